@@ -1,0 +1,1 @@
+"""Code generators: from scheduled loop IR to machine code."""

@@ -1,0 +1,1 @@
+"""What every LLVM target shares: scalar operations and vector math."""

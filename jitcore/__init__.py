@@ -1,0 +1,1 @@
+"""A JIT compiler for NumPy functions, exactly as they are written."""

@@ -1,0 +1,1 @@
+"""The thin layer over LLVM: writing its IR, compiling it and linking the result."""

@@ -1,0 +1,73 @@
+"""The processor that code is made for, and LLVM's route from IR text to object code for it."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from dataclasses import dataclass
+
+import llvmlite.binding as llvm
+
+# llvmlite's objects share one LLVM context, which is not thread-safe across calls.
+LLVM_LOCK = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str
+    vector_bits: int
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+
+AVX2 = Target("x86_64-unknown-linux-gnu", "x86-64-v3", "+avx2,+fma,+f16c", 256)
+AVX512 = Target("x86_64-unknown-linux-gnu", "x86-64-v4", "+avx2,+fma,+f16c,+avx512f,-prefer-256-bit", 512)
+AARCH64 = Target("aarch64-unknown-linux-gnu", "generic", "+neon", 128)
+
+
+@functools.cache
+def host() -> Target:
+    features = llvm.get_host_cpu_features()
+    bits = 512 if features.get("avx512bw") else 256 if features.get("avx2") else 128
+    flags = features.flatten() + (",-prefer-256-bit" if bits == 512 else "")
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), flags, bits)
+
+
+@functools.cache
+def machine(target: Target, effort: int = 2) -> llvm.TargetMachine:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=effort, reloc="pic", codemodel="small"
+    )
+
+
+def optimize(text: str, target: Target) -> llvm.ModuleRef:
+    """Parse IR and tidy it. Loops arrive vectorised and unrolled, so a short pipeline is enough."""
+    module = llvm.parse_assembly(text)
+    module.triple = target.triple
+    module.data_layout = str(machine(target).target_data)
+    module.verify()
+    builder = llvm.create_pass_builder(machine(target), llvm.create_pipeline_tuning_options(speed_level=1))
+    manager = llvm.create_new_module_pass_manager()
+    manager.add_always_inliner_pass()
+    manager.add_sroa_pass()
+    manager.add_instruction_combine_pass()
+    manager.add_simplify_cfg_pass()
+    manager.add_loop_rotate_pass()
+    manager.run(module, builder)
+    return module
+
+
+def compile_object(text: str, target: Target, effort: int = 2) -> bytes:
+    """Machine code for IR text. `effort` is LLVM's code generation level, from 0 to 3."""
+    with LLVM_LOCK:
+        return bytes(machine(target, effort).emit_object(optimize(text, target)))
+
+
+def compile_assembly(text: str, target: Target) -> str:
+    with LLVM_LOCK:
+        return str(machine(target).emit_assembly(optimize(text, target)))
