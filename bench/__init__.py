@@ -1,0 +1,1 @@
+"""Benchmarks, and the functions that they time."""

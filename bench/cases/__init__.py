@@ -1,0 +1,1 @@
+"""Plain NumPy functions with builders for their arguments."""

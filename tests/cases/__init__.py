@@ -1,0 +1,1 @@
+"""Functions whose behaviour compiled code must reproduce."""
