@@ -142,11 +142,20 @@ class Val:
         """Call `llvm.<name>`, where all operands and the result have this value's type."""
         return self.fn.call(f"llvm.{name}.{self.type.suffix}", self.type, self, *map(self.coerce, others))
 
+    def known_integer(self) -> int | None:
+        """The value of every lane, if this is an integer constant."""
+        literal = self.text.removeprefix(f"splat ({self.type.element.text} ").removesuffix(")")
+        if self.type.kind not in "iu" or not literal.lstrip("-").isdigit():
+            return None
+        return int(literal) % (1 << self.type.bits) if self.type.kind == "u" else int(literal)
+
     # Vectors
 
     def splat(self, lanes: int) -> Val:
         if lanes == self.type.lanes:
             return self
+        if (known := self.known_integer()) is not None:
+            return self.fn.const(self.type.with_lanes(lanes), known)
         first = self.fn.poison(self.type.with_lanes(lanes)).insert(0, self)
         return self.fn.emit(first.type, f"shufflevector {first}, {first.type} poison, <{lanes} x i32> zeroinitializer")
 

@@ -1,0 +1,209 @@
+"""Derives the polynomials and constants in backends/llvm/math/coefficients.py.
+
+Run `python tools/derive_coefficients.py` after changing a fit. It prints each fit's worst error.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import mpmath as mp
+
+mp.mp.prec = 300
+
+OUTPUT = Path(__file__).resolve().parent.parent / "backends/llvm/math/coefficients.py"
+PRECISION = {32: 24, 64: 53}
+GRID_POINTS = 300
+Curve = Callable[[mp.mpf], mp.mpf]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """P(v) ~ target(v), where `weight` turns an error in P into a relative error in the final result."""
+
+    name: str
+    meaning: str
+    target: Curve
+    weight: Curve
+    shapes: dict[int, tuple[float, float, int]]  # float width -> (lowest v, highest v, number of terms)
+
+
+def shapes(low: float, high: float, single: int | None, double: int | None) -> dict[int, tuple[float, float, int]]:
+    return {bits: (low, high, terms) for bits, terms in [(32, single), (64, double)] if terms}
+
+
+def odd(name: str, spelling: str, function: Curve, sizes: dict[int, tuple[float, float, int]]) -> Fit:
+    """A fit for an odd function of slope 1, on magnitudes of x."""
+    return Fit(
+        name,
+        f"{spelling} = x + x^3 P(x^2)",
+        lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+        lambda z: z * mp.sqrt(z) / function(mp.sqrt(z)),
+        {bits: (0, high**2, terms) for bits, (_, high, terms) in sizes.items()},
+    )
+
+
+def twice_atanh_half(x: mp.mpf) -> mp.mpf:
+    return 2 * mp.atanh(x / 2)
+
+
+def scaled_erfc(q: mp.mpf) -> mp.mpf:
+    x = 3 * q / (1 - q)
+    return (mp.erfc(x) * mp.exp(x * x) * (1 + 2 * x) - 1) / q
+
+
+FITS = [
+    Fit(
+        "EXPM1",
+        "exp(x) - 1 = x + x^2 P(x)",
+        lambda x: (mp.expm1(x) - x) / x**2,
+        lambda x: x**2 / abs(mp.expm1(x)),
+        shapes(-0.3467, 0.3467, 5, 10),
+    ),
+    Fit(
+        "LOG1P",
+        "log(1 + x) = x + x^2 P(x)",
+        lambda x: (mp.log1p(x) - x) / x**2,
+        lambda x: x**2 / abs(mp.log1p(x)),
+        shapes(-0.2929, 0.4143, 8, None),
+    ),
+    odd("LOG", "2 atanh(x / 2)", twice_atanh_half, shapes(0, 0.3432, None, 7)),
+    odd("LOG_SHORT", "2 atanh(x / 2)", twice_atanh_half, shapes(0, 0.3432, None, 4)),
+    Fit(
+        "LOG_LONG",
+        "2 atanh(x / 2) = x + x^3 / 12 + x^5 P(x^2)",
+        lambda z: (twice_atanh_half(mp.sqrt(z)) / mp.sqrt(z) - 1 - z / 12) / z**2,
+        lambda z: z**2,
+        shapes(0, 0.3432**2, None, 7),
+    ),
+    odd("TANH", "tanh(x)", mp.tanh, shapes(0, 0.1734, 3, 6)),
+    odd("SIN_WIDE", "sin(x)", mp.sin, {32: (0, 1.583, 4), 64: (0, 1.572, 8)}),
+    odd("SIN", "sin(x)", mp.sin, {32: (0, 0.792, 3), 64: (0, 0.786, 6)}),
+    Fit(
+        "COS",
+        "cos(x) = 1 + x^2 P(x^2)",
+        lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
+        lambda z: z / mp.cos(mp.sqrt(z)),
+        {32: (0, 0.792**2, 4), 64: (0, 0.786**2, 7)},
+    ),
+    odd("ASIN", "asin(x)", mp.asin, shapes(0, 0.5, 5, 12)),
+    odd("ATAN", "atan(x)", mp.atan, shapes(0, 0.5, 5, 12)),
+    Fit("CBRT", "cbrt(1 + x) ~ P(x)", lambda x: mp.cbrt(1 + x), lambda x: 1, shapes(-0.2929, 0.4143, 4, 6)),
+    Fit("RSQRT", "1 / sqrt(x) ~ P(x)", lambda x: 1 / mp.sqrt(x), mp.sqrt, shapes(0.9999, 1.1251, 3, 4)),
+    Fit(
+        "ERF",
+        "erf(x) = 1 - exp(-x - x P(x))",
+        lambda x: -mp.log(mp.erfc(x)) / x - 1,
+        lambda x: x * mp.erfc(x) / mp.erf(x),
+        {32: (0, 4, 8), 64: (0, 6, 22)},
+    ),
+    Fit(
+        "ERFC",
+        "erfc(x) = exp(-x^2) (1 + q P(q)) / (1 + 2x), where q = x / (x + 3)",
+        scaled_erfc,
+        lambda q: q,
+        {32: (0, 10.1 / 13.1, 9), 64: (0, 27.3 / 30.3, 22)},
+    ),
+]
+
+# Name, value, number of parts, rounding. Rounding down ("d") makes every part positive, so that an
+# infinite multiple of the constant is not a NaN.
+SPLIT_CONSTANTS = [
+    ("LN2", mp.ln2, 2, "d"),
+    ("LOG10_2", mp.log10(2), 2, "d"),
+    ("LOG2_E", 1 / mp.ln2, 2, "n"),
+    ("LOG10_E", 1 / mp.ln10, 2, "n"),
+    ("PI", mp.pi, 3, "n"),
+]
+
+
+def rounded(value: mp.mpf, bits: int, direction: str = "n") -> float:
+    return float(mp.mpf(value, prec=PRECISION[bits], rounding=direction))
+
+
+def alternating_peaks(errors: Sequence[mp.mpf], count: int, level: mp.mpf) -> list[int]:
+    """The indices of `count` extremes of alternating sign. None is below `level`, so each exchange makes progress."""
+    large = [i for i, error in enumerate(errors) if abs(error) > 0.999999 * abs(level)]
+    runs = itertools.groupby(large, key=lambda i: errors[i] > 0)
+    peaks = [max(run, key=lambda i: abs(errors[i])) for _, run in runs]
+    while len(peaks) > count:
+        peaks.pop(0 if abs(errors[peaks[0]]) < abs(errors[peaks[-1]]) else -1)
+    return peaks
+
+
+def remez(grid: list[mp.mpf], values: list[mp.mpf], weights: list[mp.mpf], terms: int) -> list[mp.mpf]:
+    """The polynomial with the least weighted error on the grid, lowest power first."""
+    nodes = [round((i + 0.6) * len(grid) / (terms + 1)) for i in range(terms + 1)]
+    while True:
+        rows = [[grid[i] ** p for p in range(terms)] + [(-1) ** row / weights[i]] for row, i in enumerate(nodes)]
+        *polynomial, level = mp.lu_solve(mp.matrix(rows), mp.matrix([values[i] for i in nodes]))
+        errors = [(mp.polyval(polynomial[::-1], v) - y) * w for v, y, w in zip(grid, values, weights, strict=True)]
+        if max(map(abs, errors)) < 1.01 * abs(level):
+            return polynomial
+        nodes = alternating_peaks(errors, terms + 1, level)
+
+
+def solve(fit: Fit, bits: int) -> tuple[float, ...]:
+    """Round one coefficient at a time, so that the later ones can make up for it."""
+    low, high, terms = fit.shapes[bits]
+    grid = [low + (high - low) * mp.sin(mp.pi * (i + 0.5) / (2 * GRID_POINTS)) ** 2 for i in range(GRID_POINTS)]
+    values, weights = [fit.target(v) for v in grid], [fit.weight(v) for v in grid]
+    coefficients: list[float] = []
+    for remaining in range(terms, 0, -1):
+        coefficients.append(rounded(remez(grid, values, weights, remaining)[0], bits))
+        values = [(y - coefficients[-1]) / v for v, y in zip(grid, values, strict=True)]
+        weights = [w * abs(v) for v, w in zip(grid, weights, strict=True)]
+    worst = max(abs(y * w) for y, w in zip(values, weights, strict=True))
+    print(f"{fit.name:10} float{bits} {terms:2} terms: {float(worst * 2 ** PRECISION[bits]):.2g} ULP at most")
+    return tuple(coefficients)
+
+
+def split(value: mp.mpf, bits: int, count: int, direction: str) -> tuple[float, ...]:
+    parts: list[float] = []
+    for _ in range(count):
+        parts.append(rounded(value - mp.fsum(parts), bits, direction))
+    return tuple(parts)
+
+
+def two_over_pi_words(count: int) -> list[int]:
+    with mp.workprec(64 * count + 64):
+        digits = int(mp.ldexp(2 / mp.pi, 64 * (count - 1)))
+    return [(digits >> 64 * i) % 2**64 for i in reversed(range(count))]
+
+
+def lines() -> Iterator[str]:
+    yield '"""Written by tools/derive_coefficients.py: change that script, not this file."""\n'
+    yield "Table = dict[int, tuple[float, ...]]  # by the width of the float\n"
+    yield "# fmt: off\n"
+    yield "# Constants as unevaluated sums, largest part first."
+    for name, value, count, direction in SPLIT_CONSTANTS:
+        yield from table(name, {bits: split(value, bits, count, direction) for bits in PRECISION})
+    yield "\n# The binary digits of 2 / pi, with the point after the first word."
+    yield "TWO_OVER_PI = ("
+    yield from wrapped([f"0x{word:016X}" for word in two_over_pi_words(20)], indent=4)
+    yield ")"
+    for fit in FITS:
+        yield f"\n# {fit.meaning}"
+        yield from table(fit.name, {bits: solve(fit, bits) for bits in fit.shapes})
+
+
+def table(name: str, rows: dict[int, tuple[float, ...]]) -> Iterator[str]:
+    yield f"{name}: Table = {{"
+    for bits, row in rows.items():
+        if len(row) <= 4:
+            yield f"    {bits}: {row},"
+        else:
+            yield from [f"    {bits}: (", *wrapped(list(map(repr, row)), indent=8), "    ),"]
+    yield "}"
+
+
+def wrapped(items: list[str], indent: int) -> Iterator[str]:
+    for start in range(0, len(items), 4):
+        yield " " * indent + ", ".join(items[start : start + 4]) + ","
+
+
+if __name__ == "__main__":
+    OUTPUT.write_text("\n".join(lines()) + "\n")
