@@ -1,0 +1,161 @@
+"""The way into compiled code: a builtin that checks guards, runs a variant and boxes its result, all natively."""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Final, NamedTuple
+
+from jitcore.runtime import threads
+from jitcore.runtime.abi import Leaf
+from jitcore.runtime.guards import Guard
+from jitcore.runtime.support import loader
+from jitcore.runtime.support.encoding import Arena, GuardProgram, encode_leaves
+from jitcore.runtime.support.foreign import python_function
+from jitcore.runtime.support.records import SiteRecord, VariantRecord
+from jitcore.runtime.support.state import STATE
+
+MISS: Final = object()  # what `Variant.call` returns when the guards fail
+
+# Given the site's index (-1 if there is none), the exception and the call's arguments, it raises or gives a result.
+Recover = Callable[[int, BaseException, tuple[Any, ...], dict[str, Any]], Any]
+
+_new_builtin = python_function(
+    "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+)
+
+
+class Shortcut(enum.Enum):
+    """Handlers that need no Python call."""
+
+    NONE = enum.auto()
+    SINGLE = enum.auto()  # the one leaf
+    TUPLE = enum.auto()  # of all the leaves
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place where native code talks to Python: `handler` is called with the payload, boxed by `leaves`.
+
+    In a library call, `guards` see the handler's result as `Argument(0)`, and their `Read`s fill the result words.
+    """
+
+    leaves: tuple[Leaf, ...]
+    handler: Callable[..., Any] | Shortcut
+    guards: tuple[Guard, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.handler is Shortcut.SINGLE and len(self.leaves) != 1:
+            raise ValueError(f"Shortcut.SINGLE needs exactly one leaf, not {len(self.leaves)}")
+
+
+class PackedVariant(NamedTuple):
+    """All that a running call needs, so that one reference to it outlasts the removal of its variant."""
+
+    record: bytes
+    arena: Arena
+
+
+class Variant:
+    """A program, and the conditions under which it serves a call.
+
+    `call_shape` is the number of positional arguments and the names of the keywords, in order. `code` is the
+    address of `void host(ptr ctx, ptr input_words)`, and `keep` is whatever keeps it loaded. With `python` in
+    place of `code`, a matching call is forwarded to that callable.
+    """
+
+    def __init__(
+        self,
+        call_shape: tuple[int, tuple[str, ...]],
+        guards: Iterable[Guard],
+        *,
+        code: int | None = None,
+        sites: Sequence[Site] = (),
+        recover: Recover | None = None,
+        keep: object = None,
+        python: Callable[..., Any] | None = None,
+    ) -> None:
+        if (code is None) == (python is None):
+            raise ValueError("a variant needs either `code` or `python`")
+        positional, keywords = call_shape
+        arena = Arena()
+        arena.keep(keep)
+        program = GuardProgram(guards, positional + len(keywords), arena)
+        record = VariantRecord(
+            positional=positional,
+            keywords=arena.keep(tuple(keywords)),
+            guards=program.address,
+            slot_count=program.slot_count,
+            word_count=program.word_count,
+            code=code,
+            python=None if python is None else arena.keep(python),
+            sites=arena.array(_site_record(site, arena) for site in sites),
+            recover=arena.keep(_reraise if recover is None else recover),
+        )
+        self.packed = PackedVariant(bytes(record), arena)
+
+    @functools.cached_property
+    def call(self) -> Callable[..., Any]:
+        """Runs just this variant, and returns `MISS` if its guards fail."""
+        return _builtin([self.packed], _give_miss)
+
+
+class Entry:
+    """`call` tries the variants, newest first, and passes on to `miss` a call that none of them accepts.
+
+    Variants may be added and removed while other threads are in calls: each change is one step of a list.
+    """
+
+    def __init__(self, miss: Callable[..., Any]) -> None:
+        self._variants: list[PackedVariant] = []
+        self.call = _builtin(self._variants, miss)
+
+    def add(self, variant: Variant) -> None:
+        self._variants.append(variant.packed)
+
+    def remove(self, variant: Variant) -> None:
+        self._variants.remove(variant.packed)
+
+
+def load_support(cache: loader.Cache | None = None) -> None:
+    """Load the support module, unless it is loaded. What needs it calls this, so only a `cache` calls for it."""
+    threads.get_num_threads()  # settles the default, which native code cannot work out
+    loader.load(cache)
+
+
+def imports() -> dict[str, int]:
+    """The addresses of the support functions that generated code may call."""
+    load_support()
+    return {export.name: loader.load()[export.name] for export in loader.FOR_PROGRAMS}
+
+
+def _builtin(variants: list[PackedVariant], miss: Callable[..., Any]) -> Callable[..., Any]:
+    load_support()
+    builtin: Callable[..., Any] = _new_builtin(ctypes.addressof(STATE.entry_method), (variants, miss), None)
+    return builtin
+
+
+def _site_record(site: Site, arena: Arena) -> SiteRecord:
+    leaves = () if site.handler is Shortcut.NONE else site.leaves
+    program = GuardProgram(site.guards, 1, arena)
+    return SiteRecord(
+        leaves=encode_leaves(leaves, arena),
+        leaf_count=len(leaves),
+        handler=None if isinstance(site.handler, Shortcut) else arena.keep(site.handler),
+        as_tuple=site.handler is not Shortcut.NONE and site.handler is not Shortcut.SINGLE,
+        guards=program.address,
+        slot_count=program.slot_count,
+        owner_words=arena.array(map(ctypes.c_int64, program.owner_words)),
+        owner_count=len(program.owner_words),
+    )
+
+
+def _give_miss(*args: Any, **kwargs: Any) -> object:
+    return MISS
+
+
+def _reraise(site: int, exception: BaseException, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    raise exception

@@ -1,0 +1,1 @@
+"""The one native module that every compiled program shares, written as LLVM IR, and the data that it reads."""

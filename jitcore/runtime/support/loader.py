@@ -1,0 +1,120 @@
+"""Compiles the support module, or takes it from a cache, and links it: once in a process."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import mmap
+import sys
+from pathlib import Path
+from typing import Any, Protocol
+
+import llvmlite
+
+from jitcore import native
+from jitcore.native.builder import Module
+from jitcore.native.linker import Library
+from jitcore.native.target import LLVM_LOCK, compile_object, host
+from jitcore.runtime.abi import UnexpectedResult
+from jitcore.runtime.support import blocks, calls, context, foreign, team
+from jitcore.runtime.support.state import STATE, STATE_SYMBOL
+
+FOR_PROGRAMS = (
+    context.jc_allocate,
+    context.jc_retain,
+    context.jc_release,
+    context.jc_fail,
+    calls.jc_call,
+    calls.jc_return,
+    team.jc_poll,
+    team.jc_parallel,
+)
+_FOR_NUMPY = {
+    "malloc": blocks.jc_data_malloc,
+    "calloc": blocks.jc_data_calloc,
+    "realloc": blocks.jc_data_realloc,
+    "free": blocks.jc_data_free,
+}
+_EXPORTS = (*FOR_PROGRAMS, *_FOR_NUMPY.values(), calls.jc_entry, blocks.jc_empty_pool)
+_EFFORT = 1
+
+_library: Library | None = None
+
+
+class Cache(Protocol):
+    """A store of object code. It must give back exactly what was put, or None."""
+
+    def get(self, key: str) -> bytes | None: ...
+
+    def put(self, key: str, data: bytes) -> object: ...
+
+
+def loaded() -> Library | None:
+    return _library
+
+
+def load(cache: Cache | None = None) -> Library:
+    global _library
+    if _library is None:
+        with LLVM_LOCK:
+            if _library is None:
+                _library = _link(object_code(cache))
+    return _library
+
+
+def module_text() -> str:
+    module = Module()
+    for export in _EXPORTS:
+        export.define(module)
+    return str(module)
+
+
+def object_code(cache: Cache | None) -> bytes:
+    if cache is None:
+        return compile_object(module_text(), host(), _EFFORT)
+    key = _cache_key()
+    code = cache.get(key)
+    if code is None:
+        code = object_code(None)
+        cache.put(key, code)
+    return code
+
+
+def _cache_key() -> str:
+    """A digest of all that the object code depends on, which is quicker to take than the text is to generate."""
+    here = Path(__file__).parent
+    sources = [*here.glob("*.py"), here.parent / "abi.py", here.parent / "guards.py"]
+    sources += Path(native.__file__).parent.glob("*.py")
+    digest = hashlib.sha256(repr((sys.version, llvmlite.__version__, host(), mmap.PAGESIZE)).encode())
+    for source in sorted(sources):
+        digest.update(source.read_bytes())
+    return f"support-{digest.hexdigest()}"
+
+
+def _link(code: bytes) -> Library:
+    imports = {**foreign.numpy_api(), STATE_SYMBOL: ctypes.addressof(STATE)}
+    library = Library(code, [export.name for export in _EXPORTS], imports)
+    foreign.immortal(library)
+
+    handler = STATE.memory_handler
+    handler.name, handler.version = b"jitcore", 1
+    for field, export in _FOR_NUMPY.items():
+        setattr(handler, field, library[export.name])
+    new_capsule = foreign.python_function("PyCapsule_New", ctypes.c_void_p, *[ctypes.c_void_p] * 3)
+    STATE.memory_capsule = new_capsule(ctypes.addressof(handler), foreign.c_string("mem_handler"), None)
+
+    flags = foreign.METH_FASTCALL | foreign.METH_KEYWORDS
+    STATE.entry_method = foreign.PyMethodDef(foreign.c_string("call"), library[calls.jc_entry.name], flags)
+    STATE.unexpected_result = foreign.immortal(UnexpectedResult)
+    STATE.memory_error = foreign.immortal(_memory_error)
+    STATE.pack_arguments = foreign.immortal(_pack_arguments)
+    return library
+
+
+def _memory_error(size: int) -> MemoryError:
+    amount = f"{size:,} bytes" if size >= 0 else "more bytes than there are addresses"
+    return MemoryError(f"unable to allocate {amount} for an array")
+
+
+def _pack_arguments(*args: Any, **kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    return args, kwargs

@@ -1,0 +1,118 @@
+"""The structs that describe a variant to native code. `encoding` writes them."""
+
+from __future__ import annotations
+
+import enum
+from ctypes import Structure, c_int64, c_void_p
+
+
+class Opcode(enum.IntEnum):
+    """The steps of a guard program. Each comment names the fields of `Instruction` that the step reads."""
+
+    ACCEPT = 0
+    REJECT = enum.auto()
+
+    # These put an object in the next free slot.
+    ARGUMENT = enum.auto()  # number
+    KNOWN = enum.auto()  # object
+    ATTRIBUTE = enum.auto()  # slot, object: the name
+    MODULE_ATTRIBUTE = enum.auto()  # the same, with a shortcut for modules
+    FUNCTION_ATTRIBUTE = enum.auto()  # the same, with a shortcut for functions; number: the field's offset
+    ITEM = enum.auto()  # slot, object: the key, number: the key as an index
+    CELL = enum.auto()  # slot, number
+    KEYS = enum.auto()  # slot
+
+    # These test the object in `slot`.
+    IS = enum.auto()  # object
+    TYPE_IS = enum.auto()  # object
+    EQUALS = enum.auto()  # object
+    EQUAL_BITS = enum.auto()  # object, number: the size of its value
+    LENGTH = enum.auto()  # number
+    ABSENT = enum.auto()  # object
+    SAME = enum.auto()  # other: a slot, expected
+    UNREADABLE = enum.auto()  # number: a mask of dtype numbers
+
+    # These unbox the object in `slot` to the words from `word` on.
+    READ_BOOL = enum.auto()
+    READ_INT = enum.auto()
+    READ_BITS = enum.auto()  # object and other: the types that pass, number: the size of the value
+    READ_ARRAY = enum.auto()  # rank, number: a mask of dtype numbers
+    READ_OBJECT = enum.auto()
+
+    # These test the words from `word` on.
+    LAYOUT = enum.auto()  # rank, object: the order as bytes, expected: the packing
+    WRITEABLE = enum.auto()  # expected
+    SELF_OVERLAP = enum.auto()  # rank, expected
+    OVERLAP = enum.auto()  # object: two `LeafRecord`s, expected
+    WORD_IS = enum.auto()  # number
+    WORD_AT_LEAST = enum.auto()  # number
+    WORDS_EQUAL = enum.auto()  # other: a word
+
+
+class Instruction(Structure):
+    _fields_ = (
+        ("opcode", c_int64),
+        ("slot", c_int64),
+        ("word", c_int64),
+        ("object", c_void_p),
+        ("number", c_int64),
+        ("rank", c_int64),
+        ("other", c_int64),
+        ("expected", c_int64),
+    )
+
+
+class Verdict(enum.IntEnum):
+    REJECTED = 0
+    ACCEPTED = 1
+    INTERRUPTED = 2  # by an exception that must not be swallowed, such as KeyboardInterrupt in a property
+
+
+class LeafKind(enum.IntEnum):
+    ARRAY = 0
+    BOOL = enum.auto()
+    INT = enum.auto()
+    FLOAT = enum.auto()
+    COMPLEX = enum.auto()
+    NUMPY_SCALAR = enum.auto()
+    OBJECT = enum.auto()
+
+
+class LeafRecord(Structure):
+    _fields_ = (
+        ("kind", c_int64),
+        ("word", c_int64),  # where its words start
+        ("position", c_int64),  # among the handler's arguments
+        ("dtype", c_void_p),
+        ("itemsize", c_int64),
+        ("rank", c_int64),
+        ("whole", c_int64),
+        ("readonly", c_int64),
+    )
+
+
+class SiteRecord(Structure):
+    _fields_ = (
+        ("leaves", c_void_p),
+        ("leaf_count", c_int64),
+        ("handler", c_void_p),  # null for a shortcut
+        ("as_tuple", c_int64),  # if unset, the value is the one leaf, or None if there is none
+        ("guards", c_void_p),
+        ("slot_count", c_int64),
+        ("owner_words", c_void_p),  # the result words that hold owners
+        ("owner_count", c_int64),
+    )
+
+
+class VariantRecord(Structure):
+    _fields_ = (
+        ("positional", c_int64),
+        ("keywords", c_void_p),
+        ("guards", c_void_p),
+        ("slot_count", c_int64),
+        ("word_count", c_int64),
+        ("code", c_void_p),
+        ("python", c_void_p),
+        ("sites", c_void_p),
+        ("recover", c_void_p),
+    )

@@ -1,0 +1,64 @@
+"""How many threads compiled code uses."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import operator
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from jitcore.runtime.support.state import MAX_THREADS, STATE
+
+_VARIABLE = "JITCORE_NUM_THREADS"
+
+
+def get_num_threads() -> int:
+    """The most threads that a parallel kernel uses, the calling one included."""
+    if not STATE.threads:
+        STATE.threads = _from_environment() or min(_usable_cpus(), MAX_THREADS)
+    return int(STATE.threads)
+
+
+def set_num_threads(n: int) -> None:
+    """Set the limit for the whole process, from the next kernel on."""
+    if not 1 <= operator.index(n) <= MAX_THREADS:
+        raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}, not {n}")
+    STATE.threads = n
+
+
+def _from_environment() -> int | None:
+    text = os.environ.get(_VARIABLE, "").strip()
+    if not text:
+        return None
+    if not (text.isdecimal() and 1 <= int(text) <= MAX_THREADS):
+        raise ValueError(
+            f"{_VARIABLE} must be a whole number from 1 to {MAX_THREADS}, not {text!r}; unset it to use every CPU"
+        )
+    return int(text)
+
+
+def _usable_cpus() -> int:
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([cpus, *cgroup_quotas(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))])
+
+
+def cgroup_quotas(membership: Path, mount: Path) -> Iterator[int]:
+    """The quotas, in whole CPUs, of this process's control group and of those above it."""
+    try:
+        lines = membership.read_text().splitlines()
+    except OSError:
+        return
+    for line in lines:
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)  # versions 1 and 2
+        relative = Path(group.lstrip("/"))
+        for folder in (relative, *relative.parents):
+            with contextlib.suppress(OSError, ValueError):  # no such file, or "max" for no limit
+                text = " ".join((mount / controllers / folder / name).read_text() for name in names)
+                quota, period = map(int, text.split())
+                if quota > 0:
+                    yield math.ceil(quota / period)

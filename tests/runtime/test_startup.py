@@ -1,0 +1,47 @@
+"""The self-check, and loading the support module."""
+
+import ctypes
+
+import numpy as np
+import pytest
+
+from jitcore.runtime import selfcheck
+from jitcore.runtime.support import foreign, loader
+
+
+def test_there_are_no_problems():
+    assert selfcheck.problems() == []
+
+
+def test_a_moved_field_is_reported(monkeypatch):
+    class PyArray(ctypes.Structure):
+        _fields_ = (("inserted", ctypes.c_int64), *foreign.PyArray._fields_)
+
+    monkeypatch.setattr(foreign, "PyArray", PyArray)
+    assert "PyArray.data is not where jitcore expects it" in selfcheck.problems()
+
+
+def test_an_untested_system_is_reported(monkeypatch):
+    monkeypatch.setattr("sys.platform", "darwin")
+    assert selfcheck.problems() == ["jitcore is tested on Linux only, not on darwin"]
+
+
+def test_a_ufunc_loop_can_be_called():
+    function, data = selfcheck.ufunc_loop(np.matmul, np.dtype(np.float64))
+    a, b, out = np.arange(6.0).reshape(2, 3), np.arange(12.0).reshape(3, 4), np.empty((2, 4))
+    operands = [x.ctypes.data for x in (a, b, out)]
+    arguments = [np.array(x) for x in (operands, [1, 2, 3, 4], [0, 0, 0, *a.strides, *b.strides, *out.strides])]
+    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(function)(*(x.ctypes.data for x in arguments), data)
+    np.testing.assert_array_equal(out, a @ b)
+    with pytest.raises(LookupError, match="sin has no inner loop for int8"):
+        selfcheck.ufunc_loop(np.sin, np.dtype(np.int8))
+
+
+def test_a_cache_spares_generating_the_module(monkeypatch):
+    class Cache(dict):
+        put = dict.__setitem__
+
+    cache = Cache()
+    code = loader.object_code(cache)
+    monkeypatch.delattr(loader, "module_text")
+    assert loader.object_code(cache) == code
