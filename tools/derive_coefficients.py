@@ -50,7 +50,8 @@ def twice_atanh_half(x: mp.mpf) -> mp.mpf:
     return 2 * mp.atanh(x / 2)
 
 
-def scaled_erfc(q: mp.mpf) -> mp.mpf:
+def scaled_erfc(t: mp.mpf) -> mp.mpf:
+    q = (t + 1) / 2
     x = 3 * q / (1 - q)
     return (mp.erfc(x) * mp.exp(x * x) * (1 + 2 * x) - 1) / q
 
@@ -92,20 +93,20 @@ FITS = [
     odd("ASIN", "asin(x)", mp.asin, shapes(0, 0.5, 5, 12)),
     odd("ATAN", "atan(x)", mp.atan, shapes(0, 0.5, 5, 12)),
     Fit("CBRT", "cbrt(1 + x) ~ P(x)", lambda x: mp.cbrt(1 + x), lambda x: 1, shapes(-0.2929, 0.4143, 4, 6)),
-    Fit("RSQRT", "1 / sqrt(x) ~ P(x)", lambda x: 1 / mp.sqrt(x), mp.sqrt, shapes(0.9999, 1.1251, 3, 4)),
+    Fit("RSQRT", "1 / sqrt(x) ~ P(x)", lambda x: 1 / mp.sqrt(x), mp.sqrt, shapes(0.7499, 0.8438, 3, 4)),
     Fit(
         "ERF",
         "erf(x) = 1 - exp(-x - x P(x))",
         lambda x: -mp.log(mp.erfc(x)) / x - 1,
         lambda x: x * mp.erfc(x) / mp.erf(x),
-        {32: (0, 4, 8), 64: (0, 6, 22)},
+        {32: (0, 4, 8), 64: (0, 6, 23)},
     ),
     Fit(
         "ERFC",
-        "erfc(x) = exp(-x^2) (1 + q P(q)) / (1 + 2x), where q = x / (x + 3)",
+        "erfc(x) = exp(-x^2) (1 + q P(2q - 1)) / (1 + 2x), where q = x / (x + 3)",
         scaled_erfc,
-        lambda q: q,
-        {32: (0, 10.1 / 13.1, 9), 64: (0, 27.3 / 30.3, 22)},
+        lambda t: (t + 1) / 2,
+        {32: (-1, 7.1 / 13.1, 10), 64: (-1, 24.3 / 30.3, 22)},
     ),
 ]
 

@@ -65,6 +65,7 @@ class Loops:
             args = [_load(source, index, dtype, lanes) for source, dtype in zip(sources, dtypes, strict=True)]
             _store(destination, index, np.dtype(output), lanes, body(*args))
         fn.ret()
+        signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * (len(dtypes) + 1))
 
         def run(*arrays: Array, out: Array | None = None) -> Array:
             size = len(arrays[0])
@@ -72,7 +73,6 @@ class Loops:
                 arrays = tuple(np.resize(array, size + -size % lanes) for array in arrays)
             arrays = tuple(np.ascontiguousarray(array, dtype) for array, dtype in zip(arrays, dtypes, strict=True))
             out = np.empty(len(arrays[0]), output) if out is None else out
-            signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * (len(arrays) + 1))
             signature(self._address(name))(len(out), *(array.ctypes.data for array in (out, *arrays)))
             return out[:size]
 

@@ -105,8 +105,7 @@ def _log(z: Complex, *, inline: bool) -> Complex:
 def _multiplied_power(base: Complex, n: Val) -> Complex:
     """base ** n for small integers, with NumPy's order of products."""
     fn, one = n.fn, _constant(base.real, 1, 0)
-    count = (n < 0).select(-n, n)
-    remaining = fn.variable(count)
+    remaining = fn.variable((n < 0).select(-n, (n > 3).select(n, 0)))
     state = [fn.variable(part) for part in (*one, *base)]
 
     def current(first: int) -> Complex:
@@ -120,7 +119,7 @@ def _multiplied_power(base: Complex, n: Val) -> Complex:
             variable.set(part)
         remaining.set(digits >> 1)
     result = select(n < 0, divide(one, current(0)), current(0))
-    # NumPy does not start from one for these, which shows beside an infinity or a zero part.
+    # NumPy does not start from one for 1, 2 and 3, which shows beside an infinity or a zero part.
     square = scalar_multiply(base, base)
     for exponent, value in enumerate([base, square, scalar_multiply(base, square)], 1):
         result = select(n.eq(exponent), value, result)

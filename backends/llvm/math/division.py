@@ -46,7 +46,9 @@ def fmod(x: Val, y: Val) -> Val:
     a, b = fabs(x), fabs(y)
     quotient = a / b
     ordinary = (quotient < 2.0 ** format_of(x).fraction_bits) & (b < math.inf)
-    return copysign(patch(_take_multiple(a, b, quotient), ~ordinary, lambda: _long_division(a, b, inline=False)), x)
+    usual = _take_multiple(a, b, quotient)
+    [rest] = patch(~ordinary, [usual], lambda a, b: [_long_division(a, b, inline=False)], a, b)
+    return copysign(rest, x)
 
 
 def _has_wrong_sign(rest: Val, y: Val) -> Val:

@@ -19,6 +19,9 @@ def erf(x: Val) -> Val:
 def erfc(x: Val) -> Val:
     a = at_most(fabs(x), by_width(x, 10.1, 27.3))
     q = a / (a + 3)
-    bell = exp_of_sum(*exact_product(-a, a))  # the exponent reaches the hundreds, so its rounding would show
-    tail = fma(bell, polynomial(q, ERFC) * q, bell) / fma(a, 2, 1)
+    divisor = fma(a, 2, 1)
+    # The exponent reaches the hundreds, so its rounding error would show. The divisor's goes along with it.
+    exponent, lost = exact_product(-a, a)
+    bell = exp_of_sum(exponent, lost + fma(a, -2, divisor - 1) / divisor)
+    tail = fma(bell, polynomial(fma(q, 2, -1), ERFC) * q, bell) / divisor
     return (x < 0).select(2 - tail, tail)

@@ -21,12 +21,24 @@ from jitcore.backends.llvm.math.floats import (
     polynomial,
     sqrt,
 )
-from jitcore.backends.llvm.math.routine import Routine
+from jitcore.backends.llvm.math.routine import Routine, patch
 from jitcore.native.builder import Val
 from jitcore.native.types import I32
 
 
-def _split_normal(x: Val) -> tuple[Val, Val]:
+def exponent_origin(x: Val) -> float:
+    """What `split_normal` must take off to give the k of x itself."""
+    return format_of(x).bias + by_width(x, 0, 2.0**52)
+
+
+def normalize(x: Val) -> tuple[Val, Val]:
+    """Arguments for `split_normal` that stand for a positive x, which may be subnormal."""
+    tiny, origin = x < format_of(x).min_normal, exponent_origin(x)
+    return tiny.select(x * 2.0**64, x), choose(tiny, origin + 64, origin, x)
+
+
+def split_normal(x: Val, origin: Val) -> tuple[Val, Val]:
+    """k and f, for a positive normal x."""
     form = format_of(x)
     one = form.bias << form.fraction_bits
     lowest = one - round((2 - math.sqrt(2)) * 2**form.fraction_bits)  # the bits of sqrt(1/2)
@@ -34,21 +46,20 @@ def _split_normal(x: Val) -> tuple[Val, Val]:
     f = from_bits((moved & form.fraction_mask) + lowest) - 1
     exponent = moved >> form.fraction_bits
     if x.type.bits == 32:
-        return (exponent - form.bias).to(I32).to(x.type), f
+        return exponent.to(I32).to(x.type) - origin, f
     # AVX2 cannot convert 64-bit integers, so the exponent becomes the fraction of 2^52.
-    return from_bits(exponent | bits_of(x.coerce(2.0**52))) - (2.0**52 + form.bias), f
+    return from_bits(exponent | bits_of(x.coerce(2.0**52))) - origin, f
 
 
 def split(x: Val) -> tuple[Val, Val]:
     """k and f. Where log(x) is not finite k takes its value, which every later step passes on."""
-    k, f = map(x.fn.variable, _split_normal(x))
-    with x.fn.when(is_not_positive_normal(x).any(), rarely=True):
-        tiny = x < format_of(x).min_normal
-        scaled_k, scaled_f = _split_normal(tiny.select(x * 2.0**64, x))
-        special = x.eq(0).select(-math.inf, (x < 0).select(math.nan, x))
-        k.set(((x > 0) & is_finite(x)).select(tiny.select(scaled_k - 64, scaled_k), special))
-        f.set(scaled_f)
-    return k.get(), f.get()
+
+    def general(x: Val) -> tuple[Val, Val]:
+        normal, origin = normalize(x)
+        if_positive = (x < math.inf).select(origin, -math.inf)
+        return normal, (x > 0).select(if_positive, choose(x.eq(0), math.inf, math.nan, x))
+
+    return split_normal(*patch(is_not_positive_normal(x), [x, x.coerce(exponent_origin(x))], general, x))
 
 
 def log1p_minus_identity(f: Val, table: Table = LOG) -> Val:

@@ -15,14 +15,14 @@ from jitcore.backends.llvm.math.floats import (
     format_of,
     horner,
     is_finite,
-    is_inf,
+    is_nan,
     is_not_positive_normal,
     is_outside_binades,
     polynomial,
     signbit,
     sqrt,
 )
-from jitcore.backends.llvm.math.logarithm import log1p_minus_identity, split
+from jitcore.backends.llvm.math.logarithm import exponent_origin, log1p_minus_identity, normalize, split_normal
 from jitcore.backends.llvm.math.roots import inverse_root_power
 from jitcore.backends.llvm.math.routine import Routine, patch
 from jitcore.native.builder import Val
@@ -52,34 +52,32 @@ def _long_log(k: Val, f: Val) -> tuple[Val, Val]:
     return exact_sum(total, fma(k, ln2 - short_ln2 + ln2_low, tail + lost))
 
 
-def _power_of_magnitude(x: Val, y: Val) -> Val:
-    k, f = split(fabs(x))
-    if x.type.bits == 32:
-        f = f.to(F64)
-        log = fma(k.to(F64), math.log(2), f + log1p_minus_identity(f, LOG_SHORT))
-        return exp_for_float32(log * y.to(F64)).to(F32)
-    log, log_low = _long_log(k, f)
-    product, product_low = exact_product(log, y)
-    return exp_of_sum(product, fma(log_low, y, product_low))
-
-
 def _is_integer(x: Val) -> Val:
     return x.intrinsic("trunc").eq(x)
 
 
+def _ordinary_operands(x: Val, y: Val) -> tuple[Val, Val, Val, Val]:
+    """A positive base (as `normalize` gives it), an exponent and a factor, whose plain formula gives any x ** y."""
+    a, whole = fabs(x), _is_integer(y)
+    extreme = a.eq(0) | a.eq(math.inf)  # these get a finite logarithm, so the exponent makes up for it
+    exponent = (y.eq(0) | a.eq(1)).select(0, extreme.select(y * math.inf, y))
+    undefined = (is_nan(x) & y.ne(0)) | ((x < 0) & ~extreme & ~whole)
+    negative = signbit(x) & whole & ~_is_integer(y * 0.5)
+    return *normalize(a), exponent, undefined.select(math.nan, choose(negative, -1, 1, x))
+
+
 @Routine
 def power(x: Val, y: Val) -> Val:
-    magnitude = _power_of_magnitude(x, y)
-
-    def general() -> Val:
-        extreme = x.eq(0) | is_inf(x)
-        limit = (y < 0).select(choose(x.eq(0), math.inf, 0, x), (y > 0).select(choose(x.eq(0), 0, math.inf, x), y))
-        result = (y.eq(0) | x.eq(1) | (x.eq(-1) & is_inf(y))).select(1, extreme.select(limit, magnitude))
-        whole = _is_integer(y)
-        result = (signbit(x) & whole & ~_is_integer(y * 0.5)).select(-result, result)
-        return ((x < 0) & ~extreme & ~whole).select(math.nan, result)
-
-    return patch(magnitude, is_not_positive_normal(x) | ~is_finite(y), general)
+    usual = [x, x.coerce(exponent_origin(x)), y, x.coerce(1)]
+    base, origin, y, factor = patch(is_not_positive_normal(x) | ~is_finite(y), usual, _ordinary_operands, x, y)
+    k, f = split_normal(base, origin)
+    if x.type.bits == 32:
+        f = f.to(F64)
+        log = fma(k.to(F64), math.log(2), f + log1p_minus_identity(f, LOG_SHORT))
+        return exp_for_float32(log * y.to(F64)).to(F32) * factor
+    log, log_low = _long_log(k, f)
+    product, product_low = exact_product(log, y)
+    return exp_of_sum(product, fma(log_low, y, product_low)) * factor
 
 
 def known_power(x: Val, exponent: float, *, inline: bool) -> Val:
@@ -108,12 +106,13 @@ def _power_minus_three_halves(x: Val) -> Val:
 
 
 def _inverse_root(x: Val, exponent: float) -> Val:
-    def is_extreme() -> Val:
-        reach = format_of(x).bias // 2
-        return is_outside_binades(x, -reach, reach)
+    reach = format_of(x).bias // 2
+
+    def general(x: Val, usual: Val) -> list[Val]:
+        return [is_outside_binades(x, -reach, reach).select(_expanded_power(x, exponent), usual)]
 
     usual = inverse_root_power(x, cubed=exponent == -1.5)
-    return patch(usual, is_extreme(), lambda: is_extreme().select(_expanded_power(x, exponent), usual))
+    return patch(is_outside_binades(x, -reach, reach), [usual], general, x, usual)[0]
 
 
 def _expanded_power(x: Val, exponent: float) -> Val:

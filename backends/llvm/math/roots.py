@@ -65,8 +65,8 @@ def inverse_root_power(x: Val, *, cubed: bool) -> Val:
     A square root followed by a division keeps the divider busy for two or three times as long as this takes.
     """
     form = format_of(x)
-    # Halving the bits halves the logarithm, roughly. This offset puts x * guess^2 in [1, 9/8].
-    guess = from_bits((3 * form.bias << (form.fraction_bits - 1)) - (bits_of(x) >> 1))
+    # Halving the bits halves the logarithm, roughly. This offset puts x * guess^2 in [3/4, 27/32], its narrowest range.
+    guess = from_bits(((6 * form.bias - 1) << (form.fraction_bits - 2)) - (bits_of(x) >> 1))
     root = guess * polynomial(x * guess * guess, RSQRT)
     square = root * root
     shortfall = fma(-x, square, 1)

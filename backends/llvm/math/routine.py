@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from jitcore.native.builder import Val
+
+_PIECE_BITS = 256
 
 
 class Routine:
@@ -19,7 +21,7 @@ class Routine:
 
     def __call__(self, *args: Val, inline: bool = True) -> Val:
         caller, type = args[0].fn, args[0].type
-        name = f"math.{self._body.__name__.lstrip('_')}.{type.suffix}{'u' if type.kind == 'u' else ''}"
+        name = f"math_{self._body.__name__.lstrip('_')}_{type.suffix}{'u' if type.kind == 'u' else ''}"
         if name not in caller.module.functions:
             # With the attribute on the definition too, the inliner deletes it once nothing calls it.
             fn = caller.module.define(name, type, [type] * len(args), attributes="alwaysinline")
@@ -27,13 +29,30 @@ class Routine:
         return caller.call(name, type, *args, attributes="alwaysinline" if inline else "noinline")
 
 
-def patch(usual: Val, unusual: Val, general: Callable[[], Val]) -> Val:
-    """`usual`, or `general()` if some lane of the mask `unusual` is set.
+def patch(unusual: Val, usual: Sequence[Val], general: Callable[..., Sequence[Val]], *args: Val) -> Sequence[Val]:
+    """The values `usual`, or `general(*args)` if some lane of the mask `unusual` is set.
 
-    `general` must give the other lanes the bits they have in `usual`. It does its own selecting, because a
-    wide mask that outlives its block is packed into bytes on the fast path.
+    `general` must give the other lanes the bits they have in `usual`. All values have the same type.
     """
-    result = usual.fn.variable(usual)
-    with usual.fn.when(unusual.any(), rarely=True):
-        result.set(general())
-    return result.get()
+    results = [unusual.fn.variable(value) for value in usual]
+    with unusual.fn.when(unusual.any(), rarely=True):
+        for result, value in zip(results, _in_pieces(general, args), strict=True):
+            result.set(value)
+    return [result.get() for result in results]
+
+
+def _in_pieces(body: Callable[..., Sequence[Val]], args: Sequence[Val]) -> Sequence[Val]:
+    """`body(*args)`, as a loop over narrow vectors, so that unrolling does not multiply code that seldom runs."""
+    fn, type = args[0].fn, args[0].type
+    piece = type.with_lanes(_PIECE_BITS // type.bits)
+    if type.lanes <= piece.lanes:
+        return body(*args)
+    inputs = [fn.stack(type.text, align=type.bits // 8) for _ in args]
+    for slot, arg in zip(inputs, args, strict=True):
+        slot.store(arg)
+    with fn.count(0, type.lanes, piece.lanes) as lane:
+        results = body(*(slot.at(lane, type.element).load(piece) for slot in inputs))
+        outputs = [fn.stack(type.text, align=type.bits // 8) for _ in results]
+        for slot, result in zip(outputs, results, strict=True):
+            slot.at(lane, type.element).store(result)
+    return [slot.load(type) for slot in outputs]

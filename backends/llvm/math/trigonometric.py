@@ -21,12 +21,11 @@ from jitcore.backends.llvm.math.floats import (
     polynomial,
     sign_of,
 )
-from jitcore.backends.llvm.math.routine import Routine, patch
+from jitcore.backends.llvm.math.routine import Routine
 from jitcore.native.builder import Module, Val
-from jitcore.native.types import F64, I64, PTR, U64, VOID, of
+from jitcore.native.types import F64, I64, PTR, U64, VOID, Type, of
 
 _U128 = of("u", 128, 1)
-_SINGLE_LIMIT, _DOUBLE_LIMIT = 2.0**17, 2.0**40  # up to here, three parts of pi are enough
 
 
 class _Kind(IntEnum):
@@ -73,42 +72,43 @@ def tan(x: Val) -> Val:
     a = fabs(x)
     first, second, third = (-part / 2 for part in PI[x.type.bits])
     n, quarters = nearest_integer(a, 2 / math.pi)
-    rough = fma(n, first, a)
-    r = fma(n, second, rough)
-    sine, cosine = _quarter_turn_pair(r, fma(n, third, fma(n, second, rough - r)), quarters)
+    product, product_low = exact_product(n, x.coerce(second))
+    r, lost = exact_sum(fma(n, first, a), product)
+    sine, cosine = _quarter_turn_pair(r, fma(n, third, product_low) + lost, quarters)
     return _patch_huge(x, flip_sign(sine / cosine, sign_of(x)), _Kind.TAN)
 
 
 def _patch_huge(x: Val, usual: Val, kind: _Kind) -> Val:
-    fn, limit = x.fn, by_width(x, _SINGLE_LIMIT, _DOUBLE_LIMIT)
+    fn, limit = x.fn, by_width(x, 2.0**17, 2.0**40)  # up to here, three parts of pi are enough
 
-    def general() -> Val:
-        wide = x.to(F64)
-        slot = fn.stack(wide.type.text)
-        slot.store(wide)
-        fn.call(_define_huge(fn.module), VOID, slot, fn.const(I64, x.type.lanes), fn.const(U64, kind))
-        return (fabs(x) > limit).select(slot.load(wide.type).to(x.type), usual)
+    result = fn.variable(usual)
+    with fn.when((fabs(x) > limit).any(), rarely=True):
+        arguments, results = fn.stack(x.type.text), fn.stack(x.type.text)
+        arguments.store(x)
+        results.store(usual)
+        helper = _define_huge(fn.module, x.type.element, limit)
+        fn.call(helper, VOID, arguments, results, fn.const(I64, x.type.lanes), fn.const(U64, kind))
+        result.set(results.load(x.type))
+    return result.get()
 
-    return patch(usual, fabs(x) > limit, general)
 
-
-def _define_huge(module: Module) -> str:
-    """One scalar loop over float64s in memory, which serves every function, type and lane count."""
-    name = "math.huge_angles"
+def _define_huge(module: Module, element: Type, limit: float) -> str:
+    """One scalar loop over memory, which serves every function and lane count."""
+    name = f"math_huge_angles_{element.suffix}"
     if name in module.functions:
         return name
-    fn = module.define(name, VOID, [PTR, I64, U64], attributes="noinline cold")
-    angles, count, kind = fn.args
+    # Few programs ever get here, and optimising this would take longer than compiling the fast path.
+    fn = module.define(name, VOID, [PTR, PTR, I64, U64], attributes="noinline cold optnone")
+    arguments, results, count, kind = fn.args
     with fn.count(0, count) as index:
-        address = angles.at(index, F64)
-        x = address.load(F64)
-        with fn.when(fabs(x) > _SINGLE_LIMIT):
+        x = arguments.at(index, element).load(element).to(F64)
+        with fn.when(fabs(x) > limit):
             r, r_low, quarters = _payne_hanek(x)
             quarters += kind & 1
             sine, cosine = _quarter_turn_pair(r, r_low, quarters)
             value = kind.eq(_Kind.TAN).select(sine / cosine, flip_sign(sine, quarters >> 1 << 63))
             value = flip_sign(value, kind.eq(_Kind.COS).select(0, sign_of(x)))
-            address.store(value + (x - x))  # NaN for an infinite x
+            results.at(index, element).store((value + (x - x)).to(element))  # NaN for an infinite x
     fn.ret()
     return name
 
@@ -116,11 +116,11 @@ def _define_huge(module: Module) -> str:
 def _payne_hanek(x: Val) -> tuple[Val, Val, Val]:
     """r, r_low and n such that |x| = n pi / 2 + r + r_low, modulo 2 pi."""
     fn, form, bits = x.fn, format_of(x), bits_of(fabs(x))
-    fn.module.table("math.two_over_pi", U64, TWO_OVER_PI)
+    fn.module.table("math_two_over_pi", U64, TWO_OVER_PI)
     significand = ((bits & form.fraction_mask) | (1 << form.fraction_bits)).to(_U128)
     # Earlier digits of 2 / pi contribute whole turns only. Two bits count quarter turns, and a word precedes the point.
     start = (bits >> form.fraction_bits) - (form.bias + form.fraction_bits + 2 - 64)
-    words = [fn.symbol("math.two_over_pi").at((start >> 6) + i, U64).load(U64) for i in range(4)]
+    words = [fn.symbol("math_two_over_pi").at((start >> 6) + i, U64).load(U64) for i in range(4)]
     high, middle, low = (words[i].intrinsic("fshl", words[i + 1], start).to(_U128) * significand for i in range(3))
     turns = (high << 64) + middle + (low >> 64)
     quarters = ((turns + (1 << 125)) >> 126).to(U64)
