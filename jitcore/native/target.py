@@ -45,12 +45,17 @@ def machine(target: Target, effort: int = 2) -> llvm.TargetMachine:
     )
 
 
-def optimize(text: str, target: Target) -> llvm.ModuleRef:
-    """Parse IR and tidy it. Loops arrive vectorised and unrolled, so a short pipeline is enough."""
+def parse(text: str, target: Target) -> llvm.ModuleRef:
     module = llvm.parse_assembly(text)
     module.triple = target.triple
     module.data_layout = str(machine(target).target_data)
     module.verify()
+    return module
+
+
+def optimize(text: str, target: Target) -> llvm.ModuleRef:
+    """Parse IR and tidy it. Loops arrive vectorised and unrolled, so a short pipeline is enough."""
+    module = parse(text, target)
     builder = llvm.create_pass_builder(machine(target), llvm.create_pipeline_tuning_options(speed_level=1))
     manager = llvm.create_new_module_pass_manager()
     manager.add_always_inliner_pass()
@@ -66,6 +71,12 @@ def compile_object(text: str, target: Target, effort: int = 2) -> bytes:
     """Machine code for IR text. `effort` is LLVM's code generation level, from 0 to 3."""
     with LLVM_LOCK:
         return bytes(machine(target, effort).emit_object(optimize(text, target)))
+
+
+def compile_verbatim(text: str, target: Target) -> bytes:
+    """Machine code for IR text in the least time: with no passes, and no effort in code generation."""
+    with LLVM_LOCK:
+        return bytes(machine(target, 0).emit_object(parse(text, target)))
 
 
 def compile_assembly(text: str, target: Target) -> str:

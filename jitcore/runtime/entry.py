@@ -121,7 +121,7 @@ class Entry:
 
 
 def load_support(cache: loader.Cache | None = None) -> None:
-    """Load the support module, unless it is loaded. What needs it calls this, so only a `cache` calls for it."""
+    """Load the support module, unless it is loaded. That happens on first use: call this before to give a `cache`."""
     threads.get_num_threads()  # settles the default, which native code cannot work out
     loader.load(cache)
 

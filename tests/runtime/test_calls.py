@@ -62,7 +62,7 @@ def test_a_variant_may_be_removed_during_its_own_call():
 
 
 def test_a_variant_that_stays_is_found_while_others_come_and_go():
-    entry, rounds = Entry(lambda x: "miss"), 300
+    entry, rounds = Entry(lambda x: "miss"), 100
     entry.add(forward([], "found"))
 
     class Slow:

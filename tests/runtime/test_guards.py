@@ -68,6 +68,17 @@ def test_guards_are_equal_only_if_they_mean_the_same():
     assert g.Is(g.Known([]), 1) != g.Is(g.Known([]), 1)
 
 
+def test_a_path_stays_usable_after_its_identity_is_known():
+    a = np.ones(3)
+    first = g.Attribute(A, "x")
+    guards = [g.Is(first, a), g.Is(first, a), g.Read(first, VECTOR, 0), g.Is(first, a), g.Same(first, g.Known(a))]
+    check, point = checker([*guards, g.Equals(g.Attribute(first, "size"), 3), g.WordIs(2, 3)]), Point(a, 0)
+    references = sys.getrefcount(a)
+    assert check(point) and not check(Point(np.ones(3), 0))
+    assert sys.getrefcount(a) == references
+    assert not holds([g.Is(first, a), g.Is(first, None)], point)
+
+
 def test_identity_of_two_paths():
     x, y = [], []
     assert holds([g.Same(A, B)], x, x) and not holds([g.Same(A, B)], x, y)

@@ -5,8 +5,9 @@ import ctypes
 import numpy as np
 import pytest
 
+from jitcore.native.target import AARCH64, compile_verbatim
 from jitcore.runtime import selfcheck
-from jitcore.runtime.support import foreign, loader
+from jitcore.runtime.support import foreign, loader, processor
 
 
 def test_there_are_no_problems():
@@ -45,3 +46,8 @@ def test_a_cache_spares_generating_the_module(monkeypatch):
     code = loader.object_code(cache)
     monkeypatch.delattr(loader, "module_text")
     assert loader.object_code(cache) == code
+
+
+def test_the_module_compiles_for_arm(monkeypatch):
+    monkeypatch.setattr(processor, "host", lambda: AARCH64)
+    assert compile_verbatim(loader.module_text(), AARCH64)

@@ -12,7 +12,7 @@ import numpy as np
 
 from jitcore.runtime import guards as g
 from jitcore.runtime.abi import DTYPES, Array, Leaf, NumpyScalar, Object, PythonScalar
-from jitcore.runtime.support.foreign import FUNCTION_FIELDS, PyFunction
+from jitcore.runtime.support.foreign import FUNCTION_FIELDS, PyBytes, PyFunction
 from jitcore.runtime.support.records import Instruction, LeafKind, LeafRecord, Opcode
 
 _PYTHON_KINDS = {bool: LeafKind.BOOL, int: LeafKind.INT, float: LeafKind.FLOAT, complex: LeafKind.COMPLEX}
@@ -31,9 +31,7 @@ class Arena:
         return id(obj)
 
     def array(self, items: Iterable[ctypes.Structure | ctypes.c_int64]) -> int:
-        data = np.frombuffer(b"".join(map(bytes, items)), np.int64)
-        self.keep(data)
-        return int(data.__array_interface__["data"][0])
+        return self.keep(b"".join(map(bytes, items))) + PyBytes.data.offset
 
 
 def encode_leaves(leaves: Sequence[Leaf], arena: Arena) -> int:
@@ -65,6 +63,10 @@ def _alike(dtype: np.dtype[Any]) -> list[np.dtype[Any]]:
     return alike
 
 
+def _as_index(key: object) -> int:
+    return int(key) if isinstance(key, int | np.integer) and abs(int(key)) < _NOT_AN_INDEX else _NOT_AN_INDEX
+
+
 def _mask(dtypes: Iterable[np.dtype[Any]]) -> int:
     return sum(1 << dtype.num for dtype in dtypes)
 
@@ -77,12 +79,17 @@ class _KeysOf(g.Path):
 
 
 class GuardProgram:
-    """Guards as instructions. A path is read where it is first needed, so earlier guards protect it."""
+    """Guards as instructions. A path is read where it is first needed, so earlier guards protect it.
+
+    Most guards say that a global, or an attribute of one, is still the same object. Each of those takes one
+    instruction and no slot, and later instructions name the object as a constant.
+    """
 
     def __init__(self, guards: Iterable[g.Guard], argument_count: int, arena: Arena) -> None:
         self._arena, self._argument_count = arena, argument_count
         self._instructions: list[Instruction] = []
         self._slots: dict[g.Path, int] = {}
+        self._constants: dict[g.Path, int] = {}
         self.word_count = 0
         self.owner_words: set[int] = set()
         for guard in guards:
@@ -95,7 +102,13 @@ class GuardProgram:
         self._instructions.append(Instruction(opcode, **fields))
 
     def _test(self, opcode: Opcode, path: g.Path, **fields: int) -> None:
-        self._emit(opcode, slot=self._slot(path), **fields)
+        if constant := self._constant(path):
+            self._emit(opcode, constant=constant, **fields)
+        else:
+            self._emit(opcode, slot=self._slot(path), **fields)
+
+    def _constant(self, path: g.Path) -> int | None:
+        return self._arena.keep(path.obj) if isinstance(path, g.Known) else self._constants.get(path)
 
     def _slot(self, path: g.Path) -> int:
         if path not in self._slots:
@@ -103,26 +116,25 @@ class GuardProgram:
             self._slots[path] = len(self._slots)
         return self._slots[path]
 
-    def _path(self, path: g.Path) -> None:
-        keep = self._arena.keep
+    def _path(self, path: g.Path, expected: int = 0) -> None:
+        if constant := self._constant(path):
+            self._emit(Opcode.KNOWN, object=constant, expected=expected)
+            return
         match path:
             case g.Argument(index):
-                self._emit(Opcode.ARGUMENT if 0 <= index < self._argument_count else Opcode.REJECT, number=index)
-            case g.Known(obj):
-                self._emit(Opcode.KNOWN, object=keep(obj))
+                opcode = Opcode.ARGUMENT if 0 <= index < self._argument_count else Opcode.REJECT
+                self._emit(opcode, number=index, expected=expected)
             case g.Attribute(of, name) if name in FUNCTION_FIELDS:
                 offset = getattr(PyFunction, FUNCTION_FIELDS[name]).offset
-                self._test(Opcode.FUNCTION_ATTRIBUTE, of, object=keep(sys.intern(name)), number=offset)
+                self._test(Opcode.FUNCTION_ATTRIBUTE, of, object=self._key(name), number=offset, expected=expected)
             case g.Attribute(of, name):
                 # Only special names, such as `__dict__`, can take precedence over a module's own dict.
                 opcode = Opcode.ATTRIBUTE if name.startswith("__") else Opcode.MODULE_ATTRIBUTE
-                self._test(opcode, of, object=keep(sys.intern(name)))
+                self._test(opcode, of, object=self._key(name), expected=expected)
             case g.Item(of, key):
-                index = int(key) if isinstance(key, int | np.integer) else _NOT_AN_INDEX
-                index = index if abs(index) < _NOT_AN_INDEX else _NOT_AN_INDEX
-                self._test(Opcode.ITEM, of, object=self._key(key), number=index)
+                self._test(Opcode.ITEM, of, object=self._key(key), number=_as_index(key), expected=expected)
             case g.Cell(of, index):
-                self._test(Opcode.CELL, of, number=index)
+                self._test(Opcode.CELL, of, number=index, expected=expected)
             case _KeysOf(of):
                 self._test(Opcode.KEYS, of)
             case _:
@@ -137,8 +149,11 @@ class GuardProgram:
         match guard:
             case g.Read(path, leaf, word):
                 self._read(path, leaf, word)
-            case g.Is(path, obj):
+            case g.Is(path, obj) if path in self._slots:
                 self._test(Opcode.IS, path, object=keep(obj))
+            case g.Is(path, obj):
+                self._path(path, expected=keep(obj))
+                self._constants[path] = id(obj)
             case g.TypeIs(path, type):
                 self._test(Opcode.TYPE_IS, path, object=keep(type))
             case g.Equals(path, obj):
@@ -186,10 +201,10 @@ class GuardProgram:
         self.word_count = max(self.word_count, word + leaf.words)
         match leaf:
             case Array(dtype, rank):
-                self._test(Opcode.READ_ARRAY, path, word=word, rank=rank, number=_mask(_alike(dtype)))
+                self._emit(Opcode.READ_ARRAY, slot=self._slot(path), word=word, rank=rank, number=_mask(_alike(dtype)))
                 self.owner_words.add(word)
             case Object():
-                self._test(Opcode.READ_OBJECT, path, word=word)
+                self._emit(Opcode.READ_OBJECT, slot=self._slot(path), word=word)
                 self.owner_words.add(word)
             case NumpyScalar(dtype):
                 types = [id(alike.type) for alike in _alike(dtype)]

@@ -1,6 +1,6 @@
 """The native interpreter of guard programs.
 
-Every object that a path reaches gets the next slot, with a reference of its own: a later guard may run Python
+An object that a path reaches gets the next slot, with a reference of its own: a later guard may run Python
 code, and the call itself may release the GIL, so nothing can be borrowed.
 """
 
@@ -77,7 +77,8 @@ class _Interpreter:
         self.step = Ref(Instruction, cursor.get())
         cursor.set(self.step.nth(1))
         self.slot = self.slots.nth(self.step["slot"])
-        self.subject = self.slot["object"]
+        constant = self.step["constant"]
+        self.subject = constant.ne(0).select(constant, self.slot["object"])
         self.words = words.at(self.step["word"], I64)
 
     def write(self) -> None:
@@ -97,8 +98,13 @@ class _Interpreter:
         self.keep(c.PyObject_GetAttr(fn, self.subject, self.step["object"]))
 
         fn.begin(self.borrowed)
+        with fn.when(self.step["expected"].ne(0)):
+            self.conclude(self._found_as_expected())
         c.incref(fn, self.found.get())
         fn.begin(self.owned)
+        with fn.when(self.step["expected"].ne(0)):
+            c.decref(fn, self.found.get())
+            self.conclude(self._found_as_expected())
         self.require(self.found.get().ne(0))
         slot = Ref(Slot, self.frame["end"])
         slot["count"], slot["object"] = _ENDLESS_COUNT, self.found.get()
@@ -111,6 +117,9 @@ class _Interpreter:
                 fn.ret(Verdict.INTERRUPTED)
             c.PyErr_Clear(fn)
         fn.ret(Verdict.REJECTED)
+
+    def _found_as_expected(self) -> Val:
+        return self.found.get().to(I64).eq(self.step["expected"])
 
     def require(self, condition: Val) -> None:
         rest = self.fn.label()

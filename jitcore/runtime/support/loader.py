@@ -14,7 +14,7 @@ import llvmlite
 from jitcore import native
 from jitcore.native.builder import Module
 from jitcore.native.linker import Library
-from jitcore.native.target import LLVM_LOCK, compile_object, host
+from jitcore.native.target import LLVM_LOCK, compile_verbatim, host
 from jitcore.runtime.abi import UnexpectedResult
 from jitcore.runtime.support import blocks, calls, context, foreign, team
 from jitcore.runtime.support.state import STATE, STATE_SYMBOL
@@ -36,7 +36,6 @@ _FOR_NUMPY = {
     "free": blocks.jc_data_free,
 }
 _EXPORTS = (*FOR_PROGRAMS, *_FOR_NUMPY.values(), calls.jc_entry, blocks.jc_empty_pool)
-_EFFORT = 1
 
 _library: Library | None = None
 
@@ -71,7 +70,8 @@ def module_text() -> str:
 
 def object_code(cache: Cache | None) -> bytes:
     if cache is None:
-        return compile_object(module_text(), host(), _EFFORT)
+        # Optimising would save a quarter of a small call's time, and make every cold start 120 ms longer.
+        return compile_verbatim(module_text(), host())
     key = _cache_key()
     code = cache.get(key)
     if code is None:

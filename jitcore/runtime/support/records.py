@@ -7,22 +7,25 @@ from ctypes import Structure, c_int64, c_void_p
 
 
 class Opcode(enum.IntEnum):
-    """The steps of a guard program. Each comment names the fields of `Instruction` that the step reads."""
+    """The steps of a guard program. Each comment names the fields of `Instruction` that the step reads.
+
+    A step's subject is `constant`, or if that is null the object in `slot`.
+    """
 
     ACCEPT = 0
     REJECT = enum.auto()
 
-    # These put an object in the next free slot.
+    # These put an object in the next free slot. If `expected` is not zero, they only check that it has that address.
     ARGUMENT = enum.auto()  # number
     KNOWN = enum.auto()  # object
-    ATTRIBUTE = enum.auto()  # slot, object: the name
+    ATTRIBUTE = enum.auto()  # object: the name
     MODULE_ATTRIBUTE = enum.auto()  # the same, with a shortcut for modules
     FUNCTION_ATTRIBUTE = enum.auto()  # the same, with a shortcut for functions; number: the field's offset
-    ITEM = enum.auto()  # slot, object: the key, number: the key as an index
-    CELL = enum.auto()  # slot, number
-    KEYS = enum.auto()  # slot
+    ITEM = enum.auto()  # object: the key, number: the key as an index
+    CELL = enum.auto()  # number
+    KEYS = enum.auto()
 
-    # These test the object in `slot`.
+    # These test the subject.
     IS = enum.auto()  # object
     TYPE_IS = enum.auto()  # object
     EQUALS = enum.auto()  # object
@@ -32,7 +35,7 @@ class Opcode(enum.IntEnum):
     SAME = enum.auto()  # other: a slot, expected
     UNREADABLE = enum.auto()  # number: a mask of dtype numbers
 
-    # These unbox the object in `slot` to the words from `word` on.
+    # These unbox the subject to the words from `word` on. Those that give an owner need it in a slot.
     READ_BOOL = enum.auto()
     READ_INT = enum.auto()
     READ_BITS = enum.auto()  # object and other: the types that pass, number: the size of the value
@@ -53,6 +56,7 @@ class Instruction(Structure):
     _fields_ = (
         ("opcode", c_int64),
         ("slot", c_int64),
+        ("constant", c_void_p),
         ("word", c_int64),
         ("object", c_void_p),
         ("number", c_int64),

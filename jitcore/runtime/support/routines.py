@@ -70,7 +70,6 @@ class Routine:
     params: tuple[Type | Struct, ...]
     body: Callable[..., None] | None = None
     export: bool = False
-    attributes: str = ""
 
     def __call__(self, fn: Function, *args: Operand) -> Val:
         self.define(fn.module)
@@ -85,7 +84,7 @@ class Routine:
     def define(self, module: Module) -> None:
         if self.body is None or self.name in module.functions:
             return
-        fn = module.define(self.name, self.result, self._types, export=self.export, attributes=self.attributes)
+        fn = module.define(self.name, self.result, self._types, export=self.export)
         self.body(fn, *(a if isinstance(p, Type) else Ref(p, a) for p, a in zip(self.params, fn.args, strict=True)))
         if self.result.kind == "v":
             fn.ret()
