@@ -15,7 +15,7 @@ def walk(value: object, path: str) -> Iterator[tuple[str, object]]:
         children = {f"[{index}]": item for index, item in enumerate(value)}
     elif isinstance(value, dict):
         children = {f"[{key!r}]": item for key, item in value.items()}
-    elif hasattr(value, "__dict__") and not hasattr(value, "__name__") and not isinstance(value, np.ndarray):
+    elif hasattr(value, "__dict__") and not hasattr(value, "__name__") and not hasattr(value, "__array__"):
         children = {f".{name}": item for name, item in sorted(vars(value).items())}
     else:
         yield path, value

@@ -1,0 +1,53 @@
+"""The differential tester itself: it writes valid programs, finds a planted fault and outlives its children."""
+
+import contextlib
+import signal
+import time
+import types
+
+import numpy as np
+import pytest
+
+from tests.differential.executors import Executor
+from tests.differential.generate import from_seed
+from tests.differential.oracle import find_failure, numpy_errors
+from tests.differential.sandbox import Died, Sandbox
+from tests.differential.shrink import shrink
+
+
+def with_backward_roll(fn):
+    faulty = types.SimpleNamespace(**vars(np) | {"roll": lambda x, shift, axis: np.roll(x, -shift, axis)})
+    return types.FunctionType(fn.__code__, fn.__globals__ | {"np": faulty})
+
+
+def has_planted_fault(program):
+    return find_failure(program, lambda **options: [Executor("faulty", with_backward_roll)]) is not None
+
+
+def test_a_seed_always_gives_the_same_program():
+    assert from_seed(7) == from_seed(7) != from_seed(8)
+
+
+def test_most_calls_run_to_the_end():
+    errors = [error for seed in range(20) for error in numpy_errors(from_seed(seed))]
+    assert errors.count(None) > 0.8 * len(errors)
+
+
+def test_planted_fault_is_found_and_shrunk():
+    program = next(filter(has_planted_fault, map(from_seed, range(200))))
+    smallest = shrink(program, has_planted_fault)
+    assert has_planted_fault(smallest)
+    assert len(smallest.calls) == 1
+    assert len(smallest.source()) < len(program.source())
+
+
+def test_sandbox_outlives_a_crash():
+    with contextlib.closing(Sandbox(timeout=120)) as sandbox:
+        with pytest.raises(Died, match="crash: SIGKILL"):
+            sandbox.call(signal.raise_signal, signal.SIGKILL)
+        assert sandbox.call(abs, -3) == 3
+
+
+def test_sandbox_gives_up_on_a_hang():
+    with contextlib.closing(Sandbox(timeout=0.1)) as sandbox, pytest.raises(Died, match="hang"):
+        sandbox.call(time.sleep, 600)
