@@ -1,0 +1,9 @@
+"""Every timed function under one identifier, such as `kernels/softmax`."""
+
+from bench.cases import fields, kernels, programs
+
+SUITES = {
+    suite: {f"{suite}/{case.name}": case for case in cases}
+    for suite, cases in {"kernels": kernels.KERNELS, "programs": programs.PROGRAMS, "fields": fields.PROGRAMS}.items()
+}
+CASES = {identifier: case for suite in SUITES.values() for identifier, case in suite.items()}
