@@ -52,7 +52,7 @@ class Dense:
         self.W = rng.standard_normal((inputs, outputs)) / np.sqrt(inputs)
         self.b = np.zeros(outputs)
 
-    def __call__(self, x):
+    def forward(self, x):
         return x @ self.W + self.b
 
     def backward(self, x, grad, lr):
@@ -76,8 +76,8 @@ def mlp_training(layers, X, labels, epochs=3, batch=32, lr=0.05):
             y = labels[start : start + batch]
             activations = [X[start : start + batch]]
             for layer in layers[:-1]:
-                activations.append(np.tanh(layer(activations[-1])))
-            logits = layers[-1](activations[-1])
+                activations.append(np.tanh(layer.forward(activations[-1])))
+            logits = layers[-1].forward(activations[-1])
             probs = np.exp(logits - logits.max(axis=1, keepdims=True))
             probs /= probs.sum(axis=1, keepdims=True)
             history[epoch] -= np.log(probs[np.arange(len(y)), y]).sum()
