@@ -80,8 +80,7 @@ FUNCTIONS = [
     *(Function(name, 2.5) for name in ["log2", "log10", "expm1", "cosh", "arcsin", "arccos", "arctan"]),
     Function("arctan2", 2.5, two),
     *(Function(name, 3, angles) for name in ["sin", "cos", "tan"]),
-    *(Function(name, 3) for name in ["sinh", "tanh", "arcsinh", "arccosh", "arctanh", "erf"]),
-    Function("erfc", 3.5),
+    *(Function(name, 3) for name in ["sinh", "tanh", "arcsinh", "arccosh", "arctanh", "erf", "erfc"]),
 ]
 
 

@@ -80,7 +80,6 @@ def tan(x: Val) -> Val:
 
 def _patch_huge(x: Val, usual: Val, kind: _Kind) -> Val:
     fn, limit = x.fn, by_width(x, 2.0**17, 2.0**40)  # up to here, three parts of pi are enough
-
     result = fn.variable(usual)
     with fn.when((fabs(x) > limit).any(), rarely=True):
         arguments, results = fn.stack(x.type.text), fn.stack(x.type.text)
