@@ -1,0 +1,1 @@
+"""The one intermediate representation, from traced array code down to scheduled loops."""

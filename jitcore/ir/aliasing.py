@@ -1,0 +1,86 @@
+"""Which arrays may share memory.
+
+Facts are pairwise, and proved by induction over loops: two buffers that a loop swaps are distinct in every
+iteration, although each variable holds both over time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from jitcore.ir import ops
+from jitcore.ir.graph import Function, Op
+from jitcore.ir.ops.control import Flow
+from jitcore.ir.types import ArrayType
+from jitcore.ir.values import Value, Var
+
+
+def buffer_of(value: Value) -> Var:
+    """The array that `value` is a view of, or `value` itself."""
+    assert isinstance(value, Var)
+    while value.owner is not None and value.owner.kind.alias is ops.Alias.VIEW:
+        value = value.owner.operands[0]
+        assert isinstance(value, Var)
+    return value
+
+
+def accesses_in(sequence: Iterable[Op]) -> Iterator[ops.Access]:
+    for outer in sequence:
+        for op in outer.walk():
+            if op.kind.effects:
+                yield from op.kind.accesses(op)
+
+
+class Aliases:
+    """Answers for one function. It relies on variables being younger than everything that dominates them."""
+
+    def __init__(self, function: Function) -> None:
+        params = function.body.args
+        self._params = [param for param in params if isinstance(param.type, ArrayType)]
+        self._overlaps = {frozenset((params[i], params[j])) for i, j in function.attrs.get("overlaps", ())}
+        self._answers: dict[tuple[Var, Var], bool] = {}
+
+    def may_alias(self, a: Value, b: Value) -> bool:
+        pair = buffer_of(a), buffer_of(b)
+        if pair not in self._answers:
+            self._answers[pair] = self._search(*pair)
+        return self._answers[pair]
+
+    def is_visible(self, array: Value) -> bool:
+        """Whether the caller could see a write to the array."""
+        return any(self.may_alias(array, param) for param in self._params)
+
+    def _search(self, a: Var, b: Var) -> bool:
+        """Look for a way that both could be one buffer. A pair that comes round again is the induction hypothesis."""
+        pending: list[tuple[Value, Value]] = [(a, b)]
+        seen = set()
+        while pending:
+            old, new = sorted(map(buffer_of, pending.pop()), key=lambda variable: variable.id)
+            if (old, new) in seen:
+                continue
+            seen.add((old, new))
+            op = new.owner
+            if old.owner is not None and old.owner.kind is ops.UNDEFINED:
+                continue
+            if old is new or (op is None and frozenset((old, new)) in self._overlaps):
+                return True
+            if op is None:
+                continue
+            alias = op.kind.alias_of(op)
+            if alias is ops.Alias.ANY or (alias is ops.Alias.OPERANDS and old.owner is op):
+                return True
+            if alias is ops.Alias.OPERANDS:
+                pending += [(old, x) for x in op.operands if isinstance(x.type, ArrayType)]
+            elif alias is ops.Alias.FLOW:
+                if old.owner is op:
+                    pending += zip(sources(old), sources(new), strict=True)
+                else:
+                    pending += [(old, source) for source in sources(new)]
+        return False
+
+
+def sources(variable: Var) -> list[Value]:
+    """The values that flow into a result or a carried argument of a branch or loop."""
+    op = variable.owner
+    assert op is not None and isinstance(op.kind, Flow)
+    return op.kind.sources(op, (op.results if variable in op.results else op.kind.carried(op)).index(variable))

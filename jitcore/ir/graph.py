@@ -1,0 +1,97 @@
+"""Ops, the regions that they nest, and functions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from jitcore.ir.location import Location
+from jitcore.ir.values import Value, Var, type_variables
+
+if TYPE_CHECKING:
+    from jitcore.ir.ops.base import OpKind
+
+
+class Region:
+    """Straight-line ops that take arguments from their parent op and yield values back to it."""
+
+    __slots__ = ("args", "ops", "yields")
+
+    def __init__(self, args: Iterable[Var] = (), ops: Iterable[Op] = (), yields: Iterable[Value] = ()) -> None:
+        self.args, self.ops, self.yields = list(args), list(ops), list(yields)
+
+    def walk(self) -> Iterator[Op]:
+        """Every op inside, at any depth, in program order."""
+        for op in self.ops:
+            yield op
+            for region in op.regions:
+                yield from region.walk()
+
+
+class Op:
+    """Attributes are plain literals, so that the text form is the whole program."""
+
+    __slots__ = ("attrs", "kind", "loc", "operands", "regions", "results")
+
+    def __init__(self, kind: OpKind, operands: Sequence[Value], attrs: dict[str, Any], loc: Location) -> None:
+        self.kind, self.operands, self.attrs, self.loc = kind, list(operands), attrs, loc
+        self.regions: list[Region] = []
+        self.results: list[Var] = []
+
+    def __repr__(self) -> str:
+        return f"<{self.results} = {self.kind.name} {self.operands}>"
+
+    @property
+    def result(self) -> Var:
+        (result,) = self.results
+        return result
+
+    @property
+    def body(self) -> Region:
+        return self.regions[0]
+
+    def walk(self) -> Iterator[Op]:
+        yield self
+        for region in self.regions:
+            yield from region.walk()
+
+    def definitions(self) -> list[Var]:
+        return self.results + [arg for region in self.regions for arg in region.args]
+
+    def uses(self) -> list[Var]:
+        """The variables that this op itself names: in operands, in its regions' yields and in its types."""
+        found = [variable for operand in self.operands for variable in operand.variables()]
+        for result in self.results:
+            found += type_variables(result.type)
+        for region in self.regions:
+            found += [variable for value in region.yields for variable in value.variables()]
+            found += [variable for arg in region.args for variable in type_variables(arg.type)]
+        return found
+
+    def free_variables(self) -> list[Var]:
+        """The variables from outside that this op or anything inside it uses."""
+        if not self.regions and len(self.results) < 2:
+            return self.uses()
+        used: dict[Var, None] = {}
+        defined: set[Var] = set()
+        for op in self.walk():
+            used.update(dict.fromkeys(op.uses()))
+            defined.update(op.definitions())
+        return [variable for variable in used if variable not in defined]
+
+
+@dataclass
+class Function:
+    """The attribute `overlaps` lists the pairs of array parameters, by position, that may share memory."""
+
+    name: str
+    body: Region
+    attrs: dict[str, Any] = field(default_factory=dict)
+
+
+def producer(value: Value, kind: OpKind) -> Op | None:
+    """The op of this kind that has `value` as a result, if there is one."""
+    if isinstance(value, Var) and value.owner is not None and value.owner.kind is kind and value in value.owner.results:
+        return value.owner
+    return None

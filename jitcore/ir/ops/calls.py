@@ -1,0 +1,67 @@
+"""Ops that talk to Python. The attribute `site` picks the entry of the program's site table that says how."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from jitcore.ir.graph import Op
+from jitcore.ir.ops.base import Access, Alias, Effects, OpKind
+from jitcore.ir.types import BOOL, ArrayType
+
+if TYPE_CHECKING:
+    from jitcore.ir.interpreter import Machine
+
+
+class Check(OpKind):
+    """`check condition, details...` raises the attribute `error` unless the condition holds."""
+
+    effects = Effects.RAISES
+
+    def verify(self, op: Op) -> str | None:
+        return None if op.operands[0].type is BOOL else "needs a bool"
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        if not operands[0]:
+            raise machine.host.failure(op, operands[1:])
+        return []
+
+
+class Handover(OpKind):
+    """Gives its operands to Python, which may read all of them."""
+
+    def accesses(self, op: Op) -> list[Access]:
+        written = op.attrs.get("writes", ())
+        return [Access(x, None, i in written) for i, x in enumerate(op.operands) if isinstance(x.type, ArrayType)]
+
+
+class Call(Handover):
+    """A library call, under the attribute `name`. `writes` lists the operands that it may change.
+
+    Its results are new arrays, unless `views` is set. `outside` says that the caller could notice a second run.
+    The results of an array are followed by whatever integers its type needs; `words` says where each is found.
+    """
+
+    def alias_of(self, op: Op) -> Alias:
+        return Alias.OPERANDS if op.attrs.get("views") else Alias.FRESH
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return machine.host.call(op, [machine.python(operand) for operand in op.operands])
+
+
+class Return(Handover):
+    """Leaves the function, from any depth."""
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        machine.finish(op, [machine.python(operand) for operand in op.operands])
+
+
+class Publish(Handover):
+    """Notes a value for an attribute of the caller's. The last note for each `slot` is written back on every exit."""
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        machine.published[op.attrs["slot"]] = op, [machine.python(operand) for operand in op.operands]
+        return []
+
+
+CHECK, CALL, RETURN, PUBLISH = Check("check"), Call("call"), Return("return"), Publish("publish")

@@ -1,0 +1,317 @@
+"""NumPy's ufuncs, casts and selection, on one element. None of them can trap."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jitcore.ir.graph import Op, producer
+from jitcore.ir.ops.base import Effects, OpKind
+from jitcore.ir.ranges import Bounds, fits_int64, interval
+from jitcore.ir.types import BOOL, I64, ScalarType, scalar_type
+from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Const, Value, Var, const, polynomial, static
+
+if TYPE_CHECKING:
+    from jitcore.ir.builder import Builder
+    from jitcore.ir.interpreter import Machine
+
+
+class Pure(OpKind):
+    """A function of scalars."""
+
+    effects = Effects.NONE
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        raise NotImplementedError
+
+    def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        """Folding for operands that are not all constants."""
+        return None
+
+    def fold(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        constants = [x for x in operands if isinstance(x, Const)]
+        if len(constants) < len(operands) or any(x.type is I64 and not fits_int64(x) for x in constants):
+            return self.simplify(b, operands, attrs)
+        type = self.result_type(operands, attrs)
+        assert type is not None
+        with np.errstate(all="ignore"):
+            return const(self.compute(attrs, *(x.scalar.dtype.type(x.value) for x in constants)), type)
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return [op.result.scalar.dtype.type(self.compute(op.attrs, *operands))]
+
+
+class Ufunc(Pure):
+    """Operands have the input types of one of the ufunc's loops: the tracer has made every cast explicit."""
+
+    def __init__(self, name: str, cost: int = 1, *, kinds: str = "biufc", like: np.ufunc | None = None) -> None:
+        super().__init__(name)
+        self.ufunc: np.ufunc = like or getattr(np, name)
+        self.cost, self.kinds = cost, kinds
+        UFUNCS[name] = self
+
+    def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
+        return _loop(self.ufunc, tuple(operand.scalar for operand in operands))[-1]
+
+    def verify(self, op: Op) -> str | None:
+        types = tuple(operand.scalar for operand in op.operands)
+        if len(types) != self.ufunc.nin or _loop(self.ufunc, types)[:-1] != types or types[0].kind not in self.kinds:
+            return f"has no loop for {types}"
+        return None
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        return self.ufunc(*operands)
+
+
+@functools.cache
+def _loop(ufunc: np.ufunc, inputs: tuple[ScalarType, ...]) -> tuple[ScalarType, ...]:
+    return tuple(map(scalar_type, ufunc.resolve_dtypes((*(type.dtype for type in inputs), None))))
+
+
+class Custom(Ufunc):
+    """A function that NumPy has no ufunc for, with the type rule of one that it has."""
+
+    def __init__(self, name: str, cost: int, kinds: str, like: np.ufunc, function: Callable[..., Any]) -> None:
+        super().__init__(name, cost, kinds=kinds, like=like)
+        self.function = function
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        return self.function(*operands)
+
+
+class Power(Ufunc):
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        base, exponent = operands
+        return 0 if exponent.dtype.kind == "i" and exponent < 0 else base**exponent  # a check precedes the op
+
+
+class Ring(Ufunc):
+    """Integer arithmetic that cannot wrap becomes an index expression."""
+
+    def __init__(self, name: str, operator: Callable[..., Value]) -> None:
+        super().__init__(name)
+        self.operator = operator
+
+    def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        if operands[0].type is I64 and is_small(result := self.operator(*operands)) and fits_int64(result):
+            return result
+        return None
+
+
+def is_small(index: Value) -> bool:
+    """Whether a polynomial is worth keeping in normal form. Repeated products would grow without bound."""
+    terms = index.terms()
+    return len(terms) <= 6 and all(len(m) <= 3 and abs(c) < 2**62 for m, c in terms.items())
+
+
+class Division(Ufunc):
+    """floor_divide and remainder."""
+
+    def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        x, divisor = operands
+        if x.type is not I64:
+            return None
+        is_remainder = self.name == "remainder"
+        if (n := static(divisor)) and n > 0 and all(c % n == 0 for c in x.terms().values()):
+            return ZERO if is_remainder else polynomial({m: c // n for m, c in x.terms().items()})
+        if b.facts.nonnegative(x) and b.facts.at_most(x + 1, divisor):
+            return x if is_remainder else ZERO
+        return None
+
+    def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
+        (low, high), (least, most) = map(interval, op.operands)
+        if least < 0:
+            return []
+        if self.name == "remainder":  # dividing by zero gives zero
+            return [[op.operands[1] - 1] if least else [op.operands[1] - 1, ZERO]] if upper else [[ZERO]]
+        if least == most > 0:
+            return [[const((high if upper else low) // least)]] + [[op.operands[0]]] * (upper and low >= 0)
+        return [[op.operands[0] if upper else ZERO]] if low >= 0 else []
+
+
+class Extremum(Ufunc):
+    """maximum and minimum."""
+
+    def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        x, y = operands
+        if x.type is I64:
+            for small, large in ((x, y), (y, x)):
+                if b.facts.at_most(small, large):
+                    return large if self.name == "maximum" else small
+        return x if x == y else None
+
+    def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
+        return [op.operands] if upper == (self.name == "maximum") else [[operand] for operand in op.operands]
+
+
+class Mask(Ufunc):
+    """bitwise_and."""
+
+    def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
+        return [[operand if upper else ZERO] for operand in op.operands if interval(operand)[0] >= 0]
+
+
+class Ordering(Ufunc):
+    """On integers, `x <op> y` says that `sign * (y - x) - gap` is not negative."""
+
+    def __init__(self, name: str, sign: int, gap: int) -> None:
+        super().__init__(name, kinds="biuf")
+        self.sign, self.gap = sign, gap
+
+    def _slack(self, operands: Sequence[Value]) -> Value | None:
+        x, y = operands
+        return (y - x) * self.sign - self.gap if x.type is y.type is I64 else None
+
+    def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        if (slack := self._slack(operands)) is None:
+            return None
+        return TRUE if b.facts.nonnegative(slack) else FALSE if b.facts.nonnegative(-1 - slack) else None
+
+    def implied(self, op: Op, truth: bool) -> list[Value]:
+        slack = self._slack(op.operands)
+        return [] if slack is None else [slack if truth else -1 - slack]
+
+
+class Equality(Ufunc):
+    def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        x, y = operands
+        if x.type is y.type is I64:
+            if x == y:
+                return const(self.name == "equal", BOOL)
+            if b.facts.at_most(x + 1, y) or b.facts.at_most(y + 1, x):
+                return const(self.name != "equal", BOOL)
+            for choice, other in ((x, y), (y, x)):  # as in the test of a union's tag
+                if (op := producer(choice, SELECT)) and all(isinstance(v, Const) for v in (*op.operands[1:], other)):
+                    return b.select(op.operands[0], *(b.apply(self.name, v, other) for v in op.operands[1:]))
+        return None
+
+    def implied(self, op: Op, truth: bool) -> list[Value]:
+        x, y = op.operands
+        return [x - y, y - x] if x.type is y.type is I64 and truth == (self.name == "equal") else []
+
+
+class Connective(Ufunc):
+    """logical_and and logical_or. One operand equal to `decisive` decides the result."""
+
+    def __init__(self, name: str, decisive: bool) -> None:
+        super().__init__(name)
+        self.decisive = decisive
+
+    def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        for x, y in (operands, operands[::-1]):
+            if isinstance(x, Const) and x.type is BOOL:
+                return x if x.value == self.decisive else y
+        return None
+
+    def implied(self, op: Op, truth: bool) -> list[Value]:
+        return [] if truth == self.decisive else [fact for x in op.operands for fact in implied_by(x, truth)]
+
+
+class Not(Ufunc):
+    def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        inner = producer(operands[0], self)
+        return inner.operands[0] if inner and inner.operands[0].type is BOOL else None
+
+    def implied(self, op: Op, truth: bool) -> list[Value]:
+        return implied_by(op.operands[0], not truth)
+
+
+def implied_by(condition: Value, truth: bool) -> list[Value]:
+    if isinstance(condition, Var) and condition.type is BOOL and condition.owner is not None:
+        return condition.owner.kind.implied(condition.owner, truth)
+    return []
+
+
+class Cast(Pure):
+    """`astype` to the dtype named by the attribute `to`."""
+
+    def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
+        return scalar_type(attrs["to"])
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        (x,) = operands
+        return (x if np.dtype(attrs["to"]).kind in "bc" else x.real).astype(attrs["to"])
+
+    def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
+        source = op.operands[0].scalar
+        if source.kind in "biu" and source.dtype.itemsize < 8:
+            return [[const(interval(op.operands[0])[upper])]]
+        return []
+
+
+class Select(Pure):
+    def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
+        return operands[1].scalar
+
+    def verify(self, op: Op) -> str | None:
+        condition, yes, no = op.operands
+        return None if condition.type is BOOL and yes.type is no.type else "needs a bool and two values of one type"
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        return operands[1] if operands[0] else operands[2]
+
+    def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        condition, yes, no = operands
+        if isinstance(condition, Const):
+            return yes if condition.value else no
+        if (yes, no) == (TRUE, FALSE):
+            return condition
+        if (yes, no) == (FALSE, TRUE):
+            return b.apply("logical_not", condition)
+        return yes if yes == no else None
+
+    def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
+        return [op.operands[1:]]
+
+
+class Absolute(Ufunc):
+    def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
+        (x,) = op.operands
+        if not fits_int64(x - ONE):  # the least integer is its own absolute value
+            return []
+        return [[x, -x]] if upper else [[ZERO]]
+
+
+UFUNCS: dict[str, Ufunc] = {}
+CAST, SELECT = Cast("cast"), Select("select")
+
+Ring("add", lambda x, y: x + y)
+Ring("subtract", lambda x, y: x - y)
+Ring("multiply", lambda x, y: x * y)
+Ring("negative", lambda x: -x)
+Division("floor_divide", 12, kinds="iuf")
+Division("remainder", 12, kinds="iuf")
+Extremum("maximum", kinds="biuf")
+Extremum("minimum", kinds="biuf")
+Mask("bitwise_and")
+Ordering("less", 1, 1)
+Ordering("less_equal", 1, 0)
+Ordering("greater", -1, 1)
+Ordering("greater_equal", -1, 0)
+Equality("equal")
+Equality("not_equal")
+Connective("logical_and", decisive=False)
+Connective("logical_or", decisive=True)
+Not("logical_not")
+Absolute("absolute")
+Power("power", 60)
+Custom("erf", 40, "f", np.exp, math.erf)
+Custom("erfc", 40, "f", np.exp, math.erfc)
+Custom("scalar_multiply", 4, "c", np.multiply, lambda x, y: x * y)  # the complex product without FMA
+
+for _names, _cost, _kinds in [
+    ("positive conjugate square sign isnan isinf isfinite logical_xor", 1, "biufc"),
+    ("fabs fmax fmin copysign signbit heaviside floor ceil trunc rint deg2rad rad2deg radians degrees", 1, "biuf"),
+    ("bitwise_or bitwise_xor invert left_shift right_shift bitwise_count", 1, "biu"),
+    ("divide reciprocal sqrt", 6, "iufc"),
+    ("fmod nextafter hypot gcd lcm", 15, "iuf"),
+    ("exp log", 20, "fc"),
+    ("exp2 expm1 log2 log10 log1p cbrt sin cos tan sinh cosh tanh arcsin arccos arctan", 25, "f"),
+    ("arctan2 arcsinh arccosh arctanh logaddexp logaddexp2", 40, "f"),
+]:
+    for _name in _names.split():
+        Ufunc(_name, _cost, kinds=_kinds)

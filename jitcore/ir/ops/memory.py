@@ -1,0 +1,139 @@
+"""Buffers, views of them, and access to single elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from jitcore.ir.graph import Op
+from jitcore.ir.ops.base import Access, Alias, Effects, OpKind
+from jitcore.ir.types import I64, ScalarType
+from jitcore.ir.values import ZERO, Value, dot
+
+if TYPE_CHECKING:
+    from jitcore.ir.interpreter import Machine
+
+
+def address(array: Value, index: Sequence[Value]) -> Value:
+    """How many elements past the array's pointer an element lies."""
+    return dot(index, array.array.strides)
+
+
+def check_index(array: Value, index: Sequence[Value]) -> str | None:
+    fits = len(index) == array.array.rank and all(i.type is I64 for i in index)
+    return None if fits else f"needs {array.array.rank} indices of type i64"
+
+
+class Alloc(OpKind):
+    """Uninitialised memory of the result's type. With the attribute `stack` it lives in the frame."""
+
+    effects = Effects.NONE
+    alias = Alias.FRESH
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return [machine.allocate(op.result.array)]
+
+
+class Load(OpKind):
+    """`load array, indices...`. The indices are in range: a check has run, or was proved away."""
+
+    effects = Effects.READS
+
+    def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
+        return operands[0].array.element
+
+    def verify(self, op: Op) -> str | None:
+        return check_index(op.operands[0], op.operands[1:])
+
+    def accesses(self, op: Op) -> list[Access]:
+        return [Access(op.operands[0], op.operands[1:], writes=False)]
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return [machine.element(op.operands[0], operands[1:])[()]]
+
+
+class Store(OpKind):
+    """`store value, array, indices...`."""
+
+    effects = Effects.WRITES
+
+    def verify(self, op: Op) -> str | None:
+        value, array, *index = op.operands
+        return check_index(array, index) if value.type is array.array.element else "stores a value of another type"
+
+    def accesses(self, op: Op) -> list[Access]:
+        return [Access(op.operands[1], op.operands[2:], writes=True)]
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        machine.element(op.operands[1], operands[2:])[()] = operands[0]
+        return []
+
+
+class View(OpKind):
+    """Its region maps the view's indices to its operand's, linearly and with no ops. The operand is never a view."""
+
+    effects = Effects.NONE
+    alias = Alias.VIEW
+    cost = 0
+
+    def verify(self, op: Op) -> str | None:
+        return "has ops in its index map" if op.body.ops else check_index(op.operands[0], op.body.yields)
+
+    @staticmethod
+    def index(op: Op, index: Sequence[Value]) -> list[Value]:
+        mapping = dict(zip(op.body.args, index, strict=True))
+        return [value.substitute(mapping) for value in op.body.yields]
+
+    def offset(self, op: Op) -> Value:
+        return address(op.operands[0], self.index(op, [ZERO] * len(op.body.args)))
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return [operands[0].moved(machine.integer(self.offset(op)) * op.result.array.element.dtype.itemsize)]
+
+
+class Reinterpret(OpKind):
+    """The same pointer with another type, for the views that no linear index map describes, such as `ravel`."""
+
+    effects = Effects.NONE
+    alias = Alias.VIEW
+    cost = 0
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return operands
+
+
+class Pin(OpKind):
+    """Keeps an array alive until the call ends, and gives its owner and pointer as integers that a list can hold."""
+
+    effects = Effects.READS | Effects.WRITES
+
+    def accesses(self, op: Op) -> list[Access]:
+        return [Access(op.operands[0], None, writes=False)]
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        machine.pinned.append(operands[0])
+        return [I64.dtype.type(len(machine.pinned) - 1)] * 2
+
+
+class Unpin(OpKind):
+    """The array for the two integers that `pin` gave."""
+
+    effects = Effects.NONE
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return [machine.pinned[operands[0]]]
+
+
+class Count(OpKind):
+    """retain and release: one reference more or fewer to an array's or object's owner."""
+
+    effects = Effects.WRITES
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return []
+
+
+ALLOC, LOAD, STORE = Alloc("alloc"), Load("load"), Store("store")
+VIEW, REINTERPRET = View("view"), Reinterpret("reinterpret")
+PIN, UNPIN = Pin("pin"), Unpin("unpin")
+RETAIN, RELEASE = Count("retain"), Count("release")

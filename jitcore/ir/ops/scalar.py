@@ -1,0 +1,108 @@
+"""Scalar ops that are not ufuncs: the parts of complex numbers, and the tests behind checks."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jitcore.ir.graph import Op, producer
+from jitcore.ir.ops.base import Alias, Effects, OpKind
+from jitcore.ir.ops.elementwise import Pure, implied_by
+from jitcore.ir.ranges import fits_int64
+from jitcore.ir.types import BOOL, ScalarType, scalar_type
+from jitcore.ir.values import INT64, TRUE, Value
+
+if TYPE_CHECKING:
+    from jitcore.ir.builder import Builder
+    from jitcore.ir.interpreter import Machine
+
+
+class MakeComplex(Pure):
+    def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
+        return scalar_type(np.result_type(operands[0].scalar.dtype, np.complex64))
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        return complex(*operands)
+
+
+class Part(Pure):
+    """real and imag."""
+
+    cost = 0
+
+    def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
+        return scalar_type(np.finfo(operands[0].scalar.dtype).dtype)
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        return getattr(operands[0], self.name)
+
+    def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        whole = producer(operands[0], COMPLEX)
+        return whole.operands[self.name == "imag"] if whole else None
+
+
+class Test(Pure):
+    def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
+        return BOOL
+
+
+class Within(Test):
+    """0 <= x < n, for an n that is not negative: one unsigned comparison."""
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        return 0 <= operands[0] < operands[1]
+
+    def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        x, n = operands
+        return TRUE if b.facts.at_most(x + 1, n) and b.facts.nonnegative(x) else None
+
+    def implied(self, op: Op, truth: bool) -> list[Value]:
+        x, n = op.operands
+        return [x, n - x - 1] if truth else []
+
+
+class Exact(Test):
+    """Whether the attribute `of` ("add", "sub" or "mul") on two 64-bit integers does not overflow."""
+
+    @staticmethod
+    def outcome(operands: Sequence[Any], attrs: dict[str, Any]) -> Any:
+        return getattr(operator, attrs["of"])(*operands)
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        return INT64[0] <= self.outcome([int(x) for x in operands], attrs) <= INT64[1]
+
+    def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        result = self.outcome(operands, attrs)
+        fits = fits_int64(result) or (b.facts.nonnegative(INT64[1] - result) and b.facts.nonnegative(result - INT64[0]))
+        return TRUE if fits else None
+
+
+class Likely(Test):
+    """Its operand, with a hint that it is false only near the ends of a loop, as where an index wraps around."""
+
+    cost = 0
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        return operands[0]
+
+    def implied(self, op: Op, truth: bool) -> list[Value]:
+        return implied_by(op.operands[0], truth)
+
+
+class Undefined(OpKind):
+    """An array or object that is never used, for the path of a join on which a variable holds none."""
+
+    effects = Effects.NONE
+    alias = Alias.FRESH
+    cost = 0
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return [None]
+
+
+COMPLEX, REAL, IMAG = MakeComplex("complex"), Part("real"), Part("imag")
+WITHIN, EXACT, LIKELY = Within("within"), Exact("exact"), Likely("likely")
+UNDEFINED = Undefined("undefined")

@@ -1,0 +1,103 @@
+"""The text form of the IR, which `parser` reads back. docs/architecture.md has the grammar by example."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.location import Origin
+from jitcore.ir.types import BOOL, I64, ArrayType, Type
+from jitcore.ir.values import Const, Index, Value, Var, dense
+
+
+def format_function(function: Function, *, locations: bool = True) -> str:
+    """Variables are numbered as they appear, so equal programs print alike."""
+    return _Printer(locations).function(function)
+
+
+def _literal(value: Any) -> str:
+    return json.dumps(value, separators=(", ", ": "))  # the user's names and paths stay inside a string
+
+
+def _real(value: float) -> str:
+    return "-nan" if math.isnan(value) and math.copysign(1, value) < 0 else repr(value)
+
+
+def _origin(origin: Origin) -> str:
+    text = f"{_literal(origin.op)} {_literal(origin.file)}:{origin.line}"
+    if origin.span:
+        text += ":{}:{}:{}".format(*origin.span)
+    if origin.function:
+        text += f" in {_literal(origin.function)}"
+    return text + (f" from {_origin(origin.caller)}" if origin.caller else "")
+
+
+class _Printer:
+    def __init__(self, locations: bool) -> None:
+        self.locations = locations
+        self.names: dict[Var, str] = {}
+        self.lines: list[str] = []
+
+    def function(self, function: Function) -> str:
+        params = self.definitions(function.body.args)
+        self.lines.append(f"func {_literal(function.name)}({params}){self.attributes(function.attrs)} {{")
+        self.region(function.body, "  ")
+        return "\n".join([*self.lines, "}\n"])
+
+    def name(self, variable: Var) -> str:
+        return self.names.setdefault(variable, f"%{len(self.names)}")
+
+    def value(self, value: Value) -> str:
+        if isinstance(value, Var):
+            return self.name(value)
+        if isinstance(value, Index):
+            return value.format(self.name)
+        assert isinstance(value, Const)
+        if value.type is I64 or value.type is BOOL:
+            return str(value.value).lower()
+        parts = [value.value.real, value.value.imag] if value.scalar.kind == "c" else [value.value]
+        return f"{value.type}({', '.join(map(_real, parts))})"
+
+    def values(self, values: Iterable[Value]) -> str:
+        return ", ".join(map(self.value, values))
+
+    def type(self, type: Type) -> str:
+        if not isinstance(type, ArrayType):
+            return str(type)
+        text = f"{type.element}[{self.values(type.shape)}]"
+        if type.order != tuple(range(type.rank)):
+            text += f" order{list(type.order)}"
+        if type.strides != dense(type.element, type.shape, type.order).strides:
+            text += f" strides[{self.values(type.strides)}]"
+        return text
+
+    def definitions(self, variables: list[Var]) -> str:
+        names = [self.name(variable) for variable in variables]
+        return ", ".join(
+            f"{name}: {self.type(v.type)}" + (f" in {list(v.declared)}" if v.declared else "")
+            for name, v in zip(names, variables, strict=True)
+        )
+
+    @staticmethod
+    def attributes(attrs: dict[str, Any]) -> str:
+        return " <" + ", ".join(f"{key}={_literal(value)}" for key, value in attrs.items()) + ">" if attrs else ""
+
+    def region(self, region: Region, indent: str) -> None:
+        for op in region.ops:
+            self.op(op, indent)
+        if region.yields:
+            self.lines.append(f"{indent}yield {self.values(region.yields)}")
+
+    def op(self, op: Op, indent: str) -> None:
+        line = indent + (f"{self.definitions(op.results)} = " if op.results else "")
+        line += f"{op.kind.name} {self.values(op.operands)}".rstrip() + self.attributes(op.attrs)
+        if self.locations:
+            line += f" loc({', '.join(map(_origin, op.loc))})"
+        for region in op.regions:
+            self.lines.append(line + (f" |{self.definitions(region.args)}| {{" if region.args else " {"))
+            self.region(region, indent + "  ")
+            line = indent + "}"
+        self.lines.append(line)

@@ -1,0 +1,108 @@
+"""Copies IR through a builder. A pass overrides `visit` to build something else in place of an op."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.builder import Builder
+from jitcore.ir.graph import Function, Op, Region, producer
+from jitcore.ir.ops.elementwise import Pure
+from jitcore.ir.types import ArrayType
+from jitcore.ir.values import ONE, Const, Value, Var
+
+
+class Rewriter:
+    """Whatever `visit` builds is located at the op that it replaces, so a pass cannot lose a location.
+
+    Values that the rewriter has not seen defined stand for themselves, so it can also copy part of a function.
+    """
+
+    def __init__(self, b: Builder | None = None) -> None:
+        self.b = b or Builder(Region())
+        self.mapping: dict[Var, Value] = {}
+
+    def run(self, function: Function) -> Function:
+        body = self.b.region
+        body.args = self.define(function.body.args, None)
+        body.yields = self.inline(function.body, body.args)
+        return Function(function.name, body, function.attrs)
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        """Build the op's replacement and return its results."""
+        return self.copy(op)
+
+    def value(self, value: Value) -> Value:
+        return value.substitute(self.mapping)
+
+    def values(self, values: Iterable[Value]) -> list[Value]:
+        return [value.substitute(self.mapping) for value in values]
+
+    def bind(self, variables: Iterable[Var], values: Iterable[Value]) -> None:
+        self.mapping.update(zip(variables, values, strict=True))
+
+    def define(self, variables: Sequence[Var], owner: Op | None) -> list[Var]:
+        """New variables for old ones, whose types may name each other."""
+        new = [Var(variable.type, owner, variable.declared) for variable in variables]
+        self.bind(variables, new)
+        for variable in new:
+            if isinstance(variable.type, ArrayType):
+                variable.type = variable.type.map(self.value)
+        return new
+
+    def inline(self, region: Region, args: Iterable[Value] = ()) -> list[Value]:
+        """Build a region's ops here, and return what it yields."""
+        self.bind(region.args, args)
+        self.rewrite(region.ops)
+        return self.values(region.yields)
+
+    def rewrite(self, sequence: Iterable[Op]) -> None:
+        outer = self.b.loc
+        for op in sequence:
+            self.b.loc = op.loc
+            self.bind(op.results, self.visit(op))
+        self.b.loc = outer
+
+    def copy(self, op: Op, operands: Sequence[Value] | None = None) -> Sequence[Value]:
+        """Build the op again, on `operands` if they are given, folding what its new operands decide."""
+        b, kind = self.b, op.kind
+        operands = self.values(op.operands) if operands is None else operands
+        if isinstance(kind, Pure):
+            return [b.pure(kind, *operands, declared=op.result.declared, **op.attrs)]
+        if kind is ops.LOAD:
+            return [b.load(operands[0], operands[1:])]
+        if kind is ops.STORE:
+            b.store(operands[0], operands[1], operands[2:])
+            return []
+        if kind is ops.CHECK:
+            b.check(*operands, **op.attrs)
+            return []
+        if kind is ops.VIEW:
+            type = op.result.array.map(self.value)
+            return [b.view(operands[0], type.shape, type.order, lambda *index: self.inline(op.body, index))]
+        if op.regions and (results := self._without_regions(op, operands)) is not None:
+            return results
+        new = Op(kind, operands, dict(op.attrs), b.loc)
+        # A map's counters are bounded by its result's type. Other results are younger than the regions' contents.
+        if kind is ops.MAP:
+            new.results = self.define(op.results, new)
+        for region in op.regions:
+            new.regions.append(Region(self.define(region.args, new)))
+            b.fill(new, new.regions[-1], lambda *args, region=region: self.inline(region, args))
+        if kind is not ops.MAP:
+            new.results = self.define(op.results, new)
+        if kind is ops.ASSIGN and producer(operands[0], ops.VIEW):
+            new.operands[0], new.body.yields[1:] = b.resolve(operands[0], new.body.yields[1:])
+        return b.append(new).results
+
+    def _without_regions(self, op: Op, operands: Sequence[Value]) -> Sequence[Value] | None:
+        """The results of a branch that is decided, or of a loop that runs once or never."""
+        if op.kind is ops.IF and isinstance(condition := self.b.decide(operands[0]), Const):
+            return self.inline(op.regions[0 if condition.value else 1])
+        if op.kind in (ops.FOR, ops.FORALL):
+            count = operands[1] - operands[0]
+            if isinstance(count, Const) and count.value <= 0:
+                return operands[2:] if op.kind is ops.FOR else ops.FORALL.identities(op)
+            if count == ONE and (op.kind is ops.FOR or not op.results):
+                return self.inline(op.body, [operands[0], *operands[2:]])
+        return None

@@ -1,0 +1,276 @@
+"""SSA values: variables, constants and index expressions.
+
+Constants and index expressions belong to no op, like LLVM's constant expressions. An index expression is a
+polynomial over 64-bit variables, kept in a normal form so that equal polynomials compare equal. It stands for
+the mathematical value: whoever builds one from the user's integers must have ruled out overflow.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jitcore.ir.types import BOOL, I64, ArrayType, ScalarType, Type
+
+if TYPE_CHECKING:
+    from jitcore.ir.graph import Op
+
+Interval = tuple[int, int]  # both ends included
+INT64: Interval = (-(2**63), 2**63 - 1)
+EXTENT: Interval = (0, 2**48)  # the entry point and the allocator refuse anything longer
+
+Monomial = tuple["Var", ...]
+Terms = Mapping[Monomial, int]
+
+
+class Value:
+    """`+`, `-` and `*` are for 64-bit integers, and build index expressions."""
+
+    __slots__ = ()
+    type: Type
+
+    @property
+    def scalar(self) -> ScalarType:
+        assert isinstance(self.type, ScalarType), f"expected a scalar, not {self.type}"
+        return self.type
+
+    @property
+    def array(self) -> ArrayType:
+        assert isinstance(self.type, ArrayType), f"expected an array, not {self.type}"
+        return self.type
+
+    def terms(self) -> Terms:
+        raise NotImplementedError
+
+    def variables(self) -> tuple[Var, ...]:
+        raise NotImplementedError
+
+    def substitute(self, mapping: Mapping[Var, Value]) -> Value:
+        raise NotImplementedError
+
+    def split(self, variable: Var) -> tuple[Value, Value] | None:
+        """(a, b) such that this is `a * variable + b`, or None where it is not linear in the variable."""
+        if variable not in self.variables():
+            return ZERO, self
+        slope: dict[Monomial, int] = {}
+        rest: dict[Monomial, int] = {}
+        for monomial, coefficient in self.terms().items():
+            others = tuple(v for v in monomial if v is not variable)
+            if len(others) + 1 < len(monomial):
+                return None
+            (rest if len(others) == len(monomial) else slope)[others] = coefficient
+        return polynomial(slope), polynomial(rest)
+
+    def __add__(self, other: Value | int) -> Value:
+        return self._plus(other, 1)
+
+    def __sub__(self, other: Value | int) -> Value:
+        return self._plus(other, -1)
+
+    def _plus(self, other: Value | int, sign: int) -> Value:
+        extra = {(): other} if isinstance(other, int) else other.terms()
+        terms = dict(self.terms())
+        for monomial, coefficient in extra.items():
+            terms[monomial] = terms.get(monomial, 0) + sign * coefficient
+        return polynomial(terms)
+
+    def __mul__(self, other: Value | int) -> Value:
+        if isinstance(other, Const):
+            other = int(other.value)
+        if isinstance(other, int):
+            return self if other == 1 else polynomial({m: c * other for m, c in self.terms().items()})
+        terms: dict[Monomial, int] = {}
+        for (left, a), (right, b) in itertools.product(self.terms().items(), other.terms().items()):
+            monomial = tuple(sorted(left + right, key=age)) if left and right else left + right
+            terms[monomial] = terms.get(monomial, 0) + a * b
+        return polynomial(terms)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __rsub__(self, other: int) -> Value:
+        return self * -1 + other
+
+    def __neg__(self) -> Value:
+        return self * -1
+
+
+class Var(Value):
+    """A parameter, a region's argument or an op's result."""
+
+    __slots__ = ("declared", "id", "interval", "owner", "type")
+    _ids = itertools.count()
+
+    def __init__(self, type: Type, owner: Op | None = None, declared: Interval | None = None) -> None:
+        self.type = type
+        self.owner = owner  # the op that has this as a result or as an argument of a region
+        self.declared = declared  # a range that the definition alone does not show
+        self.interval: Interval | None = None  # cached by `ranges.interval`
+        self.id = next(Var._ids)
+
+    def __repr__(self) -> str:
+        return f"%v{self.id}"
+
+    def terms(self) -> Terms:
+        return {(self,): 1}
+
+    def variables(self) -> tuple[Var, ...]:
+        return (self,)
+
+    def substitute(self, mapping: Mapping[Var, Value]) -> Value:
+        return mapping.get(self, self)
+
+
+class Const(Value):
+    __slots__ = ("_key", "type", "value")
+
+    def __init__(self, value: Any, type: ScalarType) -> None:
+        self.type = type
+        self.value = value
+        # As text, NaN equals NaN and 0.0 differs from -0.0.
+        self._key = (type, (repr(value), math.copysign(1, value.real)) if type.kind in "fc" else value)
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Const) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def terms(self) -> Terms:
+        return {(): self.value}
+
+    def variables(self) -> tuple[Var, ...]:
+        return ()
+
+    def substitute(self, mapping: Mapping[Var, Value]) -> Value:
+        return self
+
+
+class Index(Value):
+    """A polynomial that is neither a constant nor a lone variable. Build one with the operators."""
+
+    __slots__ = ("_terms", "_variables")
+    type = I64
+
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
+        self._variables = tuple(dict.fromkeys(itertools.chain.from_iterable(terms)))
+
+    def __repr__(self) -> str:
+        return self.format(repr)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Index) and self._terms == other._terms
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._terms.items()))
+
+    def terms(self) -> Terms:
+        return self._terms
+
+    def variables(self) -> tuple[Var, ...]:
+        return self._variables
+
+    def sorted_terms(self) -> list[tuple[Monomial, int]]:
+        """Oldest variables first, so that the terms of outer loops come before those of inner ones."""
+        return sorted(self._terms.items(), key=lambda term: [v.id for v in reversed(term[0])] or [math.inf])
+
+    def substitute(self, mapping: Mapping[Var, Value]) -> Value:
+        if not any(variable in mapping for variable in self._variables):
+            return self
+        terms: dict[Monomial, int] = {}
+        for monomial, coefficient in self._terms.items():
+            factor = product(mapping.get(variable, variable) for variable in monomial)
+            for new, scale in factor.terms().items():
+                terms[new] = terms.get(new, 0) + coefficient * scale
+        return polynomial(terms)
+
+    def format(self, name: Callable[[Var], str]) -> str:
+        text = ""
+        for monomial, coefficient in self.sorted_terms():
+            factors = [str(abs(coefficient))] * (abs(coefficient) != 1 or not monomial) + [*map(name, monomial)]
+            text += (" - " if coefficient < 0 else " + ") + "*".join(factors)
+        return text[3:] if text[1] == "+" else "-" + text[3:]
+
+
+def age(variable: Var) -> int:
+    """A definition is younger than everything that it uses."""
+    return variable.id
+
+
+def polynomial(terms: Terms) -> Value:
+    if 0 in terms.values():
+        terms = {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
+    if not terms:
+        return ZERO
+    if len(terms) == 1:
+        ((monomial, coefficient),) = terms.items()
+        if not monomial:
+            return Const(coefficient, I64)
+        if coefficient == 1 and len(monomial) == 1:
+            return monomial[0]
+    return Index(terms)
+
+
+def const(value: Any, type: ScalarType = I64) -> Const:
+    """A constant, rounded to `type`."""
+    if type is I64:
+        return Const(int(value), I64)
+    with np.errstate(all="ignore"):
+        return Const(type.dtype.type(value).item(), type)
+
+
+def as_value(value: Value | int) -> Value:
+    return value if isinstance(value, Value) else Const(int(value), I64)
+
+
+def static(value: Value) -> int | None:
+    """The value of an integer that is known now."""
+    return int(value.value) if isinstance(value, Const) else None
+
+
+def product(factors: Iterable[Value]) -> Value:
+    result: Value | None = None
+    for factor in factors:
+        result = factor if result is None else result * factor
+    return ONE if result is None else result
+
+
+def dot(left: Iterable[Value], right: Iterable[Value]) -> Value:
+    return sum((a * b for a, b in zip(left, right, strict=True)), ZERO)
+
+
+def dense(element: ScalarType, shape: Sequence[Value], order: Sequence[int] | None = None) -> ArrayType:
+    """The type of a contiguous array, in C order unless another is given."""
+    order = tuple(range(len(shape)) if order is None else order)
+    strides: list[Value] = [ONE] * len(shape)
+    step: Value = ONE
+    for axis in reversed(order):
+        strides[axis] = step
+        step = step * shape[axis]
+    return ArrayType(element, tuple(shape), tuple(strides), order)
+
+
+def is_dense(type: ArrayType, order: Sequence[int] | None = None) -> bool:
+    """Whether the array is provably contiguous, in its own order unless another is given."""
+    expected = dense(type.element, type.shape, type.order if order is None else order).strides
+    return all(n == ONE or a == b for n, a, b in zip(type.shape, type.strides, expected, strict=True))
+
+
+def type_variables(type: Type) -> list[Var]:
+    if not isinstance(type, ArrayType):
+        return []
+    return [variable for value in type.shape + type.strides for variable in value.variables()]
+
+
+ZERO: Value = Const(0, I64)
+ONE: Value = Const(1, I64)
+TRUE: Value = Const(True, BOOL)
+FALSE: Value = Const(False, BOOL)

@@ -1,0 +1,71 @@
+"""Checks the rules that every pass relies on and must keep."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.types import I64
+from jitcore.ir.values import Index, Var, type_variables
+
+
+class InvalidIR(ValueError):
+    """The message names the op, its line and the broken rule."""
+
+
+def verify(function: Function) -> None:
+    _Verifier().region(function.body, None)
+
+
+def _fail(op: Op | None, problem: str) -> InvalidIR:
+    where = f" at {op.loc[0].file}:{op.loc[0].line}" if op and op.loc else ""
+    return InvalidIR(f"{op.kind.name if op else 'the function'}{where} {problem}")
+
+
+class _Verifier:
+    def __init__(self) -> None:
+        self.visible: set[Var] = set()
+        self.defined: set[Var] = set()
+
+    def require(self, op: Op | None, variables: Iterable[Var]) -> None:
+        if not self.visible.issuperset(variables):
+            raise _fail(op, "uses a value that is not in scope")
+
+    def define(self, op: Op | None, variables: list[Var]) -> None:
+        for variable in variables:
+            if variable in self.defined or variable.owner is not op:
+                raise _fail(op, "defines a value that belongs to another op")
+        self.defined.update(variables)
+        self.visible.update(variables)
+        for variable in variables:
+            sizes = type_variables(variable.type)
+            self.require(op, sizes)
+            if any(size.type is not I64 for size in sizes):
+                raise _fail(op, "has an extent or stride that is not of type i64")
+
+    def region(self, region: Region, parent: Op | None) -> None:
+        self.define(parent, region.args)
+        for op in region.ops:
+            self.op(op)
+        self.require(parent, (variable for value in region.yields for variable in value.variables()))
+        self.visible.difference_update(region.args, *(op.results for op in region.ops))
+
+    def op(self, op: Op) -> None:
+        if not op.loc:
+            raise _fail(op, "has no origin")
+        for operand in op.operands:
+            self.require(op, operand.variables())
+            if isinstance(operand, Index) and any(variable.type is not I64 for variable in operand.variables()):
+                raise _fail(op, "has an index expression over a value that is not of type i64")
+        for region in op.regions:
+            self.region(region, op)
+        self.define(op, op.results)
+        try:
+            expected = op.kind.result_type(op.operands, op.attrs)
+            problem = op.kind.verify(op)
+            if expected is not None and op.result.type is not expected:
+                problem = f"must have a result of type {expected}"
+        except (AssertionError, LookupError, TypeError, ValueError) as error:
+            problem = f"has the wrong operands, attributes or regions ({error})"
+        if problem:
+            raise _fail(op, problem)
