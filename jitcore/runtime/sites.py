@@ -1,0 +1,117 @@
+"""The site table: for each place where compiled code talks to Python, what Python does there.
+
+Object code holds only a site's number. The site says how its payload is boxed, and holds a template: a tree
+that builds a result, an exception or a call from the boxed values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from jitcore.ir.location import Origin
+from jitcore.runtime.abi import Leaf
+from jitcore.runtime.guards import Guard
+
+
+class NeedsPython(OverflowError):
+    """A Python number left the range or the type that the compiled code holds it in."""
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    def build(self, payload: Sequence[Any], built: dict[Template, Any]) -> Any:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Template):
+    value: Any
+
+    def build(self, payload: Sequence[Any], built: dict[Template, Any]) -> Any:
+        return self.value
+
+
+@dataclass(frozen=True, eq=False)
+class Payload(Template):
+    position: int
+
+    def build(self, payload: Sequence[Any], built: dict[Template, Any]) -> Any:
+        return payload[self.position]
+
+
+@dataclass(frozen=True, eq=False)
+class Apply(Template):
+    """A node that appears twice in a tree is built once, so that one list returned twice is one list."""
+
+    function: Callable[..., Any]
+    args: Sequence[Template]
+    keywords: dict[str, Template] = field(default_factory=dict)
+
+    def build(self, payload: Sequence[Any], built: dict[Template, Any]) -> Any:
+        if self not in built:
+            args = [arg.build(payload, built) for arg in self.args]
+            built[self] = self.function(*args, **{k: v.build(payload, built) for k, v in self.keywords.items()})
+        return built[self]
+
+
+@dataclass(frozen=True, eq=False)
+class SiteInfo:
+    """`guards` check and unbox the result of a library call."""
+
+    origin: Origin
+    leaves: tuple[Leaf, ...]
+    template: Template
+    guards: tuple[Guard, ...] = ()
+
+    def __call__(self, *payload: Any) -> Any:
+        return self.template.build(payload, {})
+
+
+# What templates apply
+
+
+def make_tuple(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def make_list(*items: Any) -> list[Any]:
+    return list(items)
+
+
+def make_dict(keys: Sequence[Any], *values: Any) -> dict[Any, Any]:
+    return dict(zip(keys, values, strict=True))
+
+
+def make_named_tuple(cls: type[tuple[Any, ...]], *items: Any) -> tuple[Any, ...]:
+    return tuple.__new__(cls, items)
+
+
+def make_instance(cls: type, attributes: dict[str, Any]) -> Any:
+    instance: Any = object.__new__(cls)
+    for name, value in attributes.items():
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def make_rows(element: Template, python: Sequence[bool], *columns: Any) -> list[Any]:
+    """A list from one array for each number in an element. `python` marks the columns of Python numbers."""
+    values = [column.tolist() if plain else list(column) for plain, column in zip(python, columns, strict=True)]
+    return values[0] if isinstance(element, Payload) else [element.build(row, {}) for row in zip(*values, strict=True)]
+
+
+def make_error(cls: type[BaseException], message: str, *details: Any) -> BaseException:
+    return cls(message.format(*details))
+
+
+def choose(tag: int, *options: Any) -> Any:
+    return options[tag]
+
+
+def join_text(*parts: str) -> str:
+    return "".join(parts)
+
+
+def throw(error: BaseException | type[BaseException]) -> NoReturn:
+    raise error

@@ -1,0 +1,259 @@
+"""Hands traced values to Python: as results, as arguments of library calls, and as the caller's attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from jitcore.ir import ops
+from jitcore.ir.types import I64, OBJECT, ArrayType, Type
+from jitcore.ir.values import EXTENT, FALSE, ONE, Interval, Value, Var, dense
+from jitcore.runtime import abi, guards, sites
+from jitcore.runtime.sites import Apply, Constant, Payload, Template
+from jitcore.trace import columns, flow
+from jitcore.trace.callables import OuterFunction
+from jitcore.trace.context import check, current
+from jitcore.trace.forms import NOTHING
+from jitcore.trace.signals import Unreachable, Unsupported
+from jitcore.trace.state import Columns, Container, DictValue, Instance, Items, ListValue
+from jitcore.trace.values import (
+    NUMBER_TYPES,
+    PYTHON_NUMBERS,
+    Array,
+    Deferred,
+    Opaque,
+    Scalar,
+    Traced,
+    Union,
+    class_of,
+    element_type,
+    is_number,
+    is_static,
+)
+
+
+def scalar_leaf(cls: type) -> abi.Leaf:
+    return abi.PythonScalar(cls) if cls in PYTHON_NUMBERS else abi.NumpyScalar(np.dtype(cls))
+
+
+class Boxer:
+    """Collects the IR values that a site needs, while it builds the template that uses them."""
+
+    def __init__(self) -> None:
+        self.leaves: list[abi.Leaf] = []
+        self.payload: list[Value] = []
+        self._made: dict[int, tuple[Traced, Template]] = {}
+
+    def _leaf(self, leaf: abi.Leaf, value: Value) -> Template:
+        self.leaves.append(leaf)
+        self.payload.append(value)
+        return Payload(len(self.leaves) - 1)
+
+    def apply(self, function: Callable[..., Any], *args: Traced, keywords: Mapping[str, Traced] = {}) -> Apply:
+        return Apply(function, [self.box(arg) for arg in args], {k: self.box(v) for k, v in keywords.items()})
+
+    def box(self, value: Traced) -> Template:
+        if is_static(value):
+            return Constant(value)
+        if id(value) not in self._made:
+            self._made[id(value)] = value, self._box(value)
+        return self._made[id(value)][1]
+
+    def _box(self, value: Traced) -> Template:
+        inputs = current().inputs
+        match value:
+            case Scalar():
+                return self._leaf(scalar_leaf(value.cls), value.value)
+            case Array():
+                return self._leaf(abi.Array(value.dtype, value.ndim, value.whole, value.readonly), value.value)
+            case Opaque():
+                return self._leaf(abi.Object(), value.value)
+            case Deferred():
+                return self.apply(value.function, *value.args)
+            case Union():
+                if all(is_number(option) or is_static(option) for option in value.options):
+                    return self.apply(sites.choose, Scalar(value.tag, int), *value.options)
+                return self.box(flow.split(value, to_object))
+            case slice():
+                return self.apply(slice, value.start, value.stop, value.step)
+            case tuple() if type(value) is tuple:
+                return self.apply(sites.make_tuple, *value)
+            case tuple():
+                return self.apply(sites.make_named_tuple, type(value), *value)
+            case list():
+                return self.apply(sites.make_list, *value)
+            case OuterFunction():
+                return self.box(inputs.handle(value.function, value.path))
+            case Container() if value.path is not None:
+                return self.box(inputs.handle(inputs.original(value), value.path))
+            case ListValue():
+                return self.box(value.slot.value)
+            case Items():
+                return self.apply(sites.make_list, *value.values)
+            case Columns():
+                return self._columns(value)
+            case DictValue() | Instance():
+                entries = value.slot.value.values
+                contents = self.apply(sites.make_dict, tuple(entries), *entries.values())
+                return contents if value.cls is dict else Apply(sites.make_instance, [Constant(value.cls), contents])
+        raise Unsupported(f"passing a {class_of(value).__name__} out of compiled code")
+
+    def _columns(self, items: Columns) -> Template:
+        b = current().b
+        if items.element == NOTHING:
+            return self.apply(sites.make_list)
+        columns_of: dict[Value, Value] = {}
+        arrays = iter(items.arrays)
+
+        def make(type: Type, declared: Interval | None) -> Value:
+            variable = Var(type)
+            columns_of[variable] = next(arrays)
+            return variable
+
+        model = items.element.rebuild(make)
+        if not columns_of or any(isinstance(variable.type, ArrayType) for variable in columns_of):
+            result = call_object(list, list)
+            b.serial(0, items.count, lambda i: call(list.append, result, columns.read(items, i)))
+            return self.box(result)
+        row = Boxer()
+        template = row.box(model)
+        python = tuple(isinstance(leaf, abi.PythonScalar) for leaf in row.leaves)
+        filled = [Array(b.view(columns_of[x], [items.count], [0], lambda i: [i]), whole=False) for x in row.payload]
+        return self.apply(sites.make_rows, template, python, *filled)
+
+    def site(self, template: Template, result_guards: Sequence[guards.Guard] = ()) -> int:
+        return current().add_site(self.leaves, template, result_guards)
+
+
+def leave(value: Traced) -> NoReturn:
+    """Return from the compiled function."""
+
+    def emit(result: Traced) -> NoReturn:
+        boxer = Boxer()
+        site = boxer.site(boxer.box(result))
+        current().b.emit(ops.RETURN, boxer.payload, site=site)
+        raise Unreachable
+
+    flow.split(value, emit) if isinstance(value, Union) and not all(map(is_number, value.options)) else emit(value)
+    raise Unreachable
+
+
+def throw(error: Traced) -> NoReturn:
+    """`raise error`. One that holds only numbers is a check, which needs no GIL until the call ends."""
+    boxer = Boxer()
+    template = boxer.box(error)
+    numbers = all(isinstance(leaf, abi.PythonScalar | abi.NumpyScalar) for leaf in boxer.leaves)
+    if numbers and sum(leaf.words for leaf in boxer.leaves) <= abi.FAILURE_WORDS:
+        check(FALSE, class_of(error), boxer.leaves, template, boxer.payload)
+    else:
+        call(sites.throw, error)
+    raise Unreachable
+
+
+def publisher(function: Callable[..., Any], *target: Traced) -> Callable[[Traced], None]:
+    """A slot's `write_back`: on every exit, `function(*target, value)` runs with the last value assigned."""
+    inputs = current().inputs
+    slot, inputs.published = inputs.published, inputs.published + 1
+
+    def write_back(value: Traced) -> None:
+        boxer = Boxer()
+        site = boxer.site(boxer.apply(function, *target, value))
+        current().b.emit(ops.PUBLISH, boxer.payload, site=site, slot=slot)
+
+    return write_back
+
+
+# Library calls
+
+
+class Result:
+    """The expected result of a library call: makes the op's results, and the guards that check and unbox them."""
+
+    def __init__(self) -> None:
+        self.op = current().b.create(ops.CALL)
+        self.guards: list[guards.Guard] = []
+        self._words: list[int] = []
+        self._next_word = 0
+
+    def _read(self, path: guards.Path, leaf: abi.Leaf) -> int:
+        word, self._next_word = self._next_word, self._next_word + leaf.words
+        self.guards.append(guards.Read(path, leaf, word))
+        return word
+
+    def _result(self, type: Type, word: int, declared: Interval | None = None) -> Value:
+        self.op.results.append(Var(type, self.op, declared))
+        self._words.append(word)
+        return self.op.results[-1]
+
+    def number(self, path: guards.Path, cls: type) -> Scalar:
+        return Scalar(self._result(NUMBER_TYPES[cls], self._read(path, scalar_leaf(cls))), cls)
+
+    def object(self, path: guards.Path, cls: type) -> Opaque:
+        return Opaque(self._result(OBJECT, self._read(path, abi.Object())), cls)
+
+    def array(
+        self, path: guards.Path, dtype: np.dtype[Any], shape: Sequence[Value | None], order: Sequence[int], packed: bool
+    ) -> Array:
+        """The caller vouches for the extents that it gives. A `packed` array must be contiguous in `order`."""
+        rank = len(shape)
+        word = self._read(path, abi.Array(dtype, rank))
+        extents = [self._result(I64, word + 2 + k, EXTENT) if n is None else n for k, n in enumerate(shape)]
+        type = dense(element_type(dtype), extents, order)
+        if packed:
+            self.guards.append(guards.Layout(word, rank, tuple(order), guards.Packing.DENSE))
+        else:
+            strides = [ONE if n == ONE else self._result(I64, word + 2 + rank + k) for k, n in enumerate(shape)]
+            type = ArrayType(type.element, type.shape, tuple(strides), type.order)
+        return Array(self._result(type, word))
+
+    def emit(self, boxer: Boxer, template: Template, name: str, **attrs: Any) -> None:
+        """The attributes are those of the `call` op: `writes`, `views` and `outside`."""
+        self.op.operands = boxer.payload
+        self.op.attrs = {"name": name, "site": boxer.site(template, self.guards), "words": tuple(self._words)}
+        self.op.attrs |= {key: value for key, value in attrs.items() if value}
+        for variable in self.op.results:  # boxing may have built ops, which the results must be younger than
+            variable.id = Var(I64).id
+        current().b.append(self.op)
+
+
+RESULT = guards.Argument(0)
+
+
+def call(function: Callable[..., Any], /, *args: Traced, outside: bool = False, **keywords: Traced) -> None:
+    """Call a Python function for its effect. `outside` says that the caller can see that effect."""
+    boxer = Boxer()
+    Result().emit(boxer, boxer.apply(function, *args, keywords=keywords), function.__name__, outside=outside)
+
+
+def call_object(cls: type, function: Callable[..., Any], *args: Traced) -> Opaque:
+    """Call a Python function for an object that compiled code only passes on."""
+    boxer, result = Boxer(), Result()
+    value = result.object(RESULT, cls)
+    result.emit(boxer, boxer.apply(function, *args), function.__name__)
+    return value
+
+
+def call_number(cls: type, function: Callable[..., Any], *args: Traced) -> Scalar:
+    """Call a Python function whose result has a known class."""
+    boxer, result = Boxer(), Result()
+    value = result.number(RESULT, cls)
+    result.emit(boxer, boxer.apply(function, *args), function.__name__)
+    return value
+
+
+def to_object(value: Traced) -> Opaque:
+    return call_object(object, sites.choose, 0, value)
+
+
+def deferred(cls: type, function: Callable[..., Any], *args: Traced) -> Traced:
+    """`function(*args)` as a message or an exception: later, if nothing in the arguments can change meanwhile."""
+
+    def immutable(x: Traced) -> bool:
+        inner = x.options if isinstance(x, Union) else x
+        return (
+            all(map(immutable, inner)) if isinstance(inner, tuple) else is_static(x) or isinstance(x, Scalar | Deferred)
+        )
+
+    return Deferred(cls, function, *args) if immutable(args) else call_object(cls, function, *args)

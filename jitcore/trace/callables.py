@@ -1,0 +1,53 @@
+"""Functions as values."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from jitcore.runtime.guards import Path
+from jitcore.trace.values import Traced
+
+if TYPE_CHECKING:
+    from jitcore.trace.frames import Frame
+    from jitcore.trace.source import Definition
+
+
+@dataclass(eq=False)
+class OuterFunction:
+    """A Python function that existed before the call. Its code is guarded; its cells and defaults are read by path."""
+
+    function: types.FunctionType
+    path: Path
+    cls = types.FunctionType
+
+
+@dataclass(eq=False)
+class LocalFunction:
+    """A `def` or `lambda` that the traced code ran."""
+
+    definition: Definition
+    parent: Frame
+    defaults: dict[str, Traced]
+    cls = types.FunctionType
+
+
+@dataclass(eq=False)
+class Bound:
+    """A callable with some leading arguments and keywords: a bound method, or a `functools.partial`."""
+
+    function: Traced
+    args: tuple[Traced, ...]
+    keywords: dict[str, Traced] = field(default_factory=dict)
+    cls = types.MethodType
+
+
+@dataclass(eq=False)
+class Intrinsic:
+    """A function of the tracer's that takes traced values, such as the method of a list."""
+
+    name: str
+    implementation: Callable[..., Any]
+    cls = types.BuiltinFunctionType

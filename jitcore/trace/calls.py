@@ -1,0 +1,254 @@
+"""Calls: inlines Python functions, and sends the rest to the tracer's own implementations or to a library."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import enum
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitcore.runtime.guards import Attribute, Known
+from jitcore.trace import attributes, boxing, flow, frames, operators, proxies, statements
+from jitcore.trace.callables import Bound, Intrinsic, LocalFunction, OuterFunction
+from jitcore.trace.context import Position, current, evaluate, fail
+from jitcore.trace.inputs import MAX_ITEMS, UNREAD, belongs_to_numpy
+from jitcore.trace.numpy import arrays, library, ufuncs
+from jitcore.trace.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, Implementation
+from jitcore.trace.signals import Unsupported
+from jitcore.trace.source import Definition, definition_of
+from jitcore.trace.state import Entries, Instance, Items, ListValue, new_dict
+from jitcore.trace.values import UNBOUND, Traced, Union, is_static
+
+MAX_INLINING = 50  # calls inside each other
+
+Keywords = Mapping[str, Traced]
+
+_PURE_MODULES = ("math", "cmath", "_operator")
+_PURE_BUILTINS = (bin, bytes, chr, format, frozenset, hex, issubclass, oct, ord, repr, slice, str)
+_IMMUTABLE = (str, bytes, int, float, complex, tuple, range, slice, frozenset, np.dtype)
+
+
+def call(function: Traced, args: Sequence[Traced], keywords: Keywords) -> Traced:
+    match function:
+        case Union():
+            return flow.split(function, lambda option: call(option, args, keywords))
+        case Bound():
+            return call(function.function, [*function.args, *args], {**function.keywords, **keywords})
+        case OuterFunction() | LocalFunction():
+            return inline(function, args, keywords)
+        case Intrinsic():
+            with current().operation(function.name):
+                return run(function.implementation, args, keywords)
+        case Instance() if (method := attributes.special_method(function, "__call__")) is not None:
+            return call(method, args, keywords)
+    with current().operation(getattr(function, "__name__", "call")):
+        if is_static(function):
+            return _call_known(function, args, keywords)
+        if (method := library.bound_method(function)) is not None:
+            return call(method, args, keywords)
+        raise operators.refuse("a call to", function)
+
+
+def run(handler: Callable[..., Any], args: Sequence[Traced], keywords: Keywords) -> Traced:
+    try:
+        return handler(*args, **keywords)
+    except TypeError as error:
+        if error.__traceback__ is not None and error.__traceback__.tb_next is None:  # the arguments did not bind
+            raise Unsupported("a call with these arguments") from None
+        raise
+
+
+def plain(x: Traced) -> Traced:
+    """Lists of a known length as real lists, at any depth, for code that only reads them."""
+    if isinstance(x, ListValue):
+        inputs = current().inputs
+        if x.slot.value is UNREAD and len(inputs.original(x)) > MAX_ITEMS:
+            return x
+        contents = inputs.contents(x)
+        return [plain(item) for item in contents.values] if isinstance(contents, Items) else x
+    return tuple(map(plain, x)) if type(x) is tuple else x
+
+
+def _with_plain(
+    action: Callable[[Sequence[Traced], Keywords], Traced], args: Sequence[Traced], keywords: Keywords
+) -> Traced:
+    values = [plain(x) for x in (*args, *keywords.values())]
+    return flow.split_all(
+        values, lambda *xs: action(xs[: len(args)], dict(zip(keywords, xs[len(args) :], strict=True)))
+    )
+
+
+def _compile_or_call(
+    handler: Callable[..., Any] | None, leave: Callable[..., Any], args: Sequence[Traced], keywords: Keywords
+) -> Traced:
+    """Try the tracer's own version of a NumPy function. One that gives up has not written anything."""
+
+    def attempt(args: Sequence[Traced], keywords: Keywords) -> Traced:
+        if handler is None:
+            return leave(args, keywords)
+        try:
+            return run(handler, args, keywords)
+        except Unsupported as reason:
+            try:
+                return leave(args, keywords)
+            except Unsupported:
+                raise reason from None
+
+    return _with_plain(attempt, args, keywords)
+
+
+def call_array_method(name: str, x: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
+    known = ARRAY_METHODS.get(name)
+    return _compile_or_call(known and known.handler, lambda a, k: library.call_method(name, a, k), [x, *args], keywords)
+
+
+def _call_known(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
+    known: Implementation | None = FUNCTIONS.get(id(function))
+    owner = getattr(function, "__self__", None)
+    if known and known.raw:
+        return run(known.handler, args, keywords)
+    if _is_pure(function) and is_static((*args, *keywords.values())):
+        return arrays.adopt(evaluate(function, *args, **keywords))
+    if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc) or belongs_to_numpy(function):
+        handler = known.handler if known else None
+        if handler is None and isinstance(function, np.ufunc):
+            handler = types.MethodType(ufuncs.call_ufunc, function)
+        elif isinstance(owner, np.ufunc) and function.__name__ in UFUNC_METHODS:
+            handler = types.MethodType(UFUNC_METHODS[function.__name__], owner)
+        return _compile_or_call(handler, lambda a, k: library.call(function, a, k), args, keywords)
+    if known:
+        return _with_plain(lambda a, k: run(known.handler, a, k), args, keywords)
+    if isinstance(function, type):
+        return construct(function, args, keywords)
+    if function is str.format or (isinstance(owner, str) and function.__name__ == "format" and not keywords):
+        return boxing.deferred(str, function, *args)
+    if not callable(function):
+        fail(TypeError, f"{type(function).__name__!r} object is not callable")
+    return _with_plain(lambda a, k: library.call_other(function, a, k), args, keywords)
+
+
+def _is_pure(function: Any) -> bool:
+    return (
+        getattr(function, "__module__", None) in _PURE_MODULES
+        or isinstance(getattr(function, "__self__", None), _IMMUTABLE)
+        or any(function is pure for pure in (*_PURE_BUILTINS, np.dtype, np.finfo, np.iinfo))
+        or attributes.is_numpy_scalar_type(function)
+        or isinstance(function, enum.EnumMeta)
+    )
+
+
+# Python functions
+
+
+def inline(
+    function: OuterFunction | LocalFunction, args: Sequence[Traced], keywords: Keywords, *, outermost: bool = False
+) -> Traced:
+    trace = current()
+    if isinstance(function, LocalFunction):
+        definition, outer, parent = function.definition, function.parent.outer, function.parent
+    elif found := definition_of(function.function):
+        definition, outer, parent = found, function, None
+    else:
+        return proxies.run_without_source(function, args, keywords)
+    if definition.is_generator:
+        raise Unsupported("a generator function", "return a list or an array instead")
+    # Recursion can be followed only while every decision along the way is static.
+    if any(code is definition and depth < trace.region_depth for code, depth in trace.calls):
+        raise Unsupported("recursion that depends on run-time values", "write it as a loop")
+    if len(trace.calls) >= MAX_INLINING:
+        raise Unsupported(f"calls or recursion more than {MAX_INLINING} deep", "write it as a loop")
+    caller = None if outermost else trace.position.origin(definition.name)
+    frame = frames.Frame(
+        definition, outer, parent, Position(definition.file, definition.name, definition.node.lineno, caller)
+    )
+    frame.is_outermost = outermost
+    for name, value in _bind(definition, function, args, keywords).items():
+        frame.slots[name].value = value
+    trace.calls.append((definition, trace.region_depth))
+    try:
+        with trace.user_code(frame.position):
+            return statements.run_function(frame)
+    finally:
+        trace.calls.pop()
+
+
+def _bind(
+    definition: Definition, function: OuterFunction | LocalFunction, args: Sequence[Traced], keywords: Keywords
+) -> dict[str, Traced]:
+    spec: ast.arguments = definition.node.args
+    positional = [arg.arg for arg in spec.posonlyargs + spec.args]
+    named = [arg.arg for arg in spec.args + spec.kwonlyargs]
+    bound = dict(zip(positional, args, strict=False))
+    extra = {name: value for name, value in keywords.items() if name not in named}
+    if spec.vararg:
+        bound[spec.vararg.arg] = tuple(args[len(positional) :])
+    elif len(args) > len(positional):
+        fail(TypeError, f"{definition.name}() takes {len(positional)} positional arguments but {len(args)} were given")
+    if spec.kwarg:
+        bound[spec.kwarg.arg] = new_dict(dict(extra.items()))
+    elif extra:
+        fail(TypeError, f"{definition.name}() got an unexpected keyword argument {next(iter(extra))!r}")
+    for name in named:
+        if name in keywords:
+            if name in bound:
+                fail(TypeError, f"{definition.name}() got multiple values for argument {name!r}")
+            bound[name] = keywords[name]
+    for name in dict.fromkeys(positional + named):
+        if name not in bound:
+            from_end = len(positional) - positional.index(name) if name in positional else None
+            if isinstance(function, LocalFunction):
+                bound[name] = function.defaults.get(name, UNBOUND)
+            else:
+                bound[name] = frames.default_of(function, name, from_end)
+            if bound[name] is UNBOUND:
+                fail(TypeError, f"{definition.name}() missing a required argument: {name!r}")
+    return bound
+
+
+# Classes
+
+
+def construct(cls: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
+    if issubclass(cls, BaseException) and not keywords:
+        return boxing.deferred(cls, cls, *args)
+    if issubclass(cls, tuple) and "_fields" in vars(cls):
+        return evaluate(cls, *args, **keywords)
+    if cls is types.SimpleNamespace and not args:
+        return Instance(cls, Entries(dict(keywords.items())))
+    if cls.__new__ is not object.__new__ or type(cls).__call__ is not type.__call__ or hasattr(cls, "__del__"):
+        return _with_plain(lambda a, k: library.call_other(cls, a, k), args, keywords)
+    instance = Instance(cls, Entries({}))
+    if dataclasses.is_dataclass(cls) and cls.__init__.__code__.co_filename == "<string>":  # type: ignore[misc]
+        _initialize_dataclass(instance, args, keywords)
+    elif cls.__init__ is not object.__init__:
+        call(attributes.get_attribute(instance, "__init__"), args, keywords)
+    return instance
+
+
+def _initialize_dataclass(instance: Instance, args: Sequence[Traced], keywords: Keywords) -> None:
+    """What the generated `__init__` does, which has no source to trace."""
+    cls, inputs = instance.cls, current().inputs
+    fields = dataclasses.fields(cls)
+    given = dict(zip([f.name for f in fields if f.init and not f.kw_only], args, strict=False)) | dict(keywords)
+    if len(fields) != len(vars(cls).get("__dataclass_fields__", fields)) or len(given) != len(args) + len(keywords):
+        raise Unsupported(f"this way of making a {cls.__name__}")
+    for field in fields:
+        if field.init and field.name in given:
+            value = given.pop(field.name)
+        elif field.default is not dataclasses.MISSING:
+            value = inputs.lift(field.default, Attribute(Known(field), "default"))
+        elif field.default_factory is not dataclasses.MISSING:
+            value = call(inputs.lift(field.default_factory, Attribute(Known(field), "default_factory")), [], {})
+        elif field.init:
+            fail(TypeError, f"{cls.__name__}() missing a required argument: {field.name!r}")
+        else:
+            continue
+        attributes.store_attribute(instance, field.name, value)
+    if given:
+        fail(TypeError, f"{cls.__name__}() got an unexpected keyword argument {next(iter(given))!r}")
+    if hasattr(cls, "__post_init__"):
+        call(attributes.get_attribute(instance, "__post_init__"), [], {})

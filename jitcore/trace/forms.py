@@ -1,0 +1,421 @@
+"""Forms: what the values that meet at a join have in common, and which IR values carry the rest.
+
+A region yields the `leaves` of a value, and the code after it `rebuilds` the value from the op's results.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jitcore.ir import ops
+from jitcore.ir.types import I64, OBJECT, ArrayType, ScalarType, Type
+from jitcore.ir.values import EXTENT, ZERO, Interval, Value, const, dense, is_dense
+from jitcore.trace.callables import Bound, LocalFunction
+from jitcore.trace.context import builder
+from jitcore.trace.signals import Unsupported
+from jitcore.trace.state import Columns, Container, Entries, Instance, Items
+from jitcore.trace.values import (
+    DEAD,
+    NUMBER_TYPES,
+    PYTHON_NUMBERS,
+    Array,
+    Deferred,
+    Opaque,
+    Scalar,
+    Traced,
+    Union,
+    class_of,
+    is_number,
+    is_static,
+    number,
+    value_of,
+)
+
+Make = Callable[[Type, Interval | None], Value]  # gives the next leaf, of this type and range
+
+
+class Form:
+    def key(self) -> Hashable:
+        """Forms with one key join into one form. Others join into a union."""
+        raise NotImplementedError
+
+    def merge(self, other: Any) -> Form:
+        return self
+
+    def leaves(self, value: Traced) -> list[Value]:
+        raise NotImplementedError
+
+    def rebuild(self, make: Make) -> Traced:
+        raise NotImplementedError
+
+    def flatten(self, value: Traced) -> list[Value]:
+        """The value's leaves, or stand-ins where it is dead."""
+        if value is not DEAD:
+            return self.leaves(value)
+        made: list[Value] = []
+
+        def make(type: Type, declared: Interval | None) -> Value:
+            made.append(
+                const(0, type) if isinstance(type, ScalarType) else builder().emit(ops.UNDEFINED, (), [type]).result
+            )
+            return made[-1]
+
+        self.rebuild(make)
+        return made
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed(Form):
+    """The same on every path, and made before the region began."""
+
+    value: Traced
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fixed) and _same(self.value, other.value)
+
+    def key(self) -> Hashable:
+        by_value = isinstance(self.value, str | bytes | range | np.dtype | int)
+        return (type(self.value), self.value) if by_value else id(self.value)
+
+    def leaves(self, value: Traced) -> list[Value]:
+        return []
+
+    def rebuild(self, make: Make) -> Traced:
+        return self.value
+
+
+NOTHING = Fixed(DEAD)
+
+
+@dataclass(frozen=True)
+class NumberForm(Form):
+    cls: type
+
+    def key(self) -> Hashable:
+        return self.cls
+
+    def leaves(self, value: Traced) -> list[Value]:
+        return [value_of(value)]
+
+    def rebuild(self, make: Make) -> Traced:
+        return number(make(NUMBER_TYPES[self.cls], None), self.cls)
+
+
+@dataclass(frozen=True)
+class OpaqueForm(Form):
+    cls: type
+
+    def key(self) -> Hashable:
+        return Opaque, self.cls
+
+    def leaves(self, value: Traced) -> list[Value]:
+        return [value.value]
+
+    def rebuild(self, make: Make) -> Traced:
+        return Opaque(make(OBJECT, None), self.cls)
+
+
+@dataclass(frozen=True)
+class ArrayForm(Form):
+    """An extent or stride that is None differs between paths. A dense array's strides follow from its shape."""
+
+    element: ScalarType
+    shape: tuple[Value | None, ...]
+    strides: tuple[Value | None, ...]
+    order: tuple[int, ...]
+    dense: bool
+    whole: bool
+    readonly: bool
+
+    @staticmethod
+    def of(array: Array, time: int) -> ArrayForm:
+        type = array.type
+        shape, strides = (tuple(x if _predates(x, time) else None for x in xs) for xs in (type.shape, type.strides))
+        return ArrayForm(type.element, shape, strides, type.order, is_dense(type), array.whole, array.readonly)
+
+    def key(self) -> Hashable:
+        return self.element, len(self.shape), self.readonly
+
+    def merge(self, other: ArrayForm) -> Form:
+        def common(a: Sequence[Value | None], b: Sequence[Value | None]) -> tuple[Value | None, ...]:
+            return tuple(x if x == y else None for x, y in zip(a, b, strict=True))
+
+        return replace(
+            self,
+            shape=common(self.shape, other.shape),
+            strides=common(self.strides, other.strides),
+            dense=self.dense and other.dense and self.order == other.order,
+            whole=self.whole or other.whole,
+        )
+
+    def leaves(self, value: Traced) -> list[Value]:
+        sizes = zip(self.shape + (() if self.dense else self.strides), value.extents + value.type.strides, strict=False)
+        return [actual for known, actual in sizes if known is None] + [value.value]
+
+    def rebuild(self, make: Make) -> Traced:
+        type = dense(self.element, [make(I64, EXTENT) if n is None else n for n in self.shape], self.order)
+        if not self.dense:
+            strides = tuple(make(I64, None) if stride is None else stride for stride in self.strides)
+            type = ArrayType(self.element, type.shape, strides, self.order)
+        return Array(make(type, None), whole=self.whole, readonly=self.readonly)
+
+
+@dataclass(frozen=True)
+class NodeForm(Form):
+    """A tuple, a container's contents, or a container that was made inside the region."""
+
+    label: tuple[Any, ...]
+    children: tuple[Form, ...]
+
+    def key(self) -> Hashable:
+        return Items if self.label[0] is Items else (self.label, len(self.children))
+
+    def merge(self, other: Form) -> Form:
+        if isinstance(other, NodeForm) and len(other.children) == len(self.children):
+            return NodeForm(self.label, tuple(map(join, self.children, other.children)))
+        return ColumnsForm(NOTHING).merge(self).merge(other)
+
+    def leaves(self, value: Traced) -> list[Value]:
+        parts = _take_apart(value)
+        assert parts is not None
+        return [leaf for form, child in zip(self.children, parts[1], strict=True) for leaf in form.flatten(child)]
+
+    def rebuild(self, make: Make) -> Traced:
+        return _put_together(self.label, [child.rebuild(make) for child in self.children])
+
+
+@dataclass(frozen=True)
+class ColumnsForm(Form):
+    element: Form
+
+    def key(self) -> Hashable:
+        return Items
+
+    def merge(self, other: Form) -> Form:
+        element = self.element
+        for form in other.children if isinstance(other, NodeForm) else [other.element]:  # type: ignore[attr-defined]
+            element = join(element, as_element(form))
+        return ColumnsForm(element)
+
+    def leaves(self, value: Traced) -> list[Value]:
+        from jitcore.trace.columns import to_columns  # it stores its elements by their forms
+
+        columns = to_columns(value, self.element)
+        return [columns.count, columns.arrays[0].array.shape[0], *columns.arrays]
+
+    def rebuild(self, make: Make) -> Traced:
+        count, capacity = make(I64, EXTENT), make(I64, EXTENT)
+        arrays = tuple(make(dense(type, [capacity]), None) for type in column_types(self.element))
+        return Columns(self.element, arrays, count)
+
+
+@dataclass(frozen=True)
+class UnionForm(Form):
+    """Its leaves are the tag, one value for each machine type among its numbers, and those of its other options."""
+
+    options: tuple[Form, ...]
+
+    def _number_types(self) -> list[ScalarType]:
+        return list(dict.fromkeys(NUMBER_TYPES[form.cls] for form in self.options if isinstance(form, NumberForm)))
+
+    def leaves(self, value: Traced) -> list[Value]:
+        b = builder()
+        tag, given = (value.tag, value.options) if isinstance(value, Union) else (ZERO, (value,))
+        keys = [form.key() for form in self.options]
+        positions = [keys.index(_key_among(option, keys)) for option in given]
+
+        def by_tag(choices: dict[int, Value], default: Value) -> Value:
+            for k, choice in choices.items():
+                default = b.select(b.apply("equal", tag, k), choice, default)
+            return default
+
+        unchanged = isinstance(value, Union) and positions == list(range(len(given)))
+        leaves = [tag if unchanged else by_tag(dict(enumerate(map(const, positions))), const(positions[0]))]
+        for type in self._number_types():
+            numbers = {k: value_of(x) for k, x in enumerate(given) if is_number(x)}
+            own = [x for x in numbers.values() if x.type is type]
+            shadows = {k: x for k, x in numbers.items() if class_of(given[k]) in PYTHON_NUMBERS}
+            if own:
+                leaves.append(own[0])
+            else:
+                leaves.append(
+                    by_tag({k: b.cast(x, type) for k, x in shadows.items() if type.kind == "f"}, const(0, type))
+                )
+        for position, form in enumerate(self.options):
+            if not isinstance(form, NumberForm):
+                leaves += form.flatten(given[positions.index(position)] if position in positions else DEAD)
+        return leaves
+
+    def rebuild(self, make: Make) -> Traced:
+        tag = make(I64, (0, len(self.options) - 1))
+        numbers = {type: make(type, None) for type in self._number_types()}
+        options = [
+            number(numbers[NUMBER_TYPES[form.cls]], form.cls) if isinstance(form, NumberForm) else form.rebuild(make)
+            for form in self.options
+        ]
+        return Union(tag, tuple(options))
+
+
+def _key_among(value: Traced, keys: list[Hashable]) -> Hashable:
+    """A container is an option of its own if it is older than the region, and otherwise joins by its contents."""
+    return id(value) if id(value) in keys else _open(value, lambda child: NOTHING, _NEVER, set()).key()
+
+
+_NEVER, _ALWAYS = -(2**62), 2**62  # times before and after everything
+
+
+def form_of(value: Traced, time: int, met: set[int] | None = None) -> Form:
+    """The form of one value that leaves a region which began at `time`. `met` collects the region's containers."""
+    met = set() if met is None else met
+    if isinstance(value, Container):
+        if value.slot.born < time:
+            return Fixed(value)
+    elif all(_predates(x, time) for x in _held(value, time)):
+        return Fixed(value)
+    return _open(value, lambda child: form_of(child, time, met), time, met)
+
+
+def general(form: Form) -> Form:
+    """The form with its outermost level opened up, so that it can hold other values of the same kind."""
+    if isinstance(form, Fixed) and not isinstance(form.value, Container):
+        return _open(form.value, Fixed, _ALWAYS, set())
+    return form
+
+
+def _open(value: Traced, child: Callable[[Traced], Form], time: int, met: set[int]) -> Form:
+    if is_number(value):
+        return NumberForm(class_of(value))
+    if isinstance(value, Array):
+        return ArrayForm.of(value, time)
+    if isinstance(value, Opaque):
+        return OpaqueForm(value.cls)
+    if isinstance(value, Columns):
+        return ColumnsForm(value.element)
+    if isinstance(value, Union):
+        return UnionForm(tuple(general(child(option)) for option in value.options))
+    if isinstance(value, Container):
+        if id(value) in met:
+            raise Unsupported(f"two names for one {value.cls.__name__} that was made in a loop or branch")
+        met.add(id(value))
+    if parts := _take_apart(value):
+        return NodeForm(parts[0], tuple(map(child, parts[1])))
+    if time not in (_NEVER, _ALWAYS):
+        raise Unsupported(f"a {class_of(value).__name__} that outlives the loop or branch that made it")
+    return Fixed(value)
+
+
+def join(a: Form, b: Form) -> Form:
+    if a == b or b == NOTHING:
+        return a
+    if a == NOTHING:
+        return b
+    options: dict[Hashable, Form] = {}
+    for form in (general(a), general(b)):
+        for option in form.options if isinstance(form, UnionForm) else [form]:
+            known = options.get(option.key())
+            options[option.key()] = option if known is None else known.merge(option)
+    return UnionForm(tuple(options.values())) if len(options) > 1 else next(iter(options.values()))
+
+
+def as_element(form: Form) -> Form:
+    """The form in which a growing list keeps such values. It must not depend on where they were made."""
+    form = general(form)
+    if isinstance(form, ArrayForm):
+        shape, strides = (
+            tuple(x if x is not None and _predates(x, 0) else None for x in xs) for xs in (form.shape, form.strides)
+        )
+        return replace(form, shape=shape, strides=strides)
+    if isinstance(form, UnionForm):
+        return UnionForm(tuple(map(as_element, form.options)))
+    if isinstance(form, NodeForm) and not issubclass(form.label[0], Container):
+        return NodeForm(form.label, tuple(map(as_element, form.children)))
+    if isinstance(form, NumberForm) or (isinstance(form, Fixed) and (form == NOTHING or is_static(form.value))):
+        return form
+    raise Unsupported("a list of lists, dicts or objects that grows or is indexed at run time", "use arrays or tuples")
+
+
+def column_types(element: Form) -> list[ScalarType]:
+    """An array in a list takes two integer columns. There is always one column, whose extent is the capacity."""
+    types: list[ScalarType] = []
+
+    def make(type: Type, declared: Interval | None) -> Value:
+        types.extend([type] if isinstance(type, ScalarType) else [I64, I64])
+        return const(0, type) if isinstance(type, ScalarType) else ZERO
+
+    element.rebuild(make)
+    return types or [I64]
+
+
+# Looking into values
+
+
+def _take_apart(value: Traced) -> tuple[tuple[Any, ...], Sequence[Traced]] | None:
+    match value:
+        case tuple():
+            return (tuple, type(value)), value
+        case slice():
+            return (slice,), (value.start, value.stop, value.step)
+        case Items():
+            return (Items,), value.values
+        case Entries():
+            return (Entries, tuple(value.values)), tuple(value.values.values())
+        case Deferred():
+            return (Deferred, value.cls, value.function), value.args
+        case Container():
+            return (type(value), value.cls), (value.slot.value,)
+    return None
+
+
+def _put_together(label: tuple[Any, ...], children: list[Traced]) -> Traced:
+    kind, *details = label
+    if kind is tuple:
+        return tuple.__new__(details[0], children)
+    if kind is Items:
+        return Items(tuple(children))
+    if kind is Entries:
+        return Entries(dict(zip(details[0], children, strict=True)))
+    return kind(*details, *children) if kind in (Deferred, Instance) else kind(*children)
+
+
+def _held(value: Traced, time: int) -> Iterator[Value | int]:
+    """The IR values in a value, and the birth times of the slots that it refers to."""
+    match value:
+        case Scalar() | Array() | Opaque():
+            yield value.value
+        case Columns():
+            yield from (value.count, *value.arrays)
+        case Container():
+            yield value.slot.born
+        case LocalFunction():
+            yield value.parent.born
+            yield from _held(tuple(value.defaults.values()), time)
+        case Bound():
+            yield from _held((value.function, *value.args, *value.keywords.values()), time)
+        case Union():
+            yield value.tag
+            yield from _held(value.options, time)
+        case _ if parts := _take_apart(value):
+            for child in parts[1]:
+                yield from _held(child, time)
+        case _:
+            yield getattr(value, "born", _NEVER) if not is_static(value) else _NEVER
+
+
+def _predates(x: Value | int, time: int) -> bool:
+    return x < time if isinstance(x, int) else all(variable.id < time for variable in x.variables())
+
+
+def _same(a: Traced, b: Traced) -> bool:
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, Scalar):
+        return a.cls is b.cls and a.value == b.value
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(_same, a, b))
+    if is_number(a):
+        return repr(a) == repr(b)
+    return isinstance(a, str | bytes | range | np.dtype) and a == b

@@ -1,0 +1,101 @@
+"""Which local variables may still be read, at each statement. A join need not carry the others."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+
+Names = frozenset[str]
+NONE: Names = frozenset()
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+
+
+def scope_walk(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """The nodes of one scope: not those inside nested functions, nor the targets of comprehensions."""
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        yield node
+        if isinstance(node, ast.comprehension):
+            pending += [node.iter, *node.ifs]
+        elif not isinstance(node, _SCOPES):
+            pending += ast.iter_child_nodes(node)
+
+
+def assigned_names(nodes: Iterable[ast.AST]) -> set[str]:
+    names = set()
+    for node in scope_walk(nodes):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+            names.add(node.name)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name.partition(".")[0])
+    return names
+
+
+def _read(*nodes: ast.AST) -> Names:
+    found = set()
+    for node in (inner for outer in nodes for inner in ast.walk(outer)):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
+            found.add(node.id)
+        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            found.add(node.target.id)
+        elif isinstance(node, ast.Nonlocal):
+            found.update(node.names)
+    return frozenset(found)
+
+
+def _bound(target: ast.AST) -> Names:
+    if isinstance(target, ast.Tuple | ast.List):
+        return NONE.union(*map(_bound, target.elts))
+    return frozenset([target.id]) if isinstance(target, ast.Name) else NONE
+
+
+class Liveness:
+    def __init__(self, body: Sequence[ast.stmt]) -> None:
+        self.after: dict[ast.stmt, Names] = {}
+        self.at_head: dict[ast.stmt, Names] = {}  # of a loop: before the next item or test
+        self._exposed: dict[ast.stmt, Names] = {}
+        self._block(body, NONE, NONE, NONE)
+        # What a nested function or a stored generator names may be read at any later time.
+        nodes = list(scope_walk(body))
+        consumed = {arg for n in nodes if isinstance(n, ast.Call) and _is_consumer(n.func) for arg in n.args}
+        lazy = [n for n in nodes if isinstance(n, _SCOPES) or (isinstance(n, ast.GeneratorExp) and n not in consumed)]
+        self.always = _read(*lazy)
+
+    def _block(self, body: Sequence[ast.stmt], live: Names, on_break: Names, on_continue: Names) -> Names:
+        for node in reversed(body):
+            self.after[node] = live
+            live = self._statement(node, live, on_break, on_continue)
+        return live
+
+    def _statement(self, node: ast.stmt, live: Names, on_break: Names, on_continue: Names) -> Names:
+        match node:
+            case ast.Break():
+                return on_break
+            case ast.Continue():
+                return on_continue
+            case ast.Return() | ast.Raise():
+                return _read(node)
+            case ast.Assign():
+                return live.difference(*map(_bound, node.targets)) | _read(node)
+            case ast.If():
+                arms = (self._block(arm, live, on_break, on_continue) for arm in (node.body, node.orelse))
+                return _read(node.test).union(*arms)
+            case ast.With():
+                return self._block(node.body, live, on_break, on_continue) | _read(*node.items)
+            case ast.For() | ast.While():
+                bound = _bound(node.target) if isinstance(node, ast.For) else NONE
+                each_time = _read(node.target if isinstance(node, ast.For) else node.test)
+                if node not in self._exposed:
+                    self._exposed[node] = self._block(node.body, NONE, NONE, NONE) - bound
+                finished = self._block(node.orelse, live, on_break, on_continue)
+                head = self.at_head[node] = self._exposed[node] | each_time | finished | live
+                self._block(node.body, head, live, head)
+                return head | _read(node.iter) if isinstance(node, ast.For) else head
+        return live | _read(node)
+
+
+def _is_consumer(function: ast.expr) -> bool:
+    return isinstance(function, ast.Name) and function.id in ("sum", "min", "max", "any", "all", "list", "tuple")

@@ -1,0 +1,1 @@
+"""NumPy, written in terms of a few array ops."""

@@ -1,0 +1,348 @@
+"""The building blocks that NumPy's functions are written with: making, converting, reading and writing arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitcore.ir import ops
+from jitcore.ir.ranges import type_interval
+from jitcore.ir.types import F64, I64, DType, ScalarType
+from jitcore.ir.values import EXTENT, ONE, ZERO, Value, const, dense, product
+from jitcore.trace import iteration
+from jitcore.trace.context import builder, current, evaluate, fail, require, shape_text, static_value
+from jitcore.trace.numpy import indexing, sequences
+from jitcore.trace.python import numbers
+from jitcore.trace.signals import Unsupported
+from jitcore.trace.state import new_list
+from jitcore.trace.values import (
+    NUMBER_TYPES,
+    Array,
+    Scalar,
+    Traced,
+    class_of,
+    element_type,
+    is_number,
+    is_python_number,
+    number,
+    value_of,
+)
+
+Shape = Sequence[Value]
+Element = Callable[..., Value]  # from one IR value for each axis to the element there
+
+# Making arrays
+
+
+def generate(dtype: DType, shape: Shape, element: Element, order: Sequence[int] | None = None) -> Array:
+    """A new array, in C order unless another is given. It is stored only if it cannot be fused into its users."""
+    return Array(builder().map(dense(element_type(dtype), shape, order), element))
+
+
+def allocate(dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> Array:
+    return Array(builder().alloc(dense(element_type(dtype), shape, order)))
+
+
+def result(dtype: DType, shape: Shape, element: Element, order: Sequence[int] | None = None) -> Traced:
+    """As `generate`, but a scalar where there are no axes, as most of NumPy's functions give."""
+    return generate(dtype, shape, element, order) if shape else number(element())
+
+
+def view(
+    x: Array, shape: Shape, index: Callable[..., Iterable[Value | int]], order: Sequence[int] | None = None
+) -> Array:
+    """A view whose element at some indices is the array's at `index(*indices)`, which must be linear."""
+    return x.viewed(builder().view(x.value, shape, range(len(shape)) if order is None else order, index))
+
+
+def load(x: Array, index: Iterable[Value | int]) -> Value:
+    return builder().load(x.value, index)
+
+
+def only_element(x: Array) -> Traced:
+    return number(load(x, [0] * x.ndim))
+
+
+def size_of(x: Array) -> Value:
+    return product(x.extents)
+
+
+def require_writeable(x: Array, what: str = "assignment destination") -> None:
+    if x.readonly:
+        fail(ValueError, f"{what} is read-only")
+
+
+def scatter(target: Array, extents: Shape, item: Callable[..., Sequence[Value]], *, distinct: bool) -> None:
+    """For each point of the box, last axis fastest, `item` gives a value and the index in `target` to store it at."""
+    b = builder()
+    op = b.create(ops.ASSIGN, [b.resolve(target.value, [0] * target.ndim)[0], *extents], distinct=distinct)
+
+    def body(*point: Value) -> list[Value]:
+        value, *index = item(*point)
+        return [value, *b.resolve(target.value, index)[1]]
+
+    b.fill(op, b.add_region(op, [I64] * len(extents)), body)
+    b.append(op)
+
+
+def fill(target: Array, element: Element) -> None:
+    """Write every element of `target`. `element` sees the array as it was before any of these writes."""
+    order = target.type.order
+
+    def item(*point: Value) -> list[Value]:
+        index = [point[order.index(axis)] for axis in range(target.ndim)]
+        return [element(*index), *index]
+
+    if target.ndim == 0:
+        builder().store(element(), target.value, [])
+    else:
+        scatter(target, [target.extents[axis] for axis in order], item, distinct=True)
+
+
+def copy(x: Array, dtype: DType | None = None, order: Sequence[int] | None = None) -> Array:
+    """A new array with these values, in the same memory order unless another is given."""
+    type = element_type(x.dtype if dtype is None else dtype)
+    return generate(
+        type.dtype, x.extents, lambda *i: builder().cast(load(x, i), type), x.type.order if order is None else order
+    )
+
+
+# Arguments
+
+
+def as_dtype(dtype: Traced, default: Any = float) -> DType:
+    known = evaluate(np.dtype, default if dtype is None else static_value(dtype, "a dtype"))
+    return element_type(known).dtype
+
+
+def as_extent(n: Traced) -> Value:
+    b, extent = builder(), indexing.as_index(n)
+    current().inputs.expect_size(extent)
+    require(b.apply("greater_equal", extent, 0), ValueError, "negative dimensions are not allowed")
+    require(b.apply("less", extent, 2**60), ValueError, "array is too big")
+    require(b.apply("less", extent, EXTENT[1]), MemoryError, "Unable to allocate an axis of length {}", extent)
+    return extent
+
+
+def as_shape(shape: Traced) -> list[Value]:
+    single = is_number(shape) or (isinstance(shape, Array) and shape.ndim == 0)
+    return [as_extent(n) for n in ([shape] if single else iteration.unpack(shape))]
+
+
+def as_axis(axis: Traced, rank: int) -> int:
+    return int(evaluate(np.lib.array_utils.normalize_axis_index, static_value(axis, "an axis"), rank))
+
+
+def as_axes(axes: Traced, rank: int) -> tuple[int, ...]:
+    """None means all of them."""
+    if axes is None:
+        return tuple(range(rank))
+    return tuple(evaluate(np.lib.array_utils.normalize_axis_tuple, static_value(axes, "an axis"), rank))
+
+
+def as_order(order: Traced, rank: int, like: Array | None = None) -> Sequence[int]:
+    """The axes from slowest to fastest, for an `order=` argument."""
+    letter = static_value(order, "a memory order") or ("C" if like is None else "K")
+    if letter == "K" and like is not None and like.ndim == rank:
+        return like.type.order
+    if letter not in ("C", "F", "K"):
+        raise Unsupported(f"order={letter!r}")
+    return range(rank)[:: -1 if letter == "F" else 1]
+
+
+def dtype_of(x: Traced) -> DType:
+    return x.dtype if isinstance(x, Array) else NUMBER_TYPES[class_of(x)].dtype
+
+
+def promotion_key(x: Traced) -> Any:
+    """What NumPy's promotion sees of an operand: a Python number is weak, and anything else is its dtype."""
+    return class_of(x) if is_python_number(x) and class_of(x) is not bool else dtype_of(x)
+
+
+def result_type(*operands: Traced) -> DType:
+    keys = [promotion_key(x) for x in operands]
+    return element_type(evaluate(np.result_type, *(key() if isinstance(key, type) else key for key in keys))).dtype
+
+
+def operand(x: Traced) -> Traced:
+    """A number or an array of at least one axis."""
+    if is_number(x):
+        return x
+    array = asarray(x)
+    return array if array.ndim else only_element(array)
+
+
+def convert(x: Traced, type: ScalarType, *, checked: bool = False) -> Value:
+    """A number as `type`. A Python number must fit; so must a NumPy one where `checked`, as in `a[i] = x`."""
+    b = builder()
+    if not isinstance(x, Scalar) and is_python_number(x):
+        return const(evaluate(type.dtype.type, x), type)
+    value = value_of(x)
+    if class_of(x) is complex and type.kind not in "bc":
+        fail(TypeError, "a complex number cannot be converted to a real one")
+    must_fit = type.kind in "iu" if is_python_number(x) else checked and type.kind == "i"
+    if must_fit and value.scalar.kind != "c" and not np.can_cast(value.scalar.dtype, type.dtype):
+        value = numbers.to_int(value)
+        low, high = type_interval(type.dtype)
+        if type is not I64:
+            fits = (
+                b.apply("greater_equal", value, 0)
+                if high >= 2**63
+                else b.pure(ops.WITHIN, value - low, const(high - low + 1))
+            )
+            require(fits, OverflowError, f"Python integer {{}} out of bounds for {type.dtype}", value)
+    elif class_of(x) is int and type.kind in "fc":
+        value = b.cast(value, F64)  # NumPy rounds twice here
+    return b.cast(value, type)
+
+
+# Broadcasting
+
+
+def _same_extent(n: Value, m: Value) -> tuple[Value, Value]:
+    """The extent that two broadcast to, and whether they do."""
+    b = builder()
+    n_is_one, m_is_one = b.apply("equal", n, 1), b.apply("equal", m, 1)
+    if not n.variables() or not n_is_one.variables():
+        extent = b.select(n_is_one, m, n)
+    else:
+        extent = b.select(m_is_one, n, m)
+    return extent, b.apply("logical_or", b.apply("logical_or", n_is_one, m_is_one), b.apply("equal", n, m))
+
+
+def broadcast_shapes(*shapes: Shape, error: type[Exception] = ValueError) -> list[Value]:
+    result: list[Value] = [ONE] * max(map(len, shapes), default=0)
+    conditions = []
+    for shape in shapes:
+        for axis, n in enumerate(shape, len(result) - len(shape)):
+            result[axis], fits = _same_extent(result[axis], n)
+            conditions.append(fits)
+    message = "operands could not be broadcast together with shapes " + " ".join(shape_text(len(s)) for s in shapes)
+    for condition in conditions:
+        require_shapes(condition, error, message, *shapes)
+    return result
+
+
+def require_shapes(condition: Value, error: type[Exception], message: str, *shapes: Shape) -> None:
+    """`require`, for a message that shows shapes."""
+    extents = [n for shape in shapes for n in shape]
+    require(condition, error, *((message, *extents) if len(extents) <= 32 else ("the shapes do not match",)))
+
+
+def require_broadcast(shape: Shape, target: Shape) -> None:
+    b, extra = builder(), len(shape) - len(target)
+    wanted = [ONE] * extra + list(target[max(-extra, 0) :])
+    message = (
+        f"could not broadcast input array from shape {shape_text(len(shape))} into shape {shape_text(len(target))}"
+    )
+    for n, m in zip(shape, wanted, strict=True):
+        require_shapes(
+            b.apply("logical_or", b.apply("equal", n, m), b.apply("equal", n, 1)), ValueError, message, shape, target
+        )
+
+
+def broadcast_index(shape: Shape, target: Shape) -> Callable[..., list[Value]]:
+    """Maps an index into `target` to one into `shape`, which is known to broadcast to it."""
+    b, extra = builder(), len(shape) - len(target)
+    steps = []
+    for n, m in zip(shape[max(extra, 0) :], target[max(-extra, 0) :], strict=True):
+        is_one = b.apply("equal", n, 1)
+        steps.append(
+            ONE
+            if n == m
+            else b.cast(b.apply("equal", n, m) if is_one.variables() else b.apply("logical_not", is_one), I64)
+        )
+    return lambda *index: [ZERO] * extra + [i * step for i, step in zip(index[max(-extra, 0) :], steps, strict=True)]
+
+
+def reader(x: Traced, shape: Shape, type: ScalarType | None = None, *, checked: bool = False) -> Element:
+    """Reads a number or an array as if it were broadcast to `shape`, and converted to `type` if that is given."""
+    if not isinstance(x, Array):
+        value = value_of(x) if type is None else convert(x, type, checked=checked)
+        return lambda *index: value
+    source, element = broadcast_index(x.extents, shape), type or x.type.element
+    return lambda *index: builder().cast(load(x, source(*index)), element)
+
+
+def extents_of(x: Traced) -> Shape:
+    return x.extents if isinstance(x, Array) else ()
+
+
+def result_order(operands: Sequence[Traced], rank: int) -> list[int]:
+    """The memory order that NumPy gives a result: that of the operands, and C order where they conflict."""
+    positions = [
+        {
+            axis + rank - x.ndim: k
+            for k, axis in enumerate(x.type.order)
+            if x.extents[axis] != ONE and x.type.strides[axis] != ZERO
+        }
+        for x in operands
+        if isinstance(x, Array)
+    ]
+    order: list[int] = []
+    for axis in reversed(range(rank)):  # an insertion sort from the fastest axis, which skips pairs that nobody orders
+        place = 0
+        for k, other in enumerate(order):
+            votes = [
+                position[axis] > position[other] for position in positions if axis in position and other in position
+            ]
+            if votes and not all(votes):
+                break
+            place = k + 1 if votes else place
+        order.insert(place, axis)
+    return order
+
+
+def elementwise(
+    function: Callable[..., Value], dtype: DType, operands: Sequence[Traced], types: Sequence[ScalarType | None]
+) -> Traced:
+    """Apply a function of IR values across operands that broadcast, each converted to its type first."""
+    shape = broadcast_shapes(*map(extents_of, operands))
+    readers = [reader(x, shape, type) for x, type in zip(operands, types, strict=True)]
+    return result(
+        dtype, shape, lambda *i: function(*(read(*i) for read in readers)), result_order(operands, len(shape))
+    )
+
+
+def assign(target: Array, value: Traced) -> None:
+    """`target[...] = value`."""
+    require_writeable(target)
+    source = value if is_number(value) or isinstance(value, Array) else asarray(value, target.dtype)
+    require_broadcast(extents_of(source), target.extents)
+    fill(target, reader(source, target.extents, target.type.element, checked=True))
+
+
+# From Python values
+
+
+def adopt(value: Any) -> Traced:
+    """The traced value for the result of a call that was made while tracing."""
+    if isinstance(value, np.ndarray):
+        return (
+            asarray(value.tolist(), value.dtype)
+            if value.size
+            else allocate(value.dtype, [const(n) for n in value.shape])
+        )
+    if isinstance(value, list):
+        return new_list(map(adopt, value))
+    return tuple(map(adopt, value)) if type(value) is tuple else value
+
+
+def asarray(x: Traced, dtype: DType | None = None) -> Array:
+    if isinstance(x, Array):
+        return x if dtype is None or dtype == x.dtype else copy(x, dtype)
+    if is_number(x):
+        type = element_type(natural_dtype(x) if dtype is None else dtype)
+        value = convert(x, type)
+        return generate(type.dtype, [], lambda: value)
+    if isinstance(x, range | iteration.Range):
+        items = iteration.indexed(x)
+        return asarray(generate(I64.dtype, [iteration.size(items)], lambda i: value_of(items.item(i))), dtype)
+    return sequences.from_nested(x, dtype)
+
+
+def natural_dtype(x: Traced) -> DType:
+    """The dtype that `np.array(x)` has, for a number or an array."""
+    return np.asarray(x).dtype if type(x) is int else dtype_of(x)

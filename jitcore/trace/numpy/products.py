@@ -1,0 +1,82 @@
+"""Matrix products. Large ones go to BLAS; the others are loops of our own, so that they fuse."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jitcore.ir import ops
+from jitcore.ir.types import F32, ScalarType
+from jitcore.ir.values import ONE, Value, dense, static
+from jitcore.trace.context import builder, current, evaluate, fail, shape_text
+from jitcore.trace.numpy import arrays, ufuncs
+from jitcore.trace.registry import implements
+from jitcore.trace.signals import Unsupported
+from jitcore.trace.values import Array, Traced, element_type
+
+_SMALL_PRODUCT = 12**3  # multiplications: below this a call to BLAS costs more than it saves
+
+
+def _uses_blas(type: ScalarType, rows: Value, depth: Value, columns: Value, repeated: bool) -> bool:
+    if type.kind not in "fc" or type.name == "f16" or ONE in (rows, depth, columns):
+        return False
+    work = static(rows * depth * columns)
+    return not (repeated and work is not None and work <= _SMALL_PRODUCT)
+
+
+def sum_of_products(type: ScalarType, extents: list[Value], factors: arrays.Element) -> Value:
+    """The sum over a box of the product of the values that `factors` gives at each point."""
+    b, working = builder(), F32 if type.name == "f16" else type
+
+    def term(*point: Value) -> list[Value]:
+        first, *rest = (b.cast(b.cast(x, type), working) for x in factors(*point))  # type: ignore[attr-defined]
+        for factor in rest:
+            first = b.apply("multiply", first, factor)
+        return [first]
+
+    return b.cast(b.nest(extents, term, ["add"])[0], type)
+
+
+@implements(np.matmul)
+def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Traced:
+    x, y = arrays.asarray(a), arrays.asarray(b)
+    if x.ndim == 0 or y.ndim == 0:
+        fail(ValueError, "matmul: an input operand does not have enough dimensions")
+    type = element_type(evaluate(np.matmul.resolve_dtypes, (x.dtype, y.dtype, None))[-1])
+    depth, other = x.extents[-1], y.extents[-min(y.ndim, 2)]
+    message = f"matmul: shapes {shape_text(x.ndim)} and {shape_text(y.ndim)} have a mismatch in their core dimension"
+    arrays.require_shapes(builder().apply("equal", depth, other), ValueError, message, x.extents, y.extents)
+    batch = arrays.broadcast_shapes(x.extents[:-2], y.extents[:-2])
+    rows, columns = list(x.extents[-2:-1]), list(y.extents[-1:]) if y.ndim > 1 else []
+    left, right = (arrays.broadcast_index(z.extents[:-2], batch) for z in (x, y))
+    shape, n = [*batch, *rows, *columns], len(batch)
+    if rows and columns and _uses_blas(type, rows[0], depth, columns[0], bool(batch) or current().region_depth > 0):
+        operands = [
+            arrays.view(
+                arrays.asarray(z, type.dtype), [*batch, *z.extents[-2:]], lambda *at, s=source: [*s(*at[:n]), *at[n:]]
+            )
+            if batch
+            else arrays.asarray(z, type.dtype)
+            for z, source in ((x, left), (y, right))
+        ]
+        product = builder().emit(ops.MATMUL, [z.value for z in operands], [dense(type, shape)]).result
+        return ufuncs.deliver(Array(product), out)
+
+    def element(*at: Value) -> Value:
+        row, column = at[n : n + len(rows)], at[n + len(rows) :]
+
+        def factors(k: Value) -> list[Value]:
+            return [arrays.load(x, [*left(*at[:n]), *row, k]), arrays.load(y, [*right(*at[:n]), k, *column])]
+
+        return sum_of_products(type, [depth], factors)  # type: ignore[arg-type]
+
+    return ufuncs.deliver(arrays.result(type.dtype, shape, element), out)
+
+
+@implements(np.dot, method="dot")
+def dot(a: Traced, b: Traced, out: Traced = None) -> Traced:
+    x, y = arrays.asarray(a), arrays.asarray(b)
+    if x.ndim == 0 or y.ndim == 0:
+        return ufuncs.deliver(x * y, out, "no")
+    if y.ndim > 2 and x.ndim > 1:
+        raise Unsupported("np.dot with a second operand of more than two axes")
+    return ufuncs.deliver(matmul(x, y), out, "no")

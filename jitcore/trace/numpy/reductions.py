@@ -1,0 +1,182 @@
+"""Reductions over some or all axes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from jitcore.ir import ops
+from jitcore.ir.combiners import COMBINERS
+from jitcore.ir.types import BOOL, F32, F64, I64, DType, ScalarType
+from jitcore.ir.values import ONE, Value, dense, dot, product
+from jitcore.trace import calls
+from jitcore.trace.context import builder, evaluate, require, static_value
+from jitcore.trace.numpy import arrays, ufuncs
+from jitcore.trace.registry import implements, ufunc_method
+from jitcore.trace.signals import Unsupported
+from jitcore.trace.values import UNBOUND, Array, Traced, element_type, number
+
+
+def reduce(x: Array, axes: Sequence[int], name: str, type: ScalarType, item: Callable[..., Sequence[Value]]) -> Traced:
+    """Combine `item(*index)` over the axes, in the order of memory. The result is the last of the combined values."""
+    b = builder()
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    walked = [axis for axis in x.type.order if axis in axes]
+
+    def element(*outer: Value) -> Value:
+        def body(*inner: Value) -> Sequence[Value]:
+            index = dict(zip(kept + walked, outer + inner, strict=True))
+            return item(*(index[axis] for axis in range(x.ndim)))
+
+        return b.cast(b.nest([x.extents[axis] for axis in walked], body, [name])[-1], type)
+
+    order = [kept.index(axis) for axis in x.type.order if axis in kept]
+    return arrays.result(type.dtype, [x.extents[axis] for axis in kept], element, order)
+
+
+def keep_axes(value: Traced, x: Array, axes: Sequence[int], keepdims: Traced) -> Traced:
+    """The result of a reduction of `x`, with axes of length one put back if `keepdims` asks for that."""
+    if not static_value(keepdims, "`keepdims`") or x.ndim == 0:
+        return value
+    shape = [ONE if axis in axes else n for axis, n in enumerate(x.extents)]
+    result = arrays.view(
+        arrays.asarray(value), shape, lambda *at: [i for k, i in enumerate(at) if k not in axes], x.type.order
+    )
+    result.whole = True
+    return result
+
+
+def _count(x: Array, axes: Sequence[int]) -> Value:
+    return product(x.extents[axis] for axis in axes)
+
+
+def _require_elements(x: Array, axes: Sequence[int], message: str) -> None:
+    for axis in axes:
+        require(builder().apply("greater", x.extents[axis], 0), ValueError, message)
+
+
+@ufunc_method("reduce")
+def reduce_ufunc(
+    ufunc: np.ufunc,
+    array: Traced,
+    axis: Traced = 0,
+    dtype: Traced = None,
+    out: Traced = None,
+    keepdims: Traced = False,
+    initial: Traced = UNBOUND,
+    where: Traced = True,
+) -> Traced:
+    b, x, name = builder(), arrays.asarray(array), ufuncs.kind_of(ufunc).name
+    if name not in COMBINERS or initial is None or (out is not None and dtype is None and out.dtype != x.dtype):
+        raise Unsupported(f"this use of {name}.reduce")
+    axes = arrays.as_axes(axis if x.ndim or not isinstance(axis, int) else None, x.ndim)
+    wanted = None if dtype is None else arrays.as_dtype(dtype)
+    type = element_type(evaluate(ufunc.reduce, np.ones(1, x.dtype), dtype=wanted).dtype)
+    working = F32 if type.name == "f16" else type
+    if type.kind not in ufuncs.kind_of(ufunc).kinds:
+        raise Unsupported(f"{name} on {type.dtype}")
+    if ufunc.identity is None and initial is UNBOUND:
+        if where is not True:
+            raise Unsupported("`where` without `initial`")
+        _require_elements(x, axes, f"zero-size array to reduction operation {name} which has no identity")
+    mask = arrays.operand(where)
+    arrays.require_broadcast(arrays.extents_of(mask), x.extents)
+    selected, (identity,) = arrays.reader(mask, x.extents, BOOL), COMBINERS[name].identity(working)
+
+    def item(*index: Value) -> list[Value]:
+        return [b.select(selected(*index), b.cast(b.cast(arrays.load(x, index), type), working), identity)]
+
+    result = reduce(x, axes, name, type, item)
+    if initial is not UNBOUND:
+        result = ufuncs.call_ufunc(ufunc, result, number(arrays.convert(arrays.operand(initial), type)))
+    return ufuncs.deliver(keep_axes(result, x, axes, keepdims), out, "unsafe")
+
+
+def _with_dtype(ufunc: np.ufunc, a: Traced, axis: Traced = None, *args: Traced, **keywords: Traced) -> Traced:
+    return calls.run(reduce_ufunc, [ufunc, a, axis, *args], keywords)
+
+
+def _without_dtype(ufunc: np.ufunc, a: Traced, axis: Traced = None, *args: Traced, **keywords: Traced) -> Traced:
+    return calls.run(reduce_ufunc, [ufunc, a, axis, None, *args], keywords)
+
+
+sum_ = implements(np.sum, method="sum")(functools.partial(_with_dtype, np.add))
+implements(np.prod, method="prod")(functools.partial(_with_dtype, np.multiply))
+implements(np.max, np.amax, method="max")(functools.partial(_without_dtype, np.maximum))
+implements(np.min, np.amin, method="min")(functools.partial(_without_dtype, np.minimum))
+implements(np.any, method="any")(functools.partial(_without_dtype, np.logical_or))
+implements(np.all, method="all")(functools.partial(_without_dtype, np.logical_and))
+
+
+def _position(name: str, a: Traced, axis: Traced = None, out: Traced = None, *, keepdims: Traced = False) -> Traced:
+    x = arrays.asarray(a)
+    if x.dtype.kind == "c":
+        raise Unsupported(f"{name} of complex numbers")
+    axes = arrays.as_axes(axis if axis is None else arrays.as_axis(axis, x.ndim), x.ndim)
+    _require_elements(x, axes, f"attempt to get {name} of an empty sequence")
+    # Ties go to the first in C order, so that is the order in which the elements must be met.
+    x = arrays.view(x, x.extents, lambda *at: at)
+    steps = dense(I64, [x.extents[k] for k in axes]).strides
+    result = reduce(x, axes, name, I64, lambda *at: [arrays.load(x, at), dot((at[k] for k in axes), steps)])
+    return ufuncs.deliver(keep_axes(result, x, axes, keepdims), out)
+
+
+implements(np.argmax, method="argmax")(functools.partial(_position, "argmax"))
+implements(np.argmin, method="argmin")(functools.partial(_position, "argmin"))
+
+
+def _averaging_dtype(x: Array, dtype: Traced) -> DType:
+    chosen = arrays.as_dtype(dtype, x.dtype if x.dtype.kind in "fc" else float)
+    if chosen.kind not in "fc":
+        raise Unsupported("an average with an integer dtype")
+    return chosen
+
+
+def _divided(total: Traced, count: Value, dtype: DType) -> Traced:
+    b, type = builder(), element_type(arrays.dtype_of(total))
+    divisor = b.cast(count, type)
+    return arrays.elementwise(
+        lambda x: b.cast(b.apply("divide", x, divisor), element_type(dtype)), dtype, [total], [type]
+    )
+
+
+@implements(np.mean, method="mean")
+def mean(a: Traced, axis: Traced = None, dtype: Traced = None, out: Traced = None, keepdims: Traced = False) -> Traced:
+    x = arrays.asarray(a)
+    axes, result = arrays.as_axes(axis, x.ndim), _averaging_dtype(x, dtype)
+    total = sum_(x, axes, np.float32 if result == np.float16 else result)
+    return ufuncs.deliver(keep_axes(_divided(total, _count(x, axes), result), x, axes, keepdims), out)
+
+
+def squared_magnitude(value: Value) -> Value:
+    b = builder()
+    if value.scalar.kind != "c":
+        return b.apply("multiply", value, value)
+    return b.apply("add", *(squared_magnitude(b.pure(part, value)) for part in (ops.REAL, ops.IMAG)))
+
+
+@implements(np.var, method="var")
+def var(
+    a: Traced, axis: Traced = None, dtype: Traced = None, out: Traced = None, ddof: Traced = 0, keepdims: Traced = False
+) -> Traced:
+    b, x = builder(), arrays.asarray(a)
+    axes, working = arrays.as_axes(axis, x.ndim), _averaging_dtype(x, dtype)
+    if dtype is not None and x.dtype.kind == "c":
+        raise Unsupported("the variance of complex numbers with a dtype")
+    deviations = arrays.asarray(x - mean(x, axes, working, keepdims=True))
+    real = np.finfo(deviations.dtype).dtype
+    total = sum_(arrays.elementwise(squared_magnitude, real, [deviations], [None]), axes, np.finfo(working).dtype)
+    freedom = b.apply("subtract", b.cast(_count(x, axes), F64), arrays.convert(arrays.operand(ddof), F64))
+    result = _divided(total, b.apply("maximum", freedom, 0), arrays.dtype_of(total))
+    return ufuncs.deliver(keep_axes(result, x, axes, keepdims), out)
+
+
+@implements(np.std, method="std")
+def std(
+    a: Traced, axis: Traced = None, dtype: Traced = None, out: Traced = None, ddof: Traced = 0, keepdims: Traced = False
+) -> Traced:
+    x = arrays.asarray(a)
+    root = ufuncs.call_ufunc(np.sqrt, var(x, axis, dtype, None, ddof))
+    return ufuncs.deliver(keep_axes(root, x, arrays.as_axes(axis, x.ndim), keepdims), out)

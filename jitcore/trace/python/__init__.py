@@ -1,0 +1,1 @@
+"""Python's own numbers, containers and built-in functions."""

@@ -1,0 +1,241 @@
+"""Arithmetic on Python's bool, int, float and complex, with Python's errors.
+
+An int lives in 64 bits. Where Python would go beyond them, or change type, a check asks for plain Python instead.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+
+from jitcore.ir import ops
+from jitcore.ir.ops.elementwise import is_small
+from jitcore.ir.ranges import interval
+from jitcore.ir.types import BOOL, C128, F64, I64, scalar_type
+from jitcore.ir.values import ONE, ZERO, Const, Value, const, static
+from jitcore.trace import flow
+from jitcore.trace.callables import Intrinsic
+from jitcore.trace.context import builder, fail, require, require_machine_number
+from jitcore.trace.signals import Unsupported
+from jitcore.trace.values import PYTHON_NUMBERS, Scalar, Traced, class_of, number, value_of
+
+_COMPARISONS = {
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+    "eq": "equal",
+    "ne": "not_equal",
+}
+_BITWISE = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
+_RING = {"add": "add", "sub": "subtract", "mul": "multiply"}
+_DIVISIONS = {"truediv": "divide", "floordiv": "floor_divide", "mod": "remainder"}
+_RANKS = [bool, int, float, complex]
+_EXACT_IN_FLOAT = 2**53
+_NEAR = 8
+
+
+def _is_huge(x: Traced) -> bool:
+    return type(x) is int and not -(2**63) <= x < 2**63
+
+
+def binary(name: str, x: Traced, y: Traced) -> Traced:
+    b, classes = builder(), (class_of(x), class_of(y))
+    cls = max(classes, key=_RANKS.index)
+    if _is_huge(x) or _is_huge(y):
+        if cls is int and name != "truediv":
+            return _with_huge(name, x, y)
+        x, y, cls = (
+            (float(x) if _is_huge(x) else x),
+            (float(y) if _is_huge(y) else y),
+            max(cls, float, key=_RANKS.index),
+        )
+    if cls is bool and name in _BITWISE:
+        return number(b.apply(_BITWISE[name], value_of(x), value_of(y)), bool)
+    cls = int if cls is bool else cls
+    left, right = (b.cast(value_of(z), PYTHON_NUMBERS[cls]) for z in (x, y))
+    if name in _COMPARISONS and (cls is not complex or name in ("eq", "ne")):
+        if cls is float:
+            return number(_compare_exactly(_COMPARISONS[name], value_of(x), value_of(y), left, right), bool)
+        return number(b.apply(_COMPARISONS[name], left, right), bool)
+    result = {int: _integer, float: _real, complex: _complex}[cls](name, left, right)
+    if result is None:
+        fail(TypeError, f"unsupported operand types for {name}: {classes[0].__name__!r} and {classes[1].__name__!r}")
+    return result
+
+
+def _with_huge(name: str, x: Traced, y: Traced) -> Traced:
+    """One operand is a literal beyond 64 bits, as in `state & 0xFFFFFFFFFFFFFFFF`."""
+    huge, other = (x, y) if _is_huge(x) else (y, x)
+    if name in _COMPARISONS:
+        return getattr(operator, name)(*((huge, 0) if huge is x else (0, huge)))  # all machine ints compare alike
+    low_bits_set = name == "and" and (huge + 1) % 2**63 == 0
+    keeps_other = huge > 0 and (low_bits_set or (name == "mod" and huge is y))
+    require_machine_number(builder().apply("greater_equal", value_of(other), 0) if keeps_other else const(False, BOOL))
+    return other
+
+
+def _compare_exactly(name: str, x: Value, y: Value, left: Value, right: Value) -> Value:
+    """Python compares an int with a float exactly. They can differ only where they are equal as floats."""
+    b, result = builder(), builder().apply(name, left, right)
+    for integer, real in ((x, right), (y, left)):
+        if integer.type is I64:
+            small = b.pure(ops.WITHIN, integer + _EXACT_IN_FLOAT, const(2 * _EXACT_IN_FLOAT + 1))
+            require_machine_number(b.apply("logical_or", small, b.apply("not_equal", b.cast(integer, F64), real)))
+    return result
+
+
+def exact(name: str, x: Value, y: Value) -> Value:
+    """`x + y`, `x - y` or `x * y`, checked for overflow."""
+    b = builder()
+    require_machine_number(b.pure(ops.EXACT, x, y, of=name))
+    result: Value = ops.EXACT.outcome((x, y), {"of": name})
+    return result if is_small(result) else b.apply(_RING[name], x, y)
+
+
+def _require_divisor(y: Value, message: str) -> None:
+    require(builder().apply("not_equal", y, 0), ZeroDivisionError, message)
+
+
+def _integer(name: str, x: Value, y: Value) -> Traced:
+    b = builder()
+    if name in _RING:
+        return number(exact(name, x, y), int)
+    if name in _BITWISE:
+        return number(b.apply(_BITWISE[name], x, y), int)
+    if name == "truediv":
+        _require_divisor(y, "division by zero")
+        return number(b.apply("divide", b.cast(x, F64), b.cast(y, F64)), float)
+    if name in _DIVISIONS:
+        _require_divisor(y, "integer division or modulo by zero")
+        if name == "mod":
+            return number(modulo(x, y), int)
+        require_machine_number(b.apply("logical_or", b.apply("not_equal", y, -1), b.apply("not_equal", x, -(2**63))))
+        return number(b.apply("floor_divide", x, y), int)
+    if name in ("lshift", "rshift"):
+        require(b.apply("greater_equal", y, 0), ValueError, "negative shift count")
+        if name == "rshift":
+            return number(b.apply("right_shift", x, y), int)
+        if (count := static(y)) is not None and count < 62:
+            return number(exact("mul", x, const(1 << count)), int)
+        shifted = b.apply("left_shift", x, y)
+        require_machine_number(b.apply("equal", b.apply("right_shift", shifted, y), x))
+        return number(shifted, int)
+    if name == "pow":
+        negative = b.apply("less", y, 0)
+        return flow.branch(negative, lambda: _real(name, b.cast(x, F64), b.cast(y, F64)), lambda: _integer_power(x, y))
+    return None
+
+
+def modulo(x: Value, n: Value) -> Value:
+    """`x % n`. Of a loop's counter give or take a little, as in `a[(i + 1) % n]`, it is mostly a no-op."""
+    b = builder()
+    for multiple in (ZERO, n):
+        near = x - multiple
+        margins = (n, near + _NEAR, n + _NEAR - near)
+        if interval(n)[1] > _NEAR and all(map(b.facts.nonnegative, margins)):
+            inside = b.pure(ops.LIKELY, b.pure(ops.WITHIN, near, n))
+            (result,) = b.branch(inside, lambda: [near], lambda: [b.apply("remainder", x, n)])  # noqa: B023
+            b.facts.assume_nonnegative(result)
+            b.facts.assume_nonnegative(n - 1 - result)
+            return result
+    return b.apply("remainder", x, n)
+
+
+def _integer_power(x: Value, y: Value) -> Traced:
+    b = builder()
+    if (exponent := static(y)) is not None and exponent <= 4:
+        result = ONE
+        for _ in range(exponent):
+            result = exact("mul", result, x)
+        return number(result, int)
+    estimate = b.apply("power", b.apply("absolute", b.cast(x, F64)), b.cast(y, F64))
+    require_machine_number(b.apply("less", estimate, 9.2e18))
+    return number(b.apply("power", x, y), int)
+
+
+def _real(name: str, x: Value, y: Value) -> Traced:
+    b = builder()
+    if name in _DIVISIONS:
+        _require_divisor(y, "float division by zero")
+    if name in _RING or name in _DIVISIONS:
+        return number(b.apply((_RING | _DIVISIONS)[name], x, y), float)
+    if name != "pow":
+        return None
+    finite = b.all(b.apply("isfinite", z) for z in (x, y))
+    pole = b.all([b.apply("less", y, 0), b.apply("equal", x, 0), finite])
+    require(b.apply("logical_not", pole), ZeroDivisionError, "0.0 cannot be raised to a negative power")
+    is_complex = b.all([b.apply("not_equal", b.apply("floor", y), y), b.apply("less", x, 0), finite])
+    require_machine_number(b.apply("logical_not", is_complex), "a power of a negative Python float is complex")
+    result = scalar_power(x, y)
+    overflowed = b.apply("logical_and", b.apply("isinf", result), finite)
+    require(b.apply("logical_not", overflowed), OverflowError, "Numerical result out of range")
+    return number(result, float)
+
+
+def scalar_power(x: Value, y: Value) -> Value:
+    """C's `pow`. With a constant 0.5 the op follows arrays, which take a square root: that differs at -0 and -inf."""
+    b = builder()
+    if isinstance(y, Const) and y.value == 0.5:
+        return b.select(b.apply("equal", x, -math.inf), math.inf, b.apply("add", b.apply("sqrt", x), 0))
+    return b.apply("power", x, y)
+
+
+def _complex(name: str, x: Value, y: Value) -> Traced:
+    b = builder()
+    if name == "pow" and isinstance(y, Const) and y.value in (2, 3):
+        square = b.apply("scalar_multiply", x, x)
+        return number(square if y.value == 2 else b.apply("scalar_multiply", x, square), complex)
+    if name == "truediv":
+        _require_divisor(y, "complex division by zero")
+    op = {"add": "add", "sub": "subtract", "mul": "scalar_multiply", "truediv": "divide", "pow": "power"}.get(name)
+    return op and number(b.apply(op, x, y), complex)
+
+
+def unary(name: str, x: Scalar) -> Traced:
+    b, cls = builder(), int if x.cls is bool else x.cls
+    value = b.cast(x.value, PYTHON_NUMBERS[cls])
+    if name == "pos":
+        return number(value, cls)
+    if cls is int:
+        if name == "invert":
+            return number(-1 - value, int)
+        negated = exact("sub", ZERO, value)
+        return number(negated if name == "neg" else b.apply("absolute", value), int)
+    if name == "invert":
+        fail(TypeError, f"bad operand type for unary ~: {cls.__name__!r}")
+    return number(b.apply("negative", value), cls) if name == "neg" else number(b.apply("absolute", value), float)
+
+
+def to_int(value: Value) -> Value:
+    """`int(x)` for a real number of any type."""
+    b = builder()
+    if value.scalar.kind == "f":
+        wide = b.cast(value, F64)
+        require(b.apply("equal", wide, wide), ValueError, "cannot convert float NaN to integer")
+        magnitude = b.apply("absolute", wide)
+        require(b.apply("less", magnitude, math.inf), OverflowError, "cannot convert float infinity to integer")
+        require_machine_number(b.apply("less", magnitude, 2.0**63))
+    elif value.scalar.name == "u64":
+        require_machine_number(b.apply("less", value, 2**63))
+    return b.cast(value, I64)
+
+
+def attribute(x: Scalar, name: str) -> Traced:
+    b = builder()
+    if name in ("real", "imag") and x.value.type is C128:
+        return number(b.pure(ops.REAL if name == "real" else ops.IMAG, x.value), float)
+    if name in ("real", "imag"):
+        return unary("pos", x) if name == "real" else 0.0 if x.cls is float else 0
+    if name == "conjugate":
+        return Intrinsic(name, lambda: number(b.apply("conjugate", x.value), complex) if x.cls is complex else x)
+    if name == "is_integer" and x.cls is float:
+        whole = b.all([b.apply("equal", b.apply("floor", x.value), x.value), b.apply("isfinite", x.value)])
+        return Intrinsic(name, lambda: number(whole, bool))
+    if name in ("bit_count", "bit_length") and x.cls is int:
+        bits = b.apply("absolute", x.value)
+        for shift in (1, 2, 4, 8, 16, 32) if name == "bit_length" else ():
+            bits = b.apply("bitwise_or", bits, b.apply("right_shift", bits, shift))
+        unsigned = b.cast(bits, scalar_type("uint64"))
+        return Intrinsic(name, lambda: number(b.cast(b.apply("bitwise_count", unsigned), I64), int))
+    raise Unsupported(f"the attribute {name!r} of a {x.cls.__name__}")

@@ -1,0 +1,43 @@
+"""Decides which extents a program is specialised for, from the extents that a function has met."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+SHORT = 16  # an unchanging axis up to this length is worth keeping static for longer
+
+
+class Extent(enum.Enum):
+    STATIC = "a constant, guarded by value"
+    LONG = "a variable that is at least 2, so that it never broadcasts"
+    ANY = "a variable"
+
+
+@dataclass
+class SizeHistory:
+    """Each change of sizes costs one more program, and the third change gives one that serves all sizes."""
+
+    enabled: bool
+    changes: int = 0
+    seen: dict[Hashable, list[int]] = field(default_factory=dict)
+
+    @property
+    def speculates(self) -> bool:
+        return self.enabled and self.changes < 2
+
+    def classify(self, key: Hashable, extent: int) -> Extent:
+        if not self.speculates:
+            return Extent.ANY
+        if all(old == extent for old in self.seen.get(key, ())) and (self.changes == 0 or extent <= SHORT):
+            return Extent.STATIC
+        return Extent.LONG if min([extent, *self.seen.get(key, ())]) >= 2 else Extent.ANY
+
+    def always_equal(self, key: Hashable, other: Hashable) -> bool:
+        return self.seen.get(key) == self.seen.get(other)
+
+    def record(self, extents: dict[Hashable, int]) -> None:
+        self.changes += any(extent not in self.seen.get(key, [extent]) for key, extent in extents.items())
+        for key, extent in extents.items():
+            self.seen.setdefault(key, []).append(extent)

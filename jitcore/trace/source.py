@@ -1,0 +1,133 @@
+"""Finds a function's syntax tree, and makes sure that it is the code that was loaded."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import functools
+import linecache
+import sys
+import types
+import warnings
+from collections.abc import Iterable, Iterator
+
+from jitcore.trace.liveness import Liveness, assigned_names, scope_walk
+
+FunctionNode = ast.FunctionDef | ast.Lambda
+
+
+class Definition:
+    """A function's syntax, and what can be told about its variables from that alone."""
+
+    def __init__(self, node: FunctionNode, file: str, class_name: str = "") -> None:
+        self.node, self.file, self.class_name = node, file, class_name
+        self.name = node.name if isinstance(node, ast.FunctionDef) else "<lambda>"
+        self.body: list[ast.stmt] = (
+            node.body if isinstance(node, ast.FunctionDef) else [ast.copy_location(ast.Return(node.body), node.body)]
+        )
+        nodes = list(scope_walk(self.body))
+        self.globals = {name for n in nodes if isinstance(n, ast.Global) for name in n.names}
+        nonlocals = {name for n in nodes if isinstance(n, ast.Nonlocal) for name in n.names}
+        parameters = {arg.arg for arg in ast.walk(node.args) if isinstance(arg, ast.arg)}
+        self.locals = (parameters | assigned_names(self.body)) - self.globals - nonlocals
+        self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in nodes)
+        self.liveness = Liveness(self.body)
+        self._nested: dict[FunctionNode, Definition] = {}
+
+    def nested(self, node: FunctionNode) -> Definition:
+        if node not in self._nested:
+            self._nested[node] = Definition(node, self.file, self.class_name)
+        return self._nested[node]
+
+    def mangle(self, name: str) -> str:
+        private = self.class_name and name.startswith("__") and not name.endswith("__")
+        return f"_{self.class_name.lstrip('_')}{name}" if private else name
+
+
+def definition_of(function: types.FunctionType) -> Definition | None:
+    """None where there is no source, or where the file has changed since the function was loaded."""
+    code = function.__code__
+    if code.co_filename == "<string>" and "-c" in sys.orig_argv[:-1]:
+        return _match(code, "<string>", sys.orig_argv[sys.orig_argv.index("-c") + 1])
+    for _ in range(2):
+        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+        if found := _match(code, code.co_filename, text):
+            return found
+        linecache.checkcache(code.co_filename)  # its copy may be older than a module that was reloaded
+    return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _match(code: types.CodeType, file: str, text: str) -> Definition | None:
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    try:
+        tree, compiled = _parse(text, file, flags)
+        statements = [s for s in tree.body if _first_line(s) <= code.co_firstlineno <= (s.end_lineno or 0)]
+        # A notebook compiles each statement of a cell on its own, and that can change the bytecode.
+        if not _contains(compiled, code) and not _contains(_compile(ast.Module(statements, []), file, flags), code):
+            return None
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+    spans = [p for p in code.co_positions() if None not in p and (p[2], p[3]) != (0, 0)]
+    found = [
+        (node, class_name)
+        for node, class_name in _functions(statements, "")
+        if _first_line(node) == code.co_firstlineno
+        and getattr(node, "name", "<lambda>") == code.co_name
+        and (isinstance(node, ast.FunctionDef) or all(_covers(node.body, span) for span in spans))
+    ]
+    if not found or (len(found) > 1 and not spans):
+        return None
+    return Definition(found[-1][0], file, found[-1][1])  # of lambdas inside each other, the innermost that fits
+
+
+@functools.lru_cache(maxsize=32)
+def _parse(text: str, file: str, flags: int) -> tuple[ast.Module, types.CodeType]:
+    with warnings.catch_warnings(action="ignore"):
+        tree = ast.parse(text, file)
+    return tree, _compile(text, file, flags)
+
+
+def _compile(source: str | ast.Module, file: str, flags: int) -> types.CodeType:
+    with warnings.catch_warnings(action="ignore"):  # the user saw them when the file was loaded
+        code: types.CodeType = compile(source, file, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    return code
+
+
+def _contains(outer: types.CodeType, code: types.CodeType) -> bool:
+    inner = (constant for constant in outer.co_consts if isinstance(constant, types.CodeType))
+    return any(_same_code(candidate, code) or _contains(candidate, code) for candidate in inner)
+
+
+def _same_code(compiled: types.CodeType, loaded: types.CodeType) -> bool:
+    if (compiled.co_name, compiled.co_firstlineno) != (loaded.co_name, loaded.co_firstlineno):
+        return False
+    if compiled == loaded:
+        return True
+    # pytest rewrites `assert`, so there the loaded code has all that the source has, and more.
+    ours, theirs = _vocabulary(compiled), _vocabulary(loaded)
+    return "@pytest_ar" in theirs and ours <= theirs
+
+
+def _vocabulary(code: types.CodeType) -> set[str]:
+    words = {*code.co_names, *code.co_varnames}
+    for constant in code.co_consts:
+        words |= _vocabulary(constant) if isinstance(constant, types.CodeType) else {repr(constant)}
+    return words
+
+
+def _first_line(node: ast.stmt | ast.expr) -> int:
+    return min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])
+
+
+def _covers(node: ast.expr, span: tuple[int | None, ...]) -> bool:
+    line, last_line, column, end_column = (number or 0 for number in span)
+    start, end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
+    return start <= (line, column) and (last_line, end_column) <= end
+
+
+def _functions(nodes: Iterable[ast.AST], class_name: str) -> Iterator[tuple[FunctionNode, str]]:
+    for node in nodes:
+        if isinstance(node, FunctionNode):
+            yield node, class_name
+        yield from _functions(ast.iter_child_nodes(node), node.name if isinstance(node, ast.ClassDef) else class_name)

@@ -1,0 +1,101 @@
+"""The tracer's entry point."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from jitcore.ir.aliasing import Aliases, accesses_in
+from jitcore.ir.graph import Function
+from jitcore.ir.types import ArrayType
+from jitcore.runtime import abi, guards
+from jitcore.runtime.sites import SiteInfo
+from jitcore.trace import boxing, calls, handlers  # noqa: F401 - importing the handlers registers them
+from jitcore.trace.callables import Bound, OuterFunction
+from jitcore.trace.context import Hints, Position, Trace, tracing
+from jitcore.trace.inputs import Inputs
+from jitcore.trace.signals import Retrace, Unreachable, Unsupported
+from jitcore.trace.sizes import SizeHistory
+
+_FRAMES_NEEDED = 6000  # the tracer recurses about 20 Python frames for each level of the user's nesting
+
+
+@dataclass
+class Traced:
+    """A program in array IR, which is right for every call that passes its guards."""
+
+    function: Function
+    guards: tuple[guards.Guard, ...]
+    sites: list[SiteInfo]
+    examples: list[Any]  # this call's value for each parameter
+
+
+class Refused(Exception):
+    """The function cannot be compiled, for any call that passes `guards`."""
+
+    def __init__(self, reason: Unsupported, guards: tuple[guards.Guard, ...]) -> None:
+        self.reason, self.guards = reason, guards
+
+
+def trace(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> Traced:
+    hints = Hints()
+    if sys.getrecursionlimit() < _FRAMES_NEEDED:
+        sys.setrecursionlimit(_FRAMES_NEEDED)
+    while True:
+        with suppress(Retrace):
+            return _attempt(function, args, keywords, sizes, hints)
+
+
+def _attempt(
+    function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory, hints: Hints
+) -> Traced:
+    name, code = getattr(function, "__name__", "function"), getattr(function, "__code__", None)
+    state = Trace(
+        Position(code.co_filename if code else "<unknown>", name, code.co_firstlineno if code else 0, None), hints
+    )
+    inputs = state.inputs = Inputs(state.body, sizes, hints)
+    try:
+        with tracing(state), state.user_code(state.position), suppress(Unreachable):
+            values = [inputs.lift(x, guards.Argument(i)) for i, x in enumerate([*args, *keywords.values()])]
+            positional, named = values[: len(args)], dict(zip(keywords, values[len(args) :], strict=True))
+            callee = inputs.lift(function, guards.Known(function))
+            if isinstance(callee, Bound):
+                callee, positional, named = callee.function, [*callee.args, *positional], callee.keywords | named
+            if isinstance(callee, OuterFunction):
+                boxing.leave(calls.inline(callee, positional, named, outermost=True))
+            boxing.leave(calls.call(callee, positional, named))
+        result = Function(name, state.body, {"words": tuple(inputs.words)})
+        inputs.keep_apart()
+        _guard_overlaps(result, inputs)
+    except Unsupported as reason:
+        sizes.record(inputs.extents)
+        raise Refused(reason, tuple(inputs.guards)) from None
+    sizes.record(inputs.extents)
+    return Traced(result, tuple(inputs.guards), state.sites, list(inputs.examples.values()))
+
+
+def _guard_overlaps(function: Function, inputs: Inputs) -> None:
+    """Note which arrays overlap one that is written. Later calls must have no more such overlaps."""
+    params, aliases = function.body.args, Aliases(function)
+    targets = {access.array for access in accesses_in(function.body.ops) if access.writes}
+    arrays = [param for param in params if isinstance(param.type, ArrayType)]
+    written = [param for param in arrays if any(aliases.may_alias(param, target) for target in targets)]
+    for param in written:
+        crossed = guards.self_overlaps(inputs.examples[param])
+        inputs.guard(guards.SelfOverlap(inputs.word_of(param), param.array.rank, crossed))
+        if crossed and inputs.examples[param].flags.writeable:
+            raise Unsupported("writing to an array whose elements overlap each other", "pass a copy")
+    overlaps = []
+    for a, b in itertools.combinations(arrays, 2):
+        if a in written or b in written:
+            if guards.overlap(inputs.examples[a], inputs.examples[b]):
+                overlaps.append((params.index(a), params.index(b)))
+            leaves = [abi.Array(param.array.element.dtype, param.array.rank) for param in (a, b)]
+            overlapping = (params.index(a), params.index(b)) in overlaps
+            inputs.guard(guards.Overlap(inputs.word_of(a), leaves[0], inputs.word_of(b), leaves[1], overlapping))
+    if overlaps:
+        function.attrs["overlaps"] = tuple(overlaps)
