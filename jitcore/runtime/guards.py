@@ -220,6 +220,12 @@ class WordAtLeast(Guard):
 
 
 @dataclass(frozen=True)
+class WordAtMost(Guard):
+    word: int
+    value: int
+
+
+@dataclass(frozen=True)
 class WordsEqual(Guard):
     a: int
     b: int

@@ -181,6 +181,8 @@ class GuardProgram:
                 self._emit(Opcode.WORD_IS, word=word, number=value)
             case g.WordAtLeast(word, value):
                 self._emit(Opcode.WORD_AT_LEAST, word=word, number=value)
+            case g.WordAtMost(word, value):
+                self._emit(Opcode.WORD_AT_MOST, word=word, number=value)
             case g.WordsEqual(a, b):
                 self._emit(Opcode.WORDS_EQUAL, word=a, other=b)
             case _:

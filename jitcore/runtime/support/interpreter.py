@@ -296,5 +296,8 @@ class _Interpreter:
     def on_word_at_least(self) -> None:
         self.conclude(self.words.load(I64) >= self.step["number"])
 
+    def on_word_at_most(self) -> None:
+        self.conclude(self.words.load(I64) <= self.step["number"])
+
     def on_words_equal(self) -> None:
         self.conclude(self.words.load(I64).eq(load_word(self.all_words, self.step["other"])))

@@ -49,6 +49,7 @@ class Opcode(enum.IntEnum):
     OVERLAP = enum.auto()  # object: two `LeafRecord`s, expected
     WORD_IS = enum.auto()  # number
     WORD_AT_LEAST = enum.auto()  # number
+    WORD_AT_MOST = enum.auto()  # number
     WORDS_EQUAL = enum.auto()  # other: a word
 
 
