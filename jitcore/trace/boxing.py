@@ -194,19 +194,27 @@ class Result:
         return Opaque(self._result(OBJECT, self._read(path, abi.Object())), cls)
 
     def array(
-        self, path: guards.Path, dtype: np.dtype[Any], shape: Sequence[Value | None], order: Sequence[int], packed: bool
+        self,
+        path: guards.Path,
+        dtype: np.dtype[Any],
+        shape: Sequence[Value | None],
+        order: Sequence[int],
+        packed: bool,
+        *,
+        readonly: bool = False,
     ) -> Array:
         """The caller vouches for the extents that it gives. A `packed` array must be contiguous in `order`."""
-        rank = len(shape)
-        word = self._read(path, abi.Array(dtype, rank))
+        rank, element = len(shape), element_type(dtype)
+        word = self._read(path, abi.Array(element.dtype, rank))
+        self.guards.append(guards.Writeable(word, not readonly))
         extents = [self._result(I64, word + 2 + k, EXTENT) if n is None else n for k, n in enumerate(shape)]
-        type = dense(element_type(dtype), extents, order)
+        type = dense(element, extents, order)
         if packed:
             self.guards.append(guards.Layout(word, rank, tuple(order), guards.Packing.DENSE))
         else:
             strides = [ONE if n == ONE else self._result(I64, word + 2 + rank + k) for k, n in enumerate(shape)]
             type = ArrayType(type.element, type.shape, tuple(strides), type.order)
-        return Array(self._result(type, word))
+        return Array(self._result(type, word), readonly=readonly)
 
     def emit(self, boxer: Boxer, template: Template, name: str, **attrs: Any) -> None:
         """The attributes are those of the `call` op: `writes`, `views` and `outside`."""

@@ -45,9 +45,22 @@ class Bound:
 
 
 @dataclass(eq=False)
+class Method:
+    """A built-in method that was bound before the call, as in `normal = rng.normal`."""
+
+    owner: Traced
+    name: str
+    cls = types.BuiltinMethodType
+
+
+@dataclass(eq=False)
 class Intrinsic:
-    """A function of the tracer's that takes traced values, such as the method of a list."""
+    """A function of the tracer's that takes traced values, such as the method of a list.
+
+    With `plain` it gets real lists for lists, and never a union.
+    """
 
     name: str
     implementation: Callable[..., Any]
+    plain: bool = False
     cls = types.BuiltinFunctionType

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 import enum
+import functools
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 
 from jitcore.runtime.guards import Attribute, Known
 from jitcore.trace import attributes, boxing, flow, frames, operators, proxies, statements
-from jitcore.trace.callables import Bound, Intrinsic, LocalFunction, OuterFunction
+from jitcore.trace.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
 from jitcore.trace.context import Position, current, evaluate, fail
 from jitcore.trace.inputs import MAX_ITEMS, UNREAD, belongs_to_numpy
 from jitcore.trace.numpy import arrays, library, ufuncs
@@ -38,18 +39,19 @@ def call(function: Traced, args: Sequence[Traced], keywords: Keywords) -> Traced
             return flow.split(function, lambda option: call(option, args, keywords))
         case Bound():
             return call(function.function, [*function.args, *args], {**function.keywords, **keywords})
+        case Method():
+            return call(attributes.get_attribute(function.owner, function.name), args, keywords)
         case OuterFunction() | LocalFunction():
             return inline(function, args, keywords)
         case Intrinsic():
             with current().operation(function.name):
-                return run(function.implementation, args, keywords)
+                action = functools.partial(run, function.implementation)
+                return _with_plain(action, args, keywords) if function.plain else action(args, keywords)
         case Instance() if (method := attributes.special_method(function, "__call__")) is not None:
             return call(method, args, keywords)
     with current().operation(getattr(function, "__name__", "call")):
         if is_static(function):
             return _call_known(function, args, keywords)
-        if (method := library.bound_method(function)) is not None:
-            return call(method, args, keywords)
         raise operators.refuse("a call to", function)
 
 
@@ -128,7 +130,7 @@ def _call_known(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tr
         return boxing.deferred(str, function, *args)
     if not callable(function):
         fail(TypeError, f"{type(function).__name__!r} object is not callable")
-    return _with_plain(lambda a, k: library.call_other(function, a, k), args, keywords)
+    raise Unsupported(f"a call to {getattr(function, '__name__', type(function).__name__)}")
 
 
 def _is_pure(function: Any) -> bool:
@@ -220,7 +222,7 @@ def construct(cls: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
     if cls is types.SimpleNamespace and not args:
         return Instance(cls, Entries(dict(keywords.items())))
     if cls.__new__ is not object.__new__ or type(cls).__call__ is not type.__call__ or hasattr(cls, "__del__"):
-        return _with_plain(lambda a, k: library.call_other(cls, a, k), args, keywords)
+        raise Unsupported(f"making a {cls.__name__}")
     instance = Instance(cls, Entries({}))
     if dataclasses.is_dataclass(cls) and cls.__init__.__code__.co_filename == "<string>":  # type: ignore[misc]
         _initialize_dataclass(instance, args, keywords)

@@ -19,7 +19,7 @@ from jitcore.ir.types import I64, OBJECT, ArrayType, Type, scalar_type
 from jitcore.ir.values import EXTENT, ONE, Interval, Value, Var, const, dense
 from jitcore.runtime import abi, guards
 from jitcore.runtime.guards import Attribute, Item, Known, Packing, Path
-from jitcore.trace.callables import Bound, OuterFunction
+from jitcore.trace.callables import Bound, Method, OuterFunction
 from jitcore.trace.context import Hints
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.sizes import Extent, SizeHistory
@@ -120,7 +120,11 @@ class Inputs:
             return OuterFunction(value, path)
         if wrapped := getattr(cls, "_jitcore_wraps", "py_func" if cls.__module__.startswith("numba.core") else None):
             return attribute(wrapped)
-        if cls is types.MethodType and not belongs_to_numpy(value.__self__):
+        if cls in (types.MethodType, types.BuiltinMethodType) and (
+            cls is types.BuiltinMethodType or belongs_to_numpy(value.__self__)
+        ):
+            return Method(attribute("__self__"), attribute("__name__"))
+        if cls is types.MethodType:
             return Bound(attribute("__func__"), (attribute("__self__"),))
         if cls is functools.partial:
             keywords = self.contents(attribute("keywords")).values

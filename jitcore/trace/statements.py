@@ -62,7 +62,7 @@ def run_block(frame: Frame, body: Sequence[ast.stmt]) -> None:
             _EXECUTORS[type(node)](frame, node)
         if frame.jump.value is not ONWARD:
             if rest := body[k + 1 :]:
-                _unless_jumping(frame, lambda: run_block(frame, rest), _live_after(frame, body[-1]))  # noqa: B023
+                _unless_jumping(frame, lambda: run_block(frame, rest), _live_after(frame, body[-1]))
             return
 
 
