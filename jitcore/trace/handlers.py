@@ -1,6 +1,10 @@
 """Imports every module that registers implementations of Python's and NumPy's functions."""
 
-from jitcore.trace.numpy import creation, products, reductions, shapes, ufuncs
-from jitcore.trace.python import builtins, math
+import importlib
+import pkgutil
 
-__all__ = ["builtins", "creation", "math", "products", "reductions", "shapes", "ufuncs"]
+from jitcore.trace import numpy, python
+
+for _package in (numpy, python):
+    for _module in pkgutil.iter_modules(_package.__path__):
+        importlib.import_module(f"{_package.__name__}.{_module.name}")

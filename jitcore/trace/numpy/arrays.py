@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from jitcore.ir import ops
+from jitcore.ir.graph import producer
 from jitcore.ir.ranges import type_interval
 from jitcore.ir.types import F64, I64, DType, ScalarType
-from jitcore.ir.values import EXTENT, ONE, ZERO, Value, const, dense, product
+from jitcore.ir.values import EXTENT, FALSE, ONE, ZERO, Value, const, dense, is_dense, product
 from jitcore.trace import iteration
 from jitcore.trace.context import builder, current, evaluate, fail, require, shape_text, static_value
 from jitcore.trace.numpy import indexing, sequences
+from jitcore.trace.numpy.positions import either
 from jitcore.trace.python import numbers
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.state import new_list
@@ -58,7 +60,12 @@ def view(
 
 
 def load(x: Array, index: Iterable[Value | int]) -> Value:
-    return builder().load(x.value, index)
+    b = builder()
+    base, at = b.resolve(x.value, index)
+    # `z.real` is read from `z` itself, which then need not be stored.
+    if (pairs := producer(base, ops.REINTERPRET)) and pairs.attrs.get("parts") and at[-1] in (ZERO, ONE):
+        return b.pure(ops.REAL if at[-1] == ZERO else ops.IMAG, b.load(pairs.operands[0], at[:-1]))
+    return b.load(base, at)
 
 
 def only_element(x: Array) -> Traced:
@@ -67,6 +74,23 @@ def only_element(x: Array) -> Traced:
 
 def size_of(x: Array) -> Value:
     return product(x.extents)
+
+
+def is_contiguous(x: Array, order: Sequence[int]) -> Value:
+    b, packed = builder(), dense(x.type.element, x.extents, order).strides
+    axes = zip(x.extents, x.type.strides, packed, strict=True)
+    fits = b.all(either(b.apply("equal", n, 1), b.apply("equal", stride, wanted)) for n, stride, wanted in axes)
+    return either(fits, *(b.apply("equal", n, 0) for n in x.extents))
+
+
+def is_only_fortran(x: Array) -> Value:
+    b, axes = builder(), range(x.ndim)
+    return b.all([is_contiguous(x, axes[::-1]), b.apply("logical_not", is_contiguous(x, axes))]) if axes[1:] else FALSE
+
+
+def fortran_or_c(x: Array) -> str:
+    """What `order="A"` stands for. Where an array is contiguous both ways, the two orders are alike."""
+    return "F" if is_dense(x.type, range(x.ndim)[::-1]) and not is_dense(x.type, range(x.ndim)) else "C"
 
 
 def require_writeable(x: Array, what: str = "assignment destination") -> None:
@@ -126,9 +150,13 @@ def as_extent(n: Traced) -> Value:
     return extent
 
 
+def as_items(x: Traced) -> list[Traced]:
+    """The items of a sequence, where a lone number stands for a sequence of one."""
+    return [x] if is_number(x) or (isinstance(x, Array) and x.ndim == 0) else iteration.unpack(x)
+
+
 def as_shape(shape: Traced) -> list[Value]:
-    single = is_number(shape) or (isinstance(shape, Array) and shape.ndim == 0)
-    return [as_extent(n) for n in ([shape] if single else iteration.unpack(shape))]
+    return [as_extent(n) for n in as_items(shape)]
 
 
 def as_axis(axis: Traced, rank: int) -> int:
@@ -145,6 +173,8 @@ def as_axes(axes: Traced, rank: int) -> tuple[int, ...]:
 def as_order(order: Traced, rank: int, like: Array | None = None) -> Sequence[int]:
     """The axes from slowest to fastest, for an `order=` argument."""
     letter = static_value(order, "a memory order") or ("C" if like is None else "K")
+    if letter == "A" and like is not None:
+        letter = fortran_or_c(like)
     if letter == "K" and like is not None and like.ndim == rank:
         return like.type.order
     if letter not in ("C", "F", "K"):
@@ -154,6 +184,15 @@ def as_order(order: Traced, rank: int, like: Array | None = None) -> Sequence[in
 
 def dtype_of(x: Traced) -> DType:
     return x.dtype if isinstance(x, Array) else NUMBER_TYPES[class_of(x)].dtype
+
+
+def is_numpy_scalar(x: Traced) -> bool:
+    return is_number(x) and not is_python_number(x)
+
+
+def require_cast(source: DType, target: DType, casting: Any) -> None:
+    if not evaluate(np.can_cast, source, target, casting):
+        fail(TypeError, f"Cannot cast array data from {source!r} to {target!r} according to the rule {casting!r}")
 
 
 def promotion_key(x: Traced) -> Any:

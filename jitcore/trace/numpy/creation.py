@@ -6,12 +6,12 @@ import functools
 
 import numpy as np
 
-from jitcore.ir.values import is_dense
-from jitcore.trace.context import static_value
-from jitcore.trace.numpy import arrays
+from jitcore.ir.values import TRUE, dense
+from jitcore.trace import flow
+from jitcore.trace.context import fail, require, static_value
+from jitcore.trace.numpy import arrays, reshaping, shapes
 from jitcore.trace.registry import implements
-from jitcore.trace.signals import Unsupported
-from jitcore.trace.values import Array, Traced, element_type
+from jitcore.trace.values import Array, Traced
 
 
 @implements(np.empty)
@@ -70,26 +70,54 @@ implements(np.ones_like)(functools.partial(_constant_like, 1))
 
 
 @implements(np.array)
-def array(object: Traced, dtype: Traced = None, *, copy: Traced = True, order: Traced = "K") -> Array:
-    wanted = None if dtype is None else arrays.as_dtype(dtype)
-    x = arrays.asarray(object, wanted)
-    axes = arrays.as_order(order, x.ndim, x)
-    if static_value(copy, "`copy`") is False:
-        raise Unsupported("copy=False")
-    if (copy and x is object) or (order not in ("K", None) and not is_dense(x.type, axes)):
-        if not copy and x is object and not (is_dense(x.type) and all(not n.variables() for n in x.extents)):
-            raise Unsupported("a conversion that copies only if the array turns out not to be contiguous")
-        return arrays.copy(x, element_type(x.dtype).dtype, axes)
-    return x
+def array(
+    object: Traced,
+    dtype: Traced = None,
+    *,
+    copy: Traced = True,
+    order: Traced = "K",
+    subok: Traced = False,
+    ndmin: Traced = 0,
+) -> Traced:
+    source = arrays.asarray(object, None if dtype is None else arrays.as_dtype(dtype))
+    x, (copy, letter) = (
+        shapes.with_rank(source, static_value(ndmin, "`ndmin`")),
+        static_value((copy, order), "an option"),
+    )
+    axes = arrays.as_order(letter, x.ndim, x)
+    fits = arrays.is_contiguous(x, axes) if letter in ("C", "F") else TRUE
+    if source is not object:
+        if copy is False:
+            fail(ValueError, _MUST_COPY)
+        return x if fits == TRUE else arrays.copy(x, order=axes)
+    if copy is False:
+        require(fits, ValueError, _MUST_COPY)
+    if copy:
+        return arrays.copy(x, order=axes)
+
+    def as_it_is() -> Array:
+        """With the strides that the test has shown it to have, so that both paths give a contiguous array."""
+        if fits == TRUE:
+            return x
+        return Array(reshaping.reinterpreted(x, dense(x.type.element, x.extents, axes)).value, readonly=x.readonly)
+
+    return flow.branch(fits, as_it_is, lambda: arrays.copy(x, order=axes))
+
+
+_MUST_COPY = "Unable to avoid copy while creating an array as requested."
 
 
 @implements(np.asarray, np.asanyarray)
-def asarray(a: Traced, dtype: Traced = None, order: Traced = None, *, copy: Traced = None) -> Array:
+def asarray(a: Traced, dtype: Traced = None, order: Traced = None, *, copy: Traced = None) -> Traced:
     return array(a, dtype, copy=copy, order=order)
 
 
+implements(np.ascontiguousarray)(lambda a, dtype=None: array(a, dtype, copy=None, order="C", ndmin=1))
+implements(np.asfortranarray)(lambda a, dtype=None: array(a, dtype, copy=None, order="F", ndmin=1))
+
+
 @implements(np.copy)
-def copy(a: Traced, order: Traced = "K") -> Array:
+def copy(a: Traced, order: Traced = "K") -> Traced:
     return array(a, order=order)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from jitcore.ir import ops
@@ -10,25 +12,24 @@ from jitcore.ir.values import ONE, Value, dense, static
 from jitcore.trace.context import builder, current, evaluate, fail, shape_text
 from jitcore.trace.numpy import arrays, ufuncs
 from jitcore.trace.registry import implements
-from jitcore.trace.signals import Unsupported
 from jitcore.trace.values import Array, Traced, element_type
 
 _SMALL_PRODUCT = 12**3  # multiplications: below this a call to BLAS costs more than it saves
 
 
-def _uses_blas(type: ScalarType, rows: Value, depth: Value, columns: Value, repeated: bool) -> bool:
+def uses_blas(type: ScalarType, rows: Value, depth: Value, columns: Value, *, stacked: bool) -> bool:
     if type.kind not in "fc" or type.name == "f16" or ONE in (rows, depth, columns):
         return False
-    work = static(rows * depth * columns)
+    work, repeated = static(rows * depth * columns), stacked or current().region_depth > 0
     return not (repeated and work is not None and work <= _SMALL_PRODUCT)
 
 
-def sum_of_products(type: ScalarType, extents: list[Value], factors: arrays.Element) -> Value:
+def sum_of_products(type: ScalarType, extents: list[Value], factors: Callable[..., list[Value]]) -> Value:
     """The sum over a box of the product of the values that `factors` gives at each point."""
     b, working = builder(), F32 if type.name == "f16" else type
 
     def term(*point: Value) -> list[Value]:
-        first, *rest = (b.cast(b.cast(x, type), working) for x in factors(*point))  # type: ignore[attr-defined]
+        first, *rest = (b.cast(b.cast(x, type), working) for x in factors(*point))
         for factor in rest:
             first = b.apply("multiply", first, factor)
         return [first]
@@ -36,7 +37,7 @@ def sum_of_products(type: ScalarType, extents: list[Value], factors: arrays.Elem
     return b.cast(b.nest(extents, term, ["add"])[0], type)
 
 
-@implements(np.matmul)
+@implements(np.matmul, np.linalg.matmul)
 def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Traced:
     x, y = arrays.asarray(a), arrays.asarray(b)
     if x.ndim == 0 or y.ndim == 0:
@@ -49,7 +50,7 @@ def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Traced:
     rows, columns = list(x.extents[-2:-1]), list(y.extents[-1:]) if y.ndim > 1 else []
     left, right = (arrays.broadcast_index(z.extents[:-2], batch) for z in (x, y))
     shape, n = [*batch, *rows, *columns], len(batch)
-    if rows and columns and _uses_blas(type, rows[0], depth, columns[0], bool(batch) or current().region_depth > 0):
+    if rows and columns and uses_blas(type, rows[0], depth, columns[0], stacked=bool(batch)):
         operands = [
             arrays.view(
                 arrays.asarray(z, type.dtype), [*batch, *z.extents[-2:]], lambda *at, s=source: [*s(*at[:n]), *at[n:]]
@@ -67,16 +68,6 @@ def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Traced:
         def factors(k: Value) -> list[Value]:
             return [arrays.load(x, [*left(*at[:n]), *row, k]), arrays.load(y, [*right(*at[:n]), k, *column])]
 
-        return sum_of_products(type, [depth], factors)  # type: ignore[arg-type]
+        return sum_of_products(type, [depth], factors)
 
     return ufuncs.deliver(arrays.result(type.dtype, shape, element), out)
-
-
-@implements(np.dot, method="dot")
-def dot(a: Traced, b: Traced, out: Traced = None) -> Traced:
-    x, y = arrays.asarray(a), arrays.asarray(b)
-    if x.ndim == 0 or y.ndim == 0:
-        return ufuncs.deliver(x * y, out, "no")
-    if y.ndim > 2 and x.ndim > 1:
-        raise Unsupported("np.dot with a second operand of more than two axes")
-    return ufuncs.deliver(matmul(x, y), out, "no")

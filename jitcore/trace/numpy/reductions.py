@@ -13,7 +13,7 @@ from jitcore.ir.types import BOOL, F32, F64, I64, DType, ScalarType
 from jitcore.ir.values import ONE, Value, dense, dot, product
 from jitcore.trace import calls
 from jitcore.trace.context import builder, evaluate, require, static_value
-from jitcore.trace.numpy import arrays, ufuncs
+from jitcore.trace.numpy import arrays, shapes, ufuncs
 from jitcore.trace.registry import implements, ufunc_method
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.values import UNBOUND, Array, Traced, element_type, number
@@ -46,10 +46,6 @@ def keep_axes(value: Traced, x: Array, axes: Sequence[int], keepdims: Traced) ->
     )
     result.whole = True
     return result
-
-
-def _count(x: Array, axes: Sequence[int]) -> Value:
-    return product(x.extents[axis] for axis in axes)
 
 
 def _require_elements(x: Array, axes: Sequence[int], message: str) -> None:
@@ -98,19 +94,19 @@ def _with_dtype(ufunc: np.ufunc, a: Traced, axis: Traced = None, *args: Traced, 
     return calls.run(reduce_ufunc, [ufunc, a, axis, *args], keywords)
 
 
-def _without_dtype(ufunc: np.ufunc, a: Traced, axis: Traced = None, *args: Traced, **keywords: Traced) -> Traced:
+def without_dtype(ufunc: np.ufunc, a: Traced, axis: Traced = None, *args: Traced, **keywords: Traced) -> Traced:
     return calls.run(reduce_ufunc, [ufunc, a, axis, None, *args], keywords)
 
 
 sum_ = implements(np.sum, method="sum")(functools.partial(_with_dtype, np.add))
-implements(np.prod, method="prod")(functools.partial(_with_dtype, np.multiply))
-implements(np.max, np.amax, method="max")(functools.partial(_without_dtype, np.maximum))
-implements(np.min, np.amin, method="min")(functools.partial(_without_dtype, np.minimum))
-implements(np.any, method="any")(functools.partial(_without_dtype, np.logical_or))
-implements(np.all, method="all")(functools.partial(_without_dtype, np.logical_and))
+prod = implements(np.prod, method="prod")(functools.partial(_with_dtype, np.multiply))
+implements(np.max, np.amax, method="max")(functools.partial(without_dtype, np.maximum))
+implements(np.min, np.amin, method="min")(functools.partial(without_dtype, np.minimum))
+implements(np.any, method="any")(functools.partial(without_dtype, np.logical_or))
+implements(np.all, method="all")(functools.partial(without_dtype, np.logical_and))
 
 
-def _position(name: str, a: Traced, axis: Traced = None, out: Traced = None, *, keepdims: Traced = False) -> Traced:
+def position(name: str, a: Traced, axis: Traced = None, out: Traced = None, *, keepdims: Traced = False) -> Traced:
     x = arrays.asarray(a)
     if x.dtype.kind == "c":
         raise Unsupported(f"{name} of complex numbers")
@@ -123,8 +119,8 @@ def _position(name: str, a: Traced, axis: Traced = None, out: Traced = None, *, 
     return ufuncs.deliver(keep_axes(result, x, axes, keepdims), out)
 
 
-implements(np.argmax, method="argmax")(functools.partial(_position, "argmax"))
-implements(np.argmin, method="argmin")(functools.partial(_position, "argmin"))
+implements(np.argmax, method="argmax")(functools.partial(position, "argmax"))
+implements(np.argmin, method="argmin")(functools.partial(position, "argmin"))
 
 
 def _averaging_dtype(x: Array, dtype: Traced) -> DType:
@@ -134,20 +130,43 @@ def _averaging_dtype(x: Array, dtype: Traced) -> DType:
     return chosen
 
 
-def _divided(total: Traced, count: Value, dtype: DType) -> Traced:
+def _population(x: Array, axes: Sequence[int], where: Traced) -> Traced:
+    """How many elements each result is made from."""
+    if where is True:
+        return number(product(x.extents[axis] for axis in axes))
+    mask = arrays.asarray(where)
+    arrays.require_broadcast(mask.extents, x.extents)
+    return sum_(shapes.broadcast(mask, x.extents), axes)
+
+
+def _divided(total: Traced, count: Traced, dtype: DType) -> Traced:
     b, type = builder(), element_type(arrays.dtype_of(total))
-    divisor = b.cast(count, type)
-    return arrays.elementwise(
-        lambda x: b.cast(b.apply("divide", x, divisor), element_type(dtype)), dtype, [total], [type]
-    )
+
+    def quotient(x: Value, n: Value) -> Value:
+        return b.cast(b.apply("divide", x, n), element_type(dtype))
+
+    # A count of more than 2048 would be rounded in float16.
+    working = F32 if type.name == "f16" else type
+    shape = arrays.extents_of(total)
+    dividend, divisor = (arrays.reader(x, shape, working) for x in (total, count))
+    order = total.type.order if shape else ()
+    return arrays.result(dtype, shape, lambda *at: quotient(dividend(*at), divisor(*at)), order)
 
 
 @implements(np.mean, method="mean")
-def mean(a: Traced, axis: Traced = None, dtype: Traced = None, out: Traced = None, keepdims: Traced = False) -> Traced:
+def mean(
+    a: Traced,
+    axis: Traced = None,
+    dtype: Traced = None,
+    out: Traced = None,
+    keepdims: Traced = False,
+    *,
+    where: Traced = True,
+) -> Traced:
     x = arrays.asarray(a)
     axes, result = arrays.as_axes(axis, x.ndim), _averaging_dtype(x, dtype)
-    total = sum_(x, axes, np.float32 if result == np.float16 else result)
-    return ufuncs.deliver(keep_axes(_divided(total, _count(x, axes), result), x, axes, keepdims), out)
+    total = sum_(x, axes, np.float32 if result == np.float16 else result, where=where)
+    return ufuncs.deliver(keep_axes(_divided(total, _population(x, axes, where), result), x, axes, keepdims), out)
 
 
 def squared_magnitude(value: Value) -> Value:
@@ -157,26 +176,48 @@ def squared_magnitude(value: Value) -> Value:
     return b.apply("add", *(squared_magnitude(b.pure(part, value)) for part in (ops.REAL, ops.IMAG)))
 
 
-@implements(np.var, method="var")
-def var(
-    a: Traced, axis: Traced = None, dtype: Traced = None, out: Traced = None, ddof: Traced = 0, keepdims: Traced = False
+def variance(
+    no_freedom: float,
+    a: Traced,
+    axis: Traced = None,
+    dtype: Traced = None,
+    out: Traced = None,
+    ddof: Traced = 0,
+    keepdims: Traced = False,
+    *,
+    where: Traced = True,
+    correction: Traced = None,
 ) -> Traced:
+    """`no_freedom` is the divisor where there are no more elements than `ddof`."""
     b, x = builder(), arrays.asarray(a)
     axes, working = arrays.as_axes(axis, x.ndim), _averaging_dtype(x, dtype)
     if dtype is not None and x.dtype.kind == "c":
         raise Unsupported("the variance of complex numbers with a dtype")
-    deviations = arrays.asarray(x - mean(x, axes, working, keepdims=True))
-    real = np.finfo(deviations.dtype).dtype
-    total = sum_(arrays.elementwise(squared_magnitude, real, [deviations], [None]), axes, np.finfo(working).dtype)
-    freedom = b.apply("subtract", b.cast(_count(x, axes), F64), arrays.convert(arrays.operand(ddof), F64))
-    result = _divided(total, b.apply("maximum", freedom, 0), arrays.dtype_of(total))
+    deviations = arrays.asarray(x - mean(x, axes, working, keepdims=True, where=where))
+    squares = arrays.elementwise(squared_magnitude, np.finfo(deviations.dtype).dtype, [deviations], [None])
+    total = sum_(squares, axes, np.finfo(working).dtype, where=where)
+
+    def freedom(count: Value, lost: Value) -> Value:
+        left = b.apply("subtract", count, lost)
+        return b.select(b.apply("less_equal", left, 0), no_freedom, left)
+
+    operands = [_population(x, axes, where), arrays.operand(ddof if correction is None else correction)]
+    result = _divided(total, arrays.elementwise(freedom, F64.dtype, operands, [F64, F64]), arrays.dtype_of(total))
     return ufuncs.deliver(keep_axes(result, x, axes, keepdims), out)
 
 
-@implements(np.std, method="std")
-def std(
-    a: Traced, axis: Traced = None, dtype: Traced = None, out: Traced = None, ddof: Traced = 0, keepdims: Traced = False
+def deviation(
+    no_freedom: float,
+    a: Traced,
+    axis: Traced = None,
+    dtype: Traced = None,
+    out: Traced = None,
+    *args: Traced,
+    **keywords: Traced,
 ) -> Traced:
-    x = arrays.asarray(a)
-    root = ufuncs.call_ufunc(np.sqrt, var(x, axis, dtype, None, ddof))
-    return ufuncs.deliver(keep_axes(root, x, arrays.as_axes(axis, x.ndim), keepdims), out)
+    squared = calls.run(variance, [no_freedom, a, axis, dtype, None, *args], keywords)
+    return ufuncs.deliver(ufuncs.call_ufunc(np.sqrt, squared), out)
+
+
+implements(np.var, method="var")(functools.partial(variance, 0.0))
+implements(np.std, method="std")(functools.partial(deviation, 0.0))

@@ -219,8 +219,7 @@ def astype(
     x: Traced, dtype: Traced, order: Traced = "K", casting: Traced = "unsafe", subok: Traced = True, copy: Traced = True
 ) -> Traced:
     target, source = arrays.as_dtype(dtype), arrays.dtype_of(x)
-    if not np.can_cast(source, target, static_value(casting, "`casting`")):
-        fail(TypeError, f"Cannot cast array data from {source!r} to {target!r} according to the rule {casting!r}")
+    arrays.require_cast(source, target, static_value(casting, "`casting`"))
     if not isinstance(x, Array):
         return number(builder().cast(value_of(x), element_type(target)))
     if not static_value(copy, "`copy`") and target == source:
