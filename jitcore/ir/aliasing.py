@@ -6,6 +6,7 @@ iteration, although each variable holds both over time.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator
 
 from jitcore.ir import ops
@@ -36,7 +37,7 @@ class Aliases:
 
     def __init__(self, function: Function) -> None:
         params = function.body.args
-        self._params = [param for param in params if isinstance(param.type, ArrayType)]
+        self._function = function
         self._overlaps = {frozenset((params[i], params[j])) for i, j in function.attrs.get("overlaps", ())}
         self._answers: dict[tuple[Var, Var], bool] = {}
 
@@ -48,7 +49,14 @@ class Aliases:
 
     def is_visible(self, array: Value) -> bool:
         """Whether the caller could see a write to the array."""
-        return any(self.may_alias(array, param) for param in self._params)
+        return any(self.may_alias(array, shared) for shared in self._shared)
+
+    @functools.cached_property
+    def _shared(self) -> list[Value]:
+        """The parameters, and the arrays that are handed to the caller while the function goes on."""
+        body = self._function.body
+        handed = [x for op in body.walk() if op.kind is ops.PUBLISH or op.attrs.get("outside") for x in op.operands]
+        return [value for value in (*body.args, *handed) if isinstance(value.type, ArrayType)]
 
     def _search(self, a: Var, b: Var) -> bool:
         """Look for a way that both could be one buffer. A pair that comes round again is the induction hypothesis."""

@@ -52,6 +52,12 @@ class Builder:
         """The condition, or the constant that it is known to be here."""
         return self._known.get(condition, condition)
 
+    def remember(self, key: Any, build: Callable[[], Value]) -> Value:
+        """`build()`, unless a value that is still in scope was built under this key."""
+        if key not in self._known:
+            self._known[key] = build()
+        return self._known[key]
+
     # Any op
 
     def create(self, kind: ops.OpKind, operands: Sequence[Value] = (), types: Iterable[Type] = (), **attrs: Any) -> Op:

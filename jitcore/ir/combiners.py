@@ -56,6 +56,21 @@ class Position(Combiner):
         return [apply("select", take, new, old) for new, old in zip(item, total, strict=True)]
 
 
+class CompensatedSum(Combiner):
+    """A sum, and the sum of the rounding errors made in it, which Knuth's TwoSum finds exactly."""
+
+    width = 2
+
+    def identity(self, type: ScalarType) -> list[Value]:
+        return [const(0, type)] * 2
+
+    def combine(self, apply: Apply, total: Sequence[T], item: Sequence[T], *, in_order: bool) -> list[T]:
+        rounded = apply("add", total[0], item[0])
+        taken = apply("subtract", rounded, total[0])
+        lost = apply("subtract", total[0], apply("subtract", rounded, taken)), apply("subtract", item[0], taken)
+        return [rounded, apply("add", apply("add", total[1], item[1]), apply("add", *lost))]
+
+
 def _extreme(type: ScalarType, name: str) -> Value:
     if type.kind == "f" and name in ("fmax", "fmin"):
         return const(math.nan, type)
@@ -65,6 +80,7 @@ def _extreme(type: ScalarType, name: str) -> Value:
 
 _UFUNCS = "add multiply maximum minimum fmax fmin logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor"
 COMBINERS = {name: Combiner(name) for name in _UFUNCS.split()} | {name: Position(name) for name in ("argmax", "argmin")}
+COMBINERS["compensated"] = CompensatedSum("compensated")
 
 
 def groups(names: Sequence[str]) -> Iterator[tuple[Combiner, slice]]:

@@ -102,7 +102,8 @@ class For(Counted):
 class ForAll(Counted):
     """A loop whose iterations are independent, and whose yields are combined in any order.
 
-    The attribute `combine` names the combiners. Scheduling adds `lanes` and `threads`, which change only speed.
+    The attribute `combine` names the combiners. Scheduling adds `lanes` and `threads`, which change only speed;
+    with `threads` comes a third operand, the estimated work of one iteration.
     """
 
     def identities(self, op: Op) -> list[Value]:
