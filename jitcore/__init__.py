@@ -1,1 +1,35 @@
 """A JIT compiler for NumPy functions, exactly as they are written."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jitcore.api import jit
+    from jitcore.errors import CompileError, FallbackWarning, LoadError
+    from jitcore.runtime.threads import get_num_threads, set_num_threads
+
+__version__ = "0.1.0"
+__all__ = ["CompileError", "FallbackWarning", "LoadError", "get_num_threads", "jit", "set_num_threads"]
+
+# Each name is imported on first use, so that `import jitcore` loads neither LLVM nor the compiler.
+_MODULES = {
+    "jit": "api",
+    "CompileError": "errors",
+    "FallbackWarning": "errors",
+    "LoadError": "errors",
+    "get_num_threads": "runtime.threads",
+    "set_num_threads": "runtime.threads",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'jitcore' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"jitcore.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -80,6 +80,7 @@ class Variant:
     ) -> None:
         if (code is None) == (python is None):
             raise ValueError("a variant needs either `code` or `python`")
+        self.is_python = python is not None
         positional, keywords = call_shape
         arena = Arena()
         arena.keep(keep)
@@ -113,8 +114,8 @@ class Entry:
         self._variants: list[PackedVariant] = []
         self.call = _builtin(self._variants, miss)
 
-    def add(self, variant: Variant) -> None:
-        self._variants.append(variant.packed)
+    def add(self, variant: Variant, *, last_resort: bool = False) -> None:
+        self._variants.insert(0 if last_resort else len(self._variants), variant.packed)
 
     def remove(self, variant: Variant) -> None:
         self._variants.remove(variant.packed)

@@ -37,6 +37,9 @@ class SizeHistory:
     def always_equal(self, key: Hashable, other: Hashable) -> bool:
         return self.seen.get(key) == self.seen.get(other)
 
+    def copy(self) -> SizeHistory:
+        return SizeHistory(self.enabled, self.changes, {key: list(extents) for key, extents in self.seen.items()})
+
     def record(self, extents: dict[Hashable, int]) -> None:
         self.changes += any(extent not in self.seen.get(key, [extent]) for key, extent in extents.items())
         for key, extent in extents.items():

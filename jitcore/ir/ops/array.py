@@ -58,6 +58,7 @@ class Assign(Nest):
     """
 
     effects = Effects.WRITES
+    keeps_operands = False
 
     def trip_counts(self, op: Op) -> list[tuple[Var, Value]]:
         return list(zip(op.body.args, op.operands[1:], strict=True))
@@ -79,6 +80,7 @@ class WholeArrays(OpKind):
     """Reads all of each array operand, so those are computed first and give no hint for the order of loops."""
 
     effects = Effects.READS
+    keeps_operands = False
     alias = Alias.FRESH
 
     def accesses(self, op: Op) -> list[Access]:

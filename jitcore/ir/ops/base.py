@@ -51,6 +51,7 @@ class OpKind:
     effects = Effects.UNKNOWN  # its own, apart from those of the ops in its regions
     alias = Alias.ANY
     cost = 1  # about how many instructions one execution takes
+    keeps_operands = True  # an array operand may be reachable afterwards, through a result or from Python
     is_loop = False  # its regions may run many times
 
     def __init__(self, name: str) -> None:

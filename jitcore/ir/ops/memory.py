@@ -38,6 +38,7 @@ class Load(OpKind):
     """`load array, indices...`. The indices are in range: a check has run, or was proved away."""
 
     effects = Effects.READS
+    keeps_operands = False
 
     def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
         return operands[0].array.element
@@ -56,6 +57,7 @@ class Store(OpKind):
     """`store value, array, indices...`."""
 
     effects = Effects.WRITES
+    keeps_operands = False
 
     def verify(self, op: Op) -> str | None:
         value, array, *index = op.operands

@@ -10,10 +10,10 @@ import numpy as np
 
 from jitcore.ir.graph import Op, producer
 from jitcore.ir.ops.base import Alias, Effects, OpKind
-from jitcore.ir.ops.elementwise import Pure, implied_by
+from jitcore.ir.ops.elementwise import Ordering, Pure, implied_by
 from jitcore.ir.ranges import fits_int64
 from jitcore.ir.types import BOOL, ScalarType, scalar_type
-from jitcore.ir.values import INT64, TRUE, Value
+from jitcore.ir.values import INT64, TRUE, Value, Var
 
 if TYPE_CHECKING:
     from jitcore.ir.builder import Builder
@@ -101,6 +101,12 @@ class Undefined(OpKind):
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         return [None]
+
+
+def margins_of(condition: Value) -> list[Value]:
+    """For a test of integers' order: the index expressions that are all not negative exactly when it holds."""
+    test = condition.owner if isinstance(condition, Var) else None
+    return test.kind.implied(test, True) if test and isinstance(test.kind, Within | Ordering) else []
 
 
 COMPLEX, REAL, IMAG = MakeComplex("complex"), Part("real"), Part("imag")

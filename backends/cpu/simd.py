@@ -1,0 +1,209 @@
+"""Runs a `forall` that has the attribute `lanes` in SIMD lanes, one iteration in each.
+
+Values that do not depend on the counter stay scalars. Where lanes take different paths, every path runs under a
+mask. The last iterations run under a mask too, or overlap the ones before them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from jitcore.backends.cpu import vector_memory
+from jitcore.backends.cpu.vector_memory import Active, iota
+from jitcore.backends.llvm.emitter import Emitter
+from jitcore.backends.llvm.values import Cell, assemble, each_part, part_types, parts, stored_type, widen
+from jitcore.ir import combiners, ops
+from jitcore.ir.graph import Op, Region
+from jitcore.ir.ops.elementwise import Pure
+from jitcore.ir.ops.memory import address
+from jitcore.ir.ranges import interval
+from jitcore.ir.values import ONE, ZERO, Const, Value, Var
+from jitcore.native.builder import Function, Val, Variable
+from jitcore.native.target import Target
+from jitcore.native.types import BOOL, I32, I64
+from jitcore.passes.analysis.lanes import diverges, stride_of, varying_in
+from jitcore.passes.analysis.loops import counter, is_free_of, trip_count
+
+_CHEAPER_THAN_A_TEST = 12  # an arm of pure ops up to this cost runs without asking whether any lane needs it
+
+
+class SimdEmitter(Emitter):
+    def __init__(self, fn: Function, target: Target, *, fastmath: bool) -> None:
+        super().__init__(fn, fastmath=fastmath)
+        self.target = target
+        self.lanes = 1
+        self.varying: set[Var] = set()
+        self.active: Active | None = None
+        self.first: tuple[Var, Val] | None = None  # the vectorised loop's counter, and its value in lane 0
+
+    def lanes_for(self, variable: Var) -> int:
+        return self.lanes if variable in self.varying else 1
+
+    @contextmanager
+    def only(self, active: Active | None) -> Iterator[None]:
+        outer, self.active = self.active, active
+        yield
+        self.active = outer
+
+    def among_active(self, mask: Val) -> Val:
+        return mask if self.active is None else mask & self.active.mask
+
+    # The vectorised loop
+
+    def forall_between(self, op: Op, start: Val, stop: Val) -> list[Any]:
+        if "lanes" not in op.attrs:
+            return super().forall_between(op, start, stop)
+        fn, lanes, trips = self.fn, op.attrs["lanes"], trip_count(op)
+        self.lanes, self.varying = lanes, varying_in(op) | set(op.results)
+        cells = self.cells(op.results, ops.FORALL.identities(op))
+        even = all(coefficient % lanes == 0 for coefficient in trips.terms().values())
+        if even or op.attrs.get("overlap"):
+            with fn.count(start, stop, lanes) as i:
+                self.iterations(op, cells, i if even else i.intrinsic("smin", stop - lanes), None)
+        else:
+            count = (stop - start).intrinsic("smax", 0)
+            rest, has_full = count & (lanes - 1), interval(trips)[1] >= lanes
+            if has_full:
+                with fn.count(start, stop - rest, lanes) as i:
+                    self.iterations(op, cells, i, None)
+            with fn.when(rest.ne(0)):
+                self.inline_math = not has_full  # the remainder is not worth a second copy of each function
+                self.iterations(op, cells, stop - rest, Active(self.prefix(rest), rest))
+                self.inline_math = True
+        self.lanes, self.varying, self.first = 1, set(), None
+        return self.across_lanes(op, [cell.get() for cell in cells], lanes)
+
+    def prefix(self, count: Val) -> Val:
+        """A mask of the first lanes. Narrow numbers are enough to compare, and take fewer registers."""
+        return iota(self.fn, self.lanes).to(I32) < count.to(I32).splat(self.lanes)
+
+    def iterations(self, op: Op, cells: list[Cell], first: Val, active: Active | None) -> None:
+        self.first = counter(op), first
+        self.each_iteration(op)
+        with self.only(active):
+            items = self.region(op.body, [first.splat(self.lanes) + iota(self.fn, self.lanes)])
+        if active is not None:
+            idle = map(self.get, ops.FORALL.identities(op))
+            items = [self.apply("select", active.mask, item, other) for item, other in zip(items, idle, strict=True)]
+        self.accumulate(op, cells, items)
+
+    def across_lanes(self, op: Op, totals: list[Any], lanes: int) -> list[Any]:
+        while totals and lanes > 1:
+            lanes //= 2
+            halves = [
+                [each_part(lambda part, half=half: part.shuffle(half), total) for total in totals]  # type: ignore[misc]
+                for half in (range(lanes), range(lanes, 2 * lanes))
+            ]
+            totals = combiners.combine(op.attrs["combine"], self.apply, halves[0], halves[1], in_order=False)
+        return totals
+
+    # Control flow that differs between lanes
+
+    def on_if(self, op: Op) -> Any:
+        if not diverges(op, self.varying):
+            return super().on_if(op)
+        condition = widen(self.get(op.operands[0]), self.lanes)
+        arms = [
+            self.masked_arm(op, region, mask) for region, mask in zip(op.regions, (condition, ~condition), strict=True)
+        ]
+        return [self.apply("select", condition, yes, no) for yes, no in zip(*arms, strict=True)]
+
+    def masked_arm(self, op: Op, region: Region, condition: Val) -> list[Any]:
+        if (
+            all(isinstance(x.kind, Pure) for x in region.ops)
+            and sum(x.kind.cost for x in region.ops) <= _CHEAPER_THAN_A_TEST
+        ):
+            return self.region(region)
+        cells, mask = self.cells(op.results), self.among_active(condition)
+        for cell in cells:
+            cell.set(assemble(cell.type, [self.fn.const(part, 0) for part in part_types(cell.type)]))
+        with self.fn.when(mask.any()), self.only(Active(mask)):
+            self.region_into(cells, region)
+        return [cell.get() for cell in cells]
+
+    def on_loop(self, op: Op) -> Any:
+        if not diverges(op, self.varying):
+            return super().on_loop(op)
+        cells = self.cells(op.results, op.operands)
+        running = self.fn.variable(self.among_active(self.fn.const(BOOL.with_lanes(self.lanes), True)))
+        with self.fn.loop() as continue_if:
+            self.each_iteration(op)
+            mask, carried = running.get(), [cell.get() for cell in cells]
+            with self.only(Active(mask)):
+                *following, again = self.region(op.body, carried)
+            for cell, new, old in zip(cells, following, carried, strict=True):
+                cell.set(self.apply("select", mask, new, old))
+            mask &= widen(again, self.lanes)
+            running.set(mask)
+            continue_if(mask.any())
+        return [cell.get() for cell in cells]
+
+    # Memory
+
+    def placement(self, op: Op) -> tuple[Val, Value | None]:
+        """Where an access goes, in elements: lane 0's offset and the stride, or every lane's offset and None."""
+        (access,) = op.kind.accesses(op)
+        assert self.first is not None and access.at is not None
+        offset = address(access.array, access.at)
+        if access.array in self.varying:  # scratch, with the lanes' copies of each element side by side
+            if is_free_of(offset, self.varying):
+                return self.get(offset * self.lanes), ONE
+            return self.get(offset * self.lanes) + iota(self.fn, self.lanes), None
+        stride = stride_of(access, self.first[0], self.varying)
+        if stride is None:
+            return self.get(offset), None
+        return self.get(offset.substitute({self.first[0]: ZERO})) + self.get(stride) * self.first[1], stride
+
+    def by_stride(self, stride: Value, move: Callable[[Val], object]) -> None:
+        """A stride that is known only at run time gets a fast path, if it may well be 1."""
+        step = self.get(stride)
+        low, high = interval(stride)
+        if isinstance(stride, Const) or not low <= 1 <= high:
+            move(step)
+        else:
+            self.fn.either(step.eq(1), lambda: move(self.fn.const(I64, 1)), lambda: move(step))
+
+    def on_load(self, op: Op) -> Any:
+        if op.result not in self.varying:
+            return super().on_load(op)
+        array, types = op.operands[0], part_types(op.result.type, self.lanes)
+        offset, stride = self.placement(op)
+        loaded = []
+        for k, type in enumerate(types):
+            stored, start = stored_type(type), self.get(array).pointer.at(k, stored_type(type).element)
+            position = offset * len(types)
+            if stride is None:
+                vector = vector_memory.gather(start, stored, position, self.active)
+            else:
+                result, pointer = Variable(self.fn, stored), start.at(position, stored.element)
+                self.by_stride(
+                    stride * len(types),
+                    lambda step: result.set(vector_memory.load(pointer, stored, step, self.active, self.target)),  # noqa: B023
+                )
+                vector = result.get()
+            loaded.append(vector.to(type))
+        return assemble(op.result.type, loaded)
+
+    def on_store(self, op: Op) -> Any:
+        if self.lanes == 1:
+            return super().on_store(op)
+        value, array = op.operands[:2]
+        vectors = [part.to(stored_type(part.type)) for part in parts(widen(self.get(value), self.lanes))]
+        (offset, stride), element = self.placement(op), vectors[0].type.element
+        position, start = offset * len(vectors), self.get(array).pointer
+        if len(vectors) == 2 and stride == ONE and self.active is None:
+            paired = [k // 2 + self.lanes * (k % 2) for k in range(2 * self.lanes)]
+            start.at(position, element).store(vectors[0].shuffle(paired, vectors[1]))
+            return None
+        for k, vector in enumerate(vectors):
+            if stride is None:
+                vector_memory.scatter(start.at(k, element), vector, position, self.active)
+            else:
+                pointer = start.at(position + k, element)
+                self.by_stride(
+                    stride * len(vectors),
+                    lambda step: vector_memory.store(pointer, vector, step, self.active, self.target),  # noqa: B023
+                )
+        return None

@@ -1,0 +1,114 @@
+"""Loads and stores of whole vectors. None of them touches an element outside the active lanes' span."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from jitcore.native.builder import Function, Val
+from jitcore.native.target import Target
+from jitcore.native.types import BOOL, I64, PTR, VOID, Type, of
+
+_MAX_SHUFFLED_STRIDE = 4
+
+
+class Active(NamedTuple):
+    """The lanes that count, where not all do. At least one does. `count` is set if they are the first so many."""
+
+    mask: Val
+    count: Val | None = None
+
+
+def iota(fn: Function, lanes: int) -> Val:
+    return Val(fn, I64.with_lanes(lanes), f"<{', '.join(f'i64 {k}' for k in range(lanes))}>")
+
+
+def _has_masked_moves(type: Type, target: Target) -> bool:
+    return target.vector_bits == 512 or (type.bits >= 32 and target.has("avx2"))
+
+
+def load(pointer: Val, type: Type, stride: Val, active: Active | None, target: Target) -> Val:
+    """The elements at `pointer`, `stride` elements apart."""
+    fn, step, lanes = pointer.fn, stride.known_integer(), type.lanes
+    if step == 1 and active is None:
+        return pointer.load(type)
+    if step == 1 and active and _has_masked_moves(type, target):
+        return fn.call(f"llvm.masked.load.{type.suffix}.p0", type, pointer, active.mask, fn.const(type, 0))
+    if active is not None:
+        buffer = fn.stack(type.text, 64)
+        buffer.store(fn.const(type, 0))
+        _copy_lanes(buffer, fn.const(I64, 1), pointer, stride, type, active)
+        return buffer.load(type)
+    if step == -1:
+        return pointer.at(1 - lanes, type.element).load(type).shuffle(range(lanes)[::-1])
+    if step is not None and 1 < step <= _MAX_SHUFFLED_STRIDE:
+        return pointer.load(type.with_lanes((lanes - 1) * step + 1)).shuffle(range(0, lanes * step, step))
+    vector = fn.poison(type)
+    for k in range(lanes):
+        vector = vector.insert(k, pointer.at(stride * k, type.element).load(type.element))
+    return vector
+
+
+def store(pointer: Val, vector: Val, stride: Val, active: Active | None, target: Target) -> None:
+    fn, step, type = pointer.fn, stride.known_integer(), vector.type
+    if step == 1 and active is None:
+        pointer.store(vector)
+    elif step == 1 and active and _has_masked_moves(type, target):
+        fn.call(f"llvm.masked.store.{type.suffix}.p0", VOID, vector, pointer, active.mask)
+    elif active is not None:
+        buffer = fn.stack(type.text, 64)
+        buffer.store(vector)
+        _copy_lanes(pointer, stride, buffer, fn.const(I64, 1), type, active)
+    elif step == -1:
+        pointer.at(1 - type.lanes, type.element).store(vector.shuffle(range(type.lanes)[::-1]))
+    else:
+        for k in range(type.lanes):
+            pointer.at(stride * k, type.element).store(vector.lane(k))
+
+
+def gather(pointer: Val, type: Type, offsets: Val, active: Active | None) -> Val:
+    """Lanes that are not active read the array's first element, which exists because some lane is."""
+    fn = pointer.fn
+    pointers = pointer.at(offsets if active is None else active.mask.select(offsets, 0), type.element)
+    every = fn.const(type.like(BOOL), True)
+    return fn.call(f"llvm.masked.gather.{type.suffix}.{pointers.type.suffix}", type, pointers, every, fn.poison(type))
+
+
+def scatter(pointer: Val, vector: Val, offsets: Val, active: Active | None) -> None:
+    fn, type = pointer.fn, vector.type
+    pointers = pointer.at(offsets, type.element)
+    if active is not None:
+        pointers = active.mask.select(pointers, fn.stack(type.element.text).splat(type.lanes))
+    for k in range(type.lanes):
+        pointers.lane(k).store(vector.lane(k))
+
+
+def lane_bits(mask: Val) -> Val:
+    """Lane k of a mask as bit k of an integer."""
+    bits = of("u", mask.type.lanes, 1)
+    return mask.fn.emit(bits, f"bitcast {mask} to {bits}")
+
+
+def first_lane(bits: Val) -> Val:
+    return bits.fn.call(f"llvm.cttz.{bits.type.suffix}", bits.type, bits, bits.fn.const(BOOL, True)).to(I64)
+
+
+def _copy_lanes(to: Val, to_stride: Val, source: Val, from_stride: Val, type: Type, active: Active) -> None:
+    """Through a loop that all of a module's accesses share: unrolled, one test for each lane is slow to compile."""
+    fn = to.fn
+    if active.count is not None and to_stride.known_integer() == from_stride.known_integer() == 1:
+        fn.call("memcpy", PTR, to, source, active.count * (type.bits // 8))
+        return
+    bits = lane_bits(active.mask).to(of("u", max(64, type.lanes), 1))
+    element, name = of("u", type.bits, 1), f"copy_lanes.{type.bits}.{bits.type.bits}"
+    if name not in fn.module.functions:
+        helper = fn.module.define(name, VOID, [PTR, I64, PTR, I64, bits.type], attributes="noinline")
+        out, out_stride, values, stride, selected = helper.args
+        remaining = helper.variable(selected)
+        with helper.loop() as continue_if:
+            lanes = remaining.get()
+            continue_if(lanes.ne(0))
+            k = first_lane(lanes)
+            out.at(k * out_stride, element).store(values.at(k * stride, element).load(element))
+            remaining.set(lanes & (lanes - 1))
+        helper.ret()
+    fn.call(name, VOID, to, to_stride, source, from_stride, bits)

@@ -1,0 +1,154 @@
+"""`jit`, and the functions that it returns."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import types
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+
+from jitcore import errors
+from jitcore.dispatch import Dispatcher, Settings
+from jitcore.explain import Report
+from jitcore.passes.options import Options
+from jitcore.runtime import selfcheck
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Jitted(Generic[P, R]):
+    """A function that is compiled when it is called."""
+
+    # As a slot, `__call__` can be each instance's own native entry point, with no Python frame before it.
+    __slots__ = ("__call__", "__dict__", "__weakref__", "_dispatcher", "_settings")
+    _jitcore_wraps = "__wrapped__"  # tells the tracer to inline the original when one jitted function calls another
+    __wrapped__: Callable[P, R]
+    __name__: str
+    __qualname__: str
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **keywords: P.kwargs) -> R: ...  # type: ignore[misc]
+
+    def __init__(self, function: Callable[P, R], settings: Settings) -> None:
+        functools.update_wrapper(self, function)
+        self._settings = settings
+        self._dispatcher = Dispatcher(function, settings) if _can_compile(settings) else None
+        object.__setattr__(self, "__call__", function if self._dispatcher is None else self._dispatcher.entry.call)
+
+    @property
+    def compilations(self) -> int:
+        """How many programs have been built or loaded for this function."""
+        return len(self._dispatcher.programs) if self._dispatcher else 0
+
+    def explain(self, /, *args: Any, **keywords: Any) -> Report:
+        """Compile for these arguments, without running, and report what came of it."""
+        return (self._dispatcher or Dispatcher(self.__wrapped__, self._settings)).explain(args, keywords)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else _BoundJitted(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<jitted {self.__wrapped__!r}>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A decorated function pickles by its name. Any other pickles as the original and the settings."""
+        found: Any = sys.modules.get(self.__module__)
+        for part in getattr(self, "__qualname__", "").split("."):
+            found = getattr(found, part, None)
+        return self.__qualname__ if found is self else (Jitted, (self.__wrapped__, self._settings))
+
+
+class _BoundJitted(functools.partial[Any]):
+    """A jitted method of an object. `partial` calls it natively, and `explain` gets the object too."""
+
+    @property
+    def __func__(self) -> Any:
+        return self.func
+
+    @property
+    def __self__(self) -> Any:
+        return self.args[0]
+
+    @property
+    def __wrapped__(self) -> Any:
+        return types.MethodType(self.__func__.__wrapped__, self.__self__)
+
+    def explain(self, /, *args: Any, **keywords: Any) -> Report:
+        return self.__func__.explain(self.__self__, *args, **keywords)  # type: ignore[no-any-return]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.func, name)
+
+    _jitcore_wraps = "__wrapped__"
+    __doc__ = property(lambda self: self.func.__doc__)  # type: ignore[assignment]
+
+
+@functools.cache
+def _platform_problems() -> str:
+    found = "; ".join(selfcheck.problems())
+    if found:
+        warnings.warn(f"jitted functions run as plain Python: {found}", errors.FallbackWarning, stacklevel=5)
+    return found
+
+
+def _can_compile(settings: Settings) -> bool:
+    if os.environ.get("JITCORE_DISABLE", "") not in ("", "0"):
+        return False
+    if (problems := _platform_problems()) and settings.strict:
+        raise errors.CompileError(problems)
+    return not problems
+
+
+@overload
+def jit(
+    fn: Callable[P, R],
+    device: str | None = None,
+    strict: bool = False,
+    size_optimizations: bool = True,
+    fastmath: bool = False,
+    cache: bool = True,
+) -> Jitted[P, R]: ...
+@overload
+def jit(
+    fn: None = None,
+    device: str | None = None,
+    strict: bool = False,
+    size_optimizations: bool = True,
+    fastmath: bool = False,
+    cache: bool = True,
+) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+def jit(
+    fn: Callable[P, R] | None = None,
+    device: str | None = None,
+    strict: bool = False,
+    size_optimizations: bool = True,
+    fastmath: bool = False,
+    cache: bool = True,
+) -> Any:
+    """Compile a NumPy function, as it is written, when it is first called. Also works as `@jit` and `@jit(...)`.
+
+    Args:
+        device: None or "cpu".
+        strict: raise CompileError where the function cannot be compiled, instead of warning and running it as it is.
+        size_optimizations: specialise for the extents of the first calls. False gives one program for all sizes.
+        fastmath: allow fused multiply-adds, reassociation and reciprocals. NaN and infinity are still honoured.
+        cache: keep compiled code on disk, for later processes.
+    """
+    if device not in (None, "cpu"):
+        raise ValueError(f"device must be None or 'cpu', not {device!r}")
+    if fn is None:
+        return functools.partial(
+            jit, device=device, strict=strict, size_optimizations=size_optimizations, fastmath=fastmath, cache=cache
+        )
+    if isinstance(fn, staticmethod | classmethod):
+        return type(fn)(jit(fn.__func__, device, strict, size_optimizations, fastmath, cache))
+    if not callable(fn):
+        raise TypeError(
+            f"jit needs a function, not {type(fn).__name__!r}; options go by keyword, as in jit(strict=True)"
+        )
+    return Jitted(fn, Settings(device, bool(strict), bool(size_optimizations), bool(cache), Options(bool(fastmath))))

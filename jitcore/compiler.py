@@ -1,0 +1,81 @@
+"""From traced IR to object code."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from jitcore.backends.cpu.host import Emitted, emit_program
+from jitcore.ir.graph import Function
+from jitcore.ir.printer import format_function
+from jitcore.ir.verifier import verify
+from jitcore.native import target as targets
+from jitcore.passes.options import Options
+from jitcore.passes.pipeline import PIPELINE, run_passes
+from jitcore.runtime.cache import DiskCache
+
+Observer = Callable[[str, Function], None]
+
+_dump_numbers = itertools.count(1)
+
+
+@dataclass(frozen=True)
+class Compiler:
+    """Everything besides the IR that the object code depends on."""
+
+    options: Options
+    target: targets.Target
+
+    @staticmethod
+    def for_target(target: targets.Target, options: Options) -> Compiler:
+        return Compiler(dataclasses.replace(options, vector_bits=target.vector_bits), target)
+
+    def key(self, function: Function) -> str:
+        """Without locations and the function's name, so that an edited comment recompiles nothing."""
+        return f"{self}\n{format_function(Function('', function.body, function.attrs), locations=False)}"
+
+    def lower(self, function: Function, observe: Observer | None = None) -> tuple[Function, Emitted]:
+        """The scheduled IR and its LLVM module. The argument is used up."""
+        if observe is not None:
+            observe("trace", function)
+        function = run_passes(function, PIPELINE, self.options, observe)
+        verify(function)
+        return function, emit_program(function, self.target, fastmath=self.options.fastmath)
+
+    def object_code(self, function: Function, key: str, cache: DiskCache | None) -> bytes:
+        if folder := os.environ.get("JITCORE_DUMP"):
+            text = self._lower_and_dump(function, Path(folder))
+        elif cache is not None and (code := cache.get(key)) is not None:
+            return code
+        else:
+            text = str(self.lower(function)[1].module)
+        code = targets.compile_object(text, self.target)
+        if cache is not None:
+            cache.put(key, code)
+        return code
+
+    def _lower_and_dump(self, function: Function, folder: Path) -> str:
+        """Write a numbered file for each pass, then the LLVM IR and the assembly."""
+        prefix = f"{re.sub(r'[^A-Za-z0-9_]', '_', function.name)[:80]}.{os.getpid()}-{next(_dump_numbers)}"
+        steps = itertools.count()
+
+        def write(name: str, text: str) -> None:
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / f"{prefix}.{next(steps):02}-{name}").write_text(text, encoding="utf-8")
+            except OSError as error:
+                raise DumpError(f"JITCORE_DUMP names a directory that cannot be written: {error}") from None
+
+        text = str(self.lower(function, lambda name, stage: write(f"{name}.ir", format_function(stage)))[1].module)
+        write("llvm.ll", text)
+        write("assembly.s", targets.compile_assembly(text, self.target))
+        return text
+
+
+class DumpError(OSError):
+    """The user's setting is at fault, so this is neither a compiler's bug nor a reason to fall back."""

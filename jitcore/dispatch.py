@@ -1,0 +1,207 @@
+"""A jitted function: compiles a variant for each new kind of call, and hands it to the native entry point."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from jitcore import errors, explain
+from jitcore.compiler import Compiler, DumpError
+from jitcore.ir import ops
+from jitcore.ir.aliasing import Aliases
+from jitcore.ir.graph import Function, Region
+from jitcore.ir.location import Origin
+from jitcore.native import target
+from jitcore.passes.options import Options
+from jitcore.runtime import entry, tracebacks
+from jitcore.runtime.cache import DiskCache
+from jitcore.runtime.guards import Guard
+from jitcore.runtime.program import Program, native_sites
+from jitcore.runtime.sites import NeedsPython, SiteInfo
+from jitcore.trace import tracer
+from jitcore.trace.sizes import SizeHistory
+
+MAX_VARIANTS = 128  # of one function
+
+# Compiling takes turns: it holds the GIL anyway, and a second caller can then use the first one's program.
+_compiling = threading.RLock()
+os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
+
+
+@dataclass(frozen=True)
+class Settings:
+    device: str | None = None
+    strict: bool = False
+    size_optimizations: bool = True
+    cache: bool = True
+    options: Options = field(default_factory=Options)
+    target: target.Target | None = None  # the host's, if none is given
+
+    def compiler(self) -> Compiler:
+        return Compiler.for_target(self.target or target.host(), self.options)
+
+
+class _Declined(Exception):
+    """The call must run as plain Python. So must every call that passes `guards`."""
+
+    def __init__(self, message: str, origin: Origin | None, guards: tuple[Guard, ...]) -> None:
+        self.message, self.origin, self.guards = message, origin, guards
+
+
+class Dispatcher:
+    """The state behind one jitted function."""
+
+    def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
+        self.function, self.settings = function, settings
+        self.name = getattr(function, "__qualname__", None) or type(function).__name__
+        self.sizes = SizeHistory(settings.size_optimizations)
+        self.programs: dict[str, Program] = {}
+        self.variants: list[entry.Variant] = []
+        self._warned: set[str] = set()
+        entry.load_support(DiskCache() if settings.cache else None)
+        self.entry = entry.Entry(self._miss)
+
+    def _miss(self, /, *args: Any, **keywords: Any) -> Any:
+        """Serve a call that no variant's guards accepted."""
+        tried = len(self.variants)
+        while True:
+            with _compiling:
+                # Another thread may have compiled what this call needs while it waited.
+                compiled = tried == len(self.variants)
+                if compiled:
+                    self._add_variant(args, keywords)
+                candidates, tried = self.variants[tried:], len(self.variants)
+            for variant in candidates:
+                if (result := variant.call(*args, **keywords)) is not entry.MISS:
+                    return result
+            if compiled:
+                self._decline("its arguments or globals keep changing while it is compiled", None)
+                return self.function(*args, **keywords)
+
+    def _add_variant(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        shape = len(args), tuple(keywords)
+        try:
+            if len(self.variants) >= MAX_VARIANTS:
+                what = f"it has been compiled for {MAX_VARIANTS} kinds of call, which is the limit"
+                raise _Declined(
+                    errors.describe(what, None, "keep types and structure the same between calls"), None, ()
+                )
+            traced = self._trace(args, keywords)
+            recover = functools.partial(self._recover, traced.sites, _repeatable_sites(traced.function))
+            program = self._program(traced)
+            variant = entry.Variant(
+                shape,
+                traced.guards,
+                code=program.address,
+                sites=native_sites(traced.sites),
+                recover=recover,
+                keep=program,
+            )
+        except _Declined as declined:
+            self._decline(declined.message, declined.origin, declined.__cause__)
+            variant = entry.Variant(shape, declined.guards, python=self.function)
+        self.variants.append(variant)
+        # A refusal knows only the guards up to where it gave up, so it must not hide the programs that exist.
+        self.entry.add(variant, last_resort=variant.is_python)
+
+    def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tracer.Traced:
+        try:
+            return tracer.trace(self.function, args, keywords, self.sizes)
+        except tracer.Refused as refused:
+            reason = refused.reason
+            what = errors.describe(f"it uses {reason.what}", reason.origin, reason.fix)
+            raise _Declined(what, reason.origin, refused.guards) from None
+        except Exception as error:
+            raise _our_bug(error, ()) from error
+
+    def _program(self, traced: tracer.Traced) -> Program:
+        compiler = self.settings.compiler()
+        try:
+            key = compiler.key(traced.function)
+            if key not in self.programs:
+                cache = DiskCache() if self.settings.cache else None
+                self.programs[key] = Program(compiler.object_code(traced.function, key, cache))
+        except DumpError:
+            raise
+        except Exception as error:
+            raise _our_bug(error, traced.guards) from error
+        return self.programs[key]
+
+    def _decline(self, message: str, origin: Origin | None, cause: BaseException | None = None) -> None:
+        if self.settings.strict:
+            raise errors.CompileError(f"cannot compile {self.name}: {message}") from cause
+        if message not in self._warned:
+            code = getattr(self.function, "__code__", None)
+            file, line = (
+                (origin.file, origin.line) if origin else (code.co_filename, code.co_firstlineno) if code else ("", 0)
+            )
+            warnings.warn_explicit(f"{self.name} runs as plain Python: {message}", errors.FallbackWarning, file, line)
+            self._warned.add(message)
+
+    def _recover(
+        self, sites: list[SiteInfo], repeatable: set[int], site: int, error: BaseException, args: Any, keywords: Any
+    ) -> Any:
+        """A call has ended with an error, at this site."""
+        if site < 0:
+            raise error
+        origin = sites[site].origin
+        if isinstance(error, NeedsPython):
+            if site in repeatable and not self.settings.strict:
+                self._decline(errors.describe(str(error), origin, "use NumPy's fixed-width types there"), origin)
+                return self.function(*args, **keywords)
+            error = OverflowError(f"{error}, which compiled code cannot follow")
+        try:
+            raise tracebacks.through_user_frames(error, origin)
+        finally:
+            del error  # the traceback holds this frame, which would otherwise hold the error and the arguments
+
+    def explain(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> explain.Report:
+        with _compiling:
+            try:
+                traced = tracer.trace(self.function, args, keywords, self.sizes.copy())
+            except tracer.Refused as refused:
+                reason = refused.reason
+                what = errors.describe(f"it uses {reason.what}", reason.origin, reason.fix)
+                raise errors.CompileError(f"cannot compile {self.name}: {what}") from None
+            return explain.report(traced.function, self.settings.compiler())
+
+
+def _our_bug(error: Exception, guards: tuple[Guard, ...]) -> _Declined:
+    what = f"the compiler failed with {type(error).__name__}: {str(error)[:200]}. This is a bug in jitcore"
+    return _Declined(
+        errors.describe(what, None, "please report it; strict=True shows the whole traceback"), None, guards
+    )
+
+
+def _repeatable_sites(function: Function) -> set[int]:
+    """The checks before which the caller can have seen nothing, so that the call can start again in Python."""
+    aliases, found = Aliases(function), set[int]()
+
+    def shows(region: Region) -> bool:
+        return any(shows_itself(op) for op in region.walk())
+
+    def shows_itself(op: Any) -> bool:
+        if op.kind is ops.PUBLISH or op.attrs.get("outside"):
+            return True
+        return bool(op.kind.effects & ops.Effects.WRITES) and any(
+            a.writes and aliases.is_visible(a.array) for a in op.kind.accesses(op)
+        )
+
+    def visit(region: Region) -> bool:
+        """Returns whether the caller can still have seen nothing."""
+        for op in region.ops:
+            if shows_itself(op) or (op.kind.is_loop and shows(op.body)):
+                return False
+            if "site" in op.attrs:
+                found.add(op.attrs["site"])
+            if not all([visit(inner) for inner in op.regions]):  # noqa: C419 - both arms must be visited
+                return False
+        return True
+
+    visit(function.body)
+    return found

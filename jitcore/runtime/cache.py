@@ -1,0 +1,95 @@
+"""The disk cache of object code. It is disposable: an entry that cannot be read or written costs only time."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import llvmlite
+import numpy as np
+import platformdirs
+
+MAX_BYTES = 256 << 20
+_SUFFIX = ".jitcore"
+_DIGEST_BYTES = 32
+_TRIM_ONE_IN = 16  # writes, since trimming lists the whole directory
+
+
+def directory() -> Path:
+    return Path(os.environ.get("JITCORE_CACHE_DIR") or platformdirs.user_cache_dir("jitcore"))
+
+
+@functools.cache
+def compiler_version() -> str:
+    """Changes whenever the compiler does, in a checkout that is being edited too."""
+    files = [
+        os.path.join(folder, name)
+        for folder, _, names in os.walk(Path(__file__).parents[1], followlinks=True)
+        for name in names
+        if name.endswith(".py")
+    ]
+    stamps = sorted((os.path.basename(path), (status := os.stat(path)).st_size, status.st_mtime_ns) for path in files)
+    return hashlib.sha256(repr((stamps, sys.version, np.__version__, llvmlite.__version__)).encode()).hexdigest()
+
+
+class DiskCache:
+    """Entries are checksummed and written atomically, so any number of processes can share a directory."""
+
+    def _path(self, key: str) -> Path:
+        name = hashlib.sha256(f"{compiler_version()}\n{key}".encode(errors="surrogatepass")).hexdigest()
+        return directory() / f"{name}{_SUFFIX}"
+
+    def get(self, key: str) -> bytes | None:
+        path = self._path(key)
+        try:
+            stored = path.read_bytes()
+        except OSError:
+            return None
+        data = stored[_DIGEST_BYTES:]
+        if stored[:_DIGEST_BYTES] != _digest(path, data):
+            return None
+        with contextlib.suppress(OSError):
+            path.touch()  # the least recently used go first
+        return data
+
+    def put(self, key: str, data: bytes) -> None:
+        path = self._path(key)
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            handle, temporary = tempfile.mkstemp(_SUFFIX, "partial-", path.parent)
+            with os.fdopen(handle, "wb") as file:
+                file.write(_digest(path, data) + data)
+            os.replace(temporary, path)
+            if int(path.name[:2], 16) % _TRIM_ONE_IN == 0:
+                trim(MAX_BYTES)
+
+
+def _digest(path: Path, data: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + data).digest()
+
+
+def entries() -> list[tuple[Path, int]]:
+    """Each entry with its size, the most recently used first."""
+    found = []
+    for path in directory().glob(f"*{_SUFFIX}"):
+        with contextlib.suppress(OSError):  # another process may have removed it
+            status = path.stat()
+            found.append((-status.st_mtime_ns, path, status.st_size))
+    return [(path, size) for _, path, size in sorted(found) if _is_ours(path)]
+
+
+def _is_ours(path: Path) -> bool:
+    """The directory is the user's choice, and may hold files of theirs."""
+    return path.name.startswith("partial-") or (len(path.stem) == 64 and set(path.stem) <= set("0123456789abcdef"))
+
+
+def trim(limit: int) -> None:
+    for path, size in entries():
+        limit -= size
+        if limit < 0 or size == 0:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,50 @@
+"""A compiled program, loaded into this process."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jitcore.native.linker import Library
+from jitcore.runtime import entry, sites
+from jitcore.runtime.selfcheck import ufunc_loop
+
+HOST = "jitcore_host"  # the symbol of `void host(ptr context, ptr input_words)`
+
+
+def matmul_symbol(dtype: np.dtype[Any]) -> str:
+    return f"jc_matmul_{dtype.name}"
+
+
+@functools.cache
+def _imports() -> dict[str, int]:
+    dtypes = map(np.dtype, "fdFD")
+    return entry.imports() | {matmul_symbol(dtype): ufunc_loop(np.matmul, dtype)[0] for dtype in dtypes}
+
+
+class Program:
+    """Object code holds no addresses and no lines, so one program can serve several traces that differ in those."""
+
+    def __init__(self, code: bytes) -> None:
+        self._library = Library(code, [HOST], _imports())
+        self.address = self._library[HOST]
+
+
+def native_sites(table: Sequence[sites.SiteInfo]) -> list[entry.Site]:
+    return [entry.Site(site.leaves, _shortcut(site) or site, site.guards) for site in table]
+
+
+def _shortcut(site: sites.SiteInfo) -> entry.Shortcut | None:
+    """The commonest results are built without calling Python."""
+    template = site.template
+    if isinstance(template, sites.Constant) and template.value is None:
+        return entry.Shortcut.NONE
+    if isinstance(template, sites.Payload) and len(site.leaves) == 1:
+        return entry.Shortcut.SINGLE
+    if isinstance(template, sites.Apply) and template.function is sites.make_tuple:
+        positions = [arg.position if isinstance(arg, sites.Payload) else None for arg in template.args]
+        return entry.Shortcut.TUPLE if positions == list(range(len(site.leaves))) else None
+    return None

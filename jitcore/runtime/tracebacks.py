@@ -1,0 +1,43 @@
+"""Gives an error from compiled code the traceback that it would have had in Python."""
+
+from __future__ import annotations
+
+import ast
+import sys
+import types
+
+from jitcore.ir.location import Origin
+
+
+def through_user_frames(error: BaseException, origin: Origin) -> BaseException:
+    """One frame for each inlined call, with the user's file, function, line and columns."""
+    traceback = _outside_jitcore(error.__traceback__)
+    for frame in reversed(list(origin.stack())):
+        made = _traceback_at(frame)
+        traceback = types.TracebackType(traceback, made.tb_frame, made.tb_lasti, made.tb_lineno)
+    return error.with_traceback(traceback)
+
+
+def _outside_jitcore(traceback: types.TracebackType | None) -> types.TracebackType | None:
+    """What a library call added below our own frames."""
+    while traceback is not None and traceback.tb_frame.f_globals.get("__name__", "").startswith("jitcore."):
+        traceback = traceback.tb_next
+    return traceback
+
+
+def _traceback_at(origin: Origin) -> types.TracebackType:
+    """Only running code makes a frame, so this runs an expression that fails, placed where the user's stands."""
+    line = max(origin.line, 1)
+    column, last_line, end_column = origin.span or (0, line, 0)
+    name = ast.Name(
+        "missing", ast.Load(), lineno=line, col_offset=column, end_lineno=last_line, end_col_offset=end_column
+    )
+    code = compile(ast.Expression(name), origin.file, "eval").replace(
+        co_name=origin.function, co_qualname=origin.function
+    )
+    try:
+        eval(code, {"__builtins__": {}})
+    except NameError:
+        traceback = sys.exc_info()[2]
+    assert traceback is not None and traceback.tb_next is not None
+    return traceback.tb_next

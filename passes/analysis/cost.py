@@ -1,0 +1,39 @@
+"""Estimates of run time, in about a third of a cycle each, for choosing among schedules."""
+
+from __future__ import annotations
+
+from jitcore.ir import ops
+from jitcore.ir.graph import Op, Region
+from jitcore.ir.ranges import interval
+from jitcore.ir.values import ONE, ZERO, Value, Var, const, static
+from jitcore.passes.analysis.loops import defined_in, is_counted, is_free_of, trip_count
+
+UNKNOWN_TRIPS = 256
+OPEN_LOOP_TRIPS = 20  # of a `while`
+WORK_UNIT = 16  # `work` counts in this fraction of the unit, so that a lane's share of an instruction is not lost
+
+
+def expected_trips(loop: Op) -> int:
+    if not is_counted(loop):
+        return OPEN_LOOP_TRIPS
+    count = trip_count(loop)
+    known = static(count)
+    return max(1, min(UNKNOWN_TRIPS, interval(count)[1]) if known is None else known)
+
+
+def work(loop: Op) -> Value:
+    """The work of one iteration of a scheduled loop, as an expression of the extents that are known before it."""
+    return _work(loop.body, defined_in(loop), loop.attrs.get("width", 1)) + 1
+
+
+def _work(region: Region, inside: set[Var], width: int) -> Value:
+    total: Value = ZERO
+    for op in region.ops:
+        inner = sum((_work(body, inside, op.attrs.get("width", width)) for body in op.regions), ZERO)
+        trips = ONE
+        if op.kind.is_loop:
+            known = is_counted(op) and is_free_of(trip_count(op), inside)
+            trips = trip_count(op) if known else const(expected_trips(op))
+        memory = 2 * (op.kind in (ops.LOAD, ops.STORE))
+        total += inner * trips + max(1, (op.kind.cost + memory) * WORK_UNIT // width)
+    return total

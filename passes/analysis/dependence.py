@@ -1,0 +1,158 @@
+"""Read/write dependences: between the iterations of a loop, and between ops.
+
+Indices are in range when an access runs, so two accesses to one array touch different elements as soon as they
+differ on one axis. Accesses to different arrays that may share memory are always taken to conflict.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from jitcore.ir import ops
+from jitcore.ir.aliasing import Aliases, accesses_in, buffer_of
+from jitcore.ir.graph import Op
+from jitcore.ir.ops import Access, Effects
+from jitcore.ir.ops.elementwise import Pure
+from jitcore.ir.ranges import Facts, interval
+from jitcore.ir.values import ZERO, Const, Value, Var, age, polynomial
+from jitcore.passes.analysis.loops import is_free_of
+
+
+def extremes(value: Value, varying: set[Var], *, upper: bool, depth: int = 8) -> list[Value] | None:
+    """Expressions free of `varying`, the most extreme of which bounds the value. None if there are none."""
+    moving = [variable for variable in value.variables() if variable in varying]
+    if not moving:
+        return [value]
+    variable = max(moving, key=age)
+    if (parts := value.split(variable)) is None or variable.owner is None or depth == 0:
+        return None
+    slope, rest = parts
+    least, most = interval(slope)
+    if least < 0 < most:
+        return None
+    for cases in variable.owner.kind.bounds(variable.owner, variable, upper=upper == (least >= 0)):
+        found = [extremes(slope * case + rest, varying, upper=upper, depth=depth - 1) for case in cases]
+        bounds = [bound for case in found if case for bound in case]
+        if None not in found and len(bounds) <= 4:
+            return bounds
+    return None
+
+
+def _always_below(a: Value, b: Value, varying: set[Var]) -> bool:
+    """Whether every value that `a` takes is less than every value that `b` takes."""
+    highs, lows = extremes(a, varying, upper=True), extremes(b, varying, upper=False)
+    return bool(highs and lows) and all(Facts().at_most(high + 1, low) for high in highs or () for low in lows or ())
+
+
+def disjoint(a: Access, b: Access, varying: set[Var]) -> bool:
+    """Whether the accesses never meet, for any values of `varying` on either side."""
+    if a.array is not b.array or a.at is None or b.at is None:
+        return False
+    return any(
+        i != j and (_always_below(i, j, varying) or _always_below(j, i, varying))
+        for i, j in zip(a.at, b.at, strict=True)
+    )
+
+
+def _pins(i: Value, j: Value, counter: Var, varying: set[Var]) -> bool:
+    """Whether two indices can be equal only for equal values of the counter."""
+    left, right = i.split(counter), j.split(counter)
+    if left is None or right is None or left[0] != right[0] or left[0] == ZERO or not is_free_of(left[0], varying):
+        return False
+    slope, rests = left[0], (left[1], right[1])
+    if all(is_free_of(rest, varying) for rest in rests):
+        gap = rests[0] - rests[1]
+        if isinstance(slope, Const) and isinstance(gap, Const):
+            return gap == ZERO or gap.value % slope.value != 0
+        return gap == ZERO and (Facts().nonnegative(slope - 1) or Facts().nonnegative(-1 - slope))
+    # A flattened index such as `i*n + j`: what varies within an iteration must stay within one stride.
+    fixed = polynomial({m: c for m, c in rests[0].terms().items() if varying.isdisjoint(m)})
+    return all(Facts().nonnegative(rest - fixed) and Facts().at_most(rest - fixed + 1, slope) for rest in rests)
+
+
+def crosses_iterations(a: Access, b: Access, counter: Var, varying: set[Var]) -> bool:
+    """Whether, on memory that they may share, the accesses can meet in different iterations.
+
+    `varying` holds the variables that are defined inside the loop, the counter among them.
+    """
+    if a.array is not b.array or a.at is None or b.at is None:
+        return True
+    return not (any(_pins(i, j, counter, varying) for i, j in zip(a.at, b.at, strict=True)) or disjoint(a, b, varying))
+
+
+def distinct_accesses(sequence: Iterable[Op]) -> list[Access]:
+    return list(dict.fromkeys(Access(a.array, a.at and tuple(a.at), a.writes) for a in accesses_in(sequence)))
+
+
+def conflicts(first: Iterable[Access], second: list[Access], aliases: Aliases) -> list[tuple[Access, Access]]:
+    """The pairs in which one writes memory that the other may touch."""
+    return [(a, b) for a in first for b in second if (a.writes or b.writes) and aliases.may_alias(a.array, b.array)]
+
+
+@dataclass
+class Footprint:
+    """What an op, with all that is inside it, needs and does."""
+
+    uses: set[Var]
+    results: set[Var]
+    reads: set[Var]
+    writes: set[Var]
+    errors: set[str]  # the classes that its checks raise
+    effects: int
+    is_pure: bool
+    is_visible: bool  # the caller could tell whether it ran
+
+    @staticmethod
+    def of(op: Op, aliases: Aliases) -> Footprint:
+        if isinstance(op.kind, Pure):
+            return Footprint(set(op.uses()), set(op.results), set(), set(), set(), Effects.NONE, True, False)
+        accesses, effects = list(accesses_in([op])), ops.effects_of(op)
+        reads, writes = ({buffer_of(a.array) for a in accesses if a.writes == wanted} for wanted in (False, True))
+        errors = {inner.attrs.get("error", "") for inner in op.walk() if inner.kind is ops.CHECK}
+        visible = bool(effects & Effects.OUTSIDE) or any(map(aliases.is_visible, writes))
+        return Footprint(set(op.free_variables()), set(op.results), reads, writes, errors, effects, False, visible)
+
+    def __or__(self, other: Footprint) -> Footprint:
+        return Footprint(
+            self.uses | other.uses,
+            self.results | other.results,
+            self.reads | other.reads,
+            self.writes | other.writes,
+            self.errors | other.errors,
+            self.effects | other.effects,
+            self.is_pure and other.is_pure,
+            self.is_visible or other.is_visible,
+        )
+
+    def must_follow(self, earlier: Footprint, aliases: Aliases) -> bool:
+        if not self.uses.isdisjoint(earlier.results):
+            return True
+        if self.is_pure or earlier.is_pure:
+            return False
+        # A check guards whatever comes after it, and never crosses a write that the caller can see.
+        if earlier.effects & Effects.RAISES or (self.effects & Effects.RAISES and earlier.is_visible):
+            return True
+        pairs = ((self.writes, earlier.reads | earlier.writes), (self.reads, earlier.writes))
+        return any(aliases.may_alias(a, b) for ours, theirs in pairs for a in ours for b in theirs)
+
+
+def written_by(sequence: Iterable[Op]) -> set[Var]:
+    return {buffer_of(access.array) for access in accesses_in(sequence) if access.writes}
+
+
+def read_by(sequence: Iterable[Op]) -> set[Var]:
+    return {buffer_of(access.array) for access in accesses_in(sequence) if not access.writes}
+
+
+def any_alias(first: Iterable[Var], second: set[Var], aliases: Aliases) -> bool:
+    return any(aliases.may_alias(a, b) for a in first for b in second)
+
+
+def provably_in_range(access: Access) -> bool:
+    """Whether the access is safe wherever its indices are defined, whatever checks have run."""
+    facts, array = Facts(), buffer_of(access.array)
+    if access.at is None or (array.owner is not None and array.owner.kind.alias is not ops.Alias.FRESH):
+        return False  # a joined array may be undefined on this path
+    shape = access.array.array.shape
+    return all(facts.nonnegative(i) and facts.at_most(i + 1, n) for i, n in zip(access.at, shape, strict=True))

@@ -1,0 +1,52 @@
+"""What differs between the lanes of a vectorised loop."""
+
+from __future__ import annotations
+
+from jitcore.ir import ops
+from jitcore.ir.graph import Op, Region
+from jitcore.ir.ops.control import Flow
+from jitcore.ir.ops.memory import address
+from jitcore.ir.values import Value, Var
+from jitcore.passes.analysis.loops import counter, is_free_of
+
+
+def varying_in(loop: Op) -> set[Var]:
+    """The variables that depend on the loop's counter. An array allocated inside has a copy for each lane."""
+    varying = {counter(loop)}
+    while True:
+        known = len(varying)
+        if not _propagate(loop.body, varying) or len(varying) == known:
+            return varying
+
+
+def _propagate(region: Region, varying: set[Var]) -> bool:
+    """Returns whether there are carried values, which need another round."""
+    carries = False
+    for op in region.ops:
+        if not isinstance(op.kind, Flow):
+            if op.kind is ops.ALLOC or not varying.isdisjoint(op.uses()):
+                varying.update(op.results)
+            continue
+        for inner in op.regions:
+            carries |= _propagate(inner, varying)
+        carried = op.kind.carried(op)
+        carries |= bool(carried)
+        for position, result in enumerate(op.results):
+            if diverges(op, varying) or not all(is_free_of(x, varying) for x in op.kind.sources(op, position)):
+                varying.update([result, *carried[position : position + 1]])
+        if op.kind is ops.FORALL and not varying.isdisjoint(op.results):
+            varying.update(op.results)  # the parts of one combiner's state go together
+    return carries
+
+
+def diverges(op: Op, varying: set[Var]) -> bool:
+    """Whether lanes may take different paths through a branch or loop."""
+    deciding = op.body.yields[-1:] if op.kind is ops.LOOP else op.operands[: 1 if op.kind is ops.IF else 2]
+    return not all(is_free_of(value, varying) for value in deciding)
+
+
+def stride_of(access: ops.Access, loop_counter: Var, varying: set[Var]) -> Value | None:
+    """The distance between the elements of neighbouring lanes, or None where it is not the same for all."""
+    assert access.at is not None
+    parts = address(access.array, access.at).split(loop_counter)
+    return parts[0] if parts and all(is_free_of(part, varying) for part in parts) else None

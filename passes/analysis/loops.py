@@ -1,0 +1,73 @@
+"""The shape of loop nests."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from jitcore.ir import ops
+from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.values import Value, Var, static
+
+
+def counter(loop: Op) -> Var:
+    return loop.body.args[0]
+
+
+def trip_count(loop: Op) -> Value:
+    return loop.operands[1] - loop.operands[0]
+
+
+def static_trips(loop: Op) -> int | None:
+    return static(trip_count(loop))
+
+
+def is_counted(op: Op) -> bool:
+    return op.kind is ops.FOR or op.kind is ops.FORALL
+
+
+def has_loops(region: Region) -> bool:
+    return any(op.kind.is_loop for op in region.walk())
+
+
+def contains(function: Function, *kinds: ops.OpKind) -> bool:
+    return any(op.kind in kinds for op in function.body.walk())
+
+
+def regions_of(region: Region) -> Iterator[Region]:
+    """The region and all those inside it, outermost first. Each may be changed before its children are visited."""
+    yield region
+    for op in region.ops:
+        for inner in op.regions:
+            yield from regions_of(inner)
+
+
+def defined_in(op: Op) -> set[Var]:
+    """The variables that are defined afresh in each run of the op's regions."""
+    return {variable for inner in op.walk() for variable in inner.definitions()}.difference(op.results)
+
+
+def is_free_of(value: Value, variables: set[Var]) -> bool:
+    return variables.isdisjoint(value.variables())
+
+
+def chain(loop: Op) -> list[Op]:
+    """The `forall`s of a perfect, rectangular nest, from this one inwards. They can run in any order."""
+    loops = [loop]
+    while len((outer := loops[-1]).body.ops) == 1:
+        (inner,) = outer.body.ops
+        counters = {counter(enclosing) for enclosing in loops}
+        same_results = outer.body.yields == inner.results and outer.attrs.get("combine") == inner.attrs.get("combine")
+        if inner.kind is not ops.FORALL or not same_results or not all(is_free_of(x, counters) for x in inner.operands):
+            break
+        loops.append(inner)
+    return loops
+
+
+def backward_slice(region: Region, wanted: Iterable[Var]) -> list[Op]:
+    """The region's own ops that the variables depend on, in order."""
+    needed, found = set(wanted), []
+    for op in reversed(region.ops):
+        if not needed.isdisjoint(op.results):
+            found.append(op)
+            needed.update(op.free_variables())
+    return found[::-1]

@@ -1,0 +1,73 @@
+"""Keeps in a register the element that one iteration stores and the next one loads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.aliasing import Aliases
+from jitcore.ir.graph import Function, Op
+from jitcore.ir.ops import Effects
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.types import ScalarType
+from jitcore.ir.values import Value
+from jitcore.passes.analysis.dependence import conflicts, distinct_accesses, provably_in_range
+from jitcore.passes.analysis.loops import counter, defined_in, has_loops, is_free_of
+from jitcore.passes.options import Options
+
+
+def carry_stores(function: Function, options: Options) -> Function:
+    """`y[i] += ...` in an inner loop, and recurrences such as `d[j] = f(d[j - 1])`, then do not wait for memory.
+
+    The store stays where it is, so an error in the loop finds the array as NumPy would have left it.
+    """
+    aliases = Aliases(function)
+    loops = (op for op in function.body.walk() if op.kind is ops.FOR and not op.attrs.get("checked"))
+    chosen = {loop: pairs for loop in loops if not has_loops(loop.body) and (pairs := _pairs(loop, aliases))}
+    return _Carrier(chosen).run(function) if chosen else function
+
+
+def _pairs(loop: Op, aliases: Aliases) -> dict[Op, Op]:
+    """Loads, each with the store that wrote its element in the iteration before."""
+    if not all(isinstance(result.type, ScalarType) for result in loop.results):
+        return {}
+    i, others = counter(loop), defined_in(loop) - {counter(loop)}
+    stores, pairs, guarded = [op for op in loop.body.ops if op.kind is ops.STORE], {}, False
+    for position, load in enumerate(loop.body.ops):
+        guarded |= bool(ops.effects_of(load) & Effects.RAISES)
+        if load.kind is not ops.LOAD or not all(is_free_of(x, others) for x in load.operands):
+            continue
+        (read,), following = load.kind.accesses(load), [x.substitute({i: i + 1}) for x in load.operands]
+        store = next((op for op in reversed(stores) if op.operands[1:] == following), None)
+        if store is not None and loop.body.ops.index(store) > position and (not guarded or provably_in_range(read)):
+            between = loop.body.ops[loop.body.ops.index(store) + 1 :] + loop.body.ops[:position]
+            if not conflicts([read], distinct_accesses(between), aliases):
+                pairs[load] = store
+    return pairs
+
+
+class _Carrier(Rewriter):
+    def __init__(self, chosen: dict[Op, dict[Op, Op]]) -> None:
+        super().__init__()
+        self.chosen = chosen
+        self.held: dict[Op, Value] = {}
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        if op in self.held:
+            return [self.held[op]]
+        if op not in self.chosen:
+            return self.copy(op)
+        b, pairs, (start, stop, *initial) = self.b, self.chosen[op], self.values(op.operands)
+
+        def body(i: Value, *carried: Value) -> list[Value]:
+            self.held = dict(zip(pairs, carried[len(initial) :], strict=True))
+            yields = self.inline(op.body, [i, *carried[: len(initial)]])
+            return yields + [self.value(store.operands[0]) for store in pairs.values()]
+
+        def run() -> Sequence[Value]:
+            self.mapping[counter(op)] = start
+            results = b.serial(start, stop, body, [*initial, *(self.copy(load)[0] for load in pairs)])
+            b.region.ops[-1].attrs |= op.attrs
+            return results[: len(initial)]
+
+        return b.branch(b.apply("less", start, stop), run, lambda: initial)

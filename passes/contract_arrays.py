@@ -1,0 +1,43 @@
+"""Array contraction: an array that lives only within the iterations of one loop loses that loop's axis."""
+
+from __future__ import annotations
+
+from jitcore.ir import ops
+from jitcore.ir.graph import Function, Op
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.values import dense
+from jitcore.passes.analysis.loops import counter, regions_of
+from jitcore.passes.analysis.usage import Usage
+from jitcore.passes.options import Options
+
+
+def contract_arrays(function: Function, options: Options) -> Function:
+    """The allocation moves into the loop as scratch. With no axis left, `cse` forwards its one element."""
+    usage, changed = Usage(function), False
+    for region in regions_of(function.body):
+        allocs = [op for op in region.ops if op.kind is ops.ALLOC and usage.only_elements(op.result)]
+        if not allocs:
+            continue
+        homes = {inner: op for op in region.ops if op.kind is ops.FORALL for inner in op.body.walk()}
+        moved = set()
+        for alloc in allocs:
+            users = usage.users[alloc.result]
+            loops = {homes.get(user) for user in users}
+            if len(loops) == 1 and (loop := loops.pop()) and _contract(alloc, users, loop):
+                loop.body.ops.insert(0, alloc)
+                moved.add(alloc)
+        region.ops = [op for op in region.ops if op not in moved]
+        changed |= bool(moved)
+    return Rewriter().run(function) if changed else function
+
+
+def _contract(alloc: Op, users: list[Op], loop: Op) -> bool:
+    type = alloc.result.array
+    for axis in range(type.rank):
+        if all(user.operands[axis - type.rank] is counter(loop) for user in users):
+            for user in users:
+                del user.operands[axis - type.rank]
+            order = [k - (k > axis) for k in type.order if k != axis]
+            alloc.result.type = dense(type.element, type.shape[:axis] + type.shape[axis + 1 :], order)
+            return True
+    return False

@@ -1,0 +1,125 @@
+"""Common subexpression elimination, for loads and whole arrays too. The builder already shares pure scalar ops."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.aliasing import Aliases, buffer_of
+from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.location import fuse
+from jitcore.ir.ops import Effects
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.types import ArrayType
+from jitcore.ir.values import Const, Value, Var
+from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.passes.analysis.usage import Usage
+from jitcore.passes.options import Options
+
+_MAX_ELEMENTS = 64  # remembered for one buffer
+_MAX_ENTRIES = 128  # buffers, and computations, remembered at once: this keeps the pass linear
+
+Element = tuple[Value, ...]  # an array and an index
+
+
+def cse(function: Function, options: Options) -> Function:
+    """Reuse a loaded or stored element, a reduction or an array, as long as nothing it was read from is written."""
+    return _Reuse(function).run(function)
+
+
+class _Reuse(Rewriter):
+    """Aliasing is asked about the old function's arrays, while the keys and values are the new function's."""
+
+    def __init__(self, function: Function) -> None:
+        super().__init__()
+        self.aliases, self.usage = Aliases(function), Usage(function)
+        self.elements: dict[Var, dict[Element, Value]] = {}
+        self.computed: dict[Hashable, tuple[Op, set[Var]]] = {}
+
+    def inline(self, region: Region, args: Iterable[Value] = ()) -> list[Value]:
+        outer = self.elements, self.computed
+        self.elements, self.computed = dict(self.elements), dict(self.computed)
+        yields = super().inline(region, args)
+        self.elements, self.computed = outer
+        return yields
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        if op.kind is ops.LOAD:
+            buffer, element = buffer_of(op.operands[0]), tuple(self.values(op.operands))
+            if element not in self.elements.get(buffer, ()):
+                self.note(buffer, element, self.copy(op, element)[0], self.elements.get(buffer, {}))
+            return [self.elements[buffer][element]]
+        if op.kind is ops.STORE:
+            value, *target = operands = self.values(op.operands)
+            buffer = buffer_of(op.operands[1])
+            others = {key: x for key, x in self.elements.get(buffer, {}).items() if _differ(key, target)}
+            self.forget({buffer})
+            self.note(buffer, tuple(target), value, others)
+            return self.copy(op, operands)
+        if not op.regions and not op.kind.effects:
+            return self.copy(op)
+        written = written_by([op])
+        if op.kind.is_loop:
+            self.forget(written)
+        results = self.copy(op)
+        self.forget(written)
+        return self.share(op, results) if self.is_shareable(op, results) else results
+
+    def note(self, buffer: Var, element: Element, value: Value, others: dict[Element, Value]) -> None:
+        self.elements.pop(buffer, None)
+        self.elements[buffer] = (others if len(others) < _MAX_ELEMENTS else {}) | {element: value}
+        if len(self.elements) > _MAX_ENTRIES:
+            del self.elements[next(iter(self.elements))]
+
+    def forget(self, written: set[Var]) -> None:
+        if written:
+            self.elements = {
+                b: known for b, known in self.elements.items() if not any_alias([b], written, self.aliases)
+            }
+            self.computed = {
+                k: found for k, found in self.computed.items() if not any_alias(found[1], written, self.aliases)
+            }
+
+    def is_shareable(self, op: Op, results: Sequence[Value]) -> bool:
+        built = self.b.region.ops[-1] if self.b.region.ops else None
+        if not results or built is None or built.results != results or built.kind is not op.kind:
+            return False
+        arrays = [result for result in op.results if isinstance(result.type, ArrayType)]
+        if op.kind.alias is ops.Alias.VIEW or (arrays and op.kind.alias is not ops.Alias.FRESH):
+            return False
+        changes = ops.effects_of(op) & (Effects.WRITES | Effects.OUTSIDE)
+        return not changes and all(map(self.usage.is_immutable_temporary, arrays))
+
+    def share(self, op: Op, results: Sequence[Value]) -> Sequence[Value]:
+        built = self.b.region.ops[-1]
+        key = _structure(built, {})
+        if key not in self.computed:
+            self.computed[key] = built, read_by([op])
+            if len(self.computed) > _MAX_ENTRIES:
+                del self.computed[next(iter(self.computed))]
+            return results
+        earlier = self.computed[key][0]
+        earlier.loc = fuse([earlier.loc, self.b.region.ops.pop().loc])
+        return earlier.results
+
+
+def _differ(a: Sequence[Value], b: Sequence[Value]) -> bool:
+    """Whether two elements are surely not the same one."""
+    return a[0] is b[0] and any(i != j and isinstance(i - j, Const) for i, j in zip(a[1:], b[1:], strict=True))
+
+
+def _structure(op: Op, numbers: dict[Var, int]) -> Hashable:
+    """Equal for ops that compute the same: the variables that they define are numbered in order."""
+
+    def value(x: Value) -> Hashable:
+        if isinstance(x, Var | Const):
+            return numbers.get(x, x)  # type: ignore[arg-type]
+        return frozenset((frozenset((numbers.get(v, v), m.count(v)) for v in m), c) for m, c in x.terms().items())
+
+    regions = []
+    for region in op.regions:
+        numbers.update((arg, len(numbers)) for arg in region.args)
+        regions.append((*(_structure(inner, numbers) for inner in region.ops), *map(value, region.yields)))
+    numbers.update((result, len(numbers)) for result in op.results)
+    attrs = tuple(item for item in op.attrs.items() if item[0] != "site")
+    return op.kind, tuple(map(value, op.operands)), attrs, tuple(regions), tuple(result.type for result in op.results)

@@ -1,0 +1,121 @@
+"""Finds the `for` loops whose iterations are independent, and makes them `forall`s."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.aliasing import Aliases, buffer_of, sources
+from jitcore.ir.combiners import COMBINERS
+from jitcore.ir.graph import Function, Op
+from jitcore.ir.ops import Effects
+from jitcore.ir.ops.control import Flow
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.types import ScalarType
+from jitcore.ir.values import ONE, Index, Value, Var
+from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses
+from jitcore.passes.analysis.loops import counter, defined_in
+from jitcore.passes.options import Options
+
+_MAX_ACCESSES = 200  # the test compares pairs of them
+
+
+def find_parallel(function: Function, options: Options) -> Function:
+    """A loop that stays serial gets the attribute `serial`, with the reason."""
+    aliases, found = Aliases(function), {}
+    for op in function.body.walk():
+        if op.kind is ops.FOR and not op.attrs.get("checked"):
+            reason = _obstacle(op, aliases)
+            names = [] if reason else [_reduction(op, arg, options) for arg in op.body.args[1:]]
+            if reason or None in names:
+                op.attrs["serial"] = reason or "a variable is carried from one iteration to the next"
+            else:
+                found[op] = [name for name in names if name]
+    return _Parallelizer(found).run(function) if found else function
+
+
+def _obstacle(loop: Op, aliases: Aliases) -> str | None:
+    inner = list(loop.walk())
+    if ops.effects_of(loop) & Effects.OUTSIDE or any(op.kind in (ops.MATMUL, ops.PIN, ops.UNPIN) for op in inner):
+        return "it calls a library, keeps arrays in a list, or returns"
+    if any(isinstance(op.kind, Flow) and not isinstance(x.type, ScalarType) for op in inner for x in op.results):
+        return "an array is passed on from one iteration or branch to the next"
+    varying = defined_in(loop)
+    accesses = [access for access in distinct_accesses([loop]) if buffer_of(access.array) not in varying]
+    writes = [access for access in accesses if access.writes]
+    if len(accesses) > _MAX_ACCESSES:
+        return "it is too large to analyse"
+    if any(crosses_iterations(a, b, counter(loop), varying) for a, b in conflicts(writes, accesses, aliases)):
+        return "one iteration may touch an element that another writes"
+    if any(op.kind is ops.CHECK for op in inner) and any(aliases.is_visible(write.array) for write in writes):
+        return "it may raise, and the caller would see which writes came before"
+    return None
+
+
+def _dependents(loop: Op, arg: Var) -> set[Var]:
+    """The variables in the loop whose values are computed from `arg`."""
+    found, known = {arg}, 0
+    while known < len(found):
+        known = len(found)
+        for op in loop.body.walk():
+            for variable in op.results + (op.kind.carried(op) if isinstance(op.kind, Flow) else []):
+                inputs = sources(variable) if isinstance(op.kind, Flow) else op.operands
+                if any(not found.isdisjoint(x.variables()) for x in inputs):
+                    found.add(variable)
+    return found
+
+
+def _reduction(loop: Op, arg: Var, options: Options) -> str | None:
+    """The combiner of a carried value that is only ever combined with others, if their order cannot matter."""
+    if not isinstance(arg.type, ScalarType):
+        return None
+    position = loop.body.args.index(arg) - 1
+    tainted, names, expected = _dependents(loop, arg), set[str](), Counter[Var]()
+
+    def holds_total(value: Value) -> bool:
+        """Whether the value is the total, combined with something. Counts the uses that this accounts for."""
+        holders = [variable for variable in value.variables() if variable in tainted]
+        if len(holders) != 1:
+            return False
+        expected[holders[0]] += 1
+        if isinstance(value, Index):
+            names.add("add")
+            return (value.split(holders[0]) or [None])[0] == ONE
+        return True
+
+    for op in loop.body.walk():
+        for result in (result for result in op.results if result in tainted):
+            if op.kind.name in COMBINERS:
+                names.add(op.kind.name)
+                valid = sum(map(holds_total, op.operands)) == 1
+            else:
+                joins = op.kind is ops.SELECT or (isinstance(op.kind, Flow) and op.kind is not ops.FORALL)
+                valid = joins and all(map(holds_total, op.operands[1:] if op.kind is ops.SELECT else sources(result)))
+            if not valid:
+                return None
+    if not holds_total(loop.body.yields[position]) or len(names) != 1:
+        return None
+    if Counter(variable for op in loop.walk() for variable in op.uses() if variable in tainted) != expected:
+        return None
+    name = names.pop()
+    return name if arg.type.kind in "biu" or name not in ("add", "multiply") or options.fastmath else None
+
+
+class _Parallelizer(Rewriter):
+    def __init__(self, found: dict[Op, list[str]]) -> None:
+        super().__init__()
+        self.found = found
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        if op not in self.found:
+            return self.copy(op)
+        names, (start, stop, *initial) = self.found[op], self.values(op.operands)
+        # Starting each iteration from the identity leaves just what that iteration adds.
+        identities = [COMBINERS[name].identity(x.scalar)[0] for name, x in zip(names, initial, strict=True)]
+        if names:
+            for inner in op.body.walk():
+                for variable in inner.definitions() if isinstance(inner.kind, Flow) or inner.kind is ops.SELECT else ():
+                    variable.declared = None  # a range of the running total says nothing about one iteration's part
+        totals = self.b.forall(start, stop, lambda i: self.inline(op.body, [i, *identities]), names)
+        return [self.b.apply(name, x, total) for name, x, total in zip(names, initial, totals, strict=True)]

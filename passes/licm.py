@@ -1,0 +1,63 @@
+"""Loop-invariant code motion."""
+
+from __future__ import annotations
+
+from jitcore.ir import ops
+from jitcore.ir.aliasing import Aliases
+from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.ops import Effects
+from jitcore.ir.ops.elementwise import Pure
+from jitcore.ir.ranges import Facts
+from jitcore.ir.types import ScalarType
+from jitcore.ir.values import Var
+from jitcore.passes.analysis.dependence import any_alias, provably_in_range, read_by, written_by
+from jitcore.passes.options import Options
+
+
+def licm(function: Function, options: Options) -> Function:
+    """Move scalar ops, loads and reductions out of the loops that do not change them."""
+    _hoist_within(function.body, Aliases(function))
+    return function
+
+
+def _hoist_within(region: Region, aliases: Aliases) -> None:
+    result: list[Op] = []
+    for op in region.ops:
+        for inner in op.regions:
+            _hoist_within(inner, aliases)
+        if op.kind.is_loop and op.kind not in (ops.MAP, ops.ASSIGN):  # those must stay whole until they are fused
+            result += _Hoister(op, aliases).hoisted
+        result.append(op)
+    region.ops = result
+
+
+class _Hoister:
+    def __init__(self, loop: Op, aliases: Aliases) -> None:
+        self.aliases, self.written = aliases, written_by([loop])
+        self.inside: set[Var] = set(loop.body.args)
+        self.hoisted: list[Op] = []
+        self.take_from(loop.body, all(Facts().nonnegative(count - 1) for _, count in loop.kind.trip_counts(loop)))
+
+    def take_from(self, region: Region, certain: bool) -> None:
+        """`certain` says that the region's first op would have run at least once."""
+        kept = []
+        for op in region.ops:
+            if self.can_move(op, certain):
+                self.hoisted.append(op)
+                continue
+            if op.kind is ops.IF:
+                for arm in op.regions:
+                    self.take_from(arm, False)
+            certain = certain and not ops.effects_of(op) & Effects.RAISES
+            self.inside.update(op.results)
+            kept.append(op)
+        region.ops = kept
+
+    def can_move(self, op: Op, certain: bool) -> bool:
+        if isinstance(op.kind, Pure):
+            return self.inside.isdisjoint(op.uses())
+        if ops.effects_of(op) > Effects.READS or not all(isinstance(result.type, ScalarType) for result in op.results):
+            return False
+        if not self.inside.isdisjoint(op.free_variables()) or any_alias(read_by([op]), self.written, self.aliases):
+            return False
+        return certain or (op.kind is ops.LOAD and provably_in_range(op.kind.accesses(op)[0]))

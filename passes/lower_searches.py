@@ -1,0 +1,67 @@
+"""Lowers `search` and `nonzero`, which earlier passes recognise by name, to loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.graph import Function, Op
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.types import I64, scalar_type
+from jitcore.ir.values import ZERO, Value, dense
+from jitcore.passes.analysis.loops import contains
+from jitcore.passes.options import Options
+
+
+def lower_searches(function: Function, options: Options) -> Function:
+    return _Lowering().run(function) if contains(function, ops.SEARCH, ops.NONZERO) else function
+
+
+class _Lowering(Rewriter):
+    def visit(self, op: Op) -> Sequence[Value]:
+        if op.kind is ops.SEARCH:
+            array, key = self.values(op.operands)
+            return [self.search(array, key, op.attrs["side"])]
+        return [self.nonzero(*self.values(op.operands))] if op.kind is ops.NONZERO else self.copy(op)
+
+    def search(self, array: Value, key: Value, side: str) -> Value:
+        """A binary search with no branch on the data. Every key takes the same steps, so the lanes keep together."""
+        b, n = self.b, array.array.shape[0]
+        key_is_nan = b.apply("not_equal", key, key)
+
+        def goes_after(position: Value) -> Value:
+            """NaN sorts last."""
+            item = b.load(array, [position])
+            if side == "right":
+                return b.apply("logical_or", b.apply("less_equal", item, key), key_is_nan)
+            return b.apply("logical_or", b.apply("less", item, key), b.all([key_is_nan, b.apply("equal", item, item)]))
+
+        def halve(step: Value, first: Value, length: Value) -> list[Value]:
+            half = b.apply("right_shift", length, 1)
+            return [b.select(goes_after(first + half - 1), first + half, first), length - half]
+
+        def among_some() -> list[Value]:
+            below = n - 1
+            for shift in (1, 2, 4, 8, 16, 32):
+                below = b.apply("bitwise_or", below, b.apply("right_shift", below, shift))
+            steps = b.cast(b.apply("bitwise_count", b.cast(below, scalar_type("uint64"))), I64)
+            first, _ = b.serial(0, steps, halve, [ZERO, n])
+            return [first + b.cast(goes_after(first), I64)]
+
+        return b.branch(b.apply("greater", n, 0), among_some, lambda: [ZERO])[0]
+
+    def nonzero(self, mask: Value, count: Value) -> Value:
+        """Each index is stored, and kept only if its element is set: there is no branch to mispredict."""
+        b, shape = self.b, mask.array.shape
+        rank = ZERO + len(shape)
+        table = b.alloc(dense(I64, [count + 1, rank]))
+
+        def step(*state: Value) -> list[Value]:
+            *index, found = state
+            row = b.apply("minimum", found, count)  # in case another thread changes the mask
+            for axis, i in enumerate(index):
+                b.store(i, table, [row, axis])
+            return [found + b.cast(b.load(mask, index), I64)]
+
+        b.serial_nest(shape, step, [ZERO])
+        return b.view(table, [count, rank], [0, 1], lambda *at: at)

@@ -1,0 +1,15 @@
+"""What the passes may assume about the user's wishes and the machine."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    fastmath: bool = False
+    vector_bits: int = 256
+    # Loops with less estimated work than this stay on one thread. Tests lower it to force threads on small inputs.
+    thread_threshold: int = 400_000
+    # Vectorise every loop that can be, whatever the cost model says. For tests.
+    force_vectors: bool = False

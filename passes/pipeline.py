@@ -1,0 +1,90 @@
+"""The order of the passes, and the one place that runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from jitcore.ir.graph import Function
+from jitcore.passes.block_sums import block_sums
+from jitcore.passes.carry_stores import carry_stores
+from jitcore.passes.collapse_loops import collapse_loops
+from jitcore.passes.contract_arrays import contract_arrays
+from jitcore.passes.cse import cse
+from jitcore.passes.dce import dce
+from jitcore.passes.find_parallel import find_parallel
+from jitcore.passes.fuse_add_matmul import fuse_add_matmul
+from jitcore.passes.fuse_loops import fuse_loops
+from jitcore.passes.fuse_producers import fuse_producers
+from jitcore.passes.hoist_checks import hoist_checks
+from jitcore.passes.licm import licm
+from jitcore.passes.lower_searches import lower_searches
+from jitcore.passes.lower_to_loops import lower_to_loops
+from jitcore.passes.options import Options
+from jitcore.passes.outline_kernels import outline_kernels
+from jitcore.passes.parallelize import parallelize
+from jitcore.passes.partition_loops import partition_loops
+from jitcore.passes.peephole import peephole
+from jitcore.passes.plan_buffers import plan_buffers
+from jitcore.passes.predicate_masks import predicate_masks
+from jitcore.passes.reorder_reductions import reorder_reductions
+from jitcore.passes.simplify_control import simplify_control
+from jitcore.passes.unroll import unroll
+from jitcore.passes.vectorize import vectorize
+
+# A pass may change its argument. It returns the function to go on with.
+Pass = Callable[[Function, Options], Function]
+
+# What serves every target: from traced array IR to fused kernels.
+OPTIMIZE: list[Pass] = [
+    dce,
+    simplify_control,
+    cse,  # before fusion, so that a mean computed twice is seen to be one
+    dce,
+    fuse_producers,
+    cse,
+    dce,
+    fuse_add_matmul,
+    licm,  # what a loop does not change must be outside it before its checks and dependences are looked at
+    hoist_checks,
+    lower_to_loops,  # array statements and the user's scalar loops are the same from here on
+    dce,
+    predicate_masks,
+    find_parallel,
+    unroll,
+    dce,
+    reorder_reductions,
+    fuse_loops,
+    contract_arrays,
+    cse,  # forwards what fusion stores and loads again at once
+    peephole,
+    dce,
+    lower_searches,
+    outline_kernels,
+]
+
+SCHEDULE_FOR_CPU: list[Pass] = [
+    licm,
+    carry_stores,
+    collapse_loops,
+    partition_loops,
+    dce,
+    vectorize,
+    parallelize,
+    block_sums,
+    dce,
+    plan_buffers,  # last, so that arrays which were fused away get no memory
+]
+
+PIPELINE = OPTIMIZE + SCHEDULE_FOR_CPU
+PASSES: dict[str, Pass] = {step.__name__: step for step in PIPELINE}
+
+
+def run_passes(
+    function: Function, passes: Iterable[Pass], options: Options, observe: Callable[[str, Function], None] | None = None
+) -> Function:
+    """`observe` sees the function after each pass, and must not keep it: the next pass may change it."""
+    for step in passes:
+        function = step(function, options)
+        if observe is not None:
+            observe(step.__name__, function)
+    return function

@@ -1,0 +1,85 @@
+"""Decides where each array lives, and when it is freed."""
+
+from __future__ import annotations
+
+from jitcore.ir import ops
+from jitcore.ir.aliasing import buffer_of
+from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.ops.control import Flow
+from jitcore.ir.types import ArrayType, ScalarType
+from jitcore.ir.values import Value, Var, product, static
+from jitcore.passes.analysis.loops import regions_of
+from jitcore.passes.analysis.usage import Usage
+from jitcore.passes.options import Options
+
+_MAX_SLOT = 32 << 10  # bytes of one array in the frame
+_MAX_FRAME = 192 << 10  # of them all: threads may have small stacks
+
+
+def plan_buffers(function: Function, options: Options) -> Function:
+    """Small arrays of a fixed size go on the stack. The others are counted, and released after their last use.
+
+    A region owns one reference to each array that it makes or that is carried into it, and hands one on with each
+    that it yields. Errors need no clean-up code: the runtime frees whatever a call still holds.
+    """
+    usage, frame = Usage(function), 0
+    in_lanes = {inner for op in function.body.walk() if "lanes" in op.attrs for inner in op.body.walk()}
+    for op in function.body.walk():
+        if op.kind is ops.ALLOC and op.result not in usage.escaping:
+            count = static(product(op.result.array.shape))
+            size = _MAX_FRAME if count is None else count * op.result.array.element.dtype.itemsize
+            if op in in_lanes or (0 <= size <= _MAX_SLOT and frame + size <= _MAX_FRAME):
+                op.attrs["stack"] = True
+                frame += size
+    parents = {region: op for op in function.body.walk() for region in op.regions}
+    for region in regions_of(function.body):
+        _count_references(region, parents.get(region))
+    return function
+
+
+def _is_counted(value: Value) -> bool:
+    return not isinstance(value.type, ScalarType)
+
+
+def _owner(value: Value) -> Var:
+    assert isinstance(value, Var)
+    return buffer_of(value) if isinstance(value.type, ArrayType) else value
+
+
+def _gives_reference(op: Op) -> bool:
+    return op.kind.alias is not ops.Alias.VIEW and op.kind not in (ops.UNPIN, ops.UNDEFINED) and "stack" not in op.attrs
+
+
+def _count_references(region: Region, parent: Op | None) -> None:
+    owned = [arg for arg in region.args if parent is not None and _is_counted(arg)]
+    owned += [result for op in region.ops if _gives_reference(op) for result in op.results if _is_counted(result)]
+    handed_on = [value for value in region.yields if _is_counted(value)]
+    carries = [op for op in region.ops if isinstance(op.kind, Flow) and any(map(_is_counted, op.operands))]
+    if not (owned or handed_on or carries):
+        return
+    last_use: dict[Var, Op | None] = {}
+    for op in region.ops:
+        last_use |= {_owner(x): op for x in (*op.free_variables(), *op.results) if _is_counted(x)}
+    releases: dict[Op | None, list[Var]] = {}
+    for variable in owned:
+        if (same := next((x for x in handed_on if _owner(x) is variable), None)) is not None:
+            handed_on.remove(same)  # the region's own reference goes with it
+        else:
+            releases.setdefault(last_use.get(variable), []).append(variable)
+
+    def counts(kind: ops.OpKind, values: list[Value] | list[Var], at: Op) -> list[Op]:
+        return [Op(kind, [value], {}, at.loc) for value in values]
+
+    result = counts(ops.RELEASE, releases.get(None, []), parent) if parent else []
+    for op in region.ops:
+        if op in carries:
+            initial = [x for x in op.operands if _is_counted(x)]
+            inside = {_owner(x) for inner in op.body.walk() for x in inner.uses() if _is_counted(x)}
+            inside.update(_owner(x) for x in op.body.yields if _is_counted(x))
+            for value in list(initial):
+                if _owner(value) in releases.get(op, ()) and _owner(value) not in inside:
+                    releases[op].remove(_owner(value))  # so the loop can free its first value
+                    initial.remove(value)
+            result += counts(ops.RETAIN, initial, op)
+        result += [op, *counts(ops.RELEASE, releases.get(op, []) * (op.kind is not ops.RETURN), op)]
+    region.ops = result + (counts(ops.RETAIN, handed_on, parent) if parent else [])

@@ -1,0 +1,137 @@
+"""Reductions down the columns of an array: walk it row by row, into a row of partial results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from jitcore.ir import combiners, ops
+from jitcore.ir.aliasing import accesses_in
+from jitcore.ir.graph import Function, Op
+from jitcore.ir.ops import Effects
+from jitcore.ir.ops.memory import address
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.types import F32, F64
+from jitcore.ir.values import ONE, ZERO, Value, dense, product, static
+from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in, is_free_of, trip_count
+from jitcore.passes.options import Options
+
+_FEW_ROWS = 32  # so few can be walked side by side, straight into registers
+_SMALL = 1 << 14  # elements that stay in the cache, in whatever order they are read
+_ROWS = 8  # that are reduced in registers between two updates of the partial results
+_COLUMNS = 1024  # of the partial results that are in use at once
+_CHUNKS, _CHUNK_ROWS, _MAX_PARTIALS = 32, 128, 1 << 16  # chunks of rows, for threads to share
+
+
+def reorder_reductions(function: Function, options: Options) -> Function:
+    """Both phases form one `kernel`, which later passes fuse no further. The chunks depend on extents alone."""
+    chosen: dict[Op, list[Op]] = {}
+    inner: set[Op] = set()
+    for op in function.body.walk():
+        if op.kind is ops.FORALL and op not in inner:
+            inner.update(op.walk())
+            if not op.results and (found := _column_reductions(op)):
+                chosen[op] = found
+    return _Reorderer(chosen).run(function) if chosen else function
+
+
+def _contiguous_loads(reduction: Op, loop: Op) -> int:
+    slopes = [address(a.array, a.at).split(counter(loop)) for a in accesses_in([reduction]) if a.at is not None]
+    return sum(parts is not None and parts[0] == ONE for parts in slopes)
+
+
+def _strided_loads(reduction: Op, loop: Op) -> int:
+    slopes = [address(a.array, a.at).split(counter(loop)) for a in accesses_in([reduction]) if a.at is not None]
+    return sum(parts is None or parts[0] not in (ZERO, ONE) for parts in slopes)
+
+
+def _column_reductions(nest: Op) -> list[Op]:
+    outputs, inside, found = chain(nest), defined_in(nest), []
+    if any(loop.operands[0] != ZERO for loop in outputs):
+        return []
+    for op in outputs[-1].body.ops:
+        if ops.effects_of(op) > Effects.READS:
+            break
+        if op.kind is not ops.FORALL or not op.results:
+            continue
+        rows = chain(op)
+        count, columns = static(product(map(trip_count, rows))), static(trip_count(outputs[-1]))
+        long = count is None or (count > _FEW_ROWS and (columns is None or count * columns > _SMALL))
+        across = _contiguous_loads(op, outputs[-1]) and _strided_loads(op, rows[-1]) > _strided_loads(op, outputs[-1])
+        rectangular = all(loop.operands[0] == ZERO and is_free_of(loop.operands[1], inside) for loop in rows)
+        simple_inputs = not any(x.kind.is_loop for x in backward_slice(outputs[-1].body, op.free_variables()))
+        if long and across and rectangular and simple_inputs:
+            found.append(op)
+    return found
+
+
+class _Reorderer(Rewriter):
+    def __init__(self, chosen: dict[Op, list[Op]]) -> None:
+        super().__init__()
+        self.chosen = chosen
+        self.partials: dict[Op, tuple[Sequence[Op], list[Value]]] = {}
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        b = self.b
+        if op in self.chosen:
+
+            def both_phases() -> None:
+                for reduction in self.chosen[op]:
+                    self.partials[reduction] = chain(op), self.first_phase(chain(op), reduction)
+                self.copy(op)
+
+            return b.kernel(both_phases, **op.attrs)
+        if op not in self.partials:
+            return self.copy(op)
+        outputs, arrays = self.partials[op]
+        at = self.values(map(counter, outputs))
+        totals = b.forall(
+            0, arrays[0].array.shape[0], lambda c: [b.load(x, [c, *at]) for x in arrays], op.attrs["combine"]
+        )
+        return [b.cast(total, result.scalar) for total, result in zip(totals, op.results, strict=True)]
+
+    def first_phase(self, outputs: Sequence[Op], reduction: Op) -> list[Value]:
+        b, rows, names = self.b, chain(reduction), reduction.attrs["combine"]
+        *outer, columns = shape = self.values(map(trip_count, outputs))
+        first, *further = self.values(map(trip_count, rows))
+        affordable = b.apply("floor_divide", _MAX_PARTIALS, product(shape))
+        chunks = b.clamp(
+            b.apply("minimum", first if further else b.ceil_divide(first, _CHUNK_ROWS), affordable), 1, _CHUNKS
+        )
+        chunk_rows, strips = b.ceil_divide(first, chunks), b.ceil_divide(columns, _COLUMNS)
+        # Wider partial sums keep float32 as accurate as pairwise summation would.
+        types = [F64 if x.type is F32 and names == ("add",) else x.scalar for x in reduction.results]
+        arrays: list[Value] = [b.alloc(dense(type, [chunks, *shape])) for type in types]
+        inputs = backward_slice(outputs[-1].body, reduction.free_variables())
+
+        def task(chunk: Value, strip: Value, *leading: Value) -> None:
+            left, right = strip * _COLUMNS, b.apply("minimum", (strip + 1) * _COLUMNS, columns)
+            top, bottom = chunk * chunk_rows, b.apply("minimum", (chunk + 1) * chunk_rows, first)
+
+            def store(j: Value, values: Sequence[Value]) -> None:
+                for value, array in zip(values, arrays, strict=True):
+                    b.store(value, array, [chunk, *leading, j])
+
+            def update(j: Value, slow: Sequence[Value], start: Value, stop: Value) -> None:
+                self.bind(map(counter, [*outputs, *rows[:-1]]), [*leading, j, *slow])
+                self.rewrite(inputs)
+                block = b.forall(start, stop, lambda i: self.inline(rows[-1].body, [i]), names)
+                old = [b.load(array, [chunk, *leading, j]) for array in arrays]
+                store(j, combiners.combine(names, b.apply, old, list(map(b.cast, block, types)), in_order=True))
+
+            def blocks(slow: Sequence[Value], start: Value, stop: Value) -> None:
+                def block(k: Value) -> None:
+                    end = b.apply("minimum", start + (k + 1) * _ROWS, stop)
+                    b.forall(left, right, lambda j: update(j, slow, start + k * _ROWS, end))
+
+                b.serial(0, b.ceil_divide(stop - start, _ROWS), block)
+
+            b.forall(left, right, lambda j: store(j, combiners.identities(names, types)))
+            if further:
+                b.serial(
+                    top, bottom, lambda i: b.serial_nest(further[:-1], lambda *r: blocks([i, *r], ZERO, further[-1]))
+                )
+            else:
+                blocks([], top, bottom)
+
+        b.nest([chunks, *outer, strips], lambda chunk, *rest: task(chunk, rest[-1], *rest[:-1]))
+        return arrays

@@ -1,0 +1,62 @@
+"""Unrolls short inner loops whose length is a constant."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from jitcore.ir import combiners, ops
+from jitcore.ir.graph import Function, Op
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.values import Value
+from jitcore.passes.analysis.loops import is_counted, static_trips
+from jitcore.passes.options import Options
+
+_TINY = 4  # too short to fill a vector, so always unrolled
+_SHORT = 16  # unrolled where vectors along it would need a horizontal reduction, or are not possible
+_MAX_OPS = 200
+
+
+def unroll(function: Function, options: Options) -> Function:
+    """The loop around such a loop becomes innermost, and so can be vectorised: over points, say, not over x, y, z.
+
+    Extents are constants only where size optimizations made them so, or where the source does.
+    """
+    chosen: set[Op] = set()
+    for op in function.body.ops:
+        _size(op, False, chosen)
+    return _Unroller(chosen).run(function) if chosen else function
+
+
+def _size(op: Op, nested: bool, chosen: set[Op]) -> int:
+    """How many ops this becomes, once the loops in it that are worth it are unrolled."""
+    size = 1 + sum(_size(inner, nested or op.kind.is_loop, chosen) for region in op.regions for inner in region.ops)
+    trips = static_trips(op) if nested and is_counted(op) and not op.attrs.get("checked") else None
+    if trips is None or trips * size > _MAX_OPS:
+        return size
+    loops = [inner for inner in op.body.walk() if inner.kind.is_loop and inner not in chosen]
+    if loops and not (trips <= _TINY and op.kind is ops.FORALL and all(loop.results for loop in loops)):
+        return size
+    if trips > (_SHORT if op.results or op.kind is ops.FOR else _TINY):
+        return size
+    chosen.add(op)
+    return trips * size
+
+
+class _Unroller(Rewriter):
+    def __init__(self, chosen: set[Op]) -> None:
+        super().__init__()
+        self.chosen = chosen
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        if op not in self.chosen:
+            return self.copy(op)
+        start, _, *state = self.values(op.operands)
+        if op.kind is ops.FORALL:
+            state = ops.FORALL.identities(op)
+        for k in range(static_trips(op) or 0):
+            if op.kind is ops.FOR:
+                state = self.inline(op.body, [start + k, *state])
+            else:
+                item = self.inline(op.body, [start + k])
+                state = combiners.combine(op.attrs.get("combine", ()), self.b.apply, state, item, in_order=True)
+        return state
