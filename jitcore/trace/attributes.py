@@ -20,7 +20,7 @@ from jitcore.trace.numpy import arrays, library
 from jitcore.trace.python import containers, numbers
 from jitcore.trace.registry import ARRAY_ATTRIBUTES
 from jitcore.trace.signals import Unsupported
-from jitcore.trace.state import DictValue, Entries, Instance, ListValue, Slot
+from jitcore.trace.state import Accessor, DictValue, Entries, Instance, ListValue, Slot
 from jitcore.trace.values import UNBOUND, Array, Opaque, Traced, Union, class_of, is_number, is_python_number, is_static
 
 
@@ -57,6 +57,8 @@ def _find(x: Traced, name: str) -> Traced:
         return class_of(x)
     if isinstance(x, Instance):
         return _instance_attribute(x, name)
+    if isinstance(x, Accessor) and name in x.members:
+        return x.members[name]
     if isinstance(x, Super):
         order = class_of(x.instance).__mro__
         return _class_attribute(order[order.index(x.after) + 1 :], name, x.instance)
@@ -137,6 +139,8 @@ def _class_attribute(order: tuple[type, ...], name: str, instance: Traced, cls: 
 
 def special_method(x: Traced, name: str) -> Traced:
     """A method such as `__add__`, where the user's class defines one."""
+    if isinstance(x, Accessor):
+        return x.members.get(name)
     if isinstance(x, Instance) and getattr(x.cls, name, None) not in (None, getattr(object, name, None)):
         return _class_attribute(x.cls.__mro__, name, x)
     return None

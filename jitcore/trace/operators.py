@@ -15,7 +15,7 @@ from jitcore.trace.numpy import arrays, indexing, ufuncs
 from jitcore.trace.python import containers, numbers
 from jitcore.trace.registry import FUNCTIONS
 from jitcore.trace.signals import Unsupported
-from jitcore.trace.state import Container, DictValue, Instance, ListValue
+from jitcore.trace.state import Container, DictValue, ListValue
 from jitcore.trace.values import (
     NUMBER_TYPES,
     Array,
@@ -242,7 +242,7 @@ def set_item(x: Traced, key: Traced, value: Traced) -> None:
             flow.split_all([key, calls.plain(value)], lambda k, v: indexing.set_item(x, k, v))
         elif isinstance(x, ListValue | DictValue):
             flow.split_all([key], lambda k: containers.set_item(x, k, value))
-        elif isinstance(x, Instance) and (special := attributes.special_method(x, "__setitem__")) is not None:
+        elif (special := attributes.special_method(x, "__setitem__")) is not None:
             calls.call(special, [key, value], {})
         elif x is None or is_number(x) or isinstance(x, tuple | str):
             fail(TypeError, f"{_describe(x)} object does not support item assignment")

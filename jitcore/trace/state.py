@@ -121,6 +121,13 @@ class Instance(Container):
         self.cls = cls
 
 
+class Accessor:
+    """A built-in object such as `x.flat`, with those of its attributes and special methods that can be compiled."""
+
+    def __init__(self, cls: type, members: dict[str, Traced]) -> None:
+        self.cls, self.members, self.born = cls, members, now()
+
+
 def new_list(values: Traced) -> ListValue:
     return ListValue(Items(tuple(values)))
 

@@ -179,7 +179,10 @@ def _polyval(p: Traced, x: Traced) -> Traced:
     if coefficients.ndim != 1:
         raise Unsupported("a polynomial whose coefficients are arrays")
     type = element_type(arrays.result_type(coefficients, points))
-    require_machine_number(b.apply("greater", coefficients.extents[0], 0), "a polynomial has no coefficients")
+    if type.dtype != points.dtype:
+        require_machine_number(
+            b.apply("greater", coefficients.extents[0], 0), "an empty array changes a result's dtype"
+        )
 
     def horner(point: Value) -> Value:
         def step(k: Value, total: Value) -> list[Value]:

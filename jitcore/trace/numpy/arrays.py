@@ -176,7 +176,7 @@ def as_order(order: Traced, rank: int, like: Array | None = None) -> Sequence[in
     if letter == "A" and like is not None:
         letter = fortran_or_c(like)
     if letter == "K" and like is not None and like.ndim == rank:
-        return like.type.order
+        return sorted(like.type.order, key=lambda axis: like.type.strides[axis] == ZERO)
     if letter not in ("C", "F", "K"):
         raise Unsupported(f"order={letter!r}")
     return range(rank)[:: -1 if letter == "F" else 1]
@@ -244,11 +244,8 @@ def _same_extent(n: Value, m: Value) -> tuple[Value, Value]:
     """The extent that two broadcast to, and whether they do."""
     b = builder()
     n_is_one, m_is_one = b.apply("equal", n, 1), b.apply("equal", m, 1)
-    if not n.variables() or not n_is_one.variables():
-        extent = b.select(n_is_one, m, n)
-    else:
-        extent = b.select(m_is_one, n, m)
-    return extent, b.apply("logical_or", b.apply("logical_or", n_is_one, m_is_one), b.apply("equal", n, m))
+    extent = b.select(m_is_one, n, m) if n_is_one.variables() else b.select(n_is_one, m, n)
+    return extent, either(n_is_one, m_is_one, b.apply("equal", n, m))
 
 
 def broadcast_shapes(*shapes: Shape, error: type[Exception] = ValueError) -> list[Value]:

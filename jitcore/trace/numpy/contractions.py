@@ -117,7 +117,7 @@ def einsum(
     optimize: Traced = False,
 ) -> Traced:
     text, operands = _subscripts([first, *rest])
-    if static_value(optimize, "`optimize`") and len(operands) > 2:
+    if static_value(optimize, "`optimize`") and len(operands) > 1:
         raise Unsupported("the search for an order of contraction")
     wanted = None if dtype is None else arrays.as_dtype(dtype)
     model = evaluate(np.einsum, text, *(np.ones([1] * x.ndim, x.dtype) for x in operands), dtype=wanted)

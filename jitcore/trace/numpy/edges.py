@@ -47,7 +47,7 @@ def roll(a: Traced, shift: Traced, axis: Traced = None) -> Array:
     def element(*at: Value) -> Value:
         return arrays.load(x, [source(i) for source, i in zip(sources, at, strict=True)])
 
-    return arrays.generate(x.dtype, x.extents, element, x.type.order)
+    return arrays.generate(x.dtype, x.extents, element, arrays.as_order("K", x.ndim, x))
 
 
 def _shift_spectrum(sign: int, x: Traced, axes: Traced = None) -> Array:

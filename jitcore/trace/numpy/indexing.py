@@ -17,7 +17,10 @@ from jitcore.trace.python import numbers
 from jitcore.trace.state import ListValue
 from jitcore.trace.values import Array, Traced, class_of, is_integer, is_number, number, value_of
 
-_INVALID = "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays are valid indices"
+_INVALID = (
+    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) "
+    "and integer or boolean arrays are valid indices"
+)
 
 
 def as_index(x: Traced) -> Value:

@@ -9,7 +9,7 @@ import numpy as np
 
 from jitcore.ir.types import F32, F64, I64, DType
 from jitcore.ir.values import ONE, Value, const
-from jitcore.trace import flow, iteration
+from jitcore.trace import calls, flow, iteration
 from jitcore.trace.context import builder, fail, require, static_value
 from jitcore.trace.numpy import arrays, indexing, joining, reshaping, shapes, ufuncs
 from jitcore.trace.numpy.positions import mostly, replaced
@@ -159,7 +159,7 @@ def _meshgrid(*xi: Traced, copy: Traced = True, sparse: Traced = False, indexing
 
 
 @implements(np.indices)
-def _indices(dimensions: Traced, dtype: Traced = int, sparse: Traced = False) -> Traced:
+def indices(dimensions: Traced, dtype: Traced = int, sparse: Traced = False) -> Traced:
     vectors = [arange(number(n, int), dtype=dtype) for n in arrays.as_shape(dimensions)]
     return _open_grid(vectors) if static_value(sparse, "`sparse`") else _full_grid(vectors, arrays.as_dtype(dtype))
 
@@ -223,3 +223,8 @@ def _pieces(key: Traced) -> list[Array]:
 
 implements(np.r_)(lambda key: joining.concatenate(_pieces(key)))
 implements(np.c_)(lambda key: joining.concatenate([x if x.ndim > 1 else x[:, None] for x in _pieces(key)], -1))
+
+
+@implements(np.fromfunction)
+def _fromfunction(function: Traced, shape: Traced, *, dtype: Traced = float, **keywords: Traced) -> Traced:
+    return calls.call(function, iteration.unpack(indices(shape, dtype)), keywords)

@@ -14,6 +14,7 @@ from jitcore.ir.values import ONE, Value, dense, dot, product
 from jitcore.trace import calls
 from jitcore.trace.context import builder, evaluate, require, static_value
 from jitcore.trace.numpy import arrays, shapes, ufuncs
+from jitcore.trace.numpy.positions import order_without
 from jitcore.trace.registry import implements, ufunc_method
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.values import UNBOUND, Array, Traced, element_type, number
@@ -32,7 +33,7 @@ def reduce(x: Array, axes: Sequence[int], name: str, type: ScalarType, item: Cal
 
         return b.cast(b.nest([x.extents[axis] for axis in walked], body, [name])[-1], type)
 
-    order = [kept.index(axis) for axis in x.type.order if axis in kept]
+    order = order_without(arrays.result_order([x], x.ndim), axes)
     return arrays.result(type.dtype, [x.extents[axis] for axis in kept], element, order)
 
 

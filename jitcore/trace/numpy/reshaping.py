@@ -98,8 +98,8 @@ def _strides(x: Array, group: Group, shape: arrays.Shape) -> list[Value]:
     for start in dense(I64, [shape[k] for k in group.new]).strides:
         stride = x.type.strides[group.old[-1]] * start
         for axis, count in reversed(list(zip(group.old[:-1], counts, strict=False))):
-            reaches = b.apply("less_equal", count, start)
-            stride = b.select(reaches, x.type.strides[axis] * _quotient(start, count), stride)
+            steps = _quotient(start, count)
+            stride = b.select(b.apply("equal", steps * count, start), x.type.strides[axis] * steps, stride)
         strides.append(stride)
     return strides
 
@@ -209,7 +209,7 @@ def _reshape_method(a: Traced, first: Traced, *rest: Traced, order: Traced = "C"
 
 def _in_reading_order(a: Traced, order: Traced) -> Array:
     x = arrays.asarray(a)
-    letter = _letter(x, order)
+    letter = _letter(x, arrays.fortran_or_c(x) if order == "A" and is_dense(x.type) else order)
     if letter == "K" and not is_dense(x.type):
         raise Unsupported("order='K' for an array that is not contiguous")
     return shapes.permuted(x, arrays.as_order(letter, x.ndim, x))
