@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from jitcore.ir.types import ArrayType
@@ -50,7 +52,12 @@ def _flat(a: Traced) -> Accessor:
         else:
             source[tuple(number(i, int) for i in locate(value_of(positions)))] = value
 
-    methods = {"__getitem__": get, "__setitem__": put, "__iter__": lambda: items, "__len__": lambda: x.size}
+    methods: dict[str, Callable[..., Traced]] = {
+        "__getitem__": get,
+        "__setitem__": put,
+        "__iter__": lambda: items,
+        "__len__": lambda: x.size,
+    }
     return Accessor(np.flatiter, {name: Intrinsic(name, method, plain=True) for name, method in methods.items()})
 
 

@@ -18,6 +18,8 @@ from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.values import Traced, element_type, number, value_of
 
+_EXACT_POWERS = 22  # of ten, in float64
+
 
 def _on_parts(function: Callable[[Value], Value], value: Value) -> Value:
     """Apply a real function to a real number, or to both parts of a complex one."""
@@ -30,7 +32,7 @@ def _on_parts(function: Callable[[Value], Value], value: Value) -> Value:
 @implements(np.round, np.around, method="round")
 def round_(a: Traced, decimals: Traced = 0, out: Traced = None) -> Traced:
     b, x, digits = builder(), arrays.asarray(a), static_value(decimals, "the number of decimals")
-    if x.dtype.kind == "b" or not isinstance(digits, int | np.integer) or abs(digits) > 22:
+    if x.dtype.kind == "b" or not isinstance(digits, int | np.integer) or abs(int(digits)) > _EXACT_POWERS:
         raise Unsupported("rounding with these arguments")
     is_integer = x.dtype.kind in "iu"
     there, back = ("multiply", "divide") if digits > 0 else ("divide", "multiply")
@@ -130,6 +132,10 @@ def _array_equal(a1: Traced, a2: Traced, equal_nan: Traced = False) -> Traced:
 @implements(method="conjugate")
 def _conjugate(a: Traced) -> Traced:
     return ufuncs.call_ufunc(np.conjugate, a) if arrays.dtype_of(a).kind == "c" else a
+
+
+implements(np.isreal)(lambda x: properties.imag(x) == 0)
+implements(np.iscomplex)(lambda x: properties.imag(arrays.asarray(x)) != 0)
 
 
 @implements(np.angle)

@@ -35,6 +35,8 @@ from jitcore.trace.values import (
 Shape = Sequence[Value]
 Element = Callable[..., Value]  # from one IR value for each axis to the element there
 
+_MAX_DETAILS = 32  # numbers that an error can carry
+
 # Making arrays
 
 
@@ -152,7 +154,11 @@ def as_extent(n: Traced) -> Value:
 
 def as_items(x: Traced) -> list[Traced]:
     """The items of a sequence, where a lone number stands for a sequence of one."""
-    return [x] if is_number(x) or (isinstance(x, Array) and x.ndim == 0) else iteration.unpack(x)
+    if is_number(x) or (isinstance(x, Array) and x.ndim == 0):
+        return [x]
+    if class_of(x) not in (tuple, list, range, np.ndarray) and not isinstance(x, tuple):
+        raise Unsupported(f"a {class_of(x).__name__} in place of a sequence of numbers")
+    return iteration.unpack(x)
 
 
 def as_shape(shape: Traced) -> list[Value]:
@@ -264,7 +270,9 @@ def broadcast_shapes(*shapes: Shape, error: type[Exception] = ValueError) -> lis
 def require_shapes(condition: Value, error: type[Exception], message: str, *shapes: Shape) -> None:
     """`require`, for a message that shows shapes."""
     extents = [n for shape in shapes for n in shape]
-    require(condition, error, *((message, *extents) if len(extents) <= 32 else ("the shapes do not match",)))
+    if len(extents) > _MAX_DETAILS:
+        message, extents = "the shapes do not match", []
+    require(condition, error, message, *extents)
 
 
 def require_broadcast(shape: Shape, target: Shape) -> None:

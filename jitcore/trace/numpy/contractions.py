@@ -100,7 +100,7 @@ def _subscripts(args: Sequence[Traced]) -> tuple[str, list[Array]]:
     if isinstance(args[0], str):
         return args[0].replace(" ", ""), [arrays.asarray(x) for x in args[1:]]
     letters = string.ascii_uppercase + string.ascii_lowercase
-    lists = static_value([*args[1::2], *args[-1:] * (len(args) % 2)], "a list of subscripts")
+    lists = static_value([*args[1::2], *args[len(args) // 2 * 2 :]], "a list of subscripts")
     terms = ["".join("..." if k is ... else evaluate(letters.__getitem__, k) for k in term) for term in lists]
     text = ",".join(terms[: len(args) // 2]) + ("->" + terms[-1] if len(args) % 2 else "")
     return text, [arrays.asarray(x) for x in args[:-1:2]]
@@ -197,3 +197,19 @@ def _vecdot(x1: Traced, x2: Traced, /, *, axis: Traced = -1) -> Traced:
     require(same, ValueError, "vecdot: the operands have a mismatch in their core dimension")
     factors = [Factor(z, range(-z.ndim, 0)) for z in (x, y)]
     return contract(factors, range(-max(x.ndim, y.ndim), -1), element_type(arrays.result_type(x, y)))
+
+
+def _matvec(x1: Traced, x2: Traced, /) -> Traced:
+    x, y = arrays.asarray(x1), arrays.asarray(x2)
+    if x.ndim < 2 or y.ndim < 1:
+        fail(ValueError, "matvec: an input operand does not have enough dimensions")
+    return products.matmul(x, y) if y.ndim == 1 else products.matmul(x, y[..., None])[..., 0]
+
+
+def _vecmat(x1: Traced, x2: Traced, /) -> Traced:
+    return _matvec(shapes.matrix_transpose(x2), _conjugate(arrays.asarray(x1)))
+
+
+if hasattr(np, "matvec"):  # since NumPy 2.2
+    implements(np.matvec)(_matvec)
+    implements(np.vecmat)(_vecmat)

@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jitcore.ir import ops
-from jitcore.ir.values import ONE, ZERO, Const, Value, const
+from jitcore.ir.values import ONE, TRUE, ZERO, Const, Value, const
 from jitcore.trace.context import builder, fail, require, static_value
 from jitcore.trace.numpy import arrays, indexing, joining, reshaping, shapes, ufuncs
 from jitcore.trace.numpy.positions import either, mostly, replaced, within
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
-from jitcore.trace.values import Array, Traced, element_type, is_number, number
+from jitcore.trace.values import Array, Traced, element_type, is_integer, is_number, number, value_of
 
 _SHORT_SHIFT = 16
 
@@ -35,7 +35,10 @@ def roll(a: Traced, shift: Traced, axis: Traced = None) -> Array:
     x = arrays.asarray(a)
     if axis is None:
         return reshaping.for_reading(roll(reshaping.flattened(x), shift, 0), x.extents)
-    amounts = [indexing.as_index(amount) for amount in arrays.as_items(shift)]
+    given = [arrays.operand(amount) for amount in arrays.as_items(shift)]
+    if not all(map(is_integer, given)):
+        raise Unsupported("a shift that is not an integer")
+    amounts = [indexing.as_index(amount) for amount in given]
     axes = [arrays.as_axis(k, x.ndim) for k in arrays.as_items(axis)]
     if len(amounts) != len(axes) and 1 not in (len(amounts), len(axes)):
         fail(ValueError, "shape mismatch: `shift` and `axis` cannot be broadcast to a single shape")
@@ -86,6 +89,11 @@ _OUTSIDE: dict[str, Callable[[Value, Value], Value]] = {  # the position that st
 }
 
 
+def _constant(value: Traced, x: Array) -> Value:
+    """The constants pass through an array, so a Python number is converted as a NumPy scalar would be."""
+    return arrays.convert(number(value_of(arrays.operand(value))), x.type.element, checked=True)
+
+
 @implements(np.pad)
 def pad(array: Traced, pad_width: Traced, mode: Traced = "constant", *, constant_values: Traced = None) -> Array:
     b, x, mode = builder(), arrays.asarray(array), static_value(mode, "a padding mode")
@@ -95,7 +103,7 @@ def pad(array: Traced, pad_width: Traced, mode: Traced = "constant", *, constant
     shape = [before + n + after for n, (before, after) in zip(x.extents, widths, strict=True)]
     if mode == "constant":
         given = _pairs(0 if constant_values is None else constant_values, x.ndim)
-        ends = [[arrays.convert(arrays.operand(v), x.type.element, checked=True) for v in pair] for pair in given]
+        ends = [[_constant(v, x) for v in pair] for pair in given]
         read = functools.partial(_load_or_constant, x, ends)
     else:
         for n, total in zip(x.extents, shape, strict=True):
@@ -148,10 +156,9 @@ def _extended(x: Array, axis: int, prepend: Traced, append: Traced) -> Array:
             return b.cast(arrays.load(part, replaced(at, axis, at[axis] - offset)), type)
 
         def outside() -> Value:
-            head, tail = functools.partial(read, parts[0], ZERO), lambda: read(parts[-1], start + x.extents[axis])
-            if before is None or after is None:
-                return tail() if before is None else head()
-            return b.branch(b.apply("less", at[axis], start), lambda: [head()], lambda: [tail()])[0]
+            is_before = TRUE if after is None else b.apply("less", at[axis], start)
+            end = start + x.extents[axis]
+            return b.branch(is_before, lambda: [read(parts[0], ZERO)], lambda: [read(parts[-1], end)])[0]
 
         return mostly(within(at[axis] - start, x.extents[axis]), lambda: read(x, start), outside)
 

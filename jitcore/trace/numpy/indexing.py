@@ -9,7 +9,7 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.types import I64
-from jitcore.ir.values import EXTENT, ONE, ZERO, Const, Value, Var, const, dense
+from jitcore.ir.values import EXTENT, ONE, ZERO, Value, Var, const, dense
 from jitcore.trace import calls, iteration, operators
 from jitcore.trace.context import builder, current, fail, require
 from jitcore.trace.numpy import arrays
@@ -17,6 +17,7 @@ from jitcore.trace.python import numbers
 from jitcore.trace.state import ListValue
 from jitcore.trace.values import Array, Traced, class_of, is_integer, is_number, number, value_of
 
+_FAR = 2**62
 _INVALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) "
     "and integer or boolean arrays are valid indices"
@@ -61,21 +62,21 @@ def checked_indices(indices: Array, x: Array, axis: int) -> Array:
     return arrays.generate(I64.dtype, indices.extents, position, indices.type.order)
 
 
+def _slice_part(part: Traced) -> Value:
+    """Beyond the longest axis all numbers are alike, and clamping keeps their differences from overflowing."""
+    value = as_index(sorted((-_FAR, part, _FAR))[1] if type(part) is int else part)
+    current().inputs.expect_size(value)
+    return builder().clamp(value, -_FAR, _FAR)
+
+
 def slice_range(key: slice, n: Value) -> tuple[Value, Value, Value]:
     """The start, step and length of a slice. Where the length is zero, the start may lie outside the axis."""
     b = builder()
-    start, stop, step = (None if part is None else as_index(part) for part in (key.start, key.stop, key.step))
-    for part in (start, stop, step):
-        if part is not None:
-            current().inputs.expect_size(part)
+    start, stop, step = (None if part is None else _slice_part(part) for part in (key.start, key.stop, key.step))
     step = ONE if step is None else step
     require(b.apply("not_equal", step, 0), ValueError, "slice step cannot be zero")
 
     def absolute(bound: Value) -> Value:
-        if not isinstance(bound, Const) and not b.facts.nonnegative(2**62 - bound):
-            bound = b.apply("minimum", bound, 2**62)  # keeps the differences below from overflowing
-        if not isinstance(bound, Const) and not b.facts.nonnegative(2**62 + bound):
-            bound = b.apply("maximum", bound, -(2**62))
         return b.select(b.apply("less", bound, 0), bound + n, bound)
 
     def rising() -> list[Value]:

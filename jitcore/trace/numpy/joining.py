@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jitcore.ir.types import DType
-from jitcore.ir.values import ONE, ZERO, Value, static
+from jitcore.ir.values import ONE, ZERO, Value
 from jitcore.trace import iteration
 from jitcore.trace.context import builder, fail, require, static_value
 from jitcore.trace.numpy import arrays, indexing, reshaping, shapes, ufuncs
@@ -59,9 +59,9 @@ class _Parts:
         if not isinstance(sequence, tuple | list | ListValue | Array):
             raise Unsupported("joining arrays that are not in a sequence")
         self.items, self.prepare = iteration.indexed(sequence), prepare
-        self.is_listed = isinstance(sequence, tuple | list) or static(self.items.count) == 0
+        self.is_listed = isinstance(sequence, tuple | list)
         require(builder().apply("greater", self.items.count, 0), ValueError, "need at least one array to concatenate")
-        self.examples = [prepare(x) for x in sequence] if self.is_listed else [self._part(ZERO)]
+        self.examples = [prepare(x) for x in iteration.unpack(sequence)] if self.is_listed else [self._part(ZERO)]
 
     def _part(self, i: Value) -> Array:
         item = self.items.item(i)

@@ -37,6 +37,13 @@ def sum_of_products(type: ScalarType, extents: list[Value], factors: Callable[..
     return b.cast(b.nest(extents, term, ["add"])[0], type)
 
 
+def _stack_of(x: Array) -> Traced:
+    """The first element of each matrix, whose memory order a product keeps."""
+    stacked = range(x.ndim - 2)
+    order = [axis for axis in x.type.order if axis in stacked]
+    return arrays.view(x, x.extents[:-2], lambda *at: [*at, 0, 0], order) if stacked else None
+
+
 @implements(np.matmul, np.linalg.matmul)
 def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Traced:
     x, y = arrays.asarray(a), arrays.asarray(b)
@@ -50,6 +57,7 @@ def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Traced:
     rows, columns = list(x.extents[-2:-1]), list(y.extents[-1:]) if y.ndim > 1 else []
     left, right = (arrays.broadcast_index(z.extents[:-2], batch) for z in (x, y))
     shape, n = [*batch, *rows, *columns], len(batch)
+    order = [*arrays.result_order([_stack_of(x), _stack_of(y)], n), *range(n, len(shape))] if n > 1 else None
     if rows and columns and uses_blas(type, rows[0], depth, columns[0], stacked=bool(batch)):
         operands = [
             arrays.view(
@@ -59,7 +67,7 @@ def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Traced:
             else arrays.asarray(z, type.dtype)
             for z, source in ((x, left), (y, right))
         ]
-        product = builder().emit(ops.MATMUL, [z.value for z in operands], [dense(type, shape)]).result
+        product = builder().emit(ops.MATMUL, [z.value for z in operands], [dense(type, shape, order)]).result
         return ufuncs.deliver(Array(product), out)
 
     def element(*at: Value) -> Value:
@@ -70,4 +78,4 @@ def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Traced:
 
         return sum_of_products(type, [depth], factors)
 
-    return ufuncs.deliver(arrays.result(type.dtype, shape, element), out)
+    return ufuncs.deliver(arrays.result(type.dtype, shape, element, order), out)

@@ -15,7 +15,16 @@ from jitcore.trace.numpy import arrays, indexing, joining, reshaping, shapes, uf
 from jitcore.trace.numpy.positions import mostly, replaced
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
-from jitcore.trace.values import Array, Traced, class_of, element_type, is_number, is_python_number, number, value_of
+from jitcore.trace.values import (
+    Array,
+    Traced,
+    element_type,
+    is_integer,
+    is_number,
+    is_python_number,
+    number,
+    value_of,
+)
 
 
 def _real_numbers(*values: Traced) -> list[Traced]:
@@ -27,17 +36,19 @@ def _real_numbers(*values: Traced) -> list[Traced]:
 
 def _steps(start: Traced, stop: Traced, step: Traced) -> Value:
     """How many steps it takes to reach `stop`, worked out in the bounds' own types as NumPy does."""
-    b, nonzero = builder(), value_of(step != 0)
+    b = builder()
     if all(arrays.dtype_of(x).kind in "biu" for x in (start, stop, step)):
-        require(nonzero, ZeroDivisionError if class_of(stop - start) is class_of(step) is int else ValueError, _ZERO)
+        error = ZeroDivisionError if all(map(is_python_number, (start, stop, step))) else ValueError
+        require(value_of(step != 0), error, "the step of a range must not be zero")
         bounds = (number(indexing.as_index(x), int) for x in (start, stop, step))
         return iteration.size(iteration.indexed(iteration.Range(*bounds)))
-    count = b.apply("ceil", b.cast(value_of((stop - start) / step), F64))
+    ratio = b.cast(value_of((stop - start) / step), F64)
+    underflowed = b.all(
+        [b.apply("equal", ratio, 0), value_of(stop != start), b.apply("logical_not", b.apply("signbit", ratio))]
+    )
+    count = b.select(underflowed, 1, b.apply("ceil", ratio))
     require(b.apply("less", b.apply("absolute", count), 2.0**62), ValueError, "Maximum allowed size exceeded")
     return b.apply("maximum", b.cast(count, I64), 0)
-
-
-_ZERO = "the step of a range must not be zero"
 
 
 @implements(np.arange)
@@ -54,14 +65,15 @@ def arange(start: Traced = None, stop: Traced = None, step: Traced = None, dtype
         origin, stride = indexing.as_index(start), indexing.as_index(step)
         return arrays.generate(type.dtype, [n], lambda i: origin + stride * i)
     # NumPy rounds the first two elements to the dtype, and goes on by their difference.
-    first, second = (arrays.convert(x, type) for x in (start, start + step))
+    following = start + step if type.kind == "f" else start + step * (number(n, int) > 1)  # it must fit if it is used
+    first, second = arrays.convert(start, type), arrays.convert(following, type)
     working = F32 if type.name == "f16" else type
     origin = b.cast(first, working)
     stride = b.apply("subtract", b.cast(second, working), origin)
 
     def element(i: Value) -> Value:
         value = b.cast(b.apply("add", origin, b.apply("multiply", b.cast(i, working), stride)), type)
-        if type.kind != "f" or origin == const(0, working):
+        if type.kind != "f":
             return value
         return mostly(b.apply("greater", i, 1), lambda: value, lambda: b.select(b.apply("equal", i, 0), first, second))
 
@@ -116,6 +128,22 @@ def _logspace(
         start, stop, base = (arrays.only_element(arrays.asarray(x)) for x in _real_numbers(start, stop, base))
     powers = ufuncs.call_ufunc(np.power, base, linspace(start, stop, num, endpoint))
     return arrays.asarray(powers, arrays.as_dtype(dtype, powers.dtype))
+
+
+@implements(np.fft.fftfreq)
+def _fftfreq(n: Traced, d: Traced = 1.0) -> Traced:
+    b, count = builder(), _transform_length(n)
+    cycles = arrays.generate(I64.dtype, [count], lambda i: b.select(b.apply("less", i * 2, count), i, i - count))
+    return cycles * (1.0 / (n * d))
+
+
+@implements(np.fft.rfftfreq)
+def _rfftfreq(n: Traced, d: Traced = 1.0) -> Traced:
+    return arange(number(_transform_length(n), int) // 2 + 1) * (1.0 / (n * d))
+
+
+def _transform_length(n: Traced) -> Value:
+    return arrays.as_extent(n) if is_integer(n) else fail(ValueError, "n should be an integer")
 
 
 # Grids

@@ -10,11 +10,11 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.combiners import COMBINERS
 from jitcore.ir.types import BOOL, F32, F64, I64, DType, ScalarType
-from jitcore.ir.values import ONE, Value, dense, dot, product
+from jitcore.ir.values import ONE, ZERO, Value, const, dense, dot, product
 from jitcore.trace import calls
-from jitcore.trace.context import builder, evaluate, require, static_value
+from jitcore.trace.context import builder, evaluate, fail, require, static_value
 from jitcore.trace.numpy import arrays, shapes, ufuncs
-from jitcore.trace.numpy.positions import order_without
+from jitcore.trace.numpy.positions import inserted, order_without, replaced
 from jitcore.trace.registry import implements, ufunc_method
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.values import UNBOUND, Array, Traced, element_type, number
@@ -54,6 +54,29 @@ def _require_elements(x: Array, axes: Sequence[int], message: str) -> None:
         require(builder().apply("greater", x.extents[axis], 0), ValueError, message)
 
 
+def _reduced_axes(axis: Traced, x: Array) -> tuple[int, ...]:
+    """A 0-d array lets its missing axis be named."""
+    if isinstance(axis, list):
+        fail(TypeError, "'list' object cannot be interpreted as an integer")
+    return arrays.as_axes(None if x.ndim == 0 and static_value(axis, "an axis") in (0, -1) else axis, x.ndim)
+
+
+def _fold(ufunc: np.ufunc, x: Array, axis: int, type: ScalarType) -> Traced:
+    """A reduction from left to right, for a ufunc whose operands cannot be regrouped."""
+    b, name = builder(), ufunc.__name__
+    if ufunc.identity is None:
+        _require_elements(x, [axis], f"zero-size array to reduction operation {name} which has no identity")
+
+    def element(*outer: Value) -> Value:
+        def item(i: Value) -> Value:
+            return b.cast(arrays.load(x, inserted(outer, axis, i)), type)
+
+        start, first = (1, item(ZERO)) if ufunc.identity is None else (0, const(ufunc.identity, type))
+        return b.serial(start, x.extents[axis], lambda i, total: [b.apply(name, total, item(i))], [first])[0]
+
+    return arrays.result(type.dtype, replaced(x.extents, axis), element, order_without(x.type.order, [axis]))
+
+
 @ufunc_method("reduce")
 def reduce_ufunc(
     ufunc: np.ufunc,
@@ -66,14 +89,18 @@ def reduce_ufunc(
     where: Traced = True,
 ) -> Traced:
     b, x, name = builder(), arrays.asarray(array), ufuncs.kind_of(ufunc).name
-    if name not in COMBINERS or initial is None or (out is not None and dtype is None and out.dtype != x.dtype):
+    if initial is None or (out is not None and dtype is None and out.dtype != x.dtype):
         raise Unsupported(f"this use of {name}.reduce")
-    axes = arrays.as_axes(axis if x.ndim or not isinstance(axis, int) else None, x.ndim)
+    axes = _reduced_axes(axis, x)
     wanted = None if dtype is None else arrays.as_dtype(dtype)
     type = element_type(evaluate(ufunc.reduce, np.ones(1, x.dtype), dtype=wanted).dtype)
     working = F32 if type.name == "f16" else type
     if type.kind not in ufuncs.kind_of(ufunc).kinds:
         raise Unsupported(f"{name} on {type.dtype}")
+    if name not in COMBINERS:
+        if len(axes) != 1 or initial is not UNBOUND or where is not True or type.name == "f16" or ufunc is np.power:
+            raise Unsupported(f"this use of {name}.reduce")
+        return ufuncs.deliver(keep_axes(_fold(ufunc, x, axes[0], type), x, axes, keepdims), out, "unsafe")
     if ufunc.identity is None and initial is UNBOUND:
         if where is not True:
             raise Unsupported("`where` without `initial`")
@@ -111,7 +138,7 @@ def position(name: str, a: Traced, axis: Traced = None, out: Traced = None, *, k
     x = arrays.asarray(a)
     if x.dtype.kind == "c":
         raise Unsupported(f"{name} of complex numbers")
-    axes = arrays.as_axes(axis if axis is None else arrays.as_axis(axis, x.ndim), x.ndim)
+    axes = _reduced_axes(axis if axis is None else arrays.as_axis(axis, max(x.ndim, 1)), x)
     _require_elements(x, axes, f"attempt to get {name} of an empty sequence")
     # Ties go to the first in C order, so that is the order in which the elements must be met.
     x = arrays.view(x, x.extents, lambda *at: at)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -168,14 +167,13 @@ def _new_shape(x: Array, shape: Traced) -> list[Value]:
     extents = [b.select(flag, missing, n) for flag, n in zip(unknown, given, strict=True)]
     conditions = [either(b.apply("equal", count, 0), b.apply("not_equal", known, 0))]
     if product(extents) != size:
-        rough = functools.reduce(functools.partial(b.apply, "multiply"), [b.cast(n, F64) for n in factors], _UNIT)
+        rough: Value = const(1, F64)  # unlike the product of the integers, it cannot wrap
+        for n in factors:
+            rough = b.apply("multiply", rough, b.cast(n, F64))
         conditions += [b.apply("less", rough, 2.0**62), b.apply("equal", product(extents), size)]
     message = f"cannot reshape array of size {{}} into shape {shape_text(len(given))}"
     require(b.all(conditions), ValueError, message, size, *given)
     return extents
-
-
-_UNIT = const(1, F64)  # products of the caller's integers are bounded in floating point, which cannot wrap
 
 
 def _letter(x: Array, order: Traced) -> str:

@@ -196,6 +196,23 @@ def _delete(arr: Traced, obj: Traced, axis: Traced = None) -> Array:
     return arrays.generate(x.dtype, shape, element, arrays.as_order("A", x.ndim, x))
 
 
+@implements(np.insert)
+def _insert(arr: Traced, obj: Traced, values: Traced, axis: Traced = None) -> Array:
+    if not is_integer(obj) or arrays.dtype_of(obj).kind == "b" or not is_number(values):
+        raise Unsupported("inserting anything but one number at one position")
+    b, x = builder(), reshaping.flattened(arr) if axis is None else arrays.asarray(arr)
+    along, given = arrays.as_axis(0 if axis is None else axis, x.ndim), indexing.as_index(obj)
+    n, value = x.extents[along], arrays.convert(values, x.type.element)
+    require(within(given + n, n * 2 + 1), IndexError, _OUT_OF_BOUNDS, given, n)
+    place = b.select(b.apply("less", given, 0), given + n, given)
+
+    def element(*at: Value) -> Value:
+        source = replaced(at, along, at[along] - b.cast(b.apply("greater", at[along], place), I64))
+        return b.branch(b.apply("equal", at[along], place), lambda: [value], lambda: [arrays.load(x, source)])[0]
+
+    return arrays.generate(x.dtype, replaced(x.extents, along, n + 1), element, arrays.as_order("A", x.ndim, x))
+
+
 # Choosing among arrays
 
 
@@ -217,7 +234,8 @@ def _select(condlist: Traced, choicelist: Traced, default: Traced = 0) -> Array:
     if any(arrays.dtype_of(x).kind != "b" for x in conditions):
         fail(TypeError, "invalid entry in condlist: should be boolean ndarray")
     shape = arrays.broadcast_shapes(*map(arrays.extents_of, conditions + choices))
-    tests, readers = [arrays.reader(x, shape) for x in conditions], [arrays.reader(x, shape, type) for x in choices]
+    tests = [arrays.reader(x, shape) for x in conditions]
+    readers = [arrays.reader(ufuncs.wrapping(x), shape, type) for x in choices]
     return arrays.generate(type.dtype, shape, functools.partial(_first_that_holds, tests, readers))
 
 

@@ -19,6 +19,7 @@ from jitcore.trace.python import numbers
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.values import (
+    UNBOUND,
     Array,
     Scalar,
     Traced,
@@ -128,7 +129,7 @@ def _power(operands: Sequence[Traced], type: ScalarType) -> Callable[..., Value]
             ValueError,
             "Integers to negative integer powers are not allowed.",
         )
-    if type.kind != "f" or not isinstance(exponent, Scalar):
+    if type.kind != "f" or isinstance(exponent, Array):
         return functools.partial(b.apply, "power")
 
     def with_shortcuts(x: Value, y: Value) -> Value:
@@ -152,11 +153,11 @@ def scalar_operator(ufunc: np.ufunc, x: Traced, y: Traced) -> Traced:
     return call_ufunc(ufunc, x, y)
 
 
-def deliver(value: Traced, out: Traced, casting: str = "same_kind") -> Traced:
+def deliver(value: Traced, out: Traced, casting: Any = "same_kind") -> Traced:
     """The result of a function with an `out` argument."""
     if out is None:
         return value
-    if not isinstance(out, Array) or not np.can_cast(arrays.dtype_of(value), out.dtype, casting):  # type: ignore[arg-type]
+    if not isinstance(out, Array) or not np.can_cast(arrays.dtype_of(value), out.dtype, casting):
         raise Unsupported("an `out` of this type")
     arrays.require_writeable(out, "output array")
     shape = arrays.extents_of(value)
@@ -166,6 +167,13 @@ def deliver(value: Traced, out: Traced, casting: str = "same_kind") -> Traced:
         require(builder().apply("equal", n, m), ValueError, "output parameter has the wrong shape")
     arrays.fill(out, arrays.reader(value, shape, out.type.element))
     return out
+
+
+def wrapping(x: Traced) -> Traced:
+    """Outside ufuncs, a Python int that does not fit the result's dtype wraps around."""
+    if type(x) is int:
+        return np.asarray(x)[()] if -(2**63) <= x < 2**64 else x
+    return number(x.value) if class_of(x) is int else x
 
 
 @implements(np.where)
@@ -178,20 +186,24 @@ def where(condition: Traced, *choices: Traced) -> Traced:
         )
     operands = [arrays.operand(x) for x in (condition, *choices)]
     type = element_type(arrays.result_type(*operands[1:]))
-    # Unlike a ufunc, it lets a Python int that does not fit wrap around.
-    operands = [
-        Scalar(value_of(x), np.int64) if class_of(x) is int and type.dtype != np.uint64 else x for x in operands
-    ]
+    operands = [wrapping(x) for x in operands]
     return arrays.asarray(arrays.elementwise(builder().select, type.dtype, operands, [BOOL, type, type]))
 
 
-@implements(np.clip, method="clip")
-def clip(
-    a: Traced, a_min: Traced = None, a_max: Traced = None, out: Traced = None, *, min: Traced = None, max: Traced = None
+@implements(np.clip)
+def _clip_function(
+    a: Traced, a_min: Traced = UNBOUND, a_max: Traced = UNBOUND, out: Traced = None, **limits: Traced
 ) -> Traced:
+    if (a_min is UNBOUND) != (a_max is UNBOUND):
+        fail(TypeError, "clip() needs both `a_min` and `a_max`, or neither")
+    return calls.run(clip, [a] if a_min is UNBOUND else [a, a_min, a_max], {"out": out, **limits})
+
+
+@implements(method="clip")
+def clip(a: Traced, min: Traced = None, max: Traced = None, out: Traced = None) -> Traced:
     b, x = builder(), arrays.operand(a if not is_python_number(a) else arrays.asarray(a))
-    limits = {"maximum": a_min if min is None else min, "minimum": a_max if max is None else max}
-    limits = {name: _clamped(arrays.operand(limit), x) for name, limit in limits.items() if limit is not None}
+    given = {"maximum": min, "minimum": max}
+    limits = {name: _clamped(arrays.operand(limit), x) for name, limit in given.items() if limit is not None}
     type = element_type(arrays.result_type(x, *limits.values()))
     if type.kind == "c":
         raise Unsupported("clipping complex numbers")
