@@ -1,0 +1,7 @@
+"""`python -m jitcore`."""
+
+import sys
+
+from jitcore.cli import main
+
+sys.exit(main())
