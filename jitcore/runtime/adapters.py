@@ -1,13 +1,21 @@
-"""What site templates wrap around a library call, so that its result is in the form that compiled code expects."""
+"""What site templates call on behalf of compiled code, mostly to put a result in the form that it expects."""
 
 from __future__ import annotations
 
+import operator
+import random
+import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jitcore.runtime.abi import UnexpectedResult
+from jitcore.runtime.sites import NeedsPython
+
+_NO_MODULE: dict[str, Any] = {"__name__": "__main__"}
 
 Orders = tuple[int, ...] | list["Orders"] | None  # for an array its axes, slowest first; for a sequence one per item
 
@@ -19,6 +27,10 @@ def call_method(name: str, owner: Any, /, *args: Any, **keywords: Any) -> Any:
 def call_global_random(name: str, /, *args: Any, **keywords: Any) -> Any:
     """By name, because a saved bound method would carry a copy of the global state with it."""
     return getattr(np.random, name)(*args, **keywords)
+
+
+def call_python_random(name: str, /, *args: Any, **keywords: Any) -> Any:
+    return getattr(random, name)(*args, **keywords)
 
 
 def packed(result: Any, orders: Orders, *arguments: Any) -> Any:
@@ -42,3 +54,46 @@ def real_and_complex(result: Any) -> tuple[int, Any, Any]:
     others = [part.real.copy() if is_complex else part.astype(np.result_type(part, np.complex64)) for part in parts]
     other = tuple.__new__(type(result), others) if isinstance(result, tuple) else others[0]
     return (1, other, result) if is_complex else (0, result, other)
+
+
+def overwrite(target: list[Any] | dict[Any, Any], contents: Any) -> None:
+    target.clear()
+    target.extend(contents) if isinstance(target, list) else target.update(contents)
+
+
+def compare(name: str, left: list[Any], right: list[Any]) -> bool:
+    return bool(getattr(operator, name)(left, right))
+
+
+def sorting_order(ranks: list[Any], reverse: bool) -> NDArray[np.int64]:
+    return np.array(sorted(range(len(ranks)), key=ranks.__getitem__, reverse=reverse), np.int64)
+
+
+def machine_int(value: int) -> int:
+    if not -(2**63) <= value < 2**63:
+        raise NeedsPython("a Python int needs more than 64 bits")
+    return value
+
+
+def code_points(text: str | bytes) -> NDArray[Any]:
+    if isinstance(text, bytes):
+        return np.frombuffer(text, np.uint8)
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def number_array(items: list[Any], cls: type) -> NDArray[Any]:
+    """A caller's list, of which the guards have seen only that it starts with numbers of this class."""
+    if set(map(type, items)) != {cls}:
+        raise NeedsPython("a list holds items of other types than it did before")
+    try:
+        return np.array(items, cls)
+    except OverflowError:
+        raise NeedsPython("a Python int needs more than 64 bits") from None
+
+
+def warn(message: Any, category: type[Warning] | None, file: str, line: int) -> None:
+    """`warnings.warn`, as if from that line of the module that was loaded from the file."""
+    namespaces = (getattr(module, "__dict__", {}) for module in list(sys.modules.values()))
+    namespace = next((names for names in namespaces if names.get("__file__") == file), _NO_MODULE)
+    registry = namespace.setdefault("__warningregistry__", {})
+    warnings.warn_explicit(message, category or UserWarning, file, line, namespace["__name__"], registry)

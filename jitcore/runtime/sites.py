@@ -69,6 +69,10 @@ class SiteInfo:
         return self.template.build(payload, {})
 
 
+class Absent:
+    """In place of a value, says that a dict lacks the key on the path that was taken."""
+
+
 # What templates apply
 
 
@@ -81,15 +85,15 @@ def make_list(*items: Any) -> list[Any]:
 
 
 def make_dict(keys: Sequence[Any], *values: Any) -> dict[Any, Any]:
-    return dict(zip(keys, values, strict=True))
+    return {key: value for key, value in zip(keys, values, strict=True) if value is not Absent}
 
 
 def make_named_tuple(cls: type[tuple[Any, ...]], *items: Any) -> tuple[Any, ...]:
     return tuple.__new__(cls, items)
 
 
-def make_instance(cls: type, attributes: dict[str, Any]) -> Any:
-    instance: Any = object.__new__(cls)
+def make_instance(cls: Any, attributes: dict[str, Any]) -> Any:
+    instance = cls.__new__(cls)
     for name, value in attributes.items():
         object.__setattr__(instance, name, value)
     return instance

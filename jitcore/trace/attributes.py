@@ -13,15 +13,26 @@ import numpy as np
 from jitcore.runtime import guards
 from jitcore.runtime.guards import Attribute, Known
 from jitcore.trace import boxing, calls, flow, iteration, operators
-from jitcore.trace.callables import Bound, Intrinsic, OuterFunction
+from jitcore.trace.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
 from jitcore.trace.context import current, evaluate, fail
 from jitcore.trace.inputs import belongs_to_numpy
 from jitcore.trace.numpy import arrays, library
-from jitcore.trace.python import containers, numbers
+from jitcore.trace.python import containers, numbers, text
 from jitcore.trace.registry import ARRAY_ATTRIBUTES
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.state import Accessor, DictValue, Entries, Instance, ListValue, Slot
-from jitcore.trace.values import UNBOUND, Array, Opaque, Traced, Union, class_of, is_number, is_python_number, is_static
+from jitcore.trace.values import (
+    UNBOUND,
+    Array,
+    Opaque,
+    Traced,
+    Union,
+    class_of,
+    is_number,
+    is_python_number,
+    is_static,
+    options_of,
+)
 
 
 @dataclasses.dataclass(eq=False)
@@ -42,8 +53,8 @@ def get_attribute(x: Traced, name: str, default: Traced = UNBOUND) -> Traced:
                 fail(AttributeError, f"{class_of(x).__name__!r} object has no attribute {name!r}")
             return default if option is UNBOUND else option
 
-        missing = isinstance(value, Union) and any(option is UNBOUND for option in value.options)
-        return flow.split(value, present) if missing else present(value)
+        missing = any(option is UNBOUND for option in options_of(value))
+        return flow.split(value, present) if missing else value
 
 
 def _find(x: Traced, name: str) -> Traced:
@@ -60,6 +71,8 @@ def _find(x: Traced, name: str) -> Traced:
     if isinstance(x, Accessor) and name in x.members:
         return x.members[name]
     if isinstance(x, Super):
+        if isinstance(x.instance, type):
+            raise Unsupported("super() in a class method")
         order = class_of(x.instance).__mro__
         return _class_attribute(order[order.index(x.after) + 1 :], name, x.instance)
     if isinstance(x, tuple) and hasattr(x, "_fields"):
@@ -68,6 +81,8 @@ def _find(x: Traced, name: str) -> Traced:
         return _class_attribute(x.__mro__, name, None, x)
     if isinstance(x, OuterFunction | Opaque):
         return _object_attribute(x, name)
+    if isinstance(x, Bound | LocalFunction | Intrinsic | Method):
+        raise operators.refuse(f"the attribute {name!r} of", x)
     if not hasattr(class_of(x), name) and not (is_static(x) and hasattr(x, name)):
         return UNBOUND
     if is_python_number(x) and not is_static(x):
@@ -78,8 +93,12 @@ def _find(x: Traced, name: str) -> Traced:
         return containers.method(x, name)
     if isinstance(x, slice | iteration.Range) and name in ("start", "stop", "step"):
         return getattr(x, name)
+    if isinstance(x, enum.Enum) and name not in ("name", "value") and not isinstance(getattr(x, name), enum.Enum):
+        return _class_attribute(type(x).__mro__, name, x)
     if is_static(x):
         return arrays.adopt(evaluate(getattr, x, name))
+    if text.is_text(x):
+        return text.method(x, name)
     raise operators.refuse(f"the attribute {name!r} of", x)
 
 
@@ -91,7 +110,7 @@ def _array_attribute(x: Traced, name: str) -> Traced:
     if name in ARRAY_ATTRIBUTES:
         return ARRAY_ATTRIBUTES[name](x)
     if callable(getattr(class_of(x), name)):
-        return Intrinsic(name, functools.partial(calls.call_array_method, name, x))
+        return Intrinsic(name, functools.partial(calls.call_array_method, name, x), plain=True)
     raise Unsupported(f"the array attribute {name!r}")
 
 
@@ -106,8 +125,10 @@ def _object_attribute(x: OuterFunction | Opaque, name: str) -> Traced:
 def _named_tuple_attribute(x: Any, name: str) -> Traced:
     if name in x._fields:
         return x[x._fields.index(name)]
+    if name == "_fields":
+        return x._fields
     if name == "_replace":
-        return Intrinsic(name, x._replace)
+        return Intrinsic(name, functools.partial(evaluate, x._replace))
     if name == "_asdict":
         return Intrinsic(name, lambda: DictValue(Entries(x._asdict())))
     return _class_attribute(type(x).__mro__, name, x)
@@ -118,11 +139,18 @@ def _class_attribute(order: tuple[type, ...], name: str, instance: Traced, cls: 
     inputs = current().inputs
     owner = next((base for base in order if name in vars(base)), None)
     if owner is None:
-        return getattr(cls, name) if cls and name in ("__name__", "__qualname__") else UNBOUND
+        if cls and hasattr(cls, name) and name not in ("__name__", "__qualname__"):
+            raise Unsupported(f"the attribute {name!r} of a class")
+        return getattr(cls, name, UNBOUND) if cls else UNBOUND
     if owner is object and name == "__init__":
         return Intrinsic(name, lambda: None)
     raw = vars(owner)[name]
-    path = Attribute(Known(order[0]), name)  # through the first class, so that a later override is seen
+    # Through the first class that inherits it, so that a later override is seen.
+    path = Attribute(Known(next(base for base in order if _descriptor(base, name) is raw)), name)
+    if isinstance(raw, functools.cached_property) and isinstance(instance, Instance):
+        value = calls.call(inputs.lift(raw.func, Attribute(path, "func")), [instance], {})
+        store_attribute(instance, name, value)
+        return value
     if isinstance(raw, property) and instance is not None:
         return calls.call(inputs.lift(raw.fget, Attribute(path, "fget")), [instance], {})
     if isinstance(raw, staticmethod):
@@ -141,8 +169,10 @@ def special_method(x: Traced, name: str) -> Traced:
     """A method such as `__add__`, where the user's class defines one."""
     if isinstance(x, Accessor):
         return x.members.get(name)
-    if isinstance(x, Instance) and getattr(x.cls, name, None) not in (None, getattr(object, name, None)):
-        return _class_attribute(x.cls.__mro__, name, x)
+    if isinstance(x, Instance | tuple):
+        method = _descriptor(class_of(x), name)
+        if method is not None and getattr(method, "__objclass__", None) not in (object, tuple):
+            return _class_attribute(class_of(x).__mro__, name, x)
     return None
 
 
@@ -154,8 +184,15 @@ def _instance_attribute(x: Instance, name: str) -> Traced:
     raw = _descriptor(x.cls, name)
     if not isinstance(raw, property):
         value = x.slot.value.values.get(name, UNBOUND) if x.path is None else _outer_slot(x, name).value
-        if value is not UNBOUND or isinstance(raw, types.MemberDescriptorType):
+        if isinstance(raw, types.MemberDescriptorType):
             return value
+        if any(option is UNBOUND for option in options_of(value)):
+            return flow.split(value, lambda option: _inherited(x, name) if option is UNBOUND else option)
+        return value
+    return _inherited(x, name)
+
+
+def _inherited(x: Instance, name: str) -> Traced:
     value = _class_attribute(x.cls.__mro__, name, x)
     if value is UNBOUND and (fallback := special_method(x, "__getattr__")) is not None:
         return calls.call(fallback, [name], {})
@@ -191,7 +228,7 @@ def set_attribute(x: Traced, name: str, value: Traced) -> None:
         elif isinstance(raw := _descriptor(x.cls, name), property) and raw.fset is not None:
             path = Attribute(Attribute(Known(x.cls), name), "fset")
             calls.call(current().inputs.lift(raw.fset, path), [x, value], {})
-        elif x.cls.__setattr__ not in (object.__setattr__, types.SimpleNamespace.__setattr__) or (
+        elif isinstance(_descriptor(x.cls, "__setattr__"), types.FunctionType) or (
             hasattr(type(raw), "__set__") and not isinstance(raw, types.MemberDescriptorType)
         ):
             raise Unsupported(f"assigning to {name!r}, which the class {x.cls.__name__} intercepts")
@@ -203,10 +240,11 @@ def store_attribute(x: Instance, name: str, value: Traced) -> None:
     trace = current()
     if x.path is None:
         trace.journal.set(x.slot, Entries(x.slot.value.values | {name: value}))
+        boxing.note_change(x)
         return
     slot = _outer_slot(x, name)
     if slot.write_back is None:
-        slot.write_back = boxing.publisher(setattr, x, name)
+        boxing.write_back_on_exit(slot, setattr, x, name)
         trace.inputs.changed[x] = None
     trace.journal.assign(slot, value)
 

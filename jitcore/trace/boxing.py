@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,19 +10,22 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.types import I64, OBJECT, ArrayType, Type
 from jitcore.ir.values import EXTENT, FALSE, ONE, Interval, Value, Var, dense
-from jitcore.runtime import abi, guards, sites
+from jitcore.runtime import abi, adapters, guards, sites
 from jitcore.runtime.sites import Apply, Constant, Payload, Template
 from jitcore.trace import columns, flow
 from jitcore.trace.callables import OuterFunction
 from jitcore.trace.context import check, current
 from jitcore.trace.forms import NOTHING
 from jitcore.trace.signals import Unreachable, Unsupported
-from jitcore.trace.state import Columns, Container, DictValue, Instance, Items, ListValue
+from jitcore.trace.state import Columns, Container, DictValue, Entries, Instance, Items, ListValue, Slot, StoredList
 from jitcore.trace.values import (
     NUMBER_TYPES,
     PYTHON_NUMBERS,
+    UNBOUND,
     Array,
+    Character,
     Deferred,
+    Marker,
     Opaque,
     Scalar,
     Traced,
@@ -31,6 +34,7 @@ from jitcore.trace.values import (
     element_type,
     is_number,
     is_static,
+    options_of,
 )
 
 
@@ -39,9 +43,14 @@ def scalar_leaf(cls: type) -> abi.Leaf:
 
 
 class Boxer:
-    """Collects the IR values that a site needs, while it builds the template that uses them."""
+    """Collects the IR values that a site needs, while it builds the template that uses them.
 
-    def __init__(self) -> None:
+    The caller's own objects are brought up to date only on exit. A site that `keeps` them gets the objects
+    themselves, and one that reads them gets their present contents. A `deferred` site runs on exit.
+    """
+
+    def __init__(self, *, keeps: bool = False, deferred: bool = False) -> None:
+        self.keeps, self.deferred = keeps or deferred, deferred
         self.leaves: list[abi.Leaf] = []
         self.payload: list[Value] = []
         self._made: dict[int, tuple[Traced, Template]] = {}
@@ -55,8 +64,8 @@ class Boxer:
         return Apply(function, [self.box(arg) for arg in args], {k: self.box(v) for k, v in keywords.items()})
 
     def box(self, value: Traced) -> Template:
-        if is_static(value):
-            return Constant(value)
+        if is_static(value) or value is UNBOUND:
+            return Constant(sites.Absent if value is UNBOUND else value)
         if id(value) not in self._made:
             self._made[id(value)] = value, self._box(value)
         return self._made[id(value)][1]
@@ -73,9 +82,11 @@ class Boxer:
             case Deferred():
                 return self.apply(value.function, *value.args)
             case Union():
-                if all(is_number(option) or is_static(option) for option in value.options):
+                if _is_flat(value):
                     return self.apply(sites.choose, Scalar(value.tag, int), *value.options)
                 return self.box(flow.split(value, to_object))
+            case Character():
+                return self.apply(chr, value.code)
             case slice():
                 return self.apply(slice, value.start, value.stop, value.step)
             case tuple() if type(value) is tuple:
@@ -86,18 +97,24 @@ class Boxer:
                 return self.apply(sites.make_list, *value)
             case OuterFunction():
                 return self.box(inputs.handle(value.function, value.path))
-            case Container() if value.path is not None:
+            case Container() if value.path is not None and (self.keeps or not inputs.is_mirrored(value)):
+                inputs.exposes_objects |= not self.keeps and isinstance(value, Instance)
                 return self.box(inputs.handle(inputs.original(value), value.path))
+            case StoredList() if self.deferred:
+                raise Unsupported("storing a nested list that grows outside the function", "return it instead")
             case ListValue():
-                return self.box(value.slot.value)
+                return self._box(inputs.contents(value))  # lists may share their contents, and are still distinct
             case Items():
                 return self.apply(sites.make_list, *value.values)
             case Columns():
                 return self._columns(value)
+            case Entries():
+                return self.apply(sites.make_dict, tuple(value.values), *value.values.values())
             case DictValue() | Instance():
-                entries = value.slot.value.values
-                contents = self.apply(sites.make_dict, tuple(entries), *entries.values())
+                contents = self._box(inputs.contents(value))
                 return contents if value.cls is dict else Apply(sites.make_instance, [Constant(value.cls), contents])
+        if class_of(value) is range:
+            return self.apply(range, value.start, value.stop, value.step)
         raise Unsupported(f"passing a {class_of(value).__name__} out of compiled code")
 
     def _columns(self, items: Columns) -> Template:
@@ -113,7 +130,9 @@ class Boxer:
             return variable
 
         model = items.element.rebuild(make)
-        if not columns_of or any(isinstance(variable.type, ArrayType) for variable in columns_of):
+        if not columns_of or not _is_flat(model):
+            if self.deferred:
+                raise Unsupported("storing a growing list of arrays outside the function", "return it instead")
             result = call_object(list, list)
             b.serial(0, items.count, lambda i: call(list.append, result, columns.read(items, i)))
             return self.box(result)
@@ -127,11 +146,23 @@ class Boxer:
         return current().add_site(self.leaves, template, result_guards)
 
 
+def _is_flat(x: Traced) -> bool:
+    """Whether it holds only numbers, so that boxing it takes no ops and is harmless even if it holds zeros."""
+    if isinstance(x, DictValue | Instance) and x.path is None:
+        return _is_flat(tuple(x.slot.value.values.values()))
+    parts = x.options if isinstance(x, Union) else x
+    return (
+        all(map(_is_flat, parts))
+        if isinstance(parts, tuple)
+        else isinstance(x, Scalar | Character | Marker) or is_static(x)
+    )
+
+
 def leave(value: Traced) -> NoReturn:
     """Return from the compiled function."""
 
     def emit(result: Traced) -> NoReturn:
-        boxer = Boxer()
+        boxer = Boxer(keeps=True)
         site = boxer.site(boxer.box(result))
         current().b.emit(ops.RETURN, boxer.payload, site=site)
         raise Unreachable
@@ -152,17 +183,43 @@ def throw(error: Traced) -> NoReturn:
     raise Unreachable
 
 
-def publisher(function: Callable[..., Any], *target: Traced) -> Callable[[Traced], None]:
-    """A slot's `write_back`: on every exit, `function(*target, value)` runs with the last value assigned."""
+def write_back_on_exit(assigned: Slot, function: Callable[..., Any], *target: Traced) -> None:
+    """On every exit, `function(*target, value)` runs with the last value assigned to the slot."""
     inputs = current().inputs
-    slot, inputs.published = inputs.published, inputs.published + 1
+    slot = len(inputs.assigned)
+
+    def publish(value: Traced) -> None:
+        if value is not UNBOUND:
+            boxer = Boxer(deferred=True)
+            site = boxer.site(boxer.apply(function, *target, value))
+            current().b.emit(ops.PUBLISH, boxer.payload, site=site, slot=slot)
 
     def write_back(value: Traced) -> None:
-        boxer = Boxer()
-        site = boxer.site(boxer.apply(function, *target, value))
-        current().b.emit(ops.PUBLISH, boxer.payload, site=site, slot=slot)
+        publish(value) if all(map(is_number, options_of(value))) else flow.split(value, publish)
 
-    return write_back
+    inputs.assigned.append(assigned)
+    assigned.write_back = write_back
+
+
+def note_change(container: Container) -> None:
+    """The container has new contents. What was published with the old ones must be published again."""
+    trace = current()
+    trace.note_change(container)
+    for slot in trace.inputs.assigned if container.path is None else ():
+        if slot.write_back and any(inner is container for inner in own_containers(slot.value)):
+            slot.write_back(slot.value)
+
+
+def own_containers(x: Traced) -> Iterator[Container]:
+    """The containers in a value that the traced code made."""
+    if isinstance(x, Container):
+        if x.path is None:
+            yield x
+            yield from () if isinstance(x, StoredList) else own_containers(x.slot.value)
+        return
+    parts = x.values if isinstance(x, Items) else x.values.values() if isinstance(x, Entries) else x
+    for part in x.options if isinstance(x, Union) else parts if isinstance(x, Items | Entries | tuple) else ():
+        yield from own_containers(part)
 
 
 # Library calls
@@ -235,20 +292,31 @@ def call(function: Callable[..., Any], /, *args: Traced, outside: bool = False, 
     Result().emit(boxer, boxer.apply(function, *args, keywords=keywords), function.__name__, outside=outside)
 
 
-def call_object(cls: type, function: Callable[..., Any], *args: Traced) -> Opaque:
+def call_object(cls: type, function: Callable[..., Any], /, *args: Traced, **keywords: Traced) -> Opaque:
     """Call a Python function for an object that compiled code only passes on."""
-    boxer, result = Boxer(), Result()
+    boxer, result = Boxer(keeps=function is sites.choose), Result()
     value = result.object(RESULT, cls)
-    result.emit(boxer, boxer.apply(function, *args), function.__name__)
+    result.emit(boxer, boxer.apply(function, *args, keywords=keywords), function.__name__)
     return value
 
 
-def call_number(cls: type, function: Callable[..., Any], *args: Traced) -> Scalar:
+def call_number(
+    cls: type, function: Callable[..., Any], /, *args: Traced, outside: bool = False, **keywords: Traced
+) -> Scalar:
     """Call a Python function whose result has a known class."""
     boxer, result = Boxer(), Result()
-    value = result.number(RESULT, cls)
-    result.emit(boxer, boxer.apply(function, *args), function.__name__)
+    value, template = result.number(RESULT, cls), boxer.apply(function, *args, keywords=keywords)
+    checked = Apply(adapters.machine_int, [template]) if cls is int else template
+    result.emit(boxer, checked, function.__name__, outside=outside)
     return value
+
+
+def append_now(target: ListValue, item: Traced) -> None:
+    """Append to the caller's list itself."""
+    for container in own_containers(item):
+        current().freeze(container)
+    boxer = Boxer(keeps=True)
+    Result().emit(boxer, boxer.apply(list.append, target, item), "append", outside=True)
 
 
 def to_object(value: Traced) -> Opaque:
@@ -261,7 +329,11 @@ def deferred(cls: type, function: Callable[..., Any], *args: Traced) -> Traced:
     def immutable(x: Traced) -> bool:
         inner = x.options if isinstance(x, Union) else x
         return (
-            all(map(immutable, inner)) if isinstance(inner, tuple) else is_static(x) or isinstance(x, Scalar | Deferred)
+            all(map(immutable, inner))
+            if isinstance(inner, tuple)
+            else is_static(x)
+            or isinstance(x, Scalar | Character | Deferred)
+            or (isinstance(x, Opaque) and x.cls is str)
         )
 
     return Deferred(cls, function, *args) if immutable(args) else call_object(cls, function, *args)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
 import enum
 import functools
 import types
@@ -12,16 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from jitcore.runtime.guards import Attribute, Known
-from jitcore.trace import attributes, boxing, flow, frames, operators, proxies, statements
+from jitcore.ir.values import FALSE
+from jitcore.trace import attributes, boxing, classes, flow, frames, iteration, operators, proxies, statements
 from jitcore.trace.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
 from jitcore.trace.context import Position, current, evaluate, fail
-from jitcore.trace.inputs import MAX_ITEMS, UNREAD, belongs_to_numpy
+from jitcore.trace.inputs import belongs_to_numpy
 from jitcore.trace.numpy import arrays, library, ufuncs
+from jitcore.trace.python import containers, text
 from jitcore.trace.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, Implementation
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.source import Definition, definition_of
-from jitcore.trace.state import Entries, Instance, Items, ListValue, new_dict
+from jitcore.trace.state import Instance, Items, ListValue, new_dict
 from jitcore.trace.values import UNBOUND, Traced, Union, is_static
 
 MAX_INLINING = 50  # calls inside each other
@@ -29,7 +29,8 @@ MAX_INLINING = 50  # calls inside each other
 Keywords = Mapping[str, Traced]
 
 _PURE_MODULES = ("math", "cmath", "_operator")
-_PURE_BUILTINS = (bin, bytes, chr, format, frozenset, hex, issubclass, oct, ord, repr, slice, str)
+_TO_TEXT = (ascii, bin, format, hex, oct, repr)
+_PURE_BUILTINS = (*_TO_TEXT, bytes, frozenset, issubclass)
 _IMMUTABLE = (str, bytes, int, float, complex, tuple, range, slice, frozenset, np.dtype)
 
 
@@ -67,10 +68,7 @@ def run(handler: Callable[..., Any], args: Sequence[Traced], keywords: Keywords)
 def plain(x: Traced) -> Traced:
     """Lists of a known length as real lists, at any depth, for code that only reads them."""
     if isinstance(x, ListValue):
-        inputs = current().inputs
-        if x.slot.value is UNREAD and len(inputs.original(x)) > MAX_ITEMS:
-            return x
-        contents = inputs.contents(x)
+        contents = current().inputs.contents(x)
         return [plain(item) for item in contents.values] if isinstance(contents, Items) else x
     return tuple(map(plain, x)) if type(x) is tuple else x
 
@@ -125,8 +123,14 @@ def _call_known(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tr
     if known:
         return _with_plain(lambda a, k: run(known.handler, a, k), args, keywords)
     if isinstance(function, type):
-        return construct(function, args, keywords)
-    if function is str.format or (isinstance(owner, str) and function.__name__ == "format" and not keywords):
+        return classes.construct(function, args, keywords)
+    if isinstance(owner, str) and function.__name__ == "format" and not keywords:
+        return boxing.deferred(str, function, *args)
+    if isinstance(owner, str | bytes):
+        return call(text.method(owner, function.__name__), args, keywords)
+    if isinstance(owner, tuple):
+        return call(containers.method(owner, function.__name__), args, keywords)
+    if any(function is converter for converter in _TO_TEXT):
         return boxing.deferred(str, function, *args)
     if not callable(function):
         fail(TypeError, f"{type(function).__name__!r} object is not callable")
@@ -156,26 +160,56 @@ def inline(
         definition, outer, parent = found, function, None
     else:
         return proxies.run_without_source(function, args, keywords)
-    if definition.is_generator:
-        raise Unsupported("a generator function", "return a list or an array instead")
-    # Recursion can be followed only while every decision along the way is static.
     if any(code is definition and depth < trace.region_depth for code, depth in trace.calls):
+        # Recursion can be followed only while every decision along the way is static.
         raise Unsupported("recursion that depends on run-time values", "write it as a loop")
     if len(trace.calls) >= MAX_INLINING:
         raise Unsupported(f"calls or recursion more than {MAX_INLINING} deep", "write it as a loop")
     caller = None if outermost else trace.position.origin(definition.name)
-    frame = frames.Frame(
-        definition, outer, parent, Position(definition.file, definition.name, definition.node.lineno, caller)
-    )
+    arguments = _bind(definition, function, args, keywords)
+
+    def enter() -> frames.Frame:
+        position = Position(definition.file, definition.name, definition.node.lineno, caller)
+        frame = frames.Frame(definition, outer, parent, position)
+        for name, value in arguments.items():
+            frame.slots[name].value = value
+        return frame
+
+    if definition.is_generator:
+        return iteration.Iterator(types.GeneratorType, lambda consume, stop: _generate(enter(), consume, stop))
+    frame = enter()
     frame.is_outermost = outermost
-    for name, value in _bind(definition, function, args, keywords).items():
-        frame.slots[name].value = value
-    trace.calls.append((definition, trace.region_depth))
+    return _run_frame(frame)
+
+
+def _run_frame(frame: frames.Frame) -> Traced:
+    trace = current()
+    outer, trace.calls = trace.calls, [*trace.calls, (frame.definition, trace.region_depth)]
     try:
         with trace.user_code(frame.position):
             return statements.run_function(frame)
     finally:
-        trace.calls.pop()
+        trace.calls = outer
+
+
+def _generate(frame: frames.Frame, consume: iteration.Consumer, stop: iteration.Stop | None) -> None:
+    """Run a generator's body, with the code that consumes it in place of each `yield`."""
+    trace = current()
+    position, calls = trace.position, trace.calls
+
+    def on_yield(item: Traced) -> None:
+        inner, trace.calls = trace.calls, calls
+        try:
+            with trace.user_code(position):
+                consume(item)
+        finally:
+            trace.calls = inner
+
+    def run() -> None:
+        _run_frame(frame)
+
+    frame.on_yield, frame.abandoned = on_yield, stop
+    flow.branch(stop() if stop else FALSE, lambda: None, run)
 
 
 def _bind(
@@ -209,48 +243,3 @@ def _bind(
             if bound[name] is UNBOUND:
                 fail(TypeError, f"{definition.name}() missing a required argument: {name!r}")
     return bound
-
-
-# Classes
-
-
-def construct(cls: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
-    if issubclass(cls, BaseException) and not keywords:
-        return boxing.deferred(cls, cls, *args)
-    if issubclass(cls, tuple) and "_fields" in vars(cls):
-        return evaluate(cls, *args, **keywords)
-    if cls is types.SimpleNamespace and not args:
-        return Instance(cls, Entries(dict(keywords.items())))
-    if cls.__new__ is not object.__new__ or type(cls).__call__ is not type.__call__ or hasattr(cls, "__del__"):
-        raise Unsupported(f"making a {cls.__name__}")
-    instance = Instance(cls, Entries({}))
-    if dataclasses.is_dataclass(cls) and cls.__init__.__code__.co_filename == "<string>":  # type: ignore[misc]
-        _initialize_dataclass(instance, args, keywords)
-    elif cls.__init__ is not object.__init__:
-        call(attributes.get_attribute(instance, "__init__"), args, keywords)
-    return instance
-
-
-def _initialize_dataclass(instance: Instance, args: Sequence[Traced], keywords: Keywords) -> None:
-    """What the generated `__init__` does, which has no source to trace."""
-    cls, inputs = instance.cls, current().inputs
-    fields = dataclasses.fields(cls)
-    given = dict(zip([f.name for f in fields if f.init and not f.kw_only], args, strict=False)) | dict(keywords)
-    if len(fields) != len(vars(cls).get("__dataclass_fields__", fields)) or len(given) != len(args) + len(keywords):
-        raise Unsupported(f"this way of making a {cls.__name__}")
-    for field in fields:
-        if field.init and field.name in given:
-            value = given.pop(field.name)
-        elif field.default is not dataclasses.MISSING:
-            value = inputs.lift(field.default, Attribute(Known(field), "default"))
-        elif field.default_factory is not dataclasses.MISSING:
-            value = call(inputs.lift(field.default_factory, Attribute(Known(field), "default_factory")), [], {})
-        elif field.init:
-            fail(TypeError, f"{cls.__name__}() missing a required argument: {field.name!r}")
-        else:
-            continue
-        attributes.store_attribute(instance, field.name, value)
-    if given:
-        fail(TypeError, f"{cls.__name__}() got an unexpected keyword argument {next(iter(given))!r}")
-    if hasattr(cls, "__post_init__"):
-        call(attributes.get_attribute(instance, "__post_init__"), [], {})

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from jitcore.ir import ops
 from jitcore.ir.types import I64, ScalarType, Type
 from jitcore.ir.values import EXTENT, ZERO, Interval, Value, Var, const, dense
-from jitcore.trace.context import builder
+from jitcore.trace.context import builder, current
 from jitcore.trace.forms import NOTHING, Fixed, Form, as_element, column_types, join
 from jitcore.trace.state import Columns, Items
 from jitcore.trace.values import Traced
@@ -67,6 +67,15 @@ def to_columns(contents: Items | Columns, element: Form = NOTHING) -> Columns:
     for i, value in enumerate(contents.values):
         write(columns, const(i), value)
     return columns
+
+
+def table(values: Sequence[Traced]) -> Columns:
+    """Columns that are only read. Those of constants and inputs are filled once, however often they are used."""
+    element = element_form(values)
+    leaves = tuple(leaf for value in values for leaf in element.flatten(value))
+    if all(variable.id < 0 for leaf in leaves for variable in leaf.variables()):
+        return current().at_entry((element, leaves), lambda: to_columns(Items(tuple(values))))
+    return to_columns(Items(tuple(values)))
 
 
 def with_room_for(contents: Items | Columns, value: Traced) -> Columns:

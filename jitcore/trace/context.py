@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -16,14 +17,19 @@ from jitcore.ir.graph import Op, Region
 from jitcore.ir.location import Origin
 from jitcore.ir.ops import Effects
 from jitcore.ir.types import I64
-from jitcore.ir.values import FALSE, TRUE, Value, Var
+from jitcore.ir.values import FALSE, TRUE, Value, Var, age
 from jitcore.runtime import abi, sites
 from jitcore.trace.signals import Retrace, Unreachable, Unsupported
-from jitcore.trace.state import Journal
-from jitcore.trace.values import Scalar, Traced, is_static
+from jitcore.trace.state import Container, Journal
+from jitcore.trace.values import Opaque, Scalar, Traced, is_static
 
 if TYPE_CHECKING:
+    from jitcore.trace.forms import Form
     from jitcore.trace.inputs import Inputs
+
+Built = TypeVar("Built")
+
+FIRST_ID = -(2**40)  # parameters are older than every op, whenever they are discovered
 
 
 @dataclass
@@ -32,6 +38,9 @@ class Hints:
 
     fixed: set[Hashable] = field(default_factory=set)  # inputs that must be constants, guarded by value
     unrolled: set[Hashable] = field(default_factory=set)  # loops whose counter must be a constant
+    read: set[Hashable] = field(default_factory=set)  # lists of the caller's that are not only appended to
+    texts: set[Hashable] = field(default_factory=set)  # strings whose characters are read at run time
+    stored: dict[Hashable, Form] = field(default_factory=dict)  # lists that live in memory, with their items' form
 
 
 class Position:
@@ -62,7 +71,43 @@ class Trace:
         self.region_depth = 0
         self.loops: dict[Op, tuple[Hashable, Value]] = {}  # the open loops that could be unrolled: key and trip count
         self.calls: list[tuple[object, int]] = []  # each inlined function's code, and the region depth at its call
+        self.loop_forms: dict[Hashable, Any] = {}  # what each loop carried when it was last traced
+        self.entry = Region()  # runs before the body
+        self._at_entry: dict[Hashable, Any] = {}
+        self._entry_ids = itertools.count(FIRST_ID // 2)
+        self._changed: set[Hashable] = set()  # the births of containers that are changed somewhere
+        self._frozen: set[Hashable] = set()
         self._named = False
+
+    def at_entry(self, key: Hashable, build: Callable[[], Built]) -> Built:
+        """What `build` gives, computed once when the call starts. It may use only values whose ids are negative."""
+        if key not in self._at_entry:
+            outer, region = self.b, Region()
+            self.b = Builder(region, outer.loc)
+            try:
+                self._at_entry[key] = build()
+            finally:
+                self.b = outer
+            for variable in sorted((v for op in region.walk() for v in op.definitions()), key=age):
+                variable.id = next(self._entry_ids)
+            self.entry.ops += region.ops
+        result: Built = self._at_entry[key]
+        return result
+
+    def freeze(self, container: Container) -> None:
+        """A copy now stands for the container, which is right only if nothing changes either of them."""
+        container.births = container.births or frozenset([container])
+        self._frozen |= container.births
+        self._check_frozen(container)
+
+    def note_change(self, container: Container) -> None:
+        self._changed |= container.births
+        self._check_frozen(container)
+
+    def _check_frozen(self, container: Container) -> None:
+        if any(place in self._changed and place in self._frozen for place in container.births):
+            name = container.cls.__name__
+            raise Unsupported(f"changing a {name} that is also kept in a growing list", f"make the {name} in one step")
 
     @contextmanager
     def operation(self, name: str) -> Iterator[None]:
@@ -150,11 +195,11 @@ def evaluate(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> An
             return function(*args, **keywords)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         kind = type(error)
-        if kind.__module__ != "builtins" and kind is not np.exceptions.AxisError:
+        if (kind.__module__ != "builtins" and kind is not np.exceptions.AxisError) or isinstance(error, UnicodeError):
             # NumPy's private exception classes are rebuilt from their own arguments, whatever those are.
             check(FALSE, kind, (), sites.Apply(kind, [sites.Constant(arg) for arg in error.args]))
             raise Unreachable from None
-        fail(kind, str(error.args[0] if kind is KeyError else error))
+        fail(kind, error.args[0] if kind is KeyError else str(error))
 
 
 def shape_text(rank: int) -> str:
@@ -165,8 +210,11 @@ def shape_text(rank: int) -> str:
 # Values that must be known while tracing
 
 
-def try_to_fix(value: Value) -> None:
-    """Start again with the value as a constant, if guarding inputs by value and unrolling loops can make it one."""
+def try_to_fix(value: Value, *, directly: bool = False) -> None:
+    """Start again with the value as a constant, if guarding inputs by value and unrolling loops can make it one.
+
+    With `directly` it must be a polynomial in them: `i` indexes a short list only in a short loop, but `i % 2` in any.
+    """
     trace = current()
     fixed, unrolled, pending, seen = set(), set(), list(value.variables()), set[Var]()
     while pending:
@@ -175,12 +223,14 @@ def try_to_fix(value: Value) -> None:
             continue
         seen.add(variable)
         op = variable.owner
-        if op is None and variable in trace.inputs.fixable:
+        if variable in trace.inputs.fixable:
             fixed.add(trace.inputs.fixable[variable])
         elif op in trace.loops and variable in op.body.args:
             key, count = trace.loops[op]
             unrolled.add(key)
             pending += count.variables()
+        elif directly and variable in value.variables():
+            return
         elif op is not None and op.kind.effects == Effects.NONE and not op.regions:
             pending += op.uses()
         else:
@@ -195,7 +245,7 @@ def static_value(x: Traced, what: str) -> Any:
     """`x` as a real value, because it decides the program's structure. Lists become tuples."""
     if isinstance(x, tuple | list):
         return tuple(static_value(item, what) for item in x)
-    if isinstance(x, Scalar):
+    if isinstance(x, Scalar | Opaque):
         try_to_fix(x.value)
     if not is_static(x):
         raise Unsupported(f"{what} that is computed at run time", "pass it in as a plain Python value")

@@ -8,24 +8,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jitcore.runtime import sites
-from jitcore.trace import attributes, boxing, calls, flow, iteration, operators
+from jitcore.trace import attributes, births, boxing, calls, flow, iteration, operators
 from jitcore.trace.callables import LocalFunction
 from jitcore.trace.context import builder, current, evaluate, fail, static_value
 from jitcore.trace.frames import Frame
 from jitcore.trace.liveness import assigned_names
-from jitcore.trace.python import containers
+from jitcore.trace.operator_names import OPERATORS
+from jitcore.trace.python import containers, wrapping
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.source import FunctionNode
-from jitcore.trace.state import new_dict, new_list
+from jitcore.trace.state import new_dict, new_list, now
 from jitcore.trace.values import Traced, class_of, is_static, number
 
-OPERATORS: dict[type, str] = {
-    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
-    ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
-    ast.LShift: "lshift", ast.RShift: "rshift", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
-    ast.Eq: "eq", ast.NotEq: "ne", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
-}  # fmt: skip
-
+_MAKERS = (ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.Call, ast.BinOp, ast.Subscript, ast.JoinedStr)
 _EVALUATORS: dict[type, Callable[[Frame, Any], Traced]] = {}
 
 
@@ -38,7 +33,10 @@ def value_of_node(frame: Frame, node: ast.expr) -> Traced:
     outer, position.node = position.node, node
     if type(node) not in _EVALUATORS:
         raise Unsupported(f"an expression of the kind {type(node).__name__}")
+    since = now() if isinstance(node, _MAKERS) else None
     value = _EVALUATORS[type(node)](frame, node)
+    if since is not None:
+        value = births.record(value, (node, position.caller), since)
     position.node = outer
     return value
 
@@ -73,7 +71,7 @@ def _slice(frame: Frame, node: ast.Slice) -> Traced:
 
 @_evaluates(ast.Dict)
 def _dict(frame: Frame, node: ast.Dict) -> Traced:
-    entries = {}
+    entries: dict[Any, Traced] = {}
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
             entries |= containers.entries(value_of_node(frame, value))
@@ -95,7 +93,26 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Traced:
 
 @_evaluates(ast.BinOp)
 def _binary(frame: Frame, node: ast.BinOp) -> Traced:
-    return operators.binary(OPERATORS[type(node.op)], value_of_node(frame, node.left), value_of_node(frame, node.right))
+    name = OPERATORS[type(node.op)]
+    if name in ("and", "mod") and _multiplies(node.left):
+        return wrapping.reduce(name, _low_bits(frame, node.left), value_of_node(frame, node.right))
+    return operators.binary(name, value_of_node(frame, node.left), value_of_node(frame, node.right))
+
+
+def _multiplies(node: ast.expr) -> bool:
+    if not isinstance(node, ast.BinOp) or OPERATORS[type(node.op)] not in wrapping.OPERATORS:
+        return False
+    return isinstance(node.op, ast.Mult | ast.LShift) or _multiplies(node.left) or _multiplies(node.right)
+
+
+def _low_bits(frame: Frame, node: ast.expr) -> Traced:
+    if not isinstance(node, ast.BinOp) or not _multiplies(node):
+        return value_of_node(frame, node)
+    operands = _low_bits(frame, node.left), _low_bits(frame, node.right)
+    outer, frame.position.node = frame.position.node, node
+    value = wrapping.combine(OPERATORS[type(node.op)], *operands)
+    frame.position.node = outer
+    return value
 
 
 @_evaluates(ast.UnaryOp)
@@ -132,7 +149,7 @@ def _compare(frame: Frame, node: ast.Compare) -> Traced:
 
 
 def _comparand(frame: Frame, node: ast.expr, operator: ast.cmpop) -> Traced:
-    if isinstance(node, ast.Set) and isinstance(operator, ast.In | ast.NotIn):
+    if isinstance(node, ast.Set | ast.List) and isinstance(operator, ast.In | ast.NotIn):
         return tuple(_several(frame, node.elts))
     return value_of_node(frame, node)
 
@@ -172,7 +189,7 @@ def _call(frame: Frame, node: ast.Call) -> Traced:
             fail(TypeError, f"got multiple values for keyword argument {min(repeated)!r}")
         keywords |= given
     if function is super:
-        first = frame.definition.node.args.args[0].arg
+        first = [*frame.definition.node.args.posonlyargs, *frame.definition.node.args.args][0].arg
         return attributes.Super(*(args or (frame.read("__class__"), frame.read(first))))
     return calls.call(function, args, keywords)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from jitcore.ir import ops
@@ -12,7 +12,7 @@ from jitcore.ir.graph import Op, Region
 from jitcore.ir.types import I64, Type
 from jitcore.ir.values import FALSE, Const, Interval, Value, Var
 from jitcore.trace.context import current
-from jitcore.trace.forms import Fixed, Form, Make, form_of, general, join
+from jitcore.trace.forms import Fixed, Form, Make, form_of, join
 from jitcore.trace.signals import Unreachable, Unsupported
 from jitcore.trace.state import Slot, now
 from jitcore.trace.values import DEAD, Traced, Union
@@ -121,6 +121,24 @@ def _flatten(forms: Iterable[Form], values: Iterable[Traced]) -> list[Value]:
     return [leaf for form, value in zip(forms, values, strict=True) for leaf in form.flatten(value)]
 
 
+def first_that_compiles(preferred: Callable[[], Traced], otherwise: Callable[[Unsupported], Traced]) -> Traced:
+    """If `preferred` is refused, whatever it built, learnt or assigned is undone."""
+    trace = current()
+    b, outer, mark, attempt = trace.b, trace.statements, trace.journal.mark(), Region()
+    try:
+        with b.inside(attempt):
+            trace.statements = attempt
+            return preferred()
+    except Unsupported as error:
+        reason = error
+        attempt.ops.clear()
+        trace.journal.rollback(mark)
+    finally:
+        trace.statements = outer
+        b.region.ops += attempt.ops
+    return otherwise(reason)
+
+
 def split(value: Traced, action: Callable[[Traced], Traced]) -> Traced:
     """Apply `action` to the value, or to whichever option a union holds."""
     if not isinstance(value, Union):
@@ -164,9 +182,9 @@ def _replace(value: Traced, union: Union, option: Traced) -> Traced:
 
 @dataclass
 class Carried:
-    """What is known beforehand about a loop's variables. A good guess saves tracing its body again."""
+    """What is known about a loop's variables. A good guess at `forms` saves tracing its body again."""
 
-    likely: Sequence[Slot] = ()
+    forms: dict[Slot, Form] = field(default_factory=dict)  # afterwards, what the loop really carries
     dead: IsDead = _none_dead
 
 
@@ -197,7 +215,7 @@ def _loop(
     """Trace the body on ever more general forms of the variables, until it gives back the forms that it took."""
     trace = current()
     b, journal = trace.b, trace.journal
-    forms: dict[Slot, Form] = {slot: general(Fixed(slot.value)) for slot in carried.likely}
+    forms = {slot: join(form, Fixed(slot.value)) for slot, form in carried.forms.items()}
     for _ in range(MAX_ATTEMPTS):
         # The initial values come first, so that whatever converts them is older than the loop.
         before = Region()
@@ -234,8 +252,9 @@ def _loop(
     make = _maker(op, op.results)
     for slot in dead:
         journal.set(slot, DEAD)
-    for slot, form in forms.items():
+    for slot, form in wider.items():
         journal.set(slot, form.rebuild(make))
+    carried.forms = forms
 
 
 def local_slot(value: Traced) -> Slot:

@@ -5,24 +5,27 @@ A region yields the `leaves` of a value, and the code after it `rebuilds` the va
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.types import I64, OBJECT, ArrayType, ScalarType, Type
-from jitcore.ir.values import EXTENT, ZERO, Interval, Value, const, dense, is_dense
+from jitcore.ir.values import EXTENT, ZERO, Interval, Value, Var, const, dense, is_dense
 from jitcore.trace.callables import Bound, LocalFunction
-from jitcore.trace.context import builder
+from jitcore.trace.context import builder, current
 from jitcore.trace.signals import Unsupported
-from jitcore.trace.state import Columns, Container, Entries, Instance, Items
+from jitcore.trace.state import Columns, Container, Entries, Instance, Items, ListValue, StoredList
 from jitcore.trace.values import (
     DEAD,
     NUMBER_TYPES,
     PYTHON_NUMBERS,
+    UNBOUND,
     Array,
+    Character,
     Deferred,
     Opaque,
     Scalar,
@@ -78,8 +81,9 @@ class Fixed(Form):
         return isinstance(other, Fixed) and _same(self.value, other.value)
 
     def key(self) -> Hashable:
-        by_value = isinstance(self.value, str | bytes | range | np.dtype | int)
-        return (type(self.value), self.value) if by_value else id(self.value)
+        if isinstance(self.value, str | bytes | range | np.dtype | int):
+            return type(self.value).__name__, self.value
+        return id(self.value)
 
     def leaves(self, value: Traced) -> list[Value]:
         return []
@@ -113,7 +117,8 @@ class OpaqueForm(Form):
         return Opaque, self.cls
 
     def leaves(self, value: Traced) -> list[Value]:
-        return [value.value]
+        made = value if isinstance(value, Opaque) else boxing.call_object(value.cls, value.function, *value.args)
+        return [made.value]
 
     def rebuild(self, make: Make) -> Traced:
         return Opaque(make(OBJECT, None), self.cls)
@@ -170,22 +175,29 @@ class NodeForm(Form):
 
     label: tuple[Any, ...]
     children: tuple[Form, ...]
+    births: frozenset[Hashable] = field(default=frozenset(), compare=False)
 
     def key(self) -> Hashable:
-        return Items if self.label[0] is Items else (self.label, len(self.children))
+        return self.label[0] if self.label[0] in (Items, Entries) else (self.label, len(self.children))  # type: ignore[no-any-return]
 
     def merge(self, other: Form) -> Form:
+        if isinstance(other, NodeForm) and other.label != self.label:
+            return _merge_entries(self, other)
         if isinstance(other, NodeForm) and len(other.children) == len(self.children):
-            return NodeForm(self.label, tuple(map(join, self.children, other.children)))
+            return NodeForm(self.label, tuple(map(join, self.children, other.children)), self.births | other.births)
         return ColumnsForm(NOTHING).merge(self).merge(other)
 
     def leaves(self, value: Traced) -> list[Value]:
         parts = _take_apart(value)
         assert parts is not None
-        return [leaf for form, child in zip(self.children, parts[1], strict=True) for leaf in form.flatten(child)]
+        children = [value.values.get(key, UNBOUND) for key in self.label[1]] if isinstance(value, Entries) else parts[1]
+        return [leaf for form, child in zip(self.children, children, strict=True) for leaf in form.flatten(child)]
 
     def rebuild(self, make: Make) -> Traced:
-        return _put_together(self.label, [child.rebuild(make) for child in self.children])
+        value = _put_together(self.label, [child.rebuild(make) for child in self.children])
+        if self.births:
+            value.births = self.births
+        return value
 
 
 @dataclass(frozen=True)
@@ -202,15 +214,32 @@ class ColumnsForm(Form):
         return ColumnsForm(element)
 
     def leaves(self, value: Traced) -> list[Value]:
-        from jitcore.trace.columns import to_columns  # it stores its elements by their forms
-
-        columns = to_columns(value, self.element)
-        return [columns.count, columns.arrays[0].array.shape[0], *columns.arrays]
+        items = columns.to_columns(value, self.element)
+        return [items.count, items.arrays[0].array.shape[0], *items.arrays]
 
     def rebuild(self, make: Make) -> Traced:
         count, capacity = make(I64, EXTENT), make(I64, EXTENT)
         arrays = tuple(make(dense(type, [capacity]), None) for type in column_types(self.element))
         return Columns(self.element, arrays, count)
+
+
+@dataclass(frozen=True)
+class StoredForm(Form):
+    """A list that lives in memory."""
+
+    births: frozenset[Hashable]
+
+    def key(self) -> Hashable:
+        return StoredList
+
+    def merge(self, other: StoredForm) -> Form:
+        return StoredForm(self.births | other.births)
+
+    def leaves(self, value: Traced) -> list[Value]:
+        return [value.header]
+
+    def rebuild(self, make: Make) -> Traced:
+        return stored_lists.behind(make(stored_lists.header_type(self.births), None), self.births)
 
 
 @dataclass(frozen=True)
@@ -260,28 +289,36 @@ class UnionForm(Form):
         return Union(tag, tuple(options))
 
 
+def _merge_entries(a: NodeForm, b: NodeForm) -> Form:
+    """A key that only one side has is unbound on the other."""
+    sides = [dict(zip(form.label[1], form.children, strict=True)) for form in (a, b)]
+    for keys in (tuple(sides[0] | sides[1]), tuple(sides[1] | sides[0])):
+        if all([key for key in keys if key in side] == list(side) for side in sides):
+            return NodeForm(
+                (Entries, keys), tuple(join(*(side.get(key, Fixed(UNBOUND)) for side in sides)) for key in keys)
+            )
+    raise Unsupported("a dict whose keys come in an order that depends on run-time values", "create all its keys first")
+
+
 def _key_among(value: Traced, keys: list[Hashable]) -> Hashable:
     """A container is an option of its own if it is older than the region, and otherwise joins by its contents."""
-    return id(value) if id(value) in keys else _open(value, lambda child: NOTHING, _NEVER, set()).key()
+    return id(value) if id(value) in keys else _open(value, lambda child: NOTHING, NEVER, set()).key()
 
 
-_NEVER, _ALWAYS = -(2**62), 2**62  # times before and after everything
+NEVER, _ALWAYS = -(2**62), 2**62  # times before and after everything
 
 
 def form_of(value: Traced, time: int, met: set[int] | None = None) -> Form:
     """The form of one value that leaves a region which began at `time`. `met` collects the region's containers."""
     met = set() if met is None else met
-    if isinstance(value, Container):
-        if value.slot.born < time:
-            return Fixed(value)
-    elif all(_predates(x, time) for x in _held(value, time)):
+    if all(_predates(x, time) for x in _held(value, time)):
         return Fixed(value)
     return _open(value, lambda child: form_of(child, time, met), time, met)
 
 
 def general(form: Form) -> Form:
     """The form with its outermost level opened up, so that it can hold other values of the same kind."""
-    if isinstance(form, Fixed) and not isinstance(form.value, Container):
+    if isinstance(form, Fixed) and (isinstance(form.value, StoredList) or not isinstance(form.value, Container)):
         return _open(form.value, Fixed, _ALWAYS, set())
     return form
 
@@ -291,8 +328,10 @@ def _open(value: Traced, child: Callable[[Traced], Form], time: int, met: set[in
         return NumberForm(class_of(value))
     if isinstance(value, Array):
         return ArrayForm.of(value, time)
-    if isinstance(value, Opaque):
+    if isinstance(value, Opaque | Deferred):
         return OpaqueForm(value.cls)
+    if isinstance(value, StoredList):
+        return StoredForm(value.births)
     if isinstance(value, Columns):
         return ColumnsForm(value.element)
     if isinstance(value, Union):
@@ -302,8 +341,10 @@ def _open(value: Traced, child: Callable[[Traced], Form], time: int, met: set[in
             raise Unsupported(f"two names for one {value.cls.__name__} that was made in a loop or branch")
         met.add(id(value))
     if parts := _take_apart(value):
-        return NodeForm(parts[0], tuple(map(child, parts[1])))
-    if time not in (_NEVER, _ALWAYS):
+        return NodeForm(
+            parts[0], tuple(map(child, parts[1])), value.births if isinstance(value, Container) else frozenset()
+        )
+    if time not in (NEVER, _ALWAYS):
         raise Unsupported(f"a {class_of(value).__name__} that outlives the loop or branch that made it")
     return Fixed(value)
 
@@ -321,21 +362,36 @@ def join(a: Form, b: Form) -> Form:
     return UnionForm(tuple(options.values())) if len(options) > 1 else next(iter(options.values()))
 
 
-def as_element(form: Form) -> Form:
-    """The form in which a growing list keeps such values. It must not depend on where they were made."""
+def as_element(form: Form, time: int = 0) -> Form:
+    """The form in which a growing list keeps such values. It depends on no value made after `time`."""
+    if isinstance(form, Fixed) and isinstance(form.value, Container) and not isinstance(form.value, StoredList):
+        if form.value.path is not None:
+            raise Unsupported("a caller's object in a list that grows or is indexed at run time", "use arrays")
+        if not isinstance(form.value, ListValue):
+            current().freeze(form.value)
+        form = _open(form.value, Fixed, _ALWAYS, set())
     form = general(form)
     if isinstance(form, ArrayForm):
         shape, strides = (
-            tuple(x if x is not None and _predates(x, 0) else None for x in xs) for xs in (form.shape, form.strides)
+            tuple(x if x is not None and _predates(x, time) else None for x in xs) for xs in (form.shape, form.strides)
         )
         return replace(form, shape=shape, strides=strides)
     if isinstance(form, UnionForm):
-        return UnionForm(tuple(map(as_element, form.options)))
-    if isinstance(form, NodeForm) and not issubclass(form.label[0], Container):
-        return NodeForm(form.label, tuple(map(as_element, form.children)))
-    if isinstance(form, NumberForm) or (isinstance(form, Fixed) and (form == NOTHING or is_static(form.value))):
+        return functools.reduce(join, (as_element(option, time) for option in form.options))
+    if isinstance(form, NodeForm):
+        if form.label[0] is ListValue:
+            stored_lists.request(form.births)
+        inner = replace(form, children=tuple(as_element(child, time) for child in form.children))
+        if issubclass(form.label[0], Container):
+            # Each read gives a copy. Even one of unknown birth needs a mark, so that a change to it is noticed.
+            inner = replace(inner, births=form.births | {form.label})
+            current().freeze(inner.rebuild(lambda type, declared: Var(type)))
+        return inner
+    if isinstance(form, NumberForm | StoredForm) or form == NOTHING:
         return form
-    raise Unsupported("a list of lists, dicts or objects that grows or is indexed at run time", "use arrays or tuples")
+    if isinstance(form, Fixed) and is_static(form.value):
+        return form
+    raise Unsupported("a list of strings or other objects that grows or is indexed at run time", "keep numbers in it")
 
 
 def column_types(element: Form) -> list[ScalarType]:
@@ -363,8 +419,8 @@ def _take_apart(value: Traced) -> tuple[tuple[Any, ...], Sequence[Traced]] | Non
             return (Items,), value.values
         case Entries():
             return (Entries, tuple(value.values)), tuple(value.values.values())
-        case Deferred():
-            return (Deferred, value.cls, value.function), value.args
+        case Character():
+            return (Character,), (value.code,)
         case Container():
             return (type(value), value.cls), (value.slot.value,)
     return None
@@ -378,7 +434,7 @@ def _put_together(label: tuple[Any, ...], children: list[Traced]) -> Traced:
         return Items(tuple(children))
     if kind is Entries:
         return Entries(dict(zip(details[0], children, strict=True)))
-    return kind(*details, *children) if kind in (Deferred, Instance) else kind(*children)
+    return kind(*details, *children) if kind is Instance else kind(*children)
 
 
 def _held(value: Traced, time: int) -> Iterator[Value | int]:
@@ -388,8 +444,12 @@ def _held(value: Traced, time: int) -> Iterator[Value | int]:
             yield value.value
         case Columns():
             yield from (value.count, *value.arrays)
+        case StoredList():
+            yield value.header
         case Container():
             yield value.slot.born
+        case Deferred():
+            yield from _held(value.args, time)
         case LocalFunction():
             yield value.parent.born
             yield from _held(tuple(value.defaults.values()), time)
@@ -401,8 +461,8 @@ def _held(value: Traced, time: int) -> Iterator[Value | int]:
         case _ if parts := _take_apart(value):
             for child in parts[1]:
                 yield from _held(child, time)
-        case _:
-            yield getattr(value, "born", _NEVER) if not is_static(value) else _NEVER
+        case _ if not is_static(value):
+            yield getattr(value, "born", NEVER)
 
 
 def _predates(x: Value | int, time: int) -> bool:
@@ -419,3 +479,6 @@ def _same(a: Traced, b: Traced) -> bool:
     if is_number(a):
         return repr(a) == repr(b)
     return isinstance(a, str | bytes | range | np.dtype) and a == b
+
+
+from jitcore.trace import boxing, columns, stored_lists  # noqa: E402 - they are built on the forms above

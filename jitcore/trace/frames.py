@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Set
+from collections.abc import Callable, Set
 
+from jitcore.ir.values import Value
 from jitcore.runtime.guards import Attribute, Cell, Known
 from jitcore.trace import boxing, flow
 from jitcore.trace.callables import OuterFunction
 from jitcore.trace.context import Position, current, fail
 from jitcore.trace.source import Definition
 from jitcore.trace.state import Slot, now
-from jitcore.trace.values import DEAD, UNBOUND, Traced
+from jitcore.trace.values import DEAD, UNBOUND, Traced, options_of
 
 
 class Frame:
@@ -31,10 +32,12 @@ class Frame:
         self.born = now()
         self.slots = {name: Slot(UNBOUND, self.born) for name in sorted(definition.locals if names is None else names)}
         self.names = {slot: name for name, slot in self.slots.items()}
-        self.jump = Slot(0, self.born)  # a `statements.Jump` that is under way
+        self.jump = Slot(0, self.born)  # which jump of those in `statements` is under way
         self.result = Slot(DEAD, self.born)
         self.loops: list[ast.stmt] = []
         self.is_outermost = False
+        self.on_yield: Callable[[Traced], None] | None = None  # for a generator, runs its consumer
+        self.abandoned: Callable[[], Value] | None = None  # whether that consumer has stopped
 
     def slot(self, name: str, *, writing: bool = False) -> Slot:
         if name in self.slots:
@@ -50,7 +53,7 @@ class Frame:
     def read(self, name: str) -> Traced:
         value = self.slot(name).value
         assert value is not DEAD, f"{name} was taken to be dead"
-        if not any(option is UNBOUND for option in getattr(value, "options", [value])):
+        if not any(option is UNBOUND for option in options_of(value)):
             return value
 
         def bound(option: Traced) -> Traced:
@@ -77,7 +80,7 @@ def global_slot(outer: OuterFunction, name: str, *, writing: bool = False) -> Sl
     inputs, namespace = current().inputs, outer.function.__globals__
     slot = inputs.slot((id(namespace), name), lambda: inputs.entry(namespace, Known(namespace), name))
     if writing and slot.write_back is None:
-        slot.write_back = boxing.publisher(operator.setitem, inputs.handle(namespace, Known(namespace)), name)
+        boxing.write_back_on_exit(slot, operator.setitem, inputs.handle(namespace, Known(namespace)), name)
     return slot
 
 
@@ -94,16 +97,20 @@ def cell_slot(outer: OuterFunction, name: str, *, writing: bool = False) -> Slot
     slot = inputs.shared_cell(cell, outer.path, index, first)
     if writing and slot.write_back is None:
         handle = inputs.handle(cell, inputs.cell_path(outer.path, index))
-        slot.write_back = boxing.publisher(setattr, handle, "cell_contents")
+        boxing.write_back_on_exit(slot, setattr, handle, "cell_contents")
     return slot
 
 
 def read_builtin(outer: OuterFunction, name: str) -> Traced:
-    namespace = outer.function.__builtins__
+    namespace = outer.function.__builtins__  # type: ignore[attr-defined]
     value = current().inputs.entry(namespace, Known(namespace), name)
     if value is UNBOUND:
         fail(NameError, f"name {name!r} is not defined")
     return value
+
+
+def read_global(outer: OuterFunction, name: str) -> Traced:
+    return flow.split(global_slot(outer, name).value, lambda x: read_builtin(outer, name) if x is UNBOUND else x)
 
 
 def default_of(outer: OuterFunction, name: str, from_end: int | None) -> Traced:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import sys
 import types
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -17,16 +18,31 @@ from numpy.typing import NDArray
 from jitcore.ir.graph import Region
 from jitcore.ir.types import I64, OBJECT, ArrayType, Type, scalar_type
 from jitcore.ir.values import EXTENT, ONE, Interval, Value, Var, const, dense
-from jitcore.runtime import abi, guards
+from jitcore.runtime import abi, adapters, guards
 from jitcore.runtime.guards import Attribute, Item, Known, Packing, Path
+from jitcore.trace import boxing, forms
 from jitcore.trace.callables import Bound, Method, OuterFunction
-from jitcore.trace.context import Hints
-from jitcore.trace.signals import Unsupported
+from jitcore.trace.context import FIRST_ID, Hints, current
+from jitcore.trace.registry import FUNCTIONS
+from jitcore.trace.signals import Retrace, Unsupported
 from jitcore.trace.sizes import Extent, SizeHistory
-from jitcore.trace.state import BEFORE_THE_CALL, Container, DictValue, Entries, Instance, Items, ListValue, Slot
+from jitcore.trace.state import (
+    BEFORE_THE_CALL,
+    Columns,
+    Container,
+    DictValue,
+    Entries,
+    Instance,
+    Items,
+    ListValue,
+    Slot,
+)
 from jitcore.trace.values import NUMBER_TYPES, UNBOUND, Array, Marker, Opaque, Scalar, Traced
 
 MAX_ITEMS = 1024  # of a tuple, list or dict: each item is checked on every call
+SHORT_LIST = 16  # a longer list of numbers is copied into an array, so that one program serves all lengths
+SHORT_TEXT = 64  # a longer string that is passed in is data, and not an option
+APPENDED = Marker("appended to")  # a caller's list that has grown unread
 UNREAD = Marker("unread")  # the contents of a caller's list or dict that nothing has looked at yet
 
 _BY_VALUE = (bool, str, bytes, np.str_, range, frozenset, np.dtype)
@@ -40,10 +56,11 @@ _BY_IDENTITY = (
     enum.Enum,
     np.finfo,
     np.iinfo,
+    type(sys.float_info),
+    types.UnionType,
 )
 _CONSTANT_MODULES = ("math", "cmath", "numpy", "sys")
 _SMALL: Interval = (0, 2**31)
-_FIRST_ID = -(2**40)  # parameters are older than every op, whenever they are discovered
 
 
 def belongs_to_numpy(x: object) -> bool:
@@ -59,12 +76,15 @@ class Inputs:
         self.examples: dict[Var, Any] = {}  # for each parameter, its value in this call
         self.fixable: dict[Var, Hashable] = {}  # the parameters that could be constants, with their keys in the hints
         self.extents: dict[Hashable, int] = {}
-        self.published = 0  # how many slots of the caller's have been assigned
+        self.assigned: list[Slot] = []  # the slots of the caller's that are written back
+        self.exposes_objects = False  # whether Python code gets to look into one of the caller's objects
+        self._texts: dict[int, Path] = {}
         self._next_word = 0
         self._lifted: dict[Path, Traced] = {}
         self._handles: dict[Path, Opaque] = {}
         self._slots: dict[Hashable, Slot] = {}
         self._containers: dict[int, tuple[Container, Any]] = {}
+        self._originals: dict[Container, Any] = {}
         self._cells: dict[int, Path] = {}
         self.changed: dict[Container, None] = {}  # the caller's objects that the function writes to
         self._long: list[tuple[Hashable, Var]] = []
@@ -83,6 +103,13 @@ class Inputs:
         if isinstance(value, _BY_IDENTITY) or self._is_library_function(value):
             self.guard(guards.Is(path, value))
             return value
+        if cls in (str, bytes) and _is_passed_in(path) and path not in self.hints.fixed:
+            if len(value) > SHORT_TEXT or path in self.hints.texts:
+                self.guard(guards.TypeIs(path, cls))
+                text = self.handle(value, path)
+                self.fixable[text.value.variables()[0]] = path
+                return text
+            self._texts[id(value)] = path
         if isinstance(value, _BY_VALUE) or (cls in NUMBER_TYPES and self._is_constant(path)):
             self.guard(guards.Equals(path, value))
             return value
@@ -98,11 +125,14 @@ class Inputs:
 
     @staticmethod
     def _is_library_function(value: Any) -> bool:
+        if id(value) in FUNCTIONS:
+            return True
         if isinstance(value, types.BuiltinFunctionType):
             return isinstance(value.__self__, types.ModuleType | types.NoneType | np.ufunc)
         if isinstance(getattr(value, "__self__", None), np.random.Generator):
             return False
-        return (callable(value) or type(value).__module__.endswith("_index_tricks_impl")) and belongs_to_numpy(value)
+        is_function = callable(value) and hasattr(value, "__name__") and not isinstance(value, np.vectorize)
+        return (is_function or type(value).__module__.endswith("_index_tricks_impl")) and belongs_to_numpy(value)
 
     def _is_constant(self, path: Path) -> bool:
         owner = path.of.obj if isinstance(path, Attribute) and isinstance(path.of, Known) else None
@@ -141,6 +171,17 @@ class Inputs:
         self.guard(guards.Length(path, len(value)))
         return tuple(self.lift(item, Item(path, i)) for i, item in enumerate(value))
 
+    def scans_text(self, text: str | bytes) -> None:
+        """The characters of a constant string are read. If it was passed in, later calls may well bring others."""
+        if (path := self._texts.get(id(text))) is not None:
+            self.extents[path, "text"] = 0
+            if len(text) > SHORT_LIST or (path, "text") in self.sizes.seen or not self.sizes.enabled:
+                self.hints.texts.add(path)
+                raise Retrace
+
+    def path_of(self, x: Traced) -> Path | None:
+        return next((path for path, known in self._lifted.items() if known is x), None)
+
     # Parameters
 
     def _read(self, path: Path, leaf: abi.Leaf) -> int:
@@ -150,14 +191,14 @@ class Inputs:
 
     def _parameter(self, type: Type, word: int, example: Any, declared: Interval | None = None) -> Var:
         parameter = Var(type, None, declared)
-        parameter.id = _FIRST_ID + len(self.words)
+        parameter.id = FIRST_ID + len(self.words)
         self.body.args.append(parameter)
         self.words.append(word)
         self.examples[parameter] = example
         return parameter
 
     def word_of(self, parameter: Var) -> int:
-        return self.words[parameter.id - _FIRST_ID]
+        return self.words[parameter.id - FIRST_ID]
 
     def handle(self, value: Any, path: Path) -> Opaque:
         """The object itself, for passing on."""
@@ -222,26 +263,54 @@ class Inputs:
             self.guard(guards.Same(container.path, path))
             return container
         cls = type(value)
-        container = {list: ListValue, dict: DictValue}.get(cls, functools.partial(Instance, cls))(UNREAD, path)
+        container = (
+            (ListValue if cls is list else DictValue)(UNREAD, path)
+            if cls in (list, dict)
+            else Instance(cls, UNREAD, path)
+        )
         self._containers[id(value)] = container, value
+        self._originals[container] = value
         return container
 
     def original(self, container: Container) -> Any:
-        return next(value for known, value in self._containers.values() if known is container)
+        return self._originals[container]
+
+    def is_mirrored(self, container: Container) -> bool:
+        """Whether the trace keeps the contents of this object of the caller's as a whole."""
+        return not isinstance(container, Instance) and container.slot.value is not APPENDED
 
     def contents(self, container: Container) -> Traced:
         """What a list or dict holds now. The caller's are read when they are first needed."""
-        if container.slot.value is UNREAD:
-            value, path = self.original(container), container.path
-            assert path is not None
-            if len(value) > MAX_ITEMS:
-                raise Unsupported(f"a {container.cls.__name__} of more than {MAX_ITEMS} items", "pass an array instead")
-            if isinstance(value, list):
-                container.slot.value = Items(self._items(value, path))
-            else:
-                self.guard(guards.Keys(path, tuple(value)))
-                container.slot.value = Entries({key: self.lift(item, Item(path, key)) for key, item in value.items()})
-        return container.slot.value
+        contents, path = container.slot.value, container.path
+        if contents is APPENDED:
+            self.hints.read.add(path)
+            raise Retrace
+        if contents is UNREAD and path is not None:
+            contents = container.slot.value = self._read_contents(self.original(container), path)
+        return contents
+
+    def _read_contents(self, value: Any, path: Path) -> Items | Columns | Entries:
+        if isinstance(value, list) and len(value) > SHORT_LIST and path not in self.hints.fixed:
+            cls = type(value[0])
+            if cls in NUMBER_TYPES and all(type(item) is cls and guards.leaf_of(item) for item in value):
+                return current().at_entry(path, lambda: self._numbers(value, path, cls))
+        if len(value) > MAX_ITEMS:
+            raise Unsupported(f"a {type(value).__name__} of more than {MAX_ITEMS} items", "pass an array instead")
+        if isinstance(value, list):
+            return Items(self._items(value, path))
+        if not all(map(_is_plain_key, value)):
+            raise Unsupported("a dict whose keys are not numbers, strings or tuples")
+        self.guard(guards.Keys(path, tuple(value)))
+        return Entries({key: self.lift(item, Item(path, key)) for key, item in value.items()})
+
+    def _numbers(self, items: list[Any], path: Path, cls: type) -> Columns:
+        for position in (0, SHORT_LIST, -1):
+            self.guard(guards.TypeIs(Item(path, position), cls))
+        boxer, result = boxing.Boxer(), boxing.Result()
+        array = result.array(boxing.RESULT, NUMBER_TYPES[cls].dtype, [None], [0], packed=True)
+        result.emit(boxer, boxer.apply(adapters.number_array, self.handle(items, path), cls), "array")
+        self.fixable[array.extents[0].variables()[0]] = path
+        return Columns(forms.NumberForm(cls), (array.value,), array.extents[0])
 
     def slot(self, key: Hashable, first: Callable[[], Traced]) -> Slot:
         """The slot for a global, a cell or an attribute of the caller's, which starts out as `first()`."""
@@ -282,6 +351,16 @@ class Inputs:
                     self.guard(guards.Different(container.path, other.path))
 
 
+def _is_passed_in(path: Path) -> bool:
+    return _is_passed_in(path.of) if isinstance(path, Attribute | Item) else isinstance(path, guards.Argument)
+
+
+def _is_plain_key(key: object) -> bool:
+    if type(key) is tuple:
+        return all(map(_is_plain_key, key))
+    return type(key) in NUMBER_TYPES or isinstance(key, _BY_VALUE + _BY_IDENTITY)
+
+
 def _is_plain_class(cls: type) -> bool:
     """Whether instances are only their attributes, which can be read without running any code."""
     heap_type = 1 << 9
@@ -289,6 +368,6 @@ def _is_plain_class(cls: type) -> bool:
         cls is not object
         and not belongs_to_numpy(cls)
         and all(base.__flags__ & heap_type for base in cls.__mro__[:-1])
-        and cls.__getattribute__ is object.__getattribute__
+        and not any("__getattribute__" in vars(base) for base in cls.__mro__[:-1])
         and not hasattr(cls, "__array__")
     )

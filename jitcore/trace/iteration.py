@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import copy
+import enum
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from jitcore.ir.graph import Op
 from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Const, Value, Var, const, static
-from jitcore.trace import attributes, calls, columns, flow, operators
-from jitcore.trace.context import builder, current, fail, require, try_to_fix
+from jitcore.trace import attributes, boxing, calls, flow, operators
+from jitcore.trace.context import builder, current, fail, require, require_machine_number, try_to_fix
+from jitcore.trace.forms import NumberForm
 from jitcore.trace.numpy import indexing
-from jitcore.trace.python import containers
+from jitcore.trace.python import containers, text
 from jitcore.trace.signals import Unsupported
-from jitcore.trace.state import Columns, DictValue, ListValue, Slot, new_list, now
+from jitcore.trace.state import Columns, DictValue, Instance, ListValue, Slot, StoredList, new_list, now
 from jitcore.trace.values import Array, Scalar, Traced, Union, class_of, is_number, number, value_of
 
 SHORT_LOOP = 4  # a `for` statement with up to this many iterations is unrolled, if it is innermost
@@ -39,9 +42,31 @@ class Indexed:
     count: Value
     item: Callable[[Value], Traced]
     mixed: bool = False
-    lists: Sequence[ListValue] = ()  # whose length must not change meanwhile
+    watched: dict[ListValue, int] = field(
+        default_factory=dict
+    )  # lists that must keep their length, and their `resizes`
     exhausted: Callable[[], None] = lambda: None  # runs when the last item has been used
     cls: type = object
+
+    def require_unchanged(self) -> None:
+        if any(x.resizes != resizes for x, resizes in self.watched.items()):
+            raise Unsupported("a list that changes length while it is iterated", "use a while loop with an index")
+
+
+@dataclass(eq=False)
+class DictView:
+    """What the method of this name gives."""
+
+    of: DictValue
+    name: str
+
+    @property
+    def cls(self) -> type:
+        return type(getattr({}, self.name)())
+
+    @property
+    def born(self) -> int:
+        return self.of.slot.born
 
 
 @dataclass(eq=False)
@@ -60,9 +85,45 @@ class Iterator:
         return self.source
 
 
-def known_items(values: Sequence[Traced], lists: Sequence[ListValue] = ()) -> Indexed:
-    mixed = len({class_of(x) for x in values}) > 1 or not all(map(is_number, values))
-    return Indexed(const(len(values)), lambda i: containers.pick(values, i), mixed, lists)
+def known_items(values: Sequence[Traced]) -> Indexed:
+    """A few tuples, such as a stencil's offsets, are best as constants even where they are alike."""
+    few_tuples = 0 < len(values) <= RESCUE_UNROLL and isinstance(values[0], tuple)
+    return Indexed(
+        const(len(values)), lambda i: containers.pick(values, i), few_tuples or not containers.is_uniform(values)
+    )
+
+
+def _list_items(x: ListValue) -> Indexed:
+    contents = containers.contents_of(x)
+    items = Indexed(contents.count, number) if isinstance(contents, Columns) else known_items(contents.values)
+
+    def unchanged() -> None:
+        if isinstance(x, StoredList):  # it may have other names, whose changes only a run can show
+            same = builder().apply("equal", containers.list_length(x), items.count)
+            require_machine_number(same, "a list changes length while it is iterated")
+
+    def item(i: Value) -> Traced:
+        unchanged()
+        items.require_unchanged()
+        return containers.list_item(x, i)
+
+    items.item, items.watched, items.exhausted = item, {x: x.resizes}, unchanged
+    return items
+
+
+def _dict_items(view: DictView) -> Indexed:
+    keys = list(containers.entries(view.of))
+
+    def present() -> Sequence[Traced]:
+        entries = containers.entries(view.of)
+        if list(entries) != keys:
+            raise Unsupported("a dict that changes size while it is iterated")
+        return tuple(getattr(entries, view.name)())
+
+    def exhausted() -> None:
+        present()
+
+    return Indexed(const(len(keys)), lambda i: containers.pick(present(), i), True, exhausted=exhausted)
 
 
 def indexed(x: Traced) -> Indexed:
@@ -71,31 +132,36 @@ def indexed(x: Traced) -> Indexed:
             return x
         case range() | Range():
             return _range(x)
-        case tuple() | list() | str() | bytes() | frozenset():
+        case tuple() | list() | frozenset() | enum.EnumMeta():
             return known_items(tuple(x))
         case Array():
             if x.ndim == 0:
                 fail(TypeError, "iteration over a 0-d array")
             return Indexed(x.extents[0], lambda i: indexing.along_first_axis(x, i))
         case ListValue():
-            contents = containers.contents_of(x)
-            if isinstance(contents, Columns):
-                return Indexed(contents.count, lambda i: columns.read(x.slot.value, i), lists=[x])
-            items = known_items(contents.values, [x])
-            items.item = lambda i: containers.list_item(x, i)
-            return items
+            return _list_items(x)
         case DictValue():
-            return known_items(tuple(current().inputs.contents(x).values))
+            return _dict_items(DictView(x, "keys"))
+        case DictView():
+            return _dict_items(x)
         case Iterator():
             source = x.take()
             return source if isinstance(source, Indexed) else indexed(_collect(source))
         case Union():
             return indexed(flow.split(x, to_list))
-    if (method := attributes.special_method(x, "__iter__")) is not None:
-        return indexed(calls.call(method, [], {}))
+    if text.is_text(x):
+        return text.characters(x)
+    if (inner := _delegate(x)) is not x:
+        return indexed(inner)
     if x is None or is_number(x):
         fail(TypeError, f"{class_of(x).__name__!r} object is not iterable")
     raise operators.refuse("iteration over", x)
+
+
+def _delegate(x: Traced) -> Traced:
+    """What an object's own `__iter__` gives, if it has one."""
+    method = attributes.special_method(x, "__iter__")
+    return x if method is None else calls.call(method, [], {})
 
 
 def _range(x: range | Range) -> Indexed:
@@ -120,6 +186,8 @@ def length(x: Traced) -> Traced:
         return calls.call(method, [], {})
     if x is None or is_number(x) or isinstance(x, Iterator) or (isinstance(x, Array) and x.ndim == 0):
         fail(TypeError, f"object of type {class_of(x).__name__!r} has no len()")
+    if isinstance(x, Instance):
+        fail(TypeError, f"object of type {x.cls.__name__!r} has no len()")
     return number(size(indexed(x)), int)
 
 
@@ -151,6 +219,19 @@ def to_list(x: Traced) -> ListValue:
     return _collect(lambda consume, stop: for_each(x, consume, stop=stop))
 
 
+def materialized(x: Traced) -> Traced:
+    """A list in place of an iterator, for a Python function that would use it up."""
+    if not isinstance(x, Iterator | DictView):
+        return x
+
+    def in_python(reason: Unsupported) -> Traced:
+        result = boxing.call_object(list, list)
+        for_each(x, lambda item: boxing.call(list.append, result, item))
+        return result
+
+    return flow.first_that_compiles(lambda: to_list(x), in_python)
+
+
 def _collect(produce: Callable[[Consumer, Stop | None], None]) -> ListValue:
     result = new_list(())
     produce(lambda item: containers.append(result, item), None)
@@ -176,8 +257,9 @@ def for_each(
     """Run `body` on each item, until `stop()` holds. `key` names the loop in the hints."""
     trace = current()
     if isinstance(x, Union):
-        flow.split(x, lambda option: for_each(option, body, stop=stop, carried=carried, key=key, short=short))
+        flow.split(x, lambda y: for_each(y, body, stop=stop, carried=copy.copy(carried), key=key, short=short))
         return
+    x = _delegate(x)
     source = x.take() if isinstance(x, Iterator) else indexed(x)
     if not isinstance(source, Indexed):
         source(body, stop)
@@ -187,23 +269,18 @@ def for_each(
     if items.mixed or key in trace.hints.unrolled:
         try_to_fix(items.count)
         short = MAX_UNROLL
-    resizes = [watched.resizes for watched in items.lists]
     count = static(items.count)
     if count is not None and count <= short:
         _unrolled(items, count, body, stop, carried)
+    elif count is not None and count <= RESCUE_UNROLL:
+        flow.first_that_compiles(
+            lambda: _as_region(items, body, stop, carried, key),
+            lambda reason: _unrolled(items, count, body, stop, carried),
+        )
     else:
-        mark, built = trace.journal.mark(), len(trace.b.region.ops)
-        try:
-            _as_region(items, body, stop, carried, key)
-        except Unsupported:
-            if count is None or count > RESCUE_UNROLL:
-                raise
-            trace.journal.rollback(mark)
-            del trace.b.region.ops[built:]
-            _unrolled(items, count, body, stop, carried)
+        _as_region(items, body, stop, carried, key)
     flow.branch(stop() if stop else FALSE, lambda: None, items.exhausted)
-    if resizes != [watched.resizes for watched in items.lists]:
-        raise Unsupported("a list that changes length while it is iterated", "use a while loop with an index")
+    items.require_unchanged()
 
 
 def _unrolled(items: Indexed, count: int, body: Consumer, stop: Stop | None, carried: flow.Carried) -> None:
@@ -235,5 +312,6 @@ def _as_region(items: Indexed, body: Consumer, stop: Stop | None, carried: flow.
         return trace.b.all([trace.b.apply("logical_not", stop()), trace.b.apply("less", i + 1, items.count)])
 
     enters = trace.b.all([trace.b.apply("logical_not", stop()), trace.b.apply("less", ZERO, items.count)])
-    loop = flow.Carried([counter, *carried.likely], carried.dead)
+    loop = flow.Carried({counter: NumberForm(int)} | carried.forms, carried.dead)
     flow.branch(enters, lambda: flow.open_loop(step, loop), lambda: None, lambda s: s is counter or carried.dead(s))
+    carried.forms = {slot: form for slot, form in loop.forms.items() if slot is not counter}

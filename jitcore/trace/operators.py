@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import enum
 import operator
-import types
 
 import numpy as np
 
 from jitcore.ir.types import BOOL
 from jitcore.ir.values import TRUE, Value, const
-from jitcore.trace import attributes, boxing, calls, flow, iteration
+from jitcore.trace import attributes, calls, flow, iteration
+from jitcore.trace.callables import OuterFunction
 from jitcore.trace.context import builder, current, evaluate, fail, require
 from jitcore.trace.numpy import arrays, indexing, ufuncs
-from jitcore.trace.python import containers, numbers
+from jitcore.trace.operator_names import COMPARISONS, UFUNCS
+from jitcore.trace.python import containers, numbers, text
 from jitcore.trace.registry import FUNCTIONS
 from jitcore.trace.signals import Unsupported
-from jitcore.trace.state import Container, DictValue, ListValue
+from jitcore.trace.state import Container, DictValue, ListValue, StoredList
 from jitcore.trace.values import (
     NUMBER_TYPES,
     Array,
@@ -31,14 +33,6 @@ from jitcore.trace.values import (
     number,
 )
 
-UFUNCS: dict[str, np.ufunc] = {
-    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide,
-    "mod": np.remainder, "pow": np.power, "matmul": np.matmul, "and": np.bitwise_and, "or": np.bitwise_or,
-    "xor": np.bitwise_xor, "lshift": np.left_shift, "rshift": np.right_shift, "lt": np.less, "le": np.less_equal,
-    "gt": np.greater, "ge": np.greater_equal, "eq": np.equal, "ne": np.not_equal, "neg": np.negative,
-    "pos": np.positive, "invert": np.invert, "abs": np.absolute,
-}  # fmt: skip
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _NUMERIC_SEQUENCES = (tuple, list, ListValue, range)
 
 
@@ -63,7 +57,7 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
     """`name` is as in the `operator` module."""
     with current().operation(UFUNCS[name].__name__):
         if isinstance(x, Union) or isinstance(y, Union):
-            if name not in _MIRRORED:
+            if name not in COMPARISONS:
                 x, y = _converted(x, y), _converted(y, x)
             return flow.split(x, lambda left: flow.split(y, lambda right: _binary(name, left, right)))
         return _binary(name, x, y)
@@ -82,15 +76,19 @@ def _converted(union: Traced, other: Traced) -> Traced:
 
 
 def _binary(name: str, x: Traced, y: Traced) -> Traced:
-    if is_static(x) and is_static(y):
-        return arrays.adopt(evaluate(getattr(operator, f"__{name}__"), x, y))
-    if is_python_number(x) and is_python_number(y):
+    if is_python_number(x) and is_python_number(y) and not (is_static(x) and is_static(y)):
         return numbers.binary(name, x, y)
-    for this, other, method in ((x, y, name), (y, x, _MIRRORED.get(name, f"r{name}"))):
+    for this, other, method in ((x, y, name), (y, x, COMPARISONS.get(name, f"r{name}"))):
         if (special := attributes.special_method(this, f"__{method}__")) is not None:
             result = calls.call(special, [other], {})
             if result is not NotImplemented:
                 return result
+    if is_static(x) and is_static(y):
+        return arrays.adopt(evaluate(getattr(operator, f"__{name}__"), x, y))
+    if isinstance(x, enum.IntEnum) or isinstance(y, enum.IntEnum):
+        x, y = (_integer_member(x, y), _integer_member(y, x))
+        if is_python_number(x) and is_python_number(y):
+            return numbers.binary(name, x, y)
     numeric = [isinstance(operand, Array) or is_number(operand) for operand in (x, y)]
     if all(numeric) or any(
         (isinstance(a, Array) or (is_number(a) and not is_python_number(a) and name != "mul"))
@@ -102,15 +100,20 @@ def _binary(name: str, x: Traced, y: Traced) -> Traced:
         result = containers.binary(name, x, y)
         if result is not NotImplemented:
             return result
-    if class_of(x) is str and (name == "mod" or (name == "add" and class_of(y) is str)):
-        return boxing.deferred(str, getattr(operator, name), x, y)
-    if all(is_number(z) or z is None or isinstance(z, str | tuple | ListValue) for z in (x, y)):
+    if (text.is_text(x) or text.is_text(y)) and (result := text.binary(name, x, y)) is not NotImplemented:
+        return result
+    if all(is_number(z) or z is None or class_of(z) is str or isinstance(z, tuple | ListValue) for z in (x, y)):
         if name in ("eq", "ne"):
             return name == "ne"
         fail(TypeError, f"unsupported operand types for {name}: {_describe(x, y)}")
     if (x is None or y is None) and any(numeric) and name not in ("eq", "ne"):
         fail(TypeError, f"unsupported operand types for {name}: {_describe(x, y)}")
     raise refuse(f"the operator {name} on", x, y)
+
+
+def _integer_member(x: Traced, other: Traced) -> Traced:
+    """NumPy takes an IntEnum's member for an int64, since it is not exactly an int."""
+    return x if not isinstance(x, enum.IntEnum) else int(x) if is_python_number(other) else np.int64(x)
 
 
 def _array_operator(name: str, x: Traced, y: Traced, **out: Array) -> Traced:
@@ -133,7 +136,9 @@ def in_place(name: str, x: Traced, y: Traced) -> Traced:
             containers.extend(x, y) if name == "add" else containers.replace(x, binary(name, x, y))
             return x
         if (special := attributes.special_method(x, f"__i{name}__")) is not None:
-            return calls.call(special, [y], {})
+            result = calls.call(special, [y], {})
+            if result is not NotImplemented:
+                return result
         return binary(name, x, y)
 
 
@@ -141,14 +146,14 @@ def unary(name: str, x: Traced) -> Traced:
     with current().operation(UFUNCS[name].__name__):
         if isinstance(x, Union):
             return flow.split(x, lambda option: unary(name, option))
+        if (special := attributes.special_method(x, f"__{name}__")) is not None:
+            return calls.call(special, [], {})
         if is_static(x):
             return evaluate(getattr(operator, name), x)
         if is_python_number(x):
             return numbers.unary(name, x)
         if isinstance(x, Array | Scalar):
             return calls.call(UFUNCS[name], [x], {})
-        if (special := attributes.special_method(x, f"__{name}__")) is not None:
-            return calls.call(special, [], {})
         raise refuse(f"the operator {name} on", x)
 
 
@@ -163,12 +168,15 @@ def truth(x: Traced) -> Value:
         size = arrays.size_of(x)
         require(builder().apply("equal", size, 1), ValueError, message, size)
         return truth(arrays.only_element(x))
-    if isinstance(x, tuple) or is_static(x):
-        return const(evaluate(bool, x), BOOL)
     if (special := attributes.special_method(x, "__bool__")) is not None:
         return truth(calls.call(special, [], {}))
-    if isinstance(x, ListValue | DictValue) or attributes.special_method(x, "__len__") is not None:
+    if isinstance(x, tuple) or is_static(x):
+        return const(evaluate(bool, x), BOOL)
+    sized = isinstance(x, ListValue | DictValue | iteration.Range | iteration.DictView) or text.is_text(x)
+    if sized or attributes.special_method(x, "__len__") is not None:
         return truth(iteration.length(x))
+    if isinstance(x, Opaque) and x.cls in (np.random.Generator, np.random.RandomState):
+        return TRUE
     if isinstance(x, Opaque | Deferred):
         raise refuse("the truth value of", x)
     return TRUE
@@ -182,11 +190,13 @@ def identical(x: Traced, y: Traced) -> Traced:
         return x is y
     if class_of(x) is bool:
         return binary("eq", x, y)
-    if isinstance(x, Container):
-        current().inputs.changed[x] = None  # guards that it stays distinct from the others
-        return False
-    if class_of(x) is types.FunctionType and hasattr(x, "path") and hasattr(y, "path"):
-        return current().inputs.same_object(x.function is y.function, x.path, y.path)
+    inputs = current().inputs
+    if isinstance(x, Container) and not isinstance(x, StoredList) and not isinstance(y, StoredList):
+        return False if x.path is None or y.path is None else inputs.same_object(False, x.path, y.path)
+    if isinstance(x, OuterFunction) and isinstance(y, OuterFunction):
+        return inputs.same_object(x.function is y.function, x.path, y.path)
+    if isinstance(x, Array | Opaque) and (a := inputs.path_of(x)) and (b := inputs.path_of(y)):
+        return inputs.same_object(inputs.examples[x.value.variables()[0]] is inputs.examples[y.value], a, b)
     raise refuse("`is` between", x, y)
 
 
@@ -202,8 +212,10 @@ def contains(container: Traced, item: Traced) -> Traced:
         return number(truth(calls.call(special, [item], {})), bool)
     if isinstance(container, range) and class_of(item) is int and container.step == 1:
         return binary("and", binary("ge", item, container.start), binary("lt", item, container.stop))
-    if isinstance(container, str | bytes | Opaque | Deferred):
-        raise refuse("`in` on", container, item)
+    if text.is_text(container) or class_of(container) is set:
+        return text.contains(container, item)
+    if isinstance(container, DictValue):
+        return containers.has_key(container, item)
     return iteration.exists(container, lambda candidate: TRUE if candidate is item else equal(candidate, item))
 
 
@@ -221,12 +233,12 @@ def _get_item(x: Traced, key: Traced) -> Traced:
         return indexing.get_item(x, key)
     if id(x) in FUNCTIONS and not callable(x):  # np.mgrid and its like
         return calls.call(x, [key], {})
-    if isinstance(x, tuple | ListValue | DictValue | iteration.Range | range | str | bytes):
+    if (special := attributes.special_method(x, "__getitem__")) is not None:
+        return calls.call(special, [key], {})
+    if isinstance(x, tuple | ListValue | DictValue | iteration.Range | range | enum.EnumMeta) or text.is_text(x):
         return containers.get_item(x, key)
     if is_number(x) and not is_python_number(x):
         return indexing.get_item(arrays.asarray(x), key)
-    if (special := attributes.special_method(x, "__getitem__")) is not None:
-        return calls.call(special, [key], {})
     if x is None or is_number(x):
         fail(TypeError, f"{_describe(x)} object is not subscriptable")
     if x is np.s_:

@@ -5,13 +5,19 @@ import __future__
 
 import ast
 import functools
+import importlib.util
+import inspect
 import linecache
 import sys
+import tokenize
 import types
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
 
 from jitcore.trace.liveness import Liveness, assigned_names, scope_walk
+from jitcore.trace.patterns import without_matches
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
@@ -23,21 +29,29 @@ class Definition:
         self.node, self.file, self.class_name = node, file, class_name
         self.name = node.name if isinstance(node, ast.FunctionDef) else "<lambda>"
         self.body: list[ast.stmt] = (
-            node.body if isinstance(node, ast.FunctionDef) else [ast.copy_location(ast.Return(node.body), node.body)]
+            without_matches(node.body)
+            if isinstance(node, ast.FunctionDef)
+            else [ast.copy_location(ast.Return(node.body), node.body)]
         )
         nodes = list(scope_walk(self.body))
         self.globals = {name for n in nodes if isinstance(n, ast.Global) for name in n.names}
         nonlocals = {name for n in nodes if isinstance(n, ast.Nonlocal) for name in n.names}
-        parameters = {arg.arg for arg in ast.walk(node.args) if isinstance(arg, ast.arg)}
+        parameters = {arg.arg for arg in ast.iter_child_nodes(node.args) if isinstance(arg, ast.arg)}
         self.locals = (parameters | assigned_names(self.body)) - self.globals - nonlocals
         self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in nodes)
         self.liveness = Liveness(self.body)
+        self._assigned: dict[ast.stmt, list[str]] = {}
         self._nested: dict[FunctionNode, Definition] = {}
 
     def nested(self, node: FunctionNode) -> Definition:
         if node not in self._nested:
             self._nested[node] = Definition(node, self.file, self.class_name)
         return self._nested[node]
+
+    def assigned_in(self, node: ast.stmt) -> list[str]:
+        if node not in self._assigned:
+            self._assigned[node] = sorted(assigned_names([node]))
+        return self._assigned[node]
 
     def mangle(self, name: str) -> str:
         private = self.class_name and name.startswith("__") and not name.endswith("__")
@@ -47,14 +61,28 @@ class Definition:
 def definition_of(function: types.FunctionType) -> Definition | None:
     """None where there is no source, or where the file has changed since the function was loaded."""
     code = function.__code__
-    if code.co_filename == "<string>" and "-c" in sys.orig_argv[:-1]:
-        return _match(code, "<string>", sys.orig_argv[sys.orig_argv.index("-c") + 1])
-    for _ in range(2):
-        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-        if found := _match(code, code.co_filename, text):
-            return found
-        linecache.checkcache(code.co_filename)  # its copy may be older than a module that was reloaded
-    return None
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        return None
+    matches = (_match(code, code.co_filename, text) for text in _texts(code, function.__globals__) if text)
+    return next(filter(None, matches), None)
+
+
+def _texts(code: types.CodeType, namespace: dict[str, Any]) -> Iterator[str | None]:
+    """Where the source may be. Each is only a candidate, since `_match` checks it against the loaded code."""
+    file = code.co_filename
+    if file == "<string>" and "-c" in sys.orig_argv[:-1]:
+        yield sys.orig_argv[sys.orig_argv.index("-c") + 1]
+    with suppress(SyntaxError, UnicodeError):  # the zip importer takes every source for UTF-8
+        yield "".join(linecache.getlines(file, namespace))
+    if interactive := getattr(linecache, "_getlines_from_code", None):  # where the REPL keeps it, since Python 3.13
+        yield "".join(interactive(code))
+    # The line cache may hold an older copy, and it splits a zipped module's lines at more than line ends.
+    with suppress(OSError, SyntaxError, ValueError), tokenize.open(file) as stream:
+        yield stream.read()
+    with suppress(AttributeError, ImportError, OSError, SyntaxError, ValueError):
+        yield (
+            importlib.util.decode_source(namespace["__loader__"].get_data(file)) if "__loader__" in namespace else None
+        )
 
 
 @functools.lru_cache(maxsize=1024)

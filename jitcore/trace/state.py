@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from jitcore.ir.types import BOOL
-from jitcore.ir.values import Value, Var
+from jitcore.ir.values import TRUE, Value, Var
 from jitcore.runtime.guards import Path
 from jitcore.trace.values import Traced
 
@@ -98,6 +98,7 @@ class Container:
     """A mutable object. One that the caller can see has the `path` by which it was reached."""
 
     cls: type
+    births: frozenset[Hashable] = frozenset()  # the expressions that may have made it
 
     def __init__(self, contents: Traced, path: Path | None = None) -> None:
         self.slot = Slot(contents, now() if path is None else BEFORE_THE_CALL)
@@ -107,6 +108,17 @@ class Container:
 class ListValue(Container):
     cls = list
     resizes = 0  # how many of the statements traced so far may change its length
+
+
+class StoredList(ListValue):
+    """A list whose contents are in memory, behind `header`. Each read of its `slot` loads them afresh."""
+
+    def __init__(self, header: Value, births: frozenset[Hashable]) -> None:
+        self.header, self.births, self.path = header, births, None
+
+    def store(self, contents: Items | Columns, moved: Value = TRUE) -> None:
+        """`moved` says whether the columns may be other arrays than before."""
+        raise NotImplementedError
 
 
 class DictValue(Container):

@@ -18,17 +18,23 @@ from jitcore.ir.graph import Op
 from jitcore.ir.values import FALSE, Value
 from jitcore.trace import attributes, boxing, calls, expressions, flow, iteration, operators
 from jitcore.trace.context import builder, current, static_value
+from jitcore.trace.forms import ArrayForm, Fixed, Form, NumberForm, UnionForm, general
 from jitcore.trace.frames import Frame
-from jitcore.trace.liveness import NONE, Names, assigned_names, scope_walk
+from jitcore.trace.liveness import NONE, Names, scope_walk
+from jitcore.trace.operator_names import OPERATORS
 from jitcore.trace.python import containers
 from jitcore.trace.signals import Unsupported
-from jitcore.trace.state import Slot
-from jitcore.trace.values import DEAD, UNBOUND, Array, Traced, class_of, is_number, number, value_of
+from jitcore.trace.state import DictValue, Instance, Slot
+from jitcore.trace.values import DEAD, UNBOUND, Array, Traced, class_of, is_number, number, options_of, value_of
 
 ONWARD, CONTINUE, BREAK, RETURN = range(4)
 
 _EXECUTORS: dict[type, Callable[[Frame, Any], object]] = {}
-_NAMES = {ast.Try: "a try statement", ast.Match: "a match statement", ast.ClassDef: "a class definition"}
+_NAMES = {
+    ast.Try: "a try statement",
+    ast.Match: "a match statement on anything but plain values",
+    ast.ClassDef: "a class definition",
+}
 
 
 def _executes(*kinds: type) -> Callable[[Callable[[Frame, Any], object]], None]:
@@ -118,10 +124,24 @@ def _return(frame: Frame, value: Traced) -> None:
 
 
 _executes(ast.Pass, ast.Global, ast.Nonlocal)(lambda frame, node: None)
-_executes(ast.Expr)(lambda frame, node: expressions.value_of_node(frame, node.value))
 _executes(ast.Break)(lambda frame, node: _jump(frame, BREAK))
 _executes(ast.Continue)(lambda frame, node: _jump(frame, CONTINUE))
 _executes(ast.Return)(lambda frame, node: _return(frame, node.value and expressions.value_of_node(frame, node.value)))
+
+
+@_executes(ast.Expr)
+def _expression(frame: Frame, node: ast.Expr) -> None:
+    if not isinstance(node.value, ast.Yield | ast.YieldFrom):
+        expressions.value_of_node(frame, node.value)
+        return
+    assert frame.on_yield is not None
+    value = node.value.value and expressions.value_of_node(frame, node.value.value)
+    if isinstance(node.value, ast.Yield):
+        frame.on_yield(value)
+    else:
+        iteration.for_each(value, frame.on_yield, stop=frame.abandoned)
+    if frame.abandoned:
+        flow.branch(frame.abandoned(), lambda: _return(frame, None), lambda: None)
 
 
 @_executes(ast.Assign, ast.AnnAssign)
@@ -136,7 +156,7 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
 def _augmented(frame: Frame, node: ast.AugAssign) -> None:
     def updated(old: Traced) -> Traced:
         operand = expressions.value_of_node(frame, node.value)
-        return operators.in_place(expressions.OPERATORS[type(node.op)], old, operand)
+        return operators.in_place(OPERATORS[type(node.op)], old, operand)
 
     target = node.target
     if isinstance(target, ast.Name):
@@ -151,6 +171,8 @@ def _augmented(frame: Frame, node: ast.AugAssign) -> None:
     old = operators.get_item(owner, key)
     if isinstance(owner, Array) and isinstance(old, Array) and not old.whole:
         updated(old)  # a view, so there is nothing to store back
+    elif isinstance(owner, DictValue):
+        containers.replace_entry(owner, key, updated(old))
     else:
         operators.set_item(owner, key, updated(old))
 
@@ -244,25 +266,55 @@ def _jumps_in(frame: Frame, blocks: Sequence[Sequence[ast.stmt]]) -> set[int]:
             found |= _jumps_in(frame, [node.body, getattr(node, "orelse", [])])
         elif isinstance(node, ast.Break | ast.Continue):
             found.add(BREAK if isinstance(node, ast.Break) else CONTINUE)
-        elif isinstance(node, ast.Return) and not frame.is_outermost:
+        elif (isinstance(node, ast.Return) and not frame.is_outermost) or (
+            isinstance(node, ast.Expr) and isinstance(node.value, ast.Yield | ast.YieldFrom) and frame.abandoned
+        ):
             found.add(RETURN)
     return found
+
+
+def _is_numeric(x: Traced) -> bool:
+    return all(map(is_number, options_of(x)))
 
 
 class _Loop:
     """What `for` and `while` share."""
 
-    def __init__(self, frame: Frame, node: ast.For | ast.While) -> None:
+    def __init__(self, frame: Frame, node: ast.For | ast.While, *, is_driven: bool = False) -> None:
         self.frame, self.node = frame, node
+        self.is_driven = is_driven  # by a generator, whose own loops cannot tell which of our variables are dead
         self.exits = _jumps_in(frame, [node.body]) - {CONTINUE}
         self.dead = frame.dead_unless(frame.definition.liveness.at_head[node])
-        self.carried = flow.Carried(self._likely_carried(), self.dead)
+        self.entered = self._entering_forms()
+        self.carried = flow.Carried(self._likely_forms(), self.dead)
 
-    def _likely_carried(self) -> list[Slot]:
-        """The numbers that the loop assigns. Arrays that it only updates in place stay what they are."""
-        slots = [self.frame.slots[name] for name in sorted(assigned_names([self.node])) if name in self.frame.slots]
-        likely = [s for s in slots if not self.dead(s) and is_number(s.value)]
-        return likely + [self.frame.jump] * bool(self.exits)
+    def _entering_forms(self) -> dict[str, Form]:
+        """The live variables that the loop assigns, where they hold numbers or arrays."""
+        slots = {name: self.frame.slots.get(name) for name in self.frame.definition.assigned_in(self.node)}
+        return {
+            name: general(Fixed(slot.value))
+            for name, slot in slots.items()
+            if slot and not self.dead(slot) and (_is_numeric(slot.value) or isinstance(slot.value, Array))
+        }
+
+    def _likely_forms(self) -> dict[Slot, Form]:
+        """Without the memory of earlier passes over this loop, each level of a nest would double the time."""
+        known, slots = current().loop_forms, self.frame.slots
+        likely: dict[Slot, Form] = {self.frame.jump: NumberForm(int)} if self.exits else {}
+        for name, form in self.entered.items():
+            if not isinstance(form, ArrayForm):
+                likely[slots[name]] = known.get((self.node, name, form), form)
+            elif (self.node, name) in known:  # an array that is only updated in place stays what it is
+                likely[slots[name]] = form
+        return likely
+
+    def _remember_forms(self) -> None:
+        for name, form in self.entered.items():
+            reached = self.carried.forms.get(self.frame.slots[name])
+            if isinstance(form, ArrayForm) and reached is not None:
+                current().loop_forms[self.node, name] = True
+            elif isinstance(reached, UnionForm) and all(isinstance(option, NumberForm) for option in reached.options):
+                current().loop_forms[self.node, name, form] = reached
 
     def stopped(self) -> Value:
         return _jump_is(self.frame, "greater_equal", BREAK)
@@ -278,6 +330,8 @@ class _Loop:
         finally:
             frame.loops.pop()
         self._land(CONTINUE, bool(self.exits))
+        if self.is_driven:
+            _forget_all_but(frame, frame.definition.liveness.at_head[self.node])
 
     def _land(self, jump: int, others: bool) -> None:
         """This kind of jump has arrived. `others` says whether a further-reaching one may be under way."""
@@ -286,6 +340,7 @@ class _Loop:
 
     def finish(self) -> None:
         frame = self.frame
+        self._remember_forms()
 
         def completed() -> None:
             current().journal.set(frame.jump, ONWARD)
@@ -303,7 +358,9 @@ class _Loop:
 @_executes(ast.For)
 def _for(frame: Frame, node: ast.For) -> None:
     items = expressions.value_of_node(frame, node.iter)
-    loop = _Loop(frame, node)
+    loop = _Loop(frame, node, is_driven=isinstance(items, iteration.Iterator | Instance))
+    if loop.is_driven:
+        _forget_all_but(frame, frame.definition.liveness.at_head[node])
     nests = any(isinstance(inner, ast.For | ast.While) for inner in scope_walk(node.body))
     short = 1 if nests or loop.exits else iteration.SHORT_LOOP
     if isinstance(items, tuple) and not nests:
@@ -325,15 +382,12 @@ def _while(frame: Frame, node: ast.While) -> None:
         current().journal.set(frame.jump, ONWARD)
         return value_of(flow.branch(expressions.test(frame, node.test), run, lambda: False, loop.dead))
 
-    mark, built = current().journal.mark(), len(builder().region.ops)
-    try:
-        flow.open_loop(step, loop.carried)
-    except Unsupported:
-        # A loop over structure, such as one that halves a static length, can still be followed step by step.
-        current().journal.rollback(mark)
-        del builder().region.ops[built:]
+    def follow(reason: Unsupported) -> None:
+        """A loop over structure, such as one that halves a static length, can still be followed step by step."""
         if not _follow_while(frame, node, loop):
-            raise
+            raise reason
+
+    flow.first_that_compiles(lambda: flow.open_loop(step, loop.carried), follow)
     loop.finish()
 
 

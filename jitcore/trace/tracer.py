@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,10 +17,9 @@ from jitcore.trace import boxing, calls, handlers  # noqa: F401 - importing the 
 from jitcore.trace.callables import Bound, OuterFunction
 from jitcore.trace.context import Hints, Position, Trace, tracing
 from jitcore.trace.inputs import Inputs
+from jitcore.trace.recursion import deep_recursion
 from jitcore.trace.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.sizes import SizeHistory
-
-_FRAMES_NEEDED = 6000  # the tracer recurses about 20 Python frames for each level of the user's nesting
 
 
 @dataclass
@@ -43,10 +41,8 @@ class Refused(Exception):
 
 def trace(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> Traced:
     hints = Hints()
-    if sys.getrecursionlimit() < _FRAMES_NEEDED:
-        sys.setrecursionlimit(_FRAMES_NEEDED)
     while True:
-        with suppress(Retrace):
+        with deep_recursion, suppress(Retrace):
             return _attempt(function, args, keywords, sizes, hints)
 
 
@@ -68,10 +64,14 @@ def _attempt(
             if isinstance(callee, OuterFunction):
                 boxing.leave(calls.inline(callee, positional, named, outermost=True))
             boxing.leave(calls.call(callee, positional, named))
+        if inputs.exposes_objects and inputs.assigned:
+            raise Unsupported("showing an object whose attributes the function changes", "print its attributes instead")
+        state.body.ops[:0] = state.entry.ops
         result = Function(name, state.body, {"words": tuple(inputs.words)})
         inputs.keep_apart()
         _guard_overlaps(result, inputs)
-    except Unsupported as reason:
+    except (Unsupported, RecursionError) as error:
+        reason = error if isinstance(error, Unsupported) else Unsupported("code or data that is nested too deeply")
         sizes.record(inputs.extents)
         raise Refused(reason, tuple(inputs.guards)) from None
     sizes.record(inputs.extents)

@@ -7,7 +7,7 @@ here overload Python's operators, so the rest of NumPy can be written for them a
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -122,6 +122,9 @@ class Array(Runtime):
 class Opaque:
     """A Python object of class `cls` that can only be passed on. `example` is the object seen while tracing."""
 
+    birth: Hashable = None  # see `births`
+    codes: Array | None = None  # the code points of a string
+
     def __init__(self, value: Value, cls: type, example: object = None) -> None:
         self.value, self.cls, self.example = value, cls, example
 
@@ -129,8 +132,19 @@ class Opaque:
 class Deferred:
     """`function(*args)`, of class `cls`, on immutable values: a message or an exception, made only if it is needed."""
 
+    birth: Hashable = None
+
     def __init__(self, cls: type, function: Callable[..., Any], *args: Traced) -> None:
         self.cls, self.function, self.args = cls, function, args
+
+
+class Character:
+    """A string of length one. `code` is an int."""
+
+    cls = str
+
+    def __init__(self, code: Traced) -> None:
+        self.code = code
 
 
 class Union:
@@ -161,9 +175,17 @@ def number(value: Value, cls: type | None = None) -> Traced:
     return cls(value.value) if isinstance(value, Const) else Scalar(value, cls)
 
 
+def _is_ours(x: Traced) -> bool:
+    return type(x).__module__.startswith("jitcore.trace")
+
+
 def class_of(x: Traced) -> type:
     """What `type(x)` would be in the user's code."""
-    return getattr(x, "cls", type(x)) if type(x).__module__.startswith("jitcore.trace") else type(x)
+    return getattr(x, "cls", type(x)) if _is_ours(x) else type(x)
+
+
+def options_of(x: Traced) -> tuple[Traced, ...]:
+    return x.options if isinstance(x, Union) else (x,)
 
 
 def is_number(x: Traced) -> bool:
@@ -185,7 +207,7 @@ def is_static(x: Traced) -> bool:
         return all(map(is_static, x))
     if isinstance(x, slice):
         return is_static((x.start, x.stop, x.step))
-    return not type(x).__module__.startswith("jitcore.trace") and not isinstance(x, list | dict)
+    return not _is_ours(x) and not isinstance(x, list | dict)
 
 
 def value_of(x: Traced) -> Value:

@@ -149,7 +149,7 @@ class _Draw(_LibraryCall):
     is_outside = True
 
     def probe(self) -> Findings:
-        if self.name == "random.shuffle" and not all(isinstance(x, Array) for x in self.args[:1] or [None]):
+        if self.name == "random.shuffle" and not (self.args and isinstance(self.args[0], Array)):
             raise Unsupported("shuffling a list", "shuffle an array instead")
         return Probe(self.name, self.trial, self.args, self.keywords, shrink=self.name != "random.spawn").run()
 

@@ -5,6 +5,7 @@ What is learnt is only a guess, which the call's guards verify each time. The us
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import warnings
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jitcore.ir.graph import Region
 from jitcore.ir.types import I64
 from jitcore.ir.values import Value, Var, const, static
 from jitcore.trace import operators
@@ -28,7 +30,7 @@ RANDOM_OBJECTS: dict[type, Callable[[], object]] = {
     np.random.Generator: lambda: np.random.default_rng(0),
     np.random.RandomState: lambda: np.random.RandomState(0),
     **{
-        cls: lambda cls=cls: cls(0)  # type: ignore[misc]
+        cls: functools.partial(cls, 0)
         for cls in (np.random.SeedSequence, np.random.MT19937, np.random.PCG64, np.random.Philox, np.random.SFC64)
     },
 }
@@ -45,7 +47,7 @@ def _well_behaved(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     if dtype.kind not in "fc":
         return np.ones(shape)
     rising = _rising(shape, dtype) + 1
-    return rising / (rising.sum() if shape else 2)
+    return np.asarray(rising / (rising.sum() if shape else 2))
 
 
 def _rising(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -90,7 +92,8 @@ class StandIns:
             case slice():
                 return slice(*self.make((x.start, x.stop, x.step)))
             case ListValue():
-                return self._list(current().inputs.contents(x))
+                with current().b.inside(Region()):  # reading a list that lives in memory builds ops
+                    return self._list(current().inputs.contents(x))
             case DictValue():
                 return {key: self.make(item) for key, item in current().inputs.contents(x).values.items()}
             case Opaque() if x.cls in RANDOM_OBJECTS:
@@ -106,7 +109,7 @@ class StandIns:
     def _example(self, value: Value) -> Any:
         """The value in this call, where the function's inputs decide it."""
         if value in self._examples:
-            return self._examples[value]  # type: ignore[index]
+            return self._examples[value]
         if not all(variable in self._examples for variable in value.variables()):
             return None
         return static(value.substitute({variable: const(self._examples[variable]) for variable in value.variables()}))
@@ -226,4 +229,4 @@ class Probe:
 def _outline(result: Any) -> Hashable:
     if isinstance(result, tuple | list):
         return type(result), *map(_outline, result)
-    return (result.dtype, result.ndim, result.flags.writeable) if isinstance(result, np.ndarray) else type(result)
+    return (result.dtype, result.ndim, result.flags.writeable) if isinstance(result, np.ndarray) else (type(result),)

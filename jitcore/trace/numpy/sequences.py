@@ -7,11 +7,11 @@ import functools
 import numpy as np
 
 from jitcore.ir.types import F64, DType
-from jitcore.ir.values import FALSE, ZERO, Value, const
+from jitcore.ir.values import ZERO, Value, const
 from jitcore.runtime.sites import NeedsPython
-from jitcore.trace import columns, flow, iteration, operators
+from jitcore.trace import columns, flow, iteration, operators, stored_lists
 from jitcore.trace.context import builder, fail, require
-from jitcore.trace.forms import NOTHING, ArrayForm, Form, NodeForm, NumberForm, UnionForm
+from jitcore.trace.forms import NOTHING, ArrayForm, Form, NodeForm, NumberForm, StoredForm, UnionForm
 from jitcore.trace.numpy import arrays
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.state import Columns, ListValue
@@ -20,6 +20,8 @@ from jitcore.trace.values import (
     Array,
     Traced,
     is_number,
+    number,
+    value_of,
 )
 
 
@@ -28,6 +30,8 @@ def from_nested(x: Traced, dtype: DType | None) -> Array:
     result = arrays.allocate(
         functools.reduce(np.promote_types, dtypes or [F64.dtype]) if dtype is None else dtype, shape
     )
+    if dtype is None:
+        _check_dtypes(x)
     _copy_nested(result, x)
     return result
 
@@ -64,6 +68,10 @@ def _form_dtypes(form: Form) -> tuple[list[DType], int]:
     if isinstance(form, NodeForm) and form.label[0] is tuple and form.children:
         parts = [_form_dtypes(child) for child in form.children]
         return [dtype for dtypes, _ in parts for dtype in dtypes], parts[0][1] + 1
+    if isinstance(form, StoredForm):
+        element = stored_lists.element_of(form)
+        dtypes, rank = ([], 0) if element == NOTHING else _form_dtypes(element)
+        return dtypes, rank + 1
     if isinstance(form, UnionForm) and all(isinstance(option, NumberForm) for option in form.options):
         return [dtype for option in form.options for dtype in _form_dtypes(option)[0]], 0
     raise Unsupported("making an array of a list whose items have unlike types")
@@ -86,25 +94,36 @@ def _copy_nested(target: Array, x: Traced) -> None:
         flow.split(items.item(i), lambda item: _copy_nested(part, item))
 
     if isinstance(x, ListValue) and isinstance(x.slot.value, Columns):
-        _require_widest(x.slot.value)
         flow.counted_loop(ZERO, items.count, copy_item, flow.Carried(), None)
     else:
         for k in range(len(iteration.unpack(x))):
             copy_item(const(k))
 
 
-def _require_widest(items: Columns) -> None:
+def _holds(x: ListValue, dtype: DType) -> Value:
+    """Whether a number of this dtype is in the list, or in one of its rows."""
+
+    def test(item: Traced) -> Traced:
+        return number(_holds(item, dtype), bool) if isinstance(item, ListValue) else arrays.dtype_of(item) == dtype
+
+    return value_of(iteration.exists(x, lambda item: value_of(flow.split(item, test))))
+
+
+def _check_dtypes(x: Traced) -> None:
+    if isinstance(x, ListValue) and isinstance(contents := x.slot.value, Columns):
+        _require_widest(x, contents.element)
+    elif isinstance(x, tuple | list | ListValue):
+        for item in iteration.unpack(x):
+            _check_dtypes(item)
+
+
+def _require_widest(x: ListValue, element: Form) -> None:
     """The array's dtype was chosen for all the types that the list may hold, so the widest must really be there."""
-    if isinstance(items.element, UnionForm):
-        b, dtypes = builder(), _form_dtypes(items.element)[0]
-        widest = [k for k, dtype in enumerate(dtypes) if dtype == functools.reduce(np.promote_types, dtypes)]
-        if len(widest) < len(dtypes):
-
-            def is_widest(i: Value) -> list[Value]:
-                tag = b.load(items.arrays[0], [i])
-                return [
-                    functools.reduce(lambda p, k: b.apply("logical_or", p, b.apply("equal", tag, k)), widest, FALSE)
-                ]
-
-            (present,) = b.forall(0, items.count, is_widest, ["logical_or"])
-            require(present, NeedsPython, "the items of a list decide an array's dtype")
+    while isinstance(element, StoredForm):
+        element = stored_lists.element_of(element)
+    if isinstance(element, UnionForm) and len(dtypes := set(_form_dtypes(element)[0])) > 1:
+        present = _holds(x, functools.reduce(np.promote_types, dtypes))
+        is_empty = builder().apply("equal", x.slot.value.count, 0)
+        require(
+            builder().apply("logical_or", present, is_empty), NeedsPython, "the items of a list decide an array's dtype"
+        )

@@ -7,61 +7,83 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from jitcore.ir.values import ZERO, Value, const, static
+from jitcore.ir.values import TRUE, ZERO, Value, const, static
+from jitcore.runtime import adapters
+from jitcore.runtime.sites import NeedsPython
 from jitcore.trace import boxing, calls, columns, flow, iteration, operators
 from jitcore.trace.callables import Intrinsic
 from jitcore.trace.context import builder, current, evaluate, fail, require, static_value, try_to_fix
 from jitcore.trace.forms import NOTHING
-from jitcore.trace.inputs import UNREAD
+from jitcore.trace.inputs import APPENDED, UNREAD
 from jitcore.trace.numpy import indexing
+from jitcore.trace.python import text
 from jitcore.trace.signals import Unsupported
-from jitcore.trace.state import Columns, Container, DictValue, Entries, Items, ListValue, new_dict, new_list
+from jitcore.trace.state import Columns, Container, DictValue, Entries, Items, ListValue, StoredList, new_dict, new_list
 from jitcore.trace.values import (
     UNBOUND,
-    Marker,
     Scalar,
     Traced,
+    Union,
     class_of,
     is_integer,
     is_number,
     is_static,
     number,
+    options_of,
     value_of,
 )
 
 MAX_CHOICES = 64  # items to choose among with a chain of tests
+_SELECTED = 4  # numbers to choose among without a table
 _SHORT_REPEAT = 16
-_APPENDED = Marker("appended to")  # a caller's list that has grown unread
 
 
 def contents_of(x: Container) -> Any:
-    contents = current().inputs.contents(x)
-    if contents is _APPENDED or not isinstance(contents, Items | Columns | Entries):
-        raise Unsupported("reading a caller's list after appending to it", "keep a list of your own as well")
-    return contents
-
-
-def _overwrite(target: list[Any] | dict[Any, Any], contents: Any) -> None:
-    target.clear()
-    target.extend(contents) if isinstance(target, list) else target.update(contents)
+    return current().inputs.contents(x)
 
 
 def _update(x: Container, contents: Items | Columns | Entries) -> None:
     trace = current()
     if x.path is not None and x.slot.write_back is None:
-        publish = boxing.publisher(_overwrite, x)
-        x.slot.write_back = lambda new: publish(type(x)(new))
+        boxing.write_back_on_exit(x.slot, adapters.overwrite, x)
         trace.inputs.changed[x] = None
-    trace.journal.assign(x.slot, contents)
+    if isinstance(x, StoredList):
+        assert not isinstance(contents, Entries)
+        x.store(contents)
+    else:
+        trace.journal.assign(x.slot, contents)
+    boxing.note_change(x)
 
 
 def entries(x: Traced) -> dict[Hashable, Traced]:
     if not isinstance(x, DictValue):
         raise operators.refuse("a mapping of class", x)
-    return dict(contents_of(x).values)
+    items: dict[Hashable, Traced] = dict(contents_of(x).values)
+    if any(map(_may_be_absent, items.values())):
+        raise _uncertain_keys()
+    return items
+
+
+def _may_be_absent(value: Traced) -> bool:
+    return any(option is UNBOUND for option in options_of(value))
+
+
+def _uncertain_keys() -> Unsupported:
+    return Unsupported("this use of a dict whose keys depend on run-time values", "create all its keys first")
 
 
 # Items
+
+
+def is_uniform(values: Sequence[Traced]) -> bool:
+    """Whether the values are numbers of one class, or tuples of numbers that are alike."""
+
+    def outline(x: Traced) -> Hashable:
+        if isinstance(x, tuple):
+            return type(x), *map(outline, x)
+        return class_of(x) if is_number(x) else object()
+
+    return len(set(map(outline, values))) <= 1
 
 
 def pick(values: Sequence[Traced], index: Value) -> Traced:
@@ -69,15 +91,19 @@ def pick(values: Sequence[Traced], index: Value) -> Traced:
     b = builder()
     if (k := static(index)) is not None:
         return values[k]
-    if all(map(is_number, values)) and len({class_of(x) for x in values}) == 1:
-        if len(values) > 4:
-            return columns.read(columns.to_columns(Items(tuple(values))), index)
+    if not values:
+        fail(IndexError, "index out of range")
+    if is_number(values[0]) and is_uniform(values) and len(values) <= _SELECTED:
         chosen = value_of(values[-1])
         for k in range(len(values) - 1):
             chosen = b.select(b.apply("equal", index, k), value_of(values[k]), chosen)
         return number(chosen, class_of(values[0]))
-    if len(values) <= MAX_CHOICES:
-        try_to_fix(index)
+    if is_uniform(values):
+        return columns.read(columns.table(values), index)
+    if all(map(_is_row, values)):
+        columns.element_form(values)  # moves the rows to memory, where a choice among them is one list and no union
+    elif len(values) <= MAX_CHOICES:
+        try_to_fix(index, directly=True)
 
     def among(low: int, high: int) -> Traced:
         middle = (low + high) // 2
@@ -86,6 +112,13 @@ def pick(values: Sequence[Traced], index: Value) -> Traced:
         return flow.branch(b.apply("less", index, middle), lambda: among(low, middle), lambda: among(middle, high))
 
     return among(0, len(values))
+
+
+def _is_row(x: Traced) -> bool:
+    """Whether it is a list of numbers that the traced code made."""
+    if isinstance(x, StoredList) or not isinstance(x, ListValue) or x.path is not None or not x.births:
+        return isinstance(x, StoredList)
+    return isinstance(x.slot.value, Columns) or all(map(is_number, x.slot.value.values))
 
 
 def list_length(x: ListValue) -> Value:
@@ -103,7 +136,7 @@ def list_item(x: ListValue, index: Value) -> Traced:
 
 
 def _position(key: Traced, length: Value, kind: type) -> Value:
-    if not is_integer(key):
+    if key is None or isinstance(key, str | tuple | ListValue) or (is_number(key) and not is_integer(key)):
         fail(TypeError, f"{kind.__name__} indices must be integers or slices, not {class_of(key).__name__}")
     if length == ZERO:
         fail(IndexError, f"{kind.__name__} index out of range")
@@ -115,14 +148,20 @@ def get_item(x: Traced, key: Traced) -> Traced:
         return evaluate(operator.getitem, x, key)
     if isinstance(x, DictValue):
         return _lookup(x, key, lambda: boxing.throw(boxing.deferred(KeyError, KeyError, key)))
-    items = iteration.indexed(x)
+    if isinstance(key, slice) and text.is_text(x):
+        return boxing.call_object(class_of(x), operator.getitem, x, key)
+    if isinstance(x, ListValue) and not isinstance(key, slice):
+        return list_item(x, _position(key, list_length(x), list))
     if not isinstance(key, slice):
+        items = iteration.indexed(x)
         return items.item(_position(key, iteration.size(items), class_of(x)))
     if isinstance(x, ListValue) and isinstance(contents := contents_of(x), Columns):
         start, step, count = indexing.slice_range(key, contents.count)
         if contents.element == NOTHING:
             return new_list(())
         return ListValue(columns.generate(contents.element, count, lambda i: columns.read(contents, start + step * i)))
+    if isinstance(x, ListValue) and not is_static(key) and is_uniform(values := contents_of(x).values):
+        return get_item(ListValue(columns.table(values)), key)
     known = _known_slice(key)
     if isinstance(x, ListValue):
         return new_list(evaluate(operator.getitem, contents_of(x).values, known))
@@ -131,31 +170,71 @@ def get_item(x: Traced, key: Traced) -> Traced:
     return evaluate(operator.getitem, x, known)
 
 
-def _lookup(x: DictValue, key: Traced, missing: Callable[[], Traced]) -> Traced:
-    items = list(contents_of(x).values.items())
+def _with_key(x: DictValue, key: Traced, found: Callable[[Hashable], Traced], missing: Callable[[], Traced]) -> Traced:
+    """Apply `found` to whichever of the dict's own keys equals `key`."""
+    items = contents_of(x).values
     if is_static(key):
-        return dict(items)[key] if key in dict(items) else missing()
+        return found(key) if evaluate(operator.contains, items, key) else missing()
+    if isinstance(key, Scalar) and not all(map(is_number, items.values())):
+        try_to_fix(key.value, directly=True)
+    keys = list(items)
+    position: Value = const(len(keys))
+    for k, candidate in enumerate(keys):
+        position = builder().select(operators.equal(candidate, key), k, position)
 
-    def from_item(k: int) -> Traced:
-        if k == len(items):
-            return missing()
-        return flow.branch(operators.equal(items[k][0], key), lambda: items[k][1], lambda: from_item(k + 1))
+    def among(low: int, high: int) -> Traced:
+        middle = (low + high) // 2
+        if high - low == 1:
+            return found(keys[low]) if low < len(keys) else missing()
+        below = builder().apply("less", position, middle)
+        return flow.branch(below, lambda: among(low, middle), lambda: among(middle, high))
 
-    if isinstance(key, Scalar) and not all(is_number(value) for _, value in items):
-        try_to_fix(key.value)
-    return from_item(0)
+    return among(0, len(keys) + 1)
+
+
+def _lookup(x: DictValue, key: Traced, missing: Callable[[], Traced]) -> Traced:
+    def found(known: Hashable) -> Traced:
+        value = contents_of(x).values[known]
+        return flow.split(value, lambda y: missing() if y is UNBOUND else y) if _may_be_absent(value) else value
+
+    return _with_key(x, key, found, missing)
+
+
+def has_key(x: DictValue, key: Traced) -> Traced:
+    def found(known: Hashable) -> Traced:
+        value = contents_of(x).values[known]
+        return flow.split(value, lambda y: y is not UNBOUND) if _may_be_absent(value) else True
+
+    return flow.split_all([key], lambda option: _with_key(x, option, found, lambda: False))
+
+
+def replace_entry(x: DictValue, key: Traced, value: Traced) -> None:
+    """`x[key] = value` where the key has just been found, so that it need not be known while tracing."""
+
+    def vanished() -> None:
+        fail(NeedsPython, "a dict lost a key while that was being updated")
+
+    flow.split_all(
+        [key],
+        lambda option: _with_key(
+            x, option, lambda known: _update(x, Entries(contents_of(x).values | {known: value})), vanished
+        ),
+    )
 
 
 def set_item(x: ListValue | DictValue, key: Traced, value: Traced) -> None:
     contents = contents_of(x)
     if isinstance(x, DictValue):
-        _update(x, Entries(contents.values | {static_value(key, "a dict key"): value}))
+        known = static_value(key, "a dict key")
+        if _may_be_absent(contents.values.get(known)) and known != next(reversed(contents.values)):
+            raise _uncertain_keys()  # where it was absent, it would now come last
+        _update(x, Entries(contents.values | {known: value}))
     elif isinstance(key, slice):
         _edit(x, lambda items: items.__setitem__(_known_slice(key), iteration.unpack(value)))
     else:
         index = _position(key, list_length(x), list)
-        if isinstance(contents, Items) and not is_number(value):
-            try_to_fix(index)
+        if isinstance(contents, Items) and not is_number(value) and not isinstance(value, Union):
+            try_to_fix(index, directly=True)
         if isinstance(contents, Items) and (k := static(index)) is not None:
             _update(x, Items((*contents.values[:k], value, *contents.values[k + 1 :])))
         else:
@@ -163,6 +242,7 @@ def set_item(x: ListValue | DictValue, key: Traced, value: Traced) -> None:
             columns.write(room, index, value)
             if room is not contents or x.path is not None:
                 _update(x, room)
+            current().note_change(x)
 
 
 def _known_slice(key: slice) -> slice:
@@ -192,13 +272,15 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
     if name == "mul" and (is_integer(x) or is_integer(y)):
         return _repeat(y, x) if is_integer(x) else _repeat(x, y)
     if name in ("eq", "ne", "lt", "le", "gt", "ge") and same_kind:
+        if isinstance(x, ListValue) and any(isinstance(contents_of(z), Columns) for z in (x, y)):
+            return boxing.call_number(bool, adapters.compare, name, x, y)
         return _compare(name, iteration.unpack(x), iteration.unpack(y))
     return NotImplemented
 
 
 def _repeat(sequence: Traced, times: Traced) -> Traced:
     b, items = builder(), iteration.unpack(sequence)
-    numbers = isinstance(sequence, ListValue) and len(items) == 1 and is_number(items[0])
+    numbers = isinstance(sequence, ListValue) and len(items) == 1 and (is_number(items[0]) or items[0] is None)
     if numbers and (isinstance(times, Scalar) or times > _SHORT_REPEAT):
         count = b.apply("maximum", indexing.as_index(times), 0)
         require(b.apply("less", count, 2**47), MemoryError, "")
@@ -214,7 +296,8 @@ def _compare(name: str, left: Sequence[Traced], right: Sequence[Traced]) -> Trac
     def differ() -> Traced:
         return name == "ne" if name in ("eq", "ne") else operators.binary(name, left[0], right[0])
 
-    return flow.branch(operators.equal(left[0], right[0]), lambda: _compare(name, left[1:], right[1:]), differ)
+    same = TRUE if left[0] is right[0] else operators.equal(left[0], right[0])
+    return flow.branch(same, lambda: _compare(name, left[1:], right[1:]), differ)
 
 
 # Methods
@@ -222,29 +305,36 @@ def _compare(name: str, left: Sequence[Traced], right: Sequence[Traced]) -> Trac
 
 def copy_list(x: ListValue) -> ListValue:
     contents = contents_of(x)
-    return ListValue(contents) if isinstance(contents, Items) else get_item(x, slice(None))  # type: ignore[no-any-return]
+    return ListValue(contents) if isinstance(contents, Items) else get_item(x, slice(None))
 
 
 def replace(x: ListValue, other: ListValue) -> None:
+    contents_of(x)  # a path that skips this must find the caller's contents
     x.resizes += 1
     _update(x, contents_of(other))
 
 
 def append(x: ListValue, item: Traced) -> None:
     x.resizes += 1
-    if x.path is not None and (x.slot.value is UNREAD or x.slot.value is _APPENDED):
+    if x.path is not None and x.path not in current().hints.read and x.slot.value in (UNREAD, APPENDED):
         # A log that the caller keeps: its length changes with each call, and nothing here depends on it.
-        x.slot.value = _APPENDED
+        x.slot.value = APPENDED
         current().inputs.changed[x] = None
-        boxing.call(list.append, x, item, outside=True)
+        boxing.append_now(x, item)
     elif isinstance(contents := contents_of(x), Items):
         _update(x, Items((*contents.values, item)))
+    elif isinstance(x, StoredList):
+        is_full = builder().apply("equal", contents.count, contents.arrays[0].array.shape[0])
+        x.store(columns.appended(contents, item), is_full)
+        current().note_change(x)
     else:
         _update(x, columns.appended(contents, item))
 
 
 def extend(x: ListValue, items: Traced) -> None:
-    iteration.for_each(copy_list(x) if items is x else items, functools.partial(append, x))
+    iteration.for_each(
+        copy_list(items) if isinstance(items, StoredList) or items is x else items, functools.partial(append, x)
+    )
 
 
 def _edit(x: ListValue, change: Callable[[list[Traced]], Traced]) -> Traced:
@@ -318,11 +408,11 @@ def _dict_update(x: DictValue, /, *args: Traced, **keywords: Traced) -> None:
     _update(x, Entries(entries(x) | entries(calls.call(dict, args, keywords))))
 
 
-def _view(values: Any) -> Traced:
-    return iteration.known_items(tuple(values))
+def _remove(x: ListValue, item: Traced) -> None:
+    _pop(x, _index(x, item))
 
 
-_METHODS: dict[type, dict[str, Callable[..., Any]]] = {
+_METHODS: dict[type, dict[str, Any]] = {
     tuple: {"index": _index, "count": _count},
     list: {
         "append": append,
@@ -332,15 +422,13 @@ _METHODS: dict[type, dict[str, Callable[..., Any]]] = {
         "copy": copy_list,
         "index": _index,
         "count": _count,
-        "remove": lambda x, item: (_pop(x, _index(x, item)), None)[1],
+        "remove": _remove,
         "clear": lambda x: replace(x, new_list(())),
         "reverse": lambda x: replace(x, get_item(x, slice(None, None, -1))),
         "sort": lambda x, **options: replace(x, calls.call(sorted, [x], options)),
     },
     dict: {
-        "keys": lambda x: _view(entries(x)),
-        "values": lambda x: _view(entries(x).values()),
-        "items": lambda x: _view(entries(x).items()),
+        **{name: lambda x, name=name: iteration.DictView(x, name) for name in ("keys", "values", "items")},
         "get": lambda x, key, default=None: _lookup(x, key, lambda: default),
         "copy": lambda x: new_dict(entries(x)),
         "pop": _dict_pop,

@@ -5,12 +5,13 @@ from __future__ import annotations
 import cmath
 import functools
 import math
-import operator
+from collections.abc import Callable
+from typing import Any
 
 from jitcore.ir import ops
 from jitcore.ir.types import C128, F64
-from jitcore.ir.values import Value, const
-from jitcore.trace import boxing, calls
+from jitcore.ir.values import Value, as_value, const
+from jitcore.trace import boxing, calls, iteration
 from jitcore.trace.context import builder, require
 from jitcore.trace.numpy import indexing
 from jitcore.trace.python import builtins, numbers
@@ -35,7 +36,7 @@ def _float(x: Traced) -> Value:
 
 
 def _checked(result: Value, inputs: list[Value], on_infinity: type[Exception]) -> Traced:
-    """CPython's rule: a NaN from numbers is a domain error, and so is, or else an overflow, infinity from finite ones."""
+    """As in CPython, NaN from numbers is a domain error, and infinity from finite numbers raises `on_infinity`."""
     b = builder()
 
     def explain() -> None:
@@ -79,9 +80,10 @@ def _pow(x: Traced, y: Traced) -> Traced:
 
 @implements(math.hypot)
 def _hypot(*coordinates: Traced) -> Traced:
-    return number(
-        functools.reduce(functools.partial(builder().apply, "hypot"), map(_float, coordinates), const(0, F64)), float
-    )
+    length: Value = const(0, F64)
+    for x in coordinates:
+        length = builder().apply("hypot", length, _float(x))
+    return number(length, float)
 
 
 def _rounded(name: str, x: Traced) -> Traced:
@@ -93,7 +95,7 @@ def _predicate(name: str, x: Traced) -> Traced:
 
 
 def _divisor(name: str, empty: int, *integers: Traced) -> Traced:
-    b, result = builder(), const(empty)
+    b, result = builder(), as_value(empty)
     for x in map(indexing.as_index, integers):
         common = b.apply("gcd", result, x)
         result = (
@@ -110,7 +112,6 @@ for _name in ("isnan", "isinf", "isfinite"):
     implements(getattr(math, _name))(functools.partial(_predicate, _name))
 implements(math.gcd)(functools.partial(_divisor, "gcd", 0))
 implements(math.lcm)(functools.partial(_divisor, "lcm", 1))
-implements(math.prod, raw=True)(lambda iterable, /, *, start=1: builtins.fold(operator.mul, iterable, start))
 
 
 @implements(math.isqrt)
@@ -142,11 +143,15 @@ implements(cmath.phase)(
 )
 
 
-# The rare ones are called in Python.
+def _in_python(cls: type, function: Callable[..., Any], *args: Traced) -> Traced:
+    """For the rare functions."""
+    return boxing.call_number(cls, function, *map(iteration.materialized, args))
+
+
 for _module, _names, _cls in [
     (math, "gamma lgamma fsum ldexp remainder dist ulp", float),
     (math, "factorial comb perm", int),
     (cmath, "log log10 sin cos tan sinh cosh tanh asin acos atan rect", complex),
 ]:
     for _name in _names.split():
-        implements(getattr(_module, _name))(functools.partial(boxing.call_number, _cls, getattr(_module, _name)))
+        implements(getattr(_module, _name))(functools.partial(_in_python, _cls, getattr(_module, _name)))

@@ -1,0 +1,29 @@
+"""Remembers which expression made each container and string, so that a later use can change how it is made.
+
+A list that ends up inside a growing list has to live in memory from the start. Finding that out costs one more
+trace, but spares every join in between from dealing with a list that changes its representation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from jitcore.trace import stored_lists
+from jitcore.trace.context import current
+from jitcore.trace.python import text
+from jitcore.trace.state import Container, ListValue
+from jitcore.trace.values import Deferred, Opaque, Traced
+
+
+def record(value: Traced, place: Hashable, since: int) -> Traced:
+    """The value of the expression at `place`, which began at the time `since`."""
+    hints = current().hints
+    if isinstance(value, Container) and not value.births and value.slot.born > since:
+        value.births = frozenset([place])
+        if isinstance(value, ListValue) and place in hints.stored:
+            return stored_lists.move_to_memory(value)
+    elif isinstance(value, Opaque | Deferred) and value.cls in (str, bytes) and value.birth is None:
+        if place in hints.texts:
+            return text.with_codes(value)
+        value.birth = place
+    return value

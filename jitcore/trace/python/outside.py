@@ -1,0 +1,51 @@
+"""Functions of the standard library that look at or change the world, and so run on every call."""
+
+from __future__ import annotations
+
+import functools
+import random
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from jitcore.runtime import adapters
+from jitcore.trace import boxing
+from jitcore.trace.context import current, static_value
+from jitcore.trace.registry import implements
+from jitcore.trace.signals import Unsupported
+from jitcore.trace.values import Traced, class_of
+
+implements(print, raw=True)(functools.partial(boxing.call, print, outside=True))
+
+
+@implements(warnings.warn)
+def _warn(message: Traced, category: Traced = UserWarning, stacklevel: Traced = 1) -> None:
+    """The warning points where Python's would, or at the compiled function if that is further out."""
+    frames = list(current().position.origin("warn").stack())
+    origin = frames[-min(max(static_value(stacklevel, "`stacklevel`"), 1), len(frames))]
+    boxing.call(adapters.warn, message, category, origin.file, origin.line, outside=True)
+
+
+def _number(cls: type, function: Callable[..., Any], *args: Traced, **keywords: Traced) -> Traced:
+    return boxing.call_number(cls, function, *args, outside=True, **keywords)
+
+
+for _clock in (time.time, time.perf_counter, time.monotonic, time.process_time):
+    implements(_clock)(functools.partial(_number, float, _clock))
+    implements(getattr(time, f"{_clock.__name__}_ns"))(
+        functools.partial(_number, int, getattr(time, f"{_clock.__name__}_ns"))
+    )
+
+
+def _draw(cls: type, name: str, *args: Traced, **keywords: Traced) -> Traced:
+    if not all(class_of(x) in (int, float) for x in (*args, *keywords.values())):
+        raise Unsupported(f"random.{name} on anything but Python numbers", "use numpy.random")
+    return _number(cls, adapters.call_python_random, name, *args, **keywords)
+
+
+for _name in ("random", "uniform", "gauss", "normalvariate", "expovariate", "randint", "randrange"):
+    implements(getattr(random, _name))(
+        functools.partial(_draw, int if _name in ("randint", "randrange") else float, _name)
+    )
+implements(random.seed)(functools.partial(boxing.call, adapters.call_python_random, "seed", outside=True))
