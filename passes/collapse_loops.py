@@ -6,39 +6,16 @@ from collections.abc import Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ops.memory import address
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ZERO, Value, product
-from jitcore.passes.analysis.loops import chain, counter, trip_count
+from jitcore.passes.analysis.loops import collapses, counter, trip_count
 from jitcore.passes.options import Options
 
 
 def collapse_loops(function: Function, options: Options) -> Function:
     """Afterwards an index may run past its axis into the next, so no pass that tests dependences may follow."""
-    chosen = {op for op in function.body.walk() if op.kind is ops.FORALL and _collapses(op)}
+    chosen = {op for op in function.body.walk() if op.kind is ops.FORALL and collapses(op)}
     return _Collapser(chosen).run(function) if chosen else function
-
-
-def _collapses(outer: Op) -> bool:
-    """Whether one step of the outer counter, wherever it is used, is the same as a full run of the inner one."""
-    if len(loops := chain(outer)) < 2 or outer.operands[0] != ZERO or loops[1].operands[0] != ZERO:
-        return False
-    inner = loops[1]
-    uses: list[Value] = list(inner.body.yields)
-    for op in inner.body.walk():
-        if op.kind in (ops.LOAD, ops.STORE):
-            (access,) = op.kind.accesses(op)
-            uses += [address(access.array, access.at or ()), *op.operands[: op.kind is ops.STORE]]
-        else:
-            uses += [*op.operands, *(value for region in op.regions for value in region.yields)]
-            uses += [n for result in op.results if op.kind is ops.ALLOC for n in result.array.shape]
-    counters = {counter(outer), counter(inner)}
-    for value in uses:
-        if not counters.isdisjoint(value.variables()):
-            slow, fast = value.split(counter(outer)), value.split(counter(inner))
-            if not slow or not fast or slow[0] != fast[0] * trip_count(inner):
-                return False
-    return True
 
 
 class _Collapser(Rewriter):

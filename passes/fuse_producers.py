@@ -78,7 +78,7 @@ class _Planner:
         total = 0
         for op in region.ops:
             source = producer(op.operands[0], ops.MAP) if op.kind is ops.LOAD else None
-            if source in self.costs and (len(self.usage.users[source.result]) == 1 or self.costs[source] <= _SPARE):
+            if source in self.costs and self.comes_along(source, op):
                 total += self.costs[source]
                 continue
             trips = 1
@@ -86,6 +86,11 @@ class _Planner:
                 trips *= static(count) or _UNKNOWN_TRIPS
             total += op.kind.cost + trips * sum(map(self.cost, op.regions))
         return total
+
+    def comes_along(self, source: Op, load: Op) -> bool:
+        cost, path = self.costs[source], self.paths[load][len(self.paths[source]) - 1 :]
+        few = len(self.usage.users[source.result]) == 1 or cost <= _SPARE
+        return cost <= _FREE or (few and not _repeats(load.operands[1:], path))
 
     def sites_of(self, load: Op, source: Op) -> list[Site]:
         path, index, level = self.paths[load], tuple(load.operands[1:]), len(self.paths[source]) - 1

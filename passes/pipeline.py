@@ -55,6 +55,7 @@ OPTIMIZE: list[Pass] = [
     reorder_reductions,
     fuse_loops,
     contract_arrays,
+    unroll,  # the short loops that were left to collapse, where fusion has now ruled that out
     cse,  # forwards what fusion stores and loads again at once
     peephole,
     dce,

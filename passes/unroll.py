@@ -8,7 +8,7 @@ from jitcore.ir import combiners, ops
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value
-from jitcore.passes.analysis.loops import is_counted, static_trips
+from jitcore.passes.analysis.loops import collapses, is_counted, static_trips
 from jitcore.passes.options import Options
 
 _TINY = 4  # too short to fill a vector, so always unrolled
@@ -23,14 +23,16 @@ def unroll(function: Function, options: Options) -> Function:
     """
     chosen: set[Op] = set()
     for op in function.body.ops:
-        _size(op, False, chosen)
+        _size(op, None, chosen)
     return _Unroller(chosen).run(function) if chosen else function
 
 
-def _size(op: Op, nested: bool, chosen: set[Op]) -> int:
+def _size(op: Op, enclosing: Op | None, chosen: set[Op]) -> int:
     """How many ops this becomes, once the loops in it that are worth it are unrolled."""
-    size = 1 + sum(_size(inner, nested or op.kind.is_loop, chosen) for region in op.regions for inner in region.ops)
-    trips = static_trips(op) if nested and is_counted(op) and not op.attrs.get("checked") else None
+    size = 1 + sum(
+        _size(inner, op if op.kind.is_loop else enclosing, chosen) for region in op.regions for inner in region.ops
+    )
+    trips = static_trips(op) if enclosing and is_counted(op) and not op.attrs.get("checked") else None
     if trips is None or trips * size > _MAX_OPS:
         return size
     loops = [inner for inner in op.body.walk() if inner.kind.is_loop and inner not in chosen]
@@ -38,6 +40,8 @@ def _size(op: Op, nested: bool, chosen: set[Op]) -> int:
         return size
     if trips > (_SHORT if op.results or op.kind is ops.FOR else _TINY):
         return size
+    if enclosing and enclosing.kind is ops.FORALL and collapses(enclosing):
+        return size  # better still, the two become one long loop
     chosen.add(op)
     return trips * size
 

@@ -104,5 +104,5 @@ class Rewriter:
             if isinstance(count, Const) and count.value <= 0:
                 return operands[2:] if op.kind is ops.FOR else ops.FORALL.identities(op)
             if count == ONE and (op.kind is ops.FOR or not op.results):
-                return self.inline(op.body, [operands[0], *operands[2:]])
+                return self.inline(op.body, [operands[0], *operands[2:]] if op.kind is ops.FOR else operands[:1])
         return None

@@ -22,6 +22,7 @@ class SizeHistory:
     enabled: bool
     changes: int = 0
     seen: dict[Hashable, list[int]] = field(default_factory=dict)
+    earlier_changes: int = 0  # before the latest trace
 
     @property
     def speculates(self) -> bool:
@@ -38,9 +39,13 @@ class SizeHistory:
         return self.seen.get(key) == self.seen.get(other)
 
     def copy(self) -> SizeHistory:
-        return SizeHistory(self.enabled, self.changes, {key: list(extents) for key, extents in self.seen.items()})
+        """The history as the latest trace saw it, so that tracing that call again gives the same program."""
+        return SizeHistory(
+            self.enabled, self.earlier_changes, {key: list(extents) for key, extents in self.seen.items()}
+        )
 
     def record(self, extents: dict[Hashable, int]) -> None:
+        self.earlier_changes = self.changes
         self.changes += any(extent not in self.seen.get(key, [extent]) for key, extent in extents.items())
         for key, extent in extents.items():
             self.seen.setdefault(key, []).append(extent)

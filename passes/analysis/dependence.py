@@ -82,7 +82,9 @@ def crosses_iterations(a: Access, b: Access, counter: Var, varying: set[Var]) ->
 
 
 def distinct_accesses(sequence: Iterable[Op]) -> list[Access]:
-    return list(dict.fromkeys(Access(a.array, a.at and tuple(a.at), a.writes) for a in accesses_in(sequence)))
+    return list(
+        dict.fromkeys(Access(a.array, None if a.at is None else tuple(a.at), a.writes) for a in accesses_in(sequence))
+    )
 
 
 def conflicts(first: Iterable[Access], second: list[Access], aliases: Aliases) -> list[tuple[Access, Access]]:
@@ -102,6 +104,7 @@ class Footprint:
     effects: int
     is_pure: bool
     is_visible: bool  # the caller could tell whether it ran
+    has_own_check: bool = False  # it may raise, and not just from inside a `forall`
 
     @staticmethod
     def of(op: Op, aliases: Aliases) -> Footprint:
@@ -111,7 +114,9 @@ class Footprint:
         reads, writes = ({buffer_of(a.array) for a in accesses if a.writes == wanted} for wanted in (False, True))
         errors = {inner.attrs.get("error", "") for inner in op.walk() if inner.kind is ops.CHECK}
         visible = bool(effects & Effects.OUTSIDE) or any(map(aliases.is_visible, writes))
-        return Footprint(set(op.free_variables()), set(op.results), reads, writes, errors, effects, False, visible)
+        guards = bool(effects & Effects.RAISES) and op.kind is not ops.FORALL
+        uses = set(op.free_variables())
+        return Footprint(uses, set(op.results), reads, writes, errors, effects, False, visible, guards)
 
     def __or__(self, other: Footprint) -> Footprint:
         return Footprint(
@@ -123,6 +128,7 @@ class Footprint:
             self.effects | other.effects,
             self.is_pure and other.is_pure,
             self.is_visible or other.is_visible,
+            self.has_own_check or other.has_own_check,
         )
 
     def must_follow(self, earlier: Footprint, aliases: Aliases) -> bool:
@@ -130,6 +136,8 @@ class Footprint:
             return True
         if self.is_pure or earlier.is_pure:
             return False
+        if not (self.effects or self.reads) and not earlier.has_own_check:
+            return False  # an allocation or a view, whose extents no check inside a loop can have guarded
         # A check guards whatever comes after it, and never crosses a write that the caller can see.
         if earlier.effects & Effects.RAISES or (self.effects & Effects.RAISES and earlier.is_visible):
             return True

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.ir.values import Value, Var, static
+from jitcore.ir.ops.memory import address
+from jitcore.ir.values import ZERO, Value, Var, static
 
 
 def counter(loop: Op) -> Var:
@@ -61,6 +62,28 @@ def chain(loop: Op) -> list[Op]:
             break
         loops.append(inner)
     return loops
+
+
+def collapses(outer: Op) -> bool:
+    """Whether one step of the outer counter, wherever it is used, is the same as a full run of the inner one."""
+    if len(loops := chain(outer)) < 2 or outer.operands[0] != ZERO or loops[1].operands[0] != ZERO:
+        return False
+    inner = loops[1]
+    uses: list[Value] = list(inner.body.yields)
+    for op in inner.body.walk():
+        if op.kind in (ops.LOAD, ops.STORE):
+            (access,) = op.kind.accesses(op)
+            uses += [address(access.array, access.at or ()), *op.operands[: op.kind is ops.STORE]]
+        else:
+            uses += [*op.operands, *(value for region in op.regions for value in region.yields)]
+            uses += [n for result in op.results if op.kind is ops.ALLOC for n in result.array.shape]
+    counters = {counter(outer), counter(inner)}
+    for value in uses:
+        if not counters.isdisjoint(value.variables()):
+            slow, fast = value.split(counter(outer)), value.split(counter(inner))
+            if not slow or not fast or slow[0] != fast[0] * trip_count(inner):
+                return False
+    return True
 
 
 def backward_slice(region: Region, wanted: Iterable[Var]) -> list[Op]:

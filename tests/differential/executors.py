@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jitcore
+from jitcore.api import Jitted, Settings
+from jitcore.passes.options import Options
 
 
 class Executor(NamedTuple):
@@ -14,4 +16,8 @@ class Executor(NamedTuple):
 
 def executors(**jit_options: object) -> list[Executor]:
     """In the order they are tried. Only the first to differ is reported, so earlier stages belong first."""
-    return [Executor("native", functools.partial(jitcore.jit, strict=True, cache=False, **jit_options))]
+    forced = Settings(strict=True, cache=False, options=Options(thread_threshold=1, force_vectors=True), **jit_options)
+    return [
+        Executor("native", functools.partial(jitcore.jit, strict=True, cache=False, **jit_options)),
+        Executor("forced", functools.partial(Jitted, settings=forced)),
+    ]
