@@ -23,8 +23,8 @@ test_exact = table(
 
 test_sums = table(
     """
-    np.convolve(long, v, "same"), np.correlate(long, w), np.einsum("ij,kj->ik", wide, wide)
-    np.einsum("ij,ji->i", wide, tall)
+    np.convolve(long, v, "same"), np.correlate(w, long), np.convolve(long[:3000], wide[0, :40])
+    np.correlate(wide[1], long[:3000], "same"), np.einsum("ij,kj->ik", wide, wide), np.einsum("ij,ji->i", wide, tall)
     np.linalg.norm(wide, axis=0), np.nanmean(np.sqrt(wide), 1), np.nanstd(np.sqrt(long)), np.polyval(abs(v), abs(long))
     """,
     exact=False,

@@ -13,6 +13,8 @@ from jitcore.trace.numpy import arrays, reshaping, shapes
 from jitcore.trace.registry import implements
 from jitcore.trace.values import Array, Traced
 
+_MUST_COPY = "Unable to avoid copy while creating an array as requested."
+
 
 @implements(np.empty)
 def empty(shape: Traced, dtype: Traced = None, order: Traced = "C") -> Array:
@@ -102,9 +104,6 @@ def array(
         return Array(reshaping.reinterpreted(x, dense(x.type.element, x.extents, axes)).value, readonly=x.readonly)
 
     return flow.branch(fits, as_it_is, lambda: arrays.copy(x, order=axes))
-
-
-_MUST_COPY = "Unable to avoid copy while creating an array as requested."
 
 
 @implements(np.asarray, np.asanyarray)

@@ -14,6 +14,7 @@ from jitcore.trace import calls, iteration, operators
 from jitcore.trace.context import builder, current, fail, require
 from jitcore.trace.numpy import arrays
 from jitcore.trace.python import numbers
+from jitcore.trace.signals import Unsupported
 from jitcore.trace.state import ListValue
 from jitcore.trace.values import Array, Traced, class_of, is_integer, is_number, number, value_of
 
@@ -175,7 +176,7 @@ def _normalize(part: Traced) -> Traced:
     if array.dtype.kind not in "biu":
         fail(IndexError, "arrays used as indices must be of integer (or boolean) type")
     if array.ndim == 0 and array.dtype.kind == "b":
-        raise operators.refuse("an index that is a single", True)
+        raise Unsupported("an index that is a single bool", "use an `if` statement")
     return array
 
 

@@ -97,7 +97,6 @@ def _join(
     result = arrays.allocate(target, replaced(first.extents, along, length), joined_order(parts.examples))
 
     def copy(x: Array, offset: Value) -> None:
-        # The result's extents serve for the other axes, so that the parts' loops can be seen to match.
         window = shapes.sliced(result, along, offset, x.extents[along])
         arrays.fill(window, lambda *at: builder().cast(arrays.load(x, at), result.type.element))
 

@@ -12,11 +12,11 @@ from jitcore.trace.context import builder, fail, require, require_machine_number
 from jitcore.trace.numpy import arrays, indexing, reductions, reshaping, shapes, ufuncs
 from jitcore.trace.registry import implements, ufunc_method
 from jitcore.trace.signals import Unsupported
-from jitcore.trace.values import Array, Traced, element_type, is_number
+from jitcore.trace.values import Array, Traced, element_type, is_number, number
 
 
 def _offset(k: Traced) -> Value:
-    """Beyond the longest axis all offsets are alike, and clamping keeps sums of them from overflowing."""
+    """A diagonal's offset, clamped so that sums with it cannot overflow."""
     return builder().clamp(indexing.as_index(k), -(2**60), 2**60)
 
 
@@ -60,7 +60,8 @@ def _diag(v: Traced, k: Traced = 0) -> Array:
     if x.ndim != 1:
         return diagonal(x, k) if x.ndim == 2 else fail(ValueError, "Input must be 1- or 2-d.")
     offset, zero = _offset(k), const(0, x.type.element)
-    side, first_row = x.extents[0] + b.apply("absolute", offset), b.apply("maximum", -offset, 0)
+    side = arrays.as_extent(number(x.extents[0] + b.apply("absolute", offset), int))
+    first_row = b.apply("maximum", -offset, 0)
 
     def element(i: Value, j: Value) -> Value:
         return b.branch(b.apply("equal", j - i, offset), lambda: [arrays.load(x, [i - first_row])], lambda: [zero])[0]

@@ -76,6 +76,10 @@ def _of_contiguous(x: Array, shape: arrays.Shape) -> Array:
     return reinterpreted(x, dense(x.type.element, shape)) if view is None else view
 
 
+def _certain_view(x: Array, shape: arrays.Shape) -> Array | None:
+    return _of_contiguous(x, shape) if is_dense(x.type, range(x.ndim)) else _linear_view(x, shape)
+
+
 def _is_viewable(x: Array, group: Group, shape: arrays.Shape) -> Value:
     """Wherever the old strides break their run, the new shape must begin an axis."""
     b, conditions = builder(), []
@@ -125,9 +129,8 @@ def _copied(x: Array, shape: arrays.Shape) -> Array:
 
 def for_reading(x: Array, shape: arrays.Shape) -> Array:
     """The same elements in a shape of the same size, where it does not matter whether they share memory."""
-    if (view := _linear_view(x, shape)) is not None:
-        return view
-    return _of_contiguous(x, shape) if is_dense(x.type, range(x.ndim)) else _copied(x, shape)
+    view = _certain_view(x, shape)
+    return _copied(x, shape) if view is None else view
 
 
 def flattened(a: Traced) -> Array:
@@ -138,18 +141,18 @@ def flattened(a: Traced) -> Array:
 def _reshaped(x: Array, shape: arrays.Shape, copy: bool | None) -> Traced:
     if copy:
         return _copied(x, shape)
-    if _linear_view(x, shape) is not None or is_dense(x.type, range(x.ndim)):
-        return for_reading(x, shape)
+    if (view := _certain_view(x, shape)) is not None:
+        return view
     b, groups = builder(), _groups(x.extents, shape)
     viewable = either(b.all(_is_viewable(x, g, shape) for g in groups), b.apply("equal", arrays.size_of(x), 0))
     if copy is False:
         require(viewable, ValueError, "Unable to avoid creating a copy while reshaping.")
 
-    def view() -> Array:
+    def restrided() -> Array:
         strides = tuple(stride for group in groups for stride in _strides(x, group, shape))
         return reinterpreted(x, ArrayType(x.type.element, tuple(shape), strides, tuple(_order(x, groups))))
 
-    return flow.branch(b.apply("logical_not", viewable), lambda: _copied(x, shape), view)
+    return flow.branch(b.apply("logical_not", viewable), lambda: _copied(x, shape), restrided)
 
 
 def _new_shape(x: Array, shape: Traced) -> list[Value]:

@@ -100,7 +100,7 @@ def _cumulative(
     if not static_value(include_initial, "`include_initial`"):
         return accumulate(ufunc, x, along, dtype)
     type, n = _scan_dtype(ufunc, x, dtype, None), x.extents[along]
-    result = arrays.allocate(type.dtype, replaced(x.extents, along, n + 1), x.type.order)
+    result = arrays.allocate(type.dtype, replaced(x.extents, along, n + 1), arrays.as_order("K", x.ndim, x))
     arrays.fill(shapes.sliced(result, along, 0, ONE), lambda *_: const(ufunc.identity, type))
     _scan(ufunc.__name__, x, along, shapes.sliced(result, along, 1, n))
     return result

@@ -70,7 +70,7 @@ def moveaxis(a: Traced, source: Traced, destination: Traced) -> Array:
 @implements(np.rollaxis)
 def _rollaxis(a: Traced, axis: Traced, start: Traced = 0) -> Array:
     x = arrays.asarray(a)
-    labels = np.empty(range(x.ndim))  # each axis has its own number as its length
+    labels = np.empty(tuple(range(x.ndim)))  # each axis has its own number as its length
     return permuted(x, evaluate(np.rollaxis, labels, *static_value((axis, start), "an axis")).shape)
 
 

@@ -1,4 +1,4 @@
-"""Reductions that are built from simpler ones: those that skip NaN, weighted ones, and sliding sums."""
+"""Reductions that are built from simpler ones: those that skip NaN, and weighted ones."""
 
 from __future__ import annotations
 
@@ -8,15 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jitcore.ir.types import I64
-from jitcore.ir.values import ZERO, Value
 from jitcore.trace import calls
-from jitcore.trace.context import builder, fail, require, static_value
-from jitcore.trace.numpy import arrays, edges, products, reductions, scans, shapes, ufuncs
-from jitcore.trace.numpy.positions import mostly, within
+from jitcore.trace.context import builder, fail, require
+from jitcore.trace.numpy import arrays, edges, reductions, scans, shapes, ufuncs
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
-from jitcore.trace.values import Array, Traced, element_type, value_of
+from jitcore.trace.values import Array, Traced, value_of
 
 
 def _without_nan(x: Array, stand_in: float) -> Traced:
@@ -108,48 +105,3 @@ def _trapezoid(y: Traced, x: Traced = None, dx: Traced = 1.0, axis: Traced = -1)
         dx = edges.diff(points, axis=axis)
     later, earlier = (heights[(*[slice(None)] * along, part)] for part in (slice(1, None), slice(-1)))
     return reductions.sum_(dx * (later + earlier) / 2.0, axis)
-
-
-# Sliding sums
-
-
-def _sliding_sum(x: Array, y: Array, mode: Traced, *, is_convolution: bool) -> Array:
-    """`result[k] = sum(x[k + j - lead] * y[j])`, where the lead and the length follow from the mode."""
-    b, mode = builder(), static_value(mode, "a mode")
-    if x.ndim != 1 or y.ndim != 1 or mode not in ("full", "same", "valid"):
-        raise Unsupported("a sliding sum with these arguments")
-    (n,), (m,), type = x.extents, y.extents, element_type(arrays.result_type(x, y))
-    require(b.all(b.apply("greater", k, 0) for k in (n, m)), ValueError, "the arrays cannot be empty")
-    short, long = b.apply("minimum", n, m), b.apply("maximum", n, m)
-    # Of the full result, "same" drops the odd element at the end, or at the start where NumPy swaps the operands.
-    swapped = ZERO if is_convolution else b.cast(b.apply("less", n, m), I64)
-    centred = b.apply("floor_divide", short - 1 + swapped, 2)
-    dropped, length = {"full": (ZERO, n + m - 1), "same": (centred, long), "valid": (short - 1, long - short + 1)}[mode]
-
-    def element(k: Value) -> Value:
-        start = k + dropped - (m - 1)
-
-        def total(first: Value, count: Value) -> Value:
-            def factors(j: Value) -> list[Value]:
-                return [arrays.load(x, [start + first + j]), arrays.load(y, [first + j])]
-
-            return products.sum_of_products(type, [count], factors)
-
-        def partial() -> Value:
-            first = b.apply("maximum", -start, 0)
-            return total(first, b.apply("minimum", m, n - start) - first)
-
-        return mostly(within(start, b.apply("maximum", n - m + 1, 0)), lambda: total(ZERO, m), partial)
-
-    return arrays.generate(type.dtype, [length], element)
-
-
-@implements(np.convolve)
-def _convolve(a: Traced, v: Traced, mode: Traced = "full") -> Array:
-    return _sliding_sum(shapes.at_least(1, a), shapes.flip(shapes.at_least(1, v)), mode, is_convolution=True)
-
-
-@implements(np.correlate)
-def _correlate(a: Traced, v: Traced, mode: Traced = "valid") -> Array:
-    kernel = calls.call_array_method("conj", arrays.asarray(v))
-    return _sliding_sum(arrays.asarray(a), kernel, mode, is_convolution=False)
