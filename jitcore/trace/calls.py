@@ -15,7 +15,7 @@ from jitcore.ir.values import FALSE
 from jitcore.trace import attributes, boxing, classes, flow, frames, iteration, operators, proxies, statements
 from jitcore.trace.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
 from jitcore.trace.context import Position, current, evaluate, fail
-from jitcore.trace.inputs import belongs_to_numpy
+from jitcore.trace.inputs import belongs_to_numpy, is_scipy_function
 from jitcore.trace.numpy import arrays, library, ufuncs
 from jitcore.trace.python import containers, text
 from jitcore.trace.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, Implementation
@@ -113,7 +113,12 @@ def _call_known(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tr
         return run(known.handler, args, keywords)
     if _is_pure(function) and is_static((*args, *keywords.values())):
         return arrays.adopt(evaluate(function, *args, **keywords))
-    if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc) or belongs_to_numpy(function):
+    if (
+        isinstance(function, np.ufunc)
+        or isinstance(owner, np.ufunc)
+        or belongs_to_numpy(function)
+        or is_scipy_function(function)
+    ):
         handler = known.handler if known else None
         if handler is None and isinstance(function, np.ufunc):
             handler = types.MethodType(ufuncs.call_ufunc, function)

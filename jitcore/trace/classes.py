@@ -22,7 +22,7 @@ def construct(cls: Any, args: Sequence[Traced], keywords: calls.Keywords) -> Tra
         return boxing.deferred(cls, cls, *args)
     if issubclass(cls, tuple) and "_fields" in next(vars(base) for base in cls.__mro__ if "__new__" in vars(base)):
         made = evaluate(cls, *args, **keywords)
-        if not all(type(default) in (*NUMBER_TYPES, str, types.NoneType) for default in cls._field_defaults.values()):  # type: ignore[attr-defined]
+        if not all(type(default) in (*NUMBER_TYPES, str, types.NoneType) for default in cls._field_defaults.values()):
             raise Unsupported(f"a {cls.__name__}, which has a default that is not a number or a string")
         return made
     if cls is types.SimpleNamespace and not args:

@@ -10,9 +10,9 @@ from typing import Any
 from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.types import I64, Type
-from jitcore.ir.values import FALSE, Const, Interval, Value, Var
+from jitcore.ir.values import FALSE, Const, Value
 from jitcore.trace.context import current
-from jitcore.trace.forms import Fixed, Form, Make, form_of, join
+from jitcore.trace.forms import Fixed, Form, form_of, join, maker
 from jitcore.trace.signals import Unreachable, Unsupported
 from jitcore.trace.state import Slot, now
 from jitcore.trace.values import DEAD, Traced, Union
@@ -40,14 +40,6 @@ def _statements_in(region: Region) -> Iterator[None]:
     finally:
         trace.statements = outer
         trace.region_depth -= 1
-
-
-def _maker(op: Op, variables: list[Var]) -> Make:
-    def make(type: Type, declared: Interval | None) -> Value:
-        variables.append(Var(type, op, declared))
-        return variables[-1]
-
-    return make
 
 
 @dataclass
@@ -104,7 +96,7 @@ def _join_arms(op: Op, arms: list[_Arm], time: int, dead: IsDead) -> Traced:
     for arm, row in zip(arms, rows, strict=True):
         with trace.b.inside(arm.region):
             arm.region.yields = _flatten(forms, row)
-    make = _maker(op, op.results)
+    make = maker(op, op.results)
     result, *values = [form.rebuild(make) for form in forms]
     trace.b.append(op)
     for slot, value in zip(slots, values, strict=True):
@@ -224,7 +216,7 @@ def _loop(
         op, mark = b.create(kind, bounds + initial), journal.mark()
         region = b.add_region(op, counters)
         with _statements_in(region):
-            make = _maker(op, region.args)
+            make = maker(op, region.args)
             entered = {slot: form.rebuild(make) for slot, form in forms.items()}
             for slot, value in entered.items():
                 journal.set(slot, value)
@@ -249,7 +241,7 @@ def _loop(
     else:
         raise Unsupported("a variable whose type keeps changing in a loop", "give it one type before the loop")
     b.region.ops += [*before.ops, op]
-    make = _maker(op, op.results)
+    make = maker(op, op.results)
     for slot in dead:
         journal.set(slot, DEAD)
     for slot, form in wider.items():

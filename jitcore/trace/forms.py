@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from jitcore.ir import ops
+from jitcore.ir.graph import Op
 from jitcore.ir.types import I64, OBJECT, ArrayType, ScalarType, Type
 from jitcore.ir.values import EXTENT, ZERO, Interval, Value, Var, const, dense, is_dense
 from jitcore.trace.callables import Bound, LocalFunction
@@ -41,6 +42,16 @@ from jitcore.trace.values import (
 Make = Callable[[Type, Interval | None], Value]  # gives the next leaf, of this type and range
 
 
+def maker(op: Op, variables: list[Var]) -> Make:
+    """Makes each leaf a new variable of the op, and adds it to the list."""
+
+    def make(type: Type, declared: Interval | None) -> Value:
+        variables.append(Var(type, op, declared))
+        return variables[-1]
+
+    return make
+
+
 class Form:
     def key(self) -> Hashable:
         """Forms with one key join into one form. Others join into a union."""
@@ -57,6 +68,8 @@ class Form:
 
     def flatten(self, value: Traced) -> list[Value]:
         """The value's leaves, or stand-ins where it is dead."""
+        if isinstance(value, Union) and not isinstance(self, UnionForm):
+            return self.flatten_chosen(value.tag, dict(enumerate(value.options)))
         if value is not DEAD:
             return self.leaves(value)
         made: list[Value] = []
@@ -69,6 +82,17 @@ class Form:
 
         self.rebuild(make)
         return made
+
+    def flatten_chosen(self, tag: Value, options: dict[int, Traced]) -> list[Value]:
+        """The leaves of whichever option the tag names. Two dicts can be unlike options here and alike further out."""
+        if len(options) <= 1:
+            return self.flatten(next(iter(options.values()), DEAD))
+        b, ((k, first), *rest) = builder(), options.items()
+        op = b.create(ops.IF, [b.apply("equal", tag, k)])
+        b.fill(op, b.add_region(op), lambda: self.flatten(first))
+        b.fill(op, b.add_region(op), lambda: self.flatten_chosen(tag, dict(rest)))
+        self.rebuild(maker(op, op.results))
+        return list(b.append(op).results)
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,7 +202,7 @@ class NodeForm(Form):
     births: frozenset[Hashable] = field(default=frozenset(), compare=False)
 
     def key(self) -> Hashable:
-        return self.label[0] if self.label[0] in (Items, Entries) else (self.label, len(self.children))  # type: ignore[no-any-return]
+        return self.label[0] if self.label[0] in (Items, Entries) else (self.label, len(self.children))
 
     def merge(self, other: Form) -> Form:
         if isinstance(other, NodeForm) and other.label != self.label:
@@ -276,7 +300,7 @@ class UnionForm(Form):
                 )
         for position, form in enumerate(self.options):
             if not isinstance(form, NumberForm):
-                leaves += form.flatten(given[positions.index(position)] if position in positions else DEAD)
+                leaves += form.flatten_chosen(tag, {k: x for k, x in enumerate(given) if positions[k] == position})
         return leaves
 
     def rebuild(self, make: Make) -> Traced:
@@ -335,8 +359,10 @@ def _open(value: Traced, child: Callable[[Traced], Form], time: int, met: set[in
     if isinstance(value, Columns):
         return ColumnsForm(value.element)
     if isinstance(value, Union):
-        return UnionForm(tuple(general(child(option)) for option in value.options))
+        return functools.reduce(join, [general(child(option)) for option in value.options])
     if isinstance(value, Container):
+        if id(value) in met and isinstance(value, ListValue) and value.births:
+            stored_lists.request(value.births)
         if id(value) in met:
             raise Unsupported(f"two names for one {value.cls.__name__} that was made in a loop or branch")
         met.add(id(value))

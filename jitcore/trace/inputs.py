@@ -23,6 +23,7 @@ from jitcore.runtime.guards import Attribute, Item, Known, Packing, Path
 from jitcore.trace import boxing, forms
 from jitcore.trace.callables import Bound, Method, OuterFunction
 from jitcore.trace.context import FIRST_ID, Hints, current
+from jitcore.trace.numpy.library_tables import qualified_name
 from jitcore.trace.registry import FUNCTIONS
 from jitcore.trace.signals import Retrace, Unsupported
 from jitcore.trace.sizes import Extent, SizeHistory
@@ -66,6 +67,11 @@ _SMALL: Interval = (0, 2**31)
 def belongs_to_numpy(x: object) -> bool:
     module = getattr(x, "__module__", None) or type(x).__module__
     return isinstance(module, str) and module.partition(".")[0] == "numpy"
+
+
+def is_scipy_function(x: object) -> bool:
+    name = qualified_name(x) if callable(x) and not isinstance(x, type) else None
+    return name is not None and name.startswith("scipy.")
 
 
 class Inputs:
@@ -125,7 +131,7 @@ class Inputs:
 
     @staticmethod
     def _is_library_function(value: Any) -> bool:
-        if id(value) in FUNCTIONS:
+        if id(value) in FUNCTIONS or (type(value) is types.FunctionType and is_scipy_function(value)):
             return True
         if isinstance(value, types.BuiltinFunctionType):
             return isinstance(value.__self__, types.ModuleType | types.NoneType | np.ufunc)
@@ -206,6 +212,10 @@ class Inputs:
             parameter = self._parameter(OBJECT, self._read(path, abi.Object()), value)
             self._handles[path] = Opaque(parameter, type(value), value)
         return self._handles[path]
+
+    def path_of(self, x: Opaque) -> Path | None:
+        """Where the object was found, if it is one of the caller's."""
+        return next((path for path, handle in self._handles.items() if handle.value is x.value), None)
 
     def _array(self, array: NDArray[Any], path: Path, word: int) -> Array:
         order, packing = guards.layout_of(array)
@@ -363,11 +373,11 @@ def _is_plain_key(key: object) -> bool:
 
 def _is_plain_class(cls: type) -> bool:
     """Whether instances are only their attributes, which can be read without running any code."""
-    heap_type = 1 << 9
+    immutable_type, heap_type = 1 << 8, 1 << 9
     return cls is types.SimpleNamespace or (
         cls is not object
         and not belongs_to_numpy(cls)
-        and all(base.__flags__ & heap_type for base in cls.__mro__[:-1])
+        and all(base.__flags__ & (immutable_type | heap_type) == heap_type for base in cls.__mro__[:-1])
         and not any("__getattribute__" in vars(base) for base in cls.__mro__[:-1])
         and not hasattr(cls, "__array__")
     )

@@ -21,6 +21,7 @@ from jitcore.trace.values import Array, Scalar, Traced, Union, class_of, is_numb
 SHORT_LOOP = 4  # a `for` statement with up to this many iterations is unrolled, if it is innermost
 SHORT_COMPREHENSION = 16
 MAX_UNROLL = 1024  # where the counter must be a constant
+UNROLL_BUDGET = 4096  # iterations of all the longer loops together, since nests multiply
 RESCUE_UNROLL = 32  # a loop up to this long is unrolled if it cannot be compiled as a loop
 
 Stop = Callable[[], Value]
@@ -284,6 +285,10 @@ def for_each(
 
 
 def _unrolled(items: Indexed, count: int, body: Consumer, stop: Stop | None, carried: flow.Carried) -> None:
+    trace = current()
+    trace.unrolled += count if count > SHORT_COMPREHENSION else 0
+    if trace.unrolled > UNROLL_BUDGET:
+        raise Unsupported("long loops over lists of objects or of unlike values", "keep the data in arrays")
     for k in range(count):
         stopped = stop() if stop else FALSE
         if stopped == TRUE:

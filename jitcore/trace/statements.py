@@ -216,7 +216,8 @@ def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
 
 @_executes(ast.Raise)
 def _raise(frame: Frame, node: ast.Raise) -> None:
-    if node.exc is None or node.cause is not None:
+    from_nothing = node.cause is None or (isinstance(node.cause, ast.Constant) and node.cause.value is None)
+    if node.exc is None or not from_nothing:
         raise Unsupported("a bare `raise`, or `raise ... from`")
     error = expressions.value_of_node(frame, node.exc)
     flow.split(error, lambda x: boxing.throw(calls.call(x, [], {}) if class_of(x) is type else x))

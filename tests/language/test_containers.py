@@ -1,5 +1,6 @@
 """Lists, tuples, dicts and strings."""
 
+import copy
 import operator
 
 import numpy as np
@@ -130,9 +131,9 @@ def test_list_methods(k):
     other.remove(2)
     other.reverse()
     del other[0]
-    copy = other[:]
-    copy.sort(reverse=True)
-    return stack, other, copy, other.index(9), other.count(1), 7 in other, copy == other, other[::2], stack.pop()
+    ordered = other[:]
+    ordered.sort(reverse=True)
+    return stack, other, ordered, other.index(9), other.count(1), 7 in other, ordered == other, other[::2], stack.pop()
 
 
 @matches((X,))
@@ -276,3 +277,47 @@ def test_a_record_changed_inside_a_growing_list(x):
     records = [{"v": v} for v in x]
     records[3]["v"] = 0
     return records
+
+
+@matches((X,), (X[:0],))
+def test_the_best_record_so_far(x):
+    best = None
+    for i, v in enumerate(x):
+        candidate = {"i": i, "v": v}
+        if best is None or candidate["v"] > best["v"]:
+            best = candidate
+    return best
+
+
+@matches((X,))
+def test_two_names_for_a_list_made_in_a_loop(x):
+    longest, run, runs = [], [], []
+    for v in x:
+        if v > 0:
+            run.append(v)
+        elif run:
+            runs.append(run)
+            run = []
+        if len(run) > len(longest):
+            longest = run
+    return longest, runs
+
+
+@matches((X, 3), (X, -40), (X, 40))
+def test_slice_assignment(x, n):
+    a, b = [0.0] * len(x), list(x)
+    a[2:n] = b[1:n]
+    a[n:1] = (1, 2)
+    a[:] = a[::-1]
+    del b[:n]
+    return a, b, copy.copy(b), copy.deepcopy(x)
+
+
+@matches((X, 5))
+def test_lists_of_arrays(x, n):
+    weights, outputs = [np.full(len(x), float(i)) for i in range(n)], [x]
+    for w in weights:
+        outputs.append(np.tanh(outputs[-1] * w))
+    for i in reversed(range(n)):
+        weights[i] -= outputs[i]
+    return weights, np.stack(outputs), np.mean(outputs, axis=0)

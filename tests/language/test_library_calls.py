@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import linalg, special
 
 from tests.language.checking import check
 
@@ -36,6 +36,7 @@ PURE = {
     "about types": lambda a, x, k: np.zeros(2, np.result_type(a, k)) if np.isrealobj(a) else None,
     "python results": lambda a, x, k: (np.array_equal(a, a.T), np.linalg.matrix_rank(a), np.array2string(x)),
     "other ufuncs": lambda a, x, k: (special.erf(a) + special.jv(k, x), special.sici(x), special.gamma(k)),
+    "scipy": lambda a, x, k: (special.logsumexp(a, axis=1), linalg.solve_triangular(a, x)),
     "ufunc method": lambda a, x, k: np.add.reduceat(x, [0, k, 9]),
     "methods": lambda a, x, k: (x.argsort()[:k], x.argpartition(k)[k], a.tobytes()),
     "growing list": lambda a, x, k: np.median([v for v in x if v > 0]),

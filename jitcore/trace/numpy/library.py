@@ -18,7 +18,7 @@ from jitcore.runtime import adapters, guards
 from jitcore.runtime.sites import Apply, Constant, Payload, Template
 from jitcore.trace import boxing
 from jitcore.trace.callables import Intrinsic
-from jitcore.trace.numpy import arrays
+from jitcore.trace.numpy import arrays, random
 from jitcore.trace.numpy import library_tables as tables
 from jitcore.trace.numpy.library_probe import RANDOM_OBJECTS, Findings, Probe
 from jitcore.trace.signals import Unsupported
@@ -32,7 +32,7 @@ _GLOBAL_ALIASES = {"ranf": "random_sample", "sample": "random_sample"}  # plain 
 
 
 def call(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
-    """A function of NumPy's, or any ufunc or method of one."""
+    """A function of NumPy's or SciPy's, or any ufunc or method of one."""
     name, owner = tables.qualified_name(function), getattr(function, "__self__", None)
     if name is None:
         raise Unsupported(f"a call to {getattr(function, '__name__', type(function).__name__)}")
@@ -58,6 +58,8 @@ def object_method(x: Opaque, name: str) -> Traced:
         return None
 
     def draw(*args: Traced, **keywords: Traced) -> Traced:
+        if (fused := random.fused_draw(x, name, args, keywords)) is not None:
+            return fused
         target = functools.partial(adapters.call_method, name)
         return _Draw(f"random.{name}", target, args, keywords, getattr(RANDOM_OBJECTS[x.cls](), name), x).emit()
 
@@ -83,7 +85,7 @@ class _LibraryCall:
 
     def emit(self) -> Traced:
         if self.name in tables.REFUSED:
-            raise Unsupported(f"a call to np.{self.name}")
+            raise Unsupported(f"a call to {self.name}")
         boxer, label = boxing.Boxer(), self.name.rpartition(".")[2]
         if self.name in tables.EFFECTS:
             boxing.Result().emit(boxer, self._template(boxer), label, outside=True)
@@ -110,7 +112,9 @@ class _LibraryCall:
         return boxer.apply(function, *bound, *self.leading, *self.args, keywords=self.keywords)
 
     def _outputs(self) -> Sequence[Traced]:
-        """Some versions of `ufunc.at` write even to a read-only array, so the probe would not notice."""
+        """What the probe may miss, because `ufunc.at` and LAPACK can write even to a read-only array."""
+        if any(name.startswith("overwrite") and value is not False for name, value in self.keywords.items()):
+            return [*self.args, *self.keywords.values()]
         return self.args[:1] if self.name.endswith(".at") else ()
 
     def probe(self) -> Findings:
@@ -194,7 +198,7 @@ class _Expectation:
         if cls in (str, bytes) or cls in RANDOM_OBJECTS:
             self.result.guards.append(guards.TypeIs(path, cls))
             return self.result.object(path, cls), None
-        raise Unsupported(f"np.{self.name}, which gives a {cls.__name__}")
+        raise Unsupported(f"{self.name}, which gives a {cls.__name__}")
 
     def _array(self, example: NDArray[Any], path: guards.Path) -> tuple[Traced, adapters.Orders]:
         for output in self.findings.written:

@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -222,11 +222,13 @@ class Probe:
         def accepts(*readonly: Array) -> bool:
             return self._call(StandIns(model.scale, model.fill, readonly, self.shrink)) is not None
 
-        arrays = list(model.arrays)
-        return [] if not arrays or accepts(*arrays) else [x for x in arrays if not accepts(x)]
+        arrays, untouched = list(model.arrays), StandIns(model.scale, model.fill, (), self.shrink)
+        # Foreign code may write without asking whether it can.
+        changed = [x for x in arrays if untouched.make(x).tobytes() != model.arrays[x].tobytes()]
+        return changed if not arrays or accepts(*arrays) else [x for x in arrays if x in set(changed) or not accepts(x)]
 
 
-def _outline(result: Any) -> Hashable:
+def _outline(result: Any) -> tuple[Any, ...]:
     if isinstance(result, tuple | list):
         return type(result), *map(_outline, result)
     return (result.dtype, result.ndim, result.flags.writeable) if isinstance(result, np.ndarray) else (type(result),)

@@ -1,4 +1,4 @@
-"""What probing cannot find out about a library function. Names are as they are written after `np.`."""
+"""What probing cannot find out about a library function. NumPy's are named as they are after `np.`."""
 
 from __future__ import annotations
 
@@ -21,6 +21,9 @@ REFUSED = (
     | _names("busday_count busday_offset is_busday datetime_as_string datetime_data")
     | _names("get_state set_state get_bit_generator set_bit_generator", "random.")
     | _names("resize setflags dump", "ndarray.")
+    | _names("eig logm sqrtm funm fractional_matrix_power", "scipy.linalg.")  # the values decide their dtype
+    | _names("set_workers set_backend set_global_backend register_backend skip_backend", "scipy.fft.")
+    | _names("seterr errstate", "scipy.special.")
 )
 
 # They give None, and trying them out would be noticed.
@@ -65,6 +68,7 @@ _PREFIXES = {
     "numpy.random": "random.",
     "numpy.polynomial": "polynomial.",
     "numpy.testing": "testing.",
+    **{f"scipy.{name}": f"scipy.{name}." for name in ("fft", "linalg", "ndimage", "signal", "special")},
     "numpy.lib": "",
     "numpy._core": "",
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 from collections.abc import Callable
@@ -10,23 +11,26 @@ from typing import Any
 from jitcore.ir import ops
 from jitcore.ir.types import C128, F64
 from jitcore.ir.values import Value, const
-from jitcore.trace import attributes, boxing, flow, iteration, operators
+from jitcore.trace import attributes, boxing, calls, flow, iteration, operators
 from jitcore.trace.callables import Bound, Intrinsic
 from jitcore.trace.context import builder, evaluate, fail, static_value
 from jitcore.trace.numpy import arrays, indexing
 from jitcore.trace.operator_names import UFUNCS, UNARY
 from jitcore.trace.python import numbers, text
 from jitcore.trace.registry import implements
+from jitcore.trace.state import DictValue, ListValue
 from jitcore.trace.values import (
     UNBOUND,
     Array,
     Marker,
     Scalar,
     Traced,
+    Union,
     class_of,
     is_number,
     is_static,
     number,
+    options_of,
     value_of,
 )
 
@@ -159,3 +163,23 @@ def _hasattr(x: Traced, name: Traced) -> Traced:
 @implements(operator.itemgetter, raw=True)
 def _itemgetter(key: Traced) -> Traced:
     return Intrinsic("itemgetter", lambda x: operators.get_item(x, key))
+
+
+@implements(copy.copy, raw=True)
+def _copy(x: Traced) -> Traced:
+    if isinstance(x, Union):
+        return flow.split(x, _copy)
+    if isinstance(x, Array):
+        return arrays.copy(x)
+    if isinstance(x, ListValue | DictValue):
+        return calls.call(x.cls, [x], {})
+    if is_number(x) or type(x) is tuple or is_static(x):
+        return x
+    raise operators.refuse("a copy of", x)
+
+
+@implements(copy.deepcopy, raw=True)
+def _deepcopy(x: Traced) -> Traced:
+    if not all(isinstance(option, Array) or is_number(option) for option in options_of(x)):
+        raise operators.refuse("a deep copy of", x)
+    return _copy(x)

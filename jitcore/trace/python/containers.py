@@ -230,7 +230,7 @@ def set_item(x: ListValue | DictValue, key: Traced, value: Traced) -> None:
             raise _uncertain_keys()  # where it was absent, it would now come last
         _update(x, Entries(contents.values | {known: value}))
     elif isinstance(key, slice):
-        _edit(x, lambda items: items.__setitem__(_known_slice(key), iteration.unpack(value)))
+        _set_slice(x, key, iteration.to_list(value))
     else:
         index = _position(key, list_length(x), list)
         if isinstance(contents, Items) and not is_number(value) and not isinstance(value, Union):
@@ -245,6 +245,18 @@ def set_item(x: ListValue | DictValue, key: Traced, value: Traced) -> None:
             current().note_change(x)
 
 
+def _set_slice(x: ListValue, key: slice, new: ListValue) -> None:
+    contents = contents_of(new)
+    if key.step is not None or (is_static(key) and isinstance(contents, Items) and isinstance(contents_of(x), Items)):
+        _edit(x, lambda items: items.__setitem__(_known_slice(key), iteration.unpack(new)))
+        return
+    result = get_item(x, slice(0 if key.start is None else key.start))
+    kept = list_length(result) + builder().apply("maximum", indexing.slice_range(key, list_length(x))[2], 0)
+    extend(result, new)
+    extend(result, get_item(x, slice(number(kept, int), None)))
+    replace(x, result)
+
+
 def _known_slice(key: slice) -> slice:
     return slice(*static_value((key.start, key.stop, key.step), "a slice of a sequence"))
 
@@ -253,7 +265,12 @@ def delete_item(x: Traced, key: Traced) -> None:
     if isinstance(x, DictValue):
         _dict_pop(x, key)
     elif isinstance(x, ListValue):
-        _edit(x, lambda items: items.__delitem__(_known_slice(key))) if isinstance(key, slice) else _pop(x, key)
+        if not isinstance(key, slice):
+            _pop(x, key)
+        elif key.step is None:
+            _set_slice(x, key, new_list(()))
+        else:
+            _edit(x, lambda items: items.__delitem__(_known_slice(key)))
     else:
         raise operators.refuse("deleting an item of", x)
 

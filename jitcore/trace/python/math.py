@@ -11,6 +11,7 @@ from typing import Any
 from jitcore.ir import ops
 from jitcore.ir.types import C128, F64
 from jitcore.ir.values import Value, as_value, const
+from jitcore.runtime import guards
 from jitcore.trace import boxing, calls, iteration
 from jitcore.trace.context import builder, require
 from jitcore.trace.numpy import indexing
@@ -155,3 +156,15 @@ for _module, _names, _cls in [
 ]:
     for _name in _names.split():
         implements(getattr(_module, _name))(functools.partial(_in_python, _cls, getattr(_module, _name)))
+
+
+def _pair(classes: tuple[type, type], function: Callable[..., Any], x: Traced) -> Traced:
+    boxer, result = boxing.Boxer(), boxing.Result()
+    pair = tuple(result.number(guards.Item(boxing.RESULT, k), cls) for k, cls in enumerate(classes))
+    result.emit(boxer, boxer.apply(function, x), function.__name__)
+    return pair
+
+
+implements(math.frexp)(functools.partial(_pair, (float, int), math.frexp))
+implements(math.modf)(functools.partial(_pair, (float, float), math.modf))
+implements(cmath.polar)(functools.partial(_pair, (float, float), cmath.polar))
