@@ -9,7 +9,7 @@ from jitcore.ir.aliasing import Aliases
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import Value, dense
+from jitcore.ir.values import Value, Var, dense
 from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses
 from jitcore.passes.analysis.loops import backward_slice, defined_in
 from jitcore.passes.options import Options
@@ -20,29 +20,45 @@ def lower_to_loops(function: Function, options: Options) -> Function:
     return _Lowering(Aliases(function)).run(function)
 
 
-def _reads_what_it_writes(op: Op, aliases: Aliases) -> bool:
-    """Whether a loop over an `assign` could read an element that it has already overwritten.
+def _endangered_reads(op: Op, aliases: Aliases) -> list[Op]:
+    """The ops in an `assign` that, in a plain loop, could read an element which has already been overwritten.
 
     NumPy acts as if all inputs were read before any write, so `x[1:] += x[:-1]` is not a running sum.
     """
-    (write,) = op.kind.accesses(op)
-    for _, read in conflicts([write], distinct_accesses(op.body.ops), aliases):
-        if op.attrs.get("distinct") and read.array is write.array and list(read.at or ()) == write.at:
-            continue
-        varying = defined_in(op)
-        for counter in op.body.args:
-            if crosses_iterations(write, read, counter, varying):
-                return True
-            varying.remove(counter)
-    return False
+    (write,), inside = op.kind.accesses(op), defined_in(op)
+
+    def is_endangered(read: ops.Access) -> bool:
+        if op.attrs.get("distinct") and read.array is write.array and read.at == write.at:
+            return False
+        counters = op.body.args
+        return any(crosses_iterations(write, read, i, inside.difference(counters[:k])) for k, i in enumerate(counters))
+
+    return [
+        inner
+        for inner in op.body.walk()
+        if any(is_endangered(read) for _, read in conflicts([write], inner.kind.accesses(inner), aliases))
+    ]
+
+
+def _broadcast_counters(read: Op, assign: Op) -> list[Var] | None:
+    """For a plain load of fewer elements than the `assign` writes: the counters that it depends on."""
+    if read.kind is not ops.LOAD or read not in assign.body.ops:
+        return None
+    used = defined_in(assign).intersection(read.uses())
+    counters = [i for i in assign.body.args if i in used]
+    return counters if len(used) == len(counters) < len(assign.body.args) else None
 
 
 class _Lowering(Rewriter):
     def __init__(self, aliases: Aliases) -> None:
         super().__init__()
         self.aliases = aliases
+        self.saved: dict[Op, tuple[Value, list[Var]]] = {}  # loads that now read a copy, with its indices
 
     def visit(self, op: Op) -> Sequence[Value]:
+        if op in self.saved:
+            array, counters = self.saved[op]
+            return [self.b.load(array, self.values(counters))]
         if op.kind is ops.MAP:
             return [self.filled(op.result.array.map(self.value), lambda *index: self.inline(op.body, index)[0])]
         if op.kind is ops.ASSIGN:
@@ -70,7 +86,11 @@ class _Lowering(Rewriter):
         b, (target, *extents) = self.b, self.values(op.operands)
         loops = b.nest if op.attrs.get("distinct") else b.serial_nest
         buffered: dict[int, Value] = {}
-        if _reads_what_it_writes(op, self.aliases):
+        endangered = {read: _broadcast_counters(read, op) for read in _endangered_reads(op, self.aliases)}
+        if None not in endangered.values():  # as in `m /= m[0]`: saving the row is cheaper than buffering the result
+            for read, counters in endangered.items():
+                self.save(read, counters or [], op)
+        else:
             inside = defined_in(op).difference(op.body.args)
             for k, part in enumerate(op.body.yields):
                 if k == 0 or (not inside.isdisjoint(part.variables()) and self.index_is_at_risk(op)):
@@ -82,6 +102,23 @@ class _Lowering(Rewriter):
             b.store(value, target, index)
 
         loops(extents, store)
+
+    def save(self, read: Op, counters: list[Var], assign: Op) -> None:
+        b, extents = self.b, dict(assign.kind.trip_counts(assign))
+
+        def element(*at: Value) -> Value:
+            self.bind(counters, at)
+            return self.copy(read)[0]
+
+        # An empty `assign` reads nothing, and its indices need not be in range.
+        runs = b.all(
+            b.apply("greater", n, 0)
+            for i, n in zip(extents, self.values(extents.values()), strict=True)
+            if i not in counters
+        )
+        saved = b.alloc(dense(read.result.scalar, self.values(extents[i] for i in counters)))
+        b.branch(runs, lambda: self.each_element(saved, element))
+        self.saved[read] = saved, counters
 
     def index_is_at_risk(self, op: Op) -> bool:
         """Whether the positions to store at are themselves read from the target."""

@@ -66,7 +66,10 @@ class _Partitioner(Rewriter):
 
 
 def _may_partition(loop: Op) -> bool:
-    """Only the innermost loop that stores is worth having twice. Its ends run out of turn, so it may raise only one kind of error."""
+    """Only the innermost loop that stores is worth having twice.
+
+    Its ends run out of turn, so it may raise only one kind of error.
+    """
     errors = {op.attrs.get("error") for op in loop.body.walk() if op.kind is ops.CHECK}
     inner = [op for op in loop.body.walk() if op.kind.is_loop]
     return len(errors) < 2 and not any(ops.effects_of(op) & ops.Effects.WRITES for op in inner)

@@ -28,7 +28,10 @@ from jitcore.passes.plan_buffers import plan_buffers
 from jitcore.passes.predicate_masks import predicate_masks
 from jitcore.passes.reorder_reductions import reorder_reductions
 from jitcore.passes.simplify_control import simplify_control
+from jitcore.passes.split_quotients import split_quotients
+from jitcore.passes.tile_transposes import tile_transposes
 from jitcore.passes.unroll import unroll
+from jitcore.passes.updates_to_maps import updates_to_maps
 from jitcore.passes.vectorize import vectorize
 
 # A pass may change its argument. It returns the function to go on with.
@@ -38,6 +41,7 @@ Pass = Callable[[Function, Options], Function]
 OPTIMIZE: list[Pass] = [
     dce,
     simplify_control,
+    updates_to_maps,
     cse,  # before fusion, so that a mean computed twice is seen to be one
     dce,
     fuse_producers,
@@ -67,6 +71,8 @@ SCHEDULE_FOR_CPU: list[Pass] = [
     licm,
     carry_stores,
     collapse_loops,
+    tile_transposes,
+    split_quotients,
     partition_loops,
     dce,
     vectorize,

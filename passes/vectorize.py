@@ -14,11 +14,12 @@ from jitcore.ir.types import BOOL, ScalarType
 from jitcore.ir.values import Const, Value, Var, product, static
 from jitcore.passes.analysis.cost import expected_trips
 from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
-from jitcore.passes.analysis.lanes import diverges, stride_of, varying_in
+from jitcore.passes.analysis.lanes import counted_masks, diverges, stride_of, varying_in
 from jitcore.passes.analysis.loops import counter, has_loops, is_counted, is_free_of, static_trips, trip_count
 from jitcore.passes.options import Options
 
 _MAX_LANE_SCRATCH = 64  # elements of an array that each lane gets a copy of
+_MAX_LANES = 64  # so that a mask fits an integer register
 _LATENCY = 8  # of an iteration that waits for a floating-point result of the one before
 _HORIZONTAL = 14  # combining the lanes of a reduction
 _MISPREDICTION = 6
@@ -102,7 +103,8 @@ class _Planner:
 
     def lanes(self, loop: Op, varying: set[Var]) -> tuple[int, int]:
         inner = list(loop.body.walk())
-        types = [x.scalar for op in inner for x in op.results if x in varying and isinstance(x.type, ScalarType)]
+        wide = varying - {loop.body.yields[k] for k in counted_masks(loop)}
+        types = [x.scalar for op in inner for x in op.results if x in wide and isinstance(x.type, ScalarType)]
         moved = [access.array.array.element for op in inner for access in op.kind.accesses(op)]
         bits = [_bits(type) for type in types if type is not BOOL] + [_bits(type) for type in moved] or [64]
         width = self.options.vector_bits // max(bits)
@@ -110,7 +112,7 @@ class _Planner:
         arithmetic = sum(op.kind.cost for op in inner)
         registers = 4 if (loop.results or has_loops(loop.body)) and arithmetic < 24 else 2 if arithmetic < 400 else 1
         registers = min(max(registers, max(bits) // min(bits) // 2), 4 if len(loop.results) < 2 else 2)
-        trips = static_trips(loop)
+        registers, trips = max(1, min(registers, _MAX_LANES // width)), static_trips(loop)
         while trips is not None and registers > 1 and -trips % (registers * width) > trips // 8:
             registers //= 2
         return registers * width, width

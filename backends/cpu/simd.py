@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from jitcore.backends.cpu import vector_memory
-from jitcore.backends.cpu.vector_memory import Active, iota
+from jitcore.backends.cpu.vector_memory import Active, iota, lane_bits
 from jitcore.backends.llvm.emitter import Emitter
-from jitcore.backends.llvm.values import Cell, assemble, each_part, part_types, parts, stored_type, widen
+from jitcore.backends.llvm.values import Cell, assemble, each_part, lanes_of, part_types, parts, stored_type, widen
 from jitcore.ir import combiners, ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.elementwise import Pure
@@ -23,7 +23,7 @@ from jitcore.ir.values import ONE, ZERO, Const, Value, Var
 from jitcore.native.builder import Function, Val, Variable
 from jitcore.native.target import Target
 from jitcore.native.types import BOOL, I32, I64
-from jitcore.passes.analysis.lanes import diverges, stride_of, varying_in
+from jitcore.passes.analysis.lanes import counted_masks, diverges, stride_of, varying_in
 from jitcore.passes.analysis.loops import counter, is_free_of, trip_count
 
 _CHEAPER_THAN_A_TEST = 12  # an arm of pure ops up to this cost runs without asking whether any lane needs it
@@ -56,7 +56,8 @@ class SimdEmitter(Emitter):
         if "lanes" not in op.attrs:
             return super().forall_between(op, start, stop)
         fn, lanes, trips = self.fn, op.attrs["lanes"], trip_count(op)
-        self.lanes, self.varying = lanes, varying_in(op) | set(op.results)
+        counts = counted_masks(op)
+        self.lanes, self.varying = lanes, varying_in(op) | {x for k, x in enumerate(op.results) if k not in counts}
         cells = self.cells(op.results, ops.FORALL.identities(op))
         even = all(coefficient % lanes == 0 for coefficient in trips.terms().values())
         if even or op.attrs.get("overlap"):
@@ -73,7 +74,7 @@ class SimdEmitter(Emitter):
                 self.iterations(op, cells, stop - rest, Active(self.prefix(rest), rest))
                 self.inline_math = True
         self.lanes, self.varying, self.first = 1, set(), None
-        return self.across_lanes(op, [cell.get() for cell in cells], lanes)
+        return self.across_lanes(op, [cell.get() for cell in cells])
 
     def prefix(self, count: Val) -> Val:
         """A mask of the first lanes. Narrow numbers are enough to compare, and take fewer registers."""
@@ -87,17 +88,23 @@ class SimdEmitter(Emitter):
         if active is not None:
             idle = map(self.get, ops.FORALL.identities(op))
             items = [self.apply("select", active.mask, item, other) for item, other in zip(items, idle, strict=True)]
+        for position, condition in counted_masks(op).items():
+            mask = widen(self.get(condition), self.lanes)
+            items[position] = lane_bits(mask if active is None else mask & active.mask).intrinsic("ctpop").to(I64)
         self.accumulate(op, cells, items)
 
-    def across_lanes(self, op: Op, totals: list[Any], lanes: int) -> list[Any]:
-        while totals and lanes > 1:
-            lanes //= 2
-            halves = [
-                [each_part(lambda part, half=half: part.shuffle(half), total) for total in totals]  # type: ignore[misc]
-                for half in (range(lanes), range(lanes, 2 * lanes))
-            ]
-            totals = combiners.combine(op.attrs["combine"], self.apply, halves[0], halves[1], in_order=False)
-        return totals
+    def across_lanes(self, op: Op, totals: list[Any]) -> list[Any]:
+        results = []
+        for combiner, at in combiners.groups(op.attrs.get("combine", ())):
+            state = totals[at]
+            while half := lanes_of(state[0]) // 2:
+                low, high = (
+                    [each_part(lambda part, chosen=chosen: part.shuffle(chosen), x) for x in state]
+                    for chosen in (range(half), range(half, 2 * half))
+                )
+                state = combiner.combine(self.apply, low, high, in_order=False)
+            results += state
+        return results
 
     # Control flow that differs between lanes
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from jitcore.ir import ops
-from jitcore.ir.graph import Op, Region
+from jitcore.ir import combiners, ops
+from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.ops.memory import address
+from jitcore.ir.types import BOOL, I64
 from jitcore.ir.values import Value, Var
 from jitcore.passes.analysis.loops import counter, is_free_of
 
@@ -43,6 +44,19 @@ def diverges(op: Op, varying: set[Var]) -> bool:
     """Whether lanes may take different paths through a branch or loop."""
     deciding = op.body.yields[-1:] if op.kind is ops.LOOP else op.operands[: 1 if op.kind is ops.IF else 2]
     return not all(is_free_of(value, varying) for value in deciding)
+
+
+def counted_masks(loop: Op) -> dict[int, Value]:
+    """The results of a `forall` that count the iterations in which a condition holds, each with its condition.
+
+    A population count of the mask does that, with no lanes of 64 bits.
+    """
+    found = {}
+    for combiner, at in combiners.groups(loop.attrs.get("combine", ())):
+        cast = producer(loop.body.yields[at.start], ops.CAST)
+        if combiner.name == "add" and cast and cast.result.type is I64 and cast.operands[0].type is BOOL:
+            found[at.start] = cast.operands[0]
+    return found
 
 
 def stride_of(access: ops.Access, loop_counter: Var, varying: set[Var]) -> Value | None:

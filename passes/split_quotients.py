@@ -1,0 +1,65 @@
+"""Cuts a loop that divides its counter by a constant into runs, in each of which the quotient is the same."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.graph import Function, Op
+from jitcore.ir.ranges import interval
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.values import ONE, ZERO, Value, static
+from jitcore.passes.analysis.loops import counter, defined_in, is_free_of, trip_count
+from jitcore.passes.licm import licm
+from jitcore.passes.options import Options
+
+_LONG_RUN = 64  # fewer iterations would not fill enough vectors
+_DIVISIONS = ("floor_divide", "remainder")
+
+Split = tuple[Value, int]  # what is added to the counter, and the divisor
+
+
+def split_quotients(function: Function, options: Options) -> Function:
+    """Within a run, `a[i // n]` is invariant and `b[i % n]` is contiguous, where both were gathers."""
+    splits = {op: split for op in function.body.walk() if op.kind is ops.FORALL and (split := _split_of(op))}
+    return licm(_Splitter(splits).run(function), options) if splits else function
+
+
+def _split_of(loop: Op) -> Split | None:
+    divisions = [op for op in loop.body.walk() if op.kind.name in _DIVISIONS and op.result.type is counter(loop).type]
+    for op in divisions:
+        parts, divisor = op.operands[0].split(counter(loop)), static(op.operands[1]) or 0
+        if parts and parts[0] == ONE and divisor >= _LONG_RUN and interval(trip_count(loop))[1] >= _LONG_RUN:
+            # An offset with no known range could overflow in the bounds of a run.
+            is_safe = interval(loop.operands[0] + parts[1])[0] >= 0 and interval(loop.operands[1])[1] < 2**62
+            if is_safe and is_free_of(parts[1], defined_in(loop)):
+                return parts[1], divisor
+    return None
+
+
+class _Splitter(Rewriter):
+    def __init__(self, splits: dict[Op, Split]) -> None:
+        super().__init__()
+        self.splits = splits
+        self.known: dict[tuple[Value, ...], tuple[Value, Value]] = {}  # for a division's operands, both results
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        if op.kind.name in _DIVISIONS and (results := self.known.get(tuple(self.values(op.operands)))):
+            return [results[_DIVISIONS.index(op.kind.name)]]
+        if op not in self.splits:
+            return self.copy(op)
+        b, (offset, divisor), combine = self.b, self.splits[op], op.attrs.get("combine", ())
+        offset = self.value(offset)
+        start, stop = (bound + offset for bound in self.values(op.operands))
+
+        def run(quotient: Value) -> Sequence[Value]:
+            base = quotient * divisor
+
+            def body(remainder: Value) -> Sequence[Value]:
+                self.known[base + remainder, ONE * divisor] = quotient, remainder
+                return self.inline(op.body, [base + remainder - offset])
+
+            first = ZERO if start == ZERO else b.apply("maximum", start - base, 0)
+            return b.forall(first, b.apply("minimum", stop - base, divisor), body, combine)
+
+        return b.forall(b.apply("floor_divide", start, divisor), b.ceil_divide(stop, divisor), run, combine)
