@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from tests.differential.generate import from_seed
-from tests.differential.oracle import Failure, find_failure
+from tests.differential.oracle import Failure, find_failure_quickly
 from tests.differential.program import Program
 from tests.differential.sandbox import Died, Sandbox
 from tests.differential.shrink import shrink
@@ -75,7 +75,7 @@ class Campaign:
 
 def _verdict(program: Program, sandbox: Sandbox) -> Failure | None:
     try:
-        return sandbox.call(find_failure, program)
+        return sandbox.call(find_failure_quickly, program)
     except Died as death:
         return Failure(str(death), str(death))
 

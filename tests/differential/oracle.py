@@ -1,12 +1,14 @@
 """Decides whether every executor runs a program as NumPy does."""
 
+import functools
 import re
 import traceback
 import warnings
+import zlib
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tests.differential.executors import Executor, executors
+from tests.differential.executors import Executor, executors, one_of_each
 from tests.differential.inexact import tolerance_at
 from tests.differential.program import Program
 from tests.support.compare import Mismatch, Observation, assert_same_observation, observe
@@ -21,7 +23,7 @@ def assert_agrees(module: dict, make_executors: Callable[..., list[Executor]] = 
     """Raise Mismatch if an executor differs from NumPy. `module` holds the globals of a program's source."""
     expected = _observe_calls(module["program"], module)
     for executor in make_executors(**module["OPTIONS"]):
-        observed = _observe_calls(executor.prepare(module["program"]), module)
+        observed = _observe_calls(executor.prepare(module["program"]), module, executor.place)
         for build, got, want in zip(module["CALLS"], observed, expected, strict=True):
             try:
                 assert_same_observation(got, want, tolerance_at, check_order=module["CHECK_ORDER"])
@@ -41,15 +43,20 @@ def find_failure(program: Program, make_executors: Callable[..., list[Executor]]
     return None
 
 
+def find_failure_quickly(program: Program) -> Failure | None:
+    """With a sample of the executors, which depends on the calls alone, so that shrinking keeps it."""
+    return find_failure(program, functools.partial(one_of_each, zlib.crc32("".join(program.calls).encode())))
+
+
 def numpy_errors(program: Program) -> list[Exception | None]:
     """What each call raises under plain NumPy."""
     module = program.load()
     return [observation.error for observation in _observe_calls(module["program"], module)]
 
 
-def _observe_calls(fn: Callable, module: dict) -> list[Observation]:
+def _observe_calls(fn: Callable, module: dict, place: Callable = tuple) -> list[Observation]:
     with warnings.catch_warnings(action="ignore"):
-        return [observe(fn, build()) for build in module["CALLS"]]
+        return [observe(fn, place(build())) for build in module["CALLS"]]
 
 
 def _summary(error: BaseException) -> str:
