@@ -26,7 +26,7 @@ U64 = scalar_type(np.uint64)
 
 _BLOCK = 1024  # numbers, about: their distances stay in the first-level cache
 _SHORT_ROW = 64
-_FEWEST = 512  # NumPy makes fewer numbers than this in less time than it takes to reserve them
+_FEWEST = 4096  # NumPy makes fewer numbers than this in less time than it takes to reserve them
 _LOW_HALF = 2**32 - 1
 
 
@@ -141,7 +141,7 @@ def _entry(table: Array, column: Value) -> list[_Wide]:
 
 
 def _multiply_add(x: _Wide, y: _Wide, z: _Wide) -> _Wide:
-    """`x*y + z`. The low words multiply by halves, as vector units do, and no partial sum overflows."""
+    """`x*y + z`. Words multiply by halves, as vector units do. No sum for the low word overflows."""
     b = builder()
 
     def halves(word: Value) -> tuple[Value, Value]:
@@ -150,12 +150,13 @@ def _multiply_add(x: _Wide, y: _Wide, z: _Wide) -> _Wide:
     def plus_product(left: Value, right: Value, *others: Value) -> Value:
         return functools.reduce(functools.partial(b.apply, "add"), others, b.apply("multiply", left, right))
 
-    (x0, x1), (y0, y1), (z0, z1) = halves(x.low), halves(y.low), halves(z.low)
+    (x0, x1), (x2, x3), (y0, y1), (y2, y3), (z0, z1) = map(halves, (*x, *y, z.low))
     first, carry = halves(plus_product(x0, y0, z0))
     partial, overflow = halves(plus_product(x1, y0, z1, carry))
     second = plus_product(x0, y1, partial)
-    high = plus_product(x1, y1, overflow, halves(second)[1], z.high)
-    high = plus_product(x.low, y.high, plus_product(x.high, y.low, high))
+    third = plus_product(x0, y2, plus_product(x1, y1, plus_product(x2, y0, overflow, halves(second)[1], z.high)))
+    fourth = plus_product(x0, y3, plus_product(x1, y2, plus_product(x2, y1, plus_product(x3, y0))))
+    high = b.apply("add", b.apply("left_shift", fourth, 32), third)
     return _Wide(b.apply("bitwise_or", b.apply("left_shift", second, 32), first), high)
 
 

@@ -1,0 +1,75 @@
+"""Jumps ahead in NumPy's default random stream, so that any of its numbers can be computed on its own.
+
+PCG64 steps its 128-bit state by `s -> M*s + c`. If the first step adds `d`, then step k adds `M**k * d`, and after k
+steps the state is `s + (1 + M + ... + M**(k-1)) * d`. Neither factor depends on the generator, so they are tabled.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
+BLOCKS = 1024  # in a section
+_MODULUS = 2**128
+_SURELY_FITS = 2**36  # numbers in one draw
+
+Words = NDArray[np.uint64]  # one column for each entry, and two rows for each number in it: the low and the high word
+
+
+class Jump(NamedTuple):
+    """Some steps, after which a state `s` with difference `d` is `s + distance*d`, with difference `scale*d`."""
+
+    distance: int
+    scale: int
+
+    def apply(self, state: int, difference: int) -> tuple[int, int]:
+        return (state + self.distance * difference) % _MODULUS, self.scale * difference % _MODULUS
+
+
+@functools.lru_cache(maxsize=64)
+def jump(steps: int) -> Jump:
+    power = pow(MULTIPLIER, steps, (MULTIPLIER - 1) * _MODULUS)  # the larger modulus keeps the division exact
+    return Jump((power - 1) // (MULTIPLIER - 1), power % _MODULUS)
+
+
+def reserve(generator: np.random.Generator, block: int, *shape: int) -> tuple[Words, Words, Words]:
+    """Move the generator past a draw of this shape, and return what is needed to compute the numbers it skipped.
+
+    The draw is cut into sections of `BLOCKS` blocks of `block` numbers. The tables hold the state and difference at
+    each section, the jump from a section to each block, and the distance from a block to each number's state.
+    """
+    count, bits = math.prod(shape), generator.bit_generator
+    if count > _SURELY_FITS:
+        np.empty(shape)  # a draw that NumPy has no room for fails here as it does there
+    with bits.lock:
+        saved = bits.state  # it also holds half a word that a 32-bit draw left over, which `advance` would drop
+        state = saved["state"]["state"]
+        start = state, ((MULTIPLIER - 1) * state + saved["state"]["inc"]) % _MODULUS
+        saved["state"]["state"], _ = jump(count).apply(*start)
+        bits.state = saved
+    return _words(_walk(start, block * BLOCKS, count // (block * BLOCKS) + 1)), *_constants(block)
+
+
+@functools.cache
+def _constants(block: int) -> tuple[Words, Words]:
+    return _words(_walk(jump(0), block, BLOCKS)), _words(_walk(jump(1), 1, block))[:2]
+
+
+def _walk(start: tuple[int, int], stride: int, count: int) -> list[tuple[int, int]]:
+    step, pairs = jump(stride), [start]
+    while len(pairs) < count:
+        pairs.append(step.apply(*pairs[-1]))
+    return pairs
+
+
+def _words(pairs: Iterable[tuple[int, int]]) -> Words:
+    data = b"".join([(first | second << 128).to_bytes(32, "little") for first, second in pairs])
+    words = np.frombuffer(data, "<u8").reshape(-1, 4).T.copy()
+    words.flags.writeable = False
+    return words
