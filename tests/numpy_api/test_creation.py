@@ -73,6 +73,7 @@ test_errors = table(
     """
     np.zeros(neg)
     np.zeros(h)
+    np.zeros((2**32, 2**32))
     np.array([v, w])
     np.array([big], "i1")
     np.int8(big)

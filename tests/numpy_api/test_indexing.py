@@ -26,6 +26,19 @@ test_writing = table(
     """
 )
 
+test_overlaps = table(
+    """
+    x = z * 2; r = x.real; x[0] = 5; r + 0
+    x = m * 2; x.view(np.int64)[0] = 0; x + 1
+    x = m.ravel(); before = x + 1; m[0] = 0; before, x + 1
+    z.real[...] = z.imag; z.imag[...] = z.real[::-1]; z + 1
+    v[:] = np.roll(v, 1); m[:] = np.pad(m, 1)[2:, 2:]; w[:] = np.diff(w, prepend=0)
+    m.ravel()[1:] = m.ravel()[:-1]; sq.ravel()[:3] = sq[:, 0]; t.reshape(6, 4)[1:4] += t[0]
+    np.add.at(v, idx, v[:4]); np.put(idx, idx, [1, 2]); np.putmask(w, w > 0, w[::-1])
+    v.flat[:] = v[::-1]; np.fill_diagonal(sq, sq[0]); np.copyto(m, m[::-1], where=m > 0)
+    """
+)
+
 test_functions = table(
     """
     np.take(v, idx), fo.take(idx), np.take(t, idx, 1), np.take(fo, n, 1), m.take(n), np.take(fo, [[0, 1], [2, 0]], 0)

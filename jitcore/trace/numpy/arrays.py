@@ -11,7 +11,7 @@ from jitcore.ir import ops
 from jitcore.ir.graph import producer
 from jitcore.ir.ranges import type_interval
 from jitcore.ir.types import F64, I64, DType, ScalarType
-from jitcore.ir.values import EXTENT, FALSE, ONE, ZERO, Value, const, dense, is_dense, product
+from jitcore.ir.values import EXTENT, FALSE, ONE, ZERO, Value, const, dense, is_dense, product, static
 from jitcore.trace import iteration
 from jitcore.trace.context import builder, current, evaluate, fail, require, shape_text, static_value
 from jitcore.trace.numpy import indexing, sequences
@@ -162,7 +162,10 @@ def as_items(x: Traced) -> list[Traced]:
 
 
 def as_shape(shape: Traced) -> list[Value]:
-    return [as_extent(n) for n in as_items(shape)]
+    extents = [as_extent(n) for n in as_items(shape)]
+    if (static(product(extents)) or 0) >= 2**60:  # the allocator refuses those that are known only at run time
+        fail(ValueError, "array is too big")
+    return extents
 
 
 def as_axis(axis: Traced, rank: int) -> int:

@@ -81,15 +81,12 @@ def _destination(a: Traced) -> Array:
 
 
 def put_cyclically(x: Array, positions: Array, values: Traced) -> None:
-    """Write values, repeated as needed, at distinct positions in C order. With no values, nothing is written."""
+    """`x.flat[positions] = values`. The values repeat as needed, and each is read only when its turn comes."""
     b, source = builder(), reshaping.flattened(arrays.asarray(values, x.dtype))
     (target, locate), read = by_position(x), _cycled(source, positions.extents[0])
 
-    def item(k: Value) -> list[Value]:
-        return [read(k), *locate(arrays.load(positions, [k]))]
-
-    has_values = b.apply("greater", source.extents[0], 0)
-    b.branch(has_values, lambda: arrays.scatter(target, positions.extents, item, distinct=True))
+    count = b.select(b.apply("greater", source.extents[0], 0), positions.extents[0], 0)
+    b.serial(0, count, lambda k: b.store(read(k), target.value, locate(arrays.load(positions, [k]))))
 
 
 @implements(np.put, method="put")
