@@ -185,9 +185,6 @@ class Inputs:
                 self.hints.texts.add(path)
                 raise Retrace
 
-    def path_of(self, x: Traced) -> Path | None:
-        return next((path for path, known in self._lifted.items() if known is x), None)
-
     # Parameters
 
     def _read(self, path: Path, leaf: abi.Leaf) -> int:
@@ -213,9 +210,10 @@ class Inputs:
             self._handles[path] = Opaque(parameter, type(value), value)
         return self._handles[path]
 
-    def path_of(self, x: Opaque) -> Path | None:
+    def path_of(self, x: Opaque | Array) -> Path | None:
         """Where the object was found, if it is one of the caller's."""
-        return next((path for path, handle in self._handles.items() if handle.value is x.value), None)
+        found = self._handles if isinstance(x, Opaque) else self._lifted
+        return next((path for path, known in found.items() if type(known) is type(x) and known.value is x.value), None)
 
     def _array(self, array: NDArray[Any], path: Path, word: int) -> Array:
         order, packing = guards.layout_of(array)
