@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op
+from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64, scalar_type
-from jitcore.ir.values import ZERO, Value, dense
+from jitcore.ir.values import FALSE, ONE, ZERO, Value, const, dense
 from jitcore.passes.analysis.loops import contains
 from jitcore.passes.options import Options
 
@@ -27,26 +29,29 @@ class _Lowering(Rewriter):
     def search(self, array: Value, key: Value, side: str) -> Value:
         """A binary search with no branch on the data. Every key takes the same steps, so the lanes keep together."""
         b, n = self.b, array.array.shape[0]
-        key_is_nan = b.apply("not_equal", key, key)
+        is_nan, comparison = b.apply("not_equal", key, key), "less" if side == "left" else "less_equal"
+        if key.scalar.kind == "f" and side == "left":
+            # NaN sorts last. With the key moved to the largest value before it, one comparison a step handles that.
+            below = b.select(b.apply("equal", key, -math.inf), math.nan, b.apply("nextafter", key, -math.inf))
+            key, is_nan, comparison = b.select(is_nan, math.inf, below), FALSE, "less_equal"
+        # Positions as narrow as the keys share the keys' masks.
+        type = scalar_type("int32") if interval(n)[1] < 2**31 and key.scalar.dtype.itemsize < 8 else I64
 
-        def goes_after(position: Value) -> Value:
-            """NaN sorts last."""
-            item = b.load(array, [position])
-            if side == "right":
-                return b.apply("logical_or", b.apply("less_equal", item, key), key_is_nan)
-            return b.apply("logical_or", b.apply("less", item, key), b.all([key_is_nan, b.apply("equal", item, item)]))
+        def advanced(first: Value, by: Value) -> Value:
+            further = b.apply("add", first, b.cast(by, type))
+            return b.select(b.apply(comparison, b.load(array, [b.cast(further, I64) - 1]), key), further, first)
 
         def halve(step: Value, first: Value, length: Value) -> list[Value]:
             half = b.apply("right_shift", length, 1)
-            return [b.select(goes_after(first + half - 1), first + half, first), length - half]
+            return [advanced(first, half), length - half]
 
         def among_some() -> list[Value]:
             below = n - 1
             for shift in (1, 2, 4, 8, 16, 32):
                 below = b.apply("bitwise_or", below, b.apply("right_shift", below, shift))
             steps = b.cast(b.apply("bitwise_count", b.cast(below, scalar_type("uint64"))), I64)
-            first, _ = b.serial(0, steps, halve, [ZERO, n])
-            return [first + b.cast(goes_after(first), I64)]
+            first, _ = b.serial(0, steps, halve, [const(0, type), n])
+            return [b.select(is_nan, n, b.cast(advanced(first, ONE), I64))]
 
         return b.branch(b.apply("greater", n, 0), among_some, lambda: [ZERO])[0]
 

@@ -10,11 +10,11 @@ from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.ranges import interval
-from jitcore.ir.types import BOOL, ScalarType
+from jitcore.ir.types import BOOL, I64, ScalarType
 from jitcore.ir.values import Const, Value, Var, product, static
 from jitcore.passes.analysis.cost import expected_trips
 from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
-from jitcore.passes.analysis.lanes import counted_masks, diverges, stride_of, varying_in
+from jitcore.passes.analysis.lanes import diverges, mask_reductions, stride_of, varying_in
 from jitcore.passes.analysis.loops import counter, has_loops, is_counted, is_free_of, static_trips, trip_count
 from jitcore.passes.options import Options
 
@@ -36,11 +36,7 @@ def vectorize(function: Function, options: Options) -> Function:
     aliases = Aliases(function)
     for loop, (lanes, width) in _Planner(options).region(function.body)[1].items():
         loop.attrs |= {"lanes": lanes, "width": width}
-        if (
-            not loop.results
-            and interval(trip_count(loop))[0] >= lanes
-            and not any_alias(read_by([loop]), written_by([loop]), aliases)
-        ):
+        if interval(trip_count(loop))[0] >= lanes and not any_alias(read_by([loop]), written_by([loop]), aliases):
             loop.attrs["overlap"] = True  # an iteration can run twice, so the last vector may step back to fit
     return function
 
@@ -102,8 +98,11 @@ class _Planner:
         return cost, chosen
 
     def lanes(self, loop: Op, varying: set[Var]) -> tuple[int, int]:
-        inner = list(loop.body.walk())
-        wide = varying - {loop.body.yields[k] for k in counted_masks(loop)}
+        # Where there are loops inside, the time goes there.
+        nested = [op for outer in loop.body.walk() if outer.kind.is_loop for op in outer.walk()]
+        inner = list(dict.fromkeys(nested)) or list(loop.body.walk())
+        wide = varying - {loop.body.yields[k] for k in mask_reductions(loop)}
+        wide -= {op.result for op in inner if op.kind is ops.CAST and op.result.type is I64 and nested}
         types = [x.scalar for op in inner for x in op.results if x in wide and isinstance(x.type, ScalarType)]
         moved = [access.array.array.element for op in inner for access in op.kind.accesses(op)]
         bits = [_bits(type) for type in types if type is not BOOL] + [_bits(type) for type in moved] or [64]
@@ -151,7 +150,7 @@ class _Widened:
             return 1 if all(is_free_of(i, self.varying) for i in access.at or ()) else scattered
         stride: Value | None = stride_of(access, self.counter, self.varying)
         if stride is None:
-            return scattered + self.width / 2
+            return scattered + self.width
         if isinstance(stride, Const):
             return (
                 1

@@ -23,7 +23,7 @@ from jitcore.ir.values import ONE, ZERO, Const, Value, Var
 from jitcore.native.builder import Function, Val, Variable
 from jitcore.native.target import Target
 from jitcore.native.types import BOOL, I32, I64
-from jitcore.passes.analysis.lanes import counted_masks, diverges, stride_of, varying_in
+from jitcore.passes.analysis.lanes import diverges, mask_reductions, stride_of, varying_in
 from jitcore.passes.analysis.loops import counter, is_free_of, trip_count
 
 _CHEAPER_THAN_A_TEST = 12  # an arm of pure ops up to this cost runs without asking whether any lane needs it
@@ -56,22 +56,28 @@ class SimdEmitter(Emitter):
         if "lanes" not in op.attrs:
             return super().forall_between(op, start, stop)
         fn, lanes, trips = self.fn, op.attrs["lanes"], trip_count(op)
-        counts = counted_masks(op)
+        counts = mask_reductions(op)
         self.lanes, self.varying = lanes, varying_in(op) | {x for k, x in enumerate(op.results) if k not in counts}
         cells = self.cells(op.results, ops.FORALL.identities(op))
-        even = all(coefficient % lanes == 0 for coefficient in trips.terms().values())
-        if even or op.attrs.get("overlap"):
+        overlaps = op.attrs.get("overlap")
+        if all(coefficient % lanes == 0 for coefficient in trips.terms().values()):
             with fn.count(start, stop, lanes) as i:
-                self.iterations(op, cells, i if even else i.intrinsic("smin", stop - lanes), None)
+                self.iterations(op, cells, i)
+        elif overlaps and not op.results:
+            with fn.count(start, stop, lanes) as i:
+                self.iterations(op, cells, i.intrinsic("smin", stop - lanes))
         else:
-            count = (stop - start).intrinsic("smax", 0)
-            rest, has_full = count & (lanes - 1), interval(trips)[1] >= lanes
+            rest, has_full = (stop - start).intrinsic("smax", 0) & (lanes - 1), interval(trips)[1] >= lanes
             if has_full:
                 with fn.count(start, stop - rest, lanes) as i:
-                    self.iterations(op, cells, i, None)
+                    self.iterations(op, cells, i)
             with fn.when(rest.ne(0)):
                 self.inline_math = not has_full  # the remainder is not worth a second copy of each function
-                self.iterations(op, cells, stop - rest, Active(self.prefix(rest), rest))
+                if overlaps:
+                    self.iterations(op, cells, stop - lanes, counted=~self.prefix(lanes - rest))
+                else:
+                    with self.only(Active(mask := self.prefix(rest), rest)):
+                        self.iterations(op, cells, stop - rest, counted=mask)
                 self.inline_math = True
         self.lanes, self.varying, self.first = 1, set(), None
         return self.across_lanes(op, [cell.get() for cell in cells])
@@ -80,17 +86,25 @@ class SimdEmitter(Emitter):
         """A mask of the first lanes. Narrow numbers are enough to compare, and take fewer registers."""
         return iota(self.fn, self.lanes).to(I32) < count.to(I32).splat(self.lanes)
 
-    def iterations(self, op: Op, cells: list[Cell], first: Val, active: Active | None) -> None:
+    def iterations(self, op: Op, cells: list[Cell], first: Val, counted: Val | None = None) -> None:
+        """One vector of iterations. Only the lanes in `counted` add to the results."""
         self.first = counter(op), first
         self.each_iteration(op)
-        with self.only(active):
-            items = self.region(op.body, [first.splat(self.lanes) + iota(self.fn, self.lanes)])
-        if active is not None:
+        items = self.region(op.body, [first.splat(self.lanes) + iota(self.fn, self.lanes)])
+        if counted is not None:
             idle = map(self.get, ops.FORALL.identities(op))
-            items = [self.apply("select", active.mask, item, other) for item, other in zip(items, idle, strict=True)]
-        for position, condition in counted_masks(op).items():
-            mask = widen(self.get(condition), self.lanes)
-            items[position] = lane_bits(mask if active is None else mask & active.mask).intrinsic("ctpop").to(I64)
+            items = [self.apply("select", counted, item, other) for item, other in zip(items, idle, strict=True)]
+        for position, (name, condition) in mask_reductions(op).items():
+            bits = lane_bits(widen(self.get(condition), self.lanes))
+            bits = ~bits if name == "logical_and" else bits
+            bits = bits if counted is None else bits & lane_bits(counted)
+            items[position] = (
+                bits.intrinsic("ctpop").to(I64)
+                if name == "add"
+                else bits.eq(0)
+                if name == "logical_and"
+                else bits.ne(0)
+            )
         self.accumulate(op, cells, items)
 
     def across_lanes(self, op: Op, totals: list[Any]) -> list[Any]:
@@ -182,7 +196,7 @@ class SimdEmitter(Emitter):
             stored, start = stored_type(type), self.get(array).pointer.at(k, stored_type(type).element)
             position = offset * len(types)
             if stride is None:
-                vector = vector_memory.gather(start, stored, position, self.active)
+                vector = vector_memory.gather(start, stored, position, self.active, self.target)
             else:
                 result, pointer = Variable(self.fn, stored), start.at(position, stored.element)
                 self.by_stride(

@@ -65,12 +65,22 @@ def store(pointer: Val, vector: Val, stride: Val, active: Active | None, target:
             pointer.at(stride * k, type.element).store(vector.lane(k))
 
 
-def gather(pointer: Val, type: Type, offsets: Val, active: Active | None) -> Val:
+def gather(pointer: Val, type: Type, offsets: Val, active: Active | None, target: Target) -> Val:
     """Lanes that are not active read the array's first element, which exists because some lane is."""
     fn = pointer.fn
-    pointers = pointer.at(offsets if active is None else active.mask.select(offsets, 0), type.element)
-    every = fn.const(type.like(BOOL), True)
-    return fn.call(f"llvm.masked.gather.{type.suffix}.{pointers.type.suffix}", type, pointers, every, fn.poison(type))
+    offsets = offsets if active is None else active.mask.select(offsets, 0)
+    if target.has("avx512f"):
+        pointers, every = pointer.at(offsets, type.element), fn.const(type.like(BOOL), True)
+        return fn.call(
+            f"llvm.masked.gather.{type.suffix}.{pointers.type.suffix}", type, pointers, every, fn.poison(type)
+        )
+    # Loading an offset is cheaper than extracting it from a register. `volatile` keeps LLVM from undoing that.
+    spilled, vector = fn.stack(offsets.type.text, 64), fn.poison(type)
+    fn.do(f"store volatile {offsets}, {spilled}")
+    for k in range(type.lanes):
+        offset = fn.emit(I64, f"load volatile i64, {spilled.at(k, I64)}")
+        vector = vector.insert(k, pointer.at(offset, type.element).load(type.element))
+    return vector
 
 
 def scatter(pointer: Val, vector: Val, offsets: Val, active: Active | None) -> None:

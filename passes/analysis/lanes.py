@@ -46,16 +46,19 @@ def diverges(op: Op, varying: set[Var]) -> bool:
     return not all(is_free_of(value, varying) for value in deciding)
 
 
-def counted_masks(loop: Op) -> dict[int, Value]:
-    """The results of a `forall` that count the iterations in which a condition holds, each with its condition.
+def mask_reductions(loop: Op) -> dict[int, tuple[str, Value]]:
+    """The results of a `forall` that count where a condition holds, or ask whether it does anywhere or everywhere.
 
-    A population count of the mask does that, with no lanes of 64 bits.
+    Each has its combiner and its condition. The bits of a mask give the answer, with no vector to accumulate in.
     """
     found = {}
     for combiner, at in combiners.groups(loop.attrs.get("combine", ())):
-        cast = producer(loop.body.yields[at.start], ops.CAST)
-        if combiner.name == "add" and cast and cast.result.type is I64 and cast.operands[0].type is BOOL:
-            found[at.start] = cast.operands[0]
+        item = loop.body.yields[at.start]
+        cast = producer(item, ops.CAST)
+        if combiner.name == "add" and cast and item.type is I64 and cast.operands[0].type is BOOL:
+            found[at.start] = combiner.name, cast.operands[0]
+        elif combiner.name in ("logical_and", "logical_or"):
+            found[at.start] = combiner.name, item
     return found
 
 
