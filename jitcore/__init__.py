@@ -7,15 +7,31 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from jitcore.api import jit
+    from jitcore.archive.loading import load
+    from jitcore.archive.saving import save
     from jitcore.errors import CompileError, FallbackWarning, LoadError
+    from jitcore.interop.symbolic import lambdify
     from jitcore.runtime.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
-__all__ = ["CompileError", "FallbackWarning", "LoadError", "get_num_threads", "jit", "set_num_threads"]
+__all__ = [
+    "CompileError",
+    "FallbackWarning",
+    "LoadError",
+    "get_num_threads",
+    "jit",
+    "lambdify",
+    "load",
+    "save",
+    "set_num_threads",
+]
 
 # Each name is imported on first use, so that `import jitcore` loads neither LLVM nor the compiler.
 _MODULES = {
     "jit": "api",
+    "lambdify": "interop.symbolic",
+    "save": "archive.saving",
+    "load": "archive.loading",
     "CompileError": "errors",
     "FallbackWarning": "errors",
     "LoadError": "errors",

@@ -4,27 +4,32 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
 import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from jitcore import errors
 from jitcore.dispatch import Dispatcher, Settings
 from jitcore.explain import Report
+from jitcore.interop import threadpools
 from jitcore.passes.options import Options
 from jitcore.runtime import selfcheck
 
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
 P = ParamSpec("P")
 R = TypeVar("R")
+
+threadpools.register()
 
 
 class Jitted(Generic[P, R]):
     """A function that is compiled when it is called."""
 
     # As a slot, `__call__` can be each instance's own native entry point, with no Python frame before it.
-    __slots__ = ("__call__", "__dict__", "__weakref__", "_dispatcher", "_settings")
+    __slots__ = ("__call__", "__dict__", "__weakref__", "_derived", "_dispatcher", "_settings")
     _jitcore_wraps = "__wrapped__"  # tells the tracer to inline the original when one jitted function calls another
     __wrapped__: Callable[P, R]
     __name__: str
@@ -37,6 +42,7 @@ class Jitted(Generic[P, R]):
     def __init__(self, function: Callable[P, R], settings: Settings) -> None:
         functools.update_wrapper(self, function)
         self._settings = settings
+        self._derived: dict[Hashable, Any] = {}  # what must stay the same object for as long as this one lives
         self._dispatcher = Dispatcher(function, settings) if _can_compile(settings) else None
         object.__setattr__(self, "__call__", function if self._dispatcher is None else self._dispatcher.entry.call)
 
@@ -49,6 +55,25 @@ class Jitted(Generic[P, R]):
         """Compile for these arguments, without running, and report what came of it."""
         return (self._dispatcher or Dispatcher(self.__wrapped__, self._settings)).explain(args, keywords)
 
+    def submit(self, /, *args: P.args, **keywords: P.kwargs) -> Future[R]:
+        """Start the call on another thread. `asyncio.wrap_future` makes the result awaitable."""
+        from jitcore import futures
+
+        return futures.submit(self.__call__, args, keywords)
+
+    def as_cfunc(self, signature: Any) -> Any:
+        """A C function pointer, as a ctypes function that Numba code and `scipy.LowLevelCallable` also accept.
+
+        Args:
+            signature: as C or Numba writes it, such as "double (int n, double x[n])" or "float64(float64)".
+        """
+        from jitcore.interop import cfunc, signatures
+
+        parsed = signatures.parse(signature)
+        if parsed not in self._derived:
+            self._derived.setdefault(parsed, cfunc.function_pointer(self.__call__, self.__wrapped__, parsed))
+        return self._derived[parsed]
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _BoundJitted(self, instance)
 
@@ -56,11 +81,21 @@ class Jitted(Generic[P, R]):
         return f"<jitted {self.__wrapped__!r}>"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """A decorated function pickles by its name. Any other pickles as the original and the settings."""
-        found: Any = sys.modules.get(self.__module__)
-        for part in getattr(self, "__qualname__", "").split("."):
-            found = getattr(found, part, None)
-        return self.__qualname__ if found is self else (Jitted, (self.__wrapped__, self._settings))
+        from jitcore.interop import pickling
+
+        return pickling.reduce(self)
+
+    @property
+    def _pickle_handle(self) -> Callable[[], Jitted[..., Any]]:
+        from jitcore.interop import pickling
+
+        return self._derived.setdefault(pickling.handle, pickling.handle(self))  # type: ignore[no-any-return]
+
+    def __copy__(self) -> Jitted[P, R]:
+        return self  # as for any function
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Jitted[P, R]:
+        return self
 
 
 class _BoundJitted(functools.partial[Any]):
@@ -80,6 +115,13 @@ class _BoundJitted(functools.partial[Any]):
 
     def explain(self, /, *args: Any, **keywords: Any) -> Report:
         return self.__func__.explain(self.__self__, *args, **keywords)  # type: ignore[no-any-return]
+
+    def submit(self, /, *args: Any, **keywords: Any) -> Future[Any]:
+        return self.__func__.submit(self.__self__, *args, **keywords)  # type: ignore[no-any-return]
+
+    def as_cfunc(self, signature: Any) -> Any:
+        """The pointer is valid while the ctypes function lives."""
+        return Jitted(self.__wrapped__, self.__func__._settings).as_cfunc(signature)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.func, name)

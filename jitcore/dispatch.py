@@ -6,12 +6,13 @@ import functools
 import os
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from jitcore import errors, explain
 from jitcore.compiler import Compiler, DumpError
+from jitcore.interop import routing
 from jitcore.ir import ops
 from jitcore.ir.aliasing import Aliases
 from jitcore.ir.graph import Function, Region
@@ -68,6 +69,8 @@ class Dispatcher:
 
     def _miss(self, /, *args: Any, **keywords: Any) -> Any:
         """Serve a call that no variant's guards accepted."""
+        if (serve := routing.route(self, args, keywords)) is not None:
+            return serve()
         tried = len(self.variants)
         while True:
             with _compiling:
@@ -132,6 +135,11 @@ class Dispatcher:
             raise _our_bug(error, traced.guards) from error
         return self.programs[key]
 
+    def fall_back(self, message: str, origin: Origin | None, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """Run this one call as plain Python."""
+        self._decline(message, origin)
+        return self.function(*args, **keywords)
+
     def _decline(self, message: str, origin: Origin | None, cause: BaseException | None = None) -> None:
         if self.settings.strict:
             raise errors.CompileError(f"cannot compile {self.name}: {message}") from cause
@@ -160,14 +168,19 @@ class Dispatcher:
         finally:
             del error  # the traceback holds this frame, which would otherwise hold the error and the arguments
 
-    def explain(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> explain.Report:
+    def trace_only(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.Traced:
+        """A trace that is not for running now, so there is nothing to fall back to."""
         with _compiling:
             try:
-                traced = tracer.trace(self.function, args, keywords, self.sizes.copy())
+                return tracer.trace(self.function, args, keywords, sizes)
             except tracer.Refused as refused:
                 reason = refused.reason
                 what = errors.describe(f"it uses {reason.what}", reason.origin, reason.fix)
                 raise errors.CompileError(f"cannot compile {self.name}: {what}") from None
+
+    def explain(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> explain.Report:
+        with _compiling:
+            traced = self.trace_only(args, keywords, self.sizes.copy())
             return explain.report(traced.function, self.settings.compiler())
 
 

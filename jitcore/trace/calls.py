@@ -17,7 +17,7 @@ from jitcore.trace.callables import Bound, Intrinsic, LocalFunction, Method, Out
 from jitcore.trace.context import Position, current, evaluate, fail
 from jitcore.trace.inputs import belongs_to_numpy, is_scipy_function
 from jitcore.trace.numpy import arrays, library, ufuncs
-from jitcore.trace.python import containers, text
+from jitcore.trace.python import containers, numba, text
 from jitcore.trace.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, Implementation
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.source import Definition, definition_of
@@ -107,6 +107,7 @@ def call_array_method(name: str, x: Traced, /, *args: Traced, **keywords: Traced
 
 
 def _call_known(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
+    function = numba.plain_equivalent(function)
     known: Implementation | None = FUNCTIONS.get(id(function))
     owner = getattr(function, "__self__", None)
     if known and known.raw:

@@ -59,8 +59,7 @@ class _Rows:
             (access,) = kind.accesses(op)
             values = [] if kind is ops.LOAD else (yields or operands)[:1]
             extents = [n for _, n in kind.trip_counts(op) if n != self.rows]
-            escapes = access.writes and loop and self.axis(access.array) is None
-            if escapes and loop and buffer_of(access.array) not in loop[1]:
+            if loop and access.writes and self.axis(access.array) is None and buffer_of(access.array) not in loop[1]:
                 return False
             return self.are_fixed(values + extents) and self.indexes(access.array, access.at or (), loop and loop[0])
         if kind is ops.VIEW:
@@ -68,7 +67,7 @@ class _Rows:
             if axis is None:  # as in `x[i]`. Its elements are accessed through the base, which is checked then.
                 return self.indexes(operands[0], yields, loop and loop[0])
             self.changing.add(op.body.args[axis])
-            return self.axis(operands[0]) is not None and self.indexes(operands[0], yields, op.body.args[axis])
+            return self.indexes(operands[0], yields, op.body.args[axis])
         if kind is ops.REINTERPRET:
             return all(self.axis(x) is None for x in (operands[0], op.result)) or all(
                 self.axis(x) == 0 and is_dense(x.array, range(x.array.rank)) for x in (operands[0], op.result)
@@ -83,8 +82,6 @@ class _Rows:
         if kind in (ops.MAP, ops.ALLOC, ops.UNDEFINED, ops.RETURN):
             returns_early = kind is ops.RETURN and loop is not None
             return not returns_early and self.are_fixed(operands + yields)
-        if kind is ops.CALL and op.attrs.get("elementwise") and loop is None:
-            return self.are_fixed(operands) and not op.attrs.get("writes")
         # Any other op reads its arrays as a whole. Inside a loop over rows it may do so with one row.
         touched = (*operands, *op.results)
         escapes = loop and any(x.writes and buffer_of(x.array) not in loop[1] for x in kind.accesses(op))

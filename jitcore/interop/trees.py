@@ -1,0 +1,46 @@
+"""Walks the tuples, lists and dicts in which arrays are passed and returned."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+Replacements = dict[int, tuple[Any, Any]]  # by identity: an object, and what took its place
+
+
+def _children(x: Any) -> list[Any] | None:
+    if type(x) is dict:
+        return list(x.values())
+    return list(x) if type(x) in (tuple, list) or (isinstance(x, tuple) and hasattr(x, "_fields")) else None
+
+
+def leaves(tree: Any) -> Iterator[Any]:
+    """In order. A container is entered once, so it may contain itself."""
+    pending, seen = [tree], set()
+    while pending:
+        x = pending.pop()
+        if (children := _children(x)) is None:
+            yield x
+        elif id(x) not in seen:
+            seen.add(id(x))
+            pending += reversed(children)
+
+
+def replace(tree: Any, convert: Callable[[Any], Any], done: Replacements) -> Any:
+    """The tree with each leaf converted. Only containers in which something changes are copied."""
+    if id(tree) not in done:
+        done[id(tree)] = tree, tree
+        children = _children(tree)
+        if children is None:
+            done[id(tree)] = tree, convert(tree)
+        else:
+            new = [replace(child, convert, done) for child in children]
+            if any(a is not b for a, b in zip(new, children, strict=True)):
+                done[id(tree)] = tree, _like(tree, new)
+    return done[id(tree)][1]
+
+
+def _like(container: Any, children: list[Any]) -> Any:
+    if isinstance(container, dict):
+        return dict(zip(container, children, strict=True))
+    return children if isinstance(container, list) else tuple.__new__(type(container), children)
