@@ -20,7 +20,7 @@ from jitcore.trace.numpy import arrays, library
 from jitcore.trace.python import containers, numbers, text
 from jitcore.trace.registry import ARRAY_ATTRIBUTES
 from jitcore.trace.signals import Unsupported
-from jitcore.trace.state import Accessor, DictValue, Entries, Instance, ListValue, Slot
+from jitcore.trace.state import Accessor, DictValue, Entries, Instance, ListValue, Slot, now
 from jitcore.trace.values import (
     UNBOUND,
     Array,
@@ -41,10 +41,17 @@ class Super:
 
     after: type
     instance: Traced
+    born: int = dataclasses.field(default_factory=now)
     cls = super
 
 
 def get_attribute(x: Traced, name: str, default: Traced = UNBOUND) -> Traced:
+    if isinstance(x, Union) and default is UNBOUND and any(_has_built_in_method(y, name) for y in x.options):
+
+        def call(*args: Traced, **keywords: Traced) -> Traced:
+            return flow.split(x, lambda option: calls.call(get_attribute(option, name), args, keywords))
+
+        return Intrinsic(name, call)  # a method may hold values that could not leave the branch that chose it
     with current().operation(name):
         value = flow.split(x, lambda option: _find(option, name))
 
@@ -55,6 +62,12 @@ def get_attribute(x: Traced, name: str, default: Traced = UNBOUND) -> Traced:
 
         missing = any(option is UNBOUND for option in options_of(value))
         return flow.split(value, present) if missing else value
+
+
+def _has_built_in_method(x: Traced, name: str) -> bool:
+    return isinstance(getattr(class_of(x), name, None), types.MethodDescriptorType) or (
+        isinstance(x, Opaque) and callable(getattr(x.cls, name, None))
+    )
 
 
 def _find(x: Traced, name: str) -> Traced:

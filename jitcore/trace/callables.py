@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from jitcore.runtime.guards import Path
+from jitcore.trace.state import now
 from jitcore.trace.values import Traced
 
 if TYPE_CHECKING:
@@ -63,4 +64,5 @@ class Intrinsic:
     name: str
     implementation: Callable[..., Any]
     plain: bool = False
+    born: int = field(default_factory=now)  # it may hold values of the region that made it
     cls = types.BuiltinFunctionType

@@ -14,7 +14,7 @@ from jitcore.trace.context import builder, current, evaluate, fail, static_value
 from jitcore.trace.frames import Frame
 from jitcore.trace.liveness import assigned_names
 from jitcore.trace.operator_names import OPERATORS
-from jitcore.trace.python import containers, wrapping
+from jitcore.trace.python import dicts, wrapping
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.source import FunctionNode
 from jitcore.trace.state import new_dict, new_list, now
@@ -74,7 +74,7 @@ def _dict(frame: Frame, node: ast.Dict) -> Traced:
     entries: dict[Any, Traced] = {}
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
-            entries |= containers.entries(value_of_node(frame, value))
+            entries |= dicts.entries(value_of_node(frame, value))
         else:
             known = static_value(value_of_node(frame, key), "a dict key")
             entries[known] = value_of_node(frame, value)
@@ -184,7 +184,7 @@ def _call(frame: Frame, node: ast.Call) -> Traced:
     keywords: dict[str, Traced] = {}
     for keyword in node.keywords:
         value = value_of_node(frame, keyword.value)
-        given: dict[Any, Traced] = {keyword.arg: value} if keyword.arg else containers.entries(value)
+        given: dict[Any, Traced] = {keyword.arg: value} if keyword.arg else dicts.entries(value)
         if repeated := keywords.keys() & given.keys():
             fail(TypeError, f"got multiple values for keyword argument {min(repeated)!r}")
         keywords |= given
@@ -194,14 +194,15 @@ def _call(frame: Frame, node: ast.Call) -> Traced:
     return calls.call(function, args, keywords)
 
 
-def make_function(frame: Frame, node: FunctionNode) -> LocalFunction:
+def make_function(frame: Frame, node: FunctionNode) -> Traced:
     spec = node.args
     given = [
         *zip(reversed(spec.posonlyargs + spec.args), reversed(spec.defaults), strict=False),
         *zip(spec.kwonlyargs, spec.kw_defaults, strict=True),
     ]
     defaults = {arg.arg: value_of_node(frame, default) for arg, default in given if default is not None}
-    return LocalFunction(frame.definition.nested(node), frame, defaults)
+    function = LocalFunction(frame.definition.nested(node), frame, defaults)
+    return function if defaults else frame.functions.setdefault(node, function)
 
 
 _evaluates(ast.Lambda)(make_function)

@@ -6,7 +6,7 @@ A region yields the `leaves` of a value, and the code after it `rebuilds` the va
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,20 +16,18 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Op
 from jitcore.ir.types import I64, OBJECT, ArrayType, ScalarType, Type
 from jitcore.ir.values import EXTENT, ZERO, Interval, Value, Var, const, dense, is_dense
-from jitcore.trace.callables import Bound, LocalFunction
+from jitcore.trace.anatomy import ALWAYS, NEVER, held, predates, put_together, same, take_apart
 from jitcore.trace.context import builder, current
 from jitcore.trace.signals import Unsupported
-from jitcore.trace.state import Columns, Container, Entries, Instance, Items, ListValue, StoredList
+from jitcore.trace.state import Columns, Container, Entries, Items, ListValue, StoredList
 from jitcore.trace.values import (
     DEAD,
     NUMBER_TYPES,
     PYTHON_NUMBERS,
     UNBOUND,
     Array,
-    Character,
     Deferred,
     Opaque,
-    Scalar,
     Traced,
     Union,
     class_of,
@@ -102,7 +100,7 @@ class Fixed(Form):
     value: Traced
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Fixed) and _same(self.value, other.value)
+        return isinstance(other, Fixed) and same(self.value, other.value)
 
     def key(self) -> Hashable:
         if isinstance(self.value, str | bytes | range | np.dtype | int):
@@ -163,7 +161,7 @@ class ArrayForm(Form):
     @staticmethod
     def of(array: Array, time: int) -> ArrayForm:
         type = array.type
-        shape, strides = (tuple(x if _predates(x, time) else None for x in xs) for xs in (type.shape, type.strides))
+        shape, strides = (tuple(x if predates(x, time) else None for x in xs) for xs in (type.shape, type.strides))
         return ArrayForm(type.element, shape, strides, type.order, is_dense(type), array.whole, array.readonly)
 
     def key(self) -> Hashable:
@@ -212,13 +210,13 @@ class NodeForm(Form):
         return ColumnsForm(NOTHING).merge(self).merge(other)
 
     def leaves(self, value: Traced) -> list[Value]:
-        parts = _take_apart(value)
+        parts = take_apart(value)
         assert parts is not None
         children = [value.values.get(key, UNBOUND) for key in self.label[1]] if isinstance(value, Entries) else parts[1]
         return [leaf for form, child in zip(self.children, children, strict=True) for leaf in form.flatten(child)]
 
     def rebuild(self, make: Make) -> Traced:
-        value = _put_together(self.label, [child.rebuild(make) for child in self.children])
+        value = put_together(self.label, [child.rebuild(make) for child in self.children])
         if self.births:
             value.births = self.births
         return value
@@ -329,13 +327,10 @@ def _key_among(value: Traced, keys: list[Hashable]) -> Hashable:
     return id(value) if id(value) in keys else _open(value, lambda child: NOTHING, NEVER, set()).key()
 
 
-NEVER, _ALWAYS = -(2**62), 2**62  # times before and after everything
-
-
 def form_of(value: Traced, time: int, met: set[int] | None = None) -> Form:
     """The form of one value that leaves a region which began at `time`. `met` collects the region's containers."""
     met = set() if met is None else met
-    if all(_predates(x, time) for x in _held(value, time)):
+    if all(predates(x, time) for x in held(value, time)):
         return Fixed(value)
     return _open(value, lambda child: form_of(child, time, met), time, met)
 
@@ -343,7 +338,7 @@ def form_of(value: Traced, time: int, met: set[int] | None = None) -> Form:
 def general(form: Form) -> Form:
     """The form with its outermost level opened up, so that it can hold other values of the same kind."""
     if isinstance(form, Fixed) and (isinstance(form.value, StoredList) or not isinstance(form.value, Container)):
-        return _open(form.value, Fixed, _ALWAYS, set())
+        return _open(form.value, Fixed, ALWAYS, set())
     return form
 
 
@@ -366,11 +361,11 @@ def _open(value: Traced, child: Callable[[Traced], Form], time: int, met: set[in
         if id(value) in met:
             raise Unsupported(f"two names for one {value.cls.__name__} that was made in a loop or branch")
         met.add(id(value))
-    if parts := _take_apart(value):
+    if parts := take_apart(value):
         return NodeForm(
             parts[0], tuple(map(child, parts[1])), value.births if isinstance(value, Container) else frozenset()
         )
-    if time not in (NEVER, _ALWAYS):
+    if time not in (NEVER, ALWAYS):
         raise Unsupported(f"a {class_of(value).__name__} that outlives the loop or branch that made it")
     return Fixed(value)
 
@@ -395,11 +390,11 @@ def as_element(form: Form, time: int = 0) -> Form:
             raise Unsupported("a caller's object in a list that grows or is indexed at run time", "use arrays")
         if not isinstance(form.value, ListValue):
             current().freeze(form.value)
-        form = _open(form.value, Fixed, _ALWAYS, set())
+        form = _open(form.value, Fixed, ALWAYS, set())
     form = general(form)
     if isinstance(form, ArrayForm):
         shape, strides = (
-            tuple(x if x is not None and _predates(x, time) else None for x in xs) for xs in (form.shape, form.strides)
+            tuple(x if x is not None and predates(x, time) else None for x in xs) for xs in (form.shape, form.strides)
         )
         return replace(form, shape=shape, strides=strides)
     if isinstance(form, UnionForm):
@@ -430,81 +425,6 @@ def column_types(element: Form) -> list[ScalarType]:
 
     element.rebuild(make)
     return types or [I64]
-
-
-# Looking into values
-
-
-def _take_apart(value: Traced) -> tuple[tuple[Any, ...], Sequence[Traced]] | None:
-    match value:
-        case tuple():
-            return (tuple, type(value)), value
-        case slice():
-            return (slice,), (value.start, value.stop, value.step)
-        case Items():
-            return (Items,), value.values
-        case Entries():
-            return (Entries, tuple(value.values)), tuple(value.values.values())
-        case Character():
-            return (Character,), (value.code,)
-        case Container():
-            return (type(value), value.cls), (value.slot.value,)
-    return None
-
-
-def _put_together(label: tuple[Any, ...], children: list[Traced]) -> Traced:
-    kind, *details = label
-    if kind is tuple:
-        return tuple.__new__(details[0], children)
-    if kind is Items:
-        return Items(tuple(children))
-    if kind is Entries:
-        return Entries(dict(zip(details[0], children, strict=True)))
-    return kind(*details, *children) if kind is Instance else kind(*children)
-
-
-def _held(value: Traced, time: int) -> Iterator[Value | int]:
-    """The IR values in a value, and the birth times of the slots that it refers to."""
-    match value:
-        case Scalar() | Array() | Opaque():
-            yield value.value
-        case Columns():
-            yield from (value.count, *value.arrays)
-        case StoredList():
-            yield value.header
-        case Container():
-            yield value.slot.born
-        case Deferred():
-            yield from _held(value.args, time)
-        case LocalFunction():
-            yield value.parent.born
-            yield from _held(tuple(value.defaults.values()), time)
-        case Bound():
-            yield from _held((value.function, *value.args, *value.keywords.values()), time)
-        case Union():
-            yield value.tag
-            yield from _held(value.options, time)
-        case _ if parts := _take_apart(value):
-            for child in parts[1]:
-                yield from _held(child, time)
-        case _ if not is_static(value):
-            yield getattr(value, "born", NEVER)
-
-
-def _predates(x: Value | int, time: int) -> bool:
-    return x < time if isinstance(x, int) else all(variable.id < time for variable in x.variables())
-
-
-def _same(a: Traced, b: Traced) -> bool:
-    if a is b or type(a) is not type(b):
-        return a is b
-    if isinstance(a, Scalar):
-        return a.cls is b.cls and a.value == b.value
-    if isinstance(a, tuple):
-        return len(a) == len(b) and all(map(_same, a, b))
-    if is_number(a):
-        return repr(a) == repr(b)
-    return isinstance(a, str | bytes | range | np.dtype) and a == b
 
 
 from jitcore.trace import boxing, columns, stored_lists  # noqa: E402 - they are built on the forms above

@@ -34,6 +34,7 @@ class Frame:
         self.names = {slot: name for name, slot in self.slots.items()}
         self.jump = Slot(0, self.born)  # which jump of those in `statements` is under way
         self.result = Slot(DEAD, self.born)
+        self.functions: dict[ast.AST, Traced] = {}  # those it defines that are the same each time
         self.loops: list[ast.stmt] = []
         self.is_outermost = False
         self.on_yield: Callable[[Traced], None] | None = None  # for a generator, runs its consumer

@@ -7,13 +7,15 @@ import enum
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
+from jitcore.ir import ops
 from jitcore.ir.graph import Op
-from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Const, Value, Var, const, static
+from jitcore.ir.ranges import fits_int64
+from jitcore.ir.values import FALSE, INT64, ONE, TRUE, ZERO, Const, Value, Var, const, static
 from jitcore.trace import attributes, boxing, calls, flow, operators
 from jitcore.trace.context import builder, current, fail, require, require_machine_number, try_to_fix
 from jitcore.trace.forms import NumberForm
 from jitcore.trace.numpy import indexing
-from jitcore.trace.python import containers, text
+from jitcore.trace.python import containers, dicts, text
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.state import Columns, DictValue, Instance, ListValue, Slot, StoredList, new_list, now
 from jitcore.trace.values import Array, Scalar, Traced, Union, class_of, is_number, number, value_of
@@ -113,10 +115,10 @@ def _list_items(x: ListValue) -> Indexed:
 
 
 def _dict_items(view: DictView) -> Indexed:
-    keys = list(containers.entries(view.of))
+    keys = list(dicts.entries(view.of))
 
     def present() -> Sequence[Traced]:
-        entries = containers.entries(view.of)
+        entries = dicts.entries(view.of)
         if list(entries) != keys:
             raise Unsupported("a dict that changes size while it is iterated")
         return tuple(getattr(entries, view.name)())
@@ -174,9 +176,20 @@ def _range(x: range | Range) -> Indexed:
     for bound in (start, stop):
         current().inputs.expect_size(bound)
     rising = b.apply("greater_equal", step, 0)
-    distance, stride = b.select(rising, stop - start, start - stop), b.select(rising, step, -step)
-    count = distance if stride == ONE else b.ceil_divide(distance, stride)
-    return Indexed(count, lambda i: number(start + step * i, int))
+    low, high, stride = (b.select(rising, x, y) for x, y in ((start, stop), (stop, start), (step, -step)))
+    return Indexed(_steps_between(low, high, stride), lambda i: number(start + step * i, int))
+
+
+def _steps_between(low: Value, high: Value, stride: Value) -> Value:
+    """Bounds such as `sys.maxsize` are common in loops that end with `break`, so nothing here may overflow."""
+    b, distance = builder(), high - low
+    fits = b.pure(ops.EXACT, high, low, of="sub")
+    if stride == ONE:  # no loop lives to see the end of 2**63 iterations
+        return b.select(fits, distance, b.select(b.apply("less", low, high), INT64[1], 0))
+    require_machine_number(b.all([fits, b.pure(ops.WITHIN, stride - 1, const(INT64[1]))]))
+    if fits_int64(distance + stride):
+        return b.ceil_divide(distance, stride)
+    return b.apply("floor_divide", b.apply("maximum", distance, 0) - 1, stride) + 1
 
 
 def length(x: Traced) -> Traced:

@@ -80,6 +80,10 @@ class Liveness:
                 return _read(node)
             case ast.Assign():
                 return live.difference(*map(_bound, node.targets)) | _read(node)
+            case ast.AnnAssign() if node.value is not None:
+                return (live - _bound(node.target)) | _read(node)
+            case ast.FunctionDef():
+                return (live - {node.name}) | _read(node)
             case ast.If():
                 arms = (self._block(arm, live, on_break, on_continue) for arm in (node.body, node.orelse))
                 return _read(node.test).union(*arms)

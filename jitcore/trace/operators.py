@@ -14,7 +14,7 @@ from jitcore.trace.callables import OuterFunction
 from jitcore.trace.context import builder, current, evaluate, fail, require
 from jitcore.trace.numpy import arrays, indexing, ufuncs
 from jitcore.trace.operator_names import COMPARISONS, UFUNCS
-from jitcore.trace.python import containers, numbers, text
+from jitcore.trace.python import containers, dicts, numbers, text
 from jitcore.trace.registry import FUNCTIONS
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.state import Container, DictValue, ListValue, StoredList
@@ -215,7 +215,7 @@ def contains(container: Traced, item: Traced) -> Traced:
     if text.is_text(container) or class_of(container) is set:
         return text.contains(container, item)
     if isinstance(container, DictValue):
-        return containers.has_key(container, item)
+        return dicts.has_key(container, item)
     return iteration.exists(container, lambda candidate: TRUE if candidate is item else equal(candidate, item))
 
 

@@ -22,7 +22,7 @@ from jitcore.trace.forms import ArrayForm, Fixed, Form, NumberForm, UnionForm, g
 from jitcore.trace.frames import Frame
 from jitcore.trace.liveness import NONE, Names, scope_walk
 from jitcore.trace.operator_names import OPERATORS
-from jitcore.trace.python import containers
+from jitcore.trace.python import containers, dicts
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.state import DictValue, Instance, Slot
 from jitcore.trace.values import DEAD, UNBOUND, Array, Traced, class_of, is_number, number, options_of, value_of
@@ -43,7 +43,9 @@ def _executes(*kinds: type) -> Callable[[Callable[[Frame, Any], object]], None]:
 
 def run_function(frame: Frame) -> Traced:
     run_block(frame, frame.definition.body)
-    _unless_jumping(frame, lambda: _return(frame, None), NONE)
+    # After a loop that may return, the jump is a run-time value, which does not show that every path has returned.
+    if not isinstance(frame.definition.body[-1], ast.Return | ast.Raise):
+        _unless_jumping(frame, lambda: _return(frame, None), NONE)
     return frame.result.value
 
 
@@ -172,7 +174,7 @@ def _augmented(frame: Frame, node: ast.AugAssign) -> None:
     if isinstance(owner, Array) and isinstance(old, Array) and not old.whole:
         updated(old)  # a view, so there is nothing to store back
     elif isinstance(owner, DictValue):
-        containers.replace_entry(owner, key, updated(old))
+        dicts.replace_entry(owner, key, updated(old))
     else:
         operators.set_item(owner, key, updated(old))
 

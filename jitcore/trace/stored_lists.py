@@ -13,6 +13,7 @@ from jitcore.ir import ops
 from jitcore.ir.types import I64, ArrayType
 from jitcore.ir.values import EXTENT, TRUE, Value, Var, const, dense
 from jitcore.trace import columns, forms
+from jitcore.trace.anatomy import NEVER
 from jitcore.trace.context import builder, current
 from jitcore.trace.signals import Retrace, Unsupported
 from jitcore.trace.state import Columns, Items, ListValue, Slot, StoredList, now
@@ -52,7 +53,7 @@ def _element(births: frozenset[Hashable], *wanted: forms.Form) -> forms.Form:
     """The form of the items of lists from these places, which must all agree and cover `wanted`."""
     stored = current().hints.stored
     element: forms.Form = forms.NOTHING
-    for form in (*(stored[place] for place in births), *(forms.as_element(form, forms.NEVER) for form in wanted)):
+    for form in (*(stored[place] for place in births), *(forms.as_element(form, NEVER) for form in wanted)):
         element = forms.join(element, form)
     if any(stored[place] != element for place in births):
         stored.update(dict.fromkeys(births, element))

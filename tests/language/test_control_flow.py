@@ -2,11 +2,15 @@
 
 import itertools
 import math
+import runpy
+import sys
 import time
 import warnings
 
 import numpy as np
 
+from jitcore.trace.sizes import SizeHistory
+from jitcore.trace.tracer import trace
 from tests.language.checking import K, M, X, matches, refused
 
 
@@ -279,3 +283,37 @@ def test_try(x):
 def test_an_iterator_used_twice(x):
     items = (v for v in x)
     return sum(items), sum(items)
+
+
+@matches((X,))
+def test_a_generator_runs_only_as_far_as_it_is_asked(x):
+    n = 0
+
+    def counting():
+        nonlocal n
+        for v in x:
+            n += 1
+            yield v
+            n += 100
+
+    first = list(zip(counting(), range(3), strict=False)), n
+    second = list(zip(range(3), counting(), strict=False)), n
+    return first, second, any(v > 0.5 for v in counting()), n
+
+
+@matches((X, 4))
+def test_a_range_chosen_at_run_time(x, n):
+    return sum(range(n + 1) if x[0] > 0 else range(n * 2))
+
+
+def test_deep_nests_are_traced_in_polynomial_time(tmp_path):
+    depth, lines = 18, ["def f(x, n):", " t0 = 0"]
+    for k in range(1, depth):
+        lines += [" " * k + f"for i{k} in range(n):", " " * k + f" t{k} = 0"]
+    lines.append(" " * depth + f"t{depth - 1} += x[i1]")
+    lines += [" " * k + f" t{k - 1} += t{k}" for k in reversed(range(1, depth))]
+    (tmp_path / "nest.py").write_text("\n".join([*lines, " return t0"]))
+    limit = sys.getrecursionlimit()
+    traced = trace(runpy.run_path(str(tmp_path / "nest.py"))["f"], (X, 1), {}, SizeHistory(True))
+    assert len(traced.sites) < depth**2  # each pass over the innermost body adds one
+    assert sys.getrecursionlimit() == limit

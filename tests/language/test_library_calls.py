@@ -51,6 +51,10 @@ def test_result_matches(name):
     check(PURE[name], arguments, loose=True)
 
 
+def test_an_extent_of_one_can_change_the_rank():
+    check(lambda m: np.cov(m), np.arange(20.0).reshape(1, 20))
+
+
 def test_writes_to_arguments_are_seen():
     def fn(a, x, k):
         before = x * 2

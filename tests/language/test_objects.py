@@ -316,3 +316,24 @@ def test_globals_and_cells_are_written_once_per_call(monkeypatch):
 def test_printing_a_changed_object(body):
     body.mass = 2.0
     print(f"{body}")
+
+
+@matches((X,))
+def test_functions_defined_in_a_loop(x):
+    total = 0
+    for v in x:
+
+        def term():
+            return v + total  # noqa: B023
+
+        def twice():
+            return 2 * term()
+
+        total = twice() / 3
+    return total
+
+
+@refused("outlives", X)
+def test_a_bound_method_that_leaves_its_branch(x):
+    total = (x * 2).sum if x[0] > 0 else (x * 3).sum
+    return total()

@@ -129,9 +129,9 @@ class StandIns:
             self.unknowns.append(extent)
         elif known <= (_SHORT if scale.keeps_short else 1):
             return known
-        if scale.extent is not None:
-            return scale.extent
         example = self._example(extent)
+        if scale.extent is not None:
+            return 1 if example == 1 and scale.integer is None else scale.extent  # np.cov drops such an axis
         return _SHORT if example is None else int(example)
 
     def _array(self, x: Array) -> NDArray[Any]:

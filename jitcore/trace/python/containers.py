@@ -1,4 +1,4 @@
-"""Tuples, lists and dicts."""
+"""Tuples and lists, and what they share with dicts."""
 
 from __future__ import annotations
 
@@ -9,18 +9,16 @@ from typing import Any
 
 from jitcore.ir.values import TRUE, ZERO, Value, const, static
 from jitcore.runtime import adapters
-from jitcore.runtime.sites import NeedsPython
 from jitcore.trace import boxing, calls, columns, flow, iteration, operators
 from jitcore.trace.callables import Intrinsic
 from jitcore.trace.context import builder, current, evaluate, fail, require, static_value, try_to_fix
 from jitcore.trace.forms import NOTHING
 from jitcore.trace.inputs import APPENDED, UNREAD
 from jitcore.trace.numpy import indexing
-from jitcore.trace.python import text
+from jitcore.trace.python import dicts, text
 from jitcore.trace.signals import Unsupported
-from jitcore.trace.state import Columns, Container, DictValue, Entries, Items, ListValue, StoredList, new_dict, new_list
+from jitcore.trace.state import Columns, Container, DictValue, Entries, Items, ListValue, StoredList, new_list
 from jitcore.trace.values import (
-    UNBOUND,
     Scalar,
     Traced,
     Union,
@@ -29,7 +27,6 @@ from jitcore.trace.values import (
     is_number,
     is_static,
     number,
-    options_of,
     value_of,
 )
 
@@ -42,7 +39,7 @@ def contents_of(x: Container) -> Any:
     return current().inputs.contents(x)
 
 
-def _update(x: Container, contents: Items | Columns | Entries) -> None:
+def update(x: Container, contents: Items | Columns | Entries) -> None:
     trace = current()
     if x.path is not None and x.slot.write_back is None:
         boxing.write_back_on_exit(x.slot, adapters.overwrite, x)
@@ -53,23 +50,6 @@ def _update(x: Container, contents: Items | Columns | Entries) -> None:
     else:
         trace.journal.assign(x.slot, contents)
     boxing.note_change(x)
-
-
-def entries(x: Traced) -> dict[Hashable, Traced]:
-    if not isinstance(x, DictValue):
-        raise operators.refuse("a mapping of class", x)
-    items: dict[Hashable, Traced] = dict(contents_of(x).values)
-    if any(map(_may_be_absent, items.values())):
-        raise _uncertain_keys()
-    return items
-
-
-def _may_be_absent(value: Traced) -> bool:
-    return any(option is UNBOUND for option in options_of(value))
-
-
-def _uncertain_keys() -> Unsupported:
-    return Unsupported("this use of a dict whose keys depend on run-time values", "create all its keys first")
 
 
 # Items
@@ -147,7 +127,7 @@ def get_item(x: Traced, key: Traced) -> Traced:
     if is_static(x) and is_static(key):
         return evaluate(operator.getitem, x, key)
     if isinstance(x, DictValue):
-        return _lookup(x, key, lambda: boxing.throw(boxing.deferred(KeyError, KeyError, key)))
+        return dicts.get_item(x, key)
     if isinstance(key, slice) and text.is_text(x):
         return boxing.call_object(class_of(x), operator.getitem, x, key)
     if isinstance(x, ListValue) and not isinstance(key, slice):
@@ -170,65 +150,10 @@ def get_item(x: Traced, key: Traced) -> Traced:
     return evaluate(operator.getitem, x, known)
 
 
-def _with_key(x: DictValue, key: Traced, found: Callable[[Hashable], Traced], missing: Callable[[], Traced]) -> Traced:
-    """Apply `found` to whichever of the dict's own keys equals `key`."""
-    items = contents_of(x).values
-    if is_static(key):
-        return found(key) if evaluate(operator.contains, items, key) else missing()
-    if isinstance(key, Scalar) and not all(map(is_number, items.values())):
-        try_to_fix(key.value, directly=True)
-    keys = list(items)
-    position: Value = const(len(keys))
-    for k, candidate in enumerate(keys):
-        position = builder().select(operators.equal(candidate, key), k, position)
-
-    def among(low: int, high: int) -> Traced:
-        middle = (low + high) // 2
-        if high - low == 1:
-            return found(keys[low]) if low < len(keys) else missing()
-        below = builder().apply("less", position, middle)
-        return flow.branch(below, lambda: among(low, middle), lambda: among(middle, high))
-
-    return among(0, len(keys) + 1)
-
-
-def _lookup(x: DictValue, key: Traced, missing: Callable[[], Traced]) -> Traced:
-    def found(known: Hashable) -> Traced:
-        value = contents_of(x).values[known]
-        return flow.split(value, lambda y: missing() if y is UNBOUND else y) if _may_be_absent(value) else value
-
-    return _with_key(x, key, found, missing)
-
-
-def has_key(x: DictValue, key: Traced) -> Traced:
-    def found(known: Hashable) -> Traced:
-        value = contents_of(x).values[known]
-        return flow.split(value, lambda y: y is not UNBOUND) if _may_be_absent(value) else True
-
-    return flow.split_all([key], lambda option: _with_key(x, option, found, lambda: False))
-
-
-def replace_entry(x: DictValue, key: Traced, value: Traced) -> None:
-    """`x[key] = value` where the key has just been found, so that it need not be known while tracing."""
-
-    def vanished() -> None:
-        fail(NeedsPython, "a dict lost a key while that was being updated")
-
-    flow.split_all(
-        [key],
-        lambda option: _with_key(
-            x, option, lambda known: _update(x, Entries(contents_of(x).values | {known: value})), vanished
-        ),
-    )
-
-
 def set_item(x: ListValue | DictValue, key: Traced, value: Traced) -> None:
     contents = contents_of(x)
     if isinstance(x, DictValue):
-        known = static_value(key, "a dict key")
-        if _may_be_absent(contents.values.get(known)) and known != next(reversed(contents.values)):
-            raise _uncertain_keys()  # where it was absent, it would now come last
-        _update(x, Entries(contents.values | {known: value}))
+        dicts.set_item(x, key, value)
     elif isinstance(key, slice):
         _set_slice(x, key, iteration.to_list(value))
     else:
@@ -236,12 +161,12 @@ def set_item(x: ListValue | DictValue, key: Traced, value: Traced) -> None:
         if isinstance(contents, Items) and not is_number(value) and not isinstance(value, Union):
             try_to_fix(index, directly=True)
         if isinstance(contents, Items) and (k := static(index)) is not None:
-            _update(x, Items((*contents.values[:k], value, *contents.values[k + 1 :])))
+            update(x, Items((*contents.values[:k], value, *contents.values[k + 1 :])))
         else:
             room = columns.with_room_for(contents, value)
             columns.write(room, index, value)
             if room is not contents or x.path is not None:
-                _update(x, room)
+                update(x, room)
             current().note_change(x)
 
 
@@ -263,7 +188,7 @@ def _known_slice(key: slice) -> slice:
 
 def delete_item(x: Traced, key: Traced) -> None:
     if isinstance(x, DictValue):
-        _dict_pop(x, key)
+        dicts.pop(x, key)
     elif isinstance(x, ListValue):
         if not isinstance(key, slice):
             _pop(x, key)
@@ -296,6 +221,10 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
 
 
 def _repeat(sequence: Traced, times: Traced) -> Traced:
+    if isinstance(sequence, ListValue) and isinstance(contents_of(sequence), Columns):
+        result = new_list(())
+        iteration.for_each(calls.call(range, [times], {}), lambda _: extend(result, sequence))
+        return result
     b, items = builder(), iteration.unpack(sequence)
     numbers = isinstance(sequence, ListValue) and len(items) == 1 and (is_number(items[0]) or items[0] is None)
     if numbers and (isinstance(times, Scalar) or times > _SHORT_REPEAT):
@@ -328,7 +257,7 @@ def copy_list(x: ListValue) -> ListValue:
 def replace(x: ListValue, other: ListValue) -> None:
     contents_of(x)  # a path that skips this must find the caller's contents
     x.resizes += 1
-    _update(x, contents_of(other))
+    update(x, contents_of(other))
 
 
 def append(x: ListValue, item: Traced) -> None:
@@ -339,13 +268,13 @@ def append(x: ListValue, item: Traced) -> None:
         current().inputs.changed[x] = None
         boxing.append_now(x, item)
     elif isinstance(contents := contents_of(x), Items):
-        _update(x, Items((*contents.values, item)))
+        update(x, Items((*contents.values, item)))
     elif isinstance(x, StoredList):
         is_full = builder().apply("equal", contents.count, contents.arrays[0].array.shape[0])
         x.store(columns.appended(contents, item), is_full)
         current().note_change(x)
     else:
-        _update(x, columns.appended(contents, item))
+        update(x, columns.appended(contents, item))
 
 
 def extend(x: ListValue, items: Traced) -> None:
@@ -373,7 +302,7 @@ def _pop(x: ListValue, key: Traced = -1) -> Traced:
     for array in stored.arrays:
         b.serial(index + 1, stored.count, lambda i, array=array: b.store(b.load(array, [i]), array, [i - 1]))
     x.resizes += 1
-    _update(x, Columns(stored.element, stored.arrays, stored.count - 1))
+    update(x, Columns(stored.element, stored.arrays, stored.count - 1))
     return item
 
 
@@ -408,23 +337,6 @@ def _count(x: Traced, item: Traced) -> Traced:
     return calls.call(sum, [matches], {})
 
 
-def _dict_pop(x: DictValue, key: Traced, default: Traced = UNBOUND) -> Traced:
-    items, known = entries(x), static_value(key, "a dict key")
-    result = evaluate(items.pop, known) if default is UNBOUND else items.pop(known, default)
-    _update(x, Entries(items))
-    return result
-
-
-def _set_default(x: DictValue, key: Traced, default: Traced = None) -> Traced:
-    if static_value(key, "a dict key") not in entries(x):
-        set_item(x, key, default)
-    return get_item(x, key)
-
-
-def _dict_update(x: DictValue, /, *args: Traced, **keywords: Traced) -> None:
-    _update(x, Entries(entries(x) | entries(calls.call(dict, args, keywords))))
-
-
 def _remove(x: ListValue, item: Traced) -> None:
     _pop(x, _index(x, item))
 
@@ -444,19 +356,12 @@ _METHODS: dict[type, dict[str, Any]] = {
         "reverse": lambda x: replace(x, get_item(x, slice(None, None, -1))),
         "sort": lambda x, **options: replace(x, calls.call(sorted, [x], options)),
     },
-    dict: {
-        **{name: lambda x, name=name: iteration.DictView(x, name) for name in ("keys", "values", "items")},
-        "get": lambda x, key, default=None: _lookup(x, key, lambda: default),
-        "copy": lambda x: new_dict(entries(x)),
-        "pop": _dict_pop,
-        "setdefault": _set_default,
-        "update": _dict_update,
-    },
 }
 
 
 def method(x: Traced, name: str) -> Intrinsic:
     kind = tuple if isinstance(x, tuple) else class_of(x)
-    if name not in _METHODS[kind]:
+    methods = dicts.METHODS if kind is dict else _METHODS[kind]
+    if name not in methods:
         raise Unsupported(f"the method {kind.__name__}.{name}")
-    return Intrinsic(name, functools.partial(_METHODS[kind][name], x))
+    return Intrinsic(name, functools.partial(methods[name], x))

@@ -14,7 +14,7 @@ from jitcore.trace import calls, flow, iteration, operators
 from jitcore.trace.context import builder, current, evaluate, require, static_value
 from jitcore.trace.iteration import Indexed, Iterator
 from jitcore.trace.numpy import arrays, indexing
-from jitcore.trace.python import containers
+from jitcore.trace.python import containers, dicts
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.state import DictValue, Instance, new_dict
@@ -248,7 +248,7 @@ implements(tuple, raw=True)(lambda x=(): tuple(iteration.unpack(x)))
 @implements(dict, raw=True)
 def _dict(source: Traced = (), /, **keywords: Traced) -> Traced:
     if isinstance(source, DictValue):
-        return new_dict(containers.entries(source) | keywords)
+        return new_dict(dicts.entries(source) | keywords)
     result = new_dict({})
     iteration.for_each(source, lambda pair: containers.set_item(result, *iteration.unpack(pair, 2)))
-    return new_dict(containers.entries(result) | keywords)
+    return new_dict(dicts.entries(result) | keywords)

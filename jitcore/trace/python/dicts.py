@@ -1,0 +1,133 @@
+"""Dicts. Their keys are known while tracing, though a key may be absent on some paths."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from jitcore.ir.values import Value, const
+from jitcore.runtime.sites import NeedsPython
+from jitcore.trace import boxing, calls, flow, iteration, operators
+from jitcore.trace.context import builder, evaluate, fail, static_value, try_to_fix
+from jitcore.trace.python import containers
+from jitcore.trace.signals import Unsupported
+from jitcore.trace.state import DictValue, Entries, new_dict
+from jitcore.trace.values import (
+    UNBOUND,
+    Scalar,
+    Traced,
+    is_number,
+    is_static,
+    options_of,
+)
+
+
+def entries(x: Traced) -> dict[Hashable, Traced]:
+    if not isinstance(x, DictValue):
+        raise operators.refuse("a mapping of class", x)
+    items: dict[Hashable, Traced] = dict(containers.contents_of(x).values)
+    if any(map(_may_be_absent, items.values())):
+        raise _uncertain_keys()
+    return items
+
+
+def _may_be_absent(value: Traced) -> bool:
+    return any(option is UNBOUND for option in options_of(value))
+
+
+def _uncertain_keys() -> Unsupported:
+    return Unsupported("this use of a dict whose keys depend on run-time values", "create all its keys first")
+
+
+def _with_key(x: DictValue, key: Traced, found: Callable[[Hashable], Traced], missing: Callable[[], Traced]) -> Traced:
+    """Apply `found` to whichever of the dict's own keys equals `key`."""
+    items = containers.contents_of(x).values
+    if is_static(key):
+        return found(key) if evaluate(operator.contains, items, key) else missing()
+    if isinstance(key, Scalar) and not all(map(is_number, items.values())):
+        try_to_fix(key.value, directly=True)
+    keys = list(items)
+    position: Value = const(len(keys))
+    for k, candidate in enumerate(keys):
+        position = builder().select(operators.equal(candidate, key), k, position)
+
+    def among(low: int, high: int) -> Traced:
+        middle = (low + high) // 2
+        if high - low == 1:
+            return found(keys[low]) if low < len(keys) else missing()
+        below = builder().apply("less", position, middle)
+        return flow.branch(below, lambda: among(low, middle), lambda: among(middle, high))
+
+    return among(0, len(keys) + 1)
+
+
+def _lookup(x: DictValue, key: Traced, missing: Callable[[], Traced]) -> Traced:
+    def found(known: Hashable) -> Traced:
+        value = containers.contents_of(x).values[known]
+        return flow.split(value, lambda y: missing() if y is UNBOUND else y) if _may_be_absent(value) else value
+
+    return _with_key(x, key, found, missing)
+
+
+def has_key(x: DictValue, key: Traced) -> Traced:
+    def found(known: Hashable) -> Traced:
+        value = containers.contents_of(x).values[known]
+        return flow.split(value, lambda y: y is not UNBOUND) if _may_be_absent(value) else True
+
+    return flow.split_all([key], lambda option: _with_key(x, option, found, lambda: False))
+
+
+def replace_entry(x: DictValue, key: Traced, value: Traced) -> None:
+    """`x[key] = value` where the key has just been found, so that it need not be known while tracing."""
+
+    def vanished() -> None:
+        fail(NeedsPython, "a dict lost a key while that was being updated")
+
+    flow.split_all(
+        [key],
+        lambda option: _with_key(
+            x,
+            option,
+            lambda known: containers.update(x, Entries(containers.contents_of(x).values | {known: value})),
+            vanished,
+        ),
+    )
+
+
+def pop(x: DictValue, key: Traced, default: Traced = UNBOUND) -> Traced:
+    items, known = entries(x), static_value(key, "a dict key")
+    result = evaluate(items.pop, known) if default is UNBOUND else items.pop(known, default)
+    containers.update(x, Entries(items))
+    return result
+
+
+def _set_default(x: DictValue, key: Traced, default: Traced = None) -> Traced:
+    if static_value(key, "a dict key") not in entries(x):
+        set_item(x, key, default)
+    return get_item(x, key)
+
+
+def _update(x: DictValue, /, *args: Traced, **keywords: Traced) -> None:
+    containers.update(x, Entries(entries(x) | entries(calls.call(dict, args, keywords))))
+
+
+def get_item(x: DictValue, key: Traced) -> Traced:
+    return _lookup(x, key, lambda: boxing.throw(boxing.deferred(KeyError, KeyError, key)))
+
+
+def set_item(x: DictValue, key: Traced, value: Traced) -> None:
+    items, known = containers.contents_of(x).values, static_value(key, "a dict key")
+    if _may_be_absent(items.get(known)) and known != next(reversed(items)):
+        raise _uncertain_keys()  # where it was absent, it would now come last
+    containers.update(x, Entries(items | {known: value}))
+
+
+METHODS: dict[str, Any] = {
+    **{name: lambda x, name=name: iteration.DictView(x, name) for name in ("keys", "values", "items")},
+    "get": lambda x, key, default=None: _lookup(x, key, lambda: default),
+    "copy": lambda x: new_dict(entries(x)),
+    "pop": pop,
+    "setdefault": _set_default,
+    "update": _update,
+}
