@@ -9,6 +9,7 @@ from jitcore.ir.aliasing import Aliases
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.types import ScalarType
 from jitcore.ir.values import ZERO, Const, Value, Var
 from jitcore.passes.analysis.dependence import conflicts, distinct_accesses
 from jitcore.passes.analysis.loops import counter, is_counted, regions_of
@@ -43,6 +44,8 @@ def _readers(nonzero: Op, following: Sequence[Op], usage: Usage, aliases: Aliase
     for loop in loops:
         others = (op for op in loop.walk() if op not in loads)
         if loop.operands[:2] != [ZERO, count] or any(counter(loop) in op.uses() for op in others):
+            return []
+        if not all(isinstance(result.type, ScalarType) for result in loop.results):
             return []
     # The mask is now read by the loops, so it must still hold the same. The last may change the element in hand.
     last = max((k for k, op in enumerate(following) if any(inner in loops for inner in op.walk())), default=-1)

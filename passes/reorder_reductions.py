@@ -91,7 +91,7 @@ class _Reorderer(Rewriter):
 
     def first_phase(self, outputs: Sequence[Op], reduction: Op) -> list[Value]:
         b, rows, names = self.b, chain(reduction), reduction.attrs["combine"]
-        *outer, columns = shape = self.values(map(trip_count, outputs))
+        *outer, columns = shape = [b.apply("maximum", n, 0) for n in self.values(map(trip_count, outputs))]
         first, *further = self.values(map(trip_count, rows))
         affordable = b.apply("floor_divide", _MAX_PARTIALS, product(shape))
         chunks = b.clamp(

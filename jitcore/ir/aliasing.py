@@ -10,7 +10,7 @@ import functools
 from collections.abc import Iterable, Iterator
 
 from jitcore.ir import ops
-from jitcore.ir.graph import Function, Op
+from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var
@@ -55,7 +55,10 @@ class Aliases:
     def _shared(self) -> list[Value]:
         """The parameters, and the arrays that are handed to the caller while the function goes on."""
         body = self._function.body
-        handed = [x for op in body.walk() if op.kind is ops.PUBLISH or op.attrs.get("outside") for x in op.operands]
+        handed = _handed_over(body)
+        for op in body.walk() if handed else ():
+            if isinstance(op.kind, Flow) and op.kind.carried(op) and _handed_over(op.body):
+                handed += op.kind.carried(op)  # any of them may hold what an earlier iteration handed over
         return [value for value in (*body.args, *handed) if isinstance(value.type, ArrayType)]
 
     def _search(self, a: Var, b: Var) -> bool:
@@ -85,6 +88,11 @@ class Aliases:
                 else:
                     pending += [(old, source) for source in sources(new)]
         return False
+
+
+def _handed_over(region: Region) -> list[Value]:
+    handovers = (op for op in region.walk() if op.kind is ops.PUBLISH or op.attrs.get("outside"))
+    return [x for op in handovers for x in op.operands if isinstance(x.type, ArrayType)]
 
 
 def sources(variable: Var) -> list[Value]:

@@ -75,7 +75,7 @@ class Builder:
 
     def pure(self, kind: ops.OpKind, *operands: Value, declared: Interval | None = None, **attrs: Any) -> Value:
         """A scalar op with no effects: folded if it can be, and shared with an equal one in scope."""
-        key = (kind, operands, *attrs.values())
+        key = (kind, operands, declared, *attrs.values())  # a declared range holds only where the op first stood
         result = self._known.get(key)
         if result is None:
             result = kind.fold(self, operands, attrs)

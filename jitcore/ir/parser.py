@@ -244,4 +244,6 @@ class _Parser:
             op.regions.append(self.region(args))
         for variable in op.definitions():
             variable.owner = op
+        for result in results:  # named before the regions, but analyses need them younger than what is in there
+            result.id = Var(OBJECT).id
         return op

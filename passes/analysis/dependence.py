@@ -76,7 +76,8 @@ def crosses_iterations(a: Access, b: Access, counter: Var, varying: set[Var]) ->
 
     `varying` holds the variables that are defined inside the loop, the counter among them.
     """
-    if a.array is not b.array or a.at is None or b.at is None:
+    # A view that is made inside the loop may start elsewhere each time, so its indices say nothing.
+    if a.array is not b.array or a.array in varying or a.at is None or b.at is None:
         return True
     return not (any(_pins(i, j, counter, varying) for i, j in zip(a.at, b.at, strict=True)) or disjoint(a, b, varying))
 
