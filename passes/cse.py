@@ -30,6 +30,8 @@ def cse(function: Function, options: Options) -> Function:
 class _Reuse(Rewriter):
     """Aliasing is asked about the old function's arrays, while the keys and values are the new function's."""
 
+    proves_again = True
+
     def __init__(self, function: Function) -> None:
         super().__init__()
         self.aliases, self.usage = Aliases(function), Usage(function)

@@ -17,7 +17,7 @@ from jitcore.ir.location import fuse
 from jitcore.ir.ops import Access, Effects
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var
-from jitcore.passes.analysis.dependence import Footprint, conflicts, crosses_iterations, distinct_accesses
+from jitcore.passes.analysis.dependence import Footprint, conflicts, crosses_iterations, distinct_accesses, renamed
 from jitcore.passes.analysis.loops import chain, counter, defined_in, has_loops, regions_of, static_trips
 from jitcore.passes.options import Options
 
@@ -138,9 +138,8 @@ class _Scheduler:
     def is_aligned(self, earlier: Stage, later: Stage) -> bool:
         """Whether the stages meet only within one iteration of the shared axis."""
         shared, varying = counter(earlier.shared), earlier.varying | later.varying
-        renamed: dict[Var, Value] = {counter(later.shared): shared}
         return not any(
-            crosses_iterations(a, b._replace(at=b.at and [i.substitute(renamed) for i in b.at]), shared, varying)
+            crosses_iterations(a, renamed(b, counter(later.shared), shared), shared, varying)
             for a, b in conflicts(earlier.accesses, later.accesses, self.aliases)
         )
 

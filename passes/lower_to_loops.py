@@ -10,7 +10,7 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var, dense
-from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses
+from jitcore.passes.analysis.dependence import conflicts, distinct_accesses, endangered_reads
 from jitcore.passes.analysis.loops import backward_slice, defined_in
 from jitcore.passes.options import Options
 
@@ -18,26 +18,6 @@ from jitcore.passes.options import Options
 def lower_to_loops(function: Function, options: Options) -> Function:
     """Afterwards there is no `map` or `assign`. Loops nest in the memory order of the array that they write."""
     return _Lowering(Aliases(function)).run(function)
-
-
-def _endangered_reads(op: Op, aliases: Aliases) -> list[Op]:
-    """The ops in an `assign` that, in a plain loop, could read an element which has already been overwritten.
-
-    NumPy acts as if all inputs were read before any write, so `x[1:] += x[:-1]` is not a running sum.
-    """
-    (write,), inside = op.kind.accesses(op), defined_in(op)
-
-    def is_endangered(read: ops.Access) -> bool:
-        if op.attrs.get("distinct") and read.array is write.array and read.at == write.at:
-            return False
-        counters = op.body.args
-        return any(crosses_iterations(write, read, i, inside.difference(counters[:k])) for k, i in enumerate(counters))
-
-    return [
-        inner
-        for inner in op.body.walk()
-        if any(is_endangered(read) for _, read in conflicts([write], inner.kind.accesses(inner), aliases))
-    ]
 
 
 def _broadcast_counters(read: Op, assign: Op) -> list[Var] | None:
@@ -86,7 +66,7 @@ class _Lowering(Rewriter):
         b, (target, *extents) = self.b, self.values(op.operands)
         loops = b.nest if op.attrs.get("distinct") else b.serial_nest
         buffered: dict[int, Value] = {}
-        endangered = {read: _broadcast_counters(read, op) for read in _endangered_reads(op, self.aliases)}
+        endangered = {read: _broadcast_counters(read, op) for read in endangered_reads(op, self.aliases)}
         if None not in endangered.values():  # as in `m /= m[0]`: saving the row is cheaper than buffering the result
             for read, counters in endangered.items():
                 self.save(read, counters or [], op)

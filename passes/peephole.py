@@ -113,6 +113,8 @@ def peephole(function: Function, options: Options) -> Function:
 
 
 class _Peephole(Rewriter):
+    proves_again = True
+
     def __init__(self, options: Options) -> None:
         super().__init__()
         self.options = options

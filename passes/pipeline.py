@@ -27,6 +27,7 @@ from jitcore.passes.peephole import peephole
 from jitcore.passes.plan_buffers import plan_buffers
 from jitcore.passes.predicate_masks import predicate_masks
 from jitcore.passes.reorder_reductions import reorder_reductions
+from jitcore.passes.roll_buffers import roll_buffers
 from jitcore.passes.simplify_control import simplify_control
 from jitcore.passes.split_quotients import split_quotients
 from jitcore.passes.tile_transposes import tile_transposes
@@ -37,8 +38,7 @@ from jitcore.passes.vectorize import vectorize
 # A pass may change its argument. It returns the function to go on with.
 Pass = Callable[[Function, Options], Function]
 
-# What serves every target: from traced array IR to fused kernels.
-OPTIMIZE: list[Pass] = [
+ON_ARRAYS: list[Pass] = [
     dce,
     simplify_control,
     updates_to_maps,
@@ -50,6 +50,9 @@ OPTIMIZE: list[Pass] = [
     fuse_add_matmul,
     licm,  # what a loop does not change must be outside it before its checks and dependences are looked at
     hoist_checks,
+]
+
+TO_KERNELS: list[Pass] = [
     lower_to_loops,  # array statements and the user's scalar loops are the same from here on
     dce,
     predicate_masks,
@@ -82,7 +85,8 @@ SCHEDULE_FOR_CPU: list[Pass] = [
     plan_buffers,  # last, so that arrays which were fused away get no memory
 ]
 
-PIPELINE = OPTIMIZE + SCHEDULE_FOR_CPU
+OPTIMIZE = ON_ARRAYS + TO_KERNELS  # what serves every target
+PIPELINE: list[Pass] = [*ON_ARRAYS, roll_buffers, *TO_KERNELS, *SCHEDULE_FOR_CPU]
 PASSES: dict[str, Pass] = {step.__name__: step for step in PIPELINE}
 
 

@@ -83,6 +83,8 @@ def _is_cheap(region: Region) -> bool:
 
 
 class _Control(Rewriter):
+    proves_again = True  # with the ranges of counters
+
     def __init__(self) -> None:
         super().__init__()
         self.constant: dict[Var, Value] = {}  # carried arguments that never change

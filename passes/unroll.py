@@ -32,10 +32,11 @@ def _size(op: Op, enclosing: Op | None, chosen: set[Op]) -> int:
     size = 1 + sum(
         _size(inner, op if op.kind.is_loop else enclosing, chosen) for region in op.regions for inner in region.ops
     )
-    trips = static_trips(op) if enclosing and is_counted(op) and not op.attrs.get("checked") else None
+    loops = [inner for region in op.regions for inner in region.walk() if inner.kind.is_loop and inner not in chosen]
+    # An outermost loop with no other inside stays a loop: it is a kernel of the user's, however small.
+    trips = static_trips(op) if (enclosing or loops) and is_counted(op) and not op.attrs.get("checked") else None
     if trips is None or trips * size > _MAX_OPS:
         return size
-    loops = [inner for inner in op.body.walk() if inner.kind.is_loop and inner not in chosen]
     if loops and not (trips <= _TINY and op.kind is ops.FORALL and all(loop.results for loop in loops)):
         return size
     if trips > (_SHORT if op.results or op.kind is ops.FOR else _TINY):

@@ -73,11 +73,13 @@ class Builder:
     def emit(self, kind: ops.OpKind, operands: Sequence[Value] = (), types: Iterable[Type] = (), **attrs: Any) -> Op:
         return self.append(self.create(kind, operands, types, **attrs))
 
-    def pure(self, kind: ops.OpKind, *operands: Value, declared: Interval | None = None, **attrs: Any) -> Value:
+    def pure(
+        self, kind: ops.OpKind, *operands: Value, declared: Interval | None = None, fold: bool = True, **attrs: Any
+    ) -> Value:
         """A scalar op with no effects: folded if it can be, and shared with an equal one in scope."""
         key = (kind, operands, declared, *attrs.values())  # a declared range holds only where the op first stood
         result = self._known.get(key)
-        if result is None:
+        if result is None and fold:
             result = kind.fold(self, operands, attrs)
         if result is None:
             type = kind.result_type(operands, attrs)

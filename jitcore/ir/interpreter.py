@@ -58,6 +58,10 @@ class Host:
         return tuple(operands)
 
 
+def _same_steps(a: NDArray[Any], b: NDArray[Any]) -> bool:
+    return not a.size or all(n == 1 or s == t for n, s, t in zip(a.shape, a.strides, b.strides, strict=True))
+
+
 class _Finished(Exception):
     pass
 
@@ -143,4 +147,4 @@ class Machine:
             return held
         view = self.ndarray(held, value.type)
         same = held.source is not None and (held.source.shape, held.source.dtype) == (view.shape, view.dtype)
-        return held.source if same and isinstance(value, Var) and held.source.strides == view.strides else view
+        return held.source if same and isinstance(value, Var) and _same_steps(held.source, view) else view

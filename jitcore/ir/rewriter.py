@@ -18,6 +18,9 @@ class Rewriter:
     Values that the rewriter has not seen defined stand for themselves, so it can also copy part of a function.
     """
 
+    # Proofs that fail are slow, so most passes fold only the ops whose operands they have changed in kind.
+    proves_again = False
+
     def __init__(self, b: Builder | None = None) -> None:
         self.b = b or Builder(Region())
         self.mapping: dict[Var, Value] = {}
@@ -68,7 +71,8 @@ class Rewriter:
         b, kind = self.b, op.kind
         operands = self.values(op.operands) if operands is None else operands
         if isinstance(kind, Pure):
-            return [b.pure(kind, *operands, declared=op.result.declared, **op.attrs)]
+            fold = self.proves_again or not all(map(_alike, op.operands, operands))
+            return [b.pure(kind, *operands, declared=op.result.declared, fold=fold, **op.attrs)]
         if kind is ops.LOAD:
             return [b.load(operands[0], operands[1:])]
         if kind is ops.STORE:
@@ -106,3 +110,7 @@ class Rewriter:
             if count == ONE and (op.kind is ops.FOR or not op.results):
                 return self.inline(op.body, [operands[0], *operands[2:]] if op.kind is ops.FOR else operands[:1])
         return None
+
+
+def _alike(old: Value, new: Value) -> bool:
+    return type(old) is type(new) and len(old.variables()) == len(new.variables())

@@ -72,6 +72,10 @@ class Value:
         return self._plus(other, -1)
 
     def _plus(self, other: Value | int, sign: int) -> Value:
+        if isinstance(other, Const):
+            other = int(other.value)
+        if isinstance(other, int) and (other == 0 or isinstance(self, Const)):
+            return Const(self.value + sign * other, I64) if isinstance(self, Const) else self
         extra = {(): other} if isinstance(other, int) else other.terms()
         terms = dict(self.terms())
         for monomial, coefficient in extra.items():
@@ -221,8 +225,8 @@ def polynomial(terms: Terms) -> Value:
 
 def const(value: Any, type: ScalarType = I64) -> Const:
     """A constant, rounded to `type`."""
-    if type is I64:
-        return Const(int(value), I64)
+    if type is I64 or type is BOOL:
+        return Const(int(value) if type is I64 else bool(value), type)
     with np.errstate(all="ignore"):
         return Const(type.dtype.type(value).item(), type)
 

@@ -16,7 +16,7 @@ from jitcore.ir.ops import Access, Effects
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.ranges import Facts, interval
 from jitcore.ir.values import ZERO, Const, Value, Var, age, polynomial
-from jitcore.passes.analysis.loops import is_free_of
+from jitcore.passes.analysis.loops import defined_in, is_free_of
 
 
 def extremes(value: Value, varying: set[Var], *, upper: bool, depth: int = 8) -> list[Value] | None:
@@ -88,9 +88,34 @@ def distinct_accesses(sequence: Iterable[Op]) -> list[Access]:
     )
 
 
+def renamed(access: Access, old: Var, new: Var) -> Access:
+    """The access in terms of another loop's counter, as it would be if the two loops were one."""
+    return access._replace(at=access.at and [i.substitute({old: new}) for i in access.at])
+
+
 def conflicts(first: Iterable[Access], second: list[Access], aliases: Aliases) -> list[tuple[Access, Access]]:
     """The pairs in which one writes memory that the other may touch."""
     return [(a, b) for a in first for b in second if (a.writes or b.writes) and aliases.may_alias(a.array, b.array)]
+
+
+def endangered_reads(op: Op, aliases: Aliases) -> list[Op]:
+    """The ops in an `assign` that, in a plain loop, could read an element which has already been overwritten.
+
+    NumPy acts as if all inputs were read before any write, so `x[1:] += x[:-1]` is not a running sum.
+    """
+    (write,), inside = op.kind.accesses(op), defined_in(op)
+
+    def is_endangered(read: ops.Access) -> bool:
+        if op.attrs.get("distinct") and read.array is write.array and read.at == write.at:
+            return False
+        counters = op.body.args
+        return any(crosses_iterations(write, read, i, inside.difference(counters[:k])) for k, i in enumerate(counters))
+
+    return [
+        inner
+        for inner in op.body.walk()
+        if any(is_endangered(read) for _, read in conflicts([write], inner.kind.accesses(inner), aliases))
+    ]
 
 
 @dataclass

@@ -33,16 +33,22 @@ class Pure(OpKind):
         return None
 
     def fold(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
-        constants = [x for x in operands if isinstance(x, Const)]
-        if len(constants) < len(operands) or any(x.type is I64 and not fits_int64(x) for x in constants):
-            return self.simplify(b, operands, attrs)
-        type = self.result_type(operands, attrs)
-        assert type is not None
-        with np.errstate(all="ignore"):
-            return const(self.compute(attrs, *(x.scalar.dtype.type(x.value) for x in constants)), type)
+        for x in operands:
+            if not isinstance(x, Const) or (x.type is I64 and not -(2**63) <= x.value < 2**63):
+                return self.simplify(b, operands, attrs)
+        return _folded(self, tuple(operands), tuple(attrs.items()))
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         return [op.result.scalar.dtype.type(self.compute(op.attrs, *operands))]
+
+
+@functools.lru_cache(maxsize=4096)
+def _folded(kind: Pure, constants: tuple[Const, ...], items: tuple[tuple[str, Any], ...]) -> Value:
+    attrs = dict(items)
+    type = kind.result_type(constants, attrs)
+    assert type is not None
+    with np.errstate(all="ignore"):
+        return const(kind.compute(attrs, *(x.scalar.dtype.type(x.value) for x in constants)), type)
 
 
 class Ufunc(Pure):

@@ -1,0 +1,94 @@
+"""In-place stencils keep a few new rows aside, instead of a copy of the whole result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.aliasing import Aliases
+from jitcore.ir.graph import Function, Op
+from jitcore.ir.ranges import interval
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.values import Const, Value, const, dense, product
+from jitcore.passes.analysis.dependence import endangered_reads
+from jitcore.passes.analysis.loops import defined_in, is_free_of
+from jitcore.passes.options import Options
+
+_MAX_REACH = 4  # rows above or below the one being written
+_BANDS, _BAND_ROWS = 32, 32  # the most bands, and the rows that make one worthwhile
+_ELEMENTS_PER_WORK = 8  # a result with fewer elements than the thread threshold over this stays in the cache anyway
+
+
+def roll_buffers(function: Function, options: Options) -> Function:
+    """In `u[1:-1] += f(u)`, a new row is written back as soon as the last row that reads the old one is done.
+
+    Threads take bands of rows. The rows at the edges of a band, which its neighbours read, wait until all are done.
+    """
+    aliases, least = Aliases(function), options.thread_threshold // _ELEMENTS_PER_WORK
+    assigns = (op for op in function.body.walk() if op.kind is ops.ASSIGN and len(op.body.args) > 1)
+    large = (op for op in assigns if op.attrs.get("distinct") and interval(product(op.operands[1:]))[1] >= least)
+    chosen = {op: reach for op in large if (reach := _reach(op, aliases))}
+    return _Roller(chosen).run(function) if chosen else function
+
+
+def _reach(op: Op, aliases: Aliases) -> int:
+    """How many rows away from the one it writes the `assign` reads its target, or 0 if that has no small bound."""
+    target, row, index = op.operands[0], op.body.args[0], op.body.yields[1:]
+    inside, reads = defined_in(op), endangered_reads(op, aliases)
+    axis = next((k for k, i in enumerate(index) if is_free_of(i - row, inside)), None)
+    linear = all(is_free_of(i, inside.difference(op.body.args)) for i in index)
+    if not reads or axis is None or not linear or ops.effects_of(op) & ops.Effects.RAISES:
+        return 0
+    if any(read.kind is not ops.LOAD or read.operands[0] is not target for read in reads):
+        return 0
+    gaps = [read.operands[1 + axis] - index[axis] for read in reads]
+    if not all(isinstance(gap, Const) and abs(gap.value) <= _MAX_REACH for gap in gaps):
+        return 0
+    return max(1, *(abs(interval(gap)[0]) for gap in gaps))
+
+
+class _Roller(Rewriter):
+    def __init__(self, chosen: dict[Op, int]) -> None:
+        super().__init__()
+        self.chosen = chosen
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        if op not in self.chosen:
+            return self.copy(op)
+        b, reach, (target, rows, *rest) = self.b, self.chosen[op], self.values(op.operands)
+        bands = b.clamp(b.apply("floor_divide", rows, _BAND_ROWS), 1, _BANDS)
+        height = b.ceil_divide(rows, bands)
+        # A band's first rows each have a slot of their own. The others take turns in a ring.
+        kept = b.alloc(dense(target.array.element, [bands, const(2 * reach + 1), *rest]))
+
+        def slot(r: Value) -> Value:
+            return b.select(b.apply("less", r, reach), r, b.apply("remainder", r, reach + 1) + reach)
+
+        def length(band: Value) -> Value:
+            return b.apply("minimum", height, rows - band * height)
+
+        def write_back(band: Value, r: Value, wanted: Value) -> None:
+            def element(*at: Value) -> None:
+                self.bind(op.body.args, [band * height + r, *at])
+                b.store(b.load(kept, [band, place, *at]), target, self.values(op.body.yields[1:]))
+
+            place = slot(r)
+            b.branch(wanted, lambda: b.nest(rest, element))
+
+        def sweep(band: Value, r: Value) -> None:
+            place = slot(r)
+            b.nest(
+                rest, lambda *at: b.store(self.inline(op.body, [band * height + r, *at])[0], kept, [band, place, *at])
+            )
+            write_back(band, r - reach, b.apply("greater_equal", r, 2 * reach))
+
+        def finish(band: Value, k: Value) -> None:
+            at_top = b.apply("less", k, reach)
+            r = b.select(at_top, k, length(band) - 2 * reach + k)
+            write_back(band, r, b.select(at_top, b.apply("less", r, length(band)), b.apply("greater_equal", r, reach)))
+
+        def both_phases() -> None:
+            b.forall(0, bands, lambda band: b.serial(0, length(band), lambda r: sweep(band, r)))
+            b.forall(0, bands, lambda band: b.serial(0, const(2 * reach), lambda k: finish(band, k)))
+
+        return b.kernel(both_phases)
