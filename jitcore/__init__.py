@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from jitcore.archive.saving import save
     from jitcore.errors import CompileError, FallbackWarning, LoadError
     from jitcore.interop.symbolic import lambdify
+    from jitcore.profiling.profile import profile
     from jitcore.runtime.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
@@ -22,6 +23,7 @@ __all__ = [
     "jit",
     "lambdify",
     "load",
+    "profile",
     "save",
     "set_num_threads",
 ]
@@ -32,6 +34,7 @@ _MODULES = {
     "lambdify": "interop.symbolic",
     "save": "archive.saving",
     "load": "archive.loading",
+    "profile": "profiling.profile",
     "CompileError": "errors",
     "FallbackWarning": "errors",
     "LoadError": "errors",

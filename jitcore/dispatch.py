@@ -63,6 +63,7 @@ class Dispatcher:
         self.sizes = SizeHistory(settings.size_optimizations)
         self.programs: dict[str, Program] = {}
         self.variants: list[entry.Variant] = []
+        self.profiled: Callable[..., Any] | None = None  # the profiler's version of this function
         self._warned: set[str] = set()
         entry.load_support(DiskCache() if settings.cache else None)
         self.entry = entry.Entry(self._miss)
@@ -71,6 +72,8 @@ class Dispatcher:
         """Serve a call that no variant's guards accepted."""
         if (serve := routing.route(self, args, keywords)) is not None:
             return serve()
+        if diversion := self.entry.diversion:
+            return diversion(self, args, keywords)
         tried = len(self.variants)
         while True:
             with _compiling:
@@ -165,6 +168,9 @@ class Dispatcher:
             error = OverflowError(f"{error}, which compiled code cannot follow")
         try:
             raise tracebacks.through_user_frames(error, origin)
+        except BaseException:
+            tracebacks.drop_own_frames(error)
+            raise  # unlike `raise error`, this does not add the present frame again
         finally:
             del error  # the traceback holds this frame, which would otherwise hold the error and the arguments
 

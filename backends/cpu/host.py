@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -109,6 +110,11 @@ class _HostEmitter(TaskEmitter):
             held.set(owners[k] if k < len(owners) else 0)
         notes.site.set(self.site(op))
         self.box(notes.payload, op.operands)
+
+    def on_clock(self, op: Op) -> Any:
+        now = self.fn.stack("[2 x i64]")  # a timespec
+        self.fn.call("clock_gettime", I32, self.fn.const(I32, time.CLOCK_MONOTONIC), now)
+        return now.load(I64) * 10**9 + now.at(1, I64).load(I64)
 
     def on_pin(self, op: Op) -> Any:
         self.on_retain(op)

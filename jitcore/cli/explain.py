@@ -136,7 +136,7 @@ def _arguments(
     function: Callable[..., Any], texts: Sequence[str], names: dict[str, Any]
 ) -> tuple[list[Any], dict[str, Any]]:
     namespace = {"np": np, "rng": np.random.default_rng(0), **names}
-    args, keywords = [], {}
+    args, keywords = list[Any](), dict[str, Any]()
     for text in texts:
         if named := _KEYWORD.fullmatch(text):
             keywords[named[1]] = _value(named[2], namespace)

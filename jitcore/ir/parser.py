@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import json
+import math
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.location import Location, Origin
 from jitcore.ir.ops import KINDS
-from jitcore.ir.types import OBJECT, SCALAR_TYPES, ArrayType, ScalarType, Type
-from jitcore.ir.values import FALSE, ONE, TRUE, Value, Var, const, dense
+from jitcore.ir.types import I64, OBJECT, SCALAR_TYPES, ArrayType, ScalarType, Type
+from jitcore.ir.values import FALSE, TRUE, Const, Monomial, Value, Var, age, const, dense, polynomial
 
 T = TypeVar("T")
 
-MAX_NESTING = 100
+MAX_NESTING = 128  # of regions, lists in attributes and the calls in a location, together
+MAX_RANK = 64  # as in NumPy
+MAX_TERMS = 4096  # of an index expression, and of the strides that a shape implies
+# A string that is not closed is still one token. Otherwise each of its quotes would start another scan of the line.
 _TOKEN = re.compile(
-    r'[ \t\r]*(?://[^\n]*)?("(?:[^"\\\n]|\\.)*"|%\w+|\d+(?:\.\d*)?(?:e[-+]?\d+)?|\w+|\n|\S|\Z)', re.ASCII
+    r'[ \t\r]*(?://[^\n]*)?("(?:[^"\\\n]|\\.)*"?|%\w+|\d+(?:\.\d*)?(?:e[-+]?\d+)?|\w+|\n|\S|\Z)', re.ASCII
 )
 _SCALARS = {type.name: type for type in SCALAR_TYPES.values()}
 
@@ -74,6 +80,14 @@ class _Parser:
         while self.accept("\n"):
             pass
 
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            self.fail(f"the text nests more than {MAX_NESTING} deep")
+        yield
+        self.depth -= 1
+
     def several(self, item: Callable[[], T]) -> list[T]:
         items = [item()]
         while self.accept(","):
@@ -100,7 +114,10 @@ class _Parser:
         return str(json.loads(self.take()))
 
     def literal(self) -> Any:
-        return tuple(self.enclosed("[", self.literal, "]")) if self.token == "[" else json.loads(self.signed())
+        if self.token != "[":
+            return json.loads(self.signed())
+        with self.nested():
+            return tuple(self.enclosed("[", self.literal, "]"))
 
     def attributes(self) -> dict[str, Any]:
         def attribute() -> tuple[str, Any]:
@@ -120,10 +137,16 @@ class _Parser:
             return TRUE if self.take() == "true" else FALSE
         if self.token in _SCALARS:
             return self.constant(_SCALARS[self.take()])
-        total = -self.term() if self.accept("-") else self.term()
-        while self.token in ("+", "-"):
-            total = total + self.term() if self.take() == "+" else total - self.term()
-        return total
+        terms = Counter[Monomial]()
+        sign = -1 if self.accept("-") else 1
+        while True:
+            monomial, coefficient = self.term()
+            terms[monomial] += sign * coefficient
+            if len(terms) > MAX_TERMS:
+                self.fail(f"an index expression has more than {MAX_TERMS} terms")
+            if self.token not in ("+", "-"):
+                return polynomial(dict(terms))
+            sign = 1 if self.take() == "+" else -1
 
     def constant(self, type: ScalarType) -> Value:
         parts = self.enclosed("(", self.signed, ")")
@@ -133,13 +156,25 @@ class _Parser:
             return const(complex(*map(float, parts)), type)
         return const(float(parts[0]) if type.kind == "f" else int(parts[0]), type)
 
-    def term(self) -> Value:
-        result = ONE
-        while True:
-            factor = const(int(self.take())) if self.token.isdigit() else self.variable()
-            result = factor if result is ONE else result * factor
+    def term(self) -> tuple[Monomial, int]:
+        coefficient, variables = 1, []
+        for _ in range(2 * MAX_RANK):
+            if self.token.isdigit():
+                coefficient *= int(self.take())
+            else:
+                variables.append(self.variable())
             if not self.accept("*"):
-                return result
+                return tuple(sorted(variables, key=age)), coefficient
+        self.fail(f"a product has more than {2 * MAX_RANK} factors")
+
+    def sizes(self) -> list[Value]:
+        """Extents or strides. A variable's type may come later, so it is left to the verifier."""
+        values = self.enclosed("[", self.value, "]")
+        if len(values) > MAX_RANK:
+            self.fail(f"an array has more than {MAX_RANK} axes")
+        if any(isinstance(value, Const) and value.type is not I64 for value in values):
+            self.fail("extents and strides must be integers")
+        return values
 
     def type(self) -> Type:
         if self.accept("object"):
@@ -149,13 +184,15 @@ class _Parser:
         element = _SCALARS[self.take()]
         if self.token != "[":
             return element
-        shape = self.enclosed("[", self.value, "]")
+        shape = self.sizes()
+        if math.prod(len(extent.terms()) for extent in shape) > MAX_TERMS:
+            self.fail(f"the size of an array has more than {MAX_TERMS} terms")
         order = self.enclosed("[", self.integer, "]") if self.accept("order") else list(range(len(shape)))
         if sorted(order) != list(range(len(shape))):
             self.fail("the order must list each axis once")
         if not self.accept("strides"):
             return dense(element, shape, order)
-        strides = self.enclosed("[", self.value, "]")
+        strides = self.sizes()
         if len(strides) != len(shape):
             self.fail("each axis needs one stride")
         return ArrayType(element, tuple(shape), tuple(strides), tuple(order))
@@ -187,7 +224,10 @@ class _Parser:
             self.fail("a location needs a line, and may add a column, a last line and an end column")
         span = (numbers[1], numbers[2], numbers[3]) if len(numbers) == 4 else None
         function = self.string() if self.accept("in") else ""
-        return Origin(op, file, numbers[0], function, span, self.origin() if self.accept("from") else None)
+        if not self.accept("from"):
+            return Origin(op, file, numbers[0], function, span)
+        with self.nested():
+            return Origin(op, file, numbers[0], function, span, self.origin())
 
     # Structure
 
@@ -206,20 +246,17 @@ class _Parser:
         return Function(name, body, attrs)
 
     def region(self, args: list[Var]) -> Region:
-        self.depth += 1
-        if self.depth > MAX_NESTING:
-            self.fail(f"regions nest more than {MAX_NESTING} deep")
         region = Region(args)
         self.expect("{")
         self.skip_lines()
         while self.token not in ("yield", "}"):
-            region.ops.append(self.op())
+            with self.nested():
+                region.ops.append(self.op())
             self.skip_lines()
         if self.accept("yield"):
             region.yields = self.several(self.value)
             self.skip_lines()
         self.expect("}")
-        self.depth -= 1
         return region
 
     def op(self) -> Op:

@@ -18,6 +18,13 @@ def format_function(function: Function, *, locations: bool = True) -> str:
     return _Printer(locations).function(function)
 
 
+def op_lines(function: Function) -> dict[Op, int]:
+    """The line, counted from 1, on which each op starts in the function's text."""
+    printer = _Printer(locations=False)
+    printer.function(function)
+    return printer.starts
+
+
 def _literal(value: Any) -> str:
     return json.dumps(value, separators=(", ", ": "))  # the user's names and paths stay inside a string
 
@@ -40,6 +47,7 @@ class _Printer:
         self.locations = locations
         self.names: dict[Var, str] = {}
         self.lines: list[str] = []
+        self.starts: dict[Op, int] = {}
 
     def function(self, function: Function) -> str:
         params = self.definitions(function.body.args)
@@ -92,6 +100,7 @@ class _Printer:
             self.lines.append(f"{indent}yield {self.values(region.yields)}")
 
     def op(self, op: Op, indent: str) -> None:
+        self.starts[op] = len(self.lines) + 1
         line = indent + (f"{self.definitions(op.results)} = " if op.results else "")
         line += f"{op.kind.name} {self.values(op.operands)}".rstrip() + self.attributes(op.attrs)
         if self.locations:

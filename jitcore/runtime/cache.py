@@ -24,16 +24,25 @@ def directory() -> Path:
     return Path(os.environ.get("JITCORE_CACHE_DIR") or platformdirs.user_cache_dir("jitcore"))
 
 
+def _sources() -> list[str]:
+    """The package's own files, in an order that is the same in every installation."""
+    found = []
+    for folder, folders, names in os.walk(Path(__file__).parents[1], followlinks=True):
+        folders[:] = sorted(set(folders) - {"__pycache__"})
+        found += [os.path.join(folder, name) for name in sorted(names) if name.endswith(".py")]
+    return found
+
+
+@functools.cache
+def source_digest() -> str:
+    """Identifies the compiler across machines, for which the files' times are of no use."""
+    return hashlib.sha256(b"\0".join(Path(path).read_bytes() for path in _sources())).hexdigest()
+
+
 @functools.cache
 def compiler_version() -> str:
-    """Changes whenever the compiler does, in a checkout that is being edited too."""
-    files = [
-        os.path.join(folder, name)
-        for folder, _, names in os.walk(Path(__file__).parents[1], followlinks=True)
-        for name in names
-        if name.endswith(".py")
-    ]
-    stamps = sorted((os.path.basename(path), (status := os.stat(path)).st_size, status.st_mtime_ns) for path in files)
+    """Changes whenever the compiler does, in a checkout that is being edited too. It reads no file, so it is quick."""
+    stamps = [((status := os.stat(path)).st_size, status.st_mtime_ns) for path in _sources()]
     return hashlib.sha256(repr((stamps, sys.version, np.__version__, llvmlite.__version__)).encode()).hexdigest()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import enum
 import functools
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
@@ -22,6 +23,9 @@ MISS: Final = object()  # what `Variant.call` returns when the guards fail
 
 # Given the site's index (-1 if there is none), the exception and the call's arguments, it raises or gives a result.
 Recover = Callable[[int, BaseException, tuple[Any, ...], dict[str, Any]], Any]
+
+# Given an entry's owner and a call's arguments, it serves the call.
+Diversion = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
 _new_builtin = python_function(
     "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
@@ -81,10 +85,11 @@ class Variant:
         if (code is None) == (python is None):
             raise ValueError("a variant needs either `code` or `python`")
         self.is_python = python is not None
+        self.call_shape, self.guards = call_shape, tuple(guards)
         positional, keywords = call_shape
         arena = Arena()
         arena.keep(keep)
-        program = GuardProgram(guards, positional + len(keywords), arena)
+        program = GuardProgram(self.guards, positional + len(keywords), arena)
         record = VariantRecord(
             positional=positional,
             keywords=arena.keep(tuple(keywords)),
@@ -108,17 +113,47 @@ class Entry:
     """`call` tries the variants, newest first, and passes on to `miss` a call that none of them accepts.
 
     Variants may be added and removed while other threads are in calls: each change is one step of a list.
+    While there is a `diversion`, every call misses, and `miss` must hand it on. So other calls never test for one.
     """
 
     def __init__(self, miss: Callable[..., Any]) -> None:
         self._variants: list[PackedVariant] = []
-        self.call = _builtin(self._variants, miss)
+        self._tried: list[PackedVariant] = []
+        self.call = _builtin(self._tried, miss)
+        _divertible[id(self)] = self
+        self.diversion = _diversion
 
     def add(self, variant: Variant, *, last_resort: bool = False) -> None:
         self._variants.insert(0 if last_resort else len(self._variants), variant.packed)
+        self._show_variants()
 
     def remove(self, variant: Variant) -> None:
         self._variants.remove(variant.packed)
+        self._show_variants()
+
+    def divert(self, diversion: Diversion | None) -> None:
+        self.diversion = diversion
+        self._show_variants()
+
+    def never_divert(self) -> None:
+        del _divertible[id(self)]
+        self.divert(None)
+
+    def _show_variants(self) -> None:
+        self._tried[:] = () if self.diversion else self._variants
+
+
+_divertible: weakref.WeakValueDictionary[int, Entry] = weakref.WeakValueDictionary()
+_diversion: Diversion | None = None
+
+
+def divert_all(diversion: Diversion | None) -> None:
+    """Divert the entries that exist and those to come, or with None stop doing so."""
+    global _diversion
+    _diversion = diversion
+    for reference in _divertible.valuerefs():
+        if (entry := reference()) is not None:
+            entry.divert(diversion)
 
 
 def load_support(cache: loader.Cache | None = None) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import builtins
 import enum
 import struct
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -238,6 +238,21 @@ _SCALAR_LEAVES: dict[type, Leaf] = {
     **{type: PythonScalar(type) for type in (bool, int, float, complex)},
     **{dtype.type: NumpyScalar(_CANONICAL[dtype.num]) for dtype in DTYPES},
 }
+
+
+def follow(path: Path, arguments: Sequence[Any] = ()) -> Any:
+    """The value at a path. Unlike a guard, this raises where there is none."""
+    match path:
+        case Argument(index):
+            return arguments[index]
+        case Attribute(of, name):
+            return getattr(follow(of, arguments), name)
+        case Item(of, key):
+            return follow(of, arguments)[key]
+        case Cell(of, index):
+            return follow(of, arguments).__closure__[index].cell_contents
+    assert isinstance(path, Known)
+    return path.obj
 
 
 def leaf_of(value: Any) -> Leaf | None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jitcore.native.linker import Library
-from jitcore.runtime import entry, sites
+from jitcore.runtime import entry, perf, sites
 from jitcore.runtime.selfcheck import ufunc_loop
 
 HOST = "jitcore_host"  # the symbol of `void host(ptr context, ptr input_words)`
@@ -29,8 +29,11 @@ class Program:
     """Object code holds no addresses and no lines, so one program can serve several traces that differ in those."""
 
     def __init__(self, code: bytes) -> None:
-        self._library = Library(code, [HOST], _imports())
+        sizes = perf.function_sizes(code) if perf.is_wanted() else {}
+        self._library = Library(code, {HOST, *sizes}, _imports())
         self.address = self._library[HOST]
+        if sizes:
+            perf.announce((self._library[name], size, name) for name, size in sizes.items())
 
 
 def native_sites(table: Sequence[sites.SiteInfo]) -> list[entry.Site]:

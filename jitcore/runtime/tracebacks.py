@@ -18,6 +18,11 @@ def through_user_frames(error: BaseException, origin: Origin) -> BaseException:
     return error.with_traceback(traceback)
 
 
+def drop_own_frames(error: BaseException) -> None:
+    """So that the user's call is followed directly by the user's function."""
+    error.__traceback__ = _outside_jitcore(error.__traceback__)
+
+
 def _outside_jitcore(traceback: types.TracebackType | None) -> types.TracebackType | None:
     """What a library call added below our own frames."""
     while traceback is not None and traceback.tb_frame.f_globals.get("__name__", "").startswith("jitcore."):

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.base import Access, Alias, Effects, OpKind
@@ -64,4 +67,12 @@ class Publish(Handover):
         return []
 
 
+class Clock(OpKind):
+    """The monotonic clock, in nanoseconds. Only the profiler adds it, after the last pass."""
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return [np.int64(time.monotonic_ns())]
+
+
+CLOCK = Clock("clock")
 CHECK, CALL, RETURN, PUBLISH = Check("check"), Call("call"), Return("return"), Publish("publish")

@@ -1,0 +1,111 @@
+"""`save`."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import json
+import linecache
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import jitcore
+from jitcore.archive import arrays, capture, container
+from jitcore.archive.values import Encoder, Unsavable
+from jitcore.dispatch import Dispatcher, Settings
+from jitcore.errors import CompileError, describe
+from jitcore.ir.printer import format_function
+from jitcore.runtime import cache, guards
+from jitcore.runtime.sites import SiteInfo
+from jitcore.trace.sizes import SizeHistory
+
+
+def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: Any, **keywords: Any) -> None:
+    """Compile a function, jitted or not, for arguments like these but of any size, and write it to one file.
+
+    The function is not run. What it reads from globals, cells, defaults and `self` is saved with it.
+    Raises CompileError if it cannot be compiled, or uses an object that an archive cannot hold.
+    """
+    if not callable(function):
+        raise TypeError(f"save needs a function and then a path, not {type(function).__name__!r}")
+    destination, settings = Path(path), Settings()
+    if hasattr(type(function), "_jitcore_wraps"):
+        settings, function = function._settings, function.__wrapped__  # type: ignore[attr-defined]
+    if settings.device not in (None, "cpu"):
+        raise ValueError(f"an archive holds a program for the CPU, so it cannot be saved for {settings.device!r}")
+    parameters = _parameter_names(function, args, keywords)
+    dispatcher = Dispatcher(function, settings)
+    packed = functools.partial(_packed, others=[*args, *keywords.values()])
+    examples = [packed(x) for x in args], {name: packed(x) for name, x in keywords.items()}
+    traced = dispatcher.trace_only(*examples, SizeHistory(enabled=False))
+
+    encoder, compiler = Encoder(), settings.compiler()
+    site = None
+    try:
+        saved_guards = [encoder.encode(guard) for guard in capture.detach(traced.guards)]
+        saved_sites = []
+        for site in traced.sites:
+            saved_sites.append(encoder.encode(site))
+    except Unsavable as what:
+        reason = describe(f"an archive cannot hold {what}", site.origin if site else None)
+        raise CompileError(f"cannot save {dispatcher.name}: {reason}") from None
+    layout, data = arrays.pack(encoder.arrays)
+    manifest = {
+        "name": traced.function.name,
+        "saved_by": jitcore.__version__,
+        "compiler": cache.source_digest(),
+        "target": dataclasses.asdict(compiler.target),
+        "fastmath": compiler.options.fastmath,
+        "parameters": parameters,
+        "guards": saved_guards,
+        "sites": saved_sites,
+        "table": encoder.table,
+        "arrays": layout,
+        "sources": _excerpts(traced.sites),
+    }
+    members = {container.MANIFEST: _by_lines(manifest), container.IR: format_function(traced.function).encode()}
+    key, store = compiler.key(traced.function), cache.DiskCache() if settings.cache else None
+    members[container.OBJECT_CODE] = compiler.object_code(traced.function, key, store)
+    container.write(destination, members | data)
+
+
+def _parameter_names(function: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]) -> list[str]:
+    signature = inspect.signature(function)
+    try:
+        signature.bind(*args, **keywords)
+    except TypeError as error:
+        raise TypeError(f"the example arguments do not fit {signature}: {error}") from None
+    named = [name for name, x in signature.parameters.items() if x.kind <= x.POSITIONAL_OR_KEYWORD]
+    return [named[k] if k < len(named) else f"_{k}" for k in range(len(args))] + list(keywords)
+
+
+def _packed(example: Any, others: Sequence[Any]) -> Any:
+    """A loaded program packs an array that has gaps, unless it shares memory, and so it is made for packed ones."""
+    if type(example) is not np.ndarray or guards.layout_of(example)[1] is guards.Packing.DENSE:
+        return example
+    shares = sum(type(other) is np.ndarray and guards.overlap(example, other) for other in others) > 1
+    return example if shares else example.copy(order="K")
+
+
+def _excerpts(sites: Iterable[SiteInfo]) -> dict[str, dict[int, str]]:
+    """Only the lines that a traceback can show."""
+    files: dict[str, dict[int, str]] = {}
+    for frame in (frame for site in sites for frame in site.origin.stack()):
+        for line in range(frame.line, (frame.span[1] if frame.span else frame.line) + 1):
+            files.setdefault(frame.file, {})[line] = linecache.getline(frame.file, line).rstrip()
+    return files
+
+
+def _by_lines(manifest: dict[str, Any]) -> bytes:
+    """JSON with a line for each guard, site and entry of the table, which suits both readers and `diff`."""
+
+    def text(value: Any) -> str:
+        is_long = isinstance(value, list) and any(isinstance(item, list) for item in value)
+        return "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n]" if is_long else json.dumps(value)
+
+    return ("{\n" + ",\n".join(f'"{key}": {text(value)}' for key, value in manifest.items()) + "\n}\n").encode()

@@ -1,0 +1,1 @@
+"""`profile`. While one is open, calls go to a second build of each function, which has probes around its kernels."""
