@@ -17,6 +17,7 @@ from jitcore.ir.location import fuse
 from jitcore.ir.ops import Access, Effects
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var
+from jitcore.passes.analysis.columns import column_reductions
 from jitcore.passes.analysis.dependence import Footprint, conflicts, crosses_iterations, distinct_accesses, renamed
 from jitcore.passes.analysis.loops import chain, counter, defined_in, has_loops, regions_of, static_trips
 from jitcore.passes.options import Options
@@ -44,7 +45,7 @@ class Node:
 
     op: Op
     footprint: Footprint
-    size: int = 0
+    size: int = 0  # in ops, of what may be fused
     stages: list[Stage] = field(default_factory=list)
 
 
@@ -73,15 +74,15 @@ class _Scheduler:
         self.nodes: list[Node] = []
         for op in region.ops:
             node = Node(op, Footprint.of(op, aliases))
-            if op.kind is ops.FORALL:
+            if op.kind is ops.FORALL and not column_reductions(op):  # those are better off walked row by row
                 node.size = sum(1 for _ in op.walk())
-            if op.kind is not ops.FORALL or not self.place(node):
+            if not node.size or not self.place(node):
                 self.nodes.append(node)
 
     def place(self, node: Node) -> bool:
         """Fuse the nest into an earlier one, nearest first, if there is one that it can join."""
         recent = range(max(len(self.nodes) - _WINDOW, 0), len(self.nodes))
-        partners = [k for k in reversed(recent) if self.nodes[k].op.kind is ops.FORALL][:_REACH]
+        partners = [k for k in reversed(recent) if self.nodes[k].size][:_REACH]
         options = _stages(node.op) if partners else []
         for k in partners:
             group = self.nodes[k]

@@ -59,13 +59,13 @@ TO_KERNELS: list[Pass] = [
     find_parallel,
     unroll,
     dce,
-    reorder_reductions,
     fuse_loops,
     contract_arrays,
     unroll,  # the short loops that were left to collapse, where fusion has now ruled that out
     cse,  # forwards what fusion stores and loads again at once
     peephole,
     dce,
+    reorder_reductions,
     lower_searches,
     outline_kernels,
 ]

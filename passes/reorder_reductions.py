@@ -8,17 +8,15 @@ from jitcore.ir import combiners, ops
 from jitcore.ir.aliasing import Aliases, accesses_in
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Effects
-from jitcore.ir.ops.memory import address
 from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import F32, F64
-from jitcore.ir.values import ONE, ZERO, Value, dense, product, static
+from jitcore.ir.values import ONE, ZERO, Value, dense, product
+from jitcore.passes.analysis.columns import column_reductions
 from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses, renamed
-from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in, is_free_of, regions_of, trip_count
+from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in, regions_of, trip_count
 from jitcore.passes.options import Options
 
-_FEW_ROWS = 32  # so few can be walked side by side, straight into registers
-_SMALL = 1 << 14  # elements that stay in the cache, in whatever order they are read
 _ROWS = 8  # that are reduced in registers between two updates of the partial results
 _NARROW = 64  # with no more columns than this, many more rows fit the nearest cache
 _COLUMNS = 1024  # of the partial results that are in use at once
@@ -32,7 +30,7 @@ def reorder_reductions(function: Function, options: Options) -> Function:
     for op in function.body.walk():
         if op.kind is ops.FORALL and op not in inner:
             inner.update(op.walk())
-            if not op.results and (found := _column_reductions(op)):
+            if found := column_reductions(op):
                 chosen[op] = found
     if not chosen:
         return function
@@ -72,36 +70,6 @@ def _find_companion(region: Region, nest: Op, reductions: list[Op], taken: set[O
         if not any(crosses_iterations(a, b, row, varying) for a, b in conflicts(theirs, ours, aliases)):
             return other
     return None
-
-
-def _contiguous_loads(reduction: Op, loop: Op) -> int:
-    slopes = [address(a.array, a.at).split(counter(loop)) for a in accesses_in([reduction]) if a.at is not None]
-    return sum(parts is not None and parts[0] == ONE for parts in slopes)
-
-
-def _strided_loads(reduction: Op, loop: Op) -> int:
-    slopes = [address(a.array, a.at).split(counter(loop)) for a in accesses_in([reduction]) if a.at is not None]
-    return sum(parts is None or parts[0] not in (ZERO, ONE) for parts in slopes)
-
-
-def _column_reductions(nest: Op) -> list[Op]:
-    outputs, inside, found = chain(nest), defined_in(nest), []
-    if any(loop.operands[0] != ZERO for loop in outputs):
-        return []
-    for op in outputs[-1].body.ops:
-        if ops.effects_of(op) > Effects.READS:
-            break
-        if op.kind is not ops.FORALL or not op.results:
-            continue
-        rows = chain(op)
-        count, columns = static(product(map(trip_count, rows))), static(trip_count(outputs[-1]))
-        long = count is None or (count > _FEW_ROWS and (columns is None or count * columns > _SMALL))
-        across = _contiguous_loads(op, outputs[-1]) and _strided_loads(op, rows[-1]) > _strided_loads(op, outputs[-1])
-        rectangular = all(loop.operands[0] == ZERO and is_free_of(loop.operands[1], inside) for loop in rows)
-        simple_inputs = not any(x.kind.is_loop for x in backward_slice(outputs[-1].body, op.free_variables()))
-        if long and across and rectangular and simple_inputs:
-            found.append(op)
-    return found
 
 
 class _Reorderer(Rewriter):

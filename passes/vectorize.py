@@ -112,7 +112,8 @@ class _Planner:
         registers = 4 if (loop.results or has_loops(loop.body)) and arithmetic < 24 else 2 if arithmetic < 400 else 1
         registers = min(max(registers, max(bits) // min(bits) // 2), 4 if len(loop.results) < 2 else 2)
         registers, trips = max(1, min(registers, _MAX_LANES // width)), static_trips(loop)
-        while trips is not None and registers > 1 and -trips % (registers * width) > trips // 8:
+        # Idle lanes cost little in a loop that would otherwise wait for its accumulator.
+        while trips is not None and registers > 1 and -trips % (registers * width) > trips // (4 if nested else 8):
             registers //= 2
         return registers * width, width
 

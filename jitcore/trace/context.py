@@ -37,6 +37,7 @@ class Hints:
     """What earlier attempts at this trace have learnt."""
 
     fixed: set[Hashable] = field(default_factory=set)  # inputs that must be constants, guarded by value
+    short: dict[Hashable, int] = field(default_factory=dict)  # arguments that are treated like extents
     unrolled: set[Hashable] = field(default_factory=set)  # loops whose counter must be a constant
     read: set[Hashable] = field(default_factory=set)  # lists of the caller's that are not only appended to
     texts: set[Hashable] = field(default_factory=set)  # strings whose characters are read at run time

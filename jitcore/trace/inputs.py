@@ -26,7 +26,7 @@ from jitcore.trace.context import FIRST_ID, Hints, current
 from jitcore.trace.numpy.library_tables import qualified_name
 from jitcore.trace.registry import FUNCTIONS
 from jitcore.trace.signals import Retrace, Unsupported
-from jitcore.trace.sizes import Extent, SizeHistory
+from jitcore.trace.sizes import SHORT, Extent, SizeHistory
 from jitcore.trace.state import (
     BEFORE_THE_CALL,
     Columns,
@@ -261,6 +261,16 @@ class Inputs:
                     variable.declared, variable.interval = _SMALL, None
                     self.guard(guards.WordAtLeast(self.word_of(variable), _SMALL[0]))
                     self.guard(guards.WordAtMost(self.word_of(variable), _SMALL[1]))
+
+    def expect_short(self, value: Value) -> None:
+        """The value is a window's size or a slice's step. A small argument there is as good as a short axis."""
+        if not (isinstance(value, Var) and value in self.fixable and isinstance(self.fixable[value], Path)):
+            return
+        key, example = (self.fixable[value], "short"), self.examples[value]
+        self.hints.short[key] = example
+        if 0 < example <= SHORT and self.sizes.classify(key, example) is Extent.STATIC:
+            self.hints.fixed.add(self.fixable[value])
+            raise Retrace
 
     # Mutable objects
 

@@ -72,9 +72,9 @@ def _attempt(
         _guard_overlaps(result, inputs)
     except (Unsupported, RecursionError) as error:
         reason = error if isinstance(error, Unsupported) else Unsupported("code or data that is nested too deeply")
-        sizes.record(inputs.extents)
+        sizes.record(inputs.extents | hints.short)
         raise Refused(reason, tuple(inputs.guards)) from None
-    sizes.record(inputs.extents)
+    sizes.record(inputs.extents | hints.short)
     return Traced(result, tuple(inputs.guards), state.sites, list(inputs.examples.values()))
 
 

@@ -16,7 +16,7 @@ from jitcore.trace.numpy import arrays
 from jitcore.trace.python import numbers
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.state import ListValue
-from jitcore.trace.values import Array, Traced, class_of, is_integer, is_number, number, value_of
+from jitcore.trace.values import Array, Scalar, Traced, class_of, is_integer, is_number, number, value_of
 
 _FAR = 2**62
 _INVALID = (
@@ -73,6 +73,8 @@ def _slice_part(part: Traced) -> Value:
 def slice_range(key: slice, n: Value) -> tuple[Value, Value, Value]:
     """The start, step and length of a slice. Where the length is zero, the start may lie outside the axis."""
     b = builder()
+    if isinstance(key.step, Scalar) and key.step.cls is int:
+        current().inputs.expect_short(key.step.value)
     start, stop, step = (None if part is None else _slice_part(part) for part in (key.start, key.stop, key.step))
     step = ONE if step is None else step
     require(b.apply("not_equal", step, 0), ValueError, "slice step cannot be zero")

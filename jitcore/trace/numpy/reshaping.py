@@ -160,6 +160,7 @@ def _new_shape(x: Array, shape: Traced) -> list[Value]:
     b, size = builder(), arrays.size_of(x)
     given = [indexing.as_index(n) for n in arrays.as_items(shape)]
     for n in given:
+        current().inputs.expect_short(n)
         current().inputs.expect_size(n)
     unknown = [b.apply("less", n, 0) for n in given]
     count = sum((b.cast(flag, I64) for flag in unknown), ZERO)

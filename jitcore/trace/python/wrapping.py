@@ -55,7 +55,7 @@ def combine(name: str, x: Traced, y: Traced) -> Traced:
         fits = b.pure(ops.EXACT, left.value, right.value, of=name) if name in _RING else TRUE
         is_exact = b.all([left.is_exact, right.is_exact, fits])
         if is_exact == TRUE:
-            return operators.binary(name, x, y)
+            return operators.binary(name, _whole(x), _whole(y))
         return LowBits(b.apply((_RING | _BITWISE)[name], left.value, right.value), is_exact)
 
 
