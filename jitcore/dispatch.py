@@ -12,6 +12,7 @@ from typing import Any
 
 from jitcore import errors, explain
 from jitcore.compiler import Compiler, DumpError
+from jitcore.explain import recompiling
 from jitcore.interop import routing
 from jitcore.ir import ops
 from jitcore.ir.aliasing import Aliases
@@ -25,6 +26,7 @@ from jitcore.runtime.guards import Guard
 from jitcore.runtime.program import Program, native_sites
 from jitcore.runtime.sites import NeedsPython, SiteInfo
 from jitcore.trace import tracer
+from jitcore.trace.signals import NoDerivative
 from jitcore.trace.sizes import SizeHistory
 
 MAX_VARIANTS = 128  # of one function
@@ -63,6 +65,7 @@ class Dispatcher:
         self.sizes = SizeHistory(settings.size_optimizations)
         self.programs: dict[str, Program] = {}
         self.variants: list[entry.Variant] = []
+        self.recompilations: list[str] = []  # why each variant after the first was needed
         self.profiled: Callable[..., Any] | None = None  # the profiler's version of this function
         self._warned: set[str] = set()
         entry.load_support(DiskCache() if settings.cache else None)
@@ -83,14 +86,20 @@ class Dispatcher:
                     self._add_variant(args, keywords)
                 candidates, tried = self.variants[tried:], len(self.variants)
             for variant in candidates:
-                if (result := variant.call(*args, **keywords)) is not entry.MISS:
-                    return result
+                try:
+                    if (result := variant.call(*args, **keywords)) is not entry.MISS:
+                        return result
+                except BaseException as error:
+                    tracebacks.drop_own_frames(error)
+                    raise
             if compiled:
                 self._decline("its arguments or globals keep changing while it is compiled", None)
                 return self.function(*args, **keywords)
 
     def _add_variant(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         shape = len(args), tuple(keywords)
+        if self.variants and (why := recompiling.reason(self.function, self.variants[-1], args, keywords)):
+            self.recompilations.append(why)
         try:
             if len(self.variants) >= MAX_VARIANTS:
                 what = f"it has been compiled for {MAX_VARIANTS} kinds of call, which is the limit"
@@ -121,6 +130,8 @@ class Dispatcher:
         except tracer.Refused as refused:
             reason = refused.reason
             what = errors.describe(f"it uses {reason.what}", reason.origin, reason.fix)
+            if isinstance(reason, NoDerivative):
+                raise errors.CompileError(f"cannot compile {self.name}: {what}") from None
             raise _Declined(what, reason.origin, refused.guards) from None
         except Exception as error:
             raise _our_bug(error, ()) from error
@@ -187,7 +198,7 @@ class Dispatcher:
     def explain(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> explain.Report:
         with _compiling:
             traced = self.trace_only(args, keywords, self.sizes.copy())
-            return explain.report(traced.function, self.settings.compiler())
+            return explain.make_report(traced.function, self.settings.compiler(), self.recompilations)
 
 
 def _our_bug(error: Exception, guards: tuple[Guard, ...]) -> _Declined:

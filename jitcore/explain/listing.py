@@ -1,0 +1,95 @@
+"""A report as both renderers show it: the user's source, and the work that each line went into."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import linecache
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from jitcore.ir.location import Origin
+from jitcore.wording import count
+
+if TYPE_CHECKING:
+    from jitcore.explain.report import Report
+
+Place = tuple[str, int]  # a file and a line
+
+
+class Work(NamedTuple):
+    """A kernel or a library call."""
+
+    label: str  # such as K1 and L2
+    name: str
+    origins: tuple[Origin, ...]
+    notes: tuple[str, ...]
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    labels: list[str]
+
+
+class Excerpt(NamedTuple):
+    """Consecutive lines of one file."""
+
+    file: str
+    lines: list[Line]
+
+
+def summary(report: Report) -> str:
+    return f"{count(len(report.kernels), 'kernel')}, {count(len(report.library_calls), 'library call')}"
+
+
+def work_of(report: Report) -> list[Work]:
+    calls = zip(report.library_calls, report._call_origins, strict=True)
+    return [
+        *(Work(f"K{n}", kernel.name, kernel.origins, kernel.notes) for n, kernel in enumerate(report.kernels, 1)),
+        *(Work(f"L{n}", name, origins, ("left to the library",)) for n, (name, origins) in enumerate(calls, 1)),
+    ]
+
+
+def remarks(report: Report) -> list[str]:
+    """What belongs to no kernel."""
+    return [
+        *(f"the loop on line {origin.line} runs in order: {reason}" for origin, reason in report._loops),
+        *(f"recompiled because {reason}" for reason in report.recompilations),
+    ]
+
+
+def places(origins: Iterable[Origin]) -> dict[Place, None]:
+    """A line that calls a helper has a part in whatever the helper does."""
+    return dict.fromkeys((frame.file, frame.line) for origin in origins for frame in origin.stack())
+
+
+def excerpts(report: Report) -> list[Excerpt]:
+    """The whole of every function that was traced, the outermost one's file first."""
+    labels: dict[Place, list[str]] = {}
+    for work in work_of(report):
+        for place in places(work.origins):
+            labels.setdefault(place, []).append(work.label)
+    used: dict[str, set[int]] = {}
+    for file, line in places(report._traced):
+        used.setdefault(file, set()).add(line)
+    return [
+        Excerpt(file, [Line(n, linecache.getline(file, n).rstrip(), labels.get((file, n), [])) for _, n in run])
+        for file, lines in used.items()
+        for _, run in itertools.groupby(enumerate(_with_functions(file, lines)), lambda pair: pair[1] - pair[0])
+    ]
+
+
+def _with_functions(file: str, lines: set[int]) -> list[int]:
+    """The lines, and the rest of the innermost function around each."""
+    try:
+        nodes = ast.walk(ast.parse("".join(linecache.getlines(file))))
+    except (SyntaxError, ValueError):  # the file has been edited since, or is a notebook's cell
+        return sorted(lines)
+    functions = [
+        range(node.lineno, (node.end_lineno or 0) + 1)
+        for node in nodes
+        if isinstance(node, ast.FunctionDef | ast.Lambda)
+    ]
+    around = (min((span for span in functions if line in span), key=len, default=range(0)) for line in lines)
+    return sorted(lines.union(*around))

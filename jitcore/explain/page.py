@@ -1,0 +1,78 @@
+"""A report as one self-contained web page.
+
+The user's text reaches the page only as JSON, which `page.js` puts into text nodes, so none of it is ever markup.
+"""
+
+from __future__ import annotations
+
+import html
+import itertools
+import json
+import string
+from importlib import resources
+from typing import TYPE_CHECKING, Any
+
+from jitcore.explain import listing
+from jitcore.ir import ops
+from jitcore.ir.parser import parse_function
+from jitcore.ir.printer import format_function, op_lines
+
+if TYPE_CHECKING:
+    from jitcore.explain.report import Report, Stage
+
+
+def render(report: Report) -> str:
+    def asset(name: str) -> str:
+        return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+    data = json.dumps(_data(report), separators=(",", ":")).replace("<", "\\u003c")
+    return string.Template(asset("page.html")).substitute(style=asset("page.css"), script=asset("page.js"), data=data)
+
+
+def render_inline(report: Report) -> str:
+    """In a frame, so that the page and the notebook see nothing of each other."""
+    style = "width: 100%; height: 640px; border: 0"
+    return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(render(report))}"></iframe>'
+
+
+def _data(report: Report) -> dict[str, Any]:
+    """Source lines are numbered through all excerpts, and everything else refers to them by those numbers."""
+    excerpts = listing.excerpts(report)
+    places = ((file, line.number) for file, lines in excerpts for line in lines)
+    numbers = {place: number for number, place in enumerate(places)}
+    texts: dict[str, int] = {}  # small kernels all show the host function, which is then stored once
+    work = [
+        {
+            "label": work.label,
+            "name": work.name,
+            "notes": work.notes,
+            "lines": [numbers[place] for place in listing.places(work.origins) if place in numbers],
+            "code": kernel
+            and {key: texts.setdefault(getattr(kernel, key), len(texts)) for key in ("assembly", "llvm")},
+        }
+        for work, kernel in itertools.zip_longest(listing.work_of(report), report.kernels)
+    ]
+    changed = [next(run) for _, run in itertools.groupby(report.stages, lambda stage: stage.ir)]
+    return {
+        "name": report.name,
+        "summary": listing.summary(report),
+        "remarks": listing.remarks(report),
+        "source": [{"file": file, "lines": [line._asdict() for line in lines]} for file, lines in excerpts],
+        "work": work,
+        "texts": list(texts),
+        "stages": [_stage(stage, numbers) for stage in changed],
+    }
+
+
+def _stage(stage: Stage, numbers: dict[listing.Place, int]) -> dict[str, Any]:
+    """For each line of IR: its text, its source lines with the innermost first, and the label of its kernel."""
+    function = parse_function(stage.ir)
+    rows: list[list[Any]] = [[text, [], None] for text in format_function(function, locations=False).splitlines()]
+    starts = op_lines(function)
+    for op, line in starts.items():
+        places = [(origin.file, origin.line) for origin in op.loc] + list(listing.places(op.loc))
+        rows[line - 1][1] = [numbers[place] for place in dict.fromkeys(places) if place in numbers]
+    for number, kernel in enumerate((op for op in starts if op.kind is ops.KERNEL), 1):
+        for op in kernel.walk():
+            rows[starts[op] - 1][2] = f"K{number}"
+    return {"name": stage.name, "rows": rows}

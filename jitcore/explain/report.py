@@ -1,0 +1,149 @@
+"""The facts in a report, gathered by running the pipeline."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jitcore.compiler import Compiler
+from jitcore.ir import ops
+from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.location import Location, Origin, fuse
+from jitcore.ir.printer import format_function
+from jitcore.ir.verifier import verify
+from jitcore.native import target
+from jitcore.runtime.program import HOST
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The IR as text, after the pass called `name`."""
+
+    name: str
+    ir: str = field(repr=False)
+
+
+class _Code:
+    """A module's LLVM IR and, once someone asks, its assembly."""
+
+    def __init__(self, functions: dict[str, str], text: str, machine: target.Target) -> None:
+        self.functions, self.text, self.machine = functions, text, machine
+
+    @functools.cached_property
+    def assembly(self) -> str:
+        return target.compile_assembly(self.text, self.machine)
+
+    def assembly_of(self, symbol: str) -> str:
+        found = re.search(rf"^{re.escape(symbol)}:.*?^\.Lfunc_end\d+:", self.assembly, re.MULTILINE | re.DOTALL)
+        return found.group().rpartition("\n")[0] + "\n" if found else ""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A fused loop nest. One that is too small for threads is inlined, and shows the host function's code."""
+
+    name: str
+    origins: tuple[Origin, ...]
+    notes: tuple[str, ...]
+    _symbols: tuple[str, ...] = field(repr=False)
+    _code: _Code = field(repr=False)
+
+    @property
+    def llvm(self) -> str:
+        return "\n".join(self._code.functions[symbol] for symbol in self._symbols)
+
+    @property
+    def assembly(self) -> str:
+        return "\n".join(map(self._code.assembly_of, self._symbols))
+
+
+@dataclass(frozen=True)
+class Report:
+    """`str()` gives the annotated source. A notebook shows the page that `save_html` writes."""
+
+    name: str
+    stages: list[Stage] = field(repr=False)
+    kernels: list[Kernel]
+    library_calls: list[str]
+    recompilations: list[str]  # why each program after the first was needed
+    _call_origins: list[Location] = field(repr=False)  # of each library call
+    _loops: list[tuple[Origin, str]] = field(repr=False)  # the serial loops around kernels, with the reason
+    _traced: Location = field(repr=False)  # every origin, also those that were optimised away
+
+    # The renderers are imported on first use, since every `jit` imports this module.
+
+    def __str__(self) -> str:
+        from jitcore.explain.text import render
+
+        return render(self)
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained page, on which a click links the source, each pass's IR and the assembly."""
+        from jitcore.explain.page import render
+
+        Path(path).write_text(render(self), encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        from jitcore.explain.page import render_inline
+
+        return render_inline(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+
+def make_report(function: Function, compiler: Compiler, recompilations: Sequence[str] = ()) -> Report:
+    stages: list[Stage] = []
+    traced = fuse(op.loc for op in function.body.walk())
+
+    def observe(name: str, stage: Function) -> None:
+        verify(stage)
+        stages.append(Stage(name, format_function(stage)))
+
+    scheduled, emitted = compiler.lower(function, observe)
+    module = emitted.module
+    code = _Code({name: str(fn) for name, fn in module.functions.items()}, str(module), compiler.target)
+    kernels = [
+        Kernel(op.attrs["name"], op.loc, _notes(op), tuple(emitted.tasks.get(op, [HOST])), code)
+        for op in scheduled.body.walk()
+        if op.kind is ops.KERNEL
+    ]
+    calls = [op for op in scheduled.body.walk() if op.kind in (ops.MATMUL, ops.CALL)]
+    names = [ops.MATMUL.library_name(op) if op.kind is ops.MATMUL else op.attrs["name"] for op in calls]
+    loops = list(dict.fromkeys(_serial_loops(scheduled.body)))
+    return Report(function.name, stages, kernels, names, list(recompilations), [op.loc for op in calls], loops, traced)
+
+
+def _serial_loops(region: Region) -> Iterator[tuple[Origin, str]]:
+    for op in region.ops:
+        if op.kind is not ops.KERNEL:
+            if "serial" in op.attrs:
+                yield op.loc[0], op.attrs["serial"]
+            for inner in op.regions:
+                yield from _serial_loops(inner)
+
+
+def _notes(kernel: Op) -> tuple[str, ...]:
+    """What the passes recorded about their choices."""
+    wording = {
+        "lanes": "vectorised in {lanes} lanes",
+        "scalar": "not vectorised: {scalar}",
+        "threads": "threaded when it is large enough",
+        "serial": "the loop on line {line} runs in order: {serial}",
+        "apart": "not fused with the kernel before: {apart}",
+    }
+    inner = list(kernel.walk())
+    notes = [
+        text.format(line=op.loc[0].line, **op.attrs) for key, text in wording.items() for op in inner if key in op.attrs
+    ]
+    recorded = {key for op in inner for key in op.attrs}
+    if not any(op.kind is ops.FORALL for op in inner):
+        notes.insert(0, "neither vectorised nor threaded: each iteration must follow the one before")
+    elif "threads" not in recorded:
+        notes.insert("lanes" in recorded, "not threaded: it has too little work to share at these sizes")
+    return tuple(dict.fromkeys(notes))
