@@ -184,7 +184,8 @@ class SimdEmitter(Emitter):
         if isinstance(stride, Const) or not low <= 1 <= high:
             move(step)
         else:
-            self.fn.either(step.eq(1), lambda: move(self.fn.const(I64, 1)), lambda: move(step))
+            other = self.fn.const(I64, 0) if (low, high) == (0, 1) else step  # an axis that may be broadcast
+            self.fn.either(step.eq(1), lambda: move(self.fn.const(I64, 1)), lambda: move(other))
 
     def on_load(self, op: Op) -> Any:
         if op.result not in self.varying:

@@ -31,6 +31,8 @@ def load(pointer: Val, type: Type, stride: Val, active: Active | None, target: T
     fn, step, lanes = pointer.fn, stride.known_integer(), type.lanes
     if step == 1 and active is None:
         return pointer.load(type)
+    if step == 0:
+        return pointer.load(type.element).splat(lanes)
     if step == 1 and active and _has_masked_moves(type, target):
         return fn.call(f"llvm.masked.load.{type.suffix}.p0", type, pointer, active.mask, fn.const(type, 0))
     if active is not None:
