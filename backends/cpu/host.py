@@ -31,10 +31,8 @@ class Emitted:
 def emit_program(function: Function, target: Target, *, fastmath: bool) -> Emitted:
     """The function must have been through the whole pipeline."""
     module = Module()
-    emitter = _HostEmitter(module.define(HOST, VOID, [PTR, PTR], export=True), target, function, fastmath=fastmath)
-    inputs, words = emitter.fn.args[1], function.attrs["words"]
-    params = [_unbox(inputs.at(word, I64), param.type) for param, word in zip(function.body.args, words, strict=True)]
-    emitter.region(function.body, params)
+    emitter = HostEmitter(module.define(HOST, VOID, [PTR, PTR], export=True), target, function, fastmath=fastmath)
+    emitter.region(function.body, emitter.parameters(function))
     emitter.finish()
     return Emitted(module, emitter.tasks)
 
@@ -55,7 +53,7 @@ class _Notes:
         self.owners = [fn.variable(fn.const(PTR, 0)) for _ in range(most)]
 
 
-class _HostEmitter(TaskEmitter):
+class HostEmitter(TaskEmitter):
     def __init__(self, fn: builder.Function, target: Target, function: Function, *, fastmath: bool) -> None:
         super().__init__(fn, target, fastmath=fastmath)
         calls = [op for op in function.body.walk() if op.kind in (ops.CALL, ops.RETURN, ops.PUBLISH)]
@@ -67,9 +65,16 @@ class _HostEmitter(TaskEmitter):
         slots = sorted({op.attrs["slot"] for op in calls if op.kind is ops.PUBLISH})
         self.notes = {slot: _Notes(fn, [op for op in calls if op.attrs.get("slot") == slot]) for slot in slots}
 
+    def parameters(self, function: Function) -> list[Any]:
+        places = zip(function.body.args, function.attrs["words"], strict=True)
+        return [_unbox(self.fn.args[1].at(word, I64), param.type) for param, word in places]
+
     def finish(self) -> None:
         """Every way out leads here, so attributes are written back after an error too."""
         self.fn.begin(self.exit)
+        self.write_back()
+
+    def write_back(self) -> None:
         for notes in self.notes.values():
             with self.fn.when(notes.site.get() >= 0):
                 self.fn.call("jc_call", I32, self.context, notes.site.get(), notes.payload, self.returned)
@@ -124,9 +129,13 @@ class _HostEmitter(TaskEmitter):
         return Buffer(*(self.get(word).to(PTR) for word in op.operands))
 
     def on_matmul(self, op: Op) -> Any:
+        result = self.env[op.result] = self.allocate(op.result.array)
+        self.matrix_product(op, self.fn.const(PTR, 0))
+        return result
+
+    def matrix_product(self, op: Op, data: Val) -> None:
         """Through the inner loop of `np.matmul`, which picks the BLAS routine and takes one batch axis itself."""
         fn, type = self.fn, op.result.array
-        result = self.env[op.result] = self.allocate(type)
         arrays, size = [*op.operands, op.result], type.element.dtype.itemsize
         *batch, rows, columns = type.shape
         depth = op.operands[0].array.shape[-1]
@@ -137,9 +146,7 @@ class _HostEmitter(TaskEmitter):
 
         def multiply(axis: int, pointers: list[Val]) -> None:
             if axis >= len(batch) - 1:
-                fn.call(
-                    matmul_symbol(type.element.dtype), VOID, self.words(pointers), dimensions, steps, fn.const(PTR, 0)
-                )
+                fn.call(matmul_symbol(type.element.dtype), VOID, self.words(pointers), dimensions, steps, data)
                 return
             with fn.count(0, self.get(batch[axis])) as i, self.scope():
                 multiply(
@@ -148,7 +155,6 @@ class _HostEmitter(TaskEmitter):
                 )
 
         multiply(0, [self.get(array).pointer for array in arrays])
-        return result
 
     def words(self, values: Sequence[Val]) -> Val:
         words = self.fn.stack(f"[{len(values)} x i64]")

@@ -73,15 +73,19 @@ class TaskEmitter(SimdEmitter):
 
     # Memory
 
-    def allocate(self, type: ArrayType) -> Buffer:
+    def bytes_of(self, type: ArrayType) -> Val:
+        """The size of a new array, or -1 if it overflows."""
         fn, exact = self.fn, product(type.shape) * type.element.dtype.itemsize
-        size = self.get(exact)
+        size: Val = self.get(exact)
         if not fits_int64(exact):
             estimate = math.prod(
                 (self.get(n).to(F64) for n in type.shape), start=fn.const(F64, type.element.dtype.itemsize)
             )
             size = (estimate < 2.0**62).select(size, -1)
-        owner = fn.call("jc_allocate", PTR, self.context, size)
+        return size
+
+    def allocate(self, type: ArrayType) -> Buffer:
+        owner = self.fn.call("jc_allocate", PTR, self.context, self.bytes_of(type))
         self.leave_if(owner.eq(0))
         return Buffer(owner, owner.at(OWNER_BYTES))
 
