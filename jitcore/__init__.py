@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from jitcore.archive.loading import load
     from jitcore.archive.saving import save
     from jitcore.errors import CompileError, FallbackWarning, LoadError
+    from jitcore.gradients import grad, value_and_grad
     from jitcore.interop.symbolic import lambdify
     from jitcore.profiling.profile import profile
     from jitcore.runtime.threads import get_num_threads, set_num_threads
@@ -20,17 +21,21 @@ __all__ = [
     "FallbackWarning",
     "LoadError",
     "get_num_threads",
+    "grad",
     "jit",
     "lambdify",
     "load",
     "profile",
     "save",
     "set_num_threads",
+    "value_and_grad",
 ]
 
 # Each name is imported on first use, so that `import jitcore` loads neither LLVM nor the compiler.
 _MODULES = {
     "jit": "api",
+    "grad": "gradients",
+    "value_and_grad": "gradients",
     "lambdify": "interop.symbolic",
     "save": "archive.saving",
     "load": "archive.loading",

@@ -28,7 +28,7 @@ def _none_dead(slot: Slot) -> bool:
 
 
 @contextmanager
-def _statements_in(region: Region) -> Iterator[None]:
+def statements_in(region: Region) -> Iterator[None]:
     trace = current()
     if trace.region_depth >= MAX_DEPTH:
         raise Unsupported(f"loops and branches nested more than {MAX_DEPTH} deep", "split the function")
@@ -61,7 +61,7 @@ def branch(condition: Value, yes: Callable[[], Any], no: Callable[[], Any], dead
     def follow(body: Callable[[], Any], truth: bool) -> _Arm | None:
         region = b.add_region(op)
         try:
-            with _statements_in(region):
+            with statements_in(region):
                 b.assume(condition, truth)
                 result = body()
         except Unreachable:
@@ -215,7 +215,7 @@ def _loop(
             initial = _flatten(forms.values(), [slot.value for slot in forms])
         op, mark = b.create(kind, bounds + initial), journal.mark()
         region = b.add_region(op, counters)
-        with _statements_in(region):
+        with statements_in(region):
             make = maker(op, region.args)
             entered = {slot: form.rebuild(make) for slot, form in forms.items()}
             for slot, value in entered.items():

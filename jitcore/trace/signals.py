@@ -14,6 +14,10 @@ class Unsupported(Exception):
         self.origin: Origin | None = None
 
 
+class NoDerivative(Unsupported):
+    """A gradient cannot be compiled. Plain Python could not compute it either, so there is nothing to fall back to."""
+
+
 class Unreachable(BaseException):
     """The path being traced has raised or returned, so nothing after this point runs."""
 

@@ -13,7 +13,7 @@ from jitcore.ir.ranges import type_interval
 from jitcore.ir.types import BOOL, DType, ScalarType
 from jitcore.ir.values import Value
 from jitcore.trace import calls
-from jitcore.trace.context import builder, evaluate, fail, require, static_value
+from jitcore.trace.context import builder, current, evaluate, fail, require, static_value
 from jitcore.trace.numpy import arrays
 from jitcore.trace.python import numbers
 from jitcore.trace.registry import implements
@@ -129,7 +129,9 @@ def _power(operands: Sequence[Traced], type: ScalarType) -> Callable[..., Value]
             ValueError,
             "Integers to negative integer powers are not allowed.",
         )
-    if type.kind != "f" or isinstance(exponent, Array):
+    # A shortcut has the right value, but has lost the derivative by the exponent.
+    may_vary = current().differentiating and isinstance(exponent, Scalar) and exponent.dtype.kind == "f"
+    if type.kind != "f" or isinstance(exponent, Array) or may_vary:
         return functools.partial(b.apply, "power")
 
     def with_shortcuts(x: Value, y: Value) -> Value:

@@ -1,0 +1,80 @@
+"""Small questions about arrays and ops, and the array statements that the derivative is built from.
+
+A *buffer* is any array that is not the result of a `view`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.aliasing import accesses_in
+from jitcore.ir.builder import Builder
+from jitcore.ir.graph import Op, producer
+from jitcore.ir.types import F32, I64, ArrayType, ScalarType
+from jitcore.ir.values import Value, Var, dense
+
+Element = Callable[..., Value]  # from one integer for each axis to the value there
+
+
+def is_array(value: Value) -> bool:
+    return isinstance(value.type, ArrayType)
+
+
+def base(value: Value) -> Var:
+    """The buffer that a view shows. Any other variable is its own base."""
+    view = producer(value, ops.VIEW)
+    found = view.operands[0] if view else value
+    assert isinstance(found, Var)
+    return found
+
+
+def local_to(op: Op) -> set[Var]:
+    """The variables that the op's regions define."""
+    return {variable for inner in op.walk() for variable in inner.definitions()}.difference(op.results)
+
+
+def written(op: Op) -> list[Var]:
+    """The buffers from outside the op that it writes to."""
+    targets = dict.fromkeys(base(access.array) for access in accesses_in([op]) if access.writes)
+    local = local_to(op) if targets else ()
+    return [buffer for buffer in targets if buffer not in local]
+
+
+def packed(type: ArrayType) -> ArrayType:
+    return dense(type.element, type.shape, type.order)
+
+
+def copy(b: Builder, array: Value, type: ArrayType | None = None) -> Var:
+    """A new array with the same values. It costs nothing unless something reads it after the original has changed."""
+    return b.map(type or packed(array.array), lambda *at: b.load(array, at))
+
+
+def scatter(
+    b: Builder, target: Value, extents: Sequence[Value], item: Callable[..., Sequence[Value]], *, distinct: bool = True
+) -> None:
+    """For each point of the box, `item` gives a value and the index in the buffer `target` to store it at."""
+    if not extents:
+        value, *index = item()
+        b.store(value, target, index)
+        return
+    op = b.create(ops.ASSIGN, [target, *extents], distinct=distinct)
+    b.fill(op, b.add_region(op, [I64] * len(extents)), item)
+    b.append(op)
+
+
+def fill(b: Builder, target: Value, element: Element, leading: Sequence[Value] = ()) -> None:
+    """Write every element of `target[*leading]`, in the order of memory."""
+    type = target.array
+    axes = [axis for axis in type.order if axis >= len(leading)]
+
+    def item(*point: Value) -> list[Value]:
+        at = [point[axes.index(axis)] for axis in sorted(axes)]
+        return [element(*at), *leading, *at]
+
+    scatter(b, target, [type.shape[axis] for axis in axes], item)
+
+
+def sum_over(b: Builder, type: ScalarType, extents: Sequence[Value], term: Element) -> Value:
+    working = F32 if type.name == "f16" and extents else type
+    return b.cast(b.nest(extents, lambda *point: [b.cast(term(*point), working)], ["add"])[0], type)

@@ -1,0 +1,201 @@
+"""Brings a traced region into the form that the sweeps rely on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from jitcore.autodiff import buffers
+from jitcore.autodiff.activity import Activity
+from jitcore.autodiff.ownership import Ownership
+from jitcore.autodiff.refusal import NotDifferentiable
+from jitcore.ir import combiners, ops
+from jitcore.ir.builder import Builder
+from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.ops.control import Flow
+from jitcore.ir.ops.elementwise import Pure
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.types import I64, ArrayType
+from jitcore.ir.values import EXTENT, ZERO, Value, Var, dense
+
+T = TypeVar("T")
+
+
+def normalize(region: Region) -> Region:
+    """The same computation, in which:
+
+    - memory that is written has one name, and arrays that cross a loop, a branch or a reshape are contiguous;
+    - an active loop is counted, and a `forall` neither writes nor multiplies;
+    - integers are computed outside the loops that do not change them.
+
+    The argument is used up.
+    """
+    _hoist(region)
+    region = _copied(region, _Untangler())
+    return _copied(region, _Separator(Ownership(region), Activity(region)))
+
+
+def _copied(region: Region, rewriter: Rewriter) -> Region:
+    return rewriter.run(Function("", region)).body
+
+
+def _hoist(region: Region) -> None:
+    """With symbolic sizes the extents of slices are computed where they are used, but a tape needs them beforehand."""
+    result: list[Op] = []
+    for op in region.ops:
+        for inner in op.regions:
+            _hoist(inner)
+            varying, kept = set(inner.args), []
+            for nested in inner.ops:
+                is_size = isinstance(nested.kind, Pure) and nested.result.scalar.kind in "bi"
+                if is_size and nested.result.declared is None and varying.isdisjoint(nested.uses()):
+                    result.append(nested)
+                else:
+                    kept.append(nested)
+                    varying.update(nested.results)
+            inner.ops = kept
+        result.append(op)
+    region.ops = result
+
+
+class _Untangler(Rewriter):
+    """Stops loops from carrying what they pass on unchanged, such as the array in `x += v`."""
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        if op.kind is ops.UNDEFINED and isinstance(op.result.type, ArrayType):
+            return [self.b.alloc(buffers.packed(op.result.type.map(self.value)))]  # a tape will copy it
+        if not isinstance(op.kind, Flow) or not (carried := op.kind.carried(op)):
+            return self.copy(op)
+        first, constant = len(op.operands) - len(carried), set[int]()
+        for position, arg in enumerate(carried):
+            if _unchanged(op.body.yields[position]) is arg:
+                self.bind([arg, op.results[position]], self.values([op.operands[first + position]] * 2))
+                constant.add(position)
+
+        def without(values: Sequence[T], start: int = 0) -> list[T]:
+            return [value for k, value in enumerate(values, -start) if k not in constant]
+
+        trimmed = Op(op.kind, without(op.operands, first), op.attrs, op.loc)
+        args = without(op.body.args, len(op.body.args) - len(carried))
+        trimmed.regions, trimmed.results = [Region(args, op.body.ops, without(op.body.yields))], without(op.results)
+        self.bind(trimmed.results, self.copy(trimmed))
+        return self.values(op.results)
+
+
+def _unchanged(value: Value) -> Value:
+    """What went into the loops that give `value` back as they got it."""
+    op = value.owner if isinstance(value, Var) else None
+    if op is not None and isinstance(op.kind, Flow) and op.kind.carried(op) and value in op.results:
+        position = op.results.index(value)
+        initial, following = op.kind.sources(op, position)
+        if _unchanged(following) is op.kind.carried(op)[position]:
+            return _unchanged(initial)
+    return value
+
+
+class _Separator(Rewriter):
+    def __init__(self, ownership: Ownership, activity: Activity, b: Builder | None = None) -> None:
+        super().__init__(b)
+        self.ownership, self.activity = ownership, activity
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        if op.kind is ops.REINTERPRET:
+            return [self.reinterpret(op)]
+        if op.kind is ops.FORALL:
+            # A product's derivative needs the partial products: dividing by a factor fails where that is zero.
+            multiplies = "multiply" in op.attrs.get("combine", ()) and self.activity.affects(op)
+            return self.serial(op) if multiplies or buffers.written(op) else self.copy(op)
+        if op.kind is ops.LOOP and self.activity.affects(op):
+            return self.flow(op, ops.FOR, [ZERO, self.count_iterations(op)])
+        if isinstance(op.kind, Flow):
+            return self.flow(op, op.kind, self.values(op.operands[: len(op.operands) - len(op.kind.carried(op))]))
+        if op.kind is ops.PIN or op.attrs.get("views"):
+            return self.copy(op, [self.kept(op, x) for x in op.operands])
+        return self.copy(op)
+
+    def kept(self, op: Op, operand: Value) -> Value:
+        """An operand that stays reachable through the op, in memory that nothing overwrites."""
+        if buffers.is_array(operand) and self.ownership.is_overwritten(operand):
+            if buffers.base(operand) not in buffers.written(op):
+                return buffers.copy(self.b, self.value(operand))
+        return self.value(operand)
+
+    def reinterpret(self, op: Op) -> Value:
+        """Between arrays of one dtype it is a reshape in C order, whatever their strides."""
+        source, type = self.value(op.operands[0]), op.result.array.map(self.value)
+        is_shared = self.ownership.is_overwritten(op.result)
+        if type.element is not source.array.element:
+            if is_shared or source.array != op.operands[0].array.map(self.value):
+                raise NotDifferentiable(op, "a view as another dtype of an array that changes", "view a copy of it")
+            return self.copy(op)[0]
+        source = self.conformed(source, dense(type.element, source.array.shape), separate=is_shared)
+        return self.b.emit(ops.REINTERPRET, [source], [dense(type.element, type.shape)]).result
+
+    def conformed(self, array: Value, type: ArrayType, *, separate: bool) -> Value:
+        return array if array.type == type and not separate else buffers.copy(self.b, array, type)
+
+    def passed(self, value: Value, receiver: Var, local: set[Var]) -> Value:
+        """The value on its way to a result or carried argument. What ends with its region needs no copy."""
+        new = self.value(value)
+        if not buffers.is_array(value):
+            return new
+        type = dense(new.array.element, new.array.shape, receiver.array.order)
+        return self.conformed(new, type, separate=value not in local and self.ownership.is_overwritten(receiver))
+
+    def contiguous(self, variables: Sequence[Var], owner: Op) -> list[Var]:
+        """As `define`, where the last variables may be arrays."""
+        new = self.define(variables, owner)
+        for variable in new:
+            if isinstance(variable.type, ArrayType):
+                variable.type = buffers.packed(variable.type)
+        return new
+
+    def flow(self, op: Op, kind: ops.OpKind, control: Sequence[Value]) -> Sequence[Value]:
+        """Copy a loop or branch as one of this kind. `control` is its bounds or its condition."""
+        assert isinstance(op.kind, Flow)
+        b, local, count = self.b, buffers.local_to(op), len(op.results)
+        initial = op.operands[len(op.operands) - len(op.kind.carried(op)) :]
+        passed = [self.passed(x, result, set()) for x, result in zip(initial, op.results, strict=False)]
+        new, counter = b.create(kind, [*control, *passed], **op.attrs), kind is not op.kind
+
+        def body(region: Region) -> list[Value]:
+            self.rewrite(region.ops)
+            yields = [self.passed(x, result, local) for x, result in zip(region.yields, op.results, strict=False)]
+            return yields if counter else yields + self.values(region.yields[count:])
+
+        for region in op.regions:
+            inner = b.add_region(new, [I64] * counter)
+            inner.args += self.contiguous(region.args, new)
+            b.fill(new, inner, lambda *_, region=region: body(region))
+        new.results = self.contiguous(op.results, new)
+        return b.append(new).results
+
+    def serial(self, op: Op) -> Sequence[Value]:
+        b, names = self.b, op.attrs.get("combine", ())
+
+        def step(i: Value, *totals: Value) -> list[Value]:
+            return combiners.combine(names, b.apply, totals, self.inline(op.body, [i]), in_order=True)
+
+        start, stop = self.values(op.operands)
+        return b.serial(start, stop, step, ops.FORALL.identities(op))
+
+    def count_iterations(self, op: Op) -> Value:
+        """Rehearse a `while` loop on copies of what it writes, since its tape is allocated beforehand."""
+        refuse_side_effects(op)
+        b, rehearsal = self.b, _Separator(self.ownership, self.activity, self.b)
+        rehearsal.mapping = self.mapping | {x: buffers.copy(b, self.value(x)) for x in buffers.written(op)}
+        rehearsal.flow(op, ops.LOOP, [])
+        loop = b.region.ops[-1]
+        loop.operands.append(ZERO)
+        loop.body.args.append(Var(I64, loop, EXTENT))
+        loop.body.yields.insert(-1, loop.body.args[-1] + 1)
+        loop.results.append(Var(I64, loop, EXTENT))
+        return loop.results[-1]
+
+
+def refuse_side_effects(op: Op) -> None:
+    """For a loop or branch that will run more than once."""
+    for inner in op.walk():
+        if inner.attrs.get("outside"):
+            what = f"{inner.attrs['name']}, a call with side effects, in a loop or branch"
+            raise NotDifferentiable(inner, what, "call it beforehand, and pass in what it gives")

@@ -1,0 +1,77 @@
+"""Checks that each write can be seen under one name only, so that each buffer can have an adjoint of its own.
+
+Loops, branches and reshapes give one piece of memory several names. That is harmless as long as the other names are
+not used again after a write, as when a loop swaps two buffers.
+"""
+
+from __future__ import annotations
+
+from jitcore.autodiff.buffers import base, is_array
+from jitcore.autodiff.refusal import NotDifferentiable
+from jitcore.ir import ops
+from jitcore.ir.aliasing import Aliases, accesses_in, buffer_of, sources
+from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.ops.control import Flow
+from jitcore.ir.values import Value, Var
+
+
+class Ownership:
+    """Raises if the region writes to an array that it did not make, or to one that is in use under another name."""
+
+    def __init__(self, region: Region) -> None:
+        self._aliases = Aliases(Function("", Region()))
+        self._local = {variable for op in region.walk() for variable in op.definitions()}
+        self._written = {x for access in accesses_in(region.ops) if access.writes for x in self._origins(access.array)}
+        if self._written:
+            for op in region.walk():
+                if not all(self._is_own(target) for target in _targets(op)):
+                    raise NotDifferentiable(
+                        op, "a write to an array that the function did not make", "write to a copy of it"
+                    )
+            self._check(region, set())
+
+    def is_overwritten(self, array: Value) -> bool:
+        """Whether the array's memory may be written, at any time and under any name."""
+        return not self._written.isdisjoint(self._origins(array))
+
+    def _origins(self, array: Value) -> list[Var]:
+        """The arrays that may flow into this one, before any loop or branch."""
+        seen, pending, found = set[Var](), [array], []
+        while pending:
+            if (buffer := buffer_of(pending.pop())) not in seen:
+                seen.add(buffer)
+                if buffer in self._local and buffer.owner and isinstance(buffer.owner.kind, Flow):
+                    pending += sources(buffer)
+                else:
+                    found.append(buffer)
+        return found
+
+    def _is_own(self, array: Value) -> bool:
+        return all(
+            origin in self._local and origin.owner and origin.owner.kind.alias_of(origin.owner) is ops.Alias.FRESH
+            for origin in self._origins(array)
+        )
+
+    def _check(self, region: Region, afterwards: set[Var]) -> None:
+        live = afterwards | {base(value) for value in region.yields if is_array(value)}
+        for op in reversed(region.ops):
+            live -= set(op.results)
+            used = {base(variable) for variable in op.free_variables() if is_array(variable)}
+            for target in _targets(op):
+                others = (x for x in live | used if x is not target and self.is_overwritten(x))
+                if any(self._aliases.may_alias(target, other) for other in others):
+                    raise NotDifferentiable(
+                        op,
+                        "a write to an array that is also in use under another shape or name",
+                        "make the other one a copy",
+                    )
+            for inner in op.regions if isinstance(op.kind, Flow) else ():
+                # The next iteration needs again what the body takes from outside, but not the initial values.
+                again = Op(op.kind, [], {}, op.loc)
+                again.regions = [inner] * op.kind.is_loop
+                self._check(inner, live | {base(x) for x in again.free_variables() if is_array(x)})
+            live |= used
+
+
+def _targets(op: Op) -> list[Var]:
+    return [base(access.array) for access in op.kind.accesses(op) if access.writes]

@@ -1,0 +1,50 @@
+"""Differentiates a region."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from jitcore.autodiff import buffers, control, nests, statements
+from jitcore.autodiff.activity import Activity
+from jitcore.autodiff.normalize import normalize
+from jitcore.autodiff.sweep import Reversal, Sweep
+from jitcore.ir import ops
+from jitcore.ir.builder import Builder
+from jitcore.ir.graph import Region, producer
+from jitcore.ir.values import Value, const
+
+_REVERSALS: dict[ops.OpKind, type[Reversal]] = {
+    ops.MAP: nests.Map,
+    ops.ASSIGN: nests.Assign,
+    ops.FORALL: nests.Reduction,
+    ops.IF: control.Branch,
+    ops.FOR: control.Loop,
+    ops.LOAD: statements.Load,
+    ops.STORE: statements.Store,
+    ops.REINTERPRET: statements.Reshape,
+    ops.MATMUL: statements.Matmul,
+}
+
+
+def value_and_gradients(b: Builder, region: Region, args: Sequence[Value]) -> tuple[Value, list[Value]]:
+    """Build the region's one real number for these arguments, and its derivative by each of them.
+
+    Whatever else the region uses is held constant. Each array that is returned is new. The region is used up.
+    Raises `NotDifferentiable`.
+    """
+    region, loc = normalize(region), b.loc
+    sweep = Sweep(b, Activity(region), _REVERSALS)
+    sweep.primal.bind(region.args, args)
+    steps = sweep.forward(region)
+    (output,) = region.yields
+    value = sweep.primal.value(output)
+    sweep.primal.replaying = True
+    sweep.add(output, const(1, output.scalar))
+    sweep.backward(region, steps)
+    b.loc = loc
+    gradients: list[Value] = []
+    for arg in region.args:
+        gradient = sweep.finished_or_zero(arg)
+        is_new = (producer(gradient, ops.MAP) or producer(gradient, ops.MATMUL)) and gradient not in gradients
+        gradients.append(gradient if is_new or not buffers.is_array(arg) else buffers.copy(b, gradient))
+    return value, gradients

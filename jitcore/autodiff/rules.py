@@ -1,0 +1,141 @@
+"""The derivative of each scalar op.
+
+A rule has one formula for each operand. It takes the adjoint `g` of the result, the result `r` and the operands,
+and gives what the operand's adjoint gains. None stands for a result that is piecewise constant in that operand.
+Formulas are themselves differentiated, so one must not test a value unless it is right on both sides of the test.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from jitcore.ir.builder import Builder
+from jitcore.ir.graph import Op
+from jitcore.ir.values import Const, Value
+
+
+class Term:
+    """A scalar with Python's operators. `x.cos()` and `x.less(y)` apply the op of that name."""
+
+    def __init__(self, b: Builder, value: Value) -> None:
+        self.b, self.value = b, value
+
+    def _apply(self, name: str, *operands: Term | float) -> Term:
+        return Term(self.b, self.b.apply(name, *(x.value if isinstance(x, Term) else x for x in operands)))
+
+    def __getattr__(self, name: str) -> Callable[..., Term]:
+        return lambda *others: self._apply(name, self, *others)
+
+    def __neg__(self) -> Term:
+        return self._apply("negative", self)
+
+    def __add__(self, other: Term | float) -> Term:
+        return self._apply("add", self, other)
+
+    def __sub__(self, other: Term | float) -> Term:
+        return self._apply("subtract", self, other)
+
+    def __rsub__(self, other: float) -> Term:
+        return self._apply("subtract", other, self)
+
+    def __mul__(self, other: Term | float) -> Term:
+        return self._apply("multiply", self, other)
+
+    def __truediv__(self, other: Term | float) -> Term:
+        return self._apply("divide", self, other)
+
+
+Formula = Callable[..., Term]
+
+
+def _by_base(g: Term, r: Term, x: Term, y: Term) -> Term:
+    if isinstance(y.value, Const) and y.value.value < 0:
+        return g * y * (r / x)  # cheaper than a second power, but for a positive exponent it would be 0 / 0 at 0
+    both_zero = y.equal(0).logical_and(x.equal(0))  # 0 ** 0 is 1, like its neighbours
+    return g * y * x.power(both_zero.select(1, y - 1))
+
+
+def _by_exponent(g: Term, r: Term, x: Term, y: Term) -> Term:
+    return g * r * x.equal(0).select(1, x).log()
+
+
+def _by_divisor(g: Term, r: Term, x: Term, y: Term) -> Term:
+    return g * ((r - x) / y).rint()
+
+
+def _extreme(loses: Callable[[Term, Term], Term]) -> tuple[Formula, Formula]:
+    """The operand that wins gets everything, and a tie is split evenly."""
+
+    def share(g: Term, x: Term, other: Term) -> Term:
+        return loses(x, other).select(0, x.equal(other).select(g * 0.5, g))
+
+    return lambda g, r, x, y: share(g, x, y), lambda g, r, x, y: share(g, y, x)
+
+
+_LN2, _LN10 = math.log(2), math.log(10)
+
+_RULES: dict[str, Sequence[Formula | None]] = {
+    "add": (lambda g, r, x, y: g, lambda g, r, x, y: g),
+    "subtract": (lambda g, r, x, y: g, lambda g, r, x, y: -g),
+    "multiply": (lambda g, r, x, y: g * y, lambda g, r, x, y: g * x),
+    "divide": (lambda g, r, x, y: g / y, lambda g, r, x, y: -(g / y * r)),
+    "remainder fmod": (lambda g, r, x, y: g, _by_divisor),
+    "power": (_by_base, _by_exponent),
+    "positive conjugate": (lambda g, r, x: g,),
+    "negative": (lambda g, r, x: -g,),
+    "absolute fabs": (lambda g, r, x: g * x.sign(),),
+    "copysign": (lambda g, r, x, y: g * x.sign() * r.sign(), None),
+    "nextafter": (lambda g, r, x, y: g, None),
+    "heaviside": (None, lambda g, r, x, y: x.equal(0).select(g, 0)),
+    "sign floor ceil trunc rint": (None,),
+    "floor_divide": (None, None),
+    "maximum": _extreme(lambda x, y: x.less(y)),
+    "minimum": _extreme(lambda x, y: x.greater(y)),
+    "fmax": _extreme(lambda x, y: x.less(y).logical_or(x.isnan())),
+    "fmin": _extreme(lambda x, y: x.greater(y).logical_or(x.isnan())),
+    "select": (None, lambda g, r, c, x, y: c.select(g, 0), lambda g, r, c, x, y: c.select(0, g)),
+    "cast": (lambda g, r, x: Term(g.b, g.b.cast(g.value, x.value.scalar)),),
+    "square": (lambda g, r, x: g * (x + x),),
+    "reciprocal": (lambda g, r, x: -(g * r * r),),
+    "sqrt": (lambda g, r, x: g / (r + r),),
+    "cbrt": (lambda g, r, x: g / (r * r * 3),),
+    "hypot": (lambda g, r, x, y: g * (x / r), lambda g, r, x, y: g * (y / r)),
+    "exp": (lambda g, r, x: g * r,),
+    "exp2": (lambda g, r, x: g * r * _LN2,),
+    "expm1": (lambda g, r, x: g * x.exp(),),
+    "log": (lambda g, r, x: g / x,),
+    "log2": (lambda g, r, x: g / (x * _LN2),),
+    "log10": (lambda g, r, x: g / (x * _LN10),),
+    "log1p": (lambda g, r, x: g / (x + 1),),
+    "logaddexp": (lambda g, r, x, y: g * (x - r).exp(), lambda g, r, x, y: g * (y - r).exp()),
+    "logaddexp2": (lambda g, r, x, y: g * (x - r).exp2(), lambda g, r, x, y: g * (y - r).exp2()),
+    "deg2rad radians": (lambda g, r, x: g.radians(),),
+    "rad2deg degrees": (lambda g, r, x: g.degrees(),),
+    "sin": (lambda g, r, x: g * x.cos(),),
+    "cos": (lambda g, r, x: -(g * x.sin()),),
+    "tan": (lambda g, r, x: g * (r * r + 1),),
+    "arcsin": (lambda g, r, x: g / ((1 - x) * (x + 1)).sqrt(),),
+    "arccos": (lambda g, r, x: -g / ((1 - x) * (x + 1)).sqrt(),),
+    "arctan": (lambda g, r, x: g / (x * x + 1),),
+    "arctan2": (
+        lambda g, r, y, x: g * (x / x.hypot(y) / x.hypot(y)),
+        lambda g, r, y, x: -g * (y / x.hypot(y) / x.hypot(y)),
+    ),
+    "sinh": (lambda g, r, x: g * x.cosh(),),
+    "cosh": (lambda g, r, x: g * x.sinh(),),
+    "tanh": (lambda g, r, x: g * ((1 - r) * (r + 1)),),
+    "arcsinh": (lambda g, r, x: g / x.hypot(1),),
+    "arccosh": (lambda g, r, x: g / ((x - 1).sqrt() * (x + 1).sqrt()),),
+    "arctanh": (lambda g, r, x: g / ((1 - x) * (x + 1)),),
+    "erf": (lambda g, r, x: g * (-x * x).exp() * (2 / math.sqrt(math.pi)),),
+    "erfc": (lambda g, r, x: g * (-x * x).exp() * (-2 / math.sqrt(math.pi)),),
+}
+RULES = {name: formulas for names, formulas in _RULES.items() for name in names.split()}
+
+
+def contribution(b: Builder, op: Op, position: int, adjoint: Value, result: Value, operands: Sequence[Value]) -> Value:
+    """What the adjoint of the operand at `position` gains."""
+    formula = RULES[op.kind.name][position]
+    assert formula is not None
+    return formula(*(Term(b, value) for value in (adjoint, result, *operands))).value

@@ -1,0 +1,52 @@
+"""The derivatives of loads, stores, reshapes and matrix products."""
+
+from __future__ import annotations
+
+from jitcore.autodiff.sweep import Reversal
+from jitcore.ir import ops
+from jitcore.ir.values import Value, dense
+
+
+class Load(Reversal):
+    def backward(self) -> None:
+        array, *index = self.op.operands
+        # Within an element of a nest, the nest itself transposes the load.
+        if self.sweep.leaf is None and (adjoint := self.sweep.finished(self.op.result)):
+            self.sweep.adjoint(array).add_at(self.primal.values(index), adjoint)
+
+
+class Store(Reversal):
+    def backward(self) -> None:
+        value, array, *index = self.op.operands
+        self.sweep.add(value, self.sweep.adjoint(array).take(self.primal.values(index)))
+
+
+class Reshape(Reversal):
+    """Both arrays are contiguous in C order."""
+
+    def backward(self) -> None:
+        if adjoint := self.sweep.finished(self.op.result):
+            (source,) = self.op.operands
+            type = dense(source.array.element, self.primal.values(source.array.shape))
+            self.sweep.add(source, self.b.emit(ops.REINTERPRET, [adjoint], [type]).result)
+
+
+class Matmul(Reversal):
+    def backward(self) -> None:
+        if (adjoint := self.sweep.finished(self.op.result)) is None:
+            return
+        left, right = self.op.operands
+        if left in self.sweep.activity:
+            self._add_product(left, adjoint, self._transposed(right))
+        if right in self.sweep.activity:
+            self._add_product(right, self._transposed(left), adjoint)
+
+    def _transposed(self, operand: Value) -> Value:
+        x = self.primal.value(operand)
+        axes = [*range(x.array.rank - 2), x.array.rank - 1, x.array.rank - 2]
+        shape, order = [x.array.shape[axis] for axis in axes], [axes[axis] for axis in x.array.order]
+        return self.b.view(x, shape, order, lambda *at: [at[axis] for axis in axes])
+
+    def _add_product(self, operand: Value, left: Value, right: Value) -> None:
+        type = operand.array.map(self.primal.value)
+        self.sweep.add(operand, self.b.emit(ops.MATMUL, [left, right], [dense(type.element, type.shape)]).result)
