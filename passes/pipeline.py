@@ -30,6 +30,7 @@ from jitcore.passes.reorder_reductions import reorder_reductions
 from jitcore.passes.roll_buffers import roll_buffers
 from jitcore.passes.simplify_control import simplify_control
 from jitcore.passes.split_quotients import split_quotients
+from jitcore.passes.stream_stores import stream_stores
 from jitcore.passes.tile_transposes import tile_transposes
 from jitcore.passes.unroll import unroll
 from jitcore.passes.updates_to_maps import updates_to_maps
@@ -82,6 +83,7 @@ SCHEDULE_FOR_CPU: list[Pass] = [
     parallelize,
     block_sums,
     dce,
+    stream_stores,
     plan_buffers,  # last, so that arrays which were fused away get no memory
 ]
 

@@ -22,7 +22,7 @@ from jitcore.ir.ranges import interval
 from jitcore.ir.values import ONE, ZERO, Const, Value, Var
 from jitcore.native.builder import Function, Val, Variable
 from jitcore.native.target import Target
-from jitcore.native.types import BOOL, I32, I64
+from jitcore.native.types import BOOL, I32, I64, VOID
 from jitcore.passes.analysis.lanes import diverges, mask_reductions, stride_of, varying_in
 from jitcore.passes.analysis.loops import counter, is_free_of, trip_count
 
@@ -34,6 +34,7 @@ class SimdEmitter(Emitter):
         super().__init__(fn, fastmath=fastmath)
         self.target = target
         self.lanes = 1
+        self.has_streamed = False
         self.varying: set[Var] = set()
         self.active: Active | None = None
         self.first: tuple[Var, Val] | None = None  # the vectorised loop's counter, and its value in lane 0
@@ -208,6 +209,12 @@ class SimdEmitter(Emitter):
             loaded.append(vector.to(type))
         return assemble(op.result.type, loaded)
 
+    def finish_streaming(self) -> None:
+        """Streamed stores are not ordered with the others, so another thread could miss them."""
+        if self.has_streamed:
+            self.fn.call("llvm.x86.sse.sfence", VOID)
+        self.has_streamed = False
+
     def on_store(self, op: Op) -> Any:
         if self.lanes == 1:
             return super().on_store(op)
@@ -215,6 +222,10 @@ class SimdEmitter(Emitter):
         vectors = [part.to(stored_type(part.type)) for part in parts(widen(self.get(value), self.lanes))]
         (offset, stride), element = self.placement(op), vectors[0].type.element
         position, start = offset * len(vectors), self.get(array).pointer
+        if "streams" in op.attrs and stride == ONE and self.target.has("avx2"):
+            self.fn.do(f"store {vectors[0]}, {start.at(position, element)}, align 64, !nontemporal !{{i32 1}}")
+            self.has_streamed = True
+            return None
         if len(vectors) == 2 and stride == ONE and self.active is None:
             paired = [k // 2 + self.lanes * (k % 2) for k in range(2 * self.lanes)]
             start.at(position, element).store(vectors[0].shuffle(paired, vectors[1]))

@@ -135,7 +135,9 @@ class TaskEmitter(SimdEmitter):
 
     def on_kernel(self, op: Op) -> Any:
         self._kernel = op
-        return super().on_kernel(op)
+        results = super().on_kernel(op)
+        self.finish_streaming()
+        return results
 
     def on_forall(self, op: Op) -> Any:
         if "threads" not in op.attrs:
@@ -174,6 +176,7 @@ class TaskEmitter(SimdEmitter):
             )
         start = inner.get(loop.operands[0])
         inner.forall_between(loop, start + begin, start + end)
+        inner.finish_streaming()
         fn.ret(0)
         fn.begin(inner.exit)
         fn.ret(1)

@@ -55,7 +55,13 @@ def mask_reductions(loop: Op) -> dict[int, tuple[str, Value]]:
     for combiner, at in combiners.groups(loop.attrs.get("combine", ())):
         item = loop.body.yields[at.start]
         cast = producer(item, ops.CAST)
-        if combiner.name == "add" and cast and item.type is I64 and cast.operands[0].type is BOOL:
+        if (
+            combiner.name == "add"
+            and cast
+            and cast in loop.body.ops
+            and item.type is I64
+            and cast.operands[0].type is BOOL
+        ):
             found[at.start] = combiner.name, cast.operands[0]
         elif combiner.name in ("logical_and", "logical_or"):
             found[at.start] = combiner.name, item

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import buffer_of
+from jitcore.ir.aliasing import Aliases, buffer_of
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.ops.elementwise import Pure
@@ -24,6 +24,16 @@ def couples_rows(function: Function, rows: Var) -> Op | None:
     The function must be in array IR, with no dead code.
     """
     return _Rows(rows).first_coupling(function.body, None)
+
+
+def first_visible_effect(function: Function) -> Op | None:
+    """The first op by which the caller could tell how often the function ran, and on which copy of its arguments."""
+    aliases = Aliases(function)
+    for op in function.body.walk():
+        writes = any(access.writes and aliases.is_visible(access.array) for access in op.kind.accesses(op))
+        if writes or op.kind is ops.PUBLISH or op.attrs.get("outside"):
+            return op
+    return None
 
 
 class _Rows:
