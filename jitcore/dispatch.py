@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import os
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,11 +23,13 @@ from jitcore.ir.location import Origin
 from jitcore.native import target
 from jitcore.passes.options import Options
 from jitcore.runtime import entry, tracebacks
+from jitcore.runtime.abi import UnexpectedResult
 from jitcore.runtime.cache import DiskCache
 from jitcore.runtime.guards import Guard
 from jitcore.runtime.program import Program, native_sites
 from jitcore.runtime.sites import NeedsPython, SiteInfo
 from jitcore.trace import tracer
+from jitcore.trace.recursion import deep_recursion
 from jitcore.trace.signals import NoDerivative
 from jitcore.trace.sizes import SizeHistory
 
@@ -34,6 +38,19 @@ MAX_VARIANTS = 128  # of one function
 # Compiling takes turns: it holds the GIL anyway, and a second caller can then use the first one's program.
 _compiling = threading.RLock()
 os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
+
+
+@contextlib.contextmanager
+def _compiler_running() -> Iterator[None]:
+    """The compiler makes many objects that stay alive until it is done, so collecting meanwhile only costs time."""
+    with _compiling, deep_recursion:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if collecting:
+                gc.enable()
 
 
 @dataclass(frozen=True)
@@ -79,7 +96,7 @@ class Dispatcher:
             return diversion(self, args, keywords)
         tried = len(self.variants)
         while True:
-            with _compiling:
+            with _compiler_running():
                 # Another thread may have compiled what this call needs while it waited.
                 compiled = tried == len(self.variants)
                 if compiled:
@@ -172,11 +189,12 @@ class Dispatcher:
         if site < 0:
             raise error
         origin = sites[site].origin
-        if isinstance(error, NeedsPython):
+        if isinstance(error, NeedsPython | UnexpectedResult):
             if site in repeatable and not self.settings.strict:
-                self._decline(errors.describe(str(error), origin, "use NumPy's fixed-width types there"), origin)
-                return self.function(*args, **keywords)
-            error = OverflowError(f"{error}, which compiled code cannot follow")
+                fix = "convert the value to one fixed NumPy type there"
+                return self.fall_back(errors.describe(str(error), origin, fix), origin, args, keywords)
+            kind = OverflowError if isinstance(error, NeedsPython) else errors.CompileError
+            error = kind(f"{error}, which compiled code cannot follow")
         try:
             raise tracebacks.through_user_frames(error, origin)
         except BaseException:
@@ -187,7 +205,7 @@ class Dispatcher:
 
     def trace_only(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.Traced:
         """A trace that is not for running now, so there is nothing to fall back to."""
-        with _compiling:
+        with _compiler_running():
             try:
                 return tracer.trace(self.function, args, keywords, sizes)
             except tracer.Refused as refused:
@@ -196,7 +214,7 @@ class Dispatcher:
                 raise errors.CompileError(f"cannot compile {self.name}: {what}") from None
 
     def explain(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> explain.Report:
-        with _compiling:
+        with _compiler_running():
             traced = self.trace_only(args, keywords, self.sizes.copy())
             return explain.make_report(traced.function, self.settings.compiler(), self.recompilations)
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.ir.location import fuse
+from jitcore.ir.location import Location, fuse
 from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import ScalarType
@@ -15,6 +16,7 @@ from jitcore.passes.options import Options
 
 _MAX_NAMED = 6  # operations in a name
 _STATEMENTS = ("for", "while")
+_PLUMBING = ("getitem", "setitem", "if", *_STATEMENTS)  # named only in a kernel that does nothing else
 
 
 def outline_kernels(function: Function, options: Options) -> Function:
@@ -32,9 +34,19 @@ def _is_kernel(op: Op) -> bool:
     return not holds_statements and all(isinstance(result.type, ScalarType) for x in inner for result in x.results)
 
 
-def _name(body: Region) -> str:
-    names = dict.fromkeys(origin.op for op in body.walk() if not op.regions for origin in op.loc)
-    return re.sub(r"[^A-Za-z0-9]+", "_", "_".join(["fused", *list(names or ["loop"])[:_MAX_NAMED]]))
+def _work(region: Region) -> Iterator[Op]:
+    """The ops that compute something, in the order that they finish. A loop counts if it reduces."""
+    for op in region.ops:
+        for inner in op.regions:
+            yield from _work(inner)
+        if op.kind is not ops.ALLOC and (op.results or not op.regions):
+            yield op
+
+
+def _name(origins: Location) -> str:
+    names = list(dict.fromkeys(origin.op for origin in origins))
+    telling = [name for name in names if name not in _PLUMBING] or names or ["loop"]
+    return re.sub(r"[^A-Za-z0-9]+", "_", "_".join(["fused", *telling[:_MAX_NAMED]]))
 
 
 class _Outliner(Rewriter):
@@ -49,6 +61,6 @@ class _Outliner(Rewriter):
         kernel = self.b.region.ops[-1]
         for new, old in zip(kernel.results, op.results, strict=True):
             new.declared = old.declared
-        kernel.loc = fuse([*(inner.loc for inner in kernel.body.walk() if not inner.regions), op.loc])
-        kernel.attrs = {"name": _name(kernel.body)} | {key: op.attrs[key] for key in ("apart",) if key in op.attrs}
+        kernel.loc = fuse([*(inner.loc for inner in _work(kernel.body)), op.loc])
+        kernel.attrs = {"name": _name(kernel.loc)} | {key: op.attrs[key] for key in ("apart",) if key in op.attrs}
         return list(results)

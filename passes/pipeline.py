@@ -26,6 +26,7 @@ from jitcore.passes.partition_loops import partition_loops
 from jitcore.passes.peephole import peephole
 from jitcore.passes.plan_buffers import plan_buffers
 from jitcore.passes.predicate_masks import predicate_masks
+from jitcore.passes.prefetch_rows import prefetch_rows
 from jitcore.passes.reorder_reductions import reorder_reductions
 from jitcore.passes.roll_buffers import roll_buffers
 from jitcore.passes.simplify_control import simplify_control
@@ -80,6 +81,7 @@ SCHEDULE_FOR_CPU: list[Pass] = [
     partition_loops,
     dce,
     vectorize,
+    prefetch_rows,
     parallelize,
     block_sums,
     dce,

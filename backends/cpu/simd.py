@@ -26,6 +26,7 @@ from jitcore.native.types import BOOL, I32, I64, VOID
 from jitcore.passes.analysis.lanes import diverges, mask_reductions, stride_of, varying_in
 from jitcore.passes.analysis.loops import counter, is_free_of, trip_count
 
+_CACHE_LINE = 64
 _CHEAPER_THAN_A_TEST = 12  # an arm of pure ops up to this cost runs without asking whether any lane needs it
 
 
@@ -208,6 +209,14 @@ class SimdEmitter(Emitter):
                 vector = result.get()
             loaded.append(vector.to(type))
         return assemble(op.result.type, loaded)
+
+    def on_prefetch(self, op: Op) -> Any:
+        assert self.first is not None
+        (i, first), (array, *index) = self.first, op.operands
+        start = self.element_pointer(array, self.get(address(array, index).substitute({i: ZERO})) + first)
+        for offset in range(0, self.lanes * array.array.element.dtype.itemsize, _CACHE_LINE):
+            hints = (self.fn.const(I32, hint) for hint in (0, 3, 1))  # for reading, into every level, as data
+            self.fn.call("llvm.prefetch.p0", VOID, start.at(offset), *hints)
 
     def finish_streaming(self) -> None:
         """Streamed stores are not ordered with the others, so another thread could miss them."""

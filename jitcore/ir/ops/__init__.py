@@ -5,12 +5,13 @@ from jitcore.ir.ops.base import KINDS, Access, Alias, Effects, OpKind, effects_o
 from jitcore.ir.ops.calls import CALL, CHECK, PUBLISH, RETURN
 from jitcore.ir.ops.control import FOR, FORALL, IF, KERNEL, LOOP
 from jitcore.ir.ops.elementwise import CAST, SELECT, UFUNCS, Ufunc
-from jitcore.ir.ops.memory import ALLOC, LOAD, PIN, REINTERPRET, RELEASE, RETAIN, STORE, UNPIN, VIEW
+from jitcore.ir.ops.memory import ALLOC, LOAD, PIN, PREFETCH, REINTERPRET, RELEASE, RETAIN, STORE, UNPIN, VIEW
 from jitcore.ir.ops.scalar import COMPLEX, EXACT, IMAG, LIKELY, REAL, UNDEFINED, WITHIN
 
 __all__ = [
     "ALLOC", "ASSIGN", "CALL", "CAST", "CHECK", "COMPLEX", "EXACT", "FOR", "FORALL", "IF", "IMAG", "KERNEL", "KINDS",
-    "LIKELY", "LOAD", "LOOP", "MAP", "MATMUL", "NONZERO", "PIN", "PUBLISH", "REAL", "REINTERPRET", "RELEASE", "RETAIN",
+    "LIKELY", "LOAD", "LOOP", "MAP", "MATMUL", "NONZERO", "PIN", "PREFETCH", "PUBLISH", "REAL",
+    "REINTERPRET", "RELEASE", "RETAIN",
     "RETURN", "SEARCH", "SELECT", "STORE", "UFUNCS", "UNDEFINED", "UNPIN", "VIEW", "WITHIN", "Access", "Alias",
     "Effects", "OpKind", "Ufunc", "effects_of",
 ]  # fmt: skip

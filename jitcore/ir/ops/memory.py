@@ -71,6 +71,19 @@ class Store(OpKind):
         return []
 
 
+class Prefetch(OpKind):
+    """`prefetch array, indices...` says that the element will soon be read. It may be out of range."""
+
+    effects = Effects.WRITES  # to the cache alone, but that is what it is kept for
+    keeps_operands = False
+
+    def verify(self, op: Op) -> str | None:
+        return check_index(op.operands[0], op.operands[1:])
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return []
+
+
 class View(OpKind):
     """Its region maps the view's indices to its operand's, linearly and with no ops. The operand is never a view."""
 
@@ -136,6 +149,7 @@ class Count(OpKind):
 
 
 ALLOC, LOAD, STORE = Alloc("alloc"), Load("load"), Store("store")
+PREFETCH = Prefetch("prefetch")
 VIEW, REINTERPRET = View("view"), Reinterpret("reinterpret")
 PIN, UNPIN = Pin("pin"), Unpin("unpin")
 RETAIN, RELEASE = Count("retain"), Count("release")
