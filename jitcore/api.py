@@ -37,7 +37,7 @@ class Jitted(Generic[P, R]):
 
     if TYPE_CHECKING:
 
-        def __call__(self, *args: P.args, **keywords: P.kwargs) -> R: ...  # type: ignore[misc]
+        def __call__(self, *args: P.args, **keywords: P.kwargs) -> R: ...
 
     def __init__(self, function: Callable[P, R], settings: Settings) -> None:
         functools.update_wrapper(self, function)
@@ -127,7 +127,7 @@ class _BoundJitted(functools.partial[Any]):
         return getattr(self.func, name)
 
     _jitcore_wraps = "__wrapped__"
-    __doc__ = property(lambda self: self.func.__doc__)  # type: ignore[assignment]
+    __doc__ = property(lambda self: self.func.__doc__)
 
 
 @functools.cache

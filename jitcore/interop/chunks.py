@@ -16,14 +16,13 @@ from dask.base import tokenize
 from jitcore import errors
 from jitcore.api import Jitted
 from jitcore.dispatch import Dispatcher
-from jitcore.interop import trees
+from jitcore.interop import trees, unaligned
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.location import Origin
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var, const, static
-from jitcore.passes.analysis.rows import couples_rows
+from jitcore.passes.analysis.rows import couples_rows, first_visible_effect
 from jitcore.passes.dce import dce
 from jitcore.passes.options import Options
 from jitcore.runtime import guards
@@ -91,11 +90,11 @@ class _Task:
         args, keywords = self.filled(_Chunked.stand_in)
         flat = [*self.arguments[0], *self.arguments[1].values()]
 
-        def follow(path: guards.Path) -> Any:
+        def follow(path: Any) -> Any:
             if isinstance(path, guards.Argument):
                 return flat[path.index]
-            owner: Any = follow(path.of) if isinstance(path, guards.Item) else None
-            return owner[path.key] if isinstance(path, guards.Item) and isinstance(owner, tuple | list | dict) else None
+            owner = follow(path.of) if isinstance(path, guards.Item) else None
+            return owner[path.key] if isinstance(owner, tuple | list | dict) else None
 
         def is_split(key: Any) -> bool:
             return isinstance(x := follow(key[0]), _Chunked) and x.labels[key[1]] is not None
@@ -110,7 +109,7 @@ class _Task:
         digest = hashlib.sha256()
         options = [guard.obj for guard in traced.guards if isinstance(guard, guards.Equals)]
         for x in (*traced.examples, *options):
-            if isinstance(x, str | bytes) or (guards.leaf_of(x) and not (np.ndim(x) and id(x) in passed)):
+            if isinstance(x, str | bytes) or (guards.leaf_of(x) and not (type(x) is np.ndarray and id(x) in passed)):
                 digest.update(np.asarray(x).tobytes())
         return traced, digest.hexdigest()
 
@@ -122,7 +121,7 @@ class _Task:
                 "than when it was called on Dask arrays; pass that value as an argument"
             )
         args, keywords = self.filled(lambda x: chunks[x.position])
-        return tuple(_arrays_in(self.function(*args, **keywords), np.ndarray))
+        return tuple(_arrays_in(self.function(*unaligned.aligned(args), **unaligned.aligned(keywords)), np.ndarray))
 
 
 class _Plan:
@@ -207,13 +206,11 @@ def _arrays_in(tree: Any, cls: type) -> list[Any]:
 
 def _only_exit(function: Function) -> Op:
     """The op that returns, in a function that does nothing else that its caller can see."""
-    aliases, end = Aliases(function), function.body.ops[-1]
-    for op in function.body.walk():
-        writes = any(access.writes and aliases.is_visible(access.array) for access in op.kind.accesses(op))
-        if writes or op.kind is ops.PUBLISH or op.attrs.get("outside"):
-            raise _Unsplittable("it changes something besides its result", op.loc[0])
-        if op.kind is ops.RETURN and op is not end:
-            raise _Unsplittable("it returns from several places", op.loc[0])
+    if effect := first_visible_effect(function):
+        raise _Unsplittable("it changes something besides its result", effect.loc[0])
+    end = function.body.ops[-1]
+    if early := next((op for op in function.body.walk() if op.kind is ops.RETURN and op is not end), None):
+        raise _Unsplittable("it returns from several places", early.loc[0])
     if end.kind is not ops.RETURN or not end.operands or not all(isinstance(x.type, ArrayType) for x in end.operands):
         raise _Unsplittable("it does not end by returning arrays alone", end.loc[0])
     return end

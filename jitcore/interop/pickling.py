@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import linecache
+import marshal
 import pickle
 import sys
 import types
@@ -27,10 +28,11 @@ def reduce(jitted: Jitted[..., Any]) -> Reduction:
         return jitted.__qualname__ if jitted.__module__ != "__main__" else (jitted._pickle_handle, ())
     if isinstance(function, types.FunctionType) and not _is_found_by_name(function):
         return _from_bytes, _by_value(jitted)
-    sources: Sources = {}
-    with contextlib.suppress(pickle.PicklingError, TypeError):  # only a pickler that goes by value needs them
-        _, sources = _by_value(jitted)
-    return _from_function, (function, jitted._settings, sources)
+    spare = None
+    if isinstance(function, types.FunctionType) and function.__module__ == "__main__":
+        with contextlib.suppress(pickle.PicklingError, TypeError):  # only a pickler that goes by value needs it
+            spare = _by_value(jitted)
+    return _from_function, (function, jitted._settings, spare)
 
 
 def handle(jitted: Jitted[..., Any]) -> Callable[[], Jitted[..., Any]]:
@@ -73,8 +75,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.sources: Sources = {}
 
     def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, types.CodeType) and (lines := linecache.getlines(obj.co_filename)):
-            self.sources[obj.co_filename] = lines
+        if isinstance(obj, types.CodeType):
+            if lines := linecache.getlines(obj.co_filename):
+                self.sources[obj.co_filename] = lines
+            return marshal.loads, (marshal.dumps(obj),)  # cloudpickle would drop the name of the file
         if isinstance(obj, Jitted) and (obj.__module__ == "__main__" or not _is_found_by_name(obj)):
             # It is made empty and filled afterwards, so that a function may refer to itself.
             return object.__new__, (Jitted,), (obj.__wrapped__, obj._settings), None, None, _fill
@@ -92,14 +96,10 @@ def _fill(jitted: Jitted[..., Any], state: tuple[Callable[..., Any], Settings]) 
     Jitted.__init__(jitted, *state)
 
 
-def _install(sources: Sources) -> None:
+def _from_bytes(data: bytes, sources: Sources) -> Jitted[..., Any]:
     for file, lines in sources.items():
         if not linecache.getlines(file):
             linecache.cache[file] = (sum(map(len, lines)), None, lines, file)  # with no date it is never checked
-
-
-def _from_bytes(data: bytes, sources: Sources) -> Jitted[..., Any]:
-    _install(sources)
     jitted: Jitted[..., Any] = pickle.loads(data)
     return jitted
 
@@ -108,6 +108,8 @@ def _held_from_bytes(data: bytes, sources: Sources) -> _Held:
     return _Held(_from_bytes(data, sources))
 
 
-def _from_function(function: Callable[..., Any], settings: Settings, sources: Sources) -> Jitted[..., Any]:
-    _install(sources)
-    return Jitted(function, settings)
+def _from_function(
+    function: Callable[..., Any], settings: Settings, spare: tuple[bytes, Sources] | None
+) -> Jitted[..., Any]:
+    """A function that did not come by name has lost its source on the way, which the spare copy has kept."""
+    return Jitted(function, settings) if spare is None or _is_found_by_name(function) else _from_bytes(*spare)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import importlib.util
 import linecache
+import math
+import unicodedata
 import uuid
 import weakref
 from collections.abc import Callable, Sequence
@@ -31,13 +34,27 @@ def lambdify(symbols: Any, expressions: Any) -> Jitted[..., Any]:
         symbols: a symbol, or a sequence of them. A nested sequence unpacks the argument in its place.
         expressions: an expression or a matrix, or nested lists and tuples of them.
     """
-    has_scipy = importlib.util.find_spec("scipy") is not None
-    printer = (_SciPyPrinter if has_scipy else _NumPyPrinter)({"fully_qualified_modules": False, "inline": True})
-    function = sympy.lambdify(
-        symbols, expressions, [{_ASSEMBLE: from_entries}], printer, cse=_shared_terms, docstring_limit=100
+    # Qualified names keep a symbol such as `gamma` or `e` from hiding a function or a constant.
+    namespace = {"numpy": np, "math": math, "functools": functools, "abs": np.abs, _ASSEMBLE: from_entries}
+    if has_scipy := importlib.util.find_spec("scipy") is not None:
+        namespace["scipy"] = importlib.import_module("scipy")
+    printer = (_SciPyPrinter if has_scipy else _NumPyPrinter)({"fully_qualified_modules": True, "inline": True})
+    function: Callable[..., Any] = sympy.lambdify(
+        symbols, expressions, [namespace], printer, cse=_shared_terms, docstring_limit=100
     )
-    _keep_source(function)
+    lines = linecache.getlines(function.__code__.co_filename)
+    _require_bound("".join(lines), printer.symbols)
+    _keep_source(function, lines)
     return jit(function)
+
+
+def _require_bound(source: str, symbols: set[str]) -> None:
+    """SymPy would leave such a symbol in the result, which compiled code cannot hold."""
+    nodes = list(ast.walk(ast.parse(source)))
+    bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    bound |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    if missing := {unicodedata.normalize("NFKC", name) for name in symbols} - bound:  # as Python's parser does
+        raise ValueError(f"the expressions use {', '.join(sorted(missing))}, which must be among the symbols")
 
 
 def _shared_terms(expressions: Any) -> Any:
@@ -45,9 +62,9 @@ def _shared_terms(expressions: Any) -> Any:
     return sympy.cse(expressions, sympy.numbered_symbols("_shared"), list=False)
 
 
-def _keep_source(function: Callable[..., Any]) -> None:
+def _keep_source(function: Callable[..., Any], lines: list[str]) -> None:
     """Give the source a name that stays unique when the function is sent to another process."""
-    file, lines = f"<lambdify-{uuid.uuid4().hex}>", linecache.getlines(function.__code__.co_filename)
+    file = f"<lambdify-{uuid.uuid4().hex}>"
     linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
     function.__code__ = function.__code__.replace(co_filename=file)
     weakref.finalize(function, linecache.cache.pop, file, None)
@@ -55,6 +72,14 @@ def _keep_source(function: Callable[..., Any]) -> None:
 
 class _NumPyPrinter(NumPyPrinter):  # type: ignore[misc]
     """Prints forms that broadcast and fuse, and names what has no form that can be compiled."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        super().__init__(settings)
+        self.symbols: set[str] = set()  # those that have been printed
+
+    def _print_Symbol(self, symbol: Any) -> str:
+        self.symbols.add(name := str(super()._print_Symbol(symbol)))
+        return name
 
     def _print_not_supported(self, expression: Any) -> NoReturn:
         fix = "rewrite or evaluate it first, or give it a NumPy version with sympy's implemented_function"
@@ -76,6 +101,9 @@ class _NumPyPrinter(NumPyPrinter):  # type: ignore[misc]
     def _chain(self, ufunc: np.ufunc, operands: Sequence[Any]) -> str:
         name = self._module_format(f"numpy.{ufunc.__name__}")
         return str(functools.reduce(lambda left, right: f"{name}({left}, {right})", map(self._print, operands)))
+
+    def _print_conjugate(self, expression: Any) -> str:
+        return f"numpy.conjugate({self._print(expression.args[0])})"
 
     def _print_And(self, expression: Any) -> str:
         return self._chain(np.logical_and, expression.args)

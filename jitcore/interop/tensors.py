@@ -27,7 +27,7 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str
         # The function was given copies of the lists and dicts that hold tensors, and may have changed them.
         for old, new in passed.values():
             if new is not old and isinstance(old, list | dict):
-                contents = trees.replace(new.copy(), _to_tensor, originals)
+                contents = trees.replace(new.copy(), lambda x: x if np.isscalar(x) else _to_tensor(x), originals)
                 old.clear()
                 (old.extend if isinstance(old, list) else old.update)(contents)
 

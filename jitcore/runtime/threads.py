@@ -6,6 +6,7 @@ import contextlib
 import math
 import operator
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,7 +18,7 @@ _VARIABLE = "JITCORE_NUM_THREADS"
 def get_num_threads() -> int:
     """The most threads that a parallel kernel uses, the calling one included."""
     if not STATE.threads:
-        STATE.threads = _from_environment() or min(_usable_cpus(), MAX_THREADS)
+        STATE.threads = _from_environment() or (1 if is_dask_worker() else min(_usable_cpus(), MAX_THREADS))
     return int(STATE.threads)
 
 
@@ -26,6 +27,12 @@ def set_num_threads(n: int) -> None:
     if not 1 <= operator.index(n) <= MAX_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}, not {n}")
     STATE.threads = n
+
+
+def is_dask_worker() -> bool:
+    """Such a process already runs a task on each of its cores."""
+    worker = getattr(sys.modules.get("distributed.worker"), "Worker", None)
+    return any(instance.status.name != "closed" for instance in list(getattr(worker, "_instances", ())))
 
 
 def _from_environment() -> int | None:

@@ -1,0 +1,201 @@
+"""Calls whose arrays are on the GPU already. They are compiled and run on stand-ins, and their results stay there."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitcore.dispatch import Declined, Dispatcher
+from jitcore.errors import describe
+from jitcore.explain import Report
+from jitcore.interop import trees
+from jitcore.ir.ops.gpu import PACK_BYTES
+from jitcore.ir.types import OBJECT
+from jitcore.runtime import abi, entry, sites
+from jitcore.runtime.cuda.arrays import download, upload, write_back
+from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, gpu
+from jitcore.runtime.cuda.libraries import Library, library_of
+from jitcore.runtime.cuda.standins import DeviceMemory, address_of, is_stand_in
+from jitcore.trace.tracer import Traced
+
+_RUN_PLAINLY = object()  # what a dispatcher on stand-ins gives in place of running the function as plain Python
+_SCALARS = frozenset({bool, int, float, complex, str, type(None)})
+# The templates that only put their arguments into a result, and do not look inside them.
+_CONTAINERS = {sites.make_tuple, sites.make_list, sites.make_dict, sites.make_named_tuple, sites.make_instance, sites.choose}
+
+
+class _Arguments:
+    """One call's arguments, with a stand-in for each array that is on the GPU."""
+
+    __slots__ = ("addresses", "args", "has_host_array", "keywords", "libraries", "passed")
+
+    def __init__(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        self.libraries: list[Library] = []
+        self.addresses, self.has_host_array = 0, False
+        self.passed: trees.Replacements = {}
+        self.args = [x if type(x) in _SCALARS else self.convert(x) for x in args]
+        self.keywords = {name: self.convert(x) for name, x in keywords.items()} if keywords else keywords
+
+    def convert(self, x: Any) -> Any:
+        if isinstance(x, tuple | list | dict):
+            return trees.replace(x, self.convert_leaf, self.passed)
+        if (key := id(x)) not in self.passed:
+            self.passed[key] = x, self.convert_leaf(x)
+        return self.passed[key][1]
+
+    def convert_leaf(self, x: Any) -> Any:
+        library = library_of(type(x))
+        if library is None or (made := library.read(x)) is None:
+            self.has_host_array |= library is not None or (type(x) is np.ndarray and x.ndim > 0)
+            return x
+        if library not in self.libraries:
+            self.libraries.append(library)
+        self.addresses |= address_of(made)
+        return made
+
+
+class ResidentCalls:
+    """Serves one function. There is a dispatcher for each library of results, and for whether all data is aligned."""
+
+    def __init__(self, owner: Dispatcher) -> None:
+        self.owner = owner
+        self.dispatchers: dict[tuple[Library, bool], _OnStandIns] = {}
+
+    def _dispatcher(self, arguments: _Arguments) -> _OnStandIns:
+        device = self.owner.settings.device
+        if device == "cpu":
+            raise ValueError(f"{self.owner.name} is jitted with device='cpu', but an argument is on the GPU")
+        if arguments.has_host_array and device is None:
+            raise ValueError(
+                f"the arguments of {self.owner.name} are on different devices, some on the GPU and some on the CPU: "
+                "move them to one, or jit with device='cuda' to have NumPy arrays copied over"
+            )
+        key = arguments.libraries[0], arguments.addresses % PACK_BYTES == 0
+        return self.dispatchers.get(key) or self.dispatchers.setdefault(key, _OnStandIns(self.owner, *key))
+
+    def call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """The result, or `entry.MISS` if no argument is on the GPU."""
+        arguments = _Arguments(args, keywords)
+        if not arguments.libraries:
+            return entry.MISS
+        dispatcher = self._dispatcher(arguments)
+        streams = [stream for library in arguments.libraries if (stream := library.stream()) not in DEFAULT_STREAMS]
+        for stream in streams:
+            gpu().order(stream, 0)
+        try:
+            result = dispatcher.entry.call(*arguments.args, **arguments.keywords)
+            return self._run_plainly(arguments) if result is _RUN_PLAINLY else result
+        except BaseException as error:
+            _forget_stand_ins(error)
+            raise
+        finally:
+            for stream in streams:
+                gpu().order(0, stream)
+            for library in arguments.libraries:
+                if library.frees_at_once:
+                    gpu().synchronize()
+
+    def explain(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Report | None:
+        arguments = _Arguments(args, keywords)
+        try:
+            return self._dispatcher(arguments).explain(tuple(arguments.args), arguments.keywords) if arguments.libraries else None
+        except BaseException as error:
+            _forget_stand_ins(error)
+            raise
+
+    def _run_plainly(self, arguments: _Arguments) -> Any:
+        """Run the function on copies on the host, and bring its writes and results to the device."""
+        library, copies = arguments.libraries[0], trees.Replacements()
+
+        def to_host(x: Any) -> Any:
+            if not is_stand_in(x):
+                return x
+            copy = download(x)
+            copy.flags.writeable = x.flags.writeable
+            return copy
+
+        def to_gpu(x: Any) -> Any:
+            return library.make(upload(x)) if type(x) is np.ndarray and x.dtype in abi.DTYPES else x
+
+        args, keywords = trees.replace((arguments.args, arguments.keywords), to_host, copies)
+        pairs = [(old, copies[id(new)][1]) for old, new in arguments.passed.values() if id(new) in copies]
+        originals = {id(copy): (copy, old) for old, copy in pairs}
+        try:
+            return trees.replace(self.owner.function(*args, **keywords), to_gpu, originals)
+        finally:
+            for array, copy in copies.values():
+                if is_stand_in(array) and array.flags.writeable:
+                    write_back(array, copy)
+            for old, copy in pairs:
+                if copy is not old and isinstance(old, list | dict):
+                    contents = trees.replace(copy.copy(), to_gpu, originals)
+                    old.clear()
+                    (old.extend if isinstance(old, list) else old.update)(contents)
+
+
+def _forget_stand_ins(error: BaseException | None) -> None:
+    """A debugger or a test runner prints the variables of the frames in a traceback."""
+    while error is not None:
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            if frame.f_globals.get("__name__", "").startswith("jitcore.") and frame.f_globals is not globals():
+                frame.clear()
+        error = error.__cause__ or error.__context__
+
+
+class _OnStandIns(Dispatcher):
+    def __init__(self, owner: Dispatcher, library: Library, aligned: bool) -> None:
+        super().__init__(owner.function, dataclasses.replace(owner.settings, device="cuda"))
+        self.library, self.aligned = library, aligned
+        self.programs, self._warned = owner.programs, owner._warned
+        self.plain = lambda *args, **keywords: _RUN_PLAINLY
+
+    def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Traced:
+        traced = super()._trace(args, keywords)
+        for param, example in zip(traced.function.body.args, traced.examples, strict=True):
+            if param.type is OBJECT and any(map(is_stand_in, trees.leaves(example))):
+                what = "it changes or passes on a list or dict that holds GPU arrays, or has one that NumPy could not read"
+                raise Declined(describe(what, None, "pass the arrays themselves"), None, traced.guards)
+        if not self.aligned:
+            traced.function.attrs["misaligned"] = True
+        return traced
+
+    def _sites(self, table: Sequence[sites.SiteInfo]) -> list[entry.Site]:
+        return [
+            dataclasses.replace(native, handler=self._handler(site, native.handler))
+            if any(isinstance(leaf, abi.Array) for leaf in site.leaves) and native.handler is not entry.Shortcut.NONE
+            else native
+            for site, native in zip(table, super()._sites(table), strict=True)
+        ]
+
+    def _handler(self, site: sites.SiteInfo, native: object) -> Callable[..., Any]:
+        """A stand-in becomes an array of the caller's library, or one on the host if the site would look inside it."""
+        export = functools.partial(_export, self.library)
+        if native is entry.Shortcut.SINGLE:
+            return export
+        read = set(_payloads_read(site.template, inside=False))
+        converters = [_fetch if position in read else export for position in range(len(site.leaves))]
+        return lambda *payload: site(*[convert(x) for convert, x in zip(converters, payload, strict=True)])
+
+
+def _export(library: Library, x: Any) -> Any:
+    if not is_stand_in(x):
+        return x
+    return x.base.holder if type(x.base) is DeviceMemory else library.make(x)
+
+
+def _fetch(x: Any) -> Any:
+    return download(x) if is_stand_in(x) else x
+
+
+def _payloads_read(template: sites.Template, *, inside: bool) -> Iterator[int]:
+    if isinstance(template, sites.Payload) and inside:
+        yield template.position
+    elif isinstance(template, sites.Apply):
+        looks = inside or not any(template.function is container for container in _CONTAINERS)
+        for child in (*template.args, *template.keywords.values()):
+            yield from _payloads_read(child, inside=looks)
