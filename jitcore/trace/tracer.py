@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from jitcore.ir.aliasing import Aliases, accesses_in
+from jitcore.ir import ops
+from jitcore.ir.aliasing import Aliases, accesses_in, buffer_of, sources
 from jitcore.ir.graph import Function
 from jitcore.ir.types import ArrayType
+from jitcore.ir.values import Var
 from jitcore.runtime import abi, guards
 from jitcore.runtime.sites import SiteInfo
 from jitcore.trace import boxing, calls, handlers  # noqa: F401 - importing the handlers registers them
@@ -70,12 +73,31 @@ def _attempt(
         result = Function(name, state.body, {"words": tuple(inputs.words)})
         inputs.keep_apart()
         _guard_overlaps(result, inputs)
+        _guard_written_views(result, state.sites)
     except (Unsupported, RecursionError) as error:
+        if extents := {key for key in inputs.fixable.values() if key in inputs.extents} - hints.fixed:
+            hints.fixed |= extents  # what compiles for constant sizes, such as a recursion on halves, is worth a guard
+            raise Retrace from None
         reason = error if isinstance(error, Unsupported) else Unsupported("code or data that is nested too deeply")
         sizes.record(inputs.extents | hints.short)
         raise Refused(reason, tuple(inputs.guards)) from None
     sizes.record(inputs.extents | hints.short)
     return Traced(result, tuple(inputs.guards), state.sites, list(inputs.examples.values()))
+
+
+def _guard_written_views(function: Function, sites: list[SiteInfo]) -> None:
+    """The passes take different indices for different elements, which a view from `as_strided` need not be."""
+    calls = [op for op in function.body.walk() if op.kind is ops.CALL and op.attrs.get("views")]
+    pending = [access.array for access in accesses_in(function.body.ops) if access.writes] if calls else []
+    written: set[Var] = set()
+    while pending:
+        if (array := buffer_of(pending.pop())) not in written:
+            written.add(array)
+            pending += sources(array) if array.owner and array.owner.kind.alias is ops.Alias.FLOW else []
+    for op in calls:
+        site, results = sites[op.attrs["site"]], zip(op.results, op.attrs["words"], strict=True)
+        apart = [guards.SelfOverlap(word, x.array.rank, False) for x, word in results if x in written]
+        sites[op.attrs["site"]] = dataclasses.replace(site, guards=(*site.guards, *apart))
 
 
 def _guard_overlaps(function: Function, inputs: Inputs) -> None:

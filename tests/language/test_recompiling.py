@@ -1,0 +1,51 @@
+"""Programs that compile only for some calls, or must not be trusted with a library's result."""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import as_strided
+
+import jitcore
+from tests.support.compare import assert_matches
+
+
+def restrict_and_prolong(u):
+    if len(u) > 3:
+        u[::2] += restrict_and_prolong(u[::2] * 0.5)
+    return u
+
+
+def test_recursion_on_sizes_still_compiles_once_the_sizes_have_changed():
+    assert_matches(restrict_and_prolong, *(lambda n=n: (np.arange(float(n)),) for n in (5, 9, 17, 33)))
+
+
+def test_writing_through_overlapping_strides_runs_as_python():
+    def bump(a):
+        windows = as_strided(a, (3, 3), (8, 8))
+        windows[:] = windows + 1
+        return a
+
+    with pytest.warns(jitcore.FallbackWarning):
+        np.testing.assert_array_equal(jitcore.jit(bump)(np.zeros(6)), [1, 1, 1, 1, 1, 0])
+
+
+def test_a_library_result_of_another_type_runs_as_python():
+    power = jitcore.jit(lambda a, n: np.linalg.matrix_power(a, n))
+    a = np.array([[2, 1], [1, 1]])
+    np.testing.assert_array_equal(power(a, 2), a @ a)
+    with pytest.warns(jitcore.FallbackWarning):
+        np.testing.assert_allclose(power(a, -1), [[1, -1], [-1, 2]])
+
+
+def test_a_window_size_is_a_constant_until_it_changes():
+    def pool(x, window):
+        return x.reshape(-1, window).max(axis=1)
+
+    compiled = assert_matches(pool, *(lambda w=w: (np.arange(24.0), w) for w in (2, 3, 4, 6, 2)))
+    assert compiled.compilations == 2
+
+
+def test_masked_int_arithmetic_that_was_already_checked():
+    def wrap(a, i, k):
+        a[(i * 3 + k) % len(a)] -= a[(i * 3 + k) % len(a)] + 1
+
+    assert_matches(wrap, np.arange(7.0), 4, -2)
