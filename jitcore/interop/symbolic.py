@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import functools
 import importlib.util
+import inspect
 import linecache
 import math
+import types
 import unicodedata
 import uuid
 import weakref
@@ -19,9 +21,7 @@ from sympy.printing.numpy import NumPyPrinter, SciPyPrinter
 
 from jitcore import errors
 from jitcore.api import Jitted, jit
-from jitcore.trace.numpy.entries import from_entries
-
-_ASSEMBLE = "_from_entries"  # its name in the generated code
+from jitcore.trace.numpy.entries import from_entries, together
 
 
 def lambdify(symbols: Any, expressions: Any) -> Jitted[..., Any]:
@@ -35,16 +35,20 @@ def lambdify(symbols: Any, expressions: Any) -> Jitted[..., Any]:
         expressions: an expression or a matrix, or nested lists and tuples of them.
     """
     # Qualified names keep a symbol such as `gamma` or `e` from hiding a function or a constant.
-    namespace = {"numpy": np, "math": math, "functools": functools, "abs": np.abs, _ASSEMBLE: from_entries}
+    namespace = {"numpy": np, "math": math, "functools": functools, "abs": np.abs}
+    namespace |= {"_from_entries": from_entries, "_together": together}
     if has_scipy := importlib.util.find_spec("scipy") is not None:
         namespace["scipy"] = importlib.import_module("scipy")
     printer = (_SciPyPrinter if has_scipy else _NumPyPrinter)({"fully_qualified_modules": True, "inline": True})
     function: Callable[..., Any] = sympy.lambdify(
         symbols, expressions, [namespace], printer, cse=_shared_terms, docstring_limit=100
     )
-    lines = linecache.getlines(function.__code__.co_filename)
-    _require_bound("".join(lines), printer.symbols)
-    _keep_source(function, lines)
+    source = inspect.getsource(function)
+    _require_bound(source, printer.symbols)
+    if isinstance(expressions, list | tuple):
+        body, _, result = source.rpartition("\n    return ")
+        source = f"{body}\n    return _together({result.strip()})\n"
+    _set_source(function, source)
     return jit(function)
 
 
@@ -58,15 +62,18 @@ def _require_bound(source: str, symbols: set[str]) -> None:
 
 
 def _shared_terms(expressions: Any) -> Any:
-    """SymPy's own names for them, `x0` and so on, may be those of arguments that the expressions do not use."""
-    return sympy.cse(expressions, sympy.numbered_symbols("_shared"), list=False)
+    """A term that uses the index of a sum must stay inside it."""
+    sums = [x for entry in sympy.flatten([expressions]) if hasattr(entry, "atoms") for x in entry.atoms(sympy.Sum)]
+    names = sympy.numbered_symbols("_shared")  # SymPy's `x0` may be an argument that the expressions do not use
+    return sympy.cse(expressions, names, ignore={index for x in sums for index in x.variables}, list=False)
 
 
-def _keep_source(function: Callable[..., Any], lines: list[str]) -> None:
-    """Give the source a name that stays unique when the function is sent to another process."""
+def _set_source(function: Callable[..., Any], source: str) -> None:
+    """The source gets a name that stays unique when the function is sent to another process."""
     file = f"<lambdify-{uuid.uuid4().hex}>"
-    linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
-    function.__code__ = function.__code__.replace(co_filename=file)
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    constants = compile(source, file, "exec", dont_inherit=True).co_consts
+    (function.__code__,) = (constant for constant in constants if isinstance(constant, types.CodeType))
     weakref.finalize(function, linecache.cache.pop, file, None)
 
 
@@ -96,7 +103,7 @@ class _NumPyPrinter(NumPyPrinter):  # type: ignore[misc]
     def _print_MatrixBase(self, matrix: Any) -> str:
         if 0 in matrix.shape:
             return str(super()._print_MatrixBase(matrix))
-        return f"{_ASSEMBLE}({tuple(map(int, matrix.shape))}, {self._print_seq(matrix.flat())})"
+        return f"_from_entries({tuple(map(int, matrix.shape))}, {self._print_seq(matrix.flat())})"
 
     def _chain(self, ufunc: np.ufunc, operands: Sequence[Any]) -> str:
         name = self._module_format(f"numpy.{ufunc.__name__}")

@@ -153,7 +153,7 @@ def test_an_array_larger_than_the_cluster(client):
     def block(first):
         return np.add.outer(first, np.arange(512.0))
 
-    rows = da.arange(220_000.0, chunks=4000)
+    rows = da.arange(220_000.0, chunks=8000)
     x = rows.map_blocks(block, new_axis=1, chunks=(rows.chunks[0], 512), meta=X)
     assert x.nbytes > 2 * WORKER_BYTES
     result = client.compute(jitcore.jit(norms, strict=True)(x)).result()

@@ -24,7 +24,8 @@ EXPRESSIONS = [
     [sp.erf(x), sp.gamma(y), sp.besselj(1, y)],
     sp.Matrix([[x * y, x + y], [sp.cos(x * y), y]]),
     sp.Array([x, x * y]),
-    sp.Sum(x**k, (k, 0, 3)),
+    sp.Sum(sp.sin(x * k) * sp.cos(x * k), (k, 0, 3)),
+    (x, x * y, [y + 1, sp.Matrix([x, y])]),
     implemented_function("twice", lambda a: 2 * a)(x) + y,
 ]
 
@@ -65,6 +66,12 @@ def test_a_jacobian_is_one_kernel_and_broadcasts_its_constants():
     assert_same_value(f.__wrapped__(*args), want, Tolerance.LOOSE)
     (kernel,) = f.explain(*args).kernels
     assert sum(origin.op == "exp" for origin in kernel.origins) == 1
+
+
+def test_a_list_is_one_kernel():
+    shared = sp.exp(x * y)
+    f = jitcore.lambdify((x, y), [sp.sin(shared + n) for n in range(1, 13)])
+    assert len(f.explain(X, Y).kernels) == 1
 
 
 @pytest.mark.parametrize(

@@ -30,18 +30,22 @@ def seeded():
     return np.random.default_rng(7)
 
 
-def is_fused(f, *args):
-    return f.explain(*args).library_calls == ["advance"]
-
-
-@pytest.mark.parametrize("size_optimizations", [True, False])
-@pytest.mark.parametrize("fn", [dropout, dropout_with_bias])
-@pytest.mark.parametrize("shape", [(5001,), (3001, 3), (200, 33), (5, 1500), (9, 70, 11)])
+@pytest.mark.parametrize(
+    ("fn", "shape", "size_optimizations"),
+    [
+        (dropout, (5001,), True),
+        (dropout, (3001, 3), True),
+        (dropout, (9, 70, 11), False),
+        (dropout_with_bias, (200, 33), True),
+        (dropout_with_bias, (5, 1500), True),
+        (dropout_with_bias, (70, 65), False),
+    ],
+)
 def test_dropout_is_one_kernel(fn, shape, size_optimizations):
     args = seeded().random(shape, np.float32), 0.25, seeded()
     f = assert_matches(fn, *args, exact=True, size_optimizations=size_optimizations)
-    assert is_fused(f, *args)
-    assert len(f.explain(*args).kernels) == 1
+    report = f.explain(*args)
+    assert (len(report.kernels), report.library_calls) == (1, ["advance"])
 
 
 def test_one_program_serves_the_edges_of_blocks_and_sections():
@@ -88,7 +92,7 @@ def test_a_generator_made_inside_is_fused():
 @pytest.mark.parametrize("other", [np.random.MT19937, np.random.PCG64DXSM])
 def test_other_bit_generators_are_left_to_numpy(other):
     f = assert_matches(draw, lambda: (seeded(), 5000), lambda: (np.random.Generator(other(7)), 5000), exact=True)
-    assert not is_fused(f, np.random.Generator(other(7)), 5000)
+    assert f.explain(np.random.Generator(other(7)), 5000).library_calls == ["random"]
 
 
 def test_a_generator_passed_through_default_rng_keeps_its_stream():

@@ -1,18 +1,24 @@
-"""Matrices whose entries are arrays, which `lambdify` makes."""
+"""The results of `lambdify`. One loop stores all their entries, so that what those share is never stored."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jitcore.ir import ops
+from jitcore.ir.graph import producer
 from jitcore.ir.values import Value, const
 from jitcore.trace.context import builder
 from jitcore.trace.numpy import arrays
 from jitcore.trace.registry import implements
+from jitcore.trace.state import new_list
 from jitcore.trace.values import Array, Traced
+
+T = TypeVar("T")
 
 
 def from_entries(shape: tuple[int, ...], entries: Sequence[Any]) -> NDArray[Any]:
@@ -21,9 +27,13 @@ def from_entries(shape: tuple[int, ...], entries: Sequence[Any]) -> NDArray[Any]
     return stacked.reshape(shape + stacked.shape[1:])
 
 
+def together(results: T) -> T:
+    """Nested lists and tuples, as they are. Nothing else may use their arrays afterwards."""
+    return results
+
+
 @implements(from_entries)
 def _from_entries(shape: tuple[int, ...], entries: Sequence[Traced]) -> Array:
-    """One loop stores all the entries, so that what they have in common is computed there and never stored."""
     b, operands = builder(), [arrays.operand(entry) for entry in entries]
     points = arrays.broadcast_shapes(*map(arrays.extents_of, operands))
     result = arrays.allocate(arrays.result_type(*operands), [*map(const, shape), *points])
@@ -35,3 +45,39 @@ def _from_entries(shape: tuple[int, ...], entries: Sequence[Traced]) -> Array:
 
     b.nest(points, store_all)
     return result
+
+
+@implements(together)
+def _together(results: Traced) -> Traced:
+    alike: dict[object, list[Array]] = defaultdict(list)
+    for x in dict.fromkeys(_computed_arrays(results)):
+        alike[x.extents, x.type.order].append(x)
+    stored = {id(x): copy for group in alike.values() for x, copy in zip(group, _store(group), strict=True)}
+
+    def rebuilt(x: Traced) -> Traced:
+        if isinstance(x, list | tuple):
+            return (new_list if isinstance(x, list) else tuple)(map(rebuilt, x))
+        return stored.get(id(x), x)
+
+    return rebuilt(results)
+
+
+def _computed_arrays(x: Traced) -> Iterator[Array]:
+    if isinstance(x, list | tuple):
+        for item in x:
+            yield from _computed_arrays(item)
+    elif isinstance(x, Array) and producer(x.value, ops.MAP):
+        yield x
+
+
+def _store(group: Sequence[Array]) -> list[Array]:
+    b, extents, order = builder(), group[0].extents, group[0].type.order
+    copies = [arrays.allocate(x.dtype, extents, order) for x in group]
+
+    def store_all(*counters: Value) -> None:
+        index = [counters[order.index(axis)] for axis in range(len(order))]
+        for x, copy in zip(group, copies, strict=True):
+            b.store(arrays.load(x, index), copy.value, index)
+
+    b.nest([extents[axis] for axis in order], store_all)
+    return copies
