@@ -47,16 +47,13 @@ def work_of(report: Report) -> list[Work]:
     calls = zip(report.library_calls, report._call_origins, strict=True)
     return [
         *(Work(f"K{n}", kernel.name, kernel.origins, kernel.notes) for n, kernel in enumerate(report.kernels, 1)),
-        *(Work(f"L{n}", name, origins, ("left to the library",)) for n, (name, origins) in enumerate(calls, 1)),
+        *(Work(f"L{n}", f"library call: {name}", origins, ()) for n, (name, origins) in enumerate(calls, 1)),
     ]
 
 
 def remarks(report: Report) -> list[str]:
     """What belongs to no kernel."""
-    return [
-        *(f"the loop on line {origin.line} runs in order: {reason}" for origin, reason in report._loops),
-        *(f"recompiled because {reason}" for reason in report.recompilations),
-    ]
+    return [*report._loops, *(f"recompiled because {reason}" for reason in report.recompilations)]
 
 
 def places(origins: Iterable[Origin]) -> dict[Place, None]:

@@ -25,8 +25,8 @@ function onChoice(element, lines, labels) {
 
 function buildSource() {
   const rows = [];
-  for (const { file, lines } of report.source) {
-    add(byId("source"), "div", "file", file);
+  for (const [index, { file, lines }] of report.source.entries()) {
+    add(byId("source"), "div", "file", file === report.source[index - 1]?.file ? "" : file);
     for (const { number, text, labels } of lines) {
       const row = add(byId("source"), "div", "row");
       const gutter = add(row, "span", "labels");

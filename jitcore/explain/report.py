@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from jitcore.compiler import Compiler
+from jitcore.explain import gpu
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.location import Location, Origin, fuse
@@ -39,7 +40,10 @@ class _Code:
         return target.compile_assembly(self.text, self.machine)
 
     def assembly_of(self, symbol: str) -> str:
-        found = re.search(rf"^{re.escape(symbol)}:.*?^\.Lfunc_end\d+:", self.assembly, re.MULTILINE | re.DOTALL)
+        flags, name = re.MULTILINE | re.DOTALL, re.escape(symbol)
+        if ptx := re.search(rf"^\.visible \.entry {name}\(.*?^}}\n", self.assembly, flags):
+            return ptx.group()
+        found = re.search(rf"^{name}:.*?^\.Lfunc_end\d+:", self.assembly, flags)
         return found.group().rpartition("\n")[0] + "\n" if found else ""
 
 
@@ -72,7 +76,7 @@ class Report:
     library_calls: list[str]
     recompilations: list[str]  # why each program after the first was needed
     _call_origins: list[Location] = field(repr=False)  # of each library call
-    _loops: list[tuple[Origin, str]] = field(repr=False)  # the serial loops around kernels, with the reason
+    _loops: list[str] = field(repr=False)  # why the loops around kernels are serial, and where arrays are copied
     _traced: Location = field(repr=False)  # every origin, also those that were optimised away
 
     # The renderers are imported on first use, since every `jit` imports this module.
@@ -106,44 +110,54 @@ def make_report(function: Function, compiler: Compiler, recompilations: Sequence
         stages.append(Stage(name, format_function(stage)))
 
     scheduled, emitted = compiler.lower(function, observe)
-    module = emitted.module
-    code = _Code({name: str(fn) for name, fn in module.functions.items()}, str(module), compiler.target)
+    codes = [
+        _Code({name: str(fn) for name, fn in module.functions.items()}, str(module), machine)
+        for module, machine in compiler.modules(emitted).values()
+    ]
     kernels = [
-        Kernel(op.attrs["name"], op.loc, _notes(op), tuple(emitted.tasks.get(op, [HOST])), code)
+        Kernel(op.attrs["name"], op.loc, _notes(op), tuple(emitted.tasks.get(op, [HOST])), codes["device" in op.attrs])
         for op in scheduled.body.walk()
         if op.kind is ops.KERNEL
     ]
     calls = [op for op in scheduled.body.walk() if op.kind in (ops.MATMUL, ops.CALL)]
     names = [ops.MATMUL.library_name(op) if op.kind is ops.MATMUL else op.attrs["name"] for op in calls]
-    loops = list(dict.fromkeys(_serial_loops(scheduled.body)))
+    loops = list(dict.fromkeys([*_serial_loops(scheduled.body), *gpu.copies(scheduled)]))
     return Report(function.name, stages, kernels, names, list(recompilations), [op.loc for op in calls], loops, traced)
 
 
-def _serial_loops(region: Region) -> Iterator[tuple[Origin, str]]:
+def _serial_loops(region: Region) -> Iterator[str]:
     for op in region.ops:
         if op.kind is not ops.KERNEL:
             if "serial" in op.attrs:
-                yield op.loc[0], op.attrs["serial"]
+                yield _in_order(op)
             for inner in op.regions:
                 yield from _serial_loops(inner)
 
 
 def _notes(kernel: Op) -> tuple[str, ...]:
     """What the passes recorded about their choices."""
-    wording = {
-        "lanes": "vectorised in {lanes} lanes",
-        "scalar": "not vectorised: {scalar}",
-        "threads": "threaded when it is large enough",
-        "serial": "the loop on line {line} runs in order: {serial}",
-        "apart": "not fused with the kernel before: {apart}",
-    }
     inner = list(kernel.walk())
-    notes = [
-        text.format(line=op.loc[0].line, **op.attrs) for key, text in wording.items() for op in inner if key in op.attrs
-    ]
-    recorded = {key for op in inner for key in op.attrs}
-    if not any(op.kind is ops.FORALL for op in inner):
-        notes.insert(0, "neither vectorised nor threaded: each iteration must follow the one before")
-    elif "threads" not in recorded:
-        notes.insert("lanes" in recorded, "not threaded: it has too little work to share at these sizes")
+
+    def recorded(key: str) -> list[Op]:
+        return [op for op in inner if key in op.attrs]
+
+    notes = []
+    if lanes := sorted({op.attrs["lanes"] for op in recorded("lanes")}):
+        notes.append(f"vectorised in {' and '.join(map(str, lanes))} lanes")
+    notes += [f"a loop of line {op.loc[0].line} is not vectorised: {op.attrs['scalar']}" for op in recorded("scalar")]
+    if placement := gpu.placement(kernel):
+        notes += placement
+    elif recorded("threads"):
+        notes.append("threaded when it is large enough")
+    elif any(op.kind is ops.FORALL for op in inner):
+        notes.append("not threaded: it has too little work to share at these sizes")
+    else:
+        notes.append("neither vectorised nor threaded: each iteration must follow the one before")
+    notes += [_in_order(op) for op in recorded("serial")]
+    if "apart" in kernel.attrs:
+        notes.append(f"not fused with the kernel before: {kernel.attrs['apart']}")
     return tuple(dict.fromkeys(notes))
+
+
+def _in_order(loop: Op) -> str:
+    return f"a loop of line {loop.loc[0].line} runs in order: {loop.attrs['serial']}"

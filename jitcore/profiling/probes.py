@@ -51,7 +51,7 @@ def _probe_region(region: Region, sites: list[SiteInfo]) -> None:
 def _shares(op: Op) -> tuple[events.Share, ...]:
     """Fused lines cannot be timed apart, so each gets a share by the estimated cost of its ops."""
     costs = Counter[tuple[str, int]]()
-    for inner in [x for x in op.walk() if not x.regions] or [op]:
+    for inner in [x for x in op.walk() if x.kind is not ops.KERNEL and (x.results or not x.regions)] or [op]:
         costs.update({(origin.file, origin.line): max(inner.kind.cost, 1) for origin in inner.loc})
     return tuple(events.Share(*place, cost / costs.total()) for place, cost in costs.items())
 

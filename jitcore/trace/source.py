@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from jitcore.trace.excerpt import excerpt
 from jitcore.trace.liveness import Liveness, assigned_names, scope_walk
 from jitcore.trace.patterns import without_matches
 
@@ -63,7 +64,9 @@ def definition_of(function: types.FunctionType) -> Definition | None:
     code = function.__code__
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         return None
-    matches = (_match(code, code.co_filename, text) for text in _texts(code, function.__globals__) if text)
+    texts = filter(None, _texts(code, function.__globals__))
+    candidates = (candidate for text in texts for candidate in (excerpt(text, code.co_firstlineno), text))
+    matches = (_match(code, code.co_filename, text) for text in candidates)
     return next(filter(None, matches), None)
 
 
