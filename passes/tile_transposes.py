@@ -19,6 +19,7 @@ from jitcore.passes.options import Options
 _ALONG = 256  # bytes of a tile along the contiguous axis of the array that is read across
 _ACROSS = 64  # rows of it in a tile
 _LEAST = 48  # below this extent, the lines that a loop leaves stay in the cache until it is back
+_SMALL = 1 << 16  # and so they do with fewer elements than this
 
 
 def tile_transposes(function: Function, options: Options) -> Function:
@@ -55,7 +56,11 @@ def _crossing(loops: Sequence[Op], aliases: Aliases) -> tuple[Op, list[Op]] | No
             if stride(load, loop) == ONE and interval(stride(load, last) or ZERO)[1] >= _LEAST
             if not any_alias(load.operands[0].variables(), written, aliases)
         ]
-        if across and interval(trip_count(loop))[1] >= _LEAST:
+        if (
+            across
+            and interval(trip_count(loop))[1] >= _LEAST
+            and interval(trip_count(loop) * trip_count(last))[1] >= _SMALL
+        ):
             return loop, across[:4]
     return None
 

@@ -6,6 +6,7 @@ import enum
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+_LAST_CHANGE = 3
 SHORT = 16  # an unchanging axis up to this length is worth keeping static for longer
 
 
@@ -26,7 +27,7 @@ class SizeHistory:
 
     @property
     def speculates(self) -> bool:
-        return self.enabled and self.changes < 2
+        return self.enabled and self.changes < _LAST_CHANGE
 
     def classify(self, key: Hashable, extent: int) -> Extent:
         if not self.speculates:
@@ -44,8 +45,21 @@ class SizeHistory:
             self.enabled, self.earlier_changes, {key: list(extents) for key, extents in self.seen.items()}
         )
 
-    def record(self, extents: dict[Hashable, int]) -> None:
-        self.earlier_changes = self.changes
-        self.changes += any(extent not in self.seen.get(key, [extent]) for key, extent in extents.items())
+    def record(self, extents: dict[Hashable, int]) -> bool:
+        """Note a trace's extents. Returns whether speculation has just ended, so that the trace must be made again."""
+        speculated, self.earlier_changes = self.speculates, self.changes
+        self.changes += self._surprise(extents)
         for key, extent in extents.items():
             self.seen.setdefault(key, []).append(extent)
+        return speculated and not self.speculates
+
+    def _surprise(self, extents: dict[Hashable, int]) -> bool:
+        """Whether the extents break a guess. A new value of one that is a variable already does not."""
+        histories: dict[tuple[int, ...], int] = {}
+        for key, extent in extents.items():
+            if past := self.seen.get(key):
+                was_static = len(set(past)) == 1 and (self.changes < 2 or past[0] <= SHORT)
+                parts_from_its_twin = histories.setdefault(tuple(past), extent) != extent
+                if (was_static and extent != past[0]) or extent < 2 <= min(past) or parts_from_its_twin:
+                    return True
+        return False

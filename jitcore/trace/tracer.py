@@ -81,7 +81,8 @@ def _attempt(
         reason = error if isinstance(error, Unsupported) else Unsupported("code or data that is nested too deeply")
         sizes.record(inputs.extents | hints.short)
         raise Refused(reason, tuple(inputs.guards)) from None
-    sizes.record(inputs.extents | hints.short)
+    if sizes.record(inputs.extents | hints.short):
+        raise Retrace
     return Traced(result, tuple(inputs.guards), state.sites, list(inputs.examples.values()))
 
 

@@ -49,3 +49,10 @@ def test_masked_int_arithmetic_that_was_already_checked():
         a[(i * 3 + k) % len(a)] -= a[(i * 3 + k) % len(a)] + 1
 
     assert_matches(wrap, np.arange(7.0), 4, -2)
+
+
+def test_other_recompilations_do_not_use_up_the_guesses_about_sizes():
+    compiled = jitcore.jit(lambda points: (points**2).sum(axis=1), strict=True)
+    for n, dtype in enumerate(["f8", "f8", "f4", "i8", "i4", "u1"], 100):
+        compiled(np.ones((n, 3), dtype))
+    assert ", 3]" in compiled.explain(np.ones((200, 3), "u1")).stages[0].ir.splitlines()[0]
