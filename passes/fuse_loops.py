@@ -77,6 +77,9 @@ class _Scheduler:
             if op.kind is ops.FORALL and not column_reductions(op):  # those are better off walked row by row
                 node.size = sum(1 for _ in op.walk())
             if not node.size or not self.place(node):
+                last = next((other for other in reversed(self.nodes) if other.op.kind is ops.FORALL), None)
+                if op.kind is ops.FORALL and last and not (node.size and last.size):
+                    op.attrs.setdefault("apart", "one reduces down columns, which is quicker in a pass over the rows")
                 self.nodes.append(node)
 
     def place(self, node: Node) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -110,6 +111,7 @@ def make_report(function: Function, compiler: Compiler, recompilations: Sequence
         stages.append(Stage(name, format_function(stage)))
 
     scheduled, emitted = compiler.lower(function, observe)
+    _note_separating_calls(scheduled.body)
     codes = [
         _Code({name: str(fn) for name, fn in module.functions.items()}, str(module), machine)
         for module, machine in compiler.modules(emitted).values()
@@ -123,6 +125,14 @@ def make_report(function: Function, compiler: Compiler, recompilations: Sequence
     names = [ops.MATMUL.library_name(op) if op.kind is ops.MATMUL else op.attrs["name"] for op in calls]
     loops = list(dict.fromkeys([*_serial_loops(scheduled.body), *gpu.copies(scheduled)]))
     return Report(function.name, stages, kernels, names, list(recompilations), [op.loc for op in calls], loops, traced)
+
+
+def _note_separating_calls(region: Region) -> None:
+    """Fusion never considers such a pair of kernels, and so has recorded no reason."""
+    steps = [op for op in region.walk() if op.kind in (ops.KERNEL, ops.MATMUL, ops.CALL)]
+    for before, op in itertools.pairwise(itertools.dropwhile(lambda op: op.kind is not ops.KERNEL, steps)):
+        if op.kind is ops.KERNEL and before.kind is not ops.KERNEL:
+            op.attrs.setdefault("apart", "a library call runs between them")
 
 
 def _serial_loops(region: Region) -> Iterator[str]:
