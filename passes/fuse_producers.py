@@ -26,7 +26,7 @@ class Site(NamedTuple):
     """A place where an element would be computed, once the consumers are themselves fused."""
 
     path: tuple[Op, ...]  # the ops around it, outermost first, and last the load
-    index: tuple[Value, ...]
+    at: tuple[Value, ...]
     repeats: bool  # one element is read many times, as across a broadcast
     depth: int
 
@@ -52,7 +52,7 @@ class _Planner:
             sites = [site for load in self.usage.users[op.result] for site in self.sites_of(load, op)]
             sites = list(
                 {
-                    (site.path[len(self.paths[op]) - 1], site.index): site
+                    (site.path[len(self.paths[op]) - 1], site.at): site
                     for site in sorted(sites, key=lambda s: s.repeats)
                 }.values()
             )
@@ -102,7 +102,7 @@ class _Planner:
         return [
             Site(
                 site.path + inner,
-                tuple(i.substitute(dict(zip(consumer.body.args, site.index, strict=True))) for i in index),
+                tuple(i.substitute(dict(zip(consumer.body.args, site.at, strict=True))) for i in index),
                 repeats or site.repeats,
                 site.depth + 1,
             )

@@ -34,7 +34,7 @@ def reorder_reductions(function: Function, options: Options) -> Function:
                 chosen[op] = found
     if not chosen:
         return function
-    aliases, companions = Aliases(function), {}
+    aliases, companions = Aliases(function), dict[Op, Op]()
     for region in regions_of(function.body):
         for nest in [op for op in region.ops if op in chosen]:
             taken = {*chosen, *companions.values()}

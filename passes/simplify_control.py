@@ -41,7 +41,7 @@ def _is_joined(value: Value) -> bool:
 
 def _counter_range(variable: Var) -> tuple[int, int] | None:
     """The range of a variable that starts small and only ever moves by small constants, such as `count += 1`."""
-    pending, seen, starts, steps = [variable], {variable}, [], [0]
+    pending, seen, starts, steps = [variable], {variable}, list[int](), [0]
     while pending and len(seen) < 64:
         for source in sources(pending.pop()):
             previous = source.variables()[0] if len(source.variables()) == 1 else None

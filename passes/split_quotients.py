@@ -30,9 +30,8 @@ def _split_of(loop: Op) -> Split | None:
     for op in divisions:
         parts, divisor = op.operands[0].split(counter(loop)), static(op.operands[1]) or 0
         if parts and parts[0] == ONE and divisor >= _LONG_RUN and interval(trip_count(loop))[1] >= _LONG_RUN:
-            # An offset with no known range could overflow in the bounds of a run.
-            is_safe = interval(loop.operands[0] + parts[1])[0] >= 0 and interval(loop.operands[1])[1] < 2**62
-            if is_safe and is_free_of(parts[1], defined_in(loop)):
+            # Below zero, the start of a run might not fit in 64 bits.
+            if interval(loop.operands[0] + parts[1])[0] >= 0 and is_free_of(parts[1], defined_in(loop)):
                 return parts[1], divisor
     return None
 
@@ -50,7 +49,8 @@ class _Splitter(Rewriter):
             return self.copy(op)
         b, (offset, divisor), combine = self.b, self.splits[op], op.attrs.get("combine", ())
         offset = self.value(offset)
-        start, stop = (bound + offset for bound in self.values(op.operands))
+        start, stop = self.values(op.operands)
+        least, most = start + offset, stop - 1 + offset  # these dividends fit in 64 bits, if the loop runs at all
 
         def run(quotient: Value) -> Sequence[Value]:
             base = quotient * divisor
@@ -59,7 +59,8 @@ class _Splitter(Rewriter):
                 self.known[base + remainder, ONE * divisor] = quotient, remainder
                 return self.inline(op.body, [base + remainder - offset])
 
-            first = ZERO if start == ZERO else b.apply("maximum", start - base, 0)
-            return b.forall(first, b.apply("minimum", stop - base, divisor), body, combine)
+            first = ZERO if least == ZERO else b.apply("maximum", least - base, 0)
+            return b.forall(first, b.apply("minimum", most - base, divisor - 1) + 1, body, combine)
 
-        return b.forall(b.apply("floor_divide", start, divisor), b.ceil_divide(stop, divisor), run, combine)
+        first_run, last_run = (b.apply("floor_divide", dividend, divisor) for dividend in (least, most))
+        return b.forall(first_run, b.select(b.apply("less", start, stop), last_run + 1, first_run), run, combine)

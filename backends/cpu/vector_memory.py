@@ -12,10 +12,10 @@ _MAX_SHUFFLED_STRIDE = 4
 
 
 class Active(NamedTuple):
-    """The lanes that count, where not all do. At least one does. `count` is set if they are the first so many."""
+    """The lanes that count, where not all do. At least one does. `leading` is set if they are the first so many."""
 
     mask: Val
-    count: Val | None = None
+    leading: Val | None = None
 
 
 def iota(fn: Function, lanes: int) -> Val:
@@ -107,8 +107,8 @@ def first_lane(bits: Val) -> Val:
 def _copy_lanes(to: Val, to_stride: Val, source: Val, from_stride: Val, type: Type, active: Active) -> None:
     """Through a loop that all of a module's accesses share: unrolled, one test for each lane is slow to compile."""
     fn = to.fn
-    if active.count is not None and to_stride.known_integer() == from_stride.known_integer() == 1:
-        fn.call("memcpy", PTR, to, source, active.count * (type.bits // 8))
+    if active.leading is not None and to_stride.known_integer() == from_stride.known_integer() == 1:
+        fn.call("memcpy", PTR, to, source, active.leading * (type.bits // 8))
         return
     bits = lane_bits(active.mask).to(of("u", max(64, type.lanes), 1))
     element, name = of("u", type.bits, 1), f"copy_lanes.{type.bits}.{bits.type.bits}"

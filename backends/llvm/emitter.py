@@ -55,7 +55,7 @@ class Emitter:
         for monomial, coefficient in value.sorted_terms():
             key = (key, monomial, coefficient)
             if key not in self._sums:
-                factors = [self.env[v] for v in monomial] + [self.fn.const(I64, coefficient)] * (
+                factors: list[Any] = [self.env[v] for v in monomial] + [self.fn.const(I64, coefficient)] * (
                     coefficient != 1 or not monomial
                 )
                 term = factors[0]

@@ -16,9 +16,12 @@ def main() -> int:
     parser.add_argument("--timeout", type=float, default=60, help="seconds after which a program counts as hung")
     parser.add_argument("--examples", type=int, default=2, help="failures of each kind to shrink and print")
     parser.add_argument("--output", type=Path, help="a folder to write the reproducers to as well")
+    parser.add_argument("--short", action="store_true", help="programs of a few statements, with one call each")
     options = parser.parse_args()
 
-    campaign = Campaign(range(options.seed, options.seed + options.programs), options.timeout, options.examples)
+    campaign = Campaign(
+        range(options.seed, options.seed + options.programs), options.timeout, options.examples, options.short
+    )
     campaign.run(options.jobs)
 
     kinds = sorted(campaign.seeds_by_kind.items(), key=lambda item: -len(item[1]))

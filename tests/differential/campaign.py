@@ -30,12 +30,12 @@ class Finding(NamedTuple):
 
 
 class Campaign:
-    def __init__(self, seeds: range, timeout: float, examples: int) -> None:
+    def __init__(self, seeds: range, timeout: float, examples: int, short: bool = False) -> None:
         self.checked = 0
         self.seeds_by_kind: dict[str, list[int]] = defaultdict(list)
         self.findings: dict[str, list[Finding]] = defaultdict(list)  # up to `examples` of each kind, shrunk
         self._pending = iter(seeds)
-        self._timeout, self._examples = timeout, examples
+        self._timeout, self._examples, self._short = timeout, examples, short
         self._lock = threading.Lock()
 
     def run(self, jobs: int) -> None:
@@ -54,9 +54,9 @@ class Campaign:
 
     def _check(self, seed: int, sandbox: Sandbox) -> None:
         try:
-            program = sandbox.call(from_seed, seed)
+            program = sandbox.call(from_seed, seed, self._short)
         except Died:  # an earlier program damaged the process, or the machine is very slow
-            program = from_seed(seed)
+            program = from_seed(seed, self._short)
         failure = _verdict(program, sandbox)
         with self._lock:
             self.checked += 1

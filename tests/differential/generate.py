@@ -21,23 +21,25 @@ def programs() -> strategies.SearchStrategy[Program]:
     return strategies.randoms(use_true_random=False).map(generate)
 
 
-def from_seed(seed: int) -> Program:
-    return generate(random.Random(seed))
+def from_seed(seed: int, short: bool = False) -> Program:
+    return generate(random.Random(seed), short)
 
 
-def generate(rng: random.Random) -> Program:
+def generate(rng: random.Random, short: bool = False) -> Program:
+    """A `short` program has a few statements and one call, and is checked several times as quickly."""
     order = rng.choice((None, None, None, "C", "C", "F"))
     parameters, calls = choose_calls(rng, order)
+    calls = (rng.choice(calls),) if short else calls
     program = Program(parameters, calls, check_order=order is not None, size_optimizations=rng.random() < 0.65)
     scope = Scope(rng, [], list(parameters), order)
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        for _ in range(rng.randint(2, 7)):
+        for _ in range(rng.randint(1, 2) if short else rng.randint(2, 7)):
             program = _extend(program, scope, TOP_LEVEL)
         for _ in range(rng.choice((0, 0, 1, 2))):
             program = _extend(program, scope, INEXACT)
         program = replace(program, outputs=_choose_outputs(program, scope))
         scope.may_return = True  # every output is defined by now
-        for _ in range(rng.choice((0, 0, 1, 2))):
+        for _ in range(0 if short else rng.choice((0, 0, 1, 2))):
             program = _extend(program, scope, TOP_LEVEL)
     return program
 
