@@ -69,6 +69,12 @@ def test_the_call_sees_the_context_of_its_caller():
     assert jitcore.jit(lambda: variable.get()).submit().result(PATIENCE) == 3
 
 
+def test_profiler_scopes_follow_the_call():
+    with jitcore.profile() as profile, profile.scope("request"):
+        pick.submit(np.ones(3)).result(PATIENCE)
+    assert "request/pick" in [row.name for row in profile.scopes]
+
+
 def test_a_method_gets_its_object():
     class Scaler:
         factor = 3

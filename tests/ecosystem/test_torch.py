@@ -17,6 +17,7 @@ def test_results_are_tensors():
     assert facts["rows"] == 3
     assert type(f(x.numpy(), w=np.float32(2))[0]) is np.ndarray
     assert f.compilations == 1
+    assert f.explain(x, w=np.float32(2)).kernels
 
 
 def test_memory_is_shared():
