@@ -8,6 +8,7 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.types import I64
 from jitcore.ir.values import ONE, ZERO, Value, static
 from jitcore.passes.analysis.loops import counter, defined_in, is_free_of, trip_count
 from jitcore.passes.licm import licm
@@ -26,13 +27,14 @@ def split_quotients(function: Function, options: Options) -> Function:
 
 
 def _split_of(loop: Op) -> Split | None:
-    divisions = [op for op in loop.body.walk() if op.kind.name in _DIVISIONS and op.result.type is counter(loop).type]
-    for op in divisions:
-        parts, divisor = op.operands[0].split(counter(loop)), static(op.operands[1]) or 0
-        if parts and parts[0] == ONE and divisor >= _LONG_RUN and interval(trip_count(loop))[1] >= _LONG_RUN:
-            # Below zero, the start of a run might not fit in 64 bits.
-            if interval(loop.operands[0] + parts[1])[0] >= 0 and is_free_of(parts[1], defined_in(loop)):
-                return parts[1], divisor
+    if interval(trip_count(loop))[1] < _LONG_RUN:
+        return None
+    for op in loop.body.walk():
+        if op.kind.name in _DIVISIONS and op.result.type is I64 and (parts := op.operands[0].split(counter(loop))):
+            (slope, offset), divisor = parts, static(op.operands[1]) or 0
+            fits = interval(loop.operands[0] + offset)[0] >= 0  # below zero, the start of a run might overflow
+            if slope == ONE and divisor >= _LONG_RUN and fits and is_free_of(offset, defined_in(loop)):
+                return offset, divisor
     return None
 
 
