@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from jitcore.gradients import grad, value_and_grad
     from jitcore.interop.symbolic import lambdify
     from jitcore.profiling.profile import profile
+    from jitcore.runtime.cuda.arrays import to_device
     from jitcore.runtime.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
@@ -28,6 +29,7 @@ __all__ = [
     "profile",
     "save",
     "set_num_threads",
+    "to_device",
     "value_and_grad",
 ]
 
@@ -40,6 +42,7 @@ _MODULES = {
     "save": "archive.saving",
     "load": "archive.loading",
     "profile": "profiling.profile",
+    "to_device": "runtime.cuda.arrays",
     "CompileError": "errors",
     "FallbackWarning": "errors",
     "LoadError": "errors",

@@ -7,12 +7,12 @@ import os
 import types
 import warnings
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from jitcore import errors
 from jitcore.dispatch import Dispatcher, Settings
 from jitcore.explain import Report
-from jitcore.interop import threadpools
+from jitcore.interop import tensors, threadpools
 from jitcore.passes.options import Options
 from jitcore.runtime import selfcheck
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
 P = ParamSpec("P")
+Q = ParamSpec("Q")
 R = TypeVar("R")
 
 threadpools.register()
@@ -53,6 +54,7 @@ class Jitted(Generic[P, R]):
 
     def explain(self, /, *args: Any, **keywords: Any) -> Report:
         """Compile for these arguments, without running, and report what came of it."""
+        args, keywords = tensors.as_numpy((args, keywords), {})
         return (self._dispatcher or Dispatcher(self.__wrapped__, self._settings)).explain(args, keywords)
 
     def submit(self, /, *args: P.args, **keywords: P.kwargs) -> Future[R]:
@@ -74,6 +76,10 @@ class Jitted(Generic[P, R]):
             self._derived.setdefault(parsed, cfunc.function_pointer(self.__call__, self.__wrapped__, parsed))
         return self._derived[parsed]
 
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Jitted[P, R]: ...
+    @overload
+    def __get__(self: Jitted[Concatenate[Any, Q], R], instance: object, owner: type | None = None) -> Jitted[Q, R]: ...
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _BoundJitted(self, instance)
 
@@ -175,14 +181,14 @@ def jit(
     """Compile a NumPy function, as it is written, when it is first called. Also works as `@jit` and `@jit(...)`.
 
     Args:
-        device: None or "cpu".
+        device: "cpu", "cuda", or None to run where the arguments are.
         strict: raise CompileError where the function cannot be compiled, instead of warning and running it as it is.
         size_optimizations: specialise for the extents of the first calls. False gives one program for all sizes.
         fastmath: allow fused multiply-adds, reassociation and reciprocals. NaN and infinity are still honoured.
         cache: keep compiled code on disk, for later processes.
     """
-    if device not in (None, "cpu"):
-        raise ValueError(f"device must be None or 'cpu', not {device!r}")
+    if device not in (None, "cpu", "cuda"):
+        raise ValueError(f"device must be None, 'cpu' or 'cuda', not {device!r}")
     if fn is None:
         return functools.partial(
             jit, device=device, strict=strict, size_optimizations=size_optimizations, fastmath=fastmath, cache=cache

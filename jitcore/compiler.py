@@ -15,9 +15,11 @@ from jitcore.ir.graph import Function
 from jitcore.ir.printer import format_function
 from jitcore.ir.verifier import verify
 from jitcore.native import target as targets
+from jitcore.native.builder import Module
 from jitcore.passes.options import Options
-from jitcore.passes.pipeline import PIPELINE, run_passes
+from jitcore.passes.pipeline import PIPELINE, Pass, run_passes
 from jitcore.runtime.cache import DiskCache
+from jitcore.runtime.program import Program
 
 Observer = Callable[[str, Function], None]
 
@@ -31,9 +33,29 @@ class Compiler:
     options: Options
     target: targets.Target
 
-    @staticmethod
-    def for_target(target: targets.Target, options: Options) -> Compiler:
-        return Compiler(dataclasses.replace(options, vector_bits=target.vector_bits), target)
+    @classmethod
+    def for_target(cls, target: targets.Target, options: Options) -> Compiler:
+        return cls(dataclasses.replace(options, vector_bits=target.vector_bits), target)
+
+    # What differs between devices
+
+    def passes(self) -> list[Pass]:
+        return PIPELINE
+
+    def emit(self, function: Function) -> Emitted:
+        return emit_program(function, self.target, fastmath=self.options.fastmath)
+
+    def modules(self, emitted: Emitted) -> dict[str, tuple[Module, targets.Target]]:
+        """Each LLVM module and its target, by the prefix of its files in a dump."""
+        return {"": (emitted.module, self.target)}
+
+    def assemble(self, emitted: Emitted) -> bytes:
+        return targets.compile_object(str(emitted.module), self.target)
+
+    def load(self, code: bytes) -> Program:
+        return Program(code)
+
+    # What they share
 
     def key(self, function: Function) -> str:
         """Without locations and the function's name, so that an edited comment recompiles nothing."""
@@ -43,23 +65,23 @@ class Compiler:
         """The scheduled IR and its LLVM module. The argument is used up."""
         if observe is not None:
             observe("trace", function)
-        function = run_passes(function, PIPELINE, self.options, observe)
+        function = run_passes(function, self.passes(), self.options, observe)
         verify(function)
-        return function, emit_program(function, self.target, fastmath=self.options.fastmath)
+        return function, self.emit(function)
 
     def object_code(self, function: Function, key: str, cache: DiskCache | None) -> bytes:
         if folder := os.environ.get("JITCORE_DUMP"):
-            text = self._lower_and_dump(function, Path(folder))
+            emitted = self._lower_and_dump(function, Path(folder))
         elif cache is not None and (code := cache.get(key)) is not None:
             return code
         else:
-            text = str(self.lower(function)[1].module)
-        code = targets.compile_object(text, self.target)
+            emitted = self.lower(function)[1]
+        code = self.assemble(emitted)
         if cache is not None:
             cache.put(key, code)
         return code
 
-    def _lower_and_dump(self, function: Function, folder: Path) -> str:
+    def _lower_and_dump(self, function: Function, folder: Path) -> Emitted:
         """Write a numbered file for each pass, then the LLVM IR and the assembly."""
         prefix = f"{re.sub(r'[^A-Za-z0-9_]', '_', function.name)[:80]}.{os.getpid()}-{next(_dump_numbers)}"
         steps = itertools.count()
@@ -71,10 +93,11 @@ class Compiler:
             except OSError as error:
                 raise DumpError(f"JITCORE_DUMP names a directory that cannot be written: {error}") from None
 
-        text = str(self.lower(function, lambda name, stage: write(f"{name}.ir", format_function(stage)))[1].module)
-        write("llvm.ll", text)
-        write("assembly.s", targets.compile_assembly(text, self.target))
-        return text
+        _, emitted = self.lower(function, lambda name, stage: write(f"{name}.ir", format_function(stage)))
+        for side, (module, target) in self.modules(emitted).items():
+            write(f"{side}llvm.ll", str(module))
+            write(f"{side}assembly.s", targets.compile_assembly(str(module), target))
+        return emitted
 
 
 class DumpError(OSError):

@@ -9,13 +9,14 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jitcore import errors, explain
 from jitcore.compiler import Compiler, DumpError
 from jitcore.explain import recompiling
-from jitcore.interop import routing
+from jitcore.interop import routing, trees
 from jitcore.ir import ops
 from jitcore.ir.aliasing import Aliases
 from jitcore.ir.graph import Function, Region
@@ -25,6 +26,7 @@ from jitcore.passes.options import Options
 from jitcore.runtime import entry, tracebacks
 from jitcore.runtime.abi import UnexpectedResult
 from jitcore.runtime.cache import DiskCache
+from jitcore.runtime.cuda.driver import DLPACK_GPUS, DeviceError
 from jitcore.runtime.guards import Guard
 from jitcore.runtime.program import Program, native_sites
 from jitcore.runtime.sites import NeedsPython, SiteInfo
@@ -32,6 +34,9 @@ from jitcore.trace import tracer
 from jitcore.trace.recursion import deep_recursion
 from jitcore.trace.signals import NoDerivative
 from jitcore.trace.sizes import SizeHistory
+
+if TYPE_CHECKING:
+    from jitcore.interop.resident import ResidentCalls
 
 MAX_VARIANTS = 128  # of one function
 
@@ -63,10 +68,15 @@ class Settings:
     target: target.Target | None = None  # the host's, if none is given
 
     def compiler(self) -> Compiler:
-        return Compiler.for_target(self.target or target.host(), self.options)
+        cls = Compiler
+        if self.device == "cuda":
+            from jitcore.gpu_compiler import GpuCompiler  # only those who use a GPU wait for its import
+
+            cls = GpuCompiler
+        return cls.for_target(self.target or target.host(), self.options)
 
 
-class _Declined(Exception):
+class Declined(Exception):
     """The call must run as plain Python. So must every call that passes `guards`."""
 
     def __init__(self, message: str, origin: Origin | None, guards: tuple[Guard, ...]) -> None:
@@ -78,6 +88,7 @@ class Dispatcher:
 
     def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
         self.function, self.settings = function, settings
+        self.plain = function  # serves the calls that cannot be compiled
         self.name = getattr(function, "__qualname__", None) or type(function).__name__
         self.sizes = SizeHistory(settings.size_optimizations)
         self.programs: dict[str, Program] = {}
@@ -87,9 +98,16 @@ class Dispatcher:
         self._warned: set[str] = set()
         entry.load_support(DiskCache() if settings.cache else None)
         self.entry = entry.Entry(self._miss)
+        self._resident: ResidentCalls | None = None  # made for the first array that may be on a GPU
+        if settings.device == "cuda":
+            self.entry.never_divert()  # the profiler builds for the CPU
 
     def _miss(self, /, *args: Any, **keywords: Any) -> Any:
         """Serve a call that no variant's guards accepted."""
+        if self._resident is not None and (result := self._resident.call(args, keywords)) is not entry.MISS:
+            return result
+        if self._resident is None and self._meets_gpu_array(args, keywords):
+            return self._miss(*args, **keywords)
         if (serve := routing.route(self, args, keywords)) is not None:
             return serve()
         if diversion := self.entry.diversion:
@@ -111,7 +129,14 @@ class Dispatcher:
                     raise
             if compiled:
                 self._decline("its arguments or globals keep changing while it is compiled", None)
-                return self.function(*args, **keywords)
+                return self.plain(*args, **keywords)
+
+    def _meets_gpu_array(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        if self._resident is None and any(map(_is_on_gpu, trees.leaves((args, keywords)))):
+            from jitcore.interop.resident import ResidentCalls  # it is built on the dispatcher
+
+            self._resident = ResidentCalls(self)
+        return self._resident is not None
 
     def _add_variant(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         shape = len(args), tuple(keywords)
@@ -120,9 +145,7 @@ class Dispatcher:
         try:
             if len(self.variants) >= MAX_VARIANTS:
                 what = f"it has been compiled for {MAX_VARIANTS} kinds of call, which is the limit"
-                raise _Declined(
-                    errors.describe(what, None, "keep types and structure the same between calls"), None, ()
-                )
+                raise Declined(errors.describe(what, None, "keep types and structure the same between calls"), None, ())
             traced = self._trace(args, keywords)
             recover = functools.partial(self._recover, traced.sites, _repeatable_sites(traced.function))
             program = self._program(traced)
@@ -130,13 +153,13 @@ class Dispatcher:
                 shape,
                 traced.guards,
                 code=program.address,
-                sites=native_sites(traced.sites),
+                sites=self._sites(traced.sites),
                 recover=recover,
                 keep=program,
             )
-        except _Declined as declined:
+        except Declined as declined:
             self._decline(declined.message, declined.origin, declined.__cause__)
-            variant = entry.Variant(shape, declined.guards, python=self.function)
+            variant = entry.Variant(shape, declined.guards, python=self.plain)
         self.variants.append(variant)
         # A refusal knows only the guards up to where it gave up, so it must not hide the programs that exist.
         self.entry.add(variant, last_resort=variant.is_python)
@@ -149,9 +172,12 @@ class Dispatcher:
             what = errors.describe(f"it uses {reason.what}", reason.origin, reason.fix)
             if isinstance(reason, NoDerivative):
                 raise errors.CompileError(f"cannot compile {self.name}: {what}") from None
-            raise _Declined(what, reason.origin, refused.guards) from None
+            raise Declined(what, reason.origin, refused.guards) from None
         except Exception as error:
             raise _our_bug(error, ()) from error
+
+    def _sites(self, table: Sequence[SiteInfo]) -> list[entry.Site]:
+        return native_sites(table)
 
     def _program(self, traced: tracer.Traced) -> Program:
         compiler = self.settings.compiler()
@@ -159,8 +185,8 @@ class Dispatcher:
             key = compiler.key(traced.function)
             if key not in self.programs:
                 cache = DiskCache() if self.settings.cache else None
-                self.programs[key] = Program(compiler.object_code(traced.function, key, cache))
-        except DumpError:
+                self.programs[key] = compiler.load(compiler.object_code(traced.function, key, cache))
+        except (DumpError, DeviceError):
             raise
         except Exception as error:
             raise _our_bug(error, traced.guards) from error
@@ -169,7 +195,7 @@ class Dispatcher:
     def fall_back(self, message: str, origin: Origin | None, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """Run this one call as plain Python."""
         self._decline(message, origin)
-        return self.function(*args, **keywords)
+        return self.plain(*args, **keywords)
 
     def _decline(self, message: str, origin: Origin | None, cause: BaseException | None = None) -> None:
         if self.settings.strict:
@@ -214,14 +240,27 @@ class Dispatcher:
                 raise errors.CompileError(f"cannot compile {self.name}: {what}") from None
 
     def explain(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> explain.Report:
+        if (
+            self._meets_gpu_array(args, keywords)
+            and self._resident
+            and (report := self._resident.explain(args, keywords))
+        ):
+            return report
         with _compiler_running():
             traced = self.trace_only(args, keywords, self.sizes.copy())
             return explain.make_report(traced.function, self.settings.compiler(), self.recompilations)
 
 
-def _our_bug(error: Exception, guards: tuple[Guard, ...]) -> _Declined:
+def _is_on_gpu(x: Any) -> bool:
+    if hasattr(type(x), "__dlpack_device__"):
+        with suppress(BufferError, TypeError, ValueError):  # DLPack cannot describe it, as with a sharded array
+            return x.__dlpack_device__()[0] in DLPACK_GPUS
+    return hasattr(type(x), "__cuda_array_interface__") and not hasattr(type(x), "__dlpack_device__")
+
+
+def _our_bug(error: Exception, guards: tuple[Guard, ...]) -> Declined:
     what = f"the compiler failed with {type(error).__name__}: {str(error)[:200]}. This is a bug in jitcore"
-    return _Declined(
+    return Declined(
         errors.describe(what, None, "please report it; strict=True shows the whole traceback"), None, guards
     )
 

@@ -14,6 +14,7 @@ import jitcore
 from jitcore.cli import CommandError, cache
 from jitcore.native import target
 from jitcore.runtime import selfcheck
+from jitcore.runtime.cuda import cublas, driver
 from jitcore.wording import table
 
 
@@ -27,6 +28,8 @@ def run(options: argparse.Namespace) -> None:
         ("llvmlite", f"{llvmlite.__version__} (LLVM {llvm})"),
         ("processor", f"{host.cpu} ({host.triple}), {host.vector_bits}-bit vectors"),
         ("threads", str(thread_count())),
+        ("GPU", driver.summary()),
+        ("cuBLAS", cublas.summary()),
         ("cache", cache.summary()),
         ("environment", " ".join(settings) or "no JITCORE_ variables"),
         ("self-check", "; ".join(selfcheck.problems()) or "passed"),

@@ -21,12 +21,20 @@ from jitcore.runtime.cuda.arrays import download, upload, write_back
 from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, gpu
 from jitcore.runtime.cuda.libraries import Library, library_of
 from jitcore.runtime.cuda.standins import DeviceMemory, address_of, is_stand_in
+from jitcore.trace.sizes import SizeHistory
 from jitcore.trace.tracer import Traced
 
 _RUN_PLAINLY = object()  # what a dispatcher on stand-ins gives in place of running the function as plain Python
 _SCALARS = frozenset({bool, int, float, complex, str, type(None)})
 # The templates that only put their arguments into a result, and do not look inside them.
-_CONTAINERS = {sites.make_tuple, sites.make_list, sites.make_dict, sites.make_named_tuple, sites.make_instance, sites.choose}
+_CONTAINERS = {
+    sites.make_tuple,
+    sites.make_list,
+    sites.make_dict,
+    sites.make_named_tuple,
+    sites.make_instance,
+    sites.choose,
+}
 
 
 class _Arguments:
@@ -103,7 +111,11 @@ class ResidentCalls:
     def explain(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Report | None:
         arguments = _Arguments(args, keywords)
         try:
-            return self._dispatcher(arguments).explain(tuple(arguments.args), arguments.keywords) if arguments.libraries else None
+            return (
+                self._dispatcher(arguments).explain(tuple(arguments.args), arguments.keywords)
+                if arguments.libraries
+                else None
+            )
         except BaseException as error:
             _forget_stand_ins(error)
             raise
@@ -158,8 +170,16 @@ class _OnStandIns(Dispatcher):
         traced = super()._trace(args, keywords)
         for param, example in zip(traced.function.body.args, traced.examples, strict=True):
             if param.type is OBJECT and any(map(is_stand_in, trees.leaves(example))):
-                what = "it changes or passes on a list or dict that holds GPU arrays, or has one that NumPy could not read"
+                what = (
+                    "it changes or passes on a list or dict that holds GPU arrays, or has one that NumPy could not read"
+                )
                 raise Declined(describe(what, None, "pass the arrays themselves"), None, traced.guards)
+        return self._marked(traced)
+
+    def trace_only(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> Traced:
+        return self._marked(super().trace_only(args, keywords, sizes))
+
+    def _marked(self, traced: Traced) -> Traced:
         if not self.aligned:
             traced.function.attrs["misaligned"] = True
         return traced

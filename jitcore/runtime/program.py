@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,9 +28,9 @@ def _imports() -> dict[str, int]:
 class Program:
     """Object code holds no addresses and no lines, so one program can serve several traces that differ in those."""
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, code: bytes, imports: Mapping[str, int] | None = None) -> None:
         sizes = perf.function_sizes(code) if perf.is_wanted() else {}
-        self._library = Library(code, {HOST, *sizes}, _imports())
+        self._library = Library(code, {HOST, *sizes}, {**_imports(), **(imports or {})})
         self.address = self._library[HOST]
         if sizes:
             perf.announce((self._library[name], size, name) for name, size in sizes.items())

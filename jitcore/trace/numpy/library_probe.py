@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from jitcore.ir.graph import Region
 from jitcore.ir.types import I64
 from jitcore.ir.values import Value, Var, const, static
+from jitcore.runtime.cuda.standins import is_stand_in
 from jitcore.trace import operators
 from jitcore.trace.context import current, fail, try_to_fix
 from jitcore.trace.inputs import belongs_to_numpy
@@ -138,7 +139,8 @@ class StandIns:
         shape, order = tuple(map(self._extent, x.extents)), x.type.order
         array = np.empty([shape[axis] for axis in order], x.dtype).transpose(np.argsort(order))
         example = self._examples.get(x.value) if self.fill is None else None  # type: ignore[call-overload]
-        array[...] = (self.fill or _well_behaved)(shape, x.dtype) if example is None else example
+        unreadable = example is None or is_stand_in(example)  # its data is on a GPU
+        array[...] = (self.fill or _well_behaved)(shape, x.dtype) if unreadable else example
         array.flags.writeable = not x.readonly and not any(x is other for other in self.readonly)
         return array
 

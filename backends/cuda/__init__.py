@@ -1,0 +1,1 @@
+"""The back end for NVIDIA GPUs: kernels as NVVM IR, and a native host function that launches them."""

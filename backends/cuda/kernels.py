@@ -1,0 +1,193 @@
+"""Emits the region of a launch as an NVVM kernel."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from jitcore.backends.cpu.tasks import words_of
+from jitcore.backends.llvm.emitter import Emitter
+from jitcore.backends.llvm.values import Buffer, assemble, each_part, load_number, part_types, store_number, stored_type
+from jitcore.ir import ops
+from jitcore.ir.graph import Op
+from jitcore.ir.ops import gpu
+from jitcore.ir.ops.memory import address
+from jitcore.ir.ranges import interval
+from jitcore.ir.types import ArrayType
+from jitcore.ir.values import Value, Var, product, static, type_variables
+from jitcore.native.builder import Function, Module, Val
+from jitcore.native.target import Target
+from jitcore.native.types import BOOL, I32, I64, PTR, U32, U64, VOID, Type, of
+from jitcore.runtime.cuda.layout import Claim, Mailbox
+from jitcore.runtime.support.routines import Ref
+
+# The driver compiles PTX for the GPU that it finds, so one target serves Turing and everything since.
+NVPTX = Target("nvptx64-nvidia-cuda", "sm_75", "", 32)
+
+_NARROW = 2**31
+
+
+def captured_by(launch: Op) -> list[Var]:
+    """The kernel's parameters. One that has checks takes the mailbox too, last."""
+    inside = Op(ops.KERNEL, [], {}, launch.loc)
+    inside.regions = launch.regions
+    return list(dict.fromkeys(v for x in inside.free_variables() for v in (x, *type_variables(x.type))))
+
+
+def checks_in(launch: Op) -> list[Op]:
+    return [op for op in launch.walk() if op.kind is ops.CHECK]
+
+
+def _parameter_types(variable: Var) -> list[Type]:
+    return [PTR] if isinstance(variable.type, ArrayType) else list(map(stored_type, part_types(variable.type)))
+
+
+def emit_kernel(module: Module, name: str, launch: Op, *, fastmath: bool) -> None:
+    captured, checks = captured_by(launch), checks_in(launch)
+    params = [type for variable in captured for type in _parameter_types(variable)] + [PTR] * bool(checks)
+    attributes = f'nounwind "nvvm.maxntid"="{launch.attrs["threads"]}"'
+    fn = module.functions[name] = Function(module, name, VOID, params, "ptx_kernel", attributes)
+    emitter, args = _KernelEmitter(fn, checks, fastmath=fastmath), iter(fn.args)
+    for variable in captured:
+        if isinstance(variable.type, ArrayType):
+            emitter.env[variable] = Buffer(fn.const(PTR, 0), next(args))
+        else:
+            emitter.env[variable] = assemble(variable.type, [next(args).to(x) for x in part_types(variable.type)])
+    block, thread = (number.to(U64).to(I64) for number in (emitter.register("ctaid"), emitter.thread))
+    rank = block * launch.attrs["threads"] + thread
+    emitter.region(launch.body, [block, thread])
+    fn.ret()
+    if checks:
+        emitter.report_failure(Ref(Mailbox, next(args)), rank)
+
+
+class _KernelEmitter(Emitter):
+    def __init__(self, fn: Function, checks: Sequence[Op], *, fastmath: bool) -> None:
+        super().__init__(fn, fastmath=fastmath)
+        self.thread = self.register("tid")
+        self.failed, self.site = fn.label(), fn.variable(fn.const(I64, 0))
+        self.words = max((words_of(op.operands[1:]) for op in checks), default=0)
+        self.details = fn.stack(f"[{self.words} x i64]")
+
+    def register(self, name: str) -> Val:
+        return self.fn.call(f"llvm.nvvm.read.ptx.sreg.{name}.x", U32)
+
+    # Indices
+
+    def narrow(self, value: Value) -> Val:
+        """The low 32 bits of an index expression, computed in 32 bits: wider arithmetic takes several instructions."""
+        total = self.fn.const(I32, 0)
+        for monomial, coefficient in sorted(value.terms().items(), key=lambda term: [v.id for v in term[0]]):
+            total += math.prod((self.env[v].to(I32) for v in monomial), start=self.fn.const(I32, coefficient))
+        return total
+
+    def on_quotient(self, op: Op) -> Any:
+        fits = all(interval(operand)[1] < _NARROW for operand in op.operands)
+        x, divisor = (self.narrow(x).to(U32) if fits else self.get(x).to(U64) for x in op.operands)
+        return (x // divisor.intrinsic("umax", 1)).to(U64).to(I64)
+
+    # Memory
+
+    def pointer_to(self, array: Value, index: Sequence[Value]) -> Val:
+        """The constant part of an offset stays apart, since the instruction can hold it."""
+        offset, type = address(array, index), array.array
+        fixed = offset.terms().get((), 0)
+        reach = sum(max(map(abs, interval(n * stride))) for n, stride in zip(type.shape, type.strides, strict=True))
+        moving = self.narrow(offset - fixed).to(I64) if reach + abs(fixed) < _NARROW else self.get(offset - fixed)
+        return self.element_pointer(array, moving).at(fixed * type.element.dtype.itemsize)
+
+    def on_load(self, op: Op) -> Any:
+        return load_number(self.pointer_to(op.operands[0], op.operands[1:]), op.result.scalar)
+
+    def on_store(self, op: Op) -> Any:
+        store_number(self.pointer_to(op.operands[1], op.operands[2:]), self.get(op.operands[0]))
+
+    def on_load_pack(self, op: Op) -> Any:
+        (element,) = part_types(op.results[0].type)
+        type, pointer = (
+            stored_type(element).with_lanes(len(op.results)),
+            self.pointer_to(op.operands[0], op.operands[1:]),
+        )
+        pack = self.fn.emit(type, f"load {type}, {pointer}, align {type.bits * type.lanes // 8}")
+        return [pack.lane(k).to(element) for k in range(type.lanes)]
+
+    def on_store_pack(self, op: Op) -> Any:
+        array, end = op.operands[0], 1 + op.operands[0].array.rank
+        values = [self.get(value) for value in op.operands[end:]]
+        type = stored_type(values[0].type).with_lanes(len(values))
+        pack = self.fn.poison(type)
+        for k, value in enumerate(values):
+            pack = pack.insert(k, value.to(type.element))
+        self.fn.do(f"store {pack}, {self.pointer_to(array, op.operands[1:end])}, align {type.bits * type.lanes // 8}")
+
+    @staticmethod
+    def storage(op: Op) -> str:
+        type = op.result.array
+        return f"[{static(product(type.shape) * type.element.dtype.itemsize)} x i8]"
+
+    def on_alloc(self, op: Op) -> Any:
+        return Buffer(self.fn.const(PTR, 0), self.fn.stack(self.storage(op), gpu.PACK_BYTES))
+
+    def on_shared(self, op: Op) -> Any:
+        fn, name = self.fn, f"shared_{len(self.fn.module.globals)}"
+        fn.module.globals[name] = f"@{name} = internal addrspace(3) global {self.storage(op)} undef, align 16"
+        return Buffer(fn.const(PTR, 0), fn.emit(PTR, f"addrspacecast ptr addrspace(3) @{name} to ptr"))
+
+    # Threads together
+
+    def members(self, width: int) -> Val:
+        """The mask of this thread's group within its warp."""
+        return self.fn.const(U32, (1 << width) - 1) << (self.thread & (gpu.WARP - width))
+
+    def on_barrier(self, op: Op) -> Any:
+        if op.attrs["width"] <= gpu.WARP:
+            self.fn.call("llvm.nvvm.bar.warp.sync", VOID, self.members(op.attrs["width"]))
+        else:
+            self.fn.call("llvm.nvvm.barrier.cta.sync.aligned.all", VOID, self.fn.const(I32, 0))
+
+    def on_shuffle(self, op: Op) -> Any:
+        fn, members = self.fn, self.members(op.attrs["width"])
+        route = fn.const(U32, op.attrs["distance"]), fn.const(U32, gpu.WARP - 1)
+
+        def word(bits: Val) -> Val:
+            return fn.call("llvm.nvvm.shfl.sync.bfly.i32", U32, members, bits.to(U32), *route).to(bits.type)
+
+        def exchange(part: Val) -> Val:
+            if part.type is BOOL:
+                return word(part.to(U32)).to(BOOL)
+            bits = part.bitcast(of("u", part.type.bits, 1))
+            return (word(bits) | (word(bits >> 32) << 32) if part.type.bits == 64 else word(bits)).bitcast(part.type)
+
+        return [each_part(exchange, self.get(operand)) for operand in op.operands]
+
+    # Checks
+
+    def on_check(self, op: Op) -> Any:
+        condition, *details = op.operands
+        with self.fn.when(~self.get(condition), rarely=True), self.scope():
+            self.site.set(op.attrs["site"])
+            for k, detail in enumerate(details):
+                store_number(self.details.at(words_of(details[:k]), I64), self.get(detail))
+            self.fn.jump(self.failed)
+
+    def report_failure(self, mailbox: Ref, thread: Val) -> None:
+        """The thread ends here. Only one that is lower than all before it writes, so the lowest is left."""
+        fn = self.fn
+        fn.begin(self.failed)
+        claim = Ref(Claim, mailbox["claim"])
+
+        def atomic(operation: str, field: str, value: Val | int) -> Val:
+            return fn.emit(U64, f"atomicrmw {operation} {claim.address(field)}, {fn.value(I64, value)} monotonic")
+
+        with fn.when(atomic("umin", "thread", thread) > thread):
+            with fn.loop() as continue_if:
+                continue_if(atomic("xchg", "unlocked", 0).eq(0))
+            fn.call("llvm.nvvm.membar.sys", VOID)
+            with fn.when(atomic("umin", "thread", thread).eq(thread)):
+                mailbox["site"] = self.site.get()
+                for k in range(self.words):
+                    mailbox.address("words").at(k, I64).store(self.details.at(k, I64).load(I64))
+            fn.call("llvm.nvvm.membar.sys", VOID)
+            atomic("xchg", "unlocked", -1)
+        fn.ret()

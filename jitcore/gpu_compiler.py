@@ -1,0 +1,41 @@
+"""From traced IR to PTX and the host code that launches it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from jitcore.backends.cpu.host import Emitted
+from jitcore.backends.cuda.host import EmittedForGpu, emit_program
+from jitcore.backends.cuda.kernels import NVPTX
+from jitcore.compiler import Compiler
+from jitcore.ir.graph import Function
+from jitcore.native import target as targets
+from jitcore.native.builder import Module
+from jitcore.passes.gpu.pipeline import GPU_PIPELINE
+from jitcore.passes.pipeline import Pass
+from jitcore.runtime.cuda.program import GpuProgram, join_code
+from jitcore.runtime.program import Program
+
+
+@dataclass(frozen=True)
+class GpuCompiler(Compiler):
+    """`target` is the host's. Only `load` needs a GPU."""
+
+    def passes(self) -> list[Pass]:
+        return GPU_PIPELINE
+
+    def emit(self, function: Function) -> Emitted:
+        return emit_program(function, self.target, fastmath=self.options.fastmath)
+
+    def modules(self, emitted: Emitted) -> dict[str, tuple[Module, targets.Target]]:
+        assert isinstance(emitted, EmittedForGpu)
+        return super().modules(emitted) | {"device-": (emitted.device, NVPTX)}
+
+    def assemble(self, emitted: Emitted) -> bytes:
+        assert isinstance(emitted, EmittedForGpu)
+        # The host only directs, so where it has no loops of its own to run, compiling it quickly matters more.
+        host = targets.compile_object(str(emitted.module), self.target, 2 if emitted.computes_on_host else 0)
+        return join_code(targets.compile_assembly(str(emitted.device), NVPTX), host)
+
+    def load(self, code: bytes) -> Program:
+        return GpuProgram(code)

@@ -1,0 +1,198 @@
+"""Ops of programs that are scheduled for a GPU: launches, what the threads of a block do together, and copies."""
+
+from __future__ import annotations
+
+import copy
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jitcore.ir.graph import Op
+from jitcore.ir.ops.base import Access, Alias, Effects, OpKind
+from jitcore.ir.ops.elementwise import Pure
+from jitcore.ir.ops.memory import check_index
+from jitcore.ir.types import I64, ScalarType
+from jitcore.ir.values import ONE, ZERO, Const, Value, polynomial
+
+if TYPE_CHECKING:
+    from jitcore.ir.builder import Builder
+    from jitcore.ir.interpreter import Machine
+
+WARP = 32
+PACK_BYTES = 16  # the widest access, and the alignment of every allocation
+# An `alloc` with the attribute `mailbox` is one of these slots of host memory, which kernels can write to.
+MAILBOX_SLOTS, SLOT_ITEMS = 16, 1024
+
+
+class _Block:
+    """One block in the interpreter. Each of its threads is a Python thread, which runs until it has to wait."""
+
+    running = threading.local()  # `block` and `thread`
+
+    def __init__(self, threads: int) -> None:
+        self.shared: dict[Op, Any] = {}
+        self.offered: list[Any] = [None] * threads
+        self.errors: dict[int, Exception] = {}
+        self._barriers: dict[tuple[int, int], threading.Barrier] = {}
+
+    def wait(self, thread: int, width: int) -> None:
+        key = width, thread // width
+        barrier = self._barriers.get(key) or self._barriers.setdefault(key, threading.Barrier(width))
+        if self.errors:
+            barrier.abort()
+        barrier.wait()
+
+    def run(self, machine: Machine, launch: Op, number: int, thread: int) -> None:
+        self.running.block, self.running.thread = self, thread
+        own = copy.copy(machine)
+        own.values = dict(machine.values)
+        try:
+            with np.errstate(all="ignore"):
+                own.run(launch.body, [np.int64(number), np.int64(thread)])
+        except threading.BrokenBarrierError:
+            pass  # another thread has the error
+        except Exception as error:
+            self.errors[thread] = error
+            for barrier in list(self._barriers.values()):
+                barrier.abort()
+
+
+class Launch(OpKind):
+    """`launch blocks` runs its region in `threads` threads of each block. The region takes the numbers of both."""
+
+    effects = Effects.NONE
+
+    def verify(self, op: Op) -> str | None:
+        fits = [value.type for value in (*op.operands, *op.body.args)] == [I64] * 3 and op.attrs["threads"] % WARP == 0
+        return None if fits else "needs a number of blocks, and whole warps"
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        threads = range(op.attrs["threads"])
+        waits = any(inner.kind in (BARRIER, SHUFFLE) for inner in op.walk())
+        for number in range(operands[0]):
+            block = _Block(len(threads))
+            if waits:
+                workers = [threading.Thread(target=block.run, args=(machine, op, number, k)) for k in threads]
+                for worker in workers:
+                    worker.start()
+                for worker in workers:
+                    worker.join()
+            else:
+                for k in threads:
+                    block.run(machine, op, number, k)
+            if block.errors:
+                raise block.errors[min(block.errors)]
+        return []
+
+
+class Barrier(OpKind):
+    """Waits for an aligned group of `width` threads, which is part of a warp or the whole block, and their writes."""
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        _Block.running.block.wait(_Block.running.thread, op.attrs["width"])
+        return []
+
+
+class Shuffle(OpKind):
+    """The operands of the thread whose number is this one's xor `distance`. All `width` of the group take part."""
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        block, thread = _Block.running.block, _Block.running.thread
+        block.offered[thread] = operands
+        block.wait(thread, op.attrs["width"])
+        taken: list[Any] = block.offered[thread ^ op.attrs["distance"]]
+        block.wait(thread, op.attrs["width"])
+        return taken
+
+
+class Shared(OpKind):
+    """Uninitialised memory of a fixed size, which all the threads of a block see."""
+
+    effects = Effects.NONE
+    alias = Alias.FRESH
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return [_Block.running.block.shared.setdefault(op, machine.allocate(op.result.array))]
+
+
+class Packed(OpKind):
+    """One access to neighbouring elements, from the indexed one on. Its address is a multiple of its size."""
+
+    keeps_operands = False
+
+    @staticmethod
+    def elements(machine: Machine, array: Value, index: Sequence[Any], count: int) -> Any:
+        first, pointer = machine.element(array, index), machine.get(array)
+        start = first.ctypes.data - pointer.memory.ctypes.data
+        assert (start - pointer.offset) % (count * first.itemsize) == 0, "a pack that is not aligned"
+        return np.ndarray(count, first.dtype, pointer.memory, start)
+
+
+class LoadPack(Packed):
+    """`load_pack array, indices...`, with a result for each element."""
+
+    effects = Effects.READS
+
+    def verify(self, op: Op) -> str | None:
+        return check_index(op.operands[0], op.operands[1:])
+
+    def accesses(self, op: Op) -> list[Access]:
+        return [Access(op.operands[0], None, writes=False)]
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return list(self.elements(machine, op.operands[0], operands[1:], len(op.results)))
+
+
+class StorePack(Packed):
+    """`store_pack array, indices..., values...`."""
+
+    effects = Effects.WRITES
+
+    def accesses(self, op: Op) -> list[Access]:
+        return [Access(op.operands[0], None, writes=True)]
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        end = 1 + op.operands[0].array.rank
+        self.elements(machine, op.operands[0], operands[1:end], len(operands) - end)[:] = operands[end:]
+        return []
+
+
+class Quotient(Pure):
+    """Division of a position by an extent. Neither is negative, and where the extent is zero nothing uses it."""
+
+    cost = 4
+
+    def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
+        return I64
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        return operands[0] // max(operands[1], 1)
+
+    def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        x, divisor = operands
+        if divisor == ONE:
+            return x
+        if isinstance(divisor, Const) and divisor.value > 0 and is_multiple(x, divisor.value):
+            return polynomial({monomial: c // divisor.value for monomial, c in x.terms().items()})
+        return ZERO if b.facts.at_most(x + 1, divisor) else None
+
+
+def is_multiple(value: Value, factor: int) -> bool:
+    return all(coefficient % factor == 0 for coefficient in value.terms().values())
+
+
+class Transfer(OpKind):
+    """Makes an array's buffer current `to` the "host" or the "device", by a copy unless it is so already.
+
+    With `writes`, what follows may change it there, so the other side's copy goes out of date.
+    """
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return []
+
+
+LAUNCH, BARRIER, SHUFFLE, SHARED = Launch("launch"), Barrier("barrier"), Shuffle("shuffle"), Shared("shared")
+LOAD_PACK, STORE_PACK = LoadPack("load_pack"), StorePack("store_pack")
+QUOTIENT, TRANSFER = Quotient("quotient"), Transfer("transfer")

@@ -1,0 +1,1 @@
+"""The runtime for NVIDIA GPUs. It needs only the driver, which it opens when a GPU is first asked for."""

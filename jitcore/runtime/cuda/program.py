@@ -1,0 +1,79 @@
+"""A compiled program for the GPU, loaded into this process, and the native routines that it is linked with."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import re
+import weakref
+from ctypes import c_void_p
+
+import numpy as np
+
+from jitcore.native.builder import Module
+from jitcore.native.linker import Library
+from jitcore.native.target import compile_verbatim, host
+from jitcore.runtime import entry
+from jitcore.runtime.cuda import cublas, mirrors, sessions
+from jitcore.runtime.cuda.driver import Gpu, gpu
+from jitcore.runtime.cuda.layout import Device
+from jitcore.runtime.cuda.standins import CAPSULE_NAME, DeviceMemory
+from jitcore.runtime.program import Program, matmul_symbol
+from jitcore.runtime.support.foreign import c_string, immortal
+from jitcore.runtime.support.routines import Routine
+from jitcore.runtime.support.state import STATE, STATE_SYMBOL
+
+_ROUTINES = [x for module in (mirrors, sessions) for x in vars(module).values() if isinstance(x, Routine)]
+
+
+def join_code(ptx: str, object_code: bytes) -> bytes:
+    return ptx.encode() + b"\0" + object_code
+
+
+class GpuProgram(Program):
+    """Each kernel's name is a symbol of the host code, which is linked to the driver's handle for it."""
+
+    def __init__(self, code: bytes) -> None:
+        ptx, _, object_code = code.partition(b"\0")
+        device, kernels = gpu(), {}
+        with device.current():
+            if names := re.findall(rb"\.entry (\w+)", ptx):
+                module = c_void_p(device.ask(c_void_p, "cuModuleLoadData", ptx))
+                weakref.finalize(self, _unload, device, module).atexit = False
+                kernels = {name.decode(): device.ask(c_void_p, "cuModuleGetFunction", module, name) for name in names}
+        super().__init__(object_code, _imports(device) | kernels)
+
+
+def _unload(device: Gpu, module: c_void_p) -> None:
+    """Its kernels may still be queued. Failures are ignored: a forked child cannot unload, and need not."""
+    if device.library.cuCtxPushCurrent_v2(device.context) == 0:
+        device.library.cuStreamSynchronize(None)
+        device.library.cuModuleUnload(module)
+        device.library.cuCtxPopCurrent_v2(ctypes.byref(c_void_p()))
+
+
+def _error(device: Gpu, status: int) -> BaseException:
+    error: BaseException = vars(cublas.pending).pop("error") if status == cublas.FAILED else device.error(status)
+    return error
+
+
+@functools.cache
+def _imports(device: Gpu) -> dict[str, int]:
+    """Nothing here is ever freed, since a result may outlast the interpreter's modules."""
+    state = Device(
+        context=device.context,
+        pool=device.pool,
+        capsule_name=c_string(CAPSULE_NAME),
+        memory_type=immortal(DeviceMemory),
+        make_error=immortal(functools.partial(_error, device)),
+    )
+    module, exports = Module(), [routine for routine in _ROUTINES if routine.export]
+    for routine in exports:
+        routine.define(module)
+    driver = {routine.name: device.address_of(routine.name) for routine in _ROUTINES if routine.name.startswith("cu")}
+    data = {mirrors.DEVICE_SYMBOL: ctypes.addressof(state), STATE_SYMBOL: ctypes.addressof(STATE)}
+    library = Library(compile_verbatim(str(module), host()), [x.name for x in exports], entry.imports() | driver | data)
+    loops = {matmul_symbol(dtype): cublas.inner_loop(dtype) for dtype in map(np.dtype, "fdFD")}
+    immortal((state, library, loops))
+    products = {name: ctypes.cast(loop, c_void_p).value or 0 for name, loop in loops.items()}
+    return {routine.name: library[routine.name] for routine in exports} | products

@@ -1,0 +1,91 @@
+"""Native routines for one call's use of the device: its context, its launches and what those report back."""
+
+from __future__ import annotations
+
+import ctypes
+
+from jitcore.native.builder import Function, Val
+from jitcore.native.types import I8, I32, I64, PTR, VOID
+from jitcore.runtime.abi import FAILURE_WORDS
+from jitcore.runtime.cuda import mirrors
+from jitcore.runtime.cuda.layout import NO_FAILURE, Claim, Mailbox, Session
+from jitcore.runtime.cuda.mirrors import device, require
+from jitcore.runtime.support import context
+from jitcore.runtime.support import externs as c
+from jitcore.runtime.support.routines import Ref, atomic_update, extern, return_if, routine
+
+_PORTABLE_AND_MAPPED = 3
+
+cuLaunchKernel = extern("cuLaunchKernel", I32, PTR, *[I32] * 7, PTR, PTR, PTR)
+cuStreamSynchronize = extern("cuStreamSynchronize", I32, PTR)
+cuMemHostAlloc = extern("cuMemHostAlloc", I32, PTR, I64, I32)
+cuMemFreeHost = extern("cuMemFreeHost", I32, PTR)
+cuMemAlloc = extern("cuMemAlloc_v2", I32, PTR, I64)
+cuMemFree = extern("cuMemFree_v2", I32, PTR)
+cuMemsetD8 = extern("cuMemsetD8_v2", I32, PTR, I8, I64)
+
+jc_fail = extern("jc_fail", VOID, PTR, I64, PTR, I64)
+
+
+@routine(I32, Session, PTR, export=True)
+def jc_cuda_open(fn: Function, session: Ref, ctx: Val) -> None:
+    c.memset(fn, session, 0, ctypes.sizeof(Session))
+    session["context"] = ctx
+    require(session, mirrors.cuCtxPushCurrent(fn, device(fn)["context"]))
+    fn.ret(0)
+
+
+@routine(VOID, Session, export=True)
+def jc_cuda_close(fn: Function, session: Ref) -> None:
+    """Every way out comes here, so the caller sees what was written before an error too."""
+    with fn.loop() as continue_if:
+        continue_if(session["mirrors"].ne(0))
+        mirrors.dispose_mirror(fn, session, session["mirrors"])
+    with fn.when(session["mailbox"].ne(0)):
+        surplus = atomic_update("xchg", device(fn).address("spare_mailbox"), session["mailbox"].to(I64))
+        with fn.when(surplus.ne(0)):
+            cuMemFree(fn, Ref(Mailbox, surplus.to(PTR))["claim"])
+            cuMemFreeHost(fn, surplus.to(PTR))
+    mirrors.cuCtxPopCurrent(fn, fn.stack("ptr"))
+
+
+def _clear(fn: Function, mailbox: Ref) -> Val:
+    mailbox["site"] = NO_FAILURE
+    return cuMemsetD8(fn, mailbox["claim"], -1, ctypes.sizeof(Claim))
+
+
+@routine(PTR, Session, export=True)
+def jc_cuda_mailbox(fn: Function, session: Ref) -> None:
+    """Pinning memory is slow, so one mailbox waits between calls."""
+    with fn.when(session["mailbox"].eq(0)):
+        session["mailbox"] = atomic_update("xchg", device(fn).address("spare_mailbox"), 0).to(PTR)
+    return_if(session["mailbox"].ne(0), session["mailbox"])
+    address = fn.stack("ptr")
+    require(session, cuMemHostAlloc(fn, address, ctypes.sizeof(Mailbox), _PORTABLE_AND_MAPPED), 0)
+    mailbox = Ref(Mailbox, address.load(PTR))
+    status = cuMemAlloc(fn, mailbox.address("claim"), ctypes.sizeof(Claim))
+    with fn.when(status.ne(0)):
+        cuMemFreeHost(fn, mailbox)
+    require(session, status, 0)
+    session["mailbox"] = mailbox
+    require(session, _clear(fn, mailbox), 0)
+    fn.ret(mailbox)
+
+
+@routine(I32, Session, PTR, I64, I32, PTR, export=True)
+def jc_cuda_launch(fn: Function, session: Ref, kernel: Val, blocks: Val, threads: Val, arguments: Val) -> None:
+    with fn.when(blocks > 0):
+        require(session, cuLaunchKernel(fn, kernel, blocks.to(I32), 1, 1, threads, 1, 1, 0, 0, arguments, 0))
+    fn.ret(0)
+
+
+@routine(I32, Session, export=True)
+def jc_cuda_collect(fn: Function, session: Ref) -> None:
+    """Wait for the kernels, so that the mailbox can be read, and take over a failed check."""
+    context.release_gil(fn, session["context"])
+    require(session, cuStreamSynchronize(fn, 0))
+    mailbox = Ref(Mailbox, session["mailbox"])
+    return_if(mailbox["site"].eq(NO_FAILURE), 0)
+    jc_fail(fn, session["context"], mailbox["site"], mailbox.address("words"), FAILURE_WORDS)
+    _clear(fn, mailbox)
+    fn.ret(1)

@@ -1,0 +1,55 @@
+"""Decides which kernels run on the device."""
+
+from __future__ import annotations
+
+from jitcore.ir import ops
+from jitcore.ir.aliasing import accesses_in, buffer_of
+from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.ops.control import Flow
+from jitcore.ir.ops.elementwise import Pure
+from jitcore.ir.ranges import interval
+from jitcore.ir.types import ScalarType
+from jitcore.ir.values import product, type_variables
+from jitcore.passes.analysis.loops import defined_in, is_counted, static_trips
+from jitcore.passes.options import Options
+
+_ON_ANY_THREAD = (ops.LOAD, ops.STORE, ops.CHECK, ops.ALLOC, ops.VIEW, ops.REINTERPRET)
+_TINY = 1024  # elements, or iterations, that the host gets through in the time of a launch
+
+
+def choose_device(function: Function, options: Options) -> Function:
+    """A kernel gets the attribute `device`, or else `host` with the reason."""
+    _choose_within(function.body, repeated=False)
+    return function
+
+
+def _choose_within(region: Region, *, repeated: bool) -> None:
+    for op in region.ops:
+        if op.kind is ops.KERNEL:
+            reason = _obstacle(op, repeated)
+            op.attrs |= {"host": reason} if reason else {"device": True}
+        else:
+            for inner in op.regions:
+                _choose_within(inner, repeated=repeated or op.kind.is_loop)
+
+
+def _obstacle(kernel: Op, repeated: bool) -> str | None:
+    if [op.kind for op in kernel.body.ops] != [ops.FORALL]:
+        return "its outer loop is serial"
+    inside = defined_in(kernel)
+    for op in kernel.body.walk():
+        passes_scalars = isinstance(op.kind, Flow) and all(isinstance(x.type, ScalarType) for x in op.results)
+        if not (passes_scalars or isinstance(op.kind, Pure) or op.kind in _ON_ANY_THREAD):
+            return "it needs Python or reference counts"
+        if op.kind is ops.ALLOC and not inside.isdisjoint(type_variables(op.result.type)):
+            return "its iterations allocate arrays of different sizes"
+    arrays = {buffer_of(access.array) for access in accesses_in([kernel])}
+    if repeated and _iterations(kernel) <= _TINY and all(interval(product(x.array.shape))[1] <= _TINY for x in arrays):
+        return "it is in a loop, and smaller than a launch"
+    return None
+
+
+def _iterations(op: Op) -> float:
+    inner = max((_iterations(x) for region in op.regions for x in region.ops if x.regions), default=1)
+    trips = static_trips(op) if is_counted(op) else None if op.kind.is_loop else 1
+    return float("inf") if trips is None else max(trips, 1) * inner

@@ -1,0 +1,82 @@
+"""What all the ways of mapping a nest to threads are built from: launches, and the points of a nest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from jitcore.ir.builder import Builder
+from jitcore.ir.graph import Op
+from jitcore.ir.ops import gpu
+from jitcore.ir.ranges import interval
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.types import I64, ArrayType
+from jitcore.ir.values import Value, Var, as_value, product
+from jitcore.passes.analysis.loops import counter, trip_count
+
+BLOCK = 256  # threads, unless one group needs more
+_MAX_BLOCKS = 2**31 - 1
+
+Point = dict[Var, Value]  # a value for each counter of a nest
+
+
+def launch(b: Builder, blocks: Value, threads: int, body: Callable[[Value, Value], object], layout: str) -> None:
+    """`body` takes the numbers of the block and the thread. `layout` tells the user how the work is spread."""
+    op = b.create(gpu.LAUNCH, [blocks], threads=threads, layout=layout)
+    region = b.add_region(op, [I64, I64])
+    block, thread = region.args
+    block.declared, thread.declared = (0, max(min(interval(blocks)[1], _MAX_BLOCKS) - 1, 0)), (0, threads - 1)
+    with b.inside(region):
+        body(block, thread)
+    b.append(op)
+
+
+def shared(b: Builder, type: ArrayType) -> Value:
+    return b.emit(gpu.SHARED, (), [type], stack=True).result
+
+
+def quotient(b: Builder, x: Value, divisor: Value | int) -> Value:
+    divisor = as_value(divisor)
+    most = min(max(interval(x)[1], 0), 2**62) // max(interval(divisor)[0], 1)
+    return b.pure(gpu.QUOTIENT, x, divisor, declared=(0, most))
+
+
+def rounded_up(b: Builder, x: Value, divisor: Value | int) -> Value:
+    return quotient(b, x + divisor - 1, divisor)
+
+
+def unravel(b: Builder, position: Value, extents: Sequence[Value]) -> list[Value]:
+    """The indices of a position in a box. In the address of a dense array the quotients cancel, and so cost nothing."""
+    indices = []
+    for extent in extents[:0:-1]:
+        outer = quotient(b, position, extent)
+        indices.append(position - outer * extent)
+        position = outer
+    return [position, *indices[::-1]]
+
+
+def power_of_two_from(n: int) -> int:
+    return 1 << max(n - 1, 0).bit_length()
+
+
+class Space:
+    """The points of a rectangular nest, numbered with the innermost loop fastest."""
+
+    def __init__(self, rewriter: Rewriter, loops: Sequence[Op]) -> None:
+        self.b, self.counters = rewriter.b, [counter(loop) for loop in loops]
+        self.starts = rewriter.values(loop.operands[0] for loop in loops)
+        self.extents = [self.b.apply("maximum", n, 0) for n in rewriter.values(map(trip_count, loops))]
+        self.count = product(self.extents)
+
+    def at(self, offsets: Sequence[Value]) -> Point:
+        return {i: start + offset for i, start, offset in zip(self.counters, self.starts, offsets, strict=True)}
+
+    def point(self, position: Value) -> Point:
+        return self.at(unravel(self.b, position, self.extents))
+
+    def pack(self, number: Value, width: int) -> list[Point]:
+        """The points from `number * width` on. They share their divisions unless they may straddle two rows."""
+        *outer, inner = self.extents
+        if not gpu.is_multiple(inner, width):
+            return [self.point(number * width + k) for k in range(width)]
+        *slow, fast = unravel(self.b, number, [*outer, quotient(self.b, inner, width)])
+        return [self.at([*slow, fast * width + k]) for k in range(width)]

@@ -1,0 +1,36 @@
+"""The order of the passes for a GPU."""
+
+from __future__ import annotations
+
+from jitcore.passes.block_sums import block_sums
+from jitcore.passes.collapse_loops import collapse_loops
+from jitcore.passes.dce import dce
+from jitcore.passes.gpu.choose_device import choose_device
+from jitcore.passes.gpu.map_to_threads import map_to_threads
+from jitcore.passes.gpu.pack_operands import pack_operands
+from jitcore.passes.gpu.place_copies import place_copies
+from jitcore.passes.gpu.split_reductions import split_reductions
+from jitcore.passes.licm import licm
+from jitcore.passes.pipeline import OPTIMIZE, Pass
+from jitcore.passes.plan_buffers import plan_buffers
+from jitcore.passes.reorder_reductions import reorder_reductions
+
+SCHEDULE_FOR_GPU: list[Pass] = [
+    collapse_loops,
+    choose_device,
+    split_reductions,
+    dce,
+    map_to_threads,
+    licm,  # only now, since what it hoists would break up the nests that are spread over threads
+    block_sums,
+    dce,
+    place_copies,
+    plan_buffers,
+]
+
+# A thread for each column reads an array row by row as it is, so reductions need no reordering.
+GPU_PIPELINE: list[Pass] = [
+    pack_operands,
+    *(step for step in OPTIMIZE if step is not reorder_reductions),
+    *SCHEDULE_FOR_GPU,
+]

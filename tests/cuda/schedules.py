@@ -1,0 +1,131 @@
+"""Small functions, one for each way of mapping work to threads, with sizes at which that way is chosen."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Schedule(NamedTuple):
+    fn: object
+    shapes: list
+    layout: str  # part of what `explain` says of its launches
+    dtype: str = "f"
+
+    def arguments(self, grow=1):
+        """`grow` lengthens the first axis of the first array, and of those like it."""
+        rng, first = np.random.default_rng(0), self.shapes[0]
+        shapes = [(shape[0] * grow, *shape[1:]) if shape == first else shape for shape in self.shapes]
+        return tuple((rng.standard_normal(shape) * 9).astype(self.dtype) for shape in shapes)
+
+
+def add(a, b):
+    return a * 2 + b
+
+
+def halves(a):
+    return a[:, :8] + a[:, 8:]
+
+
+def softmax(x):
+    e = np.exp(x - x.max(axis=1, keepdims=True))
+    return e / e.sum(axis=1, keepdims=True)
+
+
+def update_running_mean(x, running):
+    mean = x.mean(axis=(0, 2))
+    running *= 0.5
+    running += mean
+    return x - mean[:, None]
+
+
+def row_argmax(x):
+    return (x // 4).argmax(axis=1)
+
+
+def row_sums(x):
+    return x.sum(axis=1)
+
+
+def any_in_row(x):
+    return (x > 15).any(axis=1)
+
+
+def column_variance(x):
+    return x.var(axis=0)
+
+
+def dot_and_argmin(a, b):
+    return np.sum(a * b), a.argmin()
+
+
+def interior_sum(x):
+    return x[1:-1, 1:-1].sum()
+
+
+def sum_of_row_maxima(x):
+    return x.max(axis=1).sum()
+
+
+def add_transposed(a, b):
+    return b + a.T
+
+
+def stencil(u):
+    u[1:-1, 1:-1] = u[2:, 1:-1] + u[1:-1, :-2]
+
+
+def search(x, edges):
+    return np.searchsorted(np.sort(edges), x)
+
+
+def gather(x):
+    return x[(np.abs(x) % 7).astype(np.int64)]
+
+
+def escape_time(c):
+    counts = np.zeros(len(c), np.int64)
+    for i in range(len(c)):
+        z = c[i] / 20
+        while abs(z) < 2 and counts[i] < 5:
+            z = z * z + c[i] / 20
+            counts[i] += 1
+    return counts
+
+
+def reversed_scratch(x):
+    out = np.empty_like(x)
+    for i in range(len(x)):
+        row = np.exp(x[i] / 9)
+        row[0] = 0
+        out[i] = row[::-1] / row.sum()
+    return out
+
+
+def row_cumsum(x):
+    return x.cumsum(axis=1)
+
+
+SCHEDULES = {
+    "packs and a tail": Schedule(add, [(1031,), (1031,)], "x 4 elements"),
+    "packs that straddle rows": Schedule(add, [(35, 31), (31,)], "x 4 elements"),
+    "packs of bytes": Schedule(add, [(1024,), (1024,)], "x 4 elements", "b"),
+    "packs within rows": Schedule(halves, [(64, 16)], "x 2 elements", "d"),
+    "complex": Schedule(add, [(300,), (300,)], "x 1 elements", "D"),
+    "row in registers": Schedule(softmax, [(9, 32)], "8 threads, in registers"),
+    "odd row in registers": Schedule(softmax, [(5, 61)], "64 threads, in registers"),
+    "argument updated by a group": Schedule(update_running_mean, [(5, 8, 20), (8,)], "each row has"),
+    "ties": Schedule(row_argmax, [(5, 50)], "each row has", "h"),
+    "shuffled doubles": Schedule(row_sums, [(5, 40)], "each row has", "D"),
+    "shuffled bools": Schedule(any_in_row, [(5, 40)], "each row has"),
+    "split columns": Schedule(column_variance, [(260, 6)], "launch 4", "d"),
+    "split to scalars": Schedule(dot_and_argmin, [(4500,), (4500,)], "2 blocks of 256"),
+    "split box": Schedule(interior_sum, [(20, 30)], "each row has 256"),
+    "reduction of reductions": Schedule(sum_of_row_maxima, [(5, 24)], "launch 2"),
+    "transposed tiles": Schedule(add_transposed, [(17, 70), (70, 17)], "transposed"),
+    "stencil": Schedule(stencil, [(20, 21)], "each thread"),
+    "search": Schedule(search, [(600,), (20,)], "each thread"),
+    "gather": Schedule(gather, [(300,)], "each thread"),
+    "divergent loop": Schedule(escape_time, [(70,)], "each thread"),
+    "scratch in memory": Schedule(reversed_scratch, [(5, 24)], "each row has"),
+    "scan in each row": Schedule(row_cumsum, [(9, 20)], "each thread"),
+}

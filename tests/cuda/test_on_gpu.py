@@ -1,0 +1,119 @@
+"""What only a real GPU can show: generated code at work, other libraries' arrays, and their streams."""
+
+import functools
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import jitcore
+from bench.cases import fields, kernels, programs
+from tests.cases import semantics
+from tests.cuda.schedules import SCHEDULES, add, column_variance, dot_and_argmin, softmax
+from tests.support.compare import assert_matches
+
+pytestmark = pytest.mark.usefixtures("gpu")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+@pytest.mark.parametrize("size_optimizations", [True, False], ids=["sized", "unsized"])
+def test_schedule(name, size_optimizations):
+    schedule = SCHEDULES[name]
+    calls = [functools.partial(schedule.arguments, grow) for grow in (1, 1 if "transposed" in name else 4099)]
+    options = {"device": "cuda", "size_optimizations": size_optimizations}
+    assert_matches(schedule.fn, *calls, loose=True, check_order=False, **options)
+
+
+@pytest.mark.parametrize("case", kernels.KERNELS + programs.PROGRAMS + fields.PROGRAMS, ids=lambda case: case.name)
+def test_case(case):
+    calls = [functools.partial(case.arguments, scale, seed) for seed, scale in enumerate((0.01, 0.023))]
+    assert_matches(case.fn, *calls, loose=True, check_order=False, device="cuda")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("fn", "calls"), [pytest.param(*case, id=case[0].__name__) for case in semantics.CASES])
+def test_corner(fn, calls):
+    assert_matches(fn, *calls, strict=fn.__name__ not in semantics.MAY_FALL_BACK, device="cuda")
+
+
+@pytest.mark.parametrize("columns", [1000, 8192, 16001, 100_000])
+def test_long_rows(columns):
+    x = np.random.default_rng(0).standard_normal((150, columns), np.float32)
+    assert_matches(softmax, x, device="cuda")
+
+
+def test_more_elements_than_32_bits_count():
+    def last_of_many(n):
+        x = (np.arange(n) % 251).astype(np.uint8).reshape(-1, 8)
+        x[:, 1:] += 1
+        return x[-1].copy(), x.sum()
+
+    n = 251 * 8 * 2_200_000
+    tail, total = jitcore.jit(last_of_many, device="cuda", strict=True)(n)
+    assert tail.tolist() == [243, *range(245, 252)] and total == n * 125 + n // 8 * 7
+
+
+def test_reductions_are_repeatable_also_among_threads():
+    rng, compiled = np.random.default_rng(0), jitcore.jit(lambda a, b: (dot_and_argmin(a, b), column_variance(a)))
+    a, b = (jitcore.to_device(rng.standard_normal((30000, 100), np.float32)) for _ in range(2))
+    with ThreadPoolExecutor(4) as pool:
+        results = [(scalars, np.asarray(array).tobytes()) for scalars, array in pool.map(compiled, [a] * 40, [b] * 40)]
+    assert len(set(results)) == 1
+
+
+def update(x):
+    x += 1
+    return x, x[1:].T, x * 2
+
+
+def test_cupy():
+    cupy = pytest.importorskip("cupy")
+    x = cupy.arange(12.0).reshape(3, 4)
+    same, view, new = jitcore.jit(update, strict=True)(x)
+    assert same is x and view.data.ptr == x[1:].data.ptr and cupy.array_equal(view, x[1:].T)
+    assert type(new) is cupy.ndarray and new[2, 3] == 24
+    ours = jitcore.to_device(np.arange(4))
+    assert cupy.asarray(ours).data.ptr == cupy.from_dlpack(ours).data.ptr
+    assert cupy.asarray(ours).tolist() == [0, 1, 2, 3]
+
+
+def test_torch():
+    torch = pytest.importorskip("torch")
+    x = torch.arange(12.0, device="cuda").reshape(3, 4)
+    same, view, new = jitcore.jit(update, strict=True)(x)
+    assert same is x and view.data_ptr() == x[1:].data_ptr() and torch.equal(view, x[1:].T)
+    assert new.is_cuda and new[2, 3] == 24
+    assert torch.equal(jitcore.jit(lambda x: x[::-1], strict=True)(x.T), x.T.flip(0))
+    with pytest.raises(ValueError, match="different devices"):
+        jitcore.jit(add)(x, x.cpu())
+
+
+def test_jax():
+    jax = pytest.importorskip("jax")
+    x = jax.numpy.arange(12.0).reshape(3, 4)
+    new, view = jitcore.jit(lambda x: (x * 2, x[:, 1:]), strict=True)(x)
+    assert isinstance(new, jax.Array) and new.devices() == x.devices()
+    assert (new == x * 2).all() and (view == x[:, 1:]).all()
+    with pytest.raises(ValueError, match="read-only"):
+        jitcore.jit(update, strict=True)(x)
+
+
+def test_the_cuda_array_interface_alone():
+    class Foreign:
+        array = jitcore.to_device(np.arange(5.0))
+        __cuda_array_interface__ = array.__cuda_array_interface__
+
+    assert np.asarray(jitcore.jit(add, strict=True)(Foreign(), 1)).tolist() == [1, 3, 5, 7, 9]
+
+
+def test_work_is_ordered_with_the_callers_stream():
+    torch = pytest.importorskip("torch")
+    compiled, x = jitcore.jit(add, strict=True), torch.zeros(1 << 26, device="cuda")
+    compiled(x, x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(200):
+            x += 1
+        assert compiled(x, x)[-1000:].min().item() == 600

@@ -1,0 +1,71 @@
+"""The IR that is scheduled for a GPU runs in the reference interpreter, and compiles to PTX. Neither needs a GPU."""
+
+import functools
+import re
+
+import numpy as np
+import pytest
+
+import jitcore
+from bench.cases import kernels, programs
+from jitcore.passes.gpu.pipeline import GPU_PIPELINE
+from jitcore.passes.options import Options
+from tests.cuda.schedules import SCHEDULES, add, softmax
+from tests.support.compare import Tolerance, assert_same_call
+from tests.support.interpreted import interpreted
+
+PASSES = [functools.partial(step, options=Options()) for step in GPU_PIPELINE]
+
+
+def explain(fn, *args, **options):
+    return jitcore.jit(fn, device="cuda", strict=True, **options).explain(*args)
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_schedule_matches_numpy(name):
+    schedule = SCHEDULES[name]
+    assert schedule.layout in str(explain(schedule.fn, *schedule.arguments()))
+    assert_same_call(
+        interpreted(schedule.fn, PASSES), schedule.fn, schedule.arguments, Tolerance.LOOSE, check_order=False
+    )
+
+
+@pytest.mark.parametrize("name", ["packs and a tail", "row in registers", "stencil", "split box"])
+def test_schedule_for_any_size_matches_numpy(name):
+    schedule = SCHEDULES[name]
+    run = interpreted(schedule.fn, PASSES, size_optimizations=False)
+    assert_same_call(run, schedule.fn, schedule.arguments, Tolerance.LOOSE)
+
+
+@pytest.mark.parametrize("case", kernels.KERNELS + programs.PROGRAMS, ids=lambda case: case.name)
+def test_case_compiles_to_ptx(case):
+    report = explain(case.fn, *case.arguments(0.02))
+    on_device = [kernel for kernel in report.kernels if kernel.notes[0].startswith("launch")]
+    assert all(".entry" in kernel.assembly for kernel in on_device)
+    if case in kernels.KERNELS:
+        assert 1 <= len(on_device) == len(report.kernels) <= (case.launches or 2)
+
+
+def test_wide_loads_come_before_the_stores_and_nothing_is_contracted():
+    x = np.empty(1 << 22, np.float32)
+    (kernel,) = explain(add, x, x.copy()).kernels
+    assert re.findall(r"(ld|st)\.global\.(v4)?", kernel.assembly) == [("ld", "v4")] * 4 + [("st", "v4")] * 2
+    assert not re.search(r"fma|div|(add|mul)\.f32", kernel.assembly)  # the driver may fuse what lacks `.rn`
+
+
+def test_a_row_is_read_once():
+    (kernel,) = explain(softmax, np.empty((4096, 1024), np.float32)).kernels
+    assert kernel.assembly.count("ld.global") == kernel.assembly.count("st.global.v4") == 8
+    assert ".local" not in kernel.assembly
+
+
+def test_explain_shows_copies_and_what_stays_on_the_host():
+    def smooth_then_accumulate(u, steps):
+        for _ in range(steps):
+            u[1:] = u[1:] + u[:-1]
+        for i in range(1, len(u)):
+            u[i] += u[i - 1] / 2
+
+    text = str(explain(smooth_then_accumulate, np.ones(5000), 100))
+    assert re.findall(r"copies array input 1 to the (.*),", text) == ["device", "host"]
+    assert "runs on the host: its outer loop is serial" in text
