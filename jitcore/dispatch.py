@@ -23,6 +23,7 @@ from jitcore.ir.graph import Function, Region
 from jitcore.ir.location import Origin
 from jitcore.native import target
 from jitcore.passes.options import Options
+from jitcore.recursion import deep_recursion
 from jitcore.runtime import entry, tracebacks
 from jitcore.runtime.abi import UnexpectedResult
 from jitcore.runtime.cache import DiskCache
@@ -31,7 +32,6 @@ from jitcore.runtime.guards import Guard
 from jitcore.runtime.program import Program, native_sites
 from jitcore.runtime.sites import NeedsPython, SiteInfo
 from jitcore.trace import tracer
-from jitcore.trace.recursion import deep_recursion
 from jitcore.trace.signals import NoDerivative
 from jitcore.trace.sizes import SizeHistory
 

@@ -17,12 +17,16 @@ from jitcore.archive.values import Unsavable
 from jitcore.runtime import abi
 from jitcore.runtime import guards as g
 
+_HEAP_TYPE = 1 << 9  # in the flags of a class that was made by a `class` statement
+
 
 def detach(guards: Sequence[g.Guard]) -> tuple[g.Guard, ...]:
     """Guards that refer to no object of the user's, and that read the same words."""
     handles = [x for x in guards if isinstance(x, g.Read) and isinstance(x.leaf, abi.Object)]
     state = _State(g.follow(x.path) for x in handles if _is_captured(x.path))
     kept = [new for guard in guards if (new := _portable(guard, state)) is not None]
+    for guard in kept:
+        state.note_read(getattr(guard, "path", None))
     return tuple(dict.fromkeys(map(state.on_stand_ins, kept)))
 
 
@@ -64,7 +68,8 @@ def _portable(guard: Any, state: _State) -> g.Guard | None:
 
 def _holds_attributes(value: object) -> bool:
     cls = type(value)
-    return cls.__new__ is object.__new__ or cls in (types.SimpleNamespace, types.CellType)
+    is_plain = bool(cls.__flags__ & _HEAP_TYPE) and cls.__new__ is object.__new__
+    return is_plain or cls in (object, types.SimpleNamespace, types.CellType)
 
 
 class _State:
@@ -81,13 +86,17 @@ class _State:
             path = g.Attribute(g.Known(g.follow(path.of).__closure__[path.index]), "cell_contents")
         if not isinstance(path, g.Attribute | g.Item):
             return path
-        of, owner, value = self.shorten(path.of), g.follow(path.of), g.follow(path)
+        of, owner = self.shorten(path.of), g.follow(path.of)
         may_change = not isinstance(of, g.Known) or id(owner) in self.changeable
-        if not (may_change and (isinstance(path, g.Item) or _holds_attributes(owner))):
-            return g.Known(value)
-        if (key := path.name if isinstance(path, g.Attribute) else path.key) != "__dict__":
-            self._read.setdefault(id(owner), {})[key] = value
-        return dataclasses.replace(path, of=of)
+        if may_change and (isinstance(path, g.Item) or _holds_attributes(owner)):
+            return dataclasses.replace(path, of=of)
+        return g.Known(g.follow(path))
+
+    def note_read(self, path: g.Path | None) -> None:
+        while isinstance(path, g.Attribute | g.Item) and _is_captured(path):
+            if (key := path.name if isinstance(path, g.Attribute) else path.key) != "__dict__":
+                self._read.setdefault(id(g.follow(path.of)), {})[key] = g.follow(path)
+            path = path.of
 
     def on_stand_ins(self, x: Any) -> Any:
         """A guard or a path, with a stand-in at its start."""

@@ -19,6 +19,7 @@ from jitcore.ir.graph import Function
 from jitcore.ir.parser import parse_function
 from jitcore.ir.verifier import verify
 from jitcore.native import target
+from jitcore.recursion import deep_recursion
 from jitcore.runtime import cache, entry, guards, selfcheck
 from jitcore.runtime.program import Program, native_sites
 from jitcore.runtime.sites import NeedsPython, SiteInfo
@@ -45,8 +46,9 @@ class Archive:
     code: bytes | None
 
     def function(self) -> Function:
-        function = parse_function(self.ir, container.IR)
-        verify(function)
+        with deep_recursion:
+            function = parse_function(self.ir, container.IR)
+            verify(function)
         if any(op.attrs["site"] not in range(len(self.sites)) for op in function.body.walk() if "site" in op.attrs):
             raise ValueError("its IR names a site that its manifest lacks")
         return function
@@ -72,7 +74,8 @@ def load(path: str | os.PathLike[str]) -> Callable[..., Any]:
     try:
         if (code := archive.code) is None:
             compiler, function = archive.compiler(), archive.function()
-            code = compiler.object_code(function, compiler.key(function), store)
+            with deep_recursion:
+                code = compiler.object_code(function, compiler.key(function), store)
         return Loaded(Runner(archive, Program(code), archive.sites))
     except OSError:
         raise

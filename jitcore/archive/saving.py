@@ -15,11 +15,13 @@ from typing import Any
 import numpy as np
 
 import jitcore
+from jitcore.api import Jitted
 from jitcore.archive import arrays, capture, container
 from jitcore.archive.values import Encoder, Unsavable
 from jitcore.dispatch import Dispatcher, Settings
 from jitcore.errors import CompileError, describe
 from jitcore.ir.printer import format_function
+from jitcore.recursion import deep_recursion
 from jitcore.runtime import cache, guards
 from jitcore.runtime.sites import SiteInfo
 from jitcore.trace.sizes import SizeHistory
@@ -34,8 +36,8 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
     if not callable(function):
         raise TypeError(f"save needs a function and then a path, not {type(function).__name__!r}")
     destination, settings = Path(path), Settings()
-    if hasattr(type(function), "_jitcore_wraps"):
-        settings, function = function._settings, function.__wrapped__  # type: ignore[attr-defined]
+    if isinstance(jitted := getattr(function, "__func__", function), Jitted):
+        settings, function = jitted._settings, function.__wrapped__  # type: ignore[attr-defined]
     if settings.device not in (None, "cpu"):
         raise ValueError(f"an archive holds a program for the CPU, so it cannot be saved for {settings.device!r}")
     parameters = _parameter_names(function, args, keywords)
@@ -70,7 +72,8 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
     }
     members = {container.MANIFEST: _by_lines(manifest), container.IR: format_function(traced.function).encode()}
     key, store = compiler.key(traced.function), cache.DiskCache() if settings.cache else None
-    members[container.OBJECT_CODE] = compiler.object_code(traced.function, key, store)
+    with deep_recursion:
+        members[container.OBJECT_CODE] = compiler.object_code(traced.function, key, store)
     container.write(destination, members | data)
 
 

@@ -58,7 +58,7 @@ def remarks(report: Report) -> list[str]:
 
 def places(origins: Iterable[Origin]) -> dict[Place, None]:
     """A line that calls a helper has a part in whatever the helper does."""
-    return dict.fromkeys((frame.file, frame.line) for origin in origins for frame in origin.stack())
+    return dict.fromkeys((frame.file, frame.line) for origin in origins for frame in origin.stack() if frame.line)
 
 
 def excerpts(report: Report) -> list[Excerpt]:

@@ -37,7 +37,7 @@ function buildSource() {
       rows.push(row);
     }
   }
-  const widths = report.source.flatMap(({ lines }) => lines.map(({ labels }) => labels.join(" ").length + 1));
+  const widths = report.source.flatMap(({ lines }) => lines.map(({ labels }) => labels.join(" ").length + 2));
   byId("source").style.setProperty("--labels", `${Math.min(Math.max(0, ...widths), 13)}ch`);
   return rows;
 }

@@ -7,14 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from jitcore.archive.loading import Runner
-from jitcore.backends.cpu.host import emit_program
 from jitcore.compiler import Compiler
 from jitcore.dispatch import Dispatcher
 from jitcore.ir.graph import Function
-from jitcore.native.target import compile_object
-from jitcore.passes.pipeline import PIPELINE, run_passes
+from jitcore.passes.pipeline import run_passes
 from jitcore.profiling import events
 from jitcore.profiling.probes import insert_probes
+from jitcore.recursion import deep_recursion
 from jitcore.runtime.program import Program
 from jitcore.runtime.sites import SiteInfo
 from jitcore.trace.tracer import Traced
@@ -38,10 +37,10 @@ def _build(owner: Dispatcher | Runner) -> Callable[..., Any]:
 
 def _probed_program(function: Function, sites: list[SiteInfo], compiler: Compiler) -> Program:
     """It bypasses the disk cache, which holds no record of what each probe stands for."""
-    scheduled = run_passes(function, PIPELINE, compiler.options)
-    insert_probes(scheduled, sites)
-    module = emit_program(scheduled, compiler.target, fastmath=compiler.options.fastmath).module
-    return Program(compile_object(str(module), compiler.target))
+    with deep_recursion:
+        scheduled = run_passes(function, compiler.passes(), compiler.options)
+        insert_probes(scheduled, sites)
+        return compiler.load(compiler.assemble(compiler.emit(scheduled)))
 
 
 def _probed_runner(plain: Runner) -> Runner:
@@ -54,7 +53,7 @@ class _ProbedDispatcher(Dispatcher):
     def __init__(self, plain: Dispatcher) -> None:
         super().__init__(plain.function, plain.settings)
         self.sizes = plain.sizes.copy()  # so that it specialises as the plain build has
-        self._warned = plain._warned
+        self.plain, self._warned = plain.plain, plain._warned
 
     def _add_variant(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         with events.span("compile", "compiling"):

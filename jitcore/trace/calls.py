@@ -171,7 +171,7 @@ def inline(
         raise Unsupported("recursion that depends on run-time values", "write it as a loop")
     if len(trace.calls) >= MAX_INLINING:
         raise Unsupported(f"calls or recursion more than {MAX_INLINING} deep", "write it as a loop")
-    caller = None if outermost else trace.position.origin(definition.name)
+    caller = None if outermost or not trace.position.line else trace.position.origin(definition.name)
     arguments = _bind(definition, function, args, keywords)
 
     def enter() -> frames.Frame:

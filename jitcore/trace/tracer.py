@@ -14,13 +14,13 @@ from jitcore.ir.aliasing import Aliases, accesses_in, buffer_of, sources
 from jitcore.ir.graph import Function
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Var
+from jitcore.recursion import deep_recursion
 from jitcore.runtime import abi, guards
 from jitcore.runtime.sites import SiteInfo
 from jitcore.trace import boxing, calls, handlers  # noqa: F401 - importing the handlers registers them
 from jitcore.trace.callables import Bound, OuterFunction
 from jitcore.trace.context import Hints, Position, Trace, tracing
 from jitcore.trace.inputs import Inputs
-from jitcore.trace.recursion import deep_recursion
 from jitcore.trace.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.sizes import SizeHistory
 

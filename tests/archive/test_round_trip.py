@@ -64,13 +64,17 @@ def test_another_processor_or_compiler_rebuilds_from_the_ir_without_the_tracer(p
     assert_same_value(result, kernels.softmax(X.T))
 
 
+class Mode(enum.Enum):
+    FAST = 1
+
+
 class Averager:
     def __init__(self):
         self.weights, self.steps, self.history = np.zeros(4), 0, []
         self.head = self.weights[:2]
         self.rng = np.random.default_rng(5)
         self.inner = types.SimpleNamespace(rate=0.5, owner=self)
-        self.unused = open
+        self.unused, self.activation, self.mode, self.xp = open, np.tanh, Mode.FAST, np
 
     @jitcore.jit
     def step(self, x):
@@ -78,7 +82,8 @@ class Averager:
         self.steps += 1
         self.inner.owner.inner.rate *= 0.9
         self.history.append(self.steps)
-        return self.head * self.steps, self.history
+        head = self.activation(self.head) if self.mode is Mode.FAST else self.head
+        return self.xp.abs(head) * self.steps, self.history
 
 
 def test_a_method_keeps_its_state_from_call_to_call(reloaded):
@@ -216,10 +221,6 @@ def test_a_function_argument_must_be_bound_first(reloaded):
     with pytest.raises(jitcore.CompileError, match=r"functools\.partial"):
         reloaded(apply, kernels.sigmoid, X)
     assert_same_value(reloaded(functools.partial(apply, kernels.sigmoid), X)(X), kernels.sigmoid(X))
-
-
-class Mode(enum.Enum):
-    FAST = 1
 
 
 def test_a_failed_save_leaves_the_old_file_and_nothing_else(path, monkeypatch):
