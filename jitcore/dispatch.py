@@ -17,11 +17,9 @@ from jitcore import errors, explain
 from jitcore.compiler import Compiler, DumpError
 from jitcore.explain import recompiling
 from jitcore.interop import routing, trees
-from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
-from jitcore.ir.graph import Function, Region
 from jitcore.ir.location import Origin
 from jitcore.native import target
+from jitcore.passes.analysis.repeatable import repeatable_sites
 from jitcore.passes.options import Options
 from jitcore.recursion import deep_recursion
 from jitcore.runtime import entry, tracebacks
@@ -147,7 +145,7 @@ class Dispatcher:
                 what = f"it has been compiled for {MAX_VARIANTS} kinds of call, which is the limit"
                 raise Declined(errors.describe(what, None, "keep types and structure the same between calls"), None, ())
             traced = self._trace(args, keywords)
-            recover = functools.partial(self._recover, traced.sites, _repeatable_sites(traced.function))
+            recover = functools.partial(self._recover, traced.sites, repeatable_sites(traced.function))
             program = self._program(traced)
             variant = entry.Variant(
                 shape,
@@ -263,32 +261,3 @@ def _our_bug(error: Exception, guards: tuple[Guard, ...]) -> Declined:
     return Declined(
         errors.describe(what, None, "please report it; strict=True shows the whole traceback"), None, guards
     )
-
-
-def _repeatable_sites(function: Function) -> set[int]:
-    """The checks before which the caller can have seen nothing, so that the call can start again in Python."""
-    aliases, found = Aliases(function), set[int]()
-
-    def shows(region: Region) -> bool:
-        return any(shows_itself(op) for op in region.walk())
-
-    def shows_itself(op: Any) -> bool:
-        if op.kind is ops.PUBLISH or op.attrs.get("outside"):
-            return True
-        return bool(op.kind.effects & ops.Effects.WRITES) and any(
-            a.writes and aliases.is_visible(a.array) for a in op.kind.accesses(op)
-        )
-
-    def visit(region: Region) -> bool:
-        """Returns whether the caller can still have seen nothing."""
-        for op in region.ops:
-            if shows_itself(op) or (op.kind.is_loop and shows(op.body)):
-                return False
-            if "site" in op.attrs:
-                found.add(op.attrs["site"])
-            if not all([visit(inner) for inner in op.regions]):  # noqa: C419 - both arms must be visited
-                return False
-        return True
-
-    visit(function.body)
-    return found

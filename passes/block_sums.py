@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from jitcore.ir import combiners, ops
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ranges import interval
-from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Value, const
 from jitcore.passes.analysis.loops import has_loops, static_trips, trip_count
 from jitcore.passes.options import Options
@@ -17,8 +17,8 @@ _RUN = 64  # additions in a row into one accumulator
 
 def block_sums(function: Function, options: Options) -> Function:
     """Blocks are summed plainly, in lanes. Their sums are added with compensation, which costs next to nothing."""
-    chosen = {op for op in function.body.walk() if _is_long_sum(op)}
-    return _Blocker(chosen).run(function) if chosen else function
+    chosen = {op: _float_sums(op) for op in function.body.walk() if _is_long_sum(op)}
+    return _Blocker(chosen).run(function)
 
 
 def _float_sums(op: Op) -> list[bool]:
@@ -32,18 +32,12 @@ def _is_long_sum(op: Op) -> bool:
     )
 
 
-class _Blocker(Rewriter):
-    def __init__(self, chosen: set[Op]) -> None:
-        super().__init__()
-        self.chosen = chosen
-
-    def visit(self, op: Op) -> Sequence[Value]:
-        if op not in self.chosen:
-            return self.copy(op)
+class _Blocker(Replacer[list[bool]]):
+    def replace(self, op: Op, float_sums: list[bool]) -> Sequence[Value]:
         b, (start, stop) = self.b, self.values(op.operands)
         lanes, trips = op.attrs.get("lanes", 1), static_trips(op)
         size = lanes * (1 if has_loops(op.body) and lanes == 1 else _RUN)
-        parts = list(zip(combiners.groups(op.attrs["combine"]), _float_sums(op), strict=True))
+        parts = list(zip(combiners.groups(op.attrs["combine"]), float_sums, strict=True))
 
         def block(k: Value) -> list[Value]:
             first = start + k * size

@@ -11,7 +11,7 @@ from jitcore.ir.combiners import COMBINERS
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.control import Flow
-from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import ONE, Index, Value, Var
 from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses
@@ -32,7 +32,7 @@ def find_parallel(function: Function, options: Options) -> Function:
                 op.attrs["serial"] = reason or "a variable is carried from one iteration to the next"
             else:
                 found[op] = [name for name in names if name]
-    return _Parallelizer(found).run(function) if found else function
+    return _Parallelizer(found).run(function)
 
 
 def _obstacle(loop: Op, aliases: Aliases) -> str | None:
@@ -102,15 +102,9 @@ def _reduction(loop: Op, arg: Var, options: Options) -> str | None:
     return name if arg.type.kind in "biu" or name not in ("add", "multiply") or options.fastmath else None
 
 
-class _Parallelizer(Rewriter):
-    def __init__(self, found: dict[Op, list[str]]) -> None:
-        super().__init__()
-        self.found = found
-
-    def visit(self, op: Op) -> Sequence[Value]:
-        if op not in self.found:
-            return self.copy(op)
-        names, (start, stop, *initial) = self.found[op], self.values(op.operands)
+class _Parallelizer(Replacer[list[str]]):
+    def replace(self, op: Op, names: list[str]) -> Sequence[Value]:
+        start, stop, *initial = self.values(op.operands)
         # Starting each iteration from the identity leaves just what that iteration adds.
         identities = [COMBINERS[name].identity(x.scalar)[0] for name, x in zip(names, initial, strict=True)]
         if names:

@@ -8,7 +8,7 @@ from jitcore.ir import ops
 from jitcore.ir.aliasing import Aliases
 from jitcore.ir.graph import Function, Op, producer
 from jitcore.ir.location import fuse
-from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Value
 from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
 from jitcore.passes.analysis.loops import contains, regions_of
@@ -28,7 +28,7 @@ def fuse_add_matmul(function: Function, options: Options) -> Function:
                 between = region.ops[region.ops.index(found[0]) : end] if found[0] in region.ops else None
                 if between is not None and not any_alias(read_by(found[:1]), written_by(between), aliases):
                     sums[op] = found
-    return _Fuser(sums).run(function) if sums else function
+    return _Fuser(sums).run(function)
 
 
 def _match(op: Op, usage: Usage) -> tuple[Op, Op] | None:
@@ -48,15 +48,9 @@ def _match(op: Op, usage: Usage) -> tuple[Op, Op] | None:
     return None
 
 
-class _Fuser(Rewriter):
-    def __init__(self, sums: dict[Op, tuple[Op, Op]]) -> None:
-        super().__init__()
-        self.sums = sums
-
-    def visit(self, op: Op) -> Sequence[Value]:
-        if op not in self.sums:
-            return self.copy(op)
-        (product, load), type = self.sums[op], op.result.array.map(self.value)
+class _Fuser(Replacer[tuple[Op, Op]]):
+    def replace(self, op: Op, parts: tuple[Op, Op]) -> Sequence[Value]:
+        (product, load), type = parts, op.result.array.map(self.value)
 
         def index(*at: Value) -> list[Value]:
             self.bind(op.body.args, at)

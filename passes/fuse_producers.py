@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -41,7 +43,7 @@ class _Planner:
         self.aliases, self.usage = Aliases(function), Usage(function)
         self.paths: dict[Op, tuple[Op, ...]] = {}
         self.places: dict[Op, tuple[Region, int]] = {}
-        self.writes: dict[Op, set[Var]] = {}
+        self.writes: dict[Region, list[tuple[int, set[Var]]]] = defaultdict(list)  # by position
         self.survey(function.body, ())
         self.costs: dict[Op, int] = {}
         for op in self.paths:
@@ -49,13 +51,7 @@ class _Planner:
                 self.costs[op] = self.cost(op.body)
         self.sites: dict[Op, list[Site]] = {}
         for op in reversed(self.costs):  # consumers first, so that a producer knows where it would end up
-            sites = [site for load in self.usage.users[op.result] for site in self.sites_of(load, op)]
-            sites = list(
-                {
-                    (site.path[len(self.paths[op]) - 1], site.at): site
-                    for site in sorted(sites, key=lambda s: s.repeats)
-                }.values()
-            )
+            sites = self.distinct_sites(op)
             if self.pays(op, sites) and all(self.is_legal(op, site) for site in sites):
                 self.sites[op] = sites
         self.fused = set(self.sites)
@@ -64,7 +60,7 @@ class _Planner:
         for position, op in enumerate(region.ops):
             self.paths[op], self.places[op] = (*outer, op), (region, position)
             if ops.effects_of(op) & Effects.WRITES:
-                self.writes[op] = written_by([op])
+                self.writes[region].append((position, written_by([op])))
             for inner in op.regions:
                 self.survey(inner, self.paths[op])
 
@@ -91,6 +87,14 @@ class _Planner:
         cost, path = self.costs[source], self.paths[load][len(self.paths[source]) - 1 :]
         few = len(self.usage.users[source.result]) == 1 or cost <= _SPARE
         return cost <= _FREE or (few and not _repeats(load.operands[1:], path))
+
+    def distinct_sites(self, op: Op) -> list[Site]:
+        """Loads of one element within one statement share its computation."""
+        level, found = len(self.paths[op]) - 1, dict[object, Site]()
+        for site in (site for load in self.usage.users[op.result] for site in self.sites_of(load, op)):
+            if site.repeats or (site.path[level], site.at) not in found:
+                found[site.path[level], site.at] = site
+        return list(found.values())
 
     def sites_of(self, load: Op, source: Op) -> list[Site]:
         path, index, level = self.paths[load], tuple(load.operands[1:]), len(self.paths[source]) - 1
@@ -127,7 +131,9 @@ class _Planner:
         reader = site.path[len(self.paths[op]) - 1]
         # An `assign` itself reads everything before it writes.
         end = self.places[reader][1] + (reader.kind is not ops.ASSIGN)
-        written = set[Var]().union(*(self.writes.get(between, ()) for between in region.ops[start:end]))
+        writes = self.writes[region]
+        first, last = (bisect.bisect_left(writes, position, key=lambda write: write[0]) for position in (start, end))
+        written = set[Var]().union(*(arrays for _, arrays in writes[first:last]))
         return not written or not any_alias(read_by([op]), written, self.aliases)
 
 

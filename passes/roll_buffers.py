@@ -8,7 +8,7 @@ from jitcore.ir import ops
 from jitcore.ir.aliasing import Aliases
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ranges import interval
-from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Const, Value, const, dense, product
 from jitcore.passes.analysis.dependence import endangered_reads
 from jitcore.passes.analysis.loops import defined_in, is_free_of
@@ -28,7 +28,7 @@ def roll_buffers(function: Function, options: Options) -> Function:
     assigns = (op for op in function.body.walk() if op.kind is ops.ASSIGN and len(op.body.args) > 1)
     large = (op for op in assigns if op.attrs.get("distinct") and interval(product(op.operands[1:]))[1] >= least)
     chosen = {op: reach for op in large if (reach := _reach(op, aliases))}
-    return _Roller(chosen).run(function) if chosen else function
+    return _Roller(chosen).run(function)
 
 
 def _reach(op: Op, aliases: Aliases) -> int:
@@ -47,15 +47,9 @@ def _reach(op: Op, aliases: Aliases) -> int:
     return max(1, *(abs(interval(gap)[0]) for gap in gaps))
 
 
-class _Roller(Rewriter):
-    def __init__(self, chosen: dict[Op, int]) -> None:
-        super().__init__()
-        self.chosen = chosen
-
-    def visit(self, op: Op) -> Sequence[Value]:
-        if op not in self.chosen:
-            return self.copy(op)
-        b, reach, (target, rows, *rest) = self.b, self.chosen[op], self.values(op.operands)
+class _Roller(Replacer[int]):
+    def replace(self, op: Op, reach: int) -> Sequence[Value]:
+        b, (target, rows, *rest) = self.b, self.values(op.operands)
         bands = b.clamp(b.apply("floor_divide", rows, _BAND_ROWS), 1, _BANDS)
         height = b.ceil_divide(rows, bands)
         # A band's first rows each have a slot of their own. The others take turns in a ring.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from jitcore.ir import combiners, ops
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Value
 from jitcore.passes.analysis.loops import collapses, is_counted, static_trips
 from jitcore.passes.options import Options
@@ -21,13 +21,13 @@ def unroll(function: Function, options: Options) -> Function:
 
     Extents are constants only where size optimizations made them so, or where the source does.
     """
-    chosen: set[Op] = set()
+    chosen: dict[Op, int] = {}
     for op in function.body.ops:
         _size(op, None, chosen)
-    return _Unroller(chosen).run(function) if chosen else function
+    return _Unroller(chosen).run(function)
 
 
-def _size(op: Op, enclosing: Op | None, chosen: set[Op]) -> int:
+def _size(op: Op, enclosing: Op | None, chosen: dict[Op, int]) -> int:
     """How many ops this becomes, once the loops in it that are worth it are unrolled."""
     size = 1 + sum(
         _size(inner, op if op.kind.is_loop else enclosing, chosen) for region in op.regions for inner in region.ops
@@ -43,22 +43,16 @@ def _size(op: Op, enclosing: Op | None, chosen: set[Op]) -> int:
         return size
     if enclosing and enclosing.kind is ops.FORALL and collapses(enclosing):
         return size  # better still, the two become one long loop
-    chosen.add(op)
+    chosen[op] = trips
     return trips * size
 
 
-class _Unroller(Rewriter):
-    def __init__(self, chosen: set[Op]) -> None:
-        super().__init__()
-        self.chosen = chosen
-
-    def visit(self, op: Op) -> Sequence[Value]:
-        if op not in self.chosen:
-            return self.copy(op)
+class _Unroller(Replacer[int]):
+    def replace(self, op: Op, trips: int) -> Sequence[Value]:
         start, _, *state = self.values(op.operands)
         if op.kind is ops.FORALL:
             state = ops.FORALL.identities(op)
-        for k in range(static_trips(op) or 0):
+        for k in range(trips):
             if op.kind is ops.FOR:
                 state = self.inline(op.body, [start + k, *state])
             else:

@@ -8,7 +8,7 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import Effects
 from jitcore.ir.ranges import Facts
-from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Const, Value, Var
 from jitcore.passes.analysis.loops import contains, regions_of
@@ -38,7 +38,7 @@ def updates_to_maps(function: Function, options: Options) -> Function:
                         private.difference_update(inner.operands, *(region.yields for region in inner.regions))
             if op.kind is ops.MAP:
                 private.add(op.result)
-    return _Converter(chosen).run(function) if chosen else function
+    return _Converter(chosen).run(function)
 
 
 def _placement(op: Op) -> Placement | None:
@@ -56,19 +56,13 @@ def _placement(op: Op) -> Placement | None:
     return placement if len(dict(placement)) == type.rank else None
 
 
-class _Converter(Rewriter):
-    def __init__(self, chosen: dict[Op, Placement]) -> None:
-        super().__init__()
-        self.chosen = chosen
-
-    def visit(self, op: Op) -> Sequence[Value]:
-        if op not in self.chosen:
-            return self.copy(op)
+class _Converter(Replacer[Placement]):
+    def replace(self, op: Op, placement: Placement) -> Sequence[Value]:
         b, target, extents = self.b, op.operands[0], dict(op.kind.trip_counts(op))
         old = self.value(target)
 
         def element(*index: Value) -> Value:
-            point = {counter: i - start for (counter, start), i in zip(self.chosen[op], index, strict=True)}
+            point = {counter: i - start for (counter, start), i in zip(placement, index, strict=True)}
             tests = (b.pure(ops.WITHIN, k, self.value(extents[counter])) for counter, k in point.items())
             inside = b.all(b.pure(ops.LIKELY, test) for test in tests)
             before = b.load(old, index)  # ahead of the branch, so that both arms share it

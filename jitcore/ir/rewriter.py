@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Generic, TypeVar
 
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
@@ -10,6 +11,8 @@ from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import ONE, Const, Value, Var
+
+Plan = TypeVar("Plan")
 
 
 class Rewriter:
@@ -110,6 +113,23 @@ class Rewriter:
             if count == ONE and (op.kind is ops.FOR or not op.results):
                 return self.inline(op.body, [operands[0], *operands[2:]] if op.kind is ops.FOR else operands[:1])
         return None
+
+
+class Replacer(Rewriter, Generic[Plan]):
+    """For a pass that first chooses some ops, each with a plan, and then replaces just those."""
+
+    def __init__(self, chosen: Mapping[Op, Plan]) -> None:
+        super().__init__()
+        self.chosen = chosen
+
+    def run(self, function: Function) -> Function:
+        return super().run(function) if self.chosen else function
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        return self.replace(op, self.chosen[op]) if op in self.chosen else self.copy(op)
+
+    def replace(self, op: Op, plan: Plan, /) -> Sequence[Value]:
+        raise NotImplementedError
 
 
 def _alike(old: Value, new: Value) -> bool:
