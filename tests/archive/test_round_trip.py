@@ -55,8 +55,9 @@ def test_kernels_and_programs_at_another_size_in_a_fresh_process(tmp_path):
 
 
 @pytest.mark.parametrize("difference", [{"target": {"cpu": "another"}}, {"compiler": "another"}], ids=str)
-def test_another_processor_or_compiler_rebuilds_from_the_ir_without_the_tracer(path, difference):
+def test_another_processor_or_compiler_rebuilds_from_the_ir_without_the_tracer(path, difference, monkeypatch):
     jitcore.save(kernels.softmax, path, X)
+    monkeypatch.setenv("JITCORE_CACHE_DIR", str(path.parent / "empty"))
     members = container.read(path)
     manifest = json.dumps(json.loads(members[container.MANIFEST]) | difference).encode()
     container.write(path, members | {container.MANIFEST: manifest, container.OBJECT_CODE: b"not for this machine"})
