@@ -18,6 +18,8 @@ from jitcore.ir.ranges import Facts, interval
 from jitcore.ir.values import ZERO, Const, Value, Var, age, polynomial
 from jitcore.passes.analysis.loops import defined_in, is_free_of
 
+_MAX_BOUNDS = 4
+
 
 def extremes(value: Value, varying: set[Var], *, upper: bool, depth: int = 8) -> list[Value] | None:
     """Expressions free of `varying`, the most extreme of which bounds the value. None if there are none."""
@@ -29,14 +31,16 @@ def extremes(value: Value, varying: set[Var], *, upper: bool, depth: int = 8) ->
         return None
     slope, rest = parts
     least, most = interval(slope)
-    if least < 0 < most:
-        return None
-    for cases in variable.owner.kind.bounds(variable.owner, variable, upper=upper == (least >= 0)):
-        found = [extremes(slope * case + rest, varying, upper=upper, depth=depth - 1) for case in cases]
-        bounds = [bound for case in found if case for bound in case]
-        if None not in found and len(bounds) <= 4:
-            return bounds
-    return None
+    bounds: list[Value] = []
+    for end in (False, True) if least < 0 < most else (upper == (least >= 0),):
+        for cases in variable.owner.kind.bounds(variable.owner, variable, upper=end):
+            found = [extremes(slope * case + rest, varying, upper=upper, depth=depth - 1) for case in cases]
+            if None not in found:
+                bounds += [bound for case in found for bound in case or ()]
+                break
+        else:
+            return None
+    return bounds if len(bounds) <= _MAX_BOUNDS else None
 
 
 def _always_below(a: Value, b: Value, varying: set[Var]) -> bool:
