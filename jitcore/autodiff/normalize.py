@@ -115,9 +115,9 @@ class _Separator(Rewriter):
 
     def kept(self, op: Op, operand: Value) -> Value:
         """An operand that stays reachable through the op, in memory that nothing overwrites."""
-        if buffers.is_array(operand) and self.ownership.is_overwritten(operand):
-            if buffers.base(operand) not in buffers.written(op):
-                return buffers.copy(self.b, self.value(operand))
+        is_read = buffers.is_array(operand) and buffers.base(operand) not in buffers.written(op)
+        if is_read and self.ownership.is_overwritten(operand):
+            return buffers.copy(self.b, self.value(operand))
         return self.value(operand)
 
     def reinterpret(self, op: Op) -> Value:

@@ -149,8 +149,14 @@ class Journal:
     def undo(self, sequence: Sequence[Op]) -> None:
         """Take back what these ops wrote in the current iteration of the loops around them."""
         for op in reversed(sequence):
-            if op in self.loops:
-                {ops.FOR: self._undo_loop, ops.IF: self._undo_branch}.get(op.kind, self._undo_write)(op)
+            if op not in self.loops:
+                continue
+            if op.kind is ops.FOR:
+                self._undo_loop(op)
+            elif op.kind is ops.IF:
+                self._undo_branch(op)
+            else:
+                self._undo_write(op)
 
     def _undo_loop(self, op: Op) -> None:
         start, stop = self.primal.values(op.operands[:2])

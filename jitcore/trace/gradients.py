@@ -12,7 +12,7 @@ from jitcore.ir.values import Value, Var
 from jitcore.trace import calls, flow, iteration
 from jitcore.trace.context import current, fail, static_value
 from jitcore.trace.numpy import arrays
-from jitcore.trace.python import containers
+from jitcore.trace.python import dicts
 from jitcore.trace.signals import NoDerivative, Unreachable
 from jitcore.trace.state import DictValue, ListValue, new_dict, new_list
 from jitcore.trace.values import Array, Scalar, Traced, Union, class_of, element_type, is_number, number, value_of
@@ -95,7 +95,7 @@ def _map_leaves(action: Callable[[Traced], Traced], tree: Traced) -> Traced:
     if isinstance(tree, ListValue):
         return new_list([_map_leaves(action, item) for item in iteration.unpack(tree)])
     if isinstance(tree, DictValue):
-        return new_dict({key: _map_leaves(action, item) for key, item in containers.entries(tree).items()})
+        return new_dict({key: _map_leaves(action, item) for key, item in dicts.entries(tree).items()})
     if isinstance(tree, Union):
         raise NoDerivative("a parameter whose type depends on the path taken", "give it one type on every path")
     if not _is_real(tree, "f"):

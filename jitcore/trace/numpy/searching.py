@@ -9,7 +9,7 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.types import BOOL, F64, I64
 from jitcore.ir.values import ZERO, Value, const
-from jitcore.trace.context import builder, fail, require, static_value
+from jitcore.trace.context import builder, current, fail, require, static_value
 from jitcore.trace.numpy import arrays, indexing, reductions, reshaping, shapes
 from jitcore.trace.numpy.positions import either, walk
 from jitcore.trace.registry import implements
@@ -115,7 +115,11 @@ def _interp(x: Traced, xp: Traced, fp: Traced, left: Traced = None, right: Trace
         low = b.apply("maximum", _search(knots, point, "right") - 1, 0)
         ends = [low, b.apply("minimum", low + 1, n - 1)]
         (x0, x1), (y0, y1) = ([arrays.load(z, [end]) for end in ends] for z in (knots, heights))
-        value = b.select(either(b.apply("equal", point, x0), b.apply("equal", n, 1)), y0, _line(point, x0, x1, y0, y1))
+        if current().differentiating:  # the line must count on a knot too, and have a finite slope past the last
+            value = _line(point, x0, b.select(b.apply("equal", *ends), math.inf, x1), y0, y1)
+        else:
+            on_knot = either(b.apply("equal", point, x0), b.apply("equal", n, 1))
+            value = b.select(on_knot, y0, _line(point, x0, x1, y0, y1))
         value = b.select(b.apply("less", point, first), below, b.select(b.apply("greater", point, last), above, value))
         return b.select(b.all([b.apply("isnan", point), b.apply("greater", n, 1)]), math.nan, value)
 
