@@ -65,8 +65,9 @@ def test_gradients_are_separate_arrays():
 
 def test_inside_a_jitted_function():
     def descend(x, steps):
+        gradient = jitcore.grad(lambda y: np.sum(y * y * x))  # the closure's `x` is a constant
         for _ in range(steps):
-            x -= 0.25 * jitcore.grad(lambda y: np.sum(y * y * x))(x)  # the closure's `x` is a constant
+            x -= 0.25 * gradient(x)
         return x
 
     expected = sample(3)

@@ -116,7 +116,7 @@ def _interp(x: Traced, xp: Traced, fp: Traced, left: Traced = None, right: Trace
         ends = [low, b.apply("minimum", low + 1, n - 1)]
         (x0, x1), (y0, y1) = ([arrays.load(z, [end]) for end in ends] for z in (knots, heights))
         if current().differentiating:  # the line must count on a knot too, and have a finite slope past the last
-            value = _line(point, x0, b.select(b.apply("equal", *ends), math.inf, x1), y0, y1)
+            value = _line(point, x0, b.select(b.apply("equal", *ends), b.apply("add", x0, 1), x1), y0, y1)
         else:
             on_knot = either(b.apply("equal", point, x0), b.apply("equal", n, 1))
             value = b.select(on_knot, y0, _line(point, x0, x1, y0, y1))
