@@ -16,7 +16,7 @@ from jitcore.trace import boxing, calls, flow, iteration, operators
 from jitcore.trace.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
 from jitcore.trace.context import current, evaluate, fail
 from jitcore.trace.inputs import belongs_to_numpy
-from jitcore.trace.numpy import arrays, library
+from jitcore.trace.numpy import arrays, library, reshaping
 from jitcore.trace.python import containers, numbers, text
 from jitcore.trace.registry import ARRAY_ATTRIBUTES
 from jitcore.trace.signals import Unsupported
@@ -236,6 +236,8 @@ def set_attribute(x: Traced, name: str, value: Traced) -> None:
             flow.split(x, lambda option: set_attribute(option, name, value))
         elif isinstance(x, Array) and name in ("real", "imag"):
             operators.set_item(get_attribute(x, name), ..., value)
+        elif isinstance(x, Array) and name == "shape":
+            reshaping.set_shape(x, calls.plain(value))
         elif not isinstance(x, Instance):
             raise operators.refuse(f"assigning to the attribute {name!r} of", x)
         elif isinstance(raw := _descriptor(x.cls, name), property) and raw.fset is not None:

@@ -29,3 +29,16 @@ test_sums = table(
     """,
     exact=False,
 )
+
+test_histograms = table(
+    """
+    np.histogram(long, n), np.histogram(wide, 7, (-9, 30.5)), np.histogram(np.round(long), 10, [0, 10])
+    np.histogram(long, big, weights=np.round(long * h)), np.histogram(long[:0]), np.histogram(long * 0, 3, density=True)
+    """
+)
+
+test_assigning_a_shape = table(
+    """
+    a = wide + 1; b = a; c = a[::2]; a.shape = -1; a[3] = 0; (a, b, c, b.shape)
+    """
+)

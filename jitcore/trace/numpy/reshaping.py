@@ -204,6 +204,26 @@ def reshape(a: Traced, /, shape: Traced, order: Traced = "C", *, copy: Traced = 
     return _reshaped(x, extents, copy)
 
 
+def set_shape(x: Array, shape: Traced) -> None:
+    """`x.shape = shape` changes the object, under all its names.
+
+    That can be followed for an array which this very block of statements made, and has not handed on.
+    """
+    block = builder().region.ops
+    maker = x.value.variables()[0].owner
+    is_new = maker is not None and maker in block and maker.kind.alias_of(maker) in (ops.Alias.FRESH, ops.Alias.VIEW)
+    kept = (
+        op
+        for outer in block
+        for op in outer.walk()
+        if op.kind in (ops.PIN, ops.PUBLISH, ops.CALL) or op.kind.alias is ops.Alias.FLOW
+    )
+    handed_on = any(x.value in values for op in kept for values in (op.operands, *(r.yields for r in op.regions)))
+    if not is_new or handed_on or not is_dense(x.type, range(x.ndim)):
+        raise Unsupported("assigning to the shape of an array that was made elsewhere", "use `reshape`")
+    x.value = reshape(x, shape).value
+
+
 @implements(method="reshape")
 def _reshape_method(a: Traced, first: Traced, *rest: Traced, order: Traced = "C", copy: Traced = None) -> Traced:
     return reshape(a, (first, *rest) if rest else first, order, copy=copy)
