@@ -1,0 +1,56 @@
+"""Below each limit a function compiles. Past it, the message names the limit."""
+
+import numpy as np
+import pytest
+
+import jitcore
+from jitcore import dispatch
+from jitcore.trace.calls import MAX_INLINING
+from jitcore.trace.flow import MAX_DEPTH
+from tests.robustness.programs import jit, load, long_function
+from tests.support.compare import assert_matches
+
+
+def test_past_the_limit_of_variants_new_calls_run_as_python(monkeypatch):
+    monkeypatch.setattr(dispatch, "MAX_VARIANTS", 3)
+    compiled = jitcore.jit(lambda a: a.sum())
+    assert [compiled(np.ones((1,) * rank)) for rank in range(1, 4)] == [1] * 3
+    with pytest.warns(jitcore.FallbackWarning, match="3 kinds of call") as caught:
+        assert [compiled(np.ones((1,) * rank)) for rank in range(1, 9)] == [1] * 8
+    assert (len(caught), compiled.compilations) == (1, 3)
+
+
+def calls(depth):
+    helpers = "".join(f"def g{k}(x):\n    return g{k + 1}(x) + 1\n" for k in range(depth))
+    return f"{helpers}def g{depth}(x):\n    return x\ndef f(x):\n    return g0(x)\n"
+
+
+def branches(depth):
+    nest = "".join(f"{' ' * (k + 1)}if x[0] > {k}:\n{' ' * (k + 2)}x[1] += 1\n" for k in range(depth))
+    return f"def f(x):\n{nest}"
+
+
+@pytest.mark.parametrize(("source", "limit"), [(calls, MAX_INLINING), (branches, MAX_DEPTH)])
+def test_depth(source, limit, tmp_path):
+    x = np.full(2, 40.0)
+    assert_matches(load(tmp_path / "within.py", source(limit - 2)), x)
+    with pytest.raises(jitcore.CompileError, match=f"(?s)more than {limit} deep.*fix:"):
+        jit(load(tmp_path / "beyond.py", source(limit + 2)))(x)
+
+
+def test_unbounded_recursion_is_refused():
+    def descend(n):
+        return 1 if n == 0 else (descend(n - 1) * 31 + n) % 1000003
+
+    with pytest.raises(jitcore.CompileError, match="recursion"):
+        jit(descend)(-1)
+
+
+def test_a_long_function(tmp_path):
+    assert_matches(load(tmp_path / "long.py", long_function(300)), np.linspace(0, 1, 16), 1.0, exact=True)
+
+
+@pytest.mark.parametrize("statement", ["x = x * 0.99 + 0.5", "x = x * x[::-1] * 0.1 + x * 0.5"])
+def test_a_long_chain_of_array_statements(statement, tmp_path):
+    source = "def f(x):\n" + f"    {statement}\n" * 150 + "    return x\n"
+    assert_matches(load(tmp_path / "chain.py", source), np.linspace(0, 1, 100), exact=True)

@@ -1,0 +1,116 @@
+"""Nothing leaks, nothing is freed early, and nothing outside an array is touched."""
+
+import gc
+import sys
+import weakref
+
+import numpy as np
+import pytest
+
+from jitcore.runtime import memory
+from tests.robustness.programs import LARGE, affine, check_affine, jit
+from tests.support.compare import assert_matches
+
+
+def read(a, i):
+    return a[i]
+
+
+def store(a, i):
+    a[i] = 7
+
+
+@pytest.mark.parametrize("fn", [read, store])
+@pytest.mark.parametrize("form", [int, lambda i: np.array([0, i])], ids=["scalar", "array"])
+def test_an_index_out_of_bounds_touches_nothing(fn, form):
+    compiled, whole = jit(fn), np.arange(64.0)
+    for index in (16, -17, 2**61, 2**63 - 1, -(2**63)):
+        with pytest.raises(IndexError):
+            compiled(whole[24:40], form(index))
+    assert np.array_equal(whole, np.arange(64.0))
+
+
+@pytest.mark.parametrize("fn", [lambda a, b: a // b, lambda a, b: a % b], ids=["quotient", "remainder"])
+def test_integer_division_never_traps(fn):
+    assert_matches(fn, lambda: (7, 0), lambda: (-7, 2), lambda: (np.array([-(2**63), 7, -7]), np.array([-1, 0, 2])))
+
+
+def test_code_for_a_writeable_array_does_not_serve_a_read_only_one():
+    compiled, a = jit(store), np.zeros(8)
+    compiled(a, 1)
+    a.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        compiled(a, 2)
+    assert a.sum() == 7
+
+
+def test_an_impossible_allocation_raises_and_the_function_still_works():
+    compiled = jit(lambda n, m: np.ones((n, m)))
+    for shape in ((2**57, 1), (2**61 + 1, 1), (2**32, 2**32), (2**24, 2**23)):
+        with pytest.raises((MemoryError, ValueError)):
+            compiled(*shape)
+    assert compiled(2, 3).sum() == 6
+
+
+def test_neither_returning_nor_raising_leaks():
+    def allocate_then_divide(a, n):
+        doubled = np.sort(a * 2.0)
+        return doubled * (n // int(doubled[0]))
+
+    compiled, good, bad = jit(allocate_then_divide), np.ones(50_000), np.zeros(50_000)
+
+    def call(times):
+        for _ in range(times):
+            compiled(good, 6)
+            with pytest.raises(ZeroDivisionError):
+                compiled(bad, 6)
+        gc.collect()
+        memory.empty_pool()
+        return sys.getrefcount(good), sys.getrefcount(bad)
+
+    references = call(1)
+    with memory.counting() as counts:
+        assert call(100) == references
+    assert counts.allocations >= 300 and counts.mallocs == counts.frees
+
+
+def test_temporaries_in_a_loop_are_freed_as_it_goes():
+    def churn(x, iterations):
+        seen = 0.0
+        for i in range(iterations):
+            scratch = np.ones(x.size + i % 7)
+            scratch[i % x.size] = x[0]
+            seen += scratch.sum()
+            x = x[::-1] + 1.0
+        return seen + x[0]
+
+    compiled = assert_matches(churn, np.arange(500.0), 2000)
+    with memory.counting() as counts:
+        compiled(np.arange(500.0), 2000)
+    assert counts.mallocs < 20
+
+
+def test_results_outlive_later_calls_and_the_code_that_made_them():
+    def array_and_view(a):
+        return a + 1.0, (a * 3.0)[1::2]
+
+    compiled, inputs = jit(array_and_view), [np.arange(float(n)) + k for n in (8, 5000, LARGE // 4) for k in range(2)]
+    held = [compiled(a) for a in inputs]
+    code = [weakref.ref(program) for program in compiled._dispatcher.programs.values()]
+    del compiled
+    gc.collect()
+    assert code and not any(program() for program in code)
+    other = jit(affine)
+    for a in inputs:
+        check_affine(other, len(a), offset=-99)
+    for a, results in zip(inputs, held, strict=True):
+        assert all(map(np.array_equal, results, array_and_view(a)))
+
+
+def test_sizes_and_indices_do_not_wrap_at_32_bits():
+    size, i = 2**32 + 1000, 2**32 + 5
+    a = np.zeros(size, np.uint8)  # pages that are never written take no memory
+    a[-1] = 200
+    jit(store)(a, i)
+    survey = jit(lambda a, i: (a.size, a[i], a[-1], a[i:].sum(), a[:: 2**31 + 3].sum(), a[2**32 :].argmax()))
+    assert a[i] == 7 and survey(a, i) == (size, 7, 200, 207, 0, 999)

@@ -1,0 +1,87 @@
+"""Threads, forks, signals and exits."""
+
+import pickle
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.robustness.programs import LARGE, affine, check_affine, finish, jit, run, start
+from tests.support.forced import thread_count
+
+
+def test_threads_make_the_first_call_at_once():
+    compiled, barrier = jit(affine), threading.Barrier(6)
+
+    def hammer(thread):
+        barrier.wait()
+        for call in range(40):
+            check_affine(compiled, 100 + thread if call % 10 else LARGE // 4, offset=1000 * thread + call)
+
+    with thread_count(3), ThreadPoolExecutor(6) as pool:
+        list(pool.map(hammer, range(6)))
+    assert compiled.compilations <= 4
+
+
+def test_a_forked_child_calls_and_compiles_after_the_parent_used_threads(tmp_path):
+    script = """
+        import os, signal, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        f = jit(affine)
+        check_affine(f)
+        if os.fork() == 0:
+            signal.alarm(60)
+            check_affine(f, offset=1)
+            check_steps(jit(steps_to))
+            os._exit(0)
+        print(os.wait()[1])
+        check_affine(f, offset=2)
+    """
+    assert run(script, tmp_path) == "0"
+
+
+def test_a_function_that_has_run_can_be_sent_to_a_new_process(tmp_path):
+    compiled = jit(affine)
+    check_affine(compiled)
+    script = f"import pickle; f = pickle.loads({pickle.dumps(compiled)!r}); check_affine(f); print(f.compilations)"
+    assert run(script, tmp_path) == "1"
+
+
+def test_ctrl_c_ends_an_endless_loop_and_the_function_still_works(tmp_path):
+    script = """
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        f = jit(steps_to)
+        check_steps(f)
+        try:
+            print("looping", flush=True)
+            f(0)
+        except KeyboardInterrupt:
+            check_steps(f, 1_000_000)
+            print("interrupted")
+    """
+    process = start(script, tmp_path)
+    first = process.stdout.readline()
+    time.sleep(0.2)
+    process.send_signal(signal.SIGINT)
+    assert (first, finish(process)) == ("looping\n", "interrupted")
+
+
+def test_python_runs_beside_endless_calls_and_exits_in_the_midst_of_them(tmp_path):
+    script = """
+        import threading, time
+        endless, threaded = jit(steps_to), jit(affine)
+        check_steps(endless)
+        check_affine(threaded)
+
+        def keep_calling():
+            while True:
+                check_affine(threaded)
+
+        workers = [threading.Thread(target=work, daemon=True) for work in (lambda: endless(0), keep_calling)]
+        for worker in workers:
+            worker.start()
+        time.sleep(0.2)
+        print([worker.is_alive() for worker in workers])
+    """
+    assert run(script, tmp_path) == "[True, True]"
