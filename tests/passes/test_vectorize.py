@@ -1,0 +1,56 @@
+import pytest
+
+from jitcore.passes.vectorize import vectorize
+from tests.passes.checking import find, run_pass
+
+
+def outer_loop(body, head="forall 0, %n", **options):
+    text = f"""
+    func "f"(%n: i64 in [0, 1000], %a: f32[1000], %out: f32[1000], %c: bool, %d: bool) {{
+      {head} |%i: i64| {{
+        %x: f32 = load %a, %i
+        {body}
+      }}
+    }}"""
+    return run_pass(vectorize, text, rounds=0, **options).body.ops[0]
+
+
+@pytest.mark.parametrize("bits", [128, 256, 512])
+def test_lanes_fill_whole_registers(bits):
+    attrs = outer_loop("store %x, %out, %i", vector_bits=bits).attrs
+    assert attrs["width"] == bits // 32 and attrs["lanes"] % attrs["width"] == 0
+
+
+@pytest.mark.parametrize(
+    ("target", "head", "overlaps"),
+    [("%out", "forall 0, 999", True), ("%a", "forall 0, 999", False), ("%out", "forall 0, %n", False)],
+    ids=["repeatable", "in place", "perhaps shorter than a vector"],
+)
+def test_the_last_vector_steps_back_only_where_that_is_harmless(target, head, overlaps):
+    attrs = outer_loop(f"%y: f32 = negative %x\n store %y, {target}, %i", head).attrs
+    assert attrs["lanes"] > 1 and attrs.get("overlap", False) == overlaps
+
+
+OBSTACLES = {
+    "errors of two kinds": 'check %c <error="ValueError">\n check %d <error="IndexError">',
+    "scratch of unknown size": "%t: f32[%n] = alloc\n store %x, %t, 0",
+    "a view": "%r: i32[1000] = reinterpret %out\n store i32(0), %r, %i",
+}
+
+
+@pytest.mark.parametrize("body", OBSTACLES.values(), ids=OBSTACLES)
+def test_even_force_leaves_it_scalar(body):
+    attrs = outer_loop(body, force_vectors=True).attrs
+    assert "lanes" not in attrs and attrs["scalar"]
+
+
+def test_a_serial_loop_gets_no_lanes():
+    assert "lanes" not in outer_loop("store %x, %out, %i", "for 0, %n", force_vectors=True).attrs
+
+
+def test_lanes_do_not_nest():
+    body = (
+        '%s: f32 = forall 0, %n <combine=["add"]> |%j: i64| { %y: f32 = load %a, %j\n yield %y }\n store %s, %out, %i'
+    )
+    outer = outer_loop(body, force_vectors=True)
+    assert sum("lanes" in loop.attrs for loop in [outer, *find(outer, "forall")]) == 1
