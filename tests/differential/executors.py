@@ -2,10 +2,12 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import jitcore
 from jitcore.api import Jitted, Settings
+from jitcore.native.target import host
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import PIPELINE
 from tests.differential.fences import fenced
@@ -28,13 +30,18 @@ def after_passes(count: int, **jit_options: object) -> Executor:
 
 
 def native(**jit_options: object) -> list[Executor]:
-    """As users get it, and with threads and vectors forced on and the arrays against either end of their pages."""
+    """As users get it; with threads and vectors forced on; and so at the other x86 vector width.
+
+    The arrays lie against one end or the other of their pages.
+    """
     settings = Settings(strict=True, cache=False, options=FORCED, **jit_options)
-    forced = functools.partial(Jitted, settings=settings)
+    other_width = replace(host(), vector_bits=256 if host().vector_bits == 512 else 512)
+    forced, widened = (functools.partial(Jitted, settings=replace(settings, target=t)) for t in (None, other_width))
     return [
         Executor("native", functools.partial(jitcore.jit, strict=True, cache=False, **jit_options), fenced),
         Executor("forced", forced, fenced),
         Executor("forced", forced, functools.partial(fenced, at_end=False)),
+        Executor("forced, at another width", widened, fenced),
     ]
 
 
@@ -46,5 +53,5 @@ def executors(**jit_options: object) -> list[Executor]:
 def one_of_each(choice: int, **jit_options: object) -> list[Executor]:
     """A cheap sample: over many programs, every executor has its turn."""
     stages, compiled = len(PIPELINE) + 1, native(**jit_options)
-    interpreter = [after_passes(choice // 4 % stages, **jit_options)] * (choice % 4 == 0)
+    interpreter = [after_passes(choice // 5 % stages, **jit_options)] * (choice % 5 == 0)
     return [*interpreter, compiled[choice % len(compiled)]]
