@@ -67,7 +67,15 @@ def _groups(pairs: Iterable[Sequence[int]]) -> dict[int, list[int]]:
     return groups
 
 
-class _Launcher(HostEmitter):
+class _Serial(TaskEmitter):
+    """Emits a kernel that stays on the host, over plain buffers."""
+
+    def on_quotient(self, op: Op) -> Any:
+        x, divisor = map(self.get, op.operands)
+        return x // maximum(divisor, 1)
+
+
+class _Launcher(HostEmitter, _Serial):
     def __init__(self, fn: builder.Function, target: Target, function: Function, *, fastmath: bool) -> None:
         super().__init__(fn, target, function, fastmath=fastmath)
         self.device, self.session = Module(), Ref.local(fn, Session)
@@ -218,14 +226,10 @@ class _Launcher(HostEmitter):
 
     # Kernels
 
-    def on_quotient(self, op: Op) -> Any:
-        x, divisor = map(self.get, op.operands)
-        return x // maximum(divisor, 1)
-
     def on_kernel(self, op: Op) -> Any:
         if "device" in op.attrs:
             return super().on_kernel(op)
-        serial = TaskEmitter(self.fn, self.target, fastmath=self.fastmath)
+        serial = _Serial(self.fn, self.target, fastmath=self.fastmath)
         serial.exit, serial.budget = self.exit, self.budget
         with self.located(op.free_variables(), Side.HOST):
             serial.env = dict(self.env)

@@ -79,7 +79,7 @@ class _KernelEmitter(Emitter):
         """The low 32 bits of an index expression, computed in 32 bits: wider arithmetic takes several instructions."""
         total = self.fn.const(I32, 0)
         for monomial, coefficient in sorted(value.terms().items(), key=lambda term: [v.id for v in term[0]]):
-            total += math.prod((self.env[v].to(I32) for v in monomial), start=self.fn.const(I32, coefficient))
+            total += math.prod((self.get(v).to(I32) for v in monomial), start=self.fn.const(I32, coefficient))
         return total
 
     def on_quotient(self, op: Op) -> Any:

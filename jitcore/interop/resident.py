@@ -20,11 +20,12 @@ from jitcore.runtime import abi, entry, sites
 from jitcore.runtime.cuda.arrays import download, upload, write_back
 from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, gpu
 from jitcore.runtime.cuda.libraries import Library, library_of
-from jitcore.runtime.cuda.standins import DeviceMemory, address_of, is_stand_in
+from jitcore.runtime.cuda.standins import DeviceMemory, is_stand_in
 from jitcore.trace.sizes import SizeHistory
 from jitcore.trace.tracer import Traced
 
 _RUN_PLAINLY = object()  # what a dispatcher on stand-ins gives in place of running the function as plain Python
+_NESTED = (tuple, list, dict)
 _SCALARS = frozenset({bool, int, float, complex, str, type(None)})
 # The templates that only put their arguments into a result, and do not look inside them.
 _CONTAINERS = {
@@ -50,20 +51,21 @@ class _Arguments:
         self.keywords = {name: self.convert(x) for name, x in keywords.items()} if keywords else keywords
 
     def convert(self, x: Any) -> Any:
-        if isinstance(x, tuple | list | dict):
+        if isinstance(x, _NESTED):
             return trees.replace(x, self.convert_leaf, self.passed)
         if (key := id(x)) not in self.passed:
             self.passed[key] = x, self.convert_leaf(x)
         return self.passed[key][1]
 
     def convert_leaf(self, x: Any) -> Any:
-        library = library_of(type(x))
+        cls: type = type(x)
+        library = library_of(cls)
         if library is None or (made := library.read(x)) is None:
-            self.has_host_array |= library is not None or (type(x) is np.ndarray and x.ndim > 0)
+            self.has_host_array |= library is not None or (cls is np.ndarray and x.ndim > 0)
             return x
         if library not in self.libraries:
             self.libraries.append(library)
-        self.addresses |= address_of(made)
+        self.addresses |= made.base.address  # type: ignore[union-attr]
         return made
 
 
@@ -205,7 +207,7 @@ class _OnStandIns(Dispatcher):
 def _export(library: Library, x: Any) -> Any:
     if not is_stand_in(x):
         return x
-    return x.base.holder if type(x.base) is DeviceMemory else library.make(x)
+    return base.holder if type(base := x.base) is DeviceMemory else library.make(x)
 
 
 def _fetch(x: Any) -> Any:

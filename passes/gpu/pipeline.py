@@ -10,6 +10,7 @@ from jitcore.passes.gpu.map_to_threads import map_to_threads
 from jitcore.passes.gpu.pack_operands import pack_operands
 from jitcore.passes.gpu.place_copies import place_copies
 from jitcore.passes.gpu.split_reductions import split_reductions
+from jitcore.passes.gpu.split_scans import split_scans
 from jitcore.passes.licm import licm
 from jitcore.passes.pipeline import OPTIMIZE, Pass
 from jitcore.passes.plan_buffers import plan_buffers
@@ -28,9 +29,10 @@ SCHEDULE_FOR_GPU: list[Pass] = [
     plan_buffers,
 ]
 
-# A thread for each column reads an array row by row as it is, so reductions need no reordering.
+# A thread for each column reads an array row by row as it is, so reductions need no reordering. In that pass's place,
+# after fusion and while `nonzero` is still one op, scans are split.
 GPU_PIPELINE: list[Pass] = [
     pack_operands,
-    *(step for step in OPTIMIZE if step is not reorder_reductions),
+    *(split_scans if step is reorder_reductions else step for step in OPTIMIZE),
     *SCHEDULE_FOR_GPU,
 ]

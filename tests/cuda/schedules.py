@@ -105,6 +105,18 @@ def row_cumsum(x):
     return x.cumsum(axis=1)
 
 
+def running_total(x):
+    return x.cumsum()
+
+
+def column_maxima_so_far(x):
+    return np.maximum.accumulate(x, axis=0)
+
+
+def positive(x):
+    return x[x > 0]
+
+
 SCHEDULES = {
     "packs and a tail": Schedule(add, [(1031,), (1031,)], "x 4 elements"),
     "packs that straddle rows": Schedule(add, [(35, 31), (31,)], "x 4 elements"),
@@ -128,4 +140,7 @@ SCHEDULES = {
     "divergent loop": Schedule(escape_time, [(70,)], "each thread"),
     "scratch in memory": Schedule(reversed_scratch, [(5, 24)], "each row has"),
     "scan in each row": Schedule(row_cumsum, [(9, 20)], "each thread"),
+    "scan down the columns": Schedule(column_maxima_so_far, [(9, 20)], "each thread"),
+    "split scan": Schedule(running_total, [(4100,)], "each thread", "i"),
+    "mask": Schedule(positive, [(41, 100)], "each thread"),
 }

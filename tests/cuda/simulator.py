@@ -38,7 +38,7 @@ def memory_at(address, size):
 
 
 class Simulator:
-    """Each method called `cu...` takes words. `log` names the copies and launches, and `faults` holds its complaints."""
+    """Each method called `cu...` takes words. `log` names the copies and launches; `faults` holds complaints."""
 
     def __init__(self):
         self.device, self.pinned, self.kernels, self.handles = {}, {}, {}, []

@@ -52,8 +52,9 @@ def _check(status: int) -> None:
 def _multiplier() -> Any:
     library, handle = ctypes.CDLL(library_path()), c_void_p()
     _check(library.cublasCreate_v2(byref(handle)))
-    gemm, matrix = library.cublasGemmStridedBatchedEx_64, [c_void_p, c_int, c_int64, c_int64]
-    sizes = [c_int, c_int, c_int64, c_int64, c_int64]
+    gemm = library.cublasGemmStridedBatchedEx_64
+    matrix: list[Any] = [c_void_p, c_int, c_int64, c_int64]
+    sizes: list[Any] = [c_int, c_int, c_int64, c_int64, c_int64]
     gemm.argtypes = [c_void_p, *sizes, c_void_p, *matrix, *matrix, c_void_p, *matrix, c_int64, c_int, c_int]
     return functools.partial(gemm, handle)
 

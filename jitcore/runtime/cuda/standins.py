@@ -21,6 +21,7 @@ _ORIGIN = 1  # a buffer cannot start at null
 _DATA = PyArray.data.offset
 _NAME = CAPSULE_NAME.encode()
 _is_capsule = python_function("PyCapsule_IsValid", ctypes.c_int, ctypes.py_object, ctypes.c_char_p)
+_word_at = ctypes.c_size_t.from_address
 
 
 class DeviceMemory(ctypes.Array[ctypes.c_char]):
@@ -28,22 +29,22 @@ class DeviceMemory(ctypes.Array[ctypes.c_char]):
 
     _type_, _length_ = ctypes.c_char, 2**62
     holder: Any
+    address: int  # of the stand-in's first element
 
 
 def stand_in(
     holder: object, address: int, shape: Sequence[int], dtype: np.dtype[Any], strides: Sequence[int] | None
 ) -> NDArray[Any]:
-    memory = DeviceMemory.from_address(_ORIGIN)
-    memory.holder = holder
+    memory: Any = DeviceMemory.from_address(_ORIGIN)
+    memory.holder, memory.address = holder, address
     return np.ndarray(shape, dtype, memory, (address or 16) - _ORIGIN, strides)  # an empty array may have no address
 
 
 def address_of(array: NDArray[Any]) -> int:
-    return ctypes.c_size_t.from_address(id(array) + _DATA).value
+    return _word_at(id(array) + _DATA).value
 
 
 def is_stand_in(x: object) -> bool:
     """Whether this is one for an argument, a view of that, or a result in memory of ours."""
-    if type(x) is not np.ndarray or (base := x.base) is None:
-        return False
-    return type(base) is DeviceMemory or is_stand_in(base) or bool(_is_capsule(base, _NAME))
+    base: object = x.base if type(x) is np.ndarray else None
+    return base is not None and (type(base) is DeviceMemory or bool(_is_capsule(base, _NAME)) or is_stand_in(base))
