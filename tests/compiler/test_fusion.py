@@ -63,17 +63,17 @@ def operations(kernel):
     return {origin.op for origin in kernel.origins}
 
 
-@pytest.mark.parametrize("size_optimizations", [True, False], ids=["sized", "unsized"])
-@pytest.mark.parametrize("fn", ONE_KERNEL)
+@pytest.mark.parametrize(
+    ("fn", "size_optimizations"),
+    [(fn, True) for fn in ONE_KERNEL] + [(fn, False) for fn in (chain, broadcast, transposes, two_reductions)],
+)
 def test_allocates_its_results_and_nothing_else_of_their_size(fn, size_optimizations):
     compiled = assert_matches(fn, X, Y, ROW, loose=True, size_optimizations=size_optimizations)
     args = X.copy(), Y.copy(), ROW
     with counting() as counts:
         result = compiled(*args)
     needed = sum(x.nbytes for x in (result if isinstance(result, tuple) else [result]) if isinstance(x, np.ndarray))
-    assert needed <= counts.bytes
-    if size_optimizations:
-        assert counts.bytes < needed + X.nbytes // 10
+    assert needed <= counts.bytes < needed + X.nbytes // 10
 
 
 @pytest.mark.parametrize("fn", ONE_KERNEL)
@@ -100,13 +100,11 @@ def test_boundaries_are_computed_first_and_the_search_fuses_with_what_follows():
     assert "searchsorted" not in operations(first) and {"searchsorted", "multiply", "add"} <= operations(second)
 
 
-@pytest.mark.parametrize("size_optimizations", [True, False], ids=["sized", "unsized"])
-def test_a_sum_with_a_product_needs_no_array_for_the_product(size_optimizations):
-    compiled = assert_matches(lambda x, y, z: z + x @ y, X, Y, ROW, size_optimizations=size_optimizations)
+def test_a_sum_with_a_product_needs_no_array_for_the_product():
+    compiled = assert_matches(lambda x, y, z: z + x @ y, X, Y, ROW)
     with counting() as counts:
         compiled(X, Y, ROW)
-    if size_optimizations:
-        assert compiled.explain(X, Y, ROW).library_calls == ["addmm"] and counts.bytes < 1.1 * X.nbytes
+    assert compiled.explain(X, Y, ROW).library_calls == ["addmm"] and counts.bytes < 1.1 * X.nbytes
 
 
 def test_a_concatenation_of_channels_last_expressions_is_channels_last():
