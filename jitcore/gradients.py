@@ -43,7 +43,7 @@ class _Derivative:
             raise TypeError(f"a gradient needs a function, not {type(fn).__name__!r}")
         if not all(type(k) is int for k in (argnums if isinstance(argnums, tuple) else [argnums])):
             raise TypeError(f"argnums must be an int or a tuple of ints, not {argnums!r}")
-        self.__wrapped__, self._call = fn, functools.partial(_evaluate, fn, argnums, with_value)
+        self.__wrapped__, self._call = fn, functools.partial(_grad, fn, argnums, with_value)
         name = getattr(fn, "__name__", type(fn).__name__)
         self.__name__ = self.__qualname__ = f"{'value_and_grad' if with_value else 'grad'}({name})"
 
@@ -58,15 +58,15 @@ class _Derivative:
         return self.__name__
 
 
-def _evaluate(fn: Any, argnums: Any, with_value: bool, /, *args: Any, **keywords: Any) -> NoReturn:
+def _grad(fn: Any, argnums: Any, with_value: bool, /, *args: Any, **keywords: Any) -> NoReturn:
     """Only the tracer can call this: a gradient has no plain Python form to fall back to."""
     raise errors.CompileError("a gradient must be compiled, and compilation is disabled")
 
 
-@implements(_evaluate, raw=True)
+@implements(_grad, raw=True)
 def _trace(fn: Traced, argnums: Traced, with_value: bool, /, *args: Traced, **keywords: Traced) -> Traced:
     return differentiate(fn, argnums, with_value, args, keywords)
 
 
-implements(grad, raw=True)(lambda fn, argnums=0: Bound(_evaluate, (fn, argnums, False)))
-implements(value_and_grad, raw=True)(lambda fn, argnums=0: Bound(_evaluate, (fn, argnums, True)))
+implements(grad, raw=True)(lambda fn, argnums=0: Bound(_grad, (fn, argnums, False)))
+implements(value_and_grad, raw=True)(lambda fn, argnums=0: Bound(_grad, (fn, argnums, True)))

@@ -117,7 +117,7 @@ class _Nest(Reversal):
     def _outer_numbers(self, region: Region) -> list[Var]:
         used = [x for op, _ in _element_ops(region) if op.kind is not ops.FORALL for x in op.uses()]
         used += [x for value in region.yields for x in value.variables()]
-        return [x for x in dict.fromkeys(used) if x in self.sweep.inputs_of(self.op)[0]]
+        return [number for number in self.sweep.inputs_of(self.op)[0] if number in used]
 
     def _table(self, box: Box, type: ScalarType, element: buffers.Element) -> Callable[[], Value]:
         """An array over the box, as a function that loads the element for the current point."""

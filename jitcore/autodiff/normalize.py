@@ -143,7 +143,7 @@ class _Separator(Rewriter):
         return self.conformed(new, type, separate=value not in local and self.ownership.is_overwritten(receiver))
 
     def contiguous(self, variables: Sequence[Var], owner: Op) -> list[Var]:
-        """As `define`, where the last variables may be arrays."""
+        """As `define`, with the strides of contiguous arrays."""
         new = self.define(variables, owner)
         for variable in new:
             if isinstance(variable.type, ArrayType):

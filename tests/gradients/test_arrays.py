@@ -65,6 +65,11 @@ def test_second_derivative(name):
     check_second_derivative(loss_of(name), sample(3, 4), sample(4), run=interpreted)
 
 
+@pytest.mark.parametrize("shapes", [((1, 4), (3, 1)), ((3, 4), (3, 4)), ((0, 4), (1, 4))])
+def test_broadcasts_that_are_decided_at_run_time(shapes):
+    check_gradient(lambda x, y: np.sum(np.sin(x * y)), *(sample(*shape) for shape in shapes), run=symbolic)
+
+
 def test_products_that_are_left_to_blas():
     def loss(x, w):
         return np.sum(np.tanh(x @ w.T[::2] / 16))
