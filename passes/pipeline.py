@@ -16,6 +16,7 @@ from jitcore.passes.fuse_add_matmul import fuse_add_matmul
 from jitcore.passes.fuse_loops import fuse_loops
 from jitcore.passes.fuse_producers import fuse_producers
 from jitcore.passes.hoist_checks import hoist_checks
+from jitcore.passes.jam_rows import jam_rows
 from jitcore.passes.licm import licm
 from jitcore.passes.lower_searches import lower_searches
 from jitcore.passes.lower_to_loops import lower_to_loops
@@ -73,6 +74,7 @@ TO_KERNELS: list[Pass] = [
 ]
 
 SCHEDULE_FOR_CPU: list[Pass] = [
+    jam_rows,
     licm,
     carry_stores,
     collapse_loops,

@@ -153,13 +153,8 @@ class _Widened:
         if stride is None:
             return scattered + self.width
         if isinstance(stride, Const):
-            return (
-                1
-                if abs(stride.value) <= 1
-                else stride.value + 1
-                if 0 < stride.value <= 4 and not access.writes
-                else scattered
-            )
+            shuffled = stride.value == -1 or (1 < stride.value <= 4 and not access.writes)
+            return 1 if stride.value in (0, 1) else abs(stride.value) + 1 if shuffled else scattered
         # The stride of an array's fastest axis, or a test for broadcasting, is usually 1.
         fastest = (access.at or ())[access.array.array.order[-1]]
         return 2 if self.counter in fastest.variables() and interval(stride)[0] <= 1 else scattered

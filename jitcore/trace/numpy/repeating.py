@@ -6,7 +6,7 @@ import numpy as np
 
 from jitcore.ir.types import I64
 from jitcore.ir.values import ONE, ZERO, Value
-from jitcore.trace.context import builder, require
+from jitcore.trace.context import builder, current, require
 from jitcore.trace.numpy import arrays, reshaping, shapes
 from jitcore.trace.numpy.positions import counted, inserted, replaced, walk
 from jitcore.trace.registry import implements
@@ -33,6 +33,7 @@ def _repeat(a: Traced, repeats: Traced, axis: Traced = None) -> Array:
     if not is_integer(counts):
         raise Unsupported("counts that are not integers")
     count = arrays.as_extent(counts)
+    current().inputs.expect_short(count)
     shape = replaced(x.extents, along, _times(x.extents[along], count))
     return _merged(shapes.broadcast(shapes.expand_dims(x, along + 1), inserted(x.extents, along + 1, count)), shape)
 
