@@ -58,7 +58,8 @@ def _is_torch(x: Any) -> bool:
 def _is_jax(x: Any) -> bool:
     """A tracer of JAX's passes for an array, but has no memory."""
     jax: Any = sys.modules.get("jax")
-    if not isinstance(x, getattr(jax, "Array", ())) or isinstance(x, jax.core.Tracer):
+    cls: Any = getattr(jax, "Array", ())
+    if not isinstance(x, cls) or isinstance(x, jax.core.Tracer):
         return False
     return all(device.platform == "cpu" for device in x.devices())
 
