@@ -133,6 +133,8 @@ class _Launcher(HostEmitter, _Serial):
     def on_call(self, op: Op) -> Any:
         if op.attrs.get("outside") or any(result.type is OBJECT for result in op.results):
             self.expose(op.operands)
+        if any(operand.type is OBJECT for operand in op.operands):  # it may hold one of the caller's arrays
+            self.attempt(mirrors.jc_cuda_show_all)
         with self.located(op.operands, Side.HOST):
             results = super().on_call(op)
         self.env.update(zip(op.results, results, strict=True))

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -156,8 +157,9 @@ def _forget_stand_ins(error: BaseException | None) -> None:
     """A debugger or a test runner prints the variables of the frames in a traceback."""
     while error is not None:
         for frame, _ in traceback.walk_tb(error.__traceback__):
-            if frame.f_globals.get("__name__", "").startswith("jitcore.") and frame.f_globals is not globals():
-                frame.clear()
+            if frame.f_globals.get("__name__", "").startswith("jitcore."):
+                with suppress(RuntimeError):  # it is still running
+                    frame.clear()
         error = error.__cause__ or error.__context__
 
 

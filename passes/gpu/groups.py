@@ -83,7 +83,7 @@ class _Group(Rewriter):
         budget = _MAX_UNROLLED_WEIGHT if len(stages) > 1 else _MAX_LONE_WEIGHT
         self.unrolled = {stage for stage in stages if self.can_unroll(stage, _points_held(stages), budget)}
         scratch = [op.result for op in self.body.walk() if op.kind is ops.ALLOC]
-        self.registers: Registers = {array: [] for array in scratch if self.fits_registers(array)}
+        self.registers: Registers = {x: [] for x in scratch if x.owner in self.body.ops and self.fits_registers(x)}
         self.spilled = [
             array
             for array in scratch

@@ -83,6 +83,8 @@ def _error_could_spread(nest: Op, memory: Memory) -> bool:
     if not any(op.kind is ops.CHECK for op in inner):
         return False
     integers = {x for op in inner if op.kind is ops.FORALL for x in op.results if x.scalar.kind not in "fc"}
-    uses = (x for op in inner if op.kind is not ops.FORALL for x in op.uses()[op.kind is ops.STORE :])
+    operands = [x for op in inner for x in (op.operands[1:] if op.kind is ops.STORE else op.operands)]
+    operands += [x for op in inner if op.kind is not ops.FORALL for region in op.regions for x in region.yields]
+    uses = (variable for x in operands for variable in x.variables())
     rereads = any(not access.writes and not memory.is_constant(access.array) for access in accesses_in([nest]))
     return rereads or not integers.isdisjoint(uses)

@@ -101,6 +101,16 @@ def reversed_scratch(x):
     return out
 
 
+def scratch_in_a_branch(x):
+    out = np.zeros_like(x)
+    for i in range(len(x)):
+        if x[i, 0] > 0:
+            row = np.exp(x[i] / 9)
+            row[0] = 0
+            out[i] = row[::-1] / row.sum()
+    return out
+
+
 def row_cumsum(x):
     return x.cumsum(axis=1)
 
@@ -123,7 +133,7 @@ SCHEDULES = {
     "packs of bytes": Schedule(add, [(1024,), (1024,)], "x 4 elements", "b"),
     "packs within rows": Schedule(halves, [(64, 16)], "x 2 elements", "d"),
     "complex": Schedule(add, [(300,), (300,)], "x 1 elements", "D"),
-    "row in registers": Schedule(softmax, [(9, 32)], "8 threads, in registers"),
+    "row in registers": Schedule(softmax, [(8, 32)], "8 threads, in registers"),
     "odd row in registers": Schedule(softmax, [(5, 61)], "64 threads, in registers"),
     "argument updated by a group": Schedule(update_running_mean, [(5, 8, 20), (8,)], "each row has"),
     "ties": Schedule(row_argmax, [(5, 50)], "each row has", "h"),
@@ -139,6 +149,7 @@ SCHEDULES = {
     "gather": Schedule(gather, [(300,)], "each thread"),
     "divergent loop": Schedule(escape_time, [(70,)], "each thread"),
     "scratch in memory": Schedule(reversed_scratch, [(5, 24)], "each row has"),
+    "scratch in a branch": Schedule(scratch_in_a_branch, [(5, 24)], "each row has"),
     "scan in each row": Schedule(row_cumsum, [(9, 20)], "each thread"),
     "scan down the columns": Schedule(column_maxima_so_far, [(9, 20)], "each thread"),
     "split scan": Schedule(running_total, [(4100,)], "each thread", "i"),

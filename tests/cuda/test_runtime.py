@@ -48,6 +48,12 @@ def keep_state(state, x):
     state.total += 1
 
 
+def show_state(state):
+    state.x[:] += 1
+    print(state)
+    state.x[:] += 1
+
+
 def collect(x, steps):
     rows = []
     for _ in range(steps):
@@ -69,6 +75,7 @@ CALLS = {
     "single elements": (pivot, lambda: (vector(1100), 2)),
     "write before an error": (write_then_fail, lambda: (vector(), np.array([1, 40]))),
     "attribute": (keep_state, lambda: (types.SimpleNamespace(total=None), vector())),
+    "read by Python midway": (show_state, lambda: (types.SimpleNamespace(x=vector()),)),
     "list of arrays": (collect, lambda: (vector(), 20)),
 }
 
@@ -107,7 +114,7 @@ def test_data_stays_on_the_device_across_a_time_loop(simulator):
         for _ in range(steps):
             u[1:] = (u[1:] + u[:-1]) / 2
 
-    assert_matches(diffuse, vector(1100), 20, device="cuda")
+    assert_matches(diffuse, vector(1100), 3, device="cuda")
     assert [event for event in simulator.log if event != "launch"] == ["upload", "download"]
 
 

@@ -217,6 +217,20 @@ def jc_cuda_expose(fn: Function, session: Ref, mirror: Ref) -> None:
     root["home"] |= Side.HOST
 
 
+@routine(I32, Session, export=True)
+def jc_cuda_show_all(fn: Function, session: Ref) -> None:
+    """Refresh whatever Python can see on the host. None counts as current there, since a loop may write it again."""
+    cursor = fn.variable(session["mirrors"])
+    with fn.loop() as continue_if:
+        mirror = Ref(Mirror, cursor.get())
+        continue_if(mirror.ne(0))
+        with fn.when((mirror["home"] & Side.HOST).ne(0) & mirror["current"].eq(Side.DEVICE)):
+            return_if(jc_cuda_move(fn, session, mirror, Side.HOST, False).ne(0), 1)
+            mirror["current"] = Side.DEVICE
+        cursor.set(mirror["next"])
+    fn.ret(0)
+
+
 @routine(VOID, PTR)
 def free_capsule(fn: Function, capsule: Val) -> None:
     """A result dies on any thread, which may have no current context."""
