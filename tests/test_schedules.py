@@ -107,3 +107,35 @@ def test_searches_order_nan_infinity_and_zeros_as_numpy_does(dtype):
     items = np.array([-np.inf, -1, 0.0, -0.0, 1, 1, np.inf, np.nan, np.nan], dtype)
     keys = np.array([np.nan, -np.inf, np.inf, 0.0, -0.0, 1, tiny, -tiny] * 5, dtype)
     assert_same_call(Jitted(both_sides, Settings(strict=True)), both_sides, lambda: (items, keys))
+
+
+def test_a_sum_fuses_with_its_product_at_any_size():
+    def addmm(z, x, y):
+        return z + x @ y
+
+    compiled = Jitted(addmm, Settings(strict=True, size_optimizations=False))
+    for shapes in [
+        ((5, 7), (5, 3), (3, 7)),
+        ((5, 7), (1, 3), (3, 7)),
+        ((4, 6), (4, 2), (2, 1)),
+        ((1, 1), (4, 2), (2, 6)),
+    ]:
+        arguments = tuple(np.random.default_rng(k).random(shape) for k, shape in enumerate(shapes))
+        assert_same_call(compiled, addmm, lambda: arguments)  # noqa: B023
+    assert (compiled.compilations, compiled.explain(*arguments).library_calls) == (1, ["addmm"])
+
+
+def test_the_remainder_by_a_subnormal_is_exact():
+    def remainders(x, y):
+        return x % y, np.fmod(x, y)
+
+    x = np.random.default_rng(0).normal(size=(40, 1)) * 10.0 ** np.arange(-310, 290, 15)[:, None]
+    y = np.arange(1, 20) * 5e-324
+    assert_same_call(Jitted(remainders, Settings(strict=True)), remainders, lambda: (x, y), Tolerance.EXACT)
+
+
+def test_a_signed_zero_narrows_to_float16_without_a_library():
+    def narrow(x):
+        return np.copysign(0.0, -x).astype(np.float16), np.float16(np.copysign(0.0, -x[0]))
+
+    assert_same_call(Jitted(narrow, Settings(strict=True)), narrow, lambda: (np.arange(-2.0, 9),), Tolerance.EXACT)

@@ -30,7 +30,8 @@ def _convert(x: Val, target: Type) -> Val:
     if source is F16:
         return _convert(x.to(F32), target)
     if target is F16:
-        return (_round_to_odd(x) if source is F64 else x.to(F32)).to(F16)
+        # Without the fence LLVM may join the two steps, into a call to a compiler library that the process lacks.
+        return (_round_to_odd(x) if source is F64 else x.to(F32)).intrinsic("arithmetic.fence").to(F16)
     if source.kind != "f" or target.kind == "f":
         return x.to(target)
     if target is U64:

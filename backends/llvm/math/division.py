@@ -35,7 +35,8 @@ def _long_division(a: Val, b: Val) -> Val:
     with fn.loop() as continue_if:
         r = rest.get()
         continue_if((r >= b).any())
-        aligned = from_bits((bits_of(r) & ~form.fraction_mask) | fraction)
+        # A subnormal has no exponent to align with, and is small enough to be divided by b itself.
+        aligned = (r < form.min_normal).select(0, from_bits((bits_of(r) & ~form.fraction_mask) | fraction))
         divisor = at_least(aligned * 2.0 ** (3 - form.fraction_bits), b)
         rest.set((r >= b).select(_take_multiple(r, divisor, r / divisor), r))
     return rest.get()
