@@ -71,6 +71,7 @@ class Trace:
         self.statements = self.body  # the innermost region that holds the user's statements
         self.region_depth = 0
         self.differentiating = False  # inside a function whose gradient is taken
+        self.executed = 0  # statements
         self.unrolled = 0  # iterations
         self.loops: dict[Op, tuple[Hashable, Value]] = {}  # the open loops that could be unrolled: key and trip count
         self.calls: list[tuple[object, int]] = []  # each inlined function's code, and the region depth at its call

@@ -222,14 +222,18 @@ class Inputs:
         shape = [self._extent((path, axis), n, word + 2 + axis) for axis, n in enumerate(array.shape)]
         type = dense(scalar_type(array.dtype), shape, order)
         if packing is not Packing.DENSE:
-            strides = [
-                ONE
-                if packing is Packing.UNIT and axis == order[-1] and array.shape[axis] > 1
-                else self._parameter(I64, word + 2 + array.ndim + axis, stride // array.itemsize)
-                for axis, stride in enumerate(array.strides)
-            ]
+            unit = order[-1] if packing is Packing.UNIT else None
+            strides = [self._stride(array, axis, word + 2 + array.ndim + axis, unit) for axis in range(array.ndim)]
             type = ArrayType(type.element, type.shape, tuple(strides), order)
         return Array(self._parameter(type, word, array), readonly=not array.flags.writeable)
+
+    def _stride(self, array: NDArray[Any], axis: int, word: int, unit_axis: int | None) -> Value:
+        if array.shape[axis] > 1 and axis == unit_axis:
+            return ONE
+        if array.shape[axis] > 1 and array.strides[axis] == 0:  # a broadcast axis has no say in a result's order
+            self.guard(guards.WordIs(word, 0))
+            return const(0)
+        return self._parameter(I64, word, array.strides[axis] // array.itemsize)
 
     def _extent(self, key: Hashable, extent: int, word: int) -> Value:
         self.extents[key] = extent

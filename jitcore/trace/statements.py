@@ -28,6 +28,7 @@ from jitcore.trace.state import DictValue, Instance, Slot
 from jitcore.trace.values import DEAD, UNBOUND, Array, Traced, class_of, is_number, number, options_of, value_of
 
 ONWARD, CONTINUE, BREAK, RETURN = range(4)
+MAX_STATEMENTS = 50_000
 
 _EXECUTORS: dict[type, Callable[[Frame, Any], object]] = {}
 _NAMES = {
@@ -54,6 +55,11 @@ def run_block(frame: Frame, body: Sequence[ast.stmt]) -> None:
     for k, node in enumerate(body):
         frame.position.node = node
         trace.b.loc = (frame.position.origin(type(node).__name__.lower()),)
+        trace.executed += 1
+        if trace.executed > MAX_STATEMENTS:
+            raise Unsupported(
+                f"more than {MAX_STATEMENTS:,} statements, with its helpers inlined", "split the function"
+            )
         if type(node) not in _EXECUTORS:
             raise Unsupported(_NAMES.get(type(node), f"a statement of the kind {type(node).__name__}"))
         if isinstance(node, ast.If) and (_ends_in_jump(frame, node.body) or _ends_in_jump(frame, node.orelse)):

@@ -54,3 +54,13 @@ def test_a_long_function(tmp_path):
 def test_a_long_chain_of_array_statements(statement, tmp_path):
     source = "def f(x):\n" + f"    {statement}\n" * 150 + "    return x\n"
     assert_matches(load(tmp_path / "chain.py", source), np.linspace(0, 1, 100), exact=True)
+
+
+def test_helpers_that_multiply_without_bound_are_refused():
+    def twice(depth, x):
+        if depth == 0:
+            return x
+        return twice(depth - 1, twice(depth - 1, x))
+
+    with pytest.raises(jitcore.CompileError, match="more than 50,000 statements"):
+        jitcore.jit(lambda x: twice(40, x), strict=True)(1.0)
