@@ -30,7 +30,7 @@ def test_schedule_matches_numpy(name):
     )
 
 
-@pytest.mark.parametrize("name", ["packs and a tail", "row in registers", "stencil", "split box"])
+@pytest.mark.parametrize("name", ["packs and a tail", "shuffled bools", "stencil", "split box"])
 def test_schedule_for_any_size_matches_numpy(name):
     schedule = SCHEDULES[name]
     run = interpreted(schedule.fn, PASSES, size_optimizations=False)

@@ -62,6 +62,8 @@ class Library:
 
 
 class _Foreign(Library):
+    """A library whose allocator is not known to follow its streams."""
+
     frees_at_once = True
 
 
