@@ -103,7 +103,7 @@ def cell_slot(outer: OuterFunction, name: str, *, writing: bool = False) -> Slot
 
 
 def read_builtin(outer: OuterFunction, name: str) -> Traced:
-    namespace = outer.function.__builtins__  # type: ignore[attr-defined]
+    namespace = outer.function.__builtins__
     value = current().inputs.entry(namespace, Known(namespace), name)
     if value is UNBOUND:
         fail(NameError, f"name {name!r} is not defined")
