@@ -44,7 +44,7 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
     dispatcher = Dispatcher(function, settings)
     packed = functools.partial(_packed, others=[*args, *keywords.values()])
     examples = [packed(x) for x in args], {name: packed(x) for name, x in keywords.items()}
-    traced = dispatcher.trace_only(*examples, SizeHistory(enabled=False))
+    traced = dispatcher.trace_only(*examples, SizeHistory(enabled=False, only_program=True))
 
     encoder, compiler = Encoder(), settings.compiler()
     site = None

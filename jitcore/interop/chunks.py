@@ -68,7 +68,7 @@ class _SplitSizes(SizeHistory):
     """Makes one variable of all the extents with one label. Every other extent is a constant."""
 
     def __init__(self, is_split: Callable[[Any], bool]) -> None:
-        super().__init__(enabled=True)
+        super().__init__(enabled=True, only_program=True)
         self._is_split = is_split
 
     def classify(self, key: Hashable, extent: int) -> Extent:

@@ -9,7 +9,7 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.types import I64, OBJECT, ArrayType, Type
-from jitcore.ir.values import EXTENT, FALSE, ONE, Interval, Value, Var, dense
+from jitcore.ir.values import EXTENT, FALSE, ONE, TRUE, Const, Interval, Value, Var, dense
 from jitcore.runtime import abi, adapters, guards, sites
 from jitcore.runtime.sites import Apply, Constant, Payload, Template
 from jitcore.trace import columns, flow
@@ -76,7 +76,7 @@ class Boxer:
             case Scalar():
                 return self._leaf(scalar_leaf(value.cls), value.value)
             case Array():
-                return self._leaf(abi.Array(value.dtype, value.ndim, value.whole, value.readonly), value.value)
+                return self._array(value)
             case Opaque():
                 return self._leaf(abi.Object(), value.value)
             case Deferred():
@@ -117,6 +117,14 @@ class Boxer:
             return self.apply(range, value.start, value.stop, value.step)
         raise Unsupported(f"passing a {class_of(value).__name__} out of compiled code")
 
+    def _array(self, x: Array) -> Template:
+        def boxed(whole: bool) -> Template:
+            return self._leaf(abi.Array(x.dtype, x.ndim, whole, x.readonly), x.value)
+
+        if isinstance(x.whole, Const):
+            return boxed(x.whole == TRUE)
+        return Apply(sites.choose, [self.box(Scalar(x.whole, bool)), boxed(False), boxed(True)])
+
     def _columns(self, items: Columns) -> Template:
         b = current().b
         if items.element == NOTHING:
@@ -139,7 +147,7 @@ class Boxer:
         row = Boxer()
         template = row.box(model)
         python = tuple(isinstance(leaf, abi.PythonScalar) for leaf in row.leaves)
-        filled = [Array(b.view(columns_of[x], [items.count], [0], lambda i: [i]), whole=False) for x in row.payload]
+        filled = [Array(b.view(columns_of[x], [items.count], [0], lambda i: [i]), whole=FALSE) for x in row.payload]
         return self.apply(sites.make_rows, template, python, *filled)
 
     def site(self, template: Template, result_guards: Sequence[guards.Guard] = ()) -> int:

@@ -14,8 +14,8 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Op
-from jitcore.ir.types import I64, OBJECT, ArrayType, ScalarType, Type
-from jitcore.ir.values import EXTENT, ZERO, Interval, Value, Var, const, dense, is_dense
+from jitcore.ir.types import BOOL, I64, OBJECT, ArrayType, ScalarType, Type
+from jitcore.ir.values import EXTENT, ZERO, Const, Interval, Value, Var, const, dense, is_dense
 from jitcore.trace.anatomy import ALWAYS, NEVER, held, predates, put_together, same, take_apart
 from jitcore.trace.context import builder, current
 from jitcore.trace.signals import Unsupported
@@ -148,21 +148,22 @@ class OpaqueForm(Form):
 
 @dataclass(frozen=True)
 class ArrayForm(Form):
-    """An extent or stride that is None differs between paths. A dense array's strides follow from its shape."""
+    """A field or an item that is None differs between paths. A dense array's strides follow from its shape."""
 
     element: ScalarType
     shape: tuple[Value | None, ...]
     strides: tuple[Value | None, ...]
     order: tuple[int, ...]
     dense: bool
-    whole: bool
+    whole: Value | None
     readonly: bool
 
     @staticmethod
     def of(array: Array, time: int) -> ArrayForm:
         type = array.type
         shape, strides = (tuple(x if predates(x, time) else None for x in xs) for xs in (type.shape, type.strides))
-        return ArrayForm(type.element, shape, strides, type.order, is_dense(type), array.whole, array.readonly)
+        whole = array.whole if isinstance(array.whole, Const) else None
+        return ArrayForm(type.element, shape, strides, type.order, is_dense(type), whole, array.readonly)
 
     def key(self) -> Hashable:
         return self.element, len(self.shape), self.readonly
@@ -176,19 +177,20 @@ class ArrayForm(Form):
             shape=common(self.shape, other.shape),
             strides=common(self.strides, other.strides),
             dense=self.dense and other.dense and self.order == other.order,
-            whole=self.whole or other.whole,
+            whole=self.whole if self.whole == other.whole else None,
         )
 
     def leaves(self, value: Traced) -> list[Value]:
         sizes = zip(self.shape + (() if self.dense else self.strides), value.extents + value.type.strides, strict=False)
-        return [actual for known, actual in sizes if known is None] + [value.value]
+        return [actual for known, actual in [(self.whole, value.whole), *sizes] if known is None] + [value.value]
 
     def rebuild(self, make: Make) -> Traced:
+        whole = make(BOOL, None) if self.whole is None else self.whole
         type = dense(self.element, [make(I64, EXTENT) if n is None else n for n in self.shape], self.order)
         if not self.dense:
             strides = tuple(make(I64, None) if stride is None else stride for stride in self.strides)
             type = ArrayType(self.element, type.shape, strides, self.order)
-        return Array(make(type, None), whole=self.whole, readonly=self.readonly)
+        return Array(make(type, None), whole=whole, readonly=self.readonly)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitcore.ir.graph import Region
+from jitcore.ir.ops import Effects
 from jitcore.ir.types import I64, OBJECT, ArrayType, Type, scalar_type
 from jitcore.ir.values import EXTENT, ONE, Interval, Value, Var, const, dense
 from jitcore.runtime import abi, adapters, guards
@@ -276,6 +277,19 @@ class Inputs:
             self.hints.fixed.add(self.fixable[value])
             raise Retrace
 
+    def settle_if_one(self, extent: Value) -> None:
+        """It matters whether the extent is 1. Guard that the sizes which it comes from stay long, or as they are."""
+        if self.sizes.only_program:
+            return
+        for variable in _origins(extent):
+            if (key := self.fixable.get(variable)) is None or variable not in self.examples:
+                continue
+            if variable is extent or key in self.extents:
+                if self.examples[variable] < 2:
+                    self.hints.fixed.add(key)
+                    raise Retrace
+                self.guard(guards.WordAtLeast(self.word_of(variable), 2))
+
     # Mutable objects
 
     def _container(self, value: Any, path: Path) -> Container:
@@ -371,6 +385,15 @@ class Inputs:
             for other, _ in self._containers.values():
                 if other is not container and other.cls is container.cls and container.path and other.path:
                     self.guard(guards.Different(container.path, other.path))
+
+
+def _origins(value: Value) -> list[Var]:
+    """The variables that a value is computed from by arithmetic alone, and those on the way."""
+    found = list(value.variables())
+    for variable in found:
+        if (op := variable.owner) and op.kind.effects == Effects.NONE and not op.regions:
+            found += [x for x in dict.fromkeys(op.uses()) if x not in found]
+    return found
 
 
 def _is_passed_in(path: Path) -> bool:

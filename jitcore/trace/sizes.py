@@ -24,6 +24,7 @@ class SizeHistory:
     changes: int = 0
     seen: dict[Hashable, list[int]] = field(default_factory=dict)
     earlier_changes: int = 0  # before the latest trace
+    only_program: bool = False  # no other can be compiled, so a result's memory order is not worth a guard on sizes
 
     @property
     def speculates(self) -> bool:

@@ -177,7 +177,7 @@ def _augmented(frame: Frame, node: ast.AugAssign) -> None:
         return
     key = expressions.value_of_node(frame, target.slice)
     old = operators.get_item(owner, key)
-    if isinstance(owner, Array) and isinstance(old, Array) and not old.whole:
+    if isinstance(owner, Array) and isinstance(old, Array) and old.whole == FALSE:
         updated(old)  # a view, so there is nothing to store back
     elif isinstance(owner, DictValue):
         dicts.replace_entry(owner, key, updated(old))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from jitcore.ir.types import BOOL, C128, F64, I64, SCALAR_TYPES, ArrayType, DType, ScalarType, scalar_type
-from jitcore.ir.values import Const, Value, const, product
+from jitcore.ir.values import FALSE, TRUE, Const, Value, const, product
 from jitcore.trace.signals import Unsupported
 
 Traced = Any  # any value that the user's code can hold while it is traced
@@ -78,12 +78,12 @@ class Scalar(Runtime):
 
 
 class Array(Runtime):
-    """An ndarray. `whole` is unset for a view, which is never the object that it was taken from."""
+    """An ndarray. `whole` is false for a view, which is never the object that it was taken from."""
 
     __slots__ = ("readonly", "value", "whole")
     cls = np.ndarray
 
-    def __init__(self, value: Value, *, whole: bool = True, readonly: bool = False) -> None:
+    def __init__(self, value: Value, *, whole: Value = TRUE, readonly: bool = False) -> None:
         self.value, self.whole, self.readonly = value, whole, readonly
 
     def __repr__(self) -> str:
@@ -116,7 +116,7 @@ class Array(Runtime):
         return number(product(self.extents), int)
 
     def viewed(self, value: Value) -> Array:
-        return Array(value, whole=False, readonly=self.readonly)
+        return Array(value, whole=FALSE, readonly=self.readonly)
 
 
 class Opaque:

@@ -10,16 +10,17 @@ from jitcore.api import Jitted, Settings
 from jitcore.native.target import host
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import PIPELINE
-from tests.differential.fences import fenced
+from tests.differential.fences import Fences, fenced
 from tests.support.interpreted import interpreted
 
 FORCED = Options(thread_threshold=1, force_vectors=True)
+WIDTHS = (256, 512)  # of vectors. LLVM splits those that are too wide for the processor.
 
 
 class Executor(NamedTuple):
     name: str
     prepare: Callable[[Callable], Callable]  # takes the plain function and returns what to call instead
-    place: Callable[[tuple], tuple] = tuple  # puts a call's arguments where they are to be in memory
+    places: tuple[Callable[[tuple], tuple], ...] = (tuple,)  # ways to put a call's arguments in memory
 
 
 def after_passes(count: int, **jit_options: object) -> Executor:
@@ -29,29 +30,30 @@ def after_passes(count: int, **jit_options: object) -> Executor:
     return Executor(f"interpreted {name}", functools.partial(interpreted, passes=passes, **jit_options))
 
 
-def native(**jit_options: object) -> list[Executor]:
-    """As users get it; with threads and vectors forced on; and so at the other x86 vector width.
+def native(**jit_options: object) -> Executor:
+    """As users get it, with the arguments against the end of their pages."""
+    return Executor("native", functools.partial(jitcore.jit, strict=True, cache=False, **jit_options), (fenced,))
 
-    The arrays lie against one end or the other of their pages.
-    """
-    settings = Settings(strict=True, cache=False, options=FORCED, **jit_options)
-    other_width = replace(host(), vector_bits=256 if host().vector_bits == 512 else 512)
-    forced, widened = (functools.partial(Jitted, settings=replace(settings, target=t)) for t in (None, other_width))
-    return [
-        Executor("native", functools.partial(jitcore.jit, strict=True, cache=False, **jit_options), fenced),
-        Executor("forced", forced, fenced),
-        Executor("forced", forced, functools.partial(fenced, at_end=False)),
-        Executor("forced, at another width", widened, fenced),
-    ]
+
+def forced(vector_bits: int, **jit_options: object) -> Executor:
+    """With threads and vectors forced on. Each call is made twice: with every array against either end of its pages."""
+    target, fences = replace(host(), vector_bits=vector_bits), Fences()
+    settings = Settings(strict=True, cache=False, options=FORCED, target=target, **jit_options)
+    return Executor(
+        f"forced at {vector_bits} bits",
+        lambda fn: fences.around(Jitted(fn, settings)),
+        tuple(functools.partial(fences.place, at_end=at_end) for at_end in (True, False)),
+    )
 
 
 def executors(**jit_options: object) -> list[Executor]:
     """In the order they are tried. Only the first to differ is reported, which pins a fault to one pass."""
-    return [*(after_passes(count, **jit_options) for count in range(len(PIPELINE) + 1)), *native(**jit_options)]
+    interpreters = [after_passes(count, **jit_options) for count in range(len(PIPELINE) + 1)]
+    return [*interpreters, native(**jit_options), *(forced(bits, **jit_options) for bits in WIDTHS)]
 
 
 def one_of_each(choice: int, **jit_options: object) -> list[Executor]:
-    """A cheap sample: over many programs, every executor has its turn."""
-    stages, compiled = len(PIPELINE) + 1, native(**jit_options)
-    interpreter = [after_passes(choice // 5 % stages, **jit_options)] * (choice % 5 == 0)
-    return [*interpreter, compiled[choice % len(compiled)]]
+    """A cheap sample, which always has a forced executor. Over many programs, every other one has its turn."""
+    turn, which = divmod(choice // len(WIDTHS), 5)
+    others = [after_passes(turn % (len(PIPELINE) + 1), **jit_options), native(**jit_options)]
+    return [*others[which : which + 1], forced(WIDTHS[choice % len(WIDTHS)], **jit_options)]

@@ -1,6 +1,7 @@
 """Decides whether every executor runs a program as NumPy does."""
 
 import functools
+import itertools
 import re
 import traceback
 import warnings
@@ -12,6 +13,9 @@ from tests.differential.executors import Executor, executors, one_of_each
 from tests.differential.inexact import tolerance_at
 from tests.differential.program import Program
 from tests.support.compare import Mismatch, Observation, assert_same_observation, observe
+from tests.support.forced import thread_count
+
+THREADS = 3  # however many CPUs there are
 
 
 class Failure(NamedTuple):
@@ -21,10 +25,12 @@ class Failure(NamedTuple):
 
 def assert_agrees(module: dict, make_executors: Callable[..., list[Executor]] = executors) -> None:
     """Raise Mismatch if an executor differs from NumPy. `module` holds the globals of a program's source."""
-    expected = _observe_calls(module["program"], module)
+    expected = _observe_numpy(module)
     for executor in make_executors(**module["OPTIONS"]):
-        observed = _observe_calls(executor.prepare(module["program"]), module, executor.place)
-        for build, got, want in zip(module["CALLS"], observed, expected, strict=True):
+        candidate = executor.prepare(module["program"])
+        for (build, want), place in itertools.product(zip(module["CALLS"], expected, strict=True), executor.places):
+            with thread_count(THREADS):
+                got = _observe(candidate, place(build()))
             try:
                 assert_same_observation(got, want, tolerance_at, check_order=module["CHECK_ORDER"])
             except Mismatch as mismatch:
@@ -50,13 +56,16 @@ def find_failure_quickly(program: Program) -> Failure | None:
 
 def numpy_errors(program: Program) -> list[Exception | None]:
     """What each call raises under plain NumPy."""
-    module = program.load()
-    return [observation.error for observation in _observe_calls(module["program"], module)]
+    return [observation.error for observation in _observe_numpy(program.load())]
 
 
-def _observe_calls(fn: Callable, module: dict, place: Callable = tuple) -> list[Observation]:
+def _observe_numpy(module: dict) -> list[Observation]:
+    return [_observe(module["program"], build()) for build in module["CALLS"]]
+
+
+def _observe(fn: Callable, arguments: tuple) -> Observation:
     with warnings.catch_warnings(action="ignore"):
-        return [observe(fn, place(build())) for build in module["CALLS"]]
+        return observe(fn, arguments)
 
 
 def _summary(error: BaseException) -> str:

@@ -1,6 +1,7 @@
 """The differential tester itself: it writes valid programs, finds a planted fault and outlives its children."""
 
 import contextlib
+import ctypes
 import signal
 import time
 import types
@@ -8,7 +9,7 @@ import types
 import numpy as np
 import pytest
 
-from tests.differential.executors import Executor
+from tests.differential.executors import Executor, forced
 from tests.differential.generate import from_seed
 from tests.differential.oracle import find_failure, numpy_errors
 from tests.differential.sandbox import Died, Sandbox
@@ -39,6 +40,18 @@ def test_planted_fault_is_found_and_shrunk():
     assert has_planted_fault(smallest)
     assert len(smallest.calls) == 1
     assert len(smallest.source()) < len(program.source())
+
+
+def read_beside_a_result(at_end):
+    executor = forced(256)
+    result = executor.prepare(lambda x: x + 1)(*executor.places[not at_end]((np.ones(5),)))
+    return ctypes.string_at(result.ctypes.data + (result.nbytes if at_end else -1), 1)
+
+
+@pytest.mark.parametrize("at_end", [True, False])
+def test_the_byte_beside_an_array_that_native_code_made_is_unreadable(at_end):
+    with contextlib.closing(Sandbox(timeout=120)) as sandbox, pytest.raises(Died, match=r"crash: SIG(SEGV|BUS)"):
+        sandbox.call(read_beside_a_result, at_end)
 
 
 def test_sandbox_outlives_a_crash():

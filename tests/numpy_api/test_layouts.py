@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jitcore
-from tests.support.compare import Tolerance, assert_same_call
+from tests.support.compare import Tolerance, assert_matches, assert_same_call
 
 SHAPES = [(2, 3, 4), (4, 1, 6), (1, 12, 2), (6, 4, 1), (2, 2, 6), (24, 1, 1)]
 SLICES = [slice(None), slice(None, None, 2), slice(None, None, -1), slice(1, None)]
@@ -33,3 +33,46 @@ def test_reshape_copies_where_numpy_does(axes):
             return strided(old, axes, key), new
 
         assert_same_call(compiled, reshape, build, Tolerance.EXACT, check_order=False)
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x, y: x / y,
+        lambda x, y: np.where(x > 1, y * 2, x)[:, ::-1] + y,
+        lambda x, y: x + np.ones((len(y), y.shape[1])),
+        lambda x, y: np.concatenate([x, y]),
+    ],
+    ids=["operator", "intermediate results", "made inside", "concatenate"],
+)
+def test_an_extent_of_one_has_no_say_in_the_order_of_a_result(fn):
+    compiled = jitcore.jit(fn, strict=True, size_optimizations=False, cache=False)
+    for shapes in [((3, 4), (3, 4)), ((3, 4), (1, 4)), ((3, 1), (1, 4)), ((1, 4), (1, 4)), ((5, 2), (5, 2))]:
+        assert_same_call(compiled, fn, lambda shapes=shapes: tuple(np.ones(shape, order="F") for shape in shapes))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_extents_of_one_share_the_program_where_they_cannot_change_an_order(order):
+    def centered(x):
+        return (x - x.mean(axis=0)) * x
+
+    compiled = jitcore.jit(centered, strict=True, size_optimizations=False, cache=False)
+    for shape in [(3, 4), (1, 4), (3, 1), (1, 1)]:
+        assert_same_call(compiled, centered, lambda shape=shape: (np.ones(shape, order=order),))
+    assert compiled.compilations == 1
+
+
+def swapped(x, n):
+    view, other, kept = x[:], x, []
+    for _ in range(n):
+        view, other = other, view
+        kept.append(view)
+    return view, other, kept, x[...] if n > 1 else x
+
+
+def test_a_view_of_everything_stays_a_view_through_loops_and_branches():
+    assert_matches(swapped, *(lambda n=n: (np.ones(3), n) for n in range(4)))
+
+
+def test_asfortranarray_gives_back_the_view_that_it_was_given():
+    assert_matches(lambda x: (np.asfortranarray(x), np.asfortranarray(x[:])), np.ones((1, 4)), size_optimizations=False)

@@ -29,7 +29,7 @@ def clone(args: tuple) -> tuple:
     """A deep copy whose arrays keep their strides, alignment, writeability and overlaps."""
     arrays = [leaf for _, leaf in walk(args, "") if type(leaf) is np.ndarray and not leaf.dtype.hasobject]
     copies = {}
-    for group in _overlapping_groups(arrays):
+    for group in overlapping_groups(arrays):
         low = min(byte_bounds(array)[0] for array in group)
         high = max(byte_bounds(array)[1] for array in group)
         memory = np.zeros(max(high - low, 0) + 2 * ALIGNMENT, np.uint8)
@@ -43,7 +43,7 @@ def clone(args: tuple) -> tuple:
     return copy.deepcopy(args, copies)
 
 
-def _overlapping_groups(arrays: list[np.ndarray]) -> list[list[np.ndarray]]:
+def overlapping_groups(arrays: list[np.ndarray]) -> list[list[np.ndarray]]:
     groups, end = [], 0
     for array in sorted(arrays, key=byte_bounds):
         low, high = byte_bounds(array)

@@ -317,17 +317,32 @@ def extents_of(x: Traced) -> Shape:
     return x.extents if isinstance(x, Array) else ()
 
 
+def _stepping_axes(x: Array) -> list[int]:
+    """The axes that have a say in a result's memory order, from slowest to fastest."""
+    return [axis for axis in x.type.order if x.extents[axis] != ONE and x.type.strides[axis] != ZERO]
+
+
+def settle_order(operands: Sequence[Array], stretches: Callable[[Array, int], bool]) -> None:
+    """An axis of length 1 loses its say in the order of a result, which shows if the result `stretches` that axis.
+
+    A Fortran-ordered (5, 4) array plus a C-ordered one is in C order, but in Fortran order if that one is (1, 4).
+    """
+    voters = [(x, axes) for x in operands if len(axes := _stepping_axes(x)) > 1]
+    if any(axes != sorted(axes) for _, axes in voters):
+        for extent in [x.extents[axis] for x, axes in voters for axis in axes if stretches(x, axis)]:
+            current().inputs.settle_if_one(extent)
+
+
 def result_order(operands: Sequence[Traced], rank: int) -> list[int]:
     """The memory order that NumPy gives a result: that of the operands, and C order where they conflict."""
-    positions = [
-        {
-            axis + rank - x.ndim: k
-            for k, axis in enumerate(x.type.order)
-            if x.extents[axis] != ONE and x.type.strides[axis] != ZERO
-        }
-        for x in operands
-        if isinstance(x, Array)
-    ]
+    shaped = [x for x in operands if isinstance(x, Array)]
+
+    def may_broadcast(x: Array, axis: int) -> bool:
+        back = x.ndim - axis
+        return any(y.extents[-back] not in (ONE, x.extents[axis]) for y in shaped if y.ndim >= back)
+
+    settle_order(shaped, may_broadcast)
+    positions = [{axis + rank - x.ndim: k for k, axis in enumerate(_stepping_axes(x))} for x in shaped]
     order: list[int] = []
     for axis in reversed(range(rank)):  # an insertion sort from the fastest axis, which skips pairs that nobody orders
         place = 0

@@ -101,7 +101,8 @@ def array(
         """With the strides that the test has shown it to have, so that both paths give a contiguous array."""
         if fits == TRUE:
             return x
-        return Array(reshaping.reinterpreted(x, dense(x.type.element, x.extents, axes)).value, readonly=x.readonly)
+        packed = reshaping.reinterpreted(x, dense(x.type.element, x.extents, axes))
+        return Array(packed.value, whole=x.whole, readonly=x.readonly)
 
     return flow.branch(fits, as_it_is, lambda: arrays.copy(x, order=axes))
 

@@ -163,7 +163,7 @@ def _extended(x: Array, axis: int, prepend: Traced, append: Traced) -> Array:
         return mostly(within(at[axis] - start, x.extents[axis]), lambda: read(x, start), outside)
 
     length = sum((part.extents[axis] for part in parts), ZERO)
-    return arrays.generate(type.dtype, replaced(x.extents, axis, length), element, joining.joined_order(parts))
+    return arrays.generate(type.dtype, replaced(x.extents, axis, length), element, joining.joined_order(parts, axis))
 
 
 @implements(np.diff)

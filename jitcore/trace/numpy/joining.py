@@ -22,8 +22,9 @@ from jitcore.trace.values import Array, Traced, is_number, is_python_number
 Prepare = Callable[[Traced], Array]
 
 
-def joined_order(parts: Sequence[Array]) -> list[int]:
+def joined_order(parts: Sequence[Array], along: int) -> list[int]:
     """An axis moves ahead of another only if every part in which both are long has it slower."""
+    arrays.settle_order(parts, lambda x, axis: axis == along)
 
     def slowness(x: Array, axis: int) -> int:
         return -x.ndim if x.type.strides[axis] == ZERO else -x.type.order.index(axis)
@@ -94,7 +95,7 @@ def _join(
     along = arrays.as_axis(axis, first.ndim)
     length = parts.lay_out(along, lambda x, _: require_alike(first, x, along))
     target = _joined_dtype(parts.examples, out, dtype, static_value(casting, "`casting`"))
-    result = arrays.allocate(target, replaced(first.extents, along, length), joined_order(parts.examples))
+    result = arrays.allocate(target, replaced(first.extents, along, length), joined_order(parts.examples, along))
 
     def copy(x: Array, offset: Value) -> None:
         window = shapes.sliced(result, along, offset, x.extents[along])

@@ -7,7 +7,7 @@ import functools
 import numpy as np
 
 from jitcore.ir.types import DType
-from jitcore.ir.values import Value, const
+from jitcore.ir.values import FALSE, Value, const
 from jitcore.trace.context import builder, fail, require, require_machine_number, static_value
 from jitcore.trace.numpy import arrays, indexing, reductions, reshaping, shapes, ufuncs
 from jitcore.trace.registry import implements, ufunc_method
@@ -40,7 +40,7 @@ def _diagonal(x: Array, offset: Traced, axis1: Traced, axis2: Traced) -> Array:
 
 @implements(np.diagonal, method="diagonal")
 def diagonal(a: Traced, offset: Traced = 0, axis1: Traced = 0, axis2: Traced = 1) -> Array:
-    return Array(_diagonal(arrays.asarray(a), offset, axis1, axis2).value, whole=False, readonly=True)
+    return Array(_diagonal(arrays.asarray(a), offset, axis1, axis2).value, whole=FALSE, readonly=True)
 
 
 @implements(np.trace, method="trace")

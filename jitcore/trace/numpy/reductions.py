@@ -10,7 +10,7 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.combiners import COMBINERS
 from jitcore.ir.types import BOOL, F32, F64, I64, DType, ScalarType
-from jitcore.ir.values import ONE, ZERO, Value, const, dense, dot, product
+from jitcore.ir.values import ONE, TRUE, ZERO, Value, const, dense, dot, product
 from jitcore.trace import calls
 from jitcore.trace.context import builder, evaluate, fail, require, static_value
 from jitcore.trace.numpy import arrays, shapes, ufuncs
@@ -45,7 +45,7 @@ def keep_axes(value: Traced, x: Array, axes: Sequence[int], keepdims: Traced) ->
     result = arrays.view(
         arrays.asarray(value), shape, lambda *at: [i for k, i in enumerate(at) if k not in axes], x.type.order
     )
-    result.whole = True
+    result.whole = TRUE
     return result
 
 

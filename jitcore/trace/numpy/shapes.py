@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jitcore.ir.values import ONE, ZERO, Value, static
+from jitcore.ir.values import FALSE, ONE, ZERO, Value, static
 from jitcore.trace import iteration
 from jitcore.trace.context import builder, evaluate, fail, require, static_value, try_to_fix
 from jitcore.trace.numpy import arrays, indexing
@@ -151,7 +151,7 @@ def broadcast_to(array: Traced, shape: Traced, subok: Traced = False) -> Array:
     if x.ndim > len(extents):
         fail(ValueError, "input operand has more dimensions than allowed by the axis remapping")
     arrays.require_broadcast(x.extents, extents)
-    return Array(broadcast(x, extents).value, whole=False, readonly=True)
+    return Array(broadcast(x, extents).value, whole=FALSE, readonly=True)
 
 
 @implements(np.broadcast_arrays)
@@ -190,7 +190,7 @@ def sliding_window_view(
 
     owners = [*range(source.ndim), *axes]
     order = sorted(range(len(owners)), key=lambda k: source.type.order.index(owners[k]))
-    return Array(arrays.view(source, shape + widths, locate, order).value, whole=False, readonly=True)
+    return Array(arrays.view(source, shape + widths, locate, order).value, whole=FALSE, readonly=True)
 
 
 # Reversing axes
