@@ -74,6 +74,11 @@ class _Serial(TaskEmitter):
         x, divisor = map(self.get, op.operands)
         return x // maximum(divisor, 1)
 
+    def on_atomic(self, op: Op) -> Any:
+        value, array, *index = op.operands
+        pointer = self.element_pointer(array, self.get(address(array, index)))
+        store_number(pointer, self.apply(op.attrs["combine"], load_number(pointer, value.scalar), self.get(value)))
+
 
 class _Launcher(HostEmitter, _Serial):
     def __init__(self, fn: builder.Function, target: Target, function: Function, *, fastmath: bool) -> None:

@@ -103,6 +103,13 @@ class _KernelEmitter(Emitter):
     def on_store(self, op: Op) -> Any:
         store_number(self.pointer_to(op.operands[1], op.operands[2:]), self.get(op.operands[0]))
 
+    def on_atomic(self, op: Op) -> Any:
+        value, name = self.get(op.operands[0]), op.attrs["combine"].removeprefix("bitwise_")
+        if name in ("maximum", "minimum"):
+            name = "u" * (value.type.kind != "i") + name[:3]
+        pointer, bits = self.pointer_to(op.operands[1], op.operands[2:]), value.bitcast(of("u", value.type.bits, 1))
+        self.fn.emit(bits.type, f'atomicrmw {name} {pointer}, {bits} syncscope("device") monotonic')
+
     def on_load_pack(self, op: Op) -> Any:
         (element,) = part_types(op.results[0].type)
         type, pointer = (

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable, Set
+from typing import Any
 
 from jitcore.ir.values import Value
 from jitcore.runtime.guards import Attribute, Cell, Known
@@ -103,7 +104,8 @@ def cell_slot(outer: OuterFunction, name: str, *, writing: bool = False) -> Slot
 
 
 def read_builtin(outer: OuterFunction, name: str) -> Traced:
-    namespace = outer.function.__builtins__
+    function: Any = outer.function  # mypy sees its `__builtins__` only when it has no cache
+    namespace = function.__builtins__
     value = current().inputs.entry(namespace, Known(namespace), name)
     if value is UNBOUND:
         fail(NameError, f"name {name!r} is not defined")

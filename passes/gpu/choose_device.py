@@ -5,6 +5,7 @@ from __future__ import annotations
 from jitcore.ir import ops
 from jitcore.ir.aliasing import accesses_in, buffer_of
 from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.ops import gpu
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.ranges import interval
@@ -13,7 +14,7 @@ from jitcore.ir.values import product, type_variables
 from jitcore.passes.analysis.loops import defined_in, is_counted, static_trips
 from jitcore.passes.options import Options
 
-_ON_ANY_THREAD = (ops.LOAD, ops.STORE, ops.CHECK, ops.ALLOC, ops.VIEW, ops.REINTERPRET)
+_ON_ANY_THREAD = (ops.LOAD, ops.STORE, gpu.ATOMIC, ops.CHECK, ops.ALLOC, ops.VIEW, ops.REINTERPRET)
 _TINY = 1024  # elements, or iterations, that the host gets through in the time of a launch
 
 
@@ -33,13 +34,17 @@ def _choose_within(region: Region, *, repeated: bool) -> None:
                 _choose_within(inner, repeated=repeated or op.kind.is_loop)
 
 
+def passes_scalars(op: Op) -> bool:
+    """Whether it is arithmetic, or control flow whose results are all numbers."""
+    return isinstance(op.kind, Pure | Flow) and all(isinstance(x.type, ScalarType) for x in op.results)
+
+
 def _obstacle(kernel: Op, repeated: bool) -> str | None:
     if [op.kind for op in kernel.body.ops] != [ops.FORALL]:
         return "its outer loop is serial"
     inside = defined_in(kernel)
     for op in kernel.body.walk():
-        passes_scalars = isinstance(op.kind, Flow) and all(isinstance(x.type, ScalarType) for x in op.results)
-        if not (passes_scalars or isinstance(op.kind, Pure) or op.kind in _ON_ANY_THREAD):
+        if not (passes_scalars(op) or op.kind in _ON_ANY_THREAD):
             return "it needs Python or reference counts"
         if op.kind is ops.ALLOC and not inside.isdisjoint(type_variables(op.result.type)):
             return "its iterations allocate arrays of different sizes"

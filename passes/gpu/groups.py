@@ -22,7 +22,8 @@ from jitcore.passes.gpu.sweep import Sweep
 
 _MAX_GROUP = 1024
 _MAX_RESIDENT_GROUP = 512  # a larger block leaves each thread too few registers to hold its part of a row
-_ROW_BYTES, _ROW_POINTS = 128, 32  # what one thread holds of a row
+_ROW_BYTES, _ROW_POINTS = 128, 32  # the most that one thread holds of a row
+_ROOM = 4  # it holds that much less where a block has the threads, since fewer registers mean more rows under way
 _MAX_UNROLLED_WEIGHT = 2500
 _MAX_LONE_WEIGHT = 200  # of a stage that has no other to keep its row for
 _LINE_PACKS = 8  # threads that together read a cache line
@@ -62,6 +63,7 @@ def _group_size(rows: int | None, stages: Sequence[Op], width: int) -> int:
     if size > _MAX_RESIDENT_GROUP:
         # Larger groups mean fewer rows under way, so that a later stage may find its row still in the cache.
         return _MAX_GROUP if len(stages) > 1 else BLOCK
+    size = max(size, min(power_of_two_from(longest * _ROOM // _points_held(stages)), packs, BLOCK))
     while rows is not None and rows * size < _ENOUGH_THREADS and size < min(packs, _MAX_RESIDENT_GROUP):
         size *= 2
     return size
@@ -158,8 +160,8 @@ class _Group(Rewriter):
         if op.regions and op.kind is not ops.FORALL:
             during = self.unordered + accesses  # an earlier iteration may have left any of them under way
             self.unordered_at |= dict.fromkeys(op.regions, during)
-            results = self.copy(op)
-            self.unordered = during
+            backwards, results = self.backwards, self.copy(op)
+            self.unordered, self.backwards = during, backwards
             return results
         if conflicts(accesses, self.unordered, self.memory.aliases):
             self.barrier()

@@ -6,11 +6,13 @@ from jitcore.passes.block_sums import block_sums
 from jitcore.passes.collapse_loops import collapse_loops
 from jitcore.passes.dce import dce
 from jitcore.passes.gpu.choose_device import choose_device
+from jitcore.passes.gpu.fuse_variances import fuse_variances
 from jitcore.passes.gpu.map_to_threads import map_to_threads
 from jitcore.passes.gpu.pack_operands import pack_operands
 from jitcore.passes.gpu.place_copies import place_copies
 from jitcore.passes.gpu.split_reductions import split_reductions
 from jitcore.passes.gpu.split_scans import split_scans
+from jitcore.passes.gpu.spread_scatters import spread_scatters
 from jitcore.passes.licm import licm
 from jitcore.passes.pipeline import OPTIMIZE, Pass
 from jitcore.passes.plan_buffers import plan_buffers
@@ -29,10 +31,12 @@ SCHEDULE_FOR_GPU: list[Pass] = [
     plan_buffers,
 ]
 
-# A thread for each column reads an array row by row as it is, so reductions need no reordering. In that pass's place,
-# after fusion and while `nonzero` is still one op, scans are split.
+# A thread for each column reads an array row by row as it is, so reductions need no reordering. These take that pass's
+# place, after fusion and while `nonzero` is still one op.
+RESTRUCTURE: list[Pass] = [fuse_variances, spread_scatters, split_scans, dce]
+
 GPU_PIPELINE: list[Pass] = [
     pack_operands,
-    *(split_scans if step is reorder_reductions else step for step in OPTIMIZE),
+    *(step for shared in OPTIMIZE for step in (RESTRUCTURE if shared is reorder_reductions else [shared])),
     *SCHEDULE_FOR_GPU,
 ]

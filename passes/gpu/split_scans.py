@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from jitcore.ir import ops
 from jitcore.ir.aliasing import Aliases
 from jitcore.ir.combiners import COMBINERS
-from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64
@@ -16,9 +16,9 @@ from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, di
 from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in, is_free_of, static_trips
 from jitcore.passes.gpu.access import is_straight
 from jitcore.passes.gpu.grid import rounded_up, unravel
+from jitcore.passes.gpu.serial_loops import SHORT, outermost_serial
 from jitcore.passes.options import Options
 
-_SHORT = 1 << 12  # a scan that the host finishes in the time of the launches
 _CHUNKS, _LEAST_CHUNK = 1 << 15, 64
 
 
@@ -27,22 +27,8 @@ def split_scans(function: Function, options: Options) -> Function:
 
     A scan down the columns of an array gets a thread for each column instead, and keeps its order.
     """
-    candidates = set(_candidates(function.body, repeated=False))
+    candidates = set(outermost_serial(function.body))
     return _Splitter(candidates, Aliases(function)).run(function) if candidates else function
-
-
-def _candidates(region: Region, *, repeated: bool) -> list[Op]:
-    """Inside another loop, one of the user's own is likely to be short."""
-    found = []
-    for op in region.ops:
-        is_statement = op.loc[0].op in ("for", "while")
-        if op.kind is ops.NONZERO or (
-            op.kind is ops.FOR and not (op.attrs.get("checked") or (is_statement and repeated))
-        ):
-            found.append(op)
-        if op.kind is ops.IF or (op.kind is not ops.FORALL and is_statement):
-            found += [x for inner in op.regions for x in _candidates(inner, repeated=repeated or op.kind.is_loop)]
-    return found
 
 
 def _increment(loop: Op) -> tuple[str, Value] | None:
@@ -69,9 +55,9 @@ class _Splitter(Rewriter):
         if op not in self.candidates:
             return self.copy(op)
         if op.kind is ops.NONZERO:
-            is_short = (static(product(op.operands[0].array.shape)) or _SHORT) < _SHORT
+            is_short = (static(product(op.operands[0].array.shape)) or SHORT) < SHORT
             return self.copy(op) if is_short else [self.nonzero(*self.values(op.operands))]
-        if len(op.results) == 1 and is_straight(op.body) and (static_trips(op) or _SHORT) >= _SHORT:
+        if len(op.results) == 1 and is_straight(op.body) and (static_trips(op) or SHORT) >= SHORT:
             stores = any(inner.kind is ops.STORE for inner in op.body.ops)
             if stores and self.is_independent(op, op) and (increment := _increment(op)):
                 return [self.running_total(op, *increment)]

@@ -11,21 +11,24 @@ from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, static
 from jitcore.passes.analysis.loops import has_loops, is_counted, static_trips
 from jitcore.passes.gpu.access import Memory, weight, widest_element
-from jitcore.passes.gpu.grid import BLOCK, Point, Space, launch, quotient, rounded_up
+from jitcore.passes.gpu.grid import Point, Space, launch, quotient, rounded_up
 from jitcore.passes.gpu.jam import Jam, Registers
 
-_BYTES_IN_FLIGHT = 32  # of each array, for each thread: with a full multiprocessor that hides the memory's latency
-_MAX_POINTS = 8
+# Of each array, for each thread, to hide the memory's latency. Blocks that take one tile fill a multiprocessor, while
+# groups that loop over a row are fewer, and wait for each other.
+_BYTES_IN_FLIGHT, _BYTES_IN_FLIGHT_IN_A_LOOP = 16, 64
+_MAX_POINTS = 16
 _MAX_WEIGHT = 600  # of all the copies of a body, beyond which they cost more registers than they hide latency
 _FILLS_THE_DEVICE = 1 << 18  # threads
+_POINTWISE_BLOCK = 128
 
 
-def depth_for(loops: Sequence[Op], width: int) -> int:
+def depth_for(loops: Sequence[Op], width: int, in_flight: int) -> int:
     """How many packs a thread should take at once."""
     body = loops[-1].body
     if any(op.kind is ops.ALLOC or (op.kind.is_loop and not _is_brief(op)) for op in body.walk()):
         return 1
-    points = min(_BYTES_IN_FLIGHT // widest_element(body.ops), _MAX_POINTS)
+    points = min(in_flight // widest_element(body.ops), _MAX_POINTS)
     while points > width and points * weight(body) > _MAX_WEIGHT:
         points //= 2
     return max(points // width, 1)
@@ -42,7 +45,7 @@ class Sweep:
         self.parent, self.b, self.memory = parent, parent.b, memory
         self.space, self.body = Space(parent, loops), loops[-1].body
         self.names, self.identities = loops[0].attrs.get("combine", ()), ops.FORALL.identities(loops[0])
-        self.threads, self.width, self.depth = threads, width, depth_for(loops, width)
+        self.threads, self.width, self.depth = threads, width, depth_for(loops, width, _BYTES_IN_FLIGHT_IN_A_LOOP)
 
     @property
     def tile(self) -> int:
@@ -86,8 +89,8 @@ class Sweep:
 
 def map_points(parent: Rewriter, memory: Memory, loops: Sequence[Op]) -> None:
     """A launch in which each block takes one tile of the nest, and threads work alone."""
-    b, sweep = parent.b, Sweep(parent, memory, loops, BLOCK, memory.width(loops))
-    count = sweep.space.count
+    b, sweep = parent.b, Sweep(parent, memory, loops, _POINTWISE_BLOCK, memory.width(loops))
+    count, sweep.depth = sweep.space.count, depth_for(loops, sweep.width, _BYTES_IN_FLIGHT)
     if (static(count) or _FILLS_THE_DEVICE * sweep.tile) < _FILLS_THE_DEVICE * sweep.width * sweep.depth:
         sweep.depth = 1
 
@@ -99,4 +102,4 @@ def map_points(parent: Rewriter, memory: Memory, loops: Sequence[Op]) -> None:
             b.branch(is_full, lambda: sweep.full_tile(block, thread), lambda: sweep.rest(block * sweep.tile, thread))
 
     layout = f"each thread takes {sweep.depth} x {sweep.width} elements"
-    launch(b, rounded_up(b, count, sweep.tile), BLOCK, body, layout)
+    launch(b, rounded_up(b, count, sweep.tile), sweep.threads, body, layout)

@@ -11,13 +11,13 @@ from jitcore.ir.ops import gpu
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import TRUE, ZERO, Value, dense, product
 from jitcore.passes.analysis.loops import counter, defined_in, is_free_of, static_trips
-from jitcore.passes.gpu.access import Memory, is_straight, offset_of, runs_along, varies_with, weight
+from jitcore.passes.gpu.access import Memory, is_straight, offset_of, runs_along, varies_with
 from jitcore.passes.gpu.grid import BLOCK, Space, launch, quotient, rounded_up, shared, unravel
 from jitcore.passes.gpu.jam import Jam
 
 _SHARED_BYTES = 40 << 10  # for the tiles of one block
 _NARROW = 16  # along a shorter axis, the cache does as well
-_LIGHT = 60  # the weight of a body that is worth sixteen copies
+_SIDE = gpu.WARP
 
 
 @dataclass
@@ -26,7 +26,6 @@ class Transpose:
 
     axis: int
     loads: list[Op]
-    side: int
 
 
 def find_transpose(memory: Memory, loops: Sequence[Op]) -> Transpose | None:
@@ -44,16 +43,14 @@ def find_transpose(memory: Memory, loops: Sequence[Op]) -> Transpose | None:
     ]
     for axis, outer in enumerate(loops[:-1]):
         loads = [op for op, access in strided if runs_along(access, outer)]
-        if loads and min(static_trips(loop) or _NARROW for loop in (outer, inner)) >= _NARROW:
-            size = sum(op.result.scalar.dtype.itemsize for op in loads)
-            for side in (64, 32) if weight(inner.body) <= _LIGHT else (32,):
-                if side * (side + 1) * size <= _SHARED_BYTES:
-                    return Transpose(axis, loads, side)
+        size = _SIDE * (_SIDE + 1) * sum(op.result.scalar.dtype.itemsize for op in loads)
+        if 0 < size <= _SHARED_BYTES and min(static_trips(loop) or _NARROW for loop in (outer, inner)) >= _NARROW:
+            return Transpose(axis, loads)
     return None
 
 
 def map_tiles(parent: Rewriter, memory: Memory, loops: Sequence[Op], transpose: Transpose) -> None:
-    b, space, side = parent.b, Space(parent, loops), transpose.side
+    b, space, side = parent.b, Space(parent, loops), _SIDE
     tiled = (transpose.axis, len(loops) - 1)
     tiles = [rounded_up(b, n, side) if axis in tiled else n for axis, n in enumerate(space.extents)]
 

@@ -127,6 +127,53 @@ def positive(x):
     return x[x > 0]
 
 
+def bins(x):
+    return np.abs(x).astype(np.int64) % 7
+
+
+def last_of_each(x):
+    out = np.zeros((7, *x.shape[1:]), x.dtype)
+    out[bins(x.reshape(len(x), -1)[:, 0])] = x
+    return out
+
+
+def tallies(x):
+    counts, least = np.zeros(7, np.int8), np.full(7, 99, np.int32)
+    for value in x:
+        k = abs(int(value)) % 7
+        counts[k] -= 1
+        least[k] = np.minimum(least[k], value)
+    return counts, least
+
+
+def weighted_bins(x):
+    return np.bincount(bins(x), x)
+
+
+def awkward_columns(rows):
+    x = np.random.default_rng(0).standard_normal((rows, 8))
+    x[:, 0] += 1e9
+    x[:, 1] = 0.1
+    x[int(rows * (5**0.5 - 1) / 2), 2] = 1e12  # the pivot's first sample
+    x[5, 3], x[6, 4] = np.nan, np.inf
+    x[:, 5] *= 1e200
+    x[:, 6] = np.arange(rows)
+    return x
+
+
+def add_at(index, values):
+    out = np.full(9, -0.0)
+    np.add.at(out, index, values)
+    return out
+
+
+def awkward_addends(count):
+    index = np.arange(count) % 8
+    values = np.random.default_rng(0).standard_normal(count) * np.array([1, 1e300, 1e-320, 1, 1, 1, 1, 1e-200])[index]
+    values[[3, 4, 12, 5, 6]] = np.inf, np.inf, -np.inf, np.nan, -np.inf
+    return index, values
+
+
 SCHEDULES = {
     "packs and a tail": Schedule(add, [(1031,), (1031,)], "x 4 elements"),
     "packs that straddle rows": Schedule(add, [(35, 31), (31,)], "x 4 elements"),
@@ -139,7 +186,7 @@ SCHEDULES = {
     "ties": Schedule(row_argmax, [(5, 50)], "each row has", "h"),
     "shuffled doubles": Schedule(row_sums, [(5, 40)], "each row has", "D"),
     "shuffled bools": Schedule(any_in_row, [(5, 40)], "each row has"),
-    "split columns": Schedule(column_variance, [(260, 6)], "launch 4", "d"),
+    "split columns": Schedule(column_variance, [(256, 6)], "launch 4", "d"),
     "split to scalars": Schedule(dot_and_argmin, [(4500,), (4500,)], "2 blocks of 256"),
     "split box": Schedule(interior_sum, [(20, 30)], "each row has 256"),
     "reduction of reductions": Schedule(sum_of_row_maxima, [(5, 24)], "launch 2"),
@@ -147,6 +194,10 @@ SCHEDULES = {
     "stencil": Schedule(stencil, [(20, 21)], "each thread"),
     "search": Schedule(search, [(600,), (20,)], "each thread"),
     "gather": Schedule(gather, [(300,)], "each thread"),
+    "scatter": Schedule(last_of_each, [(4100,)], "each thread"),
+    "scatter of rows": Schedule(last_of_each, [(130, 32)], "each thread"),
+    "integer atomics": Schedule(tallies, [(4100,)], "each thread", "i"),
+    "sums in fixed point": Schedule(weighted_bins, [(4100,)], "each thread", "d"),
     "divergent loop": Schedule(escape_time, [(70,)], "each thread"),
     "scratch in memory": Schedule(reversed_scratch, [(5, 24)], "each row has"),
     "scratch in a branch": Schedule(scratch_in_a_branch, [(5, 24)], "each row has"),

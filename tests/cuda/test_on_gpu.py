@@ -2,6 +2,7 @@
 
 import functools
 import os
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,7 +11,16 @@ import pytest
 import jitcore
 from bench.cases import fields, kernels, programs
 from tests.cases import semantics
-from tests.cuda.schedules import SCHEDULES, add, column_variance, dot_and_argmin, softmax
+from tests.cuda.schedules import (
+    SCHEDULES,
+    add,
+    add_at,
+    awkward_addends,
+    awkward_columns,
+    column_variance,
+    dot_and_argmin,
+    softmax,
+)
 from tests.support.compare import assert_matches
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -42,6 +52,50 @@ def test_corner(fn, calls):
 def test_long_rows(columns):
     x = np.random.default_rng(0).standard_normal((150, columns), np.float32)
     assert_matches(softmax, x, device="cuda")
+
+
+@pytest.mark.parametrize("order", "CF")
+@np.errstate(all="ignore")
+def test_a_variance_in_one_pass(order):
+    x = awkward_columns(30_000).copy(order)
+    got = jitcore.jit(column_variance, device="cuda", strict=True)(x)
+    np.testing.assert_allclose(got, x.copy("F").var(axis=0), rtol=1e-10, atol=1e-28)
+
+
+@np.errstate(all="ignore")
+def test_scattered_sums_are_accurate_and_repeatable():
+    compiled, args = jitcore.jit(add_at, device="cuda", strict=True), awkward_addends(1_000_000)
+    np.testing.assert_allclose(compiled(*args), add_at(*args), rtol=1e-11)
+    assert len({compiled(*args).tobytes() for _ in range(5)}) == 1
+
+
+def test_an_error_in_a_kernel_has_the_users_frames():
+    def pick(x, index):
+        return 2 * x[index]
+
+    def outer(x, index):
+        return pick(x, index) + 1
+
+    with pytest.raises(IndexError, match="index 77 is out of bounds") as caught:
+        jitcore.jit(outer, strict=True)(jitcore.to_device(np.ones(9)), jitcore.to_device(np.array([0, 77] * 5000)))
+    *_, caller, callee = traceback.extract_tb(caught.value.__traceback__)
+    assert (caller.name, callee.name, callee.line) == ("outer", "pick", "return 2 * x[index]")
+    assert callee.end_colno - callee.colno == len("x[index]")
+
+
+@pytest.mark.parametrize("name", ["softmax", "residual_layer_norm", "black_scholes", "gravity"])
+def test_gradient(name):
+    (case,) = (case for case in kernels.KERNELS if case.name == name)
+
+    def loss(*args):
+        result = case.fn(*args)
+        return np.sin(result[0] if isinstance(result, tuple) else result).sum()
+
+    args = [x.astype(float) if isinstance(x, np.ndarray) else x for x in case.arguments(0.1)]
+    want = jitcore.grad(loss)(*args)
+    got = jitcore.grad(loss)(*(jitcore.to_device(x) if isinstance(x, np.ndarray) else x for x in args))
+    assert not isinstance(got, np.ndarray)
+    np.testing.assert_allclose(np.asarray(got), want, rtol=1e-9, atol=1e-9 * np.abs(want).max())
 
 
 def test_more_elements_than_32_bits_count():

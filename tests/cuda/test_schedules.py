@@ -8,13 +8,14 @@ import pytest
 
 import jitcore
 from bench.cases import kernels, programs
-from jitcore.passes.gpu.pipeline import GPU_PIPELINE
+from jitcore.passes.gpu.pipeline import GPU_PIPELINE, SCHEDULE_FOR_GPU
 from jitcore.passes.options import Options
-from tests.cuda.schedules import SCHEDULES, add, softmax
+from tests.cuda.schedules import SCHEDULES, add, add_at, awkward_addends, awkward_columns, column_variance, softmax
 from tests.support.compare import Tolerance, assert_same_call
 from tests.support.interpreted import interpreted
 
 PASSES = [functools.partial(step, options=Options()) for step in GPU_PIPELINE]
+UNMAPPED = PASSES[: -len(SCHEDULE_FOR_GPU)]  # much quicker to interpret
 
 
 def explain(fn, *args, **options):
@@ -49,13 +50,13 @@ def test_case_compiles_to_ptx(case):
 def test_wide_loads_come_before_the_stores_and_nothing_is_contracted():
     x = np.empty(1 << 22, np.float32)
     (kernel,) = explain(add, x, x.copy()).kernels
-    assert re.findall(r"(ld|st)\.global\.(v4)?", kernel.assembly) == [("ld", "v4")] * 4 + [("st", "v4")] * 2
+    assert re.findall(r"(ld|st)\.global\.(v4)?", kernel.assembly) == [("ld", "v4")] * 2 + [("st", "v4")]
     assert not re.search(r"fma|div|(add|mul)\.f32", kernel.assembly)  # the driver may fuse what lacks `.rn`
 
 
 def test_a_row_is_read_once():
     (kernel,) = explain(softmax, np.empty((4096, 1024), np.float32)).kernels
-    assert kernel.assembly.count("ld.global") == kernel.assembly.count("st.global.v4") == 8
+    assert kernel.assembly.count("ld.global") == kernel.assembly.count("st.global.v4") == 2
     assert ".local" not in kernel.assembly
 
 
@@ -69,3 +70,16 @@ def test_explain_shows_copies_and_what_stays_on_the_host():
     text = str(explain(smooth_then_accumulate, np.ones(5000), 100))
     assert re.findall(r"copies array input 1 to the (.*),", text) == ["device", "host"]
     assert "runs on the host: its outer loop is serial" in text
+
+
+@np.errstate(all="ignore")
+def test_a_variance_in_one_pass_is_accurate_on_awkward_columns():
+    x = awkward_columns(300)
+    np.testing.assert_allclose(interpreted(column_variance, UNMAPPED)(x), x.var(axis=0), rtol=1e-10, atol=1e-28)
+
+
+@np.errstate(all="ignore")
+def test_scattered_sums_are_accurate_over_the_whole_range():
+    got, want = (fn(*awkward_addends(4100)) for fn in (interpreted(add_at, UNMAPPED), add_at))
+    np.testing.assert_allclose(got, want, rtol=1e-13)
+    assert np.signbit(got[8])

@@ -12,7 +12,7 @@ import numpy as np
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.base import Access, Alias, Effects, OpKind
 from jitcore.ir.ops.elementwise import Pure
-from jitcore.ir.ops.memory import check_index
+from jitcore.ir.ops.memory import Store, check_index
 from jitcore.ir.types import I64, ScalarType
 from jitcore.ir.values import ONE, ZERO, Const, Value, polynomial
 
@@ -24,6 +24,7 @@ WARP = 32
 PACK_BYTES = 16  # the widest access, and the alignment of every allocation
 # An `alloc` with the attribute `mailbox` is one of these slots of host memory, which kernels can write to.
 MAILBOX_SLOTS, SLOT_ITEMS = 16, 1024
+ATOMIC_COMBINERS = ("add", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor")
 
 
 class _Block:
@@ -159,6 +160,22 @@ class StorePack(Packed):
         return []
 
 
+class Atomic(Store):
+    """`atomic value, array, indices...` sets an element of 32 or 64 bits to `combine` of it and the value, in one step.
+
+    Of floats it can only take the maximum, and their sign bits must be clear: they are then ordered as integers are.
+    """
+
+    effects = Effects.READS | Effects.WRITES
+    _turn = threading.Lock()
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        element = machine.element(op.operands[1], operands[2:])
+        with self._turn:
+            element[()] = getattr(np, op.attrs["combine"])(element, operands[0])
+        return []
+
+
 class Quotient(Pure):
     """Division of a position by an extent. Neither is negative, and where the extent is zero nothing uses it."""
 
@@ -195,4 +212,4 @@ class Transfer(OpKind):
 
 LAUNCH, BARRIER, SHUFFLE, SHARED = Launch("launch"), Barrier("barrier"), Shuffle("shuffle"), Shared("shared")
 LOAD_PACK, STORE_PACK = LoadPack("load_pack"), StorePack("store_pack")
-QUOTIENT, TRANSFER = Quotient("quotient"), Transfer("transfer")
+ATOMIC, QUOTIENT, TRANSFER = Atomic("atomic"), Quotient("quotient"), Transfer("transfer")
