@@ -43,6 +43,13 @@ def bytes_moved(problem: Problem) -> int:
     return sum(x.nbytes for x in (*problem.args, *results))
 
 
+def copy_on_device(x):
+    """By the driver. CuPy's own `copy` is a kernel that reaches little more than half its rate."""
+    result = type(x)(x.shape, x.dtype)
+    result.data.copy_from_device_async(x.data, x.nbytes)
+    return result
+
+
 def small_call(upload, wait) -> float:
     """Seconds for each of many calls in a row, the wait for the last included."""
     compiled, x, batches = jitcore.jit(lambda a: a * 2 + 1, strict=True), upload(np.ones(16, np.float32)), []
@@ -59,7 +66,7 @@ def main() -> None:
     with ThreadPoolExecutor() as pool:
         problems = [pool.map(functools.partial(problem, odd=odd), ODD_SHAPES) for odd in (False, True)]
     runner, copy = CONTESTANTS["jitcore"](), Problem.solved(lambda x: x.copy(), (np.ones(1 << 26, np.float32),))
-    rate = bytes_moved(copy) / Entry(with_cupy(lambda fn: fn), copy).seconds()
+    rate = bytes_moved(copy) / Entry(with_cupy(lambda fn: copy_on_device), copy).seconds()
     print(f"copy rate {rate / 1e12:.2f} TB/s\n{'':22} {'ms':>7} {'/ floor':>7} {'odd, ms':>7} {'/ floor':>7}")
     for name, *pair in zip(ODD_SHAPES, *problems, strict=True):
         timings = [(Entry(runner, x).seconds(), bytes_moved(x) / rate) for x in pair]

@@ -25,12 +25,18 @@ def grad(fn: Callable[P, Any], argnums: int | tuple[int, ...] = 0) -> Jitted[P, 
         argnums: which positional argument to differentiate by. A tuple of positions gives a tuple of gradients.
             An argument is a float, an array of floats, or tuples, lists and dicts of these. So is its gradient.
     """
-    return jit(_Derivative(fn, argnums, with_value=False), strict=True)
+    return jit(_Derivative(fn, argnums, with_value=False), device=_device_of(fn), strict=True)
 
 
 def value_and_grad(fn: Callable[P, R], argnums: int | tuple[int, ...] = 0) -> Jitted[P, tuple[R, Any]]:
     """As `grad`, but the function gives `fn`'s result too, as `(value, gradient)`, and computes it only once."""
-    return jit(_Derivative(fn, argnums, with_value=True), strict=True)
+    return jit(_Derivative(fn, argnums, with_value=True), device=_device_of(fn), strict=True)
+
+
+def _device_of(fn: object) -> str | None:
+    """The gradient of a jitted function runs where that does."""
+    jitted = getattr(fn, "__func__", fn)
+    return jitted._settings.device if isinstance(jitted, Jitted) else None
 
 
 class _Derivative:

@@ -27,7 +27,6 @@ from jitcore.trace.tracer import Traced
 
 _RUN_PLAINLY = object()  # what a dispatcher on stand-ins gives in place of running the function as plain Python
 _NESTED = (tuple, list, dict)
-_SCALARS = frozenset({bool, int, float, complex, str, type(None)})
 # The templates that only put their arguments into a result, and do not look inside them.
 _CONTAINERS = {
     sites.make_tuple,
@@ -48,15 +47,16 @@ class _Arguments:
         self.libraries: list[Library] = []
         self.addresses, self.has_host_array = 0, False
         self.passed: trees.Replacements = {}
-        self.args = [x if type(x) in _SCALARS else self.convert(x) for x in args]
+        self.args = [*map(self.convert, args)]
         self.keywords = {name: self.convert(x) for name, x in keywords.items()} if keywords else keywords
 
     def convert(self, x: Any) -> Any:
         if isinstance(x, _NESTED):
             return trees.replace(x, self.convert_leaf, self.passed)
-        if (key := id(x)) not in self.passed:
-            self.passed[key] = x, self.convert_leaf(x)
-        return self.passed[key][1]
+        pair = self.passed.get(key := id(x))
+        if pair is None:
+            pair = self.passed[key] = x, self.convert_leaf(x)
+        return pair[1]
 
     def convert_leaf(self, x: Any) -> Any:
         cls: type = type(x)
@@ -95,9 +95,11 @@ class ResidentCalls:
         if not arguments.libraries:
             return entry.MISS
         dispatcher = self._dispatcher(arguments)
-        streams = [stream for library in arguments.libraries if (stream := library.stream()) not in DEFAULT_STREAMS]
-        for stream in streams:
-            gpu().order(stream, 0)
+        streams = []
+        for library in arguments.libraries:
+            if (stream := library.stream()) not in DEFAULT_STREAMS:
+                gpu().order(stream, 0)
+                streams.append(stream)
         try:
             result = dispatcher.entry.call(*arguments.args, **arguments.keywords)
             return self._run_plainly(arguments) if result is _RUN_PLAINLY else result

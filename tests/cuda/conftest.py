@@ -37,9 +37,9 @@ def simulator(one_simulator, monkeypatch):
     yield one_simulator
     faults, one_simulator.faults = one_simulator.faults, []
     assert not faults
-    if one_simulator.device:
+    if one_simulator.in_use():
         gc.collect()
-    assert not one_simulator.device, "device memory has leaked"
+    assert not one_simulator.in_use(), "device memory has leaked"
 
 
 @pytest.fixture

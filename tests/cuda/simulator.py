@@ -14,7 +14,9 @@ from jitcore.backends.cuda.kernels import captured_by, checks_in
 from jitcore.ir.interpreter import Host, Machine, Pointer
 from jitcore.ir.types import ArrayType
 from jitcore.runtime.cuda import cublas, driver
+from jitcore.runtime.cuda.blocks import CLASS_BITS
 from jitcore.runtime.cuda.layout import Mailbox
+from jitcore.runtime.cuda.program import native_state
 
 OUT_OF_MEMORY, ILLEGAL_ADDRESS = 2, 700
 CAPACITY = 1 << 30
@@ -42,7 +44,7 @@ class Simulator:
 
     def __init__(self):
         self.device, self.pinned, self.kernels, self.handles = {}, {}, {}, []
-        self.log, self.faults = [], []
+        self.log, self.faults, self.allocations = [], [], 0
         for name in (name for name in dir(self) if name.startswith("cu")):
             method = getattr(self, name)
             words = [c_size_t] * (method.__code__.co_argcount - 1)
@@ -73,6 +75,9 @@ class Simulator:
         patch.setattr(driver, "_open", lambda: self.gpu)
         patch.setattr(host, "emit_kernel", remember)
         patch.setattr(cublas, "_multiplier", lambda: self.gemm)
+
+    def in_use(self):
+        return self.device.keys() - {block & ~CLASS_BITS for block in native_state(self.gpu).spare_blocks}
 
     def pointer(self, address, spaces):
         for start, memory in itertools.chain(*(space.items() for space in spaces)):
@@ -141,6 +146,7 @@ class Simulator:
         memory_at(target, size)[:] = self.on_device(source, size)
 
     def cuMemAllocFromPoolAsync(self, out, size):
+        self.allocations += 1
         return self.allocate(self.device, out, size)
 
     def cuMemFreeAsync(self, address):

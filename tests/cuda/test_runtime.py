@@ -118,6 +118,21 @@ def test_data_stays_on_the_device_across_a_time_loop(simulator):
     assert [event for event in simulator.log if event != "launch"] == ["upload", "download"]
 
 
+def test_small_calls_reuse_their_memory(simulator):
+    compiled, x = jitcore.jit(lambda x: (x + 1, x * 2), strict=True), jitcore.to_device(vector())
+    compiled(x)
+    before = simulator.allocations
+    for _ in range(3):
+        np.testing.assert_array_equal(compiled(x), [vector() + 1, vector() * 2])
+    assert simulator.allocations == before
+
+
+def test_a_gradient_runs_where_its_function_does(simulator):
+    gradient = jitcore.grad(jitcore.jit(lambda x: (x * x).sum(), device="cuda"))
+    np.testing.assert_array_equal(gradient(vector()), 2 * vector())
+    assert "launch" in simulator.log
+
+
 def test_device_arrays_stay_there():
     def results(x):
         x += 1

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ctypes
 from ctypes import POINTER, Structure, c_int32, c_int64, c_size_t, c_uint8, c_uint16
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jitcore.runtime.cuda.driver import DLPACK_GPUS, ORDINAL
-from jitcore.runtime.cuda.standins import stand_in
+from jitcore.runtime.cuda.standins import DeviceMemory, stand_in
 from jitcore.runtime.support.foreign import python_function
 
 CUDA = DLPACK_GPUS[0]
@@ -49,7 +49,7 @@ def read(array: Any) -> NDArray[Any]:
     strides = [step * dtype.itemsize for step in tensor.strides[: tensor.rank]] if tensor.strides else None
     shape = tensor.shape[: tensor.rank] if tensor.rank else ()
     made = stand_in(array, tensor.data + tensor.byte_offset, shape, dtype, strides)
-    vars(made.base)["capsule"] = capsule
+    cast(DeviceMemory, made.base).capsule = capsule
     return made
 
 

@@ -10,6 +10,8 @@ from jitcore.runtime.abi import FAILURE_WORDS
 
 SLOT_BYTES = SLOT_ITEMS * 16  # room for the widest element
 NO_FAILURE = -1
+SIZE_CLASSES, SPARES_PER_CLASS = 13, 4  # of small blocks
+DEVICE_SYMBOL = "jc_cuda_device"
 
 
 class Side(enum.IntEnum):
@@ -35,7 +37,7 @@ class Mirror(Structure):
         ("device_owner", c_void_p),  # of an argument that was on the device already
         ("host", c_void_p),
         ("device", c_void_p),
-        ("allocation", c_void_p),  # device memory of our own
+        ("allocation", c_void_p),  # a block of device memory of our own
         ("skew", c_int64),  # how far into that the data starts
         ("size", c_int64),
         ("current", c_int64),  # the sides that hold the data
@@ -80,6 +82,7 @@ class Device(Structure):
         ("context", c_void_p),
         ("pool", c_void_p),
         ("spare_mailbox", c_int64),
+        ("spare_blocks", c_int64 * (SIZE_CLASSES * SPARES_PER_CLASS)),
         ("capsule_name", c_void_p),
         ("memory_type", c_void_p),  # the class of the base of a stand-in
         ("make_error", c_void_p),  # a Python callable, from a status to an exception

@@ -11,20 +11,14 @@ import ctypes
 from jitcore.native.builder import Function, Operand, Val
 from jitcore.native.types import BOOL, I32, I64, PTR, U64, VOID
 from jitcore.runtime.abi import OWNER_BYTES
-from jitcore.runtime.cuda.layout import Device, Mirror, Session, Side
+from jitcore.runtime.cuda.blocks import device, free_block, start_of, take_block
+from jitcore.runtime.cuda.layout import Mirror, Session, Side
 from jitcore.runtime.support import context
 from jitcore.runtime.support import externs as c
 from jitcore.runtime.support.foreign import PyArray
-from jitcore.runtime.support.routines import Ref, extern, load_word, maximum, return_if, routine, store_word, symbol
+from jitcore.runtime.support.routines import Ref, extern, load_word, return_if, routine, store_word
 from jitcore.runtime.support.state import Slot
 
-DEVICE_SYMBOL = "jc_cuda_device"
-OUT_OF_MEMORY = 2  # the driver's status
-
-cuCtxPushCurrent = extern("cuCtxPushCurrent_v2", I32, PTR)
-cuCtxPopCurrent = extern("cuCtxPopCurrent_v2", I32, PTR)
-cuMemAllocFromPoolAsync = extern("cuMemAllocFromPoolAsync", I32, PTR, I64, PTR, PTR)
-cuMemFreeAsync = extern("cuMemFreeAsync", I32, PTR, PTR)
 cuMemcpyHtoD = extern("cuMemcpyHtoD_v2", I32, PTR, PTR, I64)
 cuMemcpyDtoH = extern("cuMemcpyDtoH_v2", I32, PTR, PTR, I64)
 
@@ -33,10 +27,6 @@ jc_allocate = extern("jc_allocate", PTR, PTR, I64)
 jc_release = extern("jc_release", VOID, PTR, PTR)
 PyCapsule_New = extern("PyCapsule_New", PTR, PTR, PTR, PTR)
 PyCapsule_GetPointer = extern("PyCapsule_GetPointer", PTR, PTR, PTR)
-
-
-def device(fn: Function) -> Ref:
-    return Ref(Device, symbol(fn, DEVICE_SYMBOL))
 
 
 def root_of(mirror: Ref) -> Ref:
@@ -145,10 +135,10 @@ def make_room(fn: Function, session: Ref, root: Ref, side: Val) -> None:
         return_if(block.eq(0), 1)
         root["host"] = block.at(OWNER_BYTES)
     with fn.when(side.eq(Side.DEVICE) & root["device"].eq(0)):
-        size, address = maximum(root["size"] + root["skew"], 1), fn.stack("ptr")
-        require(session, cuMemAllocFromPoolAsync(fn, address, size, device(fn)["pool"], 0))
-        root["allocation"] = address.load(PTR)
-        root["device"] = root["allocation"].at(root["skew"])
+        taken = fn.stack("ptr")
+        require(session, take_block(fn, root["size"] + root["skew"], taken))
+        root["allocation"] = taken.load(PTR)
+        root["device"] = start_of(root["allocation"]).at(root["skew"])
     fn.ret(0)
 
 
@@ -233,10 +223,7 @@ def jc_cuda_show_all(fn: Function, session: Ref) -> None:
 
 @routine(VOID, PTR)
 def free_capsule(fn: Function, capsule: Val) -> None:
-    """A result dies on any thread, which may have no current context."""
-    with fn.when(cuCtxPushCurrent(fn, device(fn)["context"]).eq(0)):
-        cuMemFreeAsync(fn, PyCapsule_GetPointer(fn, capsule, device(fn)["capsule_name"]), 0)
-        cuCtxPopCurrent(fn, fn.stack("ptr"))
+    free_block(fn, PyCapsule_GetPointer(fn, capsule, device(fn)["capsule_name"]))
 
 
 @routine(I32, Session, Mirror, PTR, export=True)
@@ -271,7 +258,7 @@ def dispose_mirror(fn: Function, session: Ref, mirror: Ref) -> None:
     with fn.when(following.ne(0)):
         following["link"] = mirror["link"]
     with fn.when(mirror["allocation"].ne(0)):
-        cuMemFreeAsync(fn, mirror["allocation"], 0)
+        free_block(fn, mirror["allocation"])
     with fn.when(mirror["object"].ne(0)):
         context.take_gil(fn, session["context"])
         c.decref(fn, mirror["object"])

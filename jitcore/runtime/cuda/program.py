@@ -14,16 +14,16 @@ from jitcore.native.builder import Module
 from jitcore.native.linker import Library
 from jitcore.native.target import compile_verbatim, host
 from jitcore.runtime import entry
-from jitcore.runtime.cuda import cublas, mirrors, sessions
+from jitcore.runtime.cuda import blocks, cublas, mirrors, sessions
 from jitcore.runtime.cuda.driver import Gpu, gpu
-from jitcore.runtime.cuda.layout import Device
+from jitcore.runtime.cuda.layout import DEVICE_SYMBOL, Device
 from jitcore.runtime.cuda.standins import CAPSULE_NAME, DeviceMemory
 from jitcore.runtime.program import Program, matmul_symbol
 from jitcore.runtime.support.foreign import c_string, immortal
 from jitcore.runtime.support.routines import Routine
 from jitcore.runtime.support.state import STATE, STATE_SYMBOL
 
-_ROUTINES = [x for module in (mirrors, sessions) for x in vars(module).values() if isinstance(x, Routine)]
+_ROUTINES = [x for module in (blocks, mirrors, sessions) for x in vars(module).values() if isinstance(x, Routine)]
 
 
 def join_code(ptx: str, object_code: bytes) -> bytes:
@@ -58,20 +58,25 @@ def _error(device: Gpu, status: int) -> BaseException:
 
 
 @functools.cache
-def _imports(device: Gpu) -> dict[str, int]:
-    """Nothing here is ever freed, since a result may outlast the interpreter's modules."""
-    state = Device(
+def native_state(device: Gpu) -> Device:
+    return Device(
         context=device.context,
         pool=device.pool,
         capsule_name=c_string(CAPSULE_NAME),
         memory_type=immortal(DeviceMemory),
         make_error=immortal(functools.partial(_error, device)),
     )
+
+
+@functools.cache
+def _imports(device: Gpu) -> dict[str, int]:
+    """Nothing here is ever freed, since a result may outlast the interpreter's modules."""
+    state = native_state(device)
     module, exports = Module(), [routine for routine in _ROUTINES if routine.export]
     for routine in exports:
         routine.define(module)
     driver = {routine.name: device.address_of(routine.name) for routine in _ROUTINES if routine.name.startswith("cu")}
-    data = {mirrors.DEVICE_SYMBOL: ctypes.addressof(state), STATE_SYMBOL: ctypes.addressof(STATE)}
+    data = {DEVICE_SYMBOL: ctypes.addressof(state), STATE_SYMBOL: ctypes.addressof(STATE)}
     library = Library(compile_verbatim(str(module), host()), [x.name for x in exports], entry.imports() | driver | data)
     loops = {matmul_symbol(dtype): cublas.inner_loop(dtype) for dtype in map(np.dtype, "fdFD")}
     immortal((state, library, loops))

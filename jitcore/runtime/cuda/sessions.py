@@ -7,9 +7,10 @@ import ctypes
 from jitcore.native.builder import Function, Val
 from jitcore.native.types import I8, I32, I64, PTR, VOID
 from jitcore.runtime.abi import FAILURE_WORDS
-from jitcore.runtime.cuda import mirrors
+from jitcore.runtime.cuda import blocks, mirrors
+from jitcore.runtime.cuda.blocks import device
 from jitcore.runtime.cuda.layout import NO_FAILURE, Claim, Mailbox, Session
-from jitcore.runtime.cuda.mirrors import device, require
+from jitcore.runtime.cuda.mirrors import require
 from jitcore.runtime.support import context
 from jitcore.runtime.support import externs as c
 from jitcore.runtime.support.routines import Ref, atomic_update, extern, return_if, routine
@@ -31,7 +32,7 @@ jc_fail = extern("jc_fail", VOID, PTR, I64, PTR, I64)
 def jc_cuda_open(fn: Function, session: Ref, ctx: Val) -> None:
     c.memset(fn, session, 0, ctypes.sizeof(Session))
     session["context"] = ctx
-    require(session, mirrors.cuCtxPushCurrent(fn, device(fn)["context"]))
+    require(session, blocks.cuCtxPushCurrent(fn, device(fn)["context"]))
     fn.ret(0)
 
 
@@ -46,7 +47,7 @@ def jc_cuda_close(fn: Function, session: Ref) -> None:
         with fn.when(surplus.ne(0)):
             cuMemFree(fn, Ref(Mailbox, surplus.to(PTR))["claim"])
             cuMemFreeHost(fn, surplus.to(PTR))
-    mirrors.cuCtxPopCurrent(fn, fn.stack("ptr"))
+    blocks.cuCtxPopCurrent(fn, fn.stack("ptr"))
 
 
 def _clear(fn: Function, mailbox: Ref) -> Val:

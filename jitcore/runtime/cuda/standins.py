@@ -27,15 +27,20 @@ _word_at = ctypes.c_size_t.from_address
 class DeviceMemory(ctypes.Array[ctypes.c_char]):
     """All addresses, as a buffer. It is the base of a stand-in, and keeps the real array alive as its `holder`."""
 
+    __slots__ = ("address", "capsule", "holder")
     _type_, _length_ = ctypes.c_char, 2**62
     holder: Any
+    capsule: object  # where the array came through DLPack
     address: int  # of the stand-in's first element
+
+
+_all_memory = DeviceMemory.from_address
 
 
 def stand_in(
     holder: object, address: int, shape: Sequence[int], dtype: np.dtype[Any], strides: Sequence[int] | None
 ) -> NDArray[Any]:
-    memory: Any = DeviceMemory.from_address(_ORIGIN)
+    memory: Any = _all_memory(_ORIGIN)
     memory.holder, memory.address = holder, address
     return np.ndarray(shape, dtype, memory, (address or 16) - _ORIGIN, strides)  # an empty array may have no address
 
