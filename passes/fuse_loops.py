@@ -107,6 +107,8 @@ class _Scheduler:
             for a, b in ((first, second), (second, first))
         ):
             return "one may raise, and the order of errors and writes must be kept"
+        if first.errors and any(op.kind is ops.LOOP for op in node.op.walk()):
+            return "it need not end, and must not keep an earlier loop from raising"
         if group.size + node.size > _MAX_OPS or (not related and len(arrays[0] | arrays[1]) > _MAX_STREAMS):
             return "together they would be too large"
         choices = [group.stages] if group.stages else [[stage] for stage in _stages(group.op)]

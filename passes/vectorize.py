@@ -15,7 +15,15 @@ from jitcore.ir.values import Const, Value, Var, product, static
 from jitcore.passes.analysis.cost import expected_trips
 from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
 from jitcore.passes.analysis.lanes import diverges, mask_reductions, stride_of, varying_in
-from jitcore.passes.analysis.loops import counter, has_loops, is_counted, is_free_of, static_trips, trip_count
+from jitcore.passes.analysis.loops import (
+    counter,
+    defined_in,
+    has_loops,
+    is_counted,
+    is_free_of,
+    static_trips,
+    trip_count,
+)
 from jitcore.passes.options import Options
 
 _MAX_LANE_SCRATCH = 64  # elements of an array that each lane gets a copy of
@@ -34,17 +42,37 @@ def vectorize(function: Function, options: Options) -> Function:
     Any `forall` may be chosen, also one with loops inside. Those then run in step, for all lanes at once.
     """
     aliases = Aliases(function)
-    for loop, (lanes, width) in _Planner(options).region(function.body)[1].items():
+    for loop, (lanes, width) in _Planner(options, aliases).region(function.body)[1].items():
         loop.attrs |= {"lanes": lanes, "width": width}
-        if interval(trip_count(loop))[0] >= lanes and not any_alias(read_by([loop]), written_by([loop]), aliases):
-            loop.attrs["overlap"] = True  # an iteration can run twice, so the last vector may step back to fit
+        if _raises_after_waiting(loop):
+            loop.attrs["retry"] = True  # if some lanes take very long, those before them run again alone
+        elif interval(trip_count(loop))[0] >= lanes and _can_run_twice(loop, aliases):
+            loop.attrs["overlap"] = True  # the last vector may step back to fit
     return function
 
 
-def _obstacle(loop: Op, varying: set[Var]) -> str | None:
+def _can_run_twice(loop: Op, aliases: Aliases) -> bool:
+    return not any_alias(read_by([loop]), written_by([loop]) - defined_in(loop), aliases)
+
+
+def _raises_after_waiting(loop: Op) -> bool:
+    """Whether a lane may reach a check only once the others have left an open loop, which they might never do."""
+    inner = list(loop.body.walk())
+    for position, waited in enumerate(inner):
+        if waited.kind is ops.LOOP:
+            around = [op for op in inner[:position] if op.kind.is_loop and waited in op.walk()]
+            later = {*inner[position:], *(op for outer in around for op in outer.walk())} - set(waited.walk())
+            if any(op.kind is ops.CHECK for op in later):
+                return True
+    return False
+
+
+def _obstacle(loop: Op, varying: set[Var], aliases: Aliases) -> str | None:
     inner = list(loop.body.walk())
     if len({op.attrs.get("error") for op in inner if op.kind is ops.CHECK}) > 1:
         return "it may raise errors of several kinds"
+    if _raises_after_waiting(loop) and not _can_run_twice(loop, aliases):
+        return "it updates an array, and may raise after a loop that need not end"
     for op in inner:
         if op.kind is ops.ALLOC:
             size = static(product(op.result.array.shape))
@@ -62,8 +90,8 @@ def _bits(type: ScalarType) -> int:
 
 
 class _Planner:
-    def __init__(self, options: Options) -> None:
-        self.options = options
+    def __init__(self, options: Options, aliases: Aliases) -> None:
+        self.options, self.aliases = options, aliases
 
     def region(self, region: Region) -> Plan:
         total, chosen = 0.0, {}
@@ -84,7 +112,7 @@ class _Planner:
         if op.kind is not ops.FORALL:
             return cost, chosen
         varying = varying_in(op)
-        if reason := _obstacle(op, varying):
+        if reason := _obstacle(op, varying, self.aliases):
             op.attrs |= {} if chosen else {"scalar": reason}
             return cost, chosen
         lanes, width = self.lanes(op, varying)

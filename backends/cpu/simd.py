@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from jitcore.backends.cpu import vector_memory
-from jitcore.backends.cpu.vector_memory import Active, iota, lane_bits
+from jitcore.backends.cpu.vector_memory import Active, first_lane, iota, lane_bits
 from jitcore.backends.llvm.emitter import Emitter
 from jitcore.backends.llvm.values import Cell, assemble, each_part, lanes_of, part_types, parts, stored_type, widen
 from jitcore.ir import combiners, ops
@@ -28,6 +28,15 @@ from jitcore.passes.analysis.loops import counter, is_free_of, trip_count
 
 _CACHE_LINE = 64
 _CHEAPER_THAN_A_TEST = 12  # an arm of pure ops up to this cost runs without asking whether any lane needs it
+_PATIENCE = 1 << 22  # iterations of open loops for which a lane waits for later ones
+
+
+class _Retry(NamedTuple):
+    """How a vector of iterations is given up: set how many lanes to run instead, and jump."""
+
+    patience: Variable
+    width: Variable
+    label: str
 
 
 class SimdEmitter(Emitter):
@@ -39,6 +48,7 @@ class SimdEmitter(Emitter):
         self.varying: set[Var] = set()
         self.active: Active | None = None
         self.first: tuple[Var, Val] | None = None  # the vectorised loop's counter, and its value in lane 0
+        self._retry: _Retry | None = None
 
     def lanes_for(self, variable: Var) -> int:
         return self.lanes if variable in self.varying else 1
@@ -62,7 +72,9 @@ class SimdEmitter(Emitter):
         self.lanes, self.varying = lanes, varying_in(op) | {x for k, x in enumerate(op.results) if k not in counts}
         cells = self.cells(op.results, ops.FORALL.identities(op))
         overlaps = op.attrs.get("overlap")
-        if all(coefficient % lanes == 0 for coefficient in trips.terms().values()):
+        if "retry" in op.attrs:
+            self.retrying(op, cells, start, stop)
+        elif all(coefficient % lanes == 0 for coefficient in trips.terms().values()):
             with fn.count(start, stop, lanes) as i:
                 self.iterations(op, cells, i)
         elif overlaps and not op.results:
@@ -83,6 +95,36 @@ class SimdEmitter(Emitter):
                 self.inline_math = True
         self.lanes, self.varying, self.first = 1, set(), None
         return self.across_lanes(op, [cell.get() for cell in cells])
+
+    def retrying(self, op: Op, cells: list[Cell], start: Val, stop: Val) -> None:
+        """A lane that is about to raise must not wait for ever for a later one, which Python would never start."""
+        fn = self.fn
+        position, patience, width = fn.variable(start), fn.variable(start), fn.variable(fn.const(I64, self.lanes))
+        self._retry = _Retry(patience, width, fn.label())
+        with fn.loop() as continue_if:
+            first = position.get()
+            continue_if(first < stop)
+            count = (stop - first).intrinsic("smin", width.get())
+            patience.set(_PATIENCE)
+            with self.only(Active(mask := self.prefix(count), count)):
+                self.iterations(op, cells, first, counted=mask)
+            position.set(first + count)
+            width.set(self.lanes)
+            fn.begin(self._retry.label)
+        self._retry = None
+
+    def each_iteration(self, op: Op) -> None:
+        """When patience runs out, the lanes that have been waiting start again by themselves."""
+        if self._retry is None or self.active is None or op.kind is not ops.LOOP:
+            return
+        fn, (patience, width, label) = self.fn, self._retry
+        patience.set(patience.get() - 1)
+        with fn.when(patience.get() < 0, rarely=True):
+            patience.set(_PATIENCE)
+            waiting = first_lane(lane_bits(self.active.mask))
+            with fn.when(waiting > 0):
+                width.set(waiting)
+                fn.jump(label)
 
     def prefix(self, count: Val) -> Val:
         """A mask of the first lanes. Narrow numbers are enough to compare, and take fewer registers."""
@@ -152,9 +194,9 @@ class SimdEmitter(Emitter):
         cells = self.cells(op.results, op.operands)
         running = self.fn.variable(self.among_active(self.fn.const(BOOL.with_lanes(self.lanes), True)))
         with self.fn.loop() as continue_if:
-            self.each_iteration(op)
             mask, carried = running.get(), [cell.get() for cell in cells]
             with self.only(Active(mask)):
+                self.each_iteration(op)
                 *following, again = self.region(op.body, carried)
             for cell, new, old in zip(cells, following, carried, strict=True):
                 cell.set(self.apply("select", mask, new, old))

@@ -119,6 +119,7 @@ class TaskEmitter(SimdEmitter):
             self.spend(count.intrinsic("smax", 1))
 
     def each_iteration(self, op: Op) -> None:
+        super().each_iteration(op)
         if not _is_charged_at_once(op) and _iterations(op) > _BRIEF:
             brief = [n for inner in op.body.ops if (n := _iterations(inner)) <= _BRIEF]
             self.spend(1 + int(sum(brief)))

@@ -74,6 +74,10 @@ APART = {
     "a check lies between": [copy("%a, %i", "%out, %i"), 'check %c <error="ValueError">', copy("%out, %i", "%b, %i")],
     "a visible write follows a check": [copy("%a, %i", "%t, %i", raises("IndexError")), copy("%t, %i", "%out, %i")],
     "a check follows a visible write": [copy("%a, %i", "%out, %i"), copy("%a, %i", "%t, %i", raises("IndexError"))],
+    "an endless loop could hide an error": [
+        copy("%a, %i", "%t, %i", raises("IndexError")),
+        copy("%t, %i", "%t, %i", "loop { yield false }"),
+    ],
     "they raise different errors": [
         copy("%a, %i", "%t, %i", raises("IndexError")),
         copy("%t, %i", "%t, %i", raises("ZeroDivisionError")),

@@ -31,7 +31,26 @@ def test_the_last_vector_steps_back_only_where_that_is_harmless(target, head, ov
     assert attrs["lanes"] > 1 and attrs.get("overlap", False) == overlaps
 
 
+WAIT, CHECK = "loop { yield %c }", 'check %d <error="IndexError">'
+
+
+@pytest.mark.parametrize(
+    ("body", "retries"),
+    [
+        (f"{WAIT}\n {CHECK}", True),
+        (f"for 0, %n |%j: i64| {{ {CHECK}\n {WAIT} }}", True),
+        (f"{CHECK}\n {WAIT}", False),
+        (f"loop {{ {CHECK}\n yield %c }}", False),
+    ],
+    ids=["after", "in the next round", "before", "inside"],
+)
+def test_lanes_retry_where_an_open_loop_can_delay_a_check(body, retries):
+    attrs = outer_loop(body, force_vectors=True).attrs
+    assert attrs["lanes"] > 1 and attrs.get("retry", False) == retries
+
+
 OBSTACLES = {
+    "an update that could not be retried": f"store %x, %a, %i\n {WAIT}\n {CHECK}",
     "errors of two kinds": 'check %c <error="ValueError">\n check %d <error="IndexError">',
     "scratch of unknown size": "%t: f32[%n] = alloc\n store %x, %t, 0",
     "a view": "%r: i32[1000] = reinterpret %out\n store i32(0), %r, %i",
