@@ -14,7 +14,7 @@ import numpy as np
 from jitcore.runtime.abi import DTYPES
 from jitcore.runtime.support import foreign as f
 
-_TESTED_PYTHONS = ((3, 11), (3, 14))
+_TESTED_PYTHONS = ((3, 11), (3, 15))
 
 _Fact = tuple[str, object, object]  # a field's name, what it holds and what it should hold
 
