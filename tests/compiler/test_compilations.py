@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 import jitcore
-from bench.cases import kernels, programs
+from bench.cases import fields, kernels, programs
 from jitcore.api import Jitted, Settings
 from jitcore.ir.parser import parse_function
 from jitcore.ir.verifier import verify
 from jitcore.native import target
+from jitcore.trace.sizes import SizeHistory
+from jitcore.trace.tracer import trace
 
 
 def centre(x, row):
@@ -67,7 +69,8 @@ def test_disable(setting, compilations, monkeypatch):
 
 
 TARGETS = {"avx2": (target.AVX2, "ymm"), "avx512": (target.AVX512, "zmm"), "aarch64": (target.AARCH64, ".2d")}
-CASES = kernels.KERNELS + programs.PROGRAMS
+CASES = kernels.KERNELS + programs.PROGRAMS + fields.PROGRAMS
+ELF_MACHINES = {"x86_64": 62, "aarch64": 183}
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -77,11 +80,10 @@ def test_a_kernel_uses_the_widest_registers(name):
     assert register in kernel.assembly
 
 
-@pytest.mark.parametrize(
-    ("case", "name"), [pytest.param(c, n, id=f"{c.name}-{n}") for k, n in enumerate(TARGETS) for c in CASES[k::3]]
-)
-def test_cases_compile_for_other_processors(case, name):
-    """The cases take the processors in turn."""
-    settings = Settings(strict=True, target=TARGETS[name][0])
-    report = Jitted(case.fn, settings).explain(*case.arguments(0.02))
-    assert all("ret" in kernel.assembly for kernel in report.kernels) and report.stages
+@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_every_case_compiles_for_every_processor(case, name):
+    traced = trace(case.fn, case.arguments(0.02), {}, SizeHistory(enabled=True))
+    compiler = Settings(target=TARGETS[name][0]).compiler()
+    code = compiler.assemble(compiler.lower(traced.function)[1])
+    assert int.from_bytes(code[18:20], "little") == ELF_MACHINES[compiler.target.triple.partition("-")[0]]
