@@ -13,6 +13,7 @@ from jitcore.passes.cse import cse
 from jitcore.passes.dce import dce
 from jitcore.passes.find_parallel import find_parallel
 from jitcore.passes.fuse_add_matmul import fuse_add_matmul
+from jitcore.passes.fuse_bands import fuse_bands
 from jitcore.passes.fuse_loops import fuse_loops
 from jitcore.passes.fuse_producers import fuse_producers
 from jitcore.passes.hoist_checks import hoist_checks
@@ -31,6 +32,7 @@ from jitcore.passes.prefetch_rows import prefetch_rows
 from jitcore.passes.reorder_reductions import reorder_reductions
 from jitcore.passes.roll_buffers import roll_buffers
 from jitcore.passes.simplify_control import simplify_control
+from jitcore.passes.split_column_nests import split_column_nests
 from jitcore.passes.split_quotients import split_quotients
 from jitcore.passes.stream_stores import stream_stores
 from jitcore.passes.tile_transposes import tile_transposes
@@ -55,12 +57,13 @@ ON_ARRAYS: list[Pass] = [
     hoist_checks,
 ]
 
-TO_KERNELS: list[Pass] = [
+TO_LOOPS: list[Pass] = [
     lower_to_loops,  # array statements and the user's scalar loops are the same from here on
     dce,
     predicate_masks,
     find_parallel,
     unroll,
+    split_column_nests,
     dce,
     fuse_loops,
     contract_arrays,
@@ -68,10 +71,9 @@ TO_KERNELS: list[Pass] = [
     cse,  # forwards what fusion stores and loads again at once
     peephole,
     dce,
-    reorder_reductions,
-    lower_searches,
-    outline_kernels,
 ]
+
+TO_KERNELS: list[Pass] = [reorder_reductions, lower_searches, outline_kernels]
 
 SCHEDULE_FOR_CPU: list[Pass] = [
     jam_rows,
@@ -91,8 +93,8 @@ SCHEDULE_FOR_CPU: list[Pass] = [
     plan_buffers,  # last, so that arrays which were fused away get no memory
 ]
 
-OPTIMIZE = ON_ARRAYS + TO_KERNELS  # what serves every target
-PIPELINE: list[Pass] = [*ON_ARRAYS, roll_buffers, *TO_KERNELS, *SCHEDULE_FOR_CPU]
+OPTIMIZE = ON_ARRAYS + TO_LOOPS + TO_KERNELS  # what serves every target
+PIPELINE: list[Pass] = [*ON_ARRAYS, roll_buffers, *TO_LOOPS, fuse_bands, *TO_KERNELS, *SCHEDULE_FOR_CPU]
 PASSES: dict[str, Pass] = {step.__name__: step for step in PIPELINE}
 
 

@@ -134,6 +134,10 @@ class Emitter:
     def on_imag(self, op: Op) -> Any:
         return self.get(op.operands[0]).imag
 
+    def on_multiply_add(self, op: Op) -> Any:
+        x, y, z = self.alike(op)
+        return x.intrinsic("fmuladd", y, z)
+
     def on_likely(self, op: Op) -> Any:
         return self.get(op.operands[0])
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from jitcore.ir import ops
 from jitcore.ir.aliasing import accesses_in
 from jitcore.ir.graph import Op
@@ -24,25 +26,28 @@ def _count_far(strides: list[Value | None]) -> int:
     return sum(stride not in (ZERO, ONE) for stride in strides)
 
 
+def cuts_across_rows(reduction: Op, outputs: Sequence[Op]) -> bool:
+    """Whether a long reduction walks down the columns of an array, while the loops around it run along the rows."""
+    rows = chain(reduction)
+    count, columns = static(product(map(trip_count, rows))), static(trip_count(outputs[-1]))
+    long = count is None or (count > _FEW_ROWS and (columns is None or count * columns > _SMALL))
+    along, down = _strides(reduction, outputs[-1]), _strides(reduction, rows[-1])
+    return long and ONE in along and _count_far(down) > _count_far(along)
+
+
 def column_reductions(nest: Op) -> list[Op]:
-    """The long reductions in a nest that cut across the rows of an array, while the nest runs along them."""
+    """The reductions in a nest that cut across rows, and that can all be done before the rest of the nest."""
     if nest.results:
         return []
-    outputs, inside, found = chain(nest), defined_in(nest), []
+    outputs, found = chain(nest), []
     if any(loop.operands[0] != ZERO for loop in outputs):
         return []
     for op in outputs[-1].body.ops:
         if ops.effects_of(op) > Effects.READS:
             break
-        if op.kind is not ops.FORALL or not op.results:
-            continue
-        rows = chain(op)
-        count, columns = static(product(map(trip_count, rows))), static(trip_count(outputs[-1]))
-        long = count is None or (count > _FEW_ROWS and (columns is None or count * columns > _SMALL))
-        along, down = _strides(op, outputs[-1]), _strides(op, rows[-1])
-        across = ONE in along and _count_far(down) > _count_far(along)
-        rectangular = all(loop.operands[0] == ZERO and is_free_of(loop.operands[1], inside) for loop in rows)
-        simple_inputs = not any(x.kind.is_loop for x in backward_slice(outputs[-1].body, op.free_variables()))
-        if long and across and rectangular and simple_inputs:
-            found.append(op)
+        if op.kind is ops.FORALL and op.results and cuts_across_rows(op, outputs):
+            inside = defined_in(nest)
+            rectangular = all(loop.operands[0] == ZERO and is_free_of(loop.operands[1], inside) for loop in chain(op))
+            if rectangular and not any(x.kind.is_loop for x in backward_slice(outputs[-1].body, op.free_variables())):
+                found.append(op)
     return found

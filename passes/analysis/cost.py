@@ -10,6 +10,7 @@ from jitcore.passes.analysis.loops import defined_in, is_counted, is_free_of, tr
 
 UNKNOWN_TRIPS = 256
 OPEN_LOOP_TRIPS = 20  # of a `while`
+_MODEST_TRIPS = 1 << 13
 WORK_UNIT = 16  # `work` counts in this fraction of the unit, so that a lane's share of an instruction is not lost
 
 
@@ -26,6 +27,12 @@ def work(loop: Op) -> Value:
     return _work(loop.body, defined_in(loop), loop.attrs.get("width", 1)) + 1
 
 
+def _likely_most(loop: Op) -> int:
+    """A loop with a modest bound on its length, such as one over a band's rows, mostly reaches it."""
+    most = interval(trip_count(loop))[1] if is_counted(loop) else 0
+    return most if UNKNOWN_TRIPS < most <= _MODEST_TRIPS else expected_trips(loop)
+
+
 def _work(region: Region, inside: set[Var], width: int) -> Value:
     total: Value = ZERO
     for op in region.ops:
@@ -33,7 +40,7 @@ def _work(region: Region, inside: set[Var], width: int) -> Value:
         trips = ONE
         if op.kind.is_loop:
             known = is_counted(op) and is_free_of(trip_count(op), inside)
-            trips = trip_count(op) if known else const(expected_trips(op))
+            trips = trip_count(op) if known else const(_likely_most(op))
         memory = 2 * (op.kind in (ops.LOAD, ops.STORE))
         total += inner * trips + max(1, (op.kind.cost + memory) * WORK_UNIT // width)
     return total

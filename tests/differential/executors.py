@@ -13,7 +13,7 @@ from jitcore.passes.pipeline import PIPELINE
 from tests.differential.fences import Fences, fenced
 from tests.support.interpreted import interpreted
 
-FORCED = Options(thread_threshold=1, force_vectors=True)
+FORCED = Options(thread_threshold=1, band_rows=2, force_vectors=True)
 WIDTHS = (256, 512)  # of vectors. LLVM splits those that are too wide for the processor.
 
 

@@ -70,13 +70,13 @@ def test_broadcasts_that_are_decided_at_run_time(shapes):
     check_gradient(lambda x, y: np.sum(np.sin(x * y)), *(sample(*shape) for shape in shapes), run=symbolic)
 
 
-def test_products_that_are_left_to_blas():
+def test_products_that_are_not_traced_as_loops():
     def loss(x, w):
         return np.sum(np.tanh(x @ w.T[::2] / 16))
 
     x, w = sample(2, 14, 16), sample(13, 32)
     value_and_grad = jitcore.value_and_grad(loss, (0, 1))
-    assert value_and_grad.explain(x, w).library_calls.count("matmul") == 3
+    assert value_and_grad.explain(x, w).stages[0].ir.count("= matmul") == 3
     slope = (1 - np.tanh(x @ w.T[::2] / 16) ** 2) / 16
     by_x, by_w = value_and_grad(x, w)[1]
     np.testing.assert_allclose(by_x, slope @ w[:, ::2])

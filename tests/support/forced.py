@@ -12,7 +12,7 @@ from tests.support.compare import Tolerance, assert_same_call
 
 def forced(fn, *, size_optimizations=True, **options):
     """Like `jit(fn, strict=True)`, with every loop that can be threaded and vectorised so."""
-    options = Options(thread_threshold=1, force_vectors=True, **options)
+    options = Options(thread_threshold=1, band_rows=2, force_vectors=True, **options)
     return Jitted(fn, Settings(strict=True, cache=False, size_optimizations=size_optimizations, options=options))
 
 

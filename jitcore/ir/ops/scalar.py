@@ -1,4 +1,4 @@
-"""Scalar ops that are not ufuncs: the parts of complex numbers, and the tests behind checks."""
+"""Scalar ops that are not ufuncs: the parts of complex numbers, a step of a product, and the tests behind checks."""
 
 from __future__ import annotations
 
@@ -42,6 +42,16 @@ class Part(Pure):
     def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
         whole = producer(operands[0], COMPLEX)
         return whole.operands[self.name == "imag"] if whole else None
+
+
+class MultiplyAdd(Pure):
+    """x * y + z on real floats, rounded once or twice as the processor prefers. Only for sums of products."""
+
+    def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
+        return operands[0].scalar
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        return operands[0] * operands[1] + operands[2]
 
 
 class Test(Pure):
@@ -111,4 +121,5 @@ def margins_of(condition: Value) -> list[Value]:
 
 COMPLEX, REAL, IMAG = MakeComplex("complex"), Part("real"), Part("imag")
 WITHIN, EXACT, LIKELY = Within("within"), Exact("exact"), Likely("likely")
+MULTIPLY_ADD = MultiplyAdd("multiply_add")
 UNDEFINED = Undefined("undefined")

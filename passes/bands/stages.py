@@ -1,0 +1,113 @@
+"""A stage is a statement that can run a few of its rows at a time. This file has the plain loop over rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from jitcore.ir import ops
+from jitcore.ir.aliasing import buffer_of
+from jitcore.ir.graph import Op
+from jitcore.ir.ops import Access
+from jitcore.ir.ranges import interval
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.values import ONE, ZERO, Interval, Value, Var, dense
+from jitcore.passes.analysis.dependence import distinct_accesses
+from jitcore.passes.analysis.loops import counter, defined_in, is_free_of
+
+MAX_REACH = 16  # in rows: what lies further from a stage's own row is not a neighbour
+
+
+class Band(NamedTuple):
+    """The rows of one stage that run now."""
+
+    chunk: Value
+    number: Value
+    top: Value
+    height: Value
+
+
+class Touch(NamedTuple):
+    """An access of a stage. Along `axis` it lies within `reach` of the stage's row; with no axis, anywhere."""
+
+    access: Access
+    axis: int | None
+    reach: Interval
+
+
+class Stage:
+    """Its methods build code, and are called in the order of their definition."""
+
+    least_rows = 1  # that a band needs to be efficient
+    row_multiple = 1
+    is_repeatable = True  # a row may run in several bands, provided that it writes only to scratch
+
+    def __init__(self, op: Op, row: Var, rows: Value, accesses: Iterable[Access], banded: Iterable[Op]) -> None:
+        """`banded` are the ops whose work is done in the bands, and `accesses` are theirs."""
+        self.op, self.rows, self.banded = op, rows, set(banded)
+        self.touches = [_touch(access, row) for access in accesses]
+
+    def limit_chunks(self, copier: Rewriter, wanted: Value) -> Value:
+        """The bands of one chunk run in order, on one thread."""
+        return wanted
+
+    def prepare(self, copier: Rewriter, chunks: Value, bands: Value) -> None:
+        pass
+
+    def begin_chunk(self, copier: Rewriter, chunk: Value) -> None:
+        pass
+
+    def run(self, copier: Rewriter, band: Band) -> None:
+        raise NotImplementedError
+
+    def finish(self, copier: Rewriter, bands: Value) -> Sequence[Value]:
+        """The scalars that the statement gives."""
+        return ()
+
+
+def _touch(access: Access, row: Var) -> Touch:
+    for axis in access.array.array.order:
+        if access.at and (parts := access.at[axis].split(row)) and parts[0] == ONE:
+            low, high = interval(parts[1])
+            if low >= -MAX_REACH and high <= MAX_REACH:
+                return Touch(access, axis, (low, high))
+    return Touch(access, None, (0, 0))
+
+
+def outside_accesses(sequence: Sequence[Op], nest: Op) -> list[Access]:
+    """Those that are not to the nest's own scratch."""
+    inside = defined_in(nest)
+    return [access for access in distinct_accesses(sequence) if buffer_of(access.array) not in inside]
+
+
+class Rows(Stage):
+    """A `forall` over rows. If it reduces, each band stores a total, and those are combined at the end."""
+
+    def __init__(self, op: Op) -> None:
+        super().__init__(op, counter(op), op.operands[1], outside_accesses([op], op), op.walk())
+        self.is_repeatable = not op.results
+        self.totals: list[Var] = []
+
+    @classmethod
+    def of(cls, op: Op) -> Rows | None:
+        if op.kind is not ops.FORALL or op.operands[0] != ZERO:
+            return None
+        stage, inner = cls(op), defined_in(op) - {counter(op)}
+        for access, axis, _ in stage.touches:
+            order = access.array.array.order
+            if access.at and axis == order[-1] and not all(is_free_of(access.at[k], inner) for k in order[:-1]):
+                return None  # it walks down an array's columns, and a band would use little of each cache line
+        return stage
+
+    def prepare(self, copier: Rewriter, chunks: Value, bands: Value) -> None:
+        self.totals = [copier.b.alloc(dense(result.scalar, [bands])) for result in self.op.results]
+
+    def run(self, copier: Rewriter, band: Band) -> None:
+        b, names = copier.b, self.op.attrs.get("combine", ())
+        totals = b.forall(0, band.height, lambda i: copier.inline(self.op.body, [band.top + i]), names)
+        for total, array in zip(totals, self.totals, strict=True):
+            b.store(total, array, [band.number])
+
+    def finish(self, copier: Rewriter, bands: Value) -> Sequence[Value]:
+        b, names = copier.b, self.op.attrs.get("combine", ())
+        return b.forall(0, bands, lambda k: [b.load(array, [k]) for array in self.totals], names) if names else ()

@@ -1,0 +1,160 @@
+"""Products, stencils and column sums that share a loop over bands of rows, against NumPy."""
+
+import numpy as np
+import pytest
+
+import jitcore
+from jitcore.ir.parser import parse_function
+from jitcore.ir.values import static
+from tests.passes.checking import find
+from tests.support.compare import Tolerance, assert_matches
+from tests.support.forced import assert_forced_matches, forced, thread_count
+
+RNG = np.random.default_rng(0)
+
+
+def normal(*shape, dtype=np.float64):
+    return RNG.standard_normal(shape).astype(dtype)
+
+
+def dense_layer(x, w):
+    return np.maximum(x @ w + 1, 0)
+
+
+PRODUCTS = {
+    "whole tiles": (normal(24, 9), normal(9, 16)),
+    "tiles that step back": (normal(23, 9, dtype=np.float32), normal(9, 37, dtype=np.float32)),
+    "narrower than a register": (normal(19, 7, dtype=np.float32), normal(7, 3, dtype=np.float32)),
+    "deeper than one run": (normal(5, 601), normal(601, 9)),
+    "a packed right factor": (normal(17, 70), normal(70, 45)),
+    "both transposed": (normal(9, 21).T, normal(13, 9).T),
+    "both reversed": (normal(21, 9)[::-1, ::-1], normal(9, 26)[::-1, ::-2]),
+    "a stack": (normal(5, 13, 14), normal(5, 15, 14).swapaxes(1, 2)),
+    "a stack times one matrix": (normal(2, 3, 13, 14), normal(15, 14).T),
+    "one matrix times a stack": (normal(13, 14), normal(3, 14, 15)),
+    "an empty stack": (normal(0, 13, 14), normal(0, 15, 14).swapaxes(1, 2)),
+}
+
+
+@pytest.mark.parametrize("factors", PRODUCTS.values(), ids=PRODUCTS)
+def test_a_small_product_is_one_kernel_with_its_epilogue(factors):
+    report = assert_forced_matches(dense_layer, *factors, tolerance=Tolerance.LOOSE).explain(*factors)
+    assert len(report.kernels) <= 1 and not report.library_calls
+
+
+def test_a_product_takes_any_number_of_rows():
+    w = normal(9, 10)
+    builders = [lambda x=normal(rows, 9): (x, w) for rows in (300, 301, 17, 2999, 40)]  # noqa: B008
+    compiled = assert_matches(lambda x, w: x @ w, *builders, loose=True)
+    assert not compiled.explain(*builders[-1]()).library_calls
+
+
+def test_infinities_and_nans_stay_in_their_rows_and_columns():
+    x, w = normal(13, 9), normal(9, 11)
+    x[12, 3], w[2, 10] = np.nan, np.inf
+    assert_matches(lambda x, w: np.isfinite(x @ w), x, w)
+
+
+@pytest.mark.parametrize("shape", [(200, 200), (5, 2000)], ids=["square", "deep"])
+def test_a_large_product_is_left_to_blas(shape):
+    x = np.ones(shape)
+    assert jitcore.jit(dense_layer).explain(x, x.T).library_calls == ["matmul"]
+
+
+def perceptron(x):
+    hidden = np.tanh((x - 1) @ x[:12]) @ x[12:24, :5]
+    e = np.exp(hidden - hidden.max(axis=1, keepdims=True))
+    return e / e.sum(axis=1, keepdims=True)
+
+
+def blur(x):
+    across = (x[:, :-2] + x[:, 1:-1] + x[:, 2:]) / 3
+    return (across[:-2] + across[1:-1] + across[2:]) / 3
+
+
+def three_stencils(x):
+    first = np.sqrt(np.abs(x)) / 3
+    second = np.sqrt(np.abs(first[2:] - first[:-2] + first[1:-1])) / 3
+    return second[3:] - second[:-3] * second[1:-2] + first[2:-3]
+
+
+def stencil_then_reductions(x):
+    slope = np.sqrt(np.abs(x)) / 3
+    change = slope[2:] - slope[:-2] + slope[1:-1]
+    return change.sum(), change.argmax()
+
+
+def rows_then_columns(x):
+    y = x / np.sqrt((x * x).sum(axis=1, keepdims=True))
+    return (y * x).sum(axis=0), y.max(axis=0)
+
+
+FUSED = [perceptron, blur, three_stencils, stencil_then_reductions, rows_then_columns]
+
+
+@pytest.mark.parametrize("fn", FUSED)
+def test_what_the_stages_hand_on_is_never_stored_whole(fn):
+    x = normal(40001, 12)
+    report = assert_matches(fn, x, loose=True).explain(x)
+    program = parse_function(report.stages[-1].ir)
+    whole = [op.result for op in find(program, "alloc") if (static(op.result.array.shape[0]) or 0) > len(x) // 2]
+    assert len(report.kernels) == 1 and set(whole) <= set(find(program, "return")[0].operands)
+
+
+@pytest.mark.parametrize("fn", FUSED)
+def test_any_number_of_threads_gives_the_same_bits(fn):
+    x, compiled = normal(1403, 12), forced(fn)
+    with thread_count(1):
+        alone = compiled(x)
+    with thread_count(3):
+        np.testing.assert_equal(compiled(x), alone)
+    np.testing.assert_allclose(np.hstack(alone), np.hstack(fn(x)), rtol=1e-9, atol=1e-12)
+
+
+def test_stencils_of_any_size():
+    builders = [lambda x=normal(*shape): (x,) for shape in ((20, 9), (31, 20), (6, 21), (5, 22), (47, 30))]  # noqa: B008
+    assert_forced_matches(three_stencils, *builders, tolerance=Tolerance.EXACT)
+
+
+def product_over_its_own_factor(x):
+    x[:] = x @ x[:12]
+
+
+def factor_changed_first(x):
+    x *= 2
+    return x @ x[:12]
+
+
+def product_with_its_transpose(x):
+    y = np.tanh(x)
+    return y @ y.T
+
+
+def stencil_written_back(x):
+    slope = np.sqrt(np.abs(x[2:] - x[:-2])) / 3
+    x[2:-2] += slope[2:] - slope[:-2] + slope[1:-1]
+
+
+def producer_that_is_returned(x):
+    slope = np.sqrt(np.abs(x)) / 3
+    return slope, slope[2:] - slope[:-2] + slope[1:-1]
+
+
+def reversed_rows(x):
+    y = x @ x[:12]
+    return y[::-1] + y
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        product_over_its_own_factor,
+        factor_changed_first,
+        product_with_its_transpose,
+        stencil_written_back,
+        producer_that_is_returned,
+        reversed_rows,
+    ],
+)
+def test_no_band_reads_what_another_writes(fn):
+    assert_forced_matches(fn, normal(41, 12), tolerance=Tolerance.LOOSE)
