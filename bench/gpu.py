@@ -71,6 +71,7 @@ def _jax() -> Runner:
         return jax.jit(heat_steps, static_argnums=1) if fn.__name__ == "heat_steps" else jax.jit(fn)
 
     jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_default_matmul_precision", "highest")  # no TF32, like the other contestants
     kernels.np = jax.numpy
     return Runner(compile, jax.numpy.asarray, np.asarray, jax.block_until_ready)
 
@@ -81,7 +82,7 @@ def _torch() -> Runner:
     def download(x):
         return x.cpu().numpy() if isinstance(x, torch.Tensor) else x
 
-    torch.set_default_device("cuda")
+    torch._dynamo.config.recompile_limit = 64  # it counts all the kernels as one function, their wrapper
     return Runner(
         lambda fn: torch.compile(torch.compiler.wrap_numpy(fn), dynamic=False),
         lambda array: torch.from_numpy(array).cuda(),

@@ -119,7 +119,10 @@ class FloatSums(_Accumulation):
         self.steps = self.measure, self.add
 
     def measure(self, number: Value, index: Sequence[Value], value: Value) -> None:
-        magnitude = self.b.apply("fabs", self.b.cast(value, F64))
+        """The largest stays zero only if every addend is -0.0, and then so is the sum."""
+        b, addend = self.b, self.b.cast(value, F64)
+        least = b.select(b.apply("signbit", addend), const(0, F64), math.ulp(0.0))
+        magnitude = b.select(b.apply("equal", addend, 0.0), least, b.apply("fabs", addend))
         self.atomic("maximum", magnitude, self.largest, self.place(number, index))
 
     def unit(self, largest: Value) -> Value:

@@ -19,6 +19,7 @@ from jitcore.passes.gpu.access import Memory, is_straight, weight, widest_elemen
 from jitcore.passes.gpu.grid import BLOCK, Space, launch, power_of_two_from, quotient, rounded_up, shared
 from jitcore.passes.gpu.jam import Registers
 from jitcore.passes.gpu.sweep import Sweep
+from jitcore.passes.gpu.warp_scans import is_scan, scan_by_warp
 
 _MAX_GROUP = 1024
 _MAX_RESIDENT_GROUP = 512  # a larger block leaves each thread too few registers to hold its part of a row
@@ -32,10 +33,14 @@ _GROUP_FOR_ANY_LENGTH = 128
 _MAX_SLOTS, _MAX_SLOT_THREADS = 1 << 14, 1 << 18  # groups that have scratch memory at once, and their threads
 
 
+def _is_stage(op: Op) -> bool:
+    return op.kind is ops.FORALL or is_scan(op)
+
+
 def stages_of(region: Region) -> Iterator[Op]:
-    """The outermost `forall`s inside."""
+    """The outermost `forall`s and scans inside."""
     for op in region.ops:
-        if op.kind is ops.FORALL:
+        if _is_stage(op):
             yield op
         else:
             for inner in op.regions:
@@ -52,6 +57,8 @@ def map_rows(parent: Rewriter, memory: Memory, loops: Sequence[Op], *, alone: bo
 
 
 def _group_size(rows: int | None, stages: Sequence[Op], width: int) -> int:
+    if any(map(is_scan, stages)):
+        return gpu.WARP
     if any("chunk" in loop.attrs for stage in stages for loop in chain(stage)):
         return BLOCK
     lengths = [points_in(stage) for stage in stages]
@@ -63,7 +70,8 @@ def _group_size(rows: int | None, stages: Sequence[Op], width: int) -> int:
     if size > _MAX_RESIDENT_GROUP:
         # Larger groups mean fewer rows under way, so that a later stage may find its row still in the cache.
         return _MAX_GROUP if len(stages) > 1 else BLOCK
-    size = max(size, min(power_of_two_from(longest * _ROOM // _points_held(stages)), packs, BLOCK))
+    if len(stages) > 1:
+        size = max(size, min(power_of_two_from(longest * _ROOM // _points_held(stages)), packs, BLOCK))
     while rows is not None and rows * size < _ENOUGH_THREADS and size < min(packs, _MAX_RESIDENT_GROUP):
         size *= 2
     return size
@@ -100,7 +108,7 @@ class _Group(Rewriter):
 
     def can_unroll(self, stage: Op, held: int, budget: int) -> bool:
         count, body = points_in(stage), chain(stage)[-1].body
-        if not count or count % self.width or self.size == 1 or not is_straight(body):
+        if not count or count % self.width or self.size == 1 or is_scan(stage) or not is_straight(body):
             return False
         each = -(-count // self.size)
         return each <= held and each * weight(body) <= budget
@@ -157,7 +165,7 @@ class _Group(Rewriter):
         if self.size == 1:
             return self.copy(op)
         accesses = [access for access in accesses_in([op]) if access.array not in self.registers]
-        if op.regions and op.kind is not ops.FORALL:
+        if op.regions and not _is_stage(op):
             during = self.unordered + accesses  # an earlier iteration may have left any of them under way
             self.unordered_at |= dict.fromkeys(op.regions, during)
             backwards, results = self.backwards, self.copy(op)
@@ -168,6 +176,8 @@ class _Group(Rewriter):
         self.unordered = self.unordered + accesses
         if op.kind is ops.STORE:
             return b.branch(b.apply("equal", self.lane, 0), lambda: self.copy(op))
+        if is_scan(op):
+            return [scan_by_warp(self, op, self.lane)]
         return self.stage(op) if op.kind is ops.FORALL else self.copy(op)
 
     def inline(self, region: Region, args: Iterable[Value] = ()) -> list[Value]:

@@ -10,6 +10,7 @@ from jitcore.passes.gpu.fuse_variances import fuse_variances
 from jitcore.passes.gpu.map_to_threads import map_to_threads
 from jitcore.passes.gpu.pack_operands import pack_operands
 from jitcore.passes.gpu.place_copies import place_copies
+from jitcore.passes.gpu.split_checks import split_checks
 from jitcore.passes.gpu.split_reductions import split_reductions
 from jitcore.passes.gpu.split_scans import split_scans
 from jitcore.passes.gpu.spread_scatters import spread_scatters
@@ -33,7 +34,7 @@ SCHEDULE_FOR_GPU: list[Pass] = [
 
 # A thread for each column reads an array row by row as it is, so reductions need no reordering. These take that pass's
 # place, after fusion and while `nonzero` is still one op.
-RESTRUCTURE: list[Pass] = [fuse_variances, spread_scatters, split_scans, dce]
+RESTRUCTURE: list[Pass] = [fuse_variances, spread_scatters, split_scans, split_checks, dce]
 
 GPU_PIPELINE: list[Pass] = [
     pack_operands,

@@ -56,7 +56,7 @@ class _Splitter(Rewriter):
         body, inside = outputs[-1].body, defined_in(outputs[0])
         count, chosen = static(product(map(trip_count, outputs))), list[Op]()
         for position, op in enumerate(body.ops):
-            if op.kind is ops.FORALL and op.results:
+            if op.kind is ops.FORALL and op.results and "chunk" not in op.attrs:
                 length = points_in(op)
                 if runs_across(op, outputs[-1]):
                     pays = (count or 0) < _THREADS // 2 and (length or _LONG_COLUMN) >= _LONG_COLUMN

@@ -5,45 +5,38 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
-from jitcore.ir.combiners import COMBINERS
+from jitcore.ir.aliasing import Aliases, accesses_in
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64
-from jitcore.ir.values import ONE, ZERO, Value, Var, dense, product, static
-from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses
-from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in, is_free_of, static_trips
-from jitcore.passes.gpu.access import is_straight
+from jitcore.ir.values import ZERO, Value, dense, product, static
+from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses, written_by
+from jitcore.passes.analysis.loops import backward_slice, chain, contains, counter, defined_in, is_free_of, static_trips
+from jitcore.passes.gpu.access import is_straight, runs_along
 from jitcore.passes.gpu.grid import rounded_up, unravel
-from jitcore.passes.gpu.serial_loops import SHORT, outermost_serial
+from jitcore.passes.gpu.serial_loops import SHORT, on_the_host, outermost_serial
+from jitcore.passes.gpu.warp_scans import increment, item_at
 from jitcore.passes.options import Options
 
-_CHUNKS, _LEAST_CHUNK = 1 << 15, 64
+_CHUNKS, _LEAST_CHUNK = 1 << 13, 1 << 10
+_LONG_ROW = 256
 
 
 def split_scans(function: Function, options: Options) -> Function:
-    """A long scan takes three steps: the total of each chunk, a scan of those, and a thread for each chunk.
+    """A long scan takes three steps: the total of each chunk, a scan of those, and a scan of each chunk.
 
-    A scan down the columns of an array gets a thread for each column instead, and keeps its order.
+    Those last, and scans along long rows, get the attribute `scan`, so that a warp can share them. A scan down the
+    columns of an array gets a thread for each column instead, and keeps its order.
     """
-    candidates = set(outermost_serial(function.body))
-    return _Splitter(candidates, Aliases(function)).run(function) if candidates else function
-
-
-def _increment(loop: Op) -> tuple[str, Value] | None:
-    """The combiner and the item, where each iteration combines the one carried value with something of its own."""
-    total, following = loop.body.args[1], loop.body.yields[0]
-    if total.type is I64 and (parts := following.split(total)) and parts[0] == ONE:
-        name, item = "add", parts[1]
-    elif isinstance(following, Var) and (step := following.owner) and step.kind.name in COMBINERS:
-        name, item = step.kind.name, step.operands[step.operands[0] is total]
-        if total not in step.operands or total.scalar.name == "f16":
-            return None
-    else:
-        return None
-    used = [x for op in backward_slice(loop.body, item.variables()) for x in op.uses()]
-    return None if total in (*item.variables(), *used) else (name, item)
+    if not contains(function, ops.FOR, ops.NONZERO):
+        return function
+    splitter = _Splitter(set(outermost_serial(function.body)), Aliases(function))
+    for nest in (op for op in on_the_host(function.body) if op.kind is ops.FORALL):
+        for op in chain(nest)[-1].body.ops:
+            if op.kind is ops.FOR and (static_trips(op) or 0) >= _LONG_ROW and splitter.as_scan(op):
+                op.attrs |= {"scan": True} if any(runs_along(x, op) for x in accesses_in([op])) else {}
+    return splitter.run(function)
 
 
 class _Splitter(Rewriter):
@@ -57,10 +50,8 @@ class _Splitter(Rewriter):
         if op.kind is ops.NONZERO:
             is_short = (static(product(op.operands[0].array.shape)) or SHORT) < SHORT
             return self.copy(op) if is_short else [self.nonzero(*self.values(op.operands))]
-        if len(op.results) == 1 and is_straight(op.body) and (static_trips(op) or SHORT) >= SHORT:
-            stores = any(inner.kind is ops.STORE for inner in op.body.ops)
-            if stores and self.is_independent(op, op) and (increment := _increment(op)):
-                return [self.running_total(op, *increment)]
+        if (static_trips(op) or SHORT) >= SHORT and (found := self.as_scan(op)):
+            return [self.running_total(op, *found)]
         if not op.results and [inner.kind for inner in op.body.ops if not isinstance(inner.kind, Pure)] == [ops.FORALL]:
             columns, inside = chain(next(inner for inner in op.body.ops if inner.regions)), defined_in(op)
             rectangular = all(is_free_of(x, inside) for loop in columns for x in loop.operands)
@@ -73,6 +64,10 @@ class _Splitter(Rewriter):
             ):
                 return self.by_columns(op, columns)
         return self.copy(op)
+
+    def as_scan(self, loop: Op) -> tuple[str, Value] | None:
+        stores = len(loop.results) == 1 and is_straight(loop.body) and written_by([loop])
+        return increment(loop) if stores and self.is_independent(loop, loop) else None
 
     def is_independent(self, nest: Op, loop: Op) -> bool:
         """Whether different iterations of the loop never meet in memory, anywhere in the nest."""
@@ -102,14 +97,12 @@ class _Splitter(Rewriter):
 
     def running_total(self, loop: Op, name: str, item: Value) -> Value:
         start, stop, initial = self.values(loop.operands)
-
-        def item_at(k: Value) -> Value:
-            self.mapping[counter(loop)] = start + k
-            self.rewrite(backward_slice(loop.body, item.variables()))
-            return self.value(item)
-
         count = self.b.apply("maximum", stop - start, 0)
-        return self.scan(count, name, initial, item_at, lambda k, total: self.inline(loop.body, [start + k, total])[0])
+
+        def step(k: Value, total: Value) -> Value:
+            return self.inline(loop.body, [start + k, total])[0]
+
+        return self.scan(count, name, initial, lambda k: item_at(self, loop, item, start + k), step)
 
     def nonzero(self, mask: Value, count: Value) -> Value:
         b, shape = self.b, mask.array.shape
@@ -141,8 +134,8 @@ class _Splitter(Rewriter):
             return b.apply("minimum", size, count - chunk * size)
 
         def add_up(chunk: Value) -> None:
-            identity = COMBINERS[name].identity(initial.scalar)
-            (total,) = b.serial(0, length(chunk), lambda k, x: [b.apply(name, x, item(chunk * size + k))], identity)
+            (total,) = b.forall(0, length(chunk), lambda k: [item(chunk * size + k)], [name])
+            b.region.ops[-1].attrs["chunk"] = True
             b.store(total, totals, [chunk])
 
         def accumulate(chunk: Value, before: Value) -> list[Value]:
@@ -152,6 +145,7 @@ class _Splitter(Rewriter):
 
         def finish(chunk: Value) -> None:
             b.serial(0, length(chunk), lambda k, total: [step(chunk * size + k, total)], [b.load(totals, [chunk])])
+            b.region.ops[-1].attrs["scan"] = True
 
         b.forall(0, chunks, add_up)
         (total,) = b.serial(0, chunks, accumulate, [initial])

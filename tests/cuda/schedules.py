@@ -169,7 +169,8 @@ def add_at(index, values):
 
 def awkward_addends(count):
     index = np.arange(count) % 8
-    values = np.random.default_rng(0).standard_normal(count) * np.array([1, 1e300, 1e-320, 1, 1, 1, 1, 1e-200])[index]
+    values = np.random.default_rng(0).standard_normal(count) * np.array([1, 1e300, 1e-320, 1, 1, 1, 1, 1])[index]
+    values[index == 7] = 0
     values[[3, 4, 12, 5, 6]] = np.inf, np.inf, -np.inf, np.nan, -np.inf
     return index, values
 
@@ -202,7 +203,8 @@ SCHEDULES = {
     "scratch in memory": Schedule(reversed_scratch, [(5, 24)], "each row has"),
     "scratch in a branch": Schedule(scratch_in_a_branch, [(5, 24)], "each row has"),
     "scan in each row": Schedule(row_cumsum, [(9, 20)], "each thread"),
+    "scan by a warp": Schedule(row_cumsum, [(6, 257)], "each row has 32", "h"),
     "scan down the columns": Schedule(column_maxima_so_far, [(9, 20)], "each thread"),
-    "split scan": Schedule(running_total, [(4100,)], "each thread", "i"),
-    "mask": Schedule(positive, [(41, 100)], "each thread"),
+    "split scan": Schedule(running_total, [(4100,)], "each row has 32", "i"),
+    "mask": Schedule(positive, [(41, 100)], "each row has 32"),
 }

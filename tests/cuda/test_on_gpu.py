@@ -21,6 +21,9 @@ from tests.cuda.schedules import (
     dot_and_argmin,
     softmax,
 )
+from tests.differential.executors import Executor
+from tests.differential.generate import from_seed
+from tests.differential.oracle import find_failure
 from tests.support.compare import assert_matches
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -67,6 +70,25 @@ def test_scattered_sums_are_accurate_and_repeatable():
     compiled, args = jitcore.jit(add_at, device="cuda", strict=True), awkward_addends(1_000_000)
     np.testing.assert_allclose(compiled(*args), add_at(*args), rtol=1e-11)
     assert len({compiled(*args).tobytes() for _ in range(5)}) == 1
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_generated_program(seed):
+    def on_gpu(**options):
+        return [Executor("GPU", functools.partial(jitcore.jit, device="cuda", strict=True, **options))]
+
+    program = from_seed(seed, short=seed % 4 > 0)
+    failure = find_failure(program, on_gpu)
+    assert failure is None, f"{failure.detail}\n{program.source()}"
+
+
+def test_a_gather_of_many_rows():
+    def embed(table, index):
+        return table[index] * 2
+
+    rng = np.random.default_rng(0)
+    table, index = rng.random((1000, 96)), rng.integers(-1000, 1000, 50_000)
+    assert_matches(embed, lambda: (table, index), lambda: (table, index + 1), device="cuda")
 
 
 def test_an_error_in_a_kernel_has_the_users_frames():

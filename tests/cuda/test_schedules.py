@@ -54,6 +54,12 @@ def test_wide_loads_come_before_the_stores_and_nothing_is_contracted():
     assert not re.search(r"fma|div|(add|mul)\.f32", kernel.assembly)  # the driver may fuse what lacks `.rn`
 
 
+def test_a_shift_sees_all_64_bits_of_its_count():
+    x = np.ones(9, np.uint64)
+    (kernel,) = explain(lambda a, b: (a << b) + (a >> b), x, x + 1).kernels
+    assert "ld.global.b32" not in kernel.assembly and "selp" in kernel.assembly
+
+
 def test_a_row_is_read_once():
     (kernel,) = explain(softmax, np.empty((4096, 1024), np.float32)).kernels
     assert kernel.assembly.count("ld.global") == kernel.assembly.count("st.global.v4") == 2
@@ -82,4 +88,4 @@ def test_a_variance_in_one_pass_is_accurate_on_awkward_columns():
 def test_scattered_sums_are_accurate_over_the_whole_range():
     got, want = (fn(*awkward_addends(4100)) for fn in (interpreted(add_at, UNMAPPED), add_at))
     np.testing.assert_allclose(got, want, rtol=1e-13)
-    assert np.signbit(got[8])
+    assert np.signbit(got[7:]).tolist() == [False, True]

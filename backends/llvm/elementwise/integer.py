@@ -163,10 +163,15 @@ def _is_valid_shift(count: Val) -> Val:
     return count.to(of("u", count.type.bits, 1)) < count.type.bits
 
 
+def _logical_shift(shift: Callable[[Val, Val], Val], x: Val, count: Val) -> Val:
+    # Without the mask, LLVM's NVPTX target merges the choice into a shift that sees only 32 bits of the count.
+    return _is_valid_shift(count).select(shift(x, count & 63 if count.type.bits == 64 else count), 0)
+
+
 def _right_shift(x: Val, count: Val) -> Val:
     if _is_signed(x):
         return x >> _is_valid_shift(count).select(count, x.type.bits - 1)
-    return _is_valid_shift(count).select(x >> count, 0)
+    return _logical_shift(operator.rshift, x, count)
 
 
 OPERATIONS: dict[str, Callable[..., Val]] = {
@@ -200,7 +205,7 @@ OPERATIONS: dict[str, Callable[..., Val]] = {
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,
     "invert": operator.invert,
-    "left_shift": lambda x, count: _is_valid_shift(count).select(x << count, 0),
+    "left_shift": lambda x, count: _logical_shift(operator.lshift, x, count),
     "right_shift": _right_shift,
     "bitwise_count": lambda x: _absolute(x).intrinsic("ctpop").to(U8),
 }
