@@ -21,6 +21,7 @@ from jitcore.passes.jam_rows import jam_rows
 from jitcore.passes.licm import licm
 from jitcore.passes.lower_searches import lower_searches
 from jitcore.passes.lower_to_loops import lower_to_loops
+from jitcore.passes.multiply_to_divide import multiply_to_divide
 from jitcore.passes.options import Options
 from jitcore.passes.outline_kernels import outline_kernels
 from jitcore.passes.parallelize import parallelize
@@ -83,6 +84,7 @@ SCHEDULE_FOR_CPU: list[Pass] = [
     tile_transposes,
     split_quotients,
     partition_loops,
+    multiply_to_divide,
     dce,
     vectorize,
     prefetch_rows,

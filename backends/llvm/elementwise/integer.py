@@ -10,6 +10,8 @@ from jitcore.backends.llvm.math.routine import Routine
 from jitcore.native.builder import Val
 from jitcore.native.types import BOOL, F32, F64, I32, U8, of
 
+_LOW_HALF = 2**32 - 1
+
 
 def _is_signed(x: Val) -> bool:
     return x.type.kind == "i"
@@ -92,6 +94,22 @@ def _floor_divide(a: Val, b: Val) -> Val:
     return b.eq(0).select(0, b.eq(-1).select(-a, quotient) if _is_signed(a) else quotient)
 
 
+def _multiply_high(a: Val, b: Val) -> Val:
+    """The upper half of an unsigned product."""
+    if a.type.bits < 64 or a.type.lanes == 1:
+        wide = of("u", 2 * a.type.bits, 1)
+        return (a.to(wide) * b.to(wide) >> a.type.bits).to(a.type)
+    # Vector units multiply 32 bits by 32. No sum here can overflow.
+    (a_high, a_low), (b_high, b_low) = ((x >> 32, x & _LOW_HALF) for x in (a, b))
+    first = a_high * b_low + (a_low * b_low >> 32)
+    second = a_low * b_high + (first & _LOW_HALF)
+    return a_high * b_high + (first >> 32) + (second >> 32)
+
+
+def _bit_length(x: Val) -> Val:
+    return x.coerce(x.type.bits) - x.fn.call(f"llvm.ctlz.{x.type.suffix}", x.type, x, x.fn.const(BOOL, False))
+
+
 def _reciprocal(x: Val) -> Val:
     """NumPy casts 1.0 / x back, so zero gives what the cast of infinity gives."""
     at_zero = 1 << (x.type.bits - 1) if _is_signed(x) and x.type.bits >= 32 else 0
@@ -113,6 +131,20 @@ def _repeated_squaring(base: Val, exponent: Val) -> Val:
         factor.set(square * square)
         remaining.set(digits >> 1)
     return result.get()
+
+
+@Routine
+def _division_multiplier(divisor: Val) -> Val:
+    """By long division, since the dividend has twice the bits."""
+    fn, d = divisor.fn, divisor.intrinsic("umax", 1)
+    half_power = d.coerce(1) << (_bit_length(d - 1) - 1).intrinsic("smax", 0)
+    rest, digits = fn.variable(d.eq(1).select(0, half_power + half_power - d)), fn.variable(d.coerce(0))
+    with fn.count(0, d.type.bits):
+        r = rest.get()
+        fits = r >= d - r
+        rest.set(fits.select(r - (d - r), r + r))
+        digits.set(digits.get() * 2 + fits.to(d.type))
+    return digits.get() + 1
 
 
 def _power(base: Val, exponent: Val) -> Val:
@@ -182,6 +214,9 @@ OPERATIONS: dict[str, Callable[..., Val]] = {
     "floor_divide": _floor_divide,
     "remainder": lambda a, b: _floor_divmod(a, _safe_divisor(b))[1],
     "fmod": _fmod,
+    "multiply_high": _multiply_high,
+    "division_multiplier": _division_multiplier,
+    "bit_length": _bit_length,
     "power": _power,
     "negative": operator.neg,
     "absolute": _absolute,

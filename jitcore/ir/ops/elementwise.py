@@ -282,6 +282,12 @@ class Absolute(Ufunc):
         return [[x, -x]] if upper else [[ZERO]]
 
 
+def _division_multiplier(divisor: np.unsignedinteger[Any]) -> int:
+    """The bits after the point of p / divisor, for the next power of two p, plus one in the last place."""
+    d = max(int(divisor), 1)
+    return (((1 << (d - 1).bit_length()) - d) << 8 * divisor.itemsize) // d + 1
+
+
 UFUNCS: dict[str, Ufunc] = {}
 CAST, SELECT = Cast("cast"), Select("select")
 
@@ -308,6 +314,9 @@ Power("power", 60)
 Custom("erf", 40, "f", np.exp, math.erf)
 Custom("erfc", 40, "f", np.exp, math.erfc)
 Custom("scalar_multiply", 4, "c", np.multiply, lambda x, y: x * y)  # the complex product without FMA
+Custom("bit_length", 1, "u", np.positive, lambda x: int(x).bit_length())
+Custom("multiply_high", 3, "u", np.multiply, lambda x, y: int(x) * int(y) >> 8 * x.itemsize)
+Custom("division_multiplier", 200, "u", np.positive, _division_multiplier)
 
 for _names, _cost, _kinds in [
     ("positive conjugate square sign isnan isinf isfinite logical_xor", 1, "biufc"),
