@@ -23,6 +23,7 @@ from jitcore.backends.llvm.values import (
     widen,
 )
 from jitcore.ir import combiners, ops
+from jitcore.ir import types as ir
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.memory import address
 from jitcore.ir.values import Const, Index, Value, Var
@@ -30,6 +31,17 @@ from jitcore.native.builder import Function, Val
 from jitcore.native.types import BOOL, I64, PTR, U64
 
 _FAST_MATH = " reassoc contract arcp"  # NaN and infinity keep their meaning
+
+
+def _sines_and_cosines(region: Region) -> dict[Op, tuple[Var, ...]]:
+    """The ops that take both of one angle. The earlier has the results of both, the sine first; the later has none."""
+    found = {(op.kind.name, op.operands[0]): op for op in region.ops if op.kind.name in ("sin", "cos")}
+    pairs: dict[Op, tuple[Var, ...]] = {}
+    for (name, angle), sine in found.items():
+        if name == "sin" and angle.type in (ir.F32, ir.F64) and (cosine := found.get(("cos", angle))):
+            earlier, later = sorted((sine, cosine), key=region.ops.index)
+            pairs |= {earlier: (sine.result, cosine.result), later: ()}
+    return pairs
 
 
 class Emitter:
@@ -92,8 +104,13 @@ class Emitter:
 
     def region(self, region: Region, args: Iterable[Held] = ()) -> list[Any]:
         self.env.update(zip(region.args, args, strict=True))
+        pairs = _sines_and_cosines(region)
         with self.scope():
             for op in region.ops:
+                if op in pairs:
+                    if pairs[op]:
+                        self.env.update(zip(pairs[op], elementwise.sin_and_cos(self.get(op.operands[0])), strict=True))
+                    continue
                 method = self.on_ufunc if isinstance(op.kind, ops.Ufunc) else getattr(self, f"on_{op.kind.name}")
                 results = method(op)
                 if op.results:

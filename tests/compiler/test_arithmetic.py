@@ -63,3 +63,12 @@ def test_reductions_have_the_same_bits_on_any_number_of_threads():
             runs.add(np.hstack(compiled(x)).tobytes())
     assert len(runs) == 1
     assert math.isclose(compiled(x)[0], math.fsum(x.flat), rel_tol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_sine_and_cosine_of_one_angle(dtype):
+    def turn(x, y):
+        return np.cos(x), np.sin(y), np.sin(x), np.cos(x[0]) + np.sin(x[0])
+
+    x = np.array([*np.linspace(-50, 50, 37), 0, -0.0, 60000, np.inf, np.nan], dtype)
+    assert_matches(turn, x, x[::-1].copy())

@@ -7,7 +7,7 @@ import functools
 import numpy as np
 import pytest
 
-from jitcore.backends.llvm.elementwise import constant_power
+from jitcore.backends.llvm.elementwise import constant_power, sin_and_cos
 from jitcore.native.target import AVX2, host
 from tests.elementwise.accuracy import FUNCTIONS, Function, spread
 from tests.elementwise.harness import Array, Loops, assert_all, evaluate, identical, join, operation, ulp_errors
@@ -34,6 +34,16 @@ def test_error_is_small_and_the_same_at_every_width(function: Function, dtype: s
     assert_all(errors <= function.limit, function.name, *args, scalar, errors)
     for vector in vectors:
         assert_all(identical(vector, scalar), "vector against scalar", *args, vector, scalar)
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_sine_and_cosine_together(name: str, dtype: str) -> None:
+    function, loops = next(function for function in FUNCTIONS if function.name == name), Loops()
+    (x,), exact = function.sample(dtype, 4000)
+    runs = [loops.add(lambda x: sin_and_cos(x)[name == "cos"], dtype, dtype, lanes) for lanes in (1, 16)]
+    scalar, vector = (run(x) for run in runs)
+    assert_all(ulp_errors(scalar, exact) <= function.limit, name, x, scalar, exact)
+    assert_all(identical(vector, scalar), "vector against scalar", x, vector, scalar)
 
 
 def test_constant_powers(dtype: str) -> None:

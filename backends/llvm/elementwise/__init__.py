@@ -1,7 +1,7 @@
 """NumPy's element-wise operations and casts on LLVM values, for any lane count and any target."""
 
 from jitcore.backends.llvm.elementwise.casts import cast
-from jitcore.backends.llvm.elementwise.dispatch import apply, constant_power
+from jitcore.backends.llvm.elementwise.dispatch import apply, constant_power, sin_and_cos
 from jitcore.backends.llvm.elementwise.number import Complex, Number
 
-__all__ = ["Complex", "Number", "apply", "cast", "constant_power"]
+__all__ = ["Complex", "Number", "apply", "cast", "constant_power", "sin_and_cos"]

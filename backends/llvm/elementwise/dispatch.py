@@ -9,6 +9,7 @@ import numpy as np
 
 from jitcore.backends.llvm.elementwise import complex_arithmetic, complex_functions, integer, real
 from jitcore.backends.llvm.elementwise.number import Complex, Number, truth
+from jitcore.backends.llvm.math import trigonometric
 from jitcore.backends.llvm.math.power import known_power
 from jitcore.native.builder import Function, Val
 from jitcore.native.types import F16, F32
@@ -47,6 +48,12 @@ def constant_power(x: Val, exponent: float, *, inline: bool = True) -> Val:
         exponent = float(np.dtype(f"f{x.type.bits // 8}").type(exponent))  # a Python float takes the array's dtype
     with _exact_arithmetic(x.fn):
         return known_power(x.to(F32) if x.type.element is F16 else x, exponent, inline=inline).to(x.type)
+
+
+def sin_and_cos(x: Val) -> tuple[Val, Val]:
+    """Emit both for a float32 or float64, in less time than the two take apart."""
+    with _exact_arithmetic(x.fn):
+        return trigonometric.sin_and_cos(x)
 
 
 def _apply_real(name: str, args: list[Val], inline: bool) -> Val:

@@ -67,6 +67,22 @@ def _quarter_turn_pair(r: Val, r_low: Val, quarters: Val) -> tuple[Val, Val]:
     return odd.select(cosine, sine), odd.select(-sine, cosine)
 
 
+def sin_and_cos(x: Val) -> tuple[Val, Val]:
+    """Both from one reduction, to a range where each needs a shorter polynomial. The function must have no flags."""
+    a, top = fabs(x), x.type.bits - 1
+    n, quarters = nearest_integer(a, 2 / math.pi)
+    r = a
+    for part in PI[x.type.bits]:
+        r = fma(n, -part / 2, r)
+    square = r * r
+    sine, cosine = fma(r * square, polynomial(square, SIN), r), fma(square, polynomial(square, COS), 1)
+    odd = (quarters & 1).ne(0)
+    return (
+        _patch_huge(x, flip_sign(odd.select(cosine, sine), sign_of(x) ^ (quarters >> 1 << top)), _Kind.SIN),
+        _patch_huge(x, flip_sign(odd.select(sine, cosine), (quarters + 1) >> 1 << top), _Kind.COS),
+    )
+
+
 @Routine
 def tan(x: Val) -> Val:
     a = fabs(x)
