@@ -99,12 +99,21 @@ class Product(Stage):
             self.packed = self.pack(copier, [ZERO] * (self.op.result.array.rank - 2))
 
     def run(self, copier: Rewriter, band: Band) -> None:
-        *stack, rows, _ = copier.values(self.op.result.array.shape)
+        b, (*stack, rows, _) = copier.b, copier.values(self.op.result.array.shape)
         if not stack:
-            self.multiply(copier, [], band.top, band.height)
+            self.multiply(copier, [], self.packed, band.top, band.height)
             return
-        extents = [band.height, *stack[1:]]
-        copier.b.nest(extents, lambda i, *rest: self.multiply(copier, [band.top + i, *rest], ZERO, rows))
+
+        def matrix(i: Value, *rest: Value) -> None:
+            at, height = [band.top + i, *rest], _REUSE * self.tile.rows
+            packed = self.packed or (self.pack(copier, at) if self.packs else None)
+
+            def group(k: Value) -> None:
+                self.multiply(copier, at, packed, k * height, b.apply("minimum", rows - k * height, height))
+
+            b.forall(0, b.ceil_divide(rows, height), group)
+
+        b.nest([band.height, *stack[1:]], matrix)
 
     def read(self, copier: Rewriter, operand: int, index: Sequence[Value]) -> Value:
         """Through the operand's base, which may have become scratch since the view of it was made."""
@@ -130,9 +139,10 @@ class Product(Stage):
         b.nest(shape, element)
         return packed
 
-    def multiply(self, copier: Rewriter, stack: Sequence[Value], top: Value, count: Value) -> None:
+    def multiply(
+        self, copier: Rewriter, stack: Sequence[Value], packed: Value | None, top: Value, count: Value
+    ) -> None:
         b, result = copier.b, copier.value(self.op.result)
-        packed = self.packed or (self.pack(copier, stack) if self.packs else None)
 
         def tile(panel: Value, t: Value) -> None:
             rows = [top + b.apply("minimum", t * self.tile.rows + r, count - 1) for r in range(self.tile.rows)]

@@ -31,6 +31,7 @@ PRODUCTS = {
     "both reversed": (normal(21, 9)[::-1, ::-1], normal(9, 26)[::-1, ::-2]),
     "a stack": (normal(5, 13, 14), normal(5, 15, 14).swapaxes(1, 2)),
     "a stack times one matrix": (normal(2, 3, 13, 14), normal(15, 14).T),
+    "a stack of tall matrices": (normal(2, 101, 14), normal(2, 14, 9)),
     "one matrix times a stack": (normal(13, 14), normal(3, 14, 15)),
     "an empty stack": (normal(0, 13, 14), normal(0, 15, 14).swapaxes(1, 2)),
 }
@@ -40,6 +41,12 @@ PRODUCTS = {
 def test_a_small_product_is_one_kernel_with_its_epilogue(factors):
     report = assert_forced_matches(dense_layer, *factors, tolerance=Tolerance.LOOSE).explain(*factors)
     assert len(report.kernels) <= 1 and not report.library_calls
+
+
+@pytest.mark.parametrize("shapes", [[(50, 3), (3, 2)], [(3, 50), (50, 2)], [(2, 3), (3, 50)]])
+def test_a_product_with_two_tiny_axes_is_traced_as_loops(shapes):
+    factors = [normal(*shape) for shape in shapes]
+    assert "= matmul" not in assert_matches(dense_layer, *factors, loose=True).explain(*factors).stages[0].ir
 
 
 def test_a_product_takes_any_number_of_rows():

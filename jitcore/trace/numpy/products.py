@@ -16,13 +16,13 @@ from jitcore.trace.registry import implements
 from jitcore.trace.values import Array, Traced, element_type
 
 _SMALL_PRODUCT = 12**3  # multiplications: below this a call to BLAS costs more than it saves
-_TINY = 4  # a right factor with no longer axis, such as a rotation, is unrolled into the loop over the rows
+_TINY = 4  # two axes this short, as in a rotation of many points, are unrolled into a loop over the third
 
 
 def uses_blas(type: ScalarType, rows: Value, depth: Value, columns: Value, *, stacked: bool) -> bool:
     if type.kind not in "fc" or type.name == "f16" or ONE in (rows, depth, columns):
         return False
-    if max(static(depth) or math.inf, static(columns) or math.inf) <= _TINY:
+    if sum((static(n) or math.inf) <= _TINY for n in (rows, depth, columns)) > 1:
         return False
     work, repeated = static(rows * depth * columns), stacked or current().region_depth > 0
     return not (repeated and work is not None and work <= _SMALL_PRODUCT)
