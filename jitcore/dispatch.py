@@ -81,6 +81,13 @@ class Declined(Exception):
         self.message, self.origin, self.guards = message, origin, guards
 
 
+class _OnGpu(Exception):
+    """The arguments lead to arrays on the GPU, so `calls` serves those that pass `guards`."""
+
+    def __init__(self, calls: ResidentCalls, guards: tuple[Guard, ...]) -> None:
+        self.calls, self.guards = calls, guards
+
+
 class Dispatcher:
     """The state behind one jitted function."""
 
@@ -155,6 +162,8 @@ class Dispatcher:
                 recover=recover,
                 keep=program,
             )
+        except _OnGpu as found:
+            variant = entry.Variant(shape, found.guards, python=found.calls)
         except Declined as declined:
             self._decline(declined.message, declined.origin, declined.__cause__)
             variant = entry.Variant(shape, declined.guards, python=self.plain)
@@ -162,15 +171,28 @@ class Dispatcher:
         # A refusal knows only the guards up to where it gave up, so it must not hide the programs that exist.
         self.entry.add(variant, last_resort=variant.is_python)
 
+    def _run_tracer(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.Traced:
+        return tracer.trace(self.function, args, keywords, sizes)
+
+    def _calls_for_state(self, refused: tracer.Refused, args: Any, keywords: Any) -> ResidentCalls | None:
+        """What serves a call whose only GPU arrays are in attributes, cells or globals."""
+        array = next(filter(_is_on_gpu, refused.examples), None)
+        if array is None or self.settings.device == "cpu":
+            return None
+        from jitcore.interop.resident import ResidentCalls
+
+        calls = ResidentCalls(self, array)
+        return calls if calls.accepts(args, keywords) else None
+
     def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tracer.Traced:
         try:
-            return tracer.trace(self.function, args, keywords, self.sizes)
+            return self._run_tracer(args, keywords, self.sizes)
         except tracer.Refused as refused:
-            reason = refused.reason
-            what = errors.describe(f"it uses {reason.what}", reason.origin, reason.fix)
-            if isinstance(reason, NoDerivative):
-                raise errors.CompileError(f"cannot compile {self.name}: {what}") from None
-            raise Declined(what, reason.origin, refused.guards) from None
+            if calls := self._calls_for_state(refused, args, keywords):
+                raise _OnGpu(calls, refused.guards) from None
+            if isinstance(refused.reason, NoDerivative):
+                raise self._cannot_compile(refused) from None
+            raise Declined(_described(refused), refused.reason.origin, refused.guards) from None
         except Exception as error:
             raise _our_bug(error, ()) from error
 
@@ -231,11 +253,12 @@ class Dispatcher:
         """A trace that is not for running now, so there is nothing to fall back to."""
         with _compiler_running():
             try:
-                return tracer.trace(self.function, args, keywords, sizes)
+                return self._run_tracer(args, keywords, sizes)
             except tracer.Refused as refused:
-                reason = refused.reason
-                what = errors.describe(f"it uses {reason.what}", reason.origin, reason.fix)
-                raise errors.CompileError(f"cannot compile {self.name}: {what}") from None
+                raise self._cannot_compile(refused) from None
+
+    def _cannot_compile(self, refused: tracer.Refused) -> errors.CompileError:
+        return errors.CompileError(f"cannot compile {self.name}: {_described(refused)}")
 
     def explain(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> explain.Report:
         if (
@@ -245,8 +268,18 @@ class Dispatcher:
         ):
             return report
         with _compiler_running():
-            traced = self.trace_only(args, keywords, self.sizes.copy())
+            try:
+                traced = self._run_tracer(args, keywords, self.sizes.copy())
+            except tracer.Refused as refused:
+                calls = self._calls_for_state(refused, args, keywords)
+                if calls and (report := calls.explain(args, keywords)):
+                    return report
+                raise self._cannot_compile(refused) from None
             return explain.make_report(traced.function, self.settings.compiler(), self.recompilations)
+
+
+def _described(refused: tracer.Refused) -> str:
+    return errors.describe(f"it uses {refused.reason.what}", refused.reason.origin, refused.reason.fix)
 
 
 def _is_on_gpu(x: Any) -> bool:

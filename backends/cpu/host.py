@@ -73,12 +73,12 @@ class HostEmitter(TaskEmitter):
         """Every way out leads here, so attributes are written back after an error too."""
         self.fn.begin(self.exit)
         self.write_back()
+        self.fn.ret()
 
     def write_back(self) -> None:
         for notes in self.notes.values():
             with self.fn.when(notes.site.get() >= 0):
                 self.fn.call("jc_call", I32, self.context, notes.site.get(), notes.payload, self.returned)
-        self.fn.ret()
 
     def box(self, words: Val, values: Sequence[Value]) -> Val:
         start = words
@@ -106,8 +106,11 @@ class HostEmitter(TaskEmitter):
         self.fn.jump(self.exit)
 
     def on_publish(self, op: Op) -> Any:
+        self.note(op, [self.owner(x) for x in op.operands if not isinstance(x.type, ScalarType)])
+
+    def note(self, op: Op, owners: Sequence[Val]) -> None:
+        """Keep what a `publish` hands over, and let go of what the last one for its slot did."""
         fn, notes = self.fn, self.notes[op.attrs["slot"]]
-        owners = [self.owner(x) for x in op.operands if not isinstance(x.type, ScalarType)]
         for owner in owners:
             fn.call("jc_retain", VOID, owner)
         for k, held in enumerate(notes.owners):

@@ -13,9 +13,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from jitcore.backends.cpu.host import Emitted, HostEmitter
-from jitcore.backends.cpu.tasks import TaskEmitter
+from jitcore.backends.cpu.tasks import TaskEmitter, words_of
 from jitcore.backends.cuda.kernels import captured_by, checks_in, emit_kernel
 from jitcore.backends.llvm.values import Buffer, load_number, parts, store_number, stored_type
+from jitcore.ir import ops
 from jitcore.ir.aliasing import buffer_of
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.memory import address
@@ -85,6 +86,8 @@ class _Launcher(HostEmitter, _Serial):
         super().__init__(fn, target, function, fastmath=fastmath)
         self.device, self.session = Module(), Ref.local(fn, Session)
         self.element = fn.stack("[2 x i64]")
+        self.publishers = [op for op in function.body.walk() if op.kind is ops.PUBLISH]
+        self.noted = {slot: [fn.variable(fn.const(PTR, 0)) for _ in notes.owners] for slot, notes in self.notes.items()}
         self.attempt(sessions.jc_cuda_open, self.context)
 
     def call(self, routine: Routine, *args: Operand) -> Val:
@@ -100,8 +103,11 @@ class _Launcher(HostEmitter, _Serial):
 
     def finish(self) -> None:
         self.fn.begin(self.exit)
-        self.call(sessions.jc_cuda_close)
+        for op in self.publishers:
+            self.hand_over_notes(op)
         self.write_back()
+        self.call(sessions.jc_cuda_close)
+        self.fn.ret()
 
     # Arrays from Python
 
@@ -182,9 +188,24 @@ class _Launcher(HostEmitter, _Serial):
             self.call(mirrors.jc_cuda_expose, self.owner(array))
 
     def on_publish(self, op: Op) -> Any:
-        self.expose(op.operands)
-        with self.located(op.operands, Side.HOST):
-            super().on_publish(op)
+        """Arrays are noted as mirrors, so that they move once, at the exit."""
+        arrays = [self.owner(x) for x in op.operands if _is_mirrored(x)]
+        for mirror in arrays:
+            self.fn.call("jc_retain", VOID, mirror)
+        for k, held in enumerate(self.noted[op.attrs["slot"]]):
+            self.call(mirrors.jc_cuda_release, held.get())
+            held.set(arrays[k] if k < len(arrays) else 0)
+        self.note(op, [self.owner(x) for x in op.operands if x.type is OBJECT])
+
+    def hand_over_notes(self, op: Op) -> None:
+        fn, notes = self.fn, self.notes[op.attrs["slot"]]
+        for position in (k for k, x in enumerate(op.operands) if _is_mirrored(x)):
+            words, pair = notes.payload.at(words_of(op.operands[:position]), I64), self.element
+            with fn.when(notes.site.get().eq(self.site(op))):
+                status = self.call(mirrors.jc_cuda_hand_over, words.load(PTR), pair)
+                notes.site.set(status.eq(0).select(self.site(op), -1))
+                words.store(pair.load(PTR))
+                words.at(1, I64).store(pair.at(1, I64).load(I64) + words.at(1, I64).load(I64))
 
     def on_return(self, op: Op) -> Any:
         with self.rebound(self.filled_by(mirrors.jc_cuda_hand_over, op.operands)):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import operator
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,17 +18,17 @@ from jitcore.explain import Report
 from jitcore.interop import trees
 from jitcore.ir.ops.gpu import PACK_BYTES
 from jitcore.ir.types import OBJECT
-from jitcore.runtime import abi, entry, sites
+from jitcore.runtime import abi, adapters, entry, sites
 from jitcore.runtime.cuda.arrays import download, upload, write_back
 from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, gpu
 from jitcore.runtime.cuda.libraries import Library, library_of
-from jitcore.runtime.cuda.standins import DeviceMemory, is_stand_in
+from jitcore.runtime.cuda.standins import DeviceMemory, address_of, is_stand_in
+from jitcore.trace import tracer
 from jitcore.trace.sizes import SizeHistory
-from jitcore.trace.tracer import Traced
 
 _RUN_PLAINLY = object()  # what a dispatcher on stand-ins gives in place of running the function as plain Python
 _NESTED = (tuple, list, dict)
-# The templates that only put their arguments into a result, and do not look inside them.
+# The templates that only put their arguments into a result or an object, and do not look inside them.
 _CONTAINERS = {
     sites.make_tuple,
     sites.make_list,
@@ -35,6 +36,9 @@ _CONTAINERS = {
     sites.make_named_tuple,
     sites.make_instance,
     sites.choose,
+    setattr,
+    operator.setitem,
+    adapters.overwrite,
 }
 
 
@@ -43,8 +47,8 @@ class _Arguments:
 
     __slots__ = ("addresses", "args", "has_host_array", "keywords", "libraries", "passed")
 
-    def __init__(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        self.libraries: list[Library] = []
+    def __init__(self, args: tuple[Any, ...], keywords: dict[str, Any], library: Library | None) -> None:
+        self.libraries = [library] if library else []
         self.addresses, self.has_host_array = 0, False
         self.passed: trees.Replacements = {}
         self.args = [*map(self.convert, args)]
@@ -73,9 +77,16 @@ class _Arguments:
 class ResidentCalls:
     """Serves one function. There is a dispatcher for each library of results, and for whether all data is aligned."""
 
-    def __init__(self, owner: Dispatcher) -> None:
-        self.owner = owner
+    def __init__(self, owner: Dispatcher, state: object = None) -> None:
+        """`state` is a GPU array that the function reaches, where its arguments hold none."""
+        self.owner, self.library = owner, library_of(cast(type, type(state)))
         self.dispatchers: dict[tuple[Library, bool], _OnStandIns] = {}
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        return self.call(args, keywords)
+
+    def accepts(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        return self.owner.settings.device == "cuda" or not _Arguments(args, keywords, None).has_host_array
 
     def _dispatcher(self, arguments: _Arguments) -> _OnStandIns:
         device = self.owner.settings.device
@@ -91,7 +102,7 @@ class ResidentCalls:
 
     def call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """The result, or `entry.MISS` if no argument is on the GPU."""
-        arguments = _Arguments(args, keywords)
+        arguments = _Arguments(args, keywords, self.library)
         if not arguments.libraries:
             return entry.MISS
         dispatcher = self._dispatcher(arguments)
@@ -102,7 +113,9 @@ class ResidentCalls:
                 streams.append(stream)
         try:
             result = dispatcher.entry.call(*arguments.args, **arguments.keywords)
-            return self._run_plainly(arguments) if result is _RUN_PLAINLY else result
+            if result is not _RUN_PLAINLY:
+                return result
+            return self.owner.function(*args, **keywords) if self.library else self._run_plainly(arguments)
         except BaseException as error:
             _forget_stand_ins(error)
             raise
@@ -114,7 +127,7 @@ class ResidentCalls:
                     gpu().synchronize()
 
     def explain(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Report | None:
-        arguments = _Arguments(args, keywords)
+        arguments = _Arguments(args, keywords, self.library)
         try:
             return (
                 self._dispatcher(arguments).explain(tuple(arguments.args), arguments.keywords)
@@ -172,7 +185,7 @@ class _OnStandIns(Dispatcher):
         self.programs, self._warned = owner.programs, owner._warned
         self.plain = lambda *args, **keywords: _RUN_PLAINLY
 
-    def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Traced:
+    def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tracer.Traced:
         traced = super()._trace(args, keywords)
         for param, example in zip(traced.function.body.args, traced.examples, strict=True):
             if param.type is OBJECT and any(map(is_stand_in, trees.leaves(example))):
@@ -180,15 +193,31 @@ class _OnStandIns(Dispatcher):
                     "it changes or passes on a list or dict that holds GPU arrays, or has one that NumPy could not read"
                 )
                 raise Declined(describe(what, None, "pass the arrays themselves"), None, traced.guards)
-        return self._marked(traced)
+        return traced
 
-    def trace_only(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> Traced:
-        return self._marked(super().trace_only(args, keywords, sizes))
+    def _run_tracer(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.Traced:
+        readers: list[Callable[[Any], object]] = []
 
-    def _marked(self, traced: Traced) -> Traced:
-        if not self.aligned:
+        def adapter(x: Any) -> Callable[[Any], object] | None:
+            """One call follows one library's stream, so arrays of any other stay unread."""
+            if library_of(cast(type, type(x))) is self.library:
+                with suppress(TypeError):
+                    if self.library.read(x) is not None:
+                        readers.append(self._read_aligned if self._read_aligned(x) is not None else self.library.read)
+                        return readers[-1]
+            return None
+
+        traced = tracer.trace(self.function, args, keywords, sizes, adapter)
+        if not self.aligned or self.library.read in readers:
             traced.function.attrs["misaligned"] = True
         return traced
+
+    def _read_aligned(self, array: Any) -> object:
+        made = self.library.read(array)
+        return made if made is not None and address_of(made) % PACK_BYTES == 0 else None
+
+    def _calls_for_state(self, refused: tracer.Refused, args: Any, keywords: Any) -> None:
+        return None
 
     def _sites(self, table: Sequence[sites.SiteInfo]) -> list[entry.Site]:
         return [

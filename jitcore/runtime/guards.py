@@ -9,7 +9,7 @@ from __future__ import annotations
 import builtins
 import enum
 import struct
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,6 +66,14 @@ class Cell(Path):
 
     of: Path
     index: int
+
+
+@dataclass(frozen=True)
+class Converted(Path):
+    """What a Python function makes of the value, afresh on each call."""
+
+    of: Path
+    convert: Callable[[Any], object]
 
 
 # Guards on objects
@@ -251,6 +259,8 @@ def follow(path: Path, arguments: Sequence[Any] = ()) -> Any:
             return follow(of, arguments)[key]
         case Cell(of, index):
             return follow(of, arguments).__closure__[index].cell_contents
+        case Converted(of, convert):
+            return convert(follow(of, arguments))
     assert isinstance(path, Known)
     return path.obj
 

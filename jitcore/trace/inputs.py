@@ -64,6 +64,9 @@ _BY_IDENTITY = (
 _CONSTANT_MODULES = ("math", "cmath", "numpy", "sys")
 _SMALL: Interval = (0, 2**31)
 
+# For an array of another library that the trace may read, gives the function that makes an ndarray of it.
+Adapter = Callable[[Any], Callable[[Any], object] | None]
+
 
 def belongs_to_numpy(x: object) -> bool:
     module = getattr(x, "__module__", None) or type(x).__module__
@@ -76,8 +79,8 @@ def is_scipy_function(x: object) -> bool:
 
 
 class Inputs:
-    def __init__(self, body: Region, sizes: SizeHistory, hints: Hints) -> None:
-        self.body, self.sizes, self.hints = body, sizes, hints
+    def __init__(self, body: Region, sizes: SizeHistory, hints: Hints, adapter: Adapter | None) -> None:
+        self.body, self.sizes, self.hints, self.adapter = body, sizes, hints, adapter
         self.guards: dict[guards.Guard, None] = {}
         self.words: list[int] = []  # for each parameter, where the guards put it
         self.examples: dict[Var, Any] = {}  # for each parameter, its value in this call
@@ -172,6 +175,8 @@ class Inputs:
             return tuple.__new__(cls, self._items(value, path))
         if cls is list or cls is dict or _is_plain_class(cls):
             return self._container(value, path)
+        if convert := self.adapter and self.adapter(value):
+            return self.lift(convert(value), guards.Converted(path, convert))
         return self.handle(value, path)
 
     def _items(self, value: Any, path: Path) -> tuple[Traced, ...]:

@@ -20,7 +20,7 @@ from jitcore.runtime.sites import SiteInfo
 from jitcore.trace import boxing, calls, handlers  # noqa: F401 - importing the handlers registers them
 from jitcore.trace.callables import Bound, OuterFunction
 from jitcore.trace.context import Hints, Position, Trace, tracing
-from jitcore.trace.inputs import Inputs
+from jitcore.trace.inputs import Adapter, Inputs
 from jitcore.trace.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.sizes import SizeHistory
 
@@ -36,27 +36,38 @@ class Traced:
 
 
 class Refused(Exception):
-    """The function cannot be compiled, for any call that passes `guards`."""
+    """The function cannot be compiled, for any call that passes `guards`. `examples` are what it had read."""
 
-    def __init__(self, reason: Unsupported, guards: tuple[guards.Guard, ...]) -> None:
-        self.reason, self.guards = reason, guards
+    def __init__(self, reason: Unsupported, guards: tuple[guards.Guard, ...], examples: list[Any]) -> None:
+        self.reason, self.guards, self.examples = reason, guards, examples
 
 
-def trace(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> Traced:
+def trace(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    keywords: Mapping[str, Any],
+    sizes: SizeHistory,
+    adapter: Adapter | None = None,
+) -> Traced:
     hints = Hints()
     while True:
         with deep_recursion, suppress(Retrace):
-            return _attempt(function, args, keywords, sizes, hints)
+            return _attempt(function, args, keywords, sizes, hints, adapter)
 
 
 def _attempt(
-    function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory, hints: Hints
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    keywords: Mapping[str, Any],
+    sizes: SizeHistory,
+    hints: Hints,
+    adapter: Adapter | None,
 ) -> Traced:
     name, code = getattr(function, "__name__", "function"), getattr(function, "__code__", None)
     state = Trace(
         Position(code.co_filename if code else "<unknown>", name, code.co_firstlineno if code else 0, None), hints
     )
-    inputs = state.inputs = Inputs(state.body, sizes, hints)
+    inputs = state.inputs = Inputs(state.body, sizes, hints, adapter)
     try:
         with tracing(state), state.user_code(state.position), suppress(Unreachable):
             values = [inputs.lift(x, guards.Argument(i)) for i, x in enumerate([*args, *keywords.values()])]
@@ -80,7 +91,7 @@ def _attempt(
             raise Retrace from None
         reason = error if isinstance(error, Unsupported) else Unsupported("code or data that is nested too deeply")
         sizes.record(inputs.extents | hints.short)
-        raise Refused(reason, tuple(inputs.guards)) from None
+        raise Refused(reason, tuple(inputs.guards), list(inputs.examples.values())) from None
     if sizes.record(inputs.extents | hints.short):
         raise Retrace
     return Traced(result, tuple(inputs.guards), state.sites, list(inputs.examples.values()))

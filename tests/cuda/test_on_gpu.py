@@ -3,6 +3,7 @@
 import functools
 import os
 import traceback
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -174,6 +175,21 @@ def test_jax():
     assert (new == x * 2).all() and (view == x[:, 1:]).all()
     with pytest.raises(ValueError, match="read-only"):
         jitcore.jit(update, strict=True)(x)
+
+
+@pytest.mark.parametrize("name", ["cupy", "torch", "jax.numpy"])
+def test_state_in_attributes_and_cells(name):
+    library = pytest.importorskip(name)
+    weights = library.arange(4.0, **({"device": "cuda"} if name == "torch" else {}))
+    state = types.SimpleNamespace(total=weights * 0)
+
+    @jitcore.jit(strict=True)
+    def step():
+        state.total = state.total + weights
+
+    for _ in range(3):
+        step()
+    assert type(state.total) is type(weights) and state.total.tolist() == [0, 3, 6, 9] and step.compilations == 1
 
 
 def test_the_cuda_array_interface_alone():

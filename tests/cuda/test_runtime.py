@@ -147,6 +147,49 @@ def test_device_arrays_stay_there():
     assert np.array_equal(pickle.loads(pickle.dumps(named["new"])), (vector() + 1) * 2)
 
 
+class Simulation:
+    def __init__(self, state, weights):
+        self.state, self.weights, self.steps = state, weights, 0
+
+    def advance(self, steps, index=0):
+        for _ in range(steps):
+            self.state = self.state * self.weights + 1
+            self.steps += 1
+        return self.state[index], self.state
+
+    def apply(self, x):
+        self.state += x
+        return self.weights, x * self.weights
+
+
+def test_attributes_stay_on_the_device(simulator):
+    ours, theirs = (
+        Simulation(*map(jitcore.to_device, (vector(2000), vector(2000) / 900))),
+        Simulation(vector(2000), vector(2000) / 900),
+    )
+    advance = jitcore.jit(Simulation.advance, strict=True)
+    simulator.log.clear()
+    for _ in range(2):
+        assert advance(ours, 3)[0] == theirs.advance(3)[0]
+    assert simulator.log == (["launch"] * 3 + ["download"]) * 2 and advance.compilations == 1
+    with pytest.raises(IndexError):
+        advance(ours, 1, 2000)
+    assert ours.steps == 7 and not isinstance(ours.state, np.ndarray)
+    np.testing.assert_array_equal(ours.state, theirs.advance(1)[1])
+    assert "launch" in str(advance.explain(ours, 3))
+
+
+def test_a_changed_attribute_is_seen_on_the_next_call():
+    shifted = jitcore.jit(lambda x: x[1:], strict=True)(jitcore.to_device(vector(41)))
+    ours, apply = Simulation(jitcore.to_device(vector()), None), jitcore.jit(Simulation.apply, strict=True)
+    for ours.weights in (jitcore.to_device(vector()), shifted, jitcore.to_device(-vector())):
+        same, product = apply(ours, jitcore.to_device(vector()))
+        assert same is ours.weights
+        np.testing.assert_array_equal(product, vector() * np.asarray(ours.weights))
+    np.testing.assert_array_equal(ours.state, 4 * vector())
+    assert apply.compilations == 2
+
+
 def test_a_misaligned_device_array_gets_no_wide_accesses():
     tail = jitcore.jit(lambda x: x[1:], strict=True)(jitcore.to_device(vector(1100)))
     compiled = jitcore.jit(add, strict=True)

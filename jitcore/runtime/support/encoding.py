@@ -135,6 +135,8 @@ class GuardProgram:
                 self._test(Opcode.ITEM, of, object=self._key(key), number=_as_index(key), expected=expected)
             case g.Cell(of, index):
                 self._test(Opcode.CELL, of, number=index, expected=expected)
+            case g.Converted(of, convert):
+                self._test(Opcode.CONVERT, of, object=self._arena.keep(convert), expected=expected)
             case _KeysOf(of):
                 self._test(Opcode.KEYS, of)
             case _:

@@ -194,6 +194,9 @@ class _Interpreter:
         self.require_type("PyDict_Type")
         self.keep(c.PySequence_Tuple(self.fn, self.subject))
 
+    def on_convert(self) -> None:
+        self.keep(c.PyObject_CallOneArg(self.fn, self.step["object"], self.subject))
+
     def _element(self, items: Val, size: Val) -> Val:
         index = self.step["number"]
         index = (index < 0).select(index + size, index)

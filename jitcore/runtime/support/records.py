@@ -24,6 +24,7 @@ class Opcode(enum.IntEnum):
     ITEM = enum.auto()  # object: the key, number: the key as an index
     CELL = enum.auto()  # number
     KEYS = enum.auto()
+    CONVERT = enum.auto()  # object: the function
 
     # These test the subject.
     IS = enum.auto()  # object
