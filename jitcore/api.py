@@ -14,6 +14,7 @@ from jitcore.dispatch import Dispatcher, Settings
 from jitcore.explain import Report
 from jitcore.interop import tensors, threadpools
 from jitcore.passes.options import Options
+from jitcore.passes.schedule.text import parse_schedule
 from jitcore.runtime import selfcheck
 
 if TYPE_CHECKING:
@@ -160,6 +161,7 @@ def jit(
     size_optimizations: bool = True,
     fastmath: bool = False,
     cache: bool = True,
+    schedule: str = "",
 ) -> Jitted[P, R]: ...
 @overload
 def jit(
@@ -169,6 +171,7 @@ def jit(
     size_optimizations: bool = True,
     fastmath: bool = False,
     cache: bool = True,
+    schedule: str = "",
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 def jit(
     fn: Callable[P, R] | None = None,
@@ -177,6 +180,7 @@ def jit(
     size_optimizations: bool = True,
     fastmath: bool = False,
     cache: bool = True,
+    schedule: str = "",
 ) -> Any:
     """Compile a NumPy function, as it is written, when it is first called. Also works as `@jit` and `@jit(...)`.
 
@@ -186,17 +190,22 @@ def jit(
         size_optimizations: specialise for the extents of the first calls. False gives one program for all sizes.
         fastmath: allow fused multiply-adds, reassociation and reciprocals. NaN and infinity are still honoured.
         cache: keep compiled code on disk, for later processes.
+        schedule: how the loops of some kernels run, as `explain` prints it. The others are scheduled automatically.
     """
     if device not in (None, "cpu", "cuda"):
         raise ValueError(f"device must be None, 'cpu' or 'cuda', not {device!r}")
-    if fn is None:
-        return functools.partial(
-            jit, device=device, strict=strict, size_optimizations=size_optimizations, fastmath=fastmath, cache=cache
-        )
+    if not isinstance(schedule, str):
+        raise TypeError(f"schedule must be text, as in `explain(...).schedule`, not {type(schedule).__name__!r}")
+    options = Options(bool(fastmath), parse_schedule(schedule))
+    settings = Settings(device, bool(strict), bool(size_optimizations), bool(cache), options)
+    return functools.partial(_wrap, settings=settings) if fn is None else _wrap(fn, settings)
+
+
+def _wrap(fn: Any, settings: Settings) -> Any:
     if isinstance(fn, staticmethod | classmethod):
-        return type(fn)(jit(fn.__func__, device, strict, size_optimizations, fastmath, cache))
+        return type(fn)(_wrap(fn.__func__, settings))
     if not callable(fn):
         raise TypeError(
             f"jit needs a function, not {type(fn).__name__!r}; options go by keyword, as in jit(strict=True)"
         )
-    return Jitted(fn, Settings(device, bool(strict), bool(size_optimizations), bool(cache), Options(bool(fastmath))))
+    return Jitted(fn, settings)

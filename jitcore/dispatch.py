@@ -206,6 +206,8 @@ class Dispatcher:
             if key not in self.programs:
                 cache = DiskCache() if self.settings.cache else None
                 self.programs[key] = compiler.load(compiler.object_code(traced.function, key, cache))
+        except errors.CompileError as refusal:  # of a step in the user's schedule, which must not go unnoticed
+            raise errors.CompileError(f"cannot compile {self.name}: {refusal}") from None
         except (DumpError, DeviceError):
             raise
         except Exception as error:

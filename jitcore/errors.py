@@ -8,7 +8,7 @@ from jitcore.ir.location import Origin
 
 
 class CompileError(Exception):
-    """The function cannot be compiled. Raised under `strict=True` and by `explain`."""
+    """The function cannot be compiled. Raised under `strict=True`, by `explain`, and for a schedule that is illegal."""
 
 
 class FallbackWarning(UserWarning):

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.memory import address
 from jitcore.ir.ranges import interval
-from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import ONE, Value
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
 from jitcore.passes.analysis.loops import counter, defined_in, has_loops, is_free_of, static_trips, trip_count
-from jitcore.passes.cse import cse
-from jitcore.passes.fuse_loops import fuse_loops
 from jitcore.passes.options import Options
+from jitcore.passes.schedule.apply import decide, step
+from jitcore.passes.schedule.steps import Step
+from jitcore.passes.schedule.transform import Scope, can_run_twice
 
 _ROWS = 4
 _LEAST_DEPTH = 32  # a shorter sum is better left to vectors across the rows
@@ -24,21 +22,18 @@ _MAX_COST = 40  # of the loop's body: with more arithmetic, loads are not what i
 
 
 def jam_rows(function: Function, options: Options) -> Function:
-    """The rows' sums are also independent chains of additions, and separate streams for the prefetchers.
-
-    The body is repeated for each row, and loop fusion joins the copies of its inner loops.
-    """
-    aliases = Aliases(function)
-    loops = (op for op in function.body.walk() if op.kind is ops.FORALL and _shares_a_factor(op))
-    chosen = {op: _ROWS for op in loops if (static_trips(op) or 1) % _ROWS == 0 or _can_repeat(op, aliases)}
-    for op in list(chosen):
-        for inner in op.body.walk():
-            chosen.pop(inner, None)
-    return cse(fuse_loops(_Jammer(chosen).run(function), options), options) if chosen else function
+    """The rows' sums are also independent chains of additions, and separate streams for the prefetchers."""
+    return decide(function, options, _choose)
 
 
-def _can_repeat(loop: Op, aliases: Aliases) -> bool:
-    return not any_alias(read_by([loop]), written_by([loop]), aliases)
+def _choose(scope: Scope) -> Iterator[Step]:
+    taken: set[Op] = set()
+    for loop in scope.loops.values():
+        if loop.kind is not ops.FORALL or loop in taken or not _shares_a_factor(loop):
+            continue
+        if (static_trips(loop) or 1) % _ROWS == 0 or can_run_twice(loop, scope.aliases):  # then it needs no second loop
+            taken.update(loop.walk())
+            yield step("jam", loop, _ROWS)
 
 
 def _shares_a_factor(loop: Op) -> bool:
@@ -64,14 +59,3 @@ def _shares_a_factor(loop: Op) -> bool:
 def _step(offset: Value, loop: Op) -> Value | None:
     parts = offset.split(counter(loop))
     return parts[0] if parts else None
-
-
-class _Jammer(Replacer[int]):
-    def replace(self, op: Op, rows: int) -> Sequence[Value]:
-        b, (start, stop) = self.b, self.values(op.operands)
-
-        def group(k: Value) -> None:
-            for row in range(rows):  # past the end, the last row is done again
-                self.inline(op.body, [b.apply("minimum", start + k * rows + row, stop - 1)])
-
-        return b.forall(0, b.ceil_divide(stop - start, rows), group)

@@ -31,6 +31,12 @@ def _hoist_within(region: Region, aliases: Aliases) -> None:
     region.ops = result
 
 
+def hoist_from(loop: Op, region: Region, aliases: Aliases) -> None:
+    """The same for one loop of a region."""
+    at = region.ops.index(loop)
+    region.ops[at:at] = _Hoister(loop, aliases).hoisted
+
+
 class _Hoister:
     def __init__(self, loop: Op, aliases: Aliases) -> None:
         self.aliases, self.written = aliases, written_by([loop])

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from jitcore.passes.schedule.steps import Schedule
 
 
 @dataclass(frozen=True)
 class Options:
     fastmath: bool = False
+    schedule: Schedule = field(default_factory=Schedule)
     vector_bits: int = 256
     # Loops with less estimated work than this stay on one thread. Tests lower it to force threads on small inputs.
     thread_threshold: int = 400_000

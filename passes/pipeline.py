@@ -32,6 +32,8 @@ from jitcore.passes.predicate_masks import predicate_masks
 from jitcore.passes.prefetch_rows import prefetch_rows
 from jitcore.passes.reorder_reductions import reorder_reductions
 from jitcore.passes.roll_buffers import roll_buffers
+from jitcore.passes.schedule.apply import follow_schedule
+from jitcore.passes.schedule.names import name_loops
 from jitcore.passes.simplify_control import simplify_control
 from jitcore.passes.split_column_nests import split_column_nests
 from jitcore.passes.split_quotients import split_quotients
@@ -77,14 +79,16 @@ TO_LOOPS: list[Pass] = [
 TO_KERNELS: list[Pass] = [reorder_reductions, lower_searches, outline_kernels]
 
 SCHEDULE_FOR_CPU: list[Pass] = [
-    jam_rows,
     licm,
-    carry_stores,
+    name_loops,
+    follow_schedule,  # the user's steps. For the other kernels, the next passes choose them.
+    jam_rows,
     collapse_loops,
     tile_transposes,
     split_quotients,
     partition_loops,
     multiply_to_divide,
+    carry_stores,  # only now, since a loop that carries a value cannot be reordered
     dce,
     vectorize,
     prefetch_rows,

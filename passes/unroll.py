@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from jitcore.ir import combiners, ops
+from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Value
 from jitcore.passes.analysis.loops import collapses, is_counted, static_trips
 from jitcore.passes.options import Options
+from jitcore.passes.schedule.unroll import unrolled
 
 _TINY = 4  # too short to fill a vector, so always unrolled
 _SHORT = 16  # unrolled where vectors along it would need a horizontal reduction, or are not possible
@@ -49,13 +50,4 @@ def _size(op: Op, enclosing: Op | None, chosen: dict[Op, int]) -> int:
 
 class _Unroller(Replacer[int]):
     def replace(self, op: Op, trips: int) -> Sequence[Value]:
-        start, _, *state = self.values(op.operands)
-        if op.kind is ops.FORALL:
-            state = ops.FORALL.identities(op)
-        for k in range(trips):
-            if op.kind is ops.FOR:
-                state = self.inline(op.body, [start + k, *state])
-            else:
-                item = self.inline(op.body, [start + k])
-                state = combiners.combine(op.attrs.get("combine", ()), self.b.apply, state, item, in_order=True)
-        return state
+        return unrolled(self, op, trips)

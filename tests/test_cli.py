@@ -76,7 +76,7 @@ def test_explain_takes_types_and_expressions(run, arguments, parameter):
 
 def test_explain_pipes_into_opt(run, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.StringIO(run("explain jitcore.demo:softmax f32[8,100] --show trace").out))
-    assert 'kernel <name="fused_max_subtract_exp_sum_divide">' in run("opt").out
+    assert 'kernel <name="fused_max_subtract_exp_sum_divide"' in run("opt").out
 
 
 def test_opt_runs_the_passes_it_is_given(run):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,7 +14,7 @@ import jitcore
 from jitcore.archive import arrays, container, traceback
 from jitcore.archive.signature import Signature, describe_call
 from jitcore.archive.values import Decoder
-from jitcore.errors import LoadError
+from jitcore.errors import CompileError, LoadError
 from jitcore.ir import ops
 from jitcore.ir.graph import Function
 from jitcore.ir.parser import parse_function
@@ -43,6 +44,7 @@ class Archive:
     sources: dict[tuple[str, int], str]
     ir: str
     fastmath: bool
+    schedule: str
     code: bytes | None
 
     def function(self) -> Function:
@@ -57,8 +59,21 @@ class Archive:
         # Imported here, so that loading on the same kind of machine needs none of the compiler.
         from jitcore.compiler import Compiler
         from jitcore.passes.options import Options
+        from jitcore.passes.schedule.text import parse_schedule
 
-        return Compiler.for_target(target.host(), Options(fastmath=self.fastmath))
+        return Compiler.for_target(target.host(), Options(self.fastmath, parse_schedule(self.schedule)))
+
+    def compiled(self, store: cache.DiskCache) -> Archive:
+        """With `code`. Another release may make other loops than the schedule names, which costs only speed."""
+        try:
+            compiler, function = self.compiler(), self.function()
+            with deep_recursion:
+                return dataclasses.replace(self, code=compiler.object_code(function, compiler.key(function), store))
+        except CompileError as refusal:
+            if not self.schedule:
+                raise
+            warnings.warn(f"{self.path} is scheduled automatically instead: {refusal}", stacklevel=3)
+            return dataclasses.replace(self, schedule="").compiled(store)
 
 
 def load(path: str | os.PathLike[str]) -> Callable[..., Any]:
@@ -72,11 +87,9 @@ def load(path: str | os.PathLike[str]) -> Callable[..., Any]:
     store = cache.DiskCache()
     entry.load_support(store)
     try:
-        if (code := archive.code) is None:
-            compiler, function = archive.compiler(), archive.function()
-            with deep_recursion:
-                code = compiler.object_code(function, compiler.key(function), store)
-        return Loaded(Runner(archive, Program(code), archive.sites))
+        archive = archive.compiled(store) if archive.code is None else archive
+        assert archive.code is not None
+        return Loaded(Runner(archive, Program(archive.code), archive.sites))
     except OSError:
         raise
     except Exception as error:
@@ -117,6 +130,7 @@ def _decode(path: Path, manifest: Mapping[str, Any], members: Mapping[str, bytes
         sources={(file, int(n)): str(text) for file, lines in manifest["sources"].items() for n, text in lines.items()},
         ir=members[container.IR].decode(),
         fastmath=bool(manifest["fastmath"]),
+        schedule=str(manifest.get("schedule", "")),
         code=members[container.OBJECT_CODE] if fits else None,
     )
 

@@ -63,6 +63,7 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
         "compiler": cache.source_digest(),
         "target": dataclasses.asdict(compiler.target),
         "fastmath": compiler.options.fastmath,
+        "schedule": str(compiler.options.schedule),
         "parameters": parameters,
         "guards": saved_guards,
         "sites": saved_sites,

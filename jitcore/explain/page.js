@@ -88,6 +88,7 @@ function show(clicked = null) {
 document.title = `${report.name}: jitcore explain`;
 byId("name").textContent = report.name;
 byId("summary").textContent = report.summary;
+byId("schedule").textContent = report.schedule && `# schedule\n${report.schedule}`;
 report.remarks.forEach((remark) => add(byId("remarks"), "li", "", remark));
 report.stages.forEach(({ name }, index) => add(byId("stage"), "option", "", `${index}. ${name}`));
 const sourceLines = report.source.flatMap(({ lines }) => lines);

@@ -56,6 +56,7 @@ def _data(report: Report) -> dict[str, Any]:
     return {
         "name": report.name,
         "summary": listing.summary(report),
+        "schedule": report.schedule,
         "remarks": listing.remarks(report),
         "source": [{"file": file, "lines": [line._asdict() for line in lines]} for file, lines in excerpts],
         "work": work,

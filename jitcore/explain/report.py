@@ -19,6 +19,8 @@ from jitcore.ir.location import Location, Origin, fuse
 from jitcore.ir.printer import format_function
 from jitcore.ir.verifier import verify
 from jitcore.native import target
+from jitcore.passes.schedule.names import kernels_in, name_loops
+from jitcore.passes.schedule.text import format_kernel, outline
 from jitcore.runtime.program import HOST
 
 
@@ -76,6 +78,7 @@ class Report:
     kernels: list[Kernel]
     library_calls: list[str]
     recompilations: list[str]  # why each program after the first was needed
+    schedule: str = field(repr=False)  # the steps of each kernel, as `jit` takes them
     _call_origins: list[Location] = field(repr=False)  # of each library call
     _loops: list[str] = field(repr=False)  # why the loops around kernels are serial, and where arrays are copied
     _traced: Location = field(repr=False)  # every origin, also those that were optimised away
@@ -104,11 +107,14 @@ class Report:
 
 def make_report(function: Function, compiler: Compiler, recompilations: Sequence[str] = ()) -> Report:
     stages: list[Stage] = []
+    outlines: dict[str, list[str]] = {}
     traced = fuse(op.loc for op in function.body.walk())
 
     def observe(name: str, stage: Function) -> None:
         verify(stage)
         stages.append(Stage(name, format_function(stage)))
+        if name == name_loops.__name__:
+            outlines.update((op.attrs["label"], list(outline(op))) for op in kernels_in(stage.body))
 
     scheduled, emitted = compiler.lower(function, observe)
     _note_separating_calls(scheduled.body)
@@ -117,14 +123,22 @@ def make_report(function: Function, compiler: Compiler, recompilations: Sequence
         for module, machine in compiler.modules(emitted).values()
     ]
     kernels = [
-        Kernel(op.attrs["name"], op.loc, _notes(op), tuple(emitted.tasks.get(op, [HOST])), codes["device" in op.attrs])
+        Kernel(
+            op.attrs["name"],
+            op.loc,
+            _notes(op, op.attrs.get("label") in compiler.options.schedule),
+            tuple(emitted.tasks.get(op, [HOST])),
+            codes["device" in op.attrs],
+        )
         for op in scheduled.body.walk()
         if op.kind is ops.KERNEL
     ]
     calls = [op for op in scheduled.body.walk() if op.kind in (ops.MATMUL, ops.CALL)]
     names = [ops.MATMUL.library_name(op) if op.kind is ops.MATMUL else op.attrs["name"] for op in calls]
     loops = list(dict.fromkeys([*_serial_loops(scheduled.body), *gpu.copies(scheduled)]))
-    return Report(function.name, stages, kernels, names, list(recompilations), [op.loc for op in calls], loops, traced)
+    schedule = "".join(format_kernel(op, outlines.get(op.attrs["label"], ())) for op in kernels_in(scheduled.body))
+    origins = [op.loc for op in calls]
+    return Report(function.name, stages, kernels, names, list(recompilations), schedule, origins, loops, traced)
 
 
 def _note_separating_calls(region: Region) -> None:
@@ -144,14 +158,14 @@ def _serial_loops(region: Region) -> Iterator[str]:
                 yield from _serial_loops(inner)
 
 
-def _notes(kernel: Op) -> tuple[str, ...]:
+def _notes(kernel: Op, by_user: bool) -> tuple[str, ...]:
     """What the passes recorded about their choices."""
     inner = list(kernel.walk())
 
     def recorded(key: str) -> list[Op]:
         return [op for op in inner if key in op.attrs]
 
-    notes = []
+    notes = ["follows the schedule that was given"] * by_user
     if lanes := sorted({op.attrs["lanes"] for op in recorded("lanes")}):
         notes.append(f"vectorised in {' and '.join(map(str, lanes))} lanes")
     notes += [f"a loop of line {op.loc[0].line} is not vectorised: {op.attrs['scalar']}" for op in recorded("scalar")]
@@ -159,6 +173,8 @@ def _notes(kernel: Op) -> tuple[str, ...]:
         notes += placement
     elif recorded("threads"):
         notes.append("threaded when it is large enough")
+    elif by_user:
+        notes.append("not threaded")
     elif any(op.kind is ops.FORALL for op in inner):
         notes.append("not threaded: it has too little work to share at these sizes")
     else:

@@ -19,6 +19,7 @@ def render(report: Report) -> str:
         [f"{report.name}: {listing.summary(report)}"],
         *_source(listing.excerpts(report)),
         *map(_work, listing.work_of(report)),
+        ["# schedule", *report.schedule.splitlines()] * bool(report.schedule),
         listing.remarks(report),
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)

@@ -22,9 +22,9 @@ def expected_trips(loop: Op) -> int:
     return max(1, min(UNKNOWN_TRIPS, interval(count)[1]) if known is None else known)
 
 
-def work(loop: Op) -> Value:
-    """The work of one iteration of a scheduled loop, as an expression of the extents that are known before it."""
-    return _work(loop.body, defined_in(loop), loop.attrs.get("width", 1)) + 1
+def work(loop: Op, before: Op | None = None) -> Value:
+    """The work of one iteration of a scheduled loop, from the extents known before it, or before an enclosing one."""
+    return _work(loop.body, defined_in(before or loop), loop.attrs.get("width", 1)) + 1
 
 
 def _likely_most(loop: Op) -> int:

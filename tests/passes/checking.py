@@ -5,12 +5,14 @@ import numpy as np
 from jitcore.ir.interpreter import Host, Machine, interpret
 from jitcore.ir.parser import parse_function
 from jitcore.ir.printer import format_function
+from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import ArrayType
 from jitcore.ir.verifier import verify
 from jitcore.passes.options import Options
+from jitcore.passes.outline_kernels import outline_kernels
 from tests.support.compare import Tolerance, assert_same_value
 
-NOTES = ("serial", "apart", "scalar")  # attributes that only explain a choice
+NOTES = ("serial", "apart", "scalar", "loop")  # attributes that only explain a choice, or name a loop
 ROUNDS = 6
 
 
@@ -41,6 +43,20 @@ def run_pass(step, given, *, exact=True, rounds=ROUNDS, **options):
         for ours, theirs in zip(got, want, strict=True):
             assert_same_value(ours, theirs, Tolerance.EXACT if exact else Tolerance.LOOSE)
     return after
+
+
+def on_kernels(step):
+    """A scheduling pass, for IR that is written without the kernels around its loops."""
+
+    def run(function, options):
+        return _KernelRemover().run(step(outline_kernels(function, options), options))
+
+    return run
+
+
+class _KernelRemover(Rewriter):
+    def visit(self, op):
+        return self.inline(op.body) if op.kind.name == "kernel" else self.copy(op)
 
 
 def find(holder, name):

@@ -1,7 +1,9 @@
 import pytest
 
 from jitcore.passes.collapse_loops import collapse_loops
-from tests.passes.checking import check_pass, find, run_pass
+from tests.passes.checking import check_pass, find, on_kernels, run_pass
+
+PASS = on_kernels(collapse_loops)
 
 
 def function(value="%x", source="%a, %i, %j", rows="0, %n", columns="0, 3"):
@@ -18,7 +20,7 @@ def function(value="%x", source="%a, %i, %j", rows="0, %n", columns="0, 3"):
 
 def test_contiguous_rows_become_one():
     check_pass(
-        collapse_loops,
+        PASS,
         given=function(value="3*%i + %j"),
         expect="""
         func "f"(%n: i64 in [0, 3], %a: i64[3, 3], %out: i64[3, 3]) {
@@ -32,7 +34,7 @@ def test_contiguous_rows_become_one():
 
 def test_two_negative_counts_do_not_make_a_positive_one():
     result = run_pass(
-        collapse_loops,
+        PASS,
         """
         func "f"(%n: i64 in [-2, 2], %out: i64[4]) {
           forall 0, %n |%i: i64| { forall 0, %n |%j: i64| { store 7, %out, %n*%i + %j } }
@@ -53,4 +55,4 @@ STAYS = {
 
 @pytest.mark.parametrize("changes", STAYS.values(), ids=STAYS)
 def test_stays_because(changes):
-    check_pass(collapse_loops, given=function(**changes))
+    check_pass(PASS, given=function(**changes))

@@ -1,7 +1,9 @@
 import pytest
 
 from jitcore.passes.jam_rows import jam_rows
-from tests.passes.checking import check_pass, find, run_pass
+from tests.passes.checking import check_pass, find, on_kernels, run_pass
+
+PASS = on_kernels(jam_rows)
 
 
 def function(rows="%n", depth="40", factor="%v, %j", ending="store %s, %out, %i"):
@@ -24,7 +26,7 @@ ADD_IN_PLACE = "%old: i64 = load %out, %i\n %new: i64 = add %old, %s\n store %ne
 
 @pytest.mark.parametrize("changes", [{}, {"rows": "12", "ending": ADD_IN_PLACE}], ids=["any rows", "whole groups"])
 def test_several_rows_share_each_load_of_the_vector(changes):
-    _, sums = find(run_pass(jam_rows, function(**changes)), "forall")
+    _, sums = find(run_pass(PASS, function(**changes)), "forall")
     assert len(sums.results) > 1 and len(find(sums, "load")) == len(sums.results) + 1
 
 
@@ -39,4 +41,4 @@ STAYS = {
 
 @pytest.mark.parametrize("changes", STAYS.values(), ids=STAYS)
 def test_stays_because(changes):
-    check_pass(jam_rows, given=function(**changes), rounds=2)
+    check_pass(PASS, given=function(**changes), rounds=2)

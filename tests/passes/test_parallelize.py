@@ -1,7 +1,9 @@
 import pytest
 
 from jitcore.passes.parallelize import parallelize
-from tests.passes.checking import check_pass, find, run_pass
+from tests.passes.checking import check_pass, find, on_kernels, run_pass
+
+PASS = on_kernels(parallelize)
 
 NEST = """
 func "f"(%n: i64 in [-1, 4], %m: i64 in [-1, 3], %out: i64[4, 3, 5]) {
@@ -18,22 +20,22 @@ def threaded(function):
 
 
 def test_short_outer_loops_are_shared_as_one():
-    result = run_pass(parallelize, NEST, thread_threshold=1, rounds=20)
+    result = run_pass(PASS, NEST, thread_threshold=1, rounds=20)
     assert threaded(result) == find(result, "forall")[:1] and len(find(result, "forall")) == 2
 
 
 def test_little_work_stays_on_one_thread():
-    check_pass(parallelize, given=NEST)
+    check_pass(PASS, given=NEST)
 
 
 def test_a_serial_loop_is_never_shared():
-    check_pass(parallelize, given=NEST.replace("forall", "for"), thread_threshold=1)
+    check_pass(PASS, given=NEST.replace("forall", "for"), thread_threshold=1)
 
 
 @pytest.mark.parametrize("attrs", ["", ", lanes=4, width=4"])
 def test_a_reduction_is_cut_into_chunks_that_are_combined_in_order(attrs):
     result = run_pass(
-        parallelize,
+        PASS,
         f"""
         func "f"(%n: i64 in [-1, 300], %a: i64[300]) {{
           %sum: i64, %best: i64, %at: i64 = forall 0, %n <combine=["add", "argmax"]{attrs}> |%i: i64| {{

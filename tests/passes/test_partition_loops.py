@@ -1,7 +1,9 @@
 import pytest
 
 from jitcore.passes.partition_loops import partition_loops
-from tests.passes.checking import check_pass, find, run_pass
+from tests.passes.checking import check_pass, find, on_kernels, run_pass
+
+PASS = on_kernels(partition_loops)
 
 
 def function(test, extra=""):
@@ -22,7 +24,7 @@ def function(test, extra=""):
 
 @pytest.mark.parametrize("test", ["greater_equal %i, %k", "less %i, %k", "within %i - %k, 4"])
 def test_the_middle_needs_no_test(test):
-    middle, ends = find(run_pass(partition_loops, function(test), rounds=25), "forall")
+    middle, ends = find(run_pass(PASS, function(test), rounds=25), "forall")
     assert not find(middle, "select") and find(ends, "select")
 
 
@@ -36,4 +38,4 @@ def test_the_middle_needs_no_test(test):
     ids=["a step of two", "not an ordering", "errors of two kinds"],
 )
 def test_stays_whole(test, extra):
-    check_pass(partition_loops, given=function(test, extra))
+    check_pass(PASS, given=function(test, extra))

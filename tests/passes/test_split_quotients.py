@@ -1,7 +1,9 @@
 import pytest
 
 from jitcore.passes.split_quotients import split_quotients
-from tests.passes.checking import check_pass, find, run_pass
+from tests.passes.checking import check_pass, find, on_kernels, run_pass
+
+PASS = on_kernels(split_quotients)
 
 
 def function(dividend, divisor=128):
@@ -19,10 +21,10 @@ def function(dividend, divisor=128):
 
 @pytest.mark.parametrize("dividend", ["%i", "%i + %k"])
 def test_the_inner_loop_divides_no_more(dividend):
-    _, run = find(run_pass(split_quotients, function(dividend)), "forall")
+    _, run = find(run_pass(PASS, function(dividend)), "forall")
     assert [op.kind.name for op in run.body.ops] == ["store"]
 
 
 @pytest.mark.parametrize(("dividend", "divisor"), [("%i", 2), ("%i", "%k"), ("2*%i", 128), ("%i - %k", 128)])
 def test_short_unknown_strided_and_negative_runs_stay(dividend, divisor):
-    check_pass(split_quotients, given=function(dividend, divisor), rounds=2)
+    check_pass(PASS, given=function(dividend, divisor), rounds=2)

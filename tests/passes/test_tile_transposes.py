@@ -3,7 +3,9 @@ import pytest
 
 from jitcore.ir.interpreter import interpret
 from jitcore.passes.tile_transposes import tile_transposes
-from tests.passes.checking import check_pass, find, run_pass
+from tests.passes.checking import check_pass, find, on_kernels, run_pass
+
+PASS = on_kernels(tile_transposes)
 
 
 def function(at="%j, %i", columns="%m", first=""):
@@ -21,7 +23,7 @@ def function(at="%j, %i", columns="%m", first=""):
 
 @pytest.mark.parametrize(("n", "m"), [(0, 5), (1, 1), (64, 64), (33, 131)])
 def test_full_partial_and_empty_tiles_are_right(n, m):
-    tiled = run_pass(tile_transposes, function(), rounds=0)
+    tiled = run_pass(PASS, function(), rounds=0)
     a, out = np.arange(n * m).reshape(m, n), np.full((n, m), -1)
     interpret(tiled, [n, m, a, out, True])
     assert find(tiled, "alloc") and np.array_equal(out, a.T)
@@ -36,4 +38,4 @@ STAYS = {
 
 @pytest.mark.parametrize("changes", STAYS.values(), ids=STAYS)
 def test_stays_because(changes):
-    check_pass(tile_transposes, given=function(**changes), rounds=0)
+    check_pass(PASS, given=function(**changes), rounds=0)

@@ -1,7 +1,9 @@
 import pytest
 
 from jitcore.passes.vectorize import vectorize
-from tests.passes.checking import find, run_pass
+from tests.passes.checking import find, on_kernels, run_pass
+
+PASS = on_kernels(vectorize)
 
 
 def outer_loop(body, head="forall 0, %n", **options):
@@ -12,7 +14,7 @@ def outer_loop(body, head="forall 0, %n", **options):
         {body}
       }}
     }}"""
-    return run_pass(vectorize, text, rounds=0, **options).body.ops[0]
+    return run_pass(PASS, text, rounds=0, **options).body.ops[0]
 
 
 @pytest.mark.parametrize("bits", [128, 256, 512])

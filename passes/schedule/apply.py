@@ -1,0 +1,131 @@
+"""Applies steps: the user's, and those that the cost models choose for the other kernels."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from jitcore.errors import CompileError, describe
+from jitcore.ir.aliasing import Aliases
+from jitcore.ir.graph import Function, Op
+from jitcore.ir.rewriter import Replacer
+from jitcore.ir.values import Value
+from jitcore.passes.analysis.loops import regions_of
+from jitcore.passes.licm import hoist_from
+from jitcore.passes.options import Options
+from jitcore.passes.schedule.names import kernels_in, name_loops, name_of, rename_copies
+from jitcore.passes.schedule.steps import Step
+from jitcore.passes.schedule.text import outline
+from jitcore.passes.schedule.transform import Edit, Illegal, Scope, Transform
+from jitcore.passes.schedule.verbs import VERBS, roles
+
+
+def step(verb: str, *operands: Op | str | int) -> Step:
+    """For a cost model, which has the loops themselves."""
+    return Step(verb, tuple(name_of(x) if isinstance(x, Op) else x for x in operands))
+
+
+def follow_schedule(function: Function, options: Options) -> Function:
+    """Gives the loops the shape that the user's steps ask for. The passes that choose what runs them do the rest."""
+    labels = [kernel.attrs["label"] for kernel in kernels_in(name_loops(function, options).body)]
+    for label, _ in options.schedule.kernels:
+        if label not in labels:
+            others = f"its kernels are {', '.join(labels)}" if labels else "it has no kernels"
+            raise CompileError(f"the schedule names a kernel {label}, but for these arguments {others}")
+    return apply_steps(function, options, _given(options, lambda verb: VERBS[verb].reshapes))
+
+
+def decide(function: Function, options: Options, choose: Callable[[Scope], Iterable[Step]], *verbs: str) -> Function:
+    """Apply what a cost model chooses for each kernel. One that the user schedules gets their steps with `verbs`."""
+    aliases, steps = Aliases(function), _given(options, lambda verb: verb in verbs)
+    for kernel in kernels_in(name_loops(function, options).body):
+        if kernel.attrs["label"] not in steps:
+            steps[kernel.attrs["label"]] = list(choose(Scope(function, kernel, aliases, options)))
+    return apply_steps(function, options, steps)
+
+
+def _given(options: Options, is_wanted: Callable[[str], bool]) -> dict[str, list[Step]]:
+    return {label: [x for x in steps if is_wanted(x.verb)] for label, steps in options.schedule.kernels}
+
+
+def apply_steps(function: Function, options: Options, steps: Mapping[str, Sequence[Step]]) -> Function:
+    """Each kernel, by its label, takes its steps in order, and lists them in its attribute `steps`."""
+    pending = {label: deque(ours) for label, ours in steps.items() if ours}
+    while pending:
+        function = _Round(function, options).run(pending)
+        pending = {label: queue for label, queue in pending.items() if queue}
+    return function
+
+
+class _Round:
+    """As many steps as are on separate loops, in one copy of the function."""
+
+    def __init__(self, function: Function, options: Options) -> None:
+        self.function, self.options, self.aliases = function, options, Aliases(function)
+        self.edits: dict[Op, Edit] = {}
+        self.reshaped: dict[str, set[str | None]] = {}  # for some kernels, the loops to hoist from afterwards
+
+    def run(self, pending: Mapping[str, deque[Step]]) -> Function:
+        kernels = {kernel.attrs["label"]: kernel for kernel in kernels_in(self.function.body)}
+        for label, queue in pending.items():
+            if label not in kernels:
+                raise CompileError(f"cannot apply `{queue[0]}` to {label}: the kernel has been optimised away")
+            self.take(Scope(self.function, kernels[label], self.aliases, self.options), queue)
+        function = _Editor(self.edits).run(self.function)
+        for kernel in kernels_in(function.body) if self.reshaped else ():
+            if kernel.attrs["label"] in self.reshaped:
+                _tidy(function, kernel, self.reshaped[kernel.attrs["label"]])
+        return function
+
+    def take(self, scope: Scope, queue: deque[Step]) -> None:
+        attrs, busy = scope.kernel.attrs, set[Op]()
+        while queue:
+            loops = [scope.loops.get(name) for name in _loop_names(queue[0])]
+            touched = {op for loop in loops if loop for op in loop.walk() if op.regions}
+            if busy and (None in loops or not busy.isdisjoint(touched)):
+                return
+            if (transform := _checked(scope, next_step := queue.popleft())) is None:
+                continue
+            edits = transform.rewrite()
+            self.edits |= edits
+            busy |= touched if edits else set()
+            attrs["steps"] = (*attrs.get("steps", ()), str(next_step))
+            if transform.reshapes:
+                self.reshaped.setdefault(attrs["label"], set()).add(transform.hoists_from)
+
+
+def _tidy(function: Function, kernel: Op, hoist: set[str | None]) -> None:
+    for region in regions_of(kernel.body):
+        for loop in [op for op in region.ops if "loop" in op.attrs and op.attrs["loop"] in hoist]:
+            hoist_from(loop, region, Aliases(function))
+    rename_copies(kernel)
+
+
+class _Editor(Replacer[Edit]):
+    def replace(self, op: Op, edit: Edit) -> Sequence[Value]:
+        return edit(self)
+
+
+def _loop_names(step: Step) -> list[str]:
+    return [str(x) for role, x in zip(roles(step) or (), step.operands, strict=True) if role == "LOOP"]
+
+
+def _checked(scope: Scope, step: Step) -> Transform | None:
+    """A cost model only proposes, so its illegal steps are dropped. The user must hear of theirs."""
+    pairs = list(zip(roles(step) or (), step.operands, strict=True))
+    try:
+        if missing := [name for name in _loop_names(step) if name not in scope.loops]:
+            raise Illegal(f"it has no loop {missing[0]}")
+        build: Callable[..., Transform] = VERBS[step.verb]
+        return build(scope, *(scope.loops[str(x)] if role == "LOOP" else x for role, x in pairs))
+    except Illegal as reason:
+        if not step.line:
+            return None
+        raise _refusal(scope, step, str(reason)) from None
+
+
+def _refusal(scope: Scope, step: Step, reason: str) -> CompileError:
+    where = next((scope.loops[name] for name in _loop_names(step) if name in scope.loops), scope.kernel)
+    what = f"cannot apply `{step}`, on line {step.line} of the schedule, to {scope.kernel.attrs['label']}: {reason}"
+    loops = "".join(f"\n    {line}" for line in outline(scope.kernel))
+    return CompileError(f"{describe(what, where.loc[0])}\n  its loops at that point:{loops}")

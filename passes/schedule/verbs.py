@@ -1,0 +1,42 @@
+"""Every verb of a schedule, and the operands that it takes."""
+
+from __future__ import annotations
+
+from jitcore.passes.schedule.compute_at import ComputeAt
+from jitcore.passes.schedule.merge import Merge
+from jitcore.passes.schedule.parallel import Parallel
+from jitcore.passes.schedule.partition import Partition
+from jitcore.passes.schedule.quotients import SplitQuotient
+from jitcore.passes.schedule.reorder import Reorder
+from jitcore.passes.schedule.split import Split
+from jitcore.passes.schedule.stage import Stage
+from jitcore.passes.schedule.steps import Step
+from jitcore.passes.schedule.transform import Transform
+from jitcore.passes.schedule.unroll import Jam, Unroll
+from jitcore.passes.schedule.vectorize import Vectorize
+
+_ALL: list[type[Transform]] = [
+    Split,
+    Merge,
+    Reorder,
+    ComputeAt,
+    Unroll,
+    Jam,
+    Stage,
+    Partition,
+    SplitQuotient,
+    Vectorize,
+    Parallel,
+]
+VERBS: dict[str, type[Transform]] = {transform.usage.split()[0]: transform for transform in _ALL}
+
+
+def roles(step: Step) -> list[str] | None:
+    """For each operand, its word in the verb's usage, such as LOOP. None if the operands do not fit that."""
+    words, given = VERBS[step.verb].usage.split()[1:], len(step.operands)
+    words += words[-1:] * (given - len(words)) * words[-1].endswith("...")
+    if not sum(not word.startswith("[") for word in words) <= given <= len(words):
+        return None
+    words = [word.strip("[].") for word in words[:given]]
+    pairs = zip(words, step.operands, strict=True)
+    return words if all(isinstance(x, str) == (word in ("LOOP", "KERNEL")) for word, x in pairs) else None
