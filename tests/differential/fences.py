@@ -3,15 +3,17 @@
 import contextlib
 import ctypes
 import mmap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from unittest import mock
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from jitcore.backends.cpu.host import HostEmitter
 from jitcore.backends.cpu.tasks import TaskEmitter
 from jitcore.backends.llvm.values import Buffer
 from jitcore.native.types import I64, PTR
+from jitcore.runtime.abi import OWNER_BYTES
 from tests.support.cloning import overlapping_groups
 
 _MAX_FENCED = 1000  # of the arrays that one call makes: the system limits the mappings of a process
@@ -75,13 +77,25 @@ class Fences:
         self._blocks.append(block)
         return block.ctypes.data
 
-    def _emitting(self) -> contextlib.AbstractContextManager:
+    @contextlib.contextmanager
+    def _emitting(self) -> Iterator[None]:
+        parameters, streamed = HostEmitter.parameters, set()
         on_alloc, address = TaskEmitter.on_alloc, ctypes.cast(self._callback, ctypes.c_void_p).value
+
+        def begin(emitter, function):
+            streamed.update(op.operands[1] for op in function.body.walk() if "streams" in op.attrs)
+            return parameters(emitter, function)
 
         def on_fenced_alloc(emitter, op):
             fn, usual = emitter.fn, on_alloc(emitter, op)
             size = emitter.bytes_of(op.result.array) * emitter.lanes
+            if op.result in streamed:  # only these stores rely on a block's alignment
+                size = (size + OWNER_BYTES - 1) & -OWNER_BYTES
             pointer = fn.call(fn.const(I64, address).to(PTR), PTR, size)
             return Buffer(usual.owner, pointer.eq(0).select(usual.pointer, pointer))
 
-        return mock.patch.object(TaskEmitter, "on_alloc", on_fenced_alloc)
+        with (
+            mock.patch.object(HostEmitter, "parameters", begin),
+            mock.patch.object(TaskEmitter, "on_alloc", on_fenced_alloc),
+        ):
+            yield
