@@ -1,6 +1,9 @@
 """Reading and writing by index, mask and condition."""
 
-from tests.numpy_api.tables import table
+import pytest
+
+from tests.numpy_api.tables import compare, table
+from tests.support.compare import Tolerance
 
 test_reading = table(
     """
@@ -49,7 +52,7 @@ test_functions = table(
     np.choose(idx % 3, [w, h, m]), np.choose(i8, [f4, 1.0], mode="clip"), np.choose(n, [1, 2, h])
     (i8 % 2).choose([fo, fo])
     np.select([fo > 2, fo < 0], [fo, -fo], h), np.select([mask], [i1], big), np.select([h > 0, h > 1], [1, 2.5])
-    np.where(mask, fo, 0), np.where(i8, f4, h), np.where(mask), np.where(h, 1, 2), np.where(mask[0], i1, big)
+    np.where(mask, fo, 0), np.where(i8, f4, h), np.where(mask), np.where(h, 1, 2), np.where(mask[0], i1, n)
     np.where(fo > 0, fo, w)
     """
 )
@@ -102,3 +105,8 @@ test_errors = table(
     """,
     raises=True,
 )
+
+
+@pytest.mark.parametrize("line", ["np.where(mask[0], i1, big)", "np.where(mask, -1, u1)"])
+def test_where_wraps_an_int_or_raises_as_this_numpy_does(line):
+    compare(line, True, Tolerance.EXACT)

@@ -47,7 +47,9 @@ def _nextafter(x: Val, toward: Val) -> Val:
     a, b = (x.to(F32), toward.to(F32)) if x.type.element is F16 else (x, toward)
     bits = bits_of(x)
     stepped = a.eq(0).select(sign_of(toward) | 1, ((a < b) ^ (a < 0)).select(bits + 1, bits - 1))
-    unmoved = x if x.type.element is F16 else toward  # they differ for zeros of opposite sign
+    # The two differ for zeros of opposite sign. In half precision, NumPy gave the first until version 2.5.
+    keeps_first = x.type.element is F16 and not np.signbit(np.nextafter(np.float16(0.0), np.float16(-0.0)))
+    unmoved = x if keeps_first else toward
     return (is_nan(a) | is_nan(b)).select(math.nan, a.eq(b).select(unmoved, from_bits(stepped)))
 
 

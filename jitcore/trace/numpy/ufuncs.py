@@ -178,6 +178,16 @@ def wrapping(x: Traced) -> Traced:
     return number(x.value) if class_of(x) is int else x
 
 
+@functools.cache
+def _where_wraps() -> bool:
+    """From NumPy 2.5 on, `np.where` checks Python ints as a ufunc does."""
+    try:
+        np.where(True, np.int8(0), 300)
+    except OverflowError:
+        return False
+    return True
+
+
 @implements(np.where)
 def where(condition: Traced, *choices: Traced) -> Traced:
     if len(choices) != 2:
@@ -188,7 +198,7 @@ def where(condition: Traced, *choices: Traced) -> Traced:
         )
     operands = [arrays.operand(x) for x in (condition, *choices)]
     type = element_type(arrays.result_type(*operands[1:]))
-    operands = [wrapping(x) for x in operands]
+    operands = [wrapping(x) if k == 0 or _where_wraps() else x for k, x in enumerate(operands)]
     return arrays.asarray(arrays.elementwise(builder().select, type.dtype, operands, [BOOL, type, type]))
 
 
