@@ -1,10 +1,14 @@
 """Python's numbers, `math` and `random`."""
 
 import cmath
+import itertools
 import math
 import random
 
+import numpy as np
+
 from tests.language.checking import X, matches
+from tests.support.compare import assert_matches
 
 
 @matches((2.5, 3), (-2.5, 0), (0.0, -1), (math.nan, 2), (math.inf, 2), (1e15, 40))
@@ -29,3 +33,26 @@ def test_domain_and_range_errors(a):
 def test_the_random_module(seed):
     random.seed(seed)
     return [random.random() + random.randint(0, seed) for _ in range(30)]
+
+
+def test_a_quotient_of_large_ints_is_rounded_once():
+    def quotients(numerators, divisors):
+        return np.array([int(x) / int(y) for x, y in zip(numerators, divisors, strict=True)])
+
+    draw = random.Random(0)
+    pairs = [
+        [draw.getrandbits(draw.choice((63, bits))) * draw.choice((1, -1)) or 1 for _ in "xy"] for bits in range(64)
+    ]
+    near_ties = [((2**53 + 1) * y + offset, y) for y in (1, 3, 1000) for offset in (-1, 0, 1)]
+    edges = itertools.product((-(2**63), 2**63 - 1, 0, 1), (-(2**63), 2**63 - 1, -1, 3))
+    assert_matches(quotients, *np.array([*pairs, *near_ties, *edges]).T, exact=True)
+
+
+def test_sum_rounds_as_this_version_of_python_does():
+    def sums(x, k):
+        values = [float(v) for v in x]
+        mixed = sum(v if v < 0.5 else k for v in values), sum([1e16, 1.0, k, -1e16, np.float64(1), 1.0])
+        return sum(values), sum(values, 0.5), sum(complex(v, -3 * v) for v in values), sum([-0.0], -0.0), mixed
+
+    spread = X * 10.0 ** np.arange(-8, 16)
+    assert_matches(sums, lambda: (spread, 3), lambda: (np.append(X, np.inf), 3), lambda: (X[:0], 3), exact=True)

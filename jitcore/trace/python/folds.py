@@ -59,7 +59,6 @@ def _may_be_empty(x: Traced) -> bool:
     return any(option is _EMPTY for option in options_of(x))
 
 
-implements(sum, raw=True)(lambda iterable, /, start=0: fold(operator.add, iterable, start))
 implements(any, raw=True)(lambda x: iteration.exists(x, operators.truth))
 
 

@@ -32,6 +32,7 @@ _RING = {"add": "add", "sub": "subtract", "mul": "multiply"}
 _DIVISIONS = {"truediv": "divide", "floordiv": "floor_divide", "mod": "remainder"}
 _RANKS = [bool, int, float, complex]
 _EXACT_IN_FLOAT = 2**53
+_DIGIT_BITS = 29  # two digits exceed a float's precision by some bits, and fit an int
 _NEAR = 8
 
 
@@ -80,9 +81,13 @@ def _compare_exactly(name: str, x: Value, y: Value, left: Value, right: Value) -
     b, result = builder(), builder().apply(name, left, right)
     for integer, real in ((x, right), (y, left)):
         if integer.type is I64:
-            small = b.pure(ops.WITHIN, integer + _EXACT_IN_FLOAT, const(2 * _EXACT_IN_FLOAT + 1))
-            require_machine_number(b.apply("logical_or", small, b.apply("not_equal", b.cast(integer, F64), real)))
+            differ = b.apply("not_equal", b.cast(integer, F64), real)
+            require_machine_number(b.apply("logical_or", _fits_float(integer), differ))
     return result
+
+
+def _fits_float(x: Value) -> Value:
+    return builder().pure(ops.WITHIN, x + _EXACT_IN_FLOAT, const(2 * _EXACT_IN_FLOAT + 1))
 
 
 def exact(name: str, x: Value, y: Value) -> Value:
@@ -105,7 +110,7 @@ def _integer(name: str, x: Value, y: Value) -> Traced:
         return number(b.apply(_BITWISE[name], x, y), int)
     if name == "truediv":
         _require_divisor(y, "division by zero")
-        return number(b.apply("divide", b.cast(x, F64), b.cast(y, F64)), float)
+        return number(_true_quotient(x, y), float)
     if name in _DIVISIONS:
         _require_divisor(y, "integer division or modulo by zero")
         if name == "mod":
@@ -125,6 +130,39 @@ def _integer(name: str, x: Value, y: Value) -> Traced:
         negative = b.apply("less", y, 0)
         return flow.branch(negative, lambda: _real(name, b.cast(x, F64), b.cast(y, F64)), lambda: _integer_power(x, y))
     return None
+
+
+def _true_quotient(x: Value, y: Value) -> Value:
+    """`x / y`, rounded once. Converting an int beyond 2**53 to a float would round before the division too."""
+    b = builder()
+    estimate = b.apply("divide", b.cast(x, F64), b.cast(y, F64))
+    if (divisor := static(y)) is not None and divisor.bit_count() == 1:
+        return estimate
+    is_right = b.apply("logical_or", b.all([_fits_float(x), _fits_float(y)]), b.apply("equal", x, 0))
+    return b.branch(is_right, lambda: [estimate], lambda: [_long_division(x, y, estimate)])[0]
+
+
+def _long_division(x: Value, y: Value, estimate: Value) -> Value:
+    """Two digits, each the nearest to a float's quotient. Their remainders are small, so products may wrap."""
+    b = builder()
+    excess = b.cast(b.apply("log2", b.apply("absolute", estimate)), I64) - _DIGIT_BITS
+    down, up = b.apply("maximum", excess, 0), b.apply("maximum", -excess, 0)
+    quotient, rest, divisor = ZERO, x, b.apply("left_shift", y, down)
+    for shift in (up, const(_DIGIT_BITS)):
+        ratio = b.apply("multiply", b.apply("divide", b.cast(rest, F64), b.cast(divisor, F64)), _power_of_two(shift))
+        digit = b.cast(b.apply("rint", ratio), I64)
+        rest = b.apply("subtract", b.apply("left_shift", rest, shift), b.apply("multiply", digit, divisor))
+        quotient = b.apply("add", b.apply("left_shift", quotient, _DIGIT_BITS), digit)
+    # One more bit says on which side of the quotient the true value lies, which decides what looks like a tie.
+    side = b.apply("multiply", b.apply("sign", rest), b.apply("sign", divisor))
+    rounded = b.cast(b.apply("add", b.apply("left_shift", quotient, 1), side), F64)
+    return b.apply("divide", b.apply("multiply", rounded, _power_of_two(down)), _power_of_two(up + _DIGIT_BITS + 1))
+
+
+def _power_of_two(exponent: Value) -> Value:
+    """As a float, and exactly, for an exponent from 0 to 124."""
+    b, half = builder(), builder().apply("right_shift", exponent, 1)
+    return b.apply("multiply", *(b.cast(b.apply("left_shift", ONE, k), F64) for k in (half, exponent - half)))
 
 
 def modulo(x: Value, n: Value) -> Value:
