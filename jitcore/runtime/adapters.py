@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import collections
 import operator
 import random
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,33 @@ def compare(name: str, left: list[Any], right: list[Any]) -> bool:
 
 def sorting_order(ranks: list[Any], reverse: bool) -> NDArray[np.int64]:
     return np.array(sorted(range(len(ranks)), key=ranks.__getitem__, reverse=reverse), np.int64)
+
+
+def set_order(items: list[Any]) -> NDArray[np.int64]:
+    """The positions of distinct items, in the order of a set that gets them one by one."""
+    positions = {item: position for position, item in enumerate(items)}
+    return np.array([positions[item] for item in set(items)], np.int64)
+
+
+def deque_of_ring(ring: list[Any], first: int, count: int, maxlen: int | None) -> collections.deque[Any]:
+    return collections.deque((ring[first:] + ring[:first])[:count], maxlen)
+
+
+def set_of_table(keys: list[Any], codes: list[int]) -> set[Any]:
+    """Here and below, a negative code marks an entry that was removed."""
+    return {key for key, code in zip(keys, codes, strict=True) if code >= 0}
+
+
+def dict_of_table(keys: list[Any], values: list[Any], codes: list[int]) -> dict[Any, Any]:
+    return {key: value for key, value, code in zip(keys, values, codes, strict=True) if code >= 0}
+
+
+def counter_of_table(*table: list[Any]) -> collections.Counter[Any]:
+    return collections.Counter(dict_of_table(*table))
+
+
+def defaultdict_of_table(factory: Callable[[], Any] | None, *table: list[Any]) -> collections.defaultdict[Any, Any]:
+    return collections.defaultdict(factory, dict_of_table(*table))
 
 
 def machine_int(value: int) -> int:

@@ -16,6 +16,7 @@ from jitcore.trace import boxing, calls, flow, iteration, operators
 from jitcore.trace.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
 from jitcore.trace.context import current, evaluate, fail
 from jitcore.trace.inputs import belongs_to_numpy
+from jitcore.trace.models import Model, visible_class
 from jitcore.trace.numpy import arrays, library, reshaping
 from jitcore.trace.python import containers, numbers, text
 from jitcore.trace.registry import ARRAY_ATTRIBUTES
@@ -78,7 +79,7 @@ def _find(x: Traced, name: str) -> Traced:
             return inputs.slot((id(vars(x)), name), lambda: inputs.entry(vars(x), Known(vars(x)), name)).value
         return inputs.lift(getattr(x, name), Attribute(Known(x), name)) if hasattr(x, name) else UNBOUND
     if name == "__class__":
-        return class_of(x)
+        return visible_class(class_of(x))
     if isinstance(x, Instance):
         return _instance_attribute(x, name)
     if isinstance(x, Accessor) and name in x.members:
@@ -207,6 +208,8 @@ def _instance_attribute(x: Instance, name: str) -> Traced:
 
 def _inherited(x: Instance, name: str) -> Traced:
     value = _class_attribute(x.cls.__mro__, name, x)
+    if value is UNBOUND and issubclass(x.cls, Model) and hasattr(x.cls.stands_for, name):
+        raise Unsupported(f"the method {x.cls.stands_for.__name__}.{name}")
     if value is UNBOUND and (fallback := special_method(x, "__getattr__")) is not None:
         return calls.call(fallback, [name], {})
     return value

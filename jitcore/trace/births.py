@@ -1,7 +1,8 @@
 """Remembers which expression made each container and string, so that a later use can change how it is made.
 
 A list that ends up inside a growing list has to live in memory from the start. Finding that out costs one more
-trace, but spares every join in between from dealing with a list that changes its representation.
+trace, but spares every join in between from dealing with a list that changes its representation. In the same way,
+a dict that gets a key at run time is a hash table from the start.
 """
 
 from __future__ import annotations
@@ -10,8 +11,9 @@ from collections.abc import Hashable
 
 from jitcore.trace import stored_lists
 from jitcore.trace.context import current
-from jitcore.trace.python import text
-from jitcore.trace.state import Container, ListValue
+from jitcore.trace.models.dicts import Dict
+from jitcore.trace.python import collections, text
+from jitcore.trace.state import Container, DictValue, ListValue
 from jitcore.trace.values import Deferred, Opaque, Traced
 
 
@@ -22,6 +24,8 @@ def record(value: Traced, place: Hashable, since: int) -> Traced:
         value.births = frozenset([place])
         if isinstance(value, ListValue) and place in hints.stored:
             return stored_lists.move_to_memory(value)
+        if isinstance(value, DictValue) and place in hints.tables:
+            return collections.call_model(Dict, value)
     elif isinstance(value, Opaque | Deferred) and value.cls in (str, bytes) and value.birth is None:
         if place in hints.texts:
             return text.with_codes(value)

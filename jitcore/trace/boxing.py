@@ -16,6 +16,7 @@ from jitcore.trace import columns, flow
 from jitcore.trace.callables import OuterFunction
 from jitcore.trace.context import check, current
 from jitcore.trace.forms import NOTHING
+from jitcore.trace.models import Model
 from jitcore.trace.signals import Unreachable, Unsupported
 from jitcore.trace.state import Columns, Container, DictValue, Entries, Instance, Items, ListValue, Slot, StoredList
 from jitcore.trace.values import (
@@ -110,6 +111,10 @@ class Boxer:
                 return self._columns(value)
             case Entries():
                 return self.apply(sites.make_dict, tuple(value.values), *value.values.values())
+            case Instance() if issubclass(value.cls, Model):
+                if value.cls.export is not None:
+                    export, names = value.cls.export
+                    return self.apply(export, *(value.slot.value.values[name] for name in names))
             case DictValue() | Instance():
                 contents = self._box(inputs.contents(value))
                 return contents if value.cls is dict else Apply(sites.make_instance, [Constant(value.cls), contents])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import enum
 import functools
+import os
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,17 +13,18 @@ from typing import Any
 import numpy as np
 
 from jitcore.ir.values import FALSE
-from jitcore.trace import attributes, boxing, classes, flow, frames, iteration, operators, proxies, statements
+from jitcore.trace import attributes, boxing, classes, flow, frames, iteration, models, operators, proxies, statements
 from jitcore.trace.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
-from jitcore.trace.context import Position, current, evaluate, fail
+from jitcore.trace.context import InModel, Position, current, evaluate, fail
 from jitcore.trace.inputs import belongs_to_numpy, is_scipy_function
+from jitcore.trace.models.deques import Deque
 from jitcore.trace.numpy import arrays, library, ufuncs
-from jitcore.trace.python import containers, numba, text
+from jitcore.trace.python import containers, dicts, numba, text
 from jitcore.trace.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, Implementation
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.source import Definition, definition_of
 from jitcore.trace.state import Instance, Items, ListValue, new_dict
-from jitcore.trace.values import UNBOUND, Traced, Union, is_static
+from jitcore.trace.values import UNBOUND, Traced, Union, class_of, is_static
 
 MAX_INLINING = 50  # calls inside each other
 
@@ -66,7 +68,9 @@ def run(handler: Callable[..., Any], args: Sequence[Traced], keywords: Keywords)
 
 
 def plain(x: Traced) -> Traced:
-    """Lists of a known length as real lists, at any depth, for code that only reads them."""
+    """Lists and deques of a known length as real lists, at any depth, for code that only reads them."""
+    if class_of(x) is Deque:
+        x = iteration.to_list(x)
     if isinstance(x, ListValue):
         contents = current().inputs.contents(x)
         return [plain(item) for item in contents.values] if isinstance(contents, Items) else x
@@ -134,6 +138,8 @@ def _call_known(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tr
         return boxing.deferred(str, function, *args)
     if isinstance(owner, str | bytes):
         return call(text.method(owner, function.__name__), args, keywords)
+    if owner is dict and function.__name__ == "fromkeys":
+        return run(dicts.from_keys, args, keywords)
     if isinstance(owner, tuple):
         return call(containers.method(owner, function.__name__), args, keywords)
     if any(function is converter for converter in _TO_TEXT):
@@ -175,7 +181,8 @@ def inline(
     arguments = _bind(definition, function, args, keywords)
 
     def enter() -> frames.Frame:
-        position = Position(definition.file, definition.name, definition.node.lineno, caller)
+        kind = InModel if os.path.dirname(definition.file) in models.__path__ else Position
+        position = kind(definition.file, definition.name, definition.node.lineno, caller)
         frame = frames.Frame(definition, outer, parent, position)
         for name, value in arguments.items():
             frame.slots[name].value = value

@@ -41,6 +41,8 @@ class Hints:
     unrolled: set[Hashable] = field(default_factory=set)  # loops whose counter must be a constant
     read: set[Hashable] = field(default_factory=set)  # lists of the caller's that are not only appended to
     texts: set[Hashable] = field(default_factory=set)  # strings whose characters are read at run time
+    tables: set[Hashable] = field(default_factory=set)  # dicts whose keys are computed at run time
+    table_refused: Unsupported | None = None  # why those could not be hash tables, if that was tried
     stored: dict[Hashable, Form] = field(default_factory=dict)  # lists that live in memory, with their items' form
 
 
@@ -57,6 +59,13 @@ class Position:
             return Origin(op, self.file, self.line, self.function, None, self.caller)
         span = (node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0)
         return Origin(op, self.file, node.lineno, self.function, span, self.caller)
+
+
+class InModel(Position):
+    """Whatever the model of a library function does happens at the user's call to it."""
+
+    def origin(self, op: str) -> Origin:
+        return super().origin(op) if self.caller is None else self.caller._replace(op=op)
 
 
 class Trace:

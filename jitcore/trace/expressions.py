@@ -10,11 +10,11 @@ from typing import Any
 from jitcore.runtime import sites
 from jitcore.trace import attributes, births, boxing, calls, flow, iteration, operators
 from jitcore.trace.callables import LocalFunction
-from jitcore.trace.context import builder, current, evaluate, fail, static_value
+from jitcore.trace.context import builder, current, evaluate, fail
 from jitcore.trace.frames import Frame
 from jitcore.trace.liveness import assigned_names
 from jitcore.trace.operator_names import OPERATORS
-from jitcore.trace.python import dicts, wrapping
+from jitcore.trace.python import collections, dicts, wrapping
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.source import FunctionNode
 from jitcore.trace.state import new_dict, new_list, now
@@ -71,14 +71,19 @@ def _slice(frame: Frame, node: ast.Slice) -> Traced:
 
 @_evaluates(ast.Dict)
 def _dict(frame: Frame, node: ast.Dict) -> Traced:
-    entries: dict[Any, Traced] = {}
+    pairs: list[tuple[Traced, Traced]] = []
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
-            entries |= dicts.entries(value_of_node(frame, value))
+            pairs += dicts.entries(value_of_node(frame, value)).items()
         else:
-            known = static_value(value_of_node(frame, key), "a dict key")
-            entries[known] = value_of_node(frame, value)
-    return new_dict(entries)
+            pairs.append((value_of_node(frame, key), value_of_node(frame, value)))
+    return new_dict(dict(pairs)) if all(type(key) is str for key, _ in pairs) else dicts.from_pairs(tuple(pairs))
+
+
+@_evaluates(ast.Set)
+def _set(frame: Frame, node: ast.Set) -> Traced:
+    items = _several(frame, node.elts)
+    return collections.set_display(items, is_constant=len(items) > 2 and is_static(tuple(items)))
 
 
 @_evaluates(ast.Attribute)
@@ -226,8 +231,8 @@ def _string(function: Callable[..., Any], *args: Traced) -> Traced:
         return evaluate(function, *args) if is_static(args) else boxing.deferred(str, function, *args)
 
 
-@_evaluates(ast.GeneratorExp, ast.ListComp, ast.DictComp)
-def _comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp | ast.DictComp) -> Traced:
+@_evaluates(ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
+def _comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp) -> Traced:
     outermost = value_of_node(frame, node.generators[0].iter)
     element = (
         ast.copy_location(ast.Tuple([node.key, node.value], ast.Load()), node)
@@ -269,7 +274,7 @@ def _comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp | ast.Dic
     generator = iteration.Iterator(types.GeneratorType, produce)
     if isinstance(node, ast.GeneratorExp):
         return generator
-    return calls.call(list if isinstance(node, ast.ListComp) else dict, [generator], {})
+    return calls.call({ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}[type(node)], [generator], {})
 
 
 def assign(frame: Frame, target: ast.expr, value: Traced) -> None:

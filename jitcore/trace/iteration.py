@@ -154,14 +154,14 @@ def indexed(x: Traced) -> Indexed:
             return indexed(flow.split(x, to_list))
     if text.is_text(x):
         return text.characters(x)
-    if (inner := _delegate(x)) is not x:
+    if (inner := delegate(x)) is not x:
         return indexed(inner)
     if x is None or is_number(x):
         fail(TypeError, f"{class_of(x).__name__!r} object is not iterable")
     raise operators.refuse("iteration over", x)
 
 
-def _delegate(x: Traced) -> Traced:
+def delegate(x: Traced) -> Traced:
     """What an object's own `__iter__` gives, if it has one."""
     method = attributes.special_method(x, "__iter__")
     return x if method is None else calls.call(method, [], {})
@@ -273,7 +273,7 @@ def for_each(
     if isinstance(x, Union):
         flow.split(x, lambda y: for_each(y, body, stop=stop, carried=copy.copy(carried), key=key, short=short))
         return
-    x = _delegate(x)
+    x = delegate(x)
     source = x.take() if isinstance(x, Iterator) else indexed(x)
     if not isinstance(source, Indexed):
         source(body, stop)

@@ -86,12 +86,15 @@ def _attempt(
         _guard_overlaps(result, inputs)
         _guard_written_views(result, state.sites)
     except (Unsupported, RecursionError) as error:
+        if hints.tables and isinstance(error, Unsupported):
+            hints.tables, hints.table_refused = set(), error  # guards and unrolling may yet make the keys constants
+            raise Retrace from None
         if extents := {key for key in inputs.fixable.values() if key in inputs.extents} - hints.fixed:
             hints.fixed |= extents  # what compiles for constant sizes, such as a recursion on halves, is worth a guard
             raise Retrace from None
         reason = error if isinstance(error, Unsupported) else Unsupported("code or data that is nested too deeply")
         sizes.record(inputs.extents | hints.short)
-        raise Refused(reason, tuple(inputs.guards), list(inputs.examples.values())) from None
+        raise Refused(hints.table_refused or reason, tuple(inputs.guards), list(inputs.examples.values())) from None
     if sizes.record(inputs.extents | hints.short):
         raise Retrace
     return Traced(result, tuple(inputs.guards), state.sites, list(inputs.examples.values()))

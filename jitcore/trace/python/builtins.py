@@ -14,6 +14,7 @@ from jitcore.ir.values import Value, const
 from jitcore.trace import attributes, boxing, calls, flow, iteration, operators
 from jitcore.trace.callables import Bound, Intrinsic
 from jitcore.trace.context import builder, evaluate, fail, static_value
+from jitcore.trace.models import visible_class
 from jitcore.trace.numpy import arrays, indexing
 from jitcore.trace.operator_names import UFUNCS, UNARY
 from jitcore.trace.python import numbers, text
@@ -135,7 +136,7 @@ for _name in UFUNCS:
 # Objects
 
 implements(len, raw=True)(iteration.length)
-implements(type, raw=True)(lambda x: flow.split(x, class_of))
+implements(type, raw=True)(lambda x: flow.split(x, lambda option: visible_class(class_of(option))))
 implements(callable, raw=True)(
     lambda x: flow.split(x, lambda y: any("__call__" in vars(c) for c in class_of(y).__mro__))
 )
@@ -145,7 +146,7 @@ implements(setattr, raw=True)(lambda x, name, value: attributes.set_attribute(x,
 
 @implements(isinstance, raw=True)
 def _isinstance(x: Traced, classes: Traced) -> Traced:
-    return flow.split(x, lambda option: evaluate(issubclass, class_of(option), static_value(classes, "a class")))
+    return flow.split(x, lambda y: evaluate(issubclass, visible_class(class_of(y)), static_value(classes, "a class")))
 
 
 @implements(getattr, raw=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 from jitcore.ir.values import TRUE, ZERO, Value, const, static
 from jitcore.runtime import adapters
-from jitcore.trace import boxing, calls, columns, flow, iteration, operators
+from jitcore.trace import attributes, boxing, calls, columns, flow, iteration, operators
 from jitcore.trace.callables import Intrinsic
 from jitcore.trace.context import builder, current, evaluate, fail, require, static_value, try_to_fix
 from jitcore.trace.forms import NOTHING
@@ -196,6 +196,8 @@ def delete_item(x: Traced, key: Traced) -> None:
             _set_slice(x, key, new_list(()))
         else:
             _edit(x, lambda items: items.__delitem__(_known_slice(key)))
+    elif (special := attributes.special_method(x, "__delitem__")) is not None:
+        calls.call(special, [key], {})
     else:
         raise operators.refuse("deleting an item of", x)
 

@@ -1,4 +1,7 @@
-"""Dicts. Their keys are known while tracing, though a key may be absent on some paths."""
+"""Dicts. Their keys are known while tracing, though a key may be absent on some paths.
+
+One that the function makes, and that gets other keys, is traced again as the model of a hash table.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +11,12 @@ from typing import Any
 
 from jitcore.ir.values import Value, const
 from jitcore.runtime.sites import NeedsPython
-from jitcore.trace import boxing, calls, flow, iteration, operators
-from jitcore.trace.context import builder, evaluate, fail, static_value, try_to_fix
+from jitcore.trace import births, boxing, calls, flow, iteration, operators
+from jitcore.trace.callables import Intrinsic
+from jitcore.trace.context import builder, current, evaluate, fail, static_value, try_to_fix
 from jitcore.trace.python import containers
-from jitcore.trace.signals import Unsupported
-from jitcore.trace.state import DictValue, Entries, new_dict
+from jitcore.trace.signals import Retrace, Unsupported
+from jitcore.trace.state import DictValue, Entries, new_dict, now
 from jitcore.trace.values import (
     UNBOUND,
     Scalar,
@@ -38,6 +42,27 @@ def _may_be_absent(value: Traced) -> bool:
 
 def _uncertain_keys() -> Unsupported:
     return Unsupported("this use of a dict whose keys depend on run-time values", "create all its keys first")
+
+
+def _known_key(x: DictValue, key: Traced) -> Hashable:
+    """A key that is added or removed."""
+    hints = current().hints
+    if not is_static(key) and hints.table_refused is None and not x.births <= hints.tables:
+        hints.tables |= x.births
+        raise Retrace
+    known: Hashable = static_value(key, "a dict key")
+    return known
+
+
+def from_pairs(pairs: Traced) -> Traced:
+    position, since = current().position, now()
+    result = births.record(new_dict({}), (position.node, position.caller), since)
+    iteration.for_each(pairs, lambda pair: operators.set_item(result, *iteration.unpack(pair, 2)))
+    return result
+
+
+def from_keys(keys: Traced, value: Traced = None, /) -> Traced:
+    return from_pairs(calls.call(map, [Intrinsic("fromkeys", lambda key: (key, value)), keys], {}))
 
 
 def _with_key(x: DictValue, key: Traced, found: Callable[[Hashable], Traced], missing: Callable[[], Traced]) -> Traced:
@@ -96,14 +121,14 @@ def replace_entry(x: DictValue, key: Traced, value: Traced) -> None:
 
 
 def pop(x: DictValue, key: Traced, default: Traced = UNBOUND) -> Traced:
-    items, known = entries(x), static_value(key, "a dict key")
+    known, items = _known_key(x, key), entries(x)
     result = evaluate(items.pop, known) if default is UNBOUND else items.pop(known, default)
     containers.update(x, Entries(items))
     return result
 
 
 def _set_default(x: DictValue, key: Traced, default: Traced = None) -> Traced:
-    if static_value(key, "a dict key") not in entries(x):
+    if _known_key(x, key) not in entries(x):
         set_item(x, key, default)
     return get_item(x, key)
 
@@ -117,7 +142,7 @@ def get_item(x: DictValue, key: Traced) -> Traced:
 
 
 def set_item(x: DictValue, key: Traced, value: Traced) -> None:
-    items, known = containers.contents_of(x).values, static_value(key, "a dict key")
+    items, known = containers.contents_of(x).values, _known_key(x, key)
     if _may_be_absent(items.get(known)) and known != next(reversed(items)):
         raise _uncertain_keys()  # where it was absent, it would now come last
     containers.update(x, Entries(items | {known: value}))

@@ -10,11 +10,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jitcore.ir.values import FALSE, TRUE, ZERO, Value, const, product
-from jitcore.trace import calls, flow, iteration, operators
+from jitcore.trace import attributes, calls, flow, iteration, operators
 from jitcore.trace.context import builder, current, evaluate, require, static_value
 from jitcore.trace.iteration import Indexed, Iterator
+from jitcore.trace.models.dicts import Dict
 from jitcore.trace.numpy import arrays, indexing
-from jitcore.trace.python import containers, dicts
+from jitcore.trace.python import collections, dicts
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.state import DictValue, Instance, new_dict
@@ -60,10 +61,17 @@ def _transformed(cls: type, rows: Iterator, change: Callable[[Traced], Traced]) 
     return Iterator(cls, lambda consume, stop: source(lambda row: consume(change(row)), stop))
 
 
+def _is_lazy(x: Traced) -> bool:
+    return isinstance(x, Iterator) and not isinstance(x.source, Indexed)
+
+
 @implements(zip, raw=True)
 def _zip(*iterables: Traced, strict: Traced = False) -> Iterator:
-    lazy = [k for k, x in enumerate(iterables) if isinstance(x, Iterator) and not isinstance(x.source, Indexed)]
     is_strict = static_value(strict, "`strict`")
+    objects = [k for k, x in enumerate(iterables) if isinstance(x, Instance)]
+    if len(objects) == 1 and not is_strict and not any(map(_is_lazy, iterables)):
+        iterables = tuple(map(iteration.delegate, iterables))  # so that it sees what the loop does to its items
+    lazy = [k for k, x in enumerate(iterables) if _is_lazy(x)]
     if len(lazy) + bool(is_strict) > 1:
         raise Unsupported("a zip of two generators, or a strict zip of one", "make them lists")
     if lazy:
@@ -117,8 +125,8 @@ def _count(start: Traced = 0, step: Traced = 1) -> Iterator:
 
 @implements(enumerate, raw=True)
 def _enumerate(iterable: Traced, start: Traced = 0) -> Iterator:
-    counter = _count(number(indexing.as_index(start), int))
-    if isinstance(iterable, Iterator) and not isinstance(iterable.source, Indexed):
+    counter, iterable = _count(number(indexing.as_index(start), int)), iteration.delegate(iterable)
+    if _is_lazy(iterable):
         return _transformed(enumerate, _zip(counter, iterable), lambda pair: pair)
     items, numbers = iteration.indexed(iterable), iteration.indexed(counter)
     return _combined(enumerate, items.count, lambda i: (numbers.item(i), items.item(i)), items)
@@ -240,7 +248,12 @@ def _ndenumerate(arr: Traced) -> Iterator:
     return _transformed(np.ndenumerate, _ndindex(array.shape), lambda index: (index, array[index]))
 
 
-implements(iter, raw=True)(lambda x: x if isinstance(x, Iterator) else Iterator(object, iteration.indexed(x)))
+@implements(iter, raw=True)
+def _iter(iterable: Traced, /) -> Iterator:
+    items = iteration.delegate(iterable)
+    return items if isinstance(items, Iterator) else Iterator(object, iteration.indexed(items))
+
+
 implements(list, raw=True)(lambda x=(): iteration.to_list(x))
 implements(tuple, raw=True)(lambda x=(): tuple(iteration.unpack(x)))
 
@@ -249,6 +262,6 @@ implements(tuple, raw=True)(lambda x=(): tuple(iteration.unpack(x)))
 def _dict(source: Traced = (), /, **keywords: Traced) -> Traced:
     if isinstance(source, DictValue):
         return new_dict(dicts.entries(source) | keywords)
-    result = new_dict({})
-    iteration.for_each(source, lambda pair: containers.set_item(result, *iteration.unpack(pair, 2)))
-    return new_dict(dicts.entries(result) | keywords)
+    if attributes.special_method(source, "keys") is not None:
+        return collections.call_model(Dict, source, **keywords)
+    return dicts.from_pairs(_chain(source, tuple(keywords.items())))

@@ -1,0 +1,19 @@
+"""What the models need and cannot say in Python. The tracer has its own version of each, in `python/collections.py`."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+
+def hash_code(key: Hashable) -> int:
+    """A number that is not negative, the same for equal keys, and whose low bits depend on all of the key."""
+    return abs(hash((key,)))
+
+
+def require_statically(condition: bool, what: str, fix: str) -> None:
+    """Refuse to compile unless the condition is known to hold on every path."""
+
+
+def leave_to_python(what: str) -> None:
+    """The call has come to something whose outcome depends on CPython's internals."""
+    raise NotImplementedError(what)
