@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from jitcore.backends.cpu.host import Emitted
 from jitcore.backends.cuda.host import EmittedForGpu, emit_program
 from jitcore.backends.cuda.kernels import NVPTX
+from jitcore.backends.cuda.ptx import wrap_narrow_results
 from jitcore.compiler import Compiler
 from jitcore.errors import CompileError
 from jitcore.ir.graph import Function
@@ -38,7 +39,7 @@ class GpuCompiler(Compiler):
         assert isinstance(emitted, EmittedForGpu)
         # The host only directs, so where it has no loops of its own to run, compiling it quickly matters more.
         host = targets.compile_object(str(emitted.module), self.target, 2 if emitted.computes_on_host else 0)
-        return join_code(targets.compile_assembly(str(emitted.device), NVPTX), host)
+        return join_code(wrap_narrow_results(targets.compile_assembly(str(emitted.device), NVPTX)), host)
 
     def load(self, code: bytes) -> Program:
         return GpuProgram(code)

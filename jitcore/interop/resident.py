@@ -8,7 +8,7 @@ import operator
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from jitcore.trace.sizes import SizeHistory
 
 _RUN_PLAINLY = object()  # what a dispatcher on stand-ins gives in place of running the function as plain Python
 _NESTED = (tuple, list, dict)
+_SCALARS = (int, float, complex, str, type(None), np.generic)
 # The templates that only put their arguments into a result or an object, and do not look inside them.
 _CONTAINERS = {
     sites.make_tuple,
@@ -74,6 +75,27 @@ class _Arguments:
         return made
 
 
+class _Shortcut(NamedTuple):
+    """For the usual kind of call: positional numbers, and distinct, aligned arrays of one library at `positions`."""
+
+    library: Library
+    positions: list[int]
+    call: Callable[..., Any]
+
+    def arguments(self, args: tuple[Any, ...]) -> list[Any] | None:
+        """With their stand-ins, unless this call is not so simple after all."""
+        library, positions, _ = self
+        if library.stream() not in DEFAULT_STREAMS or len({*map(id, args)}) < len(args):
+            return None
+        converted = [*args]
+        for k in positions:
+            made: Any = library.read(args[k])
+            if made is None or made.base.address % PACK_BYTES:
+                return None
+            converted[k] = made
+        return converted
+
+
 class ResidentCalls:
     """Serves one function. There is a dispatcher for each library of results, and for whether all data is aligned."""
 
@@ -81,6 +103,7 @@ class ResidentCalls:
         """`state` is a GPU array that the function reaches, where its arguments hold none."""
         self.owner, self.library = owner, library_of(cast(type, type(state)))
         self.dispatchers: dict[tuple[Library, bool], _OnStandIns] = {}
+        self.shortcuts: dict[tuple[type, ...], _Shortcut] = {}  # by the types of the arguments
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         return self.call(args, keywords)
@@ -102,10 +125,30 @@ class ResidentCalls:
 
     def call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """The result, or `entry.MISS` if no argument is on the GPU."""
+        shortcut = None if keywords else self.shortcuts.get(tuple(map(type, args)))
+        try:
+            converted = shortcut and shortcut.arguments(args)
+            if shortcut and converted and (result := shortcut.call(*converted)) is not _RUN_PLAINLY:
+                return result
+            return self._call(args, keywords)
+        except BaseException as error:
+            converted = None  # this frame is still running, so it cannot be cleared
+            _forget_stand_ins(error)
+            raise
+
+    def _add_shortcut(self, args: tuple[Any, ...], dispatcher: _OnStandIns) -> None:
+        library, types = dispatcher.library, tuple(map(type, args))
+        positions = [k for k, cls in enumerate(types) if not issubclass(cls, _SCALARS)]
+        if dispatcher.aligned and not library.frees_at_once and all(library_of(types[k]) is library for k in positions):
+            self.shortcuts[types] = _Shortcut(library, positions, dispatcher.entry.call)
+
+    def _call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         arguments = _Arguments(args, keywords, self.library)
         if not arguments.libraries:
             return entry.MISS
         dispatcher = self._dispatcher(arguments)
+        if not keywords:
+            self._add_shortcut(args, dispatcher)
         streams = []
         for library in arguments.libraries:
             if (stream := library.stream()) not in DEFAULT_STREAMS:
@@ -116,9 +159,6 @@ class ResidentCalls:
             if result is not _RUN_PLAINLY:
                 return result
             return self.owner.function(*args, **keywords) if self.library else self._run_plainly(arguments)
-        except BaseException as error:
-            _forget_stand_ins(error)
-            raise
         finally:
             for stream in streams:
                 gpu().order(0, stream)

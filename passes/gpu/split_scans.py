@@ -12,7 +12,16 @@ from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64
 from jitcore.ir.values import ZERO, Value, dense, product, static
 from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses, written_by
-from jitcore.passes.analysis.loops import backward_slice, chain, contains, counter, defined_in, is_free_of, static_trips
+from jitcore.passes.analysis.loops import (
+    backward_slice,
+    chain,
+    contains,
+    counter,
+    defined_in,
+    is_free_of,
+    static_trips,
+    trip_count,
+)
 from jitcore.passes.gpu.access import is_straight, runs_along
 from jitcore.passes.gpu.grid import rounded_up, unravel
 from jitcore.passes.gpu.serial_loops import SHORT, on_the_host, outermost_serial
@@ -51,7 +60,8 @@ class _Splitter(Rewriter):
             is_short = (static(product(op.operands[0].array.shape)) or SHORT) < SHORT
             return self.copy(op) if is_short else [self.nonzero(*self.values(op.operands))]
         if (static_trips(op) or SHORT) >= SHORT and (found := self.as_scan(op)):
-            return [self.running_total(op, *found)]
+            is_long = self.b.apply("greater_equal", self.value(trip_count(op)), SHORT)
+            return self.b.branch(is_long, lambda: [self.running_total(op, *found)], lambda: self.copy(op))
         if not op.results and [inner.kind for inner in op.body.ops if not isinstance(inner.kind, Pure)] == [ops.FORALL]:
             columns, inside = chain(next(inner for inner in op.body.ops if inner.regions)), defined_in(op)
             rectangular = all(is_free_of(x, inside) for loop in columns for x in loop.operands)

@@ -95,7 +95,7 @@ def _serial_chain(loop: Op) -> list[Op]:
 def _as_write(store: Op, before: Sequence[Op], uses: Counter[Var]) -> _Write:
     value, *place = store.operands
     update, type = value.owner if isinstance(value, Var) else None, value.scalar
-    if update is None or uses[update.results[0]] != 1:
+    if update is None or not isinstance(update.kind, ops.Ufunc) or uses[update.result] != 1:
         return _Write(value)
     negated = update.kind.name == "subtract"
     combine = "add" if negated else update.kind.name

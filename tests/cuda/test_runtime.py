@@ -190,6 +190,14 @@ def test_a_changed_attribute_is_seen_on_the_next_call():
     assert apply.compilations == 2
 
 
+def test_repeated_calls_notice_identity_and_alignment():
+    compiled = jitcore.jit(lambda a, b: a + b if a is b else a - b, strict=True)
+    x, y = jitcore.to_device(vector()), jitcore.to_device(2 * vector())
+    shifted = jitcore.jit(lambda x: x[1:], strict=True)(jitcore.to_device(vector(41)))
+    for a, b in [(x, y), (y, x), (x, x), (x, shifted), (x, y)]:
+        np.testing.assert_array_equal(compiled(a, b), np.asarray(a) + np.asarray(b) * (1 if a is b else -1))
+
+
 def test_a_misaligned_device_array_gets_no_wide_accesses():
     tail = jitcore.jit(lambda x: x[1:], strict=True)(jitcore.to_device(vector(1100)))
     compiled = jitcore.jit(add, strict=True)

@@ -8,9 +8,19 @@ import pytest
 
 import jitcore
 from bench.cases import kernels, programs
+from jitcore.backends.cuda.ptx import wrap_narrow_results
 from jitcore.passes.gpu.pipeline import GPU_PIPELINE, SCHEDULE_FOR_GPU
 from jitcore.passes.options import Options
-from tests.cuda.schedules import SCHEDULES, add, add_at, awkward_addends, awkward_columns, column_variance, softmax
+from tests.cuda.schedules import (
+    SCHEDULES,
+    add,
+    add_at,
+    awkward_addends,
+    awkward_columns,
+    column_variance,
+    running_total,
+    softmax,
+)
 from tests.support.compare import Tolerance, assert_same_call
 from tests.support.interpreted import interpreted
 
@@ -58,6 +68,19 @@ def test_a_shift_sees_all_64_bits_of_its_count():
     x = np.ones(9, np.uint64)
     (kernel,) = explain(lambda a, b: (a << b) + (a >> b), x, x + 1).kernels
     assert "ld.global.b32" not in kernel.assembly and "selp" in kernel.assembly
+
+
+def test_the_driver_gets_no_narrow_negation():
+    (kernel,) = explain(lambda a: (-a >> 1, abs(a) >> 1), np.ones(9, np.int16)).kernels
+    found = [
+        set(re.findall(r"(?:neg|abs)\.s\d+", ptx)) for ptx in (kernel.assembly, wrap_narrow_results(kernel.assembly))
+    ]
+    assert found == [{"neg.s16", "abs.s16"}, {"neg.s32", "abs.s32"}]
+
+
+def test_a_short_scan_of_unknown_length_keeps_its_order():
+    x = np.random.default_rng(0).standard_normal(1500, np.float32)
+    assert np.array_equal(interpreted(running_total, UNMAPPED, size_optimizations=False)(x), x.cumsum())
 
 
 def test_a_row_is_read_once():

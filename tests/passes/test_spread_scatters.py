@@ -71,6 +71,10 @@ def test_integer_updates_become_atomics(operation, type):
     assert len(find(run_pass(spread_scatters, function(update(operation, type), type), rounds=2), "atomic")) == 1
 
 
+def test_the_value_may_be_the_counter():
+    assert find(run_pass(spread_scatters, function("store %i, %out, %k", "i64"), rounds=1), "atomic")
+
+
 def test_float_sums_become_integer_atomics():
     result = run_pass(spread_scatters, function(update("add", "f32"), "f32"), exact=False, rounds=2)
     assert [op.operands[0].scalar.name for op in find(result, "atomic") if op.attrs["combine"] == "add"] == ["i64"] * 2

@@ -78,7 +78,9 @@ class _Own(Library):
 
 class _CuPy(Library):
     def __init__(self) -> None:
-        self.cupy = sys.modules["cupy"]
+        cupy = sys.modules["cupy"]
+        self.ndarray, self.current_stream = cupy.ndarray, cupy.cuda.get_current_stream
+        self.pointer, self.memory = cupy.cuda.MemoryPointer, cupy.cuda.UnownedMemory
 
     def read(self, array: Any) -> NDArray[Any]:
         data = array.data
@@ -86,12 +88,11 @@ class _CuPy(Library):
         return stand_in(array, data.ptr, array.shape, array.dtype, array.strides)
 
     def stream(self) -> int:
-        return int(self.cupy.cuda.get_current_stream(ORDINAL).ptr)
+        return int(self.current_stream(ORDINAL).ptr)
 
     def make(self, array: NDArray[Any]) -> Any:
-        cuda = self.cupy.cuda
-        memory = cuda.MemoryPointer(cuda.UnownedMemory(address_of(array), array.nbytes, array, ORDINAL), 0)
-        return self.cupy.ndarray(array.shape, array.dtype, memory, array.strides)
+        memory = self.pointer(self.memory(address_of(array), array.nbytes, array, ORDINAL), 0)
+        return self.ndarray(array.shape, array.dtype, memory, array.strides)
 
 
 class _Torch(Library):
