@@ -104,8 +104,6 @@ class Dispatcher:
         entry.load_support(DiskCache() if settings.cache else None)
         self.entry = entry.Entry(self._miss)
         self._resident: ResidentCalls | None = None  # made for the first array that may be on a GPU
-        if settings.device == "cuda":
-            self.entry.never_divert()  # the profiler builds for the CPU
 
     def _miss(self, /, *args: Any, **keywords: Any) -> Any:
         """Serve a call that no variant's guards accepted."""

@@ -263,6 +263,10 @@ class _Launcher(HostEmitter, _Serial):
             serial.env = dict(self.env)
         return serial.on_kernel(op)
 
+    def on_clock(self, op: Op) -> Any:
+        self.attempt(sessions.jc_cuda_wait)
+        return super().on_clock(op)
+
     def on_launch(self, op: Op) -> Any:
         assert self._kernel is not None
         name, captured = f"{self._kernel.attrs['name']}_{len(self.device.functions)}", captured_by(op)

@@ -102,7 +102,7 @@ class ResidentCalls:
     def __init__(self, owner: Dispatcher, state: object = None) -> None:
         """`state` is a GPU array that the function reaches, where its arguments hold none."""
         self.owner, self.library = owner, library_of(cast(type, type(state)))
-        self.dispatchers: dict[tuple[Library, bool], _OnStandIns] = {}
+        self.dispatchers: dict[tuple[Library, bool], OnStandIns] = {}
         self.shortcuts: dict[tuple[type, ...], _Shortcut] = {}  # by the types of the arguments
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
@@ -111,7 +111,7 @@ class ResidentCalls:
     def accepts(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
         return self.owner.settings.device == "cuda" or not _Arguments(args, keywords, None).has_host_array
 
-    def _dispatcher(self, arguments: _Arguments) -> _OnStandIns:
+    def _dispatcher(self, arguments: _Arguments) -> OnStandIns:
         device = self.owner.settings.device
         if device == "cpu":
             raise ValueError(f"{self.owner.name} is jitted with device='cpu', but an argument is on the GPU")
@@ -121,7 +121,7 @@ class ResidentCalls:
                 "move them to one, or jit with device='cuda' to have NumPy arrays copied over"
             )
         key = arguments.libraries[0], arguments.addresses % PACK_BYTES == 0
-        return self.dispatchers.get(key) or self.dispatchers.setdefault(key, _OnStandIns(self.owner, *key))
+        return self.dispatchers.get(key) or self.dispatchers.setdefault(key, OnStandIns(self.owner, *key))
 
     def call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """The result, or `entry.MISS` if no argument is on the GPU."""
@@ -136,7 +136,7 @@ class ResidentCalls:
             _forget_stand_ins(error)
             raise
 
-    def _add_shortcut(self, args: tuple[Any, ...], dispatcher: _OnStandIns) -> None:
+    def _add_shortcut(self, args: tuple[Any, ...], dispatcher: OnStandIns) -> None:
         library, types = dispatcher.library, tuple(map(type, args))
         positions = [k for k, cls in enumerate(types) if not issubclass(cls, _SCALARS)]
         if dispatcher.aligned and not library.frees_at_once and all(library_of(types[k]) is library for k in positions):
@@ -218,7 +218,9 @@ def _forget_stand_ins(error: BaseException | None) -> None:
         error = error.__cause__ or error.__context__
 
 
-class _OnStandIns(Dispatcher):
+class OnStandIns(Dispatcher):
+    """Compiles for stand-ins, and gives results as arrays of one library."""
+
     def __init__(self, owner: Dispatcher, library: Library, aligned: bool) -> None:
         super().__init__(owner.function, dataclasses.replace(owner.settings, device="cuda"))
         self.library, self.aligned = library, aligned

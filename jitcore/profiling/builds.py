@@ -9,6 +9,7 @@ from typing import Any
 from jitcore.archive.loading import Runner
 from jitcore.compiler import Compiler
 from jitcore.dispatch import Dispatcher
+from jitcore.interop.resident import OnStandIns
 from jitcore.ir.graph import Function
 from jitcore.passes.pipeline import run_passes
 from jitcore.profiling import events
@@ -29,7 +30,7 @@ def serve(owner: Dispatcher | Runner, args: tuple[Any, ...], keywords: dict[str,
 def _build(owner: Dispatcher | Runner) -> Callable[..., Any]:
     with _building:
         if owner.profiled is None:
-            twin = _ProbedDispatcher(owner) if isinstance(owner, Dispatcher) else _probed_runner(owner)
+            twin = _probed_dispatcher(owner) if isinstance(owner, Dispatcher) else _probed_runner(owner)
             twin.entry.never_divert()
             owner.profiled = twin.entry.call
         return owner.profiled
@@ -49,15 +50,24 @@ def _probed_runner(plain: Runner) -> Runner:
         return Runner(archive, _probed_program(archive.function(), sites, archive.compiler()), sites)
 
 
-class _ProbedDispatcher(Dispatcher):
-    def __init__(self, plain: Dispatcher) -> None:
-        super().__init__(plain.function, plain.settings)
-        self.sizes = plain.sizes.copy()  # so that it specialises as the plain build has
-        self.plain, self._warned = plain.plain, plain._warned
+def _probed_dispatcher(plain: Dispatcher) -> Dispatcher:
+    if isinstance(plain, OnStandIns):
+        twin: Dispatcher = _ProbedOnStandIns(plain, plain.library, plain.aligned)
+    else:
+        twin = _Probed(plain.function, plain.settings)
+    twin.sizes = plain.sizes.copy()  # so that it specialises as the plain build has
+    twin.plain, twin._warned = plain.plain, plain._warned
+    return twin
 
+
+class _Probed(Dispatcher):
     def _add_variant(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         with events.span("compile", "compiling"):
             super()._add_variant(args, keywords)
 
     def _program(self, traced: Traced) -> Program:
         return _probed_program(traced.function, traced.sites, self.settings.compiler())
+
+
+class _ProbedOnStandIns(_Probed, OnStandIns):
+    """The same, for arrays that are on the GPU."""

@@ -10,6 +10,7 @@ from typing import Any
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.ops import gpu
 from jitcore.ir.ops.calls import CLOCK
 from jitcore.ir.types import I64, ArrayType
 from jitcore.ir.values import ONE, ZERO, Value, Var, product, type_variables
@@ -82,7 +83,8 @@ def _accesses(body: Sequence[Op], count: Value | None, inside: set[Var]) -> Iter
     for op in body:
         yield from ((access, None if access.at is None else count) for access in op.kind.accesses(op))
         trips = [n for _, n in op.kind.trip_counts(op)]
-        is_known = (trips or not op.kind.is_loop) and all(inside.isdisjoint(n.variables()) for n in trips)
+        repeats = op.kind.is_loop or op.kind is gpu.LAUNCH
+        is_known = (trips or not repeats) and all(inside.isdisjoint(n.variables()) for n in trips)
         inner = count * product(trips) if count is not None and is_known else None
         for region in op.regions:
             yield from _accesses(region.ops, inner, inside)

@@ -198,6 +198,17 @@ def test_repeated_calls_notice_identity_and_alignment():
         np.testing.assert_array_equal(compiled(a, b), np.asarray(a) + np.asarray(b) * (1 if a is b else -1))
 
 
+@pytest.mark.parametrize("place", [np.asarray, jitcore.to_device])
+def test_a_profile_has_the_kernels(place):
+    compiled, x = jitcore.jit(lambda x: x * 2 + 1, device="cuda", strict=True), place(vector())
+    compiled(x)
+    with jitcore.profile() as profile:
+        results = [compiled(x) for _ in range(3)]
+    assert all(type(result) is type(x) and np.array_equal(result, vector() * 2 + 1) for result in results)
+    (row,) = profile.kernels
+    assert (row.name, row.calls, row.bytes) == ("fused_multiply_add", 3, 3 * 2 * vector().nbytes)
+
+
 def test_a_misaligned_device_array_gets_no_wide_accesses():
     tail = jitcore.jit(lambda x: x[1:], strict=True)(jitcore.to_device(vector(1100)))
     compiled = jitcore.jit(add, strict=True)

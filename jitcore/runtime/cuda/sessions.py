@@ -81,10 +81,16 @@ def jc_cuda_launch(fn: Function, session: Ref, kernel: Val, blocks: Val, threads
 
 
 @routine(I32, Session, export=True)
-def jc_cuda_collect(fn: Function, session: Ref) -> None:
-    """Wait for the kernels, so that the mailbox can be read, and take over a failed check."""
+def jc_cuda_wait(fn: Function, session: Ref) -> None:
     context.release_gil(fn, session["context"])
     require(session, cuStreamSynchronize(fn, 0))
+    fn.ret(0)
+
+
+@routine(I32, Session, export=True)
+def jc_cuda_collect(fn: Function, session: Ref) -> None:
+    """Wait for the kernels, so that the mailbox can be read, and take over a failed check."""
+    return_if(jc_cuda_wait(fn, session).ne(0), 1)
     mailbox = Ref(Mailbox, session["mailbox"])
     return_if(mailbox["site"].eq(NO_FAILURE), 0)
     jc_fail(fn, session["context"], mailbox["site"], mailbox.address("words"), FAILURE_WORDS)
