@@ -48,7 +48,8 @@ def emit_program(function: Function, target: Target, *, fastmath: bool) -> Emitt
     emitter = _Launcher(module.define(HOST, VOID, [PTR, PTR], export=True), target, function, fastmath=fastmath)
     emitter.region(function.body, emitter.parameters(function))
     emitter.finish()
-    return EmittedForGpu(module, emitter.tasks, emitter.device, any("host" in op.attrs for op in function.body.walk()))
+    computes = any("host" in op.attrs or "mailbox" in op.attrs for op in function.body.walk())
+    return EmittedForGpu(module, emitter.tasks, emitter.device, computes)
 
 
 def _is_mirrored(value: Value) -> bool:
