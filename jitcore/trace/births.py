@@ -12,7 +12,7 @@ from collections.abc import Hashable
 from jitcore.trace import stored_lists
 from jitcore.trace.context import current
 from jitcore.trace.models.dicts import Dict
-from jitcore.trace.python import collections, text
+from jitcore.trace.python import modelled, text
 from jitcore.trace.state import Container, DictValue, ListValue
 from jitcore.trace.values import Deferred, Opaque, Traced
 
@@ -25,7 +25,7 @@ def record(value: Traced, place: Hashable, since: int) -> Traced:
         if isinstance(value, ListValue) and place in hints.stored:
             return stored_lists.move_to_memory(value)
         if isinstance(value, DictValue) and place in hints.tables:
-            return collections.call_model(Dict, value)
+            return modelled.call_model(Dict, value)
     elif isinstance(value, Opaque | Deferred) and value.cls in (str, bytes) and value.birth is None:
         if place in hints.texts:
             return text.with_codes(value)

@@ -14,7 +14,7 @@ from jitcore.trace.context import builder, current, evaluate, fail
 from jitcore.trace.frames import Frame
 from jitcore.trace.liveness import assigned_names
 from jitcore.trace.operator_names import OPERATORS
-from jitcore.trace.python import collections, dicts, wrapping
+from jitcore.trace.python import dicts, modelled, wrapping
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.source import FunctionNode
 from jitcore.trace.state import new_dict, new_list, now
@@ -77,13 +77,13 @@ def _dict(frame: Frame, node: ast.Dict) -> Traced:
             pairs += dicts.entries(value_of_node(frame, value)).items()
         else:
             pairs.append((value_of_node(frame, key), value_of_node(frame, value)))
-    return new_dict(dict(pairs)) if all(type(key) is str for key, _ in pairs) else dicts.from_pairs(tuple(pairs))
+    return new_dict(dict(pairs)) if all(is_static(key) for key, _ in pairs) else dicts.from_pairs(tuple(pairs))
 
 
 @_evaluates(ast.Set)
 def _set(frame: Frame, node: ast.Set) -> Traced:
     items = _several(frame, node.elts)
-    return collections.set_display(items, is_constant=len(items) > 2 and is_static(tuple(items)))
+    return modelled.set_display(items, is_constant=len(items) > 2 and is_static(tuple(items)))
 
 
 @_evaluates(ast.Attribute)

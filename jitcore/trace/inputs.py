@@ -169,6 +169,14 @@ class Inputs:
         if cls is functools.partial:
             keywords = self.contents(attribute("keywords")).values
             return Bound(attribute("func"), attribute("args"), keywords)
+        if (
+            cls is np.vectorize
+            and attribute("signature") is None
+            and attribute("cache") is False
+            and not value.excluded
+        ):
+            self.guard(guards.Length(Attribute(path, "excluded"), 0))
+            return FUNCTIONS[id(np.vectorize)].handler(attribute("pyfunc"), attribute("otypes"))
         if cls is slice:
             return slice(attribute("start"), attribute("stop"), attribute("step"))
         if (cls is tuple or hasattr(cls, "_fields")) and isinstance(value, tuple) and len(value) <= MAX_ITEMS:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import enum
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Op
@@ -74,18 +74,29 @@ class DictView:
 
 @dataclass(eq=False)
 class Iterator:
-    """What `enumerate`, `zip` and a generator expression give. It can be used up once."""
+    """What `enumerate`, `zip` and a generator expression give. It can be used up once.
+
+    Before that, `next` may take items from the front of one that is `Indexed`.
+    """
 
     cls: type
     source: Indexed | Callable[[Consumer, Stop | None], None]
     born: int = field(default_factory=now)
     used: Slot = field(default_factory=lambda: Slot(False, now()))
+    skipped: Slot = field(default_factory=lambda: Slot(0, now()))
 
-    def take(self) -> Indexed | Callable[[Consumer, Stop | None], None]:
+    def rest(self) -> Indexed | Callable[[Consumer, Stop | None], None]:
         if self.used.value is not False:
             raise Unsupported("an iterator that is used more than once", "make it a list")
+        items, first = self.source, value_of(self.skipped.value)
+        if first == ZERO or not isinstance(items, Indexed):
+            return items
+        return replace(items, count=size(items) - first, item=lambda i: items.item(first + i))
+
+    def take(self) -> Indexed | Callable[[Consumer, Stop | None], None]:
+        items = self.rest()
         current().journal.set(self.used, True)
-        return self.source
+        return items
 
 
 def known_items(values: Sequence[Traced]) -> Indexed:

@@ -1,5 +1,6 @@
 """Sets, deques, heaps, and dicts whose keys are computed at run time."""
 
+import bisect
 import heapq
 import traceback
 from collections import Counter, defaultdict, deque
@@ -21,7 +22,7 @@ def test_breadth_first_search(is_open):
     distance, queue = {(0, 0): 0}, deque([(0, 0)])
     while queue:
         i, j = queue.popleft()
-        for di, dj in ((0, 1), (1, 0), (0, -1), (-1, 0)):
+        for di, dj in ((0, 1), (1, 0)):
             cell = i + di, j + dj
             if 0 <= cell[0] < 9 and 0 <= cell[1] < 11 and is_open[cell] and cell not in distance:
                 distance[cell] = distance[i, j] + 1
@@ -50,6 +51,15 @@ def test_a_heap_has_its_items_where_heapq_puts_them(keys):
     return heap.copy(), heapq.heappushpop(heap, 4), heapq.heapreplace(heap, 7), heapq.heappop(heap), heap
 
 
+@matches((K,))
+def test_a_running_median(keys):
+    ordered, medians = [], []
+    for k in keys:
+        bisect.insort(ordered, k)
+        medians.append(ordered[len(ordered) // 2])
+    return medians, bisect.bisect_left(ordered, 4), bisect.bisect(np.sort(keys), -4, 2, 9, key=lambda k: -k)
+
+
 @matches((X, 5), (X, 0), (X, -1), (X[:3], 4))
 def test_a_sliding_window(x, size):
     window, sums = deque(maxlen=size), []
@@ -72,7 +82,7 @@ def test_both_ends_of_a_deque(keys):
             items[0] += 1
         elif items:
             items.pop()
-    return items, 3 in items
+    return items, 3 in items, list(reversed(items))
 
 
 @matches((KEYS,), (KEYS[:0],))

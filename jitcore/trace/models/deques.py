@@ -103,9 +103,15 @@ class Deque(Model):
     def __len__(self) -> int:
         return self._count
 
-    def __iter__(self) -> Iterator[Any]:
+    def _items_at(self, offsets: range) -> Iterator[Any]:
         changes = self._changes
-        for offset in range(self._count):
+        for offset in offsets:
             yield self._ring[self._place(offset)]
             if self._changes != changes:
                 raise RuntimeError("deque mutated during iteration")
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._items_at(range(self._count))
+
+    def __reversed__(self) -> Iterator[Any]:
+        return self._items_at(range(self._count - 1, -1, -1))

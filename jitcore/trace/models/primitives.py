@@ -1,4 +1,4 @@
-"""What the models need and cannot say in Python. The tracer has its own version of each, in `python/collections.py`."""
+"""What the models need and cannot say in Python. The tracer has its own version of each, in `python/modelled.py`."""
 
 from __future__ import annotations
 

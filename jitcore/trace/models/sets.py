@@ -119,6 +119,17 @@ class Set(Table):
     def __ne__(self, other: Any) -> Any:
         return not self == other if isinstance(other, set) else NotImplemented
 
+    def __ge__(self, other: Any) -> Any:
+        return other <= self if isinstance(other, set) else NotImplemented
+
+    def intersection(self, other: Iterable[Any], /) -> Any:
+        if isinstance(other, (set, frozenset)):
+            return self & Set(other)
+        return Set(item for item in other if item in self)
+
+    def issubset(self, other: Iterable[Any], /) -> Any:
+        return self <= Set(other)
+
     def isdisjoint(self, other: Iterable[Any], /) -> bool:
         return not any(item in self for item in in_any_order(other))
 

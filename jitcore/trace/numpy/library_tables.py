@@ -16,7 +16,7 @@ REFUSED = (
     _names("load loadtxt genfromtxt fromfile fromregex memmap open_memmap DataSource frombuffer from_dlpack")
     | _names("seterr seterrcall geterr geterrcall errstate setbufsize getbufsize printoptions get_printoptions")
     | _names("info show_config show_runtime get_include test add_docstring add_newdoc")
-    | _names("vectorize frompyfunc fromiter nditer nested_iters ndenumerate broadcast flatiter")
+    | _names("vectorize frompyfunc nditer nested_iters ndenumerate broadcast flatiter")
     | _names("asmatrix bmat matrix recarray poly1d min_scalar_type einsum_path")
     | _names("busday_count busday_offset is_busday datetime_as_string datetime_data")
     | _names("get_state set_state get_bit_generator set_bit_generator", "random.")

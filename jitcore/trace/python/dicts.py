@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NoReturn
 
 from jitcore.ir.values import Value, const
 from jitcore.runtime.sites import NeedsPython
@@ -32,7 +32,7 @@ def entries(x: Traced) -> dict[Hashable, Traced]:
         raise operators.refuse("a mapping of class", x)
     items: dict[Hashable, Traced] = dict(containers.contents_of(x).values)
     if any(map(_may_be_absent, items.values())):
-        raise _uncertain_keys()
+        _uncertain_keys(x)
     return items
 
 
@@ -40,16 +40,23 @@ def _may_be_absent(value: Traced) -> bool:
     return any(option is UNBOUND for option in options_of(value))
 
 
-def _uncertain_keys() -> Unsupported:
-    return Unsupported("this use of a dict whose keys depend on run-time values", "create all its keys first")
+def _ask_for_table(x: DictValue) -> None:
+    """Start again with a hash table, if the function made the dict and that has not been tried."""
+    hints = current().hints
+    if hints.table_refused is None and not x.births <= hints.tables:
+        hints.tables |= x.births
+        raise Retrace
+
+
+def _uncertain_keys(x: DictValue) -> NoReturn:
+    _ask_for_table(x)
+    raise Unsupported("this use of a dict whose keys depend on run-time values", "create all its keys first")
 
 
 def _known_key(x: DictValue, key: Traced) -> Hashable:
     """A key that is added or removed."""
-    hints = current().hints
-    if not is_static(key) and hints.table_refused is None and not x.births <= hints.tables:
-        hints.tables |= x.births
-        raise Retrace
+    if not is_static(key):
+        _ask_for_table(x)
     known: Hashable = static_value(key, "a dict key")
     return known
 
@@ -144,7 +151,7 @@ def get_item(x: DictValue, key: Traced) -> Traced:
 def set_item(x: DictValue, key: Traced, value: Traced) -> None:
     items, known = containers.contents_of(x).values, _known_key(x, key)
     if _may_be_absent(items.get(known)) and known != next(reversed(items)):
-        raise _uncertain_keys()  # where it was absent, it would now come last
+        _uncertain_keys(x)  # where it was absent, it would now come last
     containers.update(x, Entries(items | {known: value}))
 
 

@@ -14,7 +14,7 @@ from jitcore.trace import boxing, calls, columns, flow, iteration, operators
 from jitcore.trace.callables import Intrinsic
 from jitcore.trace.context import builder, current, evaluate, fail, require, static_value
 from jitcore.trace.iteration import Indexed, Iterator
-from jitcore.trace.python import collections, containers, iterables
+from jitcore.trace.python import containers, iterables, modelled
 from jitcore.trace.registry import implements
 from jitcore.trace.state import ListValue, new_list
 from jitcore.trace.values import (
@@ -72,7 +72,7 @@ def _all(iterable: Traced) -> Traced:
 def _extreme(beats: str, *args: Traced, key: Traced = None, default: Traced = UNBOUND) -> Traced:
     """`min` and `max` keep the first of equal items, and so also whatever stands before a NaN."""
     items = args[0] if len(args) == 1 else args
-    items = collections.in_any_order(items) if key is None else items
+    items = modelled.in_any_order(items) if key is None else items
 
     def better(old: Traced, new: Traced) -> Traced:
         if class_of(old) is class_of(new) is int:
@@ -101,21 +101,31 @@ implements(min, raw=True)(functools.partial(_extreme, "lt"))
 def _next(iterator: Traced, default: Traced = UNBOUND) -> Traced:
     if not isinstance(iterator, Iterator):
         raise operators.refuse("next() on", iterator)
-    first = flow.local_slot(_EMPTY)
+    first, rest = flow.local_slot(_EMPTY), iterator.rest()
+
+    def missing() -> Traced:
+        if isinstance(rest, Indexed):
+            rest.exhausted()
+        return fail(StopIteration, "") if default is UNBOUND else default
+
+    def advance(items: Indexed) -> Traced:
+        current().journal.set(iterator.skipped, iterator.skipped.value + 1)
+        return items.item(const(0))
 
     def keep(item: Traced) -> Value:
         current().journal.set(first, item)
         return operators.truth(True)
 
+    if isinstance(rest, Indexed):
+        rest.require_unchanged()
+        return flow.branch(builder().apply("greater", rest.count, 0), lambda: advance(rest), missing)
     iteration.exists(iterator, keep)
-    return flow.split(
-        first.value, lambda x: x if x is not _EMPTY else fail(StopIteration, "") if default is UNBOUND else default
-    )
+    return flow.split(first.value, lambda x: missing() if x is _EMPTY else x)
 
 
 @implements(sorted, raw=True)
 def _sorted(iterable: Traced, /, *, key: Traced = None, reverse: Traced = False) -> Traced:
-    items = iteration.to_list(collections.in_any_order(iterable) if key is None else iterable)
+    items = iteration.to_list(modelled.in_any_order(iterable) if key is None else iterable)
     ranks = items if key is None else iteration.to_list(iterables.mapped(key, items))
     reverse, known = static_value(reverse, "`reverse`"), calls.plain(ranks)
     if isinstance(known, list) and is_static(tuple(known)):

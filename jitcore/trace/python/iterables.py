@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jitcore.ir.values import FALSE, TRUE, ZERO, Value, const, product
+from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Value, const, product
 from jitcore.trace import attributes, calls, flow, iteration, operators
+from jitcore.trace.callables import Intrinsic
 from jitcore.trace.context import builder, current, evaluate, require, static_value
 from jitcore.trace.iteration import Indexed, Iterator
 from jitcore.trace.models.dicts import Dict
 from jitcore.trace.numpy import arrays, indexing
-from jitcore.trace.python import collections, dicts
+from jitcore.trace.python import containers, dicts, modelled
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.state import DictValue, Instance, new_dict
@@ -133,10 +135,17 @@ def _enumerate(iterable: Traced, start: Traced = 0) -> Iterator:
 
 
 @implements(itertools.islice, raw=True)
-def _islice(iterable: Traced, stop: Traced, /) -> Iterator:
-    count = indexing.as_index(_ENDLESS if stop is None else stop)
-    require(builder().apply("greater_equal", count, 0), ValueError, "Stop argument for islice() must not be negative")
-    return _transformed(itertools.islice, _zip(Indexed(count, lambda i: None), iterable), operator.itemgetter(1))
+def _islice(iterable: Traced, *bounds: Traced) -> Iterator:
+    b, key = builder(), evaluate(slice, *bounds)
+    given = ((key.start, 0), (key.stop, _ENDLESS), (key.step, 1))
+    start, stop, step = (indexing.as_index(default if x is None else x) for x, default in given)
+    valid = b.all(b.apply("greater_equal", x, least) for x, least in ((start, 0), (stop, 0), (step, 1)))
+    require(valid, ValueError, "the bounds of islice() must not be negative, and its step must be positive")
+    rows: Iterator = _zip(Indexed(b.apply("maximum", start, stop), lambda i: number(i, int)), iterable)
+    if (start, step) != (ZERO, ONE):
+        first, stride = number(start, int), number(step, int)
+        rows = _filter(Intrinsic("islice", lambda row: (row[0] >= first) & ((row[0] - first) % stride == 0)), rows)
+    return _transformed(itertools.islice, rows, operator.itemgetter(1))
 
 
 @implements(itertools.repeat, raw=True)
@@ -146,6 +155,8 @@ def _repeat(object: Traced, times: Traced = _ENDLESS) -> Iterator:
 
 @implements(reversed, raw=True)
 def _reversed(sequence: Traced) -> Traced:
+    if (special := attributes.special_method(sequence, "__reversed__")) is not None:
+        return calls.call(special, [], {})
     if isinstance(sequence, Iterator | Instance):
         raise operators.refuse("reversed() of", sequence)
     items = iteration.indexed(sequence)
@@ -212,6 +223,16 @@ def _combinations(iterable: Traced, r: Traced) -> Iterator:
     return Iterator(itertools.combinations, produce)
 
 
+@implements(itertools.permutations, raw=True)
+def _permutations(iterable: Traced, r: Traced = None) -> Iterator:
+    items, length = iteration.unpack(iterable), static_value(r, "the length of a permutation")
+    if evaluate(math.perm, len(items), length) > iteration.MAX_UNROLL:
+        raise Unsupported(f"more than {iteration.MAX_UNROLL:,} permutations", "pass them in as an array")
+    rows = tuple(itertools.permutations(items, length))
+    uniform = containers.is_uniform(rows)
+    return Iterator(itertools.permutations, Indexed(const(len(rows)), lambda i: containers.pick(rows, i), not uniform))
+
+
 @implements(itertools.chain, raw=True)
 def _chain(*iterables: Traced) -> Iterator:
     def produce(consume: iteration.Consumer, stop: iteration.Stop | None) -> None:
@@ -263,5 +284,5 @@ def _dict(source: Traced = (), /, **keywords: Traced) -> Traced:
     if isinstance(source, DictValue):
         return new_dict(dicts.entries(source) | keywords)
     if attributes.special_method(source, "keys") is not None:
-        return collections.call_model(Dict, source, **keywords)
+        return modelled.call_model(Dict, source, **keywords)
     return dicts.from_pairs(_chain(source, tuple(keywords.items())))

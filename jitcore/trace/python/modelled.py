@@ -1,7 +1,8 @@
-"""Sends sets, deques, heaps and dicts with run-time keys to their models, and gives those their primitives."""
+"""Sends parts of the standard library to their models, and gives those their primitives."""
 
 from __future__ import annotations
 
+import bisect
 import functools
 import heapq
 import math
@@ -18,7 +19,7 @@ from jitcore.runtime.guards import Known
 from jitcore.runtime.sites import NeedsPython
 from jitcore.trace import attributes, boxing, calls, flow, operators
 from jitcore.trace.context import builder, current, fail, require_machine_number
-from jitcore.trace.models import deques, dicts, heaps, primitives, sets
+from jitcore.trace.models import deques, dicts, ordering, primitives, sets
 from jitcore.trace.numpy import arrays
 from jitcore.trace.python import containers
 from jitcore.trace.registry import implements
@@ -54,8 +55,10 @@ def _heap_function(model: Callable[..., Any], heap: Traced, *args: Traced) -> Tr
 
 for _model in (deques.Deque, dicts.Counter, dicts.DefaultDict, sets.Set):
     implements(_model.stands_for, raw=True)(functools.partial(call_model, _model))
-for _function in (heaps.heapify, heaps.heappop, heaps.heappush, heaps.heappushpop, heaps.heapreplace):
+for _function in (ordering.heapify, ordering.heappop, ordering.heappush, ordering.heappushpop, ordering.heapreplace):
     implements(getattr(heapq, _function.__name__), raw=True)(functools.partial(_heap_function, _function))
+for _search in (ordering.bisect_left, ordering.bisect_right, ordering.insort_left, ordering.insort_right):
+    implements(getattr(bisect, _search.__name__), raw=True)(functools.partial(call_model, _search))
 
 # Primitives
 
