@@ -12,7 +12,7 @@ import numpy as np
 
 from jitcore.runtime import guards
 from jitcore.runtime.guards import Attribute, Known
-from jitcore.trace import boxing, calls, flow, iteration, operators
+from jitcore.trace import calls, exits, flow, iteration, operators
 from jitcore.trace.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
 from jitcore.trace.context import current, evaluate, fail
 from jitcore.trace.inputs import belongs_to_numpy
@@ -258,11 +258,11 @@ def store_attribute(x: Instance, name: str, value: Traced) -> None:
     trace = current()
     if x.path is None:
         trace.journal.set(x.slot, Entries(x.slot.value.values | {name: value}))
-        boxing.note_change(x)
+        exits.note_change(x)
         return
     slot = _outer_slot(x, name)
     if slot.write_back is None:
-        boxing.write_back_on_exit(slot, setattr, x, name)
+        exits.write_back_on_exit(slot, setattr, x, name)
         trace.inputs.changed[x] = None
     trace.journal.assign(slot, value)
 

@@ -13,7 +13,18 @@ from typing import Any
 import numpy as np
 
 from jitcore.ir.values import FALSE
-from jitcore.trace import attributes, boxing, classes, flow, frames, iteration, models, operators, proxies, statements
+from jitcore.trace import (
+    attributes,
+    classes,
+    flow,
+    frames,
+    iteration,
+    models,
+    operators,
+    proxies,
+    python_calls,
+    statements,
+)
 from jitcore.trace.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
 from jitcore.trace.context import InModel, Position, current, evaluate, fail
 from jitcore.trace.inputs import belongs_to_numpy, is_scipy_function
@@ -135,7 +146,7 @@ def _call_known(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tr
     if isinstance(function, type):
         return classes.construct(function, args, keywords)
     if isinstance(owner, str) and function.__name__ == "format" and not keywords:
-        return boxing.deferred(str, function, *args)
+        return python_calls.deferred(str, function, *args)
     if isinstance(owner, str | bytes):
         return call(text.method(owner, function.__name__), args, keywords)
     if owner is dict and function.__name__ == "fromkeys":
@@ -143,7 +154,7 @@ def _call_known(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tr
     if isinstance(owner, tuple):
         return call(containers.method(owner, function.__name__), args, keywords)
     if any(function is converter for converter in _TO_TEXT):
-        return boxing.deferred(str, function, *args)
+        return python_calls.deferred(str, function, *args)
     if not callable(function):
         fail(TypeError, f"{type(function).__name__!r} object is not callable")
     raise Unsupported(f"a call to {getattr(function, '__name__', type(function).__name__)}")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jitcore.runtime.guards import Attribute, Known
-from jitcore.trace import attributes, boxing, calls, flow, operators
+from jitcore.trace import attributes, calls, flow, operators, python_calls
 from jitcore.trace.context import current, evaluate, fail
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
@@ -19,7 +19,7 @@ from jitcore.trace.values import NUMBER_TYPES, Traced, Union
 
 def construct(cls: Any, args: Sequence[Traced], keywords: calls.Keywords) -> Traced:
     if issubclass(cls, BaseException) and not keywords:
-        return boxing.deferred(cls, cls, *args)
+        return python_calls.deferred(cls, cls, *args)
     if issubclass(cls, tuple) and "_fields" in next(vars(base) for base in cls.__mro__ if "__new__" in vars(base)):
         made = evaluate(cls, *args, **keywords)
         if not all(type(default) in (*NUMBER_TYPES, str, types.NoneType) for default in cls._field_defaults.values()):

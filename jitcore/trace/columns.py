@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from jitcore.ir import ops
 from jitcore.ir.types import I64, ScalarType, Type
 from jitcore.ir.values import EXTENT, ZERO, Interval, Value, Var, const, dense
+from jitcore.trace import list_forms
 from jitcore.trace.context import builder, current
-from jitcore.trace.forms import NOTHING, Fixed, Form, as_element, column_types, join
+from jitcore.trace.forms import NOTHING, Fixed, Form, join
 from jitcore.trace.state import Columns, Items
 from jitcore.trace.values import Traced
 
@@ -17,7 +18,7 @@ _SPARE = 8  # room for the first few appends
 
 def element_form(values: Sequence[Traced], known: Form = NOTHING) -> Form:
     for value in values:
-        known = join(known, as_element(Fixed(value)))
+        known = join(known, list_forms.as_element(Fixed(value)))
     return known
 
 
@@ -45,7 +46,9 @@ def write(columns: Columns, index: Value, value: Traced) -> None:
 
 
 def _allocate(element: Form, count: Value, capacity: Value) -> Columns:
-    return Columns(element, tuple(builder().alloc(dense(type, [capacity])) for type in column_types(element)), count)
+    return Columns(
+        element, tuple(builder().alloc(dense(type, [capacity])) for type in list_forms.column_types(element)), count
+    )
 
 
 def generate(element: Form, count: Value, item: Callable[[Value], Traced]) -> Columns:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jitcore.runtime import sites
-from jitcore.trace import attributes, births, boxing, calls, flow, iteration, operators
+from jitcore.trace import attributes, births, calls, flow, iteration, operators, python_calls
 from jitcore.trace.callables import LocalFunction
 from jitcore.trace.context import builder, current, evaluate, fail
 from jitcore.trace.frames import Frame
@@ -228,7 +228,7 @@ def _formatted(frame: Frame, node: ast.FormattedValue) -> Traced:
 
 def _string(function: Callable[..., Any], *args: Traced) -> Traced:
     with current().operation("format"):
-        return evaluate(function, *args) if is_static(args) else boxing.deferred(str, function, *args)
+        return evaluate(function, *args) if is_static(args) else python_calls.deferred(str, function, *args)
 
 
 @_evaluates(ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)

@@ -17,7 +17,7 @@ from jitcore.ir.graph import Op
 from jitcore.ir.types import BOOL, I64, OBJECT, ArrayType, ScalarType, Type
 from jitcore.ir.values import EXTENT, ZERO, Const, Interval, Value, Var, const, dense, is_dense
 from jitcore.trace.anatomy import ALWAYS, NEVER, held, predates, put_together, same, take_apart
-from jitcore.trace.context import builder, current
+from jitcore.trace.context import builder
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.state import Columns, Container, Entries, Items, ListValue, StoredList
 from jitcore.trace.values import (
@@ -32,7 +32,6 @@ from jitcore.trace.values import (
     Union,
     class_of,
     is_number,
-    is_static,
     number,
     value_of,
 )
@@ -139,7 +138,7 @@ class OpaqueForm(Form):
         return Opaque, self.cls
 
     def leaves(self, value: Traced) -> list[Value]:
-        made = value if isinstance(value, Opaque) else boxing.call_object(value.cls, value.function, *value.args)
+        made = value if isinstance(value, Opaque) else python_calls.call_object(value.cls, value.function, *value.args)
         return [made.value]
 
     def rebuild(self, make: Make) -> Traced:
@@ -209,7 +208,7 @@ class NodeForm(Form):
             return _merge_entries(self, other)
         if isinstance(other, NodeForm) and len(other.children) == len(self.children):
             return NodeForm(self.label, tuple(map(join, self.children, other.children)), self.births | other.births)
-        return ColumnsForm(NOTHING).merge(self).merge(other)
+        return list_forms.ColumnsForm(NOTHING).merge(self).merge(other)
 
     def leaves(self, value: Traced) -> list[Value]:
         parts = take_apart(value)
@@ -222,48 +221,6 @@ class NodeForm(Form):
         if self.births:
             value.births = self.births
         return value
-
-
-@dataclass(frozen=True)
-class ColumnsForm(Form):
-    element: Form
-
-    def key(self) -> Hashable:
-        return Items
-
-    def merge(self, other: Form) -> Form:
-        element = self.element
-        for form in other.children if isinstance(other, NodeForm) else [other.element]:  # type: ignore[attr-defined]
-            element = join(element, as_element(form))
-        return ColumnsForm(element)
-
-    def leaves(self, value: Traced) -> list[Value]:
-        items = columns.to_columns(value, self.element)
-        return [items.count, items.arrays[0].array.shape[0], *items.arrays]
-
-    def rebuild(self, make: Make) -> Traced:
-        count, capacity = make(I64, EXTENT), make(I64, EXTENT)
-        arrays = tuple(make(dense(type, [capacity]), None) for type in column_types(self.element))
-        return Columns(self.element, arrays, count)
-
-
-@dataclass(frozen=True)
-class StoredForm(Form):
-    """A list that lives in memory."""
-
-    births: frozenset[Hashable]
-
-    def key(self) -> Hashable:
-        return StoredList
-
-    def merge(self, other: StoredForm) -> Form:
-        return StoredForm(self.births | other.births)
-
-    def leaves(self, value: Traced) -> list[Value]:
-        return [value.header]
-
-    def rebuild(self, make: Make) -> Traced:
-        return stored_lists.behind(make(stored_lists.header_type(self.births), None), self.births)
 
 
 @dataclass(frozen=True)
@@ -326,7 +283,7 @@ def _merge_entries(a: NodeForm, b: NodeForm) -> Form:
 
 def _key_among(value: Traced, keys: list[Hashable]) -> Hashable:
     """A container is an option of its own if it is older than the region, and otherwise joins by its contents."""
-    return id(value) if id(value) in keys else _open(value, lambda child: NOTHING, NEVER, set()).key()
+    return id(value) if id(value) in keys else opened(value, lambda child: NOTHING, NEVER, set()).key()
 
 
 def form_of(value: Traced, time: int, met: set[int] | None = None) -> Form:
@@ -334,17 +291,18 @@ def form_of(value: Traced, time: int, met: set[int] | None = None) -> Form:
     met = set() if met is None else met
     if all(predates(x, time) for x in held(value, time)):
         return Fixed(value)
-    return _open(value, lambda child: form_of(child, time, met), time, met)
+    return opened(value, lambda child: form_of(child, time, met), time, met)
 
 
 def general(form: Form) -> Form:
     """The form with its outermost level opened up, so that it can hold other values of the same kind."""
     if isinstance(form, Fixed) and (isinstance(form.value, StoredList) or not isinstance(form.value, Container)):
-        return _open(form.value, Fixed, ALWAYS, set())
+        return opened(form.value, Fixed, ALWAYS, set())
     return form
 
 
-def _open(value: Traced, child: Callable[[Traced], Form], time: int, met: set[int]) -> Form:
+def opened(value: Traced, child: Callable[[Traced], Form], time: int, met: set[int]) -> Form:
+    """The form of any value of this kind, with `child` giving those of its parts."""
     if is_number(value):
         return NumberForm(class_of(value))
     if isinstance(value, Array):
@@ -352,9 +310,9 @@ def _open(value: Traced, child: Callable[[Traced], Form], time: int, met: set[in
     if isinstance(value, Opaque | Deferred):
         return OpaqueForm(value.cls)
     if isinstance(value, StoredList):
-        return StoredForm(value.births)
+        return list_forms.StoredForm(value.births)
     if isinstance(value, Columns):
-        return ColumnsForm(value.element)
+        return list_forms.ColumnsForm(value.element)
     if isinstance(value, Union):
         return functools.reduce(join, [general(child(option)) for option in value.options])
     if isinstance(value, Container):
@@ -385,48 +343,4 @@ def join(a: Form, b: Form) -> Form:
     return UnionForm(tuple(options.values())) if len(options) > 1 else next(iter(options.values()))
 
 
-def as_element(form: Form, time: int = 0) -> Form:
-    """The form in which a growing list keeps such values. It depends on no value made after `time`."""
-    if isinstance(form, Fixed) and isinstance(form.value, Container) and not isinstance(form.value, StoredList):
-        if form.value.path is not None:
-            raise Unsupported("a caller's object in a list that grows or is indexed at run time", "use arrays")
-        if not isinstance(form.value, ListValue):
-            current().freeze(form.value)
-        form = _open(form.value, Fixed, ALWAYS, set())
-    form = general(form)
-    if isinstance(form, ArrayForm):
-        shape, strides = (
-            tuple(x if x is not None and predates(x, time) else None for x in xs) for xs in (form.shape, form.strides)
-        )
-        return replace(form, shape=shape, strides=strides)
-    if isinstance(form, UnionForm):
-        return functools.reduce(join, (as_element(option, time) for option in form.options))
-    if isinstance(form, NodeForm):
-        if form.label[0] is ListValue:
-            stored_lists.request(form.births)
-        inner = replace(form, children=tuple(as_element(child, time) for child in form.children))
-        if issubclass(form.label[0], Container):
-            # Each read gives a copy. Even one of unknown birth needs a mark, so that a change to it is noticed.
-            inner = replace(inner, births=form.births | {form.label})
-            current().freeze(inner.rebuild(lambda type, declared: Var(type)))
-        return inner
-    if isinstance(form, NumberForm | StoredForm) or form == NOTHING:
-        return form
-    if isinstance(form, Fixed) and is_static(form.value):
-        return form
-    raise Unsupported("a list of strings or other objects that grows or is indexed at run time", "keep numbers in it")
-
-
-def column_types(element: Form) -> list[ScalarType]:
-    """An array in a list takes two integer columns. There is always one column, whose extent is the capacity."""
-    types: list[ScalarType] = []
-
-    def make(type: Type, declared: Interval | None) -> Value:
-        types.extend([type] if isinstance(type, ScalarType) else [I64, I64])
-        return const(0, type) if isinstance(type, ScalarType) else ZERO
-
-    element.rebuild(make)
-    return types or [I64]
-
-
-from jitcore.trace import boxing, columns, stored_lists  # noqa: E402 - they are built on the forms above
+from jitcore.trace import list_forms, python_calls, stored_lists  # noqa: E402 - they are built on the forms above

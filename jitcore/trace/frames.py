@@ -9,7 +9,7 @@ from typing import Any
 
 from jitcore.ir.values import Value
 from jitcore.runtime.guards import Attribute, Cell, Known
-from jitcore.trace import boxing, flow
+from jitcore.trace import exits, flow
 from jitcore.trace.callables import OuterFunction
 from jitcore.trace.context import Position, current, fail
 from jitcore.trace.source import Definition
@@ -29,11 +29,10 @@ class Frame:
         names: Set[str] | None = None,
     ) -> None:
         self.definition, self.outer, self.parent, self.position = definition, outer, parent, position
-        self.is_comprehension = names is not None
         self.born = now()
         self.slots = {name: Slot(UNBOUND, self.born) for name in sorted(definition.locals if names is None else names)}
         self.names = {slot: name for name, slot in self.slots.items()}
-        self.jump = Slot(0, self.born)  # which jump of those in `statements` is under way
+        self.jump = Slot(0, self.born)  # which jump of those in `jumps` is under way
         self.result = Slot(DEAD, self.born)
         self.functions: dict[ast.AST, Traced] = {}  # those it defines that are the same each time
         self.loops: list[ast.stmt] = []
@@ -82,7 +81,7 @@ def global_slot(outer: OuterFunction, name: str, *, writing: bool = False) -> Sl
     inputs, namespace = current().inputs, outer.function.__globals__
     slot = inputs.slot((id(namespace), name), lambda: inputs.entry(namespace, Known(namespace), name))
     if writing and slot.write_back is None:
-        boxing.write_back_on_exit(slot, operator.setitem, inputs.handle(namespace, Known(namespace)), name)
+        exits.write_back_on_exit(slot, operator.setitem, inputs.handle(namespace, Known(namespace)), name)
     return slot
 
 
@@ -99,7 +98,7 @@ def cell_slot(outer: OuterFunction, name: str, *, writing: bool = False) -> Slot
     slot = inputs.shared_cell(cell, outer.path, index, first)
     if writing and slot.write_back is None:
         handle = inputs.handle(cell, inputs.cell_path(outer.path, index))
-        boxing.write_back_on_exit(slot, setattr, handle, "cell_contents")
+        exits.write_back_on_exit(slot, setattr, handle, "cell_contents")
     return slot
 
 

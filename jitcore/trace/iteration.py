@@ -11,7 +11,7 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Op
 from jitcore.ir.ranges import fits_int64
 from jitcore.ir.values import FALSE, INT64, ONE, TRUE, ZERO, Const, Value, Var, const, static
-from jitcore.trace import attributes, boxing, calls, flow, operators
+from jitcore.trace import attributes, calls, flow, operators, python_calls
 from jitcore.trace.context import builder, current, fail, require, require_machine_number, try_to_fix
 from jitcore.trace.forms import NumberForm
 from jitcore.trace.numpy import indexing
@@ -250,8 +250,8 @@ def materialized(x: Traced) -> Traced:
         return x
 
     def in_python(reason: Unsupported) -> Traced:
-        result = boxing.call_object(list, list)
-        for_each(x, lambda item: boxing.call(list.append, result, item))
+        result = python_calls.call_object(list, list)
+        for_each(x, lambda item: python_calls.call(list.append, result, item))
         return result
 
     return flow.first_that_compiles(lambda: to_list(x), in_python)

@@ -12,7 +12,7 @@ from typing import NoReturn
 from jitcore.ir import ops
 from jitcore.ir.types import I64, ArrayType
 from jitcore.ir.values import EXTENT, TRUE, Value, Var, const, dense
-from jitcore.trace import columns, forms
+from jitcore.trace import columns, forms, list_forms
 from jitcore.trace.anatomy import NEVER
 from jitcore.trace.context import builder, current
 from jitcore.trace.signals import Retrace, Unsupported
@@ -25,13 +25,13 @@ class _InMemory(StoredList):
     @property
     def slot(self) -> Slot:  # type: ignore[override]
         b, element = builder(), _element(self.births)
-        words = [b.load(self.header, [k]) for k in range(_PINS + 2 * len(forms.column_types(element)))]
+        words = [b.load(self.header, [k]) for k in range(_PINS + 2 * len(list_forms.column_types(element)))]
         for word in words[:_PINS]:
             assert isinstance(word, Var)
             word.declared = EXTENT
         arrays = tuple(
             b.emit(ops.UNPIN, words[_PINS + 2 * k :][:2], [dense(type, [words[_CAPACITY]])]).result
-            for k, type in enumerate(forms.column_types(element))
+            for k, type in enumerate(list_forms.column_types(element))
         )
         return Slot(Columns(element, arrays, words[_COUNT]), now())
 
@@ -53,7 +53,7 @@ def _element(births: frozenset[Hashable], *wanted: forms.Form) -> forms.Form:
     """The form of the items of lists from these places, which must all agree and cover `wanted`."""
     stored = current().hints.stored
     element: forms.Form = forms.NOTHING
-    for form in (*(stored[place] for place in births), *(forms.as_element(form, NEVER) for form in wanted)):
+    for form in (*(stored[place] for place in births), *(list_forms.as_element(form, NEVER) for form in wanted)):
         element = forms.join(element, form)
     if any(stored[place] != element for place in births):
         stored.update(dict.fromkeys(births, element))
@@ -61,12 +61,12 @@ def _element(births: frozenset[Hashable], *wanted: forms.Form) -> forms.Form:
     return element
 
 
-def element_of(form: forms.StoredForm) -> forms.Form:
+def element_of(form: list_forms.StoredForm) -> forms.Form:
     return _element(form.births)
 
 
 def header_type(births: frozenset[Hashable]) -> ArrayType:
-    return dense(I64, [const(_PINS + 2 * len(forms.column_types(_element(births))))])
+    return dense(I64, [const(_PINS + 2 * len(list_forms.column_types(_element(births))))])
 
 
 def behind(header: Value, births: frozenset[Hashable]) -> StoredList:

@@ -17,7 +17,7 @@ from jitcore.ir.values import Var
 from jitcore.recursion import deep_recursion
 from jitcore.runtime import abi, guards
 from jitcore.runtime.sites import SiteInfo
-from jitcore.trace import boxing, calls, handlers  # noqa: F401 - importing the handlers registers them
+from jitcore.trace import calls, exits, handlers  # noqa: F401 - importing the handlers registers them
 from jitcore.trace.callables import Bound, OuterFunction
 from jitcore.trace.context import Hints, Position, Trace, tracing
 from jitcore.trace.inputs import Adapter, Inputs
@@ -76,8 +76,8 @@ def _attempt(
             if isinstance(callee, Bound):
                 callee, positional, named = callee.function, [*callee.args, *positional], callee.keywords | named
             if isinstance(callee, OuterFunction):
-                boxing.leave(calls.inline(callee, positional, named, outermost=True))
-            boxing.leave(calls.call(callee, positional, named))
+                exits.leave(calls.inline(callee, positional, named, outermost=True))
+            exits.leave(calls.call(callee, positional, named))
         if inputs.exposes_objects and inputs.assigned:
             raise Unsupported("showing an object whose attributes the function changes", "print its attributes instead")
         state.body.ops[:0] = state.entry.ops

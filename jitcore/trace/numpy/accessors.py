@@ -11,7 +11,7 @@ from jitcore.ir.values import ONE, Value, is_dense, product
 from jitcore.trace import iteration
 from jitcore.trace.callables import Intrinsic
 from jitcore.trace.context import builder, evaluate, fail, require, static_value
-from jitcore.trace.numpy import arrays, indexing, ranges, reshaping, selecting
+from jitcore.trace.numpy import arrays, indexing, orders, ranges, reshaping, selecting
 from jitcore.trace.numpy.positions import either, unravel_index
 from jitcore.trace.python import numbers
 from jitcore.trace.registry import array_attribute, implements
@@ -65,8 +65,8 @@ def _flat(a: Traced) -> Accessor:
 def _flags(a: Traced) -> Accessor:
     x = arrays.asarray(a)
     known = {
-        "c_contiguous": number(arrays.is_contiguous(x, range(x.ndim)), bool),
-        "f_contiguous": number(arrays.is_contiguous(x, range(x.ndim)[::-1]), bool),
+        "c_contiguous": number(orders.is_contiguous(x, range(x.ndim)), bool),
+        "f_contiguous": number(orders.is_contiguous(x, range(x.ndim)[::-1]), bool),
         "writeable": x is a and not x.readonly,
         "aligned": True,
     }

@@ -13,7 +13,7 @@ from jitcore.ir.types import F64
 from jitcore.ir.values import Value, const
 from jitcore.trace import flow
 from jitcore.trace.context import builder, require_machine_number, static_value
-from jitcore.trace.numpy import arrays, properties, reductions, ufuncs
+from jitcore.trace.numpy import arrays, orders, properties, reductions, ufuncs
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.values import Traced, element_type, number, value_of
@@ -44,7 +44,7 @@ def round_(a: Traced, decimals: Traced = 0, out: Traced = None) -> Traced:
         return b.cast(b.apply(back, b.apply("rint", b.apply(there, wide, scale)), scale), value.scalar)
 
     keeps_order = digits == 0 or x.dtype.kind == "c" or (is_integer and digits > 0)
-    order = arrays.as_order("K" if keeps_order else "A", x.ndim, x)
+    order = orders.as_order("K" if keeps_order else "A", x.ndim, x)
     result = arrays.result(x.dtype, x.extents, lambda *at: _on_parts(rounded, arrays.load(x, at)), order)
     return ufuncs.deliver(result, out)
 

@@ -11,10 +11,10 @@ from jitcore.ir import ops
 from jitcore.ir.graph import producer
 from jitcore.ir.ranges import type_interval
 from jitcore.ir.types import F64, I64, DType, ScalarType
-from jitcore.ir.values import EXTENT, FALSE, ONE, ZERO, Value, const, dense, is_dense, product, static
+from jitcore.ir.values import EXTENT, ONE, ZERO, Value, const, dense, product, static
 from jitcore.trace import iteration
 from jitcore.trace.context import builder, current, evaluate, fail, require, shape_text, static_value
-from jitcore.trace.numpy import indexing, sequences
+from jitcore.trace.numpy import indexing, orders, sequences
 from jitcore.trace.numpy.positions import either
 from jitcore.trace.python import numbers
 from jitcore.trace.signals import Unsupported
@@ -76,23 +76,6 @@ def only_element(x: Array) -> Traced:
 
 def size_of(x: Array) -> Value:
     return product(x.extents)
-
-
-def is_contiguous(x: Array, order: Sequence[int]) -> Value:
-    b, packed = builder(), dense(x.type.element, x.extents, order).strides
-    axes = zip(x.extents, x.type.strides, packed, strict=True)
-    fits = b.all(either(b.apply("equal", n, 1), b.apply("equal", stride, wanted)) for n, stride, wanted in axes)
-    return either(fits, *(b.apply("equal", n, 0) for n in x.extents))
-
-
-def is_only_fortran(x: Array) -> Value:
-    b, axes = builder(), range(x.ndim)
-    return b.all([is_contiguous(x, axes[::-1]), b.apply("logical_not", is_contiguous(x, axes))]) if axes[1:] else FALSE
-
-
-def fortran_or_c(x: Array) -> str:
-    """What `order="A"` stands for. Where an array is contiguous both ways, the two orders are alike."""
-    return "F" if is_dense(x.type, range(x.ndim)[::-1]) and not is_dense(x.type, range(x.ndim)) else "C"
 
 
 def require_writeable(x: Array, what: str = "assignment destination") -> None:
@@ -177,18 +160,6 @@ def as_axes(axes: Traced, rank: int) -> tuple[int, ...]:
     if axes is None:
         return tuple(range(rank))
     return tuple(evaluate(np.lib.array_utils.normalize_axis_tuple, static_value(axes, "an axis"), rank))
-
-
-def as_order(order: Traced, rank: int, like: Array | None = None) -> Sequence[int]:
-    """The axes from slowest to fastest, for an `order=` argument."""
-    letter = static_value(order, "a memory order") or ("C" if like is None else "K")
-    if letter == "A" and like is not None:
-        letter = fortran_or_c(like)
-    if letter == "K" and like is not None and like.ndim == rank:
-        return sorted(like.type.order, key=lambda axis: like.type.strides[axis] == ZERO)
-    if letter not in ("C", "F", "K"):
-        raise Unsupported(f"order={letter!r}")
-    return range(rank)[:: -1 if letter == "F" else 1]
 
 
 def dtype_of(x: Traced) -> DType:
@@ -317,46 +288,6 @@ def extents_of(x: Traced) -> Shape:
     return x.extents if isinstance(x, Array) else ()
 
 
-def _stepping_axes(x: Array) -> list[int]:
-    """The axes that have a say in a result's memory order, from slowest to fastest."""
-    return [axis for axis in x.type.order if x.extents[axis] != ONE and x.type.strides[axis] != ZERO]
-
-
-def settle_order(operands: Sequence[Array], stretches: Callable[[Array, int], bool]) -> None:
-    """An axis of length 1 loses its say in the order of a result, which shows if the result `stretches` that axis.
-
-    A Fortran-ordered (5, 4) array plus a C-ordered one is in C order, but in Fortran order if that one is (1, 4).
-    """
-    voters = [(x, axes) for x in operands if len(axes := _stepping_axes(x)) > 1]
-    if any(axes != sorted(axes) for _, axes in voters):
-        for extent in [x.extents[axis] for x, axes in voters for axis in axes if stretches(x, axis)]:
-            current().inputs.settle_if_one(extent)
-
-
-def result_order(operands: Sequence[Traced], rank: int) -> list[int]:
-    """The memory order that NumPy gives a result: that of the operands, and C order where they conflict."""
-    shaped = [x for x in operands if isinstance(x, Array)]
-
-    def may_broadcast(x: Array, axis: int) -> bool:
-        back = x.ndim - axis
-        return any(y.extents[-back] not in (ONE, x.extents[axis]) for y in shaped if y.ndim >= back)
-
-    settle_order(shaped, may_broadcast)
-    positions = [{axis + rank - x.ndim: k for k, axis in enumerate(_stepping_axes(x))} for x in shaped]
-    order: list[int] = []
-    for axis in reversed(range(rank)):  # an insertion sort from the fastest axis, which skips pairs that nobody orders
-        place = 0
-        for k, other in enumerate(order):
-            votes = [
-                position[axis] > position[other] for position in positions if axis in position and other in position
-            ]
-            if votes and not all(votes):
-                break
-            place = k + 1 if votes else place
-        order.insert(place, axis)
-    return order
-
-
 def elementwise(
     function: Callable[..., Value], dtype: DType, operands: Sequence[Traced], types: Sequence[ScalarType | None]
 ) -> Traced:
@@ -364,7 +295,7 @@ def elementwise(
     shape = broadcast_shapes(*map(extents_of, operands))
     readers = [reader(x, shape, type) for x, type in zip(operands, types, strict=True)]
     return result(
-        dtype, shape, lambda *i: function(*(read(*i) for read in readers)), result_order(operands, len(shape))
+        dtype, shape, lambda *i: function(*(read(*i) for read in readers)), orders.result_order(operands, len(shape))
     )
 
 

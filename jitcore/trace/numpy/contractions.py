@@ -12,7 +12,7 @@ import numpy as np
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import ONE, Value, is_dense, product
 from jitcore.trace.context import builder, evaluate, fail, require, static_value
-from jitcore.trace.numpy import arrays, products, reshaping, shapes, ufuncs
+from jitcore.trace.numpy import arrays, orders, products, reshaping, shapes, ufuncs
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.values import Array, Traced, element_type
@@ -74,7 +74,7 @@ def contract(factors: Sequence[Factor], output: Labels, type: ScalarType, order:
     shape = arrays.broadcast_shapes(*placed)
     lengths = dict(zip(labels, shape, strict=True))
     views = [factor.over(labels, lengths) for factor in factors]
-    nesting = arrays.result_order(views, len(labels))
+    nesting = orders.result_order(views, len(labels))
     order = [k for k in nesting if k < len(output)] if order is None else order
     if (result := _by_matmul(factors, output, lengths, type)) is not None:
         return result if list(result.type.order) == list(order) else arrays.copy(result, order=order)
@@ -128,7 +128,7 @@ def einsum(
     output, factors = _labels(result, model.ndim), list(map(_factor, operands, terms))
     if len(factors) == 1 and len(factors[0].labels) == len(output) and output and out is None:
         return shapes.permuted(factors[0].array, [factors[0].labels.index(k) for k in output])
-    axes = None if static_value(order, "a memory order") == "K" else arrays.as_order(order, len(output))
+    axes = None if static_value(order, "a memory order") == "K" else orders.as_order(order, len(output))
     return ufuncs.deliver(contract(factors, output, element_type(model.dtype), axes), out, "safe")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from jitcore.ir.values import TRUE, dense
 from jitcore.trace import flow
 from jitcore.trace.context import fail, require, static_value
-from jitcore.trace.numpy import arrays, reshaping, shapes
+from jitcore.trace.numpy import arrays, orders, reshaping, shapes
 from jitcore.trace.registry import implements
 from jitcore.trace.values import Array, Traced
 
@@ -19,7 +19,7 @@ _MUST_COPY = "Unable to avoid copy while creating an array as requested."
 @implements(np.empty)
 def empty(shape: Traced, dtype: Traced = None, order: Traced = "C") -> Array:
     extents = arrays.as_shape(shape)
-    return arrays.allocate(arrays.as_dtype(dtype), extents, arrays.as_order(order, len(extents)))
+    return arrays.allocate(arrays.as_dtype(dtype), extents, orders.as_order(order, len(extents)))
 
 
 def _filled(like: Array, value: Traced) -> Array:
@@ -45,7 +45,7 @@ def empty_like(
 ) -> Array:
     x = arrays.asarray(a)
     extents = x.extents if shape is None else arrays.as_shape(shape)
-    return arrays.allocate(arrays.as_dtype(dtype, x.dtype), extents, arrays.as_order(order, len(extents), x))
+    return arrays.allocate(arrays.as_dtype(dtype, x.dtype), extents, orders.as_order(order, len(extents), x))
 
 
 @implements(np.full_like)
@@ -86,8 +86,8 @@ def array(
         shapes.with_rank(source, static_value(ndmin, "`ndmin`")),
         static_value((copy, order), "an option"),
     )
-    axes = arrays.as_order(letter, x.ndim, x)
-    fits = arrays.is_contiguous(x, axes) if letter in ("C", "F") else TRUE
+    axes = orders.as_order(letter, x.ndim, x)
+    fits = orders.is_contiguous(x, axes) if letter in ("C", "F") else TRUE
     if source is not object:
         if copy is False:
             fail(ValueError, _MUST_COPY)

@@ -10,7 +10,7 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.values import ONE, TRUE, ZERO, Const, Value, const
 from jitcore.trace.context import builder, fail, require, static_value
-from jitcore.trace.numpy import arrays, indexing, joining, reshaping, shapes, ufuncs
+from jitcore.trace.numpy import arrays, indexing, joining, orders, reshaping, shapes, ufuncs
 from jitcore.trace.numpy.positions import either, mostly, replaced, within
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
@@ -50,7 +50,7 @@ def roll(a: Traced, shift: Traced, axis: Traced = None) -> Array:
     def element(*at: Value) -> Value:
         return arrays.load(x, [source(i) for source, i in zip(sources, at, strict=True)])
 
-    return arrays.generate(x.dtype, x.extents, element, arrays.as_order("K", x.ndim, x))
+    return arrays.generate(x.dtype, x.extents, element, orders.as_order("K", x.ndim, x))
 
 
 def _shift_spectrum(sign: int, x: Traced, axes: Traced = None) -> Array:
@@ -114,7 +114,7 @@ def pad(array: Traced, pad_width: Traced, mode: Traced = "constant", *, constant
     def element(*at: Value) -> Value:
         return read([i - before for i, (before, _) in zip(at, widths, strict=True)])
 
-    return arrays.generate(x.dtype, shape, element, arrays.as_order("A", x.ndim, x))
+    return arrays.generate(x.dtype, shape, element, orders.as_order("A", x.ndim, x))
 
 
 def _load_extended(x: Array, outside: Callable[[Value, Value], Value], index: Sequence[Value]) -> Value:

@@ -12,7 +12,7 @@ from jitcore.ir.types import I64
 from jitcore.ir.values import EXTENT, ONE, ZERO, Value, Var, const, dense
 from jitcore.trace import calls, iteration, operators
 from jitcore.trace.context import builder, current, fail, require
-from jitcore.trace.numpy import arrays
+from jitcore.trace.numpy import arrays, orders
 from jitcore.trace.python import numbers
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.state import ListValue
@@ -157,7 +157,7 @@ class Selection:
     def order(self, x: Array, *, advanced_in_c_order: bool = False) -> list[int]:
         """NumPy lays the advanced axes out slowest, and the others as they are in the array."""
         rank = len(self.advanced_shape)
-        own = arrays.result_order([] if advanced_in_c_order or self.basic else list(self.advanced.values()), rank)
+        own = orders.result_order([] if advanced_in_c_order or self.basic else list(self.advanced.values()), rank)
         taken = [k for k, (axis, _, _) in enumerate(self.basic) if axis is not None]
         by_stride = iter(sorted(taken, key=lambda k: x.type.order.index(self.basic[k][0])))
         basic = [next(by_stride) if k in taken else k for k in range(len(self.basic))]

@@ -12,7 +12,7 @@ from jitcore.ir.types import DType
 from jitcore.ir.values import ONE, ZERO, Value
 from jitcore.trace import iteration
 from jitcore.trace.context import builder, fail, require, static_value
-from jitcore.trace.numpy import arrays, indexing, reshaping, shapes, ufuncs
+from jitcore.trace.numpy import arrays, indexing, orders, reshaping, shapes, ufuncs
 from jitcore.trace.numpy.positions import counted, replaced
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
@@ -24,7 +24,7 @@ Prepare = Callable[[Traced], Array]
 
 def joined_order(parts: Sequence[Array], along: int) -> list[int]:
     """An axis moves ahead of another only if every part in which both are long has it slower."""
-    arrays.settle_order(parts, lambda x, axis: axis == along)
+    orders.settle_order(parts, lambda x, axis: axis == along)
 
     def slowness(x: Array, axis: int) -> int:
         return -x.ndim if x.type.strides[axis] == ZERO else -x.type.order.index(axis)

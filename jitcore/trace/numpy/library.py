@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from jitcore.ir.values import Value
 from jitcore.runtime import adapters, guards
 from jitcore.runtime.sites import Apply, Constant, Payload, Template
-from jitcore.trace import boxing
+from jitcore.trace import boxing, python_calls
 from jitcore.trace.callables import Intrinsic
 from jitcore.trace.numpy import arrays, random
 from jitcore.trace.numpy import library_tables as tables
@@ -88,7 +88,7 @@ class _LibraryCall:
             raise Unsupported(f"a call to {self.name}")
         boxer, label = boxing.Boxer(), self.name.rpartition(".")[2]
         if self.name in tables.EFFECTS:
-            boxing.Result().emit(boxer, self._template(boxer), label, outside=True)
+            python_calls.Result().emit(boxer, self._template(boxer), label, outside=True)
             return None
         findings = self.probe()
         if self.name in tables.ABOUT_TYPES:
@@ -96,7 +96,7 @@ class _LibraryCall:
         expected, template = _Expectation(self.name, findings, self.shape()), self._template(boxer)
         if self.name in tables.REAL_OR_COMPLEX:
             template = Apply(adapters.real_and_complex, [template])
-        value, orders = expected.describe(findings.result, boxing.RESULT)
+        value, orders = expected.describe(findings.result, python_calls.RESULT)
         views = expected.has_arrays and not self.is_fresh()
         if expected.has_arrays:
             passed = [Payload(k) for k, x in enumerate(boxer.payload) if views and x in expected.passed]
@@ -177,7 +177,7 @@ class _Expectation:
 
     def __init__(self, name: str, findings: Findings, shape: Shape) -> None:
         self.name, self.findings, self.shape = name, findings, shape
-        self.result = boxing.Result()
+        self.result = python_calls.Result()
         self.passed = {x.value for x in findings.stand_ins.arrays}
         self.has_arrays = False
 

@@ -9,7 +9,7 @@ import numpy as np
 from jitcore.ir.types import DType
 from jitcore.ir.values import FALSE, Value, const
 from jitcore.trace.context import builder, fail, require, require_machine_number, static_value
-from jitcore.trace.numpy import arrays, indexing, reductions, reshaping, shapes, ufuncs
+from jitcore.trace.numpy import arrays, indexing, orders, reductions, reshaping, shapes, ufuncs
 from jitcore.trace.registry import implements, ufunc_method
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.values import Array, Traced, element_type, is_number, number
@@ -99,7 +99,7 @@ def _band(relation: str, rows: Traced, columns: Traced, k: Traced, dtype: Traced
     """Ones where the offset of an element from the main diagonal stands in this relation to `k`."""
     b, offset, type = builder(), _offset(k), element_type(arrays.as_dtype(dtype))
     shape = arrays.as_shape([rows, rows if columns is None else columns])
-    axes = arrays.as_order(order, 2)
+    axes = orders.as_order(order, 2)
     return arrays.generate(type.dtype, shape, lambda i, j: b.cast(b.apply(relation, j - i, offset), type), axes)
 
 

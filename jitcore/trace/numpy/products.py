@@ -11,7 +11,7 @@ from jitcore.ir import ops
 from jitcore.ir.types import F32, ScalarType
 from jitcore.ir.values import ONE, Value, dense, static
 from jitcore.trace.context import builder, current, evaluate, fail, shape_text
-from jitcore.trace.numpy import arrays, ufuncs
+from jitcore.trace.numpy import arrays, orders, ufuncs
 from jitcore.trace.registry import implements
 from jitcore.trace.values import Array, Traced, element_type
 
@@ -61,7 +61,7 @@ def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Traced:
     rows, columns = list(x.extents[-2:-1]), list(y.extents[-1:]) if y.ndim > 1 else []
     left, right = (arrays.broadcast_index(z.extents[:-2], batch) for z in (x, y))
     shape, n = [*batch, *rows, *columns], len(batch)
-    order = [*arrays.result_order([_stack_of(x), _stack_of(y)], n), *range(n, len(shape))] if n > 1 else None
+    order = [*orders.result_order([_stack_of(x), _stack_of(y)], n), *range(n, len(shape))] if n > 1 else None
     if rows and columns and uses_blas(type, rows[0], depth, columns[0], stacked=bool(batch)):
         operands = [
             arrays.view(

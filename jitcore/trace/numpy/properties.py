@@ -12,7 +12,7 @@ from jitcore.ir import ops
 from jitcore.ir.types import ArrayType, scalar_type
 from jitcore.ir.values import ONE, ZERO, const, product
 from jitcore.trace.context import builder, evaluate, static_value
-from jitcore.trace.numpy import arrays
+from jitcore.trace.numpy import arrays, orders
 from jitcore.trace.registry import array_attribute, implements
 from jitcore.trace.values import Array, Traced, class_of, is_number, is_static, number, value_of
 
@@ -48,7 +48,7 @@ def _part(name: str, val: Traced) -> Traced:
     if x.dtype.kind != "c":
         if not imaginary:
             return x
-        order = arrays.as_order("A", x.ndim, x)
+        order = orders.as_order("A", x.ndim, x)
         return Array(
             arrays.generate(x.dtype, x.extents, lambda *_: const(0, x.type.element), order).value, readonly=True
         )

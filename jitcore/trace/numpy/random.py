@@ -17,7 +17,7 @@ from jitcore.ir.graph import producer
 from jitcore.ir.types import F64, OBJECT, scalar_type
 from jitcore.ir.values import Value, const, dense, dot, product, static
 from jitcore.runtime import guards, pcg64
-from jitcore.trace import boxing
+from jitcore.trace import boxing, python_calls
 from jitcore.trace.context import builder, current, require
 from jitcore.trace.numpy import arrays
 from jitcore.trace.values import Array, Opaque, Traced, class_of, is_integer, is_number, is_static, number
@@ -100,10 +100,10 @@ def _reserve(rng: Opaque, shape: Sequence[Value]) -> arrays.Element:
     row = width if len(shape) > 1 and 0 < (width := static(shape[-1]) or 0) <= _SHORT_ROW else 1
     leading = shape[:-1] if row > 1 else shape
     rows = _BLOCK >> (row - 1).bit_length()
-    boxer, result = boxing.Boxer(), boxing.Result()
+    boxer, result = boxing.Boxer(), python_calls.Result()
     extents = [(const(4), None), (const(4), const(pcg64.BLOCKS)), (const(2), const(rows * row))]
     sections, blocks, steps = (
-        result.array(guards.Item(boxing.RESULT, k), U64.dtype, table, (0, 1), packed=True, readonly=True)
+        result.array(guards.Item(python_calls.RESULT, k), U64.dtype, table, (0, 1), packed=True, readonly=True)
         for k, table in enumerate(extents)
     )
     template = boxer.apply(pcg64.reserve, rng, rows * row, *(number(n, int) for n in shape))

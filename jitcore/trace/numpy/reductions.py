@@ -13,7 +13,7 @@ from jitcore.ir.types import BOOL, F32, F64, I64, DType, ScalarType
 from jitcore.ir.values import ONE, TRUE, ZERO, Value, const, dense, dot, product
 from jitcore.trace import calls
 from jitcore.trace.context import builder, evaluate, fail, require, static_value
-from jitcore.trace.numpy import arrays, shapes, ufuncs
+from jitcore.trace.numpy import arrays, orders, shapes, ufuncs
 from jitcore.trace.numpy.positions import inserted, order_without, replaced
 from jitcore.trace.registry import implements, ufunc_method
 from jitcore.trace.signals import Unsupported
@@ -33,7 +33,7 @@ def reduce(x: Array, axes: Sequence[int], name: str, type: ScalarType, item: Cal
 
         return b.cast(b.nest([x.extents[axis] for axis in walked], body, [name])[-1], type)
 
-    order = order_without(arrays.result_order([x], x.ndim), axes)
+    order = order_without(orders.result_order([x], x.ndim), axes)
     return arrays.result(type.dtype, [x.extents[axis] for axis in kept], element, order)
 
 

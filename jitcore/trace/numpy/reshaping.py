@@ -13,7 +13,7 @@ from jitcore.ir.types import F64, I64, ArrayType
 from jitcore.ir.values import ONE, TRUE, ZERO, Value, const, dense, is_dense, polynomial, product, static
 from jitcore.trace import flow
 from jitcore.trace.context import builder, current, fail, require, shape_text, static_value
-from jitcore.trace.numpy import arrays, indexing, shapes
+from jitcore.trace.numpy import arrays, indexing, orders, shapes
 from jitcore.trace.numpy.positions import either, ravel_index, replaced
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
@@ -183,7 +183,7 @@ def _new_shape(x: Array, shape: Traced) -> list[Value]:
 def _letter(x: Array, order: Traced) -> str:
     letter = str(static_value(order, "a memory order") or "C").upper()
     if letter == "A":
-        fortran = static(arrays.is_only_fortran(x))
+        fortran = static(orders.is_only_fortran(x))
         letter = "A" if fortran is None else "F" if fortran else "C"
     if letter not in ("C", "F", "K"):
         raise Unsupported(f"order={letter!r} for this array")
@@ -231,16 +231,16 @@ def _reshape_method(a: Traced, first: Traced, *rest: Traced, order: Traced = "C"
 
 def _in_reading_order(a: Traced, order: Traced) -> Array:
     x = arrays.asarray(a)
-    letter = _letter(x, arrays.fortran_or_c(x) if order == "A" and is_dense(x.type) else order)
+    letter = _letter(x, orders.fortran_or_c(x) if order == "A" and is_dense(x.type) else order)
     if letter == "K" and not is_dense(x.type):
         raise Unsupported("order='K' for an array that is not contiguous")
-    return shapes.permuted(x, arrays.as_order(letter, x.ndim, x))
+    return shapes.permuted(x, orders.as_order(letter, x.ndim, x))
 
 
 @implements(np.ravel, method="ravel")
 def ravel(a: Traced, order: Traced = "C") -> Traced:
     x = _in_reading_order(a, order)
-    shape, contiguous = [arrays.size_of(x)], arrays.is_contiguous(x, range(x.ndim))
+    shape, contiguous = [arrays.size_of(x)], orders.is_contiguous(x, range(x.ndim))
 
     def view() -> Array:
         return _of_contiguous(x, shape) if contiguous == TRUE else reinterpreted(x, dense(x.type.element, shape))

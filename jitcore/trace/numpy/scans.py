@@ -10,7 +10,7 @@ from jitcore.ir.combiners import COMBINERS
 from jitcore.ir.types import F64, I64, ScalarType
 from jitcore.ir.values import ONE, ZERO, Value, const
 from jitcore.trace.context import builder, evaluate, fail, require, require_machine_number, static_value
-from jitcore.trace.numpy import arrays, indexing, reshaping, shapes, ufuncs
+from jitcore.trace.numpy import arrays, indexing, orders, reshaping, shapes, ufuncs
 from jitcore.trace.numpy.positions import mostly, replaced, walk
 from jitcore.trace.registry import implements, ufunc_method
 from jitcore.trace.signals import Unsupported
@@ -76,7 +76,7 @@ def accumulate(ufunc: np.ufunc, array: Traced, axis: Traced = 0, dtype: Traced =
     axes = arrays.as_axes(axis, x.ndim)
     if len(axes) != 1:
         fail(ValueError, "accumulate does not allow multiple axes")
-    result = arrays.allocate(_scan_dtype(ufunc, x, dtype, out).dtype, x.extents, arrays.result_order([x], x.ndim))
+    result = arrays.allocate(_scan_dtype(ufunc, x, dtype, out).dtype, x.extents, orders.result_order([x], x.ndim))
     _scan(ufunc.__name__, x, axes[0], result)
     return ufuncs.deliver(result, out, "unsafe")
 
@@ -100,7 +100,7 @@ def _cumulative(
     if not static_value(include_initial, "`include_initial`"):
         return accumulate(ufunc, x, along, dtype)
     type, n = _scan_dtype(ufunc, x, dtype, None), x.extents[along]
-    result = arrays.allocate(type.dtype, replaced(x.extents, along, n + 1), arrays.as_order("K", x.ndim, x))
+    result = arrays.allocate(type.dtype, replaced(x.extents, along, n + 1), orders.as_order("K", x.ndim, x))
     arrays.fill(shapes.sliced(result, along, 0, ONE), lambda *_: const(ufunc.identity, type))
     _scan(ufunc.__name__, x, along, shapes.sliced(result, along, 1, n))
     return result

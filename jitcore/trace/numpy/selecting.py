@@ -11,7 +11,7 @@ from jitcore.ir.types import BOOL, I64
 from jitcore.ir.values import Value, const, is_dense, product
 from jitcore.trace import iteration
 from jitcore.trace.context import builder, fail, require, static_value
-from jitcore.trace.numpy import arrays, indexing, ranges, reshaping, searching, shapes, ufuncs
+from jitcore.trace.numpy import arrays, indexing, orders, ranges, reshaping, searching, shapes, ufuncs
 from jitcore.trace.numpy.positions import either, ravel_index, replaced, unravel_index, within
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
@@ -190,7 +190,7 @@ def _delete(arr: Traced, obj: Traced, axis: Traced = None) -> Array:
         return arrays.load(x, replaced(at, along, at[along] + b.cast(b.apply("greater_equal", at[along], gap), I64)))
 
     shape = replaced(x.extents, along, x.extents[along] - 1)
-    return arrays.generate(x.dtype, shape, element, arrays.as_order("A", x.ndim, x))
+    return arrays.generate(x.dtype, shape, element, orders.as_order("A", x.ndim, x))
 
 
 @implements(np.insert)
@@ -207,7 +207,7 @@ def _insert(arr: Traced, obj: Traced, values: Traced, axis: Traced = None) -> Ar
         source = replaced(at, along, at[along] - b.cast(b.apply("greater", at[along], place), I64))
         return b.branch(b.apply("equal", at[along], place), lambda: [value], lambda: [arrays.load(x, source)])[0]
 
-    return arrays.generate(x.dtype, replaced(x.extents, along, n + 1), element, arrays.as_order("A", x.ndim, x))
+    return arrays.generate(x.dtype, replaced(x.extents, along, n + 1), element, orders.as_order("A", x.ndim, x))
 
 
 # Choosing among arrays

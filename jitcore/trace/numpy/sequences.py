@@ -11,7 +11,8 @@ from jitcore.ir.values import ZERO, Value, const
 from jitcore.runtime.sites import NeedsPython
 from jitcore.trace import columns, flow, iteration, operators, stored_lists
 from jitcore.trace.context import builder, fail, require
-from jitcore.trace.forms import NOTHING, ArrayForm, Form, NodeForm, NumberForm, StoredForm, UnionForm
+from jitcore.trace.forms import NOTHING, ArrayForm, Form, NodeForm, NumberForm, UnionForm
+from jitcore.trace.list_forms import StoredForm
 from jitcore.trace.numpy import arrays
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.state import Columns, ListValue

@@ -14,7 +14,7 @@ from jitcore.ir.types import BOOL, DType, ScalarType
 from jitcore.ir.values import Value
 from jitcore.trace import calls
 from jitcore.trace.context import builder, current, evaluate, fail, require, static_value
-from jitcore.trace.numpy import arrays
+from jitcore.trace.numpy import arrays, orders
 from jitcore.trace.python import numbers
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
@@ -250,7 +250,7 @@ def astype(
         if order != "K":
             raise Unsupported("astype with copy=False and an order")
         return x
-    return arrays.copy(x, target, arrays.as_order(order, x.ndim, x))
+    return arrays.copy(x, target, orders.as_order(order, x.ndim, x))
 
 
 def _scalar_constructor(cls: type, x: Traced = 0) -> Traced:

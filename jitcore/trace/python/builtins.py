@@ -11,7 +11,7 @@ from typing import Any
 from jitcore.ir import ops
 from jitcore.ir.types import C128, F64
 from jitcore.ir.values import Value, const
-from jitcore.trace import attributes, boxing, calls, flow, iteration, operators
+from jitcore.trace import attributes, calls, flow, iteration, operators, python_calls
 from jitcore.trace.callables import Bound, Intrinsic
 from jitcore.trace.context import builder, evaluate, fail, static_value
 from jitcore.trace.models import visible_class
@@ -74,21 +74,21 @@ def _folded(function: Any) -> Callable[[Callable[..., Any]], None]:
 @_folded(int)
 def _int(x: Traced, base: Traced = 10) -> Traced:
     if text.is_text(x):
-        return boxing.call_number(int, int, x, base)
+        return python_calls.call_number(int, int, x, base)
     return number(numbers.to_int(real_number(x, "int()")), int)
 
 
 @_folded(float)
 def _float(x: Traced) -> Traced:
     if text.is_text(x):
-        return boxing.call_number(float, float, x)
+        return python_calls.call_number(float, float, x)
     return number(builder().cast(real_number(x, "float()"), F64), float)
 
 
 implements(bool, operator.truth, raw=True)(lambda x=False: number(operators.truth(x), bool))
 implements(abs, raw=True)(lambda x: operators.unary("abs", x))
 implements(operator.index)(lambda x: number(indexing.as_index(x), int))
-implements(str, raw=True)(lambda x="": str(x) if is_static(x) else boxing.deferred(str, str, x))
+implements(str, raw=True)(lambda x="": str(x) if is_static(x) else python_calls.deferred(str, str, x))
 implements(slice, raw=True)(lambda *parts: evaluate(slice, *parts))
 
 
@@ -112,7 +112,7 @@ def _round(x: Traced, ndigits: Traced = None) -> Traced:
     if not is_number(x):
         raise operators.refuse("round() of", x)
     # Python rounds by way of the decimal digits, which no short formula reproduces.
-    return boxing.call_number(int if class_of(x) is bool else class_of(x), round, x, ndigits)
+    return python_calls.call_number(int if class_of(x) is bool else class_of(x), round, x, ndigits)
 
 
 implements(divmod, raw=True)(lambda x, y: (operators.binary("floordiv", x, y), operators.binary("mod", x, y)))
@@ -124,7 +124,7 @@ def _pow(base: Traced, exp: Traced, mod: Traced = None) -> Traced:
         return operators.binary("pow", base, exp)
     if not all(class_of(x) is int for x in (base, exp, mod)):
         raise operators.refuse("pow() with a modulus on", base, exp, mod)
-    return boxing.call_number(int, pow, base, exp, mod)
+    return python_calls.call_number(int, pow, base, exp, mod)
 
 
 for _name in UFUNCS:

@@ -9,7 +9,7 @@ from typing import Any
 
 from jitcore.ir.values import TRUE, ZERO, Value, const, static
 from jitcore.runtime import adapters
-from jitcore.trace import attributes, boxing, calls, columns, flow, iteration, operators
+from jitcore.trace import attributes, calls, columns, exits, flow, iteration, operators, python_calls
 from jitcore.trace.callables import Intrinsic
 from jitcore.trace.context import builder, current, evaluate, fail, require, static_value, try_to_fix
 from jitcore.trace.forms import NOTHING
@@ -42,14 +42,14 @@ def contents_of(x: Container) -> Any:
 def update(x: Container, contents: Items | Columns | Entries) -> None:
     trace = current()
     if x.path is not None and x.slot.write_back is None:
-        boxing.write_back_on_exit(x.slot, adapters.overwrite, x)
+        exits.write_back_on_exit(x.slot, adapters.overwrite, x)
         trace.inputs.changed[x] = None
     if isinstance(x, StoredList):
         assert not isinstance(contents, Entries)
         x.store(contents)
     else:
         trace.journal.assign(x.slot, contents)
-    boxing.note_change(x)
+    exits.note_change(x)
 
 
 # Items
@@ -129,7 +129,7 @@ def get_item(x: Traced, key: Traced) -> Traced:
     if isinstance(x, DictValue):
         return dicts.get_item(x, key)
     if isinstance(key, slice) and text.is_text(x):
-        return boxing.call_object(class_of(x), operator.getitem, x, key)
+        return python_calls.call_object(class_of(x), operator.getitem, x, key)
     if isinstance(x, ListValue) and not isinstance(key, slice):
         return list_item(x, _position(key, list_length(x), list))
     if not isinstance(key, slice):
@@ -217,7 +217,7 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
         return _repeat(y, x) if is_integer(x) else _repeat(x, y)
     if name in ("eq", "ne", "lt", "le", "gt", "ge") and same_kind:
         if isinstance(x, ListValue) and any(isinstance(contents_of(z), Columns) for z in (x, y)):
-            return boxing.call_number(bool, adapters.compare, name, x, y)
+            return python_calls.call_number(bool, adapters.compare, name, x, y)
         return _compare(name, iteration.unpack(x), iteration.unpack(y))
     return NotImplemented
 
@@ -268,7 +268,7 @@ def append(x: ListValue, item: Traced) -> None:
         # A log that the caller keeps: its length changes with each call, and nothing here depends on it.
         x.slot.value = APPENDED
         current().inputs.changed[x] = None
-        boxing.append_now(x, item)
+        python_calls.append_now(x, item)
     elif isinstance(contents := contents_of(x), Items):
         update(x, Items((*contents.values, item)))
     elif isinstance(x, StoredList):

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from jitcore.ir.values import Value, const
 from jitcore.runtime.sites import NeedsPython
-from jitcore.trace import births, boxing, calls, flow, iteration, operators
+from jitcore.trace import births, calls, exits, flow, iteration, operators, python_calls
 from jitcore.trace.callables import Intrinsic
 from jitcore.trace.context import builder, current, evaluate, fail, static_value, try_to_fix
 from jitcore.trace.python import containers
@@ -145,7 +145,7 @@ def _update(x: DictValue, /, *args: Traced, **keywords: Traced) -> None:
 
 
 def get_item(x: DictValue, key: Traced) -> Traced:
-    return _lookup(x, key, lambda: boxing.throw(boxing.deferred(KeyError, KeyError, key)))
+    return _lookup(x, key, lambda: exits.throw(python_calls.deferred(KeyError, KeyError, key)))
 
 
 def set_item(x: DictValue, key: Traced, value: Traced) -> None:

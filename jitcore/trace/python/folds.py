@@ -10,7 +10,7 @@ import numpy as np
 
 from jitcore.ir.values import Value, const
 from jitcore.runtime import adapters
-from jitcore.trace import boxing, calls, columns, flow, iteration, operators
+from jitcore.trace import calls, columns, flow, iteration, operators, python_calls
 from jitcore.trace.callables import Intrinsic
 from jitcore.trace.context import builder, current, evaluate, fail, require, static_value
 from jitcore.trace.iteration import Indexed, Iterator
@@ -131,10 +131,8 @@ def _sorted(iterable: Traced, /, *, key: Traced = None, reverse: Traced = False)
     if isinstance(known, list) and is_static(tuple(known)):
         order = evaluate(sorted, range(len(known)), key=known.__getitem__, reverse=reverse)
         return new_list(containers.get_item(items, k) for k in order)
-    boxer, result = boxing.Boxer(), boxing.Result()
     count = containers.list_length(items)
-    positions = result.array(boxing.RESULT, np.dtype(np.int64), [count], [0], packed=True)
-    result.emit(boxer, boxer.apply(adapters.sorting_order, ranks, reverse), "sorted")
+    positions = python_calls.call_vector(np.dtype(np.int64), count, "sorted", adapters.sorting_order, ranks, reverse)
     if isinstance(known, list) and not containers.is_uniform(values := items.slot.value.values):
         return new_list(containers.pick(values, builder().load(positions.value, [k])) for k in range(len(known)))
     stored = columns.to_columns(items.slot.value)

@@ -12,7 +12,7 @@ from jitcore.ir import ops
 from jitcore.ir.types import C128, F64
 from jitcore.ir.values import Value, as_value, const
 from jitcore.runtime import guards
-from jitcore.trace import boxing, calls, iteration
+from jitcore.trace import boxing, calls, iteration, python_calls
 from jitcore.trace.context import builder, require
 from jitcore.trace.numpy import indexing
 from jitcore.trace.python import builtins, numbers
@@ -146,7 +146,7 @@ implements(cmath.phase)(
 
 def _in_python(cls: type, function: Callable[..., Any], *args: Traced) -> Traced:
     """For the rare functions."""
-    return boxing.call_number(cls, function, *map(iteration.materialized, args))
+    return python_calls.call_number(cls, function, *map(iteration.materialized, args))
 
 
 for _module, _names, _cls in [
@@ -159,8 +159,8 @@ for _module, _names, _cls in [
 
 
 def _pair(classes: tuple[type, type], function: Callable[..., Any], x: Traced) -> Traced:
-    boxer, result = boxing.Boxer(), boxing.Result()
-    pair = tuple(result.number(guards.Item(boxing.RESULT, k), cls) for k, cls in enumerate(classes))
+    boxer, result = boxing.Boxer(), python_calls.Result()
+    pair = tuple(result.number(guards.Item(python_calls.RESULT, k), cls) for k, cls in enumerate(classes))
     result.emit(boxer, boxer.apply(function, x), function.__name__)
     return pair
 

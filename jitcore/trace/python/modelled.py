@@ -17,7 +17,7 @@ from jitcore.ir.values import Value, const
 from jitcore.runtime import adapters
 from jitcore.runtime.guards import Known
 from jitcore.runtime.sites import NeedsPython
-from jitcore.trace import attributes, boxing, calls, flow, operators
+from jitcore.trace import attributes, calls, flow, operators, python_calls
 from jitcore.trace.context import builder, current, fail, require_machine_number
 from jitcore.trace.models import deques, dicts, ordering, primitives, sets
 from jitcore.trace.numpy import arrays
@@ -111,7 +111,4 @@ implements(primitives.leave_to_python, raw=True)(functools.partial(fail, NeedsPy
 
 @implements(adapters.set_order, raw=True)
 def _set_order(keys: ListValue) -> Traced:
-    boxer, result = boxing.Boxer(), boxing.Result()
-    order = result.array(boxing.RESULT, I64.dtype, [containers.list_length(keys)], [0], packed=True)
-    result.emit(boxer, boxer.apply(adapters.set_order, keys), "set")
-    return order
+    return python_calls.call_vector(I64.dtype, containers.list_length(keys), "set", adapters.set_order, keys)

@@ -10,13 +10,13 @@ from collections.abc import Callable
 from typing import Any
 
 from jitcore.runtime import adapters
-from jitcore.trace import boxing
+from jitcore.trace import python_calls
 from jitcore.trace.context import current, static_value
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.values import Traced, class_of
 
-implements(print, raw=True)(functools.partial(boxing.call, print, outside=True))
+implements(print, raw=True)(functools.partial(python_calls.call, print, outside=True))
 
 
 @implements(warnings.warn)
@@ -24,11 +24,11 @@ def _warn(message: Traced, category: Traced = UserWarning, stacklevel: Traced = 
     """The warning points where Python's would, or at the compiled function if that is further out."""
     frames = list(current().position.origin("warn").stack())
     origin = frames[-min(max(static_value(stacklevel, "`stacklevel`"), 1), len(frames))]
-    boxing.call(adapters.warn, message, category, origin.file, origin.line, outside=True)
+    python_calls.call(adapters.warn, message, category, origin.file, origin.line, outside=True)
 
 
 def _number(cls: type, function: Callable[..., Any], *args: Traced, **keywords: Traced) -> Traced:
-    return boxing.call_number(cls, function, *args, outside=True, **keywords)
+    return python_calls.call_number(cls, function, *args, outside=True, **keywords)
 
 
 for _clock in (time.time, time.perf_counter, time.monotonic, time.process_time):
@@ -48,4 +48,4 @@ for _name in ("random", "uniform", "gauss", "normalvariate", "expovariate", "ran
     implements(getattr(random, _name))(
         functools.partial(_draw, int if _name in ("randint", "randrange") else float, _name)
     )
-implements(random.seed)(functools.partial(boxing.call, adapters.call_python_random, "seed", outside=True))
+implements(random.seed)(functools.partial(python_calls.call, adapters.call_python_random, "seed", outside=True))

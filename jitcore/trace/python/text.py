@@ -15,7 +15,7 @@ import numpy as np
 from jitcore.ir.types import I64
 from jitcore.ir.values import Value, const
 from jitcore.runtime import adapters
-from jitcore.trace import boxing, iteration, operators
+from jitcore.trace import iteration, operators, python_calls
 from jitcore.trace.callables import Intrinsic
 from jitcore.trace.context import builder, current, require
 from jitcore.trace.numpy import indexing
@@ -43,16 +43,13 @@ def is_text(x: Traced) -> bool:
 
 
 def _code_points(x: Traced) -> Array:
-    boxer, result = boxing.Boxer(), boxing.Result()
     dtype = np.dtype(np.uint32 if class_of(x) is str else np.uint8)
-    codes = result.array(boxing.RESULT, dtype, [None], [0], packed=True, readonly=True)
-    result.emit(boxer, boxer.apply(adapters.code_points, x), "encode")
-    return codes
+    return python_calls.call_vector(dtype, None, "encode", adapters.code_points, x, readonly=True)
 
 
 def with_codes(x: Traced) -> Opaque:
     """The string, ready to be indexed."""
-    made = x if isinstance(x, Opaque) else boxing.call_object(x.cls, x.function, *x.args)
+    made = x if isinstance(x, Opaque) else python_calls.call_object(x.cls, x.function, *x.args)
     made.codes = _code_points(made)
     return made
 
@@ -94,17 +91,17 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
     if alike and name in COMPARISONS:
         if _code(x) is not None and _code(y) is not None:
             return operators.binary(name, _code(x), _code(y))
-        return boxing.call_number(bool, getattr(operator, name), x, y)
+        return python_calls.call_number(bool, getattr(operator, name), x, y)
     repeats = name == "mul" and (is_integer(x) or is_integer(y))
     if repeats or (name == "add" and alike) or (name == "mod" and is_text(x)):
-        return boxing.deferred(class_of(x if is_text(x) else y), getattr(operator, name), x, y)
+        return python_calls.deferred(class_of(x if is_text(x) else y), getattr(operator, name), x, y)
     return NotImplemented
 
 
 def contains(container: Traced, item: Traced) -> Traced:
     if isinstance(item, Character) and type(container) is str and len(container) <= _SEARCHED_INLINE:
         return functools.reduce(operator.or_, (item.code == ord(letter) for letter in container), False)
-    return boxing.call_number(bool, operator.contains, container, item)
+    return python_calls.call_number(bool, operator.contains, container, item)
 
 
 def method(x: Traced, name: str) -> Intrinsic:
@@ -115,15 +112,15 @@ def method(x: Traced, name: str) -> Intrinsic:
     def call(*args: Traced, **keywords: Traced) -> Traced:
         given: Sequence[Any] = [iteration.materialized(arg) for arg in args]
         if cls in (bool, int):
-            return boxing.call_number(cls, function, x, *given, **keywords)
-        return boxing.call_object(cls, function, x, *given, **keywords)
+            return python_calls.call_number(cls, function, x, *given, **keywords)
+        return python_calls.call_object(cls, function, x, *given, **keywords)
 
     return Intrinsic(name, call)
 
 
 @implements(ord)
 def _ord(x: Traced) -> Traced:
-    return boxing.call_number(int, ord, x) if _code(x) is None else _code(x)
+    return python_calls.call_number(int, ord, x) if _code(x) is None else _code(x)
 
 
 @implements(chr)
