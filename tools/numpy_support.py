@@ -35,7 +35,8 @@ INTRODUCTION = """\
 | Fallback | The whole function runs as plain Python, with a `FallbackWarning`. |
 
 Other packages' ufuncs are library calls. So are the functions of `numpy.emath`, `numpy.polynomial` and
-`numpy.lib.stride_tricks`, and those of `scipy.fft`, `scipy.linalg`, `scipy.ndimage`, `scipy.signal` and `scipy.special`.
+`numpy.lib.stride_tricks`, and those of `scipy.fft`, `scipy.linalg`, `scipy.ndimage`, `scipy.signal`,
+`scipy.spatial.distance` and `scipy.special`.
 
 To learn the type of a library call's result, jitcore tries the function on small stand-in arrays while it compiles.
 Each real result is then checked against that type. A call falls back if it takes a Python function, or gives anything

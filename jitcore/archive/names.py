@@ -32,7 +32,7 @@ _LIBRARIES = (
     *(f"numpy.{name}" for name in ("exceptions", "fft", "linalg", "random", "lib.scimath", "lib.stride_tricks")),
     *(f"numpy.polynomial.{name}" for name in _POLYNOMIALS),
     "numpy.testing",
-    *(f"scipy.{name}" for name in ("fft", "linalg", "ndimage", "signal", "special")),
+    *(f"scipy.{name}" for name in ("fft", "linalg", "ndimage", "signal", "spatial.distance", "special")),
 )
 # They unpickle, or run or read whatever a string names.
 _BARRED = frozenset({"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "test", "info"})

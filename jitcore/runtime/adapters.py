@@ -125,3 +125,16 @@ def warn(message: Any, category: type[Warning] | None, file: str, line: int) -> 
     namespace = next((names for names in namespaces if names.get("__file__") == file), _NO_MODULE)
     registry = namespace.setdefault("__warningregistry__", {})
     warnings.warn_explicit(message, category or UserWarning, file, line, namespace["__name__"], registry)
+
+
+def log(logger: Any, level: int, place: tuple[str, int, str], message: Any, *args: Any) -> None:
+    """`logger.log`, as if from that file, line and function. With no logger it is `logging.log`."""
+    if logger is None:
+        import logging  # few programs need it, and it is slow to import
+
+        logger = logging.getLogger()
+        if not logger.handlers:
+            logging.basicConfig()
+    if logger.isEnabledFor(level):
+        file, line, function = place
+        logger.handle(logger.makeRecord(logger.name, level, file, line, message, args, None, function))

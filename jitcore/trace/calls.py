@@ -29,8 +29,9 @@ from jitcore.trace.callables import Bound, Intrinsic, LocalFunction, Method, Out
 from jitcore.trace.context import InModel, Position, current, evaluate, fail
 from jitcore.trace.inputs import belongs_to_numpy, is_scipy_function
 from jitcore.trace.models.deques import Deque
+from jitcore.trace.models.tuples import Tuple
 from jitcore.trace.numpy import arrays, library, ufuncs
-from jitcore.trace.python import containers, dicts, numba, text
+from jitcore.trace.python import containers, dicts, logs, numba, text
 from jitcore.trace.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, Implementation
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.source import Definition, definition_of
@@ -55,6 +56,8 @@ def call(function: Traced, args: Sequence[Traced], keywords: Keywords) -> Traced
             return call(function.function, [*function.args, *args], {**function.keywords, **keywords})
         case Method():
             return call(attributes.get_attribute(function.owner, function.name), args, keywords)
+        case OuterFunction() if log := logs.handler_of(function.function):
+            return call(Intrinsic("log", log), args, keywords)
         case OuterFunction() | LocalFunction():
             return inline(function, args, keywords)
         case Intrinsic():
@@ -79,8 +82,8 @@ def run(handler: Callable[..., Any], args: Sequence[Traced], keywords: Keywords)
 
 
 def plain(x: Traced) -> Traced:
-    """Lists and deques of a known length as real lists, at any depth, for code that only reads them."""
-    if class_of(x) is Deque:
+    """For code that only reads them: sequences as lists, which are real ones where their length is known."""
+    if class_of(x) in (Deque, Tuple):
         x = iteration.to_list(x)
     if isinstance(x, ListValue):
         contents = current().inputs.contents(x)

@@ -10,14 +10,15 @@ from typing import Any
 from jitcore.runtime import sites
 from jitcore.trace import attributes, births, calls, flow, iteration, operators, python_calls
 from jitcore.trace.callables import LocalFunction
-from jitcore.trace.context import builder, current, evaluate, fail
+from jitcore.trace.context import builder, current, evaluate, fail, require
 from jitcore.trace.frames import Frame
 from jitcore.trace.liveness import assigned_names
+from jitcore.trace.models import tuples
 from jitcore.trace.operator_names import OPERATORS
-from jitcore.trace.python import dicts, modelled, wrapping
+from jitcore.trace.python import containers, dicts, modelled, wrapping
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.source import FunctionNode
-from jitcore.trace.state import new_dict, new_list, now
+from jitcore.trace.state import Columns, ListValue, new_dict, new_list, now
 from jitcore.trace.values import Traced, class_of, is_static, number
 
 _MAKERS = (ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.Call, ast.BinOp, ast.Subscript, ast.JoinedStr)
@@ -185,7 +186,10 @@ def _named(frame: Frame, node: ast.NamedExpr) -> Traced:
 
 @_evaluates(ast.Call)
 def _call(frame: Frame, node: ast.Call) -> Traced:
-    function, args = value_of_node(frame, node.func), _several(frame, node.args)
+    function = value_of_node(frame, node.func)
+    if function is zip and not node.keywords and len(node.args) == 1 and isinstance(node.args[0], ast.Starred):
+        return _transposed(value_of_node(frame, node.args[0].value))
+    args = _several(frame, node.args)
     keywords: dict[str, Traced] = {}
     for keyword in node.keywords:
         value = value_of_node(frame, keyword.value)
@@ -197,6 +201,18 @@ def _call(frame: Frame, node: ast.Call) -> Traced:
         first = [*frame.definition.node.args.posonlyargs, *frame.definition.node.args.args][0].arg
         return attributes.Super(*(args or (frame.read("__class__"), frame.read(first))))
     return calls.call(function, args, keywords)
+
+
+def _transposed(rows: Traced) -> Traced:
+    """`zip(*rows)`, which may have any number of arguments."""
+    rows = iteration.materialized(rows)
+    if (
+        isinstance(rows, ListValue)
+        and isinstance(contents := containers.contents_of(rows), Columns)
+        and contents.count.variables()
+    ):
+        return modelled.call_model(tuples.transposed, rows)
+    return calls.call(zip, iteration.unpack(rows), {})
 
 
 def make_function(frame: Frame, node: FunctionNode) -> Traced:
@@ -294,13 +310,16 @@ def assign(frame: Frame, target: ast.expr, value: Traced) -> None:
 def _unpack_into(frame: Frame, targets: Sequence[ast.expr], value: Traced) -> None:
     star = next((k for k, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
     with current().operation("unpack"):
-        items = iteration.unpack(value, len(targets) if star is None else None)
-        if star is not None:
-            rest = len(items) - len(targets) + 1
-            if rest < 0:
-                fail(
-                    ValueError, f"not enough values to unpack (expected at least {len(targets) - 1}, got {len(items)})"
-                )
-            items[star : star + rest] = [new_list(items[star : star + rest])]
+        items = iteration.unpack(value, len(targets)) if star is None else _around_star(value, star, len(targets) - 1)
     for target, item in zip(targets, items, strict=True):
         assign(frame, target.value if isinstance(target, ast.Starred) else target, item)
+
+
+def _around_star(value: Traced, before: int, named: int) -> list[Traced]:
+    """The values for `named` plain targets, and a list for the starred one, which comes after `before` of them."""
+    items = iteration.to_list(value)
+    count = containers.list_length(items)
+    message = f"not enough values to unpack (expected at least {named}, got {{}})"
+    require(builder().apply("greater_equal", count, named), ValueError, message, count)
+    keys = [*range(before), slice(before, before - named or None), *range(before - named, 0)]
+    return [containers.get_item(items, key) for key in keys]

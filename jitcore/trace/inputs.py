@@ -148,9 +148,7 @@ class Inputs(Parameters):
             return OuterFunction(value, path)
         if wrapped := getattr(cls, "_jitcore_wraps", "py_func" if cls.__module__.startswith("numba.core") else None):
             return attribute(wrapped)
-        if cls in (types.MethodType, types.BuiltinMethodType) and (
-            cls is types.BuiltinMethodType or belongs_to_numpy(value.__self__)
-        ):
+        if _is_native_method(value):
             return Method(attribute("__self__"), attribute("__name__"))
         if cls is types.MethodType:
             return Bound(attribute("__func__"), (attribute("__self__"),))
@@ -293,6 +291,13 @@ class Inputs(Parameters):
             for other, _ in self._containers.values():
                 if other is not container and other.cls is container.cls and container.path and other.path:
                     self.guard(guards.Different(container.path, other.path))
+
+
+def _is_native_method(value: Any) -> bool:
+    """The functions of some extension modules look like methods too, of an object that does not have them."""
+    if type(value) is types.BuiltinMethodType:
+        return hasattr(value.__self__, value.__name__)
+    return type(value) is types.MethodType and belongs_to_numpy(value.__self__)
 
 
 def _is_passed_in(path: Path) -> bool:

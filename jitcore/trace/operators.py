@@ -117,11 +117,30 @@ def _integer_member(x: Traced, other: Traced) -> Traced:
 
 
 def _array_operator(name: str, x: Traced, y: Traced, **out: Array) -> Traced:
-    if name == "pow" and isinstance(x, Array) and type(y) is int and y == 2:
-        return calls.call(np.square, [x], out)
+    if name == "pow" and isinstance(x, Array) and class_of(y) in (int, float):
+        return _array_power(x, y, _power_shortcuts(x, y), out)
     if all(map(is_number, (x, y))) and name in ("mul", "pow"):
         return ufuncs.scalar_operator(UFUNCS[name], x, y)
     return calls.call(UFUNCS[name], [x, y], out)
+
+
+def _power_shortcuts(x: Array, y: Traced) -> list[tuple[float, np.ufunc]]:
+    """For some exponents, `**` calls another ufunc. That shows in a mask's dtype and in complex special values."""
+    is_int, kind = class_of(y) is int, x.dtype.kind
+    like_int = is_int or (np.ones(1, bool) ** 2.0).dtype == np.int8  # older versions of NumPy go by the value alone
+    shortcuts = [
+        (2, np.square, (like_int and kind in "bc") or type(y) is int),
+        (-1, np.reciprocal, like_int and kind == "c"),
+        (0.5, np.sqrt, not is_int and kind == "c"),
+    ]
+    return [(exponent, ufunc) for exponent, ufunc, applies in shortcuts if applies]
+
+
+def _array_power(x: Array, y: Traced, shortcuts: list[tuple[float, np.ufunc]], out: dict[str, Array]) -> Traced:
+    if not shortcuts:
+        return calls.call(np.power, [x, y], out)
+    (exponent, ufunc), *rest = shortcuts
+    return flow.branch(equal(y, exponent), lambda: calls.call(ufunc, [x], out), lambda: _array_power(x, y, rest, out))
 
 
 def in_place(name: str, x: Traced, y: Traced) -> Traced:

@@ -178,3 +178,21 @@ def test_an_error_points_to_the_user_s_line():
     with pytest.raises(IndexError, match="empty deque") as caught:
         jitcore.jit(drain, strict=True)(K)
     assert traceback.extract_tb(caught.tb)[-1].line == "queue.popleft()"
+
+
+@matches((K,))
+def test_a_copy_of_one_dict_or_another(keys):
+    first, second = {"a": 1}, dict.fromkeys(keys, 2)
+    return dict(first if keys[0] > 99 else second), dict(second if keys[0] > 99 else first)
+
+
+@matches((X,))
+def test_columns_of_a_list_that_grew(x):
+    positions, values = zip(*[(i, v) for i, v in enumerate(x) if v > 0])  # noqa: B905
+    return positions, values[1:], np.array(positions) * np.array(values), max(values), isinstance(values, tuple)
+
+
+@matches((X,), (X[:1],))
+def test_a_starred_target_takes_any_number_of_items(x):
+    first, *middle, last = x[x > -9]
+    return first, middle, last

@@ -1,10 +1,14 @@
 """Functions that the program leaves to NumPy, which are learnt by probing."""
 
+import logging
+
 import numpy as np
 import pytest
 from scipy import linalg, special
 
-from tests.language.checking import check
+import jitcore
+from tests.language.checking import M, X, check, refused
+from tests.support.compare import assert_matches
 
 GLOBAL_GENERATOR = np.random.default_rng(0)
 
@@ -108,3 +112,39 @@ def test_probing_leaves_the_global_state_alone():
         return ()
 
     check(lambda: (np.random.normal(size=3), np.random.ranf()), build)
+
+
+LOGGER = logging.getLogger(__name__)
+
+
+def test_log_records_name_the_user_s_line(caplog):
+    def halve(x):
+        for step in range(6):
+            x = x / 2
+            LOGGER.debug("not shown")
+            LOGGER.info("step %d: %.3f", step, x[0])
+        logging.warning("done")
+
+    def records(fn):
+        caplog.clear()
+        with caplog.at_level(logging.INFO):
+            fn(X)
+        return [(r.name, r.levelno, r.pathname, r.lineno, r.funcName, r.getMessage()) for r in caplog.records]
+
+    assert records(jitcore.jit(halve, strict=True)) == records(halve) != []
+
+
+@refused("a structured dtype", X)
+def test_a_structured_dtype(x):
+    return np.zeros(len(x), dtype=[("a", "f8"), ("b", "i4")])["a"]
+
+
+def test_a_function_of_an_extension_module_is_not_taken_for_a_method():
+    cdist_euclidean = pytest.importorskip("scipy.spatial._distance_pybind").cdist_euclidean
+    with pytest.warns(jitcore.FallbackWarning):
+        assert_matches(lambda m: cdist_euclidean(m, m), M, strict=False)
+
+
+def test_distances():
+    distance = pytest.importorskip("scipy.spatial.distance")
+    check(lambda m: (distance.cdist(m, m[:7]).min(axis=1), distance.squareform(distance.pdist(m))), M, loose=True)

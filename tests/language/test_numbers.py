@@ -56,3 +56,13 @@ def test_sum_rounds_as_this_version_of_python_does():
 
     spread = X * 10.0 ** np.arange(-8, 16)
     assert_matches(sums, lambda: (spread, 3), lambda: (np.append(X, np.inf), 3), lambda: (X[:0], 3), exact=True)
+
+
+@matches((X > 0, 2), (X > 0, 3))
+def test_the_dtype_of_a_power_of_a_mask_depends_on_the_exponent(mask, n):
+    return mask**n
+
+
+@matches(*((np.array([-np.inf, 2j, np.inf]), y) for y in (0.5, -1, 2)))
+def test_some_complex_powers_are_other_functions(z, y):
+    return z**y

@@ -122,6 +122,8 @@ def copy(x: Array, dtype: DType | None = None, order: Sequence[int] | None = Non
 
 
 def as_dtype(dtype: Traced, default: Any = float) -> DType:
+    if isinstance(dtype, list):
+        raise Unsupported("a structured dtype", "keep each field in an array of its own")
     known = evaluate(np.dtype, default if dtype is None else static_value(dtype, "a dtype"))
     return element_type(known).dtype
 

@@ -68,7 +68,10 @@ _PREFIXES = {
     "numpy.random": "random.",
     "numpy.polynomial": "polynomial.",
     "numpy.testing": "testing.",
-    **{f"scipy.{name}": f"scipy.{name}." for name in ("fft", "linalg", "ndimage", "signal", "special")},
+    **{
+        f"scipy.{name}": f"scipy.{name}."
+        for name in ("fft", "linalg", "ndimage", "signal", "spatial.distance", "special")
+    },
     "numpy.lib": "",
     "numpy._core": "",
 }

@@ -25,6 +25,7 @@ from jitcore.trace.values import (
     UNBOUND,
     Array,
     Traced,
+    Union,
     is_integer,
     is_static,
     number,
@@ -281,6 +282,8 @@ implements(tuple, raw=True)(lambda x=(): tuple(iteration.unpack(x)))
 
 @implements(dict, raw=True)
 def _dict(source: Traced = (), /, **keywords: Traced) -> Traced:
+    if isinstance(source, Union):
+        return flow.split(source, lambda option: _dict(option, **keywords))
     if isinstance(source, DictValue):
         return new_dict(dicts.entries(source) | keywords)
     if attributes.special_method(source, "keys") is not None:

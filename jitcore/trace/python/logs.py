@@ -1,0 +1,34 @@
+"""The functions of `logging` that write a message. They are known by name, so that it need not be imported."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable
+
+from jitcore.runtime import adapters
+from jitcore.trace import python_calls
+from jitcore.trace.context import current
+from jitcore.trace.signals import Unsupported
+from jitcore.trace.state import Instance
+from jitcore.trace.values import Traced
+
+_LEVELS = ("debug", "info", "warning", "error", "critical")
+
+
+def handler_of(function: types.FunctionType) -> Callable[..., None] | None:
+    owner, _, name = function.__qualname__.rpartition(".")
+    if function.__globals__.get("__name__") != "logging" or name not in _LEVELS or owner not in ("", "Logger"):
+        return None
+    level = function.__globals__[name.upper()]
+    return functools.partial(_log, level) if owner else functools.partial(_log, level, None)
+
+
+def _log(level: int, logger: Traced, message: Traced, *args: Traced) -> None:
+    inputs, origin = current().inputs, current().position.origin("log")
+    if logger is not None:
+        if not isinstance(logger, Instance) or logger.path is None:
+            raise Unsupported("a logger that is made in the function", "make it at the top of the file")
+        logger = inputs.handle(inputs.original(logger), logger.path)
+    place = origin.file, origin.line, origin.function
+    python_calls.call(adapters.log, logger, level, place, message, *args, outside=True)
