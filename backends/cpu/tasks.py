@@ -181,6 +181,7 @@ class TaskEmitter(SimdEmitter):
         fn.ret(0)
         fn.begin(inner.exit)
         fn.ret(1)
+        name = module.merge_with_twin(fn)  # as in an unrolled loop over statements
         if self._kernel is not None:
             self.tasks.setdefault(self._kernel, []).append(name)
         return name

@@ -145,7 +145,7 @@ class Builder:
     @staticmethod
     def resolve(array: Value, index: Iterable[Value | int]) -> tuple[Value, list[Value]]:
         """An element of a view, as an element of the view's base."""
-        values = [as_value(i) for i in index]
+        values = [i if isinstance(i, Value) else const(i) for i in index]
         if view := producer(array, ops.VIEW):
             return view.operands[0], ops.VIEW.index(view, values)
         return array, values
@@ -228,5 +228,8 @@ class Builder:
 
 
 def _coerce(operands: Sequence[Number]) -> list[Value]:
-    type = next((operand.scalar for operand in operands if isinstance(operand, Value)), I64)
+    values = [operand for operand in operands if isinstance(operand, Value)]
+    if len(values) == len(operands):
+        return values
+    type = values[0].scalar if values else I64
     return [operand if isinstance(operand, Value) else const(operand, type) for operand in operands]

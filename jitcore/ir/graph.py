@@ -23,10 +23,15 @@ class Region:
 
     def walk(self) -> Iterator[Op]:
         """Every op inside, at any depth, in program order."""
-        for op in self.ops:
-            yield op
-            for region in op.regions:
-                yield from region.walk()
+        pending = [iter(self.ops)]  # with recursion, each op would pass through a generator for each level
+        while pending:
+            for op in pending[-1]:
+                yield op
+                if op.regions:
+                    pending += [iter(region.ops) for region in reversed(op.regions)]
+                    break
+            else:
+                pending.pop()
 
 
 class Op:
@@ -61,7 +66,9 @@ class Op:
 
     def uses(self) -> list[Var]:
         """The variables that this op itself names: in operands, in its regions' yields and in its types."""
-        found = [variable for operand in self.operands for variable in operand.variables()]
+        found: list[Var] = []
+        for operand in self.operands:
+            found += operand.variables()
         for result in self.results:
             found += type_variables(result.type)
         for region in self.regions:

@@ -45,10 +45,13 @@ class Rewriter:
         return [value.substitute(self.mapping) for value in values]
 
     def bind(self, variables: Iterable[Var], values: Iterable[Value]) -> None:
-        self.mapping.update(zip(variables, values, strict=True))
+        for variable, value in zip(variables, values, strict=True):
+            self.mapping[variable] = value
 
     def define(self, variables: Sequence[Var], owner: Op | None) -> list[Var]:
         """New variables for old ones, whose types may name each other."""
+        if not variables:
+            return []
         new = [Var(variable.type, owner, variable.declared) for variable in variables]
         self.bind(variables, new)
         for variable in new:

@@ -54,15 +54,20 @@ class Value:
 
     def split(self, variable: Var) -> tuple[Value, Value] | None:
         """(a, b) such that this is `a * variable + b`, or None where it is not linear in the variable."""
+        if self is variable:
+            return ONE, ZERO
         if variable not in self.variables():
             return ZERO, self
         slope: dict[Monomial, int] = {}
         rest: dict[Monomial, int] = {}
         for monomial, coefficient in self.terms().items():
-            others = tuple(v for v in monomial if v is not variable)
-            if len(others) + 1 < len(monomial):
+            if variable not in monomial:
+                rest[monomial] = coefficient
+            elif monomial.count(variable) == 1:
+                at = monomial.index(variable)
+                slope[monomial[:at] + monomial[at + 1 :]] = coefficient
+            else:
                 return None
-            (rest if len(others) == len(monomial) else slope)[others] = coefficient
         return polynomial(slope), polynomial(rest)
 
     def __add__(self, other: Value | int) -> Value:
@@ -76,6 +81,8 @@ class Value:
             other = int(other.value)
         if isinstance(other, int) and (other == 0 or isinstance(self, Const)):
             return Const(self.value + sign * other, I64) if isinstance(self, Const) else self
+        if self is ZERO and sign == 1 and isinstance(other, Value) and other.type is I64:
+            return other
         extra = {(): other} if isinstance(other, int) else other.terms()
         terms = dict(self.terms())
         for monomial, coefficient in extra.items():
@@ -87,6 +94,8 @@ class Value:
             other = int(other.value)
         if isinstance(other, int):
             return self if other == 1 else polynomial({m: c * other for m, c in self.terms().items()})
+        if isinstance(self, Const) and other.type is I64:
+            return other * self
         terms: dict[Monomial, int] = {}
         for (left, a), (right, b) in itertools.product(self.terms().items(), other.terms().items()):
             monomial = tuple(sorted(left + right, key=age)) if left and right else left + right
@@ -130,13 +139,14 @@ class Var(Value):
 
 
 class Const(Value):
-    __slots__ = ("_key", "type", "value")
+    __slots__ = ("_hash", "_key", "type", "value")
 
     def __init__(self, value: Any, type: ScalarType) -> None:
         self.type = type
         self.value = value
         # As text, NaN equals NaN and 0.0 differs from -0.0.
         self._key = (type, (repr(value), math.copysign(1, value.real)) if type.kind in "fc" else value)
+        self._hash = hash(self._key)
 
     def __repr__(self) -> str:
         return repr(self.value)
@@ -145,7 +155,7 @@ class Const(Value):
         return isinstance(other, Const) and self._key == other._key
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return self._hash
 
     def terms(self) -> Terms:
         return {(): self.value}
@@ -165,7 +175,7 @@ class Index(Value):
 
     def __init__(self, terms: Terms) -> None:
         self._terms = terms
-        self._variables = tuple(dict.fromkeys(itertools.chain.from_iterable(terms)))
+        self._variables: tuple[Var, ...] | None = None  # most polynomials are steps on the way to another
 
     def __repr__(self) -> str:
         return self.format(repr)
@@ -180,6 +190,8 @@ class Index(Value):
         return self._terms
 
     def variables(self) -> tuple[Var, ...]:
+        if self._variables is None:
+            self._variables = tuple(dict.fromkeys(itertools.chain.from_iterable(self._terms)))
         return self._variables
 
     def sorted_terms(self) -> list[tuple[Monomial, int]]:
@@ -187,11 +199,13 @@ class Index(Value):
         return sorted(self._terms.items(), key=lambda term: [v.id for v in reversed(term[0])] or [math.inf])
 
     def substitute(self, mapping: Mapping[Var, Value]) -> Value:
-        if not any(variable in mapping for variable in self._variables):
+        if mapping.keys().isdisjoint(self.variables()):
             return self
         terms: dict[Monomial, int] = {}
         for monomial, coefficient in self._terms.items():
-            factor = product(mapping.get(variable, variable) for variable in monomial)
+            factor = mapping.get(monomial[0], monomial[0]) if monomial else ONE
+            for variable in monomial[1:]:
+                factor *= mapping.get(variable, variable)
             for new, scale in factor.terms().items():
                 terms[new] = terms.get(new, 0) + coefficient * scale
         return polynomial(terms)

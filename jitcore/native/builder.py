@@ -365,6 +365,15 @@ class Module:
         self.functions[name] = Function(self, name, result, params, linkage, f"nounwind {attributes}")
         return self.functions[name]
 
+    def merge_with_twin(self, fn: Function) -> str:
+        """Drop a finished function if an earlier one is the same but for its `.number`. Gives the name to call."""
+        stem, text = fn.name.rpartition(".")[0], str(fn)
+        for name, other in self.functions.items():
+            if other is not fn and name.rpartition(".")[0] == stem and str(other).replace(name, fn.name, 1) == text:
+                del self.functions[fn.name]
+                return name
+        return fn.name
+
     def declare(self, name: str, result: Type, params: Sequence[Type]) -> None:
         if name not in self._declared:
             self._declared[name] = f"declare {result.text} @{name}({', '.join(type.text for type in params)})"

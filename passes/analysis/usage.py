@@ -19,8 +19,8 @@ class Usage:
         self.escaping: set[Var] = set()  # may be reached under another name, or by Python
         self.written: set[Var] = set()
         for op in function.body.walk():
-            yielded = [value for region in op.regions for value in region.yields]
-            self.escaping.update(buffer_of(value) for value in yielded if isinstance(value.type, ArrayType))
+            for region in op.regions:
+                self.escaping.update(buffer_of(value) for value in region.yields if isinstance(value.type, ArrayType))
             if op.kind.alias is ops.Alias.VIEW:
                 continue
             for operand in op.operands:

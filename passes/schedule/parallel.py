@@ -40,17 +40,25 @@ class Parallel(Transform):
             raise Illegal("the loops of a reduction must be merged first")
 
     def rewrite(self) -> dict[Op, Edit]:
-        return {self.loops[0]: self.reduction if self.loops[0].results else self.independent}
+        loop = self.loops[0]
+        if (
+            len(self.loops) == 1
+            and not loop.results
+            and loop.operands[0] == ZERO
+            and interval(loop.operands[1])[0] >= 0
+        ):
+            self.mark(loop, work(loop))  # it is as the threads need it, which saves a copy of the function
+            return {}
+        return {loop: self.reduction if loop.results else self.independent}
 
-    def mark(self, r: Rewriter, each: Value) -> None:
-        loop = r.b.region.ops[-1]
+    def mark(self, loop: Op, each: Value) -> None:
         loop.operands.append(each)
         loop.attrs |= {"threads": self.threshold, "loop": name_of(self.loops[0])}
 
     def independent(self, r: Rewriter) -> Sequence[Value]:
         each = r.value(work(self.loops[-1], self.loops[0]))
         self.merge.divided(r)
-        self.mark(r, each)
+        self.mark(r.b.region.ops[-1], each)
         return []
 
     def reduction(self, r: Rewriter) -> Sequence[Value]:
@@ -70,5 +78,5 @@ class Parallel(Transform):
                 b.store(total, array, [k])
 
         b.forall(0, chunks, chunk)
-        self.mark(r, each * size)
+        self.mark(r.b.region.ops[-1], each * size)
         return b.forall(0, chunks, lambda k: [b.load(array, [k]) for array in partials], loop.attrs["combine"])

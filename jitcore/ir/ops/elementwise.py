@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -61,7 +62,7 @@ class Ufunc(Pure):
         UFUNCS[name] = self
 
     def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
-        return _loop(self.ufunc, tuple(operand.scalar for operand in operands))[-1]
+        return _loop(self.ufunc, tuple(map(_type_of, operands)))[-1]
 
     def verify(self, op: Op) -> str | None:
         types = tuple(operand.scalar for operand in op.operands)
@@ -71,6 +72,9 @@ class Ufunc(Pure):
 
     def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
         return self.ufunc(*operands)
+
+
+_type_of = operator.attrgetter("type")
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from jitcore.ir import ops
 from jitcore.ir.graph import producer
 from jitcore.ir.ranges import type_interval
 from jitcore.ir.types import F64, I64, DType, ScalarType
-from jitcore.ir.values import EXTENT, ONE, ZERO, Value, const, dense, product, static
+from jitcore.ir.values import EXTENT, ONE, TRUE, ZERO, Value, const, dense, product, static
 from jitcore.trace import iteration
 from jitcore.trace.context import builder, current, evaluate, fail, require, shape_text, static_value
 from jitcore.trace.numpy import indexing, orders, sequences
@@ -224,6 +224,8 @@ def convert(x: Traced, type: ScalarType, *, checked: bool = False) -> Value:
 
 def _same_extent(n: Value, m: Value) -> tuple[Value, Value]:
     """The extent that two broadcast to, and whether they do."""
+    if n == m or ONE in (n, m):
+        return (m if n == ONE else n), TRUE
     b = builder()
     n_is_one, m_is_one = b.apply("equal", n, 1), b.apply("equal", m, 1)
     extent = b.select(m_is_one, n, m) if n_is_one.variables() else b.select(n_is_one, m, n)
