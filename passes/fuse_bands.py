@@ -1,22 +1,23 @@
 """Band fusion: statements that `fuse_loops` must leave apart take turns on a band of rows while it is in the cache.
 
 That joins a stencil with what it reads, a matrix product with what comes before and after it, and a loop over rows
-with sums down the columns. An array that only these statements use shrinks to one band.
+with sums down the columns. An array that only these statements use shrinks to one band. Stencils that update
+arrays in place are joined too, with a second pass over the seams between the bands.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.location import fuse
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import ONE, ZERO, Value, Var, dense
+from jitcore.ir.values import Value
 from jitcore.passes.analysis.loops import regions_of
+from jitcore.passes.bands.loops import BandLoop, SeamedLoop
 from jitcore.passes.bands.planning import Plan, Planner
-from jitcore.passes.bands.stages import Band, Stage
 from jitcore.passes.dce import dce
 from jitcore.passes.options import Options
 
@@ -70,74 +71,9 @@ class _Fuser(Rewriter):
         b, outer, statements = self.b, self.b.loc, [stage.op for stage in plan.stages]
         super().rewrite(plan.before)
         b.loc = fuse(op.loc for op in statements)
-        build = _BandLoop(self, plan).build
+        build = (SeamedLoop if plan.insets else BandLoop)(self, plan).build
         notes = {key: value for key, value in statements[0].attrs.items() if key == "apart"}
         results = build() if self.in_kernel else b.kernel(build, **notes)
         self.bind([result for op in statements if op.kind is ops.FORALL for result in op.results], results)
         b.loc = outer
         super().rewrite(plan.after)
-
-
-class _BandLoop:
-    def __init__(self, copier: Rewriter, plan: Plan) -> None:
-        self.copier, self.b, self.plan = copier, copier.b, plan
-        self.height = plan.height(self.b, copier.value(plan.row_bytes))
-        counts = copier.values(stage.rows for stage in plan.stages if plan.halos[stage] == (0, 0))
-        self.rows = functools.reduce(functools.partial(self.b.apply, "maximum"), counts, ZERO)
-
-    def stages(self) -> Iterator[Stage]:
-        """Each in turn, with what is built meanwhile located at it."""
-        outer = self.b.loc
-        for stage in self.plan.stages:
-            self.b.loc = stage.op.loc
-            yield stage
-        self.b.loc = outer
-
-    def build(self) -> list[Value]:
-        b, copier = self.b, self.copier
-        chunks = bands = b.ceil_divide(self.rows, self.height)
-        for stage in self.stages():
-            chunks = stage.limit_chunks(copier, chunks)
-        for stage in self.stages():
-            stage.prepare(copier, chunks, bands)
-        each = ONE if chunks == bands else b.ceil_divide(bands, chunks)
-        whole = {array: copier.value(array) for array in self.plan.scratch}
-
-        def chunk(k: Value) -> None:
-            scratch = {array: self.allocate(array) for array in whole}
-            for stage in self.stages():
-                stage.begin_chunk(copier, k)
-            if chunks == bands:
-                self.band(k, k, scratch)
-            else:
-                b.serial(0, b.apply("minimum", each, bands - k * each), lambda n: self.band(k, k * each + n, scratch))
-
-        b.forall(0, chunks, chunk)
-        copier.mapping.update(whole)
-        return [result for stage in self.stages() for result in stage.finish(copier, bands)]
-
-    def allocate(self, array: Var) -> Value:
-        type, (axis, (low, high)) = array.array.map(self.copier.value), self.plan.scratch[array]
-        shape = list(type.shape)
-        shape[axis] = self.b.apply("minimum", self.height, self.rows) + high - low
-        return self.b.alloc(dense(type.element, shape, type.order))
-
-    def band(self, chunk: Value, number: Value, scratch: dict[Var, Value]) -> None:
-        b, top = self.b, number * self.height
-        count = b.apply("minimum", self.height, self.rows - top)
-        for array, memory in scratch.items():
-            self.copier.mapping[array] = self.window(array, memory, top)
-        for stage in self.stages():
-            (low, high), rows = self.plan.halos[stage], self.copier.value(stage.rows)
-            first = b.apply("maximum", top + low, 0)
-            length = b.apply("minimum", count + high + (top - first), rows - first)
-            stage.run(self.copier, Band(chunk, number, first, b.apply("maximum", length, 0)))
-
-    def window(self, array: Var, memory: Value, top: Value) -> Value:
-        """A view of the scratch that takes the whole array's indices."""
-        type, (axis, (low, _)) = array.array.map(self.copier.value), self.plan.scratch[array]
-
-        def index(*at: Value) -> list[Value]:
-            return [i - (top + low) if k == axis else i for k, i in enumerate(at)]
-
-        return self.b.view(memory, type.shape, type.order, index)

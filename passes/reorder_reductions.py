@@ -13,7 +13,7 @@ from jitcore.passes.analysis.loops import chain, trip_count
 from jitcore.passes.options import Options
 from jitcore.passes.partial_results import PartialResults, Strip, affordable_chunks, result_shape
 
-_COLUMNS = 1024  # of the partial results that are in use at once
+_COLUMNS = 4096  # of the partial results that are in use at once: shorter pieces of rows defeat the prefetchers
 _CHUNK_ROWS = 128
 
 

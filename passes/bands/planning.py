@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jitcore.ir import ops
 from jitcore.ir.aliasing import Aliases, buffer_of
@@ -27,6 +27,7 @@ _BAND_BYTES = 16 << 10  # of what a band's stages hand to each other, so that it
 _ROWS_PER_REPEAT = 8  # a band has this many rows for each that its neighbour computes too
 _MIN_BANDS = 8  # with fewer, threads would have too little to share
 _BYTES_PER_WORK = 5  # arrays below the thread threshold times this, 2 MB, stay in the cache: no row is worth repeating
+_UNCACHED_BYTES_PER_WORK = 50  # and those above the threshold times this, 20 MB, do not stay in any
 
 
 @dataclass
@@ -38,13 +39,15 @@ class Plan:
     scratch: dict[Var, tuple[int, Interval]]  # the axis that is cut, and the same for its rows
     row_bytes: Value
     most_rows: int
+    insets: dict[Stage, Interval] = field(default_factory=dict)  # the rows at either end of a band that wait for a seam
+    seam: int = 0  # how far the rows of one seam, and those that they touch, can lie apart
 
     def height(self, b: Builder, row_bytes: Value) -> Value:
-        repeated = max(high - low for low, high in self.halos.values())
+        repeated = max(self.seam, *(high - low for low, high in self.halos.values()))
         least = max(_ROWS_PER_REPEAT * repeated, *(stage.least_rows for stage in self.stages))
         multiple = min(max(stage.row_multiple for stage in self.stages), self.most_rows)
         fitting = b.apply("floor_divide", _BAND_BYTES, b.apply("maximum", row_bytes, 1))
-        return b.ceil_divide(b.clamp(fitting, least, self.most_rows), multiple) * multiple
+        return b.ceil_divide(b.clamp(fitting, least, max(self.most_rows, self.seam)), multiple) * multiple
 
 
 class Planner:
@@ -60,9 +63,9 @@ class Planner:
             if (position := region.ops.index(first.op)) < start:
                 continue
             linked = _connected(candidates[k : k + _MAX_STAGES])
-            for count in range(len(linked), 0, -1):
+            for make, count in itertools.product((self.plan, self.seamed_plan), range(len(linked), 0, -1)):
                 stretch = region.ops[position : region.ops.index(linked[count - 1].op) + 1]
-                if plan := self.plan(linked[:count], stretch, region):
+                if plan := make(linked[:count], stretch, region):
                     start = position + len(stretch)
                     yield plan
                     break
@@ -89,14 +92,37 @@ class Planner:
         plan = Plan(stages, before, after, halos, scratch, _row_bytes(kept), self.options.band_rows)
         return plan if has_product or self.pays(plan) else None
 
+    def seamed_plan(self, linked: Sequence[Stage], stretch: Sequence[Op], region: Region) -> Plan | None:
+        """It saves only trips to memory, so the arrays must be known to outgrow the caches."""
+        row_bytes = _row_bytes(found[0][1] for found in _by_array(linked).values())
+        is_huge = interval(linked[0].rows * row_bytes)[0] >= self.options.thread_threshold * _UNCACHED_BYTES_PER_WORK
+        if len(linked) == 1 or not is_huge or not all(isinstance(s, Rows) and not s.op.results for s in linked):
+            return None
+        stages, before, after = self.arrange(linked, stretch)
+        if stages != linked:
+            return None
+        halos, (insets, seam) = dict.fromkeys(stages, (0, 0)), self.insets(stages)
+        plan = Plan(stages, before, after, halos, {}, row_bytes, self.options.band_rows, insets, seam)
+        return plan if seam and _has_enough_bands(plan) else None
+
+    def insets(self, stages: Sequence[Stage]) -> tuple[dict[Stage, Interval], int]:
+        """A row waits for a seam if it conflicts with a row of an earlier stage that waits, or is another band's."""
+        insets, furthest = dict.fromkeys(stages, (0, 0)), 0
+        for earlier, later in itertools.combinations(stages, 2):
+            for low, high in itertools.starmap(_distances, self.conflicts(earlier, later)):
+                (top, bottom), (their_top, their_bottom) = insets[later], insets[earlier]
+                insets[later] = max(top, their_top - low), max(bottom, their_bottom + high)
+                furthest = max(furthest, -low, high)
+        tops, bottoms = zip(*insets.values(), strict=True)
+        return insets, max(tops) + max(bottoms) + furthest
+
     def pays(self, plan: Plan) -> bool:
-        rows, height = plan.stages[-1].rows, plan.height(Builder(Region()), plan.row_bytes)
-        if interval(rows)[1] < _MIN_BANDS * interval(height)[0]:
+        if not _has_enough_bands(plan):
             return False
         if any(isinstance(stage, Columns) for stage in plan.stages):
             return True
-        is_large = interval(rows * plan.row_bytes)[1] >= self.options.thread_threshold * _BYTES_PER_WORK
-        return is_large and bool(plan.scratch)
+        most_bytes = interval(plan.stages[-1].rows * plan.row_bytes)[1]
+        return bool(plan.scratch) and most_bytes >= self.options.thread_threshold * _BYTES_PER_WORK
 
     def arrange(self, linked: Sequence[Stage], stretch: Sequence[Op]) -> tuple[list[Stage], list[Op], list[Op]]:
         """The stages that can run together, and the ops that must run before and after them."""
@@ -152,7 +178,7 @@ class Planner:
         exact = {s for s in stages if any(t.access.writes and t.access.array not in private for t in s.touches)}
         for later, earlier in itertools.combinations(stages[::-1], 2):
             for a, b in self.conflicts(earlier, later):
-                low, high = b.reach[0] - a.reach[1], b.reach[1] - a.reach[0]
+                low, high = _distances(a, b)
                 if a.access.array not in private:
                     exact |= {earlier, later}
                     if (low, high) != (0, 0):
@@ -163,6 +189,16 @@ class Planner:
             if high - low > (MAX_REACH if stage.is_repeatable and stage not in exact else 0):
                 return None
         return halos
+
+
+def _has_enough_bands(plan: Plan) -> bool:
+    height = plan.height(Builder(Region()), plan.row_bytes)
+    return interval(plan.stages[-1].rows)[1] >= _MIN_BANDS * interval(height)[0]
+
+
+def _distances(earlier: Touch, later: Touch) -> Interval:
+    """Where the two meet, the earlier stage's row minus the later one's."""
+    return later.reach[0] - earlier.reach[1], later.reach[1] - earlier.reach[0]
 
 
 def _are_neighbours(a: Touch, b: Touch) -> bool:

@@ -60,10 +60,7 @@ def test_what_does_not_depend_on_the_stages_runs_first():
 
 STAYS = {
     "the consumer reads far away": {"at": "19 - %j"},
-    "the array is needed afterwards": {"after": "%z: i64 = load %t, 3\n store %z, %out, 19"},
     "the array is changed in between": {"between": "store 7, %t, 3"},
-    "the producer also writes an argument": {"produce": "store 0, %a, %i"},
-    "the consumer overwrites what the producer reads": {"consume": "store 0, %a, %j"},
     "a stage may raise": {"consume": '%ok: bool = less %y, 5\n check %ok <error="ValueError", site=0>'},
     "there are few bands": {"rows": 9},
 }
@@ -72,6 +69,34 @@ STAYS = {
 @pytest.mark.parametrize("changes", STAYS.values(), ids=STAYS)
 def test_stays_because(changes):
     check_pass(fuse_bands, given=stencil(**changes), rounds=2, **SMALL)
+
+
+ONCE = {
+    "the array is needed afterwards": {"after": "%z: i64 = load %t, 3\n store %z, %out, 19"},
+    "the producer also writes an argument": {"produce": "store 0, %a, %i"},
+    "the consumer overwrites what the producer reads": {"consume": "store 0, %a, %j"},
+}
+
+
+@pytest.mark.parametrize("changes", ONCE.values(), ids=ONCE)
+def test_no_row_is_computed_twice_if(changes):
+    check_pass(fuse_bands, given=stencil(**changes), rounds=2, **SMALL)
+
+
+def test_updates_in_place_leave_the_seams_to_a_second_pass():
+    def update(name, target, source):
+        return f"""
+      forall 0, 70 |%{name}: i64| {{
+        %{name}_low: i64 = load {source}, %{name}
+        %{name}_high: i64 = load {source}, %{name} + 2
+        %{name}_new: i64 = subtract %{name}_high, %{name}_low
+        store %{name}_new, {target}, %{name} + 1
+      }}"""
+
+    steps = update("i", "%a", "%b") + update("j", "%b", "%a") + update("k", "%a", "%b")
+    result = run_pass(fuse_bands, f'func "f"(%a: i64[72], %b: i64[72]) {{ {steps} }}', rounds=2, **SMALL)
+    ((passes,),) = (kernel.body.ops for kernel in result.body.ops)
+    assert passes.kind.name == "for" and len(find(passes, "forall")) == 4
 
 
 def test_arrays_that_fit_the_cache_stay_whole():
