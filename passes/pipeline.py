@@ -35,6 +35,7 @@ from jitcore.passes.roll_buffers import roll_buffers
 from jitcore.passes.schedule.apply import follow_schedule
 from jitcore.passes.schedule.names import name_loops
 from jitcore.passes.simplify_control import simplify_control
+from jitcore.passes.skip_zeroing import skip_zeroing
 from jitcore.passes.split_column_nests import split_column_nests
 from jitcore.passes.split_quotients import split_quotients
 from jitcore.passes.stream_stores import stream_stores
@@ -100,7 +101,7 @@ SCHEDULE_FOR_CPU: list[Pass] = [
 ]
 
 OPTIMIZE = ON_ARRAYS + TO_LOOPS + TO_KERNELS  # what serves every target
-PIPELINE: list[Pass] = [*ON_ARRAYS, roll_buffers, *TO_LOOPS, fuse_bands, *TO_KERNELS, *SCHEDULE_FOR_CPU]
+PIPELINE: list[Pass] = [*ON_ARRAYS, roll_buffers, *TO_LOOPS, fuse_bands, skip_zeroing, *TO_KERNELS, *SCHEDULE_FOR_CPU]
 PASSES: dict[str, Pass] = {step.__name__: step for step in PIPELINE}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -25,13 +26,19 @@ def check_index(array: Value, index: Sequence[Value]) -> str | None:
 
 
 class Alloc(OpKind):
-    """Uninitialised memory of the result's type. With the attribute `stack` it lives in the frame."""
+    """Uninitialised memory of the result's type. With the attribute `stack` it lives in the frame.
+
+    It holds zeros if it has more bytes than the attribute `zero_above`.
+    """
 
     effects = Effects.NONE
     alias = Alias.FRESH
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
-        return [machine.allocate(op.result.array)]
+        pointer = machine.allocate(op.result.array)
+        if pointer.memory.size > op.attrs.get("zero_above", math.inf):
+            pointer.memory[:] = 0
+        return [pointer]
 
 
 class Load(OpKind):

@@ -95,10 +95,17 @@ def jc_empty_pool(fn: Function) -> None:
 
 @routine(PTR, I64, I64)
 def take_from_system(fn: Function, capacity: Val, stagger: Val) -> None:
-    """A block whose data starts `stagger` bytes into a page, or anywhere if that is zero."""
+    """A block whose data starts `stagger` bytes into a page, or anywhere if that is zero.
+
+    One that is too large for the pool holds zeros. That costs nothing, since its pages are new.
+    """
     alignment = stagger.ne(0).select(fn.const(I64, _PAGE), OWNER_BYTES)
     length = capacity + OWNER_BYTES + alignment
-    allocation = c.malloc(fn, length)
+    given = fn.variable(fn.const(PTR, 0))
+    fn.either(
+        capacity > POOL_BYTES, lambda: given.set(c.calloc(fn, 1, length)), lambda: given.set(c.malloc(fn, length))
+    )
+    allocation = given.get()
     return_if(allocation.eq(0), 0)
     count(fn, mallocs=1)
     start = allocation.to(I64)

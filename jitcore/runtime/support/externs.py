@@ -12,6 +12,7 @@ from jitcore.runtime.support.routines import Ref, extern, routine, symbol
 from jitcore.runtime.support.state import STATE_SYMBOL, State
 
 malloc = extern("malloc", PTR, I64)
+calloc = extern("calloc", PTR, I64, I64)
 free = extern("free", VOID, PTR)
 memcpy = extern("memcpy", PTR, PTR, PTR, I64)
 memset = extern("memset", PTR, PTR, I32, I64)
