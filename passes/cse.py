@@ -54,6 +54,8 @@ class _Reuse(Rewriter):
         if op.kind is ops.STORE:
             value, *target = operands = self.values(op.operands)
             buffer = buffer_of(op.operands[1])
+            if self.elements.get(buffer, {}).get(tuple(target)) == value:
+                return []  # `x[s] += y` stores twice: in the addition, and in the assignment
             others = {key: x for key, x in self.elements.get(buffer, {}).items() if _differ(key, target)}
             self.forget({buffer})
             self.note(buffer, tuple(target), value, others)

@@ -124,13 +124,13 @@ def test_stencils_of_any_size():
 
 
 def test_stencils_that_update_each_other_share_a_kernel():
-    def leapfrog(e, h):
-        for _ in range(3):
+    def leapfrog(e, h, steps):
+        for _ in range(steps):
             e[1:] -= 0.5 * (h[1:] - h[:-1])
             h[:-2, 1:] -= 0.7 * (e[2:, 1:] - e[:-2, :-1])
 
-    fields = normal(83, 11), normal(83, 11)
-    assert len(assert_forced_matches(leapfrog, *fields, tolerance=Tolerance.EXACT).explain(*fields).kernels) == 1
+    args = normal(83, 11), normal(83, 11), 3
+    assert len(assert_forced_matches(leapfrog, *args, tolerance=Tolerance.EXACT).explain(*args).kernels) == 1
 
 
 def product_over_its_own_factor(x):

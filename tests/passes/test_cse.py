@@ -116,3 +116,12 @@ def test_zeros_of_unlike_sign_are_not_equal():
           return %p, %q
         }""",
     )
+
+
+def test_an_element_is_not_stored_again_unless_it_may_have_changed():
+    def function(*stores):
+        return 'func "f"(%a: f64[3], %i: i64 in [0, 2], %x: f64) {\n' + "\n".join(stores) + "\n}"
+
+    again = "store %x, %a, 0"
+    check_pass(cse, given=function(again, again), expect=function(again))
+    check_pass(cse, given=function(again, "store f64(1.0), %a, %i", again))
