@@ -16,6 +16,7 @@ from jitcore.passes.fuse_add_matmul import fuse_add_matmul
 from jitcore.passes.fuse_bands import fuse_bands
 from jitcore.passes.fuse_loops import fuse_loops
 from jitcore.passes.fuse_producers import fuse_producers
+from jitcore.passes.group_stores import group_stores
 from jitcore.passes.hoist_checks import hoist_checks
 from jitcore.passes.jam_rows import jam_rows
 from jitcore.passes.licm import licm
@@ -91,6 +92,7 @@ SCHEDULE_FOR_CPU: list[Pass] = [
     multiply_to_divide,
     carry_stores,  # only now, since a loop that carries a value cannot be reordered
     dce,
+    group_stores,
     vectorize,
     prefetch_rows,
     parallelize,

@@ -12,7 +12,7 @@ from jitcore.ir.ranges import interval
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Const, Value, Var
 from jitcore.passes.analysis.cost import expected_trips
-from jitcore.passes.analysis.lanes import diverges, stride_of, varying_in
+from jitcore.passes.analysis.lanes import diverges, interleaved_stores, stride_of, varying_in
 from jitcore.passes.analysis.loops import counter, has_loops, is_free_of, static_trips
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.apply import decide, step
@@ -99,6 +99,7 @@ class _Widened:
 
     def __init__(self, loop: Op, varying: set[Var], width: int) -> None:
         self.counter, self.varying, self.width = counter(loop), varying, width
+        self.interleaved = interleaved_stores(loop, varying)
 
     def cost(self, region: Region) -> float:
         total = 0.0
@@ -107,6 +108,8 @@ class _Widened:
                 total += expected_trips(op) * (self.cost(op.body) + 1) * (1.5 if diverges(op, self.varying) else 1)
             elif op.regions:
                 total += 3 + sum(map(self.cost, op.regions)) / (1 if diverges(op, self.varying) else 2)
+            elif op in self.interleaved:
+                total += len(self.interleaved[op])
             elif op.kind in (ops.LOAD, ops.STORE):
                 total += self.access(op.kind.accesses(op)[0])
             elif op.kind.name in _PER_LANE and op.result in self.varying and op.result.scalar.kind != "f":

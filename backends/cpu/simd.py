@@ -23,7 +23,7 @@ from jitcore.ir.values import ONE, ZERO, Const, Value, Var
 from jitcore.native.builder import Function, Val, Variable
 from jitcore.native.target import Target
 from jitcore.native.types import BOOL, I32, I64, VOID
-from jitcore.passes.analysis.lanes import diverges, mask_reductions, stride_of, varying_in
+from jitcore.passes.analysis.lanes import diverges, interleaved_stores, mask_reductions, stride_of, varying_in
 from jitcore.passes.analysis.loops import counter, is_free_of, trip_count
 
 _CACHE_LINE = 64
@@ -46,6 +46,7 @@ class SimdEmitter(Emitter):
         self.lanes = 1
         self.has_streamed = False
         self.varying: set[Var] = set()
+        self.interleaved: dict[Op, list[Op]] = {}
         self.active: Active | None = None
         self.first: tuple[Var, Val] | None = None  # the vectorised loop's counter, and its value in lane 0
         self._retry: _Retry | None = None
@@ -70,6 +71,7 @@ class SimdEmitter(Emitter):
         fn, lanes, trips = self.fn, op.attrs["lanes"], trip_count(op)
         counts = mask_reductions(op)
         self.lanes, self.varying = lanes, varying_in(op) | {x for k, x in enumerate(op.results) if k not in counts}
+        self.interleaved = interleaved_stores(op, self.varying)
         cells = self.cells(op.results, ops.FORALL.identities(op))
         overlaps = op.attrs.get("overlap")
         if "retry" in op.attrs:
@@ -266,11 +268,19 @@ class SimdEmitter(Emitter):
             self.fn.call("llvm.x86.sse.sfence", VOID)
         self.has_streamed = False
 
+    def stored_vectors(self, store: Op) -> list[Val]:
+        return [part.to(stored_type(part.type)) for part in parts(widen(self.get(store.operands[0]), self.lanes))]
+
+    def store_group(self, group: list[Op]) -> None:
+        vectors, array = [part for op in group for part in self.stored_vectors(op)], group[0].operands[1]
+        self.element_pointer(array, self.placement(group[0])[0]).store(vector_memory.interleave(vectors))
+
     def on_store(self, op: Op) -> Any:
         if self.lanes == 1:
             return super().on_store(op)
-        value, array = op.operands[:2]
-        vectors = [part.to(stored_type(part.type)) for part in parts(widen(self.get(value), self.lanes))]
+        if op in self.interleaved and self.active is None:
+            return self.store_group(self.interleaved[op]) if op is self.interleaved[op][0] else None
+        array, vectors = op.operands[1], self.stored_vectors(op)
         (offset, stride), element = self.placement(op), vectors[0].type.element
         position, start = offset * len(vectors), self.get(array).pointer
         if "streams" in op.attrs and stride == ONE and self.target.has("avx2"):
@@ -278,8 +288,7 @@ class SimdEmitter(Emitter):
             self.has_streamed = True
             return None
         if len(vectors) == 2 and stride == ONE and self.active is None:
-            paired = [k // 2 + self.lanes * (k % 2) for k in range(2 * self.lanes)]
-            start.at(position, element).store(vectors[0].shuffle(paired, vectors[1]))
+            start.at(position, element).store(vector_memory.interleave(vectors))
             return None
         for k, vector in enumerate(vectors):
             if stride is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from jitcore.native.builder import Function, Val
@@ -65,6 +66,15 @@ def store(pointer: Val, vector: Val, stride: Val, active: Active | None, target:
     else:
         for k in range(type.lanes):
             pointer.at(stride * k, type.element).store(vector.lane(k))
+
+
+def interleave(vectors: Sequence[Val]) -> Val:
+    """Of two to four vectors: lane 0 of each, then lane 1 of each, and so on."""
+    count, lanes = len(vectors), vectors[0].type.lanes
+    first, second, *rest = vectors
+    if rest:
+        first, second = first.shuffle(range(2 * lanes), second), rest[0].shuffle(range(2 * lanes), rest[-1])
+    return first.shuffle([k // count + lanes * (k % count) for k in range(count * lanes)], second)
 
 
 def gather(pointer: Val, type: Type, offsets: Val, active: Active | None, target: Target) -> Val:

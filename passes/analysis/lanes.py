@@ -7,8 +7,10 @@ from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.ops.memory import address
 from jitcore.ir.types import BOOL, I64
-from jitcore.ir.values import Value, Var
-from jitcore.passes.analysis.loops import counter, is_free_of
+from jitcore.ir.values import ZERO, Value, Var, static
+from jitcore.passes.analysis.loops import counter, is_free_of, regions_of
+
+MAX_INTERLEAVED = 4
 
 
 def varying_in(loop: Op) -> set[Var]:
@@ -73,3 +75,30 @@ def stride_of(access: ops.Access, loop_counter: Var, varying: set[Var]) -> Value
     assert access.at is not None
     parts = address(access.array, access.at).split(loop_counter)
     return parts[0] if parts and all(is_free_of(part, varying) for part in parts) else None
+
+
+def interleaved_stores(loop: Op, varying: set[Var]) -> dict[Op, list[Op]]:
+    """Adjacent stores, each with all of its group, that between them fill the gaps which each one's stride leaves."""
+    found: dict[Op, list[Op]] = {}
+    for region in regions_of(loop.body):
+        for k, op in enumerate(region.ops):
+            if (
+                op.kind is not ops.STORE
+                or op in found
+                or op.operands[1] in varying
+                or op.operands[0].scalar.kind == "c"
+            ):
+                continue
+            stride = static(stride_of(op.kind.accesses(op)[0], counter(loop), varying) or ZERO) or 0
+            group = region.ops[k : k + stride]
+            if 1 < stride <= MAX_INTERLEAVED and [_distance(op, other) for other in group] == list(range(stride)):
+                found |= dict.fromkeys(group, group)
+    return found
+
+
+def _distance(store: Op, other: Op) -> int | None:
+    """How many elements further on `other` stores, if it is a store to the same array."""
+    array = store.operands[1]
+    if other.kind is not ops.STORE or other.operands[1] is not array:
+        return None
+    return static(address(array, other.operands[2:]) - address(array, store.operands[2:]))
