@@ -43,7 +43,7 @@ def apply(name: str, args: Sequence[Number], *, inline: bool = True) -> Number:
 
 
 def constant_power(x: Val, exponent: float, *, inline: bool = True) -> Val:
-    """Emit `x ** exponent` for a float x. Small integer and half-integer exponents need no logarithm."""
+    """Emit `x ** exponent` for a float x. Small integers, halves and some quarters need no logarithm."""
     with np.errstate(over="ignore"):
         exponent = float(np.dtype(f"f{x.type.bits // 8}").type(exponent))  # a Python float takes the array's dtype
     with _exact_arithmetic(x.fn):

@@ -28,7 +28,7 @@ from jitcore.backends.llvm.math.routine import Routine, patch
 from jitcore.native.builder import Val
 from jitcore.native.types import F32, F64
 
-_MAX_EXPANDED_EXPONENT = 8.5
+_MAX_EXPANDED_EXPONENT = 16.5
 _MAX_ROUNDINGS = 4  # each costs less than 1 ULP, and the last one half
 
 
@@ -88,6 +88,8 @@ def known_power(x: Val, exponent: float, *, inline: bool) -> Val:
         return 1 / x
     if exponent == 0.5:
         return sqrt(x)  # as in NumPy, though it differs from pow at -0.0 and -inf
+    if exponent in (-0.25, 0.25, 0.75):  # a higher power would multiply the first root's error too much
+        return _expanded_power(_positive_power(x, 0.5, _MAX_ROUNDINGS), 2 * exponent)
     if not abs(exponent) <= _MAX_EXPANDED_EXPONENT or exponent % 0.5:
         return power(x, x.coerce(exponent), inline=inline)
     if exponent in (-0.5, -1.5):
