@@ -16,7 +16,8 @@ from jitcore.passes.analysis.loops import backward_slice, chain, counter, trip_c
 
 ROWS = 8  # that are reduced in registers between two updates of the partial results
 _NARROW = 64  # with no more columns than this, many more rows fit the nearest cache
-_CHUNKS, _MAX_PARTIALS = 32, 1 << 16
+CHUNKS = 32
+_MAX_PARTIALS = 1 << 16
 
 
 class Strip(NamedTuple):
@@ -34,7 +35,7 @@ def result_shape(copier: Rewriter, nest: Op) -> list[Value]:
 
 def affordable_chunks(b: Builder, shape: Sequence[Value], wanted: Value) -> Value:
     """Enough chunks for threads to share, unless their partial results would be many."""
-    return b.clamp(b.apply("minimum", wanted, b.apply("floor_divide", _MAX_PARTIALS, product(shape))), 1, _CHUNKS)
+    return b.clamp(b.apply("minimum", wanted, b.apply("floor_divide", _MAX_PARTIALS, product(shape))), 1, CHUNKS)
 
 
 class PartialResults:

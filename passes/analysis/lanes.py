@@ -82,13 +82,10 @@ def interleaved_stores(loop: Op, varying: set[Var]) -> dict[Op, list[Op]]:
     found: dict[Op, list[Op]] = {}
     for region in regions_of(loop.body):
         for k, op in enumerate(region.ops):
-            if (
-                op.kind is not ops.STORE
-                or op in found
-                or op.operands[1] in varying
-                or op.operands[0].scalar.kind == "c"
-            ):
+            if op.kind is not ops.STORE or op in found:
                 continue
+            if op.operands[1] in varying or op.operands[0].scalar.kind == "c":
+                continue  # the lanes' scratch, and the parts of a complex number, are interleaved already
             stride = static(stride_of(op.kind.accesses(op)[0], counter(loop), varying) or ZERO) or 0
             group = region.ops[k : k + stride]
             if 1 < stride <= MAX_INTERLEAVED and [_distance(op, other) for other in group] == list(range(stride)):

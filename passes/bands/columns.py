@@ -12,7 +12,9 @@ from jitcore.passes.analysis.columns import column_reductions
 from jitcore.passes.analysis.dependence import renamed
 from jitcore.passes.analysis.loops import backward_slice, chain, counter, trip_count
 from jitcore.passes.bands.stages import Band, Stage, outside_accesses
-from jitcore.passes.partial_results import ROWS, PartialResults, Strip, affordable_chunks, result_shape
+from jitcore.passes.partial_results import CHUNKS, ROWS, PartialResults, Strip, affordable_chunks, result_shape
+
+_BANDS_PER_CHUNK = 4
 
 
 class Columns(Stage):
@@ -40,7 +42,10 @@ class Columns(Stage):
         return cls(op, reductions) if len(set(map(trip_count, reductions))) == 1 else None
 
     def limit_chunks(self, copier: Rewriter, wanted: Value) -> Value:
-        return affordable_chunks(copier.b, result_shape(copier, self.op), wanted)
+        """The other stages need threads too, so a wide result may have as many partials as its rows can pay for."""
+        b = copier.b
+        paid_for = b.apply("minimum", b.ceil_divide(wanted, _BANDS_PER_CHUNK), CHUNKS)
+        return b.apply("maximum", affordable_chunks(b, result_shape(copier, self.op), wanted), paid_for)
 
     def prepare(self, copier: Rewriter, chunks: Value, bands: Value) -> None:
         self.partials = {op: PartialResults(copier, self.op, op, chunks) for op in self.reductions}
