@@ -48,7 +48,22 @@ def test_sine_and_cosine_together(name: str, dtype: str) -> None:
 
 def test_constant_powers(dtype: str) -> None:
     rng, loops = np.random.default_rng(0), Loops()
-    exponents = [*np.arange(-9, 9.5, 0.5).tolist(), -16.5, -16, -12, 12, 13.5, 15, 16, -0.25, 0.25, 0.75, 0.3, np.inf, np.nan]
+    exponents = [
+        *np.arange(-9, 9.5, 0.5).tolist(),
+        -16.5,
+        -16,
+        -12,
+        12,
+        13.5,
+        15,
+        16,
+        -0.25,
+        0.25,
+        0.75,
+        0.3,
+        np.inf,
+        np.nan,
+    ]
     runs = [
         [loops.add(functools.partial(constant_power, exponent=exponent), dtype, dtype, lanes) for lanes in (1, 16)]
         for exponent in exponents
