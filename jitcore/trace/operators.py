@@ -12,7 +12,7 @@ from jitcore.ir.values import TRUE, Value, const
 from jitcore.trace import attributes, calls, flow, iteration
 from jitcore.trace.callables import OuterFunction
 from jitcore.trace.context import builder, current, evaluate, fail, require
-from jitcore.trace.numpy import arrays, indexing, ufuncs
+from jitcore.trace.numpy import arrays, indexing, ufuncs, versions
 from jitcore.trace.operator_names import COMPARISONS, UFUNCS
 from jitcore.trace.python import containers, dicts, numbers, text
 from jitcore.trace.registry import FUNCTIONS
@@ -127,7 +127,7 @@ def _array_operator(name: str, x: Traced, y: Traced, **out: Array) -> Traced:
 def _power_shortcuts(x: Array, y: Traced) -> list[tuple[float, np.ufunc]]:
     """For some exponents, `**` calls another ufunc. That shows in a mask's dtype and in complex special values."""
     is_int, kind = class_of(y) is int, x.dtype.kind
-    like_int = is_int or (np.ones(1, bool) ** 2.0).dtype == np.int8  # older versions of NumPy go by the value alone
+    like_int = is_int or versions.POWER_TAKES_FLOATS_FOR_INTS
     shortcuts = [
         (2, np.square, (like_int and kind in "bc") or type(y) is int),
         (-1, np.reciprocal, like_int and kind == "c"),

@@ -1,10 +1,13 @@
 """The self-check, and loading the support module."""
 
 import ctypes
+import functools
 
 import numpy as np
 import pytest
 
+import jitcore
+from jitcore import api
 from jitcore.native.target import AARCH64, compile_verbatim
 from jitcore.runtime import selfcheck
 from jitcore.runtime.support import foreign, loader, processor
@@ -25,6 +28,15 @@ def test_a_moved_field_is_reported(monkeypatch):
 def test_an_untested_system_is_reported(monkeypatch):
     monkeypatch.setattr("sys.platform", "darwin")
     assert selfcheck.problems() == ["jitcore is tested on Linux only, not on darwin"]
+
+
+def test_after_a_failed_check_functions_warn_once_and_run_as_python(monkeypatch):
+    monkeypatch.setattr(selfcheck, "problems", lambda: ["a field has moved"])
+    monkeypatch.setattr(api, "_platform_problems", functools.cache(api._platform_problems.__wrapped__))
+    with pytest.warns(jitcore.FallbackWarning, match="a field has moved") as caught:
+        functions = [jitcore.jit(lambda x, k=k: x + k) for k in range(2)]
+        assert [f(1) for f in functions] == [1, 2]
+    assert len(caught) == 1 and not any(f.compilations for f in functions)
 
 
 def test_a_ufunc_loop_can_be_called():

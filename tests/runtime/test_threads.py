@@ -192,6 +192,17 @@ def test_an_invalid_thread_count(monkeypatch, text):
         threads.set_num_threads(0)
 
 
+def test_the_default_count_follows_the_affinity(monkeypatch):
+    monkeypatch.setattr(STATE, "threads", 0)
+    monkeypatch.delenv("JITCORE_NUM_THREADS", raising=False)
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(allowed)])
+    try:
+        assert threads.get_num_threads() == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
 def test_cgroup_quotas(tmp_path):
     files = {
         "membership": "0::/pod/job\n3:cpu,cpuacct:/\n2:memory:/\n",

@@ -13,7 +13,7 @@ from jitcore.ir.types import F64
 from jitcore.ir.values import Value, const
 from jitcore.trace import flow
 from jitcore.trace.context import builder, require_machine_number, static_value
-from jitcore.trace.numpy import arrays, orders, properties, reductions, ufuncs
+from jitcore.trace.numpy import arrays, orders, properties, reductions, ufuncs, versions
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.values import Traced, element_type, number, value_of
@@ -35,6 +35,8 @@ def round_(a: Traced, decimals: Traced = 0, out: Traced = None) -> Traced:
     if x.dtype.kind == "b" or not isinstance(digits, int | np.integer) or abs(int(digits)) > _EXACT_POWERS:
         raise Unsupported("rounding with these arguments")
     is_integer = x.dtype.kind in "iu"
+    if versions.ROUND_KEEPS_INTEGER_ARRAY and is_integer and digits >= 0 and out is None and x.ndim:
+        return x
     there, back = ("multiply", "divide") if digits > 0 else ("divide", "multiply")
 
     def rounded(value: Value) -> Value:

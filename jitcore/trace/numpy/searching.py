@@ -10,11 +10,11 @@ from jitcore.ir import ops
 from jitcore.ir.types import BOOL, F64, I64
 from jitcore.ir.values import ZERO, Value, const
 from jitcore.trace.context import builder, current, fail, require, static_value
-from jitcore.trace.numpy import arrays, indexing, reductions, reshaping, shapes
+from jitcore.trace.numpy import arrays, indexing, reductions, reshaping, shapes, versions
 from jitcore.trace.numpy.positions import either, walk
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
-from jitcore.trace.values import Array, Traced
+from jitcore.trace.values import Array, Traced, number, value_of
 
 
 @implements(np.nonzero, method="nonzero")
@@ -42,7 +42,9 @@ def _argwhere(a: Traced) -> Array:
 
 @implements(np.count_nonzero)
 def count_nonzero(a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Traced:
-    return reductions.sum_(arrays.asarray(arrays.asarray(a), BOOL.dtype), axis, keepdims=keepdims)
+    count = reductions.sum_(arrays.asarray(arrays.asarray(a), BOOL.dtype), axis, keepdims=keepdims)
+    is_plain = versions.COUNT_IS_PYTHON_INT and axis is None and not static_value(keepdims, "`keepdims`")
+    return number(value_of(count), int) if is_plain else count
 
 
 def _search(table: Array, key: Value, side: str) -> Value:

@@ -14,7 +14,7 @@ from jitcore.ir.types import BOOL, DType, ScalarType
 from jitcore.ir.values import Value
 from jitcore.trace import calls
 from jitcore.trace.context import builder, current, evaluate, fail, require, static_value
-from jitcore.trace.numpy import arrays, orders
+from jitcore.trace.numpy import arrays, orders, versions
 from jitcore.trace.python import numbers
 from jitcore.trace.registry import implements
 from jitcore.trace.signals import Unsupported
@@ -178,16 +178,6 @@ def wrapping(x: Traced) -> Traced:
     return number(x.value) if class_of(x) is int else x
 
 
-@functools.cache
-def _where_wraps() -> bool:
-    """From NumPy 2.5 on, `np.where` checks Python ints as a ufunc does."""
-    try:
-        np.where(True, np.int8(0), 300)
-    except OverflowError:
-        return False
-    return True
-
-
 @implements(np.where)
 def where(condition: Traced, *choices: Traced) -> Traced:
     if len(choices) != 2:
@@ -198,7 +188,7 @@ def where(condition: Traced, *choices: Traced) -> Traced:
         )
     operands = [arrays.operand(x) for x in (condition, *choices)]
     type = element_type(arrays.result_type(*operands[1:]))
-    operands = [wrapping(x) if k == 0 or _where_wraps() else x for k, x in enumerate(operands)]
+    operands = [wrapping(x) if k == 0 or versions.WHERE_WRAPS_INTS else x for k, x in enumerate(operands)]
     return arrays.asarray(arrays.elementwise(builder().select, type.dtype, operands, [BOOL, type, type]))
 
 

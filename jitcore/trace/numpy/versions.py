@@ -1,0 +1,22 @@
+"""What has changed between the releases of NumPy 2. The installed one is asked, so no version numbers are needed."""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+def _where_wraps() -> bool:
+    try:
+        np.where(True, np.int8(0), 300)
+    except OverflowError:
+        return False
+    return True
+
+
+_INTEGERS, _MASK = np.arange(1), np.ones(1, bool)
+
+# Each of these holds in 2.1, and no longer in 2.5.
+WHERE_WRAPS_INTS = _where_wraps()
+COUNT_IS_PYTHON_INT = not hasattr(np.count_nonzero(_INTEGERS), "dtype")
+ROUND_KEEPS_INTEGER_ARRAY = _INTEGERS.round() is _INTEGERS
+POWER_TAKES_FLOATS_FOR_INTS = (_MASK**2.0).dtype == (_MASK**2).dtype
