@@ -50,6 +50,23 @@ class Plan:
         return b.ceil_divide(b.clamp(fitting, least, max(self.most_rows, self.seam)), multiple) * multiple
 
 
+@dataclass
+class _Late:
+    """What is not done until the last band is. Most ops are pure, and those are not compared in pairs."""
+
+    results: set[Var] = field(default_factory=set)
+    impure: list[Footprint] = field(default_factory=list)
+
+    def add(self, footprint: Footprint) -> None:
+        self.results |= footprint.results
+        self.impure += [footprint] * (not footprint.is_pure)
+
+    def holds_up(self, footprint: Footprint, aliases: Aliases) -> bool:
+        if not footprint.uses.isdisjoint(self.results):
+            return True
+        return not footprint.is_pure and any(footprint.must_follow(other, aliases) for other in reversed(self.impure))
+
+
 class Planner:
     def __init__(self, function: Function, options: Options) -> None:
         self.aliases, self.usage, self.options = Aliases(function), Usage(function), options
@@ -58,13 +75,16 @@ class Planner:
     def plans(self, region: Region) -> Iterator[Plan]:
         """Each covers a stretch of the region, and no two overlap."""
         stages, start = {op: stage for op in region.ops if (stage := self.stage(op))}, 0
-        candidates = list(stages.values())
+        candidates, positions = list(stages.values()), {op: k for k, op in enumerate(region.ops)}
         for k, first in enumerate(candidates):
-            if (position := region.ops.index(first.op)) < start:
+            if (position := positions[first.op]) < start:
                 continue
             linked = _connected(candidates[k : k + _MAX_STAGES])
-            for make, count in itertools.product((self.plan, self.seamed_plan), range(len(linked), 0, -1)):
-                stretch = region.ops[position : region.ops.index(linked[count - 1].op) + 1]
+            # Whether a stage can join depends only on what comes before it, so one look finds where a plan may end.
+            joined = self.arrange(linked, region.ops[position : positions[linked[-1].op] + 1])[0]
+            counts = [linked.index(stage) + 1 for stage in reversed(joined)]
+            for make, count in itertools.product((self.plan, self.seamed_plan), counts):
+                stretch = region.ops[position : positions[linked[count - 1].op] + 1]
                 if plan := make(linked[:count], stretch, region):
                     start = position + len(stretch)
                     yield plan
@@ -128,17 +148,18 @@ class Planner:
         """The stages that can run together, and the ops that must run before and after them."""
         stages, before, after = list[Stage](), list[Op](), list[Op]()
         candidates = {stage.op: stage for stage in linked}
-        late: list[Footprint] = []  # of what is not done until the last band is
+        late = _Late()
         for op in stretch:
             footprint, stage = self.footprint(op), candidates.get(op)
-            waits = any(footprint.must_follow(other, self.aliases) for other in late)
+            waits = late.holds_up(footprint, self.aliases)
             if stage and not waits and all(self.can_follow(stage, earlier) for earlier in stages):
                 stages.append(stage)
                 before += [op] * isinstance(stage, Product)
-                late += [footprint] * isinstance(stage, Columns)
+                if isinstance(stage, Columns):
+                    late.add(footprint)
             elif waits or any(footprint.must_follow(self.in_bands(s), self.aliases) for s in stages):
                 after.append(op)
-                late.append(footprint)
+                late.add(footprint)
             else:
                 before.append(op)
         return stages, before, after
