@@ -9,7 +9,6 @@ from jitcore.backends.cuda.host import EmittedForGpu, emit_program
 from jitcore.backends.cuda.kernels import NVPTX
 from jitcore.backends.cuda.ptx import wrap_narrow_results
 from jitcore.compiler import Compiler
-from jitcore.errors import CompileError
 from jitcore.ir.graph import Function
 from jitcore.native import target as targets
 from jitcore.native.builder import Module
@@ -24,8 +23,6 @@ class GpuCompiler(Compiler):
     """`target` is the host's. Only `load` needs a GPU."""
 
     def passes(self) -> list[Pass]:
-        if self.options.schedule.kernels:
-            raise CompileError("a schedule is for the CPU")
         return GPU_PIPELINE
 
     def emit(self, function: Function) -> Emitted:

@@ -15,13 +15,17 @@ from jitcore.passes.schedule.apply import decide, step
 from jitcore.passes.schedule.parallel import CHUNKS
 from jitcore.passes.schedule.steps import Step
 from jitcore.passes.schedule.transform import Scope
+from jitcore.passes.schedule.verbs import LAUNCHES
 
 _FEW = 8  # a loop shorter than this leaves the threads to the loops inside it
 
 
 def parallelize(function: Function, options: Options) -> Function:
-    """The outermost loops that may have enough work. Whether they do is tested again when they run."""
-    return decide(function, options, lambda scope: _choose(scope.kernel.body, scope), "parallel")
+    """The outermost loops that may have enough work. Whether they do is tested again when they run.
+
+    The user's steps for a GPU have their turn here too, and are refused.
+    """
+    return decide(function, options, lambda scope: _choose(scope.kernel.body, scope), "parallel", *LAUNCHES)
 
 
 def _choose(region: Region, scope: Scope) -> Iterator[Step]:

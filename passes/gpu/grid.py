@@ -14,7 +14,7 @@ from jitcore.ir.values import Value, Var, as_value, product
 from jitcore.passes.analysis.loops import counter, trip_count
 
 BLOCK = 256  # threads, unless one group needs more
-_MAX_BLOCKS = 2**31 - 1
+MAX_BLOCKS = 2**31 - 1
 
 Point = dict[Var, Value]  # a value for each counter of a nest
 
@@ -24,7 +24,7 @@ def launch(b: Builder, blocks: Value, threads: int, body: Callable[[Value, Value
     op = b.create(gpu.LAUNCH, [blocks], threads=threads, layout=layout)
     region = b.add_region(op, [I64, I64])
     block, thread = region.args
-    block.declared, thread.declared = (0, max(min(interval(blocks)[1], _MAX_BLOCKS) - 1, 0)), (0, threads - 1)
+    block.declared, thread.declared = (0, max(min(interval(blocks)[1], MAX_BLOCKS) - 1, 0)), (0, threads - 1)
     with b.inside(region):
         body(block, thread)
     b.append(op)

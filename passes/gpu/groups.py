@@ -51,12 +51,18 @@ def points_in(stage: Op) -> int | None:
     return static(product(map(trip_count, chain(stage))))
 
 
-def map_rows(parent: Rewriter, memory: Memory, loops: Sequence[Op], *, alone: bool) -> None:
-    """With `alone`, a group is one thread."""
-    _Group(parent, memory, loops, alone).launch()
+def map_rows(parent: Rewriter, memory: Memory, loops: Sequence[Op], size: int) -> None:
+    _Group(parent, memory, loops, size).launch()
 
 
-def _group_size(rows: int | None, stages: Sequence[Op], width: int) -> int:
+def _width(memory: Memory, stages: Sequence[Op]) -> int:
+    return min((memory.width(chain(stage)) for stage in stages), default=1)
+
+
+def group_size(memory: Memory, loops: Sequence[Op]) -> int:
+    """How many threads should share the stages of each row."""
+    stages = list(stages_of(loops[-1].body))
+    rows, width = static(Space(Rewriter(), loops).count), _width(memory, stages)
     if any(map(is_scan, stages)):
         return gpu.WARP
     if any("chunk" in loop.attrs for stage in stages for loop in chain(stage)):
@@ -82,14 +88,12 @@ def _points_held(stages: Sequence[Op]) -> int:
 
 
 class _Group(Rewriter):
-    def __init__(self, parent: Rewriter, memory: Memory, loops: Sequence[Op], alone: bool) -> None:
+    def __init__(self, parent: Rewriter, memory: Memory, loops: Sequence[Op], size: int) -> None:
         super().__init__(parent.b)
         self.mapping, self.memory = dict(parent.mapping), memory
         self.rows, self.body = Space(parent, loops), loops[-1].body
-        stages = [] if alone else list(stages_of(self.body))
-        widths = [memory.width(chain(stage)) for stage in stages]
-        self.width = min(widths, default=1)
-        self.size = _group_size(static(self.rows.count), stages, self.width) if stages else 1
+        stages = list(stages_of(self.body)) if size > 1 else []
+        self.size, self.width = size, _width(memory, stages)
         budget = _MAX_UNROLLED_WEIGHT if len(stages) > 1 else _MAX_LONE_WEIGHT
         self.unrolled = {stage for stage in stages if self.can_unroll(stage, _points_held(stages), budget)}
         scratch = [op.result for op in self.body.walk() if op.kind is ops.ALLOC]

@@ -15,14 +15,14 @@ from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.ops.memory import address
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import TRUE, Value, Var, const
-from jitcore.passes.analysis.loops import is_counted
 from jitcore.passes.gpu.access import Memory
 from jitcore.passes.gpu.grid import Point
+from jitcore.passes.schedule.lockstep import Lockstep
 
 Registers = dict[Value, list[Value]]  # for an array that is kept in registers, the element of each point
 
 
-class Jam:
+class Jam(Lockstep):
     """The points must be independent iterations. One that is not `active` runs too, but stores nothing."""
 
     def __init__(
@@ -33,20 +33,9 @@ class Jam:
         active: Sequence[Value] = (),
         registers: Registers | None = None,
     ) -> None:
-        self.b, self.memory, self.registers = parent.b, memory, registers or {}
+        super().__init__(parent, points)
+        self.memory, self.registers = memory, registers or {}
         self.active = list(active) or [TRUE] * len(points)
-        self.copies = [Rewriter(self.b) for _ in points]
-        for copy, point in zip(self.copies, points, strict=True):
-            copy.mapping = parent.mapping | point
-
-    def each(self, values: Sequence[Value]) -> list[list[Value]]:
-        """What the values are at each point."""
-        return [copy.values(values) for copy in self.copies]
-
-    def bind(self, variables: Sequence[Var], values: Sequence[Value]) -> None:
-        """The values are those of the first point, then those of the second, and so on."""
-        for k, copy in enumerate(self.copies):
-            copy.bind(variables, values[k * len(variables) : (k + 1) * len(variables)])
 
     def run(self, sequence: Iterable[Op]) -> None:
         outer, waiting = self.b.loc, list[Op]()
@@ -57,30 +46,9 @@ class Jam:
             if not (isinstance(op.kind, Pure) or (op.kind is ops.LOAD and self.memory.is_constant(op.operands[0]))):
                 self.store_all(waiting)
             self.b.loc = op.loc
-            if op.kind is ops.LOAD:
-                self.bind(op.results, self.load(op))
-            elif is_counted(op) and len({tuple(bounds) for bounds in self.each(op.operands[:2])}) == 1:
-                self.bind(op.results, self.loop(op))
-            else:
-                for copy in self.copies:
-                    copy.rewrite([op])
+            self.build(op)
         self.store_all(waiting)
         self.b.loc = outer
-
-    def loop(self, op: Op) -> Sequence[Value]:
-        """One loop serves all the points, where it has the same bounds for all."""
-        start, stop = self.copies[0].values(op.operands[:2])
-        counter, *carried = op.body.args
-
-        def body(i: Value, *state: Value) -> list[Value]:
-            self.bind([counter], [i] * len(self.copies))
-            self.bind(carried, state)
-            self.run(op.body.ops)
-            return [value for values in self.each(op.body.yields) for value in values]
-
-        if op.kind is ops.FORALL:
-            return self.b.forall(start, stop, body, tuple(op.attrs.get("combine", ())) * len(self.copies))
-        return self.b.serial(start, stop, body, [value for values in self.each(op.operands[2:]) for value in values])
 
     def load(self, op: Op) -> list[Value]:
         b, source = self.b, op.operands[0]

@@ -7,6 +7,7 @@ from jitcore.passes.collapse_loops import collapse_loops
 from jitcore.passes.dce import dce
 from jitcore.passes.gpu.choose_device import choose_device
 from jitcore.passes.gpu.fuse_variances import fuse_variances
+from jitcore.passes.gpu.hoist_bounds import hoist_bounds
 from jitcore.passes.gpu.map_to_threads import map_to_threads
 from jitcore.passes.gpu.pack_operands import pack_operands
 from jitcore.passes.gpu.place_copies import place_copies
@@ -18,9 +19,14 @@ from jitcore.passes.licm import licm
 from jitcore.passes.pipeline import OPTIMIZE, Pass
 from jitcore.passes.plan_buffers import plan_buffers
 from jitcore.passes.reorder_reductions import reorder_reductions
+from jitcore.passes.schedule.apply import follow_schedule
+from jitcore.passes.schedule.names import name_loops
 
 SCHEDULE_FOR_GPU: list[Pass] = [
+    name_loops,
+    follow_schedule,
     collapse_loops,
+    hoist_bounds,
     choose_device,
     split_reductions,
     dce,

@@ -87,12 +87,17 @@ class Sweep:
         return totals
 
 
-def map_points(parent: Rewriter, memory: Memory, loops: Sequence[Op]) -> None:
+def pointwise_shape(memory: Memory, loops: Sequence[Op]) -> tuple[int, int, int]:
+    """The threads, width and depth for `map_points`."""
+    width, count = memory.width(loops), static(Space(Rewriter(), loops).count)
+    depth = depth_for(loops, width, _BYTES_IN_FLIGHT)
+    return _POINTWISE_BLOCK, width, 1 if count and count < _FILLS_THE_DEVICE * width * depth else depth
+
+
+def map_points(parent: Rewriter, memory: Memory, loops: Sequence[Op], threads: int, width: int, depth: int) -> None:
     """A launch in which each block takes one tile of the nest, and threads work alone."""
-    b, sweep = parent.b, Sweep(parent, memory, loops, _POINTWISE_BLOCK, memory.width(loops))
-    count, sweep.depth = sweep.space.count, depth_for(loops, sweep.width, _BYTES_IN_FLIGHT)
-    if (static(count) or _FILLS_THE_DEVICE * sweep.tile) < _FILLS_THE_DEVICE * sweep.width * sweep.depth:
-        sweep.depth = 1
+    b, sweep = parent.b, Sweep(parent, memory, loops, threads, width)
+    count, sweep.depth = sweep.space.count, depth
 
     def body(block: Value, thread: Value) -> None:
         if gpu.is_multiple(count, sweep.tile):

@@ -32,20 +32,25 @@ def follow_schedule(function: Function, options: Options) -> Function:
         if label not in labels:
             others = f"its kernels are {', '.join(labels)}" if labels else "it has no kernels"
             raise CompileError(f"the schedule names a kernel {label}, but for these arguments {others}")
-    return apply_steps(function, options, _given(options, lambda verb: VERBS[verb].reshapes))
+    return apply_given(function, options, [verb for verb, transform in VERBS.items() if transform.reshapes])
 
 
 def decide(function: Function, options: Options, choose: Callable[[Scope], Iterable[Step]], *verbs: str) -> Function:
     """Apply what a cost model chooses for each kernel. One that the user schedules gets their steps with `verbs`."""
-    aliases, steps = Aliases(function), _given(options, lambda verb: verb in verbs)
+    aliases, steps = Aliases(function), _given(options, verbs)
     for kernel in kernels_in(name_loops(function, options).body):
         if kernel.attrs["label"] not in steps:
             steps[kernel.attrs["label"]] = list(choose(Scope(function, kernel, aliases, options)))
     return apply_steps(function, options, steps)
 
 
-def _given(options: Options, is_wanted: Callable[[str], bool]) -> dict[str, list[Step]]:
-    return {label: [x for x in steps if is_wanted(x.verb)] for label, steps in options.schedule.kernels}
+def apply_given(function: Function, options: Options, verbs: Sequence[str]) -> Function:
+    """Apply those of the user's steps that have these verbs."""
+    return apply_steps(function, options, _given(options, verbs))
+
+
+def _given(options: Options, verbs: Sequence[str]) -> dict[str, list[Step]]:
+    return {label: [x for x in steps if x.verb in verbs] for label, steps in options.schedule.kernels}
 
 
 def apply_steps(function: Function, options: Options, steps: Mapping[str, Sequence[Step]]) -> Function:

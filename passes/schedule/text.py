@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from jitcore.errors import CompileError
 from jitcore.ir.graph import Op
 from jitcore.passes.analysis.loops import is_counted, static_trips
-from jitcore.passes.schedule.names import loops_in, name_of
+from jitcore.passes.schedule.names import loops_in
 from jitcore.passes.schedule.steps import Schedule, Step
 from jitcore.passes.schedule.verbs import VERBS, roles
 from jitcore.wording import count
@@ -62,4 +62,5 @@ def outline(kernel: Op) -> Iterator[str]:
             trips = static_trips(loop)
             facts.append("any length" if trips is None else count(trips, "iteration"))
             facts += ["in order"] * (loop.kind.name == "for") + ["reduces"] * ("combine" in loop.attrs)
-        yield f"{'  ' * depth}{name_of(loop) if 'loop' in loop.attrs else '(while)'}: {', '.join(facts)}"
+        name = loop.attrs.get("loop", "(unnamed)" if is_counted(loop) else "(while)")
+        yield f"{'  ' * depth}{name}: {', '.join(facts)}"

@@ -10,6 +10,7 @@ from jitcore.ir import ops
 from jitcore.ir.aliasing import Aliases
 from jitcore.ir.builder import Body, Builder
 from jitcore.ir.graph import Function, Op
+from jitcore.ir.ops import gpu
 from jitcore.ir.ranges import fits_int64
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value
@@ -49,6 +50,10 @@ class Scope:
         if "flat" in self.kernel.attrs:
             raise Illegal("it must come before `merge`, which hides which elements are the same")
 
+    def require_cpu(self) -> None:
+        if "device" in self.kernel.attrs or "host" in self.kernel.attrs:
+            raise Illegal("it is for the CPU, and this program is for a GPU")
+
 
 class Transform:
     """One step, about to be applied. The constructor is its legality check, and raises `Illegal`.
@@ -87,6 +92,8 @@ def require_same_error(loop: Op) -> None:
 
 def can_run_twice(loop: Op, aliases: Aliases) -> bool:
     """Whether repeating an iteration leaves the same in memory."""
+    if any(op.kind is gpu.ATOMIC for op in loop.body.walk()):
+        return False
     return not any_alias(read_by([loop]), written_by([loop]) - defined_in(loop), aliases)
 
 
@@ -101,6 +108,7 @@ def loop_like(
     """A loop that combines or carries what the model does."""
     results = b.forall(start, stop, body) if model.kind is ops.FORALL else b.serial(start, stop, body, initial)
     b.region.ops[-1].attrs = model.attrs | {"loop": name}
+    b.region.ops[-1].attrs.pop("scan", None)  # that vouches for the model's body, which this one may not have
     return results
 
 

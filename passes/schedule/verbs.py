@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from jitcore.passes.schedule.bind import Bind, BindPoints, BindRows, BindTiles
 from jitcore.passes.schedule.compute_at import ComputeAt
 from jitcore.passes.schedule.merge import Merge
 from jitcore.passes.schedule.parallel import Parallel
@@ -15,20 +16,10 @@ from jitcore.passes.schedule.transform import Transform
 from jitcore.passes.schedule.unroll import Jam, Unroll
 from jitcore.passes.schedule.vectorize import Vectorize
 
-_ALL: list[type[Transform]] = [
-    Split,
-    Merge,
-    Reorder,
-    ComputeAt,
-    Unroll,
-    Jam,
-    Stage,
-    Partition,
-    SplitQuotient,
-    Vectorize,
-    Parallel,
-]
-VERBS: dict[str, type[Transform]] = {transform.usage.split()[0]: transform for transform in _ALL}
+_SHAPES: list[type[Transform]] = [Split, Merge, Reorder, ComputeAt, Unroll, Jam, Stage, Partition, SplitQuotient]
+_RUNNERS: list[type[Transform]] = [Vectorize, Parallel, Bind, BindPoints, BindRows, BindTiles]
+VERBS = {transform.usage.split()[0]: transform for transform in _SHAPES + _RUNNERS}
+LAUNCHES = [verb for verb in VERBS if verb.startswith("bind")]
 
 
 def roles(step: Step) -> list[str] | None:
