@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 
 from jitcore.ir import combiners, ops
 from jitcore.ir.graph import Op
+from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ZERO, Value
-from jitcore.passes.analysis.loops import counter, static_trips
+from jitcore.passes.analysis.loops import counter, static_trips, trip_count
 from jitcore.passes.schedule.lockstep import Lockstep
 from jitcore.passes.schedule.names import name_of
 from jitcore.passes.schedule.transform import (
@@ -58,6 +59,8 @@ class Unroll(Transform):
         self.loop, self.is_whole, trips = loop, count is None, static_trips(loop)
         if count is not None:
             require_between("count", count, 2, _MAX_COPIES)
+            if (most := interval(trip_count(loop))[1]) < count:
+                raise Illegal(f"{name_of(loop)} has no more than {most} iterations")
         elif trips is None or trips > _MAX_COPIES:
             raise Illegal(f"it needs a count, unless {name_of(loop)} has a fixed length of at most {_MAX_COPIES}")
         self.count = count or trips or 0
