@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from tests.differential.campaign import Campaign
+from tests.differential.oracle import find_failure_quickly, find_failure_when_forced
 
 
 def main() -> int:
@@ -17,11 +18,12 @@ def main() -> int:
     parser.add_argument("--examples", type=int, default=2, help="failures of each kind to shrink and print")
     parser.add_argument("--output", type=Path, help="a folder to write the reproducers to as well")
     parser.add_argument("--short", action="store_true", help="programs of a few statements, with one call each")
+    parser.add_argument("--forced", action="store_true", help="skip the interpreter and the ordinary build")
     options = parser.parse_args()
 
-    campaign = Campaign(
-        range(options.seed, options.seed + options.programs), options.timeout, options.examples, options.short
-    )
+    seeds = range(options.seed, options.seed + options.programs)
+    judge = find_failure_when_forced if options.forced else find_failure_quickly
+    campaign = Campaign(seeds, options.timeout, options.examples, options.short, judge)
     campaign.run(options.jobs)
 
     kinds = sorted(campaign.seeds_by_kind.items(), key=lambda item: -len(item[1]))

@@ -5,6 +5,7 @@ import sys
 import textwrap
 import threading
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from tests.differential.shrink import shrink
 
 PROGRESS_INTERVAL = 500
 SHRINKS_PER_HANG = 6  # each attempt that still hangs costs the whole timeout
+
+Judge = Callable[[Program], Failure | None]
 
 
 class Finding(NamedTuple):
@@ -30,12 +33,14 @@ class Finding(NamedTuple):
 
 
 class Campaign:
-    def __init__(self, seeds: range, timeout: float, examples: int, short: bool = False) -> None:
+    def __init__(
+        self, seeds: range, timeout: float, examples: int, short: bool = False, judge: Judge = find_failure_quickly
+    ) -> None:
         self.checked = 0
         self.seeds_by_kind: dict[str, list[int]] = defaultdict(list)
         self.findings: dict[str, list[Finding]] = defaultdict(list)  # up to `examples` of each kind, shrunk
         self._pending = iter(seeds)
-        self._timeout, self._examples, self._short = timeout, examples, short
+        self._timeout, self._examples, self._short, self._judge = timeout, examples, short, judge
         self._lock = threading.Lock()
 
     def run(self, jobs: int) -> None:
@@ -57,7 +62,7 @@ class Campaign:
             program = sandbox.call(from_seed, seed, self._short)
         except Died:  # an earlier program damaged the process, or the machine is very slow
             program = from_seed(seed, self._short)
-        failure = _verdict(program, sandbox)
+        failure = _verdict(program, sandbox, self._judge)
         with self._lock:
             self.checked += 1
             if self.checked % PROGRESS_INTERVAL == 0:
@@ -68,23 +73,23 @@ class Campaign:
             if len(self.seeds_by_kind[failure.kind]) > self._examples:
                 return
             print(f"seed {seed}: {failure.kind}", file=sys.stderr)
-        finding = _shrunk(Finding(seed, program, failure), sandbox)
+        finding = _shrunk(Finding(seed, program, failure), sandbox, self._judge)
         with self._lock:
             self.findings[failure.kind].append(finding)
 
 
-def _verdict(program: Program, sandbox: Sandbox) -> Failure | None:
+def _verdict(program: Program, sandbox: Sandbox, judge: Judge) -> Failure | None:
     try:
-        return sandbox.call(find_failure_quickly, program)
+        return sandbox.call(judge, program)
     except Died as death:
         return Failure(str(death), str(death))
 
 
-def _shrunk(finding: Finding, sandbox: Sandbox) -> Finding:
+def _shrunk(finding: Finding, sandbox: Sandbox, judge: Judge) -> Finding:
     failures = {finding.program: finding.failure}
 
     def still_fails(candidate: Program) -> bool:
-        failure = failures[candidate] = _verdict(candidate, sandbox)
+        failure = failures[candidate] = _verdict(candidate, sandbox, judge)
         return failure is not None and failure.kind == finding.failure.kind
 
     limits = {"budget": SHRINKS_PER_HANG} if finding.failure.kind == "hang" else {}

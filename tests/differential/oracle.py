@@ -54,6 +54,12 @@ def find_failure_quickly(program: Program) -> Failure | None:
     return find_failure(program, functools.partial(one_of_each, zlib.crc32("".join(program.calls).encode())))
 
 
+def find_failure_when_forced(program: Program) -> Failure | None:
+    """With only the last executor of that sample: native code on threads, between unreadable pages."""
+    choice = zlib.crc32("".join(program.calls).encode())
+    return find_failure(program, lambda **options: one_of_each(choice, **options)[-1:])
+
+
 def numpy_errors(program: Program) -> list[Exception | None]:
     """What each call raises under plain NumPy."""
     return [observation.error for observation in _observe_numpy(program.load())]
