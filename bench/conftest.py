@@ -2,7 +2,22 @@
 
 import pytest
 
+from jitcore import compiler
+
 ROUNDS = 7
+
+
+def pytest_addoption(parser):
+    parser.addoption("--without", action="append", default=[], metavar="PASS", help="time with this pass left out")
+
+
+@pytest.fixture(autouse=True)
+def passes_left_out(request, monkeypatch, tmp_path):
+    if names := set(request.config.getoption("--without", [])):
+        kept = [step for step in compiler.PIPELINE if step.__name__ not in names]
+        assert names <= {step.__name__ for step in compiler.PIPELINE}, "no such pass"
+        monkeypatch.setattr(compiler, "PIPELINE", kept)
+        monkeypatch.setenv("JITCORE_CACHE_DIR", str(tmp_path))  # the cache's key does not name the passes
 
 
 @pytest.fixture

@@ -57,12 +57,12 @@ def update(path: Path, runs: list[Run]) -> None:
     path.write_text(json.dumps({"machine": runs[0].machine, "ratios": ratios}, indent=2, sort_keys=True) + "\n")
 
 
-def confirmed_ratios(run: Run, baseline: dict[str, float]) -> dict[str, float]:
+def confirmed_ratios(run: Run, baseline: dict[str, float], flags: list[str]) -> dict[str, float]:
     ratios = dict(run.ratios)
     for _ in range(RETRIES):
         if again := suspects(ratios, baseline):
             print(f"Measuring {len(again)} figures again.", flush=True)
-            repeat = measure([test for figure in again for test in run.tests[figure]])
+            repeat = measure([test for figure in again for test in run.tests[figure]] + flags)
             ratios |= {figure: min(ratio, ratios[figure]) for figure, ratio in repeat.ratios.items()}
     return ratios
 
@@ -83,8 +83,10 @@ def main() -> int:
     parser.add_argument("--baseline", type=Path, default=ROOT / "bench" / "baseline.json")
     parser.add_argument("--update", action="store_true", help="write the baseline instead of comparing with it")
     parser.add_argument("--runs", type=int, default=1, help="with --update, take the median of this many runs")
+    parser.add_argument("--without", nargs="+", default=[], metavar="PASS", help="time with these passes left out")
     options = parser.parse_args()
-    selection = [*TRACKED, "-k", options.k]
+    flags = [f"--without={name}" for name in options.without]
+    selection = [*TRACKED, "-k", options.k, *flags]
 
     if options.update:
         update(options.baseline, [measure(selection) for _ in range(options.runs)])
@@ -95,7 +97,7 @@ def main() -> int:
 
     stored = json.loads(options.baseline.read_text())
     run = measure(selection)
-    ratios = confirmed_ratios(run, stored["ratios"])
+    ratios = confirmed_ratios(run, stored["ratios"], flags)
     print_table(ratios, stored["ratios"])
     if run.machine != stored["machine"]:
         print(f"Note: the baseline is from {stored['machine']}, and this is {run.machine}.")
