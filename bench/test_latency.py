@@ -57,16 +57,20 @@ CALLING_STYLES = {
 }
 
 
-@pytest.mark.parametrize("contestant", ["numpy", "jitcore"])
 @pytest.mark.parametrize("style", CALLING_STYLES)
-def test_call_overhead(style, contestant, fastest_call, record):
+def test_call_overhead(style, benchmark, record):
+    """The two take turns, since a machine can be slow for longer than either takes."""
     plain, call = CALLING_STYLES[style]
-
-    def names(fn):
-        return {"fn": fn, "a": np.arange(16.0), "amplifier": type("Subject", (Amplifier,), {"apply": fn})()}
-
-    timed = names(jitcore.jit(plain, strict=True) if contestant == "jitcore" else plain)
-    assert_same_value(eval(call, timed), eval(call, names(plain)))
-    timer = timeit.Timer(call, globals=timed)
-    seconds = fastest_call(f"{CALLS_PER_ROUND} calls, {style}", timer.timeit, lambda: (CALLS_PER_ROUND,), rounds=30)
-    record(f"overhead/{style}", **{contestant: seconds})
+    ours, theirs = (
+        {"fn": fn, "a": np.arange(16.0), "amplifier": type("Subject", (Amplifier,), {"apply": fn})()}
+        for fn in (jitcore.jit(plain, strict=True), plain)
+    )
+    assert_same_value(eval(call, ours), eval(call, theirs))
+    compiled, numpy = timeit.Timer(call, globals=ours), timeit.Timer(call, globals=theirs)
+    between = []
+    benchmark.group = f"{CALLS_PER_ROUND} calls"
+    benchmark.pedantic(
+        lambda: compiled.timeit(CALLS_PER_ROUND), setup=lambda: between.append(numpy.timeit(CALLS_PER_ROUND)), rounds=30
+    )
+    if not benchmark.disabled:
+        record(f"overhead/{style}", jitcore=benchmark.stats["min"], numpy=min(between))
