@@ -10,12 +10,13 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from jitcore import errors
-from jitcore.dispatch import Dispatcher, Settings
+from jitcore.dispatch import Dispatcher
 from jitcore.explain import Report
 from jitcore.interop import tensors, threadpools
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.text import parse_schedule
 from jitcore.runtime import selfcheck
+from jitcore.settings import Settings
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

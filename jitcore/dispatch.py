@@ -9,26 +9,23 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from jitcore import errors, explain
-from jitcore.compiler import Compiler, DumpError
+from jitcore.compiler import DumpError
 from jitcore.explain import recompiling
-from jitcore.interop import routing, trees
+from jitcore.interop import routing
 from jitcore.ir.location import Origin
-from jitcore.native import target
 from jitcore.passes.analysis.repeatable import repeatable_sites
-from jitcore.passes.options import Options
 from jitcore.recursion import deep_recursion
 from jitcore.runtime import entry, tracebacks
 from jitcore.runtime.abi import UnexpectedResult
 from jitcore.runtime.cache import DiskCache
-from jitcore.runtime.cuda.driver import DLPACK_GPUS, DeviceError
+from jitcore.runtime.cuda.driver import DeviceError
 from jitcore.runtime.guards import Guard
 from jitcore.runtime.program import Program, native_sites
 from jitcore.runtime.sites import NeedsPython, SiteInfo
+from jitcore.settings import Settings
 from jitcore.trace import tracer
 from jitcore.trace.signals import NoDerivative
 from jitcore.trace.sizes import SizeHistory
@@ -54,24 +51,6 @@ def _compiler_running() -> Iterator[None]:
         finally:
             if collecting:
                 gc.enable()
-
-
-@dataclass(frozen=True)
-class Settings:
-    device: str | None = None
-    strict: bool = False
-    size_optimizations: bool = True
-    cache: bool = True
-    options: Options = field(default_factory=Options)
-    target: target.Target | None = None  # the host's, if none is given
-
-    def compiler(self) -> Compiler:
-        cls = Compiler
-        if self.device == "cuda":
-            from jitcore.gpu_compiler import GpuCompiler  # only those who use a GPU wait for its import
-
-            cls = GpuCompiler
-        return cls.for_target(self.target or target.host(), self.options)
 
 
 class Declined(Exception):
@@ -103,14 +82,13 @@ class Dispatcher:
         self._warned: set[str] = set()
         entry.load_support(DiskCache() if settings.cache else None)
         self.entry = entry.Entry(self._miss)
-        self._resident: ResidentCalls | None = None  # made for the first array that may be on a GPU
+        self._gpu = routing.GpuRoute(self)
 
     def _miss(self, /, *args: Any, **keywords: Any) -> Any:
         """Serve a call that no variant's guards accepted."""
-        if self._resident is not None and (result := self._resident.call(args, keywords)) is not entry.MISS:
+        calls = self._gpu.for_arguments(args, keywords)
+        if calls and (result := calls.call(args, keywords)) is not entry.MISS:
             return result
-        if self._resident is None and self._meets_gpu_array(args, keywords):
-            return self._miss(*args, **keywords)
         if (serve := routing.route(self, args, keywords)) is not None:
             return serve()
         if diversion := self.entry.diversion:
@@ -133,13 +111,6 @@ class Dispatcher:
             if compiled:
                 self._decline("its arguments or globals keep changing while it is compiled", None)
                 return self.plain(*args, **keywords)
-
-    def _meets_gpu_array(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-        if self._resident is None and any(map(_is_on_gpu, trees.leaves((args, keywords)))):
-            from jitcore.interop.resident import ResidentCalls  # it is built on the dispatcher
-
-            self._resident = ResidentCalls(self)
-        return self._resident is not None
 
     def _add_variant(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         shape = len(args), tuple(keywords)
@@ -172,21 +143,11 @@ class Dispatcher:
     def _run_tracer(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.Traced:
         return tracer.trace(self.function, args, keywords, sizes)
 
-    def _calls_for_state(self, refused: tracer.Refused, args: Any, keywords: Any) -> ResidentCalls | None:
-        """What serves a call whose only GPU arrays are in attributes, cells or globals."""
-        array = next(filter(_is_on_gpu, refused.examples), None)
-        if array is None or self.settings.device == "cpu":
-            return None
-        from jitcore.interop.resident import ResidentCalls
-
-        calls = ResidentCalls(self, array)
-        return calls if calls.accepts(args, keywords) else None
-
     def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tracer.Traced:
         try:
             return self._run_tracer(args, keywords, self.sizes)
         except tracer.Refused as refused:
-            if calls := self._calls_for_state(refused, args, keywords):
+            if calls := self._gpu.for_state(refused.examples, args, keywords):
                 raise _OnGpu(calls, refused.guards) from None
             if isinstance(refused.reason, NoDerivative):
                 raise self._cannot_compile(refused) from None
@@ -261,17 +222,14 @@ class Dispatcher:
         return errors.CompileError(f"cannot compile {self.name}: {_described(refused)}")
 
     def explain(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> explain.Report:
-        if (
-            self._meets_gpu_array(args, keywords)
-            and self._resident
-            and (report := self._resident.explain(args, keywords))
-        ):
+        calls = self._gpu.for_arguments(args, keywords)
+        if calls and (report := calls.explain(args, keywords)):
             return report
         with _compiler_running():
             try:
                 traced = self._run_tracer(args, keywords, self.sizes.copy())
             except tracer.Refused as refused:
-                calls = self._calls_for_state(refused, args, keywords)
+                calls = self._gpu.for_state(refused.examples, args, keywords)
                 if calls and (report := calls.explain(args, keywords)):
                     return report
                 raise self._cannot_compile(refused) from None
@@ -280,13 +238,6 @@ class Dispatcher:
 
 def _described(refused: tracer.Refused) -> str:
     return errors.describe(f"it uses {refused.reason.what}", refused.reason.origin, refused.reason.fix)
-
-
-def _is_on_gpu(x: Any) -> bool:
-    if hasattr(type(x), "__dlpack_device__"):
-        with suppress(BufferError, TypeError, ValueError):  # DLPack cannot describe it, as with a sharded array
-            return x.__dlpack_device__()[0] in DLPACK_GPUS
-    return hasattr(type(x), "__cuda_array_interface__") and not hasattr(type(x), "__dlpack_device__")
 
 
 def _our_bug(error: Exception, guards: tuple[Guard, ...]) -> Declined:

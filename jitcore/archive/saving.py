@@ -18,12 +18,13 @@ import jitcore
 from jitcore.api import Jitted
 from jitcore.archive import arrays, capture, container
 from jitcore.archive.values import Encoder, Unsavable
-from jitcore.dispatch import Dispatcher, Settings
+from jitcore.dispatch import Dispatcher
 from jitcore.errors import CompileError, describe
 from jitcore.ir.printer import format_function
 from jitcore.recursion import deep_recursion
 from jitcore.runtime import cache, guards
 from jitcore.runtime.sites import SiteInfo
+from jitcore.settings import Settings
 from jitcore.trace.sizes import SizeHistory
 
 

@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 from jitcore.cli import FAILED, CommandError
-from jitcore.dispatch import Settings
 from jitcore.ir.graph import Function
 from jitcore.ir.parser import ParseError, parse_function
 from jitcore.ir.printer import format_function
@@ -17,6 +16,7 @@ from jitcore.ir.verifier import InvalidIR, verify
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import PASSES, PIPELINE, Pass
 from jitcore.recursion import deep_recursion
+from jitcore.settings import Settings
 from jitcore.wording import table
 
 

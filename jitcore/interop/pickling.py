@@ -15,7 +15,7 @@ from typing import Any
 import cloudpickle
 
 from jitcore.api import Jitted
-from jitcore.dispatch import Settings
+from jitcore.settings import Settings
 
 Sources = dict[str, list[str]]  # the lines of each file
 Reduction = str | tuple[Any, ...]

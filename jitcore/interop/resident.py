@@ -1,46 +1,27 @@
-"""Calls whose arrays are on the GPU already. They are compiled and run on stand-ins, and their results stay there."""
+"""Calls whose arrays are on the GPU already. Each gets a stand-in, and the call follows its library's stream."""
 
 from __future__ import annotations
 
-import dataclasses
-import functools
-import operator
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from jitcore.dispatch import Declined, Dispatcher
-from jitcore.errors import describe
+from jitcore.dispatch import Dispatcher
 from jitcore.explain import Report
 from jitcore.interop import trees
+from jitcore.interop.on_stand_ins import RUN_PLAINLY, OnStandIns
 from jitcore.ir.ops.gpu import PACK_BYTES
-from jitcore.ir.types import OBJECT
-from jitcore.runtime import abi, adapters, entry, sites
+from jitcore.runtime import abi, entry
 from jitcore.runtime.cuda.arrays import download, upload, write_back
 from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, gpu
 from jitcore.runtime.cuda.libraries import Library, library_of
-from jitcore.runtime.cuda.standins import DeviceMemory, address_of, is_stand_in
-from jitcore.trace import tracer
-from jitcore.trace.sizes import SizeHistory
+from jitcore.runtime.cuda.standins import is_stand_in
 
-_RUN_PLAINLY = object()  # what a dispatcher on stand-ins gives in place of running the function as plain Python
 _NESTED = (tuple, list, dict)
 _SCALARS = (int, float, complex, str, type(None), np.generic)
-# The templates that only put their arguments into a result or an object, and do not look inside them.
-_CONTAINERS = {
-    sites.make_tuple,
-    sites.make_list,
-    sites.make_dict,
-    sites.make_named_tuple,
-    sites.make_instance,
-    sites.choose,
-    setattr,
-    operator.setitem,
-    adapters.overwrite,
-}
 
 
 class _Arguments:
@@ -128,7 +109,7 @@ class ResidentCalls:
         shortcut = None if keywords else self.shortcuts.get(tuple(map(type, args)))
         try:
             converted = shortcut and shortcut.arguments(args)
-            if shortcut and converted and (result := shortcut.call(*converted)) is not _RUN_PLAINLY:
+            if shortcut and converted and (result := shortcut.call(*converted)) is not RUN_PLAINLY:
                 return result
             return self._call(args, keywords)
         except BaseException as error:
@@ -138,8 +119,10 @@ class ResidentCalls:
 
     def _add_shortcut(self, args: tuple[Any, ...], dispatcher: OnStandIns) -> None:
         library, types = dispatcher.library, tuple(map(type, args))
+        if types in self.shortcuts or library.frees_at_once or not dispatcher.aligned:
+            return
         positions = [k for k, cls in enumerate(types) if not issubclass(cls, _SCALARS)]
-        if dispatcher.aligned and not library.frees_at_once and all(library_of(types[k]) is library for k in positions):
+        if all(library_of(types[k]) is library for k in positions):
             self.shortcuts[types] = _Shortcut(library, positions, dispatcher.entry.call)
 
     def _call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -156,7 +139,7 @@ class ResidentCalls:
                 streams.append(stream)
         try:
             result = dispatcher.entry.call(*arguments.args, **arguments.keywords)
-            if result is not _RUN_PLAINLY:
+            if result is not RUN_PLAINLY:
                 return result
             return self.owner.function(*args, **keywords) if self.library else self._run_plainly(arguments)
         finally:
@@ -216,83 +199,3 @@ def _forget_stand_ins(error: BaseException | None) -> None:
                 with suppress(RuntimeError):  # it is still running
                     frame.clear()
         error = error.__cause__ or error.__context__
-
-
-class OnStandIns(Dispatcher):
-    """Compiles for stand-ins, and gives results as arrays of one library."""
-
-    def __init__(self, owner: Dispatcher, library: Library, aligned: bool) -> None:
-        super().__init__(owner.function, dataclasses.replace(owner.settings, device="cuda"))
-        self.library, self.aligned = library, aligned
-        self.programs, self._warned = owner.programs, owner._warned
-        self.plain = lambda *args, **keywords: _RUN_PLAINLY
-
-    def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tracer.Traced:
-        traced = super()._trace(args, keywords)
-        for param, example in zip(traced.function.body.args, traced.examples, strict=True):
-            if param.type is OBJECT and any(map(is_stand_in, trees.leaves(example))):
-                what = (
-                    "it changes or passes on a list or dict that holds GPU arrays, or has one that NumPy could not read"
-                )
-                raise Declined(describe(what, None, "pass the arrays themselves"), None, traced.guards)
-        return traced
-
-    def _run_tracer(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.Traced:
-        readers: list[Callable[[Any], object]] = []
-
-        def adapter(x: Any) -> Callable[[Any], object] | None:
-            """One call follows one library's stream, so arrays of any other stay unread."""
-            if library_of(cast(type, type(x))) is self.library:
-                with suppress(TypeError):
-                    if self.library.read(x) is not None:
-                        readers.append(self._read_aligned if self._read_aligned(x) is not None else self.library.read)
-                        return readers[-1]
-            return None
-
-        traced = tracer.trace(self.function, args, keywords, sizes, adapter)
-        if not self.aligned or self.library.read in readers:
-            traced.function.attrs["misaligned"] = True
-        return traced
-
-    def _read_aligned(self, array: Any) -> object:
-        made = self.library.read(array)
-        return made if made is not None and address_of(made) % PACK_BYTES == 0 else None
-
-    def _calls_for_state(self, refused: tracer.Refused, args: Any, keywords: Any) -> None:
-        return None
-
-    def _sites(self, table: Sequence[sites.SiteInfo]) -> list[entry.Site]:
-        return [
-            dataclasses.replace(native, handler=self._handler(site, native.handler))
-            if any(isinstance(leaf, abi.Array) for leaf in site.leaves) and native.handler is not entry.Shortcut.NONE
-            else native
-            for site, native in zip(table, super()._sites(table), strict=True)
-        ]
-
-    def _handler(self, site: sites.SiteInfo, native: object) -> Callable[..., Any]:
-        """A stand-in becomes an array of the caller's library, or one on the host if the site would look inside it."""
-        export = functools.partial(_export, self.library)
-        if native is entry.Shortcut.SINGLE:
-            return export
-        read = set(_payloads_read(site.template, inside=False))
-        converters = [_fetch if position in read else export for position in range(len(site.leaves))]
-        return lambda *payload: site(*[convert(x) for convert, x in zip(converters, payload, strict=True)])
-
-
-def _export(library: Library, x: Any) -> Any:
-    if not is_stand_in(x):
-        return x
-    return base.holder if type(base := x.base) is DeviceMemory else library.make(x)
-
-
-def _fetch(x: Any) -> Any:
-    return download(x) if is_stand_in(x) else x
-
-
-def _payloads_read(template: sites.Template, *, inside: bool) -> Iterator[int]:
-    if isinstance(template, sites.Payload) and inside:
-        yield template.position
-    elif isinstance(template, sites.Apply):
-        looks = inside or not any(template.function is container for container in _CONTAINERS)
-        for child in (*template.args, *template.keywords.values()):
-            yield from _payloads_read(child, inside=looks)

@@ -9,7 +9,7 @@ from typing import Any
 from jitcore.archive.loading import Runner
 from jitcore.compiler import Compiler
 from jitcore.dispatch import Dispatcher
-from jitcore.interop.resident import OnStandIns
+from jitcore.interop.on_stand_ins import OnStandIns
 from jitcore.ir.graph import Function
 from jitcore.passes.pipeline import run_passes
 from jitcore.profiling import events

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.api import Jitted, Settings
+from jitcore.api import Jitted
 from jitcore.native import target
 from jitcore.passes.options import Options
+from jitcore.settings import Settings
 from tests.support.compare import assert_matches
 from tests.support.forced import forced, thread_count
 

@@ -5,10 +5,11 @@ import pytest
 
 import jitcore
 from bench.cases import fields, kernels, programs
-from jitcore.api import Jitted, Settings
+from jitcore.api import Jitted
 from jitcore.ir.parser import parse_function
 from jitcore.ir.verifier import verify
 from jitcore.native import target
+from jitcore.settings import Settings
 from jitcore.trace.sizes import SizeHistory
 from jitcore.trace.tracer import trace
 

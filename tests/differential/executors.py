@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import jitcore
-from jitcore.api import Jitted, Settings
+from jitcore.api import Jitted
 from jitcore.native.target import host
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import PIPELINE
+from jitcore.settings import Settings
 from tests.differential.fences import Fences, fenced
 from tests.support.interpreted import interpreted
 

@@ -5,8 +5,9 @@ import random
 
 import pytest
 
-from jitcore.api import Jitted, Settings
+from jitcore.api import Jitted
 from jitcore.passes.options import Options
+from jitcore.settings import Settings
 from tests.schedule.programs import PROGRAMS
 from tests.schedule.random_steps import random_schedule
 from tests.support.compare import Tolerance, assert_same_call

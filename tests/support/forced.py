@@ -3,9 +3,10 @@
 import contextlib
 import functools
 
-from jitcore.api import Jitted, Settings
+from jitcore.api import Jitted
 from jitcore.passes.options import Options
 from jitcore.runtime import threads
+from jitcore.settings import Settings
 from tests.support.cloning import clone
 from tests.support.compare import Tolerance, assert_same_call
 
