@@ -107,9 +107,10 @@ def _match(code: types.CodeType, file: str, text: str) -> Definition | None:
         and getattr(node, "name", "<lambda>") == code.co_name
         and (isinstance(node, ast.FunctionDef) or all(_covers(node.body, span) for span in spans))
     ]
-    if not found or (len(found) > 1 and not spans):
-        return None
-    return Definition(found[-1][0], file, found[-1][1])  # of lambdas inside each other, the innermost that fits
+    if len(found) > 1 and not spans:  # Python 3.12.3, for one, gives no columns for `lambda: 0`
+        found = [(node, name) for node, name in found if isinstance(node, ast.Lambda) and _compiles_to(node, code)]
+    # Of lambdas inside each other, the innermost that fits.
+    return Definition(found[-1][0], file, found[-1][1]) if found else None
 
 
 @functools.lru_cache(maxsize=32)
@@ -138,6 +139,16 @@ def _same_code(compiled: types.CodeType, loaded: types.CodeType) -> bool:
     # pytest rewrites `assert`, so there the loaded code has all that the source has, and more.
     ours, theirs = _vocabulary(compiled), _vocabulary(loaded)
     return "@pytest_ar" in theirs and ours <= theirs
+
+
+def _compiles_to(node: ast.Lambda, code: types.CodeType) -> bool:
+    """Alone, a lambda has the code that it had in its file, unless it reads variables of an enclosing function."""
+    module = _compile(ast.Module([ast.copy_location(ast.Expr(node), node)], []), code.co_filename, 0)
+    *_, alone = (constant for constant in module.co_consts if isinstance(constant, types.CodeType))  # after defaults
+    return (
+        alone.replace(co_flags=alone.co_flags | code.co_flags & inspect.CO_NESTED, co_linetable=code.co_linetable)
+        == code
+    )
 
 
 def _vocabulary(code: types.CodeType) -> set[str]:

@@ -44,7 +44,7 @@ def check_steps(compiled, steps=1000):
 
 def start(script, folder, **environment):
     """A new interpreter in `folder` that runs the script, with this module's names defined."""
-    path = os.pathsep.join([str(Path(__file__).parents[2]), str(folder)])
+    path = os.pathsep.join([str(Path(__file__).parents[2]), str(folder), *filter(None, [os.environ.get("PYTHONPATH")])])
     return subprocess.Popen(
         [sys.executable, "-c", PRELUDE + textwrap.dedent(script)],
         cwd=folder,
