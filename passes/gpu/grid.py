@@ -10,7 +10,7 @@ from jitcore.ir.ops import gpu
 from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64, ArrayType
-from jitcore.ir.values import Value, Var, as_value, product
+from jitcore.ir.values import Value, Var, as_value, dense, product
 from jitcore.passes.analysis.loops import counter, trip_count
 
 BLOCK = 256  # threads, unless one group needs more
@@ -62,7 +62,7 @@ class Space:
     """The points of a rectangular nest, numbered with the innermost loop fastest."""
 
     def __init__(self, rewriter: Rewriter, loops: Sequence[Op]) -> None:
-        self.b, self.counters = rewriter.b, [counter(loop) for loop in loops]
+        self.rewriter, self.b, self.counters = rewriter, rewriter.b, [counter(loop) for loop in loops]
         self.starts = rewriter.values(loop.operands[0] for loop in loops)
         self.extents = [self.b.apply("maximum", n, 0) for n in rewriter.values(map(trip_count, loops))]
         self.count = product(self.extents)
@@ -72,6 +72,26 @@ class Space:
 
     def point(self, position: Value) -> Point:
         return self.at(unravel(self.b, position, self.extents))
+
+    def nest(self, body: Callable[..., Sequence[Value] | None], combine: Sequence[str] = ()) -> None:
+        """Build loops over the points. `body` gets the offsets of one, at which the rewriter then stands."""
+
+        def enter(*offsets: Value) -> Sequence[Value] | None:
+            self.rewriter.mapping |= self.at(offsets)
+            return body(*offsets)
+
+        self.b.nest(self.extents, enter, combine)
+
+    def tabulate(self, models: Sequence[Value], compute: Callable[[], Sequence[Value]]) -> list[Value]:
+        """An array for each model, of its type, which holds what `compute` gives at each point."""
+        tables: list[Value] = [self.b.alloc(dense(model.scalar, self.extents)) for model in models]
+
+        def fill(*offsets: Value) -> None:
+            for value, table in zip(compute(), tables, strict=True):
+                self.b.store(value, table, offsets)
+
+        self.nest(fill)
+        return tables
 
     def pack(self, number: Value, width: int) -> list[Point]:
         """The points from `number * width` on. They share their divisions unless they may straddle two rows."""

@@ -13,7 +13,7 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import ScalarType
-from jitcore.ir.values import Value, dense
+from jitcore.ir.values import Value
 from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
 from jitcore.passes.analysis.loops import chain
 from jitcore.passes.gpu.grid import Space
@@ -46,18 +46,16 @@ class _Splitter(Replacer[int]):
         b, loops = self.b, chain(op)
         space, head, rest = Space(self, loops), loops[-1].body.ops[:end], loops[-1].body.ops[end:]
         used = {variable for inner in rest for variable in inner.free_variables()}
-        tables = {x: b.alloc(dense(x.scalar, space.extents)) for inner in head for x in inner.results if x in used}
+        kept = [x for inner in head for x in inner.results if x in used]
 
-        def check(*offsets: Value) -> None:
-            self.mapping |= space.at(offsets)
+        def check() -> list[Value]:
             self.rewrite(head)
-            for variable, table in tables.items():
-                b.store(self.value(variable), table, offsets)
+            return self.values(kept)
 
         def work(*offsets: Value) -> None:
-            self.mapping |= space.at(offsets) | {x: b.load(table, offsets) for x, table in tables.items()}
+            self.mapping |= {x: b.load(table, offsets) for x, table in zip(kept, tables, strict=True)}
             self.rewrite(rest)
 
-        b.nest(space.extents, check)
-        b.nest(space.extents, work)
+        tables = space.tabulate(kept, check)
+        space.nest(work)
         return []

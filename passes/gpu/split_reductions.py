@@ -49,7 +49,7 @@ class _Splitter(Rewriter):
         for reduction in (chosen := self.worth_splitting(loops)):
             self.finished[reduction] = self.split(loops, reduction)
             if reduction is not chosen[-1]:
-                self.finished[reduction] = self.tabulate(loops, self.finished[reduction], reduction)
+                self.finished[reduction] = self.stored(loops, reduction)
         return self.copy(op)
 
     def worth_splitting(self, outputs: Sequence[Op]) -> list[Op]:
@@ -83,32 +83,18 @@ class _Splitter(Rewriter):
             self.rewrite(body.ops)
             return self.values(body.yields)
 
-        load, space = self.tabulate(loops, items, loops[0]), Space(self, loops)
-
-        def item(*offsets: Value) -> Sequence[Value]:
-            self.mapping |= space.at(offsets)
-            return load()
-
-        b.nest(space.extents, item, names)
+        space = Space(self, loops)
+        tables = space.tabulate(loops[0].results, items)
+        space.nest(lambda *offsets: [b.load(table, offsets) for table in tables], names)
         return self.split([], b.region.ops.pop())()
 
     def offsets(self, loops: Sequence[Op]) -> list[Value]:
         return self.values(counter(loop) - loop.operands[0] for loop in loops)
 
-    def tabulate(
-        self, loops: Sequence[Op], compute: Callable[[], Sequence[Value]], model: Op
-    ) -> Callable[[], Sequence[Value]]:
-        """Store values like the results of `model` for each point, and give a way to load those of the current one."""
-        b, space = self.b, Space(self, loops)
-        tables = [b.alloc(dense(result.scalar, space.extents)) for result in model.results]
-
-        def fill(*offsets: Value) -> None:
-            self.mapping |= space.at(offsets)
-            for value, table in zip(compute(), tables, strict=True):
-                b.store(value, table, offsets)
-
-        b.nest(space.extents, fill)
-        return lambda: [b.load(table, self.offsets(loops)) for table in tables]
+    def stored(self, outputs: Sequence[Op], reduction: Op) -> Callable[[], Sequence[Value]]:
+        """Finish the reduction for all outputs now, and give a way to load the current one's results."""
+        tables = Space(self, outputs).tabulate(reduction.results, self.finished[reduction])
+        return lambda: [self.b.load(table, self.offsets(outputs)) for table in tables]
 
     def split(self, outputs: Sequence[Op], reduction: Op) -> Callable[[], Sequence[Value]]:
         """Build the first step, and give a way to build the second for the current output."""
