@@ -145,10 +145,8 @@ def _compiles_to(node: ast.Lambda, code: types.CodeType) -> bool:
     """Alone, a lambda has the code that it had in its file, unless it reads variables of an enclosing function."""
     module = _compile(ast.Module([ast.copy_location(ast.Expr(node), node)], []), code.co_filename, 0)
     *_, alone = (constant for constant in module.co_consts if isinstance(constant, types.CodeType))  # after defaults
-    return (
-        alone.replace(co_flags=alone.co_flags | code.co_flags & inspect.CO_NESTED, co_linetable=code.co_linetable)
-        == code
-    )
+    flags = alone.co_flags | code.co_flags & inspect.CO_NESTED
+    return alone.replace(co_flags=flags, co_linetable=code.co_linetable) == code
 
 
 def _vocabulary(code: types.CodeType) -> set[str]:

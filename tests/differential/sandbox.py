@@ -1,5 +1,6 @@
 """A child process for work that may crash or hang."""
 
+import faulthandler
 import multiprocessing
 import signal
 from collections.abc import Callable
@@ -56,6 +57,7 @@ class Sandbox:
 
 def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which reports what it has
+    faulthandler.enable()  # a crash that does not happen again leaves no other trace
     while True:
         try:
             fn, args = pipe.recv()
