@@ -378,6 +378,10 @@ class Module:
         if name not in self._declared:
             self._declared[name] = f"declare {result.text} @{name}({', '.join(type.text for type in params)})"
 
+    def declared(self) -> list[str]:
+        """The functions that are called by name."""
+        return list(self._declared)
+
     def table(self, name: str, type: Type, values: Sequence[float]) -> None:
         """Define a constant array, unless the module has it already."""
         if name not in self.globals:

@@ -40,6 +40,13 @@ class Shortcut(enum.Enum):
     TUPLE = enum.auto()  # of all the leaves
 
 
+class NativeCall(NamedTuple):
+    """`Verdict code(ctx, data, payload, result_words)` stands in for a library call, unless it rejects the payload."""
+
+    code: int
+    data: bytes
+
+
 @dataclass(frozen=True)
 class Site:
     """A place where native code talks to Python: `handler` is called with the payload, boxed by `leaves`.
@@ -50,6 +57,7 @@ class Site:
     leaves: tuple[Leaf, ...]
     handler: Callable[..., Any] | Shortcut
     guards: tuple[Guard, ...] = ()
+    native: NativeCall | None = None
 
     def __post_init__(self) -> None:
         if self.handler is Shortcut.SINGLE and len(self.leaves) != 1:
@@ -186,6 +194,8 @@ def _site_record(site: Site, arena: Arena) -> SiteRecord:
         slot_count=program.slot_count,
         owner_words=arena.array(map(ctypes.c_int64, program.owner_words)),
         owner_count=len(program.owner_words),
+        native=site.native and site.native.code,
+        native_data=site.native and arena.array([site.native.data]),
     )
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jitcore.native.linker import Library
 from jitcore.runtime import entry, perf, sites
+from jitcore.runtime.draws.matching import native_draw
 from jitcore.runtime.selfcheck import ufunc_loop
 
 HOST = "jitcore_host"  # the symbol of `void host(ptr context, ptr input_words)`
@@ -37,7 +38,12 @@ class Program:
 
 
 def native_sites(table: Sequence[sites.SiteInfo]) -> list[entry.Site]:
-    return [entry.Site(site.leaves, _shortcut(site) or site, site.guards) for site in table]
+    return [entry.Site(site.leaves, _handler(site), site.guards, native_draw(site)) for site in table]
+
+
+def _handler(site: sites.SiteInfo) -> Callable[..., Any] | entry.Shortcut:
+    """Most sites are checks that never fail, so only those that give a result are made ready beforehand."""
+    return _shortcut(site) or (site.template.build if site.guards else site)
 
 
 def _shortcut(site: sites.SiteInfo) -> entry.Shortcut | None:

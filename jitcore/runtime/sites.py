@@ -6,6 +6,7 @@ that builds a result, an exception or a call from the boxed values.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -21,24 +22,42 @@ class NeedsPython(OverflowError):
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    def build(self, payload: Sequence[Any], built: dict[Template, Any]) -> Any:
-        raise NotImplementedError
+    @functools.cached_property
+    def build(self) -> Callable[..., Any]:
+        """A function of the boxed values. Walking the tree instead would take longer than most library calls do."""
+        namespace: dict[str, Any] = {"__name__": __name__}
+        lines, results = ["def build(*payload):"], dict[Template, str]()
+
+        def constant(value: Any) -> str:
+            namespace[name := f"constant_{len(namespace)}"] = value  # so that no text of the user's becomes code
+            return name
+
+        def write(node: Template) -> str:
+            if isinstance(node, Constant):
+                return constant(node.value)
+            if isinstance(node, Payload):
+                return f"payload[{node.position:d}]"
+            assert isinstance(node, Apply)
+            if node not in results:
+                args = [*map(write, node.args), *(f"**{{{constant(k)}: {write(v)}}}" for k, v in node.keywords.items())]
+                results[node] = f"result_{len(results)}"
+                lines.append(f"{results[node]} = {constant(node.function)}({', '.join(args)})")
+            return results[node]
+
+        lines.append(f"return {write(self)}")
+        exec("\n    ".join(lines), namespace)
+        function: Callable[..., Any] = namespace.pop("build")
+        return function
 
 
 @dataclass(frozen=True, eq=False)
 class Constant(Template):
     value: Any
 
-    def build(self, payload: Sequence[Any], built: dict[Template, Any]) -> Any:
-        return self.value
-
 
 @dataclass(frozen=True, eq=False)
 class Payload(Template):
     position: int
-
-    def build(self, payload: Sequence[Any], built: dict[Template, Any]) -> Any:
-        return payload[self.position]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +67,6 @@ class Apply(Template):
     function: Callable[..., Any]
     args: Sequence[Template]
     keywords: dict[str, Template] = field(default_factory=dict)
-
-    def build(self, payload: Sequence[Any], built: dict[Template, Any]) -> Any:
-        if self not in built:
-            args = [arg.build(payload, built) for arg in self.args]
-            built[self] = self.function(*args, **{k: v.build(payload, built) for k, v in self.keywords.items()})
-        return built[self]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +79,7 @@ class SiteInfo:
     guards: tuple[Guard, ...] = ()
 
     def __call__(self, *payload: Any) -> Any:
-        return self.template.build(payload, {})
+        return self.template.build(*payload)
 
 
 class Absent:
@@ -102,7 +115,7 @@ def make_instance(cls: Any, attributes: dict[str, Any]) -> Any:
 def make_rows(element: Template, python: Sequence[bool], *columns: Any) -> list[Any]:
     """A list from one array for each number in an element. `python` marks the columns of Python numbers."""
     values = [column.tolist() if plain else list(column) for plain, column in zip(python, columns, strict=True)]
-    return values[0] if isinstance(element, Payload) else [element.build(row, {}) for row in zip(*values, strict=True)]
+    return values[0] if isinstance(element, Payload) else [element.build(*row) for row in zip(*values, strict=True)]
 
 
 def make_error(cls: type[BaseException], message: str, *details: Any) -> BaseException:

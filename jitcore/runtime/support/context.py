@@ -18,6 +18,8 @@ _SIGNAL_CHECK_NANOSECONDS = 40_000_000  # each check may wait 5 ms for the GIL, 
 
 @routine(VOID, Context)
 def take_gil(fn: Function, ctx: Ref) -> None:
+    """Whatever runs Python code calls this first, also if it holds the GIL."""
+    ctx["generator"] = 0
     with fn.when(ctx["thread_state"].ne(0)):
         c.PyEval_RestoreThread(fn, ctx["thread_state"])
         ctx["thread_state"] = 0
@@ -26,7 +28,7 @@ def take_gil(fn: Function, ctx: Ref) -> None:
 @routine(VOID, Context)
 def release_gil(fn: Function, ctx: Ref) -> None:
     with fn.when(ctx["thread_state"].eq(0)):
-        ctx["thread_state"] = c.PyEval_SaveThread(fn)
+        ctx["generator"], ctx["thread_state"] = 0, c.PyEval_SaveThread(fn)
 
 
 # Errors

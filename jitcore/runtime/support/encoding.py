@@ -30,7 +30,7 @@ class Arena:
         self._kept.append(obj)
         return id(obj)
 
-    def array(self, items: Iterable[ctypes.Structure | ctypes.c_int64]) -> int:
+    def array(self, items: Iterable[ctypes.Structure | ctypes.c_int64 | bytes]) -> int:
         return self.keep(b"".join(map(bytes, items))) + PyBytes.data.offset
 
 

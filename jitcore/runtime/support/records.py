@@ -107,6 +107,8 @@ class SiteRecord(Structure):
         ("slot_count", c_int64),
         ("owner_words", c_void_p),  # the result words that hold owners
         ("owner_count", c_int64),
+        ("native", c_void_p),  # null, or the code of an `entry.NativeCall`
+        ("native_data", c_void_p),
     )
 
 

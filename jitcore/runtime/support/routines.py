@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jitcore.native.builder import Function, Module, Operand, Val
-from jitcore.native.types import BOOL, I8, I32, I64, PTR, Type
+from jitcore.native.types import BOOL, F64, I8, I32, I64, PTR, Type
 
 Struct = type[ctypes.Structure]
 
@@ -17,6 +17,7 @@ _FIELD_TYPES: dict[object, Type] = {
     ctypes.c_int8: I8,
     ctypes.c_int32: I32,
     ctypes.c_int64: I64,
+    ctypes.c_double: F64,
     ctypes.c_void_p: PTR,
 }
 

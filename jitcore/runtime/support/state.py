@@ -72,6 +72,8 @@ class Context(Structure):
         ("next_signal_check", c_int64),
         ("ticket", c_int64),  # in a job, the piece that is running and the seat that runs it; otherwise zero
         ("caller", c_void_p),  # in a job, on the thread that launched it, the context of the call
+        ("generator", c_void_p),  # the one that `draws.generators.claim` found free, until other code may have run
+        ("generator_state", c_void_p),
         ("spares", c_void_p * SMALL_CLASSES),
         ("error", Error),
     )
