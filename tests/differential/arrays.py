@@ -110,6 +110,15 @@ def _reduce(scope: Scope, x: Expr, axes: str) -> Expr:
     return without_negative_zero(scope, result) if name in ("max", "min") else result
 
 
+@ARRAYS.add(1)
+def _order_statistic(scope: Scope, depth: int) -> Expr:
+    x = real(scope, array(scope, depth))
+    require(x.ndim <= 2 and (x.kind in "iu" or x.dtype == "float64"))  # or the length of the kept axis is not known
+    along = f"axis={some_axis(scope, x)}, keepdims=True"
+    result = scope.one_of(f"np.median({x}, {along})", f"np.percentile({x}, {scope.rng.randint(0, 100)}, {along})")
+    return without_negative_zero(scope, scope.expr(result))
+
+
 @ARRAYS.add(3)
 def _reduction_broadcast_back(scope: Scope, depth: int) -> Expr:
     x = real(scope, array(scope, depth))
