@@ -30,7 +30,7 @@ from jitcore.trace.context import InModel, Position, current, evaluate, fail
 from jitcore.trace.inputs import belongs_to_numpy, is_scipy_function
 from jitcore.trace.models.deques import Deque
 from jitcore.trace.models.tuples import Tuple
-from jitcore.trace.numpy import arrays, library, ufuncs
+from jitcore.trace.numpy import arrays, library, special, ufuncs
 from jitcore.trace.python import containers, dicts, logs, numba, text
 from jitcore.trace.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, Implementation
 from jitcore.trace.signals import Unsupported
@@ -140,7 +140,7 @@ def _call_known(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tr
     ):
         handler = known.handler if known else None
         if handler is None and isinstance(function, np.ufunc):
-            handler = types.MethodType(ufuncs.call_ufunc, function)
+            handler = special.handler_of(function) or types.MethodType(ufuncs.call_ufunc, function)
         elif isinstance(owner, np.ufunc) and function.__name__ in UFUNC_METHODS:
             handler = types.MethodType(UFUNC_METHODS[function.__name__], owner)
         return _compile_or_call(handler, lambda a, k: library.call(function, a, k), args, keywords)
