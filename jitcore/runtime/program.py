@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import random
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jitcore.native.linker import Library
-from jitcore.runtime import entry, perf, sites
+from jitcore.runtime import adapters, entry, perf, sites
 from jitcore.runtime.draws.matching import native_draw
 from jitcore.runtime.selfcheck import ufunc_loop
 
@@ -43,6 +44,9 @@ def native_sites(table: Sequence[sites.SiteInfo]) -> list[entry.Site]:
 
 def _handler(site: sites.SiteInfo) -> Callable[..., Any] | entry.Shortcut:
     """Most sites are checks that never fail, so only those that give a result are made ready beforehand."""
+    match site.template:
+        case sites.Apply(adapters.call_python_random, [sites.Constant("random")], keywords) if not keywords:
+            return random.random  # it is written in C, and quicker than any Python around it
     return _shortcut(site) or (site.template.build if site.guards else site)
 
 

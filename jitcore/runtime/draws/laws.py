@@ -39,6 +39,7 @@ class Law(NamedTuple):
     parameters: tuple[Parameter, ...]
     modern: Emit | None
     legacy: Emit | None = None
+    gives_integers: bool = False
 
     def by_class(self) -> dict[type, Emit]:
         pairs = (np.random.Generator, self.modern), (np.random.RandomState, self.legacy)
@@ -136,16 +137,16 @@ LAWS: dict[str, Law] = {
     "rand": Law((), None, _shared(_unit)),
     "random_sample": Law((), None, _shared(_unit)),
     "uniform": Law((_real("low"), Parameter("high", 1.0, 2.3)), _uniform, _shared(_uniform)),
-    "integers": Law(_INTEGER_RANGE, _between),
-    "randint": Law(_INTEGER_RANGE, None, _shared(_between, is_masked=True)),
-    "choice": Law((_integer("a", 1000),), _below, _shared(_below, is_masked=True)),
+    "integers": Law(_INTEGER_RANGE, _between, gives_integers=True),
+    "randint": Law(_INTEGER_RANGE, None, _shared(_between, is_masked=True), gives_integers=True),
+    "choice": Law((_integer("a", 1000),), _below, _shared(_below, is_masked=True), gives_integers=True),
     "standard_normal": Law((), _numpy("standard_normal"), _polar_normal),
     "randn": Law((), None, _polar_normal),
     "normal": Law((_real("loc"), _SCALE), _numpy("normal"), _scaled_normal),
     "exponential": Law((_SCALE,), _numpy("exponential"), _shared(_inverted_exponential)),
-    "poisson": Law((_positive("lam"),), _numpy("poisson", I64), _shared(_numpy("poisson", I64))),
-    "binomial": Law((_integer("n", 40), _PROBABILITY), _binomial),
-    "geometric": Law((_PROBABILITY,), _numpy("geometric", I64)),
+    "poisson": Law((_positive("lam"),), _numpy("poisson", I64), _shared(_numpy("poisson", I64)), gives_integers=True),
+    "binomial": Law((_integer("n", 40), _PROBABILITY), _binomial, gives_integers=True),
+    "geometric": Law((_PROBABILITY,), _numpy("geometric", I64), gives_integers=True),
 } | {
     name: Law(parameters, _numpy(name))
     for names, parameters in {

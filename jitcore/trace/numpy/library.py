@@ -18,7 +18,7 @@ from jitcore.runtime import adapters, guards
 from jitcore.runtime.sites import Apply, Constant, Payload, Template
 from jitcore.trace import boxing, python_calls
 from jitcore.trace.callables import Intrinsic
-from jitcore.trace.numpy import arrays, random
+from jitcore.trace.numpy import arrays, few_draws, random
 from jitcore.trace.numpy import library_tables as tables
 from jitcore.trace.numpy.library_probe import RANDOM_OBJECTS, Findings, Probe
 from jitcore.trace.signals import Unsupported
@@ -41,9 +41,9 @@ def call(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
         return _LibraryCall(name, target, args, keywords).emit()
     if isinstance(owner, np.random.RandomState) or name.removeprefix("random.") in _GLOBAL_ALIASES:
         method = _GLOBAL_ALIASES.get(function.__name__, function.__name__)
-        is_global = getattr(np.random, function.__name__, None) is function
-        target = functools.partial(adapters.call_global_random, method) if is_global else function
-        return _Draw(name, target, args, keywords, getattr(np.random.RandomState(0), method)).emit()
+        if getattr(np.random, function.__name__, None) is function:
+            return few_draws.draw(np.random.RandomState, _draw_globally, method, args, keywords)
+        return _Draw(name, function, args, keywords, getattr(np.random.RandomState(0), method)).emit()
     return (_UfuncCall if isinstance(function, np.ufunc) else _LibraryCall)(name, function, args, keywords).emit()
 
 
@@ -60,10 +60,19 @@ def object_method(x: Opaque, name: str) -> Traced:
     def draw(*args: Traced, **keywords: Traced) -> Traced:
         if (fused := random.fused_draw(x, name, args, keywords)) is not None:
             return fused
-        target = functools.partial(adapters.call_method, name)
-        return _Draw(f"random.{name}", target, args, keywords, getattr(RANDOM_OBJECTS[x.cls](), name), x).emit()
+        return few_draws.draw(x.cls, functools.partial(_draw_from, x), name, args, keywords)
 
     return Intrinsic(name, draw, plain=True)
+
+
+def _draw_from(x: Opaque, method: str, /, *args: Traced, **keywords: Traced) -> Traced:
+    target = functools.partial(adapters.call_method, method)
+    return _Draw(f"random.{method}", target, args, keywords, getattr(RANDOM_OBJECTS[x.cls](), method), x).emit()
+
+
+def _draw_globally(method: str, /, *args: Traced, **keywords: Traced) -> Traced:
+    target = functools.partial(adapters.call_global_random, method)
+    return _Draw(f"random.{method}", target, args, keywords, getattr(np.random.RandomState(0), method)).emit()
 
 
 class _LibraryCall:

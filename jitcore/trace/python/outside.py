@@ -41,6 +41,8 @@ for _clock in (time.time, time.perf_counter, time.monotonic, time.process_time):
 def _draw(cls: type, name: str, *args: Traced, **keywords: Traced) -> Traced:
     if not all(class_of(x) in (int, float) for x in (*args, *keywords.values())):
         raise Unsupported(f"random.{name} on anything but Python numbers", "use numpy.random")
+    if name == "uniform" and len(args) == 2 and not keywords:  # by the formula that Python documents
+        return args[0] + (args[1] - args[0]) * _draw(float, "random")
     return _number(cls, adapters.call_python_random, name, *args, **keywords)
 
 
