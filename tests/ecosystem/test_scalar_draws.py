@@ -20,7 +20,7 @@ GENERATOR = """
     standard_normal(), normal(), normal(k, x), exponential(scale=x), poisson(x), poisson(k * 40), binomial(k, 0.3)
     binomial(k * 100, 0.7), geometric(1 / k), gamma(x, k), standard_gamma(1 / k), beta(x, 0.5), lognormal(sigma=x)
     standard_exponential(), standard_cauchy(), laplace(x), logistic(), gumbel(0, x), rayleigh(x), chisquare(k)
-    standard_t(x), pareto(x), weibull(np.float64(k))
+    binomial(k, _ % 2), binomial(0, 0.5), standard_t(x), pareto(x), weibull(np.float64(k))
     choice([-1, 1]), choice(p), choice(3, p=p), choice([x, k, 0], p=[0.5, 0.0, 0.5])
     random(3), normal(x, size=(2, 3)), integers(k, size=3), integers(0, 2**40, [2]), choice(k, 5), poisson(x, 1)
 """
@@ -146,6 +146,7 @@ def test_generators_in_turn_and_new_ones():
         "choice(k, p=p + np.array([-x, x, 0]))",
         "poisson(x * np.nan)",
         "binomial(-k, 0.5)",
+        "binomial(k, _)",
     ],
 )
 def test_bad_arguments_raise_numpys_error_and_draw_nothing(call):

@@ -1,4 +1,4 @@
-"""`solve`, `inv` and `det` of small matrices, which are left to NumPy only where they are doubtful."""
+"""`solve`, `inv`, `det` and `cholesky` of small matrices, which are left to NumPy only where they are doubtful."""
 
 import numpy as np
 import pytest
@@ -32,6 +32,13 @@ def test_regular_matrices_are_not_given_to_numpy(function, n):
     a, b = matrices(19, n=n), np.random.default_rng(0).random((19, n, 2))
     compiled = assert_forced_matches(function, a, b, tolerance=Tolerance.LOOSE)
     assert not {"solve", "inv", "det"} & set(calls_of(compiled, a, b))
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 6])
+def test_cholesky_reads_the_lower_triangle(n):
+    a = matrices(19, n=n) @ matrices(19, n=n).mT + np.triu(np.full((n, n), np.nan), 1)
+    compiled = assert_forced_matches(lambda a: np.linalg.cholesky(a), a, tolerance=Tolerance.LOOSE)
+    assert "cholesky" not in calls_of(compiled, a)
 
 
 @pytest.mark.parametrize("n", [6, 7])
@@ -91,6 +98,14 @@ def test_doubtful_matrices_get_numpys_bits_or_its_error(function):
 
     for program in (fifth_of_stack, last_of_loop):
         assert_matches(program, *[lambda x=x: build(x) for x in DOUBTFUL.values()], exact=True)
+
+
+def test_doubtful_factors_get_numpys_bits_or_its_error():
+    def build(matrix):
+        return (np.array([*[np.eye(2)] * 16, matrix]),)
+
+    doubtful = [*DOUBTFUL.values(), [[-1, 0], [0, 1]], [[1, 0], [1, 1 + 1e-9]], [[1, 0], [np.inf, 1]]]
+    assert_matches(lambda a: np.linalg.cholesky(a)[-1], *[lambda x=x: build(x) for x in doubtful], exact=True)
 
 
 def test_an_infinite_right_side_gets_numpys_result():

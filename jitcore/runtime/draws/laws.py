@@ -86,7 +86,7 @@ def _below(bits: Val, high: Val, *, is_masked: bool = False) -> Val:
 
 def _binomial(bits: Val, n: Val, p: Val) -> Val:
     fn, scratch = bits.fn, bits.fn.stack(f"[{_BINOMIAL_BYTES} x i8]", align=8)
-    return_if((n < 0) | (n > 2**31), Verdict.REJECTED)
+    return_if((n < 0) | (n > 2**31) | (p < 0) | (p > 1), Verdict.REJECTED)
     c.memset(fn, scratch, 0, _BINOMIAL_BYTES)
     return fn.call("random_binomial", I64, bits, p, n, scratch)
 
@@ -129,7 +129,6 @@ def _inverted_exponential(bits: Val, scale: Val) -> Val:
 
 
 _SCALE = _positive("scale")
-_PROBABILITY = Parameter("p", None, 0.3, 1e-15, 1)
 _INTEGER_RANGE = _integer("low", -3), _integer("high", 1000)
 
 LAWS: dict[str, Law] = {
@@ -145,8 +144,8 @@ LAWS: dict[str, Law] = {
     "normal": Law((_real("loc"), _SCALE), _numpy("normal"), _scaled_normal),
     "exponential": Law((_SCALE,), _numpy("exponential"), _shared(_inverted_exponential)),
     "poisson": Law((_positive("lam"),), _numpy("poisson", I64), _shared(_numpy("poisson", I64)), gives_integers=True),
-    "binomial": Law((_integer("n", 40), _PROBABILITY), _binomial, gives_integers=True),
-    "geometric": Law((_PROBABILITY,), _numpy("geometric", I64), gives_integers=True),
+    "binomial": Law((_integer("n", 40), Parameter("p", None, 0.3)), _binomial, gives_integers=True),
+    "geometric": Law((Parameter("p", None, 0.3, 1e-15, 1),), _numpy("geometric", I64), gives_integers=True),
 } | {
     name: Law(parameters, _numpy(name))
     for names, parameters in {

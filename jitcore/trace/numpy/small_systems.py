@@ -1,4 +1,4 @@
-"""`solve`, `inv` and `det` of small real matrices in a loop or a stack, as Gaussian elimination without branches.
+"""`solve`, `inv`, `det` and `cholesky` of small real matrices in a loop or a stack, unrolled and without branches.
 
 A matrix that is nearly singular, or that holds extreme numbers, is done again by NumPy. So every error, and every
 result that rounding would decide, is NumPy's own.
@@ -24,15 +24,20 @@ from jitcore.trace.values import Array, Traced, value_of
 _MAX_WORK = 256  # rows times rows times columns: 6 rows with one right side, or 5 for an inverse
 _FEWEST = 16  # matrices in a stack, outside a loop
 _REGULAR = 1e-5  # the least determinant, once each row is scaled to a largest magnitude of 1
+_POSITIVE = 1e-3  # the least part of a diagonal element that is left when its root is taken
 _EXTREME = 1e30  # no product of six numbers between this and its reciprocal overflows
 
 Rows = list[list[Value]]
 
 
-class _Elimination(NamedTuple):
-    solution: Rows
-    determinant: Value
+class _Outcome(NamedTuple):
+    elements: Sequence[Value]  # of the result, in C order
     is_regular: Value
+
+
+class _Elimination(NamedTuple):
+    solution: _Outcome
+    determinant: _Outcome
 
 
 def _eliminate(matrix: Rows, right: Rows) -> _Elimination:
@@ -57,9 +62,29 @@ def _eliminate(matrix: Rows, right: Rows) -> _Elimination:
     solution = [row[n:] for row in rows]
     least = b.apply("multiply", functools.reduce(functools.partial(b.apply, "multiply"), scales), _REGULAR)
     conditions = [b.apply("greater", b.apply("absolute", determinant), least)]
-    conditions += [b.all([b.apply("greater", x, 1 / _EXTREME), b.apply("less", x, _EXTREME)]) for x in scales]
+    conditions += map(_is_moderate, scales)
     conditions += [b.apply("isfinite", x) for x in solution[0]]  # any NaN or infinity has reached the first row
-    return _Elimination(solution, determinant, b.all(conditions))
+    is_regular = b.all(conditions)
+    return _Elimination(_Outcome([x for row in solution for x in row], is_regular), _Outcome([determinant], is_regular))
+
+
+def _factorize(matrix: Rows) -> _Outcome:
+    """Cholesky's lower factor. Only the lower triangle is read."""
+    b, n = builder(), len(matrix)
+    rows, conditions = [row[: i + 1] for i, row in enumerate(matrix)], []
+    for k in range(n):
+        is_positive = b.apply("greater", rows[k][k], b.apply("multiply", matrix[k][k], _POSITIVE))
+        conditions += [is_positive, _is_moderate(matrix[k][k])]
+        rows[k][k] = b.apply("sqrt", rows[k][k])
+        for i in range(k + 1, n):
+            rows[i][k] = b.apply("divide", rows[i][k], rows[k][k])
+            rows[i][k + 1 :] = _less_multiple(rows[i][k + 1 :], rows[i][k], [row[k] for row in rows[k + 1 : i + 1]])
+    return _Outcome([row[j] if j < len(row) else const(0, F64) for row in rows for j in range(n)], b.all(conditions))
+
+
+def _is_moderate(x: Value) -> Value:
+    b = builder()
+    return b.all([b.apply("greater", x, 1 / _EXTREME), b.apply("less", x, _EXTREME)])
 
 
 def _largest(row: Sequence[Value]) -> Value:
@@ -88,23 +113,17 @@ class _Systems:
             raise Unsupported("linear algebra on these matrices")
         self.type = F32 if all(x.dtype == np.float32 for x in self.operands) else F64
 
-    def run(
-        self,
-        function: Callable[..., Any],
-        shape: Sequence[int],
-        right: Callable[[Sequence[Value], int], list[Value]],
-        pick: Callable[..., Value],
-    ) -> Traced:
-        """`right` gives a row of the right sides at an index in the stack. `pick` gives an element of one result."""
+    def run(self, function: Callable[..., Any], shape: Sequence[int], compute: Callable[..., _Outcome]) -> Traced:
+        """`compute` takes one matrix and its index in the stack, and gives a result of this shape."""
         b, n = builder(), self.n
         result = arrays.allocate(self.type.dtype, [*self.stack, *map(const, shape)])
         is_doubtful = arrays.allocate(BOOL.dtype, self.stack)
 
         def one(*at: Value) -> None:
             matrix = [[b.cast(arrays.load(self.a, [*at, i, j]), F64) for j in range(n)] for i in range(n)]
-            done = _eliminate(matrix, [right(at, i) for i in range(n)])
-            for index in np.ndindex(*shape):
-                b.store(b.cast(pick(done, *index), self.type), result.value, [*at, *index])
+            done = compute(matrix, *at)
+            for index, element in zip(np.ndindex(*shape), done.elements, strict=True):
+                b.store(b.cast(element, self.type), result.value, [*at, *index])
             b.store(b.apply("logical_not", done.is_regular), is_doubtful.value, at)
 
         def redo() -> None:
@@ -128,17 +147,20 @@ def _side(a: Array) -> int:
 
 @implements(np.linalg.det)
 def _det(a: Traced) -> Traced:
-    return _Systems(a, 0).run(np.linalg.det, (), lambda at, i: [], lambda done: done.determinant)
+    return _Systems(a, 0).run(np.linalg.det, (), lambda matrix, *at: _eliminate(matrix, [[]] * len(matrix)).determinant)
+
+
+@implements(np.linalg.cholesky)
+def _cholesky(a: Traced, /) -> Traced:
+    systems = _Systems(a, 0)
+    return systems.run(np.linalg.cholesky, (systems.n, systems.n), lambda matrix, *at: _factorize(matrix))
 
 
 @implements(np.linalg.inv)
 def _inv(a: Traced) -> Traced:
     n = _side(a := arrays.asarray(a))
-
-    def identity(at: Sequence[Value], i: int) -> list[Value]:
-        return [const(i == j, F64) for j in range(n)]
-
-    return _Systems(a, n).run(np.linalg.inv, (n, n), identity, lambda done, i, j: done.solution[i][j])
+    identity: Rows = [[const(i == j, F64) for j in range(n)] for i in range(n)]
+    return _Systems(a, n).run(np.linalg.inv, (n, n), lambda matrix, *at: _eliminate(matrix, identity).solution)
 
 
 @implements(np.linalg.solve)
@@ -150,9 +172,10 @@ def _solve(a: Traced, b: Traced) -> Traced:
         raise Unsupported("right sides that broadcast")
     columns = 1 if is_vector else static(sides.extents[-1]) or _MAX_WORK
 
-    def right(at: Sequence[Value], i: int) -> list[Value]:
-        indices = [[const(i)]] if is_vector else [[*at, const(i), const(j)] for j in range(columns)]
-        return [builder().cast(arrays.load(sides, index), F64) for index in indices]
+    def solution(matrix: Rows, *at: Value) -> _Outcome:
+        def load(i: int, j: int) -> Value:
+            return builder().cast(arrays.load(sides, [i] if is_vector else [*at, i, j]), F64)
 
-    systems, shape = _Systems(matrices, columns, sides), (n,) if is_vector else (n, columns)
-    return systems.run(np.linalg.solve, shape, right, lambda done, i, j=0: done.solution[i][j])
+        return _eliminate(matrix, [[load(i, j) for j in range(columns)] for i in range(n)]).solution
+
+    return _Systems(matrices, columns, sides).run(np.linalg.solve, (n,) if is_vector else (n, columns), solution)
