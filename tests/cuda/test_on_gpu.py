@@ -209,3 +209,12 @@ def test_work_is_ordered_with_the_callers_stream():
         for _ in range(200):
             x += 1
         assert compiled(x, x)[-1000:].min().item() == 600
+
+
+def test_medians_and_small_systems():
+    def both(a):
+        return np.median(a, axis=0), np.median(a, axis=2), np.linalg.inv(a), np.linalg.det(a)
+
+    a = np.random.default_rng(0).standard_normal((5000, 3, 3))
+    a[7] *= 1e40  # NumPy does this one again, on the host
+    assert_matches(both, a, loose=True, device="cuda")

@@ -76,3 +76,13 @@ def test_a_view_of_everything_stays_a_view_through_loops_and_branches():
 
 def test_asfortranarray_gives_back_the_view_that_it_was_given():
     assert_matches(lambda x: (np.asfortranarray(x), np.asfortranarray(x[:])), np.ones((1, 4)), size_optimizations=False)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("start", [0, 4])
+def test_a_slice_of_one_row_has_no_order_to_pass_on(order, start):
+    def padded(x, start):
+        row = x.sum(axis=0, keepdims=True)[start:, :3]
+        return np.pad(row.astype(float), 1), np.pad(x[None, 0][start:].copy(), 1), np.pad(row * 2, 1)
+
+    assert_matches(padded, np.arange(35).reshape(5, 7).copy(order), start)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from jitcore.ir.ranges import interval
 from jitcore.ir.values import FALSE, ONE, ZERO, Value, dense, is_dense
 from jitcore.trace.context import builder, current, static_value
 from jitcore.trace.numpy.positions import either
@@ -26,9 +27,14 @@ def is_only_fortran(x: Array) -> Value:
     return b.all([is_contiguous(x, axes[::-1]), b.apply("logical_not", is_contiguous(x, axes))]) if axes[1:] else FALSE
 
 
+def _long_axes(x: Array) -> list[int]:
+    """Those that may have two elements, from slowest to fastest. A slice of one row has not, wherever it starts."""
+    return [axis for axis in x.type.order if interval(x.extents[axis])[1] > 1]
+
+
 def fortran_or_c(x: Array) -> str:
     """What `order="A"` stands for. Where an array is contiguous both ways, the two orders are alike."""
-    return "F" if is_dense(x.type, range(x.ndim)[::-1]) and not is_dense(x.type, range(x.ndim)) else "C"
+    return "F" if is_dense(x.type, range(x.ndim)[::-1]) and len(_long_axes(x)) > 1 else "C"
 
 
 def as_order(order: Traced, rank: int, like: Array | None = None) -> Sequence[int]:
@@ -37,7 +43,8 @@ def as_order(order: Traced, rank: int, like: Array | None = None) -> Sequence[in
     if letter == "A" and like is not None:
         letter = fortran_or_c(like)
     if letter == "K" and like is not None and like.ndim == rank:
-        return sorted(like.type.order, key=lambda axis: like.type.strides[axis] == ZERO)
+        broadcast = [axis for axis in _long_axes(like) if like.type.strides[axis] == ZERO]
+        return [*(axis for axis in like.type.order if axis not in broadcast), *broadcast]
     if letter not in ("C", "F", "K"):
         raise Unsupported(f"order={letter!r}")
     return range(rank)[:: -1 if letter == "F" else 1]
@@ -45,7 +52,7 @@ def as_order(order: Traced, rank: int, like: Array | None = None) -> Sequence[in
 
 def _stepping_axes(x: Array) -> list[int]:
     """The axes that have a say in a result's memory order, from slowest to fastest."""
-    return [axis for axis in x.type.order if x.extents[axis] != ONE and x.type.strides[axis] != ZERO]
+    return [axis for axis in _long_axes(x) if x.type.strides[axis] != ZERO]
 
 
 def settle_order(operands: Sequence[Array], stretches: Callable[[Array, int], bool]) -> None:
