@@ -35,7 +35,10 @@ def load(pointer: Val, type: Type, stride: Val, active: Active | None, target: T
     if step == 0:
         return pointer.load(type.element).splat(lanes)
     if step == 1 and active and _has_masked_moves(type, target):
-        return fn.call(f"llvm.masked.load.{type.suffix}.p0", type, pointer, active.mask, fn.const(type, 0))
+        loaded = fn.call(f"llvm.masked.load.{type.suffix}.p0", type, pointer, active.mask, fn.const(type, 0))
+        # Without this, LLVM 22 merges the load into a later `select` on its mask, even past a store to the same
+        # memory: https://github.com/llvm/llvm-project/issues/215453
+        return fn.emit(type, f"freeze {loaded}")
     if active is not None:
         buffer = fn.stack(type.text, 64)
         buffer.store(fn.const(type, 0))

@@ -159,6 +159,23 @@ def array_carried_over_the_positions_of_a_mask(x, mask):
     return x
 
 
+# LLVM's own optimisations
+
+
+@given(np.arange(1, 46).reshape(5, 9), np.zeros((5, 9), int))
+def reduction_of_rows_that_the_same_loop_overwrites(x, new):
+    lowest = x.min(axis=1)
+    x[...] = new
+    return lowest
+
+
+@given(np.arange(1.0, 46).reshape(5, 9), np.zeros((5, 9)))
+def sum_of_rows_that_the_same_loop_overwrites(x, new):
+    totals = x.sum(axis=1)
+    x[...] = new
+    return totals
+
+
 @pytest.mark.parametrize("size_optimizations", [True, False], ids=["sized", "unsized"])
 @pytest.mark.parametrize(("fn", "args"), HAZARDS)
 def test_matches_numpy(fn, args, size_optimizations):
