@@ -86,3 +86,8 @@ def test_a_slice_of_one_row_has_no_order_to_pass_on(order, start):
         return np.pad(row.astype(float), 1), np.pad(x[None, 0][start:].copy(), 1), np.pad(row * 2, 1)
 
     assert_matches(padded, np.arange(35).reshape(5, 7).copy(order), start)
+
+
+def test_a_reshape_that_an_extent_of_one_makes_a_view_passes_on_its_order():
+    builders = [lambda n=n: (np.arange(40.0 * n).reshape(8, n, 5).copy("F"),) for n in (3, 1, 4)]
+    assert_matches(lambda x: np.sqrt(x.reshape(-1, x.shape[-1])), *builders, size_optimizations=False)

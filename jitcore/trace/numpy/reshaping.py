@@ -144,6 +144,10 @@ def _reshaped(x: Array, shape: arrays.Shape, copy: bool | None) -> Traced:
     if (view := _certain_view(x, shape)) is not None:
         return view
     b, groups = builder(), _groups(x.extents, shape)
+    if is_dense(x.type) and _order(x, groups) != sorted(_order(x, groups)):
+        # A copy is in C order. Only an extent of 1 can spare it, and the view would then be in another.
+        for axis in (axis for group in groups if len(group.old) > 1 for axis in group.old):
+            current().inputs.settle_if_one(x.extents[axis])
     viewable = either(b.all(_is_viewable(x, g, shape) for g in groups), b.apply("equal", arrays.size_of(x), 0))
     if copy is False:
         require(viewable, ValueError, "Unable to avoid creating a copy while reshaping.")
