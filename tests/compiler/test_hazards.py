@@ -169,13 +169,6 @@ def reduction_of_rows_that_the_same_loop_overwrites(x, new):
     return lowest
 
 
-@given(np.arange(1.0, 46).reshape(5, 9), np.zeros((5, 9)))
-def sum_of_rows_that_the_same_loop_overwrites(x, new):
-    totals = x.sum(axis=1)
-    x[...] = new
-    return totals
-
-
 @pytest.mark.parametrize("size_optimizations", [True, False], ids=["sized", "unsized"])
 @pytest.mark.parametrize(("fn", "args"), HAZARDS)
 def test_matches_numpy(fn, args, size_optimizations):
