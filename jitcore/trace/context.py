@@ -78,7 +78,7 @@ class Trace:
         self.journal = Journal()
         self.sites: list[sites.SiteInfo] = []
         self.statements = self.body  # the innermost region that holds the user's statements
-        self.region_depth = 0
+        self.region_depth = self.loop_depth = 0
         self.differentiating = False  # inside a function whose gradient is taken
         self.executed = 0  # statements
         self.unrolled = 0  # iterations

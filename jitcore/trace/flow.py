@@ -220,12 +220,14 @@ def _loop(
             entered = {slot: form.rebuild(make) for slot, form in forms.items()}
             for slot, value in entered.items():
                 journal.set(slot, value)
+            trace.loop_depth += 1
             try:
                 extra = run(op)
                 finishes = True
             except Unreachable:
                 extra, finishes = [FALSE] * (kind is ops.LOOP), False
             finally:
+                trace.loop_depth -= 1
                 assigned = journal.rollback(mark)
             dead = [slot for slot in assigned if carried.dead(slot)]
             slots = [slot for slot in dict.fromkeys([*forms, *assigned]) if slot in forms or slot not in dead]

@@ -27,7 +27,7 @@ Draw = Callable[..., Traced]  # calls a method of one generator, by name
 def draw(cls: type, call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Traced:
     """`cls` is the generator's."""
     result = None
-    if current().region_depth > 0 and method in LAWS and cls in LAWS[method].by_class():
+    if current().loop_depth > 0 and method in LAWS and cls in LAWS[method].by_class():
         is_one_choice = method == "choice" and len(args) == 1 and keywords.keys() <= {"p"}
         result = _choice(call, args[0], keywords.get("p")) if is_one_choice else _few(call, method, args, keywords)
     return call(method, *args, **keywords) if result is None else result

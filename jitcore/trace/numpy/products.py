@@ -24,7 +24,7 @@ def uses_blas(type: ScalarType, rows: Value, depth: Value, columns: Value, *, st
         return False
     if sum((static(n) or math.inf) <= _TINY for n in (rows, depth, columns)) > 1:
         return False
-    work, repeated = static(rows * depth * columns), stacked or current().region_depth > 0
+    work, repeated = static(rows * depth * columns), stacked or current().loop_depth > 0
     return not (repeated and work is not None and work <= _SMALL_PRODUCT)
 
 

@@ -105,7 +105,7 @@ class _Systems:
         self.operands = [self.a, *others]
         self.stack, self.n = list(self.a.extents[:-2]), _side(self.a)
         count = static(product(self.stack))
-        is_repeated = current().region_depth > 0 or count is None or count >= _FEWEST
+        is_repeated = current().loop_depth > 0 or count is None or count >= _FEWEST
         is_small = self.n**2 * (self.n + columns) <= _MAX_WORK
         is_real = all(x.dtype.kind in "iuf" and x.dtype != np.float16 for x in self.operands)
         is_ordered = len(self.stack) < 2 or all(list(x.type.order) == sorted(x.type.order) for x in self.operands)
