@@ -39,7 +39,7 @@ Some functions are compiled only where that pays:
 | Function | Compiled | Otherwise |
 |---|---|---|
 | `median`, `percentile`, `quantile` | For a constant count of up to 32 numbers | A library call to `sort` |
-| `linalg.solve`, `inv`, `det`, `cholesky` | For real matrices of a constant size up to 6 by 6 (5 by 5 for `inv`), in a loop or in a stack of 16 or more | A library call, also for each matrix that turns out to be nearly singular |
+| `linalg.solve`, `inv`, `det`, `cholesky` | For real matrices of a constant size up to 6 by 6 (5 by 5 for `inv`), in a loop or in a stack of 16 or more | A library call, also for each matrix that turns out to be nearly singular or badly scaled |
 
 `erf`, `erfc`, `expit` and `ndtr` of `scipy.special` are compiled for real numbers.
 Other ufuncs of other packages are library calls. So are the functions of `numpy.emath`, `numpy.polynomial` and

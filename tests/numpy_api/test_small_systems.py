@@ -74,6 +74,7 @@ DOUBTFUL = {
     "singular": [[1, 2], [2, 4]],
     "zero": [[0, 0], [0, 0]],
     "nearly singular": [[0.1, 0.2], [0.3, 0.6 + 1e-12]],
+    "uneven rows": [[13, 7e14], [1.1, 0.9]],
     "NaN": [[np.nan, 1], [1, 0]],
     "infinite": [[np.inf, 1], [1, 1]],
     "huge": [[1e200, 1], [1, 3e200]],

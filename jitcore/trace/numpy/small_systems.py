@@ -1,7 +1,7 @@
 """`solve`, `inv`, `det` and `cholesky` of small real matrices in a loop or a stack, unrolled and without branches.
 
-A matrix that is nearly singular, or that holds extreme numbers, is done again by NumPy. So every error, and every
-result that rounding would decide, is NumPy's own.
+A matrix that is nearly singular, or that holds extreme or very unlike numbers, is done again by NumPy. So every error,
+and every result that rounding would decide, is NumPy's own.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from jitcore.trace.values import Array, Traced, value_of
 _MAX_WORK = 256  # rows times rows times columns: 6 rows with one right side, or 5 for an inverse
 _FEWEST = 16  # matrices in a stack, outside a loop
 _REGULAR = 1e-5  # the least determinant, once each row is scaled to a largest magnitude of 1
+_UNEVEN = 1e5  # between the magnitudes of rows: pivots are chosen without regard to those
 _POSITIVE = 1e-3  # the least part of a diagonal element that is left when its root is taken
 _EXTREME = 1e30  # no product of six numbers between this and its reciprocal overflows
 
@@ -62,7 +63,8 @@ def _eliminate(matrix: Rows, right: Rows) -> _Elimination:
     solution = [row[n:] for row in rows]
     least = b.apply("multiply", functools.reduce(functools.partial(b.apply, "multiply"), scales), _REGULAR)
     conditions = [b.apply("greater", b.apply("absolute", determinant), least)]
-    conditions += map(_is_moderate, scales)
+    floor = b.apply("divide", _largest(scales), _UNEVEN)
+    conditions += [b.all([_is_moderate(x), b.apply("greater", x, floor)]) for x in scales]
     conditions += [b.apply("isfinite", x) for x in solution[0]]  # any NaN or infinity has reached the first row
     is_regular = b.all(conditions)
     return _Elimination(_Outcome([x for row in solution for x in row], is_regular), _Outcome([determinant], is_regular))
