@@ -38,7 +38,7 @@ Some functions are compiled only where that pays:
 
 | Function | Compiled | Otherwise |
 |---|---|---|
-| `median`, `percentile`, `quantile` | For a constant count of up to 32 numbers | A library call to `sort` |
+| `median`, `percentile`, `quantile` | For a constant count of up to 32 numbers, along one axis or all. Quantiles need float64 or integers, and the default method. | A library call: to `sort` if only the count is in the way |
 | `linalg.solve`, `inv`, `det`, `cholesky` | For real matrices of a constant size up to 6 by 6 (5 by 5 for `inv`), in a loop or in a stack of 16 or more | A library call, also for each matrix that turns out to be nearly singular or badly scaled |
 
 `erf`, `erfc`, `expit` and `ndtr` of `scipy.special` are compiled for real numbers.

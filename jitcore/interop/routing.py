@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def route(dispatcher: Dispatcher, args: tuple[Any, ...], keywords: dict[str, Any]) -> Callable[[], Any] | None:
     """What serves the call, or None if it is an ordinary one."""
     dask_array = getattr(sys.modules.get("dask.array"), "Array", ())
-    if not sys.modules.keys().isdisjoint(("dask", "jax", "torch")):  # or no argument can be, or come from, theirs
+    if not sys.modules.keys().isdisjoint(("dask", "jax", "torch")):  # unaligned arrays are copied for Dask alone
         for x in trees.leaves((args, keywords)):
             if isinstance(x, dask_array):
                 chunks = importlib.import_module("jitcore.interop.chunks")  # it is built on the dispatcher

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from jitcore.runtime.draws.generators import LegacyState
 from jitcore.runtime.support import externs as c
 from jitcore.runtime.support.records import Verdict
 from jitcore.runtime.support.routines import Ref, return_if
+
+Given = TypeVar("Given")
 
 _BINOMIAL_BYTES = 256  # room for NumPy's `binomial_t`, which only saves it work between like draws
 
@@ -44,6 +46,12 @@ class Law(NamedTuple):
     def by_class(self) -> dict[type, Emit]:
         pairs = (np.random.Generator, self.modern), (np.random.RandomState, self.legacy)
         return {cls: emit for cls, emit in pairs if emit is not None}
+
+
+def by_name(names: Sequence[str], args: Sequence[Given], keywords: Mapping[str, Given]) -> dict[str, Given] | None:
+    """A call's arguments, or None if it has one too many, one twice, or a keyword that is not among the names."""
+    given = dict(zip(names, args, strict=False)) | dict(keywords)
+    return given if len(given) == len(args) + len(keywords) and given.keys() <= set(names) else None
 
 
 def _real(name: str, default: float | None = 0.0) -> Parameter:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from jitcore.runtime import abi, adapters, entry, guards
-from jitcore.runtime.draws.laws import LAWS, Parameter
+from jitcore.runtime.draws.laws import LAWS, Parameter, by_name
 from jitcore.runtime.draws.samplers import Argument, Draw, sampler
 from jitcore.runtime.sites import Apply, Constant, Payload, SiteInfo, Template
 
@@ -40,9 +40,7 @@ def _is_method_of_payload(site: SiteInfo) -> bool:
 def _bind(
     parameters: Sequence[Parameter], args: Sequence[Template], keywords: Mapping[str, Template]
 ) -> list[tuple[Parameter, Template]] | None:
-    names = [parameter.name for parameter in parameters]
-    given = dict(zip(names, args, strict=False)) | dict(keywords)
-    if len(given) != len(args) + len(keywords) or not given.keys() <= set(names):
+    if (given := by_name([parameter.name for parameter in parameters], args, keywords)) is None:
         return None
     if given.keys() == {"low"} and parameters[0].is_integer:
         given = {"low": Constant(0), "high": given["low"]}  # as for `range`

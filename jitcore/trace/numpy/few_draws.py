@@ -11,11 +11,11 @@ import numpy as np
 
 from jitcore.ir.types import F64, I64
 from jitcore.ir.values import Value, product, static
-from jitcore.runtime.draws.laws import LAWS
+from jitcore.runtime.draws.laws import LAWS, by_name
 from jitcore.trace import flow
 from jitcore.trace.context import builder, current, require
-from jitcore.trace.numpy import arrays, reductions, scans
-from jitcore.trace.values import Array, Traced, class_of, is_integer, is_number, number, value_of
+from jitcore.trace.numpy import arrays, random, reductions, scans
+from jitcore.trace.values import Array, Traced, class_of, is_number, number, value_of
 
 _FEW = 64  # numbers
 _NATIVE = (int, float, np.int64, np.float64)
@@ -37,12 +37,11 @@ def _few(call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str,
     names = [parameter.name for parameter in LAWS[method].parameters]
     if method in ("rand", "randn"):  # their arguments are the extents
         args, keywords = (), {} if keywords else {"size": tuple(args)}
-    given = dict(zip([*names, "size"], args, strict=False)) | dict(keywords)
-    is_bound, size = len(given) == len(args) + len(keywords), given.pop("size", None)
-    sizes = size if isinstance(size, tuple | list) else [size]
-    if not (is_bound and given.keys() <= set(names) and all(class_of(x) in _NATIVE for x in given.values())):
+    if (given := by_name([*names, "size"], args, keywords)) is None:
         return None
-    if not (sizes and all(map(_is_count, sizes))):
+    size = given.pop("size", None)
+    sizes = size if isinstance(size, tuple | list) else [size]
+    if not (sizes and all(map(random.is_count, sizes)) and all(class_of(x) in _NATIVE for x in given.values())):
         return None
     shape = [value_of(n) for n in sizes]
     if min(static(n) or 0 for n in shape) <= 0 or (static(product(shape)) or 0) > _FEW:
@@ -53,12 +52,8 @@ def _few(call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str,
     return result
 
 
-def _is_count(x: Traced) -> bool:
-    return is_integer(x) and class_of(x) is not bool
-
-
 def _choice(call: Draw, a: Traced, p: Traced) -> Traced:
-    is_count = _is_count(a)
+    is_count = random.is_count(a)
     if not (is_count or _is_vector(a)) or not (p is None or _is_vector(p)) or (is_count and p is None):
         return None
     if is_count:

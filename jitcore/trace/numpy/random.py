@@ -17,6 +17,7 @@ from jitcore.ir.graph import producer
 from jitcore.ir.types import F64, OBJECT, scalar_type
 from jitcore.ir.values import Value, const, dense, dot, product, static
 from jitcore.runtime import guards, pcg64
+from jitcore.runtime.draws.laws import by_name
 from jitcore.trace import boxing, python_calls
 from jitcore.trace.context import builder, current, require
 from jitcore.trace.numpy import arrays
@@ -33,12 +34,11 @@ _LOW_HALF = 2**32 - 1
 def fused_draw(rng: Opaque, name: str, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Array | None:
     """The result of a Generator's method, or None where that is left to NumPy."""
     parameters = {"random": ("size", "dtype"), "uniform": ("low", "high", "size")}.get(name, ())
-    given = dict(zip(parameters, args, strict=False)) | dict(keywords)
-    if len(given) != len(args) + len(keywords) or not given.keys() <= set(parameters):
+    if (given := by_name(parameters, args, keywords)) is None:
         return None
     size, dtype = given.get("size"), given.get("dtype", float)
     sizes, bounds = size if isinstance(size, tuple | list) else [size], [given.get("low", 0.0), given.get("high", 1.0)]
-    if not (sizes and all(is_integer(n) and class_of(n) is not bool for n in sizes) and all(map(_is_real, bounds))):
+    if not (sizes and all(map(is_count, sizes)) and all(map(_is_real, bounds))):
         return None
     if not (is_static(dtype) and dtype in (float, np.float64, "float64") and _is_pcg64(rng) and _numpy_agrees()):
         return None
@@ -48,6 +48,10 @@ def fused_draw(rng: Opaque, name: str, args: Sequence[Traced], keywords: Mapping
         return None
     unit = _reserve(rng, shape)
     return arrays.generate(F64.dtype, shape, lambda *index: scale(unit(*index)))
+
+
+def is_count(x: Traced) -> bool:
+    return is_integer(x) and class_of(x) is not bool
 
 
 def _is_real(x: Traced) -> bool:
