@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
+from jitcore.locks import IMPORTING as _IMPORTING
+
 if TYPE_CHECKING:
     from jitcore.api import jit
     from jitcore.archive.loading import load
@@ -54,7 +56,8 @@ _MODULES = {
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'jitcore' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"jitcore.{_MODULES[name]}"), name)
+    with _IMPORTING:
+        value = globals()[name] = getattr(importlib.import_module(f"jitcore.{_MODULES[name]}"), name)
     return value
 
 

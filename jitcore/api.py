@@ -13,6 +13,7 @@ from jitcore import errors
 from jitcore.dispatch import Dispatcher
 from jitcore.explain import Report
 from jitcore.interop import tensors, threadpools
+from jitcore.locks import IMPORTING
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.text import parse_schedule
 from jitcore.runtime import selfcheck
@@ -61,7 +62,8 @@ class Jitted(Generic[P, R]):
 
     def submit(self, /, *args: P.args, **keywords: P.kwargs) -> Future[R]:
         """Start the call on another thread. `asyncio.wrap_future` makes the result awaitable."""
-        from jitcore import futures
+        with IMPORTING:
+            from jitcore import futures
 
         return futures.submit(self.__call__, args, keywords)
 
@@ -71,7 +73,8 @@ class Jitted(Generic[P, R]):
         Args:
             signature: as C or Numba writes it, such as "double (int n, double x[n])" or "float64(float64)".
         """
-        from jitcore.interop import cfunc, signatures
+        with IMPORTING:
+            from jitcore.interop import cfunc, signatures
 
         parsed = signatures.parse(signature)
         if parsed not in self._derived:
@@ -89,13 +92,15 @@ class Jitted(Generic[P, R]):
         return f"<jitted {self.__wrapped__!r}>"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        from jitcore.interop import pickling
+        with IMPORTING:
+            from jitcore.interop import pickling
 
         return pickling.reduce(self)
 
     @property
     def _pickle_handle(self) -> Callable[[], Jitted[..., Any]]:
-        from jitcore.interop import pickling
+        with IMPORTING:
+            from jitcore.interop import pickling
 
         return self._derived.setdefault(pickling.handle, pickling.handle(self))  # type: ignore[no-any-return]
 

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import gc
-import os
-import threading
+import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from jitcore import errors, explain
@@ -17,7 +14,6 @@ from jitcore.explain import recompiling
 from jitcore.interop import routing
 from jitcore.ir.location import Origin
 from jitcore.passes.analysis.repeatable import repeatable_sites
-from jitcore.recursion import deep_recursion
 from jitcore.runtime import entry, tracebacks
 from jitcore.runtime.abi import UnexpectedResult
 from jitcore.runtime.cache import DiskCache
@@ -29,28 +25,12 @@ from jitcore.settings import Settings
 from jitcore.trace import tracer
 from jitcore.trace.signals import NoDerivative
 from jitcore.trace.sizes import SizeHistory
+from jitcore.turns import takes_turn
 
 if TYPE_CHECKING:
     from jitcore.interop.resident import ResidentCalls
 
 MAX_VARIANTS = 128  # of one function
-
-# Compiling takes turns: it holds the GIL anyway, and a second caller can then use the first one's program.
-_compiling = threading.RLock()
-os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
-
-
-@contextlib.contextmanager
-def _compiler_running() -> Iterator[None]:
-    """The compiler makes many objects that stay alive until it is done, so collecting meanwhile only costs time."""
-    with _compiling, deep_recursion:
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if collecting:
-                gc.enable()
 
 
 class Declined(Exception):
@@ -93,14 +73,12 @@ class Dispatcher:
             return serve()
         if diversion := self.entry.diversion:
             return diversion(self, args, keywords)
+        if sys.is_finalizing():  # imports fail, and a daemon thread may have been stopped in its turn
+            return self.fall_back("Python is shutting down, which is too late to compile", None, args, keywords)
         tried = len(self.variants)
         while True:
-            with _compiler_running():
-                # Another thread may have compiled what this call needs while it waited.
-                compiled = tried == len(self.variants)
-                if compiled:
-                    self._add_variant(args, keywords)
-                candidates, tried = self.variants[tried:], len(self.variants)
+            candidates, compiled = self._new_variants(tried, args, keywords)
+            tried += len(candidates)
             for variant in candidates:
                 try:
                     if (result := variant.call(*args, **keywords)) is not entry.MISS:
@@ -111,6 +89,15 @@ class Dispatcher:
             if compiled:
                 self._decline("its arguments or globals keep changing while it is compiled", None)
                 return self.plain(*args, **keywords)
+
+    @takes_turn
+    def _new_variants(
+        self, tried: int, args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> tuple[list[entry.Variant], bool]:
+        """Those after the first `tried`, and whether this call had to compile: another thread may have done so."""
+        if compiles := tried == len(self.variants):
+            self._add_variant(args, keywords)
+        return self.variants[tried:], compiles
 
     def _add_variant(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         shape = len(args), tuple(keywords)
@@ -210,30 +197,30 @@ class Dispatcher:
         finally:
             del error  # the traceback holds this frame, which would otherwise hold the error and the arguments
 
+    @takes_turn
     def trace_only(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.Traced:
         """A trace that is not for running now, so there is nothing to fall back to."""
-        with _compiler_running():
-            try:
-                return self._run_tracer(args, keywords, sizes)
-            except tracer.Refused as refused:
-                raise self._cannot_compile(refused) from None
+        try:
+            return self._run_tracer(args, keywords, sizes)
+        except tracer.Refused as refused:
+            raise self._cannot_compile(refused) from None
 
     def _cannot_compile(self, refused: tracer.Refused) -> errors.CompileError:
         return errors.CompileError(f"cannot compile {self.name}: {_described(refused)}")
 
+    @takes_turn
     def explain(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> explain.Report:
         calls = self._gpu.for_arguments(args, keywords)
         if calls and (report := calls.explain(args, keywords)):
             return report
-        with _compiler_running():
-            try:
-                traced = self._run_tracer(args, keywords, self.sizes.copy())
-            except tracer.Refused as refused:
-                calls = self._gpu.for_state(refused.examples, args, keywords)
-                if calls and (report := calls.explain(args, keywords)):
-                    return report
-                raise self._cannot_compile(refused) from None
-            return explain.make_report(traced.function, self.settings.compiler(), self.recompilations)
+        try:
+            traced = self._run_tracer(args, keywords, self.sizes.copy())
+        except tracer.Refused as refused:
+            calls = self._gpu.for_state(refused.examples, args, keywords)
+            if calls and (report := calls.explain(args, keywords)):
+                return report
+            raise self._cannot_compile(refused) from None
+        return explain.make_report(traced.function, self.settings.compiler(), self.recompilations)
 
 
 def _described(refused: tracer.Refused) -> str:

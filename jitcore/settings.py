@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from jitcore.compiler import Compiler
+from jitcore.locks import IMPORTING
 from jitcore.native import target
 from jitcore.passes.options import Options
 
@@ -21,7 +22,8 @@ class Settings:
     def compiler(self) -> Compiler:
         cls = Compiler
         if self.device == "cuda":
-            from jitcore.gpu_compiler import GpuCompiler  # only those who use a GPU wait for its import
+            with IMPORTING:
+                from jitcore.gpu_compiler import GpuCompiler  # only those who use a GPU wait for its import
 
             cls = GpuCompiler
         return cls.for_target(self.target or target.host(), self.options)

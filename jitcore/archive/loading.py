@@ -20,11 +20,11 @@ from jitcore.ir.graph import Function
 from jitcore.ir.parser import parse_function
 from jitcore.ir.verifier import verify
 from jitcore.native import target
-from jitcore.recursion import deep_recursion
 from jitcore.runtime import cache, entry, guards, selfcheck
 from jitcore.runtime.program import Program, native_sites
 from jitcore.runtime.sites import NeedsPython, SiteInfo
 from jitcore.runtime.tracebacks import drop_own_frames
+from jitcore.turns import takes_turn
 
 if TYPE_CHECKING:
     from jitcore.compiler import Compiler
@@ -47,10 +47,10 @@ class Archive:
     schedule: str
     code: bytes | None
 
+    @takes_turn
     def function(self) -> Function:
-        with deep_recursion:
-            function = parse_function(self.ir, container.IR)
-            verify(function)
+        function = parse_function(self.ir, container.IR)
+        verify(function)
         if any(op.attrs["site"] not in range(len(self.sites)) for op in function.body.walk() if "site" in op.attrs):
             raise ValueError("its IR names a site that its manifest lacks")
         return function
@@ -63,16 +63,16 @@ class Archive:
 
         return Compiler.for_target(target.host(), Options(self.fastmath, parse_schedule(self.schedule)))
 
+    @takes_turn
     def compiled(self, store: cache.DiskCache) -> Archive:
         """With `code`. Another release may make other loops than the schedule names, which costs only speed."""
         try:
             compiler, function = self.compiler(), self.function()
-            with deep_recursion:
-                return dataclasses.replace(self, code=compiler.object_code(function, compiler.key(function), store))
+            return dataclasses.replace(self, code=compiler.object_code(function, compiler.key(function), store))
         except CompileError as refusal:
             if not self.schedule:
                 raise
-            warnings.warn(f"{self.path} is scheduled automatically instead: {refusal}", stacklevel=3)
+            warnings.warn(f"{self.path} is scheduled automatically instead: {refusal}", stacklevel=4)
             return dataclasses.replace(self, schedule="").compiled(store)
 
 

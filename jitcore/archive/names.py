@@ -18,6 +18,7 @@ import time
 import types
 from typing import Any
 
+from jitcore.locks import IMPORTING
 from jitcore.runtime import adapters, pcg64, sites
 
 _BUILTINS = (
@@ -75,7 +76,8 @@ def resolve(name: str) -> Any:
     if library not in _LIBRARIES:
         raise LookupError(f"the name {name!r} is not one that an archive may use")
     try:
-        found = _member(importlib.import_module(library), member)
+        with IMPORTING:
+            found = _member(importlib.import_module(library), member)
     except ImportError:
         raise LookupError(f"it calls {name}, and {library} is not installed") from None
     if found is None:

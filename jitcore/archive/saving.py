@@ -21,11 +21,11 @@ from jitcore.archive.values import Encoder, Unsavable
 from jitcore.dispatch import Dispatcher
 from jitcore.errors import CompileError, describe
 from jitcore.ir.printer import format_function
-from jitcore.recursion import deep_recursion
 from jitcore.runtime import cache, guards
 from jitcore.runtime.sites import SiteInfo
 from jitcore.settings import Settings
 from jitcore.trace.sizes import SizeHistory
+from jitcore.turns import takes_turn
 
 
 def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: Any, **keywords: Any) -> None:
@@ -74,8 +74,7 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
     }
     members = {container.MANIFEST: _by_lines(manifest), container.IR: format_function(traced.function).encode()}
     key, store = compiler.key(traced.function), cache.DiskCache() if settings.cache else None
-    with deep_recursion:
-        members[container.OBJECT_CODE] = compiler.object_code(traced.function, key, store)
+    members[container.OBJECT_CODE] = takes_turn(compiler.object_code)(traced.function, key, store)
     container.write(destination, members | data)
 
 

@@ -15,8 +15,8 @@ from jitcore.ir.printer import format_function
 from jitcore.ir.verifier import InvalidIR, verify
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import PASSES, PIPELINE, Pass
-from jitcore.recursion import deep_recursion
 from jitcore.settings import Settings
+from jitcore.turns import takes_turn
 from jitcore.wording import table
 
 
@@ -30,8 +30,7 @@ def run(options: argparse.Namespace) -> None:
     for_host = Settings(options=Options(fastmath=options.fastmath)).compiler().options
     for step in passes:
         try:
-            with deep_recursion:
-                function = step(function, for_host)
+            function = takes_turn(step)(function, for_host)
             verify(function)
         except Exception as error:
             raise CommandError(

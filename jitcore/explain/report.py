@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import os
 import re
@@ -11,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from jitcore import locks
 from jitcore.compiler import Compiler
 from jitcore.explain import gpu
 from jitcore.ir import ops
@@ -38,7 +38,7 @@ class _Code:
     def __init__(self, functions: dict[str, str], text: str, machine: target.Target) -> None:
         self.functions, self.text, self.machine = functions, text, machine
 
-    @functools.cached_property
+    @locks.cached_property
     def assembly(self) -> str:
         return target.compile_assembly(self.text, self.machine)
 
@@ -86,18 +86,21 @@ class Report:
     # The renderers are imported on first use, since every `jit` imports this module.
 
     def __str__(self) -> str:
-        from jitcore.explain.text import render
+        with locks.IMPORTING:
+            from jitcore.explain.text import render
 
         return render(self)
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained page, on which a click links the source, each pass's IR and the assembly."""
-        from jitcore.explain.page import render
+        with locks.IMPORTING:
+            from jitcore.explain.page import render
 
         Path(path).write_text(render(self), encoding="utf-8")
 
     def _repr_html_(self) -> str:
-        from jitcore.explain.page import render_inline
+        with locks.IMPORTING:
+            from jitcore.explain.page import render_inline
 
         return render_inline(self)
 

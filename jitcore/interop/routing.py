@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from jitcore.interop import tensors, trees, unaligned
+from jitcore.locks import IMPORTING
 from jitcore.runtime.cuda.driver import DLPACK_GPUS
 
 if TYPE_CHECKING:
@@ -23,7 +24,8 @@ def route(dispatcher: Dispatcher, args: tuple[Any, ...], keywords: dict[str, Any
     if not sys.modules.keys().isdisjoint(("dask", "jax", "torch")):  # unaligned arrays are copied for Dask alone
         for x in trees.leaves((args, keywords)):
             if isinstance(x, dask_array):
-                chunks = importlib.import_module("jitcore.interop.chunks")  # it is built on the dispatcher
+                with IMPORTING:
+                    chunks = importlib.import_module("jitcore.interop.chunks")  # it is built on the dispatcher
                 return functools.partial(chunks.call, dispatcher, args, keywords)
             if tensors.is_cpu_tensor(x):
                 return functools.partial(tensors.call, dispatcher.entry.call, x, args, keywords)
@@ -54,7 +56,8 @@ class GpuRoute:
         return calls if calls.accepts(args, keywords) else None
 
     def _new_calls(self, state: object) -> ResidentCalls:
-        from jitcore.interop.resident import ResidentCalls  # it is built on the dispatcher
+        with IMPORTING:
+            from jitcore.interop.resident import ResidentCalls  # it is built on the dispatcher
 
         return ResidentCalls(self._dispatcher, state)
 

@@ -21,6 +21,7 @@ from sympy.printing.numpy import NumPyPrinter, SciPyPrinter
 
 from jitcore import errors
 from jitcore.api import Jitted, jit
+from jitcore.locks import IMPORTING
 from jitcore.trace.numpy.entries import from_entries, together
 
 
@@ -38,7 +39,8 @@ def lambdify(symbols: Any, expressions: Any) -> Jitted[..., Any]:
     namespace = {"numpy": np, "math": math, "functools": functools, "abs": np.abs}
     namespace |= {"_from_entries": from_entries, "_together": together}
     if has_scipy := importlib.util.find_spec("scipy") is not None:
-        namespace["scipy"] = importlib.import_module("scipy")
+        with IMPORTING:
+            namespace["scipy"] = importlib.import_module("scipy")
     printer = (_SciPyPrinter if has_scipy else _NumPyPrinter)({"fully_qualified_modules": True, "inline": True})
     function: Callable[..., Any] = sympy.lambdify(
         symbols, expressions, [namespace], printer, cse=_shared_terms, docstring_limit=100

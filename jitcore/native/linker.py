@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 
 import llvmlite.binding as llvm
 
-from jitcore.native.target import LLVM_LOCK, host, machine
+from jitcore.locks import COMPILING
+from jitcore.native.target import host, machine
 
 _library_numbers = itertools.count()
 
@@ -27,7 +28,7 @@ class Library:
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
-        with LLVM_LOCK:
+        with COMPILING:
             self._tracker = builder.link(_engine(), f"jitcore{next(_library_numbers)}")
 
     def __getitem__(self, name: str) -> int:

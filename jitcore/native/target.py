@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
-import threading
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
-# llvmlite's objects share one LLVM context, which is not thread-safe across calls.
-LLVM_LOCK = threading.RLock()
+from jitcore.locks import COMPILING, await_at_fork
+
+# llvmlite locks each call, but its objects share one context across calls, so their users hold COMPILING too.
+# Not all do: any thread may drop a function and so unload its code, and Numba shares this lock.
+await_at_fork(llvm.ffi.lib._lock)
 
 
 @dataclass(frozen=True)
@@ -69,16 +71,16 @@ def optimize(text: str, target: Target) -> llvm.ModuleRef:
 
 def compile_object(text: str, target: Target, effort: int = 2) -> bytes:
     """Machine code for IR text. `effort` is LLVM's code generation level, from 0 to 3."""
-    with LLVM_LOCK:
+    with COMPILING:
         return bytes(machine(target, effort).emit_object(optimize(text, target)))
 
 
 def compile_verbatim(text: str, target: Target) -> bytes:
     """Machine code for IR text in the least time: with no passes, and no effort in code generation."""
-    with LLVM_LOCK:
+    with COMPILING:
         return bytes(machine(target, 0).emit_object(parse(text, target)))
 
 
 def compile_assembly(text: str, target: Target) -> str:
-    with LLVM_LOCK:
+    with COMPILING:
         return str(machine(target).emit_assembly(optimize(text, target)))

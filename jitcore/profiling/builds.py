@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -14,12 +13,10 @@ from jitcore.ir.graph import Function
 from jitcore.passes.pipeline import run_passes
 from jitcore.profiling import events
 from jitcore.profiling.probes import insert_probes
-from jitcore.recursion import deep_recursion
 from jitcore.runtime.program import Program
 from jitcore.runtime.sites import SiteInfo
 from jitcore.trace.tracer import Traced
-
-_building = threading.RLock()
+from jitcore.turns import takes_turn
 
 
 def serve(owner: Dispatcher | Runner, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -27,21 +24,20 @@ def serve(owner: Dispatcher | Runner, args: tuple[Any, ...], keywords: dict[str,
         return (owner.profiled or _build(owner))(*args, **keywords)
 
 
+@takes_turn
 def _build(owner: Dispatcher | Runner) -> Callable[..., Any]:
-    with _building:
-        if owner.profiled is None:
-            twin = _probed_dispatcher(owner) if isinstance(owner, Dispatcher) else _probed_runner(owner)
-            twin.entry.never_divert()
-            owner.profiled = twin.entry.call
-        return owner.profiled
+    if owner.profiled is None:
+        twin = _probed_dispatcher(owner) if isinstance(owner, Dispatcher) else _probed_runner(owner)
+        twin.entry.never_divert()
+        owner.profiled = twin.entry.call
+    return owner.profiled
 
 
 def _probed_program(function: Function, sites: list[SiteInfo], compiler: Compiler) -> Program:
     """It bypasses the disk cache, which holds no record of what each probe stands for."""
-    with deep_recursion:
-        scheduled = run_passes(function, compiler.passes(), compiler.options)
-        insert_probes(scheduled, sites)
-        return compiler.load(compiler.assemble(compiler.emit(scheduled)))
+    scheduled = run_passes(function, compiler.passes(), compiler.options)
+    insert_probes(scheduled, sites)
+    return compiler.load(compiler.assemble(compiler.emit(scheduled)))
 
 
 def _probed_runner(plain: Runner) -> Runner:

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Literal, NamedTuple
 
+from jitcore.locks import RECORDING
+
 MAX_EVENTS = 100_000  # kept for the trace. The totals count every event.
 
 Kind = Literal["scope", "call", "compile", "kernel", "library"]
@@ -60,7 +62,6 @@ class Recorder:
     def __init__(self, on_start: Callback | None, on_end: Callback | None, sample_rate: float) -> None:
         self.on_start, self.on_end, self._rate = on_start, on_end, sample_rate
         self._random = random.Random()  # its own, since the user's program may rely on the global one's sequence
-        self._lock = threading.Lock()
         self._totals: dict[Key, Total] = {}
         self.events: list[Event] = []
         self.thread_names: dict[int, str] = {}
@@ -69,7 +70,7 @@ class Recorder:
         return bool(self.on_start or self.on_end) and self._random.random() < self._rate
 
     def record(self, event: Event, key: Key) -> None:
-        with self._lock:
+        with RECORDING:
             total = self._totals.get(key) or self._totals.setdefault(key, Total())
             total.calls += 1
             total.seconds += event.seconds
@@ -81,7 +82,7 @@ class Recorder:
                 self.thread_names[event.thread] = threading.current_thread().name
 
     def totals(self) -> dict[Key, Total]:
-        with self._lock:
+        with RECORDING:
             return {key: dataclasses.replace(total) for key, total in self._totals.items()}
 
 

@@ -7,18 +7,17 @@ import dataclasses
 import json
 import linecache
 import os
-import threading
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
+from jitcore.locks import RECORDING
 from jitcore.profiling import builds, events
 from jitcore.profiling.events import Callback, Event, Total
 from jitcore.runtime import entry
 from jitcore.wording import duration, size, table
 
 _SHOWN = 20  # rows of the tables of kernels and lines
-_switching = threading.Lock()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Profile:
         self._recorder = recorder
 
     def __enter__(self) -> Self:
-        with _switching:
+        with RECORDING:
             if self._recorder in events.recorders:
                 raise RuntimeError("this profile is open already")
             events.recorders += (self._recorder,)
@@ -60,7 +59,7 @@ class Profile:
         return self
 
     def __exit__(self, *error: object) -> None:
-        with _switching:
+        with RECORDING:
             events.recorders = tuple(other for other in events.recorders if other is not self._recorder)
             if not events.recorders:
                 entry.divert_all(None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import logging
 import operator
 import random
 import sys
@@ -130,8 +131,6 @@ def warn(message: Any, category: type[Warning] | None, file: str, line: int) -> 
 def log(logger: Any, level: int, place: tuple[str, int, str], message: Any, *args: Any) -> None:
     """`logger.log`, as if from that file, line and function. With no logger it is `logging.log`."""
     if logger is None:
-        import logging  # few programs need it, and it is slow to import
-
         logger = logging.getLogger()
         if not logger.handlers:
             logging.basicConfig()

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import enum
-import functools
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
 
+from jitcore import locks
 from jitcore.runtime import threads
 from jitcore.runtime.abi import Leaf
 from jitcore.runtime.guards import Guard
@@ -111,7 +111,7 @@ class Variant:
         )
         self.packed = PackedVariant(bytes(record), arena)
 
-    @functools.cached_property
+    @locks.cached_property
     def call(self) -> Callable[..., Any]:
         """Runs just this variant, and returns `MISS` if its guards fail."""
         return _builtin([self.packed], _give_miss)

@@ -6,11 +6,11 @@ that builds a result, an exception or a call from the boxed values.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from jitcore import locks
 from jitcore.ir.location import Origin
 from jitcore.runtime.abi import Leaf
 from jitcore.runtime.guards import Guard
@@ -22,7 +22,7 @@ class NeedsPython(OverflowError):
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    @functools.cached_property
+    @locks.cached_property
     def build(self) -> Callable[..., Any]:
         """A function of the boxed values. Walking the tree instead would take longer than most library calls do."""
         namespace: dict[str, Any] = {"__name__": __name__}

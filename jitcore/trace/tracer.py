@@ -14,7 +14,6 @@ from jitcore.ir.aliasing import Aliases, accesses_in, buffer_of, sources
 from jitcore.ir.graph import Function
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Var
-from jitcore.recursion import deep_recursion
 from jitcore.runtime import abi, guards
 from jitcore.runtime.sites import SiteInfo
 from jitcore.trace import calls, exits, handlers  # noqa: F401 - importing the handlers registers them
@@ -23,6 +22,7 @@ from jitcore.trace.context import Hints, Position, Trace, tracing
 from jitcore.trace.inputs import Adapter, Inputs
 from jitcore.trace.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.sizes import SizeHistory
+from jitcore.turns import takes_turn
 
 
 @dataclass
@@ -42,6 +42,7 @@ class Refused(Exception):
         self.reason, self.guards, self.examples = reason, guards, examples
 
 
+@takes_turn
 def trace(
     function: Callable[..., Any],
     args: Sequence[Any],
@@ -51,7 +52,7 @@ def trace(
 ) -> Traced:
     hints = Hints()
     while True:
-        with deep_recursion, suppress(Retrace):
+        with suppress(Retrace):
             return _attempt(function, args, keywords, sizes, hints, adapter)
 
 

@@ -12,7 +12,8 @@ from tests.support.compare import assert_same_call
 
 def test_importing_the_package_loads_nothing_else_of_weight():
     script = "import sys, jitcore; print(*(x for x in sys.modules if x.startswith(('jitcore', 'numpy', 'llvmlite'))))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["jitcore"]
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert sorted(loaded) == ["jitcore", "jitcore.locks"]
 
 
 class Amplifier:

@@ -1,12 +1,19 @@
 """Threads, forks, signals and exits."""
 
+import gc
+import inspect
+import itertools
 import pickle
 import signal
+import sys
 import threading
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.robustness.programs import LARGE, affine, check_affine, finish, jit, run, start
+import pytest
+
+from tests.robustness.programs import LARGE, PATIENCE, affine, check_affine, finish, jit, run, start
 from tests.support.forced import thread_count
 
 
@@ -40,6 +47,16 @@ def test_a_forked_child_calls_and_compiles_after_the_parent_used_threads(tmp_pat
     assert run(script, tmp_path) == "0"
 
 
+def test_a_child_needs_no_lock_that_another_thread_held_at_the_fork(tmp_path):
+    script = """
+        import warnings
+        from tests.robustness.forking import SCENES, child_finishes
+        warnings.simplefilter("ignore", DeprecationWarning)
+        print([name for name, scene in SCENES.items() if not child_finishes(*scene)])
+    """
+    assert run(script, tmp_path) == "[]"
+
+
 def test_a_function_that_has_run_can_be_sent_to_a_new_process(tmp_path):
     compiled = jit(affine)
     check_affine(compiled)
@@ -65,6 +82,65 @@ def test_ctrl_c_ends_an_endless_loop_and_the_function_still_works(tmp_path):
     time.sleep(0.2)
     process.send_signal(signal.SIGINT)
     assert (first, finish(process)) == ("looping\n", "interrupted")
+
+
+def call_and_interrupt(compiled, at):
+    """Raise KeyboardInterrupt on entering the `at`th function near the dispatcher. Returns it, if there was one."""
+    count = itertools.count()
+
+    def interrupt(frame, event, _):
+        if event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR:
+            callers = [caller.f_code.co_name for caller, _ in itertools.islice(traceback.walk_stack(frame), 4)]
+            if "_miss" in callers and next(count) == at:
+                raise KeyboardInterrupt
+
+    before = sys.getprofile()
+    sys.setprofile(interrupt)
+    try:
+        compiled(2.0)
+    except KeyboardInterrupt as error:
+        return error
+    finally:
+        sys.setprofile(before)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # a finaliser may be interrupted
+def test_ctrl_c_around_compiling_leaves_the_interpreter_as_it_was():
+    limit = sys.getrecursionlimit()
+    for at in itertools.count():
+        compiled = jit(affine)
+        error = call_and_interrupt(compiled, at)  # kept, as a REPL keeps it
+        assert (sys.getrecursionlimit(), gc.isenabled()) == (limit, True)
+        assert compiled.submit(2.0).result(PATIENCE) == 7.0
+        if error is None:
+            break
+    assert at > 3
+
+
+def test_a_first_call_while_python_shuts_down_does_not_wait_for_a_stopped_thread(tmp_path):
+    script = """
+        import sys, threading, time, types, warnings
+
+        class Farewell:
+            def __init__(self):
+                self.compiled, self.write = jitcore.jit(affine), os.write
+
+            def __del__(self):
+                self.write(1, b"%d" % self.compiled(2.0))
+
+        def stall(frame, event, _):
+            if frame.f_code.co_name == "trace":
+                compiling.set()
+                time.sleep(1000)
+
+        warnings.simplefilter("ignore")
+        sys.modules["farewell"] = types.ModuleType("farewell")
+        sys.modules["farewell"].last, compiling = Farewell(), threading.Event()
+        threading.setprofile(stall)
+        threading.Thread(target=jit(steps_to), args=[1], daemon=True).start()
+        compiling.wait()
+    """
+    assert run(script, tmp_path) == "7"
 
 
 def test_python_runs_beside_endless_calls_and_exits_in_the_midst_of_them(tmp_path):

@@ -12,9 +12,10 @@ from typing import Any, Protocol
 import llvmlite
 
 from jitcore import native
+from jitcore.locks import COMPILING
 from jitcore.native.builder import Module
 from jitcore.native.linker import Library
-from jitcore.native.target import LLVM_LOCK, compile_verbatim, host
+from jitcore.native.target import compile_verbatim, host
 from jitcore.runtime.abi import UnexpectedResult
 from jitcore.runtime.support import blocks, calls, context, foreign, team
 from jitcore.runtime.support.state import STATE, STATE_SYMBOL
@@ -55,7 +56,7 @@ def loaded() -> Library | None:
 def load(cache: Cache | None = None) -> Library:
     global _library
     if _library is None:
-        with LLVM_LOCK:
+        with COMPILING:
             if _library is None:
                 _library = _link(object_code(cache))
     return _library
