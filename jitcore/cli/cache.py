@@ -10,22 +10,32 @@ from jitcore.wording import count, size
 
 
 def run(options: argparse.Namespace) -> None:
-    if options.action == "list":
-        for path, length in cache.entries():
-            print(f"{size(length):>9}  {path.name}")
-    elif options.action == "clear":
-        before = _contents()
-        try:
-            cache.trim(0)
-        except OSError as error:
-            raise CommandError(f"cannot remove {error.filename}: {error.strerror}", FAILED) from None
-        print(f"removed {before} from {cache.directory()}")
-    else:
-        print(summary())
+    try:
+        if options.action == "list":
+            for path, length in cache.entries():
+                print(f"{size(length):>9}  {path.name}")
+        elif options.action == "clear":
+            _clear()
+        else:
+            print(summary())
+    except cache.NoCache as reason:
+        raise CommandError(str(reason), FAILED) from None
 
 
 def summary() -> str:
-    return f"{cache.directory()}: {_contents()}, of at most {size(cache.MAX_BYTES)}"
+    try:
+        return f"{cache.directory()}: {_contents()}, of at most {size(cache.MAX_BYTES)}"
+    except cache.NoCache as reason:
+        return str(reason)
+
+
+def _clear() -> None:
+    before = _contents()
+    try:
+        cache.trim(0)
+    except OSError as error:
+        raise CommandError(f"cannot remove {error.filename}: {error.strerror}", FAILED) from None
+    print(f"removed {before} from {cache.directory()}")
 
 
 def _contents() -> str:

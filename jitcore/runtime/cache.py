@@ -20,12 +20,21 @@ _DIGEST_BYTES = 32
 _TRIM_ONE_IN = 16  # writes, since trimming lists the whole directory
 
 
+class NoCache(OSError):
+    """There can be no cache in this process."""
+
+
 def directory() -> Path:
-    return Path(os.environ.get("JITCORE_CACHE_DIR") or platformdirs.user_cache_dir("jitcore"))
+    if chosen := os.environ.get("JITCORE_CACHE_DIR"):
+        return Path(chosen)
+    with contextlib.suppress(RuntimeError):  # older versions of platformdirs give a relative path instead
+        if (usual := platformdirs.user_cache_path("jitcore")).is_absolute():
+            return usual
+    raise NoCache("this user has no home directory, so there is no cache unless JITCORE_CACHE_DIR is set")
 
 
 def _sources() -> list[str]:
-    """The package's own files, in an order that is the same in every installation."""
+    """The package's own files, in an order that is the same in every installation. A frozen program has none."""
     found = []
     for folder, folders, names in os.walk(Path(__file__).parents[1], followlinks=True):
         folders[:] = sorted(set(folders) - {"__pycache__"})
@@ -36,13 +45,16 @@ def _sources() -> list[str]:
 @functools.cache
 def source_digest() -> str:
     """Identifies the compiler across machines, for which the files' times are of no use."""
-    return hashlib.sha256(b"\0".join(Path(path).read_bytes() for path in _sources())).hexdigest()
+    text = b"\0".join(Path(path).read_bytes() for path in _sources())
+    return hashlib.sha256(text or os.urandom(_DIGEST_BYTES)).hexdigest()  # an unknown compiler is like no other
 
 
 @functools.cache
 def compiler_version() -> str:
     """Changes whenever the compiler does, in a checkout that is being edited too. It reads no file, so it is quick."""
     stamps = [((status := os.stat(path)).st_size, status.st_mtime_ns) for path in _sources()]
+    if not stamps:
+        raise NoCache("jitcore is installed without its sources, so nothing tells one version's code from another's")
     return hashlib.sha256(repr((stamps, sys.version, np.__version__, llvmlite.__version__)).encode()).hexdigest()
 
 
@@ -54,8 +66,8 @@ class DiskCache:
         return directory() / f"{name}{_SUFFIX}"
 
     def get(self, key: str) -> bytes | None:
-        path = self._path(key)
         try:
+            path = self._path(key)
             stored = path.read_bytes()
         except OSError:
             return None
@@ -67,8 +79,8 @@ class DiskCache:
         return data
 
     def put(self, key: str, data: bytes) -> None:
-        path = self._path(key)
         with contextlib.suppress(OSError):
+            path = self._path(key)
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             handle, temporary = tempfile.mkstemp(_SUFFIX, "partial-", path.parent)
             with os.fdopen(handle, "wb") as file:

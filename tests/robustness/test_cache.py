@@ -1,9 +1,12 @@
 """Whatever happens to the cache or to the source files, the answer is that of the code that was loaded."""
 
+import pwd
+
 import numpy as np
 import pytest
 
-from tests.robustness.programs import affine, check_affine, finish, jit, load, start
+from jitcore.cli import main
+from tests.robustness.programs import affine, check_affine, finish, jit, load, run, start
 
 ONES = np.ones(4)
 
@@ -36,6 +39,32 @@ def test_a_damaged_entry_is_replaced(cache, damage):
 def test_a_cache_that_cannot_be_written_costs_only_time(cache):
     cache.touch()
     check_affine(jit(affine), 100)
+
+
+def test_a_user_with_no_home_directory_has_no_cache(monkeypatch, tmp_path, capsys):
+    for name in ("JITCORE_CACHE_DIR", "XDG_CACHE_HOME", "HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    monkeypatch.chdir(tmp_path)
+    check_affine(jit(affine), 100)
+    assert not list(tmp_path.iterdir())
+    assert (main(["cache"]), main(["cache", "clear"])) == (0, 1)
+    assert all("JITCORE_CACHE_DIR" in text for text in capsys.readouterr())
+
+
+def test_an_installation_without_sources_trusts_no_stored_code(cache, tmp_path):
+    script = """
+        import os
+        os.walk = lambda *args, **keywords: ()  # as in a frozen program
+        from jitcore.archive.loading import read
+        if os.path.exists("affine.jit"):
+            print(read(Path("affine.jit")).code)
+            check_affine(jitcore.load("affine.jit"), 100)
+        else:
+            jitcore.save(affine, "affine.jit", np.ones(5))
+    """
+    assert [run(script, tmp_path) for _ in range(2)] == ["", "None"]
+    assert not cache.exists()
 
 
 def test_processes_fill_one_cache_at_once(cache, tmp_path):

@@ -3,15 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-import hashlib
 import mmap
-import sys
-from pathlib import Path
 from typing import Any, Protocol
 
-import llvmlite
-
-from jitcore import native
 from jitcore.locks import COMPILING
 from jitcore.native.builder import Module
 from jitcore.native.linker import Library
@@ -42,7 +36,7 @@ _library: Library | None = None
 
 
 class Cache(Protocol):
-    """A store of object code. It must give back exactly what was put, or None."""
+    """A store of object code. It must give back exactly what this version of jitcore put, or None."""
 
     def get(self, key: str) -> bytes | None: ...
 
@@ -73,23 +67,12 @@ def object_code(cache: Cache | None) -> bytes:
     if cache is None:
         # Optimising would save a quarter of a small call's time, and make every cold start 120 ms longer.
         return compile_verbatim(module_text(), host())
-    key = _cache_key()
+    key = f"support {host()} {mmap.PAGESIZE}"
     code = cache.get(key)
     if code is None:
         code = object_code(None)
         cache.put(key, code)
     return code
-
-
-def _cache_key() -> str:
-    """A digest of all that the object code depends on, which is quicker to take than the text is to generate."""
-    here = Path(__file__).parent
-    sources = [*here.glob("*.py"), here.parent / "abi.py", here.parent / "guards.py"]
-    sources += Path(native.__file__).parent.glob("*.py")
-    digest = hashlib.sha256(repr((sys.version, llvmlite.__version__, host(), mmap.PAGESIZE)).encode())
-    for source in sorted(sources):
-        digest.update(source.read_bytes())
-    return f"support-{digest.hexdigest()}"
 
 
 def _link(code: bytes) -> Library:
