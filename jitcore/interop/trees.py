@@ -7,6 +7,8 @@ from typing import Any
 
 Replacements = dict[int, tuple[Any, Any]]  # by identity: an object, and what took its place
 
+_PLAIN = frozenset({bool, int, float, complex, str})
+
 
 def _children(x: Any) -> list[Any] | None:
     if type(x) is dict:
@@ -15,15 +17,17 @@ def _children(x: Any) -> list[Any] | None:
 
 
 def leaves(tree: Any) -> Iterator[Any]:
-    """In order. A container is entered once, so it may contain itself."""
+    """Those that may be arrays, in order. A container is entered once, so it may contain itself."""
     pending, seen = [tree], set()
     while pending:
         x = pending.pop()
         if (children := _children(x)) is None:
-            yield x
+            if type(x) not in _PLAIN:
+                yield x
         elif id(x) not in seen:
             seen.add(id(x))
-            pending += reversed(children)
+            if not _PLAIN.issuperset(map(type, children)):  # a long list of numbers takes no time
+                pending += reversed(children)
 
 
 def replace(tree: Any, convert: Callable[[Any], Any], done: Replacements) -> Any:

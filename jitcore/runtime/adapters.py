@@ -7,6 +7,7 @@ import logging
 import operator
 import random
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -118,6 +119,10 @@ def number_array(items: list[Any], cls: type) -> NDArray[Any]:
         return np.array(items, cls)
     except OverflowError:
         raise NeedsPython("a Python int needs more than 64 bits") from None
+
+
+def is_set(event: threading.Event) -> bool:
+    return bool(threading.Event.is_set(event))
 
 
 def warn(message: Any, category: type[Warning] | None, file: str, line: int) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
 import platform
 import sys
 import sysconfig
@@ -25,7 +26,7 @@ def problems() -> list[str]:
         return unusable  # reading objects' memory is not safe here
     facts = (*_python_facts(), *_numpy_facts())
     found = [f"{name} is not where jitcore expects it" for name, actual, wanted in facts if actual != wanted]
-    return [*found, *_untested_platform()]
+    return [*found, *(list(_untested_platform()) or _forbidden_code())]
 
 
 def ufunc_loop(ufunc: np.ufunc, dtype: np.dtype[Any]) -> tuple[int, int]:
@@ -58,6 +59,15 @@ def _untested_platform() -> Iterator[str]:
     oldest, newest = _TESTED_PYTHONS
     if not oldest <= sys.version_info[:2] <= newest:
         yield f"jitcore is not tested on Python {platform.python_version()}"
+
+
+def _forbidden_code() -> Iterator[str]:
+    """LLVM aborts the process if it cannot make its memory executable, as under systemd's MemoryDenyWriteExecute."""
+    protect = ctypes.CDLL(None)["mprotect"]
+    with mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) as page:
+        address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(page)))
+        if protect(address, ctypes.c_size_t(mmap.PAGESIZE), mmap.PROT_READ | mmap.PROT_EXEC):
+            yield "this process is not allowed to make memory executable"
 
 
 def _fields(struct: type[ctypes.Structure], obj: object, **wanted: object) -> Iterator[_Fact]:

@@ -18,7 +18,9 @@ _VARIABLE = "JITCORE_NUM_THREADS"
 def get_num_threads() -> int:
     """The most threads that a parallel kernel uses, the calling one included."""
     if not STATE.threads:
-        STATE.threads = _from_environment() or (1 if is_dask_worker() else min(_usable_cpus(), MAX_THREADS))
+        chosen = _from_environment()
+        STATE.follows_affinity = chosen is None
+        STATE.threads = chosen or (1 if is_dask_worker() else min(_usable_cpus(), MAX_THREADS))
     return int(STATE.threads)
 
 
@@ -26,7 +28,7 @@ def set_num_threads(n: int) -> None:
     """Set the limit for the whole process, from the next kernel on."""
     if not 1 <= operator.index(n) <= MAX_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}, not {n}")
-    STATE.threads = n
+    STATE.follows_affinity, STATE.threads = False, n
 
 
 def is_dask_worker() -> bool:

@@ -196,14 +196,14 @@ def counted_loop(start: Value, stop: Value, body: Callable[[Value], None], carri
     _loop(ops.FOR, [start, stop], [I64], run, carried)
 
 
-def open_loop(body: Callable[[Op], Value], carried: Carried) -> None:
+def open_loop(body: Callable[[Op], Value], carried: Carried) -> Op:
     """Run `body` until it returns false."""
-    _loop(ops.LOOP, [], [], lambda op: [body(op)], carried)
+    return _loop(ops.LOOP, [], [], lambda op: [body(op)], carried)
 
 
 def _loop(
     kind: ops.OpKind, bounds: list[Value], counters: list[Type], run: Callable[[Op], list[Value]], carried: Carried
-) -> None:
+) -> Op:
     """Trace the body on ever more general forms of the variables, until it gives back the forms that it took."""
     trace = current()
     b, journal = trace.b, trace.journal
@@ -249,6 +249,7 @@ def _loop(
     for slot, form in wider.items():
         journal.set(slot, form.rebuild(make))
     carried.forms = forms
+    return op
 
 
 def local_slot(value: Traced) -> Slot:

@@ -40,6 +40,7 @@ from jitcore.trace.state import (
 from jitcore.trace.values import NUMBER_TYPES, UNBOUND, Array, Marker, Opaque, Scalar, Traced
 
 MAX_ITEMS = 1024  # of a tuple, list or dict: each item is checked on every call
+MAX_READS = 50_000  # of items, attributes and variables in all
 SHORT_LIST = 16  # a longer list of numbers is copied into an array, so that one program serves all lengths
 SHORT_TEXT = 64  # a longer string that is passed in is data, and not an option
 APPENDED = Marker("appended to")  # a caller's list that has grown unread
@@ -93,6 +94,8 @@ class Inputs(Parameters):
     def lift(self, value: Any, path: Path) -> Traced:
         """The traced value for the object at `path`. What cannot be compiled is `Opaque`, and fails if it is used."""
         if path not in self._lifted:
+            if len(self._lifted) >= MAX_READS:
+                raise Unsupported(f"more than {MAX_READS:,} values from outside", "pass an array instead")
             self._lifted[path] = self._lift(value, path)
         return self._lifted[path]
 
@@ -192,6 +195,12 @@ class Inputs(Parameters):
             self._handles[path] = Opaque(parameter, type(value), value)
         return self._handles[path]
 
+    def handle_of(self, x: Traced, what: str) -> Opaque:
+        """The same, for an instance that has been lifted."""
+        if not isinstance(x, Instance) or x.path is None:
+            raise Unsupported(f"{what} that is made in the function", "make it outside the function")
+        return self.handle(self.original(x), x.path)
+
     def path_of(self, x: Opaque | Array) -> Path | None:
         """Where the object was found, if it is one of the caller's."""
         found = self._handles if isinstance(x, Opaque) else self._lifted
@@ -235,7 +244,7 @@ class Inputs(Parameters):
     def _read_contents(self, value: Any, path: Path) -> Items | Columns | Entries:
         if isinstance(value, list) and len(value) > SHORT_LIST and path not in self.hints.fixed:
             cls = type(value[0])
-            if cls in NUMBER_TYPES and all(type(item) is cls and guards.leaf_of(item) for item in value):
+            if cls in NUMBER_TYPES and set(map(type, value)) == {cls} and _all_fit(value):
                 return current().at_entry(path, lambda: self._numbers(value, path, cls))
         if len(value) > MAX_ITEMS:
             raise Unsupported(f"a {type(value).__name__} of more than {MAX_ITEMS} items", "pass an array instead")
@@ -298,6 +307,11 @@ def _is_native_method(value: Any) -> bool:
     if type(value) is types.BuiltinMethodType:
         return hasattr(value.__self__, value.__name__)
     return type(value) is types.MethodType and belongs_to_numpy(value.__self__)
+
+
+def _all_fit(numbers: list[Any]) -> bool:
+    ends = (min(numbers), max(numbers)) if type(numbers[0]) is int else numbers[:1]
+    return all(map(guards.leaf_of, ends))
 
 
 def _is_passed_in(path: Path) -> bool:

@@ -15,6 +15,7 @@ from jitcore.trace.liveness import scope_walk
 from jitcore.trace.signals import Unsupported
 from jitcore.trace.state import Instance, Slot
 from jitcore.trace.values import Array, Traced, is_number, number, options_of, value_of
+from jitcore.trace.waiting import waits_for_outside
 
 
 def _is_numeric(x: Traced) -> bool:
@@ -131,7 +132,9 @@ def run_while(frame: Frame, node: ast.While) -> None:
         if not _follow_while(frame, node, loop):
             raise reason
 
-    flow.first_that_compiles(lambda: flow.open_loop(step, loop.carried), follow)
+    op = flow.first_that_compiles(lambda: flow.open_loop(step, loop.carried), follow)
+    if op is not None and waits_for_outside(frame, node, op):
+        raise Unsupported("a loop that only another thread or a signal handler can end", "wait for a threading.Event")
     loop.finish()
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import jitcore
 from jitcore import dispatch
+from jitcore.trace import inputs
 from jitcore.trace.calls import MAX_INLINING
 from jitcore.trace.flow import MAX_DEPTH
 from tests.robustness.programs import jit, load, long_function
@@ -64,3 +65,13 @@ def test_helpers_that_multiply_without_bound_are_refused():
 
     with pytest.raises(jitcore.CompileError, match="more than 50,000 statements"):
         jitcore.jit(lambda x: twice(40, x), strict=True)(1.0)
+
+
+def test_nested_arguments_are_read_up_to_a_limit(monkeypatch):
+    monkeypatch.setattr(inputs, "MAX_READS", 200)
+    trees = [(1.0,)]
+    for _ in range(60):
+        trees.append((trees[-1], trees[-1]))
+    assert jit(lambda tree: len(tree))(trees[5]) == 2
+    with pytest.raises(jitcore.CompileError, match="more than 200 values"):
+        jit(lambda tree: len(tree))(trees[-1])

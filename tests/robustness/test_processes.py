@@ -57,6 +57,31 @@ def test_a_child_needs_no_lock_that_another_thread_held_at_the_fork(tmp_path):
     assert run(script, tmp_path) == "[]"
 
 
+@pytest.mark.parametrize(("chosen", "workers"), [("", "0"), ("3", "2")])
+def test_a_process_that_is_pinned_late_starts_only_the_workers_that_were_asked_for(chosen, workers, tmp_path):
+    script = """
+        f = jit(affine)
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        before = len(os.listdir("/proc/self/task"))
+        check_affine(f)
+        print(len(os.listdir("/proc/self/task")) - before)
+    """
+    assert run(script, tmp_path, JITCORE_NUM_THREADS=chosen) == workers
+
+
+def test_a_process_that_may_not_generate_code_runs_plain_python(tmp_path):
+    script = """
+        import ctypes
+        PR_SET_MDWE, REFUSE_EXEC_GAIN = 65, 1
+        if ctypes.CDLL(None).prctl(PR_SET_MDWE, *map(ctypes.c_ulong, (REFUSE_EXEC_GAIN, 0, 0, 0))) == 0:
+            check_affine(jitcore.jit(affine))
+            print("done")
+    """
+    if not (output := run(script, tmp_path)):
+        pytest.skip("needs Linux 6.3")
+    assert "not allowed to make memory executable" in output and output.endswith("done")
+
+
 def test_a_function_that_has_run_can_be_sent_to_a_new_process(tmp_path):
     compiled = jit(affine)
     check_affine(compiled)

@@ -142,6 +142,7 @@ class State(Structure):
         ("pool", BlockPool),
         ("team", Team),
         ("threads", c_int64),  # zero until the default is worked out
+        ("follows_affinity", c_int64),  # nobody has chosen the count, so it shrinks to the CPUs that workers may use
         ("main_thread", c_int64),
         ("memory_capsule", c_void_p),
         ("unexpected_result", c_void_p),  # this and the next two are Python callables

@@ -41,7 +41,8 @@ _WAKE_FAN_OUT = 4  # a wake-up is a system call, so woken workers pass it on
 _SPINS = 128  # between looks at the clock
 _SPIN_NANOSECONDS = 100_000  # it bridges the serial part of a time step, and then leaves the cores to BLAS
 _NAP_MICROSECONDS = 30
-_SIGNAL_SET = "[16 x i64]"
+_SET_WORDS = 16  # of a set of signals or of CPUs
+_SET = f"[{_SET_WORDS} x i64]"
 
 
 def _team(fn: Function) -> Ref:
@@ -174,10 +175,20 @@ def worker(fn: Function, argument: Val) -> None:
         take_part(fn, index, launch.get() & _SEAT_MASK, 0)
 
 
+@routine(VOID)
+def follow_affinity(fn: Function) -> None:
+    """A process may be pinned after the default was worked out, as the workers of a pool often are."""
+    state, allowed = c.process_state(fn), fn.stack(_SET)
+    with fn.when(state["follows_affinity"].ne(0)), fn.when(c.sched_getaffinity(fn, 0, 8 * _SET_WORDS, allowed).eq(0)):
+        state["threads"] = minimum(state["threads"], c.cpu_count(fn, 8 * _SET_WORDS, allowed).to(I64))
+
+
 @routine(VOID, I64)
-def start_workers(fn: Function, threads: Val) -> None:
+def start_workers(fn: Function, wanted_threads: Val) -> None:
     """Start as many as the system allows. They inherit a mask that leaves all signals to Python's threads."""
-    team, everything, before, thread = _team(fn), fn.stack(_SIGNAL_SET), fn.stack(_SIGNAL_SET), fn.stack("i64")
+    follow_affinity(fn)
+    threads = minimum(wanted_threads, c.process_state(fn)["threads"])
+    team, everything, before, thread = _team(fn), fn.stack(_SET), fn.stack(_SET), fn.stack("i64")
     c.sigfillset(fn, everything)
     c.pthread_sigmask(fn, signal.SIG_SETMASK, everything, before)
     with fn.loop() as continue_if:

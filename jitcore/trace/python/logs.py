@@ -1,4 +1,4 @@
-"""The functions of `logging` that write a message. They are known by name, so that it need not be imported."""
+"""The functions of `logging` that write a message."""
 
 from __future__ import annotations
 
@@ -9,8 +9,6 @@ from collections.abc import Callable
 from jitcore.runtime import adapters
 from jitcore.trace import python_calls
 from jitcore.trace.context import current
-from jitcore.trace.signals import Unsupported
-from jitcore.trace.state import Instance
 from jitcore.trace.values import Traced
 
 _LEVELS = ("debug", "info", "warning", "error", "critical")
@@ -27,8 +25,6 @@ def handler_of(function: types.FunctionType) -> Callable[..., None] | None:
 def _log(level: int, logger: Traced, message: Traced, *args: Traced) -> None:
     inputs, origin = current().inputs, current().position.origin("log")
     if logger is not None:
-        if not isinstance(logger, Instance) or logger.path is None:
-            raise Unsupported("a logger that is made in the function", "make it at the top of the file")
-        logger = inputs.handle(inputs.original(logger), logger.path)
+        logger = inputs.handle_of(logger, "a logger")
     place = origin.file, origin.line, origin.function
     python_calls.call(adapters.log, logger, level, place, message, *args, outside=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import random
+import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -36,6 +37,12 @@ for _clock in (time.time, time.perf_counter, time.monotonic, time.process_time):
     implements(getattr(time, f"{_clock.__name__}_ns"))(
         functools.partial(_number, int, getattr(time, f"{_clock.__name__}_ns"))
     )
+
+
+@implements(threading.Event.is_set, raw=True)
+def _is_set(event: Traced) -> Traced:
+    """Unlike an attribute, it is read each time, since another thread is meant to change it."""
+    return _number(bool, adapters.is_set, current().inputs.handle_of(event, "an event"))
 
 
 def _draw(cls: type, name: str, *args: Traced, **keywords: Traced) -> Traced:
