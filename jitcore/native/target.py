@@ -55,11 +55,15 @@ def parse(text: str, target: Target) -> llvm.ModuleRef:
     return module
 
 
+class _Passes(llvm.ModulePassManager):  # type: ignore[misc]
+    _dispose = llvm.NewPassManager._dispose  # llvmlite's order of base classes hides it, so each manager would leak
+
+
 def optimize(text: str, target: Target) -> llvm.ModuleRef:
     """Parse IR and tidy it. Loops arrive vectorised and unrolled, so a short pipeline is enough."""
     module = parse(text, target)
     builder = llvm.create_pass_builder(machine(target), llvm.create_pipeline_tuning_options(speed_level=1))
-    manager = llvm.create_new_module_pass_manager()
+    manager = _Passes()
     manager.add_always_inliner_pass()
     manager.add_sroa_pass()
     manager.add_instruction_combine_pass()
