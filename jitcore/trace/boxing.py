@@ -96,6 +96,8 @@ class Boxer:
             case Container() if value.path is not None and (self.keeps or not inputs.is_mirrored(value)):
                 inputs.exposes_objects |= not self.keeps and isinstance(value, Instance)
                 return self.box(inputs.handle(inputs.original(value), value.path))
+            case StoredList() if self.keeps and not value.births.isdisjoint(inputs.packed):
+                raise Unsupported("handing out a row of a long list of lists", "copy it with list() first")
             case StoredList() if self.deferred:
                 raise Unsupported("storing a nested list that grows outside the function", "return it instead")
             case ListValue():
@@ -142,7 +144,13 @@ class Boxer:
             if self.deferred:
                 raise Unsupported("storing a growing list of arrays outside the function", "return it instead")
             result = python_calls.call_object(list, list)
-            b.serial(0, items.count, lambda i: python_calls.call(list.append, result, columns.read(items, i)))
+
+            def append(i: Value) -> None:
+                item = Boxer(keeps=self.keeps)
+                template = item.apply(list.append, result, columns.read(items, i))
+                python_calls.Result().emit(item, template, "append")
+
+            b.serial(0, items.count, append)
             return self.box(result)
         row = Boxer()
         template = row.box(model)

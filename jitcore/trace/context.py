@@ -40,6 +40,7 @@ class Hints:
     short: dict[Hashable, int] = field(default_factory=dict)  # arguments that are treated like extents
     unrolled: set[Hashable] = field(default_factory=set)  # loops whose counter must be a constant
     read: set[Hashable] = field(default_factory=set)  # lists of the caller's that are not only appended to
+    itemized: set[Hashable] = field(default_factory=set)  # long lists of the caller's that cannot arrive as arrays
     texts: set[Hashable] = field(default_factory=set)  # strings whose characters are read at run time
     tables: set[Hashable] = field(default_factory=set)  # dicts whose keys are computed at run time
     table_refused: Unsupported | None = None  # why those could not be hash tables, if that was tried
@@ -119,6 +120,8 @@ class Trace:
 
     def _check_frozen(self, container: Container) -> None:
         if any(place in self._changed and place in self._frozen for place in container.births):
+            if not container.births.isdisjoint(self.inputs.packed):
+                raise Unsupported("changing a row of a long list of lists", "pass an array instead")
             name = container.cls.__name__
             raise Unsupported(f"changing a {name} that is also kept in a growing list", f"make the {name} in one step")
 

@@ -7,6 +7,7 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from jitcore.ir.values import static
 from jitcore.runtime import sites
 from jitcore.trace import attributes, births, calls, flow, iteration, operators, python_calls
 from jitcore.trace.callables import LocalFunction
@@ -206,13 +207,19 @@ def _call(frame: Frame, node: ast.Call) -> Traced:
 def _transposed(rows: Traced) -> Traced:
     """`zip(*rows)`, which may have any number of arguments."""
     rows = iteration.materialized(rows)
-    if (
-        isinstance(rows, ListValue)
-        and isinstance(contents := containers.contents_of(rows), Columns)
-        and contents.count.variables()
-    ):
+
+    def modelled_zip() -> Traced:
         return modelled.call_model(tuples.transposed, rows)
-    return calls.call(zip, iteration.unpack(rows), {})
+
+    def unrolled_zip(reason: Unsupported | None = None) -> Traced:
+        return calls.call(zip, iteration.unpack(rows), {})
+
+    if isinstance(rows, ListValue) and isinstance(contents := containers.contents_of(rows), Columns):
+        if (count := static(contents.count)) is None:
+            return modelled_zip()
+        if count > containers.MAX_CHOICES:
+            return flow.first_that_compiles(modelled_zip, unrolled_zip)
+    return unrolled_zip()
 
 
 def make_function(frame: Frame, node: FunctionNode) -> Traced:

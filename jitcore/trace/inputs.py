@@ -16,9 +16,9 @@ import numpy as np
 
 from jitcore.ir.graph import Region
 from jitcore.ir.types import OBJECT
-from jitcore.runtime import abi, adapters, guards
+from jitcore.runtime import abi, adapters, guards, packing
 from jitcore.runtime.guards import Attribute, Item, Known, Path
-from jitcore.trace import forms, python_calls
+from jitcore.trace import forms, packed_lists, python_calls
 from jitcore.trace.callables import Bound, Method, OuterFunction
 from jitcore.trace.context import Hints, current
 from jitcore.trace.numpy.library_tables import qualified_name
@@ -40,8 +40,9 @@ from jitcore.trace.state import (
 from jitcore.trace.values import NUMBER_TYPES, UNBOUND, Array, Marker, Opaque, Scalar, Traced
 
 MAX_ITEMS = 1024  # of a tuple, list or dict: each item is checked on every call
-MAX_READS = 50_000  # of items, attributes and variables in all
+MAX_READS = 10_000  # of items, attributes and variables in all
 SHORT_LIST = 16  # a longer list of numbers is copied into an array, so that one program serves all lengths
+SHORT_TABLE = 64  # so is a longer list of tuples or rows
 SHORT_TEXT = 64  # a longer string that is passed in is data, and not an option
 APPENDED = Marker("appended to")  # a caller's list that has grown unread
 UNREAD = Marker("unread")  # the contents of a caller's list or dict that nothing has looked at yet
@@ -89,6 +90,7 @@ class Inputs(Parameters):
         self._containers: dict[int, tuple[Container, Any]] = {}
         self._originals: dict[Container, Any] = {}
         self._cells: dict[int, Path] = {}
+        self.packed: dict[Path, int] = {}  # the lists that arrive as arrays, each with the count of guards before it
         self.changed: dict[Container, None] = {}  # the caller's objects that the function writes to
 
     def lift(self, value: Any, path: Path) -> Traced:
@@ -246,6 +248,8 @@ class Inputs(Parameters):
             cls = type(value[0])
             if cls in NUMBER_TYPES and set(map(type, value)) == {cls} and _all_fit(value):
                 return current().at_entry(path, lambda: self._numbers(value, path, cls))
+        if isinstance(value, list) and len(value) > SHORT_TABLE and (table := self._packed(value, path)):
+            return table
         if len(value) > MAX_ITEMS:
             raise Unsupported(f"a {type(value).__name__} of more than {MAX_ITEMS} items", "pass an array instead")
         if isinstance(value, list):
@@ -262,6 +266,14 @@ class Inputs(Parameters):
         array = python_calls.call_vector(dtype, None, "array", adapters.number_array, handle, cls)
         self.fixable[array.extents[0].variables()[0]] = path
         return Columns(forms.NumberForm(cls), (array.value,), array.extents[0])
+
+    def _packed(self, items: list[Any], path: Path) -> Columns | None:
+        if path in self.hints.itemized or path in self.hints.fixed or self.sizes.only_program:
+            return None
+        if (packed := packing.pack(items)) is None:
+            return None
+        self.packed[path] = len(self.guards)
+        return packed_lists.contents(self.lift(packed, guards.Converted(path, packing.pack)), path)
 
     def slot(self, key: Hashable, first: Callable[[], Traced]) -> Slot:
         """The slot for a global, a cell or an attribute of the caller's, which starts out as `first()`."""
@@ -293,6 +305,8 @@ class Inputs(Parameters):
 
     def keep_apart(self) -> None:
         """Guard that no object which the function changes is also reached by a path that was traced as another."""
+        if self.hints.stored.keys() & self.packed.keys() and any(x.cls is list for x in self.changed):
+            raise Unsupported("changing one of the caller's lists while reading a long list of lists", "use arrays")
         for key, path in self._cells.items():
             if self._slots[key].write_back is not None:
                 self.guards |= {guards.Different(path, other): None for other in self._cells.values() if other != path}

@@ -19,7 +19,7 @@ from jitcore.runtime.sites import SiteInfo
 from jitcore.trace import calls, exits, handlers  # noqa: F401 - importing the handlers registers them
 from jitcore.trace.callables import Bound, OuterFunction
 from jitcore.trace.context import Hints, Position, Trace, tracing
-from jitcore.trace.inputs import Adapter, Inputs
+from jitcore.trace.inputs import MAX_ITEMS, Adapter, Inputs
 from jitcore.trace.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.sizes import SizeHistory
 from jitcore.turns import takes_turn
@@ -64,6 +64,7 @@ def _attempt(
     hints: Hints,
     adapter: Adapter | None,
 ) -> Traced:
+    flat = [*args, *keywords.values()]
     name, code = getattr(function, "__name__", "function"), getattr(function, "__code__", None)
     state = Trace(
         Position(code.co_filename if code else "<unknown>", name, code.co_firstlineno if code else 0, None), hints
@@ -71,7 +72,7 @@ def _attempt(
     inputs = state.inputs = Inputs(state.body, sizes, hints, adapter)
     try:
         with tracing(state), state.user_code(state.position), suppress(Unreachable):
-            values = [inputs.lift(x, guards.Argument(i)) for i, x in enumerate([*args, *keywords.values()])]
+            values = [inputs.lift(x, guards.Argument(i)) for i, x in enumerate(flat)]
             positional, named = values[: len(args)], dict(zip(keywords, values[len(args) :], strict=True))
             callee = inputs.lift(function, guards.Known(function))
             if isinstance(callee, Bound):
@@ -87,6 +88,9 @@ def _attempt(
         _guard_overlaps(result, inputs)
         _guard_written_views(result, state.sites)
     except (Unsupported, RecursionError) as error:
+        if short := {path for path in inputs.packed if len(guards.follow(path, flat)) <= MAX_ITEMS}:
+            vars(hints).update(vars(Hints(itemized=hints.itemized | short)))  # the rest was learnt from those arrays
+            raise Retrace from None
         if hints.tables and isinstance(error, Unsupported):
             hints.tables, hints.table_refused = set(), error  # guards and unrolling may yet make the keys constants
             raise Retrace from None
@@ -95,7 +99,8 @@ def _attempt(
             raise Retrace from None
         reason = error if isinstance(error, Unsupported) else Unsupported("code or data that is nested too deeply")
         sizes.record(inputs.extents | hints.short)
-        raise Refused(hints.table_refused or reason, tuple(inputs.guards), list(inputs.examples.values())) from None
+        checked = tuple(inputs.guards)[: min(inputs.packed.values(), default=None)]  # plain Python needs no copies
+        raise Refused(hints.table_refused or reason, checked, list(inputs.examples.values())) from None
     if sizes.record(inputs.extents | hints.short):
         raise Retrace
     return Traced(result, tuple(inputs.guards), state.sites, list(inputs.examples.values()))

@@ -271,3 +271,16 @@ def test_missing_parts_are_errors_and_not_fallbacks(monkeypatch):
     monkeypatch.setattr(driver, "LIBRARY", "libmissing.so")
     with pytest.raises(RuntimeError, match="no NVIDIA driver"):
         driver.open_library()
+
+
+def add_up(x, pairs, rows):
+    for i, weight in pairs:
+        x = x * weight + sum(rows[i])
+    return x
+
+
+def test_long_lists_of_tuples_and_rows():
+    def arguments():
+        return vector(), [(k, 0.5) for k in range(70)], [[1.0] * (k % 3 + 1) for k in range(70)]
+
+    assert_matches(add_up, arguments, device="cuda")
