@@ -242,7 +242,7 @@ class WordsEqual(Guard):
 # Python twins
 
 _CANONICAL = {dtype.num: np.dtype(dtype.str) for dtype in DTYPES}
-_SCALAR_LEAVES: dict[type, Leaf] = {
+SCALAR_LEAVES: dict[type, Leaf] = {
     **{type: PythonScalar(type) for type in (bool, int, float, complex)},
     **{dtype.type: NumpyScalar(_CANONICAL[dtype.num]) for dtype in DTYPES},
 }
@@ -271,7 +271,7 @@ def leaf_of(value: Any) -> Leaf | None:
         return Array(_CANONICAL[value.dtype.num], value.ndim) if _is_readable(value) else None
     if type(value) is int and not -(2**63) <= value < 2**63:
         return None
-    return _SCALAR_LEAVES.get(type(value))
+    return SCALAR_LEAVES.get(type(value))
 
 
 def layout_of(array: NDArray[Any]) -> tuple[tuple[int, ...], Packing]:

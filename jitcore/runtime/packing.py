@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jitcore.runtime.abi import DTYPES
+from jitcore.runtime.guards import SCALAR_LEAVES
 
-_NUMBERS = frozenset({bool, int, float, complex, *(dtype.type for dtype in DTYPES)})
 _MAX_FIELDS = 16
 
 
@@ -37,7 +36,7 @@ def pack(items: list[Any]) -> Packed | None:
         flat = list(itertools.chain.from_iterable(items))
         record, fields = cls, [flat[k::width] for k in range(width)]
         classes = list(map(_class_of_all, fields))
-    numbers = tuple(cls for cls in classes if cls is not None and cls in _NUMBERS)
+    numbers = tuple(cls for cls in classes if cls is not None and cls in SCALAR_LEAVES)
     if len(numbers) < len(fields):
         return None
     try:
