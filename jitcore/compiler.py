@@ -12,7 +12,7 @@ from pathlib import Path
 
 from jitcore.backends.cpu.host import Emitted, emit_program
 from jitcore.ir.graph import Function
-from jitcore.ir.printer import format_function
+from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import verify
 from jitcore.native import target as targets
 from jitcore.native.builder import Module

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitcore.ir import combiners, ops
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Value, const
 from jitcore.passes.analysis.loops import has_loops, static_trips, trip_count

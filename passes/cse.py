@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases, buffer_of
+from jitcore.ir.analysis.aliasing import Aliases, buffer_of
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.location import fuse
 from jitcore.ir.ops import Effects

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from jitcore.ir import combiners, ops
-from jitcore.ir.aliasing import buffer_of
+from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.control import Flow

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases, buffer_of, sources
+from jitcore.ir.analysis.aliasing import Aliases, buffer_of, sources
 from jitcore.ir.combiners import COMBINERS
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import Effects

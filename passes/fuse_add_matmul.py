@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Aliases
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, producer
 from jitcore.ir.location import fuse
-from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import ONE, ZERO, Value, Var
 from jitcore.passes.analysis.dependence import any_alias, read_by, written_by

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases, buffer_of
+from jitcore.ir.analysis.aliasing import Aliases, buffer_of
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.location import fuse

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Rewriter

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases, accesses_in
+from jitcore.ir.analysis.aliasing import Aliases, accesses_in
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.memory import address

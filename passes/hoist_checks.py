@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import Facts, fits_int64, interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.ops.scalar import margins_of
-from jitcore.ir.ranges import Facts, fits_int64, interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import FALSE, TRUE, Value, Var

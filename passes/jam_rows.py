@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.memory import address
-from jitcore.ir.ranges import interval
 from jitcore.ir.values import ONE, Value
 from jitcore.passes.analysis.loops import counter, defined_in, has_loops, is_free_of, static_trips, trip_count
 from jitcore.passes.options import Options

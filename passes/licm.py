@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Aliases
+from jitcore.ir.analysis.ranges import Facts
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.elementwise import Pure
-from jitcore.ir.ranges import Facts
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Var
 from jitcore.passes.analysis.dependence import any_alias, provably_in_range, read_by, written_by

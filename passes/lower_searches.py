@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64, scalar_type
 from jitcore.ir.values import FALSE, ONE, ZERO, Value, const, dense

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import ArrayType

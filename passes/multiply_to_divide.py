@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64, scalar_type
 from jitcore.ir.values import Const, Value, Var

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.ir.ranges import interval
 from jitcore.ir.values import product, static
 from jitcore.passes.analysis.cost import work
 from jitcore.passes.analysis.loops import chain, has_loops, trip_count

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jitcore.ir import combiners
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op
-from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import F32, F64
 from jitcore.ir.values import ZERO, Value, dense, product

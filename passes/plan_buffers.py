@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import buffer_of
+from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.types import ArrayType, ScalarType

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Aliases
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Const, Value, const, dense, product
 from jitcore.passes.analysis.dependence import endangered_reads

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import sources
+from jitcore.ir.analysis.aliasing import sources
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.ops.elementwise import Pure
-from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64, ScalarType
 from jitcore.ir.values import FALSE, Const, Value, Var

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases, accesses_in
+from jitcore.ir.analysis.aliasing import Aliases, accesses_in
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Replacer

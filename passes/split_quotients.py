@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function
-from jitcore.ir.ranges import interval
 from jitcore.passes.analysis.loops import trip_count
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.apply import decide, step

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.memory import address
-from jitcore.ir.ranges import interval
 from jitcore.ir.values import ONE, product
 from jitcore.passes.analysis.loops import counter, has_loops, trip_count
 from jitcore.passes.analysis.usage import Usage

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Aliases
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import Effects
-from jitcore.ir.ranges import interval
 from jitcore.passes.analysis.loops import chain, has_loops, trip_count
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.apply import decide, step

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import Facts
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import Effects
-from jitcore.ir.ranges import Facts
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Const, Value, Var

@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterator
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Aliases
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.ir.ranges import interval
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Const, Value, Var
 from jitcore.passes.analysis.cost import expected_trips

@@ -15,10 +15,10 @@ from jitcore.backends.cpu.vector_memory import Active, first_lane, iota, lane_bi
 from jitcore.backends.llvm.emitter import Emitter
 from jitcore.backends.llvm.values import Cell, assemble, each_part, lanes_of, part_types, parts, stored_type, widen
 from jitcore.ir import combiners, ops
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.ops.memory import address
-from jitcore.ir.ranges import interval
 from jitcore.ir.values import ONE, ZERO, Const, Value, Var
 from jitcore.native.builder import Function, Val, Variable
 from jitcore.native.target import Target

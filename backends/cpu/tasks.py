@@ -9,9 +9,9 @@ from typing import Any
 from jitcore.backends.cpu.simd import SimdEmitter
 from jitcore.backends.cpu.vector_memory import first_lane, lane_bits
 from jitcore.backends.llvm.values import Buffer, each_part, lanes_of, load_number, parts, store_number
+from jitcore.ir.analysis.ranges import fits_int64
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.memory import address
-from jitcore.ir.ranges import fits_int64
 from jitcore.ir.types import ArrayType, ScalarType
 from jitcore.ir.values import Value, Var, product, static, type_variables
 from jitcore.native.builder import Function, Val

@@ -17,7 +17,7 @@ from jitcore.backends.cpu.tasks import TaskEmitter, words_of
 from jitcore.backends.cuda.kernels import captured_by, checks_in, emit_kernel
 from jitcore.backends.llvm.values import Buffer, load_number, parts, store_number, stored_type
 from jitcore.ir import ops
-from jitcore.ir.aliasing import buffer_of
+from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.memory import address
 from jitcore.ir.types import OBJECT, ArrayType

@@ -10,10 +10,10 @@ from jitcore.backends.cpu.tasks import words_of
 from jitcore.backends.llvm.emitter import Emitter
 from jitcore.backends.llvm.values import Buffer, assemble, each_part, load_number, part_types, store_number, stored_type
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import gpu
 from jitcore.ir.ops.memory import address
-from jitcore.ir.ranges import interval
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var, product, static, type_variables
 from jitcore.native.builder import Function, Module, Val

@@ -17,7 +17,7 @@ from jitcore.archive.values import Decoder
 from jitcore.errors import CompileError, LoadError
 from jitcore.ir import ops
 from jitcore.ir.graph import Function
-from jitcore.ir.parser import parse_function
+from jitcore.ir.text.parser import parse_function
 from jitcore.ir.verifier import verify
 from jitcore.native import target
 from jitcore.runtime import cache, entry, guards, selfcheck

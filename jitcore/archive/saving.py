@@ -20,7 +20,7 @@ from jitcore.archive import arrays, capture, container
 from jitcore.archive.values import Encoder, Unsavable
 from jitcore.dispatch import Dispatcher
 from jitcore.errors import CompileError, describe
-from jitcore.ir.printer import format_function
+from jitcore.ir.text.printer import format_function
 from jitcore.runtime import cache, guards
 from jitcore.runtime.sites import SiteInfo
 from jitcore.settings import Settings

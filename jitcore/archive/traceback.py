@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from jitcore.archive.container import IR
 from jitcore.ir.location import Origin
-from jitcore.ir.printer import format_function, op_lines
+from jitcore.ir.text.printer import format_function, op_lines
 
 if TYPE_CHECKING:
     from jitcore.archive.loading import Archive

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from jitcore.autodiff.buffers import base, written
 from jitcore.autodiff.refusal import NotDifferentiable
-from jitcore.autodiff.rules import RULES
+from jitcore.autodiff.rules.scalar import RULES
 from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.control import Flow

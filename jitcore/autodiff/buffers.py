@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import accesses_in
+from jitcore.ir.analysis.aliasing import accesses_in
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, producer
 from jitcore.ir.types import F32, I64, ArrayType, ScalarType

@@ -9,7 +9,7 @@ from __future__ import annotations
 from jitcore.autodiff.buffers import base, is_array
 from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases, accesses_in, buffer_of, sources
+from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of, sources
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.values import Value, Var

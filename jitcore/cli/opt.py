@@ -10,8 +10,8 @@ from pathlib import Path
 
 from jitcore.cli import FAILED, CommandError
 from jitcore.ir.graph import Function
-from jitcore.ir.parser import ParseError, parse_function
-from jitcore.ir.printer import format_function
+from jitcore.ir.text.parser import ParseError, parse_function
+from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import InvalidIR, verify
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import PASSES, PIPELINE, Pass

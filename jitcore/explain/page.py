@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from jitcore.explain import listing
 from jitcore.ir import ops
-from jitcore.ir.parser import parse_function
-from jitcore.ir.printer import format_function, op_lines
+from jitcore.ir.text.parser import parse_function
+from jitcore.ir.text.printer import format_function, op_lines
 
 if TYPE_CHECKING:
     from jitcore.explain.report import Report, Stage

@@ -16,7 +16,7 @@ from jitcore.explain import gpu
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.location import Location, Origin, fuse
-from jitcore.ir.printer import format_function
+from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import verify
 from jitcore.native import target
 from jitcore.passes.schedule.names import kernels_in, name_loops

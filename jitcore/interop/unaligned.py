@@ -11,7 +11,7 @@ import numpy as np
 from jitcore import errors
 from jitcore.interop import trees
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.types import OBJECT, ArrayType
 from jitcore.passes.analysis.rows import first_visible_effect
 from jitcore.runtime.threads import is_dask_worker

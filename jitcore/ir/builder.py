@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import Facts
 from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.location import Location
 from jitcore.ir.ops.elementwise import implied_by
-from jitcore.ir.ranges import Facts
 from jitcore.ir.types import BOOL, I64, ArrayType, ScalarType, Type
 from jitcore.ir.values import FALSE, TRUE, ZERO, Const, Interval, Value, Var, as_value, const, dot
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from jitcore.ir.ranges import type_interval
+from jitcore.ir.analysis.ranges import type_interval
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import ZERO, Value, const
 

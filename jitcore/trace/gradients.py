@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from jitcore.autodiff.refusal import NotDifferentiable
-from jitcore.autodiff.reverse import value_and_gradients
+from jitcore.autodiff.reverse.gradient import value_and_gradients
 from jitcore.ir.graph import Region
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var

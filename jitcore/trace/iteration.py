@@ -8,8 +8,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import fits_int64
 from jitcore.ir.graph import Op
-from jitcore.ir.ranges import fits_int64
 from jitcore.ir.values import FALSE, INT64, ONE, TRUE, ZERO, Const, Value, Var, const, static
 from jitcore.trace import attributes, calls, flow, operators, python_calls
 from jitcore.trace.context import builder, current, fail, require, require_machine_number, try_to_fix

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases, accesses_in, buffer_of, sources
+from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of, sources
 from jitcore.ir.graph import Function
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Var

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, Region
-from jitcore.ir.ranges import interval
 from jitcore.ir.values import ONE, ZERO, Value, Var, const, static
 from jitcore.passes.analysis.loops import defined_in, is_counted, is_free_of, trip_count
 

@@ -10,11 +10,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases, accesses_in, buffer_of
+from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of
+from jitcore.ir.analysis.ranges import Facts, interval
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import Access, Effects
 from jitcore.ir.ops.elementwise import Pure
-from jitcore.ir.ranges import Facts, interval
 from jitcore.ir.values import ZERO, Const, Value, Var, age, polynomial
 from jitcore.passes.analysis.loops import defined_in, is_free_of
 

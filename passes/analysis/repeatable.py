@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.graph import Function, Op, Region
 
 

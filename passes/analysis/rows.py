@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases, buffer_of
+from jitcore.ir.analysis.aliasing import Aliases, buffer_of
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.ops.elementwise import Pure

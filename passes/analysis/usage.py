@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import buffer_of
+from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Var

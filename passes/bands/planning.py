@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases, buffer_of
+from jitcore.ir.analysis.aliasing import Aliases, buffer_of
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Effects
-from jitcore.ir.ranges import interval
 from jitcore.ir.values import ZERO, Interval, Value, Var, product
 from jitcore.passes.analysis.dependence import Footprint
 from jitcore.passes.analysis.usage import Usage

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import buffer_of
+from jitcore.ir.analysis.aliasing import buffer_of
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import Access
-from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ONE, ZERO, Interval, Value, Var, dense
 from jitcore.passes.analysis.dependence import distinct_accesses

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases, accesses_in, sources
+from jitcore.ir.analysis.aliasing import Aliases, accesses_in, sources
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Access, gpu
 from jitcore.ir.ops.control import Flow

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import accesses_in, buffer_of
+from jitcore.ir.analysis.aliasing import accesses_in, buffer_of
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import gpu
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.ops.elementwise import Pure
-from jitcore.ir.ranges import interval
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import product, type_variables
 from jitcore.passes.analysis.loops import defined_in, is_counted, static_trips

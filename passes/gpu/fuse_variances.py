@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases, accesses_in
+from jitcore.ir.analysis.aliasing import Aliases, accesses_in
 from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.location import fuse
 from jitcore.ir.rewriter import Rewriter

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import gpu
-from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64, ArrayType
 from jitcore.ir.values import Value, Var, as_value, dense, product

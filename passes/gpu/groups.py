@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from jitcore.ir import combiners, ops
-from jitcore.ir.aliasing import accesses_in
+from jitcore.ir.analysis.aliasing import accesses_in
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops import Access, gpu
 from jitcore.ir.rewriter import Rewriter

@@ -6,8 +6,8 @@ import functools
 from collections.abc import Sequence
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import Facts
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ranges import Facts
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import ONE, Value, dense

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases, accesses_in, buffer_of
+from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import gpu
 from jitcore.ir.values import Var

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases, buffer_of
+from jitcore.ir.analysis.aliasing import Aliases, buffer_of
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Op, producer
 from jitcore.ir.ops import gpu

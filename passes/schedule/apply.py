@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from jitcore.errors import CompileError, describe
-from jitcore.ir.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Value

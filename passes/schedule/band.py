@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Rewriter

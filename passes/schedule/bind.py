@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import accesses_in
+from jitcore.ir.analysis.aliasing import accesses_in
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import gpu
-from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, product, static
 from jitcore.passes.analysis.loops import chain, counter, trip_count

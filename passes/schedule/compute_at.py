@@ -6,11 +6,11 @@ import functools
 from collections.abc import Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import buffer_of
+from jitcore.ir.analysis.aliasing import buffer_of
+from jitcore.ir.analysis.ranges import fits_int64, interval
 from jitcore.ir.graph import Op
 from jitcore.ir.location import fuse
 from jitcore.ir.ops import Effects
-from jitcore.ir.ranges import fits_int64, interval
 from jitcore.ir.rewriter import Replacer, Rewriter
 from jitcore.ir.values import ZERO, Value, Var, const, dense, product
 from jitcore.passes.analysis.dependence import any_alias, extremes, read_by, written_by

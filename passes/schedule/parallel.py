@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
-from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ZERO, Value, dense
 from jitcore.passes.analysis.cost import work

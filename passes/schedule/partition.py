@@ -6,9 +6,9 @@ import functools
 from collections.abc import Sequence
 
 from jitcore.ir import combiners, ops
+from jitcore.ir.analysis.ranges import fits_int64
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.scalar import margins_of
-from jitcore.ir.ranges import fits_int64
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ONE, TRUE, Value, Var
 from jitcore.passes.analysis.loops import counter, defined_in, is_free_of

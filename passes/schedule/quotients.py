@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
-from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64
 from jitcore.ir.values import ONE, ZERO, Value, static

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from jitcore.ir import combiners, ops
-from jitcore.ir.aliasing import buffer_of
+from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import Access, Effects
 from jitcore.ir.rewriter import Rewriter

@@ -6,11 +6,11 @@ import functools
 from collections.abc import Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Aliases
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.memory import address
-from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ONE, ZERO, Value, const, dense
 from jitcore.passes.analysis.dependence import any_alias, written_by

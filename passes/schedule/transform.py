@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Aliases
+from jitcore.ir.analysis.ranges import fits_int64
 from jitcore.ir.builder import Body, Builder
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import gpu
-from jitcore.ir.ranges import fits_int64
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value
 from jitcore.passes.analysis.dependence import any_alias, read_by, written_by

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from jitcore.ir import combiners, ops
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
-from jitcore.ir.ranges import interval
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ZERO, Value
 from jitcore.passes.analysis.loops import counter, static_trips, trip_count

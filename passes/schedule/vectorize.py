@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from jitcore.ir import ops
-from jitcore.ir.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Aliases
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.ops.elementwise import Pure
-from jitcore.ir.ranges import interval
 from jitcore.ir.types import BOOL, I64, ScalarType
 from jitcore.ir.values import Var, product, static
 from jitcore.passes.analysis.lanes import diverges, mask_reductions, varying_in

@@ -13,8 +13,8 @@ import pytest
 
 import jitcore
 from jitcore.archive import container, loading, names
-from jitcore.ir.parser import ParseError, parse_function
-from jitcore.ir.printer import format_function
+from jitcore.ir.text.parser import ParseError, parse_function
+from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import InvalidIR, verify
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format1.jit"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.ir.parser import parse_function
+from jitcore.ir.text.parser import parse_function
 from jitcore.ir.values import static
 from tests.passes.checking import find
 from tests.support.compare import Tolerance, assert_matches

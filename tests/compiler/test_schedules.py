@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from jitcore.ir.parser import parse_function
+from jitcore.ir.text.parser import parse_function
 from tests.support.compare import Tolerance
 from tests.support.forced import assert_forced_matches, forced
 

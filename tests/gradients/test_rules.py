@@ -7,7 +7,7 @@ import pytest
 import sympy as sp
 
 import jitcore
-from jitcore.autodiff.rules import RULES
+from jitcore.autodiff.rules.scalar import RULES
 from jitcore.ir import ops
 from tests.gradients.differences import check_gradient
 from tests.support.interpreted import interpreted

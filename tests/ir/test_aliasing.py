@@ -1,7 +1,7 @@
 import pytest
 
-from jitcore.ir.aliasing import Aliases
-from jitcore.ir.parser import parse_function
+from jitcore.ir.analysis.aliasing import Aliases
+from jitcore.ir.text.parser import parse_function
 
 
 def analyse(body):

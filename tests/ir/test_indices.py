@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import Facts, interval
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Region
 from jitcore.ir.interpreter import interpret
 from jitcore.ir.location import Origin
-from jitcore.ir.ranges import Facts, interval
 from jitcore.ir.types import I64
 from jitcore.ir.values import INT64, Var, const
 

@@ -14,8 +14,8 @@ from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Region
 from jitcore.ir.location import Origin
-from jitcore.ir.parser import ParseError, parse_function
-from jitcore.ir.printer import format_function
+from jitcore.ir.text.parser import ParseError, parse_function
+from jitcore.ir.text.printer import format_function
 from jitcore.ir.types import SCALAR_TYPES
 from jitcore.ir.values import const
 from jitcore.ir.verifier import InvalidIR, verify

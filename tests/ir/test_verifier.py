@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.ir.parser import parse_function
+from jitcore.ir.text.parser import parse_function
 from jitcore.ir.verifier import InvalidIR, verify
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from jitcore.ir.interpreter import Host, Machine, interpret
-from jitcore.ir.parser import parse_function
-from jitcore.ir.printer import format_function
 from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.text.parser import parse_function
+from jitcore.ir.text.printer import format_function
 from jitcore.ir.types import ArrayType
 from jitcore.ir.verifier import verify
 from jitcore.passes.options import Options

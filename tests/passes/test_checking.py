@@ -2,7 +2,7 @@
 
 import pytest
 
-from jitcore.ir.parser import parse_function
+from jitcore.ir.text.parser import parse_function
 from tests.passes.checking import check_pass, run_pass
 from tests.support.compare import Mismatch
 

@@ -10,7 +10,7 @@ import pytest
 import jitcore
 from bench.cases import kernels, programs
 from jitcore.ir import ops
-from jitcore.ir.parser import parse_function
+from jitcore.ir.text.parser import parse_function
 from jitcore.ir.verifier import InvalidIR, verify
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import OPTIMIZE, run_passes

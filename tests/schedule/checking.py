@@ -6,7 +6,7 @@ import re
 import pytest
 
 from jitcore import CompileError
-from jitcore.ir.parser import parse_function
+from jitcore.ir.text.parser import parse_function
 from jitcore.passes.dce import dce
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.apply import apply_steps

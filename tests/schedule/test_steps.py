@@ -1,7 +1,7 @@
 import pytest
 
-from jitcore.ir.parser import parse_function
-from jitcore.ir.printer import format_function
+from jitcore.ir.text.parser import parse_function
+from jitcore.ir.text.printer import format_function
 from tests.passes.checking import check_pass, find, run_pass
 from tests.schedule.checking import assert_refused, steps
 

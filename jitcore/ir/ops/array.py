@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jitcore.ir.analysis.ranges import Bounds
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.base import Access, Alias, Effects, OpKind
 from jitcore.ir.ops.memory import check_index
-from jitcore.ir.ranges import Bounds
 from jitcore.ir.types import I64, ScalarType
 from jitcore.ir.values import ZERO, Value, Var
 

@@ -6,8 +6,8 @@ import enum
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from jitcore.ir.analysis.ranges import Bounds
 from jitcore.ir.graph import Op
-from jitcore.ir.ranges import Bounds
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Value, Var
 

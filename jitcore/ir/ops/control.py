@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jitcore.ir import combiners
+from jitcore.ir.analysis.ranges import Bounds, interval
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.base import Alias, Effects, OpKind
-from jitcore.ir.ranges import Bounds, interval
 from jitcore.ir.types import BOOL, I64, ArrayType, Type
 from jitcore.ir.values import Value, Var, const
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jitcore.ir.analysis.ranges import Bounds, fits_int64, interval
 from jitcore.ir.graph import Op, producer
 from jitcore.ir.ops.base import Effects, OpKind
-from jitcore.ir.ranges import Bounds, fits_int64, interval
 from jitcore.ir.types import BOOL, I64, ScalarType, scalar_type
 from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Const, Value, Var, const, polynomial, static
 

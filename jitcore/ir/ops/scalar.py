@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jitcore.ir.analysis.ranges import fits_int64
 from jitcore.ir.graph import Op, producer
 from jitcore.ir.ops.base import Alias, Effects, OpKind
 from jitcore.ir.ops.elementwise import Ordering, Pure, implied_by
-from jitcore.ir.ranges import fits_int64
 from jitcore.ir.types import BOOL, ScalarType, scalar_type
 from jitcore.ir.values import INT64, TRUE, Value, Var
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import type_interval
 from jitcore.ir.graph import producer
-from jitcore.ir.ranges import type_interval
 from jitcore.ir.types import F64, I64, DType, ScalarType
 from jitcore.ir.values import EXTENT, ONE, TRUE, ZERO, Value, const, dense, product, static
 from jitcore.trace import iteration

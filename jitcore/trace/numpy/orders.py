@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from jitcore.ir.ranges import interval
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.values import FALSE, ONE, ZERO, Value, dense, is_dense
 from jitcore.trace.context import builder, current, static_value
 from jitcore.trace.numpy.positions import either

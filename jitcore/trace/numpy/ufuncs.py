@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jitcore.ir import ops
-from jitcore.ir.ranges import type_interval
+from jitcore.ir.analysis.ranges import type_interval
 from jitcore.ir.types import BOOL, DType, ScalarType
 from jitcore.ir.values import Value
 from jitcore.trace import calls

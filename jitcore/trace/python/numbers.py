@@ -9,8 +9,8 @@ import math
 import operator
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.ops.elementwise import is_small
-from jitcore.ir.ranges import interval
 from jitcore.ir.types import BOOL, C128, F64, I64, scalar_type
 from jitcore.ir.values import ONE, ZERO, Const, Value, const, static
 from jitcore.trace import flow

@@ -10,8 +10,8 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 
 from jitcore.autodiff import buffers
-from jitcore.autodiff.sweep import Reversal, Seeds
-from jitcore.autodiff.transpose import Read
+from jitcore.autodiff.reverse.sweep import Reversal, Seeds
+from jitcore.autodiff.reverse.transpose import Read
 from jitcore.ir import combiners, ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.elementwise import Pure

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jitcore.autodiff import buffers
-from jitcore.autodiff.adjoints import Adjoint
+from jitcore.autodiff.reverse.adjoints import Adjoint
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.values import ONE, TRUE, ZERO, Value, Var, const

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from jitcore.autodiff import buffers
-from jitcore.autodiff.primal import Hook, Primal
+from jitcore.autodiff.reverse.primal import Hook, Primal
 from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.types import BOOL, I64, ArrayType, ScalarType

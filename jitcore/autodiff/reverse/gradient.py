@@ -4,25 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from jitcore.autodiff import buffers, control, nests, statements
+from jitcore.autodiff import buffers
 from jitcore.autodiff.activity import Activity
 from jitcore.autodiff.normalize import normalize
-from jitcore.autodiff.sweep import Reversal, Sweep
+from jitcore.autodiff.reverse.sweep import Reversal, Sweep
+from jitcore.autodiff.rules import control, maps, memory_matmul
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Region, producer
 from jitcore.ir.values import Value, const
 
 _REVERSALS: dict[ops.OpKind, type[Reversal]] = {
-    ops.MAP: nests.Map,
-    ops.ASSIGN: nests.Assign,
-    ops.FORALL: nests.Reduction,
+    ops.MAP: maps.Map,
+    ops.ASSIGN: maps.Assign,
+    ops.FORALL: maps.Reduction,
     ops.IF: control.Branch,
     ops.FOR: control.Loop,
-    ops.LOAD: statements.Load,
-    ops.STORE: statements.Store,
-    ops.REINTERPRET: statements.Reshape,
-    ops.MATMUL: statements.Matmul,
+    ops.LOAD: memory_matmul.Load,
+    ops.STORE: memory_matmul.Store,
+    ops.REINTERPRET: memory_matmul.Reshape,
+    ops.MATMUL: memory_matmul.Matmul,
 }
 
 

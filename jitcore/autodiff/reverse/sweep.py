@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from jitcore.autodiff import buffers, rules
+from jitcore.autodiff import buffers
 from jitcore.autodiff.activity import Activity
-from jitcore.autodiff.adjoints import Adjoint
-from jitcore.autodiff.primal import Primal
-from jitcore.autodiff.tapes import Journal
-from jitcore.autodiff.transpose import Read
+from jitcore.autodiff.reverse.adjoints import Adjoint
+from jitcore.autodiff.reverse.primal import Primal
+from jitcore.autodiff.reverse.tapes import Journal
+from jitcore.autodiff.reverse.transpose import Read
+from jitcore.autodiff.rules import scalar
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region, producer
@@ -132,9 +133,9 @@ class Sweep:
         if (adjoint := self.finished(op.result)) is None:
             return
         result, operands = self.primal.value(op.result), self.primal.values(op.operands)
-        for position, formula in enumerate(rules.RULES[op.kind.name]):
+        for position, formula in enumerate(scalar.RULES[op.kind.name]):
             if formula and op.operands[position] in self.activity:
-                self.add(op.operands[position], rules.contribution(self.b, op, position, adjoint, result, operands))
+                self.add(op.operands[position], scalar.contribution(self.b, op, position, adjoint, result, operands))
 
     def rewind(self, op: Op) -> None:
         """Give the buffers that the op wrote the contents that they had before it."""

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from jitcore.autodiff import buffers
 from jitcore.autodiff.normalize import refuse_side_effects
 from jitcore.autodiff.refusal import NotDifferentiable
-from jitcore.autodiff.sweep import Reversal
-from jitcore.autodiff.tapes import Journal, Tape
+from jitcore.autodiff.reverse.sweep import Reversal
+from jitcore.autodiff.reverse.tapes import Journal, Tape
 from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.types import I64, OBJECT

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jitcore.autodiff.sweep import Reversal
+from jitcore.autodiff.reverse.sweep import Reversal
 from jitcore.ir import ops
 from jitcore.ir.values import Value, dense
 
