@@ -12,7 +12,7 @@ import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 
 from jitcore.backends.llvm.elementwise import constant_power
-from jitcore.native.target import host
+from jitcore.toolchain.target import host
 from tests.elementwise.harness import Loops, operation
 
 SIZE = 32768

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jitcore.gradients import grad, value_and_grad
     from jitcore.interop.symbolic import lambdify
     from jitcore.profiling.profile import profile
-    from jitcore.runtime.cuda.arrays import to_device
+    from jitcore.runtime.cuda.device_array import to_device
     from jitcore.runtime.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
@@ -44,7 +44,7 @@ _MODULES = {
     "save": "archive.saving",
     "load": "archive.loading",
     "profile": "profiling.profile",
-    "to_device": "runtime.cuda.arrays",
+    "to_device": "runtime.cuda.device_array",
     "CompileError": "errors",
     "FallbackWarning": "errors",
     "LoadError": "errors",

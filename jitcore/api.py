@@ -16,7 +16,7 @@ from jitcore.interop import tensors, threadpools
 from jitcore.locks import IMPORTING
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.text import parse_schedule
-from jitcore.runtime import selfcheck
+from jitcore.runtime.platform import selfcheck
 from jitcore.settings import Settings
 
 if TYPE_CHECKING:

@@ -14,12 +14,12 @@ from jitcore.backends.cpu.host import Emitted, emit_program
 from jitcore.ir.graph import Function
 from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import verify
-from jitcore.native import target as targets
-from jitcore.native.builder import Module
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import PIPELINE, Pass, run_passes
 from jitcore.runtime.cache import DiskCache
-from jitcore.runtime.program import Program
+from jitcore.runtime.calling.program import Program
+from jitcore.toolchain import target as targets
+from jitcore.toolchain.builder import Module
 
 Observer = Callable[[str, Function], None]
 

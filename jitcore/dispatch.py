@@ -14,13 +14,13 @@ from jitcore.explain import recompiling
 from jitcore.interop import routing
 from jitcore.ir.location import Origin
 from jitcore.passes.analysis.repeatable import repeatable_sites
-from jitcore.runtime import entry, tracebacks
-from jitcore.runtime.abi import UnexpectedResult
 from jitcore.runtime.cache import DiskCache
+from jitcore.runtime.calling import entry, tracebacks
+from jitcore.runtime.calling.abi import UnexpectedResult
+from jitcore.runtime.calling.guards import Guard
+from jitcore.runtime.calling.program import Program, native_sites
+from jitcore.runtime.calling.sites import NeedsPython, SiteInfo
 from jitcore.runtime.cuda.driver import DeviceError
-from jitcore.runtime.guards import Guard
-from jitcore.runtime.program import Program, native_sites
-from jitcore.runtime.sites import NeedsPython, SiteInfo
 from jitcore.settings import Settings
 from jitcore.trace import tracer
 from jitcore.trace.signals import NoDerivative

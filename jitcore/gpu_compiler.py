@@ -10,12 +10,12 @@ from jitcore.backends.cuda.kernels import NVPTX
 from jitcore.backends.cuda.ptx import wrap_narrow_results
 from jitcore.compiler import Compiler
 from jitcore.ir.graph import Function
-from jitcore.native import target as targets
-from jitcore.native.builder import Module
 from jitcore.passes.gpu.pipeline import GPU_PIPELINE
 from jitcore.passes.pipeline import Pass
+from jitcore.runtime.calling.program import Program
 from jitcore.runtime.cuda.program import GpuProgram, join_code
-from jitcore.runtime.program import Program
+from jitcore.toolchain import target as targets
+from jitcore.toolchain.builder import Module
 
 
 @dataclass(frozen=True)

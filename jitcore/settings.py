@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from jitcore.compiler import Compiler
 from jitcore.locks import IMPORTING
-from jitcore.native import target
 from jitcore.passes.options import Options
+from jitcore.toolchain import target
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.native import target
 from jitcore.runtime import cache
+from jitcore.toolchain import target
 from jitcore.trace.excerpt import excerpt
 
 X = np.arange(50.0)

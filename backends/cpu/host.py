@@ -13,11 +13,11 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.types import ArrayType, ScalarType, Type
 from jitcore.ir.values import ONE, ZERO, Value, product
-from jitcore.native import builder
-from jitcore.native.builder import Module, Val
-from jitcore.native.target import Target
-from jitcore.native.types import I32, I64, PTR, VOID
-from jitcore.runtime.program import HOST, matmul_symbol
+from jitcore.runtime.calling.program import HOST, matmul_symbol
+from jitcore.toolchain import builder
+from jitcore.toolchain.builder import Module, Val
+from jitcore.toolchain.target import Target
+from jitcore.toolchain.types import I32, I64, PTR, VOID
 
 _MULTIPLICATIONS_PER_ITERATION = 16  # how BLAS's time counts towards the next poll
 

@@ -20,11 +20,11 @@ from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.ops.memory import address
 from jitcore.ir.values import ONE, ZERO, Const, Value, Var
-from jitcore.native.builder import Function, Val, Variable
-from jitcore.native.target import Target
-from jitcore.native.types import BOOL, I32, I64, VOID
 from jitcore.passes.analysis.lanes import diverges, interleaved_stores, mask_reductions, stride_of, varying_in
 from jitcore.passes.analysis.loops import counter, is_free_of, trip_count
+from jitcore.toolchain.builder import Function, Val, Variable
+from jitcore.toolchain.target import Target
+from jitcore.toolchain.types import BOOL, I32, I64, VOID
 
 _CACHE_LINE = 64
 _CHEAPER_THAN_A_TEST = 12  # an arm of pure ops up to this cost runs without asking whether any lane needs it

@@ -14,11 +14,11 @@ from jitcore.ir.graph import Op
 from jitcore.ir.ops.memory import address
 from jitcore.ir.types import ArrayType, ScalarType
 from jitcore.ir.values import Value, Var, product, static, type_variables
-from jitcore.native.builder import Function, Val
-from jitcore.native.target import Target
-from jitcore.native.types import F64, I32, I64, PTR, VOID
 from jitcore.passes.analysis.loops import counter, is_counted, static_trips, trip_count
-from jitcore.runtime.abi import OWNER_BYTES
+from jitcore.runtime.calling.abi import OWNER_BYTES
+from jitcore.toolchain.builder import Function, Val
+from jitcore.toolchain.target import Target
+from jitcore.toolchain.types import F64, I32, I64, PTR, VOID
 
 _POLL_INTERVAL = 1 << 16  # iterations between two looks at the GIL and at Ctrl-C
 _BRIEF = 1 << 10  # iterations of a nest that is over before it would matter

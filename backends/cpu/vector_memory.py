@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jitcore.native.builder import Function, Val
-from jitcore.native.target import Target
-from jitcore.native.types import BOOL, I64, PTR, VOID, Type, of
+from jitcore.toolchain.builder import Function, Val
+from jitcore.toolchain.target import Target
+from jitcore.toolchain.types import BOOL, I64, PTR, VOID, Type, of
 
 _MAX_SHUFFLED_STRIDE = 4
 

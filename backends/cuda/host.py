@@ -22,14 +22,14 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.memory import address
 from jitcore.ir.types import OBJECT, ArrayType
 from jitcore.ir.values import Value, Var, is_dense
-from jitcore.native import builder
-from jitcore.native.builder import Module, Operand, Val
-from jitcore.native.target import Target
-from jitcore.native.types import I64, PTR, VOID
-from jitcore.runtime.cuda import mirrors, sessions
-from jitcore.runtime.cuda.layout import SLOT_BYTES, Mailbox, Mirror, Session, Side
-from jitcore.runtime.program import HOST
-from jitcore.runtime.support.routines import Ref, Routine, extern, maximum, minimum, symbol
+from jitcore.runtime.calling.program import HOST
+from jitcore.runtime.cuda import coherence, sessions
+from jitcore.runtime.cuda.structs import SLOT_BYTES, Mailbox, Mirror, Session, Side
+from jitcore.toolchain import builder
+from jitcore.toolchain.builder import Module, Operand, Val
+from jitcore.toolchain.routines import Ref, Routine, extern, maximum, minimum, symbol
+from jitcore.toolchain.target import Target
+from jitcore.toolchain.types import I64, PTR, VOID
 
 _LAUNCH_ITERATIONS = 1 << 10  # how a launch counts towards the next poll
 
@@ -136,9 +136,9 @@ class _Launcher(HostEmitter, _Serial):
                 lows, highs = zip(*(self.bounds(params[member]) for member in group), strict=True)
                 low, high = functools.reduce(minimum, lows), functools.reduce(maximum, highs)
                 skew = 0 if len(group) == 1 and is_dense(param.array) else low & 15
-                root = self.attempt(mirrors.jc_cuda_adopt, plain[k].owner, low.to(PTR), high - low, skew)
+                root = self.attempt(coherence.jc_cuda_adopt, plain[k].owner, low.to(PTR), high - low, skew)
                 for member in group:
-                    mirror = root if member == k else self.attempt(mirrors.jc_cuda_alias, plain[member].owner, root)
+                    mirror = root if member == k else self.attempt(coherence.jc_cuda_alias, plain[member].owner, root)
                     held[member] = self.mirrored(plain[member], mirror, low)
         return held
 
@@ -146,7 +146,7 @@ class _Launcher(HostEmitter, _Serial):
         if op.attrs.get("outside") or any(result.type is OBJECT for result in op.results):
             self.expose(op.operands)
         if any(operand.type is OBJECT for operand in op.operands):  # it may hold one of the caller's arrays
-            self.attempt(mirrors.jc_cuda_show_all)
+            self.attempt(coherence.jc_cuda_show_all)
         with self.located(op.operands, Side.HOST):
             results = super().on_call(op)
         self.env.update(zip(op.results, results, strict=True))
@@ -156,9 +156,9 @@ class _Launcher(HostEmitter, _Serial):
         held, (low, high) = self.get(result), self.bounds(result)
         viewed = [self.owner(x) for x in call.operands if _is_mirrored(x) and call.attrs.get("views")]
         arguments = held.owner, low.to(PTR), high - low, self.words(viewed), len(viewed)
-        mirror = self.attempt(mirrors.jc_cuda_adopt_result, *arguments)
+        mirror = self.attempt(coherence.jc_cuda_adopt_result, *arguments)
         if call.attrs.get("outside"):
-            self.call(mirrors.jc_cuda_expose, mirror)
+            self.call(coherence.jc_cuda_expose, mirror)
         return self.mirrored(held, mirror, Ref(Mirror, Ref(Mirror, mirror)["root"])["host"].to(I64))
 
     # Arrays to Python
@@ -182,11 +182,11 @@ class _Launcher(HostEmitter, _Serial):
 
     def located(self, values: Iterable[Value], side: Side) -> Any:
         """Within this, the arrays are plain buffers on one side."""
-        return self.rebound(self.filled_by(mirrors.jc_cuda_locate, values, side))
+        return self.rebound(self.filled_by(coherence.jc_cuda_locate, values, side))
 
     def expose(self, values: Iterable[Value]) -> None:
         for array in filter(_is_mirrored, values):
-            self.call(mirrors.jc_cuda_expose, self.owner(array))
+            self.call(coherence.jc_cuda_expose, self.owner(array))
 
     def on_publish(self, op: Op) -> Any:
         """Arrays are noted as mirrors, so that they move once, at the exit."""
@@ -194,7 +194,7 @@ class _Launcher(HostEmitter, _Serial):
         for mirror in arrays:
             self.fn.call("jc_retain", VOID, mirror)
         for k, held in enumerate(self.noted[op.attrs["slot"]]):
-            self.call(mirrors.jc_cuda_release, held.get())
+            self.call(coherence.jc_cuda_release, held.get())
             held.set(arrays[k] if k < len(arrays) else 0)
         self.note(op, [self.owner(x) for x in op.operands if x.type is OBJECT])
 
@@ -203,19 +203,19 @@ class _Launcher(HostEmitter, _Serial):
         for position in (k for k, x in enumerate(op.operands) if _is_mirrored(x)):
             words, pair = notes.payload.at(words_of(op.operands[:position]), I64), self.element
             with fn.when(notes.site.get().eq(self.site(op))):
-                status = self.call(mirrors.jc_cuda_hand_over, words.load(PTR), pair)
+                status = self.call(coherence.jc_cuda_hand_over, words.load(PTR), pair)
                 notes.site.set(status.eq(0).select(self.site(op), -1))
                 words.store(pair.load(PTR))
                 words.at(1, I64).store(pair.at(1, I64).load(I64) + words.at(1, I64).load(I64))
 
     def on_return(self, op: Op) -> Any:
-        with self.rebound(self.filled_by(mirrors.jc_cuda_hand_over, op.operands)):
+        with self.rebound(self.filled_by(coherence.jc_cuda_hand_over, op.operands)):
             super().on_return(op)
 
     # Memory
 
     def allocate(self, type: ArrayType) -> Buffer:
-        return Buffer(self.attempt(mirrors.jc_cuda_new, self.bytes_of(type)), self.fn.const(PTR, 0))
+        return Buffer(self.attempt(coherence.jc_cuda_new, self.bytes_of(type)), self.fn.const(PTR, 0))
 
     def on_alloc(self, op: Op) -> Any:
         if "mailbox" not in op.attrs:
@@ -225,7 +225,7 @@ class _Launcher(HostEmitter, _Serial):
 
     def on_release(self, op: Op) -> Any:
         if isinstance(op.operands[0].type, ArrayType):
-            self.call(mirrors.jc_cuda_release, self.owner(op.operands[0]))
+            self.call(coherence.jc_cuda_release, self.owner(op.operands[0]))
         else:
             super().on_release(op)
 
@@ -233,7 +233,7 @@ class _Launcher(HostEmitter, _Serial):
         self.move(op.operands[0], Side[op.attrs["to"].upper()], writes=op.attrs["writes"])
 
     def move(self, array: Value, side: Side, *, writes: bool) -> None:
-        self.attempt(mirrors.jc_cuda_move, self.owner(array), side, writes)
+        self.attempt(coherence.jc_cuda_move, self.owner(array), side, writes)
 
     def exchange_element(self, routine: Routine, array: Value, index: Sequence[Value]) -> None:
         offset = self.element_pointer(array, self.get(address(array, index))).to(I64)
@@ -243,7 +243,7 @@ class _Launcher(HostEmitter, _Serial):
         array, *index = op.operands
         if not _is_mirrored(array):
             return super().on_load(op)
-        self.exchange_element(mirrors.jc_cuda_load, array, index)
+        self.exchange_element(coherence.jc_cuda_load, array, index)
         return load_number(self.element, op.result.scalar)
 
     def on_store(self, op: Op) -> Any:
@@ -251,7 +251,7 @@ class _Launcher(HostEmitter, _Serial):
         if not _is_mirrored(array):
             return super().on_store(op)
         store_number(self.element, self.get(value))
-        self.exchange_element(mirrors.jc_cuda_store, array, index)
+        self.exchange_element(coherence.jc_cuda_store, array, index)
 
     # Kernels
 
@@ -296,5 +296,5 @@ class _Launcher(HostEmitter, _Serial):
         data = self.words([self.fn.const(I64, self.fastmath), self.fn.const(I64, 0)])
         with self.located([*op.operands, op.result], Side.DEVICE):
             self.matrix_product(op, data)
-        self.attempt(mirrors.jc_cuda_check, data.at(1, I64).load(I64))
+        self.attempt(coherence.jc_cuda_check, data.at(1, I64).load(I64))
         return result

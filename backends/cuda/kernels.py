@@ -16,11 +16,11 @@ from jitcore.ir.ops import gpu
 from jitcore.ir.ops.memory import address
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var, product, static, type_variables
-from jitcore.native.builder import Function, Module, Val
-from jitcore.native.target import Target
-from jitcore.native.types import BOOL, I32, I64, PTR, U32, U64, VOID, Type, of
-from jitcore.runtime.cuda.layout import Claim, Mailbox
-from jitcore.runtime.support.routines import Ref
+from jitcore.runtime.cuda.structs import Claim, Mailbox
+from jitcore.toolchain.builder import Function, Module, Val
+from jitcore.toolchain.routines import Ref
+from jitcore.toolchain.target import Target
+from jitcore.toolchain.types import BOOL, I32, I64, PTR, U32, U64, VOID, Type, of
 
 # The driver compiles PTX for the GPU that it finds, so one target serves Turing and everything since.
 NVPTX = Target("nvptx64-nvidia-cuda", "sm_75", "", 32)

@@ -27,8 +27,8 @@ from jitcore.ir import types as ir
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.memory import address
 from jitcore.ir.values import Const, Index, Value, Var
-from jitcore.native.builder import Function, Val
-from jitcore.native.types import BOOL, I64, PTR, U64
+from jitcore.toolchain.builder import Function, Val
+from jitcore.toolchain.types import BOOL, I64, PTR, U64
 
 _FAST_MATH = " reassoc contract arcp"  # NaN and infinity keep their meaning
 

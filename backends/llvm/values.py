@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from jitcore.backends.llvm.elementwise import Complex, Number
 from jitcore.ir import types as ir
 from jitcore.ir.values import Const
-from jitcore.native import types
-from jitcore.native.builder import Function, Val, Variable
+from jitcore.toolchain import types
+from jitcore.toolchain.builder import Function, Val, Variable
 
 
 class Buffer(NamedTuple):

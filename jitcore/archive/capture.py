@@ -14,8 +14,8 @@ from typing import Any
 
 from jitcore.archive import names
 from jitcore.archive.values import Unsavable
-from jitcore.runtime import abi
-from jitcore.runtime import guards as g
+from jitcore.runtime.calling import abi
+from jitcore.runtime.calling import guards as g
 
 _HEAP_TYPE = 1 << 9  # in the flags of a class that was made by a `class` statement
 

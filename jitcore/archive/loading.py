@@ -19,11 +19,13 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Function
 from jitcore.ir.text.parser import parse_function
 from jitcore.ir.verifier import verify
-from jitcore.native import target
-from jitcore.runtime import cache, entry, guards, selfcheck
-from jitcore.runtime.program import Program, native_sites
-from jitcore.runtime.sites import NeedsPython, SiteInfo
-from jitcore.runtime.tracebacks import drop_own_frames
+from jitcore.runtime import cache
+from jitcore.runtime.calling import entry, guards
+from jitcore.runtime.calling.program import Program, native_sites
+from jitcore.runtime.calling.sites import NeedsPython, SiteInfo
+from jitcore.runtime.calling.tracebacks import drop_own_frames
+from jitcore.runtime.platform import selfcheck
+from jitcore.toolchain import target
 from jitcore.turns import takes_turn
 
 if TYPE_CHECKING:

@@ -19,7 +19,8 @@ import types
 from typing import Any
 
 from jitcore.locks import IMPORTING
-from jitcore.runtime import adapters, pcg64, sites
+from jitcore.runtime.calling import site_helpers, sites
+from jitcore.runtime.random import pcg64
 
 _BUILTINS = (
     "abs ascii bin bool bytes chr complex dict divmod float format frozenset hex int len list max min object oct ord "
@@ -45,7 +46,7 @@ def _fixed() -> dict[str, Any]:
     ours: list[Any] = [sites.Absent, sites.NeedsPython]
     ours += [
         function
-        for module in (sites, adapters, pcg64)
+        for module in (sites, site_helpers, pcg64)
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if function.__module__ == module.__name__ and not name.startswith("_")
     ]

@@ -21,8 +21,9 @@ from jitcore.archive.values import Encoder, Unsavable
 from jitcore.dispatch import Dispatcher
 from jitcore.errors import CompileError, describe
 from jitcore.ir.text.printer import format_function
-from jitcore.runtime import cache, guards
-from jitcore.runtime.sites import SiteInfo
+from jitcore.runtime import cache
+from jitcore.runtime.calling import guards
+from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.settings import Settings
 from jitcore.trace.sizes import SizeHistory
 from jitcore.turns import takes_turn

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jitcore.runtime import abi
-from jitcore.runtime import guards as g
+from jitcore.runtime.calling import abi
+from jitcore.runtime.calling import guards as g
 
 
 class Signature:

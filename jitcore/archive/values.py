@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from jitcore.archive import names
 from jitcore.archive.arrays import plain_dtype
 from jitcore.ir.location import Origin
-from jitcore.runtime import abi, guards, sites
+from jitcore.runtime.calling import abi, guards, sites
 
 MAX_NESTING = 128
 

@@ -15,7 +15,7 @@ import jitcore
 from jitcore.cli import FAILED, CommandError
 from jitcore.cli.info import thread_count
 from jitcore.demo import EXAMPLES
-from jitcore.native import target
+from jitcore.toolchain import target
 from jitcore.wording import count, duration
 
 _ROW = "{:<20}{:>10}{:>10}{:>10}{:>12}  {}"

@@ -12,9 +12,9 @@ import numpy as np
 
 import jitcore
 from jitcore.cli import CommandError, cache
-from jitcore.native import target
-from jitcore.runtime import selfcheck
 from jitcore.runtime.cuda import cublas, driver
+from jitcore.runtime.platform import selfcheck
+from jitcore.toolchain import target
 from jitcore.wording import table
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from jitcore.runtime import abi
-from jitcore.runtime import guards as g
-from jitcore.runtime.entry import MISS, Variant
+from jitcore.runtime.calling import abi
+from jitcore.runtime.calling import guards as g
+from jitcore.runtime.calling.entry import MISS, Variant
 
 
 def reason(function: Callable[..., Any], variant: Variant, args: Sequence[Any], keywords: dict[str, Any]) -> str | None:

@@ -18,10 +18,10 @@ from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.location import Location, Origin, fuse
 from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import verify
-from jitcore.native import target
 from jitcore.passes.schedule.names import kernels_in, name_loops
 from jitcore.passes.schedule.text import format_kernel, outline
-from jitcore.runtime.program import HOST
+from jitcore.runtime.calling.program import HOST
+from jitcore.toolchain import target
 
 
 @dataclass(frozen=True)

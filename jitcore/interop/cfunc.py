@@ -17,13 +17,13 @@ import numpy as np
 
 from jitcore.interop.signatures import Address, Number, Parameter, Signature, Vector
 from jitcore.ir.types import DType
-from jitcore.native import target
-from jitcore.native.builder import Function, Module, Val
-from jitcore.native.linker import Library
-from jitcore.native.types import F64, I32, I64, PTR, U8, U64, VOID, Type, from_dtype
-from jitcore.runtime.support import externs as c
-from jitcore.runtime.support import foreign
-from jitcore.runtime.support.routines import store_word, symbol
+from jitcore.runtime.platform import cpython_layout
+from jitcore.runtime.platform import externs as c
+from jitcore.toolchain import target
+from jitcore.toolchain.builder import Function, Module, Val
+from jitcore.toolchain.linker import Library
+from jitcore.toolchain.routines import store_word, symbol
+from jitcore.toolchain.types import F64, I32, I64, PTR, U8, U64, VOID, Type, from_dtype
 
 _NAME, _CALLEE = "jitcore_cfunc", "jitcore_callee"
 
@@ -34,7 +34,7 @@ def function_pointer(callee: Callable[..., Any], original: Callable[..., Any], s
     vectors = [x for x in signature.parameters if isinstance(x, Vector)]
     objects = {_CALLEE: callee} | {_dtype_symbol(vector.dtype): vector.dtype for vector in vectors}
     code = target.compile_object(str(_module(signature)), target.host())
-    library = Library(code, [_NAME], foreign.numpy_api() | {name: id(obj) for name, obj in objects.items()})
+    library = Library(code, [_NAME], cpython_layout.numpy_api() | {name: id(obj) for name, obj in objects.items()})
     result = None if signature.result is None else np.ctypeslib.as_ctypes_type(signature.result)
     pointer: Any = ctypes.CFUNCTYPE(result, *map(_ctype, signature.parameters))(library[_NAME])
     pointer._keep = library, objects
@@ -103,7 +103,7 @@ def _box(fn: Function, value: Val, parameter: Parameter, named: dict[str, Val]) 
         length, extents = parameter.length, fn.stack("i64")
         extents.store(fn.const(I64, length) if isinstance(length, int) else named[length].to(I64))
         dtype = c.new_reference(symbol(fn, _dtype_symbol(parameter.dtype)))
-        flags = 0 if parameter.readonly else foreign.ARRAY_WRITEABLE
+        flags = 0 if parameter.readonly else cpython_layout.ARRAY_WRITEABLE
         # Given a null pointer, NumPy would allocate memory and leave it uninitialised.
         extents.store(value.eq(0).select(0, extents.load(I64)))
         return c.PyArray_NewFromDescr(fn, symbol(fn, "PyArray_Type"), dtype, 1, extents, 0, value, flags, 0)

@@ -25,7 +25,7 @@ from jitcore.ir.values import Value, Var, const, static
 from jitcore.passes.analysis.rows import couples_rows, first_visible_effect
 from jitcore.passes.dce import dce
 from jitcore.passes.options import Options
-from jitcore.runtime import guards
+from jitcore.runtime.calling import guards
 from jitcore.trace import tracer
 from jitcore.trace.sizes import Extent, SizeHistory
 

@@ -15,10 +15,10 @@ from jitcore.interop import trees
 from jitcore.interop.routing import GpuRoute
 from jitcore.ir.ops.gpu import PACK_BYTES
 from jitcore.ir.types import OBJECT
-from jitcore.runtime import abi, adapters, entry, sites
-from jitcore.runtime.cuda.arrays import download
-from jitcore.runtime.cuda.libraries import Library, library_of
-from jitcore.runtime.cuda.standins import DeviceMemory, address_of, is_stand_in
+from jitcore.runtime.calling import abi, entry, site_helpers, sites
+from jitcore.runtime.cuda.array_protocols import Library, library_of
+from jitcore.runtime.cuda.device_array import download
+from jitcore.runtime.cuda.device_views import DeviceMemory, address_of, is_stand_in
 from jitcore.trace import tracer
 from jitcore.trace.sizes import SizeHistory
 
@@ -33,7 +33,7 @@ _CONTAINERS = {
     sites.choose,
     setattr,
     operator.setitem,
-    adapters.overwrite,
+    site_helpers.overwrite,
 }
 
 

@@ -14,11 +14,11 @@ from jitcore.explain import Report
 from jitcore.interop import trees
 from jitcore.interop.on_stand_ins import RUN_PLAINLY, OnStandIns
 from jitcore.ir.ops.gpu import PACK_BYTES
-from jitcore.runtime import abi, entry
-from jitcore.runtime.cuda.arrays import download, upload, write_back
+from jitcore.runtime.calling import abi, entry
+from jitcore.runtime.cuda.array_protocols import Library, library_of
+from jitcore.runtime.cuda.device_array import download, upload, write_back
+from jitcore.runtime.cuda.device_views import is_stand_in
 from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, gpu
-from jitcore.runtime.cuda.libraries import Library, library_of
-from jitcore.runtime.cuda.standins import is_stand_in
 
 _NESTED = (tuple, list, dict)
 _SCALARS = (int, float, complex, str, type(None), np.generic)

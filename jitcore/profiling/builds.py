@@ -13,8 +13,8 @@ from jitcore.ir.graph import Function
 from jitcore.passes.pipeline import run_passes
 from jitcore.profiling import events
 from jitcore.profiling.probes import insert_probes
-from jitcore.runtime.program import Program
-from jitcore.runtime.sites import SiteInfo
+from jitcore.runtime.calling.program import Program
+from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.trace.tracer import Traced
 from jitcore.turns import takes_turn
 

@@ -15,8 +15,8 @@ from jitcore.ir.ops.calls import CLOCK
 from jitcore.ir.types import I64, ArrayType
 from jitcore.ir.values import ONE, ZERO, Value, Var, product, type_variables
 from jitcore.profiling import events
-from jitcore.runtime import abi
-from jitcore.runtime.sites import Apply, Payload, SiteInfo
+from jitcore.runtime.calling import abi
+from jitcore.runtime.calling.sites import Apply, Payload, SiteInfo
 
 
 def insert_probes(function: Function, sites: list[SiteInfo]) -> None:

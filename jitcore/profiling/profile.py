@@ -14,7 +14,7 @@ from typing import Self
 from jitcore.locks import RECORDING
 from jitcore.profiling import builds, events
 from jitcore.profiling.events import Callback, Event, Total
-from jitcore.runtime import entry
+from jitcore.runtime.calling import entry
 from jitcore.wording import duration, size, table
 
 _SHOWN = 20  # rows of the tables of kernels and lines

@@ -7,8 +7,8 @@ import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from jitcore.runtime.support import blocks, loader
-from jitcore.runtime.support.state import POOL_BYTES, STATE
+from jitcore.runtime.native import allocator, loader
+from jitcore.runtime.native.state import POOL_BYTES, STATE
 
 __all__ = ["POOL_BYTES", "Counts", "counting", "empty_pool", "pooled_bytes"]
 
@@ -43,4 +43,4 @@ def pooled_bytes() -> int:
 def empty_pool() -> None:
     """Give the blocks that wait to be reused back to the system."""
     if library := loader.loaded():
-        ctypes.CFUNCTYPE(None)(library[blocks.jc_empty_pool.name])()
+        ctypes.CFUNCTYPE(None)(library[allocator.jc_empty_pool.name])()

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from jitcore.runtime.support.state import MAX_THREADS, STATE
+from jitcore.runtime.native.state import MAX_THREADS, STATE
 
 _VARIABLE = "JITCORE_NUM_THREADS"
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from jitcore.runtime import guards
-from jitcore.runtime.guards import Attribute, Known
+from jitcore.runtime.calling import guards
+from jitcore.runtime.calling.guards import Attribute, Known
 from jitcore.trace import calls, exits, flow, iteration, operators
 from jitcore.trace.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
 from jitcore.trace.context import current, evaluate, fail

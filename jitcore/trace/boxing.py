@@ -9,8 +9,8 @@ import numpy as np
 
 from jitcore.ir.types import Type
 from jitcore.ir.values import FALSE, TRUE, Const, Interval, Value, Var
-from jitcore.runtime import abi, guards, sites
-from jitcore.runtime.sites import Apply, Constant, Payload, Template
+from jitcore.runtime.calling import abi, guards, sites
+from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
 from jitcore.trace import columns, flow, python_calls
 from jitcore.trace.callables import OuterFunction
 from jitcore.trace.context import current

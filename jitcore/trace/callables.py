@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from jitcore.runtime.guards import Path
+from jitcore.runtime.calling.guards import Path
 from jitcore.trace.state import now
 from jitcore.trace.values import Traced
 

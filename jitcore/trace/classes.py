@@ -8,7 +8,7 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-from jitcore.runtime.guards import Attribute, Known
+from jitcore.runtime.calling.guards import Attribute, Known
 from jitcore.trace import attributes, calls, flow, operators, python_calls
 from jitcore.trace.context import current, evaluate, fail
 from jitcore.trace.registry import implements

@@ -18,7 +18,7 @@ from jitcore.ir.location import Origin
 from jitcore.ir.ops import Effects
 from jitcore.ir.types import I64
 from jitcore.ir.values import FALSE, TRUE, Value, Var, age
-from jitcore.runtime import abi, sites
+from jitcore.runtime.calling import abi, sites
 from jitcore.trace.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.state import Container, Journal
 from jitcore.trace.values import Opaque, Scalar, Traced, is_static

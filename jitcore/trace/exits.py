@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from jitcore.ir import ops
 from jitcore.ir.values import FALSE
-from jitcore.runtime import abi, sites
+from jitcore.runtime.calling import abi, sites
 from jitcore.trace import boxing, flow, python_calls
 from jitcore.trace.context import check, current
 from jitcore.trace.signals import Unreachable

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jitcore.ir.values import static
-from jitcore.runtime import sites
+from jitcore.runtime.calling import sites
 from jitcore.trace import attributes, births, calls, flow, iteration, operators, python_calls
 from jitcore.trace.callables import LocalFunction
 from jitcore.trace.context import builder, current, evaluate, fail, require

@@ -8,7 +8,7 @@ from collections.abc import Callable, Set
 from typing import Any
 
 from jitcore.ir.values import Value
-from jitcore.runtime.guards import Attribute, Cell, Known
+from jitcore.runtime.calling.guards import Attribute, Cell, Known
 from jitcore.trace import exits, flow
 from jitcore.trace.callables import OuterFunction
 from jitcore.trace.context import Position, current, fail

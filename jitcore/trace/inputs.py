@@ -16,8 +16,8 @@ import numpy as np
 
 from jitcore.ir.graph import Region
 from jitcore.ir.types import OBJECT
-from jitcore.runtime import abi, adapters, guards, packing
-from jitcore.runtime.guards import Attribute, Item, Known, Path
+from jitcore.runtime.calling import abi, guards, list_packing, site_helpers
+from jitcore.runtime.calling.guards import Attribute, Item, Known, Path
 from jitcore.trace import forms, packed_lists, python_calls
 from jitcore.trace.callables import Bound, Method, OuterFunction
 from jitcore.trace.context import Hints, current
@@ -263,17 +263,17 @@ class Inputs(Parameters):
         for position in (0, SHORT_LIST, -1):
             self.guard(guards.TypeIs(Item(path, position), cls))
         dtype, handle = NUMBER_TYPES[cls].dtype, self.handle(items, path)
-        array = python_calls.call_vector(dtype, None, "array", adapters.number_array, handle, cls)
+        array = python_calls.call_vector(dtype, None, "array", site_helpers.number_array, handle, cls)
         self.fixable[array.extents[0].variables()[0]] = path
         return Columns(forms.NumberForm(cls), (array.value,), array.extents[0])
 
     def _packed(self, items: list[Any], path: Path) -> Columns | None:
         if path in self.hints.itemized or path in self.hints.fixed or self.sizes.only_program:
             return None
-        if (packed := packing.pack(items)) is None:
+        if (packed := list_packing.pack(items)) is None:
             return None
         self.packed[path] = len(self.guards)
-        return packed_lists.contents(self.lift(packed, guards.Converted(path, packing.pack)), path)
+        return packed_lists.contents(self.lift(packed, guards.Converted(path, list_packing.pack)), path)
 
     def slot(self, key: Hashable, first: Callable[[], Traced]) -> Slot:
         """The slot for a global, a cell or an attribute of the caller's, which starts out as `first()`."""

@@ -7,8 +7,8 @@ refused and starts again with every item as an input of its own.
 from __future__ import annotations
 
 from jitcore.ir.values import EXTENT, Value, Var
-from jitcore.runtime.guards import Path
-from jitcore.runtime.packing import Packed
+from jitcore.runtime.calling.guards import Path
+from jitcore.runtime.calling.list_packing import Packed
 from jitcore.trace import columns, stored_lists
 from jitcore.trace.context import builder, current
 from jitcore.trace.forms import Form, NodeForm, NumberForm

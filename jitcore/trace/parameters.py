@@ -11,8 +11,8 @@ from jitcore.ir.graph import Region
 from jitcore.ir.ops import Effects
 from jitcore.ir.types import I64, ArrayType, Type, scalar_type
 from jitcore.ir.values import EXTENT, ONE, Interval, Value, Var, const, dense
-from jitcore.runtime import abi, guards
-from jitcore.runtime.guards import Packing, Path
+from jitcore.runtime.calling import abi, guards
+from jitcore.runtime.calling.guards import Packing, Path
 from jitcore.trace.context import FIRST_ID, Hints
 from jitcore.trace.signals import Retrace
 from jitcore.trace.sizes import SHORT, Extent, SizeHistory

@@ -10,8 +10,8 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.types import I64, OBJECT, ArrayType, DType, Type
 from jitcore.ir.values import EXTENT, ONE, Interval, Value, Var, dense
-from jitcore.runtime import abi, adapters, guards, sites
-from jitcore.runtime.sites import Apply, Template
+from jitcore.runtime.calling import abi, guards, site_helpers, sites
+from jitcore.runtime.calling.sites import Apply, Template
 from jitcore.trace import boxing, exits
 from jitcore.trace.context import current
 from jitcore.trace.state import ListValue
@@ -110,7 +110,7 @@ def call_number(
     """Call a Python function whose result has a known class."""
     boxer, result = boxing.Boxer(), Result()
     value, template = result.number(RESULT, cls), boxer.apply(function, *args, keywords=keywords)
-    checked = Apply(adapters.machine_int, [template]) if cls is int else template
+    checked = Apply(site_helpers.machine_int, [template]) if cls is int else template
     result.emit(boxer, checked, function.__name__, outside=outside)
     return value
 

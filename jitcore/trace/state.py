@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jitcore.ir.types import BOOL
 from jitcore.ir.values import TRUE, Value, Var
-from jitcore.runtime.guards import Path
+from jitcore.runtime.calling.guards import Path
 from jitcore.trace.values import Traced
 
 if TYPE_CHECKING:

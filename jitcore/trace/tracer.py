@@ -14,8 +14,8 @@ from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of, source
 from jitcore.ir.graph import Function
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Var
-from jitcore.runtime import abi, guards
-from jitcore.runtime.sites import SiteInfo
+from jitcore.runtime.calling import abi, guards
+from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.trace import calls, exits, handlers  # noqa: F401 - importing the handlers registers them
 from jitcore.trace.callables import Bound, OuterFunction
 from jitcore.trace.context import Hints, Position, Trace, tracing

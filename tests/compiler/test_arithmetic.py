@@ -7,9 +7,9 @@ import pytest
 
 import jitcore
 from jitcore.api import Jitted
-from jitcore.native import target
 from jitcore.passes.options import Options
 from jitcore.settings import Settings
+from jitcore.toolchain import target
 from tests.support.compare import assert_matches
 from tests.support.forced import forced, thread_count
 

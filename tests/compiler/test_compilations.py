@@ -8,8 +8,8 @@ from bench.cases import fields, kernels, programs
 from jitcore.api import Jitted
 from jitcore.ir.text.parser import parse_function
 from jitcore.ir.verifier import verify
-from jitcore.native import target
 from jitcore.settings import Settings
+from jitcore.toolchain import target
 from jitcore.trace.sizes import SizeHistory
 from jitcore.trace.tracer import trace
 

@@ -2,11 +2,11 @@
 
 import jitcore
 from bench.cases import kernels
-from jitcore.runtime.cuda import blocks
+from jitcore.runtime.cuda import allocator
 from tests.cuda.schedules import SCHEDULES
 
 if __name__ == "__main__":
-    blocks.SIZE_CLASSES = 0  # so that no allocation is larger than its array
+    allocator.SIZE_CLASSES = 0  # so that no allocation is larger than its array
     calls = [(case.fn, case.arguments(scale)) for case in kernels.KERNELS for scale in (0.0137, 0.25)]
     calls += [(schedule.fn, schedule.arguments()) for schedule in SCHEDULES.values()]
     for fn, args in calls:

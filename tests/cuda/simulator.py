@@ -14,9 +14,9 @@ from jitcore.backends.cuda.kernels import captured_by, checks_in
 from jitcore.ir.interpreter import Host, Machine, Pointer
 from jitcore.ir.types import ArrayType
 from jitcore.runtime.cuda import cublas, driver
-from jitcore.runtime.cuda.blocks import CLASS_BITS
-from jitcore.runtime.cuda.layout import Mailbox
+from jitcore.runtime.cuda.allocator import CLASS_BITS
 from jitcore.runtime.cuda.program import native_state
+from jitcore.runtime.cuda.structs import Mailbox
 
 OUT_OF_MEMORY, ILLEGAL_ADDRESS = 2, 700
 CAPACITY = 1 << 30

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import jitcore
 from jitcore.api import Jitted
-from jitcore.native.target import host
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import PIPELINE
 from jitcore.settings import Settings
+from jitcore.toolchain.target import host
 from tests.differential.fences import Fences, fenced
 from tests.support.interpreted import interpreted
 

@@ -12,8 +12,8 @@ from numpy.lib.array_utils import byte_bounds
 from jitcore.backends.cpu.host import HostEmitter
 from jitcore.backends.cpu.tasks import TaskEmitter
 from jitcore.backends.llvm.values import Buffer
-from jitcore.native.types import I64, PTR
-from jitcore.runtime.abi import OWNER_BYTES
+from jitcore.runtime.calling.abi import OWNER_BYTES
+from jitcore.toolchain.types import I64, PTR
 from tests.support.cloning import overlapping_groups
 
 _MAX_FENCED = 1000  # of the arrays that one call makes: the system limits the mappings of a process

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.runtime import pcg64
+from jitcore.runtime.random import pcg64
 from tests.support.compare import assert_matches
 
 

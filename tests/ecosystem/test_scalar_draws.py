@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.runtime.draws import generators, samplers
-from jitcore.runtime.draws.laws import LAWS
+from jitcore.runtime.random import generators, samplers
+from jitcore.runtime.random.distributions import LAWS
 from tests.numpy_api.tables import program
 from tests.support.compare import Tolerance, assert_matches, assert_same_value
 from tests.support.python_calls import calls_of

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from jitcore.backends.llvm.elementwise import Complex, Number, apply
-from jitcore.native.builder import Module, Val
-from jitcore.native.linker import Library
-from jitcore.native.target import Target, compile_object, host
-from jitcore.native.types import BOOL, I64, PTR, U8, VOID, from_dtype
+from jitcore.toolchain.builder import Module, Val
+from jitcore.toolchain.linker import Library
+from jitcore.toolchain.target import Target, compile_object, host
+from jitcore.toolchain.types import BOOL, I64, PTR, U8, VOID, from_dtype
 
 Array = NDArray[Any]
 Body = Callable[..., Number]

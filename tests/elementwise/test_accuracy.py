@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from jitcore.backends.llvm.elementwise import constant_power, sin_and_cos
-from jitcore.native.target import AVX2, host
+from jitcore.toolchain.target import AVX2, host
 from tests.elementwise.accuracy import FUNCTIONS, Function, spread
 from tests.elementwise.harness import Array, Loops, assert_all, evaluate, identical, join, operation, ulp_errors
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from jitcore.backends.llvm.elementwise import Number, apply, cast, constant_power
-from jitcore.native.builder import Val
-from jitcore.native.target import AARCH64, AVX2, AVX512, Target, compile_assembly, optimize
+from jitcore.toolchain.builder import Val
+from jitcore.toolchain.target import AARCH64, AVX2, AVX512, Target, compile_assembly, optimize
 from tests.elementwise.harness import (
     Body,
     Loops,

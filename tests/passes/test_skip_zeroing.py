@@ -3,7 +3,7 @@ import pytest
 
 import jitcore
 from jitcore.passes.skip_zeroing import HUGE_BYTES, skip_zeroing
-from jitcore.runtime.support.state import POOL_BYTES
+from jitcore.runtime.native.state import POOL_BYTES
 from tests.passes.checking import check_pass
 
 FILL = "forall 0, %n |%i: i64| {\n store f64(0.0), %a, %i\n }"

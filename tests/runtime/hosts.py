@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from jitcore.native.builder import Function, Module, Operand, Val
-from jitcore.native.linker import Library
-from jitcore.native.target import compile_object, host
-from jitcore.native.types import F64, I32, I64, PTR, VOID, Type
-from jitcore.runtime import entry
-from jitcore.runtime.abi import OWNER_BYTES, Array, Leaf, PythonScalar
-from jitcore.runtime.entry import Shortcut, Site, Variant
-from jitcore.runtime.guards import Argument, Guard, Read
+from jitcore.runtime.calling import entry
+from jitcore.runtime.calling.abi import OWNER_BYTES, Array, Leaf, PythonScalar
+from jitcore.runtime.calling.entry import Shortcut, Site, Variant
+from jitcore.runtime.calling.guards import Argument, Guard, Read
+from jitcore.toolchain.builder import Function, Module, Operand, Val
+from jitcore.toolchain.linker import Library
+from jitcore.toolchain.target import compile_object, host
+from jitcore.toolchain.types import F64, I32, I64, PTR, VOID, Type
 
 FLOAT64 = np.dtype(np.float64)
 INT = PythonScalar(int)

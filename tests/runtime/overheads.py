@@ -5,9 +5,10 @@ import timeit
 
 import numpy as np
 
-from jitcore.native.types import F64, PTR
-from jitcore.runtime import entry, threads
-from jitcore.runtime.guards import Attribute, Is, Known, Layout, Packing
+from jitcore.runtime import threads
+from jitcore.runtime.calling import entry
+from jitcore.runtime.calling.guards import Attribute, Is, Known, Layout, Packing
+from jitcore.toolchain.types import F64, PTR
 from tests.runtime.hosts import INT, RETURN_VECTOR, VECTOR, data, link, program, reads
 
 REPEATS = 1000  # of an operation inside one native call

@@ -6,9 +6,9 @@ import pickle
 import numpy as np
 import pytest
 
-from jitcore.runtime.abi import DTYPES, Array, Object
-from jitcore.runtime.entry import Shortcut, Site
-from jitcore.runtime.guards import leaf_of
+from jitcore.runtime.calling.abi import DTYPES, Array, Object
+from jitcore.runtime.calling.entry import Shortcut, Site
+from jitcore.runtime.calling.guards import leaf_of
 from tests.runtime.hosts import FLOAT64, INT, RETURN_VECTOR, VECTOR, WHOLE_VECTOR, data, program, threaded_affine
 
 

@@ -9,11 +9,11 @@ import weakref
 import numpy as np
 import pytest
 
-from jitcore.native.types import I32, I64, PTR
 from jitcore.runtime import memory
-from jitcore.runtime.abi import FAILURE_WORDS, UnexpectedResult
-from jitcore.runtime.entry import MISS, Entry, Shortcut, Site, Variant
-from jitcore.runtime.guards import Argument, Attribute, Equals, Is, Item, Known, Read, TypeIs
+from jitcore.runtime.calling.abi import FAILURE_WORDS, UnexpectedResult
+from jitcore.runtime.calling.entry import MISS, Entry, Shortcut, Site, Variant
+from jitcore.runtime.calling.guards import Argument, Attribute, Equals, Is, Item, Known, Read, TypeIs
+from jitcore.toolchain.types import I32, I64, PTR
 from tests.runtime.hosts import INT, RETURN_VECTOR, VECTOR, WHOLE_VECTOR, link, program, reads, variant
 
 A = Argument(0)

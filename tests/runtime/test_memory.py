@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from jitcore.native.types import VOID
 from jitcore.runtime import memory
-from jitcore.runtime.abi import Array
-from jitcore.runtime.entry import Shortcut, Site
+from jitcore.runtime.calling.abi import Array
+from jitcore.runtime.calling.entry import Shortcut, Site
+from jitcore.toolchain.types import VOID
 from tests.runtime.hosts import INT, data, program
 
 MB = 2**20

@@ -8,9 +8,9 @@ import pytest
 
 import jitcore
 from jitcore import api
-from jitcore.native.target import AARCH64, compile_verbatim
-from jitcore.runtime import selfcheck
-from jitcore.runtime.support import foreign, loader, processor
+from jitcore.runtime.native import loader
+from jitcore.runtime.platform import cpython_layout, processor, selfcheck
+from jitcore.toolchain.target import AARCH64, compile_verbatim
 
 
 def test_there_are_no_problems():
@@ -19,9 +19,9 @@ def test_there_are_no_problems():
 
 def test_a_moved_field_is_reported(monkeypatch):
     class PyArray(ctypes.Structure):
-        _fields_ = (("inserted", ctypes.c_int64), *foreign.PyArray._fields_)
+        _fields_ = (("inserted", ctypes.c_int64), *cpython_layout.PyArray._fields_)
 
-    monkeypatch.setattr(foreign, "PyArray", PyArray)
+    monkeypatch.setattr(cpython_layout, "PyArray", PyArray)
     assert "PyArray.data is not where jitcore expects it" in selfcheck.problems()
 
 

@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from jitcore.native.types import F64, I64, PTR
 from jitcore.runtime import memory, threads
-from jitcore.runtime.abi import Array
-from jitcore.runtime.entry import Site
-from jitcore.runtime.support.state import STATE
+from jitcore.runtime.calling.abi import Array
+from jitcore.runtime.calling.entry import Site
+from jitcore.runtime.native.state import STATE
+from jitcore.toolchain.types import F64, I64, PTR
 from tests.runtime.hosts import INT, VECTOR, endless, program, run_script, threaded_affine
 
 COUNTERS = Array(np.dtype(np.int64), 1)

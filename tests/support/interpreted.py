@@ -7,7 +7,7 @@ import numpy as np
 from jitcore.ir.interpreter import Host, Pointer, interpret
 from jitcore.ir.types import ArrayType
 from jitcore.ir.verifier import verify
-from jitcore.runtime import abi, guards
+from jitcore.runtime.calling import abi, guards
 from jitcore.trace.sizes import SizeHistory
 from jitcore.trace.tracer import trace
 

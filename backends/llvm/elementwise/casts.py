@@ -8,8 +8,8 @@ import numpy as np
 
 from jitcore.backends.llvm.elementwise.number import Complex, Number, truth
 from jitcore.backends.llvm.math.floats import bits_of, fabs, from_bits
-from jitcore.native.builder import Val
-from jitcore.native.types import F16, F32, F64, I32, I64, U32, U64, Type, from_dtype
+from jitcore.toolchain.builder import Val
+from jitcore.toolchain.types import F16, F32, F64, I32, I64, U32, U64, Type, from_dtype
 
 
 def cast(x: Number, dtype: np.dtype[Any]) -> Number:

@@ -9,7 +9,7 @@ import numpy as np
 
 from jitcore.backends.llvm.elementwise.number import Complex, select
 from jitcore.backends.llvm.math.floats import fabs, fma, is_finite, is_inf, is_nan
-from jitcore.native.builder import Val
+from jitcore.toolchain.builder import Val
 
 
 @functools.cache

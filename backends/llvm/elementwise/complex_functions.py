@@ -27,8 +27,8 @@ from jitcore.backends.llvm.math.inverse_trigonometric import arctan2
 from jitcore.backends.llvm.math.logarithm import log, log1p
 from jitcore.backends.llvm.math.roots import hypot
 from jitcore.backends.llvm.math.trigonometric import cos, sin
-from jitcore.native.builder import Val
-from jitcore.native.types import I32
+from jitcore.toolchain.builder import Val
+from jitcore.toolchain.types import I32
 
 _MAX_MULTIPLIED_EXPONENT = 99  # NumPy's limit
 

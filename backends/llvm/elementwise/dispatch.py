@@ -11,8 +11,8 @@ from jitcore.backends.llvm.elementwise import complex_arithmetic, complex_functi
 from jitcore.backends.llvm.elementwise.number import Complex, Number, truth
 from jitcore.backends.llvm.math import trigonometric
 from jitcore.backends.llvm.math.power import known_power
-from jitcore.native.builder import Function, Val
-from jitcore.native.types import F16, F32
+from jitcore.toolchain.builder import Function, Val
+from jitcore.toolchain.types import F16, F32
 
 _LOGICAL: dict[str, Callable[..., Val]] = {
     "logical_and": Val.__and__,

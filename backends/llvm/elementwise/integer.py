@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from jitcore.backends.llvm.elementwise.number import always
 from jitcore.backends.llvm.math.routine import Routine
-from jitcore.native.builder import Val
-from jitcore.native.types import BOOL, F32, F64, I32, U8, of
+from jitcore.toolchain.builder import Val
+from jitcore.toolchain.types import BOOL, F32, F64, I32, U8, of
 
 _LOW_HALF = 2**32 - 1
 

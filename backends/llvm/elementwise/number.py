@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from jitcore.native.builder import Val
-from jitcore.native.types import BOOL
+from jitcore.toolchain.builder import Val
+from jitcore.toolchain.types import BOOL
 
 
 class Complex(NamedTuple):

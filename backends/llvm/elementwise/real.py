@@ -31,8 +31,8 @@ from jitcore.backends.llvm.math.floats import (
     sqrt,
 )
 from jitcore.backends.llvm.math.routine import Routine
-from jitcore.native.builder import Val
-from jitcore.native.types import F16, F32
+from jitcore.toolchain.builder import Val
+from jitcore.toolchain.types import F16, F32
 
 
 def _sign(x: Val) -> Val:

@@ -17,7 +17,7 @@ from jitcore.backends.llvm.math.floats import (
     sign_of,
 )
 from jitcore.backends.llvm.math.routine import Routine, patch
-from jitcore.native.builder import Val
+from jitcore.toolchain.builder import Val
 
 
 def _take_multiple(a: Val, b: Val, quotient: Val) -> Val:

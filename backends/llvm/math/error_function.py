@@ -6,7 +6,7 @@ from jitcore.backends.llvm.math.coefficients import ERF, ERFC
 from jitcore.backends.llvm.math.exponential import exp_of_sum, expm1_of_negative
 from jitcore.backends.llvm.math.floats import at_most, by_width, copysign, exact_product, fabs, fma, polynomial
 from jitcore.backends.llvm.math.routine import Routine
-from jitcore.native.builder import Val
+from jitcore.toolchain.builder import Val
 
 
 @Routine

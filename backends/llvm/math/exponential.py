@@ -20,7 +20,7 @@ from jitcore.backends.llvm.math.floats import (
     power_of_two,
 )
 from jitcore.backends.llvm.math.routine import Routine
-from jitcore.native.builder import Val
+from jitcore.toolchain.builder import Val
 
 _LOG2_E = 1 / math.log(2)
 

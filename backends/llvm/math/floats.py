@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jitcore.backends.llvm.math.coefficients import Table
-from jitcore.native.builder import Operand, Val
-from jitcore.native.types import of
+from jitcore.toolchain.builder import Operand, Val
+from jitcore.toolchain.types import of
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from jitcore.backends.llvm.math.floats import (
     sqrt,
 )
 from jitcore.backends.llvm.math.routine import Routine
-from jitcore.native.builder import Val
+from jitcore.toolchain.builder import Val
 
 
 def _reduced_arcsin(a: Val) -> Val:

@@ -22,8 +22,8 @@ from jitcore.backends.llvm.math.floats import (
     sqrt,
 )
 from jitcore.backends.llvm.math.routine import Routine, patch
-from jitcore.native.builder import Val
-from jitcore.native.types import I32
+from jitcore.toolchain.builder import Val
+from jitcore.toolchain.types import I32
 
 
 def exponent_origin(x: Val) -> float:

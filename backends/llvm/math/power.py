@@ -25,8 +25,8 @@ from jitcore.backends.llvm.math.floats import (
 from jitcore.backends.llvm.math.logarithm import exponent_origin, log1p_minus_identity, normalize, split_normal
 from jitcore.backends.llvm.math.roots import inverse_root_power
 from jitcore.backends.llvm.math.routine import Routine, patch
-from jitcore.native.builder import Val
-from jitcore.native.types import F32, F64
+from jitcore.toolchain.builder import Val
+from jitcore.toolchain.types import F32, F64
 
 _MAX_EXPANDED_EXPONENT = 16.5
 _MAX_ROUNDINGS = 4  # each costs less than 1 ULP, and the last one half

@@ -26,7 +26,7 @@ from jitcore.backends.llvm.math.floats import (
 )
 from jitcore.backends.llvm.math.logarithm import split
 from jitcore.backends.llvm.math.routine import Routine
-from jitcore.native.builder import Val
+from jitcore.toolchain.builder import Val
 
 
 @Routine

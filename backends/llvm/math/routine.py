@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from jitcore.native.builder import Val
+from jitcore.toolchain.builder import Val
 
 _PIECE_BITS = 256
 

@@ -22,8 +22,8 @@ from jitcore.backends.llvm.math.floats import (
     sign_of,
 )
 from jitcore.backends.llvm.math.routine import Routine
-from jitcore.native.builder import Module, Val
-from jitcore.native.types import F64, I64, PTR, U64, VOID, Type, of
+from jitcore.toolchain.builder import Module, Val
+from jitcore.toolchain.types import F64, I64, PTR, U64, VOID, Type, of
 
 _U128 = of("u", 128, 1)
 

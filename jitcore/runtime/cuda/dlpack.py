@@ -9,9 +9,9 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from jitcore.runtime.cuda.device_views import DeviceMemory, stand_in
 from jitcore.runtime.cuda.driver import DLPACK_GPUS, ORDINAL
-from jitcore.runtime.cuda.standins import DeviceMemory, stand_in
-from jitcore.runtime.support.foreign import python_function
+from jitcore.runtime.platform.cpython_layout import python_function
 
 CUDA = DLPACK_GPUS[0]
 LEGACY_STREAM = 1

@@ -10,20 +10,20 @@ from ctypes import c_void_p
 
 import numpy as np
 
-from jitcore.native.builder import Module
-from jitcore.native.linker import Library
-from jitcore.native.target import compile_verbatim, host
-from jitcore.runtime import entry
-from jitcore.runtime.cuda import blocks, cublas, mirrors, sessions
+from jitcore.runtime.calling import entry
+from jitcore.runtime.calling.program import Program, matmul_symbol
+from jitcore.runtime.cuda import allocator, coherence, cublas, sessions
+from jitcore.runtime.cuda.device_views import CAPSULE_NAME, DeviceMemory
 from jitcore.runtime.cuda.driver import Gpu, gpu
-from jitcore.runtime.cuda.layout import DEVICE_SYMBOL, Device
-from jitcore.runtime.cuda.standins import CAPSULE_NAME, DeviceMemory
-from jitcore.runtime.program import Program, matmul_symbol
-from jitcore.runtime.support.foreign import c_string, immortal
-from jitcore.runtime.support.routines import Routine
-from jitcore.runtime.support.state import STATE, STATE_SYMBOL
+from jitcore.runtime.cuda.structs import DEVICE_SYMBOL, Device
+from jitcore.runtime.native.state import STATE, STATE_SYMBOL
+from jitcore.runtime.platform.cpython_layout import c_string, immortal
+from jitcore.toolchain.builder import Module
+from jitcore.toolchain.linker import Library
+from jitcore.toolchain.routines import Routine
+from jitcore.toolchain.target import compile_verbatim, host
 
-_ROUTINES = [x for module in (blocks, mirrors, sessions) for x in vars(module).values() if isinstance(x, Routine)]
+_ROUTINES = [x for module in (allocator, coherence, sessions) for x in vars(module).values() if isinstance(x, Routine)]
 
 
 def join_code(ptx: str, object_code: bytes) -> bytes:

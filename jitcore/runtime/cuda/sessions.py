@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import ctypes
 
-from jitcore.native.builder import Function, Val
-from jitcore.native.types import I8, I32, I64, PTR, VOID
-from jitcore.runtime.abi import FAILURE_WORDS
-from jitcore.runtime.cuda import blocks, mirrors
-from jitcore.runtime.cuda.blocks import device
-from jitcore.runtime.cuda.layout import NO_FAILURE, Claim, Mailbox, Session
-from jitcore.runtime.cuda.mirrors import require
-from jitcore.runtime.support import context
-from jitcore.runtime.support import externs as c
-from jitcore.runtime.support.routines import Ref, atomic_update, extern, return_if, routine
+from jitcore.runtime.calling.abi import FAILURE_WORDS
+from jitcore.runtime.cuda import allocator as blocks
+from jitcore.runtime.cuda import coherence
+from jitcore.runtime.cuda.allocator import device
+from jitcore.runtime.cuda.coherence import require
+from jitcore.runtime.cuda.structs import NO_FAILURE, Claim, Mailbox, Session
+from jitcore.runtime.native import context
+from jitcore.runtime.platform import externs as c
+from jitcore.toolchain.builder import Function, Val
+from jitcore.toolchain.routines import Ref, atomic_update, extern, return_if, routine
+from jitcore.toolchain.types import I8, I32, I64, PTR, VOID
 
 _PORTABLE_AND_MAPPED = 3
 
@@ -41,7 +42,7 @@ def jc_cuda_close(fn: Function, session: Ref) -> None:
     """Every way out comes here, so the caller sees what was written before an error too."""
     with fn.loop() as continue_if:
         continue_if(session["mirrors"].ne(0))
-        mirrors.dispose_mirror(fn, session, session["mirrors"])
+        coherence.dispose_mirror(fn, session, session["mirrors"])
     with fn.when(session["mailbox"].ne(0)):
         surplus = atomic_update("xchg", device(fn).address("spare_mailbox"), session["mailbox"].to(I64))
         with fn.when(surplus.ne(0)):

@@ -7,13 +7,13 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from jitcore.runtime import adapters
+from jitcore.runtime.calling import site_helpers
 from jitcore.trace.models import Export, Model
 
 
 class Deque(Model):
     stands_for = collections.deque
-    export = Export(adapters.deque_of_ring, ("_ring", "_first", "_count", "maxlen"))
+    export = Export(site_helpers.deque_of_ring, ("_ring", "_first", "_count", "maxlen"))
 
     def __init__(self, iterable: Iterable[Any] = (), maxlen: int | None = None) -> None:
         if maxlen is not None and not isinstance(maxlen, int):

@@ -11,7 +11,7 @@ import numpy as np
 
 from jitcore.ir.types import F64, I64
 from jitcore.ir.values import Value, product, static
-from jitcore.runtime.draws.laws import LAWS, by_name
+from jitcore.runtime.random.distributions import LAWS, by_name
 from jitcore.trace import flow
 from jitcore.trace.context import builder, current, require
 from jitcore.trace.numpy import arrays, random, reductions, scans

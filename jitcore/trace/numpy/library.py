@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitcore.ir.values import Value
-from jitcore.runtime import adapters, guards
-from jitcore.runtime.sites import Apply, Constant, Payload, Template
+from jitcore.runtime.calling import guards, site_helpers
+from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
 from jitcore.trace import boxing, python_calls
 from jitcore.trace.callables import Intrinsic
 from jitcore.trace.numpy import arrays, few_draws, random
@@ -37,7 +37,7 @@ def call(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
     if name is None:
         raise Unsupported(f"a call to {getattr(function, '__name__', type(function).__name__)}")
     if isinstance(owner, np.ufunc):
-        target = functools.partial(adapters.call_method, function.__name__, owner)
+        target = functools.partial(site_helpers.call_method, function.__name__, owner)
         return _LibraryCall(name, target, args, keywords).emit()
     if isinstance(owner, np.random.RandomState) or name.removeprefix("random.") in _GLOBAL_ALIASES:
         method = _GLOBAL_ALIASES.get(function.__name__, function.__name__)
@@ -49,7 +49,7 @@ def call(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
 
 def call_method(name: str, args: Sequence[Traced], keywords: Keywords) -> Traced:
     """A method of the array or NumPy scalar `args[0]`."""
-    return _LibraryCall(f"ndarray.{name}", functools.partial(adapters.call_method, name), args, keywords).emit()
+    return _LibraryCall(f"ndarray.{name}", functools.partial(site_helpers.call_method, name), args, keywords).emit()
 
 
 def object_method(x: Opaque, name: str) -> Traced:
@@ -66,12 +66,12 @@ def object_method(x: Opaque, name: str) -> Traced:
 
 
 def _draw_from(x: Opaque, method: str, /, *args: Traced, **keywords: Traced) -> Traced:
-    target = functools.partial(adapters.call_method, method)
+    target = functools.partial(site_helpers.call_method, method)
     return _Draw(f"random.{method}", target, args, keywords, getattr(RANDOM_OBJECTS[x.cls](), method), x).emit()
 
 
 def _draw_globally(method: str, /, *args: Traced, **keywords: Traced) -> Traced:
-    target = functools.partial(adapters.call_global_random, method)
+    target = functools.partial(site_helpers.call_global_random, method)
     return _Draw(f"random.{method}", target, args, keywords, getattr(np.random.RandomState(0), method)).emit()
 
 
@@ -104,12 +104,12 @@ class _LibraryCall:
             return findings.result
         expected, template = _Expectation(self.name, findings, self.shape()), self._template(boxer)
         if self.name in tables.REAL_OR_COMPLEX:
-            template = Apply(adapters.real_and_complex, [template])
+            template = Apply(site_helpers.real_and_complex, [template])
         value, orders = expected.describe(findings.result, python_calls.RESULT)
         views = expected.has_arrays and not self.is_fresh()
         if expected.has_arrays:
             passed = [Payload(k) for k, x in enumerate(boxer.payload) if views and x in expected.passed]
-            template = Apply(adapters.packed, [template, Constant(orders), *passed])
+            template = Apply(site_helpers.packed, [template, Constant(orders), *passed])
         written = [x.value for x in (*findings.written, *self._outputs()) if isinstance(x, Array)]
         writes = tuple(k for k, x in enumerate(boxer.payload) if x in written)
         expected.result.emit(boxer, template, label, writes=writes, views=views, outside=self.is_outside)
@@ -128,7 +128,7 @@ class _LibraryCall:
 
     def probe(self) -> Findings:
         def both_ways(*args: Any, **keywords: Any) -> Any:
-            return adapters.real_and_complex(self.trial(*args, **keywords))
+            return site_helpers.real_and_complex(self.trial(*args, **keywords))
 
         trial = both_ways if self.name in tables.REAL_OR_COMPLEX else self.trial
         return Probe(self.name, trial, self.args, self.keywords).run()
@@ -190,7 +190,7 @@ class _Expectation:
         self.passed = {x.value for x in findings.stand_ins.arrays}
         self.has_arrays = False
 
-    def describe(self, example: Any, path: guards.Path) -> tuple[Traced, adapters.Orders]:
+    def describe(self, example: Any, path: guards.Path) -> tuple[Traced, site_helpers.Orders]:
         cls = type(example)
         if cls is np.ndarray:
             return self._array(example, path)
@@ -209,7 +209,7 @@ class _Expectation:
             return self.result.object(path, cls), None
         raise Unsupported(f"{self.name}, which gives a {cls.__name__}")
 
-    def _array(self, example: NDArray[Any], path: guards.Path) -> tuple[Traced, adapters.Orders]:
+    def _array(self, example: NDArray[Any], path: guards.Path) -> tuple[Traced, site_helpers.Orders]:
         for output in self.findings.written:
             if example is self.findings.stand_ins.arrays[output]:
                 return output, None

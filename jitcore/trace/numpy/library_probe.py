@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from jitcore.ir.graph import Region
 from jitcore.ir.types import I64
 from jitcore.ir.values import Value, Var, const, static
-from jitcore.runtime.cuda.standins import is_stand_in
+from jitcore.runtime.cuda.device_views import is_stand_in
 from jitcore.trace import operators
 from jitcore.trace.context import current, fail, try_to_fix
 from jitcore.trace.inputs import belongs_to_numpy

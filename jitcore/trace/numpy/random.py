@@ -16,8 +16,9 @@ from jitcore.ir import ops
 from jitcore.ir.graph import producer
 from jitcore.ir.types import F64, OBJECT, scalar_type
 from jitcore.ir.values import Value, const, dense, dot, product, static
-from jitcore.runtime import guards, pcg64
-from jitcore.runtime.draws.laws import by_name
+from jitcore.runtime.calling import guards
+from jitcore.runtime.random import pcg64
+from jitcore.runtime.random.distributions import by_name
 from jitcore.trace import boxing, python_calls
 from jitcore.trace.context import builder, current, require
 from jitcore.trace.numpy import arrays

@@ -8,7 +8,7 @@ import numpy as np
 
 from jitcore.ir.types import F64, DType
 from jitcore.ir.values import ZERO, Value, const
-from jitcore.runtime.sites import NeedsPython
+from jitcore.runtime.calling.sites import NeedsPython
 from jitcore.trace import columns, flow, iteration, operators, stored_lists
 from jitcore.trace.context import builder, fail, require
 from jitcore.trace.forms import NOTHING, ArrayForm, Form, NodeForm, NumberForm, UnionForm

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from jitcore.ir.values import TRUE, ZERO, Value, const, static
-from jitcore.runtime import adapters
+from jitcore.runtime.calling import site_helpers
 from jitcore.trace import attributes, calls, columns, exits, flow, iteration, operators, python_calls
 from jitcore.trace.callables import Intrinsic
 from jitcore.trace.context import builder, current, evaluate, fail, require, static_value, try_to_fix
@@ -42,7 +42,7 @@ def contents_of(x: Container) -> Any:
 def update(x: Container, contents: Items | Columns | Entries) -> None:
     trace = current()
     if x.path is not None and x.slot.write_back is None:
-        exits.write_back_on_exit(x.slot, adapters.overwrite, x)
+        exits.write_back_on_exit(x.slot, site_helpers.overwrite, x)
         trace.inputs.changed[x] = None
     if isinstance(x, StoredList):
         assert not isinstance(contents, Entries)
@@ -217,7 +217,7 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
         return _repeat(y, x) if is_integer(x) else _repeat(x, y)
     if name in ("eq", "ne", "lt", "le", "gt", "ge") and same_kind:
         if isinstance(x, ListValue) and any(isinstance(contents_of(z), Columns) for z in (x, y)):
-            return python_calls.call_number(bool, adapters.compare, name, x, y)
+            return python_calls.call_number(bool, site_helpers.compare, name, x, y)
         return _compare(name, iteration.unpack(x), iteration.unpack(y))
     return NotImplemented
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
 from jitcore.ir.values import Value, const
-from jitcore.runtime.sites import NeedsPython
+from jitcore.runtime.calling.sites import NeedsPython
 from jitcore.trace import births, calls, exits, flow, iteration, operators, python_calls
 from jitcore.trace.callables import Intrinsic
 from jitcore.trace.context import builder, current, evaluate, fail, static_value, try_to_fix

@@ -9,7 +9,7 @@ import operator
 import numpy as np
 
 from jitcore.ir.values import Value, const
-from jitcore.runtime import adapters
+from jitcore.runtime.calling import site_helpers
 from jitcore.trace import calls, columns, flow, iteration, operators, python_calls
 from jitcore.trace.callables import Intrinsic
 from jitcore.trace.context import builder, current, evaluate, fail, require, static_value
@@ -132,7 +132,9 @@ def _sorted(iterable: Traced, /, *, key: Traced = None, reverse: Traced = False)
         order = evaluate(sorted, range(len(known)), key=known.__getitem__, reverse=reverse)
         return new_list(containers.get_item(items, k) for k in order)
     count = containers.list_length(items)
-    positions = python_calls.call_vector(np.dtype(np.int64), count, "sorted", adapters.sorting_order, ranks, reverse)
+    positions = python_calls.call_vector(
+        np.dtype(np.int64), count, "sorted", site_helpers.sorting_order, ranks, reverse
+    )
     if isinstance(known, list) and not containers.is_uniform(values := items.slot.value.values):
         return new_list(containers.pick(values, builder().load(positions.value, [k])) for k in range(len(known)))
     stored = columns.to_columns(items.slot.value)

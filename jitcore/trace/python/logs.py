@@ -6,7 +6,7 @@ import functools
 import types
 from collections.abc import Callable
 
-from jitcore.runtime import adapters
+from jitcore.runtime.calling import site_helpers
 from jitcore.trace import python_calls
 from jitcore.trace.context import current
 from jitcore.trace.values import Traced
@@ -27,4 +27,4 @@ def _log(level: int, logger: Traced, message: Traced, *args: Traced) -> None:
     if logger is not None:
         logger = inputs.handle_of(logger, "a logger")
     place = origin.file, origin.line, origin.function
-    python_calls.call(adapters.log, logger, level, place, message, *args, outside=True)
+    python_calls.call(site_helpers.log, logger, level, place, message, *args, outside=True)

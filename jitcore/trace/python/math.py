@@ -11,7 +11,7 @@ from typing import Any
 from jitcore.ir import ops
 from jitcore.ir.types import C128, F64
 from jitcore.ir.values import Value, as_value, const
-from jitcore.runtime import guards
+from jitcore.runtime.calling import guards
 from jitcore.trace import boxing, calls, iteration, python_calls
 from jitcore.trace.context import builder, require
 from jitcore.trace.numpy import indexing

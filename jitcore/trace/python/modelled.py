@@ -14,9 +14,9 @@ import numpy as np
 
 from jitcore.ir.types import F64, I64, scalar_type
 from jitcore.ir.values import Value, const
-from jitcore.runtime import adapters
-from jitcore.runtime.guards import Known
-from jitcore.runtime.sites import NeedsPython
+from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling.guards import Known
+from jitcore.runtime.calling.sites import NeedsPython
 from jitcore.trace import attributes, calls, flow, operators, python_calls
 from jitcore.trace.context import builder, current, fail, require_machine_number
 from jitcore.trace.models import deques, dicts, ordering, primitives, sets
@@ -109,6 +109,6 @@ def _require_statically(condition: Traced, what: str, fix: str) -> None:
 implements(primitives.leave_to_python, raw=True)(functools.partial(fail, NeedsPython))
 
 
-@implements(adapters.set_order, raw=True)
+@implements(site_helpers.set_order, raw=True)
 def _set_order(keys: ListValue) -> Traced:
-    return python_calls.call_vector(I64.dtype, containers.list_length(keys), "set", adapters.set_order, keys)
+    return python_calls.call_vector(I64.dtype, containers.list_length(keys), "set", site_helpers.set_order, keys)

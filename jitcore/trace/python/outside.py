@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from jitcore.runtime import adapters
+from jitcore.runtime.calling import site_helpers
 from jitcore.trace import python_calls
 from jitcore.trace.context import current, static_value
 from jitcore.trace.registry import implements
@@ -25,7 +25,7 @@ def _warn(message: Traced, category: Traced = UserWarning, stacklevel: Traced = 
     """The warning points where Python's would, or at the compiled function if that is further out."""
     frames = list(current().position.origin("warn").stack())
     origin = frames[-min(max(static_value(stacklevel, "`stacklevel`"), 1), len(frames))]
-    python_calls.call(adapters.warn, message, category, origin.file, origin.line, outside=True)
+    python_calls.call(site_helpers.warn, message, category, origin.file, origin.line, outside=True)
 
 
 def _number(cls: type, function: Callable[..., Any], *args: Traced, **keywords: Traced) -> Traced:
@@ -42,7 +42,7 @@ for _clock in (time.time, time.perf_counter, time.monotonic, time.process_time):
 @implements(threading.Event.is_set, raw=True)
 def _is_set(event: Traced) -> Traced:
     """Unlike an attribute, it is read each time, since another thread is meant to change it."""
-    return _number(bool, adapters.is_set, current().inputs.handle_of(event, "an event"))
+    return _number(bool, site_helpers.is_set, current().inputs.handle_of(event, "an event"))
 
 
 def _draw(cls: type, name: str, *args: Traced, **keywords: Traced) -> Traced:
@@ -50,11 +50,11 @@ def _draw(cls: type, name: str, *args: Traced, **keywords: Traced) -> Traced:
         raise Unsupported(f"random.{name} on anything but Python numbers", "use numpy.random")
     if name == "uniform" and len(args) == 2 and not keywords:  # by the formula that Python documents
         return args[0] + (args[1] - args[0]) * _draw(float, "random")
-    return _number(cls, adapters.call_python_random, name, *args, **keywords)
+    return _number(cls, site_helpers.call_python_random, name, *args, **keywords)
 
 
 for _name in ("random", "uniform", "gauss", "normalvariate", "expovariate", "randint", "randrange"):
     implements(getattr(random, _name))(
         functools.partial(_draw, int if _name in ("randint", "randrange") else float, _name)
     )
-implements(random.seed)(functools.partial(python_calls.call, adapters.call_python_random, "seed", outside=True))
+implements(random.seed)(functools.partial(python_calls.call, site_helpers.call_python_random, "seed", outside=True))

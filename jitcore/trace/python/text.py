@@ -14,7 +14,7 @@ import numpy as np
 
 from jitcore.ir.types import I64
 from jitcore.ir.values import Value, const
-from jitcore.runtime import adapters
+from jitcore.runtime.calling import site_helpers
 from jitcore.trace import iteration, operators, python_calls
 from jitcore.trace.callables import Intrinsic
 from jitcore.trace.context import builder, current, require
@@ -44,7 +44,7 @@ def is_text(x: Traced) -> bool:
 
 def _code_points(x: Traced) -> Array:
     dtype = np.dtype(np.uint32 if class_of(x) is str else np.uint8)
-    return python_calls.call_vector(dtype, None, "encode", adapters.code_points, x, readonly=True)
+    return python_calls.call_vector(dtype, None, "encode", site_helpers.code_points, x, readonly=True)
 
 
 def with_codes(x: Traced) -> Opaque:

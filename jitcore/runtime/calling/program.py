@@ -1,0 +1,64 @@
+"""A compiled program, loaded into this process."""
+
+from __future__ import annotations
+
+import functools
+import random
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitcore.runtime.calling import entry, site_helpers, sites
+from jitcore.runtime.platform import linux_perf
+from jitcore.runtime.platform.selfcheck import ufunc_loop
+from jitcore.runtime.random.site_matching import native_draw
+from jitcore.toolchain.linker import Library
+
+HOST = "jitcore_host"  # the symbol of `void host(ptr context, ptr input_words)`
+
+
+def matmul_symbol(dtype: np.dtype[Any]) -> str:
+    return f"jc_matmul_{dtype.name}"
+
+
+@functools.cache
+def _imports() -> dict[str, int]:
+    dtypes = map(np.dtype, "fdFD")
+    return entry.imports() | {matmul_symbol(dtype): ufunc_loop(np.matmul, dtype)[0] for dtype in dtypes}
+
+
+class Program:
+    """Object code holds no addresses and no lines, so one program can serve several traces that differ in those."""
+
+    def __init__(self, code: bytes, imports: Mapping[str, int] | None = None) -> None:
+        sizes = linux_perf.function_sizes(code) if linux_perf.is_wanted() else {}
+        self._library = Library(code, {HOST, *sizes}, {**_imports(), **(imports or {})})
+        self.address = self._library[HOST]
+        if sizes:
+            linux_perf.announce((self._library[name], size, name) for name, size in sizes.items())
+
+
+def native_sites(table: Sequence[sites.SiteInfo]) -> list[entry.Site]:
+    return [entry.Site(site.leaves, _handler(site), site.guards, native_draw(site)) for site in table]
+
+
+def _handler(site: sites.SiteInfo) -> Callable[..., Any] | entry.Shortcut:
+    """Most sites are checks that never fail, so only those that give a result are made ready beforehand."""
+    match site.template:
+        case sites.Apply(site_helpers.call_python_random, [sites.Constant("random")], keywords) if not keywords:
+            return random.random  # it is written in C, and quicker than any Python around it
+    return _shortcut(site) or (site.template.build if site.guards else site)
+
+
+def _shortcut(site: sites.SiteInfo) -> entry.Shortcut | None:
+    """The commonest results are built without calling Python."""
+    template = site.template
+    if isinstance(template, sites.Constant) and template.value is None:
+        return entry.Shortcut.NONE
+    if isinstance(template, sites.Payload) and len(site.leaves) == 1:
+        return entry.Shortcut.SINGLE
+    if isinstance(template, sites.Apply) and template.function is sites.make_tuple:
+        positions = [arg.position if isinstance(arg, sites.Payload) else None for arg in template.args]
+        return entry.Shortcut.TUPLE if positions == list(range(len(site.leaves))) else None
+    return None

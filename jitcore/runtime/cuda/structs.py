@@ -1,0 +1,89 @@
+"""The structs that Python, host code and kernels share."""
+
+from __future__ import annotations
+
+import enum
+from ctypes import Structure, c_int8, c_int64, c_void_p
+
+from jitcore.ir.ops.gpu import MAILBOX_SLOTS, SLOT_ITEMS
+from jitcore.runtime.calling.abi import FAILURE_WORDS
+
+SLOT_BYTES = SLOT_ITEMS * 16  # room for the widest element
+NO_FAILURE = -1
+SIZE_CLASSES, SPARES_PER_CLASS = 13, 4  # of small blocks
+DEVICE_SYMBOL = "jc_cuda_device"
+
+
+class Side(enum.IntEnum):
+    """Bits, so that data can be current on both."""
+
+    NEITHER = 0
+    HOST = 1
+    DEVICE = 2
+
+
+class Mirror(Structure):
+    """The owner of an array in a program for the GPU. The array's pointer is then an offset, valid on either side.
+
+    Each side's memory is allocated when it is first needed. Arrays from Python that share memory have a mirror each,
+    and all but the owners is read from the one `root`.
+    """
+
+    _fields_ = (
+        ("count", c_int64),
+        ("object", c_void_p),  # a capsule that has taken over `allocation`; with `count`, this makes it a `Slot`
+        ("root", c_void_p),
+        ("host_owner", c_void_p),
+        ("device_owner", c_void_p),  # of an argument that was on the device already
+        ("host", c_void_p),
+        ("device", c_void_p),
+        ("allocation", c_void_p),  # a block of device memory of our own
+        ("skew", c_int64),  # how far into that the data starts
+        ("size", c_int64),
+        ("current", c_int64),  # the sides that hold the data
+        ("home", c_int64),  # the side on which Python can see it, which must be current in the end
+        ("next", c_void_p),
+        ("link", c_void_p),
+    )
+
+
+class Session(Structure):
+    """One call's use of the device."""
+
+    _fields_ = (
+        ("context", c_void_p),
+        ("mirrors", c_void_p),
+        ("mailbox", c_void_p),
+        ("resident", c_int64),  # whether some argument is on the device, so that the results stay there too
+    )
+
+
+class Claim(Structure):
+    """Device memory by which failing threads agree that the lowest of them reports. It rests with all bits set."""
+
+    _fields_ = (("thread", c_int64), ("unlocked", c_int64))
+
+
+class Mailbox(Structure):
+    """Host memory that kernels write to directly, which spares a copy after the wait."""
+
+    _fields_ = (
+        ("claim", c_void_p),
+        ("site", c_int64),  # of a failed check
+        ("words", c_int64 * FAILURE_WORDS),
+        ("slots", c_int8 * (MAILBOX_SLOTS * SLOT_BYTES)),
+    )
+
+
+class Device(Structure):
+    """What native code needs to know of the process's GPU."""
+
+    _fields_ = (
+        ("context", c_void_p),
+        ("pool", c_void_p),
+        ("spare_mailbox", c_int64),
+        ("spare_blocks", c_int64 * (SIZE_CLASSES * SPARES_PER_CLASS)),
+        ("capsule_name", c_void_p),
+        ("memory_type", c_void_p),  # the class of the base of a stand-in
+        ("make_error", c_void_p),  # a Python callable, from a status to an exception
+    )

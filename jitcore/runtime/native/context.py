@@ -1,0 +1,184 @@
+"""What a context does for running code: it tracks owners, holds the first error and lets go of the GIL."""
+
+from __future__ import annotations
+
+from jitcore.runtime.calling.abi import FAILURE_WORDS, WORD_BYTES
+from jitcore.runtime.native import allocator
+from jitcore.runtime.native.state import NO_DATA, SMALL_CLASSES, Context, Error, ErrorKind, Owner
+from jitcore.runtime.platform import externs as c
+from jitcore.toolchain.builder import Function, Operand, Val
+from jitcore.toolchain.routines import Ref, compare_and_swap, minimum, return_if, routine
+from jitcore.toolchain.types import BOOL, I32, I64, PTR, VOID
+
+NO_SITE = -1
+_SIGNAL_CHECK_NANOSECONDS = 40_000_000  # each check may wait 5 ms for the GIL, if another thread is busy
+
+# The GIL
+
+
+@routine(VOID, Context)
+def take_gil(fn: Function, ctx: Ref) -> None:
+    """Whatever runs Python code calls this first, also if it holds the GIL."""
+    ctx["generator"] = 0
+    with fn.when(ctx["thread_state"].ne(0)):
+        c.PyEval_RestoreThread(fn, ctx["thread_state"])
+        ctx["thread_state"] = 0
+
+
+@routine(VOID, Context)
+def release_gil(fn: Function, ctx: Ref) -> None:
+    with fn.when(ctx["thread_state"].eq(0)):
+        ctx["generator"], ctx["thread_state"] = 0, c.PyEval_SaveThread(fn)
+
+
+# Errors
+
+
+def has_error(ctx: Ref) -> Val:
+    return ctx.part("error")["kind"].ne(ErrorKind.NONE)
+
+
+@routine(BOOL, Context, I64, I64, PTR, I64)
+def record_error(fn: Function, ctx: Ref, kind: Val, site: Val, words: Val, word_count: Val) -> None:
+    """Make this the pending error unless there is one, and say whether it was the first."""
+    error = ctx.part("error")
+    return_if(~compare_and_swap(error.address("kind"), ErrorKind.NONE, kind), False)
+    error["site"] = site
+    c.memcpy(fn, error.address("words"), words, minimum(word_count, FAILURE_WORDS) * WORD_BYTES)
+    fn.ret(True)
+
+
+def _record_word(fn: Function, ctx: Ref, kind: ErrorKind, site: Operand, value: Val) -> Val:
+    word = fn.stack(value.type.text)
+    word.store(value)
+    return record_error(fn, ctx, kind, site, word, 1)
+
+
+@routine(VOID, Context, I64, PTR, I64, export=True)
+def jc_fail(fn: Function, ctx: Ref, site: Val, payload: Val, word_count: Val) -> None:
+    record_error(fn, ctx, ErrorKind.FAILED_CHECK, site, payload, word_count)
+
+
+@routine(PTR, PTR)
+def or_raised(fn: Function, exception: Val) -> None:
+    """`exception`, or if that is null the exception that Python is raising, which then stops being raised."""
+    return_if(exception.ne(0), exception)
+    kind, value, traceback = (fn.stack("ptr") for _ in range(3))
+    c.PyErr_Fetch(fn, kind, value, traceback)
+    c.PyErr_NormalizeException(fn, kind, value, traceback)
+    with fn.when(traceback.load(PTR).ne(0)):
+        c.PyException_SetTraceback(fn, value.load(PTR), traceback.load(PTR))
+    c.decref(fn, kind.load(PTR))
+    c.decref(fn, traceback.load(PTR))
+    fn.ret(value.load(PTR))
+
+
+@routine(I32, Context, I64, PTR)
+def record_exception(fn: Function, ctx: Ref, site: Val, exception: Val) -> None:
+    """Take over `exception`, or the one being raised if that is null, and give the status for an error."""
+    exception = or_raised(fn, exception)
+    with fn.when(~_record_word(fn, ctx, ErrorKind.EXCEPTION, site, exception)):
+        c.decref(fn, exception)
+    fn.ret(1)
+
+
+@routine(I32, Context)
+def poll_call(fn: Function, ctx: Ref) -> None:
+    release_gil(fn, ctx)
+    now, due = c.nanoseconds(fn), ctx["next_signal_check"]
+    return_if(now < due, 0)
+    ctx["next_signal_check"] = now + _SIGNAL_CHECK_NANOSECONDS
+    # Python handles signals on its main thread alone. Others must not even take the GIL here: at exit that ends
+    # a daemon thread, while workers may still be reading its stack.
+    return_if(due.eq(0) | c.PyThread_get_thread_ident(fn).ne(c.process_state(fn)["main_thread"]), 0)
+    take_gil(fn, ctx)
+    status = c.PyErr_CheckSignals(fn).ne(0)
+    with fn.when(status):
+        record_exception(fn, ctx, NO_SITE, 0)
+    release_gil(fn, ctx)
+    fn.ret(status.to(I32))
+
+
+# Owners
+
+
+def _spares(ctx: Ref, size_class: Val) -> Val:
+    return ctx.address("spares").at(size_class, PTR)
+
+
+@routine(PTR, Context, I64)
+def new_owner(fn: Function, ctx: Ref, size: Val) -> None:
+    owner = Ref(Owner, allocator.take_block(fn, size))
+    with fn.when(owner.eq(0), rarely=True):
+        _record_word(fn, ctx, ErrorKind.NO_MEMORY, NO_SITE, size)
+        fn.ret(0)
+    following = Ref(Owner, ctx["blocks"])
+    owner["count"], owner["object"] = 1, 0
+    owner["next"], owner["link"] = following, ctx.address("blocks")
+    ctx["blocks"] = owner
+    with fn.when(following.ne(0)):
+        following["link"] = owner.address("next")
+    fn.ret(owner)
+
+
+@routine(VOID, Context, Owner)
+def dispose(fn: Function, ctx: Ref, owner: Ref) -> None:
+    following, obj = Ref(Owner, owner["next"]), owner["object"]
+    owner["link"].store(following)
+    with fn.when(following.ne(0)):
+        following["link"] = owner["link"]
+    with fn.when(obj.eq(0) | owner["size"].eq(NO_DATA)):  # a boxed block is for its ndarray to free
+        allocator.give_block(fn, owner)
+    with fn.when(obj.ne(0)):
+        take_gil(fn, ctx)
+        c.decref(fn, obj)
+
+
+@routine(PTR, Context, I64, export=True)
+def jc_allocate(fn: Function, ctx: Ref, size: Val) -> None:
+    allocator.count(fn, allocations=1, bytes=size)
+    wanted = allocator.size_class(size)
+    with fn.when((size >= 0) & (wanted < SMALL_CLASSES)):
+        spares = _spares(ctx, wanted)
+        spare = Ref(Owner, spares.load(PTR))
+        with fn.when(spare.ne(0)):
+            spares.store(spare["next_spare"])
+            spare["count"], spare["size"] = 1, size
+            fn.ret(spare)
+    fn.ret(new_owner(fn, ctx, size))
+
+
+@routine(VOID, Owner, export=True)
+def jc_retain(fn: Function, owner: Ref) -> None:
+    with fn.when(owner.ne(0)):
+        owner["count"] += 1
+
+
+@routine(VOID, Context, Owner, export=True)
+def jc_release(fn: Function, ctx: Ref, owner: Ref) -> None:
+    return_if(owner.eq(0))
+    count = owner["count"] = owner["count"] - 1
+    return_if(count.ne(0))
+    with fn.when(owner["object"].eq(0) & (owner["size_class"] < SMALL_CLASSES)):
+        spares = _spares(ctx, owner["size_class"])
+        owner["next_spare"] = spares.load(PTR)
+        spares.store(owner)
+        fn.ret()
+    dispose(fn, ctx, owner)
+
+
+# Beginning and end
+
+
+def open_context(fn: Function) -> Ref:
+    ctx = Ref.local(fn, Context)
+    c.memset(fn, ctx, 0, Context.error.offset + Error.words.offset)
+    return ctx
+
+
+@routine(VOID, Context)
+def close_context(fn: Function, ctx: Ref) -> None:
+    """Free whatever the code did not release. That is why it needs no clean-up on its error paths."""
+    with fn.loop() as continue_if:
+        continue_if(ctx["blocks"].ne(0))
+        dispose(fn, ctx, ctx["blocks"])

@@ -1,0 +1,173 @@
+"""The support module's mutable data: owners, the context of a call, and the one state of the process.
+
+The state is allocated here and not in object code, so settings and counters work before anything is compiled.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import os
+import threading
+from ctypes import Structure, c_int8, c_int64, c_size_t, c_void_p
+
+from jitcore.runtime.calling.abi import FAILURE_WORDS, OWNER_BYTES
+from jitcore.runtime.platform.cpython_layout import PyDataMemHandler, PyMethodDef, python_function
+
+CACHE_LINE = 64
+SMALL_CLASSES = 32  # the size classes up to 32 KB, which contexts recycle
+POOL_SLOTS = 64
+POOL_BYTES = 256 * 2**20
+MAX_THREADS = 1024
+NO_DATA = -1  # the size of an owner that only holds a Python object
+
+
+def _rest_of_line(used_words: int) -> type[ctypes.Array[c_int8]]:
+    """Padding that keeps words which different threads write on different cache lines."""
+    return c_int8 * (-8 * used_words % CACHE_LINE)
+
+
+class Slot(Structure):
+    """An object that guards have reached. It doubles as the object's owner, with a count that never runs out."""
+
+    _fields_ = (("count", c_int64), ("object", c_void_p))
+
+
+class Owner(Structure):
+    """The header of a block. Once it is boxed, `object` is the ndarray that will free it."""
+
+    _fields_ = (
+        *Slot._fields_,
+        ("size", c_int64),  # as requested
+        ("size_class", c_int64),
+        ("allocation", c_void_p),  # what malloc returned
+        ("next", c_void_p),  # among all the blocks of a context
+        ("link", c_void_p),  # the pointer in that list that points here
+        ("next_spare", c_void_p),
+    )
+
+
+assert ctypes.sizeof(Owner) == OWNER_BYTES
+
+
+class ErrorKind(enum.IntEnum):
+    NONE = 0
+    EXCEPTION = enum.auto()  # the first word is the exception
+    FAILED_CHECK = enum.auto()  # the words are the site's payload
+    NO_MEMORY = enum.auto()  # the first word is the size
+
+
+class Error(Structure):
+    _fields_ = (("kind", c_int64), ("site", c_int64), ("words", c_int64 * FAILURE_WORDS))
+
+
+class Context(Structure):
+    """One call, or one thread's part in a parallel job."""
+
+    _fields_ = (
+        ("blocks", c_void_p),  # live and spare alike
+        ("sites", c_void_p),
+        ("result", c_void_p),
+        ("thread_state", c_void_p),  # set while the GIL is released
+        ("next_signal_check", c_int64),
+        ("ticket", c_int64),  # in a job, the piece that is running and the seat that runs it; otherwise zero
+        ("caller", c_void_p),  # in a job, on the thread that launched it, the context of the call
+        ("generator", c_void_p),  # the one that `draws.generators.claim` found free, until other code may have run
+        ("generator_state", c_void_p),
+        ("spares", c_void_p * SMALL_CLASSES),
+        ("error", Error),
+    )
+
+
+class Counters(Structure):
+    _fields_ = (
+        ("watchers", c_int64),
+        ("allocations", c_int64),
+        ("bytes", c_int64),
+        ("mallocs", c_int64),
+        ("frees", c_int64),
+        ("padding", _rest_of_line(5)),
+    )
+
+
+class BlockPool(Structure):
+    _fields_ = (
+        ("bytes", c_int64),
+        ("clock", c_int64),
+        ("padding", _rest_of_line(2)),
+        ("entries", c_int64 * POOL_SLOTS),  # an owner's address, with its size class in the low bits
+        ("stamps", c_int64 * POOL_SLOTS),  # the clock when each was put there
+    )
+
+
+class Seat(Structure):
+    """What belongs to one thread of the team. Seat 0 is the caller's."""
+
+    _fields_ = (
+        ("share", c_int64),  # the first unclaimed piece in the low half, the end in the high half
+        ("padding_0", _rest_of_line(1)),
+        ("sleeping", c_int64),
+        ("semaphore", c_int64 * 7),
+        ("error", Error),
+        ("padding_1", _rest_of_line(ctypes.sizeof(Error) // 8)),
+    )
+
+
+class Team(Structure):
+    """The worker threads and their one job. A thread may read the job only while it holds a piece."""
+
+    _fields_ = (
+        ("launch", c_int64),  # a serial number, with the number of threads in the low bits
+        ("task", c_void_p),
+        ("environment", c_void_p),
+        ("count", c_int64),
+        ("grain", c_int64),
+        ("grains", c_int64),
+        ("pieces", c_int64),
+        ("float_mode", c_int64),
+        ("last_ticket", c_int64),  # pieces with a higher ticket are abandoned
+        ("padding_0", _rest_of_line(1)),
+        ("unfinished", c_int64),
+        ("padding_1", _rest_of_line(1)),
+        ("busy", c_int64),
+        ("workers", c_int64),
+        ("padding_2", _rest_of_line(2)),
+        ("seats", Seat * MAX_THREADS),
+    )
+
+
+class State(Structure):
+    _fields_ = (
+        ("counters", Counters),
+        ("pool", BlockPool),
+        ("team", Team),
+        ("threads", c_int64),  # zero until the default is worked out
+        ("follows_affinity", c_int64),  # nobody has chosen the count, so it shrinks to the CPUs that workers may use
+        ("main_thread", c_int64),
+        ("memory_capsule", c_void_p),
+        ("unexpected_result", c_void_p),  # this and the next two are Python callables
+        ("memory_error", c_void_p),
+        ("pack_arguments", c_void_p),
+        ("memory_handler", PyDataMemHandler),
+        ("entry_method", PyMethodDef),
+    )
+
+
+def _allocate_state() -> State:
+    """It is never freed: workers and results outlast the interpreter."""
+    address = python_function("PyMem_RawCalloc", c_void_p, c_size_t, c_size_t)(1, ctypes.sizeof(State) + CACHE_LINE)
+    state = State.from_address(address + -address % CACHE_LINE)
+    state.main_thread = threading.main_thread().ident
+    return state
+
+
+def _reset_after_fork() -> None:
+    """Only the forking thread exists in the child, so the next job starts new workers."""
+    used = Team.seats.offset + (STATE.team.workers + 1) * ctypes.sizeof(Seat)
+    ctypes.memset(ctypes.addressof(STATE.team), 0, used)
+    STATE.main_thread = threading.get_ident()
+
+
+STATE = _allocate_state()
+STATE_SYMBOL = "jc_state"
+os.register_at_fork(after_in_child=_reset_after_fork)

@@ -1,0 +1,104 @@
+"""Functions of the C library, CPython and NumPy that the support module calls, and a few helpers over them."""
+
+from __future__ import annotations
+
+import time
+from ctypes import Structure, c_int64
+
+from jitcore.runtime.native.state import STATE_SYMBOL, State
+from jitcore.runtime.platform.cpython_layout import PyObject, PyTuple
+from jitcore.toolchain.builder import Function, Val
+from jitcore.toolchain.routines import Ref, extern, routine, symbol
+from jitcore.toolchain.types import F64, I32, I64, PTR, VOID
+
+malloc = extern("malloc", PTR, I64)
+calloc = extern("calloc", PTR, I64, I64)
+free = extern("free", VOID, PTR)
+memcpy = extern("memcpy", PTR, PTR, PTR, I64)
+memset = extern("memset", PTR, PTR, I32, I64)
+memcmp = extern("memcmp", I32, PTR, PTR, I64)
+madvise = extern("madvise", I32, PTR, I64, I32)
+clock_gettime = extern("clock_gettime", I32, I32, PTR)
+usleep = extern("usleep", I32, I32)
+sched_getaffinity = extern("sched_getaffinity", I32, I32, I64, PTR)
+cpu_count = extern("__sched_cpucount", I32, I64, PTR)  # what the macro CPU_COUNT calls
+sched_yield = extern("sched_yield", I32)
+sem_init = extern("sem_init", I32, PTR, I32, I32)
+sem_post = extern("sem_post", I32, PTR)
+sem_wait = extern("sem_wait", I32, PTR)
+sigfillset = extern("sigfillset", I32, PTR)
+pthread_sigmask = extern("pthread_sigmask", I32, I32, PTR, PTR)
+pthread_create = extern("pthread_create", I32, PTR, PTR, PTR, PTR)
+pthread_detach = extern("pthread_detach", I32, I64)
+
+# These two accept null, and know each version's rules for immortal objects.
+incref = extern("Py_IncRef", VOID, PTR)
+decref = extern("Py_DecRef", VOID, PTR)
+
+PyBool_FromLong = extern("PyBool_FromLong", PTR, I64)
+PyComplex_FromDoubles = extern("PyComplex_FromDoubles", PTR, F64, F64)
+PyDict_GetItemWithError = extern("PyDict_GetItemWithError", PTR, PTR, PTR)
+PyErr_CheckSignals = extern("PyErr_CheckSignals", I32)
+PyErr_Clear = extern("PyErr_Clear", VOID)
+PyErr_ExceptionMatches = extern("PyErr_ExceptionMatches", I32, PTR)
+PyErr_Fetch = extern("PyErr_Fetch", VOID, PTR, PTR, PTR)
+PyErr_NormalizeException = extern("PyErr_NormalizeException", VOID, PTR, PTR, PTR)
+PyErr_Occurred = extern("PyErr_Occurred", PTR)
+PyEval_RestoreThread = extern("PyEval_RestoreThread", VOID, PTR)
+PyEval_SaveThread = extern("PyEval_SaveThread", PTR)
+PyException_SetTraceback = extern("PyException_SetTraceback", I32, PTR, PTR)
+PyFloat_FromDouble = extern("PyFloat_FromDouble", PTR, F64)
+PyLong_AsLongLongAndOverflow = extern("PyLong_AsLongLongAndOverflow", I64, PTR, PTR)
+PyLong_AsVoidPtr = extern("PyLong_AsVoidPtr", PTR, PTR)
+PyLong_FromLongLong = extern("PyLong_FromLongLong", PTR, I64)
+PyObject_Call = extern("PyObject_Call", PTR, PTR, PTR, PTR)
+PyObject_CallOneArg = extern("PyObject_CallOneArg", PTR, PTR, PTR)
+PyObject_GetAttr = extern("PyObject_GetAttr", PTR, PTR, PTR)
+PyObject_RichCompareBool = extern("PyObject_RichCompareBool", I32, PTR, PTR, I32)
+PyObject_Size = extern("PyObject_Size", I64, PTR)
+PyObject_Vectorcall = extern("PyObject_Vectorcall", PTR, PTR, PTR, I64, PTR)
+PySequence_Tuple = extern("PySequence_Tuple", PTR, PTR)
+PyThread_get_thread_ident = extern("PyThread_get_thread_ident", I64)
+PyTuple_New = extern("PyTuple_New", PTR, I64)
+PyType_GetFlags = extern("PyType_GetFlags", I64, PTR)
+
+PyArray_NewFromDescr = extern("PyArray_NewFromDescr", PTR, PTR, PTR, I32, PTR, PTR, PTR, I32, PTR)
+PyArray_Scalar = extern("PyArray_Scalar", PTR, PTR, PTR, PTR)
+PyArray_SetBaseObject = extern("PyArray_SetBaseObject", I32, PTR, PTR)
+
+
+class _Timespec(Structure):
+    _fields_ = (("seconds", c_int64), ("nanoseconds", c_int64))
+
+
+@routine(I64)
+def nanoseconds(fn: Function) -> None:
+    now = Ref.local(fn, _Timespec)
+    clock_gettime(fn, time.CLOCK_MONOTONIC, now)
+    fn.ret(now["seconds"] * 10**9 + now["nanoseconds"])
+
+
+def type_of(obj: Val) -> Val:
+    return Ref(PyObject, obj)["type"]
+
+
+def has_type(obj: Val, type_symbol: str) -> Val:
+    """Whether the object's exact type is the one that the C API calls `type_symbol`."""
+    return type_of(obj).eq(symbol(obj.fn, type_symbol))
+
+
+def tuple_items(obj: Val) -> Val:
+    return Ref(PyTuple, obj).address("items")
+
+
+def none(fn: Function) -> Val:
+    return symbol(fn, "_Py_NoneStruct")
+
+
+def new_reference(obj: Val) -> Val:
+    incref(obj.fn, obj)
+    return obj
+
+
+def process_state(fn: Function) -> Ref:
+    return Ref(State, symbol(fn, STATE_SYMBOL))

@@ -1,0 +1,149 @@
+"""Checks that this Python and this NumPy lay out their objects as native code assumes."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import platform
+import sys
+import sysconfig
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from jitcore.runtime.calling.abi import DTYPES
+from jitcore.runtime.platform import cpython_layout as f
+
+_TESTED_PYTHONS = ((3, 11), (3, 15))
+
+_Fact = tuple[str, object, object]  # a field's name, what it holds and what it should hold
+
+
+def problems() -> list[str]:
+    """Reasons why compiled code may not work in this process. Normally there are none."""
+    if unusable := list(_unusable_platform()):
+        return unusable  # reading objects' memory is not safe here
+    facts = (*_python_facts(), *_numpy_facts())
+    found = [f"{name} is not where jitcore expects it" for name, actual, wanted in facts if actual != wanted]
+    return [*found, *(list(_untested_platform()) or _forbidden_code())]
+
+
+def ufunc_loop(ufunc: np.ufunc, dtype: np.dtype[Any]) -> tuple[int, int]:
+    """The addresses of the function and the data of the inner loop whose operands all have `dtype`.
+
+    The function is `void loop(char **operands, intp *dimensions, intp *steps, void *data)`.
+    """
+    struct = f.PyUfunc.from_address(id(ufunc))
+    wanted = [np.dtype(dtype).num] * struct.nargs
+    for index in range(struct.ntypes):
+        if struct.types[index * struct.nargs : (index + 1) * struct.nargs] == wanted and struct.functions[index]:
+            return struct.functions[index], (struct.data[index] or 0) if struct.data else 0
+    raise LookupError(f"{ufunc.__name__} has no inner loop for {dtype}")
+
+
+def _unusable_platform() -> Iterator[str]:
+    if platform.python_implementation() != "CPython":
+        yield f"jitcore needs CPython, not {platform.python_implementation()}"
+    elif object.__basicsize__ != ctypes.sizeof(f.PyObject) and sysconfig.get_config_var("Py_GIL_DISABLED"):
+        yield "jitcore does not support free-threaded Python"
+    elif sys.maxsize < 2**32 or sys.byteorder != "little":
+        yield "jitcore needs a 64-bit, little-endian processor"
+    elif object.__basicsize__ != ctypes.sizeof(f.PyObject):
+        yield "jitcore does not support this build of Python, whose objects have a larger header"
+
+
+def _untested_platform() -> Iterator[str]:
+    if sys.platform != "linux":
+        yield f"jitcore is tested on Linux only, not on {sys.platform}"
+    oldest, newest = _TESTED_PYTHONS
+    if not oldest <= sys.version_info[:2] <= newest:
+        yield f"jitcore is not tested on Python {platform.python_version()}"
+
+
+def _forbidden_code() -> Iterator[str]:
+    """LLVM aborts the process if it cannot make its memory executable, as under systemd's MemoryDenyWriteExecute."""
+    protect = ctypes.CDLL(None)["mprotect"]
+    with mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) as page:
+        address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(page)))
+        if protect(address, ctypes.c_size_t(mmap.PAGESIZE), mmap.PROT_READ | mmap.PROT_EXEC):
+            yield "this process is not allowed to make memory executable"
+
+
+def _fields(struct: type[ctypes.Structure], obj: object, **wanted: object) -> Iterator[_Fact]:
+    view = struct.from_address(id(obj))
+    for name, value in wanted.items():
+        yield f"{struct.__name__}.{name}", getattr(view, name), value
+
+
+def _bytes_at(struct: type[ctypes.Structure], obj: object, field: str, wanted: bytes) -> _Fact:
+    return f"{struct.__name__}.{field}", ctypes.string_at(id(obj) + getattr(struct, field).offset, len(wanted)), wanted
+
+
+def _pointee(name: str, pointer: int, wanted: bytes, *, safe: bool) -> Iterator[_Fact]:
+    """Follow a pointer only if the fields around it were right, as a wrong one would crash."""
+    if safe:
+        yield name, ctypes.string_at(pointer, len(wanted)), wanted
+
+
+def _all_hold(facts: list[_Fact]) -> bool:
+    return all(actual == wanted for _, actual, wanted in facts)
+
+
+def _words(*values: int) -> bytes:
+    return np.array(values, np.int64).tobytes()
+
+
+def _python_facts() -> Iterator[_Fact]:
+    item = object()
+
+    def function(a: int = 1, *, b: int = 2) -> object:
+        return item
+
+    items, cells = [item], function.__closure__
+    assert cells is not None
+    yield from _fields(f.PyObject, items, type=id(list))
+    before = f.PyObject.from_address(id(item)).refcount
+    items.append(item)
+    yield "PyObject.refcount", f.PyObject.from_address(id(item)).refcount, before + 1
+    yield from _fields(f.PyTuple, (item, item), size=2)
+    yield _bytes_at(f.PyTuple, (item, items), "items", _words(id(item), id(items)))
+    yield "Py_TPFLAGS_TUPLE_SUBCLASS", [bool(t.__flags__ & f.TPFLAGS_TUPLE_SUBCLASS) for t in (tuple, list)], [1, 0]
+    yield from (header := list(_fields(f.PyList, items, size=2)))
+    yield from _pointee(
+        "PyList.items", f.PyList.from_address(id(items)).items, _words(id(item)), safe=_all_hold(header)
+    )
+    yield _bytes_at(f.PyBytes, b"jitcore", "data", b"jitcore")
+    yield _bytes_at(f.PyScalar, 1.5, "first", np.float64(1.5).tobytes())
+    yield _bytes_at(f.PyScalar, 1.5 + 2j, "first", np.complex128(1.5 + 2j).tobytes())
+    yield from _fields(f.PyCell, cells[0], contents=id(item))
+    yield from _fields(f.PyModule, sys, dict=id(vars(sys)))
+    yield from _fields(f.PyFunction, function, **{n: id(getattr(function, a)) for a, n in f.FUNCTION_FIELDS.items()})
+
+
+def _numpy_facts() -> Iterator[_Fact]:
+    yield "PyArray_Type", f.numpy_api()["PyArray_Type"], id(np.ndarray)
+    base = np.zeros((3, 5), np.int16)
+    view = base[1:, ::2]
+    data = view.__array_interface__["data"][0]
+    wanted = {"data": data, "rank": 2, "base": id(base), "dtype": id(view.dtype), "memory_handler": None}
+    yield from (header := list(_fields(f.PyArray, view, flags=f.ARRAY_ALIGNED | f.ARRAY_WRITEABLE, **wanted)))
+    struct, safe = f.PyArray.from_address(id(view)), _all_hold(header)
+    yield from _pointee("PyArray.extents", struct.extents, _words(*view.shape), safe=safe)
+    yield from _pointee("PyArray.strides", struct.strides, _words(*view.strides), safe=safe)
+    owning = f.PyArray.from_address(id(base))
+    yield "NPY_ARRAY_OWNDATA", bool(owning.flags & f.ARRAY_OWNDATA), True
+    if safe:
+        is_capsule = f.python_function("PyCapsule_IsValid", ctypes.c_int, ctypes.c_void_p, ctypes.c_char_p)
+        yield "PyArray.memory_handler", is_capsule(owning.memory_handler, b"mem_handler"), 1
+
+    swapped = np.dtype(">u4")
+    yield from _fields(f.PyDtype, swapped, kind=ord("u"), byteorder=ord(">"), number=swapped.num, itemsize=4)
+    for dtype in DTYPES:
+        name, *values = _bytes_at(f.PyScalar, dtype.type(1), "first", np.ones(1, dtype).tobytes())
+        yield f"{name} of {dtype.type.__name__}", values[0], values[1]
+
+    yield from (header := list(_fields(f.PyUfunc, np.matmul, nin=2, nout=1, nargs=3, ntypes=np.matmul.ntypes)))
+    if _all_hold(header):
+        first_loop = [np.dtype(character).num for character in np.matmul.types[0].replace("->", "")]
+        yield "PyUfunc.types", f.PyUfunc.from_address(id(np.matmul)).types[:3], first_loop

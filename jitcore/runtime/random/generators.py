@@ -1,0 +1,77 @@
+"""Gives native code the state of a NumPy generator, for as long as no other thread can be using it."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import struct
+from collections.abc import Callable
+from ctypes import Structure, c_double, c_int32, c_void_p
+from typing import Any
+
+import numpy as np
+
+from jitcore.runtime.native import context
+from jitcore.runtime.native.state import Context
+from jitcore.runtime.native.variant_records import Verdict
+from jitcore.runtime.platform import externs as c
+from jitcore.toolchain.builder import Function, Val
+from jitcore.toolchain.routines import Ref, load_word, return_if, routine, symbol
+from jitcore.toolchain.types import I64, PTR
+
+# Any other may be written in Python, and so let another thread in.
+_NATIVE = (np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937, np.random.Philox, np.random.SFC64)
+
+
+class LegacyState(Structure):
+    """Inside a RandomState: its `bitgen_t`, and the second of a pair of normal numbers."""
+
+    _fields_ = (("bits", c_void_p), ("has_spare", c_int32), ("spare", c_double))
+
+
+def locate(generator: Any) -> tuple[int, Callable[[bool], bool], Callable[[], None]] | None:
+    """The address of a Generator's `bitgen_t` or a RandomState's `LegacyState`, and the two methods of its lock."""
+    bits: Any
+    if type(generator) is np.random.Generator and type(bits := generator.bit_generator) in _NATIVE:
+        return bits.ctypes.bit_generator.value, bits.lock.acquire, bits.lock.release
+    if type(generator) is np.random.RandomState and type(bits := generator._bit_generator) in _NATIVE:
+        offset = _legacy_offset()
+        return None if offset is None else (id(generator) + offset, bits.lock.acquire, bits.lock.release)
+    return None
+
+
+@functools.cache
+def _legacy_offset() -> int | None:
+    """NumPy does not publish the layout, so this looks for a marked number, and for the right pointer before it."""
+    bits, marker = np.random.MT19937(0), 0.123456789
+    probe, size = np.random.RandomState(bits), np.random.RandomState.__basicsize__
+    probe.set_state({**bits.state, "has_gauss": 1, "gauss": marker})
+    offset = ctypes.string_at(id(probe), size).find(struct.pack("d", marker)) - LegacyState.spare.offset
+    if offset < 0:
+        return None
+    state = LegacyState.from_address(id(probe) + offset)
+    is_inside = state.has_spare == 1 and 0 < (state.bits or 0) - id(probe) < offset
+    return offset if is_inside and c_void_p.from_address(state.bits).value == bits.ctypes.state_address else None
+
+
+@routine(I64, Context, PTR, PTR)
+def claim(fn: Function, ctx: Ref, generator: Val, locator: Val) -> None:
+    """Make this the context's generator, unless its lock is taken. `locator` is `locate`.
+
+    A thread needs the GIL to begin a draw. So if the lock is free now, the state is ours until we let go of the GIL or
+    run Python code, and both make the context forget it. That is why the lock is tried here, and not in `locate`.
+    """
+    context.take_gil(fn, ctx)
+    found = c.PyObject_CallOneArg(fn, locator, generator)
+    return_if(found.eq(0), Verdict.INTERRUPTED)
+    verdict = fn.variable(fn.const(I64, Verdict.REJECTED))
+    with fn.when(found.ne(c.none(fn))):
+        address, acquire, release = (load_word(c.tuple_items(found), k, PTR) for k in range(3))
+        is_free = c.PyObject_CallOneArg(fn, acquire, symbol(fn, "_Py_FalseStruct"))
+        with fn.when(is_free.eq(symbol(fn, "_Py_TrueStruct"))):
+            c.decref(fn, c.PyObject_Vectorcall(fn, release, 0, 0, 0))
+            ctx["generator"], ctx["generator_state"] = generator, c.PyLong_AsVoidPtr(fn, address)
+            verdict.set(Verdict.ACCEPTED)
+        c.decref(fn, is_free)
+    c.decref(fn, found)
+    fn.ret(c.PyErr_Occurred(fn).eq(0).select(verdict.get(), Verdict.INTERRUPTED))

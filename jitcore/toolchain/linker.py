@@ -1,0 +1,35 @@
+"""Loads object code into this process."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable, Mapping
+
+import llvmlite.binding as llvm
+
+from jitcore.locks import COMPILING
+from jitcore.toolchain.target import host, machine
+
+_library_numbers = itertools.count()
+
+
+@functools.cache
+def _engine() -> llvm.LLJIT:
+    return llvm.create_lljit_compiler(machine(host()), use_jit_link=True)
+
+
+class Library:
+    """Linked code, which is unloaded when this object dies. Other symbols come from the process itself."""
+
+    def __init__(self, code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None) -> None:
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in (imports or {}).items():
+            builder.import_symbol(name, address)
+        for name in exports:
+            builder.export_symbol(name)
+        with COMPILING:
+            self._tracker = builder.link(_engine(), f"jitcore{next(_library_numbers)}")
+
+    def __getitem__(self, name: str) -> int:
+        return int(self._tracker[name])
