@@ -23,8 +23,8 @@ from jitcore.runtime.calling.sites import NeedsPython, SiteInfo
 from jitcore.runtime.cuda.driver import DeviceError
 from jitcore.settings import Settings
 from jitcore.trace import tracer
-from jitcore.trace.signals import NoDerivative
-from jitcore.trace.sizes import SizeHistory
+from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.core.signals import NoDerivative
 from jitcore.turns import takes_turn
 
 if TYPE_CHECKING:

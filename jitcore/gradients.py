@@ -9,10 +9,10 @@ from typing import Any, NoReturn, ParamSpec, TypeVar
 
 from jitcore import errors
 from jitcore.api import Jitted, jit
-from jitcore.trace.callables import Bound
-from jitcore.trace.gradients import differentiate
-from jitcore.trace.registry import implements
-from jitcore.trace.values import Traced
+from jitcore.trace.core.callables import Bound
+from jitcore.trace.core.registry import implements
+from jitcore.trace.core.values import Traced
+from jitcore.trace.transforms.gradients import differentiate
 
 P = ParamSpec("P")
 R = TypeVar("R")

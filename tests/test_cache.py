@@ -11,7 +11,7 @@ import pytest
 import jitcore
 from jitcore.runtime import cache
 from jitcore.toolchain import target
-from jitcore.trace.excerpt import excerpt
+from jitcore.trace.source.excerpt import excerpt
 
 X = np.arange(50.0)
 

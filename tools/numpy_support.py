@@ -11,8 +11,8 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.trace import tracer  # noqa: F401 - it fills the registry
-from jitcore.trace.numpy import library_tables as tables
-from jitcore.trace.registry import ARRAY_METHODS, FUNCTIONS
+from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS
+from jitcore.trace.numpy.library_calls import tables
 
 PAGE = Path(__file__).parent.parent / "docs" / "numpy.md"
 KINDS = COMPILED, LIBRARY, FALLBACK = "Compiled", "Library call", "Fallback"

@@ -25,7 +25,7 @@ from jitcore.runtime import cache
 from jitcore.runtime.calling import guards
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.settings import Settings
-from jitcore.trace.sizes import SizeHistory
+from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.turns import takes_turn
 
 

@@ -27,7 +27,7 @@ from jitcore.passes.dce import dce
 from jitcore.passes.options import Options
 from jitcore.runtime.calling import guards
 from jitcore.trace import tracer
-from jitcore.trace.sizes import Extent, SizeHistory
+from jitcore.trace.boundary.size_policy import Extent, SizeHistory
 
 _FIX = "if it is meant for each chunk on its own, call it through map_blocks or map_overlap"
 # In a stand-in, the axis that is split along axis k of the largest array has the extent `_LEAST + k`.

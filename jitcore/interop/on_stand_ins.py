@@ -20,7 +20,7 @@ from jitcore.runtime.cuda.array_protocols import Library, library_of
 from jitcore.runtime.cuda.device_array import download
 from jitcore.runtime.cuda.device_views import DeviceMemory, address_of, is_stand_in
 from jitcore.trace import tracer
-from jitcore.trace.sizes import SizeHistory
+from jitcore.trace.boundary.size_policy import SizeHistory
 
 RUN_PLAINLY = object()  # what a dispatcher on stand-ins gives in place of running the function as plain Python
 # The templates that only put their arguments into a result or an object, and do not look inside them.

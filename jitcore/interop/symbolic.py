@@ -22,7 +22,7 @@ from sympy.printing.numpy import NumPyPrinter, SciPyPrinter
 from jitcore import errors
 from jitcore.api import Jitted, jit
 from jitcore.locks import IMPORTING
-from jitcore.trace.numpy.entries import from_entries, together
+from jitcore.trace.numpy.creation.from_entries import from_entries, together
 
 
 def lambdify(symbols: Any, expressions: Any) -> Jitted[..., Any]:

@@ -6,5 +6,5 @@ import pkgutil
 from jitcore.trace import numpy, python
 
 for _package in (numpy, python):
-    for _module in pkgutil.iter_modules(_package.__path__):
-        importlib.import_module(f"{_package.__name__}.{_module.name}")
+    for _module in pkgutil.walk_packages(_package.__path__, f"{_package.__name__}."):
+        importlib.import_module(_module.name)

@@ -16,12 +16,14 @@ from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Var
 from jitcore.runtime.calling import abi, guards
 from jitcore.runtime.calling.sites import SiteInfo
-from jitcore.trace import calls, exits, handlers  # noqa: F401 - importing the handlers registers them
-from jitcore.trace.callables import Bound, OuterFunction
-from jitcore.trace.context import Hints, Position, Trace, tracing
-from jitcore.trace.inputs import MAX_ITEMS, Adapter, Inputs
-from jitcore.trace.signals import Retrace, Unreachable, Unsupported
-from jitcore.trace.sizes import SizeHistory
+from jitcore.trace import handlers  # noqa: F401 - importing the handlers registers them
+from jitcore.trace.boundary import exits
+from jitcore.trace.boundary.inputs import MAX_ITEMS, Adapter, Inputs
+from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.core.callables import Bound, OuterFunction
+from jitcore.trace.core.context import Hints, Position, Trace, tracing
+from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
+from jitcore.trace.interpreter import calls
 from jitcore.turns import takes_turn
 
 

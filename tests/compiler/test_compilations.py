@@ -10,7 +10,7 @@ from jitcore.ir.text.parser import parse_function
 from jitcore.ir.verifier import verify
 from jitcore.settings import Settings
 from jitcore.toolchain import target
-from jitcore.trace.sizes import SizeHistory
+from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace
 
 

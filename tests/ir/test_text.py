@@ -21,7 +21,7 @@ from jitcore.ir.values import const
 from jitcore.ir.verifier import InvalidIR, verify
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import PIPELINE, run_passes
-from jitcore.trace.sizes import SizeHistory
+from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace
 
 EXAMPLE = """func "f"(%0: i64 in [0, 9], %1: f32[%0, 3] order[1, 0], %2: bool) <words=[2, 0, 6]> {

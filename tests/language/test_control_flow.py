@@ -9,7 +9,7 @@ import warnings
 
 import numpy as np
 
-from jitcore.trace.sizes import SizeHistory
+from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace
 from tests.language.checking import K, M, X, matches, refused
 

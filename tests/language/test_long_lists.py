@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.trace import inputs, tracer
+from jitcore.trace import tracer
+from jitcore.trace.boundary import inputs
 from tests.language.checking import check
 from tests.support.compare import assert_matches
 

@@ -12,7 +12,7 @@ import zipimport
 import numpy as np
 import pytest
 
-from jitcore.trace.source import definition_of
+from jitcore.trace.source.definitions import definition_of
 from jitcore.trace.tracer import Refused
 from tests.language.checking import M, X, check
 from tests.support.interpreted import interpreted

@@ -14,7 +14,7 @@ import pytest
 
 import jitcore
 from jitcore.ir import ops
-from jitcore.trace.sizes import SizeHistory
+from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace
 from tests.support.compare import Tolerance, assert_same_call, observe
 

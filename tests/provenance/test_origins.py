@@ -15,7 +15,7 @@ from jitcore.ir.verifier import InvalidIR, verify
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import OPTIMIZE, run_passes
 from jitcore.trace import tracer
-from jitcore.trace.sizes import SizeHistory
+from jitcore.trace.boundary.size_policy import SizeHistory
 from tests.cases import semantics
 
 X = np.ones((40, 40))

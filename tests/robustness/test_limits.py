@@ -5,9 +5,9 @@ import pytest
 
 import jitcore
 from jitcore import dispatch
-from jitcore.trace import inputs
-from jitcore.trace.calls import MAX_INLINING
-from jitcore.trace.flow import MAX_DEPTH
+from jitcore.trace.boundary import inputs
+from jitcore.trace.control.flow import MAX_DEPTH
+from jitcore.trace.interpreter.calls import MAX_INLINING
 from tests.robustness.programs import jit, load, long_function
 from tests.support.compare import assert_matches
 

@@ -10,7 +10,7 @@ from jitcore.passes.schedule.apply import apply_steps
 from jitcore.passes.schedule.names import kernels_in, loops_in, name_loops
 from jitcore.passes.schedule.steps import Schedule, Step
 from jitcore.passes.schedule.verbs import VERBS
-from jitcore.trace.sizes import SizeHistory
+from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace
 
 NUMBERS = [2, 2, 3, 4, 4, 5, 8, 16]

@@ -8,7 +8,7 @@ from jitcore.ir.interpreter import Host, Pointer, interpret
 from jitcore.ir.types import ArrayType
 from jitcore.ir.verifier import verify
 from jitcore.runtime.calling import abi, guards
-from jitcore.trace.sizes import SizeHistory
+from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace
 
 

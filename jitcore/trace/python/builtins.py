@@ -11,16 +11,14 @@ from typing import Any
 from jitcore.ir import ops
 from jitcore.ir.types import C128, F64
 from jitcore.ir.values import Value, const
-from jitcore.trace import attributes, calls, flow, iteration, operators, python_calls
-from jitcore.trace.callables import Bound, Intrinsic
-from jitcore.trace.context import builder, evaluate, fail, static_value
-from jitcore.trace.models import visible_class
-from jitcore.trace.numpy import arrays, indexing
-from jitcore.trace.operator_names import UFUNCS, UNARY
-from jitcore.trace.python import numbers, text
-from jitcore.trace.registry import implements
-from jitcore.trace.state import DictValue, ListValue
-from jitcore.trace.values import (
+from jitcore.trace.boundary import python_calls
+from jitcore.trace.control import flow
+from jitcore.trace.core.callables import Bound, Intrinsic
+from jitcore.trace.core.context import builder, evaluate, fail, static_value
+from jitcore.trace.core.operator_names import UFUNCS, UNARY
+from jitcore.trace.core.registry import implements
+from jitcore.trace.core.slots import DictValue, ListValue
+from jitcore.trace.core.values import (
     UNBOUND,
     Array,
     Marker,
@@ -34,6 +32,11 @@ from jitcore.trace.values import (
     options_of,
     value_of,
 )
+from jitcore.trace.interpreter import attributes, calls, iteration, operators
+from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.indexing import subscripts
+from jitcore.trace.python import numbers, strings
+from jitcore.trace.python.models import visible_class
 
 _MISSING = Marker("missing")
 
@@ -73,21 +76,21 @@ def _folded(function: Any) -> Callable[[Callable[..., Any]], None]:
 
 @_folded(int)
 def _int(x: Traced, base: Traced = 10) -> Traced:
-    if text.is_text(x):
+    if strings.is_text(x):
         return python_calls.call_number(int, int, x, base)
     return number(numbers.to_int(real_number(x, "int()")), int)
 
 
 @_folded(float)
 def _float(x: Traced) -> Traced:
-    if text.is_text(x):
+    if strings.is_text(x):
         return python_calls.call_number(float, float, x)
     return number(builder().cast(real_number(x, "float()"), F64), float)
 
 
 implements(bool, operator.truth, raw=True)(lambda x=False: number(operators.truth(x), bool))
 implements(abs, raw=True)(lambda x: operators.unary("abs", x))
-implements(operator.index)(lambda x: number(indexing.as_index(x), int))
+implements(operator.index)(lambda x: number(subscripts.as_index(x), int))
 implements(str, raw=True)(lambda x="": str(x) if is_static(x) else python_calls.deferred(str, str, x))
 implements(slice, raw=True)(lambda *parts: evaluate(slice, *parts))
 

@@ -9,16 +9,15 @@ from typing import Any
 
 from jitcore.ir.values import TRUE, ZERO, Value, const, static
 from jitcore.runtime.calling import site_helpers
-from jitcore.trace import attributes, calls, columns, exits, flow, iteration, operators, python_calls
-from jitcore.trace.callables import Intrinsic
-from jitcore.trace.context import builder, current, evaluate, fail, require, static_value, try_to_fix
-from jitcore.trace.forms import NOTHING
-from jitcore.trace.inputs import APPENDED, UNREAD
-from jitcore.trace.numpy import indexing
-from jitcore.trace.python import dicts, text
-from jitcore.trace.signals import Unsupported
-from jitcore.trace.state import Columns, Container, DictValue, Entries, Items, ListValue, StoredList, new_list
-from jitcore.trace.values import (
+from jitcore.trace.boundary import exits, python_calls
+from jitcore.trace.boundary.inputs import APPENDED, UNREAD
+from jitcore.trace.control import flow
+from jitcore.trace.control.join_types import NOTHING
+from jitcore.trace.core.callables import Intrinsic
+from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value, try_to_fix
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import Columns, Container, DictValue, Entries, Items, ListValue, StoredList, new_list
+from jitcore.trace.core.values import (
     Scalar,
     Traced,
     Union,
@@ -29,6 +28,10 @@ from jitcore.trace.values import (
     number,
     value_of,
 )
+from jitcore.trace.interpreter import attributes, calls, iteration, operators
+from jitcore.trace.lists import growable
+from jitcore.trace.numpy.indexing import subscripts
+from jitcore.trace.python import dicts, strings
 
 MAX_CHOICES = 64  # items to choose among with a chain of tests
 _SELECTED = 4  # numbers to choose among without a table
@@ -79,9 +82,9 @@ def pick(values: Sequence[Traced], index: Value) -> Traced:
             chosen = b.select(b.apply("equal", index, k), value_of(values[k]), chosen)
         return number(chosen, class_of(values[0]))
     if is_uniform(values):
-        return columns.read(columns.table(values), index)
+        return growable.read(growable.table(values), index)
     if all(map(_is_row, values)):
-        columns.element_form(values)  # moves the rows to memory, where a choice among them is one list and no union
+        growable.element_form(values)  # moves the rows to memory, where a choice among them is one list and no union
     elif len(values) <= MAX_CHOICES:
         try_to_fix(index, directly=True)
 
@@ -112,7 +115,7 @@ def list_item(x: ListValue, index: Value) -> Traced:
         return pick(contents.values, index)
     if contents.element == NOTHING:
         fail(IndexError, "list index out of range")
-    return columns.read(contents, index)
+    return growable.read(contents, index)
 
 
 def _position(key: Traced, length: Value, kind: type) -> Value:
@@ -120,7 +123,7 @@ def _position(key: Traced, length: Value, kind: type) -> Value:
         fail(TypeError, f"{kind.__name__} indices must be integers or slices, not {class_of(key).__name__}")
     if length == ZERO:
         fail(IndexError, f"{kind.__name__} index out of range")
-    return indexing.checked_index(indexing.as_index(key), length, f"{kind.__name__} index out of range")
+    return subscripts.checked_index(subscripts.as_index(key), length, f"{kind.__name__} index out of range")
 
 
 def get_item(x: Traced, key: Traced) -> Traced:
@@ -128,7 +131,7 @@ def get_item(x: Traced, key: Traced) -> Traced:
         return evaluate(operator.getitem, x, key)
     if isinstance(x, DictValue):
         return dicts.get_item(x, key)
-    if isinstance(key, slice) and text.is_text(x):
+    if isinstance(key, slice) and strings.is_text(x):
         return python_calls.call_object(class_of(x), operator.getitem, x, key)
     if isinstance(x, ListValue) and not isinstance(key, slice):
         return list_item(x, _position(key, list_length(x), list))
@@ -136,12 +139,14 @@ def get_item(x: Traced, key: Traced) -> Traced:
         items = iteration.indexed(x)
         return items.item(_position(key, iteration.size(items), class_of(x)))
     if isinstance(x, ListValue) and isinstance(contents := contents_of(x), Columns):
-        start, step, count = indexing.slice_range(key, contents.count)
+        start, step, count = subscripts.slice_range(key, contents.count)
         if contents.element == NOTHING:
             return new_list(())
-        return ListValue(columns.generate(contents.element, count, lambda i: columns.read(contents, start + step * i)))
+        return ListValue(
+            growable.generate(contents.element, count, lambda i: growable.read(contents, start + step * i))
+        )
     if isinstance(x, ListValue) and not is_static(key) and is_uniform(values := contents_of(x).values):
-        return get_item(ListValue(columns.table(values)), key)
+        return get_item(ListValue(growable.table(values)), key)
     known = _known_slice(key)
     if isinstance(x, ListValue):
         return new_list(evaluate(operator.getitem, contents_of(x).values, known))
@@ -163,8 +168,8 @@ def set_item(x: ListValue | DictValue, key: Traced, value: Traced) -> None:
         if isinstance(contents, Items) and (k := static(index)) is not None:
             update(x, Items((*contents.values[:k], value, *contents.values[k + 1 :])))
         else:
-            room = columns.with_room_for(contents, value)
-            columns.write(room, index, value)
+            room = growable.with_room_for(contents, value)
+            growable.write(room, index, value)
             if room is not contents or x.path is not None:
                 update(x, room)
             current().note_change(x)
@@ -176,7 +181,7 @@ def _set_slice(x: ListValue, key: slice, new: ListValue) -> None:
         _edit(x, lambda items: items.__setitem__(_known_slice(key), iteration.unpack(new)))
         return
     result = get_item(x, slice(0 if key.start is None else key.start))
-    kept = list_length(result) + builder().apply("maximum", indexing.slice_range(key, list_length(x))[2], 0)
+    kept = list_length(result) + builder().apply("maximum", subscripts.slice_range(key, list_length(x))[2], 0)
     extend(result, new)
     extend(result, get_item(x, slice(number(kept, int), None)))
     replace(x, result)
@@ -230,9 +235,9 @@ def _repeat(sequence: Traced, times: Traced) -> Traced:
     b, items = builder(), iteration.unpack(sequence)
     numbers = isinstance(sequence, ListValue) and len(items) == 1 and (is_number(items[0]) or items[0] is None)
     if numbers and (isinstance(times, Scalar) or times > _SHORT_REPEAT):
-        count = b.apply("maximum", indexing.as_index(times), 0)
+        count = b.apply("maximum", subscripts.as_index(times), 0)
         require(b.apply("less", count, 2**47), MemoryError, "")
-        return ListValue(columns.generate(columns.element_form(items), count, lambda i: items[0]))
+        return ListValue(growable.generate(growable.element_form(items), count, lambda i: items[0]))
     repeated = items * int(static_value(times, "a repeat count"))
     return new_list(repeated) if isinstance(sequence, ListValue) else tuple(repeated)
 
@@ -273,10 +278,10 @@ def append(x: ListValue, item: Traced) -> None:
         update(x, Items((*contents.values, item)))
     elif isinstance(x, StoredList):
         is_full = builder().apply("equal", contents.count, contents.arrays[0].array.shape[0])
-        x.store(columns.appended(contents, item), is_full)
+        x.store(growable.appended(contents, item), is_full)
         current().note_change(x)
     else:
-        update(x, columns.appended(contents, item))
+        update(x, growable.appended(contents, item))
 
 
 def extend(x: ListValue, items: Traced) -> None:
@@ -300,7 +305,7 @@ def _pop(x: ListValue, key: Traced = -1) -> Traced:
     if isinstance(contents, Items) and is_static(key):
         return _edit(x, lambda items: items.pop(key))
     index = _position(key, list_length(x), list)
-    item, stored = list_item(x, index), columns.to_columns(contents)
+    item, stored = list_item(x, index), growable.to_columns(contents)
     for array in stored.arrays:
         b.serial(index + 1, stored.count, lambda i, array=array: b.store(b.load(array, [i]), array, [i - 1]))
     x.resizes += 1
@@ -313,13 +318,13 @@ def _insert(x: ListValue, key: Traced, item: Traced) -> None:
     if isinstance(contents_of(x), Items) and is_static(key):
         _edit(x, lambda items: items.insert(key, item))
         return
-    grown = columns.appended(contents_of(x), item)
-    index = indexing.slice_range(slice(key, None), grown.count - 1)[0]
+    grown = growable.appended(contents_of(x), item)
+    index = subscripts.slice_range(slice(key, None), grown.count - 1)[0]
     index = b.apply("minimum", index, grown.count - 1)
     for array in grown.arrays:
         last = grown.count - 1
         b.serial(0, last - index, lambda i, a=array, n=last: b.store(b.load(a, [n - i - 1]), a, [n - i]))
-    columns.write(grown, index, item)
+    growable.write(grown, index, item)
     replace(x, ListValue(grown))
 
 

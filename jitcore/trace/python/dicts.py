@@ -11,20 +11,16 @@ from typing import Any, NoReturn
 
 from jitcore.ir.values import Value, const
 from jitcore.runtime.calling.sites import NeedsPython
-from jitcore.trace import births, calls, exits, flow, iteration, operators, python_calls
-from jitcore.trace.callables import Intrinsic
-from jitcore.trace.context import builder, current, evaluate, fail, static_value, try_to_fix
+from jitcore.trace.boundary import exits, python_calls
+from jitcore.trace.control import flow
+from jitcore.trace.core import allocation_sites
+from jitcore.trace.core.callables import Intrinsic
+from jitcore.trace.core.context import builder, current, evaluate, fail, static_value, try_to_fix
+from jitcore.trace.core.signals import Retrace, Unsupported
+from jitcore.trace.core.slots import DictValue, Entries, new_dict, now
+from jitcore.trace.core.values import UNBOUND, Scalar, Traced, is_number, is_static, options_of
+from jitcore.trace.interpreter import calls, iteration, operators
 from jitcore.trace.python import containers
-from jitcore.trace.signals import Retrace, Unsupported
-from jitcore.trace.state import DictValue, Entries, new_dict, now
-from jitcore.trace.values import (
-    UNBOUND,
-    Scalar,
-    Traced,
-    is_number,
-    is_static,
-    options_of,
-)
 
 
 def entries(x: Traced) -> dict[Hashable, Traced]:
@@ -63,7 +59,7 @@ def _known_key(x: DictValue, key: Traced) -> Hashable:
 
 def from_pairs(pairs: Traced) -> Traced:
     position, since = current().position, now()
-    result = births.record(new_dict({}), (position.node, position.caller), since)
+    result = allocation_sites.record(new_dict({}), (position.node, position.caller), since)
     iteration.for_each(pairs, lambda pair: operators.set_item(result, *iteration.unpack(pair, 2)))
     return result
 

@@ -11,33 +11,26 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Value, const, product
-from jitcore.trace import attributes, calls, flow, iteration, operators
-from jitcore.trace.callables import Intrinsic
-from jitcore.trace.context import builder, current, evaluate, require, static_value
-from jitcore.trace.iteration import Indexed, Iterator
-from jitcore.trace.models.dicts import Dict
-from jitcore.trace.numpy import arrays, indexing
-from jitcore.trace.python import containers, dicts, modelled
-from jitcore.trace.registry import implements
-from jitcore.trace.signals import Unsupported
-from jitcore.trace.state import DictValue, Instance, new_dict
-from jitcore.trace.values import (
-    UNBOUND,
-    Array,
-    Traced,
-    Union,
-    is_integer,
-    is_static,
-    number,
-    value_of,
-)
+from jitcore.trace.control import flow
+from jitcore.trace.core.callables import Intrinsic
+from jitcore.trace.core.context import builder, current, evaluate, require, static_value
+from jitcore.trace.core.registry import implements
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import DictValue, Instance, new_dict
+from jitcore.trace.core.values import UNBOUND, Array, Traced, Union, is_integer, is_static, number, value_of
+from jitcore.trace.interpreter import attributes, calls, iteration, operators
+from jitcore.trace.interpreter.iteration import Indexed, Iterator
+from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.indexing import subscripts
+from jitcore.trace.python import containers, dicts, model_hooks
+from jitcore.trace.python.models.dicts import Dict
 
 _ENDLESS = 2**62
 
 
 @implements(range)
 def _range(*args: Traced) -> Traced:
-    bounds = [number(indexing.as_index(x), int) for x in args]
+    bounds = [number(subscripts.as_index(x), int) for x in args]
     if is_static(tuple(bounds)) or not 1 <= len(bounds) <= 3:
         return evaluate(range, *bounds)
     return iteration.Range(0, bounds[0], 1) if len(bounds) == 1 else iteration.Range(*[*bounds, 1][:3])
@@ -120,7 +113,7 @@ def _zip_lazily(before: Sequence[Traced], generator: Iterator, after: Sequence[T
 
 @implements(itertools.count, raw=True)
 def _count(start: Traced = 0, step: Traced = 1) -> Iterator:
-    first, stride = (number(indexing.as_index(x), int) if is_integer(x) else None for x in (start, step))
+    first, stride = (number(subscripts.as_index(x), int) if is_integer(x) else None for x in (start, step))
     if first is None or stride is None:
         raise Unsupported("itertools.count on anything but integers")
     return _combined(itertools.count, const(_ENDLESS), lambda i: first + number(i, int) * stride)
@@ -128,7 +121,7 @@ def _count(start: Traced = 0, step: Traced = 1) -> Iterator:
 
 @implements(enumerate, raw=True)
 def _enumerate(iterable: Traced, start: Traced = 0) -> Iterator:
-    counter, iterable = _count(number(indexing.as_index(start), int)), iteration.delegate(iterable)
+    counter, iterable = _count(number(subscripts.as_index(start), int)), iteration.delegate(iterable)
     if _is_lazy(iterable):
         return _transformed(enumerate, _zip(counter, iterable), lambda pair: pair)
     items, numbers = iteration.indexed(iterable), iteration.indexed(counter)
@@ -139,7 +132,7 @@ def _enumerate(iterable: Traced, start: Traced = 0) -> Iterator:
 def _islice(iterable: Traced, *bounds: Traced) -> Iterator:
     b, key = builder(), evaluate(slice, *bounds)
     given = ((key.start, 0), (key.stop, _ENDLESS), (key.step, 1))
-    start, stop, step = (indexing.as_index(default if x is None else x) for x, default in given)
+    start, stop, step = (subscripts.as_index(default if x is None else x) for x, default in given)
     valid = b.all(b.apply("greater_equal", x, least) for x, least in ((start, 0), (stop, 0), (step, 1)))
     require(valid, ValueError, "the bounds of islice() must not be negative, and its step must be positive")
     rows: Iterator = _zip(Indexed(b.apply("maximum", start, stop), lambda i: number(i, int)), iterable)
@@ -151,7 +144,7 @@ def _islice(iterable: Traced, *bounds: Traced) -> Iterator:
 
 @implements(itertools.repeat, raw=True)
 def _repeat(object: Traced, times: Traced = _ENDLESS) -> Iterator:
-    return _combined(itertools.repeat, indexing.as_index(times), lambda i: object)
+    return _combined(itertools.repeat, subscripts.as_index(times), lambda i: object)
 
 
 @implements(reversed, raw=True)
@@ -287,5 +280,5 @@ def _dict(source: Traced = (), /, **keywords: Traced) -> Traced:
     if isinstance(source, DictValue):
         return new_dict(dicts.entries(source) | keywords)
     if attributes.special_method(source, "keys") is not None:
-        return modelled.call_model(Dict, source, **keywords)
+        return model_hooks.call_model(Dict, source, **keywords)
     return dicts.from_pairs(_chain(source, tuple(keywords.items())))

@@ -12,12 +12,13 @@ from jitcore.ir import ops
 from jitcore.ir.types import C128, F64
 from jitcore.ir.values import Value, as_value, const
 from jitcore.runtime.calling import guards
-from jitcore.trace import boxing, calls, iteration, python_calls
-from jitcore.trace.context import builder, require
-from jitcore.trace.numpy import indexing
+from jitcore.trace.boundary import boxing, python_calls
+from jitcore.trace.core.context import builder, require
+from jitcore.trace.core.registry import implements
+from jitcore.trace.core.values import UNBOUND, Traced, is_integer, number, value_of
+from jitcore.trace.interpreter import calls, iteration
+from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.python import builtins, numbers
-from jitcore.trace.registry import implements
-from jitcore.trace.values import UNBOUND, Traced, is_integer, number, value_of
 
 _TOTAL = {
     math.atan: "arctan", math.tanh: "tanh", math.asinh: "arcsinh", math.fabs: "absolute", math.erf: "erf",
@@ -88,7 +89,7 @@ def _hypot(*coordinates: Traced) -> Traced:
 
 
 def _rounded(name: str, x: Traced) -> Traced:
-    return number(indexing.as_index(x) if is_integer(x) else numbers.to_int(builder().apply(name, _float(x))), int)
+    return number(subscripts.as_index(x) if is_integer(x) else numbers.to_int(builder().apply(name, _float(x))), int)
 
 
 def _predicate(name: str, x: Traced) -> Traced:
@@ -97,7 +98,7 @@ def _predicate(name: str, x: Traced) -> Traced:
 
 def _divisor(name: str, empty: int, *integers: Traced) -> Traced:
     b, result = builder(), as_value(empty)
-    for x in map(indexing.as_index, integers):
+    for x in map(subscripts.as_index, integers):
         common = b.apply("gcd", result, x)
         result = (
             common
@@ -117,7 +118,7 @@ implements(math.lcm)(functools.partial(_divisor, "lcm", 1))
 
 @implements(math.isqrt)
 def _isqrt(x: Traced) -> Traced:
-    b, n = builder(), indexing.as_index(x)
+    b, n = builder(), subscripts.as_index(x)
     require(b.apply("greater_equal", n, 0), ValueError, "isqrt() argument must be nonnegative")
     root = b.cast(b.apply("sqrt", b.cast(n, F64)), n.scalar)  # rounding can make it one too large
     too_large = b.apply("greater", root, b.apply("floor_divide", n, root))

@@ -13,11 +13,11 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.ops.elementwise import is_small
 from jitcore.ir.types import BOOL, C128, F64, I64, scalar_type
 from jitcore.ir.values import ONE, ZERO, Const, Value, const, static
-from jitcore.trace import flow
-from jitcore.trace.callables import Intrinsic
-from jitcore.trace.context import builder, fail, require, require_machine_number
-from jitcore.trace.signals import Unsupported
-from jitcore.trace.values import PYTHON_NUMBERS, Scalar, Traced, class_of, number, value_of
+from jitcore.trace.control import flow
+from jitcore.trace.core.callables import Intrinsic
+from jitcore.trace.core.context import builder, fail, require, require_machine_number
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.values import PYTHON_NUMBERS, Scalar, Traced, class_of, number, value_of
 
 _COMPARISONS = {
     "lt": "less",

@@ -8,12 +8,13 @@ import sys
 from jitcore.ir import ops
 from jitcore.ir.types import C128, F64
 from jitcore.ir.values import Value
-from jitcore.trace import flow, operators
-from jitcore.trace.callables import Intrinsic
-from jitcore.trace.context import builder
-from jitcore.trace.python import folds
-from jitcore.trace.registry import implements
-from jitcore.trace.values import Traced, class_of, is_static, number, options_of, value_of
+from jitcore.trace.control import flow
+from jitcore.trace.core.callables import Intrinsic
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.registry import implements
+from jitcore.trace.core.values import Traced, class_of, is_static, number, options_of, value_of
+from jitcore.trace.interpreter import operators
+from jitcore.trace.python import reducers
 
 # For each class of total, the classes of item whose rounding errors are kept. The floats among NumPy's are not.
 _COMPENSATED: dict[type, tuple[type, ...]] = (
@@ -31,8 +32,8 @@ _NO_ERRORS: Errors = (0.0, 0.0)
 @implements(sum, raw=True)
 def _sum(iterable: Traced, /, start: Traced = 0) -> Traced:
     if not _COMPENSATED or class_of(start) is bool:
-        return folds.fold(operator.add, iterable, start)
-    total, errors = folds.fold(Intrinsic("add", _step), iterable, (start, _NO_ERRORS))
+        return reducers.fold(operator.add, iterable, start)
+    total, errors = reducers.fold(Intrinsic("add", _step), iterable, (start, _NO_ERRORS))
     return total if is_static(errors) and not any(errors) else flow.split(total, lambda x: _corrected(x, errors))
 
 

@@ -1,0 +1,176 @@
+"""Hands traced values to Python: as results, as arguments of library calls, and as the caller's attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitcore.ir.types import Type
+from jitcore.ir.values import FALSE, TRUE, Const, Interval, Value, Var
+from jitcore.runtime.calling import abi, guards, sites
+from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
+from jitcore.trace.boundary import python_calls
+from jitcore.trace.control import flow
+from jitcore.trace.control.join_types import NOTHING
+from jitcore.trace.core.callables import OuterFunction
+from jitcore.trace.core.context import current
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import Columns, Container, DictValue, Entries, Instance, Items, ListValue, StoredList
+from jitcore.trace.core.values import (
+    PYTHON_NUMBERS,
+    UNBOUND,
+    Array,
+    Character,
+    Deferred,
+    Marker,
+    Opaque,
+    Scalar,
+    Traced,
+    Union,
+    class_of,
+    is_static,
+)
+from jitcore.trace.lists import growable
+from jitcore.trace.python.models import Model
+
+
+def scalar_leaf(cls: type) -> abi.Leaf:
+    return abi.PythonScalar(cls) if cls in PYTHON_NUMBERS else abi.NumpyScalar(np.dtype(cls))
+
+
+class Boxer:
+    """Collects the IR values that a site needs, while it builds the template that uses them.
+
+    The caller's own objects are brought up to date only on exit. A site that `keeps` them gets the objects
+    themselves, and one that reads them gets their present contents. A `deferred` site runs on exit.
+    """
+
+    def __init__(self, *, keeps: bool = False, deferred: bool = False) -> None:
+        self.keeps, self.deferred = keeps or deferred, deferred
+        self.leaves: list[abi.Leaf] = []
+        self.payload: list[Value] = []
+        self._made: dict[int, tuple[Traced, Template]] = {}
+
+    def _leaf(self, leaf: abi.Leaf, value: Value) -> Template:
+        self.leaves.append(leaf)
+        self.payload.append(value)
+        return Payload(len(self.leaves) - 1)
+
+    def apply(self, function: Callable[..., Any], *args: Traced, keywords: Mapping[str, Traced] = {}) -> Apply:
+        return Apply(function, [self.box(arg) for arg in args], {k: self.box(v) for k, v in keywords.items()})
+
+    def box(self, value: Traced) -> Template:
+        if is_static(value) or value is UNBOUND:
+            return Constant(sites.Absent if value is UNBOUND else value)
+        if id(value) not in self._made:
+            self._made[id(value)] = value, self._box(value)
+        return self._made[id(value)][1]
+
+    def _box(self, value: Traced) -> Template:
+        inputs = current().inputs
+        match value:
+            case Scalar():
+                return self._leaf(scalar_leaf(value.cls), value.value)
+            case Array():
+                return self._array(value)
+            case Opaque():
+                return self._leaf(abi.Object(), value.value)
+            case Deferred():
+                return self.apply(value.function, *value.args)
+            case Union():
+                if _is_flat(value):
+                    return self.apply(sites.choose, Scalar(value.tag, int), *value.options)
+                return self.box(flow.split(value, python_calls.to_object))
+            case Character():
+                return self.apply(chr, value.code)
+            case slice():
+                return self.apply(slice, value.start, value.stop, value.step)
+            case tuple() if type(value) is tuple:
+                return self.apply(sites.make_tuple, *value)
+            case tuple():
+                return self.apply(sites.make_named_tuple, type(value), *value)
+            case list():
+                return self.apply(sites.make_list, *value)
+            case OuterFunction():
+                return self.box(inputs.handle(value.function, value.path))
+            case Container() if value.path is not None and (self.keeps or not inputs.is_mirrored(value)):
+                inputs.exposes_objects |= not self.keeps and isinstance(value, Instance)
+                return self.box(inputs.handle(inputs.original(value), value.path))
+            case StoredList() if self.keeps and not value.births.isdisjoint(inputs.packed):
+                raise Unsupported("handing out a row of a long list of lists", "copy it with list() first")
+            case StoredList() if self.deferred:
+                raise Unsupported("storing a nested list that grows outside the function", "return it instead")
+            case ListValue():
+                return self._box(inputs.contents(value))  # lists may share their contents, and are still distinct
+            case Items():
+                return self.apply(sites.make_list, *value.values)
+            case Columns():
+                return self._columns(value)
+            case Entries():
+                return self.apply(sites.make_dict, tuple(value.values), *value.values.values())
+            case Instance() if issubclass(value.cls, Model):
+                if value.cls.export is not None:
+                    export, names = value.cls.export
+                    return self.apply(export, *(value.slot.value.values[name] for name in names))
+            case DictValue() | Instance():
+                contents = self._box(inputs.contents(value))
+                return contents if value.cls is dict else Apply(sites.make_instance, [Constant(value.cls), contents])
+        if class_of(value) is range:
+            return self.apply(range, value.start, value.stop, value.step)
+        raise Unsupported(f"passing a {class_of(value).__name__} out of compiled code")
+
+    def _array(self, x: Array) -> Template:
+        def boxed(whole: bool) -> Template:
+            return self._leaf(abi.Array(x.dtype, x.ndim, whole, x.readonly), x.value)
+
+        if isinstance(x.whole, Const):
+            return boxed(x.whole == TRUE)
+        return Apply(sites.choose, [self.box(Scalar(x.whole, bool)), boxed(False), boxed(True)])
+
+    def _columns(self, items: Columns) -> Template:
+        b = current().b
+        if items.element == NOTHING:
+            return self.apply(sites.make_list)
+        columns_of: dict[Value, Value] = {}
+        arrays = iter(items.arrays)
+
+        def make(type: Type, declared: Interval | None) -> Value:
+            variable = Var(type)
+            columns_of[variable] = next(arrays)
+            return variable
+
+        model = items.element.rebuild(make)
+        if not columns_of or not _is_flat(model):
+            if self.deferred:
+                raise Unsupported("storing a growing list of arrays outside the function", "return it instead")
+            result = python_calls.call_object(list, list)
+
+            def append(i: Value) -> None:
+                item = Boxer(keeps=self.keeps)
+                template = item.apply(list.append, result, growable.read(items, i))
+                python_calls.Result().emit(item, template, "append")
+
+            b.serial(0, items.count, append)
+            return self.box(result)
+        row = Boxer()
+        template = row.box(model)
+        python = tuple(isinstance(leaf, abi.PythonScalar) for leaf in row.leaves)
+        filled = [Array(b.view(columns_of[x], [items.count], [0], lambda i: [i]), whole=FALSE) for x in row.payload]
+        return self.apply(sites.make_rows, template, python, *filled)
+
+    def site(self, template: Template, result_guards: Sequence[guards.Guard] = ()) -> int:
+        return current().add_site(self.leaves, template, result_guards)
+
+
+def _is_flat(x: Traced) -> bool:
+    """Whether it holds only numbers, so that boxing it takes no ops and is harmless even if it holds zeros."""
+    if isinstance(x, DictValue | Instance) and x.path is None:
+        return _is_flat(tuple(x.slot.value.values.values()))
+    parts = x.options if isinstance(x, Union) else x
+    return (
+        all(map(_is_flat, parts))
+        if isinstance(parts, tuple)
+        else isinstance(x, Scalar | Character | Marker) or is_static(x)
+    )

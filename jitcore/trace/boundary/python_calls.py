@@ -1,0 +1,153 @@
+"""Calls from compiled code to Python, and how their results come back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitcore.ir import ops
+from jitcore.ir.types import I64, OBJECT, ArrayType, DType, Type
+from jitcore.ir.values import EXTENT, ONE, Interval, Value, Var, dense
+from jitcore.runtime.calling import abi, guards, site_helpers, sites
+from jitcore.runtime.calling.sites import Apply, Template
+from jitcore.trace.boundary import boxing, exits
+from jitcore.trace.core.context import current
+from jitcore.trace.core.slots import ListValue
+from jitcore.trace.core.values import (
+    NUMBER_TYPES,
+    Array,
+    Character,
+    Deferred,
+    Opaque,
+    Scalar,
+    Traced,
+    Union,
+    element_type,
+    is_static,
+)
+
+
+class Result:
+    """The expected result of a library call: makes the op's results, and the guards that check and unbox them."""
+
+    def __init__(self) -> None:
+        self.op = current().b.create(ops.CALL)
+        self.guards: list[guards.Guard] = []
+        self._words: list[int] = []
+        self._next_word = 0
+
+    def _read(self, path: guards.Path, leaf: abi.Leaf) -> int:
+        word, self._next_word = self._next_word, self._next_word + leaf.words
+        self.guards.append(guards.Read(path, leaf, word))
+        return word
+
+    def _result(self, type: Type, word: int, declared: Interval | None = None) -> Value:
+        self.op.results.append(Var(type, self.op, declared))
+        self._words.append(word)
+        return self.op.results[-1]
+
+    def number(self, path: guards.Path, cls: type) -> Scalar:
+        return Scalar(self._result(NUMBER_TYPES[cls], self._read(path, boxing.scalar_leaf(cls))), cls)
+
+    def object(self, path: guards.Path, cls: type) -> Opaque:
+        return Opaque(self._result(OBJECT, self._read(path, abi.Object())), cls)
+
+    def array(
+        self,
+        path: guards.Path,
+        dtype: np.dtype[Any],
+        shape: Sequence[Value | None],
+        order: Sequence[int],
+        packed: bool,
+        *,
+        readonly: bool = False,
+    ) -> Array:
+        """The caller vouches for the extents that it gives. A `packed` array must be contiguous in `order`."""
+        rank, element = len(shape), element_type(dtype)
+        word = self._read(path, abi.Array(element.dtype, rank))
+        self.guards.append(guards.Writeable(word, not readonly))
+        extents = [self._result(I64, word + 2 + k, EXTENT) if n is None else n for k, n in enumerate(shape)]
+        type = dense(element, extents, order)
+        if packed:
+            self.guards.append(guards.Layout(word, rank, tuple(order), guards.Packing.DENSE))
+        else:
+            strides = [ONE if n == ONE else self._result(I64, word + 2 + rank + k) for k, n in enumerate(shape)]
+            type = ArrayType(type.element, type.shape, tuple(strides), type.order)
+        return Array(self._result(type, word), readonly=readonly)
+
+    def emit(self, boxer: boxing.Boxer, template: Template, name: str, **attrs: Any) -> None:
+        """The attributes are those of the `call` op: `writes`, `views` and `outside`."""
+        self.op.operands = boxer.payload
+        self.op.attrs = {"name": name, "site": boxer.site(template, self.guards), "words": tuple(self._words)}
+        self.op.attrs |= {key: value for key, value in attrs.items() if value}
+        for variable in self.op.results:  # boxing may have built ops, which the results must be younger than
+            variable.id = Var(I64).id
+        current().b.append(self.op)
+
+
+RESULT = guards.Argument(0)
+
+
+def call(function: Callable[..., Any], /, *args: Traced, outside: bool = False, **keywords: Traced) -> None:
+    """Call a Python function for its effect. `outside` says that the caller can see that effect."""
+    boxer = boxing.Boxer()
+    Result().emit(boxer, boxer.apply(function, *args, keywords=keywords), function.__name__, outside=outside)
+
+
+def call_object(cls: type, function: Callable[..., Any], /, *args: Traced, **keywords: Traced) -> Opaque:
+    """Call a Python function for an object that compiled code only passes on."""
+    boxer, result = boxing.Boxer(keeps=function is sites.choose), Result()
+    value = result.object(RESULT, cls)
+    result.emit(boxer, boxer.apply(function, *args, keywords=keywords), function.__name__)
+    return value
+
+
+def call_number(
+    cls: type, function: Callable[..., Any], /, *args: Traced, outside: bool = False, **keywords: Traced
+) -> Scalar:
+    """Call a Python function whose result has a known class."""
+    boxer, result = boxing.Boxer(), Result()
+    value, template = result.number(RESULT, cls), boxer.apply(function, *args, keywords=keywords)
+    checked = Apply(site_helpers.machine_int, [template]) if cls is int else template
+    result.emit(boxer, checked, function.__name__, outside=outside)
+    return value
+
+
+def call_vector(
+    dtype: DType, length: Value | None, name: str, function: Callable[..., Any], *args: Traced, readonly: bool = False
+) -> Array:
+    """Call a Python function that gives a contiguous array of one axis. `name` is the user's word for it."""
+    boxer, result = boxing.Boxer(), Result()
+    vector = result.array(RESULT, dtype, [length], [0], packed=True, readonly=readonly)
+    result.emit(boxer, boxer.apply(function, *args), name)
+    return vector
+
+
+def append_now(target: ListValue, item: Traced) -> None:
+    """Append to the caller's list itself."""
+    for container in exits.own_containers(item):
+        current().freeze(container)
+    boxer = boxing.Boxer(keeps=True)
+    Result().emit(boxer, boxer.apply(list.append, target, item), "append", outside=True)
+
+
+def to_object(value: Traced) -> Opaque:
+    return call_object(object, sites.choose, 0, value)
+
+
+def deferred(cls: type, function: Callable[..., Any], *args: Traced) -> Traced:
+    """`function(*args)` as a message or an exception: later, if nothing in the arguments can change meanwhile."""
+
+    def immutable(x: Traced) -> bool:
+        inner = x.options if isinstance(x, Union) else x
+        return (
+            all(map(immutable, inner))
+            if isinstance(inner, tuple)
+            else is_static(x)
+            or isinstance(x, Scalar | Character | Deferred)
+            or (isinstance(x, Opaque) and x.cls is str)
+        )
+
+    return Deferred(cls, function, *args) if immutable(args) else call_object(cls, function, *args)

@@ -1,0 +1,257 @@
+"""Control flow on run-time values: traces each path into a region, and joins what the paths assigned."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from jitcore.ir import ops
+from jitcore.ir.graph import Op, Region
+from jitcore.ir.types import I64, Type
+from jitcore.ir.values import FALSE, Const, Value
+from jitcore.trace.control.join_types import Fixed, Form, form_of, join, maker
+from jitcore.trace.core.context import current
+from jitcore.trace.core.signals import Unreachable, Unsupported
+from jitcore.trace.core.slots import Slot, now
+from jitcore.trace.core.values import DEAD, Traced, Union
+
+MAX_ATTEMPTS = 16  # at finding the types of a loop's variables
+MAX_DEPTH = 60  # of loops and branches inside each other
+
+IsDead = Callable[[Slot], bool]
+
+
+def _none_dead(slot: Slot) -> bool:
+    return False
+
+
+@contextmanager
+def statements_in(region: Region) -> Iterator[None]:
+    trace = current()
+    if trace.region_depth >= MAX_DEPTH:
+        raise Unsupported(f"loops and branches nested more than {MAX_DEPTH} deep", "split the function")
+    outer, trace.statements = trace.statements, region
+    trace.region_depth += 1
+    try:
+        with trace.b.inside(region):
+            yield
+    finally:
+        trace.statements = outer
+        trace.region_depth -= 1
+
+
+@dataclass
+class _Arm:
+    region: Region
+    result: Traced
+    assigned: dict[Slot, Traced]
+
+
+def branch(condition: Value, yes: Callable[[], Any], no: Callable[[], Any], dead: IsDead = _none_dead) -> Traced:
+    """`yes() if condition else no()`. `dead` names the slots that nothing reads afterwards."""
+    trace = current()
+    b, journal = trace.b, trace.journal
+    condition = b.decide(condition)
+    if isinstance(condition, Const):
+        return yes() if condition.value else no()
+    op, mark = b.create(ops.IF, [condition]), journal.mark()
+
+    def follow(body: Callable[[], Any], truth: bool) -> _Arm | None:
+        region = b.add_region(op)
+        try:
+            with statements_in(region):
+                b.assume(condition, truth)
+                result = body()
+        except Unreachable:
+            return None
+        finally:
+            assigned = journal.rollback(mark)
+        return _Arm(region, result, assigned)
+
+    # After a path that raises or returns, the other one is simply what comes next.
+    first = follow(yes, True)
+    if first is None:
+        b.add_region(op)
+        b.append(op)
+        b.assume(condition, False)
+        return no()
+    second = follow(no, False)
+    if second is None:
+        op.regions[0] = Region()
+        b.region.ops += [op, *first.region.ops]
+        b.assume(condition, True)
+        for slot, value in first.assigned.items():
+            journal.set(slot, value)
+        return first.result
+    return _join_arms(op, [first, second], mark.time, dead)
+
+
+def _join_arms(op: Op, arms: list[_Arm], time: int, dead: IsDead) -> Traced:
+    trace = current()
+    slots = list(arms[0].assigned | arms[1].assigned)
+    rows = [[arm.result] + [DEAD if dead(s) else arm.assigned.get(s, s.value) for s in slots] for arm in arms]
+    forms = list(map(join, *(_forms(row, time) for row in rows)))
+    for arm, row in zip(arms, rows, strict=True):
+        with trace.b.inside(arm.region):
+            arm.region.yields = _flatten(forms, row)
+    make = maker(op, op.results)
+    result, *values = [form.rebuild(make) for form in forms]
+    trace.b.append(op)
+    for slot, value in zip(slots, values, strict=True):
+        trace.journal.set(slot, value)
+    return result
+
+
+def _forms(values: Iterable[Traced], time: int) -> list[Form]:
+    met: set[int] = set()
+    return [form_of(value, time, met) for value in values]
+
+
+def _flatten(forms: Iterable[Form], values: Iterable[Traced]) -> list[Value]:
+    return [leaf for form, value in zip(forms, values, strict=True) for leaf in form.flatten(value)]
+
+
+def first_that_compiles(preferred: Callable[[], Traced], otherwise: Callable[[Unsupported], Traced]) -> Traced:
+    """If `preferred` is refused, whatever it built, learnt or assigned is undone."""
+    trace = current()
+    b, outer, mark, attempt = trace.b, trace.statements, trace.journal.mark(), Region()
+    try:
+        with b.inside(attempt):
+            trace.statements = attempt
+            return preferred()
+    except Unsupported as error:
+        reason = error
+        attempt.ops.clear()
+        trace.journal.rollback(mark)
+    finally:
+        trace.statements = outer
+        b.region.ops += attempt.ops
+    return otherwise(reason)
+
+
+def split(value: Traced, action: Callable[[Traced], Traced]) -> Traced:
+    """Apply `action` to the value, or to whichever option a union holds."""
+    if not isinstance(value, Union):
+        return action(value)
+
+    def options_from(k: int) -> Traced:
+        if k == len(value.options) - 1:
+            return action(value.options[k])
+        chosen = current().b.apply("equal", value.tag, k)
+        return branch(chosen, lambda: action(value.options[k]), lambda: options_from(k + 1))
+
+    return options_from(0)
+
+
+def split_all(values: Sequence[Traced], action: Callable[..., Traced]) -> Traced:
+    """`action(*values)`, with every union among the values, or inside tuples and slices among them, split."""
+    union = _first_union(values)
+    if union is None:
+        return action(*values)
+    return split(union, lambda option: split_all([_replace(x, union, option) for x in values], action))
+
+
+def _first_union(values: Iterable[Traced]) -> Union | None:
+    for value in values:
+        if isinstance(value, Union):
+            return value
+        inner = (value.start, value.stop, value.step) if isinstance(value, slice) else value
+        if isinstance(inner, tuple | list) and (found := _first_union(inner)):
+            return found
+    return None
+
+
+def _replace(value: Traced, union: Union, option: Traced) -> Traced:
+    if isinstance(value, slice):
+        return slice(*_replace((value.start, value.stop, value.step), union, option))
+    if isinstance(value, tuple | list):
+        items = [_replace(item, union, option) for item in value]
+        return items if isinstance(value, list) else tuple.__new__(type(value), items)
+    return option if value is union else value
+
+
+@dataclass
+class Carried:
+    """What is known about a loop's variables. A good guess at `forms` saves tracing its body again."""
+
+    forms: dict[Slot, Form] = field(default_factory=dict)  # afterwards, what the loop really carries
+    dead: IsDead = _none_dead
+
+
+def counted_loop(start: Value, stop: Value, body: Callable[[Value], None], carried: Carried, key: Hashable) -> None:
+    """`for i in range(start, stop): body(i)`. `key` names the loop in the hints, should it need unrolling."""
+    trace = current()
+
+    def run(op: Op) -> list[Value]:
+        trace.b.facts.assume_nonnegative(stop - start - 1)
+        trace.loops[op] = key, stop - start
+        try:
+            body(op.body.args[0])
+        finally:
+            del trace.loops[op]
+        return []
+
+    _loop(ops.FOR, [start, stop], [I64], run, carried)
+
+
+def open_loop(body: Callable[[Op], Value], carried: Carried) -> Op:
+    """Run `body` until it returns false."""
+    return _loop(ops.LOOP, [], [], lambda op: [body(op)], carried)
+
+
+def _loop(
+    kind: ops.OpKind, bounds: list[Value], counters: list[Type], run: Callable[[Op], list[Value]], carried: Carried
+) -> Op:
+    """Trace the body on ever more general forms of the variables, until it gives back the forms that it took."""
+    trace = current()
+    b, journal = trace.b, trace.journal
+    forms = {slot: join(form, Fixed(slot.value)) for slot, form in carried.forms.items()}
+    for _ in range(MAX_ATTEMPTS):
+        # The initial values come first, so that whatever converts them is older than the loop.
+        before = Region()
+        with b.inside(before):
+            initial = _flatten(forms.values(), [slot.value for slot in forms])
+        op, mark = b.create(kind, bounds + initial), journal.mark()
+        region = b.add_region(op, counters)
+        with statements_in(region):
+            make = maker(op, region.args)
+            entered = {slot: form.rebuild(make) for slot, form in forms.items()}
+            for slot, value in entered.items():
+                journal.set(slot, value)
+            trace.loop_depth += 1
+            try:
+                extra = run(op)
+                finishes = True
+            except Unreachable:
+                extra, finishes = [FALSE] * (kind is ops.LOOP), False
+            finally:
+                trace.loop_depth -= 1
+                assigned = journal.rollback(mark)
+            dead = [slot for slot in assigned if carried.dead(slot)]
+            slots = [slot for slot in dict.fromkeys([*forms, *assigned]) if slot in forms or slot not in dead]
+            reached = [assigned.get(slot, slot.value) if finishes else DEAD for slot in slots]
+            wider = {
+                slot: join(forms.get(slot) or Fixed(slot.value), form)
+                for slot, form in zip(slots, _forms(reached, mark.time), strict=True)
+            }
+            if all(form == forms.get(slot, Fixed(slot.value)) for slot, form in wider.items()):
+                region.yields = _flatten(wider.values(), reached) + extra
+                break
+        forms = wider
+    else:
+        raise Unsupported("a variable whose type keeps changing in a loop", "give it one type before the loop")
+    b.region.ops += [*before.ops, op]
+    make = maker(op, op.results)
+    for slot in dead:
+        journal.set(slot, DEAD)
+    for slot, form in wider.items():
+        journal.set(slot, form.rebuild(make))
+    carried.forms = forms
+    return op
+
+
+def local_slot(value: Traced) -> Slot:
+    """A variable of the tracer's own, such as the running total of `sum`."""
+    return Slot(value, now())

@@ -1,0 +1,348 @@
+"""Forms: what the values that meet at a join have in common, and which IR values carry the rest.
+
+A region yields the `leaves` of a value, and the code after it `rebuilds` the value from the op's results.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from jitcore.ir import ops
+from jitcore.ir.graph import Op
+from jitcore.ir.types import BOOL, I64, OBJECT, ArrayType, ScalarType, Type
+from jitcore.ir.values import EXTENT, ZERO, Const, Interval, Value, Var, const, dense, is_dense
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import Columns, Container, Entries, Items, ListValue, StoredList
+from jitcore.trace.core.value_tree import ALWAYS, NEVER, held, predates, put_together, same, take_apart
+from jitcore.trace.core.values import (
+    DEAD,
+    NUMBER_TYPES,
+    PYTHON_NUMBERS,
+    UNBOUND,
+    Array,
+    Deferred,
+    Opaque,
+    Traced,
+    Union,
+    class_of,
+    is_number,
+    number,
+    value_of,
+)
+
+Make = Callable[[Type, Interval | None], Value]  # gives the next leaf, of this type and range
+
+
+def maker(op: Op, variables: list[Var]) -> Make:
+    """Makes each leaf a new variable of the op, and adds it to the list."""
+
+    def make(type: Type, declared: Interval | None) -> Value:
+        variables.append(Var(type, op, declared))
+        return variables[-1]
+
+    return make
+
+
+class Form:
+    def key(self) -> Hashable:
+        """Forms with one key join into one form. Others join into a union."""
+        raise NotImplementedError
+
+    def merge(self, other: Any) -> Form:
+        return self
+
+    def leaves(self, value: Traced) -> list[Value]:
+        raise NotImplementedError
+
+    def rebuild(self, make: Make) -> Traced:
+        raise NotImplementedError
+
+    def flatten(self, value: Traced) -> list[Value]:
+        """The value's leaves, or stand-ins where it is dead."""
+        if isinstance(value, Union) and not isinstance(self, UnionForm):
+            return self.flatten_chosen(value.tag, dict(enumerate(value.options)))
+        if value is not DEAD:
+            return self.leaves(value)
+        made: list[Value] = []
+
+        def make(type: Type, declared: Interval | None) -> Value:
+            made.append(
+                const(0, type) if isinstance(type, ScalarType) else builder().emit(ops.UNDEFINED, (), [type]).result
+            )
+            return made[-1]
+
+        self.rebuild(make)
+        return made
+
+    def flatten_chosen(self, tag: Value, options: dict[int, Traced]) -> list[Value]:
+        """The leaves of whichever option the tag names. Two dicts can be unlike options here and alike further out."""
+        if len(options) <= 1:
+            return self.flatten(next(iter(options.values()), DEAD))
+        b, ((k, first), *rest) = builder(), options.items()
+        op = b.create(ops.IF, [b.apply("equal", tag, k)])
+        b.fill(op, b.add_region(op), lambda: self.flatten(first))
+        b.fill(op, b.add_region(op), lambda: self.flatten_chosen(tag, dict(rest)))
+        self.rebuild(maker(op, op.results))
+        return list(b.append(op).results)
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed(Form):
+    """The same on every path, and made before the region began."""
+
+    value: Traced
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fixed) and same(self.value, other.value)
+
+    def key(self) -> Hashable:
+        if isinstance(self.value, str | bytes | range | np.dtype | int):
+            return type(self.value).__name__, self.value
+        return id(self.value)
+
+    def leaves(self, value: Traced) -> list[Value]:
+        return []
+
+    def rebuild(self, make: Make) -> Traced:
+        return self.value
+
+
+NOTHING = Fixed(DEAD)
+
+
+@dataclass(frozen=True)
+class NumberForm(Form):
+    cls: type
+
+    def key(self) -> Hashable:
+        return self.cls
+
+    def leaves(self, value: Traced) -> list[Value]:
+        return [value_of(value)]
+
+    def rebuild(self, make: Make) -> Traced:
+        return number(make(NUMBER_TYPES[self.cls], None), self.cls)
+
+
+@dataclass(frozen=True)
+class OpaqueForm(Form):
+    cls: type
+
+    def key(self) -> Hashable:
+        return Opaque, self.cls
+
+    def leaves(self, value: Traced) -> list[Value]:
+        made = value if isinstance(value, Opaque) else python_calls.call_object(value.cls, value.function, *value.args)
+        return [made.value]
+
+    def rebuild(self, make: Make) -> Traced:
+        return Opaque(make(OBJECT, None), self.cls)
+
+
+@dataclass(frozen=True)
+class ArrayForm(Form):
+    """A field or an item that is None differs between paths. A dense array's strides follow from its shape."""
+
+    element: ScalarType
+    shape: tuple[Value | None, ...]
+    strides: tuple[Value | None, ...]
+    order: tuple[int, ...]
+    dense: bool
+    whole: Value | None
+    readonly: bool
+
+    @staticmethod
+    def of(array: Array, time: int) -> ArrayForm:
+        type = array.type
+        shape, strides = (tuple(x if predates(x, time) else None for x in xs) for xs in (type.shape, type.strides))
+        whole = array.whole if isinstance(array.whole, Const) else None
+        return ArrayForm(type.element, shape, strides, type.order, is_dense(type), whole, array.readonly)
+
+    def key(self) -> Hashable:
+        return self.element, len(self.shape), self.readonly
+
+    def merge(self, other: ArrayForm) -> Form:
+        def common(a: Sequence[Value | None], b: Sequence[Value | None]) -> tuple[Value | None, ...]:
+            return tuple(x if x == y else None for x, y in zip(a, b, strict=True))
+
+        return replace(
+            self,
+            shape=common(self.shape, other.shape),
+            strides=common(self.strides, other.strides),
+            dense=self.dense and other.dense and self.order == other.order,
+            whole=self.whole if self.whole == other.whole else None,
+        )
+
+    def leaves(self, value: Traced) -> list[Value]:
+        sizes = zip(self.shape + (() if self.dense else self.strides), value.extents + value.type.strides, strict=False)
+        return [actual for known, actual in [(self.whole, value.whole), *sizes] if known is None] + [value.value]
+
+    def rebuild(self, make: Make) -> Traced:
+        whole = make(BOOL, None) if self.whole is None else self.whole
+        type = dense(self.element, [make(I64, EXTENT) if n is None else n for n in self.shape], self.order)
+        if not self.dense:
+            strides = tuple(make(I64, None) if stride is None else stride for stride in self.strides)
+            type = ArrayType(self.element, type.shape, strides, self.order)
+        return Array(make(type, None), whole=whole, readonly=self.readonly)
+
+
+@dataclass(frozen=True)
+class NodeForm(Form):
+    """A tuple, a container's contents, or a container that was made inside the region."""
+
+    label: tuple[Any, ...]
+    children: tuple[Form, ...]
+    births: frozenset[Hashable] = field(default=frozenset(), compare=False)
+
+    def key(self) -> Hashable:
+        return self.label[0] if self.label[0] in (Items, Entries) else (self.label, len(self.children))
+
+    def merge(self, other: Form) -> Form:
+        if isinstance(other, NodeForm) and other.label != self.label:
+            return _merge_entries(self, other)
+        if isinstance(other, NodeForm) and len(other.children) == len(self.children):
+            return NodeForm(self.label, tuple(map(join, self.children, other.children)), self.births | other.births)
+        return list_join_types.ColumnsForm(NOTHING).merge(self).merge(other)
+
+    def leaves(self, value: Traced) -> list[Value]:
+        parts = take_apart(value)
+        assert parts is not None
+        children = [value.values.get(key, UNBOUND) for key in self.label[1]] if isinstance(value, Entries) else parts[1]
+        return [leaf for form, child in zip(self.children, children, strict=True) for leaf in form.flatten(child)]
+
+    def rebuild(self, make: Make) -> Traced:
+        value = put_together(self.label, [child.rebuild(make) for child in self.children])
+        if self.births:
+            value.births = self.births
+        return value
+
+
+@dataclass(frozen=True)
+class UnionForm(Form):
+    """Its leaves are the tag, one value for each machine type among its numbers, and those of its other options."""
+
+    options: tuple[Form, ...]
+
+    def _number_types(self) -> list[ScalarType]:
+        return list(dict.fromkeys(NUMBER_TYPES[form.cls] for form in self.options if isinstance(form, NumberForm)))
+
+    def leaves(self, value: Traced) -> list[Value]:
+        b = builder()
+        tag, given = (value.tag, value.options) if isinstance(value, Union) else (ZERO, (value,))
+        keys = [form.key() for form in self.options]
+        positions = [keys.index(_key_among(option, keys)) for option in given]
+
+        def by_tag(choices: dict[int, Value], default: Value) -> Value:
+            for k, choice in choices.items():
+                default = b.select(b.apply("equal", tag, k), choice, default)
+            return default
+
+        unchanged = isinstance(value, Union) and positions == list(range(len(given)))
+        leaves = [tag if unchanged else by_tag(dict(enumerate(map(const, positions))), const(positions[0]))]
+        for type in self._number_types():
+            numbers = {k: value_of(x) for k, x in enumerate(given) if is_number(x)}
+            own = [x for x in numbers.values() if x.type is type]
+            shadows = {k: x for k, x in numbers.items() if class_of(given[k]) in PYTHON_NUMBERS}
+            if own:
+                leaves.append(own[0])
+            else:
+                leaves.append(
+                    by_tag({k: b.cast(x, type) for k, x in shadows.items() if type.kind == "f"}, const(0, type))
+                )
+        for position, form in enumerate(self.options):
+            if not isinstance(form, NumberForm):
+                leaves += form.flatten_chosen(tag, {k: x for k, x in enumerate(given) if positions[k] == position})
+        return leaves
+
+    def rebuild(self, make: Make) -> Traced:
+        tag = make(I64, (0, len(self.options) - 1))
+        numbers = {type: make(type, None) for type in self._number_types()}
+        options = [
+            number(numbers[NUMBER_TYPES[form.cls]], form.cls) if isinstance(form, NumberForm) else form.rebuild(make)
+            for form in self.options
+        ]
+        return Union(tag, tuple(options))
+
+
+def _merge_entries(a: NodeForm, b: NodeForm) -> Form:
+    """A key that only one side has is unbound on the other."""
+    sides = [dict(zip(form.label[1], form.children, strict=True)) for form in (a, b)]
+    for keys in (tuple(sides[0] | sides[1]), tuple(sides[1] | sides[0])):
+        if all([key for key in keys if key in side] == list(side) for side in sides):
+            return NodeForm(
+                (Entries, keys), tuple(join(*(side.get(key, Fixed(UNBOUND)) for side in sides)) for key in keys)
+            )
+    raise Unsupported("a dict whose keys come in an order that depends on run-time values", "create all its keys first")
+
+
+def _key_among(value: Traced, keys: list[Hashable]) -> Hashable:
+    """A container is an option of its own if it is older than the region, and otherwise joins by its contents."""
+    return id(value) if id(value) in keys else opened(value, lambda child: NOTHING, NEVER, set()).key()
+
+
+def form_of(value: Traced, time: int, met: set[int] | None = None) -> Form:
+    """The form of one value that leaves a region which began at `time`. `met` collects the region's containers."""
+    met = set() if met is None else met
+    if all(predates(x, time) for x in held(value, time)):
+        return Fixed(value)
+    return opened(value, lambda child: form_of(child, time, met), time, met)
+
+
+def general(form: Form) -> Form:
+    """The form with its outermost level opened up, so that it can hold other values of the same kind."""
+    if isinstance(form, Fixed) and (isinstance(form.value, StoredList) or not isinstance(form.value, Container)):
+        return opened(form.value, Fixed, ALWAYS, set())
+    return form
+
+
+def opened(value: Traced, child: Callable[[Traced], Form], time: int, met: set[int]) -> Form:
+    """The form of any value of this kind, with `child` giving those of its parts."""
+    if is_number(value):
+        return NumberForm(class_of(value))
+    if isinstance(value, Array):
+        return ArrayForm.of(value, time)
+    if isinstance(value, Opaque | Deferred):
+        return OpaqueForm(value.cls)
+    if isinstance(value, StoredList):
+        return list_join_types.StoredForm(value.births)
+    if isinstance(value, Columns):
+        return list_join_types.ColumnsForm(value.element)
+    if isinstance(value, Union):
+        return functools.reduce(join, [general(child(option)) for option in value.options])
+    if isinstance(value, Container):
+        if id(value) in met and isinstance(value, ListValue) and value.births:
+            in_memory.request(value.births)
+        if id(value) in met:
+            raise Unsupported(f"two names for one {value.cls.__name__} that was made in a loop or branch")
+        met.add(id(value))
+    if parts := take_apart(value):
+        return NodeForm(
+            parts[0], tuple(map(child, parts[1])), value.births if isinstance(value, Container) else frozenset()
+        )
+    if time not in (NEVER, ALWAYS):
+        raise Unsupported(f"a {class_of(value).__name__} that outlives the loop or branch that made it")
+    return Fixed(value)
+
+
+def join(a: Form, b: Form) -> Form:
+    if a == b or b == NOTHING:
+        return a
+    if a == NOTHING:
+        return b
+    options: dict[Hashable, Form] = {}
+    for form in (general(a), general(b)):
+        for option in form.options if isinstance(form, UnionForm) else [form]:
+            known = options.get(option.key())
+            options[option.key()] = option if known is None else known.merge(option)
+    return UnionForm(tuple(options.values())) if len(options) > 1 else next(iter(options.values()))
+
+
+from jitcore.trace.boundary import python_calls
+from jitcore.trace.control import list_join_types
+from jitcore.trace.lists import in_memory  # noqa: E402 - they are built on the forms above

@@ -1,0 +1,115 @@
+"""The forms of lists whose length is known only at run time, and of their items."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+from jitcore.ir.types import I64, ScalarType, Type
+from jitcore.ir.values import EXTENT, ZERO, Interval, Value, Var, const, dense
+from jitcore.trace.control.join_types import (
+    NOTHING,
+    ArrayForm,
+    Fixed,
+    Form,
+    Make,
+    NodeForm,
+    NumberForm,
+    UnionForm,
+    general,
+    join,
+    opened,
+)
+from jitcore.trace.core.context import current
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import Columns, Container, Items, ListValue, StoredList
+from jitcore.trace.core.value_tree import ALWAYS, predates
+from jitcore.trace.core.values import Traced, is_static
+from jitcore.trace.lists import growable, in_memory
+
+
+@dataclass(frozen=True)
+class ColumnsForm(Form):
+    element: Form
+
+    def key(self) -> Hashable:
+        return Items
+
+    def merge(self, other: Form) -> Form:
+        element = self.element
+        for form in other.children if isinstance(other, NodeForm) else [other.element]:  # type: ignore[attr-defined]
+            element = join(element, as_element(form))
+        return ColumnsForm(element)
+
+    def leaves(self, value: Traced) -> list[Value]:
+        items = growable.to_columns(value, self.element)
+        return [items.count, items.arrays[0].array.shape[0], *items.arrays]
+
+    def rebuild(self, make: Make) -> Traced:
+        count, capacity = make(I64, EXTENT), make(I64, EXTENT)
+        arrays = tuple(make(dense(type, [capacity]), None) for type in column_types(self.element))
+        return Columns(self.element, arrays, count)
+
+
+@dataclass(frozen=True)
+class StoredForm(Form):
+    """A list that lives in memory."""
+
+    births: frozenset[Hashable]
+
+    def key(self) -> Hashable:
+        return StoredList
+
+    def merge(self, other: StoredForm) -> Form:
+        return StoredForm(self.births | other.births)
+
+    def leaves(self, value: Traced) -> list[Value]:
+        return [value.header]
+
+    def rebuild(self, make: Make) -> Traced:
+        return in_memory.behind(make(in_memory.header_type(self.births), None), self.births)
+
+
+def as_element(form: Form, time: int = 0) -> Form:
+    """The form in which a growing list keeps such values. It depends on no value made after `time`."""
+    if isinstance(form, Fixed) and isinstance(form.value, Container) and not isinstance(form.value, StoredList):
+        if form.value.path is not None:
+            raise Unsupported("a caller's object in a list that grows or is indexed at run time", "use arrays")
+        if not isinstance(form.value, ListValue):
+            current().freeze(form.value)
+        form = opened(form.value, Fixed, ALWAYS, set())
+    form = general(form)
+    if isinstance(form, ArrayForm):
+        shape, strides = (
+            tuple(x if x is not None and predates(x, time) else None for x in xs) for xs in (form.shape, form.strides)
+        )
+        return replace(form, shape=shape, strides=strides)
+    if isinstance(form, UnionForm):
+        return functools.reduce(join, (as_element(option, time) for option in form.options))
+    if isinstance(form, NodeForm):
+        if form.label[0] is ListValue:
+            in_memory.request(form.births)
+        inner = replace(form, children=tuple(as_element(child, time) for child in form.children))
+        if issubclass(form.label[0], Container):
+            # Each read gives a copy. Even one of unknown birth needs a mark, so that a change to it is noticed.
+            inner = replace(inner, births=form.births | {form.label})
+            current().freeze(inner.rebuild(lambda type, declared: Var(type)))
+        return inner
+    if isinstance(form, NumberForm | StoredForm) or form == NOTHING:
+        return form
+    if isinstance(form, Fixed) and is_static(form.value):
+        return form
+    raise Unsupported("a list of strings or other objects that grows or is indexed at run time", "keep numbers in it")
+
+
+def column_types(element: Form) -> list[ScalarType]:
+    """An array in a list takes two integer columns. There is always one column, whose extent is the capacity."""
+    types: list[ScalarType] = []
+
+    def make(type: Type, declared: Interval | None) -> Value:
+        types.extend([type] if isinstance(type, ScalarType) else [I64, I64])
+        return const(0, type) if isinstance(type, ScalarType) else ZERO
+
+    element.rebuild(make)
+    return types or [I64]

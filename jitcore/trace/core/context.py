@@ -1,0 +1,268 @@
+"""The trace in progress: the IR being built, the user's position, and the ways in which a program fails."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import numpy as np
+
+from jitcore.ir.builder import Builder
+from jitcore.ir.graph import Op, Region
+from jitcore.ir.location import Origin
+from jitcore.ir.ops import Effects
+from jitcore.ir.types import I64
+from jitcore.ir.values import FALSE, TRUE, Value, Var, age
+from jitcore.runtime.calling import abi, sites
+from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
+from jitcore.trace.core.slots import Container, Journal
+from jitcore.trace.core.values import Opaque, Scalar, Traced, is_static
+
+if TYPE_CHECKING:
+    from jitcore.trace.boundary.inputs import Inputs
+    from jitcore.trace.control.join_types import Form
+
+Built = TypeVar("Built")
+
+FIRST_ID = -(2**40)  # parameters are older than every op, whenever they are discovered
+
+
+@dataclass
+class Hints:
+    """What earlier attempts at this trace have learnt."""
+
+    fixed: set[Hashable] = field(default_factory=set)  # inputs that must be constants, guarded by value
+    short: dict[Hashable, int] = field(default_factory=dict)  # arguments that are treated like extents
+    unrolled: set[Hashable] = field(default_factory=set)  # loops whose counter must be a constant
+    read: set[Hashable] = field(default_factory=set)  # lists of the caller's that are not only appended to
+    itemized: set[Hashable] = field(default_factory=set)  # long lists of the caller's that cannot arrive as arrays
+    texts: set[Hashable] = field(default_factory=set)  # strings whose characters are read at run time
+    tables: set[Hashable] = field(default_factory=set)  # dicts whose keys are computed at run time
+    table_refused: Unsupported | None = None  # why those could not be hash tables, if that was tried
+    stored: dict[Hashable, Form] = field(default_factory=dict)  # lists that live in memory, with their items' form
+
+
+class Position:
+    """Where one inlined function has got to."""
+
+    def __init__(self, file: str, function: str, line: int, caller: Origin | None) -> None:
+        self.file, self.function, self.line, self.caller = file, function, line, caller
+        self.node: ast.expr | ast.stmt | None = None
+
+    def origin(self, op: str) -> Origin:
+        node = self.node
+        if node is None:
+            return Origin(op, self.file, self.line, self.function, None, self.caller)
+        span = (node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0)
+        return Origin(op, self.file, node.lineno, self.function, span, self.caller)
+
+
+class InModel(Position):
+    """Whatever the model of a library function does happens at the user's call to it."""
+
+    def origin(self, op: str) -> Origin:
+        return super().origin(op) if self.caller is None else self.caller._replace(op=op)
+
+
+class Trace:
+    inputs: Inputs
+
+    def __init__(self, position: Position, hints: Hints) -> None:
+        self.body = Region()
+        self.b = Builder(self.body, (position.origin("call"),))
+        self.position, self.hints = position, hints
+        self.journal = Journal()
+        self.sites: list[sites.SiteInfo] = []
+        self.statements = self.body  # the innermost region that holds the user's statements
+        self.region_depth = self.loop_depth = 0
+        self.differentiating = False  # inside a function whose gradient is taken
+        self.executed = 0  # statements
+        self.unrolled = 0  # iterations
+        self.loops: dict[Op, tuple[Hashable, Value]] = {}  # the open loops that could be unrolled: key and trip count
+        self.calls: list[tuple[object, int]] = []  # each inlined function's code, and the region depth at its call
+        self.loop_forms: dict[Hashable, Any] = {}  # what each loop carried when it was last traced
+        self.entry = Region()  # runs before the body
+        self._at_entry: dict[Hashable, Any] = {}
+        self._entry_ids = itertools.count(FIRST_ID // 2)
+        self._changed: set[Hashable] = set()  # the births of containers that are changed somewhere
+        self._frozen: set[Hashable] = set()
+        self._named = False
+
+    def at_entry(self, key: Hashable, build: Callable[[], Built]) -> Built:
+        """What `build` gives, computed once when the call starts. It may use only values whose ids are negative."""
+        if key not in self._at_entry:
+            outer, region = self.b, Region()
+            self.b = Builder(region, outer.loc)
+            try:
+                self._at_entry[key] = build()
+            finally:
+                self.b = outer
+            for variable in sorted((v for op in region.walk() for v in op.definitions()), key=age):
+                variable.id = next(self._entry_ids)
+            self.entry.ops += region.ops
+        result: Built = self._at_entry[key]
+        return result
+
+    def freeze(self, container: Container) -> None:
+        """A copy now stands for the container, which is right only if nothing changes either of them."""
+        container.births = container.births or frozenset([container])
+        self._frozen |= container.births
+        self._check_frozen(container)
+
+    def note_change(self, container: Container) -> None:
+        self._changed |= container.births
+        self._check_frozen(container)
+
+    def _check_frozen(self, container: Container) -> None:
+        if any(place in self._changed and place in self._frozen for place in container.births):
+            if not container.births.isdisjoint(self.inputs.packed):
+                raise Unsupported("changing a row of a long list of lists", "pass an array instead")
+            name = container.cls.__name__
+            raise Unsupported(f"changing a {name} that is also kept in a growing list", f"make the {name} in one step")
+
+    @contextmanager
+    def operation(self, name: str) -> Iterator[None]:
+        """Locate new ops at the user's operation. Inside one, the pieces of a decomposition keep its name."""
+        if self._named:
+            yield
+            return
+        outer, self._named = self.b.loc, True
+        self.b.loc = (self.position.origin(name),)
+        try:
+            yield
+        finally:
+            self.b.loc, self._named = outer, False
+
+    @contextmanager
+    def user_code(self, position: Position) -> Iterator[None]:
+        outer = self.position, self._named, self.b.loc
+        self.position, self._named, node = position, False, position.node
+        try:
+            yield
+        except Unsupported as error:
+            error.origin = error.origin or position.origin("")
+            raise
+        finally:
+            self.position, self._named, self.b.loc = outer
+            position.node = node
+
+    def add_site(self, leaves: Any, template: sites.Template, guards: Any = ()) -> int:
+        self.sites.append(sites.SiteInfo(self.b.loc[0], tuple(leaves), template, tuple(guards)))
+        return len(self.sites) - 1
+
+
+_current: ContextVar[Trace] = ContextVar("trace")
+current = _current.get
+
+
+def builder() -> Builder:
+    return current().b
+
+
+@contextmanager
+def tracing(trace: Trace) -> Iterator[None]:
+    token = _current.set(trace)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+# Errors in the user's program
+
+
+def check(condition: Value, error: type, leaves: Any, template: sites.Template, payload: Any = ()) -> None:
+    """Unless the condition holds, the program raises what the template builds."""
+    trace = current()
+    condition = trace.b.decide(condition)
+    if condition != TRUE:
+        trace.b.check(condition, *payload, site=trace.add_site(leaves, template), error=error.__name__)
+        if condition == FALSE and trace.b.region is trace.statements:
+            raise Unreachable
+
+
+def require(condition: Value, error: type[BaseException], message: str, *details: Value) -> None:
+    """Unless the condition holds, the program raises `error(message.format(*details))`."""
+    if condition != TRUE:
+        leaves = [abi.PythonScalar(int) if x.type is I64 else abi.NumpyScalar(x.scalar.dtype) for x in details]
+        args = [sites.Constant(error), sites.Constant(message), *map(sites.Payload, range(len(details)))]
+        check(condition, error, leaves, sites.Apply(sites.make_error, args), details)
+
+
+def fail(error: type[BaseException], message: str) -> NoReturn:
+    """The program raises here, whenever it gets here."""
+    check(FALSE, error, (), sites.Apply(error, [sites.Constant(message)]))
+    raise Unreachable
+
+
+def require_machine_number(condition: Value, what: str = "a Python int needs more than 64 bits") -> None:
+    require(condition, sites.NeedsPython, what)
+
+
+def evaluate(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    """Call a pure function now. What it raises, the program raises."""
+    try:
+        with np.errstate(all="ignore"):
+            return function(*args, **keywords)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        kind = type(error)
+        if (kind.__module__ != "builtins" and kind is not np.exceptions.AxisError) or isinstance(error, UnicodeError):
+            # NumPy's private exception classes are rebuilt from their own arguments, whatever those are.
+            check(FALSE, kind, (), sites.Apply(kind, [sites.Constant(arg) for arg in error.args]))
+            raise Unreachable from None
+        fail(kind, error.args[0] if kind is KeyError else str(error))
+
+
+def shape_text(rank: int) -> str:
+    """A format for a shape, to be filled with its extents."""
+    return "({},)" if rank == 1 else "(" + ", ".join(["{}"] * rank) + ")"
+
+
+# Values that must be known while tracing
+
+
+def try_to_fix(value: Value, *, directly: bool = False) -> None:
+    """Start again with the value as a constant, if guarding inputs by value and unrolling loops can make it one.
+
+    With `directly` it must be a polynomial in them: `i` indexes a short list only in a short loop, but `i % 2` in any.
+    """
+    trace = current()
+    fixed, unrolled, pending, seen = set(), set(), list(value.variables()), set[Var]()
+    while pending:
+        variable = pending.pop()
+        if variable in seen:
+            continue
+        seen.add(variable)
+        op = variable.owner
+        if variable in trace.inputs.fixable:
+            fixed.add(trace.inputs.fixable[variable])
+        elif op in trace.loops and variable in op.body.args:
+            key, count = trace.loops[op]
+            unrolled.add(key)
+            pending += count.variables()
+        elif directly and variable in value.variables():
+            return
+        elif op is not None and op.kind.effects == Effects.NONE and not op.regions:
+            pending += op.uses()
+        else:
+            return
+    if not (fixed <= trace.hints.fixed and unrolled <= trace.hints.unrolled):
+        trace.hints.fixed |= fixed
+        trace.hints.unrolled |= unrolled
+        raise Retrace
+
+
+def static_value(x: Traced, what: str) -> Any:
+    """`x` as a real value, because it decides the program's structure. Lists become tuples."""
+    if isinstance(x, tuple | list):
+        return tuple(static_value(item, what) for item in x)
+    if isinstance(x, Scalar | Opaque):
+        try_to_fix(x.value)
+    if not is_static(x):
+        raise Unsupported(f"{what} that is computed at run time", "pass it in as a plain Python value")
+    return x

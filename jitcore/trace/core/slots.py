@@ -1,0 +1,148 @@
+"""Everything that the user's code can assign to, kept in slots whose history can be undone.
+
+A branch or a loop body is traced, its changes are noted, and the state is rolled back for the next attempt.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from jitcore.ir.types import BOOL
+from jitcore.ir.values import TRUE, Value, Var
+from jitcore.runtime.calling.guards import Path
+from jitcore.trace.core.values import Traced
+
+if TYPE_CHECKING:
+    from jitcore.trace.control.join_types import Form
+
+
+def now() -> int:
+    """Slots and IR variables are dated by one clock, which tells what was made inside a region."""
+    return Var(BOOL).id
+
+
+class Slot:
+    """`write_back`, for a slot that the caller can see, is told of each assignment."""
+
+    __slots__ = ("born", "value", "write_back")
+
+    def __init__(self, value: Traced, born: int, write_back: Callable[[Traced], None] | None = None) -> None:
+        self.value, self.born, self.write_back = value, born, write_back
+
+
+BEFORE_THE_CALL = -1
+
+
+class Mark(NamedTuple):
+    position: int
+    time: int
+
+
+class Journal:
+    def __init__(self) -> None:
+        self._entries: list[tuple[Slot, Traced]] = []
+
+    def set(self, slot: Slot, value: Traced) -> None:
+        self._entries.append((slot, slot.value))
+        slot.value = value
+
+    def assign(self, slot: Slot, value: Traced) -> None:
+        """An assignment of the user's, as opposed to the tracer's own bookkeeping."""
+        self.set(slot, value)
+        if slot.write_back is not None:
+            slot.write_back(value)
+
+    def mark(self) -> Mark:
+        return Mark(len(self._entries), now())
+
+    def rollback(self, mark: Mark) -> dict[Slot, Traced]:
+        """Undo the changes to slots older than the mark, and return the values that those had reached."""
+        reached: dict[Slot, Traced] = {}
+        while len(self._entries) > mark.position:
+            slot, old = self._entries.pop()
+            if slot.born < mark.time:
+                reached.setdefault(slot, slot.value)
+                slot.value = old
+        return {slot: value for slot, value in reversed(reached.items()) if value is not slot.value}
+
+
+# The contents of containers. They are immutable: a change puts new contents in the container's slot.
+
+
+@dataclass(frozen=True, eq=False)
+class Items:
+    """A list's items, where their number is known."""
+
+    values: tuple[Traced, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A list's items, where their number or an index is not known: one growing array for each leaf of `element`."""
+
+    element: Form
+    arrays: tuple[Value, ...]
+    count: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """A dict's items, or the attributes of an object that the traced code made."""
+
+    values: dict[Hashable, Traced]
+
+
+class Container:
+    """A mutable object. One that the caller can see has the `path` by which it was reached."""
+
+    cls: type
+    births: frozenset[Hashable] = frozenset()  # the expressions that may have made it
+
+    def __init__(self, contents: Traced, path: Path | None = None) -> None:
+        self.slot = Slot(contents, now() if path is None else BEFORE_THE_CALL)
+        self.path = path
+
+
+class ListValue(Container):
+    cls = list
+    resizes = 0  # how many of the statements traced so far may change its length
+
+
+class StoredList(ListValue):
+    """A list whose contents are in memory, behind `header`. Each read of its `slot` loads them afresh."""
+
+    def __init__(self, header: Value, births: frozenset[Hashable]) -> None:
+        self.header, self.births, self.path = header, births, None
+
+    def store(self, contents: Items | Columns, moved: Value = TRUE) -> None:
+        """`moved` says whether the columns may be other arrays than before."""
+        raise NotImplementedError
+
+
+class DictValue(Container):
+    cls = dict
+
+
+class Instance(Container):
+    """An object of a class written in Python. The caller's objects are read an attribute at a time, by `Inputs`."""
+
+    def __init__(self, cls: type, contents: Traced, path: Path | None = None) -> None:
+        super().__init__(contents, path)
+        self.cls = cls
+
+
+class Accessor:
+    """A built-in object such as `x.flat`, with those of its attributes and special methods that can be compiled."""
+
+    def __init__(self, cls: type, members: dict[str, Traced]) -> None:
+        self.cls, self.members, self.born = cls, members, now()
+
+
+def new_list(values: Traced) -> ListValue:
+    return ListValue(Items(tuple(values)))
+
+
+def new_dict(values: dict[Hashable, Traced]) -> DictValue:
+    return DictValue(Entries(values))

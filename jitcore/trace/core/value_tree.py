@@ -1,0 +1,100 @@
+"""Looks into traced values: their parts, and whether those were made before some time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitcore.ir.values import Value
+from jitcore.trace.core.callables import Bound, LocalFunction
+from jitcore.trace.core.slots import Columns, Container, Entries, Instance, Items, StoredList
+from jitcore.trace.core.values import (
+    Array,
+    Character,
+    Deferred,
+    Opaque,
+    Scalar,
+    Traced,
+    Union,
+    class_of,
+    is_number,
+    is_static,
+)
+
+NEVER, ALWAYS = -(2**62), 2**62  # times before and after everything
+
+
+def take_apart(value: Traced) -> tuple[tuple[Any, ...], Sequence[Traced]] | None:
+    match value:
+        case tuple():
+            return (tuple, type(value)), value
+        case slice():
+            return (slice,), (value.start, value.stop, value.step)
+        case _ if class_of(value) is range and not is_static(value):
+            return (type(value),), (value.start, value.stop, value.step)
+        case Items():
+            return (Items,), value.values
+        case Entries():
+            return (Entries, tuple(value.values)), tuple(value.values.values())
+        case Character():
+            return (Character,), (value.code,)
+        case Container():
+            return (type(value), value.cls), (value.slot.value,)
+    return None
+
+
+def put_together(label: tuple[Any, ...], children: list[Traced]) -> Traced:
+    kind, *details = label
+    if kind is tuple:
+        return tuple.__new__(details[0], children)
+    if kind is Items:
+        return Items(tuple(children))
+    if kind is Entries:
+        return Entries(dict(zip(details[0], children, strict=True)))
+    return kind(*details, *children) if kind is Instance else kind(*children)
+
+
+def held(value: Traced, time: int) -> Iterator[Value | int]:
+    """The IR values in a value, and the birth times of the slots that it refers to."""
+    match value:
+        case Scalar() | Array() | Opaque():
+            yield value.value
+        case Columns():
+            yield from (value.count, *value.arrays)
+        case StoredList():
+            yield value.header
+        case Container():
+            yield value.slot.born
+        case Deferred():
+            yield from held(value.args, time)
+        case LocalFunction():
+            yield value.parent.born
+            yield from held(tuple(value.defaults.values()), time)
+        case Bound():
+            yield from held((value.function, *value.args, *value.keywords.values()), time)
+        case Union():
+            yield value.tag
+            yield from held(value.options, time)
+        case _ if parts := take_apart(value):
+            for child in parts[1]:
+                yield from held(child, time)
+        case _ if not is_static(value):
+            yield getattr(value, "born", NEVER)
+
+
+def predates(x: Value | int, time: int) -> bool:
+    return x < time if isinstance(x, int) else all(variable.id < time for variable in x.variables())
+
+
+def same(a: Traced, b: Traced) -> bool:
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, Scalar):
+        return a.cls is b.cls and a.value == b.value
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(same, a, b))
+    if is_number(a):
+        return repr(a) == repr(b)
+    return isinstance(a, str | bytes | range | np.dtype) and a == b

@@ -1,0 +1,225 @@
+"""Numbers and arrays whose values are known only at run time.
+
+Whatever is known while tracing stands for itself: an int, a string, a dtype, a tuple of such values. The classes
+here overload Python's operators, so the rest of NumPy can be written for them as it would be for real arrays.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from jitcore.ir.types import BOOL, C128, F64, I64, SCALAR_TYPES, ArrayType, DType, ScalarType, scalar_type
+from jitcore.ir.values import FALSE, TRUE, Const, Value, const, product
+from jitcore.trace.core.signals import Unsupported
+
+Traced = Any  # any value that the user's code can hold while it is traced
+
+PYTHON_NUMBERS: dict[type, ScalarType] = {bool: BOOL, int: I64, float: F64, complex: C128}
+NUMBER_TYPES: dict[type, ScalarType] = PYTHON_NUMBERS | {
+    np.dtype(code).type: scalar_type(code) for code in "?bBhHiIlLqQefdFD"
+}
+
+
+def _operator(function: str, *leading: str, swap: bool = False) -> Callable[..., Any]:
+    def method(*operands: Traced) -> Traced:
+        module = importlib.import_module("jitcore.trace.interpreter.operators")  # it is built on the classes below
+        return getattr(module, function)(*leading, *(operands[::-1] if swap else operands))
+
+    return method
+
+
+class Runtime:
+    """Python's operators, as the tracer would apply them to the user's code. Use `is` to compare identities."""
+
+    __slots__ = ()
+    __array_ufunc__ = None  # makes NumPy's scalars defer to the reflected operators
+
+    __add__, __radd__ = _operator("binary", "add"), _operator("binary", "add", swap=True)
+    __sub__, __rsub__ = _operator("binary", "sub"), _operator("binary", "sub", swap=True)
+    __mul__, __rmul__ = _operator("binary", "mul"), _operator("binary", "mul", swap=True)
+    __truediv__, __rtruediv__ = _operator("binary", "truediv"), _operator("binary", "truediv", swap=True)
+    __floordiv__, __rfloordiv__ = _operator("binary", "floordiv"), _operator("binary", "floordiv", swap=True)
+    __mod__, __rmod__ = _operator("binary", "mod"), _operator("binary", "mod", swap=True)
+    __pow__, __rpow__ = _operator("binary", "pow"), _operator("binary", "pow", swap=True)
+    __and__, __rand__ = _operator("binary", "and"), _operator("binary", "and", swap=True)
+    __or__, __ror__ = _operator("binary", "or"), _operator("binary", "or", swap=True)
+    __xor__, __matmul__ = _operator("binary", "xor"), _operator("binary", "matmul")
+    __lshift__, __rshift__ = _operator("binary", "lshift"), _operator("binary", "rshift")
+    __lt__, __le__ = _operator("binary", "lt"), _operator("binary", "le")
+    __gt__, __ge__ = _operator("binary", "gt"), _operator("binary", "ge")
+    __eq__, __ne__ = _operator("binary", "eq"), _operator("binary", "ne")
+    __neg__, __invert__, __abs__ = _operator("unary", "neg"), _operator("unary", "invert"), _operator("unary", "abs")
+    __getitem__, __setitem__ = _operator("get_item"), _operator("set_item")
+    __iter__ = None
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        raise Unsupported("a decision that must be made while compiling, on a value known only at run time")
+
+
+class Scalar(Runtime):
+    """A Python number or a NumPy scalar: `cls` says which."""
+
+    __slots__ = ("cls", "value")
+
+    def __init__(self, value: Value, cls: type) -> None:
+        self.value, self.cls = value, cls
+
+    def __repr__(self) -> str:
+        return f"<{self.cls.__name__} {self.value}>"
+
+    @property
+    def dtype(self) -> DType:
+        return self.value.scalar.dtype
+
+
+class Array(Runtime):
+    """An ndarray. `whole` is false for a view, which is never the object that it was taken from."""
+
+    __slots__ = ("readonly", "value", "whole")
+    cls = np.ndarray
+
+    def __init__(self, value: Value, *, whole: Value = TRUE, readonly: bool = False) -> None:
+        self.value, self.whole, self.readonly = value, whole, readonly
+
+    def __repr__(self) -> str:
+        return f"<array {self.dtype}{list(self.extents)}>"
+
+    @property
+    def type(self) -> ArrayType:
+        return self.value.array
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.element.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.type.rank
+
+    @property
+    def extents(self) -> tuple[Value, ...]:
+        """The shape as IR values."""
+        return self.type.shape
+
+    @property
+    def shape(self) -> tuple[Traced, ...]:
+        """The shape as the user's code sees it."""
+        return tuple(number(extent, int) for extent in self.extents)
+
+    @property
+    def size(self) -> Traced:
+        return number(product(self.extents), int)
+
+    def viewed(self, value: Value) -> Array:
+        return Array(value, whole=FALSE, readonly=self.readonly)
+
+
+class Opaque:
+    """A Python object of class `cls` that can only be passed on. `example` is the object seen while tracing."""
+
+    birth: Hashable = None  # see `births`
+    codes: Array | None = None  # the code points of a string
+
+    def __init__(self, value: Value, cls: type, example: object = None) -> None:
+        self.value, self.cls, self.example = value, cls, example
+
+
+class Deferred:
+    """`function(*args)`, of class `cls`, on immutable values: a message or an exception, made only if it is needed."""
+
+    birth: Hashable = None
+
+    def __init__(self, cls: type, function: Callable[..., Any], *args: Traced) -> None:
+        self.cls, self.function, self.args = cls, function, args
+
+
+class Character:
+    """A string of length one. `code` is an int."""
+
+    cls = str
+
+    def __init__(self, code: Traced) -> None:
+        self.code = code
+
+
+class Union:
+    """One of `options`, picked by `tag`: what a variable holds after paths gave it values of unlike types.
+
+    While the option is a Python number, each floating-point or int64 option holds that number converted.
+    """
+
+    def __init__(self, tag: Value, options: tuple[Traced, ...]) -> None:
+        self.tag, self.options = tag, options
+
+
+class Marker:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+UNBOUND = Marker("unbound")  # the variable has not been assigned
+DEAD = Marker("dead")  # nothing reads the variable before it is assigned again
+
+
+def number(value: Value, cls: type | None = None) -> Traced:
+    """A scalar of class `cls`, by default NumPy's for the value's type. A constant becomes a real number."""
+    cls = cls or value.scalar.dtype.type
+    return cls(value.value) if isinstance(value, Const) else Scalar(value, cls)
+
+
+def _is_ours(x: Traced) -> bool:
+    return type(x).__module__.startswith("jitcore.trace")
+
+
+def class_of(x: Traced) -> type:
+    """What `type(x)` would be in the user's code."""
+    return getattr(x, "cls", type(x)) if _is_ours(x) else type(x)
+
+
+def options_of(x: Traced) -> tuple[Traced, ...]:
+    return x.options if isinstance(x, Union) else (x,)
+
+
+def is_number(x: Traced) -> bool:
+    return isinstance(x, Scalar) or type(x) in NUMBER_TYPES
+
+
+def is_python_number(x: Traced) -> bool:
+    return (x.cls if isinstance(x, Scalar) else type(x)) in PYTHON_NUMBERS
+
+
+def is_integer(x: Traced) -> bool:
+    """Whether `x` is a scalar that has `__index__`."""
+    return is_number(x) and issubclass(class_of(x), int | np.integer)
+
+
+def is_static(x: Traced) -> bool:
+    """Whether `x` is the real, immutable thing, all the way down."""
+    if isinstance(x, tuple):
+        return all(map(is_static, x))
+    if isinstance(x, slice):
+        return is_static((x.start, x.stop, x.step))
+    return not _is_ours(x) and not isinstance(x, list | dict)
+
+
+def value_of(x: Traced) -> Value:
+    """A number's IR value, in its own type."""
+    if isinstance(x, Scalar):
+        return x.value
+    if type(x) is int and not -(2**63) <= x < 2**63:
+        raise Unsupported("a Python int that needs more than 64 bits", "use np.uint64 or a float")
+    return const(x, NUMBER_TYPES[type(x)])
+
+
+def element_type(dtype: DType) -> ScalarType:
+    if dtype not in SCALAR_TYPES:
+        raise Unsupported(f"the dtype {dtype}", "use a bool, integer, floating-point or complex dtype in native order")
+    return SCALAR_TYPES[dtype]

@@ -1,0 +1,265 @@
+"""Calls: inlines Python functions, and sends the rest to the tracer's own implementations or to a library."""
+
+from __future__ import annotations
+
+import ast
+import enum
+import functools
+import os
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitcore.ir.values import FALSE
+from jitcore.trace.boundary import python_calls
+from jitcore.trace.boundary.inputs import belongs_to_numpy, is_scipy_function
+from jitcore.trace.control import flow
+from jitcore.trace.core.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
+from jitcore.trace.core.context import InModel, Position, current, evaluate, fail
+from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, Implementation
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import Instance, Items, ListValue, new_dict
+from jitcore.trace.core.values import UNBOUND, Traced, Union, class_of, is_static
+from jitcore.trace.interpreter import attributes, classes, frames, iteration, operators, sourceless, statements
+from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.elementwise import scipy_special, ufuncs
+from jitcore.trace.numpy.library_calls import library
+from jitcore.trace.python import containers, dicts, loggers, models, numba, strings
+from jitcore.trace.python.models.deques import Deque
+from jitcore.trace.python.models.tuples import Tuple
+from jitcore.trace.source.definitions import Definition, definition_of
+
+MAX_INLINING = 50  # calls inside each other
+
+Keywords = Mapping[str, Traced]
+
+_PURE_MODULES = ("math", "cmath", "_operator")
+_TO_TEXT = (ascii, bin, format, hex, oct, repr)
+_PURE_BUILTINS = (*_TO_TEXT, bytes, frozenset, issubclass)
+_IMMUTABLE = (str, bytes, int, float, complex, tuple, range, slice, frozenset, np.dtype)
+
+
+def call(function: Traced, args: Sequence[Traced], keywords: Keywords) -> Traced:
+    match function:
+        case Union():
+            return flow.split(function, lambda option: call(option, args, keywords))
+        case Bound():
+            return call(function.function, [*function.args, *args], {**function.keywords, **keywords})
+        case Method():
+            return call(attributes.get_attribute(function.owner, function.name), args, keywords)
+        case OuterFunction() if log := loggers.handler_of(function.function):
+            return call(Intrinsic("log", log), args, keywords)
+        case OuterFunction() | LocalFunction():
+            return inline(function, args, keywords)
+        case Intrinsic():
+            with current().operation(function.name):
+                action = functools.partial(run, function.implementation)
+                return _with_plain(action, args, keywords) if function.plain else action(args, keywords)
+        case Instance() if (method := attributes.special_method(function, "__call__")) is not None:
+            return call(method, args, keywords)
+    with current().operation(getattr(function, "__name__", "call")):
+        if is_static(function):
+            return _call_known(function, args, keywords)
+        raise operators.refuse("a call to", function)
+
+
+def run(handler: Callable[..., Any], args: Sequence[Traced], keywords: Keywords) -> Traced:
+    try:
+        return handler(*args, **keywords)
+    except TypeError as error:
+        if error.__traceback__ is not None and error.__traceback__.tb_next is None:  # the arguments did not bind
+            raise Unsupported("a call with these arguments") from None
+        raise
+
+
+def plain(x: Traced) -> Traced:
+    """For code that only reads them: sequences as lists, which are real ones where their length is known."""
+    if class_of(x) in (Deque, Tuple):
+        x = iteration.to_list(x)
+    if isinstance(x, ListValue):
+        contents = current().inputs.contents(x)
+        return [plain(item) for item in contents.values] if isinstance(contents, Items) else x
+    return tuple(map(plain, x)) if type(x) is tuple else x
+
+
+def _with_plain(
+    action: Callable[[Sequence[Traced], Keywords], Traced], args: Sequence[Traced], keywords: Keywords
+) -> Traced:
+    values = [plain(x) for x in (*args, *keywords.values())]
+    return flow.split_all(
+        values, lambda *xs: action(xs[: len(args)], dict(zip(keywords, xs[len(args) :], strict=True)))
+    )
+
+
+def _compile_or_call(
+    handler: Callable[..., Any] | None, leave: Callable[..., Any], args: Sequence[Traced], keywords: Keywords
+) -> Traced:
+    """Try the tracer's own version of a NumPy function. One that gives up has not written anything."""
+
+    def attempt(args: Sequence[Traced], keywords: Keywords) -> Traced:
+        if handler is None:
+            return leave(args, keywords)
+        try:
+            return run(handler, args, keywords)
+        except Unsupported as reason:
+            try:
+                return leave(args, keywords)
+            except Unsupported:
+                raise reason from None
+
+    return _with_plain(attempt, args, keywords)
+
+
+def call_array_method(name: str, x: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
+    known = ARRAY_METHODS.get(name)
+    return _compile_or_call(known and known.handler, lambda a, k: library.call_method(name, a, k), [x, *args], keywords)
+
+
+def _call_known(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
+    function = numba.plain_equivalent(function)
+    known: Implementation | None = FUNCTIONS.get(id(function))
+    owner = getattr(function, "__self__", None)
+    if known and known.raw:
+        return run(known.handler, args, keywords)
+    if _is_pure(function) and is_static((*args, *keywords.values())):
+        return arrays.adopt(evaluate(function, *args, **keywords))
+    if (
+        isinstance(function, np.ufunc)
+        or isinstance(owner, np.ufunc)
+        or belongs_to_numpy(function)
+        or is_scipy_function(function)
+    ):
+        handler = known.handler if known else None
+        if handler is None and isinstance(function, np.ufunc):
+            handler = scipy_special.handler_of(function) or types.MethodType(ufuncs.call_ufunc, function)
+        elif isinstance(owner, np.ufunc) and function.__name__ in UFUNC_METHODS:
+            handler = types.MethodType(UFUNC_METHODS[function.__name__], owner)
+        return _compile_or_call(handler, lambda a, k: library.call(function, a, k), args, keywords)
+    if known:
+        return _with_plain(lambda a, k: run(known.handler, a, k), args, keywords)
+    if isinstance(function, type):
+        return classes.construct(function, args, keywords)
+    if isinstance(owner, str) and function.__name__ == "format" and not keywords:
+        return python_calls.deferred(str, function, *args)
+    if isinstance(owner, str | bytes):
+        return call(strings.method(owner, function.__name__), args, keywords)
+    if owner is dict and function.__name__ == "fromkeys":
+        return run(dicts.from_keys, args, keywords)
+    if isinstance(owner, tuple):
+        return call(containers.method(owner, function.__name__), args, keywords)
+    if any(function is converter for converter in _TO_TEXT):
+        return python_calls.deferred(str, function, *args)
+    if not callable(function):
+        fail(TypeError, f"{type(function).__name__!r} object is not callable")
+    raise Unsupported(f"a call to {getattr(function, '__name__', type(function).__name__)}")
+
+
+def _is_pure(function: Any) -> bool:
+    return (
+        getattr(function, "__module__", None) in _PURE_MODULES
+        or isinstance(getattr(function, "__self__", None), _IMMUTABLE)
+        or any(function is pure for pure in (*_PURE_BUILTINS, np.dtype, np.finfo, np.iinfo))
+        or attributes.is_numpy_scalar_type(function)
+        or isinstance(function, enum.EnumMeta)
+    )
+
+
+# Python functions
+
+
+def inline(
+    function: OuterFunction | LocalFunction, args: Sequence[Traced], keywords: Keywords, *, outermost: bool = False
+) -> Traced:
+    trace = current()
+    if isinstance(function, LocalFunction):
+        definition, outer, parent = function.definition, function.parent.outer, function.parent
+    elif found := definition_of(function.function):
+        definition, outer, parent = found, function, None
+    else:
+        return sourceless.run_without_source(function, args, keywords)
+    if any(code is definition and depth < trace.region_depth for code, depth in trace.calls):
+        # Recursion can be followed only while every decision along the way is static.
+        raise Unsupported("recursion that depends on run-time values", "write it as a loop")
+    if len(trace.calls) >= MAX_INLINING:
+        raise Unsupported(f"calls or recursion more than {MAX_INLINING} deep", "write it as a loop")
+    caller = None if outermost or not trace.position.line else trace.position.origin(definition.name)
+    arguments = _bind(definition, function, args, keywords)
+
+    def enter() -> frames.Frame:
+        kind = InModel if os.path.dirname(definition.file) in models.__path__ else Position
+        position = kind(definition.file, definition.name, definition.node.lineno, caller)
+        frame = frames.Frame(definition, outer, parent, position)
+        for name, value in arguments.items():
+            frame.slots[name].value = value
+        return frame
+
+    if definition.is_generator:
+        return iteration.Iterator(types.GeneratorType, lambda consume, stop: _generate(enter(), consume, stop))
+    frame = enter()
+    frame.is_outermost = outermost
+    return _run_frame(frame)
+
+
+def _run_frame(frame: frames.Frame) -> Traced:
+    trace = current()
+    outer, trace.calls = trace.calls, [*trace.calls, (frame.definition, trace.region_depth)]
+    try:
+        with trace.user_code(frame.position):
+            return statements.run_function(frame)
+    finally:
+        trace.calls = outer
+
+
+def _generate(frame: frames.Frame, consume: iteration.Consumer, stop: iteration.Stop | None) -> None:
+    """Run a generator's body, with the code that consumes it in place of each `yield`."""
+    trace = current()
+    position, calls = trace.position, trace.calls
+
+    def on_yield(item: Traced) -> None:
+        inner, trace.calls = trace.calls, calls
+        try:
+            with trace.user_code(position):
+                consume(item)
+        finally:
+            trace.calls = inner
+
+    def run() -> None:
+        _run_frame(frame)
+
+    frame.on_yield, frame.abandoned = on_yield, stop
+    flow.branch(stop() if stop else FALSE, lambda: None, run)
+
+
+def _bind(
+    definition: Definition, function: OuterFunction | LocalFunction, args: Sequence[Traced], keywords: Keywords
+) -> dict[str, Traced]:
+    spec: ast.arguments = definition.node.args
+    positional = [arg.arg for arg in spec.posonlyargs + spec.args]
+    named = [arg.arg for arg in spec.args + spec.kwonlyargs]
+    bound = dict(zip(positional, args, strict=False))
+    extra = {name: value for name, value in keywords.items() if name not in named}
+    if spec.vararg:
+        bound[spec.vararg.arg] = tuple(args[len(positional) :])
+    elif len(args) > len(positional):
+        fail(TypeError, f"{definition.name}() takes {len(positional)} positional arguments but {len(args)} were given")
+    if spec.kwarg:
+        bound[spec.kwarg.arg] = new_dict(dict(extra.items()))
+    elif extra:
+        fail(TypeError, f"{definition.name}() got an unexpected keyword argument {next(iter(extra))!r}")
+    for name in named:
+        if name in keywords:
+            if name in bound:
+                fail(TypeError, f"{definition.name}() got multiple values for argument {name!r}")
+            bound[name] = keywords[name]
+    for name in dict.fromkeys(positional + named):
+        if name not in bound:
+            from_end = len(positional) - positional.index(name) if name in positional else None
+            if isinstance(function, LocalFunction):
+                bound[name] = function.defaults.get(name, UNBOUND)
+            else:
+                bound[name] = frames.default_of(function, name, from_end)
+            if bound[name] is UNBOUND:
+                fail(TypeError, f"{definition.name}() missing a required argument: {name!r}")
+    return bound

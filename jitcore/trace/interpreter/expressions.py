@@ -1,0 +1,335 @@
+"""Evaluates expressions and assignment targets."""
+
+from __future__ import annotations
+
+import ast
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jitcore.ir.values import static
+from jitcore.runtime.calling import sites
+from jitcore.trace.boundary import python_calls
+from jitcore.trace.control import flow
+from jitcore.trace.core import allocation_sites
+from jitcore.trace.core.callables import LocalFunction
+from jitcore.trace.core.context import builder, current, evaluate, fail, require
+from jitcore.trace.core.operator_names import OPERATORS
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import Columns, ListValue, new_dict, new_list, now
+from jitcore.trace.core.values import Traced, class_of, is_static, number
+from jitcore.trace.interpreter import attributes, calls, iteration, operators
+from jitcore.trace.interpreter.frames import Frame
+from jitcore.trace.python import containers, dicts, masked_overflow, model_hooks
+from jitcore.trace.python.models import tuples
+from jitcore.trace.source.definitions import FunctionNode
+from jitcore.trace.source.liveness import assigned_names
+
+_MAKERS = (ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.Call, ast.BinOp, ast.Subscript, ast.JoinedStr)
+_EVALUATORS: dict[type, Callable[[Frame, Any], Traced]] = {}
+
+
+def _evaluates(*kinds: type) -> Callable[[Callable[[Frame, Any], Traced]], None]:
+    return lambda evaluator: _EVALUATORS.update(dict.fromkeys(kinds, evaluator))
+
+
+def value_of_node(frame: Frame, node: ast.expr) -> Traced:
+    position = frame.position
+    outer, position.node = position.node, node
+    if type(node) not in _EVALUATORS:
+        raise Unsupported(f"an expression of the kind {type(node).__name__}")
+    since = now() if isinstance(node, _MAKERS) else None
+    value = _EVALUATORS[type(node)](frame, node)
+    if since is not None:
+        value = allocation_sites.record(value, (node, position.caller), since)
+    position.node = outer
+    return value
+
+
+def test(frame: Frame, node: ast.expr) -> Any:
+    """The truth of an expression, as an IR value. Here `and` and `or` need not keep their operands."""
+    if isinstance(node, ast.BoolOp):
+        return operators.truth(_short_circuit(node, node.values, lambda part: number(test(frame, part), bool)))
+    return operators.truth(value_of_node(frame, node))
+
+
+def _several(frame: Frame, nodes: Sequence[ast.expr]) -> list[Traced]:
+    values: list[Traced] = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            values += iteration.unpack(value_of_node(frame, node.value))
+        else:
+            values.append(value_of_node(frame, node))
+    return values
+
+
+_evaluates(ast.Constant)(lambda frame, node: node.value)
+_evaluates(ast.Name)(lambda frame, node: frame.read(node.id))
+_evaluates(ast.Tuple)(lambda frame, node: tuple(_several(frame, node.elts)))
+_evaluates(ast.List)(lambda frame, node: new_list(_several(frame, node.elts)))
+
+
+@_evaluates(ast.Slice)
+def _slice(frame: Frame, node: ast.Slice) -> Traced:
+    return slice(*(part and value_of_node(frame, part) for part in (node.lower, node.upper, node.step)))
+
+
+@_evaluates(ast.Dict)
+def _dict(frame: Frame, node: ast.Dict) -> Traced:
+    pairs: list[tuple[Traced, Traced]] = []
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key is None:
+            pairs += dicts.entries(value_of_node(frame, value)).items()
+        else:
+            pairs.append((value_of_node(frame, key), value_of_node(frame, value)))
+    return new_dict(dict(pairs)) if all(is_static(key) for key, _ in pairs) else dicts.from_pairs(tuple(pairs))
+
+
+@_evaluates(ast.Set)
+def _set(frame: Frame, node: ast.Set) -> Traced:
+    items = _several(frame, node.elts)
+    return model_hooks.set_display(items, is_constant=len(items) > 2 and is_static(tuple(items)))
+
+
+@_evaluates(ast.Attribute)
+def _attribute(frame: Frame, node: ast.Attribute) -> Traced:
+    return attributes.get_attribute(value_of_node(frame, node.value), frame.definition.mangle(node.attr))
+
+
+@_evaluates(ast.Subscript)
+def _subscript(frame: Frame, node: ast.Subscript) -> Traced:
+    return operators.get_item(value_of_node(frame, node.value), value_of_node(frame, node.slice))
+
+
+@_evaluates(ast.BinOp)
+def _binary(frame: Frame, node: ast.BinOp) -> Traced:
+    name = OPERATORS[type(node.op)]
+    if name in ("and", "mod") and _multiplies(node.left):
+        return masked_overflow.reduce(name, _low_bits(frame, node.left), value_of_node(frame, node.right))
+    return operators.binary(name, value_of_node(frame, node.left), value_of_node(frame, node.right))
+
+
+def _multiplies(node: ast.expr) -> bool:
+    if not isinstance(node, ast.BinOp) or OPERATORS[type(node.op)] not in masked_overflow.OPERATORS:
+        return False
+    return isinstance(node.op, ast.Mult | ast.LShift) or _multiplies(node.left) or _multiplies(node.right)
+
+
+def _low_bits(frame: Frame, node: ast.expr) -> Traced:
+    if not isinstance(node, ast.BinOp) or not _multiplies(node):
+        return value_of_node(frame, node)
+    operands = _low_bits(frame, node.left), _low_bits(frame, node.right)
+    outer, frame.position.node = frame.position.node, node
+    value = masked_overflow.combine(OPERATORS[type(node.op)], *operands)
+    frame.position.node = outer
+    return value
+
+
+@_evaluates(ast.UnaryOp)
+def _unary(frame: Frame, node: ast.UnaryOp) -> Traced:
+    if isinstance(node.op, ast.Not):
+        return number(builder().apply("logical_not", test(frame, node.operand)), bool)
+    return operators.unary(OPERATORS[type(node.op)], value_of_node(frame, node.operand))
+
+
+@_evaluates(ast.BoolOp)
+def _boolean(frame: Frame, node: ast.BoolOp) -> Traced:
+    return _short_circuit(node, node.values, lambda part: value_of_node(frame, part))
+
+
+def _short_circuit(node: ast.BoolOp, parts: Sequence[ast.expr], value: Callable[[ast.expr], Traced]) -> Traced:
+    first = value(parts[0])
+    if len(parts) == 1:
+        return first
+    is_or = isinstance(node.op, ast.Or)
+    arms = (lambda: is_or if class_of(first) is bool else first), lambda: _short_circuit(node, parts[1:], value)
+    return flow.branch(operators.truth(first), *(arms if is_or else arms[::-1]))
+
+
+@_evaluates(ast.Compare)
+def _compare(frame: Frame, node: ast.Compare) -> Traced:
+    def chain(left: Traced, k: int) -> Traced:
+        right = _comparand(frame, node.comparators[k], node.ops[k])
+        result = _comparison(node.ops[k], left, right)
+        if k + 1 == len(node.ops):
+            return result
+        return flow.branch(operators.truth(result), lambda: chain(right, k + 1), lambda: result)
+
+    return chain(value_of_node(frame, node.left), 0)
+
+
+def _comparand(frame: Frame, node: ast.expr, operator: ast.cmpop) -> Traced:
+    if isinstance(node, ast.Set | ast.List) and isinstance(operator, ast.In | ast.NotIn):
+        return tuple(_several(frame, node.elts))
+    return value_of_node(frame, node)
+
+
+def _comparison(operator: ast.cmpop, left: Traced, right: Traced) -> Traced:
+    if type(operator) in OPERATORS:
+        return operators.binary(OPERATORS[type(operator)], left, right)
+    is_identity = isinstance(operator, ast.Is | ast.IsNot)
+    result = operators.identical(left, right) if is_identity else operators.contains(right, left)
+    if isinstance(operator, ast.IsNot | ast.NotIn):
+        return number(builder().apply("logical_not", operators.truth(result)), bool)
+    return result
+
+
+@_evaluates(ast.IfExp)
+def _conditional(frame: Frame, node: ast.IfExp) -> Traced:
+    return flow.branch(
+        test(frame, node.test), lambda: value_of_node(frame, node.body), lambda: value_of_node(frame, node.orelse)
+    )
+
+
+@_evaluates(ast.NamedExpr)
+def _named(frame: Frame, node: ast.NamedExpr) -> Traced:
+    value = value_of_node(frame, node.value)
+    frame.write(node.target.id, value)
+    return value
+
+
+@_evaluates(ast.Call)
+def _call(frame: Frame, node: ast.Call) -> Traced:
+    function = value_of_node(frame, node.func)
+    if function is zip and not node.keywords and len(node.args) == 1 and isinstance(node.args[0], ast.Starred):
+        return _transposed(value_of_node(frame, node.args[0].value))
+    args = _several(frame, node.args)
+    keywords: dict[str, Traced] = {}
+    for keyword in node.keywords:
+        value = value_of_node(frame, keyword.value)
+        given: dict[Any, Traced] = {keyword.arg: value} if keyword.arg else dicts.entries(value)
+        if repeated := keywords.keys() & given.keys():
+            fail(TypeError, f"got multiple values for keyword argument {min(repeated)!r}")
+        keywords |= given
+    if function is super:
+        first = [*frame.definition.node.args.posonlyargs, *frame.definition.node.args.args][0].arg
+        return attributes.Super(*(args or (frame.read("__class__"), frame.read(first))))
+    return calls.call(function, args, keywords)
+
+
+def _transposed(rows: Traced) -> Traced:
+    """`zip(*rows)`, which may have any number of arguments."""
+    rows = iteration.materialized(rows)
+
+    def modelled_zip() -> Traced:
+        return model_hooks.call_model(tuples.transposed, rows)
+
+    def unrolled_zip(reason: Unsupported | None = None) -> Traced:
+        return calls.call(zip, iteration.unpack(rows), {})
+
+    if isinstance(rows, ListValue) and isinstance(contents := containers.contents_of(rows), Columns):
+        if (count := static(contents.count)) is None:
+            return modelled_zip()
+        if count > containers.MAX_CHOICES:
+            return flow.first_that_compiles(modelled_zip, unrolled_zip)
+    return unrolled_zip()
+
+
+def make_function(frame: Frame, node: FunctionNode) -> Traced:
+    spec = node.args
+    given = [
+        *zip(reversed(spec.posonlyargs + spec.args), reversed(spec.defaults), strict=False),
+        *zip(spec.kwonlyargs, spec.kw_defaults, strict=True),
+    ]
+    defaults = {arg.arg: value_of_node(frame, default) for arg, default in given if default is not None}
+    function = LocalFunction(frame.definition.nested(node), frame, defaults)
+    return function if defaults else frame.functions.setdefault(node, function)
+
+
+_evaluates(ast.Lambda)(make_function)
+
+
+@_evaluates(ast.JoinedStr)
+def _text(frame: Frame, node: ast.JoinedStr) -> Traced:
+    return _string(sites.join_text, *_several(frame, node.values))
+
+
+@_evaluates(ast.FormattedValue)
+def _formatted(frame: Frame, node: ast.FormattedValue) -> Traced:
+    value = value_of_node(frame, node.value)
+    if node.conversion != -1:
+        value = _string({"s": str, "r": repr, "a": ascii}[chr(node.conversion)], value)
+    return _string(format, value, value_of_node(frame, node.format_spec) if node.format_spec else "")
+
+
+def _string(function: Callable[..., Any], *args: Traced) -> Traced:
+    with current().operation("format"):
+        return evaluate(function, *args) if is_static(args) else python_calls.deferred(str, function, *args)
+
+
+@_evaluates(ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
+def _comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp) -> Traced:
+    outermost = value_of_node(frame, node.generators[0].iter)
+    element = (
+        ast.copy_location(ast.Tuple([node.key, node.value], ast.Load()), node)
+        if isinstance(node, ast.DictComp)
+        else node.elt
+    )
+
+    def produce(consume: iteration.Consumer, stop: iteration.Stop | None) -> None:
+        consumer = current().position
+        names = assigned_names(clause.target for clause in node.generators)
+        scope = Frame(frame.definition, frame.outer, frame, frame.position, names)
+
+        def clause(k: int) -> None:
+            if k == len(node.generators):
+                item = value_of_node(scope, element)
+                with current().user_code(consumer):
+                    consume(item)
+                return
+            loop = node.generators[k]
+
+            def filtered(conditions: Sequence[ast.expr]) -> None:
+                if conditions:
+                    flow.branch(test(scope, conditions[0]), lambda: filtered(conditions[1:]), lambda: None, inner)
+                else:
+                    clause(k + 1)
+
+            def body(item: Traced) -> None:
+                assign(scope, loop.target, item)
+                filtered(loop.ifs)
+
+            inner = scope.dead_unless(assigned_names(earlier.target for earlier in node.generators[: k + 1]))
+            own = scope.dead_unless(assigned_names(earlier.target for earlier in node.generators[:k]))
+            items = value_of_node(scope, loop.iter) if k else outermost
+            iteration.for_each(items, body, stop=stop, carried=flow.Carried(dead=own), key=loop)
+
+        with current().user_code(frame.position):
+            clause(0)
+
+    generator = iteration.Iterator(types.GeneratorType, produce)
+    if isinstance(node, ast.GeneratorExp):
+        return generator
+    return calls.call({ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}[type(node)], [generator], {})
+
+
+def assign(frame: Frame, target: ast.expr, value: Traced) -> None:
+    outer, frame.position.node = frame.position.node, target
+    match target:
+        case ast.Name():
+            frame.write(target.id, value)
+        case ast.Subscript():
+            operators.set_item(value_of_node(frame, target.value), value_of_node(frame, target.slice), value)
+        case ast.Attribute():
+            attributes.set_attribute(value_of_node(frame, target.value), frame.definition.mangle(target.attr), value)
+        case ast.Tuple() | ast.List():
+            _unpack_into(frame, target.elts, value)
+    frame.position.node = outer
+
+
+def _unpack_into(frame: Frame, targets: Sequence[ast.expr], value: Traced) -> None:
+    star = next((k for k, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+    with current().operation("unpack"):
+        items = iteration.unpack(value, len(targets)) if star is None else _around_star(value, star, len(targets) - 1)
+    for target, item in zip(targets, items, strict=True):
+        assign(frame, target.value if isinstance(target, ast.Starred) else target, item)
+
+
+def _around_star(value: Traced, before: int, named: int) -> list[Traced]:
+    """The values for `named` plain targets, and a list for the starred one, which comes after `before` of them."""
+    items = iteration.to_list(value)
+    count = containers.list_length(items)
+    message = f"not enough values to unpack (expected at least {named}, got {{}})"
+    require(builder().apply("greater_equal", count, named), ValueError, message, count)
+    keys = [*range(before), slice(before, before - named or None), *range(before - named, 0)]
+    return [containers.get_item(items, key) for key in keys]

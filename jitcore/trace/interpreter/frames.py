@@ -1,0 +1,126 @@
+"""The variables of one inlined call, and how names reach cells, globals and builtins."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable, Set
+from typing import Any
+
+from jitcore.ir.values import Value
+from jitcore.runtime.calling.guards import Attribute, Cell, Known
+from jitcore.trace.boundary import exits
+from jitcore.trace.control import flow
+from jitcore.trace.core.callables import OuterFunction
+from jitcore.trace.core.context import Position, current, fail
+from jitcore.trace.core.slots import Slot, now
+from jitcore.trace.core.values import DEAD, UNBOUND, Traced, options_of
+from jitcore.trace.source.definitions import Definition
+
+
+class Frame:
+    """A function's scope, or with `names` a comprehension's. `parent` is the traced scope that encloses it."""
+
+    def __init__(
+        self,
+        definition: Definition,
+        outer: OuterFunction,
+        parent: Frame | None,
+        position: Position,
+        names: Set[str] | None = None,
+    ) -> None:
+        self.definition, self.outer, self.parent, self.position = definition, outer, parent, position
+        self.born = now()
+        self.slots = {name: Slot(UNBOUND, self.born) for name in sorted(definition.locals if names is None else names)}
+        self.names = {slot: name for name, slot in self.slots.items()}
+        self.jump = Slot(0, self.born)  # which jump of those in `jumps` is under way
+        self.result = Slot(DEAD, self.born)
+        self.functions: dict[ast.AST, Traced] = {}  # those it defines that are the same each time
+        self.loops: list[ast.stmt] = []
+        self.is_outermost = False
+        self.on_yield: Callable[[Traced], None] | None = None  # for a generator, runs its consumer
+        self.abandoned: Callable[[], Value] | None = None  # whether that consumer has stopped
+
+    def slot(self, name: str, *, writing: bool = False) -> Slot:
+        if name in self.slots:
+            return self.slots[name]
+        if name in self.definition.globals:
+            return global_slot(self.outer, name, writing=writing)
+        if self.parent is not None:
+            return self.parent.slot(name, writing=writing)
+        if name in self.outer.function.__code__.co_freevars:
+            return cell_slot(self.outer, name, writing=writing)
+        return global_slot(self.outer, name, writing=writing)
+
+    def read(self, name: str) -> Traced:
+        value = self.slot(name).value
+        assert value is not DEAD, f"{name} was taken to be dead"
+        if not any(option is UNBOUND for option in options_of(value)):
+            return value
+
+        def bound(option: Traced) -> Traced:
+            if option is not UNBOUND:
+                return option
+            if name in self.definition.locals:
+                fail(
+                    UnboundLocalError, f"cannot access local variable {name!r} where it is not associated with a value"
+                )
+            return read_builtin(self.outer, name)
+
+        with current().operation("name"):
+            return flow.split(value, bound)
+
+    def write(self, name: str, value: Traced) -> None:
+        current().journal.assign(self.slot(name, writing=True), value)
+
+    def dead_unless(self, live: Set[str]) -> flow.IsDead:
+        always = self.definition.liveness.always
+        return lambda slot: (name := self.names.get(slot)) is not None and name not in live and name not in always
+
+
+def global_slot(outer: OuterFunction, name: str, *, writing: bool = False) -> Slot:
+    inputs, namespace = current().inputs, outer.function.__globals__
+    slot = inputs.slot((id(namespace), name), lambda: inputs.entry(namespace, Known(namespace), name))
+    if writing and slot.write_back is None:
+        exits.write_back_on_exit(slot, operator.setitem, inputs.handle(namespace, Known(namespace)), name)
+    return slot
+
+
+def cell_slot(outer: OuterFunction, name: str, *, writing: bool = False) -> Slot:
+    inputs, index = current().inputs, outer.function.__code__.co_freevars.index(name)
+    cell = (outer.function.__closure__ or ())[index]
+
+    def first() -> Traced:
+        try:
+            return inputs.lift(cell.cell_contents, Cell(outer.path, index))
+        except ValueError:
+            fail(NameError, f"cannot access free variable {name!r} where it is not associated with a value")
+
+    slot = inputs.shared_cell(cell, outer.path, index, first)
+    if writing and slot.write_back is None:
+        handle = inputs.handle(cell, inputs.cell_path(outer.path, index))
+        exits.write_back_on_exit(slot, setattr, handle, "cell_contents")
+    return slot
+
+
+def read_builtin(outer: OuterFunction, name: str) -> Traced:
+    function: Any = outer.function  # mypy sees its `__builtins__` only when it has no cache
+    namespace = function.__builtins__
+    value = current().inputs.entry(namespace, Known(namespace), name)
+    if value is UNBOUND:
+        fail(NameError, f"name {name!r} is not defined")
+    return value
+
+
+def read_global(outer: OuterFunction, name: str) -> Traced:
+    return flow.split(global_slot(outer, name).value, lambda x: read_builtin(outer, name) if x is UNBOUND else x)
+
+
+def default_of(outer: OuterFunction, name: str, from_end: int | None) -> Traced:
+    """A parameter's current default, or UNBOUND. Positional ones are counted from the last."""
+    inputs, function = current().inputs, outer.function
+    if from_end is None:
+        defaults = inputs.lift(function.__kwdefaults__, Attribute(outer.path, "__kwdefaults__"))
+        return UNBOUND if defaults is None else inputs.contents(defaults).values.get(name, UNBOUND)
+    defaults = inputs.lift(function.__defaults__, Attribute(outer.path, "__defaults__")) or ()
+    return defaults[-from_end] if from_end <= len(defaults) else UNBOUND

@@ -1,0 +1,284 @@
+"""Python's operators on any traced values: finds whose rules apply, as Python's own dispatch would."""
+
+from __future__ import annotations
+
+import enum
+import operator
+
+import numpy as np
+
+from jitcore.ir.types import BOOL
+from jitcore.ir.values import TRUE, Value, const
+from jitcore.trace.control import flow
+from jitcore.trace.core.callables import OuterFunction
+from jitcore.trace.core.context import builder, current, evaluate, fail, require
+from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS
+from jitcore.trace.core.registry import FUNCTIONS
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import Container, DictValue, ListValue, StoredList
+from jitcore.trace.core.values import (
+    NUMBER_TYPES,
+    Array,
+    Deferred,
+    Opaque,
+    Scalar,
+    Traced,
+    Union,
+    class_of,
+    is_number,
+    is_python_number,
+    is_static,
+    number,
+)
+from jitcore.trace.interpreter import attributes, calls, iteration
+from jitcore.trace.numpy.core import arrays, versions
+from jitcore.trace.numpy.elementwise import ufuncs
+from jitcore.trace.numpy.indexing import subscripts
+from jitcore.trace.python import containers, dicts, numbers, strings
+
+_NUMERIC_SEQUENCES = (tuple, list, ListValue, range)
+
+
+def _describe(*operands: Traced) -> str:
+    return " and ".join(repr(class_of(x).__name__) for x in operands)
+
+
+def refuse(action: str, *operands: Traced) -> Unsupported:
+    for x in operands:
+        if isinstance(x, Opaque) and isinstance(x.example, np.ndarray):
+            array = x.example
+            if type(array) is not np.ndarray:
+                return Unsupported(f"an array of class {type(array).__name__}", "convert it with np.asarray first")
+            kind = f"an array of dtype {array.dtype}" if array.flags.aligned else "an array that is not aligned"
+            return Unsupported(kind, "convert it to an aligned array of a native numeric dtype first")
+        if isinstance(x, Opaque) and x.cls is int:
+            return Unsupported("a Python int that needs more than 64 bits", "use np.uint64 or a float")
+    return Unsupported(f"{action} {_describe(*operands)}")
+
+
+def binary(name: str, x: Traced, y: Traced) -> Traced:
+    """`name` is as in the `operator` module."""
+    with current().operation(UFUNCS[name].__name__):
+        if isinstance(x, Union) or isinstance(y, Union):
+            if name not in COMPARISONS:
+                x, y = _converted(x, y), _converted(y, x)
+            return flow.split(x, lambda left: flow.split(y, lambda right: _binary(name, left, right)))
+        return _binary(name, x, y)
+
+
+def _converted(union: Traced, other: Traced) -> Traced:
+    """After `total = 0` and `total += x`, all options of `total` would be converted to one type, which is at hand."""
+    if not isinstance(union, Union) or not all(map(is_number, union.options)):
+        return union
+    target = class_of(other) if is_number(other) else other.dtype.type if isinstance(other, Array) else None
+    same = [option for option in union.options if class_of(option) is target]
+    rest = {class_of(option) for option in union.options} - {target}
+    if same and NUMBER_TYPES[class_of(same[0])].kind == "f" and rest <= {bool, int, float}:
+        return same[0]
+    return same[0] if same and target is np.int64 and rest == {int} else union
+
+
+def _binary(name: str, x: Traced, y: Traced) -> Traced:
+    if is_python_number(x) and is_python_number(y) and not (is_static(x) and is_static(y)):
+        return numbers.binary(name, x, y)
+    for this, other, method in ((x, y, name), (y, x, COMPARISONS.get(name, f"r{name}"))):
+        if (special := attributes.special_method(this, f"__{method}__")) is not None:
+            result = calls.call(special, [other], {})
+            if result is not NotImplemented:
+                return result
+    if is_static(x) and is_static(y):
+        return arrays.adopt(evaluate(getattr(operator, f"__{name}__"), x, y))
+    if isinstance(x, enum.IntEnum) or isinstance(y, enum.IntEnum):
+        x, y = (_integer_member(x, y), _integer_member(y, x))
+        if is_python_number(x) and is_python_number(y):
+            return numbers.binary(name, x, y)
+    numeric = [isinstance(operand, Array) or is_number(operand) for operand in (x, y)]
+    if all(numeric) or any(
+        (isinstance(a, Array) or (is_number(a) and not is_python_number(a) and name != "mul"))
+        and isinstance(b, _NUMERIC_SEQUENCES)
+        for a, b in ((x, y), (y, x))
+    ):
+        return _array_operator(name, x, y)
+    if isinstance(x, tuple | ListValue) or isinstance(y, tuple | ListValue):
+        result = containers.binary(name, x, y)
+        if result is not NotImplemented:
+            return result
+    if (strings.is_text(x) or strings.is_text(y)) and (result := strings.binary(name, x, y)) is not NotImplemented:
+        return result
+    if all(is_number(z) or z is None or class_of(z) is str or isinstance(z, tuple | ListValue) for z in (x, y)):
+        if name in ("eq", "ne"):
+            return name == "ne"
+        fail(TypeError, f"unsupported operand types for {name}: {_describe(x, y)}")
+    if (x is None or y is None) and any(numeric) and name not in ("eq", "ne"):
+        fail(TypeError, f"unsupported operand types for {name}: {_describe(x, y)}")
+    raise refuse(f"the operator {name} on", x, y)
+
+
+def _integer_member(x: Traced, other: Traced) -> Traced:
+    """NumPy takes an IntEnum's member for an int64, since it is not exactly an int."""
+    return x if not isinstance(x, enum.IntEnum) else int(x) if is_python_number(other) else np.int64(x)
+
+
+def _array_operator(name: str, x: Traced, y: Traced, **out: Array) -> Traced:
+    if name == "pow" and isinstance(x, Array) and class_of(y) in (int, float):
+        return _array_power(x, y, _power_shortcuts(x, y), out)
+    if all(map(is_number, (x, y))) and name in ("mul", "pow"):
+        return ufuncs.scalar_operator(UFUNCS[name], x, y)
+    return calls.call(UFUNCS[name], [x, y], out)
+
+
+def _power_shortcuts(x: Array, y: Traced) -> list[tuple[float, np.ufunc]]:
+    """For some exponents, `**` calls another ufunc. That shows in a mask's dtype and in complex special values."""
+    is_int, kind = class_of(y) is int, x.dtype.kind
+    like_int = is_int or versions.POWER_TAKES_FLOATS_FOR_INTS
+    shortcuts = [
+        (2, np.square, (like_int and kind in "bc") or type(y) is int),
+        (-1, np.reciprocal, like_int and kind == "c"),
+        (0.5, np.sqrt, not is_int and kind == "c"),
+    ]
+    return [(exponent, ufunc) for exponent, ufunc, applies in shortcuts if applies]
+
+
+def _array_power(x: Array, y: Traced, shortcuts: list[tuple[float, np.ufunc]], out: dict[str, Array]) -> Traced:
+    if not shortcuts:
+        return calls.call(np.power, [x, y], out)
+    (exponent, ufunc), *rest = shortcuts
+    return flow.branch(equal(y, exponent), lambda: calls.call(ufunc, [x], out), lambda: _array_power(x, y, rest, out))
+
+
+def in_place(name: str, x: Traced, y: Traced) -> Traced:
+    """`x <op>= y`, which gives the value to assign to `x`."""
+    with current().operation(UFUNCS[name].__name__):
+        if isinstance(x, Union) and not all(map(is_number, x.options)):
+            return flow.split(x, lambda option: in_place(name, option, y))
+        if isinstance(x, Array):
+            flow.split(y, lambda option: _array_operator(name, x, option, out=x))
+            return x
+        if isinstance(x, ListValue) and name in ("add", "mul"):
+            containers.extend(x, y) if name == "add" else containers.replace(x, binary(name, x, y))
+            return x
+        if (special := attributes.special_method(x, f"__i{name}__")) is not None:
+            result = calls.call(special, [y], {})
+            if result is not NotImplemented:
+                return result
+        return binary(name, x, y)
+
+
+def unary(name: str, x: Traced) -> Traced:
+    with current().operation(UFUNCS[name].__name__):
+        if isinstance(x, Union):
+            return flow.split(x, lambda option: unary(name, option))
+        if (special := attributes.special_method(x, f"__{name}__")) is not None:
+            return calls.call(special, [], {})
+        if is_static(x):
+            return evaluate(getattr(operator, name), x)
+        if is_python_number(x):
+            return numbers.unary(name, x)
+        if isinstance(x, Array | Scalar):
+            return calls.call(UFUNCS[name], [x], {})
+        raise refuse(f"the operator {name} on", x)
+
+
+def truth(x: Traced) -> Value:
+    """`bool(x)`."""
+    if isinstance(x, Scalar):
+        return builder().cast(x.value, BOOL)
+    if isinstance(x, Union):
+        return truth(flow.split(x, lambda option: number(truth(option), bool)))
+    if isinstance(x, Array):
+        message = "The truth value of an array with {} elements is ambiguous. Use a.any() or a.all()"
+        size = arrays.size_of(x)
+        require(builder().apply("equal", size, 1), ValueError, message, size)
+        return truth(arrays.only_element(x))
+    if (special := attributes.special_method(x, "__bool__")) is not None:
+        return truth(calls.call(special, [], {}))
+    if isinstance(x, tuple) or is_static(x):
+        return const(evaluate(bool, x), BOOL)
+    sized = isinstance(x, ListValue | DictValue | iteration.Range | iteration.DictView) or strings.is_text(x)
+    if sized or attributes.special_method(x, "__len__") is not None:
+        return truth(iteration.length(x))
+    if isinstance(x, Opaque) and x.cls in (np.random.Generator, np.random.RandomState):
+        return TRUE
+    if isinstance(x, Opaque | Deferred):
+        raise refuse("the truth value of", x)
+    return TRUE
+
+
+def identical(x: Traced, y: Traced) -> Traced:
+    """`x is y`."""
+    if isinstance(x, Union) or isinstance(y, Union):
+        return flow.split(x, lambda left: flow.split(y, lambda right: identical(left, right)))
+    if x is y or class_of(x) is not class_of(y) or (is_static(x) and is_static(y)):
+        return x is y
+    if class_of(x) is bool:
+        return binary("eq", x, y)
+    inputs = current().inputs
+    if isinstance(x, Container) and not isinstance(x, StoredList) and not isinstance(y, StoredList):
+        return False if x.path is None or y.path is None else inputs.same_object(False, x.path, y.path)
+    if isinstance(x, OuterFunction) and isinstance(y, OuterFunction):
+        return inputs.same_object(x.function is y.function, x.path, y.path)
+    if isinstance(x, Array | Opaque) and (a := inputs.path_of(x)) and (b := inputs.path_of(y)):
+        return inputs.same_object(inputs.examples[x.value.variables()[0]] is inputs.examples[y.value], a, b)
+    raise refuse("`is` between", x, y)
+
+
+def contains(container: Traced, item: Traced) -> Traced:
+    """`item in container`."""
+    if isinstance(container, Union):
+        return flow.split(container, lambda option: contains(option, item))
+    if is_static(container) and is_static(item):
+        return evaluate(operator.contains, container, item)
+    if isinstance(container, Array):
+        return number(truth(calls.call(np.any, [binary("eq", container, item)], {})), bool)
+    if (special := attributes.special_method(container, "__contains__")) is not None:
+        return number(truth(calls.call(special, [item], {})), bool)
+    if isinstance(container, range) and class_of(item) is int and container.step == 1:
+        return binary("and", binary("ge", item, container.start), binary("lt", item, container.stop))
+    if strings.is_text(container) or class_of(container) is set:
+        return strings.contains(container, item)
+    if isinstance(container, DictValue):
+        return dicts.has_key(container, item)
+    return iteration.exists(container, lambda candidate: TRUE if candidate is item else equal(candidate, item))
+
+
+def equal(x: Traced, y: Traced) -> Value:
+    return truth(binary("eq", x, y))
+
+
+def get_item(x: Traced, key: Traced) -> Traced:
+    with current().operation("getitem"):
+        return flow.split(x, lambda option: flow.split_all([key], lambda k: _get_item(option, k)))
+
+
+def _get_item(x: Traced, key: Traced) -> Traced:
+    if isinstance(x, Array):
+        return subscripts.get_item(x, key)
+    if id(x) in FUNCTIONS and not callable(x):  # np.mgrid and its like
+        return calls.call(x, [key], {})
+    if (special := attributes.special_method(x, "__getitem__")) is not None:
+        return calls.call(special, [key], {})
+    if isinstance(x, tuple | ListValue | DictValue | iteration.Range | range | enum.EnumMeta) or strings.is_text(x):
+        return containers.get_item(x, key)
+    if is_number(x) and not is_python_number(x):
+        return subscripts.get_item(arrays.asarray(x), key)
+    if x is None or is_number(x):
+        fail(TypeError, f"{_describe(x)} object is not subscriptable")
+    if x is np.s_:
+        return key
+    raise refuse("indexing a", x)
+
+
+def set_item(x: Traced, key: Traced, value: Traced) -> None:
+    with current().operation("setitem"):
+        if isinstance(x, Union):
+            flow.split(x, lambda option: set_item(option, key, value))
+        elif isinstance(x, Array):
+            flow.split_all([key, calls.plain(value)], lambda k, v: subscripts.set_item(x, k, v))
+        elif isinstance(x, ListValue | DictValue):
+            flow.split_all([key], lambda k: containers.set_item(x, k, value))
+        elif (special := attributes.special_method(x, "__setitem__")) is not None:
+            calls.call(special, [key, value], {})
+        elif x is None or is_number(x) or isinstance(x, tuple | str):
+            fail(TypeError, f"{_describe(x)} object does not support item assignment")
+        else:
+            raise refuse("assigning to an item of", x)

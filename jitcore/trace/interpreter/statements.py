@@ -1,0 +1,222 @@
+"""Executes statements. The outermost function's `return` leaves the program directly, and any other is a jump."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitcore.ir.values import FALSE, Value
+from jitcore.trace.boundary import exits
+from jitcore.trace.control import flow
+from jitcore.trace.core.context import current, static_value
+from jitcore.trace.core.operator_names import OPERATORS
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import DictValue
+from jitcore.trace.core.values import UNBOUND, Array, Traced, class_of
+from jitcore.trace.interpreter import attributes, calls, expressions, iteration, jumps, loops, operators
+from jitcore.trace.interpreter.frames import Frame
+from jitcore.trace.interpreter.jumps import BREAK, CONTINUE, ONWARD, RETURN
+from jitcore.trace.python import containers, dicts
+from jitcore.trace.source.liveness import NONE
+
+MAX_STATEMENTS = 50_000
+
+_EXECUTORS: dict[type, Callable[[Frame, Any], object]] = {}
+_NAMES = {
+    ast.Try: "a try statement",
+    ast.Match: "a match statement on anything but plain values",
+    ast.ClassDef: "a class definition",
+}
+
+
+def _executes(*kinds: type) -> Callable[[Callable[[Frame, Any], object]], None]:
+    return lambda executor: _EXECUTORS.update(dict.fromkeys(kinds, executor))
+
+
+def run_function(frame: Frame) -> Traced:
+    run_block(frame, frame.definition.body)
+    # After a loop that may return, the jump is a run-time value, which does not show that every path has returned.
+    if not isinstance(frame.definition.body[-1], ast.Return | ast.Raise):
+        jumps.unless_jumping(frame, lambda: _return(frame, None), NONE)
+    return frame.result.value
+
+
+def run_block(frame: Frame, body: Sequence[ast.stmt]) -> None:
+    trace = current()
+    for k, node in enumerate(body):
+        frame.position.node = node
+        trace.b.loc = (frame.position.origin(type(node).__name__.lower()),)
+        trace.executed += 1
+        if trace.executed > MAX_STATEMENTS:
+            raise Unsupported(
+                f"more than {MAX_STATEMENTS:,} statements, with its helpers inlined", "split the function"
+            )
+        if type(node) not in _EXECUTORS:
+            raise Unsupported(_NAMES.get(type(node), f"a statement of the kind {type(node).__name__}"))
+        if isinstance(node, ast.If) and (
+            jumps.ends_in_jump(frame, node.body) or jumps.ends_in_jump(frame, node.orelse)
+        ):
+            condition = expressions.test(frame, node.test)
+            if condition.variables():
+                # What follows runs only after the other arm, so it can go there, with no test of the jump.
+                arms = [
+                    arm if jumps.ends_in_jump(frame, arm) else [*arm, *body[k + 1 :]]
+                    for arm in (node.body, node.orelse)
+                ]
+                _branch(frame, condition, arms, body[-1])
+                return
+            _branch(frame, condition, [node.body, node.orelse], node)
+        else:
+            _EXECUTORS[type(node)](frame, node)
+        if frame.jump.value is not ONWARD:
+            if rest := body[k + 1 :]:
+                jumps.unless_jumping(frame, lambda: run_block(frame, rest), jumps.live_after(frame, body[-1]))
+            return
+
+
+def _return(frame: Frame, value: Traced) -> None:
+    if frame.is_outermost:
+        exits.leave(value)
+    current().journal.set(frame.result, value)
+    jumps.start(frame, RETURN)
+
+
+_executes(ast.Pass, ast.Global, ast.Nonlocal)(lambda frame, node: None)
+_executes(ast.For)(lambda frame, node: loops.run_for(frame, node))
+_executes(ast.While)(lambda frame, node: loops.run_while(frame, node))
+_executes(ast.Break)(lambda frame, node: jumps.start(frame, BREAK))
+_executes(ast.Continue)(lambda frame, node: jumps.start(frame, CONTINUE))
+_executes(ast.Return)(lambda frame, node: _return(frame, node.value and expressions.value_of_node(frame, node.value)))
+
+
+@_executes(ast.Expr)
+def _expression(frame: Frame, node: ast.Expr) -> None:
+    if not isinstance(node.value, ast.Yield | ast.YieldFrom):
+        expressions.value_of_node(frame, node.value)
+        return
+    assert frame.on_yield is not None
+    value = node.value.value and expressions.value_of_node(frame, node.value.value)
+    if isinstance(node.value, ast.Yield):
+        frame.on_yield(value)
+    else:
+        iteration.for_each(value, frame.on_yield, stop=frame.abandoned)
+    if frame.abandoned:
+        flow.branch(frame.abandoned(), lambda: _return(frame, None), lambda: None)
+
+
+@_executes(ast.Assign, ast.AnnAssign)
+def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
+    if node.value is not None:
+        value = expressions.value_of_node(frame, node.value)
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            expressions.assign(frame, target, value)
+
+
+@_executes(ast.AugAssign)
+def _augmented(frame: Frame, node: ast.AugAssign) -> None:
+    def updated(old: Traced) -> Traced:
+        operand = expressions.value_of_node(frame, node.value)
+        return operators.in_place(OPERATORS[type(node.op)], old, operand)
+
+    target = node.target
+    if isinstance(target, ast.Name):
+        frame.write(target.id, updated(frame.read(target.id)))
+        return
+    owner = expressions.value_of_node(frame, target.value)
+    if isinstance(target, ast.Attribute):
+        name = frame.definition.mangle(target.attr)
+        attributes.set_attribute(owner, name, updated(attributes.get_attribute(owner, name)))
+        return
+    key = expressions.value_of_node(frame, target.slice)
+    old = operators.get_item(owner, key)
+    if isinstance(owner, Array) and isinstance(old, Array) and old.whole == FALSE:
+        updated(old)  # a view, so there is nothing to store back
+    elif isinstance(owner, DictValue):
+        dicts.replace_entry(owner, key, updated(old))
+    else:
+        operators.set_item(owner, key, updated(old))
+
+
+@_executes(ast.Delete)
+def _delete(frame: Frame, node: ast.Delete) -> None:
+    for target in node.targets:
+        if isinstance(target, ast.Name) and target.id in frame.slots:
+            frame.read(target.id)
+            frame.write(target.id, UNBOUND)
+        elif isinstance(target, ast.Subscript):
+            containers.delete_item(*(expressions.value_of_node(frame, part) for part in (target.value, target.slice)))
+        else:
+            raise Unsupported("deleting an attribute or a global")
+
+
+@_executes(ast.FunctionDef)
+def _define(frame: Frame, node: ast.FunctionDef) -> None:
+    decorators = [expressions.value_of_node(frame, decorator) for decorator in node.decorator_list]
+    function: Traced = expressions.make_function(frame, node)
+    for decorator in reversed(decorators):
+        function = calls.call(decorator, [function], {})
+    frame.write(node.name, function)
+
+
+@_executes(ast.Import, ast.ImportFrom)
+def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
+    def module(name: str) -> Traced:
+        if name not in sys.modules and name.partition(".")[0] not in ("numpy", "math", "cmath", "itertools"):
+            raise Unsupported(f"the first import of {name}", "import it at the top of the file")
+        return importlib.import_module(name)
+
+    for alias in node.names:
+        if isinstance(node, ast.ImportFrom):
+            source = module("." * node.level + (node.module or ""))
+            frame.write(alias.asname or alias.name, attributes.get_attribute(source, alias.name))
+        else:
+            imported, top = module(alias.name), alias.name.partition(".")[0]
+            frame.write(alias.asname or top, imported if alias.asname else module(top))
+
+
+@_executes(ast.Raise)
+def _raise(frame: Frame, node: ast.Raise) -> None:
+    from_nothing = node.cause is None or (isinstance(node.cause, ast.Constant) and node.cause.value is None)
+    if node.exc is None or not from_nothing:
+        raise Unsupported("a bare `raise`, or `raise ... from`")
+    error = expressions.value_of_node(frame, node.exc)
+    flow.split(error, lambda x: exits.throw(calls.call(x, [], {}) if class_of(x) is type else x))
+
+
+@_executes(ast.Assert)
+def _assert(frame: Frame, node: ast.Assert) -> None:
+    def failed() -> None:
+        message = [expressions.value_of_node(frame, node.msg)] if node.msg else []
+        exits.throw(calls.call(AssertionError, message, {}))
+
+    if __debug__:
+        flow.branch(expressions.test(frame, node.test), lambda: None, failed)
+
+
+@_executes(ast.With)
+def _with(frame: Frame, node: ast.With) -> None:
+    for item in node.items:
+        call = item.context_expr
+        if not isinstance(call, ast.Call) or expressions.value_of_node(frame, call.func) is not np.errstate:
+            raise Unsupported("a with statement")
+        modes = [static_value(expressions.value_of_node(frame, k.value), "an error mode") for k in call.keywords]
+        if item.optional_vars or any(mode not in ("ignore", "warn", None) for mode in modes):
+            raise Unsupported("an np.errstate that raises or calls", "test the results with np.isfinite instead")
+    run_block(frame, node.body)
+
+
+@_executes(ast.If)
+def _if(frame: Frame, node: ast.If) -> None:
+    _branch(frame, expressions.test(frame, node.test), [node.body, node.orelse], node)
+
+
+def _branch(frame: Frame, condition: Value, arms: Sequence[Sequence[ast.stmt]], last: ast.stmt) -> None:
+    dead = frame.dead_unless(
+        jumps.live_after(frame, last) if jumps.leaving(frame, arms) else frame.definition.liveness.after[last]
+    )
+    flow.branch(condition, lambda: run_block(frame, arms[0]), lambda: run_block(frame, arms[1]), dead)

@@ -1,0 +1,1 @@
+"""The run-time representations of lists. Of the tracer, it may import `core`."""

@@ -1,0 +1,108 @@
+"""Lists whose length, or an index into which, is known only at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.types import I64, ScalarType, Type
+from jitcore.ir.values import EXTENT, ZERO, Interval, Value, Var, const, dense
+from jitcore.trace.control import list_join_types
+from jitcore.trace.control.join_types import NOTHING, Fixed, Form, join
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.slots import Columns, Items
+from jitcore.trace.core.values import Traced
+
+_SPARE = 8  # room for the first few appends
+
+
+def element_form(values: Sequence[Traced], known: Form = NOTHING) -> Form:
+    for value in values:
+        known = join(known, list_join_types.as_element(Fixed(value)))
+    return known
+
+
+def read(columns: Columns, index: Value) -> Traced:
+    b, arrays = builder(), iter(columns.arrays)
+
+    def make(type: Type, declared: Interval | None) -> Value:
+        word = b.load(next(arrays), [index])
+        if not isinstance(type, ScalarType):
+            return b.emit(ops.UNPIN, [word, b.load(next(arrays), [index])], [type]).result
+        assert isinstance(word, Var)
+        word.declared = declared
+        return word
+
+    return columns.element.rebuild(make)
+
+
+def write(columns: Columns, index: Value, value: Traced) -> None:
+    """The list's element form must cover the value: see `to_columns`."""
+    b, words = builder(), list[Value]()
+    for leaf in columns.element.flatten(value):
+        words += [leaf] if isinstance(leaf.type, ScalarType) else b.emit(ops.PIN, [leaf], [I64, I64]).results
+    for word, array in zip(words, columns.arrays, strict=False):
+        b.store(word, array, [index])
+
+
+def _allocate(element: Form, count: Value, capacity: Value) -> Columns:
+    return Columns(
+        element,
+        tuple(builder().alloc(dense(type, [capacity])) for type in list_join_types.column_types(element)),
+        count,
+    )
+
+
+def generate(element: Form, count: Value, item: Callable[[Value], Traced]) -> Columns:
+    """A list of `count` items, none of which takes control flow to compute."""
+    columns = _allocate(element, count, count + _SPARE)
+    builder().serial(0, count, lambda i: write(columns, i, item(i)))
+    return columns
+
+
+def to_columns(contents: Items | Columns, element: Form = NOTHING) -> Columns:
+    """The same items, in columns that can also hold values of the form `element`."""
+    if isinstance(contents, Columns):
+        element = join(element, contents.element)
+        if element == contents.element:
+            return contents
+        return generate(element, ZERO if contents.element == NOTHING else contents.count, lambda i: read(contents, i))
+    count = const(len(contents.values))
+    columns = _allocate(element_form(contents.values, element), count, count + _SPARE)
+    for i, value in enumerate(contents.values):
+        write(columns, const(i), value)
+    return columns
+
+
+def table(values: Sequence[Traced]) -> Columns:
+    """Columns that are only read. Those of constants and inputs are filled once, however often they are used."""
+    element = element_form(values)
+    leaves = tuple(leaf for value in values for leaf in element.flatten(value))
+    if all(variable.id < 0 for leaf in leaves for variable in leaf.variables()):
+        return current().at_entry((element, leaves), lambda: to_columns(Items(tuple(values))))
+    return to_columns(Items(tuple(values)))
+
+
+def with_room_for(contents: Items | Columns, value: Traced) -> Columns:
+    known = contents.element if isinstance(contents, Columns) else NOTHING
+    return to_columns(contents, element_form([value], known))
+
+
+def appended(contents: Items | Columns, value: Traced) -> Columns:
+    b, columns = builder(), with_room_for(contents, value)
+    capacity = columns.arrays[0].array.shape[0]
+
+    def grow() -> list[Value]:
+        larger = _allocate(columns.element, columns.count, capacity * 2 + _SPARE).arrays
+        for old, new in zip(columns.arrays, larger, strict=True):
+            b.serial(0, columns.count, lambda i, old=old, new=new: b.store(b.load(old, [i]), new, [i]))
+        return [larger[0].array.shape[0], *larger]
+
+    op = b.create(ops.IF, [b.apply("equal", columns.count, capacity)])
+    b.fill(op, b.add_region(op), grow)
+    b.fill(op, b.add_region(op), lambda: [capacity, *columns.arrays])
+    op.results = [Var(I64, op, EXTENT)]
+    op.results += [Var(dense(array.array.element, op.results[:1]), op) for array in columns.arrays]
+    grown = Columns(columns.element, tuple(b.append(op).results[1:]), columns.count + 1)
+    write(grown, columns.count, value)
+    return grown

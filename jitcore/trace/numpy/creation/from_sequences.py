@@ -1,0 +1,125 @@
+"""Arrays made from nested lists and tuples."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from jitcore.ir.types import F64, DType
+from jitcore.ir.values import ZERO, Value, const
+from jitcore.runtime.calling.sites import NeedsPython
+from jitcore.trace.control import flow
+from jitcore.trace.control.join_types import NOTHING, ArrayForm, Form, NodeForm, NumberForm, UnionForm
+from jitcore.trace.control.list_join_types import StoredForm
+from jitcore.trace.core.context import builder, fail, require
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import Columns, ListValue
+from jitcore.trace.core.values import NUMBER_TYPES, Array, Traced, is_number, number, value_of
+from jitcore.trace.interpreter import iteration, operators
+from jitcore.trace.lists import growable, in_memory
+from jitcore.trace.numpy.core import arrays
+
+
+def from_nested(x: Traced, dtype: DType | None) -> Array:
+    shape, dtypes = _survey(x)
+    result = arrays.allocate(
+        functools.reduce(np.promote_types, dtypes or [F64.dtype]) if dtype is None else dtype, shape
+    )
+    if dtype is None:
+        _check_dtypes(x)
+    _copy_nested(result, x)
+    return result
+
+
+def _survey(x: Traced) -> tuple[list[Value], list[DType]]:
+    """The shape of nested sequences, going by their first items, and the dtypes in them."""
+    if isinstance(x, Array) or is_number(x):
+        return list(arrays.extents_of(x)), [arrays.natural_dtype(x)]
+    if isinstance(x, ListValue) and isinstance(contents := x.slot.value, Columns):
+        if contents.element == NOTHING:
+            return [ZERO], []
+        dtypes, rank = _form_dtypes(contents.element)
+        if rank or {dtype.kind for dtype in dtypes} != {"f"} or dtypes[0].itemsize != 8:
+            # With no items NumPy gives a float64 vector, which the code that follows was not compiled for.
+            require(builder().apply("greater", contents.count, 0), NeedsPython, "an empty list changes an array's type")
+        return [contents.count, *(_survey(growable.read(contents, ZERO))[0] if rank else [])], dtypes
+    if not isinstance(x, tuple | list | ListValue | range | iteration.Range):
+        raise operators.refuse("making an array of", x)
+    surveys = [_survey(item) for item in iteration.unpack(x)]
+    if any(len(shape) != len(surveys[0][0]) for shape, _ in surveys):
+        fail(ValueError, _RAGGED)
+    return [const(len(surveys)), *(surveys[0][0] if surveys else [])], [d for _, dtypes in surveys for d in dtypes]
+
+
+_RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape"
+
+
+def _form_dtypes(form: Form) -> tuple[list[DType], int]:
+    """The dtypes in a list's items, and their rank."""
+    if isinstance(form, NumberForm):
+        return [NUMBER_TYPES[form.cls].dtype], 0
+    if isinstance(form, ArrayForm):
+        return [form.element.dtype], len(form.shape)
+    if isinstance(form, NodeForm) and form.label[0] is tuple and form.children:
+        parts = [_form_dtypes(child) for child in form.children]
+        return [dtype for dtypes, _ in parts for dtype in dtypes], parts[0][1] + 1
+    if isinstance(form, StoredForm):
+        element = in_memory.element_of(form)
+        dtypes, rank = ([], 0) if element == NOTHING else _form_dtypes(element)
+        return dtypes, rank + 1
+    if isinstance(form, UnionForm) and all(isinstance(option, NumberForm) for option in form.options):
+        return [dtype for option in form.options for dtype in _form_dtypes(option)[0]], 0
+    raise Unsupported("making an array of a list whose items have unlike types")
+
+
+def _copy_nested(target: Array, x: Traced) -> None:
+    b = builder()
+    if is_number(x):
+        b.store(arrays.convert(x, target.type.element, checked=True), target.value, [])
+        return
+    items = None if isinstance(x, Array) else iteration.indexed(x)
+    for n, m in zip(x.extents if items is None else [iteration.size(items)], target.extents, strict=False):
+        require(b.apply("equal", n, m), ValueError, _RAGGED)
+    if items is None:
+        arrays.fill(target, arrays.reader(x, x.extents, target.type.element))
+        return
+
+    def copy_item(i: Value) -> None:
+        part = arrays.view(target, target.extents[1:], lambda *rest: [i, *rest])
+        flow.split(items.item(i), lambda item: _copy_nested(part, item))
+
+    if isinstance(x, ListValue) and isinstance(x.slot.value, Columns):
+        flow.counted_loop(ZERO, items.count, copy_item, flow.Carried(), None)
+    else:
+        for k in range(len(iteration.unpack(x))):
+            copy_item(const(k))
+
+
+def _holds(x: ListValue, dtype: DType) -> Value:
+    """Whether a number of this dtype is in the list, or in one of its rows."""
+
+    def test(item: Traced) -> Traced:
+        return number(_holds(item, dtype), bool) if isinstance(item, ListValue) else arrays.dtype_of(item) == dtype
+
+    return value_of(iteration.exists(x, lambda item: value_of(flow.split(item, test))))
+
+
+def _check_dtypes(x: Traced) -> None:
+    if isinstance(x, ListValue) and isinstance(contents := x.slot.value, Columns):
+        _require_widest(x, contents.element)
+    elif isinstance(x, tuple | list | ListValue):
+        for item in iteration.unpack(x):
+            _check_dtypes(item)
+
+
+def _require_widest(x: ListValue, element: Form) -> None:
+    """The array's dtype was chosen for all the types that the list may hold, so the widest must really be there."""
+    while isinstance(element, StoredForm):
+        element = in_memory.element_of(element)
+    if isinstance(element, UnionForm) and len(dtypes := set(_form_dtypes(element)[0])) > 1:
+        present = _holds(x, functools.reduce(np.promote_types, dtypes))
+        is_empty = builder().apply("equal", x.slot.value.count, 0)
+        require(
+            builder().apply("logical_or", present, is_empty), NeedsPython, "the items of a list decide an array's dtype"
+        )

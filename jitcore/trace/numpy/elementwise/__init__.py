@@ -1,0 +1,1 @@
+"""Ufuncs, and the routines that are compositions of them."""

@@ -1,0 +1,253 @@
+"""Ufuncs, and the other element-wise functions. NumPy itself is asked for every type rule."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import type_interval
+from jitcore.ir.types import BOOL, DType, ScalarType
+from jitcore.ir.values import Value
+from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
+from jitcore.trace.core.registry import implements
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.values import (
+    UNBOUND,
+    Array,
+    Scalar,
+    Traced,
+    class_of,
+    element_type,
+    is_python_number,
+    is_static,
+    number,
+    value_of,
+)
+from jitcore.trace.interpreter import calls
+from jitcore.trace.numpy.core import arrays, memory_order, versions
+from jitcore.trace.python import numbers
+
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+
+
+def kind_of(ufunc: np.ufunc) -> ops.Ufunc:
+    kind = ops.UFUNCS.get(ufunc.__name__)
+    if kind is None or kind.ufunc is not ufunc:
+        raise Unsupported(f"the ufunc {ufunc.__name__}")
+    return kind
+
+
+def resolve(ufunc: np.ufunc, operands: Sequence[Traced], out: DType | None = None, **options: Any) -> list[ScalarType]:
+    """The types of the loop that NumPy would run: those of the inputs, and last the result's."""
+    keys = [arrays.promotion_key(x) for x in operands]
+    if all(map(is_python_number, operands)):
+        keys = [arrays.natural_dtype(x) for x in operands]
+    elif ufunc in _COMPARISONS and any(key is int for key in keys):
+        # Comparisons with a Python int are exact, whether or not it fits the other side.
+        other = next(key for key in keys if key is not int)
+        if not isinstance(other, type) and other.kind in "biu":
+            low, high = type_interval(other) if other.kind != "b" else (0, -1)
+            fits = [type(x) is int and low <= x <= high for x in operands]
+            keys = [other if fit else arrays.natural_dtype(x) for x, fit in zip(operands, fits, strict=True)]
+    loop = [element_type(dtype) for dtype in evaluate(ufunc.resolve_dtypes, (*keys, out), **options)]
+    if loop[0].kind not in kind_of(ufunc).kinds:
+        raise Unsupported(f"{ufunc.__name__} on {loop[0].dtype}")
+    return loop
+
+
+def call_ufunc(
+    ufunc: np.ufunc,
+    *args: Traced,
+    out: Traced = None,
+    where: Traced = True,
+    dtype: Traced = None,
+    casting: Traced = "same_kind",
+) -> Traced:
+    name = kind_of(ufunc).name
+    if len(args) not in (ufunc.nin, ufunc.nin + 1):
+        fail(
+            TypeError,
+            f"{name}() takes from {ufunc.nin} to {ufunc.nin + 1} positional arguments but {len(args)} were given",
+        )
+    out = args[-1] if len(args) > ufunc.nin else out[0] if isinstance(out, tuple) else out
+    if out is not None and not isinstance(out, Array):
+        raise Unsupported("an `out` that is not an array")
+    operands = [arrays.operand(x) for x in args[: ufunc.nin]]
+    options = {"casting": static_value(casting, "`casting`")}
+    if out is None and dtype is None and where is True and is_static(tuple(operands)):
+        return evaluate(ufunc, *operands, **options)
+    if dtype is not None:
+        options["signature"] = (None,) * ufunc.nin + (arrays.as_dtype(dtype),)
+    if out is not None:
+        arrays.require_writeable(out, "output array")
+    *types, result = resolve(ufunc, operands, out.dtype if out is not None else None, **options)
+    function = _power(operands, types[0]) if ufunc is np.power else functools.partial(builder().apply, name)
+    if out is None:
+        if where is not True:
+            raise Unsupported("`where` without `out`")
+        return arrays.elementwise(function, result.dtype, operands, types)
+    write_result(out, function, operands, types, where)
+    return out
+
+
+def write_result(
+    out: Array,
+    function: Callable[..., Value],
+    operands: Sequence[Traced],
+    types: Sequence[ScalarType | None],
+    where: Traced = True,
+) -> None:
+    b, mask = builder(), arrays.operand(where)
+    if arrays.dtype_of(mask).kind != "b":
+        raise Unsupported("a `where` that is not boolean")
+    for x in (*operands, mask):
+        if len(arrays.extents_of(x)) > out.ndim:
+            fail(ValueError, "non-broadcastable output operand: it has fewer axes than the broadcast shape")
+        arrays.require_broadcast(arrays.extents_of(x), out.extents)
+    readers = [arrays.reader(x, out.extents, type) for x, type in zip(operands, types, strict=True)]
+    selected = arrays.reader(mask, out.extents)
+
+    def element(*index: Value) -> Value:
+        value = b.cast(function(*(read(*index) for read in readers)), out.type.element)
+        return value if where is True else b.select(selected(*index), value, arrays.load(out, index))
+
+    arrays.fill(out, element)
+
+
+def _power(operands: Sequence[Traced], type: ScalarType) -> Callable[..., Value]:
+    b, exponent = builder(), operands[1]
+    if type.kind == "i":
+        negative = exponent < 0
+        found = value_of(calls.call(np.any, [negative], {}) if isinstance(negative, Array) else negative)
+        runs = b.all(b.apply("greater", n, 0) for x in operands for n in arrays.extents_of(x))
+        require(
+            b.apply("logical_not", b.all([found, runs])),
+            ValueError,
+            "Integers to negative integer powers are not allowed.",
+        )
+    # A shortcut has the right value, but has lost the derivative by the exponent.
+    may_vary = current().differentiating and isinstance(exponent, Scalar) and exponent.dtype.kind == "f"
+    if type.kind != "f" or isinstance(exponent, Array) or may_vary:
+        return functools.partial(b.apply, "power")
+
+    def with_shortcuts(x: Value, y: Value) -> Value:
+        """As NumPy does for one exponent: these two are exact, and much faster."""
+
+        def root_or_power() -> Sequence[Value]:
+            return b.branch(b.apply("equal", y, 0.5), lambda: [b.apply("sqrt", x)], lambda: [b.apply("power", x, y)])
+
+        return b.branch(b.apply("equal", y, 2), lambda: [b.apply("multiply", x, x)], root_or_power)[0]
+
+    return with_shortcuts
+
+
+def scalar_operator(ufunc: np.ufunc, x: Traced, y: Traced) -> Traced:
+    """`*` and `**` on NumPy scalars, which have formulas of their own."""
+    left, right, _ = resolve(ufunc, [x, y])
+    if ufunc is np.multiply and left.kind == "c":
+        return number(builder().apply("scalar_multiply", arrays.convert(x, left), arrays.convert(y, right)))
+    if ufunc is np.power and left.kind == "f":
+        return number(numbers.scalar_power(arrays.convert(x, left), arrays.convert(y, right)))
+    return call_ufunc(ufunc, x, y)
+
+
+def deliver(value: Traced, out: Traced, casting: Any = "same_kind") -> Traced:
+    """The result of a function with an `out` argument."""
+    if out is None:
+        return value
+    if not isinstance(out, Array) or not np.can_cast(arrays.dtype_of(value), out.dtype, casting):
+        raise Unsupported("an `out` of this type")
+    arrays.require_writeable(out, "output array")
+    shape = arrays.extents_of(value)
+    if len(shape) != out.ndim:
+        fail(ValueError, "output parameter has the wrong number of dimensions")
+    for n, m in zip(shape, out.extents, strict=True):
+        require(builder().apply("equal", n, m), ValueError, "output parameter has the wrong shape")
+    arrays.fill(out, arrays.reader(value, shape, out.type.element))
+    return out
+
+
+def wrapping(x: Traced) -> Traced:
+    """Outside ufuncs, a Python int that does not fit the result's dtype wraps around."""
+    if type(x) is int:
+        return np.asarray(x)[()] if -(2**63) <= x < 2**64 else x
+    return number(x.value) if class_of(x) is int else x
+
+
+@implements(np.where)
+def where(condition: Traced, *choices: Traced) -> Traced:
+    if len(choices) != 2:
+        return (
+            calls.call(np.nonzero, [condition], {})
+            if not choices
+            else fail(ValueError, "either both or neither of x and y should be given")
+        )
+    operands = [arrays.operand(x) for x in (condition, *choices)]
+    type = element_type(arrays.result_type(*operands[1:]))
+    operands = [wrapping(x) if k == 0 or versions.WHERE_WRAPS_INTS else x for k, x in enumerate(operands)]
+    return arrays.asarray(arrays.elementwise(builder().select, type.dtype, operands, [BOOL, type, type]))
+
+
+@implements(np.clip)
+def _clip_function(
+    a: Traced, a_min: Traced = UNBOUND, a_max: Traced = UNBOUND, out: Traced = None, **limits: Traced
+) -> Traced:
+    if (a_min is UNBOUND) != (a_max is UNBOUND):
+        fail(TypeError, "clip() needs both `a_min` and `a_max`, or neither")
+    return calls.run(clip, [a] if a_min is UNBOUND else [a, a_min, a_max], {"out": out, **limits})
+
+
+@implements(method="clip")
+def clip(a: Traced, min: Traced = None, max: Traced = None, out: Traced = None) -> Traced:
+    b, x = builder(), arrays.operand(a if not is_python_number(a) else arrays.asarray(a))
+    given = {"maximum": min, "minimum": max}
+    limits = {name: _clamped(arrays.operand(limit), x) for name, limit in given.items() if limit is not None}
+    type = element_type(arrays.result_type(x, *limits.values()))
+    if type.kind == "c":
+        raise Unsupported("clipping complex numbers")
+
+    def clipped(value: Value, *bounds: Value) -> Value:
+        for name, bound in zip(limits, bounds, strict=True):
+            value = b.apply(name, value, bound)
+        return value
+
+    return deliver(arrays.elementwise(clipped, type.dtype, [x, *limits.values()], [type] * (len(limits) + 1)), out)
+
+
+def _clamped(limit: Traced, x: Traced) -> Traced:
+    """A Python int beyond the range of an integer array is no limit at all."""
+    if class_of(limit) is not int or arrays.dtype_of(x).kind not in "iu":
+        return limit
+    low, high = type_interval(arrays.dtype_of(x))
+    if type(limit) is int:
+        return sorted((low, limit, high))[1]
+    return number(builder().clamp(limit.value, low, high if high < 2**63 else 2**63 - 1), int)
+
+
+@implements(np.astype, method="astype")
+def astype(
+    x: Traced, dtype: Traced, order: Traced = "K", casting: Traced = "unsafe", subok: Traced = True, copy: Traced = True
+) -> Traced:
+    target, source = arrays.as_dtype(dtype), arrays.dtype_of(x)
+    arrays.require_cast(source, target, static_value(casting, "`casting`"))
+    if not isinstance(x, Array):
+        return number(builder().cast(value_of(x), element_type(target)))
+    if not static_value(copy, "`copy`") and target == source:
+        if order != "K":
+            raise Unsupported("astype with copy=False and an order")
+        return x
+    return arrays.copy(x, target, memory_order.as_order(order, x.ndim, x))
+
+
+def _scalar_constructor(cls: type, x: Traced = 0) -> Traced:
+    dtype = element_type(np.dtype(cls)).dtype
+    value = x if isinstance(x, Scalar) else arrays.operand(arrays.asarray(x, dtype))
+    return value if isinstance(value, Array) else number(arrays.convert(value, element_type(dtype)), cls)
+
+
+for _code in "?bBhHiIlLqQefdFD":
+    implements(np.dtype(_code).type)(functools.partial(_scalar_constructor, np.dtype(_code).type))

@@ -1,0 +1,1 @@
+"""Subscripts, and the routines that select, place or search for elements."""

@@ -1,0 +1,143 @@
+"""Finding positions: of the set elements of an array, and of values among sorted ones."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from jitcore.ir import ops
+from jitcore.ir.types import BOOL, F64, I64
+from jitcore.ir.values import ZERO, Value, const
+from jitcore.trace.core.context import builder, current, fail, require, static_value
+from jitcore.trace.core.registry import implements
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.values import Array, Traced, number, value_of
+from jitcore.trace.numpy.core import arrays, versions
+from jitcore.trace.numpy.core.index_helpers import either, walk
+from jitcore.trace.numpy.indexing import subscripts
+from jitcore.trace.numpy.reductions import reductions
+from jitcore.trace.numpy.shape import reshape, shapes
+
+
+@implements(np.nonzero, method="nonzero")
+def nonzero(a: Traced) -> tuple[Array, ...]:
+    mask = arrays.asarray(arrays.asarray(a), BOOL.dtype)
+    if mask.ndim == 0:
+        fail(ValueError, "Calling nonzero on 0d arrays is not allowed. Use np.atleast_1d(scalar).nonzero() instead.")
+    return tuple(subscripts.nonzero(mask))
+
+
+@implements(np.flatnonzero)
+def _flatnonzero(a: Traced) -> Array:
+    return nonzero(reshape.flattened(a))[0]
+
+
+@implements(np.argwhere)
+def _argwhere(a: Traced) -> Array:
+    x = arrays.asarray(a)
+    columns = nonzero(shapes.with_rank(x, 1))
+    result = arrays.allocate(I64.dtype, [columns[0].extents[0], const(x.ndim)], [1, 0])
+    for axis, column in enumerate(columns[: x.ndim]):
+        arrays.assign(subscripts.get_item(result, (slice(None), axis)), column)
+    return result
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Traced:
+    count = reductions.sum_(arrays.asarray(arrays.asarray(a), BOOL.dtype), axis, keepdims=keepdims)
+    is_plain = versions.COUNT_IS_PYTHON_INT and axis is None and not static_value(keepdims, "`keepdims`")
+    return number(value_of(count), int) if is_plain else count
+
+
+def _search(table: Array, key: Value, side: str) -> Value:
+    return builder().emit(ops.SEARCH, [table.value, key], [I64], side=side).result
+
+
+def _comparable(table: Traced, keys: Array) -> Array:
+    """The table of a search, in the dtype in which it is compared with the keys."""
+    x = arrays.asarray(table)
+    dtype = arrays.result_type(x, keys)
+    if x.ndim != 1:
+        fail(ValueError, "the sorted array must have one dimension")
+    if dtype.kind == "c":
+        raise Unsupported("searching among complex numbers")
+    return arrays.asarray(x, dtype)
+
+
+@implements(np.searchsorted, method="searchsorted")
+def searchsorted(a: Traced, v: Traced, side: Traced = "left", sorter: Traced = None) -> Traced:
+    keys = arrays.asarray(v)
+    table = _comparable(a if sorter is None else subscripts.get_item(arrays.asarray(a), sorter), keys)
+    if static_value(side, "`side`") not in ("left", "right"):
+        fail(ValueError, f"search side must be 'left' or 'right' (got {side!r})")
+    read = arrays.reader(keys, keys.extents, table.type.element)
+    return arrays.result(I64.dtype, keys.extents, lambda *at: _search(table, read(*at), side))
+
+
+@implements(np.digitize)
+def _digitize(x: Traced, bins: Traced, right: Traced = False) -> Traced:
+    b, keys, side = builder(), arrays.asarray(x), "left" if static_value(right, "`right`") else "right"
+    edges = _comparable(bins, keys)
+    (n,) = edges.extents
+
+    def steps(i: Value) -> list[Value]:
+        pair = [b.cast(arrays.load(edges, [i + k]), F64) for k in (0, 1)]
+        return [b.apply("less", *pair), b.apply("greater", *pair)]
+
+    rises, falls = walk([b.apply("maximum", n - 1, 0)], [0], steps, "logical_or", "logical_or")
+    message = "bins must be monotonically increasing or decreasing"
+    require(b.apply("logical_not", b.all([rises, falls])), ValueError, message)
+    table = arrays.generate(edges.dtype, [n], lambda i: arrays.load(edges, [b.select(falls, n - 1 - i, i)]))
+    read = arrays.reader(keys, keys.extents, table.type.element)
+
+    def position(*at: Value) -> Value:
+        found = _search(table, read(*at), side)
+        return b.select(falls, n - found, found)
+
+    return arrays.result(I64.dtype, keys.extents, position)
+
+
+@implements(np.interp)
+def _interp(x: Traced, xp: Traced, fp: Traced, left: Traced = None, right: Traced = None) -> Traced:
+    b, given = builder(), [arrays.asarray(z) for z in (x, xp, fp)]
+    if any(z.dtype.kind == "c" for z in given):
+        raise Unsupported("interpolating complex numbers")
+    points, knots, heights = (arrays.asarray(z, F64.dtype) for z in given)
+    if knots.ndim != 1 or heights.ndim != 1:
+        fail(ValueError, "the sample points and their values must have one dimension")
+    (n,) = knots.extents
+    require(b.apply("equal", n, heights.extents[0]), ValueError, "fp and xp are not of the same length.")
+    require(b.apply("greater", n, 0), ValueError, "array of sample points is empty")
+    below, above = (
+        arrays.load(heights, [end]) if value is None else arrays.convert(arrays.operand(value), F64)
+        for value, end in ((left, ZERO), (right, n - 1))
+    )
+    first, last = arrays.load(knots, [0]), arrays.load(knots, [n - 1])
+
+    def element(*at: Value) -> Value:
+        point = arrays.load(points, at)
+        low = b.apply("maximum", _search(knots, point, "right") - 1, 0)
+        ends = [low, b.apply("minimum", low + 1, n - 1)]
+        (x0, x1), (y0, y1) = ([arrays.load(z, [end]) for end in ends] for z in (knots, heights))
+        if current().differentiating:  # the line must count on a knot too, and have a finite slope past the last
+            value = _line(point, x0, b.select(b.apply("equal", *ends), b.apply("add", x0, 1), x1), y0, y1)
+        else:
+            on_knot = either(b.apply("equal", point, x0), b.apply("equal", n, 1))
+            value = b.select(on_knot, y0, _line(point, x0, x1, y0, y1))
+        value = b.select(b.apply("less", point, first), below, b.select(b.apply("greater", point, last), above, value))
+        return b.select(b.all([b.apply("isnan", point), b.apply("greater", n, 1)]), math.nan, value)
+
+    return arrays.result(F64.dtype, points.extents, element)
+
+
+def _line(x: Value, x0: Value, x1: Value, y0: Value, y1: Value) -> Value:
+    """Where an infinite end makes NaN of the line from one point, NumPy tries from the other."""
+    b = builder()
+    slope = b.apply("divide", b.apply("subtract", y1, y0), b.apply("subtract", x1, x0))
+    forward, backward = (
+        b.apply("add", b.apply("multiply", slope, b.apply("subtract", x, start)), height)
+        for start, height in ((x0, y0), (x1, y1))
+    )
+    backward = b.select(b.all([b.apply("isnan", backward), b.apply("equal", y0, y1)]), y0, backward)
+    return b.select(b.apply("isnan", forward), backward, forward)

@@ -1,0 +1,272 @@
+"""Functions that read or write the elements picked by indices or conditions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from jitcore.ir.types import BOOL, I64
+from jitcore.ir.values import Value, const, is_dense, product
+from jitcore.trace.core.context import builder, fail, require, static_value
+from jitcore.trace.core.registry import implements
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.values import Array, Traced, element_type, is_integer, is_number, is_python_number, number
+from jitcore.trace.interpreter import iteration
+from jitcore.trace.numpy.core import arrays, memory_order
+from jitcore.trace.numpy.core.index_helpers import either, ravel_index, replaced, unravel_index, within
+from jitcore.trace.numpy.creation import ranges
+from jitcore.trace.numpy.elementwise import ufuncs
+from jitcore.trace.numpy.indexing import searching, subscripts
+from jitcore.trace.numpy.shape import reshape, shapes
+
+_OUT_OF_BOUNDS = "index {} is out of bounds for size {}"
+
+
+def _integers(indices: Traced) -> Array:
+    is_empty = isinstance(indices, list | tuple) and not indices
+    x = arrays.asarray(indices, I64.dtype if is_empty else None)
+    if x.dtype.kind not in "biu":
+        raise Unsupported("indices that are not integers")
+    return arrays.asarray(x, I64.dtype)
+
+
+def _confined(mode: Traced, n: Value, check: Callable[[Value], Value]) -> Callable[[Value], Value]:
+    """What a `mode` makes of an index into `n` items."""
+    b, name = builder(), static_value(mode, "`mode`")
+    if name not in ("raise", "wrap", "clip"):
+        raise Unsupported(f"mode={name!r}")
+    return {"raise": check, "wrap": lambda i: b.apply("remainder", i, n), "clip": lambda i: b.clamp(i, 0, n - 1)}[name]
+
+
+def _positions(indices: Array, confine: Callable[[Value], Value]) -> Array:
+    return arrays.generate(I64.dtype, indices.extents, lambda *at: confine(arrays.load(indices, at)))
+
+
+def by_position(x: Array) -> tuple[Array, Callable[[Value], list[Value]]]:
+    """The same memory, and where in it each position in C order lies."""
+    if is_dense(x.type, range(x.ndim)):
+        return reshape.flattened(x), lambda i: [i]
+    return x, lambda i: unravel_index(i, x.extents)
+
+
+@implements(np.take, method="take")
+def take(a: Traced, indices: Traced, axis: Traced = None, out: Traced = None, mode: Traced = "raise") -> Traced:
+    b, x, given = builder(), shapes.at_least(1, a), _integers(indices)
+    if axis is None:
+        along, lengths, (x, locate) = 0, [arrays.size_of(x)], by_position(x)
+    else:
+        along, lengths, locate = arrays.as_axis(axis, x.ndim), list(x.extents), lambda i: [i]
+    n, shape = lengths[along], replaced(lengths, along, *given.extents)
+    confine = _confined(mode, n, lambda i: subscripts.checked_index(i, n, _OUT_OF_BOUNDS))
+    possible = either(b.apply("greater", n, 0), *(b.apply("equal", m, 0) for m in shape))
+    require(possible, IndexError, "cannot do a non-empty take from an empty axes.")
+    positions, end = _positions(given, confine), along + given.ndim
+
+    def element(*at: Value) -> Value:
+        return arrays.load(x, [*at[:along], *locate(arrays.load(positions, at[along:end])), *at[end:]])
+
+    return ufuncs.deliver(arrays.result(x.dtype, shape, element), out, "no")
+
+
+def _cycled(values: Array, length: Value) -> Callable[[Value], Value]:
+    """Reads `length` values from a vector that is not empty, starting again at its end."""
+    b, (count,) = builder(), values.extents
+    suffices = b.apply("less_equal", length, count)
+    return lambda i: arrays.load(values, b.branch(suffices, lambda: [i], lambda: [b.apply("remainder", i, count)]))
+
+
+def _destination(a: Traced) -> Array:
+    if not isinstance(a, Array):
+        fail(TypeError, "the array to write to must be a numpy.ndarray")
+    arrays.require_writeable(a)
+    return a
+
+
+def put_cyclically(x: Array, positions: Array, values: Traced) -> None:
+    """`x.flat[positions] = values`. The values repeat as needed, and each is read only when its turn comes."""
+    b, source = builder(), reshape.flattened(arrays.asarray(values, x.dtype))
+    (target, locate), read = by_position(x), _cycled(source, positions.extents[0])
+
+    count = b.select(b.apply("greater", source.extents[0], 0), positions.extents[0], 0)
+    b.serial(0, count, lambda k: b.store(read(k), target.value, locate(arrays.load(positions, [k]))))
+
+
+@implements(np.put, method="put")
+def put(a: Traced, ind: Traced, v: Traced, mode: Traced = "raise") -> None:
+    b, x = builder(), _destination(a)
+    if not is_dense(x.type, range(x.ndim)):
+        raise Unsupported("np.put into an array that may not be contiguous")
+    # Each index is checked as its turn comes, so the earlier writes must not change what later ones read.
+    indices, values = (arrays.copy(reshape.flattened(z)) for z in (_integers(ind), arrays.asarray(v, x.dtype)))
+    target, size, (count,) = reshape.flattened(x), arrays.size_of(x), indices.extents
+    confine, read = (
+        _confined(mode, size, lambda i: subscripts.checked_index(i, size, _OUT_OF_BOUNDS)),
+        _cycled(values, count),
+    )
+    possible = either(b.apply("greater", size, 0), b.apply("equal", count, 0))
+    require(possible, IndexError, "cannot replace elements of an empty array")
+    writes = b.select(b.apply("greater", values.extents[0], 0), count, 0)
+    b.serial(0, writes, lambda k: b.store(read(k), target.value, [confine(arrays.load(indices, [k]))]))
+
+
+def _along_axis(x: Array, indices: Traced, axis: Traced) -> tuple[Array, ...]:
+    """The key that takes `indices` on one axis, and each element's own position on the others."""
+    if not isinstance(indices, Array):
+        raise Unsupported("indices that are not an array")
+    along = arrays.as_axis(axis, x.ndim)
+    if indices.dtype.kind not in "iu":
+        fail(IndexError, "`indices` must be an integer array")
+    if indices.ndim != x.ndim:
+        fail(ValueError, "`indices` and `arr` must have the same number of dimensions")
+    return tuple(replaced(ranges.indices(x.shape, sparse=True), along, indices))
+
+
+@implements(np.take_along_axis)
+def _take_along_axis(arr: Traced, indices: Traced, axis: Traced = -1) -> Traced:
+    x = reshape.flattened(arr) if axis is None else arrays.asarray(arr)
+    return x[_along_axis(x, indices, 0 if axis is None else axis)]
+
+
+@implements(np.put_along_axis)
+def _put_along_axis(arr: Traced, indices: Traced, values: Traced, axis: Traced) -> None:
+    if axis is None or not isinstance(arr, Array):
+        raise Unsupported("np.put_along_axis with no axis")
+    arr[_along_axis(arr, indices, axis)] = values
+
+
+@implements(np.putmask)
+def _putmask(a: Traced, /, mask: Traced, values: Traced) -> None:
+    b, x, chosen = builder(), _destination(a), arrays.asarray(arrays.asarray(mask), BOOL.dtype)
+    size = arrays.size_of(x)
+    require(b.apply("equal", arrays.size_of(chosen), size), ValueError, "putmask: mask and data must be the same size")
+    if isinstance(values, Array):
+        arrays.require_cast(values.dtype, x.dtype, "safe")
+    source, chosen = reshape.flattened(arrays.asarray(values, x.dtype)), reshape.for_reading(chosen, x.extents)
+    read = _cycled(source, size)
+
+    def element(*at: Value) -> Value:
+        return b.select(arrays.load(chosen, at), read(ravel_index(at, x.extents)), arrays.load(x, at))
+
+    b.branch(b.apply("greater", source.extents[0], 0), lambda: arrays.fill(x, element))
+
+
+@implements(np.copyto)
+def _copyto(dst: Traced, src: Traced, casting: Traced = "same_kind", where: Traced = True) -> None:
+    x, source = _destination(dst), arrays.operand(src)
+    if len(arrays.extents_of(source)) > x.ndim:
+        raise Unsupported("copying from an array with more axes")
+    dtype = arrays.result_type(source, x) if is_python_number(source) else arrays.dtype_of(source)
+    arrays.require_cast(dtype, x.dtype, static_value(casting, "`casting`"))
+    ufuncs.write_result(x, lambda value: value, [source], [element_type(dtype)], where)
+
+
+@implements(method="fill")
+def _fill(a: Traced, value: Traced) -> None:
+    source = arrays.operand(value)
+    if not isinstance(a, Array) or not is_number(source):
+        raise Unsupported("this use of `fill`")
+    arrays.assign(a, source)
+
+
+@implements(np.compress)
+def compress(condition: Traced, a: Traced, axis: Traced = None, out: Traced = None) -> Traced:
+    mask = arrays.asarray(condition)
+    if mask.ndim != 1:
+        fail(ValueError, "condition must be a 1-d array")
+    return take(a, searching.nonzero(mask)[0], axis, out)
+
+
+implements(method="compress")(lambda a, condition, axis=None, out=None: compress(condition, a, axis, out))
+implements(np.extract)(lambda condition, arr: compress(reshape.flattened(condition), arr))
+
+
+@implements(np.delete)
+def _delete(arr: Traced, obj: Traced, axis: Traced = None) -> Array:
+    if not is_integer(obj) or arrays.dtype_of(obj).kind == "b":
+        raise Unsupported("deleting anything but one position")
+    b, x = builder(), reshape.flattened(arr) if axis is None else arrays.asarray(arr)
+    along = arrays.as_axis(0 if axis is None else axis, x.ndim)
+    gap = subscripts.checked_on_axis(subscripts.as_index(obj), x, along)
+
+    def element(*at: Value) -> Value:
+        return arrays.load(x, replaced(at, along, at[along] + b.cast(b.apply("greater_equal", at[along], gap), I64)))
+
+    shape = replaced(x.extents, along, x.extents[along] - 1)
+    return arrays.generate(x.dtype, shape, element, memory_order.as_order("A", x.ndim, x))
+
+
+@implements(np.insert)
+def _insert(arr: Traced, obj: Traced, values: Traced, axis: Traced = None) -> Array:
+    if not is_integer(obj) or arrays.dtype_of(obj).kind == "b" or not is_number(values):
+        raise Unsupported("inserting anything but one number at one position")
+    b, x = builder(), reshape.flattened(arr) if axis is None else arrays.asarray(arr)
+    along, given = arrays.as_axis(0 if axis is None else axis, x.ndim), subscripts.as_index(obj)
+    n, value = x.extents[along], arrays.convert(values, x.type.element)
+    require(within(given + n, n * 2 + 1), IndexError, _OUT_OF_BOUNDS, given, n)
+    place = b.select(b.apply("less", given, 0), given + n, given)
+
+    def element(*at: Value) -> Value:
+        source = replaced(at, along, at[along] - b.cast(b.apply("greater", at[along], place), I64))
+        return b.branch(b.apply("equal", at[along], place), lambda: [value], lambda: [arrays.load(x, source)])[0]
+
+    return arrays.generate(x.dtype, replaced(x.extents, along, n + 1), element, memory_order.as_order("A", x.ndim, x))
+
+
+# Choosing among arrays
+
+
+def _first_that_holds(conditions: list[arrays.Element], choices: list[arrays.Element], *at: Value) -> Value:
+    """There is one more choice than conditions, for where none holds."""
+    value = choices[-1](*at)
+    for holds, choice in zip(reversed(conditions), reversed(choices[:-1]), strict=True):
+        value = builder().select(holds(*at), choice(*at), value)
+    return value
+
+
+@implements(np.select)
+def _select(condlist: Traced, choicelist: Traced, default: Traced = 0) -> Array:
+    conditions = [arrays.operand(x) for x in iteration.unpack(condlist)]
+    choices = [arrays.operand(x) for x in (*iteration.unpack(choicelist), default)]
+    if len(choices) != len(conditions) + 1 or not conditions:
+        fail(ValueError, "list of cases must be same length as list of conditions, and not empty")
+    type = element_type(arrays.result_type(*choices))
+    if any(arrays.dtype_of(x).kind != "b" for x in conditions):
+        fail(TypeError, "invalid entry in condlist: should be boolean ndarray")
+    shape = arrays.broadcast_shapes(*map(arrays.extents_of, conditions + choices))
+    tests = [arrays.reader(x, shape) for x in conditions]
+    readers = [arrays.reader(ufuncs.wrapping(x), shape, type) for x in choices]
+    return arrays.generate(type.dtype, shape, functools.partial(_first_that_holds, tests, readers))
+
+
+@implements(np.choose, method="choose")
+def _choose(a: Traced, choices: Traced, out: Traced = None, mode: Traced = "raise") -> Traced:
+    b, given, options = builder(), _integers(a), [arrays.operand(x) for x in iteration.unpack(choices)]
+    if not 0 < len(options) <= iteration.SHORT_COMPREHENSION:
+        raise Unsupported("choosing among this many arrays")
+    type, count = element_type(arrays.result_type(*options)), const(len(options))
+    shape = arrays.broadcast_shapes(given.extents, *map(arrays.extents_of, options))
+
+    def check(i: Value) -> Value:
+        require(within(i, count), ValueError, "invalid entry in choice array")
+        return i
+
+    which = arrays.reader(_positions(given, _confined(mode, count, check)), shape)
+
+    def is_chosen(k: int, *at: Value) -> Value:
+        return b.apply("equal", which(*at), k)
+
+    tests: list[arrays.Element] = [functools.partial(is_chosen, k) for k in range(len(options) - 1)]
+    element = functools.partial(_first_that_holds, tests, [arrays.reader(x, shape, type) for x in options])
+    return ufuncs.deliver(arrays.result(type.dtype, shape, element), out, "no")
+
+
+@implements(np.unravel_index)
+def _unravel_index(indices: Traced, shape: Traced) -> tuple[Traced, ...]:
+    if not is_integer(indices):
+        raise Unsupported("unravelling anything but one position")
+    position, extents = subscripts.as_index(indices), arrays.as_shape(shape)
+    size = product(extents)
+    require(within(position, size), ValueError, "index {} is out of bounds for array with size {}", position, size)
+    return tuple(map(number, unravel_index(position, extents)))

@@ -1,0 +1,1 @@
+"""Routines that compiled code calls in NumPy or SciPy itself, and how their result types are learnt."""

@@ -1,0 +1,223 @@
+"""Library calls: functions that compiled code leaves to NumPy itself.
+
+One mechanism serves them all. A probe shows what kind of result to expect, and guards verify it on each return.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jitcore.ir.values import Value
+from jitcore.runtime.calling import guards, site_helpers
+from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
+from jitcore.trace.boundary import boxing, python_calls
+from jitcore.trace.core.callables import Intrinsic
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import new_list
+from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Traced, Union, is_integer, is_number
+from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.library_calls import tables
+from jitcore.trace.numpy.library_calls.probe import RANDOM_OBJECTS, Findings, Probe
+from jitcore.trace.numpy.random import fused_uniform, scalar_draws
+
+Keywords = Mapping[str, Traced]
+Shape = Sequence[Value] | None
+
+_GLOBAL_ALIASES = {"ranf": "random_sample", "sample": "random_sample"}  # plain functions that use the global state
+
+
+def call(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
+    """A function of NumPy's or SciPy's, or any ufunc or method of one."""
+    name, owner = tables.qualified_name(function), getattr(function, "__self__", None)
+    if name is None:
+        raise Unsupported(f"a call to {getattr(function, '__name__', type(function).__name__)}")
+    if isinstance(owner, np.ufunc):
+        target = functools.partial(site_helpers.call_method, function.__name__, owner)
+        return _LibraryCall(name, target, args, keywords).emit()
+    if isinstance(owner, np.random.RandomState) or name.removeprefix("random.") in _GLOBAL_ALIASES:
+        method = _GLOBAL_ALIASES.get(function.__name__, function.__name__)
+        if getattr(np.random, function.__name__, None) is function:
+            return scalar_draws.draw(np.random.RandomState, _draw_globally, method, args, keywords)
+        return _Draw(name, function, args, keywords, getattr(np.random.RandomState(0), method)).emit()
+    return (_UfuncCall if isinstance(function, np.ufunc) else _LibraryCall)(name, function, args, keywords).emit()
+
+
+def call_method(name: str, args: Sequence[Traced], keywords: Keywords) -> Traced:
+    """A method of the array or NumPy scalar `args[0]`."""
+    return _LibraryCall(f"ndarray.{name}", functools.partial(site_helpers.call_method, name), args, keywords).emit()
+
+
+def object_method(x: Opaque, name: str) -> Traced:
+    """A callable for a method of a Generator or a RandomState, or None."""
+    if x.cls not in (np.random.Generator, np.random.RandomState) or not callable(getattr(x.cls, name, None)):
+        return None
+
+    def draw(*args: Traced, **keywords: Traced) -> Traced:
+        if (fused := fused_uniform.fused_draw(x, name, args, keywords)) is not None:
+            return fused
+        return scalar_draws.draw(x.cls, functools.partial(_draw_from, x), name, args, keywords)
+
+    return Intrinsic(name, draw, plain=True)
+
+
+def _draw_from(x: Opaque, method: str, /, *args: Traced, **keywords: Traced) -> Traced:
+    target = functools.partial(site_helpers.call_method, method)
+    return _Draw(f"random.{method}", target, args, keywords, getattr(RANDOM_OBJECTS[x.cls](), method), x).emit()
+
+
+def _draw_globally(method: str, /, *args: Traced, **keywords: Traced) -> Traced:
+    target = functools.partial(site_helpers.call_global_random, method)
+    return _Draw(f"random.{method}", target, args, keywords, getattr(np.random.RandomState(0), method)).emit()
+
+
+class _LibraryCall:
+    """`target` is what the program calls. The probe calls `trial`, which differs where there is hidden state."""
+
+    is_outside = False
+
+    def __init__(
+        self,
+        name: str,
+        target: Callable[..., Any],
+        args: Sequence[Traced],
+        keywords: Keywords,
+        trial: Callable[..., Any] | None = None,
+        *leading: Traced,
+    ) -> None:
+        self.name, self.target, self.args, self.keywords = name, target, args, keywords
+        self.trial, self.leading = trial or target, leading
+
+    def emit(self) -> Traced:
+        if self.name in tables.REFUSED:
+            raise Unsupported(f"a call to {self.name}")
+        boxer, label = boxing.Boxer(), self.name.rpartition(".")[2]
+        if self.name in tables.EFFECTS:
+            python_calls.Result().emit(boxer, self._template(boxer), label, outside=True)
+            return None
+        findings = self.probe()
+        if self.name in tables.ABOUT_TYPES:
+            return findings.result
+        expected, template = _Expectation(self.name, findings, self.shape()), self._template(boxer)
+        if self.name in tables.REAL_OR_COMPLEX:
+            template = Apply(site_helpers.real_and_complex, [template])
+        value, orders = expected.describe(findings.result, python_calls.RESULT)
+        views = expected.has_arrays and not self.is_fresh()
+        if expected.has_arrays:
+            passed = [Payload(k) for k, x in enumerate(boxer.payload) if views and x in expected.passed]
+            template = Apply(site_helpers.packed, [template, Constant(orders), *passed])
+        written = [x.value for x in (*findings.written, *self._outputs()) if isinstance(x, Array)]
+        writes = tuple(k for k, x in enumerate(boxer.payload) if x in written)
+        expected.result.emit(boxer, template, label, writes=writes, views=views, outside=self.is_outside)
+        return Union(value[0].value, value[1:]) if self.name in tables.REAL_OR_COMPLEX else value
+
+    def _template(self, boxer: boxing.Boxer) -> Template:
+        target = self.target
+        function, bound = (target.func, target.args) if isinstance(target, functools.partial) else (target, ())
+        return boxer.apply(function, *bound, *self.leading, *self.args, keywords=self.keywords)
+
+    def _outputs(self) -> Sequence[Traced]:
+        """What the probe may miss, because `ufunc.at` and LAPACK can write even to a read-only array."""
+        if any(name.startswith("overwrite") and value is not False for name, value in self.keywords.items()):
+            return [*self.args, *self.keywords.values()]
+        return self.args[:1] if self.name.endswith(".at") else ()
+
+    def probe(self) -> Findings:
+        def both_ways(*args: Any, **keywords: Any) -> Any:
+            return site_helpers.real_and_complex(self.trial(*args, **keywords))
+
+        trial = both_ways if self.name in tables.REAL_OR_COMPLEX else self.trial
+        return Probe(self.name, trial, self.args, self.keywords).run()
+
+    def is_fresh(self) -> bool:
+        """Whether the results never view an argument. No probe can show that: `np.diff(x, n)` does when n is 0."""
+        return self.name in tables.FRESH or (self.name.startswith("fft.") and "out" not in self.keywords)
+
+    def shape(self) -> Shape:
+        """The shape of the result, where it is certain."""
+        position = tables.SHAPE_FROM.get(self.name, len(self.args))
+        resizes = self.name.startswith("fft.") and (len(self.args) > 1 or {"n", "s"} & self.keywords.keys())
+        batched = position > 0 and len(self.args) > 1 and getattr(self.args[0], "ndim", 0) > 2
+        if position < len(self.args) and isinstance(model := self.args[position], Array) and not (resizes or batched):
+            return model.extents
+        return None
+
+
+class _UfuncCall(_LibraryCall):
+    def is_fresh(self) -> bool:
+        return True
+
+    def shape(self) -> Shape:
+        numeric = all(isinstance(x, Array) or is_number(x) for x in self.args)
+        if self.target.signature or self.keywords or not numeric:  # type: ignore[attr-defined]
+            return None
+        return arrays.broadcast_shapes(*map(arrays.extents_of, self.args))
+
+
+class _Draw(_LibraryCall):
+    is_outside = True
+
+    def probe(self) -> Findings:
+        if self.name == "random.shuffle" and not (self.args and isinstance(self.args[0], Array)):
+            raise Unsupported("shuffling a list", "shuffle an array instead")
+        return Probe(self.name, self.trial, self.args, self.keywords, shrink=self.name != "random.spawn").run()
+
+    def is_fresh(self) -> bool:
+        return True
+
+    def shape(self) -> Shape:
+        if self.name in ("random.rand", "random.randn"):
+            size: Traced = tuple(self.args)
+        else:
+            try:
+                size = inspect.signature(self.trial).bind(*self.args, **self.keywords).arguments.get("size")
+            except ValueError:  # older versions of NumPy give these methods no signature
+                size = self.keywords.get("size")
+        sizes = size if isinstance(size, tuple | list) else [size]
+        return arrays.as_shape(sizes) if all(map(is_integer, sizes)) else None
+
+
+class _Expectation:
+    """Turns a probe's result into traced values, the guards that check them, and the memory orders to ask for."""
+
+    def __init__(self, name: str, findings: Findings, shape: Shape) -> None:
+        self.name, self.findings, self.shape = name, findings, shape
+        self.result = python_calls.Result()
+        self.passed = {x.value for x in findings.stand_ins.arrays}
+        self.has_arrays = False
+
+    def describe(self, example: Any, path: guards.Path) -> tuple[Traced, site_helpers.Orders]:
+        cls = type(example)
+        if cls is np.ndarray:
+            return self._array(example, path)
+        if isinstance(example, tuple | list):
+            self.result.guards.append(guards.Length(path, len(example)))
+            parts = [self.describe(item, guards.Item(path, k)) for k, item in enumerate(example)]
+            items = [item for item, _ in parts]
+            return new_list(items) if cls is list else tuple.__new__(cls, items), [order for _, order in parts]
+        if example is None:
+            self.result.guards.append(guards.Is(path, None))
+            return None, None
+        if cls in NUMBER_TYPES:
+            return self.result.number(path, cls), None
+        if cls in (str, bytes) or cls in RANDOM_OBJECTS:
+            self.result.guards.append(guards.TypeIs(path, cls))
+            return self.result.object(path, cls), None
+        raise Unsupported(f"{self.name}, which gives a {cls.__name__}")
+
+    def _array(self, example: NDArray[Any], path: guards.Path) -> tuple[Traced, site_helpers.Orders]:
+        for output in self.findings.written:
+            if example is self.findings.stand_ins.arrays[output]:
+                return output, None
+        self.has_arrays = True
+        order, _ = guards.layout_of(example)
+        packed = example.flags.writeable and not self.findings.viewed(example)
+        known = self.shape is not None and len(self.shape) == example.ndim
+        shape = self.shape if self.shape and known else [None] * example.ndim
+        array = self.result.array(path, example.dtype, shape, order, packed, readonly=not example.flags.writeable)
+        return array, order if packed else None

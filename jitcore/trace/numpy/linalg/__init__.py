@@ -1,0 +1,1 @@
+"""Products, contractions, convolutions, norms and small linear systems."""

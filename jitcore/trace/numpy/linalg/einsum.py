@@ -1,0 +1,218 @@
+"""einsum, and the products that are special cases of it."""
+
+from __future__ import annotations
+
+import string
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jitcore.ir.types import ScalarType
+from jitcore.ir.values import ONE, Value, is_dense, product
+from jitcore.trace.core.context import builder, evaluate, fail, require, static_value
+from jitcore.trace.core.registry import implements
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.values import Array, Traced, element_type
+from jitcore.trace.numpy.core import arrays, memory_order
+from jitcore.trace.numpy.elementwise import ufuncs
+from jitcore.trace.numpy.linalg import products
+from jitcore.trace.numpy.shape import reshape, shapes
+
+Labels = Sequence[Hashable]
+Lengths = dict[Hashable, Value]
+
+
+class Factor(NamedTuple):
+    """An operand with a distinct label for each axis."""
+
+    array: Array
+    labels: Labels
+
+    def over(self, labels: Labels, lengths: Lengths) -> Array:
+        """A view with these axes, which include all of its own."""
+        x, places = self.array, [labels.index(label) for label in self.labels]
+        source = arrays.broadcast_index(x.extents, [lengths[label] for label in self.labels])
+        order = [k for k in range(len(labels)) if k not in places] + [places[axis] for axis in x.type.order]
+        return arrays.view(x, [lengths[k] for k in labels], lambda *at: source(*(at[k] for k in places)), order)
+
+
+def _factor(x: Array, labels: Labels) -> Factor:
+    """A label that repeats takes a diagonal."""
+    distinct = list(dict.fromkeys(labels))
+    shape = [x.extents[labels.index(label)] for label in distinct]
+    for label, n in zip(labels, x.extents, strict=True):
+        same = builder().apply("equal", n, shape[distinct.index(label)])
+        require(same, ValueError, f"dimensions in an operand for collapsing index {label!r} don't match")
+    order = list(dict.fromkeys(distinct.index(labels[axis]) for axis in x.type.order))
+    return Factor(arrays.view(x, shape, lambda *at: [at[distinct.index(k)] for k in labels], order), distinct)
+
+
+def _by_matmul(factors: Sequence[Factor], output: Labels, lengths: Lengths, type: ScalarType) -> Array | None:
+    """The contraction as a stack of matrix products, if it is one that BLAS should do."""
+    if len(factors) != 2:
+        return None
+    left, right = factors
+    batch = [k for k in output if k in left.labels and k in right.labels]
+    rows, columns = ([k for k in output if k in factor.labels and k not in batch] for factor in factors)
+    summed = [k for k in left.labels if k not in output]
+    if set(summed) != set(right.labels) - set(output):
+        return None
+    height, depth, width = (product(lengths[k] for k in group) for group in (rows, summed, columns))
+    if not products.uses_blas(type, height, depth, width, stacked=bool(batch)):
+        return None
+    stack = [lengths[k] for k in batch]
+    x = reshape.for_reading(left.over([*batch, *rows, *summed], lengths), [*stack, height, depth])
+    y = reshape.for_reading(right.over([*batch, *summed, *columns], lengths), [*stack, depth, width])
+    labels = [*batch, *rows, *columns]
+    result = products.matmul(arrays.asarray(x, type.dtype), arrays.asarray(y, type.dtype))
+    return Factor(reshape.for_reading(result, [lengths[k] for k in labels]), labels).over(output, lengths)
+
+
+def contract(factors: Sequence[Factor], output: Labels, type: ScalarType, order: Sequence[int] | None = None) -> Traced:
+    """Sum the factors' product over the labels that are not in `output`. By default it has their memory order."""
+    labels = list(dict.fromkeys([*output, *sorted({k for f in factors for k in f.labels}, key=str)]))
+    placed = [[f.array.extents[f.labels.index(k)] if k in f.labels else ONE for k in labels] for f in factors]
+    shape = arrays.broadcast_shapes(*placed)
+    lengths = dict(zip(labels, shape, strict=True))
+    views = [factor.over(labels, lengths) for factor in factors]
+    nesting = memory_order.result_order(views, len(labels))
+    order = [k for k in nesting if k < len(output)] if order is None else order
+    if (result := _by_matmul(factors, output, lengths, type)) is not None:
+        return result if list(result.type.order) == list(order) else arrays.copy(result, order=order)
+    summed = [k for k in nesting if k >= len(output)]
+
+    def element(*outer: Value) -> Value:
+        def terms(*inner: Value) -> list[Value]:
+            at = [*outer, *(inner[summed.index(k)] for k in range(len(output), len(labels)))]
+            return [arrays.load(x, at) for x in views]
+
+        return products.sum_of_products(type, [shape[k] for k in summed], terms)
+
+    return arrays.result(type.dtype, shape[: len(output)], element, order)
+
+
+def _labels(term: str, rank: int) -> list[Hashable]:
+    """The axes that an ellipsis stands for are numbered from the last, so that they line up as in broadcasting."""
+    head, _, tail = term.partition("...")
+    return [*head, *range(len(head) + len(tail) - rank, 0), *tail]
+
+
+def _subscripts(args: Sequence[Traced]) -> tuple[str, list[Array]]:
+    if isinstance(args[0], str):
+        return args[0].replace(" ", ""), [arrays.asarray(x) for x in args[1:]]
+    letters = string.ascii_uppercase + string.ascii_lowercase
+    lists = static_value([*args[1::2], *args[len(args) // 2 * 2 :]], "a list of subscripts")
+    terms = ["".join("..." if k is ... else evaluate(letters.__getitem__, k) for k in term) for term in lists]
+    text = ",".join(terms[: len(args) // 2]) + ("->" + terms[-1] if len(args) % 2 else "")
+    return text, [arrays.asarray(x) for x in args[:-1:2]]
+
+
+@implements(np.einsum)
+def einsum(
+    first: Traced,
+    /,
+    *rest: Traced,
+    out: Traced = None,
+    dtype: Traced = None,
+    order: Traced = "K",
+    optimize: Traced = False,
+) -> Traced:
+    text, operands = _subscripts([first, *rest])
+    if static_value(optimize, "`optimize`") and len(operands) > 1:
+        raise Unsupported("the search for an order of contraction")
+    wanted = None if dtype is None else arrays.as_dtype(dtype)
+    model = evaluate(np.einsum, text, *(np.ones([1] * x.ndim, x.dtype) for x in operands), dtype=wanted)
+    inputs, arrow, result = text.partition("->")
+    terms = [_labels(term, x.ndim) for term, x in zip(inputs.split(","), operands, strict=True)]
+    if not arrow:
+        result = "..." + "".join(sorted(k for k, count in Counter(inputs).items() if count == 1 and k.isalpha()))
+    output, factors = _labels(result, model.ndim), list(map(_factor, operands, terms))
+    if len(factors) == 1 and len(factors[0].labels) == len(output) and output and out is None:
+        return shapes.permuted(factors[0].array, [factors[0].labels.index(k) for k in output])
+    axes = None if static_value(order, "a memory order") == "K" else memory_order.as_order(order, len(output))
+    return ufuncs.deliver(contract(factors, output, element_type(model.dtype), axes), out, "safe")
+
+
+def _paired(x: Array, y: Array, left: Sequence[int], right: Sequence[int]) -> Traced:
+    """Sum over pairs of axes, which do not broadcast. The other axes of `x` and then of `y` remain, in C order."""
+    for i, j in zip(left, right, strict=True):
+        n, m = x.extents[i], y.extents[j]
+        require(builder().apply("equal", n, m), ValueError, "shape mismatch for a sum of products: {} and {}", n, m)
+    y = arrays.view(
+        y,
+        [x.extents[left[right.index(j)]] if j in right else n for j, n in enumerate(y.extents)],
+        lambda *at: at,
+        y.type.order,
+    )
+    theirs = [left[right.index(j)] if j in right else x.ndim + j for j in range(y.ndim)]
+    output = [i for i in range(x.ndim) if i not in left] + [k for k in theirs if k >= x.ndim]
+    type = element_type(arrays.result_type(x, y))
+    return contract([Factor(x, range(x.ndim)), Factor(y, theirs)], output, type, range(len(output)))
+
+
+@implements(np.tensordot, np.linalg.tensordot)
+def tensordot(a: Traced, b: Traced, axes: Traced = 2) -> Array:
+    x, y, pairs = arrays.asarray(a), arrays.asarray(b), static_value(axes, "an axis")
+    evaluate(np.tensordot, np.ones([1] * x.ndim), np.ones([1] * y.ndim), pairs)
+    left, right = pairs if isinstance(pairs, tuple) else (tuple(range(-pairs, 0)), tuple(range(pairs)))
+    return arrays.asarray(_paired(x, y, arrays.as_axes(left, x.ndim), arrays.as_axes(right, y.ndim)))
+
+
+@implements(np.dot, method="dot")
+def dot(a: Traced, b: Traced, out: Traced = None) -> Traced:
+    x, y = arrays.asarray(a), arrays.asarray(b)
+    if x.ndim == 0 or y.ndim == 0:
+        result = x * y
+    else:
+        result = products.matmul(x, y) if x.ndim <= 2 >= y.ndim else _paired(x, y, [x.ndim - 1], [max(y.ndim - 2, 0)])
+    if isinstance(out, Array) and not is_dense(out.type, range(out.ndim)):
+        raise Unsupported("an `out` that may not be contiguous")
+    return ufuncs.deliver(result, out, "no")
+
+
+@implements(np.inner)
+def _inner(a: Traced, b: Traced, /) -> Traced:
+    x, y = arrays.asarray(a), arrays.asarray(b)
+    return x * y if x.ndim == 0 or y.ndim == 0 else _paired(x, y, [x.ndim - 1], [y.ndim - 1])
+
+
+def _conjugate(x: Array) -> Array:
+    return arrays.asarray(ufuncs.call_ufunc(np.conjugate, x)) if x.dtype.kind == "c" else x
+
+
+@implements(np.vdot)
+def _vdot(a: Traced, b: Traced, /) -> Traced:
+    x, y = _conjugate(arrays.asarray(a)), arrays.asarray(b)
+    if x.extents != y.extents:
+        x, y = reshape.flattened(x), reshape.flattened(y)
+    return _paired(x, y, range(x.ndim), range(x.ndim))
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def _vecdot(x1: Traced, x2: Traced, /, *, axis: Traced = -1) -> Traced:
+    x, y = arrays.asarray(x1), arrays.asarray(x2)
+    if x.ndim == 0 or y.ndim == 0:
+        fail(ValueError, "vecdot: an input operand does not have enough dimensions")
+    x, y = shapes.moveaxis(_conjugate(x), axis, -1), shapes.moveaxis(y, axis, -1)
+    same = builder().apply("equal", x.extents[-1], y.extents[-1])
+    require(same, ValueError, "vecdot: the operands have a mismatch in their core dimension")
+    factors = [Factor(z, range(-z.ndim, 0)) for z in (x, y)]
+    return contract(factors, range(-max(x.ndim, y.ndim), -1), element_type(arrays.result_type(x, y)))
+
+
+def _matvec(x1: Traced, x2: Traced, /) -> Traced:
+    x, y = arrays.asarray(x1), arrays.asarray(x2)
+    if x.ndim < 2 or y.ndim < 1:
+        fail(ValueError, "matvec: an input operand does not have enough dimensions")
+    return products.matmul(x, y) if y.ndim == 1 else products.matmul(x, y[..., None])[..., 0]
+
+
+def _vecmat(x1: Traced, x2: Traced, /) -> Traced:
+    return _matvec(shapes.matrix_transpose(x2), _conjugate(arrays.asarray(x1)))
+
+
+if hasattr(np, "matvec"):  # since NumPy 2.2
+    implements(np.matvec)(_matvec)
+    implements(np.vecmat)(_vecmat)

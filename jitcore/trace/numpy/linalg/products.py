@@ -1,0 +1,86 @@
+"""Matrix products. Large ones go to BLAS; the others are loops of our own, so that they fuse."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from jitcore.ir import ops
+from jitcore.ir.types import F32, ScalarType
+from jitcore.ir.values import ONE, Value, dense, static
+from jitcore.trace.core.context import builder, current, evaluate, fail, shape_text
+from jitcore.trace.core.registry import implements
+from jitcore.trace.core.values import Array, Traced, element_type
+from jitcore.trace.numpy.core import arrays, memory_order
+from jitcore.trace.numpy.elementwise import ufuncs
+
+_SMALL_PRODUCT = 12**3  # multiplications: below this a call to BLAS costs more than it saves
+_TINY = 4  # two axes this short, as in a rotation of many points, are unrolled into a loop over the third
+
+
+def uses_blas(type: ScalarType, rows: Value, depth: Value, columns: Value, *, stacked: bool) -> bool:
+    if type.kind not in "fc" or type.name == "f16" or ONE in (rows, depth, columns):
+        return False
+    if sum((static(n) or math.inf) <= _TINY for n in (rows, depth, columns)) > 1:
+        return False
+    work, repeated = static(rows * depth * columns), stacked or current().loop_depth > 0
+    return not (repeated and work is not None and work <= _SMALL_PRODUCT)
+
+
+def sum_of_products(type: ScalarType, extents: list[Value], factors: Callable[..., list[Value]]) -> Value:
+    """The sum over a box of the product of the values that `factors` gives at each point."""
+    b, working = builder(), F32 if type.name == "f16" else type
+
+    def term(*point: Value) -> list[Value]:
+        first, *rest = (b.cast(b.cast(x, type), working) for x in factors(*point))
+        for factor in rest:
+            first = b.apply("multiply", first, factor)
+        return [first]
+
+    return b.cast(b.nest(extents, term, ["add"])[0], type)
+
+
+def _stack_of(x: Array) -> Traced:
+    """The first element of each matrix, whose memory order a product keeps."""
+    stacked = range(x.ndim - 2)
+    order = [axis for axis in x.type.order if axis in stacked]
+    return arrays.view(x, x.extents[:-2], lambda *at: [*at, 0, 0], order) if stacked else None
+
+
+@implements(np.matmul, np.linalg.matmul)
+def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Traced:
+    x, y = arrays.asarray(a), arrays.asarray(b)
+    if x.ndim == 0 or y.ndim == 0:
+        fail(ValueError, "matmul: an input operand does not have enough dimensions")
+    type = element_type(evaluate(np.matmul.resolve_dtypes, (x.dtype, y.dtype, None))[-1])
+    depth, other = x.extents[-1], y.extents[-min(y.ndim, 2)]
+    message = f"matmul: shapes {shape_text(x.ndim)} and {shape_text(y.ndim)} have a mismatch in their core dimension"
+    arrays.require_shapes(builder().apply("equal", depth, other), ValueError, message, x.extents, y.extents)
+    batch = arrays.broadcast_shapes(x.extents[:-2], y.extents[:-2])
+    rows, columns = list(x.extents[-2:-1]), list(y.extents[-1:]) if y.ndim > 1 else []
+    left, right = (arrays.broadcast_index(z.extents[:-2], batch) for z in (x, y))
+    shape, n = [*batch, *rows, *columns], len(batch)
+    order = [*memory_order.result_order([_stack_of(x), _stack_of(y)], n), *range(n, len(shape))] if n > 1 else None
+    if rows and columns and uses_blas(type, rows[0], depth, columns[0], stacked=bool(batch)):
+        operands = [
+            arrays.view(
+                arrays.asarray(z, type.dtype), [*batch, *z.extents[-2:]], lambda *at, s=source: [*s(*at[:n]), *at[n:]]
+            )
+            if batch
+            else arrays.asarray(z, type.dtype)
+            for z, source in ((x, left), (y, right))
+        ]
+        product = builder().emit(ops.MATMUL, [z.value for z in operands], [dense(type, shape, order)]).result
+        return ufuncs.deliver(Array(product), out)
+
+    def element(*at: Value) -> Value:
+        row, column = at[n : n + len(rows)], at[n + len(rows) :]
+
+        def factors(k: Value) -> list[Value]:
+            return [arrays.load(x, [*left(*at[:n]), *row, k]), arrays.load(y, [*right(*at[:n]), k, *column])]
+
+        return sum_of_products(type, [depth], factors)
+
+    return ufuncs.deliver(arrays.result(type.dtype, shape, element, order), out)

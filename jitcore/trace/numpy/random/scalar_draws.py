@@ -1,0 +1,98 @@
+"""Rewrites a draw of a few numbers, or of one item, as single numbers, which `runtime.draws` gets without Python.
+
+NumPy takes the same steps, so the numbers and the generator's state are the same. It pays only in a loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from jitcore.ir.types import F64, I64
+from jitcore.ir.values import Value, product, static
+from jitcore.runtime.random.distributions import LAWS, by_name
+from jitcore.trace.control import flow
+from jitcore.trace.core.context import builder, current, require
+from jitcore.trace.core.values import Array, Traced, class_of, is_number, number, value_of
+from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.random import fused_uniform
+from jitcore.trace.numpy.reductions import reductions, scans
+
+_FEW = 64  # numbers
+_NATIVE = (int, float, np.int64, np.float64)
+_TOLERANCE = 1e-9  # of the sum of probabilities: well within NumPy's, however they are summed
+
+Draw = Callable[..., Traced]  # calls a method of one generator, by name
+
+
+def draw(cls: type, call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Traced:
+    """`cls` is the generator's."""
+    result = None
+    if current().loop_depth > 0 and method in LAWS and cls in LAWS[method].by_class():
+        is_one_choice = method == "choice" and len(args) == 1 and keywords.keys() <= {"p"}
+        result = _choice(call, args[0], keywords.get("p")) if is_one_choice else _few(call, method, args, keywords)
+    return call(method, *args, **keywords) if result is None else result
+
+
+def _few(call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Array | None:
+    names = [parameter.name for parameter in LAWS[method].parameters]
+    if method in ("rand", "randn"):  # their arguments are the extents
+        args, keywords = (), {} if keywords else {"size": tuple(args)}
+    if (given := by_name([*names, "size"], args, keywords)) is None:
+        return None
+    size = given.pop("size", None)
+    sizes = size if isinstance(size, tuple | list) else [size]
+    if not (sizes and all(map(fused_uniform.is_count, sizes)) and all(class_of(x) in _NATIVE for x in given.values())):
+        return None
+    shape = [value_of(n) for n in sizes]
+    if min(static(n) or 0 for n in shape) <= 0 or (static(product(shape)) or 0) > _FEW:
+        return None
+    b = builder()
+    result = arrays.allocate(I64.dtype if LAWS[method].gives_integers else F64.dtype, arrays.as_shape(sizes))
+    b.serial_nest(result.extents, lambda *index: b.store(value_of(call(method, **given)), result.value, index))
+    return result
+
+
+def _choice(call: Draw, a: Traced, p: Traced) -> Traced:
+    is_count = fused_uniform.is_count(a)
+    if not (is_count or _is_vector(a)) or not (p is None or _is_vector(p)) or (is_count and p is None):
+        return None
+    if is_count:
+        return number(_position(call, arrays.convert(a, I64, checked=True), p), int)
+    items = arrays.asarray(a)
+    require(builder().apply("greater", items.extents[0], 0), ValueError, "a cannot be empty")
+    return number(arrays.load(items, [_position(call, items.extents[0], p)]))
+
+
+def _is_vector(x: Traced) -> bool:
+    if isinstance(x, Array):
+        return x.ndim == 1
+    return isinstance(x, list | tuple) and bool(x) and all(map(is_number, x))
+
+
+def _position(call: Draw, count: Value, p: Traced) -> Value:
+    if p is None:
+        return value_of(call("choice", number(count, int)))
+    b, weights = builder(), arrays.asarray(p)
+
+    def by_numpy() -> Traced:
+        """From an array, since a probe can match its length to that of `p`. One item too many is error enough."""
+        positions = arrays.generate(I64.dtype, [b.clamp(count, 0, weights.extents[0] + 1)], lambda i: i)
+        return number(value_of(call("choice", positions, p=p)), int)
+
+    def by_search() -> Traced:
+        """The last running sum is scaled to 1, and so is above any number that is drawn."""
+        running = scans.cumulate(np.add, weights)
+        bounds = running / number(arrays.load(running, [count - 1]))
+        return number(value_of(reductions.sum_(bounds <= call("random"))), int)
+
+    if weights.dtype != F64.dtype:
+        return value_of(by_numpy())
+    total = value_of(reductions.sum_(weights))
+    conditions = [
+        b.apply("equal", weights.extents[0], count),
+        b.apply("less", b.apply("absolute", b.apply("subtract", total, 1)), _TOLERANCE),
+        value_of(reductions.reduce_ufunc(np.logical_and, weights >= 0)),
+    ]
+    return value_of(flow.branch(b.all(conditions), by_search, by_numpy))

@@ -1,0 +1,1 @@
+"""Reductions, scans and the statistics that are built on them."""

@@ -1,0 +1,159 @@
+"""Medians and quantiles. A few numbers are ranked by a sorting network, which fuses; more, by a call to `np.sort`."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jitcore.ir.types import F64, I64
+from jitcore.ir.values import Value, const, product, static
+from jitcore.trace.core.context import builder, require, static_value
+from jitcore.trace.core.registry import implements
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.values import Array, Traced, element_type, value_of
+from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.core.index_helpers import inserted
+from jitcore.trace.numpy.library_calls import library
+from jitcore.trace.numpy.reductions import reductions
+from jitcore.trace.numpy.shape import reshape
+
+_NETWORK = 32  # numbers, at most
+
+
+class _Ranking(NamedTuple):
+    item: Callable[[Value], Value]  # by rank, from the smallest
+    has_nan: Value
+
+
+class _Samples:
+    """The numbers along some axes, for each index along the others."""
+
+    def __init__(self, a: Traced, axis: Traced) -> None:
+        x = self.x = arrays.asarray(a)
+        self.axes = arrays.as_axes(axis, x.ndim)
+        self.kept = [n for k, n in enumerate(x.extents) if k not in self.axes]
+        self.count = product(x.extents[k] for k in self.axes)
+        is_real = x.dtype.kind in "iuf" and x.dtype != np.float16
+        gives_c_order = len(self.kept) < 2 or list(x.type.order) == sorted(x.type.order)
+        if not (is_real and gives_c_order and self.axes and (len(self.axes) == 1 or not self.kept)):
+            raise Unsupported("this form of a quantile")
+
+    def ranker(self) -> Callable[..., _Ranking]:
+        """Takes an index along the other axes. There must be numbers there."""
+        if 0 < (static(self.count) or 0) <= _NETWORK:
+            return self._by_network
+        rows, axis = (self.x, self.axes[0]) if self.kept else (reshape.ravel(self.x), 0)
+        ordered: Array = library.call(np.sort, [rows, axis], {})
+
+        def ranking(*outer: Value) -> _Ranking:
+            def item(rank: Value) -> Value:
+                return arrays.load(ordered, inserted(outer, axis, rank))
+
+            last = item(self.count - 1)
+            return _Ranking(item, builder().apply("not_equal", last, last))
+
+        return ranking
+
+    def _by_network(self, *outer: Value) -> _Ranking:
+        b, x = builder(), self.x
+        points = np.ndindex(*(static(x.extents[k]) or 0 for k in self.axes))
+        items = [arrays.load(x, inserted(outer, self.axes[0], const(at[0])) if outer else at) for at in points]
+        has_nan = b.apply("logical_not", b.all([b.apply("equal", item, item) for item in items]))
+        for i, j in _comparisons(len(items)):
+            swaps = b.apply("less", items[j], items[i])
+            items[i], items[j] = b.select(swaps, items[j], items[i]), b.select(swaps, items[i], items[j])
+
+        def item(rank: Value) -> Value:
+            chosen = items[0]
+            for k, candidate in enumerate(items):
+                chosen = b.select(b.apply("equal", rank, k), candidate, chosen)
+            return chosen
+
+        return _Ranking(item, has_nan)
+
+
+def _comparisons(count: int) -> Iterator[tuple[int, int]]:
+    """Batcher's odd-even merge sort, for the next power of two, without the places past the end."""
+
+    def merge(places: Sequence[int]) -> Iterator[tuple[int, int]]:
+        if len(places) == 2:
+            yield places[0], places[1]
+        else:
+            yield from merge(places[::2])
+            yield from merge(places[1::2])
+            yield from zip(places[1:-1:2], places[2::2], strict=True)
+
+    def sort(places: Sequence[int]) -> Iterator[tuple[int, int]]:
+        if half := len(places) // 2:
+            yield from sort(places[:half])
+            yield from sort(places[half:])
+            yield from merge(places)
+
+    return ((i, j) for i, j in sort(range(1 << (count - 1).bit_length())) if j < count)
+
+
+@implements(np.median)
+def _median(a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Traced:
+    b, samples = builder(), _Samples(a, axis)
+    x, count = samples.x, samples.count
+    type, rank = element_type(x.dtype) if x.dtype.kind == "f" else F64, samples.ranker()
+
+    def middle(*outer: Value) -> list[Value]:
+        item, has_nan = rank(*outer)
+        low, high = (b.cast(item(b.apply("floor_divide", n, 2)), type) for n in (count - 1, count))
+        is_odd = b.apply("equal", b.apply("remainder", count, 2), 1)
+        # NumPy takes the mean of one number too, which turns -0.0 into 0.0.
+        total = b.apply("add", b.apply("add", const(0, type), low), b.select(is_odd, const(0, type), high))
+        return [b.select(has_nan, const(math.nan, type), b.select(is_odd, total, b.apply("divide", total, 2)))]
+
+    def element(*outer: Value) -> Value:
+        return b.branch(b.apply("greater", count, 0), lambda: middle(*outer), lambda: [const(math.nan, type)])[0]
+
+    return reductions.keep_axes(arrays.result(type.dtype, samples.kept, element), x, samples.axes, keepdims)
+
+
+def _quantile(
+    whole: int, a: Traced, q: Traced, axis: Traced = None, *, method: Traced = "linear", keepdims: Traced = False
+) -> Traced:
+    """`whole` is the `q` of the largest number."""
+    b, samples, levels = builder(), _Samples(a, axis), arrays.asarray(q)
+    x, count = samples.x, samples.count
+    # The dtype for float32 has changed between versions of NumPy, and whole quantiles are not interpolated.
+    is_double = x.dtype != np.float32 and (levels.dtype == np.float64 or (levels.dtype.kind in "iu" and whole > 1))
+    is_flat = levels.ndim == 0 or (levels.ndim == 1 and not samples.kept and keepdims is False)
+    if not (is_double and is_flat and static_value(method, "a method") == "linear"):
+        raise Unsupported("this form of a quantile")
+    fractions = levels / whole
+    is_valid = reductions.reduce_ufunc(np.logical_and, (fractions >= 0) & (fractions <= 1), None)
+    name = "Percentiles" if whole > 1 else "Quantiles"
+    require(value_of(is_valid), ValueError, f"{name} must be in the range [0, {whole}]")
+    require(b.apply("greater", count, 0), IndexError, "there are no numbers to take a quantile of")
+    rank, fraction = samples.ranker(), arrays.reader(fractions, levels.extents)
+
+    def element(*index: Value) -> Value:
+        item, has_nan = rank(*index[levels.ndim :])
+        place = b.apply("multiply", b.cast(count - 1, F64), fraction(*index[: levels.ndim]))
+        below = b.apply("floor", place)
+        low, high = (item(b.apply("minimum", b.cast(below, I64) + k, count - 1)) for k in (0, 1))
+        return b.select(has_nan, math.nan, _between(low, high, b.apply("subtract", place, below)))
+
+    result = arrays.result(F64.dtype, [*levels.extents, *samples.kept], element)
+    return reductions.keep_axes(result, x, samples.axes, keepdims)
+
+
+def _between(low: Value, high: Value, weight: Value) -> Value:
+    """From the nearer end, as NumPy interpolates."""
+    b = builder()
+    gap = b.cast(b.apply("subtract", high, low), F64)
+    rest = b.apply("subtract", 1, weight)
+    upwards = b.apply("add", b.cast(low, F64), b.apply("multiply", gap, weight))
+    downwards = b.apply("subtract", b.cast(high, F64), b.apply("multiply", gap, rest))
+    return b.select(b.apply("greater_equal", weight, 0.5), downwards, upwards)
+
+
+implements(np.quantile)(functools.partial(_quantile, 1))
+implements(np.percentile)(functools.partial(_quantile, 100))

@@ -1,0 +1,110 @@
+"""Reductions that are built from simpler ones: those that skip NaN, and weighted ones."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from jitcore.trace.core.context import builder, fail, require
+from jitcore.trace.core.registry import implements
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.values import Array, Traced, value_of
+from jitcore.trace.interpreter import calls
+from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.elementwise import ufuncs
+from jitcore.trace.numpy.reductions import reductions, scans
+from jitcore.trace.numpy.shape import roll_pad_diff, shapes
+
+
+def _without_nan(x: Array, stand_in: float) -> Traced:
+    return ufuncs.where(x != x, stand_in, x) if x.dtype.kind in "fc" else x
+
+
+def _replacing_nan(
+    stand_in: float, function: Callable[..., Traced], a: Traced, *args: Traced, **keywords: Traced
+) -> Traced:
+    return calls.run(function, [_without_nan(arrays.asarray(a), stand_in), *args], keywords)
+
+
+implements(np.nansum)(functools.partial(_replacing_nan, 0, reductions.sum_))
+implements(np.nanprod)(functools.partial(_replacing_nan, 1, reductions.prod))
+implements(np.nancumsum)(functools.partial(_replacing_nan, 0, functools.partial(scans.cumulate, np.add)))
+implements(np.nancumprod)(functools.partial(_replacing_nan, 1, functools.partial(scans.cumulate, np.multiply)))
+implements(np.nanmax)(functools.partial(reductions.without_dtype, np.fmax))
+implements(np.nanmin)(functools.partial(reductions.without_dtype, np.fmin))
+
+
+def _nan_position(name: str, a: Traced, axis: Traced = None, out: Traced = None, *, keepdims: Traced = False) -> Traced:
+    x = arrays.asarray(a)
+    if x.dtype.kind == "f":
+        has_number = reductions.reduce_ufunc(np.logical_or, x == x, axis)
+        require(
+            value_of(reductions.reduce_ufunc(np.logical_and, has_number, None)), ValueError, "All-NaN slice encountered"
+        )
+    numbers = _without_nan(x, -math.inf if name == "argmax" else math.inf)
+    return reductions.position(name, numbers, axis, out, keepdims=keepdims)
+
+
+implements(np.nanargmax)(functools.partial(_nan_position, "argmax"))
+implements(np.nanargmin)(functools.partial(_nan_position, "argmin"))
+
+
+def _counting_numbers(function: Callable[..., Traced], a: Traced, *args: Traced, **keywords: Traced) -> Traced:
+    x = arrays.asarray(a)
+    if x.dtype.kind in "fc":
+        keywords["where"] = (x == x) & keywords["where"] if "where" in keywords else x == x
+    return calls.run(function, [x, *args], keywords)
+
+
+implements(np.nanmean)(functools.partial(_counting_numbers, reductions.mean))
+implements(np.nanvar)(functools.partial(_counting_numbers, functools.partial(reductions.variance, math.nan)))
+implements(np.nanstd)(functools.partial(_counting_numbers, functools.partial(reductions.deviation, math.nan)))
+
+
+@implements(np.ptp)
+def _ptp(a: Traced, axis: Traced = None, out: Traced = None, keepdims: Traced = False) -> Traced:
+    x = arrays.asarray(a)
+    ends = (reductions.reduce_ufunc(ufunc, x, axis, keepdims=keepdims) for ufunc in (np.maximum, np.minimum))
+    return ufuncs.deliver(ufuncs.call_ufunc(np.subtract, *ends), out)
+
+
+@implements(np.average)
+def _average(a: Traced, axis: Traced = None, weights: Traced = None, *, keepdims: Traced = False) -> Traced:
+    x = arrays.asarray(a)
+    if weights is None:
+        return reductions.mean(x, axis, keepdims=keepdims)
+    w = _aligned_weights(arrays.asarray(weights), x, axis)
+    dtype = arrays.result_type(x, w, *[np.float64(0)] * (x.dtype.kind in "biu"))
+    scale = reductions.sum_(w, axis, dtype, keepdims=keepdims)
+    usable = value_of(reductions.reduce_ufunc(np.logical_and, scale != 0, None))
+    require(usable, ZeroDivisionError, "Weights sum to zero, can't be normalized")
+    return reductions.sum_(ufuncs.call_ufunc(np.multiply, x, w, dtype=dtype), axis, keepdims=keepdims) / scale
+
+
+def _aligned_weights(w: Array, x: Array, axis: Traced) -> Array:
+    """Weights have the array's shape, or that of the axes which are averaged."""
+    error = TypeError if axis is None else ValueError
+    axes = range(x.ndim) if w.ndim == x.ndim else arrays.as_axes(axis, x.ndim)
+    message = "Shape of weights must be consistent with shape of a along specified axis."
+    if len(axes) != w.ndim:
+        fail(error, message)
+    if w.ndim == x.ndim > 1 and isinstance(axis, tuple | list) and len(axis) == x.ndim:
+        raise Unsupported("weights whose axes may be in either of two orders")
+    for k, n in zip(axes, w.extents, strict=True):
+        require(builder().apply("equal", n, x.extents[k]), error, message)
+    return w if w.ndim == x.ndim else shapes.moveaxis(shapes.with_rank(w, x.ndim), tuple(range(-w.ndim, 0)), axes)
+
+
+@implements(np.trapezoid)
+def _trapezoid(y: Traced, x: Traced = None, dx: Traced = 1.0, axis: Traced = -1) -> Traced:
+    heights = arrays.asarray(y)
+    along = arrays.as_axis(axis, heights.ndim)
+    if x is not None and (points := arrays.asarray(x)).ndim == 1:
+        dx = shapes.moveaxis(shapes.with_rank(roll_pad_diff.diff(points), heights.ndim), -1, along)
+    elif x is not None:
+        dx = roll_pad_diff.diff(points, axis=axis)
+    later, earlier = (heights[(*[slice(None)] * along, part)] for part in (slice(1, None), slice(-1)))
+    return reductions.sum_(dx * (later + earlier) / 2.0, axis)

@@ -1,0 +1,1 @@
+"""Routines that rearrange, join, repeat or pad arrays."""

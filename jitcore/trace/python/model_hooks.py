@@ -1,0 +1,127 @@
+"""Sends parts of the standard library to their models, and gives those their primitives."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import heapq
+import math
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jitcore.ir.types import F64, I64, scalar_type
+from jitcore.ir.values import Value, const
+from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling.guards import Known
+from jitcore.runtime.calling.sites import NeedsPython
+from jitcore.trace.boundary import python_calls
+from jitcore.trace.control import flow
+from jitcore.trace.core.context import builder, current, fail, require_machine_number
+from jitcore.trace.core.registry import implements
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import ListValue
+from jitcore.trace.core.values import Character, Traced, class_of, is_number, number, value_of
+from jitcore.trace.interpreter import attributes, calls, operators
+from jitcore.trace.numpy.core import arrays
+from jitcore.trace.python import containers
+from jitcore.trace.python.models import deques, dicts, heapq_bisect, primitives, sets
+
+_U64 = scalar_type("uint64")
+_GOLDEN_RATIO = int(2**64 / ((1 + math.sqrt(5)) / 2)) | 1  # multiplying by it scatters neighbouring keys
+
+
+def call_model(model: Callable[..., Any], /, *args: Traced, **keywords: Traced) -> Traced:
+    return calls.call(current().inputs.lift(model, Known(model)), args, keywords)
+
+
+def in_any_order(x: Traced) -> Traced:
+    return call_model(sets.in_any_order, x) if class_of(x) is sets.Set else x
+
+
+def set_display(items: list[Traced], *, is_constant: bool) -> Traced:
+    """`{a, b, c}`. Python makes one of constants from a frozen set, which can give it another order."""
+    result = call_model(sets.Set, tuple(items))
+    attributes.store_attribute(result, "_has_known_order", not is_constant)
+    return result
+
+
+def _heap_function(model: Callable[..., Any], heap: Traced, *args: Traced) -> Traced:
+    return flow.split(
+        heap,
+        lambda x: call_model(model, x, *args) if isinstance(x, ListValue) else fail(TypeError, "heap must be a list"),
+    )
+
+
+for _model in (deques.Deque, dicts.Counter, dicts.DefaultDict, sets.Set):
+    implements(_model.stands_for, raw=True)(functools.partial(call_model, _model))
+for _function in (
+    heapq_bisect.heapify,
+    heapq_bisect.heappop,
+    heapq_bisect.heappush,
+    heapq_bisect.heappushpop,
+    heapq_bisect.heapreplace,
+):
+    implements(getattr(heapq, _function.__name__), raw=True)(functools.partial(_heap_function, _function))
+for _search in (
+    heapq_bisect.bisect_left,
+    heapq_bisect.bisect_right,
+    heapq_bisect.insort_left,
+    heapq_bisect.insort_right,
+):
+    implements(getattr(bisect, _search.__name__), raw=True)(functools.partial(call_model, _search))
+
+# Primitives
+
+
+@implements(primitives.hash_code, raw=True)
+def _hash_code(key: Traced) -> Traced:
+    b = builder()
+    return flow.split_all(
+        [key], lambda x: number(b.cast(b.apply("right_shift", _mixed(const(0, _U64), x), 2), I64), int)
+    )
+
+
+def _mixed(state: Value, key: Traced) -> Value:
+    if isinstance(key, tuple):
+        return functools.reduce(_mixed, key, state)
+    b = builder()
+    for word in (b.cast(_word(key), _U64), const(0, _U64)):
+        state = b.apply("multiply", b.apply("bitwise_xor", state, word), const(_GOLDEN_RATIO, _U64))
+        state = b.apply("bitwise_xor", state, b.apply("right_shift", state, 32))
+    return state
+
+
+def _word(key: Traced) -> Value:
+    """An integer that is the same for equal keys, such as 1, 1.0 and True."""
+    if isinstance(key, Character):
+        return value_of(key.code)
+    if key is None or type(key) is str:
+        return const(ord(key) if key and len(key) == 1 else zlib.crc32(ascii(key).encode()))
+    if not is_number(key) or value_of(key).scalar.kind == "c":
+        raise operators.refuse("a key of class", key)
+    if value_of(key).scalar.kind != "f":
+        return value_of(key)
+    b, real = builder(), builder().cast(value_of(key), F64)
+    require_machine_number(b.apply("equal", real, real), "a key is NaN, which Python finds by its identity")
+    is_whole = b.all(
+        [b.apply("equal", b.apply("floor", real), real), b.apply("less", b.apply("absolute", real), 2.0**63)]
+    )
+    bits = calls.call_array_method("view", arrays.generate(F64.dtype, [const(1)], lambda i: real), np.int64)
+    return b.select(is_whole, b.cast(b.select(is_whole, real, 0.0), I64), arrays.load(bits, [0]))
+
+
+@implements(primitives.require_statically, raw=True)
+def _require_statically(condition: Traced, what: str, fix: str) -> None:
+    if condition is not True:
+        raise Unsupported(what, fix)
+
+
+implements(primitives.leave_to_python, raw=True)(functools.partial(fail, NeedsPython))
+
+
+@implements(site_helpers.set_order, raw=True)
+def _set_order(keys: ListValue) -> Traced:
+    return python_calls.call_vector(I64.dtype, containers.list_length(keys), "set", site_helpers.set_order, keys)

@@ -1,0 +1,33 @@
+"""Tuples whose length is known only at run time, as those of `zip(*rows)` are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from jitcore.trace.python.models import Export, Model
+from jitcore.trace.python.models.primitives import leave_to_python, require_statically
+
+
+class Tuple(Model):
+    stands_for = tuple
+    export = Export(tuple, ("_items",))
+
+    def __init__(self, items: list[Any]) -> None:
+        self._items = items
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, key: int | slice) -> Any:
+        return Tuple(self._items[key]) if isinstance(key, slice) else self._items[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items)
+
+
+def transposed(rows: list[tuple[Any, ...]]) -> Iterator[Tuple]:
+    if not rows:
+        leave_to_python("zip(*rows) has no rows, and so no columns")
+    require_statically(isinstance(rows[0], tuple), "zip(*rows) on rows that are not tuples", "transpose an array")
+    return iter(tuple(Tuple([row[k] for row in rows]) for k in range(len(rows[0]))))
