@@ -15,7 +15,7 @@ from jitcore.explain import Report
 from jitcore.interop import tensors, threadpools
 from jitcore.locks import IMPORTING
 from jitcore.passes.options import Options
-from jitcore.passes.schedule.text import parse_schedule
+from jitcore.passes.schedule.syntax import parse_schedule
 from jitcore.runtime.platform import selfcheck
 from jitcore.settings import Settings
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from jitcore.backends.cpu.host import Emitted, emit_program
+from jitcore.backends.cpu.program import Emitted, emit_program
 from jitcore.ir.graph import Function
 from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import verify

@@ -13,7 +13,7 @@ from jitcore.compiler import DumpError
 from jitcore.explain import recompiling
 from jitcore.interop import routing
 from jitcore.ir.location import Origin
-from jitcore.passes.analysis.repeatable import repeatable_sites
+from jitcore.passes.analysis.restartable import repeatable_sites
 from jitcore.runtime.cache import DiskCache
 from jitcore.runtime.calling import entry, tracebacks
 from jitcore.runtime.calling.abi import UnexpectedResult

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from jitcore.backends.cpu.tasks import words_of
+from jitcore.backends.cpu.kernels import words_of
 from jitcore.backends.llvm.emitter import Emitter
 from jitcore.backends.llvm.values import Buffer, assemble, each_part, load_number, part_types, store_number, stored_type
 from jitcore.ir import ops

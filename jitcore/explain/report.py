@@ -19,7 +19,7 @@ from jitcore.ir.location import Location, Origin, fuse
 from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import verify
 from jitcore.passes.schedule.names import kernels_in, name_loops
-from jitcore.passes.schedule.text import format_kernel, outline
+from jitcore.passes.schedule.syntax import format_kernel, outline
 from jitcore.runtime.calling.program import HOST
 from jitcore.toolchain import target
 

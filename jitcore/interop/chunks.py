@@ -22,9 +22,9 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.location import Origin
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var, const, static
-from jitcore.passes.analysis.rows import couples_rows, first_visible_effect
-from jitcore.passes.dce import dce
+from jitcore.passes.analysis.row_independence import couples_rows, first_visible_effect
 from jitcore.passes.options import Options
+from jitcore.passes.simplify.dce import dce
 from jitcore.runtime.calling import guards
 from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import Extent, SizeHistory

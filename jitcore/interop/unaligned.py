@@ -13,7 +13,7 @@ from jitcore.interop import trees
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.types import OBJECT, ArrayType
-from jitcore.passes.analysis.rows import first_visible_effect
+from jitcore.passes.analysis.row_independence import first_visible_effect
 from jitcore.runtime.threads import is_dask_worker
 
 if TYPE_CHECKING:

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from jitcore.passes.block_sums import block_sums
-from jitcore.passes.collapse_loops import collapse_loops
-from jitcore.passes.dce import dce
-from jitcore.passes.gpu.choose_device import choose_device
-from jitcore.passes.gpu.fuse_variances import fuse_variances
-from jitcore.passes.gpu.hoist_bounds import hoist_bounds
-from jitcore.passes.gpu.map_to_threads import map_to_threads
-from jitcore.passes.gpu.pack_operands import pack_operands
-from jitcore.passes.gpu.place_copies import place_copies
-from jitcore.passes.gpu.split_checks import split_checks
-from jitcore.passes.gpu.split_reductions import split_reductions
-from jitcore.passes.gpu.split_scans import split_scans
-from jitcore.passes.gpu.spread_scatters import spread_scatters
-from jitcore.passes.licm import licm
+from jitcore.passes.cpu.reorder_reductions import reorder_reductions
+from jitcore.passes.gpu.mapping.map_to_threads import map_to_threads
+from jitcore.passes.gpu.placement.choose_device import choose_device
+from jitcore.passes.gpu.placement.hoist_bounds import hoist_bounds
+from jitcore.passes.gpu.placement.place_copies import place_copies
+from jitcore.passes.gpu.restructure.fuse_variances import fuse_variances
+from jitcore.passes.gpu.restructure.pack_operands import pack_operands
+from jitcore.passes.gpu.restructure.split_checks import split_checks
+from jitcore.passes.gpu.restructure.split_reductions import split_reductions
+from jitcore.passes.gpu.restructure.split_scans import split_scans
+from jitcore.passes.gpu.restructure.spread_scatters import spread_scatters
+from jitcore.passes.loop.block_sums import block_sums
+from jitcore.passes.loop.collapse_loops import collapse_loops
+from jitcore.passes.memory.plan_buffers import plan_buffers
 from jitcore.passes.pipeline import OPTIMIZE, Pass
-from jitcore.passes.plan_buffers import plan_buffers
-from jitcore.passes.reorder_reductions import reorder_reductions
 from jitcore.passes.schedule.apply import follow_schedule
 from jitcore.passes.schedule.names import name_loops
+from jitcore.passes.simplify.dce import dce
+from jitcore.passes.simplify.licm import licm
 
 SCHEDULE_FOR_GPU: list[Pass] = [
     name_loops,

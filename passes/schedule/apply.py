@@ -11,13 +11,13 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Value
 from jitcore.passes.analysis.loops import regions_of
-from jitcore.passes.licm import hoist_from
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.names import kernels_in, name_loops, name_of, rename_copies
 from jitcore.passes.schedule.steps import Step
-from jitcore.passes.schedule.text import outline
+from jitcore.passes.schedule.syntax import outline
 from jitcore.passes.schedule.transform import Edit, Illegal, Scope, Transform
-from jitcore.passes.schedule.verbs import VERBS, roles
+from jitcore.passes.schedule.verbs.registry import VERBS, roles
+from jitcore.passes.simplify.licm import hoist_from
 
 
 def step(verb: str, *operands: Op | str | int) -> Step:

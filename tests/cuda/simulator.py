@@ -9,7 +9,7 @@ from ctypes import CFUNCTYPE, c_int, c_int64, c_size_t
 
 import numpy as np
 
-from jitcore.backends.cuda import host
+from jitcore.backends.cuda import program
 from jitcore.backends.cuda.kernels import captured_by, checks_in
 from jitcore.ir.interpreter import Host, Machine, Pointer
 from jitcore.ir.types import ArrayType
@@ -66,14 +66,14 @@ class Simulator:
         return call
 
     def install(self, patch):
-        emit_kernel = host.emit_kernel
+        emit_kernel = program.emit_kernel
 
         def remember(module, name, launch, **options):
             self.kernels[name] = launch
             emit_kernel(module, name, launch, **options)
 
         patch.setattr(driver, "_open", lambda: self.gpu)
-        patch.setattr(host, "emit_kernel", remember)
+        patch.setattr(program, "emit_kernel", remember)
         patch.setattr(cublas, "_multiplier", lambda: self.gemm)
 
     def in_use(self):

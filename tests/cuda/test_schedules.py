@@ -8,7 +8,7 @@ import pytest
 
 import jitcore
 from bench.cases import kernels, programs
-from jitcore.backends.cuda.ptx import wrap_narrow_results
+from jitcore.backends.cuda.ptx_fixups import wrap_narrow_results
 from jitcore.passes.gpu.pipeline import GPU_PIPELINE, SCHEDULE_FOR_GPU
 from jitcore.passes.options import Options
 from tests.cuda.schedules import (

@@ -9,8 +9,8 @@ from unittest import mock
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from jitcore.backends.cpu.host import HostEmitter
-from jitcore.backends.cpu.tasks import TaskEmitter
+from jitcore.backends.cpu.kernels import TaskEmitter
+from jitcore.backends.cpu.program import HostEmitter
 from jitcore.backends.llvm.values import Buffer
 from jitcore.runtime.calling.abi import OWNER_BYTES
 from jitcore.toolchain.types import I64, PTR

@@ -8,8 +8,8 @@ from jitcore.ir.text.parser import parse_function
 from jitcore.ir.text.printer import format_function
 from jitcore.ir.types import ArrayType
 from jitcore.ir.verifier import verify
+from jitcore.passes.lower.outline_kernels import outline_kernels
 from jitcore.passes.options import Options
-from jitcore.passes.outline_kernels import outline_kernels
 from tests.support.compare import Tolerance, assert_same_value
 
 NOTES = ("serial", "apart", "scalar", "loop")  # attributes that only explain a choice, or name a loop

@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.block_sums import block_sums
+from jitcore.passes.loop.block_sums import block_sums
 from tests.passes.checking import check_pass, find, run_pass
 
 

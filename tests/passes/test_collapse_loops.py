@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.collapse_loops import collapse_loops
+from jitcore.passes.loop.collapse_loops import collapse_loops
 from tests.passes.checking import check_pass, find, on_kernels, run_pass
 
 PASS = on_kernels(collapse_loops)

@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.contract_arrays import contract_arrays
+from jitcore.passes.loop.contract_arrays import contract_arrays
 from tests.passes.checking import check_pass
 
 

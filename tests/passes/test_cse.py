@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.cse import cse
+from jitcore.passes.simplify.cse import cse
 from tests.passes.checking import check_pass
 
 

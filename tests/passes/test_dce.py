@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.dce import dce
+from jitcore.passes.simplify.dce import dce
 from tests.passes.checking import check_pass
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.find_parallel import find_parallel
+from jitcore.passes.loop.find_parallel import find_parallel
 from tests.passes.checking import check_pass, find, run_pass
 
 

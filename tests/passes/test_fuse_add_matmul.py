@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.fuse_add_matmul import fuse_add_matmul
+from jitcore.passes.array.fuse_add_matmul import fuse_add_matmul
 from tests.passes.checking import check_pass
 
 

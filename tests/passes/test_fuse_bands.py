@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.fuse_bands import fuse_bands
+from jitcore.passes.cpu.row_tiles.fuse_bands import fuse_bands
 from tests.passes.checking import check_pass, find, run_pass
 
 SMALL = {"band_rows": 2, "thread_threshold": 1}

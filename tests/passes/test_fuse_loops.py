@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.fuse_loops import fuse_loops
+from jitcore.passes.loop.fuse_loops import fuse_loops
 from tests.passes.checking import check_pass, find, run_pass
 
 

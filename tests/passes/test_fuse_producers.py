@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.fuse_producers import fuse_producers
+from jitcore.passes.array.fuse_producers import fuse_producers
 from tests.passes.checking import check_pass, find, run_pass
 
 EXPONENTIALS = """

@@ -1,7 +1,7 @@
 import pytest
 
-from jitcore.passes.gpu import fuse_variances as module
-from jitcore.passes.gpu.fuse_variances import fuse_variances
+from jitcore.passes.gpu.restructure import fuse_variances as module
+from jitcore.passes.gpu.restructure.fuse_variances import fuse_variances
 from tests.passes.checking import check_pass, find, run_pass
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jitcore.passes.group_stores import group_stores
+from jitcore.passes.cpu.tune.group_stores import group_stores
 from tests.passes.checking import check_pass
 from tests.support.compare import Tolerance
 from tests.support.forced import assert_forced_matches

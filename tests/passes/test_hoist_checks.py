@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.hoist_checks import hoist_checks
+from jitcore.passes.simplify.hoist_checks import hoist_checks
 from tests.passes.checking import check_pass, find, run_pass
 
 

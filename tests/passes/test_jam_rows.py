@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.jam_rows import jam_rows
+from jitcore.passes.cpu.autoschedule.jam_rows import jam_rows
 from tests.passes.checking import check_pass, find, on_kernels, run_pass
 
 PASS = on_kernels(jam_rows)

@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.licm import licm
+from jitcore.passes.simplify.licm import licm
 from tests.passes.checking import check_pass
 
 

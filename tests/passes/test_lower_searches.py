@@ -3,7 +3,7 @@ import pytest
 
 from jitcore.ir.interpreter import interpret
 from jitcore.ir.text.parser import parse_function
-from jitcore.passes.lower_searches import lower_searches
+from jitcore.passes.lower.lower_searches import lower_searches
 from jitcore.passes.options import Options
 from tests.passes.checking import find, run_pass
 

@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.lower_to_loops import lower_to_loops
+from jitcore.passes.lower.lower_to_loops import lower_to_loops
 from tests.passes.checking import check_pass, find, run_pass
 
 

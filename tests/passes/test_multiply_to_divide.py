@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.passes.multiply_to_divide import multiply_to_divide
+from jitcore.passes.cpu.tune.multiply_to_divide import multiply_to_divide
 from tests.elementwise.harness import edge_values, random_bits
 from tests.passes.checking import check_pass, find, run_pass
 

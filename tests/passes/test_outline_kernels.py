@@ -1,4 +1,4 @@
-from jitcore.passes.outline_kernels import outline_kernels
+from jitcore.passes.lower.outline_kernels import outline_kernels
 from tests.passes.checking import check_pass, find, run_pass
 
 

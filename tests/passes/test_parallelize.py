@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.parallelize import parallelize
+from jitcore.passes.cpu.autoschedule.parallelize import parallelize
 from tests.passes.checking import check_pass, find, on_kernels, run_pass
 
 PASS = on_kernels(parallelize)

@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.partition_loops import partition_loops
+from jitcore.passes.cpu.autoschedule.partition_loops import partition_loops
 from tests.passes.checking import check_pass, find, on_kernels, run_pass
 
 PASS = on_kernels(partition_loops)

@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.peephole import peephole
+from jitcore.passes.simplify.peephole import peephole
 from tests.passes.checking import check_pass
 
 

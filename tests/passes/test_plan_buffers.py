@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.plan_buffers import plan_buffers
+from jitcore.passes.memory.plan_buffers import plan_buffers
 from tests.passes.checking import check_pass, find, run_pass
 
 

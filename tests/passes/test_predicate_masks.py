@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.predicate_masks import predicate_masks
+from jitcore.passes.lower.predicate_masks import predicate_masks
 from tests.passes.checking import check_pass, find, run_pass
 
 

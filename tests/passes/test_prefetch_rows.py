@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.prefetch_rows import prefetch_rows
+from jitcore.passes.cpu.tune.prefetch_rows import prefetch_rows
 from tests.passes.checking import check_pass
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.reorder_reductions import reorder_reductions
+from jitcore.passes.cpu.reorder_reductions import reorder_reductions
 from tests.passes.checking import check_pass, find, run_pass
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.roll_buffers import roll_buffers
+from jitcore.passes.cpu.roll_buffers import roll_buffers
 from tests.passes.checking import check_pass, find, run_pass
 
 

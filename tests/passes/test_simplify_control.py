@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.simplify_control import simplify_control
+from jitcore.passes.simplify.simplify_control import simplify_control
 from tests.passes.checking import check_pass, find, run_pass
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.passes.skip_zeroing import HUGE_BYTES, skip_zeroing
+from jitcore.passes.cpu.tune.skip_zeroing import HUGE_BYTES, skip_zeroing
 from jitcore.runtime.native.state import POOL_BYTES
 from tests.passes.checking import check_pass
 

@@ -1,7 +1,7 @@
 import pytest
 
-from jitcore.passes.gpu import split_checks as module
-from jitcore.passes.gpu.split_checks import split_checks
+from jitcore.passes.gpu.restructure import split_checks as module
+from jitcore.passes.gpu.restructure.split_checks import split_checks
 from tests.passes.checking import check_pass
 
 HEADER = 'func "f"(%x: i64[4, 32], %index: i64[3], %out: i64[3, 32])'

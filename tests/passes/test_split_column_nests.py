@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.split_column_nests import split_column_nests
+from jitcore.passes.loop.split_column_nests import split_column_nests
 from tests.passes.checking import check_pass
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.split_quotients import split_quotients
+from jitcore.passes.cpu.autoschedule.split_quotients import split_quotients
 from tests.passes.checking import check_pass, find, on_kernels, run_pass
 
 PASS = on_kernels(split_quotients)

@@ -1,7 +1,7 @@
 import pytest
 
-from jitcore.passes.gpu import spread_scatters as module
-from jitcore.passes.gpu.spread_scatters import spread_scatters
+from jitcore.passes.gpu.restructure import spread_scatters as module
+from jitcore.passes.gpu.restructure.spread_scatters import spread_scatters
 from tests.passes.checking import check_pass, find, run_pass
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.stream_stores import stream_stores
+from jitcore.passes.cpu.tune.stream_stores import stream_stores
 from tests.passes.checking import find, run_pass
 
 

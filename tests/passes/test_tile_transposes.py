@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from jitcore.ir.interpreter import interpret
-from jitcore.passes.tile_transposes import tile_transposes
+from jitcore.passes.cpu.autoschedule.tile_transposes import tile_transposes
 from tests.passes.checking import check_pass, find, on_kernels, run_pass
 
 PASS = on_kernels(tile_transposes)

@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.unroll import unroll
+from jitcore.passes.loop.unroll import unroll
 from tests.passes.checking import check_pass, find, run_pass
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.updates_to_maps import updates_to_maps
+from jitcore.passes.array.updates_to_maps import updates_to_maps
 from tests.passes.checking import check_pass, find, run_pass
 
 

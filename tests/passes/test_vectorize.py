@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.vectorize import vectorize
+from jitcore.passes.cpu.autoschedule.vectorize import vectorize
 from tests.passes.checking import find, on_kernels, run_pass
 
 PASS = on_kernels(vectorize)

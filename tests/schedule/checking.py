@@ -7,11 +7,11 @@ import pytest
 
 from jitcore import CompileError
 from jitcore.ir.text.parser import parse_function
-from jitcore.passes.dce import dce
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.apply import apply_steps
 from jitcore.passes.schedule.names import kernels_in, name_loops
-from jitcore.passes.schedule.text import parse_schedule
+from jitcore.passes.schedule.syntax import parse_schedule
+from jitcore.passes.simplify.dce import dce
 from tests.passes.checking import on_kernels
 
 

@@ -9,7 +9,7 @@ from jitcore.passes.pipeline import run_passes
 from jitcore.passes.schedule.apply import apply_steps
 from jitcore.passes.schedule.names import kernels_in, loops_in, name_loops
 from jitcore.passes.schedule.steps import Schedule, Step
-from jitcore.passes.schedule.verbs import VERBS
+from jitcore.passes.schedule.verbs.registry import VERBS
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace
 

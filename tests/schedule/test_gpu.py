@@ -11,8 +11,8 @@ import jitcore
 from bench.cases import kernels
 from jitcore.passes.gpu.pipeline import GPU_PIPELINE
 from jitcore.passes.options import Options
-from jitcore.passes.schedule import bind
-from jitcore.passes.schedule.text import parse_schedule
+from jitcore.passes.schedule.syntax import parse_schedule
+from jitcore.passes.schedule.verbs import bind
 from jitcore.settings import Settings
 from tests.schedule.random_steps import random_schedule
 from tests.support.compare import Tolerance, assert_same_call

@@ -14,8 +14,8 @@ from jitcore.api import Jitted
 from jitcore.archive import container
 from jitcore.compiler import Compiler
 from jitcore.passes.options import Options
-from jitcore.passes.schedule.text import parse_schedule
-from jitcore.passes.schedule.verbs import VERBS
+from jitcore.passes.schedule.syntax import parse_schedule
+from jitcore.passes.schedule.verbs.registry import VERBS
 from jitcore.settings import Settings
 from tests.schedule.programs import PROGRAMS, matmul, ordered_sums
 from tests.support.compare import Tolerance, assert_same_call

@@ -1,0 +1,300 @@
+"""The host function of a program for the GPU.
+
+An array's owner is a mirror here, and its pointer an offset. Code that touches elements first turns the two into
+an address on its own side, and is otherwise the CPU's.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from jitcore.backends.cpu.kernels import TaskEmitter, words_of
+from jitcore.backends.cpu.program import Emitted, HostEmitter
+from jitcore.backends.cuda.kernels import captured_by, checks_in, emit_kernel
+from jitcore.backends.llvm.values import Buffer, load_number, parts, store_number, stored_type
+from jitcore.ir import ops
+from jitcore.ir.analysis.aliasing import buffer_of
+from jitcore.ir.graph import Function, Op
+from jitcore.ir.ops.memory import address
+from jitcore.ir.types import OBJECT, ArrayType
+from jitcore.ir.values import Value, Var, is_dense
+from jitcore.runtime.calling.program import HOST
+from jitcore.runtime.cuda import coherence, sessions
+from jitcore.runtime.cuda.structs import SLOT_BYTES, Mailbox, Mirror, Session, Side
+from jitcore.toolchain import builder
+from jitcore.toolchain.builder import Module, Operand, Val
+from jitcore.toolchain.routines import Ref, Routine, extern, maximum, minimum, symbol
+from jitcore.toolchain.target import Target
+from jitcore.toolchain.types import I64, PTR, VOID
+
+_LAUNCH_ITERATIONS = 1 << 10  # how a launch counts towards the next poll
+
+
+@dataclass
+class EmittedForGpu(Emitted):
+    """`tasks` names the functions of `device` that each kernel launches."""
+
+    device: Module
+    computes_on_host: bool
+
+
+def emit_program(function: Function, target: Target, *, fastmath: bool) -> EmittedForGpu:
+    """The function must have been through the GPU's whole pipeline."""
+    module = Module()
+    emitter = _Launcher(module.define(HOST, VOID, [PTR, PTR], export=True), target, function, fastmath=fastmath)
+    emitter.region(function.body, emitter.parameters(function))
+    emitter.finish()
+    computes = any("host" in op.attrs or "mailbox" in op.attrs for op in function.body.walk())
+    return EmittedForGpu(module, emitter.tasks, emitter.device, computes)
+
+
+def _is_mirrored(value: Value) -> bool:
+    """Arrays in the frame or in the mailbox are plain pointers."""
+    if not isinstance(value.type, ArrayType):
+        return False
+    definition = buffer_of(value).owner
+    return definition is None or "stack" not in definition.attrs
+
+
+def _groups(pairs: Iterable[Sequence[int]]) -> dict[int, list[int]]:
+    """For each member of a pair, all that it is connected to."""
+    groups: dict[int, list[int]] = {}
+    for pair in pairs:
+        joined = sorted({k for member in pair for k in groups.get(member, [member])})
+        groups |= dict.fromkeys(joined, joined)
+    return groups
+
+
+class _Serial(TaskEmitter):
+    """Emits a kernel that stays on the host, over plain buffers."""
+
+    def on_quotient(self, op: Op) -> Any:
+        x, divisor = map(self.get, op.operands)
+        return x // maximum(divisor, 1)
+
+    def on_atomic(self, op: Op) -> Any:
+        value, array, *index = op.operands
+        pointer = self.element_pointer(array, self.get(address(array, index)))
+        store_number(pointer, self.apply(op.attrs["combine"], load_number(pointer, value.scalar), self.get(value)))
+
+
+class _Launcher(HostEmitter, _Serial):
+    def __init__(self, fn: builder.Function, target: Target, function: Function, *, fastmath: bool) -> None:
+        super().__init__(fn, target, function, fastmath=fastmath)
+        self.device, self.session = Module(), Ref.local(fn, Session)
+        self.element = fn.stack("[2 x i64]")
+        self.publishers = [op for op in function.body.walk() if op.kind is ops.PUBLISH]
+        self.noted = {slot: [fn.variable(fn.const(PTR, 0)) for _ in notes.owners] for slot, notes in self.notes.items()}
+        self.attempt(sessions.jc_cuda_open, self.context)
+
+    def call(self, routine: Routine, *args: Operand) -> Val:
+        """Call a routine of the device runtime, which is linked and not part of this module."""
+        types = [PTR if isinstance(param, type) else param for param in routine.params]
+        return extern(routine.name, routine.result, *types)(self.fn, self.session, *args)
+
+    def attempt(self, routine: Routine, *args: Operand) -> Val:
+        """The same, but leave if it reports an error: with a status, or with a null pointer."""
+        result = self.call(routine, *args)
+        self.leave_if(result.eq(0) if routine.result is PTR else result.ne(0))
+        return result
+
+    def finish(self) -> None:
+        self.fn.begin(self.exit)
+        for op in self.publishers:
+            self.hand_over_notes(op)
+        self.write_back()
+        self.call(sessions.jc_cuda_close)
+        self.fn.ret()
+
+    # Arrays from Python
+
+    def bounds(self, array: Var) -> tuple[Val, Val]:
+        """The addresses that an array from Python reaches."""
+        type, size = array.array, array.array.element.dtype.itemsize
+        low = first = self.get(array).pointer.to(I64)
+        high, shortest = first + size, self.fn.const(I64, 1)
+        for extent, stride in zip(type.shape, type.strides, strict=True):
+            reach = self.get((extent - 1) * stride * size)
+            low, high = low + minimum(reach, 0), high + maximum(reach, 0)
+            shortest = minimum(shortest, self.get(extent))
+        return shortest.eq(0).select(first, low), shortest.eq(0).select(first, high)
+
+    def mirrored(self, held: Buffer, mirror: Val, origin: Val) -> Buffer:
+        return Buffer(mirror, (held.pointer.to(I64) - origin).to(PTR))
+
+    def parameters(self, function: Function) -> list[Any]:
+        """Arrays that overlap share one copy on the device, so that they overlap there too."""
+        params, plain = function.body.args, super().parameters(function)
+        self.env.update(zip(params, plain, strict=True))
+        groups, held = _groups(function.attrs.get("overlaps", ())), list(plain)
+        for k, param in enumerate(params):
+            if isinstance(param.type, ArrayType) and (group := groups.get(k, [k]))[0] == k:
+                lows, highs = zip(*(self.bounds(params[member]) for member in group), strict=True)
+                low, high = functools.reduce(minimum, lows), functools.reduce(maximum, highs)
+                skew = 0 if len(group) == 1 and is_dense(param.array) else low & 15
+                root = self.attempt(coherence.jc_cuda_adopt, plain[k].owner, low.to(PTR), high - low, skew)
+                for member in group:
+                    mirror = root if member == k else self.attempt(coherence.jc_cuda_alias, plain[member].owner, root)
+                    held[member] = self.mirrored(plain[member], mirror, low)
+        return held
+
+    def on_call(self, op: Op) -> Any:
+        if op.attrs.get("outside") or any(result.type is OBJECT for result in op.results):
+            self.expose(op.operands)
+        if any(operand.type is OBJECT for operand in op.operands):  # it may hold one of the caller's arrays
+            self.attempt(coherence.jc_cuda_show_all)
+        with self.located(op.operands, Side.HOST):
+            results = super().on_call(op)
+        self.env.update(zip(op.results, results, strict=True))
+        return [self.adopt_result(op, x) if isinstance(x.type, ArrayType) else self.get(x) for x in op.results]
+
+    def adopt_result(self, call: Op, result: Var) -> Buffer:
+        held, (low, high) = self.get(result), self.bounds(result)
+        viewed = [self.owner(x) for x in call.operands if _is_mirrored(x) and call.attrs.get("views")]
+        arguments = held.owner, low.to(PTR), high - low, self.words(viewed), len(viewed)
+        mirror = self.attempt(coherence.jc_cuda_adopt_result, *arguments)
+        if call.attrs.get("outside"):
+            self.call(coherence.jc_cuda_expose, mirror)
+        return self.mirrored(held, mirror, Ref(Mirror, Ref(Mirror, mirror)["root"])["host"].to(I64))
+
+    # Arrays to Python
+
+    @contextmanager
+    def rebound(self, buffers: dict[Var, Buffer]) -> Iterator[None]:
+        before = {variable: self.env[variable] for variable in buffers}
+        self.env.update(buffers)
+        yield
+        self.env.update(before)
+
+    def filled_by(self, routine: Routine, values: Iterable[Value], *args: Operand) -> dict[Var, Buffer]:
+        """The owner and the pointer of each array, from a routine that gives an owner and an origin."""
+        found = {}
+        for array in dict.fromkeys(filter(_is_mirrored, values)):
+            assert isinstance(array, Var)
+            held, pair = self.get(array), self.element
+            self.attempt(routine, held.owner, pair, *args)
+            found[array] = Buffer(pair.load(PTR), pair.at(1, I64).load(PTR).at(held.pointer.to(I64)))
+        return found
+
+    def located(self, values: Iterable[Value], side: Side) -> Any:
+        """Within this, the arrays are plain buffers on one side."""
+        return self.rebound(self.filled_by(coherence.jc_cuda_locate, values, side))
+
+    def expose(self, values: Iterable[Value]) -> None:
+        for array in filter(_is_mirrored, values):
+            self.call(coherence.jc_cuda_expose, self.owner(array))
+
+    def on_publish(self, op: Op) -> Any:
+        """Arrays are noted as mirrors, so that they move once, at the exit."""
+        arrays = [self.owner(x) for x in op.operands if _is_mirrored(x)]
+        for mirror in arrays:
+            self.fn.call("jc_retain", VOID, mirror)
+        for k, held in enumerate(self.noted[op.attrs["slot"]]):
+            self.call(coherence.jc_cuda_release, held.get())
+            held.set(arrays[k] if k < len(arrays) else 0)
+        self.note(op, [self.owner(x) for x in op.operands if x.type is OBJECT])
+
+    def hand_over_notes(self, op: Op) -> None:
+        fn, notes = self.fn, self.notes[op.attrs["slot"]]
+        for position in (k for k, x in enumerate(op.operands) if _is_mirrored(x)):
+            words, pair = notes.payload.at(words_of(op.operands[:position]), I64), self.element
+            with fn.when(notes.site.get().eq(self.site(op))):
+                status = self.call(coherence.jc_cuda_hand_over, words.load(PTR), pair)
+                notes.site.set(status.eq(0).select(self.site(op), -1))
+                words.store(pair.load(PTR))
+                words.at(1, I64).store(pair.at(1, I64).load(I64) + words.at(1, I64).load(I64))
+
+    def on_return(self, op: Op) -> Any:
+        with self.rebound(self.filled_by(coherence.jc_cuda_hand_over, op.operands)):
+            super().on_return(op)
+
+    # Memory
+
+    def allocate(self, type: ArrayType) -> Buffer:
+        return Buffer(self.attempt(coherence.jc_cuda_new, self.bytes_of(type)), self.fn.const(PTR, 0))
+
+    def on_alloc(self, op: Op) -> Any:
+        if "mailbox" not in op.attrs:
+            return super().on_alloc(op)
+        slots = Ref(Mailbox, self.attempt(sessions.jc_cuda_mailbox)).address("slots")
+        return Buffer(self.fn.const(PTR, 0), slots.at(op.attrs["mailbox"] * SLOT_BYTES))
+
+    def on_release(self, op: Op) -> Any:
+        if isinstance(op.operands[0].type, ArrayType):
+            self.call(coherence.jc_cuda_release, self.owner(op.operands[0]))
+        else:
+            super().on_release(op)
+
+    def on_transfer(self, op: Op) -> Any:
+        self.move(op.operands[0], Side[op.attrs["to"].upper()], writes=op.attrs["writes"])
+
+    def move(self, array: Value, side: Side, *, writes: bool) -> None:
+        self.attempt(coherence.jc_cuda_move, self.owner(array), side, writes)
+
+    def exchange_element(self, routine: Routine, array: Value, index: Sequence[Value]) -> None:
+        offset = self.element_pointer(array, self.get(address(array, index))).to(I64)
+        self.attempt(routine, self.owner(array), offset, self.element, array.array.element.dtype.itemsize)
+
+    def on_load(self, op: Op) -> Any:
+        array, *index = op.operands
+        if not _is_mirrored(array):
+            return super().on_load(op)
+        self.exchange_element(coherence.jc_cuda_load, array, index)
+        return load_number(self.element, op.result.scalar)
+
+    def on_store(self, op: Op) -> Any:
+        value, array, *index = op.operands
+        if not _is_mirrored(array):
+            return super().on_store(op)
+        store_number(self.element, self.get(value))
+        self.exchange_element(coherence.jc_cuda_store, array, index)
+
+    # Kernels
+
+    def on_kernel(self, op: Op) -> Any:
+        if "device" in op.attrs:
+            return super().on_kernel(op)
+        serial = _Serial(self.fn, self.target, fastmath=self.fastmath)
+        serial.exit, serial.budget = self.exit, self.budget
+        with self.located(op.free_variables(), Side.HOST):
+            serial.env = dict(self.env)
+        return serial.on_kernel(op)
+
+    def on_clock(self, op: Op) -> Any:
+        self.attempt(sessions.jc_cuda_wait)
+        return super().on_clock(op)
+
+    def on_launch(self, op: Op) -> Any:
+        assert self._kernel is not None
+        name, captured = f"{self._kernel.attrs['name']}_{len(self.device.functions)}", captured_by(op)
+        emit_kernel(self.device, name, op, fastmath=self.fastmath)
+        self.tasks.setdefault(self._kernel, []).append(name)
+        values: list[Val] = []
+        with self.located(captured, Side.DEVICE):
+            for held in map(self.get, captured):
+                values += (
+                    [held.pointer] if isinstance(held, Buffer) else [x.to(stored_type(x.type)) for x in parts(held)]
+                )
+        values += [self.attempt(sessions.jc_cuda_mailbox)] if checks_in(op) else []
+        words = self.words(values)
+        pointers = self.words([words.at(k, I64) for k in range(len(values))])
+        self.spend(_LAUNCH_ITERATIONS)
+        self.attempt(
+            sessions.jc_cuda_launch, symbol(self.fn, name), self.get(op.operands[0]), op.attrs["threads"], pointers
+        )
+        if checks_in(op) or any(isinstance(x.type, ArrayType) and not _is_mirrored(x) for x in captured):
+            self.attempt(sessions.jc_cuda_collect)
+
+    def on_matmul(self, op: Op) -> Any:
+        """The loop that is linked in place of NumPy's calls cuBLAS. It reads the first word and sets the second."""
+        result = self.env[op.result] = self.allocate(op.result.array)
+        self.move(op.result, Side.DEVICE, writes=True)
+        data = self.words([self.fn.const(I64, self.fastmath), self.fn.const(I64, 0)])
+        with self.located([*op.operands, op.result], Side.DEVICE):
+            self.matrix_product(op, data)
+        self.attempt(coherence.jc_cuda_check, data.at(1, I64).load(I64))
+        return result

@@ -1,0 +1,1 @@
+"""Passes on whole-array ops, before there are loops. They may import `simplify` and `analysis`."""

@@ -1,0 +1,60 @@
+"""Chooses the loops to share among threads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import interval
+from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.values import product, static
+from jitcore.passes.analysis.cost import work
+from jitcore.passes.analysis.loops import chain, has_loops, trip_count
+from jitcore.passes.options import Options
+from jitcore.passes.schedule.apply import decide, step
+from jitcore.passes.schedule.steps import Step
+from jitcore.passes.schedule.transform import Scope
+from jitcore.passes.schedule.verbs.parallel import CHUNKS
+from jitcore.passes.schedule.verbs.registry import LAUNCHES
+
+_FEW = 8  # a loop shorter than this leaves the threads to the loops inside it
+
+
+def parallelize(function: Function, options: Options) -> Function:
+    """The outermost loops that may have enough work. Whether they do is tested again when they run.
+
+    The user's steps for a GPU have their turn here too, and are refused.
+    """
+    return decide(function, options, lambda scope: _choose(scope.kernel.body, scope), "parallel", *LAUNCHES)
+
+
+def _choose(region: Region, scope: Scope) -> Iterator[Step]:
+    for op in region.ops:
+        if op.kind is ops.FORALL and (loops := _shared_loops(op, scope)):
+            yield step("parallel", *loops)
+        elif "lanes" not in op.attrs:
+            for inner in op.regions:
+                yield from _choose(inner, scope)
+
+
+def _shared_loops(loop: Op, scope: Scope) -> list[Op]:
+    each, threshold = work(loop), scope.options.thread_threshold
+    if interval(each * trip_count(loop))[1] < threshold:
+        return []
+    if "lanes" in loop.attrs:
+        return [loop]
+    loops = [loop] if loop.results else _enough_iterations(loop)
+    few = (static(product(map(trip_count, loops))) or _FEW) < _FEW
+    has_inner = any(inner.kind is ops.FORALL for inner in loop.body.ops)
+    return [] if few and has_inner and interval(each)[0] >= 4 * threshold else loops
+
+
+def _enough_iterations(loop: Op) -> list[Op]:
+    """The outer loops that together have enough. The innermost, and the one that runs in lanes, stay as they are."""
+    loops = [loop]
+    for inner in chain(loop)[1:]:
+        count = static(product(map(trip_count, loops)))
+        if (count is not None and count >= CHUNKS) or "lanes" in inner.attrs or not has_loops(inner.body):
+            break
+        loops.append(inner)
+    return loops

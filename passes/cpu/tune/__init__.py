@@ -1,0 +1,1 @@
+"""Local rewrites of scheduled CPU loops: stores, prefetches and divisions."""

@@ -1,0 +1,230 @@
+"""Gives each row of a nest to a group of threads, which share the loops inside it: its stages.
+
+All the threads of a group run what lies between the stages, so they agree on every value and every branch there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from jitcore.ir import combiners, ops
+from jitcore.ir.analysis.aliasing import accesses_in
+from jitcore.ir.graph import Op, Region
+from jitcore.ir.ops import Access, gpu
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.values import ZERO, Value, dense, product, static
+from jitcore.passes.analysis.dependence import conflicts
+from jitcore.passes.analysis.loops import chain, counter, trip_count
+from jitcore.passes.gpu.mapping._access_patterns import Memory, is_straight, weight, widest_element
+from jitcore.passes.gpu.mapping._flat import Sweep
+from jitcore.passes.gpu.mapping._jam import Registers
+from jitcore.passes.gpu.mapping._launches import BLOCK, Space, launch, power_of_two_from, quotient, rounded_up, shared
+from jitcore.passes.gpu.mapping._warp_scan import is_scan, scan_by_warp
+
+_MAX_GROUP = 1024
+_MAX_RESIDENT_GROUP = 512  # a larger block leaves each thread too few registers to hold its part of a row
+_ROW_BYTES, _ROW_POINTS = 128, 32  # the most that one thread holds of a row
+_ROOM = 4  # it holds that much less where a block has the threads, since fewer registers mean more rows under way
+_MAX_UNROLLED_WEIGHT = 2500
+_MAX_LONE_WEIGHT = 200  # of a stage that has no other to keep its row for
+_LINE_PACKS = 8  # threads that together read a cache line
+_ENOUGH_THREADS = 1 << 16
+_GROUP_FOR_ANY_LENGTH = 128
+_MAX_SLOTS, _MAX_SLOT_THREADS = 1 << 14, 1 << 18  # groups that have scratch memory at once, and their threads
+
+
+def _is_stage(op: Op) -> bool:
+    return op.kind is ops.FORALL or is_scan(op)
+
+
+def stages_of(region: Region) -> Iterator[Op]:
+    """The outermost `forall`s and scans inside."""
+    for op in region.ops:
+        if _is_stage(op):
+            yield op
+        else:
+            for inner in op.regions:
+                yield from stages_of(inner)
+
+
+def points_in(stage: Op) -> int | None:
+    return static(product(map(trip_count, chain(stage))))
+
+
+def map_rows(parent: Rewriter, memory: Memory, loops: Sequence[Op], size: int) -> None:
+    _Group(parent, memory, loops, size).launch()
+
+
+def _width(memory: Memory, stages: Sequence[Op]) -> int:
+    return min((memory.width(chain(stage)) for stage in stages), default=1)
+
+
+def group_size(memory: Memory, loops: Sequence[Op]) -> int:
+    """How many threads should share the stages of each row."""
+    stages = list(stages_of(loops[-1].body))
+    rows, width = static(Space(Rewriter(), loops).count), _width(memory, stages)
+    if any(map(is_scan, stages)):
+        return gpu.WARP
+    if any("chunk" in loop.attrs for stage in stages for loop in chain(stage)):
+        return BLOCK
+    lengths = [points_in(stage) for stage in stages]
+    if None in lengths:
+        return _GROUP_FOR_ANY_LENGTH
+    longest = max(length or 1 for length in lengths)
+    packs = power_of_two_from(longest // width)
+    size = max(power_of_two_from(-(-longest // _points_held(stages))), min(packs, _LINE_PACKS))
+    if size > _MAX_RESIDENT_GROUP:
+        # Larger groups mean fewer rows under way, so that a later stage may find its row still in the cache.
+        return _MAX_GROUP if len(stages) > 1 else BLOCK
+    if len(stages) > 1:
+        size = max(size, min(power_of_two_from(longest * _ROOM // _points_held(stages)), packs, BLOCK))
+    while rows is not None and rows * size < _ENOUGH_THREADS and size < min(packs, _MAX_RESIDENT_GROUP):
+        size *= 2
+    return size
+
+
+def _points_held(stages: Sequence[Op]) -> int:
+    return min(_ROW_BYTES // widest_element(stages), _ROW_POINTS)
+
+
+class _Group(Rewriter):
+    def __init__(self, parent: Rewriter, memory: Memory, loops: Sequence[Op], size: int) -> None:
+        super().__init__(parent.b)
+        self.mapping, self.memory = dict(parent.mapping), memory
+        self.rows, self.body = Space(parent, loops), loops[-1].body
+        stages = list(stages_of(self.body)) if size > 1 else []
+        self.size, self.width = size, _width(memory, stages)
+        budget = _MAX_UNROLLED_WEIGHT if len(stages) > 1 else _MAX_LONE_WEIGHT
+        self.unrolled = {stage for stage in stages if self.can_unroll(stage, _points_held(stages), budget)}
+        scratch = [op.result for op in self.body.walk() if op.kind is ops.ALLOC]
+        self.registers: Registers = {x: [] for x in scratch if x.owner in self.body.ops and self.fits_registers(x)}
+        self.spilled = [
+            array
+            for array in scratch
+            if array not in self.registers and array.owner is not None
+            if "stack" not in array.owner.attrs or (self.size > 1 and not any(array.owner in x.walk() for x in stages))
+        ]
+        self.workspaces: dict[Value, Value] = {}
+        self.slot, self.lane = ZERO, ZERO
+        self.unordered: list[Access] = []  # what other threads may still be doing
+        self.unordered_at: dict[Region, list[Access]] = {}
+        self.backwards = False
+
+    def can_unroll(self, stage: Op, held: int, budget: int) -> bool:
+        count, body = points_in(stage), chain(stage)[-1].body
+        if not count or count % self.width or self.size == 1 or is_scan(stage) or not is_straight(body):
+            return False
+        each = -(-count // self.size)
+        return each <= held and each * weight(body) <= budget
+
+    def fits_registers(self, array: Value) -> bool:
+        """Whether each element is only ever touched by one thread, at the same turn of unrolled stages."""
+        users = [op for op in self.body.ops if array in op.free_variables()]
+        return all(op in self.unrolled for op in users) and all(
+            [loop.operands for loop in chain(op)] == [[ZERO, array.array.shape[axis]] for axis in array.array.order]
+            and [(access.at or ())[axis] for axis in array.array.order] == list(map(counter, chain(op)))
+            for op in users
+            for access in accesses_in([op])
+            if access.array is array
+        )
+
+    def launch(self) -> None:
+        b, rows, threads = self.b, self.rows, max(self.size, BLOCK) if self.size <= gpu.WARP else self.size
+        slots = rows.count
+        if self.spilled:
+            slots = b.apply("minimum", slots, min(_MAX_SLOTS, _MAX_SLOT_THREADS // self.size))
+        for array in self.spilled:
+            length = self.value(product(array.array.shape))
+            self.workspaces[array] = b.alloc(dense(array.array.element, [slots, length]))
+
+        def row(number: Value) -> None:
+            self.mapping |= rows.point(number)
+            self.rewrite(self.body.ops)
+
+        def turn(k: Value) -> None:
+            row(self.slot + k * slots)
+            self.barrier()
+
+        def work() -> None:
+            if slots == rows.count:
+                row(self.slot)
+            else:
+                b.serial(0, rounded_up(b, rows.count - self.slot, slots), turn)
+
+        def body(block: Value, thread: Value) -> None:
+            group = quotient(b, thread, self.size)
+            self.slot = block * (threads // self.size) + group
+            self.lane = thread if self.size == threads else b.apply("bitwise_and", thread, self.size - 1)
+            b.branch(b.apply("less", self.slot, slots), work)
+
+        layout = f"each row has {self.size} thread{'s' * (self.size > 1)}" + ", in registers" * bool(self.unrolled)
+        launch(b, rounded_up(b, slots, threads // self.size), threads, body, layout)
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        b = self.b
+        if op.kind is ops.ALLOC and op.result in self.workspaces:
+            workspace = self.workspaces[op.result]
+            own = b.view(workspace, workspace.array.shape[1:], [0], lambda k: [self.slot, k])
+            return b.emit(ops.REINTERPRET, [own], [op.result.array.map(self.value)]).results
+        if self.size == 1:
+            return self.copy(op)
+        accesses = [access for access in accesses_in([op]) if access.array not in self.registers]
+        if op.regions and not _is_stage(op):
+            during = self.unordered + accesses  # an earlier iteration may have left any of them under way
+            self.unordered_at |= dict.fromkeys(op.regions, during)
+            backwards, results = self.backwards, self.copy(op)
+            self.unordered, self.backwards = during, backwards
+            return results
+        if conflicts(accesses, self.unordered, self.memory.aliases):
+            self.barrier()
+        self.unordered = self.unordered + accesses
+        if op.kind is ops.STORE:
+            return b.branch(b.apply("equal", self.lane, 0), lambda: self.copy(op))
+        if is_scan(op):
+            return [scan_by_warp(self, op, self.lane)]
+        return self.stage(op) if op.kind is ops.FORALL else self.copy(op)
+
+    def inline(self, region: Region, args: Iterable[Value] = ()) -> list[Value]:
+        self.unordered = self.unordered_at.get(region, self.unordered)
+        return super().inline(region, args)
+
+    def barrier(self) -> None:
+        if self.size > 1:
+            self.b.emit(gpu.BARRIER, width=self.size)
+        self.unordered = []
+
+    def stage(self, op: Op) -> Sequence[Value]:
+        sweep, names = Sweep(self, self.memory, chain(op), self.size, self.width), op.attrs.get("combine", ())
+        if op in self.unrolled:
+            return self.reduce(names, sweep.unrolled(self.lane, self.registers))
+        # Each stage starts where the last one ended, which is what the cache still holds. Ties need the order.
+        backwards = self.backwards and not any(name in ("argmax", "argmin") for name in names)
+        self.backwards = not backwards
+        return self.reduce(names, sweep.looped(self.lane, backwards=backwards))
+
+    def reduce(self, names: Sequence[str], totals: Sequence[Value]) -> Sequence[Value]:
+        """Combine the threads' partial results, in a fixed order, and give every thread the outcome."""
+        if not names:
+            return []
+        b, warps = self.b, self.size // gpu.WARP
+        totals = self.butterfly(names, totals, min(self.size, gpu.WARP))
+        if warps <= 1:
+            return totals
+        tables = [shared(b, dense(total.scalar, [ZERO + warps])) for total in totals]
+
+        def offer() -> None:
+            for total, table in zip(totals, tables, strict=True):
+                b.store(total, table, [quotient(b, self.lane, gpu.WARP)])
+
+        b.branch(b.apply("equal", b.apply("bitwise_and", self.lane, gpu.WARP - 1), 0), offer)
+        self.barrier()
+        offered = [b.load(table, [b.apply("bitwise_and", self.lane, warps - 1)]) for table in tables]
+        self.barrier()  # in a loop, the tables are written again
+        return self.butterfly(names, offered, warps)
+
+    def butterfly(self, names: Sequence[str], totals: Sequence[Value], span: int) -> Sequence[Value]:
+        b, width = self.b, min(self.size, gpu.WARP)
+        while (span := span // 2) > 0:
+            others = b.emit(gpu.SHUFFLE, totals, [x.type for x in totals], distance=span, width=width).results
+            totals = combiners.combine(names, b.apply, totals, list[Value](others), in_order=False)
+        return totals

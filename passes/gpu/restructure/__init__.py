@@ -1,0 +1,1 @@
+"""Rewrites loop nests into forms that many threads can run, before they are mapped."""

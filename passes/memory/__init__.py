@@ -1,0 +1,1 @@
+"""Decides where buffers live and when they are freed. It may import `passes.analysis`."""

@@ -1,0 +1,1 @@
+"""The verbs of the schedule language, one a file. `registry` lists them."""
