@@ -2,7 +2,7 @@
 
 import pytest
 
-from jitcore import compiler
+from jitcore.driver import compiler
 
 ROUNDS = 7
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from jitcore.locks import IMPORTING as _IMPORTING
+from jitcore.utils.locks import IMPORTING as _IMPORTING
 
 if TYPE_CHECKING:
-    from jitcore.api import jit
+    from jitcore.api.gradients import grad, value_and_grad
+    from jitcore.api.jitted import jit
+    from jitcore.api.symbolic import lambdify
     from jitcore.archive.loading import load
     from jitcore.archive.saving import save
     from jitcore.errors import CompileError, FallbackWarning, LoadError
-    from jitcore.gradients import grad, value_and_grad
-    from jitcore.interop.symbolic import lambdify
     from jitcore.profiling.profile import profile
     from jitcore.runtime.cuda.device_array import to_device
     from jitcore.runtime.threads import get_num_threads, set_num_threads
@@ -37,10 +37,10 @@ __all__ = [
 
 # Each name is imported on first use, so that `import jitcore` loads neither LLVM nor the compiler.
 _MODULES = {
-    "jit": "api",
-    "grad": "gradients",
-    "value_and_grad": "gradients",
-    "lambdify": "interop.symbolic",
+    "jit": "api.jitted",
+    "grad": "api.gradients",
+    "value_and_grad": "api.gradients",
+    "lambdify": "api.symbolic",
     "save": "archive.saving",
     "load": "archive.loading",
     "profile": "profiling.profile",

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from jitcore.compiler import Compiler
-from jitcore.locks import IMPORTING
+from jitcore.driver.compiler import Compiler
 from jitcore.passes.options import Options
 from jitcore.toolchain import target
+from jitcore.utils.locks import IMPORTING
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Settings:
         cls = Compiler
         if self.device == "cuda":
             with IMPORTING:
-                from jitcore.gpu_compiler import GpuCompiler  # only those who use a GPU wait for its import
+                from jitcore.driver.gpu_compiler import GpuCompiler  # only those who use a GPU wait for its import
 
             cls = GpuCompiler
         return cls.for_target(self.target or target.host(), self.options)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.runtime import cache
+from jitcore.driver import disk_cache
 from jitcore.toolchain import target
 from jitcore.trace.source.excerpt import excerpt
 
@@ -49,7 +49,7 @@ def test_the_key_is_the_program_and_not_its_text(tmp_path, builds):
 )
 def test_a_damaged_entry_is_rebuilt_silently(builds, damage):
     jitcore.jit(lambda x: x + 1)(X)
-    [(path, _)] = cache.entries()
+    [(path, _)] = disk_cache.entries()
     path.write_bytes(damage(path.read_bytes()))
     assert [jitcore.jit(lambda x: x + 1)(X)[0] for _ in range(2)] == [1, 1]
     assert len(builds) == 2
@@ -61,14 +61,14 @@ def test_a_directory_that_cannot_be_made_costs_only_time(folder):
 
 
 def test_the_least_recently_used_go_and_the_users_files_stay(folder, monkeypatch):
-    store = cache.DiskCache()
+    store = disk_cache.DiskCache()
     for age, key in enumerate("abc"):
         store.put(key, bytes(1000))
         os.utime(store._path(key), (age, age))
     (folder / "mine.jitcore").write_bytes(bytes(10_000))
     store.get("a")
-    monkeypatch.setattr(cache, "MAX_BYTES", 2500)
-    monkeypatch.setattr(cache, "_TRIM_ONE_IN", 1)
+    monkeypatch.setattr(disk_cache, "MAX_BYTES", 2500)
+    monkeypatch.setattr(disk_cache, "_TRIM_ONE_IN", 1)
     store.put("d", bytes(1000))
     assert [key for key in "abcd" if store.get(key)] == ["a", "d"]
     assert (folder / "mine.jitcore").exists()

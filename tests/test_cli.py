@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from jitcore import demo
-from jitcore.cli import main
+from jitcore.cli import demo_programs, main
 
 SOURCE = """\
 import numpy as np
@@ -42,8 +41,8 @@ def run(capsys, tmp_path, monkeypatch):
 
 
 def test_demo_checks_every_example_and_fills_the_cache(run):
-    assert run("demo --quick").out.count("matches NumPy") == len(demo.EXAMPLES)
-    assert len(run("cache list").out.splitlines()) >= len(demo.EXAMPLES)
+    assert run("demo --quick").out.count("matches NumPy") == len(demo_programs.EXAMPLES)
+    assert len(run("cache list").out.splitlines()) >= len(demo_programs.EXAMPLES)
     assert run("cache clear").out.startswith("removed")
     assert ": 0 entries" in run("cache").out
 
@@ -75,7 +74,9 @@ def test_explain_takes_types_and_expressions(run, arguments, parameter):
 
 
 def test_explain_pipes_into_opt(run, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.StringIO(run("explain jitcore.demo:softmax f32[8,100] --show trace").out))
+    monkeypatch.setattr(
+        sys, "stdin", io.StringIO(run("explain jitcore.cli.demo_programs:softmax f32[8,100] --show trace").out)
+    )
     assert 'kernel <name="fused_max_subtract_exp_sum_divide"' in run("opt").out
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from jitcore.api import Jitted
+from jitcore.api.jitted import Jitted
 from jitcore.passes.options import Options
 from jitcore.settings import Settings
 from tests.support.compare import Tolerance, assert_same_call

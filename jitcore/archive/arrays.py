@@ -12,8 +12,8 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
-from jitcore.archive.container import MAX_BYTES
-from jitcore.wording import size
+from jitcore.archive.file_format import MAX_BYTES
+from jitcore.utils.formatting import size
 
 _ALIGNMENT = 16  # enough for any dtype
 

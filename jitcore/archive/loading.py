@@ -11,25 +11,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import jitcore
-from jitcore.archive import arrays, container, traceback
+from jitcore.archive import arrays, file_format, traceback
+from jitcore.archive.json_values import Decoder
 from jitcore.archive.signature import Signature, describe_call
-from jitcore.archive.values import Decoder
+from jitcore.driver import disk_cache
 from jitcore.errors import CompileError, LoadError
 from jitcore.ir import ops
 from jitcore.ir.graph import Function
 from jitcore.ir.text.parser import parse_function
 from jitcore.ir.verifier import verify
-from jitcore.runtime import cache
 from jitcore.runtime.calling import entry, guards
 from jitcore.runtime.calling.program import Program, native_sites
 from jitcore.runtime.calling.sites import NeedsPython, SiteInfo
 from jitcore.runtime.calling.tracebacks import drop_own_frames
 from jitcore.runtime.platform import selfcheck
 from jitcore.toolchain import target
-from jitcore.turns import takes_turn
+from jitcore.utils.compile_lock import takes_turn
 
 if TYPE_CHECKING:
-    from jitcore.compiler import Compiler
+    from jitcore.driver.compiler import Compiler
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ class Archive:
 
     @takes_turn
     def function(self) -> Function:
-        function = parse_function(self.ir, container.IR)
+        function = parse_function(self.ir, file_format.IR)
         verify(function)
         if any(op.attrs["site"] not in range(len(self.sites)) for op in function.body.walk() if "site" in op.attrs):
             raise ValueError("its IR names a site that its manifest lacks")
@@ -59,14 +59,14 @@ class Archive:
 
     def compiler(self) -> Compiler:
         # Imported here, so that loading on the same kind of machine needs none of the compiler.
-        from jitcore.compiler import Compiler
+        from jitcore.driver.compiler import Compiler
         from jitcore.passes.options import Options
         from jitcore.passes.schedule.syntax import parse_schedule
 
         return Compiler.for_target(target.host(), Options(self.fastmath, parse_schedule(self.schedule)))
 
     @takes_turn
-    def compiled(self, store: cache.DiskCache) -> Archive:
+    def compiled(self, store: disk_cache.DiskCache) -> Archive:
         """With `code`. Another release may make other loops than the schedule names, which costs only speed."""
         try:
             compiler, function = self.compiler(), self.function()
@@ -86,7 +86,7 @@ def load(path: str | os.PathLike[str]) -> Callable[..., Any]:
     archive = read(Path(path))
     if problems := selfcheck.problems():
         raise LoadError(f"{path} cannot run here: {'; '.join(problems)}")
-    store = cache.DiskCache()
+    store = disk_cache.DiskCache()
     entry.load_support(store)
     try:
         archive = archive.compiled(store) if archive.code is None else archive
@@ -99,9 +99,9 @@ def load(path: str | os.PathLike[str]) -> Callable[..., Any]:
 
 
 def read(path: Path) -> Archive:
-    members, saved_by = container.read(path), jitcore.__version__
+    members, saved_by = file_format.read(path), jitcore.__version__
     try:
-        manifest = json.loads(members[container.MANIFEST])
+        manifest = json.loads(members[file_format.MANIFEST])
         saved_by = manifest["saved_by"]
         return _decode(path, manifest, members)
     except Exception as error:  # the checksum holds, so another program or another release wrote this
@@ -122,7 +122,9 @@ def _decode(path: Path, manifest: Mapping[str, Any], members: Mapping[str, bytes
             raise TypeError(f"its {key} are of the wrong type")
         return items
 
-    fits = manifest["target"] == dataclasses.asdict(target.host()) and manifest["compiler"] == cache.source_digest()
+    fits = (
+        manifest["target"] == dataclasses.asdict(target.host()) and manifest["compiler"] == disk_cache.source_digest()
+    )
     return Archive(
         path=path,
         name=str(manifest["name"]),
@@ -130,10 +132,10 @@ def _decode(path: Path, manifest: Mapping[str, Any], members: Mapping[str, bytes
         guards=each("guards", guards.Guard),
         sites=each("sites", SiteInfo),
         sources={(file, int(n)): str(text) for file, lines in manifest["sources"].items() for n, text in lines.items()},
-        ir=members[container.IR].decode(),
+        ir=members[file_format.IR].decode(),
         fastmath=bool(manifest["fastmath"]),
         schedule=str(manifest.get("schedule", "")),
-        code=members[container.OBJECT_CODE] if fits else None,
+        code=members[file_format.OBJECT_CODE] if fits else None,
     )
 
 

@@ -15,18 +15,18 @@ from typing import Any
 import numpy as np
 
 import jitcore
-from jitcore.api import Jitted
-from jitcore.archive import arrays, capture, container
-from jitcore.archive.values import Encoder, Unsavable
-from jitcore.dispatch import Dispatcher
+from jitcore.api.jitted import Jitted
+from jitcore.archive import arrays, detach, file_format
+from jitcore.archive.json_values import Encoder, Unsavable
+from jitcore.driver import disk_cache
+from jitcore.driver.dispatcher import Dispatcher
 from jitcore.errors import CompileError, describe
 from jitcore.ir.text.printer import format_function
-from jitcore.runtime import cache
 from jitcore.runtime.calling import guards
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.settings import Settings
 from jitcore.trace.boundary.size_policy import SizeHistory
-from jitcore.turns import takes_turn
+from jitcore.utils.compile_lock import takes_turn
 
 
 def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: Any, **keywords: Any) -> None:
@@ -51,7 +51,7 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
     encoder, compiler = Encoder(), settings.compiler()
     site = None
     try:
-        saved_guards = [encoder.encode(guard) for guard in capture.detach(traced.guards)]
+        saved_guards = [encoder.encode(guard) for guard in detach.detach(traced.guards)]
         saved_sites = []
         for site in traced.sites:
             saved_sites.append(encoder.encode(site))
@@ -62,7 +62,7 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
     manifest = {
         "name": traced.function.name,
         "saved_by": jitcore.__version__,
-        "compiler": cache.source_digest(),
+        "compiler": disk_cache.source_digest(),
         "target": dataclasses.asdict(compiler.target),
         "fastmath": compiler.options.fastmath,
         "schedule": str(compiler.options.schedule),
@@ -73,10 +73,10 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
         "arrays": layout,
         "sources": _excerpts(traced.sites),
     }
-    members = {container.MANIFEST: _by_lines(manifest), container.IR: format_function(traced.function).encode()}
-    key, store = compiler.key(traced.function), cache.DiskCache() if settings.cache else None
-    members[container.OBJECT_CODE] = takes_turn(compiler.object_code)(traced.function, key, store)
-    container.write(destination, members | data)
+    members = {file_format.MANIFEST: _by_lines(manifest), file_format.IR: format_function(traced.function).encode()}
+    key, store = compiler.key(traced.function), disk_cache.DiskCache() if settings.cache else None
+    members[file_format.OBJECT_CODE] = takes_turn(compiler.object_code)(traced.function, key, store)
+    file_format.write(destination, members | data)
 
 
 def _parameter_names(function: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]) -> list[str]:

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from jitcore.archive.container import IR
+from jitcore.archive.file_format import IR
 from jitcore.ir.location import Origin
 from jitcore.ir.text.printer import format_function, op_lines
 

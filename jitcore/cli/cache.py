@@ -5,39 +5,39 @@ from __future__ import annotations
 import argparse
 
 from jitcore.cli import FAILED, CommandError
-from jitcore.runtime import cache
-from jitcore.wording import count, size
+from jitcore.driver import disk_cache
+from jitcore.utils.formatting import count, size
 
 
 def run(options: argparse.Namespace) -> None:
     try:
         if options.action == "list":
-            for path, length in cache.entries():
+            for path, length in disk_cache.entries():
                 print(f"{size(length):>9}  {path.name}")
         elif options.action == "clear":
             _clear()
         else:
             print(summary())
-    except cache.NoCache as reason:
+    except disk_cache.NoCache as reason:
         raise CommandError(str(reason), FAILED) from None
 
 
 def summary() -> str:
     try:
-        return f"{cache.directory()}: {_contents()}, of at most {size(cache.MAX_BYTES)}"
-    except cache.NoCache as reason:
+        return f"{disk_cache.directory()}: {_contents()}, of at most {size(disk_cache.MAX_BYTES)}"
+    except disk_cache.NoCache as reason:
         return str(reason)
 
 
 def _clear() -> None:
     before = _contents()
     try:
-        cache.trim(0)
+        disk_cache.trim(0)
     except OSError as error:
         raise CommandError(f"cannot remove {error.filename}: {error.strerror}", FAILED) from None
-    print(f"removed {before} from {cache.directory()}")
+    print(f"removed {before} from {disk_cache.directory()}")
 
 
 def _contents() -> str:
-    sizes = [length for _, length in cache.entries()]
+    sizes = [length for _, length in disk_cache.entries()]
     return f"{count(len(sizes), 'entry', 'entries')} ({size(sum(sizes))})"

@@ -13,10 +13,10 @@ import numpy as np
 
 import jitcore
 from jitcore.cli import FAILED, CommandError
+from jitcore.cli.demo_programs import EXAMPLES
 from jitcore.cli.info import thread_count
-from jitcore.demo import EXAMPLES
 from jitcore.toolchain import target
-from jitcore.wording import count, duration
+from jitcore.utils.formatting import count, duration
 
 _ROW = "{:<20}{:>10}{:>10}{:>10}{:>12}  {}"
 _SECONDS = 0.25  # for timing one function
@@ -43,7 +43,7 @@ def run(options: argparse.Namespace) -> None:
     if wrong:
         raise CommandError(f"{', '.join(wrong)} did not match NumPy; please report it, with `jitcore info`", FAILED)
     print(f"\n{statistics.geometric_mean(speed_ups):.1f}x as fast as NumPy (geometric mean), on unchanged code.")
-    print("See how: jitcore explain jitcore.demo:softmax 'f32[4096,1024]'")
+    print("See how: jitcore explain jitcore.cli.demo_programs:softmax 'f32[4096,1024]'")
 
 
 def _timed(function: Callable[..., Any], args: tuple[Any, ...]) -> tuple[float, Any]:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from jitcore import api
+from jitcore.api import jitted
 from jitcore.cli import FAILED, CommandError
 from jitcore.cli.info import thread_count
 from jitcore.errors import CompileError
@@ -53,7 +53,7 @@ def _jitted(function: Any, options: argparse.Namespace) -> Any:
             return function
         function = function.__wrapped__
     try:
-        return api.jit(function, options.device, size_optimizations=not options.any_size, fastmath=options.fastmath)
+        return jitted.jit(function, options.device, size_optimizations=not options.any_size, fastmath=options.fastmath)
     except ValueError as error:
         raise CommandError(str(error)) from None
 

@@ -15,7 +15,7 @@ from jitcore.cli import CommandError, cache
 from jitcore.runtime.cuda import cublas, driver
 from jitcore.runtime.platform import selfcheck
 from jitcore.toolchain import target
-from jitcore.wording import table
+from jitcore.utils.formatting import table
 
 
 def run(options: argparse.Namespace) -> None:

@@ -16,8 +16,8 @@ from jitcore.ir.verifier import InvalidIR, verify
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import PASSES, PIPELINE, Pass
 from jitcore.settings import Settings
-from jitcore.turns import takes_turn
-from jitcore.wording import table
+from jitcore.utils.compile_lock import takes_turn
+from jitcore.utils.formatting import table
 
 
 def run(options: argparse.Namespace) -> None:

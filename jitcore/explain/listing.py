@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from jitcore.ir.location import Origin
-from jitcore.wording import count
+from jitcore.utils.formatting import count
 
 if TYPE_CHECKING:
     from jitcore.explain.report import Report

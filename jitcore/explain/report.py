@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jitcore import locks
-from jitcore.compiler import Compiler
+from jitcore.driver.compiler import Compiler
 from jitcore.explain import gpu
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op, Region
@@ -22,6 +21,7 @@ from jitcore.passes.schedule.names import kernels_in, name_loops
 from jitcore.passes.schedule.syntax import format_kernel, outline
 from jitcore.runtime.calling.program import HOST
 from jitcore.toolchain import target
+from jitcore.utils import locks
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from jitcore.interop.signatures import Address, Number, Parameter, Signature, Vector
+from jitcore.interop.c_signatures import Address, Number, Parameter, Signature, Vector
 from jitcore.ir.types import DType
 from jitcore.runtime.platform import cpython_layout
 from jitcore.runtime.platform import externs as c

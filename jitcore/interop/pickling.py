@@ -14,7 +14,7 @@ from typing import Any
 
 import cloudpickle
 
-from jitcore.api import Jitted
+from jitcore.api.jitted import Jitted
 from jitcore.settings import Settings
 
 Sources = dict[str, list[str]]  # the lines of each file

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Literal, NamedTuple
 
-from jitcore.locks import RECORDING
+from jitcore.utils.locks import RECORDING
 
 MAX_EVENTS = 100_000  # kept for the trace. The totals count every event.
 

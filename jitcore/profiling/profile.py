@@ -11,11 +11,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
-from jitcore.locks import RECORDING
-from jitcore.profiling import builds, events
+from jitcore.profiling import events, probed_builds
 from jitcore.profiling.events import Callback, Event, Total
 from jitcore.runtime.calling import entry
-from jitcore.wording import duration, size, table
+from jitcore.utils.formatting import duration, size, table
+from jitcore.utils.locks import RECORDING
 
 _SHOWN = 20  # rows of the tables of kernels and lines
 
@@ -55,7 +55,7 @@ class Profile:
             if self._recorder in events.recorders:
                 raise RuntimeError("this profile is open already")
             events.recorders += (self._recorder,)
-            entry.divert_all(builds.serve)
+            entry.divert_all(probed_builds.serve)
         return self
 
     def __exit__(self, *error: object) -> None:

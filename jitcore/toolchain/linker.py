@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 
 import llvmlite.binding as llvm
 
-from jitcore.locks import COMPILING
 from jitcore.toolchain.target import host, machine
+from jitcore.utils.locks import COMPILING
 
 _library_numbers = itertools.count()
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
-from jitcore.locks import COMPILING, await_at_fork
+from jitcore.utils.locks import COMPILING, await_at_fork
 
 # llvmlite locks each call, but its objects share one context across calls, so their users hold COMPILING too.
 # Not all do: any thread may drop a function and so unload its code, and Numba shares this lock.

@@ -24,7 +24,7 @@ from jitcore.trace.core.callables import Bound, OuterFunction
 from jitcore.trace.core.context import Hints, Position, Trace, tracing
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.interpreter import calls
-from jitcore.turns import takes_turn
+from jitcore.utils.compile_lock import takes_turn
 
 
 @dataclass

@@ -11,7 +11,7 @@ from jitcore.passes.analysis.loops import is_counted, static_trips
 from jitcore.passes.schedule.names import loops_in
 from jitcore.passes.schedule.steps import Schedule, Step
 from jitcore.passes.schedule.verbs.registry import VERBS, roles
-from jitcore.wording import count
+from jitcore.utils.formatting import count
 
 
 def parse_schedule(text: str) -> Schedule:

@@ -12,14 +12,14 @@ from pathlib import Path
 import pytest
 
 import jitcore
-from jitcore.archive import container, loading, names
+from jitcore.archive import allowed_names, file_format, loading
 from jitcore.ir.text.parser import ParseError, parse_function
 from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import InvalidIR, verify
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format1.jit"
-GOOD, MEMBERS = FIXTURE.read_bytes(), container.read(FIXTURE)
-MANIFEST = json.loads(MEMBERS[container.MANIFEST]) | {"saved_by": jitcore.__version__}
+GOOD, MEMBERS = FIXTURE.read_bytes(), file_format.read(FIXTURE)
+MANIFEST = json.loads(MEMBERS[file_format.MANIFEST]) | {"saved_by": jitcore.__version__}
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def refuses(path, monkeypatch):
 
 
 def with_manifest(**changes):
-    return container.pack(MEMBERS | {container.MANIFEST: json.dumps(MANIFEST | changes).encode()})
+    return file_format.pack(MEMBERS | {file_format.MANIFEST: json.dumps(MANIFEST | changes).encode()})
 
 
 def test_truncated(refuses):
@@ -58,7 +58,7 @@ def test_foreign(refuses, data):
 
 
 def test_newer(refuses):
-    refuses(container.pack({"anything": b""}, container.FORMAT + 1), "is newer than this jitcore's")
+    refuses(file_format.pack({"anything": b""}, file_format.FORMAT + 1), "is newer than this jitcore's")
     refuses(with_manifest(saved_by="99.0", guards=[["record", "Novel", {}]]), r"is from jitcore 99\.0")
 
 
@@ -72,37 +72,39 @@ def test_only_listed_names_are_resolved(refuses, name):
 
 
 def test_names_lead_back_to_their_objects():
-    assert all(names.resolve(names.name_of(value)) is value for value in names._fixed().values())
+    assert all(
+        allowed_names.resolve(allowed_names.name_of(value)) is value for value in allowed_names._fixed().values()
+    )
 
 
 def test_limits(refuses, monkeypatch):
     deep = json.loads('["tuple", ' * 200 + "0" + "]" * 200)
     refuses(with_manifest(guards=[deep]), "nest deeper than the limit")
     refuses(with_manifest(guards=[["ref", 0]], table=[["ref", 0]]), "nest deeper than the limit")
-    refuses(container.pack(MEMBERS | {container.MANIFEST: b"[" * 10**6}), "is malformed")
+    refuses(file_format.pack(MEMBERS | {file_format.MANIFEST: b"[" * 10**6}), "is malformed")
     refuses(with_manifest(arrays={"blocks": [2**50], "views": []}), "span more than the limit")
     refuses(with_manifest(guards=[["dtype", "|O"]]), "not one that an archive can hold")
-    monkeypatch.setattr(container, "MAX_TEXT_BYTES", 100)
+    monkeypatch.setattr(file_format, "MAX_TEXT_BYTES", 100)
     refuses(GOOD, "manifest.json is larger than the limit")
-    monkeypatch.setattr(container, "MAX_BYTES", 100)
+    monkeypatch.setattr(file_format, "MAX_BYTES", 100)
     refuses(GOOD, "is larger than the limit")
 
 
 def resealed(body):
-    return container._header(container.FORMAT, container._HEADER_BYTES + len(body), body) + body
+    return file_format._header(file_format.FORMAT, file_format._HEADER_BYTES + len(body), body) + body
 
 
 def test_compressed_members_are_not_unpacked(refuses):
     body = io.BytesIO()
     with zipfile.ZipFile(body, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(container.MANIFEST, bytes(10**6))
+        archive.writestr(file_format.MANIFEST, bytes(10**6))
     refuses(resealed(body.getvalue()), "compressed member")
 
 
 def test_ir_that_cannot_be_rebuilt(refuses):
     manifest = json.dumps(MANIFEST | {"compiler": "another"}).encode()
     for ir in (b"func", b'func "f"() <words=[]> {\n return <site=999>\n}'):
-        refuses(container.pack(MEMBERS | {container.MANIFEST: manifest, container.IR: ir}), "cannot be built")
+        refuses(file_format.pack(MEMBERS | {file_format.MANIFEST: manifest, file_format.IR: ir}), "cannot be built")
 
 
 def mutants(text, count):
@@ -119,9 +121,9 @@ def mutants(text, count):
 
 def test_fuzzed_manifests_and_zip_structures(path):
     """The checksums are made right, so that the damage gets past them."""
-    texts = mutants(MEMBERS[container.MANIFEST].decode(), 300)
-    files = [container.pack(MEMBERS | {container.MANIFEST: text.encode()}) for text in texts]
-    rng, body = random.Random(0), GOOD[container._HEADER_BYTES :]
+    texts = mutants(MEMBERS[file_format.MANIFEST].decode(), 300)
+    files = [file_format.pack(MEMBERS | {file_format.MANIFEST: text.encode()}) for text in texts]
+    rng, body = random.Random(0), GOOD[file_format._HEADER_BYTES :]
     for at in [*range(45), *range(len(body) - 200, len(body))]:
         files.append(resealed(body[:at] + rng.randbytes(1) + body[at + 1 :]))
     for data in files:
@@ -131,8 +133,8 @@ def test_fuzzed_manifests_and_zip_structures(path):
 
 
 def test_fuzzed_ir():
-    lines = format_function(parse_function(MEMBERS[container.IR].decode()), locations=False)
-    for text in [*mutants(lines, 250), *mutants(MEMBERS[container.IR].decode(), 50)]:
+    lines = format_function(parse_function(MEMBERS[file_format.IR].decode()), locations=False)
+    for text in [*mutants(lines, 250), *mutants(MEMBERS[file_format.IR].decode(), 50)]:
         with contextlib.suppress(ParseError, InvalidIR):
             function = parse_function(text)
             verify(function)

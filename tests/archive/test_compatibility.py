@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.archive import container, names, values
+from jitcore.archive import allowed_names, file_format, json_values
 from jitcore.ir.ops import KINDS
 from tests.archive.fixtures.model import Model
 from tests.support.compare import assert_same_call
@@ -15,7 +15,7 @@ from tests.support.compare import assert_same_call
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.mark.parametrize("version", range(1, container.FORMAT + 1))
+@pytest.mark.parametrize("version", range(1, file_format.FORMAT + 1))
 def test_an_archive_of_each_format_loads(version):
     loaded, model = jitcore.load(FIXTURES / f"format{version}.jit"), Model()
     for rows in (2, 9):
@@ -30,8 +30,8 @@ def test_what_archives_have_named_still_exists(line):
     if kind == "ops":
         assert set(words.split()) <= KINDS.keys()
     elif kind == "functions":
-        assert all(names.resolve(f"jitcore.{word}") for word in words.split())
+        assert all(allowed_names.resolve(f"jitcore.{word}") for word in words.split())
     else:
-        fields = dataclasses.fields(values.RECORDS[kind])
+        fields = dataclasses.fields(json_values.RECORDS[kind])
         required = {field.name for field in fields if field.default is field.default_factory is dataclasses.MISSING}
         assert required <= set(words.split()) <= {field.name for field in fields}

@@ -15,7 +15,7 @@ import pytest
 
 import jitcore
 from bench.cases import kernels, programs
-from jitcore.archive import container
+from jitcore.archive import file_format
 from tests.support.cloning import walk
 from tests.support.compare import Tolerance, assert_same_call, assert_same_value
 
@@ -58,9 +58,11 @@ def test_kernels_and_programs_at_another_size_in_a_fresh_process(tmp_path):
 def test_another_processor_or_compiler_rebuilds_from_the_ir_without_the_tracer(path, difference, monkeypatch):
     jitcore.save(kernels.softmax, path, X)
     monkeypatch.setenv("JITCORE_CACHE_DIR", str(path.parent / "empty"))
-    members = container.read(path)
-    manifest = json.dumps(json.loads(members[container.MANIFEST]) | difference).encode()
-    container.write(path, members | {container.MANIFEST: manifest, container.OBJECT_CODE: b"not for this machine"})
+    members = file_format.read(path)
+    manifest = json.dumps(json.loads(members[file_format.MANIFEST]) | difference).encode()
+    file_format.write(
+        path, members | {file_format.MANIFEST: manifest, file_format.OBJECT_CODE: b"not for this machine"}
+    )
     [(result, _)] = in_fresh_process([(str(path), (X.T.copy(),))])
     assert_same_value(result, kernels.softmax(X.T))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.api import Jitted
+from jitcore.api.jitted import Jitted
 from jitcore.passes.options import Options
 from jitcore.settings import Settings
 from jitcore.toolchain import target

@@ -5,7 +5,7 @@ import pytest
 
 import jitcore
 from bench.cases import fields, kernels, programs
-from jitcore.api import Jitted
+from jitcore.api.jitted import Jitted
 from jitcore.ir.text.parser import parse_function
 from jitcore.ir.verifier import verify
 from jitcore.settings import Settings

@@ -4,7 +4,7 @@ import gc
 
 import pytest
 
-from jitcore.runtime.cache import DiskCache
+from jitcore.driver.disk_cache import DiskCache
 from jitcore.runtime.cuda import driver
 from tests.cuda.simulator import Simulator
 

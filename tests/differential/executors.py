@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import jitcore
-from jitcore.api import Jitted
+from jitcore.api.jitted import Jitted
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import PIPELINE
 from jitcore.settings import Settings

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore import demo
+from jitcore.cli import demo_programs
 
 X = np.ones((1000, 1000))
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -37,7 +37,7 @@ def test_the_text_shows_each_lines_kernels():
 
 
 def test_the_text_says_why_a_loop_is_serial():
-    text = str(jitcore.jit(demo.moving_average).explain(np.ones(100), 0.5))
+    text = str(jitcore.jit(demo_programs.moving_average).explain(np.ones(100), 0.5))
     assert "not threaded: it has too little work" in text
     assert "runs in order: one iteration may touch an element that another writes" in text
 

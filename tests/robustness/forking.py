@@ -63,7 +63,7 @@ def _within(name):
 # In this order, since a module is imported only once.
 SCENES = {
     "the first import": (compile_and_call, _entering("<module>", "dispatch.py")),
-    "a later import": (submit, _entering("<module>", "jitcore/futures.py")),
+    "a later import": (submit, _entering("<module>", "jitcore/api/futures.py")),
     "compiling": (compile_and_call, _entering("trace", "tracer.py")),
     "making an exception": (raise_an_error, _entering("build", "sites.py")),
     "assembling a report": (read_assembly, _entering("assembly", "report.py", _within("assembly_of"))),

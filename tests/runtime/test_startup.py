@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore import api
+from jitcore.api import jitted
 from jitcore.runtime.native import loader
 from jitcore.runtime.platform import cpython_layout, processor, selfcheck
 from jitcore.toolchain.target import AARCH64, compile_verbatim
@@ -32,7 +32,7 @@ def test_an_untested_system_is_reported(monkeypatch):
 
 def test_after_a_failed_check_functions_warn_once_and_run_as_python(monkeypatch):
     monkeypatch.setattr(selfcheck, "problems", lambda: ["a field has moved"])
-    monkeypatch.setattr(api, "_platform_problems", functools.cache(api._platform_problems.__wrapped__))
+    monkeypatch.setattr(jitted, "_platform_problems", functools.cache(jitted._platform_problems.__wrapped__))
     with pytest.warns(jitcore.FallbackWarning, match="a field has moved") as caught:
         functions = [jitcore.jit(lambda x, k=k: x + k) for k in range(2)]
         assert [f(1) for f in functions] == [1, 2]

@@ -10,9 +10,9 @@ import pytest
 
 import jitcore
 from bench.cases import kernels, programs
-from jitcore.api import Jitted
-from jitcore.archive import container
-from jitcore.compiler import Compiler
+from jitcore.api.jitted import Jitted
+from jitcore.archive import file_format
+from jitcore.driver.compiler import Compiler
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.syntax import parse_schedule
 from jitcore.passes.schedule.verbs.registry import VERBS
@@ -150,9 +150,9 @@ def test_a_pickle_keeps_the_schedule():
 def saved_elsewhere(path, **changes):
     """An archive whose object code is of no use here, so that loading compiles it again."""
     jitcore.save(jitcore.jit(matmul, schedule=ROW_BY_ROW), path, *matrices())
-    members = container.read(path)
-    manifest = json.loads(members[container.MANIFEST]) | {"compiler": "another"} | changes
-    container.write(path, {**members, container.MANIFEST: json.dumps(manifest).encode()})
+    members = file_format.read(path)
+    manifest = json.loads(members[file_format.MANIFEST]) | {"compiler": "another"} | changes
+    file_format.write(path, {**members, file_format.MANIFEST: json.dumps(manifest).encode()})
     return path
 
 

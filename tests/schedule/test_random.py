@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from jitcore.api import Jitted
+from jitcore.api.jitted import Jitted
 from jitcore.passes.options import Options
 from jitcore.settings import Settings
 from tests.schedule.programs import PROGRAMS

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 
-from jitcore.api import Jitted
+from jitcore.api.jitted import Jitted
 from jitcore.passes.options import Options
 from jitcore.runtime import threads
 from jitcore.settings import Settings

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
 
-from jitcore import locks
 from jitcore.runtime import threads
 from jitcore.runtime.calling.abi import Leaf
 from jitcore.runtime.calling.guards import Guard
@@ -18,6 +17,7 @@ from jitcore.runtime.native.guard_encoding import Arena, GuardProgram, encode_le
 from jitcore.runtime.native.state import STATE
 from jitcore.runtime.native.variant_records import SiteRecord, VariantRecord
 from jitcore.runtime.platform.cpython_layout import python_function
+from jitcore.utils import locks
 
 MISS: Final = object()  # what `Variant.call` returns when the guards fail
 

@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from jitcore import locks
 from jitcore.ir.location import Origin
 from jitcore.runtime.calling.abi import Leaf
 from jitcore.runtime.calling.guards import Guard
+from jitcore.utils import locks
 
 
 class NeedsPython(OverflowError):

@@ -6,7 +6,6 @@ import ctypes
 import mmap
 from typing import Any, Protocol
 
-from jitcore.locks import COMPILING
 from jitcore.runtime.calling.abi import UnexpectedResult
 from jitcore.runtime.native import allocator, calls, context, thread_pool
 from jitcore.runtime.native.state import STATE, STATE_SYMBOL
@@ -14,6 +13,7 @@ from jitcore.runtime.platform import cpython_layout
 from jitcore.toolchain.builder import Module
 from jitcore.toolchain.linker import Library
 from jitcore.toolchain.target import compile_verbatim, host
+from jitcore.utils.locks import COMPILING
 
 FOR_PROGRAMS = (
     context.jc_allocate,

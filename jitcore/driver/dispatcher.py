@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from jitcore import errors, explain
-from jitcore.compiler import DumpError
-from jitcore.explain import recompiling
-from jitcore.interop import routing
+from jitcore.driver import recompile_reasons
+from jitcore.driver.compiler import DumpError
+from jitcore.driver.disk_cache import DiskCache
+from jitcore.driver.routes import router
 from jitcore.ir.location import Origin
 from jitcore.passes.analysis.restartable import repeatable_sites
-from jitcore.runtime.cache import DiskCache
 from jitcore.runtime.calling import entry, tracebacks
 from jitcore.runtime.calling.abi import UnexpectedResult
 from jitcore.runtime.calling.guards import Guard
@@ -25,10 +25,10 @@ from jitcore.settings import Settings
 from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core.signals import NoDerivative
-from jitcore.turns import takes_turn
+from jitcore.utils.compile_lock import takes_turn
 
 if TYPE_CHECKING:
-    from jitcore.interop.resident import ResidentCalls
+    from jitcore.driver.routes.gpu_arrays import ResidentCalls
 
 MAX_VARIANTS = 128  # of one function
 
@@ -62,14 +62,14 @@ class Dispatcher:
         self._warned: set[str] = set()
         entry.load_support(DiskCache() if settings.cache else None)
         self.entry = entry.Entry(self._miss)
-        self._gpu = routing.GpuRoute(self)
+        self._gpu = router.GpuRoute(self)
 
     def _miss(self, /, *args: Any, **keywords: Any) -> Any:
         """Serve a call that no variant's guards accepted."""
         calls = self._gpu.for_arguments(args, keywords)
         if calls and (result := calls.call(args, keywords)) is not entry.MISS:
             return result
-        if (serve := routing.route(self, args, keywords)) is not None:
+        if (serve := router.route(self, args, keywords)) is not None:
             return serve()
         if diversion := self.entry.diversion:
             return diversion(self, args, keywords)
@@ -101,7 +101,7 @@ class Dispatcher:
 
     def _add_variant(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         shape = len(args), tuple(keywords)
-        if self.variants and (why := recompiling.reason(self.function, self.variants[-1], args, keywords)):
+        if self.variants and (why := recompile_reasons.reason(self.function, self.variants[-1], args, keywords)):
             self.recompilations.append(why)
         try:
             if len(self.variants) >= MAX_VARIANTS:

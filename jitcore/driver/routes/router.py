@@ -9,28 +9,31 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from jitcore.interop import tensors, trees, unaligned
-from jitcore.locks import IMPORTING
+from jitcore.driver.routes import cpu_tensors, dask_alignment
 from jitcore.runtime.cuda.driver import DLPACK_GPUS
+from jitcore.utils import pytrees
+from jitcore.utils.locks import IMPORTING
 
 if TYPE_CHECKING:
-    from jitcore.dispatch import Dispatcher
-    from jitcore.interop.resident import ResidentCalls
+    from jitcore.driver.dispatcher import Dispatcher
+    from jitcore.driver.routes.gpu_arrays import ResidentCalls
 
 
 def route(dispatcher: Dispatcher, args: tuple[Any, ...], keywords: dict[str, Any]) -> Callable[[], Any] | None:
     """What serves the call, or None if it is an ordinary one."""
     dask_array = getattr(sys.modules.get("dask.array"), "Array", ())
     if not sys.modules.keys().isdisjoint(("dask", "jax", "torch")):  # unaligned arrays are copied for Dask alone
-        for x in trees.leaves((args, keywords)):
+        for x in pytrees.leaves((args, keywords)):
             if isinstance(x, dask_array):
                 with IMPORTING:
-                    chunks = importlib.import_module("jitcore.interop.chunks")  # it is built on the dispatcher
+                    chunks = importlib.import_module(
+                        "jitcore.driver.routes.dask_arrays"
+                    )  # it is built on the dispatcher
                 return functools.partial(chunks.call, dispatcher, args, keywords)
-            if tensors.is_cpu_tensor(x):
-                return functools.partial(tensors.call, dispatcher.entry.call, x, args, keywords)
-            if unaligned.is_unaligned(x):
-                return unaligned.on_copies(dispatcher, args, keywords)
+            if cpu_tensors.is_cpu_tensor(x):
+                return functools.partial(cpu_tensors.call, dispatcher.entry.call, x, args, keywords)
+            if dask_alignment.is_unaligned(x):
+                return dask_alignment.on_copies(dispatcher, args, keywords)
     return None
 
 
@@ -43,7 +46,7 @@ class GpuRoute:
 
     def for_arguments(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> ResidentCalls | None:
         """What serves GPU arguments. Once there have been any, it is asked first about every call that misses."""
-        if self._calls is None and any(map(_is_on_gpu, trees.leaves((args, keywords)))):
+        if self._calls is None and any(map(_is_on_gpu, pytrees.leaves((args, keywords)))):
             self._calls = self._new_calls(None)
         return self._calls
 
@@ -57,7 +60,7 @@ class GpuRoute:
 
     def _new_calls(self, state: object) -> ResidentCalls:
         with IMPORTING:
-            from jitcore.interop.resident import ResidentCalls  # it is built on the dispatcher
+            from jitcore.driver.routes.gpu_arrays import ResidentCalls  # it is built on the dispatcher
 
         return ResidentCalls(self._dispatcher, state)
 

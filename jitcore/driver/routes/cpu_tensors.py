@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jitcore.interop import trees
+from jitcore.utils import pytrees
 
 
 def is_cpu_tensor(x: Any) -> bool:
     return _is_torch(x) or _is_jax(x)
 
 
-def as_numpy(tree: Any, passed: trees.Replacements) -> Any:
-    return trees.replace(tree, _to_numpy, passed)
+def as_numpy(tree: Any, passed: pytrees.Replacements) -> Any:
+    return pytrees.replace(tree, _to_numpy, passed)
 
 
 def call(function: Callable[..., Any], model: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -31,16 +31,16 @@ def call(function: Callable[..., Any], model: Any, args: tuple[Any, ...], keywor
             return _to_torch(np.asarray(x))
         return sys.modules["jax"].device_put(x, next(iter(model.devices())))
 
-    passed: trees.Replacements = {}
+    passed: pytrees.Replacements = {}
     args, keywords = as_numpy((args, keywords), passed)
     originals = {id(new): (new, old) for old, new in passed.values()}
     try:
-        return trees.replace(function(*args, **keywords), to_tensor, originals)
+        return pytrees.replace(function(*args, **keywords), to_tensor, originals)
     finally:
         # The function was given copies of the lists and dicts that hold tensors, and may have changed them.
         for old, new in passed.values():
             if new is not old and isinstance(old, list | dict):
-                contents = trees.replace(new.copy(), lambda x: x if np.isscalar(x) else to_tensor(x), originals)
+                contents = pytrees.replace(new.copy(), lambda x: x if np.isscalar(x) else to_tensor(x), originals)
                 if any(a is not b for a, b in zip_longest(_parts(old), _parts(contents), fillvalue=old)):
                     old.clear()
                     (old.extend if isinstance(old, list) else old.update)(contents)

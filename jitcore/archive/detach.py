@@ -12,8 +12,8 @@ import types
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from jitcore.archive import names
-from jitcore.archive.values import Unsavable
+from jitcore.archive import allowed_names
+from jitcore.archive.json_values import Unsavable
 from jitcore.runtime.calling import abi
 from jitcore.runtime.calling import guards as g
 
@@ -52,13 +52,13 @@ def _portable(guard: Any, state: _State) -> g.Guard | None:
         return None if True in captured else guard
     if not hasattr(guard, "path"):
         return guard  # type: ignore[no-any-return]
-    if isinstance(guard, g.TypeIs) and (guard.type is types.SimpleNamespace or not names.name_of(guard.type)):
+    if isinstance(guard, g.TypeIs) and (guard.type is types.SimpleNamespace or not allowed_names.name_of(guard.type)):
         return None
     path = _by_attribute(guard.path)
     if _is_captured(path):
         path = state.shorten(path)
         is_frozen = isinstance(path, g.Known) and id(path.obj) not in state.changeable
-        is_code = isinstance(guard, g.Is) and guard.obj is not None and not names.name_of(guard.obj)
+        is_code = isinstance(guard, g.Is) and guard.obj is not None and not allowed_names.name_of(guard.obj)
         if (is_frozen or is_code) and not isinstance(guard, g.Read):
             return None
     elif isinstance(path, g.Attribute) and path.name == "__code__":
@@ -126,4 +126,4 @@ class _State:
         return made
 
     def _is_only_inlined(self, function: object) -> bool:
-        return id(function) not in self.changeable and not names.name_of(function)
+        return id(function) not in self.changeable and not allowed_names.name_of(function)

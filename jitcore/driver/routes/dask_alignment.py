@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jitcore import errors
-from jitcore.interop import trees
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.types import OBJECT, ArrayType
 from jitcore.passes.analysis.row_independence import first_visible_effect
 from jitcore.runtime.threads import is_dask_worker
+from jitcore.utils import pytrees
 
 if TYPE_CHECKING:
-    from jitcore.dispatch import Dispatcher
+    from jitcore.driver.dispatcher import Dispatcher
 
 
 def is_unaligned(x: Any) -> bool:
@@ -25,7 +25,7 @@ def is_unaligned(x: Any) -> bool:
 
 
 def aligned(tree: Any) -> Any:
-    return trees.replace(tree, lambda x: x.copy("K") if is_unaligned(x) else x, {})
+    return pytrees.replace(tree, lambda x: x.copy("K") if is_unaligned(x) else x, {})
 
 
 def on_copies(dispatcher: Dispatcher, args: tuple[Any, ...], keywords: dict[str, Any]) -> Callable[[], Any] | None:
@@ -33,7 +33,7 @@ def on_copies(dispatcher: Dispatcher, args: tuple[Any, ...], keywords: dict[str,
     if not is_dask_worker():
         return None
     args, keywords = aligned((args, keywords))
-    if any(map(is_unaligned, trees.leaves((args, keywords)))):  # the dtype itself is packed
+    if any(map(is_unaligned, pytrees.leaves((args, keywords)))):  # the dtype itself is packed
         return None
     try:
         function = dispatcher.trace_only(args, keywords, dispatcher.sizes.copy()).function

@@ -10,14 +10,15 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from jitcore import errors
-from jitcore.dispatch import Dispatcher
+from jitcore.driver.dispatcher import Dispatcher
+from jitcore.driver.routes import cpu_tensors
 from jitcore.explain import Report
-from jitcore.interop import tensors, threadpools
-from jitcore.locks import IMPORTING
+from jitcore.interop import threadpools
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.syntax import parse_schedule
 from jitcore.runtime.platform import selfcheck
 from jitcore.settings import Settings
+from jitcore.utils.locks import IMPORTING
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -57,13 +58,13 @@ class Jitted(Generic[P, R]):
 
     def explain(self, /, *args: Any, **keywords: Any) -> Report:
         """Compile for these arguments, without running, and report what came of it."""
-        args, keywords = tensors.as_numpy((args, keywords), {})
+        args, keywords = cpu_tensors.as_numpy((args, keywords), {})
         return (self._dispatcher or Dispatcher(self.__wrapped__, self._settings)).explain(args, keywords)
 
     def submit(self, /, *args: P.args, **keywords: P.kwargs) -> Future[R]:
         """Start the call on another thread. `asyncio.wrap_future` makes the result awaitable."""
         with IMPORTING:
-            from jitcore import futures
+            from jitcore.api import futures
 
         return futures.submit(self.__call__, args, keywords)
 
@@ -74,9 +75,9 @@ class Jitted(Generic[P, R]):
             signature: as C or Numba writes it, such as "double (int n, double x[n])" or "float64(float64)".
         """
         with IMPORTING:
-            from jitcore.interop import cfunc, signatures
+            from jitcore.interop import c_signatures, cfunc
 
-        parsed = signatures.parse(signature)
+        parsed = c_signatures.parse(signature)
         if parsed not in self._derived:
             self._derived.setdefault(parsed, cfunc.function_pointer(self.__call__, self.__wrapped__, parsed))
         return self._derived[parsed]

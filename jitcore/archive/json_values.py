@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jitcore.archive import names
+from jitcore.archive import allowed_names
 from jitcore.archive.arrays import plain_dtype
 from jitcore.ir.location import Origin
 from jitcore.runtime.calling import abi, guards, sites
@@ -86,7 +86,7 @@ class Encoder:
                 return ["formatter", text]
         if RECORDS.get(cls.__name__) is cls and cls is not sites.Apply:
             return self._record(value)
-        return ["name", name] if (name := names.name_of(value)) else None
+        return ["name", name] if (name := allowed_names.name_of(value)) else None
 
     @staticmethod
     def _dtype(dtype: np.dtype[Any]) -> str:
@@ -132,7 +132,7 @@ class Encoder:
 
     def _class(self, cls: type) -> Json:
         """The user's module may not be there, so a class is saved with what it takes to make a look-alike."""
-        base = next(base for base in cls.__mro__ if names.name_of(base))
+        base = next(base for base in cls.__mro__ if allowed_names.name_of(base))
         if not (base is object or (base is tuple and hasattr(cls, "_fields")) or issubclass(base, BaseException)):
             raise Unsavable(f"the class {cls.__name__}")
         return ["class", cls.__module__, cls.__name__, self.encode(base), *getattr(cls, "_fields", ())]
@@ -186,7 +186,7 @@ class Decoder:
             case ["array", int(index)]:
                 return self._arrays[index]
             case ["name", str(name)]:
-                return names.resolve(name)
+                return allowed_names.resolve(name)
             case ["formatter", str(text)]:
                 return text.format
             case ["packing", str(name)]:

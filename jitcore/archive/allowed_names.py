@@ -18,9 +18,9 @@ import time
 import types
 from typing import Any
 
-from jitcore.locks import IMPORTING
 from jitcore.runtime.calling import site_helpers, sites
 from jitcore.runtime.random import pcg64
+from jitcore.utils.locks import IMPORTING
 
 _BUILTINS = (
     "abs ascii bin bool bytes chr complex dict divmod float format frozenset hex int len list max min object oct ord "

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-from jitcore.locks import COMPILING
+from jitcore.utils.locks import COMPILING
 
 P = ParamSpec("P")
 R = TypeVar("R")

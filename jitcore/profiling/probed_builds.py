@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from jitcore.archive.loading import Runner
-from jitcore.compiler import Compiler
-from jitcore.dispatch import Dispatcher
-from jitcore.interop.on_stand_ins import OnStandIns
+from jitcore.driver.compiler import Compiler
+from jitcore.driver.dispatcher import Dispatcher
+from jitcore.driver.routes.gpu_dispatcher import OnStandIns
 from jitcore.ir.graph import Function
 from jitcore.passes.pipeline import run_passes
 from jitcore.profiling import events
@@ -16,7 +16,7 @@ from jitcore.profiling.probes import insert_probes
 from jitcore.runtime.calling.program import Program
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.trace.tracer import Traced
-from jitcore.turns import takes_turn
+from jitcore.utils.compile_lock import takes_turn
 
 
 def serve(owner: Dispatcher | Runner, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
-from jitcore.dispatch import Declined, Dispatcher
+from jitcore.driver.dispatcher import Declined, Dispatcher
+from jitcore.driver.routes.router import GpuRoute
 from jitcore.errors import describe
-from jitcore.interop import trees
-from jitcore.interop.routing import GpuRoute
 from jitcore.ir.ops.gpu import PACK_BYTES
 from jitcore.ir.types import OBJECT
 from jitcore.runtime.calling import abi, entry, site_helpers, sites
@@ -21,6 +20,7 @@ from jitcore.runtime.cuda.device_array import download
 from jitcore.runtime.cuda.device_views import DeviceMemory, address_of, is_stand_in
 from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.utils import pytrees
 
 RUN_PLAINLY = object()  # what a dispatcher on stand-ins gives in place of running the function as plain Python
 # The templates that only put their arguments into a result or an object, and do not look inside them.
@@ -55,7 +55,7 @@ class OnStandIns(Dispatcher):
     def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tracer.Traced:
         traced = super()._trace(args, keywords)
         for param, example in zip(traced.function.body.args, traced.examples, strict=True):
-            if param.type is OBJECT and any(map(is_stand_in, trees.leaves(example))):
+            if param.type is OBJECT and any(map(is_stand_in, pytrees.leaves(example))):
                 what = (
                     "it changes or passes on a list or dict that holds GPU arrays, or has one that NumPy could not read"
                 )

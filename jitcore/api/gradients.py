@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn, ParamSpec, TypeVar
 
 from jitcore import errors
-from jitcore.api import Jitted, jit
+from jitcore.api.jitted import Jitted, jit
 from jitcore.trace.core.callables import Bound
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.values import Traced

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jitcore.backends.cpu.program import Emitted, emit_program
+from jitcore.driver.disk_cache import DiskCache
 from jitcore.ir.graph import Function
 from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import verify
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import PIPELINE, Pass, run_passes
-from jitcore.runtime.cache import DiskCache
 from jitcore.runtime.calling.program import Program
 from jitcore.toolchain import target as targets
 from jitcore.toolchain.builder import Module

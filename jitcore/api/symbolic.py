@@ -20,9 +20,9 @@ import sympy
 from sympy.printing.numpy import NumPyPrinter, SciPyPrinter
 
 from jitcore import errors
-from jitcore.api import Jitted, jit
-from jitcore.locks import IMPORTING
+from jitcore.api.jitted import Jitted, jit
 from jitcore.trace.numpy.creation.from_entries import from_entries, together
+from jitcore.utils.locks import IMPORTING
 
 
 def lambdify(symbols: Any, expressions: Any) -> Jitted[..., Any]:

@@ -8,7 +8,7 @@ from jitcore.backends.cpu.program import Emitted
 from jitcore.backends.cuda.kernels import NVPTX
 from jitcore.backends.cuda.program import EmittedForGpu, emit_program
 from jitcore.backends.cuda.ptx_fixups import wrap_narrow_results
-from jitcore.compiler import Compiler
+from jitcore.driver.compiler import Compiler
 from jitcore.ir.graph import Function
 from jitcore.passes.gpu.pipeline import GPU_PIPELINE
 from jitcore.passes.pipeline import Pass

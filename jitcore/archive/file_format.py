@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from jitcore.errors import LoadError
-from jitcore.wording import size
+from jitcore.utils.formatting import size
 
 FORMAT = 1
 MANIFEST, IR, OBJECT_CODE = "manifest.json", "program.ir", "program.o"

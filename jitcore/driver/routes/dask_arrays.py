@@ -14,9 +14,9 @@ import numpy as np
 from dask.base import tokenize
 
 from jitcore import errors
-from jitcore.api import Jitted
-from jitcore.dispatch import Dispatcher
-from jitcore.interop import trees, unaligned
+from jitcore.api.jitted import Jitted
+from jitcore.driver.dispatcher import Dispatcher
+from jitcore.driver.routes import dask_alignment
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.location import Origin
@@ -28,6 +28,7 @@ from jitcore.passes.simplify.dce import dce
 from jitcore.runtime.calling import guards
 from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import Extent, SizeHistory
+from jitcore.utils import pytrees
 
 _FIX = "if it is meant for each chunk on its own, call it through map_blocks or map_overlap"
 # In a stand-in, the axis that is split along axis k of the largest array has the extent `_LEAST + k`.
@@ -83,7 +84,7 @@ class _Task:
         self.digest = ""
 
     def filled(self, value: Callable[[_Chunked], Any]) -> Any:
-        return trees.replace(self.arguments, lambda x: value(x) if isinstance(x, _Chunked) else x, {})
+        return pytrees.replace(self.arguments, lambda x: value(x) if isinstance(x, _Chunked) else x, {})
 
     def trace(self) -> tuple[tracer.Traced, str]:
         """The program for stand-ins, and a digest of the values that it reads, from wherever they come."""
@@ -101,7 +102,7 @@ class _Task:
 
         dispatcher = Dispatcher(self.function.__wrapped__, self.function._settings)
         traced = dispatcher.trace_only(args, keywords, _SplitSizes(is_split))
-        passed = dict(zip(map(id, trees.leaves((args, keywords))), trees.leaves(self.arguments), strict=True))
+        passed = dict(zip(map(id, pytrees.leaves((args, keywords))), pytrees.leaves(self.arguments), strict=True))
         for parameter, example in zip(traced.function.body.args, traced.examples, strict=True):
             labels = place.labels if isinstance(place := passed.get(id(example)), _Chunked) else ()
             if any(label is not None and static(parameter.array.shape[k]) for k, label in enumerate(labels)):
@@ -121,7 +122,9 @@ class _Task:
                 "than when it was called on Dask arrays; pass that value as an argument"
             )
         args, keywords = self.filled(lambda x: chunks[x.position])
-        return tuple(_arrays_in(self.function(*unaligned.aligned(args), **unaligned.aligned(keywords)), np.ndarray))
+        return tuple(
+            _arrays_in(self.function(*dask_alignment.aligned(args), **dask_alignment.aligned(keywords)), np.ndarray)
+        )
 
 
 class _Plan:
@@ -132,7 +135,7 @@ class _Plan:
             raise _Unsplittable("the chunks are of unknown sizes, or are not NumPy arrays")
         self.largest = max(self.inputs, key=lambda x: (x.ndim, x.size))
         self.places = {id(x): _Chunked(k, x.dtype, x.shape, self.labels(x)) for k, x in enumerate(self.inputs)}
-        arguments = trees.replace(arguments, lambda x: self.places.get(id(x), x), {})
+        arguments = pytrees.replace(arguments, lambda x: self.places.get(id(x), x), {})
         self.task = _Task(Jitted(dispatcher.function, dispatcher.settings), arguments)
 
     def labels(self, x: Any) -> Labels:
@@ -167,7 +170,7 @@ class _Plan:
         if {*results} != {*end.operands} or len(results) != len(end.operands):
             raise _Unsplittable("it returns arrays inside an object, or one array twice", end.loc[0])
         outputs = self.outputs([x.array.map(lambda n: n.substitute(whole)) for x in results], split)
-        return trees.replace(result, lambda x: outputs[results.index(x)] if isinstance(x, Value) else x, {})
+        return pytrees.replace(result, lambda x: outputs[results.index(x)] if isinstance(x, Value) else x, {})
 
     def outputs(self, types: Sequence[ArrayType], split: dict[Var, int]) -> list[Any]:
         if any(n not in split and static(n) is None for type in types for n in type.shape):
@@ -201,7 +204,7 @@ class _Plan:
 
 
 def _arrays_in(tree: Any, cls: type) -> list[Any]:
-    return list({id(x): x for x in trees.leaves(tree) if isinstance(x, cls)}.values())
+    return list({id(x): x for x in pytrees.leaves(tree) if isinstance(x, cls)}.values())
 
 
 def _only_exit(function: Function) -> Op:

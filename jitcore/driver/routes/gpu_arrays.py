@@ -9,16 +9,16 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from jitcore.dispatch import Dispatcher
+from jitcore.driver.dispatcher import Dispatcher
+from jitcore.driver.routes.gpu_dispatcher import RUN_PLAINLY, OnStandIns
 from jitcore.explain import Report
-from jitcore.interop import trees
-from jitcore.interop.on_stand_ins import RUN_PLAINLY, OnStandIns
 from jitcore.ir.ops.gpu import PACK_BYTES
 from jitcore.runtime.calling import abi, entry
 from jitcore.runtime.cuda.array_protocols import Library, library_of
 from jitcore.runtime.cuda.device_array import download, upload, write_back
 from jitcore.runtime.cuda.device_views import is_stand_in
 from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, gpu
+from jitcore.utils import pytrees
 
 _NESTED = (tuple, list, dict)
 _SCALARS = (int, float, complex, str, type(None), np.generic)
@@ -32,13 +32,13 @@ class _Arguments:
     def __init__(self, args: tuple[Any, ...], keywords: dict[str, Any], library: Library | None) -> None:
         self.libraries = [library] if library else []
         self.addresses, self.has_host_array = 0, False
-        self.passed: trees.Replacements = {}
+        self.passed: pytrees.Replacements = {}
         self.args = [*map(self.convert, args)]
         self.keywords = {name: self.convert(x) for name, x in keywords.items()} if keywords else keywords
 
     def convert(self, x: Any) -> Any:
         if isinstance(x, _NESTED):
-            return trees.replace(x, self.convert_leaf, self.passed)
+            return pytrees.replace(x, self.convert_leaf, self.passed)
         pair = self.passed.get(key := id(x))
         if pair is None:
             pair = self.passed[key] = x, self.convert_leaf(x)
@@ -163,7 +163,7 @@ class ResidentCalls:
 
     def _run_plainly(self, arguments: _Arguments) -> Any:
         """Run the function on copies on the host, and bring its writes and results to the device."""
-        library, copies = arguments.libraries[0], trees.Replacements()
+        library, copies = arguments.libraries[0], pytrees.Replacements()
 
         def to_host(x: Any) -> Any:
             if not is_stand_in(x):
@@ -175,18 +175,18 @@ class ResidentCalls:
         def to_gpu(x: Any) -> Any:
             return library.make(upload(x)) if type(x) is np.ndarray and x.dtype in abi.DTYPES else x
 
-        args, keywords = trees.replace((arguments.args, arguments.keywords), to_host, copies)
+        args, keywords = pytrees.replace((arguments.args, arguments.keywords), to_host, copies)
         pairs = [(old, copies[id(new)][1]) for old, new in arguments.passed.values() if id(new) in copies]
         originals = {id(copy): (copy, old) for old, copy in pairs}
         try:
-            return trees.replace(self.owner.function(*args, **keywords), to_gpu, originals)
+            return pytrees.replace(self.owner.function(*args, **keywords), to_gpu, originals)
         finally:
             for array, copy in copies.values():
                 if is_stand_in(array) and array.flags.writeable:
                     write_back(array, copy)
             for old, copy in pairs:
                 if copy is not old and isinstance(old, list | dict):
-                    contents = trees.replace(copy.copy(), to_gpu, originals)
+                    contents = pytrees.replace(copy.copy(), to_gpu, originals)
                     old.clear()
                     (old.extend if isinstance(old, list) else old.update)(contents)
 
