@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bench.cases import kernels
-from bench.validation import assert_same_numbers
+from bench.harness.validation import assert_same_numbers
 
 SCALE = 16
 BATCHES, CALLS = 5, 20

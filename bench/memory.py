@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import jitcore
-from bench.suites import CASES
+from bench.harness.suites import CASES
 
 ROOT = Path(__file__).parent.parent
 PEAK_RESET = Path("/proc/self/clear_refs")

@@ -16,8 +16,8 @@ import tempfile
 from pathlib import Path
 
 from bench.chart import Bar, bar_charts
-from bench.contestants import CONTESTANTS, Timing
-from bench.suites import SUITES
+from bench.harness.contestants import CONTESTANTS, Timing
+from bench.harness.suites import SUITES
 
 ROOT = Path(__file__).parent.parent
 CACHE_VARIABLES = ("JITCORE_CACHE_DIR", "NUMBA_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
@@ -26,7 +26,7 @@ Results = dict[str, dict[str, Timing]]  # by contestant, then by case
 
 
 def time_in_fresh_process(name: str, identifier: str, timeout: float) -> Timing | None:
-    command = [sys.executable, "-m", "bench.contestants", name, identifier]
+    command = [sys.executable, "-m", "bench.harness.contestants", name, identifier]
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | dict.fromkeys(CACHE_VARIABLES, cache)
         try:
@@ -107,7 +107,7 @@ def main() -> int:
     print(f"drew {options.chart}", file=sys.stderr)
     missing = [identifier for identifier in identifiers if identifier not in results["jitcore"]]
     for identifier in missing:
-        print(f"jitcore failed; to see why: python -m bench.contestants jitcore {identifier}", file=sys.stderr)
+        print(f"jitcore failed; to see why: python -m bench.harness.contestants jitcore {identifier}", file=sys.stderr)
     return int(bool(missing))
 
 

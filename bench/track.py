@@ -15,10 +15,10 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.regression import changes, families, regressions, suspects
+from bench.harness.regression import changes, families, regressions, suspects
 
 ROOT = Path(__file__).parent.parent
-TRACKED = ["bench/test_speed.py", "bench/test_latency.py", "bench/test_memory.py"]
+TRACKED = ["bench/timings/test_speed.py", "bench/timings/test_latency.py", "bench/timings/test_memory.py"]
 RETRIES = 2
 # Left alone, glibc adapts these to what was freed before, and a case's page faults then depend on which ran earlier.
 STEADY_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}

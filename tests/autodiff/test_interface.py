@@ -1,0 +1,219 @@
+"""How gradients are asked for, and what is refused."""
+
+import collections
+import inspect
+import pickle
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jitcore
+from tests.autodiff.differences import sample
+
+Layer = collections.namedtuple("Layer", "weight bias")
+
+
+def cubes(x, scale=1.0):
+    return scale * np.sum(x**3)
+
+
+def test_argnums():
+    x = sample(3)
+    np.testing.assert_allclose(jitcore.grad(cubes)(x, scale=2), 6 * x**2)
+    assert jitcore.grad(cubes, -1)(x, 2.0) == pytest.approx(cubes(x))
+    value, (by_scale, by_x) = jitcore.value_and_grad(cubes, (1, 0))(x, 2.0)
+    np.testing.assert_allclose([value, by_scale, *by_x], [cubes(x, 2), cubes(x), *6 * x**2])
+
+
+def test_parameters_in_containers():
+    def loss(p):
+        return np.sum(p["layers"][0].weight * p["layers"][1].bias) * p["scale"][0]
+
+    a, b = sample(3), sample(3, seed=1)
+    gradient = jitcore.grad(loss)({"layers": [Layer(a, None), Layer(a, b)], "scale": (2.0,)})
+    assert type(gradient["layers"][0]) is Layer
+    expected = {"layers": [Layer(2 * b, None), Layer(0 * a, 2 * a)], "scale": (np.sum(a * b),)}
+    np.testing.assert_equal(gradient, expected)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        np.float32(2),
+        np.array(2.0),
+        sample(3).astype(np.float16),
+        sample(3, 4).astype(np.float32).T,
+        sample(3, 4)[::-1, ::2],
+        np.broadcast_to(sample(3), (2, 3)),
+        np.empty((0, 2)),
+    ],
+)
+def test_a_gradient_is_like_its_argument(x):
+    gradient = jitcore.grad(lambda x: np.sum(x * x * np.float64(2)))(x)
+    assert (type(gradient), gradient.dtype, gradient.shape) == (type(x), x.dtype, x.shape)
+    np.testing.assert_array_equal(gradient, 4 * x)
+
+
+def test_gradients_are_separate_arrays():
+    x = sample(3)
+    first, second = jitcore.grad(lambda x, y: np.sum(x + y), (0, 1))(x, x)
+    assert not np.shares_memory(first, second)
+    np.testing.assert_array_equal([first, second], np.ones((2, 3)))
+
+
+def test_inside_a_jitted_function():
+    def descend(x, steps):
+        gradient = jitcore.grad(lambda y: np.sum(y * y * x))  # the closure's `x` is a constant
+        for _ in range(steps):
+            x -= 0.25 * gradient(x)
+        return x
+
+    expected = sample(3)
+    for _ in range(4):
+        expected -= 0.5 * expected**2
+    np.testing.assert_allclose(jitcore.jit(descend, strict=True)(sample(3), 4), expected)
+
+
+def test_nested_gradients_do_not_confuse_their_variables():
+    assert jitcore.grad(lambda x: x * jitcore.grad(lambda y: x + y)(x))(3.0) == 1
+    assert jitcore.grad(jitcore.grad(jitcore.grad(lambda x: x**4)))(2.0) == 48
+
+
+def test_under_jit_with_options():
+    gradient = jitcore.jit(jitcore.grad(jitcore.jit(cubes)), size_optimizations=False, fastmath=True)
+    for n in (1, 5, 40):
+        np.testing.assert_allclose(gradient(sample(n)), 3 * sample(n) ** 2)
+    assert gradient.compilations == 1
+
+
+def test_it_is_a_jitted_function():
+    gradient = jitcore.grad(cubes)
+    assert (gradient.__name__, inspect.signature(gradient)) == ("grad(cubes)", inspect.signature(cubes))
+    assert len(gradient.explain(sample(100)).kernels) == 1
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(gradient))(np.ones(2)), [3, 3])
+
+
+def test_side_effects_happen_once(capsys):
+    def noisy(x, rng):
+        print("called")
+        return np.sum(x * rng.normal(size=3))
+
+    gradient = jitcore.grad(noisy)(sample(3), np.random.default_rng(0))
+    np.testing.assert_array_equal(gradient, np.random.default_rng(0).normal(size=3))
+    assert capsys.readouterr().out == "called\n"
+
+
+def test_the_functions_own_errors_are_raised():
+    with pytest.raises(IndexError, match="index 7 is out of bounds"):
+        jitcore.grad(lambda x, at: x[at].sum())(sample(3), np.array([7]))
+    with pytest.raises(ValueError, match="broadcast"):
+        jitcore.grad(lambda x: np.sum(x + x[1:]))(sample(3))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: jitcore.grad(3), TypeError, "needs a function"),
+        (lambda: jitcore.grad(cubes, "x"), TypeError, "argnums must be an int"),
+        (lambda: jitcore.grad(cubes, 1)(1.0), TypeError, "names argument 1, but the call has 1"),
+        (lambda: jitcore.grad(cubes, (0, 0))(1.0), ValueError, "twice"),
+        (lambda: jitcore.grad(cubes)(2), TypeError, "not by 'int'"),
+        (lambda: jitcore.grad(cubes)(np.ones(2, complex)), TypeError, "array of complex128"),
+        (lambda: jitcore.grad(lambda x: x * 2)(np.ones(2)), TypeError, "one real number, not a 1-dimensional array"),
+        (lambda: jitcore.grad(lambda x: x.argmax())(np.ones(2)), TypeError, "one real number, not 'int64'"),
+    ],
+)
+def test_bad_arguments(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+def library_call(x):
+    y = np.linalg.inv(np.diag(x))  # here
+    return y.sum()
+
+
+def sorting_in_place(x):
+    y = x.copy()
+    y.sort()  # here
+    return y[0]
+
+
+def complex_numbers(x):
+    z = x * 1j  # here
+    return np.sum(z.imag)
+
+
+def bit_pattern(x):
+    bits = x.view(np.int64)  # here
+    return np.sum((bits + 0).view(np.float64))
+
+
+def write_to_argument(x):
+    x[0] = 1  # here
+    return x.sum()
+
+
+def write_under_two_names(x):
+    y = np.outer(x, x)
+    flat = y.ravel()
+    y[0] = 0  # here
+    return flat.sum()
+
+
+def arrays_in_a_list(x):
+    states = []
+    for _ in range(int(x[0] * 100)):
+        states.append(x * 2)  # here
+    return states[-1].sum()
+
+
+def draws_in_a_loop(x):
+    for _ in range(100):
+        x = x * np.random.normal()  # here
+    return x.sum()
+
+
+@pytest.mark.parametrize(
+    ("fn", "what"),
+    [
+        (library_call, "inv, which has no derivative rule"),
+        (sorting_in_place, "sort, which has no derivative rule"),
+        (complex_numbers, "complex numbers"),
+        (bit_pattern, "a view as another dtype"),
+        (write_to_argument, "an array that the function did not make"),
+        (write_under_two_names, "under another shape or name"),
+        (arrays_in_a_list, "a growing list"),
+        (draws_in_a_loop, "a call with side effects"),
+    ],
+)
+@pytest.mark.parametrize("wrap", [lambda gradient: gradient, jitcore.jit], ids=["directly", "under jit"])
+def test_refusals_name_the_line(fn, what, wrap):
+    with pytest.raises(jitcore.CompileError, match=rf"{what}.*\n.*, in {fn.__name__}\n.*# here\n  fix: "):
+        wrap(jitcore.grad(fn))(sample(3))
+
+
+def test_nothing_may_escape():
+    def leaky(x):
+        kept = {}
+
+        def loss(y):
+            kept["square"] = y * y
+            return y.sum()
+
+        return jitcore.grad(loss)(x), kept
+
+    with pytest.raises(jitcore.CompileError, match="outside itself"):
+        jitcore.jit(leaky)(sample(3))
+
+
+def test_with_compilation_disabled(monkeypatch):
+    monkeypatch.setenv("JITCORE_DISABLE", "1")
+    with pytest.raises(jitcore.CompileError, match="must be compiled"):
+        jitcore.grad(cubes)(1.0)
+
+
+def test_example():
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "gradients.py"), run_name="__main__")

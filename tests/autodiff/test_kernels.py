@@ -1,0 +1,29 @@
+"""The gradients that the benchmark times, at a size that runs in vectors and threads."""
+
+import numpy as np
+import pytest
+
+import jitcore
+from bench.cases.losses import LOSSES
+
+STEP = 1e-6
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_against_a_directional_difference(name):
+    loss, rng = LOSSES[name], np.random.default_rng(0)
+    args = [x.astype(float) if isinstance(x, np.ndarray) else x for x in loss.arguments(0.03)]
+    value, gradients = jitcore.value_and_grad(loss.fn, loss.argnums)(*args)
+    assert value == pytest.approx(loss.fn(*args), rel=1e-12)
+    for k, gradient in zip(loss.argnums, gradients, strict=True):
+        direction = rng.standard_normal(np.shape(gradient))
+        ahead, behind = (loss.fn(*args[:k], args[k] + step * direction, *args[k + 1 :]) for step in (STEP, -STEP))
+        assert np.sum(gradient * direction) == pytest.approx((ahead - behind) / (2 * STEP), rel=1e-5)
+
+
+def test_a_linear_loop_keeps_no_tape():
+    loss = LOSSES["heat_steps"]
+    stages = jitcore.grad(loss.fn).explain(np.ones((9, 9)), 20).stages
+    allocations = [line for line in stages[-1].ir.splitlines() if "= alloc" in line]
+    assert allocations
+    assert not any("[%" in line for line in allocations)  # no extent depends on the number of steps

@@ -1,0 +1,114 @@
+"""The IR that is scheduled for a GPU runs in the reference interpreter, and compiles to PTX. Neither needs a GPU."""
+
+import functools
+import re
+
+import numpy as np
+import pytest
+
+import jitcore
+from bench.cases import kernels, programs
+from jitcore.backends.cuda.ptx_fixups import wrap_narrow_results
+from jitcore.passes.gpu.pipeline import GPU_PIPELINE, SCHEDULE_FOR_GPU
+from jitcore.passes.options import Options
+from tests.backends.cuda.schedules import (
+    SCHEDULES,
+    add,
+    add_at,
+    awkward_addends,
+    awkward_columns,
+    column_variance,
+    running_total,
+    softmax,
+)
+from tests.support.compare import Tolerance, assert_same_call
+from tests.support.interpreted import interpreted
+
+PASSES = [functools.partial(step, options=Options()) for step in GPU_PIPELINE]
+UNMAPPED = PASSES[: -len(SCHEDULE_FOR_GPU)]  # much quicker to interpret
+
+
+def explain(fn, *args, **options):
+    return jitcore.jit(fn, device="cuda", strict=True, **options).explain(*args)
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_schedule_matches_numpy(name):
+    schedule = SCHEDULES[name]
+    assert schedule.layout in str(explain(schedule.fn, *schedule.arguments()))
+    assert_same_call(
+        interpreted(schedule.fn, PASSES), schedule.fn, schedule.arguments, Tolerance.LOOSE, check_order=False
+    )
+
+
+@pytest.mark.parametrize("name", ["packs and a tail", "shuffled bools", "stencil", "split box"])
+def test_schedule_for_any_size_matches_numpy(name):
+    schedule = SCHEDULES[name]
+    run = interpreted(schedule.fn, PASSES, size_optimizations=False)
+    assert_same_call(run, schedule.fn, schedule.arguments, Tolerance.LOOSE)
+
+
+@pytest.mark.parametrize("case", kernels.KERNELS + programs.PROGRAMS, ids=lambda case: case.name)
+def test_case_compiles_to_ptx(case):
+    report = explain(case.fn, *case.arguments(0.02))
+    on_device = [kernel for kernel in report.kernels if kernel.notes[0].startswith("launch")]
+    assert all(".entry" in kernel.assembly for kernel in on_device)
+    if case in kernels.KERNELS:
+        assert 1 <= len(on_device) == len(report.kernels) <= (case.launches or 2)
+
+
+def test_wide_loads_come_before_the_stores_and_nothing_is_contracted():
+    x = np.empty(1 << 22, np.float32)
+    (kernel,) = explain(add, x, x.copy()).kernels
+    assert re.findall(r"(ld|st)\.global\.(v4)?", kernel.assembly) == [("ld", "v4")] * 2 + [("st", "v4")]
+    assert not re.search(r"fma|div|(add|mul)\.f32", kernel.assembly)  # the driver may fuse what lacks `.rn`
+
+
+def test_a_shift_sees_all_64_bits_of_its_count():
+    x = np.ones(9, np.uint64)
+    (kernel,) = explain(lambda a, b: (a << b) + (a >> b), x, x + 1).kernels
+    assert "ld.global.b32" not in kernel.assembly and "selp" in kernel.assembly
+
+
+def test_the_driver_gets_no_narrow_negation():
+    (kernel,) = explain(lambda a: (-a >> 1, abs(a) >> 1), np.ones(9, np.int16)).kernels
+    found = [
+        set(re.findall(r"(?:neg|abs)\.s\d+", ptx)) for ptx in (kernel.assembly, wrap_narrow_results(kernel.assembly))
+    ]
+    assert found == [{"neg.s16", "abs.s16"}, {"neg.s32", "abs.s32"}]
+
+
+def test_a_short_scan_of_unknown_length_keeps_its_order():
+    x = np.random.default_rng(0).standard_normal(1500, np.float32)
+    assert np.array_equal(interpreted(running_total, UNMAPPED, size_optimizations=False)(x), x.cumsum())
+
+
+def test_a_row_is_read_once():
+    (kernel,) = explain(softmax, np.empty((4096, 1024), np.float32)).kernels
+    assert kernel.assembly.count("ld.global") == kernel.assembly.count("st.global.v4") == 2
+    assert ".local" not in kernel.assembly
+
+
+def test_explain_shows_copies_and_what_stays_on_the_host():
+    def smooth_then_accumulate(u, steps):
+        for _ in range(steps):
+            u[1:] = u[1:] + u[:-1]
+        for i in range(1, len(u)):
+            u[i] += u[i - 1] / 2
+
+    text = str(explain(smooth_then_accumulate, np.ones(5000), 100))
+    assert re.findall(r"copies array input 1 to the (.*),", text) == ["device", "host"]
+    assert "runs on the host: its outer loop is serial" in text
+
+
+@np.errstate(all="ignore")
+def test_a_variance_in_one_pass_is_accurate_on_awkward_columns():
+    x = awkward_columns(300)
+    np.testing.assert_allclose(interpreted(column_variance, UNMAPPED)(x), x.var(axis=0), rtol=1e-10, atol=1e-28)
+
+
+@np.errstate(all="ignore")
+def test_scattered_sums_are_accurate_over_the_whole_range():
+    got, want = (fn(*awkward_addends(4100)) for fn in (interpreted(add_at, UNMAPPED), add_at))
+    np.testing.assert_allclose(got, want, rtol=1e-13)
+    assert np.signbit(got[7:]).tolist() == [False, True]

@@ -1,1 +1,0 @@
-"""Functions whose behaviour compiled code must reproduce."""

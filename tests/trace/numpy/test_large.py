@@ -1,0 +1,44 @@
+"""Arrays long enough for vector loops, their tails, split edges and threads."""
+
+from tests.trace.numpy.tables import table
+
+test_exact = table(
+    """
+    np.roll(long, 1) + np.roll(long, neg), np.roll(long, big * 200), np.roll(wide, (1, -n), (0, 1)) - wide
+    np.roll(tall, neg, 0) * 2
+    np.pad(wide, n) + 1, np.pad(tall, (1, 20), "edge"), np.pad(long, big, "reflect"), np.pad(wide, 1, "wrap")[::2]
+    np.diff(long, prepend=0), np.diff(wide, 2, 0), np.gradient(wide, h), np.gradient(tall, axis=1, edge_order=2)
+    (long * h).cumsum(), wide.cumsum(0), wide.cumsum(1), (tall + 1).cumsum(1), np.maximum.accumulate(long) - long
+    np.add.at(wide[0], keys, long * h); np.add.at(tall, keys[:500], 1.0); np.bincount(keys, long), np.bincount(keys)
+    np.concatenate([wide * 2, wide + 1], 1), np.stack([tall, -tall], -1), np.tile(long, n), np.repeat(wide, 3, 1)
+    np.repeat(long, keys % 3), np.take(wide, keys[:999], 1), np.nonzero(tall > 0), np.flatnonzero(keys == n)
+    np.searchsorted(rising, long / 999) + 1, np.interp(long / 999, rising, v[:5])
+    np.linspace(0, h, big) * np.arange(0, 90, h)
+    np.tril(wide) + np.eye(301, 259), np.outer(wide[0], wide[1]), (tall * 2).reshape(-1) + 1
+    wide[:300].reshape(100, 3, -1).max(1)
+    (wide + 1j * h).imag * (wide * 1j).real, wide.view(np.int64) >> 52, np.round(long * h, 2)
+    np.select([long > 9, long < 0], [1, long])
+    """
+)
+
+test_sums = table(
+    """
+    np.convolve(long, v, "same"), np.correlate(w, long), np.convolve(long[:3000], wide[0, :40])
+    np.correlate(wide[1], long[:3000], "same"), np.einsum("ij,kj->ik", wide, wide), np.einsum("ij,ji->i", wide, tall)
+    np.linalg.norm(wide, axis=0), np.nanmean(np.sqrt(wide), 1), np.nanstd(np.sqrt(long)), np.polyval(abs(v), abs(long))
+    """,
+    exact=False,
+)
+
+test_histograms = table(
+    """
+    np.histogram(long, n), np.histogram(wide, 7, (-9, 30.5)), np.histogram(np.round(long), 10, [0, 10])
+    np.histogram(long, big, weights=np.round(long * h)), np.histogram(long[:0]), np.histogram(long * 0, 3, density=True)
+    """
+)
+
+test_assigning_a_shape = table(
+    """
+    a = wide + 1; b = a; c = a[::2]; a.shape = -1; a[3] = 0; (a, b, c, b.shape)
+    """
+)
