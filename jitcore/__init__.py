@@ -37,7 +37,7 @@ __all__ = [
 
 # Each name is imported on first use, so that `import jitcore` loads neither LLVM nor the compiler.
 _MODULES = {
-    "jit": "api.jitted",
+    "jit": "api",
     "grad": "api.gradients",
     "value_and_grad": "api.gradients",
     "lambdify": "api.symbolic",

@@ -2,3 +2,7 @@
 
 It may import `interop`, `driver` and everything below them.
 """
+
+from jitcore.api.jitted import Jitted, jit
+
+__all__ = ["Jitted", "jit"]

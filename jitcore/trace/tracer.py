@@ -18,7 +18,8 @@ from jitcore.runtime.calling import abi, guards
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.trace import handlers  # noqa: F401 - importing the handlers registers them
 from jitcore.trace.boundary import exits
-from jitcore.trace.boundary.inputs import MAX_ITEMS, Adapter, Inputs
+from jitcore.trace.boundary.inputs import Adapter, Inputs
+from jitcore.trace.boundary.outside_state import MAX_ITEMS
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core.callables import Bound, OuterFunction
 from jitcore.trace.core.context import Hints, Position, Trace, tracing

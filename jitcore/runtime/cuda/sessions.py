@@ -5,8 +5,7 @@ from __future__ import annotations
 import ctypes
 
 from jitcore.runtime.calling.abi import FAILURE_WORDS
-from jitcore.runtime.cuda import allocator as blocks
-from jitcore.runtime.cuda import coherence
+from jitcore.runtime.cuda import allocator, coherence
 from jitcore.runtime.cuda.allocator import device
 from jitcore.runtime.cuda.coherence import require
 from jitcore.runtime.cuda.structs import NO_FAILURE, Claim, Mailbox, Session
@@ -33,7 +32,7 @@ jc_fail = extern("jc_fail", VOID, PTR, I64, PTR, I64)
 def jc_cuda_open(fn: Function, session: Ref, ctx: Val) -> None:
     c.memset(fn, session, 0, ctypes.sizeof(Session))
     session["context"] = ctx
-    require(session, blocks.cuCtxPushCurrent(fn, device(fn)["context"]))
+    require(session, allocator.cuCtxPushCurrent(fn, device(fn)["context"]))
     fn.ret(0)
 
 
@@ -48,7 +47,7 @@ def jc_cuda_close(fn: Function, session: Ref) -> None:
         with fn.when(surplus.ne(0)):
             cuMemFree(fn, Ref(Mailbox, surplus.to(PTR))["claim"])
             cuMemFreeHost(fn, surplus.to(PTR))
-    blocks.cuCtxPopCurrent(fn, fn.stack("ptr"))
+    allocator.cuCtxPopCurrent(fn, fn.stack("ptr"))
 
 
 def _clear(fn: Function, mailbox: Ref) -> Val:

@@ -343,6 +343,6 @@ def join(a: Form, b: Form) -> Form:
     return UnionForm(tuple(options.values())) if len(options) > 1 else next(iter(options.values()))
 
 
-from jitcore.trace.boundary import python_calls
-from jitcore.trace.control import list_join_types
+from jitcore.trace.boundary import python_calls  # noqa: E402
+from jitcore.trace.control import list_join_types  # noqa: E402
 from jitcore.trace.lists import in_memory  # noqa: E402 - they are built on the forms above

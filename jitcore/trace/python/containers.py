@@ -10,7 +10,7 @@ from typing import Any
 from jitcore.ir.values import TRUE, ZERO, Value, const, static
 from jitcore.runtime.calling import site_helpers
 from jitcore.trace.boundary import exits, python_calls
-from jitcore.trace.boundary.inputs import APPENDED, UNREAD
+from jitcore.trace.boundary.outside_state import APPENDED, UNREAD
 from jitcore.trace.control import flow
 from jitcore.trace.control.join_types import NOTHING
 from jitcore.trace.core.callables import Intrinsic

@@ -1,4 +1,7 @@
-"""Runs every kernel and schedule once, for `compute-sanitizer --tool memcheck python -m tests.backends.cuda.sanitized`."""
+"""Runs every kernel and schedule once.
+
+Use it as `compute-sanitizer --tool memcheck python -m tests.backends.cuda.sanitized`.
+"""
 
 import jitcore
 from bench.cases import kernels

@@ -1,4 +1,7 @@
-"""Measures errors against higher precision. `python -m tests.backends.elementwise.accuracy` prints the table in docs/math.md."""
+"""Measures errors against higher precision.
+
+`python -m tests.backends.elementwise.accuracy` prints the table in docs/math.md.
+"""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ from jitcore.trace.interpreter import calls, iteration
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import mostly, replaced
 from jitcore.trace.numpy.elementwise import ufuncs
-from jitcore.trace.numpy.indexing import subscripts as indexing
+from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.numpy.shape import concatenate, reshape, shapes
 
 
@@ -44,7 +44,7 @@ def _steps(start: Traced, stop: Traced, step: Traced) -> Value:
     if all(arrays.dtype_of(x).kind in "biu" for x in (start, stop, step)):
         error = ZeroDivisionError if all(map(is_python_number, (start, stop, step))) else ValueError
         require(value_of(step != 0), error, "the step of a range must not be zero")
-        bounds = (number(indexing.as_index(x), int) for x in (start, stop, step))
+        bounds = (number(subscripts.as_index(x), int) for x in (start, stop, step))
         return iteration.size(iteration.indexed(iteration.Range(*bounds)))
     ratio = b.cast(value_of((stop - start) / step), F64)
     underflowed = b.all(
@@ -66,7 +66,7 @@ def arange(start: Traced = None, stop: Traced = None, step: Traced = None, dtype
         raise Unsupported(f"a range of {type.dtype}")
     n = arrays.as_extent(number(_steps(start, stop, step), int))
     if type is I64 and natural == type.dtype:
-        origin, stride = indexing.as_index(start), indexing.as_index(step)
+        origin, stride = subscripts.as_index(start), subscripts.as_index(step)
         return arrays.generate(type.dtype, [n], lambda i: origin + stride * i)
     # NumPy rounds the first two elements to the dtype, and goes on by their difference.
     following = start + step if type.kind == "f" else start + step * (number(n, int) > 1)  # it must fit if it is used
@@ -201,7 +201,7 @@ def _ix(*args: Traced) -> tuple[Array, ...]:
     vectors = [arrays.asarray(x, I64.dtype if isinstance(x, list) and not x else None) for x in args]
     if any(x.ndim != 1 for x in vectors):
         fail(ValueError, "Cross index must be 1 dimensional")
-    return _open_grid([indexing.nonzero(x)[0] if x.dtype.kind == "b" else x for x in vectors])
+    return _open_grid([subscripts.nonzero(x)[0] if x.dtype.kind == "b" else x for x in vectors])
 
 
 def _slice_bounds(key: slice) -> tuple[Traced, Traced, Traced]:
