@@ -127,10 +127,10 @@ class Dispatcher:
         # A refusal knows only the guards up to where it gave up, so it must not hide the programs that exist.
         self.entry.add(variant, last_resort=variant.is_python)
 
-    def _run_tracer(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.Traced:
+    def _run_tracer(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
         return tracer.trace(self.function, args, keywords, sizes)
 
-    def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tracer.Traced:
+    def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tracer.TraceResult:
         try:
             return self._run_tracer(args, keywords, self.sizes)
         except tracer.Refused as refused:
@@ -145,7 +145,7 @@ class Dispatcher:
     def _sites(self, table: Sequence[SiteInfo]) -> list[entry.Site]:
         return native_sites(table)
 
-    def _program(self, traced: tracer.Traced) -> Program:
+    def _program(self, traced: tracer.TraceResult) -> Program:
         compiler = self.settings.compiler()
         try:
             key = compiler.key(traced.function)
@@ -198,7 +198,7 @@ class Dispatcher:
             del error  # the traceback holds this frame, which would otherwise hold the error and the arguments
 
     @takes_turn
-    def trace_only(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.Traced:
+    def trace_only(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
         """A trace that is not for running now, so there is nothing to fall back to."""
         try:
             return self._run_tracer(args, keywords, sizes)

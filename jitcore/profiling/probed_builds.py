@@ -15,7 +15,7 @@ from jitcore.profiling import events
 from jitcore.profiling.probes import insert_probes
 from jitcore.runtime.calling.program import Program
 from jitcore.runtime.calling.sites import SiteInfo
-from jitcore.trace.tracer import Traced
+from jitcore.trace.tracer import TraceResult
 from jitcore.utils.compile_lock import takes_turn
 
 
@@ -61,7 +61,7 @@ class _Probed(Dispatcher):
         with events.span("compile", "compiling"):
             super()._add_variant(args, keywords)
 
-    def _program(self, traced: Traced) -> Program:
+    def _program(self, traced: TraceResult) -> Program:
         return _probed_program(traced.function, traced.sites, self.settings.compiler())
 
 

@@ -29,7 +29,7 @@ from jitcore.utils.compile_lock import takes_turn
 
 
 @dataclass
-class Traced:
+class TraceResult:
     """A program in array IR, which is right for every call that passes its guards."""
 
     function: Function
@@ -52,7 +52,7 @@ def trace(
     keywords: Mapping[str, Any],
     sizes: SizeHistory,
     adapter: Adapter | None = None,
-) -> Traced:
+) -> TraceResult:
     hints = Hints()
     while True:
         with suppress(Retrace):
@@ -66,7 +66,7 @@ def _attempt(
     sizes: SizeHistory,
     hints: Hints,
     adapter: Adapter | None,
-) -> Traced:
+) -> TraceResult:
     flat = [*args, *keywords.values()]
     name, code = getattr(function, "__name__", "function"), getattr(function, "__code__", None)
     state = Trace(
@@ -106,7 +106,7 @@ def _attempt(
         raise Refused(hints.table_refused or reason, checked, list(inputs.examples.values())) from None
     if sizes.record(inputs.extents | hints.short):
         raise Retrace
-    return Traced(result, tuple(inputs.guards), state.sites, list(inputs.examples.values()))
+    return TraceResult(result, tuple(inputs.guards), state.sites, list(inputs.examples.values()))
 
 
 def _guard_written_views(function: Function, sites: list[SiteInfo]) -> None:

@@ -86,7 +86,7 @@ class _Task:
     def filled(self, value: Callable[[_Chunked], Any]) -> Any:
         return pytrees.replace(self.arguments, lambda x: value(x) if isinstance(x, _Chunked) else x, {})
 
-    def trace(self) -> tuple[tracer.Traced, str]:
+    def trace(self) -> tuple[tracer.TraceResult, str]:
         """The program for stand-ins, and a digest of the values that it reads, from wherever they come."""
         args, keywords = self.filled(_Chunked.stand_in)
         flat = [*self.arguments[0], *self.arguments[1].values()]

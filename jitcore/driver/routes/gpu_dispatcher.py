@@ -52,7 +52,7 @@ class OnStandIns(Dispatcher):
         self._gpu = _NoRoute(self)
         self.plain = lambda *args, **keywords: RUN_PLAINLY
 
-    def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tracer.Traced:
+    def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tracer.TraceResult:
         traced = super()._trace(args, keywords)
         for param, example in zip(traced.function.body.args, traced.examples, strict=True):
             if param.type is OBJECT and any(map(is_stand_in, pytrees.leaves(example))):
@@ -62,7 +62,7 @@ class OnStandIns(Dispatcher):
                 raise Declined(describe(what, None, "pass the arrays themselves"), None, traced.guards)
         return traced
 
-    def _run_tracer(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.Traced:
+    def _run_tracer(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
         readers: list[Callable[[Any], object]] = []
 
         def adapter(x: Any) -> Callable[[Any], object] | None:

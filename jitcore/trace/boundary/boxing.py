@@ -16,6 +16,7 @@ from jitcore.trace.control import flow
 from jitcore.trace.control.join_types import NOTHING
 from jitcore.trace.core.callables import OuterFunction
 from jitcore.trace.core.context import current
+from jitcore.trace.core.models import Model
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, Container, DictValue, Entries, Instance, Items, ListValue, StoredList
 from jitcore.trace.core.values import (
@@ -33,7 +34,6 @@ from jitcore.trace.core.values import (
     is_static,
 )
 from jitcore.trace.lists import growable
-from jitcore.trace.python.models import Model
 
 
 def scalar_leaf(cls: type) -> abi.Leaf:
@@ -95,10 +95,10 @@ class Boxer:
                 return self.apply(sites.make_list, *value)
             case OuterFunction():
                 return self.box(inputs.handle(value.function, value.path))
-            case Container() if value.path is not None and (self.keeps or not inputs.is_mirrored(value)):
+            case Container() if value.path is not None and (self.keeps or not inputs.is_tracked(value)):
                 inputs.exposes_objects |= not self.keeps and isinstance(value, Instance)
                 return self.box(inputs.handle(inputs.original(value), value.path))
-            case StoredList() if self.keeps and not value.births.isdisjoint(inputs.packed):
+            case StoredList() if self.keeps and not value.allocation_sites.isdisjoint(inputs.packed):
                 raise Unsupported("handing out a row of a long list of lists", "copy it with list() first")
             case StoredList() if self.deferred:
                 raise Unsupported("storing a nested list that grows outside the function", "return it instead")

@@ -21,13 +21,13 @@ from jitcore.trace.boundary.outside_state import MAX_ITEMS, SHORT_LIST, OutsideS
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core.callables import Bound, Method, OuterFunction
 from jitcore.trace.core.context import Hints
+from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
 from jitcore.trace.core.registry import FUNCTIONS
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import (
     Instance,
 )
 from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Scalar, Traced
-from jitcore.trace.numpy.library_calls.tables import qualified_name
 
 MAX_READS = 10_000  # of items, attributes and variables in all
 SHORT_TEXT = 64  # a longer string that is passed in is data, and not an option
@@ -36,16 +36,6 @@ _CONSTANT_MODULES = ("math", "cmath", "numpy", "sys")
 
 # For an array of another library that the trace may read, gives the function that makes an ndarray of it.
 Adapter = Callable[[Any], Callable[[Any], object] | None]
-
-
-def belongs_to_numpy(x: object) -> bool:
-    module = getattr(x, "__module__", None) or type(x).__module__
-    return isinstance(module, str) and module.partition(".")[0] == "numpy"
-
-
-def is_scipy_function(x: object) -> bool:
-    name = qualified_name(x) if callable(x) and not isinstance(x, type) else None
-    return name is not None and name.startswith("scipy.")
 
 
 class Inputs(OutsideState):

@@ -80,7 +80,7 @@ class OutsideState(Parameters, abc.ABC):
     def original(self, container: Container) -> Any:
         return self._originals[container]
 
-    def is_mirrored(self, container: Container) -> bool:
+    def is_tracked(self, container: Container) -> bool:
         """Whether the trace keeps the contents of this object of the caller's as a whole."""
         return not isinstance(container, Instance) and container.slot.value is not APPENDED
 
@@ -116,7 +116,7 @@ class OutsideState(Parameters, abc.ABC):
         dtype, handle = NUMBER_TYPES[cls].dtype, self.handle(items, path)
         array = python_calls.call_vector(dtype, None, "array", site_helpers.number_array, handle, cls)
         self.fixable[array.extents[0].variables()[0]] = path
-        return Columns(join_types.NumberForm(cls), (array.value,), array.extents[0])
+        return Columns(join_types.NumberJoin(cls), (array.value,), array.extents[0])
 
     def _packed(self, items: list[Any], path: Path) -> Columns | None:
         if path in self.hints.itemized or path in self.hints.fixed or self.sizes.only_program:

@@ -11,7 +11,7 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.types import I64, Type
 from jitcore.ir.values import FALSE, Const, Value
-from jitcore.trace.control.join_types import Fixed, Form, form_of, join, maker
+from jitcore.trace.control.join_types import Fixed, JoinType, join, join_type_of, maker
 from jitcore.trace.core.context import current
 from jitcore.trace.core.signals import Unreachable, Unsupported
 from jitcore.trace.core.slots import Slot, now
@@ -104,12 +104,12 @@ def _join_arms(op: Op, arms: list[_Arm], time: int, dead: IsDead) -> Traced:
     return result
 
 
-def _forms(values: Iterable[Traced], time: int) -> list[Form]:
+def _forms(values: Iterable[Traced], time: int) -> list[JoinType]:
     met: set[int] = set()
-    return [form_of(value, time, met) for value in values]
+    return [join_type_of(value, time, met) for value in values]
 
 
-def _flatten(forms: Iterable[Form], values: Iterable[Traced]) -> list[Value]:
+def _flatten(forms: Iterable[JoinType], values: Iterable[Traced]) -> list[Value]:
     return [leaf for form, value in zip(forms, values, strict=True) for leaf in form.flatten(value)]
 
 
@@ -176,7 +176,7 @@ def _replace(value: Traced, union: Union, option: Traced) -> Traced:
 class Carried:
     """What is known about a loop's variables. A good guess at `forms` saves tracing its body again."""
 
-    forms: dict[Slot, Form] = field(default_factory=dict)  # afterwards, what the loop really carries
+    types: dict[Slot, JoinType] = field(default_factory=dict)  # afterwards, what the loop really carries
     dead: IsDead = _none_dead
 
 
@@ -207,7 +207,7 @@ def _loop(
     """Trace the body on ever more general forms of the variables, until it gives back the forms that it took."""
     trace = current()
     b, journal = trace.b, trace.journal
-    forms = {slot: join(form, Fixed(slot.value)) for slot, form in carried.forms.items()}
+    forms = {slot: join(form, Fixed(slot.value)) for slot, form in carried.types.items()}
     for _ in range(MAX_ATTEMPTS):
         # The initial values come first, so that whatever converts them is older than the loop.
         before = Region()
@@ -248,7 +248,7 @@ def _loop(
         journal.set(slot, DEAD)
     for slot, form in wider.items():
         journal.set(slot, form.rebuild(make))
-    carried.forms = forms
+    carried.types = forms
     return op
 
 

@@ -49,12 +49,12 @@ def maker(op: Op, variables: list[Var]) -> Make:
     return make
 
 
-class Form:
+class JoinType:
     def key(self) -> Hashable:
         """Forms with one key join into one form. Others join into a union."""
         raise NotImplementedError
 
-    def merge(self, other: Any) -> Form:
+    def merge(self, other: Any) -> JoinType:
         return self
 
     def leaves(self, value: Traced) -> list[Value]:
@@ -65,7 +65,7 @@ class Form:
 
     def flatten(self, value: Traced) -> list[Value]:
         """The value's leaves, or stand-ins where it is dead."""
-        if isinstance(value, Union) and not isinstance(self, UnionForm):
+        if isinstance(value, Union) and not isinstance(self, UnionJoin):
             return self.flatten_chosen(value.tag, dict(enumerate(value.options)))
         if value is not DEAD:
             return self.leaves(value)
@@ -93,7 +93,7 @@ class Form:
 
 
 @dataclass(frozen=True, eq=False)
-class Fixed(Form):
+class Fixed(JoinType):
     """The same on every path, and made before the region began."""
 
     value: Traced
@@ -117,7 +117,7 @@ NOTHING = Fixed(DEAD)
 
 
 @dataclass(frozen=True)
-class NumberForm(Form):
+class NumberJoin(JoinType):
     cls: type
 
     def key(self) -> Hashable:
@@ -131,7 +131,7 @@ class NumberForm(Form):
 
 
 @dataclass(frozen=True)
-class OpaqueForm(Form):
+class OpaqueJoin(JoinType):
     cls: type
 
     def key(self) -> Hashable:
@@ -146,7 +146,7 @@ class OpaqueForm(Form):
 
 
 @dataclass(frozen=True)
-class ArrayForm(Form):
+class ArrayJoin(JoinType):
     """A field or an item that is None differs between paths. A dense array's strides follow from its shape."""
 
     element: ScalarType
@@ -158,16 +158,16 @@ class ArrayForm(Form):
     readonly: bool
 
     @staticmethod
-    def of(array: Array, time: int) -> ArrayForm:
+    def of(array: Array, time: int) -> ArrayJoin:
         type = array.type
         shape, strides = (tuple(x if predates(x, time) else None for x in xs) for xs in (type.shape, type.strides))
         whole = array.whole if isinstance(array.whole, Const) else None
-        return ArrayForm(type.element, shape, strides, type.order, is_dense(type), whole, array.readonly)
+        return ArrayJoin(type.element, shape, strides, type.order, is_dense(type), whole, array.readonly)
 
     def key(self) -> Hashable:
         return self.element, len(self.shape), self.readonly
 
-    def merge(self, other: ArrayForm) -> Form:
+    def merge(self, other: ArrayJoin) -> JoinType:
         def common(a: Sequence[Value | None], b: Sequence[Value | None]) -> tuple[Value | None, ...]:
             return tuple(x if x == y else None for x, y in zip(a, b, strict=True))
 
@@ -193,22 +193,26 @@ class ArrayForm(Form):
 
 
 @dataclass(frozen=True)
-class NodeForm(Form):
+class NodeJoin(JoinType):
     """A tuple, a container's contents, or a container that was made inside the region."""
 
     label: tuple[Any, ...]
-    children: tuple[Form, ...]
-    births: frozenset[Hashable] = field(default=frozenset(), compare=False)
+    children: tuple[JoinType, ...]
+    allocation_sites: frozenset[Hashable] = field(default=frozenset(), compare=False)
 
     def key(self) -> Hashable:
         return self.label[0] if self.label[0] in (Items, Entries) else (self.label, len(self.children))
 
-    def merge(self, other: Form) -> Form:
-        if isinstance(other, NodeForm) and other.label != self.label:
+    def merge(self, other: JoinType) -> JoinType:
+        if isinstance(other, NodeJoin) and other.label != self.label:
             return _merge_entries(self, other)
-        if isinstance(other, NodeForm) and len(other.children) == len(self.children):
-            return NodeForm(self.label, tuple(map(join, self.children, other.children)), self.births | other.births)
-        return list_join_types.ColumnsForm(NOTHING).merge(self).merge(other)
+        if isinstance(other, NodeJoin) and len(other.children) == len(self.children):
+            return NodeJoin(
+                self.label,
+                tuple(map(join, self.children, other.children)),
+                self.allocation_sites | other.allocation_sites,
+            )
+        return list_join_types.ColumnsJoin(NOTHING).merge(self).merge(other)
 
     def leaves(self, value: Traced) -> list[Value]:
         parts = take_apart(value)
@@ -218,19 +222,19 @@ class NodeForm(Form):
 
     def rebuild(self, make: Make) -> Traced:
         value = put_together(self.label, [child.rebuild(make) for child in self.children])
-        if self.births:
-            value.births = self.births
+        if self.allocation_sites:
+            value.allocation_sites = self.allocation_sites
         return value
 
 
 @dataclass(frozen=True)
-class UnionForm(Form):
+class UnionJoin(JoinType):
     """Its leaves are the tag, one value for each machine type among its numbers, and those of its other options."""
 
-    options: tuple[Form, ...]
+    options: tuple[JoinType, ...]
 
     def _number_types(self) -> list[ScalarType]:
-        return list(dict.fromkeys(NUMBER_TYPES[form.cls] for form in self.options if isinstance(form, NumberForm)))
+        return list(dict.fromkeys(NUMBER_TYPES[form.cls] for form in self.options if isinstance(form, NumberJoin)))
 
     def leaves(self, value: Traced) -> list[Value]:
         b = builder()
@@ -256,7 +260,7 @@ class UnionForm(Form):
                     by_tag({k: b.cast(x, type) for k, x in shadows.items() if type.kind == "f"}, const(0, type))
                 )
         for position, form in enumerate(self.options):
-            if not isinstance(form, NumberForm):
+            if not isinstance(form, NumberJoin):
                 leaves += form.flatten_chosen(tag, {k: x for k, x in enumerate(given) if positions[k] == position})
         return leaves
 
@@ -264,18 +268,18 @@ class UnionForm(Form):
         tag = make(I64, (0, len(self.options) - 1))
         numbers = {type: make(type, None) for type in self._number_types()}
         options = [
-            number(numbers[NUMBER_TYPES[form.cls]], form.cls) if isinstance(form, NumberForm) else form.rebuild(make)
+            number(numbers[NUMBER_TYPES[form.cls]], form.cls) if isinstance(form, NumberJoin) else form.rebuild(make)
             for form in self.options
         ]
         return Union(tag, tuple(options))
 
 
-def _merge_entries(a: NodeForm, b: NodeForm) -> Form:
+def _merge_entries(a: NodeJoin, b: NodeJoin) -> JoinType:
     """A key that only one side has is unbound on the other."""
     sides = [dict(zip(form.label[1], form.children, strict=True)) for form in (a, b)]
     for keys in (tuple(sides[0] | sides[1]), tuple(sides[1] | sides[0])):
         if all([key for key in keys if key in side] == list(side) for side in sides):
-            return NodeForm(
+            return NodeJoin(
                 (Entries, keys), tuple(join(*(side.get(key, Fixed(UNBOUND)) for side in sides)) for key in keys)
             )
     raise Unsupported("a dict whose keys come in an order that depends on run-time values", "create all its keys first")
@@ -286,61 +290,63 @@ def _key_among(value: Traced, keys: list[Hashable]) -> Hashable:
     return id(value) if id(value) in keys else opened(value, lambda child: NOTHING, NEVER, set()).key()
 
 
-def form_of(value: Traced, time: int, met: set[int] | None = None) -> Form:
+def join_type_of(value: Traced, time: int, met: set[int] | None = None) -> JoinType:
     """The form of one value that leaves a region which began at `time`. `met` collects the region's containers."""
     met = set() if met is None else met
     if all(predates(x, time) for x in held(value, time)):
         return Fixed(value)
-    return opened(value, lambda child: form_of(child, time, met), time, met)
+    return opened(value, lambda child: join_type_of(child, time, met), time, met)
 
 
-def general(form: Form) -> Form:
+def general(form: JoinType) -> JoinType:
     """The form with its outermost level opened up, so that it can hold other values of the same kind."""
     if isinstance(form, Fixed) and (isinstance(form.value, StoredList) or not isinstance(form.value, Container)):
         return opened(form.value, Fixed, ALWAYS, set())
     return form
 
 
-def opened(value: Traced, child: Callable[[Traced], Form], time: int, met: set[int]) -> Form:
+def opened(value: Traced, child: Callable[[Traced], JoinType], time: int, met: set[int]) -> JoinType:
     """The form of any value of this kind, with `child` giving those of its parts."""
     if is_number(value):
-        return NumberForm(class_of(value))
+        return NumberJoin(class_of(value))
     if isinstance(value, Array):
-        return ArrayForm.of(value, time)
+        return ArrayJoin.of(value, time)
     if isinstance(value, Opaque | Deferred):
-        return OpaqueForm(value.cls)
+        return OpaqueJoin(value.cls)
     if isinstance(value, StoredList):
-        return list_join_types.StoredForm(value.births)
+        return list_join_types.StoredJoin(value.allocation_sites)
     if isinstance(value, Columns):
-        return list_join_types.ColumnsForm(value.element)
+        return list_join_types.ColumnsJoin(value.element)
     if isinstance(value, Union):
         return functools.reduce(join, [general(child(option)) for option in value.options])
     if isinstance(value, Container):
-        if id(value) in met and isinstance(value, ListValue) and value.births:
-            in_memory.request(value.births)
+        if id(value) in met and isinstance(value, ListValue) and value.allocation_sites:
+            in_memory.request(value.allocation_sites)
         if id(value) in met:
             raise Unsupported(f"two names for one {value.cls.__name__} that was made in a loop or branch")
         met.add(id(value))
     if parts := take_apart(value):
-        return NodeForm(
-            parts[0], tuple(map(child, parts[1])), value.births if isinstance(value, Container) else frozenset()
+        return NodeJoin(
+            parts[0],
+            tuple(map(child, parts[1])),
+            value.allocation_sites if isinstance(value, Container) else frozenset(),
         )
     if time not in (NEVER, ALWAYS):
         raise Unsupported(f"a {class_of(value).__name__} that outlives the loop or branch that made it")
     return Fixed(value)
 
 
-def join(a: Form, b: Form) -> Form:
+def join(a: JoinType, b: JoinType) -> JoinType:
     if a == b or b == NOTHING:
         return a
     if a == NOTHING:
         return b
-    options: dict[Hashable, Form] = {}
+    options: dict[Hashable, JoinType] = {}
     for form in (general(a), general(b)):
-        for option in form.options if isinstance(form, UnionForm) else [form]:
+        for option in form.options if isinstance(form, UnionJoin) else [form]:
             known = options.get(option.key())
             options[option.key()] = option if known is None else known.merge(option)
-    return UnionForm(tuple(options.values())) if len(options) > 1 else next(iter(options.values()))
+    return UnionJoin(tuple(options.values())) if len(options) > 1 else next(iter(options.values()))
 
 
 from jitcore.trace.boundary import python_calls  # noqa: E402

@@ -10,13 +10,13 @@ from jitcore.ir.types import I64, ScalarType, Type
 from jitcore.ir.values import EXTENT, ZERO, Interval, Value, Var, const, dense
 from jitcore.trace.control.join_types import (
     NOTHING,
-    ArrayForm,
+    ArrayJoin,
     Fixed,
-    Form,
+    JoinType,
     Make,
-    NodeForm,
-    NumberForm,
-    UnionForm,
+    NodeJoin,
+    NumberJoin,
+    UnionJoin,
     general,
     join,
     opened,
@@ -30,17 +30,17 @@ from jitcore.trace.lists import growable, in_memory
 
 
 @dataclass(frozen=True)
-class ColumnsForm(Form):
-    element: Form
+class ColumnsJoin(JoinType):
+    element: JoinType
 
     def key(self) -> Hashable:
         return Items
 
-    def merge(self, other: Form) -> Form:
+    def merge(self, other: JoinType) -> JoinType:
         element = self.element
-        for form in other.children if isinstance(other, NodeForm) else [other.element]:  # type: ignore[attr-defined]
+        for form in other.children if isinstance(other, NodeJoin) else [other.element]:  # type: ignore[attr-defined]
             element = join(element, as_element(form))
-        return ColumnsForm(element)
+        return ColumnsJoin(element)
 
     def leaves(self, value: Traced) -> list[Value]:
         items = growable.to_columns(value, self.element)
@@ -53,25 +53,25 @@ class ColumnsForm(Form):
 
 
 @dataclass(frozen=True)
-class StoredForm(Form):
+class StoredJoin(JoinType):
     """A list that lives in memory."""
 
-    births: frozenset[Hashable]
+    allocation_sites: frozenset[Hashable]
 
     def key(self) -> Hashable:
         return StoredList
 
-    def merge(self, other: StoredForm) -> Form:
-        return StoredForm(self.births | other.births)
+    def merge(self, other: StoredJoin) -> JoinType:
+        return StoredJoin(self.allocation_sites | other.allocation_sites)
 
     def leaves(self, value: Traced) -> list[Value]:
         return [value.header]
 
     def rebuild(self, make: Make) -> Traced:
-        return in_memory.behind(make(in_memory.header_type(self.births), None), self.births)
+        return in_memory.behind(make(in_memory.header_type(self.allocation_sites), None), self.allocation_sites)
 
 
-def as_element(form: Form, time: int = 0) -> Form:
+def as_element(form: JoinType, time: int = 0) -> JoinType:
     """The form in which a growing list keeps such values. It depends on no value made after `time`."""
     if isinstance(form, Fixed) and isinstance(form.value, Container) and not isinstance(form.value, StoredList):
         if form.value.path is not None:
@@ -80,30 +80,30 @@ def as_element(form: Form, time: int = 0) -> Form:
             current().freeze(form.value)
         form = opened(form.value, Fixed, ALWAYS, set())
     form = general(form)
-    if isinstance(form, ArrayForm):
+    if isinstance(form, ArrayJoin):
         shape, strides = (
             tuple(x if x is not None and predates(x, time) else None for x in xs) for xs in (form.shape, form.strides)
         )
         return replace(form, shape=shape, strides=strides)
-    if isinstance(form, UnionForm):
+    if isinstance(form, UnionJoin):
         return functools.reduce(join, (as_element(option, time) for option in form.options))
-    if isinstance(form, NodeForm):
+    if isinstance(form, NodeJoin):
         if form.label[0] is ListValue:
-            in_memory.request(form.births)
+            in_memory.request(form.allocation_sites)
         inner = replace(form, children=tuple(as_element(child, time) for child in form.children))
         if issubclass(form.label[0], Container):
-            # Each read gives a copy. Even one of unknown birth needs a mark, so that a change to it is noticed.
-            inner = replace(inner, births=form.births | {form.label})
+            # Each read gives a copy. Even one of unknown origin needs a mark, so that a change to it is noticed.
+            inner = replace(inner, allocation_sites=form.allocation_sites | {form.label})
             current().freeze(inner.rebuild(lambda type, declared: Var(type)))
         return inner
-    if isinstance(form, NumberForm | StoredForm) or form == NOTHING:
+    if isinstance(form, NumberJoin | StoredJoin) or form == NOTHING:
         return form
     if isinstance(form, Fixed) and is_static(form.value):
         return form
     raise Unsupported("a list of strings or other objects that grows or is indexed at run time", "keep numbers in it")
 
 
-def column_types(element: Form) -> list[ScalarType]:
+def column_types(element: JoinType) -> list[ScalarType]:
     """An array in a list takes two integer columns. There is always one column, whose extent is the capacity."""
     types: list[ScalarType] = []
 

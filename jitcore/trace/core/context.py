@@ -25,7 +25,7 @@ from jitcore.trace.core.values import Opaque, Scalar, Traced, is_static
 
 if TYPE_CHECKING:
     from jitcore.trace.boundary.inputs import Inputs
-    from jitcore.trace.control.join_types import Form
+    from jitcore.trace.control.join_types import JoinType
 
 Built = TypeVar("Built")
 
@@ -44,7 +44,7 @@ class Hints:
     texts: set[Hashable] = field(default_factory=set)  # strings whose characters are read at run time
     tables: set[Hashable] = field(default_factory=set)  # dicts whose keys are computed at run time
     table_refused: Unsupported | None = None  # why those could not be hash tables, if that was tried
-    stored: dict[Hashable, Form] = field(default_factory=dict)  # lists that live in memory, with their items' form
+    stored: dict[Hashable, JoinType] = field(default_factory=dict)  # lists that live in memory, with their items' form
 
 
 class Position:
@@ -85,11 +85,11 @@ class Trace:
         self.unrolled = 0  # iterations
         self.loops: dict[Op, tuple[Hashable, Value]] = {}  # the open loops that could be unrolled: key and trip count
         self.calls: list[tuple[object, int]] = []  # each inlined function's code, and the region depth at its call
-        self.loop_forms: dict[Hashable, Any] = {}  # what each loop carried when it was last traced
+        self.loop_types: dict[Hashable, Any] = {}  # what each loop carried when it was last traced
         self.entry = Region()  # runs before the body
         self._at_entry: dict[Hashable, Any] = {}
         self._entry_ids = itertools.count(FIRST_ID // 2)
-        self._changed: set[Hashable] = set()  # the births of containers that are changed somewhere
+        self._changed: set[Hashable] = set()  # the allocation_sites of containers that are changed somewhere
         self._frozen: set[Hashable] = set()
         self._named = False
 
@@ -110,17 +110,17 @@ class Trace:
 
     def freeze(self, container: Container) -> None:
         """A copy now stands for the container, which is right only if nothing changes either of them."""
-        container.births = container.births or frozenset([container])
-        self._frozen |= container.births
+        container.allocation_sites = container.allocation_sites or frozenset([container])
+        self._frozen |= container.allocation_sites
         self._check_frozen(container)
 
     def note_change(self, container: Container) -> None:
-        self._changed |= container.births
+        self._changed |= container.allocation_sites
         self._check_frozen(container)
 
     def _check_frozen(self, container: Container) -> None:
-        if any(place in self._changed and place in self._frozen for place in container.births):
-            if not container.births.isdisjoint(self.inputs.packed):
+        if any(place in self._changed and place in self._frozen for place in container.allocation_sites):
+            if not container.allocation_sites.isdisjoint(self.inputs.packed):
                 raise Unsupported("changing a row of a long list of lists", "pass an array instead")
             name = container.cls.__name__
             raise Unsupported(f"changing a {name} that is also kept in a growing list", f"make the {name} in one step")

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
+
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.values import Traced
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -43,3 +46,12 @@ def array_attribute(name: str) -> Callable[[Handler], Handler]:
 def ufunc_method(name: str) -> Callable[[Handler], Handler]:
     """The handler takes the ufunc first."""
     return lambda handler: UFUNC_METHODS.setdefault(name, handler)  # type: ignore[return-value]
+
+
+def run_handler(handler: Callable[..., Any], args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Traced:
+    try:
+        return handler(*args, **keywords)
+    except TypeError as error:
+        if error.__traceback__ is not None and error.__traceback__.tb_next is None:  # the arguments did not bind
+            raise Unsupported("a call with these arguments") from None
+        raise

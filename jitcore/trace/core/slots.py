@@ -15,7 +15,7 @@ from jitcore.runtime.calling.guards import Path
 from jitcore.trace.core.values import Traced
 
 if TYPE_CHECKING:
-    from jitcore.trace.control.join_types import Form
+    from jitcore.trace.control.join_types import JoinType
 
 
 def now() -> int:
@@ -82,7 +82,7 @@ class Items:
 class Columns:
     """A list's items, where their number or an index is not known: one growing array for each leaf of `element`."""
 
-    element: Form
+    element: JoinType
     arrays: tuple[Value, ...]
     count: Value
 
@@ -98,7 +98,7 @@ class Container:
     """A mutable object. One that the caller can see has the `path` by which it was reached."""
 
     cls: type
-    births: frozenset[Hashable] = frozenset()  # the expressions that may have made it
+    allocation_sites: frozenset[Hashable] = frozenset()  # the expressions that may have made it
 
     def __init__(self, contents: Traced, path: Path | None = None) -> None:
         self.slot = Slot(contents, now() if path is None else BEFORE_THE_CALL)
@@ -113,8 +113,8 @@ class ListValue(Container):
 class StoredList(ListValue):
     """A list whose contents are in memory, behind `header`. Each read of its `slot` loads them afresh."""
 
-    def __init__(self, header: Value, births: frozenset[Hashable]) -> None:
-        self.header, self.births, self.path = header, births, None
+    def __init__(self, header: Value, allocation_sites: frozenset[Hashable]) -> None:
+        self.header, self.allocation_sites, self.path = header, allocation_sites, None
 
     def store(self, contents: Items | Columns, moved: Value = TRUE) -> None:
         """`moved` says whether the columns may be other arrays than before."""

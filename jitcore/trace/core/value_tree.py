@@ -57,7 +57,7 @@ def put_together(label: tuple[Any, ...], children: list[Traced]) -> Traced:
 
 
 def held(value: Traced, time: int) -> Iterator[Value | int]:
-    """The IR values in a value, and the birth times of the slots that it refers to."""
+    """The IR values in a value, and the allocation_site times of the slots that it refers to."""
     match value:
         case Scalar() | Array() | Opaque():
             yield value.value

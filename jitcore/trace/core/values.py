@@ -6,7 +6,6 @@ here overload Python's operators, so the rest of NumPy can be written for them a
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from jitcore.ir.types import BOOL, C128, F64, I64, SCALAR_TYPES, ArrayType, DType, ScalarType, scalar_type
 from jitcore.ir.values import FALSE, TRUE, Const, Value, const, product
+from jitcore.trace.core import abstract
 from jitcore.trace.core.signals import Unsupported
 
 Traced = Any  # any value that the user's code can hold while it is traced
@@ -24,12 +24,12 @@ NUMBER_TYPES: dict[type, ScalarType] = PYTHON_NUMBERS | {
 }
 
 
-def _operator(function: str, *leading: str, swap: bool = False) -> Callable[..., Any]:
-    def method(*operands: Traced) -> Traced:
-        module = importlib.import_module("jitcore.trace.interpreter.operators")  # it is built on the classes below
-        return getattr(module, function)(*leading, *(operands[::-1] if swap else operands))
+def _binary(name: str, *, swap: bool = False) -> Callable[[Traced, Traced], Traced]:
+    return lambda x, y: abstract.binary(name, y, x) if swap else abstract.binary(name, x, y)
 
-    return method
+
+def _unary(name: str) -> Callable[[Traced], Traced]:
+    return lambda x: abstract.unary(name, x)
 
 
 class Runtime:
@@ -38,24 +38,29 @@ class Runtime:
     __slots__ = ()
     __array_ufunc__ = None  # makes NumPy's scalars defer to the reflected operators
 
-    __add__, __radd__ = _operator("binary", "add"), _operator("binary", "add", swap=True)
-    __sub__, __rsub__ = _operator("binary", "sub"), _operator("binary", "sub", swap=True)
-    __mul__, __rmul__ = _operator("binary", "mul"), _operator("binary", "mul", swap=True)
-    __truediv__, __rtruediv__ = _operator("binary", "truediv"), _operator("binary", "truediv", swap=True)
-    __floordiv__, __rfloordiv__ = _operator("binary", "floordiv"), _operator("binary", "floordiv", swap=True)
-    __mod__, __rmod__ = _operator("binary", "mod"), _operator("binary", "mod", swap=True)
-    __pow__, __rpow__ = _operator("binary", "pow"), _operator("binary", "pow", swap=True)
-    __and__, __rand__ = _operator("binary", "and"), _operator("binary", "and", swap=True)
-    __or__, __ror__ = _operator("binary", "or"), _operator("binary", "or", swap=True)
-    __xor__, __matmul__ = _operator("binary", "xor"), _operator("binary", "matmul")
-    __lshift__, __rshift__ = _operator("binary", "lshift"), _operator("binary", "rshift")
-    __lt__, __le__ = _operator("binary", "lt"), _operator("binary", "le")
-    __gt__, __ge__ = _operator("binary", "gt"), _operator("binary", "ge")
-    __eq__, __ne__ = _operator("binary", "eq"), _operator("binary", "ne")
-    __neg__, __invert__, __abs__ = _operator("unary", "neg"), _operator("unary", "invert"), _operator("unary", "abs")
-    __getitem__, __setitem__ = _operator("get_item"), _operator("set_item")
+    __add__, __radd__ = _binary("add"), _binary("add", swap=True)
+    __sub__, __rsub__ = _binary("sub"), _binary("sub", swap=True)
+    __mul__, __rmul__ = _binary("mul"), _binary("mul", swap=True)
+    __truediv__, __rtruediv__ = _binary("truediv"), _binary("truediv", swap=True)
+    __floordiv__, __rfloordiv__ = _binary("floordiv"), _binary("floordiv", swap=True)
+    __mod__, __rmod__ = _binary("mod"), _binary("mod", swap=True)
+    __pow__, __rpow__ = _binary("pow"), _binary("pow", swap=True)
+    __and__, __rand__ = _binary("and"), _binary("and", swap=True)
+    __or__, __ror__ = _binary("or"), _binary("or", swap=True)
+    __xor__, __matmul__ = _binary("xor"), _binary("matmul")
+    __lshift__, __rshift__ = _binary("lshift"), _binary("rshift")
+    __lt__, __le__ = _binary("lt"), _binary("le")
+    __gt__, __ge__ = _binary("gt"), _binary("ge")
+    __eq__, __ne__ = _binary("eq"), _binary("ne")
+    __neg__, __invert__, __abs__ = _unary("neg"), _unary("invert"), _unary("abs")
     __iter__ = None
     __hash__ = object.__hash__
+
+    def __getitem__(self, key: Traced) -> Traced:
+        return abstract.get_item(self, key)
+
+    def __setitem__(self, key: Traced, value: Traced) -> None:
+        abstract.set_item(self, key, value)
 
     def __bool__(self) -> bool:
         raise Unsupported("a decision that must be made while compiling, on a value known only at run time")
@@ -122,7 +127,7 @@ class Array(Runtime):
 class Opaque:
     """A Python object of class `cls` that can only be passed on. `example` is the object seen while tracing."""
 
-    birth: Hashable = None  # see `births`
+    allocation_site: Hashable = None  # see `allocation_sites`
     codes: Array | None = None  # the code points of a string
 
     def __init__(self, value: Value, cls: type, example: object = None) -> None:
@@ -132,7 +137,7 @@ class Opaque:
 class Deferred:
     """`function(*args)`, of class `cls`, on immutable values: a message or an exception, made only if it is needed."""
 
-    birth: Hashable = None
+    allocation_site: Hashable = None
 
     def __init__(self, cls: type, function: Callable[..., Any], *args: Traced) -> None:
         self.cls, self.function, self.args = cls, function, args

@@ -12,11 +12,15 @@ import numpy as np
 
 from jitcore.runtime.calling import guards
 from jitcore.runtime.calling.guards import Attribute, Known
+from jitcore.trace import numbers
 from jitcore.trace.boundary import exits
-from jitcore.trace.boundary.inputs import belongs_to_numpy
-from jitcore.trace.control import flow
+from jitcore.trace.control import flow, iteration
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
 from jitcore.trace.core.context import current, evaluate, fail
+from jitcore.trace.core.libraries import belongs_to_numpy
+from jitcore.trace.core.models import Model, visible_class
+from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import ARRAY_ATTRIBUTES
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor, DictValue, Entries, Instance, ListValue, Slot, now
@@ -32,12 +36,11 @@ from jitcore.trace.core.values import (
     is_static,
     options_of,
 )
-from jitcore.trace.interpreter import calls, iteration, operators
+from jitcore.trace.interpreter import calls, operators
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.library_calls import library
 from jitcore.trace.numpy.shape import reshape
-from jitcore.trace.python import containers, numbers, strings
-from jitcore.trace.python.models import Model, visible_class
+from jitcore.trace.python import containers, strings
 
 
 @dataclasses.dataclass(eq=False)
@@ -50,6 +53,7 @@ class Super:
     cls = super
 
 
+@abstract.get_attribute.implementation
 def get_attribute(x: Traced, name: str, default: Traced = UNBOUND) -> Traced:
     if isinstance(x, Union) and default is UNBOUND and any(_has_built_in_method(y, name) for y in x.options):
 
@@ -100,7 +104,7 @@ def _find(x: Traced, name: str) -> Traced:
     if isinstance(x, OuterFunction | Opaque):
         return _object_attribute(x, name)
     if isinstance(x, Bound | LocalFunction | Intrinsic | Method):
-        raise operators.refuse(f"the attribute {name!r} of", x)
+        raise refuse(f"the attribute {name!r} of", x)
     if not hasattr(class_of(x), name) and not (is_static(x) and hasattr(x, name)):
         return UNBOUND
     if is_python_number(x) and not is_static(x):
@@ -117,7 +121,7 @@ def _find(x: Traced, name: str) -> Traced:
         return arrays.adopt(evaluate(getattr, x, name))
     if strings.is_text(x):
         return strings.method(x, name)
-    raise operators.refuse(f"the attribute {name!r} of", x)
+    raise refuse(f"the attribute {name!r} of", x)
 
 
 def _is_frozen(module: types.ModuleType) -> bool:
@@ -137,7 +141,7 @@ def _object_attribute(x: OuterFunction | Opaque, name: str) -> Traced:
         return current().inputs.lift(getattr(x.function, name), Attribute(x.path, name))
     if isinstance(x, Opaque) and (method := library.object_method(x, name)) is not None:
         return method
-    raise operators.refuse(f"the attribute {name!r} of", x)
+    raise refuse(f"the attribute {name!r} of", x)
 
 
 def _named_tuple_attribute(x: Any, name: str) -> Traced:
@@ -183,6 +187,7 @@ def _class_attribute(order: tuple[type, ...], name: str, instance: Traced, cls: 
     return inputs.lift(raw, path)
 
 
+@abstract.special_method.implementation
 def special_method(x: Traced, name: str) -> Traced:
     """A method such as `__add__`, where the user's class defines one."""
     if isinstance(x, Accessor):
@@ -237,6 +242,7 @@ def _outer_slot(x: Instance, name: str) -> Slot:
     return inputs.slot((x, name), first)
 
 
+@abstract.set_attribute.implementation
 def set_attribute(x: Traced, name: str, value: Traced) -> None:
     with current().operation("setattr"):
         if isinstance(x, Union):
@@ -246,7 +252,7 @@ def set_attribute(x: Traced, name: str, value: Traced) -> None:
         elif isinstance(x, Array) and name == "shape":
             reshape.set_shape(x, calls.plain(value))
         elif not isinstance(x, Instance):
-            raise operators.refuse(f"assigning to the attribute {name!r} of", x)
+            raise refuse(f"assigning to the attribute {name!r} of", x)
         elif isinstance(raw := _descriptor(x.cls, name), property) and raw.fset is not None:
             path = Attribute(Attribute(Known(x.cls), name), "fset")
             calls.call(current().inputs.lift(raw.fset, path), [x, value], {})
@@ -258,6 +264,7 @@ def set_attribute(x: Traced, name: str, value: Traced) -> None:
             store_attribute(x, name, value)
 
 
+@abstract.store_attribute.implementation
 def store_attribute(x: Instance, name: str, value: Traced) -> None:
     trace = current()
     if x.path is None:

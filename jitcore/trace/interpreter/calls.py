@@ -14,19 +14,21 @@ import numpy as np
 
 from jitcore.ir.values import FALSE
 from jitcore.trace.boundary import python_calls
-from jitcore.trace.boundary.inputs import belongs_to_numpy, is_scipy_function
-from jitcore.trace.control import flow
+from jitcore.trace.control import flow, iteration
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
 from jitcore.trace.core.context import InModel, Position, current, evaluate, fail
-from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, Implementation
+from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
+from jitcore.trace.core.refusals import refuse
+from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, Implementation, run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Instance, Items, ListValue, new_dict
 from jitcore.trace.core.values import UNBOUND, Traced, Union, class_of, is_static
-from jitcore.trace.interpreter import attributes, classes, frames, iteration, operators, sourceless, statements
+from jitcore.trace.interpreter import attributes, classes, frames, sourceless, statements
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.elementwise import scipy_special, ufuncs
 from jitcore.trace.numpy.library_calls import library
-from jitcore.trace.python import containers, dicts, loggers, models, numba, strings
+from jitcore.trace.python import containers, dicts, loggers, models, numba, sequences, strings
 from jitcore.trace.python.models.deques import Deque
 from jitcore.trace.python.models.tuples import Tuple
 from jitcore.trace.source.definitions import Definition, definition_of
@@ -41,6 +43,7 @@ _PURE_BUILTINS = (*_TO_TEXT, bytes, frozenset, issubclass)
 _IMMUTABLE = (str, bytes, int, float, complex, tuple, range, slice, frozenset, np.dtype)
 
 
+@abstract.call.implementation
 def call(function: Traced, args: Sequence[Traced], keywords: Keywords) -> Traced:
     match function:
         case Union():
@@ -55,29 +58,21 @@ def call(function: Traced, args: Sequence[Traced], keywords: Keywords) -> Traced
             return inline(function, args, keywords)
         case Intrinsic():
             with current().operation(function.name):
-                action = functools.partial(run, function.implementation)
+                action = functools.partial(run_handler, function.implementation)
                 return _with_plain(action, args, keywords) if function.plain else action(args, keywords)
         case Instance() if (method := attributes.special_method(function, "__call__")) is not None:
             return call(method, args, keywords)
     with current().operation(getattr(function, "__name__", "call")):
         if is_static(function):
             return _call_known(function, args, keywords)
-        raise operators.refuse("a call to", function)
+        raise refuse("a call to", function)
 
 
-def run(handler: Callable[..., Any], args: Sequence[Traced], keywords: Keywords) -> Traced:
-    try:
-        return handler(*args, **keywords)
-    except TypeError as error:
-        if error.__traceback__ is not None and error.__traceback__.tb_next is None:  # the arguments did not bind
-            raise Unsupported("a call with these arguments") from None
-        raise
-
-
+@abstract.plain.implementation
 def plain(x: Traced) -> Traced:
     """For code that only reads them: sequences as lists, which are real ones where their length is known."""
     if class_of(x) in (Deque, Tuple):
-        x = iteration.to_list(x)
+        x = sequences.to_list(x)
     if isinstance(x, ListValue):
         contents = current().inputs.contents(x)
         return [plain(item) for item in contents.values] if isinstance(contents, Items) else x
@@ -102,7 +97,7 @@ def _compile_or_call(
         if handler is None:
             return leave(args, keywords)
         try:
-            return run(handler, args, keywords)
+            return run_handler(handler, args, keywords)
         except Unsupported as reason:
             try:
                 return leave(args, keywords)
@@ -112,6 +107,7 @@ def _compile_or_call(
     return _with_plain(attempt, args, keywords)
 
 
+@abstract.call_array_method.implementation
 def call_array_method(name: str, x: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
     known = ARRAY_METHODS.get(name)
     return _compile_or_call(known and known.handler, lambda a, k: library.call_method(name, a, k), [x, *args], keywords)
@@ -122,7 +118,7 @@ def _call_known(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tr
     known: Implementation | None = FUNCTIONS.get(id(function))
     owner = getattr(function, "__self__", None)
     if known and known.raw:
-        return run(known.handler, args, keywords)
+        return run_handler(known.handler, args, keywords)
     if _is_pure(function) and is_static((*args, *keywords.values())):
         return arrays.adopt(evaluate(function, *args, **keywords))
     if (
@@ -138,7 +134,7 @@ def _call_known(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tr
             handler = types.MethodType(UFUNC_METHODS[function.__name__], owner)
         return _compile_or_call(handler, lambda a, k: library.call(function, a, k), args, keywords)
     if known:
-        return _with_plain(lambda a, k: run(known.handler, a, k), args, keywords)
+        return _with_plain(lambda a, k: run_handler(known.handler, a, k), args, keywords)
     if isinstance(function, type):
         return classes.construct(function, args, keywords)
     if isinstance(owner, str) and function.__name__ == "format" and not keywords:
@@ -146,7 +142,7 @@ def _call_known(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tr
     if isinstance(owner, str | bytes):
         return call(strings.method(owner, function.__name__), args, keywords)
     if owner is dict and function.__name__ == "fromkeys":
-        return run(dicts.from_keys, args, keywords)
+        return run_handler(dicts.from_keys, args, keywords)
     if isinstance(owner, tuple):
         return call(containers.method(owner, function.__name__), args, keywords)
     if any(function is converter for converter in _TO_TEXT):

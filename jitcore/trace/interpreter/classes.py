@@ -12,11 +12,12 @@ from jitcore.runtime.calling.guards import Attribute, Known
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow
 from jitcore.trace.core.context import current, evaluate, fail
+from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Entries, Instance
 from jitcore.trace.core.values import NUMBER_TYPES, Traced, Union
-from jitcore.trace.interpreter import attributes, calls, operators
+from jitcore.trace.interpreter import attributes, calls
 
 
 def construct(cls: Any, args: Sequence[Traced], keywords: calls.Keywords) -> Traced:
@@ -73,6 +74,6 @@ def _replace(instance: Traced, /, **changes: Traced) -> Traced:
     if isinstance(instance, Union):
         return flow.split(instance, lambda option: _replace(option, **changes))
     if not isinstance(instance, Instance) or not dataclasses.is_dataclass(instance.cls):
-        raise operators.refuse("dataclasses.replace on", instance)
+        raise refuse("dataclasses.replace on", instance)
     kept = [field.name for field in dataclasses.fields(instance.cls) if field.init and field.name not in changes]
     return construct(instance.cls, [], {name: attributes.get_attribute(instance, name) for name in kept} | changes)

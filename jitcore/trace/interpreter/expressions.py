@@ -10,17 +10,16 @@ from typing import Any
 from jitcore.ir.values import static
 from jitcore.runtime.calling import sites
 from jitcore.trace.boundary import python_calls
-from jitcore.trace.control import flow
-from jitcore.trace.core import allocation_sites
+from jitcore.trace.control import flow, iteration
 from jitcore.trace.core.callables import LocalFunction
 from jitcore.trace.core.context import builder, current, evaluate, fail, require
 from jitcore.trace.core.operator_names import OPERATORS
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, ListValue, new_dict, new_list, now
 from jitcore.trace.core.values import Traced, class_of, is_static, number
-from jitcore.trace.interpreter import attributes, calls, iteration, operators
+from jitcore.trace.interpreter import attributes, calls, operators
 from jitcore.trace.interpreter.frames import Frame
-from jitcore.trace.python import containers, dicts, masked_overflow, model_hooks
+from jitcore.trace.python import allocation_sites, containers, dicts, masked_overflow, model_hooks, sequences
 from jitcore.trace.python.models import tuples
 from jitcore.trace.source.definitions import FunctionNode
 from jitcore.trace.source.liveness import assigned_names
@@ -209,7 +208,7 @@ def _call(frame: Frame, node: ast.Call) -> Traced:
 
 def _transposed(rows: Traced) -> Traced:
     """`zip(*rows)`, which may have any number of arguments."""
-    rows = iteration.materialized(rows)
+    rows = sequences.materialized(rows)
 
     def modelled_zip() -> Traced:
         return model_hooks.call_model(tuples.transposed, rows)
@@ -327,7 +326,7 @@ def _unpack_into(frame: Frame, targets: Sequence[ast.expr], value: Traced) -> No
 
 def _around_star(value: Traced, before: int, named: int) -> list[Traced]:
     """The values for `named` plain targets, and a list for the starred one, which comes after `before` of them."""
-    items = iteration.to_list(value)
+    items = sequences.to_list(value)
     count = containers.list_length(items)
     message = f"not enough values to unpack (expected at least {named}, got {{}})"
     require(builder().apply("greater_equal", count, named), ValueError, message, count)

@@ -6,13 +6,13 @@ import ast
 
 from jitcore.ir.graph import Op
 from jitcore.ir.values import FALSE, Value
-from jitcore.trace.control import flow
-from jitcore.trace.control.join_types import ArrayForm, Fixed, Form, NumberForm, UnionForm, general
+from jitcore.trace.control import flow, iteration
+from jitcore.trace.control.join_types import ArrayJoin, Fixed, JoinType, NumberJoin, UnionJoin, general
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Instance, Slot
 from jitcore.trace.core.values import Array, Traced, is_number, number, options_of, value_of
-from jitcore.trace.interpreter import expressions, iteration, jumps, statements
+from jitcore.trace.interpreter import expressions, jumps, statements
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.interpreter.jumps import BREAK, CONTINUE, ONWARD, RETURN
 from jitcore.trace.interpreter.spin_loops import waits_for_outside
@@ -31,10 +31,10 @@ class _Loop:
         self.is_driven = is_driven  # by a generator, whose own loops cannot tell which of our variables are dead
         self.exits = jumps.leaving(frame, [node.body]) - {CONTINUE}
         self.dead = frame.dead_unless(frame.definition.liveness.at_head[node])
-        self.entered = self._entering_forms()
-        self.carried = flow.Carried(self._likely_forms(), self.dead)
+        self.entered = self._entering_types()
+        self.carried = flow.Carried(self._likely_types(), self.dead)
 
-    def _entering_forms(self) -> dict[str, Form]:
+    def _entering_types(self) -> dict[str, JoinType]:
         """The live variables that the loop assigns, where they hold numbers or arrays."""
         slots = {name: self.frame.slots.get(name) for name in self.frame.definition.assigned_in(self.node)}
         return {
@@ -43,24 +43,24 @@ class _Loop:
             if slot and not self.dead(slot) and (_is_numeric(slot.value) or isinstance(slot.value, Array))
         }
 
-    def _likely_forms(self) -> dict[Slot, Form]:
+    def _likely_types(self) -> dict[Slot, JoinType]:
         """Without the memory of earlier passes over this loop, each level of a nest would double the time."""
-        known, slots = current().loop_forms, self.frame.slots
-        likely: dict[Slot, Form] = {self.frame.jump: NumberForm(int)} if self.exits else {}
+        known, slots = current().loop_types, self.frame.slots
+        likely: dict[Slot, JoinType] = {self.frame.jump: NumberJoin(int)} if self.exits else {}
         for name, form in self.entered.items():
-            if not isinstance(form, ArrayForm):
+            if not isinstance(form, ArrayJoin):
                 likely[slots[name]] = known.get((self.node, name, form), form)
             elif (self.node, name) in known:  # an array that is only updated in place stays what it is
                 likely[slots[name]] = form
         return likely
 
-    def _remember_forms(self) -> None:
+    def _remember_types(self) -> None:
         for name, form in self.entered.items():
-            reached = self.carried.forms.get(self.frame.slots[name])
-            if isinstance(form, ArrayForm) and reached is not None:
-                current().loop_forms[self.node, name] = True
-            elif isinstance(reached, UnionForm) and all(isinstance(option, NumberForm) for option in reached.options):
-                current().loop_forms[self.node, name, form] = reached
+            reached = self.carried.types.get(self.frame.slots[name])
+            if isinstance(form, ArrayJoin) and reached is not None:
+                current().loop_types[self.node, name] = True
+            elif isinstance(reached, UnionJoin) and all(isinstance(option, NumberJoin) for option in reached.options):
+                current().loop_types[self.node, name, form] = reached
 
     def stopped(self) -> Value:
         return jumps.jump_is(self.frame, "greater_equal", BREAK)
@@ -88,7 +88,7 @@ class _Loop:
 
     def finish(self) -> None:
         frame = self.frame
-        self._remember_forms()
+        self._remember_types()
 
         def completed() -> None:
             current().journal.set(frame.jump, ONWARD)

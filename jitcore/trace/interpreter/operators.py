@@ -9,12 +9,14 @@ import numpy as np
 
 from jitcore.ir.types import BOOL
 from jitcore.ir.values import TRUE, Value, const
-from jitcore.trace.control import flow
+from jitcore.trace import numbers
+from jitcore.trace.control import flow, iteration
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import OuterFunction
 from jitcore.trace.core.context import builder, current, evaluate, fail, require
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS
+from jitcore.trace.core.refusals import describe, refuse
 from jitcore.trace.core.registry import FUNCTIONS
-from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Container, DictValue, ListValue, StoredList
 from jitcore.trace.core.values import (
     NUMBER_TYPES,
@@ -30,32 +32,16 @@ from jitcore.trace.core.values import (
     is_static,
     number,
 )
-from jitcore.trace.interpreter import attributes, calls, iteration
+from jitcore.trace.interpreter import attributes, calls
 from jitcore.trace.numpy.core import arrays, versions
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.indexing import subscripts
-from jitcore.trace.python import containers, dicts, numbers, strings
+from jitcore.trace.python import containers, dicts, sequences, strings
 
 _NUMERIC_SEQUENCES = (tuple, list, ListValue, range)
 
 
-def _describe(*operands: Traced) -> str:
-    return " and ".join(repr(class_of(x).__name__) for x in operands)
-
-
-def refuse(action: str, *operands: Traced) -> Unsupported:
-    for x in operands:
-        if isinstance(x, Opaque) and isinstance(x.example, np.ndarray):
-            array = x.example
-            if type(array) is not np.ndarray:
-                return Unsupported(f"an array of class {type(array).__name__}", "convert it with np.asarray first")
-            kind = f"an array of dtype {array.dtype}" if array.flags.aligned else "an array that is not aligned"
-            return Unsupported(kind, "convert it to an aligned array of a native numeric dtype first")
-        if isinstance(x, Opaque) and x.cls is int:
-            return Unsupported("a Python int that needs more than 64 bits", "use np.uint64 or a float")
-    return Unsupported(f"{action} {_describe(*operands)}")
-
-
+@abstract.binary.implementation
 def binary(name: str, x: Traced, y: Traced) -> Traced:
     """`name` is as in the `operator` module."""
     with current().operation(UFUNCS[name].__name__):
@@ -108,9 +94,9 @@ def _binary(name: str, x: Traced, y: Traced) -> Traced:
     if all(is_number(z) or z is None or class_of(z) is str or isinstance(z, tuple | ListValue) for z in (x, y)):
         if name in ("eq", "ne"):
             return name == "ne"
-        fail(TypeError, f"unsupported operand types for {name}: {_describe(x, y)}")
+        fail(TypeError, f"unsupported operand types for {name}: {describe(x, y)}")
     if (x is None or y is None) and any(numeric) and name not in ("eq", "ne"):
-        fail(TypeError, f"unsupported operand types for {name}: {_describe(x, y)}")
+        fail(TypeError, f"unsupported operand types for {name}: {describe(x, y)}")
     raise refuse(f"the operator {name} on", x, y)
 
 
@@ -164,6 +150,7 @@ def in_place(name: str, x: Traced, y: Traced) -> Traced:
         return binary(name, x, y)
 
 
+@abstract.unary.implementation
 def unary(name: str, x: Traced) -> Traced:
     with current().operation(UFUNCS[name].__name__):
         if isinstance(x, Union):
@@ -179,6 +166,7 @@ def unary(name: str, x: Traced) -> Traced:
         raise refuse(f"the operator {name} on", x)
 
 
+@abstract.truth.implementation
 def truth(x: Traced) -> Value:
     """`bool(x)`."""
     if isinstance(x, Scalar):
@@ -194,9 +182,9 @@ def truth(x: Traced) -> Value:
         return truth(calls.call(special, [], {}))
     if isinstance(x, tuple) or is_static(x):
         return const(evaluate(bool, x), BOOL)
-    sized = isinstance(x, ListValue | DictValue | iteration.Range | iteration.DictView) or strings.is_text(x)
+    sized = isinstance(x, ListValue | DictValue | iteration.Range | sequences.DictView) or strings.is_text(x)
     if sized or attributes.special_method(x, "__len__") is not None:
-        return truth(iteration.length(x))
+        return truth(sequences.length(x))
     if isinstance(x, Opaque) and x.cls in (np.random.Generator, np.random.RandomState):
         return TRUE
     if isinstance(x, Opaque | Deferred):
@@ -241,10 +229,12 @@ def contains(container: Traced, item: Traced) -> Traced:
     return iteration.exists(container, lambda candidate: TRUE if candidate is item else equal(candidate, item))
 
 
+@abstract.equal.implementation
 def equal(x: Traced, y: Traced) -> Value:
     return truth(binary("eq", x, y))
 
 
+@abstract.get_item.implementation
 def get_item(x: Traced, key: Traced) -> Traced:
     with current().operation("getitem"):
         return flow.split(x, lambda option: flow.split_all([key], lambda k: _get_item(option, k)))
@@ -262,12 +252,13 @@ def _get_item(x: Traced, key: Traced) -> Traced:
     if is_number(x) and not is_python_number(x):
         return subscripts.get_item(arrays.asarray(x), key)
     if x is None or is_number(x):
-        fail(TypeError, f"{_describe(x)} object is not subscriptable")
+        fail(TypeError, f"{describe(x)} object is not subscriptable")
     if x is np.s_:
         return key
     raise refuse("indexing a", x)
 
 
+@abstract.set_item.implementation
 def set_item(x: Traced, key: Traced, value: Traced) -> None:
     with current().operation("setitem"):
         if isinstance(x, Union):
@@ -279,6 +270,6 @@ def set_item(x: Traced, key: Traced, value: Traced) -> None:
         elif (special := attributes.special_method(x, "__setitem__")) is not None:
             calls.call(special, [key, value], {})
         elif x is None or is_number(x) or isinstance(x, tuple | str):
-            fail(TypeError, f"{_describe(x)} object does not support item assignment")
+            fail(TypeError, f"{describe(x)} object does not support item assignment")
         else:
             raise refuse("assigning to an item of", x)

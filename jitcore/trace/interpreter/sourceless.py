@@ -20,7 +20,8 @@ from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS, UNARY
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Container, ListValue, new_dict, new_list
 from jitcore.trace.core.values import UNBOUND, Array, Traced, Union, is_number, is_static
-from jitcore.trace.interpreter import attributes, calls, frames, iteration, operators
+from jitcore.trace.interpreter import attributes, calls, frames, operators
+from jitcore.trace.python import sequences
 
 MAX_ITEMS = 64  # of one loop
 MAX_STEPS = 5000  # operations in all
@@ -187,7 +188,7 @@ class _Proxy:
 
     def __iter__(self) -> Iterator[Any]:
         run, value = _inside(self)
-        items = iteration.indexed(value)
+        items = sequences.indexed(value)
         try_to_fix(items.count)
         count = static(items.count)
         if count is None or count > MAX_ITEMS:

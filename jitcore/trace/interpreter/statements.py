@@ -12,13 +12,13 @@ import numpy as np
 
 from jitcore.ir.values import FALSE, Value
 from jitcore.trace.boundary import exits
-from jitcore.trace.control import flow
+from jitcore.trace.control import flow, iteration
 from jitcore.trace.core.context import current, static_value
 from jitcore.trace.core.operator_names import OPERATORS
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import DictValue
 from jitcore.trace.core.values import UNBOUND, Array, Traced, class_of
-from jitcore.trace.interpreter import attributes, calls, expressions, iteration, jumps, loops, operators
+from jitcore.trace.interpreter import attributes, calls, expressions, jumps, loops, operators
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.interpreter.jumps import BREAK, CONTINUE, ONWARD, RETURN
 from jitcore.trace.python import containers, dicts

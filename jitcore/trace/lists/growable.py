@@ -8,7 +8,7 @@ from jitcore.ir import ops
 from jitcore.ir.types import I64, ScalarType, Type
 from jitcore.ir.values import EXTENT, ZERO, Interval, Value, Var, const, dense
 from jitcore.trace.control import list_join_types
-from jitcore.trace.control.join_types import NOTHING, Fixed, Form, join
+from jitcore.trace.control.join_types import NOTHING, Fixed, JoinType, join
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.slots import Columns, Items
 from jitcore.trace.core.values import Traced
@@ -16,7 +16,7 @@ from jitcore.trace.core.values import Traced
 _SPARE = 8  # room for the first few appends
 
 
-def element_form(values: Sequence[Traced], known: Form = NOTHING) -> Form:
+def element_join_type(values: Sequence[Traced], known: JoinType = NOTHING) -> JoinType:
     for value in values:
         known = join(known, list_join_types.as_element(Fixed(value)))
     return known
@@ -45,7 +45,7 @@ def write(columns: Columns, index: Value, value: Traced) -> None:
         b.store(word, array, [index])
 
 
-def _allocate(element: Form, count: Value, capacity: Value) -> Columns:
+def _allocate(element: JoinType, count: Value, capacity: Value) -> Columns:
     return Columns(
         element,
         tuple(builder().alloc(dense(type, [capacity])) for type in list_join_types.column_types(element)),
@@ -53,14 +53,14 @@ def _allocate(element: Form, count: Value, capacity: Value) -> Columns:
     )
 
 
-def generate(element: Form, count: Value, item: Callable[[Value], Traced]) -> Columns:
+def generate(element: JoinType, count: Value, item: Callable[[Value], Traced]) -> Columns:
     """A list of `count` items, none of which takes control flow to compute."""
     columns = _allocate(element, count, count + _SPARE)
     builder().serial(0, count, lambda i: write(columns, i, item(i)))
     return columns
 
 
-def to_columns(contents: Items | Columns, element: Form = NOTHING) -> Columns:
+def to_columns(contents: Items | Columns, element: JoinType = NOTHING) -> Columns:
     """The same items, in columns that can also hold values of the form `element`."""
     if isinstance(contents, Columns):
         element = join(element, contents.element)
@@ -68,7 +68,7 @@ def to_columns(contents: Items | Columns, element: Form = NOTHING) -> Columns:
             return contents
         return generate(element, ZERO if contents.element == NOTHING else contents.count, lambda i: read(contents, i))
     count = const(len(contents.values))
-    columns = _allocate(element_form(contents.values, element), count, count + _SPARE)
+    columns = _allocate(element_join_type(contents.values, element), count, count + _SPARE)
     for i, value in enumerate(contents.values):
         write(columns, const(i), value)
     return columns
@@ -76,7 +76,7 @@ def to_columns(contents: Items | Columns, element: Form = NOTHING) -> Columns:
 
 def table(values: Sequence[Traced]) -> Columns:
     """Columns that are only read. Those of constants and inputs are filled once, however often they are used."""
-    element = element_form(values)
+    element = element_join_type(values)
     leaves = tuple(leaf for value in values for leaf in element.flatten(value))
     if all(variable.id < 0 for leaf in leaves for variable in leaf.variables()):
         return current().at_entry((element, leaves), lambda: to_columns(Items(tuple(values))))
@@ -85,7 +85,7 @@ def table(values: Sequence[Traced]) -> Columns:
 
 def with_room_for(contents: Items | Columns, value: Traced) -> Columns:
     known = contents.element if isinstance(contents, Columns) else NOTHING
-    return to_columns(contents, element_form([value], known))
+    return to_columns(contents, element_join_type([value], known))
 
 
 def appended(contents: Items | Columns, value: Traced) -> Columns:

@@ -25,7 +25,7 @@ _COUNT, _CAPACITY, _PINS = range(3)
 class _InMemory(StoredList):
     @property
     def slot(self) -> Slot:  # type: ignore[override]
-        b, element = builder(), _element(self.births)
+        b, element = builder(), _element(self.allocation_sites)
         words = [b.load(self.header, [k]) for k in range(_PINS + 2 * len(list_join_types.column_types(element)))]
         for word in words[:_PINS]:
             assert isinstance(word, Var)
@@ -37,8 +37,8 @@ class _InMemory(StoredList):
         return Slot(Columns(element, arrays, words[_COUNT]), now())
 
     def store(self, contents: Items | Columns, moved: Value = TRUE) -> None:
-        b, new = builder(), growable.to_columns(contents, _element(self.births))
-        _element(self.births, new.element)
+        b, new = builder(), growable.to_columns(contents, _element(self.allocation_sites))
+        _element(self.allocation_sites, new.element)
 
         def pin() -> None:
             b.store(new.arrays[0].array.shape[0], self.header, [_CAPACITY])
@@ -50,40 +50,43 @@ class _InMemory(StoredList):
         b.branch(moved, pin)
 
 
-def _element(births: frozenset[Hashable], *wanted: join_types.Form) -> join_types.Form:
+def _element(allocation_sites: frozenset[Hashable], *wanted: join_types.JoinType) -> join_types.JoinType:
     """The form of the items of lists from these places, which must all agree and cover `wanted`."""
     stored = current().hints.stored
-    element: join_types.Form = join_types.NOTHING
-    for form in (*(stored[place] for place in births), *(list_join_types.as_element(form, NEVER) for form in wanted)):
+    element: join_types.JoinType = join_types.NOTHING
+    for form in (
+        *(stored[place] for place in allocation_sites),
+        *(list_join_types.as_element(form, NEVER) for form in wanted),
+    ):
         element = join_types.join(element, form)
-    if any(stored[place] != element for place in births):
-        stored.update(dict.fromkeys(births, element))
+    if any(stored[place] != element for place in allocation_sites):
+        stored.update(dict.fromkeys(allocation_sites, element))
         raise Retrace
     return element
 
 
-def element_of(form: list_join_types.StoredForm) -> join_types.Form:
-    return _element(form.births)
+def element_of(form: list_join_types.StoredJoin) -> join_types.JoinType:
+    return _element(form.allocation_sites)
 
 
-def header_type(births: frozenset[Hashable]) -> ArrayType:
-    return dense(I64, [const(_PINS + 2 * len(list_join_types.column_types(_element(births))))])
+def header_type(allocation_sites: frozenset[Hashable]) -> ArrayType:
+    return dense(I64, [const(_PINS + 2 * len(list_join_types.column_types(_element(allocation_sites))))])
 
 
-def behind(header: Value, births: frozenset[Hashable]) -> StoredList:
-    return _InMemory(header, births)
+def behind(header: Value, allocation_sites: frozenset[Hashable]) -> StoredList:
+    return _InMemory(header, allocation_sites)
 
 
 def move_to_memory(x: ListValue) -> StoredList:
-    stored = behind(builder().alloc(header_type(x.births)), x.births)
+    stored = behind(builder().alloc(header_type(x.allocation_sites)), x.allocation_sites)
     stored.store(x.slot.value)
     return stored
 
 
-def request(births: frozenset[Hashable]) -> NoReturn:
+def request(allocation_sites: frozenset[Hashable]) -> NoReturn:
     """Start again, with the lists from these places in memory."""
     stored = current().hints.stored
-    if births <= stored.keys():
+    if allocation_sites <= stored.keys():
         raise Unsupported("this list as an item of a list that grows", "copy it with list() first")
-    stored.update(dict.fromkeys(births - stored.keys(), join_types.NOTHING))
+    stored.update(dict.fromkeys(allocation_sites - stored.keys(), join_types.NOTHING))
     raise Retrace

@@ -9,8 +9,8 @@ from __future__ import annotations
 from jitcore.ir.values import EXTENT, Value, Var
 from jitcore.runtime.calling.guards import Path
 from jitcore.runtime.calling.list_packing import Packed
-from jitcore.trace.control.join_types import Form, NodeForm, NumberForm
-from jitcore.trace.control.list_join_types import StoredForm
+from jitcore.trace.control.join_types import JoinType, NodeJoin, NumberJoin
+from jitcore.trace.control.list_join_types import StoredJoin
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.slots import Columns, ListValue
 from jitcore.trace.core.values import Traced
@@ -20,15 +20,15 @@ from jitcore.trace.lists import growable, in_memory
 def contents(packed: Traced, path: Path) -> Columns:
     """`packed` is a `Packed` that holds traced arrays."""
     assert isinstance(packed, Packed)
-    numbers = tuple(map(NumberForm, packed.classes))
-    entry: Form = NodeForm((tuple, packed.record), numbers) if packed.record else numbers[0]
+    numbers = tuple(map(NumberJoin, packed.classes))
+    entry: JoinType = NodeJoin((tuple, packed.record), numbers) if packed.record else numbers[0]
     arrays: list[Traced] = list(packed.columns)
     entries = Columns(entry, tuple(array.value for array in arrays), arrays[0].extents[0])
     return entries if packed.starts is None else current().at_entry(path, lambda: _rows(entries, packed.starts, path))
 
 
 def _rows(entries: Columns, starts: Traced, path: Path) -> Columns:
-    b, births = builder(), frozenset([path])
+    b, allocation_sites = builder(), frozenset([path])
     current().hints.stored.setdefault(path, entries.element)
 
     def row(i: Value) -> Traced:
@@ -38,8 +38,8 @@ def _rows(entries: Columns, starts: Traced, path: Path) -> Columns:
         start.declared = count.declared = EXTENT
         views = tuple(b.view(array, [count], [0], lambda k: [start + k]) for array in entries.arrays)
         made = ListValue(Columns(entries.element, views, count))
-        made.births = births
+        made.allocation_sites = allocation_sites
         current().freeze(made)
         return in_memory.move_to_memory(made)
 
-    return growable.generate(StoredForm(births), starts.extents[0] - 1, row)
+    return growable.generate(StoredJoin(allocation_sites), starts.extents[0] - 1, row)

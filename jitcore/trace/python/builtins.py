@@ -11,11 +11,15 @@ from typing import Any
 from jitcore.ir import ops
 from jitcore.ir.types import C128, F64
 from jitcore.ir.values import Value, const
+from jitcore.trace import numbers
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Bound, Intrinsic
 from jitcore.trace.core.context import builder, evaluate, fail, static_value
+from jitcore.trace.core.models import visible_class
 from jitcore.trace.core.operator_names import UFUNCS, UNARY
+from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.slots import DictValue, ListValue
 from jitcore.trace.core.values import (
@@ -32,11 +36,9 @@ from jitcore.trace.core.values import (
     options_of,
     value_of,
 )
-from jitcore.trace.interpreter import attributes, calls, iteration, operators
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.indexing import subscripts
-from jitcore.trace.python import numbers, strings
-from jitcore.trace.python.models import visible_class
+from jitcore.trace.python import sequences, strings
 
 _MISSING = Marker("missing")
 
@@ -52,7 +54,7 @@ def real_number(x: Traced, what: str) -> Value:
     if not is_number(x):
         if x is None or isinstance(x, tuple | list):
             fail(TypeError, f"{what} needs a real number, not {class_of(x).__name__!r}")
-        raise operators.refuse(f"{what} of", x)
+        raise refuse(f"{what} of", x)
     if class_of(x) is complex:
         fail(TypeError, f"{what} needs a real number, not 'complex'")
     if type(x) is int and abs(x) >= 2**63:
@@ -88,8 +90,8 @@ def _float(x: Traced) -> Traced:
     return number(builder().cast(real_number(x, "float()"), F64), float)
 
 
-implements(bool, operator.truth, raw=True)(lambda x=False: number(operators.truth(x), bool))
-implements(abs, raw=True)(lambda x: operators.unary("abs", x))
+implements(bool, operator.truth, raw=True)(lambda x=False: number(abstract.truth(x), bool))
+implements(abs, raw=True)(lambda x: abstract.unary("abs", x))
 implements(operator.index)(lambda x: number(subscripts.as_index(x), int))
 implements(str, raw=True)(lambda x="": str(x) if is_static(x) else python_calls.deferred(str, str, x))
 implements(slice, raw=True)(lambda *parts: evaluate(slice, *parts))
@@ -99,7 +101,7 @@ implements(slice, raw=True)(lambda *parts: evaluate(slice, *parts))
 def _complex(real: Traced = 0.0, imag: Traced = UNBOUND) -> Traced:
     b = builder()
     if not is_number(real) and not isinstance(real, Array):
-        raise operators.refuse("complex() of", real)
+        raise refuse("complex() of", real)
     if imag is UNBOUND:
         if isinstance(real, Array) and real.ndim:
             fail(TypeError, "only 0-dimensional arrays can be converted to Python scalars")
@@ -113,38 +115,38 @@ def _round(x: Traced, ndigits: Traced = None) -> Traced:
         value = real_number(x, "round()")
         return number(numbers.to_int(builder().apply("rint", value) if value.scalar.kind == "f" else value), int)
     if not is_number(x):
-        raise operators.refuse("round() of", x)
+        raise refuse("round() of", x)
     # Python rounds by way of the decimal digits, which no short formula reproduces.
     return python_calls.call_number(int if class_of(x) is bool else class_of(x), round, x, ndigits)
 
 
-implements(divmod, raw=True)(lambda x, y: (operators.binary("floordiv", x, y), operators.binary("mod", x, y)))
+implements(divmod, raw=True)(lambda x, y: (abstract.binary("floordiv", x, y), abstract.binary("mod", x, y)))
 
 
 @_folded(pow)
 def _pow(base: Traced, exp: Traced, mod: Traced = None) -> Traced:
     if mod is None:
-        return operators.binary("pow", base, exp)
+        return abstract.binary("pow", base, exp)
     if not all(class_of(x) is int for x in (base, exp, mod)):
-        raise operators.refuse("pow() with a modulus on", base, exp, mod)
+        raise refuse("pow() with a modulus on", base, exp, mod)
     return python_calls.call_number(int, pow, base, exp, mod)
 
 
 for _name in UFUNCS:
-    _apply = operators.unary if _name in UNARY else operators.binary
+    _apply = abstract.unary if _name in UNARY else abstract.binary
     implements(getattr(operator, f"{_name}_" if _name in ("and", "or") else _name), raw=True)(
         functools.partial(_apply, _name)
     )
 
 # Objects
 
-implements(len, raw=True)(iteration.length)
+implements(len, raw=True)(sequences.length)
 implements(type, raw=True)(lambda x: flow.split(x, lambda option: visible_class(class_of(option))))
 implements(callable, raw=True)(
     lambda x: flow.split(x, lambda y: any("__call__" in vars(c) for c in class_of(y).__mro__))
 )
 implements(functools.partial, raw=True)(lambda function, /, *args, **keywords: Bound(function, args, keywords))
-implements(setattr, raw=True)(lambda x, name, value: attributes.set_attribute(x, static_value(name, "a name"), value))
+implements(setattr, raw=True)(lambda x, name, value: abstract.set_attribute(x, static_value(name, "a name"), value))
 
 
 @implements(isinstance, raw=True)
@@ -154,7 +156,7 @@ def _isinstance(x: Traced, classes: Traced) -> Traced:
 
 @implements(getattr, raw=True)
 def _getattr(x: Traced, name: Traced, default: Traced = UNBOUND) -> Traced:
-    return flow.split(name, lambda known: attributes.get_attribute(x, static_value(known, "a name"), default))
+    return flow.split(name, lambda known: abstract.get_attribute(x, static_value(known, "a name"), default))
 
 
 @implements(hasattr, raw=True)
@@ -166,7 +168,7 @@ def _hasattr(x: Traced, name: Traced) -> Traced:
 
 @implements(operator.itemgetter, raw=True)
 def _itemgetter(key: Traced) -> Traced:
-    return Intrinsic("itemgetter", lambda x: operators.get_item(x, key))
+    return Intrinsic("itemgetter", lambda x: abstract.get_item(x, key))
 
 
 @implements(copy.copy, raw=True)
@@ -176,14 +178,14 @@ def _copy(x: Traced) -> Traced:
     if isinstance(x, Array):
         return arrays.copy(x)
     if isinstance(x, ListValue | DictValue):
-        return calls.call(x.cls, [x], {})
+        return abstract.call(x.cls, [x], {})
     if is_number(x) or type(x) is tuple or is_static(x):
         return x
-    raise operators.refuse("a copy of", x)
+    raise refuse("a copy of", x)
 
 
 @implements(copy.deepcopy, raw=True)
 def _deepcopy(x: Traced) -> Traced:
     if not all(isinstance(option, Array) or is_number(option) for option in options_of(x)):
-        raise operators.refuse("a deep copy of", x)
+        raise refuse("a deep copy of", x)
     return _copy(x)

@@ -11,10 +11,12 @@ from jitcore.ir.values import TRUE, ZERO, Value, const, static
 from jitcore.runtime.calling import site_helpers
 from jitcore.trace.boundary import exits, python_calls
 from jitcore.trace.boundary.outside_state import APPENDED, UNREAD
-from jitcore.trace.control import flow
+from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.join_types import NOTHING
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value, try_to_fix
+from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, Container, DictValue, Entries, Items, ListValue, StoredList, new_list
 from jitcore.trace.core.values import (
@@ -28,10 +30,9 @@ from jitcore.trace.core.values import (
     number,
     value_of,
 )
-from jitcore.trace.interpreter import attributes, calls, iteration, operators
 from jitcore.trace.lists import growable
 from jitcore.trace.numpy.indexing import subscripts
-from jitcore.trace.python import dicts, strings
+from jitcore.trace.python import dicts, sequences, strings
 
 MAX_CHOICES = 64  # items to choose among with a chain of tests
 _SELECTED = 4  # numbers to choose among without a table
@@ -84,7 +85,9 @@ def pick(values: Sequence[Traced], index: Value) -> Traced:
     if is_uniform(values):
         return growable.read(growable.table(values), index)
     if all(map(_is_row, values)):
-        growable.element_form(values)  # moves the rows to memory, where a choice among them is one list and no union
+        growable.element_join_type(
+            values
+        )  # moves the rows to memory, where a choice among them is one list and no union
     elif len(values) <= MAX_CHOICES:
         try_to_fix(index, directly=True)
 
@@ -99,7 +102,7 @@ def pick(values: Sequence[Traced], index: Value) -> Traced:
 
 def _is_row(x: Traced) -> bool:
     """Whether it is a list of numbers that the traced code made."""
-    if isinstance(x, StoredList) or not isinstance(x, ListValue) or x.path is not None or not x.births:
+    if isinstance(x, StoredList) or not isinstance(x, ListValue) or x.path is not None or not x.allocation_sites:
         return isinstance(x, StoredList)
     return isinstance(x.slot.value, Columns) or all(map(is_number, x.slot.value.values))
 
@@ -136,7 +139,7 @@ def get_item(x: Traced, key: Traced) -> Traced:
     if isinstance(x, ListValue) and not isinstance(key, slice):
         return list_item(x, _position(key, list_length(x), list))
     if not isinstance(key, slice):
-        items = iteration.indexed(x)
+        items = sequences.indexed(x)
         return items.item(_position(key, iteration.size(items), class_of(x)))
     if isinstance(x, ListValue) and isinstance(contents := contents_of(x), Columns):
         start, step, count = subscripts.slice_range(key, contents.count)
@@ -160,7 +163,7 @@ def set_item(x: ListValue | DictValue, key: Traced, value: Traced) -> None:
     if isinstance(x, DictValue):
         dicts.set_item(x, key, value)
     elif isinstance(key, slice):
-        _set_slice(x, key, iteration.to_list(value))
+        _set_slice(x, key, sequences.to_list(value))
     else:
         index = _position(key, list_length(x), list)
         if isinstance(contents, Items) and not is_number(value) and not isinstance(value, Union):
@@ -201,10 +204,10 @@ def delete_item(x: Traced, key: Traced) -> None:
             _set_slice(x, key, new_list(()))
         else:
             _edit(x, lambda items: items.__delitem__(_known_slice(key)))
-    elif (special := attributes.special_method(x, "__delitem__")) is not None:
-        calls.call(special, [key], {})
+    elif (special := abstract.special_method(x, "__delitem__")) is not None:
+        abstract.call(special, [key], {})
     else:
-        raise operators.refuse("deleting an item of", x)
+        raise refuse("deleting an item of", x)
 
 
 # Operators
@@ -230,14 +233,14 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
 def _repeat(sequence: Traced, times: Traced) -> Traced:
     if isinstance(sequence, ListValue) and isinstance(contents_of(sequence), Columns):
         result = new_list(())
-        iteration.for_each(calls.call(range, [times], {}), lambda _: extend(result, sequence))
+        iteration.for_each(abstract.call(range, [times], {}), lambda _: extend(result, sequence))
         return result
     b, items = builder(), iteration.unpack(sequence)
     numbers = isinstance(sequence, ListValue) and len(items) == 1 and (is_number(items[0]) or items[0] is None)
     if numbers and (isinstance(times, Scalar) or times > _SHORT_REPEAT):
         count = b.apply("maximum", subscripts.as_index(times), 0)
         require(b.apply("less", count, 2**47), MemoryError, "")
-        return ListValue(growable.generate(growable.element_form(items), count, lambda i: items[0]))
+        return ListValue(growable.generate(growable.element_join_type(items), count, lambda i: items[0]))
     repeated = items * int(static_value(times, "a repeat count"))
     return new_list(repeated) if isinstance(sequence, ListValue) else tuple(repeated)
 
@@ -247,9 +250,9 @@ def _compare(name: str, left: Sequence[Traced], right: Sequence[Traced]) -> Trac
         return getattr(operator, name)(len(left), len(right))
 
     def differ() -> Traced:
-        return name == "ne" if name in ("eq", "ne") else operators.binary(name, left[0], right[0])
+        return name == "ne" if name in ("eq", "ne") else abstract.binary(name, left[0], right[0])
 
-    same = TRUE if left[0] is right[0] else operators.equal(left[0], right[0])
+    same = TRUE if left[0] is right[0] else abstract.equal(left[0], right[0])
     return flow.branch(same, lambda: _compare(name, left[1:], right[1:]), differ)
 
 
@@ -332,16 +335,16 @@ def _index(x: Traced, item: Traced) -> Traced:
     position = flow.local_slot(-1)
 
     def test(candidate: Traced) -> Value:
-        current().journal.set(position, operators.binary("add", position.value, 1))
-        return operators.equal(candidate, item)
+        current().journal.set(position, abstract.binary("add", position.value, 1))
+        return abstract.equal(candidate, item)
 
     require(value_of(iteration.exists(x, test)), ValueError, "the item is not in the sequence")
     return position.value
 
 
 def _count(x: Traced, item: Traced) -> Traced:
-    matches = calls.call(map, [Intrinsic("count", lambda other: number(operators.equal(other, item), bool)), x], {})
-    return calls.call(sum, [matches], {})
+    matches = abstract.call(map, [Intrinsic("count", lambda other: number(abstract.equal(other, item), bool)), x], {})
+    return abstract.call(sum, [matches], {})
 
 
 def _remove(x: ListValue, item: Traced) -> None:
@@ -361,7 +364,7 @@ _METHODS: dict[type, dict[str, Any]] = {
         "remove": _remove,
         "clear": lambda x: replace(x, new_list(())),
         "reverse": lambda x: replace(x, get_item(x, slice(None, None, -1))),
-        "sort": lambda x, **options: replace(x, calls.call(sorted, [x], options)),
+        "sort": lambda x, **options: replace(x, abstract.call(sorted, [x], options)),
     },
 }
 

@@ -12,20 +12,20 @@ from typing import Any, NoReturn
 from jitcore.ir.values import Value, const
 from jitcore.runtime.calling.sites import NeedsPython
 from jitcore.trace.boundary import exits, python_calls
-from jitcore.trace.control import flow
-from jitcore.trace.core import allocation_sites
+from jitcore.trace.control import flow, iteration
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current, evaluate, fail, static_value, try_to_fix
+from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import DictValue, Entries, new_dict, now
 from jitcore.trace.core.values import UNBOUND, Scalar, Traced, is_number, is_static, options_of
-from jitcore.trace.interpreter import calls, iteration, operators
-from jitcore.trace.python import containers
+from jitcore.trace.python import allocation_sites, containers, sequences
 
 
 def entries(x: Traced) -> dict[Hashable, Traced]:
     if not isinstance(x, DictValue):
-        raise operators.refuse("a mapping of class", x)
+        raise refuse("a mapping of class", x)
     items: dict[Hashable, Traced] = dict(containers.contents_of(x).values)
     if any(map(_may_be_absent, items.values())):
         _uncertain_keys(x)
@@ -39,8 +39,8 @@ def _may_be_absent(value: Traced) -> bool:
 def _ask_for_table(x: DictValue) -> None:
     """Start again with a hash table, if the function made the dict and that has not been tried."""
     hints = current().hints
-    if hints.table_refused is None and not x.births <= hints.tables:
-        hints.tables |= x.births
+    if hints.table_refused is None and not x.allocation_sites <= hints.tables:
+        hints.tables |= x.allocation_sites
         raise Retrace
 
 
@@ -60,12 +60,12 @@ def _known_key(x: DictValue, key: Traced) -> Hashable:
 def from_pairs(pairs: Traced) -> Traced:
     position, since = current().position, now()
     result = allocation_sites.record(new_dict({}), (position.node, position.caller), since)
-    iteration.for_each(pairs, lambda pair: operators.set_item(result, *iteration.unpack(pair, 2)))
+    iteration.for_each(pairs, lambda pair: abstract.set_item(result, *iteration.unpack(pair, 2)))
     return result
 
 
 def from_keys(keys: Traced, value: Traced = None, /) -> Traced:
-    return from_pairs(calls.call(map, [Intrinsic("fromkeys", lambda key: (key, value)), keys], {}))
+    return from_pairs(abstract.call(map, [Intrinsic("fromkeys", lambda key: (key, value)), keys], {}))
 
 
 def _with_key(x: DictValue, key: Traced, found: Callable[[Hashable], Traced], missing: Callable[[], Traced]) -> Traced:
@@ -78,7 +78,7 @@ def _with_key(x: DictValue, key: Traced, found: Callable[[Hashable], Traced], mi
     keys = list(items)
     position: Value = const(len(keys))
     for k, candidate in enumerate(keys):
-        position = builder().select(operators.equal(candidate, key), k, position)
+        position = builder().select(abstract.equal(candidate, key), k, position)
 
     def among(low: int, high: int) -> Traced:
         middle = (low + high) // 2
@@ -137,7 +137,7 @@ def _set_default(x: DictValue, key: Traced, default: Traced = None) -> Traced:
 
 
 def _update(x: DictValue, /, *args: Traced, **keywords: Traced) -> None:
-    containers.update(x, Entries(entries(x) | entries(calls.call(dict, args, keywords))))
+    containers.update(x, Entries(entries(x) | entries(abstract.call(dict, args, keywords))))
 
 
 def get_item(x: DictValue, key: Traced) -> Traced:
@@ -152,7 +152,7 @@ def set_item(x: DictValue, key: Traced, value: Traced) -> None:
 
 
 METHODS: dict[str, Any] = {
-    **{name: lambda x, name=name: iteration.DictView(x, name) for name in ("keys", "values", "items")},
+    **{name: lambda x, name=name: sequences.DictView(x, name) for name in ("keys", "values", "items")},
     "get": lambda x, key, default=None: _lookup(x, key, lambda: default),
     "copy": lambda x: new_dict(entries(x)),
     "pop": pop,

@@ -11,18 +11,19 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Value, const, product
-from jitcore.trace.control import flow
+from jitcore.trace.control import flow, iteration
+from jitcore.trace.control.iteration import Indexed, Iterator
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current, evaluate, require, static_value
+from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import DictValue, Instance, new_dict
 from jitcore.trace.core.values import UNBOUND, Array, Traced, Union, is_integer, is_static, number, value_of
-from jitcore.trace.interpreter import attributes, calls, iteration, operators
-from jitcore.trace.interpreter.iteration import Indexed, Iterator
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.indexing import subscripts
-from jitcore.trace.python import containers, dicts, model_hooks
+from jitcore.trace.python import containers, dicts, model_hooks, sequences
 from jitcore.trace.python.models.dicts import Dict
 
 _ENDLESS = 2**62
@@ -72,7 +73,7 @@ def _zip(*iterables: Traced, strict: Traced = False) -> Iterator:
         raise Unsupported("a zip of two generators, or a strict zip of one", "make them lists")
     if lazy:
         return _zip_lazily(iterables[: lazy[0]], iterables[lazy[0]], iterables[lazy[0] + 1 :])
-    b, sources = builder(), [iteration.indexed(x) for x in iterables]
+    b, sources = builder(), [sequences.indexed(x) for x in iterables]
     count = _shortest(sources) if sources else ZERO
     items = _combined(zip, count, lambda i: tuple(source.item(i) for source in sources), *sources)
     if is_strict:
@@ -85,7 +86,7 @@ def _zip(*iterables: Traced, strict: Traced = False) -> Iterator:
 def _zip_lazily(before: Sequence[Traced], generator: Iterator, after: Sequence[Traced]) -> Iterator:
     """The generator drives the loop. As in Python, it runs once more if only an iterable after it has run out."""
     b = builder()
-    left, right = [iteration.indexed(x) for x in before], [iteration.indexed(x) for x in after]
+    left, right = [sequences.indexed(x) for x in before], [sequences.indexed(x) for x in after]
     limit = b.apply("minimum", _shortest(left), _shortest(right) + 1)
 
     def produce(consume: iteration.Consumer, stop: iteration.Stop | None) -> None:
@@ -124,7 +125,7 @@ def _enumerate(iterable: Traced, start: Traced = 0) -> Iterator:
     counter, iterable = _count(number(subscripts.as_index(start), int)), iteration.delegate(iterable)
     if _is_lazy(iterable):
         return _transformed(enumerate, _zip(counter, iterable), lambda pair: pair)
-    items, numbers = iteration.indexed(iterable), iteration.indexed(counter)
+    items, numbers = sequences.indexed(iterable), sequences.indexed(counter)
     return _combined(enumerate, items.count, lambda i: (numbers.item(i), items.item(i)), items)
 
 
@@ -149,24 +150,24 @@ def _repeat(object: Traced, times: Traced = _ENDLESS) -> Iterator:
 
 @implements(reversed, raw=True)
 def _reversed(sequence: Traced) -> Traced:
-    if (special := attributes.special_method(sequence, "__reversed__")) is not None:
-        return calls.call(special, [], {})
+    if (special := abstract.special_method(sequence, "__reversed__")) is not None:
+        return abstract.call(special, [], {})
     if isinstance(sequence, Iterator | Instance):
-        raise operators.refuse("reversed() of", sequence)
-    items = iteration.indexed(sequence)
+        raise refuse("reversed() of", sequence)
+    items = sequences.indexed(sequence)
     return _combined(reversed, items.count, lambda i: items.item(items.count - 1 - i), items)
 
 
 @implements(map, raw=True)
 def mapped(function: Traced, *iterables: Traced) -> Iterator:
-    return _transformed(map, _zip(*iterables), lambda row: calls.call(function, row, {}))
+    return _transformed(map, _zip(*iterables), lambda row: abstract.call(function, row, {}))
 
 
 @implements(filter, raw=True)
 def _filter(function: Traced, iterable: Traced) -> Traced:
     def produce(consume: iteration.Consumer, stop: iteration.Stop | None) -> None:
         def body(item: Traced) -> None:
-            kept = operators.truth(item if function is None else calls.call(function, [item], {}))
+            kept = abstract.truth(item if function is None else abstract.call(function, [item], {}))
             flow.branch(kept, lambda: consume(item), lambda: None)
 
         iteration.for_each(iterable, body, stop=stop)
@@ -177,7 +178,7 @@ def _filter(function: Traced, iterable: Traced) -> Traced:
 def _snapshot(x: Traced) -> Indexed:
     """For the iterators that read all their items first, and then use each several times."""
     is_constant = isinstance(x, range | iteration.Range | tuple | str) or (isinstance(x, Array) and x.ndim > 1)
-    return iteration.indexed(x if is_constant else iteration.to_list(x))
+    return sequences.indexed(x if is_constant else sequences.to_list(x))
 
 
 @implements(itertools.product, raw=True)
@@ -197,7 +198,7 @@ def _product(*iterables: Traced, repeat: Traced = 1) -> Iterator:
 @implements(np.ndindex, raw=True)
 def _ndindex(*shape: Traced) -> Iterator:
     extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
-    return _product(*(calls.call(range, [n], {}) for n in extents))
+    return _product(*(abstract.call(range, [n], {}) for n in extents))
 
 
 @implements(itertools.combinations, raw=True)
@@ -242,7 +243,7 @@ def _accumulate(iterable: Traced, func: Traced = operator.add) -> Iterator:
         total = flow.local_slot(UNBOUND)
 
         def body(item: Traced) -> None:
-            new = flow.split(total.value, lambda old: item if old is UNBOUND else calls.call(func, [old, item], {}))
+            new = flow.split(total.value, lambda old: item if old is UNBOUND else abstract.call(func, [old, item], {}))
             current().journal.set(total, new)
             consume(new)
 
@@ -259,17 +260,17 @@ def _pairwise(iterable: Traced) -> Traced:
 
 @implements(np.ndenumerate, raw=True)
 def _ndenumerate(arr: Traced) -> Iterator:
-    array = arrays.asarray(calls.plain(arr))
+    array = arrays.asarray(abstract.plain(arr))
     return _transformed(np.ndenumerate, _ndindex(array.shape), lambda index: (index, array[index]))
 
 
 @implements(iter, raw=True)
 def _iter(iterable: Traced, /) -> Iterator:
     items = iteration.delegate(iterable)
-    return items if isinstance(items, Iterator) else Iterator(object, iteration.indexed(items))
+    return items if isinstance(items, Iterator) else Iterator(object, sequences.indexed(items))
 
 
-implements(list, raw=True)(lambda x=(): iteration.to_list(x))
+implements(list, raw=True)(lambda x=(): sequences.to_list(x))
 implements(tuple, raw=True)(lambda x=(): tuple(iteration.unpack(x)))
 
 
@@ -279,6 +280,6 @@ def _dict(source: Traced = (), /, **keywords: Traced) -> Traced:
         return flow.split(source, lambda option: _dict(option, **keywords))
     if isinstance(source, DictValue):
         return new_dict(dicts.entries(source) | keywords)
-    if attributes.special_method(source, "keys") is not None:
+    if abstract.special_method(source, "keys") is not None:
         return model_hooks.call_model(Dict, source, **keywords)
     return dicts.from_pairs(_chain(source, tuple(keywords.items())))

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from jitcore.ir import ops
 from jitcore.ir.values import FALSE, TRUE, Value, const
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, require_machine_number
 from jitcore.trace.core.operator_names import UFUNCS
 from jitcore.trace.core.values import Traced, class_of, is_number, is_static, number, value_of
-from jitcore.trace.interpreter import operators
 
 _RING = {"add": "add", "sub": "subtract", "mul": "multiply"}
 _BITWISE = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
@@ -44,18 +44,18 @@ def _whole(x: Traced) -> Traced:
 
 
 def combine(name: str, x: Traced, y: Traced) -> Traced:
-    """As `operators.binary`, but where that could overflow it gives `LowBits`, which only `reduce` accepts."""
+    """As `abstract.binary`, but where that could overflow it gives `LowBits`, which only `reduce` accepts."""
     b = builder()
     if name == "lshift" and type(y) is int and 0 <= y < 64 and _low_bits(x):
         name, y = "mul", 1 << y
     left, right = _low_bits(x), _low_bits(y)
     if left is None or right is None or name == "lshift" or is_static((x, y)):
-        return operators.binary(name, _whole(x), _whole(y))
+        return abstract.binary(name, _whole(x), _whole(y))
     with current().operation(UFUNCS[name].__name__):
         fits = b.pure(ops.EXACT, left.value, right.value, of=name) if name in _RING else TRUE
         is_exact = b.all([left.is_exact, right.is_exact, fits])
         if is_exact == TRUE:
-            return operators.binary(name, _whole(x), _whole(y))
+            return abstract.binary(name, _whole(x), _whole(y))
         return LowBits(b.apply((_RING | _BITWISE)[name], left.value, right.value), is_exact)
 
 
@@ -63,11 +63,11 @@ def reduce(name: str, x: Traced, y: Traced) -> Traced:
     """`x & y` or `x % y`."""
     right = _low_bits(y)
     if not isinstance(x, LowBits) or right is None or right.is_exact != TRUE:
-        return operators.binary(name, _whole(x), y)
+        return abstract.binary(name, _whole(x), y)
     b, mask = builder(), right.value
     drops_high_bits = b.apply("greater_equal", mask, 0)
     if name == "mod":
         is_power_of_two = b.apply("equal", b.apply("bitwise_and", mask, b.apply("subtract", mask, 1)), 0)
         drops_high_bits = b.all([drops_high_bits, is_power_of_two])
     require_machine_number(b.apply("logical_or", x.is_exact, drops_high_bits))
-    return operators.binary(name, number(x.value, int), y)
+    return abstract.binary(name, number(x.value, int), y)

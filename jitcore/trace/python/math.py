@@ -12,13 +12,14 @@ from jitcore.ir import ops
 from jitcore.ir.types import C128, F64
 from jitcore.ir.values import Value, as_value, const
 from jitcore.runtime.calling import guards
+from jitcore.trace import numbers
 from jitcore.trace.boundary import boxing, python_calls
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.values import UNBOUND, Traced, is_integer, number, value_of
-from jitcore.trace.interpreter import calls, iteration
 from jitcore.trace.numpy.indexing import subscripts
-from jitcore.trace.python import builtins, numbers
+from jitcore.trace.python import builtins, sequences
 
 _TOTAL = {
     math.atan: "arctan", math.tanh: "tanh", math.asinh: "arcsinh", math.fabs: "absolute", math.erf: "erf",
@@ -127,7 +128,7 @@ def _isqrt(x: Traced) -> Traced:
 
 @implements(math.isclose)
 def _isclose(a: Traced, b: Traced, *, rel_tol: Traced = 1e-9, abs_tol: Traced = 0.0) -> Traced:
-    x, y = (calls.call(float, [z], {}) for z in (a, b))
+    x, y = (abstract.call(float, [z], {}) for z in (a, b))
     gap, finite = abs(x - y), _predicate("isfinite", x) & _predicate("isfinite", y)
     return (x == y) | (finite & ((gap <= abs(rel_tol * x)) | (gap <= abs(rel_tol * y)) | (gap <= abs_tol)))
 
@@ -147,7 +148,7 @@ implements(cmath.phase)(
 
 def _in_python(cls: type, function: Callable[..., Any], *args: Traced) -> Traced:
     """For the rare functions."""
-    return python_calls.call_number(cls, function, *map(iteration.materialized, args))
+    return python_calls.call_number(cls, function, *map(sequences.materialized, args))
 
 
 for _module, _names, _cls in [

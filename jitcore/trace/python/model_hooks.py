@@ -19,12 +19,13 @@ from jitcore.runtime.calling.guards import Known
 from jitcore.runtime.calling.sites import NeedsPython
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, fail, require_machine_number
+from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue
 from jitcore.trace.core.values import Character, Traced, class_of, is_number, number, value_of
-from jitcore.trace.interpreter import attributes, calls, operators
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import containers
 from jitcore.trace.python.models import deques, dicts, heapq_bisect, primitives, sets
@@ -34,7 +35,7 @@ _GOLDEN_RATIO = int(2**64 / ((1 + math.sqrt(5)) / 2)) | 1  # multiplying by it s
 
 
 def call_model(model: Callable[..., Any], /, *args: Traced, **keywords: Traced) -> Traced:
-    return calls.call(current().inputs.lift(model, Known(model)), args, keywords)
+    return abstract.call(current().inputs.lift(model, Known(model)), args, keywords)
 
 
 def in_any_order(x: Traced) -> Traced:
@@ -44,7 +45,7 @@ def in_any_order(x: Traced) -> Traced:
 def set_display(items: list[Traced], *, is_constant: bool) -> Traced:
     """`{a, b, c}`. Python makes one of constants from a frozen set, which can give it another order."""
     result = call_model(sets.Set, tuple(items))
-    attributes.store_attribute(result, "_has_known_order", not is_constant)
+    abstract.store_attribute(result, "_has_known_order", not is_constant)
     return result
 
 
@@ -101,7 +102,7 @@ def _word(key: Traced) -> Value:
     if key is None or type(key) is str:
         return const(ord(key) if key and len(key) == 1 else zlib.crc32(ascii(key).encode()))
     if not is_number(key) or value_of(key).scalar.kind == "c":
-        raise operators.refuse("a key of class", key)
+        raise refuse("a key of class", key)
     if value_of(key).scalar.kind != "f":
         return value_of(key)
     b, real = builder(), builder().cast(value_of(key), F64)
@@ -109,7 +110,7 @@ def _word(key: Traced) -> Value:
     is_whole = b.all(
         [b.apply("equal", b.apply("floor", real), real), b.apply("less", b.apply("absolute", real), 2.0**63)]
     )
-    bits = calls.call_array_method("view", arrays.generate(F64.dtype, [const(1)], lambda i: real), np.int64)
+    bits = abstract.call_array_method("view", arrays.generate(F64.dtype, [const(1)], lambda i: real), np.int64)
     return b.select(is_whole, b.cast(b.select(is_whole, real, 0.0), I64), arrays.load(bits, [0]))
 
 

@@ -11,16 +11,17 @@ import numpy as np
 from jitcore.ir.values import Value, const
 from jitcore.runtime.calling import site_helpers
 from jitcore.trace.boundary import python_calls
-from jitcore.trace.control import flow
+from jitcore.trace.control import flow, iteration
+from jitcore.trace.control.iteration import Indexed, Iterator
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
+from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.slots import ListValue, new_list
 from jitcore.trace.core.values import UNBOUND, Marker, Traced, Union, class_of, is_static, number, options_of, value_of
-from jitcore.trace.interpreter import calls, iteration, operators
-from jitcore.trace.interpreter.iteration import Indexed, Iterator
 from jitcore.trace.lists import growable
-from jitcore.trace.python import containers, iterables, model_hooks
+from jitcore.trace.python import containers, iterables, model_hooks, sequences
 
 _EMPTY = Marker("no item yet")
 
@@ -29,14 +30,14 @@ _EMPTY = Marker("no item yet")
 def fold(function: Traced, iterable: Traced, initial: Traced = _EMPTY, *, empty: type[Exception] = TypeError) -> Traced:
     total = flow.local_slot(initial)
     if initial is _EMPTY and not isinstance(iterable, Iterator | Union):
-        items = iteration.indexed(iterable)
+        items = sequences.indexed(iterable)
         require(builder().apply("greater", items.count, 0), empty, "the iterable is empty")
         total.value = items.item(const(0))
         iterable = Indexed(items.count - 1, lambda i: items.item(i + 1), items.mixed, items.watched)
 
     def step(item: Traced) -> None:
         def update(old: Traced) -> Traced:
-            return item if old is _EMPTY else calls.call(function, [old, item], {})
+            return item if old is _EMPTY else abstract.call(function, [old, item], {})
 
         current().journal.set(
             total, flow.split(total.value, update) if _may_be_empty(total.value) else update(total.value)
@@ -52,13 +53,13 @@ def _may_be_empty(x: Traced) -> bool:
     return any(option is _EMPTY for option in options_of(x))
 
 
-implements(any, raw=True)(lambda x: iteration.exists(x, operators.truth))
+implements(any, raw=True)(lambda x: iteration.exists(x, abstract.truth))
 
 
 @implements(all, raw=True)
 def _all(iterable: Traced) -> Traced:
     b = builder()
-    failed = iteration.exists(iterable, lambda item: b.apply("logical_not", operators.truth(item)))
+    failed = iteration.exists(iterable, lambda item: b.apply("logical_not", abstract.truth(item)))
     return number(b.apply("logical_not", value_of(failed)), bool)
 
 
@@ -71,19 +72,21 @@ def _extreme(beats: str, *args: Traced, key: Traced = None, default: Traced = UN
         if class_of(old) is class_of(new) is int:
             return number(builder().apply("maximum" if beats == "gt" else "minimum", value_of(old), value_of(new)), int)
         ranks = (new, old) if key is None else (new[0], old[0])
-        return flow.branch(operators.truth(operators.binary(beats, *ranks)), lambda: new, lambda: old)
+        return flow.branch(abstract.truth(abstract.binary(beats, *ranks)), lambda: new, lambda: old)
 
     def choose() -> Traced:
         ranked = (
-            items if key is None else iterables.mapped(Intrinsic("key", lambda x: (calls.call(key, [x], {}), x)), items)
+            items
+            if key is None
+            else iterables.mapped(Intrinsic("key", lambda x: (abstract.call(key, [x], {}), x)), items)
         )
         best = fold(Intrinsic("max" if beats == "gt" else "min", better), ranked, empty=ValueError)
         return best if key is None else best[1]
 
     if default is UNBOUND:
         return choose()
-    items = iteration.to_list(items)
-    return flow.branch(operators.truth(items), choose, lambda: default)
+    items = sequences.to_list(items)
+    return flow.branch(abstract.truth(items), choose, lambda: default)
 
 
 implements(max, raw=True)(functools.partial(_extreme, "gt"))
@@ -93,7 +96,7 @@ implements(min, raw=True)(functools.partial(_extreme, "lt"))
 @implements(next, raw=True)
 def _next(iterator: Traced, default: Traced = UNBOUND) -> Traced:
     if not isinstance(iterator, Iterator):
-        raise operators.refuse("next() on", iterator)
+        raise refuse("next() on", iterator)
     first, rest = flow.local_slot(_EMPTY), iterator.rest()
 
     def missing() -> Traced:
@@ -107,7 +110,7 @@ def _next(iterator: Traced, default: Traced = UNBOUND) -> Traced:
 
     def keep(item: Traced) -> Value:
         current().journal.set(first, item)
-        return operators.truth(True)
+        return abstract.truth(True)
 
     if isinstance(rest, Indexed):
         rest.require_unchanged()
@@ -118,9 +121,9 @@ def _next(iterator: Traced, default: Traced = UNBOUND) -> Traced:
 
 @implements(sorted, raw=True)
 def _sorted(iterable: Traced, /, *, key: Traced = None, reverse: Traced = False) -> Traced:
-    items = iteration.to_list(model_hooks.in_any_order(iterable) if key is None else iterable)
-    ranks = items if key is None else iteration.to_list(iterables.mapped(key, items))
-    reverse, known = static_value(reverse, "`reverse`"), calls.plain(ranks)
+    items = sequences.to_list(model_hooks.in_any_order(iterable) if key is None else iterable)
+    ranks = items if key is None else sequences.to_list(iterables.mapped(key, items))
+    reverse, known = static_value(reverse, "`reverse`"), abstract.plain(ranks)
     if isinstance(known, list) and is_static(tuple(known)):
         order = evaluate(sorted, range(len(known)), key=known.__getitem__, reverse=reverse)
         return new_list(containers.get_item(items, k) for k in order)

@@ -16,15 +16,16 @@ from jitcore.ir.types import I64
 from jitcore.ir.values import Value, const
 from jitcore.runtime.calling import site_helpers
 from jitcore.trace.boundary import python_calls
+from jitcore.trace.control import iteration
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current, require
 from jitcore.trace.core.operator_names import COMPARISONS
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.values import Array, Character, Opaque, Traced, class_of, is_integer, is_static, number
-from jitcore.trace.interpreter import iteration, operators
 from jitcore.trace.numpy.indexing import subscripts
-from jitcore.trace.python import containers
+from jitcore.trace.python import containers, sequences
 
 _SEARCHED_INLINE = 64  # characters
 
@@ -61,8 +62,8 @@ def _codes_of(x: Traced) -> Array:
         return x.codes
     if isinstance(x, Opaque) and x.value in trace.inputs.examples:
         return trace.at_entry(x.value, lambda: _code_points(x))
-    if x.birth is not None and x.birth not in trace.hints.texts:
-        trace.hints.texts.add(x.birth)
+    if x.allocation_site is not None and x.allocation_site not in trace.hints.texts:
+        trace.hints.texts.add(x.allocation_site)
         raise Retrace
     return _code_points(x)
 
@@ -91,7 +92,7 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
     alike = class_of(x) is class_of(y)
     if alike and name in COMPARISONS:
         if _code(x) is not None and _code(y) is not None:
-            return operators.binary(name, _code(x), _code(y))
+            return abstract.binary(name, _code(x), _code(y))
         return python_calls.call_number(bool, getattr(operator, name), x, y)
     repeats = name == "mul" and (is_integer(x) or is_integer(y))
     if repeats or (name == "add" and alike) or (name == "mod" and is_text(x)):
@@ -111,7 +112,7 @@ def method(x: Traced, name: str) -> Intrinsic:
     cls, function = _RESULTS[name] or class_of(x), getattr(class_of(x), name)
 
     def call(*args: Traced, **keywords: Traced) -> Traced:
-        given: Sequence[Any] = [iteration.materialized(arg) for arg in args]
+        given: Sequence[Any] = [sequences.materialized(arg) for arg in args]
         if cls in (bool, int):
             return python_calls.call_number(cls, function, x, *given, **keywords)
         return python_calls.call_object(cls, function, x, *given, **keywords)

@@ -9,11 +9,11 @@ from jitcore.ir import ops
 from jitcore.ir.types import C128, F64
 from jitcore.ir.values import Value
 from jitcore.trace.control import flow
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.values import Traced, class_of, is_static, number, options_of, value_of
-from jitcore.trace.interpreter import operators
 from jitcore.trace.python import reducers
 
 # For each class of total, the classes of item whose rounding errors are kept. The floats among NumPy's are not.
@@ -41,20 +41,20 @@ def _step(state: tuple[Traced, Errors], item: Traced) -> tuple[Traced, Errors]:
     total, errors = state
     pairs = [(class_of(x), class_of(y)) for x in options_of(total) for y in options_of(item)]
     if is_static(errors) and not any(errors) and not any(y in _COMPENSATED.get(x, ()) for x, y in pairs):
-        return operators.binary("add", total, item), errors
+        return abstract.binary("add", total, item), errors
     result: tuple[Traced, Errors] = flow.split(total, lambda x: flow.split(item, lambda y: _add(x, errors, y)))
     return result
 
 
 def _add(total: Traced, errors: Errors, item: Traced) -> tuple[Traced, Errors]:
     if class_of(item) in _COMPENSATED.get(class_of(total), ()):
-        b, new = builder(), operators.binary("add", total, item)
+        b, new = builder(), abstract.binary("add", total, item)
         lost = [_lost(*values) for values in zip(_parts(total), _parts(item), _parts(new), strict=False)]
         kept = [number(b.apply("add", value_of(error), x), float) for error, x in zip(errors, lost, strict=False)]
         return new, (kept[0], [*kept, errors[1]][1])
     if class_of(total) is float and class_of(item) in (int, bool):
-        return operators.binary("add", total, item), errors
-    return operators.binary("add", _corrected(total, errors), item), _NO_ERRORS
+        return abstract.binary("add", total, item), errors
+    return abstract.binary("add", _corrected(total, errors), item), _NO_ERRORS
 
 
 def _parts(x: Traced) -> list[Value]:

@@ -9,12 +9,12 @@ from jitcore.autodiff.reverse.gradient import value_and_gradients
 from jitcore.ir.graph import Region
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var
-from jitcore.trace.control import flow
+from jitcore.trace.control import flow, iteration
 from jitcore.trace.core.context import current, fail, static_value
 from jitcore.trace.core.signals import NoDerivative, Unreachable
 from jitcore.trace.core.slots import DictValue, ListValue, new_dict, new_list
 from jitcore.trace.core.values import Array, Scalar, Traced, Union, class_of, element_type, is_number, number, value_of
-from jitcore.trace.interpreter import calls, iteration
+from jitcore.trace.interpreter import calls
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import dicts
 

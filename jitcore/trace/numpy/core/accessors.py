@@ -8,19 +8,20 @@ import numpy as np
 
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import ONE, Value, is_dense, product
+from jitcore.trace import numbers
+from jitcore.trace.control import iteration
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, evaluate, fail, require, static_value
 from jitcore.trace.core.registry import array_attribute, implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor
 from jitcore.trace.core.values import PYTHON_NUMBERS, Array, Traced, element_type, is_integer, number, value_of
-from jitcore.trace.interpreter import iteration
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import either, unravel_index
 from jitcore.trace.numpy.creation import ranges
 from jitcore.trace.numpy.indexing import subscripts, take_put
 from jitcore.trace.numpy.shape import reshape
-from jitcore.trace.python import numbers
 
 
 def _in_c_order(x: Array) -> iteration.Indexed:
@@ -132,7 +133,7 @@ def _tolist(a: Traced) -> Traced:
     x = arrays.operand(a)
     if not isinstance(x, Array):
         return _as_python(x)
-    return iteration.to_list(iteration.Indexed(x.extents[0], lambda i: _tolist(subscripts.along_first_axis(x, i))))
+    return abstract.to_list(iteration.Indexed(x.extents[0], lambda i: _tolist(subscripts.along_first_axis(x, i))))
 
 
 # As another dtype

@@ -12,6 +12,9 @@ from jitcore.ir.analysis.ranges import type_interval
 from jitcore.ir.graph import producer
 from jitcore.ir.types import F64, I64, DType, ScalarType
 from jitcore.ir.values import EXTENT, ONE, TRUE, ZERO, Value, const, dense, product, static
+from jitcore.trace import numbers
+from jitcore.trace.control import iteration
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, evaluate, fail, require, shape_text, static_value
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_list
@@ -27,12 +30,10 @@ from jitcore.trace.core.values import (
     number,
     value_of,
 )
-from jitcore.trace.interpreter import iteration
 from jitcore.trace.numpy.core import memory_order
 from jitcore.trace.numpy.core.index_helpers import either
 from jitcore.trace.numpy.creation import from_sequences
 from jitcore.trace.numpy.indexing import subscripts
-from jitcore.trace.python import numbers
 
 Shape = Sequence[Value]
 Element = Callable[..., Value]  # from one IR value for each axis to the element there
@@ -340,7 +341,7 @@ def asarray(x: Traced, dtype: DType | None = None) -> Array:
         value = convert(x, type)
         return generate(type.dtype, [], lambda: value)
     if isinstance(x, range | iteration.Range):
-        items = iteration.indexed(x)
+        items = abstract.indexed(x)
         return asarray(generate(I64.dtype, [iteration.size(items)], lambda i: value_of(items.item(i))), dtype)
     return from_sequences.from_nested(x, dtype)
 

@@ -9,14 +9,15 @@ import numpy as np
 from jitcore.ir.types import F64, DType
 from jitcore.ir.values import ZERO, Value, const
 from jitcore.runtime.calling.sites import NeedsPython
-from jitcore.trace.control import flow
-from jitcore.trace.control.join_types import NOTHING, ArrayForm, Form, NodeForm, NumberForm, UnionForm
-from jitcore.trace.control.list_join_types import StoredForm
+from jitcore.trace.control import flow, iteration
+from jitcore.trace.control.join_types import NOTHING, ArrayJoin, JoinType, NodeJoin, NumberJoin, UnionJoin
+from jitcore.trace.control.list_join_types import StoredJoin
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, fail, require
+from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, ListValue
 from jitcore.trace.core.values import NUMBER_TYPES, Array, Traced, is_number, number, value_of
-from jitcore.trace.interpreter import iteration, operators
 from jitcore.trace.lists import growable, in_memory
 from jitcore.trace.numpy.core import arrays
 
@@ -45,7 +46,7 @@ def _survey(x: Traced) -> tuple[list[Value], list[DType]]:
             require(builder().apply("greater", contents.count, 0), NeedsPython, "an empty list changes an array's type")
         return [contents.count, *(_survey(growable.read(contents, ZERO))[0] if rank else [])], dtypes
     if not isinstance(x, tuple | list | ListValue | range | iteration.Range):
-        raise operators.refuse("making an array of", x)
+        raise refuse("making an array of", x)
     surveys = [_survey(item) for item in iteration.unpack(x)]
     if any(len(shape) != len(surveys[0][0]) for shape, _ in surveys):
         fail(ValueError, _RAGGED)
@@ -55,20 +56,20 @@ def _survey(x: Traced) -> tuple[list[Value], list[DType]]:
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape"
 
 
-def _form_dtypes(form: Form) -> tuple[list[DType], int]:
+def _form_dtypes(form: JoinType) -> tuple[list[DType], int]:
     """The dtypes in a list's items, and their rank."""
-    if isinstance(form, NumberForm):
+    if isinstance(form, NumberJoin):
         return [NUMBER_TYPES[form.cls].dtype], 0
-    if isinstance(form, ArrayForm):
+    if isinstance(form, ArrayJoin):
         return [form.element.dtype], len(form.shape)
-    if isinstance(form, NodeForm) and form.label[0] is tuple and form.children:
+    if isinstance(form, NodeJoin) and form.label[0] is tuple and form.children:
         parts = [_form_dtypes(child) for child in form.children]
         return [dtype for dtypes, _ in parts for dtype in dtypes], parts[0][1] + 1
-    if isinstance(form, StoredForm):
+    if isinstance(form, StoredJoin):
         element = in_memory.element_of(form)
         dtypes, rank = ([], 0) if element == NOTHING else _form_dtypes(element)
         return dtypes, rank + 1
-    if isinstance(form, UnionForm) and all(isinstance(option, NumberForm) for option in form.options):
+    if isinstance(form, UnionJoin) and all(isinstance(option, NumberJoin) for option in form.options):
         return [dtype for option in form.options for dtype in _form_dtypes(option)[0]], 0
     raise Unsupported("making an array of a list whose items have unlike types")
 
@@ -78,7 +79,7 @@ def _copy_nested(target: Array, x: Traced) -> None:
     if is_number(x):
         b.store(arrays.convert(x, target.type.element, checked=True), target.value, [])
         return
-    items = None if isinstance(x, Array) else iteration.indexed(x)
+    items = None if isinstance(x, Array) else abstract.indexed(x)
     for n, m in zip(x.extents if items is None else [iteration.size(items)], target.extents, strict=False):
         require(b.apply("equal", n, m), ValueError, _RAGGED)
     if items is None:
@@ -113,11 +114,11 @@ def _check_dtypes(x: Traced) -> None:
             _check_dtypes(item)
 
 
-def _require_widest(x: ListValue, element: Form) -> None:
+def _require_widest(x: ListValue, element: JoinType) -> None:
     """The array's dtype was chosen for all the types that the list may hold, so the widest must really be there."""
-    while isinstance(element, StoredForm):
+    while isinstance(element, StoredJoin):
         element = in_memory.element_of(element)
-    if isinstance(element, UnionForm) and len(dtypes := set(_form_dtypes(element)[0])) > 1:
+    if isinstance(element, UnionJoin) and len(dtypes := set(_form_dtypes(element)[0])) > 1:
         present = _holds(x, functools.reduce(np.promote_types, dtypes))
         is_empty = builder().apply("equal", x.slot.value.count, 0)
         require(

@@ -9,7 +9,8 @@ import numpy as np
 
 from jitcore.ir.types import F32, F64, I64, DType
 from jitcore.ir.values import ONE, Value, const
-from jitcore.trace.control import flow
+from jitcore.trace.control import flow, iteration
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, fail, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
@@ -23,7 +24,6 @@ from jitcore.trace.core.values import (
     number,
     value_of,
 )
-from jitcore.trace.interpreter import calls, iteration
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import mostly, replaced
 from jitcore.trace.numpy.elementwise import ufuncs
@@ -45,7 +45,7 @@ def _steps(start: Traced, stop: Traced, step: Traced) -> Value:
         error = ZeroDivisionError if all(map(is_python_number, (start, stop, step))) else ValueError
         require(value_of(step != 0), error, "the step of a range must not be zero")
         bounds = (number(subscripts.as_index(x), int) for x in (start, stop, step))
-        return iteration.size(iteration.indexed(iteration.Range(*bounds)))
+        return iteration.size(abstract.indexed(iteration.Range(*bounds)))
     ratio = b.cast(value_of((stop - start) / step), F64)
     underflowed = b.all(
         [b.apply("equal", ratio, 0), value_of(stop != start), b.apply("logical_not", b.apply("signbit", ratio))]
@@ -259,4 +259,4 @@ implements(np.c_)(lambda key: concatenate.concatenate([x if x.ndim > 1 else x[:,
 
 @implements(np.fromfunction)
 def _fromfunction(function: Traced, shape: Traced, *, dtype: Traced = float, **keywords: Traced) -> Traced:
-    return calls.call(function, iteration.unpack(indices(shape, dtype)), keywords)
+    return abstract.call(function, iteration.unpack(indices(shape, dtype)), keywords)

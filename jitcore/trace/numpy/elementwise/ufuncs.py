@@ -12,8 +12,10 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import type_interval
 from jitcore.ir.types import BOOL, DType, ScalarType
 from jitcore.ir.values import Value
+from jitcore.trace import numbers
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
-from jitcore.trace.core.registry import implements
+from jitcore.trace.core.registry import implements, run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import (
     UNBOUND,
@@ -27,9 +29,7 @@ from jitcore.trace.core.values import (
     number,
     value_of,
 )
-from jitcore.trace.interpreter import calls
 from jitcore.trace.numpy.core import arrays, memory_order, versions
-from jitcore.trace.python import numbers
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
@@ -122,7 +122,7 @@ def _power(operands: Sequence[Traced], type: ScalarType) -> Callable[..., Value]
     b, exponent = builder(), operands[1]
     if type.kind == "i":
         negative = exponent < 0
-        found = value_of(calls.call(np.any, [negative], {}) if isinstance(negative, Array) else negative)
+        found = value_of(abstract.call(np.any, [negative], {}) if isinstance(negative, Array) else negative)
         runs = b.all(b.apply("greater", n, 0) for x in operands for n in arrays.extents_of(x))
         require(
             b.apply("logical_not", b.all([found, runs])),
@@ -182,7 +182,7 @@ def wrapping(x: Traced) -> Traced:
 def where(condition: Traced, *choices: Traced) -> Traced:
     if len(choices) != 2:
         return (
-            calls.call(np.nonzero, [condition], {})
+            abstract.call(np.nonzero, [condition], {})
             if not choices
             else fail(ValueError, "either both or neither of x and y should be given")
         )
@@ -198,7 +198,7 @@ def _clip_function(
 ) -> Traced:
     if (a_min is UNBOUND) != (a_max is UNBOUND):
         fail(TypeError, "clip() needs both `a_min` and `a_max`, or neither")
-    return calls.run(clip, [a] if a_min is UNBOUND else [a, a_min, a_max], {"out": out, **limits})
+    return run_handler(clip, [a] if a_min is UNBOUND else [a, a_min, a_max], {"out": out, **limits})
 
 
 @implements(method="clip")

@@ -10,13 +10,15 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.types import I64
 from jitcore.ir.values import EXTENT, ONE, ZERO, Value, Var, const, dense
+from jitcore.trace import numbers
+from jitcore.trace.control import iteration
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, fail, require
+from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue
 from jitcore.trace.core.values import Array, Scalar, Traced, class_of, is_integer, is_number, number, value_of
-from jitcore.trace.interpreter import calls, iteration, operators
 from jitcore.trace.numpy.core import arrays, memory_order
-from jitcore.trace.python import numbers
 
 _FAR = 2**62
 _INVALID = (
@@ -33,7 +35,7 @@ def as_index(x: Traced) -> Value:
         return numbers.to_int(value_of(x))
     if is_number(x) or x is None or isinstance(x, Array | tuple | list | str):
         fail(TypeError, f"{class_of(x).__name__!r} object cannot be interpreted as an integer")
-    raise operators.refuse("an integer of class", x)
+    raise refuse("an integer of class", x)
 
 
 def checked_index(i: Value, n: Value, message: str) -> Value:
@@ -172,7 +174,7 @@ def _normalize(part: Traced) -> Traced:
         return as_index(part) if is_integer(part) else fail(IndexError, _INVALID)
     if isinstance(part, str):
         fail(IndexError, _INVALID)
-    part = calls.plain(part)
+    part = abstract.plain(part)
     empty = isinstance(part, list | tuple) and not part
     array = arrays.asarray(part, I64.dtype if empty else None)
     if array.dtype.kind not in "biu":

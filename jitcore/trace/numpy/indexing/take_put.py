@@ -9,11 +9,11 @@ import numpy as np
 
 from jitcore.ir.types import BOOL, I64
 from jitcore.ir.values import Value, const, is_dense, product
+from jitcore.trace.control import iteration
 from jitcore.trace.core.context import builder, fail, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced, element_type, is_integer, is_number, is_python_number, number
-from jitcore.trace.interpreter import iteration
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import either, ravel_index, replaced, unravel_index, within
 from jitcore.trace.numpy.creation import ranges

@@ -188,7 +188,7 @@ class _Expectation:
     def __init__(self, name: str, findings: Findings, shape: Shape) -> None:
         self.name, self.findings, self.shape = name, findings, shape
         self.result = python_calls.Result()
-        self.passed = {x.value for x in findings.stand_ins.arrays}
+        self.passed = {x.value for x in findings.samples.arrays}
         self.has_arrays = False
 
     def describe(self, example: Any, path: guards.Path) -> tuple[Traced, site_helpers.Orders]:
@@ -212,7 +212,7 @@ class _Expectation:
 
     def _array(self, example: NDArray[Any], path: guards.Path) -> tuple[Traced, site_helpers.Orders]:
         for output in self.findings.written:
-            if example is self.findings.stand_ins.arrays[output]:
+            if example is self.findings.samples.arrays[output]:
                 return output, None
         self.has_arrays = True
         order, _ = guards.layout_of(example)

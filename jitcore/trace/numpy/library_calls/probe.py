@@ -20,12 +20,12 @@ from jitcore.ir.graph import Region
 from jitcore.ir.types import I64
 from jitcore.ir.values import Value, Var, const, static
 from jitcore.runtime.cuda.device_views import is_stand_in
-from jitcore.trace.boundary.inputs import belongs_to_numpy
 from jitcore.trace.core.context import current, fail, try_to_fix
+from jitcore.trace.core.libraries import belongs_to_numpy
+from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, DictValue, ListValue
 from jitcore.trace.core.values import Array, Opaque, Scalar, Traced, Union, is_static
-from jitcore.trace.interpreter import operators
 
 RANDOM_OBJECTS: dict[type, Callable[[], object]] = {
     np.random.Generator: lambda: np.random.default_rng(0),
@@ -70,7 +70,7 @@ _REAL = Scale(None, None)
 _LAST_RESORTS = (_REAL, Scale(2, 1), Scale(3, 1), Scale(4, 2, keeps_short=False))
 
 
-class StandIns:
+class Samples:
     """Makes a real value for each traced one, and remembers the arrays."""
 
     def __init__(self, scale: Scale, fill: Filler | None, readonly: Sequence[Array] = (), shrink: bool = False) -> None:
@@ -105,7 +105,7 @@ class StandIns:
             return range(self._extent(Var(I64)))
         if is_static(x) and (not callable(x) or belongs_to_numpy(x) or x in (bool, int, float, complex)):
             return x
-        raise operators.refuse("passing NumPy a", x)
+        raise refuse("passing NumPy a", x)
 
     def _example(self, value: Value) -> Any:
         """The value in this call, where the function's inputs decide it."""
@@ -157,11 +157,11 @@ class Findings:
     """The result of one call, and the stand-in of each array that was passed."""
 
     result: Any
-    stand_ins: StandIns
+    samples: Samples
     written: Sequence[Array] = ()
 
     def viewed(self, array: NDArray[Any]) -> bool:
-        return any(np.may_share_memory(array, other) or array is other for other in self.stand_ins.arrays.values())
+        return any(np.may_share_memory(array, other) or array is other for other in self.samples.arrays.values())
 
 
 @dataclass
@@ -180,7 +180,7 @@ class Probe:
     def run(self) -> Findings:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             findings = self._find()
-            findings.written = self._written(findings.stand_ins)
+            findings.written = self._written(findings.samples)
         return findings
 
     def _find(self) -> Findings:
@@ -190,11 +190,11 @@ class Probe:
             return small[0]
         if small:
             # As with np.split, sizes or ints decide the result's structure, so they must be constants.
-            for unknown in small[0].stand_ins.unknowns:
+            for unknown in small[0].samples.unknowns:
                 try_to_fix(unknown)
             if agree:
                 return small[0]
-            if small[0].stand_ins.unknowns:
+            if small[0].samples.unknowns:
                 raise Unsupported(f"{self.name}, whose kind of result depends on run-time values here")
         for findings in self._at(_LAST_RESORTS):
             return findings
@@ -206,25 +206,25 @@ class Probe:
     def _at(self, scales: Sequence[Scale]) -> Iterator[Findings]:
         for scale in scales:
             for fill in (_well_behaved, _rising, np.zeros, *([None] if scale is _REAL else [])):
-                if findings := self._call(StandIns(scale, fill, (), self.shrink)):
+                if findings := self._call(Samples(scale, fill, (), self.shrink)):
                     yield findings
                     break
 
-    def _call(self, stand_ins: StandIns) -> Findings | None:
-        args, keywords = stand_ins.make(list(self.args)), {k: stand_ins.make(v) for k, v in self.keywords.items()}
+    def _call(self, samples: Samples) -> Findings | None:
+        args, keywords = samples.make(list(self.args)), {k: samples.make(v) for k, v in self.keywords.items()}
         try:
-            return Findings(self.function(*args, **keywords), stand_ins)
+            return Findings(self.function(*args, **keywords), samples)
         except Exception as error:
             self._errors.append(error)
             return None
 
-    def _written(self, model: StandIns) -> list[Array]:
+    def _written(self, model: Samples) -> list[Array]:
         """The arrays that may not be read-only. Comparing values would miss a sort of what is sorted already."""
 
         def accepts(*readonly: Array) -> bool:
-            return self._call(StandIns(model.scale, model.fill, readonly, self.shrink)) is not None
+            return self._call(Samples(model.scale, model.fill, readonly, self.shrink)) is not None
 
-        arrays, untouched = list(model.arrays), StandIns(model.scale, model.fill, (), self.shrink)
+        arrays, untouched = list(model.arrays), Samples(model.scale, model.fill, (), self.shrink)
         # Foreign code may write without asking whether it can.
         changed = [x for x in arrays if untouched.make(x).tobytes() != model.arrays[x].tobytes()]
         return changed if not arrays or accepts(*arrays) else [x for x in arrays if x in set(changed) or not accepts(x)]

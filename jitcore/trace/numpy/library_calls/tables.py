@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from jitcore.trace.core.libraries import SCIPY_MODULES
+
 
 def _names(text: str, prefix: str = "") -> frozenset[str]:
     return frozenset(prefix + name for name in text.split())
@@ -68,10 +70,7 @@ _PREFIXES = {
     "numpy.random": "random.",
     "numpy.polynomial": "polynomial.",
     "numpy.testing": "testing.",
-    **{
-        f"scipy.{name}": f"scipy.{name}."
-        for name in ("fft", "linalg", "ndimage", "signal", "spatial.distance", "special")
-    },
+    **{module: f"{module}." for module in SCIPY_MODULES},
     "numpy.lib": "",
     "numpy._core": "",
 }

@@ -8,11 +8,11 @@ import numpy as np
 
 from jitcore.ir.types import F32, I64, ScalarType
 from jitcore.ir.values import ZERO, Value, const, static
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced, element_type
-from jitcore.trace.interpreter import calls
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import mostly, within
 from jitcore.trace.numpy.linalg import products
@@ -96,5 +96,5 @@ def _convolve(a: Traced, v: Traced, mode: Traced = "full") -> Array:
 
 @implements(np.correlate)
 def _correlate(a: Traced, v: Traced, mode: Traced = "valid") -> Array:
-    taps = shapes.flip(calls.call_array_method("conj", arrays.asarray(v)))
+    taps = shapes.flip(abstract.call_array_method("conj", arrays.asarray(v)))
     return _convolution(arrays.asarray(a), arrays.asarray(taps), mode, is_correlation=True)

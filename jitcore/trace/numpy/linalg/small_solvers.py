@@ -15,11 +15,11 @@ import numpy as np
 from jitcore.ir.types import BOOL, F32, F64
 from jitcore.ir.values import Value, const, product, static
 from jitcore.trace.control import flow
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced, value_of
-from jitcore.trace.interpreter import operators
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.library_calls import library
 from jitcore.trace.numpy.reductions import reductions
@@ -135,8 +135,8 @@ class _Systems:
             if not self.stack:
                 arrays.assign(result, library.call(function, self.operands, {}))
                 return
-            chosen = [operators.get_item(x, is_doubtful) if x.ndim > 1 else x for x in self.operands]
-            operators.set_item(result, is_doubtful, library.call(function, chosen, {}))
+            chosen = [abstract.get_item(x, is_doubtful) if x.ndim > 1 else x for x in self.operands]
+            abstract.set_item(result, is_doubtful, library.call(function, chosen, {}))
 
         b.serial_nest(self.stack, one)
         flow.branch(value_of(reductions.reduce_ufunc(np.logical_or, is_doubtful, None)), redo, lambda: None)

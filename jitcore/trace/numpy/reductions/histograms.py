@@ -7,11 +7,11 @@ import numpy as np
 from jitcore.ir.types import F64, I64
 from jitcore.ir.values import ONE, Value, const
 from jitcore.trace.control import flow
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced, class_of, is_integer, number, value_of
-from jitcore.trace.interpreter import calls
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.numpy.shape import reshape
@@ -23,7 +23,7 @@ def _limits(x: Array, given: Traced) -> tuple[Value, Value]:
         has_data = b.apply("greater", x.extents[0], 0)
         given = flow.branch(
             has_data,
-            lambda: tuple(calls.call(f, [x], {}) for f in (np.min, np.max)),
+            lambda: tuple(abstract.call(f, [x], {}) for f in (np.min, np.max)),
             lambda: (np.float64(0), np.float64(1)),
         )
     low, high = (arrays.convert(limit, F64) for limit in given)
@@ -58,9 +58,9 @@ def histogram(
     require(b.apply("greater", subscripts.as_index(bins), 0), ValueError, "`bins` must be positive, when an integer")
     x, count = reshape.flattened(data), arrays.as_extent(bins)
     low, high = _limits(x, range)
-    edges = calls.call(np.linspace, [number(low), number(high), number(count + 1, int)], {})
+    edges = abstract.call(np.linspace, [number(low), number(high), number(count + 1, int)], {})
     widths = edges[1:] - edges[:-1]
-    require(value_of(calls.call(np.all, [widths > 0], {})), ValueError, "Too many bins for data range.")
+    require(value_of(abstract.call(np.all, [widths > 0], {})), ValueError, "Too many bins for data range.")
     span = b.apply("subtract", high, low)
 
     def bin_of(i: Value) -> Value:
@@ -82,4 +82,4 @@ def histogram(
 
     b.serial(0, x.extents[0], tally)
     result = arrays.copy(totals[:-1])
-    return (result / widths / calls.call(np.sum, [result], {}) if normalized else result), edges
+    return (result / widths / abstract.call(np.sum, [result], {}) if normalized else result), edges

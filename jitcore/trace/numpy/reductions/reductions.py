@@ -12,10 +12,9 @@ from jitcore.ir.combiners import COMBINERS
 from jitcore.ir.types import BOOL, F32, F64, I64, DType, ScalarType
 from jitcore.ir.values import ONE, TRUE, ZERO, Value, const, dense, dot, product
 from jitcore.trace.core.context import builder, evaluate, fail, require, static_value
-from jitcore.trace.core.registry import implements, ufunc_method
+from jitcore.trace.core.registry import implements, run_handler, ufunc_method
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import UNBOUND, Array, Traced, element_type, number
-from jitcore.trace.interpreter import calls
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import inserted, order_without, replaced
 from jitcore.trace.numpy.elementwise import ufuncs
@@ -121,11 +120,11 @@ def reduce_ufunc(
 
 
 def _with_dtype(ufunc: np.ufunc, a: Traced, axis: Traced = None, *args: Traced, **keywords: Traced) -> Traced:
-    return calls.run(reduce_ufunc, [ufunc, a, axis, *args], keywords)
+    return run_handler(reduce_ufunc, [ufunc, a, axis, *args], keywords)
 
 
 def without_dtype(ufunc: np.ufunc, a: Traced, axis: Traced = None, *args: Traced, **keywords: Traced) -> Traced:
-    return calls.run(reduce_ufunc, [ufunc, a, axis, None, *args], keywords)
+    return run_handler(reduce_ufunc, [ufunc, a, axis, None, *args], keywords)
 
 
 sum_ = implements(np.sum, method="sum")(functools.partial(_with_dtype, np.add))
@@ -245,7 +244,7 @@ def deviation(
     *args: Traced,
     **keywords: Traced,
 ) -> Traced:
-    squared = calls.run(variance, [no_freedom, a, axis, dtype, None, *args], keywords)
+    squared = run_handler(variance, [no_freedom, a, axis, dtype, None, *args], keywords)
     return ufuncs.deliver(ufuncs.call_ufunc(np.sqrt, squared), out)
 
 

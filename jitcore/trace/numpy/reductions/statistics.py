@@ -9,10 +9,9 @@ from collections.abc import Callable
 import numpy as np
 
 from jitcore.trace.core.context import builder, fail, require
-from jitcore.trace.core.registry import implements
+from jitcore.trace.core.registry import implements, run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced, value_of
-from jitcore.trace.interpreter import calls
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.reductions import reductions, scans
@@ -26,7 +25,7 @@ def _without_nan(x: Array, stand_in: float) -> Traced:
 def _replacing_nan(
     stand_in: float, function: Callable[..., Traced], a: Traced, *args: Traced, **keywords: Traced
 ) -> Traced:
-    return calls.run(function, [_without_nan(arrays.asarray(a), stand_in), *args], keywords)
+    return run_handler(function, [_without_nan(arrays.asarray(a), stand_in), *args], keywords)
 
 
 implements(np.nansum)(functools.partial(_replacing_nan, 0, reductions.sum_))
@@ -56,7 +55,7 @@ def _counting_numbers(function: Callable[..., Traced], a: Traced, *args: Traced,
     x = arrays.asarray(a)
     if x.dtype.kind in "fc":
         keywords["where"] = (x == x) & keywords["where"] if "where" in keywords else x == x
-    return calls.run(function, [x, *args], keywords)
+    return run_handler(function, [x, *args], keywords)
 
 
 implements(np.nanmean)(functools.partial(_counting_numbers, reductions.mean))

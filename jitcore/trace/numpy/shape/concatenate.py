@@ -10,12 +10,13 @@ import numpy as np
 
 from jitcore.ir.types import DType
 from jitcore.ir.values import ONE, ZERO, Value
+from jitcore.trace.control import iteration
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, fail, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue, new_list
 from jitcore.trace.core.values import Array, Traced, is_number, is_python_number
-from jitcore.trace.interpreter import iteration
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import counted, replaced
 from jitcore.trace.numpy.elementwise import ufuncs
@@ -62,7 +63,7 @@ class _Parts:
     def __init__(self, sequence: Traced, prepare: Prepare) -> None:
         if not isinstance(sequence, tuple | list | ListValue | Array):
             raise Unsupported("joining arrays that are not in a sequence")
-        self.items, self.prepare = iteration.indexed(sequence), prepare
+        self.items, self.prepare = abstract.indexed(sequence), prepare
         self.is_listed = isinstance(sequence, tuple | list)
         require(builder().apply("greater", self.items.count, 0), ValueError, "need at least one array to concatenate")
         self.examples = [prepare(x) for x in iteration.unpack(sequence)] if self.is_listed else [self._part(ZERO)]

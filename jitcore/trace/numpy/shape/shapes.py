@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jitcore.ir.values import FALSE, ONE, ZERO, Value, static
+from jitcore.trace.control import iteration
 from jitcore.trace.core.context import builder, evaluate, fail, require, static_value, try_to_fix
 from jitcore.trace.core.registry import array_attribute, implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced, is_number, number
-from jitcore.trace.interpreter import iteration
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import order_without, replaced
 from jitcore.trace.numpy.indexing import subscripts

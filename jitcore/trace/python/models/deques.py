@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from jitcore.runtime.calling import site_helpers
-from jitcore.trace.python.models import Export, Model
+from jitcore.trace.core.models import Export, Model
 
 
 class Deque(Model):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any, ClassVar
 
 from jitcore.runtime.calling import site_helpers
-from jitcore.trace.python.models import Export, Model
+from jitcore.trace.core.models import Export, Model
 from jitcore.trace.python.models.hash_table import Table
 
 _ENTRIES = ("_keys", "_values", "_codes")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jitcore.trace.python.models import Model
+from jitcore.trace.core.models import Model
 from jitcore.trace.python.models.primitives import hash_code, leave_to_python
 
 NONE = -1  # in place of an entry's number, or of the code of an entry that was removed

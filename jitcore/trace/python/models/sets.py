@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 from jitcore.runtime.calling import site_helpers
-from jitcore.trace.python.models import Export
+from jitcore.trace.core.models import Export
 from jitcore.trace.python.models.hash_table import Table
 from jitcore.trace.python.models.primitives import require_statically
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from jitcore.trace.python.models import Export, Model
+from jitcore.trace.core.models import Export, Model
 from jitcore.trace.python.models.primitives import leave_to_python, require_statically
 
 

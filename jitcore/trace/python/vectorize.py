@@ -7,15 +7,16 @@ import itertools
 
 import numpy as np
 
+from jitcore.trace.control import iteration
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Bound, Intrinsic
 from jitcore.trace.core.context import builder, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced, element_type, is_number, number
-from jitcore.trace.interpreter import calls, iteration
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.indexing import subscripts
-from jitcore.trace.python import containers, model_hooks
+from jitcore.trace.python import containers, model_hooks, sequences
 from jitcore.trace.python.models import numpy_callbacks
 
 implements(np.apply_along_axis, raw=True)(functools.partial(model_hooks.call_model, numpy_callbacks.apply_along_axis))
@@ -59,10 +60,10 @@ def _fromiter(iter: Traced, dtype: Traced, count: Traced = -1) -> Array:
             raise Unsupported("np.fromiter on anything but numbers")
         return number(arrays.convert(item, type, checked=True))
 
-    taken = calls.call(itertools.islice, [iter, number(limit, int)], {})
-    items = iteration.to_list(calls.call(map, [Intrinsic("fromiter", converted, plain=True), taken], {}))
+    taken = abstract.call(itertools.islice, [iter, number(limit, int)], {})
+    items = sequences.to_list(abstract.call(map, [Intrinsic("fromiter", converted, plain=True), taken], {}))
     length = containers.list_length(items)
     require(builder().apply("greater_equal", length, wanted), ValueError, "iterator too short")
     result = arrays.allocate(type.dtype, [length])
-    iteration.for_each(calls.call(enumerate, [items], {}), lambda pair: subscripts.set_item(result, *pair))
+    iteration.for_each(abstract.call(enumerate, [items], {}), lambda pair: subscripts.set_item(result, *pair))
     return result

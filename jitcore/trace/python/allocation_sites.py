@@ -20,14 +20,14 @@ from jitcore.trace.python.models.dicts import Dict
 def record(value: Traced, place: Hashable, since: int) -> Traced:
     """The value of the expression at `place`, which began at the time `since`."""
     hints = current().hints
-    if isinstance(value, Container) and not value.births and value.slot.born > since:
-        value.births = frozenset([place])
+    if isinstance(value, Container) and not value.allocation_sites and value.slot.born > since:
+        value.allocation_sites = frozenset([place])
         if isinstance(value, ListValue) and place in hints.stored:
             return in_memory.move_to_memory(value)
         if isinstance(value, DictValue) and place in hints.tables:
             return model_hooks.call_model(Dict, value)
-    elif isinstance(value, Opaque | Deferred) and value.cls in (str, bytes) and value.birth is None:
+    elif isinstance(value, Opaque | Deferred) and value.cls in (str, bytes) and value.allocation_site is None:
         if place in hints.texts:
             return strings.with_codes(value)
-        value.birth = place
+        value.allocation_site = place
     return value

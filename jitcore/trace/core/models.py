@@ -1,0 +1,22 @@
+"""The base of the classes that restate a built-in one, such as `deque`, in Python that the tracer compiles."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+
+class Export(NamedTuple):
+    """What makes the real object when a model leaves compiled code, and from which of its attributes."""
+
+    function: Callable[..., Any]
+    attributes: tuple[str, ...]
+
+
+class Model:
+    stands_for: ClassVar[type]  # the class that the user's code sees
+    export: ClassVar[Export | None] = None
+
+
+def visible_class(cls: type) -> type:
+    return cls.stands_for if issubclass(cls, Model) else cls
