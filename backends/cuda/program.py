@@ -24,7 +24,7 @@ from jitcore.ir.types import OBJECT, ArrayType
 from jitcore.ir.values import Value, Var, is_dense
 from jitcore.runtime.calling.program import HOST
 from jitcore.runtime.cuda import coherence, sessions
-from jitcore.runtime.cuda.structs import SLOT_BYTES, Mailbox, Mirror, Session, Side
+from jitcore.runtime.cuda.structs import SLOT_BYTES, BufferPair, Mailbox, Session, Side
 from jitcore.toolchain import builder
 from jitcore.toolchain.builder import Module, Operand, Val
 from jitcore.toolchain.routines import Ref, Routine, extern, maximum, minimum, symbol
@@ -159,7 +159,7 @@ class _Launcher(HostEmitter, _Serial):
         mirror = self.attempt(coherence.jc_cuda_adopt_result, *arguments)
         if call.attrs.get("outside"):
             self.call(coherence.jc_cuda_expose, mirror)
-        return self.mirrored(held, mirror, Ref(Mirror, Ref(Mirror, mirror)["root"])["host"].to(I64))
+        return self.mirrored(held, mirror, Ref(BufferPair, Ref(BufferPair, mirror)["root"])["host"].to(I64))
 
     # Arrays to Python
 

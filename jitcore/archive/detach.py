@@ -2,7 +2,7 @@
 
 Guards that start at an argument stay, except those on the user's classes: any object with the same attributes will
 do. The rest start at globals, cells or `self`. What the program only reads there becomes a constant. An object that
-it may change is replaced by a stand-in, which holds just what the program reads and carries that from call to call.
+it may change is replaced by a snapshot, which holds just what the program reads and carries that from call to call.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ def detach(guards: Sequence[g.Guard]) -> tuple[g.Guard, ...]:
     kept = [new for guard in guards if (new := _portable(guard, state)) is not None]
     for guard in kept:
         state.note_read(getattr(guard, "path", None))
-    return tuple(dict.fromkeys(map(state.on_stand_ins, kept)))
+    return tuple(dict.fromkeys(map(state.on_snapshots, kept)))
 
 
 def _is_captured(path: g.Path) -> bool:
@@ -78,7 +78,7 @@ class _State:
     def __init__(self, changeable: Iterable[object]) -> None:
         self.changeable = {id(value): value for value in changeable}
         self._read: dict[int, dict[Any, Any]] = {}  # for each object, the attributes or items that guards read
-        self._stand_ins: dict[int, Any] = {}
+        self._snapshots: dict[int, Any] = {}
 
     def shorten(self, path: g.Path) -> g.Path:
         """The path from the first changeable object on it, or from its own value if there is none."""
@@ -98,29 +98,29 @@ class _State:
                 self._read.setdefault(id(g.follow(path.of)), {})[key] = g.follow(path)
             path = path.of
 
-    def on_stand_ins(self, x: Any) -> Any:
-        """A guard or a path, with a stand-in at its start."""
+    def on_snapshots(self, x: Any) -> Any:
+        """A guard or a path, with a snapshot at its start."""
         if isinstance(x, g.Known):
-            return g.Known(self._stand_in(x.obj))
+            return g.Known(self._snapshot(x.obj))
         field = next((name for name in ("path", "of") if hasattr(x, name)), None)
-        return dataclasses.replace(x, **{field: self.on_stand_ins(getattr(x, field))}) if field else x
+        return dataclasses.replace(x, **{field: self.on_snapshots(getattr(x, field))}) if field else x
 
-    def _stand_in(self, value: Any) -> Any:
-        if id(value) in self._stand_ins:
-            return self._stand_ins[id(value)]
+    def _snapshot(self, value: Any) -> Any:
+        if id(value) in self._snapshots:
+            return self._snapshots[id(value)]
         read, cls = self._read.get(id(value), {}), type(value)
         if isinstance(value, tuple):
-            return tuple.__new__(cls, map(self._stand_in, value))
+            return tuple.__new__(cls, map(self._snapshot, value))
         made: Any
         if cls is list:
-            made = self._stand_ins[id(value)] = []
-            made += map(self._stand_in, value)
+            made = self._snapshots[id(value)] = []
+            made += map(self._snapshot, value)
         elif cls is dict:
-            made = self._stand_ins[id(value)] = {}
-            made |= {key: self._stand_in(x) for key, x in (read if "__builtins__" in value else value).items()}
+            made = self._snapshots[id(value)] = {}
+            made |= {key: self._snapshot(x) for key, x in (read if "__builtins__" in value else value).items()}
         elif _holds_attributes(value) or (callable(value) and self._is_only_inlined(value)):
-            made = self._stand_ins[id(value)] = types.SimpleNamespace()
-            vars(made).update({name: self._stand_in(x) for name, x in read.items()})
+            made = self._snapshots[id(value)] = types.SimpleNamespace()
+            vars(made).update({name: self._snapshot(x) for name, x in read.items()})
         else:
             return value
         return made

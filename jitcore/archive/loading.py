@@ -26,7 +26,7 @@ from jitcore.runtime.calling.sites import NeedsPython, SiteInfo
 from jitcore.runtime.calling.tracebacks import drop_own_frames
 from jitcore.runtime.platform import selfcheck
 from jitcore.toolchain import target
-from jitcore.utils.compile_lock import takes_turn
+from jitcore.utils.compile_lock import holds_compile_lock
 
 if TYPE_CHECKING:
     from jitcore.driver.compiler import Compiler
@@ -49,7 +49,7 @@ class Archive:
     schedule: str
     code: bytes | None
 
-    @takes_turn
+    @holds_compile_lock
     def function(self) -> Function:
         function = parse_function(self.ir, file_format.IR)
         verify(function)
@@ -65,7 +65,7 @@ class Archive:
 
         return Compiler.for_target(target.host(), Options(self.fastmath, parse_schedule(self.schedule)))
 
-    @takes_turn
+    @holds_compile_lock
     def compiled(self, store: disk_cache.DiskCache) -> Archive:
         """With `code`. Another release may make other loops than the schedule names, which costs only speed."""
         try:

@@ -26,7 +26,7 @@ from jitcore.runtime.calling import guards
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.settings import Settings
 from jitcore.trace.boundary.size_policy import SizeHistory
-from jitcore.utils.compile_lock import takes_turn
+from jitcore.utils.compile_lock import holds_compile_lock
 
 
 def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: Any, **keywords: Any) -> None:
@@ -75,7 +75,7 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
     }
     members = {file_format.MANIFEST: _by_lines(manifest), file_format.IR: format_function(traced.function).encode()}
     key, store = compiler.key(traced.function), disk_cache.DiskCache() if settings.cache else None
-    members[file_format.OBJECT_CODE] = takes_turn(compiler.object_code)(traced.function, key, store)
+    members[file_format.OBJECT_CODE] = holds_compile_lock(compiler.object_code)(traced.function, key, store)
     file_format.write(destination, members | data)
 
 

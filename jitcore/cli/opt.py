@@ -16,7 +16,7 @@ from jitcore.ir.verifier import InvalidIR, verify
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import PASSES, PIPELINE, Pass
 from jitcore.settings import Settings
-from jitcore.utils.compile_lock import takes_turn
+from jitcore.utils.compile_lock import holds_compile_lock
 from jitcore.utils.formatting import table
 
 
@@ -30,7 +30,7 @@ def run(options: argparse.Namespace) -> None:
     for_host = Settings(options=Options(fastmath=options.fastmath)).compiler().options
     for step in passes:
         try:
-            function = takes_turn(step)(function, for_host)
+            function = holds_compile_lock(step)(function, for_host)
             verify(function)
         except Exception as error:
             raise CommandError(

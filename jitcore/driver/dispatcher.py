@@ -25,7 +25,7 @@ from jitcore.settings import Settings
 from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core.signals import NoDerivative
-from jitcore.utils.compile_lock import takes_turn
+from jitcore.utils.compile_lock import holds_compile_lock
 
 if TYPE_CHECKING:
     from jitcore.driver.routes.gpu_arrays import ResidentCalls
@@ -90,7 +90,7 @@ class Dispatcher:
                 self._decline("its arguments or globals keep changing while it is compiled", None)
                 return self.plain(*args, **keywords)
 
-    @takes_turn
+    @holds_compile_lock
     def _new_variants(
         self, tried: int, args: tuple[Any, ...], keywords: dict[str, Any]
     ) -> tuple[list[entry.Variant], bool]:
@@ -197,7 +197,7 @@ class Dispatcher:
         finally:
             del error  # the traceback holds this frame, which would otherwise hold the error and the arguments
 
-    @takes_turn
+    @holds_compile_lock
     def trace_only(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
         """A trace that is not for running now, so there is nothing to fall back to."""
         try:
@@ -208,7 +208,7 @@ class Dispatcher:
     def _cannot_compile(self, refused: tracer.Refused) -> errors.CompileError:
         return errors.CompileError(f"cannot compile {self.name}: {_described(refused)}")
 
-    @takes_turn
+    @holds_compile_lock
     def explain(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> explain.Report:
         calls = self._gpu.for_arguments(args, keywords)
         if calls and (report := calls.explain(args, keywords)):

@@ -17,8 +17,8 @@ import numpy as np
 
 from jitcore.interop.c_signatures import Address, Number, Parameter, Signature, Vector
 from jitcore.ir.types import DType
+from jitcore.runtime.platform import cpython_api as py
 from jitcore.runtime.platform import cpython_layout
-from jitcore.runtime.platform import externs as c
 from jitcore.toolchain import target
 from jitcore.toolchain.builder import Function, Module, Val
 from jitcore.toolchain.linker import Library
@@ -74,7 +74,7 @@ def _module(signature: Signature) -> Module:
     gil, vector = fn.call("PyGILState_Ensure", I32), fn.stack(f"[{len(types)} x ptr]")
 
     def failed() -> Val:
-        return c.PyErr_Occurred(fn).ne(0)
+        return py.PyErr_Occurred(fn).ne(0)
 
     named = dict(zip(signature.names, fn.args, strict=True))
     boxed = [_box(fn, x, parameter, named) for x, parameter in zip(fn.args, signature.parameters, strict=True)]
@@ -82,16 +82,16 @@ def _module(signature: Signature) -> Module:
         store_word(vector, position, obj)
     answer = fn.variable(fn.const(I64 if dtype is None else returned, 0))
     with fn.when(~failed()):
-        result = c.PyObject_Vectorcall(fn, symbol(fn, _CALLEE), vector, len(boxed), 0)
+        result = py.PyObject_Vectorcall(fn, symbol(fn, _CALLEE), vector, len(boxed), 0)
         if dtype is not None:
             with fn.when(result.ne(0)):
                 answer.set(_unbox(fn, result, dtype).to(returned))
-        c.decref(fn, result)
+        py.decref(fn, result)
     with fn.when(failed(), rarely=True):
         fn.call("PyErr_WriteUnraisable", VOID, symbol(fn, _CALLEE))
         answer.set(math.nan if returned.kind == "f" else 0)
     for obj in boxed:
-        c.decref(fn, obj)
+        py.decref(fn, obj)
     fn.call("PyGILState_Release", VOID, gil)
     fn.ret(None if dtype is None else answer.get())
     return module
@@ -102,17 +102,17 @@ def _box(fn: Function, value: Val, parameter: Parameter, named: dict[str, Val]) 
     if isinstance(parameter, Vector):
         length, extents = parameter.length, fn.stack("i64")
         extents.store(fn.const(I64, length) if isinstance(length, int) else named[length].to(I64))
-        dtype = c.new_reference(symbol(fn, _dtype_symbol(parameter.dtype)))
+        dtype = py.new_reference(symbol(fn, _dtype_symbol(parameter.dtype)))
         flags = 0 if parameter.readonly else cpython_layout.ARRAY_WRITEABLE
         # Given a null pointer, NumPy would allocate memory and leave it uninitialised.
         extents.store(value.eq(0).select(0, extents.load(I64)))
-        return c.PyArray_NewFromDescr(fn, symbol(fn, "PyArray_Type"), dtype, 1, extents, 0, value, flags, 0)
+        return py.PyArray_NewFromDescr(fn, symbol(fn, "PyArray_Type"), dtype, 1, extents, 0, value, flags, 0)
     kind = "u" if isinstance(parameter, Address) else parameter.dtype.kind
     if kind == "u":
         return fn.call("PyLong_FromUnsignedLongLong", PTR, value.to(U64))
     if kind == "f":
-        return c.PyFloat_FromDouble(fn, value.to(F64))
-    return (c.PyBool_FromLong if kind == "b" else c.PyLong_FromLongLong)(fn, value.to(I64))
+        return py.PyFloat_FromDouble(fn, value.to(F64))
+    return (py.PyBool_FromLong if kind == "b" else py.PyLong_FromLongLong)(fn, value.to(I64))
 
 
 def _unbox(fn: Function, result: Val, dtype: DType) -> Val:

@@ -16,7 +16,7 @@ from jitcore.profiling.probes import insert_probes
 from jitcore.runtime.calling.program import Program
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.trace.tracer import TraceResult
-from jitcore.utils.compile_lock import takes_turn
+from jitcore.utils.compile_lock import holds_compile_lock
 
 
 def serve(owner: Dispatcher | Runner, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -24,7 +24,7 @@ def serve(owner: Dispatcher | Runner, args: tuple[Any, ...], keywords: dict[str,
         return (owner.profiled or _build(owner))(*args, **keywords)
 
 
-@takes_turn
+@holds_compile_lock
 def _build(owner: Dispatcher | Runner) -> Callable[..., Any]:
     if owner.profiled is None:
         twin = _probed_dispatcher(owner) if isinstance(owner, Dispatcher) else _probed_runner(owner)

@@ -25,7 +25,7 @@ from jitcore.trace.core.callables import Bound, OuterFunction
 from jitcore.trace.core.context import Hints, Position, Trace, tracing
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.interpreter import calls
-from jitcore.utils.compile_lock import takes_turn
+from jitcore.utils.compile_lock import holds_compile_lock
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Refused(Exception):
         self.reason, self.guards, self.examples = reason, guards, examples
 
 
-@takes_turn
+@holds_compile_lock
 def trace(
     function: Callable[..., Any],
     args: Sequence[Any],

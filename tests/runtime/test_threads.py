@@ -99,7 +99,7 @@ def test_a_failure_stops_higher_pieces_that_poll(thread_count):
         run()
 
 
-def test_python_threads_share_the_team(thread_count):
+def test_python_threads_share_the_pool(thread_count):
     affine = threaded_affine()
 
     def hammer(offset):
@@ -147,7 +147,7 @@ def test_a_forked_child_starts_its_own_workers():
         threads.set_num_threads(3)
         affine, a = threaded_affine(), np.ones(100_000)
         affine(a)
-        threading.Thread(target=endless(threaded=True), daemon=True).start()  # so that the team is busy
+        threading.Thread(target=endless(threaded=True), daemon=True).start()  # so that the pool is busy
         threading.Event().wait(0.05)
         if (child := os.fork()) == 0:
             os._exit(0 if (affine(a) == 3).all() and len(os.listdir("/proc/self/task")) == 3 else 1)

@@ -1,4 +1,4 @@
-"""Calls whose arrays are on the GPU already. Each gets a stand-in, and the call follows its library's stream."""
+"""Calls whose arrays are on the GPU already. Each gets a device view, and the call follows its library's stream."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from jitcore.ir.ops.gpu import PACK_BYTES
 from jitcore.runtime.calling import abi, entry
 from jitcore.runtime.cuda.array_protocols import Library, library_of
 from jitcore.runtime.cuda.device_array import download, upload, write_back
-from jitcore.runtime.cuda.device_views import is_stand_in
+from jitcore.runtime.cuda.device_views import is_device_view
 from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, gpu
 from jitcore.utils import pytrees
 
@@ -25,7 +25,7 @@ _SCALARS = (int, float, complex, str, type(None), np.generic)
 
 
 class _Arguments:
-    """One call's arguments, with a stand-in for each array that is on the GPU."""
+    """One call's arguments, with a device view for each array that is on the GPU."""
 
     __slots__ = ("addresses", "args", "has_host_array", "keywords", "libraries", "passed")
 
@@ -64,7 +64,7 @@ class _Shortcut(NamedTuple):
     call: Callable[..., Any]
 
     def arguments(self, args: tuple[Any, ...]) -> list[Any] | None:
-        """With their stand-ins, unless this call is not so simple after all."""
+        """With their device views, unless this call is not so simple after all."""
         library, positions, _ = self
         if library.stream() not in DEFAULT_STREAMS or len({*map(id, args)}) < len(args):
             return None
@@ -166,7 +166,7 @@ class ResidentCalls:
         library, copies = arguments.libraries[0], pytrees.Replacements()
 
         def to_host(x: Any) -> Any:
-            if not is_stand_in(x):
+            if not is_device_view(x):
                 return x
             copy = download(x)
             copy.flags.writeable = x.flags.writeable
@@ -182,7 +182,7 @@ class ResidentCalls:
             return pytrees.replace(self.owner.function(*args, **keywords), to_gpu, originals)
         finally:
             for array, copy in copies.values():
-                if is_stand_in(array) and array.flags.writeable:
+                if is_device_view(array) and array.flags.writeable:
                     write_back(array, copy)
             for old, copy in pairs:
                 if copy is not old and isinstance(old, list | dict):

@@ -17,7 +17,7 @@ from jitcore.ir.types import OBJECT
 from jitcore.runtime.calling import abi, entry, site_helpers, sites
 from jitcore.runtime.cuda.array_protocols import Library, library_of
 from jitcore.runtime.cuda.device_array import download
-from jitcore.runtime.cuda.device_views import DeviceMemory, address_of, is_stand_in
+from jitcore.runtime.cuda.device_views import DeviceMemory, address_of, is_device_view
 from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.utils import pytrees
@@ -55,7 +55,7 @@ class OnStandIns(Dispatcher):
     def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tracer.TraceResult:
         traced = super()._trace(args, keywords)
         for param, example in zip(traced.function.body.args, traced.examples, strict=True):
-            if param.type is OBJECT and any(map(is_stand_in, pytrees.leaves(example))):
+            if param.type is OBJECT and any(map(is_device_view, pytrees.leaves(example))):
                 what = (
                     "it changes or passes on a list or dict that holds GPU arrays, or has one that NumPy could not read"
                 )
@@ -102,13 +102,13 @@ class OnStandIns(Dispatcher):
 
 
 def _export(library: Library, x: Any) -> Any:
-    if not is_stand_in(x):
+    if not is_device_view(x):
         return x
     return base.holder if type(base := x.base) is DeviceMemory else library.make(x)
 
 
 def _fetch(x: Any) -> Any:
-    return download(x) if is_stand_in(x) else x
+    return download(x) if is_device_view(x) else x
 
 
 def _payloads_read(template: sites.Template, *, inside: bool) -> Iterator[int]:

@@ -1,4 +1,4 @@
-"""How each library's GPU arrays become stand-ins, and stand-ins its arrays. Neither way copies the data."""
+"""How each library's GPU arrays become device views, and device views its arrays. Neither way copies the data."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from jitcore.runtime.cuda import dlpack
 from jitcore.runtime.cuda.device_array import DeviceArray, download, upload
-from jitcore.runtime.cuda.device_views import address_of, stand_in
+from jitcore.runtime.cuda.device_views import address_of, device_view
 from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, DLPACK_GPUS, ORDINAL, gpu
 
 _DEVICE_OF_POINTER = 9
@@ -33,7 +33,7 @@ class Library:
     frees_at_once = False  # it may reuse an array's memory without waiting for work that others have queued
 
     def read(self, array: Any) -> NDArray[Any] | None:
-        """A stand-in whose `base.holder` is the array, or None if that is not on a GPU."""
+        """A device view whose `base.holder` is the array, or None if that is not on a GPU."""
         if hasattr(array, "__dlpack_device__"):
             kind, ordinal = array.__dlpack_device__()
             if kind not in DLPACK_GPUS:
@@ -49,7 +49,7 @@ class Library:
         _require_our_device(ordinal.value)
         if (stream := described.get("stream") or 0) not in DEFAULT_STREAMS:
             gpu().order(stream, 0)
-        made = stand_in(array, address, described["shape"], np.dtype(described["typestr"]), described.get("strides"))
+        made = device_view(array, address, described["shape"], np.dtype(described["typestr"]), described.get("strides"))
         made.flags.writeable = not readonly
         return made
 
@@ -70,7 +70,7 @@ class _Foreign(Library):
 class _Own(Library):
     def read(self, array: DeviceArray) -> NDArray[Any]:
         described = array._array
-        made = stand_in(array, address_of(described), described.shape, described.dtype, described.strides)
+        made = device_view(array, address_of(described), described.shape, described.dtype, described.strides)
         if not described.flags.writeable:
             made.flags.writeable = False
         return made
@@ -85,7 +85,7 @@ class _CuPy(Library):
     def read(self, array: Any) -> NDArray[Any]:
         data = array.data
         _require_our_device(data.device_id)
-        return stand_in(array, data.ptr, array.shape, array.dtype, array.strides)
+        return device_view(array, data.ptr, array.shape, array.dtype, array.strides)
 
     def stream(self) -> int:
         return int(self.current_stream(ORDINAL).ptr)
@@ -116,7 +116,7 @@ class _Torch(Library):
         if array.is_neg() or (dtype.kind == "c" and array.is_conj()):
             raise TypeError("this tensor is negated or conjugated lazily: pass tensor.resolve_conj().resolve_neg()")
         strides = None if array.is_contiguous() else [step * dtype.itemsize for step in array.stride()]
-        return stand_in(array, array.data_ptr(), array.shape, dtype, strides)
+        return device_view(array, array.data_ptr(), array.shape, dtype, strides)
 
     def stream(self) -> int:
         return int(self.raw_stream(ORDINAL))
@@ -137,7 +137,7 @@ class _Jax(_Foreign):
         """JAX takes only dense, aligned arrays, and never writes to them."""
         if not array.flags.c_contiguous or address_of(array) % 16:
             array = upload(download(array).copy())
-        shared = stand_in(array, address_of(array), array.shape, array.dtype, None)
+        shared = device_view(array, address_of(array), array.shape, array.dtype, None)
         return importlib.import_module("jax.dlpack").from_dlpack(DeviceArray(shared))
 
 

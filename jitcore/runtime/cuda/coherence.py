@@ -10,10 +10,11 @@ import ctypes
 
 from jitcore.runtime.calling.abi import OWNER_BYTES
 from jitcore.runtime.cuda.allocator import device, free_block, start_of, take_block
-from jitcore.runtime.cuda.structs import Mirror, Session, Side
+from jitcore.runtime.cuda.structs import BufferPair, Session, Side
 from jitcore.runtime.native import context
 from jitcore.runtime.native.state import Slot
-from jitcore.runtime.platform import externs as c
+from jitcore.runtime.platform import cpython_api as py
+from jitcore.runtime.platform import libc
 from jitcore.runtime.platform.cpython_layout import PyArray
 from jitcore.toolchain.builder import Function, Operand, Val
 from jitcore.toolchain.routines import Ref, extern, load_word, return_if, routine, store_word
@@ -29,8 +30,8 @@ PyCapsule_New = extern("PyCapsule_New", PTR, PTR, PTR, PTR)
 PyCapsule_GetPointer = extern("PyCapsule_GetPointer", PTR, PTR, PTR)
 
 
-def root_of(mirror: Ref) -> Ref:
-    return Ref(Mirror, mirror["root"])
+def root_of(pair: Ref) -> Ref:
+    return Ref(BufferPair, pair["root"])
 
 
 # Errors
@@ -40,10 +41,10 @@ def root_of(mirror: Ref) -> Ref:
 def jc_cuda_check(fn: Function, session: Ref, status: Val) -> None:
     return_if(status.eq(0), 0)
     context.take_gil(fn, session["context"])
-    number, exception = c.PyLong_FromLongLong(fn, status), fn.variable(fn.const(PTR, 0))
+    number, exception = py.PyLong_FromLongLong(fn, status), fn.variable(fn.const(PTR, 0))
     with fn.when(number.ne(0)):
-        exception.set(c.PyObject_CallOneArg(fn, device(fn)["make_error"], number))
-        c.decref(fn, number)
+        exception.set(py.PyObject_CallOneArg(fn, device(fn)["make_error"], number))
+        py.decref(fn, number)
     fn.ret(context.record_exception(fn, session["context"], context.NO_SITE, exception.get()))
 
 
@@ -67,68 +68,68 @@ def _no_memory(fn: Function, session: Ref) -> None:
 def jc_cuda_new(fn: Function, session: Ref, size: Val) -> None:
     with fn.when(size < 0, rarely=True):
         _no_memory(fn, session)
-    mirror, following = Ref(Mirror, calloc(fn, 1, ctypes.sizeof(Mirror))), Ref(Mirror, session["mirrors"])
-    with fn.when(mirror.eq(0), rarely=True):
+    pair, following = Ref(BufferPair, calloc(fn, 1, ctypes.sizeof(BufferPair))), Ref(BufferPair, session["pairs"])
+    with fn.when(pair.eq(0), rarely=True):
         _no_memory(fn, session)
-    mirror["count"], mirror["root"], mirror["size"] = 1, mirror, size
-    mirror["next"], mirror["link"] = following, session.address("mirrors")
-    session["mirrors"] = mirror
+    pair["count"], pair["root"], pair["size"] = 1, pair, size
+    pair["next"], pair["link"] = following, session.address("pairs")
+    session["pairs"] = pair
     with fn.when(following.ne(0)):
-        following["link"] = mirror.address("next")
-    fn.ret(mirror)
+        following["link"] = pair.address("next")
+    fn.ret(pair)
 
 
 @routine(BOOL, Slot)
 def is_resident(fn: Function, owner: Ref) -> None:
-    """Whether an argument is a stand-in, whose address is on the device."""
+    """Whether an argument is a device view, whose address is on the device."""
     base = Ref(PyArray, owner["object"])["base"]
     return_if(base.eq(0), False)
-    fn.ret(c.type_of(base).eq(device(fn)["memory_type"]))
+    fn.ret(py.type_of(base).eq(device(fn)["memory_type"]))
 
 
 @routine(PTR, Session, Slot, PTR, I64, I64, export=True)
 def jc_cuda_adopt(fn: Function, session: Ref, owner: Ref, origin: Val, size: Val, skew: Val) -> None:
-    """A mirror for an argument."""
-    mirror = Ref(Mirror, jc_cuda_new(fn, session, size))
-    return_if(mirror.eq(0), 0)
+    """A buffer pair for an argument."""
+    pair = Ref(BufferPair, jc_cuda_new(fn, session, size))
+    return_if(pair.eq(0), 0)
     with fn.when(is_resident(fn, owner)):
-        mirror["device_owner"], mirror["device"], session["resident"] = owner, origin, 1
-        mirror["current"] = mirror["home"] = Side.DEVICE
-        fn.ret(mirror)
-    mirror["host_owner"], mirror["host"], mirror["skew"] = owner, origin, skew
-    mirror["current"] = mirror["home"] = Side.HOST
-    fn.ret(mirror)
+        pair["device_owner"], pair["device"], session["resident"] = owner, origin, 1
+        pair["current"] = pair["home"] = Side.DEVICE
+        fn.ret(pair)
+    pair["host_owner"], pair["host"], pair["skew"] = owner, origin, skew
+    pair["current"] = pair["home"] = Side.HOST
+    fn.ret(pair)
 
 
-@routine(PTR, Session, Slot, Mirror, export=True)
+@routine(PTR, Session, Slot, BufferPair, export=True)
 def jc_cuda_alias(fn: Function, session: Ref, owner: Ref, root: Ref) -> None:
-    """A mirror for an array from Python that lies within another."""
-    mirror = Ref(Mirror, jc_cuda_new(fn, session, 0))
-    return_if(mirror.eq(0), 0)
-    mirror["root"] = root
+    """A buffer pair for an array from Python that lies within another."""
+    pair = Ref(BufferPair, jc_cuda_new(fn, session, 0))
+    return_if(pair.eq(0), 0)
+    pair["root"] = root
     root["count"] += 1
     is_on_device = is_resident(fn, owner)
-    mirror["device_owner"], mirror["host_owner"] = is_on_device.select(owner, 0), is_on_device.select(0, owner)
-    fn.ret(mirror)
+    pair["device_owner"], pair["host_owner"] = is_on_device.select(owner, 0), is_on_device.select(0, owner)
+    fn.ret(pair)
 
 
 @routine(PTR, Session, Slot, PTR, I64, PTR, I64, export=True)
 def jc_cuda_adopt_result(fn: Function, session: Ref, owner: Ref, origin: Val, size: Val, viewed: Val, n: Val) -> None:
-    """A mirror for the result of a library call, which may be a view of one of `n` operands."""
+    """A buffer pair for the result of a library call, which may be a view of one of `n` operands."""
     with fn.count(0, n) as k:
-        root = root_of(Ref(Mirror, load_word(viewed, k, PTR)))
+        root = root_of(Ref(BufferPair, load_word(viewed, k, PTR)))
         with fn.when((origin.to(U64) - root["host"].to(U64)) < root["size"]):
             fn.ret(jc_cuda_alias(fn, session, owner, root))
-    mirror = Ref(Mirror, jc_cuda_adopt(fn, session, owner, origin, size, origin.to(I64) & 15))
-    with fn.when(mirror.ne(0)):
-        mirror["home"] = Side.NEITHER
-    fn.ret(mirror)
+    pair = Ref(BufferPair, jc_cuda_adopt(fn, session, owner, origin, size, origin.to(I64) & 15))
+    with fn.when(pair.ne(0)):
+        pair["home"] = Side.NEITHER
+    fn.ret(pair)
 
 
 # Copies
 
 
-@routine(I32, Session, Mirror, I64)
+@routine(I32, Session, BufferPair, I64)
 def make_room(fn: Function, session: Ref, root: Ref, side: Val) -> None:
     with fn.when(side.eq(Side.HOST) & root["host"].eq(0)):
         block = root["host_owner"] = jc_allocate(fn, session["context"], root["size"])
@@ -142,10 +143,10 @@ def make_room(fn: Function, session: Ref, root: Ref, side: Val) -> None:
     fn.ret(0)
 
 
-@routine(I32, Session, Mirror, I64, BOOL, export=True)
-def jc_cuda_move(fn: Function, session: Ref, mirror: Ref, side: Val, writes: Val) -> None:
-    return_if(mirror.eq(0), 0)
-    root = root_of(mirror)
+@routine(I32, Session, BufferPair, I64, BOOL, export=True)
+def jc_cuda_move(fn: Function, session: Ref, pair: Ref, side: Val, writes: Val) -> None:
+    return_if(pair.eq(0), 0)
+    root = root_of(pair)
     with fn.when((root["current"] & side).eq(0)):
         return_if(make_room(fn, session, root, side).ne(0), 1)
         with fn.when(root["current"].ne(Side.NEITHER) & root["size"].ne(0)):
@@ -159,65 +160,65 @@ def jc_cuda_move(fn: Function, session: Ref, mirror: Ref, side: Val, writes: Val
     fn.ret(0)
 
 
-@routine(I32, Session, Mirror, I64, PTR, I64, export=True)
-def jc_cuda_load(fn: Function, session: Ref, mirror: Ref, offset: Val, element: Val, size: Val) -> None:
+@routine(I32, Session, BufferPair, I64, PTR, I64, export=True)
+def jc_cuda_load(fn: Function, session: Ref, pair: Ref, offset: Val, element: Val, size: Val) -> None:
     """Read one element from wherever it is current."""
-    root = root_of(mirror)
+    root = root_of(pair)
     with fn.when(root["current"].eq(Side.DEVICE)):
         context.release_gil(fn, session["context"])
         require(session, cuMemcpyDtoH(fn, element, root["device"].at(offset), size))
     with fn.when((root["current"] & Side.HOST).ne(0)):
-        c.memcpy(fn, element, root["host"].at(offset), size)
+        libc.memcpy(fn, element, root["host"].at(offset), size)
     fn.ret(0)
 
 
-@routine(I32, Session, Mirror, I64, PTR, I64, export=True)
-def jc_cuda_store(fn: Function, session: Ref, mirror: Ref, offset: Val, element: Val, size: Val) -> None:
+@routine(I32, Session, BufferPair, I64, PTR, I64, export=True)
+def jc_cuda_store(fn: Function, session: Ref, pair: Ref, offset: Val, element: Val, size: Val) -> None:
     """Write one element wherever it is current."""
-    root = root_of(mirror)
+    root = root_of(pair)
     with fn.when(root["current"].eq(Side.NEITHER)):
         return_if(jc_cuda_move(fn, session, root, Side.HOST, True).ne(0), 1)
     with fn.when((root["current"] & Side.DEVICE).ne(0)):
         require(session, cuMemcpyHtoD(fn, root["device"].at(offset), element, size))
     with fn.when((root["current"] & Side.HOST).ne(0)):
-        c.memcpy(fn, root["host"].at(offset), element, size)
+        libc.memcpy(fn, root["host"].at(offset), element, size)
     fn.ret(0)
 
 
 # Handing out
 
 
-@routine(I32, Session, Mirror, PTR, I64, export=True)
-def jc_cuda_locate(fn: Function, session: Ref, mirror: Ref, pair: Val, side: Val) -> None:
+@routine(I32, Session, BufferPair, PTR, I64, export=True)
+def jc_cuda_locate(fn: Function, session: Ref, pair: Ref, located: Val, side: Val) -> None:
     """Give the owner and the origin on one side."""
-    return_if(mirror.eq(0), 0)
-    root, on_host = root_of(mirror), side.eq(Side.HOST)
-    host_owner = mirror["host_owner"].ne(0).select(mirror["host_owner"], root["host_owner"])
-    device_owner = mirror["device_owner"].ne(0).select(mirror["device_owner"], root["device_owner"])
-    store_word(pair, 0, on_host.select(host_owner, device_owner.ne(0).select(device_owner, root)))
-    store_word(pair, 1, on_host.select(root["host"], root["device"]))
+    return_if(pair.eq(0), 0)
+    root, on_host = root_of(pair), side.eq(Side.HOST)
+    host_owner = pair["host_owner"].ne(0).select(pair["host_owner"], root["host_owner"])
+    device_owner = pair["device_owner"].ne(0).select(pair["device_owner"], root["device_owner"])
+    store_word(located, 0, on_host.select(host_owner, device_owner.ne(0).select(device_owner, root)))
+    store_word(located, 1, on_host.select(root["host"], root["device"]))
     fn.ret(0)
 
 
-@routine(VOID, Session, Mirror, export=True)
-def jc_cuda_expose(fn: Function, session: Ref, mirror: Ref) -> None:
+@routine(VOID, Session, BufferPair, export=True)
+def jc_cuda_expose(fn: Function, session: Ref, pair: Ref) -> None:
     """Python may keep the array's host memory, so later writes must reach that."""
-    return_if(mirror.eq(0))
-    root = root_of(mirror)
+    return_if(pair.eq(0))
+    root = root_of(pair)
     root["home"] |= Side.HOST
 
 
 @routine(I32, Session, export=True)
 def jc_cuda_show_all(fn: Function, session: Ref) -> None:
     """Refresh whatever Python can see on the host. None counts as current there, since a loop may write it again."""
-    cursor = fn.variable(session["mirrors"])
+    cursor = fn.variable(session["pairs"])
     with fn.loop() as continue_if:
-        mirror = Ref(Mirror, cursor.get())
-        continue_if(mirror.ne(0))
-        with fn.when((mirror["home"] & Side.HOST).ne(0) & mirror["current"].eq(Side.DEVICE)):
-            return_if(jc_cuda_move(fn, session, mirror, Side.HOST, False).ne(0), 1)
-            mirror["current"] = Side.DEVICE
-        cursor.set(mirror["next"])
+        pair = Ref(BufferPair, cursor.get())
+        continue_if(pair.ne(0))
+        with fn.when((pair["home"] & Side.HOST).ne(0) & pair["current"].eq(Side.DEVICE)):
+            return_if(jc_cuda_move(fn, session, pair, Side.HOST, False).ne(0), 1)
+            pair["current"] = Side.DEVICE
+        cursor.set(pair["next"])
     fn.ret(0)
 
 
@@ -226,13 +227,13 @@ def free_capsule(fn: Function, capsule: Val) -> None:
     free_block(fn, PyCapsule_GetPointer(fn, capsule, device(fn)["capsule_name"]))
 
 
-@routine(I32, Session, Mirror, PTR, export=True)
-def jc_cuda_hand_over(fn: Function, session: Ref, mirror: Ref, pair: Val) -> None:
-    """Locate a result where the arguments are. Device memory then belongs to a capsule, the base of its stand-in."""
-    with fn.when(mirror.eq(0)):
-        store_word(pair, 0, mirror)
+@routine(I32, Session, BufferPair, PTR, export=True)
+def jc_cuda_hand_over(fn: Function, session: Ref, pair: Ref, located: Val) -> None:
+    """Locate a result where the arguments are. Device memory then belongs to a capsule, the base of its device view."""
+    with fn.when(pair.eq(0)):
+        store_word(located, 0, pair)
         fn.ret(0)
-    root = root_of(mirror)
+    root = root_of(pair)
     stays = session["resident"].ne(0) & root["home"].ne(Side.HOST)
     side = stays.select(fn.const(I64, Side.DEVICE), Side.HOST)
     return_if(jc_cuda_move(fn, session, root, side, False).ne(0), 1)
@@ -242,36 +243,36 @@ def jc_cuda_hand_over(fn: Function, session: Ref, mirror: Ref, pair: Val) -> Non
         with fn.when(root["object"].eq(0), rarely=True):
             fn.ret(context.record_exception(fn, session["context"], context.NO_SITE, 0))
         root["allocation"] = 0
-    fn.ret(jc_cuda_locate(fn, session, mirror, pair, side))
+    fn.ret(jc_cuda_locate(fn, session, pair, located, side))
 
 
 # Ends
 
 
-@routine(VOID, Session, Mirror)
-def dispose_mirror(fn: Function, session: Ref, mirror: Ref) -> None:
+@routine(VOID, Session, BufferPair)
+def dispose_pair(fn: Function, session: Ref, pair: Ref) -> None:
     for side in (Side.HOST, Side.DEVICE):
-        with fn.when((mirror["home"] & side).ne(0)):
-            jc_cuda_move(fn, session, mirror, side, False)
-    following = Ref(Mirror, mirror["next"])
-    mirror["link"].store(following)
+        with fn.when((pair["home"] & side).ne(0)):
+            jc_cuda_move(fn, session, pair, side, False)
+    following = Ref(BufferPair, pair["next"])
+    pair["link"].store(following)
     with fn.when(following.ne(0)):
-        following["link"] = mirror["link"]
-    with fn.when(mirror["allocation"].ne(0)):
-        free_block(fn, mirror["allocation"])
-    with fn.when(mirror["object"].ne(0)):
+        following["link"] = pair["link"]
+    with fn.when(pair["allocation"].ne(0)):
+        free_block(fn, pair["allocation"])
+    with fn.when(pair["object"].ne(0)):
         context.take_gil(fn, session["context"])
-        c.decref(fn, mirror["object"])
-    jc_release(fn, session["context"], mirror["host_owner"])
-    c.free(fn, mirror)
+        py.decref(fn, pair["object"])
+    jc_release(fn, session["context"], pair["host_owner"])
+    libc.free(fn, pair)
 
 
-@routine(VOID, Session, Mirror, export=True)
-def jc_cuda_release(fn: Function, session: Ref, mirror: Ref) -> None:
-    return_if(mirror.eq(0))
-    count = mirror["count"] = mirror["count"] - 1
+@routine(VOID, Session, BufferPair, export=True)
+def jc_cuda_release(fn: Function, session: Ref, pair: Ref) -> None:
+    return_if(pair.eq(0))
+    count = pair["count"] = pair["count"] - 1
     return_if(count.ne(0))
-    root = root_of(mirror)
-    dispose_mirror(fn, session, mirror)
-    with fn.when(root.ne(mirror)):
+    root = root_of(pair)
+    dispose_pair(fn, session, pair)
+    with fn.when(root.ne(pair)):
         jc_cuda_release(fn, session, root)

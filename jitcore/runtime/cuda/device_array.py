@@ -1,4 +1,4 @@
-"""`to_device` and its arrays, for users who have no GPU library of their own, and copies to and from stand-ins."""
+"""`to_device` and its arrays, for users who have no GPU library of their own, and copies to and from device views."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from jitcore.runtime.calling.abi import DTYPES
 from jitcore.runtime.cuda import dlpack
-from jitcore.runtime.cuda.device_views import address_of, stand_in
+from jitcore.runtime.cuda.device_views import address_of, device_view
 from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, ORDINAL, Gpu, gpu
 
 
@@ -22,7 +22,7 @@ class DeviceArray:
     __slots__ = ("_array",)
 
     def __init__(self, array: NDArray[Any]) -> None:
-        self._array = array  # a stand-in
+        self._array = array  # a device view
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -86,11 +86,11 @@ class _Allocation:
 
 
 def upload(host: NDArray[Any]) -> NDArray[Any]:
-    """A stand-in for a dense copy, in the same memory order."""
+    """A device view for a dense copy, in the same memory order."""
     if not (host.flags.forc and host.dtype.isnative):
         host = host.astype(host.dtype.newbyteorder("="), order="K")
     allocation = _Allocation(gpu(), host.nbytes)
-    made = stand_in(allocation, allocation.address, host.shape, host.dtype, host.strides)
+    made = device_view(allocation, allocation.address, host.shape, host.dtype, host.strides)
     write_back(made, host)
     return made
 
@@ -101,7 +101,7 @@ def _span(array: NDArray[Any]) -> tuple[c_void_p, c_size_t]:
 
 
 def download(array: NDArray[Any]) -> NDArray[Any]:
-    """A copy of a stand-in's data, with the same strides."""
+    """A copy of a device view's data, with the same strides."""
     if array.size == 0:
         return np.empty(array.shape, array.dtype)
     start, size = _span(array)
@@ -111,6 +111,6 @@ def download(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def write_back(array: NDArray[Any], host: NDArray[Any]) -> None:
-    """Copy to a stand-in from an array with the same strides, along with whatever lies between its elements."""
+    """Copy to a device view from an array with the same strides, along with whatever lies between its elements."""
     if array.size:
         gpu().run("cuMemcpyHtoD_v2", _span(array)[0], *_span(host))

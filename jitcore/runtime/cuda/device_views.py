@@ -1,4 +1,4 @@
-"""Stand-ins: ndarrays whose data is at an address on the device.
+"""Device views: ndarrays whose data is at an address on the device.
 
 They take device arrays through the guards, the tracer and boxing, all of which look only at an array's description.
 Reading an element of one would crash, so none may reach the user or NumPy's functions.
@@ -25,19 +25,19 @@ _word_at = ctypes.c_size_t.from_address
 
 
 class DeviceMemory(ctypes.Array[ctypes.c_char]):
-    """All addresses, as a buffer. It is the base of a stand-in, and keeps the real array alive as its `holder`."""
+    """All addresses, as a buffer. It is the base of a device view, and keeps the real array alive as its `holder`."""
 
     __slots__ = ("address", "capsule", "holder")
     _type_, _length_ = ctypes.c_char, 2**62
     holder: Any
     capsule: object  # where the array came through DLPack
-    address: int  # of the stand-in's first element
+    address: int  # of the device view's first element
 
 
 _all_memory = DeviceMemory.from_address
 
 
-def stand_in(
+def device_view(
     holder: object, address: int, shape: Sequence[int], dtype: np.dtype[Any], strides: Sequence[int] | None
 ) -> NDArray[Any]:
     memory: Any = _all_memory(_ORIGIN)
@@ -49,7 +49,7 @@ def address_of(array: NDArray[Any]) -> int:
     return _word_at(id(array) + _DATA).value
 
 
-def is_stand_in(x: object) -> bool:
+def is_device_view(x: object) -> bool:
     """Whether this is one for an argument, a view of that, or a result in memory of ours."""
     base: object = x.base if type(x) is np.ndarray else None
-    return base is not None and (type(base) is DeviceMemory or bool(_is_capsule(base, _NAME)) or is_stand_in(base))
+    return base is not None and (type(base) is DeviceMemory or bool(_is_capsule(base, _NAME)) or is_device_view(base))

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from jitcore.runtime.cuda.device_views import DeviceMemory, stand_in
+from jitcore.runtime.cuda.device_views import DeviceMemory, device_view
 from jitcore.runtime.cuda.driver import DLPACK_GPUS, ORDINAL
 from jitcore.runtime.platform.cpython_layout import python_function
 
@@ -40,7 +40,7 @@ def _tensor_in(capsule: object) -> _Tensor:
 
 
 def read(array: Any) -> NDArray[Any]:
-    """A stand-in, whose data is ready for work on the default stream. It keeps the capsule, unconsumed."""
+    """A device view, whose data is ready for work on the default stream. It keeps the capsule, unconsumed."""
     capsule = array.__dlpack__(stream=LEGACY_STREAM)
     tensor = _tensor_in(capsule)
     if tensor.code not in _KINDS or tensor.lanes != 1:
@@ -48,13 +48,13 @@ def read(array: Any) -> NDArray[Any]:
     dtype = np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}")
     strides = [step * dtype.itemsize for step in tensor.strides[: tensor.rank]] if tensor.strides else None
     shape = tensor.shape[: tensor.rank] if tensor.rank else ()
-    made = stand_in(array, tensor.data + tensor.byte_offset, shape, dtype, strides)
+    made = device_view(array, tensor.data + tensor.byte_offset, shape, dtype, strides)
     cast(DeviceMemory, made.base).capsule = capsule
     return made
 
 
 def write(array: NDArray[Any]) -> object:
-    """A capsule for a writeable stand-in, which it keeps alive."""
+    """A capsule for a writeable device view, which it keeps alive."""
     capsule = array.__dlpack__()
     tensor = _tensor_in(capsule)
     tensor.device_type, tensor.device_id = CUDA, ORDINAL

@@ -10,7 +10,7 @@ from jitcore.runtime.cuda.allocator import device
 from jitcore.runtime.cuda.coherence import require
 from jitcore.runtime.cuda.structs import NO_FAILURE, Claim, Mailbox, Session
 from jitcore.runtime.native import context
-from jitcore.runtime.platform import externs as c
+from jitcore.runtime.platform import libc
 from jitcore.toolchain.builder import Function, Val
 from jitcore.toolchain.routines import Ref, atomic_update, extern, return_if, routine
 from jitcore.toolchain.types import I8, I32, I64, PTR, VOID
@@ -30,7 +30,7 @@ jc_fail = extern("jc_fail", VOID, PTR, I64, PTR, I64)
 
 @routine(I32, Session, PTR, export=True)
 def jc_cuda_open(fn: Function, session: Ref, ctx: Val) -> None:
-    c.memset(fn, session, 0, ctypes.sizeof(Session))
+    libc.memset(fn, session, 0, ctypes.sizeof(Session))
     session["context"] = ctx
     require(session, allocator.cuCtxPushCurrent(fn, device(fn)["context"]))
     fn.ret(0)
@@ -40,8 +40,8 @@ def jc_cuda_open(fn: Function, session: Ref, ctx: Val) -> None:
 def jc_cuda_close(fn: Function, session: Ref) -> None:
     """Every way out comes here, so the caller sees what was written before an error too."""
     with fn.loop() as continue_if:
-        continue_if(session["mirrors"].ne(0))
-        coherence.dispose_mirror(fn, session, session["mirrors"])
+        continue_if(session["pairs"].ne(0))
+        coherence.dispose_pair(fn, session, session["pairs"])
     with fn.when(session["mailbox"].ne(0)):
         surplus = atomic_update("xchg", device(fn).address("spare_mailbox"), session["mailbox"].to(I64))
         with fn.when(surplus.ne(0)):

@@ -22,10 +22,10 @@ class Side(enum.IntEnum):
     DEVICE = 2
 
 
-class Mirror(Structure):
+class BufferPair(Structure):
     """The owner of an array in a program for the GPU. The array's pointer is then an offset, valid on either side.
 
-    Each side's memory is allocated when it is first needed. Arrays from Python that share memory have a mirror each,
+    Each side's memory is allocated when it is first needed. Arrays from Python that share memory have a pair each,
     and all but the owners is read from the one `root`.
     """
 
@@ -52,7 +52,7 @@ class Session(Structure):
 
     _fields_ = (
         ("context", c_void_p),
-        ("mirrors", c_void_p),
+        ("pairs", c_void_p),
         ("mailbox", c_void_p),
         ("resident", c_int64),  # whether some argument is on the device, so that the results stay there too
     )
@@ -84,6 +84,6 @@ class Device(Structure):
         ("spare_mailbox", c_int64),
         ("spare_blocks", c_int64 * (SIZE_CLASSES * SPARES_PER_CLASS)),
         ("capsule_name", c_void_p),
-        ("memory_type", c_void_p),  # the class of the base of a stand-in
+        ("memory_type", c_void_p),  # the class of the base of a device view
         ("make_error", c_void_p),  # a Python callable, from a status to an exception
     )

@@ -8,8 +8,8 @@ from __future__ import annotations
 import mmap
 
 from jitcore.runtime.calling.abi import OWNER_BYTES
-from jitcore.runtime.native.state import POOL_BYTES, POOL_SLOTS, SMALL_CLASSES, Owner
-from jitcore.runtime.platform import externs as c
+from jitcore.runtime.native.state import POOL_BYTES, POOL_SLOTS, SMALL_CLASSES, Owner, process_state
+from jitcore.runtime.platform import libc
 from jitcore.toolchain.builder import Function, Val
 from jitcore.toolchain.routines import (
     Ref,
@@ -52,20 +52,20 @@ def is_possible(size: Val) -> Val:
 
 
 def count(fn: Function, **amounts: Val | int) -> None:
-    counters = c.process_state(fn).part("counters")
+    counters = process_state(fn).part("counters")
     with fn.when(counters["watchers"].ne(0), rarely=True):
         for name, amount in amounts.items():
             atomic_update("add", counters.address(name), amount)
 
 
 def _pool(fn: Function) -> Ref:
-    return c.process_state(fn).part("pool")
+    return process_state(fn).part("pool")
 
 
 @routine(VOID, Owner)
 def return_to_system(fn: Function, owner: Ref) -> None:
     count(fn, frees=1)
-    c.free(fn, owner["allocation"])
+    libc.free(fn, owner["allocation"])
 
 
 @routine(BOOL)
@@ -103,7 +103,7 @@ def take_from_system(fn: Function, capacity: Val, stagger: Val) -> None:
     length = capacity + OWNER_BYTES + alignment
     given = fn.variable(fn.const(PTR, 0))
     fn.either(
-        capacity > POOL_BYTES, lambda: given.set(c.calloc(fn, 1, length)), lambda: given.set(c.malloc(fn, length))
+        capacity > POOL_BYTES, lambda: given.set(libc.calloc(fn, 1, length)), lambda: given.set(libc.malloc(fn, length))
     )
     allocation = given.get()
     return_if(allocation.eq(0), 0)
@@ -112,7 +112,7 @@ def take_from_system(fn: Function, capacity: Val, stagger: Val) -> None:
     if hasattr(mmap, "MADV_HUGEPAGE"):
         with fn.when(capacity >= _HUGE_PAGES_FROM):
             skipped = -start & (mmap.PAGESIZE - 1)
-            c.madvise(fn, allocation.at(skipped), length - skipped, mmap.MADV_HUGEPAGE)
+            libc.madvise(fn, allocation.at(skipped), length - skipped, mmap.MADV_HUGEPAGE)
     owner = Ref(Owner, allocation.at((stagger - OWNER_BYTES - start) & (alignment - 1)))
     owner["allocation"] = allocation
     fn.ret(owner)
@@ -190,7 +190,7 @@ def jc_data_calloc(fn: Function, _: Val, items: Val, itemsize: Val) -> None:
     return_if(items.to(U64) > fn.const(U64, _MAX_BYTES) // maximum(itemsize.to(U64), 1), 0)
     data = jc_data_malloc(fn, 0, items * itemsize)
     return_if(data.eq(0), 0)
-    fn.ret(c.memset(fn, data, 0, items * itemsize))
+    fn.ret(libc.memset(fn, data, 0, items * itemsize))
 
 
 @routine(VOID, PTR, PTR, I64, export=True)
@@ -204,6 +204,6 @@ def jc_data_realloc(fn: Function, _: Val, old: Val, size: Val) -> None:
     new = jc_data_malloc(fn, 0, size)
     with fn.when(new.ne(0) & old.ne(0)):
         owner = Ref(Owner, old.at(-OWNER_BYTES))
-        c.memcpy(fn, new, old, minimum(owner["size"], size))
+        libc.memcpy(fn, new, old, minimum(owner["size"], size))
         give_block(fn, owner)
     fn.ret(new)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from jitcore.runtime.calling.abi import OWNER_BYTES
 from jitcore.runtime.native.arrays import ArrayWords, Bounds, axis_of, measure
-from jitcore.runtime.native.state import Owner, Slot
+from jitcore.runtime.native.state import Owner, Slot, process_state
 from jitcore.runtime.native.variant_records import LeafKind, LeafRecord
-from jitcore.runtime.platform import externs as c
+from jitcore.runtime.platform import cpython_api as py
 from jitcore.runtime.platform.cpython_layout import ARRAY_OWNDATA, ARRAY_WRITEABLE, MAX_RANK, PyArray, PyDtype
 from jitcore.toolchain.builder import Function, Val
 from jitcore.toolchain.routines import Ref, load_word, return_if, routine, store_word, symbol
@@ -19,9 +19,9 @@ def new_array(fn: Function, words: Ref, leaf: Ref, rank: Val, flags: Val) -> Non
     strides = fn.stack(f"[{MAX_RANK} x i64]")
     with fn.count(0, rank) as axis:
         store_word(strides, axis, axis_of(words, rank, axis)[1] * leaf["itemsize"])
-    ndarray, dtype = symbol(fn, "PyArray_Type"), c.new_reference(leaf["dtype"])
+    ndarray, dtype = symbol(fn, "PyArray_Type"), py.new_reference(leaf["dtype"])
     extents = words.address("extents")
-    fn.ret(c.PyArray_NewFromDescr(fn, ndarray, dtype, rank.to(I32), extents, strides, words["data"], flags, 0))
+    fn.ret(py.PyArray_NewFromDescr(fn, ndarray, dtype, rank.to(I32), extents, strides, words["data"], flags, 0))
 
 
 @routine(BOOL, Owner, ArrayWords, LeafRecord, I64)
@@ -30,19 +30,19 @@ def hand_over(fn: Function, owner: Ref, words: Ref, leaf: Ref, rank: Val) -> Non
     array = Ref(PyArray, new_array(fn, words, leaf, rank, ARRAY_WRITEABLE))
     return_if(array.eq(0), False)
     array["flags"] |= ARRAY_OWNDATA
-    array["memory_handler"] = c.new_reference(c.process_state(fn)["memory_capsule"])
+    array["memory_handler"] = py.new_reference(process_state(fn)["memory_capsule"])
     previous = Ref(PyArray, owner["object"])
     owner["object"] = array
     with fn.when(previous.ne(0)):
         previous["flags"] &= ~ARRAY_OWNDATA
-        c.decref(fn, previous)
+        py.decref(fn, previous)
     fn.ret(True)
 
 
 @routine(BOOL, PyArray, ArrayWords, LeafRecord)
 def is_same_array(fn: Function, array: Ref, words: Ref, leaf: Ref) -> None:
     """Strides that never take a step are not compared, as code for dense arrays works out its own."""
-    return_if(~c.has_type(array, "PyArray_Type"), False)
+    return_if(~py.has_type(array, "PyArray_Type"), False)
     rank, dtype, wanted = leaf["rank"], Ref(PyDtype, array["dtype"]), Ref(PyDtype, leaf["dtype"])
     same_dtype = dtype["kind"].eq(wanted["kind"]) & dtype["itemsize"].eq(leaf["itemsize"])
     return_if(~(same_dtype & array["data"].eq(words["data"]) & array["rank"].to(I64).eq(rank)), False)
@@ -84,22 +84,22 @@ def box_array(fn: Function, words: Ref, leaf: Ref) -> None:
     unclaimed = fn.variable(held.eq(0))
     with fn.when(held.ne(0)):
         with fn.when(leaf["whole"].ne(0)), fn.when(is_same_array(fn, held, words, leaf)):
-            fn.ret(c.new_reference(held))
+            fn.ret(py.new_reference(held))
         # A block that was boxed for a library call, which kept no reference, can still become a plain result.
-        with fn.when(held["refcount"].eq(1) & c.has_type(held, "PyArray_Type")):
+        with fn.when(held["refcount"].eq(1) & py.has_type(held, "PyArray_Type")):
             unclaimed.set(held["data"].eq(owner.at(OWNER_BYTES)) & (held["flags"] & ARRAY_OWNDATA).ne(0))
     with fn.when(unclaimed.get() & writeable), fn.when(_covers(fn, owner, words, leaf)):
         return_if(~hand_over(fn, owner, words, leaf, rank), 0)
-        fn.ret(c.new_reference(owner["object"]))
+        fn.ret(py.new_reference(owner["object"]))
     with fn.when(held.eq(0)):
         return_if(~hand_over(fn, owner, _flat_words(fn, owner, leaf), leaf, 1), 0)
 
     base, allowed = Ref(PyArray, owner["object"]), fn.variable(flags)
-    with fn.when(c.has_type(base, "PyArray_Type")):
+    with fn.when(py.has_type(base, "PyArray_Type")):
         allowed.set(flags & base["flags"])
     view = new_array(fn, words, leaf, rank, allowed.get())
-    with fn.when(view.ne(0)), fn.when(c.PyArray_SetBaseObject(fn, view, c.new_reference(base)).ne(0)):
-        c.decref(fn, view)
+    with fn.when(view.ne(0)), fn.when(py.PyArray_SetBaseObject(fn, view, py.new_reference(base)).ne(0)):
+        py.decref(fn, view)
         fn.ret(0)
     fn.ret(view)
 
@@ -110,16 +110,16 @@ def box(fn: Function, payload: Val, leaf: Ref) -> None:
     with fn.when(kind.eq(LeafKind.ARRAY)):
         fn.ret(box_array(fn, words, leaf))
     with fn.when(kind.eq(LeafKind.NUMPY_SCALAR)):
-        fn.ret(c.PyArray_Scalar(fn, words, leaf["dtype"], 0))
+        fn.ret(py.PyArray_Scalar(fn, words, leaf["dtype"], 0))
     with fn.when(kind.eq(LeafKind.FLOAT)):
-        fn.ret(c.PyFloat_FromDouble(fn, words.load(F64)))
+        fn.ret(py.PyFloat_FromDouble(fn, words.load(F64)))
     with fn.when(kind.eq(LeafKind.INT)):
-        fn.ret(c.PyLong_FromLongLong(fn, words.load(I64)))
+        fn.ret(py.PyLong_FromLongLong(fn, words.load(I64)))
     with fn.when(kind.eq(LeafKind.BOOL)):
-        fn.ret(c.PyBool_FromLong(fn, words.load(U8).to(I64)))
+        fn.ret(py.PyBool_FromLong(fn, words.load(U8).to(I64)))
     with fn.when(kind.eq(LeafKind.COMPLEX)):
-        fn.ret(c.PyComplex_FromDoubles(fn, words.load(F64), load_word(words, 1, F64)))
+        fn.ret(py.PyComplex_FromDoubles(fn, words.load(F64), load_word(words, 1, F64)))
     owner = Ref(Slot, words.load(PTR))
     with fn.when(owner.ne(0)), fn.when(owner["object"].ne(0)):
-        fn.ret(c.new_reference(owner["object"]))
-    fn.ret(c.new_reference(c.none(fn)))
+        fn.ret(py.new_reference(owner["object"]))
+    fn.ret(py.new_reference(py.none(fn)))

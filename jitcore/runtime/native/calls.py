@@ -6,9 +6,9 @@ from jitcore.runtime.calling.abi import WORD_BYTES
 from jitcore.runtime.native import context
 from jitcore.runtime.native.boxing import box
 from jitcore.runtime.native.guard_vm import close_frame, open_frame, run_guards
-from jitcore.runtime.native.state import NO_DATA, Context, ErrorKind, Owner, Slot
+from jitcore.runtime.native.state import NO_DATA, Context, ErrorKind, Owner, Slot, process_state
 from jitcore.runtime.native.variant_records import LeafRecord, SiteRecord, VariantRecord, Verdict
-from jitcore.runtime.platform import externs as c
+from jitcore.runtime.platform import cpython_api as py
 from jitcore.runtime.platform.cpython_layout import PY_EQ, PyBytes, PyList, PyTuple
 from jitcore.toolchain.builder import Function, Val
 from jitcore.toolchain.routines import Ref, load_word, minimum, return_if, routine, stack_bytes, store_word
@@ -31,19 +31,19 @@ def run_handler(fn: Function, ctx: Ref, index: Val, payload: Val) -> None:
     with fn.when(site["as_tuple"].eq(0)):
         with fn.when(count.ne(0)):
             fn.ret(box(fn, payload, leaves))
-        fn.ret(c.new_reference(c.none(fn)))
-    values = c.PyTuple_New(fn, count)
+        fn.ret(py.new_reference(py.none(fn)))
+    values = py.PyTuple_New(fn, count)
     return_if(values.eq(0), 0)
     with fn.count(0, count) as i:
         leaf = leaves.nth(i)
         value = box(fn, payload, leaf)
         with fn.when(value.eq(0), rarely=True):
-            c.decref(fn, values)
+            py.decref(fn, values)
             fn.ret(0)
-        store_word(c.tuple_items(values), leaf["position"], value)
+        store_word(py.tuple_items(values), leaf["position"], value)
     return_if(site["handler"].eq(0), values)
-    result = c.PyObject_Call(fn, site["handler"], values, 0)
-    c.decref(fn, values)
+    result = py.PyObject_Call(fn, site["handler"], values, 0)
+    py.decref(fn, values)
     fn.ret(result)
 
 
@@ -54,7 +54,7 @@ def promote_owners(fn: Function, ctx: Ref, site: Ref, words: Val) -> None:
         word = words.at(load_word(site["owner_words"], i), I64)
         owner = Ref(Owner, context.new_owner(fn, ctx, 0))
         return_if(owner.eq(0), 1)
-        owner["size"], owner["object"] = NO_DATA, c.new_reference(Ref(Slot, word.load(PTR))["object"])
+        owner["size"], owner["object"] = NO_DATA, py.new_reference(Ref(Slot, word.load(PTR))["object"])
         word.store(owner)
     fn.ret(0)
 
@@ -78,12 +78,12 @@ def jc_call(fn: Function, ctx: Ref, index: Val, payload: Val, result_words: Val)
     def refuse() -> None:
         exception = fn.variable(fn.const(PTR, 0))
         with fn.when(verdict.eq(Verdict.REJECTED)):
-            exception.set(c.PyObject_CallOneArg(fn, c.process_state(fn)["unexpected_result"], result))
+            exception.set(py.PyObject_CallOneArg(fn, process_state(fn)["unexpected_result"], result))
         status.set(context.record_exception(fn, ctx, index, exception.get()))
 
     fn.either(verdict.eq(Verdict.ACCEPTED), lambda: status.set(promote_owners(fn, ctx, site, result_words)), refuse)
     close_frame(fn, frame)
-    c.decref(fn, result)
+    py.decref(fn, result)
     fn.ret(status.get())
 
 
@@ -93,7 +93,7 @@ def jc_return(fn: Function, ctx: Ref, index: Val, payload: Val) -> None:
     with fn.when(result.eq(0), rarely=True):
         fn.ret(context.record_exception(fn, ctx, index, 0))
     with fn.when(ctx["result"].ne(0), rarely=True):
-        c.decref(fn, ctx["result"])
+        py.decref(fn, ctx["result"])
     ctx["result"] = result
     fn.ret(0)
 
@@ -108,28 +108,28 @@ def pending_exception(fn: Function, ctx: Ref) -> None:
     return_if(error["kind"].eq(ErrorKind.EXCEPTION), words.load(PTR))
     with fn.when(error["kind"].eq(ErrorKind.FAILED_CHECK)):
         fn.ret(context.or_raised(fn, run_handler(fn, ctx, error["site"], words)))
-    size, exception = c.PyLong_FromLongLong(fn, words.load(I64)), fn.variable(fn.const(PTR, 0))
+    size, exception = py.PyLong_FromLongLong(fn, words.load(I64)), fn.variable(fn.const(PTR, 0))
     with fn.when(size.ne(0)):
-        exception.set(c.PyObject_CallOneArg(fn, c.process_state(fn)["memory_error"], size))
-        c.decref(fn, size)
+        exception.set(py.PyObject_CallOneArg(fn, process_state(fn)["memory_error"], size))
+        py.decref(fn, size)
     fn.ret(context.or_raised(fn, exception.get()))
 
 
 @routine(PTR, VariantRecord, Context, PTR, PTR)
 def recover(fn: Function, variant: Ref, ctx: Ref, args: Val, keywords: Val) -> None:
     """Call the variant's `recover` directly, so that no frame of ours shows in the traceback."""
-    c.decref(fn, ctx["result"])
+    py.decref(fn, ctx["result"])
     exception, result = pending_exception(fn, ctx), fn.variable(fn.const(PTR, 0))
-    packed = c.PyObject_Vectorcall(fn, c.process_state(fn)["pack_arguments"], args, variant["positional"], keywords)
-    site = c.PyLong_FromLongLong(fn, ctx.part("error")["site"])
+    packed = py.PyObject_Vectorcall(fn, process_state(fn)["pack_arguments"], args, variant["positional"], keywords)
+    site = py.PyLong_FromLongLong(fn, ctx.part("error")["site"])
     with fn.when(packed.ne(0) & site.ne(0)):
-        values = [site, exception, *(load_word(c.tuple_items(packed), i, PTR) for i in range(2))]
+        values = [site, exception, *(load_word(py.tuple_items(packed), i, PTR) for i in range(2))]
         vector = fn.stack(f"[{len(values)} x ptr]")
         for i, value in enumerate(values):
             store_word(vector, i, value)
-        result.set(c.PyObject_Vectorcall(fn, variant["recover"], vector, len(values), 0))
+        result.set(py.PyObject_Vectorcall(fn, variant["recover"], vector, len(values), 0))
     for obj in (site, packed, exception):
-        c.decref(fn, obj)
+        py.decref(fn, obj)
     fn.ret(result.get())
 
 
@@ -137,9 +137,9 @@ def recover(fn: Function, variant: Ref, ctx: Ref, args: Val, keywords: Val) -> N
 def keywords_match(fn: Function, variant: Ref, keywords: Val) -> None:
     wanted = Ref(PyTuple, variant["keywords"])
     return_if(keywords.eq(0), wanted["size"].eq(0))
-    answer = c.PyObject_RichCompareBool(fn, keywords, wanted, PY_EQ)
+    answer = py.PyObject_RichCompareBool(fn, keywords, wanted, PY_EQ)
     with fn.when(answer < 0, rarely=True):
-        c.PyErr_Clear(fn)
+        py.PyErr_Clear(fn)
     fn.ret(answer > 0)
 
 
@@ -153,7 +153,7 @@ def attempt(fn: Function, variant: Ref, args: Val, keywords: Val) -> None:
         close_frame(fn, frame)
         return_if(verdict.eq(Verdict.REJECTED), _MISSED)
         return_if(verdict.eq(Verdict.INTERRUPTED), 0)
-        fn.ret(c.PyObject_Vectorcall(fn, variant["python"], args, variant["positional"], keywords))
+        fn.ret(py.PyObject_Vectorcall(fn, variant["python"], args, variant["positional"], keywords))
 
     ctx = context.open_context(fn)
     ctx["sites"] = variant["sites"]
@@ -164,7 +164,7 @@ def attempt(fn: Function, variant: Ref, args: Val, keywords: Val) -> None:
     with fn.when(context.has_error(ctx), rarely=True):
         fn.ret(recover(fn, variant, ctx, args, keywords))
     return_if(ctx["result"].ne(0), ctx["result"])
-    fn.ret(c.new_reference(c.none(fn)))
+    fn.ret(py.new_reference(py.none(fn)))
 
 
 @routine(PTR, PTR, PTR, I64, PTR, export=True)
@@ -174,17 +174,17 @@ def jc_entry(fn: Function, bound: Val, args: Val, positional: Val, keywords: Val
     Guards can let other threads change the list. Going down from its end, an append goes unnoticed and a removal
     at worst repeats a variant, so none that stays is skipped.
     """
-    variants = Ref(PyList, load_word(c.tuple_items(bound), 0, PTR))
+    variants = Ref(PyList, load_word(py.tuple_items(bound), 0, PTR))
     remaining = fn.variable(variants["size"])
     with fn.loop() as continue_if:
         index = minimum(remaining.get(), variants["size"]) - 1
         continue_if(index >= 0)
         remaining.set(index)
         packed = load_word(variants["items"], index, PTR)
-        variant = Ref(VariantRecord, Ref(PyBytes, c.tuple_items(packed).load(PTR)).address("data"))
+        variant = Ref(VariantRecord, Ref(PyBytes, py.tuple_items(packed).load(PTR)).address("data"))
         with fn.when(variant["positional"].eq(positional)):
-            c.incref(fn, packed)
+            py.incref(fn, packed)
             result = attempt(fn, variant, args, keywords)
-            c.decref(fn, packed)
+            py.decref(fn, packed)
             return_if(result.ne(_MISSED), result)
-    fn.ret(c.PyObject_Vectorcall(fn, load_word(c.tuple_items(bound), 1, PTR), args, positional, keywords))
+    fn.ret(py.PyObject_Vectorcall(fn, load_word(py.tuple_items(bound), 1, PTR), args, positional, keywords))

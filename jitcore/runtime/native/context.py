@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from jitcore.runtime.calling.abi import FAILURE_WORDS, WORD_BYTES
 from jitcore.runtime.native import allocator
-from jitcore.runtime.native.state import NO_DATA, SMALL_CLASSES, Context, Error, ErrorKind, Owner
-from jitcore.runtime.platform import externs as c
+from jitcore.runtime.native.state import NO_DATA, SMALL_CLASSES, Context, Error, ErrorKind, Owner, process_state
+from jitcore.runtime.platform import cpython_api as py
+from jitcore.runtime.platform import libc
 from jitcore.toolchain.builder import Function, Operand, Val
 from jitcore.toolchain.routines import Ref, compare_and_swap, minimum, return_if, routine
 from jitcore.toolchain.types import BOOL, I32, I64, PTR, VOID
@@ -21,14 +22,14 @@ def take_gil(fn: Function, ctx: Ref) -> None:
     """Whatever runs Python code calls this first, also if it holds the GIL."""
     ctx["generator"] = 0
     with fn.when(ctx["thread_state"].ne(0)):
-        c.PyEval_RestoreThread(fn, ctx["thread_state"])
+        py.PyEval_RestoreThread(fn, ctx["thread_state"])
         ctx["thread_state"] = 0
 
 
 @routine(VOID, Context)
 def release_gil(fn: Function, ctx: Ref) -> None:
     with fn.when(ctx["thread_state"].eq(0)):
-        ctx["generator"], ctx["thread_state"] = 0, c.PyEval_SaveThread(fn)
+        ctx["generator"], ctx["thread_state"] = 0, py.PyEval_SaveThread(fn)
 
 
 # Errors
@@ -44,7 +45,7 @@ def record_error(fn: Function, ctx: Ref, kind: Val, site: Val, words: Val, word_
     error = ctx.part("error")
     return_if(~compare_and_swap(error.address("kind"), ErrorKind.NONE, kind), False)
     error["site"] = site
-    c.memcpy(fn, error.address("words"), words, minimum(word_count, FAILURE_WORDS) * WORD_BYTES)
+    libc.memcpy(fn, error.address("words"), words, minimum(word_count, FAILURE_WORDS) * WORD_BYTES)
     fn.ret(True)
 
 
@@ -64,12 +65,12 @@ def or_raised(fn: Function, exception: Val) -> None:
     """`exception`, or if that is null the exception that Python is raising, which then stops being raised."""
     return_if(exception.ne(0), exception)
     kind, value, traceback = (fn.stack("ptr") for _ in range(3))
-    c.PyErr_Fetch(fn, kind, value, traceback)
-    c.PyErr_NormalizeException(fn, kind, value, traceback)
+    py.PyErr_Fetch(fn, kind, value, traceback)
+    py.PyErr_NormalizeException(fn, kind, value, traceback)
     with fn.when(traceback.load(PTR).ne(0)):
-        c.PyException_SetTraceback(fn, value.load(PTR), traceback.load(PTR))
-    c.decref(fn, kind.load(PTR))
-    c.decref(fn, traceback.load(PTR))
+        py.PyException_SetTraceback(fn, value.load(PTR), traceback.load(PTR))
+    py.decref(fn, kind.load(PTR))
+    py.decref(fn, traceback.load(PTR))
     fn.ret(value.load(PTR))
 
 
@@ -78,21 +79,21 @@ def record_exception(fn: Function, ctx: Ref, site: Val, exception: Val) -> None:
     """Take over `exception`, or the one being raised if that is null, and give the status for an error."""
     exception = or_raised(fn, exception)
     with fn.when(~_record_word(fn, ctx, ErrorKind.EXCEPTION, site, exception)):
-        c.decref(fn, exception)
+        py.decref(fn, exception)
     fn.ret(1)
 
 
 @routine(I32, Context)
 def poll_call(fn: Function, ctx: Ref) -> None:
     release_gil(fn, ctx)
-    now, due = c.nanoseconds(fn), ctx["next_signal_check"]
+    now, due = libc.nanoseconds(fn), ctx["next_signal_check"]
     return_if(now < due, 0)
     ctx["next_signal_check"] = now + _SIGNAL_CHECK_NANOSECONDS
     # Python handles signals on its main thread alone. Others must not even take the GIL here: at exit that ends
     # a daemon thread, while workers may still be reading its stack.
-    return_if(due.eq(0) | c.PyThread_get_thread_ident(fn).ne(c.process_state(fn)["main_thread"]), 0)
+    return_if(due.eq(0) | py.PyThread_get_thread_ident(fn).ne(process_state(fn)["main_thread"]), 0)
     take_gil(fn, ctx)
-    status = c.PyErr_CheckSignals(fn).ne(0)
+    status = py.PyErr_CheckSignals(fn).ne(0)
     with fn.when(status):
         record_exception(fn, ctx, NO_SITE, 0)
     release_gil(fn, ctx)
@@ -131,7 +132,7 @@ def dispose(fn: Function, ctx: Ref, owner: Ref) -> None:
         allocator.give_block(fn, owner)
     with fn.when(obj.ne(0)):
         take_gil(fn, ctx)
-        c.decref(fn, obj)
+        py.decref(fn, obj)
 
 
 @routine(PTR, Context, I64, export=True)
@@ -172,7 +173,7 @@ def jc_release(fn: Function, ctx: Ref, owner: Ref) -> None:
 
 def open_context(fn: Function) -> Ref:
     ctx = Ref.local(fn, Context)
-    c.memset(fn, ctx, 0, Context.error.offset + Error.words.offset)
+    libc.memset(fn, ctx, 0, Context.error.offset + Error.words.offset)
     return ctx
 
 

@@ -14,7 +14,8 @@ from jitcore.runtime.calling.abi import WORD_BYTES
 from jitcore.runtime.native import arrays
 from jitcore.runtime.native.state import Slot
 from jitcore.runtime.native.variant_records import Instruction, Opcode, Verdict
-from jitcore.runtime.platform import externs as c
+from jitcore.runtime.platform import cpython_api as py
+from jitcore.runtime.platform import libc
 from jitcore.runtime.platform.cpython_layout import (
     ARRAY_WRITEABLE,
     MAX_RANK,
@@ -55,7 +56,7 @@ def close_frame(fn: Function, frame: Ref) -> None:
     with fn.loop() as continue_if:
         slot = Ref(Slot, cursor.get())
         continue_if(slot.ne(frame["end"]))
-        c.decref(fn, slot["object"])
+        py.decref(fn, slot["object"])
         cursor.set(slot.nth(1))
 
 
@@ -95,15 +96,15 @@ class _Interpreter:
     def _write_shared_endings(self) -> None:
         fn = self.fn
         fn.begin(self.any_attribute)
-        self.keep(c.PyObject_GetAttr(fn, self.subject, self.step["object"]))
+        self.keep(py.PyObject_GetAttr(fn, self.subject, self.step["object"]))
 
         fn.begin(self.borrowed)
         with fn.when(self.step["expected"].ne(0)):
             self.conclude(self._found_as_expected())
-        c.incref(fn, self.found.get())
+        py.incref(fn, self.found.get())
         fn.begin(self.owned)
         with fn.when(self.step["expected"].ne(0)):
-            c.decref(fn, self.found.get())
+            py.decref(fn, self.found.get())
             self.conclude(self._found_as_expected())
         self.require(self.found.get().ne(0))
         slot = Ref(Slot, self.frame["end"])
@@ -112,10 +113,10 @@ class _Interpreter:
         fn.jump(self.next)
 
         fn.begin(self.rejected)
-        with fn.when(c.PyErr_Occurred(fn).ne(0), rarely=True):
-            with fn.when(c.PyErr_ExceptionMatches(fn, symbol(fn, "PyExc_Exception").load(PTR)).eq(0)):
+        with fn.when(py.PyErr_Occurred(fn).ne(0), rarely=True):
+            with fn.when(py.PyErr_ExceptionMatches(fn, symbol(fn, "PyExc_Exception").load(PTR)).eq(0)):
                 fn.ret(Verdict.INTERRUPTED)
-            c.PyErr_Clear(fn)
+            py.PyErr_Clear(fn)
         fn.ret(Verdict.REJECTED)
 
     def _found_as_expected(self) -> Val:
@@ -127,7 +128,7 @@ class _Interpreter:
         self.fn.begin(rest)
 
     def require_type(self, type_symbol: str) -> None:
-        self.require(c.has_type(self.subject, type_symbol))
+        self.require(py.has_type(self.subject, type_symbol))
 
     def conclude(self, condition: Val) -> None:
         self.fn.branch(condition, self.next, self.rejected)
@@ -162,40 +163,40 @@ class _Interpreter:
         self.fn.jump(self.any_attribute)
 
     def on_module_attribute(self) -> None:
-        with self.fn.when(c.has_type(self.subject, "PyModule_Type")):
-            value = c.PyDict_GetItemWithError(self.fn, Ref(PyModule, self.subject)["dict"], self.step["object"])
+        with self.fn.when(py.has_type(self.subject, "PyModule_Type")):
+            value = py.PyDict_GetItemWithError(self.fn, Ref(PyModule, self.subject)["dict"], self.step["object"])
             with self.fn.when(value.ne(0)):
                 self.borrow(value)
-            self.require(c.PyErr_Occurred(self.fn).eq(0))
+            self.require(py.PyErr_Occurred(self.fn).eq(0))
         self.fn.jump(self.any_attribute)  # which tries the module's own `__getattr__`
 
     def on_function_attribute(self) -> None:
-        with self.fn.when(c.has_type(self.subject, "PyFunction_Type")):
+        with self.fn.when(py.has_type(self.subject, "PyFunction_Type")):
             value = self.subject.at(self.step["number"]).load(PTR)
-            self.borrow(value.eq(0).select(c.none(self.fn), value))
+            self.borrow(value.eq(0).select(py.none(self.fn), value))
         self.fn.jump(self.any_attribute)
 
     def on_item(self) -> None:
         fn, subject = self.fn, self.subject
-        with fn.when(c.has_type(subject, "PyDict_Type")):
-            self.borrow(c.PyDict_GetItemWithError(fn, subject, self.step["object"]))
-        with fn.when(c.has_type(subject, "PyList_Type")):
+        with fn.when(py.has_type(subject, "PyDict_Type")):
+            self.borrow(py.PyDict_GetItemWithError(fn, subject, self.step["object"]))
+        with fn.when(py.has_type(subject, "PyList_Type")):
             self.borrow(self._element(Ref(PyList, subject)["items"], Ref(PyList, subject)["size"]))
-        self.require((c.PyType_GetFlags(fn, c.type_of(subject)) & TPFLAGS_TUPLE_SUBCLASS).ne(0))
-        self.borrow(self._element(c.tuple_items(subject), Ref(PyTuple, subject)["size"]))
+        self.require((py.PyType_GetFlags(fn, py.type_of(subject)) & TPFLAGS_TUPLE_SUBCLASS).ne(0))
+        self.borrow(self._element(py.tuple_items(subject), Ref(PyTuple, subject)["size"]))
 
     def on_cell(self) -> None:
         self.require_type("PyFunction_Type")
         cells = Ref(PyTuple, Ref(PyFunction, self.subject)["closure"])
         self.require(cells.ne(0))
-        self.borrow(Ref(PyCell, self._element(c.tuple_items(cells), cells["size"]))["contents"])
+        self.borrow(Ref(PyCell, self._element(py.tuple_items(cells), cells["size"]))["contents"])
 
     def on_keys(self) -> None:
         self.require_type("PyDict_Type")
-        self.keep(c.PySequence_Tuple(self.fn, self.subject))
+        self.keep(py.PySequence_Tuple(self.fn, self.subject))
 
     def on_convert(self) -> None:
-        self.keep(c.PyObject_CallOneArg(self.fn, self.step["object"], self.subject))
+        self.keep(py.PyObject_CallOneArg(self.fn, self.step["object"], self.subject))
 
     def _element(self, items: Val, size: Val) -> Val:
         index = self.step["number"]
@@ -209,31 +210,31 @@ class _Interpreter:
         self.conclude(self.subject.eq(self.step["object"]))
 
     def on_type_is(self) -> None:
-        self.conclude(c.type_of(self.subject).eq(self.step["object"]))
+        self.conclude(py.type_of(self.subject).eq(self.step["object"]))
 
     def on_equals(self) -> None:
-        self.require(c.type_of(self.subject).eq(c.type_of(self.step["object"])))
-        self.conclude(c.PyObject_RichCompareBool(self.fn, self.subject, self.step["object"], PY_EQ).eq(1))
+        self.require(py.type_of(self.subject).eq(py.type_of(self.step["object"])))
+        self.conclude(py.PyObject_RichCompareBool(self.fn, self.subject, self.step["object"], PY_EQ).eq(1))
 
     def on_equal_bits(self) -> None:
-        self.require(c.type_of(self.subject).eq(c.type_of(self.step["object"])))
+        self.require(py.type_of(self.subject).eq(py.type_of(self.step["object"])))
         actual, wanted = (Ref(PyScalar, obj).address("first") for obj in (self.subject, self.step["object"]))
-        self.conclude(c.memcmp(self.fn, actual, wanted, self.step["number"]).eq(0))
+        self.conclude(libc.memcmp(self.fn, actual, wanted, self.step["number"]).eq(0))
 
     def on_length(self) -> None:
-        length = c.PyObject_Size(self.fn, self.subject)
+        length = py.PyObject_Size(self.fn, self.subject)
         self.conclude((length >= 0) & length.eq(self.step["number"]))
 
     def on_absent(self) -> None:
         self.require_type("PyDict_Type")
-        self.require(c.PyDict_GetItemWithError(self.fn, self.subject, self.step["object"]).eq(0))
-        self.conclude(c.PyErr_Occurred(self.fn).eq(0))
+        self.require(py.PyDict_GetItemWithError(self.fn, self.subject, self.step["object"]).eq(0))
+        self.conclude(py.PyErr_Occurred(self.fn).eq(0))
 
     def on_same(self) -> None:
         self.conclude_as_expected(self.subject.eq(self.slots.nth(self.step["other"])["object"]))
 
     def on_unreadable(self) -> None:
-        with self.fn.when(c.has_type(self.subject, "PyArray_Type")):
+        with self.fn.when(py.has_type(self.subject, "PyArray_Type")):
             scratch = self.fn.stack(f"[{2 + 2 * MAX_RANK} x i64]")
             self.conclude(~arrays.read_array(self.fn, self.subject, self.step["number"], scratch))
         _, fits = self._integer()
@@ -252,7 +253,7 @@ class _Interpreter:
         self.conclude(fits)
 
     def on_read_bits(self) -> None:
-        type, scalar, size = c.type_of(self.subject), Ref(PyScalar, self.subject), self.step["number"]
+        type, scalar, size = py.type_of(self.subject), Ref(PyScalar, self.subject), self.step["number"]
         self.require(type.eq(self.step["object"]) | type.to(I64).eq(self.step["other"]))
         # Objects are padded to whole words, so the load is safe and the mask clears the padding.
         self.words.store(scalar["first"] & (self.fn.const(U64, -1) >> (64 - minimum(size, WORD_BYTES) * 8)))
@@ -274,7 +275,7 @@ class _Interpreter:
         """The value of an exact int, and whether it fits in a word."""
         self.require_type("PyLong_Type")
         overflow = self.fn.stack("i32")
-        value = c.PyLong_AsLongLongAndOverflow(self.fn, self.subject, overflow)
+        value = py.PyLong_AsLongLongAndOverflow(self.fn, self.subject, overflow)
         return value, overflow.load(I32).eq(0)
 
     # Tests of words

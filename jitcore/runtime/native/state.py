@@ -13,6 +13,8 @@ from ctypes import Structure, c_int8, c_int64, c_size_t, c_void_p
 
 from jitcore.runtime.calling.abi import FAILURE_WORDS, OWNER_BYTES
 from jitcore.runtime.platform.cpython_layout import PyDataMemHandler, PyMethodDef, python_function
+from jitcore.toolchain.builder import Function
+from jitcore.toolchain.routines import Ref, symbol
 
 CACHE_LINE = 64
 SMALL_CLASSES = 32  # the size classes up to 32 KB, which contexts recycle
@@ -70,7 +72,7 @@ class Context(Structure):
         ("result", c_void_p),
         ("thread_state", c_void_p),  # set while the GIL is released
         ("next_signal_check", c_int64),
-        ("ticket", c_int64),  # in a job, the piece that is running and the seat that runs it; otherwise zero
+        ("ticket", c_int64),  # in a job, the piece that is running and the worker that runs it; otherwise zero
         ("caller", c_void_p),  # in a job, on the thread that launched it, the context of the call
         ("generator", c_void_p),  # the one that `draws.generators.claim` found free, until other code may have run
         ("generator_state", c_void_p),
@@ -100,8 +102,8 @@ class BlockPool(Structure):
     )
 
 
-class Seat(Structure):
-    """What belongs to one thread of the team. Seat 0 is the caller's."""
+class Worker(Structure):
+    """What belongs to one thread of the pool. Worker 0 is the calling thread."""
 
     _fields_ = (
         ("share", c_int64),  # the first unclaimed piece in the low half, the end in the high half
@@ -113,7 +115,7 @@ class Seat(Structure):
     )
 
 
-class Team(Structure):
+class ThreadPool(Structure):
     """The worker threads and their one job. A thread may read the job only while it holds a piece."""
 
     _fields_ = (
@@ -130,9 +132,9 @@ class Team(Structure):
         ("unfinished", c_int64),
         ("padding_1", _rest_of_line(1)),
         ("busy", c_int64),
-        ("workers", c_int64),
+        ("started", c_int64),  # the number of threads, besides the caller
         ("padding_2", _rest_of_line(2)),
-        ("seats", Seat * MAX_THREADS),
+        ("workers", Worker * MAX_THREADS),
     )
 
 
@@ -140,7 +142,7 @@ class State(Structure):
     _fields_ = (
         ("counters", Counters),
         ("pool", BlockPool),
-        ("team", Team),
+        ("thread_pool", ThreadPool),
         ("threads", c_int64),  # zero until the default is worked out
         ("follows_affinity", c_int64),  # nobody has chosen the count, so it shrinks to the CPUs that workers may use
         ("main_thread", c_int64),
@@ -153,6 +155,11 @@ class State(Structure):
     )
 
 
+def process_state(fn: Function) -> Ref:
+    """The state, as native code sees it."""
+    return Ref(State, symbol(fn, STATE_SYMBOL))
+
+
 def _allocate_state() -> State:
     """It is never freed: workers and results outlast the interpreter."""
     address = python_function("PyMem_RawCalloc", c_void_p, c_size_t, c_size_t)(1, ctypes.sizeof(State) + CACHE_LINE)
@@ -163,8 +170,8 @@ def _allocate_state() -> State:
 
 def _reset_after_fork() -> None:
     """Only the forking thread exists in the child, so the next job starts new workers."""
-    used = Team.seats.offset + (STATE.team.workers + 1) * ctypes.sizeof(Seat)
-    ctypes.memset(ctypes.addressof(STATE.team), 0, used)
+    used = ThreadPool.workers.offset + (STATE.thread_pool.started + 1) * ctypes.sizeof(Worker)
+    ctypes.memset(ctypes.addressof(STATE.thread_pool), 0, used)
     STATE.main_thread = threading.get_ident()
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from jitcore.runtime.native.variant_records import Verdict
-from jitcore.runtime.platform import externs as c
+from jitcore.runtime.platform import libc
 from jitcore.runtime.random.generators import LegacyState
 from jitcore.toolchain.builder import Val
 from jitcore.toolchain.routines import Ref, return_if
@@ -35,7 +35,7 @@ class Parameter(NamedTuple):
 Emit = Callable[..., Val]
 
 
-class Law(NamedTuple):
+class Distribution(NamedTuple):
     """One method, as Generator has it and as RandomState has it."""
 
     parameters: tuple[Parameter, ...]
@@ -95,7 +95,7 @@ def _below(bits: Val, high: Val, *, is_masked: bool = False) -> Val:
 def _binomial(bits: Val, n: Val, p: Val) -> Val:
     fn, scratch = bits.fn, bits.fn.stack(f"[{_BINOMIAL_BYTES} x i8]", align=8)
     return_if((n < 0) | (n > 2**31) | (p < 0) | (p > 1), Verdict.REJECTED)
-    c.memset(fn, scratch, 0, _BINOMIAL_BYTES)
+    libc.memset(fn, scratch, 0, _BINOMIAL_BYTES)
     return fn.call("random_binomial", I64, bits, p, n, scratch)
 
 
@@ -139,23 +139,25 @@ def _inverted_exponential(bits: Val, scale: Val) -> Val:
 _SCALE = _positive("scale")
 _INTEGER_RANGE = _integer("low", -3), _integer("high", 1000)
 
-LAWS: dict[str, Law] = {
-    "random": Law((), _unit, _shared(_unit)),
-    "rand": Law((), None, _shared(_unit)),
-    "random_sample": Law((), None, _shared(_unit)),
-    "uniform": Law((_real("low"), Parameter("high", 1.0, 2.3)), _uniform, _shared(_uniform)),
-    "integers": Law(_INTEGER_RANGE, _between, gives_integers=True),
-    "randint": Law(_INTEGER_RANGE, None, _shared(_between, is_masked=True), gives_integers=True),
-    "choice": Law((_integer("a", 1000),), _below, _shared(_below, is_masked=True), gives_integers=True),
-    "standard_normal": Law((), _numpy("standard_normal"), _polar_normal),
-    "randn": Law((), None, _polar_normal),
-    "normal": Law((_real("loc"), _SCALE), _numpy("normal"), _scaled_normal),
-    "exponential": Law((_SCALE,), _numpy("exponential"), _shared(_inverted_exponential)),
-    "poisson": Law((_positive("lam"),), _numpy("poisson", I64), _shared(_numpy("poisson", I64)), gives_integers=True),
-    "binomial": Law((_integer("n", 40), Parameter("p", None, 0.3)), _binomial, gives_integers=True),
-    "geometric": Law((Parameter("p", None, 0.3, 1e-15, 1),), _numpy("geometric", I64), gives_integers=True),
+DISTRIBUTIONS: dict[str, Distribution] = {
+    "random": Distribution((), _unit, _shared(_unit)),
+    "rand": Distribution((), None, _shared(_unit)),
+    "random_sample": Distribution((), None, _shared(_unit)),
+    "uniform": Distribution((_real("low"), Parameter("high", 1.0, 2.3)), _uniform, _shared(_uniform)),
+    "integers": Distribution(_INTEGER_RANGE, _between, gives_integers=True),
+    "randint": Distribution(_INTEGER_RANGE, None, _shared(_between, is_masked=True), gives_integers=True),
+    "choice": Distribution((_integer("a", 1000),), _below, _shared(_below, is_masked=True), gives_integers=True),
+    "standard_normal": Distribution((), _numpy("standard_normal"), _polar_normal),
+    "randn": Distribution((), None, _polar_normal),
+    "normal": Distribution((_real("loc"), _SCALE), _numpy("normal"), _scaled_normal),
+    "exponential": Distribution((_SCALE,), _numpy("exponential"), _shared(_inverted_exponential)),
+    "poisson": Distribution(
+        (_positive("lam"),), _numpy("poisson", I64), _shared(_numpy("poisson", I64)), gives_integers=True
+    ),
+    "binomial": Distribution((_integer("n", 40), Parameter("p", None, 0.3)), _binomial, gives_integers=True),
+    "geometric": Distribution((Parameter("p", None, 0.3, 1e-15, 1),), _numpy("geometric", I64), gives_integers=True),
 } | {
-    name: Law(parameters, _numpy(name))
+    name: Distribution(parameters, _numpy(name))
     for names, parameters in {
         "standard_exponential standard_cauchy": (),
         "laplace logistic gumbel": (_real("loc"), _SCALE),

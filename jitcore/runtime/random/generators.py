@@ -14,7 +14,7 @@ import numpy as np
 from jitcore.runtime.native import context
 from jitcore.runtime.native.state import Context
 from jitcore.runtime.native.variant_records import Verdict
-from jitcore.runtime.platform import externs as c
+from jitcore.runtime.platform import cpython_api as py
 from jitcore.toolchain.builder import Function, Val
 from jitcore.toolchain.routines import Ref, load_word, return_if, routine, symbol
 from jitcore.toolchain.types import I64, PTR
@@ -62,16 +62,16 @@ def claim(fn: Function, ctx: Ref, generator: Val, locator: Val) -> None:
     run Python code, and both make the context forget it. That is why the lock is tried here, and not in `locate`.
     """
     context.take_gil(fn, ctx)
-    found = c.PyObject_CallOneArg(fn, locator, generator)
+    found = py.PyObject_CallOneArg(fn, locator, generator)
     return_if(found.eq(0), Verdict.INTERRUPTED)
     verdict = fn.variable(fn.const(I64, Verdict.REJECTED))
-    with fn.when(found.ne(c.none(fn))):
-        address, acquire, release = (load_word(c.tuple_items(found), k, PTR) for k in range(3))
-        is_free = c.PyObject_CallOneArg(fn, acquire, symbol(fn, "_Py_FalseStruct"))
+    with fn.when(found.ne(py.none(fn))):
+        address, acquire, release = (load_word(py.tuple_items(found), k, PTR) for k in range(3))
+        is_free = py.PyObject_CallOneArg(fn, acquire, symbol(fn, "_Py_FalseStruct"))
         with fn.when(is_free.eq(symbol(fn, "_Py_TrueStruct"))):
-            c.decref(fn, c.PyObject_Vectorcall(fn, release, 0, 0, 0))
-            ctx["generator"], ctx["generator_state"] = generator, c.PyLong_AsVoidPtr(fn, address)
+            py.decref(fn, py.PyObject_Vectorcall(fn, release, 0, 0, 0))
+            ctx["generator"], ctx["generator_state"] = generator, py.PyLong_AsVoidPtr(fn, address)
             verdict.set(Verdict.ACCEPTED)
-        c.decref(fn, is_free)
-    c.decref(fn, found)
-    fn.ret(c.PyErr_Occurred(fn).eq(0).select(verdict.get(), Verdict.INTERRUPTED))
+        py.decref(fn, is_free)
+    py.decref(fn, found)
+    fn.ret(py.PyErr_Occurred(fn).eq(0).select(verdict.get(), Verdict.INTERRUPTED))

@@ -1,4 +1,4 @@
-"""Compiles the code for a law, once in a process, and trusts it only if it draws what this NumPy draws."""
+"""Compiles the code for a distribution, once in a process, and trusts it only if it draws what this NumPy draws."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ import numpy as np
 
 from jitcore.runtime.native.state import Context, Slot
 from jitcore.runtime.native.variant_records import Verdict
+from jitcore.runtime.platform import cpython_api as py
 from jitcore.runtime.platform import cpython_layout
-from jitcore.runtime.platform import externs as c
 from jitcore.runtime.random import generators
-from jitcore.runtime.random.distributions import LAWS, Law, Parameter
+from jitcore.runtime.random.distributions import DISTRIBUTIONS, Distribution, Parameter
 from jitcore.toolchain.builder import Function, Module, Val
 from jitcore.toolchain.linker import Library
 from jitcore.toolchain.routines import Ref, load_word, return_if
@@ -59,8 +59,8 @@ class Draw(Structure):
 @functools.cache
 def sampler(method: str) -> int | None:
     """The address of the code for an `entry.NativeCall` whose data is a `Draw`, or None if NumPy has changed."""
-    law, module = LAWS[method], Module()
-    _emit(module.define(_SYMBOL, I64, [PTR] * 4, export=True), law)
+    distribution, module = DISTRIBUTIONS[method], Module()
+    _emit(module.define(_SYMBOL, I64, [PTR] * 4, export=True), distribution)
     numpy_functions = ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)
     wanted = [name for name in module.declared() if name.startswith("random_")]
     if not all(hasattr(numpy_functions, name) for name in wanted):
@@ -68,22 +68,22 @@ def sampler(method: str) -> int | None:
     imports = {name: ctypes.cast(numpy_functions[name], c_void_p).value or 0 for name in wanted}
     library = Library(compile_object(str(module), host(), effort=1), [_SYMBOL], imports)
     cpython_layout.immortal(library)
-    agrees = all(_agrees(library[_SYMBOL], cls(np.random.PCG64(0)), method) for cls in law.by_class())
+    agrees = all(_agrees(library[_SYMBOL], cls(np.random.PCG64(0)), method) for cls in distribution.by_class())
     return library[_SYMBOL] if agrees else None
 
 
-def _emit(fn: Function, law: Law) -> None:
+def _emit(fn: Function, distribution: Distribution) -> None:
     ctx, draw, (payload, result) = Ref(Context, fn.args[0]), Ref(Draw, fn.args[1]), fn.args[2:]
     given = Ref(Argument, draw.address("arguments"))
-    arguments = [_argument(given.nth(k), parameter, payload) for k, parameter in enumerate(law.parameters)]
+    arguments = [_argument(given.nth(k), parameter, payload) for k, parameter in enumerate(distribution.parameters)]
     generator = fn.variable(draw["generator"])
     with fn.when(generator.get().eq(0)):
         generator.set(Ref(Slot, payload.load(PTR))["object"])
     with fn.when(ctx["generator"].ne(generator.get()), rarely=True):
         verdict = generators.claim(fn, ctx, generator.get(), draw["locator"])
         return_if(verdict.ne(Verdict.ACCEPTED), verdict)
-    for cls, emit in law.by_class().items():
-        with fn.when(c.type_of(generator.get()).to(I64).eq(id(cls))):
+    for cls, emit in distribution.by_class().items():
+        with fn.when(py.type_of(generator.get()).to(I64).eq(id(cls))):
             result.store(emit(ctx["generator_state"], *arguments))
             fn.ret(Verdict.ACCEPTED)
     fn.ret(Verdict.REJECTED)
@@ -102,7 +102,7 @@ def _argument(argument: Ref, parameter: Parameter, payload: Val) -> Val:
 
 def _agrees(code: int, generator: Any, method: str) -> bool:
     run, twin = ctypes.PYFUNCTYPE(c_int64, *[c_void_p] * 4)(code), copy.deepcopy(generator)
-    examples = [parameter.example for parameter in LAWS[method].parameters]
+    examples = [parameter.example for parameter in DISTRIBUTIONS[method].parameters]
     ctx, draw, result = Context(), Draw.of(generator, [*map(Argument.of, examples)]), c_int64()
     for _ in range(_TRIALS):
         verdict = run(ctypes.byref(ctx), ctypes.byref(draw), None, ctypes.byref(result))

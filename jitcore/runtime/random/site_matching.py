@@ -8,7 +8,7 @@ import numpy as np
 
 from jitcore.runtime.calling import abi, entry, guards, site_helpers
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, SiteInfo, Template
-from jitcore.runtime.random.distributions import LAWS, Parameter, by_name
+from jitcore.runtime.random.distributions import DISTRIBUTIONS, Parameter, by_name
 from jitcore.runtime.random.samplers import Argument, Draw, sampler
 
 _REALS = (abi.PythonScalar(float), abi.NumpyScalar(np.dtype(np.float64)))
@@ -17,11 +17,13 @@ _INTEGERS = (abi.PythonScalar(int), abi.NumpyScalar(np.dtype(np.int64)))
 
 def native_draw(site: SiteInfo) -> entry.NativeCall | None:
     match site.template, site.guards:
-        case Apply(function, [Constant(str(method)), *args], keywords), [guards.Read(_, leaf, 0)] if method in LAWS:
+        case Apply(function, [Constant(str(method)), *args], keywords), [guards.Read(_, leaf, 0)] if (
+            method in DISTRIBUTIONS
+        ):
             is_global = function is site_helpers.call_global_random
             if leaf not in _REALS + _INTEGERS or not (is_global or _is_method_of_payload(site)):
                 return None
-            given = _bind(LAWS[method].parameters, args if is_global else args[1:], keywords)
+            given = _bind(DISTRIBUTIONS[method].parameters, args if is_global else args[1:], keywords)
             found = [_argument(parameter, template, site.leaves) for parameter, template in given or ()]
             arguments = [argument for argument in found if argument is not None]
             if given is not None and len(arguments) == len(given) and (code := sampler(method)):

@@ -10,7 +10,7 @@ import pytest
 
 import jitcore
 from jitcore.runtime.random import generators, samplers
-from jitcore.runtime.random.distributions import LAWS
+from jitcore.runtime.random.distributions import DISTRIBUTIONS
 from tests.support.compare import Tolerance, assert_matches, assert_same_value
 from tests.support.python_calls import calls_of
 from tests.trace.numpy.tables import program
@@ -57,7 +57,7 @@ def assert_same_draws(function, rng, x=1.5):
     return compiled
 
 
-@pytest.mark.parametrize("method", LAWS)
+@pytest.mark.parametrize("method", DISTRIBUTIONS)
 def test_every_sampler_agrees_with_this_numpy(method):
     assert samplers.sampler(method)
 
@@ -95,9 +95,11 @@ def test_draws_by_numpy_in_between_keep_their_place():
 
 
 @pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
-def test_a_short_array_of_every_law(make):
-    laws = {name: law for name, law in LAWS.items() if type(make()) in law.by_class() and name not in ("rand", "randn")}
-    calls = [f"{name}({''.join(f'{x.example}, ' for x in law.parameters)}size=3)" for name, law in laws.items()]
+def test_a_short_array_of_every_distribution(make):
+    offered = {
+        name: d for name, d in DISTRIBUTIONS.items() if type(make()) in d.by_class() and name not in ("rand", "randn")
+    }
+    calls = [f"{name}({''.join(f'{x.example}, ' for x in d.parameters)}size=3)" for name, d in offered.items()]
     assert_same_draws(drawing(", ".join(calls), "rng"), make(2))
 
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from jitcore.ir.graph import Region
 from jitcore.ir.types import I64
 from jitcore.ir.values import Value, Var, const, static
-from jitcore.runtime.cuda.device_views import is_stand_in
+from jitcore.runtime.cuda.device_views import is_device_view
 from jitcore.trace.core.context import current, fail, try_to_fix
 from jitcore.trace.core.libraries import belongs_to_numpy
 from jitcore.trace.core.refusals import refuse
@@ -139,7 +139,7 @@ class Samples:
         shape, order = tuple(map(self._extent, x.extents)), x.type.order
         array = np.empty([shape[axis] for axis in order], x.dtype).transpose(np.argsort(order))
         example = self._examples.get(x.value) if self.fill is None else None  # type: ignore[call-overload]
-        unreadable = example is None or is_stand_in(example)  # its data is on a GPU
+        unreadable = example is None or is_device_view(example)  # its data is on a GPU
         array[...] = (self.fill or _well_behaved)(shape, x.dtype) if unreadable else example
         array.flags.writeable = not x.readonly and not any(x is other for other in self.readonly)
         return array

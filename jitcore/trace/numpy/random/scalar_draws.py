@@ -11,7 +11,7 @@ import numpy as np
 
 from jitcore.ir.types import F64, I64
 from jitcore.ir.values import Value, product, static
-from jitcore.runtime.random.distributions import LAWS, by_name
+from jitcore.runtime.random.distributions import DISTRIBUTIONS, by_name
 from jitcore.trace.control import flow
 from jitcore.trace.core.context import builder, current, require
 from jitcore.trace.core.values import Array, Traced, class_of, is_number, number, value_of
@@ -29,14 +29,14 @@ Draw = Callable[..., Traced]  # calls a method of one generator, by name
 def draw(cls: type, call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Traced:
     """`cls` is the generator's."""
     result = None
-    if current().loop_depth > 0 and method in LAWS and cls in LAWS[method].by_class():
+    if current().loop_depth > 0 and method in DISTRIBUTIONS and cls in DISTRIBUTIONS[method].by_class():
         is_one_choice = method == "choice" and len(args) == 1 and keywords.keys() <= {"p"}
         result = _choice(call, args[0], keywords.get("p")) if is_one_choice else _few(call, method, args, keywords)
     return call(method, *args, **keywords) if result is None else result
 
 
 def _few(call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Array | None:
-    names = [parameter.name for parameter in LAWS[method].parameters]
+    names = [parameter.name for parameter in DISTRIBUTIONS[method].parameters]
     if method in ("rand", "randn"):  # their arguments are the extents
         args, keywords = (), {} if keywords else {"size": tuple(args)}
     if (given := by_name([*names, "size"], args, keywords)) is None:
@@ -49,7 +49,7 @@ def _few(call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str,
     if min(static(n) or 0 for n in shape) <= 0 or (static(product(shape)) or 0) > _FEW:
         return None
     b = builder()
-    result = arrays.allocate(I64.dtype if LAWS[method].gives_integers else F64.dtype, arrays.as_shape(sizes))
+    result = arrays.allocate(I64.dtype if DISTRIBUTIONS[method].gives_integers else F64.dtype, arrays.as_shape(sizes))
     b.serial_nest(result.extents, lambda *index: b.store(value_of(call(method, **given)), result.value, index))
     return result
 
