@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextvars
-import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
+
+from jitcore.utils.locks import at_fork
 
 R = TypeVar("R")
 
@@ -25,4 +26,4 @@ def _new_executor() -> None:
 
 
 _new_executor()
-os.register_at_fork(after_in_child=_new_executor)
+at_fork(after_in_child=_new_executor)

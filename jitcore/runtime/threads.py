@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import math
 import operator
 import os
 import sys
-from collections.abc import Iterator
-from pathlib import Path
 
 from jitcore.runtime.native.state import MAX_THREADS, STATE
+from jitcore.runtime.platform import cgroups
 
 _VARIABLE = "JITCORE_NUM_THREADS"
 
@@ -50,24 +47,4 @@ def _from_environment() -> int | None:
 
 def _usable_cpus() -> int:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([cpus, *cgroup_quotas(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))])
-
-
-def cgroup_quotas(membership: Path, mount: Path) -> Iterator[int]:
-    """The quotas, in whole CPUs, of this process's control group and of those above it."""
-    try:
-        lines = membership.read_text().splitlines()
-    except OSError:
-        return
-    for line in lines:
-        _, controllers, group = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)  # versions 1 and 2
-        relative = Path(group.lstrip("/"))
-        for folder in (relative, *relative.parents):
-            with contextlib.suppress(OSError, ValueError):  # no such file, or "max" for no limit
-                text = " ".join((mount / controllers / folder / name).read_text() for name in names)
-                quota, period = map(int, text.split())
-                if quota > 0:
-                    yield math.ceil(quota / period)
+    return min([cpus, *cgroups.cpu_quotas()])

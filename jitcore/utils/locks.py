@@ -21,6 +21,12 @@ RECORDING = threading.RLock()  # the profiler's recorders and their totals
 _locks: list[AbstractContextManager[Any]] = [COMPILING, IMPORTING, RECORDING]
 
 
+def at_fork(**hooks: Callable[[], object]) -> None:
+    """As `os.register_at_fork`, which exists only on systems that fork."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(**hooks)
+
+
 def await_at_fork(lock: AbstractContextManager[Any]) -> None:
     """Add a library's lock, which comes after all the others."""
     _locks.append(lock)
@@ -41,7 +47,7 @@ def _release_all() -> None:
 for _name in ("logging", "concurrent.futures.thread"):
     with contextlib.suppress(RuntimeError):  # the second cannot be imported once the main thread has ended
         importlib.import_module(_name)
-os.register_at_fork(before=_take_all, after_in_parent=_release_all, after_in_child=_release_all)
+at_fork(before=_take_all, after_in_parent=_release_all, after_in_child=_release_all)
 
 
 class cached_property(functools.cached_property[T]):

@@ -6,7 +6,7 @@ import pytest
 import jitcore
 from tests.support.compare import Tolerance, assert_same_value
 
-NEEDS = "needs the dask extra: pip install 'jitcore[dask]'"
+NEEDS = "needs the dask extra: pip install '.[dask]'"
 da = pytest.importorskip("dask.array", reason=NEEDS)
 distributed = pytest.importorskip("distributed", reason=NEEDS)
 

@@ -6,7 +6,7 @@ import pytest
 import jitcore
 from tests.support.compare import assert_matches
 
-numba = pytest.importorskip("numba", reason="needs the numba extra: pip install 'jitcore[numba]'")
+numba = pytest.importorskip("numba", reason="needs the numba extra: pip install '.[numba]'")
 
 
 @numba.njit

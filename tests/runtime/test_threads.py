@@ -201,18 +201,3 @@ def test_the_default_count_follows_the_affinity(monkeypatch):
         assert threads.get_num_threads() == 1
     finally:
         os.sched_setaffinity(0, allowed)
-
-
-def test_cgroup_quotas(tmp_path):
-    files = {
-        "membership": "0::/pod/job\n3:cpu,cpuacct:/\n2:memory:/\n",
-        "pod/job/cpu.max": "max 100000\n",
-        "pod/cpu.max": "250000 100000\n",
-        "cpu,cpuacct/cpu.cfs_quota_us": "50000\n",
-        "cpu,cpuacct/cpu.cfs_period_us": "100000\n",
-    }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert list(threads.cgroup_quotas(tmp_path / "membership", tmp_path)) == [3, 1]
-    assert list(threads.cgroup_quotas(tmp_path / "missing", tmp_path)) == []

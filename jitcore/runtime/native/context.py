@@ -83,6 +83,13 @@ def record_exception(fn: Function, ctx: Ref, site: Val, exception: Val) -> None:
     fn.ret(1)
 
 
+@routine(I32, PTR, export=True)
+def jc_note_main_thread(fn: Function, unused: Val) -> None:
+    """A pending call, which CPython runs on its main thread. `threading` cannot tell which that is under gevent."""
+    process_state(fn)["main_thread"] = py.PyThread_get_thread_ident(fn)
+    fn.ret(0)
+
+
 @routine(I32, Context)
 def poll_call(fn: Function, ctx: Ref) -> None:
     release_gil(fn, ctx)

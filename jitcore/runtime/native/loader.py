@@ -6,10 +6,11 @@ import ctypes
 import mmap
 from typing import Any, Protocol
 
+from jitcore.errors import CompileError
 from jitcore.runtime.calling.abi import UnexpectedResult
 from jitcore.runtime.native import allocator, calls, context, thread_pool
 from jitcore.runtime.native.state import STATE, STATE_SYMBOL
-from jitcore.runtime.platform import cpython_layout
+from jitcore.runtime.platform import cpython_layout, selfcheck
 from jitcore.toolchain.builder import Module
 from jitcore.toolchain.linker import Library
 from jitcore.toolchain.target import compile_verbatim, host
@@ -31,7 +32,7 @@ _FOR_NUMPY = {
     "realloc": allocator.jc_data_realloc,
     "free": allocator.jc_data_free,
 }
-_EXPORTS = (*FOR_PROGRAMS, *_FOR_NUMPY.values(), calls.jc_entry, allocator.jc_empty_pool)
+_EXPORTS = (*FOR_PROGRAMS, *_FOR_NUMPY.values(), calls.jc_entry, allocator.jc_empty_pool, context.jc_note_main_thread)
 
 _library: Library | None = None
 
@@ -53,6 +54,8 @@ def load(cache: Cache | None = None) -> Library:
     if _library is None:
         with COMPILING:
             if _library is None:
+                if problems := selfcheck.problems():
+                    raise CompileError("; ".join(problems))
                 _library = _link(object_code(cache))
     return _library
 
@@ -95,6 +98,8 @@ def _link(code: bytes) -> Library:
     STATE.unexpected_result = cpython_layout.immortal(UnexpectedResult)
     STATE.memory_error = cpython_layout.immortal(_memory_error)
     STATE.pack_arguments = cpython_layout.immortal(_pack_arguments)
+    add_pending_call = cpython_layout.python_function("Py_AddPendingCall", ctypes.c_int, *[ctypes.c_void_p] * 2)
+    add_pending_call(library[context.jc_note_main_thread.name], None)
     return library
 
 

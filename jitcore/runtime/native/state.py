@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import ctypes
 import enum
-import os
-import threading
 from ctypes import Structure, c_int8, c_int64, c_size_t, c_void_p
 
 from jitcore.runtime.calling.abi import FAILURE_WORDS, OWNER_BYTES
 from jitcore.runtime.platform.cpython_layout import PyDataMemHandler, PyMethodDef, python_function
 from jitcore.toolchain.builder import Function
 from jitcore.toolchain.routines import Ref, symbol
+from jitcore.utils.locks import at_fork
 
 CACHE_LINE = 64
 SMALL_CLASSES = 32  # the size classes up to 32 KB, which contexts recycle
@@ -163,18 +162,16 @@ def process_state(fn: Function) -> Ref:
 def _allocate_state() -> State:
     """It is never freed: workers and results outlast the interpreter."""
     address = python_function("PyMem_RawCalloc", c_void_p, c_size_t, c_size_t)(1, ctypes.sizeof(State) + CACHE_LINE)
-    state = State.from_address(address + -address % CACHE_LINE)
-    state.main_thread = threading.main_thread().ident
-    return state
+    return State.from_address(address + -address % CACHE_LINE)
 
 
 def _reset_after_fork() -> None:
     """Only the forking thread exists in the child, so the next job starts new workers."""
     used = ThreadPool.workers.offset + (STATE.thread_pool.started + 1) * ctypes.sizeof(Worker)
     ctypes.memset(ctypes.addressof(STATE.thread_pool), 0, used)
-    STATE.main_thread = threading.get_ident()
+    STATE.main_thread = python_function("PyThread_get_thread_ident", c_int64)()
 
 
 STATE = _allocate_state()
 STATE_SYMBOL = "jc_state"
-os.register_at_fork(after_in_child=_reset_after_fork)
+at_fork(after_in_child=_reset_after_fork)
