@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import importlib.util
 import os
 import sys
 import tempfile
@@ -18,6 +19,7 @@ MAX_BYTES = 256 << 20
 _SUFFIX = ".jitcore"
 _DIGEST_BYTES = 32
 _TRIM_ONE_IN = 16  # writes, since trimming lists the whole directory
+_TOP_LEVEL = ("backends", "passes")  # in a checkout, these two packages lie beside jitcore's folder
 
 
 class NoCache(OSError):
@@ -36,9 +38,12 @@ def directory() -> Path:
 def _sources() -> list[str]:
     """The package's own files, in an order that is the same in every installation. A frozen program has none."""
     found = []
-    for folder, folders, names in os.walk(Path(__file__).parents[1], followlinks=True):
-        folders[:] = sorted(set(folders) - {"__pycache__"})
-        found += [os.path.join(folder, name) for name in sorted(names) if name.endswith(".py")]
+    for package in ("jitcore", *(f"jitcore.{name}" for name in _TOP_LEVEL)):
+        spec = importlib.util.find_spec(package)
+        for root in (spec and spec.submodule_search_locations) or ():
+            for folder, folders, names in os.walk(root):
+                folders[:] = sorted(set(folders) - {"__pycache__", *(_TOP_LEVEL if folder == root else ())})
+                found += [os.path.join(folder, name) for name in sorted(names) if name.endswith(".py")]
     return found
 
 
