@@ -37,6 +37,7 @@ PySequence_Tuple = extern("PySequence_Tuple", PTR, PTR)
 PyThread_get_thread_ident = extern("PyThread_get_thread_ident", I64)
 PyTuple_New = extern("PyTuple_New", PTR, I64)
 PyType_GetFlags = extern("PyType_GetFlags", I64, PTR)
+PyType_Lookup = extern("_PyType_Lookup", PTR, PTR, PTR)  # borrowed, and never raises
 
 PyArray_NewFromDescr = extern("PyArray_NewFromDescr", PTR, PTR, PTR, I32, PTR, PTR, PTR, I32, PTR)
 PyArray_Scalar = extern("PyArray_Scalar", PTR, PTR, PTR, PTR)

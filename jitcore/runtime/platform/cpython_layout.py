@@ -44,6 +44,18 @@ class PyCell(Structure):
     _fields_ = (*_HEAD, ("contents", c_void_p))
 
 
+class PyType(Structure):
+    """`version` becomes 0 when the class or a base changes. The next look-up gives it a number never used before."""
+
+    _fields_ = (
+        *_HEAD,
+        ("slots", c_void_p * 41),
+        ("mro", c_void_p),
+        ("bookkeeping", c_void_p * 4),
+        ("version", c_int32),
+    )
+
+
 class PyModule(Structure):
     _fields_ = (*_HEAD, ("dict", c_void_p))
 

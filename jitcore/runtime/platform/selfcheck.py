@@ -24,7 +24,7 @@ def problems() -> list[str]:
     """Reasons why compiled code may not work in this process. Normally there are none."""
     if unusable := list(_unusable_platform()):
         return unusable  # reading objects' memory is not safe here
-    facts = (*_python_facts(), *_numpy_facts())
+    facts = (*_python_facts(), *_class_facts(), *_numpy_facts())
     found = [f"{name} is not where jitcore expects it" for name, actual, wanted in facts if actual != wanted]
     return [*found, *(list(_untested_platform()) or _forbidden_code())]
 
@@ -119,6 +119,20 @@ def _python_facts() -> Iterator[_Fact]:
     yield from _fields(f.PyCell, cells[0], contents=id(item))
     yield from _fields(f.PyModule, sys, dict=id(vars(sys)))
     yield from _fields(f.PyFunction, function, **{n: id(getattr(function, a)) for a, n in f.FUNCTION_FIELDS.items()})
+
+
+def _class_facts() -> Iterator[_Fact]:
+    class Base:
+        value = 0
+
+    class Derived(Base):
+        pass
+
+    struct = f.PyType.from_address(id(Derived))
+    yield "PyType.mro", struct.mro, id(Derived.__mro__)
+    Base.value = Derived.value + 1
+    yield "PyType.version after a change", struct.version, 0
+    yield "PyType.version after a look-up", (Derived.value, struct.version != 0), (1, True)
 
 
 def _numpy_facts() -> Iterator[_Fact]:
