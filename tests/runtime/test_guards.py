@@ -41,6 +41,10 @@ class Subarray(np.ndarray):
         (g.Equals(A, 0.0), [0.0], [-0.0, 0, np.float64(0)]),
         (g.Equals(A, np.float32("nan")), [np.float32("nan")], [np.float32(0), float("nan")]),
         (g.Equals(A, (1, (2.0, "x"))), [(1, (2.0, "x"))], [(True, (2.0, "x")), (1, (2, "x")), (1,), [1, (2.0, "x")]]),
+        (g.Equals(A, range(0, 10, 3)), [range(0, 10, 3)], [range(0, 12, 3), (0, 3, 6, 9)]),
+        (g.Equals(A, frozenset([0, 8])), [frozenset([0, 8])], [frozenset([8, 0]), frozenset([False, 8]), {0, 8}]),
+        (g.Equals(A, np.dtype("f8")), [np.dtype("f8", copy=True)], [np.dtype("f8", metadata={"unit": "m"}), "f8"]),
+        (g.Equals(A, np.dtype("i4,i4")), [np.dtype("i4,i4")], [np.dtype("i4,i4", align=True)]),
         (g.Length(A, 2), [[1, 2], (1, 2), {1: 1, 2: 2}], [[1], 5]),
         (g.Keys(A, ("a", 1)), [{"a": 0, 1: 0}], [{1: 0, "a": 0}, {"a": 0}, {"a": 0, True: 0}, ("a", 1)]),
         (g.Absent(A, "k"), [{}, {"j": 1}], [{"k": None}, []]),
@@ -66,6 +70,35 @@ def test_guards_are_equal_only_if_they_mean_the_same():
     values = [1, True, 1.0, 0.0, -0.0, (1,), (1.0,)]
     assert len({g.Equals(A, value) for value in values * 2}) == len(values)
     assert g.Is(g.Known([]), 1) != g.Is(g.Known([]), 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "passes"),
+    [
+        (lambda base, cls: setattr(base, "other", 1), True),
+        (lambda base, cls: setattr(cls, "rate", 2.5), True),
+        (lambda base, cls: setattr(base, "rate", 1), False),
+        (lambda base, cls: delattr(base, "rate"), False),
+        (lambda base, cls: setattr(base, "absent", None), False),
+        (lambda base, cls: setattr(cls, "flag", True), False),
+        (lambda base, cls: setattr(base, "__bases__", (type("Root", (), {}),)), False),
+    ],
+)
+def test_guards_on_a_class_follow_changes_to_its_bases(change, passes):
+    base = type("Base", (type("Root", (), {}),), {"rate": 1.5, "flag": None})
+    cls = type("Derived", (base,), {})
+    rate, flag, absent = (g.Member(g.Known(cls), name) for name in ("rate", "flag", "absent"))
+    order = g.Is(g.Attribute(g.Known(cls), "__mro__"), cls.__mro__)
+    check = checker([g.TypeIs(rate, float), g.Is(flag, None), g.Is(absent, g.MISSING), order])
+    assert check(0) and check(0)
+    change(base, cls)
+    assert [check(0), check(0)] == [passes, passes]
+
+
+def test_a_member_is_read_without_its_descriptor():
+    cls = type("Holder", (), {"method": staticmethod(len)})
+    assert holds([g.Is(g.Attribute(g.Member(g.Known(cls), "method"), "__func__"), len)], 0)
+    assert not holds([g.Equals(g.Member(g.Known(cls), "absent"), 1)], 0)
 
 
 def test_a_path_stays_usable_after_its_identity_is_known():

@@ -53,6 +53,17 @@ class Attribute(Path):
 
 
 @dataclass(frozen=True)
+class Member(Attribute):
+    """What the first class in a `Known` class's MRO has under the name, as it is: no descriptor runs.
+
+    Where no class has the name, `Is(member, MISSING)` holds.
+    """
+
+
+MISSING = object()
+
+
+@dataclass(frozen=True)
 class Item(Path):
     """An item of an exact dict, an exact list or any tuple. Negative indices count from the end."""
 
@@ -104,16 +115,13 @@ class TypeIs(Guard):
 
 @dataclass(frozen=True, eq=False)
 class Equals(Guard):
-    """The same exact type, and equal, also for each item of a tuple.
-
-    Floating-point numbers compare by their bits: code made for 0.0 is wrong for -0.0, and right for the same NaN.
-    """
+    """The value is `alike` this one."""
 
     path: Path
     obj: object
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Equals) and other.path == self.path and _exact(other.obj) == _exact(self.obj)
+        return isinstance(other, Equals) and other.path == self.path and alike(other.obj, self.obj)
 
     def __hash__(self) -> int:
         return hash((self.path, type(self.obj)))
@@ -253,6 +261,8 @@ def follow(path: Path, arguments: Sequence[Any] = ()) -> Any:
     match path:
         case Argument(index):
             return arguments[index]
+        case Member(of, name):
+            return member_of(follow(of, arguments), name)
         case Attribute(of, name):
             return getattr(follow(of, arguments), name)
         case Item(of, key):
@@ -263,6 +273,28 @@ def follow(path: Path, arguments: Sequence[Any] = ()) -> Any:
             return convert(follow(of, arguments))
     assert isinstance(path, Known)
     return path.obj
+
+
+def member_of(cls: type, name: str) -> object:
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), MISSING)
+
+
+def alike(a: Any, b: Any) -> bool:
+    """Whether only `is` could tell two immutable values apart.
+
+    Being equal is not enough: code made for 0.0 is wrong for -0.0, and `range(0, 10, 3) == range(0, 12, 3)`.
+    """
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, tuple | frozenset):  # a program can see the order of a set
+        return len(a) == len(b) and all(map(alike, a, b))
+    if isinstance(a, float | complex | np.inexact):
+        return _bits(complex(a)) == _bits(complex(b))
+    if isinstance(a, range):
+        return (a.start, a.stop, a.step) == (b.start, b.stop, b.step)
+    if isinstance(a, np.dtype):
+        return a == b and a.byteorder == b.byteorder and a.metadata is b.metadata is None and _alike_fields(a, b)
+    return not isinstance(a, enum.Enum) and bool(a == b)
 
 
 def leaf_of(value: Any) -> Leaf | None:
@@ -320,11 +352,9 @@ def _is_readable(array: NDArray[Any]) -> bool:
     )
 
 
-def _exact(value: object) -> object:
-    """A stand-in for `value` whose `==` is the comparison that `Equals` makes."""
-    if type(value) is tuple:
-        return tuple(map(_exact, value))
-    if isinstance(value, float | complex | np.inexact):
-        number = complex(value)
-        return type(value), struct.pack("dd", number.real, number.imag)
-    return [type(value), value]
+def _bits(number: complex) -> bytes:
+    return struct.pack("dd", number.real, number.imag)
+
+
+def _alike_fields(a: np.dtype[Any], b: np.dtype[Any]) -> bool:
+    return a.isalignedstruct == b.isalignedstruct and all(alike(a[name], b[name]) for name in a.names or ())

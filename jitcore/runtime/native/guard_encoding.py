@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import enum
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 
 from jitcore.runtime.calling import guards as g
 from jitcore.runtime.calling.abi import DTYPES, Array, Leaf, NumpyScalar, Object, PythonScalar
-from jitcore.runtime.native.variant_records import Instruction, LeafKind, LeafRecord, Opcode
+from jitcore.runtime.native.variant_records import Instruction, LeafKind, LeafRecord, MemberRecord, Opcode
 from jitcore.runtime.platform.cpython_layout import FUNCTION_FIELDS, PyBytes, PyFunction
 
 _PYTHON_KINDS = {bool: LeafKind.BOOL, int: LeafKind.INT, float: LeafKind.FLOAT, complex: LeafKind.COMPLEX}
@@ -78,11 +79,20 @@ class _KeysOf(g.Path):
     of: g.Path
 
 
+def _class_in(guard: g.Guard) -> g.Path | None:
+    """The class, if this guard can fail only when that gets a new version."""
+    match guard:
+        case g.Is(g.Member(cls)) | g.TypeIs(g.Member(cls)) | g.Is(g.Attribute(g.Known(type()) as cls, "__mro__")):
+            return cls
+    return None
+
+
 class GuardProgram:
     """Guards as instructions. A path is read where it is first needed, so earlier guards protect it.
 
     Most guards say that a global, or an attribute of one, is still the same object. Each of those takes one
-    instruction and no slot, and later instructions name the object as a constant.
+    instruction and no slot, and later instructions name the object as a constant. All the guards on one
+    class share one instruction, which stands in for the first of them.
     """
 
     def __init__(self, guards: Iterable[g.Guard], argument_count: int, arena: Arena) -> None:
@@ -92,8 +102,11 @@ class GuardProgram:
         self._constants: dict[g.Path, int] = {}
         self.word_count = 0
         self.owner_words: set[int] = set()
-        for guard in guards:
-            self._guard(guard)
+        groups: dict[g.Path | int, list[g.Guard]] = {}
+        for position, guard in enumerate(guards):
+            groups.setdefault(_class_in(guard) or position, []).append(guard)
+        for key, group in groups.items():
+            self._class(key, group) if isinstance(key, g.Path) else self._guard(*group)
         self._emit(Opcode.ACCEPT)
         self.slot_count = len(self._slots)
         self.address = arena.array(self._instructions)
@@ -124,6 +137,8 @@ class GuardProgram:
             case g.Argument(index):
                 opcode = Opcode.ARGUMENT if 0 <= index < self._argument_count else Opcode.REJECT
                 self._emit(opcode, number=index, expected=expected)
+            case g.Member(of, name):
+                self._test(Opcode.MEMBER, of, object=self._key(name), expected=expected)
             case g.Attribute(of, name) if name in FUNCTION_FIELDS:
                 offset = getattr(PyFunction, FUNCTION_FIELDS[name]).offset
                 self._test(Opcode.FUNCTION_ATTRIBUTE, of, object=self._key(name), number=offset, expected=expected)
@@ -145,6 +160,18 @@ class GuardProgram:
     def _key(self, key: object) -> int:
         """Dicts find an interned string by its address, with no comparison of text."""
         return self._arena.keep(sys.intern(key) if type(key) is str else key)
+
+    def _class(self, cls: g.Path, guards: Sequence[g.Guard]) -> None:
+        keep, members, mro = self._arena.keep, [], 0
+        for guard in guards:
+            match guard:
+                case g.TypeIs(g.Member(_, name), type):
+                    members.append(MemberRecord(self._key(name), None, keep(type)))
+                case g.Is(g.Member(_, name), obj):
+                    members.append(MemberRecord(self._key(name), None if obj is g.MISSING else keep(obj)))
+                case g.Is(_, obj):
+                    mro = keep(obj)
+        self._test(Opcode.CLASS, cls, object=self._arena.array(members), number=len(members), other=mro)
 
     def _guard(self, guard: g.Guard) -> None:
         keep = self._arena.keep
@@ -196,6 +223,12 @@ class GuardProgram:
             self._guard(g.Length(path, len(obj)))
             for index, item in enumerate(obj):
                 self._equals(g.Item(path, index), item)
+        elif type(obj) is range:
+            self._guard(g.TypeIs(path, range))
+            for name in ("start", "stop", "step"):
+                self._equals(g.Attribute(path, name), getattr(obj, name))
+        elif isinstance(obj, frozenset | np.dtype | enum.Enum):
+            self._test(Opcode.ALIKE, path, object=self._arena.keep(obj), other=self._arena.keep(g.alike))
         elif type(obj) in _FLOAT_SIZES:
             self._test(Opcode.EQUAL_BITS, path, object=self._arena.keep(obj), number=_FLOAT_SIZES[type(obj)])
         else:

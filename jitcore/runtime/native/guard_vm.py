@@ -13,7 +13,7 @@ from ctypes import Structure, c_void_p
 from jitcore.runtime.calling.abi import WORD_BYTES
 from jitcore.runtime.native import arrays
 from jitcore.runtime.native.state import Slot
-from jitcore.runtime.native.variant_records import Instruction, Opcode, Verdict
+from jitcore.runtime.native.variant_records import Instruction, MemberRecord, Opcode, Verdict
 from jitcore.runtime.platform import cpython_api as py
 from jitcore.runtime.platform import libc
 from jitcore.runtime.platform.cpython_layout import (
@@ -29,6 +29,7 @@ from jitcore.runtime.platform.cpython_layout import (
     PyModule,
     PyScalar,
     PyTuple,
+    PyType,
 )
 from jitcore.toolchain.builder import Function, Val
 from jitcore.toolchain.routines import Ref, load_word, minimum, routine, stack_bytes, store_word, symbol
@@ -176,6 +177,9 @@ class _Interpreter:
             self.borrow(value.eq(0).select(py.none(self.fn), value))
         self.fn.jump(self.any_attribute)
 
+    def on_member(self) -> None:
+        self.borrow(py.PyType_Lookup(self.fn, self.subject, self.step["object"]))
+
     def on_item(self) -> None:
         fn, subject = self.fn, self.subject
         with fn.when(py.has_type(subject, "PyDict_Type")):
@@ -213,8 +217,23 @@ class _Interpreter:
         self.conclude(py.type_of(self.subject).eq(self.step["object"]))
 
     def on_equals(self) -> None:
+        self.conclude(self._is_equal())
+
+    def on_alike(self) -> None:
+        fn = self.fn
+        with fn.when(self.subject.eq(self.step["object"])):
+            fn.jump(self.next)
+        self.require(self._is_equal())
+        pair = fn.stack("[2 x ptr]")
+        store_word(pair, 0, self.subject)
+        store_word(pair, 1, self.step["object"])
+        answer = py.PyObject_Vectorcall(fn, self.step["other"].to(PTR), pair, 2, 0)
+        py.decref(fn, answer)  # only its address matters
+        self.conclude(answer.eq(symbol(fn, "_Py_TrueStruct")))
+
+    def _is_equal(self) -> Val:
         self.require(py.type_of(self.subject).eq(py.type_of(self.step["object"])))
-        self.conclude(py.PyObject_RichCompareBool(self.fn, self.subject, self.step["object"], PY_EQ).eq(1))
+        return py.PyObject_RichCompareBool(self.fn, self.subject, self.step["object"], PY_EQ).eq(1)
 
     def on_equal_bits(self) -> None:
         self.require(py.type_of(self.subject).eq(py.type_of(self.step["object"])))
@@ -232,6 +251,24 @@ class _Interpreter:
 
     def on_same(self) -> None:
         self.conclude_as_expected(self.subject.eq(self.slots.nth(self.step["other"])["object"]))
+
+    def on_class(self) -> None:
+        """While the class keeps a version that has passed, there is nothing to look up."""
+        fn, step, cls = self.fn, self.step, Ref(PyType, self.subject)
+        version = cls["version"].to(I64)
+        with fn.when(version.ne(0) & version.eq(step["expected"])):
+            fn.jump(self.next)
+        self.require(step["other"].eq(0) | cls["mro"].to(I64).eq(step["other"]))
+        with fn.count(0, step["number"]) as k:
+            member = Ref(MemberRecord, step["object"]).nth(k)
+            found = py.PyType_Lookup(fn, cls, member["name"])
+            fn.either(
+                member["type"].eq(0) | found.eq(0),
+                lambda: self.require(member["type"].eq(0) & found.eq(member["object"])),
+                lambda: self.require(py.type_of(found).eq(member["type"])),
+            )
+        step["expected"] = cls["version"].to(I64)
+        fn.jump(self.next)
 
     def on_unreadable(self) -> None:
         with self.fn.when(py.has_type(self.subject, "PyArray_Type")):

@@ -21,6 +21,7 @@ class Opcode(enum.IntEnum):
     ATTRIBUTE = enum.auto()  # object: the name
     MODULE_ATTRIBUTE = enum.auto()  # the same, with a shortcut for modules
     FUNCTION_ATTRIBUTE = enum.auto()  # the same, with a shortcut for functions; number: the field's offset
+    MEMBER = enum.auto()  # object: the name
     ITEM = enum.auto()  # object: the key, number: the key as an index
     CELL = enum.auto()  # number
     KEYS = enum.auto()
@@ -30,10 +31,12 @@ class Opcode(enum.IntEnum):
     IS = enum.auto()  # object
     TYPE_IS = enum.auto()  # object
     EQUALS = enum.auto()  # object
+    ALIKE = enum.auto()  # object, other: the function that says so of two equal objects
     EQUAL_BITS = enum.auto()  # object, number: the size of its value
     LENGTH = enum.auto()  # number
     ABSENT = enum.auto()  # object
     SAME = enum.auto()  # other: a slot, expected
+    CLASS = enum.auto()  # object: `MemberRecord`s, number: how many, other: the MRO, expected: a version that passed
     UNREADABLE = enum.auto()  # number: a mask of dtype numbers
 
     # These unbox the subject to the words from `word` on. Those that give an owner need it in a slot.
@@ -66,6 +69,12 @@ class Instruction(Structure):
         ("other", c_int64),
         ("expected", c_int64),
     )
+
+
+class MemberRecord(Structure):
+    """A class must have this `object` under the name, or else any object of this `type`. Null stands for none."""
+
+    _fields_ = (("name", c_void_p), ("object", c_void_p), ("type", c_void_p))
 
 
 class Verdict(enum.IntEnum):
