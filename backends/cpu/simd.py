@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from jitcore.backends.cpu import vector_memory
 from jitcore.backends.cpu.vector_memory import Active, first_lane, iota, lane_bits
-from jitcore.backends.llvm.emitter import Emitter
+from jitcore.backends.llvm.serial import SerialEmitter
 from jitcore.backends.llvm.values import Cell, assemble, each_part, lanes_of, part_types, parts, stored_type, widen
 from jitcore.ir import combiners, ops
 from jitcore.ir.analysis.ranges import interval
@@ -39,10 +39,9 @@ class _Retry(NamedTuple):
     label: str
 
 
-class SimdEmitter(Emitter):
+class SimdEmitter(SerialEmitter):
     def __init__(self, fn: Function, target: Target, *, fastmath: bool) -> None:
-        super().__init__(fn, fastmath=fastmath)
-        self.target = target
+        super().__init__(fn, target, fastmath=fastmath)
         self.lanes = 1
         self.has_streamed = False
         self.varying: set[Var] = set()
@@ -68,6 +67,7 @@ class SimdEmitter(Emitter):
     def forall_between(self, op: Op, start: Val, stop: Val) -> list[Any]:
         if "lanes" not in op.attrs:
             return super().forall_between(op, start, stop)
+        self.before_loop(op, stop - start)
         fn, lanes, trips = self.fn, op.attrs["lanes"], trip_count(op)
         counts = mask_reductions(op)
         self.lanes, self.varying = lanes, varying_in(op) | {x for k, x in enumerate(op.results) if k not in counts}
@@ -116,14 +116,17 @@ class SimdEmitter(Emitter):
         self._retry = None
 
     def each_iteration(self, op: Op) -> None:
+        if self._retry is not None and self.active is not None and op.kind is ops.LOOP:
+            self.count_patience(self._retry, self.active)
+        super().each_iteration(op)
+
+    def count_patience(self, retry: _Retry, active: Active) -> None:
         """When patience runs out, the lanes that have been waiting start again by themselves."""
-        if self._retry is None or self.active is None or op.kind is not ops.LOOP:
-            return
-        fn, (patience, width, label) = self.fn, self._retry
+        fn, (patience, width, label) = self.fn, retry
         patience.set(patience.get() - 1)
         with fn.when(patience.get() < 0, rarely=True):
             patience.set(_PATIENCE)
-            waiting = first_lane(lane_bits(self.active.mask))
+            waiting = first_lane(lane_bits(active.mask))
             with fn.when(waiting > 0):
                 width.set(waiting)
                 fn.jump(label)
@@ -206,6 +209,15 @@ class SimdEmitter(Emitter):
             running.set(mask)
             continue_if(mask.any())
         return [cell.get() for cell in cells]
+
+    def on_check(self, op: Op) -> Any:
+        failed = ~self.get(op.operands[0])
+        failed = self.among_active(failed) if lanes_of(failed) > 1 else failed
+        with self.fn.when(failed.any(), rarely=True), self.scope():
+            # Under a mask, a detail is read from an active lane even where the condition is the same for all.
+            culprits = failed if lanes_of(failed) > 1 else self.active.mask if self.active else None
+            lane = 0 if culprits is None else first_lane(lane_bits(culprits))
+            self.fail(op, lambda detail: each_part(lambda part: part.lane(lane), self.get(detail)))
 
     # Memory
 

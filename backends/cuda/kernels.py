@@ -6,9 +6,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from jitcore.backends.cpu.kernels import words_of
 from jitcore.backends.llvm.emitter import Emitter
-from jitcore.backends.llvm.values import Buffer, assemble, each_part, load_number, part_types, store_number, stored_type
+from jitcore.backends.llvm.values import (
+    Buffer,
+    assemble,
+    each_part,
+    load_number,
+    part_types,
+    store_number,
+    stored_type,
+    words_of,
+)
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op

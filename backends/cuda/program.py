@@ -1,7 +1,7 @@
 """The host function of a program for the GPU.
 
 An array's owner is a mirror here, and its pointer an offset. Code that touches elements first turns the two into
-an address on its own side, and is otherwise the CPU's.
+an address on its own side, and is otherwise as on any target.
 """
 
 from __future__ import annotations
@@ -12,20 +12,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from jitcore.backends.cpu.kernels import TaskEmitter, words_of
-from jitcore.backends.cpu.program import Emitted, HostEmitter
 from jitcore.backends.cuda.kernels import captured_by, checks_in, emit_kernel
-from jitcore.backends.llvm.values import Buffer, load_number, parts, store_number, stored_type
+from jitcore.backends.llvm.program import Emitted, ProgramEmitter
+from jitcore.backends.llvm.serial import SerialEmitter
+from jitcore.backends.llvm.values import Buffer, load_number, parts, store_number, stored_type, words_of
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.memory import address
 from jitcore.ir.types import OBJECT, ArrayType
 from jitcore.ir.values import Value, Var, is_dense
-from jitcore.runtime.calling.program import HOST
 from jitcore.runtime.cuda import coherence, sessions
 from jitcore.runtime.cuda.structs import SLOT_BYTES, BufferPair, Mailbox, Session, Side
-from jitcore.toolchain import builder
 from jitcore.toolchain.builder import Module, Operand, Val
 from jitcore.toolchain.routines import Ref, Routine, extern, maximum, minimum, symbol
 from jitcore.toolchain.target import Target
@@ -44,10 +42,8 @@ class EmittedForGpu(Emitted):
 
 def emit_program(function: Function, target: Target, *, fastmath: bool) -> EmittedForGpu:
     """The function must have been through the GPU's whole pipeline."""
-    module = Module()
-    emitter = _Launcher(module.define(HOST, VOID, [PTR, PTR], export=True), target, function, fastmath=fastmath)
-    emitter.region(function.body, emitter.parameters(function))
-    emitter.finish()
+    emitter = _Launcher(function, target, fastmath=fastmath)
+    module = emitter.emit(function)
     computes = any("host" in op.attrs or "mailbox" in op.attrs for op in function.body.walk())
     return EmittedForGpu(module, emitter.tasks, emitter.device, computes)
 
@@ -69,7 +65,7 @@ def _groups(pairs: Iterable[Sequence[int]]) -> dict[int, list[int]]:
     return groups
 
 
-class _Serial(TaskEmitter):
+class _Serial(SerialEmitter):
     """Emits a kernel that stays on the host, over plain buffers."""
 
     def on_quotient(self, op: Op) -> Any:
@@ -82,9 +78,10 @@ class _Serial(TaskEmitter):
         store_number(pointer, self.apply(op.attrs["combine"], load_number(pointer, value.scalar), self.get(value)))
 
 
-class _Launcher(HostEmitter, _Serial):
-    def __init__(self, fn: builder.Function, target: Target, function: Function, *, fastmath: bool) -> None:
-        super().__init__(fn, target, function, fastmath=fastmath)
+class _Launcher(ProgramEmitter, _Serial):
+    def __init__(self, function: Function, target: Target, *, fastmath: bool) -> None:
+        super().__init__(function, target, fastmath=fastmath)
+        fn = self.fn
         self.device, self.session = Module(), Ref.local(fn, Session)
         self.element = fn.stack("[2 x i64]")
         self.publishers = [op for op in function.body.walk() if op.kind is ops.PUBLISH]
@@ -269,10 +266,10 @@ class _Launcher(HostEmitter, _Serial):
         return super().on_clock(op)
 
     def on_launch(self, op: Op) -> Any:
-        assert self._kernel is not None
-        name, captured = f"{self._kernel.attrs['name']}_{len(self.device.functions)}", captured_by(op)
+        assert self.kernel is not None
+        name, captured = f"{self.kernel.attrs['name']}_{len(self.device.functions)}", captured_by(op)
         emit_kernel(self.device, name, op, fastmath=self.fastmath)
-        self.tasks.setdefault(self._kernel, []).append(name)
+        self.tasks.setdefault(self.kernel, []).append(name)
         values: list[Val] = []
         with self.located(captured, Side.DEVICE):
             for held in map(self.get, captured):

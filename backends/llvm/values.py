@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from jitcore.backends.llvm.elementwise import Complex, Number
 from jitcore.ir import types as ir
-from jitcore.ir.values import Const
+from jitcore.ir.values import Const, Value
 from jitcore.toolchain import types
 from jitcore.toolchain.builder import Function, Val, Variable
 
@@ -75,6 +75,16 @@ def load_number(pointer: Val, type: ir.ScalarType) -> Number:
 def store_number(pointer: Val, number: Number) -> None:
     for k, part in enumerate(parts(number)):
         (pointer.at(k, part.type) if k else pointer).store(part.to(stored_type(part.type)))
+
+
+def words_of(values: Iterable[Value]) -> int:
+    """The size of a payload, as `runtime.calling.abi` lays it out."""
+    return sum(
+        2 + 2 * x.type.rank
+        if isinstance(x.type, ir.ArrayType)
+        else 1 + (isinstance(x.type, ir.ScalarType) and x.type.name == "c128")
+        for x in values
+    )
 
 
 class Cell:

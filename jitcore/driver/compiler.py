@@ -10,7 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from jitcore.backends.cpu.program import Emitted, emit_program
+from jitcore.backends.cpu.program import emit_program
+from jitcore.backends.llvm.program import Emitted
 from jitcore.driver.disk_cache import DiskCache
 from jitcore.ir.graph import Function
 from jitcore.ir.text.printer import format_function

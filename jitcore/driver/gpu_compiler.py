@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from jitcore.backends.cpu.program import Emitted
 from jitcore.backends.cuda.kernels import NVPTX
 from jitcore.backends.cuda.program import EmittedForGpu, emit_program
 from jitcore.backends.cuda.ptx_fixups import wrap_narrow_results
+from jitcore.backends.llvm.program import Emitted
 from jitcore.driver.compiler import Compiler
 from jitcore.ir.graph import Function
 from jitcore.passes.gpu.pipeline import GPU_PIPELINE

@@ -1,0 +1,142 @@
+"""Code for one thread of the host, on every target: checks, allocation, and polling in long loops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from jitcore.backends.llvm.elementwise import Number
+from jitcore.backends.llvm.emitter import Emitter
+from jitcore.backends.llvm.values import Buffer, parts, store_number, words_of
+from jitcore.ir.analysis.ranges import fits_int64
+from jitcore.ir.graph import Op
+from jitcore.ir.ops.memory import address
+from jitcore.ir.types import ArrayType
+from jitcore.ir.values import Value, product, static
+from jitcore.passes.analysis.loops import counter, is_counted, static_trips, trip_count
+from jitcore.runtime.calling.abi import OWNER_BYTES
+from jitcore.toolchain.builder import Function, Val
+from jitcore.toolchain.target import Target
+from jitcore.toolchain.types import F64, I32, I64, PTR, VOID
+
+_POLL_INTERVAL = 1 << 16  # iterations between two looks at the GIL and at Ctrl-C
+_BRIEF = 1 << 10  # iterations of a nest that is over before it would matter
+
+
+class SerialEmitter(Emitter):
+    """The function's first argument is the context. After an error it jumps to `exit`, and frees nothing."""
+
+    def __init__(self, fn: Function, target: Target, *, fastmath: bool) -> None:
+        super().__init__(fn, fastmath=fastmath)
+        self.target = target
+        self.context, self.exit = fn.args[0], fn.label()
+        self.budget = fn.variable(fn.const(I64, _POLL_INTERVAL))
+        self.kernel: Op | None = None  # the one being emitted
+        self.tasks: dict[Op, list[str]] = {}  # for each kernel, the functions that hold its parallel loops
+
+    def on_kernel(self, op: Op) -> Any:
+        self.kernel = op
+        return super().on_kernel(op)
+
+    def leave_if(self, condition: Val) -> None:
+        onward = self.fn.label()
+        self.fn.branch(condition, self.exit, onward, rarely=True)
+        self.fn.begin(onward)
+
+    def support(self, name: str, *args: Val) -> None:
+        """Call a function of the runtime's, and leave if it reports an error."""
+        self.leave_if(self.fn.call(name, I32, self.context, *args).ne(0))
+
+    # Checks
+
+    def on_check(self, op: Op) -> Any:
+        with self.fn.when(~self.get(op.operands[0]), rarely=True), self.scope():
+            self.fail(op, self.get)
+
+    def fail(self, check: Op, read: Callable[[Value], Number]) -> None:
+        """Raise the error of a check. `read` gives the value of each of its details."""
+        fn, details = self.fn, check.operands[1:]
+        payload, word = fn.stack(f"[{words_of(details)} x i64]"), 0
+        for detail in details:
+            store_number(payload.at(word, I64), read(detail))
+            word += words_of([detail])
+        fn.call("jc_fail", VOID, self.context, fn.const(I64, check.attrs["site"]), payload, fn.const(I64, word))
+        fn.jump(self.exit)
+
+    # Memory
+
+    def bytes_of(self, type: ArrayType) -> Val:
+        """The size of a new array, or -1 if it overflows."""
+        fn, exact = self.fn, product(type.shape) * type.element.dtype.itemsize
+        size: Val = self.get(exact)
+        if not fits_int64(exact):
+            estimate = math.prod(
+                (self.get(n).to(F64) for n in type.shape), start=fn.const(F64, type.element.dtype.itemsize)
+            )
+            size = (estimate < 2.0**62).select(size, -1)
+        return size
+
+    def allocate(self, type: ArrayType) -> Buffer:
+        owner = self.fn.call("jc_allocate", PTR, self.context, self.bytes_of(type))
+        self.leave_if(owner.eq(0))
+        return Buffer(owner, owner.at(OWNER_BYTES))
+
+    def on_alloc(self, op: Op) -> Any:
+        type = op.result.array
+        if "stack" not in op.attrs:
+            return self.allocate(type)
+        size = (static(product(type.shape)) or 0) * type.element.dtype.itemsize * self.lanes_for(op.result)
+        return Buffer(self.fn.const(PTR, 0), self.fn.stack(f"[{size} x i8]", 64 if size >= 64 else 16))
+
+    def owner(self, value: Value) -> Val:
+        return parts(self.get(value))[0]
+
+    def on_retain(self, op: Op) -> Any:
+        self.fn.call("jc_retain", VOID, self.owner(op.operands[0]))
+
+    def on_release(self, op: Op) -> Any:
+        self.fn.call("jc_release", VOID, self.context, self.owner(op.operands[0]))
+
+    # Polling
+
+    def spend(self, iterations: Val | int) -> None:
+        left = self.budget.get() - iterations
+        self.budget.set(left)
+        with self.fn.when(left < 0, rarely=True):
+            self.support("jc_poll")
+            self.budget.set(_POLL_INTERVAL)
+
+    def before_loop(self, op: Op, count: Val) -> None:
+        if _is_charged_at_once(op) and _iterations(op) > _BRIEF:
+            self.spend(count.intrinsic("smax", 1))
+
+    def each_iteration(self, op: Op) -> None:
+        if not _is_charged_at_once(op) and _iterations(op) > _BRIEF:
+            brief = [n for inner in op.body.ops if (n := _iterations(inner)) <= _BRIEF]
+            self.spend(1 + int(sum(brief)))
+
+    def on_for(self, op: Op) -> Any:
+        self.before_loop(op, self.get(trip_count(op)))
+        return super().on_for(op)
+
+    def forall_between(self, op: Op, start: Val, stop: Val) -> list[Any]:
+        self.before_loop(op, stop - start)
+        return super().forall_between(op, start, stop)
+
+
+def _iterations(op: Op) -> float:
+    """How often the innermost bodies of an op run in all, or infinity where that is not known."""
+    inner = sum(_iterations(x) for region in op.regions for x in region.ops if x.regions)
+    if not op.kind.is_loop:
+        return inner
+    trips = static_trips(op) if is_counted(op) else None
+    return math.inf if trips is None else max(trips, 1) * max(inner, 1)
+
+
+def _is_charged_at_once(loop: Op) -> bool:
+    """An innermost loop that walks through an array ends soon enough, so it needs no test inside."""
+    if not is_counted(loop) or any(_iterations(op) > 64 for op in loop.body.ops if op.regions):
+        return False
+    accesses = (access for op in loop.body.walk() for access in op.kind.accesses(op) if access.at is not None)
+    return any(counter(loop) in address(access.array, access.at or ()).variables() for access in accesses)
