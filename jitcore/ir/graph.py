@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from jitcore.ir.attributes import INTEGER, MARK, Schema, tuple_of
 from jitcore.ir.location import Location
 from jitcore.ir.values import Value, Var, type_variables
 
@@ -90,7 +91,11 @@ class Op:
 
 @dataclass
 class Function:
-    """The attribute `overlaps` lists the pairs of array parameters, by position, that may share memory."""
+    schema: ClassVar[Schema] = Schema(
+        words=tuple_of(INTEGER),  # where the entry point puts each parameter
+        overlaps=tuple_of(tuple_of(INTEGER)),  # the pairs of array parameters, by position, that may share memory
+        misaligned=MARK,  # some array on the GPU does not start where a wide access could
+    )
 
     name: str
     body: Region

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jitcore.ir.analysis.ranges import Bounds
+from jitcore.ir.attributes import BOOLEAN, MARK, Schema, one_of, required
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.base import Access, Alias, Effects, OpKind
 from jitcore.ir.ops.memory import check_index
@@ -57,6 +58,7 @@ class Assign(Nest):
     index wins, unless the attribute `distinct` promises that there are no two such.
     """
 
+    schema = Schema(distinct=BOOLEAN)
     effects = Effects.WRITES
     keeps_operands = False
 
@@ -90,6 +92,8 @@ class WholeArrays(OpKind):
 class Matmul(WholeArrays):
     """A stack of matrix products by BLAS. A third operand, of the result's shape, is added to them."""
 
+    schema = Schema(addmm=MARK)  # once the addition has been lowered to a loop of its own
+
     @staticmethod
     def library_name(op: Op) -> str:
         return "addmm" if len(op.operands) == 3 or op.attrs.get("addmm") else "matmul"
@@ -113,6 +117,7 @@ class Nonzero(WholeArrays):
 class Search(WholeArrays):
     """`search sorted, key`: `np.searchsorted` for one key, with the attribute `side`."""
 
+    schema = Schema(side=required(one_of("left", "right")))
     cost = 40
 
     def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:

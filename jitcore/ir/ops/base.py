@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitcore.ir.analysis.ranges import Bounds
+from jitcore.ir.attributes import Schema
 from jitcore.ir.graph import Op
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Value, Var
@@ -48,6 +49,7 @@ class Access(NamedTuple):
 class OpKind:
     """The defaults are the safe ones: an op that declares nothing is never removed, merged or moved."""
 
+    schema = Schema()  # of its attributes
     effects = Effects.UNKNOWN  # its own, apart from those of the ops in its regions
     alias = Alias.ANY
     cost = 1  # about how many instructions one execution takes

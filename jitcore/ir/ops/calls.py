@@ -1,4 +1,7 @@
-"""Ops that talk to Python. The attribute `site` picks the entry of the program's site table that says how."""
+"""Ops that talk to Python. The attribute `site` picks the entry of the program's site table that says how.
+
+IR that is written by hand has no such table, so `site` is optional until code is emitted.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jitcore.ir.attributes import BOOLEAN, INTEGER, STRING, Schema, required, tuple_of
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.base import Access, Alias, Effects, OpKind
 from jitcore.ir.types import BOOL, ArrayType
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
 class Check(OpKind):
     """`check condition, details...` raises the attribute `error` unless the condition holds."""
 
+    schema = Schema(site=INTEGER, error=STRING)
     effects = Effects.RAISES
 
     def verify(self, op: Op) -> str | None:
@@ -33,6 +38,8 @@ class Check(OpKind):
 class Handover(OpKind):
     """Gives its operands to Python, which may read all of them."""
 
+    schema = Schema(site=INTEGER)
+
     def accesses(self, op: Op) -> list[Access]:
         written = op.attrs.get("writes", ())
         return [Access(x, None, i in written) for i, x in enumerate(op.operands) if isinstance(x.type, ArrayType)]
@@ -44,6 +51,10 @@ class Call(Handover):
     Its results are new arrays, unless `views` is set. `outside` says that the caller could notice a second run.
     The results of an array are followed by whatever integers its type needs; `words` says where each is found.
     """
+
+    schema = Handover.schema.extended(
+        name=required(STRING), words=tuple_of(INTEGER), writes=tuple_of(INTEGER), views=BOOLEAN, outside=BOOLEAN
+    )
 
     def alias_of(self, op: Op) -> Alias:
         return Alias.OPERANDS if op.attrs.get("views") else Alias.FRESH
@@ -61,6 +72,8 @@ class Return(Handover):
 
 class Publish(Handover):
     """Notes a value for an attribute of the caller's. The last note for each `slot` is written back on every exit."""
+
+    schema = Handover.schema.extended(slot=required(INTEGER))
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         machine.published[op.attrs["slot"]] = op, [machine.python(operand) for operand in op.operands]

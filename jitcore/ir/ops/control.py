@@ -9,6 +9,7 @@ import numpy as np
 
 from jitcore.ir import combiners
 from jitcore.ir.analysis.ranges import Bounds, interval
+from jitcore.ir.attributes import INTEGER, MARK, STRING, Schema, one_of, tuple_of
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.base import Alias, Effects, OpKind
 from jitcore.ir.types import BOOL, I64, ArrayType, Type
@@ -57,7 +58,17 @@ class If(Flow):
 
 
 class Kernel(Flow):
-    """Runs its region once. It marks a fused loop nest, with the attribute `name`, as a unit of generated code."""
+    """Runs its region once. It marks a fused loop nest as a unit of generated code."""
+
+    schema = Schema(
+        name=STRING,
+        label=STRING,  # what a schedule calls it: the name, numbered where several kernels have one
+        steps=tuple_of(STRING),  # of the schedule that it has been given so far
+        flat=MARK,  # loops have been merged, so an index may run past its axis
+        apart=STRING,  # why it is not fused with the kernel before
+        device=MARK,  # it runs on the GPU
+        host=STRING,  # why it does not, in a program for one
+    )
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         return machine.run(op.body, [])
@@ -66,6 +77,7 @@ class Kernel(Flow):
 class Counted(Flow):
     """A loop whose first two operands are the start and the stop of its first argument."""
 
+    schema = Schema(loop=STRING)  # what a schedule calls it
     is_loop = True
 
     def trip_counts(self, op: Op) -> list[tuple[Var, Value]]:
@@ -86,6 +98,12 @@ class Counted(Flow):
 class For(Counted):
     """`for start, stop, initial...`. The region takes the counter and the carried values, and yields the next ones."""
 
+    schema = Counted.schema.extended(
+        serial=STRING,  # why it is not a `forall`
+        checked=MARK,  # the version that keeps its checks, which seldom runs
+        scan=MARK,  # a running total that a warp can share
+    )
+
     def sources(self, op: Op, position: int) -> list[Value]:
         return [op.operands[2 + position], op.body.yields[position]]
 
@@ -102,9 +120,20 @@ class For(Counted):
 class ForAll(Counted):
     """A loop whose iterations are independent, and whose yields are combined in any order.
 
-    The attribute `combine` names the combiners. Scheduling adds `lanes` and `threads`, which change only speed;
-    with `threads` comes a third operand, the estimated work of one iteration.
+    Of its attributes only `combine`, which names the combiners, bears on its meaning.
     """
+
+    schema = Counted.schema.extended(
+        combine=tuple_of(one_of(*combiners.COMBINERS)),
+        apart=STRING,  # why it is not fused with the nest before
+        lanes=INTEGER,  # how many iterations run at once in SIMD lanes
+        width=INTEGER,  # how many of those fit one register
+        overlap=MARK,  # the last vector may step back to fit
+        retry=MARK,  # if some lanes take very long, those before them run again alone
+        scalar=STRING,  # why it has no lanes
+        threads=INTEGER,  # the least work that threads share. A third operand estimates that of one iteration.
+        chunk=MARK,  # one piece of a reduction that has been split for a GPU
+    )
 
     def identities(self, op: Op) -> list[Value]:
         return combiners.identities(op.attrs.get("combine", ()), [result.scalar for result in op.results])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jitcore.ir.attributes import BOOLEAN, INTEGER, MARK, STRING, Schema, one_of, required
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.base import Access, Alias, Effects, OpKind
 from jitcore.ir.ops.elementwise import Pure
@@ -63,6 +64,7 @@ class _Block:
 class Launch(OpKind):
     """`launch blocks` runs its region in `threads` threads of each block. The region takes the numbers of both."""
 
+    schema = Schema(threads=required(INTEGER), layout=STRING)  # `layout` tells the user what each thread does
     effects = Effects.NONE
 
     def verify(self, op: Op) -> str | None:
@@ -91,6 +93,8 @@ class Launch(OpKind):
 class Barrier(OpKind):
     """Waits for an aligned group of `width` threads, which is part of a warp or the whole block, and their writes."""
 
+    schema = Schema(width=required(INTEGER))
+
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         _Block.running.block.wait(_Block.running.thread, op.attrs["width"])
         return []
@@ -98,6 +102,8 @@ class Barrier(OpKind):
 
 class Shuffle(OpKind):
     """The operands of the thread whose number is this one's xor `distance`. All `width` of the group take part."""
+
+    schema = Schema(distance=required(INTEGER), width=required(INTEGER))
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         block, thread = _Block.running.block, _Block.running.thread
@@ -111,6 +117,7 @@ class Shuffle(OpKind):
 class Shared(OpKind):
     """Uninitialised memory of a fixed size, which all the threads of a block see."""
 
+    schema = Schema(stack=MARK)  # as for `alloc`
     effects = Effects.NONE
     alias = Alias.FRESH
 
@@ -166,12 +173,13 @@ class Atomic(Store):
     Of floats it can only take the maximum, and their sign bits must be clear: they are then ordered as integers are.
     """
 
+    schema = Schema(combine=required(one_of(*ATOMIC_COMBINERS)))
     effects = Effects.READS | Effects.WRITES
-    _turn = threading.Lock()
+    _lock = threading.Lock()
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         element = machine.element(op.operands[1], operands[2:])
-        with self._turn:
+        with self._lock:
             element[()] = getattr(np, op.attrs["combine"])(element, operands[0])
         return []
 
@@ -205,6 +213,8 @@ class Transfer(OpKind):
 
     With `writes`, what follows may change it there, so the other side's copy goes out of date.
     """
+
+    schema = Schema(to=required(one_of("host", "device")), writes=required(BOOLEAN))
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         return []

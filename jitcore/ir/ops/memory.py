@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from jitcore.ir.attributes import INTEGER, MARK, Schema
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.base import Access, Alias, Effects, OpKind
 from jitcore.ir.types import I64, ScalarType
@@ -26,11 +27,13 @@ def check_index(array: Value, index: Sequence[Value]) -> str | None:
 
 
 class Alloc(OpKind):
-    """Uninitialised memory of the result's type. With the attribute `stack` it lives in the frame.
+    """Uninitialised memory of the result's type."""
 
-    It holds zeros if it has more bytes than the attribute `zero_above`.
-    """
-
+    schema = Schema(
+        stack=MARK,  # it has no owner, and lives in the frame
+        zero_above=INTEGER,  # it holds zeros if it has more bytes than this
+        mailbox=INTEGER,  # it is this slot of the host memory that a GPU can write to
+    )
     effects = Effects.NONE
     alias = Alias.FRESH
 
@@ -63,6 +66,7 @@ class Load(OpKind):
 class Store(OpKind):
     """`store value, array, indices...`."""
 
+    schema = Schema(streams=MARK)  # it may bypass the cache
     effects = Effects.WRITES
     keeps_operands = False
 
@@ -116,6 +120,7 @@ class View(OpKind):
 class Reinterpret(OpKind):
     """The same pointer with another type, for the views that no linear index map describes, such as `ravel`."""
 
+    schema = Schema(parts=MARK)  # of complex numbers, as pairs along a new last axis
     effects = Effects.NONE
     alias = Alias.VIEW
     cost = 0

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jitcore.ir.analysis.ranges import fits_int64
+from jitcore.ir.attributes import Schema, one_of, required
 from jitcore.ir.graph import Op, producer
 from jitcore.ir.ops.base import Alias, Effects, OpKind
 from jitcore.ir.ops.elementwise import Ordering, Pure, implied_by
@@ -75,7 +76,9 @@ class Within(Test):
 
 
 class Exact(Test):
-    """Whether the attribute `of` ("add", "sub" or "mul") on two 64-bit integers does not overflow."""
+    """Whether the operation `of`, applied to two 64-bit integers, does not overflow."""
+
+    schema = Schema(of=required(one_of("add", "sub", "mul")))
 
     @staticmethod
     def outcome(operands: Sequence[Any], attrs: dict[str, Any]) -> Any:
