@@ -61,7 +61,7 @@ class Archive:
         # Imported here, so that loading on the same kind of machine needs none of the compiler.
         from jitcore.driver.compiler import Compiler
         from jitcore.passes.options import Options
-        from jitcore.passes.schedule.syntax import parse_schedule
+        from jitcore.passes.verbs import parse_schedule
 
         return Compiler.for_target(target.host(), Options(self.fastmath, parse_schedule(self.schedule)))
 
