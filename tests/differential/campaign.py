@@ -4,21 +4,18 @@ import contextlib
 import sys
 import textwrap
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from tests.differential.generate import from_seed
-from tests.differential.oracle import Failure, find_failure_quickly
+from tests.differential.oracle import Failure, Sample, Verdict, judge
 from tests.differential.program import Program
 from tests.differential.sandbox import Died, Sandbox
 from tests.differential.shrink import shrink
 
 PROGRESS_INTERVAL = 500
 SHRINKS_PER_HANG = 6  # each attempt that still hangs costs the whole timeout
-
-Judge = Callable[[Program], Failure | None]
 
 
 class Finding(NamedTuple):
@@ -34,13 +31,14 @@ class Finding(NamedTuple):
 
 class Campaign:
     def __init__(
-        self, seeds: range, timeout: float, examples: int, short: bool = False, judge: Judge = find_failure_quickly
+        self, generate: Callable[[int], Program], sample: Sample, seeds: range, timeout: float, examples: int
     ) -> None:
         self.checked = 0
+        self.refusals: Counter[str] = Counter()  # of the programs that did not compile whole
         self.seeds_by_kind: dict[str, list[int]] = defaultdict(list)
         self.findings: dict[str, list[Finding]] = defaultdict(list)  # up to `examples` of each kind, shrunk
         self._pending = iter(seeds)
-        self._timeout, self._examples, self._short, self._judge = timeout, examples, short, judge
+        self._generate, self._sample, self._timeout, self._examples = generate, sample, timeout, examples
         self._lock = threading.Lock()
 
     def run(self, jobs: int) -> None:
@@ -59,12 +57,14 @@ class Campaign:
 
     def _check(self, seed: int, sandbox: Sandbox) -> None:
         try:
-            program = sandbox.call(from_seed, seed, self._short)
+            program = sandbox.call(self._generate, seed)
         except Died:  # an earlier program damaged the process, or the machine is very slow
-            program = from_seed(seed, self._short)
-        failure = _verdict(program, sandbox, self._judge)
+            program = self._generate(seed)
+        failure, refusal = _verdict(program, sandbox, self._sample)
         with self._lock:
             self.checked += 1
+            if refusal:
+                self.refusals[refusal] += 1
             if self.checked % PROGRESS_INTERVAL == 0:
                 print(f"{self.checked} programs checked", file=sys.stderr)
             if failure is None:
@@ -73,23 +73,23 @@ class Campaign:
             if len(self.seeds_by_kind[failure.kind]) > self._examples:
                 return
             print(f"seed {seed}: {failure.kind}", file=sys.stderr)
-        finding = _shrunk(Finding(seed, program, failure), sandbox, self._judge)
+        finding = _shrunk(Finding(seed, program, failure), sandbox, self._sample)
         with self._lock:
             self.findings[failure.kind].append(finding)
 
 
-def _verdict(program: Program, sandbox: Sandbox, judge: Judge) -> Failure | None:
+def _verdict(program: Program, sandbox: Sandbox, sample: Sample, only: str | None = None) -> Verdict:
     try:
-        return sandbox.call(judge, program)
+        return sandbox.call(judge, program, sample, only)
     except Died as death:
-        return Failure(str(death), str(death))
+        return Verdict(Failure(str(death), str(death)))
 
 
-def _shrunk(finding: Finding, sandbox: Sandbox, judge: Judge) -> Finding:
+def _shrunk(finding: Finding, sandbox: Sandbox, sample: Sample) -> Finding:
     failures = {finding.program: finding.failure}
 
     def still_fails(candidate: Program) -> bool:
-        failure = failures[candidate] = _verdict(candidate, sandbox, judge)
+        failure = failures[candidate] = _verdict(candidate, sandbox, sample, finding.failure.executor).failure
         return failure is not None and failure.kind == finding.failure.kind
 
     limits = {"budget": SHRINKS_PER_HANG} if finding.failure.kind == "hang" else {}

@@ -1,4 +1,4 @@
-"""The ways of running a program that are compared with NumPy."""
+"""The ways of running a program that are compared with the plain function."""
 
 import functools
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from jitcore.passes.pipeline import PIPELINE
 from jitcore.settings import Settings
 from jitcore.toolchain.target import host
 from tests.differential.fences import Fences, fenced
+from tests.differential.guarded import guarded
 from tests.support.interpreted import interpreted
 
 FORCED = Options(thread_threshold=1, band_rows=2, force_vectors=True)
@@ -22,6 +23,14 @@ class Executor(NamedTuple):
     name: str
     prepare: Callable[[Callable], Callable]  # takes the plain function and returns what to call instead
     places: tuple[Callable[[tuple], tuple], ...] = (tuple,)  # ways to put a call's arguments in memory
+    otherwise: "Executor | None" = None  # takes the programs that this one refuses. With none, a refusal is a failure.
+
+
+def is_refusal(error: BaseException | None) -> bool:
+    """Whether this is how a call ends that one compiled program cannot serve."""
+    if isinstance(error, jitcore.CompileError):
+        return "bug in jitcore" not in str(error)
+    return isinstance(error, OverflowError) and "compiled code cannot follow" in str(error)
 
 
 def after_passes(count: int, **jit_options: object) -> Executor:
@@ -47,7 +56,7 @@ def forced(vector_bits: int, **jit_options: object) -> Executor:
     )
 
 
-def executors(**jit_options: object) -> list[Executor]:
+def executors(choice: int = 0, **jit_options: object) -> list[Executor]:
     """In the order they are tried. Only the first to differ is reported, which pins a fault to one pass."""
     interpreters = [after_passes(count, **jit_options) for count in range(len(PIPELINE) + 1)]
     return [*interpreters, native(**jit_options), *(forced(bits, **jit_options) for bits in WIDTHS)]
@@ -58,3 +67,24 @@ def one_of_each(choice: int, **jit_options: object) -> list[Executor]:
     turn, which = divmod(choice // len(WIDTHS), 5)
     others = [after_passes(turn % (len(PIPELINE) + 1), **jit_options), native(**jit_options)]
     return [*others[which : which + 1], forced(WIDTHS[choice % len(WIDTHS)], **jit_options)]
+
+
+def only_forced(choice: int, **jit_options: object) -> list[Executor]:
+    """Native code on threads, between unreadable pages."""
+    return one_of_each(choice, **jit_options)[-1:]
+
+
+# For Python programs. These leave the arguments where they are, since other objects refer to them.
+
+DEFAULT = Executor("default", functools.partial(jitcore.jit, cache=False))
+STRICT = Executor("strict", functools.partial(jitcore.jit, strict=True, cache=False), otherwise=DEFAULT)
+GUARDED = Executor("interpreted", guarded, otherwise=DEFAULT)
+
+
+def mostly_interpreted(choice: int) -> list[Executor]:
+    """Native code takes several times as long to make, so one program in five gets it, besides those refused."""
+    return [GUARDED, *[STRICT, DEFAULT][choice % 10 :][:1]]
+
+
+def only_native(choice: int) -> list[Executor]:
+    return [STRICT, DEFAULT]

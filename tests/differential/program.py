@@ -1,25 +1,15 @@
-"""A generated program: a tree of statements, and the Python module that it is written out as."""
+"""What the two sorts of generated program have in common."""
 
-import ast
+import abc
 import hashlib
 import linecache
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-EARLY_RETURN = "return ..."  # stands for a copy of the final return statement
+from tests.differential.executors import Executor
 
-IMPORTS = """\
-import math
-
-import numpy as np
-
-from tests.differential.arguments import array"""
-
-REPLAY = """\
-if __name__ == "__main__":
-    from tests.differential.oracle import assert_agrees
-
-    assert_agrees(globals())"""
+MODULE = "generated"
 
 
 @dataclass(frozen=True)
@@ -41,47 +31,37 @@ class Statement:
         return self.text + "\n" + textwrap.indent("\n".join(map(str, self.body)) or "pass", "    ")
 
 
-@dataclass(frozen=True)
-class Program:
-    """A function that returns its `outputs` in a dict, and the calls to make on it."""
+class Program(abc.ABC):
+    """A function, and the calls to make on it."""
 
-    parameters: tuple[str, ...]
-    calls: tuple[str, ...]  # each is source that assigns every parameter
-    statements: tuple[Statement, ...] = ()
-    outputs: tuple[str, ...] = ()
-    check_order: bool = False
-    size_optimizations: bool = True
+    choice: int  # picks a sample of the executors, and stays the same while statements are dropped
 
     @property
-    def variables(self) -> list[str]:
-        return [name for statement in self.statements for name in statement.defines]
+    def options(self) -> dict[str, object]:
+        """For `jit`."""
+        return {}
 
+    @abc.abstractmethod
     def source(self) -> str:
-        """A script that defines `program` and `CALLS`, and makes the comparison when it is run."""
-        parameters = ", ".join(self.parameters)
-        returned = "return {" + ", ".join(f"{name!r}: {name}" for name in self.outputs) + "}"
-        body = [statement for statement in self.statements if not statement.is_helper]
-        functions = [
-            *(statement for statement in self.statements if statement.is_helper),
-            Statement(f"def program({parameters}):", (*body, Statement(returned))),
-            *(
-                Statement(f"def call_{index}():", (Statement(call), Statement(f"return {parameters},")))
-                for index, call in enumerate(self.calls)
-            ),
-        ]
-        settings = (
-            f"CALLS = [{', '.join(f'call_{index}' for index in range(len(self.calls)))}]\n"
-            f"CHECK_ORDER = {self.check_order}\n"
-            f"OPTIONS = {{'size_optimizations': {self.size_optimizations}}}"
-        )
-        tidied = [ast.unparse(ast.parse(str(function).replace(EARLY_RETURN, returned))) for function in functions]
-        return "\n\n\n".join([IMPORTS, *tidied, settings, REPLAY]) + "\n"
+        """A script that makes the comparison when it is run."""
 
-    def load(self) -> dict[str, object]:
-        """Run the source as a module, with its text in linecache, and return its globals."""
-        source = self.source()
-        filename = f"<generated {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
-        linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-        module = {"__name__": "generated"}
-        exec(compile(source, filename, "exec"), module)
-        return module
+    @abc.abstractmethod
+    def errors(self) -> list[Exception | None]:
+        """What each call of the plain function raises."""
+
+    @abc.abstractmethod
+    def check(self, executor: Executor) -> None:
+        """Raise Mismatch if the executor differs from the plain function."""
+
+    @abc.abstractmethod
+    def simpler(self) -> Iterator["Program"]:
+        """Programs with a little less in them, which need not be valid."""
+
+
+def load(source: str) -> dict[str, object]:
+    """Run the source as a module, with its text in linecache, and return its globals."""
+    filename = f"<generated {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    module = {"__name__": MODULE}
+    exec(compile(source, filename, "exec"), module)
+    return module

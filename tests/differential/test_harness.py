@@ -9,9 +9,9 @@ import types
 import numpy as np
 import pytest
 
+from tests.differential.arrays.generate import from_seed
 from tests.differential.executors import Executor, forced
-from tests.differential.generate import from_seed
-from tests.differential.oracle import find_failure, numpy_errors
+from tests.differential.oracle import judge
 from tests.differential.sandbox import Died, Sandbox
 from tests.differential.shrink import shrink
 
@@ -22,7 +22,7 @@ def with_backward_roll(fn):
 
 
 def has_planted_fault(program):
-    return find_failure(program, lambda **options: [Executor("faulty", with_backward_roll)]) is not None
+    return judge(program, lambda choice, **options: [Executor("faulty", with_backward_roll)]).failure is not None
 
 
 def test_a_seed_always_gives_the_same_program():
@@ -30,13 +30,13 @@ def test_a_seed_always_gives_the_same_program():
 
 
 def test_most_calls_run_to_the_end():
-    errors = [error for seed in range(20) for error in numpy_errors(from_seed(seed))]
+    errors = [error for seed in range(20) for error in from_seed(seed).errors()]
     assert errors.count(None) > 0.8 * len(errors)
 
 
 def test_planted_fault_is_found_and_shrunk():
     program = next(filter(has_planted_fault, map(from_seed, range(200))))
-    smallest = shrink(program, has_planted_fault)
+    smallest = shrink(program, has_planted_fault, budget=40)
     assert has_planted_fault(smallest)
     assert len(smallest.calls) == 1
     assert len(smallest.source()) < len(program.source())

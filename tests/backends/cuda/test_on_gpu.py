@@ -21,9 +21,9 @@ from tests.backends.cuda.schedules import (
     dot_and_argmin,
     softmax,
 )
+from tests.differential.arrays.generate import from_seed
 from tests.differential.executors import Executor
-from tests.differential.generate import from_seed
-from tests.differential.oracle import find_failure
+from tests.differential.oracle import assert_agrees
 from tests.programs import semantics
 from tests.support.compare import assert_matches
 
@@ -75,12 +75,10 @@ def test_scattered_sums_are_accurate_and_repeatable():
 
 @pytest.mark.parametrize("seed", range(60))
 def test_generated_program(seed):
-    def on_gpu(**options):
+    def on_gpu(choice, **options):
         return [Executor("GPU", functools.partial(jitcore.jit, device="cuda", strict=True, **options))]
 
-    program = from_seed(seed, short=seed % 4 > 0)
-    failure = find_failure(program, on_gpu)
-    assert failure is None, f"{failure.detail}\n{program.source()}"
+    assert_agrees(from_seed(seed, short=seed % 4 > 0), on_gpu)
 
 
 def test_a_gather_of_many_rows():

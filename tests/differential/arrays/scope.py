@@ -4,29 +4,18 @@ Source is run under NumPy as soon as it is proposed. The generator thus needs no
 rules of its own: what NumPy refuses is rejected, and something else is tried.
 """
 
-import itertools
 import math
-import random
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tests.differential.rules import Choices, Rejected, require
 from tests.support.compare import memory_order
 
 MAX_ELEMENTS = 16_000
 MAX_WORK = 200_000  # elements of one expression, times the iterations of the loops around it
-ATTEMPTS = 6
 REFUSALS = (ArithmeticError, IndexError, TypeError, ValueError)
-
-
-class Rejected(Exception):
-    """The piece of program just proposed is of no use."""
-
-
-def require(condition: object) -> None:
-    if not condition:
-        raise Rejected
 
 
 @dataclass(frozen=True)
@@ -76,50 +65,14 @@ class Expr:
         return shapes if max(map(math.prod, shapes)) <= MAX_ELEMENTS else None
 
 
-class Rules:
-    """Weighted ways to write one kind of thing. Each takes a scope and may raise Rejected."""
-
-    def __init__(self) -> None:
-        self._tickets: list[Callable] = []
-
-    def add(self, weight: int) -> Callable:
-        def register(rule: Callable) -> Callable:
-            self._tickets += [rule] * weight
-            return rule
-
-        return register
-
-    def apply(self, scope: "Scope", *args: object):
-        """The outcome of the first randomly drawn rule that is not rejected."""
-        known = len(scope.names)
-        for _ in range(ATTEMPTS):
-            try:
-                return scope.rng.choice(self._tickets)(scope, *args)
-            except Rejected:
-                del scope.names[known:]
-        raise Rejected
-
-
 @dataclass
-class Scope:
-    rng: random.Random
+class Scope(Choices):
     namespaces: list[dict[str, object]]  # one for each call that gets here
-    names: list[str]
     order: str | None  # the memory order that every array must have, if any
     counters: tuple[str, ...] = ()  # of the enclosing loops
     trips: int = 1
     depth: int = 0
     may_return: bool = False
-    serial: Iterator[int] = field(default_factory=itertools.count)
-
-    def chance(self, probability: float) -> bool:
-        return self.rng.random() < probability
-
-    def one_of(self, *options):
-        return self.rng.choice(options)
-
-    def fresh(self, prefix: str) -> str:
-        return f"{prefix}{next(self.serial)}"
 
     def nested(self, **changes: object) -> "Scope":
         """The scope of an indented block, whose variables are not used after it."""

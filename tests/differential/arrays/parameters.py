@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass
 
-from tests.differential.arguments import LAYOUTS
+from tests.differential.arrays.arguments import LAYOUTS
 
 ARRAY_NAMES = ("a", "b", "c", "d")
 COMMON_DTYPES = ("float64", "float32", "int64")

@@ -2,12 +2,22 @@
 
 import numpy as np
 
-from tests.differential.arrays import array, mask, partner, positions, reduction, shaped_like, shifted_views, view
-from tests.differential.conversions import cast, same_type, small_whole, storable
-from tests.differential.parameters import ARRAY_NAMES
+from tests.differential.arrays.conversions import cast, same_type, small_whole, storable
+from tests.differential.arrays.expressions import (
+    array,
+    mask,
+    partner,
+    positions,
+    reduction,
+    shaped_like,
+    shifted_views,
+    view,
+)
+from tests.differential.arrays.parameters import ARRAY_NAMES
+from tests.differential.arrays.scalars import combine, element, operator_for, scalar
+from tests.differential.arrays.scope import Expr, Scope
 from tests.differential.program import Statement
-from tests.differential.scalars import combine, element, operator_for, scalar
-from tests.differential.scope import Expr, Rules, Scope, require
+from tests.differential.rules import Rules, require
 
 UFUNCS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "&": "bitwise_and", "^": "bitwise_xor"}
 

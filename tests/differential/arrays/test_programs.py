@@ -3,22 +3,19 @@
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
-from tests.differential.generate import from_seed, programs
-from tests.differential.oracle import find_failure, find_failure_quickly
+from tests.differential.arrays.generate import from_seed, programs
+from tests.differential.executors import executors, one_of_each
+from tests.differential.oracle import assert_agrees
 
 
 @pytest.mark.parametrize("seed", range(30))
 def test_seeded_program_matches_numpy(seed):
-    program = from_seed(seed)
-    failure = find_failure_quickly(program)
-    assert failure is None, f"{failure.detail}\n{program.source()}"
+    assert_agrees(from_seed(seed), one_of_each)
 
 
 @pytest.mark.parametrize("seed", [2, 3])
 def test_program_matches_numpy_after_every_pass(seed):
-    program = from_seed(seed)
-    failure = find_failure(program)
-    assert failure is None, f"{failure.detail}\n{program.source()}"
+    assert_agrees(from_seed(seed), executors)
 
 
 @given(programs())
@@ -30,5 +27,4 @@ def test_program_matches_numpy_after_every_pass(seed):
     suppress_health_check=list(HealthCheck),
 )
 def test_hypothesis_program_matches_numpy(program):
-    failure = find_failure_quickly(program)
-    assert failure is None, f"{failure.detail}\n{program.source()}"
+    assert_agrees(program, one_of_each)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.differential.scope import Expr, Scope
+from tests.differential.arrays.scope import Expr, Scope
 
 PYTHON_INT_MODULUS = 10_007
 

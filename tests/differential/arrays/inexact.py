@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from tests.differential.arrays import array, partner, reduction_axes, some_axis
-from tests.differential.conversions import cast, real, small_whole
+from tests.differential.arrays.conversions import cast, real, small_whole
+from tests.differential.arrays.expressions import array, partner, reduction_axes, some_axis
+from tests.differential.arrays.scope import Expr, Scope
 from tests.differential.program import Statement
-from tests.differential.scope import Expr, Rules, Scope
+from tests.differential.rules import Rules
 from tests.support.compare import Tolerance
 
 ROUNDED, SUMMED = "rounded", "summed"  # prefixes of variable names

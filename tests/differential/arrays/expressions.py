@@ -4,10 +4,11 @@ import contextlib
 
 import numpy as np
 
-from tests.differential.conversions import cast, real, small_whole, without_negative_zero
-from tests.differential.parameters import DTYPES
-from tests.differential.scalars import COMPARISONS, combine, index, scalar
-from tests.differential.scope import ATTEMPTS, Expr, Rejected, Rules, Scope, require
+from tests.differential.arrays.conversions import cast, real, small_whole, without_negative_zero
+from tests.differential.arrays.parameters import DTYPES
+from tests.differential.arrays.scalars import COMPARISONS, combine, index, scalar
+from tests.differential.arrays.scope import Expr, Scope
+from tests.differential.rules import ATTEMPTS, Rejected, Rules, require
 
 SLICES = (":", "1:", ":-1", "1:-1", "::2", "1::3", "::-1", "::-2", "n:", ":n", "k:", ":k", "n:k", "k::-1", "::n + 1")
 EQUALLY_LONG_SLICES = (("1:", ":-1"), ("2:", "1:-1", ":-2"), (":", "::-1"), ("n + 1:", ":-n - 1"), (":-1:2", "1::2"))

@@ -9,29 +9,30 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import strategies
 
-from tests.differential.control import TOP_LEVEL
-from tests.differential.inexact import INEXACT
-from tests.differential.parameters import choose_calls
-from tests.differential.program import EARLY_RETURN, IMPORTS, Program
-from tests.differential.scope import Rejected, Rules, Scope
+from tests.differential.arrays.control import TOP_LEVEL
+from tests.differential.arrays.inexact import INEXACT
+from tests.differential.arrays.parameters import choose_calls
+from tests.differential.arrays.program import EARLY_RETURN, IMPORTS, ArrayProgram
+from tests.differential.arrays.scope import Scope
+from tests.differential.rules import Rejected, Rules
 
 
-def programs() -> strategies.SearchStrategy[Program]:
+def programs() -> strategies.SearchStrategy[ArrayProgram]:
     """Programs in which Hypothesis makes every choice."""
     return strategies.randoms(use_true_random=False).map(generate)
 
 
-def from_seed(seed: int, short: bool = False) -> Program:
+def from_seed(seed: int, short: bool = False) -> ArrayProgram:
     return generate(random.Random(seed), short)
 
 
-def generate(rng: random.Random, short: bool = False) -> Program:
+def generate(rng: random.Random, short: bool = False) -> ArrayProgram:
     """A `short` program has a few statements and one call, and is checked several times as quickly."""
     order = rng.choice((None, None, None, "C", "C", "F"))
     parameters, calls = choose_calls(rng, order)
     calls = (rng.choice(calls),) if short else calls
-    program = Program(parameters, calls, check_order=order is not None, size_optimizations=rng.random() < 0.65)
-    scope = Scope(rng, [], list(parameters), order)
+    program = ArrayProgram(parameters, calls, check_order=order is not None, size_optimizations=rng.random() < 0.65)
+    scope = Scope(rng, list(parameters), [], order)
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         for _ in range(rng.randint(1, 2) if short else rng.randint(2, 7)):
             program = _extend(program, scope, TOP_LEVEL)
@@ -44,7 +45,7 @@ def generate(rng: random.Random, short: bool = False) -> Program:
     return program
 
 
-def _extend(program: Program, scope: Scope, rules: Rules) -> Program:
+def _extend(program: ArrayProgram, scope: Scope, rules: Rules) -> ArrayProgram:
     """Add statements from `rules`, unless they make a call fail."""
     known = len(scope.names)
     _replay(program, scope)
@@ -58,7 +59,7 @@ def _extend(program: Program, scope: Scope, rules: Rules) -> Program:
     return program
 
 
-def _replay(program: Program, scope: Scope) -> None:
+def _replay(program: ArrayProgram, scope: Scope) -> None:
     """Give the scope the values that the program ends with, if it neither raises nor returns early."""
     scope.namespaces = [{} for _ in program.calls]
     for call, namespace in zip(program.calls, scope.namespaces, strict=True):
@@ -67,7 +68,7 @@ def _replay(program: Program, scope: Scope) -> None:
     scope.execute("\n".join(lines).replace(EARLY_RETURN, "pass"))
 
 
-def _choose_outputs(program: Program, scope: Scope) -> tuple[str, ...]:
+def _choose_outputs(program: ArrayProgram, scope: Scope) -> tuple[str, ...]:
     """Most variables whose last value nothing reads, and a few others. The rest are left for fusion to remove."""
     text = "\n".join(map(str, program.statements))
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from tests.differential.conversions import PYTHON_INT_MODULUS, cast, python_int, real, same_type
-from tests.differential.parameters import REAL_DTYPES
-from tests.differential.scope import Expr, Rules, Scope, require
+from tests.differential.arrays.conversions import PYTHON_INT_MODULUS, cast, python_int, real, same_type
+from tests.differential.arrays.parameters import REAL_DTYPES
+from tests.differential.arrays.scope import Expr, Scope
+from tests.differential.rules import Rules, require
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 LITERALS = ("1", "2", "3", "7", "0", "(-1)", "100", "0.5", "0.1", "2.0", "(-1.5)", "(-0.0)", "1e30", "True", "np.inf")

@@ -5,12 +5,14 @@ import re
 
 import numpy as np
 
-from tests.differential.arrays import array, shifted_views
-from tests.differential.conversions import real, storable
-from tests.differential.program import EARLY_RETURN, Statement
-from tests.differential.scalars import combine, condition, scalar
-from tests.differential.scope import Rejected, Rules, Scope, require
-from tests.differential.statements import ELEMENTWISE, SIMPLE, assign, consume, define, run, writeable
+from tests.differential.arrays.conversions import real, storable
+from tests.differential.arrays.expressions import array, shifted_views
+from tests.differential.arrays.program import EARLY_RETURN
+from tests.differential.arrays.scalars import combine, condition, scalar
+from tests.differential.arrays.scope import Scope
+from tests.differential.arrays.statements import ELEMENTWISE, SIMPLE, assign, consume, define, run, writeable
+from tests.differential.program import Statement
+from tests.differential.rules import Rejected, Rules, require
 
 MAX_DEPTH = 3
 MAX_TRIPS = 1500
