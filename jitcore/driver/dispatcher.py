@@ -13,8 +13,8 @@ from jitcore.driver import recompile_reasons
 from jitcore.driver.compiler import DumpError
 from jitcore.driver.disk_cache import DiskCache
 from jitcore.driver.routes import router
+from jitcore.ir.analysis.restartable import repeatable_sites
 from jitcore.ir.location import Origin
-from jitcore.passes.analysis.restartable import repeatable_sites
 from jitcore.runtime.calling import entry, tracebacks
 from jitcore.runtime.calling.abi import UnexpectedResult
 from jitcore.runtime.calling.guards import Guard

@@ -11,6 +11,7 @@ from typing import Any
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of, sources
+from jitcore.ir.analysis.restartable import repeatable_sites
 from jitcore.ir.graph import Function
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Var
@@ -87,6 +88,7 @@ def _attempt(
             raise Unsupported("showing an object whose attributes the function changes", "print its attributes instead")
         state.body.ops[:0] = state.entry.ops
         result = Function(name, state.body, {"words": tuple(inputs.words)})
+        _require_restartable(result, state.restarts)
         inputs.keep_apart()
         _guard_overlaps(result, inputs)
         _guard_written_views(result, state.sites)
@@ -107,6 +109,14 @@ def _attempt(
     if sizes.record(inputs.extents | hints.short):
         raise Retrace
     return TraceResult(result, tuple(inputs.guards), state.sites, list(inputs.examples.values()))
+
+
+def _require_restartable(function: Function, restarts: Mapping[int, Unsupported]) -> None:
+    """Python can run a handler only by starting the call again, so nothing visible may have happened by then."""
+    if restarts:
+        used = {op.attrs.get("site") for op in function.body.walk()}
+        if late := (restarts.keys() & used) - repeatable_sites(function):
+            raise restarts[min(late)]
 
 
 def _guard_written_views(function: Function, sites: list[SiteInfo]) -> None:

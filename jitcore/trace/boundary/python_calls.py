@@ -82,6 +82,8 @@ class Result:
         self.op.operands = boxer.payload
         self.op.attrs = {"name": name, "site": boxer.site(template, self.guards), "words": tuple(self._words)}
         self.op.attrs |= {key: value for key, value in attrs.items() if value}
+        if handlers := current().handlers:
+            handlers.catch_call(self.op)
         for variable in self.op.results:  # boxing may have built ops, which the results must be younger than
             variable.id = Var(I64).id
         current().b.append(self.op)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
 
 import numpy as np
 
@@ -69,6 +69,16 @@ class InModel(Position):
         return super().origin(op) if self.caller is None else self.caller._replace(op=op)
 
 
+class ErrorHandlers(Protocol):
+    """The `try` and `with` statements around the code that is being traced."""
+
+    def catch_check(self, condition: Value, error: type, site: sites.SiteInfo, payload: Sequence[Value]) -> bool:
+        """Build what happens unless the condition holds. False means that the error just ends the program."""
+
+    def catch_call(self, call: Op) -> None:
+        """Build what must precede a call to Python so that its errors are handled. It may give the call a new site."""
+
+
 class Trace:
     inputs: Inputs
 
@@ -81,6 +91,8 @@ class Trace:
         self.statements = self.body  # the innermost region that holds the user's statements
         self.region_depth = self.loop_depth = 0
         self.differentiating = False  # inside a function whose gradient is taken
+        self.handlers: ErrorHandlers | None = None
+        self.restarts: dict[int, Unsupported] = {}  # sites that leave a handler to Python, each with why
         self.executed = 0  # statements
         self.unrolled = 0  # iterations
         self.loops: dict[Op, tuple[Hashable, Value]] = {}  # the open loops that could be unrolled: key and trip count
@@ -181,7 +193,9 @@ def check(condition: Value, error: type, leaves: Any, template: sites.Template, 
     trace = current()
     condition = trace.b.decide(condition)
     if condition != TRUE:
-        trace.b.check(condition, *payload, site=trace.add_site(leaves, template), error=error.__name__)
+        site = trace.add_site(leaves, template)
+        if trace.handlers is None or not trace.handlers.catch_check(condition, error, trace.sites[site], payload):
+            trace.b.check(condition, *payload, site=site, error=error.__name__)
         if condition == FALSE and trace.b.region is trace.statements:
             raise Unreachable
 

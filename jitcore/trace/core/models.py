@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
+from jitcore.trace.core.signals import Unsupported
+
 
 class Export(NamedTuple):
     """What makes the real object when a model leaves compiled code, and from which of its attributes."""
@@ -18,5 +20,11 @@ class Model:
     export: ClassVar[Export | None] = None
 
 
+class UnknownError(BaseException):
+    """The class of an exception whose real class only a run can show."""
+
+
 def visible_class(cls: type) -> type:
+    if cls is UnknownError:
+        raise Unsupported("the class of an exception that is known only at run time")
     return cls.stands_for if issubclass(cls, Model) else cls

@@ -43,8 +43,10 @@ class Mark(NamedTuple):
 class Journal:
     def __init__(self) -> None:
         self._entries: list[tuple[Slot, Traced]] = []
+        self.history: list[Slot] = []  # each slot that was ever set, in order, whether that was undone or not
 
     def set(self, slot: Slot, value: Traced) -> None:
+        self.history.append(slot)
         self._entries.append((slot, slot.value))
         slot.value = value
 

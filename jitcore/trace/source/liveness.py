@@ -27,7 +27,7 @@ def assigned_names(nodes: Iterable[ast.AST]) -> set[str]:
     for node in scope_walk(nodes):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.add(node.id)
-        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef) or (isinstance(node, ast.ExceptHandler) and node.name):
             names.add(node.name)
         elif isinstance(node, ast.alias):
             names.add(node.asname or node.name.partition(".")[0])
@@ -56,6 +56,7 @@ class Liveness:
     def __init__(self, body: Sequence[ast.stmt]) -> None:
         self.after: dict[ast.stmt, Names] = {}
         self.at_head: dict[ast.stmt, Names] = {}  # of a loop: before the next item or test
+        self.on_error: dict[ast.stmt, Names] = {}  # of a `try` or `with`: what is read if its body fails
         self._exposed: dict[ast.stmt, Names] = {}
         self._block(body, NONE, NONE, NONE)
         # What a nested function or a stored generator names may be read at any later time.
@@ -88,7 +89,14 @@ class Liveness:
                 arms = (self._block(arm, live, on_break, on_continue) for arm in (node.body, node.orelse))
                 return _read(node.test).union(*arms)
             case ast.With():
-                return self._block(node.body, live, on_break, on_continue) | _read(*node.items)
+                bound = NONE.union(*(_bound(item.optional_vars) for item in node.items if item.optional_vars))
+                entered = self._block(node.body, live, on_break, on_continue)
+                if not all(map(_is_errstate, node.items)):  # any other manager may swallow an error
+                    self.on_error[node] = live
+                    entered |= live
+                return (entered - bound) | _read(*node.items)
+            case ast.Try():
+                return self._try(node, live, on_break, on_continue)
             case ast.For() | ast.While():
                 bound = _bound(node.target) if isinstance(node, ast.For) else NONE
                 each_time = _read(node.target if isinstance(node, ast.For) else node.test)
@@ -99,6 +107,23 @@ class Liveness:
                 self._block(node.body, head, live, head)
                 return head | _read(node.iter) if isinstance(node, ast.For) else head
         return live | _read(node)
+
+    def _try(self, node: ast.Try, live: Names, on_break: Names, on_continue: Names) -> Names:
+        final = _read(*node.finalbody)
+        entered = self._block(node.finalbody, live | on_break | on_continue, on_break, on_continue)
+        if any(isinstance(inner, ast.Break | ast.Continue) for inner in scope_walk(node.finalbody)):
+            final = entered  # even after an error, the loop may go on
+        exits = live | final, on_break | final, on_continue | final
+        self.on_error[node] = final.union(
+            *(self._block(handler.body, *exits) - {handler.name} for handler in node.handlers),
+            *(_read(handler.type) for handler in node.handlers if handler.type),
+        )
+        return self._block(node.body, self._block(node.orelse, *exits), *exits[1:]) | self.on_error[node]
+
+
+def _is_errstate(item: ast.withitem) -> bool:
+    function = item.context_expr.func if isinstance(item.context_expr, ast.Call) else None
+    return getattr(function, "attr", getattr(function, "id", None)) == "errstate"
 
 
 def _is_consumer(function: ast.expr) -> bool:
