@@ -15,7 +15,7 @@ from jitcore.driver.routes import cpu_tensors
 from jitcore.explain import Report
 from jitcore.interop import threadpools
 from jitcore.passes.options import Options
-from jitcore.passes.schedule.syntax import parse_schedule
+from jitcore.passes.verbs import parse_schedule
 from jitcore.runtime.platform import selfcheck
 from jitcore.settings import Settings
 from jitcore.utils.locks import IMPORTING
