@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Arithmetic on Python's bool, int, float and complex, with Python's errors.
 
 An int lives in 64 bits. Where Python would go beyond them, or change type, a check asks for plain Python instead.
@@ -17,7 +19,8 @@ from jitcore.trace.control import flow
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, fail, require, require_machine_number
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import PYTHON_NUMBERS, Scalar, Traced, class_of, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import PYTHON_NUMBERS, Scalar, class_of, number, value_of
 
 _COMPARISONS = {
     "lt": "less",

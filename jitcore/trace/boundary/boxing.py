@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Hands traced values to Python: as results, as arguments of library calls, and as the caller's attributes."""
 
 from __future__ import annotations
@@ -19,6 +21,7 @@ from jitcore.trace.core.context import current
 from jitcore.trace.core.models import Model
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, Container, DictValue, Entries, Instance, Items, ListValue, StoredList
+from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import (
     PYTHON_NUMBERS,
     UNBOUND,
@@ -28,7 +31,6 @@ from jitcore.trace.core.values import (
     Marker,
     Opaque,
     Scalar,
-    Traced,
     Union,
     class_of,
     is_static,

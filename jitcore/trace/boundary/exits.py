@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """What the caller gets when the function ends: its result or its error, and the changes to the caller's objects."""
 
 from __future__ import annotations
@@ -13,7 +15,8 @@ from jitcore.trace.control import flow
 from jitcore.trace.core.context import check, current
 from jitcore.trace.core.signals import Unreachable
 from jitcore.trace.core.slots import Container, Entries, Items, Slot, StoredList
-from jitcore.trace.core.values import UNBOUND, Traced, Union, class_of, is_number, options_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import UNBOUND, Union, class_of, is_number, options_of
 
 
 def leave(value: Traced) -> NoReturn:

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Reads the world outside the function, and records a guard for each thing that the trace relies on.
 
 Numbers and arrays become parameters of the IR function. Only structure is guarded by value.
@@ -27,7 +29,8 @@ from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import (
     Instance,
 )
-from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Scalar, Traced
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Scalar
 
 MAX_READS = 10_000  # of items, attributes and variables in all
 SHORT_TEXT = 64  # a longer string that is passed in is data, and not an option

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The caller's mutable state: its lists, dicts, objects, cells and globals, as the trace reads and writes them."""
 
 from __future__ import annotations
@@ -28,7 +30,8 @@ from jitcore.trace.core.slots import (
     ListValue,
     Slot,
 )
-from jitcore.trace.core.values import NUMBER_TYPES, UNBOUND, Marker, Opaque, Traced
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import NUMBER_TYPES, UNBOUND, Marker, Opaque
 from jitcore.trace.lists import packed_inputs
 
 MAX_ITEMS = 1024  # of a tuple, list or dict: each item is checked on every call

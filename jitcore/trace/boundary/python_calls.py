@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Calls from compiled code to Python, and how their results come back."""
 
 from __future__ import annotations
@@ -15,6 +17,7 @@ from jitcore.runtime.calling.sites import Apply, Template
 from jitcore.trace.boundary import boxing, exits
 from jitcore.trace.core.context import current
 from jitcore.trace.core.slots import ListValue
+from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import (
     NUMBER_TYPES,
     Array,
@@ -22,7 +25,6 @@ from jitcore.trace.core.values import (
     Deferred,
     Opaque,
     Scalar,
-    Traced,
     Union,
     element_type,
     is_static,

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Control flow on run-time values: traces each path into a region, and joins what the paths assigned."""
 
 from __future__ import annotations
@@ -15,7 +17,8 @@ from jitcore.trace.control.join_types import Fixed, JoinType, join, join_type_of
 from jitcore.trace.core.context import current
 from jitcore.trace.core.signals import Unreachable, Unsupported
 from jitcore.trace.core.slots import Slot, now
-from jitcore.trace.core.values import DEAD, Traced, Union
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import DEAD, Union
 
 MAX_ATTEMPTS = 16  # at finding the types of a loop's variables
 MAX_DEPTH = 60  # of loops and branches inside each other

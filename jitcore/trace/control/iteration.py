@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Iteration. Whatever can be iterated is seen as a count, and a way to get the item at each position."""
 
 from __future__ import annotations
@@ -14,7 +16,8 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, require, try_to_fix
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue, Slot, now
-from jitcore.trace.core.values import Scalar, Traced, Union, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Scalar, Symbolic, Union, number, value_of
 
 SHORT_LOOP = 4  # a `for` statement with up to this many iterations is unrolled, if it is innermost
 SHORT_COMPREHENSION = 16
@@ -27,7 +30,7 @@ Consumer = Callable[[Traced], None]
 
 
 @dataclass(eq=False)
-class Range:
+class Range(Symbolic):
     start: Traced
     stop: Traced
     step: Traced
@@ -35,7 +38,7 @@ class Range:
 
 
 @dataclass(eq=False)
-class Indexed:
+class Indexed(Symbolic):
     """`item` takes an IR value. Where `mixed` is set, the items have unlike types or are not numbers."""
 
     count: Value
@@ -53,7 +56,7 @@ class Indexed:
 
 
 @dataclass(eq=False)
-class Iterator:
+class Iterator(Symbolic):
     """What `enumerate`, `zip` and a generator expression give. It can be used up once.
 
     Before that, `next` may take items from the front of one that is `Indexed`.

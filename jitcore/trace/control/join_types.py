@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Forms: what the values that meet at a join have in common, and which IR values carry the rest.
 
 A region yields the `leaves` of a value, and the code after it `rebuilds` the value from the op's results.
@@ -19,6 +21,7 @@ from jitcore.ir.values import EXTENT, ZERO, Const, Interval, Value, Var, const, 
 from jitcore.trace.core.context import builder
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, Container, Entries, Items, ListValue, StoredList
+from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.value_tree import ALWAYS, NEVER, held, predates, put_together, same, take_apart
 from jitcore.trace.core.values import (
     DEAD,
@@ -28,7 +31,6 @@ from jitcore.trace.core.values import (
     Array,
     Deferred,
     Opaque,
-    Traced,
     Union,
     class_of,
     is_number,

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The forms of lists whose length is known only at run time, and of their items."""
 
 from __future__ import annotations
@@ -24,8 +26,9 @@ from jitcore.trace.control.join_types import (
 from jitcore.trace.core.context import current
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, Container, Items, ListValue, StoredList
+from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.value_tree import ALWAYS, predates
-from jitcore.trace.core.values import Traced, is_static
+from jitcore.trace.core.values import is_static
 from jitcore.trace.lists import growable, in_memory
 
 

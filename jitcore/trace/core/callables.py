@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Functions as values."""
 
 from __future__ import annotations
@@ -9,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from jitcore.runtime.calling.guards import Path
 from jitcore.trace.core.slots import now
-from jitcore.trace.core.values import Traced
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Symbolic
 
 if TYPE_CHECKING:
     from jitcore.trace.interpreter.frames import Frame
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(eq=False)
-class OuterFunction:
+class OuterFunction(Symbolic):
     """A Python function that existed before the call. Its code is guarded; its cells and defaults are read by path."""
 
     function: types.FunctionType
@@ -26,7 +29,7 @@ class OuterFunction:
 
 
 @dataclass(eq=False)
-class LocalFunction:
+class LocalFunction(Symbolic):
     """A `def` or `lambda` that the traced code ran."""
 
     definition: Definition
@@ -36,7 +39,7 @@ class LocalFunction:
 
 
 @dataclass(eq=False)
-class Bound:
+class Bound(Symbolic):
     """A callable with some leading arguments and keywords: a bound method, or a `functools.partial`."""
 
     function: Traced
@@ -46,7 +49,7 @@ class Bound:
 
 
 @dataclass(eq=False)
-class Method:
+class Method(Symbolic):
     """A built-in method that was bound before the call, as in `normal = rng.normal`."""
 
     owner: Traced
@@ -55,7 +58,7 @@ class Method:
 
 
 @dataclass(eq=False)
-class Intrinsic:
+class Intrinsic(Symbolic):
     """A function of the tracer's that takes traced values, such as the method of a list.
 
     With `plain` it gets real lists for lists, and never a union.

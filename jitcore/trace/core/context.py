@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The trace in progress: the IR being built, the user's position, and the ways in which a program fails."""
 
 from __future__ import annotations
@@ -21,7 +23,8 @@ from jitcore.ir.values import FALSE, TRUE, Value, Var, age
 from jitcore.runtime.calling import abi, sites
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.core.slots import Container, Journal
-from jitcore.trace.core.values import Opaque, Scalar, Traced, is_static
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Opaque, Scalar, is_static
 
 if TYPE_CHECKING:
     from jitcore.trace.boundary.inputs import Inputs

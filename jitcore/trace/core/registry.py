@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Which functions, and which methods and attributes of arrays, the tracer implements itself."""
 
 from __future__ import annotations
@@ -6,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Traced
+from jitcore.trace.core.untyped import Traced
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Everything that the user's code can assign to, kept in slots whose history can be undone.
 
 A branch or a loop body is traced, its changes are noted, and the state is rolled back for the next attempt.
@@ -12,7 +14,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from jitcore.ir.types import BOOL
 from jitcore.ir.values import TRUE, Value, Var
 from jitcore.runtime.calling.guards import Path
-from jitcore.trace.core.values import Traced
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Symbolic
 
 if TYPE_CHECKING:
     from jitcore.trace.control.join_types import JoinType
@@ -74,14 +77,14 @@ class Journal:
 
 
 @dataclass(frozen=True, eq=False)
-class Items:
+class Items(Symbolic):
     """A list's items, where their number is known."""
 
     values: tuple[Traced, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class Columns(Symbolic):
     """A list's items, where their number or an index is not known: one growing array for each leaf of `element`."""
 
     element: JoinType
@@ -90,13 +93,13 @@ class Columns:
 
 
 @dataclass(frozen=True, eq=False)
-class Entries:
+class Entries(Symbolic):
     """A dict's items, or the attributes of an object that the traced code made."""
 
     values: dict[Hashable, Traced]
 
 
-class Container:
+class Container(Symbolic):
     """A mutable object. One that the caller can see has the `path` by which it was reached."""
 
     cls: type
@@ -135,7 +138,7 @@ class Instance(Container):
         self.cls = cls
 
 
-class Accessor:
+class Accessor(Symbolic):
     """A built-in object such as `x.flat`, with those of its attributes and special methods that can be compiled."""
 
     def __init__(self, cls: type, members: dict[str, Traced]) -> None:

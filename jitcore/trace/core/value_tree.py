@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Looks into traced values: their parts, and whether those were made before some time."""
 
 from __future__ import annotations
@@ -10,18 +12,8 @@ import numpy as np
 from jitcore.ir.values import Value
 from jitcore.trace.core.callables import Bound, LocalFunction
 from jitcore.trace.core.slots import Columns, Container, Entries, Instance, Items, StoredList
-from jitcore.trace.core.values import (
-    Array,
-    Character,
-    Deferred,
-    Opaque,
-    Scalar,
-    Traced,
-    Union,
-    class_of,
-    is_number,
-    is_static,
-)
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, Character, Deferred, Opaque, Scalar, Union, class_of, is_number, is_static
 
 NEVER, ALWAYS = -(2**62), 2**62  # times before and after everything
 

@@ -6,8 +6,10 @@ here overload Python's operators, so the rest of NumPy can be written for them a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from typing import Any
+import enum
+import types
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeGuard, TypeVar, cast, overload
 
 import numpy as np
 
@@ -16,7 +18,8 @@ from jitcore.ir.values import FALSE, TRUE, Const, Value, const, product
 from jitcore.trace.core import abstract
 from jitcore.trace.core.signals import Unsupported
 
-Traced = Any  # any value that the user's code can hold while it is traced
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
 
 PYTHON_NUMBERS: dict[type, ScalarType] = {bool: BOOL, int: I64, float: F64, complex: C128}
 NUMBER_TYPES: dict[type, ScalarType] = PYTHON_NUMBERS | {
@@ -24,15 +27,30 @@ NUMBER_TYPES: dict[type, ScalarType] = PYTHON_NUMBERS | {
 }
 
 
-def _binary(name: str, *, swap: bool = False) -> Callable[[Traced, Traced], Traced]:
-    return lambda x, y: abstract.binary(name, y, x) if swap else abstract.binary(name, x, y)
+Peer = TypeVar("Peer", bound="Operand")  # what a class's operators take and give
 
 
-def _unary(name: str) -> Callable[[Traced], Traced]:
-    return lambda x: abstract.unary(name, x)
+def _binary(name: str, *, swap: bool = False) -> Callable[[Runtime[Peer], Peer], Peer]:
+    def method(x: Runtime[Peer], y: Peer) -> Peer:
+        return cast(Peer, abstract.binary(name, y, x) if swap else abstract.binary(name, x, y))
+
+    return method
 
 
-class Runtime:
+def _unary(name: str) -> Callable[[Runtime[Peer]], Peer]:
+    def method(x: Runtime[Peer]) -> Peer:
+        return cast(Peer, abstract.unary(name, x))
+
+    return method
+
+
+class Symbolic:
+    """The base of the tracer's own values. Any other object, unless it holds one of these, stands for itself."""
+
+    __slots__ = ()
+
+
+class Runtime(Symbolic, Generic[Peer]):
     """Python's operators, as the tracer would apply them to the user's code. Use `is` to compare identities."""
 
     __slots__ = ()
@@ -44,20 +62,26 @@ class Runtime:
     __truediv__, __rtruediv__ = _binary("truediv"), _binary("truediv", swap=True)
     __floordiv__, __rfloordiv__ = _binary("floordiv"), _binary("floordiv", swap=True)
     __mod__, __rmod__ = _binary("mod"), _binary("mod", swap=True)
-    __pow__, __rpow__ = _binary("pow"), _binary("pow", swap=True)
     __and__, __rand__ = _binary("and"), _binary("and", swap=True)
     __or__, __ror__ = _binary("or"), _binary("or", swap=True)
     __xor__, __matmul__ = _binary("xor"), _binary("matmul")
     __lshift__, __rshift__ = _binary("lshift"), _binary("rshift")
     __lt__, __le__ = _binary("lt"), _binary("le")
     __gt__, __ge__ = _binary("gt"), _binary("ge")
-    __eq__, __ne__ = _binary("eq"), _binary("ne")
+    __eq__, __ne__ = _binary("eq"), _binary("ne")  # type: ignore[assignment]
     __neg__, __invert__, __abs__ = _unary("neg"), _unary("invert"), _unary("abs")
     __iter__ = None
     __hash__ = object.__hash__
 
-    def __getitem__(self, key: Traced) -> Traced:
-        return abstract.get_item(self, key)
+    def __pow__(self, exponent: Peer) -> Traced:
+        """This may be a union: an int to a negative power is a float."""
+        return abstract.binary("pow", self, exponent)
+
+    def __rpow__(self, base: Peer) -> Traced:
+        return abstract.binary("pow", base, self)
+
+    def __getitem__(self, key: Traced) -> Operand:
+        return cast("Operand", abstract.get_item(self, key))
 
     def __setitem__(self, key: Traced, value: Traced) -> None:
         abstract.set_item(self, key, value)
@@ -66,7 +90,7 @@ class Runtime:
         raise Unsupported("a decision that must be made while compiling, on a value known only at run time")
 
 
-class Scalar(Runtime):
+class Scalar(Runtime["Number"]):
     """A Python number or a NumPy scalar: `cls` says which."""
 
     __slots__ = ("cls", "value")
@@ -82,7 +106,7 @@ class Scalar(Runtime):
         return self.value.scalar.dtype
 
 
-class Array(Runtime):
+class Array(Runtime["Operand"]):
     """An ndarray. `whole` is false for a view, which is never the object that it was taken from."""
 
     __slots__ = ("readonly", "value", "whole")
@@ -112,19 +136,19 @@ class Array(Runtime):
         return self.type.shape
 
     @property
-    def shape(self) -> tuple[Traced, ...]:
+    def shape(self) -> tuple[Int, ...]:
         """The shape as the user's code sees it."""
         return tuple(number(extent, int) for extent in self.extents)
 
     @property
-    def size(self) -> Traced:
+    def size(self) -> Int:
         return number(product(self.extents), int)
 
     def viewed(self, value: Value) -> Array:
         return Array(value, whole=FALSE, readonly=self.readonly)
 
 
-class Opaque:
+class Opaque(Symbolic):
     """A Python object of class `cls` that can only be passed on. `example` is the object seen while tracing."""
 
     allocation_site: Hashable = None  # see `allocation_sites`
@@ -134,25 +158,25 @@ class Opaque:
         self.value, self.cls, self.example = value, cls, example
 
 
-class Deferred:
+class Deferred(Symbolic):
     """`function(*args)`, of class `cls`, on immutable values: a message or an exception, made only if it is needed."""
 
     allocation_site: Hashable = None
 
-    def __init__(self, cls: type, function: Callable[..., Any], *args: Traced) -> None:
+    def __init__(self, cls: type, function: Callable[..., object], *args: Traced) -> None:
         self.cls, self.function, self.args = cls, function, args
 
 
-class Character:
+class Character(Symbolic):
     """A string of length one. `code` is an int."""
 
     cls = str
 
-    def __init__(self, code: Traced) -> None:
+    def __init__(self, code: Int) -> None:
         self.code = code
 
 
-class Union:
+class Union(Symbolic):
     """One of `options`, picked by `tag`: what a variable holds after paths gave it values of unlike types.
 
     While the option is a Python number, each floating-point or int64 option holds that number converted.
@@ -162,7 +186,7 @@ class Union:
         self.tag, self.options = tag, options
 
 
-class Marker:
+class Marker(Symbolic):
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -174,34 +198,66 @@ UNBOUND = Marker("unbound")  # the variable has not been assigned
 DEAD = Marker("dead")  # nothing reads the variable before it is assigned again
 
 
-def number(value: Value, cls: type | None = None) -> Traced:
+# What the user's code can hold while it is traced. An IR value is none of these: `number` and `Array` wrap those.
+
+Int: TypeAlias = Scalar | int  # a Python int, such as a length
+Integer: TypeAlias = Int | np.integer[Any]
+PythonNumber: TypeAlias = Int | float | complex
+Number: TypeAlias = PythonNumber | np.number[Any] | np.bool_
+Operand: TypeAlias = Array | Number
+Constant: TypeAlias = (
+    int
+    | float
+    | complex
+    | np.generic
+    | str
+    | bytes
+    | range
+    | slice
+    | frozenset[object]
+    | DType
+    | enum.Enum
+    | Callable[..., object]  # a class, or a library's function
+    | types.ModuleType
+    | types.EllipsisType
+    | None
+)
+Static: TypeAlias = Constant | tuple["Static", ...]
+Traced: TypeAlias = Symbolic | Constant | Sequence["Traced"]  # a tuple, or the real list that a handler gets for a list
+
+
+@overload
+def number(value: Value, cls: type[int]) -> Int: ...
+@overload
+def number(value: Value, cls: type | None = None) -> Number: ...
+def number(value: Value, cls: type | None = None) -> Number:
     """A scalar of class `cls`, by default NumPy's for the value's type. A constant becomes a real number."""
     cls = cls or value.scalar.dtype.type
     return cls(value.value) if isinstance(value, Const) else Scalar(value, cls)
 
 
-def _is_ours(x: Traced) -> bool:
-    return type(x).__module__.startswith("jitcore.trace")
-
-
 def class_of(x: Traced) -> type:
     """What `type(x)` would be in the user's code."""
-    return getattr(x, "cls", type(x)) if _is_ours(x) else type(x)
+    return getattr(x, "cls", type(x)) if isinstance(x, Symbolic) else type(x)
 
 
 def options_of(x: Traced) -> tuple[Traced, ...]:
     return x.options if isinstance(x, Union) else (x,)
 
 
-def is_number(x: Traced) -> bool:
+def is_number(x: Traced) -> TypeIs[Number]:
     return isinstance(x, Scalar) or type(x) in NUMBER_TYPES
 
 
-def is_python_number(x: Traced) -> bool:
+def is_operand(x: Traced) -> TypeIs[Operand]:
+    return isinstance(x, Array) or is_number(x)
+
+
+def is_python_number(x: Traced) -> TypeGuard[PythonNumber]:
     return (x.cls if isinstance(x, Scalar) else type(x)) in PYTHON_NUMBERS
 
 
-def is_integer(x: Traced) -> bool:
+def is_integer(x: Traced) -> TypeGuard[Integer]:
     """Whether `x` is a scalar that has `__index__`."""
     return is_number(x) and issubclass(class_of(x), int | np.integer)
 
@@ -212,10 +268,10 @@ def is_static(x: Traced) -> bool:
         return all(map(is_static, x))
     if isinstance(x, slice):
         return is_static((x.start, x.stop, x.step))
-    return not _is_ours(x) and not isinstance(x, list | dict)
+    return not isinstance(x, Symbolic | list | dict)
 
 
-def value_of(x: Traced) -> Value:
+def value_of(x: Number) -> Value:
     """A number's IR value, in its own type."""
     if isinstance(x, Scalar):
         return x.value

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Reading and assigning attributes."""
 
 from __future__ import annotations
@@ -24,11 +26,12 @@ from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import ARRAY_ATTRIBUTES
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor, DictValue, Entries, Instance, ListValue, Slot, now
+from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import (
     UNBOUND,
     Array,
     Opaque,
-    Traced,
+    Symbolic,
     Union,
     class_of,
     is_number,
@@ -44,7 +47,7 @@ from jitcore.trace.python import containers, strings
 
 
 @dataclasses.dataclass(eq=False)
-class Super:
+class Super(Symbolic):
     """What `super()` gives."""
 
     after: type

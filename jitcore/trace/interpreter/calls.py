@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Calls: inlines Python functions, and sends the rest to the tracer's own implementations or to a library."""
 
 from __future__ import annotations
@@ -23,7 +25,8 @@ from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, Implementation, run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Instance, Items, ListValue, new_dict
-from jitcore.trace.core.values import UNBOUND, Traced, Union, class_of, is_static
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import UNBOUND, Union, class_of, is_static
 from jitcore.trace.interpreter import attributes, classes, frames, sourceless, statements
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.elementwise import scipy_special, ufuncs

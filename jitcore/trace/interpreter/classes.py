@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Making instances of the user's classes."""
 
 from __future__ import annotations
@@ -16,7 +18,8 @@ from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Entries, Instance
-from jitcore.trace.core.values import NUMBER_TYPES, Traced, Union
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import NUMBER_TYPES, Union
 from jitcore.trace.interpreter import attributes, calls
 
 

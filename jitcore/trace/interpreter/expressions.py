@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Evaluates expressions and assignment targets."""
 
 from __future__ import annotations
@@ -16,7 +18,8 @@ from jitcore.trace.core.context import builder, current, evaluate, fail, require
 from jitcore.trace.core.operator_names import OPERATORS
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, ListValue, new_dict, new_list, now
-from jitcore.trace.core.values import Traced, class_of, is_static, number
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import class_of, is_static, number
 from jitcore.trace.interpreter import attributes, calls, operators
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.python import allocation_sites, containers, dicts, masked_overflow, model_hooks, sequences

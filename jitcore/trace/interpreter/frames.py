@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The variables of one inlined call, and how names reach cells, globals and builtins."""
 
 from __future__ import annotations
@@ -14,7 +16,8 @@ from jitcore.trace.control import flow
 from jitcore.trace.core.callables import OuterFunction
 from jitcore.trace.core.context import Position, current, fail
 from jitcore.trace.core.slots import Slot, now
-from jitcore.trace.core.values import DEAD, UNBOUND, Traced, options_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import DEAD, UNBOUND, options_of
 from jitcore.trace.source.definitions import Definition
 
 

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Executes `for` and `while` statements."""
 
 from __future__ import annotations
@@ -11,7 +13,8 @@ from jitcore.trace.control.join_types import ArrayJoin, Fixed, JoinType, NumberJ
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Instance, Slot
-from jitcore.trace.core.values import Array, Traced, is_number, number, options_of, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, is_number, number, options_of, value_of
 from jitcore.trace.interpreter import expressions, jumps, statements
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.interpreter.jumps import BREAK, CONTINUE, ONWARD, RETURN

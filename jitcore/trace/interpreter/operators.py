@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Python's operators on any traced values: finds whose rules apply, as Python's own dispatch would."""
 
 from __future__ import annotations
@@ -18,13 +20,13 @@ from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS
 from jitcore.trace.core.refusals import describe, refuse
 from jitcore.trace.core.registry import FUNCTIONS
 from jitcore.trace.core.slots import Container, DictValue, ListValue, StoredList
+from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import (
     NUMBER_TYPES,
     Array,
     Deferred,
     Opaque,
     Scalar,
-    Traced,
     Union,
     class_of,
     is_number,

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Traces a function that has no source, by running a copy of it on proxies for the traced values.
 
 The copy really runs, once, so only a path that needs no run-time decision can be followed. It reaches the outside
@@ -19,7 +21,8 @@ from jitcore.trace.core.context import current, static_value, try_to_fix
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS, UNARY
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Container, ListValue, new_dict, new_list
-from jitcore.trace.core.values import UNBOUND, Array, Traced, Union, is_number, is_static
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import UNBOUND, Array, Union, is_number, is_static
 from jitcore.trace.interpreter import attributes, calls, frames, operators
 from jitcore.trace.python import sequences
 

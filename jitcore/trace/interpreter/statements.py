@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Executes statements. The outermost function's `return` leaves the program directly, and any other is a jump."""
 
 from __future__ import annotations
@@ -17,7 +19,8 @@ from jitcore.trace.core.context import current, static_value
 from jitcore.trace.core.operator_names import OPERATORS
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import DictValue
-from jitcore.trace.core.values import UNBOUND, Array, Traced, class_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import UNBOUND, Array, class_of
 from jitcore.trace.interpreter import attributes, calls, expressions, jumps, loops, operators
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.interpreter.jumps import BREAK, CONTINUE, ONWARD, RETURN

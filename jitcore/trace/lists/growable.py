@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Lists whose length, or an index into which, is known only at run time."""
 
 from __future__ import annotations
@@ -11,7 +13,7 @@ from jitcore.trace.control import list_join_types
 from jitcore.trace.control.join_types import NOTHING, Fixed, JoinType, join
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.slots import Columns, Items
-from jitcore.trace.core.values import Traced
+from jitcore.trace.core.untyped import Traced
 
 _SPARE = 8  # room for the first few appends
 

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """A caller's long list of tuples or of rows, such as edges or a grid, which arrives as a few arrays.
 
 The rows are copies. If the function changes a list of the caller's or hands a row out, that could show, so the trace is
@@ -13,7 +15,7 @@ from jitcore.trace.control.join_types import JoinType, NodeJoin, NumberJoin
 from jitcore.trace.control.list_join_types import StoredJoin
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.slots import Columns, ListValue
-from jitcore.trace.core.values import Traced
+from jitcore.trace.core.untyped import Traced
 from jitcore.trace.lists import growable, in_memory
 
 

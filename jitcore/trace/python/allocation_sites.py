@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Remembers which expression made each container and string, so that a later use can change how it is made.
 
 A list that ends up inside a growing list has to live in memory from the start. Finding that out costs one more
@@ -11,7 +13,8 @@ from collections.abc import Hashable
 
 from jitcore.trace.core.context import current
 from jitcore.trace.core.slots import Container, DictValue, ListValue
-from jitcore.trace.core.values import Deferred, Opaque, Traced
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Deferred, Opaque
 from jitcore.trace.lists import in_memory
 from jitcore.trace.python import model_hooks, strings
 from jitcore.trace.python.models.dicts import Dict

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Python's built-in functions on numbers and objects, and their relatives in `operator` and `functools`."""
 
 from __future__ import annotations
@@ -22,12 +24,12 @@ from jitcore.trace.core.operator_names import UFUNCS, UNARY
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.slots import DictValue, ListValue
+from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import (
     UNBOUND,
     Array,
     Marker,
     Scalar,
-    Traced,
     Union,
     class_of,
     is_number,

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Tuples and lists, and what they share with dicts."""
 
 from __future__ import annotations
@@ -19,17 +21,8 @@ from jitcore.trace.core.context import builder, current, evaluate, fail, require
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, Container, DictValue, Entries, Items, ListValue, StoredList, new_list
-from jitcore.trace.core.values import (
-    Scalar,
-    Traced,
-    Union,
-    class_of,
-    is_integer,
-    is_number,
-    is_static,
-    number,
-    value_of,
-)
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Scalar, Union, class_of, is_integer, is_number, is_static, number, value_of
 from jitcore.trace.lists import growable
 from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.python import dicts, sequences, strings

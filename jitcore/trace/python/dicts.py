@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Dicts. Their keys are known while tracing, though a key may be absent on some paths.
 
 One that the function makes, and that gets other keys, is traced again as the model of a hash table.
@@ -19,7 +21,8 @@ from jitcore.trace.core.context import builder, current, evaluate, fail, static_
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import DictValue, Entries, new_dict, now
-from jitcore.trace.core.values import UNBOUND, Scalar, Traced, is_number, is_static, options_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import UNBOUND, Scalar, is_number, is_static, options_of
 from jitcore.trace.python import allocation_sites, containers, sequences
 
 

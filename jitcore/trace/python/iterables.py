@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """What makes iterables: `range`, `zip`, `list` and their like, and the common parts of `itertools`."""
 
 from __future__ import annotations
@@ -20,7 +22,8 @@ from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import DictValue, Instance, new_dict
-from jitcore.trace.core.values import UNBOUND, Array, Traced, Union, is_integer, is_static, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import UNBOUND, Array, Union, is_integer, is_static, number, value_of
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.python import containers, dicts, model_hooks, sequences

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The functions of `logging` that write a message."""
 
 from __future__ import annotations
@@ -9,7 +11,7 @@ from collections.abc import Callable
 from jitcore.runtime.calling import site_helpers
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.core.context import current
-from jitcore.trace.core.values import Traced
+from jitcore.trace.core.untyped import Traced
 
 _LEVELS = ("debug", "info", "warning", "error", "critical")
 

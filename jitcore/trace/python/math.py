@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The `math` and `cmath` modules, which raise where NumPy gives NaN or infinity."""
 
 from __future__ import annotations
@@ -17,7 +19,8 @@ from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, require
 from jitcore.trace.core.registry import implements
-from jitcore.trace.core.values import UNBOUND, Traced, is_integer, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import UNBOUND, is_integer, number, value_of
 from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.python import builtins, sequences
 

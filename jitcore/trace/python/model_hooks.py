@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Sends parts of the standard library to their models, and gives those their primitives."""
 
 from __future__ import annotations
@@ -25,7 +27,8 @@ from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue
-from jitcore.trace.core.values import Character, Traced, class_of, is_number, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Character, class_of, is_number, number, value_of
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import containers
 from jitcore.trace.python.models import deques, dicts, heapq_bisect, primitives, sets

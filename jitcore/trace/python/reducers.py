@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Built-in functions that reduce an iterable to one value, and `sorted`."""
 
 from __future__ import annotations
@@ -19,7 +21,8 @@ from jitcore.trace.core.context import builder, current, evaluate, fail, require
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.slots import ListValue, new_list
-from jitcore.trace.core.values import UNBOUND, Marker, Traced, Union, class_of, is_static, number, options_of, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import UNBOUND, Marker, Union, class_of, is_static, number, options_of, value_of
 from jitcore.trace.lists import growable
 from jitcore.trace.python import containers, iterables, model_hooks, sequences
 

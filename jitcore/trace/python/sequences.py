@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """What Python's own iterables hold: the count and the items of a list, a dict, a range or a string."""
 
 from __future__ import annotations
@@ -27,13 +29,14 @@ from jitcore.trace.core.context import builder, current, fail, require, require_
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, DictValue, Instance, ListValue, StoredList, new_list
-from jitcore.trace.core.values import Array, Traced, Union, class_of, is_number, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, Symbolic, Union, class_of, is_number, number, value_of
 from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.python import containers, dicts, strings
 
 
 @dataclass(eq=False)
-class DictView:
+class DictView(Symbolic):
     """What the method of this name gives."""
 
     of: DictValue

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Functions of the standard library that look at or change the world, and so run on every call."""
 
 from __future__ import annotations
@@ -15,7 +17,8 @@ from jitcore.trace.boundary import python_calls
 from jitcore.trace.core.context import current, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Traced, class_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import class_of
 
 implements(print, raw=True)(functools.partial(python_calls.call, print, outside=True))
 

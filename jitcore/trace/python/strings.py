@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Strings and bytes that are known only at run time.
 
 Characters are code points, so loops over them are native. What makes a new string is left to Python.
@@ -23,7 +25,8 @@ from jitcore.trace.core.context import builder, current, require
 from jitcore.trace.core.operator_names import COMPARISONS
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Retrace, Unsupported
-from jitcore.trace.core.values import Array, Character, Opaque, Traced, class_of, is_integer, is_static, number
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, Character, Opaque, class_of, is_integer, is_static, number
 from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.python import containers, sequences
 

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The built-in `sum`. Since 3.12 it keeps track of rounding errors for as long as its total is a Python float."""
 
 from __future__ import annotations
@@ -13,7 +15,8 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder
 from jitcore.trace.core.registry import implements
-from jitcore.trace.core.values import Traced, class_of, is_static, number, options_of, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import class_of, is_static, number, options_of, value_of
 from jitcore.trace.python import reducers
 
 # For each class of total, the classes of item whose rounding errors are kept. The floats among NumPy's are not.

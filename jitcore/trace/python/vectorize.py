@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """NumPy's functions that take a Python function or an iterator. The common forms go to models."""
 
 from __future__ import annotations
@@ -13,7 +15,8 @@ from jitcore.trace.core.callables import Bound, Intrinsic
 from jitcore.trace.core.context import builder, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced, element_type, is_number, number
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, element_type, is_number, number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.python import containers, model_hooks, sequences

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Traces a function into a region of its own, and hands that to reverse-mode differentiation."""
 
 from __future__ import annotations
@@ -13,7 +15,8 @@ from jitcore.trace.control import flow, iteration
 from jitcore.trace.core.context import current, fail, static_value
 from jitcore.trace.core.signals import NoDerivative, Unreachable
 from jitcore.trace.core.slots import DictValue, ListValue, new_dict, new_list
-from jitcore.trace.core.values import Array, Scalar, Traced, Union, class_of, element_type, is_number, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, Scalar, Union, class_of, element_type, is_number, number, value_of
 from jitcore.trace.interpreter import calls
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import dicts

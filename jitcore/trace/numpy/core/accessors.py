@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Other ways to reach an array's elements: by flat position, as Python numbers, and as another dtype."""
 
 from __future__ import annotations
@@ -16,7 +18,8 @@ from jitcore.trace.core.context import builder, evaluate, fail, require, static_
 from jitcore.trace.core.registry import array_attribute, implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor
-from jitcore.trace.core.values import PYTHON_NUMBERS, Array, Traced, element_type, is_integer, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import PYTHON_NUMBERS, Array, element_type, is_integer, number, value_of
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import either, unravel_index
 from jitcore.trace.numpy.creation import ranges

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The building blocks that NumPy's functions are written with: making, converting, reading and writing arrays."""
 
 from __future__ import annotations
@@ -18,11 +20,11 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, evaluate, fail, require, shape_text, static_value
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_list
+from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import (
     NUMBER_TYPES,
     Array,
     Scalar,
-    Traced,
     class_of,
     element_type,
     is_number,

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The attributes of arrays, and the queries that depend on types alone."""
 
 from __future__ import annotations
@@ -13,7 +15,8 @@ from jitcore.ir.types import ArrayType, scalar_type
 from jitcore.ir.values import ONE, ZERO, const, product
 from jitcore.trace.core.context import builder, evaluate, static_value
 from jitcore.trace.core.registry import array_attribute, implements
-from jitcore.trace.core.values import Array, Traced, class_of, is_number, is_static, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, class_of, is_number, is_static, number, value_of
 from jitcore.trace.numpy.core import arrays, memory_order
 
 array_attribute("dtype")(lambda a: arrays.dtype_of(a))

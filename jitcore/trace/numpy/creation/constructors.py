@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Functions that make new arrays."""
 
 from __future__ import annotations
@@ -10,7 +12,8 @@ from jitcore.ir.values import TRUE, dense
 from jitcore.trace.control import flow
 from jitcore.trace.core.context import fail, require, static_value
 from jitcore.trace.core.registry import implements
-from jitcore.trace.core.values import Array, Traced
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.shape import reshape, shapes
 

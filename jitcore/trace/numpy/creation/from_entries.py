@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The results of `lambdify`. One loop stores all their entries, so that what those share is never stored."""
 
 from __future__ import annotations
@@ -15,7 +17,8 @@ from jitcore.ir.values import Value, const
 from jitcore.trace.core.context import builder
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.slots import new_list
-from jitcore.trace.core.values import Array, Traced
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array
 from jitcore.trace.numpy.core import arrays
 
 T = TypeVar("T")

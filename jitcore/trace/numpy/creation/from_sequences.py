@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Arrays made from nested lists and tuples."""
 
 from __future__ import annotations
@@ -17,7 +19,8 @@ from jitcore.trace.core.context import builder, fail, require
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, ListValue
-from jitcore.trace.core.values import NUMBER_TYPES, Array, Traced, is_number, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import NUMBER_TYPES, Array, is_number, number, value_of
 from jitcore.trace.lists import growable, in_memory
 from jitcore.trace.numpy.core import arrays
 

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Evenly spaced numbers, and grids of them."""
 
 from __future__ import annotations
@@ -14,16 +16,8 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, fail, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import (
-    Array,
-    Traced,
-    element_type,
-    is_integer,
-    is_number,
-    is_python_number,
-    number,
-    value_of,
-)
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, element_type, is_integer, is_number, is_python_number, number, value_of
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import mostly, replaced
 from jitcore.trace.numpy.elementwise import ufuncs

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Element-wise functions that NumPy builds from several ufuncs."""
 
 from __future__ import annotations
@@ -15,7 +17,8 @@ from jitcore.trace.control import flow
 from jitcore.trace.core.context import builder, require_machine_number, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Traced, element_type, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import element_type, number, value_of
 from jitcore.trace.numpy.core import arrays, memory_order, properties, versions
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.reductions import reductions

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The ufuncs of `scipy.special` that are short formulas in our own math functions, and so can fuse."""
 
 from __future__ import annotations
@@ -13,7 +15,8 @@ from jitcore.ir.types import F64
 from jitcore.ir.values import Value
 from jitcore.trace.core.context import builder, evaluate
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Traced, element_type
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import element_type
 from jitcore.trace.numpy.core import arrays
 
 

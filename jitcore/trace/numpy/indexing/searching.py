@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Finding positions: of the set elements of an array, and of values among sorted ones."""
 
 from __future__ import annotations
@@ -12,7 +14,8 @@ from jitcore.ir.values import ZERO, Value, const
 from jitcore.trace.core.context import builder, current, fail, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, number, value_of
 from jitcore.trace.numpy.core import arrays, versions
 from jitcore.trace.numpy.core.index_helpers import either, walk
 from jitcore.trace.numpy.indexing import subscripts

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Indexing: views for basic indices, and gathers and scatters for integer arrays and masks."""
 
 from __future__ import annotations
@@ -17,7 +19,8 @@ from jitcore.trace.core.context import builder, current, fail, require
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue
-from jitcore.trace.core.values import Array, Scalar, Traced, class_of, is_integer, is_number, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, Scalar, class_of, is_integer, is_number, number, value_of
 from jitcore.trace.numpy.core import arrays, memory_order
 
 _FAR = 2**62

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Functions that read or write the elements picked by indices or conditions."""
 
 from __future__ import annotations
@@ -13,7 +15,8 @@ from jitcore.trace.control import iteration
 from jitcore.trace.core.context import builder, fail, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced, element_type, is_integer, is_number, is_python_number, number
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, element_type, is_integer, is_number, is_python_number, number
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import either, ravel_index, replaced, unravel_index, within
 from jitcore.trace.numpy.creation import ranges

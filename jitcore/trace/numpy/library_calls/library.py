@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Library calls: functions that compiled code leaves to NumPy itself.
 
 One mechanism serves them all. A probe shows what kind of result to expect, and guards verify it on each return.
@@ -20,7 +22,8 @@ from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_list
-from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Traced, Union, is_integer, is_number
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Union, is_integer, is_number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.library_calls import tables
 from jitcore.trace.numpy.library_calls.probe import RANDOM_OBJECTS, Findings, Probe

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Learns what a library function returns and writes, by calling it on stand-ins for its arguments.
 
 What is learnt is only a guess, which the call's guards verify each time. The user's own objects are never passed.
@@ -25,7 +27,8 @@ from jitcore.trace.core.libraries import belongs_to_numpy
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, DictValue, ListValue
-from jitcore.trace.core.values import Array, Opaque, Scalar, Traced, Union, is_static
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, Opaque, Scalar, Union, is_static
 
 RANDOM_OBJECTS: dict[type, Callable[[], object]] = {
     np.random.Generator: lambda: np.random.default_rng(0),

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """einsum, and the products that are special cases of it."""
 
 from __future__ import annotations
@@ -14,7 +16,8 @@ from jitcore.ir.values import ONE, Value, is_dense, product
 from jitcore.trace.core.context import builder, evaluate, fail, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced, element_type
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, element_type
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.linalg import products

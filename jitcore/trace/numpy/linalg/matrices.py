@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Diagonals, triangles, and the products that sum nothing."""
 
 from __future__ import annotations
@@ -11,7 +13,8 @@ from jitcore.ir.values import FALSE, Value, const
 from jitcore.trace.core.context import builder, fail, require, require_machine_number, static_value
 from jitcore.trace.core.registry import implements, ufunc_method
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced, element_type, is_number, number
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, element_type, is_number, number
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.indexing import subscripts

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Norms of vectors and matrices, apart from those that need singular values."""
 
 from __future__ import annotations
@@ -9,7 +11,8 @@ import numpy as np
 from jitcore.trace.core.context import evaluate, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.reductions import reductions

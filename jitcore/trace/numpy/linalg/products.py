@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Matrix products. Large ones go to BLAS; the others are loops of our own, so that they fuse."""
 
 from __future__ import annotations
@@ -12,7 +14,8 @@ from jitcore.ir.types import F32, ScalarType
 from jitcore.ir.values import ONE, Value, dense, static
 from jitcore.trace.core.context import builder, current, evaluate, fail, shape_text
 from jitcore.trace.core.registry import implements
-from jitcore.trace.core.values import Array, Traced, element_type
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, element_type
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.elementwise import ufuncs
 

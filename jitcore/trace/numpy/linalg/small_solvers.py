@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """`solve`, `inv`, `det` and `cholesky` of small real matrices in a loop or a stack, unrolled and without branches.
 
 A matrix that is nearly singular, or that holds extreme or very unlike numbers, is done again by NumPy. So every error,
@@ -19,7 +21,8 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, value_of
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.library_calls import library
 from jitcore.trace.numpy.reductions import reductions

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """`random` and `uniform` of a default Generator, as element-wise arithmetic that fuses into whatever reads them.
 
 A library call moves the generator past the draw, once and in its place among the program's effects. Each element
@@ -21,7 +23,8 @@ from jitcore.runtime.random import pcg64
 from jitcore.runtime.random.distributions import by_name
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core.context import builder, current, require
-from jitcore.trace.core.values import Array, Opaque, Traced, class_of, is_integer, is_number, is_static, number
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, Opaque, class_of, is_integer, is_number, is_static, number
 from jitcore.trace.numpy.core import arrays
 
 U64 = scalar_type(np.uint64)

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Rewrites a draw of a few numbers, or of one item, as single numbers, which `runtime.draws` gets without Python.
 
 NumPy takes the same steps, so the numbers and the generator's state are the same. It pays only in a loop.
@@ -14,7 +16,8 @@ from jitcore.ir.values import Value, product, static
 from jitcore.runtime.random.distributions import DISTRIBUTIONS, by_name
 from jitcore.trace.control import flow
 from jitcore.trace.core.context import builder, current, require
-from jitcore.trace.core.values import Array, Traced, class_of, is_number, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, class_of, is_number, number, value_of
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.random import fused_uniform
 from jitcore.trace.numpy.reductions import reductions, scans

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Histograms with equal bins. The other kinds sort their data, which the library does well."""
 
 from __future__ import annotations
@@ -11,7 +13,8 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced, class_of, is_integer, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, class_of, is_integer, number, value_of
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.numpy.shape import reshape

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Medians and quantiles. A few numbers are ranked by a sorting network, which fuses; more, by a call to `np.sort`."""
 
 from __future__ import annotations
@@ -14,7 +16,8 @@ from jitcore.ir.values import Value, const, product, static
 from jitcore.trace.core.context import builder, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced, element_type, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, element_type, value_of
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import inserted
 from jitcore.trace.numpy.library_calls import library

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Reductions over some or all axes."""
 
 from __future__ import annotations
@@ -14,7 +16,8 @@ from jitcore.ir.values import ONE, TRUE, ZERO, Value, const, dense, dot, product
 from jitcore.trace.core.context import builder, evaluate, fail, require, static_value
 from jitcore.trace.core.registry import implements, run_handler, ufunc_method
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import UNBOUND, Array, Traced, element_type, number
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import UNBOUND, Array, element_type, number
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import inserted, order_without, replaced
 from jitcore.trace.numpy.elementwise import ufuncs

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Work that must keep its order: running totals, and updates at indices that may repeat."""
 
 from __future__ import annotations
@@ -12,7 +14,8 @@ from jitcore.ir.values import ONE, ZERO, Value, const
 from jitcore.trace.core.context import builder, evaluate, fail, require, require_machine_number, static_value
 from jitcore.trace.core.registry import implements, ufunc_method
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced, element_type, number
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, element_type, number
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import mostly, replaced, walk
 from jitcore.trace.numpy.elementwise import ufuncs

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Reductions that are built from simpler ones: those that skip NaN, and weighted ones."""
 
 from __future__ import annotations
@@ -11,7 +13,8 @@ import numpy as np
 from jitcore.trace.core.context import builder, fail, require
 from jitcore.trace.core.registry import implements, run_handler
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, value_of
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.reductions import reductions, scans

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Joining arrays along an axis, and splitting them."""
 
 from __future__ import annotations
@@ -16,7 +18,8 @@ from jitcore.trace.core.context import builder, fail, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue, new_list
-from jitcore.trace.core.values import Array, Traced, is_number, is_python_number
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, is_number, is_python_number
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import counted, replaced
 from jitcore.trace.numpy.elementwise import ufuncs

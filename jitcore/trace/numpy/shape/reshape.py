@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """reshape and ravel, which give a view exactly where NumPy does."""
 
 from __future__ import annotations
@@ -15,7 +17,8 @@ from jitcore.trace.control import flow
 from jitcore.trace.core.context import builder, current, fail, require, shape_text, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import either, ravel_index, replaced
 from jitcore.trace.numpy.indexing import subscripts

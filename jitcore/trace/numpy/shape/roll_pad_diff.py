@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Functions whose elements are plain neighbours, except near the ends of an axis: roll, pad, diff and gradient."""
 
 from __future__ import annotations
@@ -12,7 +14,8 @@ from jitcore.ir.values import ONE, TRUE, ZERO, Const, Value, const
 from jitcore.trace.core.context import builder, fail, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced, element_type, is_integer, is_number, number, value_of
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, element_type, is_integer, is_number, number, value_of
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import either, mostly, replaced, within
 from jitcore.trace.numpy.elementwise import ufuncs

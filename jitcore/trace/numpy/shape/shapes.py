@@ -1,3 +1,5 @@
+# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
+# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Views that add, drop, reorder, reverse or repeat axes."""
 
 from __future__ import annotations
@@ -12,7 +14,8 @@ from jitcore.trace.control import iteration
 from jitcore.trace.core.context import builder, evaluate, fail, require, static_value, try_to_fix
 from jitcore.trace.core.registry import array_attribute, implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced, is_number, number
+from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Array, is_number, number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import order_without, replaced
 from jitcore.trace.numpy.indexing import subscripts

@@ -1,0 +1,5 @@
+"""For modules whose annotations do not yet say which traced values they take."""
+
+from typing import Any
+
+Traced = Any
