@@ -35,9 +35,8 @@ from jitcore.trace.core.values import (
     number,
 )
 from jitcore.trace.interpreter import attributes, calls
-from jitcore.trace.numpy.core import arrays, versions
+from jitcore.trace.numpy.core import arrays, subscripts, versions
 from jitcore.trace.numpy.elementwise import ufuncs
-from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.python import containers, dicts, sequences, strings
 
 _NUMERIC_SEQUENCES = (tuple, list, ListValue, range)

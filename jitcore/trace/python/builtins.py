@@ -39,7 +39,6 @@ from jitcore.trace.core.values import (
     value_of,
 )
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.python import sequences, strings
 
 _MISSING = Marker("missing")
@@ -94,7 +93,7 @@ def _float(x: Traced) -> Traced:
 
 implements(bool, operator.truth, raw=True)(lambda x=False: number(abstract.truth(x), bool))
 implements(abs, raw=True)(lambda x: abstract.unary("abs", x))
-implements(operator.index)(lambda x: number(subscripts.as_index(x), int))
+implements(operator.index)(lambda x: number(arrays.as_index(x), int))
 implements(str, raw=True)(lambda x="": str(x) if is_static(x) else python_calls.deferred(str, str, x))
 implements(slice, raw=True)(lambda *parts: evaluate(slice, *parts))
 

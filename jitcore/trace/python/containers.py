@@ -24,7 +24,7 @@ from jitcore.trace.core.slots import Columns, Container, DictValue, Entries, Ite
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import Scalar, Union, class_of, is_integer, is_number, is_static, number, value_of
 from jitcore.trace.lists import growable
-from jitcore.trace.numpy.indexing import subscripts
+from jitcore.trace.numpy.core import arrays, subscripts
 from jitcore.trace.python import dicts, sequences, strings
 
 MAX_CHOICES = 64  # items to choose among with a chain of tests
@@ -119,7 +119,7 @@ def _position(key: Traced, length: Value, kind: type) -> Value:
         fail(TypeError, f"{kind.__name__} indices must be integers or slices, not {class_of(key).__name__}")
     if length == ZERO:
         fail(IndexError, f"{kind.__name__} index out of range")
-    return subscripts.checked_index(subscripts.as_index(key), length, f"{kind.__name__} index out of range")
+    return subscripts.checked_index(arrays.as_index(key), length, f"{kind.__name__} index out of range")
 
 
 def get_item(x: Traced, key: Traced) -> Traced:
@@ -231,7 +231,7 @@ def _repeat(sequence: Traced, times: Traced) -> Traced:
     b, items = builder(), iteration.unpack(sequence)
     numbers = isinstance(sequence, ListValue) and len(items) == 1 and (is_number(items[0]) or items[0] is None)
     if numbers and (isinstance(times, Scalar) or times > _SHORT_REPEAT):
-        count = b.apply("maximum", subscripts.as_index(times), 0)
+        count = b.apply("maximum", arrays.as_index(times), 0)
         require(b.apply("less", count, 2**47), MemoryError, "")
         return ListValue(growable.generate(growable.element_join_type(items), count, lambda i: items[0]))
     repeated = items * int(static_value(times, "a repeat count"))

@@ -25,7 +25,6 @@ from jitcore.trace.core.slots import DictValue, Instance, new_dict
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import UNBOUND, Array, Union, is_integer, is_static, number, value_of
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.python import containers, dicts, model_hooks, sequences
 from jitcore.trace.python.models.dicts import Dict
 
@@ -34,7 +33,7 @@ _ENDLESS = 2**62
 
 @implements(range)
 def _range(*args: Traced) -> Traced:
-    bounds = [number(subscripts.as_index(x), int) for x in args]
+    bounds = [number(arrays.as_index(x), int) for x in args]
     if is_static(tuple(bounds)) or not 1 <= len(bounds) <= 3:
         return evaluate(range, *bounds)
     return iteration.Range(0, bounds[0], 1) if len(bounds) == 1 else iteration.Range(*[*bounds, 1][:3])
@@ -117,7 +116,7 @@ def _zip_lazily(before: Sequence[Traced], generator: Iterator, after: Sequence[T
 
 @implements(itertools.count, raw=True)
 def _count(start: Traced = 0, step: Traced = 1) -> Iterator:
-    first, stride = (number(subscripts.as_index(x), int) if is_integer(x) else None for x in (start, step))
+    first, stride = (number(arrays.as_index(x), int) if is_integer(x) else None for x in (start, step))
     if first is None or stride is None:
         raise Unsupported("itertools.count on anything but integers")
     return _combined(itertools.count, const(_ENDLESS), lambda i: first + number(i, int) * stride)
@@ -125,7 +124,7 @@ def _count(start: Traced = 0, step: Traced = 1) -> Iterator:
 
 @implements(enumerate, raw=True)
 def _enumerate(iterable: Traced, start: Traced = 0) -> Iterator:
-    counter, iterable = _count(number(subscripts.as_index(start), int)), iteration.delegate(iterable)
+    counter, iterable = _count(number(arrays.as_index(start), int)), iteration.delegate(iterable)
     if _is_lazy(iterable):
         return _transformed(enumerate, _zip(counter, iterable), lambda pair: pair)
     items, numbers = sequences.indexed(iterable), sequences.indexed(counter)
@@ -136,7 +135,7 @@ def _enumerate(iterable: Traced, start: Traced = 0) -> Iterator:
 def _islice(iterable: Traced, *bounds: Traced) -> Iterator:
     b, key = builder(), evaluate(slice, *bounds)
     given = ((key.start, 0), (key.stop, _ENDLESS), (key.step, 1))
-    start, stop, step = (subscripts.as_index(default if x is None else x) for x, default in given)
+    start, stop, step = (arrays.as_index(default if x is None else x) for x, default in given)
     valid = b.all(b.apply("greater_equal", x, least) for x, least in ((start, 0), (stop, 0), (step, 1)))
     require(valid, ValueError, "the bounds of islice() must not be negative, and its step must be positive")
     rows: Iterator = _zip(Indexed(b.apply("maximum", start, stop), lambda i: number(i, int)), iterable)
@@ -148,7 +147,7 @@ def _islice(iterable: Traced, *bounds: Traced) -> Iterator:
 
 @implements(itertools.repeat, raw=True)
 def _repeat(object: Traced, times: Traced = _ENDLESS) -> Iterator:
-    return _combined(itertools.repeat, subscripts.as_index(times), lambda i: object)
+    return _combined(itertools.repeat, arrays.as_index(times), lambda i: object)
 
 
 @implements(reversed, raw=True)

@@ -21,7 +21,7 @@ from jitcore.trace.core.context import builder, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import UNBOUND, is_integer, number, value_of
-from jitcore.trace.numpy.indexing import subscripts
+from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import builtins, sequences
 
 _TOTAL = {
@@ -93,7 +93,7 @@ def _hypot(*coordinates: Traced) -> Traced:
 
 
 def _rounded(name: str, x: Traced) -> Traced:
-    return number(subscripts.as_index(x) if is_integer(x) else numbers.to_int(builder().apply(name, _float(x))), int)
+    return number(arrays.as_index(x) if is_integer(x) else numbers.to_int(builder().apply(name, _float(x))), int)
 
 
 def _predicate(name: str, x: Traced) -> Traced:
@@ -102,7 +102,7 @@ def _predicate(name: str, x: Traced) -> Traced:
 
 def _divisor(name: str, empty: int, *integers: Traced) -> Traced:
     b, result = builder(), as_value(empty)
-    for x in map(subscripts.as_index, integers):
+    for x in map(arrays.as_index, integers):
         common = b.apply("gcd", result, x)
         result = (
             common
@@ -122,7 +122,7 @@ implements(math.lcm)(functools.partial(_divisor, "lcm", 1))
 
 @implements(math.isqrt)
 def _isqrt(x: Traced) -> Traced:
-    b, n = builder(), subscripts.as_index(x)
+    b, n = builder(), arrays.as_index(x)
     require(b.apply("greater_equal", n, 0), ValueError, "isqrt() argument must be nonnegative")
     root = b.cast(b.apply("sqrt", b.cast(n, F64)), n.scalar)  # rounding can make it one too large
     too_large = b.apply("greater", root, b.apply("floor_divide", n, root))

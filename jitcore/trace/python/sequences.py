@@ -31,7 +31,7 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, DictValue, Instance, ListValue, StoredList, new_list
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import Array, Symbolic, Union, class_of, is_number, number, value_of
-from jitcore.trace.numpy.indexing import subscripts
+from jitcore.trace.numpy.core import subscripts
 from jitcore.trace.python import containers, dicts, strings
 
 

@@ -27,7 +27,7 @@ from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import Array, Character, Opaque, class_of, is_integer, is_static, number
-from jitcore.trace.numpy.indexing import subscripts
+from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import containers, sequences
 
 _SEARCHED_INLINE = 64  # characters
@@ -130,7 +130,7 @@ def _ord(x: Traced) -> Traced:
 
 @implements(chr)
 def _chr(x: Traced) -> Traced:
-    code: Value = subscripts.as_index(x)
+    code: Value = arrays.as_index(x)
     b = builder()
     valid = b.all([b.apply("greater_equal", code, 0), b.apply("less", code, 0x110000)])
     require(valid, ValueError, "chr() arg not in range(0x110000)")

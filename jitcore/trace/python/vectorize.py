@@ -17,8 +17,7 @@ from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import Array, element_type, is_number, number
-from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.indexing import subscripts
+from jitcore.trace.numpy.core import arrays, subscripts
 from jitcore.trace.python import containers, model_hooks, sequences
 from jitcore.trace.python.models import numpy_callbacks
 
@@ -55,7 +54,7 @@ def _piecewise(x: Traced, condlist: Traced, funclist: Traced, *args: Traced, **k
 
 @implements(np.fromiter, raw=True)
 def _fromiter(iter: Traced, dtype: Traced, count: Traced = -1) -> Array:
-    type, wanted = element_type(arrays.as_dtype(dtype)), subscripts.as_index(count)
+    type, wanted = element_type(arrays.as_dtype(dtype)), arrays.as_index(count)
     limit = builder().select(builder().apply("less", wanted, 0), 2**62, wanted)
 
     def converted(item: Traced) -> Traced:

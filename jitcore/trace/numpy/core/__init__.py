@@ -1,1 +1,4 @@
-"""What every NumPy handler is built from: arrays, their attributes, memory order and indices."""
+"""What every NumPy handler is built from: arrays, the conversion of arguments, subscripts and memory order.
+
+It imports no other package of `trace.numpy`.
+"""

@@ -18,6 +18,7 @@ from jitcore.trace import numbers
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, evaluate, fail, require, shape_text, static_value
+from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_list
 from jitcore.trace.core.untyped import Traced
@@ -27,15 +28,14 @@ from jitcore.trace.core.values import (
     Scalar,
     class_of,
     element_type,
+    is_integer,
     is_number,
     is_python_number,
     number,
     value_of,
 )
-from jitcore.trace.numpy.core import memory_order
+from jitcore.trace.numpy.core import from_sequences, memory_order
 from jitcore.trace.numpy.core.index_helpers import either
-from jitcore.trace.numpy.creation import from_sequences
-from jitcore.trace.numpy.indexing import subscripts
 
 Shape = Sequence[Value]
 Element = Callable[..., Value]  # from one IR value for each axis to the element there
@@ -133,8 +133,19 @@ def as_dtype(dtype: Traced, default: Any = float) -> DType:
     return element_type(known).dtype
 
 
+def as_index(x: Traced) -> Value:
+    """`operator.index(x)`."""
+    if isinstance(x, Array) and x.ndim == 0:
+        x = only_element(x)
+    if is_integer(x):
+        return numbers.to_int(value_of(x))
+    if is_number(x) or x is None or isinstance(x, Array | tuple | list | str):
+        fail(TypeError, f"{class_of(x).__name__!r} object cannot be interpreted as an integer")
+    raise refuse("an integer of class", x)
+
+
 def as_extent(n: Traced) -> Value:
-    b, extent = builder(), subscripts.as_index(n)
+    b, extent = builder(), as_index(n)
     current().inputs.expect_size(extent)
     require(b.apply("greater_equal", extent, 0), ValueError, "negative dimensions are not allowed")
     require(b.apply("less", extent, 2**60), ValueError, "array is too big")

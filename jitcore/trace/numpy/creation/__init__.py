@@ -1,1 +1,4 @@
-"""Routines that make arrays: from a shape, from a range, or from sequences."""
+"""Routines that make arrays: from a shape, a range, other arrays or the entries of a SymPy matrix.
+
+Of `trace.numpy` it may import `core`, `elementwise` and `shape`.
+"""

@@ -18,10 +18,9 @@ from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import Array, element_type, is_integer, is_number, is_python_number, number, value_of
-from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.core import arrays, subscripts
 from jitcore.trace.numpy.core.index_helpers import mostly, replaced
 from jitcore.trace.numpy.elementwise import ufuncs
-from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.numpy.shape import concatenate, reshape, shapes
 
 
@@ -38,7 +37,7 @@ def _steps(start: Traced, stop: Traced, step: Traced) -> Value:
     if all(arrays.dtype_of(x).kind in "biu" for x in (start, stop, step)):
         error = ZeroDivisionError if all(map(is_python_number, (start, stop, step))) else ValueError
         require(value_of(step != 0), error, "the step of a range must not be zero")
-        bounds = (number(subscripts.as_index(x), int) for x in (start, stop, step))
+        bounds = (number(arrays.as_index(x), int) for x in (start, stop, step))
         return iteration.size(abstract.indexed(iteration.Range(*bounds)))
     ratio = b.cast(value_of((stop - start) / step), F64)
     underflowed = b.all(
@@ -60,7 +59,7 @@ def arange(start: Traced = None, stop: Traced = None, step: Traced = None, dtype
         raise Unsupported(f"a range of {type.dtype}")
     n = arrays.as_extent(number(_steps(start, stop, step), int))
     if type is I64 and natural == type.dtype:
-        origin, stride = subscripts.as_index(start), subscripts.as_index(step)
+        origin, stride = arrays.as_index(start), arrays.as_index(step)
         return arrays.generate(type.dtype, [n], lambda i: origin + stride * i)
     # NumPy rounds the first two elements to the dtype, and goes on by their difference.
     following = start + step if type.kind == "f" else start + step * (number(n, int) > 1)  # it must fit if it is used

@@ -1,1 +1,4 @@
-"""Ufuncs, and the routines that are compositions of them."""
+"""Ufuncs, `out=` arguments, and the routines that are compositions of ufuncs.
+
+Of `trace.numpy` it may import `core`.
+"""

@@ -14,6 +14,7 @@ from jitcore.ir import ops
 from jitcore.ir.types import F64
 from jitcore.ir.values import Value, const
 from jitcore.trace.control import flow
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, require_machine_number, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
@@ -21,7 +22,6 @@ from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import element_type, number, value_of
 from jitcore.trace.numpy.core import arrays, memory_order, properties, versions
 from jitcore.trace.numpy.elementwise import ufuncs
-from jitcore.trace.numpy.reductions import reductions
 
 _EXACT_POWERS = 22  # of ten, in float64
 
@@ -109,7 +109,7 @@ def isclose(a: Traced, b: Traced, rtol: Traced = 1e-5, atol: Traced = 1e-8, equa
 
 
 def _all(x: Traced) -> Traced:
-    return number(value_of(reductions.reduce_ufunc(np.logical_and, x, None)), bool)
+    return number(value_of(abstract.call(np.all, [x], {})), bool)
 
 
 @implements(np.allclose)

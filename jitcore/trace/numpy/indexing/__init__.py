@@ -1,1 +1,4 @@
-"""Subscripts, and the routines that select, place or search for elements."""
+"""Routines that select, place or search for elements, and `flat`, `item` and their like.
+
+Subscripts themselves are in `core`. Of `trace.numpy` it may import all but `random`, `library_calls` and `linalg`.
+"""

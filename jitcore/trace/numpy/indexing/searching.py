@@ -16,9 +16,8 @@ from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import Array, number, value_of
-from jitcore.trace.numpy.core import arrays, versions
+from jitcore.trace.numpy.core import arrays, subscripts, versions
 from jitcore.trace.numpy.core.index_helpers import either, walk
-from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.numpy.reductions import reductions
 from jitcore.trace.numpy.shape import reshape, shapes
 

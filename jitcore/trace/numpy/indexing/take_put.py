@@ -17,11 +17,11 @@ from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import Array, element_type, is_integer, is_number, is_python_number, number
-from jitcore.trace.numpy.core import arrays, memory_order
+from jitcore.trace.numpy.core import arrays, memory_order, subscripts
 from jitcore.trace.numpy.core.index_helpers import either, ravel_index, replaced, unravel_index, within
 from jitcore.trace.numpy.creation import ranges
 from jitcore.trace.numpy.elementwise import ufuncs
-from jitcore.trace.numpy.indexing import searching, subscripts
+from jitcore.trace.numpy.indexing import searching
 from jitcore.trace.numpy.shape import reshape, shapes
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for size {}"
@@ -191,7 +191,7 @@ def _delete(arr: Traced, obj: Traced, axis: Traced = None) -> Array:
         raise Unsupported("deleting anything but one position")
     b, x = builder(), reshape.flattened(arr) if axis is None else arrays.asarray(arr)
     along = arrays.as_axis(0 if axis is None else axis, x.ndim)
-    gap = subscripts.checked_on_axis(subscripts.as_index(obj), x, along)
+    gap = subscripts.checked_on_axis(arrays.as_index(obj), x, along)
 
     def element(*at: Value) -> Value:
         return arrays.load(x, replaced(at, along, at[along] + b.cast(b.apply("greater_equal", at[along], gap), I64)))
@@ -205,7 +205,7 @@ def _insert(arr: Traced, obj: Traced, values: Traced, axis: Traced = None) -> Ar
     if not is_integer(obj) or arrays.dtype_of(obj).kind == "b" or not is_number(values):
         raise Unsupported("inserting anything but one number at one position")
     b, x = builder(), reshape.flattened(arr) if axis is None else arrays.asarray(arr)
-    along, given = arrays.as_axis(0 if axis is None else axis, x.ndim), subscripts.as_index(obj)
+    along, given = arrays.as_axis(0 if axis is None else axis, x.ndim), arrays.as_index(obj)
     n, value = x.extents[along], arrays.convert(values, x.type.element)
     require(within(given + n, n * 2 + 1), IndexError, _OUT_OF_BOUNDS, given, n)
     place = b.select(b.apply("less", given, 0), given + n, given)
@@ -269,7 +269,7 @@ def _choose(a: Traced, choices: Traced, out: Traced = None, mode: Traced = "rais
 def _unravel_index(indices: Traced, shape: Traced) -> tuple[Traced, ...]:
     if not is_integer(indices):
         raise Unsupported("unravelling anything but one position")
-    position, extents = subscripts.as_index(indices), arrays.as_shape(shape)
+    position, extents = arrays.as_index(indices), arrays.as_shape(shape)
     size = product(extents)
     require(within(position, size), ValueError, "index {} is out of bounds for array with size {}", position, size)
     return tuple(map(number, unravel_index(position, extents)))

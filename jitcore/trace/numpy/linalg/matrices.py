@@ -15,16 +15,15 @@ from jitcore.trace.core.registry import implements, ufunc_method
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import Array, element_type, is_number, number
-from jitcore.trace.numpy.core import arrays, memory_order
+from jitcore.trace.numpy.core import arrays, memory_order, subscripts
 from jitcore.trace.numpy.elementwise import ufuncs
-from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.numpy.reductions import reductions
 from jitcore.trace.numpy.shape import reshape, shapes
 
 
 def _offset(k: Traced) -> Value:
     """A diagonal's offset, clamped so that sums with it cannot overflow."""
-    return builder().clamp(subscripts.as_index(k), -(2**60), 2**60)
+    return builder().clamp(arrays.as_index(k), -(2**60), 2**60)
 
 
 def _diagonal(x: Array, offset: Traced, axis1: Traced, axis2: Traced) -> Array:

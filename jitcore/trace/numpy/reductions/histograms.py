@@ -16,7 +16,6 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import Array, class_of, is_integer, number, value_of
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.numpy.shape import reshape
 
 
@@ -58,7 +57,7 @@ def histogram(
             b.all([value_of(amounts.ndim == data.ndim), *same]), ValueError, "weights should have the same shape as a."
         )
         amounts = reshape.flattened(amounts)
-    require(b.apply("greater", subscripts.as_index(bins), 0), ValueError, "`bins` must be positive, when an integer")
+    require(b.apply("greater", arrays.as_index(bins), 0), ValueError, "`bins` must be positive, when an integer")
     x, count = reshape.flattened(data), arrays.as_extent(bins)
     low, high = _limits(x, range)
     edges = abstract.call(np.linspace, [number(low), number(high), number(count + 1, int)], {})

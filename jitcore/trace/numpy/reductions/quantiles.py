@@ -13,6 +13,7 @@ import numpy as np
 
 from jitcore.ir.types import F64, I64
 from jitcore.ir.values import Value, const, product, static
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
@@ -20,7 +21,6 @@ from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import Array, element_type, value_of
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import inserted
-from jitcore.trace.numpy.library_calls import library
 from jitcore.trace.numpy.reductions import reductions
 from jitcore.trace.numpy.shape import reshape
 
@@ -50,7 +50,7 @@ class _Samples:
         if 0 < (static(self.count) or 0) <= _NETWORK:
             return self._by_network
         rows, axis = (self.x, self.axes[0]) if self.kept else (reshape.ravel(self.x), 0)
-        ordered: Array = library.call(np.sort, [rows, axis], {})
+        ordered: Array = abstract.call(np.sort, [rows, axis], {})
 
         def ranking(*outer: Value) -> _Ranking:
             def item(rank: Value) -> Value:

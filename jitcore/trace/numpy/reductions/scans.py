@@ -16,10 +16,9 @@ from jitcore.trace.core.registry import implements, ufunc_method
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import Array, element_type, number
-from jitcore.trace.numpy.core import arrays, memory_order
+from jitcore.trace.numpy.core import arrays, memory_order, subscripts
 from jitcore.trace.numpy.core.index_helpers import mostly, replaced, walk
 from jitcore.trace.numpy.elementwise import ufuncs
-from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.numpy.shape import reshape, shapes
 
 

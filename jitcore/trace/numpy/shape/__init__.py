@@ -1,1 +1,4 @@
-"""Routines that rearrange, join, repeat or pad arrays."""
+"""Routines that rearrange, join, repeat or pad arrays.
+
+Of `trace.numpy` it may import `core` and `elementwise`.
+"""

@@ -20,10 +20,9 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue, new_list
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import Array, is_number, is_python_number
-from jitcore.trace.numpy.core import arrays, memory_order
+from jitcore.trace.numpy.core import arrays, memory_order, subscripts
 from jitcore.trace.numpy.core.index_helpers import counted, replaced
 from jitcore.trace.numpy.elementwise import ufuncs
-from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.numpy.shape import reshape, shapes
 
 Prepare = Callable[[Traced], Array]

@@ -21,7 +21,6 @@ from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import Array
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import either, ravel_index, replaced
-from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.numpy.shape import shapes
 
 
@@ -167,7 +166,7 @@ def _reshaped(x: Array, shape: arrays.Shape, copy: bool | None) -> Traced:
 def _new_shape(x: Array, shape: Traced) -> list[Value]:
     """With the unknown extent, which is any negative one, worked out."""
     b, size = builder(), arrays.size_of(x)
-    given = [subscripts.as_index(n) for n in arrays.as_items(shape)]
+    given = [arrays.as_index(n) for n in arrays.as_items(shape)]
     for n in given:
         current().inputs.expect_short(n)
         current().inputs.expect_size(n)

@@ -19,7 +19,6 @@ from jitcore.trace.core.values import Array, element_type, is_integer, is_number
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import either, mostly, replaced, within
 from jitcore.trace.numpy.elementwise import ufuncs
-from jitcore.trace.numpy.indexing import subscripts
 from jitcore.trace.numpy.shape import concatenate, reshape, shapes
 
 _SHORT_SHIFT = 16
@@ -44,7 +43,7 @@ def roll(a: Traced, shift: Traced, axis: Traced = None) -> Array:
     given = [arrays.operand(amount) for amount in arrays.as_items(shift)]
     if not all(map(is_integer, given)):
         raise Unsupported("a shift that is not an integer")
-    amounts = [subscripts.as_index(amount) for amount in given]
+    amounts = [arrays.as_index(amount) for amount in given]
     axes = [arrays.as_axis(k, x.ndim) for k in arrays.as_items(axis)]
     if len(amounts) != len(axes) and 1 not in (len(amounts), len(axes)):
         fail(ValueError, "shape mismatch: `shift` and `axis` cannot be broadcast to a single shape")

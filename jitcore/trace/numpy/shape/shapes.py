@@ -16,9 +16,8 @@ from jitcore.trace.core.registry import array_attribute, implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import Array, is_number, number
-from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.core import arrays, subscripts
 from jitcore.trace.numpy.core.index_helpers import order_without, replaced
-from jitcore.trace.numpy.indexing import subscripts
 
 # Reordering axes
 

@@ -20,10 +20,10 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import PYTHON_NUMBERS, Array, element_type, is_integer, number, value_of
-from jitcore.trace.numpy.core import arrays, memory_order
+from jitcore.trace.numpy.core import arrays, memory_order, subscripts
 from jitcore.trace.numpy.core.index_helpers import either, unravel_index
 from jitcore.trace.numpy.creation import ranges
-from jitcore.trace.numpy.indexing import subscripts, take_put
+from jitcore.trace.numpy.indexing import take_put
 from jitcore.trace.numpy.shape import reshape
 
 
@@ -127,7 +127,7 @@ def _item(a: Traced, *args: Traced) -> Traced:
         return _as_python(arrays.only_element(x))
     if len(index) not in (1, x.ndim):
         fail(ValueError, "incorrect number of indices for array")
-    at = tuple(number(subscripts.as_index(i), int) for i in index)
+    at = tuple(number(arrays.as_index(i), int) for i in index)
     return _as_python(x[at] if len(at) == x.ndim else take_put.take(x, at[0]))
 
 

@@ -12,15 +12,13 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.types import I64
 from jitcore.ir.values import EXTENT, ONE, ZERO, Value, Var, const, dense
-from jitcore.trace import numbers
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, fail, require
-from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue
 from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, Scalar, class_of, is_integer, is_number, number, value_of
+from jitcore.trace.core.values import Array, Scalar, class_of, is_integer, is_number, number
 from jitcore.trace.numpy.core import arrays, memory_order
 
 _FAR = 2**62
@@ -28,17 +26,6 @@ _INVALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) "
     "and integer or boolean arrays are valid indices"
 )
-
-
-def as_index(x: Traced) -> Value:
-    """`operator.index(x)`."""
-    if isinstance(x, Array) and x.ndim == 0:
-        x = arrays.only_element(x)
-    if is_integer(x):
-        return numbers.to_int(value_of(x))
-    if is_number(x) or x is None or isinstance(x, Array | tuple | list | str):
-        fail(TypeError, f"{class_of(x).__name__!r} object cannot be interpreted as an integer")
-    raise refuse("an integer of class", x)
 
 
 def checked_index(i: Value, n: Value, message: str) -> Value:
@@ -70,7 +57,7 @@ def checked_indices(indices: Array, x: Array, axis: int) -> Array:
 
 def _slice_part(part: Traced) -> Value:
     """Beyond the longest axis all numbers are alike, and clamping keeps their differences from overflowing."""
-    value = as_index(sorted((-_FAR, part, _FAR))[1] if type(part) is int else part)
+    value = arrays.as_index(sorted((-_FAR, part, _FAR))[1] if type(part) is int else part)
     current().inputs.expect_size(value)
     return builder().clamp(value, -_FAR, _FAR)
 
@@ -174,7 +161,7 @@ def _normalize(part: Traced) -> Traced:
     if part is None or part is ... or isinstance(part, slice):
         return part
     if is_number(part) and class_of(part) not in (bool, np.bool_):
-        return as_index(part) if is_integer(part) else fail(IndexError, _INVALID)
+        return arrays.as_index(part) if is_integer(part) else fail(IndexError, _INVALID)
     if isinstance(part, str):
         fail(IndexError, _INVALID)
     part = abstract.plain(part)
@@ -215,7 +202,9 @@ def select(x: Array, key: Traced) -> Selection:
             selection.starts[axis], step, extent = slice_range(part, x.extents[axis])
             selection.basic.append((axis, step, extent))
         elif isinstance(part, Value) or part.ndim == 0:
-            selection.starts[axis] = checked_on_axis(part if isinstance(part, Value) else as_index(part), x, axis)
+            selection.starts[axis] = checked_on_axis(
+                part if isinstance(part, Value) else arrays.as_index(part), x, axis
+            )
         elif part.dtype.kind == "b":
             _require_mask_fits(part, x, axis)
             selection.advanced |= dict(enumerate(nonzero(part), axis))
