@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from jitcore.runtime.calling.abi import FAILURE_WORDS, WORD_BYTES
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from jitcore.runtime.calling.abi import FAILURE_WORDS, OWNER_BYTES, WORD_BYTES
 from jitcore.runtime.native import allocator
 from jitcore.runtime.native.state import NO_DATA, SMALL_CLASSES, Context, Error, ErrorKind, Owner, process_state
 from jitcore.runtime.platform import cpython_api as py
 from jitcore.runtime.platform import libc
 from jitcore.toolchain.builder import Function, Operand, Val
-from jitcore.toolchain.routines import Ref, compare_and_swap, minimum, return_if, routine
+from jitcore.toolchain.routines import Ref, compare_and_swap, load_word, minimum, return_if, routine
 from jitcore.toolchain.types import BOOL, I32, I64, PTR, VOID
 
 NO_SITE = -1
@@ -94,6 +97,7 @@ def jc_note_main_thread(fn: Function, unused: Val) -> None:
 def poll_call(fn: Function, ctx: Ref) -> None:
     release_gil(fn, ctx)
     now, due = libc.nanoseconds(fn), ctx["next_signal_check"]
+    ctx["time"] = now
     return_if(now < due, 0)
     ctx["next_signal_check"] = now + _SIGNAL_CHECK_NANOSECONDS
     # Python handles signals on its main thread alone. Others must not even take the GIL here: at exit that ends
@@ -121,7 +125,7 @@ def new_owner(fn: Function, ctx: Ref, size: Val) -> None:
         _record_word(fn, ctx, ErrorKind.NO_MEMORY, NO_SITE, size)
         fn.ret(0)
     following = Ref(Owner, ctx["blocks"])
-    owner["count"], owner["object"] = 1, 0
+    owner["count"], owner["object"], owner["companion"] = 1, 0, 0
     owner["next"], owner["link"] = following, ctx.address("blocks")
     ctx["blocks"] = owner
     with fn.when(following.ne(0)):
@@ -150,8 +154,8 @@ def jc_allocate(fn: Function, ctx: Ref, size: Val) -> None:
         spares = _spares(ctx, wanted)
         spare = Ref(Owner, spares.load(PTR))
         with fn.when(spare.ne(0)):
-            spares.store(spare["next_spare"])
-            spare["count"], spare["size"] = 1, size
+            spares.store(spare["companion"])
+            spare["count"], spare["size"], spare["companion"] = 1, size, 0
             fn.ret(spare)
     fn.ret(new_owner(fn, ctx, size))
 
@@ -167,12 +171,46 @@ def jc_release(fn: Function, ctx: Ref, owner: Ref) -> None:
     return_if(owner.eq(0))
     count = owner["count"] = owner["count"] - 1
     return_if(count.ne(0))
+    with fn.when(owner["companion"].ne(0), rarely=True):
+        with each_pin(fn, owner["companion"]) as pinned:
+            jc_release(fn, ctx, pinned)
+        jc_release(fn, ctx, owner["companion"])
     with fn.when(owner["object"].eq(0) & (owner["size_class"] < SMALL_CLASSES)):
         spares = _spares(ctx, owner["size_class"])
-        owner["next_spare"] = spares.load(PTR)
+        owner["companion"] = spares.load(PTR)
         spares.store(owner)
         fn.ret()
     dispose(fn, ctx, owner)
+
+
+# Pins. An array of words may keep one other array alive for each of its elements, in a table of their owners.
+
+
+@contextmanager
+def each_pin(fn: Function, table: Val) -> Iterator[Val]:
+    with fn.count(0, Ref(Owner, table)["size"] // WORD_BYTES) as i:
+        yield load_word(table.at(OWNER_BYTES), i, PTR)
+
+
+def swap_pin(fn: Function, table: Val, allocate: Callable[[Val], Val], count: Val, index: Val, owner: Val) -> Val:
+    """Put an owner in the table at the address `table`, and give the one that it replaces. It may return an error."""
+    with fn.when(table.load(PTR).eq(0)):
+        made = allocate(count * WORD_BYTES)
+        return_if(made.eq(0), 1)
+        libc.memset(fn, made.at(OWNER_BYTES), 0, count * WORD_BYTES)
+        table.store(made)
+    entry = table.load(PTR).at(OWNER_BYTES).at(index, I64)
+    replaced = entry.load(PTR)
+    entry.store(owner)
+    return replaced
+
+
+@routine(I32, Context, Owner, I64, I64, PTR, export=True)
+def jc_pin(fn: Function, ctx: Ref, holder: Ref, count: Val, index: Val, owner: Val) -> None:
+    """The holder has `count` elements, and takes over a reference to `owner`."""
+    table = holder.address("companion")
+    jc_release(fn, ctx, swap_pin(fn, table, lambda size: jc_allocate(fn, ctx, size), count, index, owner))
+    fn.ret(0)
 
 
 # Beginning and end

@@ -44,7 +44,7 @@ class Owner(Structure):
         ("allocation", c_void_p),  # what malloc returned
         ("next", c_void_p),  # among all the blocks of a context
         ("link", c_void_p),  # the pointer in that list that points here
-        ("next_spare", c_void_p),
+        ("companion", c_void_p),  # while it is in use, its table of pins if it has one; afterwards, the next spare
     )
 
 
@@ -71,6 +71,7 @@ class Context(Structure):
         ("result", c_void_p),
         ("thread_state", c_void_p),  # set while the GIL is released
         ("next_signal_check", c_int64),
+        ("time", c_int64),  # in nanoseconds, as of the last poll or call to Python
         ("ticket", c_int64),  # in a job, the piece that is running and the worker that runs it; otherwise zero
         ("caller", c_void_p),  # in a job, on the thread that launched it, the context of the call
         ("generator", c_void_p),  # the one that `draws.generators.claim` found free, until other code may have run
