@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import jitcore
 from jitcore.api.jitted import Jitted
+from jitcore.passes.cpu.pipeline import CPU_PIPELINE
 from jitcore.passes.options import Options
-from jitcore.passes.pipeline import PIPELINE
 from jitcore.settings import Settings
 from jitcore.toolchain.target import host
 from tests.differential.fences import Fences, fenced
@@ -35,8 +35,8 @@ def is_refusal(error: BaseException | None) -> bool:
 
 def after_passes(count: int, **jit_options: object) -> Executor:
     """The reference interpreter, on what the first passes make of the trace."""
-    passes = [functools.partial(step, options=FORCED) for step in PIPELINE[:count]]
-    name = f"after {PIPELINE[count - 1].__name__}" if count else "as traced"
+    passes = [functools.partial(step, options=FORCED) for step in CPU_PIPELINE[:count]]
+    name = f"after {CPU_PIPELINE[count - 1].__name__}" if count else "as traced"
     return Executor(f"interpreted {name}", functools.partial(interpreted, passes=passes, **jit_options))
 
 
@@ -58,14 +58,14 @@ def forced(vector_bits: int, **jit_options: object) -> Executor:
 
 def executors(choice: int = 0, **jit_options: object) -> list[Executor]:
     """In the order they are tried. Only the first to differ is reported, which pins a fault to one pass."""
-    interpreters = [after_passes(count, **jit_options) for count in range(len(PIPELINE) + 1)]
+    interpreters = [after_passes(count, **jit_options) for count in range(len(CPU_PIPELINE) + 1)]
     return [*interpreters, native(**jit_options), *(forced(bits, **jit_options) for bits in WIDTHS)]
 
 
 def one_of_each(choice: int, **jit_options: object) -> list[Executor]:
     """A cheap sample, which always has a forced executor. Over many programs, every other one has its turn."""
     turn, which = divmod(choice // len(WIDTHS), 5)
-    others = [after_passes(turn % (len(PIPELINE) + 1), **jit_options), native(**jit_options)]
+    others = [after_passes(turn % (len(CPU_PIPELINE) + 1), **jit_options), native(**jit_options)]
     return [*others[which : which + 1], forced(WIDTHS[choice % len(WIDTHS)], **jit_options)]
 
 
