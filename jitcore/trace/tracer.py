@@ -14,7 +14,7 @@ from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of, source
 from jitcore.ir.analysis.restartable import repeatable_sites
 from jitcore.ir.graph import Function
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import Var
+from jitcore.ir.values import Value, Var
 from jitcore.runtime.calling import abi, guards
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.trace import handlers  # noqa: F401 - importing the handlers registers them
@@ -37,6 +37,7 @@ class TraceResult:
     guards: tuple[guards.Guard, ...]
     sites: list[SiteInfo]
     examples: list[Any]  # this call's value for each parameter
+    layout_uses: list[tuple[Value, Value | None]]  # as `Trace` has them
 
 
 class Refused(Exception):
@@ -108,7 +109,7 @@ def _attempt(
         raise Refused(hints.table_refused or reason, checked, list(inputs.examples.values())) from None
     if sizes.record(inputs.extents | hints.short):
         raise Retrace
-    return TraceResult(result, tuple(inputs.guards), state.sites, list(inputs.examples.values()))
+    return TraceResult(result, tuple(inputs.guards), state.sites, list(inputs.examples.values()), state.layout_uses)
 
 
 def _require_restartable(function: Function, restarts: Mapping[int, Unsupported]) -> None:

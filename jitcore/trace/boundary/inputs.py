@@ -63,14 +63,15 @@ class Inputs(OutsideState):
         if isinstance(value, BY_IDENTITY) or self._is_library_function(value):
             self.guard(guards.Is(path, value))
             return value
-        if cls in (str, bytes) and _is_passed_in(path) and path not in self.hints.fixed:
-            if len(value) > SHORT_TEXT or path in self.hints.texts:
+        varies = path in self.sizes.varying and path not in self.hints.fixed
+        if cls in (str, bytes) and (varies or _is_passed_in(path)) and path not in self.hints.fixed:
+            if varies or len(value) > SHORT_TEXT or path in self.hints.texts:
                 self.guard(guards.TypeIs(path, cls))
                 text = self.handle(value, path)
                 self.fixable[text.value.variables()[0]] = path
                 return text
             self._texts[id(value)] = path
-        if isinstance(value, BY_VALUE) or (cls in NUMBER_TYPES and self._is_constant(path)):
+        if (isinstance(value, BY_VALUE) and not varies) or (cls in NUMBER_TYPES and self._is_constant(path)):
             self.guard(guards.Equals(path, value))
             return value
         if leaf := guards.leaf_of(value):

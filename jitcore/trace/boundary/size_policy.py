@@ -25,6 +25,7 @@ class SizeHistory:
     seen: dict[Hashable, list[int]] = field(default_factory=dict)
     earlier_changes: int = 0  # before the latest trace
     only_program: bool = False  # no other can be compiled, so a result's memory order is not worth a guard on sizes
+    varying: frozenset[Hashable] = frozenset()  # the paths of bools and strings that such a program itself changes
 
     @property
     def speculates(self) -> bool:

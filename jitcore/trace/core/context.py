@@ -100,6 +100,8 @@ class Trace:
         self.unrolled = 0  # iterations
         self.loops: dict[Op, tuple[Hashable, Value]] = {}  # the open loops that could be unrolled: key and trip count
         self.calls: list[tuple[object, int]] = []  # each inlined function's code, and the region depth at its call
+        # Where an array's layout decides values (with None), or whether the second array is a view of it or a copy.
+        self.layout_uses: list[tuple[Value, Value | None]] = []
         self.loop_types: dict[Hashable, Any] = {}  # what each loop carried when it was last traced
         self.entry = Region()  # runs before the body
         self._at_entry: dict[Hashable, Any] = {}

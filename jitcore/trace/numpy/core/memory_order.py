@@ -15,6 +15,18 @@ from jitcore.trace.core.values import Array
 from jitcore.trace.numpy.core.index_helpers import either
 
 
+def reveal(x: Array) -> Array:
+    """Note that the program's values depend on the layout, so that a copy in another cannot take the array's place."""
+    current().layout_uses.append((x.value, None))
+    return x
+
+
+def view_or_copy(x: Array, result: Traced) -> Traced:
+    """The result, after noting that the layout of `x` decides whether the two share memory."""
+    current().layout_uses.append((x.value, result.value if isinstance(result, Array) else None))
+    return result
+
+
 def is_contiguous(x: Array, order: Sequence[int]) -> Value:
     b, packed = builder(), dense(x.type.element, x.extents, order).strides
     axes = zip(x.extents, x.type.strides, packed, strict=True)

@@ -36,7 +36,7 @@ def _size(a: Traced, axis: Traced = None) -> Traced:
 
 @array_attribute("strides")
 def _strides(a: Traced) -> tuple[Traced, ...]:
-    x = arrays.asarray(a)
+    x = memory_order.reveal(arrays.asarray(a))
     return tuple(number(stride * x.dtype.itemsize, int) for stride in x.type.strides)
 
 

@@ -97,6 +97,7 @@ def array(
             fail(ValueError, _MUST_COPY)
         return x if fits == TRUE else arrays.copy(x, order=axes)
     if copy is False:
+        memory_order.reveal(x)
         require(fits, ValueError, _MUST_COPY)
     if copy:
         return arrays.copy(x, order=axes)
@@ -108,7 +109,8 @@ def array(
         packed = reshape.reinterpreted(x, dense(x.type.element, x.extents, axes))
         return Array(packed.value, whole=x.whole, readonly=x.readonly)
 
-    return flow.branch(fits, as_it_is, lambda: arrays.copy(x, order=axes))
+    result = flow.branch(fits, as_it_is, lambda: arrays.copy(x, order=axes))
+    return memory_order.view_or_copy(x, result) if letter in ("C", "F") else result
 
 
 @implements(np.asarray, np.asanyarray)

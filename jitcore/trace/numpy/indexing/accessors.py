@@ -70,7 +70,7 @@ def _flat(a: Traced) -> Accessor:
 
 @array_attribute("flags")
 def _flags(a: Traced) -> Accessor:
-    x = arrays.asarray(a)
+    x = memory_order.reveal(arrays.asarray(a))
     known = {
         "c_contiguous": number(memory_order.is_contiguous(x, range(x.ndim)), bool),
         "f_contiguous": number(memory_order.is_contiguous(x, range(x.ndim)[::-1]), bool),
@@ -156,6 +156,7 @@ def _view(a: Traced, dtype: Traced = None) -> Traced:
         raise Unsupported(f"a view of {x.dtype} as {element.dtype}")
     shape, strides = list(x.extents), list(x.type.strides)
     if old != new:
+        memory_order.reveal(x)
         runs = either(b.apply("equal", strides[-1], 1), b.apply("equal", shape[-1], 1), value_of(x.size == 0))
         require(runs, ValueError, "To change to a dtype of a different size, the last axis must be contiguous")
         divides = b.apply("equal", b.apply("remainder", shape[-1] * old, new), 0)

@@ -190,6 +190,8 @@ def _new_shape(x: Array, shape: Traced) -> list[Value]:
 
 def _letter(x: Array, order: Traced) -> str:
     letter = str(static_value(order, "a memory order") or "C").upper()
+    if letter in ("A", "K"):
+        memory_order.reveal(x)
     if letter == "A":
         fortran = static(memory_order.is_only_fortran(x))
         letter = "A" if fortran is None else "F" if fortran else "C"
@@ -208,8 +210,10 @@ def reshape(a: Traced, /, shape: Traced, order: Traced = "C", *, copy: Traced = 
     if arrays.is_numpy_scalar(a) and not extents:
         return a
     if letter == "F":
-        return flow.split(_reshaped(shapes.transpose(x), extents[::-1], copy), shapes.transpose)
-    return _reshaped(x, extents, copy)
+        result = flow.split(_reshaped(shapes.transpose(x), extents[::-1], copy), shapes.transpose)
+    else:
+        result = _reshaped(x, extents, copy)
+    return memory_order.view_or_copy(memory_order.reveal(x) if copy is False else x, result)
 
 
 def set_shape(x: Array, shape: Traced) -> None:
@@ -239,7 +243,9 @@ def _reshape_method(a: Traced, first: Traced, *rest: Traced, order: Traced = "C"
 
 def _in_reading_order(a: Traced, order: Traced) -> Array:
     x = arrays.asarray(a)
-    letter = _letter(x, memory_order.fortran_or_c(x) if order == "A" and is_dense(x.type) else order)
+    if order == "A" and is_dense(x.type):
+        order = memory_order.fortran_or_c(memory_order.reveal(x))
+    letter = _letter(x, order)
     if letter == "K" and not is_dense(x.type):
         raise Unsupported("order='K' for an array that is not contiguous")
     return shapes.permuted(x, memory_order.as_order(letter, x.ndim, x))
@@ -253,7 +259,7 @@ def ravel(a: Traced, order: Traced = "C") -> Traced:
     def view() -> Array:
         return _of_contiguous(x, shape) if contiguous == TRUE else reinterpreted(x, dense(x.type.element, shape))
 
-    return flow.branch(contiguous, view, lambda: _copied(x, shape))
+    return memory_order.view_or_copy(x, flow.branch(contiguous, view, lambda: _copied(x, shape)))
 
 
 @implements(method="flatten")
