@@ -101,11 +101,14 @@ class _Launcher(ProgramEmitter, _Serial):
 
     def finish(self) -> None:
         self.fn.begin(self.exit)
-        for op in self.publishers:
-            self.hand_over_notes(op)
         self.write_back()
         self.call(sessions.jc_cuda_close)
         self.fn.ret()
+
+    def write_back(self) -> Val:
+        for op in self.publishers:
+            self.hand_over_notes(op)
+        return super().write_back()
 
     # Arrays from Python
 
@@ -225,6 +228,9 @@ class _Launcher(ProgramEmitter, _Serial):
             self.call(coherence.jc_cuda_release, self.owner(op.operands[0]))
         else:
             super().on_release(op)
+
+    def pin(self, holder: Val, count: Val, index: Val, owner: Val) -> None:
+        self.attempt(coherence.jc_cuda_pin, holder, count, index, owner)
 
     def on_transfer(self, op: Op) -> Any:
         self.move(op.operands[0], Side[op.attrs["to"].upper()], writes=op.attrs["writes"])

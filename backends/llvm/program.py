@@ -14,8 +14,10 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.types import ArrayType, ScalarType, Type
 from jitcore.ir.values import ONE, ZERO, Value, product
 from jitcore.runtime.calling.program import HOST, matmul_symbol
+from jitcore.runtime.native.state import Context
 from jitcore.toolchain import builder
 from jitcore.toolchain.builder import Module, Val
+from jitcore.toolchain.routines import Ref
 from jitcore.toolchain.target import Target
 from jitcore.toolchain.types import I32, I64, PTR, VOID
 
@@ -74,10 +76,18 @@ class ProgramEmitter(SerialEmitter):
         self.write_back()
         self.fn.ret()
 
-    def write_back(self) -> None:
+    def write_back(self) -> Val:
+        """Run the notes and drop them. Gives whether any failed."""
+        failed = self.fn.variable(self.fn.const(I32, 0))
         for notes in self.notes.values():
             with self.fn.when(notes.site.get() >= 0):
-                self.fn.call("jc_call", I32, self.context, notes.site.get(), notes.payload, self.returned)
+                status = self.fn.call("jc_call", I32, self.context, notes.site.get(), notes.payload, self.returned)
+                failed.set(failed.get() | status)
+                notes.site.set(-1)
+        return failed.get().ne(0)
+
+    def on_flush(self, op: Op) -> Any:
+        self.leave_if(self.write_back())
 
     def box(self, words: Val, values: Sequence[Value]) -> Val:
         start = words
@@ -123,12 +133,22 @@ class ProgramEmitter(SerialEmitter):
         self.fn.call("clock_gettime", I32, self.fn.const(I32, time.CLOCK_MONOTONIC), now)
         return now.load(I64) * 10**9 + now.at(1, I64).load(I64)
 
+    def on_coarse_clock(self, op: Op) -> Any:
+        return Ref(Context, self.context)["time"]
+
     def on_pin(self, op: Op) -> Any:
+        array, *place = op.operands
         self.on_retain(op)
-        return [part.to(I64) for part in self.get(op.operands[0])]
+        if place:
+            holder, index = place
+            self.pin(self.owner(holder), self.get(holder.array.shape[0]), self.get(index), self.owner(array))
+        return [part.to(I64) for part in self.get(array)]
+
+    def pin(self, holder: Val, count: Val, index: Val, owner: Val) -> None:
+        self.support("jc_pin", holder, count, index, owner)
 
     def on_unpin(self, op: Op) -> Any:
-        return Buffer(*(self.get(word).to(PTR) for word in op.operands))
+        return Buffer(*(self.get(word).to(PTR) for word in op.operands[:2]))
 
     def on_matmul(self, op: Op) -> Any:
         result = self.env[op.result] = self.allocate(op.result.array)

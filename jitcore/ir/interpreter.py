@@ -76,8 +76,7 @@ def interpret(function: Function, arguments: Iterable[Any], host: Host | None = 
     except _Finished as finished:
         return finished.args[0]
     finally:
-        for op, operands in machine.published.values():
-            machine.host.result(op, operands)
+        machine.write_back()
     return None
 
 
@@ -102,6 +101,11 @@ class Machine:
             results = op.kind.evaluate(self, op, [self.get(operand) for operand in op.operands])
             self.values.update(zip(op.results, results, strict=True))
         return [self.get(value) for value in region.yields]
+
+    def write_back(self) -> None:
+        notes, self.published = self.published, {}
+        for slot in sorted(notes):
+            self.host.result(*notes[slot])
 
     def finish(self, op: Op, operands: Sequence[Any]) -> NoReturn:
         raise _Finished(self.host.result(op, operands))

@@ -2,14 +2,15 @@
 
 from jitcore.ir.ops.array import ASSIGN, MAP, MATMUL, NONZERO, SEARCH
 from jitcore.ir.ops.base import KINDS, Access, Alias, Effects, OpKind, effects_of
-from jitcore.ir.ops.calls import CALL, CHECK, PUBLISH, RETURN
+from jitcore.ir.ops.calls import CALL, CHECK, COARSE_CLOCK, FLUSH, PUBLISH, RETURN
 from jitcore.ir.ops.control import FOR, FORALL, IF, KERNEL, LOOP
 from jitcore.ir.ops.elementwise import CAST, SELECT, UFUNCS, Ufunc
 from jitcore.ir.ops.memory import ALLOC, LOAD, PIN, PREFETCH, REINTERPRET, RELEASE, RETAIN, STORE, UNPIN, VIEW
 from jitcore.ir.ops.scalar import COMPLEX, EXACT, IMAG, LIKELY, MULTIPLY_ADD, REAL, UNDEFINED, WITHIN
 
 __all__ = [
-    "ALLOC", "ASSIGN", "CALL", "CAST", "CHECK", "COMPLEX", "EXACT", "FOR", "FORALL", "IF", "IMAG", "KERNEL", "KINDS",
+    "ALLOC", "ASSIGN", "CALL", "CAST", "CHECK", "COARSE_CLOCK", "COMPLEX", "EXACT", "FLUSH", "FOR", "FORALL", "IF",
+    "IMAG", "KERNEL", "KINDS",
     "LIKELY", "LOAD", "LOOP", "MAP", "MATMUL", "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH", "PUBLISH", "REAL",
     "REINTERPRET", "RELEASE", "RETAIN",
     "RETURN", "SEARCH", "SELECT", "STORE", "UFUNCS", "UNDEFINED", "UNPIN", "VIEW", "WITHIN", "Access", "Alias",

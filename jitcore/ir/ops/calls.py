@@ -71,12 +71,20 @@ class Return(Handover):
 
 
 class Publish(Handover):
-    """Notes a value for an attribute of the caller's. The last note for each `slot` is written back on every exit."""
+    """Notes a value for a place of the caller's. The last note for each `slot` is written back on every exit."""
 
     schema = Handover.schema.extended(slot=required(INTEGER))
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         machine.published[op.attrs["slot"]] = op, [machine.python(operand) for operand in op.operands]
+        return []
+
+
+class Flush(OpKind):
+    """Writes back all that has been published, now and not again."""
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        machine.write_back()
         return []
 
 
@@ -87,5 +95,11 @@ class Clock(OpKind):
         return [np.int64(time.monotonic_ns())]
 
 
-CLOCK = Clock("clock")
+class CoarseClock(Clock):
+    """The same clock, as of the last poll or call to Python. Reading it costs one load."""
+
+    effects = Effects.READS | Effects.WRITES
+
+
+CLOCK, COARSE_CLOCK, FLUSH = Clock("clock"), CoarseClock("coarse_clock"), Flush("flush")
 CHECK, CALL, RETURN, PUBLISH = Check("check"), Call("call"), Return("return"), Publish("publish")

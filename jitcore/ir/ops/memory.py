@@ -130,12 +130,19 @@ class Reinterpret(OpKind):
 
 
 class Pin(OpKind):
-    """Keeps an array alive until the call ends, and gives its owner and pointer as integers that a list can hold."""
+    """`pin array, holder, index` keeps an array alive, and gives its owner and pointer as integers, for a list.
+
+    That lasts until another array is pinned to the same element of `holder`, or until `holder` dies.
+    With no holder, it lasts until the call ends.
+    """
 
     effects = Effects.READS | Effects.WRITES
 
+    def verify(self, op: Op) -> str | None:
+        return check_index(op.operands[1], op.operands[2:]) if len(op.operands) > 1 else None
+
     def accesses(self, op: Op) -> list[Access]:
-        return [Access(op.operands[0], None, writes=False)]
+        return [Access(array, None, writes=k > 0) for k, array in enumerate(op.operands[:2])]
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         machine.pinned.append(operands[0])
@@ -143,9 +150,12 @@ class Pin(OpKind):
 
 
 class Unpin(OpKind):
-    """The array for the two integers that `pin` gave."""
+    """The array for the two integers that `pin` gave. A third operand is the holder that keeps it alive."""
 
-    effects = Effects.NONE
+    effects = Effects.READS
+
+    def accesses(self, op: Op) -> list[Access]:
+        return [Access(holder, None, writes=False) for holder in op.operands[2:]]
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         return [machine.pinned[operands[0]]]

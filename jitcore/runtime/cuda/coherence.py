@@ -7,6 +7,7 @@ Everything runs on the default stream, so memory can be freed as soon as its las
 from __future__ import annotations
 
 import ctypes
+import functools
 
 from jitcore.runtime.calling.abi import OWNER_BYTES
 from jitcore.runtime.cuda.allocator import device, free_block, start_of, take_block
@@ -272,7 +273,19 @@ def jc_cuda_release(fn: Function, session: Ref, pair: Ref) -> None:
     return_if(pair.eq(0))
     count = pair["count"] = pair["count"] - 1
     return_if(count.ne(0))
+    with fn.when(pair["pins"].ne(0)):
+        with context.each_pin(fn, pair["pins"]) as pinned:
+            jc_cuda_release(fn, session, pinned)
+        jc_release(fn, session["context"], pair["pins"])
     root = root_of(pair)
     dispose_pair(fn, session, pair)
     with fn.when(root.ne(pair)):
         jc_cuda_release(fn, session, root)
+
+
+@routine(I32, Session, BufferPair, I64, I64, PTR, export=True)
+def jc_cuda_pin(fn: Function, session: Ref, holder: Ref, count: Val, index: Val, pair: Val) -> None:
+    """As `jc_pin`, for buffer pairs."""
+    allocate = functools.partial(jc_allocate, fn, session["context"])
+    jc_cuda_release(fn, session, context.swap_pin(fn, holder.address("pins"), allocate, count, index, pair))
+    fn.ret(0)

@@ -42,6 +42,7 @@ class BufferPair(Structure):
         ("size", c_int64),
         ("current", c_int64),  # the sides that hold the data
         ("home", c_int64),  # the side on which Python can see it, which must be current in the end
+        ("pins", c_void_p),  # a block that lists the pairs which this one keeps alive
         ("next", c_void_p),
         ("link", c_void_p),
     )

@@ -20,6 +20,7 @@ FOR_PROGRAMS = (
     context.jc_allocate,
     context.jc_retain,
     context.jc_release,
+    context.jc_pin,
     context.jc_fail,
     calls.jc_call,
     calls.jc_return,
