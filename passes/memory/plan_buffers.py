@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
+import functools
+
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Function, Op, Region
@@ -14,6 +17,8 @@ from jitcore.passes.options import Options
 
 _MAX_SLOT = 32 << 10  # bytes of one array in the frame
 _MAX_FRAME = 192 << 10  # of them all: threads may have small stacks
+
+Lenders = dict[Var, Var]  # for each array that is borrowed from a list, the column that pins it
 
 
 def plan_buffers(function: Function, options: Options) -> Function:
@@ -41,28 +46,57 @@ def _is_counted(value: Value) -> bool:
     return not isinstance(value.type, ScalarType)
 
 
-def _owner(value: Value) -> Var:
+def _owner(value: Value, lenders: Lenders) -> Var:
+    """The variable whose reference keeps the value alive."""
     assert isinstance(value, Var)
-    return buffer_of(value) if isinstance(value.type, ArrayType) else value
+    buffer = buffer_of(value) if isinstance(value.type, ArrayType) else value
+    return _owner(lenders[buffer], lenders) if buffer in lenders else buffer
 
 
 def _gives_reference(op: Op) -> bool:
     return op.kind.alias is not ops.Alias.VIEW and op.kind not in (ops.UNPIN, ops.UNDEFINED) and "stack" not in op.attrs
 
 
+def _last_uses(region: Region, lenders: Lenders) -> dict[Var, Op]:
+    return {_owner(x, lenders): op for op in region.ops for x in (*op.free_variables(), *op.results) if _is_counted(x)}
+
+
+def _borrow(region: Region, lenders: Lenders) -> list[Op]:
+    """An array that is read from a list needs no reference of its own while nothing can take it out of that list.
+
+    Adds those that borrow to `lenders`, and gives the `unpin` ops of the rest. Reading `table[i][j]` counts nothing.
+    """
+    reads = [op for op in region.ops if op.kind is ops.UNPIN and len(op.operands) > 2]
+    if not reads:
+        return []
+    position = {op: k for k, op in enumerate(region.ops)}
+    last = {variable: position[op] for variable, op in _last_uses(region, {}).items()}
+    pins = [k for k, op in enumerate(region.ops) if any(inner.kind is ops.PIN for inner in op.walk())]
+    flowing = [*region.yields, *(x for op in region.ops if isinstance(op.kind, Flow) for x in op.operands)]
+    moved, counted = {_owner(x, {}) for x in flowing if _is_counted(x)}, []
+    for op in reversed(reads):
+        array, holder = op.result, _owner(op.operands[2], {})
+        if array in moved or bisect.bisect(pins, position[op]) < bisect.bisect(pins, last[array]):
+            counted.append(op)
+        else:
+            lenders[array] = holder
+            last[holder] = max(last[holder], last[array])
+    return counted
+
+
 def _count_references(region: Region, parent: Op | None) -> None:
-    owned = [arg for arg in region.args if parent is not None and _is_counted(arg)]
+    lenders: Lenders = {}
+    reads = _borrow(region, lenders)
+    owned = [arg for arg in region.args if parent is not None and _is_counted(arg)] + [op.result for op in reads]
     owned += [result for op in region.ops if _gives_reference(op) for result in op.results if _is_counted(result)]
     handed_on = [value for value in region.yields if _is_counted(value)]
     carries = [op for op in region.ops if isinstance(op.kind, Flow) and any(map(_is_counted, op.operands))]
     if not (owned or handed_on or carries):
         return
-    last_use: dict[Var, Op | None] = {}
-    for op in region.ops:
-        last_use |= {_owner(x): op for x in (*op.free_variables(), *op.results) if _is_counted(x)}
+    last_use, owner = _last_uses(region, lenders), functools.partial(_owner, lenders=lenders)
     releases: dict[Op | None, list[Var]] = {}
     for variable in owned:
-        if (same := next((x for x in handed_on if _owner(x) is variable), None)) is not None:
+        if (same := next((x for x in handed_on if owner(x) is variable), None)) is not None:
             handed_on.remove(same)  # the region's own reference goes with it
         else:
             releases.setdefault(last_use.get(variable), []).append(variable)
@@ -74,12 +108,13 @@ def _count_references(region: Region, parent: Op | None) -> None:
     for op in region.ops:
         if op in carries:
             initial = [x for x in op.operands if _is_counted(x)]
-            inside = {_owner(x) for inner in op.body.walk() for x in inner.uses() if _is_counted(x)}
-            inside.update(_owner(x) for x in op.body.yields if _is_counted(x))
+            inside = {owner(x) for inner in op.body.walk() for x in inner.uses() if _is_counted(x)}
+            inside.update(owner(x) for x in op.body.yields if _is_counted(x))
             for value in list(initial):
-                if _owner(value) in releases.get(op, ()) and _owner(value) not in inside:
-                    releases[op].remove(_owner(value))  # so the loop can free its first value
+                if owner(value) in releases.get(op, ()) and owner(value) not in inside:
+                    releases[op].remove(owner(value))  # so the loop can free its first value
                     initial.remove(value)
             result += counts(ops.RETAIN, initial, op)
-        result += [op, *counts(ops.RELEASE, releases.get(op, []) * (op.kind is not ops.RETURN), op)]
+        result += [op, *counts(ops.RETAIN, op.results * (op in reads), op)]
+        result += counts(ops.RELEASE, releases.get(op, []) * (op.kind is not ops.RETURN), op)
     region.ops = result + (counts(ops.RETAIN, handed_on, parent) if parent else [])

@@ -276,6 +276,17 @@ class UnionJoin(JoinType):
         return Union(tag, tuple(options))
 
 
+def leaf_types(joined: JoinType) -> list[Type]:
+    types: list[Type] = []
+
+    def make(type: Type, declared: Interval | None) -> Value:
+        types.append(type)
+        return const(0, type) if isinstance(type, ScalarType) else ZERO
+
+    joined.rebuild(make)
+    return types
+
+
 def _merge_entries(a: NodeJoin, b: NodeJoin) -> JoinType:
     """A key that only one side has is unbound on the other."""
     sides = [dict(zip(form.label[1], form.children, strict=True)) for form in (a, b)]

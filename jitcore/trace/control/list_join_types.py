@@ -5,11 +5,12 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-from jitcore.ir.types import I64, ScalarType, Type
-from jitcore.ir.values import EXTENT, ZERO, Interval, Value, Var, const, dense
+from jitcore.ir.types import I64, ScalarType
+from jitcore.ir.values import EXTENT, Value, Var, dense
 from jitcore.trace.control.join_types import (
     NOTHING,
     ArrayJoin,
@@ -21,6 +22,7 @@ from jitcore.trace.control.join_types import (
     UnionJoin,
     general,
     join,
+    leaf_types,
     opened,
 )
 from jitcore.trace.core.context import current
@@ -108,11 +110,5 @@ def as_element(form: JoinType, time: int = 0) -> JoinType:
 
 def column_types(element: JoinType) -> list[ScalarType]:
     """An array in a list takes two integer columns. There is always one column, whose extent is the capacity."""
-    types: list[ScalarType] = []
-
-    def make(type: Type, declared: Interval | None) -> Value:
-        types.extend([type] if isinstance(type, ScalarType) else [I64, I64])
-        return const(0, type) if isinstance(type, ScalarType) else ZERO
-
-    element.rebuild(make)
-    return types or [I64]
+    words = ([type] if isinstance(type, ScalarType) else [I64, I64] for type in leaf_types(element))
+    return list(itertools.chain.from_iterable(words)) or [I64]

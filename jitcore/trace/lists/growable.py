@@ -10,10 +10,11 @@ from jitcore.ir import ops
 from jitcore.ir.types import I64, ScalarType, Type
 from jitcore.ir.values import EXTENT, ZERO, Interval, Value, Var, const, dense
 from jitcore.trace.control import list_join_types
-from jitcore.trace.control.join_types import NOTHING, Fixed, JoinType, join
+from jitcore.trace.control.join_types import NOTHING, Fixed, JoinType, join, leaf_types
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.slots import Columns, Items
 from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import DEAD
 
 _SPARE = 8  # room for the first few appends
 
@@ -28,9 +29,9 @@ def read(columns: Columns, index: Value) -> Traced:
     b, arrays = builder(), iter(columns.arrays)
 
     def make(type: Type, declared: Interval | None) -> Value:
-        word = b.load(next(arrays), [index])
+        word = b.load(column := next(arrays), [index])
         if not isinstance(type, ScalarType):
-            return b.emit(ops.UNPIN, [word, b.load(next(arrays), [index])], [type]).result
+            return b.emit(ops.UNPIN, [word, b.load(next(arrays), [index]), column], [type]).result
         assert isinstance(word, Var)
         word.declared = declared
         return word
@@ -42,9 +43,32 @@ def write(columns: Columns, index: Value, value: Traced) -> None:
     """The list's element form must cover the value: see `to_columns`."""
     b, words = builder(), list[Value]()
     for leaf in columns.element.flatten(value):
-        words += [leaf] if isinstance(leaf.type, ScalarType) else b.emit(ops.PIN, [leaf], [I64, I64]).results
+        if isinstance(leaf.type, ScalarType):
+            words.append(leaf)
+        else:
+            words += b.emit(ops.PIN, [leaf, columns.arrays[len(words)], index], [I64, I64]).results
     for word, array in zip(words, columns.arrays, strict=False):
         b.store(word, array, [index])
+
+
+def holds_arrays(columns: Columns) -> bool:
+    return not all(isinstance(type, ScalarType) for type in leaf_types(columns.element))
+
+
+def release(columns: Columns, index: Value) -> None:
+    """Let go of the arrays in an item that is never read again."""
+    if holds_arrays(columns):
+        write(columns, index, DEAD)
+
+
+def _copy(source: Columns, target: Columns, count: Value, places: Callable[[Value], tuple[Value, Value]]) -> None:
+    """Copy `count` items in turn, each from the first of its `places` to the second."""
+    b = builder()
+    if holds_arrays(source):
+        b.serial(0, count, lambda i: write(target, places(i)[1], read(source, places(i)[0])))
+        return
+    for old, new in zip(source.arrays, target.arrays, strict=True):
+        b.serial(0, count, lambda i, old=old, new=new: b.store(b.load(old, [places(i)[0]]), new, [places(i)[1]]))
 
 
 def _allocate(element: JoinType, count: Value, capacity: Value) -> Columns:
@@ -95,10 +119,9 @@ def appended(contents: Items | Columns, value: Traced) -> Columns:
     capacity = columns.arrays[0].array.shape[0]
 
     def grow() -> list[Value]:
-        larger = _allocate(columns.element, columns.count, capacity * 2 + _SPARE).arrays
-        for old, new in zip(columns.arrays, larger, strict=True):
-            b.serial(0, columns.count, lambda i, old=old, new=new: b.store(b.load(old, [i]), new, [i]))
-        return [larger[0].array.shape[0], *larger]
+        larger = _allocate(columns.element, columns.count, capacity * 2 + _SPARE)
+        _copy(columns, larger, columns.count, lambda i: (i, i))
+        return [larger.arrays[0].array.shape[0], *larger.arrays]
 
     op = b.create(ops.IF, [b.apply("equal", columns.count, capacity)])
     b.fill(op, b.add_region(op), grow)
@@ -108,3 +131,19 @@ def appended(contents: Items | Columns, value: Traced) -> Columns:
     grown = Columns(columns.element, tuple(b.append(op).results[1:]), columns.count + 1)
     write(grown, columns.count, value)
     return grown
+
+
+def inserted(contents: Items | Columns, index: Value, value: Traced) -> Columns:
+    grown = appended(contents, value)
+    last = grown.count - 1
+    _copy(grown, grown, last - index, lambda i: (last - i - 1, last - i))
+    write(grown, index, value)
+    return grown
+
+
+def removed(contents: Items | Columns, index: Value) -> Columns:
+    columns = to_columns(contents)
+    last = columns.count - 1
+    _copy(columns, columns, last - index, lambda i: (index + i + 1, index + i))
+    release(columns, last)
+    return Columns(columns.element, columns.arrays, last)

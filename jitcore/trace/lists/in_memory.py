@@ -31,7 +31,7 @@ class _InMemory(StoredList):
             assert isinstance(word, Var)
             word.declared = EXTENT
         arrays = tuple(
-            b.emit(ops.UNPIN, words[_PINS + 2 * k :][:2], [dense(type, [words[_CAPACITY]])]).result
+            b.emit(ops.UNPIN, [*words[_PINS + 2 * k :][:2], self.header], [dense(type, [words[_CAPACITY]])]).result
             for k, type in enumerate(list_join_types.column_types(element))
         )
         return Slot(Columns(element, arrays, words[_COUNT]), now())
@@ -43,7 +43,10 @@ class _InMemory(StoredList):
         def pin() -> None:
             b.store(new.arrays[0].array.shape[0], self.header, [_CAPACITY])
             for k, array in enumerate(new.arrays):
-                for position, word in enumerate(b.emit(ops.PIN, [array], [I64, I64]).results, _PINS + 2 * k):
+                first = _PINS + 2 * k
+                for position, word in enumerate(
+                    b.emit(ops.PIN, [array, self.header, const(first)], [I64, I64]).results, first
+                ):
                     b.store(word, self.header, [position])
 
         b.store(new.count, self.header, [_COUNT])

@@ -297,15 +297,13 @@ def _edit(x: ListValue, change: Callable[[list[Traced]], Traced]) -> Traced:
 
 
 def _pop(x: ListValue, key: Traced = -1) -> Traced:
-    b, contents = builder(), contents_of(x)
+    contents = contents_of(x)
     if isinstance(contents, Items) and is_static(key):
         return _edit(x, lambda items: items.pop(key))
     index = _position(key, list_length(x), list)
-    item, stored = list_item(x, index), growable.to_columns(contents)
-    for array in stored.arrays:
-        b.serial(index + 1, stored.count, lambda i, array=array: b.store(b.load(array, [i]), array, [i - 1]))
+    item = list_item(x, index)
     x.resizes += 1
-    update(x, Columns(stored.element, stored.arrays, stored.count - 1))
+    update(x, growable.removed(contents, index))
     return item
 
 
@@ -314,14 +312,9 @@ def _insert(x: ListValue, key: Traced, item: Traced) -> None:
     if isinstance(contents_of(x), Items) and is_static(key):
         _edit(x, lambda items: items.insert(key, item))
         return
-    grown = growable.appended(contents_of(x), item)
-    index = subscripts.slice_range(slice(key, None), grown.count - 1)[0]
-    index = b.apply("minimum", index, grown.count - 1)
-    for array in grown.arrays:
-        last = grown.count - 1
-        b.serial(0, last - index, lambda i, a=array, n=last: b.store(b.load(a, [n - i - 1]), a, [n - i]))
-    growable.write(grown, index, item)
-    replace(x, ListValue(grown))
+    length = list_length(x)
+    index = b.apply("minimum", subscripts.slice_range(slice(key, None), length)[0], length)
+    replace(x, ListValue(growable.inserted(contents_of(x), index, item)))
 
 
 def _index(x: Traced, item: Traced) -> Traced:
