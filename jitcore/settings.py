@@ -1,13 +1,11 @@
-"""The options of one jitted function, and the compiler that they choose."""
+"""The options of one jitted function."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from jitcore.driver.compiler import Compiler
 from jitcore.passes.options import Options
 from jitcore.toolchain import target
-from jitcore.utils.locks import IMPORTING
 
 
 @dataclass(frozen=True)
@@ -18,12 +16,3 @@ class Settings:
     cache: bool = True
     options: Options = field(default_factory=Options)
     target: target.Target | None = None  # the host's, if none is given
-
-    def compiler(self) -> Compiler:
-        cls = Compiler
-        if self.device == "cuda":
-            with IMPORTING:
-                from jitcore.driver.gpu_compiler import GpuCompiler  # only those who use a GPU wait for its import
-
-            cls = GpuCompiler
-        return cls.for_target(self.target or target.host(), self.options)

@@ -10,9 +10,11 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from jitcore import errors
+from jitcore.driver.adapter import Adapter
 from jitcore.driver.dispatcher import Dispatcher
 from jitcore.driver.routes import cpu_tensors
-from jitcore.explain import Report
+from jitcore.driver.routes.router import Routes
+from jitcore.explain import Report, explain_call
 from jitcore.interop import threadpools
 from jitcore.passes.options import Options
 from jitcore.passes.verbs import parse_schedule
@@ -48,18 +50,18 @@ class Jitted(Generic[P, R]):
         functools.update_wrapper(self, function)
         self._settings = settings
         self._derived: dict[Hashable, Any] = {}  # what must stay the same object for as long as this one lives
-        self._dispatcher = Dispatcher(function, settings) if _can_compile(settings) else None
+        self._dispatcher = _dispatcher_for(function, settings) if _can_compile(settings) else None
         object.__setattr__(self, "__call__", function if self._dispatcher is None else self._dispatcher.entry.call)
 
     @property
     def compilations(self) -> int:
         """How many programs have been built or loaded for this function."""
-        return len(self._dispatcher.programs) if self._dispatcher else 0
+        return len(self._dispatcher.programs.loaded) if self._dispatcher else 0
 
     def explain(self, /, *args: Any, **keywords: Any) -> Report:
         """Compile for these arguments, without running, and report what came of it."""
         args, keywords = cpu_tensors.as_numpy((args, keywords), {})
-        return (self._dispatcher or Dispatcher(self.__wrapped__, self._settings)).explain(args, keywords)
+        return explain_call(self._dispatcher or _dispatcher_for(self.__wrapped__, self._settings), args, keywords)
 
     def submit(self, /, *args: P.args, **keywords: P.kwargs) -> Future[R]:
         """Start the call on another thread. `asyncio.wrap_future` makes the result awaitable."""
@@ -142,6 +144,12 @@ class _BoundJitted(functools.partial[Any]):
 
     _jitcore_wraps = "__wrapped__"
     __doc__ = property(lambda self: self.func.__doc__)
+
+
+def _dispatcher_for(function: Callable[..., Any], settings: Settings) -> Dispatcher:
+    dispatcher = Dispatcher(Adapter(function), settings)
+    dispatcher.router = Routes(dispatcher, Jitted)
+    return dispatcher
 
 
 @functools.cache

@@ -19,7 +19,9 @@ from jitcore.api.jitted import Jitted
 from jitcore.archive import arrays, detach, file_format
 from jitcore.archive.json_values import Encoder, Unsavable
 from jitcore.driver import disk_cache
+from jitcore.driver.adapter import Adapter
 from jitcore.driver.dispatcher import Dispatcher
+from jitcore.driver.programs import compiler_for
 from jitcore.errors import CompileError, describe
 from jitcore.ir.text.printer import format_function
 from jitcore.runtime.calling import guards
@@ -43,12 +45,12 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
     if settings.device not in (None, "cpu"):
         raise ValueError(f"an archive holds a program for the CPU, so it cannot be saved for {settings.device!r}")
     parameters = _parameter_names(function, args, keywords)
-    dispatcher = Dispatcher(function, settings)
+    dispatcher = Dispatcher(Adapter(function), settings)
     packed = functools.partial(_packed, others=[*args, *keywords.values()])
     examples = [packed(x) for x in args], {name: packed(x) for name, x in keywords.items()}
     traced = dispatcher.trace_only(*examples, SizeHistory(enabled=False, only_program=True))
 
-    encoder, compiler = Encoder(), settings.compiler()
+    encoder, compiler = Encoder(), compiler_for(settings)
     site = None
     try:
         saved_guards = [encoder.encode(guard) for guard in detach.detach(traced.guards)]

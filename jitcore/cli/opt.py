@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from jitcore.cli import FAILED, CommandError
+from jitcore.driver.programs import compiler_for
 from jitcore.ir.graph import Function
 from jitcore.ir.text.parser import ParseError, parse_function
 from jitcore.ir.text.printer import format_function
@@ -27,7 +28,7 @@ def run(options: argparse.Namespace) -> None:
     names = " ".join(options.passes or ()).replace(",", " ").split()
     passes = PIPELINE if options.passes is None else [_pass_named(name) for name in names]
     function = _read(options.file)
-    for_host = Settings(options=Options(fastmath=options.fastmath)).compiler().options
+    for_host = compiler_for(Settings(options=Options(fastmath=options.fastmath))).options
     for step in passes:
         try:
             function = holds_compile_lock(step)(function, for_host)

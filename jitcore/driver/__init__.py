@@ -1,4 +1,4 @@
 """Turns a call that no compiled variant accepts into one that does: dispatcher, compilers and disk cache.
 
-It may import `explain`, the back ends, the tracer, the passes and everything below them.
+It may import `settings`, the back ends, the tracer, the passes and everything below them.
 """

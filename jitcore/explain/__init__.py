@@ -1,5 +1,9 @@
-"""`explain`: what the compiler made of a function, and why."""
+"""`explain`: what the compiler made of a function, and why, as text and as a page.
 
-from jitcore.explain.report import Kernel, Report, Stage, make_report
+It may import `driver` and everything below it.
+"""
 
-__all__ = ["Kernel", "Report", "Stage", "make_report"]
+from jitcore.explain.calls import explain_call
+from jitcore.explain.report import Kernel, Report
+
+__all__ = ["Kernel", "Report", "explain_call"]

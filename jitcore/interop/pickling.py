@@ -7,15 +7,18 @@ import io
 import linecache
 import marshal
 import pickle
+import pkgutil
 import sys
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 
-from jitcore.api.jitted import Jitted
 from jitcore.settings import Settings
+
+if TYPE_CHECKING:
+    from jitcore.api.jitted import Jitted
 
 Sources = dict[str, list[str]]  # the lines of each file
 Reduction = str | tuple[Any, ...]
@@ -70,8 +73,9 @@ def _is_found_by_name(function: Any) -> bool:
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Also collects the source of the code that it sends, because that is what the compiler reads."""
 
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: io.BytesIO, jitted_class: type[Jitted[..., Any]]) -> None:
         super().__init__(file)
+        self.jitted_class = jitted_class
         self.sources: Sources = {}
 
     def reducer_override(self, obj: Any) -> Any:
@@ -79,21 +83,21 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if lines := linecache.getlines(obj.co_filename):
                 self.sources[obj.co_filename] = lines
             return marshal.loads, (marshal.dumps(obj),)  # cloudpickle would drop the name of the file
-        if isinstance(obj, Jitted) and (obj.__module__ == "__main__" or not _is_found_by_name(obj)):
+        if isinstance(obj, self.jitted_class) and (obj.__module__ == "__main__" or not _is_found_by_name(obj)):
             # It is made empty and filled afterwards, so that a function may refer to itself.
-            return object.__new__, (Jitted,), (obj.__wrapped__, obj._settings), None, None, _fill
+            return object.__new__, (self.jitted_class,), (obj.__wrapped__, obj._settings), None, None, _fill
         return super().reducer_override(obj)
 
 
 def _by_value(jitted: Jitted[..., Any]) -> tuple[bytes, Sources]:
     file = io.BytesIO()
-    pickler = _Pickler(file)
+    pickler = _Pickler(file, type(jitted))
     pickler.dump(jitted)
     return file.getvalue(), pickler.sources
 
 
 def _fill(jitted: Jitted[..., Any], state: tuple[Callable[..., Any], Settings]) -> None:
-    Jitted.__init__(jitted, *state)
+    type(jitted).__init__(jitted, *state)
 
 
 def _from_bytes(data: bytes, sources: Sources) -> Jitted[..., Any]:
@@ -112,4 +116,7 @@ def _from_function(
     function: Callable[..., Any], settings: Settings, spare: tuple[bytes, Sources] | None
 ) -> Jitted[..., Any]:
     """A function that did not come by name has lost its source on the way, which the spare copy has kept."""
-    return Jitted(function, settings) if spare is None or _is_found_by_name(function) else _from_bytes(*spare)
+    if spare is not None and not _is_found_by_name(function):
+        return _from_bytes(*spare)
+    cls: type[Jitted[..., Any]] = pkgutil.resolve_name("jitcore.api:Jitted")  # by name, as a pickle finds any class
+    return cls(function, settings)

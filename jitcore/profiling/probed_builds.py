@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from jitcore.archive.loading import Runner
 from jitcore.driver.compiler import Compiler
 from jitcore.driver.dispatcher import Dispatcher
-from jitcore.driver.routes.gpu_dispatcher import OnStandIns
+from jitcore.driver.programs import Programs, compiler_for
 from jitcore.ir.graph import Function
 from jitcore.passes.pipeline import run_passes
 from jitcore.profiling import events
 from jitcore.profiling.probes import insert_probes
 from jitcore.runtime.calling.program import Program
 from jitcore.runtime.calling.sites import SiteInfo
+from jitcore.settings import Settings
 from jitcore.trace.tracer import TraceResult
 from jitcore.utils.compile_lock import holds_compile_lock
 
@@ -47,23 +49,14 @@ def _probed_runner(plain: Runner) -> Runner:
 
 
 def _probed_dispatcher(plain: Dispatcher) -> Dispatcher:
-    if isinstance(plain, OnStandIns):
-        twin: Dispatcher = _ProbedOnStandIns(plain, plain.library, plain.aligned)
-    else:
-        twin = _Probed(plain.function, plain.settings)
-    twin.sizes = plain.sizes.copy()  # so that it specialises as the plain build has
-    twin.plain, twin._warned = plain.plain, plain._warned
+    twin = Dispatcher(plain.adapter, plain.settings, _ProbedPrograms(), plain.fallback)
+    twin.router, twin.sizes = plain.router, plain.sizes.copy()  # so that it specialises as the plain build has
     return twin
 
 
-class _Probed(Dispatcher):
-    def _add_variant(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        with events.span("compile", "compiling"):
-            super()._add_variant(args, keywords)
+class _ProbedPrograms(Programs):
+    def compiling(self) -> AbstractContextManager[object]:
+        return events.span("compile", "compiling")
 
-    def _program(self, traced: TraceResult) -> Program:
-        return _probed_program(traced.function, traced.sites, self.settings.compiler())
-
-
-class _ProbedOnStandIns(_Probed, OnStandIns):
-    """The same, for arrays that are on the GPU."""
+    def get(self, traced: TraceResult, settings: Settings) -> Program:
+        return _probed_program(traced.function, traced.sites, compiler_for(settings))

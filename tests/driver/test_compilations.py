@@ -6,6 +6,7 @@ import pytest
 import jitcore
 from bench.cases import fields, kernels, programs
 from jitcore.api.jitted import Jitted
+from jitcore.driver.programs import compiler_for
 from jitcore.ir.text.parser import parse_function
 from jitcore.ir.verifier import verify
 from jitcore.settings import Settings
@@ -85,6 +86,6 @@ def test_a_kernel_uses_the_widest_registers(name):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_every_case_compiles_for_every_processor(case, name):
     traced = trace(case.fn, case.arguments(0.02), {}, SizeHistory(enabled=True))
-    compiler = Settings(target=TARGETS[name][0]).compiler()
+    compiler = compiler_for(Settings(target=TARGETS[name][0]))
     code = compiler.assemble(compiler.lower(traced.function)[1])
     assert int.from_bytes(code[18:20], "little") == ELF_MACHINES[compiler.target.triple.partition("-")[0]]

@@ -96,7 +96,7 @@ def test_results_outlive_later_calls_and_the_code_that_made_them():
 
     compiled, inputs = jit(array_and_view), [np.arange(float(n)) + k for n in (8, 5000, LARGE // 4) for k in range(2)]
     held = [compiled(a) for a in inputs]
-    code = [weakref.ref(program) for program in compiled._dispatcher.programs.values()]
+    code = [weakref.ref(program) for program in compiled._dispatcher.programs.loaded.values()]
     del compiled
     gc.collect()
     assert code and not any(program() for program in code)

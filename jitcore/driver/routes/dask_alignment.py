@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jitcore import errors
+from jitcore.driver.dispatcher import Dispatcher
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.types import OBJECT, ArrayType
 from jitcore.passes.analysis.row_independence import first_visible_effect
 from jitcore.runtime.threads import is_dask_worker
 from jitcore.utils import pytrees
-
-if TYPE_CHECKING:
-    from jitcore.driver.dispatcher import Dispatcher
 
 
 def is_unaligned(x: Any) -> bool:

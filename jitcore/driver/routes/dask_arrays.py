@@ -14,8 +14,9 @@ import numpy as np
 from dask.base import tokenize
 
 from jitcore import errors
-from jitcore.api.jitted import Jitted
+from jitcore.driver.adapter import Adapter
 from jitcore.driver.dispatcher import Dispatcher
+from jitcore.driver.fallback import Declined
 from jitcore.driver.routes import dask_alignment
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op
@@ -31,7 +32,7 @@ from jitcore.trace.boundary.size_policy import Extent, SizeHistory
 from jitcore.utils import pytrees
 
 _FIX = "if it is meant for each chunk on its own, call it through map_blocks or map_overlap"
-# In a stand-in, the axis that is split along axis k of the largest array has the extent `_LEAST + k`.
+# In a placeholder, the axis that is split along axis k of the largest array has the extent `_LEAST + k`.
 _LEAST = 2
 
 Labels = tuple[int | None, ...]  # for each axis, the axis of the largest array that it is split along with
@@ -42,13 +43,13 @@ class _Unsplittable(Exception):
         self.reason, self.origin = reason, origin
 
 
-def call(dispatcher: Dispatcher, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def call(dispatcher: Dispatcher, jit: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     try:
-        return _Plan(dispatcher, (args, keywords)).build()
+        return _Plan(jit(dispatcher.function, dispatcher.settings), (args, keywords)).build()
     except _Unsplittable as failure:
         what = f"it is left to Dask's own operations, since {failure.reason}"
         message, origin = errors.describe(what, failure.origin, _FIX), failure.origin
-    return dispatcher.fall_back(message, origin, args, keywords)
+    return dispatcher.fallback.for_call(Declined(message, origin), args, keywords)
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class _Chunked:
     shape: tuple[int, ...]
     labels: Labels
 
-    def stand_in(self) -> Any:
+    def placeholder(self) -> Any:
         extents = [n if label is None else _LEAST + label for n, label in zip(self.shape, self.labels, strict=True)]
         return np.zeros(extents, self.dtype)
 
@@ -79,7 +80,7 @@ class _SplitSizes(SizeHistory):
 class _Task:
     """The function, with all its arguments but the chunks."""
 
-    def __init__(self, function: Jitted[..., Any], arguments: Any) -> None:
+    def __init__(self, function: Any, arguments: Any) -> None:
         self.function, self.arguments = function, arguments
         self.digest = ""
 
@@ -87,8 +88,8 @@ class _Task:
         return pytrees.replace(self.arguments, lambda x: value(x) if isinstance(x, _Chunked) else x, {})
 
     def trace(self) -> tuple[tracer.TraceResult, str]:
-        """The program for stand-ins, and a digest of the values that it reads, from wherever they come."""
-        args, keywords = self.filled(_Chunked.stand_in)
+        """The program for placeholders, and a digest of the values that it reads, from wherever they come."""
+        args, keywords = self.filled(_Chunked.placeholder)
         flat = [*self.arguments[0], *self.arguments[1].values()]
 
         def follow(path: Any) -> Any:
@@ -100,7 +101,7 @@ class _Task:
         def is_split(key: Any) -> bool:
             return isinstance(x := follow(key[0]), _Chunked) and x.labels[key[1]] is not None
 
-        dispatcher = Dispatcher(self.function.__wrapped__, self.function._settings)
+        dispatcher = Dispatcher(Adapter(self.function.__wrapped__), self.function._settings)
         traced = dispatcher.trace_only(args, keywords, _SplitSizes(is_split))
         passed = dict(zip(map(id, pytrees.leaves((args, keywords))), pytrees.leaves(self.arguments), strict=True))
         for parameter, example in zip(traced.function.body.args, traced.examples, strict=True):
@@ -128,15 +129,15 @@ class _Task:
 
 
 class _Plan:
-    def __init__(self, dispatcher: Dispatcher, arguments: Any) -> None:
-        self.name = getattr(dispatcher.function, "__name__", "jitted").strip("<>")
+    def __init__(self, jitted: Any, arguments: Any) -> None:
+        self.name = getattr(jitted, "__name__", "jitted").strip("<>")
         self.inputs = _arrays_in(arguments, da.Array)
         if any(np.isnan(x.shape).any() or type(x._meta) is not np.ndarray for x in self.inputs):
             raise _Unsplittable("the chunks are of unknown sizes, or are not NumPy arrays")
         self.largest = max(self.inputs, key=lambda x: (x.ndim, x.size))
         self.places = {id(x): _Chunked(k, x.dtype, x.shape, self.labels(x)) for k, x in enumerate(self.inputs)}
         arguments = pytrees.replace(arguments, lambda x: self.places.get(id(x), x), {})
-        self.task = _Task(Jitted(dispatcher.function, dispatcher.settings), arguments)
+        self.task = _Task(jitted, arguments)
 
     def labels(self, x: Any) -> Labels:
         """A guess at which axes correspond: as in broadcasting, or else from the first. The proof checks it."""

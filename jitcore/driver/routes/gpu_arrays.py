@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from jitcore.driver.dispatcher import Dispatcher
-from jitcore.driver.routes.gpu_dispatcher import RUN_PLAINLY, OnStandIns
-from jitcore.explain import Report
+from jitcore.driver.fallback import Fallback
+from jitcore.driver.routes.gpu_adapter import DeviceAdapter
 from jitcore.ir.ops.gpu import PACK_BYTES
 from jitcore.runtime.calling import abi, entry
 from jitcore.runtime.cuda.array_protocols import Library, library_of
@@ -20,6 +21,9 @@ from jitcore.runtime.cuda.device_views import is_device_view
 from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, gpu
 from jitcore.utils import pytrees
 
+R = TypeVar("R")
+
+RUN_PLAINLY = object()  # what a dispatcher on device views gives in place of running the function as plain Python
 _NESTED = (tuple, list, dict)
 _SCALARS = (int, float, complex, str, type(None), np.generic)
 
@@ -83,7 +87,7 @@ class ResidentCalls:
     def __init__(self, owner: Dispatcher, state: object = None) -> None:
         """`state` is a GPU array that the function reaches, where its arguments hold none."""
         self.owner, self.library = owner, library_of(cast(type, type(state)))
-        self.dispatchers: dict[tuple[Library, bool], OnStandIns] = {}
+        self.dispatchers: dict[tuple[Library, bool], Dispatcher] = {}
         self.shortcuts: dict[tuple[type, ...], _Shortcut] = {}  # by the types of the arguments
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
@@ -92,7 +96,7 @@ class ResidentCalls:
     def accepts(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
         return self.owner.settings.device == "cuda" or not _Arguments(args, keywords, None).has_host_array
 
-    def _dispatcher(self, arguments: _Arguments) -> OnStandIns:
+    def _dispatcher(self, arguments: _Arguments) -> Dispatcher:
         device = self.owner.settings.device
         if device == "cpu":
             raise ValueError(f"{self.owner.name} is jitted with device='cpu', but an argument is on the GPU")
@@ -102,7 +106,13 @@ class ResidentCalls:
                 "move them to one, or jit with device='cuda' to have NumPy arrays copied over"
             )
         key = arguments.libraries[0], arguments.addresses % PACK_BYTES == 0
-        return self.dispatchers.get(key) or self.dispatchers.setdefault(key, OnStandIns(self.owner, *key))
+        return self.dispatchers.get(key) or self.dispatchers.setdefault(key, self._new_dispatcher(*key))
+
+    def _new_dispatcher(self, library: Library, aligned: bool) -> Dispatcher:
+        owner = self.owner
+        fallback = Fallback(lambda *args, **keywords: RUN_PLAINLY, owner.fallback.warner)
+        settings = dataclasses.replace(owner.settings, device="cuda")
+        return Dispatcher(DeviceAdapter(owner.function, library, aligned), settings, owner.programs, fallback)
 
     def call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """The result, or `entry.MISS` if no argument is on the GPU."""
@@ -117,9 +127,9 @@ class ResidentCalls:
             _forget_stand_ins(error)
             raise
 
-    def _add_shortcut(self, args: tuple[Any, ...], dispatcher: OnStandIns) -> None:
-        library, types = dispatcher.library, tuple(map(type, args))
-        if types in self.shortcuts or library.frees_at_once or not dispatcher.aligned:
+    def _add_shortcut(self, args: tuple[Any, ...], arguments: _Arguments, dispatcher: Dispatcher) -> None:
+        library, types = arguments.libraries[0], tuple(map(type, args))
+        if types in self.shortcuts or library.frees_at_once or arguments.addresses % PACK_BYTES:
             return
         positions = [k for k, cls in enumerate(types) if not issubclass(cls, _SCALARS)]
         if all(library_of(types[k]) is library for k in positions):
@@ -131,7 +141,7 @@ class ResidentCalls:
             return entry.MISS
         dispatcher = self._dispatcher(arguments)
         if not keywords:
-            self._add_shortcut(args, dispatcher)
+            self._add_shortcut(args, arguments, dispatcher)
         streams = []
         for library in arguments.libraries:
             if (stream := library.stream()) not in DEFAULT_STREAMS:
@@ -149,11 +159,12 @@ class ResidentCalls:
                 if library.frees_at_once:
                     gpu().synchronize()
 
-    def explain(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Report | None:
+    def inspect(self, look: Callable[..., R], args: tuple[Any, ...], keywords: dict[str, Any]) -> R | None:
+        """`look(dispatcher, args, keywords)` for the call on device views, or None if no argument is on the GPU."""
         arguments = _Arguments(args, keywords, self.library)
         try:
             return (
-                self._dispatcher(arguments).explain(tuple(arguments.args), arguments.keywords)
+                look(self._dispatcher(arguments), tuple(arguments.args), arguments.keywords)
                 if arguments.libraries
                 else None
             )

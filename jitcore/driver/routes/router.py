@@ -1,48 +1,52 @@
-"""Recognises the calls whose arrays belong to another library. No guard accepts those, so they all come here."""
+"""Recognises the calls whose arrays belong to another library, and sends each its way."""
 
 from __future__ import annotations
 
-import functools
-import importlib
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from jitcore.driver.dispatcher import Dispatcher
 from jitcore.driver.routes import cpu_tensors, dask_alignment
+from jitcore.runtime.calling import entry
 from jitcore.runtime.cuda.driver import DLPACK_GPUS
+from jitcore.settings import Settings
 from jitcore.utils import pytrees
 from jitcore.utils.locks import IMPORTING
 
 if TYPE_CHECKING:
-    from jitcore.driver.dispatcher import Dispatcher
     from jitcore.driver.routes.gpu_arrays import ResidentCalls
 
+Jit = Callable[[Callable[..., Any], Settings], Any]  # makes a jitted function, which can be pickled
 
-def route(dispatcher: Dispatcher, args: tuple[Any, ...], keywords: dict[str, Any]) -> Callable[[], Any] | None:
-    """What serves the call, or None if it is an ordinary one."""
-    dask_array = getattr(sys.modules.get("dask.array"), "Array", ())
-    if not sys.modules.keys().isdisjoint(("dask", "jax", "torch")):  # unaligned arrays are copied for Dask alone
+
+class Routes:
+    """The `Router` of one function. Only the calls that need Dask or the GPU's runtime wait for their import."""
+
+    def __init__(self, dispatcher: Dispatcher, jit: Jit) -> None:
+        self._dispatcher, self._jit = dispatcher, jit
+        self._calls: ResidentCalls | None = None
+
+    def serve(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        calls = self.for_arguments(args, keywords)
+        if calls and (result := calls.call(args, keywords)) is not entry.MISS:
+            return result
+        if sys.modules.keys().isdisjoint(("dask", "jax", "torch")):  # unaligned arrays are copied for Dask alone
+            return entry.MISS
+        dask_array = getattr(sys.modules.get("dask.array"), "Array", ())
         for x in pytrees.leaves((args, keywords)):
             if isinstance(x, dask_array):
                 with IMPORTING:
-                    chunks = importlib.import_module(
-                        "jitcore.driver.routes.dask_arrays"
-                    )  # it is built on the dispatcher
-                return functools.partial(chunks.call, dispatcher, args, keywords)
+                    from jitcore.driver.routes import dask_arrays
+
+                return dask_arrays.call(self._dispatcher, self._jit, args, keywords)
             if cpu_tensors.is_cpu_tensor(x):
-                return functools.partial(cpu_tensors.call, dispatcher.entry.call, x, args, keywords)
+                return cpu_tensors.call(self._dispatcher.entry.call, x, args, keywords)
             if dask_alignment.is_unaligned(x):
-                return dask_alignment.on_copies(dispatcher, args, keywords)
-    return None
-
-
-class GpuRoute:
-    """Finds the calls of one function that lead to arrays on the GPU. Only those wait for the GPU runtime's import."""
-
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher = dispatcher
-        self._calls: ResidentCalls | None = None
+                on_copies = dask_alignment.on_copies(self._dispatcher, args, keywords)
+                return on_copies() if on_copies else entry.MISS
+        return entry.MISS
 
     def for_arguments(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> ResidentCalls | None:
         """What serves GPU arguments. Once there have been any, it is asked first about every call that misses."""
@@ -60,7 +64,7 @@ class GpuRoute:
 
     def _new_calls(self, state: object) -> ResidentCalls:
         with IMPORTING:
-            from jitcore.driver.routes.gpu_arrays import ResidentCalls  # it is built on the dispatcher
+            from jitcore.driver.routes.gpu_arrays import ResidentCalls
 
         return ResidentCalls(self._dispatcher, state)
 

@@ -3,6 +3,7 @@
 import dataclasses
 
 from jitcore import CompileError
+from jitcore.driver.programs import compiler_for
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.verifier import verify
 from jitcore.passes.pipeline import run_passes
@@ -19,7 +20,7 @@ _MAX_GROWTH = 60  # ops. Further copies of a loop would only keep LLVM busy.
 
 def random_schedule(rng, fn, args, settings, verbs, tries=12):
     """The schedule, and the messages of the steps that were refused. `rng` is a `random.Random`."""
-    compiler, kept, refusals = settings.compiler(), {}, []
+    compiler, kept, refusals = compiler_for(settings), {}, []
     passes = compiler.passes()
     function = trace(fn, args, {}, SizeHistory(settings.size_optimizations)).function
     function = run_passes(function, passes[: passes.index(name_loops) + 1], compiler.options)

@@ -1,16 +1,16 @@
-"""The dispatcher for arrays on the GPU: it traces their stand-ins, and gives results as arrays of their library."""
+"""Traces calls on device views, and gives their results as arrays of the caller's library."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
-from jitcore.driver.dispatcher import Declined, Dispatcher
-from jitcore.driver.routes.router import GpuRoute
+from jitcore.driver.adapter import Adapter
+from jitcore.driver.fallback import Declined
 from jitcore.errors import describe
 from jitcore.ir.ops.gpu import PACK_BYTES
 from jitcore.ir.types import OBJECT
@@ -22,7 +22,6 @@ from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.utils import pytrees
 
-RUN_PLAINLY = object()  # what a dispatcher on stand-ins gives in place of running the function as plain Python
 # The templates that only put their arguments into a result or an object, and do not look inside them.
 _CONTAINERS = {
     sites.make_tuple,
@@ -37,32 +36,20 @@ _CONTAINERS = {
 }
 
 
-class _NoRoute(GpuRoute):
-    """A GPU array that the tracer refuses even here belongs to another library than the call's."""
-
-    def for_state(self, read: Iterable[Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        return None
-
-
-class OnStandIns(Dispatcher):
-    def __init__(self, owner: Dispatcher, library: Library, aligned: bool) -> None:
-        super().__init__(owner.function, dataclasses.replace(owner.settings, device="cuda"))
+class DeviceAdapter(Adapter):
+    def __init__(self, function: Callable[..., Any], library: Library, aligned: bool) -> None:
+        super().__init__(function)
         self.library, self.aligned = library, aligned
-        self.programs, self._warned = owner.programs, owner._warned
-        self._gpu = _NoRoute(self)
-        self.plain = lambda *args, **keywords: RUN_PLAINLY
 
-    def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tracer.TraceResult:
-        traced = super()._trace(args, keywords)
+    def admit(self, traced: tracer.TraceResult) -> None:
         for param, example in zip(traced.function.body.args, traced.examples, strict=True):
             if param.type is OBJECT and any(map(is_device_view, pytrees.leaves(example))):
                 what = (
                     "it changes or passes on a list or dict that holds GPU arrays, or has one that NumPy could not read"
                 )
                 raise Declined(describe(what, None, "pass the arrays themselves"), None, traced.guards)
-        return traced
 
-    def _run_tracer(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
+    def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
         readers: list[Callable[[Any], object]] = []
 
         def adapter(x: Any) -> Callable[[Any], object] | None:
@@ -83,12 +70,12 @@ class OnStandIns(Dispatcher):
         made = self.library.read(array)
         return made if made is not None and address_of(made) % PACK_BYTES == 0 else None
 
-    def _sites(self, table: Sequence[sites.SiteInfo]) -> list[entry.Site]:
+    def site_handlers(self, table: Sequence[sites.SiteInfo]) -> list[entry.Site]:
         return [
             dataclasses.replace(native, handler=self._handler(site, native.handler))
             if any(isinstance(leaf, abi.Array) for leaf in site.leaves) and native.handler is not entry.Shortcut.NONE
             else native
-            for site, native in zip(table, super()._sites(table), strict=True)
+            for site, native in zip(table, super().site_handlers(table), strict=True)
         ]
 
     def _handler(self, site: sites.SiteInfo, native: object) -> Callable[..., Any]:

@@ -1,0 +1,29 @@
+"""What a dispatcher needs to know about the arguments of its calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from jitcore.runtime.calling import entry
+from jitcore.runtime.calling.program import native_sites
+from jitcore.runtime.calling.sites import SiteInfo
+from jitcore.trace import tracer
+from jitcore.trace.boundary.size_policy import SizeHistory
+
+
+class Adapter:
+    """For calls on NumPy's own arrays. Subclasses serve arrays on a GPU, and the variables of a driver's frame."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
+        return tracer.trace(self.function, args, keywords, sizes)
+
+    def admit(self, traced: tracer.TraceResult) -> None:
+        """Raises `Declined` for a program that is not to be run."""
+
+    def site_handlers(self, table: Sequence[SiteInfo]) -> list[entry.Site]:
+        """How the program's results and calls reach Python."""
+        return native_sites(table)

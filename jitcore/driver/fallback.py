@@ -1,0 +1,69 @@
+"""What becomes of the calls that cannot be compiled."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from jitcore import errors
+from jitcore.ir.location import Origin
+from jitcore.runtime.calling.guards import Guard
+from jitcore.trace.tracer import Refused
+
+
+class Declined(Exception):
+    """The call gets no program of its own. Nor does any call that passes `guards`."""
+
+    def __init__(self, message: str, origin: Origin | None = None, guards: tuple[Guard, ...] = ()) -> None:
+        self.message, self.origin, self.guards = message, origin, guards
+
+    @classmethod
+    def because(cls, refused: Refused) -> Declined:
+        reason = refused.reason
+        return cls(errors.describe(f"it uses {reason.what}", reason.origin, reason.fix), reason.origin, refused.guards)
+
+    @classmethod
+    def by_our_bug(cls, error: Exception, guards: tuple[Guard, ...] = ()) -> Declined:
+        what = f"the compiler failed with {type(error).__name__}: {str(error)[:200]}. This is a bug in jitcore"
+        return cls(errors.describe(what, None, "please report it; strict=True shows the whole traceback"), None, guards)
+
+
+class Warner:
+    """Tells the user, once for each reason, that a function is not compiled. Under `strict` that is an error."""
+
+    def __init__(self, function: Callable[..., Any], strict: bool) -> None:
+        self.name = getattr(function, "__qualname__", None) or type(function).__name__
+        self._code, self._strict = getattr(function, "__code__", None), strict
+        self._said: set[str] = set()
+
+    def cannot_compile(self, message: str) -> errors.CompileError:
+        return errors.CompileError(f"cannot compile {self.name}: {message}")
+
+    def warn(self, declined: Declined) -> None:
+        message, origin, code = declined.message, declined.origin, self._code
+        if self._strict:
+            raise self.cannot_compile(message) from declined.__cause__
+        if message not in self._said:
+            file, line = (
+                (origin.file, origin.line) if origin else (code.co_filename, code.co_firstlineno) if code else ("", 0)
+            )
+            warnings.warn_explicit(f"{self.name} runs as plain Python: {message}", errors.FallbackWarning, file, line)
+            self._said.add(message)
+
+
+class Fallback:
+    """Warns, and gives the calls to `plain`."""
+
+    def __init__(self, plain: Callable[..., Any], warner: Warner) -> None:
+        self.plain, self.warner = plain, warner
+
+    def for_kind(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Callable[..., Any]:
+        """What serves this call and the later ones like it."""
+        self.warner.warn(declined)
+        return self.plain
+
+    def for_call(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        """Serve this one call."""
+        self.warner.warn(declined)
+        return self.plain(*args, **keywords)
