@@ -1,7 +1,8 @@
-"""Numbers and arrays whose values are known only at run time.
+"""Traced values: what the user's variables hold while a function is traced.
 
-Whatever is known while tracing stands for itself: an int, a string, a dtype, a tuple of such values. The classes
-here overload Python's operators, so the rest of NumPy can be written for them as it would be for real arrays.
+Whatever is known while tracing stands for itself: an int, a string, a dtype, a tuple of such values. All else is
+`Symbolic`. Run-time numbers and arrays overload Python's operators, so the rest of NumPy can be written for them as
+it would be for real arrays.
 """
 
 from __future__ import annotations
@@ -205,6 +206,7 @@ Integer: TypeAlias = Int | np.integer[Any]
 PythonNumber: TypeAlias = Int | float | complex
 Number: TypeAlias = PythonNumber | np.number[Any] | np.bool_
 Operand: TypeAlias = Array | Number
+# Constants include a few objects of NumPy's that no annotation needs to name, such as `np.s_` and a `finfo`.
 Constant: TypeAlias = (
     int
     | float
@@ -269,6 +271,12 @@ def is_static(x: Traced) -> bool:
     if isinstance(x, slice):
         return is_static((x.start, x.stop, x.step))
     return not isinstance(x, Symbolic | list | dict)
+
+
+def as_number(x: Traced) -> Number:
+    if not is_number(x):
+        raise Unsupported(f"a {class_of(x).__name__} in place of a number")
+    return x
 
 
 def value_of(x: Number) -> Value:

@@ -1,11 +1,9 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The building blocks that NumPy's functions are written with: making, converting, reading and writing arrays."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -21,15 +19,19 @@ from jitcore.trace.core.context import builder, current, evaluate, fail, require
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_list
-from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import (
     NUMBER_TYPES,
     Array,
+    Number,
+    Operand,
     Scalar,
+    Traced,
+    as_number,
     class_of,
     element_type,
     is_integer,
     is_number,
+    is_operand,
     is_python_number,
     number,
     value_of,
@@ -54,7 +56,7 @@ def allocate(dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> 
     return Array(builder().alloc(dense(element_type(dtype), shape, order)))
 
 
-def result(dtype: DType, shape: Shape, element: Element, order: Sequence[int] | None = None) -> Traced:
+def result(dtype: DType, shape: Shape, element: Element, order: Sequence[int] | None = None) -> Operand:
     """As `generate`, but a scalar where there are no axes, as most of NumPy's functions give."""
     return generate(dtype, shape, element, order) if shape else number(element())
 
@@ -75,7 +77,7 @@ def load(x: Array, index: Iterable[Value | int]) -> Value:
     return b.load(base, at)
 
 
-def only_element(x: Array) -> Traced:
+def only_element(x: Array) -> Number:
     return number(load(x, [0] * x.ndim))
 
 
@@ -126,7 +128,7 @@ def copy(x: Array, dtype: DType | None = None, order: Sequence[int] | None = Non
 # Arguments
 
 
-def as_dtype(dtype: Traced, default: Any = float) -> DType:
+def as_dtype(dtype: Traced, default: DType | type = float) -> DType:
     if isinstance(dtype, list):
         raise Unsupported("a structured dtype", "keep each field in an array of its own")
     known = evaluate(np.dtype, default if dtype is None else static_value(dtype, "a dtype"))
@@ -180,30 +182,30 @@ def as_axes(axes: Traced, rank: int) -> tuple[int, ...]:
     return tuple(evaluate(np.lib.array_utils.normalize_axis_tuple, static_value(axes, "an axis"), rank))
 
 
-def dtype_of(x: Traced) -> DType:
+def dtype_of(x: Operand) -> DType:
     return x.dtype if isinstance(x, Array) else NUMBER_TYPES[class_of(x)].dtype
 
 
-def is_numpy_scalar(x: Traced) -> bool:
+def is_numpy_scalar(x: Traced) -> TypeGuard[Number]:
     return is_number(x) and not is_python_number(x)
 
 
-def require_cast(source: DType, target: DType, casting: Any) -> None:
-    if not evaluate(np.can_cast, source, target, casting):
+def require_cast(source: DType, target: DType, casting: Traced) -> None:
+    if not evaluate(np.can_cast, source, target, static_value(casting, "`casting`")):
         fail(TypeError, f"Cannot cast array data from {source!r} to {target!r} according to the rule {casting!r}")
 
 
-def promotion_key(x: Traced) -> Any:
+def promotion_key(x: Operand) -> DType | type:
     """What NumPy's promotion sees of an operand: a Python number is weak, and anything else is its dtype."""
     return class_of(x) if is_python_number(x) and class_of(x) is not bool else dtype_of(x)
 
 
-def result_type(*operands: Traced) -> DType:
+def result_type(*operands: Operand) -> DType:
     keys = [promotion_key(x) for x in operands]
     return element_type(evaluate(np.result_type, *(key() if isinstance(key, type) else key for key in keys))).dtype
 
 
-def operand(x: Traced) -> Traced:
+def operand(x: Traced) -> Operand:
     """A number or an array of at least one axis."""
     if is_number(x):
         return x
@@ -211,7 +213,12 @@ def operand(x: Traced) -> Traced:
     return array if array.ndim else only_element(array)
 
 
-def convert(x: Traced, type: ScalarType, *, checked: bool = False) -> Value:
+def scalar(x: Traced) -> Number:
+    """A number, or the element of a 0-d array."""
+    return as_number(operand(x))
+
+
+def convert(x: Number, type: ScalarType, *, checked: bool = False) -> Value:
     """A number as `type`. A Python number must fit; so must a NumPy one where `checked`, as in `a[i] = x`."""
     b = builder()
     if not isinstance(x, Scalar) and is_python_number(x):
@@ -295,7 +302,7 @@ def broadcast_index(shape: Shape, target: Shape) -> Callable[..., list[Value]]:
     return lambda *index: [ZERO] * extra + [i * step for i, step in zip(index[max(-extra, 0) :], steps, strict=True)]
 
 
-def reader(x: Traced, shape: Shape, type: ScalarType | None = None, *, checked: bool = False) -> Element:
+def reader(x: Operand, shape: Shape, type: ScalarType | None = None, *, checked: bool = False) -> Element:
     """Reads a number or an array as if it were broadcast to `shape`, and converted to `type` if that is given."""
     if not isinstance(x, Array):
         value = value_of(x) if type is None else convert(x, type, checked=checked)
@@ -304,13 +311,13 @@ def reader(x: Traced, shape: Shape, type: ScalarType | None = None, *, checked: 
     return lambda *index: builder().cast(load(x, source(*index)), element)
 
 
-def extents_of(x: Traced) -> Shape:
+def extents_of(x: Operand) -> Shape:
     return x.extents if isinstance(x, Array) else ()
 
 
 def elementwise(
-    function: Callable[..., Value], dtype: DType, operands: Sequence[Traced], types: Sequence[ScalarType | None]
-) -> Traced:
+    function: Callable[..., Value], dtype: DType, operands: Sequence[Operand], types: Sequence[ScalarType | None]
+) -> Operand:
     """Apply a function of IR values across operands that broadcast, each converted to its type first."""
     shape = broadcast_shapes(*map(extents_of, operands))
     readers = [reader(x, shape, type) for x, type in zip(operands, types, strict=True)]
@@ -325,7 +332,7 @@ def elementwise(
 def assign(target: Array, value: Traced) -> None:
     """`target[...] = value`."""
     require_writeable(target)
-    source = value if is_number(value) or isinstance(value, Array) else asarray(value, target.dtype)
+    source = value if is_operand(value) else asarray(value, target.dtype)
     require_broadcast(extents_of(source), target.extents)
     fill(target, reader(source, target.extents, target.type.element, checked=True))
 
@@ -333,7 +340,7 @@ def assign(target: Array, value: Traced) -> None:
 # From Python values
 
 
-def adopt(value: Any) -> Traced:
+def adopt(value: Traced | np.ndarray[Any, Any]) -> Traced:
     """The traced value for the result of a call that was made while tracing."""
     if isinstance(value, np.ndarray):
         return (
@@ -355,10 +362,10 @@ def asarray(x: Traced, dtype: DType | None = None) -> Array:
         return generate(type.dtype, [], lambda: value)
     if isinstance(x, range | iteration.Range):
         items = abstract.indexed(x)
-        return asarray(generate(I64.dtype, [iteration.size(items)], lambda i: value_of(items.item(i))), dtype)
+        return asarray(generate(I64.dtype, [iteration.size(items)], lambda i: as_index(items.item(i))), dtype)
     return from_sequences.from_nested(x, dtype)
 
 
-def natural_dtype(x: Traced) -> DType:
+def natural_dtype(x: Operand) -> DType:
     """The dtype that `np.array(x)` has, for a number or an array."""
     return np.asarray(x).dtype if type(x) is int else dtype_of(x)

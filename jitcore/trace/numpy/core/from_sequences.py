@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Arrays made from nested lists and tuples."""
 
 from __future__ import annotations
@@ -19,8 +17,7 @@ from jitcore.trace.core.context import builder, fail, require
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, ListValue
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import NUMBER_TYPES, Array, is_number, number, value_of
+from jitcore.trace.core.values import NUMBER_TYPES, Array, Traced, as_number, is_number, is_operand, number
 from jitcore.trace.lists import growable, in_memory
 from jitcore.trace.numpy.core import arrays
 
@@ -38,7 +35,7 @@ def from_nested(x: Traced, dtype: DType | None) -> Array:
 
 def _survey(x: Traced) -> tuple[list[Value], list[DType]]:
     """The shape of nested sequences, going by their first items, and the dtypes in them."""
-    if isinstance(x, Array) or is_number(x):
+    if is_operand(x):
         return list(arrays.extents_of(x)), [arrays.natural_dtype(x)]
     if isinstance(x, ListValue) and isinstance(contents := x.slot.value, Columns):
         if contents.element == NOTHING:
@@ -77,17 +74,21 @@ def _form_dtypes(form: JoinType) -> tuple[list[DType], int]:
     raise Unsupported("making an array of a list whose items have unlike types")
 
 
+def _require_extents(target: Array, leading: arrays.Shape) -> None:
+    for n, m in zip(leading, target.extents, strict=False):
+        require(builder().apply("equal", n, m), ValueError, _RAGGED)
+
+
 def _copy_nested(target: Array, x: Traced) -> None:
-    b = builder()
     if is_number(x):
-        b.store(arrays.convert(x, target.type.element, checked=True), target.value, [])
+        builder().store(arrays.convert(x, target.type.element, checked=True), target.value, [])
         return
-    items = None if isinstance(x, Array) else abstract.indexed(x)
-    for n, m in zip(x.extents if items is None else [iteration.size(items)], target.extents, strict=False):
-        require(b.apply("equal", n, m), ValueError, _RAGGED)
-    if items is None:
+    if isinstance(x, Array):
+        _require_extents(target, x.extents)
         arrays.fill(target, arrays.reader(x, x.extents, target.type.element))
         return
+    items = abstract.indexed(x)
+    _require_extents(target, [iteration.size(items)])
 
     def copy_item(i: Value) -> None:
         part = arrays.view(target, target.extents[1:], lambda *rest: [i, *rest])
@@ -104,26 +105,29 @@ def _holds(x: ListValue, dtype: DType) -> Value:
     """Whether a number of this dtype is in the list, or in one of its rows."""
 
     def test(item: Traced) -> Traced:
-        return number(_holds(item, dtype), bool) if isinstance(item, ListValue) else arrays.dtype_of(item) == dtype
+        if isinstance(item, ListValue):
+            return number(_holds(item, dtype), bool)
+        return arrays.dtype_of(as_number(item)) == dtype
 
-    return value_of(iteration.exists(x, lambda item: value_of(flow.split(item, test))))
+    return abstract.truth(iteration.exists(x, lambda item: abstract.truth(flow.split(item, test))))
 
 
 def _check_dtypes(x: Traced) -> None:
     if isinstance(x, ListValue) and isinstance(contents := x.slot.value, Columns):
-        _require_widest(x, contents.element)
+        _require_widest(x, contents)
     elif isinstance(x, tuple | list | ListValue):
         for item in iteration.unpack(x):
             _check_dtypes(item)
 
 
-def _require_widest(x: ListValue, element: JoinType) -> None:
+def _require_widest(x: ListValue, contents: Columns) -> None:
     """The array's dtype was chosen for all the types that the list may hold, so the widest must really be there."""
+    element = contents.element
     while isinstance(element, StoredJoin):
         element = in_memory.element_of(element)
     if isinstance(element, UnionJoin) and len(dtypes := set(_form_dtypes(element)[0])) > 1:
         present = _holds(x, functools.reduce(np.promote_types, dtypes))
-        is_empty = builder().apply("equal", x.slot.value.count, 0)
+        is_empty = builder().apply("equal", contents.count, 0)
         require(
             builder().apply("logical_or", present, is_empty), NeedsPython, "the items of a list decide an array's dtype"
         )

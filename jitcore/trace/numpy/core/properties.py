@@ -1,22 +1,18 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The attributes of arrays, and the queries that depend on types alone."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from jitcore.ir import ops
-from jitcore.ir.types import ArrayType, scalar_type
+from jitcore.ir.types import I64, ArrayType, scalar_type
 from jitcore.ir.values import ONE, ZERO, const, product
 from jitcore.trace.core.context import builder, evaluate, static_value
 from jitcore.trace.core.registry import array_attribute, implements
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, class_of, is_number, is_static, number, value_of
+from jitcore.trace.core.values import Array, Int, Operand, Traced, class_of, is_number, is_static, number, value_of
 from jitcore.trace.numpy.core import arrays, memory_order
 
 array_attribute("dtype")(lambda a: arrays.dtype_of(a))
@@ -29,24 +25,24 @@ implements(np.ndim)(array_attribute("ndim")(lambda a: arrays.asarray(a).ndim))
 
 @array_attribute("size")
 @implements(np.size)
-def _size(a: Traced, axis: Traced = None) -> Traced:
+def _size(a: Traced, axis: Traced = None) -> Int:
     x = arrays.asarray(a)
     return number(product(x.extents[k] for k in arrays.as_axes(axis, x.ndim)), int)
 
 
 @array_attribute("strides")
-def _strides(a: Traced) -> tuple[Traced, ...]:
+def _strides(a: Traced) -> tuple[Int, ...]:
     x = memory_order.reveal(arrays.asarray(a))
     return tuple(number(stride * x.dtype.itemsize, int) for stride in x.type.strides)
 
 
-def _part(name: str, val: Traced) -> Traced:
+def _part(name: str, val: Traced) -> Operand:
     b, imaginary = builder(), name == "imag"
     if is_number(val):
         value, cls = value_of(val), class_of(val)
         if value.scalar.kind == "c":
             return number(b.pure(ops.IMAG if imaginary else ops.REAL, value), float if cls is complex else None)
-        return cls(0).real if imaginary else +val if cls is bool else val
+        return cls(0).real if imaginary else number(b.cast(value, I64), int) if cls is bool else val
     x = arrays.asarray(val)
     if x.dtype.kind != "c":
         if not imaginary:
@@ -65,19 +61,19 @@ real = implements(np.real)(array_attribute("real")(functools.partial(_part, "rea
 imag = implements(np.imag)(array_attribute("imag")(functools.partial(_part, "imag")))
 
 
-def _stand_in(x: Traced) -> Any:
+def _sample(x: Traced) -> object:
     """A real value with the same class, dtype and rank."""
     if is_static(x):
         return x
     if isinstance(x, Array):
         return np.zeros([1] * x.ndim, x.dtype)
     if isinstance(x, tuple | list):
-        return type(x)(map(_stand_in, x))
+        return type(x)(map(_sample, x))
     return class_of(x)(0) if is_number(x) else static_value(x, "an object")
 
 
-def _ask(function: Callable[..., Any], *args: Traced, **keywords: Traced) -> Traced:
-    return evaluate(function, *map(_stand_in, args), **{name: _stand_in(x) for name, x in keywords.items()})
+def _ask(function: Callable[..., object], *args: Traced, **keywords: Traced) -> Traced:
+    return arrays.adopt(evaluate(function, *map(_sample, args), **{name: _sample(x) for name, x in keywords.items()}))
 
 
 for _query in (

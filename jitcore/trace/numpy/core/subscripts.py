@@ -1,11 +1,10 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Indexing: views for basic indices, and gathers and scatters for integer arrays and masks."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from types import EllipsisType
 
 import numpy as np
 
@@ -17,8 +16,17 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, fail, require
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, Scalar, class_of, is_integer, is_number, number
+from jitcore.trace.core.values import (
+    Array,
+    Operand,
+    Scalar,
+    Traced,
+    class_of,
+    is_integer,
+    is_number,
+    is_operand,
+    number,
+)
 from jitcore.trace.numpy.core import arrays, memory_order
 
 _FAR = 2**62
@@ -91,7 +99,7 @@ def slice_range(key: slice, n: Value) -> tuple[Value, Value, Value]:
     return first, step, length
 
 
-def along_first_axis(x: Array, i: Value) -> Traced:
+def along_first_axis(x: Array, i: Value) -> Operand:
     """`x[i]`, for a position that is in range."""
     if x.ndim == 1:
         return number(arrays.load(x, [i]))
@@ -156,9 +164,9 @@ class Selection:
         return [self.place + axis for axis in own] + [k if k < self.place else k + rank for k in basic]
 
 
-def _normalize(part: Traced) -> Traced:
-    """One part of a key, as None, Ellipsis, a slice, an IR value or an array."""
-    if part is None or part is ... or isinstance(part, slice):
+def _normalize(part: Traced) -> Value | Array | slice | EllipsisType | None:
+    """One part of a key."""
+    if part is None or isinstance(part, EllipsisType | slice):
         return part
     if is_number(part) and class_of(part) not in (bool, np.bool_):
         return arrays.as_index(part) if is_integer(part) else fail(IndexError, _INVALID)
@@ -194,7 +202,7 @@ def select(x: Array, key: Traced) -> Selection:
             places.append(len(selection.basic))
         if part is None:
             selection.basic.append((None, ZERO, ONE))
-        elif part is ...:
+        elif isinstance(part, EllipsisType):
             skipped = range(axis, axis + x.ndim - sum(widths))
             selection.basic += [(k, ONE, x.extents[k]) for k in skipped]
             axis += len(skipped)
@@ -233,7 +241,7 @@ def _require_mask_fits(mask: Array, x: Array, first: int) -> None:
         require(builder().apply("equal", n, x.extents[axis]), IndexError, message, x.extents[axis], n)
 
 
-def get_item(x: Array, key: Traced) -> Traced:
+def get_item(x: Array, key: Traced) -> Operand:
     selection = select(x, key)
     if selection.is_element:
         return number(arrays.load(x, selection.starts))
@@ -250,14 +258,14 @@ def set_item(x: Array, key: Traced, value: Traced) -> None:
         if isinstance(value, list | tuple | ListValue | iteration.Range) or (isinstance(value, Array) and value.ndim):
             fail(ValueError, "setting an array element with a sequence.")
         builder().store(
-            arrays.convert(arrays.operand(value), x.type.element, checked=is_number(value)), x.value, selection.starts
+            arrays.convert(arrays.scalar(value), x.type.element, checked=is_number(value)), x.value, selection.starts
         )
         return
     if not selection.advanced:
         arrays.assign(arrays.view(x, selection.shape, selection.source(), selection.order(x)), value)
         return
     shape, source, order = selection.shape, selection.source(), selection.order(x, advanced_in_c_order=True)
-    values = value if is_number(value) or isinstance(value, Array) else arrays.asarray(value, x.dtype)
+    values = value if is_operand(value) else arrays.asarray(value, x.dtype)
     if isinstance(key, Array) and key.dtype.kind == "b" and key.ndim == x.ndim and len(arrays.extents_of(values)) > 1:
         fail(TypeError, "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")
     arrays.require_broadcast(arrays.extents_of(values), shape)

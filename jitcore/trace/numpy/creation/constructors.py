@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """Functions that make new arrays."""
 
 from __future__ import annotations
@@ -12,9 +11,9 @@ from jitcore.ir.values import TRUE, dense
 from jitcore.trace.control import flow
 from jitcore.trace.core.context import fail, require, static_value
 from jitcore.trace.core.registry import implements
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array
+from jitcore.trace.core.values import Array, Traced
 from jitcore.trace.numpy.core import arrays, memory_order
+from jitcore.trace.numpy.core.options import as_copy_mode, as_int
 from jitcore.trace.numpy.shape import reshape, shapes
 
 _MUST_COPY = "Unable to avoid copy while creating an array as requested."
@@ -86,10 +85,8 @@ def array(
     ndmin: Traced = 0,
 ) -> Traced:
     source = arrays.asarray(object, None if dtype is None else arrays.as_dtype(dtype))
-    x, (copy, letter) = (
-        shapes.with_rank(source, static_value(ndmin, "`ndmin`")),
-        static_value((copy, order), "an option"),
-    )
+    x, copy = shapes.with_rank(source, as_int(ndmin, "ndmin")), as_copy_mode(copy)
+    letter = static_value(order, "a memory order")
     axes = memory_order.as_order(letter, x.ndim, x)
     fits = memory_order.is_contiguous(x, axes) if letter in ("C", "F") else TRUE
     if source is not object:

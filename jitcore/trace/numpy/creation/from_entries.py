@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The results of `lambdify`. One loop stores all their entries, so that what those share is never stored."""
 
 from __future__ import annotations
@@ -17,8 +15,7 @@ from jitcore.ir.values import Value, const
 from jitcore.trace.core.context import builder
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.slots import new_list
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array
+from jitcore.trace.core.values import Array, Traced
 from jitcore.trace.numpy.core import arrays
 
 T = TypeVar("T")
@@ -58,9 +55,9 @@ def _together(results: Traced) -> Traced:
     stored = {id(x): copy for group in alike.values() for x, copy in zip(group, _store(group), strict=True)}
 
     def rebuilt(x: Traced) -> Traced:
-        if isinstance(x, list | tuple):
-            return (new_list if isinstance(x, list) else tuple)(map(rebuilt, x))
-        return stored.get(id(x), x)
+        if isinstance(x, list):
+            return new_list(map(rebuilt, x))
+        return tuple(map(rebuilt, x)) if isinstance(x, tuple) else stored.get(id(x), x)
 
     return rebuilt(results)
 

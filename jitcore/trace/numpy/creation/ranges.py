@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Evenly spaced numbers, and grids of them."""
 
 from __future__ import annotations
@@ -16,22 +14,40 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, fail, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, element_type, is_integer, is_number, is_python_number, number, value_of
+from jitcore.trace.core.values import (
+    Array,
+    Int,
+    Number,
+    Operand,
+    Traced,
+    as_number,
+    class_of,
+    element_type,
+    is_integer,
+    is_number,
+    is_python_number,
+    number,
+    value_of,
+)
 from jitcore.trace.numpy.core import arrays, subscripts
 from jitcore.trace.numpy.core.index_helpers import mostly, replaced
+from jitcore.trace.numpy.core.options import as_flag
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.shape import concatenate, reshape, shapes
 
 
-def _real_numbers(*values: Traced) -> list[Traced]:
-    numbers = [arrays.operand(x) for x in values]
-    if not all(is_number(x) and arrays.dtype_of(x).kind != "c" for x in numbers):
+def _real_numbers(*values: Traced) -> list[Number]:
+    numbers = [arrays.scalar(x) for x in values]
+    if any(arrays.dtype_of(x).kind == "c" for x in numbers):
         raise Unsupported("a range whose bounds are not real numbers")
     return numbers
 
 
-def _steps(start: Traced, stop: Traced, step: Traced) -> Value:
+def _distance(start: Number, stop: Number) -> Number:
+    return as_number(abstract.binary("sub", stop, start))
+
+
+def _steps(start: Number, stop: Number, step: Number) -> Value:
     """How many steps it takes to reach `stop`, worked out in the bounds' own types as NumPy does."""
     b = builder()
     if all(arrays.dtype_of(x).kind in "biu" for x in (start, stop, step)):
@@ -39,7 +55,7 @@ def _steps(start: Traced, stop: Traced, step: Traced) -> Value:
         require(value_of(step != 0), error, "the step of a range must not be zero")
         bounds = (number(arrays.as_index(x), int) for x in (start, stop, step))
         return iteration.size(abstract.indexed(iteration.Range(*bounds)))
-    ratio = b.cast(value_of((stop - start) / step), F64)
+    ratio = b.cast(value_of(_distance(start, stop) / step), F64)
     underflowed = b.all(
         [b.apply("equal", ratio, 0), value_of(stop != start), b.apply("logical_not", b.apply("signbit", ratio))]
     )
@@ -50,6 +66,8 @@ def _steps(start: Traced, stop: Traced, step: Traced) -> Value:
 
 @implements(np.arange)
 def arange(start: Traced = None, stop: Traced = None, step: Traced = None, dtype: Traced = None) -> Array:
+    if start is None and stop is None:
+        fail(TypeError, "arange() requires stop to be specified.")
     if start is None or stop is None:
         start, stop = 0, stop if start is None else start
     b, (start, stop, step) = builder(), _real_numbers(start, stop, 1 if step is None else step)
@@ -62,7 +80,9 @@ def arange(start: Traced = None, stop: Traced = None, step: Traced = None, dtype
         origin, stride = arrays.as_index(start), arrays.as_index(step)
         return arrays.generate(type.dtype, [n], lambda i: origin + stride * i)
     # NumPy rounds the first two elements to the dtype, and goes on by their difference.
-    following = start + step if type.kind == "f" else start + step * (number(n, int) > 1)  # it must fit if it is used
+    following = (
+        start + step if type.kind == "f" else start + step * number(b.apply("greater", n, 1), bool)
+    )  # it must fit if it is used
     first, second = arrays.convert(start, type), arrays.convert(following, type)
     working = F32 if type.name == "f16" else type
     origin = b.cast(first, working)
@@ -89,7 +109,7 @@ def linspace(
     b, bounds, n = builder(), _real_numbers(start, stop), arrays.as_extent(num)
     type = element_type(arrays.result_type(*bounds, 0.0))
     first, last = (arrays.convert(x, type) for x in bounds)
-    closed = static_value(endpoint, "`endpoint`")
+    closed = as_flag(endpoint, "endpoint")
     intervals = n - 1 if closed else n
     delta, parts = b.apply("subtract", last, first), b.cast(b.apply("maximum", intervals, 1), type)
     step = b.apply("divide", delta, parts)
@@ -108,7 +128,7 @@ def linspace(
         return b.select(b.apply("equal", i, b.apply("maximum", intervals, 1)), last, value) if closed else value
 
     result = _converted(arrays.generate(type.dtype, [n], element), arrays.as_dtype(dtype, type.dtype))
-    if not static_value(retstep, "`retstep`"):
+    if not as_flag(retstep, "retstep"):
         return result
     return result, flow.branch(b.apply("greater", intervals, 0), lambda: number(step), lambda: math.nan)
 
@@ -123,20 +143,24 @@ def _logspace(
 ) -> Array:
     if not all(map(is_python_number, (start, stop, base))):
         start, stop, base = (arrays.only_element(arrays.asarray(x)) for x in _real_numbers(start, stop, base))
-    powers = ufuncs.call_ufunc(np.power, base, linspace(start, stop, num, endpoint))
+    powers = arrays.asarray(ufuncs.call_ufunc(np.power, base, linspace(start, stop, num, endpoint)))
     return arrays.asarray(powers, arrays.as_dtype(dtype, powers.dtype))
 
 
 @implements(np.fft.fftfreq)
-def _fftfreq(n: Traced, d: Traced = 1.0) -> Traced:
+def _fftfreq(n: Traced, d: Traced = 1.0) -> Operand:
     b, count = builder(), _transform_length(n)
     cycles = arrays.generate(I64.dtype, [count], lambda i: b.select(b.apply("less", i * 2, count), i, i - count))
-    return cycles * (1.0 / (n * d))
+    return cycles * _frequency_step(n, d)
 
 
 @implements(np.fft.rfftfreq)
-def _rfftfreq(n: Traced, d: Traced = 1.0) -> Traced:
-    return arange(number(_transform_length(n), int) // 2 + 1) * (1.0 / (n * d))
+def _rfftfreq(n: Traced, d: Traced = 1.0) -> Operand:
+    return arange(number(builder().apply("floor_divide", _transform_length(n), 2) + 1, int)) * _frequency_step(n, d)
+
+
+def _frequency_step(n: Traced, d: Traced) -> Operand:
+    return arrays.operand(abstract.binary("truediv", 1.0, abstract.binary("mul", n, arrays.operand(d))))
 
 
 def _transform_length(n: Traced) -> Value:
@@ -172,7 +196,7 @@ def _full_grid(vectors: list[Array], dtype: DType) -> Array:
 
 @implements(np.meshgrid)
 def _meshgrid(*xi: Traced, copy: Traced = True, sparse: Traced = False, indexing: Traced = "xy") -> tuple[Array, ...]:
-    copy, sparse, convention = static_value((copy, sparse, indexing), "an option of np.meshgrid")
+    copy, sparse, convention = as_flag(copy, "copy"), as_flag(sparse, "sparse"), static_value(indexing, "`indexing`")
     if convention not in ("xy", "ij"):
         fail(ValueError, "Valid values for `indexing` are 'xy' and 'ij'.")
     if not copy and any(arrays.asarray(x).ndim > 1 for x in xi):
@@ -185,8 +209,16 @@ def _meshgrid(*xi: Traced, copy: Traced = True, sparse: Traced = False, indexing
 
 @implements(np.indices)
 def indices(dimensions: Traced, dtype: Traced = int, sparse: Traced = False) -> Traced:
-    vectors = [arange(number(n, int), dtype=dtype) for n in arrays.as_shape(dimensions)]
-    return _open_grid(vectors) if static_value(sparse, "`sparse`") else _full_grid(vectors, arrays.as_dtype(dtype))
+    if is_number(dimensions):
+        fail(TypeError, f"{class_of(dimensions).__name__!r} object is not iterable")
+    element = arrays.as_dtype(dtype)
+    vectors = [arange(number(n, int), dtype=element) for n in arrays.as_shape(dimensions)]
+    return _open_grid(vectors) if as_flag(sparse, "sparse") else _full_grid(vectors, element)
+
+
+def open_indices(shape: arrays.Shape) -> tuple[Array, ...]:
+    """For each axis, the positions along it, in an array that broadcasts along the others."""
+    return _open_grid([arange(number(n, int)) for n in shape])
 
 
 @implements(np.ix_)
@@ -197,27 +229,30 @@ def _ix(*args: Traced) -> tuple[Array, ...]:
     return _open_grid([subscripts.nonzero(x)[0] if x.dtype.kind == "b" else x for x in vectors])
 
 
-def _slice_bounds(key: slice) -> tuple[Traced, Traced, Traced]:
-    return 0 if key.start is None else key.start, key.stop, 1 if key.step is None else key.step
+def _slice_bounds(key: Traced) -> tuple[Number, Number, Number]:
+    if not isinstance(key, slice):
+        raise Unsupported("a grid whose axes are not slices")
+    start, step = 0 if key.start is None else key.start, 1 if key.step is None else key.step
+    return arrays.scalar(start), arrays.scalar(key.stop), arrays.scalar(step)
 
 
-def _point_count(step: Traced) -> Traced:
+def _point_count(step: Number) -> Int | None:
     """An imaginary step gives a number of points, with both ends included."""
     return number(builder().cast(value_of(abs(step)), I64), int) if arrays.dtype_of(step).kind == "c" else None
 
 
-def _grid_axis(key: slice, dtype: DType) -> Array:
+def _grid_axis(key: Traced, dtype: DType) -> Array:
     b, (start, stop, step) = builder(), _slice_bounds(key)
     if (count := _point_count(step)) is None:
         count = number(_steps(start, stop, step), int)
     else:
-        step = (stop - start) / number(b.apply("maximum", value_of(count) - 1, 1), int)
+        step = _distance(start, stop) / number(b.apply("maximum", value_of(count) - 1, 1), int)
     return arrays.asarray(arange(count, dtype=dtype) * step + start, dtype)
 
 
 def _grid(sparse: bool, key: Traced) -> Traced:
     keys = key if isinstance(key, tuple) else (key,)
-    if not all(isinstance(k, slice) and all(map(is_python_number, _slice_bounds(k))) for k in keys):
+    if not all(is_python_number(x) for k in keys for x in _slice_bounds(k)):
         raise Unsupported("a grid whose bounds are not Python numbers")
     exact = all(arrays.dtype_of(x).kind in "bi" for k in keys for x in _slice_bounds(k))
     dtype = I64.dtype if exact else F64.dtype
@@ -234,12 +269,12 @@ implements(np.ogrid)(functools.partial(_grid, True))
 def _pieces(key: Traced) -> list[Array]:
     """The arrays that the items of `np.r_[...]` stand for, in their common dtype, where Python numbers are weak."""
 
-    def expand(item: Traced) -> Traced:
+    def expand(item: Traced) -> Operand:
         if not isinstance(item, slice):
             return item if is_number(item) else arrays.asarray(item)
         start, stop, step = _slice_bounds(item)
         count = _point_count(step)
-        return arange(start, stop, step) if count is None else linspace(start, stop, count)
+        return arange(start, stop, step) if count is None else arrays.asarray(linspace(start, stop, count))
 
     items = [expand(item) for item in (key if isinstance(key, tuple) else [key])]
     dtype = arrays.result_type(*items)

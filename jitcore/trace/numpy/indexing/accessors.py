@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Other ways to reach an array's elements: by flat position, as Python numbers, and as another dtype."""
 
 from __future__ import annotations
@@ -18,8 +16,19 @@ from jitcore.trace.core.context import builder, evaluate, fail, require, static_
 from jitcore.trace.core.registry import array_attribute, implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import PYTHON_NUMBERS, Array, element_type, is_integer, number, value_of
+from jitcore.trace.core.values import (
+    PYTHON_NUMBERS,
+    Array,
+    Int,
+    Number,
+    Operand,
+    Traced,
+    as_number,
+    element_type,
+    is_integer,
+    number,
+    value_of,
+)
 from jitcore.trace.numpy.core import arrays, memory_order, subscripts
 from jitcore.trace.numpy.core.index_helpers import either, unravel_index
 from jitcore.trace.numpy.creation import ranges
@@ -32,7 +41,7 @@ def _in_c_order(x: Array) -> iteration.Indexed:
     return iteration.Indexed(arrays.size_of(x), lambda i: number(arrays.load(source, locate(i))))
 
 
-def _flat_positions(x: Array, key: Traced) -> Traced:
+def _flat_positions(x: Array, key: Traced) -> Operand:
     is_plain = isinstance(key, slice) or (isinstance(key, Array) and key.dtype.kind in "iu")
     if not is_plain and (not is_integer(key) or arrays.dtype_of(key).kind == "b"):
         raise Unsupported("this kind of index into `flat`")
@@ -71,7 +80,7 @@ def _flat(a: Traced) -> Accessor:
 @array_attribute("flags")
 def _flags(a: Traced) -> Accessor:
     x = memory_order.reveal(arrays.asarray(a))
-    known = {
+    known: dict[str, Number] = {
         "c_contiguous": number(memory_order.is_contiguous(x, range(x.ndim)), bool),
         "f_contiguous": number(memory_order.is_contiguous(x, range(x.ndim)[::-1]), bool),
         "writeable": x is a and not x.readonly,
@@ -80,7 +89,7 @@ def _flags(a: Traced) -> Accessor:
     known |= {"contiguous": known["c_contiguous"], "fortran": known["f_contiguous"]}
 
     def get(key: Traced) -> Traced:
-        evaluate(np.empty(0).flags.__getitem__, static_value(key, "the name of a flag"))
+        evaluate(np.empty(0).flags.__getitem__, key := static_value(key, "the name of a flag"))
         for name, value in known.items():
             if key in (name.upper(), name[0].upper()):
                 return value
@@ -89,7 +98,7 @@ def _flags(a: Traced) -> Accessor:
     return Accessor(type(np.empty(0).flags), {**known, "__getitem__": Intrinsic("flags", get)})
 
 
-def _indices_in(shape: arrays.Shape, i: Value) -> tuple[Traced, ...]:
+def _indices_in(shape: arrays.Shape, i: Value) -> tuple[Int, ...]:
     return tuple(number(k, int) for k in unravel_index(i, shape))
 
 
@@ -110,14 +119,14 @@ def _ndenumerate(arr: Traced) -> iteration.Iterator:
 # As Python numbers
 
 
-def _as_python(x: Traced) -> Traced:
-    value = value_of(x)
-    cls = type(value.scalar.dtype.type(0).item())
+def _as_python(x: Traced) -> Number:
+    value = value_of(as_number(x))
+    cls: type = type(value.scalar.dtype.type(0).item())
     return number(numbers.to_int(value) if cls is int else builder().cast(value, PYTHON_NUMBERS[cls]), cls)
 
 
 @implements(method="item")
-def _item(a: Traced, *args: Traced) -> Traced:
+def _item(a: Traced, *args: Traced) -> Number:
     if not isinstance(a, Array) and not args:
         return _as_python(a)
     x, index = arrays.asarray(a), args[0] if len(args) == 1 and isinstance(args[0], tuple) else args
@@ -143,14 +152,14 @@ def _tolist(a: Traced) -> Traced:
 
 
 @implements(method="view")
-def _view(a: Traced, dtype: Traced = None) -> Traced:
+def _view(a: Traced, dtype: Traced = None) -> Operand:
     b, x = builder(), arrays.asarray(a)
     if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
         raise Unsupported("a view as another class of array")
     element = element_type(arrays.as_dtype(dtype, x.dtype))
     old, new = x.dtype.itemsize, element.dtype.itemsize
     if element is x.type.element:
-        return x.viewed(x.value) if x is a else a
+        return x.viewed(x.value) if x is a else as_number(a)
     is_aligned = element.dtype.alignment <= x.dtype.alignment and (new <= old or is_dense(x.type, range(x.ndim)))
     if element.kind == "b" or not is_aligned or (x.ndim == 0 and old != new):
         raise Unsupported(f"a view of {x.dtype} as {element.dtype}")

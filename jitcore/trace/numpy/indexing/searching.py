@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Finding positions: of the set elements of an array, and of values among sorted ones."""
 
 from __future__ import annotations
@@ -14,10 +12,10 @@ from jitcore.ir.values import ZERO, Value, const
 from jitcore.trace.core.context import builder, current, fail, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, number, value_of
+from jitcore.trace.core.values import Array, Operand, Traced, as_number, number, value_of
 from jitcore.trace.numpy.core import arrays, subscripts, versions
 from jitcore.trace.numpy.core.index_helpers import either, walk
+from jitcore.trace.numpy.core.options import as_flag
 from jitcore.trace.numpy.reductions import reductions
 from jitcore.trace.numpy.shape import reshape, shapes
 
@@ -41,15 +39,15 @@ def _argwhere(a: Traced) -> Array:
     columns = nonzero(shapes.with_rank(x, 1))
     result = arrays.allocate(I64.dtype, [columns[0].extents[0], const(x.ndim)], [1, 0])
     for axis, column in enumerate(columns[: x.ndim]):
-        arrays.assign(subscripts.get_item(result, (slice(None), axis)), column)
+        subscripts.set_item(result, (slice(None), axis), column)
     return result
 
 
 @implements(np.count_nonzero)
-def count_nonzero(a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Traced:
+def count_nonzero(a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Operand:
     count = reductions.sum_(arrays.asarray(arrays.asarray(a), BOOL.dtype), axis, keepdims=keepdims)
-    is_plain = versions.COUNT_IS_PYTHON_INT and axis is None and not static_value(keepdims, "`keepdims`")
-    return number(value_of(count), int) if is_plain else count
+    is_plain = versions.COUNT_IS_PYTHON_INT and axis is None and not as_flag(keepdims, "keepdims")
+    return number(value_of(as_number(count)), int) if is_plain else count
 
 
 def _search(table: Array, key: Value, side: str) -> Value:
@@ -68,18 +66,21 @@ def _comparable(table: Traced, keys: Array) -> Array:
 
 
 @implements(np.searchsorted, method="searchsorted")
-def searchsorted(a: Traced, v: Traced, side: Traced = "left", sorter: Traced = None) -> Traced:
+def searchsorted(a: Traced, v: Traced, side: Traced = "left", sorter: Traced = None) -> Operand:
     keys = arrays.asarray(v)
     table = _comparable(a if sorter is None else subscripts.get_item(arrays.asarray(a), sorter), keys)
-    if static_value(side, "`side`") not in ("left", "right"):
+    side = static_value(side, "`side`")
+    if not isinstance(side, str):
+        fail(TypeError, f"search side must be str, not {type(side).__name__}")
+    if side not in ("left", "right"):
         fail(ValueError, f"search side must be 'left' or 'right' (got {side!r})")
     read = arrays.reader(keys, keys.extents, table.type.element)
     return arrays.result(I64.dtype, keys.extents, lambda *at: _search(table, read(*at), side))
 
 
 @implements(np.digitize)
-def _digitize(x: Traced, bins: Traced, right: Traced = False) -> Traced:
-    b, keys, side = builder(), arrays.asarray(x), "left" if static_value(right, "`right`") else "right"
+def _digitize(x: Traced, bins: Traced, right: Traced = False) -> Operand:
+    b, keys, side = builder(), arrays.asarray(x), "left" if as_flag(right, "right") else "right"
     edges = _comparable(bins, keys)
     (n,) = edges.extents
 
@@ -101,7 +102,7 @@ def _digitize(x: Traced, bins: Traced, right: Traced = False) -> Traced:
 
 
 @implements(np.interp)
-def _interp(x: Traced, xp: Traced, fp: Traced, left: Traced = None, right: Traced = None) -> Traced:
+def _interp(x: Traced, xp: Traced, fp: Traced, left: Traced = None, right: Traced = None) -> Operand:
     b, given = builder(), [arrays.asarray(z) for z in (x, xp, fp)]
     if any(z.dtype.kind == "c" for z in given):
         raise Unsupported("interpolating complex numbers")
@@ -112,7 +113,7 @@ def _interp(x: Traced, xp: Traced, fp: Traced, left: Traced = None, right: Trace
     require(b.apply("equal", n, heights.extents[0]), ValueError, "fp and xp are not of the same length.")
     require(b.apply("greater", n, 0), ValueError, "array of sample points is empty")
     below, above = (
-        arrays.load(heights, [end]) if value is None else arrays.convert(arrays.operand(value), F64)
+        arrays.load(heights, [end]) if value is None else arrays.convert(arrays.scalar(value), F64)
         for value, end in ((left, ZERO), (right, n - 1))
     )
     first, last = arrays.load(knots, [0]), arrays.load(knots, [n - 1])

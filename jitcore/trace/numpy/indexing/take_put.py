@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """Functions that read or write the elements picked by indices or conditions."""
 
 from __future__ import annotations
@@ -12,13 +11,23 @@ import numpy as np
 from jitcore.ir.types import BOOL, I64
 from jitcore.ir.values import Value, const, is_dense, product
 from jitcore.trace.control import iteration
-from jitcore.trace.core.context import builder, fail, require, static_value
+from jitcore.trace.core.context import builder, fail, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, element_type, is_integer, is_number, is_python_number, number
+from jitcore.trace.core.values import (
+    Array,
+    Number,
+    Operand,
+    Traced,
+    element_type,
+    is_integer,
+    is_number,
+    is_python_number,
+    number,
+)
 from jitcore.trace.numpy.core import arrays, memory_order, subscripts
 from jitcore.trace.numpy.core.index_helpers import either, ravel_index, replaced, unravel_index, within
+from jitcore.trace.numpy.core.options import as_choice
 from jitcore.trace.numpy.creation import ranges
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.indexing import searching
@@ -37,9 +46,7 @@ def _integers(indices: Traced) -> Array:
 
 def _confined(mode: Traced, n: Value, check: Callable[[Value], Value]) -> Callable[[Value], Value]:
     """What a `mode` makes of an index into `n` items."""
-    b, name = builder(), static_value(mode, "`mode`")
-    if name not in ("raise", "wrap", "clip"):
-        raise Unsupported(f"mode={name!r}")
+    b, name = builder(), as_choice(mode, "mode", ("raise", "wrap", "clip"))
     return {"raise": check, "wrap": lambda i: b.apply("remainder", i, n), "clip": lambda i: b.clamp(i, 0, n - 1)}[name]
 
 
@@ -55,7 +62,7 @@ def by_position(x: Array) -> tuple[Array, Callable[[Value], list[Value]]]:
 
 
 @implements(np.take, method="take")
-def take(a: Traced, indices: Traced, axis: Traced = None, out: Traced = None, mode: Traced = "raise") -> Traced:
+def take(a: Traced, indices: Traced, axis: Traced = None, out: Traced = None, mode: Traced = "raise") -> Operand:
     b, x, given = builder(), shapes.at_least(1, a), _integers(indices)
     if axis is None:
         along, lengths, (x, locate) = 0, [arrays.size_of(x)], by_position(x)
@@ -123,11 +130,11 @@ def _along_axis(x: Array, indices: Traced, axis: Traced) -> tuple[Array, ...]:
         fail(IndexError, "`indices` must be an integer array")
     if indices.ndim != x.ndim:
         fail(ValueError, "`indices` and `arr` must have the same number of dimensions")
-    return tuple(replaced(ranges.indices(x.shape, sparse=True), along, indices))
+    return tuple(replaced(ranges.open_indices(x.extents), along, indices))
 
 
 @implements(np.take_along_axis)
-def _take_along_axis(arr: Traced, indices: Traced, axis: Traced = -1) -> Traced:
+def _take_along_axis(arr: Traced, indices: Traced, axis: Traced = -1) -> Operand:
     x = reshape.flattened(arr) if axis is None else arrays.asarray(arr)
     return x[_along_axis(x, indices, 0 if axis is None else axis)]
 
@@ -161,7 +168,7 @@ def _copyto(dst: Traced, src: Traced, casting: Traced = "same_kind", where: Trac
     if len(arrays.extents_of(source)) > x.ndim:
         raise Unsupported("copying from an array with more axes")
     dtype = arrays.result_type(source, x) if is_python_number(source) else arrays.dtype_of(source)
-    arrays.require_cast(dtype, x.dtype, static_value(casting, "`casting`"))
+    arrays.require_cast(dtype, x.dtype, casting)
     ufuncs.write_result(x, lambda value: value, [source], [element_type(dtype)], where)
 
 
@@ -174,7 +181,7 @@ def _fill(a: Traced, value: Traced) -> None:
 
 
 @implements(np.compress)
-def compress(condition: Traced, a: Traced, axis: Traced = None, out: Traced = None) -> Traced:
+def compress(condition: Traced, a: Traced, axis: Traced = None, out: Traced = None) -> Operand:
     mask = arrays.asarray(condition)
     if mask.ndim != 1:
         fail(ValueError, "condition must be a 1-d array")
@@ -244,7 +251,7 @@ def _select(condlist: Traced, choicelist: Traced, default: Traced = 0) -> Array:
 
 
 @implements(np.choose, method="choose")
-def _choose(a: Traced, choices: Traced, out: Traced = None, mode: Traced = "raise") -> Traced:
+def _choose(a: Traced, choices: Traced, out: Traced = None, mode: Traced = "raise") -> Operand:
     b, given, options = builder(), _integers(a), [arrays.operand(x) for x in iteration.unpack(choices)]
     if not 0 < len(options) <= iteration.SHORT_COMPREHENSION:
         raise Unsupported("choosing among this many arrays")
@@ -266,7 +273,7 @@ def _choose(a: Traced, choices: Traced, out: Traced = None, mode: Traced = "rais
 
 
 @implements(np.unravel_index)
-def _unravel_index(indices: Traced, shape: Traced) -> tuple[Traced, ...]:
+def _unravel_index(indices: Traced, shape: Traced) -> tuple[Number, ...]:
     if not is_integer(indices):
         raise Unsupported("unravelling anything but one position")
     position, extents = arrays.as_index(indices), arrays.as_shape(shape)

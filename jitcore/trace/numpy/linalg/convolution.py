@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """convolve and correlate."""
 
 from __future__ import annotations
@@ -11,13 +9,13 @@ import numpy as np
 from jitcore.ir.types import F32, I64, ScalarType
 from jitcore.ir.values import ZERO, Value, const, static
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, require, static_value
+from jitcore.trace.core.context import builder, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, element_type
+from jitcore.trace.core.values import Array, Traced, element_type
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import mostly, within
+from jitcore.trace.numpy.core.options import as_choice
 from jitcore.trace.numpy.linalg import products
 from jitcore.trace.numpy.shape import shapes
 
@@ -66,8 +64,8 @@ def _tap_by_tap(signal: Array, taps: Array, dropped: Value, result: Array) -> No
 
 
 def _convolution(x: Array, y: Array, mode: Traced, *, is_correlation: bool) -> Array:
-    b, mode = builder(), static_value(mode, "a mode")
-    if x.ndim != 1 or y.ndim != 1 or mode not in ("full", "same", "valid"):
+    b, mode = builder(), as_choice(mode, "mode", ("full", "same", "valid"))
+    if x.ndim != 1 or y.ndim != 1:
         raise Unsupported("a convolution with these arguments")
     (n,), (m,), type = x.extents, y.extents, element_type(arrays.result_type(x, y))
     require(b.all(b.apply("greater", k, 0) for k in (n, m)), ValueError, "the arrays cannot be empty")

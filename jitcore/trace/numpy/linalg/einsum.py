@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """einsum, and the products that are special cases of it."""
 
 from __future__ import annotations
@@ -13,12 +12,13 @@ import numpy as np
 
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import ONE, Value, is_dense, product
+from jitcore.trace.control import iteration
 from jitcore.trace.core.context import builder, evaluate, fail, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, element_type
+from jitcore.trace.core.values import Array, Operand, Traced, element_type
 from jitcore.trace.numpy.core import arrays, memory_order
+from jitcore.trace.numpy.core.options import as_int
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.linalg import products
 from jitcore.trace.numpy.shape import reshape, shapes
@@ -69,11 +69,13 @@ def _by_matmul(factors: Sequence[Factor], output: Labels, lengths: Lengths, type
     x = reshape.for_reading(left.over([*batch, *rows, *summed], lengths), [*stack, height, depth])
     y = reshape.for_reading(right.over([*batch, *summed, *columns], lengths), [*stack, depth, width])
     labels = [*batch, *rows, *columns]
-    result = products.matmul(arrays.asarray(x, type.dtype), arrays.asarray(y, type.dtype))
+    result = arrays.asarray(products.matmul(arrays.asarray(x, type.dtype), arrays.asarray(y, type.dtype)))
     return Factor(reshape.for_reading(result, [lengths[k] for k in labels]), labels).over(output, lengths)
 
 
-def contract(factors: Sequence[Factor], output: Labels, type: ScalarType, order: Sequence[int] | None = None) -> Traced:
+def contract(
+    factors: Sequence[Factor], output: Labels, type: ScalarType, order: Sequence[int] | None = None
+) -> Operand:
     """Sum the factors' product over the labels that are not in `output`. By default it has their memory order."""
     labels = list(dict.fromkeys([*output, *sorted({k for f in factors for k in f.labels}, key=str)]))
     placed = [[f.array.extents[f.labels.index(k)] if k in f.labels else ONE for k in labels] for f in factors]
@@ -102,12 +104,18 @@ def _labels(term: str, rank: int) -> list[Hashable]:
     return [*head, *range(len(head) + len(tail) - rank, 0), *tail]
 
 
+def _letter(subscript: Traced) -> str:
+    if subscript is ...:
+        return "..."
+    letters, k = string.ascii_uppercase + string.ascii_lowercase, as_int(subscript, "subscript")
+    return letters[k] if 0 <= k < len(letters) else fail(ValueError, "subscript is not within the valid range [0, 52)")
+
+
 def _subscripts(args: Sequence[Traced]) -> tuple[str, list[Array]]:
     if isinstance(args[0], str):
         return args[0].replace(" ", ""), [arrays.asarray(x) for x in args[1:]]
-    letters = string.ascii_uppercase + string.ascii_lowercase
-    lists = static_value([*args[1::2], *args[len(args) // 2 * 2 :]], "a list of subscripts")
-    terms = ["".join("..." if k is ... else evaluate(letters.__getitem__, k) for k in term) for term in lists]
+    lists = [*args[1::2], *args[len(args) // 2 * 2 :]]
+    terms = ["".join(map(_letter, iteration.unpack(term))) for term in lists]
     text = ",".join(terms[: len(args) // 2]) + ("->" + terms[-1] if len(args) % 2 else "")
     return text, [arrays.asarray(x) for x in args[:-1:2]]
 
@@ -121,7 +129,7 @@ def einsum(
     dtype: Traced = None,
     order: Traced = "K",
     optimize: Traced = False,
-) -> Traced:
+) -> Operand:
     text, operands = _subscripts([first, *rest])
     if static_value(optimize, "`optimize`") and len(operands) > 1:
         raise Unsupported("the search for an order of contraction")
@@ -138,7 +146,7 @@ def einsum(
     return ufuncs.deliver(contract(factors, output, element_type(model.dtype), axes), out, "safe")
 
 
-def _paired(x: Array, y: Array, left: Sequence[int], right: Sequence[int]) -> Traced:
+def _paired(x: Array, y: Array, left: Sequence[int], right: Sequence[int]) -> Operand:
     """Sum over pairs of axes, which do not broadcast. The other axes of `x` and then of `y` remain, in C order."""
     for i, j in zip(left, right, strict=True):
         n, m = x.extents[i], y.extents[j]
@@ -159,12 +167,15 @@ def _paired(x: Array, y: Array, left: Sequence[int], right: Sequence[int]) -> Tr
 def tensordot(a: Traced, b: Traced, axes: Traced = 2) -> Array:
     x, y, pairs = arrays.asarray(a), arrays.asarray(b), static_value(axes, "an axis")
     evaluate(np.tensordot, np.ones([1] * x.ndim), np.ones([1] * y.ndim), pairs)
-    left, right = pairs if isinstance(pairs, tuple) else (tuple(range(-pairs, 0)), tuple(range(pairs)))
+    if not isinstance(pairs, tuple):
+        count = as_int(pairs, "axes")
+        pairs = tuple(range(-count, 0)), tuple(range(count))
+    left, right = pairs
     return arrays.asarray(_paired(x, y, arrays.as_axes(left, x.ndim), arrays.as_axes(right, y.ndim)))
 
 
 @implements(np.dot, method="dot")
-def dot(a: Traced, b: Traced, out: Traced = None) -> Traced:
+def dot(a: Traced, b: Traced, out: Traced = None) -> Operand:
     x, y = arrays.asarray(a), arrays.asarray(b)
     if x.ndim == 0 or y.ndim == 0:
         result = x * y
@@ -176,7 +187,7 @@ def dot(a: Traced, b: Traced, out: Traced = None) -> Traced:
 
 
 @implements(np.inner)
-def _inner(a: Traced, b: Traced, /) -> Traced:
+def _inner(a: Traced, b: Traced, /) -> Operand:
     x, y = arrays.asarray(a), arrays.asarray(b)
     return x * y if x.ndim == 0 or y.ndim == 0 else _paired(x, y, [x.ndim - 1], [y.ndim - 1])
 
@@ -186,7 +197,7 @@ def _conjugate(x: Array) -> Array:
 
 
 @implements(np.vdot)
-def _vdot(a: Traced, b: Traced, /) -> Traced:
+def _vdot(a: Traced, b: Traced, /) -> Operand:
     x, y = _conjugate(arrays.asarray(a)), arrays.asarray(b)
     if x.extents != y.extents:
         x, y = reshape.flattened(x), reshape.flattened(y)
@@ -194,7 +205,7 @@ def _vdot(a: Traced, b: Traced, /) -> Traced:
 
 
 @implements(np.vecdot, np.linalg.vecdot)
-def _vecdot(x1: Traced, x2: Traced, /, *, axis: Traced = -1) -> Traced:
+def _vecdot(x1: Traced, x2: Traced, /, *, axis: Traced = -1) -> Operand:
     x, y = arrays.asarray(x1), arrays.asarray(x2)
     if x.ndim == 0 or y.ndim == 0:
         fail(ValueError, "vecdot: an input operand does not have enough dimensions")
@@ -205,14 +216,14 @@ def _vecdot(x1: Traced, x2: Traced, /, *, axis: Traced = -1) -> Traced:
     return contract(factors, range(-max(x.ndim, y.ndim), -1), element_type(arrays.result_type(x, y)))
 
 
-def _matvec(x1: Traced, x2: Traced, /) -> Traced:
+def _matvec(x1: Traced, x2: Traced, /) -> Operand:
     x, y = arrays.asarray(x1), arrays.asarray(x2)
     if x.ndim < 2 or y.ndim < 1:
         fail(ValueError, "matvec: an input operand does not have enough dimensions")
-    return products.matmul(x, y) if y.ndim == 1 else products.matmul(x, y[..., None])[..., 0]
+    return products.matmul(x, y) if y.ndim == 1 else arrays.asarray(products.matmul(x, y[..., None]))[..., 0]
 
 
-def _vecmat(x1: Traced, x2: Traced, /) -> Traced:
+def _vecmat(x1: Traced, x2: Traced, /) -> Operand:
     return _matvec(shapes.matrix_transpose(x2), _conjugate(arrays.asarray(x1)))
 
 

@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """Diagonals, triangles, and the products that sum nothing."""
 
 from __future__ import annotations
@@ -10,12 +9,12 @@ import numpy as np
 
 from jitcore.ir.types import DType
 from jitcore.ir.values import FALSE, Value, const
-from jitcore.trace.core.context import builder, fail, require, require_machine_number, static_value
+from jitcore.trace.core.context import builder, fail, require, require_machine_number
 from jitcore.trace.core.registry import implements, ufunc_method
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, element_type, is_number, number
+from jitcore.trace.core.values import Array, Operand, Traced, element_type, is_number, number
 from jitcore.trace.numpy.core import arrays, memory_order, subscripts
+from jitcore.trace.numpy.core.options import as_flag
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.reductions import reductions
 from jitcore.trace.numpy.shape import reshape, shapes
@@ -52,7 +51,7 @@ def diagonal(a: Traced, offset: Traced = 0, axis1: Traced = 0, axis2: Traced = 1
 @implements(np.trace, method="trace")
 def _trace(
     a: Traced, offset: Traced = 0, axis1: Traced = 0, axis2: Traced = 1, dtype: Traced = None, out: Traced = None
-) -> Traced:
+) -> Operand:
     return reductions.sum_(diagonal(a, offset, axis1, axis2), -1, dtype, out)
 
 
@@ -80,7 +79,7 @@ implements(np.diagflat)(lambda v, k=0: _diag(reshape.flattened(v), k))
 
 @implements(np.fill_diagonal)
 def _fill_diagonal(a: Traced, val: Traced, wrap: Traced = False) -> None:
-    if not isinstance(a, Array) or static_value(wrap, "`wrap`"):
+    if not isinstance(a, Array) or as_flag(wrap, "wrap"):
         raise Unsupported("this use of np.fill_diagonal")
     if a.ndim < 2:
         fail(ValueError, "array must be at least 2-d")
@@ -124,11 +123,11 @@ def _tri(N: Traced, M: Traced = None, k: Traced = 0, dtype: Traced = float) -> A
     return _band("less_equal", N, M, k, dtype)
 
 
-def _triangle(relation: str, m: Traced, k: Traced = 0) -> Traced:
+def _triangle(relation: str, m: Traced, k: Traced = 0) -> Operand:
     x = arrays.asarray(m)
     if x.ndim == 0:
         fail(TypeError, "a triangle needs an array of at least one dimension")
-    return ufuncs.where(_band(relation, x.shape[-2:][0], x.shape[-1], k, bool), x, x.dtype.type(0))
+    return arrays.asarray(ufuncs.where(_band(relation, x.shape[-2:][0], x.shape[-1], k, bool), x, x.dtype.type(0)))
 
 
 implements(np.tril)(functools.partial(_triangle, "less_equal"))
@@ -146,7 +145,7 @@ implements(np.triu_indices)(functools.partial(_triangle_indices, "greater_equal"
 
 
 @ufunc_method("outer")
-def _ufunc_outer(ufunc: np.ufunc, a: Traced, b: Traced, /, *, out: Traced = None, dtype: Traced = None) -> Traced:
+def _ufunc_outer(ufunc: np.ufunc, a: Traced, b: Traced, /, *, out: Traced = None, dtype: Traced = None) -> Operand:
     x, y = arrays.asarray(a), arrays.asarray(b)
     if ufunc.nin != 2:
         fail(ValueError, "outer product only supported for binary functions")
@@ -154,19 +153,19 @@ def _ufunc_outer(ufunc: np.ufunc, a: Traced, b: Traced, /, *, out: Traced = None
 
 
 @implements(np.outer)
-def _outer(a: Traced, b: Traced, out: Traced = None) -> Traced:
+def _outer(a: Traced, b: Traced, out: Traced = None) -> Operand:
     return _ufunc_outer(np.multiply, reshape.flattened(a), reshape.flattened(b), out=out)
 
 
 @implements(np.kron)
-def _kron(a: Traced, b: Traced) -> Traced:
+def _kron(a: Traced, b: Traced) -> Operand:
     x, y = arrays.asarray(a), arrays.asarray(b)
     if x.ndim == 0 or y.ndim == 0:
         return x * y
     rank = max(x.ndim, y.ndim)
     x, y = shapes.with_rank(x, rank), shapes.with_rank(y, rank)
     blocks = shapes.expand_dims(x, tuple(range(1, 2 * rank, 2))) * shapes.expand_dims(y, tuple(range(0, 2 * rank, 2)))
-    return reshape.for_reading(blocks, [n * m for n, m in zip(x.extents, y.extents, strict=True)])
+    return reshape.for_reading(arrays.asarray(blocks), [n * m for n, m in zip(x.extents, y.extents, strict=True)])
 
 
 @implements(np.cross)
@@ -180,18 +179,18 @@ def _cross(
         fail(ValueError, "At least one array has zero dimension")
     dtype = arrays.result_type(x, y)
     u, v = _components(x, axisa, dtype), _components(y, axisb, dtype)
-    parts = [u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    parts = [ufuncs.call_ufunc(np.subtract, u[i] * v[j], u[j] * v[i]) for i, j in ((1, 2), (2, 0), (0, 1))]
     result = arrays.allocate(dtype, [*arrays.extents_of(parts[0]), const(3)])
     for k, part in enumerate(parts):
         result[..., k] = part
     return shapes.moveaxis(result, -1, axisc)
 
 
-def _components(x: Array, axis: Traced, dtype: DType) -> list[Traced]:
+def _components(x: Array, axis: Traced, dtype: DType) -> list[Array]:
     vectors = shapes.moveaxis(arrays.asarray(x, dtype), axis, -1)
     b, n = builder(), vectors.extents[-1]
     if n == const(2):
         raise Unsupported("the cross product of vectors in a plane")
     require_machine_number(b.apply("not_equal", n, 2), "vectors in a plane change the rank of a cross product")
     require(b.apply("equal", n, 3), ValueError, "incompatible dimensions for cross product (dimension must be 2 or 3)")
-    return [vectors[..., k] for k in range(3)]
+    return [arrays.asarray(vectors[..., k]) for k in range(3)]

@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """Norms of vectors and matrices, apart from those that need singular values."""
 
 from __future__ import annotations
@@ -8,17 +7,17 @@ import math
 
 import numpy as np
 
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import evaluate, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array
+from jitcore.trace.core.values import Array, Operand, Traced
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.reductions import reductions
 
 
-def _vector_norm(x: Array, axes: tuple[int, ...], ord: float) -> Traced:
+def _vector_norm(x: Array, axes: tuple[int, ...], ord: float) -> Operand:
     real = np.finfo(x.dtype).dtype
     if ord == 2:
         squares = arrays.elementwise(reductions.squared_magnitude, real, [x], [None])
@@ -27,22 +26,30 @@ def _vector_norm(x: Array, axes: tuple[int, ...], ord: float) -> Traced:
         return reductions.sum_(x != 0, axes, real)
     if math.isinf(ord):
         return _extreme(abs(x), axes, ord)
-    return reductions.sum_(abs(x), axes) if ord == 1 else reductions.sum_(abs(x) ** ord, axes) ** real.type(1 / ord)
+    if ord == 1:
+        return reductions.sum_(abs(x), axes)
+    total = reductions.sum_(abstract.binary("pow", abs(x), ord), axes)
+    return arrays.operand(abstract.binary("pow", total, real.type(1 / ord)))
 
 
-def _extreme(magnitudes: Traced, axes: int | tuple[int, ...], sign: float) -> Traced:
+def _extreme(magnitudes: Operand, axes: int | tuple[int, ...], sign: float) -> Operand:
     if sign > 0:
         return reductions.reduce_ufunc(np.maximum, magnitudes, axes, initial=0)
     return reductions.reduce_ufunc(np.minimum, magnitudes, axes)
 
 
-def _matrix_norm(x: Array, axes: tuple[int, ...], ord: float | str) -> Traced:
-    if ord in ("fro", "f"):
-        return _vector_norm(x, axes, 2)
-    if isinstance(ord, str) or abs(ord) == 2:
+def _matrix_norm(x: Array, axes: tuple[int, ...], ord: float) -> Operand:
+    if abs(ord) == 2:
         raise Unsupported("a norm that needs singular values")
     summed, compared = axes if abs(ord) == 1 else axes[::-1]
     return _extreme(reductions.sum_(abs(x), summed), compared - (compared > summed), ord)
+
+
+def _as_order(ord: Traced) -> float:
+    known = static_value(ord, "the order of a norm")
+    if not isinstance(known, int | float | np.integer | np.floating):
+        raise Unsupported(f"a norm of order {known!r}")
+    return known.item() if isinstance(known, np.generic) else known
 
 
 def _inexact(a: Traced) -> Array:
@@ -51,26 +58,26 @@ def _inexact(a: Traced) -> Array:
 
 
 @implements(np.linalg.norm)
-def norm(x: Traced, ord: Traced = None, axis: Traced = None, keepdims: Traced = False) -> Traced:
-    values, (ord, axis) = _inexact(x), static_value((ord, axis), "an option of a norm")
+def norm(x: Traced, ord: Traced = None, axis: Traced = None, keepdims: Traced = False) -> Operand:
+    values, ord, axis = _inexact(x), static_value(ord, "the order of a norm"), static_value(axis, "an axis")
     if axis is not None or ord is not None:
         evaluate(np.linalg.norm, np.ones([1] * values.ndim), ord, axis)
     axes = arrays.as_axes(axis, values.ndim)
-    if ord is None or len(axes) == 1:
-        result = _vector_norm(values, axes, 2 if ord is None else ord)
+    if ord in (None, "fro", "f"):
+        result = _vector_norm(values, axes, 2)
     else:
-        result = _matrix_norm(values, axes, ord)
+        result = (_vector_norm if len(axes) == 1 else _matrix_norm)(values, axes, _as_order(ord))
     return reductions.keep_axes(result, values, axes, keepdims)
 
 
 @implements(np.linalg.vector_norm)
-def _any_vector_norm(x: Traced, /, *, axis: Traced = None, keepdims: Traced = False, ord: Traced = 2) -> Traced:
+def _any_vector_norm(x: Traced, /, *, axis: Traced = None, keepdims: Traced = False, ord: Traced = 2) -> Operand:
     values = _inexact(x)
     axes = arrays.as_axes(axis, values.ndim)
-    result = _vector_norm(values, axes, evaluate(float, static_value(ord, "the order of a norm")))
+    result = _vector_norm(values, axes, _as_order(ord))
     return reductions.keep_axes(result, values, axes, keepdims)
 
 
 @implements(np.linalg.matrix_norm)
-def _last_matrix_norm(x: Traced, /, *, keepdims: Traced = False, ord: Traced = "fro") -> Traced:
+def _last_matrix_norm(x: Traced, /, *, keepdims: Traced = False, ord: Traced = "fro") -> Operand:
     return norm(x, ord, (-2, -1), keepdims)

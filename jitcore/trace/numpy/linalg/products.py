@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """Matrix products. Large ones go to BLAS; the others are loops of our own, so that they fuse."""
 
 from __future__ import annotations
@@ -14,8 +13,7 @@ from jitcore.ir.types import F32, ScalarType
 from jitcore.ir.values import ONE, Value, dense, static
 from jitcore.trace.core.context import builder, current, evaluate, fail, shape_text
 from jitcore.trace.core.registry import implements
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, element_type
+from jitcore.trace.core.values import Array, Operand, Traced, element_type
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.elementwise import ufuncs
 
@@ -45,7 +43,7 @@ def sum_of_products(type: ScalarType, extents: list[Value], factors: Callable[..
     return b.cast(b.nest(extents, term, ["add"])[0], type)
 
 
-def _stack_of(x: Array) -> Traced:
+def _stack_of(x: Array) -> Array | None:
     """The first element of each matrix, whose memory order a product keeps."""
     stacked = range(x.ndim - 2)
     order = [axis for axis in x.type.order if axis in stacked]
@@ -53,7 +51,7 @@ def _stack_of(x: Array) -> Traced:
 
 
 @implements(np.matmul, np.linalg.matmul)
-def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Traced:
+def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Operand:
     x, y = arrays.asarray(a), arrays.asarray(b)
     if x.ndim == 0 or y.ndim == 0:
         fail(ValueError, "matmul: an input operand does not have enough dimensions")

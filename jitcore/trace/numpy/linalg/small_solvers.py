@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """`solve`, `inv`, `det` and `cholesky` of small real matrices in a loop or a stack, unrolled and without branches.
 
 A matrix that is nearly singular, or that holds extreme or very unlike numbers, is done again by NumPy. So every error,
@@ -10,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +19,7 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, value_of
+from jitcore.trace.core.values import Array, Operand, Traced
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.library_calls import library
 from jitcore.trace.numpy.reductions import reductions
@@ -121,7 +118,7 @@ class _Systems:
             raise Unsupported("linear algebra on these matrices")
         self.type = F32 if all(x.dtype == np.float32 for x in self.operands) else F64
 
-    def run(self, function: Callable[..., Any], shape: Sequence[int], compute: Callable[..., _Outcome]) -> Traced:
+    def run(self, function: Callable[..., object], shape: Sequence[int], compute: Callable[..., _Outcome]) -> Operand:
         """`compute` takes one matrix and its index in the stack, and gives a result of this shape."""
         b, n = builder(), self.n
         result = arrays.allocate(self.type.dtype, [*self.stack, *map(const, shape)])
@@ -142,7 +139,7 @@ class _Systems:
             abstract.set_item(result, is_doubtful, library.call(function, chosen, {}))
 
         b.serial_nest(self.stack, one)
-        flow.branch(value_of(reductions.reduce_ufunc(np.logical_or, is_doubtful, None)), redo, lambda: None)
+        flow.branch(abstract.truth(reductions.reduce_ufunc(np.logical_or, is_doubtful, None)), redo, lambda: None)
         return result if result.ndim else arrays.only_element(result)
 
 
@@ -154,25 +151,25 @@ def _side(a: Array) -> int:
 
 
 @implements(np.linalg.det)
-def _det(a: Traced) -> Traced:
+def _det(a: Traced) -> Operand:
     return _Systems(a, 0).run(np.linalg.det, (), lambda matrix, *at: _eliminate(matrix, [[]] * len(matrix)).determinant)
 
 
 @implements(np.linalg.cholesky)
-def _cholesky(a: Traced, /) -> Traced:
+def _cholesky(a: Traced, /) -> Operand:
     systems = _Systems(a, 0)
     return systems.run(np.linalg.cholesky, (systems.n, systems.n), lambda matrix, *at: _factorize(matrix))
 
 
 @implements(np.linalg.inv)
-def _inv(a: Traced) -> Traced:
+def _inv(a: Traced) -> Operand:
     n = _side(a := arrays.asarray(a))
     identity: Rows = [[const(i == j, F64) for j in range(n)] for i in range(n)]
     return _Systems(a, n).run(np.linalg.inv, (n, n), lambda matrix, *at: _eliminate(matrix, identity).solution)
 
 
 @implements(np.linalg.solve)
-def _solve(a: Traced, b: Traced) -> Traced:
+def _solve(a: Traced, b: Traced) -> Operand:
     matrices, sides = arrays.asarray(a), arrays.asarray(b)
     n, is_vector = _side(matrices), sides.ndim == 1
     given, wanted = (sides.extents, [const(n)]) if is_vector else (sides.extents[:-1], matrices.extents[:-1])

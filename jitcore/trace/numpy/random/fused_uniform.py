@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """`random` and `uniform` of a default Generator, as element-wise arithmetic that fuses into whatever reads them.
 
 A library call moves the generator past the draw, once and in its place among the program's effects. Each element
@@ -10,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -23,8 +21,18 @@ from jitcore.runtime.random import pcg64
 from jitcore.runtime.random.distributions import by_name
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core.context import builder, current, require
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, Opaque, class_of, is_integer, is_number, is_static, number
+from jitcore.trace.core.values import (
+    Array,
+    Integer,
+    Number,
+    Opaque,
+    Traced,
+    class_of,
+    is_integer,
+    is_number,
+    is_static,
+    number,
+)
 from jitcore.trace.numpy.core import arrays
 
 U64 = scalar_type(np.uint64)
@@ -41,12 +49,12 @@ def fused_draw(rng: Opaque, name: str, args: Sequence[Traced], keywords: Mapping
     if (given := by_name(parameters, args, keywords)) is None:
         return None
     size, dtype = given.get("size"), given.get("dtype", float)
-    sizes, bounds = size if isinstance(size, tuple | list) else [size], [given.get("low", 0.0), given.get("high", 1.0)]
-    if not (sizes and all(map(is_count, sizes)) and all(map(_is_real, bounds))):
+    sizes, low, high = size if isinstance(size, tuple | list) else [size], given.get("low", 0.0), given.get("high", 1.0)
+    if not (sizes and all(map(is_count, sizes)) and _is_real(low) and _is_real(high)):
         return None
     if not (is_static(dtype) and dtype in (float, np.float64, "float64") and _is_pcg64(rng) and _numpy_agrees()):
         return None
-    scale = _scaling(*bounds) if name == "uniform" else lambda unit: unit
+    scale = _scaling(low, high) if name == "uniform" else lambda unit: unit
     shape = arrays.as_shape(sizes)
     if _is_few(product(shape)):
         return None
@@ -54,11 +62,11 @@ def fused_draw(rng: Opaque, name: str, args: Sequence[Traced], keywords: Mapping
     return arrays.generate(F64.dtype, shape, lambda *index: scale(unit(*index)))
 
 
-def is_count(x: Traced) -> bool:
+def is_count(x: Traced) -> TypeGuard[Integer]:
     return is_integer(x) and class_of(x) is not bool
 
 
-def _is_real(x: Traced) -> bool:
+def _is_real(x: Traced) -> TypeGuard[Number]:
     return is_number(x) and arrays.dtype_of(x).kind != "c"
 
 
@@ -93,7 +101,7 @@ def _numpy_agrees() -> bool:
     )
 
 
-def _scaling(low: Traced, high: Traced) -> Callable[[Value], Value]:
+def _scaling(low: Number, high: Number) -> Callable[[Value], Value]:
     b, start = builder(), arrays.convert(low, F64)
     width = b.apply("subtract", arrays.convert(high, F64), start)
     require(b.apply("isfinite", width), OverflowError, "high - low range exceeds valid bounds")

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Rewrites a draw of a few numbers, or of one item, as single numbers, which `runtime.draws` gets without Python.
 
 NumPy takes the same steps, so the numbers and the generator's state are the same. It pays only in a loop.
@@ -15,9 +13,20 @@ from jitcore.ir.types import F64, I64
 from jitcore.ir.values import Value, product, static
 from jitcore.runtime.random.distributions import DISTRIBUTIONS, by_name
 from jitcore.trace.control import flow
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, require
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, class_of, is_number, number, value_of
+from jitcore.trace.core.values import (
+    Array,
+    Int,
+    Number,
+    Operand,
+    Traced,
+    as_number,
+    class_of,
+    is_number,
+    number,
+    value_of,
+)
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.random import fused_uniform
 from jitcore.trace.numpy.reductions import reductions, scans
@@ -31,11 +40,15 @@ Draw = Callable[..., Traced]  # calls a method of one generator, by name
 
 def draw(cls: type, call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Traced:
     """`cls` is the generator's."""
-    result = None
+    result: Operand | None = None
     if current().loop_depth > 0 and method in DISTRIBUTIONS and cls in DISTRIBUTIONS[method].by_class():
         is_one_choice = method == "choice" and len(args) == 1 and keywords.keys() <= {"p"}
         result = _choice(call, args[0], keywords.get("p")) if is_one_choice else _few(call, method, args, keywords)
     return call(method, *args, **keywords) if result is None else result
+
+
+def _drawn(call: Draw, method: str, /, *args: Traced, **keywords: Traced) -> Value:
+    return value_of(as_number(call(method, *args, **keywords)))
 
 
 def _few(call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Array | None:
@@ -48,21 +61,21 @@ def _few(call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str,
     sizes = size if isinstance(size, tuple | list) else [size]
     if not (sizes and all(map(fused_uniform.is_count, sizes)) and all(class_of(x) in _NATIVE for x in given.values())):
         return None
-    shape = [value_of(n) for n in sizes]
+    shape = [value_of(as_number(n)) for n in sizes]
     if min(static(n) or 0 for n in shape) <= 0 or (static(product(shape)) or 0) > _FEW:
         return None
     b = builder()
     result = arrays.allocate(I64.dtype if DISTRIBUTIONS[method].gives_integers else F64.dtype, arrays.as_shape(sizes))
-    b.serial_nest(result.extents, lambda *index: b.store(value_of(call(method, **given)), result.value, index))
+    b.serial_nest(result.extents, lambda *index: b.store(_drawn(call, method, **given), result.value, index))
     return result
 
 
-def _choice(call: Draw, a: Traced, p: Traced) -> Traced:
+def _choice(call: Draw, a: Traced, p: Traced) -> Number | None:
     is_count = fused_uniform.is_count(a)
     if not (is_count or _is_vector(a)) or not (p is None or _is_vector(p)) or (is_count and p is None):
         return None
     if is_count:
-        return number(_position(call, arrays.convert(a, I64, checked=True), p), int)
+        return number(_position(call, arrays.convert(as_number(a), I64, checked=True), p), int)
     items = arrays.asarray(a)
     require(builder().apply("greater", items.extents[0], 0), ValueError, "a cannot be empty")
     return number(arrays.load(items, [_position(call, items.extents[0], p)]))
@@ -76,26 +89,26 @@ def _is_vector(x: Traced) -> bool:
 
 def _position(call: Draw, count: Value, p: Traced) -> Value:
     if p is None:
-        return value_of(call("choice", number(count, int)))
+        return _drawn(call, "choice", number(count, int))
     b, weights = builder(), arrays.asarray(p)
 
-    def by_numpy() -> Traced:
+    def by_numpy() -> Int:
         """From an array, since a probe can match its length to that of `p`. One item too many is error enough."""
         positions = arrays.generate(I64.dtype, [b.clamp(count, 0, weights.extents[0] + 1)], lambda i: i)
-        return number(value_of(call("choice", positions, p=p)), int)
+        return number(_drawn(call, "choice", positions, p=p), int)
 
-    def by_search() -> Traced:
+    def by_search() -> Int:
         """The last running sum is scaled to 1, and so is above any number that is drawn."""
-        running = scans.cumulate(np.add, weights)
-        bounds = running / number(arrays.load(running, [count - 1]))
-        return number(value_of(reductions.sum_(bounds <= call("random"))), int)
+        running = arrays.asarray(scans.cumulate(np.add, weights))
+        bounds = arrays.asarray(running / number(arrays.load(running, [count - 1])))
+        return number(arrays.as_index(reductions.sum_(bounds <= as_number(call("random")))), int)
 
     if weights.dtype != F64.dtype:
         return value_of(by_numpy())
-    total = value_of(reductions.sum_(weights))
+    total = value_of(as_number(reductions.sum_(weights)))
     conditions = [
         b.apply("equal", weights.extents[0], count),
         b.apply("less", b.apply("absolute", b.apply("subtract", total, 1)), _TOLERANCE),
-        value_of(reductions.reduce_ufunc(np.logical_and, weights >= 0)),
+        abstract.truth(reductions.reduce_ufunc(np.logical_and, weights >= 0)),
     ]
-    return value_of(flow.branch(b.all(conditions), by_search, by_numpy))
+    return arrays.as_index(flow.branch(b.all(conditions), by_search, by_numpy))

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Histograms with equal bins. The other kinds sort their data, which the library does well."""
 
 from __future__ import annotations
@@ -8,15 +6,16 @@ import numpy as np
 
 from jitcore.ir.types import F64, I64
 from jitcore.ir.values import ONE, Value, const
-from jitcore.trace.control import flow
+from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, require, static_value
+from jitcore.trace.core.context import builder, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, class_of, is_integer, number, value_of
+from jitcore.trace.core.values import Array, Operand, Traced, as_number, class_of, is_integer, number, value_of
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.shape import reshape
+from jitcore.trace.numpy.core.options import as_flag
+from jitcore.trace.numpy.reductions import reductions
+from jitcore.trace.numpy.shape import reshape, roll_pad_diff, shapes
 
 
 def _limits(x: Array, given: Traced) -> tuple[Value, Value]:
@@ -28,7 +27,7 @@ def _limits(x: Array, given: Traced) -> tuple[Value, Value]:
             lambda: tuple(abstract.call(f, [x], {}) for f in (np.min, np.max)),
             lambda: (np.float64(0), np.float64(1)),
         )
-    low, high = (arrays.convert(limit, F64) for limit in given)
+    low, high = (arrays.convert(as_number(limit), F64) for limit in iteration.unpack(given))
     require(
         b.all(b.apply("isfinite", z) for z in (low, high)), ValueError, "the range [{}, {}] is not finite", low, high
     )
@@ -40,7 +39,7 @@ def _limits(x: Array, given: Traced) -> tuple[Value, Value]:
 @implements(np.histogram)
 def histogram(
     a: Traced, bins: Traced = 10, range: Traced = None, density: Traced = None, weights: Traced = None
-) -> Traced:
+) -> tuple[Operand, Array]:
     b, data = builder(), arrays.asarray(a)
     amounts = None if weights is None else arrays.asarray(weights)
     plain_range = range is None or (
@@ -50,7 +49,7 @@ def histogram(
     )
     if not (is_integer(bins) and plain_range and all(z is None or z.dtype == np.float64 for z in (data, amounts))):
         raise Unsupported("a histogram of these types")
-    normalized = static_value(density, "`density`")
+    normalized = density is not None and as_flag(density, "density")
     if amounts is not None:
         same = [b.apply("equal", n, m) for n, m in zip(data.extents, amounts.extents, strict=False)]
         require(
@@ -60,9 +59,9 @@ def histogram(
     require(b.apply("greater", arrays.as_index(bins), 0), ValueError, "`bins` must be positive, when an integer")
     x, count = reshape.flattened(data), arrays.as_extent(bins)
     low, high = _limits(x, range)
-    edges = abstract.call(np.linspace, [number(low), number(high), number(count + 1, int)], {})
-    widths = edges[1:] - edges[:-1]
-    require(value_of(abstract.call(np.all, [widths > 0], {})), ValueError, "Too many bins for data range.")
+    edges = arrays.asarray(abstract.call(np.linspace, [number(low), number(high), number(count + 1, int)], {}))
+    widths = roll_pad_diff.diff(edges)
+    require(abstract.truth(abstract.call(np.all, [widths > 0], {})), ValueError, "Too many bins for data range.")
     span = b.apply("subtract", high, low)
 
     def bin_of(i: Value) -> Value:
@@ -83,5 +82,5 @@ def histogram(
         b.store(b.apply("add", arrays.load(totals, at), amount), totals.value, at)
 
     b.serial(0, x.extents[0], tally)
-    result = arrays.copy(totals[:-1])
-    return (result / widths / abstract.call(np.sum, [result], {}) if normalized else result), edges
+    result = arrays.copy(shapes.sliced(totals, 0, 0, count))
+    return (result / widths / reductions.sum_(result) if normalized else result), edges

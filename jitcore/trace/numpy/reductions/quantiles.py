@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Medians and quantiles. A few numbers are ranked by a sorting network, which fuses; more, by a call to `np.sort`."""
 
 from __future__ import annotations
@@ -17,8 +15,7 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, element_type, value_of
+from jitcore.trace.core.values import Operand, Traced, element_type
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import inserted
 from jitcore.trace.numpy.reductions import reductions
@@ -50,7 +47,7 @@ class _Samples:
         if 0 < (static(self.count) or 0) <= _NETWORK:
             return self._by_network
         rows, axis = (self.x, self.axes[0]) if self.kept else (reshape.ravel(self.x), 0)
-        ordered: Array = abstract.call(np.sort, [rows, axis], {})
+        ordered = arrays.asarray(abstract.call(np.sort, [rows, axis], {}))
 
         def ranking(*outer: Value) -> _Ranking:
             def item(rank: Value) -> Value:
@@ -100,7 +97,7 @@ def _comparisons(count: int) -> Iterator[tuple[int, int]]:
 
 
 @implements(np.median)
-def _median(a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Traced:
+def _median(a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Operand:
     b, samples = builder(), _Samples(a, axis)
     x, count = samples.x, samples.count
     type, rank = element_type(x.dtype) if x.dtype.kind == "f" else F64, samples.ranker()
@@ -121,7 +118,7 @@ def _median(a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Trac
 
 def _quantile(
     whole: int, a: Traced, q: Traced, axis: Traced = None, *, method: Traced = "linear", keepdims: Traced = False
-) -> Traced:
+) -> Operand:
     """`whole` is the `q` of the largest number."""
     b, samples, levels = builder(), _Samples(a, axis), arrays.asarray(q)
     x, count = samples.x, samples.count
@@ -131,9 +128,10 @@ def _quantile(
     if not (is_double and is_flat and static_value(method, "a method") == "linear"):
         raise Unsupported("this form of a quantile")
     fractions = levels / whole
-    is_valid = reductions.reduce_ufunc(np.logical_and, (fractions >= 0) & (fractions <= 1), None)
+    bounded = [abstract.binary("ge", fractions, 0), abstract.binary("le", fractions, 1)]
+    is_valid = reductions.reduce_ufunc(np.logical_and, abstract.binary("and", *bounded), None)
     name = "Percentiles" if whole > 1 else "Quantiles"
-    require(value_of(is_valid), ValueError, f"{name} must be in the range [0, {whole}]")
+    require(abstract.truth(is_valid), ValueError, f"{name} must be in the range [0, {whole}]")
     require(b.apply("greater", count, 0), IndexError, "there are no numbers to take a quantile of")
     rank, fraction = samples.ranker(), arrays.reader(fractions, levels.extents)
 

@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """Reductions over some or all axes."""
 
 from __future__ import annotations
@@ -16,15 +15,15 @@ from jitcore.ir.values import ONE, TRUE, ZERO, Value, const, dense, dot, product
 from jitcore.trace.core.context import builder, evaluate, fail, require, static_value
 from jitcore.trace.core.registry import implements, run_handler, ufunc_method
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import UNBOUND, Array, element_type, number
+from jitcore.trace.core.values import UNBOUND, Array, Operand, Traced, element_type, number
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import inserted, order_without, replaced
+from jitcore.trace.numpy.core.options import as_flag
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.shape import shapes
 
 
-def reduce(x: Array, axes: Sequence[int], name: str, type: ScalarType, item: Callable[..., Sequence[Value]]) -> Traced:
+def reduce(x: Array, axes: Sequence[int], name: str, type: ScalarType, item: Callable[..., Sequence[Value]]) -> Operand:
     """Combine `item(*index)` over the axes, in the order of memory. The result is the last of the combined values."""
     b = builder()
     kept = [axis for axis in range(x.ndim) if axis not in axes]
@@ -41,9 +40,9 @@ def reduce(x: Array, axes: Sequence[int], name: str, type: ScalarType, item: Cal
     return arrays.result(type.dtype, [x.extents[axis] for axis in kept], element, order)
 
 
-def keep_axes(value: Traced, x: Array, axes: Sequence[int], keepdims: Traced) -> Traced:
+def keep_axes(value: Operand, x: Array, axes: Sequence[int], keepdims: Traced) -> Operand:
     """The result of a reduction of `x`, with axes of length one put back if `keepdims` asks for that."""
-    if not static_value(keepdims, "`keepdims`") or x.ndim == 0:
+    if not as_flag(keepdims, "keepdims") or x.ndim == 0:
         return value
     shape = [ONE if axis in axes else n for axis, n in enumerate(x.extents)]
     result = arrays.view(
@@ -65,7 +64,7 @@ def _reduced_axes(axis: Traced, x: Array) -> tuple[int, ...]:
     return arrays.as_axes(None if x.ndim == 0 and static_value(axis, "an axis") in (0, -1) else axis, x.ndim)
 
 
-def _fold(ufunc: np.ufunc, x: Array, axis: int, type: ScalarType) -> Traced:
+def _fold(ufunc: np.ufunc, x: Array, axis: int, type: ScalarType) -> Operand:
     """A reduction from left to right, for a ufunc whose operands cannot be regrouped."""
     b, name = builder(), ufunc.__name__
     if ufunc.identity is None:
@@ -91,9 +90,9 @@ def reduce_ufunc(
     keepdims: Traced = False,
     initial: Traced = UNBOUND,
     where: Traced = True,
-) -> Traced:
+) -> Operand:
     b, x, name = builder(), arrays.asarray(array), ufuncs.kind_of(ufunc).name
-    if initial is None or (out is not None and dtype is None and out.dtype != x.dtype):
+    if initial is None or (out is not None and dtype is None and arrays.asarray(out).dtype != x.dtype):
         raise Unsupported(f"this use of {name}.reduce")
     axes = _reduced_axes(axis, x)
     wanted = None if dtype is None else arrays.as_dtype(dtype)
@@ -118,15 +117,15 @@ def reduce_ufunc(
 
     result = reduce(x, axes, name, type, item)
     if initial is not UNBOUND:
-        result = ufuncs.call_ufunc(ufunc, result, number(arrays.convert(arrays.operand(initial), type)))
+        result = ufuncs.call_ufunc(ufunc, result, number(arrays.convert(arrays.scalar(initial), type)))
     return ufuncs.deliver(keep_axes(result, x, axes, keepdims), out, "unsafe")
 
 
-def _with_dtype(ufunc: np.ufunc, a: Traced, axis: Traced = None, *args: Traced, **keywords: Traced) -> Traced:
+def _with_dtype(ufunc: np.ufunc, a: Traced, axis: Traced = None, *args: Traced, **keywords: Traced) -> Operand:
     return run_handler(reduce_ufunc, [ufunc, a, axis, *args], keywords)
 
 
-def without_dtype(ufunc: np.ufunc, a: Traced, axis: Traced = None, *args: Traced, **keywords: Traced) -> Traced:
+def without_dtype(ufunc: np.ufunc, a: Traced, axis: Traced = None, *args: Traced, **keywords: Traced) -> Operand:
     return run_handler(reduce_ufunc, [ufunc, a, axis, None, *args], keywords)
 
 
@@ -138,7 +137,7 @@ implements(np.any, method="any")(functools.partial(without_dtype, np.logical_or)
 implements(np.all, method="all")(functools.partial(without_dtype, np.logical_and))
 
 
-def position(name: str, a: Traced, axis: Traced = None, out: Traced = None, *, keepdims: Traced = False) -> Traced:
+def position(name: str, a: Traced, axis: Traced = None, out: Traced = None, *, keepdims: Traced = False) -> Operand:
     x = arrays.asarray(a)
     if x.dtype.kind == "c":
         raise Unsupported(f"{name} of complex numbers")
@@ -162,7 +161,7 @@ def _averaging_dtype(x: Array, dtype: Traced) -> DType:
     return chosen
 
 
-def _population(x: Array, axes: Sequence[int], where: Traced) -> Traced:
+def _population(x: Array, axes: Sequence[int], where: Traced) -> Operand:
     """How many elements each result is made from."""
     if where is True:
         return number(product(x.extents[axis] for axis in axes))
@@ -171,7 +170,7 @@ def _population(x: Array, axes: Sequence[int], where: Traced) -> Traced:
     return sum_(shapes.broadcast(mask, x.extents), axes)
 
 
-def _divided(total: Traced, count: Traced, dtype: DType) -> Traced:
+def _divided(total: Operand, count: Operand, dtype: DType) -> Operand:
     b, type = builder(), element_type(arrays.dtype_of(total))
 
     def quotient(x: Value, n: Value) -> Value:
@@ -181,7 +180,7 @@ def _divided(total: Traced, count: Traced, dtype: DType) -> Traced:
     working = F32 if type.name == "f16" else type
     shape = arrays.extents_of(total)
     dividend, divisor = (arrays.reader(x, shape, working) for x in (total, count))
-    order = total.type.order if shape else ()
+    order = total.type.order if isinstance(total, Array) else ()
     return arrays.result(dtype, shape, lambda *at: quotient(dividend(*at), divisor(*at)), order)
 
 
@@ -194,7 +193,7 @@ def mean(
     keepdims: Traced = False,
     *,
     where: Traced = True,
-) -> Traced:
+) -> Operand:
     x = arrays.asarray(a)
     axes, result = arrays.as_axes(axis, x.ndim), _averaging_dtype(x, dtype)
     total = sum_(x, axes, np.float32 if result == np.float16 else result, where=where)
@@ -219,7 +218,7 @@ def variance(
     *,
     where: Traced = True,
     correction: Traced = None,
-) -> Traced:
+) -> Operand:
     """`no_freedom` is the divisor where there are no more elements than `ddof`."""
     b, x = builder(), arrays.asarray(a)
     axes, working = arrays.as_axes(axis, x.ndim), _averaging_dtype(x, dtype)
@@ -246,7 +245,7 @@ def deviation(
     out: Traced = None,
     *args: Traced,
     **keywords: Traced,
-) -> Traced:
+) -> Operand:
     squared = run_handler(variance, [no_freedom, a, axis, dtype, None, *args], keywords)
     return ufuncs.deliver(ufuncs.call_ufunc(np.sqrt, squared), out)
 

@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """Work that must keep its order: running totals, and updates at indices that may repeat."""
 
 from __future__ import annotations
@@ -11,13 +10,13 @@ import numpy as np
 from jitcore.ir.combiners import COMBINERS
 from jitcore.ir.types import F64, I64, ScalarType
 from jitcore.ir.values import ONE, ZERO, Value, const
-from jitcore.trace.core.context import builder, evaluate, fail, require, require_machine_number, static_value
+from jitcore.trace.core.context import builder, evaluate, fail, require, require_machine_number
 from jitcore.trace.core.registry import implements, ufunc_method
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, element_type, number
+from jitcore.trace.core.values import Array, Operand, Traced, element_type, number
 from jitcore.trace.numpy.core import arrays, memory_order, subscripts
 from jitcore.trace.numpy.core.index_helpers import mostly, replaced, walk
+from jitcore.trace.numpy.core.options import as_flag
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.shape import reshape, shapes
 
@@ -65,7 +64,7 @@ def _scan(name: str, x: Array, axis: int, result: Array) -> None:
 
 def _scan_dtype(ufunc: np.ufunc, x: Array, dtype: Traced, out: Traced) -> ScalarType:
     wanted = None if dtype is None else arrays.as_dtype(dtype)
-    if out is not None and dtype is None and arrays.dtype_of(out) != x.dtype:
+    if out is not None and dtype is None and arrays.asarray(out).dtype != x.dtype:
         raise Unsupported("a running total into an array of another dtype")
     type = element_type(evaluate(ufunc.accumulate, np.ones(1, x.dtype), 0, wanted).dtype)
     if type.kind not in ufuncs.kind_of(ufunc).kinds or (ufunc is np.power and type.kind == "i"):
@@ -74,7 +73,7 @@ def _scan_dtype(ufunc: np.ufunc, x: Array, dtype: Traced, out: Traced) -> Scalar
 
 
 @ufunc_method("accumulate")
-def accumulate(ufunc: np.ufunc, array: Traced, axis: Traced = 0, dtype: Traced = None, out: Traced = None) -> Traced:
+def accumulate(ufunc: np.ufunc, array: Traced, axis: Traced = 0, dtype: Traced = None, out: Traced = None) -> Operand:
     x = arrays.asarray(array)
     if x.ndim == 0:
         fail(TypeError, "cannot accumulate on a scalar")
@@ -86,7 +85,7 @@ def accumulate(ufunc: np.ufunc, array: Traced, axis: Traced = 0, dtype: Traced =
     return ufuncs.deliver(result, out, "unsafe")
 
 
-def cumulate(ufunc: np.ufunc, a: Traced, axis: Traced = None, dtype: Traced = None, out: Traced = None) -> Traced:
+def cumulate(ufunc: np.ufunc, a: Traced, axis: Traced = None, dtype: Traced = None, out: Traced = None) -> Operand:
     x = reshape.flattened(a) if axis is None else shapes.at_least(1, a)
     return accumulate(ufunc, x, 0 if axis is None else axis, dtype, out)
 
@@ -97,12 +96,12 @@ implements(np.cumprod, method="cumprod")(functools.partial(cumulate, np.multiply
 
 def _cumulative(
     ufunc: np.ufunc, a: Traced, /, *, axis: Traced = None, dtype: Traced = None, include_initial: Traced = False
-) -> Traced:
+) -> Operand:
     x = shapes.at_least(1, a)
     if axis is None and x.ndim > 1:
         fail(ValueError, "For arrays which have more than one dimension ``axis`` argument is required.")
     along = 0 if axis is None else arrays.as_axis(axis, x.ndim)
-    if not static_value(include_initial, "`include_initial`"):
+    if not as_flag(include_initial, "include_initial"):
         return accumulate(ufunc, x, along, dtype)
     type, n = _scan_dtype(ufunc, x, dtype, None), x.extents[along]
     result = arrays.allocate(type.dtype, replaced(x.extents, along, n + 1), memory_order.as_order("K", x.ndim, x))

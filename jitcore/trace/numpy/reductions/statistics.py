@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """Reductions that are built from simpler ones: those that skip NaN, and weighted ones."""
 
 from __future__ import annotations
@@ -10,25 +9,25 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, fail, require
 from jitcore.trace.core.registry import implements, run_handler
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, value_of
+from jitcore.trace.core.values import Array, Operand, Traced
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.reductions import reductions, scans
 from jitcore.trace.numpy.shape import roll_pad_diff, shapes
 
 
-def _without_nan(x: Array, stand_in: float) -> Traced:
-    return ufuncs.where(x != x, stand_in, x) if x.dtype.kind in "fc" else x
+def _without_nan(x: Array, substitute: float) -> Operand:
+    return arrays.asarray(ufuncs.where(x != x, substitute, x)) if x.dtype.kind in "fc" else x
 
 
 def _replacing_nan(
-    stand_in: float, function: Callable[..., Traced], a: Traced, *args: Traced, **keywords: Traced
-) -> Traced:
-    return run_handler(function, [_without_nan(arrays.asarray(a), stand_in), *args], keywords)
+    substitute: float, function: Callable[..., Operand], a: Traced, *args: Traced, **keywords: Traced
+) -> Operand:
+    return run_handler(function, [_without_nan(arrays.asarray(a), substitute), *args], keywords)
 
 
 implements(np.nansum)(functools.partial(_replacing_nan, 0, reductions.sum_))
@@ -39,12 +38,16 @@ implements(np.nanmax)(functools.partial(reductions.without_dtype, np.fmax))
 implements(np.nanmin)(functools.partial(reductions.without_dtype, np.fmin))
 
 
-def _nan_position(name: str, a: Traced, axis: Traced = None, out: Traced = None, *, keepdims: Traced = False) -> Traced:
+def _nan_position(
+    name: str, a: Traced, axis: Traced = None, out: Traced = None, *, keepdims: Traced = False
+) -> Operand:
     x = arrays.asarray(a)
     if x.dtype.kind == "f":
         has_number = reductions.reduce_ufunc(np.logical_or, x == x, axis)
         require(
-            value_of(reductions.reduce_ufunc(np.logical_and, has_number, None)), ValueError, "All-NaN slice encountered"
+            abstract.truth(reductions.reduce_ufunc(np.logical_and, has_number, None)),
+            ValueError,
+            "All-NaN slice encountered",
         )
     numbers = _without_nan(x, -math.inf if name == "argmax" else math.inf)
     return reductions.position(name, numbers, axis, out, keepdims=keepdims)
@@ -54,10 +57,10 @@ implements(np.nanargmax)(functools.partial(_nan_position, "argmax"))
 implements(np.nanargmin)(functools.partial(_nan_position, "argmin"))
 
 
-def _counting_numbers(function: Callable[..., Traced], a: Traced, *args: Traced, **keywords: Traced) -> Traced:
+def _counting_numbers(function: Callable[..., Operand], a: Traced, *args: Traced, **keywords: Traced) -> Operand:
     x = arrays.asarray(a)
     if x.dtype.kind in "fc":
-        keywords["where"] = (x == x) & keywords["where"] if "where" in keywords else x == x
+        keywords["where"] = abstract.binary("and", x == x, keywords["where"]) if "where" in keywords else x == x
     return run_handler(function, [x, *args], keywords)
 
 
@@ -67,21 +70,21 @@ implements(np.nanstd)(functools.partial(_counting_numbers, functools.partial(red
 
 
 @implements(np.ptp)
-def _ptp(a: Traced, axis: Traced = None, out: Traced = None, keepdims: Traced = False) -> Traced:
+def _ptp(a: Traced, axis: Traced = None, out: Traced = None, keepdims: Traced = False) -> Operand:
     x = arrays.asarray(a)
     ends = (reductions.reduce_ufunc(ufunc, x, axis, keepdims=keepdims) for ufunc in (np.maximum, np.minimum))
     return ufuncs.deliver(ufuncs.call_ufunc(np.subtract, *ends), out)
 
 
 @implements(np.average)
-def _average(a: Traced, axis: Traced = None, weights: Traced = None, *, keepdims: Traced = False) -> Traced:
+def _average(a: Traced, axis: Traced = None, weights: Traced = None, *, keepdims: Traced = False) -> Operand:
     x = arrays.asarray(a)
     if weights is None:
         return reductions.mean(x, axis, keepdims=keepdims)
     w = _aligned_weights(arrays.asarray(weights), x, axis)
     dtype = arrays.result_type(x, w, *[np.float64(0)] * (x.dtype.kind in "biu"))
     scale = reductions.sum_(w, axis, dtype, keepdims=keepdims)
-    usable = value_of(reductions.reduce_ufunc(np.logical_and, scale != 0, None))
+    usable = abstract.truth(reductions.reduce_ufunc(np.logical_and, scale != 0, None))
     require(usable, ZeroDivisionError, "Weights sum to zero, can't be normalized")
     return reductions.sum_(ufuncs.call_ufunc(np.multiply, x, w, dtype=dtype), axis, keepdims=keepdims) / scale
 
@@ -101,12 +104,14 @@ def _aligned_weights(w: Array, x: Array, axis: Traced) -> Array:
 
 
 @implements(np.trapezoid)
-def _trapezoid(y: Traced, x: Traced = None, dx: Traced = 1.0, axis: Traced = -1) -> Traced:
+def _trapezoid(y: Traced, x: Traced = None, dx: Traced = 1.0, axis: Traced = -1) -> Operand:
     heights = arrays.asarray(y)
     along = arrays.as_axis(axis, heights.ndim)
-    if x is not None and (points := arrays.asarray(x)).ndim == 1:
-        dx = shapes.moveaxis(shapes.with_rank(roll_pad_diff.diff(points), heights.ndim), -1, along)
-    elif x is not None:
-        dx = roll_pad_diff.diff(points, axis=axis)
+    if x is None:
+        widths = arrays.operand(dx)
+    elif (points := arrays.asarray(x)).ndim == 1:
+        widths = shapes.moveaxis(shapes.with_rank(roll_pad_diff.diff(points), heights.ndim), -1, along)
+    else:
+        widths = roll_pad_diff.diff(points, axis=axis)
     later, earlier = (heights[(*[slice(None)] * along, part)] for part in (slice(1, None), slice(-1)))
-    return reductions.sum_(dx * (later + earlier) / 2.0, axis)
+    return reductions.sum_(widths * (later + earlier) / 2.0, axis)

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Joining arrays along an axis, and splitting them."""
 
 from __future__ import annotations
@@ -14,14 +12,14 @@ from jitcore.ir.types import DType
 from jitcore.ir.values import ONE, ZERO, Value
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, fail, require, static_value
+from jitcore.trace.core.context import builder, fail, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue, new_list
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, is_number, is_python_number
+from jitcore.trace.core.values import Array, Traced, is_number, is_python_number
 from jitcore.trace.numpy.core import arrays, memory_order, subscripts
 from jitcore.trace.numpy.core.index_helpers import counted, replaced
+from jitcore.trace.numpy.core.options import as_int
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.shape import reshape, shapes
 
@@ -94,13 +92,13 @@ class _Parts:
 
 def _join(
     parts: _Parts, axis: Traced, out: Traced = None, dtype: Traced = None, casting: Traced = "same_kind"
-) -> Traced:
+) -> Array:
     first = parts.examples[0]
     if first.ndim == 0:
         fail(ValueError, "zero-dimensional arrays cannot be concatenated")
     along = arrays.as_axis(axis, first.ndim)
     length = parts.lay_out(along, lambda x, _: require_alike(first, x, along))
-    target = _joined_dtype(parts.examples, out, dtype, static_value(casting, "`casting`"))
+    target = _joined_dtype(parts.examples, out, dtype, casting)
     result = arrays.allocate(target, replaced(first.extents, along, length), joined_order(parts.examples, along))
 
     def copy(x: Array, offset: Value) -> None:
@@ -108,13 +106,13 @@ def _join(
         arrays.fill(window, lambda *at: builder().cast(arrays.load(x, at), result.type.element))
 
     parts.lay_out(along, copy)
-    return ufuncs.deliver(result, out)
+    return arrays.asarray(ufuncs.deliver(result, out))
 
 
-def _joined_dtype(parts: Sequence[Array], out: Traced, dtype: Traced, casting: str) -> DType:
+def _joined_dtype(parts: Sequence[Array], out: Traced, dtype: Traced, casting: Traced) -> DType:
     if out is not None and (dtype is not None or not isinstance(out, Array)):
         fail(TypeError, "concatenate() takes an array as `out`, or a `dtype`, but not both")
-    target = arrays.as_dtype(dtype, arrays.result_type(*parts) if out is None else out.dtype)
+    target = arrays.as_dtype(dtype, arrays.result_type(*parts) if out is None else arrays.asarray(out).dtype)
     for x in parts:
         arrays.require_cast(x.dtype, target, casting)
     return target
@@ -123,7 +121,7 @@ def _joined_dtype(parts: Sequence[Array], out: Traced, dtype: Traced, casting: s
 @implements(np.concatenate)
 def concatenate(
     sequence: Traced, /, axis: Traced = 0, out: Traced = None, *, dtype: Traced = None, casting: Traced = "same_kind"
-) -> Traced:
+) -> Array:
     if axis is not None:
         return _join(_Parts(sequence, arrays.asarray), axis, out, dtype, casting)
     if isinstance(sequence, tuple | list) and any(map(is_python_number, sequence)):
@@ -134,11 +132,11 @@ def concatenate(
 @implements(np.stack)
 def stack(
     arrays: Traced, axis: Traced = 0, out: Traced = None, *, dtype: Traced = None, casting: Traced = "same_kind"
-) -> Traced:
+) -> Array:
     return _join(_Parts(arrays, lambda x: shapes.expand_dims(x, axis)), axis, out, dtype, casting)
 
 
-def _stack_at_least(rank: int, tup: Traced, *, dtype: Traced = None, casting: Traced = "same_kind") -> Traced:
+def _stack_at_least(rank: int, tup: Traced, *, dtype: Traced = None, casting: Traced = "same_kind") -> Array:
     parts = _Parts(tup, functools.partial(shapes.at_least, rank))
     axis = {1: min(parts.examples[0].ndim - 1, 1), 2: 0, 3: 2}[rank]
     return _join(parts, axis, None, dtype, casting)
@@ -149,7 +147,7 @@ for _rank, _function in enumerate([np.hstack, np.vstack, np.dstack], 1):
 
 
 @implements(np.column_stack)
-def column_stack(tup: Traced) -> Traced:
+def column_stack(tup: Traced) -> Array:
     def as_columns(a: Traced) -> Array:
         x = arrays.asarray(a)
         return x if x.ndim > 1 else shapes.expand_dims(shapes.with_rank(x, 1), 1)
@@ -158,7 +156,7 @@ def column_stack(tup: Traced) -> Traced:
 
 
 @implements(np.append)
-def _append(arr: Traced, values: Traced, axis: Traced = None) -> Traced:
+def _append(arr: Traced, values: Traced, axis: Traced = None) -> Array:
     return concatenate([arrays.asarray(arr), arrays.asarray(values)], axis)
 
 
@@ -167,17 +165,17 @@ def _append(arr: Traced, values: Traced, axis: Traced = None) -> Traced:
 
 def _split(even: bool, ary: Traced, indices_or_sections: Traced, axis: Traced = 0) -> ListValue:
     b, x = builder(), arrays.asarray(ary)
-    along = static_value(axis, "an axis")
+    along = as_int(axis, "axis")
     if not -x.ndim <= along < x.ndim:
         fail(IndexError, "tuple index out of range")
     along %= x.ndim
     if not is_number(indices_or_sections):
         cuts = itertools.pairwise([0, *iteration.unpack(indices_or_sections), None])
         return new_list(subscripts.get_item(x, (*[slice(None)] * along, slice(*cut))) for cut in cuts)
-    count = static_value(indices_or_sections, "the number of sections")
-    if not isinstance(count, int | np.integer) or not 0 < count <= iteration.MAX_UNROLL:
+    count = as_int(indices_or_sections, "indices_or_sections")
+    if not 0 < count <= iteration.MAX_UNROLL:
         raise Unsupported("this number of sections")
-    length, extra = (b.apply(name, x.extents[along], int(count)) for name in ("floor_divide", "remainder"))
+    length, extra = (b.apply(name, x.extents[along], count) for name in ("floor_divide", "remainder"))
     if even:
         require(b.apply("equal", extra, 0), ValueError, "array split does not result in an equal division")
         extra = ZERO

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """repeat and tile."""
 
 from __future__ import annotations
@@ -11,8 +9,7 @@ from jitcore.ir.values import ONE, ZERO, Value
 from jitcore.trace.core.context import builder, current, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, is_integer, number
+from jitcore.trace.core.values import Array, Traced, is_integer, number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import counted, inserted, replaced, walk
 from jitcore.trace.numpy.shape import reshape, shapes

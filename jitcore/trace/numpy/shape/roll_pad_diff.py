@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """Functions whose elements are plain neighbours, except near the ends of an axis: roll, pad, diff and gradient."""
 
 from __future__ import annotations
@@ -11,13 +10,24 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.values import ONE, TRUE, ZERO, Const, Value, const
-from jitcore.trace.core.context import builder, fail, require, static_value
+from jitcore.trace.core.context import builder, fail, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, element_type, is_integer, is_number, number, value_of
+from jitcore.trace.core.values import (
+    Array,
+    Number,
+    Operand,
+    Scalar,
+    Traced,
+    element_type,
+    is_integer,
+    is_number,
+    number,
+    value_of,
+)
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import either, mostly, replaced, within
+from jitcore.trace.numpy.core.options import as_choice, as_int
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.shape import concatenate, reshape, shapes
 
@@ -61,7 +71,9 @@ def roll(a: Traced, shift: Traced, axis: Traced = None) -> Array:
 def _shift_spectrum(sign: int, x: Traced, axes: Traced = None) -> Array:
     source = arrays.asarray(x)
     chosen = arrays.as_axes(axes, source.ndim)
-    return roll(source, [source.shape[k] // 2 * sign for k in chosen], chosen)
+    return roll(
+        source, [number(builder().apply("floor_divide", source.extents[k], 2) * sign, int) for k in chosen], chosen
+    )
 
 
 implements(np.fft.fftshift)(functools.partial(_shift_spectrum, 1))
@@ -96,14 +108,14 @@ _OUTSIDE: dict[str, Callable[[Value, Value], Value]] = {  # the position that st
 
 def _constant(value: Traced, x: Array) -> Value:
     """The constants pass through an array, so a Python number is converted as a NumPy scalar would be."""
-    return arrays.convert(number(value_of(arrays.operand(value))), x.type.element, checked=True)
+    return arrays.convert(number(value_of(arrays.scalar(value))), x.type.element, checked=True)
 
 
 @implements(np.pad)
 def pad(array: Traced, pad_width: Traced, mode: Traced = "constant", *, constant_values: Traced = None) -> Array:
-    b, x, mode = builder(), arrays.asarray(array), static_value(mode, "a padding mode")
-    if mode != "constant" and (mode not in _OUTSIDE or constant_values is not None):
-        raise Unsupported(f"the padding mode {mode!r}")
+    b, x, mode = builder(), arrays.asarray(array), as_choice(mode, "mode", ["constant", *_OUTSIDE])
+    if mode != "constant" and constant_values is not None:
+        raise Unsupported(f"`constant_values` with the padding mode {mode!r}")
     widths = [[arrays.as_extent(width) for width in pair] for pair in _pairs(pad_width, x.ndim)]
     shape = [before + n + after for n, (before, after) in zip(x.extents, widths, strict=True)]
     if mode == "constant":
@@ -174,8 +186,8 @@ def _extended(x: Array, axis: int, prepend: Traced, append: Traced) -> Array:
 
 
 @implements(np.diff)
-def diff(a: Traced, n: Traced = 1, axis: Traced = -1, prepend: Traced = None, append: Traced = None) -> Traced:
-    times = static_value(n, "the order of a difference")
+def diff(a: Traced, n: Traced = 1, axis: Traced = -1, prepend: Traced = None, append: Traced = None) -> Array:
+    times = as_int(n, "n")
     if times <= 0:
         return arrays.asarray(a) if times == 0 else fail(ValueError, f"order must be non-negative but got {times!r}")
     x = arrays.asarray(a)
@@ -187,22 +199,22 @@ def diff(a: Traced, n: Traced = 1, axis: Traced = -1, prepend: Traced = None, ap
     for _ in range(times):
         length = builder().apply("maximum", x.extents[along] - 1, 0)
         later, earlier = (shapes.sliced(x, along, start, length) for start in (1, 0))
-        x = ufuncs.call_ufunc(np.not_equal if x.dtype.kind == "b" else np.subtract, later, earlier)
+        x = arrays.asarray(ufuncs.call_ufunc(np.not_equal if x.dtype.kind == "b" else np.subtract, later, earlier))
     return x
 
 
 @implements(np.ediff1d)
-def _ediff1d(ary: Traced) -> Traced:
+def _ediff1d(ary: Traced) -> Operand:
     x = reshape.flattened(ary)
-    return x[1:] - x[:-1]
+    return ufuncs.call_ufunc(np.subtract, x[1:], x[:-1])
 
 
 @implements(np.gradient)
 def _gradient(f: Traced, *varargs: Traced, axis: Traced = None, edge_order: Traced = 1) -> Traced:
     x = arrays.asarray(f)
-    axes, degree = arrays.as_axes(axis, x.ndim), static_value(edge_order, "`edge_order`")
-    spacings = [arrays.operand(h) for h in varargs] or [1.0]
-    if degree not in (1, 2) or x.dtype.kind == "b" or not all(map(is_number, spacings)):
+    axes, degree = arrays.as_axes(axis, x.ndim), as_int(edge_order, "edge_order")
+    spacings = [arrays.scalar(h) for h in varargs] or [1.0]
+    if degree not in (1, 2) or x.dtype.kind == "b":
         raise Unsupported("np.gradient with these arguments")
     if len(spacings) not in (1, len(axes)):
         fail(TypeError, "invalid number of arguments")
@@ -211,7 +223,7 @@ def _gradient(f: Traced, *varargs: Traced, axis: Traced = None, edge_order: Trac
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
-def _slope(x: Array, axis: int, h: Traced, degree: int) -> Array:
+def _slope(x: Array, axis: int, h: Number, degree: int) -> Array:
     b, n, type = builder(), x.extents[axis], x.type.element
     message = "Shape of array too small to calculate a numerical gradient, at least (edge_order + 1) are required."
     require(b.apply("greater", n, degree), ValueError, message)
@@ -219,8 +231,8 @@ def _slope(x: Array, axis: int, h: Traced, degree: int) -> Array:
     weights = [[c / h for c in row] for row in ((-1.5, 2.0, -0.5), (0.5, -2.0, 1.5))] if degree == 2 else []
 
     def element(*at: Value) -> Value:
-        def sample(i: Value) -> Traced:
-            return number(arrays.load(x, replaced(at, axis, i)))
+        def sample(i: Value) -> Scalar:
+            return Scalar(arrays.load(x, replaced(at, axis, i)), x.dtype.type)
 
         def one_sided() -> Value:
             is_first = b.apply("equal", at[axis], 0)

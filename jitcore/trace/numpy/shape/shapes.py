@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Views that add, drop, reorder, reverse or repeat axes."""
 
 from __future__ import annotations
@@ -14,10 +12,10 @@ from jitcore.trace.control import iteration
 from jitcore.trace.core.context import builder, evaluate, fail, require, static_value, try_to_fix
 from jitcore.trace.core.registry import array_attribute, implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, is_number, number
+from jitcore.trace.core.values import Array, Int, Operand, Traced, is_number, number
 from jitcore.trace.numpy.core import arrays, subscripts
 from jitcore.trace.numpy.core.index_helpers import order_without, replaced
+from jitcore.trace.numpy.core.options import as_flag, as_int
 
 # Reordering axes
 
@@ -30,7 +28,7 @@ def permuted(x: Array, sources: Sequence[int]) -> Array:
 
 @array_attribute("T")
 @implements(np.transpose)
-def transpose(a: Traced, axes: Traced = None) -> Traced:
+def transpose(a: Traced, axes: Traced = None) -> Operand:
     x = arrays.asarray(a)
     sources = range(x.ndim)[::-1] if axes is None else arrays.as_axes(axes, x.ndim)
     if len(sources) != x.ndim:
@@ -39,7 +37,7 @@ def transpose(a: Traced, axes: Traced = None) -> Traced:
 
 
 @implements(method="transpose")
-def _transpose_method(a: Traced, *axes: Traced) -> Traced:
+def _transpose_method(a: Traced, *axes: Traced) -> Operand:
     return transpose(a, axes[0] if len(axes) == 1 else axes or None)
 
 
@@ -74,7 +72,7 @@ def moveaxis(a: Traced, source: Traced, destination: Traced) -> Array:
 def _rollaxis(a: Traced, axis: Traced, start: Traced = 0) -> Array:
     x = arrays.asarray(a)
     labels = np.empty(tuple(range(x.ndim)))  # each axis has its own number as its length
-    return permuted(x, evaluate(np.rollaxis, labels, *static_value((axis, start), "an axis")).shape)
+    return permuted(x, evaluate(np.rollaxis, labels, as_int(axis, "axis"), as_int(start, "start")).shape)
 
 
 # Adding and dropping axes
@@ -98,7 +96,7 @@ def with_rank(x: Array, rank: int) -> Array:
 
 
 @implements(np.squeeze, method="squeeze")
-def squeeze(a: Traced, axis: Traced = None) -> Traced:
+def squeeze(a: Traced, axis: Traced = None) -> Operand:
     b, x = builder(), arrays.asarray(a)
     if axis is None:
         for n in x.extents:
@@ -124,7 +122,7 @@ def at_least(rank: int, a: Traced) -> Array:
     return expand_dims(with_rank(x, 2), 2) if rank == 3 > x.ndim else with_rank(x, rank)
 
 
-def _each(function: Callable[[Traced], Array], *items: Traced) -> Traced:
+def _each(function: Callable[[Traced], Array], *items: Traced) -> Array | tuple[Array, ...]:
     return function(items[0]) if len(items) == 1 else tuple(map(function, items))
 
 
@@ -165,7 +163,7 @@ def broadcast_arrays(*args: Traced, subok: Traced = False) -> tuple[Array, ...]:
 
 
 @implements(np.broadcast_shapes)
-def _broadcast_shapes(*args: Traced) -> tuple[Traced, ...]:
+def _broadcast_shapes(*args: Traced) -> tuple[Int, ...]:
     return tuple(number(n, int) for n in arrays.broadcast_shapes(*map(arrays.as_shape, args)))
 
 
@@ -173,7 +171,7 @@ def _broadcast_shapes(*args: Traced) -> tuple[Traced, ...]:
 def sliding_window_view(
     x: Traced, window_shape: Traced, axis: Traced = None, *, subok: Traced = False, writeable: Traced = False
 ) -> Array:
-    if static_value(writeable, "`writeable`"):
+    if as_flag(writeable, "writeable"):
         raise Unsupported("windows that overlap and can be written to")
     source, widths = arrays.asarray(x), arrays.as_shape(window_shape)
     listed = range(source.ndim) if axis is None else [axis] if is_number(axis) else iteration.unpack(axis)
@@ -200,13 +198,13 @@ def sliding_window_view(
 
 
 @implements(np.flip)
-def flip(m: Traced, axis: Traced = None) -> Traced:
+def flip(m: Traced, axis: Traced = None) -> Operand:
     x = arrays.asarray(m)
     axes = arrays.as_axes(axis, x.ndim)
     return subscripts.get_item(x, tuple(slice(None, None, -1 if k in axes else 1) for k in range(x.ndim)))
 
 
-def _flip_one(axis: int, m: Traced) -> Traced:
+def _flip_one(axis: int, m: Traced) -> Operand:
     x = arrays.asarray(m)
     return flip(x, axis) if x.ndim > axis else fail(ValueError, f"Input must be >= {axis + 1}-d.")
 
@@ -216,9 +214,9 @@ implements(np.fliplr)(functools.partial(_flip_one, 1))
 
 
 @implements(np.rot90)
-def _rot90(m: Traced, k: Traced = 1, axes: Traced = (0, 1)) -> Traced:
-    x, plane = arrays.asarray(m), static_value(axes, "an axis")
-    evaluate(np.rot90, np.empty([0] * x.ndim), 1, plane)
-    turns = static_value(k, "the number of turns") % 4
-    flipped = flip(x, [(), plane[1], plane, plane[0]][turns])
+def _rot90(m: Traced, k: Traced = 1, axes: Traced = (0, 1)) -> Operand:
+    x = arrays.asarray(m)
+    evaluate(np.rot90, np.empty([0] * x.ndim), 1, static_value(axes, "an axis"))
+    plane, turns = arrays.as_axes(axes, x.ndim), as_int(k, "k") % 4
+    flipped = flip(x, [(), plane[1:], plane, plane[:1]][turns])
     return swapaxes(flipped, *plane) if turns % 2 else flipped

@@ -1,0 +1,45 @@
+"""Arguments that choose what a routine does, and so must be known while tracing.
+
+Only the usual spellings are taken. NumPy's routines differ in what they make of others, such as `keepdims=None` or
+`mode=1`, so those calls are left to NumPy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+
+from jitcore.trace.core.context import static_value
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.values import Traced
+
+_COPY_MODES = {np._CopyMode.ALWAYS: True, np._CopyMode.NEVER: False, np._CopyMode.IF_NEEDED: None}
+
+
+def as_flag(x: Traced, name: str) -> bool:
+    flag = static_value(x, f"`{name}`")
+    if type(flag) not in (bool, int, np.bool_):
+        raise Unsupported(f"{name}={flag!r}", "pass True or False")
+    return bool(flag)
+
+
+def as_int(x: Traced, name: str) -> int:
+    n = static_value(x, f"`{name}`")
+    if not isinstance(n, int | np.integer) or isinstance(n, bool):
+        raise Unsupported(f"{name}={n!r}", "pass an int")
+    return int(n)
+
+
+def as_choice(x: Traced, name: str, choices: Collection[str]) -> str:
+    choice = static_value(x, f"`{name}`")
+    if not isinstance(choice, str) or choice not in choices:
+        raise Unsupported(f"{name}={choice!r}")
+    return choice
+
+
+def as_copy_mode(x: Traced) -> bool | None:
+    """Whether a `copy=` argument demands a copy or forbids one. None allows one where it is needed."""
+    if isinstance(x, np._CopyMode):
+        return _COPY_MODES[x]
+    return None if x is None else as_flag(x, "copy")
