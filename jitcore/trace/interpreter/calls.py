@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """Calls: inlines Python functions, and sends the rest to the tracer's own implementations or to a library."""
 
 from __future__ import annotations
@@ -24,10 +23,9 @@ from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, Implementation, run_handler
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.slots import Instance, Items, ListValue, new_dict
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import UNBOUND, Union, class_of, is_static
-from jitcore.trace.interpreter import attributes, classes, frames, sourceless, statements
+from jitcore.trace.core.slots import Accessor, Instance, Items, ListValue, new_dict
+from jitcore.trace.core.values import UNBOUND, Opaque, Traced, Union, class_of, is_static
+from jitcore.trace.interpreter import attributes, classes, decorators, frames, sourceless, statements, unwinding
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.elementwise import scipy_special, ufuncs
 from jitcore.trace.numpy.library_calls import library
@@ -57,13 +55,17 @@ def call(function: Traced, args: Sequence[Traced], keywords: Keywords) -> Traced
             return call(attributes.get_attribute(function.owner, function.name), args, keywords)
         case OuterFunction() if log := loggers.handler_of(function.function):
             return call(Intrinsic("log", log), args, keywords)
+        case OuterFunction() if decorated := decorators.handler_of(function):
+            return decorated(function, args, keywords)
+        case Opaque() if function.cls is decorators.CachedFunction:
+            return decorators.call_cached(function, args, keywords)
         case OuterFunction() | LocalFunction():
             return inline(function, args, keywords)
         case Intrinsic():
             with current().operation(function.name):
                 action = functools.partial(run_handler, function.implementation)
                 return _with_plain(action, args, keywords) if function.plain else action(args, keywords)
-        case Instance() if (method := attributes.special_method(function, "__call__")) is not None:
+        case Instance() | Accessor() if (method := attributes.special_method(function, "__call__")) is not None:
             return call(method, args, keywords)
     with current().operation(getattr(function, "__name__", "call")):
         if is_static(function):
@@ -195,7 +197,7 @@ def inline(
         return frame
 
     if definition.is_generator:
-        return iteration.Iterator(types.GeneratorType, lambda consume, stop: _generate(enter(), consume, stop))
+        return iteration.Iterator(types.GeneratorType, Generator(enter))
     frame = enter()
     frame.is_outermost = outermost
     return _run_frame(frame)
@@ -211,24 +213,36 @@ def _run_frame(frame: frames.Frame) -> Traced:
         trace.calls = outer
 
 
-def _generate(frame: frames.Frame, consume: iteration.Consumer, stop: iteration.Stop | None) -> None:
-    """Run a generator's body, with the code that consumes it in place of each `yield`."""
-    trace = current()
-    position, calls = trace.position, trace.calls
+class Generator:
+    """What a call to a generator function gives. Its body runs with the consuming code in place of each `yield`."""
 
-    def on_yield(item: Traced) -> None:
-        inner, trace.calls = trace.calls, calls
-        try:
-            with trace.user_code(position):
-                consume(item)
-        finally:
-            trace.calls = inner
+    def __init__(self, enter: Callable[[], frames.Frame]) -> None:
+        self.enter = enter
 
-    def run() -> None:
-        _run_frame(frame)
+    def __call__(self, consume: iteration.Consumer, stop: iteration.Stop | None) -> None:
+        self.run(consume, stop, throws=False)
 
-    frame.on_yield, frame.abandoned = on_yield, stop
-    flow.branch(stop() if stop else FALSE, lambda: None, run)
+    def run(self, consume: iteration.Consumer, stop: iteration.Stop | None, *, throws: bool) -> None:
+        """With `throws`, the consumer's errors are raised at the `yield`."""
+        trace, frame = current(), self.enter()
+        position, calls, scopes = trace.position, trace.calls, unwinding.scopes()
+
+        def on_yield(item: Traced) -> None:
+            own = [scope for scope in unwinding.scopes() if scope not in scopes]
+            if not throws and any(not scope.allows_yield() for scope in own):
+                raise Unsupported("a `yield` with a cleanup that would run when the generator is closed")
+            inner, trace.calls = trace.calls, calls
+            try:
+                with trace.user_code(position), unwinding.inside(next(iter((own if throws else []) + scopes), None)):
+                    consume(item)
+            finally:
+                trace.calls = inner
+
+        def run() -> None:
+            _run_frame(frame)
+
+        frame.on_yield, frame.abandoned = on_yield, stop
+        flow.branch(stop() if stop else FALSE, lambda: None, run)
 
 
 def _bind(

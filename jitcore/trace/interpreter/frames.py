@@ -1,13 +1,13 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """The variables of one inlined call, and how names reach cells, globals and builtins."""
 
 from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Set
-from typing import Any
+from collections.abc import Callable, Iterator, Set
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple
 
 from jitcore.ir.values import Value
 from jitcore.runtime.calling.guards import Attribute, Cell, Known
@@ -16,9 +16,16 @@ from jitcore.trace.control import flow
 from jitcore.trace.core.callables import OuterFunction
 from jitcore.trace.core.context import Position, current, fail
 from jitcore.trace.core.slots import Slot, now
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import DEAD, UNBOUND, options_of
+from jitcore.trace.core.values import DEAD, UNBOUND, Traced, options_of
 from jitcore.trace.source.definitions import Definition
+
+
+class Nesting(NamedTuple):
+    """What the statements around a point of a function mean for it."""
+
+    loops: tuple[ast.stmt, ...]
+    pinned: Set[str]
+    is_outermost: bool
 
 
 class Frame:
@@ -40,7 +47,8 @@ class Frame:
         self.result = Slot(DEAD, self.born)
         self.functions: dict[ast.AST, Traced] = {}  # those it defines that are the same each time
         self.loops: list[ast.stmt] = []
-        self.is_outermost = False
+        self.pinned: Set[str] = frozenset()  # the variables that open handlers may read
+        self.is_outermost = False  # whether a `return` leaves the program at once
         self.on_yield: Callable[[Traced], None] | None = None  # for a generator, runs its consumer
         self.abandoned: Callable[[], Value] | None = None  # whether that consumer has stopped
 
@@ -77,8 +85,23 @@ class Frame:
         current().journal.assign(self.slot(name, writing=True), value)
 
     def dead_unless(self, live: Set[str]) -> flow.IsDead:
-        always = self.definition.liveness.always
+        always = self.definition.liveness.always | self.pinned
         return lambda slot: (name := self.names.get(slot)) is not None and name not in live and name not in always
+
+    def nesting(self) -> Nesting:
+        return Nesting(tuple(self.loops), self.pinned, self.is_outermost)
+
+    @contextmanager
+    def nested(self, nesting: Nesting) -> Iterator[None]:
+        outer = self.loops, self.pinned, self.is_outermost
+        self.loops, self.pinned, self.is_outermost = list(nesting.loops), nesting.pinned, nesting.is_outermost
+        try:
+            yield
+        finally:
+            self.loops, self.pinned, self.is_outermost = outer
+
+    def pinning(self, names: Set[str]) -> AbstractContextManager[None]:
+        return self.nested(self.nesting()._replace(pinned=self.pinned | names))
 
 
 def global_slot(outer: OuterFunction, name: str, *, writing: bool = False) -> Slot:

@@ -35,6 +35,13 @@ def live_after(frame: Frame, node: ast.stmt) -> Names:
     return frame.definition.liveness.after[node] | _live_at(frame, CONTINUE)
 
 
+def dead_after(frame: Frame, node: ast.stmt, blocks: Sequence[Sequence[ast.stmt]]) -> flow.IsDead:
+    """The variables that nothing reads after these blocks, which end where the statement does."""
+    return frame.dead_unless(
+        live_after(frame, node) if leaving(frame, blocks) else frame.definition.liveness.after[node]
+    )
+
+
 def forget_all_but(frame: Frame, live: Names) -> None:
     dead = frame.dead_unless(live)
     for slot in frame.slots.values():
@@ -70,6 +77,8 @@ def leaving(frame: Frame, blocks: Sequence[Sequence[ast.stmt]]) -> set[int]:
             found |= (leaving(frame, [node.body]) & {RETURN}) | leaving(frame, [node.orelse])
         elif isinstance(node, ast.If | ast.With):
             found |= leaving(frame, [node.body, getattr(node, "orelse", [])])
+        elif isinstance(node, ast.Try):
+            found |= leaving(frame, [node.body, node.orelse, node.finalbody, *(each.body for each in node.handlers)])
         elif isinstance(node, ast.Break | ast.Continue):
             found.add(BREAK if isinstance(node, ast.Break) else CONTINUE)
         elif (isinstance(node, ast.Return) and not frame.is_outermost) or (

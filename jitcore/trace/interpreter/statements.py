@@ -1,37 +1,42 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """Executes statements. The outermost function's `return` leaves the program directly, and any other is a jump."""
 
 from __future__ import annotations
 
 import ast
-import importlib
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
-
-import numpy as np
 
 from jitcore.ir.values import FALSE, Value
 from jitcore.trace.boundary import exits
 from jitcore.trace.control import flow, iteration
-from jitcore.trace.core.context import current, static_value
+from jitcore.trace.core.context import current
 from jitcore.trace.core.operator_names import OPERATORS
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import DictValue
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import UNBOUND, Array, class_of
-from jitcore.trace.interpreter import attributes, calls, expressions, jumps, loops, operators
+from jitcore.trace.core.values import UNBOUND, Array, Traced
+from jitcore.trace.interpreter import (
+    attributes,
+    calls,
+    context_managers,
+    exceptions,
+    expressions,
+    frames,
+    jumps,
+    loops,
+    operators,
+    unwinding,
+)
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.interpreter.jumps import BREAK, CONTINUE, ONWARD, RETURN
-from jitcore.trace.python import containers, dicts
+from jitcore.trace.python import containers, dicts, environment
 from jitcore.trace.source.liveness import NONE
 
 MAX_STATEMENTS = 50_000
 
 _EXECUTORS: dict[type, Callable[[Frame, Any], object]] = {}
 _NAMES = {
-    ast.Try: "a try statement",
+    ast.TryStar: "an `except*` clause",
     ast.Match: "a match statement on anything but plain values",
     ast.ClassDef: "a class definition",
 }
@@ -55,6 +60,7 @@ def run_block(frame: Frame, body: Sequence[ast.stmt]) -> None:
         frame.position.node = node
         trace.b.loc = (frame.position.origin(type(node).__name__.lower()),)
         trace.executed += 1
+        unwinding.prepare()
         if trace.executed > MAX_STATEMENTS:
             raise Unsupported(
                 f"more than {MAX_STATEMENTS:,} statements, with its helpers inlined", "split the function"
@@ -76,6 +82,7 @@ def run_block(frame: Frame, body: Sequence[ast.stmt]) -> None:
             _branch(frame, condition, [node.body, node.orelse], node)
         else:
             _EXECUTORS[type(node)](frame, node)
+        unwinding.prepare()
         if frame.jump.value is not ONWARD:
             if rest := body[k + 1 :]:
                 jumps.unless_jumping(frame, lambda: run_block(frame, rest), jumps.live_after(frame, body[-1]))
@@ -92,6 +99,9 @@ def _return(frame: Frame, value: Traced) -> None:
 _executes(ast.Pass, ast.Global, ast.Nonlocal)(lambda frame, node: None)
 _executes(ast.For)(lambda frame, node: loops.run_for(frame, node))
 _executes(ast.While)(lambda frame, node: loops.run_while(frame, node))
+_executes(ast.Try)(lambda frame, node: exceptions.run_try(frame, node))
+_executes(ast.Raise)(lambda frame, node: exceptions.run_raise(frame, node))
+_executes(ast.With)(lambda frame, node: context_managers.run_with(frame, node))
 _executes(ast.Break)(lambda frame, node: jumps.start(frame, BREAK))
 _executes(ast.Continue)(lambda frame, node: jumps.start(frame, CONTINUE))
 _executes(ast.Return)(lambda frame, node: _return(frame, node.value and expressions.value_of_node(frame, node.value)))
@@ -103,7 +113,7 @@ def _expression(frame: Frame, node: ast.Expr) -> None:
         expressions.value_of_node(frame, node.value)
         return
     assert frame.on_yield is not None
-    value = node.value.value and expressions.value_of_node(frame, node.value.value)
+    value = expressions.value_of_node(frame, node.value.value) if node.value.value else None
     if isinstance(node.value, ast.Yield):
         frame.on_yield(value)
     else:
@@ -166,51 +176,29 @@ def _define(frame: Frame, node: ast.FunctionDef) -> None:
     frame.write(node.name, function)
 
 
-@_executes(ast.Import, ast.ImportFrom)
-def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
-    def module(name: str) -> Traced:
-        if name not in sys.modules and name.partition(".")[0] not in ("numpy", "math", "cmath", "itertools"):
-            raise Unsupported(f"the first import of {name}", "import it at the top of the file")
-        return importlib.import_module(name)
-
+@_executes(ast.Import)
+def _import(frame: Frame, node: ast.Import) -> None:
     for alias in node.names:
-        if isinstance(node, ast.ImportFrom):
-            source = module("." * node.level + (node.module or ""))
-            frame.write(alias.asname or alias.name, attributes.get_attribute(source, alias.name))
-        else:
-            imported, top = module(alias.name), alias.name.partition(".")[0]
-            frame.write(alias.asname or top, imported if alias.asname else module(top))
+        imported, top = environment.import_module(alias.name), alias.name.partition(".")[0]
+        frame.write(alias.asname or top, imported if alias.asname else environment.import_module(top))
 
 
-@_executes(ast.Raise)
-def _raise(frame: Frame, node: ast.Raise) -> None:
-    from_nothing = node.cause is None or (isinstance(node.cause, ast.Constant) and node.cause.value is None)
-    if node.exc is None or not from_nothing:
-        raise Unsupported("a bare `raise`, or `raise ... from`")
-    error = expressions.value_of_node(frame, node.exc)
-    flow.split(error, lambda x: exits.throw(calls.call(x, [], {}) if class_of(x) is type else x))
+@_executes(ast.ImportFrom)
+def _import_from(frame: Frame, node: ast.ImportFrom) -> None:
+    package = frames.read_global(frame.outer, "__package__") if node.level else None
+    source = environment.import_module("." * node.level + (node.module or ""), package)
+    for alias in node.names:
+        frame.write(alias.asname or alias.name, environment.import_from(source, alias.name))
 
 
 @_executes(ast.Assert)
 def _assert(frame: Frame, node: ast.Assert) -> None:
     def failed() -> None:
         message = [expressions.value_of_node(frame, node.msg)] if node.msg else []
-        exits.throw(calls.call(AssertionError, message, {}))
+        unwinding.throw(calls.call(AssertionError, message, {}))
 
     if __debug__:
         flow.branch(expressions.test(frame, node.test), lambda: None, failed)
-
-
-@_executes(ast.With)
-def _with(frame: Frame, node: ast.With) -> None:
-    for item in node.items:
-        call = item.context_expr
-        if not isinstance(call, ast.Call) or expressions.value_of_node(frame, call.func) is not np.errstate:
-            raise Unsupported("a with statement")
-        modes = [static_value(expressions.value_of_node(frame, k.value), "an error mode") for k in call.keywords]
-        if item.optional_vars or any(mode not in ("ignore", "warn", None) for mode in modes):
-            raise Unsupported("an np.errstate that raises or calls", "test the results with np.isfinite instead")
-    run_block(frame, node.body)
 
 
 @_executes(ast.If)
@@ -219,7 +207,5 @@ def _if(frame: Frame, node: ast.If) -> None:
 
 
 def _branch(frame: Frame, condition: Value, arms: Sequence[Sequence[ast.stmt]], last: ast.stmt) -> None:
-    dead = frame.dead_unless(
-        jumps.live_after(frame, last) if jumps.leaving(frame, arms) else frame.definition.liveness.after[last]
-    )
+    dead = jumps.dead_after(frame, last, arms)
     flow.branch(condition, lambda: run_block(frame, arms[0]), lambda: run_block(frame, arms[1]), dead)

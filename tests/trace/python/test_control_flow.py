@@ -271,14 +271,6 @@ def test_recursion_on_run_time_values(x, n):
     return power(x, int(x[0]) + n)
 
 
-@refused("try", X)
-def test_try(x):
-    try:
-        return x[99]
-    except IndexError:
-        return 0
-
-
 @refused("more than once", X)
 def test_an_iterator_used_twice(x):
     items = (v for v in x)

@@ -1,0 +1,45 @@
+"""What site templates call to build, catch and filter exceptions and warnings."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from jitcore.runtime.calling.abi import UnexpectedResult
+from jitcore.runtime.calling.sites import NeedsPython, Template
+
+ErrorClasses = tuple[type[BaseException], ...]
+
+
+def with_cause(error: BaseException, cause: BaseException | None) -> BaseException:
+    error.__cause__ = cause
+    return error
+
+
+def with_context(error: BaseException, context: BaseException) -> BaseException:
+    if error is not context:
+        error.__context__ = context
+    return error
+
+
+def attempt(call: Template, classes: ErrorClasses, *payload: Any) -> tuple[bool, Any]:
+    """Whether the call succeeded, and its result or its error."""
+    try:
+        return True, call.build(*payload)
+    except (NeedsPython, UnexpectedResult):  # they are about the compiled code, and Python would not have raised them
+        raise
+    except classes as error:
+        return False, error
+
+
+def is_error_of(error: BaseException, classes: ErrorClasses) -> bool:
+    return isinstance(error, classes)
+
+
+def under_filters(call: Template, filters: Sequence[tuple[Any, ...]], *payload: Any) -> Any:
+    """The call's result. Each filter is the arguments of `warnings.filterwarnings`."""
+    with warnings.catch_warnings():
+        for arguments in filters:
+            warnings.filterwarnings(*arguments)
+        return call.build(*payload)
