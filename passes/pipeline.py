@@ -1,110 +1,14 @@
-"""The order of the passes, and the one place that runs them."""
+"""What a pass is, and the one place that runs a list of them. Each target's `pipeline` has its list."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
 from jitcore.ir.graph import Function
-from jitcore.passes.array.fuse_add_matmul import fuse_add_matmul
-from jitcore.passes.array.fuse_producers import fuse_producers
-from jitcore.passes.array.updates_to_maps import updates_to_maps
-from jitcore.passes.cpu.autoschedule.jam_rows import jam_rows
-from jitcore.passes.cpu.autoschedule.parallelize import parallelize
-from jitcore.passes.cpu.autoschedule.partition_loops import partition_loops
-from jitcore.passes.cpu.autoschedule.split_quotients import split_quotients
-from jitcore.passes.cpu.autoschedule.tile_transposes import tile_transposes
-from jitcore.passes.cpu.autoschedule.vectorize import vectorize
-from jitcore.passes.cpu.reorder_reductions import reorder_reductions
-from jitcore.passes.cpu.roll_buffers import roll_buffers
-from jitcore.passes.cpu.row_tiles.fuse_bands import fuse_bands
-from jitcore.passes.cpu.tune.carry_stores import carry_stores
-from jitcore.passes.cpu.tune.group_stores import group_stores
-from jitcore.passes.cpu.tune.multiply_to_divide import multiply_to_divide
-from jitcore.passes.cpu.tune.prefetch_rows import prefetch_rows
-from jitcore.passes.cpu.tune.skip_zeroing import skip_zeroing
-from jitcore.passes.cpu.tune.stream_stores import stream_stores
-from jitcore.passes.loop.block_sums import block_sums
-from jitcore.passes.loop.collapse_loops import collapse_loops
-from jitcore.passes.loop.contract_arrays import contract_arrays
-from jitcore.passes.loop.find_parallel import find_parallel
-from jitcore.passes.loop.fuse_loops import fuse_loops
-from jitcore.passes.loop.split_column_nests import split_column_nests
-from jitcore.passes.loop.unroll import unroll
-from jitcore.passes.lower.lower_searches import lower_searches
-from jitcore.passes.lower.lower_to_loops import lower_to_loops
-from jitcore.passes.lower.outline_kernels import outline_kernels
-from jitcore.passes.lower.predicate_masks import predicate_masks
-from jitcore.passes.memory.plan_buffers import plan_buffers
 from jitcore.passes.options import Options
-from jitcore.passes.schedule.apply import follow_schedule
-from jitcore.passes.schedule.names import name_loops
-from jitcore.passes.simplify.cse import cse
-from jitcore.passes.simplify.dce import dce
-from jitcore.passes.simplify.hoist_checks import hoist_checks
-from jitcore.passes.simplify.licm import licm
-from jitcore.passes.simplify.peephole import peephole
-from jitcore.passes.simplify.simplify_control import simplify_control
 
 # A pass may change its argument. It returns the function to go on with.
 Pass = Callable[[Function, Options], Function]
-
-ON_ARRAYS: list[Pass] = [
-    dce,
-    simplify_control,
-    updates_to_maps,
-    cse,  # before fusion, so that a mean computed twice is seen to be one
-    dce,
-    fuse_producers,
-    cse,
-    dce,
-    fuse_add_matmul,
-    licm,  # what a loop does not change must be outside it before its checks and dependences are looked at
-    hoist_checks,
-]
-
-TO_LOOPS: list[Pass] = [
-    lower_to_loops,  # array statements and the user's scalar loops are the same from here on
-    dce,
-    predicate_masks,
-    find_parallel,
-    unroll,
-    split_column_nests,
-    dce,
-    fuse_loops,
-    contract_arrays,
-    unroll,  # the short loops that were left to collapse, where fusion has now ruled that out
-    cse,  # forwards what fusion stores and loads again at once
-    peephole,
-    dce,
-]
-
-TO_KERNELS: list[Pass] = [reorder_reductions, lower_searches, outline_kernels]
-
-SCHEDULE_FOR_CPU: list[Pass] = [
-    licm,
-    name_loops,
-    follow_schedule,  # the user's steps. For the other kernels, the next passes choose them.
-    jam_rows,
-    collapse_loops,
-    tile_transposes,
-    split_quotients,
-    partition_loops,
-    multiply_to_divide,
-    carry_stores,  # only now, since a loop that carries a value cannot be reordered
-    dce,
-    group_stores,
-    vectorize,
-    prefetch_rows,
-    parallelize,
-    block_sums,
-    dce,
-    stream_stores,
-    plan_buffers,  # last, so that arrays which were fused away get no memory
-]
-
-OPTIMIZE = ON_ARRAYS + TO_LOOPS + TO_KERNELS  # what serves every target
-PIPELINE: list[Pass] = [*ON_ARRAYS, roll_buffers, *TO_LOOPS, fuse_bands, skip_zeroing, *TO_KERNELS, *SCHEDULE_FOR_CPU]
-PASSES: dict[str, Pass] = {step.__name__: step for step in PIPELINE}
 
 
 def run_passes(

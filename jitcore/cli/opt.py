@@ -14,11 +14,14 @@ from jitcore.ir.graph import Function
 from jitcore.ir.text.parser import ParseError, parse_function
 from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import InvalidIR, verify
+from jitcore.passes.cpu.pipeline import CPU_PIPELINE
 from jitcore.passes.options import Options
-from jitcore.passes.pipeline import PASSES, PIPELINE, Pass
+from jitcore.passes.pipeline import Pass
 from jitcore.settings import Settings
 from jitcore.utils.compile_lock import holds_compile_lock
 from jitcore.utils.formatting import table
+
+PASSES: dict[str, Pass] = {step.__name__: step for step in CPU_PIPELINE}
 
 
 def run(options: argparse.Namespace) -> None:
@@ -26,7 +29,7 @@ def run(options: argparse.Namespace) -> None:
         print(table([(name, _summary(step)) for name, step in PASSES.items()], "<<"))
         return
     names = " ".join(options.passes or ()).replace(",", " ").split()
-    passes = PIPELINE if options.passes is None else [_pass_named(name) for name in names]
+    passes = CPU_PIPELINE if options.passes is None else [_pass_named(name) for name in names]
     function = _read(options.file)
     for_host = compiler_for(Settings(options=Options(fastmath=options.fastmath))).options
     for step in passes:

@@ -16,8 +16,9 @@ from jitcore.driver.disk_cache import DiskCache
 from jitcore.ir.graph import Function
 from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import verify
+from jitcore.passes.cpu.pipeline import CPU_PIPELINE
 from jitcore.passes.options import Options
-from jitcore.passes.pipeline import PIPELINE, Pass, run_passes
+from jitcore.passes.pipeline import Pass, run_passes
 from jitcore.runtime.calling.program import Program
 from jitcore.toolchain import target as targets
 from jitcore.toolchain.builder import Module
@@ -41,7 +42,7 @@ class Compiler:
     # What differs between devices
 
     def passes(self) -> list[Pass]:
-        return PIPELINE
+        return CPU_PIPELINE
 
     def emit(self, function: Function) -> Emitted:
         return emit_program(function, self.target, fastmath=self.options.fastmath)

@@ -13,6 +13,7 @@ from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import F32, F64
 from jitcore.ir.values import ZERO, Value, dense, product
 from jitcore.passes.analysis.loops import backward_slice, chain, counter, trip_count
+from jitcore.passes.loop._tables import result_shape
 
 ROWS = 8  # that are reduced in registers between two updates of the partial results
 _NARROW = 64  # with no more columns than this, many more rows fit the nearest cache
@@ -27,10 +28,6 @@ class Strip(NamedTuple):
     leading: Sequence[Value]
     left: Value
     right: Value
-
-
-def result_shape(copier: Rewriter, nest: Op) -> list[Value]:
-    return [copier.b.apply("maximum", n, 0) for n in copier.values(map(trip_count, chain(nest)))]
 
 
 def affordable_chunks(b: Builder, shape: Sequence[Value], wanted: Value) -> Value:

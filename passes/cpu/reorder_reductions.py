@@ -10,7 +10,8 @@ from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ONE, ZERO, Value
 from jitcore.passes.analysis.column_reductions import column_reductions
 from jitcore.passes.analysis.loops import chain, trip_count
-from jitcore.passes.cpu._partial_results import PartialResults, Strip, affordable_chunks, result_shape
+from jitcore.passes.cpu._partial_results import PartialResults, Strip, affordable_chunks
+from jitcore.passes.loop._tables import result_shape
 from jitcore.passes.options import Options
 
 _COLUMNS = 4096  # of the partial results that are in use at once: shorter pieces of rows defeat the prefetchers

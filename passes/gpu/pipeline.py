@@ -1,8 +1,10 @@
-"""The order of the passes for a GPU."""
+"""The passes for a GPU, in order."""
 
 from __future__ import annotations
 
-from jitcore.passes.cpu.reorder_reductions import reorder_reductions
+from jitcore.passes.array.fuse_add_matmul import fuse_add_matmul
+from jitcore.passes.array.fuse_producers import fuse_producers
+from jitcore.passes.array.updates_to_maps import updates_to_maps
 from jitcore.passes.gpu.mapping.map_to_threads import map_to_threads
 from jitcore.passes.gpu.placement.choose_device import choose_device
 from jitcore.passes.gpu.placement.hoist_bounds import hoist_bounds
@@ -15,14 +17,63 @@ from jitcore.passes.gpu.restructure.split_scans import split_scans
 from jitcore.passes.gpu.restructure.spread_scatters import spread_scatters
 from jitcore.passes.loop.block_sums import block_sums
 from jitcore.passes.loop.collapse_loops import collapse_loops
+from jitcore.passes.loop.contract_arrays import contract_arrays
+from jitcore.passes.loop.find_parallel import find_parallel
+from jitcore.passes.loop.fuse_loops import fuse_loops
+from jitcore.passes.loop.split_column_nests import split_column_nests
+from jitcore.passes.loop.unroll import unroll
+from jitcore.passes.lower.lower_searches import lower_searches
+from jitcore.passes.lower.lower_to_loops import lower_to_loops
+from jitcore.passes.lower.outline_kernels import outline_kernels
+from jitcore.passes.lower.predicate_masks import predicate_masks
 from jitcore.passes.memory.plan_buffers import plan_buffers
-from jitcore.passes.pipeline import OPTIMIZE, Pass
+from jitcore.passes.pipeline import Pass
 from jitcore.passes.schedule.apply import follow_schedule
 from jitcore.passes.schedule.names import name_loops
+from jitcore.passes.simplify.cse import cse
 from jitcore.passes.simplify.dce import dce
+from jitcore.passes.simplify.hoist_checks import hoist_checks
 from jitcore.passes.simplify.licm import licm
+from jitcore.passes.simplify.peephole import peephole
+from jitcore.passes.simplify.simplify_control import simplify_control
 
-SCHEDULE_FOR_GPU: list[Pass] = [
+GPU_PIPELINE: list[Pass] = [
+    # Whole arrays
+    pack_operands,
+    dce,
+    simplify_control,
+    updates_to_maps,
+    cse,  # before fusion, so that a mean computed twice is seen to be one
+    dce,
+    fuse_producers,
+    cse,
+    dce,
+    fuse_add_matmul,
+    licm,  # what a loop does not change must be outside it before its checks and dependences are looked at
+    hoist_checks,
+    # Loops
+    lower_to_loops,  # array statements and the user's scalar loops are the same from here on
+    dce,
+    predicate_masks,
+    find_parallel,
+    unroll,
+    split_column_nests,
+    dce,
+    fuse_loops,
+    contract_arrays,
+    unroll,  # the short loops that were left to collapse, where fusion has now ruled that out
+    cse,  # forwards what fusion stores and loads again at once
+    peephole,
+    dce,
+    # Forms that many threads can run. Reductions need no reordering: a thread for each column reads row by row.
+    fuse_variances,
+    spread_scatters,
+    split_scans,  # while `nonzero` is still one op
+    split_checks,
+    dce,
+    lower_searches,
+    outline_kernels,
+    # The schedule of each kernel
     name_loops,
     follow_schedule,
     collapse_loops,
@@ -34,16 +85,7 @@ SCHEDULE_FOR_GPU: list[Pass] = [
     licm,  # only now, since what it hoists would break up the nests that are spread over threads
     block_sums,
     dce,
+    # Memory
     place_copies,
     plan_buffers,
-]
-
-# A thread for each column reads an array row by row as it is, so reductions need no reordering. These take that pass's
-# place, after fusion and while `nonzero` is still one op.
-RESTRUCTURE: list[Pass] = [fuse_variances, spread_scatters, split_scans, split_checks, dce]
-
-GPU_PIPELINE: list[Pass] = [
-    pack_operands,
-    *(step for shared in OPTIMIZE for step in (RESTRUCTURE if shared is reorder_reductions else [shared])),
-    *SCHEDULE_FOR_GPU,
 ]

@@ -15,8 +15,8 @@ from jitcore.passes.options import Options
 from jitcore.passes.schedule.names import kernels_in, name_loops, name_of, rename_copies
 from jitcore.passes.schedule.steps import Step
 from jitcore.passes.schedule.syntax import outline
-from jitcore.passes.schedule.transform import Edit, Illegal, Scope, Transform
-from jitcore.passes.schedule.verbs.registry import VERBS, roles
+from jitcore.passes.schedule.transform import Edit, Illegal, Scope, Transform, Verbs, by_verb
+from jitcore.passes.schedule.verbs.registry import RESHAPING_VERBS
 from jitcore.passes.simplify.licm import hoist_from
 
 
@@ -32,50 +32,72 @@ def follow_schedule(function: Function, options: Options) -> Function:
         if label not in labels:
             others = f"its kernels are {', '.join(labels)}" if labels else "it has no kernels"
             raise CompileError(f"the schedule names a kernel {label}, but for these arguments {others}")
-    return apply_given(function, options, [verb for verb, transform in VERBS.items() if transform.reshapes])
+    return apply_given(function, options, RESHAPING_VERBS)
 
 
-def decide(function: Function, options: Options, choose: Callable[[Scope], Iterable[Step]], *verbs: str) -> Function:
-    """Apply what a cost model chooses for each kernel. One that the user schedules gets their steps with `verbs`."""
-    aliases, steps = Aliases(function), _given(options, verbs)
+def decide(
+    function: Function, options: Options, choose: Callable[[Scope], Iterable[Step]], *own: type[Transform]
+) -> Function:
+    """Apply what a cost model chooses for each kernel, among the reshaping verbs and its `own`.
+
+    A kernel that the user schedules gets their steps with the `own` verbs instead.
+    """
+    aliases, steps = Aliases(function), _given(options, by_verb(*own))
     for kernel in kernels_in(name_loops(function, options).body):
         if kernel.attrs["label"] not in steps:
             steps[kernel.attrs["label"]] = list(choose(Scope(function, kernel, aliases, options)))
-    return apply_steps(function, options, steps)
+    return apply_steps(function, options, steps, RESHAPING_VERBS | by_verb(*own))
 
 
-def apply_given(function: Function, options: Options, verbs: Sequence[str]) -> Function:
+def apply_given(function: Function, options: Options, verbs: Verbs) -> Function:
     """Apply those of the user's steps that have these verbs."""
-    return apply_steps(function, options, _given(options, verbs))
+    return apply_steps(function, options, _given(options, verbs), verbs)
 
 
-def _given(options: Options, verbs: Sequence[str]) -> dict[str, list[Step]]:
+def _given(options: Options, verbs: Verbs) -> dict[str, list[Step]]:
     return {label: [x for x in steps if x.verb in verbs] for label, steps in options.schedule.kernels}
 
 
-def apply_steps(function: Function, options: Options, steps: Mapping[str, Sequence[Step]]) -> Function:
+def refuse_other_targets(function: Function, options: Options, own: Verbs, reason: str) -> None:
+    """Raise for the first of the user's steps whose verb neither reshapes loops nor is this target's `own`."""
+    for label, steps in options.schedule.kernels:
+        for x in steps:
+            if x.verb not in RESHAPING_VERBS and x.verb not in own:
+                kernel = _kernel(_by_label(function), label, x)
+                raise _refusal(Scope(function, kernel, Aliases(function), options), x, reason)
+
+
+def apply_steps(function: Function, options: Options, steps: Mapping[str, Sequence[Step]], verbs: Verbs) -> Function:
     """Each kernel, by its label, takes its steps in order, and lists them in its attribute `steps`."""
     pending = {label: deque(ours) for label, ours in steps.items() if ours}
     while pending:
-        function = _Round(function, options).run(pending)
+        function = _Round(function, options, verbs).run(pending)
         pending = {label: queue for label, queue in pending.items() if queue}
     return function
+
+
+def _by_label(function: Function) -> dict[str, Op]:
+    return {kernel.attrs["label"]: kernel for kernel in kernels_in(function.body)}
+
+
+def _kernel(kernels: Mapping[str, Op], label: str, step: Step) -> Op:
+    if label not in kernels:
+        raise CompileError(f"cannot apply `{step}` to {label}: the kernel has been optimised away")
+    return kernels[label]
 
 
 class _Round:
     """As many steps as are on separate loops, in one copy of the function."""
 
-    def __init__(self, function: Function, options: Options) -> None:
-        self.function, self.options, self.aliases = function, options, Aliases(function)
+    def __init__(self, function: Function, options: Options, verbs: Verbs) -> None:
+        self.function, self.options, self.verbs, self.aliases = function, options, verbs, Aliases(function)
         self.edits: dict[Op, Edit] = {}
         self.reshaped: dict[str, set[str | None]] = {}  # for some kernels, the loops to hoist from afterwards
 
     def run(self, pending: Mapping[str, deque[Step]]) -> Function:
-        kernels = {kernel.attrs["label"]: kernel for kernel in kernels_in(self.function.body)}
+        kernels = _by_label(self.function)
         for label, queue in pending.items():
-            if label not in kernels:
-                raise CompileError(f"cannot apply `{queue[0]}` to {label}: the kernel has been optimised away")
-            self.take(Scope(self.function, kernels[label], self.aliases, self.options), queue)
+            self.take(Scope(self.function, _kernel(kernels, label, queue[0]), self.aliases, self.options), queue)
         function = _Editor(self.edits).run(self.function)
         for kernel in kernels_in(function.body) if self.reshaped else ():
             if kernel.attrs["label"] in self.reshaped:
@@ -85,11 +107,12 @@ class _Round:
     def take(self, scope: Scope, queue: deque[Step]) -> None:
         attrs, busy = scope.kernel.attrs, set[Op]()
         while queue:
-            loops = [scope.loops.get(name) for name in _loop_names(queue[0])]
+            verb = self.verbs[queue[0].verb]
+            loops = [scope.loops.get(name) for name in _loop_names(verb, queue[0])]
             touched = {op for loop in loops if loop for op in loop.walk() if op.regions}
             if busy and (None in loops or not busy.isdisjoint(touched)):
                 return
-            if (transform := _checked(scope, next_step := queue.popleft())) is None:
+            if (transform := _checked(scope, verb, next_step := queue.popleft())) is None:
                 continue
             edits = transform.rewrite()
             self.edits |= edits
@@ -111,17 +134,17 @@ class _Editor(Replacer[Edit]):
         return edit(self)
 
 
-def _loop_names(step: Step) -> list[str]:
-    return [str(x) for role, x in zip(roles(step) or (), step.operands, strict=True) if role == "LOOP"]
+def _loop_names(verb: type[Transform], step: Step) -> list[str]:
+    return [str(x) for role, x in zip(verb.roles(step) or (), step.operands, strict=True) if role == "LOOP"]
 
 
-def _checked(scope: Scope, step: Step) -> Transform | None:
+def _checked(scope: Scope, verb: type[Transform], step: Step) -> Transform | None:
     """A cost model only proposes, so its illegal steps are dropped. The user must hear of theirs."""
-    pairs = list(zip(roles(step) or (), step.operands, strict=True))
+    pairs = list(zip(verb.roles(step) or (), step.operands, strict=True))
     try:
-        if missing := [name for name in _loop_names(step) if name not in scope.loops]:
+        if missing := [name for name in _loop_names(verb, step) if name not in scope.loops]:
             raise Illegal(f"it has no loop {missing[0]}")
-        build: Callable[..., Transform] = VERBS[step.verb]
+        build: Callable[..., Transform] = verb
         return build(scope, *(scope.loops[str(x)] if role == "LOOP" else x for role, x in pairs))
     except Illegal as reason:
         if not step.line:
@@ -130,7 +153,7 @@ def _checked(scope: Scope, step: Step) -> Transform | None:
 
 
 def _refusal(scope: Scope, step: Step, reason: str) -> CompileError:
-    where = next((scope.loops[name] for name in _loop_names(step) if name in scope.loops), scope.kernel)
+    where = next((scope.loops[str(x)] for x in step.operands if x in scope.loops), scope.kernel)
     what = f"cannot apply `{step}`, on line {step.line} of the schedule, to {scope.kernel.attrs['label']}: {reason}"
     loops = "".join(f"\n    {line}" for line in outline(scope.kernel))
     return CompileError(f"{describe(what, where.loc[0])}\n  its loops at that point:{loops}")

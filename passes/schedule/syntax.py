@@ -10,11 +10,11 @@ from jitcore.ir.graph import Op
 from jitcore.passes.analysis.loops import is_counted, static_trips
 from jitcore.passes.schedule.names import loops_in
 from jitcore.passes.schedule.steps import Schedule, Step
-from jitcore.passes.schedule.verbs.registry import VERBS, roles
+from jitcore.passes.schedule.transform import Verbs
 from jitcore.utils.formatting import count
 
 
-def parse_schedule(text: str) -> Schedule:
+def parse_steps(text: str, verbs: Verbs) -> Schedule:
     """A kernel's label and a colon, then its steps, each on a line or after a semicolon. `#` starts a comment."""
     kernels: dict[str, list[Step]] = {}
     steps = None
@@ -28,18 +28,18 @@ def parse_schedule(text: str) -> Schedule:
             if rest:
                 if steps is None:
                     raise _malformed(statement, number, "a kernel's label and a colon must come first")
-                steps.append(_parse_step(rest, number, steps))
+                steps.append(_parse_step(rest, number, steps, verbs))
     return Schedule(tuple((label, tuple(steps)) for label, steps in kernels.items()))
 
 
-def _parse_step(text: str, line: int, earlier: list[Step]) -> Step:
+def _parse_step(text: str, line: int, earlier: list[Step], verbs: Verbs) -> Step:
     verb, *words = text.split()
     step = Step(verb, tuple(int(word) if re.fullmatch(r"-?[0-9]{1,30}", word) else word for word in words), line)
-    if verb not in VERBS:
-        raise _malformed(text, line, f"the steps are {', '.join(VERBS)}")
-    if roles(step) is None:
-        raise _malformed(text, line, f"it is written `{VERBS[verb].usage}`")
-    if VERBS[verb].reshapes and earlier and not VERBS[earlier[-1].verb].reshapes:
+    if verb not in verbs:
+        raise _malformed(text, line, f"the steps are {', '.join(verbs)}")
+    if verbs[verb].roles(step) is None:
+        raise _malformed(text, line, f"it is written `{verbs[verb].usage}`")
+    if verbs[verb].reshapes and earlier and not verbs[earlier[-1].verb].reshapes:
         raise _malformed(text, line, f"it reshapes loops, so it must come before `{earlier[-1]}`")
     return step
 

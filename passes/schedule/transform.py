@@ -18,6 +18,7 @@ from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
 from jitcore.passes.analysis.loops import defined_in
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.names import loops_in, name_of
+from jitcore.passes.schedule.steps import Step
 
 Edit = Callable[[Rewriter], Sequence[Value]]  # builds what replaces an op, and gives its results
 
@@ -50,10 +51,6 @@ class Scope:
         if "flat" in self.kernel.attrs:
             raise Illegal("it must come before `merge`, which hides which elements are the same")
 
-    def require_cpu(self) -> None:
-        if "device" in self.kernel.attrs or "host" in self.kernel.attrs:
-            raise Illegal("it is for the CPU, and this program is for a GPU")
-
 
 class Transform:
     """One step, about to be applied. The constructor is its legality check, and raises `Illegal`.
@@ -65,9 +62,27 @@ class Transform:
     reshapes: ClassVar[bool] = True  # otherwise it says what runs a loop, once all have their final shape
     hoists_from: str | None = None  # a loop in which the rewrite may leave code that the loop does not change
 
+    @classmethod
+    def roles(cls, step: Step) -> list[str] | None:
+        """For each operand, its word in the usage, such as LOOP. None if the operands do not fit that."""
+        words, given = cls.usage.split()[1:], len(step.operands)
+        words += words[-1:] * (given - len(words)) * words[-1].endswith("...")
+        if not sum(not word.startswith("[") for word in words) <= given <= len(words):
+            return None
+        words = [word.strip("[].") for word in words[:given]]
+        pairs = zip(words, step.operands, strict=True)
+        return words if all(isinstance(x, str) == (word in ("LOOP", "KERNEL")) for word, x in pairs) else None
+
     def rewrite(self) -> dict[Op, Edit]:
         """Set attributes in place, and say which ops to replace."""
         raise NotImplementedError
+
+
+Verbs = dict[str, type[Transform]]
+
+
+def by_verb(*transforms: type[Transform]) -> Verbs:
+    return {transform.usage.split()[0]: transform for transform in transforms}
 
 
 def require_independent(loop: Op) -> None:

@@ -12,13 +12,16 @@ from bench.cases import kernels, programs
 from jitcore.ir import ops
 from jitcore.ir.text.parser import parse_function
 from jitcore.ir.verifier import InvalidIR, verify
+from jitcore.passes.cpu.pipeline import CPU_PIPELINE
+from jitcore.passes.lower.outline_kernels import outline_kernels
 from jitcore.passes.options import Options
-from jitcore.passes.pipeline import OPTIMIZE, run_passes
+from jitcore.passes.pipeline import run_passes
 from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import SizeHistory
 from tests.programs import semantics
 
 X = np.ones((40, 40))
+TO_KERNELS = CPU_PIPELINE[: CPU_PIPELINE.index(outline_kernels) + 1]
 CALLS = {
     kernels: [(case.fn, lambda case=case: case.arguments(0.01)) for case in kernels.KERNELS],
     programs: [(case.fn, lambda case=case: case.arguments(0.01)) for case in programs.PROGRAMS],
@@ -31,7 +34,7 @@ def test_every_kernel_has_a_name_and_origins_in_the_source(module):
     lines, seen = inspect.getsource(module).splitlines(), 0
     for fn, arguments in CALLS[module]:
         with contextlib.suppress(tracer.Refused):
-            function = run_passes(tracer.trace(fn, arguments(), {}, SizeHistory(True)).function, OPTIMIZE, Options())
+            function = run_passes(tracer.trace(fn, arguments(), {}, SizeHistory(True)).function, TO_KERNELS, Options())
             for kernel in (op for op in function.body.walk() if op.kind is ops.KERNEL):
                 seen += 1
                 assert re.fullmatch(r"fused(_[A-Za-z0-9]+)+", kernel.attrs["name"]), fn

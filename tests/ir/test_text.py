@@ -19,8 +19,9 @@ from jitcore.ir.text.printer import format_function
 from jitcore.ir.types import SCALAR_TYPES
 from jitcore.ir.values import const
 from jitcore.ir.verifier import InvalidIR, verify
+from jitcore.passes.cpu.pipeline import CPU_PIPELINE
 from jitcore.passes.options import Options
-from jitcore.passes.pipeline import PIPELINE, run_passes
+from jitcore.passes.pipeline import run_passes
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace
 
@@ -52,7 +53,7 @@ def words_by_line(text):
 def test_every_stage_reads_back(case):
     function = trace(case.fn, case.arguments(0.01), {}, SizeHistory(enabled=len(case.name) % 2 == 0)).function
     stages = {format_function(function)}
-    run_passes(function, PIPELINE, Options(), lambda _, stage: stages.add(format_function(stage)))
+    run_passes(function, CPU_PIPELINE, Options(), lambda _, stage: stages.add(format_function(stage)))
     for text in stages:
         parsed = parse_function(text)
         verify(parsed)

@@ -10,22 +10,20 @@ from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.values import product, static
 from jitcore.passes.analysis.cost import work
 from jitcore.passes.analysis.loops import chain, has_loops, trip_count
+from jitcore.passes.cpu.verbs.parallel import CHUNKS, Parallel
+from jitcore.passes.cpu.verbs.registry import CPU_VERBS
 from jitcore.passes.options import Options
-from jitcore.passes.schedule.apply import decide, step
+from jitcore.passes.schedule.apply import decide, refuse_other_targets, step
 from jitcore.passes.schedule.steps import Step
 from jitcore.passes.schedule.transform import Scope
-from jitcore.passes.schedule.verbs.parallel import CHUNKS
-from jitcore.passes.schedule.verbs.registry import LAUNCHES
 
 _FEW = 8  # a loop shorter than this leaves the threads to the loops inside it
 
 
 def parallelize(function: Function, options: Options) -> Function:
-    """The outermost loops that may have enough work. Whether they do is tested again when they run.
-
-    The user's steps for a GPU have their turn here too, and are refused.
-    """
-    return decide(function, options, lambda scope: _choose(scope.kernel.body, scope), "parallel", *LAUNCHES)
+    """The outermost loops that may have enough work. Whether they do is tested again when they run."""
+    refuse_other_targets(function, options, CPU_VERBS, "it is for a GPU")
+    return decide(function, options, lambda scope: _choose(scope.kernel.body, scope), Parallel)
 
 
 def _choose(region: Region, scope: Scope) -> Iterator[Step]:

@@ -14,11 +14,11 @@ from jitcore.ir.values import Const, Value, Var
 from jitcore.passes.analysis.cost import expected_trips
 from jitcore.passes.analysis.lanes import diverges, interleaved_stores, stride_of, varying_in
 from jitcore.passes.analysis.loops import counter, has_loops, is_free_of, static_trips
+from jitcore.passes.cpu.verbs.vectorize import MAX_LANES, Vectorize, busiest_ops, element_bits, obstacle
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.apply import decide, step
 from jitcore.passes.schedule.steps import Step
 from jitcore.passes.schedule.transform import Scope
-from jitcore.passes.schedule.verbs.vectorize import MAX_LANES, busiest_ops, element_bits, obstacle
 
 _LATENCY = 8  # of an iteration that waits for a floating-point result of the one before
 _HORIZONTAL = 14  # combining the lanes of a reduction
@@ -30,7 +30,7 @@ Plan = tuple[float, dict[Op, int]]  # a cost, and for some loops their lanes
 
 def vectorize(function: Function, options: Options) -> Function:
     """Any `forall` may be chosen, also one with loops inside. One that stays scalar gets `scalar`, with the reason."""
-    return decide(function, options, _choose, "vectorize")
+    return decide(function, options, _choose, Vectorize)
 
 
 def _choose(scope: Scope) -> Iterator[Step]:

@@ -11,8 +11,9 @@ from jitcore.ir.values import ZERO, Value
 from jitcore.passes.analysis.column_reductions import column_reductions
 from jitcore.passes.analysis.dependence import renamed
 from jitcore.passes.analysis.loops import backward_slice, chain, counter, trip_count
-from jitcore.passes.cpu._partial_results import CHUNKS, ROWS, PartialResults, Strip, affordable_chunks, result_shape
+from jitcore.passes.cpu._partial_results import CHUNKS, ROWS, PartialResults, Strip, affordable_chunks
 from jitcore.passes.cpu.row_tiles.stages import Band, Stage, outside_accesses
+from jitcore.passes.loop._tables import result_shape
 
 _BANDS_PER_CHUNK = 4
 

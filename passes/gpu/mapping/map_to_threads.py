@@ -13,12 +13,11 @@ from jitcore.passes.gpu.mapping._access_patterns import Memory, runs_across, run
 from jitcore.passes.gpu.mapping._flat import pointwise_shape
 from jitcore.passes.gpu.mapping._row_groups import group_size, points_in, stages_of
 from jitcore.passes.gpu.mapping._tiled_transpose import find_transpose
+from jitcore.passes.gpu.mapping.bind import GPU_VERBS, large_scratch, obstacle_to_sharing
 from jitcore.passes.options import Options
-from jitcore.passes.schedule.apply import apply_given, apply_steps, step
+from jitcore.passes.schedule.apply import apply_given, apply_steps, refuse_other_targets, step
 from jitcore.passes.schedule.names import kernels_in, name_loops, rename_copies
 from jitcore.passes.schedule.steps import Step
-from jitcore.passes.schedule.verbs.bind import large_scratch, obstacle_to_sharing
-from jitcore.passes.schedule.verbs.registry import LAUNCHES
 
 _TOO_SHORT = 4  # a loop that is not worth sharing
 _MANY_COLUMNS, _MANY_ROWS = 1 << 12, 1 << 16  # enough for a thread each
@@ -34,13 +33,14 @@ def map_to_threads(function: Function, options: Options) -> Function:
         for nest in _unbound(kernel):
             nest.attrs.setdefault("loop", "partials")
         rename_copies(kernel)
-    function = apply_given(function, options, [*LAUNCHES, "vectorize", "parallel"])
+    refuse_other_targets(function, options, GPU_VERBS, "it is for the CPU, and this program is for a GPU")
+    function = apply_given(function, options, GPU_VERBS)
     aliases = Aliases(function)
     chosen = {
         kernel.attrs["label"]: [_choose(nest, Memory(function, aliases, nest)) for nest in _unbound(kernel)]
         for kernel in kernels_in(function.body)
     }
-    function = apply_steps(function, options, chosen)
+    function = apply_steps(function, options, chosen, GPU_VERBS)
     assert not any(map(_unbound, kernels_in(function.body))), "a nest must not be left on the host"
     return function
 

@@ -41,7 +41,7 @@ def loads_across(slow: Op, fast: Op, aliases: Aliases) -> list[Op]:
     ][:_MAX_ARRAYS]
 
 
-class Stage(Transform):
+class StageTile(Transform):
     """What a tile of two loops reads across rows is first copied to scratch row by row, by `j.stage` and `i.stage`.
 
     Its columns are then read from the nearest cache, where a row length that is a power of two can no longer make

@@ -9,8 +9,9 @@ import pytest
 import jitcore
 from bench.cases import kernels, programs
 from jitcore.backends.cuda.ptx_fixups import wrap_narrow_results
-from jitcore.passes.gpu.pipeline import GPU_PIPELINE, SCHEDULE_FOR_GPU
+from jitcore.passes.gpu.pipeline import GPU_PIPELINE
 from jitcore.passes.options import Options
+from jitcore.passes.schedule.names import name_loops
 from tests.backends.cuda.schedules import (
     SCHEDULES,
     add,
@@ -25,7 +26,7 @@ from tests.support.compare import Tolerance, assert_same_call
 from tests.support.interpreted import interpreted
 
 PASSES = [functools.partial(step, options=Options()) for step in GPU_PIPELINE]
-UNMAPPED = PASSES[: -len(SCHEDULE_FOR_GPU)]  # much quicker to interpret
+UNMAPPED = PASSES[: GPU_PIPELINE.index(name_loops)]  # much quicker to interpret
 
 
 def explain(fn, *args, **options):

@@ -10,8 +10,8 @@ from jitcore.ir.text.parser import parse_function
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.apply import apply_steps
 from jitcore.passes.schedule.names import kernels_in, name_loops
-from jitcore.passes.schedule.syntax import parse_schedule
 from jitcore.passes.simplify.dce import dce
+from jitcore.passes.verbs import VERBS, parse_schedule
 from tests.passes.checking import on_kernels
 
 
@@ -23,7 +23,8 @@ def steps(text):
         for kernel, name in zip(kernels, [*"abc"[: len(kernels) - 1], "last"], strict=True):
             kernel.attrs["name"] = name
         options = dataclasses.replace(options, schedule=parse_schedule(f"last: {text}"))
-        return dce(apply_steps(name_loops(function, options), options, dict(options.schedule.kernels)), options)
+        given = dict(options.schedule.kernels)
+        return dce(apply_steps(name_loops(function, options), options, given, VERBS), options)
 
     return on_kernels(run)
 

@@ -10,7 +10,7 @@ from jitcore.passes.pipeline import run_passes
 from jitcore.passes.schedule.apply import apply_steps
 from jitcore.passes.schedule.names import kernels_in, loops_in, name_loops
 from jitcore.passes.schedule.steps import Schedule, Step
-from jitcore.passes.schedule.verbs.registry import VERBS
+from jitcore.passes.verbs import VERBS
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace
 
@@ -35,7 +35,7 @@ def random_schedule(rng, fn, args, settings, verbs, tries=12):
             step = Step(verb, _operands(rng, verb, kernel, labels), line=1)
             options = dataclasses.replace(compiler.options, schedule=_schedule(kept))
             try:
-                changed = apply_steps(Rewriter().run(function), options, {label: [step]})
+                changed = apply_steps(Rewriter().run(function), options, {label: [step]}, VERBS)
             except CompileError as refusal:
                 refusals.append(str(refusal))
                 continue

@@ -9,10 +9,10 @@ import pytest
 
 import jitcore
 from bench.cases import kernels
+from jitcore.passes.gpu.mapping import bind
 from jitcore.passes.gpu.pipeline import GPU_PIPELINE
 from jitcore.passes.options import Options
-from jitcore.passes.schedule.syntax import parse_schedule
-from jitcore.passes.schedule.verbs import bind
+from jitcore.passes.verbs import parse_schedule
 from jitcore.settings import Settings
 from tests.passes.schedule.random_steps import random_schedule
 from tests.support.compare import Tolerance, assert_same_call

@@ -14,8 +14,7 @@ from jitcore.api.jitted import Jitted
 from jitcore.archive import file_format
 from jitcore.driver.compiler import Compiler
 from jitcore.passes.options import Options
-from jitcore.passes.schedule.syntax import parse_schedule
-from jitcore.passes.schedule.verbs.registry import VERBS
+from jitcore.passes.verbs import VERBS, parse_schedule
 from jitcore.settings import Settings
 from tests.passes.schedule.programs import PROGRAMS, matmul, ordered_sums
 from tests.support.compare import Tolerance, assert_same_call

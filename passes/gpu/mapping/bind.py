@@ -1,4 +1,4 @@
-"""The steps that bind a nest to the blocks and threads of a GPU. Each makes it one launch."""
+"""The GPU's own verbs, which bind a nest to blocks and threads. Each makes it one launch."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ from jitcore.passes.schedule.transform import (
     Illegal,
     Scope,
     Transform,
+    by_verb,
     iterations,
     require_between,
     require_independent,
@@ -78,8 +79,8 @@ class _Launch(Transform):
 
     def __init__(self, scope: Scope, nest: Op) -> None:
         attrs = scope.kernel.attrs
-        if "device" not in attrs:
-            raise Illegal(f"the kernel runs on the host: {attrs['host']}" if "host" in attrs else "it is for a GPU")
+        if "host" in attrs:
+            raise Illegal(f"the kernel runs on the host: {attrs['host']}")
         if nest not in scope.kernel.body.ops or nest.results:
             raise Illegal(f"{name_of(nest)} must be an outermost loop, and not one that reduces")
         self.nest, self.loops, self.memory = nest, chain(nest), Memory(scope.function, scope.aliases, nest)
@@ -190,3 +191,6 @@ class BindTiles(_Launch):
 
     def build(self, r: Rewriter) -> None:
         map_tiles(r, self.memory, self.loops, self.transpose)
+
+
+GPU_VERBS = by_verb(Bind, BindPoints, BindRows, BindTiles)

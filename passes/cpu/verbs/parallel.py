@@ -28,7 +28,6 @@ class Parallel(Transform):
     reshapes = False
 
     def __init__(self, scope: Scope, *loops: Op) -> None:
-        scope.require_cpu()
         for loop in loops:
             require_independent(loop)
         self.loops, self.merge, self.threshold = loops, Merge(scope, *loops), scope.options.thread_threshold

@@ -37,7 +37,6 @@ class Vectorize(Transform):
     reshapes = False
 
     def __init__(self, scope: Scope, loop: Op, lanes: int) -> None:
-        scope.require_cpu()
         require_independent(loop)
         if not 2 <= lanes <= MAX_LANES or lanes & (lanes - 1):
             raise Illegal(f"the lanes must be a power of two from 2 to {MAX_LANES}")
