@@ -14,7 +14,7 @@ class Options:
     vector_bits: int = 256
     # Loops with less estimated work than this stay on one thread. Tests lower it to force threads on small inputs.
     thread_threshold: int = 400_000
-    # The most rows in a band. Tests lower it to cut small inputs into several.
+    # The most rows in a tile of `fuse_bands`. Tests lower it to cut small inputs into several.
     band_rows: int = 4096
     # Vectorise every loop that can be, whatever the cost model says. For tests.
     force_vectors: bool = False

@@ -1,6 +1,6 @@
 """The host function of a program for the GPU.
 
-An array's owner is a mirror here, and its pointer an offset. Code that touches elements first turns the two into
+An array's owner is a buffer pair here, and its pointer an offset. Code that touches elements first turns the two into
 an address on its own side, and is otherwise as on any target.
 """
 
@@ -48,7 +48,7 @@ def emit_program(function: Function, target: Target, *, fastmath: bool) -> Emitt
     return EmittedForGpu(module, emitter.tasks, emitter.device, computes)
 
 
-def _is_mirrored(value: Value) -> bool:
+def _is_paired(value: Value) -> bool:
     """Arrays in the frame or in the mailbox are plain pointers."""
     if not isinstance(value.type, ArrayType):
         return False
@@ -56,11 +56,11 @@ def _is_mirrored(value: Value) -> bool:
     return definition is None or "stack" not in definition.attrs
 
 
-def _groups(pairs: Iterable[Sequence[int]]) -> dict[int, list[int]]:
-    """For each member of a pair, all that it is connected to."""
+def _groups(overlaps: Iterable[Sequence[int]]) -> dict[int, list[int]]:
+    """For each parameter that overlaps another, all that it is connected to."""
     groups: dict[int, list[int]] = {}
-    for pair in pairs:
-        joined = sorted({k for member in pair for k in groups.get(member, [member])})
+    for overlap in overlaps:
+        joined = sorted({k for member in overlap for k in groups.get(member, [member])})
         groups |= dict.fromkeys(joined, joined)
     return groups
 
@@ -123,8 +123,8 @@ class _Launcher(ProgramEmitter, _Serial):
             shortest = minimum(shortest, self.get(extent))
         return shortest.eq(0).select(first, low), shortest.eq(0).select(first, high)
 
-    def mirrored(self, held: Buffer, mirror: Val, origin: Val) -> Buffer:
-        return Buffer(mirror, (held.pointer.to(I64) - origin).to(PTR))
+    def paired(self, held: Buffer, pair: Val, origin: Val) -> Buffer:
+        return Buffer(pair, (held.pointer.to(I64) - origin).to(PTR))
 
     def parameters(self, function: Function) -> list[Any]:
         """Arrays that overlap share one copy on the device, so that they overlap there too."""
@@ -138,8 +138,8 @@ class _Launcher(ProgramEmitter, _Serial):
                 skew = 0 if len(group) == 1 and is_dense(param.array) else low & 15
                 root = self.attempt(coherence.jc_cuda_adopt, plain[k].owner, low.to(PTR), high - low, skew)
                 for member in group:
-                    mirror = root if member == k else self.attempt(coherence.jc_cuda_alias, plain[member].owner, root)
-                    held[member] = self.mirrored(plain[member], mirror, low)
+                    pair = root if member == k else self.attempt(coherence.jc_cuda_alias, plain[member].owner, root)
+                    held[member] = self.paired(plain[member], pair, low)
         return held
 
     def on_call(self, op: Op) -> Any:
@@ -154,12 +154,12 @@ class _Launcher(ProgramEmitter, _Serial):
 
     def adopt_result(self, call: Op, result: Var) -> Buffer:
         held, (low, high) = self.get(result), self.bounds(result)
-        viewed = [self.owner(x) for x in call.operands if _is_mirrored(x) and call.attrs.get("views")]
+        viewed = [self.owner(x) for x in call.operands if _is_paired(x) and call.attrs.get("views")]
         arguments = held.owner, low.to(PTR), high - low, self.words(viewed), len(viewed)
-        mirror = self.attempt(coherence.jc_cuda_adopt_result, *arguments)
+        pair = self.attempt(coherence.jc_cuda_adopt_result, *arguments)
         if call.attrs.get("outside"):
-            self.call(coherence.jc_cuda_expose, mirror)
-        return self.mirrored(held, mirror, Ref(BufferPair, Ref(BufferPair, mirror)["root"])["host"].to(I64))
+            self.call(coherence.jc_cuda_expose, pair)
+        return self.paired(held, pair, Ref(BufferPair, Ref(BufferPair, pair)["root"])["host"].to(I64))
 
     # Arrays to Python
 
@@ -173,11 +173,11 @@ class _Launcher(ProgramEmitter, _Serial):
     def filled_by(self, routine: Routine, values: Iterable[Value], *args: Operand) -> dict[Var, Buffer]:
         """The owner and the pointer of each array, from a routine that gives an owner and an origin."""
         found = {}
-        for array in dict.fromkeys(filter(_is_mirrored, values)):
+        for array in dict.fromkeys(filter(_is_paired, values)):
             assert isinstance(array, Var)
-            held, pair = self.get(array), self.element
-            self.attempt(routine, held.owner, pair, *args)
-            found[array] = Buffer(pair.load(PTR), pair.at(1, I64).load(PTR).at(held.pointer.to(I64)))
+            held, out = self.get(array), self.element
+            self.attempt(routine, held.owner, out, *args)
+            found[array] = Buffer(out.load(PTR), out.at(1, I64).load(PTR).at(held.pointer.to(I64)))
         return found
 
     def located(self, values: Iterable[Value], side: Side) -> Any:
@@ -185,14 +185,14 @@ class _Launcher(ProgramEmitter, _Serial):
         return self.rebound(self.filled_by(coherence.jc_cuda_locate, values, side))
 
     def expose(self, values: Iterable[Value]) -> None:
-        for array in filter(_is_mirrored, values):
+        for array in filter(_is_paired, values):
             self.call(coherence.jc_cuda_expose, self.owner(array))
 
     def on_publish(self, op: Op) -> Any:
-        """Arrays are noted as mirrors, so that they move once, at the exit."""
-        arrays = [self.owner(x) for x in op.operands if _is_mirrored(x)]
-        for mirror in arrays:
-            self.fn.call("jc_retain", VOID, mirror)
+        """Arrays are noted as buffer pairs, so that they move once, at the exit."""
+        arrays = [self.owner(x) for x in op.operands if _is_paired(x)]
+        for pair in arrays:
+            self.fn.call("jc_retain", VOID, pair)
         for k, held in enumerate(self.noted[op.attrs["slot"]]):
             self.call(coherence.jc_cuda_release, held.get())
             held.set(arrays[k] if k < len(arrays) else 0)
@@ -200,13 +200,13 @@ class _Launcher(ProgramEmitter, _Serial):
 
     def hand_over_notes(self, op: Op) -> None:
         fn, notes = self.fn, self.notes[op.attrs["slot"]]
-        for position in (k for k, x in enumerate(op.operands) if _is_mirrored(x)):
-            words, pair = notes.payload.at(words_of(op.operands[:position]), I64), self.element
+        for position in (k for k, x in enumerate(op.operands) if _is_paired(x)):
+            words, out = notes.payload.at(words_of(op.operands[:position]), I64), self.element
             with fn.when(notes.site.get().eq(self.site(op))):
-                status = self.call(coherence.jc_cuda_hand_over, words.load(PTR), pair)
+                status = self.call(coherence.jc_cuda_hand_over, words.load(PTR), out)
                 notes.site.set(status.eq(0).select(self.site(op), -1))
-                words.store(pair.load(PTR))
-                words.at(1, I64).store(pair.at(1, I64).load(I64) + words.at(1, I64).load(I64))
+                words.store(out.load(PTR))
+                words.at(1, I64).store(out.at(1, I64).load(I64) + words.at(1, I64).load(I64))
 
     def on_return(self, op: Op) -> Any:
         with self.rebound(self.filled_by(coherence.jc_cuda_hand_over, op.operands)):
@@ -244,14 +244,14 @@ class _Launcher(ProgramEmitter, _Serial):
 
     def on_load(self, op: Op) -> Any:
         array, *index = op.operands
-        if not _is_mirrored(array):
+        if not _is_paired(array):
             return super().on_load(op)
         self.exchange_element(coherence.jc_cuda_load, array, index)
         return load_number(self.element, op.result.scalar)
 
     def on_store(self, op: Op) -> Any:
         value, array, *index = op.operands
-        if not _is_mirrored(array):
+        if not _is_paired(array):
             return super().on_store(op)
         store_number(self.element, self.get(value))
         self.exchange_element(coherence.jc_cuda_store, array, index)
@@ -289,7 +289,7 @@ class _Launcher(ProgramEmitter, _Serial):
         self.attempt(
             sessions.jc_cuda_launch, symbol(self.fn, name), self.get(op.operands[0]), op.attrs["threads"], pointers
         )
-        if checks_in(op) or any(isinstance(x.type, ArrayType) and not _is_mirrored(x) for x in captured):
+        if checks_in(op) or any(isinstance(x.type, ArrayType) and not _is_paired(x) for x in captured):
             self.attempt(sessions.jc_cuda_collect)
 
     def on_matmul(self, op: Op) -> Any:

@@ -28,7 +28,7 @@ def work(loop: Op, before: Op | None = None) -> Value:
 
 
 def _likely_most(loop: Op) -> int:
-    """A loop with a modest bound on its length, such as one over a band's rows, mostly reaches it."""
+    """A loop with a modest bound on its length, such as one over a tile's rows, mostly reaches it."""
     most = interval(trip_count(loop))[1] if is_counted(loop) else 0
     return most if UNKNOWN_TRIPS < most <= _MODEST_TRIPS else expected_trips(loop)
 

@@ -15,14 +15,14 @@ from jitcore.passes.analysis.loops import defined_in, is_free_of
 from jitcore.passes.options import Options
 
 _MAX_REACH = 4  # rows above or below the one being written
-_BANDS, _BAND_ROWS = 32, 32  # the most bands, and the rows that make one worthwhile
+_TILES, _TILE_ROWS = 32, 32  # the most tiles, and the rows that make one worthwhile
 _ELEMENTS_PER_WORK = 8  # a result with fewer elements than the thread threshold over this stays in the cache anyway
 
 
 def roll_buffers(function: Function, options: Options) -> Function:
     """In `u[1:-1] += f(u)`, a new row is written back as soon as the last row that reads the old one is done.
 
-    Threads take bands of rows. The rows at the edges of a band, which its neighbours read, wait until all are done.
+    Threads take tiles of rows. The rows at the edges of a tile, which its neighbours read, wait until all are done.
     """
     aliases, least = Aliases(function), options.thread_threshold // _ELEMENTS_PER_WORK
     assigns = (op for op in function.body.walk() if op.kind is ops.ASSIGN and len(op.body.args) > 1)
@@ -50,39 +50,39 @@ def _reach(op: Op, aliases: Aliases) -> int:
 class _Roller(Replacer[int]):
     def replace(self, op: Op, reach: int) -> Sequence[Value]:
         b, (target, rows, *rest) = self.b, self.values(op.operands)
-        bands = b.clamp(b.apply("floor_divide", rows, _BAND_ROWS), 1, _BANDS)
-        height = b.ceil_divide(rows, bands)
-        # A band's first rows each have a slot of their own. The others take turns in a ring.
-        kept = b.alloc(dense(target.array.element, [bands, const(2 * reach + 1), *rest]))
+        tiles = b.clamp(b.apply("floor_divide", rows, _TILE_ROWS), 1, _TILES)
+        height = b.ceil_divide(rows, tiles)
+        # A tile's first rows each have a slot of their own. The others share a ring.
+        kept = b.alloc(dense(target.array.element, [tiles, const(2 * reach + 1), *rest]))
 
         def slot(r: Value) -> Value:
             return b.select(b.apply("less", r, reach), r, b.apply("remainder", r, reach + 1) + reach)
 
-        def length(band: Value) -> Value:
-            return b.apply("minimum", height, rows - band * height)
+        def length(tile: Value) -> Value:
+            return b.apply("minimum", height, rows - tile * height)
 
-        def write_back(band: Value, r: Value, wanted: Value) -> None:
+        def write_back(tile: Value, r: Value, wanted: Value) -> None:
             def element(*at: Value) -> None:
-                self.bind(op.body.args, [band * height + r, *at])
-                b.store(b.load(kept, [band, place, *at]), target, self.values(op.body.yields[1:]))
+                self.bind(op.body.args, [tile * height + r, *at])
+                b.store(b.load(kept, [tile, place, *at]), target, self.values(op.body.yields[1:]))
 
             place = slot(r)
             b.branch(wanted, lambda: b.nest(rest, element))
 
-        def sweep(band: Value, r: Value) -> None:
+        def sweep(tile: Value, r: Value) -> None:
             place = slot(r)
             b.nest(
-                rest, lambda *at: b.store(self.inline(op.body, [band * height + r, *at])[0], kept, [band, place, *at])
+                rest, lambda *at: b.store(self.inline(op.body, [tile * height + r, *at])[0], kept, [tile, place, *at])
             )
-            write_back(band, r - reach, b.apply("greater_equal", r, 2 * reach))
+            write_back(tile, r - reach, b.apply("greater_equal", r, 2 * reach))
 
-        def finish(band: Value, k: Value) -> None:
+        def finish(tile: Value, k: Value) -> None:
             at_top = b.apply("less", k, reach)
-            r = b.select(at_top, k, length(band) - 2 * reach + k)
-            write_back(band, r, b.select(at_top, b.apply("less", r, length(band)), b.apply("greater_equal", r, reach)))
+            r = b.select(at_top, k, length(tile) - 2 * reach + k)
+            write_back(tile, r, b.select(at_top, b.apply("less", r, length(tile)), b.apply("greater_equal", r, reach)))
 
         def both_phases() -> None:
-            b.forall(0, bands, lambda band: b.serial(0, length(band), lambda r: sweep(band, r)))
-            b.forall(0, bands, lambda band: b.serial(0, const(2 * reach), lambda k: finish(band, k)))
+            b.forall(0, tiles, lambda tile: b.serial(0, length(tile), lambda r: sweep(tile, r)))
+            b.forall(0, tiles, lambda tile: b.serial(0, const(2 * reach), lambda k: finish(tile, k)))
 
         return b.kernel(both_phases)

@@ -17,7 +17,7 @@ from jitcore.passes.schedule.names import name_of
 from jitcore.passes.schedule.transform import Illegal, require_independent
 
 
-class Band:
+class PerfectNest:
     """`loops` are outermost first. `between` holds the arithmetic and loads that were hoisted out of the inner ones."""
 
     def __init__(self, loops: Sequence[Op], aliases: Aliases) -> None:

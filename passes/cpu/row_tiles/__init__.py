@@ -1,1 +1,1 @@
-"""The parts of `fuse_bands`: the statements that can run a band of rows at a time, and which of them go together."""
+"""The parts of `fuse_bands`: the statements that can run a tile of rows at a time, and which of them go together."""

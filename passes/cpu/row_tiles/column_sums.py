@@ -1,4 +1,4 @@
-"""Reductions down columns as a stage: each band is added to the partial results of its chunk."""
+"""Reductions down columns, a tile of rows at a time: each is added to the partial results of its chunk."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from jitcore.passes.analysis.column_reductions import column_reductions
 from jitcore.passes.analysis.dependence import renamed
 from jitcore.passes.analysis.loops import backward_slice, chain, counter, trip_count
 from jitcore.passes.cpu._partial_results import CHUNKS, ROWS, PartialResults, Strip, affordable_chunks
-from jitcore.passes.cpu.row_tiles.stages import Band, Stage, outside_accesses
+from jitcore.passes.cpu.row_tiles.statements import RowTile, Statement, outside_accesses
 from jitcore.passes.loop._tables import result_shape
 
-_BANDS_PER_CHUNK = 4
+_TILES_PER_CHUNK = 4
 
 
-class Columns(Stage):
-    """Only the reductions run in the bands. The rest of their nest runs after the last one."""
+class Columns(Statement):
+    """Only the reductions run in the tiles. The rest of their nest runs after the last one."""
 
     least_rows = row_multiple = ROWS
     is_repeatable = False
@@ -43,22 +43,22 @@ class Columns(Stage):
         return cls(op, reductions) if len(set(map(trip_count, reductions))) == 1 else None
 
     def limit_chunks(self, copier: Rewriter, wanted: Value) -> Value:
-        """The other stages need threads too, so a wide result may have as many partials as its rows can pay for."""
+        """The other statements need threads too, so a wide result may have as many partials as its rows can pay for."""
         b = copier.b
-        paid_for = b.apply("minimum", b.ceil_divide(wanted, _BANDS_PER_CHUNK), CHUNKS)
+        paid_for = b.apply("minimum", b.ceil_divide(wanted, _TILES_PER_CHUNK), CHUNKS)
         return b.apply("maximum", affordable_chunks(b, result_shape(copier, self.op), wanted), paid_for)
 
-    def prepare(self, copier: Rewriter, chunks: Value, bands: Value) -> None:
+    def prepare(self, copier: Rewriter, chunks: Value, tiles: Value) -> None:
         self.partials = {op: PartialResults(copier, self.op, op, chunks) for op in self.reductions}
 
     def begin_chunk(self, copier: Rewriter, chunk: Value) -> None:
         self.each_strip(copier, chunk, PartialResults.clear)
 
-    def run(self, copier: Rewriter, band: Band) -> None:
-        bottom = band.top + band.height
-        self.each_strip(copier, band.chunk, lambda partials, strip: partials.add_rows(strip, band.top, bottom))
+    def run(self, copier: Rewriter, tile: RowTile) -> None:
+        bottom = tile.top + tile.height
+        self.each_strip(copier, tile.chunk, lambda partials, strip: partials.add_rows(strip, tile.top, bottom))
 
-    def finish(self, copier: Rewriter, bands: Value) -> Sequence[Value]:
+    def finish(self, copier: Rewriter, tiles: Value) -> Sequence[Value]:
         return _SecondPhase(copier, self.partials).copy(self.op)
 
     def each_strip(self, copier: Rewriter, chunk: Value, action: Callable[[PartialResults, Strip], None]) -> None:

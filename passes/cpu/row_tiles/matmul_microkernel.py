@@ -1,4 +1,4 @@
-"""Small and skinny matrix products as a stage of our own loops, a tile of the result in registers at a time."""
+"""Small and skinny matrix products by our own loops, a block of the result in registers at a time."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import F32, F64, I64
 from jitcore.ir.values import ONE, ZERO, Value, Var, const, dense, static
 from jitcore.passes.analysis.loops import is_free_of
-from jitcore.passes.cpu.row_tiles.stages import Band, Stage
+from jitcore.passes.cpu.row_tiles.statements import RowTile, Statement
 from jitcore.passes.options import Options
 
 _SMALL_BYTES = 64 << 10  # a right factor up to this size needs none of BLAS's blocking for the caches
@@ -24,15 +24,15 @@ _TALL = 4  # rows, as a multiple of the other two extents
 _FEW_ROWS = 16  # packing the right factor, as BLAS does, would cost more than it saves
 _MAX_DEPTH = 1024
 _RUN = 256  # products that are added up in a row, as in BLAS
-_MAX_TILE_ROWS = 8  # each needs a register for its address
+_MAX_BLOCK_ROWS = 8  # each needs a register for its address
 _BUSY = 8  # independent sums that keep two multipliers busy, at a latency of four cycles
-_REUSE = 8  # tiles that share a panel while it is in the nearest cache
+_REUSE = 8  # blocks that share a panel while it is in the nearest cache
 _RESIDENT_BYTES = 16 << 10  # a right factor up to this size stays there as it is, without packing
 
 Factor = Callable[[Value], Iterable[Value]]
 
 
-class Tile(NamedTuple):
+class Block(NamedTuple):
     """Its width is `vectors` registers of `lanes` columns each."""
 
     rows: int
@@ -40,24 +40,24 @@ class Tile(NamedTuple):
     lanes: int
 
 
-def best_tile(rows: int | None, columns: int, itemsize: int, options: Options) -> Tile:
-    """The tile that covers the result in the fewest steps, counting its multiplications and its loads."""
+def best_block(rows: int | None, columns: int, itemsize: int, options: Options) -> Block:
+    """The block that covers the result in the fewest steps, counting its multiplications and its loads."""
     lanes = options.vector_bits // 8 // itemsize
     registers, vectors = 32 if options.vector_bits == 512 else 16, math.ceil(columns / lanes)
 
-    def cost(tile: Tile) -> float:
-        down = math.ceil(rows / tile.rows) if rows else 1 / tile.rows
-        loads = tile.rows + tile.vectors
-        return down * math.ceil(vectors / tile.vectors) * (max(tile.rows * tile.vectors, loads, _BUSY) + loads / 4)
+    def cost(block: Block) -> float:
+        down = math.ceil(rows / block.rows) if rows else 1 / block.rows
+        loads = block.rows + block.vectors
+        return down * math.ceil(vectors / block.vectors) * (max(block.rows * block.vectors, loads, _BUSY) + loads / 4)
 
-    shapes = ((down, across) for down in range(1, _MAX_TILE_ROWS + 1) for across in range(1, 5))
-    return min((Tile(down, across, lanes) for down, across in shapes if (down + 1) * across < registers), key=cost)
+    shapes = ((down, across) for down in range(1, _MAX_BLOCK_ROWS + 1) for across in range(1, 5))
+    return min((Block(down, across, lanes) for down, across in shapes if (down + 1) * across < registers), key=cost)
 
 
-class Product(Stage):
+class Product(Statement):
     """Its rows are those of the result or, for a stack of products, the entries of the stack's first axis.
 
-    A panel is the columns of the right factor that one tile needs. At the edges of the result a tile steps back, and
+    A panel is the columns of the right factor that one block needs. At the edges of the result a block steps back, and
     computes some elements again, so no access needs a mask.
     """
 
@@ -69,16 +69,16 @@ class Product(Stage):
         super().__init__(op, [*stack, i][0], type.shape[0], accesses, [op])
         self.depth, self.columns, self.element = depth, columns, type.element
         rows, itemsize, right = static(type.shape[-2]), type.element.dtype.itemsize, accesses[1]
-        self.tile = best_tile(rows, columns, itemsize, options)
-        self.panels = math.ceil(columns / (self.tile.vectors * self.tile.lanes))
+        self.block = best_block(rows, columns, itemsize, options)
+        self.panels = math.ceil(columns / (self.block.vectors * self.block.lanes))
         if not stack:
-            self.least_rows, self.row_multiple = _REUSE * self.tile.rows, self.tile.rows
-        self.is_narrow = columns < self.tile.lanes
+            self.least_rows, self.row_multiple = _REUSE * self.block.rows, self.block.rows
+        self.is_narrow = columns < self.block.lanes
         is_reloaded = (rows is None or rows > _FEW_ROWS) and depth * columns * itemsize > _RESIDENT_BYTES
         self.packs = self.is_narrow or op.operands[1].array.strides[-1] != ONE or (is_reloaded and self.panels > 1)
         self.packs_once = self.packs and all(is_free_of(index, set(stack)) for index in right.at or ())
         if self.packs_once:
-            self.touches[1] = self.touches[1]._replace(axis=None)  # it is read before the first band
+            self.touches[1] = self.touches[1]._replace(axis=None)  # it is read before the first tile
         self.packed: Value | None = None
 
     @classmethod
@@ -94,18 +94,18 @@ class Product(Stage):
         fits = size <= (_SKINNY_BYTES if is_tall or is_flat else _SMALL_BYTES)
         return cls(op, depth, columns, options) if fits else None
 
-    def prepare(self, copier: Rewriter, chunks: Value, bands: Value) -> None:
+    def prepare(self, copier: Rewriter, chunks: Value, tiles: Value) -> None:
         if self.packs_once:
             self.packed = self.pack(copier, [ZERO] * (self.op.result.array.rank - 2))
 
-    def run(self, copier: Rewriter, band: Band) -> None:
+    def run(self, copier: Rewriter, tile: RowTile) -> None:
         b, (*stack, rows, _) = copier.b, copier.values(self.op.result.array.shape)
         if not stack:
-            self.multiply(copier, [], self.packed, band.top, band.height)
+            self.multiply(copier, [], self.packed, tile.top, tile.height)
             return
 
         def matrix(i: Value, *rest: Value) -> None:
-            at, height = [band.top + i, *rest], _REUSE * self.tile.rows
+            at, height = [tile.top + i, *rest], _REUSE * self.block.rows
             packed = self.packed or (self.pack(copier, at) if self.packs else None)
 
             def group(k: Value) -> None:
@@ -113,7 +113,7 @@ class Product(Stage):
 
             b.forall(0, b.ceil_divide(rows, height), group)
 
-        b.nest([band.height, *stack[1:]], matrix)
+        b.nest([tile.height, *stack[1:]], matrix)
 
     def read(self, copier: Rewriter, operand: int, index: Sequence[Value]) -> Value:
         """Through the operand's base, which may have become scratch since the view of it was made."""
@@ -124,12 +124,12 @@ class Product(Stage):
         return copier.b.load(copier.value(base), copier.values(at))
 
     def first_column(self, b: Builder, panel: Value, vector: Value | int) -> Value:
-        _, vectors, lanes = self.tile
+        _, vectors, lanes = self.block
         return b.apply("minimum", (panel * vectors + vector) * lanes, max(self.columns - lanes, 0))
 
     def pack(self, copier: Rewriter, stack: Sequence[Value]) -> Value:
-        """A copy of the right factor, in the order that the tiles read it."""
-        b, shape = copier.b, list(map(const, (self.panels, self.depth, self.tile.vectors, self.tile.lanes)))
+        """A copy of the right factor, in the order that the blocks read it."""
+        b, shape = copier.b, list(map(const, (self.panels, self.depth, self.block.vectors, self.block.lanes)))
         packed = b.alloc(dense(self.element, shape))
 
         def element(panel: Value, k: Value, vector: Value, lane: Value) -> None:
@@ -144,9 +144,9 @@ class Product(Stage):
     ) -> None:
         b, result = copier.b, copier.value(self.op.result)
 
-        def tile(panel: Value, t: Value) -> None:
-            rows = [top + b.apply("minimum", t * self.tile.rows + r, count - 1) for r in range(self.tile.rows)]
-            columns = [self.first_column(b, panel, vector) for vector in range(self.tile.vectors)]
+        def block(panel: Value, t: Value) -> None:
+            rows = [top + b.apply("minimum", t * self.block.rows + r, count - 1) for r in range(self.block.rows)]
+            columns = [self.first_column(b, panel, vector) for vector in range(self.block.vectors)]
 
             def left(k: Value) -> Iterator[Value]:
                 return (self.read(copier, 0, [*stack, i, k]) for i in rows)
@@ -159,11 +159,11 @@ class Product(Stage):
             starts = [[*stack, i, column] for i in rows for column in columns]
             self.store(b, result, starts, lambda lane: self.sums(b, left, lambda k: right(k, lane)))
 
-        b.serial_nest([const(self.panels), b.ceil_divide(count, self.tile.rows)], tile)
+        b.serial_nest([const(self.panels), b.ceil_divide(count, self.block.rows)], block)
 
     def store(self, b: Builder, result: Value, starts: list[list[Value]], in_lane: Factor) -> None:
         """A row that is narrower than a register goes through the stack, since masked stores are slow."""
-        lanes = const(self.tile.lanes)
+        lanes = const(self.block.lanes)
         padded = b.alloc(dense(self.element, [const(len(starts)), lanes])) if self.is_narrow else None
 
         def lane(j: Value) -> None:
@@ -177,7 +177,7 @@ class Product(Stage):
 
     def sums(self, b: Builder, left: Factor, right: Factor) -> Sequence[Value]:
         """The sums over the inner axis of each of `left`'s values times each of `right`'s."""
-        zeros = [const(0, self.element)] * (self.tile.rows * self.tile.vectors)
+        zeros = [const(0, self.element)] * (self.block.rows * self.block.vectors)
 
         def step(k: Value, *totals: Value) -> list[Value]:
             ys, old = list(right(k)), iter(totals)

@@ -1,4 +1,4 @@
-"""Which statements share a loop over bands, which arrays become scratch, and how far each stage reaches."""
+"""Which statements share a loop over tiles, which arrays become scratch, and how far each statement reaches."""
 
 from __future__ import annotations
 
@@ -19,40 +19,42 @@ from jitcore.passes.analysis.dependence import Footprint
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.cpu.row_tiles.column_sums import Columns
 from jitcore.passes.cpu.row_tiles.matmul_microkernel import Product
-from jitcore.passes.cpu.row_tiles.stages import MAX_REACH, Rows, Stage, Touch
+from jitcore.passes.cpu.row_tiles.statements import MAX_REACH, Rows, Statement, Touch
 from jitcore.passes.options import Options
 
-_MAX_STAGES = 12
-_BAND_BYTES = 16 << 10  # of what a band's stages hand to each other, so that it stays in the nearest cache
-_ROWS_PER_REPEAT = 8  # a band has this many rows for each that its neighbour computes too
-_MIN_BANDS = 8  # with fewer, threads would have too little to share
+_MAX_STATEMENTS = 12
+_TILE_BYTES = 16 << 10  # of what a tile's statements hand to each other, so that it stays in the nearest cache
+_ROWS_PER_REPEAT = 8  # a tile has this many rows for each that its neighbour computes too
+_MIN_TILES = 8  # with fewer, threads would have too little to share
 _BYTES_PER_WORK = 5  # arrays below the thread threshold times this, 2 MB, stay in the cache: no row is worth repeating
 _UNCACHED_BYTES_PER_WORK = 50  # and those above the threshold times this, 20 MB, do not stay in any
 
 
 @dataclass
 class Plan:
-    stages: list[Stage]
-    before: list[Op]  # the ops from among the stages that run first, where a product stands for its allocation
+    statements: list[Statement]
+    before: list[Op]  # the ops from among the statements that run first, where a product stands for its allocation
     after: list[Op]
-    halos: dict[Stage, Interval]  # how many rows a stage's band begins and ends after the nominal one
+    halos: dict[Statement, Interval]  # how many rows a statement's tile begins and ends after the nominal one
     scratch: dict[Var, tuple[int, Interval]]  # the axis that is cut, and the same for its rows
     row_bytes: Value
     most_rows: int
-    insets: dict[Stage, Interval] = field(default_factory=dict)  # the rows at either end of a band that wait for a seam
+    insets: dict[Statement, Interval] = field(
+        default_factory=dict
+    )  # the rows at either end of a tile that wait for a seam
     seam: int = 0  # how far the rows of one seam, and those that they touch, can lie apart
 
     def height(self, b: Builder, row_bytes: Value) -> Value:
         repeated = max(self.seam, *(high - low for low, high in self.halos.values()))
-        least = max(_ROWS_PER_REPEAT * repeated, *(stage.least_rows for stage in self.stages))
-        multiple = min(max(stage.row_multiple for stage in self.stages), self.most_rows)
-        fitting = b.apply("floor_divide", _BAND_BYTES, b.apply("maximum", row_bytes, 1))
+        least = max(_ROWS_PER_REPEAT * repeated, *(statement.least_rows for statement in self.statements))
+        multiple = min(max(statement.row_multiple for statement in self.statements), self.most_rows)
+        fitting = b.apply("floor_divide", _TILE_BYTES, b.apply("maximum", row_bytes, 1))
         return b.ceil_divide(b.clamp(fitting, least, max(self.most_rows, self.seam)), multiple) * multiple
 
 
 @dataclass
 class _Late:
-    """What is not done until the last band is. Most ops are pure, and those are not compared in pairs."""
+    """What is not done until the last tile is. Most ops are pure, and those are not compared in pairs."""
 
     results: set[Var] = field(default_factory=set)
     impure: list[Footprint] = field(default_factory=list)
@@ -74,15 +76,15 @@ class Planner:
 
     def plans(self, region: Region) -> Iterator[Plan]:
         """Each covers a stretch of the region, and no two overlap."""
-        stages, start = {op: stage for op in region.ops if (stage := self.stage(op))}, 0
-        candidates, positions = list(stages.values()), {op: k for k, op in enumerate(region.ops)}
+        statements, start = {op: statement for op in region.ops if (statement := self.statement(op))}, 0
+        candidates, positions = list(statements.values()), {op: k for k, op in enumerate(region.ops)}
         for k, first in enumerate(candidates):
             if (position := positions[first.op]) < start:
                 continue
-            linked = _connected(candidates[k : k + _MAX_STAGES])
-            # Whether a stage can join depends only on what comes before it, so one look finds where a plan may end.
+            linked = _connected(candidates[k : k + _MAX_STATEMENTS])
+            # Whether a statement can join depends only on what comes before it, so one look finds where a plan may end.
             joined = self.arrange(linked, region.ops[position : positions[linked[-1].op] + 1])[0]
-            counts = [linked.index(stage) + 1 for stage in reversed(joined)]
+            counts = [linked.index(statement) + 1 for statement in reversed(joined)]
             for make, count in itertools.product((self.plan, self.seamed_plan), counts):
                 stretch = region.ops[position : positions[linked[count - 1].op] + 1]
                 if plan := make(linked[:count], stretch, region):
@@ -90,45 +92,45 @@ class Planner:
                     yield plan
                     break
 
-    def stage(self, op: Op) -> Stage | None:
+    def statement(self, op: Op) -> Statement | None:
         if op.kind not in (ops.FORALL, ops.MATMUL) or ops.effects_of(op) & Effects.RAISES:
             return None
         return Product.of(op, self.options) or Columns.of(op) or Rows.of(op)
 
-    def plan(self, linked: Sequence[Stage], stretch: Sequence[Op], region: Region) -> Plan | None:
+    def plan(self, linked: Sequence[Statement], stretch: Sequence[Op], region: Region) -> Plan | None:
         if len(linked) == 1 and not isinstance(linked[0], Product):
             return None
-        stages, before, after = self.arrange(linked, stretch)
-        if stages[-1] is not linked[-1] or len(_connected(stages)) < len(stages):
+        statements, before, after = self.arrange(linked, stretch)
+        if statements[-1] is not linked[-1] or len(_connected(statements)) < len(statements):
             return None
-        touches = _by_array(stages)
-        banded = set[Op]().union(*(stage.banded for stage in stages))
-        private = {array for array, found in touches.items() if self.is_private(array, found, banded, region)}
-        if (halos := self.halos(stages, private)) is None:
+        touches = _by_array(statements)
+        tiled = set[Op]().union(*(statement.tiled for statement in statements))
+        private = {array for array, found in touches.items() if self.is_private(array, found, tiled, region)}
+        if (halos := self.halos(statements, private)) is None:
             return None
         scratch = {array: _extent(found, halos) for array, found in touches.items() if array in private}
-        has_product = any(isinstance(stage, Product) for stage in stages)
+        has_product = any(isinstance(statement, Product) for statement in statements)
         kept = [found[0][1] for found in touches.values() if has_product or len({s for s, _ in found}) > 1]
-        plan = Plan(stages, before, after, halos, scratch, _row_bytes(kept), self.options.band_rows)
+        plan = Plan(statements, before, after, halos, scratch, _row_bytes(kept), self.options.band_rows)
         return plan if has_product or self.pays(plan) else None
 
-    def seamed_plan(self, linked: Sequence[Stage], stretch: Sequence[Op], region: Region) -> Plan | None:
+    def seamed_plan(self, linked: Sequence[Statement], stretch: Sequence[Op], region: Region) -> Plan | None:
         """It saves only trips to memory, so the arrays must be known to outgrow the caches."""
         row_bytes = _row_bytes(found[0][1] for found in _by_array(linked).values())
         is_huge = interval(linked[0].rows * row_bytes)[0] >= self.options.thread_threshold * _UNCACHED_BYTES_PER_WORK
         if len(linked) == 1 or not is_huge or not all(isinstance(s, Rows) and not s.op.results for s in linked):
             return None
-        stages, before, after = self.arrange(linked, stretch)
-        if stages != linked:
+        statements, before, after = self.arrange(linked, stretch)
+        if statements != linked:
             return None
-        halos, (insets, seam) = dict.fromkeys(stages, (0, 0)), self.insets(stages)
-        plan = Plan(stages, before, after, halos, {}, row_bytes, self.options.band_rows, insets, seam)
-        return plan if seam and _has_enough_bands(plan) else None
+        halos, (insets, seam) = dict.fromkeys(statements, (0, 0)), self.insets(statements)
+        plan = Plan(statements, before, after, halos, {}, row_bytes, self.options.band_rows, insets, seam)
+        return plan if seam and _has_enough_tiles(plan) else None
 
-    def insets(self, stages: Sequence[Stage]) -> tuple[dict[Stage, Interval], int]:
-        """A row waits for a seam if it conflicts with a row of an earlier stage that waits, or is another band's."""
-        insets, furthest = dict.fromkeys(stages, (0, 0)), 0
-        for earlier, later in itertools.combinations(stages, 2):
+    def insets(self, statements: Sequence[Statement]) -> tuple[dict[Statement, Interval], int]:
+        """A row waits for a seam if it conflicts with an earlier statement's row that waits, or is another tile's."""
+        insets, furthest = dict.fromkeys(statements, (0, 0)), 0
+        for earlier, later in itertools.combinations(statements, 2):
             for low, high in itertools.starmap(_distances, self.conflicts(earlier, later)):
                 (top, bottom), (their_top, their_bottom) = insets[later], insets[earlier]
                 insets[later] = max(top, their_top - low), max(bottom, their_bottom + high)
@@ -137,67 +139,69 @@ class Planner:
         return insets, max(tops) + max(bottoms) + furthest
 
     def pays(self, plan: Plan) -> bool:
-        if not _has_enough_bands(plan):
+        if not _has_enough_tiles(plan):
             return False
-        if any(isinstance(stage, Columns) for stage in plan.stages):
+        if any(isinstance(statement, Columns) for statement in plan.statements):
             return True
-        most_bytes = interval(plan.stages[-1].rows * plan.row_bytes)[1]
+        most_bytes = interval(plan.statements[-1].rows * plan.row_bytes)[1]
         return bool(plan.scratch) and most_bytes >= self.options.thread_threshold * _BYTES_PER_WORK
 
-    def arrange(self, linked: Sequence[Stage], stretch: Sequence[Op]) -> tuple[list[Stage], list[Op], list[Op]]:
-        """The stages that can run together, and the ops that must run before and after them."""
-        stages, before, after = list[Stage](), list[Op](), list[Op]()
-        candidates = {stage.op: stage for stage in linked}
+    def arrange(self, linked: Sequence[Statement], stretch: Sequence[Op]) -> tuple[list[Statement], list[Op], list[Op]]:
+        """The statements that can run together, and the ops that must run before and after them."""
+        statements, before, after = list[Statement](), list[Op](), list[Op]()
+        candidates = {statement.op: statement for statement in linked}
         late = _Late()
         for op in stretch:
-            footprint, stage = self.footprint(op), candidates.get(op)
+            footprint, statement = self.footprint(op), candidates.get(op)
             waits = late.holds_up(footprint, self.aliases)
-            if stage and not waits and all(self.can_follow(stage, earlier) for earlier in stages):
-                stages.append(stage)
-                before += [op] * isinstance(stage, Product)
-                if isinstance(stage, Columns):
+            if statement and not waits and all(self.can_follow(statement, earlier) for earlier in statements):
+                statements.append(statement)
+                before += [op] * isinstance(statement, Product)
+                if isinstance(statement, Columns):
                     late.add(footprint)
-            elif waits or any(footprint.must_follow(self.in_bands(s), self.aliases) for s in stages):
+            elif waits or any(footprint.must_follow(self.in_tiles(s), self.aliases) for s in statements):
                 after.append(op)
                 late.add(footprint)
             else:
                 before.append(op)
-        return stages, before, after
+        return statements, before, after
 
     def footprint(self, op: Op) -> Footprint:
         if op not in self.footprints:
             self.footprints[op] = Footprint.of(op, self.aliases)
         return self.footprints[op]
 
-    def in_bands(self, stage: Stage) -> Footprint:
+    def in_tiles(self, statement: Statement) -> Footprint:
         """A product's result is allocated first, so that others may name it before it is written."""
-        footprint = self.footprint(stage.op)
-        if not isinstance(stage, Product):
+        footprint = self.footprint(statement.op)
+        if not isinstance(statement, Product):
             return footprint
-        return dataclasses.replace(footprint, results=set(), writes={stage.op.result})
+        return dataclasses.replace(footprint, results=set(), writes={statement.op.result})
 
-    def can_follow(self, later: Stage, earlier: Stage) -> bool:
-        if not self.footprint(later.op).uses.isdisjoint(self.in_bands(earlier).results):
+    def can_follow(self, later: Statement, earlier: Statement) -> bool:
+        if not self.footprint(later.op).uses.isdisjoint(self.in_tiles(earlier).results):
             return False
         return all(_are_neighbours(a, b) for a, b in self.conflicts(earlier, later))
 
-    def conflicts(self, earlier: Stage, later: Stage) -> Iterator[tuple[Touch, Touch]]:
+    def conflicts(self, earlier: Statement, later: Statement) -> Iterator[tuple[Touch, Touch]]:
         for a, b in itertools.product(earlier.touches, later.touches):
             if (a.access.writes or b.access.writes) and self.aliases.may_alias(a.access.array, b.access.array):
                 yield a, b
 
-    def is_private(self, array: Var, touches: Sequence[tuple[Stage, Touch]], banded: set[Op], region: Region) -> bool:
-        """Whether the array is made here, and nothing but the bands ever uses it."""
-        if array.owner not in banded and (array.owner not in region.ops or array.owner.kind is not ops.ALLOC):
+    def is_private(
+        self, array: Var, touches: Sequence[tuple[Statement, Touch]], tiled: set[Op], region: Region
+    ) -> bool:
+        """Whether the array is made here, and nothing but the tiles ever uses it."""
+        if array.owner not in tiled and (array.owner not in region.ops or array.owner.kind is not ops.ALLOC):
             return False
         alike = all(touch.access.array is array and _are_neighbours(touch, touches[0][1]) for _, touch in touches)
-        return alike and array not in self.usage.escaping and banded.issuperset(self.usage.users[array])
+        return alike and array not in self.usage.escaping and tiled.issuperset(self.usage.users[array])
 
-    def halos(self, stages: Sequence[Stage], private: set[Var]) -> dict[Stage, Interval] | None:
-        """None if bands would have to wait for each other, as they do where an update in place reads its neighbours."""
-        halos = dict.fromkeys(stages, (0, 0))
-        exact = {s for s in stages if any(t.access.writes and t.access.array not in private for t in s.touches)}
-        for later, earlier in itertools.combinations(stages[::-1], 2):
+    def halos(self, statements: Sequence[Statement], private: set[Var]) -> dict[Statement, Interval] | None:
+        """None if tiles would have to wait for each other, as they do where an update in place reads its neighbours."""
+        halos = dict.fromkeys(statements, (0, 0))
+        exact = {s for s in statements if any(t.access.writes and t.access.array not in private for t in s.touches)}
+        for later, earlier in itertools.combinations(statements[::-1], 2):
             for a, b in self.conflicts(earlier, later):
                 low, high = _distances(a, b)
                 if a.access.array not in private:
@@ -206,19 +210,19 @@ class Planner:
                         return None
                 elif a.access.writes and not b.access.writes:
                     halos[earlier] = _hull([halos[earlier], (halos[later][0] + low, halos[later][1] + high)])
-        for stage, (low, high) in halos.items():
-            if high - low > (MAX_REACH if stage.is_repeatable and stage not in exact else 0):
+        for statement, (low, high) in halos.items():
+            if high - low > (MAX_REACH if statement.is_repeatable and statement not in exact else 0):
                 return None
         return halos
 
 
-def _has_enough_bands(plan: Plan) -> bool:
+def _has_enough_tiles(plan: Plan) -> bool:
     height = plan.height(Builder(Region()), plan.row_bytes)
-    return interval(plan.stages[-1].rows)[1] >= _MIN_BANDS * interval(height)[0]
+    return interval(plan.statements[-1].rows)[1] >= _MIN_TILES * interval(height)[0]
 
 
 def _distances(earlier: Touch, later: Touch) -> Interval:
-    """Where the two meet, the earlier stage's row minus the later one's."""
+    """Where the two meet, the earlier statement's row minus the later one's."""
     return later.reach[0] - earlier.reach[1], later.reach[1] - earlier.reach[0]
 
 
@@ -226,23 +230,25 @@ def _are_neighbours(a: Touch, b: Touch) -> bool:
     return a.access.array is b.access.array and a.axis is not None and a.axis == b.axis
 
 
-def _connected(stages: Sequence[Stage]) -> list[Stage]:
-    """The first stage, and those that are linked with it by walking along the rows of one array."""
-    walked = {s: {(t.access.array, t.axis) for t in s.touches if t.axis is not None} for s in stages}
-    found, pending = {stages[0]}, [stages[0]]
+def _connected(statements: Sequence[Statement]) -> list[Statement]:
+    """The first statement, and those that are linked with it by walking along the rows of one array."""
+    walked = {s: {(t.access.array, t.axis) for t in s.touches if t.axis is not None} for s in statements}
+    found, pending = {statements[0]}, [statements[0]]
     while pending:
         ours = walked[pending.pop()]
-        new = [stage for stage in stages if stage not in found and not ours.isdisjoint(walked[stage])]
+        new = [
+            statement for statement in statements if statement not in found and not ours.isdisjoint(walked[statement])
+        ]
         found.update(new)
         pending += new
-    return [stage for stage in stages if stage in found]
+    return [statement for statement in statements if statement in found]
 
 
-def _by_array(stages: Sequence[Stage]) -> dict[Var, list[tuple[Stage, Touch]]]:
+def _by_array(statements: Sequence[Statement]) -> dict[Var, list[tuple[Statement, Touch]]]:
     touches = defaultdict(list)
-    for stage in stages:
-        for touch in stage.touches:
-            touches[buffer_of(touch.access.array)].append((stage, touch))
+    for statement in statements:
+        for touch in statement.touches:
+            touches[buffer_of(touch.access.array)].append((statement, touch))
     return touches
 
 
@@ -251,7 +257,7 @@ def _hull(intervals: Iterable[Interval]) -> Interval:
     return min(lows), max(highs)
 
 
-def _extent(touches: Sequence[tuple[Stage, Touch]], halos: dict[Stage, Interval]) -> tuple[int, Interval]:
+def _extent(touches: Sequence[tuple[Statement, Touch]], halos: dict[Statement, Interval]) -> tuple[int, Interval]:
     axis = touches[0][1].axis
     assert axis is not None
     return axis, _hull((halos[s][0] + touch.reach[0], halos[s][1] + touch.reach[1]) for s, touch in touches)

@@ -1,4 +1,4 @@
-"""Spreads the points of a nest over a team of threads, so that neighbouring threads touch neighbouring memory."""
+"""Spreads the points of a nest over a group of threads, so that neighbouring threads touch neighbouring memory."""
 
 from __future__ import annotations
 
@@ -57,9 +57,9 @@ class Sweep:
 
     def rest(self, first: Value, thread: Value) -> Sequence[Value]:
         """The points from `first` to the end, one at a time."""
-        turns = rounded_up(self.b, self.space.count - first - thread, self.threads)
+        rounds = rounded_up(self.b, self.space.count - first - thread, self.threads)
         return self.b.forall(
-            0, turns, lambda k: self._run([self.space.point(first + k * self.threads + thread)]), self.names
+            0, rounds, lambda k: self._run([self.space.point(first + k * self.threads + thread)]), self.names
         )
 
     def looped(self, thread: Value, *, backwards: bool) -> Sequence[Value]:

@@ -118,7 +118,7 @@ class _Group(Rewriter):
         return each <= held and each * weight(body) <= budget
 
     def fits_registers(self, array: Value) -> bool:
-        """Whether each element is only ever touched by one thread, at the same turn of unrolled stages."""
+        """Whether each element is only ever touched by one thread, at the same round of unrolled stages."""
         users = [op for op in self.body.ops if array in op.free_variables()]
         return all(op in self.unrolled for op in users) and all(
             [loop.operands for loop in chain(op)] == [[ZERO, array.array.shape[axis]] for axis in array.array.order]
@@ -141,7 +141,7 @@ class _Group(Rewriter):
             self.mapping |= rows.point(number)
             self.rewrite(self.body.ops)
 
-        def turn(k: Value) -> None:
+        def one_round(k: Value) -> None:
             row(self.slot + k * slots)
             self.barrier()
 
@@ -149,7 +149,7 @@ class _Group(Rewriter):
             if slots == rows.count:
                 row(self.slot)
             else:
-                b.serial(0, rounded_up(b, rows.count - self.slot, slots), turn)
+                b.serial(0, rounded_up(b, rows.count - self.slot, slots), one_round)
 
         def body(block: Value, thread: Value) -> None:
             group = quotient(b, thread, self.size)

@@ -44,7 +44,7 @@ def scan_by_warp(parent: Rewriter, loop: Op, lane: Value) -> Value:
     (name, item), (start, stop, initial) = found, parent.values(loop.operands)
     copier.mapping, (identity,) = dict(parent.mapping), COMBINERS[name].identity(initial.scalar)
 
-    def turn(k: Value, carried: Value) -> list[Value]:
+    def one_round(k: Value, carried: Value) -> list[Value]:
         def run() -> None:
             copier.inline(loop.body, [position, b.apply(name, carried, before)])
 
@@ -59,4 +59,4 @@ def scan_by_warp(parent: Rewriter, loop: Op, lane: Value) -> Value:
         b.branch(is_inside, run)
         return [b.apply(name, carried, total)]
 
-    return b.serial(0, rounded_up(b, b.apply("maximum", stop - start, 0), gpu.WARP), turn, [initial])[0]
+    return b.serial(0, rounded_up(b, b.apply("maximum", stop - start, 0), gpu.WARP), one_round, [initial])[0]

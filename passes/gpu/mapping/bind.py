@@ -19,7 +19,7 @@ from jitcore.passes.gpu.mapping._row_groups import map_rows, stages_of
 from jitcore.passes.gpu.mapping._tiled_transpose import find_transpose, map_tiles
 from jitcore.passes.gpu.mapping._warp_scan import is_scan
 from jitcore.passes.schedule.names import name_of
-from jitcore.passes.schedule.perfect_nest import Band
+from jitcore.passes.schedule.perfect_nest import PerfectNest
 from jitcore.passes.schedule.transform import (
     Edit,
     Illegal,
@@ -112,12 +112,12 @@ class Bind(_Launch):
         super().__init__(scope, blocks)
         self.require_small_scratch()
         require_independent(threads)
-        self.band, self.most = Band([blocks, threads], scope.aliases), interval(trip_count(threads))[1]
+        self.pair, self.most = PerfectNest([blocks, threads], scope.aliases), interval(trip_count(threads))[1]
         if self.most > _MAX_THREADS:
             raise Illegal(f"{name_of(threads)} may have more than {_MAX_THREADS} iterations, so split it first")
 
     def build(self, r: Rewriter) -> None:
-        b, (blocks, threads) = r.b, self.band.loops
+        b, (blocks, threads) = r.b, self.pair.loops
         start, stop = r.values(blocks.operands)
 
         count = b.apply("maximum", iterations(b, start, stop), 0)
@@ -125,16 +125,16 @@ class Bind(_Launch):
 
         def iteration(number: Value, thread: Value) -> None:
             r.mapping[counter(blocks)] = start + number
-            first, end = self.band.bounds(r, threads)
+            first, end = self.pair.bounds(r, threads)
             r.mapping[counter(threads)] = first + thread
-            b.branch(b.apply("less", thread, end - first), lambda: self.band.body(r))
+            b.branch(b.apply("less", thread, end - first), lambda: self.pair.body(r))
 
         def body(block: Value, thread: Value) -> None:
             if launched == count:
                 iteration(block, thread)
             else:  # there may be more iterations than a launch has blocks
-                turns = rounded_up(b, count - block, MAX_BLOCKS)
-                b.serial(0, turns, lambda k: iteration(block + k * MAX_BLOCKS, thread))
+                rounds = rounded_up(b, count - block, MAX_BLOCKS)
+                b.serial(0, rounds, lambda k: iteration(block + k * MAX_BLOCKS, thread))
 
         warps = max(-(-self.most // gpu.WARP), 1)
         launch(b, launched, warps * gpu.WARP, body, f"each thread takes one iteration of {name_of(threads)}")

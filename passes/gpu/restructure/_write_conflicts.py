@@ -56,7 +56,7 @@ class LastWins(Resolution):
 
 
 class _Accumulation(Resolution):
-    """Atomics on one address take turns, so the iterations use several copies of a small table."""
+    """Atomics on one address are serialised, so the iterations use several copies of a small table."""
 
     def __init__(self, b: Builder, target: Value, combine: str) -> None:
         super().__init__(b, target)

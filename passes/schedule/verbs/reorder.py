@@ -14,7 +14,7 @@ from jitcore.ir.values import Value, Var, static
 from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, disjoint, distinct_accesses, written_by
 from jitcore.passes.analysis.loops import counter, defined_in, is_free_of
 from jitcore.passes.schedule.names import name_of
-from jitcore.passes.schedule.perfect_nest import Band
+from jitcore.passes.schedule.perfect_nest import PerfectNest
 from jitcore.passes.schedule.transform import Edit, Illegal, Scope, Transform, require_same_error
 
 _MAX_DEPTH = 8  # of a nest with a serial loop: the test tries three directions for each loop
@@ -34,10 +34,10 @@ class Reorder(Transform):
         nest = nest[min(map(nest.index, loops)) :]
         if any(loop.kind is ops.LOOP for loop in nest):
             raise Illegal("there is a `while` loop between them")
-        self.band, moved = Band(nest, scope.aliases), iter(loops)
+        self.nest, moved = PerfectNest(nest, scope.aliases), iter(loops)
         self.order = [next(moved) if loop in loops else loop for loop in nest]
         for depth, loop in enumerate(self.order):
-            self.band.require_bounds_known(loop, self.order[:depth])
+            self.nest.require_bounds_known(loop, self.order[:depth])
         _require_any_order_of_results(nest[0], scope)
         self.serial = self.carriers(scope) if any(loop.kind is ops.FOR for loop in nest) else set()
         self.hoists_from = name_of(self.order[-1])
@@ -45,7 +45,7 @@ class Reorder(Transform):
     def carriers(self, scope: Scope) -> set[Op]:
         """The loops that must run in order afterwards. Every dependence must still point forwards."""
         scope.require_exact_indices()
-        nest, found = self.band.loops, set()
+        nest, found = self.nest.loops, set()
         if len(nest) > _MAX_DEPTH:
             raise Illegal("the nest is too deep to analyse")
         for direction in _directions(nest, scope):
@@ -57,18 +57,18 @@ class Reorder(Transform):
         return found
 
     def rewrite(self) -> dict[Op, Edit]:
-        return {self.band.loops[0]: lambda r: self.build(r, self.order)}
+        return {self.nest.loops[0]: lambda r: self.build(r, self.order)}
 
     def build(self, r: Rewriter, loops: Sequence[Op]) -> Sequence[Value]:
         if not loops:
-            return self.band.body(r)
+            return self.nest.body(r)
         b, loop = r.b, loops[0]
 
         def body(i: Value) -> Sequence[Value]:
             r.mapping[counter(loop)] = i
             return self.build(r, loops[1:])
 
-        start, stop = self.band.bounds(r, loop)
+        start, stop = self.nest.bounds(r, loop)
         if loop in self.serial:
             results = b.serial(start, stop, body)
             b.region.ops[-1].attrs["serial"] = "one iteration may touch an element that another writes"

@@ -16,7 +16,7 @@ from jitcore.ir.values import ONE, ZERO, Value, const, dense
 from jitcore.passes.analysis.dependence import any_alias, written_by
 from jitcore.passes.analysis.loops import counter, defined_in, is_free_of, trip_count
 from jitcore.passes.schedule.names import name_of
-from jitcore.passes.schedule.perfect_nest import Band
+from jitcore.passes.schedule.perfect_nest import PerfectNest
 from jitcore.passes.schedule.transform import Edit, Illegal, Scope, Transform, require_independent
 
 LONG_ROW = 48  # below this many elements, the lines that a loop leaves stay in the cache until it is back
@@ -51,8 +51,8 @@ class StageTile(Transform):
     usage = "stage LOOP LOOP"
 
     def __init__(self, scope: Scope, slow: Op, fast: Op) -> None:
-        self.band = Band([slow, fast], scope.aliases)
-        self.band.require_bounds_known(fast, [])
+        self.nest = PerfectNest([slow, fast], scope.aliases)
+        self.nest.require_bounds_known(fast, [])
         for loop in (slow, fast):
             require_independent(loop)
         if ops.effects_of(slow) & Effects.RAISES:
@@ -75,7 +75,7 @@ class StageTile(Transform):
         return [r.b.load(self.scratch[load], self.place(r))]
 
     def build(self, r: Rewriter) -> Sequence[Value]:
-        self.band.bounds(r, self.fast)  # outside both nests, so that they are perfect
+        self.nest.bounds(r, self.fast)  # outside both nests, so that they are perfect
         self.scratch = {load: r.b.alloc(dense(load.result.scalar, [*map(const, self.shape)])) for load in self.loads}
         self.copy_in(r, [self.fast, self.slow])
         return r.copy(self.slow)
@@ -90,6 +90,6 @@ class StageTile(Transform):
             r.mapping[counter(loops[0])] = i
             self.copy_in(r, loops[1:])
 
-        start, stop = self.band.bounds(r, loops[0])
+        start, stop = self.nest.bounds(r, loops[0])
         r.b.forall(start, stop, body)
         r.b.region.ops[-1].attrs["loop"] = f"{name_of(loops[0]).removesuffix('.inner')}.stage"

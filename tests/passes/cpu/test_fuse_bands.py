@@ -27,24 +27,24 @@ def stencil(produce="", between="", at="%j + 2", consume="", after="", rows=18):
     }}"""
 
 
-def test_a_producer_is_computed_for_each_band_with_the_rows_around_it():
+def test_a_producer_is_computed_for_each_tile_with_the_rows_around_it():
     check_pass(
         fuse_bands,
         given=stencil(),
         expect="""
         func "f"(%a: i64[20], %out: i64[20]) {
           kernel {
-            forall 0, 9 |%band: i64| {
+            forall 0, 9 |%tile: i64| {
               %t: i64[4] = alloc
               forall 0, 4 |%i: i64| {
-                %x: i64 = load %a, 2*%band + %i
+                %x: i64 = load %a, 2*%tile + %i
                 store %x, %t, %i
               }
               forall 0, 2 |%j: i64| {
                 %here: i64 = load %t, %j
                 %there: i64 = load %t, %j + 2
                 %y: i64 = bitwise_xor %here, %there
-                store %y, %out, 2*%band + %j
+                store %y, %out, 2*%tile + %j
               }
             }
           }
@@ -62,7 +62,7 @@ STAYS = {
     "the consumer reads far away": {"at": "19 - %j"},
     "the array is changed in between": {"between": "store 7, %t, 3"},
     "a stage may raise": {"consume": '%ok: bool = less %y, 5\n check %ok <error="ValueError", site=0>'},
-    "there are few bands": {"rows": 9},
+    "there are few tiles": {"rows": 9},
 }
 
 
@@ -103,7 +103,7 @@ def test_arrays_that_fit_the_cache_stay_whole():
     check_pass(fuse_bands, given=stencil(), band_rows=2, rounds=1)
 
 
-def test_column_sums_take_each_band_from_the_loop_that_makes_it():
+def test_column_sums_take_each_tile_from_the_loop_that_makes_it():
     given = """
     func "f"(%n: i64 in [0, 70], %a: i64[70, 3], %out: i64[3]) {
       %t: i64[70, 3] = alloc

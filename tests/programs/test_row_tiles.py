@@ -1,4 +1,4 @@
-"""Products, stencils and column sums that share a loop over bands of rows, against NumPy."""
+"""Products, stencils and column sums that share a loop over tiles of rows, against NumPy."""
 
 import numpy as np
 import pytest
@@ -173,5 +173,5 @@ def reversed_rows(x):
         reversed_rows,
     ],
 )
-def test_no_band_reads_what_another_writes(fn):
+def test_no_tile_reads_what_another_writes(fn):
     assert_forced_matches(fn, normal(41, 12), tolerance=Tolerance.LOOSE)

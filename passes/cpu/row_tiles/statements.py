@@ -1,4 +1,4 @@
-"""A stage is a statement that can run a few of its rows at a time. This file has the plain loop over rows."""
+"""Statements that can run a tile of their rows at a time, and the plainest of them: a loop over rows."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from jitcore.ir.values import ONE, ZERO, Interval, Value, Var, dense
 from jitcore.passes.analysis.dependence import distinct_accesses
 from jitcore.passes.analysis.loops import counter, defined_in, is_free_of
 
-MAX_REACH = 16  # in rows: what lies further from a stage's own row is not a neighbour
+MAX_REACH = 16  # in rows: what lies further from a statement's own row is not a neighbour
 
 
-class Band(NamedTuple):
-    """The rows of one stage that run now."""
+class RowTile(NamedTuple):
+    """The rows of one statement that run now."""
 
     chunk: Value
     number: Value
@@ -28,39 +28,39 @@ class Band(NamedTuple):
 
 
 class Touch(NamedTuple):
-    """An access of a stage. Along `axis` it lies within `reach` of the stage's row; with no axis, anywhere."""
+    """An access of a statement. Along `axis` it lies within `reach` of the statement's row; with no axis, anywhere."""
 
     access: Access
     axis: int | None
     reach: Interval
 
 
-class Stage:
+class Statement:
     """Its methods build code, and are called in the order of their definition."""
 
-    least_rows = 1  # that a band needs to be efficient
+    least_rows = 1  # that a tile needs to be efficient
     row_multiple = 1
-    is_repeatable = True  # a row may run in several bands, provided that it writes only to scratch
+    is_repeatable = True  # a row may run in several tiles, provided that it writes only to scratch
 
-    def __init__(self, op: Op, row: Var, rows: Value, accesses: Iterable[Access], banded: Iterable[Op]) -> None:
-        """`banded` are the ops whose work is done in the bands, and `accesses` are theirs."""
-        self.op, self.rows, self.banded = op, rows, set(banded)
+    def __init__(self, op: Op, row: Var, rows: Value, accesses: Iterable[Access], tiled: Iterable[Op]) -> None:
+        """`tiled` are the ops whose work is done in the tiles, and `accesses` are theirs."""
+        self.op, self.rows, self.tiled = op, rows, set(tiled)
         self.touches = [_touch(access, row) for access in accesses]
 
     def limit_chunks(self, copier: Rewriter, wanted: Value) -> Value:
-        """The bands of one chunk run in order, on one thread."""
+        """The tiles of one chunk run in order, on one thread."""
         return wanted
 
-    def prepare(self, copier: Rewriter, chunks: Value, bands: Value) -> None:
+    def prepare(self, copier: Rewriter, chunks: Value, tiles: Value) -> None:
         pass
 
     def begin_chunk(self, copier: Rewriter, chunk: Value) -> None:
         pass
 
-    def run(self, copier: Rewriter, band: Band) -> None:
+    def run(self, copier: Rewriter, tile: RowTile) -> None:
         raise NotImplementedError
 
-    def finish(self, copier: Rewriter, bands: Value) -> Sequence[Value]:
+    def finish(self, copier: Rewriter, tiles: Value) -> Sequence[Value]:
         """The scalars that the statement gives."""
         return ()
 
@@ -80,8 +80,8 @@ def outside_accesses(sequence: Sequence[Op], nest: Op) -> list[Access]:
     return [access for access in distinct_accesses(sequence) if buffer_of(access.array) not in inside]
 
 
-class Rows(Stage):
-    """A `forall` over rows. If it reduces, each band stores a total, and those are combined at the end."""
+class Rows(Statement):
+    """A `forall` over rows. If it reduces, each tile stores a total, and those are combined at the end."""
 
     def __init__(self, op: Op) -> None:
         super().__init__(op, counter(op), op.operands[1], outside_accesses([op], op), op.walk())
@@ -92,22 +92,22 @@ class Rows(Stage):
     def of(cls, op: Op) -> Rows | None:
         if op.kind is not ops.FORALL or op.operands[0] != ZERO:
             return None
-        stage, inner = cls(op), defined_in(op) - {counter(op)}
-        for access, axis, _ in stage.touches:
+        statement, inner = cls(op), defined_in(op) - {counter(op)}
+        for access, axis, _ in statement.touches:
             order = access.array.array.order
             if access.at and axis == order[-1] and not all(is_free_of(access.at[k], inner) for k in order[:-1]):
-                return None  # it walks down an array's columns, and a band would use little of each cache line
-        return stage
+                return None  # it walks down an array's columns, and a tile would use little of each cache line
+        return statement
 
-    def prepare(self, copier: Rewriter, chunks: Value, bands: Value) -> None:
-        self.totals = [copier.b.alloc(dense(result.scalar, [bands])) for result in self.op.results]
+    def prepare(self, copier: Rewriter, chunks: Value, tiles: Value) -> None:
+        self.totals = [copier.b.alloc(dense(result.scalar, [tiles])) for result in self.op.results]
 
-    def run(self, copier: Rewriter, band: Band) -> None:
+    def run(self, copier: Rewriter, tile: RowTile) -> None:
         b, names = copier.b, self.op.attrs.get("combine", ())
-        totals = b.forall(0, band.height, lambda i: copier.inline(self.op.body, [band.top + i]), names)
+        totals = b.forall(0, tile.height, lambda i: copier.inline(self.op.body, [tile.top + i]), names)
         for total, array in zip(totals, self.totals, strict=True):
-            b.store(total, array, [band.number])
+            b.store(total, array, [tile.number])
 
-    def finish(self, copier: Rewriter, bands: Value) -> Sequence[Value]:
+    def finish(self, copier: Rewriter, tiles: Value) -> Sequence[Value]:
         b, names = copier.b, self.op.attrs.get("combine", ())
-        return b.forall(0, bands, lambda k: [b.load(array, [k]) for array in self.totals], names) if names else ()
+        return b.forall(0, tiles, lambda k: [b.load(array, [k]) for array in self.totals], names) if names else ()
