@@ -11,6 +11,7 @@ from jitcore.backends.llvm.serial import SerialEmitter
 from jitcore.backends.llvm.values import Buffer, load_number, store_number, words_of
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op
+from jitcore.ir.ops.calls import Handover
 from jitcore.ir.types import ArrayType, ScalarType, Type
 from jitcore.ir.values import ONE, ZERO, Value, product
 from jitcore.runtime.calling.program import HOST, matmul_symbol
@@ -52,7 +53,7 @@ class ProgramEmitter(SerialEmitter):
     def __init__(self, function: Function, target: Target, *, fastmath: bool) -> None:
         fn = Module().define(HOST, VOID, [PTR, PTR], export=True)
         super().__init__(fn, target, fastmath=fastmath)
-        calls = [op for op in function.body.walk() if op.kind in (ops.CALL, ops.RETURN, ops.PUBLISH)]
+        calls = [op for op in function.body.walk() if isinstance(op.kind, Handover)]
         self.payload = fn.stack(f"[{max((words_of(op.operands) for op in calls), default=0)} x i64]")
         ends = (
             word + words_of([x]) for op in calls for x, word in zip(op.results, op.attrs.get("words", ()), strict=True)

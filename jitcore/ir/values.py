@@ -219,7 +219,7 @@ class Index(Value):
 
 
 def age(variable: Var) -> int:
-    """A definition is younger than everything that it uses."""
+    """Greater for a younger variable. A definition is younger than everything that it uses."""
     return variable.id
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.values import ONE, ZERO, Value, Var, const, static
@@ -41,6 +40,6 @@ def _work(region: Region, inside: set[Var], width: int) -> Value:
         if op.kind.is_loop:
             known = is_counted(op) and is_free_of(trip_count(op), inside)
             trips = trip_count(op) if known else const(_likely_most(op))
-        memory = 2 * (op.kind in (ops.LOAD, ops.STORE))
+        memory = 2 * op.kind.moves_element
         total += inner * trips + max(1, (op.kind.cost + memory) * WORK_UNIT // width)
     return total

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.ops.control import Counted
 from jitcore.ir.ops.memory import address
 from jitcore.ir.values import ZERO, Value, Var, static
 
@@ -23,7 +24,7 @@ def static_trips(loop: Op) -> int | None:
 
 
 def is_counted(op: Op) -> bool:
-    return op.kind is ops.FOR or op.kind is ops.FORALL
+    return isinstance(op.kind, Counted)
 
 
 def has_loops(region: Region) -> bool:
@@ -71,7 +72,7 @@ def collapses(outer: Op) -> bool:
     inner = loops[1]
     uses: list[Value] = list(inner.body.yields)
     for op in inner.body.walk():
-        if op.kind in (ops.LOAD, ops.STORE):
+        if op.kind.moves_element:
             (access,) = op.kind.accesses(op)
             uses += [address(access.array, access.at or ()), *op.operands[: op.kind is ops.STORE]]
         else:

@@ -28,12 +28,7 @@ def couples_rows(function: Function, rows: Var) -> Op | None:
 
 def first_visible_effect(function: Function) -> Op | None:
     """The first op by which the caller could tell how often the function ran, and on which copy of its arguments."""
-    aliases = Aliases(function)
-    for op in function.body.walk():
-        writes = any(access.writes and aliases.is_visible(access.array) for access in op.kind.accesses(op))
-        if writes or op.kind is ops.PUBLISH or op.attrs.get("outside"):
-            return op
-    return None
+    return next(filter(Aliases(function).has_visible_effect, function.body.walk()), None)
 
 
 class _Rows:

@@ -38,5 +38,5 @@ class Usage:
     def only_elements(self, array: Var) -> bool:
         """Whether every use is a load or store that names the array itself."""
         return array not in self.escaping and all(
-            op.kind in (ops.LOAD, ops.STORE) and op.kind.accesses(op)[0].array is array for op in self.users[array]
+            op.kind.moves_element and op.kind.accesses(op)[0].array is array for op in self.users[array]
         )

@@ -121,7 +121,7 @@ class _Planner:
             return True
         for site in sites:
             loops = [outer for outer in site.path[len(self.paths[op]) - 1 :] if outer.kind.is_loop]
-            if site.repeats or (cost > _SERIAL and loops and loops[-1].kind in (ops.FOR, ops.LOOP)):
+            if site.repeats or (cost > _SERIAL and loops and loops[-1].kind.is_sequential):
                 return False
         return cost * (len(sites) - 1) <= _SPARE
 

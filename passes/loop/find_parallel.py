@@ -9,7 +9,6 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, buffer_of, sources
 from jitcore.ir.combiners import COMBINERS
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ops import Effects
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import ScalarType
@@ -37,7 +36,7 @@ def find_parallel(function: Function, options: Options) -> Function:
 
 def _obstacle(loop: Op, aliases: Aliases) -> str | None:
     inner = list(loop.walk())
-    if ops.effects_of(loop) & Effects.OUTSIDE or any(op.kind in (ops.MATMUL, ops.PIN, ops.UNPIN) for op in inner):
+    if ops.needs_calling_thread(loop):
         return "it calls a library, keeps arrays in a list, or returns"
     if any(isinstance(op.kind, Flow) and not isinstance(x.type, ScalarType) for op in inner for x in op.results):
         return "an array is passed on from one iteration or branch to the next"

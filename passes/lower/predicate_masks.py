@@ -104,7 +104,7 @@ class _Predicator(Rewriter):
         """A position in the mask is in range for every array that it indexes, whether it is set or not."""
         positions = {op.result for op in body.ops if op.kind is ops.LOAD and op.operands[0] is nonzero.result}
         for op in body.ops:
-            if op.kind in (ops.LOAD, ops.STORE) and not positions.issuperset(op.results or [None]):
+            if op.kind.moves_element and not positions.issuperset(op.results or [None]):
                 if not positions.issuperset(op.kind.accesses(op)[0].at or [None]):
                     return False
             elif not isinstance(op.kind, Pure) and op.kind is not ops.LOAD:

@@ -61,6 +61,6 @@ def outline(kernel: Op) -> Iterator[str]:
         if is_counted(loop):
             trips = static_trips(loop)
             facts.append("any length" if trips is None else count(trips, "iteration"))
-            facts += ["in order"] * (loop.kind.name == "for") + ["reduces"] * ("combine" in loop.attrs)
+            facts += ["in order"] * loop.kind.is_sequential + ["reduces"] * ("combine" in loop.attrs)
         name = loop.attrs.get("loop", "(unnamed)" if is_counted(loop) else "(while)")
         yield f"{'  ' * depth}{name}: {', '.join(facts)}"

@@ -27,9 +27,12 @@ def hoist_checks(function: Function, options: Options) -> Function:
 
 def _is_scalar_nest(loop: Op) -> bool:
     inner = list(loop.walk())
-    plain = (ops.LOAD, ops.STORE, ops.CHECK, ops.IF, ops.FOR, ops.LOOP, ops.RETURN)
     scalars = all(isinstance(result.type, ScalarType) for op in inner for result in op.results)
-    return scalars and len(inner) <= _MAX_SIZE and all(isinstance(op.kind, Pure) or op.kind in plain for op in inner)
+    return scalars and len(inner) <= _MAX_SIZE and all(_is_plain(op.kind) for op in inner)
+
+
+def _is_plain(kind: ops.OpKind) -> bool:
+    return isinstance(kind, Pure) or kind.moves_element or kind.is_sequential or kind in (ops.IF, ops.CHECK, ops.RETURN)
 
 
 def _conditions(region: Region, certain: bool) -> Iterator[tuple[Value, bool]]:

@@ -7,6 +7,7 @@ from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.analysis.ranges import Facts
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Effects
+from jitcore.ir.ops.array import Nest
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Var
@@ -25,7 +26,7 @@ def _hoist_within(region: Region, aliases: Aliases) -> None:
     for op in region.ops:
         for inner in op.regions:
             _hoist_within(inner, aliases)
-        if op.kind.is_loop and op.kind not in (ops.MAP, ops.ASSIGN):  # those must stay whole until they are fused
+        if op.kind.is_loop and not isinstance(op.kind, Nest):  # those must stay whole until they are fused
             result += _Hoister(op, aliases).hoisted
         result.append(op)
     region.ops = result

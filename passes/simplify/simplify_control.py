@@ -95,7 +95,7 @@ class _Control(Rewriter):
     def visit(self, op: Op) -> Sequence[Value]:
         if op.kind is ops.IF:
             return self.branch(op)
-        if op.kind is ops.FOR or op.kind is ops.LOOP:
+        if op.kind.is_sequential:
             return self.loop(op)
         return self.copy(op)
 

@@ -6,26 +6,44 @@ iteration, although each variable holds both over time.
 
 from __future__ import annotations
 
+import enum
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.ir.ops.control import Flow
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var
+
+
+class Alias(enum.Enum):
+    """What memory an op's array results may share."""
+
+    FRESH = "none that existed before"
+    VIEW = "that of its first operand"
+    OPERANDS = "that of any operand"
+    FLOW = "that of the values which its regions yield"
+    ANY = "any"
+
+
+class Access(NamedTuple):
+    """A read or write of one element, or of the whole array where `at` is None."""
+
+    array: Value
+    at: Sequence[Value] | None
+    writes: bool
 
 
 def buffer_of(value: Value) -> Var:
     """The array that `value` is a view of, or `value` itself."""
     assert isinstance(value, Var)
-    while value.owner is not None and value.owner.kind.alias is ops.Alias.VIEW:
+    while value.owner is not None and value.owner.kind.alias is Alias.VIEW:
         value = value.owner.operands[0]
         assert isinstance(value, Var)
     return value
 
 
-def accesses_in(sequence: Iterable[Op]) -> Iterator[ops.Access]:
+def accesses_in(sequence: Iterable[Op]) -> Iterator[Access]:
     for outer in sequence:
         for op in outer.walk():
             if op.kind.effects:
@@ -33,7 +51,7 @@ def accesses_in(sequence: Iterable[Op]) -> Iterator[ops.Access]:
 
 
 class Aliases:
-    """Answers for one function. It relies on variables being younger than everything that dominates them."""
+    """Answers for one function. It relies on arrays being younger than those that dominate them, as verified."""
 
     def __init__(self, function: Function) -> None:
         params = function.body.args
@@ -51,13 +69,18 @@ class Aliases:
         """Whether the caller could see a write to the array."""
         return any(self.may_alias(array, shared) for shared in self._shared)
 
+    def has_visible_effect(self, op: Op) -> bool:
+        """Whether the caller could tell that the op itself ran, from a side effect or a write."""
+        written = (access.array for access in op.kind.accesses(op) if access.writes)
+        return op.kind.is_observable(op) or any(map(self.is_visible, written))
+
     @functools.cached_property
     def _shared(self) -> list[Value]:
         """The parameters, and the arrays that are handed to the caller while the function goes on."""
         body = self._function.body
         handed = _handed_over(body)
         for op in body.walk() if handed else ():
-            if isinstance(op.kind, Flow) and op.kind.carried(op) and _handed_over(op.body):
+            if op.kind.carried(op) and _handed_over(op.body):
                 handed += op.kind.carried(op)  # any of them may hold what an earlier iteration handed over
         return [value for value in (*body.args, *handed) if isinstance(value.type, ArrayType)]
 
@@ -71,18 +94,18 @@ class Aliases:
                 continue
             seen.add((old, new))
             op = new.owner
-            if old.owner is not None and old.owner.kind is ops.UNDEFINED:
+            if old.owner is not None and old.owner.kind.is_undefined:
                 continue
             if old is new or (op is None and frozenset((old, new)) in self._overlaps):
                 return True
             if op is None:
                 continue
             alias = op.kind.alias_of(op)
-            if alias is ops.Alias.ANY or (alias is ops.Alias.OPERANDS and old.owner is op):
+            if alias is Alias.ANY or (alias is Alias.OPERANDS and old.owner is op):
                 return True
-            if alias is ops.Alias.OPERANDS:
+            if alias is Alias.OPERANDS:
                 pending += [(old, x) for x in op.operands if isinstance(x.type, ArrayType)]
-            elif alias is ops.Alias.FLOW:
+            elif alias is Alias.FLOW:
                 if old.owner is op:
                     pending += zip(sources(old), sources(new), strict=True)
                 else:
@@ -91,12 +114,12 @@ class Aliases:
 
 
 def _handed_over(region: Region) -> list[Value]:
-    handovers = (op for op in region.walk() if op.kind is ops.PUBLISH or op.attrs.get("outside"))
+    handovers = (op for op in region.walk() if op.kind.is_observable(op))
     return [x for op in handovers for x in op.operands if isinstance(x.type, ArrayType)]
 
 
 def sources(variable: Var) -> list[Value]:
     """The values that flow into a result or a carried argument of a branch or loop."""
     op = variable.owner
-    assert op is not None and isinstance(op.kind, Flow)
+    assert op is not None and op.kind.alias is Alias.FLOW
     return op.kind.sources(op, (op.results if variable in op.results else op.kind.carried(op)).index(variable))

@@ -1,7 +1,11 @@
-"""Every kind of op. Each declares its type rule, effects, aliasing, folding and meaning in one place."""
+"""Every kind of op. Each declares its attributes, type rule, effects, aliasing, folding and meaning in one place.
 
+They import the IR's data structure and `analysis`, and name the builder and the interpreter only in annotations.
+"""
+
+from jitcore.ir.analysis.aliasing import Access, Alias
 from jitcore.ir.ops.array import ASSIGN, MAP, MATMUL, NONZERO, SEARCH
-from jitcore.ir.ops.base import KINDS, Access, Alias, Effects, OpKind, effects_of
+from jitcore.ir.ops.base import KINDS, Effects, OpKind, effects_of, needs_calling_thread
 from jitcore.ir.ops.calls import CALL, CHECK, COARSE_CLOCK, FLUSH, PUBLISH, RETURN
 from jitcore.ir.ops.control import FOR, FORALL, IF, KERNEL, LOOP
 from jitcore.ir.ops.elementwise import CAST, SELECT, UFUNCS, Ufunc
@@ -10,9 +14,7 @@ from jitcore.ir.ops.scalar import COMPLEX, EXACT, IMAG, LIKELY, MULTIPLY_ADD, RE
 
 __all__ = [
     "ALLOC", "ASSIGN", "CALL", "CAST", "CHECK", "COARSE_CLOCK", "COMPLEX", "EXACT", "FLUSH", "FOR", "FORALL", "IF",
-    "IMAG", "KERNEL", "KINDS",
-    "LIKELY", "LOAD", "LOOP", "MAP", "MATMUL", "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH", "PUBLISH", "REAL",
-    "REINTERPRET", "RELEASE", "RETAIN",
-    "RETURN", "SEARCH", "SELECT", "STORE", "UFUNCS", "UNDEFINED", "UNPIN", "VIEW", "WITHIN", "Access", "Alias",
-    "Effects", "OpKind", "Ufunc", "effects_of",
+    "IMAG", "KERNEL", "KINDS", "LIKELY", "LOAD", "LOOP", "MAP", "MATMUL", "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH",
+    "PUBLISH", "REAL", "REINTERPRET", "RELEASE", "RETAIN", "RETURN", "SEARCH", "SELECT", "STORE", "UFUNCS", "UNDEFINED",
+    "UNPIN", "VIEW", "WITHIN", "Access", "Alias", "Effects", "OpKind", "Ufunc", "effects_of", "needs_calling_thread",
 ]  # fmt: skip

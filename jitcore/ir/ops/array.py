@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jitcore.ir.analysis.aliasing import Access, Alias
 from jitcore.ir.analysis.ranges import Bounds
 from jitcore.ir.attributes import BOOLEAN, MARK, Schema, one_of, required
 from jitcore.ir.graph import Op
-from jitcore.ir.ops.base import Access, Alias, Effects, OpKind
+from jitcore.ir.ops.base import Effects, OpKind
 from jitcore.ir.ops.memory import check_index
 from jitcore.ir.types import I64, ScalarType
 from jitcore.ir.values import ZERO, Value, Var
@@ -93,6 +94,7 @@ class Matmul(WholeArrays):
     """A stack of matrix products by BLAS. A third operand, of the result's shape, is added to them."""
 
     schema = Schema(addmm=MARK)  # once the addition has been lowered to a loop of its own
+    needs_calling_thread = True
 
     @staticmethod
     def library_name(op: Op) -> str:

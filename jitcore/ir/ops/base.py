@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
+from jitcore.ir.analysis.aliasing import Access, Alias
 from jitcore.ir.analysis.ranges import Bounds
 from jitcore.ir.attributes import Schema
 from jitcore.ir.graph import Op
@@ -28,24 +28,6 @@ class Effects:
     UNKNOWN = READS | WRITES | RAISES | OUTSIDE
 
 
-class Alias(enum.Enum):
-    """What memory an op's array results may share."""
-
-    FRESH = "none that existed before"
-    VIEW = "that of its first operand"
-    OPERANDS = "that of any operand"
-    FLOW = "that of the values which its regions yield"
-    ANY = "any"
-
-
-class Access(NamedTuple):
-    """A read or write of one element, or of the whole array where `at` is None."""
-
-    array: Value
-    at: Sequence[Value] | None
-    writes: bool
-
-
 class OpKind:
     """The defaults are the safe ones: an op that declares nothing is never removed, merged or moved."""
 
@@ -54,7 +36,12 @@ class OpKind:
     alias = Alias.ANY
     cost = 1  # about how many instructions one execution takes
     keeps_operands = True  # an array operand may be reachable afterwards, through a result or from Python
+    is_undefined = False  # its result is never used, and so shares memory with nothing
     is_loop = False  # its regions may run many times
+    is_sequential = False  # and then in order, each run passing values on to the next
+    moves_element = False  # all that it does is load or store one element
+    needs_calling_thread = False  # no worker may run it. `Effects.OUTSIDE` implies that too.
+    runs_on_device = False  # a GPU's thread can run it, as it can all arithmetic and control flow on scalars
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -80,6 +67,18 @@ class OpKind:
 
     def alias_of(self, op: Op) -> Alias:
         return self.alias
+
+    def is_observable(self, op: Op) -> bool:
+        """Whether the caller can tell that the op ran, and may keep its operands, although the function goes on."""
+        return False
+
+    def sources(self, op: Op, position: int) -> list[Value]:
+        """With `Alias.FLOW`: the values that may become the result, or the carried argument, at `position`."""
+        return []
+
+    def carried(self, op: Op) -> list[Var]:
+        """The region arguments that hold the results' values between iterations."""
+        return []
 
     def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
         """Inclusive bounds on a 64-bit integer that the op defines."""
@@ -108,3 +107,8 @@ def effects_of(op: Op) -> int:
         for inner in region.ops:
             effects |= effects_of(inner) if inner.regions else inner.kind.effects
     return effects
+
+
+def needs_calling_thread(op: Op) -> bool:
+    """Whether the op, or one inside it, must run on the thread that called the function."""
+    return any(inner.kind.needs_calling_thread or inner.kind.effects & Effects.OUTSIDE for inner in op.walk())

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jitcore.ir.analysis.aliasing import Access, Alias
 from jitcore.ir.attributes import BOOLEAN, INTEGER, STRING, Schema, required, tuple_of
 from jitcore.ir.graph import Op
-from jitcore.ir.ops.base import Access, Alias, Effects, OpKind
+from jitcore.ir.ops.base import Effects, OpKind
 from jitcore.ir.types import BOOL, ArrayType
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ class Check(OpKind):
 
     schema = Schema(site=INTEGER, error=STRING)
     effects = Effects.RAISES
+    runs_on_device = True
 
     def verify(self, op: Op) -> str | None:
         return None if op.operands[0].type is BOOL else "needs a bool"
@@ -59,6 +61,9 @@ class Call(Handover):
     def alias_of(self, op: Op) -> Alias:
         return Alias.OPERANDS if op.attrs.get("views") else Alias.FRESH
 
+    def is_observable(self, op: Op) -> bool:
+        return bool(op.attrs.get("outside"))
+
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         return machine.host.call(op, [machine.python(operand) for operand in op.operands])
 
@@ -74,6 +79,9 @@ class Publish(Handover):
     """Notes a value for a place of the caller's. The last note for each `slot` is written back on every exit."""
 
     schema = Handover.schema.extended(slot=required(INTEGER))
+
+    def is_observable(self, op: Op) -> bool:
+        return True
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         machine.published[op.attrs["slot"]] = op, [machine.python(operand) for operand in op.operands]

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jitcore.ir import combiners
+from jitcore.ir.analysis.aliasing import Alias
 from jitcore.ir.analysis.ranges import Bounds, interval
 from jitcore.ir.attributes import INTEGER, MARK, STRING, Schema, one_of, tuple_of
 from jitcore.ir.graph import Op
-from jitcore.ir.ops.base import Alias, Effects, OpKind
+from jitcore.ir.ops.base import Effects, OpKind
 from jitcore.ir.types import BOOL, I64, ArrayType, Type
 from jitcore.ir.values import Value, Var, const
 
@@ -26,12 +27,7 @@ class Flow(OpKind):
     alias = Alias.FLOW
 
     def sources(self, op: Op, position: int) -> list[Value]:
-        """The values that may become the result, or the carried argument, at `position`."""
         return [region.yields[position] for region in op.regions]
-
-    def carried(self, op: Op) -> list[Var]:
-        """The region arguments that hold the results' values between iterations."""
-        return []
 
     def verify(self, op: Op) -> str | None:
         for position, result in enumerate(op.results):
@@ -103,6 +99,7 @@ class For(Counted):
         checked=MARK,  # the version that keeps its checks, which seldom runs
         scan=MARK,  # a running total that a warp can share
     )
+    is_sequential = True
 
     def sources(self, op: Op, position: int) -> list[Value]:
         return [op.operands[2 + position], op.body.yields[position]]
@@ -153,7 +150,7 @@ class Loop(Flow):
     """`loop initial...`. The region yields the next carried values, and last whether to run again."""
 
     effects = Effects.RAISES
-    is_loop = True
+    is_loop = is_sequential = True
 
     def sources(self, op: Op, position: int) -> list[Value]:
         return [op.operands[position], op.body.yields[position]]

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jitcore.ir.analysis.aliasing import Access, Alias
 from jitcore.ir.attributes import BOOLEAN, INTEGER, MARK, STRING, Schema, one_of, required
 from jitcore.ir.graph import Op
-from jitcore.ir.ops.base import Access, Alias, Effects, OpKind
+from jitcore.ir.ops.base import Effects, OpKind
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.ops.memory import Store, check_index
 from jitcore.ir.types import I64, ScalarType
@@ -175,6 +176,7 @@ class Atomic(Store):
 
     schema = Schema(combine=required(one_of(*ATOMIC_COMBINERS)))
     effects = Effects.READS | Effects.WRITES
+    moves_element = False  # it also combines
     _lock = threading.Lock()
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:

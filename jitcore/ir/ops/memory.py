@@ -6,9 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from jitcore.ir.analysis.aliasing import Access, Alias
 from jitcore.ir.attributes import INTEGER, MARK, Schema
 from jitcore.ir.graph import Op
-from jitcore.ir.ops.base import Access, Alias, Effects, OpKind
+from jitcore.ir.ops.base import Effects, OpKind
 from jitcore.ir.types import I64, ScalarType
 from jitcore.ir.values import ZERO, Value, dot
 
@@ -36,6 +37,7 @@ class Alloc(OpKind):
     )
     effects = Effects.NONE
     alias = Alias.FRESH
+    runs_on_device = True
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         pointer = machine.allocate(op.result.array)
@@ -49,6 +51,7 @@ class Load(OpKind):
 
     effects = Effects.READS
     keeps_operands = False
+    moves_element = runs_on_device = True
 
     def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
         return operands[0].array.element
@@ -69,6 +72,7 @@ class Store(OpKind):
     schema = Schema(streams=MARK)  # it may bypass the cache
     effects = Effects.WRITES
     keeps_operands = False
+    moves_element = runs_on_device = True
 
     def verify(self, op: Op) -> str | None:
         value, array, *index = op.operands
@@ -101,6 +105,7 @@ class View(OpKind):
     effects = Effects.NONE
     alias = Alias.VIEW
     cost = 0
+    runs_on_device = True
 
     def verify(self, op: Op) -> str | None:
         return "has ops in its index map" if op.body.ops else check_index(op.operands[0], op.body.yields)
@@ -124,6 +129,7 @@ class Reinterpret(OpKind):
     effects = Effects.NONE
     alias = Alias.VIEW
     cost = 0
+    runs_on_device = True
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         return operands
@@ -137,6 +143,7 @@ class Pin(OpKind):
     """
 
     effects = Effects.READS | Effects.WRITES
+    needs_calling_thread = True
 
     def verify(self, op: Op) -> str | None:
         return check_index(op.operands[1], op.operands[2:]) if len(op.operands) > 1 else None
@@ -153,6 +160,7 @@ class Unpin(OpKind):
     """The array for the two integers that `pin` gave. A third operand is the holder that keeps it alive."""
 
     effects = Effects.READS
+    needs_calling_thread = True
 
     def accesses(self, op: Op) -> list[Access]:
         return [Access(holder, None, writes=False) for holder in op.operands[2:]]

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jitcore.ir.analysis.aliasing import Alias
 from jitcore.ir.analysis.ranges import fits_int64
 from jitcore.ir.attributes import Schema, one_of, required
 from jitcore.ir.graph import Op, producer
-from jitcore.ir.ops.base import Alias, Effects, OpKind
+from jitcore.ir.ops.base import Effects, OpKind
 from jitcore.ir.ops.elementwise import Ordering, Pure, implied_by
 from jitcore.ir.types import BOOL, ScalarType, scalar_type
 from jitcore.ir.values import INT64, TRUE, Value, Var
@@ -111,6 +112,7 @@ class Undefined(OpKind):
     effects = Effects.NONE
     alias = Alias.FRESH
     cost = 0
+    is_undefined = True
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         return [None]

@@ -110,7 +110,7 @@ class _Widened:
                 total += 3 + sum(map(self.cost, op.regions)) / (1 if diverges(op, self.varying) else 2)
             elif op in self.interleaved:
                 total += len(self.interleaved[op])
-            elif op.kind in (ops.LOAD, ops.STORE):
+            elif op.kind.moves_element:
                 total += self.access(op.kind.accesses(op)[0])
             elif op.kind.name in _PER_LANE and op.result in self.varying and op.result.scalar.kind != "f":
                 by_constant = isinstance(op.operands[1], Const)

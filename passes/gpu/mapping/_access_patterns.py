@@ -47,7 +47,7 @@ def runs_across(inner: Op, outer: Op) -> bool:
 
 def is_straight(region: Region) -> bool:
     """Whether it only loads, computes and stores, so that it can run for a point whose results are thrown away."""
-    return all(isinstance(op.kind, Pure) or op.kind in (ops.LOAD, ops.STORE) for op in region.ops)
+    return all(isinstance(op.kind, Pure) or op.kind.moves_element for op in region.ops)
 
 
 def weight(region: Region) -> int:

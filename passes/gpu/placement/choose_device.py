@@ -6,7 +6,6 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import accesses_in, buffer_of
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.ir.ops import gpu
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.types import ScalarType
@@ -14,7 +13,6 @@ from jitcore.ir.values import product, type_variables
 from jitcore.passes.analysis.loops import defined_in, is_counted, static_trips
 from jitcore.passes.options import Options
 
-_ON_ANY_THREAD = (ops.LOAD, ops.STORE, gpu.ATOMIC, ops.CHECK, ops.ALLOC, ops.VIEW, ops.REINTERPRET)
 _TINY = 1024  # elements, or iterations, that the host gets through in the time of a launch
 
 
@@ -44,7 +42,7 @@ def _obstacle(kernel: Op, repeated: bool) -> str | None:
         return "its outer loop is serial"
     inside = defined_in(kernel)
     for op in kernel.body.walk():
-        if not (passes_scalars(op) or op.kind in _ON_ANY_THREAD):
+        if not (passes_scalars(op) or op.kind.runs_on_device):
             return "it needs Python or reference counts"
         if op.kind is ops.ALLOC and not inside.isdisjoint(type_variables(op.result.type)):
             return "its iterations allocate arrays of different sizes"

@@ -34,10 +34,9 @@ def _runs_on_one_side(op: Op) -> bool:
 
 def _uses(op: Op) -> list[_Use]:
     if _runs_on_one_side(op):
-        side = "device" if op.kind in (gpu.LAUNCH, ops.MATMUL) else "host"
-        single = op.kind in (ops.LOAD, ops.STORE)
+        side = None if op.kind.moves_element else "device" if op.kind in (gpu.LAUNCH, ops.MATMUL) else "host"
         accesses = () if op.kind in (ops.RETURN, ops.PUBLISH, ops.PIN) else accesses_in([op])
-        uses = [_Use(buffer_of(access.array), None if single else side, access.writes) for access in accesses]
+        uses = [_Use(buffer_of(access.array), side, access.writes) for access in accesses]
         return [use for use in uses if use.buffer.owner is None or "mailbox" not in use.buffer.owner.attrs]
     uses = list(dict.fromkeys(use for region in op.regions for inner in region.ops for use in _uses(inner)))
     if op.kind.is_loop and all(use.side != "device" for use in uses):

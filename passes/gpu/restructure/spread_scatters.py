@@ -61,7 +61,7 @@ def _stores_indirectly(loop: Op) -> bool:
 
 def _as_scatter(loop: Op, aliases: Aliases) -> _Scatter | None:
     inner, written = list(loop.body.walk()), written_by([loop])
-    if not all(passes_scalars(op) or op.kind in (ops.LOAD, ops.STORE, ops.CHECK) for op in inner):
+    if not all(passes_scalars(op) or op.kind.moves_element or op.kind is ops.CHECK for op in inner):
         return None
     if any(op.kind is ops.CHECK for op in inner) and any(map(aliases.is_visible, written)):
         return None  # the caller would see which writes came before the error
@@ -85,7 +85,7 @@ def _as_scatter(loop: Op, aliases: Aliases) -> _Scatter | None:
         return None
     ways = {(store.operands[1], write.combine) for store, write in writes.items()}
     # A sum of floats has room for a limited number of addends, which an inner serial loop would make hard to count.
-    repeated = {x for op in loops[-1].body.walk() if op.kind in (ops.FOR, ops.LOOP) for x in op.walk()}
+    repeated = {x for op in loops[-1].body.walk() if op.kind.is_sequential for x in op.walk()}
     uncounted = any(store in repeated and x.combine and x.value.scalar.kind == "f" for store, x in writes.items())
     return _Scatter(loops, writes) if len(ways) == len(targets) and not uncounted else None
 

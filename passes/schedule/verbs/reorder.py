@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from jitcore.ir import combiners, ops
 from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Op
-from jitcore.ir.ops import Access, Effects
+from jitcore.ir.ops import Access
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var, static
 from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, disjoint, distinct_accesses, written_by
@@ -82,7 +82,7 @@ class Reorder(Transform):
 def _require_any_order_of_results(nest: Op, scope: Scope) -> None:
     require_same_error(nest)
     inner = list(nest.walk())
-    if ops.effects_of(nest) & Effects.OUTSIDE or any(op.kind in (ops.MATMUL, ops.PIN, ops.UNPIN) for op in inner):
+    if ops.needs_calling_thread(nest):
         raise Illegal("it calls a library")
     if any(op.kind is ops.CHECK for op in inner) and any(map(scope.aliases.is_visible, written_by([nest]))):
         raise Illegal("it may raise, and the caller would see which writes came before")
