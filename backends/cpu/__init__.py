@@ -1,1 +1,1 @@
-"""The CPU back end."""
+"""The CPU's back end, which adds SIMD lanes and threads to `backends.llvm`. It does not import `cuda`."""

@@ -1,1 +1,1 @@
-"""Passes on whole-array ops, before there are loops. They may import `simplify` and `analysis`."""
+"""Passes on whole-array ops, before those are lowered to loops. They may import `analysis`."""

@@ -1,1 +1,4 @@
-"""The passes that only the CPU runs. They may import `schedule` and the passes of every target."""
+"""The CPU's `pipeline`, and the passes and verbs that only it has.
+
+They may import the passes that every target runs, `schedule` and `analysis`, but not `gpu`.
+"""

@@ -1,1 +1,1 @@
-"""Passes on loop nests that every target runs. They may import `lower` and what that may import."""
+"""Passes on loop nests that every target runs. They may import `schedule` and `analysis`."""

@@ -1,1 +1,1 @@
-"""Passes that turn array ops into loop nests and kernels. They may import `array`, `simplify` and `analysis`."""
+"""Passes that turn array ops into loop nests, and those into kernels. They may import `analysis`."""

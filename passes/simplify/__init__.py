@@ -1,1 +1,1 @@
-"""Passes that clean up a graph at any level. They may import `passes.analysis`."""
+"""Passes that clean up the IR at any level. They may import `analysis`."""

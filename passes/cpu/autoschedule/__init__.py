@@ -1,1 +1,1 @@
-"""Passes that choose a kernel's schedule for the CPU, as steps of the schedule language."""
+"""Cost models, which choose the steps of a kernel's schedule. They may import `cpu.verbs` and `schedule`."""

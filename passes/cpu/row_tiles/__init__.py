@@ -1,1 +1,4 @@
-"""The parts of `fuse_bands`: the statements that can run a tile of rows at a time, and which of them go together."""
+"""`fuse_bands` and its parts: the statements that can run a tile of rows at a time, and which of them go together.
+
+Of the rest of `cpu` they import only `_partial_results`.
+"""

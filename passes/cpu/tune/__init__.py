@@ -1,1 +1,1 @@
-"""Local rewrites of scheduled CPU loops: stores, prefetches and divisions."""
+"""Local rewrites of the CPU's loops: stores, prefetches, zeroing and divisions. They may import `analysis`."""

@@ -1,1 +1,1 @@
-"""The verbs of a schedule that only the CPU has, one a file. `registry` lists them. They may import `schedule`."""
+"""The verbs that only the CPU has: `vectorize` and `parallel`. They may import `schedule` and `analysis`."""

@@ -1,1 +1,4 @@
-"""Maps loop nests to blocks and threads. A file with a leading underscore is a helper, not a pass."""
+"""Maps loop nests to blocks and threads: the verbs in `bind`, and `map_to_threads`, which chooses among them.
+
+It may import `schedule` and `analysis`, and no other part of `gpu`.
+"""

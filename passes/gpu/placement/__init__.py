@@ -1,1 +1,1 @@
-"""Decides which kernels run on the device, and where data is copied to and from it."""
+"""Decides which kernels run on the device, and where data is copied. It may import `analysis`."""

@@ -1,1 +1,4 @@
-"""The verbs of the schedule language, one a file. `registry` lists them."""
+"""The verbs that reshape loops, on any target. `registry` lists them.
+
+They build on `transform`, `perfect_nest`, `lockstep` and `names`, and do not import `apply` or `syntax`.
+"""
