@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
-from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.graph import Function, Region
 
 
 def repeatable_sites(function: Function) -> set[int]:
     """The sites that no visible effect can precede, on any path or in an earlier iteration."""
     aliases, found = Aliases(function), set[int]()
 
-    def shows(op: Op) -> bool:
-        if op.kind is ops.PUBLISH or op.attrs.get("outside"):
-            return True
-        return any(access.writes and aliases.is_visible(access.array) for access in op.kind.accesses(op))
-
     def stays_unseen(region: Region) -> bool:
         for op in region.ops:
-            if any(map(shows, op.walk() if op.kind.is_loop else [op])):
+            if any(map(aliases.has_visible_effect, op.walk() if op.kind.is_loop else [op])):
                 return False
             if "site" in op.attrs:
                 found.add(op.attrs["site"])
