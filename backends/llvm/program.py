@@ -137,6 +137,9 @@ class ProgramEmitter(SerialEmitter):
     def on_coarse_clock(self, op: Op) -> Any:
         return Ref(Context, self.context)["time"]
 
+    def on_volatile_load(self, op: Op) -> Any:
+        return self.on_load(op)
+
     def on_pin(self, op: Op) -> Any:
         array, *place = op.operands
         self.on_retain(op)

@@ -9,12 +9,33 @@ from jitcore.ir.ops.base import KINDS, Effects, OpKind, effects_of, needs_callin
 from jitcore.ir.ops.calls import CALL, CHECK, COARSE_CLOCK, FLUSH, PUBLISH, RETURN
 from jitcore.ir.ops.control import FOR, FORALL, IF, KERNEL, LOOP
 from jitcore.ir.ops.elementwise import CAST, SELECT, UFUNCS, Ufunc
-from jitcore.ir.ops.memory import ALLOC, LOAD, PIN, PREFETCH, REINTERPRET, RELEASE, RETAIN, STORE, UNPIN, VIEW
+from jitcore.ir.ops.memory import (
+    ALLOC,
+    LOAD,
+    PIN,
+    PREFETCH,
+    REINTERPRET,
+    RELEASE,
+    RETAIN,
+    STORE,
+    UNPIN,
+    VIEW,
+    VOLATILE_LOAD,
+)
 from jitcore.ir.ops.scalar import COMPLEX, EXACT, IMAG, LIKELY, MULTIPLY_ADD, REAL, UNDEFINED, WITHIN
 
 __all__ = [
     "ALLOC", "ASSIGN", "CALL", "CAST", "CHECK", "COARSE_CLOCK", "COMPLEX", "EXACT", "FLUSH", "FOR", "FORALL", "IF",
+<<<<<<< ours
     "IMAG", "KERNEL", "KINDS", "LIKELY", "LOAD", "LOOP", "MAP", "MATMUL", "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH",
     "PUBLISH", "REAL", "REINTERPRET", "RELEASE", "RETAIN", "RETURN", "SEARCH", "SELECT", "STORE", "UFUNCS", "UNDEFINED",
     "UNPIN", "VIEW", "WITHIN", "Access", "Alias", "Effects", "OpKind", "Ufunc", "effects_of", "needs_calling_thread",
+=======
+    "IMAG", "KERNEL", "KINDS",
+    "LIKELY", "LOAD", "LOOP", "MAP", "MATMUL", "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH", "PUBLISH", "REAL",
+    "REINTERPRET", "RELEASE", "RETAIN",
+    "RETURN", "SEARCH", "SELECT", "STORE", "UFUNCS", "UNDEFINED", "UNPIN", "VIEW", "VOLATILE_LOAD", "WITHIN",
+    "Access", "Alias",
+    "Effects", "OpKind", "Ufunc", "effects_of",
+>>>>>>> theirs
 ]  # fmt: skip

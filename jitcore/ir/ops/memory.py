@@ -66,6 +66,12 @@ class Load(OpKind):
         return [machine.element(op.operands[0], operands[1:])[()]]
 
 
+class VolatileLoad(Load):
+    """A load of an element that another thread may change. It is never moved, merged or run in parallel."""
+
+    effects = Effects.READS | Effects.OUTSIDE
+
+
 class Store(OpKind):
     """`store value, array, indices...`."""
 
@@ -179,7 +185,7 @@ class Count(OpKind):
 
 
 ALLOC, LOAD, STORE = Alloc("alloc"), Load("load"), Store("store")
-PREFETCH = Prefetch("prefetch")
+PREFETCH, VOLATILE_LOAD = Prefetch("prefetch"), VolatileLoad("volatile_load")
 VIEW, REINTERPRET = View("view"), Reinterpret("reinterpret")
 PIN, UNPIN = Pin("pin"), Unpin("unpin")
 RETAIN, RELEASE = Count("retain"), Count("release")

@@ -28,6 +28,7 @@ from jitcore.trace.core.values import Opaque, Scalar, is_static
 
 if TYPE_CHECKING:
     from jitcore.trace.boundary.inputs import Inputs
+    from jitcore.trace.boundary.places import Place, Watch
     from jitcore.trace.control.join_types import JoinType
 
 Built = TypeVar("Built")
@@ -43,6 +44,10 @@ class Hints:
     short: dict[Hashable, int] = field(default_factory=dict)  # arguments that are treated like extents
     unrolled: set[Hashable] = field(default_factory=set)  # loops whose counter must be a constant
     read: set[Hashable] = field(default_factory=set)  # lists of the caller's that are not only appended to
+    growing: set[Hashable] = field(default_factory=set)  # lists of the caller's that are read and then appended to
+    shared: set[Hashable] = field(default_factory=set)  # allocation sites of objects that may be handed out twice
+    reread: dict[Hashable, Place] = field(default_factory=dict)  # outside values that are used after other code ran
+    watched: dict[Hashable, Watch] = field(default_factory=dict)  # `while` loops that outside values can end
     itemized: set[Hashable] = field(default_factory=set)  # long lists of the caller's that cannot arrive as arrays
     texts: set[Hashable] = field(default_factory=set)  # strings whose characters are read at run time
     tables: set[Hashable] = field(default_factory=set)  # dicts whose keys are computed at run time

@@ -110,11 +110,12 @@ class Scalar(Runtime["Number"]):
 class Array(Runtime["Operand"]):
     """An ndarray. `whole` is false for a view, which is never the object that it was taken from."""
 
-    __slots__ = ("readonly", "value", "whole")
+    __slots__ = ("identity", "readonly", "value", "whole")
     cls = np.ndarray
 
     def __init__(self, value: Value, *, whole: Value = TRUE, readonly: bool = False) -> None:
         self.value, self.whole, self.readonly = value, whole, readonly
+        self.identity: Value | None = None  # tells this view from equal ones, where it may be handed out twice
 
     def __repr__(self) -> str:
         return f"<array {self.dtype}{list(self.extents)}>"
