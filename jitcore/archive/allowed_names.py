@@ -62,6 +62,7 @@ def _fixed() -> dict[str, Any]:
             for name in members
             if not name.startswith("_") and callable(getattr(owner, name))
         },
+        "object.__setattr__": object.__setattr__,
         "Ellipsis": Ellipsis,
         "NotImplemented": NotImplemented,
         "NoneType": types.NoneType,

@@ -14,9 +14,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.random.bit_generator import ISeedSequence
 from numpy.typing import NDArray
 
-from jitcore.archive import allowed_names
+from jitcore.archive import allowed_names, classes
 from jitcore.archive.arrays import plain_dtype
 from jitcore.ir.location import Origin
 from jitcore.runtime.calling import abi, guards, sites
@@ -28,7 +29,7 @@ Json = Any
 # Fields are saved by name, so a record may gain one that has a default without a new format.
 RECORDS: dict[str, Any] = {
     cls.__name__: cls
-    for module in (abi, guards, sites)
+    for module in (abi, classes, guards, sites)
     for cls in vars(module).values()
     if dataclasses.is_dataclass(cls) and isinstance(cls, type)
 }
@@ -38,6 +39,15 @@ _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 class Unsavable(Exception):
     """The message is a noun phrase for what an archive cannot hold."""
+
+
+@dataclasses.dataclass(eq=False)
+class Snapshot:
+    """An object with some of its attributes. Only a `whole` one is loaded as an instance of the user's own class."""
+
+    cls: type | None  # None for a SimpleNamespace
+    whole: bool
+    attributes: dict[str, Any]
 
 
 class Encoder:
@@ -115,16 +125,22 @@ class Encoder:
             return ["list", *self._each(value)]
         if cls is dict:
             return ["dict", *map(self._each, value.items())]
-        if cls is types.SimpleNamespace:
-            return ["object", *map(self._each, vars(value).items())]
+        if cls is Snapshot and value.cls:
+            return ["snapshot", self.encode(value.cls), value.whole, *map(self._each, value.attributes.items())]
+        if cls in (Snapshot, types.SimpleNamespace):
+            return ["object", *map(self._each, (value.attributes if cls is Snapshot else vars(value)).items())]
         if cls is np.ndarray:
             self._dtype(value.dtype)
             self.arrays.append(value)
             return ["array", len(self.arrays) - 1]
-        if cls in (np.random.Generator, np.random.RandomState):
-            state = value.bit_generator.state if cls is np.random.Generator else value.get_state(legacy=False)
-            if state["bit_generator"] in _BIT_GENERATORS:
-                return ["random", cls is np.random.Generator, self.encode(state)]
+        if cls is np.random.Generator:
+            return ["generator", self.encode(value.bit_generator)]
+        if cls is np.random.RandomState:
+            return ["legacy generator", *self._each([value._bit_generator, value.get_state(legacy=False)])]
+        if cls.__name__ in _BIT_GENERATORS and cls is getattr(np.random, cls.__name__):
+            return ["bit generator", *self._each([value.state, value.seed_seq])]
+        if cls is np.random.SeedSequence:
+            return ["seed sequence", self.encode(value.state)]
         if isinstance(value, type):
             return self._class(value)
         name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
@@ -195,8 +211,19 @@ class Decoder:
                 return self._origin(frames)
             case ["record", str(name), dict(fields)] if name in RECORDS and (number is None or name == "Apply"):
                 return self._record(RECORDS[name], fields)
-            case ["random", bool(is_generator), state]:
-                return _random(is_generator, self.decode(state))
+            case ["seed sequence", state]:
+                return np.random.SeedSequence(**self.decode(state))
+            case ["bit generator", state, seeds]:
+                return _bit_generator(self.decode(state), self.decode(seeds))
+            case ["generator", bits]:
+                return np.random.Generator(self.decode(bits))
+            case ["legacy generator", bits, state]:
+                return _legacy_generator(self.decode(bits), self.decode(state))
+            case ["random", bool(is_generator), state]:  # as the first release wrote them, with no seeds
+                bits = _bit_generator(state := self.decode(state), None)
+                return np.random.Generator(bits) if is_generator else _legacy_generator(bits, state)
+            case ["snapshot", cls, bool(whole), *attributes] if number is not None:
+                return self._snapshot(self.decode(cls), whole, attributes, number)
             case ["class", str(module), str(name), base, *fields]:
                 return _class(module, name, self.decode(base), tuple(fields))
         raise ValueError(f"it has a value of unknown form: {data!s:.80}")
@@ -210,6 +237,16 @@ class Decoder:
         else:
             (container if tag == "dict" else vars(container)).update(map(self._each, items))
         return container
+
+    def _snapshot(self, cls: Any, whole: bool, attributes: list[Json], number: int) -> Any:
+        cls = cls if whole else _look_alike(cls.__module__, cls.__name__, object)
+        made = self._made[number] = cls.__new__(cls)
+        for name, value in map(self._each, attributes):
+            slot = guards.member_of(cls, name)
+            slot.__set__(made, value) if isinstance(slot, types.MemberDescriptorType) else vars(made).update(
+                {name: value}
+            )
+        return made
 
     def _origin(self, frames: list[Json]) -> Origin | None:
         origin = None
@@ -229,15 +266,24 @@ class Decoder:
         return record
 
 
-def _random(is_generator: bool, state: dict[str, Any]) -> Any:
+class _UnknownSeed(ISeedSequence):
+    """With it, `spawn` raises TypeError, as for any generator that has no seed sequence."""
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> NDArray[Any]:
+        return np.ones(n_words, dtype)
+
+
+def _bit_generator(state: dict[str, Any], seeds: np.random.SeedSequence | None) -> Any:
     if state["bit_generator"] not in _BIT_GENERATORS:
         raise ValueError("it has a random generator of unknown kind")
-    bits = getattr(np.random, state["bit_generator"])(0)
-    if is_generator:
-        bits.state = state
-        return np.random.Generator(bits)
+    bits = getattr(np.random, state["bit_generator"])(seeds or _UnknownSeed())
+    bits.state = state
+    return bits
+
+
+def _legacy_generator(bits: Any, state: dict[str, Any]) -> np.random.RandomState:
     legacy = np.random.RandomState(bits)
-    legacy.set_state(state)
+    legacy.set_state(state)  # it also holds a normal number that was left over
     return legacy
 
 
@@ -251,4 +297,8 @@ def _class(module: str, name: str, base: type, fields: tuple[str, ...]) -> Any:
         return own
     if base is tuple:
         return collections.namedtuple(name, fields, rename=True, module=module)
+    return _look_alike(module, name, base)
+
+
+def _look_alike(module: str, name: str, base: type) -> type:
     return type(name, (types.SimpleNamespace if base is object else base,), {"__module__": module})

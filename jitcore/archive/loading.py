@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 import os
 import warnings
@@ -10,10 +11,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 import jitcore
 from jitcore.archive import arrays, file_format, traceback
+from jitcore.archive.classes import Resembles
 from jitcore.archive.json_values import Decoder
-from jitcore.archive.signature import Signature, describe_call
+from jitcore.archive.signature import Signature, as_python_number, describe_call, redirected
 from jitcore.driver import disk_cache
 from jitcore.errors import CompileError, LoadError
 from jitcore.ir import ops
@@ -26,12 +30,16 @@ from jitcore.runtime.calling.sites import NeedsPython, SiteInfo
 from jitcore.runtime.calling.tracebacks import drop_own_frames
 from jitcore.runtime.platform import selfcheck
 from jitcore.toolchain import target
+from jitcore.utils import pytrees
 from jitcore.utils.compile_lock import holds_compile_lock
+from jitcore.utils.locks import COMPILING
 
 if TYPE_CHECKING:
     from jitcore.driver.compiler import Compiler
 
 T = TypeVar("T")
+
+_MOST_VARIANTS = 32  # of one program; each combination of the classes of its arguments takes one
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +55,8 @@ class Archive:
     ir: str
     fastmath: bool
     schedule: str
+    fixed_layouts: list[int]  # the positions of the array arguments that must not be copied
+    numpy_scalars: list[int]  # the words of the Python numbers for which NumPy's may be passed
     code: bytes | None
 
     @holds_compile_lock
@@ -135,6 +145,8 @@ def _decode(path: Path, manifest: Mapping[str, Any], members: Mapping[str, bytes
         ir=members[file_format.IR].decode(),
         fastmath=bool(manifest["fastmath"]),
         schedule=str(manifest.get("schedule", "")),
+        fixed_layouts=list(map(int, manifest.get("fixed_layouts", ()))),
+        numpy_scalars=list(map(int, manifest.get("numpy_scalars", ()))),
         code=members[file_format.OBJECT_CODE] if fits else None,
     )
 
@@ -165,47 +177,111 @@ class Runner:
 
     def __init__(self, archive: Archive, program: Program, sites: Sequence[SiteInfo]) -> None:
         self.archive, self.name = archive, archive.name
-        self.signature = Signature(archive.parameters, archive.guards)
+        self.signature = Signature(archive.parameters, archive.guards, archive.fixed_layouts)
         self.profiled: Callable[..., Any] | None = None  # the profiler's version of this program
-        self._variant = entry.Variant(
-            (len(archive.parameters), ()),
-            archive.guards,
-            code=program.address,
-            sites=native_sites(sites),
-            recover=self._recover,
-            keep=program,
-        )
         self.entry = entry.Entry(self._miss)
-        self.entry.add(self._variant)
+        self._program, self._sites = program, native_sites(sites)
+        self._classes = [x for x in archive.guards if isinstance(x, Resembles)]
+        self._variants: dict[tuple[tuple[guards.Guard, ...], bool], entry.Variant] = {}
+        if self._classes:
+            self._new_variant((), converts=False)  # so that malformed guards are found while loading
+        else:
+            self._variant((), converts=False)
+
+    def _new_variant(self, pins: tuple[guards.Guard, ...], *, converts: bool) -> entry.Variant:
+        """With `converts`, it takes NumPy's scalars for Python's wherever that changes nothing."""
+
+        def native(guard: guards.Guard) -> guards.Guard:
+            if converts and isinstance(guard, guards.Read) and guard.word in self.archive.numpy_scalars:
+                return dataclasses.replace(guard, path=guards.Converted(guard.path, as_python_number))
+            return guard
+
+        return entry.Variant(
+            (len(self.archive.parameters), ()),
+            [*pins, *(native(x) for x in self.archive.guards if not isinstance(x, Resembles))],
+            code=self._program.address,
+            sites=self._sites,
+            recover=functools.partial(self._recover, converts),
+            keep=self._program,
+        )
+
+    def _variant(self, pins: tuple[guards.Guard, ...], *, converts: bool) -> entry.Variant:
+        if known := self._variants.get((pins, converts)):
+            return known
+        with COMPILING:
+            if (pins, converts) not in self._variants:
+                if len(self._variants) >= _MOST_VARIANTS:
+                    for key in list(self._variants):
+                        self.entry.remove(self._variants.pop(key))
+                self._variants[pins, converts] = self._new_variant(pins, converts=converts)
+                self.entry.add(self._variants[pins, converts], last_resort=converts)
+            return self._variants[pins, converts]
 
     def _miss(self, /, *args: Any, **keywords: Any) -> Any:
-        """Serve a call that has keywords, or arrays in another layout."""
+        """Serve a call that has keywords, new classes, NumPy's scalars or arrays in another layout."""
         if diversion := self.entry.diversion:
             return diversion(self, args, keywords)
+        hint = ""
         if (given := self.signature.bind(args, keywords)) is not None:
-            result = self._variant.call(*given)
-            if result is not entry.MISS or (result := self._call_conformed(given)) is not entry.MISS:
-                return result
-        message = f"{self.name} was saved for {self.signature}, and was given {describe_call(args, keywords)}"
-        if any(op.kind is ops.PUBLISH for op in self.archive.function().body.walk()):
-            message += (
+            pins, hint = self._pins(given)
+            for call in () if hint else (self._call, self._call_conformed):
+                if (result := call(pins, given)) is not entry.MISS:
+                    return result
+        if not hint and any(op.kind is ops.PUBLISH for op in self.archive.function().body.walk()):
+            hint = (
                 "\n  If those agree, an earlier call has changed the type of its state, as `total += 0.5` does "
                 "after `total = 0`. Call the function once before saving it."
             )
-        raise TypeError(message)
+        raise TypeError(
+            f"{self.name} was saved for {self.signature}, and was given {describe_call(args, keywords)}{hint}"
+        )
 
-    def _call_conformed(self, given: list[Any]) -> Any:
+    def _pins(self, given: list[Any]) -> tuple[tuple[guards.Guard, ...], str]:
+        """The guards for the classes of this call, or else a line on the one that does not agree."""
+        pins: list[guards.Guard] = []
+        for wanted in self._classes:
+            try:
+                cls = type(guards.follow(wanted.path, given))
+            except (AttributeError, LookupError, TypeError):
+                return (), "\n  An item or an attribute is missing."
+            if (found := wanted.pins(cls)) is None:
+                return (
+                    (),
+                    f"\n  {cls.__name__} differs from the saved class {wanted.ancestry[0]} in what the program uses.",
+                )
+            pins += found
+        return tuple(dict.fromkeys(pins)), ""
+
+    def _call(self, pins: tuple[guards.Guard, ...], given: list[Any]) -> Any:
+        result = self._variant(pins, converts=False).call(*given)
+        if result is entry.MISS and self.archive.numpy_scalars:
+            return self._variant(pins, converts=True).call(*given)
+        return result
+
+    def _call_conformed(self, pins: tuple[guards.Guard, ...], given: list[Any]) -> Any:
         passed = self.signature.conform(given)
+        copies = [(k, given[k], copy) for k, copy in enumerate(passed) if copy is not given[k]]
         try:
-            result = self._variant.call(*passed)
+            result = self._call(pins, passed)
         finally:
-            for position, (original, copy) in enumerate(zip(given, passed, strict=True)):
-                if original is not copy and self.signature.is_written(position):
+            for position, original, copy in copies:
+                if self.signature.is_written(position):
                     original[...] = copy
-        return next((original for original, copy in zip(given, passed, strict=True) if copy is result), result)
 
-    def _recover(self, site: int, error: BaseException, args: Any, keywords: Any) -> Any:
-        if isinstance(error, NeedsPython):
+        def in_originals(x: Any) -> Any:
+            for _, original, copy in copies if type(x) is np.ndarray else ():
+                if x is copy:
+                    return original
+                if x.dtype == copy.dtype and guards.overlap(x, copy):
+                    return redirected(x, copy, original)
+            return x
+
+        return pytrees.replace(result, in_originals, {})
+
+    def _recover(self, converts: bool, site: int, error: BaseException, args: Any, keywords: Any) -> Any:
+        if converts and isinstance(error, ZeroDivisionError | OverflowError):
+            error = TypeError(f"{self.name} was saved for Python's numbers, which here differ from NumPy's: {error}")
+        elif isinstance(error, NeedsPython):
             error = OverflowError(f"{error}, which compiled code cannot follow")
         if site in range(len(self.archive.sites)) and isinstance(error, Exception):
             error = traceback.with_both_tracebacks(error, self.archive, site)

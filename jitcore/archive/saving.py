@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import inspect
 import json
 import linecache
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,8 @@ import numpy as np
 
 import jitcore
 from jitcore.api.jitted import Jitted
-from jitcore.archive import arrays, detach, file_format
-from jitcore.archive.json_values import Encoder, Unsavable
+from jitcore.archive import arrays, detach, file_format, layouts, scalars
+from jitcore.archive.json_values import Encoder, Json, Unsavable
 from jitcore.driver import disk_cache
 from jitcore.driver.adapter import Adapter
 from jitcore.driver.dispatcher import Dispatcher
@@ -25,9 +24,10 @@ from jitcore.driver.programs import compiler_for
 from jitcore.errors import CompileError, describe
 from jitcore.ir.text.printer import format_function
 from jitcore.runtime.calling import guards
-from jitcore.runtime.calling.sites import SiteInfo
+from jitcore.runtime.calling.sites import Constant, SiteInfo
 from jitcore.settings import Settings
 from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.tracer import TraceResult
 from jitcore.utils.compile_lock import holds_compile_lock
 
 
@@ -46,20 +46,27 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
         raise ValueError(f"an archive holds a program for the CPU, so it cannot be saved for {settings.device!r}")
     parameters = _parameter_names(function, args, keywords)
     dispatcher = Dispatcher(Adapter(function), settings)
-    packed = functools.partial(_packed, others=[*args, *keywords.values()])
-    examples = [packed(x) for x in args], {name: packed(x) for name, x in keywords.items()}
-    traced = dispatcher.trace_only(*examples, SizeHistory(enabled=False, only_program=True))
+    given = [*args, *keywords.values()]
 
-    encoder, compiler = Encoder(), compiler_for(settings)
-    site = None
-    try:
-        saved_guards = [encoder.encode(guard) for guard in detach.detach(traced.guards)]
-        saved_sites = []
-        for site in traced.sites:
-            saved_sites.append(encoder.encode(site))
-    except Unsavable as what:
-        reason = describe(f"an archive cannot hold {what}", site.origin if site else None)
-        raise CompileError(f"cannot save {dispatcher.name}: {reason}") from None
+    def trace(flat: Sequence[Any], varying: frozenset[Hashable] = frozenset()) -> TraceResult:
+        named = dict(zip(keywords, flat[len(args) :], strict=True))
+        return dispatcher.trace_only(flat[: len(args)], named, SizeHistory(False, only_program=True, varying=varying))
+
+    examples = [_conformed(x, given) for x in given]
+    traced = trace(examples)
+    if varying := _flags_that_change(traced):
+        try:
+            _encoded(more_general := trace(examples, varying), dispatcher.name)
+            traced = more_general
+        except CompileError:
+            varying = frozenset()
+    fixed = layouts.fixed_layouts(traced)
+    if any(examples[k] is not given[k] for k in fixed):
+        examples = [given[k] if k in fixed else x for k, x in enumerate(examples)]
+        traced = trace(examples, varying)
+        fixed = sorted({*fixed, *layouts.fixed_layouts(traced)})
+
+    (encoder, saved_guards, saved_sites), compiler = _encoded(traced, dispatcher.name), compiler_for(settings)
     layout, data = arrays.pack(encoder.arrays)
     manifest = {
         "name": traced.function.name,
@@ -69,6 +76,8 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
         "fastmath": compiler.options.fastmath,
         "schedule": str(compiler.options.schedule),
         "parameters": parameters,
+        "fixed_layouts": fixed,
+        "numpy_scalars": scalars.interchangeable(traced, examples, lambda flat: trace(flat, varying)),
         "guards": saved_guards,
         "sites": saved_sites,
         "table": encoder.table,
@@ -81,6 +90,34 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
     file_format.write(destination, members | data)
 
 
+def _encoded(traced: TraceResult, name: str) -> tuple[Encoder, list[Json], list[Json]]:
+    """The guards and the sites, after the encoder that holds what they refer to."""
+    encoder, site = Encoder(), None
+    try:
+        saved_guards = [encoder.encode(guard) for guard in detach.detach(traced)]
+        saved_sites = []
+        for site in traced.sites:
+            saved_sites.append(encoder.encode(site))
+    except Unsavable as what:
+        reason = describe(f"an archive cannot hold {what}", site.origin if site else None)
+        raise CompileError(f"cannot save {name}: {reason}") from None
+    return encoder, saved_guards, saved_sites
+
+
+def _flags_that_change(traced: TraceResult) -> frozenset[Hashable]:
+    """The bools and strings in the state that the trace took for constants, although it assigns to their names."""
+    nodes = (node for site in traced.sites for node in layouts.nodes_of(site.template))
+    constants = [x.value if isinstance(x.value, tuple) else [x.value] for x in nodes if isinstance(x, Constant)]
+    names = {"cell_contents", *(x for group in constants for x in group if type(x) is str)}
+
+    def may_be_assigned(path: guards.Path) -> bool:
+        key = path.key if isinstance(path, guards.Item) else getattr(path, "name", None)
+        return type(key) is not str or key in names
+
+    fixed = (x for x in detach.guards_on_state(traced) if isinstance(x, guards.Equals))
+    return frozenset(x.path for x in fixed if type(x.obj) in (bool, str) and may_be_assigned(x.path))
+
+
 def _parameter_names(function: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]) -> list[str]:
     signature = inspect.signature(function)
     try:
@@ -91,9 +128,11 @@ def _parameter_names(function: Callable[..., Any], args: Sequence[Any], keywords
     return [named[k] if k < len(named) else f"_{k}" for k in range(len(args))] + list(keywords)
 
 
-def _packed(example: Any, others: Sequence[Any]) -> Any:
-    """A loaded program packs an array that has gaps, unless it shares memory, and so it is made for packed ones."""
-    if type(example) is not np.ndarray or guards.layout_of(example)[1] is guards.Packing.DENSE:
+def _conformed(example: Any, others: Sequence[Any]) -> Any:
+    """A loaded program copies an array that has gaps or is read-only, unless it shares memory. It is made for those."""
+    if type(example) is not np.ndarray:
+        return example
+    if guards.layout_of(example)[1] is guards.Packing.DENSE and example.flags.writeable:
         return example
     shares = sum(type(other) is np.ndarray and guards.overlap(example, other) for other in others) > 1
     return example if shares else example.copy(order="K")
