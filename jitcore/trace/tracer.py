@@ -95,7 +95,8 @@ def _attempt(
         _guard_written_views(result, state.sites)
     except (Unsupported, RecursionError) as error:
         if short := {path for path in inputs.packed if len(guards.follow(path, flat)) <= MAX_ITEMS}:
-            vars(hints).update(vars(Hints(itemized=hints.itemized | short)))  # the rest was learnt from those arrays
+            kept = Hints(itemized=hints.itemized | short, library_only=hints.library_only)
+            vars(hints).update(vars(kept))  # the rest was learnt from those arrays
             raise Retrace from None
         if hints.tables and isinstance(error, Unsupported):
             hints.tables, hints.table_refused = set(), error  # guards and unrolling may yet make the keys constants

@@ -26,16 +26,8 @@ from jitcore.ir.ops.scalar import COMPLEX, EXACT, IMAG, LIKELY, MULTIPLY_ADD, RE
 
 __all__ = [
     "ALLOC", "ASSIGN", "CALL", "CAST", "CHECK", "COARSE_CLOCK", "COMPLEX", "EXACT", "FLUSH", "FOR", "FORALL", "IF",
-<<<<<<< ours
     "IMAG", "KERNEL", "KINDS", "LIKELY", "LOAD", "LOOP", "MAP", "MATMUL", "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH",
     "PUBLISH", "REAL", "REINTERPRET", "RELEASE", "RETAIN", "RETURN", "SEARCH", "SELECT", "STORE", "UFUNCS", "UNDEFINED",
-    "UNPIN", "VIEW", "WITHIN", "Access", "Alias", "Effects", "OpKind", "Ufunc", "effects_of", "needs_calling_thread",
-=======
-    "IMAG", "KERNEL", "KINDS",
-    "LIKELY", "LOAD", "LOOP", "MAP", "MATMUL", "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH", "PUBLISH", "REAL",
-    "REINTERPRET", "RELEASE", "RETAIN",
-    "RETURN", "SEARCH", "SELECT", "STORE", "UFUNCS", "UNDEFINED", "UNPIN", "VIEW", "VOLATILE_LOAD", "WITHIN",
-    "Access", "Alias",
-    "Effects", "OpKind", "Ufunc", "effects_of",
->>>>>>> theirs
+    "UNPIN", "VIEW", "VOLATILE_LOAD", "WITHIN", "Access", "Alias", "Effects", "OpKind", "Ufunc", "effects_of",
+    "needs_calling_thread",
 ]  # fmt: skip

@@ -53,6 +53,8 @@ class Hints:
     tables: set[Hashable] = field(default_factory=set)  # dicts whose keys are computed at run time
     table_refused: Unsupported | None = None  # why those could not be hash tables, if that was tried
     stored: dict[Hashable, JoinType] = field(default_factory=dict)  # lists that live in memory, with their items' form
+    # The SciPy functions that are being traced into, with the hints from before, or None where that failed.
+    library_only: dict[Hashable, Hints | None] = field(default_factory=dict)
 
 
 class Position:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.untyped import Traced
 
+Result = TypeVar("Result", bound=Traced)
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
@@ -50,7 +51,7 @@ def ufunc_method(name: str) -> Callable[[Handler], Handler]:
     return lambda handler: UFUNC_METHODS.setdefault(name, handler)  # type: ignore[return-value]
 
 
-def run_handler(handler: Callable[..., Any], args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Traced:
+def run_handler(handler: Callable[..., Result], args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Result:
     try:
         return handler(*args, **keywords)
     except TypeError as error:
