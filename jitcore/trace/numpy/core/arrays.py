@@ -164,14 +164,23 @@ def as_items(x: Traced) -> list[Traced]:
     return iteration.unpack(x)
 
 
+def _refuse_bools(items: Iterable[Traced], what: str) -> None:
+    """Some of NumPy's routines take a bool for an integer, and others raise."""
+    if any(class_of(x) in (bool, np.bool_) for x in items):
+        raise Unsupported(f"a bool as {what}", "pass an int")
+
+
 def as_shape(shape: Traced) -> list[Value]:
-    extents = [as_extent(n) for n in as_items(shape)]
+    items = as_items(shape)
+    _refuse_bools(items, "a length")
+    extents = [as_extent(n) for n in items]
     if (static(product(extents)) or 0) >= 2**60:  # the allocator refuses those that are known only at run time
         fail(ValueError, "array is too big")
     return extents
 
 
 def as_axis(axis: Traced, rank: int) -> int:
+    _refuse_bools([axis], "an axis")
     return int(evaluate(np.lib.array_utils.normalize_axis_index, static_value(axis, "an axis"), rank))
 
 
@@ -179,7 +188,35 @@ def as_axes(axes: Traced, rank: int) -> tuple[int, ...]:
     """None means all of them."""
     if axes is None:
         return tuple(range(rank))
-    return tuple(evaluate(np.lib.array_utils.normalize_axis_tuple, static_value(axes, "an axis"), rank))
+    return as_named_axes(axes, rank)
+
+
+def as_named_axes(axes: Traced, rank: int) -> tuple[int, ...]:
+    """One axis, or any sequence of them."""
+    known = static_value(axes, "an axis")
+    _refuse_bools(known if isinstance(known, tuple) else [known], "an axis")
+    return tuple(evaluate(np.lib.array_utils.normalize_axis_tuple, known, rank))
+
+
+def as_axis_tuple(axes: Traced, rank: int) -> tuple[int, ...]:
+    """As `as_axes`, for the routines that take no sequence but a tuple."""
+    if class_of(axes) in (list, range):
+        fail(TypeError, f"{class_of(axes).__name__!r} object cannot be interpreted as an integer")
+    return as_axes(axes, rank)
+
+
+def as_mask(where: Traced) -> Operand:
+    mask = operand(where)
+    if dtype_of(mask).kind != "b":
+        raise Unsupported("a `where` that is not boolean")
+    return mask
+
+
+def as_ndarray(x: Traced) -> Array:
+    """For the routines that use an argument's attributes without converting it."""
+    if not isinstance(x, Array):
+        raise Unsupported(f"a {class_of(x).__name__} in place of an array")
+    return x
 
 
 def dtype_of(x: Operand) -> DType:

@@ -6,7 +6,8 @@ Only the usual spellings are taken. NumPy's routines differ in what they make of
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import inspect
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
@@ -14,12 +15,13 @@ from jitcore.trace.core.context import static_value
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Traced
 
+NO_VALUE: object = vars(np)["_NoValue"]
 _COPY_MODES = {np._CopyMode.ALWAYS: True, np._CopyMode.NEVER: False, np._CopyMode.IF_NEEDED: None}
 
 
 def as_flag(x: Traced, name: str) -> bool:
     flag = static_value(x, f"`{name}`")
-    if type(flag) not in (bool, int, np.bool_):
+    if type(flag) not in (bool, int):
         raise Unsupported(f"{name}={flag!r}", "pass True or False")
     return bool(flag)
 
@@ -43,3 +45,13 @@ def as_copy_mode(x: Traced) -> bool | None:
     if isinstance(x, np._CopyMode):
         return _COPY_MODES[x]
     return None if x is None else as_flag(x, "copy")
+
+
+def without_defaults(function: Callable[..., object], keywords: Mapping[str, Traced]) -> Mapping[str, Traced]:
+    """Wrappers pass on the marker that NumPy's signatures have for a missing argument. That is as good as none."""
+    unset = [name for name, x in keywords.items() if x is NO_VALUE]
+    if not unset or not inspect.isfunction(inspect.unwrap(function)):
+        return keywords
+    parameters = inspect.signature(function).parameters
+    defaults = [name for name in unset if name in parameters and parameters[name].default is NO_VALUE]
+    return {name: x for name, x in keywords.items() if name not in defaults}

@@ -27,8 +27,8 @@ def empty(shape: Traced, dtype: Traced = None, order: Traced = "C") -> Array:
 
 def _filled(like: Array, value: Traced) -> Array:
     source = arrays.operand(value)
-    if arrays.dtype_of(source).kind == "f" and not isinstance(source, Array):
-        source = arrays.only_element(arrays.asarray(source))  # np.full casts a Python float without a check
+    if arrays.dtype_of(source).kind in "fc" and not isinstance(source, Array):
+        source = arrays.only_element(arrays.asarray(source))  # NumPy casts a Python float or complex without a check
     arrays.require_broadcast(arrays.extents_of(source), like.extents)
     return arrays.generate(
         like.dtype, like.extents, arrays.reader(source, like.extents, like.type.element), like.type.order

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="no-any-return"
 """Evenly spaced numbers, and grids of them."""
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from jitcore.ir.values import ONE, Value, const
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, fail, require, static_value
-from jitcore.trace.core.registry import implements
+from jitcore.trace.core.registry import implements, run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import (
     Array,
@@ -25,6 +26,7 @@ from jitcore.trace.core.values import (
     element_type,
     is_integer,
     is_number,
+    is_operand,
     is_python_number,
     number,
     value_of,
@@ -65,9 +67,13 @@ def _steps(start: Number, stop: Number, step: Number) -> Value:
 
 
 @implements(np.arange)
-def arange(start: Traced = None, stop: Traced = None, step: Traced = None, dtype: Traced = None) -> Array:
-    if start is None and stop is None:
+def _arange(*args: Traced, **keywords: Traced) -> Array:
+    if not args and "stop" not in keywords:
         fail(TypeError, "arange() requires stop to be specified.")
+    return run_handler(arange, args, keywords)
+
+
+def arange(start: Traced = None, stop: Traced = None, step: Traced = None, dtype: Traced = None) -> Array:
     if start is None or stop is None:
         start, stop = 0, stop if start is None else start
     b, (start, stop, step) = builder(), _real_numbers(start, stop, 1 if step is None else step)
@@ -160,7 +166,9 @@ def _rfftfreq(n: Traced, d: Traced = 1.0) -> Operand:
 
 
 def _frequency_step(n: Traced, d: Traced) -> Operand:
-    return arrays.operand(abstract.binary("truediv", 1.0, abstract.binary("mul", n, arrays.operand(d))))
+    if not is_operand(d):
+        raise Unsupported("a sample spacing that is neither a number nor an array")
+    return arrays.operand(abstract.binary("truediv", 1.0, abstract.binary("mul", n, d)))
 
 
 def _transform_length(n: Traced) -> Value:
@@ -223,7 +231,7 @@ def open_indices(shape: arrays.Shape) -> tuple[Array, ...]:
 
 @implements(np.ix_)
 def _ix(*args: Traced) -> tuple[Array, ...]:
-    vectors = [arrays.asarray(x, I64.dtype if isinstance(x, list) and not x else None) for x in args]
+    vectors = [arrays.asarray(x, I64.dtype if isinstance(x, list | tuple) and not x else None) for x in args]
     if any(x.ndim != 1 for x in vectors):
         fail(ValueError, "Cross index must be 1 dimensional")
     return _open_grid([subscripts.nonzero(x)[0] if x.dtype.kind == "b" else x for x in vectors])

@@ -14,7 +14,7 @@ from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Operand, Traced, as_number, number, value_of
 from jitcore.trace.numpy.core import arrays, subscripts, versions
-from jitcore.trace.numpy.core.index_helpers import either, walk
+from jitcore.trace.numpy.core.index_helpers import either, walk, within
 from jitcore.trace.numpy.core.options import as_flag
 from jitcore.trace.numpy.reductions import reductions
 from jitcore.trace.numpy.shape import reshape, shapes
@@ -65,10 +65,23 @@ def _comparable(table: Traced, keys: Array) -> Array:
     return arrays.asarray(x, dtype)
 
 
+def _in_order(x: Array, sorter: Array) -> Operand:
+    if x.ndim != 1 or sorter.ndim != 1 or sorter.dtype.kind != "i":
+        raise Unsupported("a `sorter` of this type")
+    require(builder().apply("equal", sorter.extents[0], x.extents[0]), ValueError, "sorter.size must equal a.size")
+
+    def item(i: Value) -> Value:
+        position = builder().cast(arrays.load(sorter, [i]), I64)
+        require(within(position, x.extents[0]), ValueError, "Sorter index out of range.")
+        return arrays.load(x, [position])
+
+    return arrays.generate(x.dtype, x.extents, item)
+
+
 @implements(np.searchsorted, method="searchsorted")
 def searchsorted(a: Traced, v: Traced, side: Traced = "left", sorter: Traced = None) -> Operand:
     keys = arrays.asarray(v)
-    table = _comparable(a if sorter is None else subscripts.get_item(arrays.asarray(a), sorter), keys)
+    table = _comparable(a if sorter is None else _in_order(arrays.asarray(a), arrays.asarray(sorter)), keys)
     side = static_value(side, "`side`")
     if not isinstance(side, str):
         fail(TypeError, f"search side must be str, not {type(side).__name__}")

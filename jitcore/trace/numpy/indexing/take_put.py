@@ -103,7 +103,7 @@ def put_cyclically(x: Array, positions: Array, values: Traced) -> None:
     b.serial(0, count, lambda k: b.store(read(k), target.value, locate(arrays.load(positions, [k]))))
 
 
-@implements(np.put, method="put")
+@implements(np.put)
 def put(a: Traced, ind: Traced, v: Traced, mode: Traced = "raise") -> None:
     b, x = builder(), _destination(a)
     if not is_dense(x.type, range(x.ndim)):
@@ -121,11 +121,12 @@ def put(a: Traced, ind: Traced, v: Traced, mode: Traced = "raise") -> None:
     b.serial(0, writes, lambda k: b.store(read(k), target.value, [confine(arrays.load(indices, [k]))]))
 
 
+implements(method="put")(lambda a, indices, values, mode="raise": put(a, indices, values, mode))
+
+
 def _along_axis(x: Array, indices: Traced, axis: Traced) -> tuple[Array, ...]:
     """The key that takes `indices` on one axis, and each element's own position on the others."""
-    if not isinstance(indices, Array):
-        raise Unsupported("indices that are not an array")
-    along = arrays.as_axis(axis, x.ndim)
+    indices, along = arrays.as_ndarray(indices), arrays.as_axis(axis, x.ndim)
     if indices.dtype.kind not in "iu":
         fail(IndexError, "`indices` must be an integer array")
     if indices.ndim != x.ndim:
@@ -135,7 +136,7 @@ def _along_axis(x: Array, indices: Traced, axis: Traced) -> tuple[Array, ...]:
 
 @implements(np.take_along_axis)
 def _take_along_axis(arr: Traced, indices: Traced, axis: Traced = -1) -> Operand:
-    x = reshape.flattened(arr) if axis is None else arrays.asarray(arr)
+    x = reshape.flattened(arr) if axis is None else arrays.as_ndarray(arr)
     return x[_along_axis(x, indices, 0 if axis is None else axis)]
 
 
@@ -173,7 +174,7 @@ def _copyto(dst: Traced, src: Traced, casting: Traced = "same_kind", where: Trac
 
 
 @implements(method="fill")
-def _fill(a: Traced, value: Traced) -> None:
+def _fill(a: Traced, value: Traced, /) -> None:
     source = arrays.operand(value)
     if not isinstance(a, Array) or not is_number(source):
         raise Unsupported("this use of `fill`")
@@ -250,7 +251,7 @@ def _select(condlist: Traced, choicelist: Traced, default: Traced = 0) -> Array:
     return arrays.generate(type.dtype, shape, functools.partial(_first_that_holds, tests, readers))
 
 
-@implements(np.choose, method="choose")
+@implements(np.choose)
 def _choose(a: Traced, choices: Traced, out: Traced = None, mode: Traced = "raise") -> Operand:
     b, given, options = builder(), _integers(a), [arrays.operand(x) for x in iteration.unpack(choices)]
     if not 0 < len(options) <= iteration.SHORT_COMPREHENSION:
@@ -270,6 +271,11 @@ def _choose(a: Traced, choices: Traced, out: Traced = None, mode: Traced = "rais
     tests: list[arrays.Element] = [functools.partial(is_chosen, k) for k in range(len(options) - 1)]
     element = functools.partial(_first_that_holds, tests, [arrays.reader(x, shape, type) for x in options])
     return ufuncs.deliver(arrays.result(type.dtype, shape, element), out, "no")
+
+
+@implements(method="choose")
+def _choose_method(a: Traced, /, *choices: Traced, out: Traced = None, mode: Traced = "raise") -> Operand:
+    return _choose(a, choices[0] if len(choices) == 1 else choices, out, mode)
 
 
 @implements(np.unravel_index)

@@ -209,7 +209,7 @@ def _vecdot(x1: Traced, x2: Traced, /, *, axis: Traced = -1) -> Operand:
     x, y = arrays.asarray(x1), arrays.asarray(x2)
     if x.ndim == 0 or y.ndim == 0:
         fail(ValueError, "vecdot: an input operand does not have enough dimensions")
-    x, y = shapes.moveaxis(_conjugate(x), axis, -1), shapes.moveaxis(y, axis, -1)
+    x, y = shapes.moveaxis(_conjugate(x), [axis], -1), shapes.moveaxis(y, [axis], -1)
     same = builder().apply("equal", x.extents[-1], y.extents[-1])
     require(same, ValueError, "vecdot: the operands have a mismatch in their core dimension")
     factors = [Factor(z, range(-z.ndim, 0)) for z in (x, y)]

@@ -12,7 +12,7 @@ from jitcore.ir.values import FALSE, Value, const
 from jitcore.trace.core.context import builder, fail, require, require_machine_number
 from jitcore.trace.core.registry import implements, ufunc_method
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Operand, Traced, element_type, is_number, number
+from jitcore.trace.core.values import Array, Operand, Traced, element_type, is_integer, is_number, number
 from jitcore.trace.numpy.core import arrays, memory_order, subscripts
 from jitcore.trace.numpy.core.options import as_flag
 from jitcore.trace.numpy.elementwise import ufuncs
@@ -102,8 +102,12 @@ def _fill_diagonal(a: Traced, val: Traced, wrap: Traced = False) -> None:
 
 def _band(relation: str, rows: Traced, columns: Traced, k: Traced, dtype: Traced, order: Traced = "C") -> Array:
     """Ones where the offset of an element from the main diagonal stands in this relation to `k`."""
-    b, offset, type = builder(), _offset(k), element_type(arrays.as_dtype(dtype))
-    shape = arrays.as_shape([rows, rows if columns is None else columns])
+    b, lengths = builder(), [rows, rows if columns is None else columns]
+    if relation != "equal":  # NumPy compares two ranges, which may be of floats and are empty for a negative length
+        if not all(is_integer(arrays.scalar(x)) for x in (*lengths, k)):
+            raise Unsupported("a triangle whose bounds are not integers")
+        lengths = [number(b.apply("maximum", arrays.as_index(n), 0), int) for n in lengths]
+    shape, offset, type = arrays.as_shape(lengths), _offset(k), element_type(arrays.as_dtype(dtype))
     axes = memory_order.as_order(order, 2)
     return arrays.generate(type.dtype, shape, lambda i, j: b.cast(b.apply(relation, j - i, offset), type), axes)
 
@@ -183,11 +187,11 @@ def _cross(
     result = arrays.allocate(dtype, [*arrays.extents_of(parts[0]), const(3)])
     for k, part in enumerate(parts):
         result[..., k] = part
-    return shapes.moveaxis(result, -1, axisc)
+    return shapes.moveaxis(result, -1, [axisc])
 
 
 def _components(x: Array, axis: Traced, dtype: DType) -> list[Array]:
-    vectors = shapes.moveaxis(arrays.asarray(x, dtype), axis, -1)
+    vectors = shapes.moveaxis(arrays.asarray(x, dtype), [axis], -1)
     b, n = builder(), vectors.extents[-1]
     if n == const(2):
         raise Unsupported("the cross product of vectors in a plane")

@@ -12,13 +12,13 @@ from jitcore.ir import ops
 from jitcore.ir.combiners import COMBINERS
 from jitcore.ir.types import BOOL, F32, F64, I64, DType, ScalarType
 from jitcore.ir.values import ONE, TRUE, ZERO, Value, const, dense, dot, product
-from jitcore.trace.core.context import builder, evaluate, fail, require, static_value
+from jitcore.trace.core.context import builder, evaluate, require, static_value
 from jitcore.trace.core.registry import implements, run_handler, ufunc_method
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import UNBOUND, Array, Operand, Traced, element_type, number
+from jitcore.trace.core.values import UNBOUND, Array, Operand, Traced, element_type, is_integer, number
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import inserted, order_without, replaced
-from jitcore.trace.numpy.core.options import as_flag
+from jitcore.trace.numpy.core.options import as_flag, as_int
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.shape import shapes
 
@@ -59,9 +59,9 @@ def _require_elements(x: Array, axes: Sequence[int], message: str) -> None:
 
 def _reduced_axes(axis: Traced, x: Array) -> tuple[int, ...]:
     """A 0-d array lets its missing axis be named."""
-    if isinstance(axis, list):
-        fail(TypeError, "'list' object cannot be interpreted as an integer")
-    return arrays.as_axes(None if x.ndim == 0 and static_value(axis, "an axis") in (0, -1) else axis, x.ndim)
+    if x.ndim == 0 and is_integer(axis) and as_int(axis, "axis") in (0, -1):
+        return ()
+    return arrays.as_axis_tuple(axis, x.ndim)
 
 
 def _fold(ufunc: np.ufunc, x: Array, axis: int, type: ScalarType) -> Operand:
@@ -92,7 +92,7 @@ def reduce_ufunc(
     where: Traced = True,
 ) -> Operand:
     b, x, name = builder(), arrays.asarray(array), ufuncs.kind_of(ufunc).name
-    if initial is None or (out is not None and dtype is None and arrays.asarray(out).dtype != x.dtype):
+    if initial is None or (out is not None and dtype is None and arrays.as_ndarray(out).dtype != x.dtype):
         raise Unsupported(f"this use of {name}.reduce")
     axes = _reduced_axes(axis, x)
     wanted = None if dtype is None else arrays.as_dtype(dtype)
@@ -108,7 +108,7 @@ def reduce_ufunc(
         if where is not True:
             raise Unsupported("`where` without `initial`")
         _require_elements(x, axes, f"zero-size array to reduction operation {name} which has no identity")
-    mask = arrays.operand(where)
+    mask = arrays.as_mask(where)
     arrays.require_broadcast(arrays.extents_of(mask), x.extents)
     selected, (identity,) = arrays.reader(mask, x.extents, BOOL), COMBINERS[name].identity(working)
 
@@ -147,7 +147,7 @@ def position(name: str, a: Traced, axis: Traced = None, out: Traced = None, *, k
     x = arrays.view(x, x.extents, lambda *at: at)
     steps = dense(I64, [x.extents[k] for k in axes]).strides
     result = reduce(x, axes, name, I64, lambda *at: [arrays.load(x, at), dot((at[k] for k in axes), steps)])
-    return ufuncs.deliver(keep_axes(result, x, axes, keepdims), out)
+    return ufuncs.deliver(keep_axes(result, x, axes, keepdims), out, "no")
 
 
 implements(np.argmax, method="argmax")(functools.partial(position, "argmax"))
@@ -195,7 +195,7 @@ def mean(
     where: Traced = True,
 ) -> Operand:
     x = arrays.asarray(a)
-    axes, result = arrays.as_axes(axis, x.ndim), _averaging_dtype(x, dtype)
+    axes, result = arrays.as_axis_tuple(axis, x.ndim), _averaging_dtype(x, dtype)
     total = sum_(x, axes, np.float32 if result == np.float16 else result, where=where)
     return ufuncs.deliver(keep_axes(_divided(total, _population(x, axes, where), result), x, axes, keepdims), out)
 
@@ -217,13 +217,16 @@ def variance(
     keepdims: Traced = False,
     *,
     where: Traced = True,
-    correction: Traced = None,
+    correction: Traced = UNBOUND,
 ) -> Operand:
     """`no_freedom` is the divisor where there are no more elements than `ddof`."""
     b, x = builder(), arrays.asarray(a)
-    axes, working = arrays.as_axes(axis, x.ndim), _averaging_dtype(x, dtype)
+    axes, working = arrays.as_axis_tuple(axis, x.ndim), _averaging_dtype(x, dtype)
     if dtype is not None and x.dtype.kind == "c":
         raise Unsupported("the variance of complex numbers with a dtype")
+    lost = arrays.scalar(ddof if correction is UNBOUND else correction)
+    if arrays.dtype_of(lost).kind == "c" or (correction is not UNBOUND and static_value(ddof, "`ddof`") != 0):
+        raise Unsupported("this `ddof` or `correction`")
     deviations = arrays.asarray(x - mean(x, axes, working, keepdims=True, where=where))
     squares = arrays.elementwise(squared_magnitude, np.finfo(deviations.dtype).dtype, [deviations], [None])
     total = sum_(squares, axes, np.finfo(working).dtype, where=where)
@@ -232,7 +235,7 @@ def variance(
         left = b.apply("subtract", count, lost)
         return b.select(b.apply("less_equal", left, 0), no_freedom, left)
 
-    operands = [_population(x, axes, where), arrays.operand(ddof if correction is None else correction)]
+    operands = [_population(x, axes, where), lost]
     result = _divided(total, arrays.elementwise(freedom, F64.dtype, operands, [F64, F64]), arrays.dtype_of(total))
     return ufuncs.deliver(keep_axes(result, x, axes, keepdims), out)
 

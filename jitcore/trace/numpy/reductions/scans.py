@@ -64,7 +64,7 @@ def _scan(name: str, x: Array, axis: int, result: Array) -> None:
 
 def _scan_dtype(ufunc: np.ufunc, x: Array, dtype: Traced, out: Traced) -> ScalarType:
     wanted = None if dtype is None else arrays.as_dtype(dtype)
-    if out is not None and dtype is None and arrays.asarray(out).dtype != x.dtype:
+    if out is not None and dtype is None and arrays.as_ndarray(out).dtype != x.dtype:
         raise Unsupported("a running total into an array of another dtype")
     type = element_type(evaluate(ufunc.accumulate, np.ones(1, x.dtype), 0, wanted).dtype)
     if type.kind not in ufuncs.kind_of(ufunc).kinds or (ufunc is np.power and type.kind == "i"):
@@ -87,7 +87,7 @@ def accumulate(ufunc: np.ufunc, array: Traced, axis: Traced = 0, dtype: Traced =
 
 def cumulate(ufunc: np.ufunc, a: Traced, axis: Traced = None, dtype: Traced = None, out: Traced = None) -> Operand:
     x = reshape.flattened(a) if axis is None else shapes.at_least(1, a)
-    return accumulate(ufunc, x, 0 if axis is None else axis, dtype, out)
+    return accumulate(ufunc, x, 0 if axis is None else arrays.as_axis(axis, x.ndim), dtype, out)
 
 
 implements(np.cumsum, method="cumsum")(functools.partial(cumulate, np.add))

@@ -60,7 +60,9 @@ implements(np.nanargmin)(functools.partial(_nan_position, "argmin"))
 def _counting_numbers(function: Callable[..., Operand], a: Traced, *args: Traced, **keywords: Traced) -> Operand:
     x = arrays.asarray(a)
     if x.dtype.kind in "fc":
-        keywords["where"] = abstract.binary("and", x == x, keywords["where"]) if "where" in keywords else x == x
+        keywords["where"] = (
+            abstract.binary("and", x == x, arrays.as_mask(keywords["where"])) if "where" in keywords else x == x
+        )
     return run_handler(function, [x, *args], keywords)
 
 
@@ -73,12 +75,13 @@ implements(np.nanstd)(functools.partial(_counting_numbers, functools.partial(red
 def _ptp(a: Traced, axis: Traced = None, out: Traced = None, keepdims: Traced = False) -> Operand:
     x = arrays.asarray(a)
     ends = (reductions.reduce_ufunc(ufunc, x, axis, keepdims=keepdims) for ufunc in (np.maximum, np.minimum))
-    return ufuncs.deliver(ufuncs.call_ufunc(np.subtract, *ends), out)
+    return ufuncs.deliver(ufuncs.call_ufunc(np.subtract, *ends), out, "no")
 
 
 @implements(np.average)
 def _average(a: Traced, axis: Traced = None, weights: Traced = None, *, keepdims: Traced = False) -> Operand:
     x = arrays.asarray(a)
+    axis = None if axis is None else arrays.as_axes(axis, x.ndim)
     if weights is None:
         return reductions.mean(x, axis, keepdims=keepdims)
     w = _aligned_weights(arrays.asarray(weights), x, axis)

@@ -16,7 +16,7 @@ from jitcore.trace.core.context import builder, fail, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue, new_list
-from jitcore.trace.core.values import Array, Traced, is_number, is_python_number
+from jitcore.trace.core.values import Array, Traced, is_number, is_operand, is_python_number
 from jitcore.trace.numpy.core import arrays, memory_order, subscripts
 from jitcore.trace.numpy.core.index_helpers import counted, replaced
 from jitcore.trace.numpy.core.options import as_int
@@ -112,7 +112,7 @@ def _join(
 def _joined_dtype(parts: Sequence[Array], out: Traced, dtype: Traced, casting: Traced) -> DType:
     if out is not None and (dtype is not None or not isinstance(out, Array)):
         fail(TypeError, "concatenate() takes an array as `out`, or a `dtype`, but not both")
-    target = arrays.as_dtype(dtype, arrays.result_type(*parts) if out is None else arrays.asarray(out).dtype)
+    target = arrays.as_dtype(dtype, arrays.result_type(*parts) if out is None else arrays.as_ndarray(out).dtype)
     for x in parts:
         arrays.require_cast(x.dtype, target, casting)
     return target
@@ -133,7 +133,7 @@ def concatenate(
 def stack(
     arrays: Traced, axis: Traced = 0, out: Traced = None, *, dtype: Traced = None, casting: Traced = "same_kind"
 ) -> Array:
-    return _join(_Parts(arrays, lambda x: shapes.expand_dims(x, axis)), axis, out, dtype, casting)
+    return _join(_Parts(arrays, lambda x: shapes.expand_dims(x, [axis])), axis, out, dtype, casting)
 
 
 def _stack_at_least(rank: int, tup: Traced, *, dtype: Traced = None, casting: Traced = "same_kind") -> Array:
@@ -142,8 +142,9 @@ def _stack_at_least(rank: int, tup: Traced, *, dtype: Traced = None, casting: Tr
     return _join(parts, axis, None, dtype, casting)
 
 
-for _rank, _function in enumerate([np.hstack, np.vstack, np.dstack], 1):
-    implements(_function)(functools.partial(_stack_at_least, _rank))
+implements(np.hstack)(functools.partial(_stack_at_least, 1))
+implements(np.vstack)(functools.partial(_stack_at_least, 2))
+implements(np.dstack)(lambda tup: _stack_at_least(3, tup))
 
 
 @implements(np.column_stack)
@@ -164,12 +165,12 @@ def _append(arr: Traced, values: Traced, axis: Traced = None) -> Array:
 
 
 def _split(even: bool, ary: Traced, indices_or_sections: Traced, axis: Traced = 0) -> ListValue:
-    b, x = builder(), arrays.asarray(ary)
+    b, x = builder(), arrays.as_ndarray(ary) if even else arrays.asarray(ary)
     along = as_int(axis, "axis")
     if not -x.ndim <= along < x.ndim:
         fail(IndexError, "tuple index out of range")
     along %= x.ndim
-    if not is_number(indices_or_sections):
+    if not is_operand(indices_or_sections) or arrays.extents_of(indices_or_sections):
         cuts = itertools.pairwise([0, *iteration.unpack(indices_or_sections), None])
         return new_list(subscripts.get_item(x, (*[slice(None)] * along, slice(*cut))) for cut in cuts)
     count = as_int(indices_or_sections, "indices_or_sections")
@@ -188,7 +189,7 @@ implements(np.array_split)(functools.partial(_split, False))
 
 
 def _split_at_least(rank: int, ary: Traced, indices_or_sections: Traced) -> ListValue:
-    x = arrays.asarray(ary)
+    x = arrays.as_ndarray(ary)
     if x.ndim < rank:
         fail(ValueError, f"this split only works on arrays of {rank} or more dimensions")
     return _split(True, x, indices_or_sections, {1: min(x.ndim - 1, 1), 2: 0, 3: 2}[rank])
@@ -200,6 +201,6 @@ for _rank, _splitter in enumerate([np.hsplit, np.vsplit, np.dsplit], 1):
 
 @implements(np.unstack)
 def _unstack(x: Traced, /, *, axis: Traced = 0) -> tuple[Traced, ...]:
-    if arrays.asarray(x).ndim == 0:
+    if arrays.as_ndarray(x).ndim == 0:
         fail(ValueError, "Input array must be at least 1-d.")
     return tuple(iteration.unpack(shapes.moveaxis(x, axis, 0)))

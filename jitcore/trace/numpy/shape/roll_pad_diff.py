@@ -14,6 +14,7 @@ from jitcore.trace.core.context import builder, fail, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import (
+    UNBOUND,
     Array,
     Number,
     Operand,
@@ -112,14 +113,14 @@ def _constant(value: Traced, x: Array) -> Value:
 
 
 @implements(np.pad)
-def pad(array: Traced, pad_width: Traced, mode: Traced = "constant", *, constant_values: Traced = None) -> Array:
+def pad(array: Traced, pad_width: Traced, mode: Traced = "constant", *, constant_values: Traced = UNBOUND) -> Array:
     b, x, mode = builder(), arrays.asarray(array), as_choice(mode, "mode", ["constant", *_OUTSIDE])
-    if mode != "constant" and constant_values is not None:
+    if mode != "constant" and constant_values is not UNBOUND:
         raise Unsupported(f"`constant_values` with the padding mode {mode!r}")
     widths = [[arrays.as_extent(width) for width in pair] for pair in _pairs(pad_width, x.ndim)]
     shape = [before + n + after for n, (before, after) in zip(x.extents, widths, strict=True)]
     if mode == "constant":
-        given = _pairs(0 if constant_values is None else constant_values, x.ndim)
+        given = _pairs(0 if constant_values is UNBOUND else constant_values, x.ndim)
         ends = [[_constant(v, x) for v in pair] for pair in given]
         read = functools.partial(_load_or_constant, x, ends)
     else:
@@ -158,7 +159,7 @@ def _load_or_constant(x: Array, ends: Sequence[Sequence[Value]], index: Sequence
 
 def _extended(x: Array, axis: int, prepend: Traced, append: Traced) -> Array:
     """A concatenation around `x` that can fuse, because nearly all of it is `x`."""
-    b, ends = builder(), [None if end is None else arrays.asarray(end) for end in (prepend, append)]
+    b, ends = builder(), [None if end is UNBOUND else arrays.asarray(end) for end in (prepend, append)]
     before, after = (
         shapes.broadcast(end, replaced(x.extents, axis, ONE)) if end is not None and end.ndim == 0 else end
         for end in ends
@@ -186,7 +187,7 @@ def _extended(x: Array, axis: int, prepend: Traced, append: Traced) -> Array:
 
 
 @implements(np.diff)
-def diff(a: Traced, n: Traced = 1, axis: Traced = -1, prepend: Traced = None, append: Traced = None) -> Array:
+def diff(a: Traced, n: Traced = 1, axis: Traced = -1, prepend: Traced = UNBOUND, append: Traced = UNBOUND) -> Array:
     times = as_int(n, "n")
     if times <= 0:
         return arrays.asarray(a) if times == 0 else fail(ValueError, f"order must be non-negative but got {times!r}")
@@ -194,7 +195,7 @@ def diff(a: Traced, n: Traced = 1, axis: Traced = -1, prepend: Traced = None, ap
     if x.ndim == 0:
         fail(ValueError, "diff requires input that is at least one dimensional")
     along = arrays.as_axis(axis, x.ndim)
-    if prepend is not None or append is not None:
+    if prepend is not UNBOUND or append is not UNBOUND:
         x = _extended(x, along, prepend, append)
     for _ in range(times):
         length = builder().apply("maximum", x.extents[along] - 1, 0)

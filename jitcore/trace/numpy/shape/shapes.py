@@ -41,11 +41,14 @@ def _transpose_method(a: Traced, *axes: Traced) -> Operand:
     return transpose(a, axes[0] if len(axes) == 1 else axes or None)
 
 
-@implements(np.swapaxes, method="swapaxes")
+@implements(np.swapaxes)
 def swapaxes(a: Traced, axis1: Traced, axis2: Traced) -> Array:
     x = arrays.asarray(a)
     first, second = arrays.as_axis(axis1, x.ndim), arrays.as_axis(axis2, x.ndim)
     return permuted(x, [{first: second, second: first}.get(axis, axis) for axis in range(x.ndim)])
+
+
+implements(method="swapaxes")(lambda a, axis1, axis2, /: swapaxes(a, axis1, axis2))
 
 
 @array_attribute("mT")
@@ -60,7 +63,7 @@ def matrix_transpose(a: Traced, /) -> Array:
 @implements(np.moveaxis)
 def moveaxis(a: Traced, source: Traced, destination: Traced) -> Array:
     x = arrays.asarray(a)
-    sources, destinations = arrays.as_axes(source, x.ndim), arrays.as_axes(destination, x.ndim)
+    sources, destinations = arrays.as_named_axes(source, x.ndim), arrays.as_named_axes(destination, x.ndim)
     if len(sources) != len(destinations):
         fail(ValueError, "`source` and `destination` arguments must have the same number of elements")
     moved = dict(zip(destinations, sources, strict=True))
@@ -70,7 +73,7 @@ def moveaxis(a: Traced, source: Traced, destination: Traced) -> Array:
 
 @implements(np.rollaxis)
 def _rollaxis(a: Traced, axis: Traced, start: Traced = 0) -> Array:
-    x = arrays.asarray(a)
+    x = arrays.as_ndarray(a)
     labels = np.empty(tuple(range(x.ndim)))  # each axis has its own number as its length
     return permuted(x, evaluate(np.rollaxis, labels, as_int(axis, "axis"), as_int(start, "start")).shape)
 
@@ -81,8 +84,9 @@ def _rollaxis(a: Traced, axis: Traced, start: Traced = 0) -> Array:
 @implements(np.expand_dims)
 def expand_dims(a: Traced, axis: Traced) -> Array:
     x = arrays.asarray(a)
-    rank = x.ndim + (len(axis) if isinstance(axis, tuple | list) else 1)
-    new = arrays.as_axes(axis, rank)
+    axes = axis if isinstance(axis, tuple | list) else [axis]
+    rank = x.ndim + len(axes)
+    new = arrays.as_named_axes(axes, rank)
     old = [k for k in range(rank) if k not in new]
     shape = [ONE if k in new else x.extents[old.index(k)] for k in range(rank)]
     by_stride = (old[k] for k in x.type.order)
@@ -103,7 +107,7 @@ def squeeze(a: Traced, axis: Traced = None) -> Operand:
             if static(b.apply("equal", n, 1)) is None:
                 try_to_fix(n)
                 raise Unsupported("np.squeeze where run-time lengths decide the rank", "pass `axis`")
-    axes = [k for k, n in enumerate(x.extents) if n == ONE] if axis is None else arrays.as_axes(axis, x.ndim)
+    axes = [k for k, n in enumerate(x.extents) if n == ONE] if axis is None else arrays.as_axis_tuple(axis, x.ndim)
     for k in axes:
         message = "cannot select an axis to squeeze out which has size not equal to one"
         require(b.apply("equal", x.extents[k], 1), ValueError, message)
