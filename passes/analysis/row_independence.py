@@ -95,7 +95,7 @@ class _Rows:
 
     def multiplies_by_rows(self, op: Op) -> bool:
         """Whether the rows are a batch axis or an outer axis of the product, and not the one that is summed."""
-        left, right = (x.array.shape for x in op.operands[:2])
+        left, right = (x.array.shape for x in op.operands)
         return self.rows not in (left[-1], right[-2])
 
     def axis(self, x: Value) -> int | None:

@@ -1,4 +1,4 @@
-"""z + x @ y  ->  addmm, which needs no array for the product."""
+"""z + x @ y  ->  addmm: the sum is formed in the product's own array, and needs no second one."""
 
 from __future__ import annotations
 
@@ -7,83 +7,141 @@ from collections.abc import Sequence
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.analysis.ranges import interval
-from jitcore.ir.graph import Function, Op, producer
+from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.location import fuse
 from jitcore.ir.rewriter import Replacer
+from jitcore.ir.types import I64
 from jitcore.ir.values import ONE, ZERO, Value, Var
 from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
-from jitcore.passes.analysis.loops import contains, regions_of
+from jitcore.passes.analysis.loops import contains, defined_in, is_free_of, regions_of
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
 
-Parts = tuple[Op, Op, Op]  # the product, the load of it, and the load of what is added
+_SUMS = ("add", "subtract")
 
 
 def fuse_add_matmul(function: Function, options: Options) -> Function:
-    """Runs after producer fusion: a sum that went on into a longer expression is better left in that kernel."""
+    """A `map` that gives a sum with a product among its terms, as `a * (x @ y) - f(z)` does, updates that product.
+
+    The product gets the attribute `addmm`, as does one that the user updates so. Each element is computed by the same
+    ops as before. Runs after producer fusion: a sum that goes on into a longer expression is left in that kernel.
+    """
     if not contains(function, ops.MATMUL):
         return function
     aliases, usage = Aliases(function), Usage(function)
-    sums: dict[Op, Parts] = {}
+    sums: dict[Op, Op] = {}
     for region in regions_of(function.body):
-        for end, op in enumerate(region.ops):
-            if found := _match(op, usage):
-                between = region.ops[region.ops.index(found[0]) : end] if found[0] in region.ops else None
-                if between is not None and not any_alias(read_by(found[:1]), written_by(between), aliases):
-                    sums[op] = found
+        for op in region.ops:
+            for load, product in _products_summed(op, region):
+                if op.kind is ops.ASSIGN and _updates(op, load):
+                    _mark(product, op)
+                elif op.kind is ops.MAP and _can_replace(op, load, product, region, usage, aliases):
+                    sums[op] = load
+                    if _reads_in_place(op, load):
+                        _mark(product, op)
+                    break
     return _Fuser(sums).run(function)
 
 
-def _match(op: Op, usage: Usage) -> Parts | None:
-    """For a map that only adds a product to another array."""
-    if op.kind is not ops.MAP or [inner.kind.name for inner in op.body.ops] != ["load", "load", "add"]:
-        return None
-    *loads, add = op.body.ops
-    if set(add.operands) != {load.result for load in loads} or op.body.yields != add.results:
-        return None
-    for ours, other in (loads, loads[::-1]):
-        product = producer(ours.operands[0], ops.MATMUL)
-        if product and len(product.operands) == 2 and _is_whole(ours, op):
-            private = usage.users[product.result] == [ours] and product.result not in usage.escaping
-            if private and all(i.split(arg) for i in other.operands[1:] for arg in op.body.args):
-                return product, ours, other
-    return None
+def _mark(product: Op, total: Op) -> None:
+    product.attrs["addmm"], product.loc = True, fuse([product.loc, total.loc])
 
 
-def _is_whole(load: Op, total: Op) -> bool:
+def _products_summed(op: Op, region: Region) -> list[tuple[Op, Op]]:
+    """The loads of the region's products, each with its product, that are terms of the element which `op` gives."""
+    if op.kind is not ops.MAP and op.kind is not ops.ASSIGN:
+        return []
+    element, inside = op.body.yields[0], defined_in(op)
+    if not (isinstance(element, Var) and element in inside and element.owner and element.owner.kind.name in _SUMS):
+        return []
+    found, pending, seen = [], [element.owner], set[Op]()
+    while pending:
+        if (term := pending.pop()) in seen:
+            continue
+        seen.add(term)
+        is_scaled = term.kind.name == "multiply" and any(is_free_of(x, inside) for x in term.operands)
+        if term.kind.name in (*_SUMS, "negative") or is_scaled:
+            pending += [x.owner for x in term.operands[::-1] if isinstance(x, Var) and x in inside and x.owner]
+        elif term.kind is ops.LOAD and (product := producer(term.operands[0], ops.MATMUL)) and product in region.ops:
+            found.append((term, product))
+    return found
+
+
+def _updates(assign: Op, load: Op) -> bool:
+    """Whether the statement is `p += z` or its like, for the whole of the array that is loaded."""
+    target, *extents = assign.operands
+    whole = [target.array.shape[axis] for axis in target.array.order]
+    return load.operands == [target, *assign.body.yields[1:]] and extents == whole
+
+
+def _reads_in_place(total: Op, load: Op) -> bool:
+    return load.operands[1:] == total.body.args and load.operands[0].type == total.result.type
+
+
+def _can_replace(total: Op, load: Op, product: Op, region: Region, usage: Usage, aliases: Aliases) -> bool:
+    if usage.users[product.result] != [load] or product.result in usage.escaping:
+        return False
+    if _reads_in_place(total, load):
+        return True
+    # It is computed again where the sum is, in the sum's shape.
+    between = region.ops[region.ops.index(product) : region.ops.index(total)]
+    return _may_broadcast(total, load) and not any_alias(read_by([product]), written_by(between), aliases)
+
+
+def _may_broadcast(total: Op, load: Op) -> bool:
     """Whether the sum has the product's own layout, unless an extent turns out at run time to be broadcast."""
-    product, result = load.operands[0].array, total.result.array
-    if product.order != result.order:
+    product, result, inside = load.operands[0].array, total.result.array, defined_in(total)
+    if product.order != result.order or ops.effects_of(total) & ops.Effects.RAISES:  # a check may guard the index
         return False
     for i, arg, n, m in zip(load.operands[1:], total.body.args, product.shape, result.shape, strict=True):
         step, start = i.split(arg) or (ZERO, ZERO)
-        may_broadcast = isinstance(step, Var) and interval(step) == (0, 1)
-        if start != ZERO or not (may_broadcast or (step == ONE and n == m)):
+        is_flag = isinstance(step, Var) and step not in inside and interval(step) == (0, 1)
+        if start != ZERO or not (is_flag or (step == ONE and n == m)):
             return False
     return True
 
 
-class _Fuser(Replacer[Parts]):
-    def replace(self, op: Op, parts: Parts) -> Sequence[Value]:
-        b, (product, ours, other), type = self.b, parts, op.result.array.map(self.value)
-        left, right = self.values(product.operands)
+class _Fuser(Replacer[Op]):
+    def __init__(self, sums: dict[Op, Op]) -> None:
+        super().__init__(sums)
+        self.places: dict[Op, tuple[Value, Sequence[Value]]] = {}  # what the loads of products now read
 
-        def index(load: Op, at: Sequence[Value]) -> list[Value]:
-            self.bind(op.body.args, at)
-            return self.values(load.operands[1:])
+    def visit(self, op: Op) -> Sequence[Value]:
+        return [self.b.load(*self.places[op])] if op in self.places else super().visit(op)
+
+    def replace(self, op: Op, load: Op) -> Sequence[Value]:
+        b = self.b
+        array = self.value(load.operands[0]) if _reads_in_place(op, load) else self.broadcast_product(op, load)
+        type = array.array
+
+        def element(*counters: Value) -> list[Value]:
+            index = [counters[type.order.index(axis)] for axis in range(type.rank)]
+            self.places[load] = array, index
+            return [*self.inline(op.body, index), *index]
+
+        update = b.create(ops.ASSIGN, [array, *(type.shape[axis] for axis in type.order)], distinct=True)
+        b.fill(update, b.add_region(update, [I64] * type.rank), element)
+        b.append(update)
+        return [array]
+
+    def broadcast_product(self, total: Op, load: Op) -> Value:
+        """The product in the sum's shape, from factors whose outer axes are broadcast as the load's are."""
+        b, product, type = self.b, producer(load.operands[0], ops.MATMUL), total.result.array.map(self.value)
+        assert product is not None
 
         def spread(factor: Value, inner: int) -> Value:
-            """The factor, with its outer axes broadcast as the product's are."""
-            shape = [*type.shape[:inner], factor.array.shape[inner], *type.shape[inner:][1:]]
-            return b.view(factor, shape, factor.array.order, lambda *at: _with(index(ours, at), inner, at[inner]))
+            def index(*at: Value) -> list[Value]:
+                self.bind(total.body.args, at)
+                indices = self.values(load.operands[1:])
+                indices[inner] = at[inner]
+                return indices
 
-        if product.result.type != op.result.type:
-            left, right = spread(left, -1), spread(right, -2)
-        addend = b.view(self.value(other.operands[0]), type.shape, type.order, lambda *at: index(other, at))
-        b.loc = fuse([product.loc, op.loc])
-        return b.emit(ops.MATMUL, [left, right, addend], [type]).results
+            shape = list(type.shape)
+            shape[inner] = factor.array.shape[inner]
+            return b.view(factor, shape, factor.array.order, index)
 
-
-def _with(index: list[Value], axis: int, i: Value) -> list[Value]:
-    index[axis] = i
-    return index
+        left, right = self.values(product.operands)
+        again = b.emit(ops.MATMUL, [spread(left, -1), spread(right, -2)], [type])
+        again.loc = product.loc
+        _mark(again, total)
+        return again.result

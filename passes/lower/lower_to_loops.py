@@ -44,8 +44,6 @@ class _Lowering(Rewriter):
         if op.kind is ops.ASSIGN:
             self.assign(op)
             return []
-        if op.kind is ops.MATMUL and len(op.operands) == 3:
-            return [self.addmm(op)]
         return self.copy(op)
 
     def each_element(self, array: Value, element: Callable[..., Value]) -> None:
@@ -106,9 +104,3 @@ class _Lowering(Rewriter):
         return bool(
             conflicts(op.kind.accesses(op), distinct_accesses(backward_slice(op.body, from_index)), self.aliases)
         )
-
-    def addmm(self, op: Op) -> Value:
-        b, (left, right, addend) = self.b, self.values(op.operands)
-        total = b.emit(ops.MATMUL, [left, right], [op.result.array.map(self.value)], addmm=True).result
-        self.each_element(total, lambda *at: b.apply("add", b.load(total, at), b.load(addend, at)))
-        return total

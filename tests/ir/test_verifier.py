@@ -21,6 +21,7 @@ def parse(body):
         ("%y: f64 = load %a, %x + 1", "index expression"),
         ("%y: f64 = load %x", "wrong operands"),
         ("store %n, %a, 0", "another type"),
+        ("%p: f64[4] = matmul %a, %a, %a", "needs two factors"),
         ("check %n", "needs a bool"),
         ("%y: f64 = select %c, %x, %n", "two values of one type"),
         ("%t: f64[%x] = alloc", "extent or stride"),

@@ -91,19 +91,22 @@ class WholeArrays(OpKind):
 
 
 class Matmul(WholeArrays):
-    """A stack of matrix products by BLAS. A third operand, of the result's shape, is added to them."""
+    """A stack of matrix products by BLAS."""
 
-    schema = Schema(addmm=MARK)  # once the addition has been lowered to a loop of its own
+    schema = Schema(addmm=MARK)  # a later statement turns the result, in place, into a sum of which it is a term
     needs_calling_thread = True
+
+    def verify(self, op: Op) -> str | None:
+        return None if len(op.operands) == 2 else "needs two factors"
 
     @staticmethod
     def library_name(op: Op) -> str:
-        return "addmm" if len(op.operands) == 3 or op.attrs.get("addmm") else "matmul"
+        return "addmm" if "addmm" in op.attrs else "matmul"
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
-        left, right, *addend = (machine.python(operand) for operand in op.operands)
+        left, right = (machine.python(operand) for operand in op.operands)
         result = machine.allocate(op.result.array)
-        machine.ndarray(result, op.result.array)[...] = sum(addend, left @ right)
+        machine.ndarray(result, op.result.array)[...] = left @ right
         return [result]
 
 

@@ -31,8 +31,7 @@ class _Packer(Rewriter):
     def visit(self, op: Op) -> Sequence[Value]:
         if op.kind is not ops.MATMUL:
             return self.copy(op)
-        operands = self.values(op.operands)
-        return self.copy(op, [*map(self.packed, operands[:2]), *operands[2:]])
+        return self.copy(op, [self.packed(matrix) for matrix in self.values(op.operands)])
 
     def packed(self, matrix: Value) -> Value:
         type = matrix.array

@@ -75,15 +75,3 @@ def test_a_scatter_keeps_its_order_and_reads_its_indices_first():
         }""",
     )
     assert result.body.ops[-1].kind.name == "for"
-
-
-def test_addmm_adds_into_the_product():
-    result = run_pass(
-        lower_to_loops,
-        """
-        func "f"(%x: f64[2, 2], %z: f64[2, 2]) {
-          %r: f64[2, 2] = matmul %x, %x, %z
-          return %r
-        }""",
-    )
-    assert [len(op.operands) for op in find(result, "matmul")] == [2] and not find(result, "alloc")
