@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from jitcore.ir.graph import Function
+from jitcore.ir.text.printer import format_function
+from jitcore.passes.array.alias_analysis import alias_analysis, format_aliases
 from jitcore.passes.options import Options
 
 # A pass may change its argument. It returns the function to go on with.
@@ -20,3 +22,8 @@ def run_passes(
         if observe is not None:
             observe(step.__name__, function)
     return function
+
+
+def format_stage(name: str, function: Function, *, locations: bool = True) -> str:
+    """The text that dumps and reports show after the pass of this name."""
+    return (format_aliases if name == alias_analysis.__name__ else format_function)(function, locations=locations)

@@ -12,11 +12,10 @@ from jitcore.cli import FAILED, CommandError
 from jitcore.driver.programs import compiler_for
 from jitcore.ir.graph import Function
 from jitcore.ir.text.parser import ParseError, parse_function
-from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import InvalidIR, verify
 from jitcore.passes.cpu.pipeline import CPU_PIPELINE
 from jitcore.passes.options import Options
-from jitcore.passes.pipeline import Pass
+from jitcore.passes.pipeline import Pass, format_stage
 from jitcore.settings import Settings
 from jitcore.utils.compile_lock import holds_compile_lock
 from jitcore.utils.formatting import table
@@ -40,7 +39,7 @@ def run(options: argparse.Namespace) -> None:
             raise CommandError(
                 f"{step.__name__} failed with {error!r}; it may need the passes that --list shows before it", FAILED
             ) from None
-    print(format_function(function, locations=not options.no_locations), end="")
+    print(format_stage(passes[-1].__name__ if passes else "", function, locations=not options.no_locations), end="")
 
 
 def _summary(step: Pass) -> str:

@@ -18,7 +18,7 @@ from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import verify
 from jitcore.passes.cpu.pipeline import CPU_PIPELINE
 from jitcore.passes.options import Options
-from jitcore.passes.pipeline import Pass, run_passes
+from jitcore.passes.pipeline import Pass, format_stage, run_passes
 from jitcore.runtime.calling.program import Program
 from jitcore.toolchain import target as targets
 from jitcore.toolchain.builder import Module
@@ -95,7 +95,7 @@ class Compiler:
             except OSError as error:
                 raise DumpError(f"JITCORE_DUMP names a directory that cannot be written: {error}") from None
 
-        _, emitted = self.lower(function, lambda name, stage: write(f"{name}.ir", format_function(stage)))
+        _, emitted = self.lower(function, lambda name, stage: write(f"{name}.ir", format_stage(name, stage)))
         for side, (module, target) in self.modules(emitted).items():
             write(f"{side}llvm.ll", str(module))
             write(f"{side}assembly.s", targets.compile_assembly(str(module), target))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from jitcore.passes.array.alias_analysis import alias_analysis
 from jitcore.passes.array.fuse_add_matmul import fuse_add_matmul
 from jitcore.passes.array.fuse_producers import fuse_producers
 from jitcore.passes.array.updates_to_maps import updates_to_maps
@@ -45,6 +46,7 @@ GPU_PIPELINE: list[Pass] = [
     updates_to_maps,
     cse,  # before fusion, so that a mean computed twice is seen to be one
     dce,
+    alias_analysis,  # only shows its findings, here where fusion is about to rely on them
     fuse_producers,
     cse,
     dce,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from jitcore.ir.graph import Function, Op, Region
@@ -12,10 +12,25 @@ from jitcore.ir.location import Origin
 from jitcore.ir.types import BOOL, I64, ArrayType, Type
 from jitcore.ir.values import Const, Index, Value, Var, dense
 
+Describe = Callable[[Var, Callable[[Var], str]], str | None]  # takes a variable, and what gives the name of any
+
 
 def format_function(function: Function, *, locations: bool = True) -> str:
     """Variables are numbered as they appear, so equal programs print alike."""
     return _Printer(locations).function(function)
+
+
+def format_with_comments(function: Function, describe: Describe, *, locations: bool = True) -> str:
+    """With what `describe` says of each variable in a comment above its definition. The parser skips comments."""
+    printer = _Printer(locations)
+    lines = printer.function(function).splitlines(keepends=True)
+    defined = {1: function.body.args} | {start: op.definitions() for op, start in printer.starts.items()}
+    for start, variables in defined.items():
+        line = lines[start - 1]
+        indent = line[: len(line) - len(line.lstrip())]
+        comments = (f"{indent}// {printer.name(x)}: {text}\n" for x in variables if (text := describe(x, printer.name)))
+        lines[start - 1] = "".join(comments) + line
+    return "".join(lines)
 
 
 def op_lines(function: Function) -> dict[Op, int]:
