@@ -224,6 +224,12 @@ def _metaclass(scope: Scope, cls: Class) -> None:
 
 
 @FEATURES.add(1)
+def _private_name(scope: Scope, cls: Class) -> None:
+    cls.members += [Statement("__total = 1"), method("step(self, k)", "self.__total += k", "return self.__total")]
+    cls.offer("method", "step")
+
+
+@FEATURES.add(1)
 def _mixin(scope: Scope, cls: Class) -> None:
     mixin = scope.fresh("Mixin")
     member = scope.one_of(Statement(f"{attribute(scope)} = 4"), method("step(self, k)", "return self.x - k"))

@@ -16,6 +16,9 @@ def container(scope: Scope) -> str:
     return scope.one_of(
         *("[1, 2, 3]", "[4, 0]", "[0.5, 2.0]", "[1.5, -1.0, 0.0]", "[1, 2.5]", "[]", "[0.5 * e for e in range(20)]"),
         *("{'x': 1, 'y': 2}", "{'x': 0.5}", "{'y': 1.5, 0: 3}", "{}", "np.array([1.0, 2.0, 4.0])"),
+        *scope.one_of(
+            ("[[1, 2], [3]]", "[[0.5] * 2] * 2"), ("[[e, 1] for e in range(70)]",), ("[[0.0, 1.0]] * 70",), ()
+        ),
     )
 
 
@@ -85,11 +88,13 @@ def _generator(scope: Scope) -> list[Statement]:
     name, inner = scope.fresh("generate"), _function_scope(scope)
     scope.run("k = 2")
     steps = (Statement(f"yield {number(inner)}"), *block(inner, 1, WRITES))
-    match scope.one_of("straight", "loop", "delegate"):
+    match scope.one_of("straight", "straight", "loop", "loop", "cleanup", "delegate"):
         case "straight":
             steps += (Statement(f"yield {number(inner)}"),)
         case "loop":
             steps = (Statement("for _ in range(3):", steps),)
+        case "cleanup":
+            steps = Statement("try:", steps), Statement("finally:", block(inner, 1, WRITES))
         case _:
             sources = [f"{earlier}(k)" for earlier in scope.offers.get("generator", ())]
             steps += (Statement(f"yield from {scope.one_of('(k, 1)', *sources)}"),)
@@ -131,3 +136,22 @@ def _record(scope: Scope) -> list[Statement]:
         return scope.run(Statement(header, (method("step(self, k)", "pass"),)))
     statements = scope.run(f"{name} = collections.namedtuple({name!r}, 'x data', defaults=[()])")
     return statements + scope.define("g", f"{name}({literal(scope)}, {scope.place('list', 'dict')})")
+
+
+@DEFINITIONS.add(1)
+def _built_in_subclass(scope: Scope) -> list[Statement]:
+    name = scope.fresh("Sub")
+    base, value, member = scope.one_of(
+        ("list", "[1, 2]", method("append(self, k)", "super().append(k + 1)")),
+        ("list", "[1, 2]", method("__len__(self)", "return 5")),
+        ("dict", "x=1", method("__missing__(self, k)", "return 6")),
+        ("dict", "x=1", method("__setitem__(self, i, k)", "super().__setitem__(i, 7)")),
+        ("float", "1.5", method("__radd__(self, k)", "return 8.0")),
+        ("int", "2", method("__gt__(self, k)", "return True")),
+    )
+    return scope.run(Statement(f"class {name}({base}):", (member,))) + scope.define("g", f"{name}({value})")
+
+
+@DEFINITIONS.add(2)
+def _several_objects(scope: Scope) -> list[Statement]:
+    return scope.define("g", f"[{instance(scope)}, {scope.place('object')}]")

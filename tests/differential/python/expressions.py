@@ -47,6 +47,8 @@ def condition(scope: Scope) -> str:
 def shared(scope: Scope) -> str:
     """A mutable object, old or new."""
     with contextlib.suppress(Rejected):
+        if scope.chance(0.1) and kind_of(scope.evaluate(item := picked(scope))) in SHARED:
+            return item
         if scope.chance(0.5):
             return scope.place(*SHARED).text
     return fresh(scope)
@@ -61,6 +63,13 @@ def fresh(scope: Scope) -> str:
 def numbers(scope: Scope) -> str:
     """A list of numbers."""
     return scope.place("list", where=lambda place: all(kind_of(item) == "number" for item in place.value)).text
+
+
+def picked(scope: Scope) -> str:
+    """An item whose position is known only at run time."""
+    require("n" in scope.names)
+    items = scope.place("list", where=lambda place: len(place.value) > 1)
+    return f"{items}[{scope.one_of('n % 2', 'n % 2', '-(n % 2)', 'int(s > 1)')}]"
 
 
 def iterable(scope: Scope) -> str:
@@ -143,6 +152,25 @@ def _reduction(scope: Scope, depth: int) -> str:
 @NUMBERS.add(10)
 def _protocol(scope: Scope, depth: int) -> str:
     return protocol(scope, "number")
+
+
+@NUMBERS.add(3)
+def _picked(scope: Scope, depth: int) -> str:
+    item = picked(scope)
+    return item + {"object": f".{attribute(scope)}", "list": "[0]"}.get(kind_of(scope.evaluate(item)), "")
+
+
+@NUMBERS.add(1)
+def _through_a_collection(scope: Scope, depth: int) -> str:
+    a, b = number(scope, 0), number(scope, 0)
+    return scope.one_of(
+        f"len({{{a}, {b}, 1}})",
+        f"{{{a}: 1, 2: 3}}.get({b}, 4)",
+        f"collections.Counter([{a}, {b}])[1]",
+        f"collections.deque([{a}, {b}], 1)[0]",
+        f"sorted([{a}, {b}], key=lambda e: -e)[0]",
+        f"len(str({a}))",
+    )
 
 
 @NUMBERS.add(3)

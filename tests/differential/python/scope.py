@@ -44,6 +44,9 @@ def kind_of(value: object) -> str:
         return "class"
     if issubclass(cls, types.FunctionType | types.MethodType | types.BuiltinMethodType) or cls.__name__ == "partial":
         return "function"
+    for base in (list, dict):
+        if issubclass(cls, base):
+            return base.__name__
     if cls is types.SimpleNamespace or cls.__module__ == MODULE:
         return "object"
     return cls.__name__
@@ -114,7 +117,7 @@ def _reachable(place: Place, depth: int) -> Iterator[Place]:
     parts = []
     match kind_of(value) if depth else None:
         case "list" | "tuple" if value:
-            parts = [Place(f"{text}[{index}]", value[index]) for index in (0, -1)]
+            parts = [Place(f"{text}[{index}]", [*value][index]) for index in (0, -1)]
         case "dict":
             parts = [Place(f"{text}[{key!r}]", item) for key, item in value.items() if repr(key) in KEYS]
         case "ndarray":

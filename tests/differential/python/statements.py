@@ -13,6 +13,7 @@ from tests.differential.python.expressions import (
     key,
     number,
     numbers,
+    picked,
     protocol,
     shared,
 )
@@ -108,6 +109,13 @@ def _store_shared(scope: Scope) -> list[Statement]:
     return scope.run(f"{holder}.append({value})")
 
 
+@WRITES.add(2)
+def _store_in_picked(scope: Scope) -> list[Statement]:
+    item = picked(scope)
+    step = {"object": f".{attribute(scope)}", "list": "[0]", "dict": "['x']"}.get(kind_of(scope.evaluate(item)), "")
+    return scope.run(f"{item}{step} {scope.one_of('=', '+=')} {number(scope, 0)}")
+
+
 @WRITES.add(1)
 def _swap(scope: Scope) -> list[Statement]:
     a = scope.target("number", *SHARED)
@@ -160,6 +168,24 @@ def _closure(scope: Scope) -> list[Statement]:
     return statements + scope.define("v", f"{name}({number(scope, 0)})")
 
 
+@STATEMENTS.add(1)
+def _unpack(scope: Scope) -> list[Statement]:
+    first, rest = scope.fresh("v"), scope.fresh("v")
+    statements = scope.run(f"{first}, {scope.one_of('*', '*', '')}{rest} = {iterable(scope)}")
+    scope.names += [first, rest]
+    return statements
+
+
+@STATEMENTS.add(1)
+def _iterator(scope: Scope) -> list[Statement]:
+    """It is advanced in two steps, with a write in between."""
+    require(scope.chance(0.5))
+    name = scope.fresh("iterator")
+    statements = scope.run(f"{name} = iter({numbers(scope) if scope.chance(0.4) else iterable(scope)})")
+    statements += scope.define("v", f"next({name}, 0)") if scope.chance(0.5) else []
+    return statements + WRITES.apply(scope) + scope.define("v", scope.one_of(f"next({name}, 0)", f"list({name})"))
+
+
 @STATEMENTS.add(4)
 def _output(scope: Scope) -> list[Statement]:
     if scope.offers.get("output") and scope.chance(0.8):
@@ -182,6 +208,19 @@ def body(scope: Scope) -> tuple[Statement, ...]:
 def _branch(scope: Scope) -> list[Statement]:
     headers = [f"if {condition(scope)}:", *["else:"] * scope.chance(0.4)]
     return [Statement(header, block(_inner(scope))) for header in headers]
+
+
+@STATEMENTS.add(1)
+def _match(scope: Scope) -> list[Statement]:
+    subject = scope.place("number", "list", "dict", "object")
+    patterns = {
+        "number": ("0 | 1", "int()", "float() | 2"),
+        "list": ("[]", "[_, _]", "[1, *_]"),
+        "dict": ("{'x': _}", "{'y': 2}"),
+        "object": (f"{type(subject.value).__name__}(x=1 | 2)".replace("Simple", "types.Simple"), "object(z=_)"),
+    }
+    cases = scope.rng.choice(patterns[kind_of(subject.value)]), "_"
+    return [Statement(f"match {subject}:", tuple(Statement(f"case {c}:", block(_inner(scope), 1)) for c in cases))]
 
 
 @STATEMENTS.add(2)
@@ -212,7 +251,8 @@ def _loop(scope: Scope) -> list[Statement]:
             header, first = f"for _, {i} in zip(range(4), {items}):", f"{items}[0]"
         case _:
             table = scope.place("dict", where=lambda place: place.value)
-            header, first = f"for {i} in list({table}.values()):", f"[*{table}.values()][0]"
+            values = scope.one_of(f"list({table}.values())", f"{table}.values()")
+            header, first = f"for _, {i} in zip(range(4), {values}):", f"[*{table}.values()][0]"
     scope.run(f"{i} = {first}")
     loop = Statement(header, block(_inner(scope, i, exits=(*scope.exits, "break", "continue"))))
     return [loop, *([Statement("else:", block(_inner(scope), 1))] if scope.chance(0.1) else [])]
