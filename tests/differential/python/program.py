@@ -89,6 +89,7 @@ def _observe(source: str, prepare: Callable[[Callable], Callable]) -> Iterator[C
             heap.snapshot(variables() | {"arguments": arguments}, f"before call {number}")
             with (
                 contextlib.redirect_stdout(io.StringIO()) as printed,
+                contextlib.redirect_stderr(printed),
                 warnings.catch_warnings(action="ignore"),
                 np.errstate(all="ignore"),
             ):
