@@ -18,6 +18,8 @@ from numpy.typing import NDArray
 
 from jitcore.runtime.calling.abi import DTYPES, EXTENT_LIMIT, Array, Leaf, NumpyScalar, PythonScalar
 
+TPFLAGS_IMMUTABLETYPE, TPFLAGS_HEAPTYPE = 1 << 8, 1 << 9
+
 # Paths
 
 
@@ -294,7 +296,12 @@ def alike(a: Any, b: Any) -> bool:
         return (a.start, a.stop, a.step) == (b.start, b.stop, b.step)
     if isinstance(a, np.dtype):
         return a == b and a.byteorder == b.byteorder and a.metadata is b.metadata is None and _alike_fields(a, b)
-    return not isinstance(a, enum.Enum) and bool(a == b)
+    return not has_identity(a) and bool(a == b)
+
+
+def has_identity(value: object) -> bool:
+    """Whether it is `alike` only itself, because it can have attributes and an `==` of the user's."""
+    return bool(type(value).__flags__ & TPFLAGS_HEAPTYPE) and not isinstance(value, tuple | np.dtype)
 
 
 def leaf_of(value: Any) -> Leaf | None:

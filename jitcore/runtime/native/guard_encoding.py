@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import enum
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -223,11 +222,13 @@ class GuardProgram:
             self._guard(g.Length(path, len(obj)))
             for index, item in enumerate(obj):
                 self._equals(g.Item(path, index), item)
+        elif g.has_identity(obj):
+            self._guard(g.Is(path, obj))
         elif type(obj) is range:
             self._guard(g.TypeIs(path, range))
             for name in ("start", "stop", "step"):
                 self._equals(g.Attribute(path, name), getattr(obj, name))
-        elif isinstance(obj, frozenset | np.dtype | enum.Enum):
+        elif isinstance(obj, frozenset | np.dtype):
             self._test(Opcode.ALIKE, path, object=self._arena.keep(obj), other=self._arena.keep(g.alike))
         elif type(obj) in _FLOAT_SIZES:
             self._test(Opcode.EQUAL_BITS, path, object=self._arena.keep(obj), number=_FLOAT_SIZES[type(obj)])

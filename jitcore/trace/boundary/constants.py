@@ -3,13 +3,14 @@
 import enum
 import sys
 import types
+from typing import Any
 
 import numpy as np
 
 from jitcore.trace.core.values import NUMBER_TYPES
 
-BY_VALUE = (bool, str, bytes, np.str_, range, frozenset, np.dtype)
-BY_IDENTITY = (
+_BY_VALUE = (bool, str, bytes, np.str_, np.bytes_, range)
+_BY_IDENTITY = (
     type,
     types.NoneType,
     types.EllipsisType,
@@ -24,7 +25,20 @@ BY_IDENTITY = (
 )
 
 
+def is_guarded_by_value(x: Any) -> bool:
+    """Here and below, `isinstance` would ask the object for its `__class__`, which may run the user's code."""
+    if type(x) is frozenset:
+        return all(map(is_plain_key, x))
+    return type(x) in _BY_VALUE or (issubclass(type(x), np.dtype) and x.metadata is None)
+
+
+def is_guarded_by_identity(x: object) -> bool:
+    """An instance of a subclass of `str` may have attributes of its own, and an `==` that ignores its text."""
+    cls = type(x)
+    return issubclass(cls, _BY_IDENTITY) or (issubclass(cls, str | bytes) and cls not in _BY_VALUE)
+
+
 def is_plain_key(key: object) -> bool:
     if type(key) is tuple:
         return all(map(is_plain_key, key))
-    return type(key) in NUMBER_TYPES or isinstance(key, BY_VALUE + BY_IDENTITY)
+    return type(key) in NUMBER_TYPES or is_guarded_by_value(key) or is_guarded_by_identity(key)

@@ -8,6 +8,7 @@ Numbers and arrays become parameters of the IR function. Only structure is guard
 from __future__ import annotations
 
 import functools
+import itertools
 import types
 from collections.abc import Callable
 from typing import Any
@@ -18,9 +19,10 @@ from jitcore.ir.graph import Region
 from jitcore.ir.types import OBJECT
 from jitcore.runtime.calling import abi, guards
 from jitcore.runtime.calling.guards import Attribute, Item, Known, Path
-from jitcore.trace.boundary.constants import BY_IDENTITY, BY_VALUE
+from jitcore.trace.boundary.constants import is_guarded_by_identity, is_guarded_by_value
 from jitcore.trace.boundary.outside_state import MAX_ITEMS, SHORT_LIST, OutsideState
 from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.core import lookup
 from jitcore.trace.core.callables import Bound, Method, OuterFunction
 from jitcore.trace.core.context import Hints
 from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
@@ -35,7 +37,7 @@ from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Scalar
 MAX_READS = 10_000  # of items, attributes and variables in all
 SHORT_TEXT = 64  # a longer string that is passed in is data, and not an option
 
-_CONSTANT_MODULES = ("math", "cmath", "numpy", "sys")
+CONSTANT_MODULES = ("math", "cmath", "numpy", "sys")
 
 # For an array of another library that the trace may read, gives the function that makes an ndarray of it.
 Adapter = Callable[[Any], Callable[[Any], object] | None]
@@ -46,6 +48,8 @@ class Inputs(OutsideState):
         super().__init__(body, sizes, hints)
         self.adapter = adapter
         self.exposes_objects = False  # whether Python code gets to look into one of the caller's objects
+        self.wrappers: dict[OuterFunction | Bound, tuple[Any, Path]] = {}  # the callables that were seen through
+        self._constants: list[tuple[Traced, object, Path]] = []  # for each that is guarded by value, the original
         self._texts: dict[int, Path] = {}
         self._lifted: dict[Path, Traced] = {}
         self._handles: dict[Path, Opaque] = {}
@@ -60,7 +64,7 @@ class Inputs(OutsideState):
 
     def _lift(self, value: Any, path: Path) -> Traced:
         cls = type(value)
-        if isinstance(value, BY_IDENTITY) or self._is_library_function(value):
+        if is_guarded_by_identity(value) or _is_library_function(value):
             self.guard(guards.Is(path, value))
             return value
         varies = path in self.sizes.varying and path not in self.hints.fixed
@@ -71,8 +75,9 @@ class Inputs(OutsideState):
                 self.fixable[text.value.variables()[0]] = path
                 return text
             self._texts[id(value)] = path
-        if (isinstance(value, BY_VALUE) and not varies) or (cls in NUMBER_TYPES and self._is_constant(path)):
+        if (is_guarded_by_value(value) and not varies) or (cls in NUMBER_TYPES and self._is_constant(path)):
             self.guard(guards.Equals(path, value))
+            self._constants.append((value, value, path))
             return value
         if leaf := guards.leaf_of(value):
             word = self._read(path, leaf)
@@ -82,22 +87,16 @@ class Inputs(OutsideState):
             self.fixable[parameter] = path
             return Scalar(parameter, cls)
         self.guard(guards.Unreadable(path) if cls in (int, np.ndarray) else guards.TypeIs(path, cls))
-        return self._structure(value, path)
-
-    @staticmethod
-    def _is_library_function(value: Any) -> bool:
-        if id(value) in FUNCTIONS or (type(value) is types.FunctionType and is_scipy_function(value)):
-            return True
-        if isinstance(value, types.BuiltinFunctionType):
-            return isinstance(value.__self__, types.ModuleType | types.NoneType | np.ufunc)
-        if isinstance(getattr(value, "__self__", None), np.random.Generator):
-            return False
-        is_function = callable(value) and hasattr(value, "__name__") and not isinstance(value, np.vectorize)
-        return (is_function or type(value).__module__.endswith("_index_tricks_impl")) and belongs_to_numpy(value)
+        traced = self._structure(value, path)
+        if isinstance(traced, tuple):
+            self._constants.append((traced, value, path))
+        elif isinstance(traced, OuterFunction | Bound) and cls not in (types.FunctionType, types.MethodType):
+            self.wrappers[traced] = value, path
+        return traced
 
     def _is_constant(self, path: Path) -> bool:
         owner = path.of.obj if isinstance(path, Attribute) and isinstance(path.of, Known) else None
-        return path in self.hints.fixed or getattr(owner, "__name__", None) in _CONSTANT_MODULES
+        return path in self.hints.fixed or (isinstance(owner, types.ModuleType) and owner.__name__ in CONSTANT_MODULES)
 
     def _structure(self, value: Any, path: Path) -> Traced:
         cls = type(value)
@@ -109,8 +108,10 @@ class Inputs(OutsideState):
             self.guard(guards.Is(Attribute(path, "__code__"), value.__code__))
             self.guard(guards.Is(Attribute(path, "__globals__"), value.__globals__))
             return OuterFunction(value, path)
-        if wrapped := getattr(cls, "_jitcore_wraps", "py_func" if cls.__module__.startswith("numba.core") else None):
+        if isinstance(wrapped := guards.member_of(cls, "_jitcore_wraps"), str):
             return attribute(wrapped)
+        if cls.__module__.startswith("numba.core") and hasattr(value, "py_func"):
+            return attribute("py_func")
         if _is_native_method(value):
             return Method(attribute("__self__"), attribute("__name__"))
         if cls is types.MethodType:
@@ -128,13 +129,33 @@ class Inputs(OutsideState):
             return FUNCTIONS[id(np.vectorize)].handler(attribute("pyfunc"), attribute("otypes"))
         if cls is slice:
             return slice(attribute("start"), attribute("stop"), attribute("step"))
-        if (cls is tuple or hasattr(cls, "_fields")) and isinstance(value, tuple) and len(value) <= MAX_ITEMS:
+        if (cls is tuple or is_plain_named_tuple(cls)) and len(value) <= MAX_ITEMS and self._is_bare(value, path):
             return tuple.__new__(cls, self._items(value, path))
         if cls is list or cls is dict or _is_plain_class(cls):
             return self._container(value, path)
         if convert := self.adapter and self.adapter(value):
             return self.lift(convert(value), guards.Converted(path, convert))
         return self.handle(value, path)
+
+    def _is_bare(self, items: tuple[Any, ...], path: Path) -> bool:
+        """Whether a tuple has no attributes of its own."""
+        if not type(items).__dictoffset__:
+            return True
+        self.guard(guards.Length(Attribute(path, "__dict__"), len(vars(items))))
+        return not vars(items)
+
+    def same_constant(self, x: Traced, y: Traced) -> bool:
+        """`x is y`, where either may have come from outside as one of many equal objects."""
+
+        def origins(z: Traced) -> list[tuple[object, Path]]:
+            found = [(original, path) for traced, original, path in self._constants if traced is z]
+            return found if found and isinstance(z, tuple) else [*found, (z, Known(z))]  # it may be a literal too
+
+        pairs = list(itertools.product(origins(x), origins(y)))
+        for (a, p), (b, q) in pairs:
+            if not (isinstance(p, Known) and isinstance(q, Known)):
+                self.same_object(a is b, p, q)
+        return any(a is b for (a, _), (b, _) in pairs)
 
     def scans_text(self, text: str | bytes) -> None:
         """The characters of a constant string are read. If it was passed in, later calls may well bring others."""
@@ -163,6 +184,27 @@ class Inputs(OutsideState):
         return next((path for path, known in found.items() if type(known) is type(x) and known.value is x.value), None)
 
 
+def _is_library_function(value: Any) -> bool:
+    cls = type(value)
+    if id(value) in FUNCTIONS or (cls is types.FunctionType and is_scipy_function(value)):
+        return True
+    if cls is types.BuiltinFunctionType:
+        return isinstance(value.__self__, types.ModuleType | types.NoneType | np.ufunc)
+    if not belongs_to_numpy(value) or isinstance(getattr(value, "__self__", None), np.random.Generator):
+        return False
+    is_function = callable(value) and hasattr(value, "__name__") and not isinstance(value, np.vectorize)
+    return is_function or cls.__module__.endswith("_index_tricks_impl")
+
+
+def is_plain_named_tuple(cls: type) -> bool:
+    """Whether Python and NumPy see an instance as its items, as the tracer does."""
+    if not issubclass(cls, tuple) or guards.member_of(cls, "_fields") is guards.MISSING:
+        return False
+    hooks = ("__iter__", "__len__", "__getattribute__", "__array__", "__array_function__")
+    ufunc = lookup.member(cls, "__array_ufunc__")
+    return not any(lookup.member(cls, name).is_users for name in hooks) and (not ufunc or ufunc.raw is None)
+
+
 def _is_native_method(value: Any) -> bool:
     """The functions of some extension modules look like methods too, of an object that does not have them."""
     if type(value) is types.BuiltinMethodType:
@@ -176,11 +218,10 @@ def _is_passed_in(path: Path) -> bool:
 
 def _is_plain_class(cls: type) -> bool:
     """Whether instances are only their attributes, which can be read without running any code."""
-    immutable_type, heap_type = 1 << 8, 1 << 9
     return cls is types.SimpleNamespace or (
         cls is not object
         and not belongs_to_numpy(cls)
-        and all(base.__flags__ & (immutable_type | heap_type) == heap_type for base in cls.__mro__[:-1])
+        and not any(map(lookup.is_immutable, cls.__mro__[:-1]))
         and not any("__getattribute__" in vars(base) for base in cls.__mro__[:-1])
-        and not hasattr(cls, "__array__")
+        and guards.member_of(cls, "__array__") is guards.MISSING
     )

@@ -1,6 +1,5 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
-"""Reading and assigning attributes."""
+# mypy: disable-error-code="no-any-return"
+"""Reading and assigning attributes, in the order of Python's own look-up. Whatever is not listed here is refused."""
 
 from __future__ import annotations
 
@@ -8,52 +7,68 @@ import dataclasses
 import enum
 import functools
 import types
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from jitcore.runtime.calling import guards
 from jitcore.runtime.calling.guards import Attribute, Known
 from jitcore.trace import numbers
-from jitcore.trace.boundary import exits
+from jitcore.trace.boundary.inputs import CONSTANT_MODULES
 from jitcore.trace.control import flow, iteration
-from jitcore.trace.core import abstract
-from jitcore.trace.core.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
-from jitcore.trace.core.context import current, evaluate, fail
-from jitcore.trace.core.libraries import belongs_to_numpy
+from jitcore.trace.core import abstract, lookup
+from jitcore.trace.core.callables import Intrinsic, OuterFunction
+from jitcore.trace.core.context import InModel, current, evaluate, fail, static_value
 from jitcore.trace.core.models import Model, visible_class
 from jitcore.trace.core.refusals import refuse
-from jitcore.trace.core.registry import ARRAY_ATTRIBUTES
+from jitcore.trace.core.registry import ARRAY_ATTRIBUTES, implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.slots import Accessor, DictValue, Entries, Instance, ListValue, Slot, now
-from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.slots import Accessor, DictValue, Instance, ListValue, now
 from jitcore.trace.core.values import (
     UNBOUND,
     Array,
     Opaque,
+    Scalar,
     Symbolic,
+    Traced,
     Union,
     class_of,
     is_number,
     is_python_number,
     is_static,
-    options_of,
 )
-from jitcore.trace.interpreter import calls, operators
+from jitcore.trace.interpreter import descriptors, exceptions, instances
+from jitcore.trace.interpreter.descriptors import special_method
+from jitcore.trace.interpreter.instances import or_else
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.library_calls import library
 from jitcore.trace.numpy.shape import reshape
-from jitcore.trace.python import containers, strings
+from jitcore.trace.python import containers, strings, type_checks
+
+_LAZY_LIBRARIES = ("numpy", "scipy")  # their modules' `__getattr__` imports a submodule, or words an error
 
 
 @dataclasses.dataclass(eq=False)
 class Super(Symbolic):
-    """What `super()` gives."""
+    """What `super()` gives. `start` is the class whose MRO is searched, and `instance` is None in a class method."""
 
     after: type
+    start: type
     instance: Traced
     born: int = dataclasses.field(default_factory=now)
     cls = super
+
+
+@implements(super, raw=True)
+def _super(after: Traced, obj: Traced, /) -> Traced:
+    if isinstance(after, type) and isinstance(obj, type) and after in lookup.mro(obj):
+        return Super(after, obj, None)
+    if isinstance(after, type) and lookup.has_python_class(obj) and after in lookup.mro(class_of(obj)):
+        return Super(after, class_of(obj), obj)
+    raise refuse("super() of", obj)
+
+
+# Reading
 
 
 @abstract.get_attribute.implementation
@@ -61,188 +76,196 @@ def get_attribute(x: Traced, name: str, default: Traced = UNBOUND) -> Traced:
     if isinstance(x, Union) and default is UNBOUND and any(_has_built_in_method(y, name) for y in x.options):
 
         def call(*args: Traced, **keywords: Traced) -> Traced:
-            return flow.split(x, lambda option: calls.call(get_attribute(option, name), args, keywords))
+            return flow.split(x, lambda option: abstract.call(get_attribute(option, name), args, keywords))
 
         return Intrinsic(name, call)  # a method may hold values that could not leave the branch that chose it
+
+    def of(y: Traced) -> Traced:
+        if default is UNBOUND:
+            return or_else(_find(y, name), lambda: _no_attribute(y, name))
+        return or_else(_unless_missing(lambda: _find(y, name)), lambda: default)
+
     with current().operation(name):
-        value = flow.split(x, lambda option: _find(option, name))
+        return flow.split(x, of)
 
-        def present(option: Traced) -> Traced:
-            if option is UNBOUND and default is UNBOUND:
-                fail(AttributeError, f"{class_of(x).__name__!r} object has no attribute {name!r}")
-            return default if option is UNBOUND else option
 
-        missing = any(option is UNBOUND for option in options_of(value))
-        return flow.split(value, present) if missing else value
+def _no_attribute(x: Traced, name: str) -> Traced:
+    fail(AttributeError, f"{visible_class(class_of(x)).__name__!r} object has no attribute {name!r}")
+
+
+def _unless_missing(find: Callable[[], Traced]) -> Traced:
+    """A property or a hook says that there is no attribute by raising."""
+    return exceptions.catching(AttributeError, find, lambda: UNBOUND)
 
 
 def _has_built_in_method(x: Traced, name: str) -> bool:
-    return isinstance(getattr(class_of(x), name, None), types.MethodDescriptorType) or (
-        isinstance(x, Opaque) and callable(getattr(x.cls, name, None))
-    )
+    method = guards.member_of(class_of(x), name)
+    return type(method) is types.MethodDescriptorType or (isinstance(x, Opaque) and callable(method))
 
 
 def _find(x: Traced, name: str) -> Traced:
     """The attribute, or UNBOUND."""
-    inputs = current().inputs
-    if isinstance(x, types.ModuleType):
-        if name in vars(x) and not _is_frozen(x):
-            return inputs.slot((id(vars(x)), name), lambda: inputs.entry(vars(x), Known(vars(x)), name)).value
-        return inputs.lift(getattr(x, name), Attribute(Known(x), name)) if hasattr(x, name) else UNBOUND
+    if isinstance(x, Super):
+        return _super_attribute(x, name)
+    if isinstance(x, types.ModuleType) and x.__name__ in CONSTANT_MODULES and name in vars(x):
+        return current().inputs.lift(vars(x)[name], Attribute(Known(x), name))
+    if isinstance(x, type) and lookup.is_built_in(x):
+        return _constant_attribute(x, name)
+    if isinstance(x, Instance) and issubclass(x.cls, Model) and not isinstance(current().position, InModel):
+        return _model_attribute(x, x.cls, name)
+    if isinstance(x, type | types.ModuleType) or lookup.has_python_class(x):
+        return _with_hooks(x, name)
     if name == "__class__":
-        return visible_class(class_of(x))
-    if isinstance(x, Instance):
-        return _instance_attribute(x, name)
+        return type_checks.reported_class(x)
     if isinstance(x, Accessor) and name in x.members:
         return x.members[name]
-    if isinstance(x, Super):
-        if isinstance(x.instance, type):
-            raise Unsupported("super() in a class method")
-        order = class_of(x.instance).__mro__
-        return _class_attribute(order[order.index(x.after) + 1 :], name, x.instance)
-    if isinstance(x, tuple) and hasattr(x, "_fields"):
-        return _named_tuple_attribute(x, name)
-    if isinstance(x, type) and not issubclass(x, enum.Enum) and x.__module__ != "builtins" and not belongs_to_numpy(x):
-        return _class_attribute(x.__mro__, name, None, x)
-    if isinstance(x, OuterFunction | Opaque):
-        return _object_attribute(x, name)
-    if isinstance(x, Bound | LocalFunction | Intrinsic | Method):
+    if isinstance(x, OuterFunction):
+        return _function_attribute(x, name)
+    if isinstance(x, Opaque) and (method := library.object_method(x, name)) is not None:
+        return method
+    return _built_in_attribute(x, name)
+
+
+def _with_hooks(x: Traced, name: str) -> Traced:
+    if isinstance(x, enum.EnumMeta) and type(x) is enum.EnumMeta and name in x.__members__:
+        return x[name]  # members cannot be rebound
+    if lookup.special(x, "__getattribute__").is_users:
+        raise Unsupported(f"an object of class {class_of(x).__name__}, which defines `__getattribute__`")
+    if (hook := special_method(x, "__getattr__")) is None:
+        return _ordinary_attribute(x, name)
+    return or_else(_unless_missing(lambda: _ordinary_attribute(x, name)), lambda: abstract.call(hook, [name], {}))
+
+
+def _ordinary_attribute(x: Traced, name: str) -> Traced:
+    """A data descriptor of the class comes first, then what the object has itself, then the rest of the class."""
+    cls = class_of(x)
+    found = lookup.member(cls, name)
+    if descriptors.is_data_descriptor(found):
+        return descriptors.bind(found, x, cls)
+    value = or_else(_own_attribute(x, name), lambda: descriptors.bind(found, x, cls))
+    return or_else(value, lambda: _module_hook(x, name)) if isinstance(x, types.ModuleType) else value
+
+
+def _own_attribute(x: Traced, name: str) -> Traced:
+    inputs = current().inputs
+    if isinstance(x, Instance):
+        return instances.read(x, name)
+    if isinstance(x, enum.EnumMeta) and name in x.__members__:
+        return x.__members__[name]
+    if isinstance(x, type):
+        return descriptors.bind(lookup.member(x, name), None, x)
+    if isinstance(x, types.ModuleType):
+        return inputs.slot((id(vars(x)), name), lambda: inputs.entry(vars(x), Known(vars(x)), name)).value
+    return UNBOUND if isinstance(x, tuple) else instances.read_dict(x, Known(x), name)  # a tuple with any is opaque
+
+
+def _module_hook(x: types.ModuleType, name: str) -> Traced:
+    if x.__name__.partition(".")[0] in _LAZY_LIBRARIES:
+        found = getattr(x, name, UNBOUND)
+        return found if found is UNBOUND else current().inputs.lift(found, Attribute(Known(x), name))
+    hook = _own_attribute(x, "__getattr__")
+    return hook if hook is UNBOUND else abstract.call(hook, [name], {})
+
+
+def _super_attribute(x: Super, name: str) -> Traced:
+    found = lookup.member_after(x.start, x.after, name)
+    if name == "__class__" or (not found and hasattr(super, name)):
         raise refuse(f"the attribute {name!r} of", x)
-    if not hasattr(class_of(x), name) and not (is_static(x) and hasattr(x, name)):
+    return descriptors.bind(found, x.instance, x.start)
+
+
+def _model_attribute(x: Instance, model: type[Model], name: str) -> Traced:
+    """The user's code sees only the names that the real class has."""
+    if not lookup.member(model.stands_for, name):
         return UNBOUND
-    if is_python_number(x) and not is_static(x):
-        return numbers.attribute(x, name)
-    if isinstance(x, Array) or (is_number(x) and not is_python_number(x)):
+
+    def unmodelled() -> Traced:
+        raise Unsupported(f"the method {model.stands_for.__name__}.{name}")
+
+    is_borrowed = name.startswith("__") and name != "__class__" and not callable(getattr(model, name, None))
+    return unmodelled() if is_borrowed else or_else(_ordinary_attribute(x, name), unmodelled)
+
+
+def _function_attribute(x: OuterFunction, name: str) -> Traced:
+    inputs = current().inputs
+    function, path = inputs.wrappers.get(x, (x.function, x.path))
+    if function is not x.function and name not in getattr(function, "__dict__", ()):
+        raise Unsupported(f"the attribute {name!r} of a compiled function")
+    found = lookup.member(type(function), name)
+    if descriptors.is_data_descriptor(found):
+        return inputs.lift(getattr(function, name), Attribute(path, name))
+    value = instances.read_dict(function, path, name)
+    return descriptors.bind(found, x, types.FunctionType) if value is UNBOUND else value
+
+
+def _built_in_attribute(x: Traced, name: str) -> Traced:
+    cls = class_of(x)
+    if is_static(x) and not is_number(x) and cls is not tuple:
+        return _constant_attribute(x, name)
+    if not (is_number(x) or strings.is_text(x) or cls in (np.ndarray, list, dict, tuple, slice, range)):
+        raise refuse(f"the attribute {name!r} of", x)
+    if guards.member_of(cls, name) is guards.MISSING:
+        return UNBOUND
+    if is_python_number(x):
+        return numbers.attribute(x, name) if isinstance(x, Scalar) else _constant_attribute(x, name)
+    if isinstance(x, Array) or is_number(x):
         return _array_attribute(x, name)
-    if isinstance(x, ListValue | DictValue) or (isinstance(x, tuple) and not is_static(x)):
+    if isinstance(x, tuple) and lookup.can_fold(x):
+        return _constant_attribute(x, name)
+    if isinstance(x, ListValue | DictValue | tuple):
         return containers.method(x, name)
     if isinstance(x, slice | iteration.Range) and name in ("start", "stop", "step"):
-        return getattr(x, name)
-    if isinstance(x, enum.Enum) and name not in ("name", "value") and not isinstance(getattr(x, name), enum.Enum):
-        return _class_attribute(type(x).__mro__, name, x)
-    if is_static(x):
-        return arrays.adopt(evaluate(getattr, x, name))
+        bound: Traced = getattr(x, name)
+        return bound
     if strings.is_text(x):
         return strings.method(x, name)
     raise refuse(f"the attribute {name!r} of", x)
 
 
-def _is_frozen(module: types.ModuleType) -> bool:
-    return module.__name__ in ("math", "cmath", "numpy", "sys")
+def _constant_attribute(x: Traced, name: str) -> Traced:
+    if name == "__class__" and isinstance(x, type):
+        return type(x)
+    return arrays.adopt(evaluate(getattr, x, name, UNBOUND))
 
 
 def _array_attribute(x: Traced, name: str) -> Traced:
     if name in ARRAY_ATTRIBUTES:
         return ARRAY_ATTRIBUTES[name](x)
     if callable(getattr(class_of(x), name)):
-        return Intrinsic(name, functools.partial(calls.call_array_method, name, x), plain=True)
+        return Intrinsic(name, functools.partial(abstract.call_array_method, name, x), plain=True)
     raise Unsupported(f"the array attribute {name!r}")
 
 
-def _object_attribute(x: OuterFunction | Opaque, name: str) -> Traced:
-    if isinstance(x, OuterFunction) and hasattr(x.function, name):
-        return current().inputs.lift(getattr(x.function, name), Attribute(x.path, name))
-    if isinstance(x, Opaque) and (method := library.object_method(x, name)) is not None:
-        return method
-    raise refuse(f"the attribute {name!r} of", x)
+@implements(object.__getattribute__, raw=True)
+def _object_getattribute(x: Traced, name: Traced, /) -> Traced:
+    if not isinstance(x, Instance):
+        raise refuse("object.__getattribute__ on", x)
+    known = attribute_name(name)
+    return or_else(_ordinary_attribute(x, known), lambda: _no_attribute(x, known))
 
 
-def _named_tuple_attribute(x: Any, name: str) -> Traced:
-    if name in x._fields:
-        return x[x._fields.index(name)]
-    if name == "_fields":
-        return x._fields
-    if name == "_replace":
-        return Intrinsic(name, functools.partial(evaluate, x._replace))
-    if name == "_asdict":
-        return Intrinsic(name, lambda: DictValue(Entries(x._asdict())))
-    return _class_attribute(type(x).__mro__, name, x)
+def attribute_name(name: Traced) -> str:
+    if not isinstance(known := static_value(name, "a name"), str):
+        fail(TypeError, f"attribute name must be string, not {type(known).__name__!r}")
+    return str.__str__(known)
 
 
-def _class_attribute(order: tuple[type, ...], name: str, instance: Traced, cls: type | None = None) -> Traced:
-    """Look through the classes in order, and bind what is found as its descriptor would."""
-    inputs = current().inputs
-    owner = next((base for base in order if name in vars(base)), None)
-    if owner is None:
-        if cls and hasattr(cls, name) and name not in ("__name__", "__qualname__"):
-            raise Unsupported(f"the attribute {name!r} of a class")
-        return getattr(cls, name, UNBOUND) if cls else UNBOUND
-    if owner is object and name == "__init__":
-        return Intrinsic(name, lambda: None)
-    raw = vars(owner)[name]
-    # Through the first class that inherits it, so that a later override is seen.
-    path = Attribute(Known(next(base for base in order if _descriptor(base, name) is raw)), name)
-    if isinstance(raw, functools.cached_property) and isinstance(instance, Instance):
-        value = calls.call(inputs.lift(raw.func, Attribute(path, "func")), [instance], {})
-        store_attribute(instance, name, value)
-        return value
-    if isinstance(raw, property) and instance is not None:
-        return calls.call(inputs.lift(raw.fget, Attribute(path, "fget")), [instance], {})
-    if isinstance(raw, staticmethod):
-        return inputs.lift(raw.__func__, path)
-    if isinstance(raw, classmethod):
-        return Bound(inputs.lift(raw.__func__, Attribute(path, "__func__")), (cls or class_of(instance),))
-    if isinstance(raw, types.FunctionType) or hasattr(type(raw), "_jitcore_wraps"):
-        function = inputs.lift(raw, path)
-        return function if instance is None else Bound(function, (instance,))
-    if hasattr(type(raw), "__get__"):
-        raise Unsupported(f"the attribute {name!r}, which is a {type(raw).__name__}")
-    return inputs.lift(raw, path)
+@implements(getattr, raw=True)
+def _getattr(x: Traced, name: Traced, default: Traced = UNBOUND, /) -> Traced:
+    return flow.split(name, lambda known: get_attribute(x, attribute_name(known), default))
 
 
-@abstract.special_method.implementation
-def special_method(x: Traced, name: str) -> Traced:
-    """A method such as `__add__`, where the user's class defines one."""
-    if isinstance(x, Accessor):
-        return x.members.get(name)
-    if isinstance(x, Instance | tuple):
-        method = _descriptor(class_of(x), name)
-        if method is not None and getattr(method, "__objclass__", None) not in (object, tuple):
-            return _class_attribute(class_of(x).__mro__, name, x)
-    return None
+@implements(hasattr, raw=True)
+def _hasattr(x: Traced, name: Traced, /) -> Traced:
+    def has(y: Traced, known: str) -> Traced:
+        if not isinstance(y, Opaque) and (is_number(y) or class_of(y) in (np.ndarray, list, dict, tuple)):
+            return guards.member_of(class_of(y), known) is not guards.MISSING
+        return flow.split(_unless_missing(lambda: _find(y, known)), lambda found: found is not UNBOUND)
+
+    return flow.split(x, lambda y: flow.split(name, lambda known: has(y, attribute_name(known))))
 
 
-def _descriptor(cls: type, name: str) -> Any:
-    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
-
-
-def _instance_attribute(x: Instance, name: str) -> Traced:
-    raw = _descriptor(x.cls, name)
-    if not isinstance(raw, property):
-        value = x.slot.value.values.get(name, UNBOUND) if x.path is None else _outer_slot(x, name).value
-        if isinstance(raw, types.MemberDescriptorType):
-            return value
-        if any(option is UNBOUND for option in options_of(value)):
-            return flow.split(value, lambda option: _inherited(x, name) if option is UNBOUND else option)
-        return value
-    return _inherited(x, name)
-
-
-def _inherited(x: Instance, name: str) -> Traced:
-    value = _class_attribute(x.cls.__mro__, name, x)
-    if value is UNBOUND and issubclass(x.cls, Model) and hasattr(x.cls.stands_for, name):
-        raise Unsupported(f"the method {x.cls.stands_for.__name__}.{name}")
-    if value is UNBOUND and (fallback := special_method(x, "__getattr__")) is not None:
-        return calls.call(fallback, [name], {})
-    return value
-
-
-def _outer_slot(x: Instance, name: str) -> Slot:
-    inputs, path = current().inputs, x.path
-    assert path is not None
-
-    def first() -> Traced:
-        original = inputs.original(x)
-        if not isinstance(_descriptor(x.cls, name), types.MemberDescriptorType) and hasattr(original, "__dict__"):
-            return inputs.entry(vars(original), Attribute(path, "__dict__"), name)
-        if isinstance(_descriptor(x.cls, name), types.MemberDescriptorType):
-            if not hasattr(original, name):
-                raise Unsupported(f"the slot {name!r}, which has no value yet", "set it in __init__")
-            return inputs.lift(getattr(original, name), Attribute(path, name))
-        inputs.guard(guards.TypeIs(path, x.cls))
-        return UNBOUND
-
-    return inputs.slot((x, name), first)
+# Assigning
 
 
 @abstract.set_attribute.implementation
@@ -251,34 +274,35 @@ def set_attribute(x: Traced, name: str, value: Traced) -> None:
         if isinstance(x, Union):
             flow.split(x, lambda option: set_attribute(option, name, value))
         elif isinstance(x, Array) and name in ("real", "imag"):
-            operators.set_item(get_attribute(x, name), ..., value)
+            abstract.set_item(get_attribute(x, name), ..., value)
         elif isinstance(x, Array) and name == "shape":
-            reshape.set_shape(x, calls.plain(value))
-        elif not isinstance(x, Instance):
-            raise refuse(f"assigning to the attribute {name!r} of", x)
-        elif isinstance(raw := _descriptor(x.cls, name), property) and raw.fset is not None:
-            path = Attribute(Attribute(Known(x.cls), name), "fset")
-            calls.call(current().inputs.lift(raw.fset, path), [x, value], {})
-        elif isinstance(_descriptor(x.cls, "__setattr__"), types.FunctionType) or (
-            hasattr(type(raw), "__set__") and not isinstance(raw, types.MemberDescriptorType)
-        ):
-            raise Unsupported(f"assigning to {name!r}, which the class {x.cls.__name__} intercepts")
+            reshape.set_shape(x, abstract.plain(value))
+        elif isinstance(x, Instance) and lookup.member(x.cls, "__setattr__").is_users:
+            abstract.call(special_method(x, "__setattr__"), [name, value], {})
         else:
-            store_attribute(x, name, value)
+            _object_setattr(x, name, value)
 
 
-@abstract.store_attribute.implementation
-def store_attribute(x: Instance, name: str, value: Traced) -> None:
-    trace = current()
-    if x.path is None:
-        trace.journal.set(x.slot, Entries(x.slot.value.values | {name: value}))
-        exits.note_change(x)
-        return
-    slot = _outer_slot(x, name)
-    if slot.write_back is None:
-        exits.write_back_on_exit(slot, setattr, x, name)
-        trace.inputs.changed[x] = None
-    trace.journal.assign(slot, value)
+@implements(object.__setattr__, raw=True)
+def _object_setattr(x: Traced, name: Traced, value: Traced, /) -> None:
+    known = attribute_name(name)
+    if not isinstance(x, Instance) or not _may_assign(x.cls, known):
+        raise refuse(f"assigning to the attribute {known!r} of", x)
+    if not descriptors.assign(lookup.member(x.cls, known), x, value):
+        if not instances.has_dict(x.cls):
+            _no_attribute(x, known)
+        instances.store(x, known, value)
+
+
+def _may_assign(cls: type, name: str) -> bool:
+    if not issubclass(cls, Model) or isinstance(current().position, InModel):
+        return True
+    return type(lookup.member(cls.stands_for, name).raw) is types.MemberDescriptorType
+
+
+@implements(setattr, raw=True)
+def _setattr(x: Traced, name: Traced, value: Traced, /) -> None:
+    flow.split(name, lambda known: set_attribute(x, attribute_name(known), value))
 
 
 def is_numpy_scalar_type(cls: Traced) -> bool:

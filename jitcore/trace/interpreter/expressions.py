@@ -5,24 +5,25 @@
 from __future__ import annotations
 
 import ast
+import sys
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from jitcore.ir.values import static
 from jitcore.runtime.calling import sites
-from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core.callables import LocalFunction
 from jitcore.trace.core.context import builder, current, evaluate, fail, require
 from jitcore.trace.core.operator_names import OPERATORS
+from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, ListValue, new_dict, new_list, now
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import class_of, is_static, number
 from jitcore.trace.interpreter import attributes, calls, operators
 from jitcore.trace.interpreter.frames import Frame
-from jitcore.trace.python import allocation_sites, containers, dicts, masked_overflow, model_hooks, sequences
+from jitcore.trace.python import allocation_sites, containers, dicts, masked_overflow, model_hooks, sequences, strings
 from jitcore.trace.python.models import tuples
 from jitcore.trace.source.definitions import FunctionNode
 from jitcore.trace.source.liveness import assigned_names
@@ -84,7 +85,8 @@ def _dict(frame: Frame, node: ast.Dict) -> Traced:
             pairs += dicts.entries(value_of_node(frame, value)).items()
         else:
             pairs.append((value_of_node(frame, key), value_of_node(frame, value)))
-    return new_dict(dict(pairs)) if all(is_static(key) for key, _ in pairs) else dicts.from_pairs(tuple(pairs))
+    is_known = all(is_static(key) for key, _ in pairs)
+    return new_dict(evaluate(dict, pairs)) if is_known else dicts.from_pairs(tuple(pairs))
 
 
 @_evaluates(ast.Set)
@@ -151,19 +153,23 @@ def _short_circuit(node: ast.BoolOp, parts: Sequence[ast.expr], value: Callable[
 @_evaluates(ast.Compare)
 def _compare(frame: Frame, node: ast.Compare) -> Traced:
     def chain(left: Traced, k: int) -> Traced:
-        right = _comparand(frame, node.comparators[k], node.ops[k])
-        result = _comparison(node.ops[k], left, right)
         if k + 1 == len(node.ops):
-            return result
+            return _comparison(node.ops[k], left, _last_comparand(frame, node.comparators[k], node.ops[k], left))
+        right = value_of_node(frame, node.comparators[k])
+        result = _comparison(node.ops[k], left, right)
         return flow.branch(operators.truth(result), lambda: chain(right, k + 1), lambda: result)
 
     return chain(value_of_node(frame, node.left), 0)
 
 
-def _comparand(frame: Frame, node: ast.expr, operator: ast.cmpop) -> Traced:
-    if isinstance(node, ast.Set | ast.List) and isinstance(operator, ast.In | ast.NotIn):
-        return tuple(_several(frame, node.elts))
-    return value_of_node(frame, node)
+def _last_comparand(frame: Frame, node: ast.expr, operator: ast.cmpop, left: Traced) -> Traced:
+    """A display that is only searched need not be built."""
+    if not isinstance(node, ast.Set | ast.List) or not isinstance(operator, ast.In | ast.NotIn):
+        return value_of_node(frame, node)
+    items = tuple(_several(frame, node.elts))
+    if isinstance(node, ast.Set) and not operators.is_key((left, items)):
+        raise refuse("a search of a set for", left)
+    return items
 
 
 def _comparison(operator: ast.cmpop, left: Traced, right: Traced) -> Traced:
@@ -200,13 +206,22 @@ def _call(frame: Frame, node: ast.Call) -> Traced:
     for keyword in node.keywords:
         value = value_of_node(frame, keyword.value)
         given: dict[Any, Traced] = {keyword.arg: value} if keyword.arg else dicts.entries(value)
+        if not all(isinstance(name, str) for name in given):
+            fail(TypeError, "keywords must be strings")
         if repeated := keywords.keys() & given.keys():
             fail(TypeError, f"got multiple values for keyword argument {min(repeated)!r}")
         keywords |= given
-    if function is super:
-        first = [*frame.definition.node.args.posonlyargs, *frame.definition.node.args.args][0].arg
-        return attributes.Super(*(args or (frame.read("__class__"), frame.read(first))))
+    if function is super and not args:
+        args = _implicit_arguments_of_super(frame)
     return calls.call(function, args, keywords)
+
+
+def _implicit_arguments_of_super(frame: Frame) -> list[Traced]:
+    spec = frame.definition.node.args
+    parameters = [*spec.posonlyargs, *spec.args]
+    if not parameters or "__class__" not in frame.outer.function.__code__.co_freevars:
+        raise Unsupported("super() outside a method")
+    return [frame.read("__class__"), frame.read(parameters[0].arg)]
 
 
 def _transposed(rows: Traced) -> Traced:
@@ -229,8 +244,9 @@ def _transposed(rows: Traced) -> Traced:
 
 def make_function(frame: Frame, node: FunctionNode) -> Traced:
     spec = node.args
+    positional = spec.posonlyargs + spec.args
     given = [
-        *zip(reversed(spec.posonlyargs + spec.args), reversed(spec.defaults), strict=False),
+        *zip(positional[len(positional) - len(spec.defaults) :], spec.defaults, strict=True),
         *zip(spec.kwonlyargs, spec.kw_defaults, strict=True),
     ]
     defaults = {arg.arg: value_of_node(frame, default) for arg, default in given if default is not None}
@@ -256,12 +272,15 @@ def _formatted(frame: Frame, node: ast.FormattedValue) -> Traced:
 
 def _string(function: Callable[..., Any], *args: Traced) -> Traced:
     with current().operation("format"):
-        return evaluate(function, *args) if is_static(args) else python_calls.deferred(str, function, *args)
+        return strings.to_text(function, *args)
 
 
 @_evaluates(ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
 def _comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp) -> Traced:
-    outermost = value_of_node(frame, node.generators[0].iter)
+    has_own_frame = isinstance(node, ast.GeneratorExp) or sys.version_info < (3, 12)
+    if has_own_frame and _bare_supers(node) > _bare_supers(node.generators[0].iter):
+        raise Unsupported("super() in a comprehension")
+    outermost = iteration.delegate(value_of_node(frame, node.generators[0].iter))
     element = (
         ast.copy_location(ast.Tuple([node.key, node.value], ast.Load()), node)
         if isinstance(node, ast.DictComp)
@@ -303,6 +322,10 @@ def _comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp | ast.Set
     if isinstance(node, ast.GeneratorExp):
         return generator
     return calls.call({ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}[type(node)], [generator], {})
+
+
+def _bare_supers(node: ast.expr) -> int:
+    return sum(isinstance(x, ast.Call) and getattr(x.func, "id", "") == "super" and not x.args for x in ast.walk(node))
 
 
 def assign(frame: Frame, target: ast.expr, value: Traced) -> None:

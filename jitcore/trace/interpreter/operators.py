@@ -11,20 +11,22 @@ import numpy as np
 
 from jitcore.ir.types import BOOL
 from jitcore.ir.values import TRUE, Value, const
+from jitcore.runtime.calling import guards
 from jitcore.trace import numbers
+from jitcore.trace.boundary.constants import is_guarded_by_identity
 from jitcore.trace.control import flow, iteration
-from jitcore.trace.core import abstract
-from jitcore.trace.core.callables import OuterFunction
+from jitcore.trace.core import abstract, lookup
+from jitcore.trace.core.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
 from jitcore.trace.core.context import builder, current, evaluate, fail, require
+from jitcore.trace.core.models import Model, visible_class
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS
 from jitcore.trace.core.refusals import describe, refuse
-from jitcore.trace.core.registry import FUNCTIONS
-from jitcore.trace.core.slots import Container, DictValue, ListValue, StoredList
+from jitcore.trace.core.registry import FUNCTIONS, implements
+from jitcore.trace.core.slots import Container, DictValue, Instance, ListValue, StoredList
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import (
     NUMBER_TYPES,
     Array,
-    Deferred,
     Opaque,
     Scalar,
     Union,
@@ -34,12 +36,14 @@ from jitcore.trace.core.values import (
     is_static,
     number,
 )
-from jitcore.trace.interpreter import attributes, calls
+from jitcore.trace.interpreter import calls, overloads
+from jitcore.trace.interpreter.descriptors import special_method
 from jitcore.trace.numpy.core import arrays, subscripts, versions
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.python import containers, dicts, sequences, strings
 
 _NUMERIC_SEQUENCES = (tuple, list, ListValue, range)
+_ALWAYS_TRUE = (Instance, OuterFunction, LocalFunction, Bound, Method, Intrinsic, iteration.Iterator)
 
 
 @abstract.binary.implementation
@@ -68,17 +72,21 @@ def _converted(union: Traced, other: Traced) -> Traced:
 def _binary(name: str, x: Traced, y: Traced) -> Traced:
     if is_python_number(x) and is_python_number(y) and not (is_static(x) and is_static(y)):
         return numbers.binary(name, x, y)
-    for this, other, method in ((x, y, name), (y, x, COMPARISONS.get(name, f"r{name}"))):
-        if (special := attributes.special_method(this, f"__{method}__")) is not None:
-            result = calls.call(special, [other], {})
-            if result is not NotImplemented:
-                return result
-    if is_static(x) and is_static(y):
+    if overloads.applies(name, x, y):
+        return overloads.binary(name, x, y, lambda: _built_in_binary(name, x, y))
+    return _built_in_binary(name, x, y)
+
+
+def _built_in_binary(name: str, x: Traced, y: Traced) -> Traced:
+    hooks = ["__eq__", *overloads.method_names(name), *(lookup.TEXT_METHODS if name == "mod" else ())]
+    if lookup.can_fold((x, y), hooks):
         return arrays.adopt(evaluate(getattr(operator, f"__{name}__"), x, y))
-    if isinstance(x, enum.IntEnum) or isinstance(y, enum.IntEnum):
-        x, y = (_integer_member(x, y), _integer_member(y, x))
-        if is_python_number(x) and is_python_number(y):
-            return numbers.binary(name, x, y)
+    gives_flag = name in ("and", "or", "xor") and not overloads.is_numpy(x)
+    if gives_flag and (isinstance(x, enum.Flag) or isinstance(y, enum.Flag)):
+        raise refuse(f"the operator {name} on", x, y)
+    x, y = _integer_member(x, y), _integer_member(y, x)
+    if is_python_number(x) and is_python_number(y):
+        return _binary(name, x, y)
     numeric = [isinstance(operand, Array) or is_number(operand) for operand in (x, y)]
     if all(numeric) or any(
         (isinstance(a, Array) or (is_number(a) and not is_python_number(a) and name != "mul"))
@@ -102,8 +110,11 @@ def _binary(name: str, x: Traced, y: Traced) -> Traced:
 
 
 def _integer_member(x: Traced, other: Traced) -> Traced:
-    """NumPy takes an IntEnum's member for an int64, since it is not exactly an int."""
-    return x if not isinstance(x, enum.IntEnum) else int(x) if is_python_number(other) else np.int64(x)
+    """NumPy takes an enum's member that is an int for an int64, since it is not exactly an int."""
+    if not isinstance(x, enum.Enum) or not isinstance(x, int) or strings.is_text(other):
+        return x
+    value = int.__index__(x)
+    return np.int64(value) if overloads.is_numpy(other) else value
 
 
 def _array_operator(name: str, x: Traced, y: Traced, **out: Array) -> Traced:
@@ -142,13 +153,28 @@ def in_place(name: str, x: Traced, y: Traced) -> Traced:
             flow.split(y, lambda option: _array_operator(name, x, option, out=x))
             return x
         if isinstance(x, ListValue) and name in ("add", "mul"):
-            containers.extend(x, y) if name == "add" else containers.replace(x, binary(name, x, y))
-            return x
-        if (special := attributes.special_method(x, f"__i{name}__")) is not None:
-            result = calls.call(special, [y], {})
-            if result is not NotImplemented:
-                return result
+            return flow.split(y, lambda option: _list_in_place(name, x, option))
+        if (special := special_method(x, f"__i{name}__")) is not None:
+            return overloads.unless_declined(calls.call(special, [y], {}), lambda: binary(name, x, y))
         return binary(name, x, y)
+
+
+def _list_in_place(name: str, x: ListValue, y: Traced) -> Traced:
+    """A list is changed only if the right operand has no arithmetic to offer: `items += array` gives an array."""
+
+    def change() -> Traced:
+        containers.extend(x, y) if name == "add" else containers.replace(x, binary(name, x, y))
+        return x
+
+    if isinstance(y, Array) or (name == "add" and overloads.is_numpy(y)):
+        return binary(name, x, y)
+    if (reflected := special_method(y, f"__r{name}__") if not _is_model(y) else None) is not None:
+        return overloads.unless_declined(calls.call(reflected, [x], {}), change)
+    return change()
+
+
+def _is_model(x: Traced) -> bool:
+    return issubclass(class_of(x), Model)
 
 
 @abstract.unary.implementation
@@ -156,7 +182,7 @@ def unary(name: str, x: Traced) -> Traced:
     with current().operation(UFUNCS[name].__name__):
         if isinstance(x, Union):
             return flow.split(x, lambda option: unary(name, option))
-        if (special := attributes.special_method(x, f"__{name}__")) is not None:
+        if (special := special_method(x, f"__{name}__")) is not None:
             return calls.call(special, [], {})
         if is_static(x):
             return evaluate(getattr(operator, name), x)
@@ -179,59 +205,83 @@ def truth(x: Traced) -> Value:
         size = arrays.size_of(x)
         require(builder().apply("equal", size, 1), ValueError, message, size)
         return truth(arrays.only_element(x))
-    if (special := attributes.special_method(x, "__bool__")) is not None:
+    if (special := special_method(x, "__bool__")) is not None:
         return truth(calls.call(special, [], {}))
+    if not lookup.member(class_of(x), "__bool__") and special_method(x, "__len__") is not None:
+        return truth(sequences.length(x))
     if isinstance(x, tuple) or is_static(x):
         return const(evaluate(bool, x), BOOL)
-    sized = isinstance(x, ListValue | DictValue | iteration.Range | sequences.DictView) or strings.is_text(x)
-    if sized or attributes.special_method(x, "__len__") is not None:
+    if isinstance(x, ListValue | DictValue | iteration.Range | sequences.DictView) or strings.is_text(x):
         return truth(sequences.length(x))
-    if isinstance(x, Opaque) and x.cls in (np.random.Generator, np.random.RandomState):
+    if isinstance(x, _ALWAYS_TRUE) or class_of(x) in (np.random.Generator, np.random.RandomState):
         return TRUE
-    if isinstance(x, Opaque | Deferred):
-        raise refuse("the truth value of", x)
-    return TRUE
+    raise refuse("the truth value of", x)
 
 
 def identical(x: Traced, y: Traced) -> Traced:
     """`x is y`."""
     if isinstance(x, Union) or isinstance(y, Union):
         return flow.split(x, lambda left: flow.split(y, lambda right: identical(left, right)))
-    if x is y or class_of(x) is not class_of(y) or (is_static(x) and is_static(y)):
-        return x is y
-    if class_of(x) is bool:
+    inputs, cls = current().inputs, visible_class(class_of(x))
+    if cls is not visible_class(class_of(y)):
+        return False
+    if cls is bool:
         return binary("eq", x, y)
-    inputs = current().inputs
-    if isinstance(x, Container) and not isinstance(x, StoredList) and not isinstance(y, StoredList):
+    if is_static((x, y)):
+        by_value = not is_guarded_by_identity(x) and guards.alike(x, y)
+        return inputs.same_constant(x, y) if by_value else x is y
+    if x is y:
+        return True
+    if isinstance(x, Container) and isinstance(y, Container) and not any(isinstance(z, StoredList) for z in (x, y)):
         return False if x.path is None or y.path is None else inputs.same_object(False, x.path, y.path)
     if isinstance(x, OuterFunction) and isinstance(y, OuterFunction):
-        return inputs.same_object(x.function is y.function, x.path, y.path)
+        (f, a), (g, b) = (inputs.wrappers.get(z, (z.function, z.path)) for z in (x, y))
+        return inputs.same_object(f is g, a, b)
     if isinstance(x, Array | Opaque) and (a := inputs.path_of(x)) and (b := inputs.path_of(y)):
         return inputs.same_object(inputs.examples[x.value.variables()[0]] is inputs.examples[y.value], a, b)
     raise refuse("`is` between", x, y)
+
+
+implements(operator.is_, raw=True)(lambda x, y, /: identical(x, y))
+implements(operator.is_not, raw=True)(lambda x, y, /: binary("xor", identical(x, y), True))
+implements(operator.contains, raw=True)(lambda container, item, /: contains(container, item))
 
 
 def contains(container: Traced, item: Traced) -> Traced:
     """`item in container`."""
     if isinstance(container, Union):
         return flow.split(container, lambda option: contains(option, item))
-    if is_static(container) and is_static(item):
+    if (special := special_method(container, "__contains__")) is not None:
+        return number(truth(calls.call(special, [item], {})), bool)
+    if lookup.can_fold((container, item), ["__eq__", "__hash__"]):
         return evaluate(operator.contains, container, item)
     if isinstance(container, Array):
         return number(truth(calls.call(np.any, [binary("eq", container, item)], {})), bool)
-    if (special := attributes.special_method(container, "__contains__")) is not None:
-        return number(truth(calls.call(special, [item], {})), bool)
     if isinstance(container, range) and class_of(item) is int and container.step == 1:
         return binary("and", binary("ge", item, container.start), binary("lt", item, container.stop))
     if strings.is_text(container) or class_of(container) is set:
         return strings.contains(container, item)
     if isinstance(container, DictValue):
         return dicts.has_key(container, item)
-    return iteration.exists(container, lambda candidate: TRUE if candidate is item else equal(candidate, item))
+    if isinstance(container, enum.EnumMeta | enum.Flag) or (isinstance(container, frozenset) and not is_key(item)):
+        raise refuse("`in` on", item, container)
+    if isinstance(container, sequences.DictView) and container.name == "keys":
+        return dicts.has_key(container.of, item)
+    return iteration.exists(container, lambda candidate: equal(candidate, item))
+
+
+def is_key(x: Traced) -> bool:
+    """Whether it has a hash that agrees with its `==`, so that a search of a set may be one of its items."""
+    if isinstance(x, Union | tuple):
+        return not lookup.overrides(x, ["__hash__"]) and all(map(is_key, x.options if isinstance(x, Union) else x))
+    return is_number(x) or strings.is_text(x) or (lookup.can_fold(x, ["__eq__", "__hash__"]) and type(x) is not slice)
 
 
 @abstract.equal.implementation
 def equal(x: Traced, y: Traced) -> Value:
+    """As containers compare their items: an object is equal to itself, whatever its `==` says."""
+    if x is y or (isinstance(x, Instance) and isinstance(y, Instance) and identical(x, y)):
+        return TRUE
     return truth(binary("eq", x, y))
 
 
@@ -246,7 +296,7 @@ def _get_item(x: Traced, key: Traced) -> Traced:
         return subscripts.get_item(x, key)
     if id(x) in FUNCTIONS and not callable(x):  # np.mgrid and its like
         return calls.call(x, [key], {})
-    if (special := attributes.special_method(x, "__getitem__")) is not None:
+    if (special := special_method(x, "__getitem__")) is not None:
         return calls.call(special, [key], {})
     if isinstance(x, tuple | ListValue | DictValue | iteration.Range | range | enum.EnumMeta) or strings.is_text(x):
         return containers.get_item(x, key)
@@ -268,7 +318,7 @@ def set_item(x: Traced, key: Traced, value: Traced) -> None:
             flow.split_all([key, calls.plain(value)], lambda k, v: subscripts.set_item(x, k, v))
         elif isinstance(x, ListValue | DictValue):
             flow.split_all([key], lambda k: containers.set_item(x, k, value))
-        elif (special := attributes.special_method(x, "__setitem__")) is not None:
+        elif (special := special_method(x, "__setitem__")) is not None:
             calls.call(special, [key, value], {})
         elif x is None or is_number(x) or isinstance(x, tuple | str):
             fail(TypeError, f"{describe(x)} object does not support item assignment")

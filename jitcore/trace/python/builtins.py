@@ -7,8 +7,9 @@ from __future__ import annotations
 import copy
 import functools
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.types import C128, F64
@@ -16,24 +17,21 @@ from jitcore.ir.values import Value, const
 from jitcore.trace import numbers
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow
-from jitcore.trace.core import abstract
+from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Bound, Intrinsic
-from jitcore.trace.core.context import builder, evaluate, fail, static_value
-from jitcore.trace.core.models import visible_class
+from jitcore.trace.core.context import builder, evaluate, fail, require
 from jitcore.trace.core.operator_names import UFUNCS, UNARY
 from jitcore.trace.core.refusals import refuse
-from jitcore.trace.core.registry import implements
-from jitcore.trace.core.slots import DictValue, ListValue
+from jitcore.trace.core.registry import implements, run_handler
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import DictValue, Instance, ListValue
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import (
     UNBOUND,
     Array,
-    Marker,
-    Scalar,
     Union,
     class_of,
     is_number,
-    is_static,
     number,
     options_of,
     value_of,
@@ -41,7 +39,8 @@ from jitcore.trace.core.values import (
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import sequences, strings
 
-_MISSING = Marker("missing")
+_RESULT_CLASSES = {"__int__": int, "__index__": int, "__float__": float, "__complex__": complex}
+_COPY_METHODS = ("__copy__", "__reduce__", "__reduce_ex__")
 
 # Conversions
 
@@ -64,112 +63,159 @@ def real_number(x: Traced, what: str) -> Value:
     return builder().pure(ops.REAL, value) if value.scalar.kind == "c" else value
 
 
-def _folded(function: Any) -> Callable[[Callable[..., Any]], None]:
-    """Register a handler for the calls that cannot be made right now."""
+def _conversion(function: Callable[..., object], *methods: str) -> Callable[[Callable[..., Traced]], None]:
+    """Register a handler for the calls that cannot be made right now, and for which the user has none of `methods`."""
 
-    def register(handler: Callable[..., Any]) -> None:
-        def fold(*args: Traced, **keywords: Traced) -> Traced:
-            known = is_static((*args, *keywords.values()))
-            return evaluate(function, *args, **keywords) if known else handler(*args, **keywords)
+    def register(handler: Callable[..., Traced]) -> None:
+        def convert(*args: Traced, **keywords: Traced) -> Traced:
+            if lookup.can_fold((*args, *keywords.values()), methods):
+                return evaluate(function, *args, **keywords)
+            if len(args) == 1 and not keywords and lookup.has_python_class(args[0]):
+                return _by_own_method(function, args[0], methods)
+            return run_handler(handler, args, keywords)
 
-        implements(function)(fold)
+        implements(function)(convert)
 
     return register
 
 
-@_folded(int)
-def _int(x: Traced, base: Traced = 10) -> Traced:
+def _by_own_method(function: Callable[..., object], x: Traced, methods: Sequence[str]) -> Traced:
+    name = next((name for name in methods if lookup.special(x, name)), None)
+    if name is None or (method := abstract.special_method(x, name)) is None:
+        raise refuse(f"{function.__name__}() of", x)
+    result = abstract.call(method, [], {})
+    if name not in _RESULT_CLASSES:
+        return result
+    if any(class_of(option) is not _RESULT_CLASSES[name] for option in options_of(result)):
+        raise Unsupported(f"a method {name} whose result is not exactly a {_RESULT_CLASSES[name].__name__}")
+    return result if function is operator.index else abstract.call(function, [result], {})
+
+
+@_conversion(int, "__int__", "__index__")
+def _int(x: Traced, /, base: Traced = UNBOUND) -> Traced:
     if strings.is_text(x):
-        return python_calls.call_number(int, int, x, base)
+        return python_calls.call_number(int, int, x, 10 if base is UNBOUND else base)
+    if base is not UNBOUND:
+        raise refuse("int() with a base of", x)
     return number(numbers.to_int(real_number(x, "int()")), int)
 
 
-@_folded(float)
-def _float(x: Traced) -> Traced:
+@_conversion(float, "__float__", "__index__")
+def _float(x: Traced, /) -> Traced:
     if strings.is_text(x):
         return python_calls.call_number(float, float, x)
     return number(builder().cast(real_number(x, "float()"), F64), float)
 
 
-implements(bool, operator.truth, raw=True)(lambda x=False: number(abstract.truth(x), bool))
-implements(abs, raw=True)(lambda x: abstract.unary("abs", x))
-implements(operator.index)(lambda x: number(arrays.as_index(x), int))
-implements(str, raw=True)(lambda x="": str(x) if is_static(x) else python_calls.deferred(str, str, x))
-implements(slice, raw=True)(lambda *parts: evaluate(slice, *parts))
-
-
-@_folded(complex)
+@_conversion(complex, "__complex__", "__float__", "__index__")
 def _complex(real: Traced = 0.0, imag: Traced = UNBOUND) -> Traced:
     b = builder()
-    if not is_number(real) and not isinstance(real, Array):
-        raise refuse("complex() of", real)
-    if imag is UNBOUND:
-        if isinstance(real, Array) and real.ndim:
-            fail(TypeError, "only 0-dimensional arrays can be converted to Python scalars")
-        return number(b.cast(value_of(arrays.only_element(real) if isinstance(real, Array) else real), C128), complex)
-    return number(b.pure(ops.COMPLEX, *(b.cast(real_number(x, "complex()"), F64) for x in (real, imag))), complex)
+    parts = [_only_number(x) for x in (real, imag) if x is not UNBOUND]
+    if len(parts) == 1:
+        return number(b.cast(parts[0], C128), complex)
+    if any(part.scalar.kind == "c" for part in parts):
+        raise Unsupported("complex() of parts that are complex", "write `real + imag * 1j`")
+    return number(b.pure(ops.COMPLEX, *(b.cast(part, F64) for part in parts)), complex)
 
 
-@_folded(round)
-def _round(x: Traced, ndigits: Traced = None) -> Traced:
-    if ndigits is None:
-        value = real_number(x, "round()")
-        return number(numbers.to_int(builder().apply("rint", value) if value.scalar.kind == "f" else value), int)
+def _only_number(x: Traced) -> Value:
+    if isinstance(x, Array) and x.ndim == 0:
+        x = arrays.only_element(x)
+    if isinstance(x, Array):
+        fail(TypeError, "only 0-dimensional arrays can be converted to Python scalars")
     if not is_number(x):
-        raise refuse("round() of", x)
+        raise refuse("complex() of", x)
+    return real_number(x, "complex()") if type(x) is int else value_of(x)
+
+
+@_conversion(round, "__round__")
+def _round(number: Traced, ndigits: Traced = None) -> Traced:
+    cls = class_of(number)
+    if not is_number(number) or not hasattr(cls, "__round__") or issubclass(cls, np.complexfloating):
+        if isinstance(number, Array) or cls is complex:
+            fail(TypeError, f"type {cls.__name__} doesn't define __round__ method")
+        raise refuse("round() of", number)
+    if ndigits is None:
+        return _nearest_int(value_of(number))
     # Python rounds by way of the decimal digits, which no short formula reproduces.
-    return python_calls.call_number(int if class_of(x) is bool else class_of(x), round, x, ndigits)
+    return python_calls.call_number(int if cls is bool else cls, round, number, ndigits)
 
 
-implements(divmod, raw=True)(lambda x, y: (abstract.binary("floordiv", x, y), abstract.binary("mod", x, y)))
+def _nearest_int(value: Value) -> Traced:
+    return number(numbers.to_int(builder().apply("rint", value) if value.scalar.kind == "f" else value), int)
 
 
-@_folded(pow)
-def _pow(base: Traced, exp: Traced, mod: Traced = None) -> Traced:
-    if mod is None:
-        return abstract.binary("pow", base, exp)
-    if not all(class_of(x) is int for x in (base, exp, mod)):
-        raise refuse("pow() with a modulus on", base, exp, mod)
-    return python_calls.call_number(int, pow, base, exp, mod)
+_conversion(operator.index, "__index__")(lambda x, /: number(arrays.as_index(x), int))
+implements(bool, raw=True)(lambda x=False, /: number(abstract.truth(x), bool))
+implements(slice, raw=True)(lambda *parts: evaluate(slice, *parts))
+implements(str, raw=True)(lambda object="": strings.to_text(str, object))
+implements(format, raw=True)(lambda value, spec="", /: strings.to_text(format, value, spec))
+implements(repr, raw=True)(lambda x, /: strings.to_text(repr, x))
+implements(ascii, raw=True)(lambda x, /: strings.to_text(ascii, x))
+
+# Operators
+
+implements(abs, raw=True)(lambda x, /: abstract.unary("abs", x))
+implements(operator.truth, raw=True)(lambda x, /: number(abstract.truth(x), bool))
+implements(operator.not_, raw=True)(lambda x, /: number(builder().apply("logical_not", abstract.truth(x)), bool))
+implements(operator.getitem, raw=True)(lambda x, key, /: abstract.get_item(x, key))
+
+
+def _register_operator(name: str) -> None:
+    register = implements(getattr(operator, f"__{name}__"), raw=True)
+    if name in UNARY:
+        register(lambda x, /: abstract.unary(name, x))
+    else:
+        register(lambda x, y, /: abstract.binary(name, x, y))
 
 
 for _name in UFUNCS:
-    _apply = abstract.unary if _name in UNARY else abstract.binary
-    implements(getattr(operator, f"{_name}_" if _name in ("and", "or") else _name), raw=True)(
-        functools.partial(_apply, _name)
-    )
-
-# Objects
-
-implements(len, raw=True)(sequences.length)
-implements(type, raw=True)(lambda x: flow.split(x, lambda option: visible_class(class_of(option))))
-implements(callable, raw=True)(
-    lambda x: flow.split(x, lambda y: any("__call__" in vars(c) for c in class_of(y).__mro__))
-)
-implements(functools.partial, raw=True)(lambda function, /, *args, **keywords: Bound(function, args, keywords))
-implements(setattr, raw=True)(lambda x, name, value: abstract.set_attribute(x, static_value(name, "a name"), value))
+    _register_operator(_name)
 
 
-@implements(isinstance, raw=True)
-def _isinstance(x: Traced, classes: Traced) -> Traced:
-    return flow.split(x, lambda y: evaluate(issubclass, visible_class(class_of(y)), static_value(classes, "a class")))
+@implements(divmod)
+def _divmod(x: Traced, y: Traced, /) -> Traced:
+    """It has special methods of its own, so only for numbers and arrays is it `//` and `%`."""
+    if any(lookup.overrides(z, ["__divmod__", "__rdivmod__", "__floordiv__", "__mod__"]) for z in (x, y)):
+        raise refuse("divmod() on", x, y)
+    if isinstance(x, Instance) or isinstance(y, Instance):
+        raise refuse("divmod() on", x, y)
+    return abstract.binary("floordiv", x, y), abstract.binary("mod", x, y)
 
 
-@implements(getattr, raw=True)
-def _getattr(x: Traced, name: Traced, default: Traced = UNBOUND) -> Traced:
-    return flow.split(name, lambda known: abstract.get_attribute(x, static_value(known, "a name"), default))
+@implements(pow, raw=True)
+def _pow(base: Traced, exp: Traced, mod: Traced = None) -> Traced:
+    def modular(*operands: Traced) -> Traced:
+        if lookup.can_fold(operands, ["__pow__", "__rpow__"]):
+            return evaluate(pow, *operands)
+        if not all(class_of(x) is int for x in operands):
+            raise refuse("pow() with a modulus on", *operands)
+        return python_calls.call_number(int, pow, *operands)
 
-
-@implements(hasattr, raw=True)
-def _hasattr(x: Traced, name: Traced) -> Traced:
-    if isinstance(x, Array | Scalar):
-        return hasattr(x.cls, static_value(name, "a name"))
-    return flow.split(_getattr(x, name, _MISSING), lambda found: found is not _MISSING)
+    return abstract.binary("pow", base, exp) if mod is None else flow.split_all([base, exp, mod], modular)
 
 
 @implements(operator.itemgetter, raw=True)
-def _itemgetter(key: Traced) -> Traced:
-    return Intrinsic("itemgetter", lambda x: abstract.get_item(x, key))
+def _itemgetter(first: Traced, /, *others: Traced) -> Traced:
+    def get(x: Traced, /) -> Traced:
+        return tuple(abstract.get_item(x, key) for key in (first, *others)) if others else abstract.get_item(x, first)
+
+    return Intrinsic("itemgetter", get)
+
+
+# Objects
+
+implements(len, raw=True)(lambda x, /: sequences.length(x))
+
+
+class _Partial(Bound):
+    cls: type = functools.partial
+
+
+@implements(functools.partial, raw=True)
+def _partial(function: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
+    require(abstract.truth(abstract.call(callable, [function], {})), TypeError, "the first argument must be callable")
+    return _Partial(function, args, keywords)
 
 
 @implements(copy.copy, raw=True)
@@ -180,7 +226,7 @@ def _copy(x: Traced) -> Traced:
         return arrays.copy(x)
     if isinstance(x, ListValue | DictValue):
         return abstract.call(x.cls, [x], {})
-    if is_number(x) or type(x) is tuple or is_static(x):
+    if is_number(x) or type(x) is tuple or lookup.can_fold(x, _COPY_METHODS):
         return x
     raise refuse("a copy of", x)
 

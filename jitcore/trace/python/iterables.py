@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import itertools
 import math
@@ -17,13 +18,24 @@ from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.iteration import Indexed, Iterator
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, current, evaluate, require, static_value
+from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import DictValue, Instance, new_dict
 from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import UNBOUND, Array, Union, is_integer, is_static, number, value_of
+from jitcore.trace.core.values import (
+    DEAD,
+    UNBOUND,
+    Array,
+    Int,
+    Union,
+    class_of,
+    is_integer,
+    is_static,
+    number,
+    value_of,
+)
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import containers, dicts, model_hooks, sequences
 from jitcore.trace.python.models.dicts import Dict
@@ -36,7 +48,10 @@ def _range(*args: Traced) -> Traced:
     bounds = [number(arrays.as_index(x), int) for x in args]
     if is_static(tuple(bounds)) or not 1 <= len(bounds) <= 3:
         return evaluate(range, *bounds)
-    return iteration.Range(0, bounds[0], 1) if len(bounds) == 1 else iteration.Range(*[*bounds, 1][:3])
+    start, stop, step = [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]
+    current().inputs.expect_size(value_of(step))
+    require(builder().apply("not_equal", value_of(step), 0), ValueError, "range() arg 3 must not be zero")
+    return iteration.Range(start, stop, step)
 
 
 def _combined(cls: type, count: Value, item: Callable[[Value], Traced], *sources: Indexed) -> Iterator:
@@ -116,10 +131,13 @@ def _zip_lazily(before: Sequence[Traced], generator: Iterator, after: Sequence[T
 
 @implements(itertools.count, raw=True)
 def _count(start: Traced = 0, step: Traced = 1) -> Iterator:
-    first, stride = (number(arrays.as_index(x), int) if is_integer(x) else None for x in (start, step))
-    if first is None or stride is None:
-        raise Unsupported("itertools.count on anything but integers")
-    return _combined(itertools.count, const(_ENDLESS), lambda i: first + number(i, int) * stride)
+    if class_of(start) not in (int, np.int64) or class_of(step) not in (int, class_of(start)):
+        raise Unsupported("itertools.count on anything but integers of one type")
+
+    def item(i: Value) -> Traced:
+        return abstract.binary("add", start, abstract.binary("mul", number(i, int), step))
+
+    return _combined(itertools.count, const(_ENDLESS), item)
 
 
 @implements(enumerate, raw=True)
@@ -132,16 +150,23 @@ def _enumerate(iterable: Traced, start: Traced = 0) -> Iterator:
 
 
 @implements(itertools.islice, raw=True)
-def _islice(iterable: Traced, *bounds: Traced) -> Iterator:
+def _islice(iterable: Traced, /, *bounds: Traced) -> Iterator:
+    if not all(x is None or is_integer(x) or isinstance(x, enum.IntEnum) for x in bounds):
+        raise refuse("islice() with bounds of class", *bounds)
     b, key = builder(), evaluate(slice, *bounds)
     given = ((key.start, 0), (key.stop, _ENDLESS), (key.step, 1))
     start, stop, step = (arrays.as_index(default if x is None else x) for x, default in given)
     valid = b.all(b.apply("greater_equal", x, least) for x, least in ((start, 0), (stop, 0), (step, 1)))
     require(valid, ValueError, "the bounds of islice() must not be negative, and its step must be positive")
     rows: Iterator = _zip(Indexed(b.apply("maximum", start, stop), lambda i: number(i, int)), iterable)
+
+    def is_taken(row: tuple[Int, Traced]) -> Traced:
+        offset = value_of(row[0]) - start
+        in_step = b.apply("equal", b.apply("remainder", offset, step), 0)
+        return number(b.all([b.apply("greater_equal", offset, 0), in_step]), bool)
+
     if (start, step) != (ZERO, ONE):
-        first, stride = number(start, int), number(step, int)
-        rows = _filter(Intrinsic("islice", lambda row: (row[0] >= first) & ((row[0] - first) % stride == 0)), rows)
+        rows = _filter(Intrinsic("islice", is_taken), rows)
     return _transformed(itertools.islice, rows, operator.itemgetter(1))
 
 
@@ -151,22 +176,24 @@ def _repeat(object: Traced, times: Traced = _ENDLESS) -> Iterator:
 
 
 @implements(reversed, raw=True)
-def _reversed(sequence: Traced) -> Traced:
+def _reversed(sequence: Traced, /) -> Traced:
     if (special := abstract.special_method(sequence, "__reversed__")) is not None:
         return abstract.call(special, [], {})
-    if isinstance(sequence, Iterator | Instance):
+    if isinstance(sequence, Iterator | Instance | frozenset):
         raise refuse("reversed() of", sequence)
     items = sequences.indexed(sequence)
     return _combined(reversed, items.count, lambda i: items.item(items.count - 1 - i), items)
 
 
 @implements(map, raw=True)
-def mapped(function: Traced, *iterables: Traced) -> Iterator:
-    return _transformed(map, _zip(*iterables), lambda row: abstract.call(function, row, {}))
+def mapped(function: Traced, first: Traced, /, *others: Traced) -> Iterator:
+    return _transformed(map, _zip(first, *others), lambda row: abstract.call(function, row, {}))
 
 
 @implements(filter, raw=True)
-def _filter(function: Traced, iterable: Traced) -> Traced:
+def _filter(function: Traced, iterable: Traced, /) -> Iterator:
+    iterable = iteration.delegate(iterable)
+
     def produce(consume: iteration.Consumer, stop: iteration.Stop | None) -> None:
         def body(item: Traced) -> None:
             kept = abstract.truth(item if function is None else abstract.call(function, [item], {}))
@@ -177,15 +204,26 @@ def _filter(function: Traced, iterable: Traced) -> Traced:
     return Iterator(filter, produce)
 
 
+def _size_option(x: Traced, what: str) -> int:
+    size: int = evaluate(operator.index, static_value(x, what))
+    if size < 0:
+        fail(ValueError, f"{what} must not be negative")
+    return size
+
+
+def _is_constant(x: Traced) -> bool:
+    """Whether it gives the same items whenever it is read. The rows of an array are views."""
+    return isinstance(x, range | iteration.Range | tuple | str) or (isinstance(x, Array) and x.ndim > 1)
+
+
 def _snapshot(x: Traced) -> Indexed:
     """For the iterators that read all their items first, and then use each several times."""
-    is_constant = isinstance(x, range | iteration.Range | tuple | str) or (isinstance(x, Array) and x.ndim > 1)
-    return sequences.indexed(x if is_constant else sequences.to_list(x))
+    return sequences.indexed(x if _is_constant(x) else sequences.to_list(x))
 
 
 @implements(itertools.product, raw=True)
 def _product(*iterables: Traced, repeat: Traced = 1) -> Iterator:
-    b, sources = builder(), [_snapshot(x) for x in iterables] * static_value(repeat, "`repeat`")
+    b, sources = builder(), [_snapshot(x) for x in iterables] * _size_option(repeat, "`repeat`")
     counts = [iteration.size(source) for source in sources]
 
     def item(i: Value) -> Traced:
@@ -205,7 +243,7 @@ def _ndindex(*shape: Traced) -> Iterator:
 
 @implements(itertools.combinations, raw=True)
 def _combinations(iterable: Traced, r: Traced) -> Iterator:
-    items, length = _snapshot(iterable), static_value(r, "the length of a combination")
+    items, length = _snapshot(iterable), _size_option(r, "the length of a combination")
 
     def produce(consume: iteration.Consumer, stop: iteration.Stop | None) -> None:
         def extend(chosen: tuple[Traced, ...], first: Value) -> None:
@@ -222,8 +260,11 @@ def _combinations(iterable: Traced, r: Traced) -> Iterator:
 
 @implements(itertools.permutations, raw=True)
 def _permutations(iterable: Traced, r: Traced = None) -> Iterator:
-    items, length = iteration.unpack(iterable), static_value(r, "the length of a permutation")
-    if evaluate(math.perm, len(items), length) > iteration.MAX_UNROLL:
+    items = iteration.unpack(iterable)
+    if r is not None and class_of(r) not in (int, bool):
+        raise refuse("permutations() with a length of class", r)
+    length = len(items) if r is None else _size_option(r, "the length of a permutation")
+    if math.perm(len(items), length) > iteration.MAX_UNROLL:
         raise Unsupported(f"more than {iteration.MAX_UNROLL:,} permutations", "pass them in as an array")
     rows = tuple(itertools.permutations(items, length))
     uniform = containers.is_uniform(rows)
@@ -240,24 +281,55 @@ def _chain(*iterables: Traced) -> Iterator:
 
 
 @implements(itertools.accumulate, raw=True)
-def _accumulate(iterable: Traced, func: Traced = operator.add) -> Iterator:
+def _accumulate(iterable: Traced, func: Traced = None, *, initial: Traced = None) -> Iterator:
+    if isinstance(func, Union) or isinstance(initial, Union):
+        raise refuse("accumulate() with", func, initial)
+    combine, iterable = operator.add if func is None else func, iteration.delegate(iterable)
+
     def produce(consume: iteration.Consumer, stop: iteration.Stop | None) -> None:
         total = flow.local_slot(UNBOUND)
 
         def body(item: Traced) -> None:
-            new = flow.split(total.value, lambda old: item if old is UNBOUND else abstract.call(func, [old, item], {}))
+            new = flow.split(total.value, lambda x: item if x is UNBOUND else abstract.call(combine, [x, item], {}))
             current().journal.set(total, new)
             consume(new)
 
-        iteration.for_each(iterable, body, stop=stop)
+        iteration.for_each(iterable if initial is None else _chain((initial,), iterable), body, stop=stop)
 
     return Iterator(itertools.accumulate, produce)
 
 
 @implements(itertools.pairwise, raw=True)
-def _pairwise(iterable: Traced) -> Traced:
-    items = _snapshot(iterable)
-    return _combined(itertools.pairwise, items.count - 1, lambda i: (items.item(i), items.item(i + 1)), items)
+def _pairwise(iterable: Traced, /) -> Iterator:
+    """Each item is read once, when its turn comes, so the loop may change those that are ahead."""
+    journal, iterable = current().journal, iteration.delegate(iterable)
+    if _is_lazy(iterable):
+        return _lazy_pairs(iterable)
+    items = sequences.indexed(iterable)
+    if _is_constant(iterable):
+        return _combined(itertools.pairwise, items.count - 1, lambda i: (items.item(i), items.item(i + 1)), items)
+    has_items = builder().apply("greater", items.count, 0)
+    previous = flow.local_slot(flow.branch(has_items, lambda: items.item(ZERO), lambda: DEAD))
+
+    def pair(i: Value) -> Traced:
+        both = previous.value, items.item(i + 1)
+        journal.set(previous, both[1])
+        return both
+
+    return _combined(itertools.pairwise, items.count - 1, pair, items)
+
+
+def _lazy_pairs(generator: Traced) -> Iterator:
+    def produce(consume: iteration.Consumer, stop: iteration.Stop | None) -> None:
+        previous = flow.local_slot(UNBOUND)
+
+        def body(item: Traced) -> None:
+            flow.split(previous.value, lambda old: None if old is UNBOUND else consume((old, item)))
+            current().journal.set(previous, item)
+
+        iteration.for_each(generator, body, stop=stop)
+
+    return Iterator(itertools.pairwise, produce)
 
 
 @implements(np.ndenumerate, raw=True)
@@ -272,8 +344,8 @@ def _iter(iterable: Traced, /) -> Iterator:
     return items if isinstance(items, Iterator) else Iterator(object, sequences.indexed(items))
 
 
-implements(list, raw=True)(lambda x=(): sequences.to_list(x))
-implements(tuple, raw=True)(lambda x=(): tuple(iteration.unpack(x)))
+implements(list, raw=True)(lambda x=(), /: sequences.to_list(x))
+implements(tuple, raw=True)(lambda x=(), /: tuple(iteration.unpack(x)))
 
 
 @implements(dict, raw=True)

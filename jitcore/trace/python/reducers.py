@@ -15,14 +15,14 @@ from jitcore.runtime.calling import site_helpers
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.iteration import Indexed, Iterator
-from jitcore.trace.core import abstract
+from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.slots import ListValue, new_list
 from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import UNBOUND, Marker, Union, class_of, is_static, number, options_of, value_of
+from jitcore.trace.core.values import UNBOUND, Marker, Union, class_of, number, options_of, value_of
 from jitcore.trace.lists import growable
 from jitcore.trace.python import containers, iterables, model_hooks, sequences
 
@@ -30,8 +30,12 @@ _EMPTY = Marker("no item yet")
 
 
 @implements(functools.reduce, raw=True)
+def _reduce(function: Traced, iterable: Traced, initial: Traced = _EMPTY, /) -> Traced:
+    return fold(function, iterable, initial)
+
+
 def fold(function: Traced, iterable: Traced, initial: Traced = _EMPTY, *, empty: type[Exception] = TypeError) -> Traced:
-    total = flow.local_slot(initial)
+    total, iterable = flow.local_slot(initial), iteration.delegate(iterable)
     if initial is _EMPTY and not isinstance(iterable, Iterator | Union):
         items = sequences.indexed(iterable)
         require(builder().apply("greater", items.count, 0), empty, "the iterable is empty")
@@ -56,18 +60,20 @@ def _may_be_empty(x: Traced) -> bool:
     return any(option is _EMPTY for option in options_of(x))
 
 
-implements(any, raw=True)(lambda x: iteration.exists(x, abstract.truth))
+implements(any, raw=True)(lambda x, /: iteration.exists(x, abstract.truth))
 
 
 @implements(all, raw=True)
-def _all(iterable: Traced) -> Traced:
+def _all(iterable: Traced, /) -> Traced:
     b = builder()
     failed = iteration.exists(iterable, lambda item: b.apply("logical_not", abstract.truth(item)))
     return number(b.apply("logical_not", value_of(failed)), bool)
 
 
-def _extreme(beats: str, *args: Traced, key: Traced = None, default: Traced = UNBOUND) -> Traced:
+def _extreme(beats: str, /, *args: Traced, key: Traced = None, default: Traced = UNBOUND) -> Traced:
     """`min` and `max` keep the first of equal items, and so also whatever stands before a NaN."""
+    if not args or (len(args) > 1 and default is not UNBOUND):
+        fail(TypeError, "expected one iterable, or several values and no default")
     items = args[0] if len(args) == 1 else args
     items = model_hooks.in_any_order(items) if key is None else items
 
@@ -97,7 +103,7 @@ implements(min, raw=True)(functools.partial(_extreme, "lt"))
 
 
 @implements(next, raw=True)
-def _next(iterator: Traced, default: Traced = UNBOUND) -> Traced:
+def _next(iterator: Traced, default: Traced = UNBOUND, /) -> Traced:
     if not isinstance(iterator, Iterator):
         raise refuse("next() on", iterator)
     first, rest = flow.local_slot(_EMPTY), iterator.rest()
@@ -127,7 +133,7 @@ def _sorted(iterable: Traced, /, *, key: Traced = None, reverse: Traced = False)
     items = sequences.to_list(model_hooks.in_any_order(iterable) if key is None else iterable)
     ranks = items if key is None else sequences.to_list(iterables.mapped(key, items))
     reverse, known = static_value(reverse, "`reverse`"), abstract.plain(ranks)
-    if isinstance(known, list) and is_static(tuple(known)):
+    if isinstance(known, list) and lookup.can_fold(tuple(known)):
         order = evaluate(sorted, range(len(known)), key=known.__getitem__, reverse=reverse)
         return new_list(containers.get_item(items, k) for k in order)
     count = containers.list_length(items)

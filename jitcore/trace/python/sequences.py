@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import fits_int64
-from jitcore.ir.values import INT64, ONE, Const, Value, const
+from jitcore.ir.values import INT64, ONE, Value, const
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow
 from jitcore.trace.control.iteration import (
@@ -25,7 +25,7 @@ from jitcore.trace.control.iteration import (
     size,
 )
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, fail, require, require_machine_number
+from jitcore.trace.core.context import builder, current, fail, require_machine_number
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, DictValue, Instance, ListValue, StoredList, new_list
@@ -99,7 +99,9 @@ def indexed(x: Traced) -> Indexed:
             return x
         case range() | Range():
             return _range(x)
-        case tuple() | list() | frozenset() | enum.EnumMeta():
+        case tuple() | list() | frozenset():
+            return known_items(tuple(x))
+        case enum.EnumMeta() if abstract.special_method(x, "__iter__") is None:
             return known_items(tuple(x))
         case Array():
             if x.ndim == 0:
@@ -128,9 +130,6 @@ def indexed(x: Traced) -> Indexed:
 def _range(x: range | Range) -> Indexed:
     b = builder()
     start, stop, step = (value_of(part) for part in (x.start, x.stop, x.step))
-    if not isinstance(step, Const):
-        current().inputs.expect_size(step)
-        require(b.apply("not_equal", step, 0), ValueError, "range() arg 3 must not be zero")
     for bound in (start, stop):
         current().inputs.expect_size(bound)
     rising = b.apply("greater_equal", step, 0)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,9 @@ from jitcore.ir.values import Value, const
 from jitcore.runtime.calling import site_helpers
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import iteration
-from jitcore.trace.core import abstract
+from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, current, require
+from jitcore.trace.core.context import builder, current, evaluate, require
 from jitcore.trace.core.operator_names import COMPARISONS
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Retrace, Unsupported
@@ -45,6 +45,13 @@ _RESULTS: dict[str, type | None] = {  # None is the class of the owner
 
 def is_text(x: Traced) -> bool:
     return class_of(x) in (str, bytes)
+
+
+def to_text(function: Callable[..., object], *args: Traced, cls: type = str) -> Traced:
+    """`function(*args)`, which gives text. A method of the user's may look at anything, so it runs at its own time."""
+    if lookup.overrides(args, lookup.TEXT_METHODS):
+        return python_calls.call_object(cls, function, *args)
+    return evaluate(function, *args) if is_static(args) else python_calls.deferred(cls, function, *args)
 
 
 def _code_points(x: Traced) -> Array:
@@ -99,7 +106,7 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
         return python_calls.call_number(bool, getattr(operator, name), x, y)
     repeats = name == "mul" and (is_integer(x) or is_integer(y))
     if repeats or (name == "add" and alike) or (name == "mod" and is_text(x)):
-        return python_calls.deferred(class_of(x if is_text(x) else y), getattr(operator, name), x, y)
+        return to_text(getattr(operator, name), x, y, cls=class_of(x if is_text(x) else y))
     return NotImplemented
 
 
@@ -124,12 +131,12 @@ def method(x: Traced, name: str) -> Intrinsic:
 
 
 @implements(ord)
-def _ord(x: Traced) -> Traced:
+def _ord(x: Traced, /) -> Traced:
     return python_calls.call_number(int, ord, x) if _code(x) is None else _code(x)
 
 
 @implements(chr)
-def _chr(x: Traced) -> Traced:
+def _chr(x: Traced, /) -> Traced:
     code: Value = arrays.as_index(x)
     b = builder()
     valid = b.all([b.apply("greater_equal", code, 0), b.apply("less", code, 0x110000)])

@@ -22,7 +22,7 @@ class Deque(Model):
             raise ValueError("maxlen must be non-negative")
         self._ring: list[Any] = []  # its length is 0 or a power of two
         self._first = self._count = self._changes = 0
-        self.maxlen = maxlen
+        self.maxlen = None if maxlen is None else int(maxlen)
         self.extend(iterable)
 
     def _place(self, offset: int) -> int:
@@ -75,9 +75,10 @@ class Deque(Model):
             self.appendleft(item)
 
     def rotate(self, n: int = 1, /) -> None:
+        turns = operator.index(n)
         if self._count > 1:
             self._changes += 1
-            steps = operator.index(n) % self._count
+            steps = turns % self._count
             for _ in range(min(steps, self._count - steps)):
                 self.appendleft(self.pop()) if 2 * steps <= self._count else self.append(self.popleft())
 
@@ -103,15 +104,27 @@ class Deque(Model):
     def __len__(self) -> int:
         return self._count
 
-    def _items_at(self, offsets: range) -> Iterator[Any]:
-        changes = self._changes
-        for offset in offsets:
+    def __contains__(self, item: Any) -> bool:
+        return item in iter(self)
+
+    def _require_unchanged(self, changes: int) -> None:
+        if self._changes != changes:
+            raise RuntimeError("deque mutated during iteration")
+
+    def _forwards(self, count: int, changes: int) -> Iterator[Any]:
+        for offset in range(count):
+            self._require_unchanged(changes)
             yield self._ring[self._place(offset)]
-            if self._changes != changes:
-                raise RuntimeError("deque mutated during iteration")
+        self._require_unchanged(changes)
+
+    def _backwards(self, count: int, changes: int) -> Iterator[Any]:
+        """Unlike the other direction, it does not notice a change after its last item."""
+        for offset in range(count - 1, -1, -1):
+            self._require_unchanged(changes)
+            yield self._ring[self._place(offset)]
 
     def __iter__(self) -> Iterator[Any]:
-        return self._items_at(range(self._count))
+        return self._forwards(self._count, self._changes)
 
     def __reversed__(self) -> Iterator[Any]:
-        return self._items_at(range(self._count - 1, -1, -1))
+        return self._backwards(self._count, self._changes)

@@ -44,6 +44,8 @@ class Dict(Table):
         return self[key]
 
     def pop(self, key: Hashable, /, *default: Any) -> Any:
+        if len(default) > 1:
+            raise TypeError("pop expected at most 2 arguments")
         entry = self._find(key)
         if entry >= 0:
             self._remove(entry)
@@ -111,6 +113,12 @@ class Items(_View):
         for entry in self._of._entries():
             yield self._of._keys[entry], self._of._values[entry]
 
+    def __contains__(self, pair: Any) -> bool:
+        if not isinstance(pair, tuple) or len(pair) != 2:
+            return False
+        entry = self._of._find(pair[0])
+        return entry >= 0 and pair[1] in [self._of._values[entry]]
+
 
 class DefaultDict(Dict):
     stands_for = collections.defaultdict
@@ -145,8 +153,9 @@ class Counter(Dict):
 
     def update(self, source: Any = None, /, **keywords: Any) -> None:
         if isinstance(source, collections.abc.Mapping):
+            was_empty = not self
             for key, count in source.items():
-                self._put(key, count + self[key])
+                self._put(key, count if was_empty else count + self[key])
         elif source is not None:
             for key in source:
                 self._put(key, self[key] + 1)

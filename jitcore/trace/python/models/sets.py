@@ -122,7 +122,13 @@ class Set(Table):
     def __ge__(self, other: Any) -> Any:
         return other <= self if isinstance(other, set) else NotImplemented
 
-    def intersection(self, other: Iterable[Any], /) -> Any:
+    def intersection(self, *others: Iterable[Any]) -> Any:
+        result = self
+        for other in others:
+            result = result._common(other)
+        return result if others else self.copy()
+
+    def _common(self, other: Iterable[Any]) -> Any:
         if isinstance(other, (set, frozenset)):
             return self & Set(other)
         return Set(item for item in other if item in self)

@@ -22,6 +22,9 @@ class Tuple(Model):
     def __getitem__(self, key: int | slice) -> Any:
         return Tuple(self._items[key]) if isinstance(key, slice) else self._items[key]
 
+    def __contains__(self, item: Any) -> bool:
+        return item in self._items
+
     def __iter__(self) -> Iterator[Any]:
         return iter(self._items)
 
