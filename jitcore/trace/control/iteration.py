@@ -1,10 +1,9 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Iteration. Whatever can be iterated is seen as a count, and a way to get the item at each position."""
 
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 
@@ -16,8 +15,7 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, require, try_to_fix
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue, Slot, now
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Scalar, Symbolic, Union, number, value_of
+from jitcore.trace.core.values import Int, Number, Scalar, Symbolic, Traced, Union, as_number, number, value_of
 
 SHORT_LOOP = 4  # a `for` statement with up to this many iterations is unrolled, if it is innermost
 SHORT_COMPREHENSION = 16
@@ -31,9 +29,9 @@ Consumer = Callable[[Traced], None]
 
 @dataclass(eq=False)
 class Range(Symbolic):
-    start: Traced
-    stop: Traced
-    step: Traced
+    start: Int
+    stop: Int
+    step: Int
     cls = range
 
 
@@ -71,7 +69,7 @@ class Iterator(Symbolic):
     def rest(self) -> Indexed | Callable[[Consumer, Stop | None], None]:
         if self.used.value is not False:
             raise Unsupported("an iterator that is used more than once", "make it a list")
-        items, first = self.source, value_of(self.skipped.value)
+        items, first = self.source, value_of(as_number(self.skipped.value))
         if first == ZERO or not isinstance(items, Indexed):
             return items
         return replace(items, count=size(items) - first, item=lambda i: items.item(first + i))
@@ -96,7 +94,10 @@ def size(items: Indexed) -> Value:
 def unpack(x: Traced, expected: int | None = None) -> list[Traced]:
     """All the items, whose number must be known now. `expected` may supply it, and is then checked."""
     if isinstance(x, Union):
-        return list(flow.split(x, lambda option: tuple(unpack(option, expected))))
+        joined = flow.split(x, lambda option: tuple(unpack(option, expected)))
+        if not isinstance(joined, tuple):
+            raise Unsupported("unpacking one of several sequences of unlike lengths")
+        return list(joined)
     items = abstract.indexed(x)
     count = size(items)
     if expected is not None:
@@ -110,11 +111,13 @@ def unpack(x: Traced, expected: int | None = None) -> list[Traced]:
     return [items.item(const(k)) for k in range(n)]
 
 
-def exists(x: Traced, test: Callable[[Traced], Value]) -> Traced:
+def exists(x: Traced, test: Callable[[Traced], Value]) -> Number:
     """Whether an item passes the test. Items after the first that does are not evaluated."""
     found = flow.local_slot(False)
-    for_each(x, lambda item: current().journal.set(found, number(test(item), bool)), stop=lambda: value_of(found.value))
-    return found.value
+    for_each(
+        x, lambda item: current().journal.set(found, number(test(item), bool)), stop=lambda: abstract.truth(found.value)
+    )
+    return as_number(found.value)
 
 
 def for_each(
@@ -160,11 +163,15 @@ def _unrolled(items: Indexed, count: int, body: Consumer, stop: Stop | None, car
     trace.unrolled += count if count > SHORT_COMPREHENSION else 0
     if trace.unrolled > UNROLL_BUDGET:
         raise Unsupported("long loops over lists of objects or of unlike values", "keep the data in arrays")
+
+    def visit(k: int) -> None:
+        body(items.item(const(k)))
+
     for k in range(count):
         stopped = stop() if stop else FALSE
         if stopped == TRUE:
             break
-        flow.branch(stopped, lambda: None, lambda k=k: body(items.item(const(k))), carried.dead)  # type: ignore[misc]
+        flow.branch(stopped, lambda: None, functools.partial(visit, k), carried.dead)
 
 
 def _as_region(items: Indexed, body: Consumer, stop: Stop | None, carried: flow.Carried, key: Hashable) -> None:
@@ -175,7 +182,7 @@ def _as_region(items: Indexed, body: Consumer, stop: Stop | None, carried: flow.
     counter = flow.local_slot(0)
 
     def step(op: Op) -> Value:
-        i = counter.value.value
+        i = value_of(as_number(counter.value))
         assert isinstance(i, Var)
         i.declared = (0, 2**62)
         trace.loops[op] = key, items.count

@@ -1,16 +1,14 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The trace in progress: the IR being built, the user's position, and the ways in which a program fails."""
 
 from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar, cast, overload
 
 import numpy as np
 
@@ -21,10 +19,10 @@ from jitcore.ir.ops import Effects
 from jitcore.ir.types import I64
 from jitcore.ir.values import FALSE, TRUE, Value, Var, age
 from jitcore.runtime.calling import abi, sites
+from jitcore.runtime.calling.guards import Guard
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.core.slots import Container, Journal
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Opaque, Scalar, is_static
+from jitcore.trace.core.values import Opaque, Scalar, Static, Traced, is_static
 
 if TYPE_CHECKING:
     from jitcore.trace.boundary.inputs import Inputs
@@ -175,7 +173,7 @@ class Trace:
             self.position, self._named, self.b.loc = outer
             position.node = node
 
-    def add_site(self, leaves: Any, template: sites.Template, guards: Any = ()) -> int:
+    def add_site(self, leaves: Iterable[abi.Leaf], template: sites.Template, guards: Iterable[Guard] = ()) -> int:
         self.sites.append(sites.SiteInfo(self.b.loc[0], tuple(leaves), template, tuple(guards)))
         return len(self.sites) - 1
 
@@ -200,7 +198,9 @@ def tracing(trace: Trace) -> Iterator[None]:
 # Errors in the user's program
 
 
-def check(condition: Value, error: type, leaves: Any, template: sites.Template, payload: Any = ()) -> None:
+def check(
+    condition: Value, error: type, leaves: Iterable[abi.Leaf], template: sites.Template, payload: Sequence[Value] = ()
+) -> None:
     """Unless the condition holds, the program raises what the template builds."""
     trace = current()
     condition = trace.b.decide(condition)
@@ -283,7 +283,11 @@ def try_to_fix(value: Value, *, directly: bool = False) -> None:
         raise Retrace
 
 
-def static_value(x: Traced, what: str) -> Any:
+@overload
+def static_value(x: tuple[Traced, ...], what: str) -> tuple[Static, ...]: ...
+@overload
+def static_value(x: Traced, what: str) -> Static: ...
+def static_value(x: Traced, what: str) -> Static:
     """`x` as a real value, because it decides the program's structure. Lists become tuples."""
     if isinstance(x, tuple | list):
         return tuple(static_value(item, what) for item in x)
@@ -291,4 +295,4 @@ def static_value(x: Traced, what: str) -> Any:
         try_to_fix(x.value)
     if not is_static(x):
         raise Unsupported(f"{what} that is computed at run time", "pass it in as a plain Python value")
-    return x
+    return cast(Static, x)

@@ -1,35 +1,33 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Which functions, and which methods and attributes of arrays, the tracer implements itself."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Traced
 
 Result = TypeVar("Result", bound=Traced)
-Handler = TypeVar("Handler", bound=Callable[..., Any])
+Handler = TypeVar("Handler", bound=Callable[..., Traced])
 
 
 class Implementation(NamedTuple):
     """`raw` handlers get their arguments as they are. Others get real lists for lists, and never a union."""
 
-    function: Any
+    function: object
     name: str
-    handler: Callable[..., Any]
+    handler: Callable[..., Traced]
     raw: bool
 
 
 FUNCTIONS: dict[int, Implementation] = {}  # by the identity of the function
 ARRAY_METHODS: dict[str, Implementation] = {}
-ARRAY_ATTRIBUTES: dict[str, Callable[[Any], Any]] = {}
-UFUNC_METHODS: dict[str, Callable[..., Any]] = {}
+ARRAY_ATTRIBUTES: dict[str, Callable[..., Traced]] = {}
+UFUNC_METHODS: dict[str, Callable[..., Traced]] = {}
 
 
-def implements(*functions: Any, method: str | None = None, raw: bool = False) -> Callable[[Handler], Handler]:
+def implements(*functions: object, method: str | None = None, raw: bool = False) -> Callable[[Handler], Handler]:
     """A handler for NumPy that raises `Unsupported`, or lacks a keyword, leaves that call to the library."""
 
     def register(handler: Handler) -> Handler:
@@ -42,13 +40,21 @@ def implements(*functions: Any, method: str | None = None, raw: bool = False) ->
     return register
 
 
+def _adding_to(table: dict[str, Callable[..., Traced]], name: str) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        table[name] = handler
+        return handler
+
+    return register
+
+
 def array_attribute(name: str) -> Callable[[Handler], Handler]:
-    return lambda handler: ARRAY_ATTRIBUTES.setdefault(name, handler)  # type: ignore[return-value]
+    return _adding_to(ARRAY_ATTRIBUTES, name)
 
 
 def ufunc_method(name: str) -> Callable[[Handler], Handler]:
     """The handler takes the ufunc first."""
-    return lambda handler: UFUNC_METHODS.setdefault(name, handler)  # type: ignore[return-value]
+    return _adding_to(UFUNC_METHODS, name)
 
 
 def run_handler(handler: Callable[..., Result], args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Result:
