@@ -4,32 +4,24 @@
 from __future__ import annotations
 
 import ast
-import enum
 import functools
 import os
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
-
-import numpy as np
 
 from jitcore.ir.values import FALSE
-from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
-from jitcore.trace.core.context import InModel, Position, current, evaluate, fail
-from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
+from jitcore.trace.core.context import InModel, Position, current, fail
 from jitcore.trace.core.refusals import refuse
-from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, Implementation, run_handler
+from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.slots import Accessor, Instance, Items, ListValue, new_dict
+from jitcore.trace.core.slots import Items, ListValue, new_dict
 from jitcore.trace.core.values import UNBOUND, Opaque, Traced, Union, class_of, is_static
-from jitcore.trace.interpreter import attributes, classes, decorators, frames, sourceless, statements, unwinding
-from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.elementwise import scipy_special, ufuncs
-from jitcore.trace.numpy.library_calls import library
-from jitcore.trace.python import containers, dicts, loggers, models, numba, sequences, strings
+from jitcore.trace.interpreter import frames, statements, unwinding
+from jitcore.trace.interpreter.callees import decorators, resolvers, sourceless
+from jitcore.trace.python import loggers, models, sequences
 from jitcore.trace.python.models.deques import Deque
 from jitcore.trace.python.models.tuples import Tuple
 from jitcore.trace.source.definitions import Definition, definition_of
@@ -37,11 +29,6 @@ from jitcore.trace.source.definitions import Definition, definition_of
 MAX_INLINING = 50  # calls inside each other
 
 Keywords = Mapping[str, Traced]
-
-_PURE_MODULES = ("math", "cmath", "_operator")
-_TO_TEXT = (ascii, bin, format, hex, oct, repr)
-_PURE_BUILTINS = (*_TO_TEXT, bytes, frozenset, issubclass)
-_IMMUTABLE = (str, bytes, int, float, complex, tuple, range, slice, frozenset, np.dtype)
 
 
 @abstract.call.implementation
@@ -52,7 +39,7 @@ def call(function: Traced, args: Sequence[Traced], keywords: Keywords) -> Traced
         case Bound():
             return call(function.function, [*function.args, *args], {**function.keywords, **keywords})
         case Method():
-            return call(attributes.get_attribute(function.owner, function.name), args, keywords)
+            return call(abstract.get_attribute(function.owner, function.name), args, keywords)
         case OuterFunction() if log := loggers.handler_of(function.function):
             return call(Intrinsic("log", log), args, keywords)
         case OuterFunction() if decorated := decorators.handler_of(function):
@@ -64,12 +51,12 @@ def call(function: Traced, args: Sequence[Traced], keywords: Keywords) -> Traced
         case Intrinsic():
             with current().operation(function.name):
                 action = functools.partial(run_handler, function.implementation)
-                return _with_plain(action, args, keywords) if function.plain else action(args, keywords)
-        case Instance() | Accessor() if (method := attributes.special_method(function, "__call__")) is not None:
+                return resolvers.with_plain(action, args, keywords) if function.plain else action(args, keywords)
+        case _ if (method := abstract.special_method(function, "__call__")) is not None:
             return call(method, args, keywords)
     with current().operation(getattr(function, "__name__", "call")):
         if is_static(function):
-            return _call_known(function, args, keywords)
+            return resolvers.call(function, args, keywords)
         raise refuse("a call to", function)
 
 
@@ -82,89 +69,6 @@ def plain(x: Traced) -> Traced:
         contents = current().inputs.contents(x)
         return [plain(item) for item in contents.values] if isinstance(contents, Items) else x
     return tuple(map(plain, x)) if type(x) is tuple else x
-
-
-def _with_plain(
-    action: Callable[[Sequence[Traced], Keywords], Traced], args: Sequence[Traced], keywords: Keywords
-) -> Traced:
-    values = [plain(x) for x in (*args, *keywords.values())]
-    return flow.split_all(
-        values, lambda *xs: action(xs[: len(args)], dict(zip(keywords, xs[len(args) :], strict=True)))
-    )
-
-
-def _compile_or_call(
-    handler: Callable[..., Any] | None, leave: Callable[..., Any], args: Sequence[Traced], keywords: Keywords
-) -> Traced:
-    """Try the tracer's own version of a NumPy function. One that gives up has not written anything."""
-
-    def attempt(args: Sequence[Traced], keywords: Keywords) -> Traced:
-        if handler is None:
-            return leave(args, keywords)
-        try:
-            return run_handler(handler, args, keywords)
-        except Unsupported as reason:
-            try:
-                return leave(args, keywords)
-            except Unsupported:
-                raise reason from None
-
-    return _with_plain(attempt, args, keywords)
-
-
-@abstract.call_array_method.implementation
-def call_array_method(name: str, x: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
-    known = ARRAY_METHODS.get(name)
-    return _compile_or_call(known and known.handler, lambda a, k: library.call_method(name, a, k), [x, *args], keywords)
-
-
-def _call_known(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
-    function = numba.plain_equivalent(function)
-    known: Implementation | None = FUNCTIONS.get(id(function))
-    owner = getattr(function, "__self__", None)
-    if known and known.raw:
-        return run_handler(known.handler, args, keywords)
-    if _is_pure(function) and is_static((*args, *keywords.values())):
-        return arrays.adopt(evaluate(function, *args, **keywords))
-    if (
-        isinstance(function, np.ufunc)
-        or isinstance(owner, np.ufunc)
-        or belongs_to_numpy(function)
-        or is_scipy_function(function)
-    ):
-        handler = known.handler if known else None
-        if handler is None and isinstance(function, np.ufunc):
-            handler = scipy_special.handler_of(function) or types.MethodType(ufuncs.call_ufunc, function)
-        elif isinstance(owner, np.ufunc) and function.__name__ in UFUNC_METHODS:
-            handler = types.MethodType(UFUNC_METHODS[function.__name__], owner)
-        return _compile_or_call(handler, lambda a, k: library.call(function, a, k), args, keywords)
-    if known:
-        return _with_plain(lambda a, k: run_handler(known.handler, a, k), args, keywords)
-    if isinstance(function, type):
-        return classes.construct(function, args, keywords)
-    if isinstance(owner, str) and function.__name__ == "format" and not keywords:
-        return python_calls.deferred(str, function, *args)
-    if isinstance(owner, str | bytes):
-        return call(strings.method(owner, function.__name__), args, keywords)
-    if owner is dict and function.__name__ == "fromkeys":
-        return run_handler(dicts.from_keys, args, keywords)
-    if isinstance(owner, tuple):
-        return call(containers.method(owner, function.__name__), args, keywords)
-    if any(function is converter for converter in _TO_TEXT):
-        return python_calls.deferred(str, function, *args)
-    if not callable(function):
-        fail(TypeError, f"{type(function).__name__!r} object is not callable")
-    raise Unsupported(f"a call to {getattr(function, '__name__', type(function).__name__)}")
-
-
-def _is_pure(function: Any) -> bool:
-    return (
-        getattr(function, "__module__", None) in _PURE_MODULES
-        or isinstance(getattr(function, "__self__", None), _IMMUTABLE)
-        or any(function is pure for pure in (*_PURE_BUILTINS, np.dtype, np.finfo, np.iinfo))
-        or attributes.is_numpy_scalar_type(function)
-        or isinstance(function, enum.EnumMeta)
-    )
 
 
 # Python functions

@@ -29,7 +29,8 @@ from jitcore.trace.interpreter import (
 )
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.interpreter.jumps import BREAK, CONTINUE, ONWARD, RETURN
-from jitcore.trace.python import containers, dicts, environment
+from jitcore.trace.python import containers, dicts
+from jitcore.trace.python.stdlib import environment
 from jitcore.trace.source.liveness import NONE
 
 MAX_STATEMENTS = 50_000

@@ -141,6 +141,14 @@ class Catching(Scope):
     def classes(self) -> ErrorClasses:
         return tuple(cls for clause in self.clauses for cls in clause.classes)
 
+    def unmet_interrupt(self, body: Sequence[Op]) -> str | None:
+        """What signal handlers raise never gets here. A catch-all around array statements is not meant for that."""
+        expects = any(cls in (KeyboardInterrupt, SystemExit, TimeoutError) for cls in self.classes())
+        loops = BaseException in self.classes() and any(
+            op.kind in (ops.FOR, ops.LOOP) for op in Region((), body).walk()
+        )
+        return "a handler for an interrupt" if (expects or loops) and _steps(body) > BRIEF else None
+
     def allows_yield(self) -> bool:
         return not issubclass(GeneratorExit, self.classes())
 
@@ -191,6 +199,10 @@ class Cleanup(Scope):
         self.finish(error)
         return error
 
+    def unmet_interrupt(self, body: Sequence[Op]) -> str | None:
+        is_unmet = self.needs_interrupts and _steps(body) > BRIEF
+        return "a cleanup that would have to run after Ctrl-C" if is_unmet else None
+
     def finish(self, error: Traced) -> None:
         built = builder().region.ops
         start = len(built)
@@ -239,7 +251,8 @@ def _published(built: Sequence[Op]) -> set[int]:
 
 
 def _is_arithmetic(op: Op) -> bool:
-    return isinstance(op.kind, Pure) or op.kind is ops.IF or op.attrs.get("error") == NeedsPython.__name__
+    checks_range = op.attrs.get("error") == NeedsPython.__name__ and op.attrs["site"] not in current().restarts
+    return isinstance(op.kind, Pure) or op.kind is ops.IF or checks_range
 
 
 def innermost() -> Scope | None:
@@ -269,12 +282,7 @@ def protect(scope: Catching | Cleanup, body: Callable[[], Traced]) -> Traced:
     start = len(built)
 
     def require_brief() -> None:
-        if isinstance(scope, Cleanup):
-            what = "a cleanup that would have to run after Ctrl-C" if scope.needs_interrupts else None
-        else:  # signal handlers raise these
-            catches = any(issubclass(cls, scope.classes()) for cls in (KeyboardInterrupt, SystemExit))
-            what = "a handler for an interrupt" if catches or TimeoutError in scope.classes() else None
-        if what and _steps(built[start:]) > BRIEF:
+        if (what := scope.unmet_interrupt(built[start:])) is not None:
             raise scope.refusal(f"{what}, around code that may run for long", "compile a function for just that code")
 
     try:

@@ -1,0 +1,162 @@
+# mypy: disable-error-code="no-any-return"
+"""Calls to functions that are constants. Each resolver knows one kind, and the first to give a handler is followed."""
+
+from __future__ import annotations
+
+import functools
+import re
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitcore.runtime.calling import site_helpers
+from jitcore.trace.boundary import python_calls
+from jitcore.trace.control import flow
+from jitcore.trace.core import abstract, lookup
+from jitcore.trace.core.context import evaluate, fail
+from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
+from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, run_handler
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import new_dict
+from jitcore.trace.core.values import Traced
+from jitcore.trace.interpreter import attributes, classes
+from jitcore.trace.interpreter.callees import library_source
+from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.elementwise import scipy_special, ufuncs
+from jitcore.trace.numpy.library_calls import library
+from jitcore.trace.python import containers, dicts, numba, strings
+
+Keywords = Mapping[str, Traced]
+Handler = Callable[[Sequence[Traced], Keywords], Traced]
+Resolver = Callable[[Any, tuple[Traced, ...]], Handler | None]  # takes the function and all its arguments
+
+_RESOLVERS: list[Resolver] = []
+
+_PURE_MODULES = ("math", "cmath", "_operator")
+_TO_TEXT = (bin, hex, oct)
+_PURE_FUNCTIONS = (*_TO_TEXT, bytes, frozenset, np.dtype, np.finfo, np.iinfo)
+_IMMUTABLE = (str, bytes, int, float, complex, tuple, range, slice, frozenset, np.dtype, re.Pattern, re.Match)
+
+
+def call(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
+    function, given = numba.plain_equivalent(function), (*args, *keywords.values())
+    for resolver in _RESOLVERS:
+        if (handler := resolver(function, given)) is not None:
+            return handler(args, keywords)
+    if not callable(function):
+        fail(TypeError, f"{type(function).__name__!r} object is not callable")
+    raise Unsupported(f"a call to {getattr(function, '__name__', type(function).__name__)}")
+
+
+def with_plain(handler: Handler, args: Sequence[Traced], keywords: Keywords) -> Traced:
+    """The handler gets real lists for lists, and never a union."""
+    values = [abstract.plain(x) for x in (*args, *keywords.values())]
+    return flow.split_all(
+        values, lambda *xs: handler(xs[: len(args)], dict(zip(keywords, xs[len(args) :], strict=True)))
+    )
+
+
+def _compile_or_call(function: Callable[..., Any], own: Callable[..., Any] | None, leave: Handler) -> Handler:
+    """Try the tracer's own version of a NumPy function. One that gives up has not written anything."""
+
+    def attempt(args: Sequence[Traced], keywords: Keywords) -> Traced:
+        if own is None:
+            return leave(args, keywords)
+        try:
+            return run_handler(own, args, keywords)
+        except Unsupported as reason:
+            try:
+                return leave(args, keywords)
+            except Unsupported:
+                raise reason from None
+
+    return functools.partial(with_plain, attempt)
+
+
+@abstract.call_array_method.implementation
+def call_array_method(name: str, x: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
+    own = ARRAY_METHODS[name].handler if name in ARRAY_METHODS else None
+    method, leave = functools.partial(site_helpers.call_method, name), functools.partial(library.call_method, name)
+    return _compile_or_call(method, own, leave)([x, *args], keywords)
+
+
+@_RESOLVERS.append
+def _raw(function: Any, given: tuple[Traced, ...]) -> Handler | None:
+    known = FUNCTIONS.get(id(function))
+    return functools.partial(run_handler, known.handler) if known and known.raw else None
+
+
+@_RESOLVERS.append
+def _pure(function: Any, given: tuple[Traced, ...]) -> Handler | None:
+    def fold(args: Sequence[Traced], keywords: Keywords) -> Traced:
+        result = evaluate(function, *args, **keywords)
+        if isinstance(result, Iterator):
+            raise Unsupported(f"an iterator from {function.__name__}")
+        return new_dict(result) if isinstance(result, dict) else arrays.adopt(result)
+
+    is_pure = (
+        getattr(function, "__module__", None) in _PURE_MODULES
+        or isinstance(getattr(function, "__self__", None), _IMMUTABLE)
+        or any(function is pure for pure in _PURE_FUNCTIONS)
+        or attributes.is_numpy_scalar_type(function)
+    )
+    return fold if is_pure and lookup.can_fold(given) else None
+
+
+@_RESOLVERS.append
+def _scipy_source(function: Any, given: tuple[Traced, ...]) -> Handler | None:
+    if type(function) is not types.FunctionType or id(function) in FUNCTIONS or not is_scipy_function(function):
+        return None
+    leave = functools.partial(with_plain, functools.partial(library.call, function))
+    return lambda args, keywords: library_source.call(function, args, keywords, lambda: leave(args, keywords))
+
+
+@_RESOLVERS.append
+def _library(function: Any, given: tuple[Traced, ...]) -> Handler | None:
+    owner, known = getattr(function, "__self__", None), FUNCTIONS.get(id(function))
+    own = known.handler if known else None
+    if isinstance(function, np.ufunc):
+        own = own or scipy_special.handler_of(function) or types.MethodType(ufuncs.call_ufunc, function)
+    elif isinstance(owner, np.ufunc):
+        method = UFUNC_METHODS.get(function.__name__)
+        own = types.MethodType(method, owner) if method else own
+    elif not belongs_to_numpy(function) and not is_scipy_function(function):
+        return None
+    return _compile_or_call(function, own, functools.partial(library.call, function))
+
+
+@_RESOLVERS.append
+def _registered(function: Any, given: tuple[Traced, ...]) -> Handler | None:
+    known = FUNCTIONS.get(id(function))
+    return functools.partial(with_plain, functools.partial(run_handler, known.handler)) if known else None
+
+
+@_RESOLVERS.append
+def _class(function: Any, given: tuple[Traced, ...]) -> Handler | None:
+    return functools.partial(classes.construct, function) if isinstance(function, type) else None
+
+
+@_RESOLVERS.append
+def _method_of_constant(function: Any, given: tuple[Traced, ...]) -> Handler | None:
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if isinstance(owner, str | bytes):
+        by_method = functools.partial(abstract.call, strings.method(owner, name))
+        if name != "format":
+            return by_method
+        return lambda args, keywords: by_method(args, keywords) if keywords else strings.to_text(function, *args)
+    if isinstance(owner, tuple):
+        return functools.partial(abstract.call, containers.method(owner, name))
+    if isinstance(owner, type) and type(function) is types.BuiltinMethodType:
+        if owner is dict and name == "fromkeys":
+            return functools.partial(run_handler, dicts.from_keys)
+        unbound = FUNCTIONS.get(id(vars(owner).get(name)))
+        return unbound and (lambda args, keywords: run_handler(unbound.handler, [owner, *args], keywords))
+    return None
+
+
+@_RESOLVERS.append
+def _digits(function: Any, given: tuple[Traced, ...]) -> Handler | None:
+    is_converter = any(function is converter for converter in _TO_TEXT)
+    return (lambda args, keywords: python_calls.deferred(str, function, *args)) if is_converter else None

@@ -1,0 +1,1 @@
+"""Modules of the standard library that library code leans on, each modelled as far as that can be exact."""
