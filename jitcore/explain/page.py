@@ -9,6 +9,7 @@ import html
 import itertools
 import json
 import string
+from collections.abc import Iterable, Iterator
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ from jitcore.ir.text.parser import parse_function
 from jitcore.ir.text.printer import format_function, op_lines
 
 if TYPE_CHECKING:
-    from jitcore.explain.report import Report, Stage
+    from jitcore.explain.report import PassOutput, Report
 
 
 def render(report: Report) -> str:
@@ -52,7 +53,6 @@ def _data(report: Report) -> dict[str, Any]:
         }
         for work, kernel in itertools.zip_longest(listing.work_of(report), report.kernels)
     ]
-    changed = [next(run) for _, run in itertools.groupby(report.stages, lambda stage: stage.ir)]
     return {
         "name": report.name,
         "summary": listing.summary(report),
@@ -61,11 +61,25 @@ def _data(report: Report) -> dict[str, Any]:
         "source": [{"file": file, "lines": [line._asdict() for line in lines]} for file, lines in excerpts],
         "work": work,
         "texts": list(texts),
-        "stages": [_stage(stage, numbers) for stage in changed],
+        "stages": [_stage(stage, numbers) for stage in _worth_showing(report.stages)],
     }
 
 
-def _stage(stage: Stage, numbers: dict[listing.Place, int]) -> dict[str, Any]:
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith("//")
+
+
+def _worth_showing(stages: Iterable[PassOutput]) -> Iterator[PassOutput]:
+    """Those that change the IR, or comment on it."""
+    before = None
+    for stage in stages:
+        lines = stage.ir.splitlines()
+        if lines != before:
+            yield stage
+        before = [line for line in lines if not _is_comment(line)]
+
+
+def _stage(stage: PassOutput, numbers: dict[listing.Place, int]) -> dict[str, Any]:
     """For each line of IR: its text, its source lines with the innermost first, and the label of its kernel."""
     function = parse_function(stage.ir)
     rows: list[list[Any]] = [[text, [], None] for text in format_function(function, locations=False).splitlines()]
@@ -76,4 +90,6 @@ def _stage(stage: Stage, numbers: dict[listing.Place, int]) -> dict[str, Any]:
     for number, kernel in enumerate((op for op in starts if op.kind is ops.KERNEL), 1):
         for op in kernel.walk():
             rows[starts[op] - 1][2] = f"K{number}"
+    code = iter(rows)
+    rows = [[line, [], None] if _is_comment(line) else next(code) for line in stage.ir.splitlines()]
     return {"name": stage.name, "rows": rows}

@@ -15,8 +15,8 @@ from jitcore.explain import gpu
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.location import Location, Origin, fuse
-from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import verify
+from jitcore.passes.pipeline import format_stage
 from jitcore.passes.schedule.names import kernels_in, name_loops
 from jitcore.passes.schedule.syntax import format_kernel, outline
 from jitcore.runtime.calling.program import HOST
@@ -25,7 +25,7 @@ from jitcore.utils import locks
 
 
 @dataclass(frozen=True)
-class Stage:
+class PassOutput:
     """The IR as text, after the pass called `name`."""
 
     name: str
@@ -74,7 +74,7 @@ class Report:
     """`str()` gives the annotated source. A notebook shows the page that `save_html` writes."""
 
     name: str
-    stages: list[Stage] = field(repr=False)
+    stages: list[PassOutput] = field(repr=False)
     kernels: list[Kernel]
     library_calls: list[str]
     recompilations: list[str]  # why each program after the first was needed
@@ -109,13 +109,13 @@ class Report:
 
 
 def make_report(function: Function, compiler: Compiler, recompilations: Sequence[str] = ()) -> Report:
-    stages: list[Stage] = []
+    stages: list[PassOutput] = []
     outlines: dict[str, list[str]] = {}
     traced = fuse(op.loc for op in function.body.walk())
 
     def observe(name: str, stage: Function) -> None:
         verify(stage)
-        stages.append(Stage(name, format_function(stage)))
+        stages.append(PassOutput(name, format_stage(name, stage)))
         if name == name_loops.__name__:
             outlines.update((op.attrs["label"], list(outline(op))) for op in kernels_in(stage.body))
 
