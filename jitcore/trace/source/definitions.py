@@ -4,6 +4,7 @@ from __future__ import annotations
 import __future__
 
 import ast
+import copy
 import functools
 import importlib.util
 import inspect
@@ -22,13 +23,17 @@ from jitcore.trace.source.liveness import Liveness, assigned_names, scope_walk
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
+_VARIABLE_FIELDS: dict[type, str] = {ast.Name: "id", ast.arg: "arg"}
+_VARIABLE_FIELDS |= dict.fromkeys([ast.FunctionDef, ast.ExceptHandler, ast.MatchAs, ast.MatchStar], "name")
+
 
 class Definition:
     """A function's syntax, and what can be told about its variables from that alone."""
 
     def __init__(self, node: FunctionNode, file: str, class_name: str = "") -> None:
-        self.node, self.file, self.class_name = node, file, class_name
+        self.file, self.class_name = file, class_name.lstrip("_")
         self.name = node.name if isinstance(node, ast.FunctionDef) else "<lambda>"
+        self.node = node = self._with_private_variables(node)
         self.body: list[ast.stmt] = (
             without_matches(node.body)
             if isinstance(node, ast.FunctionDef)
@@ -56,7 +61,21 @@ class Definition:
 
     def mangle(self, name: str) -> str:
         private = self.class_name and name.startswith("__") and not name.endswith("__")
-        return f"_{self.class_name.lstrip('_')}{name}" if private else name
+        return f"_{self.class_name}{name}" if private else name
+
+    def _with_private_variables(self, node: FunctionNode) -> FunctionNode:
+        """Inside a class, variables are mangled as attributes are. The tree is shared, so this changes a copy."""
+        if not self.class_name or not any(self.mangle(x.id) != x.id for x in ast.walk(node) if isinstance(x, ast.Name)):
+            return node
+        copied = copy.deepcopy(node)
+        for inner in ast.walk(copied):
+            if isinstance(inner, ast.Global | ast.Nonlocal):
+                inner.names = list(map(self.mangle, inner.names))
+            elif isinstance(inner, ast.alias) and self.mangle(bound := inner.asname or inner.name) != bound:
+                inner.asname = self.mangle(bound)
+            elif (field := _VARIABLE_FIELDS.get(type(inner))) and inner is not copied and getattr(inner, field):
+                setattr(inner, field, self.mangle(getattr(inner, field)))
+        return copied
 
 
 def definition_of(function: types.FunctionType) -> Definition | None:
