@@ -156,16 +156,20 @@ def _augmented(frame: Frame, node: ast.AugAssign) -> None:
         operators.set_item(owner, key, updated(old))
 
 
-@_executes(ast.Delete)
-def _delete(frame: Frame, node: ast.Delete) -> None:
-    for target in node.targets:
-        if isinstance(target, ast.Name) and target.id in frame.slots:
+def _delete(frame: Frame, targets: Sequence[ast.expr]) -> None:
+    for target in targets:
+        if isinstance(target, ast.Tuple | ast.List):
+            _delete(frame, target.elts)
+        elif isinstance(target, ast.Name) and target.id in frame.slots:
             frame.read(target.id)
             frame.write(target.id, UNBOUND)
         elif isinstance(target, ast.Subscript):
             containers.delete_item(*(expressions.value_of_node(frame, part) for part in (target.value, target.slice)))
         else:
             raise Unsupported("deleting an attribute or a global")
+
+
+_executes(ast.Delete)(lambda frame, node: _delete(frame, node.targets))
 
 
 @_executes(ast.FunctionDef)

@@ -3,14 +3,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import builtins
+from collections.abc import Mapping, Sequence
 
 from jitcore.ir.values import Value
 from jitcore.runtime.calling import abi, error_helpers, sites
+from jitcore.trace.boundary import python_calls
+from jitcore.trace.control import flow
+from jitcore.trace.core import abstract, lookup
+from jitcore.trace.core.refusals import refuse
+from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import Entries, Instance
 from jitcore.trace.core.values import Deferred, Traced, class_of, number
 
 _LINKS = {"__cause__": error_helpers.with_cause, "__context__": error_helpers.with_context}
+_UNLINKED = {"__cause__": None, "__suppress_context__": False}
+
+# The built-in classes whose instances hold nothing but their arguments.
+_PLAIN = frozenset(
+    cls
+    for cls in vars(builtins).values()
+    if isinstance(cls, type) and issubclass(cls, BaseException) and cls.__basicsize__ <= Exception.__basicsize__
+)
 
 
 def of_check(error: type, site: sites.SiteInfo, payload: Sequence[Value]) -> Traced:
@@ -38,21 +53,55 @@ def unlinked(error: Traced) -> Traced:
     return unlinked(error.args[0]) if isinstance(error, Deferred) and error.function in _LINKS.values() else error
 
 
-def attribute(error: Deferred, name: str) -> Traced | None:
-    """None is a value here: what cannot be known is refused."""
-    if error.function is _LINKS.get(name):
-        return error.args[1]
-    if error.function is error_helpers.with_cause and name == "__suppress_context__":
-        return True
-    if error.function in _LINKS.values() and isinstance(inner := error.args[0], Deferred):
-        return attribute(inner, name)
-    if error.function is error.cls or error.function is sites.make_error:
-        is_plain = all(base.__module__ == "builtins" or "__init__" not in vars(base) for base in error.cls.__mro__)
-        if is_plain and name in ("__cause__", "__suppress_context__"):
-            return None if name == "__cause__" else False
-        if is_plain and name == "args" and not issubclass(error.cls, OSError):
-            if error.function is sites.make_error:
-                return (Deferred(str, str, error),)
-            if not any(class_of(arg) is object for arg in error.args):
-                return error.args
+def construct(cls: type[BaseException], args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Traced:
+    """An `__init__` of the user's is inlined if it can be, so that a handler can read what it stores."""
+
+    def inlined() -> Traced:
+        error = Instance(cls, Entries({"args": tuple(args)}))
+        abstract.call(abstract.special_method(error, "__init__"), args, keywords)
+        return error
+
+    def later(reason: Unsupported | None = None) -> Traced:
+        if keywords:
+            raise reason or Unsupported(f"making a {cls.__name__} with keywords")
+        return python_calls.deferred(cls, cls, *args)
+
+    is_plain = all(base in _PLAIN for base in cls.__mro__[:-1] if lookup.is_built_in(base))
+    if is_plain and lookup.member(cls, "__init__").is_users and not lookup.member(cls, "__new__").is_users:
+        return flow.first_that_compiles(inlined, later)
+    return later()
+
+
+@implements(*(vars(cls)["__init__"] for cls in _PLAIN if "__init__" in vars(cls)), raw=True)
+def _initialize(error: Traced, /, *args: Traced) -> None:
+    if not isinstance(error, Instance):
+        raise refuse("initialising", error)
+    abstract.store_attribute(error, "args", args)
+
+
+def owns_attribute(x: Traced, name: str) -> bool:
+    """Whether `attribute` is the one to ask."""
+    is_ours = isinstance(x, Deferred) or (isinstance(x, Instance) and name == "args")
+    return is_ours and name != "__class__" and issubclass(class_of(x), BaseException)
+
+
+def attribute(error: Traced, name: str) -> Traced:
+    if isinstance(error, Instance) and name == "args":
+        return error.slot.value.values[name]
+    if isinstance(error, Deferred) and error.function in _LINKS.values():
+        if error.function is error_helpers.with_cause and name == "__suppress_context__":
+            return True
+        return error.args[1] if error.function is _LINKS.get(name) else abstract.get_attribute(error.args[0], name)
+    cls = class_of(error)
+    if isinstance(error, Deferred) and all(base in _PLAIN or _adds_nothing(base) for base in cls.__mro__[:-1]):
+        if name in _UNLINKED:
+            return _UNLINKED[name]
+        if name == "args" and error.function is sites.make_error:
+            return (Deferred(str, str, error),)
+        if name == "args" and error.function is cls and not any(class_of(arg) is object for arg in error.args):
+            return error.args
     raise Unsupported(f"the attribute {name!r} of an exception")
+
+
+def _adds_nothing(cls: type) -> bool:
+    return not lookup.is_immutable(cls) and vars(cls).keys().isdisjoint(["__init__", "__new__", "args"])

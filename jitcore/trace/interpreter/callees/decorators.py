@@ -40,7 +40,7 @@ def handler_of(function: OuterFunction) -> Callable[[OuterFunction, Sequence[Tra
 
 def _dispatch(dispatch: OuterFunction, args: Sequence[Traced], keywords: Keywords) -> Traced:
     """The look-up of `functools.singledispatch`. A guard repeats it, so that later registrations are seen."""
-    cls = static_value(args[0] if args else keywords.get("cls"), "a class")
+    cls: object = static_value(args[0] if args else keywords.get("cls"), "a class")
     path = Converted(dispatch.path, operator.methodcaller("__call__", cls))
     trace = current()
     return trace.at_entry((dispatch.path, cls), lambda: trace.inputs.lift(evaluate(dispatch.function, cls), path))
@@ -97,7 +97,7 @@ def call_cached(cached: Opaque, args: Sequence[Traced], keywords: Keywords) -> T
                 return python_calls.call_number(class_of(result), operator.call, cached, *args)
     known = [static_value(x, "an argument of a cached function") for x in given]
     positional, named = known[: len(args)], dict(zip(keywords, known[len(args) :], strict=True))
-    key = id(real), *keywords, *known, *map(type, known)
+    key: tuple[object, ...] = id(real), *keywords, *known, *map(type, known)
     evaluate(hash, key)
 
     def ask() -> Traced:

@@ -23,7 +23,7 @@ from jitcore.trace.core.slots import new_dict
 from jitcore.trace.core.values import Traced
 from jitcore.trace.interpreter import attributes, classes
 from jitcore.trace.interpreter.callees import library_source
-from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.core import arrays, options
 from jitcore.trace.numpy.elementwise import scipy_special, ufuncs
 from jitcore.trace.numpy.library_calls import library
 from jitcore.trace.python import containers, dicts, numba, strings
@@ -124,7 +124,8 @@ def _library(function: Any, given: tuple[Traced, ...]) -> Handler | None:
         own = types.MethodType(method, owner) if method else own
     elif not belongs_to_numpy(function) and not is_scipy_function(function):
         return None
-    return _compile_or_call(function, own, functools.partial(library.call, function))
+    handler = _compile_or_call(function, own, functools.partial(library.call, function))
+    return lambda args, keywords: handler(args, options.without_defaults(function, keywords))
 
 
 @_RESOLVERS.append

@@ -5,10 +5,12 @@ from __future__ import annotations
 
 import contextvars
 import importlib
+import importlib.machinery
 import importlib.util
 import operator
 import sys
-import types
+
+import numpy as np
 
 from jitcore.runtime.calling.guards import Absent, Converted, Is, Item, Known
 from jitcore.trace.control import flow
@@ -17,6 +19,7 @@ from jitcore.trace.core.context import current, evaluate, fail, static_value
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import Accessor
 from jitcore.trace.core.values import UNBOUND, Marker, Opaque, Traced
 
 _HARMLESS = ("numpy", "math", "cmath", "itertools")  # importing these early does nothing that a program could see
@@ -24,7 +27,7 @@ _MISSING = Marker("missing")
 
 
 @implements(importlib.import_module, raw=True)
-def import_module(name: Traced, package: Traced = None) -> types.ModuleType:
+def import_module(name: Traced, package: Traced = None) -> Traced:
     relative, anchor = static_value(name, "a module's name"), static_value(package, "a package's name")
     if not isinstance(relative, str) or not relative or (relative.startswith(".") and not anchor):
         raise Unsupported("an import without a proper name")
@@ -34,35 +37,33 @@ def import_module(name: Traced, package: Traced = None) -> types.ModuleType:
     return module
 
 
-def import_from(source: types.ModuleType, name: str) -> Traced:
+def import_from(source: Traced, name: str) -> Traced:
+    package = static_value(abstract.get_attribute(source, "__name__"), "a module's name")
+
     def submodule() -> Traced:
-        if (module := _find(f"{source.__name__}.{name}")) is None:
-            fail(ImportError, f"cannot import name {name!r} from {source.__name__!r}")
+        if (module := _find(f"{package!s}.{name}")) is None:
+            fail(ImportError, f"cannot import name {name!r} from {package!r}")
         return module
 
     return flow.split(abstract.get_attribute(source, name, _MISSING), lambda x: submodule() if x is _MISSING else x)
 
 
-def _find(name: str) -> types.ModuleType | None:
+def _find(name: str) -> Traced:
     """The module if it has been imported, or None if it cannot be. Importing it now would run its code."""
     inputs, modules, parent = current().inputs, Known(sys.modules), name.rpartition(".")[0]
     if name not in sys.modules:
-        package = _find(parent) if parent else None
-        if parent and not hasattr(package, "__path__"):
+        if parent and (_find(parent) is None or not hasattr(sys.modules[parent], "__path__")):
             inputs.guard(Absent(modules, name))
             return None
-        if importlib.util.find_spec(name) is None:
+        if not _can_be_found(name):
             inputs.guard(Absent(modules, name))
-            inputs.guard(Is(Converted(Known(sys.intern(name)), importlib.util.find_spec), None))
+            inputs.guard(Is(Converted(Known(sys.intern(name)), _can_be_found), False))
             return None
         if name.partition(".")[0] not in _HARMLESS:
             inputs.guard(Absent(modules, name))
             raise Unsupported(f"the first import of {name}", "import it at the top of the file")
         importlib.import_module(name)
-    module = inputs.lift(sys.modules[name], Item(modules, name))
-    if module is not None and not isinstance(module, types.ModuleType):
-        raise refuse("importing a", module)
-    return module
+    return inputs.lift(sys.modules[name], Item(modules, name))
 
 
 @implements(contextvars.ContextVar.get, raw=True)
@@ -91,3 +92,23 @@ def _value_or_default(variable: contextvars.ContextVar[object]) -> object:
         return variable.get()
     except LookupError:
         return _Unset
+
+
+@implements(importlib.util.find_spec, raw=True)
+def _find_spec(name: Traced) -> Traced:
+    """Only whether there is one can be asked of the result."""
+    known = static_value(name, "a module's name")
+    if not isinstance(known, str) or not known.isidentifier():
+        raise Unsupported("importlib.util.find_spec on anything but a top-level name")
+    path = Converted(Known(sys.intern(known)), _can_be_found)
+    found = current().inputs.lift(evaluate(_can_be_found, known), path)
+    return Accessor(importlib.machinery.ModuleSpec, {}) if found else None
+
+
+def _can_be_found(name: str) -> bool:
+    return importlib.util.find_spec(name) is not None
+
+
+@implements(method="__array_namespace__")
+def _array_namespace(x: Traced, /, *, api_version: Traced = None) -> Traced:
+    return evaluate(np.empty(0).__array_namespace__, api_version=static_value(api_version, "`api_version`"))
