@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import functools
 import importlib.util
 import inspect
@@ -24,6 +25,8 @@ from jitcore.api.jitted import Jitted, jit
 from jitcore.trace.numpy.creation.from_entries import from_entries, together
 from jitcore.utils.locks import IMPORTING
 
+_SYMBOL, _GLOBAL = "_symbol_", "_global_"
+
 
 def lambdify(symbols: Any, expressions: Any) -> Jitted[..., Any]:
     """Compile SymPy expressions into one function, in which common subexpressions are computed once.
@@ -42,11 +45,15 @@ def lambdify(symbols: Any, expressions: Any) -> Jitted[..., Any]:
         with IMPORTING:
             namespace["scipy"] = importlib.import_module("scipy")
     printer = (_SciPyPrinter if has_scipy else _NumPyPrinter)({"fully_qualified_modules": True, "inline": True})
+    printer.globals = vars(builtins) | {"builtins": builtins} | namespace
     function: Callable[..., Any] = sympy.lambdify(
         symbols, expressions, [namespace], printer, cse=_shared_terms, docstring_limit=100
     )
     source = inspect.getsource(function)
     _require_bound(source, printer.symbols)
+    if hidden := _bound_names(source) & printer.globals.keys():
+        source = _with_aliases(source, hidden)
+        function.__globals__.update({_GLOBAL + name: printer.globals[name] for name in hidden})
     if isinstance(expressions, list | tuple):
         body, _, result = source.rpartition("\n    return ")
         source = f"{body}\n    return _together({result.strip()})\n"
@@ -56,11 +63,24 @@ def lambdify(symbols: Any, expressions: Any) -> Jitted[..., Any]:
 
 def _require_bound(source: str, symbols: set[str]) -> None:
     """SymPy would leave such a symbol in the result, which compiled code cannot hold."""
-    nodes = list(ast.walk(ast.parse(source)))
-    bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
-    bound |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    if missing := {unicodedata.normalize("NFKC", name) for name in symbols} - bound:  # as Python's parser does
+    if missing := {unicodedata.normalize("NFKC", name) for name in symbols} - _bound_names(source):  # as Python does
         raise ValueError(f"the expressions use {', '.join(sorted(missing))}, which must be among the symbols")
+
+
+def _bound_names(source: str) -> set[str]:
+    nodes = list(ast.walk(ast.parse(source)))
+    names = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    return {name.removeprefix(_SYMBOL) for name in names} | {node.arg for node in nodes if isinstance(node, ast.arg)}
+
+
+def _with_aliases(source: str, hidden: set[str]) -> str:
+    """Symbols keep their names, so that they can be passed by keyword. The globals that they hide get others."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            is_global = node.id in hidden and isinstance(node.ctx, ast.Load)
+            node.id = _GLOBAL + node.id if is_global else node.id.removeprefix(_SYMBOL)
+    return ast.unparse(tree) + "\n"
 
 
 def _shared_terms(expressions: Any) -> Any:
@@ -85,10 +105,17 @@ class _NumPyPrinter(NumPyPrinter):  # type: ignore[misc]
     def __init__(self, settings: dict[str, Any]) -> None:
         super().__init__(settings)
         self.symbols: set[str] = set()  # those that have been printed
+        self.globals: dict[str, Any] = {}  # a symbol with one of their names is printed with a mark
 
     def _print_Symbol(self, symbol: Any) -> str:
         self.symbols.add(name := str(super()._print_Symbol(symbol)))
-        return name
+        return _SYMBOL + name if name in self.globals else name
+
+    def _print_MatrixSymbol(self, symbol: Any) -> str:
+        return self._print_Symbol(sympy.Symbol(symbol.name))
+
+    def _print_Indexed(self, item: Any) -> str:
+        return f"{self._print(item.base.label)}[{', '.join(map(self._print, item.indices))}]"
 
     def _print_not_supported(self, expression: Any) -> NoReturn:
         fix = "rewrite or evaluate it first, or give it a NumPy version with sympy's implemented_function"

@@ -96,3 +96,12 @@ def test_a_symbol_that_is_no_argument_is_named():
 def test_it_pickles():
     data = pickle.dumps(jitcore.lambdify((x, y), sp.Matrix([x * y, 1])))
     assert_same_value(pickle.loads(data)(X, Y), np.array([[X * Y], [np.ones(40)]]))
+
+
+def test_a_symbol_may_have_the_name_of_a_module_or_a_builtin():
+    a, b, c, d, index = sp.symbols("numpy scipy abs builtins range")
+    table = sp.IndexedBase("math")
+    expressions = [sp.sin(a) * sp.Abs(c) + sp.erf(b), sp.Matrix([a, 1]), sp.Sum(d * table[index], (index, 0, 2))]
+    got = jitcore.lambdify([a, [b, c], d, table], expressions)(X, (Y, -Y), builtins=2.0, math=Y)
+    assert_same_value(got[0], sp.lambdify([x, y], sp.sin(x) * y + sp.erf(y))(X, Y), Tolerance.LOOSE)
+    assert (got[1][0, 0] == X).all() and got[2] == pytest.approx(2 * Y[:3].sum())
