@@ -135,6 +135,18 @@ def test_a_task_refuses_a_value_that_changed_after_the_call():
         computed(before)
 
 
+@pytest.mark.parametrize("other", [lambda x: x - x.mean(axis=0), lambda x: x * 2, lambda x: open(x)])  # noqa: SIM115
+def test_a_task_refuses_a_rebound_helper(other):
+    def helper(x):
+        return x / 2
+
+    lazy = jitcore.jit(lambda x: helper(x))(da.from_array(X, chunks=(4, -1)))
+    assert_same_value(computed(lazy), X / 2)
+    helper = other  # noqa: F811
+    with pytest.raises(RuntimeError, match="has another value"):
+        computed(lazy)
+
+
 @pytest.fixture(scope="module")
 def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": WORKER_BYTES, "host": "127.0.0.1"}

@@ -21,12 +21,13 @@ from jitcore.driver.routes import dask_alignment
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.location import Origin
+from jitcore.ir.text.printer import format_function
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var, const, static
 from jitcore.passes.analysis.row_independence import couples_rows, first_visible_effect
 from jitcore.passes.options import Options
 from jitcore.passes.simplify.dce import dce
-from jitcore.runtime.calling import guards
+from jitcore.runtime.calling import entry, guards, sites
 from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import Extent, SizeHistory
 from jitcore.utils import pytrees
@@ -88,7 +89,7 @@ class _Task:
         return pytrees.replace(self.arguments, lambda x: value(x) if isinstance(x, _Chunked) else x, {})
 
     def trace(self) -> tuple[tracer.TraceResult, str]:
-        """The program for placeholders, and a digest of the values that it reads, from wherever they come."""
+        """The program for placeholders, and a digest of it and of the values that it reads, from wherever they come."""
         args, keywords = self.filled(_Chunked.placeholder)
         flat = [*self.arguments[0], *self.arguments[1].values()]
 
@@ -108,7 +109,8 @@ class _Task:
             labels = place.labels if isinstance(place := passed.get(id(example)), _Chunked) else ()
             if any(label is not None and static(parameter.array.shape[k]) for k, label in enumerate(labels)):
                 raise _Unsplittable("the structure of its program depends on the size of an array")
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(format_function(traced.function, locations=False).encode())
+        digest.update(ascii([_described(site.template) for site in traced.sites]).encode())
         options = [guard.obj for guard in traced.guards if isinstance(guard, guards.Equals)]
         for x in (*traced.examples, *options):
             if isinstance(x, str | bytes) or (guards.leaf_of(x) and not (type(x) is np.ndarray and id(x) in passed)):
@@ -116,16 +118,42 @@ class _Task:
         return traced, digest.hexdigest()
 
     def __call__(self, *chunks: Any) -> tuple[Any, ...]:
-        # The task runs later and perhaps in another process, and the proof holds only for what was read then.
-        if self.trace()[1] != self.digest:
-            raise RuntimeError(
-                f"a global or an attribute that {self.function.__wrapped__!r} reads has another value in this task "
-                "than when it was called on Dask arrays; pass that value as an argument"
-            )
+        """The task runs later and perhaps in another process, and the proof holds only for what was read then."""
+        try:
+            traced, digest = self.trace()
+        except (errors.CompileError, _Unsplittable):
+            raise self._outdated() from None
+        if digest != self.digest:
+            raise self._outdated()
         args, keywords = self.filled(lambda x: chunks[x.position])
-        return tuple(
-            _arrays_in(self.function(*dask_alignment.aligned(args), **dask_alignment.aligned(keywords)), np.ndarray)
+        result = self.function(*dask_alignment.aligned(args), **dask_alignment.aligned(keywords))
+        args, keywords = self.filled(_Chunked.placeholder)  # another thread may have rebound something meanwhile
+        unchanged = entry.Variant((len(args), tuple(keywords)), traced.guards, python=lambda *args, **keywords: None)
+        if unchanged.call(*args, **keywords) is entry.MISS:
+            raise self._outdated()
+        return tuple(_arrays_in(result, np.ndarray))
+
+    def _outdated(self) -> RuntimeError:
+        return RuntimeError(
+            f"a global, a helper or an attribute that {self.function.__wrapped__!r} reads has another value in this "
+            "task than when it was called on Dask arrays; pass that value as an argument"
         )
+
+
+def _described(x: Any) -> object:
+    """What a site calls, in words that are the same in every process."""
+    match x:
+        case sites.Apply():
+            return _described((x.function, *x.args, *x.keywords.items()))
+        case sites.Constant():
+            return _described(x.value)
+        case tuple() | list():
+            return [*map(_described, x)]
+        case sites.Payload() | int() | float() | complex() | str() | bytes() | slice() | np.dtype() | None:
+            return x
+        case np.ndarray() | np.generic():
+            return x.dtype, x.tolist()
+    return getattr(x, "__module__", None), getattr(x, "__name__", type(x).__name__)
 
 
 class _Plan:
