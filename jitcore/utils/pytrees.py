@@ -10,10 +10,12 @@ Replacements = dict[int, tuple[Any, Any]]  # by identity: an object, and what to
 _PLAIN = frozenset({bool, int, float, complex, str})
 
 
+def is_container(x: Any) -> bool:
+    return type(x) in (tuple, list, dict) or (issubclass(type(x), tuple) and hasattr(type(x), "_fields"))
+
+
 def _children(x: Any) -> list[Any] | None:
-    if type(x) is dict:
-        return list(x.values())
-    return list(x) if type(x) in (tuple, list) or (isinstance(x, tuple) and hasattr(x, "_fields")) else None
+    return list(x.values() if type(x) is dict else x) if is_container(x) else None
 
 
 def leaves(tree: Any) -> Iterator[Any]:

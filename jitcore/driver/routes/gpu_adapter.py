@@ -5,17 +5,19 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
 from jitcore.driver.adapter import Adapter
 from jitcore.driver.fallback import Declined
+from jitcore.driver.routes.writes import written_paths
 from jitcore.errors import describe
 from jitcore.ir.ops.gpu import PACK_BYTES
 from jitcore.ir.types import OBJECT
-from jitcore.runtime.calling import abi, entry, site_helpers, sites
-from jitcore.runtime.cuda.array_protocols import Library, library_of
+from jitcore.runtime.calling import abi, entry, guards, site_helpers, sites
+from jitcore.runtime.cuda.array_protocols import Library, library_of, note_write
 from jitcore.runtime.cuda.device_array import download
 from jitcore.runtime.cuda.device_views import DeviceMemory, address_of, is_device_view
 from jitcore.trace import tracer
@@ -64,6 +66,9 @@ class DeviceAdapter(Adapter):
         traced = tracer.trace(self.function, args, keywords, sizes, adapter)
         if not self.aligned or self.library.read in readers:
             traced.function.attrs["misaligned"] = True
+        if "torch" in sys.modules:  # the last guards run only if the program then does
+            notes = (guards.Is(guards.Converted(path, note_write), None) for path in written_paths(traced.guards))
+            traced.guards += tuple(notes)
         return traced
 
     def _read_aligned(self, array: Any) -> object:
@@ -79,7 +84,7 @@ class DeviceAdapter(Adapter):
         ]
 
     def _handler(self, site: sites.SiteInfo, native: object) -> Callable[..., Any]:
-        """A stand-in becomes an array of the caller's library, or one on the host if the site would look inside it."""
+        """A device view becomes an array of the caller's library, or one on the host if the site looks inside it."""
         export = functools.partial(_export, self.library)
         if native is entry.Shortcut.SINGLE:
             return export

@@ -42,7 +42,7 @@ class Routes:
 
                 return dask_arrays.call(self._dispatcher, self._jit, args, keywords)
             if cpu_tensors.is_cpu_tensor(x):
-                return cpu_tensors.call(self._dispatcher.entry.call, x, args, keywords)
+                return cpu_tensors.Call(x, args, keywords).run(self._dispatcher)
             if dask_alignment.is_unaligned(x):
                 on_copies = dask_alignment.on_copies(self._dispatcher, args, keywords)
                 return on_copies() if on_copies else entry.MISS
@@ -70,6 +70,8 @@ class Routes:
 
 
 def _is_on_gpu(x: Any) -> bool:
+    if issubclass(type(x), getattr(sys.modules.get("torch"), "Tensor", ())):
+        return bool(x.is_cuda)  # DLPack's question would run an operator, which a subclass may not have
     if hasattr(type(x), "__dlpack_device__"):
         with suppress(BufferError, TypeError, ValueError):  # DLPack cannot describe it, as with a sharded array
             return x.__dlpack_device__()[0] in DLPACK_GPUS

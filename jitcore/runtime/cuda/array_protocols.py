@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jitcore.runtime import tensors
 from jitcore.runtime.cuda import dlpack
 from jitcore.runtime.cuda.device_array import DeviceArray, download, upload
-from jitcore.runtime.cuda.device_views import address_of, device_view
+from jitcore.runtime.cuda.device_views import address_of, device_view, holder_of
 from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, DLPACK_GPUS, ORDINAL, gpu
+from jitcore.runtime.cuda.structs import LOANS
 
 _DEVICE_OF_POINTER = 9
 
@@ -60,6 +62,9 @@ class Library:
     def make(self, array: NDArray[Any]) -> Any:
         return DeviceArray(array)
 
+    def note_write(self, array: Any) -> None:
+        """The array's elements are changed behind the library's back."""
+
 
 class _Foreign(Library):
     """A library whose allocator is not known to follow its streams."""
@@ -91,6 +96,7 @@ class _CuPy(Library):
         return int(self.current_stream(ORDINAL).ptr)
 
     def make(self, array: NDArray[Any]) -> Any:
+        LOANS.exist = True
         memory = self.pointer(self.memory(address_of(array), array.nbytes, array, ORDINAL), 0)
         return self.ndarray(array.shape, array.dtype, memory, array.strides)
 
@@ -109,14 +115,13 @@ class _Torch(Library):
         if not array.is_cuda:
             return None
         _require_our_device(array.get_device())
-        if array.requires_grad and self.torch.is_grad_enabled():
-            raise TypeError("PyTorch cannot differentiate a jitted function: pass tensor.detach(), or use jitcore.grad")
+        address = tensors.address_of_plain(array)
         if (dtype := self.dtypes.get(array.dtype)) is None:
             raise TypeError(f"NumPy has no dtype like {array.dtype}: convert it first")
         if array.is_neg() or (dtype.kind == "c" and array.is_conj()):
             raise TypeError("this tensor is negated or conjugated lazily: pass tensor.resolve_conj().resolve_neg()")
         strides = None if array.is_contiguous() else [step * dtype.itemsize for step in array.stride()]
-        return device_view(array, array.data_ptr(), array.shape, dtype, strides)
+        return device_view(array, address, array.shape, dtype, strides)
 
     def stream(self) -> int:
         return int(self.raw_stream(ORDINAL))
@@ -124,7 +129,14 @@ class _Torch(Library):
     def make(self, array: NDArray[Any]) -> Any:
         # A tensor can neither step backwards nor be read-only.
         fits = array.flags.writeable and min(array.strides, default=0) >= 0
+        if fits and isinstance(holder := holder_of(array), self.torch.Tensor):
+            known = tensors.view_of(holder, array, address_of(array))
+            if known is not None:
+                return known
         return self.torch.from_dlpack(dlpack.write(array if fits else upload(download(array).copy())))
+
+    def note_write(self, array: Any) -> None:
+        tensors.note_write(array)
 
 
 class _Jax(_Foreign):
@@ -134,8 +146,10 @@ class _Jax(_Foreign):
         return made
 
     def make(self, array: NDArray[Any]) -> Any:
-        """JAX takes only dense, aligned arrays, and never writes to them."""
-        if not array.flags.c_contiguous or address_of(array) % 16:
+        """JAX takes only dense, aligned arrays that never change."""
+        holder: Any = holder_of(array)
+        may_change = holder is not None and library_of(type(holder)) is not self
+        if may_change or not array.flags.c_contiguous or address_of(array) % 16:
             array = upload(download(array).copy())
         shared = device_view(array, address_of(array), array.shape, array.dtype, None)
         return importlib.import_module("jax.dlpack").from_dlpack(DeviceArray(shared))
@@ -157,3 +171,10 @@ def library_of(cls: type) -> Library | None:
     packages = {base.__module__.partition(".")[0] for base in cls.__mro__}
     known = [library for name, library in (("cupy", _CuPy), ("torch", _Torch), ("jaxlib", _Jax)) if name in packages]
     return _named(known[0]) if known else _FOREIGN
+
+
+def note_write(view: NDArray[Any]) -> None:
+    """Tell the library whose array this is, if it is one of a library's."""
+    holder: Any = holder_of(view)
+    if library := library_of(type(holder)):
+        library.note_write(holder)

@@ -10,7 +10,7 @@ import ctypes
 import functools
 
 from jitcore.runtime.calling.abi import OWNER_BYTES
-from jitcore.runtime.cuda.allocator import device, free_block, start_of, take_block
+from jitcore.runtime.cuda.allocator import await_readers, device, free_block, loans, start_of, take_block
 from jitcore.runtime.cuda.structs import BufferPair, Session, Side
 from jitcore.runtime.native import context
 from jitcore.runtime.native.state import Slot
@@ -141,6 +141,7 @@ def make_room(fn: Function, session: Ref, root: Ref, side: Val) -> None:
         require(session, take_block(fn, root["size"] + root["skew"], taken))
         root["allocation"] = taken.load(PTR)
         root["device"] = start_of(root["allocation"]).at(root["skew"])
+        require(session, await_readers(fn))
     fn.ret(0)
 
 
@@ -225,6 +226,7 @@ def jc_cuda_show_all(fn: Function, session: Ref) -> None:
 
 @routine(VOID, PTR)
 def free_capsule(fn: Function, capsule: Val) -> None:
+    loans(fn)["returned"] += loans(fn)["exist"]
     free_block(fn, PyCapsule_GetPointer(fn, capsule, device(fn)["capsule_name"]))
 
 

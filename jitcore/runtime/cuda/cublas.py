@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from jitcore.runtime.cuda.driver import DeviceError
+from jitcore.runtime.cuda.driver import DeviceError, gpu
 
 FAILED = -1  # the status of a product whose exception is in `pending`
 pending = threading.local()
 
+_HOW_TO_INSTALL = "pip install cuda-pathfinder nvidia-cublas (or nvidia-cublas-cu12, with a driver before 580)"
 _ALLOC_FAILED = 3
+_MAJOR_VERSION = 0  # among the library's properties
 _DATA_TYPES = {"f": 0, "d": 1, "F": 4, "D": 5}
 _COMPUTE_32F, _COMPUTE_64F, _COMPUTE_TF32 = 68, 70, 77
 _DEFAULT_ALGORITHM = -1
@@ -31,7 +33,7 @@ def library_path() -> str:
     try:
         return str(importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib("cublas").abs_path)
     except (ImportError, RuntimeError):
-        raise DeviceError("matrix products on the GPU need cuBLAS: pip install 'jitcore[cuda]'") from None
+        raise DeviceError(f"matrix products on the GPU need cuBLAS: {_HOW_TO_INSTALL}") from None
 
 
 def summary() -> str:
@@ -51,6 +53,13 @@ def _check(status: int) -> None:
 @functools.cache
 def _multiplier() -> Any:
     library, handle = ctypes.CDLL(library_path()), c_void_p()
+    major, supported = c_int(), gpu().cuda_version[0]
+    _check(library.cublasGetProperty(_MAJOR_VERSION, byref(major)))
+    if major.value > supported:
+        raise DeviceError(
+            f"{library_path()} is for CUDA {major.value}, but the NVIDIA driver supports only CUDA {supported}: "
+            "update the driver, or for CUDA 12 uninstall nvidia-cublas and install nvidia-cublas-cu12"
+        )
     _check(library.cublasCreate_v2(byref(handle)))
     gemm = library.cublasGemmStridedBatchedEx_64
     matrix: list[Any] = [c_void_p, c_int, c_int64, c_int64]

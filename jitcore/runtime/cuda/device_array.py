@@ -14,6 +14,7 @@ from jitcore.runtime.calling.abi import DTYPES
 from jitcore.runtime.cuda import dlpack
 from jitcore.runtime.cuda.device_views import address_of, device_view
 from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, ORDINAL, Gpu, gpu
+from jitcore.runtime.cuda.structs import LOANS
 
 
 class DeviceArray:
@@ -45,6 +46,7 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        LOANS.exist = True
         described = self._array.__array_interface__
         return {key: described[key] for key in ("shape", "typestr", "data", "strides")} | {
             "stream": dlpack.LEGACY_STREAM,
@@ -61,7 +63,7 @@ class DeviceArray:
             raise BufferError("this array can only be shared where it is: np.asarray gives a copy on the host")
         if stream is not None and stream not in (-1, *DEFAULT_STREAMS):
             gpu().order(0, stream)
-        return dlpack.write(self._array)
+        return dlpack.write(self._array, max_version)
 
 
 def to_device(array: ArrayLike) -> DeviceArray:
@@ -82,7 +84,16 @@ class _Allocation:
         pool = device.pool
         with device.current():
             self.address = device.ask(c_void_p, "cuMemAllocFromPoolAsync", c_size_t(max(size, 1)), pool, None)
-        weakref.finalize(self, device.run, "cuMemFreeAsync", c_void_p(self.address), None).atexit = False
+        weakref.finalize(self, _free, device, self.address).atexit = False
+        if (returned := LOANS.returned) != LOANS.awaited:  # as `allocator.await_readers`; an upload blocks anyway
+            device.run("cuCtxSynchronize")
+            LOANS.awaited = returned
+
+
+def _free(device: Gpu, address: int) -> None:
+    LOANS.returned += LOANS.exist
+    with device.releasing():
+        device.call("cuMemFreeAsync", c_void_p(address), None)
 
 
 def upload(host: NDArray[Any]) -> NDArray[Any]:

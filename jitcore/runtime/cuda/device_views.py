@@ -40,6 +40,8 @@ _all_memory = DeviceMemory.from_address
 def device_view(
     holder: object, address: int, shape: Sequence[int], dtype: np.dtype[Any], strides: Sequence[int] | None
 ) -> NDArray[Any]:
+    if not address and all(shape):
+        raise TypeError(f"this {type(holder).__name__} has elements but no address on the GPU")
     memory: Any = _all_memory(_ORIGIN)
     memory.holder, memory.address = holder, address
     return np.ndarray(shape, dtype, memory, (address or 16) - _ORIGIN, strides)  # an empty array may have no address
@@ -47,6 +49,12 @@ def device_view(
 
 def address_of(array: NDArray[Any]) -> int:
     return _word_at(id(array) + _DATA).value
+
+
+def holder_of(view: NDArray[Any]) -> object:
+    """The array whose memory this is. It is None for a result in memory of ours, and for an array on the host."""
+    base: object = view.base
+    return holder_of(base) if type(base) is np.ndarray else base.holder if type(base) is DeviceMemory else None
 
 
 def is_device_view(x: object) -> bool:

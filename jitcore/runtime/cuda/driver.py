@@ -15,7 +15,9 @@ LIBRARY = "libcuda.so.1"
 ORDINAL = 0  # among the visible devices
 DLPACK_GPUS = (2, 13)  # DLPack's numbers for device memory and for managed memory
 DEFAULT_STREAMS = (0, 1)  # the null stream, and the explicit name of the same one
+RELAXED_CAPTURE = 2  # the mode in which a thread may use other streams while one is being captured
 
+_CAPTURE_ERRORS = range(900, 909)
 _OUT_OF_MEMORY, _NO_DEVICE = 2, 100
 _OLDEST_CAPABILITY = (7, 5)
 _CAPABILITY_ATTRIBUTES = (75, 76)
@@ -63,6 +65,8 @@ class Gpu:
             return MemoryError("the GPU is out of memory: free some of its arrays, or work on smaller pieces")
         if status == _NO_DEVICE:
             return DeviceError("the NVIDIA driver found no GPU: check CUDA_VISIBLE_DEVICES, or use device='cpu'")
+        if status in _CAPTURE_ERRORS:
+            return DeviceError("a jitted function cannot be captured into a CUDA graph: call it outside the capture")
         if self.process != os.getpid():
             return DeviceError("a forked process cannot use its parent's GPU: start workers with the 'spawn' method")
         text = c_char_p()
@@ -86,10 +90,16 @@ class Gpu:
     def memory(self) -> int:
         return self.ask(c_size_t, "cuDeviceTotalMem_v2", self.handle)
 
+    @property
+    def cuda_version(self) -> tuple[int, int]:
+        """The newest that the driver supports."""
+        major, rest = divmod(self.ask(c_int, "cuDriverGetVersion"), 1000)
+        return major, rest // 10
+
     def describe(self) -> str:
-        name, version = ctypes.create_string_buffer(256), self.ask(c_int, "cuDriverGetVersion")
+        name = ctypes.create_string_buffer(256)
         self.call("cuDeviceGetName", name, len(name), self.handle)
-        capability, cuda = ".".join(map(str, self.capability)), f"{version // 1000}.{version % 1000 // 10}"
+        capability, cuda = (".".join(map(str, version)) for version in (self.capability, self.cuda_version))
         return f"{name.value.decode()} ({self.memory / 2**30:.0f} GiB, compute capability {capability}, CUDA {cuda})"
 
     @functools.cached_property
@@ -115,6 +125,21 @@ class Gpu:
         finally:
             self.library.cuCtxPopCurrent_v2(byref(c_void_p()))
 
+    @contextmanager
+    def releasing(self) -> Iterator[None]:
+        """For a finalizer, which may run in the middle of another library's capture into a graph."""
+        mode = c_int(RELAXED_CAPTURE)
+        with self.current():
+            self.call("cuThreadExchangeStreamCaptureMode", byref(mode))
+            try:
+                yield
+            finally:
+                self.library.cuThreadExchangeStreamCaptureMode(byref(mode))
+
+    def new_event(self) -> c_void_p:
+        with self.current():
+            return c_void_p(self.ask(c_void_p, "cuEventCreate", _EVENT_WITHOUT_TIMING))
+
     def run(self, name: str, *args: Any) -> None:
         """Call a function that needs the context."""
         with self.current():
@@ -124,8 +149,12 @@ class Gpu:
         self.run("cuStreamSynchronize", None)
 
     def order(self, first: int, then: int) -> None:
-        """Make one stream wait for what has been queued on another. The host does not wait."""
+        """Make the default stream wait for what has been queued on another, or the reverse. The host does not wait."""
         with self.current():
+            is_capturing = c_int()
+            self.call("cuStreamIsCapturing", c_void_p(first or then), byref(is_capturing))
+            if is_capturing.value:  # this is found before anything is queued, so the capture can go on
+                raise self.error(_CAPTURE_ERRORS[0])
             event = c_void_p(self.ask(c_void_p, "cuEventCreate", _EVENT_WITHOUT_TIMING))
             try:
                 self.call("cuEventRecord", event, c_void_p(first))

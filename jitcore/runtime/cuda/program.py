@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import re
@@ -14,8 +15,8 @@ from jitcore.runtime.calling import entry
 from jitcore.runtime.calling.program import Program, matmul_symbol
 from jitcore.runtime.cuda import allocator, coherence, cublas, sessions
 from jitcore.runtime.cuda.device_views import CAPSULE_NAME, DeviceMemory
-from jitcore.runtime.cuda.driver import Gpu, gpu
-from jitcore.runtime.cuda.structs import DEVICE_SYMBOL, Device
+from jitcore.runtime.cuda.driver import DeviceError, Gpu, gpu
+from jitcore.runtime.cuda.structs import DEVICE_SYMBOL, LOANS, Device
 from jitcore.runtime.native.state import STATE, STATE_SYMBOL
 from jitcore.runtime.platform.cpython_layout import c_string, immortal
 from jitcore.toolchain.builder import Module
@@ -46,10 +47,9 @@ class GpuProgram(Program):
 
 def _unload(device: Gpu, module: c_void_p) -> None:
     """Its kernels may still be queued. Failures are ignored: a forked child cannot unload, and need not."""
-    if device.library.cuCtxPushCurrent_v2(device.context) == 0:
+    with contextlib.suppress(DeviceError), device.releasing():
         device.library.cuStreamSynchronize(None)
         device.library.cuModuleUnload(module)
-        device.library.cuCtxPopCurrent_v2(ctypes.byref(c_void_p()))
 
 
 def _error(device: Gpu, status: int) -> BaseException:
@@ -62,6 +62,9 @@ def native_state(device: Gpu) -> Device:
     return Device(
         context=device.context,
         pool=device.pool,
+        loans=ctypes.addressof(LOANS),
+        record_context=device.address_of("cuCtxRecordEvent") if hasattr(device.library, "cuCtxRecordEvent") else None,
+        event=device.new_event(),
         capsule_name=c_string(CAPSULE_NAME),
         memory_type=immortal(DeviceMemory),
         make_error=immortal(functools.partial(_error, device)),
@@ -79,6 +82,6 @@ def _imports(device: Gpu) -> dict[str, int]:
     data = {DEVICE_SYMBOL: ctypes.addressof(state), STATE_SYMBOL: ctypes.addressof(STATE)}
     library = Library(compile_verbatim(str(module), host()), [x.name for x in exports], entry.imports() | driver | data)
     loops = {matmul_symbol(dtype): cublas.inner_loop(dtype) for dtype in map(np.dtype, "fdFD")}
-    immortal((state, library, loops))
+    immortal((state, library, loops, LOANS))
     products = {name: ctypes.cast(loop, c_void_p).value or 0 for name, loop in loops.items()}
     return {routine.name: library[routine.name] for routine in exports} | products

@@ -76,12 +76,28 @@ class Mailbox(Structure):
     )
 
 
+class Loans(Structure):
+    """The memory that other libraries have been given. They may let go of it while their streams still read it."""
+
+    _fields_ = (
+        ("exist", c_int64),
+        ("returned", c_int64),  # a count of the blocks that have come back, which only the holder of the GIL raises
+        ("awaited", c_int64),  # that count, when the default stream last waited for all the others
+    )
+
+
+LOANS = Loans()
+
+
 class Device(Structure):
     """What native code needs to know of the process's GPU."""
 
     _fields_ = (
         ("context", c_void_p),
         ("pool", c_void_p),
+        ("loans", c_void_p),
+        ("record_context", c_void_p),  # `cuCtxRecordEvent`, which drivers have from CUDA 12.5 on
+        ("event", c_void_p),
         ("spare_mailbox", c_int64),
         ("spare_blocks", c_int64 * (SIZE_CLASSES * SPARES_PER_CLASS)),
         ("capsule_name", c_void_p),

@@ -1,4 +1,4 @@
-"""A stand-in for the NVIDIA driver, so that the native host code and its runtime can be tested with no GPU.
+"""A simulation of the NVIDIA driver, so that the native host code and its runtime can be tested with no GPU.
 
 Device memory is ordinary memory, and a launch runs the kernel's IR in the reference interpreter.
 """
@@ -16,10 +16,11 @@ from jitcore.ir.types import ArrayType
 from jitcore.runtime.cuda import cublas, driver
 from jitcore.runtime.cuda.allocator import CLASS_BITS
 from jitcore.runtime.cuda.program import native_state
-from jitcore.runtime.cuda.structs import Mailbox
+from jitcore.runtime.cuda.structs import LOANS, Mailbox
 
 OUT_OF_MEMORY, ILLEGAL_ADDRESS = 2, 700
 CAPACITY = 1 << 30
+CAPTURING_STREAM = 77
 
 
 class FailedCheck(Exception):
@@ -73,6 +74,8 @@ class Simulator:
             emit_kernel(module, name, launch, **options)
 
         patch.setattr(driver, "_open", lambda: self.gpu)
+        patch.setattr(LOANS, "exist", False)
+        patch.setattr(LOANS, "awaited", LOANS.returned)
         patch.setattr(program, "emit_kernel", remember)
         patch.setattr(cublas, "_multiplier", lambda: self.gemm)
 
@@ -164,6 +167,15 @@ class Simulator:
     def cuDeviceTotalMem_v2(self, out):
         put(out, CAPACITY, c_int64)
 
+    def cuCtxRecordEvent(self):
+        self.log.append("wait for all streams")
+
+    def cuStreamIsCapturing(self, stream, out):
+        put(out, stream == CAPTURING_STREAM, c_int)
+
+    def cuDriverGetVersion(self, out):
+        put(out, 12_080, c_int)
+
     def _give_handle(self, out):
         put(out, 1)
 
@@ -172,6 +184,7 @@ class Simulator:
 
     cuMemAlloc_v2, cuMemFree_v2 = cuMemHostAlloc, cuMemFreeHost
     cuDevicePrimaryCtxRetain = cuMemPoolCreate = cuModuleLoadData = cuEventCreate = _give_handle
-    cuInit = cuDeviceGet = cuDriverGetVersion = cuDeviceGetName = cuGetErrorString = cuMemPoolSetAttribute = _succeed
+    cuInit = cuDeviceGet = cuDeviceGetName = cuGetErrorString = cuMemPoolSetAttribute = _succeed
     cuCtxPushCurrent_v2 = cuCtxPopCurrent_v2 = cuStreamSynchronize = cuMemsetD8_v2 = cuModuleUnload = _succeed
     cuEventRecord = cuStreamWaitEvent = cuEventDestroy_v2 = cuPointerGetAttribute = _succeed
+    cuCtxSynchronize = cuThreadExchangeStreamCaptureMode = _succeed
