@@ -89,11 +89,11 @@ class Call:
     def _to_tensor(self, x: Any) -> Any:
         if not isinstance(x, np.ndarray | np.generic) or x.dtype.kind not in "biufc":
             return x
+        array = np.asarray(x)
         if not _is_torch(self.model):
             # JAX may use the memory as it is, or copy it later, and takes it never to change.
-            may_change = self.kept is None or any(y.flags.writeable and guards.overlap(x, y) for y in self.kept)
+            may_change = self.kept is None or any(y.flags.writeable and guards.overlap(array, y) for y in self.kept)
             return sys.modules["jax"].device_put(x.copy() if may_change else x, next(iter(self.model.devices())))
-        array = np.asarray(x)
         for tensor, view in self.tensors if array.flags.writeable else ():
             is_within = guards.overlap(array, view) and not _is_lazy(tensor)
             if is_within and (known := tensors.view_of(tensor, array, array.ctypes.data)) is not None:
@@ -112,7 +112,7 @@ def _effects(variant: entry.Variant) -> _Effects:
 
 def _checksum(array: NDArray[Any]) -> int:
     distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)]
-    return zlib.crc32(np.ravel(distinct, "K").view(np.uint8))
+    return zlib.crc32(np.ravel(distinct, "K").view(np.uint8).data)
 
 
 def _is_torch(x: Any) -> bool:

@@ -147,8 +147,7 @@ class _Jax(_Foreign):
 
     def make(self, array: NDArray[Any]) -> Any:
         """JAX takes only dense, aligned arrays that never change."""
-        holder: Any = holder_of(array)
-        may_change = holder is not None and library_of(type(holder)) is not self
+        may_change = _library_holding(array) not in (None, self)
         if may_change or not array.flags.c_contiguous or address_of(array) % 16:
             array = upload(download(array).copy())
         shared = device_view(array, address_of(array), array.shape, array.dtype, None)
@@ -175,6 +174,10 @@ def library_of(cls: type) -> Library | None:
 
 def note_write(view: NDArray[Any]) -> None:
     """Tell the library whose array this is, if it is one of a library's."""
-    holder: Any = holder_of(view)
-    if library := library_of(type(holder)):
-        library.note_write(holder)
+    if library := _library_holding(view):
+        library.note_write(holder_of(view))
+
+
+def _library_holding(view: NDArray[Any]) -> Library | None:
+    cls: type = type(holder_of(view))
+    return library_of(cls)
