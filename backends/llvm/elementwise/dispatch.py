@@ -37,7 +37,7 @@ def apply(name: str, args: Sequence[Number], *, inline: bool = True) -> Number:
     if values[0].type.kind == "f":
         return _apply_real(name, values, inline)
     if name in integer.OPERATIONS:
-        with _exact_arithmetic(values[0].fn):  # vectors of integers are divided as floats
+        with exact_arithmetic(values[0].fn):  # vectors of integers are divided as floats
             return integer.OPERATIONS[name](*values)
     raise NotImplementedError(f"{name} is not implemented for integers")
 
@@ -46,13 +46,13 @@ def constant_power(x: Val, exponent: float, *, inline: bool = True) -> Val:
     """Emit `x ** exponent` for a float x. Small integers, halves and some quarters need no logarithm."""
     with np.errstate(over="ignore"):
         exponent = float(np.dtype(f"f{x.type.bits // 8}").type(exponent))  # a Python float takes the array's dtype
-    with _exact_arithmetic(x.fn):
+    with exact_arithmetic(x.fn):
         return known_power(x.to(F32) if x.type.element is F16 else x, exponent, inline=inline).to(x.type)
 
 
 def sin_and_cos(x: Val) -> tuple[Val, Val]:
     """Emit both for a float32 or float64, in less time than the two take apart."""
-    with _exact_arithmetic(x.fn):
+    with exact_arithmetic(x.fn):
         return trigonometric.sin_and_cos(x)
 
 
@@ -75,7 +75,7 @@ def _apply_real(name: str, args: list[Val], inline: bool) -> Val:
 def _apply_complex(name: str, args: list[Complex], inline: bool) -> Number:
     if name in complex_arithmetic.ARITHMETIC:
         return complex_arithmetic.ARITHMETIC[name](*args)
-    with _exact_arithmetic(args[0].real.fn):
+    with exact_arithmetic(args[0].real.fn):
         if name in complex_arithmetic.SMALL:
             return complex_arithmetic.SMALL[name](*args)
         if name in complex_functions.FUNCTIONS:
@@ -84,7 +84,7 @@ def _apply_complex(name: str, args: list[Complex], inline: bool) -> Number:
 
 
 @contextmanager
-def _exact_arithmetic(fn: Function) -> Iterator[None]:
+def exact_arithmetic(fn: Function) -> Iterator[None]:
     """Suspend fastmath, which would undo scaling and the tracking of rounding errors."""
     flags, fn.float_flags = fn.float_flags, ""
     try:

@@ -86,6 +86,7 @@ SMALL: dict[str, Callable[..., Val]] = {
     "sqrt": sqrt,
     "copysign": copysign,
     "heaviside": _heaviside,
+    "gate": lambda g, x: g.eq(0).select(0, x),
     # The inner selects are x86's max and min, which give the second operand beside a NaN or an equal zero.
     "maximum": lambda a, b: is_nan(a).select(a, (a > b).select(a, b)),
     "minimum": lambda a, b: is_nan(a).select(a, (a < b).select(a, b)),
@@ -117,6 +118,7 @@ ROUTINES: dict[str, Routine] = {
     "hypot": roots.hypot,
     "exp": exponential.exp,
     "exp2": exponential.exp2,
+    "expit": exponential.expit,
     "expm1": exponential.expm1,
     "sinh": exponential.sinh,
     "cosh": exponential.cosh,

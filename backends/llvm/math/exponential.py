@@ -135,3 +135,8 @@ def tanh(x: Val) -> Val:
     scale = power_of_two(exponent)
     above, below = scale + 1, 1 - scale  # negating `below` afterwards keeps the sign of a zero x
     return fma(above, t, -below) / fma(-below, t, above)
+
+
+@Routine
+def expit(x: Val) -> Val:
+    return 1 / (exp(-x) + 1)

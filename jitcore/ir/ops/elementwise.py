@@ -11,20 +11,33 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jitcore.ir.analysis.ranges import Bounds, fits_int64, interval
+from jitcore.ir.attributes import Schema, one_of, required
 from jitcore.ir.graph import Op, producer
 from jitcore.ir.ops.base import Effects, OpKind
-from jitcore.ir.types import BOOL, I64, ScalarType, scalar_type
+from jitcore.ir.types import BOOL, F64, I64, SCALAR_TYPES, ScalarType, scalar_type
 from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Const, Value, Var, const, polynomial, static
 
 if TYPE_CHECKING:
     from jitcore.ir.builder import Builder
     from jitcore.ir.interpreter import Machine
 
+_FOLDING_DEPTH = 12  # how many ops may lie between constants and a whole number that is folded from them
+_ROUNDING = ("floor", "ceil", "trunc", "rint", "floor_divide")
+
 
 class Pure(OpKind):
     """A function of scalars."""
 
     effects = Effects.NONE
+
+    def approximates(self, kind: str) -> bool:
+        """Whether generated code may round otherwise than `compute` does, for this kind of number."""
+        return False
+
+    def is_discrete(self, operands: Sequence[Value], attrs: dict[str, Any]) -> bool:
+        """Whether the result is a whole number, whatever the operands."""
+        type = self.result_type(operands, attrs)
+        return self.name in _ROUNDING or (type is not None and type.kind in "biu")
 
     def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
         raise NotImplementedError
@@ -34,17 +47,43 @@ class Pure(OpKind):
         return None
 
     def fold(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        """An approximation of a constant is left to run time, so that `np.log(x) / np.log(3)` is 1 where x is 3.
+
+        A whole number that is made from one, such as `int(np.log2(1000))`, is folded: it may decide a shape.
+        """
         for x in operands:
             if not isinstance(x, Const) or (x.type is I64 and not -(2**63) <= x.value < 2**63):
+                constants = _as_constants(operands, _FOLDING_DEPTH)
+                if constants and self.is_discrete(operands, attrs):
+                    return _folded(self, constants, tuple(attrs.items()))
                 return self.simplify(b, operands, attrs)
-        return _folded(self, tuple(operands), tuple(attrs.items()))
+        result = _folded(self, tuple(operands), tuple(attrs.items()))
+        return None if self.approximates(operands[0].scalar.kind) and not _is_small_integer(result.value) else result
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         return [op.result.scalar.dtype.type(self.compute(op.attrs, *operands))]
 
 
+def _is_small_integer(x: complex) -> bool:
+    return all(abs(part) <= 2**20 and part % 1 == 0 for part in (x.real, x.imag))
+
+
+def _as_constants(values: Sequence[Value], depth: int) -> tuple[Const, ...]:
+    """NumPy's results for floats that are computed from constants alone. Nothing, if one of them is not."""
+    constants = []
+    for x in values:
+        op = x.owner if isinstance(x, Var) and depth and x.scalar.kind in "fc" else None
+        if op is not None and isinstance(op.kind, Pure) and (inner := _as_constants(op.operands, depth - 1)):
+            constants.append(_folded(op.kind, inner, tuple(op.attrs.items())))
+        elif isinstance(x, Const) and (x.type is not I64 or fits_int64(x)):
+            constants.append(x)
+        else:
+            return ()
+    return tuple(constants)
+
+
 @functools.lru_cache(maxsize=4096)
-def _folded(kind: Pure, constants: tuple[Const, ...], items: tuple[tuple[str, Any], ...]) -> Value:
+def _folded(kind: Pure, constants: tuple[Const, ...], items: tuple[tuple[str, Any], ...]) -> Const:
     attrs = dict(items)
     type = kind.result_type(constants, attrs)
     assert type is not None
@@ -70,6 +109,9 @@ class Ufunc(Pure):
             return f"has no loop for {types}"
         return None
 
+    def approximates(self, kind: str) -> bool:
+        return kind in _APPROXIMATED.get(self.name, "")
+
     def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
         return self.ufunc(*operands)
 
@@ -91,6 +133,43 @@ class Custom(Ufunc):
 
     def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
         return self.function(*operands)
+
+
+class Libm(Ufunc):
+    """A function with CPython's bits, which are the C library's. Vectors and GPUs run the op `vector` instead."""
+
+    def __init__(self, vector: str, function: Callable[..., float], name: str = "") -> None:
+        self.vector, self.function = UFUNCS[vector], function
+        super().__init__(name or f"scalar_{vector}", self.vector.cost, kinds="f", like=self.vector.ufunc)
+
+    def approximates(self, kind: str) -> bool:
+        return self.name == "lanewise_log"  # a GPU has no C library, and must not mix the two logarithms
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        try:
+            return self.function(*operands)
+        except (ValueError, OverflowError):  # where C gives NaN or infinity
+            return self.ufunc(*operands)
+
+
+class Norm(Libm):
+    """`math.hypot`, of two or more float64s. CPython has an algorithm of its own for it."""
+
+    def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
+        return F64
+
+    def verify(self, op: Op) -> str | None:
+        return None if op.operands[1:] and all(x.type is F64 for x in op.operands) else "needs two or more float64s"
+
+
+class Gate(Custom):
+    """`gate g, x` is zero where g is, and otherwise x. Unlike a `select`, it has the derivative of x everywhere."""
+
+    def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        g, x = operands
+        if isinstance(g, Const):
+            return x if g.value else const(0, x.scalar)
+        return None
 
 
 class Power(Ufunc):
@@ -239,6 +318,8 @@ def implied_by(condition: Value, truth: bool) -> list[Value]:
 class Cast(Pure):
     """`astype` to the dtype named by the attribute `to`."""
 
+    schema = Schema(to=required(one_of(*(dtype.name for dtype in SCALAR_TYPES))))
+
     def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
         return scalar_type(attrs["to"])
 
@@ -317,6 +398,8 @@ Absolute("absolute")
 Power("power", 60)
 Custom("erf", 40, "f", np.exp, math.erf)
 Custom("erfc", 40, "f", np.exp, math.erfc)
+Custom("expit", 26, "f", np.exp, lambda x: 1 / (1 + np.exp(-x)))
+Gate("gate", 1, "f", np.copysign, lambda g, x: x if g else 0)
 Custom("scalar_multiply", 4, "c", np.multiply, lambda x, y: x * y)  # the complex product without FMA
 Custom("bit_length", 1, "u", np.positive, lambda x: int(x).bit_length())
 Custom("multiply_high", 3, "u", np.multiply, lambda x, y: int(x) * int(y) >> 8 * x.itemsize)
@@ -334,3 +417,19 @@ for _names, _cost, _kinds in [
 ]:
     for _name in _names.split():
         Ufunc(_name, _cost, kinds=_kinds)
+
+# For each op that has an algorithm of our own, the kinds of operand for which it has.
+_APPROXIMATED = {name: "fc" for name, kind in UFUNCS.items() if kind.cost >= 20 or name == "hypot"}
+_APPROXIMATED |= dict.fromkeys(["absolute", "sign", "sqrt"], "c")
+
+for _name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "erf", "erfc"):
+    Libm(_name, getattr(math, _name))
+for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
+    Libm(_name, getattr(math, _name))
+    Libm(f"arc{_name}", getattr(math, f"a{_name}"))
+Libm("arctan2", math.atan2)
+Libm("power", operator.pow)  # of NumPy's scalars, which call `pow` or `powf`
+Libm("square", lambda x: x**2)
+Libm("hypot", lambda x, y: abs(complex(x, y)))
+Libm("log", math.log, "lanewise_log")  # the C library's in vectors too, one lane at a time
+Norm("hypot", math.hypot, "scalar_norm")
