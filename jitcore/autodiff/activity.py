@@ -7,11 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from jitcore.autodiff.buffers import base, written
 from jitcore.autodiff.refusal import NotDifferentiable
-from jitcore.autodiff.rules.scalar import RULES
+from jitcore.autodiff.rules.scalar import formulas_of
 from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.control import Flow
-from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.types import ArrayType, ScalarType
 from jitcore.ir.values import Value, Var
 
@@ -70,8 +69,8 @@ def _dependences(op: Op) -> Iterator[tuple[Value, Value]]:
         yield op.body.yields[0], op.result
     elif op.kind is ops.ASSIGN:
         yield op.body.yields[0], op.operands[0]
-    elif isinstance(op.kind, Pure) and op.kind.name in RULES:
-        yield from ((x, op.result) for x, formula in zip(op.operands, RULES[op.kind.name], strict=True) if formula)
+    elif formulas := formulas_of(op):
+        yield from ((x, op.result) for x, formula in zip(op.operands, formulas, strict=True) if formula)
     elif op.kind is not ops.VIEW:
         yield from ((source, target) for target in (*op.results, *written(op)) for source in op.operands)
 
@@ -98,6 +97,6 @@ def _require_traceable(op: Op) -> None:
 def _require_derivative(op: Op, target: Var) -> None:
     if _kind(target) == "c":
         raise NotDifferentiable(op, "complex numbers", "keep the real and imaginary parts in separate arrays")
-    if not (isinstance(op.kind, Flow) or op.kind in _STRUCTURAL or op.kind.name in RULES):
+    if not (isinstance(op.kind, Flow) or op.kind in _STRUCTURAL or formulas_of(op)):
         name = op.attrs.get("name", op.kind.name)
         raise NotDifferentiable(op, f"{name}, which has no derivative rule", "write it with compiled operations")

@@ -41,6 +41,11 @@ def written(op: Op) -> list[Var]:
     return [buffer for buffer in targets if buffer not in local]
 
 
+def only_reports(op: Op) -> bool:
+    """A call such as `print`, which gives and writes nothing. It runs once, and not again when its region does."""
+    return op.kind is ops.CALL and not op.results and not op.attrs.get("writes")
+
+
 def packed(type: ArrayType) -> ArrayType:
     return dense(type.element, type.shape, type.order)
 

@@ -186,6 +186,8 @@ class _Separator(Rewriter):
         rehearsal.mapping = self.mapping | {x: buffers.copy(b, self.value(x)) for x in buffers.written(op)}
         rehearsal.flow(op, ops.LOOP, [])
         loop = b.region.ops[-1]
+        for region in [region for inner in loop.walk() for region in inner.regions]:
+            region.ops = [inner for inner in region.ops if not buffers.only_reports(inner)]
         loop.operands.append(ZERO)
         loop.body.args.append(Var(I64, loop, EXTENT))
         loop.body.yields.insert(-1, loop.body.args[-1] + 1)
@@ -196,6 +198,6 @@ class _Separator(Rewriter):
 def refuse_side_effects(op: Op) -> None:
     """For a loop or branch that will run more than once."""
     for inner in op.walk():
-        if inner.attrs.get("outside"):
+        if inner.attrs.get("outside") and not buffers.only_reports(inner):
             what = f"{inner.attrs['name']}, a call with side effects, in a loop or branch"
             raise NotDifferentiable(inner, what, "call it beforehand, and pass in what it gives")

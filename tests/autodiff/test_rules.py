@@ -9,6 +9,7 @@ import sympy as sp
 import jitcore
 from jitcore.autodiff.rules.scalar import RULES
 from jitcore.ir import ops
+from jitcore.ir.ops.elementwise import Libm
 from tests.autodiff.differences import check_gradient
 from tests.support.interpreted import interpreted
 
@@ -39,6 +40,7 @@ FORMULAS = {
     **{name: getattr(sp, name)(X) for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
     **{f"arc{name}": getattr(sp, f"a{name}")(X) for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
     "negative": -X,
+    "expit": 1 / (1 + sp.exp(-X)),
     "square": X**2,
     "reciprocal": 1 / X,
     "exp2": 2**X,
@@ -56,14 +58,16 @@ DOMAINS = {
 
 
 def binary(name):
-    function = getattr(np, name, None) or getattr(math, name)
+    function = (
+        getattr(np, name, None) or getattr(math, name, None) or getattr(pytest.importorskip("scipy.special"), name)
+    )
     return (lambda x, y: function(x, y)) if getattr(function, "nin", 1) == 2 else lambda x, y: function(x)
 
 
 def test_every_op_on_floats_has_a_rule_and_a_formula():
-    on_floats = {name for name, kind in ops.UFUNCS.items() if "f" in kind.kinds}
+    on_floats = {name for name, kind in ops.UFUNCS.items() if "f" in kind.kinds and not isinstance(kind, Libm)}
     giving_floats = {name for name in on_floats if {"d->d", "dd->d"} & set(ops.UFUNCS[name].ufunc.types)}
-    assert giving_floats == set(FORMULAS) == set(RULES) - {"select", "cast"}
+    assert giving_floats - {"gate"} == set(FORMULAS) == set(RULES) - {"select", "cast", "gate"}
 
 
 @pytest.mark.parametrize("name", FORMULAS)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
+from jitcore.autodiff import buffers
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region, producer
@@ -43,6 +44,8 @@ class Primal(Rewriter):
             return self.known[op]()
         if op.kind is ops.CHECK and self.replaying:
             self.b.assume(self.value(op.operands[0]))
+            return []
+        if buffers.only_reports(op) and self.replaying:
             return []
         self._call_hooks(op)
         return self.copy(op)

@@ -133,9 +133,10 @@ class Sweep:
         if (adjoint := self.finished(op.result)) is None:
             return
         result, operands = self.primal.value(op.result), self.primal.values(op.operands)
-        for position, formula in enumerate(scalar.RULES[op.kind.name]):
-            if formula and op.operands[position] in self.activity:
-                self.add(op.operands[position], scalar.contribution(self.b, op, position, adjoint, result, operands))
+        active = [k for k, formula in enumerate(scalar.formulas_of(op)) if formula and op.operands[k] in self.activity]
+        for k in active:
+            gain = scalar.contribution(self.b, op, k, adjoint, result, operands, is_linear=len(active) == 1)
+            self.add(op.operands[k], gain)
 
     def rewind(self, op: Op) -> None:
         """Give the buffers that the op wrote the contents that they had before it."""

@@ -134,16 +134,18 @@ class _Nest(Reversal):
             return [b.cast(b.apply("equal", primal.inline(reduction.body, [i])[position], best), I64)]
 
         start, stop = primal.values(reduction.operands)
-        return b.apply("divide", adjoint, b.cast(b.forall(start, stop, is_tied, ["add"])[0], adjoint.scalar))
+        ties = b.cast(b.forall(start, stop, is_tied, ["add"])[0], adjoint.scalar)
+        return b.apply("gate", adjoint, b.apply("divide", adjoint, ties))
 
     def _element_seeds(self, reduction: Op, shares: dict[int, Callable[[], Value]]) -> list[Value | None]:
         b, seeds = self.b, list[Value | None]([None] * len(reduction.results))
         for k, share in shares.items():
             seeds[k] = seed = share()
             if k in _picked(reduction):
-                # A product and not a choice, so that a NaN, which equals no element, gives NaN and not zero.
-                is_best = b.apply("equal", *self.primal.values([reduction.body.yields[k], reduction.results[k]]))
-                seeds[k] = b.apply("multiply", seed, b.cast(is_best, seed.scalar))
+                item, best = self.primal.values([reduction.body.yields[k], reduction.results[k]])
+                # A NaN equals no element. It makes the gradient NaN, unless its own adjoint is zero.
+                otherwise = b.select(b.apply("isnan", best), b.apply("multiply", seed, 0), 0)
+                seeds[k] = b.select(b.apply("equal", item, best), seed, otherwise)
         return seeds
 
     def _replay_each_point(self, box: Box, seeds: Seeds) -> None:

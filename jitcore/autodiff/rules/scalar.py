@@ -3,6 +3,9 @@
 A rule has one formula for each operand. It takes the adjoint `g` of the result, the result `r` and the operands,
 and gives what the operand's adjoint gains. None stands for a result that is piecewise constant in that operand.
 Formulas are themselves differentiated, so one must not test a value unless it is right on both sides of the test.
+
+An adjoint of zero gains the operands exactly zero, even where the slope is infinite or NaN. So what is overwritten,
+masked out or not selected has no say in the gradient.
 """
 
 from __future__ import annotations
@@ -12,6 +15,7 @@ from collections.abc import Callable, Sequence
 
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op
+from jitcore.ir.ops.elementwise import Libm, Norm
 from jitcore.ir.values import Const, Value
 
 
@@ -73,6 +77,20 @@ def _extreme(loses: Callable[[Term, Term], Term]) -> tuple[Formula, Formula]:
     return lambda g, r, x, y: share(g, x, y), lambda g, r, x, y: share(g, y, x)
 
 
+def _by_coordinate(g: Term, r: Term, x: Term) -> Term:
+    return g * (x / r.equal(0).select(1, r))  # zero at the origin, as for `abs`
+
+
+def _share_of_sum(x: Term, other: Term, scale: float = 1) -> Term:
+    """exp(x) over the sum of both exponentials. Equal infinities share it evenly."""
+    return (x.equal(other).logical_and(x.isinf()).select(0, x - other) * scale).expit()
+
+
+def _sech_squared(x: Term) -> Term:
+    """`1 - tanh(x) ** 2` would lose all its digits as tanh nears 1."""
+    return x.cosh().reciprocal().square()
+
+
 _LN2, _LN10 = math.log(2), math.log(10)
 
 _RULES: dict[str, Sequence[Formula | None]] = {
@@ -95,21 +113,26 @@ _RULES: dict[str, Sequence[Formula | None]] = {
     "fmax": _extreme(lambda x, y: x.less(y).logical_or(x.isnan())),
     "fmin": _extreme(lambda x, y: x.greater(y).logical_or(x.isnan())),
     "select": (None, lambda g, r, c, x, y: c.select(g, 0), lambda g, r, c, x, y: c.select(0, g)),
+    "gate": (None, lambda g, r, x, y: g),
     "cast": (lambda g, r, x: Term(g.b, g.b.cast(g.value, x.value.scalar)),),
     "square": (lambda g, r, x: g * (x + x),),
     "reciprocal": (lambda g, r, x: -(g * r * r),),
     "sqrt": (lambda g, r, x: g / (r + r),),
     "cbrt": (lambda g, r, x: g / (r * r * 3),),
-    "hypot": (lambda g, r, x, y: g * (x / r), lambda g, r, x, y: g * (y / r)),
+    "hypot": (lambda g, r, x, y: _by_coordinate(g, r, x), lambda g, r, x, y: _by_coordinate(g, r, y)),
     "exp": (lambda g, r, x: g * r,),
     "exp2": (lambda g, r, x: g * r * _LN2,),
+    "expit": (lambda g, r, x: g * r * (-x).expit(),),
     "expm1": (lambda g, r, x: g * x.exp(),),
     "log": (lambda g, r, x: g / x,),
     "log2": (lambda g, r, x: g / (x * _LN2),),
     "log10": (lambda g, r, x: g / (x * _LN10),),
     "log1p": (lambda g, r, x: g / (x + 1),),
-    "logaddexp": (lambda g, r, x, y: g * (x - r).exp(), lambda g, r, x, y: g * (y - r).exp()),
-    "logaddexp2": (lambda g, r, x, y: g * (x - r).exp2(), lambda g, r, x, y: g * (y - r).exp2()),
+    "logaddexp": (lambda g, r, x, y: g * _share_of_sum(x, y), lambda g, r, x, y: g * _share_of_sum(y, x)),
+    "logaddexp2": (
+        lambda g, r, x, y: g * _share_of_sum(x, y, _LN2),
+        lambda g, r, x, y: g * _share_of_sum(y, x, _LN2),
+    ),
     "deg2rad radians": (lambda g, r, x: g.radians(),),
     "rad2deg degrees": (lambda g, r, x: g.degrees(),),
     "sin": (lambda g, r, x: g * x.cos(),),
@@ -124,7 +147,7 @@ _RULES: dict[str, Sequence[Formula | None]] = {
     ),
     "sinh": (lambda g, r, x: g * x.cosh(),),
     "cosh": (lambda g, r, x: g * x.sinh(),),
-    "tanh": (lambda g, r, x: g * ((1 - r) * (r + 1)),),
+    "tanh": (lambda g, r, x: g * _sech_squared(x),),
     "arcsinh": (lambda g, r, x: g / x.hypot(1),),
     "arccosh": (lambda g, r, x: g / ((x - 1).sqrt() * (x + 1).sqrt()),),
     "arctanh": (lambda g, r, x: g / ((1 - x) * (x + 1)),),
@@ -132,10 +155,33 @@ _RULES: dict[str, Sequence[Formula | None]] = {
     "erfc": (lambda g, r, x: g * (-x * x).exp() * (-2 / math.sqrt(math.pi)),),
 }
 RULES = {name: formulas for names, formulas in _RULES.items() for name in names.split()}
+# The ops whose slopes are always finite.
+_UNGATED = (
+    "add", "subtract", "positive", "conjugate", "negative", "nextafter", "heaviside", "maximum", "minimum", "fmax",
+    "fmin", "select", "gate", "cast", "deg2rad", "radians", "rad2deg", "degrees",
+)  # fmt: skip
 
 
-def contribution(b: Builder, op: Op, position: int, adjoint: Value, result: Value, operands: Sequence[Value]) -> Value:
-    """What the adjoint of the operand at `position` gains."""
-    formula = RULES[op.kind.name][position]
+def formulas_of(op: Op) -> Sequence[Formula | None]:
+    """One for each operand, or none at all for an op that has no rule."""
+    if isinstance(op.kind, Norm):
+        return [lambda g, r, *xs, k=k: _by_coordinate(g, r, xs[k]) for k in range(len(op.operands))]
+    return RULES.get(op.kind.vector.name if isinstance(op.kind, Libm) else op.kind.name, ())
+
+
+def contribution(
+    b: Builder, op: Op, position: int, adjoint: Value, result: Value, operands: Sequence[Value], *, is_linear: bool
+) -> Value:
+    """What the adjoint of the operand at `position` gains. `is_linear` says that no other operand has a derivative."""
+    formula = formulas_of(op)[position]
     assert formula is not None
-    return formula(*(Term(b, value) for value in (adjoint, result, *operands))).value
+    gain = formula(*(Term(b, value) for value in (adjoint, result, *operands))).value
+    if op.kind.name in _UNGATED:
+        return gain
+    if op.kind.name == "multiply" or (op.kind.name == "divide" and position == 0):
+        factor = operands[1 - position]
+        if isinstance(factor, Const) and 0 < abs(factor.value) < math.inf:
+            return gain
+        if op.kind.name == "multiply" and is_linear:  # by a mask, whose zeros stop even an infinite adjoint
+            gain = b.apply("gate", factor, gain)
+    return b.apply("gate", adjoint, gain)

@@ -1,10 +1,10 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """Traces a function into a region of its own, and hands that to reverse-mode differentiation."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeGuard
 
 from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.autodiff.reverse.gradient import value_and_gradients
@@ -15,8 +15,20 @@ from jitcore.trace.control import flow, iteration
 from jitcore.trace.core.context import current, fail, static_value
 from jitcore.trace.core.signals import NoDerivative, Unreachable
 from jitcore.trace.core.slots import DictValue, ListValue, new_dict, new_list
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, Scalar, Union, class_of, element_type, is_number, number, value_of
+from jitcore.trace.core.values import (
+    Array,
+    Number,
+    Operand,
+    Scalar,
+    Traced,
+    Union,
+    as_number,
+    class_of,
+    element_type,
+    is_operand,
+    number,
+    value_of,
+)
 from jitcore.trace.interpreter import calls
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import dicts
@@ -29,7 +41,7 @@ def differentiate(
     chosen = static_value(argnums, "`argnums`")
     positions = [_position(k, len(args)) for k in (chosen if isinstance(chosen, tuple) else [chosen])]
     if len(set(positions)) < len(positions):
-        fail(ValueError, f"argnums={chosen} names an argument twice")
+        fail(ValueError, f"argnums={chosen!r} names an argument twice")
 
     def run(*parameters: Traced) -> Traced:
         def call(given: Sequence[Traced]) -> Traced:
@@ -51,10 +63,12 @@ def _position(k: Traced, count: int) -> int:
     return k % count
 
 
-def _value_and_gradients(call: Callable[[Traced], Traced], parameters: Traced) -> tuple[Traced, Traced]:
+def _value_and_gradients(
+    call: Callable[[Sequence[Traced]], Traced], parameters: Sequence[Traced]
+) -> tuple[Number, tuple[Traced, ...]]:
     trace, region, inputs = current(), Region(), list[Value]()
 
-    def stand_in(leaf: Traced) -> Traced:
+    def new_input(leaf: Operand) -> Traced:
         """A variable of its own, so that the same array reached in another way stays a constant."""
         inputs.append(leaf.value if isinstance(leaf, Array) else value_of(leaf))
         region.args.append(Var(inputs[-1].type))
@@ -62,11 +76,12 @@ def _value_and_gradients(call: Callable[[Traced], Traced], parameters: Traced) -
             return Array(region.args[-1], whole=leaf.whole, readonly=leaf.readonly)
         return Scalar(region.args[-1], class_of(leaf))
 
-    models = _map_leaves(stand_in, parameters)
+    models = [_map_leaves(new_input, parameter) for parameter in parameters]
     mark, outer, trace.differentiating = trace.journal.mark(), trace.differentiating, True
     try:
         with flow.statements_in(region):
-            result = _real_number(call(_map_leaves(lambda leaf: leaf, models)))  # in containers that it may change
+            # In containers of its own, which it may change.
+            result = _real_number(call([_map_leaves(lambda leaf: leaf, model) for model in models]))
     except Unreachable:
         Rewriter(trace.b).inline(region, inputs)  # it always raises
         raise
@@ -84,13 +99,13 @@ def _value_and_gradients(call: Callable[[Traced], Traced], parameters: Traced) -
         raise error from None
     found = iter(gradients)
 
-    def gradient(leaf: Traced) -> Traced:
+    def gradient(leaf: Operand) -> Traced:
         return Array(next(found)) if isinstance(leaf, Array) else number(next(found), class_of(leaf))
 
-    return number(value, class_of(result)), _map_leaves(gradient, models)
+    return number(value, class_of(result)), tuple(_map_leaves(gradient, model) for model in models)
 
 
-def _map_leaves(action: Callable[[Traced], Traced], tree: Traced) -> Traced:
+def _map_leaves(action: Callable[[Operand], Traced], tree: Traced) -> Traced:
     """New tuples, lists and dicts, with `action` applied to each floating-point number or array in them."""
     if tree is None:
         return None
@@ -107,21 +122,21 @@ def _map_leaves(action: Callable[[Traced], Traced], tree: Traced) -> Traced:
     return action(tree)
 
 
-def _real_number(result: Traced) -> Traced:
+def _real_number(result: Traced) -> Number:
     """The function's result as one floating-point scalar. A sum that starts from the int 0 may also be that."""
     options = result.options if isinstance(result, Union) else (result,)
     for option in options:
         if not _is_real(option, "biuf") or arrays.extents_of(option) or not any(_is_real(x, "f") for x in options):
             fail(TypeError, f"a gradient needs a function that gives one real number, not {_describe(option)}")
     if not isinstance(result, Union):
-        return arrays.operand(result)
-    type = element_type(arrays.result_type(*options))
+        return arrays.scalar(result)
+    type = element_type(arrays.result_type(*map(arrays.operand, options)))
     cls = float if all(class_of(option) in (bool, int, float) for option in options) else type.dtype.type
-    return flow.split(result, lambda option: number(arrays.convert(arrays.operand(option), type), cls))
+    return as_number(flow.split(result, lambda option: number(arrays.convert(arrays.scalar(option), type), cls)))
 
 
-def _is_real(x: Traced, kinds: str) -> bool:
-    return (isinstance(x, Array) or is_number(x)) and arrays.dtype_of(x).kind in kinds
+def _is_real(x: Traced, kinds: str) -> TypeGuard[Operand]:
+    return is_operand(x) and arrays.dtype_of(x).kind in kinds
 
 
 def _describe(x: Traced) -> str:

@@ -1,4 +1,4 @@
-"""Ufuncs, `out=` arguments, and the routines that are compositions of ufuncs.
+"""Ufuncs, the routines that are compositions of them, and NumPy's modes for floating-point errors.
 
-Of `trace.numpy` it may import `core`.
+It may import the rest of `trace.numpy`, `trace.numbers` and all that lies below them, but not `trace.python`.
 """

@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """Element-wise functions that NumPy builds from several ufuncs."""
 
 from __future__ import annotations
@@ -15,15 +14,15 @@ from jitcore.ir.types import F64
 from jitcore.ir.values import Value, const
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, require_machine_number, static_value
+from jitcore.trace.core.context import builder, current, require_machine_number, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import element_type, number, value_of
-from jitcore.trace.numpy.core import arrays, memory_order, properties, versions
+from jitcore.trace.core.values import Operand, Traced, element_type, number
+from jitcore.trace.numpy.core import arrays, memory_order, options, properties, versions
 from jitcore.trace.numpy.elementwise import ufuncs
 
 _EXACT_POWERS = 22  # of ten, in float64
+_SINC_SERIES_LIMIT = 0.25  # below it, seven terms have the precision of float64
 
 
 def _on_parts(function: Callable[[Value], Value], value: Value) -> Value:
@@ -99,17 +98,24 @@ implements(np.isneginf)(functools.partial(_is_infinite, -math.inf))
 
 
 @implements(np.isclose)
-def isclose(a: Traced, b: Traced, rtol: Traced = 1e-5, atol: Traced = 1e-8, equal_nan: Traced = False) -> Traced:
-    x, y, rtol, atol = map(arrays.operand, (a, b, rtol, atol))
+def isclose(a: Traced, b: Traced, rtol: Traced = 1e-5, atol: Traced = 1e-8, equal_nan: Traced = False) -> Operand:
+    x, y, relative, absolute = map(arrays.operand, (a, b, rtol, atol))
     call = ufuncs.call_ufunc
     if arrays.dtype_of(y).kind not in "fc":
         y = y * 1.0
-    close = (call(np.less_equal, abs(x - y), atol + rtol * abs(y)) & call(np.isfinite, y)) | (x == y)
-    return close | (call(np.isnan, x) & call(np.isnan, y)) if static_value(equal_nan, "`equal_nan`") else close
+    gap, limit = abstract.unary("abs", abstract.binary("sub", x, y)), absolute + relative * abs(y)
+    near = call(np.logical_and, call(np.less_equal, gap, limit), call(np.isfinite, y))
+    close = call(np.logical_or, near, call(np.equal, x, y))
+    return _or_both_nan(close, x, y) if options.as_flag(equal_nan, "equal_nan") else close
 
 
-def _all(x: Traced) -> Traced:
-    return number(value_of(abstract.call(np.all, [x], {})), bool)
+def _or_both_nan(same: Operand, x: Operand, y: Operand) -> Operand:
+    call = ufuncs.call_ufunc
+    return call(np.logical_or, same, call(np.logical_and, call(np.isnan, x), call(np.isnan, y)))
+
+
+def _all(x: Operand) -> Traced:
+    return number(abstract.truth(abstract.call(np.all, [x], {})), bool)
 
 
 @implements(np.allclose)
@@ -126,7 +132,7 @@ def _array_equal(a1: Traced, a2: Traced, equal_nan: Traced = False) -> Traced:
     def compare() -> Traced:
         other = arrays.view(y, x.extents, lambda *at: at, y.type.order)
         same = x == other
-        return _all(same | ((x != x) & (other != other)) if static_value(equal_nan, "`equal_nan`") else same)
+        return _all(_or_both_nan(same, x, other) if options.as_flag(equal_nan, "equal_nan") else same)
 
     alike = b.all(b.apply("equal", n, m) for n, m in zip(x.extents, y.extents, strict=True))
     return flow.branch(alike, compare, lambda: False)
@@ -137,7 +143,7 @@ def _array_equal(a1: Traced, a2: Traced, equal_nan: Traced = False) -> Traced:
 
 @implements(method="conj")
 @implements(method="conjugate")
-def _conjugate(a: Traced) -> Traced:
+def _conjugate(a: Operand) -> Traced:
     return ufuncs.call_ufunc(np.conjugate, a) if arrays.dtype_of(a).kind == "c" else a
 
 
@@ -158,8 +164,16 @@ def _angle(z: Traced, deg: Traced = False) -> Traced:
 @implements(np.sinc)
 def _sinc(x: Traced) -> Traced:
     angle = math.pi * arrays.asarray(x)
-    safe = ufuncs.where(angle, angle, np.finfo(angle.dtype).eps)
-    return ufuncs.call_ufunc(np.sin, safe) / safe
+    dtype = arrays.dtype_of(angle)
+    safe = ufuncs.where(angle, angle, np.finfo(dtype).eps)
+    quotient = ufuncs.call_ufunc(np.sin, safe) / safe
+    if not current().differentiating:
+        return quotient
+    # Near zero the two terms of the quotient's derivative cancel, so the Taylor series takes over.
+    square = series = angle * angle
+    for n in (12, 10, 8, 6, 4):
+        series = square * (1 - series / (n * (n + 1)))
+    return ufuncs.where(abstract.binary("lt", abs(angle), _SINC_SERIES_LIMIT), 1 - series / 6, quotient)
 
 
 @implements(np.divmod)
@@ -176,8 +190,9 @@ def _modf(x: Traced, /) -> tuple[Traced, Traced]:
         rest = b.select(b.apply("isinf", z), 0, b.apply("subtract", z, b.apply("trunc", z)))
         return b.apply("copysign", rest, z)
 
-    whole = functools.partial(b.apply, "trunc")
-    return tuple(arrays.elementwise(part, type.dtype, [value], [type]) for part in (fraction, whole))
+    return arrays.elementwise(fraction, type.dtype, [value], [type]), ufuncs.call_ufunc(
+        np.trunc, value, dtype=type.dtype
+    )
 
 
 @implements(np.float_power)

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """The ufuncs of `scipy.special` that are short formulas in our own math functions, and so can fuse."""
 
 from __future__ import annotations
@@ -15,14 +13,13 @@ from jitcore.ir.types import F64
 from jitcore.ir.values import Value
 from jitcore.trace.core.context import builder, evaluate
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import element_type
+from jitcore.trace.core.values import Traced, element_type
 from jitcore.trace.numpy.core import arrays
 
 
-def _expit(x: Value) -> Value:
+def _log_expit(x: Value) -> Value:
     b = builder()
-    return b.apply("divide", 1, b.apply("add", 1, b.apply("exp", b.apply("negative", x))))
+    return b.apply("negative", b.apply("logaddexp", 0, b.apply("negative", x)))
 
 
 def _ndtr(x: Value) -> Value:
@@ -35,7 +32,8 @@ def _ndtr(x: Value) -> Value:
 _FORMULAS: dict[str, Callable[[Value], Value]] = {
     "erf": lambda x: builder().apply("erf", x),
     "erfc": lambda x: builder().apply("erfc", x),
-    "expit": _expit,
+    "expit": lambda x: builder().apply("expit", x),
+    "log_expit": _log_expit,
     "ndtr": _ndtr,
 }
 

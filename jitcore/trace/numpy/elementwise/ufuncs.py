@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Ufuncs, and the other element-wise functions. NumPy itself is asked for every type rule."""
 
 from __future__ import annotations
@@ -19,19 +17,23 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
 from jitcore.trace.core.registry import implements, run_handler
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import (
     UNBOUND,
     Array,
+    Number,
+    Operand,
     Scalar,
+    Traced,
     class_of,
     element_type,
+    is_number,
+    is_operand,
     is_python_number,
     is_static,
     number,
     value_of,
 )
-from jitcore.trace.numpy.core import arrays, memory_order, versions
+from jitcore.trace.numpy.core import arrays, memory_order, options, versions
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
@@ -43,7 +45,9 @@ def kind_of(ufunc: np.ufunc) -> ops.Ufunc:
     return kind
 
 
-def resolve(ufunc: np.ufunc, operands: Sequence[Traced], out: DType | None = None, **options: Any) -> list[ScalarType]:
+def resolve(
+    ufunc: np.ufunc, operands: Sequence[Operand], out: DType | None = None, **keywords: Any
+) -> list[ScalarType]:
     """The types of the loop that NumPy would run: those of the inputs, and last the result's."""
     keys = [arrays.promotion_key(x) for x in operands]
     if all(map(is_python_number, operands)):
@@ -55,7 +59,7 @@ def resolve(ufunc: np.ufunc, operands: Sequence[Traced], out: DType | None = Non
             low, high = type_interval(other) if other.kind != "b" else (0, -1)
             fits = [type(x) is int and low <= x <= high for x in operands]
             keys = [other if fit else arrays.natural_dtype(x) for x, fit in zip(operands, fits, strict=True)]
-    loop = [element_type(dtype) for dtype in evaluate(ufunc.resolve_dtypes, (*keys, out), **options)]
+    loop = [element_type(dtype) for dtype in evaluate(ufunc.resolve_dtypes, (*keys, out), **keywords)]
     if loop[0].kind not in kind_of(ufunc).kinds:
         raise Unsupported(f"{ufunc.__name__} on {loop[0].dtype}")
     return loop
@@ -68,7 +72,7 @@ def call_ufunc(
     where: Traced = True,
     dtype: Traced = None,
     casting: Traced = "same_kind",
-) -> Traced:
+) -> Operand:
     name = kind_of(ufunc).name
     if len(args) not in (ufunc.nin, ufunc.nin + 1):
         fail(
@@ -79,14 +83,17 @@ def call_ufunc(
     if out is not None and not isinstance(out, Array):
         raise Unsupported("an `out` that is not an array")
     operands = [arrays.operand(x) for x in args[: ufunc.nin]]
-    options = {"casting": static_value(casting, "`casting`")}
+    keywords: dict[str, object] = {"casting": static_value(casting, "`casting`")}
     if out is None and dtype is None and where is True and is_static(tuple(operands)):
-        return evaluate(ufunc, *operands, **options)
+        known: Number = evaluate(ufunc, *operands, **keywords)
+        kind = arrays.result_type(known, *operands).kind if is_number(known) else "O"
+        if kind not in kind_of(ufunc).kinds or not kind_of(ufunc).approximates(kind):
+            return known
     if dtype is not None:
-        options["signature"] = (None,) * ufunc.nin + (arrays.as_dtype(dtype),)
+        keywords["signature"] = (None,) * ufunc.nin + (arrays.as_dtype(dtype),)
     if out is not None:
         arrays.require_writeable(out, "output array")
-    *types, result = resolve(ufunc, operands, out.dtype if out is not None else None, **options)
+    *types, result = resolve(ufunc, operands, out.dtype if out is not None else None, **keywords)
     function = _power(operands, types[0]) if ufunc is np.power else functools.partial(builder().apply, name)
     if out is None:
         if where is not True:
@@ -99,7 +106,7 @@ def call_ufunc(
 def write_result(
     out: Array,
     function: Callable[..., Value],
-    operands: Sequence[Traced],
+    operands: Sequence[Operand],
     types: Sequence[ScalarType | None],
     where: Traced = True,
 ) -> None:
@@ -120,11 +127,11 @@ def write_result(
     arrays.fill(out, element)
 
 
-def _power(operands: Sequence[Traced], type: ScalarType) -> Callable[..., Value]:
+def _power(operands: Sequence[Operand], type: ScalarType) -> Callable[..., Value]:
     b, exponent = builder(), operands[1]
     if type.kind == "i":
-        negative = exponent < 0
-        found = value_of(abstract.call(np.any, [negative], {}) if isinstance(negative, Array) else negative)
+        negative = abstract.binary("lt", exponent, 0)
+        found = abstract.truth(abstract.call(np.any, [negative], {}) if isinstance(negative, Array) else negative)
         runs = b.all(b.apply("greater", n, 0) for x in operands for n in arrays.extents_of(x))
         require(
             b.apply("logical_not", b.all([found, runs])),
@@ -147,7 +154,7 @@ def _power(operands: Sequence[Traced], type: ScalarType) -> Callable[..., Value]
     return with_shortcuts
 
 
-def scalar_operator(ufunc: np.ufunc, x: Traced, y: Traced) -> Traced:
+def scalar_operator(ufunc: np.ufunc, x: Number, y: Number) -> Operand:
     """`*` and `**` on NumPy scalars, which have formulas of their own."""
     left, right, _ = resolve(ufunc, [x, y])
     if ufunc is np.multiply and left.kind == "c":
@@ -157,7 +164,7 @@ def scalar_operator(ufunc: np.ufunc, x: Traced, y: Traced) -> Traced:
     return call_ufunc(ufunc, x, y)
 
 
-def deliver(value: Traced, out: Traced, casting: Any = "same_kind") -> Traced:
+def deliver(value: Operand, out: Traced, casting: Any = "same_kind") -> Operand:
     """The result of a function with an `out` argument."""
     if out is None:
         return value
@@ -173,25 +180,35 @@ def deliver(value: Traced, out: Traced, casting: Any = "same_kind") -> Traced:
     return out
 
 
-def wrapping(x: Traced) -> Traced:
+def wrapping(x: Operand) -> Operand:
     """Outside ufuncs, a Python int that does not fit the result's dtype wraps around."""
     if type(x) is int:
-        return np.asarray(x)[()] if -(2**63) <= x < 2**64 else x
-    return number(x.value) if class_of(x) is int else x
+        return np.int64(x) if -(2**63) <= x < 2**63 else np.uint64(x) if 0 <= x < 2**64 else x
+    return number(x.value) if isinstance(x, Scalar) and x.cls is int else x
 
 
 @implements(np.where)
-def where(condition: Traced, *choices: Traced) -> Traced:
-    if len(choices) != 2:
-        return (
-            abstract.call(np.nonzero, [condition], {})
-            if not choices
-            else fail(ValueError, "either both or neither of x and y should be given")
-        )
+def _where_function(condition: Traced, /, *choices: Traced) -> Traced:
+    if len(choices) not in (0, 2):
+        fail(ValueError, "either both or neither of x and y should be given")
+    return where(condition, *choices) if choices else abstract.call(np.nonzero, [condition], {})
+
+
+def where(condition: Traced, *choices: Traced) -> Array:
     operands = [arrays.operand(x) for x in (condition, *choices)]
     type = element_type(arrays.result_type(*operands[1:]))
     operands = [wrapping(x) if k == 0 or versions.WHERE_WRAPS_INTS else x for k, x in enumerate(operands)]
     return arrays.asarray(arrays.elementwise(builder().select, type.dtype, operands, [BOOL, type, type]))
+
+
+def root_of_sum(total: Operand, degree: float = 2) -> Operand:
+    """The last step of a norm. Its slope at zero is taken to be zero, as for `abs`, where the root's is infinite."""
+    exponent = arrays.dtype_of(total).type(1 / degree)
+    root = call_ufunc(np.sqrt, total) if degree == 2 else arrays.operand(abstract.binary("pow", total, exponent))
+    if not current().differentiating or degree < 0:
+        return root
+    b, operands = builder(), [total, root]
+    return arrays.elementwise(lambda x, y: b.select(b.apply("equal", x, 0), 0, y), exponent.dtype, operands, [None] * 2)
 
 
 @implements(np.clip)
@@ -204,7 +221,7 @@ def _clip_function(
 
 
 @implements(method="clip")
-def clip(a: Traced, min: Traced = None, max: Traced = None, out: Traced = None) -> Traced:
+def clip(a: Traced, min: Traced = None, max: Traced = None, out: Traced = None) -> Operand:
     b, x = builder(), arrays.operand(a if not is_python_number(a) else arrays.asarray(a))
     given = {"maximum": min, "minimum": max}
     limits = {name: _clamped(arrays.operand(limit), x) for name, limit in given.items() if limit is not None}
@@ -220,25 +237,27 @@ def clip(a: Traced, min: Traced = None, max: Traced = None, out: Traced = None) 
     return deliver(arrays.elementwise(clipped, type.dtype, [x, *limits.values()], [type] * (len(limits) + 1)), out)
 
 
-def _clamped(limit: Traced, x: Traced) -> Traced:
+def _clamped(limit: Operand, x: Operand) -> Operand:
     """A Python int beyond the range of an integer array is no limit at all."""
-    if class_of(limit) is not int or arrays.dtype_of(x).kind not in "iu":
+    if isinstance(limit, Array) or class_of(limit) is not int or arrays.dtype_of(x).kind not in "iu":
         return limit
     low, high = type_interval(arrays.dtype_of(x))
     if type(limit) is int:
         return sorted((low, limit, high))[1]
-    return number(builder().clamp(limit.value, low, high if high < 2**63 else 2**63 - 1), int)
+    return number(builder().clamp(value_of(limit), low, high if high < 2**63 else 2**63 - 1), int)
 
 
 @implements(np.astype, method="astype")
 def astype(
     x: Traced, dtype: Traced, order: Traced = "K", casting: Traced = "unsafe", subok: Traced = True, copy: Traced = True
 ) -> Traced:
+    if not is_operand(x):
+        raise Unsupported(f"astype of a {class_of(x).__name__}")
     target, source = arrays.as_dtype(dtype), arrays.dtype_of(x)
     arrays.require_cast(source, target, static_value(casting, "`casting`"))
     if not isinstance(x, Array):
         return number(builder().cast(value_of(x), element_type(target)))
-    if not static_value(copy, "`copy`") and target == source:
+    if not options.as_flag(copy, "copy") and target == source:
         if order != "K":
             raise Unsupported("astype with copy=False and an order")
         return x
