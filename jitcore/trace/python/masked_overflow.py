@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Int arithmetic whose high bits are about to be masked away, as in `(h * 2654435761) & 0xFFFFFFFF`.
 
 Sums, products, left shifts and bit operations have the same low 64 bits whether or not they wrap around.
@@ -14,8 +12,7 @@ from jitcore.ir.values import FALSE, TRUE, Value, const
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, require_machine_number
 from jitcore.trace.core.operator_names import UFUNCS
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Symbolic, class_of, is_number, is_static, number, value_of
+from jitcore.trace.core.values import Symbolic, Traced, class_of, is_number, is_static, number, value_of
 
 _RING = {"add": "add", "sub": "subtract", "mul": "multiply"}
 _BITWISE = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}

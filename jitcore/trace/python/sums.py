@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """The built-in `sum`. Since 3.12 it keeps track of rounding errors for as long as its total is a Python float."""
 
 from __future__ import annotations
@@ -15,8 +14,7 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder
 from jitcore.trace.core.registry import implements
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import class_of, is_static, number, options_of, value_of
+from jitcore.trace.core.values import Number, Traced, as_number, class_of, is_static, number, options_of, value_of
 from jitcore.trace.python import reducers
 
 # For each class of total, the classes of item whose rounding errors are kept. The floats among NumPy's are not.
@@ -28,7 +26,7 @@ _COMPENSATED: dict[type, tuple[type, ...]] = (
     else {}
 )
 
-Errors = tuple[Traced, Traced]  # of the real and the imaginary part
+Errors = tuple[Number, Number]  # of the real and the imaginary part
 _NO_ERRORS: Errors = (0.0, 0.0)
 
 
@@ -36,17 +34,18 @@ _NO_ERRORS: Errors = (0.0, 0.0)
 def _sum(iterable: Traced, /, start: Traced = 0) -> Traced:
     if not _COMPENSATED or class_of(start) is bool:
         return reducers.fold(operator.add, iterable, start)
-    total, errors = reducers.fold(Intrinsic("add", _step), iterable, (start, _NO_ERRORS))
+    state = reducers.fold(Intrinsic("add", _step), iterable, (start, _NO_ERRORS))
+    assert isinstance(state, tuple)
+    total, errors = state
     return total if is_static(errors) and not any(errors) else flow.split(total, lambda x: _corrected(x, errors))
 
 
-def _step(state: tuple[Traced, Errors], item: Traced) -> tuple[Traced, Errors]:
+def _step(state: tuple[Traced, Errors], item: Traced) -> Traced:
     total, errors = state
     pairs = [(class_of(x), class_of(y)) for x in options_of(total) for y in options_of(item)]
     if is_static(errors) and not any(errors) and not any(y in _COMPENSATED.get(x, ()) for x, y in pairs):
         return abstract.binary("add", total, item), errors
-    result: tuple[Traced, Errors] = flow.split(total, lambda x: flow.split(item, lambda y: _add(x, errors, y)))
-    return result
+    return flow.split(total, lambda x: flow.split(item, lambda y: _add(x, errors, y)))
 
 
 def _add(total: Traced, errors: Errors, item: Traced) -> tuple[Traced, Errors]:
@@ -61,7 +60,7 @@ def _add(total: Traced, errors: Errors, item: Traced) -> tuple[Traced, Errors]:
 
 
 def _parts(x: Traced) -> list[Value]:
-    b, value = builder(), value_of(x)
+    b, value = builder(), value_of(as_number(x))
     return [b.pure(ops.REAL, value), b.pure(ops.IMAG, value)] if value.type is C128 else [b.cast(value, F64)]
 
 

@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """NumPy's functions that take a Python function or an iterator. The common forms go to models."""
 
 from __future__ import annotations
@@ -15,8 +14,7 @@ from jitcore.trace.core.callables import Bound, Intrinsic
 from jitcore.trace.core.context import builder, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, element_type, is_number, number
+from jitcore.trace.core.values import Array, Traced, element_type, is_number, number
 from jitcore.trace.numpy.core import arrays, subscripts
 from jitcore.trace.python import containers, model_hooks, sequences
 from jitcore.trace.python.models import numpy_callbacks
@@ -41,12 +39,16 @@ _CALL_VECTORIZED = Intrinsic("vectorize", _call_vectorized, plain=True, born=0)
 
 @implements(np.piecewise)
 def _piecewise(x: Traced, condlist: Traced, funclist: Traced, *args: Traced, **keywords: Traced) -> Traced:
-    listed = isinstance(x, Array) and x.ndim and all(isinstance(part, list | tuple) for part in (condlist, funclist))
-    if not (listed and condlist and len(funclist) - len(condlist) in (0, 1)):
+    if not (
+        isinstance(x, Array) and x.ndim and isinstance(condlist, list | tuple) and isinstance(funclist, list | tuple)
+    ):
         raise Unsupported("this form of np.piecewise")
-    if not all(isinstance(mask, Array) and mask.dtype == bool and mask.ndim == x.ndim for mask in condlist):
+    if not condlist or len(funclist) - len(condlist) not in (0, 1):
+        raise Unsupported("np.piecewise with this many functions")
+    masks = [mask for mask in condlist if isinstance(mask, Array) and mask.dtype == bool and mask.ndim == x.ndim]
+    if len(masks) < len(condlist):
         raise Unsupported("np.piecewise with conditions that are not masks")
-    for mask in condlist:
+    for mask in masks:
         for n, m in zip(mask.extents, x.extents, strict=True):
             require(builder().apply("equal", n, m), IndexError, "a condition does not have the array's shape")
     return model_hooks.call_model(numpy_callbacks.piecewise, x, tuple(condlist), tuple(funclist), *args, **keywords)
@@ -67,5 +69,7 @@ def _fromiter(iter: Traced, dtype: Traced, count: Traced = -1) -> Array:
     length = containers.list_length(items)
     require(builder().apply("greater_equal", length, wanted), ValueError, "iterator too short")
     result = arrays.allocate(type.dtype, [length])
-    iteration.for_each(abstract.call(enumerate, [items], {}), lambda pair: subscripts.set_item(result, *pair))
+    iteration.for_each(
+        abstract.call(enumerate, [items], {}), lambda pair: subscripts.set_item(result, *iteration.unpack(pair))
+    )
     return result

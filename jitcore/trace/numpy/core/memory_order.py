@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Memory orders: which one an array has, and which one NumPy gives a result."""
 
 from __future__ import annotations
@@ -10,8 +8,7 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.values import FALSE, ONE, ZERO, Value, dense, is_dense
 from jitcore.trace.core.context import builder, current, static_value
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array
+from jitcore.trace.core.values import Array, Traced
 from jitcore.trace.numpy.core.index_helpers import either
 
 

@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """reshape and ravel, which give a view exactly where NumPy does."""
 
 from __future__ import annotations
@@ -17,9 +16,8 @@ from jitcore.trace.control import flow
 from jitcore.trace.core.context import builder, current, fail, require, shape_text, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array
-from jitcore.trace.numpy.core import arrays, memory_order
+from jitcore.trace.core.values import Array, Traced
+from jitcore.trace.numpy.core import arrays, memory_order, options
 from jitcore.trace.numpy.core.index_helpers import either, ravel_index, replaced
 from jitcore.trace.numpy.shape import shapes
 
@@ -203,14 +201,14 @@ def _letter(x: Array, order: Traced) -> str:
 @implements(np.reshape)
 def reshape(a: Traced, /, shape: Traced, order: Traced = "C", *, copy: Traced = None) -> Traced:
     x = arrays.asarray(a)
-    letter, copy = _letter(x, order), static_value(copy, "`copy`")
+    letter, copy = _letter(x, order), options.as_copy_mode(copy)
     if letter == "K":
         fail(ValueError, "order 'K' is not permitted for reshaping")
     extents = _new_shape(x, shape)
     if arrays.is_numpy_scalar(a) and not extents:
         return a
     if letter == "F":
-        result = flow.split(_reshaped(shapes.transpose(x), extents[::-1], copy), shapes.transpose)
+        result = flow.split(_reshaped(shapes.permuted(x, range(x.ndim)[::-1]), extents[::-1], copy), shapes.transpose)
     else:
         result = _reshaped(x, extents, copy)
     return memory_order.view_or_copy(memory_order.reveal(x) if copy is False else x, result)
@@ -233,7 +231,7 @@ def set_shape(x: Array, shape: Traced) -> None:
     handed_on = any(x.value in values for op in kept for values in (op.operands, *(r.yields for r in op.regions)))
     if not is_new or handed_on or not is_dense(x.type, range(x.ndim)):
         raise Unsupported("assigning to the shape of an array that was made elsewhere", "use `reshape`")
-    x.value = reshape(x, shape).value
+    x.value = _of_contiguous(x, _new_shape(x, shape)).value
 
 
 @implements(method="reshape")
