@@ -14,9 +14,9 @@ def pytest_addoption(parser):
 @pytest.fixture(autouse=True)
 def passes_left_out(request, monkeypatch, tmp_path):
     if names := set(request.config.getoption("--without", [])):
-        kept = [step for step in compiler.PIPELINE if step.__name__ not in names]
-        assert names <= {step.__name__ for step in compiler.PIPELINE}, "no such pass"
-        monkeypatch.setattr(compiler, "PIPELINE", kept)
+        kept = [step for step in compiler.CPU_PIPELINE if step.__name__ not in names]
+        assert names <= {step.__name__ for step in compiler.CPU_PIPELINE}, "no such pass"
+        monkeypatch.setattr(compiler, "CPU_PIPELINE", kept)
         monkeypatch.setenv("JITCORE_CACHE_DIR", str(tmp_path))  # the cache's key does not name the passes
 
 
