@@ -1,6 +1,7 @@
 """The outside values that are compiled in as constants, and how each sort is guarded."""
 
 import enum
+import re
 import sys
 import types
 from typing import Any
@@ -21,7 +22,10 @@ _BY_IDENTITY = (
     np.finfo,
     np.iinfo,
     type(sys.float_info),
+    type(vars(np)["_NoValue"]),
+    type(sys.version_info),
     types.UnionType,
+    re.Pattern,
 )
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import threading
 import types
 from collections.abc import Callable
 from typing import Any
@@ -218,10 +219,11 @@ def _is_passed_in(path: Path) -> bool:
 
 def _is_plain_class(cls: type) -> bool:
     """Whether instances are only their attributes, which can be read without running any code."""
+    bases = [base for base in cls.__mro__[:-1] if base is not threading.local]  # its `__dict__` is the calling thread's
     return cls is types.SimpleNamespace or (
         cls is not object
         and not belongs_to_numpy(cls)
-        and not any(map(lookup.is_immutable, cls.__mro__[:-1]))
-        and not any("__getattribute__" in vars(base) for base in cls.__mro__[:-1])
+        and not any(map(lookup.is_immutable, bases))
+        and not any("__getattribute__" in vars(base) for base in bases)
         and guards.member_of(cls, "__array__") is guards.MISSING
     )

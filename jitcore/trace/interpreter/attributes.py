@@ -17,11 +17,11 @@ from jitcore.trace import numbers
 from jitcore.trace.boundary.inputs import CONSTANT_MODULES
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract, lookup
-from jitcore.trace.core.callables import Intrinsic, OuterFunction
+from jitcore.trace.core.callables import Bound, Intrinsic, OuterFunction
 from jitcore.trace.core.context import InModel, current, evaluate, fail, static_value
 from jitcore.trace.core.models import Model, visible_class
 from jitcore.trace.core.refusals import refuse
-from jitcore.trace.core.registry import ARRAY_ATTRIBUTES, implements
+from jitcore.trace.core.registry import ARRAY_ATTRIBUTES, FUNCTIONS, implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor, DictValue, Instance, ListValue, now
 from jitcore.trace.core.values import (
@@ -43,7 +43,7 @@ from jitcore.trace.interpreter.instances import or_else
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.library_calls import library
 from jitcore.trace.numpy.shape import reshape
-from jitcore.trace.python import containers, strings, type_checks
+from jitcore.trace.python import containers, exception_objects, strings, type_checks
 
 _LAZY_LIBRARIES = ("numpy", "scipy")  # their modules' `__getattr__` imports a submodule, or words an error
 
@@ -109,6 +109,8 @@ def _find(x: Traced, name: str) -> Traced:
         return _super_attribute(x, name)
     if isinstance(x, types.ModuleType) and x.__name__ in CONSTANT_MODULES and name in vars(x):
         return current().inputs.lift(vars(x)[name], Attribute(Known(x), name))
+    if exception_objects.owns_attribute(x, name):
+        return exception_objects.attribute(x, name)
     if isinstance(x, type) and lookup.is_built_in(x):
         return _constant_attribute(x, name)
     if isinstance(x, Instance) and issubclass(x.cls, Model) and not isinstance(current().position, InModel):
@@ -123,6 +125,8 @@ def _find(x: Traced, name: str) -> Traced:
         return _function_attribute(x, name)
     if isinstance(x, Opaque) and (method := library.object_method(x, name)) is not None:
         return method
+    if isinstance(x, Opaque) and lookup.is_immutable(x.cls) and id(own := guards.member_of(x.cls, name)) in FUNCTIONS:
+        return Bound(own, (x,))
     return _built_in_attribute(x, name)
 
 
@@ -286,6 +290,9 @@ def set_attribute(x: Traced, name: str, value: Traced) -> None:
 @implements(object.__setattr__, raw=True)
 def _object_setattr(x: Traced, name: Traced, value: Traced, /) -> None:
     known = attribute_name(name)
+    is_closed = isinstance(x, Array | ListValue | DictValue) or is_number(x) or x is None or type(x) in (tuple, str)
+    if is_closed and guards.member_of(class_of(x), known) is guards.MISSING:
+        _no_attribute(x, known)
     if not isinstance(x, Instance) or not _may_assign(x.cls, known):
         raise refuse(f"assigning to the attribute {known!r} of", x)
     if not descriptors.assign(lookup.member(x.cls, known), x, value):

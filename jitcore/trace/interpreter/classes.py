@@ -12,7 +12,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jitcore.runtime.calling.guards import Attribute, Known
-from jitcore.trace.boundary import python_calls
 from jitcore.trace.boundary.inputs import is_plain_named_tuple
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract, lookup
@@ -25,6 +24,7 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Entries, Instance, new_dict
 from jitcore.trace.core.values import UNBOUND, Traced, Union, class_of
 from jitcore.trace.interpreter import frames
+from jitcore.trace.python import exception_objects
 
 _DATACLASS_INIT = "__create_fn__.<locals>.__init__"  # the name of the code that `dataclasses` generates
 
@@ -51,8 +51,8 @@ def _enum_member(cls: enum.EnumMeta, args: Sequence[Traced], keywords: Mapping[s
 def _instantiate(cls: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
     if not isinstance(cls, type):
         raise refuse("making an instance of", cls)
-    if issubclass(cls, BaseException) and not keywords:
-        return python_calls.deferred(cls, cls, *args)
+    if issubclass(cls, BaseException):
+        return exception_objects.construct(cls, args, keywords)
     if cls is types.SimpleNamespace and not args:
         return Instance(cls, Entries(dict(keywords.items())))
     instance = _allocate(cls, args, keywords)

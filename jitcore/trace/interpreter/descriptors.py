@@ -14,14 +14,14 @@ from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Bound, Intrinsic, OuterFunction
 from jitcore.trace.core.context import builder, current, evaluate, fail, require
 from jitcore.trace.core.lookup import Member
-from jitcore.trace.core.models import Model, visible_class
+from jitcore.trace.core.models import Model
 from jitcore.trace.core.registry import FUNCTIONS
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor, Instance, ListValue
 from jitcore.trace.core.values import UNBOUND, Array, Traced, class_of, is_number, is_static, number
 from jitcore.trace.interpreter import classes, instances
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.python import containers
+from jitcore.trace.python import containers, type_checks
 
 _TUPLE_FIELD = type(vars(collections.namedtuple("Pair", "first"))["first"])
 _LIKE_FUNCTIONS = (types.FunctionType, type(functools.cache(len)))
@@ -47,6 +47,10 @@ def bind(found: Member, instance: Traced, cls: type) -> Traced:
     getter = _method(found, "__get__")
     if not getter:
         return found.lift()
+    if getter.owner is _TUPLE_FIELD and isinstance(instance, tuple):
+        found.pin()
+        field: Traced = evaluate(found.raw.__get__, instance)
+        return field
     if found.is_built_in:
         return _bind_built_in(found, instance, cls)
     if getter.owner in _LIKE_FUNCTIONS or hasattr(type(found.raw), "_jitcore_wraps"):
@@ -62,10 +66,6 @@ def bind(found: Member, instance: Traced, cls: type) -> Traced:
         return _cached(found, instance)
     if getter.owner is types.MemberDescriptorType and isinstance(instance, Instance):
         return instances.read(instance, _slot_name(found, instance))
-    if getter.owner is _TUPLE_FIELD and isinstance(instance, tuple):
-        found.pin()
-        field: Traced = evaluate(found.raw.__get__, instance)
-        return field
     if type(getter.raw) is types.FunctionType:
         return abstract.call(getter.lift(), [found.lift(), instance, cls], {})
     raise _unknown(found)
@@ -100,7 +100,7 @@ def _bind_built_in(found: Member, instance: Traced, cls: type) -> Traced:
     if id(found.raw) in FUNCTIONS:
         return found.raw if instance is None else Bound(found.raw, (instance,))
     if instance is not None and found.owner is object and name == "__class__":
-        return visible_class(cls)
+        return type_checks.type_of(instance)
     if issubclass(cls, tuple) and (method := classes.named_tuple_method(instance, cls, name)):
         return method
     if isinstance(instance, tuple) and found.owner is tuple:

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import enum
+import threading
 import types
 from collections.abc import Callable
 
@@ -26,7 +27,7 @@ def or_else(value: Traced, otherwise: Callable[[], Traced]) -> Traced:
 
 
 def has_dict(cls: type) -> bool:
-    return cls.__dictoffset__ != 0
+    return cls.__dictoffset__ != 0 or issubclass(cls, threading.local)
 
 
 def read(x: Instance, name: str) -> Traced:
@@ -39,7 +40,8 @@ def read_dict(obj: object, path: Path, name: str) -> Traced:
     if not has_dict(type(obj)):
         return UNBOUND
     holder = lookup.member(type(obj), "__dict__").raw
-    if type(holder) not in (types.GetSetDescriptorType, types.MemberDescriptorType) or type(vars(obj)) is not dict:
+    is_own = type(holder) in (types.GetSetDescriptorType, types.MemberDescriptorType) or type(obj) is threading.local
+    if not is_own or type(vars(obj)) is not dict:
         raise Unsupported(f"an object of class {type(obj).__name__}, whose `__dict__` is not a plain dict")
     return current().inputs.entry(vars(obj), Attribute(path, "__dict__"), name)
 

@@ -304,6 +304,8 @@ def _get_item(x: Traced, key: Traced) -> Traced:
         return subscripts.get_item(arrays.asarray(x), key)
     if x is None or is_number(x):
         fail(TypeError, f"{describe(x)} object is not subscriptable")
+    if isinstance(x, type) and lookup.is_immutable(x) and is_static(key):  # an annotation, as in `cast(list[int], y)`
+        return evaluate(operator.getitem, x, key)
     if x is np.s_:
         return key
     raise refuse("indexing a", x)

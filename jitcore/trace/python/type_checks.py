@@ -27,7 +27,7 @@ from jitcore.trace.core.values import Traced, class_of, number
 _ProtocolMeta = type(typing.SupportsIndex)
 
 
-def _type_of(x: Traced) -> type:
+def type_of(x: Traced) -> type:
     if isinstance(x, type | types.ModuleType):
         lookup.special(x, "__class__")
     if isinstance(x, OuterFunction | Bound) and (wrapper := current().inputs.wrappers.get(x)):
@@ -40,13 +40,13 @@ def _type_of(x: Traced) -> type:
     return visible_class(class_of(x))
 
 
-implements(type, raw=True)(lambda x, /: flow.split(x, _type_of))
-implements(callable, raw=True)(lambda x, /: flow.split(x, lambda y: bool(lookup.member(_type_of(y), "__call__"))))
+implements(type, raw=True)(lambda x, /: flow.split(x, type_of))
+implements(callable, raw=True)(lambda x, /: flow.split(x, lambda y: bool(lookup.member(type_of(y), "__call__"))))
 
 
 def reported_class(x: Traced) -> type:
     """`x.__class__`, which a proxy answers with the class of what it stands for."""
-    cls = _type_of(x)
+    cls = type_of(x)
     hooks = [lookup.member(cls, name) for name in ("__class__", "__getattribute__")]
     if cls in weakref.ProxyTypes or any(hook.is_users for hook in hooks):
         raise refuse("the `__class__` of", x)
@@ -73,7 +73,7 @@ def _isinstance(x: Traced, classes: Traced, /) -> Traced:
 
 
 def _is_a(x: Traced, cls: type) -> Traced:
-    actual = _type_of(x)
+    actual = type_of(x)
     if actual is cls:
         return True
     check = lookup.special(cls, "__instancecheck__")
@@ -88,7 +88,7 @@ def _is_a(x: Traced, cls: type) -> Traced:
 
 @implements(vars(type)["__instancecheck__"], raw=True)
 def _type_instancecheck(cls: Traced, x: Traced, /) -> Traced:
-    return cls in lookup.mro(_type_of(x)) or cls is reported_class(x)
+    return cls in lookup.mro(type_of(x)) or cls is reported_class(x)
 
 
 def _ask_metaclass(cls: type, name: str, subject: Traced) -> Traced:

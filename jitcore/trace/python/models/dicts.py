@@ -55,11 +55,12 @@ class Dict(Table):
         return default[0]
 
     def update(self, source: Any = (), /, **keywords: Any) -> None:
+        given = source
         if isinstance(source, dict):
-            source = source.items()
+            given = source.items()
         elif hasattr(source, "keys"):
-            source = ((key, source[key]) for key in source.keys())  # noqa: SIM118 - that is the protocol
-        for pairs in (source, keywords.items()):
+            given = ((key, source[key]) for key in source.keys())  # noqa: SIM118 - that is the protocol
+        for pairs in (given, keywords.items()):
             for key, value in pairs:
                 self._put(key, value)
 
