@@ -25,6 +25,7 @@ from jitcore.backends.llvm.values import (
 from jitcore.ir import combiners, ops
 from jitcore.ir import types as ir
 from jitcore.ir.graph import Op, Region
+from jitcore.ir.ops.elementwise import Libm
 from jitcore.ir.ops.memory import address
 from jitcore.ir.values import Const, Index, Value, Var
 from jitcore.toolchain.builder import Function, Val
@@ -35,7 +36,8 @@ _FAST_MATH = " reassoc contract arcp"  # NaN and infinity keep their meaning
 
 def _sines_and_cosines(region: Region) -> dict[Op, tuple[Var, ...]]:
     """The ops that take both of one angle. The earlier has the results of both, the sine first; the later has none."""
-    found = {(op.kind.name, op.operands[0]): op for op in region.ops if op.kind.name in ("sin", "cos")}
+    names = {op: op.kind.name.removeprefix("scalar_") for op in region.ops}
+    found = {(name, op.operands[0]): op for op, name in names.items() if name in ("sin", "cos")}
     pairs: dict[Op, tuple[Var, ...]] = {}
     for (name, angle), sine in found.items():
         if name == "sin" and angle.type in (ir.F32, ir.F64) and (cosine := found.get(("cos", angle))):
@@ -46,6 +48,9 @@ def _sines_and_cosines(region: Region) -> dict[Op, tuple[Var, ...]]:
 
 class Emitter:
     """Fills one LLVM function. The op called `name` is emitted by the method `on_name`."""
+
+    has_libm = False  # whether the target's code may call the C library
+    lanes = 1  # of the loop around what is being emitted
 
     def __init__(self, fn: Function, *, fastmath: bool) -> None:
         self.fn, self.fastmath = fn, fastmath
@@ -104,7 +109,7 @@ class Emitter:
 
     def region(self, region: Region, args: Iterable[Held] = ()) -> list[Any]:
         self.env.update(zip(region.args, args, strict=True))
-        pairs = _sines_and_cosines(region)
+        pairs = {} if self.has_libm and self.lanes == 1 else _sines_and_cosines(region)
         with self.scope():
             for op in region.ops:
                 if op in pairs:
@@ -127,6 +132,9 @@ class Emitter:
     # Scalar ops
 
     def on_ufunc(self, op: Op) -> Any:
+        if isinstance(op.kind, Libm):
+            args = self.alike(op)
+            return elementwise.apply_libm(op, args, linked=self.has_libm, lanes=self.lanes, inline=self.inline_math)
         exponent = op.operands[-1]
         if op.kind.name == "power" and isinstance(exponent, Const) and exponent.scalar.name in ("f32", "f64"):
             return elementwise.constant_power(self.get(op.operands[0]), exponent.value, inline=self.inline_math)

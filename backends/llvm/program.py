@@ -173,6 +173,7 @@ class ProgramEmitter(SerialEmitter):
         def multiply(axis: int, pointers: list[Val]) -> None:
             if axis >= len(batch) - 1:
                 fn.call(matmul_symbol(type.element.dtype), VOID, self.words(pointers), dimensions, steps, data)
+                self.support("jc_check_error")
                 return
             with fn.count(0, self.get(batch[axis])) as i, self.scope():
                 multiply(

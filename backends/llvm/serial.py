@@ -27,6 +27,8 @@ _BRIEF = 1 << 10  # iterations of a nest that is over before it would matter
 class SerialEmitter(Emitter):
     """The function's first argument is the context. After an error it jumps to `exit`, and frees nothing."""
 
+    has_libm = True
+
     def __init__(self, fn: Function, target: Target, *, fastmath: bool) -> None:
         super().__init__(fn, fastmath=fastmath)
         self.target = target

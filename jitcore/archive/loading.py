@@ -24,7 +24,7 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Function
 from jitcore.ir.text.parser import parse_function
 from jitcore.ir.verifier import verify
-from jitcore.runtime.calling import entry, guards
+from jitcore.runtime.calling import entry, float_errors, guards
 from jitcore.runtime.calling.program import Program, native_sites
 from jitcore.runtime.calling.sites import NeedsPython, SiteInfo
 from jitcore.runtime.calling.tracebacks import drop_own_frames
@@ -221,6 +221,11 @@ class Runner:
         """Serve a call that has keywords, new classes, NumPy's scalars or arrays in another layout."""
         if diversion := self.entry.diversion:
             return diversion(self, args, keywords)
+        if float_errors.are_trapped() and guards.FloatErrors(trapped=False) in self.archive.guards:
+            raise TypeError(
+                f"{self.name} is a loaded program, which cannot notice the floating-point errors that np.errstate or "
+                'np.seterr now traps. Call it inside `with np.errstate(all="ignore")`.'
+            )
         hint = ""
         if (given := self.signature.bind(args, keywords)) is not None:
             pins, hint = self._pins(given)

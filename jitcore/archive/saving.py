@@ -48,6 +48,7 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
     dispatcher = Dispatcher(Adapter(function), settings)
     given = [*args, *keywords.values()]
 
+    @np.errstate(all="ignore")  # or the program would be one for callers who trap floating-point errors
     def trace(flat: Sequence[Any], varying: frozenset[Hashable] = frozenset()) -> TraceResult:
         named = dict(zip(keywords, flat[len(args) :], strict=True))
         return dispatcher.trace_only(flat[: len(args)], named, SizeHistory(False, only_program=True, varying=varying))

@@ -17,6 +17,7 @@ from jitcore.driver.programs import Programs
 from jitcore.ir.analysis.restartable import repeatable_sites
 from jitcore.runtime.calling import entry, tracebacks
 from jitcore.runtime.calling.abi import UnexpectedResult
+from jitcore.runtime.calling.guards import FloatErrors
 from jitcore.runtime.calling.program import Program
 from jitcore.runtime.calling.sites import NeedsPython, SiteInfo
 from jitcore.runtime.cuda.driver import DeviceError
@@ -102,6 +103,9 @@ class Dispatcher:
         shape = len(args), tuple(keywords)
         try:
             traced = self._trace(args, keywords)
+            if (trapped := FloatErrors(trapped=True)) in traced.guards and not self.settings.strict:
+                # NumPy would repeat each operation of the program, so plain Python is quicker.
+                return entry.Variant(shape, [trapped], python=self.fallback.plain)
             self.adapter.admit(traced)
             recover = functools.partial(self._recover, traced.sites, repeatable_sites(traced.function))
             program = self._program(traced)

@@ -64,6 +64,8 @@ class _Call:
             case g.Same(a, b) | g.Different(a, b):
                 now = "no longer" if isinstance(guard, g.Same) else "now"
                 return f"{self.name(a)} and {self.name(b)} are {now} the same object"
+            case g.FloatErrors(was):
+                return f"np.errstate {'no longer' if was else 'now'} traps floating-point errors"
             case g.WordIs(word, n):
                 return self.changed(self.word(word), str(n), str)
             case g.WordAtLeast(word, n) | g.WordAtMost(word, n):

@@ -1,5 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
+# mypy: disable-error-code="no-any-return"
 """Arithmetic on Python's bool, int, float and complex, with Python's errors.
 
 An int lives in 64 bits. Where Python would go beyond them, or change type, a check asks for plain Python instead.
@@ -9,18 +8,19 @@ from __future__ import annotations
 
 import math
 import operator
+from typing import TypeGuard
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.ops.elementwise import is_small
-from jitcore.ir.types import BOOL, C128, F64, I64, scalar_type
+from jitcore.ir.types import BOOL, C128, F32, F64, I64, scalar_type
 from jitcore.ir.values import ONE, ZERO, Const, Value, const, static
 from jitcore.trace.control import flow
+from jitcore.trace.core import complex_numbers
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, fail, require, require_machine_number
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import PYTHON_NUMBERS, Scalar, class_of, number, value_of
+from jitcore.trace.core.values import PYTHON_NUMBERS, Number, Scalar, Traced, class_of, number, value_of
 
 _COMPARISONS = {
     "lt": "less",
@@ -39,11 +39,11 @@ _DIGIT_BITS = 29  # two digits exceed a float's precision by some bits, and fit 
 _NEAR = 8
 
 
-def _is_huge(x: Traced) -> bool:
+def _is_huge(x: Number) -> TypeGuard[int]:
     return type(x) is int and not -(2**63) <= x < 2**63
 
 
-def binary(name: str, x: Traced, y: Traced) -> Traced:
+def binary(name: str, x: Number, y: Number) -> Traced:
     b, classes = builder(), (class_of(x), class_of(y))
     cls = max(classes, key=_RANKS.index)
     if _is_huge(x) or _is_huge(y):
@@ -68,11 +68,12 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
     return result
 
 
-def _with_huge(name: str, x: Traced, y: Traced) -> Traced:
+def _with_huge(name: str, x: Number, y: Number) -> Number:
     """One operand is a literal beyond 64 bits, as in `state & 0xFFFFFFFFFFFFFFFF`."""
     huge, other = (x, y) if _is_huge(x) else (y, x)
-    if name in _COMPARISONS:
-        return getattr(operator, name)(*((huge, 0) if huge is x else (0, huge)))  # all machine ints compare alike
+    assert isinstance(huge, int)
+    if name in _COMPARISONS:  # all machine ints compare alike
+        return bool(getattr(operator, name)(*((huge, 0) if huge is x else (0, huge))))
     low_bits_set = name == "and" and (huge + 1) % 2**63 == 0
     keeps_other = huge > 0 and (low_bits_set or (name == "mod" and huge is y))
     require_machine_number(builder().apply("greater_equal", value_of(other), 0) if keeps_other else const(False, BOOL))
@@ -215,22 +216,18 @@ def _real(name: str, x: Value, y: Value) -> Traced:
 
 
 def scalar_power(x: Value, y: Value) -> Value:
-    """C's `pow`. With a constant 0.5 the op follows arrays, which take a square root: that differs at -0 and -inf."""
+    """C's `pow`, which the `**` of NumPy's scalars calls too."""
     b = builder()
-    if isinstance(y, Const) and y.value == 0.5:
-        return b.select(b.apply("equal", x, -math.inf), math.inf, b.apply("add", b.apply("sqrt", x), 0))
-    return b.apply("power", x, y)
+    if x.scalar.name == "f16":
+        return b.cast(scalar_power(b.cast(x, F32), b.cast(y, F32)), x.scalar)
+    if isinstance(y, Const) and y.value in (1, 2):
+        return x if y.value == 1 else b.apply("scalar_square", x)
+    return b.apply("scalar_power", x, y)
 
 
 def _complex(name: str, x: Value, y: Value) -> Traced:
-    b = builder()
-    if name == "pow" and isinstance(y, Const) and y.value in (2, 3):
-        square = b.apply("scalar_multiply", x, x)
-        return number(square if y.value == 2 else b.apply("scalar_multiply", x, square), complex)
-    if name == "truediv":
-        _require_divisor(y, "complex division by zero")
-    op = {"add": "add", "sub": "subtract", "mul": "scalar_multiply", "truediv": "divide", "pow": "power"}.get(name)
-    return op and number(b.apply(op, x, y), complex)
+    operation = complex_numbers.OPERATORS.get(name)
+    return number(operation(x, y), complex) if operation else None
 
 
 def unary(name: str, x: Scalar) -> Traced:
@@ -245,7 +242,9 @@ def unary(name: str, x: Scalar) -> Traced:
         return number(negated if name == "neg" else b.apply("absolute", value), int)
     if name == "invert":
         fail(TypeError, f"bad operand type for unary ~: {cls.__name__!r}")
-    return number(b.apply("negative", value), cls) if name == "neg" else number(b.apply("absolute", value), float)
+    if name == "neg":
+        return number(b.apply("negative", value), cls)
+    return number(complex_numbers.magnitude(value) if cls is complex else b.apply("absolute", value), float)
 
 
 def to_int(value: Value) -> Value:

@@ -47,7 +47,8 @@ def _obstacle(loop: Op, aliases: Aliases) -> str | None:
         return "it is too large to analyse"
     if any(crosses_iterations(a, b, counter(loop), varying) for a, b in conflicts(writes, accesses, aliases)):
         return "one iteration may touch an element that another writes"
-    if any(op.kind is ops.CHECK for op in inner) and any(aliases.is_visible(write.array) for write in writes):
+    may_raise = any(op.kind is ops.CHECK and not op.attrs.get("unordered") for op in inner)
+    if may_raise and any(aliases.is_visible(write.array) for write in writes):
         return "it may raise, and the caller would see which writes came before"
     return None
 

@@ -94,7 +94,8 @@ def require_independent(loop: Op) -> None:
 
 
 def error_kinds(loop: Op) -> int:
-    return len({op.attrs.get("error") for op in loop.body.walk() if op.kind is ops.CHECK})
+    checks = (op for op in loop.body.walk() if op.kind is ops.CHECK and not op.attrs.get("unordered"))
+    return len({op.attrs.get("error") for op in checks})
 
 
 def require_same_error(loop: Op) -> None:

@@ -22,9 +22,12 @@ if TYPE_CHECKING:
 
 
 class Check(OpKind):
-    """`check condition, details...` raises the attribute `error` unless the condition holds."""
+    """`check condition, details...` raises the attribute `error` unless the condition holds.
 
-    schema = Schema(site=INTEGER, error=STRING)
+    One that is `unordered` fails too seldom to keep the iterations of a loop in order for.
+    """
+
+    schema = Schema(site=INTEGER, error=STRING, unordered=BOOLEAN)
     effects = Effects.RAISES
     runs_on_device = True
 

@@ -179,6 +179,13 @@ class Unreadable(Guard):
     path: Path
 
 
+@dataclass(frozen=True)
+class FloatErrors(Guard):
+    """Whether one of NumPy's error modes raises, calls, prints or logs."""
+
+    trapped: bool
+
+
 # Guards on words that were read. An array is named by its first word.
 
 

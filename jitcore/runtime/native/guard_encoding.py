@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from jitcore.runtime.calling import float_errors
 from jitcore.runtime.calling import guards as g
 from jitcore.runtime.calling.abi import DTYPES, Array, Leaf, NumpyScalar, Object, PythonScalar
 from jitcore.runtime.native.variant_records import Instruction, LeafKind, LeafRecord, MemberRecord, Opcode
@@ -194,6 +195,9 @@ class GuardProgram:
                 self._test(Opcode.ABSENT, path, object=self._key(key))
             case g.Same(a, b) | g.Different(a, b):
                 self._emit(Opcode.SAME, slot=self._slot(a), other=self._slot(b), expected=isinstance(guard, g.Same))
+            case g.FloatErrors(trapped):
+                fields = {"other": keep(float_errors.DEFAULT), "object": keep(float_errors.traps), "expected": trapped}
+                self._test(Opcode.FLOAT_ERRORS, g.Known(float_errors.VARIABLE), **fields)
             case g.Unreadable(path):
                 self._test(Opcode.UNREADABLE, path, number=_mask(DTYPES))
             case g.Layout(word, rank, order, packing):

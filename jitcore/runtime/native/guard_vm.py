@@ -32,10 +32,11 @@ from jitcore.runtime.platform.cpython_layout import (
     PyType,
 )
 from jitcore.toolchain.builder import Function, Val
-from jitcore.toolchain.routines import Ref, load_word, minimum, routine, stack_bytes, store_word, symbol
+from jitcore.toolchain.routines import Ref, extern, load_word, minimum, routine, stack_bytes, store_word, symbol
 from jitcore.toolchain.types import BOOL, I32, I64, PTR, U64, VOID
 
 _ENDLESS_COUNT = 2**62
+_PyContextVar_Get = extern("PyContextVar_Get", I32, PTR, PTR, PTR)
 
 
 class Frame(Structure):
@@ -269,6 +270,18 @@ class _Interpreter:
             )
         step["expected"] = cls["version"].to(I64)
         fn.jump(self.next)
+
+    def on_float_errors(self) -> None:
+        fn, found = self.fn, self.fn.stack("ptr")
+        self.require(_PyContextVar_Get(fn, self.subject, 0, found).eq(0))
+        modes = found.load(PTR)
+        py.decref(fn, modes)  # the context, or the variable for its default, holds another reference
+        with fn.when(modes.to(I64).eq(self.step["other"])):
+            self.conclude(self.step["expected"].eq(0))
+        answer = py.PyObject_CallOneArg(fn, self.step["object"], modes)
+        self.require(answer.ne(0))
+        py.decref(fn, answer)  # only its address matters
+        self.conclude_as_expected(answer.eq(symbol(fn, "_Py_TrueStruct")))
 
     def on_unreadable(self) -> None:
         with self.fn.when(py.has_type(self.subject, "PyArray_Type")):

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from jitcore.errors import CompileError
 from jitcore.runtime.calling.abi import UnexpectedResult
-from jitcore.runtime.native import allocator, calls, context, thread_pool
+from jitcore.runtime.native import allocator, calls, context, pending_errors, thread_pool
 from jitcore.runtime.native.state import STATE, STATE_SYMBOL
 from jitcore.runtime.platform import cpython_layout, selfcheck
 from jitcore.toolchain.builder import Module
@@ -24,6 +24,7 @@ FOR_PROGRAMS = (
     context.jc_fail,
     calls.jc_call,
     calls.jc_return,
+    pending_errors.jc_check_error,
     thread_pool.jc_poll,
     thread_pool.jc_parallel,
 )

@@ -37,6 +37,7 @@ class Opcode(enum.IntEnum):
     ABSENT = enum.auto()  # object
     SAME = enum.auto()  # other: a slot, expected
     CLASS = enum.auto()  # object: `MemberRecord`s, number: how many, other: the MRO, expected: a version that passed
+    FLOAT_ERRORS = enum.auto()  # of a context variable; other: its default, object: the test of other values, expected
     UNREADABLE = enum.auto()  # number: a mask of dtype numbers
 
     # These unbox the subject to the words from `word` on. Those that give an owner need it in a slot.

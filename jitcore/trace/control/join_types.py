@@ -17,7 +17,7 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.graph import Op
 from jitcore.ir.types import BOOL, I64, OBJECT, ArrayType, ScalarType, Type
-from jitcore.ir.values import EXTENT, ZERO, Const, Interval, Value, Var, const, dense, is_dense
+from jitcore.ir.values import EXTENT, ONE, ZERO, Const, Interval, Value, Var, const, dense, is_dense
 from jitcore.trace.core.context import builder
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, Container, Entries, Items, ListValue, StoredList
@@ -26,7 +26,6 @@ from jitcore.trace.core.value_tree import ALWAYS, NEVER, held, predates, put_tog
 from jitcore.trace.core.values import (
     DEAD,
     NUMBER_TYPES,
-    PYTHON_NUMBERS,
     UNBOUND,
     Array,
     Deferred,
@@ -164,10 +163,12 @@ class ArrayJoin(JoinType):
         type = array.type
         shape, strides = (tuple(x if predates(x, time) else None for x in xs) for xs in (type.shape, type.strides))
         whole = array.whole if isinstance(array.whole, Const) else None
-        return ArrayJoin(type.element, shape, strides, type.order, is_dense(type), whole, array.readonly)
+        order = _significant_order(type)
+        return ArrayJoin(type.element, shape, strides, order, is_dense(type, order), whole, array.readonly)
 
     def key(self) -> Hashable:
-        return self.element, len(self.shape), self.readonly
+        """Memory order passes on to results, and decides whether `ravel` copies, so unlike ones stay apart."""
+        return self.element, self.order, self.readonly
 
     def merge(self, other: ArrayJoin) -> JoinType:
         def common(a: Sequence[Value | None], b: Sequence[Value | None]) -> tuple[Value | None, ...]:
@@ -177,7 +178,7 @@ class ArrayJoin(JoinType):
             self,
             shape=common(self.shape, other.shape),
             strides=common(self.strides, other.strides),
-            dense=self.dense and other.dense and self.order == other.order,
+            dense=self.dense and other.dense,
             whole=self.whole if self.whole == other.whole else None,
         )
 
@@ -192,6 +193,12 @@ class ArrayJoin(JoinType):
             strides = tuple(make(I64, None) if stride is None else stride for stride in self.strides)
             type = ArrayType(self.element, type.shape, strides, self.order)
         return Array(make(type, None), whole=whole, readonly=self.readonly)
+
+
+def _significant_order(type: ArrayType) -> tuple[int, ...]:
+    """C or Fortran order, wherever only axes of length one are out of their place in it."""
+    axes, long = range(type.rank), [axis for axis in type.order if type.shape[axis] != ONE]
+    return tuple(axes if long == sorted(long) else axes[::-1] if long[::-1] == sorted(long) else type.order)
 
 
 @dataclass(frozen=True)
@@ -254,7 +261,7 @@ class UnionJoin(JoinType):
         for type in self._number_types():
             numbers = {k: value_of(x) for k, x in enumerate(given) if is_number(x)}
             own = [x for x in numbers.values() if x.type is type]
-            shadows = {k: x for k, x in numbers.items() if class_of(given[k]) in PYTHON_NUMBERS}
+            shadows = {k: x for k, x in numbers.items() if class_of(given[k]) in (bool, int, float)}
             if own:
                 leaves.append(own[0])
             else:

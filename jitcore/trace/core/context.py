@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar, cast, overload
@@ -20,6 +20,7 @@ from jitcore.ir.types import I64
 from jitcore.ir.values import FALSE, TRUE, Value, Var, age
 from jitcore.runtime.calling import abi, sites
 from jitcore.runtime.calling.guards import Guard
+from jitcore.trace.core import complex_warnings
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.core.slots import Container, Journal
 from jitcore.trace.core.values import Opaque, Scalar, Static, Traced, is_static
@@ -92,7 +93,7 @@ class Trace:
 
     def __init__(self, position: Position, hints: Hints) -> None:
         self.body = Region()
-        self.b = Builder(self.body, (position.origin("call"),))
+        self.b: Builder = complex_warnings.WarningBuilder(self.body, (position.origin("call"),), current)
         self.position, self.hints = position, hints
         self.journal = Journal()
         self.sites: list[sites.SiteInfo] = []
@@ -232,8 +233,9 @@ def require_machine_number(condition: Value, what: str = "a Python int needs mor
 
 def evaluate(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
     """Call a pure function now. What it raises, the program raises."""
+    has_complex = any(isinstance(x, np.generic | np.ndarray) and x.dtype.kind == "c" for x in args)
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), complex_warnings.postponed(current) if has_complex else nullcontext():
             return function(*args, **keywords)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         kind = type(error)

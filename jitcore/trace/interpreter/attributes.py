@@ -79,6 +79,8 @@ def get_attribute(x: Traced, name: str, default: Traced = UNBOUND) -> Traced:
             return flow.split(x, lambda option: abstract.call(get_attribute(option, name), args, keywords))
 
         return Intrinsic(name, call)  # a method may hold values that could not leave the branch that chose it
+    if isinstance(x, Union) and name in ("flags", "flat") and all(isinstance(y, Array) for y in x.options):
+        return Union(x.tag, tuple(get_attribute(y, name) for y in x.options))  # these need no branch: they read nothing
 
     def of(y: Traced) -> Traced:
         if default is UNBOUND:

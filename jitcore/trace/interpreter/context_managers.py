@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from jitcore.ir.graph import Op
-from jitcore.runtime.calling import error_helpers, sites
+from jitcore.runtime.calling import error_helpers, float_errors, sites
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
@@ -27,6 +27,7 @@ from jitcore.trace.core.values import Traced, class_of, is_number
 from jitcore.trace.interpreter import calls, early_exits, exceptions, expressions, jumps, statements, unwinding
 from jitcore.trace.interpreter.early_exits import Label
 from jitcore.trace.interpreter.frames import Frame
+from jitcore.trace.numpy.elementwise import error_modes
 from jitcore.trace.python import dicts
 
 
@@ -157,10 +158,33 @@ def errstate(**keywords: Traced) -> Manager:
     if "call" in modes or any(mode not in ("ignore", "warn", None) for mode in modes.values()):
         raise Unsupported("an np.errstate that raises or calls", "test the results with np.isfinite instead")
 
-    def decorate(function: Traced) -> Traced:
-        return Intrinsic("errstate", lambda *args, **named: calls.call(function, args, named))
+    def under_modes(body: Callable[[], Traced]) -> Traced:
+        with unwinding.inside(_ErrorModes(tuple(modes.items()))):
+            return body()
 
-    return Manager(np.errstate, lambda statement: statement.body(None), __call__=Intrinsic("errstate", decorate))
+    def decorate(function: Traced) -> Traced:
+        return Intrinsic("errstate", lambda *args, **named: under_modes(lambda: calls.call(function, args, named)))
+
+    def run(statement: Statement) -> None:
+        under_modes(lambda: statement.body(None))
+
+    return Manager(np.errstate, run, __call__=Intrinsic("errstate", decorate))
+
+
+class _ErrorModes(unwinding.Scope):
+    """Only calls to NumPy notice floating-point errors, so each of those sets the modes for itself."""
+
+    def __init__(self, modes: tuple[tuple[str, Traced], ...]) -> None:
+        super().__init__(None)
+        self.modes = modes
+
+    def allows_yield(self) -> bool:
+        return True
+
+    def wrap(self, call: Op, template: sites.Template) -> sites.Template:
+        if call.attrs.get("outside") and call.attrs["name"] != error_modes.REPETITION:
+            return template
+        return unwinding.around(float_errors.under_modes, call, template, self.modes)
 
 
 # warnings.catch_warnings

@@ -39,7 +39,7 @@ from jitcore.trace.core.values import (
 from jitcore.trace.interpreter import calls, overloads
 from jitcore.trace.interpreter.descriptors import special_method
 from jitcore.trace.numpy.core import arrays, subscripts, versions
-from jitcore.trace.numpy.elementwise import ufuncs
+from jitcore.trace.numpy.elementwise import error_modes, ufuncs
 from jitcore.trace.python import containers, dicts, sequences, strings
 
 _NUMERIC_SEQUENCES = (tuple, list, ListValue, range)
@@ -80,7 +80,8 @@ def _binary(name: str, x: Traced, y: Traced) -> Traced:
 def _built_in_binary(name: str, x: Traced, y: Traced) -> Traced:
     hooks = ["__eq__", *overloads.method_names(name), *(lookup.TEXT_METHODS if name == "mod" else ())]
     if lookup.can_fold((x, y), hooks):
-        return arrays.adopt(evaluate(getattr(operator, f"__{name}__"), x, y))
+        function = getattr(operator, f"__{name}__")
+        return arrays.adopt(error_modes.checked_operator(lambda: evaluate(function, x, y), name, x, y))
     gives_flag = name in ("and", "or", "xor") and not overloads.is_numpy(x)
     if gives_flag and (isinstance(x, enum.Flag) or isinstance(y, enum.Flag)):
         raise refuse(f"the operator {name} on", x, y)
@@ -93,7 +94,7 @@ def _built_in_binary(name: str, x: Traced, y: Traced) -> Traced:
         and isinstance(b, _NUMERIC_SEQUENCES)
         for a, b in ((x, y), (y, x))
     ):
-        return _array_operator(name, x, y)
+        return error_modes.checked_operator(lambda: _array_operator(name, x, y), name, x, y)
     if isinstance(x, tuple | ListValue) or isinstance(y, tuple | ListValue):
         result = containers.binary(name, x, y)
         if result is not NotImplemented:
@@ -318,6 +319,7 @@ def set_item(x: Traced, key: Traced, value: Traced) -> None:
             flow.split(x, lambda option: set_item(option, key, value))
         elif isinstance(x, Array):
             flow.split_all([key, calls.plain(value)], lambda k, v: subscripts.set_item(x, k, v))
+            error_modes.check_store(x.dtype, value)
         elif isinstance(x, ListValue | DictValue):
             flow.split_all([key], lambda k: containers.set_item(x, k, value))
         elif (special := special_method(x, "__setitem__")) is not None:

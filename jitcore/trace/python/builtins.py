@@ -60,7 +60,7 @@ def real_number(x: Traced, what: str) -> Value:
     if type(x) is int and abs(x) >= 2**63:
         return const(evaluate(float, x), F64)
     value = value_of(x)
-    return builder().pure(ops.REAL, value) if value.scalar.kind == "c" else value
+    return builder().cast(value, F64) if value.scalar.kind == "c" else value
 
 
 def _conversion(function: Callable[..., object], *methods: str) -> Callable[[Callable[..., Traced]], None]:

@@ -334,8 +334,9 @@ def _lazy_pairs(generator: Traced) -> Iterator:
 
 @implements(np.ndenumerate, raw=True)
 def _ndenumerate(arr: Traced) -> Iterator:
-    array = arrays.asarray(abstract.plain(arr))
-    return _transformed(np.ndenumerate, _ndindex(array.shape), lambda index: (index, array[index]))
+    array = flow.split(arr, lambda option: arrays.asarray(abstract.plain(option)))
+    indices = _ndindex(abstract.get_attribute(array, "shape"))
+    return _transformed(np.ndenumerate, indices, lambda index: (index, abstract.get_item(array, index)))
 
 
 @implements(iter, raw=True)

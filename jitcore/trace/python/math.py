@@ -1,6 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
-"""The `math` and `cmath` modules, which raise where NumPy gives NaN or infinity."""
+"""The `math` module, which raises where NumPy gives NaN or infinity, and the rare functions of `cmath`."""
 
 from __future__ import annotations
 
@@ -11,37 +9,40 @@ from collections.abc import Callable
 from typing import Any
 
 from jitcore.ir import ops
-from jitcore.ir.types import C128, F64
+from jitcore.ir.types import F64
 from jitcore.ir.values import Value, as_value, const
 from jitcore.runtime.calling import guards
 from jitcore.trace import numbers
 from jitcore.trace.boundary import boxing, python_calls
-from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, require
+from jitcore.trace.control import flow
+from jitcore.trace.core import abstract, complex_numbers
+from jitcore.trace.core.context import builder, evaluate, fail, require
 from jitcore.trace.core.registry import implements
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import UNBOUND, is_integer, number, value_of
+from jitcore.trace.core.values import UNBOUND, Number, Traced, as_number, class_of, is_integer, number, value_of
 from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.core.index_helpers import either
 from jitcore.trace.python import builtins, sequences
 
 _TOTAL = {
-    math.atan: "arctan", math.tanh: "tanh", math.asinh: "arcsinh", math.fabs: "absolute", math.erf: "erf",
-    math.erfc: "erfc", math.cbrt: "cbrt", math.degrees: "degrees", math.radians: "radians", math.atan2: "arctan2",
-    math.copysign: "copysign", math.nextafter: "nextafter",
+    math.atan: "scalar_arctan", math.tanh: "scalar_tanh", math.asinh: "scalar_arcsinh", math.erf: "scalar_erf",
+    math.erfc: "scalar_erfc", math.cbrt: "scalar_cbrt", math.atan2: "scalar_arctan2", math.fabs: "absolute",
+    math.degrees: "degrees", math.radians: "radians", math.copysign: "copysign", math.nextafter: "nextafter",
 }  # fmt: skip
-_OVERFLOWING = {math.exp: "exp", math.exp2: "exp2", math.expm1: "expm1", math.sinh: "sinh", math.cosh: "cosh"}
+_OVERFLOWING = {getattr(math, name): f"scalar_{name}" for name in ("exp", "exp2", "expm1", "sinh", "cosh")}
 _PARTIAL = {
-    math.sqrt: "sqrt", math.log2: "log2", math.log10: "log10", math.log1p: "log1p", math.sin: "sin", math.cos: "cos",
-    math.tan: "tan", math.asin: "arcsin", math.acos: "arccos", math.acosh: "arccosh", math.atanh: "arctanh",
+    **{getattr(math, name): f"scalar_{name}" for name in ("log2", "log10", "log1p", "sin", "cos", "tan")},
+    **{getattr(math, f"a{name}"): f"scalar_arc{name}" for name in ("sin", "cos", "cosh", "tanh")},
+    math.sqrt: "sqrt",
     math.fmod: "fmod",
-}  # fmt: skip
+}
+_NEARLY = 2.0**-48  # more than the relative error of a quotient of two logarithms
 
 
 def _float(x: Traced) -> Value:
     return builder().cast(builtins.real_number(x, "a math function"), F64)
 
 
-def _checked(result: Value, inputs: list[Value], on_infinity: type[Exception]) -> Traced:
+def _checked(result: Value, inputs: list[Value], on_infinity: type[Exception]) -> Number:
     """As in CPython, NaN from numbers is a domain error, and infinity from finite numbers raises `on_infinity`."""
     b = builder()
 
@@ -55,11 +56,13 @@ def _checked(result: Value, inputs: list[Value], on_infinity: type[Exception]) -
             f"math {'domain' if on_infinity is ValueError else 'range'} error",
         )
 
-    b.branch(b.apply("isfinite", result), lambda: None, explain)
+    flow.branch(b.apply("isfinite", result), lambda: None, explain)
     return number(result, float)
 
 
-def _function(name: str, on_infinity: type[Exception] | None, *args: Traced) -> Traced:
+def _function(name: str, on_infinity: type[Exception] | None, *args: Traced) -> Number:
+    if len(args) != (count := ops.UFUNCS[name].ufunc.nin):
+        fail(TypeError, f"a math function takes {count} arguments, not {len(args)}")
     inputs = [_float(x) for x in args]
     result = builder().apply(name, *inputs)
     return number(result, float) if on_infinity is None else _checked(result, inputs, on_infinity)
@@ -70,14 +73,32 @@ for _table, _error in ((_TOTAL, None), (_OVERFLOWING, OverflowError), (_PARTIAL,
         implements(_python)(functools.partial(_function, _name, _error))
 
 
+def _logarithm(x: Traced) -> Number:
+    if type(x) is int:  # which may be too large for a float
+        return float(evaluate(math.log, x))
+    return _function("scalar_log", ValueError, x)
+
+
 @implements(math.log)
-def _log(x: Traced, base: Traced = UNBOUND) -> Traced:
-    logarithm = _function("log", ValueError, x)
-    return logarithm if base is UNBOUND else logarithm / _function("log", ValueError, base)
+def _log(x: Traced, base: Traced = UNBOUND, /) -> Traced:
+    """Near a whole number, where `int(math.log(n, 3))` shows the last bit, even a vector has CPython's result."""
+    if base is UNBOUND:
+        return _logarithm(x)
+    b, quotient = builder(), as_number(abstract.binary("truediv", _logarithm(x), _logarithm(base)))
+    if any(type(z) is int and z >= 2**63 for z in (x, base)):
+        return quotient
+    value, operands = value_of(quotient), [_float(x), _float(base)]
+    gap = b.apply("absolute", b.apply("subtract", value, b.apply("rint", value)))
+    is_near = b.apply("less", gap, b.apply("multiply", b.apply("absolute", value), _NEARLY))
+
+    def again() -> list[Value]:
+        return [b.apply("divide", *(b.apply("lanewise_log", z) for z in operands))]
+
+    return number(b.branch(is_near, again, lambda: [value])[0], float)
 
 
 @implements(math.pow)
-def _pow(x: Traced, y: Traced) -> Traced:
+def _pow(x: Traced, y: Traced, /) -> Traced:
     b, base, exponent = builder(), _float(x), _float(y)
     pole = b.all([b.apply("less", exponent, 0), b.apply("isfinite", exponent), b.apply("equal", base, 0)])
     require(b.apply("logical_not", pole), ValueError, "math domain error")
@@ -86,17 +107,17 @@ def _pow(x: Traced, y: Traced) -> Traced:
 
 @implements(math.hypot)
 def _hypot(*coordinates: Traced) -> Traced:
-    length: Value = const(0, F64)
-    for x in coordinates:
-        length = builder().apply("hypot", length, _float(x))
-    return number(length, float)
+    values = [_float(x) for x in coordinates] or [const(0, F64)]
+    return number(builder().apply("scalar_norm" if values[1:] else "absolute", *values), float)
 
 
-def _rounded(name: str, x: Traced) -> Traced:
+def _rounded(name: str, x: Traced, /) -> Traced:
+    if name == "trunc" and not hasattr(class_of(x), "__trunc__"):
+        fail(TypeError, f"type {class_of(x).__name__} doesn't define __trunc__ method")
     return number(arrays.as_index(x) if is_integer(x) else numbers.to_int(builder().apply(name, _float(x))), int)
 
 
-def _predicate(name: str, x: Traced) -> Traced:
+def _predicate(name: str, x: Traced, /) -> Traced:
     return number(builder().apply(name, _float(x)), bool)
 
 
@@ -121,7 +142,7 @@ implements(math.lcm)(functools.partial(_divisor, "lcm", 1))
 
 
 @implements(math.isqrt)
-def _isqrt(x: Traced) -> Traced:
+def _isqrt(x: Traced, /) -> Traced:
     b, n = builder(), arrays.as_index(x)
     require(b.apply("greater_equal", n, 0), ValueError, "isqrt() argument must be nonnegative")
     root = b.cast(b.apply("sqrt", b.cast(n, F64)), n.scalar)  # rounding can make it one too large
@@ -131,22 +152,14 @@ def _isqrt(x: Traced) -> Traced:
 
 @implements(math.isclose)
 def _isclose(a: Traced, b: Traced, *, rel_tol: Traced = 1e-9, abs_tol: Traced = 0.0) -> Traced:
-    x, y = (abstract.call(float, [z], {}) for z in (a, b))
-    gap, finite = abs(x - y), _predicate("isfinite", x) & _predicate("isfinite", y)
-    return (x == y) | (finite & ((gap <= abs(rel_tol * x)) | (gap <= abs(rel_tol * y)) | (gap <= abs_tol)))
-
-
-def _complex(x: Traced) -> Value:
-    return builder().cast(value_of(x), C128)
-
-
-implements(cmath.exp)(lambda z: number(builder().apply("exp", _complex(z)), complex))
-implements(cmath.sqrt)(lambda z: number(builder().apply("sqrt", _complex(z)), complex))
-implements(cmath.phase)(
-    lambda z: number(
-        builder().apply("arctan2", *(builder().pure(part, _complex(z)) for part in (ops.IMAG, ops.REAL))), float
-    )
-)
+    ir, (x, y, relative, absolute) = builder(), map(_float, (a, b, rel_tol, abs_tol))
+    for tolerance in (relative, absolute):
+        complex_numbers.forbid(ir.apply("less", tolerance, 0), ValueError, "tolerances must be non-negative")
+    gap = ir.apply("absolute", ir.apply("subtract", x, y))
+    limits = [absolute, *(ir.apply("absolute", ir.apply("multiply", relative, z)) for z in (x, y))]
+    is_near = either(*(ir.apply("less_equal", gap, limit) for limit in limits))
+    is_close = ir.all([ir.apply("isfinite", x), ir.apply("isfinite", y), is_near])
+    return number(either(ir.apply("equal", x, y), is_close), bool)
 
 
 def _in_python(cls: type, function: Callable[..., Any], *args: Traced) -> Traced:

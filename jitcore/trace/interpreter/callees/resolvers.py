@@ -24,7 +24,7 @@ from jitcore.trace.core.values import Traced
 from jitcore.trace.interpreter import attributes, classes
 from jitcore.trace.interpreter.callees import library_source
 from jitcore.trace.numpy.core import arrays, options
-from jitcore.trace.numpy.elementwise import scipy_special, ufuncs
+from jitcore.trace.numpy.elementwise import error_modes, scipy_special, ufuncs
 from jitcore.trace.numpy.library_calls import library
 from jitcore.trace.python import containers, dicts, numba, strings
 
@@ -65,7 +65,7 @@ def _compile_or_call(function: Callable[..., Any], own: Callable[..., Any] | Non
         if own is None:
             return leave(args, keywords)
         try:
-            return run_handler(own, args, keywords)
+            return error_modes.checked(lambda: run_handler(own, args, keywords), function, args, keywords)
         except Unsupported as reason:
             try:
                 return leave(args, keywords)

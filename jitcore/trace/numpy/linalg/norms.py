@@ -21,15 +21,14 @@ def _vector_norm(x: Array, axes: tuple[int, ...], ord: float) -> Operand:
     real = np.finfo(x.dtype).dtype
     if ord == 2:
         squares = arrays.elementwise(reductions.squared_magnitude, real, [x], [None])
-        return ufuncs.call_ufunc(np.sqrt, reductions.sum_(squares, axes))
+        return ufuncs.root_of_sum(reductions.sum_(squares, axes))
     if ord == 0:
         return reductions.sum_(x != 0, axes, real)
     if math.isinf(ord):
         return _extreme(abs(x), axes, ord)
     if ord == 1:
         return reductions.sum_(abs(x), axes)
-    total = reductions.sum_(abstract.binary("pow", abs(x), ord), axes)
-    return arrays.operand(abstract.binary("pow", total, real.type(1 / ord)))
+    return ufuncs.root_of_sum(reductions.sum_(abstract.binary("pow", abs(x), ord), axes), ord)
 
 
 def _extreme(magnitudes: Operand, axes: int | tuple[int, ...], sign: float) -> Operand:

@@ -250,7 +250,7 @@ def deviation(
     **keywords: Traced,
 ) -> Operand:
     squared = run_handler(variance, [no_freedom, a, axis, dtype, None, *args], keywords)
-    return ufuncs.deliver(ufuncs.call_ufunc(np.sqrt, squared), out)
+    return ufuncs.deliver(ufuncs.root_of_sum(squared), out)
 
 
 implements(np.var, method="var")(functools.partial(variance, 0.0))

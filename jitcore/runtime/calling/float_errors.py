@@ -1,0 +1,50 @@
+"""NumPy's modes for floating-point errors, which `np.errstate` and `np.seterr` keep in a context variable."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from jitcore.runtime.calling.sites import Template
+
+
+def _find_variable() -> contextvars.ContextVar[object]:
+    """Its name is private, but it is the only one that setting a mode sets."""
+    context = contextvars.Context()
+    context.run(np.seterr, all="warn")
+    (variable,) = context
+    return variable
+
+
+VARIABLE = _find_variable()
+DEFAULT = contextvars.Context().run(VARIABLE.get)
+
+
+@functools.lru_cache(maxsize=1)
+def traps(current_value: object) -> bool:
+    """Whether a mode raises, calls, prints or logs. The argument is the variable's value, which is immutable."""
+    return not set(np.geterr().values()) <= {"ignore", "warn"}
+
+
+def are_trapped() -> bool:
+    return traps(VARIABLE.get())
+
+
+# What site templates call
+
+
+def under_modes(template: Template, modes: tuple[tuple[str, Any], ...], *payload: Any) -> Any:
+    with np.errstate(**dict(modes)):
+        return template.build(*payload)
+
+
+def call_operator(name: str, x: Any, y: Any) -> Any:
+    return getattr(operator, f"__{name}__")(x, y)
+
+
+def store_as(dtype: np.dtype[Any], value: Any) -> None:
+    np.empty(np.shape(value), dtype)[...] = value

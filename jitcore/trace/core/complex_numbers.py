@@ -1,0 +1,116 @@
+"""Arithmetic on Python's complex numbers. CPython's formulas round otherwise than NumPy's, and they raise."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.types import C128, F64, I64
+from jitcore.ir.values import Const, Value, const
+from jitcore.trace.core.context import builder, require
+
+_MAX_MULTIPLIED_EXPONENT = 100
+_ZERO_POWER = "0.0 to a negative or complex power"
+_ONE = const(1, C128)
+
+
+def parts(z: Value) -> tuple[Value, Value]:
+    return builder().pure(ops.REAL, z), builder().pure(ops.IMAG, z)
+
+
+def from_polar(length: Value, angle: Value) -> Value:
+    b = builder()
+    return b.pure(ops.COMPLEX, *(b.apply("multiply", length, b.apply(f"scalar_{f}", angle)) for f in ("cos", "sin")))
+
+
+def forbid(condition: Value, error: type[Exception], message: str) -> None:
+    require(builder().apply("logical_not", condition), error, message)
+
+
+def forbid_extreme(condition: Value, error: type[Exception], message: str) -> None:
+    """As `forbid`, for what only infinities and numbers near them cause. A loop stays parallel in spite of it."""
+    built = builder().region.ops
+    count = len(built)
+    forbid(condition, error, message)
+    for op in built[count:]:
+        if op.kind is ops.CHECK:
+            op.attrs["unordered"] = True
+
+
+def magnitude(z: Value) -> Value:
+    b = builder()
+    length = b.apply("scalar_hypot", *parts(z))
+    forbid_extreme(b.all([b.apply("isinf", length), b.apply("isfinite", z)]), OverflowError, "absolute value too large")
+    return length
+
+
+def _product(x: Value, y: Value) -> Value:
+    return builder().apply("scalar_multiply", x, y)
+
+
+def _quotient(x: Value, y: Value, message: str = "complex division by zero") -> Value:
+    """Smith's method. NumPy multiplies by the reciprocal of the divisor, where CPython divides."""
+    b, (p, q), (r, s) = builder(), parts(x), parts(y)
+    require(b.apply("not_equal", y, 0), ZeroDivisionError, message)
+    wide = b.apply("greater_equal", b.apply("absolute", r), b.apply("absolute", s))
+    large, small = b.select(wide, r, s), b.select(wide, s, r)
+    ratio = b.apply("divide", small, large)
+    scaled = functools.partial(b.apply, "multiply", ratio)
+    divisor = b.apply("add", large, scaled(small))
+    real = b.select(wide, b.apply("add", p, scaled(q)), b.apply("add", scaled(p), q))
+    imag = b.select(wide, b.apply("subtract", q, scaled(p)), b.apply("subtract", scaled(q), p))
+    return b.pure(ops.COMPLEX, b.apply("divide", real, divisor), b.apply("divide", imag, divisor))
+
+
+def _power(x: Value, y: Value) -> Value:
+    b, (real, imag) = builder(), parts(y)
+    is_small = b.apply("less_equal", b.apply("absolute", real), _MAX_MULTIPLIED_EXPONENT)
+    is_whole = b.all([b.apply("equal", imag, 0), b.apply("equal", b.apply("floor", real), real), is_small])
+    (result,) = b.branch(is_whole, lambda: [_whole_power(x, b.cast(real, I64))], lambda: [_general_power(x, y)])
+    forbid_extreme(b.apply("isinf", result), OverflowError, "complex exponentiation")
+    return result
+
+
+def _whole_power(x: Value, exponent: Value) -> Value:
+    """Square and multiply, from the lowest bit."""
+    b, count = builder(), builder().apply("absolute", exponent)
+
+    def step(bit: Value, power: Value, square: Value) -> Sequence[Value]:
+        is_set = b.apply("equal", b.apply("bitwise_and", b.apply("right_shift", count, bit), 1), 1)
+        return [*b.branch(is_set, lambda: [_product(power, square)], lambda: [power]), _product(square, square)]
+
+    state: Sequence[Value] = [_ONE, x]
+    if isinstance(count, Const):
+        for bit in range(count.value.bit_length()):
+            state = step(const(bit), *state)
+    else:
+        state = b.serial(0, const(_MAX_MULTIPLIED_EXPONENT.bit_length()), step, state)
+    is_positive, power = b.apply("greater", exponent, 0), state[0]
+    return b.branch(is_positive, lambda: [power], lambda: [_quotient(_ONE, power, _ZERO_POWER)])[0]
+
+
+def _general_power(x: Value, y: Value) -> Value:
+    b, (real, imag) = builder(), parts(y)
+    is_zero, turns = b.apply("equal", x, 0), b.apply("not_equal", imag, 0)
+    forbid(b.all([is_zero, b.apply("logical_or", turns, b.apply("less", real, 0))]), ZeroDivisionError, _ZERO_POWER)
+    size, angle = b.apply("scalar_hypot", *parts(x)), b.apply("scalar_arctan2", *parts(x)[::-1])
+    length, phase = b.apply("scalar_power", size, real), b.apply("multiply", angle, real)
+
+    def turned() -> list[Value]:
+        damping = b.apply("scalar_exp", b.apply("multiply", angle, imag))
+        twist = b.apply("multiply", imag, b.apply("scalar_log", size))
+        return [b.apply("divide", length, damping), b.apply("add", phase, twist)]
+
+    polar = [b.select(is_zero, const(0, F64), part) for part in b.branch(turns, turned, lambda: [length, phase])]
+    forbid_extreme(b.apply("isinf", polar[1]), ZeroDivisionError, _ZERO_POWER)  # as CPython reports any domain error
+    return from_polar(*polar)
+
+
+OPERATORS: dict[str, Callable[[Value, Value], Value]] = {
+    "add": lambda x, y: builder().apply("add", x, y),
+    "sub": lambda x, y: builder().apply("subtract", x, y),
+    "mul": _product,
+    "truediv": _quotient,
+    "pow": _power,
+}
