@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+_ANY_OFFSET = 2**40  # a higher address is not just an offset from null, which spares most calls two questions
+
 
 def address_of_plain(tensor: Any) -> int:
     """Where its first element is. Raises TypeError unless the elements are all that there is to the tensor."""
@@ -22,7 +24,8 @@ def address_of_plain(tensor: Any) -> int:
         raise TypeError(f"a {cls.__name__} decides for itself what its elements are: pass the plain tensor inside it")
     try:
         address: int = tensor.data_ptr()
-        has_memory = address != tensor.storage_offset() * tensor.element_size() or 0 in tensor.shape
+        is_null = address < _ANY_OFFSET and address == tensor.storage_offset() * tensor.element_size()
+        has_memory = not is_null or 0 in tensor.shape
     except RuntimeError:
         has_memory = False
     if not has_memory or tensor.is_nested:
@@ -32,8 +35,7 @@ def address_of_plain(tensor: Any) -> int:
 
 def note_write(tensor: Any) -> None:
     """Lets autograd notice that a value which it has saved for the backward pass is gone."""
-    if not tensor.is_inference():
-        sys.modules["torch"].autograd.graph.increment_version(tensor)
+    sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
 def view_of(tensor: Any, array: NDArray[Any], address: int) -> Any | None:

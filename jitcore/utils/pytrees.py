@@ -7,7 +7,7 @@ from typing import Any
 
 Replacements = dict[int, tuple[Any, Any]]  # by identity: an object, and what took its place
 
-_PLAIN = frozenset({bool, int, float, complex, str})
+PLAIN = frozenset({bool, int, float, complex, str})
 
 
 def is_container(x: Any) -> bool:
@@ -24,22 +24,22 @@ def leaves(tree: Any) -> Iterator[Any]:
     while pending:
         x = pending.pop()
         if (children := _children(x)) is None:
-            if type(x) not in _PLAIN:
+            if type(x) not in PLAIN:
                 yield x
         elif id(x) not in seen:
             seen.add(id(x))
-            if not _PLAIN.issuperset(map(type, children)):  # a long list of numbers takes no time
+            if not PLAIN.issuperset(map(type, children)):  # a long list of numbers takes no time
                 pending += reversed(children)
 
 
 def replace(tree: Any, convert: Callable[[Any], Any], done: Replacements) -> Any:
     """The tree with each leaf converted. Only containers in which something changes are copied."""
     if id(tree) not in done:
-        done[id(tree)] = tree, tree
         children = _children(tree)
         if children is None:
             done[id(tree)] = tree, convert(tree)
         else:
+            done[id(tree)] = tree, tree  # in case it contains itself
             new = [replace(child, convert, done) for child in children]
             if any(a is not b for a, b in zip(new, children, strict=True)):
                 done[id(tree)] = tree, _like(tree, new)

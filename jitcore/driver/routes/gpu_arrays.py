@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
@@ -36,27 +36,30 @@ class _Arguments:
         self.libraries = [library] if library else []
         self.addresses, self.has_host_array = 0, False
         self.passed: pytrees.Replacements = {}
-        self.args = [*map(self.convert, args)]
-        self.keywords = {name: self.convert(x) for name, x in keywords.items()} if keywords else keywords
+        self.args = self.converted(args)
+        self.keywords = dict(zip(keywords, self.converted(keywords.values()), strict=True)) if keywords else keywords
 
-    def convert(self, x: Any) -> Any:
-        cls: type = type(x)
-        if (library := library_of(cls)) is None:
-            if pytrees.is_container(x):
-                return pytrees.replace(x, self.convert, self.passed)
-            self.has_host_array |= cls is np.ndarray and x.ndim > 0
-            return x
-        if (known := self.passed.get(id(x))) is not None and known[1] is not x:
-            return known[1]
-        made: Any = library.read(x)
-        if made is None:
-            self.has_host_array = True
-            return x
-        if library not in self.libraries:
-            self.libraries.append(library)
-        self.addresses |= made.base.address
-        self.passed[id(x)] = x, made
-        return made
+    def converted(self, values: Iterable[Any]) -> list[Any]:
+        results, passed = [], self.passed
+        for x in values:
+            cls: type = type(x)
+            made: Any = x
+            if (library := library_of(cls)) is None:
+                if cls is np.ndarray:
+                    self.has_host_array |= x.ndim > 0
+                elif cls not in pytrees.PLAIN and pytrees.is_container(x):
+                    made = pytrees.replace(x, lambda leaf: self.converted([leaf])[0], passed)
+            elif (key := id(x)) in passed:
+                made = passed[key][1]
+            elif (made := library.read(x)) is None:
+                made, self.has_host_array = x, True
+            else:
+                passed[key] = x, made
+                self.addresses |= made.base.address
+                if library not in self.libraries:
+                    self.libraries.append(library)
+            results.append(made)
+        return results
 
 
 class ResidentCalls:
@@ -74,10 +77,7 @@ class ResidentCalls:
         return self.owner.settings.device == "cuda" or not _Arguments(args, keywords, None).has_host_array
 
     def _dispatcher(self, arguments: _Arguments) -> Dispatcher:
-        device = self.owner.settings.device
-        if device == "cpu":
-            raise ValueError(f"{self.owner.name} is jitted with device='cpu', but an argument is on the GPU")
-        if arguments.has_host_array and device is None:
+        if arguments.has_host_array and self.owner.settings.device is None:
             raise ValueError(
                 f"the arguments of {self.owner.name} are on different devices, some on the GPU and some on the CPU: "
                 "move them to one, or jit with device='cuda' to have NumPy arrays copied over"
@@ -87,6 +87,8 @@ class ResidentCalls:
 
     def _new_dispatcher(self, library: Library, aligned: bool) -> Dispatcher:
         owner = self.owner
+        if owner.settings.device == "cpu":
+            raise ValueError(f"{owner.name} is jitted with device='cpu', but an argument is on the GPU")
         fallback = Fallback(lambda *args, **keywords: RUN_PLAINLY, owner.fallback.warner)
         settings = dataclasses.replace(owner.settings, device="cuda")
         return Dispatcher(DeviceAdapter(owner.function, library, aligned), settings, owner.programs, fallback)

@@ -114,8 +114,8 @@ class _Torch(Library):
     def read(self, array: Any) -> NDArray[Any] | None:
         if not array.is_cuda:
             return None
-        _require_our_device(array.get_device())
         address = tensors.address_of_plain(array)
+        _require_our_device(array.get_device())
         if (dtype := self.dtypes.get(array.dtype)) is None:
             raise TypeError(f"NumPy has no dtype like {array.dtype}: convert it first")
         if array.is_neg() or (dtype.kind == "c" and array.is_conj()):
