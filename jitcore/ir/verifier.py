@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.ir.types import I64
-from jitcore.ir.values import Index, Var, type_variables
+from jitcore.ir.ops import Alias
+from jitcore.ir.types import I64, ArrayType
+from jitcore.ir.values import Index, Var, age, type_variables
 
 
 class InvalidIR(ValueError):
@@ -14,6 +16,11 @@ class InvalidIR(ValueError):
 
 
 def verify(function: Function) -> None:
+    if problem := function.schema.problem(function.attrs):
+        raise _fail(None, problem)
+    arrays = {k for k, param in enumerate(function.body.args) if isinstance(param.type, ArrayType)}
+    if any(len(pair) != 2 or not arrays.issuperset(pair) for pair in function.attrs.get("overlaps", ())):
+        raise _fail(None, "has overlaps that are not pairs of array parameters")
     _Verifier().region(function.body, None)
 
 
@@ -26,6 +33,7 @@ class _Verifier:
     def __init__(self) -> None:
         self.visible: set[Var] = set()
         self.defined: set[Var] = set()
+        self.youngest: float = -math.inf  # the age of the youngest array in scope
 
     def require(self, op: Op | None, variables: Iterable[Var]) -> None:
         if not self.visible.issuperset(variables):
@@ -42,23 +50,35 @@ class _Verifier:
             self.require(op, sizes)
             if any(size.type is not I64 for size in sizes):
                 raise _fail(op, "has an extent or stride that is not of type i64")
+        # Of two arrays, alias analysis takes the younger for the one that may have been made from the other.
+        if ages := [age(variable) for variable in variables if isinstance(variable.type, ArrayType)]:
+            if min(ages) < self.youngest:
+                raise _fail(op, "defines an array that is older than one defined before it")
+            self.youngest = max(ages)
 
-    def region(self, region: Region, parent: Op | None) -> None:
+    def region(self, region: Region, parent: Op | None) -> float:
+        """Returns the age of the youngest array that is in scope at its end."""
+        outer = self.youngest
         self.define(parent, region.args)
         for op in region.ops:
             self.op(op)
         self.require(parent, (variable for value in region.yields for variable in value.variables()))
         self.visible.difference_update(region.args, *(op.results for op in region.ops))
+        youngest, self.youngest = self.youngest, outer
+        return youngest
 
     def op(self, op: Op) -> None:
         if not op.loc:
             raise _fail(op, "has no origin")
+        if problem := op.kind.schema.problem(op.attrs):
+            raise _fail(op, problem)
         for operand in op.operands:
             self.require(op, operand.variables())
             if isinstance(operand, Index) and any(variable.type is not I64 for variable in operand.variables()):
                 raise _fail(op, "has an index expression over a value that is not of type i64")
-        for region in op.regions:
-            self.region(region, op)
+        inside = [self.region(region, op) for region in op.regions]
+        if op.kind.alias is Alias.FLOW and any(isinstance(result.type, ArrayType) for result in op.results):
+            self.youngest = max(inside, default=self.youngest)  # its results are made from what its regions yield
         self.define(op, op.results)
         try:
             expected = op.kind.result_type(op.operands, op.attrs)
@@ -66,6 +86,6 @@ class _Verifier:
             if expected is not None and op.result.type is not expected:
                 problem = f"must have a result of type {expected}"
         except (AssertionError, LookupError, TypeError, ValueError) as error:
-            problem = f"has the wrong operands, attributes or regions ({error})"
+            problem = f"has the wrong operands, results or regions ({error})"
         if problem:
             raise _fail(op, problem)
