@@ -94,6 +94,8 @@ def _texts(code: types.CodeType, namespace: dict[str, Any]) -> Iterator[str | No
     file = code.co_filename
     if file == "<string>" and "-c" in sys.orig_argv[:-1]:
         yield sys.orig_argv[sys.orig_argv.index("-c") + 1]
+    if file.startswith("<frozen "):  # `os` and others are built into the interpreter, and installed as files too
+        file = str(namespace.get("__file__"))
     with suppress(SyntaxError, UnicodeError):  # the zip importer takes every source for UTF-8
         yield "".join(linecache.getlines(file, namespace))
     if interactive := getattr(linecache, "_getlines_from_code", None):  # where the REPL keeps it, since Python 3.13
