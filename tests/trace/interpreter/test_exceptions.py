@@ -193,7 +193,7 @@ def failure(n, how):
                 raise
             return [n][n + 1]
     except Invalid as error:
-        print(error)
+        print(error.args, type(error.__cause__).__name__)
         raise
 
 
