@@ -159,8 +159,13 @@ def as_items(x: Traced) -> list[Traced]:
     """The items of a sequence, where a lone number stands for a sequence of one."""
     if is_number(x) or (isinstance(x, Array) and x.ndim == 0):
         return [x]
+    return as_sequence(x)
+
+
+def as_sequence(x: Traced) -> list[Traced]:
+    """NumPy asks for the length of such an argument, so an iterator will not do."""
     if class_of(x) not in (tuple, list, range, np.ndarray) and not isinstance(x, tuple):
-        raise Unsupported(f"a {class_of(x).__name__} in place of a sequence of numbers")
+        raise Unsupported(f"a {class_of(x).__name__} in place of a sequence")
     return iteration.unpack(x)
 
 
@@ -200,9 +205,7 @@ def as_named_axes(axes: Traced, rank: int) -> tuple[int, ...]:
 
 def as_axis_tuple(axes: Traced, rank: int) -> tuple[int, ...]:
     """As `as_axes`, for the routines that take no sequence but a tuple."""
-    if class_of(axes) in (list, range):
-        fail(TypeError, f"{class_of(axes).__name__!r} object cannot be interpreted as an integer")
-    return as_axes(axes, rank)
+    return as_axes(axes, rank) if axes is None or isinstance(axes, tuple) else (as_axis(axes, rank),)
 
 
 def as_mask(where: Traced) -> Operand:

@@ -21,7 +21,7 @@ _COPY_MODES = {np._CopyMode.ALWAYS: True, np._CopyMode.NEVER: False, np._CopyMod
 
 def as_flag(x: Traced, name: str) -> bool:
     flag = static_value(x, f"`{name}`")
-    if type(flag) not in (bool, int):
+    if type(flag) not in (bool, int) or flag not in (0, 1):
         raise Unsupported(f"{name}={flag!r}", "pass True or False")
     return bool(flag)
 

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Functions that make new arrays."""
 
 from __future__ import annotations
@@ -11,11 +10,13 @@ from jitcore.ir.values import TRUE, dense
 from jitcore.trace.control import flow
 from jitcore.trace.core.context import fail, require, static_value
 from jitcore.trace.core.registry import implements
+from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.options import as_copy_mode, as_int
 from jitcore.trace.numpy.shape import reshape, shapes
 
+_MAX_RANK = 64  # NumPy's
 _MUST_COPY = "Unable to avoid copy while creating an array as requested."
 
 
@@ -85,7 +86,9 @@ def array(
     ndmin: Traced = 0,
 ) -> Traced:
     source = arrays.asarray(object, None if dtype is None else arrays.as_dtype(dtype))
-    x, copy = shapes.with_rank(source, as_int(ndmin, "ndmin")), as_copy_mode(copy)
+    if (rank := as_int(ndmin, "ndmin")) > _MAX_RANK:
+        raise Unsupported(f"ndmin={rank}")
+    x, copy = shapes.with_rank(source, rank), as_copy_mode(copy)
     letter = static_value(order, "a memory order")
     axes = memory_order.as_order(letter, x.ndim, x)
     fits = memory_order.is_contiguous(x, axes) if letter in ("C", "F") else TRUE

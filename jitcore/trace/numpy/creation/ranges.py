@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Evenly spaced numbers, and grids of them."""
 
 from __future__ import annotations

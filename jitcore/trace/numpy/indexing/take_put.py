@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Functions that read or write the elements picked by indices or conditions."""
 
 from __future__ import annotations
@@ -238,8 +237,8 @@ def _first_that_holds(conditions: list[arrays.Element], choices: list[arrays.Ele
 
 @implements(np.select)
 def _select(condlist: Traced, choicelist: Traced, default: Traced = 0) -> Array:
-    conditions = [arrays.operand(x) for x in iteration.unpack(condlist)]
-    choices = [arrays.operand(x) for x in (*iteration.unpack(choicelist), default)]
+    conditions = [arrays.operand(x) for x in arrays.as_sequence(condlist)]
+    choices = [arrays.operand(x) for x in (*arrays.as_sequence(choicelist), default)]
     if len(choices) != len(conditions) + 1 or not conditions:
         fail(ValueError, "list of cases must be same length as list of conditions, and not empty")
     type = element_type(arrays.result_type(*choices))
@@ -253,7 +252,7 @@ def _select(condlist: Traced, choicelist: Traced, default: Traced = 0) -> Array:
 
 @implements(np.choose)
 def _choose(a: Traced, choices: Traced, out: Traced = None, mode: Traced = "raise") -> Operand:
-    b, given, options = builder(), _integers(a), [arrays.operand(x) for x in iteration.unpack(choices)]
+    b, given, options = builder(), _integers(a), [arrays.operand(x) for x in arrays.as_sequence(choices)]
     if not 0 < len(options) <= iteration.SHORT_COMPREHENSION:
         raise Unsupported("choosing among this many arrays")
     type, count = element_type(arrays.result_type(*options)), const(len(options))

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """einsum, and the products that are special cases of it."""
 
 from __future__ import annotations

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Diagonals, triangles, and the products that sum nothing."""
 
 from __future__ import annotations

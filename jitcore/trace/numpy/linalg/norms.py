@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Norms of vectors and matrices, apart from those that need singular values."""
 
 from __future__ import annotations

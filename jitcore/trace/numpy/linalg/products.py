@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Matrix products. Large ones go to BLAS; the others are loops of our own, so that they fuse."""
 
 from __future__ import annotations

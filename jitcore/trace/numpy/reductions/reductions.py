@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Reductions over some or all axes."""
 
 from __future__ import annotations

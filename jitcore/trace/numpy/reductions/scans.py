@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Work that must keep its order: running totals, and updates at indices that may repeat."""
 
 from __future__ import annotations

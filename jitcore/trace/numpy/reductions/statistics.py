@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Reductions that are built from simpler ones: those that skip NaN, and weighted ones."""
 
 from __future__ import annotations

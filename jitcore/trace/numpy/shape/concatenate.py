@@ -171,7 +171,7 @@ def _split(even: bool, ary: Traced, indices_or_sections: Traced, axis: Traced = 
         fail(IndexError, "tuple index out of range")
     along %= x.ndim
     if not is_operand(indices_or_sections) or arrays.extents_of(indices_or_sections):
-        cuts = itertools.pairwise([0, *iteration.unpack(indices_or_sections), None])
+        cuts = itertools.pairwise([0, *arrays.as_sequence(indices_or_sections), None])
         return new_list(subscripts.get_item(x, (*[slice(None)] * along, slice(*cut))) for cut in cuts)
     count = as_int(indices_or_sections, "indices_or_sections")
     if not 0 < count <= iteration.MAX_UNROLL:

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Functions whose elements are plain neighbours, except near the ends of an axis: roll, pad, diff and gradient."""
 
 from __future__ import annotations
@@ -33,6 +32,7 @@ from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.shape import concatenate, reshape, shapes
 
 _SHORT_SHIFT = 16
+_MAX_DIFFERENCES = 32  # each is traced by itself
 
 
 def _wrapped(shift: Value, n: Value) -> Callable[[Value], Value]:
@@ -189,6 +189,8 @@ def _extended(x: Array, axis: int, prepend: Traced, append: Traced) -> Array:
 @implements(np.diff)
 def diff(a: Traced, n: Traced = 1, axis: Traced = -1, prepend: Traced = UNBOUND, append: Traced = UNBOUND) -> Array:
     times = as_int(n, "n")
+    if times > _MAX_DIFFERENCES:
+        raise Unsupported("differences of so high an order")
     if times <= 0:
         return arrays.asarray(a) if times == 0 else fail(ValueError, f"order must be non-negative but got {times!r}")
     x = arrays.asarray(a)
