@@ -10,8 +10,10 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from jitcore import errors
-from jitcore.driver.adapter import Adapter
+from jitcore.driver.adapter import Adapter, Thrifty
 from jitcore.driver.dispatcher import Dispatcher
+from jitcore.driver.mixed.fallback import Mixed
+from jitcore.driver.programs import Programs
 from jitcore.driver.routes import cpu_tensors
 from jitcore.driver.routes.router import Routes
 from jitcore.explain import Report, explain_call
@@ -147,7 +149,8 @@ class _BoundJitted(functools.partial[Any]):
 
 
 def _dispatcher_for(function: Callable[..., Any], settings: Settings) -> Dispatcher:
-    dispatcher = Dispatcher(Adapter(function), settings)
+    adapter, programs = (Adapter if settings.strict else Thrifty)(function), Programs()
+    dispatcher = Dispatcher(adapter, settings, programs, Mixed(function, settings, programs))
     dispatcher.router = Routes(dispatcher, Jitted)
     return dispatcher
 

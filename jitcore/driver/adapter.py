@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from jitcore.driver import cost_model
 from jitcore.runtime.calling import entry
 from jitcore.runtime.calling.program import native_sites
 from jitcore.runtime.calling.sites import SiteInfo
@@ -14,6 +15,8 @@ from jitcore.trace.boundary.size_policy import SizeHistory
 
 class Adapter:
     """For calls on NumPy's own arrays. Subclasses serve arrays on a GPU, and the variables of a driver's frame."""
+
+    max_variants = 128
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -27,3 +30,12 @@ class Adapter:
     def site_handlers(self, table: Sequence[SiteInfo]) -> list[entry.Site]:
         """How the program's results and calls reach Python."""
         return native_sites(table)
+
+
+class Thrifty(Adapter):
+    """Refuses what takes too long to compile, and loops that Python runs faster."""
+
+    def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
+        traced = tracer.trace(self.function, args, keywords, sizes, bounded=True)
+        cost_model.estimate(traced)
+        return traced

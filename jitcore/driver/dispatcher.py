@@ -27,8 +27,6 @@ from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core.signals import NoDerivative
 from jitcore.utils.compile_lock import holds_compile_lock
 
-MAX_VARIANTS = 128  # of one function
-
 
 class Router(Protocol):
     """Takes the calls whose arrays belong to another library. No guard accepts those, so they all miss."""
@@ -84,6 +82,11 @@ class Dispatcher:
                 why = "its arguments or globals keep changing while it is compiled"
                 return self.fallback.for_call(Declined(why), args, keywords)
 
+    def prepare(self, *args: Any) -> None:
+        """Make the first variant, for a call that is about to be made."""
+        if not self.entry.diversion and not sys.is_finalizing():
+            self._new_variants(0, args, {})
+
     @holds_compile_lock
     def _new_variants(
         self, tried: int, args: tuple[Any, ...], keywords: dict[str, Any]
@@ -114,20 +117,21 @@ class Dispatcher:
         except tracer.Refused as refused:
             if self.router and (serve := self.router.for_state(refused.examples, args, keywords)):
                 return entry.Variant(shape, refused.guards, python=serve)
-            declined = Declined.because(refused)
+            declined = Declined.because(refused.reason, refused.guards)
             if isinstance(refused.reason, NoDerivative):
                 raise self.fallback.warner.cannot_compile(declined.message) from None
         except Declined as error:
             declined = error
-        return entry.Variant(shape, declined.guards, python=self.fallback.for_kind(declined, args, keywords))
+        serve = self.fallback.for_kind(declined, args, keywords)
+        return entry.Variant(shape, declined.guards, python=serve)
 
     def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tracer.TraceResult:
-        if len(self.variants) >= MAX_VARIANTS:
-            what = f"it has been compiled for {MAX_VARIANTS} kinds of call, which is the limit"
+        if len(self.variants) >= self.adapter.max_variants:
+            what = f"it has been compiled for {self.adapter.max_variants} kinds of call, which is the limit"
             raise Declined(errors.describe(what, None, "keep types and structure the same between calls"))
         try:
             return self.adapter.trace(args, keywords, self.sizes)
-        except tracer.Refused:
+        except (tracer.Refused, Declined):
             raise
         except Exception as error:
             raise Declined.by_our_bug(error) from error
@@ -149,6 +153,8 @@ class Dispatcher:
         if site < 0:
             raise error
         origin = sites[site].origin
+        if site in repeatable and self.fallback.repeats_errors:
+            return self.fallback.for_call(Declined("", origin), args, keywords)
         if isinstance(error, NeedsPython | UnexpectedResult):
             if site in repeatable and not self.settings.strict:
                 message = errors.describe(str(error), origin, "convert the value to one fixed NumPy type there")
@@ -169,4 +175,4 @@ class Dispatcher:
         try:
             return self.adapter.trace(args, keywords, sizes)
         except tracer.Refused as refused:
-            raise self.fallback.warner.cannot_compile(Declined.because(refused).message) from None
+            raise self.fallback.warner.cannot_compile(Declined.because(refused.reason).message) from None

@@ -9,7 +9,7 @@ from typing import Any
 from jitcore import errors
 from jitcore.ir.location import Origin
 from jitcore.runtime.calling.guards import Guard
-from jitcore.trace.tracer import Refused
+from jitcore.trace.core.signals import Unsupported
 
 
 class Declined(Exception):
@@ -17,11 +17,13 @@ class Declined(Exception):
 
     def __init__(self, message: str, origin: Origin | None = None, guards: tuple[Guard, ...] = ()) -> None:
         self.message, self.origin, self.guards = message, origin, guards
+        self.reason: Unsupported | None = None
 
     @classmethod
-    def because(cls, refused: Refused) -> Declined:
-        reason = refused.reason
-        return cls(errors.describe(f"it uses {reason.what}", reason.origin, reason.fix), reason.origin, refused.guards)
+    def because(cls, reason: Unsupported, guards: tuple[Guard, ...] = ()) -> Declined:
+        declined = cls(errors.describe(f"it uses {reason.what}", reason.origin, reason.fix), reason.origin, guards)
+        declined.reason = reason
+        return declined
 
     @classmethod
     def by_our_bug(cls, error: Exception, guards: tuple[Guard, ...] = ()) -> Declined:
@@ -40,7 +42,7 @@ class Warner:
     def cannot_compile(self, message: str) -> errors.CompileError:
         return errors.CompileError(f"cannot compile {self.name}: {message}")
 
-    def warn(self, declined: Declined) -> None:
+    def warn(self, declined: Declined, part: str = "") -> None:
         message, origin, code = declined.message, declined.origin, self._code
         if self._strict:
             raise self.cannot_compile(message) from declined.__cause__
@@ -48,18 +50,22 @@ class Warner:
             file, line = (
                 (origin.file, origin.line) if origin else (code.co_filename, code.co_firstlineno) if code else ("", 0)
             )
-            warnings.warn_explicit(f"{self.name} runs as plain Python: {message}", errors.FallbackWarning, file, line)
+            warnings.warn_explicit(
+                f"{self.name} runs {part}as plain Python: {message}", errors.FallbackWarning, file, line
+            )
             self._said.add(message)
 
 
 class Fallback:
     """Warns, and gives the calls to `plain`."""
 
+    repeats_errors = False  # whether it also takes a call that has failed before anything could be seen of it
+
     def __init__(self, plain: Callable[..., Any], warner: Warner) -> None:
         self.plain, self.warner = plain, warner
 
     def for_kind(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Callable[..., Any]:
-        """What serves this call and the later ones like it."""
+        """What serves this call and the later ones like it. It may change the guards that say which those are."""
         self.warner.warn(declined)
         return self.plain
 

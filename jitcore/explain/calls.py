@@ -25,5 +25,5 @@ def explain_call(dispatcher: Dispatcher, args: tuple[Any, ...], keywords: dict[s
         calls = routes and routes.for_state(refused.examples, args, keywords)
         if calls and (report := calls.inspect(explain_call, args, keywords)):
             return report
-        raise dispatcher.fallback.warner.cannot_compile(Declined.because(refused).message) from None
+        raise dispatcher.fallback.warner.cannot_compile(Declined.because(refused.reason).message) from None
     return make_report(traced.function, compiler_for(dispatcher.settings), dispatcher.recompilations)

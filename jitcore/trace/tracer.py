@@ -25,7 +25,7 @@ from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core.callables import Bound, OuterFunction
 from jitcore.trace.core.context import Hints, Position, Trace, tracing
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
-from jitcore.trace.interpreter import calls
+from jitcore.trace.interpreter import calls, regions
 from jitcore.utils.compile_lock import holds_compile_lock
 
 
@@ -38,6 +38,7 @@ class TraceResult:
     sites: list[SiteInfo]
     examples: list[Any]  # this call's value for each parameter
     layout_uses: list[tuple[Value, Value | None]]  # as `Trace` has them
+    statements: int  # how many were traced
 
 
 class Refused(Exception):
@@ -54,8 +55,11 @@ def trace(
     keywords: Mapping[str, Any],
     sizes: SizeHistory,
     adapter: Adapter | None = None,
+    *,
+    bounded: bool = False,
 ) -> TraceResult:
-    hints = Hints()
+    """With `bounded`, work that grows with the data is refused, since Python can do it instead."""
+    hints = Hints(bounded=bounded)
     while True:
         with suppress(Retrace):
             return _attempt(function, args, keywords, sizes, hints, adapter)
@@ -70,15 +74,15 @@ def _attempt(
     adapter: Adapter | None,
 ) -> TraceResult:
     flat = [*args, *keywords.values()]
-    name, code = getattr(function, "__name__", "function"), getattr(function, "__code__", None)
-    state = Trace(
-        Position(code.co_filename if code else "<unknown>", name, code.co_firstlineno if code else 0, None), hints
-    )
+    state = Trace(_start_of(function), hints)
+    name = state.position.function
     inputs = state.inputs = Inputs(state.body, sizes, hints, adapter)
     try:
         with tracing(state), state.user_code(state.position), suppress(Unreachable):
             values = [inputs.lift(x, guards.Argument(i)) for i, x in enumerate(flat)]
             positional, named = values[: len(args)], dict(zip(keywords, values[len(args) :], strict=True))
+            if isinstance(function, regions.Region):
+                function(*positional)
             callee = inputs.lift(function, guards.Known(function))
             if isinstance(callee, Bound):
                 callee, positional, named = callee.function, [*callee.args, *positional], callee.keywords | named
@@ -95,7 +99,7 @@ def _attempt(
         _guard_written_views(result, state.sites)
     except (Unsupported, RecursionError) as error:
         if short := {path for path in inputs.packed if len(guards.follow(path, flat)) <= MAX_ITEMS}:
-            kept = Hints(itemized=hints.itemized | short, library_only=hints.library_only)
+            kept = Hints(itemized=hints.itemized | short, library_only=hints.library_only, bounded=hints.bounded)
             vars(hints).update(vars(kept))  # the rest was learnt from those arrays
             raise Retrace from None
         if hints.tables and isinstance(error, Unsupported):
@@ -110,7 +114,16 @@ def _attempt(
         raise Refused(hints.table_refused or reason, checked, list(inputs.examples.values())) from None
     if sizes.record(inputs.extents | hints.short):
         raise Retrace
-    return TraceResult(result, tuple(inputs.guards), state.sites, list(inputs.examples.values()), state.layout_uses)
+    return TraceResult(
+        result, tuple(inputs.guards), state.sites, list(inputs.examples.values()), state.layout_uses, state.executed
+    )
+
+
+def _start_of(function: Callable[..., Any]) -> Position:
+    if isinstance(function, regions.Region):
+        return function.position()
+    name, code = getattr(function, "__name__", "function"), getattr(function, "__code__", None)
+    return Position(code.co_filename if code else "<unknown>", name, code.co_firstlineno if code else 0, None)
 
 
 def _require_restartable(function: Function, restarts: Mapping[int, Unsupported]) -> None:

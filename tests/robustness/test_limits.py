@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.driver import dispatcher
+from jitcore.driver.adapter import Adapter
 from jitcore.trace.boundary import inputs
 from jitcore.trace.control.flow import MAX_DEPTH
 from jitcore.trace.interpreter.calls import MAX_INLINING
@@ -13,7 +13,7 @@ from tests.support.compare import assert_matches
 
 
 def test_past_the_limit_of_variants_new_calls_run_as_python(monkeypatch):
-    monkeypatch.setattr(dispatcher, "MAX_VARIANTS", 3)
+    monkeypatch.setattr(Adapter, "max_variants", 3)
     compiled = jitcore.jit(lambda a: a.sum())
     assert [compiled(np.ones((1,) * rank)) for rank in range(1, 4)] == [1] * 3
     with pytest.warns(jitcore.FallbackWarning, match="3 kinds of call") as caught:

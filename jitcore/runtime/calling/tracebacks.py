@@ -23,6 +23,17 @@ def drop_own_frames(error: BaseException) -> None:
     error.__traceback__ = _outside_jitcore(error.__traceback__)
 
 
+def merge_with_driver(error: BaseException) -> None:
+    """An error from a region has a frame for the user's line, which takes the place of the driver's own."""
+    if (driver := error.__traceback__) is None:
+        return
+    driver.tb_next = inner = _outside_jitcore(driver.tb_next)
+    if inner is not None and inner.tb_frame.f_globals.keys() == {"__builtins__"}:
+        codes = (entry.tb_frame.f_code for entry in (driver, inner))
+        if len({(code.co_filename, code.co_name) for code in codes}) == 1:
+            error.__traceback__ = inner
+
+
 def _outside_jitcore(traceback: types.TracebackType | None) -> types.TracebackType | None:
     """What a library call added below our own frames."""
     while traceback is not None and traceback.tb_frame.f_globals.get("__name__", "").startswith("jitcore."):

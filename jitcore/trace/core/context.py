@@ -39,6 +39,7 @@ FIRST_ID = -(2**40)  # parameters are older than every op, whenever they are dis
 class Hints:
     """What earlier attempts at this trace have learnt."""
 
+    bounded: bool = False  # whether the work of tracing must follow the size of the source
     fixed: set[Hashable] = field(default_factory=set)  # inputs that must be constants, guarded by value
     short: dict[Hashable, int] = field(default_factory=dict)  # arguments that are treated like extents
     unrolled: set[Hashable] = field(default_factory=set)  # loops whose counter must be a constant

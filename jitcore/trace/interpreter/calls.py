@@ -104,10 +104,10 @@ def inline(
         return iteration.Iterator(types.GeneratorType, Generator(enter))
     frame = enter()
     frame.is_outermost = outermost
-    return _run_frame(frame)
+    return run_frame(frame)
 
 
-def _run_frame(frame: frames.Frame) -> Traced:
+def run_frame(frame: frames.Frame) -> Traced:
     trace = current()
     outer, trace.calls = trace.calls, [*trace.calls, (frame.definition, trace.region_depth)]
     try:
@@ -143,7 +143,7 @@ class Generator:
                 trace.calls = inner
 
         def run() -> None:
-            _run_frame(frame)
+            run_frame(frame)
 
         frame.on_yield, frame.abandoned = on_yield, stop
         flow.branch(stop() if stop else FALSE, lambda: None, run)

@@ -5,12 +5,13 @@ from __future__ import annotations
 
 import ast
 import operator
+import types
 from collections.abc import Callable, Iterator, Set
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 from jitcore.ir.values import Value
-from jitcore.runtime.calling.guards import Attribute, Cell, Known
+from jitcore.runtime.calling.guards import Attribute, Cell, Equals, Known
 from jitcore.trace.boundary import exits
 from jitcore.trace.control import flow
 from jitcore.trace.core.callables import OuterFunction
@@ -76,10 +77,17 @@ class Frame:
                 fail(
                     UnboundLocalError, f"cannot access local variable {name!r} where it is not associated with a value"
                 )
+            if not self._is_global(name):
+                fail(NameError, f"cannot access free variable {name!r} where it is not associated with a value")
             return read_builtin(self.outer, name)
 
         with current().operation("name"):
             return flow.split(value, bound)
+
+    def _is_global(self, name: str) -> bool:
+        if name in self.slots or name in self.definition.globals:
+            return name not in self.slots
+        return self.parent._is_global(name) if self.parent else name not in self.outer.function.__code__.co_freevars
 
     def write(self, name: str, value: Traced) -> None:
         current().journal.assign(self.slot(name, writing=True), value)
@@ -120,7 +128,8 @@ def cell_slot(outer: OuterFunction, name: str, *, writing: bool = False) -> Slot
         try:
             return inputs.lift(cell.cell_contents, Cell(outer.path, index))
         except ValueError:
-            fail(NameError, f"cannot access free variable {name!r} where it is not associated with a value")
+            inputs.guard(Equals(inputs.cell_path(outer.path, index), types.CellType()))  # only empty cells equal it
+            return UNBOUND
 
     slot = inputs.shared_cell(cell, outer.path, index, first)
     if writing and slot.write_back is None:

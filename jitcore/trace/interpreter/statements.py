@@ -43,7 +43,7 @@ _NAMES = {
 }
 
 
-def _executes(*kinds: type) -> Callable[[Callable[[Frame, Any], object]], None]:
+def executes(*kinds: type) -> Callable[[Callable[[Frame, Any], object]], None]:
     return lambda executor: _EXECUTORS.update(dict.fromkeys(kinds, executor))
 
 
@@ -97,18 +97,18 @@ def _return(frame: Frame, value: Traced) -> None:
     jumps.start(frame, RETURN)
 
 
-_executes(ast.Pass, ast.Global, ast.Nonlocal)(lambda frame, node: None)
-_executes(ast.For)(lambda frame, node: loops.run_for(frame, node))
-_executes(ast.While)(lambda frame, node: loops.run_while(frame, node))
-_executes(ast.Try)(lambda frame, node: exceptions.run_try(frame, node))
-_executes(ast.Raise)(lambda frame, node: exceptions.run_raise(frame, node))
-_executes(ast.With)(lambda frame, node: context_managers.run_with(frame, node))
-_executes(ast.Break)(lambda frame, node: jumps.start(frame, BREAK))
-_executes(ast.Continue)(lambda frame, node: jumps.start(frame, CONTINUE))
-_executes(ast.Return)(lambda frame, node: _return(frame, node.value and expressions.value_of_node(frame, node.value)))
+executes(ast.Pass, ast.Global, ast.Nonlocal)(lambda frame, node: None)
+executes(ast.For)(lambda frame, node: loops.run_for(frame, node))
+executes(ast.While)(lambda frame, node: loops.run_while(frame, node))
+executes(ast.Try)(lambda frame, node: exceptions.run_try(frame, node))
+executes(ast.Raise)(lambda frame, node: exceptions.run_raise(frame, node))
+executes(ast.With)(lambda frame, node: context_managers.run_with(frame, node))
+executes(ast.Break)(lambda frame, node: jumps.start(frame, BREAK))
+executes(ast.Continue)(lambda frame, node: jumps.start(frame, CONTINUE))
+executes(ast.Return)(lambda frame, node: _return(frame, node.value and expressions.value_of_node(frame, node.value)))
 
 
-@_executes(ast.Expr)
+@executes(ast.Expr)
 def _expression(frame: Frame, node: ast.Expr) -> None:
     if not isinstance(node.value, ast.Yield | ast.YieldFrom):
         expressions.value_of_node(frame, node.value)
@@ -123,7 +123,7 @@ def _expression(frame: Frame, node: ast.Expr) -> None:
         flow.branch(frame.abandoned(), lambda: _return(frame, None), lambda: None)
 
 
-@_executes(ast.Assign, ast.AnnAssign)
+@executes(ast.Assign, ast.AnnAssign)
 def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
     if node.value is not None:
         value = expressions.value_of_node(frame, node.value)
@@ -131,7 +131,7 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
             expressions.assign(frame, target, value)
 
 
-@_executes(ast.AugAssign)
+@executes(ast.AugAssign)
 def _augmented(frame: Frame, node: ast.AugAssign) -> None:
     def updated(old: Traced) -> Traced:
         operand = expressions.value_of_node(frame, node.value)
@@ -169,10 +169,10 @@ def _delete(frame: Frame, targets: Sequence[ast.expr]) -> None:
             raise Unsupported("deleting an attribute or a global")
 
 
-_executes(ast.Delete)(lambda frame, node: _delete(frame, node.targets))
+executes(ast.Delete)(lambda frame, node: _delete(frame, node.targets))
 
 
-@_executes(ast.FunctionDef)
+@executes(ast.FunctionDef)
 def _define(frame: Frame, node: ast.FunctionDef) -> None:
     decorators = [expressions.value_of_node(frame, decorator) for decorator in node.decorator_list]
     function: Traced = expressions.make_function(frame, node)
@@ -181,14 +181,14 @@ def _define(frame: Frame, node: ast.FunctionDef) -> None:
     frame.write(node.name, function)
 
 
-@_executes(ast.Import)
+@executes(ast.Import)
 def _import(frame: Frame, node: ast.Import) -> None:
     for alias in node.names:
         imported, top = environment.import_module(alias.name), alias.name.partition(".")[0]
         frame.write(alias.asname or top, imported if alias.asname else environment.import_module(top))
 
 
-@_executes(ast.ImportFrom)
+@executes(ast.ImportFrom)
 def _import_from(frame: Frame, node: ast.ImportFrom) -> None:
     package = frames.read_global(frame.outer, "__package__") if node.level else None
     source = environment.import_module("." * node.level + (node.module or ""), package)
@@ -196,7 +196,7 @@ def _import_from(frame: Frame, node: ast.ImportFrom) -> None:
         frame.write(alias.asname or alias.name, environment.import_from(source, alias.name))
 
 
-@_executes(ast.Assert)
+@executes(ast.Assert)
 def _assert(frame: Frame, node: ast.Assert) -> None:
     def failed() -> None:
         message = [expressions.value_of_node(frame, node.msg)] if node.msg else []
@@ -206,7 +206,7 @@ def _assert(frame: Frame, node: ast.Assert) -> None:
         flow.branch(expressions.test(frame, node.test), lambda: None, failed)
 
 
-@_executes(ast.If)
+@executes(ast.If)
 def _if(frame: Frame, node: ast.If) -> None:
     _branch(frame, expressions.test(frame, node.test), [node.body, node.orelse], node)
 

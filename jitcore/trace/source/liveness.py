@@ -57,6 +57,7 @@ def _bound(target: ast.AST) -> Names:
 
 class Liveness:
     def __init__(self, body: Sequence[ast.stmt]) -> None:
+        self.before: dict[ast.stmt, Names] = {}
         self.after: dict[ast.stmt, Names] = {}
         self.at_head: dict[ast.stmt, Names] = {}  # of a loop: before the next item or test
         self.on_error: dict[ast.stmt, Names] = {}  # of a `try` or `with`: what is read if its body fails
@@ -71,7 +72,7 @@ class Liveness:
     def _block(self, body: Sequence[ast.stmt], live: Names, on_break: Names, on_continue: Names) -> Names:
         for node in reversed(body):
             self.after[node] = live
-            live = self._statement(node, live, on_break, on_continue)
+            live = self.before[node] = self._statement(node, live, on_break, on_continue)
         return live
 
     def _statement(self, node: ast.stmt, live: Names, on_break: Names, on_continue: Names) -> Names:
@@ -109,6 +110,8 @@ class Liveness:
                 head = self.at_head[node] = self._exposed[node] | each_time | finished | live
                 self._block(node.body, head, live, head)
                 return head | _read(node.iter) if isinstance(node, ast.For) else head
+            case ast.Match() | ast.TryStar():
+                return live | on_break | on_continue | _read(node)
         return live | _read(node)
 
     def _try(self, node: ast.Try, live: Names, on_break: Names, on_continue: Names) -> Names:

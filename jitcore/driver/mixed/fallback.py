@@ -1,0 +1,122 @@
+"""Serves the calls that cannot be compiled whole with the function's driver."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import types
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from jitcore.driver.fallback import Declined, Fallback, Warner
+from jitcore.driver.mixed import scopes
+from jitcore.driver.mixed.driver_code import driver_code
+from jitcore.driver.mixed.plan import Family, Plan, is_users
+from jitcore.driver.programs import Programs
+from jitcore.passes.options import Options
+from jitcore.runtime.calling import abi, guards, tracebacks
+from jitcore.runtime.calling.guards import Argument, Attribute, Guard, Known
+from jitcore.settings import Settings
+
+MAX_REFUSALS = 4  # that are told apart by all that the tracer had read. Later ones go by the arguments' types.
+MAX_GUARDS = 200  # of one refusal
+GROWTH = 8  # of an axis, after which a plan for small arrays is reconsidered
+
+
+class Mixed(Fallback):
+    def __init__(self, function: Callable[..., Any], settings: Settings, programs: Programs) -> None:
+        super().__init__(function, Warner(function, settings.strict))
+        # A schedule names the kernels of the whole function.
+        self._settings = dataclasses.replace(
+            settings, options=dataclasses.replace(settings.options, schedule=Options().schedule)
+        )
+        self._programs, self._refusals = programs, 0
+        self.plans: dict[Hashable, Plan] = {}
+
+    def plan_for(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Plan | None:
+        """None where the function cannot be split."""
+        function, values = _function_in(self.plain), [*args, *keywords.values()]
+        if self._settings.strict or not is_users(function) or (code := driver_code(function)) is None:
+            return None
+        key = code, declined.origin, tuple(map(type, values)), scopes.holds_large_array([*values, self.plain])
+        if key not in self.plans:
+            plan = self.plans[key] = Plan(Family(self._settings, self._programs, self.warner), function, code, None)
+            if (
+                declined.reason
+                and declined.origin
+                and (found := code.outline.statement_at(next(declined.origin.stack())))
+            ):
+                plan.obstacles[found] = declined.reason
+        return self.plans[key]
+
+    def for_kind(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Callable[..., Any]:
+        if (plan := self.plan_for(declined, args, keywords)) is None:
+            return super().for_kind(declined, args, keywords)
+        if declined.__cause__ is not None:
+            self.warner.warn(declined, "in part ")
+        self._refusals += 1
+        function, values = _function_in(self.plain), [*args, *keywords.values()]
+        if self._refusals > MAX_REFUSALS or len(declined.guards) > MAX_GUARDS:
+            declined.guards = tuple(filter(_is_about_a_type, declined.guards))
+        declined.guards += (*_unchanged(function), *_stay_small(declined.guards, values))
+        driver = _with_function(self.plain, plan.driver(function))
+
+        def first_call(*args: Any, **keywords: Any) -> Any:
+            """Afterwards it is known whether the driver is of any use."""
+            try:
+                return driver(*args, **keywords)
+            except BaseException as error:
+                tracebacks.drop_own_frames(error)
+                raise
+            finally:
+                is_useful = plan.is_fruitful() or bool(plan.unseen())
+                serve.__setstate__((driver if is_useful else self.plain, (), {}, None))  # type: ignore[attr-defined]
+                self._warn_of_losses(plan, declined, is_useful)
+
+        serve = functools.partial(first_call)  # it can be pointed elsewhere, and forwards without a frame of its own
+        return serve
+
+    def _warn_of_losses(self, plan: Plan, declined: Declined, is_useful: bool) -> None:
+        if not is_useful:
+            self.warner.warn(declined)
+            return
+        for loop in plan.slow_loops:
+            if reason := next((why for statement, why in plan.obstacles.items() if loop.holds(statement)), None):
+                self.warner.warn(Declined.because(reason), f"its loop at line {loop.node.lineno} ")
+
+
+def _function_in(x: Any) -> Any:
+    """The function behind bound methods and `partial`."""
+    if type(x) is functools.partial:
+        return _function_in(x.func)
+    return _function_in(x.__func__) if type(x) is types.MethodType else x
+
+
+def _with_function(x: Any, function: Callable[..., Any]) -> Callable[..., Any]:
+    if type(x) is functools.partial:
+        return functools.partial(_with_function(x.func, function), *x.args, **x.keywords)
+    return (
+        types.MethodType(_with_function(x.__func__, function), x.__self__) if type(x) is types.MethodType else function
+    )
+
+
+def _unchanged(function: types.FunctionType) -> list[Guard]:
+    """A driver has taken these over from its function."""
+    names = ("__code__", "__defaults__", "__kwdefaults__")
+    return [guards.Is(Attribute(Known(function), name), getattr(function, name)) for name in names]
+
+
+def _is_about_a_type(guard: Guard) -> bool:
+    return isinstance(guard, guards.TypeIs | guards.Read) and isinstance(guard.path, Argument)
+
+
+def _stay_small(known: Sequence[Guard], values: Sequence[Any]) -> list[Guard]:
+    """A plan for small arrays has passed over callees that large ones would make worth compiling."""
+    if scopes.holds_large_array(values):
+        return []
+    return [
+        guards.WordAtMost(read.word + 2 + axis, GROWTH * max(extent, GROWTH))
+        for read in known
+        if isinstance(read, guards.Read) and isinstance(read.path, Argument) and isinstance(read.leaf, abi.Array)
+        for axis, extent in enumerate(values[read.path.index].shape)
+    ]

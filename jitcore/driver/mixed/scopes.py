@@ -1,0 +1,66 @@
+"""Looks at the variables of a driver's frame, without running any of the user's code."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import math
+import types
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from jitcore.driver.cost_model import UNKNOWN_COUNT
+from jitcore.driver.mixed.outline import Statement, replayed_call
+from jitcore.trace.source.liveness import Names
+
+LARGE = 4096  # elements, from which fusing a few operations repays a driver and a region
+_MAX_ITEMS = 32  # of one container, that are looked at
+_EMPTY = types.CellType()
+
+
+def cells(scope: types.FunctionType) -> dict[str, types.CellType]:
+    return dict(zip(scope.__code__.co_freevars, scope.__closure__ or (), strict=True))
+
+
+def unbound(scope: types.FunctionType) -> Names:
+    return frozenset(name for name, cell in cells(scope).items() if cell == _EMPTY)
+
+
+def values(scope: types.FunctionType, names: Iterable[str]) -> list[Any]:
+    found = cells(scope)
+    return [found[name].cell_contents for name in names if name in found and found[name] != _EMPTY]
+
+
+def holds_large_array(items: Iterable[Any], depth: int = 2) -> bool:
+    """Whether one of the items is a large array, or has one among its items or attributes."""
+    for x in itertools.islice(items, _MAX_ITEMS):
+        if x.size >= LARGE if type(x) is np.ndarray else depth and holds_large_array(_parts(x), depth - 1):
+            return True
+    return False
+
+
+def _parts(x: Any) -> Iterable[Any]:
+    cls = type(x)
+    if cls is tuple or cls is list:
+        return list(x[:_MAX_ITEMS])
+    if cls is not dict:
+        has_attributes = type(inspect.getattr_static(cls, "__dict__", None)) is types.GetSetDescriptorType
+        if not cls.__dictoffset__ or not has_attributes or issubclass(cls, type | types.ModuleType):
+            return ()
+        x = object.__getattribute__(x, "__dict__")
+    return list(itertools.islice(x.values(), _MAX_ITEMS))
+
+
+def repetitions(scope: types.FunctionType, loops: Iterable[Statement]) -> int:
+    """About how often the innermost of these running loops repeats its body, in one call."""
+    return math.prod(_trip_count(scope, loop) for loop in loops)
+
+
+def _trip_count(scope: types.FunctionType, loop: Statement) -> int:
+    sources = values(scope, loop.sources.values())
+    if sources and replayed_call(loop.node.iter) == "range":  # type: ignore[attr-defined]
+        sources = [range(*sources)] if all(isinstance(x, int | np.integer) for x in sources) else []
+    sized = [x for x in sources if type(x) in (range, tuple, list, dict, str) or (type(x) is np.ndarray and x.ndim)]
+    return min((len(x[: 2**62] if type(x) is range else x) for x in sized), default=UNKNOWN_COUNT)
