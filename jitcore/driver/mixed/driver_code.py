@@ -105,7 +105,7 @@ class DriverCode:
 def driver_code(function: types.FunctionType) -> DriverCode | None:
     """None for a function that has no source, or that could tell its driver from itself."""
     definition = definition_of(function)
-    return definition and _compiled(definition, function.__code__)
+    return None if definition is None else _compiled(definition, function.__code__)
 
 
 @functools.lru_cache(maxsize=1024)

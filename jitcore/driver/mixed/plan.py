@@ -9,7 +9,7 @@ import sys
 import types
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 from jitcore.driver import cost_model
 from jitcore.driver.dispatcher import Dispatcher
@@ -65,7 +65,7 @@ class Plan:
         self._callees: list[tuple[Statement, Plan]] = []
         self._visits = [0] * len(code.sites)
         self._open = [True] * len(code.sites)
-        first = {Kind.CALL: self._descend, Kind.WATCH: self._watch}
+        first: dict[Kind, Callable[..., Any]] = {Kind.CALL: self._descend, Kind.WATCH: self._watch}
         self._sites: list[Callable[..., Any]] = [
             functools.partial(first.get(site.kind, self._enter), k) for k, site in enumerate(code.sites)
         ]
@@ -238,7 +238,7 @@ class _Metered:
         return result
 
 
-def is_users(function: Any) -> bool:
+def is_users(function: object) -> TypeGuard[types.FunctionType]:
     """NumPy's functions are compiled or called as a whole, and ours must not be compiled at all."""
     if type(function) is not types.FunctionType or belongs_to_numpy(function):
         return False

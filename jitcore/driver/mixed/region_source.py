@@ -50,7 +50,7 @@ class RegionSource:
         return regions.Region(Definition(node, original.file, original.class_name))
 
     def _leaves_at(self, statement: Statement) -> bool:
-        """Whether the driver takes over before it. A driver can go on inside a branch or a loop's body, but no other."""
+        """Whether the driver takes over before it. A driver can go on inside a branch or a loop, but no other block."""
         if statement in self._interpreted or any(map(_needs_the_frame, statement.own_nodes)):
             return True
         if not statement.blocks:
@@ -113,7 +113,8 @@ class RegionSource:
         if name := loop.sources.get(node):
             source: ast.expr = syntax.load(name)
             return regions.sequence(source, ast.Constant("reversed" in within)) if iterated else source
-        assert isinstance(node, ast.Call) and (called := replayed_call(node))
+        called = replayed_call(node)
+        assert isinstance(node, ast.Call) and called
         iterables = {"range": 0, "zip": len(node.args)}.get(called, 1)
         args = [self._replayed(loop, arg, within | {called}, k < iterables) for k, arg in enumerate(node.args)]
         keywords = [

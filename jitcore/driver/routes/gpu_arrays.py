@@ -51,11 +51,12 @@ class _Arguments:
                     made = pytrees.replace(x, lambda leaf: self.converted([leaf])[0], passed)
             elif (key := id(x)) in passed:
                 made = passed[key][1]
-            elif (made := library.read(x)) is None:
-                made, self.has_host_array = x, True
+            elif (view := library.read(x)) is None:
+                self.has_host_array = True
             else:
-                passed[key] = x, made
-                self.addresses |= made.base.address
+                passed[key], made = (x, view), view
+                memory: Any = view.base
+                self.addresses |= memory.address
                 if library not in self.libraries:
                     self.libraries.append(library)
             results.append(made)

@@ -47,7 +47,8 @@ FUNCTIONS = [
     (divmod, 7, -2), (float, 2), (format, 2.5, "5.2f"), (getattr, 2, "real", 0), (hasattr, 2, "real"), (int, 2.5),
     (isinstance, 2, int), (len, ITEMS), (list, ITEMS), (max, ITEMS), (min, 2, 1), (ord, "a"), (pow, 2, 3),
     (repr, 2.5), (round, 2.5), (round, 2.567, 1), (slice, 1, 2), (sorted, ITEMS), (str, 2), (sum, ITEMS),
-    (tuple, ITEMS), (range, 1, 5), (type, 2), (copy.copy, ITEMS), (math.prod, ITEMS), (functools.reduce, operator.sub, ITEMS),
+    (tuple, ITEMS), (range, 1, 5), (type, 2), (copy.copy, ITEMS), (math.prod, ITEMS),
+    (functools.reduce, operator.sub, ITEMS),
     (operator.add, 1, 2), (operator.neg, 1), (operator.index, 1), (operator.truth, 1), (operator.not_, 1),
     (operator.contains, ITEMS, 1), (operator.getitem, ITEMS, 1),
 ]  # fmt: skip
