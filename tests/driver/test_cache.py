@@ -75,14 +75,14 @@ def test_the_least_recently_used_go_and_the_users_files_stay(folder, monkeypatch
 
 
 RACER = """
-from jitcore.runtime import cache
-store = cache.DiskCache()
+from jitcore.driver import disk_cache
+store = disk_cache.DiskCache()
 for turn in range(300):
     key = str(turn % 5)
     store.put(key, key.encode() * 50_000)
     assert store.get(key) in (None, key.encode() * 50_000)
     if turn % 7 == 0:
-        cache.trim(100_000)
+        disk_cache.trim(100_000)
 """
 
 

@@ -13,7 +13,7 @@ from tests.support.compare import assert_same_call
 def test_importing_the_package_loads_nothing_else_of_weight():
     script = "import sys, jitcore; print(*(x for x in sys.modules if x.startswith(('jitcore', 'numpy', 'llvmlite'))))"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert sorted(loaded) == ["jitcore", "jitcore.utils.locks"]
+    assert sorted(loaded) == ["jitcore", "jitcore.utils", "jitcore.utils.locks"]
 
 
 class Amplifier:
