@@ -18,7 +18,7 @@ import time
 import types
 from typing import Any
 
-from jitcore.runtime.calling import error_helpers, float_errors, site_helpers, sites
+from jitcore.runtime.calling import error_helpers, float_errors, list_packing, outside_objects, site_helpers, sites
 from jitcore.runtime.random import pcg64
 from jitcore.utils.locks import IMPORTING
 
@@ -46,7 +46,7 @@ def _fixed() -> dict[str, Any]:
     ours: list[Any] = [sites.Absent, sites.NeedsPython, float_errors.under_modes]
     ours += [
         function
-        for module in (sites, site_helpers, error_helpers, pcg64)
+        for module in (sites, site_helpers, error_helpers, list_packing, outside_objects, pcg64)
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if function.__module__ == module.__name__ and not name.startswith("_")
     ]

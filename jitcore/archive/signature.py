@@ -57,13 +57,15 @@ class Signature:
                 return f"np.{dtype}"
             case abi.PythonScalar(cls):
                 return cls.__name__
-        if keys := self._on(g.Keys, path=path):
-            return "{" + ", ".join(f"{key!r}: {self._wanted(g.Item(path, key))}" for key in keys.keys) + "}"
+        inner = dict.fromkeys(x for guard in self._guards if (x := _part_of(path, getattr(guard, "path", None))))
+        if typed and typed.type is dict:
+            keys = whole.keys if (whole := self._on(g.Keys, path=path)) else [x.key for x in inner if type(x) is g.Item]
+            return "{" + ", ".join(f"{key!r}: {self._wanted(g.Item(path, key))}" for key in keys) + "}"
         if length := self._on(g.Length, path=path):
             items = ", ".join(self._wanted(g.Item(path, k)) for k in range(length.n))
             return f"[{items}]" if typed and typed.type is list else f"({items})"
-        inner = dict.fromkeys(x for guard in self._guards if (x := _attribute_of(path, getattr(guard, "path", None))))
-        fields = ", ".join(f"{x.name}: {self._wanted(x)}" for x in inner if x.name != "__dict__")
+        attributes = [x for x in inner if type(x) is g.Attribute and x.name != "__dict__"]
+        fields = ", ".join(f"{x.name}: {self._wanted(x)}" for x in attributes)
         like = self._on(Resembles, path=path)
         name = like.ancestry[0] if like and (like.exact or like.fields) else "object"
         return str(typed.type.__name__) if typed else f"{name}({fields})" if fields else name
@@ -142,11 +144,11 @@ def _in_words(layout: g.Layout) -> str:
     return f" in {order}" if order and layout.packing is g.Packing.DENSE else " in the example's layout"
 
 
-def _attribute_of(owner: g.Path, path: g.Path | None) -> g.Attribute | None:
-    """The attribute of `owner` that the path goes through."""
+def _part_of(owner: g.Path, path: g.Path | None) -> g.Attribute | g.Item | None:
+    """The attribute or item of `owner` that the path goes through."""
     while isinstance(path, g.Attribute | g.Item):
         if path.of == owner:
-            return path if isinstance(path, g.Attribute) else None
+            return path
         path = path.of
     return None
 

@@ -89,15 +89,15 @@ def _attempt(
             if isinstance(callee, OuterFunction):
                 exits.leave(calls.inline(callee, positional, named, outermost=True))
             exits.leave(calls.call(callee, positional, named))
-        if inputs.exposes_objects and inputs.assigned:
-            raise Unsupported("showing an object whose attributes the function changes", "print its attributes instead")
+        inputs.finish(state)
         state.body.ops[:0] = state.entry.ops
         result = Function(name, state.body, {"words": tuple(inputs.words)})
         _require_restartable(result, state.restarts)
-        inputs.keep_apart()
         _guard_overlaps(result, inputs)
         _guard_written_views(result, state.sites)
     except (Unsupported, RecursionError) as error:
+        if inputs.narrow():
+            raise Retrace from None
         if short := {path for path in inputs.packed if len(guards.follow(path, flat)) <= MAX_ITEMS}:
             kept = Hints(itemized=hints.itemized | short, library_only=hints.library_only, bounded=hints.bounded)
             vars(hints).update(vars(kept))  # the rest was learnt from those arrays

@@ -1,27 +1,39 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Hands traced values to Python: as results, as arguments of library calls, and as the caller's attributes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import inspect
+import operator
+import types
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from jitcore.ir import ops
 from jitcore.ir.types import Type
 from jitcore.ir.values import FALSE, TRUE, Const, Interval, Value, Var
-from jitcore.runtime.calling import abi, guards, sites
+from jitcore.runtime.calling import abi, guards, outside_objects, sites
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow
 from jitcore.trace.control.join_types import NOTHING
-from jitcore.trace.core.callables import OuterFunction
+from jitcore.trace.core.callables import Bound, OuterFunction
 from jitcore.trace.core.context import current
 from jitcore.trace.core.models import Model
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.slots import Columns, Container, DictValue, Entries, Instance, Items, ListValue, StoredList
-from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.slots import (
+    Columns,
+    Container,
+    DictValue,
+    Entries,
+    Instance,
+    Items,
+    ListValue,
+    Range,
+    Slot,
+    StoredList,
+)
 from jitcore.trace.core.values import (
     PYTHON_NUMBERS,
     UNBOUND,
@@ -31,9 +43,11 @@ from jitcore.trace.core.values import (
     Marker,
     Opaque,
     Scalar,
+    Traced,
     Union,
     class_of,
     is_static,
+    number,
 )
 from jitcore.trace.lists import growable
 
@@ -45,14 +59,18 @@ def scalar_leaf(cls: type) -> abi.Leaf:
 class Boxer:
     """Collects the IR values that a site needs, while it builds the template that uses them.
 
-    The caller's own objects are brought up to date only on exit. A site that `keeps` them gets the objects
-    themselves, and one that reads them gets their present contents. A `deferred` site runs on exit.
+    A site with a `destination` keeps what it gets: it is given the caller's objects themselves, and the function's own
+    under their identity. One without only reads them, and gets their present contents. A site whose destination is a
+    slot runs on exit.
     """
 
-    def __init__(self, *, keeps: bool = False, deferred: bool = False) -> None:
-        self.keeps, self.deferred = keeps or deferred, deferred
+    def __init__(self, destination: Hashable = None) -> None:
+        self.destination = destination
+        self.keeps = destination is not None
+        self.deferred = isinstance(destination, Slot)
         self.leaves: list[abi.Leaf] = []
         self.payload: list[Value] = []
+        self.shown: list[object] = []  # the objects and classes whose methods the site may run
         self._made: dict[int, tuple[Traced, Template]] = {}
 
     def _leaf(self, leaf: abi.Leaf, value: Value) -> Template:
@@ -67,8 +85,22 @@ class Boxer:
         if is_static(value) or value is UNBOUND:
             return Constant(sites.Absent if value is UNBOUND else value)
         if id(value) not in self._made:
-            self._made[id(value)] = value, self._box(value)
+            self._made[id(value)] = value, self._identified(value)
         return self._made[id(value)][1]
+
+    def _identified(self, value: Traced) -> Template:
+        identities, identity = current().inputs.identities, None
+        repeats = not self.deferred and self.destination is not ops.RETURN
+        if self.keeps and isinstance(value, Array):
+            identity = identities.of_array(value, self.destination, repeats=repeats)
+        elif self.keeps and isinstance(value, Container) and value.path is None:
+            if not value.allocation_sites.isdisjoint(current().inputs.packed):
+                raise Unsupported("handing out a row of a long list of lists", "copy it with list() first")
+            identity = identities.of_container(value, self.destination, repeats=repeats)
+        if identity is None:
+            return self._box(value)
+        find = outside_objects.same_view if isinstance(value, Array) else outside_objects.same_object
+        return Apply(find, [self.box(_known_objects()), self.box(number(identity, int)), self._box(value)])
 
     def _box(self, value: Traced) -> Template:
         inputs = current().inputs
@@ -78,6 +110,7 @@ class Boxer:
             case Array():
                 return self._array(value)
             case Opaque():
+                self.shown += [] if self.keeps or value.example is None else [value.example]
                 return self._leaf(abi.Object(), value.value)
             case Deferred():
                 return self.apply(value.function, *value.args)
@@ -95,13 +128,12 @@ class Boxer:
                 return self.apply(sites.make_named_tuple, type(value), *value)
             case list():
                 return self.apply(sites.make_list, *value)
+            case OuterFunction() | Bound() if value in inputs.wrappers:
+                return self.box(inputs.handle(*inputs.wrappers[value]))
             case OuterFunction():
                 return self.box(inputs.handle(value.function, value.path))
             case Container() if value.path is not None and (self.keeps or not inputs.is_tracked(value)):
-                inputs.exposes_objects |= not self.keeps and isinstance(value, Instance)
                 return self.box(inputs.handle(inputs.original(value), value.path))
-            case StoredList() if self.keeps and not value.allocation_sites.isdisjoint(inputs.packed):
-                raise Unsupported("handing out a row of a long list of lists", "copy it with list() first")
             case StoredList() if self.deferred:
                 raise Unsupported("storing a nested list that grows outside the function", "return it instead")
             case ListValue():
@@ -111,17 +143,24 @@ class Boxer:
             case Columns():
                 return self._columns(value)
             case Entries():
-                return self.apply(sites.make_dict, tuple(value.values), *value.values.values())
-            case Instance() if issubclass(value.cls, Model):
-                if value.cls.export is not None:
-                    export, names = value.cls.export
-                    return self.apply(export, *(value.slot.value.values[name] for name in names))
-            case DictValue() | Instance():
-                contents = self._box(inputs.contents(value))
-                return contents if value.cls is dict else Apply(sites.make_instance, [Constant(value.cls), contents])
-        if class_of(value) is range:
-            return self.apply(range, value.start, value.stop, value.step)
+                return Apply(sites.make_dict, [Constant(tuple(value.values)), *map(self.box, value.values.values())])
+            case DictValue():
+                return self._box(inputs.contents(value))
+            case Instance() if not issubclass(value.cls, Model):
+                return self._instance(value.cls, inputs.contents(value))
+            case Instance() if issubclass(value.cls, Model) and value.cls.export is not None:
+                export, names = value.cls.export
+                return self.apply(export, *(inputs.contents(value).values[name] for name in names))
+            case Range():
+                return self.apply(range, value.start, value.stop, value.step)
         raise Unsupported(f"passing a {class_of(value).__name__} out of compiled code")
+
+    def _instance(self, cls: type, attributes: Entries) -> Template:
+        self.shown += [] if self.keeps else [cls]
+        members = (vars(base).get(str(name)) for base in cls.__mro__ for name in attributes.values)
+        is_plain = all(isinstance(x, types.MemberDescriptorType) or not inspect.isdatadescriptor(x) for x in members)
+        make = sites.make_instance if is_plain else outside_objects.instance_with_dict
+        return Apply(make, [Constant(cls), self._box(attributes)])
 
     def _array(self, x: Array) -> Template:
         def boxed(whole: bool) -> Template:
@@ -150,26 +189,40 @@ class Boxer:
             result = python_calls.call_object(list, list)
 
             def append(i: Value) -> None:
-                item = Boxer(keeps=self.keeps)
+                item = Boxer(self.destination)
                 template = item.apply(list.append, result, growable.read(items, i))
                 python_calls.Result().emit(item, template, "append")
+                self.shown += item.shown
 
             b.serial(0, items.count, append)
             return self.box(result)
-        row = Boxer()
+        row = Boxer(self.destination)
         template = row.box(model)
+        self.shown += row.shown
+
+        def column(x: Value) -> Template:
+            if x in columns_of:
+                return self._array(Array(b.view(columns_of[x], [items.count], [0], lambda i: [i]), whole=FALSE))
+            return Apply(
+                operator.mul, [self.apply(sites.make_list, _known_objects()), self.box(number(items.count, int))]
+            )
+
         python = tuple(isinstance(leaf, abi.PythonScalar) for leaf in row.leaves)
-        filled = [Array(b.view(columns_of[x], [items.count], [0], lambda i: [i]), whole=FALSE) for x in row.payload]
-        return self.apply(sites.make_rows, template, python, *filled)
+        return Apply(sites.make_rows, [Constant(template), Constant(python), *map(column, row.payload)])
 
     def site(self, template: Template, result_guards: Sequence[guards.Guard] = ()) -> int:
         return current().add_site(self.leaves, template, result_guards)
 
 
+def _known_objects() -> Opaque:
+    """The call's table of the objects that have an identity."""
+    return current().at_entry(_known_objects, lambda: python_calls.call_object(dict, dict))
+
+
 def _is_flat(x: Traced) -> bool:
     """Whether it holds only numbers, so that boxing it takes no ops and is harmless even if it holds zeros."""
     if isinstance(x, DictValue | Instance) and x.path is None:
-        return _is_flat(tuple(x.slot.value.values.values()))
+        return _is_flat(tuple(current().inputs.contents(x).values.values()))
     parts = x.options if isinstance(x, Union) else x
     return (
         all(map(_is_flat, parts))

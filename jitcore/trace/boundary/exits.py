@@ -1,29 +1,31 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
-"""What the caller gets when the function ends: its result or its error, and the changes to the caller's objects."""
+"""What the caller gets when the function ends: its result or its error, and the changes to the caller's objects.
+
+A change is *published*: the program keeps a note of the last value for each slot, and runs its notes on every exit.
+"""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from jitcore.ir import ops
 from jitcore.ir.values import FALSE
 from jitcore.runtime.calling import abi, sites
-from jitcore.trace.boundary import boxing, python_calls
+from jitcore.trace.boundary import boxing, identity, python_calls
+from jitcore.trace.boundary.places import Location
 from jitcore.trace.control import flow
 from jitcore.trace.core.context import check, current
 from jitcore.trace.core.signals import Unreachable
 from jitcore.trace.core.slots import Container, Entries, Items, Slot, StoredList
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import UNBOUND, Union, class_of, is_number, options_of
+from jitcore.trace.core.values import UNBOUND, Traced, Union, class_of, is_number, options_of
 
 
 def leave(value: Traced) -> NoReturn:
     """Return from the compiled function."""
 
     def emit(result: Traced) -> NoReturn:
-        boxer = boxing.Boxer(keeps=True)
+        boxer = boxing.Boxer(ops.RETURN)
         site = boxer.site(boxer.box(result))
         current().b.emit(ops.RETURN, boxer.payload, site=site)
         raise Unreachable
@@ -44,40 +46,79 @@ def throw(error: Traced) -> NoReturn:
     raise Unreachable
 
 
-def write_back_on_exit(assigned: Slot, function: Callable[..., Any], *target: Traced) -> None:
-    """On every exit, `function(*target, value)` runs with the last value assigned to the slot."""
-    inputs = current().inputs
-    slot = len(inputs.assigned)
+def publish(slot: Slot, function: Callable[..., Any], *args: Traced) -> None:
+    """`function(*args)` runs on exit, in place of what was published for the slot before."""
+    trace, boxer = current(), boxing.Boxer(slot)
+    note = trace.inputs.assigned.setdefault(slot, len(trace.inputs.assigned))
+    site = boxer.site(boxer.apply(function, *args))
+    trace.b.emit(ops.PUBLISH, boxer.payload, site=site, slot=note)
 
-    def publish(value: Traced) -> None:
-        if value is not UNBOUND:
-            boxer = boxing.Boxer(deferred=True)
-            site = boxer.site(boxer.apply(function, *target, value))
-            current().b.emit(ops.PUBLISH, boxer.payload, site=site, slot=slot)
 
-    def write_back(value: Traced) -> None:
-        publish(value) if all(map(is_number, options_of(value))) else flow.split(value, publish)
+def publish_value(slot: Slot, value: Traced, function: Callable[..., Any], *target: Traced) -> None:
+    """The same for `function(*target, value)`, with a site for each option of a union."""
 
-    inputs.assigned.append(assigned)
-    assigned.write_back = write_back
+    def publish_option(option: Traced) -> None:
+        if option is not UNBOUND:
+            publish(slot, function, *target, option)
+
+    publish_option(value) if all(map(is_number, options_of(value))) else flow.split(value, publish_option)
+
+
+def flush() -> None:
+    """Write back all that has been published, so that other code can see it."""
+    trace = current()
+    inputs = trace.inputs
+    if not inputs.assigned:
+        return
+    for slot in inputs.assigned:
+        for container in own_containers(slot.value):
+            identity.share(identity.sites_of(container))  # a later change must go to the object that is made now
+    with trace.handlers.flushing() if trace.handlers else contextlib.nullcontext():
+        trace.b.emit(ops.FLUSH)
+        for x in inputs.lists:
+            if x.edits is not None:
+                x.edits.settle()
 
 
 def note_change(container: Container) -> None:
     """The container has new contents. What was published with the old ones must be published again."""
     trace = current()
     trace.note_change(container)
-    for slot in trace.inputs.assigned if container.path is None else ():
-        if slot.write_back and any(inner is container for inner in own_containers(slot.value)):
-            slot.write_back(slot.value)
+
+    def holds_it(value: Traced) -> bool:
+        return any(inner is container for inner in own_containers(value))
+
+    def republish(slot: Slot) -> None:
+        assert slot.write_back is not None
+        write_back = slot.write_back
+        if isinstance(slot, Location):  # on the other paths it may never have been assigned
+            flow.split(slot.value, lambda option: write_back(option) if holds_it(option) else None)
+        else:
+            write_back(slot.value)
+
+    for slot in list(trace.inputs.assigned) if container.path is None else ():
+        if holds_it(slot.value):
+            republish(slot)
 
 
 def own_containers(x: Traced) -> Iterator[Container]:
     """The containers in a value that the traced code made."""
-    if isinstance(x, Container):
-        if x.path is None:
-            yield x
-            yield from () if isinstance(x, StoredList) else own_containers(x.slot.value)
-        return
-    parts = x.values if isinstance(x, Items) else x.values.values() if isinstance(x, Entries) else x
-    for part in x.options if isinstance(x, Union) else parts if isinstance(x, Items | Entries | tuple) else ():
+    if isinstance(x, Container) and x.path is None:
+        yield x
+    for part in _parts(x):
         yield from own_containers(part)
+
+
+def _parts(x: Traced) -> tuple[Traced, ...]:
+    match x:
+        case StoredList():
+            return ()
+        case Container(path=None):
+            return (x.slot.value,)
+        case Items():
+            return x.values
+        case Entries():
+            return tuple(x.values.values())
+        case Union():
+            return x.options
+    return x if isinstance(x, tuple) else ()

@@ -48,7 +48,6 @@ class Inputs(OutsideState):
     def __init__(self, body: Region, sizes: SizeHistory, hints: Hints, adapter: Adapter | None) -> None:
         super().__init__(body, sizes, hints)
         self.adapter = adapter
-        self.exposes_objects = False  # whether Python code gets to look into one of the caller's objects
         self.wrappers: dict[OuterFunction | Bound, tuple[Any, Path]] = {}  # the callables that were seen through
         self._constants: list[tuple[Traced, object, Path]] = []  # for each that is guarded by value, the original
         self._texts: dict[int, Path] = {}

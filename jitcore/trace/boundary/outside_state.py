@@ -1,175 +1,267 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
-"""The caller's mutable state: its lists, dicts, objects, cells and globals, as the trace reads and writes them."""
+"""The caller's mutable state: its dicts, objects, cells and globals, as the trace reads and writes them.
+
+Each is read and written a key at a time. An object's `__dict__` and a module's globals are dicts like any other, so a
+write through one name is seen through the others.
+"""
 
 from __future__ import annotations
 
-import abc
+import functools
+import itertools
+import operator
 import types
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, overload
 
 from jitcore.ir.graph import Region
-from jitcore.runtime.calling import guards, list_packing, site_helpers
-from jitcore.runtime.calling.guards import Attribute, Item, Path
-from jitcore.trace.boundary import python_calls
+from jitcore.ir.location import Origin
+from jitcore.runtime.calling import guards, outside_objects, sites
+from jitcore.runtime.calling.guards import Attribute, Item, Known, Path
+from jitcore.trace.boundary import exits
 from jitcore.trace.boundary.constants import is_plain_key
-from jitcore.trace.boundary.parameters import Parameters
+from jitcore.trace.boundary.identity import Identities
+from jitcore.trace.boundary.outside_lists import MAX_ITEMS, SHORT_LIST, UNREAD, Contents, OutsideList, OutsideLists
+from jitcore.trace.boundary.places import WHOLE, Location, Namespace, Place, Reached
 from jitcore.trace.boundary.size_policy import SizeHistory
-from jitcore.trace.control import join_types
-from jitcore.trace.core.context import Hints, current
+from jitcore.trace.core.context import Hints, Trace, current
 from jitcore.trace.core.signals import Retrace, Unsupported
-from jitcore.trace.core.slots import (
-    BEFORE_THE_CALL,
-    Columns,
-    Container,
-    DictValue,
-    Entries,
-    Instance,
-    Items,
-    ListValue,
-    Slot,
-)
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import NUMBER_TYPES, UNBOUND, Marker, Opaque
-from jitcore.trace.lists import packed_inputs
+from jitcore.trace.core.slots import Container, DictValue, Entries, Instance, ListValue, Slot
+from jitcore.trace.core.values import UNBOUND, Traced
 
-MAX_ITEMS = 1024  # of a tuple, list or dict: each item is checked on every call
-SHORT_LIST = 16  # a longer list of numbers is copied into an array, so that one program serves all lengths
-SHORT_TABLE = 64  # so is a longer list of tuples or rows
-APPENDED = Marker("appended to")  # a caller's list that has grown unread
-UNREAD = Marker("unread")  # the contents of a caller's list or dict that nothing has looked at yet
+__all__ = ["MAX_ITEMS", "SHORT_LIST", "OutsideState"]
 
 
-class OutsideState(Parameters, abc.ABC):
+class OutsideState(OutsideLists):
     def __init__(self, body: Region, sizes: SizeHistory, hints: Hints) -> None:
         super().__init__(body, sizes, hints)
-        self.assigned: list[Slot] = []  # the slots of the caller's that are written back
-        self._slots: dict[Hashable, Slot] = {}
-        self._containers: dict[int, tuple[Container, Any]] = {}
+        self.assigned: dict[Slot, int] = {}  # the slots that are written back, each with the number of its note
+        self.identities = Identities()
+        self.reads: list[tuple[Place, Origin]] | None = None  # a log, while a `while` loop is traced
+        self.widened: dict[Path, bool] = {}  # the constants that were read again, and whether each decides an exit
+        self.finishers: list[Callable[[Trace], None]] = []  # for what can be done only once all inputs are known
+        self._stale_reads: dict[Hashable, Place] = {}
+        self._namespaces: dict[int, Namespace] = {}
+        self._containers: dict[int, Container] = {}
         self._originals: dict[Container, Any] = {}
-        self._cells: dict[int, Path] = {}
-        self.packed: dict[Path, int] = {}  # the lists that arrive as arrays, each with the count of guards before it
-        self.changed: dict[Container, None] = {}  # the caller's objects that the function writes to
 
-    @abc.abstractmethod
-    def lift(self, value: Any, path: Path) -> Traced:
-        """The traced value for the object at `path`."""
-
-    @abc.abstractmethod
-    def handle(self, value: Any, path: Path) -> Opaque:
-        """The object itself, for passing on."""
-
-    def _items(self, value: Any, path: Path) -> tuple[Traced, ...]:
-        self.guard(guards.Length(path, len(value)))
-        return tuple(self.lift(item, Item(path, i)) for i, item in enumerate(value))
+    # Containers
 
     def _container(self, value: Any, path: Path) -> Container:
-        if id(value) in self._containers:
-            container = self._containers[id(value)][0]
+        if (container := self._containers.get(id(value))) is not None:
             assert container.path is not None
             self.guard(guards.Same(container.path, path))
             return container
-        cls = type(value)
-        container = (
-            (ListValue if cls is list else DictValue)(UNREAD, path)
-            if cls in (list, dict)
-            else Instance(cls, UNREAD, path)
-        )
-        self._containers[id(value)] = container, value
-        self._originals[container] = value
+        if type(value) is list:
+            self.lists.append(container := OutsideList(value, path))
+        elif type(value) is dict:
+            container = DictValue(Entries({}), path)  # its own slot has the order of the keys that the function adds
+        else:
+            container = Instance(type(value), UNREAD, path)
+        self._containers[id(value)], self._originals[container] = container, value
         return container
 
     def original(self, container: Container) -> Any:
         return self._originals[container]
 
-    def is_tracked(self, container: Container) -> bool:
-        """Whether the trace keeps the contents of this object of the caller's as a whole."""
-        return not isinstance(container, Instance) and container.slot.value is not APPENDED
-
-    def contents(self, container: Container) -> Traced:
-        """What a list or dict holds now. The caller's are read when they are first needed."""
-        contents, path = container.slot.value, container.path
-        if contents is APPENDED:
-            self.hints.read.add(path)
-            raise Retrace
-        if contents is UNREAD and path is not None:
-            contents = container.slot.value = self._read_contents(self.original(container), path)
-        return contents
-
-    def _read_contents(self, value: Any, path: Path) -> Items | Columns | Entries:
-        if isinstance(value, list) and len(value) > SHORT_LIST and path not in self.hints.fixed:
-            cls = type(value[0])
-            if cls in NUMBER_TYPES and set(map(type, value)) == {cls} and _all_fit(value):
-                return current().at_entry(path, lambda: self._numbers(value, path, cls))
-        if isinstance(value, list) and len(value) > SHORT_TABLE and (table := self._packed(value, path)):
-            return table
-        if len(value) > MAX_ITEMS:
-            raise Unsupported(f"a {type(value).__name__} of more than {MAX_ITEMS} items", "pass an array instead")
-        if isinstance(value, list):
-            return Items(self._items(value, path))
-        if not all(map(is_plain_key, value)):
-            raise Unsupported("a dict whose keys are not numbers, strings or tuples")
-        self.guard(guards.Keys(path, tuple(value)))
-        return Entries({key: self.lift(item, Item(path, key)) for key, item in value.items()})
-
-    def _numbers(self, items: list[Any], path: Path, cls: type) -> Columns:
-        for position in (0, SHORT_LIST, -1):
-            self.guard(guards.TypeIs(Item(path, position), cls))
-        dtype, handle = NUMBER_TYPES[cls].dtype, self.handle(items, path)
-        array = python_calls.call_vector(dtype, None, "array", site_helpers.number_array, handle, cls)
-        self.fixable[array.extents[0].variables()[0]] = path
-        return Columns(join_types.NumberJoin(cls), (array.value,), array.extents[0])
-
-    def _packed(self, items: list[Any], path: Path) -> Columns | None:
-        if path in self.hints.itemized or path in self.hints.fixed or self.sizes.only_program:
-            return None
-        if (packed := list_packing.pack(items)) is None:
-            return None
-        self.packed[path] = len(self.guards)
-        return packed_inputs.contents(self.lift(packed, guards.Converted(path, list_packing.pack)), path)
-
-    def slot(self, key: Hashable, first: Callable[[], Traced]) -> Slot:
-        """The slot for a global, a cell or an attribute of the caller's, which starts out as `first()`."""
-        if key not in self._slots:
-            self._slots[key] = Slot(first(), BEFORE_THE_CALL)
-        return self._slots[key]
+    def _reached(self, container: Container) -> Reached:
+        assert container.path is not None
+        return Reached(self.original(container), container.path)
 
     @staticmethod
-    def cell_path(function: Path, index: int) -> Path:
-        return Item(Attribute(function, "__closure__"), index)
+    def is_tracked(container: Container) -> bool:
+        """Whether the trace can say what this object of the caller's holds as a whole."""
+        return container.direct is None if isinstance(container, OutsideList) else isinstance(container, DictValue)
 
-    def shared_cell(self, cell: types.CellType, function: Path, index: int, first: Callable[[], Traced]) -> Slot:
-        """The slot for a closure cell, which several functions may reach."""
-        path = self.cell_path(function, index)
-        if self._cells.setdefault(id(cell), path) != path:
-            self.guard(guards.Same(self._cells[id(cell)], path))
-        return self.slot(id(cell), first)
+    @overload
+    def contents(self, container: ListValue) -> Contents: ...
+    @overload
+    def contents(self, container: DictValue | Instance) -> Entries: ...
+    def contents(self, container: Container) -> Traced:
+        """What a list or dict holds now. The caller's are read when they are first needed."""
+        if isinstance(container, OutsideList):
+            self.note_read(container.place)
+            return self.track(container)
+        if isinstance(container, DictValue) and container.path is not None:
+            return self._entries(container)
+        return container.slot.value
 
-    def entry(self, namespace: dict[str, Any], path: Path, name: str) -> Traced:
-        """An entry of a dict of globals or attributes, or UNBOUND."""
-        if name in namespace:
-            return self.lift(namespace[name], Item(path, name))
-        self.guard(guards.Absent(path, name))
+    def list_at(self, place: Place) -> OutsideList:
+        x = self.lift(*place.holder)
+        assert isinstance(x, OutsideList)
+        return x
+
+    def _entries(self, x: DictValue) -> Entries:
+        holder, added = self._reached(x), x.slot.value
+        namespace, keys = self._namespace(holder), tuple(holder.obj)
+        if not namespace.is_read_whole:
+            if len(keys) > MAX_ITEMS:
+                raise Unsupported(f"a dict of more than {MAX_ITEMS} items", "pass an array instead")
+            if not all(map(is_plain_key, keys)):
+                raise Unsupported("a dict whose keys are not numbers, strings or tuples")
+            self.guard(guards.Keys(holder.path, keys))
+            namespace.is_read_whole = True
+        assert isinstance(added, Entries)
+        self.note_read(Place(holder, WHOLE, holder.path, holder))
+        order = [key for key in dict.fromkeys([*keys, *namespace.locations]) if key not in added.values]
+        values = {key: self.entry_slot(*holder, key).value for key in [*order, *added.values]}
+        return Entries({key: value for key, value in values.items() if value is not UNBOUND})
+
+    def item(self, x: DictValue, key: Hashable) -> Traced:
+        """`x[key]`, or UNBOUND."""
+        if x.path is None:
+            return self.contents(x).values.get(key, UNBOUND)
+        return self.entry_slot(*self._reached(x), key).value
+
+    def store_item(self, x: DictValue, key: Hashable, value: Traced) -> None:
+        """`x[key] = value`, or with UNBOUND `del x[key]`."""
+        journal, entries = current().journal, x.slot.value
+        assert isinstance(entries, Entries)
+        if x.path is not None:
+            location = self.location(_entry(self._reached(x), key))
+            changes_order = value is UNBOUND or location.value is UNBOUND or key in entries.values
+            journal.assign(location, value)
+            if not changes_order:
+                return
+            value = value if value is UNBOUND else None
+        values = entries.values | {key: value}
+        if value is UNBOUND:
+            del values[key]
+        journal.set(x.slot, Entries(values))
+        exits.note_change(x)
+
+    # Locations
+
+    def entry_slot(self, namespace: dict[Any, Any], path: Path, key: Hashable) -> Location:
+        """An entry of a dict of the caller's, such as a global. It holds UNBOUND where the key is absent."""
+        known = self._namespaces.get(id(namespace))
+        location = known.locations.get(key) if known and known.holder.path is path else None
+        return self._used(location or self.location(_entry(Reached(namespace, path), key)))
+
+    def attribute_slot(self, x: Instance, name: str) -> Location:
+        """An attribute that the caller's object holds itself: in a slot of that name, or else in its `__dict__`."""
+        owner = self._reached(x)
+        member = next((vars(base)[name] for base in x.cls.__mro__ if name in vars(base)), None)
+        if isinstance(member, types.MemberDescriptorType):
+            return self._used(self.location(Place(owner, name, Attribute(owner.path, name), owner)))
+        holder = Reached(vars(owner.obj), Attribute(owner.path, "__dict__"))
+        is_intercepted = hasattr(type(member), "__set__") or hasattr(type(member), "__delete__")
+        return self._used(
+            self.location(Place(holder, name, Item(holder.path, name), holder if is_intercepted else owner))
+        )
+
+    def cell_slot(self, function: types.FunctionType, path: Path, name: str) -> Location:
+        """A variable in the closure of the function at `path`."""
+        index = function.__code__.co_freevars.index(name)
+        cell = Reached((function.__closure__ or ())[index], Item(Attribute(path, "__closure__"), index))
+        return self._used(self.location(Place(cell, "cell_contents", guards.Cell(path, index), cell)))
+
+    def _used(self, location: Location) -> Location:
+        self.note_read(location.place)
+        return location
+
+    def _namespace(self, holder: Reached) -> Namespace:
+        namespace = self._namespaces.setdefault(id(holder.obj), Namespace(holder))
+        self._compare(True, namespace.holder.path, holder.path)
+        return namespace
+
+    def location(self, place: Place) -> Location:
+        namespace = self._namespace(place.holder)
+        if (location := namespace.locations.get(place.key)) is None:
+            location = namespace.locations[place.key] = Location(place, self._first_value(place))
+            location.write_back = functools.partial(self._write_back, namespace, location)
+        return location
+
+    def _first_value(self, place: Place) -> Traced:
+        holder, path = place.holder
+        if type(holder) is dict:
+            return self.entry(holder, path, place.key)
+        if type(holder) is types.CellType and holder == types.CellType():  # only empty cells equal an empty one
+            self.guard(guards.Equals(path, types.CellType()))
+            return UNBOUND
+        if (value := outside_objects.read_entry(holder, place.key)) is sites.Absent:
+            raise Unsupported(f"the slot {place.key!r}, which has no value yet", "set it in __init__")
+        return self.lift(value, place.path)
+
+    def entry(self, namespace: dict[Any, Any], path: Path, key: Hashable) -> Traced:
+        """What a dict held when the call began, or UNBOUND."""
+        if key in namespace:
+            return self.lift(namespace[key], Item(path, key))
+        self.guard(guards.Absent(path, key))
         return UNBOUND
+
+    def _write_back(self, namespace: Namespace, location: Location, value: Traced) -> None:
+        place = location.place
+        namespace.written.add(place.key)
+        owner = self.handle(*place.owner)
+        if value is UNBOUND:
+            namespace.lost.add(place.key)
+            exits.publish(location, outside_objects.discard_entry, owner, place.key)
+            return
+        returns = place.key in namespace.lost  # a key that comes back goes last, and notes run in a fixed order
+        if returns:
+            exits.flush()
+        exits.publish_value(location, value, _setter(place.owner.obj), owner, place.key)
+        if returns:
+            exits.flush()
+
+    # Changes by other code
+
+    def note_read(self, place: Place) -> None:
+        if self.is_stale.value is not False:
+            self._stale_reads.setdefault(place.address, place)
+        if self.reads is not None:
+            self.reads.append((place, current().position.origin("")))
+
+    def is_written(self, place: Place) -> bool:
+        """Whether the code that has been traced so far changes it."""
+        if isinstance(place.holder.obj, list):
+            return self.list_at(place).is_changed
+        written = self._namespace(place.holder).written
+        return bool(written) if place.key is WHOLE else place.key in written
+
+    def narrow(self) -> bool:
+        """After a refusal, make constants again of what was read anew, the flags last. Says if there was any."""
+        self.hints.fixed |= {path for path, decides in self.widened.items() if not decides} or self.widened.keys()
+        return bool(self.widened)
+
+    # Identity
 
     def same_object(self, same: bool, a: Path, b: Path) -> bool:
         self.guard(guards.Same(a, b) if same else guards.Different(a, b))
         return same
 
-    def keep_apart(self) -> None:
+    def _compare(self, same: bool, a: Path, b: Path) -> None:
+        if a is not b and a != b and not (isinstance(a, Known) and isinstance(b, Known)):
+            self.same_object(same, a, b)
+
+    def finish(self, trace: Trace) -> None:
+        if not self._stale_reads.keys() <= self.hints.reread.keys():
+            self.hints.reread |= self._stale_reads
+            raise Retrace
+        for finish in self.finishers:
+            finish(trace)
+        self._keep_lists_apart()
+        self._keep_namespaces_apart()
+
+    def _keep_namespaces_apart(self) -> None:
         """Guard that no object which the function changes is also reached by a path that was traced as another."""
-        if self.hints.stored.keys() & self.packed.keys() and any(x.cls is list for x in self.changed):
-            raise Unsupported("changing one of the caller's lists while reading a long list of lists", "use arrays")
-        for key, path in self._cells.items():
-            if self._slots[key].write_back is not None:
-                self.guards |= {guards.Different(path, other): None for other in self._cells.values() if other != path}
-        for container in self.changed:
-            for other, _ in self._containers.values():
-                if other is not container and other.cls is container.cls and container.path and other.path:
-                    self.guard(guards.Different(container.path, other.path))
+        namespaces = list(self._namespaces.values())
+        for a, b in itertools.product([x for x in namespaces if x.written], namespaces):
+            if a.meets(b):
+                self._compare(False, *(self._identified_by(x) for x in (a, b)))
+
+    def _identified_by(self, namespace: Namespace) -> Path:
+        """A saved program may be given objects with slots in place of those with a `__dict__`."""
+        path = namespace.holder.path
+        return path.of if self.sizes.only_program and isinstance(path, Attribute) and path.name == "__dict__" else path
 
 
-def _all_fit(numbers: list[Any]) -> bool:
-    ends = (min(numbers), max(numbers)) if type(numbers[0]) is int else numbers[:1]
-    return all(map(guards.leaf_of, ends))
+def _entry(holder: Reached, key: Hashable) -> Place:
+    return Place(holder, key, Item(holder.path, key), holder)
+
+
+def _setter(owner: object) -> Callable[[Any, Any, Any], None]:
+    """What stores a value, and runs none of the user's code."""
+    if type(owner) is dict:
+        return operator.setitem
+    return setattr if isinstance(type(owner).__setattr__, types.WrapperDescriptorType) else object.__setattr__

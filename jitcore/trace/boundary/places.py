@@ -25,7 +25,7 @@ class Place:
     """`holder[key]` or `holder.key`. An entry of an object's `__dict__` is written through that object, its `owner`."""
 
     holder: Reached
-    key: Hashable
+    key: Any
     path: Path  # of the value
     owner: Reached
 
@@ -53,7 +53,7 @@ class Namespace:
     locations: dict[Hashable, Location] = field(default_factory=dict)
     written: set[Hashable] = field(default_factory=set)
     is_read_whole: bool = False
-    loses_keys: bool = False
+    lost: set[Hashable] = field(default_factory=set)  # the keys that are deleted somewhere
 
     def meets(self, other: Namespace) -> bool:
         """Whether the other would see a write to this one, if the two were one object."""
@@ -66,3 +66,4 @@ class Watch(NamedTuple):
 
     places: tuple[Place, ...]
     waits: bool
+    results: tuple[Place, ...] = ()  # those that it uses on its way out

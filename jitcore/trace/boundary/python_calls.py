@@ -1,10 +1,10 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Calls from compiled code to Python, and how their results come back."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+import types
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,10 @@ from jitcore.ir.types import I64, OBJECT, ArrayType, DType, Type
 from jitcore.ir.values import EXTENT, ONE, Interval, Value, Var, dense
 from jitcore.runtime.calling import abi, guards, site_helpers, sites
 from jitcore.runtime.calling.sites import Apply, Template
-from jitcore.trace.boundary import boxing, exits
+from jitcore.trace.boundary import boxing, other_code
+from jitcore.trace.boundary.places import Reached
+from jitcore.trace.control import join_types
 from jitcore.trace.core.context import current
-from jitcore.trace.core.slots import ListValue
-from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import (
     NUMBER_TYPES,
     Array,
@@ -25,6 +25,7 @@ from jitcore.trace.core.values import (
     Deferred,
     Opaque,
     Scalar,
+    Traced,
     Union,
     element_type,
     is_static,
@@ -81,6 +82,11 @@ class Result:
 
     def emit(self, boxer: boxing.Boxer, template: Template, name: str, **attrs: Any) -> None:
         """The attributes are those of the `call` op: `writes`, `views` and `outside`."""
+        append = functools.partial(self.append, boxer, template, name, **attrs)
+        other_code.call_back(self.op, boxer.shown, append) if boxer.shown else append()
+
+    def append(self, boxer: boxing.Boxer, template: Template, name: str, **attrs: Any) -> None:
+        """The same, for a function that runs no methods of what it is given."""
         self.op.operands = boxer.payload
         self.op.attrs = {"name": name, "site": boxer.site(template, self.guards), "words": tuple(self._words)}
         self.op.attrs |= {key: value for key, value in attrs.items() if value}
@@ -100,9 +106,20 @@ def call(function: Callable[..., Any], /, *args: Traced, outside: bool = False, 
     Result().emit(boxer, boxer.apply(function, *args, keywords=keywords), function.__name__, outside=outside)
 
 
+def call_hooked(hooks: Iterable[Reached], function: Callable[..., Any], /, *args: Traced, **keywords: Traced) -> None:
+    """Call a Python function for an effect that goes through objects which the user can replace, as `print` does."""
+    inputs, boxer = current().inputs, boxing.Boxer()
+    for hook, path in () if inputs.sizes.only_program else hooks:
+        inputs.guard(guards.TypeIs(path, type(hook)))
+        if isinstance(hook, types.FunctionType):
+            inputs.guard(guards.Is(guards.Attribute(path, "__code__"), hook.__code__))
+        boxer.shown.append(hook)
+    Result().emit(boxer, boxer.apply(function, *args, keywords=keywords), function.__name__, outside=True)
+
+
 def call_object(cls: type, function: Callable[..., Any], /, *args: Traced, **keywords: Traced) -> Opaque:
     """Call a Python function for an object that compiled code only passes on."""
-    boxer, result = boxing.Boxer(keeps=function is sites.choose), Result()
+    boxer, result = boxing.Boxer(_here() if function is sites.choose else None), Result()
     value = result.object(RESULT, cls)
     result.emit(boxer, boxer.apply(function, *args, keywords=keywords), function.__name__)
     return value
@@ -129,12 +146,21 @@ def call_vector(
     return vector
 
 
-def append_now(target: ListValue, item: Traced) -> None:
-    """Append to the caller's list itself."""
-    for container in exits.own_containers(item):
-        current().freeze(container)
-    boxer = boxing.Boxer(keeps=True)
-    Result().emit(boxer, boxer.apply(list.append, target, item), "append", outside=True)
+def call_keeping(function: Callable[..., None], /, *args: Traced) -> None:
+    """Call a Python function that stores its arguments where the caller can see them."""
+    boxer = boxing.Boxer(_here())
+    Result().emit(boxer, boxer.apply(function, *args), function.__name__, outside=True)
+
+
+def _here() -> Hashable:
+    """The destination of a call. It stays the same when a loop's body is traced again."""
+    trace = current()
+    return trace.position.origin("") if trace.loop_depth else object()
+
+
+@join_types.materialize.implementation
+def materialize(value: Deferred) -> Opaque:
+    return call_object(value.cls, value.function, *value.args)
 
 
 def to_object(value: Traced) -> Opaque:

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Control flow on run-time values: traces each path into a region, and joins what the paths assigned."""
 
 from __future__ import annotations
@@ -7,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
@@ -17,8 +14,7 @@ from jitcore.trace.control.join_types import Fixed, JoinType, join, join_type_of
 from jitcore.trace.core.context import current
 from jitcore.trace.core.signals import Unreachable, Unsupported
 from jitcore.trace.core.slots import Slot, now
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import DEAD, Union
+from jitcore.trace.core.values import DEAD, Traced, Union
 
 MAX_ATTEMPTS = 16  # at finding the types of a loop's variables
 MAX_DEPTH = 60  # of loops and branches inside each other
@@ -52,7 +48,7 @@ class _Arm:
     assigned: dict[Slot, Traced]
 
 
-def branch(condition: Value, yes: Callable[[], Any], no: Callable[[], Any], dead: IsDead = _none_dead) -> Traced:
+def branch(condition: Value, yes: Callable[[], Traced], no: Callable[[], Traced], dead: IsDead = _none_dead) -> Traced:
     """`yes() if condition else no()`. `dead` names the slots that nothing reads afterwards."""
     trace = current()
     b, journal = trace.b, trace.journal
@@ -61,7 +57,7 @@ def branch(condition: Value, yes: Callable[[], Any], no: Callable[[], Any], dead
         return yes() if condition.value else no()
     op, mark = b.create(ops.IF, [condition]), journal.mark()
 
-    def follow(body: Callable[[], Any], truth: bool) -> _Arm | None:
+    def follow(body: Callable[[], Traced], truth: bool) -> _Arm | None:
         region = b.add_region(op)
         try:
             with statements_in(region):
@@ -95,25 +91,25 @@ def _join_arms(op: Op, arms: list[_Arm], time: int, dead: IsDead) -> Traced:
     trace = current()
     slots = list(arms[0].assigned | arms[1].assigned)
     rows = [[arm.result] + [DEAD if dead(s) else arm.assigned.get(s, s.value) for s in slots] for arm in arms]
-    forms = list(map(join, *(_forms(row, time) for row in rows)))
+    types = list(map(join, *(_join_types(row, time) for row in rows)))
     for arm, row in zip(arms, rows, strict=True):
         with trace.b.inside(arm.region):
-            arm.region.yields = _flatten(forms, row)
+            arm.region.yields = _flatten(types, row)
     make = maker(op, op.results)
-    result, *values = [form.rebuild(make) for form in forms]
+    result, *values = [joined.rebuild(make) for joined in types]
     trace.b.append(op)
     for slot, value in zip(slots, values, strict=True):
         trace.journal.set(slot, value)
     return result
 
 
-def _forms(values: Iterable[Traced], time: int) -> list[JoinType]:
+def _join_types(values: Iterable[Traced], time: int) -> list[JoinType]:
     met: set[int] = set()
     return [join_type_of(value, time, met) for value in values]
 
 
-def _flatten(forms: Iterable[JoinType], values: Iterable[Traced]) -> list[Value]:
-    return [leaf for form, value in zip(forms, values, strict=True) for leaf in form.flatten(value)]
+def _flatten(types: Iterable[JoinType], values: Iterable[Traced]) -> list[Value]:
+    return [leaf for joined, value in zip(types, values, strict=True) for leaf in joined.flatten(value)]
 
 
 def first_that_compiles(preferred: Callable[[], Traced], otherwise: Callable[[Unsupported], Traced]) -> Traced:
@@ -168,7 +164,7 @@ def _first_union(values: Iterable[Traced]) -> Union | None:
 
 def _replace(value: Traced, union: Union, option: Traced) -> Traced:
     if isinstance(value, slice):
-        return slice(*_replace((value.start, value.stop, value.step), union, option))
+        return slice(*(_replace(bound, union, option) for bound in (value.start, value.stop, value.step)))
     if isinstance(value, tuple | list):
         items = [_replace(item, union, option) for item in value]
         return items if isinstance(value, list) else tuple.__new__(type(value), items)
@@ -177,7 +173,7 @@ def _replace(value: Traced, union: Union, option: Traced) -> Traced:
 
 @dataclass
 class Carried:
-    """What is known about a loop's variables. A good guess at `forms` saves tracing its body again."""
+    """What is known about a loop's variables. A good guess at `types` saves tracing its body again."""
 
     types: dict[Slot, JoinType] = field(default_factory=dict)  # afterwards, what the loop really carries
     dead: IsDead = _none_dead
@@ -207,23 +203,24 @@ def open_loop(body: Callable[[Op], Value], carried: Carried) -> Op:
 def _loop(
     kind: ops.OpKind, bounds: list[Value], counters: list[Type], run: Callable[[Op], list[Value]], carried: Carried
 ) -> Op:
-    """Trace the body on ever more general forms of the variables, until it gives back the forms that it took."""
+    """Trace the body on ever more general types of the variables, until it gives back the types that it took."""
     trace = current()
     b, journal = trace.b, trace.journal
-    forms = {slot: join(form, Fixed(slot.value)) for slot, form in carried.types.items()}
+    types = {slot: join(joined, Fixed(slot.value)) for slot, joined in carried.types.items()}
     for _ in range(MAX_ATTEMPTS):
         # The initial values come first, so that whatever converts them is older than the loop.
         before = Region()
         with b.inside(before):
-            initial = _flatten(forms.values(), [slot.value for slot in forms])
+            initial = _flatten(types.values(), [slot.value for slot in types])
         op, mark = b.create(kind, bounds + initial), journal.mark()
         region = b.add_region(op, counters)
         with statements_in(region):
             make = maker(op, region.args)
-            entered = {slot: form.rebuild(make) for slot, form in forms.items()}
+            entered = {slot: joined.rebuild(make) for slot, joined in types.items()}
             for slot, value in entered.items():
                 journal.set(slot, value)
             trace.loop_depth += 1
+            outer_start, journal.loop_start = journal.loop_start, now()
             try:
                 extra = run(op)
                 finishes = True
@@ -231,27 +228,28 @@ def _loop(
                 extra, finishes = [FALSE] * (kind is ops.LOOP), False
             finally:
                 trace.loop_depth -= 1
+                journal.loop_start = outer_start
                 assigned = journal.rollback(mark)
             dead = [slot for slot in assigned if carried.dead(slot)]
-            slots = [slot for slot in dict.fromkeys([*forms, *assigned]) if slot in forms or slot not in dead]
+            slots = [slot for slot in dict.fromkeys([*types, *assigned]) if slot in types or slot not in dead]
             reached = [assigned.get(slot, slot.value) if finishes else DEAD for slot in slots]
             wider = {
-                slot: join(forms.get(slot) or Fixed(slot.value), form)
-                for slot, form in zip(slots, _forms(reached, mark.time), strict=True)
+                slot: join(types.get(slot) or Fixed(slot.value), joined)
+                for slot, joined in zip(slots, _join_types(reached, mark.time), strict=True)
             }
-            if all(form == forms.get(slot, Fixed(slot.value)) for slot, form in wider.items()):
+            if all(joined == types.get(slot, Fixed(slot.value)) for slot, joined in wider.items()):
                 region.yields = _flatten(wider.values(), reached) + extra
                 break
-        forms = wider
+        types = wider
     else:
         raise Unsupported("a variable whose type keeps changing in a loop", "give it one type before the loop")
     b.region.ops += [*before.ops, op]
     make = maker(op, op.results)
     for slot in dead:
         journal.set(slot, DEAD)
-    for slot, form in wider.items():
-        journal.set(slot, form.rebuild(make))
-    carried.types = forms
+    for slot, joined in wider.items():
+        journal.set(slot, joined.rebuild(make))
+    carried.types = types
     return op
 
 

@@ -15,7 +15,8 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, require, try_to_fix
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue, Slot, now
-from jitcore.trace.core.values import Int, Number, Scalar, Symbolic, Traced, Union, as_number, number, value_of
+from jitcore.trace.core.slots import Range as Range
+from jitcore.trace.core.values import Number, Scalar, Symbolic, Traced, Union, as_number, number, value_of
 
 SHORT_LOOP = 4  # a `for` statement with up to this many iterations is unrolled, if it is innermost
 SHORT_COMPREHENSION = 16
@@ -28,23 +29,13 @@ Consumer = Callable[[Traced], None]
 
 
 @dataclass(eq=False)
-class Range(Symbolic):
-    start: Int
-    stop: Int
-    step: Int
-    cls = range
-
-
-@dataclass(eq=False)
 class Indexed(Symbolic):
     """`item` takes an IR value. Where `mixed` is set, the items have unlike types or are not numbers."""
 
     count: Value
     item: Callable[[Value], Traced]
     mixed: bool = False
-    watched: dict[ListValue, int] = field(
-        default_factory=dict
-    )  # lists that must keep their length, and their `resizes`
+    watched: dict[ListValue, int] = field(default_factory=dict)  # lists that must keep their `resizes`
     exhausted: Callable[[], None] = lambda: None  # runs when the last item has been used
     cls: type = object
 
@@ -196,5 +187,9 @@ def _as_region(items: Indexed, body: Consumer, stop: Stop | None, carried: flow.
 
     enters = trace.b.all([trace.b.apply("logical_not", stop()), trace.b.apply("less", ZERO, items.count)])
     loop = flow.Carried({counter: NumberJoin(int)} | carried.types, carried.dead)
-    flow.branch(enters, lambda: flow.open_loop(step, loop), lambda: None, lambda s: s is counter or carried.dead(s))
-    carried.types = {slot: form for slot, form in loop.types.items() if slot is not counter}
+
+    def run() -> None:
+        flow.open_loop(step, loop)
+
+    flow.branch(enters, run, lambda: None, lambda s: s is counter or carried.dead(s))
+    carried.types = {slot: joined for slot, joined in loop.types.items() if slot is not counter}

@@ -1,6 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
-"""Forms: what the values that meet at a join have in common, and which IR values carry the rest.
+"""Join types: what the values that meet at a join have in common, and which IR values carry the rest.
 
 A region yields the `leaves` of a value, and the code after it `rebuilds` the value from the op's results.
 """
@@ -10,18 +8,18 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Op
 from jitcore.ir.types import BOOL, I64, OBJECT, ArrayType, ScalarType, Type
-from jitcore.ir.values import EXTENT, ONE, ZERO, Const, Interval, Value, Var, const, dense, is_dense
-from jitcore.trace.core.context import builder
+from jitcore.ir.values import EXTENT, ONE, TRUE, ZERO, Const, Interval, Value, Var, const, dense, is_dense
+from jitcore.trace.core.abstract import Operation
+from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, Container, Entries, Items, ListValue, StoredList
-from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.value_tree import ALWAYS, NEVER, held, predates, put_together, same, take_apart
 from jitcore.trace.core.values import (
     DEAD,
@@ -30,6 +28,7 @@ from jitcore.trace.core.values import (
     Array,
     Deferred,
     Opaque,
+    Traced,
     Union,
     class_of,
     is_number,
@@ -38,6 +37,39 @@ from jitcore.trace.core.values import (
 )
 
 Make = Callable[[Type, Interval | None], Value]  # gives the next leaf, of this type and range
+
+
+VIEWS = "views"  # stands for their allocation sites in the hints
+
+
+@Operation
+def columns_type(element: JoinType) -> JoinType:
+    """That of the contents of a growing list."""
+    raise NotImplementedError
+
+
+@Operation
+def stored_type(allocation_sites: frozenset[Hashable]) -> JoinType:
+    """That of a list which lives in memory."""
+    raise NotImplementedError
+
+
+@Operation
+def request_memory(allocation_sites: frozenset[Hashable]) -> NoReturn:
+    """Start again, with the lists from these sites in memory."""
+    raise NotImplementedError
+
+
+@Operation
+def materialize(value: Deferred) -> Opaque:
+    """Make the object now."""
+    raise NotImplementedError
+
+
+def identity_of_view(view: Array) -> Value:
+    if view.identity is None:
+        view.identity = current().journal.new_identity()
+    return view.identity
 
 
 def maker(op: Op, variables: list[Var]) -> Make:
@@ -52,10 +84,10 @@ def maker(op: Op, variables: list[Var]) -> Make:
 
 class JoinType:
     def key(self) -> Hashable:
-        """Forms with one key join into one form. Others join into a union."""
+        """Types with one key join into one. Others join into a union."""
         raise NotImplementedError
 
-    def merge(self, other: Any) -> JoinType:
+    def merge(self, other: JoinType) -> JoinType:
         return self
 
     def leaves(self, value: Traced) -> list[Value]:
@@ -65,7 +97,7 @@ class JoinType:
         raise NotImplementedError
 
     def flatten(self, value: Traced) -> list[Value]:
-        """The value's leaves, or stand-ins where it is dead."""
+        """The value's leaves, or placeholders where it is dead."""
         if isinstance(value, Union) and not isinstance(self, UnionJoin):
             return self.flatten_chosen(value.tag, dict(enumerate(value.options)))
         if value is not DEAD:
@@ -103,8 +135,12 @@ class Fixed(JoinType):
         return isinstance(other, Fixed) and same(self.value, other.value)
 
     def key(self) -> Hashable:
-        if isinstance(self.value, str | bytes | range | np.dtype | int):
+        if isinstance(self.value, str | bytes | int):
             return type(self.value).__name__, self.value
+        if isinstance(
+            self.value, range | np.dtype
+        ):  # equal ones may differ, as `range(0, 10, 3)` and `range(0, 12, 3)` do
+            return type(self.value).__name__, repr(self.value)
         return id(self.value)
 
     def leaves(self, value: Traced) -> list[Value]:
@@ -125,6 +161,7 @@ class NumberJoin(JoinType):
         return self.cls
 
     def leaves(self, value: Traced) -> list[Value]:
+        assert is_number(value)
         return [value_of(value)]
 
     def rebuild(self, make: Make) -> Traced:
@@ -139,8 +176,8 @@ class OpaqueJoin(JoinType):
         return Opaque, self.cls
 
     def leaves(self, value: Traced) -> list[Value]:
-        made = value if isinstance(value, Opaque) else python_calls.call_object(value.cls, value.function, *value.args)
-        return [made.value]
+        assert isinstance(value, Opaque | Deferred)
+        return [(value if isinstance(value, Opaque) else materialize(value)).value]
 
     def rebuild(self, make: Make) -> Traced:
         return Opaque(make(OBJECT, None), self.cls)
@@ -157,6 +194,7 @@ class ArrayJoin(JoinType):
     dense: bool
     whole: Value | None
     readonly: bool
+    has_identity: bool = False
 
     @staticmethod
     def of(array: Array, time: int) -> ArrayJoin:
@@ -164,13 +202,18 @@ class ArrayJoin(JoinType):
         shape, strides = (tuple(x if predates(x, time) else None for x in xs) for xs in (type.shape, type.strides))
         whole = array.whole if isinstance(array.whole, Const) else None
         order = _significant_order(type)
-        return ArrayJoin(type.element, shape, strides, order, is_dense(type, order), whole, array.readonly)
+        has_identity = whole != TRUE and VIEWS in current().hints.shared
+        return ArrayJoin(
+            type.element, shape, strides, order, is_dense(type, order), whole, array.readonly, has_identity
+        )
 
     def key(self) -> Hashable:
         """Memory order passes on to results, and decides whether `ravel` copies, so unlike ones stay apart."""
         return self.element, self.order, self.readonly
 
-    def merge(self, other: ArrayJoin) -> JoinType:
+    def merge(self, other: JoinType) -> JoinType:
+        assert isinstance(other, ArrayJoin)
+
         def common(a: Sequence[Value | None], b: Sequence[Value | None]) -> tuple[Value | None, ...]:
             return tuple(x if x == y else None for x, y in zip(a, b, strict=True))
 
@@ -180,11 +223,14 @@ class ArrayJoin(JoinType):
             strides=common(self.strides, other.strides),
             dense=self.dense and other.dense,
             whole=self.whole if self.whole == other.whole else None,
+            has_identity=self.has_identity or other.has_identity,
         )
 
     def leaves(self, value: Traced) -> list[Value]:
+        assert isinstance(value, Array)
         sizes = zip(self.shape + (() if self.dense else self.strides), value.extents + value.type.strides, strict=False)
-        return [actual for known, actual in [(self.whole, value.whole), *sizes] if known is None] + [value.value]
+        varying = [actual for known, actual in [(self.whole, value.whole), *sizes] if known is None]
+        return [*varying, value.value, *([identity_of_view(value)] if self.has_identity else [])]
 
     def rebuild(self, make: Make) -> Traced:
         whole = make(BOOL, None) if self.whole is None else self.whole
@@ -192,7 +238,9 @@ class ArrayJoin(JoinType):
         if not self.dense:
             strides = tuple(make(I64, None) if stride is None else stride for stride in self.strides)
             type = ArrayType(self.element, type.shape, strides, self.order)
-        return Array(make(type, None), whole=whole, readonly=self.readonly)
+        array = Array(make(type, None), whole=whole, readonly=self.readonly)
+        array.identity = make(I64, None) if self.has_identity else None
+        return array
 
 
 def _significant_order(type: ArrayType) -> tuple[int, ...]:
@@ -208,6 +256,7 @@ class NodeJoin(JoinType):
     label: tuple[Any, ...]
     children: tuple[JoinType, ...]
     allocation_sites: frozenset[Hashable] = field(default=frozenset(), compare=False)
+    has_identity: bool = False
 
     def key(self) -> Hashable:
         return self.label[0] if self.label[0] in (Items, Entries) else (self.label, len(self.children))
@@ -220,19 +269,25 @@ class NodeJoin(JoinType):
                 self.label,
                 tuple(map(join, self.children, other.children)),
                 self.allocation_sites | other.allocation_sites,
+                self.has_identity or other.has_identity,
             )
-        return list_join_types.ColumnsJoin(NOTHING).merge(self).merge(other)
+        return columns_type(NOTHING).merge(self).merge(other)
 
     def leaves(self, value: Traced) -> list[Value]:
         parts = take_apart(value)
         assert parts is not None
         children = [value.values.get(key, UNBOUND) for key in self.label[1]] if isinstance(value, Entries) else parts[1]
-        return [leaf for form, child in zip(self.children, children, strict=True) for leaf in form.flatten(child)]
+        leaves = [leaf for joined, child in zip(self.children, children, strict=True) for leaf in joined.flatten(child)]
+        if self.has_identity:
+            assert isinstance(value, Container)
+            leaves.append(ZERO if value.identity is None else value.identity)
+        return leaves
 
     def rebuild(self, make: Make) -> Traced:
         value = put_together(self.label, [child.rebuild(make) for child in self.children])
-        if self.allocation_sites:
+        if isinstance(value, Container):
             value.allocation_sites = self.allocation_sites
+            value.identity = make(I64, None) if self.has_identity else None
         return value
 
 
@@ -243,12 +298,14 @@ class UnionJoin(JoinType):
     options: tuple[JoinType, ...]
 
     def _number_types(self) -> list[ScalarType]:
-        return list(dict.fromkeys(NUMBER_TYPES[form.cls] for form in self.options if isinstance(form, NumberJoin)))
+        return list(
+            dict.fromkeys(NUMBER_TYPES[joined.cls] for joined in self.options if isinstance(joined, NumberJoin))
+        )
 
     def leaves(self, value: Traced) -> list[Value]:
         b = builder()
         tag, given = (value.tag, value.options) if isinstance(value, Union) else (ZERO, (value,))
-        keys = [form.key() for form in self.options]
+        keys = [joined.key() for joined in self.options]
         positions = [keys.index(_key_among(option, keys)) for option in given]
 
         def by_tag(choices: dict[int, Value], default: Value) -> Value:
@@ -268,17 +325,19 @@ class UnionJoin(JoinType):
                 leaves.append(
                     by_tag({k: b.cast(x, type) for k, x in shadows.items() if type.kind == "f"}, const(0, type))
                 )
-        for position, form in enumerate(self.options):
-            if not isinstance(form, NumberJoin):
-                leaves += form.flatten_chosen(tag, {k: x for k, x in enumerate(given) if positions[k] == position})
+        for position, joined in enumerate(self.options):
+            if not isinstance(joined, NumberJoin):
+                leaves += joined.flatten_chosen(tag, {k: x for k, x in enumerate(given) if positions[k] == position})
         return leaves
 
     def rebuild(self, make: Make) -> Traced:
         tag = make(I64, (0, len(self.options) - 1))
         numbers = {type: make(type, None) for type in self._number_types()}
         options = [
-            number(numbers[NUMBER_TYPES[form.cls]], form.cls) if isinstance(form, NumberJoin) else form.rebuild(make)
-            for form in self.options
+            number(numbers[NUMBER_TYPES[joined.cls]], joined.cls)
+            if isinstance(joined, NumberJoin)
+            else joined.rebuild(make)
+            for joined in self.options
         ]
         return Union(tag, tuple(options))
 
@@ -296,7 +355,7 @@ def leaf_types(joined: JoinType) -> list[Type]:
 
 def _merge_entries(a: NodeJoin, b: NodeJoin) -> JoinType:
     """A key that only one side has is unbound on the other."""
-    sides = [dict(zip(form.label[1], form.children, strict=True)) for form in (a, b)]
+    sides = [dict(zip(joined.label[1], joined.children, strict=True)) for joined in (a, b)]
     for keys in (tuple(sides[0] | sides[1]), tuple(sides[1] | sides[0])):
         if all([key for key in keys if key in side] == list(side) for side in sides):
             return NodeJoin(
@@ -311,22 +370,22 @@ def _key_among(value: Traced, keys: list[Hashable]) -> Hashable:
 
 
 def join_type_of(value: Traced, time: int, met: set[int] | None = None) -> JoinType:
-    """The form of one value that leaves a region which began at `time`. `met` collects the region's containers."""
+    """The join type of one value that leaves a region which began at `time`. `met` collects the region's containers."""
     met = set() if met is None else met
     if all(predates(x, time) for x in held(value, time)):
         return Fixed(value)
     return opened(value, lambda child: join_type_of(child, time, met), time, met)
 
 
-def general(form: JoinType) -> JoinType:
-    """The form with its outermost level opened up, so that it can hold other values of the same kind."""
-    if isinstance(form, Fixed) and (isinstance(form.value, StoredList) or not isinstance(form.value, Container)):
-        return opened(form.value, Fixed, ALWAYS, set())
-    return form
+def general(joined: JoinType) -> JoinType:
+    """The type with its outermost level opened up, so that it can hold other values of the same kind."""
+    if isinstance(joined, Fixed) and (isinstance(joined.value, StoredList) or not isinstance(joined.value, Container)):
+        return opened(joined.value, Fixed, ALWAYS, set())
+    return joined
 
 
 def opened(value: Traced, child: Callable[[Traced], JoinType], time: int, met: set[int]) -> JoinType:
-    """The form of any value of this kind, with `child` giving those of its parts."""
+    """The type of any value of this kind, with `child` giving those of its parts."""
     if is_number(value):
         return NumberJoin(class_of(value))
     if isinstance(value, Array):
@@ -334,23 +393,22 @@ def opened(value: Traced, child: Callable[[Traced], JoinType], time: int, met: s
     if isinstance(value, Opaque | Deferred):
         return OpaqueJoin(value.cls)
     if isinstance(value, StoredList):
-        return list_join_types.StoredJoin(value.allocation_sites)
+        return stored_type(value.allocation_sites)
     if isinstance(value, Columns):
-        return list_join_types.ColumnsJoin(value.element)
+        return columns_type(value.element)
     if isinstance(value, Union):
         return functools.reduce(join, [general(child(option)) for option in value.options])
     if isinstance(value, Container):
         if id(value) in met and isinstance(value, ListValue) and value.allocation_sites:
-            in_memory.request(value.allocation_sites)
+            request_memory(value.allocation_sites)
         if id(value) in met:
             raise Unsupported(f"two names for one {value.cls.__name__} that was made in a loop or branch")
         met.add(id(value))
     if parts := take_apart(value):
-        return NodeJoin(
-            parts[0],
-            tuple(map(child, parts[1])),
-            value.allocation_sites if isinstance(value, Container) else frozenset(),
-        )
+        node = NodeJoin(parts[0], tuple(map(child, parts[1])))
+        if isinstance(value, Container):
+            return replace(node, allocation_sites=value.allocation_sites, has_identity=value.identity is not None)
+        return node
     if time not in (NEVER, ALWAYS):
         raise Unsupported(f"a {class_of(value).__name__} that outlives the loop or branch that made it")
     return Fixed(value)
@@ -362,13 +420,8 @@ def join(a: JoinType, b: JoinType) -> JoinType:
     if a == NOTHING:
         return b
     options: dict[Hashable, JoinType] = {}
-    for form in (general(a), general(b)):
-        for option in form.options if isinstance(form, UnionJoin) else [form]:
+    for joined in (general(a), general(b)):
+        for option in joined.options if isinstance(joined, UnionJoin) else [joined]:
             known = options.get(option.key())
             options[option.key()] = option if known is None else known.merge(option)
     return UnionJoin(tuple(options.values())) if len(options) > 1 else next(iter(options.values()))
-
-
-from jitcore.trace.boundary import python_calls  # noqa: E402
-from jitcore.trace.control import list_join_types  # noqa: E402
-from jitcore.trace.lists import in_memory  # noqa: E402 - they are built on the forms above

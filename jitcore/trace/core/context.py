@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar, cast, overload
@@ -87,6 +87,9 @@ class ErrorHandlers(Protocol):
 
     def catch_call(self, call: Op) -> None:
         """Build what must precede a call to Python so that its errors are handled. It may give the call a new site."""
+
+    def flushing(self) -> AbstractContextManager[None]:
+        """Within this, nothing is published but what has been assigned."""
 
 
 class Trace:

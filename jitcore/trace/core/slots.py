@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Everything that the user's code can assign to, kept in slots whose history can be undone.
 
 A branch or a loop body is traced, its changes are noted, and the state is rolled back for the next attempt.
@@ -7,15 +5,15 @@ A branch or a loop body is traced, its changes are noted, and the state is rolle
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+import itertools
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from jitcore.ir.types import BOOL
-from jitcore.ir.values import TRUE, Value, Var
+from jitcore.ir.values import TRUE, Value, Var, const
 from jitcore.runtime.calling.guards import Path
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Symbolic
+from jitcore.trace.core.values import Int, Symbolic, Traced
 
 if TYPE_CHECKING:
     from jitcore.trace.control.join_types import JoinType
@@ -46,6 +44,8 @@ class Mark(NamedTuple):
 class Journal:
     def __init__(self) -> None:
         self._entries: list[tuple[Slot, Traced]] = []
+        self.loop_start = BEFORE_THE_CALL  # what is younger than this is made anew in each iteration of the open loops
+        self._identities = itertools.count(-1, -1)
         self.history: list[Slot] = []  # each slot that was ever set, in order, whether that was undone or not
 
     def set(self, slot: Slot, value: Traced) -> None:
@@ -58,6 +58,10 @@ class Journal:
         self.set(slot, value)
         if slot.write_back is not None:
             slot.write_back(value)
+
+    def new_identity(self) -> Value:
+        """A constant one. Those that a run counts out are positive."""
+        return const(next(self._identities))
 
     def mark(self) -> Mark:
         return Mark(len(self._entries), now())
@@ -104,6 +108,7 @@ class Container(Symbolic):
 
     cls: type
     allocation_sites: frozenset[Hashable] = frozenset()  # the expressions that may have made it
+    identity: Value | None = None  # tells it from equal objects, where it may be handed to Python twice
 
     def __init__(self, contents: Traced, path: Path | None = None) -> None:
         self.slot = Slot(contents, now() if path is None else BEFORE_THE_CALL)
@@ -114,12 +119,22 @@ class ListValue(Container):
     cls = list
     resizes = 0  # how many of the statements traced so far may change its length
 
+    @property
+    def contents(self) -> Items | Columns:
+        """Of a list that the traced code made, or that `Inputs` has read."""
+        contents = self.slot.value
+        assert isinstance(contents, Items | Columns)
+        return contents
+
 
 class StoredList(ListValue):
     """A list whose contents are in memory, behind `header`. Each read of its `slot` loads them afresh."""
 
     def __init__(self, header: Value, allocation_sites: frozenset[Hashable]) -> None:
         self.header, self.allocation_sites, self.path = header, allocation_sites, None
+
+    def load_identity(self) -> Value:
+        raise NotImplementedError
 
     def store(self, contents: Items | Columns, moved: Value = TRUE) -> None:
         """`moved` says whether the columns may be other arrays than before."""
@@ -138,6 +153,14 @@ class Instance(Container):
         self.cls = cls
 
 
+@dataclass(eq=False)
+class Range(Symbolic):
+    start: Int
+    stop: Int
+    step: Int
+    cls = range
+
+
 class Accessor(Symbolic):
     """A built-in object such as `x.flat`, with those of its attributes and special methods that can be compiled."""
 
@@ -145,7 +168,7 @@ class Accessor(Symbolic):
         self.cls, self.members, self.born = cls, members, now()
 
 
-def new_list(values: Traced) -> ListValue:
+def new_list(values: Iterable[Traced]) -> ListValue:
     return ListValue(Items(tuple(values)))
 
 

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Looks into traced values: their parts, and whether those were made before some time."""
 
 from __future__ import annotations
@@ -10,10 +8,20 @@ from typing import Any
 import numpy as np
 
 from jitcore.ir.values import Value
+from jitcore.runtime.calling.guards import alike
 from jitcore.trace.core.callables import Bound, LocalFunction
-from jitcore.trace.core.slots import Columns, Container, Entries, Instance, Items, StoredList
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, Character, Deferred, Opaque, Scalar, Union, class_of, is_number, is_static
+from jitcore.trace.core.slots import Columns, Container, Entries, Instance, Items, Range, StoredList
+from jitcore.trace.core.values import (
+    Array,
+    Character,
+    Deferred,
+    Opaque,
+    Scalar,
+    Traced,
+    Union,
+    is_number,
+    is_static,
+)
 
 NEVER, ALWAYS = -(2**62), 2**62  # times before and after everything
 
@@ -24,7 +32,7 @@ def take_apart(value: Traced) -> tuple[tuple[Any, ...], Sequence[Traced]] | None
             return (tuple, type(value)), value
         case slice():
             return (slice,), (value.start, value.stop, value.step)
-        case _ if class_of(value) is range and not is_static(value):
+        case Range():
             return (type(value),), (value.start, value.stop, value.step)
         case Items():
             return (Items,), value.values
@@ -40,12 +48,14 @@ def take_apart(value: Traced) -> tuple[tuple[Any, ...], Sequence[Traced]] | None
 def put_together(label: tuple[Any, ...], children: list[Traced]) -> Traced:
     kind, *details = label
     if kind is tuple:
-        return tuple.__new__(details[0], children)
+        record: tuple[Traced, ...] = tuple.__new__(details[0], children)
+        return record
     if kind is Items:
         return Items(tuple(children))
     if kind is Entries:
         return Entries(dict(zip(details[0], children, strict=True)))
-    return kind(*details, *children) if kind is Instance else kind(*children)
+    made: Traced = kind(*details, *children) if kind is Instance else kind(*children)
+    return made
 
 
 def held(value: Traced, time: int) -> Iterator[Value | int]:
@@ -83,10 +93,10 @@ def predates(x: Value | int, time: int) -> bool:
 def same(a: Traced, b: Traced) -> bool:
     if a is b or type(a) is not type(b):
         return a is b
-    if isinstance(a, Scalar):
+    if isinstance(a, Scalar) and isinstance(b, Scalar):
         return a.cls is b.cls and a.value == b.value
-    if isinstance(a, tuple):
+    if isinstance(a, tuple) and isinstance(b, tuple):
         return len(a) == len(b) and all(map(same, a, b))
     if is_number(a):
         return repr(a) == repr(b)
-    return isinstance(a, str | bytes | range | np.dtype) and a == b
+    return isinstance(a, str | bytes | range | np.dtype) and alike(a, b)

@@ -161,7 +161,7 @@ def _own_attribute(x: Traced, name: str) -> Traced:
     if isinstance(x, type):
         return descriptors.bind(lookup.member(x, name), None, x)
     if isinstance(x, types.ModuleType):
-        return inputs.slot((id(vars(x)), name), lambda: inputs.entry(vars(x), Known(vars(x)), name)).value
+        return inputs.entry_slot(vars(x), Known(vars(x)), name).value
     return UNBOUND if isinstance(x, tuple) else instances.read_dict(x, Known(x), name)  # a tuple with any is opaque
 
 

@@ -21,7 +21,7 @@ from jitcore.trace.core.slots import Items, ListValue, new_dict
 from jitcore.trace.core.values import UNBOUND, Opaque, Traced, Union, class_of, is_static
 from jitcore.trace.interpreter import frames, statements, unwinding
 from jitcore.trace.interpreter.callees import decorators, resolvers, sourceless
-from jitcore.trace.python import loggers, models, sequences
+from jitcore.trace.python import models, sequences
 from jitcore.trace.python.models.deques import Deque
 from jitcore.trace.python.models.tuples import Tuple
 from jitcore.trace.source.definitions import Definition, definition_of
@@ -40,8 +40,6 @@ def call(function: Traced, args: Sequence[Traced], keywords: Keywords) -> Traced
             return call(function.function, [*function.args, *args], {**function.keywords, **keywords})
         case Method():
             return call(abstract.get_attribute(function.owner, function.name), args, keywords)
-        case OuterFunction() if log := loggers.handler_of(function.function):
-            return call(Intrinsic("log", log), args, keywords)
         case OuterFunction() if decorated := decorators.handler_of(function):
             return decorated(function, args, keywords)
         case Opaque() if function.cls is decorators.CachedFunction:

@@ -4,19 +4,16 @@
 from __future__ import annotations
 
 import ast
-import operator
-import types
 from collections.abc import Callable, Iterator, Set
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 from jitcore.ir.values import Value
-from jitcore.runtime.calling.guards import Attribute, Cell, Equals, Known
-from jitcore.trace.boundary import exits
+from jitcore.runtime.calling.guards import Attribute, Known
 from jitcore.trace.control import flow
 from jitcore.trace.core.callables import OuterFunction
 from jitcore.trace.core.context import Position, current, fail
-from jitcore.trace.core.slots import Slot, now
+from jitcore.trace.core.slots import DictValue, Slot, now
 from jitcore.trace.core.values import DEAD, UNBOUND, Traced, options_of
 from jitcore.trace.source.definitions import Definition
 
@@ -53,16 +50,16 @@ class Frame:
         self.on_yield: Callable[[Traced], None] | None = None  # for a generator, runs its consumer
         self.abandoned: Callable[[], Value] | None = None  # whether that consumer has stopped
 
-    def slot(self, name: str, *, writing: bool = False) -> Slot:
+    def slot(self, name: str) -> Slot:
         if name in self.slots:
             return self.slots[name]
         if name in self.definition.globals:
-            return global_slot(self.outer, name, writing=writing)
+            return global_slot(self.outer, name)
         if self.parent is not None:
-            return self.parent.slot(name, writing=writing)
+            return self.parent.slot(name)
         if name in self.outer.function.__code__.co_freevars:
-            return cell_slot(self.outer, name, writing=writing)
-        return global_slot(self.outer, name, writing=writing)
+            return cell_slot(self.outer, name)
+        return global_slot(self.outer, name)
 
     def read(self, name: str) -> Traced:
         value = self.slot(name).value
@@ -90,7 +87,7 @@ class Frame:
         return self.parent._is_global(name) if self.parent else name not in self.outer.function.__code__.co_freevars
 
     def write(self, name: str, value: Traced) -> None:
-        current().journal.assign(self.slot(name, writing=True), value)
+        current().journal.assign(self.slot(name), value)
 
     def dead_unless(self, live: Set[str]) -> flow.IsDead:
         always = self.definition.liveness.always | self.pinned
@@ -112,30 +109,13 @@ class Frame:
         return self.nested(self.nesting()._replace(pinned=self.pinned | names))
 
 
-def global_slot(outer: OuterFunction, name: str, *, writing: bool = False) -> Slot:
-    inputs, namespace = current().inputs, outer.function.__globals__
-    slot = inputs.slot((id(namespace), name), lambda: inputs.entry(namespace, Known(namespace), name))
-    if writing and slot.write_back is None:
-        exits.write_back_on_exit(slot, operator.setitem, inputs.handle(namespace, Known(namespace)), name)
-    return slot
+def global_slot(outer: OuterFunction, name: str) -> Slot:
+    namespace = outer.function.__globals__
+    return current().inputs.entry_slot(namespace, Known(namespace), name)
 
 
-def cell_slot(outer: OuterFunction, name: str, *, writing: bool = False) -> Slot:
-    inputs, index = current().inputs, outer.function.__code__.co_freevars.index(name)
-    cell = (outer.function.__closure__ or ())[index]
-
-    def first() -> Traced:
-        try:
-            return inputs.lift(cell.cell_contents, Cell(outer.path, index))
-        except ValueError:
-            inputs.guard(Equals(inputs.cell_path(outer.path, index), types.CellType()))  # only empty cells equal it
-            return UNBOUND
-
-    slot = inputs.shared_cell(cell, outer.path, index, first)
-    if writing and slot.write_back is None:
-        handle = inputs.handle(cell, inputs.cell_path(outer.path, index))
-        exits.write_back_on_exit(slot, setattr, handle, "cell_contents")
-    return slot
+def cell_slot(outer: OuterFunction, name: str) -> Slot:
+    return current().inputs.cell_slot(outer.function, outer.path, name)
 
 
 def read_builtin(outer: OuterFunction, name: str) -> Traced:
@@ -156,6 +136,6 @@ def default_of(outer: OuterFunction, name: str, from_end: int | None) -> Traced:
     inputs, function = current().inputs, outer.function
     if from_end is None:
         defaults = inputs.lift(function.__kwdefaults__, Attribute(outer.path, "__kwdefaults__"))
-        return UNBOUND if defaults is None else inputs.contents(defaults).values.get(name, UNBOUND)
+        return inputs.item(defaults, name) if isinstance(defaults, DictValue) else UNBOUND
     defaults = inputs.lift(function.__defaults__, Attribute(outer.path, "__defaults__")) or ()
     return defaults[-from_end] if from_end <= len(defaults) else UNBOUND

@@ -13,9 +13,9 @@ from jitcore.trace.boundary import exits
 from jitcore.trace.boundary.constants import is_plain_key
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, lookup
-from jitcore.trace.core.context import current
+from jitcore.trace.core.context import current, fail
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.slots import Entries, Instance, Slot
+from jitcore.trace.core.slots import Entries, Instance
 from jitcore.trace.core.values import UNBOUND, Traced, options_of
 
 
@@ -32,18 +32,32 @@ def has_dict(cls: type) -> bool:
 
 def read(x: Instance, name: str) -> Traced:
     """The attribute, or UNBOUND."""
-    return x.slot.value.values.get(name, UNBOUND) if x.path is None else _outer_slot(x, name).value
+    inputs = current().inputs
+    if x.path is None:
+        return inputs.contents(x).values.get(name, UNBOUND)
+    return inputs.attribute_slot(x, name).value if _can_hold(x, name) else UNBOUND
 
 
-def read_dict(obj: object, path: Path, name: str) -> Traced:
-    """An entry in the `__dict__` of one of the caller's objects, or UNBOUND."""
+def _can_hold(x: Instance, name: str) -> bool:
+    is_slot = type(lookup.member(x.cls, name).raw) is types.MemberDescriptorType
+    return is_slot or _has_plain_dict(current().inputs.original(x))
+
+
+def _has_plain_dict(obj: object) -> bool:
     if not has_dict(type(obj)):
-        return UNBOUND
+        return False
     holder = lookup.member(type(obj), "__dict__").raw
     is_own = type(holder) in (types.GetSetDescriptorType, types.MemberDescriptorType) or type(obj) is threading.local
     if not is_own or type(vars(obj)) is not dict:
         raise Unsupported(f"an object of class {type(obj).__name__}, whose `__dict__` is not a plain dict")
-    return current().inputs.entry(vars(obj), Attribute(path, "__dict__"), name)
+    return True
+
+
+def read_dict(obj: object, path: Path, name: str) -> Traced:
+    """An entry in the `__dict__` of one of the caller's objects, or UNBOUND."""
+    if not _has_plain_dict(obj):
+        return UNBOUND
+    return current().inputs.entry_slot(vars(obj), Attribute(path, "__dict__"), name).value
 
 
 def enum_value(x: enum.Enum) -> Traced:
@@ -52,32 +66,14 @@ def enum_value(x: enum.Enum) -> Traced:
     return value if is_plain_key(value) else current().inputs.lift(value, path)
 
 
-def _outer_slot(x: Instance, name: str) -> Slot:
-    inputs, path = current().inputs, x.path
-    assert path is not None
-
-    def first() -> Traced:
-        original, slot = inputs.original(x), lookup.member(x.cls, name).raw
-        if type(slot) is not types.MemberDescriptorType:
-            return read_dict(original, path, name)
-        try:
-            return inputs.lift(slot.__get__(original), Attribute(path, name))
-        except AttributeError:
-            raise Unsupported(f"the slot {name!r}, which has no value yet", "set it in __init__") from None
-
-    return inputs.slot((x, name), first)
-
-
 @abstract.store_attribute.implementation
 def store(x: Instance, name: str, value: Traced) -> None:
     trace = current()
     if x.path is None:
-        trace.journal.set(x.slot, Entries(x.slot.value.values | {name: value}))
+        trace.journal.set(x.slot, Entries(trace.inputs.contents(x).values | {name: value}))
         exits.note_change(x)
-        return
-    slot = _outer_slot(x, name)
-    if slot.write_back is None:
-        is_plain = not lookup.member(x.cls, "__setattr__").is_users
-        exits.write_back_on_exit(slot, setattr if is_plain else object.__setattr__, x, name)
-        trace.inputs.changed[x] = None
-    trace.journal.assign(slot, value)
+    elif _can_hold(x, name):
+        lookup.member(x.cls, "__setattr__")  # guards it, since it decides how the value is written back
+        trace.journal.assign(trace.inputs.attribute_slot(x, name), value)
+    else:
+        fail(AttributeError, f"{x.cls.__name__!r} object has no attribute {name!r}")

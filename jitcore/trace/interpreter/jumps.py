@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from jitcore.ir.values import Value
 from jitcore.trace.control import flow
 from jitcore.trace.core.context import builder, current
-from jitcore.trace.core.values import DEAD, value_of
+from jitcore.trace.core.values import DEAD, as_number, value_of
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.source.liveness import NONE, Names
 
@@ -50,7 +50,7 @@ def forget_all_but(frame: Frame, live: Names) -> None:
 
 
 def jump_is(frame: Frame, comparison: str, jump: int) -> Value:
-    return builder().apply(comparison, value_of(frame.jump.value), jump)
+    return builder().apply(comparison, value_of(as_number(frame.jump.value)), jump)
 
 
 def unless_jumping(frame: Frame, action: Callable[[], object], live: Names) -> None:

@@ -15,10 +15,9 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Instance, Slot
 from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import Array, is_number, number, options_of, value_of
-from jitcore.trace.interpreter import expressions, jumps, statements
+from jitcore.trace.interpreter import exit_tests, expressions, jumps, statements
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.interpreter.jumps import BREAK, CONTINUE, ONWARD, RETURN
-from jitcore.trace.interpreter.spin_loops import waits_for_outside
 from jitcore.trace.source.liveness import scope_walk
 
 
@@ -136,8 +135,8 @@ def run_while(frame: Frame, node: ast.While) -> None:
         if not _follow_while(frame, node, loop):
             raise reason
 
-    op = flow.first_that_compiles(lambda: flow.open_loop(step, loop.carried), follow)
-    if op is not None and waits_for_outside(frame, node, op):
+    op = flow.first_that_compiles(lambda: exit_tests.open_loop(frame, node, step, loop.carried), follow)
+    if op is not None and exit_tests.waits_for_outside(frame, node, op):
         raise Unsupported("a loop that only another thread or a signal handler can end", "wait for a threading.Event")
     loop.finish()
 

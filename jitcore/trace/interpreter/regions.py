@@ -11,6 +11,7 @@ import types
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from jitcore.ir import ops
 from jitcore.runtime.calling import frame_cells
 from jitcore.trace.boundary import boxing, exits
 from jitcore.trace.control import flow, iteration
@@ -71,7 +72,7 @@ def _exit(frame: frames.Frame, node: Exit) -> NoReturn:
     except Unsupported:
         for name, value in values.items():
             try:
-                boxing.Boxer(keeps=True).box(value)
+                boxing.Boxer(ops.RETURN).box(value)
             except Unsupported as reason:
                 raise CannotHandBack(name, reason) from None
         raise

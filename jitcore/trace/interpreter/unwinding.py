@@ -31,7 +31,7 @@ from jitcore.trace.python import exception_objects
 
 BRIEF = 2**16  # steps. An interrupt in so short a body is as good as one in the cleanup, which Python cuts short too.
 
-_INFALLIBLE = ("choose", "append", "list")  # calls that only move values
+_INFALLIBLE = ("choose", "append", "list", "reload")  # calls that only move values
 _LIBRARIES = ("builtins", "numpy", "scipy")
 
 
@@ -100,6 +100,18 @@ class Scope:
         if catcher is not None:
             _unless(condition, exception_objects.of_check(error, site, payload), catcher)
         return catcher is not None
+
+    @contextmanager
+    def flushing(self) -> Iterator[None]:
+        cleanups = [scope for scope in self.chain() if isinstance(scope, Cleanup)]
+        with inside(None):
+            for slot, note in list(current().inputs.assigned.items()):
+                if slot.write_back and any(note in cleanup.promised for cleanup in cleanups):
+                    slot.write_back(slot.value)
+        yield
+        for cleanup in cleanups:
+            cleanup.version += 1
+        prepare()
 
     def catch_call(self, call: Op) -> None:
         if call.attrs["name"] in _INFALLIBLE or not _among_statements():

@@ -1,1 +1,1 @@
-"""The run-time representations of lists. Of the tracer, it may import `core`."""
+"""Lists whose length is known only at run time. Of the tracer, it may import `core` and `control`."""

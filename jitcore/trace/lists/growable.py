@@ -1,27 +1,59 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Lists whose length, or an index into which, is known only at run time."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 
 from jitcore.ir import ops
 from jitcore.ir.types import I64, ScalarType, Type
-from jitcore.ir.values import EXTENT, ZERO, Interval, Value, Var, const, dense
-from jitcore.trace.control import list_join_types
-from jitcore.trace.control.join_types import NOTHING, Fixed, JoinType, join, leaf_types
+from jitcore.ir.values import EXTENT, ZERO, Interval, Value, Var, const, dense, static
+from jitcore.trace.control import join_types
+from jitcore.trace.control.join_types import NOTHING, Fixed, JoinType, Make, NodeJoin, join, leaf_types
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.slots import Columns, Items
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import DEAD
+from jitcore.trace.core.values import DEAD, Traced
+from jitcore.trace.lists import elements
 
 _SPARE = 8  # room for the first few appends
 
 
+@dataclass(frozen=True)
+class ColumnsJoin(JoinType):
+    element: JoinType
+
+    def key(self) -> Hashable:
+        return Items
+
+    def merge(self, other: JoinType) -> JoinType:
+        assert isinstance(other, NodeJoin | ColumnsJoin)
+        element = self.element
+        for joined in other.children if isinstance(other, NodeJoin) else [other.element]:
+            element = join(element, elements.as_element(joined))
+        return ColumnsJoin(element)
+
+    def leaves(self, value: Traced) -> list[Value]:
+        assert isinstance(value, Items | Columns)
+        items = to_columns(value, self.element)
+        return [items.count, items.arrays[0].array.shape[0], *items.arrays]
+
+    def rebuild(self, make: Make) -> Columns:
+        count, capacity = make(I64, EXTENT), make(I64, EXTENT)
+        arrays = tuple(make(dense(type, [capacity]), None) for type in elements.column_types(self.element))
+        return Columns(self.element, arrays, count)
+
+
+join_types.columns_type.implementation(ColumnsJoin)
+
+
+def length(contents: Items | Columns) -> Value:
+    return contents.count if isinstance(contents, Columns) else const(len(contents.values))
+
+
 def element_join_type(values: Sequence[Traced], known: JoinType = NOTHING) -> JoinType:
     for value in values:
-        known = join(known, list_join_types.as_element(Fixed(value)))
+        known = join(known, elements.as_element(Fixed(value)))
     return known
 
 
@@ -40,7 +72,7 @@ def read(columns: Columns, index: Value) -> Traced:
 
 
 def write(columns: Columns, index: Value, value: Traced) -> None:
-    """The list's element form must cover the value: see `to_columns`."""
+    """The list's element type must cover the value: see `to_columns`."""
     b, words = builder(), list[Value]()
     for leaf in columns.element.flatten(value):
         if isinstance(leaf.type, ScalarType):
@@ -64,17 +96,21 @@ def release(columns: Columns, index: Value) -> None:
 def _copy(source: Columns, target: Columns, count: Value, places: Callable[[Value], tuple[Value, Value]]) -> None:
     """Copy `count` items in turn, each from the first of its `places` to the second."""
     b = builder()
+
+    def copy_word(old: Value, new: Value, i: Value) -> None:
+        b.store(b.load(old, [places(i)[0]]), new, [places(i)[1]])
+
     if holds_arrays(source):
         b.serial(0, count, lambda i: write(target, places(i)[1], read(source, places(i)[0])))
         return
     for old, new in zip(source.arrays, target.arrays, strict=True):
-        b.serial(0, count, lambda i, old=old, new=new: b.store(b.load(old, [places(i)[0]]), new, [places(i)[1]]))
+        b.serial(0, count, functools.partial(copy_word, old, new))
 
 
 def _allocate(element: JoinType, count: Value, capacity: Value) -> Columns:
     return Columns(
         element,
-        tuple(builder().alloc(dense(type, [capacity])) for type in list_join_types.column_types(element)),
+        tuple(builder().alloc(dense(type, [capacity])) for type in elements.column_types(element)),
         count,
     )
 
@@ -87,7 +123,7 @@ def generate(element: JoinType, count: Value, item: Callable[[Value], Traced]) -
 
 
 def to_columns(contents: Items | Columns, element: JoinType = NOTHING) -> Columns:
-    """The same items, in columns that can also hold values of the form `element`."""
+    """The same items, in columns that can also hold values of the type `element`."""
     if isinstance(contents, Columns):
         element = join(element, contents.element)
         if element == contents.element:
@@ -133,7 +169,20 @@ def appended(contents: Items | Columns, value: Traced) -> Columns:
     return grown
 
 
-def inserted(contents: Items | Columns, index: Value, value: Traced) -> Columns:
+# Changes at an index that is in range. Columns change in place.
+
+
+def replaced(contents: Items | Columns, index: Value, value: Traced) -> Items | Columns:
+    if isinstance(contents, Items) and (k := static(index)) is not None:
+        return Items((*contents.values[:k], value, *contents.values[k + 1 :]))
+    columns = with_room_for(contents, value)
+    write(columns, index, value)
+    return columns
+
+
+def inserted(contents: Items | Columns, index: Value, value: Traced) -> Items | Columns:
+    if isinstance(contents, Items) and (k := static(index)) is not None:
+        return Items((*contents.values[:k], value, *contents.values[k:]))
     grown = appended(contents, value)
     last = grown.count - 1
     _copy(grown, grown, last - index, lambda i: (last - i - 1, last - i))
@@ -141,7 +190,9 @@ def inserted(contents: Items | Columns, index: Value, value: Traced) -> Columns:
     return grown
 
 
-def removed(contents: Items | Columns, index: Value) -> Columns:
+def removed(contents: Items | Columns, index: Value) -> Items | Columns:
+    if isinstance(contents, Items) and (k := static(index)) is not None:
+        return Items(contents.values[:k] + contents.values[k + 1 :])
     columns = to_columns(contents)
     last = columns.count - 1
     _copy(columns, columns, last - index, lambda i: (index + i + 1, index + i))

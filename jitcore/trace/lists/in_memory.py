@@ -1,40 +1,44 @@
 """Lists that live in memory, so that they can be the items of other lists, as the rows of a table are.
 
-Such a list is a header that holds its length, its capacity and its pinned columns. All lists from one expression
-share a form for their items, which the hints keep. When that form has to widen, tracing starts again.
+Such a list is a header that holds its length, its capacity, its identity and its pinned columns. All lists from one
+allocation site share a join type for their items, which the hints keep. When that has to widen, tracing starts again.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import NoReturn
+from dataclasses import dataclass
 
 from jitcore.ir import ops
 from jitcore.ir.types import I64, ArrayType
-from jitcore.ir.values import EXTENT, TRUE, Value, Var, const, dense
-from jitcore.trace.control import join_types, list_join_types
+from jitcore.ir.values import EXTENT, TRUE, ZERO, Value, Var, const, dense
+from jitcore.trace.control import join_types
+from jitcore.trace.control.join_types import NOTHING, JoinType, Make
 from jitcore.trace.core.context import builder, current
-from jitcore.trace.core.signals import Retrace, Unsupported
+from jitcore.trace.core.signals import Retrace
 from jitcore.trace.core.slots import Columns, Items, ListValue, Slot, StoredList, now
 from jitcore.trace.core.value_tree import NEVER
-from jitcore.trace.lists import growable
+from jitcore.trace.core.values import Traced
+from jitcore.trace.lists import elements, growable
 
-_COUNT, _CAPACITY, _PINS = range(3)
+_COUNT, _CAPACITY, _IDENTITY, _PINS = range(4)
 
 
 class _InMemory(StoredList):
     @property
     def slot(self) -> Slot:  # type: ignore[override]
         b, element = builder(), _element(self.allocation_sites)
-        words = [b.load(self.header, [k]) for k in range(_PINS + 2 * len(list_join_types.column_types(element)))]
-        for word in words[:_PINS]:
-            assert isinstance(word, Var)
-            word.declared = EXTENT
-        arrays = tuple(
-            b.emit(ops.UNPIN, [*words[_PINS + 2 * k :][:2], self.header], [dense(type, [words[_CAPACITY]])]).result
-            for k, type in enumerate(list_join_types.column_types(element))
-        )
-        return Slot(Columns(element, arrays, words[_COUNT]), now())
+        count, capacity = b.load(self.header, [_COUNT]), b.load(self.header, [_CAPACITY])
+        assert isinstance(count, Var) and isinstance(capacity, Var)
+        count.declared = capacity.declared = EXTENT
+        arrays = []
+        for k, type in enumerate(elements.column_types(element)):
+            words = [b.load(self.header, [_PINS + 2 * k + half]) for half in range(2)]
+            arrays.append(b.emit(ops.UNPIN, [*words, self.header], [dense(type, [capacity])]).result)
+        return Slot(Columns(element, tuple(arrays), count), now())
+
+    def load_identity(self) -> Value:
+        return builder().load(self.header, [_IDENTITY])
 
     def store(self, contents: Items | Columns, moved: Value = TRUE) -> None:
         b, new = builder(), growable.to_columns(contents, _element(self.allocation_sites))
@@ -44,52 +48,61 @@ class _InMemory(StoredList):
             b.store(new.arrays[0].array.shape[0], self.header, [_CAPACITY])
             for k, array in enumerate(new.arrays):
                 first = _PINS + 2 * k
-                for position, word in enumerate(
-                    b.emit(ops.PIN, [array, self.header, const(first)], [I64, I64]).results, first
-                ):
+                words = b.emit(ops.PIN, [array, self.header, const(first)], [I64, I64]).results
+                for position, word in enumerate(words, first):
                     b.store(word, self.header, [position])
 
         b.store(new.count, self.header, [_COUNT])
         b.branch(moved, pin)
 
 
-def _element(allocation_sites: frozenset[Hashable], *wanted: join_types.JoinType) -> join_types.JoinType:
-    """The form of the items of lists from these places, which must all agree and cover `wanted`."""
+@dataclass(frozen=True)
+class StoredJoin(JoinType):
+    """A list that lives in memory."""
+
+    allocation_sites: frozenset[Hashable]
+
+    def key(self) -> Hashable:
+        return StoredList
+
+    def merge(self, other: JoinType) -> JoinType:
+        assert isinstance(other, StoredJoin)
+        return StoredJoin(self.allocation_sites | other.allocation_sites)
+
+    def leaves(self, value: Traced) -> list[Value]:
+        assert isinstance(value, StoredList)
+        return [value.header]
+
+    def rebuild(self, make: Make) -> StoredList:
+        return _InMemory(make(_header_type(self.allocation_sites), None), self.allocation_sites)
+
+
+join_types.stored_type.implementation(StoredJoin)
+
+
+def _element(allocation_sites: frozenset[Hashable], *wanted: JoinType) -> JoinType:
+    """The type of the items of lists from these sites, which must all agree and cover `wanted`."""
     stored = current().hints.stored
-    element: join_types.JoinType = join_types.NOTHING
-    for form in (
-        *(stored[place] for place in allocation_sites),
-        *(list_join_types.as_element(form, NEVER) for form in wanted),
-    ):
-        element = join_types.join(element, form)
-    if any(stored[place] != element for place in allocation_sites):
+    element: JoinType = NOTHING
+    for joined in (*(stored[site] for site in allocation_sites), *(elements.as_element(x, NEVER) for x in wanted)):
+        element = join_types.join(element, joined)
+    if any(stored[site] != element for site in allocation_sites):
         stored.update(dict.fromkeys(allocation_sites, element))
         raise Retrace
     return element
 
 
-def element_of(form: list_join_types.StoredJoin) -> join_types.JoinType:
-    return _element(form.allocation_sites)
+def element_of(joined: StoredJoin) -> JoinType:
+    return _element(joined.allocation_sites)
 
 
-def header_type(allocation_sites: frozenset[Hashable]) -> ArrayType:
-    return dense(I64, [const(_PINS + 2 * len(list_join_types.column_types(_element(allocation_sites))))])
-
-
-def behind(header: Value, allocation_sites: frozenset[Hashable]) -> StoredList:
-    return _InMemory(header, allocation_sites)
+def _header_type(allocation_sites: frozenset[Hashable]) -> ArrayType:
+    return dense(I64, [const(_PINS + 2 * len(elements.column_types(_element(allocation_sites))))])
 
 
 def move_to_memory(x: ListValue) -> StoredList:
-    stored = behind(builder().alloc(header_type(x.allocation_sites)), x.allocation_sites)
-    stored.store(x.slot.value)
+    b = builder()
+    stored = _InMemory(b.alloc(_header_type(x.allocation_sites)), x.allocation_sites)
+    b.store(ZERO if x.identity is None else x.identity, stored.header, [_IDENTITY])
+    stored.store(x.contents)
     return stored
-
-
-def request(allocation_sites: frozenset[Hashable]) -> NoReturn:
-    """Start again, with the lists from these places in memory."""
-    stored = current().hints.stored
-    if allocation_sites <= stored.keys():
-        raise Unsupported("this list as an item of a list that grows", "copy it with list() first")
-    stored.update(dict.fromkeys(allocation_sites - stored.keys(), join_types.NOTHING))
-    raise Retrace

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Remembers which expression made each container and string, so that a later use can change how it is made.
 
 A list that ends up inside a growing list has to live in memory from the start. Finding that out costs one more
@@ -11,10 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from jitcore.trace.boundary import identity
 from jitcore.trace.core.context import current
 from jitcore.trace.core.slots import Container, DictValue, ListValue
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Deferred, Opaque
+from jitcore.trace.core.values import Deferred, Opaque, Traced
 from jitcore.trace.lists import in_memory
 from jitcore.trace.python import model_hooks, strings
 from jitcore.trace.python.models.dicts import Dict
@@ -25,6 +23,8 @@ def record(value: Traced, place: Hashable, since: int) -> Traced:
     hints = current().hints
     if isinstance(value, Container) and not value.allocation_sites and value.slot.born > since:
         value.allocation_sites = frozenset([place])
+        if place in hints.shared:
+            value.identity = identity.new_identity()
         if isinstance(value, ListValue) and place in hints.stored:
             return in_memory.move_to_memory(value)
         if isinstance(value, DictValue) and place in hints.tables:

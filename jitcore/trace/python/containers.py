@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Tuples and lists, and what they share with dicts."""
 
 from __future__ import annotations
@@ -11,18 +9,30 @@ from typing import Any
 
 from jitcore.ir.values import TRUE, ZERO, Value, const, static
 from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling.outside_objects import WRITTEN
 from jitcore.trace.boundary import exits, python_calls
-from jitcore.trace.boundary.outside_state import APPENDED, UNREAD
+from jitcore.trace.boundary.outside_lists import Contents, OutsideList
 from jitcore.trace.control import flow, iteration
-from jitcore.trace.control.join_types import NOTHING
+from jitcore.trace.control.join_types import NOTHING, NumberJoin
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value, try_to_fix
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.slots import Columns, Container, DictValue, Entries, Items, ListValue, StoredList, new_list
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Scalar, Union, class_of, is_integer, is_number, is_static, number, value_of
+from jitcore.trace.core.slots import Columns, DictValue, Items, ListValue, StoredList, new_list
+from jitcore.trace.core.values import (
+    UNBOUND,
+    Integer,
+    Scalar,
+    Traced,
+    Union,
+    class_of,
+    is_integer,
+    is_number,
+    is_static,
+    number,
+    value_of,
+)
 from jitcore.trace.lists import growable
 from jitcore.trace.numpy.core import arrays, subscripts
 from jitcore.trace.python import dicts, sequences, strings
@@ -30,23 +40,56 @@ from jitcore.trace.python import dicts, sequences, strings
 MAX_CHOICES = 64  # items to choose among with a chain of tests
 _SELECTED = 4  # numbers to choose among without a table
 _SHORT_REPEAT = 16
+_NO_ITEMS = Items(())
+
+Change = Callable[[Contents, Contents], Contents]  # from a list's contents and some new items to its next contents
 
 
-def contents_of(x: Container) -> Any:
+def contents_of(x: ListValue) -> Contents:
     return current().inputs.contents(x)
 
 
-def update(x: Container, contents: Items | Columns | Entries) -> None:
-    trace = current()
-    if x.path is not None and x.slot.write_back is None:
-        exits.write_back_on_exit(x.slot, site_helpers.overwrite, x)
-        trace.inputs.changed[x] = None
+def _edit(x: ListValue, change: Change, new: Contents = _NO_ITEMS) -> None:
+    """The change must not look at the items: for a list of the caller's, it also runs on where they came from."""
+    trace, contents = current(), contents_of(x)
+    changed = change(contents, new)
+    if isinstance(x, OutsideList):
+        origins = trace.inputs.edits_of(x).origins
+        assert isinstance(origins.value, Items | Columns)
+        trace.journal.set(origins, change(origins.value, _written(new)))
+    elif changed is contents:
+        trace.note_change(x)  # what was published holds the very columns that were written
+        return
     if isinstance(x, StoredList):
-        assert not isinstance(contents, Entries)
-        x.store(contents)
+        x.store(changed)
     else:
-        trace.journal.assign(x.slot, contents)
+        trace.journal.assign(x.slot, changed)
     exits.note_change(x)
+
+
+def _written(new: Contents) -> Contents:
+    if isinstance(new, Items):
+        return Items((WRITTEN,) * len(new.values))
+    return growable.generate(NumberJoin(int), new.count, lambda i: WRITTEN)
+
+
+def _resize(x: ListValue, change: Change, new: Contents = _NO_ITEMS) -> None:
+    x.resizes += 1
+    _edit(x, change, new)
+
+
+def _only(new: Contents) -> Traced:
+    assert isinstance(new, Items)
+    return new.values[0]
+
+
+def _as_python(contents: Contents, change: Callable[[list[Traced]], object]) -> Items:
+    """Apply one of the list's own methods, to items whose number is known."""
+    if not isinstance(contents, Items):
+        raise Unsupported("this change to a list whose length is known only at run time", "use an array")
+    items = list(contents.values)
+    evaluate(change, items)
+    return Items(tuple(items))
 
 
 # Items
@@ -71,16 +114,14 @@ def pick(values: Sequence[Traced], index: Value) -> Traced:
     if not values:
         fail(IndexError, "index out of range")
     if is_number(values[0]) and is_uniform(values) and len(values) <= _SELECTED:
-        chosen = value_of(values[-1])
-        for k in range(len(values) - 1):
-            chosen = b.select(b.apply("equal", index, k), value_of(values[k]), chosen)
+        *others, chosen = (value_of(x) for x in values if is_number(x))
+        for k, other in enumerate(others):
+            chosen = b.select(b.apply("equal", index, k), other, chosen)
         return number(chosen, class_of(values[0]))
     if is_uniform(values):
         return growable.read(growable.table(values), index)
     if all(map(_is_row, values)):
-        growable.element_join_type(
-            values
-        )  # moves the rows to memory, where a choice among them is one list and no union
+        growable.element_join_type(values)  # moves the rows to memory, where a choice among them is no union
     elif len(values) <= MAX_CHOICES:
         try_to_fix(index, directly=True)
 
@@ -97,12 +138,12 @@ def _is_row(x: Traced) -> bool:
     """Whether it is a list of numbers that the traced code made."""
     if isinstance(x, StoredList) or not isinstance(x, ListValue) or x.path is not None or not x.allocation_sites:
         return isinstance(x, StoredList)
-    return isinstance(x.slot.value, Columns) or all(map(is_number, x.slot.value.values))
+    return isinstance(x.contents, Columns) or all(map(is_number, x.contents.values))
 
 
 def list_length(x: ListValue) -> Value:
-    contents = contents_of(x)
-    return contents.count if isinstance(contents, Columns) else const(len(contents.values))
+    length = current().inputs.length_directly(x) if isinstance(x, OutsideList) else None
+    return growable.length(contents_of(x)) if length is None else length
 
 
 def list_item(x: ListValue, index: Value) -> Traced:
@@ -123,68 +164,65 @@ def _position(key: Traced, length: Value, kind: type) -> Value:
 
 
 def get_item(x: Traced, key: Traced) -> Traced:
-    if is_static(x) and is_static(key):
-        return evaluate(operator.getitem, x, key)
     if isinstance(x, DictValue):
         return dicts.get_item(x, key)
-    if isinstance(key, slice) and strings.is_text(x):
-        return python_calls.call_object(class_of(x), operator.getitem, x, key)
-    if isinstance(x, ListValue) and not isinstance(key, slice):
-        return list_item(x, _position(key, list_length(x), list))
-    if not isinstance(key, slice):
-        items = sequences.indexed(x)
-        return items.item(_position(key, iteration.size(items), class_of(x)))
-    if isinstance(x, ListValue) and isinstance(contents := contents_of(x), Columns):
-        start, step, count = subscripts.slice_range(key, contents.count)
-        if contents.element == NOTHING:
-            return new_list(())
-        return ListValue(
-            growable.generate(contents.element, count, lambda i: growable.read(contents, start + step * i))
-        )
-    if isinstance(x, ListValue) and not is_static(key) and is_uniform(values := contents_of(x).values):
-        return get_item(ListValue(growable.table(values)), key)
-    known = _known_slice(key)
+    if isinstance(x, ListValue) and isinstance(key, slice):
+        return ListValue(_sliced(contents_of(x), key))
     if isinstance(x, ListValue):
-        return new_list(evaluate(operator.getitem, contents_of(x).values, known))
-    if isinstance(x, iteration.Range):
-        raise Unsupported("a slice of a range whose bounds are not constants")
-    return evaluate(operator.getitem, x, known)
+        item = current().inputs.item_directly(x, key) if isinstance(x, OutsideList) and type(key) is int else UNBOUND
+        return list_item(x, _position(key, growable.length(contents_of(x)), list)) if item is UNBOUND else item
+    if not (is_static(x) and is_static(key)):
+        if not isinstance(key, slice):
+            items = sequences.indexed(x)
+            return items.item(_position(key, iteration.size(items), class_of(x)))
+        if strings.is_text(x):
+            return python_calls.call_object(class_of(x), operator.getitem, x, key)
+        key = _known_slice(key)
+        if isinstance(x, iteration.Range):
+            raise Unsupported("a slice of a range whose bounds are not constants")
+    result: Traced = evaluate(operator.getitem, x, key)
+    return result
+
+
+def _sliced(contents: Contents, key: slice) -> Contents:
+    if isinstance(contents, Items) and (is_static(key) or not is_uniform(contents.values)):
+        return Items(evaluate(operator.getitem, contents.values, _known_slice(key)))
+    start, step, count = subscripts.slice_range(key, growable.length(contents))
+    if contents.element == NOTHING if isinstance(contents, Columns) else not contents.values:
+        return _NO_ITEMS
+    columns = contents if isinstance(contents, Columns) else growable.table(contents.values)
+    return growable.generate(columns.element, count, lambda i: growable.read(columns, start + step * i))
 
 
 def set_item(x: ListValue | DictValue, key: Traced, value: Traced) -> None:
-    contents = contents_of(x)
     if isinstance(x, DictValue):
         dicts.set_item(x, key, value)
     elif isinstance(key, slice):
-        _set_slice(x, key, sequences.to_list(value))
-    else:
-        index = _position(key, list_length(x), list)
+        _set_slice(x, key, sequences.to_list(value).contents)
+    elif not (isinstance(x, OutsideList) and is_integer(key) and current().inputs.store_directly(x, key, value)):
+        contents = contents_of(x)
+        index = _position(key, growable.length(contents), list)
         if isinstance(contents, Items) and not is_number(value) and not isinstance(value, Union):
             try_to_fix(index, directly=True)
-        if isinstance(contents, Items) and (k := static(index)) is not None:
-            update(x, Items((*contents.values[:k], value, *contents.values[k + 1 :])))
-        else:
-            room = growable.with_room_for(contents, value)
-            growable.write(room, index, value)
-            if room is not contents or x.path is not None:
-                update(x, room)
-            current().note_change(x)
+        _edit(x, lambda old, new: growable.replaced(old, index, _only(new)), Items((value,)))
 
 
-def _set_slice(x: ListValue, key: slice, new: ListValue) -> None:
-    contents = contents_of(new)
-    if key.step is not None or (is_static(key) and isinstance(contents, Items) and isinstance(contents_of(x), Items)):
-        _edit(x, lambda items: items.__setitem__(_known_slice(key), iteration.unpack(new)))
-        return
-    result = get_item(x, slice(0 if key.start is None else key.start))
-    kept = list_length(result) + builder().apply("maximum", subscripts.slice_range(key, list_length(x))[2], 0)
-    extend(result, new)
-    extend(result, get_item(x, slice(number(kept, int), None)))
-    replace(x, result)
+def _set_slice(x: ListValue, key: slice, new: Contents) -> None:
+    def spliced(old: Contents, new: Contents) -> Contents:
+        if key.step is not None or (is_static(key) and isinstance(new, Items) and isinstance(old, Items)):
+            return _as_python(old, lambda items: items.__setitem__(_known_slice(key), iteration.unpack(ListValue(new))))
+        result = ListValue(_sliced(old, slice(0 if key.start is None else key.start)))
+        replaced = builder().apply("maximum", subscripts.slice_range(key, growable.length(old))[2], 0)
+        rest = _sliced(old, slice(number(list_length(result) + replaced, int), None))
+        extend(result, ListValue(new))
+        extend(result, ListValue(rest))
+        return result.contents
+
+    _resize(x, spliced, new)
 
 
 def _known_slice(key: slice) -> slice:
-    return slice(*static_value((key.start, key.stop, key.step), "a slice of a sequence"))
+    return slice(*(static_value(bound, "a slice of a sequence") for bound in (key.start, key.stop, key.step)))
 
 
 def delete_item(x: Traced, key: Traced) -> None:
@@ -194,9 +232,10 @@ def delete_item(x: Traced, key: Traced) -> None:
         if not isinstance(key, slice):
             _pop(x, key)
         elif key.step is None:
-            _set_slice(x, key, new_list(()))
+            _set_slice(x, key, _NO_ITEMS)
         else:
-            _edit(x, lambda items: items.__delitem__(_known_slice(key)))
+            known = _known_slice(key)
+            _resize(x, lambda old, _: _as_python(old, lambda items: items.__delitem__(known)))
     elif (special := abstract.special_method(x, "__delitem__")) is not None:
         abstract.call(special, [key], {})
     else:
@@ -206,24 +245,27 @@ def delete_item(x: Traced, key: Traced) -> None:
 # Operators
 
 
-def binary(name: str, x: Traced, y: Traced) -> Traced:
-    same_kind = isinstance(x, tuple) and isinstance(y, tuple) or class_of(x) is class_of(y) is list  # noqa: RUF021
-    if name == "add" and same_kind:
-        if isinstance(x, tuple):
-            return (*x, *y)
+def binary(name: str, x: Traced, y: Traced) -> Any:
+    """A traced value, or NotImplemented."""
+    if name == "add" and isinstance(x, tuple) and isinstance(y, tuple):
+        return (*x, *y)
+    if name == "add" and isinstance(x, ListValue) and isinstance(y, ListValue):
         result = copy_list(x)
         extend(result, y)
         return result
-    if name == "mul" and (is_integer(x) or is_integer(y)):
-        return _repeat(y, x) if is_integer(x) else _repeat(x, y)
+    if name == "mul" and is_integer(x):
+        return _repeat(y, x)
+    if name == "mul" and is_integer(y):
+        return _repeat(x, y)
+    same_kind = (isinstance(x, tuple) and isinstance(y, tuple)) or class_of(x) is class_of(y) is list
     if name in ("eq", "ne", "lt", "le", "gt", "ge") and same_kind:
-        if isinstance(x, ListValue) and any(isinstance(contents_of(z), Columns) for z in (x, y)):
+        if any(isinstance(z, ListValue) and isinstance(contents_of(z), Columns) for z in (x, y)):
             return python_calls.call_number(bool, site_helpers.compare, name, x, y)
         return _compare(name, iteration.unpack(x), iteration.unpack(y))
     return NotImplemented
 
 
-def _repeat(sequence: Traced, times: Traced) -> Traced:
+def _repeat(sequence: Traced, times: Integer) -> Traced:
     if isinstance(sequence, ListValue) and isinstance(contents_of(sequence), Columns):
         result = new_list(())
         iteration.for_each(abstract.call(range, [times], {}), lambda _: extend(result, sequence))
@@ -234,13 +276,13 @@ def _repeat(sequence: Traced, times: Traced) -> Traced:
         count = b.apply("maximum", arrays.as_index(times), 0)
         require(b.apply("less", count, 2**47), MemoryError, "")
         return ListValue(growable.generate(growable.element_join_type(items), count, lambda i: items[0]))
-    repeated = items * int(static_value(times, "a repeat count"))
+    repeated: list[Traced] = evaluate(operator.mul, items, static_value(times, "a repeat count"))
     return new_list(repeated) if isinstance(sequence, ListValue) else tuple(repeated)
 
 
 def _compare(name: str, left: Sequence[Traced], right: Sequence[Traced]) -> Traced:
     if not left or not right or (name in ("eq", "ne") and len(left) != len(right)):
-        return getattr(operator, name)(len(left), len(right))
+        return site_helpers.compare(name, [None] * len(left), [None] * len(right))
 
     def differ() -> Traced:
         return name == "ne" if name in ("eq", "ne") else abstract.binary(name, left[0], right[0])
@@ -253,104 +295,90 @@ def _compare(name: str, left: Sequence[Traced], right: Sequence[Traced]) -> Trac
 
 
 def copy_list(x: ListValue) -> ListValue:
-    contents = contents_of(x)
-    return ListValue(contents) if isinstance(contents, Items) else get_item(x, slice(None))
+    return ListValue(_sliced(contents_of(x), slice(None)))
 
 
 def replace(x: ListValue, other: ListValue) -> None:
-    contents_of(x)  # a path that skips this must find the caller's contents
-    x.resizes += 1
-    update(x, contents_of(other))
+    """`x[:] = other`, where nothing uses `other` again."""
+    _resize(x, lambda old, new: new, contents_of(other))
 
 
 def append(x: ListValue, item: Traced) -> None:
+    def appended(old: Contents, new: Contents) -> Contents:
+        return Items((*old.values, _only(new))) if isinstance(old, Items) else growable.appended(old, _only(new))
+
     x.resizes += 1
-    if x.path is not None and x.path not in current().hints.read and x.slot.value in (UNREAD, APPENDED):
-        # A log that the caller keeps: its length changes with each call, and nothing here depends on it.
-        x.slot.value = APPENDED
-        current().inputs.changed[x] = None
-        python_calls.append_now(x, item)
-    elif isinstance(contents := contents_of(x), Items):
-        update(x, Items((*contents.values, item)))
-    elif isinstance(x, StoredList):
+    if isinstance(x, StoredList):
+        contents = x.contents
+        assert isinstance(contents, Columns)
         is_full = builder().apply("equal", contents.count, contents.arrays[0].array.shape[0])
         x.store(growable.appended(contents, item), is_full)
         current().note_change(x)
-    else:
-        update(x, growable.appended(contents, item))
+    elif not (isinstance(x, OutsideList) and current().inputs.append_directly(x, item)):
+        _edit(x, appended, Items((item,)))
 
 
 def extend(x: ListValue, items: Traced) -> None:
-    iteration.for_each(
-        copy_list(items) if isinstance(items, StoredList) or items is x else items, functools.partial(append, x)
-    )
+    if isinstance(items, ListValue) and (isinstance(items, StoredList) or items is x):
+        items = copy_list(items)
+    iteration.for_each(items, functools.partial(append, x))
 
 
-def _edit(x: ListValue, change: Callable[[list[Traced]], Traced]) -> Traced:
-    """Apply one of the list's own methods, to a list whose length is known."""
-    if not isinstance(contents := contents_of(x), Items):
-        raise Unsupported("this change to a list whose length is known only at run time", "use an array")
-    items = list(contents.values)
-    result = evaluate(change, items)
-    replace(x, new_list(items))
-    return result
-
-
-def _pop(x: ListValue, key: Traced = -1) -> Traced:
+def _pop(x: ListValue, key: Traced = -1, /) -> Traced:
     contents = contents_of(x)
     if isinstance(contents, Items) and is_static(key):
-        return _edit(x, lambda items: items.pop(key))
-    index = _position(key, list_length(x), list)
+        index: Value = const(evaluate(list(range(len(contents.values))).pop, key))
+    else:
+        index = _position(key, growable.length(contents), list)
     item = list_item(x, index)
-    x.resizes += 1
-    update(x, growable.removed(contents, index))
+    _resize(x, lambda old, _: growable.removed(old, index))
     return item
 
 
-def _insert(x: ListValue, key: Traced, item: Traced) -> None:
-    b = builder()
-    if isinstance(contents_of(x), Items) and is_static(key):
-        _edit(x, lambda items: items.insert(key, item))
-        return
-    length = list_length(x)
-    index = b.apply("minimum", subscripts.slice_range(slice(key, None), length)[0], length)
-    replace(x, ListValue(growable.inserted(contents_of(x), index, item)))
+def _insert(x: ListValue, key: Traced, item: Traced, /) -> None:
+    if is_static(key):
+        evaluate(list[None]().insert, key, None)  # for its errors
+    length = growable.length(contents_of(x))
+    index = builder().apply("minimum", subscripts.slice_range(slice(key, None), length)[0], length)
+    _resize(x, lambda old, new: growable.inserted(old, index, _only(new)), Items((item,)))
 
 
-def _index(x: Traced, item: Traced) -> Traced:
+def _index(x: Traced, item: Traced, /) -> Traced:
     position = flow.local_slot(-1)
 
     def test(candidate: Traced) -> Value:
         current().journal.set(position, abstract.binary("add", position.value, 1))
         return abstract.equal(candidate, item)
 
-    require(value_of(iteration.exists(x, test)), ValueError, "the item is not in the sequence")
+    require(abstract.truth(iteration.exists(x, test)), ValueError, "the item is not in the sequence")
     return position.value
 
 
-def _count(x: Traced, item: Traced) -> Traced:
+def _count(x: Traced, item: Traced, /) -> Traced:
     matches = abstract.call(map, [Intrinsic("count", lambda other: number(abstract.equal(other, item), bool)), x], {})
     return abstract.call(sum, [matches], {})
 
 
-def _remove(x: ListValue, item: Traced) -> None:
-    _pop(x, _index(x, item))
+def _sort(x: ListValue, /, **options: Traced) -> None:
+    result = abstract.call(sorted, [x], options)
+    assert isinstance(result, ListValue)
+    replace(x, result)
 
 
-_METHODS: dict[type, dict[str, Any]] = {
+_METHODS: dict[type, dict[str, Callable[..., Traced]]] = {
     tuple: {"index": _index, "count": _count},
     list: {
-        "append": append,
-        "extend": extend,
+        "append": lambda x, item, /: append(x, item),
+        "extend": lambda x, items, /: extend(x, items),
         "pop": _pop,
         "insert": _insert,
         "copy": copy_list,
         "index": _index,
         "count": _count,
-        "remove": _remove,
+        "remove": lambda x, item, /: delete_item(x, _index(x, item)),
         "clear": lambda x: replace(x, new_list(())),
-        "reverse": lambda x: replace(x, get_item(x, slice(None, None, -1))),
-        "sort": lambda x, **options: replace(x, abstract.call(sorted, [x], options)),
+        "reverse": lambda x: _resize(x, lambda old, _: _sliced(old, slice(None, None, -1))),
+        "sort": _sort,
     },
 }
 

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Dicts. Their keys are known while tracing, though a key may be absent on some paths.
 
 One that the function makes, and that gets other keys, is traced again as the model of a hash table.
@@ -7,7 +5,6 @@ One that the function makes, and that gets other keys, is traced again as the mo
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
@@ -20,16 +17,15 @@ from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current, evaluate, fail, static_value, try_to_fix
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Retrace, Unsupported
-from jitcore.trace.core.slots import DictValue, Entries, new_dict, now
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import UNBOUND, Scalar, is_number, is_static, options_of
-from jitcore.trace.python import allocation_sites, containers, sequences
+from jitcore.trace.core.slots import DictValue, new_dict, now
+from jitcore.trace.core.values import UNBOUND, Scalar, Traced, Union, class_of, is_number, is_static, options_of
+from jitcore.trace.python import allocation_sites, sequences
 
 
 def entries(x: Traced) -> dict[Hashable, Traced]:
     if not isinstance(x, DictValue):
         raise refuse("a mapping of class", x)
-    items: dict[Hashable, Traced] = dict(containers.contents_of(x).values)
+    items: dict[Hashable, Traced] = dict(current().inputs.contents(x).values)
     if any(map(_may_be_absent, items.values())):
         _uncertain_keys(x)
     return items
@@ -53,10 +49,11 @@ def _uncertain_keys(x: DictValue) -> NoReturn:
 
 
 def _known_key(x: DictValue, key: Traced) -> Hashable:
-    """A key that is added or removed."""
     if not is_static(key):
         _ask_for_table(x)
-    known: Hashable = static_value(key, "a dict key")
+    known = static_value(key, "a dict key")
+    evaluate(hash, known)
+    assert isinstance(known, Hashable)
     return known
 
 
@@ -73,12 +70,16 @@ def from_keys(keys: Traced, value: Traced = None, /) -> Traced:
 
 def _with_key(x: DictValue, key: Traced, found: Callable[[Hashable], Traced], missing: Callable[[], Traced]) -> Traced:
     """Apply `found` to whichever of the dict's own keys equals `key`."""
-    items = containers.contents_of(x).values
+    inputs = current().inputs
     if is_static(key):
-        return found(key) if evaluate(operator.contains, items, key) else missing()
+        known = _known_key(x, key)
+        return missing() if inputs.item(x, known) is UNBOUND else found(known)
+    if not isinstance(key, Union) and not issubclass(class_of(key), Hashable):
+        fail(TypeError, f"unhashable type: {class_of(key).__name__!r}")
+    items = inputs.contents(x).values
     if isinstance(key, Scalar) and not all(map(is_number, items.values())):
         try_to_fix(key.value, directly=True)
-    keys = list(items)
+    keys: list[Any] = list(items)
     position: Value = const(len(keys))
     for k, candidate in enumerate(keys):
         position = builder().select(abstract.equal(candidate, key), k, position)
@@ -95,7 +96,7 @@ def _with_key(x: DictValue, key: Traced, found: Callable[[Hashable], Traced], mi
 
 def _lookup(x: DictValue, key: Traced, missing: Callable[[], Traced]) -> Traced:
     def found(known: Hashable) -> Traced:
-        value = containers.contents_of(x).values[known]
+        value = current().inputs.item(x, known)
         return flow.split(value, lambda y: missing() if y is UNBOUND else y) if _may_be_absent(value) else value
 
     return _with_key(x, key, found, missing)
@@ -103,7 +104,7 @@ def _lookup(x: DictValue, key: Traced, missing: Callable[[], Traced]) -> Traced:
 
 def has_key(x: DictValue, key: Traced) -> Traced:
     def found(known: Hashable) -> Traced:
-        value = containers.contents_of(x).values[known]
+        value = current().inputs.item(x, known)
         return flow.split(value, lambda y: y is not UNBOUND) if _may_be_absent(value) else True
 
     return flow.split_all([key], lambda option: _with_key(x, option, found, lambda: False))
@@ -115,32 +116,37 @@ def replace_entry(x: DictValue, key: Traced, value: Traced) -> None:
     def vanished() -> None:
         fail(NeedsPython, "a dict lost a key while that was being updated")
 
-    flow.split_all(
-        [key],
-        lambda option: _with_key(
-            x,
-            option,
-            lambda known: containers.update(x, Entries(containers.contents_of(x).values | {known: value})),
-            vanished,
-        ),
-    )
+    def found(known: Hashable) -> None:
+        current().inputs.store_item(x, known, value)
+
+    flow.split_all([key], lambda option: _with_key(x, option, found, vanished))
 
 
-def pop(x: DictValue, key: Traced, default: Traced = UNBOUND) -> Traced:
-    known, items = _known_key(x, key), entries(x)
-    result = evaluate(items.pop, known) if default is UNBOUND else items.pop(known, default)
-    containers.update(x, Entries(items))
-    return result
+def _certain_item(x: DictValue, key: Hashable) -> Traced:
+    """The item or UNBOUND, where that does not depend on the path taken."""
+    item = current().inputs.item(x, key)
+    if item is not UNBOUND and _may_be_absent(item):
+        _uncertain_keys(x)
+    return item
 
 
-def _set_default(x: DictValue, key: Traced, default: Traced = None) -> Traced:
-    if _known_key(x, key) not in entries(x):
+def pop(x: DictValue, key: Traced, default: Traced = UNBOUND, /) -> Traced:
+    known = _known_key(x, key)
+    if (item := _certain_item(x, known)) is UNBOUND:
+        return get_item(x, key) if default is UNBOUND else default
+    current().inputs.store_item(x, known, UNBOUND)
+    return item
+
+
+def _set_default(x: DictValue, key: Traced, default: Traced = None, /) -> Traced:
+    if _certain_item(x, _known_key(x, key)) is UNBOUND:
         set_item(x, key, default)
     return get_item(x, key)
 
 
 def _update(x: DictValue, /, *args: Traced, **keywords: Traced) -> None:
-    containers.update(x, Entries(entries(x) | entries(abstract.call(dict, args, keywords))))
+    for key, value in entries(abstract.call(dict, args, keywords)).items():
+        _store(x, key, value)
 
 
 def get_item(x: DictValue, key: Traced) -> Traced:
@@ -148,15 +154,20 @@ def get_item(x: DictValue, key: Traced) -> Traced:
 
 
 def set_item(x: DictValue, key: Traced, value: Traced) -> None:
-    items, known = containers.contents_of(x).values, _known_key(x, key)
-    if _may_be_absent(items.get(known)) and known != next(reversed(items)):
+    _store(x, _known_key(x, key), value)
+
+
+def _store(x: DictValue, key: Hashable, value: Traced) -> None:
+    inputs = current().inputs
+    old = inputs.item(x, key)
+    if old is not UNBOUND and _may_be_absent(old) and key != next(reversed(inputs.contents(x).values)):
         _uncertain_keys(x)  # where it was absent, it would now come last
-    containers.update(x, Entries(items | {known: value}))
+    inputs.store_item(x, key, value)
 
 
 METHODS: dict[str, Any] = {
     **{name: lambda x, name=name: sequences.DictView(x, name) for name in ("keys", "values", "items")},
-    "get": lambda x, key, default=None: _lookup(x, key, lambda: default),
+    "get": lambda x, key, default=None, /: _lookup(x, key, lambda: default),
     "copy": lambda x: new_dict(entries(x)),
     "pop": pop,
     "setdefault": _set_default,

@@ -11,6 +11,7 @@ from jitcore.runtime.calling import abi, error_helpers, sites
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, lookup
+from jitcore.trace.core.context import current
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
@@ -87,7 +88,7 @@ def owns_attribute(x: Traced, name: str) -> bool:
 
 def attribute(error: Traced, name: str) -> Traced:
     if isinstance(error, Instance) and name == "args":
-        return error.slot.value.values[name]
+        return current().inputs.contents(error).values[name]
     if isinstance(error, Deferred) and error.function in _LINKS.values():
         if error.function is error_helpers.with_cause and name == "__suppress_context__":
             return True

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Sends parts of the standard library to their models, and gives those their primitives."""
 
 from __future__ import annotations
@@ -26,9 +24,8 @@ from jitcore.trace.core.context import builder, current, fail, require_machine_n
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.slots import ListValue
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Character, class_of, is_number, number, value_of
+from jitcore.trace.core.slots import Instance, ListValue
+from jitcore.trace.core.values import Character, Traced, class_of, is_number, number, value_of
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import containers
 from jitcore.trace.python.models import deques, dicts, heapq_bisect, primitives, sets
@@ -48,15 +45,20 @@ def in_any_order(x: Traced) -> Traced:
 def set_display(items: list[Traced], *, is_constant: bool) -> Traced:
     """`{a, b, c}`. Python makes one of constants from a frozen set, which can give it another order."""
     result = call_model(sets.Set, tuple(items))
+    assert isinstance(result, Instance)
     abstract.store_attribute(result, "_has_known_order", not is_constant)
     return result
 
 
 def _heap_function(model: Callable[..., Any], heap: Traced, *args: Traced) -> Traced:
-    return flow.split(
-        heap,
-        lambda x: call_model(model, x, *args) if isinstance(x, ListValue) else fail(TypeError, "heap must be a list"),
-    )
+    def apply(x: Traced) -> Traced:
+        if not issubclass(class_of(x), list):
+            fail(TypeError, "heap must be a list")
+        if not isinstance(x, ListValue):
+            raise refuse("a heap of class", x)
+        return call_model(model, x, *args)
+
+    return flow.split(heap, apply)
 
 
 for _model in (deques.Deque, dicts.Counter, dicts.DefaultDict, sets.Set):
@@ -114,7 +116,7 @@ def _word(key: Traced) -> Value:
         [b.apply("equal", b.apply("floor", real), real), b.apply("less", b.apply("absolute", real), 2.0**63)]
     )
     bits = abstract.call_array_method("view", arrays.generate(F64.dtype, [const(1)], lambda i: real), np.int64)
-    return b.select(is_whole, b.cast(b.select(is_whole, real, 0.0), I64), arrays.load(bits, [0]))
+    return b.select(is_whole, b.cast(b.select(is_whole, real, 0.0), I64), arrays.load(arrays.asarray(bits), [0]))
 
 
 @implements(primitives.require_statically, raw=True)

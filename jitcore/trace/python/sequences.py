@@ -155,6 +155,8 @@ def length(x: Traced) -> Traced:
         return flow.split(x, length)
     if (method := abstract.special_method(x, "__len__")) is not None:
         return abstract.call(method, [], {})
+    if isinstance(x, ListValue):
+        return number(containers.list_length(x), int)
     if x is None or is_number(x) or isinstance(x, Iterator) or (isinstance(x, Array) and x.ndim == 0):
         fail(TypeError, f"object of type {class_of(x).__name__!r} has no len()")
     if isinstance(x, Instance):

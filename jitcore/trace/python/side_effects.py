@@ -1,34 +1,46 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Functions of the standard library that look at or change the world, and so run on every call."""
 
 from __future__ import annotations
 
 import functools
+import operator
 import random
+import sys
 import threading
 import time
+import types
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling.guards import Attribute, Known
 from jitcore.trace.boundary import python_calls
-from jitcore.trace.core.context import current, static_value
+from jitcore.trace.boundary.places import Reached
+from jitcore.trace.core import abstract
+from jitcore.trace.core.context import current, evaluate, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import class_of
+from jitcore.trace.core.values import Traced, class_of
 
-implements(print, raw=True)(functools.partial(python_calls.call, print, outside=True))
+
+def _setting(module: types.ModuleType, name: str) -> Reached:
+    return Reached(getattr(module, name), Attribute(Known(module), name))
+
+
+@implements(print, raw=True)
+def _print(*args: Traced, **keywords: Traced) -> None:
+    python_calls.call_hooked([_setting(sys, "stdout")], print, *args, **keywords)
 
 
 @implements(warnings.warn)
 def _warn(message: Traced, category: Traced = UserWarning, stacklevel: Traced = 1) -> None:
     """The warning points where Python's would, or at the compiled function if that is further out."""
     frames = list(current().position.origin("warn").stack())
-    origin = frames[-min(max(static_value(stacklevel, "`stacklevel`"), 1), len(frames))]
-    python_calls.call(site_helpers.warn, message, category, origin.file, origin.line, outside=True)
+    level = evaluate(operator.index, static_value(stacklevel, "`stacklevel`"))
+    origin = frames[-min(max(level, 1), len(frames))]
+    hooks = [_setting(warnings, "showwarning"), _setting(warnings, "formatwarning"), _setting(sys, "stderr")]
+    python_calls.call_hooked(hooks, site_helpers.warn, message, category, origin.file, origin.line)
 
 
 def _number(cls: type, function: Callable[..., Any], *args: Traced, **keywords: Traced) -> Traced:
@@ -52,7 +64,8 @@ def _draw(cls: type, name: str, *args: Traced, **keywords: Traced) -> Traced:
     if not all(class_of(x) in (int, float) for x in (*args, *keywords.values())):
         raise Unsupported(f"random.{name} on anything but Python numbers", "use numpy.random")
     if name == "uniform" and len(args) == 2 and not keywords:  # by the formula that Python documents
-        return args[0] + (args[1] - args[0]) * _draw(float, "random")
+        width = abstract.binary("sub", args[1], args[0])
+        return abstract.binary("add", args[0], abstract.binary("mul", width, _draw(float, "random")))
     return _number(cls, site_helpers.call_python_random, name, *args, **keywords)
 
 

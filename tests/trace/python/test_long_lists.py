@@ -9,7 +9,7 @@ import pytest
 
 import jitcore
 from jitcore.trace import tracer
-from jitcore.trace.boundary import inputs
+from jitcore.trace.boundary import inputs, outside_lists
 from tests.support.compare import assert_matches
 from tests.trace.python.checking import check
 
@@ -19,7 +19,7 @@ LONG, VERY_LONG = 66, 90
 
 @pytest.fixture(autouse=True)
 def very_long_lists_cannot_be_read_item_by_item(monkeypatch):
-    for module in (inputs, tracer):
+    for module in (inputs, outside_lists, tracer):
         monkeypatch.setattr(module, "MAX_ITEMS", 80)
 
 
@@ -117,9 +117,9 @@ def test_any_length_compiles(fn):
     check(fn, lambda: (PROGRAMS[fn](VERY_LONG),), lambda: (PROGRAMS[fn](LONG),))
 
 
-def test_two_programs_serve_all_lengths_and_see_every_change():
+def test_one_program_serves_all_lengths_and_sees_every_change():
     compiled = assert_matches(relax, *(lambda n=n: (edges(n),) for n in range(LONG, LONG + 9)))
-    assert compiled.compilations == 2
+    assert compiled.compilations == 1
     items = edges(LONG)
     for item in [(7, 1, 0.5), (7, 1, 2), [7, 2, 0.25]]:
         items[40] = item
@@ -127,8 +127,7 @@ def test_two_programs_serve_all_lengths_and_see_every_change():
 
 
 def test_an_int_beyond_64_bits_is_not_wrapped():
-    with pytest.warns(jitcore.FallbackWarning):
-        assert jitcore.jit(lambda rows: rows[-1][0])([(1,)] * VERY_LONG + [(2**64,)]) == 2**64
+    assert jitcore.jit(lambda rows: rows[-1][0])([(1,)] * VERY_LONG + [(2**64,)]) == 2**64
 
 
 def sets_a_cell(grid, row):
@@ -171,6 +170,7 @@ def flatten(x):
     return [x, *(inner for item in x for inner in flatten(item))] if isinstance(x, list | tuple) else [x]
 
 
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
 @pytest.mark.parametrize("fn", SHOW_COPIES)
 def test_rows_keep_their_identity(fn):
     def outcome(function, n):
@@ -180,8 +180,7 @@ def test_rows_keep_their_identity(fn):
         return result, any(x is rows[1] for x in flatten(result)), rows
 
     assert outcome(jitcore.jit(fn, strict=True), LONG) == outcome(fn, LONG)
-    with pytest.warns(jitcore.FallbackWarning):
-        assert outcome(jitcore.jit(fn), VERY_LONG) == outcome(fn, VERY_LONG)
+    assert outcome(jitcore.jit(fn), VERY_LONG) == outcome(fn, VERY_LONG)
 
 
 def test_gradients():

@@ -312,10 +312,10 @@ def test_globals_and_cells_are_written_once_per_call(monkeypatch):
     assert (CALLS, total) == (5, 3.5)
 
 
-@refused("showing an object", Body(X))
-def test_printing_a_changed_object(body):
+@matches((Body(X),))
+def test_showing_a_changed_object(body):
     body.mass = 2.0
-    print(f"{body}")
+    return f"{body}"
 
 
 @matches((X,))

@@ -11,7 +11,6 @@ from jitcore.ir.values import ZERO, Value, const
 from jitcore.runtime.calling.sites import NeedsPython
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.join_types import NOTHING, ArrayJoin, JoinType, NodeJoin, NumberJoin, UnionJoin
-from jitcore.trace.control.list_join_types import StoredJoin
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, fail, require
 from jitcore.trace.core.refusals import refuse
@@ -19,6 +18,7 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, ListValue
 from jitcore.trace.core.values import NUMBER_TYPES, Array, Traced, as_number, is_number, is_operand, number
 from jitcore.trace.lists import growable, in_memory
+from jitcore.trace.lists.in_memory import StoredJoin
 from jitcore.trace.numpy.core import arrays
 
 

@@ -1,0 +1,94 @@
+"""Keeps one object one object, however often it is handed to Python.
+
+Each site builds its own Python objects. Where two might build the same one, tracing starts again, and what is made at
+that allocation site gets an identity: an integer that goes wherever the value goes. The sites then look it up in a
+table that lasts for the call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Set
+
+from jitcore.ir import ops
+from jitcore.ir.types import I64
+from jitcore.ir.values import ONE, TRUE, ZERO, Value, Var, dense
+from jitcore.trace.control import join_types
+from jitcore.trace.control.join_types import VIEWS
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.signals import Retrace
+from jitcore.trace.core.slots import Container, StoredList
+from jitcore.trace.core.values import Array
+from jitcore.trace.lists import elements
+
+_UNKNOWN = frozenset(["unknown site"])
+
+
+def new_identity() -> Value:
+    """For an object that is made here. In a loop, that takes a counter."""
+    trace = current()
+    if not trace.loop_depth:
+        return trace.journal.new_identity()
+
+    def counter() -> Value:
+        builder().store(ZERO, made := builder().alloc(dense(I64, [ONE])), [ZERO])
+        return made
+
+    count = trace.at_entry(new_identity, counter)
+    identity = trace.b.load(count, [ZERO]) + 1
+    trace.b.store(identity, count, [ZERO])
+    return identity
+
+
+def share(sites: Set[Hashable]) -> None:
+    """What is made at these sites may be handed out twice."""
+    hints = current().hints
+    if not sites <= hints.shared:
+        hints.shared |= sites
+        raise Retrace
+
+
+def sites_of(x: Container) -> Set[Hashable]:
+    """Those that stay the same from one trace to the next."""
+    return {site for site in x.allocation_sites if not isinstance(site, Container)} or _UNKNOWN
+
+
+class Identities:
+    """Notes where objects go. A destination is the result, a slot of the caller's, or one call that keeps them."""
+
+    def __init__(self) -> None:
+        self._destinations: dict[Hashable, Hashable] = {}
+        self._view_destinations: set[Hashable] = set()
+        self._has_joined_view = False
+
+    def of_container(self, x: Container, destination: Hashable, *, repeats: bool) -> Value | None:
+        """The identity, if it needs one. `repeats` says that the destination keeps what earlier iterations gave it."""
+        trace, sites = current(), sites_of(x)
+        goes_elsewhere = [self._destinations.setdefault(site, destination) != destination for site in sites]
+        if any(goes_elsewhere) or elements.may_be_item(x) or (repeats and x.slot.born < trace.journal.loop_start):
+            share(sites)
+        if sites.isdisjoint(trace.hints.shared):
+            return None
+        if isinstance(x, StoredList):
+            return x.load_identity()
+        if x.identity is None and not trace.loop_depth:
+            x.identity = trace.journal.new_identity()
+        return x.identity
+
+    def of_array(self, x: Array, destination: Hashable, *, repeats: bool) -> Value | None:
+        """The same for a view. The runtime already gives one object for all of a buffer."""
+        if x.whole == TRUE:
+            return None
+        assert isinstance(x.value, Var)
+        kind = None if x.value.owner is None else x.value.owner.kind
+        self._view_destinations.add(destination)
+        self._has_joined_view |= kind is not None and kind.alias is ops.Alias.FLOW  # it may be any other view
+        goes_elsewhere = self._destinations.setdefault(x, destination) != destination
+        is_old = repeats and x.value.id < current().journal.loop_start
+        if (
+            goes_elsewhere
+            or is_old
+            or kind is ops.UNPIN
+            or (self._has_joined_view and len(self._view_destinations) > 1)
+        ):
+            share({VIEWS})
+        return join_types.identity_of_view(x) if VIEWS in current().hints.shared else None

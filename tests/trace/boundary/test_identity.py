@@ -1,0 +1,115 @@
+"""One object stays one object, wherever it is stored or returned, and two stay two."""
+
+import collections
+import contextlib
+import dataclasses
+import types
+
+import numpy as np
+import pytest
+
+import jitcore
+from tests.support.interpreted import interpreted
+
+
+@dataclasses.dataclass
+class Record:
+    step: int
+
+
+def shape_of(x, seen):
+    """A value, with each list, dict, object and array replaced by a number where it appears again."""
+    if isinstance(x, int | float | str | np.generic | None):
+        return x
+    if not isinstance(x, tuple) and seen.setdefault(id(x), (len(seen), x))[0] < len(seen) - 1:
+        return "again", seen[id(x)][0]
+    seen[object()] = None
+    if isinstance(x, np.ndarray):
+        return x.tolist()
+    parts = x.items() if isinstance(x, dict) else vars(x).items() if hasattr(x, "__dict__") else x
+    return type(x), [shape_of(part, seen) for part in parts]
+
+
+def stored_and_returned(self, log, x, n):
+    self.a = self.b = {"loss": float(x.sum()), "steps": [n]}
+    self.a["steps"].append(0)
+    self.twin = {"loss": float(x.sum())}
+    self.record, self.queue = Record(n), collections.deque([n])
+    log.append(self.record)
+    return self.a, self.b["steps"], self.record, self.queue
+
+
+def made_in_a_loop(self, log, x, n):
+    for i in range(n):
+        self.last = {"step": i}
+        log.append(self.last)
+        log.append({"step": i})
+    return self.last
+
+
+def made_in_a_branch(self, log, x, n):
+    self.items = [n] if n > 2 else [n, n]
+    return self.items
+
+
+def logged_again_and_again(self, log, x, n):
+    record = Record(n)
+    for _ in range(n):
+        log.append(record)
+
+
+def shared_when_it_fails(self, log, x, n):
+    self.a = self.b = [n]
+    self.a.append(x[n * 100])
+
+
+def rows_twice(self, log, x, n):
+    rows, last = [], [0]
+    for i in range(n):
+        rows.append(last)
+        if i % 2:
+            last = [i]
+    return rows, rows[0], last
+
+
+def records_twice(self, log, x, n):
+    records, same = [], {"k": -1}
+    for i in range(n):
+        records.append(same)
+        records.append({"k": i})
+    return records
+
+
+def views_twice(self, log, x, n):
+    self.view, self.equal, self.made = x[1:], x[1:], x * 2
+    self.chosen = x[:2] if n > 2 else x[::2]
+    log.append(self.view)
+    return self.view, self.made, self.chosen, x
+
+
+def views_in_a_growing_list(self, log, x, n):
+    views = []
+    for i in range(n):
+        view = x[i:]
+        views += [view, view]
+    return views
+
+
+TRACED = [stored_and_returned, made_in_a_loop, made_in_a_branch, logged_again_and_again, records_twice]
+NATIVE = [shared_when_it_fails, rows_twice, views_twice, views_in_a_growing_list]
+
+
+@pytest.mark.parametrize("fn", TRACED + NATIVE)
+def test_objects_are_shared_as_in_python(fn):
+    def outcome(function):
+        state, log, x, result = types.SimpleNamespace(), [], np.arange(6.0), None
+        with contextlib.suppress(IndexError):
+            result = function(state, log, x, 5)
+        return shape_of((x, state, log, result), {})
+
+    assert outcome(jitcore.jit(fn, strict=True) if fn in NATIVE else interpreted(fn)) == outcome(fn)
+
+
+def test_a_jitted_function_is_handed_out_as_itself():
+    inner = jitcore.jit(lambda x: x)
+    assert interpreted(lambda f: f)(inner) is inner

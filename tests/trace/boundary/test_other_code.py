@@ -1,0 +1,255 @@
+"""Callbacks and other threads see what the function has written, and it sees what they write."""
+
+import contextlib
+import dataclasses
+import io
+import logging
+import threading
+import types
+import warnings
+
+import numpy as np
+import pytest
+
+import jitcore
+from jitcore.ir import ops
+from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.tracer import Refused, trace
+from tests.support.interpreted import interpreted
+
+LIMIT = 10**18
+
+
+def strict(fn):
+    return jitcore.jit(fn, strict=True)
+
+
+def kinds_in(fn, *args):
+    return {op.kind for op in trace(fn, args, {}, SizeHistory(True)).function.body.walk()}
+
+
+# Callbacks
+
+
+class Stream:
+    def __init__(self, x):
+        self.count, self.step, self.stop, self.seen, self.x = 0, -1, False, [], x
+
+    def write(self, text):
+        self.count += 1
+        self.stop = self.count > 5
+        self.seen.append(self.step)
+        self.x[0] += 1
+
+
+def reports(stream, x):
+    total = 0.0
+    for i in range(100):
+        stream.step = i
+        print(i)
+        total += stream.count * x[0]
+        if stream.stop:
+            break
+    return total
+
+
+def test_a_replaced_stdout_reads_and_changes_what_the_function_uses():
+    def outcome(function):
+        with contextlib.redirect_stdout(io.StringIO()):
+            first = function(Stream(np.ones(1)), np.ones(1))
+        with contextlib.redirect_stdout(stream := Stream(np.ones(1))):
+            return first, function(stream, stream.x), stream.seen
+
+    assert outcome(strict(reports)) == outcome(reports)
+
+
+def test_a_plain_print_costs_no_write_back():
+    with contextlib.redirect_stdout(io.StringIO()):
+        assert ops.FLUSH not in kinds_in(reports, Stream(None), np.ones(1))
+
+
+def logger_that_appends_to(lines):
+    class Keep(logging.Handler):
+        def emit(self, record):
+            lines.append(f"{record.getMessage()} after {len(lines)}")
+
+    parent, child = logging.Logger("parent"), logging.Logger("child")
+    parent.addHandler(Keep())
+    child.parent = parent
+    return child
+
+
+def logs_last(log, lines):
+    lines.insert(0, f"step {len(lines)}")
+    log.warning("diverged")
+
+
+def logs_in_a_loop(log, lines):
+    for i in range(20):
+        lines.append("step")
+        log.warning("%d", i)
+
+
+def logs_and_looks(log, lines):
+    log.warning("diverged")
+    return lines[-1]
+
+
+@pytest.mark.parametrize("fn", [logs_last, logs_in_a_loop])
+def test_a_handler_appends_to_the_same_list(fn):
+    got, expected = [], []
+    interpreted(fn)(logger_that_appends_to(got), got)
+    fn(logger_that_appends_to(expected), expected)
+    assert got == expected
+
+
+def test_a_list_that_a_handler_changes_is_not_read_from_a_copy():
+    lines = ["old"]
+    with pytest.raises(Refused):
+        interpreted(logs_and_looks)(logger_that_appends_to(lines), lines)
+    assert interpreted(logs_and_looks)(logger_that_appends_to([]), lines) == "old"
+
+
+def test_a_warning_hook_counts_in_a_cell_and_a_dict(monkeypatch):
+    count, totals = 0, {"warnings": 0}
+
+    def hook(*details):
+        nonlocal count
+        count += 1
+        totals["warnings"] += count
+
+    def fn():
+        nonlocal count
+        count += 10
+        warnings.warn("slow", stacklevel=1)
+        return count, totals["warnings"]
+
+    with warnings.catch_warnings(action="always"):
+        monkeypatch.setattr(warnings, "showwarning", hook)
+        assert interpreted(fn)() == (11, 11)
+
+
+@dataclasses.dataclass
+class Model:
+    steps: int
+    losses: list
+
+
+def shows_itself(model):
+    losses = model.losses = []
+    for _ in range(2):
+        model.steps += 1
+        losses.append(0.5)
+        print(model)
+    return losses
+
+
+def cleans_up(model):
+    try:
+        model.steps = 1
+        print(model)
+        return 1 // len(model.losses)
+    finally:
+        model.steps = 9
+
+
+@pytest.mark.parametrize("fn", [shows_itself, cleans_up])
+def test_an_object_is_shown_as_it_is_at_that_moment(fn):
+    def outcome(function):
+        model, result = Model(0, []), None
+        with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.suppress(ZeroDivisionError):
+            result = function(model)
+        return text.getvalue(), model, result is model.losses
+
+    assert outcome(interpreted(fn)) == outcome(fn)
+
+
+def test_compiling_calls_no_function_that_has_an_effect():
+    def sets_style(x):
+        if x[0] > 100:
+            np.polynomial.set_default_printstyle("ascii")
+
+    def writes_a_file(x):
+        np.lib.format.write_array(None, x)
+
+    before = str(np.polynomial.Polynomial([1, 2, 3]))
+    interpreted(sets_style)(np.ones(2))
+    assert str(np.polynomial.Polynomial([1, 2, 3])) == before
+    with pytest.raises(Refused) as caught:
+        interpreted(writes_a_file)(np.ones(2))
+    assert caught.value.reason.what == "a call to write_array"
+
+
+def test_compiling_draws_no_random_numbers():
+    linalg = pytest.importorskip("scipy.linalg")
+    with pytest.raises(Refused) as caught:
+        interpreted(lambda a: linalg.clarkson_woodruff_transform(a, 2))(np.ones((4, 2)))
+    assert "no seed" in caught.value.reason.what
+
+
+# Other threads
+
+
+class Solver:
+    cancelled = False
+
+    def __init__(self):
+        self.running, self.limit, self.mode, self.steps, self.answer = False, 10**18, "run", 0, 0
+
+    def should_stop(self):
+        return self.mode != "run"
+
+
+def solve(self, options, flags, x, stop):
+    """Ends only through another thread: `x[0]` stays positive."""
+    self.running = True
+    while self.running and x[0] > -1 and self.steps < self.limit and self.steps < LIMIT and not flags[0]:
+        x[:] = np.sin(x)
+        self.steps += 1
+        is_off = options["off"]
+        if stop[0] or self.cancelled or self.should_stop():
+            break
+        if is_off:
+            return -self.answer
+    return self.answer
+
+
+STOPS = {
+    "a flag": lambda self, options, flags, x, stop: setattr(self, "running", False),
+    "a number": lambda self, options, flags, x, stop: setattr(self, "limit", 0),
+    "a default of the class": lambda self, options, flags, x, stop: setattr(self, "cancelled", True),
+    "a string": lambda self, options, flags, x, stop: setattr(self, "mode", "stop"),
+    "a global": lambda self, options, flags, x, stop: globals().update(LIMIT=0),
+    "a key": lambda self, options, flags, x, stop: options.update(off=True),
+    "an item": lambda self, options, flags, x, stop: flags.__setitem__(0, 1),
+    "an element": lambda self, options, flags, x, stop: stop.fill(1),
+}
+compiled_solve = strict(solve)
+
+
+@pytest.mark.parametrize("how", STOPS)
+def test_another_thread_ends_a_loop(how, monkeypatch):
+    monkeypatch.setitem(globals(), "LIMIT", LIMIT)
+    args, results = (solver := Solver(), {"off": False}, [0], np.ones(4), np.zeros(1)), []
+    worker = threading.Thread(target=lambda: results.append(compiled_solve(*args)), daemon=True)
+    worker.start()
+    while worker.is_alive() and not solver.steps:  # which the loop writes back as it goes
+        worker.join(0.005)
+    solver.answer = 7
+    STOPS[how](*args)
+    worker.join(30)
+    assert results == [-7 if how == "a key" else 7]
+
+
+def escape_times(points, state):
+    counts = np.zeros(len(points), np.int64)
+    for k in range(len(points)):
+        z, n = points[k], 0
+        while n < LIMIT and abs(z) < state.radius:
+            z, n = z * z + 1, n + 1
+        counts[k] = n
+    return counts
+
+
+def test_a_loop_within_a_numerical_nest_calls_no_python():
+    assert ops.CALL not in kinds_in(escape_times, np.ones(100), types.SimpleNamespace(radius=2.0))
