@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Library calls: functions that compiled code leaves to NumPy itself.
 
 One mechanism serves them all. A probe shows what kind of result to expect, and guards verify it on each return.
@@ -22,8 +20,7 @@ from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_list
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Union, is_integer, is_number
+from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Scalar, Traced, Union, is_integer, is_operand
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.library_calls import tables
 from jitcore.trace.numpy.library_calls.probe import RANDOM_OBJECTS, Findings, Probe
@@ -48,6 +45,8 @@ def call(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
         if getattr(np.random, function.__name__, None) is function:
             return scalar_draws.draw(np.random.RandomState, _draw_globally, method, args, keywords)
         return _Draw(name, function, args, keywords, getattr(np.random.RandomState(0), method)).emit()
+    if name.startswith("scipy.") and tables.draws_globally(function, args, keywords):
+        raise Unsupported(f"{name} with no seed", "pass it a seed or a generator")
     return (_UfuncCall if isinstance(function, np.ufunc) else _LibraryCall)(name, function, args, keywords).emit()
 
 
@@ -105,7 +104,8 @@ class _LibraryCall:
             return None
         findings = self.probe()
         if self.name in tables.ABOUT_TYPES:
-            return findings.result
+            known: Traced = findings.result
+            return known
         expected, template = _Expectation(self.name, findings, self.shape()), self._template(boxer)
         if self.name in tables.REAL_OR_COMPLEX:
             template = Apply(site_helpers.real_and_complex, [template])
@@ -117,7 +117,10 @@ class _LibraryCall:
         written = [x.value for x in (*findings.written, *self._outputs()) if isinstance(x, Array)]
         writes = tuple(k for k, x in enumerate(boxer.payload) if x in written)
         expected.result.emit(boxer, template, label, writes=writes, views=views, outside=self.is_outside)
-        return Union(value[0].value, value[1:]) if self.name in tables.REAL_OR_COMPLEX else value
+        if self.name in tables.REAL_OR_COMPLEX:
+            assert isinstance(value, tuple) and isinstance(value[0], Scalar)
+            return Union(value[0].value, value[1:])
+        return value
 
     def _template(self, boxer: boxing.Boxer) -> Template:
         target = self.target
@@ -156,10 +159,11 @@ class _UfuncCall(_LibraryCall):
         return True
 
     def shape(self) -> Shape:
-        numeric = all(isinstance(x, Array) or is_number(x) for x in self.args)
-        if self.target.signature or self.keywords or not numeric:  # type: ignore[attr-defined]
+        assert isinstance(self.target, np.ufunc)
+        operands = [x for x in self.args if is_operand(x)]
+        if self.target.signature or self.keywords or len(operands) < len(self.args):
             return None
-        return arrays.broadcast_shapes(*map(arrays.extents_of, self.args))
+        return arrays.broadcast_shapes(*map(arrays.extents_of, operands))
 
 
 class _Draw(_LibraryCall):

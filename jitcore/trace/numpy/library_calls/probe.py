@@ -1,6 +1,4 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
-"""Learns what a library function returns and writes, by calling it on stand-ins for its arguments.
+"""Learns what a library function returns and writes, by calling it on samples for its arguments.
 
 What is learnt is only a guess, which the call's guards verify each time. The user's own objects are never passed.
 """
@@ -26,9 +24,8 @@ from jitcore.trace.core.context import current, fail, try_to_fix
 from jitcore.trace.core.libraries import belongs_to_numpy
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.slots import Columns, DictValue, ListValue
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, Opaque, Scalar, Union, is_static
+from jitcore.trace.core.slots import Columns, DictValue, Items, ListValue
+from jitcore.trace.core.values import Array, Opaque, Scalar, Traced, Union, is_static
 
 RANDOM_OBJECTS: dict[type, Callable[[], object]] = {
     np.random.Generator: lambda: np.random.default_rng(0),
@@ -60,7 +57,7 @@ def _rising(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 @dataclass(frozen=True)
 class Scale:
-    """How large the stand-ins are. Fields that are None leave things as they are in this call."""
+    """How large the samples are. Fields that are None leave things as they are in this call."""
 
     extent: int | None  # for a long or unknown extent
     integer: int | None  # for a run-time int
@@ -147,7 +144,7 @@ class Samples:
         array.flags.writeable = not x.readonly and not any(x is other for other in self.readonly)
         return array
 
-    def _list(self, contents: Traced) -> list[Any]:
+    def _list(self, contents: Items | Columns) -> list[Any]:
         if not isinstance(contents, Columns):
             return [self.make(item) for item in contents.values]
         model = contents.element.rebuild(lambda type, declared: Var(type))
@@ -157,7 +154,7 @@ class Samples:
 
 @dataclass
 class Findings:
-    """The result of one call, and the stand-in of each array that was passed."""
+    """The result of one call, and the sample for each array that was passed."""
 
     result: Any
     samples: Samples
