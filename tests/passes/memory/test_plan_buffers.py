@@ -95,3 +95,20 @@ def test_an_array_that_is_yielded_twice_gets_a_second_reference():
           }
           return %p, %q
         }""")
+
+
+def test_an_item_borrows_from_its_column_until_something_is_pinned():
+    check_counts("""
+        func "f"(%a: f64[2]) {
+          %c: i64[1] = alloc
+          %o: i64, %p: i64 = pin %a, %c, 0
+          %first: f64[2] = unpin %o, %p, %c
+        + retain %first
+          %q: i64, %r: i64 = pin %a, %c, 0
+          %second: f64[2] = unpin %q, %r, %c
+          %x: f64 = load %first, 0
+        + release %first
+          %y: f64 = load %second, 0
+        + release %c
+          return %x, %y
+        }""")

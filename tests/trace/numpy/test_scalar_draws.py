@@ -129,7 +129,8 @@ def test_generators_in_turn_and_new_ones():
             total = total / 2 + first.random() - second.randn() + np.random.default_rng(seed).random()
         return total
 
-    got, want = (f(np.random.default_rng(0), np.random.RandomState(1), 40) for f in (jitcore.jit(function), function))
+    compiled = jitcore.jit(function, strict=True)
+    got, want = (f(np.random.default_rng(0), np.random.RandomState(1), 40) for f in (compiled, function))
     assert_same_value(got, want)
 
 
