@@ -1,5 +1,6 @@
 """JAX's CPU arrays are read in place, and results come back as JAX arrays."""
 
+import os
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -35,4 +36,4 @@ assert [float(y[0]) for y in first] == [2, 2]
 @pytest.mark.skipif(not find_spec("jax"), reason="needs JAX: pip install jax")
 def test_results_are_jax_arrays_that_never_change():
     """In a process of its own, because JAX's threads do not survive the tests that fork."""
-    subprocess.run([sys.executable, "-c", SCRIPT], check=True)
+    subprocess.run([sys.executable, "-c", SCRIPT], check=True, env=os.environ | {"JAX_PLATFORMS": "cpu"})
