@@ -63,9 +63,8 @@ class _Model:
                 total -= PYTHON_CALL * certain
             elif op.kind is ops.IF:
                 is_test = origin.op == "while"
-                total += max(
-                    self.gain(arm, certain=certain and is_test) for arm in op.regions if arm.ops or not is_test
-                )
+                arms = [arm for arm in op.regions if arm.ops or not is_test]
+                total += max((self.gain(arm, certain=certain and is_test) for arm in arms), default=0)
             elif op.kind in _WHOLE_ARRAYS or (op.kind.is_loop and all(x.loc[0] == origin for x in op.walk())):
                 own = ARRAY_OP + ELEMENT * self.elements(op)
             elif op.kind.is_loop:

@@ -1,12 +1,19 @@
-"""Compiles with threads and vectors forced on, so that small inputs take the paths that large ones do."""
+"""Forces on small inputs what only large or unusual ones would meet: threads, vectors, splits and surprises."""
 
 import contextlib
 import functools
+import math
+
+import pytest
 
 from jitcore.api.jitted import Jitted
+from jitcore.driver import cost_model
+from jitcore.driver.mixed import scopes
 from jitcore.passes.options import Options
 from jitcore.runtime import threads
 from jitcore.settings import Settings
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.interpreter import regions, statements
 from tests.support.cloning import clone
 from tests.support.compare import Tolerance, assert_same_call
 
@@ -35,3 +42,20 @@ def assert_forced_matches(fn, *builders_or_args, tolerance=Tolerance.TIGHT, size
         for build in builders_or_args if are_builders else [functools.partial(clone, builders_or_args)]:
             assert_same_call(compiled, fn, build, tolerance)
     return compiled
+
+
+@contextlib.contextmanager
+def forced_splits(chooses):
+    """The tracer refuses each statement that `chooses(file, line)`, and every region and callee is worth compiling."""
+
+    def refusing(execute, frame, node):
+        if type(node) is not regions.Exit and chooses(frame.definition.file, node.lineno):
+            raise Unsupported("a statement that the test leaves to Python")
+        execute(frame, node)
+
+    with pytest.MonkeyPatch.context() as patch:
+        for kind, execute in list(statements._EXECUTORS.items()):
+            patch.setitem(statements._EXECUTORS, kind, functools.partial(refusing, execute))
+        patch.setattr(cost_model, "estimate", lambda traced: cost_model.Estimate(math.inf, math.inf))
+        patch.setattr(scopes, "holds_large_array", lambda items: True)
+        yield

@@ -64,7 +64,8 @@ class Region:
 @statements.executes(Exit)
 def _exit(frame: frames.Frame, node: Exit) -> NoReturn:
     assert isinstance(node.value, ast.Tuple)
-    values = {name.id: frame.slots[name.id].value for name in node.value.elts if isinstance(name, ast.Name)}
+    names = [name.id for name in node.value.elts if isinstance(name, ast.Name)]
+    values = {name: frame.slots[name].value for name in names if name in frame.slots}
     cells = frame.outer.function.__code__.co_freevars
     indices = tuple(map(cells.index, [frame_cells.NEXT, *values]))
     try:
