@@ -11,7 +11,7 @@ from jitcore import errors
 from jitcore.api.jitted import Jitted, jit
 from jitcore.trace.core.callables import Bound
 from jitcore.trace.core.registry import implements
-from jitcore.trace.core.untyped import Traced
+from jitcore.trace.core.values import Traced
 from jitcore.trace.transforms.gradients import differentiate
 
 P = ParamSpec("P")

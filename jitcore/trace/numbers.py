@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Arithmetic on Python's bool, int, float and complex, with Python's errors.
 
 An int lives in 64 bits. Where Python would go beyond them, or change type, a check asks for plain Python instead.

@@ -85,7 +85,8 @@ def _attempt(
                 function(*positional)
             callee = inputs.lift(function, guards.Known(function))
             if isinstance(callee, Bound):
-                callee, positional, named = callee.function, [*callee.args, *positional], callee.keywords | named
+                positional, named = [*callee.args, *positional], callee.keywords | named
+                callee = callee.function
             if isinstance(callee, OuterFunction):
                 exits.leave(calls.inline(callee, positional, named, outermost=True))
             exits.leave(calls.call(callee, positional, named))

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Reads the world outside the function, and records a guard for each thing that the trace relies on.
 
 Numbers and arrays become parameters of the IR function. Only structure is guarded by value.
@@ -29,11 +27,9 @@ from jitcore.trace.core.context import Hints
 from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
 from jitcore.trace.core.registry import FUNCTIONS
 from jitcore.trace.core.signals import Retrace, Unsupported
-from jitcore.trace.core.slots import (
-    Instance,
-)
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Scalar
+from jitcore.trace.core.slots import DictValue, Instance
+from jitcore.trace.core.value_tree import put_together
+from jitcore.trace.core.values import NUMBER_TYPES, Array, Constant, Opaque, Scalar, Traced
 
 MAX_READS = 10_000  # of items, attributes and variables in all
 SHORT_TEXT = 64  # a longer string that is passed in is data, and not an option
@@ -64,9 +60,10 @@ class Inputs(OutsideState):
 
     def _lift(self, value: Any, path: Path) -> Traced:
         cls = type(value)
+        constant: Constant = value  # if a guard makes it one
         if is_guarded_by_identity(value) or _is_library_function(value):
             self.guard(guards.Is(path, value))
-            return value
+            return constant
         varies = path in self.sizes.varying and path not in self.hints.fixed
         if cls in (str, bytes) and (varies or _is_passed_in(path)) and path not in self.hints.fixed:
             if varies or len(value) > SHORT_TEXT or path in self.hints.texts:
@@ -78,7 +75,7 @@ class Inputs(OutsideState):
         if (is_guarded_by_value(value) and not varies) or (cls in NUMBER_TYPES and self._is_constant(path)):
             self.guard(guards.Equals(path, value))
             self._constants.append((value, value, path))
-            return value
+            return constant
         if leaf := guards.leaf_of(value):
             word = self._read(path, leaf)
             if isinstance(leaf, abi.Array):
@@ -113,12 +110,14 @@ class Inputs(OutsideState):
         if cls.__module__.startswith("numba.core") and hasattr(value, "py_func"):
             return attribute("py_func")
         if _is_native_method(value):
-            return Method(attribute("__self__"), attribute("__name__"))
+            self.guard(guards.Equals(Attribute(path, "__name__"), value.__name__))
+            return Method(attribute("__self__"), value.__name__)
         if cls is types.MethodType:
             return Bound(attribute("__func__"), (attribute("__self__"),))
         if cls is functools.partial:
-            keywords = self.contents(attribute("keywords")).values
-            return Bound(attribute("func"), attribute("args"), keywords)
+            args, keywords = attribute("args"), attribute("keywords")
+            if isinstance(args, tuple) and isinstance(keywords, DictValue):
+                return Bound(attribute("func"), args, {str(k): x for k, x in self.contents(keywords).values.items()})
         if (
             cls is np.vectorize
             and attribute("signature") is None
@@ -130,7 +129,7 @@ class Inputs(OutsideState):
         if cls is slice:
             return slice(attribute("start"), attribute("stop"), attribute("step"))
         if (cls is tuple or is_plain_named_tuple(cls)) and len(value) <= MAX_ITEMS and self._is_bare(value, path):
-            return tuple.__new__(cls, self._items(value, path))
+            return put_together((tuple, cls), list(self._items(value, path)))
         if cls is list or cls is dict or _is_plain_class(cls):
             return self._container(value, path)
         if convert := self.adapter and self.adapter(value):

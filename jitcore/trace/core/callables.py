@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Functions as values."""
 
 from __future__ import annotations
@@ -11,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from jitcore.runtime.calling.guards import Path
 from jitcore.trace.core.slots import now
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Symbolic
+from jitcore.trace.core.values import Symbolic, Traced
 
 if TYPE_CHECKING:
     from jitcore.trace.interpreter.frames import Frame

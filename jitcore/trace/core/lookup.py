@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Looks names up on classes, as Python does before it runs any of their code, and guards the answers."""
 
 from __future__ import annotations

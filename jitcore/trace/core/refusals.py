@@ -1,12 +1,9 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Words the refusal of an operation on values that the tracer does not model."""
 
 import numpy as np
 
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Opaque, class_of
+from jitcore.trace.core.values import Opaque, Traced, class_of
 
 
 def describe(*operands: Traced) -> str:

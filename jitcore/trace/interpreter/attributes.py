@@ -128,6 +128,7 @@ def _find(x: Traced, name: str) -> Traced:
     if isinstance(x, Opaque) and (method := library.object_method(x, name)) is not None:
         return method
     if isinstance(x, Opaque) and lookup.is_immutable(x.cls) and id(own := guards.member_of(x.cls, name)) in FUNCTIONS:
+        assert callable(own)
         return Bound(own, (x,))
     return _built_in_attribute(x, name)
 

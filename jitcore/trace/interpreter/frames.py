@@ -137,5 +137,5 @@ def default_of(outer: OuterFunction, name: str, from_end: int | None) -> Traced:
     if from_end is None:
         defaults = inputs.lift(function.__kwdefaults__, Attribute(outer.path, "__kwdefaults__"))
         return inputs.item(defaults, name) if isinstance(defaults, DictValue) else UNBOUND
-    defaults = inputs.lift(function.__defaults__, Attribute(outer.path, "__defaults__")) or ()
-    return defaults[-from_end] if from_end <= len(defaults) else UNBOUND
+    defaults = inputs.lift(function.__defaults__, Attribute(outer.path, "__defaults__"))
+    return defaults[-from_end] if isinstance(defaults, tuple) and from_end <= len(defaults) else UNBOUND

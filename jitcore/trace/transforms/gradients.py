@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Traces a function into a region of its own, and hands that to reverse-mode differentiation."""
 
 from __future__ import annotations

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Element-wise functions that NumPy builds from several ufuncs."""
 
 from __future__ import annotations

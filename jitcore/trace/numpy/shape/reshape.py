@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """reshape and ravel, which give a view exactly where NumPy does."""
 
 from __future__ import annotations
