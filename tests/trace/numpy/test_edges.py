@@ -7,6 +7,7 @@ test_roll = table(
     np.roll(v, 1), np.roll(v, neg), np.roll(v, big + 4), np.roll(v, -13), np.roll(fo, 5), np.roll(none, n)
     np.roll(d0, 1), np.roll(one, 1), np.roll(fo, 1, 0), np.roll(last, (1, n), (0, 2)), np.roll(m, 1, (0, 1))
     np.roll(m, (1, 2), 1), np.roll(m, idx[0], -1), np.roll(v, (1, 2)), np.fft.fftshift(m), np.fft.ifftshift(fo, 0)
+    np.roll(m, (2**62 + n, 2**62, 2**62), (0, 0, 0)), np.roll(none, (n, big))
     """
 )
 

@@ -11,7 +11,7 @@ test_reading = table(
     v[::neg], v[: 2**70], v[n::-1], m[idx], m[:, idx], fo[idx], fo[:, idx], m[idx, idx], m[idx[:, None], idx]
     t[1, :, idx], t[:, idx, idx], last[:, idx], v[[0, n]], m[mask], fo[mask], t[:, mask], m[mask[:, 0]], m[:, mask[0]]
     t[..., mask[0]], m[[]], v[u1 % 6], v[i8.T % 6], m[bins[0]], m[np.array(1)], m[np.array(1), n], t[[0, 1], :, [1, 2]]
-    t[[0, 1], None, [1, 2]], m[mask[:, 1], 1], m[(0, 1), (1, 2)]
+    t[[0, 1], None, [1, 2]], m[mask[:, 1], 1], m[(0, 1), (1, 2)], m[[], [9]], m[idx[n:2, None], idx + 9]
     """
 )
 

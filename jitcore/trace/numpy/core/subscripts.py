@@ -54,11 +54,14 @@ def checked_on_axis(i: Value, x: Array, axis: int) -> Value:
     return checked_index(i, x.extents[axis], f"index {{}} is out of bounds for axis {axis} with size {{}}")
 
 
-def checked_indices(indices: Array, x: Array, axis: int) -> Array:
-    """Each of an array of indices as a position on an axis of `x`."""
+def checked_indices(indices: Array, x: Array, axis: int, shape: Sequence[Value]) -> Array:
+    """Each index as a position on an axis of `x`. NumPy checks none if they are broadcast to an empty `shape`."""
+    are_used = builder().all(builder().apply("greater", n, 0) for n in shape if n not in indices.extents)
 
     def position(*at: Value) -> Value:
-        return checked_on_axis(builder().cast(arrays.load(indices, at), I64), x, axis)
+        b = builder()
+        index = b.cast(arrays.load(indices, at), I64)
+        return b.branch(are_used, lambda: [checked_on_axis(index, x, axis)], lambda: [ZERO])[0]
 
     return arrays.generate(I64.dtype, indices.extents, position, indices.type.order)
 
@@ -225,7 +228,7 @@ def select(x: Array, key: Traced) -> Selection:
         shapes = (positions.extents for positions in selection.advanced.values())
         selection.advanced_shape = arrays.broadcast_shapes(*shapes, error=IndexError)
         for axis in unchecked:
-            selection.advanced[axis] = checked_indices(selection.advanced[axis], x, axis)
+            selection.advanced[axis] = checked_indices(selection.advanced[axis], x, axis, selection.advanced_shape)
         fancy = [k for k, part in enumerate(parts) if isinstance(part, Value | Array)]
         selection.place = places[0] if fancy[-1] - fancy[0] == len(fancy) - 1 else 0
         selection.distinct = not unchecked and sum(isinstance(part, Array) for part in parts) == 1

@@ -60,7 +60,9 @@ def roll(a: Traced, shift: Traced, axis: Traced = None) -> Array:
         fail(ValueError, "shape mismatch: `shift` and `axis` cannot be broadcast to a single shape")
     totals = [ZERO] * x.ndim
     for k in range(len(axes) if len(amounts) == 1 else len(amounts)):
-        totals[axes[k % len(axes)]] += amounts[k % len(amounts)]
+        rolled, amount = axes[k % len(axes)], amounts[k % len(amounts)]
+        is_repeated = axes.count(rolled) > 1 or len(axes) < len(amounts)  # then the sum of its shifts must not overflow
+        totals[rolled] += builder().apply("remainder", amount, x.extents[rolled]) if is_repeated else amount
     sources = [_wrapped(total, n) for total, n in zip(totals, x.extents, strict=True)]
 
     def element(*at: Value) -> Value:
