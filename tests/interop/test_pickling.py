@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -60,6 +61,16 @@ def test_settings_are_kept():
     loaded = pickle.loads(pickle.dumps(jitcore.jit(lambda: os.getcwd(), strict=True)))
     with pytest.raises(jitcore.CompileError):
         loaded()
+
+
+@pytest.mark.parametrize(("name", "args"), [("closure", (X,)), ("function", (X, X))])
+def test_pickles_of_the_first_release_load(name, args):
+    if name == "closure" and sys.version_info[:2] != (3, 11):
+        pytest.skip("a function that is pickled by value holds the bytecode of one version of Python")
+    loaded = pickle.loads((Path(__file__).parent / "fixtures" / f"{name}.pickle").read_bytes())
+    assert_same_value(loaded(*args), X * X + 1)
+    assert loaded._settings.strict and loaded._settings.options.fastmath
+    assert ("unroll i 2" in loaded.explain(*args).schedule) == (name == "closure")
 
 
 def test_a_copy_is_the_function_itself():
