@@ -11,7 +11,7 @@ from jitcore.ir.graph import Op, Region
 from jitcore.ir.types import I64, Type
 from jitcore.ir.values import FALSE, Const, Value
 from jitcore.trace.control.join_types import Fixed, JoinType, join, join_type_of, maker
-from jitcore.trace.core.context import current
+from jitcore.trace.core.context import Built, current
 from jitcore.trace.core.signals import Unreachable, Unsupported
 from jitcore.trace.core.slots import Slot, now
 from jitcore.trace.core.values import DEAD, Traced, Union
@@ -112,7 +112,7 @@ def _flatten(types: Iterable[JoinType], values: Iterable[Traced]) -> list[Value]
     return [leaf for joined, value in zip(types, values, strict=True) for leaf in joined.flatten(value)]
 
 
-def first_that_compiles(preferred: Callable[[], Traced], otherwise: Callable[[Unsupported], Traced]) -> Traced:
+def first_that_compiles(preferred: Callable[[], Built], otherwise: Callable[[Unsupported], Built]) -> Built:
     """If `preferred` is refused, whatever it built, learnt or assigned is undone."""
     trace = current()
     b, outer, mark, attempt = trace.b, trace.statements, trace.journal.mark(), Region()

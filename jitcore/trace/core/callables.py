@@ -5,7 +5,7 @@ from __future__ import annotations
 import types
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from jitcore.runtime.calling.guards import Path
 from jitcore.trace.core.slots import now
@@ -42,7 +42,7 @@ class Bound(Symbolic):
     function: Traced
     args: tuple[Traced, ...]
     keywords: dict[str, Traced] = field(default_factory=dict)
-    cls = types.MethodType
+    cls: ClassVar[type] = types.MethodType
 
 
 @dataclass(eq=False)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import enum
 import types
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from jitcore.runtime.calling import guards
 from jitcore.runtime.calling.guards import MISSING, Attribute, Known
-from jitcore.trace.core.context import current
+from jitcore.trace.core.context import current, evaluate
 from jitcore.trace.core.slots import Instance
 from jitcore.trace.core.values import Traced, class_of, is_static
 
@@ -131,3 +131,9 @@ def overrides(x: Traced, names: Iterable[str]) -> bool:
 def can_fold(x: Traced, names: Iterable[str] = _IMPLICIT) -> bool:
     """Whether `x` is a constant that Python may work on now, without running any code of the user's."""
     return is_static(x) and not overrides(x, names)
+
+
+def fold(function: Callable[..., Any], /, *args: Traced, **keywords: Traced) -> Traced:
+    """Call a pure function on constants now, for another constant."""
+    result: Traced = evaluate(function, *args, **keywords)
+    return result

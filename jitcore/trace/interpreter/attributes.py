@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Reading and assigning attributes, in the order of Python's own look-up. Whatever is not listed here is refused."""
 
 from __future__ import annotations

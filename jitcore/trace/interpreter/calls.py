@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Calls: inlines Python functions, and sends the rest to the tracer's own implementations or to a library."""
 
 from __future__ import annotations

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Making instances of the user's classes, and the methods that `dataclasses` and `namedtuple` write for them."""
 
 from __future__ import annotations

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """The descriptor protocol: what a member of a class gives when it is read, and does when it is assigned."""
 
 from __future__ import annotations

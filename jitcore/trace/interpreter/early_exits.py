@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Blocks that a path at any depth may leave for their end, as it does once an exception has been handled.
 
 The IR has no such jump. While the block is traced, an exit is a check that always fails and holds the path's state.

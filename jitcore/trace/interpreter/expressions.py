@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Evaluates expressions and assignment targets."""
 
 from __future__ import annotations
@@ -10,7 +8,7 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jitcore.ir.values import static
+from jitcore.ir.values import Value, static
 from jitcore.runtime.calling import sites
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core.callables import LocalFunction
@@ -19,8 +17,7 @@ from jitcore.trace.core.operator_names import OPERATORS
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, ListValue, new_dict, new_list, now
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import class_of, is_static, number
+from jitcore.trace.core.values import Traced, class_of, is_static, number
 from jitcore.trace.interpreter import attributes, calls, operators
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.python import allocation_sites, containers, dicts, masked_overflow, model_hooks, sequences, strings
@@ -49,7 +46,7 @@ def value_of_node(frame: Frame, node: ast.expr) -> Traced:
     return value
 
 
-def test(frame: Frame, node: ast.expr) -> Any:
+def test(frame: Frame, node: ast.expr) -> Value:
     """The truth of an expression, as an IR value. Here `and` and `or` need not keep their operands."""
     if isinstance(node, ast.BoolOp):
         return operators.truth(_short_circuit(node, node.values, lambda part: number(test(frame, part), bool)))
@@ -82,7 +79,7 @@ def _dict(frame: Frame, node: ast.Dict) -> Traced:
     pairs: list[tuple[Traced, Traced]] = []
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
-            pairs += dicts.entries(value_of_node(frame, value)).items()
+            pairs += dicts.pairs(value_of_node(frame, value))
         else:
             pairs.append((value_of_node(frame, key), value_of_node(frame, value)))
     is_known = all(is_static(key) for key, _ in pairs)

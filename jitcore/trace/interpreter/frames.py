@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """The variables of one inlined call, and how names reach cells, globals and builtins."""
 
 from __future__ import annotations

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """What an object holds itself, in its `__dict__` or its slots. Nothing here runs any code of its class."""
 
 from __future__ import annotations

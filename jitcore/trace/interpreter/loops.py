@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Executes `for` and `while` statements."""
 
 from __future__ import annotations
@@ -13,8 +11,7 @@ from jitcore.trace.control.join_types import ArrayJoin, Fixed, JoinType, NumberJ
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Instance, Slot
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, is_number, number, options_of, value_of
+from jitcore.trace.core.values import Array, Traced, as_number, is_number, number, options_of, value_of
 from jitcore.trace.interpreter import exit_tests, expressions, jumps, statements
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.interpreter.jumps import BREAK, CONTINUE, ONWARD, RETURN
@@ -84,7 +81,7 @@ class _Loop:
     def _land(self, jump: int, others: bool) -> None:
         """This kind of jump has arrived. `others` says whether a further-reaching one may be under way."""
         remaining = builder().select(
-            jumps.jump_is(self.frame, "greater", jump), value_of(self.frame.jump.value), ONWARD
+            jumps.jump_is(self.frame, "greater", jump), value_of(as_number(self.frame.jump.value)), ONWARD
         )
         current().journal.set(self.frame.jump, number(remaining, int) if others else ONWARD)
 
@@ -128,7 +125,7 @@ def run_while(frame: Frame, node: ast.While) -> None:
 
     def step(op: Op) -> Value:
         current().journal.set(frame.jump, ONWARD)
-        return value_of(flow.branch(expressions.test(frame, node.test), run, lambda: False, loop.dead))
+        return value_of(as_number(flow.branch(expressions.test(frame, node.test), run, lambda: False, loop.dead)))
 
     def follow(reason: Unsupported) -> None:
         """A loop over structure, such as one that halves a static length, can still be followed step by step."""

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Python's operators on any traced values: finds whose rules apply, as Python's own dispatch would."""
 
 from __future__ import annotations
@@ -23,12 +21,13 @@ from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS
 from jitcore.trace.core.refusals import describe, refuse
 from jitcore.trace.core.registry import FUNCTIONS, implements
 from jitcore.trace.core.slots import Container, DictValue, Instance, ListValue, StoredList
-from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import (
     NUMBER_TYPES,
+    PYTHON_NUMBERS,
     Array,
     Opaque,
     Scalar,
+    Traced,
     Union,
     class_of,
     is_number,
@@ -95,12 +94,11 @@ def _built_in_binary(name: str, x: Traced, y: Traced) -> Traced:
         for a, b in ((x, y), (y, x))
     ):
         return error_modes.checked_operator(lambda: _array_operator(name, x, y), name, x, y)
-    if isinstance(x, tuple | ListValue) or isinstance(y, tuple | ListValue):
-        result = containers.binary(name, x, y)
-        if result is not NotImplemented:
-            return result
-    if (strings.is_text(x) or strings.is_text(y)) and (result := strings.binary(name, x, y)) is not NotImplemented:
+    has_sequence = isinstance(x, tuple | ListValue) or isinstance(y, tuple | ListValue)
+    if has_sequence and (result := containers.binary(name, x, y)) is not None:
         return result
+    if (strings.is_text(x) or strings.is_text(y)) and (text := strings.binary(name, x, y)) is not None:
+        return text
     if all(is_number(z) or z is None or class_of(z) is str or isinstance(z, tuple | ListValue) for z in (x, y)):
         if name in ("eq", "ne"):
             return name == "ne"
@@ -121,7 +119,7 @@ def _integer_member(x: Traced, other: Traced) -> Traced:
 def _array_operator(name: str, x: Traced, y: Traced, **out: Array) -> Traced:
     if name == "pow" and isinstance(x, Array) and class_of(y) in (int, float):
         return _array_power(x, y, _power_shortcuts(x, y), out)
-    if all(map(is_number, (x, y))) and name in ("mul", "pow"):
+    if is_number(x) and is_number(y) and name in ("mul", "pow"):
         return ufuncs.scalar_operator(UFUNCS[name], x, y)
     return calls.call(UFUNCS[name], [x, y], out)
 
@@ -164,7 +162,10 @@ def _list_in_place(name: str, x: ListValue, y: Traced) -> Traced:
     """A list is changed only if the right operand has no arithmetic to offer: `items += array` gives an array."""
 
     def change() -> Traced:
-        containers.extend(x, y) if name == "add" else containers.replace(x, binary(name, x, y))
+        if name == "add":
+            containers.extend(x, y)
+        else:
+            containers.replace(x, sequences.to_list(binary(name, x, y)))
         return x
 
     if isinstance(y, Array) or (name == "add" and overloads.is_numpy(y)):
@@ -186,8 +187,8 @@ def unary(name: str, x: Traced) -> Traced:
         if (special := special_method(x, f"__{name}__")) is not None:
             return calls.call(special, [], {})
         if is_static(x):
-            return evaluate(getattr(operator, name), x)
-        if is_python_number(x):
+            return lookup.fold(getattr(operator, name), x)
+        if isinstance(x, Scalar) and x.cls in PYTHON_NUMBERS:
             return numbers.unary(name, x)
         if isinstance(x, Array | Scalar):
             return calls.call(UFUNCS[name], [x], {})
@@ -238,8 +239,11 @@ def identical(x: Traced, y: Traced) -> Traced:
     if isinstance(x, OuterFunction) and isinstance(y, OuterFunction):
         (f, a), (g, b) = (inputs.wrappers.get(z, (z.function, z.path)) for z in (x, y))
         return inputs.same_object(f is g, a, b)
-    if isinstance(x, Array | Opaque) and (a := inputs.path_of(x)) and (b := inputs.path_of(y)):
-        return inputs.same_object(inputs.examples[x.value.variables()[0]] is inputs.examples[y.value], a, b)
+    if isinstance(x, Array | Opaque) and isinstance(y, Array | Opaque):
+        left, right = inputs.path_of(x), inputs.path_of(y)
+        if left and right:
+            first, second = (inputs.examples[z.value.variables()[0]] for z in (x, y))
+            return inputs.same_object(first is second, left, right)
     raise refuse("`is` between", x, y)
 
 
@@ -255,7 +259,7 @@ def contains(container: Traced, item: Traced) -> Traced:
     if (special := special_method(container, "__contains__")) is not None:
         return number(truth(calls.call(special, [item], {})), bool)
     if lookup.can_fold((container, item), ["__eq__", "__hash__"]):
-        return evaluate(operator.contains, container, item)
+        return lookup.fold(operator.contains, container, item)
     if isinstance(container, Array):
         return number(truth(calls.call(np.any, [binary("eq", container, item)], {})), bool)
     if isinstance(container, range) and class_of(item) is int and container.step == 1:
@@ -306,8 +310,8 @@ def _get_item(x: Traced, key: Traced) -> Traced:
     if x is None or is_number(x):
         fail(TypeError, f"{describe(x)} object is not subscriptable")
     if isinstance(x, type) and lookup.is_immutable(x) and is_static(key):  # an annotation, as in `cast(list[int], y)`
-        return evaluate(operator.getitem, x, key)
-    if x is np.s_:
+        return lookup.fold(operator.getitem, x, key)
+    if id(x) == id(np.s_):
         return key
     raise refuse("indexing a", x)
 

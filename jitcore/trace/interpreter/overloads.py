@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Binary operators on objects of the user's classes: whose method Python asks, and in which order."""
 
 from __future__ import annotations
@@ -29,6 +28,7 @@ from jitcore.trace.python import strings
 _SEQUENCES = (tuple, list, str, bytes)
 _WIDENING = (int, float, complex)  # the methods of each accept those before it
 _SCALAR_PRIORITY = -1_000_000.0  # NumPy's for its scalars, and for objects that state none
+_DECLINED: Traced = NotImplemented
 
 
 def method_names(name: str) -> tuple[str, str]:
@@ -97,9 +97,9 @@ def _ask(this: Traced, method: str, other: Traced) -> Traced:
     if (special := abstract.special_method(this, method)) is not None:
         return abstract.call(special, [other], {})
     if method == "__eq__":
-        return flow.branch(abstract.truth(_identical(this, other)), lambda: True, lambda: NotImplemented)
+        return flow.branch(abstract.truth(_identical(this, other)), lambda: True, lambda: _DECLINED)
     if method != "__ne__":
-        return NotImplemented
+        return _DECLINED
     equal = _ask(this, "__eq__", other)  # `object.__ne__` inverts it
     return flow.split(equal, lambda z: z if z is NotImplemented else abstract.call(operator.not_, [z], {}))
 

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Executes statements. The outermost function's `return` leaves the program directly, and any other is a jump."""
 
 from __future__ import annotations

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Python's built-in functions on numbers and objects, and their relatives in `operator` and `functools`."""
 
 from __future__ import annotations
@@ -25,10 +23,10 @@ from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements, run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import DictValue, Instance, ListValue
-from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import (
     UNBOUND,
     Array,
+    Traced,
     Union,
     class_of,
     is_number,
@@ -69,7 +67,7 @@ def _conversion(function: Callable[..., object], *methods: str) -> Callable[[Cal
     def register(handler: Callable[..., Traced]) -> None:
         def convert(*args: Traced, **keywords: Traced) -> Traced:
             if lookup.can_fold((*args, *keywords.values()), methods):
-                return evaluate(function, *args, **keywords)
+                return lookup.fold(function, *args, **keywords)
             if len(args) == 1 and not keywords and lookup.has_python_class(args[0]):
                 return _by_own_method(function, args[0], methods)
             return run_handler(handler, args, keywords)
@@ -187,7 +185,7 @@ def _divmod(x: Traced, y: Traced, /) -> Traced:
 def _pow(base: Traced, exp: Traced, mod: Traced = None) -> Traced:
     def modular(*operands: Traced) -> Traced:
         if lookup.can_fold(operands, ["__pow__", "__rpow__"]):
-            return evaluate(pow, *operands)
+            return lookup.fold(pow, *operands)
         if not all(class_of(x) is int for x in operands):
             raise refuse("pow() with a modulus on", *operands)
         return python_calls.call_number(int, pow, *operands)
@@ -209,7 +207,7 @@ implements(len, raw=True)(lambda x, /: sequences.length(x))
 
 
 class _Partial(Bound):
-    cls: type = functools.partial
+    cls = functools.partial
 
 
 @implements(functools.partial, raw=True)

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """The common functions of `cmath`, by CPython's formulas. Infinities and NaNs follow C99, as in NumPy's ops."""
 
 from __future__ import annotations

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
 from jitcore.ir.values import TRUE, ZERO, Value, const, static
 from jitcore.runtime.calling import site_helpers
@@ -14,7 +13,7 @@ from jitcore.trace.boundary import exits, python_calls
 from jitcore.trace.boundary.outside_lists import Contents, OutsideList
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.join_types import NOTHING, NumberJoin
-from jitcore.trace.core import abstract
+from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value, try_to_fix
 from jitcore.trace.core.refusals import refuse
@@ -180,8 +179,7 @@ def get_item(x: Traced, key: Traced) -> Traced:
         key = _known_slice(key)
         if isinstance(x, iteration.Range):
             raise Unsupported("a slice of a range whose bounds are not constants")
-    result: Traced = evaluate(operator.getitem, x, key)
-    return result
+    return lookup.fold(operator.getitem, x, key)
 
 
 def _sliced(contents: Contents, key: slice) -> Contents:
@@ -245,8 +243,8 @@ def delete_item(x: Traced, key: Traced) -> None:
 # Operators
 
 
-def binary(name: str, x: Traced, y: Traced) -> Any:
-    """A traced value, or NotImplemented."""
+def binary(name: str, x: Traced, y: Traced) -> Traced:
+    """None unless Python defines the operator for these operands."""
     if name == "add" and isinstance(x, tuple) and isinstance(y, tuple):
         return (*x, *y)
     if name == "add" and isinstance(x, ListValue) and isinstance(y, ListValue):
@@ -262,7 +260,7 @@ def binary(name: str, x: Traced, y: Traced) -> Any:
         if any(isinstance(z, ListValue) and isinstance(contents_of(z), Columns) for z in (x, y)):
             return python_calls.call_number(bool, site_helpers.compare, name, x, y)
         return _compare(name, iteration.unpack(x), iteration.unpack(y))
-    return NotImplemented
+    return None
 
 
 def _repeat(sequence: Traced, times: Integer) -> Traced:

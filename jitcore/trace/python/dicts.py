@@ -31,6 +31,11 @@ def entries(x: Traced) -> dict[Hashable, Traced]:
     return items
 
 
+def pairs(x: Traced) -> list[tuple[Traced, Traced]]:
+    keyed: dict[Any, Traced] = entries(x)  # a key is a constant, and so stands for itself
+    return list(keyed.items())
+
+
 def _may_be_absent(value: Traced) -> bool:
     return any(option is UNBOUND for option in options_of(value))
 
@@ -51,16 +56,27 @@ def _uncertain_keys(x: DictValue) -> NoReturn:
 def _known_key(x: DictValue, key: Traced) -> Hashable:
     if not is_static(key):
         _ask_for_table(x)
+    return constant_key(key)
+
+
+def constant_key(key: Traced) -> Hashable:
     known = static_value(key, "a dict key")
     evaluate(hash, known)
     assert isinstance(known, Hashable)
     return known
 
 
-def from_pairs(pairs: Traced) -> Traced:
+def _require_hashable(key: Traced) -> None:
+    if not isinstance(key, Union) and not issubclass(class_of(key), Hashable):
+        fail(TypeError, f"unhashable type: {class_of(key).__name__!r}")
+    for part in key if isinstance(key, tuple) else ():
+        _require_hashable(part)
+
+
+def from_pairs(items: Traced) -> Traced:
     position, since = current().position, now()
     result = allocation_sites.record(new_dict({}), (position.node, position.caller), since)
-    iteration.for_each(pairs, lambda pair: abstract.set_item(result, *iteration.unpack(pair, 2)))
+    iteration.for_each(items, lambda pair: abstract.set_item(result, *iteration.unpack(pair, 2)))
     return result
 
 
@@ -74,8 +90,7 @@ def _with_key(x: DictValue, key: Traced, found: Callable[[Hashable], Traced], mi
     if is_static(key):
         known = _known_key(x, key)
         return missing() if inputs.item(x, known) is UNBOUND else found(known)
-    if not isinstance(key, Union) and not issubclass(class_of(key), Hashable):
-        fail(TypeError, f"unhashable type: {class_of(key).__name__!r}")
+    _require_hashable(key)
     items = inputs.contents(x).values
     if isinstance(key, Scalar) and not all(map(is_number, items.values())):
         try_to_fix(key.value, directly=True)

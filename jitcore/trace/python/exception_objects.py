@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Exceptions as values. One is built only when it leaves compiled code, so its parts are read off its recipe."""
 
 from __future__ import annotations
@@ -34,7 +33,8 @@ def of_check(error: type, site: sites.SiteInfo, payload: Sequence[Value]) -> Tra
 
     def value(template: sites.Template, cls: type = object) -> Traced:
         if isinstance(template, sites.Constant):
-            return template.value
+            constant: Traced = template.value
+            return constant
         if isinstance(template, sites.Payload):
             leaf = site.leaves[template.position]
             return number(payload[template.position], leaf.type if isinstance(leaf, abi.PythonScalar) else None)

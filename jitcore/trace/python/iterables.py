@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """What makes iterables: `range`, `zip`, `list` and their like, and the common parts of `itertools`."""
 
 from __future__ import annotations
@@ -10,26 +8,28 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from typing import TypeGuard
 
 import numpy as np
 
 from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Value, const, product
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.iteration import Indexed, Iterator
-from jitcore.trace.core import abstract
+from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import DictValue, Instance, new_dict
-from jitcore.trace.core.untyped import Traced
 from jitcore.trace.core.values import (
     DEAD,
     UNBOUND,
     Array,
     Int,
+    Traced,
     Union,
+    as_number,
     class_of,
     is_integer,
     is_static,
@@ -47,7 +47,7 @@ _ENDLESS = 2**62
 def _range(*args: Traced) -> Traced:
     bounds = [number(arrays.as_index(x), int) for x in args]
     if is_static(tuple(bounds)) or not 1 <= len(bounds) <= 3:
-        return evaluate(range, *bounds)
+        return lookup.fold(range, *bounds)
     start, stop, step = [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]
     current().inputs.expect_size(value_of(step))
     require(builder().apply("not_equal", value_of(step), 0), ValueError, "range() arg 3 must not be zero")
@@ -75,7 +75,7 @@ def _transformed(cls: type, rows: Iterator, change: Callable[[Traced], Traced]) 
     return Iterator(cls, lambda consume, stop: source(lambda row: consume(change(row)), stop))
 
 
-def _is_lazy(x: Traced) -> bool:
+def _is_lazy(x: Traced) -> TypeGuard[Iterator]:
     return isinstance(x, Iterator) and not isinstance(x.source, Indexed)
 
 
@@ -85,11 +85,12 @@ def _zip(*iterables: Traced, strict: Traced = False) -> Iterator:
     objects = [k for k, x in enumerate(iterables) if isinstance(x, Instance)]
     if len(objects) == 1 and not is_strict and not any(map(_is_lazy, iterables)):
         iterables = tuple(map(iteration.delegate, iterables))  # so that it sees what the loop does to its items
-    lazy = [k for k, x in enumerate(iterables) if _is_lazy(x)]
+    lazy = [(k, x) for k, x in enumerate(iterables) if _is_lazy(x)]
     if len(lazy) + bool(is_strict) > 1:
         raise Unsupported("a zip of two generators, or a strict zip of one", "make them lists")
     if lazy:
-        return _zip_lazily(iterables[: lazy[0]], iterables[lazy[0]], iterables[lazy[0] + 1 :])
+        k, generator = lazy[0]
+        return _zip_lazily(iterables[:k], generator, iterables[k + 1 :])
     b, sources = builder(), [sequences.indexed(x) for x in iterables]
     count = _shortest(sources) if sources else ZERO
     items = _combined(zip, count, lambda i: tuple(source.item(i) for source in sources), *sources)
@@ -115,14 +116,13 @@ def _zip_lazily(before: Sequence[Traced], generator: Iterator, after: Sequence[T
                     source.require_unchanged()
                 consume((*(source.item(i) for source in left), item, *(source.item(i) for source in right)))
 
-            i = value_of(taken.value)
+            i = value_of(as_number(taken.value))
             current().journal.set(taken, number(b.apply("add", i, 1), int))
             flow.branch(b.apply("less", i, _shortest(right)) if right else TRUE, row, lambda: None)
 
         def done() -> Value:
-            return b.apply(
-                "logical_or", stop() if stop else FALSE, b.apply("greater_equal", value_of(taken.value), limit)
-            )
+            has_enough = b.apply("greater_equal", value_of(as_number(taken.value)), limit)
+            return b.apply("logical_or", stop() if stop else FALSE, has_enough)
 
         iteration.for_each(generator, body, stop=stop if limit == const(_ENDLESS) else done)
 
@@ -167,7 +167,7 @@ def _islice(iterable: Traced, /, *bounds: Traced) -> Iterator:
 
     if (start, step) != (ZERO, ONE):
         rows = _filter(Intrinsic("islice", is_taken), rows)
-    return _transformed(itertools.islice, rows, operator.itemgetter(1))
+    return _transformed(itertools.islice, rows, lambda row: abstract.get_item(row, 1))
 
 
 @implements(itertools.repeat, raw=True)
@@ -187,7 +187,7 @@ def _reversed(sequence: Traced, /) -> Traced:
 
 @implements(map, raw=True)
 def mapped(function: Traced, first: Traced, /, *others: Traced) -> Iterator:
-    return _transformed(map, _zip(first, *others), lambda row: abstract.call(function, row, {}))
+    return _transformed(map, _zip(first, *others), lambda row: abstract.call(function, iteration.unpack(row), {}))
 
 
 @implements(filter, raw=True)
@@ -250,8 +250,13 @@ def _combinations(iterable: Traced, r: Traced) -> Iterator:
             if len(chosen) == length:
                 consume(chosen)
                 return
-            rest = Indexed(items.count - first, lambda i: first + i, items.mixed)
-            iteration.for_each(rest, lambda i: extend((*chosen, items.item(i)), i + 1), stop=stop)
+
+            def choose(position: Traced) -> None:
+                i = value_of(as_number(position))
+                extend((*chosen, items.item(i)), i + 1)
+
+            rest = Indexed(items.count - first, lambda i: number(first + i, int), items.mixed)
+            iteration.for_each(rest, choose, stop=stop)
 
         extend((), ZERO)
 

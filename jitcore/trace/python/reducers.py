@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Built-in functions that reduce an iterable to one value, and `sorted`."""
 
 from __future__ import annotations
@@ -20,9 +18,8 @@ from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
-from jitcore.trace.core.slots import ListValue, new_list
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import UNBOUND, Marker, Union, class_of, number, options_of, value_of
+from jitcore.trace.core.slots import Items, ListValue, new_list
+from jitcore.trace.core.values import UNBOUND, Marker, Traced, Union, class_of, is_number, number, options_of, value_of
 from jitcore.trace.lists import growable
 from jitcore.trace.python import containers, iterables, model_hooks, sequences
 
@@ -78,9 +75,9 @@ def _extreme(beats: str, /, *args: Traced, key: Traced = None, default: Traced =
     items = model_hooks.in_any_order(items) if key is None else items
 
     def better(old: Traced, new: Traced) -> Traced:
-        if class_of(old) is class_of(new) is int:
+        if class_of(old) is class_of(new) is int and is_number(old) and is_number(new):
             return number(builder().apply("maximum" if beats == "gt" else "minimum", value_of(old), value_of(new)), int)
-        ranks = (new, old) if key is None else (new[0], old[0])
+        ranks = (x if key is None else abstract.get_item(x, 0) for x in (new, old))
         return flow.branch(abstract.truth(abstract.binary(beats, *ranks)), lambda: new, lambda: old)
 
     def choose() -> Traced:
@@ -90,7 +87,7 @@ def _extreme(beats: str, /, *args: Traced, key: Traced = None, default: Traced =
             else iterables.mapped(Intrinsic("key", lambda x: (abstract.call(key, [x], {}), x)), items)
         )
         best = fold(Intrinsic("max" if beats == "gt" else "min", better), ranked, empty=ValueError)
-        return best if key is None else best[1]
+        return best if key is None else abstract.get_item(best, 1)
 
     if default is UNBOUND:
         return choose()
@@ -114,7 +111,7 @@ def _next(iterator: Traced, default: Traced = UNBOUND, /) -> Traced:
         return fail(StopIteration, "") if default is UNBOUND else default
 
     def advance(items: Indexed) -> Traced:
-        current().journal.set(iterator.skipped, iterator.skipped.value + 1)
+        current().journal.set(iterator.skipped, abstract.binary("add", iterator.skipped.value, 1))
         return items.item(const(0))
 
     def keep(item: Traced) -> Value:
@@ -140,9 +137,9 @@ def _sorted(iterable: Traced, /, *, key: Traced = None, reverse: Traced = False)
     positions = python_calls.call_vector(
         np.dtype(np.int64), count, "sorted", site_helpers.sorting_order, ranks, reverse
     )
-    if isinstance(known, list) and not containers.is_uniform(values := items.slot.value.values):
-        return new_list(containers.pick(values, builder().load(positions.value, [k])) for k in range(len(known)))
-    stored = growable.to_columns(items.slot.value)
+    if isinstance(contents := items.contents, Items) and not containers.is_uniform(values := contents.values):
+        return new_list(containers.pick(values, builder().load(positions.value, [k])) for k in range(len(values)))
+    stored = growable.to_columns(contents)
     if isinstance(known, list):
         return new_list(growable.read(stored, builder().load(positions.value, [k])) for k in range(len(known)))
     return ListValue(

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """What Python's own iterables hold: the count and the items of a list, a dict, a range or a string."""
 
 from __future__ import annotations
@@ -7,6 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import fits_int64
@@ -29,8 +28,7 @@ from jitcore.trace.core.context import builder, current, fail, require_machine_n
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, DictValue, Instance, ListValue, StoredList, new_list
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, Symbolic, Union, class_of, is_number, number, value_of
+from jitcore.trace.core.values import Array, Symbolic, Traced, Union, class_of, is_number, number, value_of
 from jitcore.trace.numpy.core import subscripts
 from jitcore.trace.python import containers, dicts, strings
 
@@ -100,7 +98,7 @@ def indexed(x: Traced) -> Indexed:
         case range() | Range():
             return _range(x)
         case tuple() | list() | frozenset():
-            return known_items(tuple(x))
+            return known_items(tuple[Any, ...](x))
         case enum.EnumMeta() if abstract.special_method(x, "__iter__") is None:
             return known_items(tuple(x))
         case Array():

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Strings and bytes that are known only at run time.
 
 Characters are code points, so loops over them are native. What makes a new string is left to Python.
@@ -21,12 +19,22 @@ from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, current, evaluate, require
+from jitcore.trace.core.context import builder, current, require
 from jitcore.trace.core.operator_names import COMPARISONS
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Retrace, Unsupported
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import Array, Character, Opaque, class_of, is_integer, is_static, number
+from jitcore.trace.core.values import (
+    Array,
+    Character,
+    Deferred,
+    Opaque,
+    Scalar,
+    Traced,
+    class_of,
+    is_integer,
+    is_static,
+    number,
+)
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import containers, sequences
 
@@ -51,7 +59,7 @@ def to_text(function: Callable[..., object], *args: Traced, cls: type = str) -> 
     """`function(*args)`, which gives text. A method of the user's may look at anything, so it runs at its own time."""
     if lookup.overrides(args, lookup.TEXT_METHODS):
         return python_calls.call_object(cls, function, *args)
-    return evaluate(function, *args) if is_static(args) else python_calls.deferred(cls, function, *args)
+    return lookup.fold(function, *args) if is_static(args) else python_calls.deferred(cls, function, *args)
 
 
 def _code_points(x: Traced) -> Array:
@@ -59,14 +67,14 @@ def _code_points(x: Traced) -> Array:
     return python_calls.call_vector(dtype, None, "encode", site_helpers.code_points, x, readonly=True)
 
 
-def with_codes(x: Traced) -> Opaque:
+def with_codes(x: Opaque | Deferred) -> Opaque:
     """The string, ready to be indexed."""
     made = x if isinstance(x, Opaque) else python_calls.call_object(x.cls, x.function, *x.args)
     made.codes = _code_points(made)
     return made
 
 
-def _codes_of(x: Traced) -> Array:
+def _codes_of(x: Opaque | Deferred) -> Array:
     trace = current()
     if isinstance(x, Opaque) and x.codes is not None:
         return x.codes
@@ -80,14 +88,16 @@ def _codes_of(x: Traced) -> Array:
 
 def characters(x: Traced) -> iteration.Indexed:
     def item(code: Traced) -> Traced:
-        return code if class_of(x) is bytes else chr(code) if is_static(code) else Character(code)
+        assert isinstance(code, Scalar | int)
+        return code if class_of(x) is bytes else chr(code) if isinstance(code, int) else Character(code)
 
     if isinstance(x, Character):
         return iteration.Indexed(const(1), lambda i: x)
-    if is_static(x):
+    if isinstance(x, str | bytes):
         current().inputs.scans_text(x)
         known = tuple(x if isinstance(x, bytes) else map(ord, x))
         return iteration.Indexed(const(len(known)), lambda i: item(containers.pick(known, i)))
+    assert isinstance(x, Opaque | Deferred)
     b, codes = builder(), _codes_of(x)
     return iteration.Indexed(codes.extents[0], lambda i: item(number(b.cast(b.load(codes.value, [i]), I64), int)))
 
@@ -98,7 +108,7 @@ def _code(x: Traced) -> Traced:
 
 
 def binary(name: str, x: Traced, y: Traced) -> Traced:
-    """NotImplemented unless Python defines the operator for these operands."""
+    """None unless Python defines the operator for these operands."""
     alike = class_of(x) is class_of(y)
     if alike and name in COMPARISONS:
         if _code(x) is not None and _code(y) is not None:
@@ -107,7 +117,7 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
     repeats = name == "mul" and (is_integer(x) or is_integer(y))
     if repeats or (name == "add" and alike) or (name == "mod" and is_text(x)):
         return to_text(getattr(operator, name), x, y, cls=class_of(x if is_text(x) else y))
-    return NotImplemented
+    return None
 
 
 def contains(container: Traced, item: Traced) -> Traced:
@@ -124,7 +134,7 @@ def method(x: Traced, name: str) -> Intrinsic:
     def call(*args: Traced, **keywords: Traced) -> Traced:
         given: Sequence[Any] = [sequences.materialized(arg) for arg in args]
         if cls in (bool, int):
-            return python_calls.call_number(cls, function, x, *given, **keywords)
+            return python_calls.call_number(cls, function, x, *given, outside=False, **keywords)
         return python_calls.call_object(cls, function, x, *given, **keywords)
 
     return Intrinsic(name, call)
@@ -141,4 +151,5 @@ def _chr(x: Traced, /) -> Traced:
     b = builder()
     valid = b.all([b.apply("greater_equal", code, 0), b.apply("less", code, 0x110000)])
     require(valid, ValueError, "chr() arg not in range(0x110000)")
-    return chr(x) if is_static(x) else Character(number(code, int))
+    known = number(code, int)
+    return chr(known) if isinstance(known, int) else Character(known)

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """The built-in `sum`. Since 3.12 it keeps track of rounding errors for as long as its total is a Python float."""
 
 from __future__ import annotations

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Asking what sort of thing a value is: `type`, `callable`, `isinstance` and `issubclass`."""
 
 from __future__ import annotations

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """NumPy's functions that take a Python function or an iterator. The common forms go to models."""
 
 from __future__ import annotations

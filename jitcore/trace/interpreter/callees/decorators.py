@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Calls through the standard decorators whose own code cannot be traced: caches, dispatch tables and error modes."""
 
 from __future__ import annotations

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Calls to functions that are constants. Each resolver knows one kind, and the first to give a handler is followed."""
 
 from __future__ import annotations
@@ -58,7 +57,7 @@ def with_plain(handler: Handler, args: Sequence[Traced], keywords: Keywords) -> 
     )
 
 
-def _compile_or_call(function: Callable[..., Any], own: Callable[..., Any] | None, leave: Handler) -> Handler:
+def _compile_or_call(function: Callable[..., Any], own: Callable[..., Traced] | None, leave: Handler) -> Handler:
     """Try the tracer's own version of a NumPy function. One that gives up has not written anything."""
 
     def attempt(args: Sequence[Traced], keywords: Keywords) -> Traced:

@@ -1,5 +1,3 @@
-# mypy: disable-error-code="arg-type,assignment,attr-defined,call-overload,index,list-item,misc"
-# mypy: disable-error-code="no-any-return,operator,return-value,type-var,union-attr,unused-ignore"
 """Traces a function that has no source, by running a copy of it on proxies for the traced values.
 
 The copy really runs, once, so only a path that needs no run-time decision can be followed. It reaches the outside
@@ -10,6 +8,7 @@ from __future__ import annotations
 
 import dis
 import inspect
+import operator
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,10 +20,9 @@ from jitcore.trace.core.context import current, static_value, try_to_fix
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS, UNARY
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Container, ListValue, new_dict, new_list
-from jitcore.trace.core.untyped import Traced
-from jitcore.trace.core.values import UNBOUND, Array, Union, is_number, is_static
+from jitcore.trace.core.values import UNBOUND, Array, Traced, Union, is_number, is_static
 from jitcore.trace.interpreter import attributes, calls, frames, operators
-from jitcore.trace.python import sequences
+from jitcore.trace.python import dicts, sequences
 
 MAX_ITEMS = 64  # of one loop
 MAX_STEPS = 5000  # operations in all
@@ -39,6 +37,8 @@ _HIDDEN = {
     "LOAD_BUILD_CLASS": "a class definition",
     **dict.fromkeys(["MATCH_CLASS", "MATCH_MAPPING", "MATCH_SEQUENCE"], "a match statement"),
 }
+
+_Copies = dict[int, tuple[Any, Container]]  # real lists and dicts by identity, each with its traced copy
 
 
 def _refuse(what: str) -> Unsupported:
@@ -108,25 +108,27 @@ class _Run(dict[str, Any]):
             raise _refuse("a value whose type is known only at run time")
         return _Proxy(self, x)
 
-    def unwrap(self, x: Any, made: dict[int, Traced]) -> Traced:
+    def unwrap(self, x: Any, made: _Copies) -> Traced:
         """`made` collects the traced copy of each real list and dict."""
         if type(x) is _Proxy:
             return _inside(x)[1]
         if type(x) in _REAL or type(x) is frozenset:
-            return x
+            constant: Traced = x
+            return constant
         if type(x) is tuple:
             return tuple(self.unwrap(item, made) for item in x)
         if type(x) is slice:
-            return slice(*self.unwrap((x.start, x.stop, x.step), made))
+            return slice(*(self.unwrap(bound, made) for bound in (x.start, x.stop, x.step)))
         if type(x) not in (list, dict):
             raise _refuse(f"passing on a {type(x).__name__}")
         if id(x) not in made:
-            items = self.unwrap(tuple(x.items() if type(x) is dict else x), made)
-            made[id(x)] = (
-                x,
-                new_list(items) if type(x) is list else new_dict({static_value(k, "a dict key"): v for k, v in items}),
-            )
+            made[id(x)] = x, self._copy(x, made)
         return made[id(x)][1]
+
+    def _copy(self, x: list[Any] | dict[Any, Any], made: _Copies) -> Container:
+        if isinstance(x, list):
+            return new_list(self.unwrap(item, made) for item in x)
+        return new_dict({dicts.constant_key(self.unwrap(k, made)): self.unwrap(v, made) for k, v in x.items()})
 
     def apply(self, operation: Callable[..., Traced], *operands: Any, raw: int = 0, keeps: bool = False) -> Any:
         """Trace one operation. The first `raw` operands are not the copy's. With `keeps` it may hold on to them."""
@@ -137,8 +139,8 @@ class _Run(dict[str, Any]):
         while frame.f_globals is not self:
             frame = frame.f_back
         current().position.line = frame.f_lineno
-        made: dict[int, Traced] = {}
-        values = self.unwrap(operands[raw:], made)
+        made: _Copies = {}
+        values = [self.unwrap(operand, made) for operand in operands[raw:]]
         for real, traced in made.values():
             current().freeze(traced)  # the real one would not see a change
             if keeps:
@@ -212,8 +214,8 @@ class _Proxy:
         return _inside(self)[0].apply(operators.contains, self, item)
 
     def __index__(self) -> int:
-        index: int = static_value(_inside(self)[1], "an index into a list or tuple").__index__()
-        return index
+        index: Any = static_value(_inside(self)[1], "an index into a list or tuple")
+        return operator.index(index)
 
     def __hash__(self) -> int:
         return hash(static_value(_inside(self)[1], "a dict key"))

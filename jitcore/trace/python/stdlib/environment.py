@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-any-return"
 """Questions about the process: its modules and its context variables. Guards ask each one again on every call."""
 
 from __future__ import annotations
@@ -14,7 +13,7 @@ import numpy as np
 
 from jitcore.runtime.calling.guards import Absent, Converted, Is, Item, Known
 from jitcore.trace.control import flow
-from jitcore.trace.core import abstract
+from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.context import current, evaluate, fail, static_value
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
@@ -111,4 +110,4 @@ def _can_be_found(name: str) -> bool:
 
 @implements(method="__array_namespace__")
 def _array_namespace(x: Traced, /, *, api_version: Traced = None) -> Traced:
-    return evaluate(np.empty(0).__array_namespace__, api_version=static_value(api_version, "`api_version`"))
+    return lookup.fold(np.empty(0).__array_namespace__, api_version=static_value(api_version, "`api_version`"))
