@@ -66,7 +66,7 @@ class _Analysis:
         return list(nodes_of(self.traced.sites[op.attrs["site"]].template))
 
     def _library_uses(self, op: Op) -> Iterator[tuple[Value, Value | None]]:
-        if op.kind is ops.CALL:
+        if isinstance(op.kind, ops.Call):
             texts = [x.value for x in self._site(op) if isinstance(x, sites.Constant) and type(x.value) is str]
             reveals = op.attrs["name"] in _ABOUT_MEMORY or any(text in _ORDERS_OF_MEMORY for text in texts)
             results = [None] if reveals else _arrays(op.results) if op.attrs.get("views") else []

@@ -59,7 +59,7 @@ class _Model:
         total = 0.0
         for op in region.ops:
             origin, own = op.loc[0], 0.0
-            if op.kind is ops.CALL:
+            if isinstance(op.kind, ops.Call):
                 total -= PYTHON_CALL * certain
             elif op.kind is ops.IF:
                 is_test = origin.op == "while"
@@ -91,6 +91,6 @@ class _Model:
         trips = [self.count(n) for _, n in op.kind.trip_counts(op)] or [UNKNOWN_COUNT]
         if each < 0 and not never_repeats:
             reason = Unsupported("a call to Python in each iteration of a loop that does little else", "use numbers")
-            reason.origin = next((x.loc[0] for x in op.walk() if x.kind is ops.CALL), op.loc[0])
+            reason.origin = next((x.loc[0] for x in op.walk() if isinstance(x.kind, ops.Call)), op.loc[0])
             raise Refused(reason, self.traced.guards, [])
         return each * (1 if never_repeats else trips[0])

@@ -29,12 +29,14 @@ from jitcore.passes.lower.outline_kernels import outline_kernels
 from jitcore.passes.lower.predicate_masks import predicate_masks
 from jitcore.passes.memory.plan_buffers import plan_buffers
 from jitcore.passes.pipeline import Pass
+from jitcore.passes.routines.lower_routines import lower_routines
 from jitcore.passes.schedule.apply import follow_schedule
 from jitcore.passes.schedule.names import name_loops
 from jitcore.passes.simplify.cse import cse
 from jitcore.passes.simplify.dce import dce
 from jitcore.passes.simplify.hoist_checks import hoist_checks
 from jitcore.passes.simplify.licm import licm
+from jitcore.passes.simplify.peel_invariants import peel_invariants
 from jitcore.passes.simplify.peephole import peephole
 from jitcore.passes.simplify.simplify_control import simplify_control
 
@@ -44,8 +46,10 @@ GPU_PIPELINE: list[Pass] = [
     dce,
     simplify_control,
     updates_to_maps,
+    peel_invariants,
     cse,  # before fusion, so that a mean computed twice is seen to be one
     dce,
+    lower_routines,  # before fusion too, which their loops take part in
     alias_analysis,  # only shows its findings, here where fusion is about to rely on them
     fuse_producers,
     cse,

@@ -120,10 +120,14 @@ def _structure(op: Op, numbers: dict[Var, int]) -> Hashable:
             return numbers.get(x, x)  # type: ignore[arg-type]
         return frozenset((frozenset((numbers.get(v, v), m.count(v)) for v in m), c) for m, c in x.terms().items())
 
+    def layout(type: ArrayType) -> Hashable:
+        return type.element, type.order, *map(value, type.shape + type.strides)
+
     regions = []
     for region in op.regions:
         numbers.update((arg, len(numbers)) for arg in region.args)
         regions.append((*(_structure(inner, numbers) for inner in region.ops), *map(value, region.yields)))
     numbers.update((result, len(numbers)) for result in op.results)
     attrs = tuple(item for item in op.attrs.items() if item[0] != "site")
-    return op.kind, tuple(map(value, op.operands)), attrs, tuple(regions), tuple(result.type for result in op.results)
+    types = tuple(layout(x.type) if isinstance(x.type, ArrayType) else x.type for x in op.results)
+    return op.kind, tuple(map(value, op.operands)), attrs, tuple(regions), types

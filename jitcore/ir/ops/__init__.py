@@ -6,7 +6,7 @@ They import the IR's data structure and `analysis`, and name the builder and the
 from jitcore.ir.analysis.aliasing import Access, Alias
 from jitcore.ir.ops.array import ASSIGN, MAP, MATMUL, NONZERO, SEARCH
 from jitcore.ir.ops.base import KINDS, Effects, OpKind, effects_of, needs_calling_thread
-from jitcore.ir.ops.calls import CALL, CHECK, COARSE_CLOCK, FLUSH, PUBLISH, RETURN
+from jitcore.ir.ops.calls import CALL, CHECK, COARSE_CLOCK, FLUSH, PUBLISH, RETURN, Call
 from jitcore.ir.ops.control import FOR, FORALL, IF, KERNEL, LOOP
 from jitcore.ir.ops.elementwise import CAST, SELECT, UFUNCS, Ufunc
 from jitcore.ir.ops.memory import (
@@ -22,12 +22,13 @@ from jitcore.ir.ops.memory import (
     VIEW,
     VOLATILE_LOAD,
 )
+from jitcore.ir.ops.routines import ARGSORT, FFT, LINALG, ROUTINE, SORT, TOTAL_ROUTINE, Routine
 from jitcore.ir.ops.scalar import COMPLEX, EXACT, IMAG, LIKELY, MULTIPLY_ADD, REAL, UNDEFINED, WITHIN
 
 __all__ = [
-    "ALLOC", "ASSIGN", "CALL", "CAST", "CHECK", "COARSE_CLOCK", "COMPLEX", "EXACT", "FLUSH", "FOR", "FORALL", "IF",
-    "IMAG", "KERNEL", "KINDS", "LIKELY", "LOAD", "LOOP", "MAP", "MATMUL", "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH",
-    "PUBLISH", "REAL", "REINTERPRET", "RELEASE", "RETAIN", "RETURN", "SEARCH", "SELECT", "STORE", "UFUNCS", "UNDEFINED",
-    "UNPIN", "VIEW", "VOLATILE_LOAD", "WITHIN", "Access", "Alias", "Effects", "OpKind", "Ufunc", "effects_of",
-    "needs_calling_thread",
+    "ALLOC", "ARGSORT", "ASSIGN", "CALL", "CAST", "CHECK", "COARSE_CLOCK", "COMPLEX", "EXACT", "FFT", "FLUSH", "FOR",
+    "FORALL", "IF", "IMAG", "KERNEL", "KINDS", "LIKELY", "LINALG", "LOAD", "LOOP", "MAP", "MATMUL", "MULTIPLY_ADD",
+    "NONZERO", "PIN", "PREFETCH", "PUBLISH", "REAL", "REINTERPRET", "RELEASE", "RETAIN", "RETURN", "ROUTINE", "SEARCH",
+    "SELECT", "SORT", "STORE", "TOTAL_ROUTINE", "UFUNCS", "UNDEFINED", "UNPIN", "VIEW", "VOLATILE_LOAD", "WITHIN",
+    "Access", "Alias", "Call", "Effects", "OpKind", "Routine", "Ufunc", "effects_of", "needs_calling_thread",
 ]  # fmt: skip

@@ -185,7 +185,7 @@ class Inputs(OutsideState):
 
 def _is_library_function(value: Any) -> bool:
     cls = type(value)
-    if id(value) in FUNCTIONS or (cls is types.FunctionType and is_scipy_function(value)):
+    if id(value) in FUNCTIONS or is_scipy_function(value):
         return True
     if cls is types.BuiltinFunctionType:
         return isinstance(value.__self__, types.ModuleType | types.NoneType | np.ufunc)

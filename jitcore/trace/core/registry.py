@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Traced
 
-Result = TypeVar("Result", bound=Traced)
+Result = TypeVar("Result")
 Handler = TypeVar("Handler", bound=Callable[..., Traced])
 
 

@@ -97,7 +97,8 @@ def compare(line, size_optimizations, tolerance):
     """Assert that the line compiles with nothing left to NumPy, and behaves as it does there."""
     function, build = program(line)
     traced = trace(function, build(), {}, SizeHistory(size_optimizations)).function
-    assert {op.attrs["name"] for op in traced.body.walk() if op.kind is ops.CALL} <= {"warn"}  # NumPy's ComplexWarning
+    calls = {op.attrs["name"] for op in traced.body.walk() if isinstance(op.kind, ops.Call)}
+    assert calls <= {"warn"}  # NumPy's ComplexWarning
     compiled = jitcore.jit(function, strict=True, size_optimizations=size_optimizations, cache=False)
     with warnings.catch_warnings(action="ignore"):
         assert_same_call(compiled, function, build, tolerance)

@@ -59,5 +59,5 @@ def _copy(hints: Hints) -> Hints:
 def _pays(built: Sequence[Op]) -> bool:
     """Around a routine of the library's own there is little left to fuse."""
     inner = [op for outer in built for op in outer.walk()]
-    calls = [op for op in inner if op.kind is ops.CALL and any(isinstance(x.type, ArrayType) for x in op.results)]
-    return not calls and len(inner) <= MAX_OPS
+    results = [x for op in inner if isinstance(op.kind, ops.Call) for x in op.results]
+    return not any(isinstance(x.type, ArrayType) for x in results) and len(inner) <= MAX_OPS

@@ -35,7 +35,7 @@ def checked(
 ) -> T:
     """`compute()`, which compiles `function(*args, **keywords)`."""
     given = [*args, *keywords.values()]
-    if not _are_trapped() or _is_repeated.get() or not all(map(_is_data, given)):
+    if not are_trapped() or _is_repeated.get() or not all(map(_is_data, given)):
         return compute()
     region, before = builder().region, [_copied(x) for x in given]
     start = len(region.ops)
@@ -47,7 +47,7 @@ def checked(
     built = region.ops[start:]
     kinds = {inner.kind for op in built for inner in op.walk() if inner.attrs.get("name") != "warn"}
     is_only_view = kinds.isdisjoint(_ARITHMETIC) and any(isinstance(x, Array) and x.ndim for x in given)
-    if ops.CALL not in kinds and not is_only_view:
+    if not any(isinstance(kind, ops.Call) for kind in kinds) and not is_only_view:
         passed = before if any(ops.effects_of(op) & ops.Effects.WRITES for op in built) else given
         named = dict(zip(keywords, passed[len(args) :], strict=True))
         flow.branch(
@@ -65,11 +65,11 @@ def checked_operator(compute: Callable[[], T], name: str, x: Traced, y: Traced) 
 def check_store(dtype: DType, value: Traced) -> None:
     """The value has been assigned to elements of this dtype."""
     source = arrays.dtype_of(value) if is_operand(value) else dtype
-    if source.kind in "fc" and not np.can_cast(source, dtype) and _are_trapped() and not _is_repeated.get():
+    if source.kind in "fc" and not np.can_cast(source, dtype) and are_trapped() and not _is_repeated.get():
         _repeat(float_errors.store_as, [dtype, value], {})
 
 
-def _are_trapped() -> bool:
+def are_trapped() -> bool:
     trapped = float_errors.are_trapped()
     current().inputs.guard(guards.FloatErrors(trapped))
     return trapped

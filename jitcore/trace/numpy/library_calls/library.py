@@ -7,27 +7,32 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jitcore.ir.values import Value
-from jitcore.runtime.calling import guards, site_helpers
+from jitcore.ir import ops
+from jitcore.ir.graph import Op
+from jitcore.ir.types import OBJECT
+from jitcore.runtime.calling import abi, guards, site_helpers
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_list
-from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Scalar, Traced, Union, is_integer, is_operand
+from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Scalar, Traced, Union, is_integer, is_static
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.library_calls import tables
+from jitcore.trace.numpy.core.arrays import Shape
+from jitcore.trace.numpy.elementwise import error_modes
+from jitcore.trace.numpy.library_calls import shape_rules, tables
 from jitcore.trace.numpy.library_calls.probe import RANDOM_OBJECTS, Findings, Probe
+from jitcore.trace.numpy.library_calls.shape_rules import Signature
 from jitcore.trace.numpy.random import fused_uniform, scalar_draws
 
 Keywords = Mapping[str, Traced]
-Shape = Sequence[Value] | None
 
 _GLOBAL_ALIASES = {"ranf": "random_sample", "sample": "random_sample"}  # plain functions that use the global state
 
@@ -102,21 +107,25 @@ class _LibraryCall:
         if self.name in tables.EFFECTS:
             python_calls.Result().emit(boxer, self._template(boxer), label, outside=True)
             return None
-        findings = self.probe()
+        signature, findings = self.signature(), self.probe()
         if self.name in tables.ABOUT_TYPES:
             known: Traced = findings.result
             return known
-        expected, template = _Expectation(self.name, findings, self.shape()), self._template(boxer)
+        expected = _Expectation(self.name, findings, signature.shapes if signature else [self.shape()])
+        template = plain = self._template(boxer)
         if self.name in tables.REAL_OR_COMPLEX:
             template = Apply(site_helpers.real_and_complex, [template])
         value, orders = expected.describe(findings.result, python_calls.RESULT)
-        views = expected.has_arrays and not self.is_fresh()
+        views = expected.has_arrays and signature is None
         if expected.has_arrays:
             passed = [Payload(k) for k, x in enumerate(boxer.payload) if views and x in expected.passed]
             template = Apply(site_helpers.packed, [template, Constant(orders), *passed])
         written = [x.value for x in (*findings.written, *self._outputs()) if isinstance(x, Array)]
         writes = tuple(k for k, x in enumerate(boxer.payload) if x in written)
         expected.result.emit(boxer, template, label, writes=writes, views=views, outside=self.is_outside)
+        if signature and _is_pure(op := expected.result.op):
+            op.kind = signature.kind
+            op.attrs |= {} if op.kind is ops.CALL else {"form": _spelling(plain, boxer.leaves), **signature.attrs}
         if self.name in tables.REAL_OR_COMPLEX:
             assert isinstance(value, tuple) and isinstance(value[0], Scalar)
             return Union(value[0].value, value[1:])
@@ -140,30 +149,56 @@ class _LibraryCall:
         trial = both_ways if self.name in tables.REAL_OR_COMPLEX else self.trial
         return Probe(self.name, trial, self.args, self.keywords).run()
 
-    def is_fresh(self) -> bool:
-        """Whether the results never view an argument. No probe can show that: `np.diff(x, n)` does when n is 0."""
-        return self.name in tables.FRESH or (self.name.startswith("fft.") and "out" not in self.keywords)
+    def signature(self) -> Signature | None:
+        """What is certain of a call whose results are new arrays.
 
-    def shape(self) -> Shape:
-        """The shape of the result, where it is certain."""
+        No probe can show that they are: `np.diff(x, n)` gives a view when n is 0.
+        """
+        if signature := shape_rules.signature_of(self.name, self.args, self.keywords):
+            return signature
+        is_fresh = self.name in tables.FRESH or not _holds_arrays([*self.args, *self.keywords.values()])
+        return Signature(ops.ROUTINE, [self.shape()]) if is_fresh else None
+
+    def shape(self) -> Shape | None:
+        """That of the first result, where it is an argument's."""
         position = tables.SHAPE_FROM.get(self.name, len(self.args))
-        resizes = self.name.startswith("fft.") and (len(self.args) > 1 or {"n", "s"} & self.keywords.keys())
-        batched = position > 0 and len(self.args) > 1 and getattr(self.args[0], "ndim", 0) > 2
-        if position < len(self.args) and isinstance(model := self.args[position], Array) and not (resizes or batched):
-            return model.extents
-        return None
+        return x.extents if position < len(self.args) and isinstance(x := self.args[position], Array) else None
+
+
+def _is_pure(call: Op) -> bool:
+    """An object may be a generator, or the outcome of a first try at a call whose errors are caught."""
+    has_objects = any(x.type is OBJECT for x in (*call.operands, *call.results))
+    return not (has_objects or {"writes", "outside"} & call.attrs.keys() or error_modes.are_trapped())
+
+
+def _holds_arrays(x: Traced) -> bool:
+    return any(map(_holds_arrays, x)) if isinstance(x, tuple | list) else not (is_static(x) or isinstance(x, Scalar))
+
+
+def _spelling(template: Template, leaves: Sequence[abi.Leaf]) -> str:
+    """Text that is the same only for calls that do the same with their payload."""
+    if isinstance(template, Apply):
+        args = [_spelling(x, leaves) for x in template.args]
+        args += [f"{key}={_spelling(x, leaves)}" for key, x in template.keywords.items()]
+        return f"{_spelling(Constant(template.function), leaves)}({', '.join(args)})"
+    if isinstance(template, Payload):
+        return f"{'py' * isinstance(leaves[template.position], abi.PythonScalar)}${template.position}"
+    assert isinstance(template, Constant)
+    if isinstance(x := template.value, np.generic):
+        return f"{x.dtype}({x.item()!r})"  # its own text depends on the print options
+    if isinstance(x, tuple):
+        return f"({''.join(f'{_spelling(Constant(item), leaves)},' for item in x)})"
+    return f"{getattr(x, '__module__', 'ufunc')}.{x.__name__}" if hasattr(x, "__name__") else repr(x)
 
 
 class _UfuncCall(_LibraryCall):
-    def is_fresh(self) -> bool:
-        return True
-
-    def shape(self) -> Shape:
+    def signature(self) -> Signature | None:
         assert isinstance(self.target, np.ufunc)
-        operands = [x for x in self.args if is_operand(x)]
-        if self.target.signature or self.keywords or len(operands) < len(self.args):
-            return None
-        return arrays.broadcast_shapes(*map(arrays.extents_of, operands))
+        signature = shape_rules.of_ufunc(self.target, self.args, self.keywords) or Signature(ops.ROUTINE)
+        # One that a user has compiled may have effects, and need not have a name of its own.
+        homes = (sys.modules.get(module) for module in ("numpy", "scipy.special._ufuncs"))
+        is_known = any(getattr(home, self.name, None) is self.target for home in homes)
+        return signature if is_known else signature._replace(kind=ops.CALL)
 
 
 class _Draw(_LibraryCall):
@@ -174,10 +209,10 @@ class _Draw(_LibraryCall):
             raise Unsupported("shuffling a list", "shuffle an array instead")
         return Probe(self.name, self.trial, self.args, self.keywords, shrink=self.name != "random.spawn").run()
 
-    def is_fresh(self) -> bool:
-        return True
+    def signature(self) -> Signature | None:
+        return Signature(ops.CALL, [self.shape()])
 
-    def shape(self) -> Shape:
+    def shape(self) -> Shape | None:
         if self.name in ("random.rand", "random.randn"):
             size: Traced = tuple(self.args)
         else:
@@ -192,8 +227,8 @@ class _Draw(_LibraryCall):
 class _Expectation:
     """Turns a probe's result into traced values, the guards that check them, and the memory orders to ask for."""
 
-    def __init__(self, name: str, findings: Findings, shape: Shape) -> None:
-        self.name, self.findings, self.shape = name, findings, shape
+    def __init__(self, name: str, findings: Findings, shapes: Sequence[Shape | None]) -> None:
+        self.name, self.findings, self.shapes = name, findings, iter(shapes)
         self.result = python_calls.Result()
         self.passed = {x.value for x in findings.samples.arrays}
         self.has_arrays = False
@@ -224,7 +259,7 @@ class _Expectation:
         self.has_arrays = True
         order, _ = guards.layout_of(example)
         packed = example.flags.writeable and not self.findings.viewed(example)
-        known = self.shape is not None and len(self.shape) == example.ndim
-        shape = self.shape if self.shape and known else [None] * example.ndim
+        known = next(self.shapes, None)
+        shape = known if known is not None and len(known) == example.ndim else [None] * example.ndim
         array = self.result.array(path, example.dtype, shape, order, packed, readonly=not example.flags.writeable)
         return array, order if packed else None

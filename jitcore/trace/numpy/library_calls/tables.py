@@ -86,18 +86,21 @@ REAL_OR_COMPLEX = (
     | _names("arccos arcsin arctanh log log10 log2 logn power sqrt", "emath.")
 )
 
-# The position of the argument whose shape the result has, when their ranks agree and no length is asked for.
+# The position of the argument whose shape the result has, when their ranks agree. `shape_rules` has the other shapes.
 SHAPE_FROM = {
-    **dict.fromkeys(_names("sort argsort partition argpartition ndarray.argsort ndarray.argpartition"), 0),
-    **dict.fromkeys(_names("digitize i0 interp isin nan_to_num sinc unwrap"), 0),
-    **dict.fromkeys(_names("fft ifft fft2 ifft2 fftn ifftn fftshift ifftshift", "fft."), 0),
-    **dict.fromkeys(_names("cholesky inv", "linalg."), 0),
-    **dict.fromkeys(_names("searchsorted ndarray.searchsorted linalg.solve"), 1),
+    **dict.fromkeys(_names("partition argpartition ndarray.argpartition digitize i0 interp isin nan_to_num"), 0),
+    **dict.fromkeys(_names("sinc unwrap sort argsort ndarray.argsort fft.fftshift fft.ifftshift"), 0),
+    **dict.fromkeys(_names("searchsorted ndarray.searchsorted"), 1),
 }
 
-# They never return a view of an argument, whatever its size. Nor do ufuncs, transforms and random draws.
-FRESH = _names("argsort argpartition convolve correlate digitize interp isin partition searchsorted sort") | _names(
-    "cholesky eigh eigvalsh inv lstsq pinv qr solve svd", "linalg."
+# They never return a view of an argument, whatever its size. Nor do ufuncs, draws and calls that have a shape rule.
+FRESH = (
+    _names("argsort argpartition lexsort partition sort sort_complex searchsorted digitize")
+    | _names("intersect1d isin setdiff1d setxor1d union1d unique unique_all unique_counts unique_inverse unique_values")
+    | _names("median nanmedian percentile nanpercentile quantile nanquantile corrcoef cov")
+    | _names("convolve correlate i0 interp polyfit vander")
+    | _names("cholesky cond det eigh eigvalsh inv lstsq matrix_rank pinv qr slogdet solve svd svdvals", "linalg.")
+    | _names("fft ifft rfft irfft hfft ihfft", "fft.")
 )
 
 _PREFIXES = {**_PURE_MODULES, **{f"numpy.{name}": f"{name}." for name in ("polynomial", "random", "testing")}}

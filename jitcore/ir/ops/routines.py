@@ -1,0 +1,72 @@
+"""The routines of NumPy and SciPy that are pure functions of their operands: sorts, transforms, factorisations.
+
+Each op still holds the `call` that computes it, and `lower_routines` makes it that call unless it knows a better way.
+Until then, passes may remove and merge these ops, and need not store an operand for Python's sake.
+"""
+
+from __future__ import annotations
+
+from jitcore.ir.analysis.aliasing import Alias
+from jitcore.ir.attributes import BOOLEAN, INTEGER, STRING, one_of, required, tuple_of
+from jitcore.ir.graph import Op
+from jitcore.ir.ops.base import Effects
+from jitcore.ir.ops.calls import Call, Handover
+from jitcore.ir.types import ArrayType
+from jitcore.ir.values import Value
+
+CALL_ATTRIBUTES = ("name", "site", "words")
+
+
+class Routine(Call):
+    """Any such function. It may raise, so it runs even if nothing uses its results.
+
+    `form` spells the call with its constant arguments. Two ops of one form give the same for the same operands.
+    """
+
+    schema = Handover.schema.extended(name=required(STRING), form=STRING, words=tuple_of(INTEGER))
+    effects = Effects.READS | Effects.RAISES
+    alias = Alias.FRESH
+    keeps_operands = False
+    needs_calling_thread = True
+
+    @staticmethod
+    def arrays(op: Op) -> list[Value]:
+        """The distinct ones among its operands, in the order of the function's arguments."""
+        return list(dict.fromkeys(x for x in op.operands if isinstance(x.type, ArrayType)))
+
+
+class Total(Routine):
+    """One that cannot fail. What would make it do so is checked before it."""
+
+    effects = Effects.READS
+
+
+class Sort(Total):
+    """`sort array` and `argsort array`, along `axis`. NaN sorts last."""
+
+    schema = Total.schema.extended(axis=required(INTEGER), stable=BOOLEAN)
+
+
+class Fourier(Total):
+    """`fft array`, along `axes`. Where `real` names a side, the other holds half of the last of those axes.
+
+    `lengths` are those of the transforms, where they are constants. The array is padded or cut to fit them.
+    """
+
+    schema = Total.schema.extended(
+        axes=required(tuple_of(INTEGER)),
+        inverse=BOOLEAN,
+        real=one_of("input", "output"),
+        norm=one_of("backward", "ortho", "forward"),
+        lengths=tuple_of(INTEGER),
+    )
+
+
+class LinearAlgebra(Routine):
+    """The function `name` of `numpy.linalg`, of stacks of matrices. `upper` says which triangle it reads."""
+
+    schema = Routine.schema.extended(upper=BOOLEAN)
+
+
+ROUTINE, TOTAL_ROUTINE = Routine("routine"), Total("total_routine")
+SORT, ARGSORT, FFT, LINALG = Sort("sort"), Sort("argsort"), Fourier("fft"), LinearAlgebra("linalg")

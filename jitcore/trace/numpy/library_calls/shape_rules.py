@@ -1,0 +1,258 @@
+"""For each pure routine that has them: the op that it becomes, and the shapes of its results.
+
+A rule takes the routine's own arguments. One that lacks a keyword, or raises `Unsupported`, leaves the shapes to be
+read at run time. It need not be right for arguments that make the routine raise, unless its op is one that cannot fail.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from jitcore.ir import ops
+from jitcore.ir.values import Value, product, static
+from jitcore.trace.core.context import builder, require
+from jitcore.trace.core.registry import run_handler
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.values import Array, Scalar, Traced, is_operand
+from jitcore.trace.numpy.core import arrays, options
+from jitcore.trace.numpy.core.arrays import Shape
+
+
+class Signature(NamedTuple):
+    """The results are new arrays. `shapes` has one item for each, in order, and any that it lacks are not known."""
+
+    kind: ops.OpKind
+    shapes: Sequence[Shape | None] = ()
+    attrs: Mapping[str, object] = {}
+
+
+Rule = TypeVar("Rule", bound=Callable[..., Signature])
+
+_RULES: dict[str, Callable[..., Signature]] = {}
+
+
+def signature_of(name: str, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Signature | None:
+    """`name` is as `tables.qualified_name` gives it."""
+    try:
+        return run_handler(_RULES[name], args, keywords) if name in _RULES else None
+    except Unsupported:
+        return None
+
+
+def of_ufunc(ufunc: np.ufunc, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Signature | None:
+    operands = [x for x in args if is_operand(x)]
+    if ufunc.signature or keywords or not len(operands) == len(args) == ufunc.nin:
+        return None
+    is_total = not any(isinstance(x, Scalar) and x.cls is int for x in operands)  # which may not fit the loop's type
+    shape = arrays.broadcast_shapes(*map(arrays.extents_of, operands))
+    return Signature(ops.TOTAL_ROUTINE if is_total else ops.ROUTINE, [shape] * ufunc.nout)
+
+
+def _rule(names: str, prefix: str = "") -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        _RULES.update({prefix + name: rule for name in names.split()})
+        return rule
+
+    return register
+
+
+def _array(x: Traced, least_rank: int = 1) -> Array:
+    if not isinstance(x, Array) or x.ndim < least_rank:
+        raise Unsupported("an argument of another kind")
+    return x
+
+
+def _axis(axis: Traced, x: Array) -> int:
+    if not -x.ndim <= (known := options.as_int(axis, "axis")) < x.ndim:
+        raise Unsupported("an axis that is out of range")
+    return known % x.ndim
+
+
+# Order
+
+
+def _sorting(op: ops.OpKind, a: Traced, axis: Traced = -1, kind: Traced = None, *, stable: Traced = None) -> Signature:
+    x = _array(a)
+    if kind is None:
+        is_stable = stable is not None and options.as_flag(stable, "stable")
+    elif stable is None:
+        is_stable = options.as_choice(kind, "kind", ("quicksort", "stable", "mergesort")) != "quicksort"
+    else:
+        raise Unsupported("both `kind` and `stable`")
+    if axis is None and x.ndim > 1:
+        return Signature(ops.TOTAL_ROUTINE, [[product(x.extents)]])
+    return Signature(op, [x.extents], {"axis": 0 if axis is None else _axis(axis, x), "stable": is_stable})
+
+
+_rule("sort")(functools.partial(_sorting, ops.SORT))
+_rule("argsort ndarray.argsort")(functools.partial(_sorting, ops.ARGSORT))
+
+
+@_rule("lexsort")
+def _lexsort(keys: Traced) -> Signature:
+    return Signature(ops.ROUTINE, [_array(keys[0]).extents] if isinstance(keys, tuple | list) and keys else [])
+
+
+@_rule("isin")
+def _isin(element: Traced, test_elements: Traced, *, invert: Traced = False) -> Signature:
+    options.as_flag(invert, "invert")
+    _array(test_elements)
+    return Signature(ops.TOTAL_ROUTINE, [_array(element).extents])
+
+
+@_rule("unique")
+def _unique(
+    ar: Traced, return_index: Traced = False, return_inverse: Traced = False, return_counts: Traced = False
+) -> Signature:
+    x = _array(ar)
+    index, inverse, _ = (options.as_flag(flag, "a flag") for flag in (return_index, return_inverse, return_counts))
+    return Signature(ops.TOTAL_ROUTINE, [None] * (1 + index) + [x.extents] * inverse)
+
+
+# Fourier transforms
+
+
+def _transform(name: str, x: Array, lengths: Sequence[Value] | None, axes: Sequence[int], norm: Traced) -> Signature:
+    """`name` is that of the transform along one axis."""
+    b, shape = builder(), list(x.extents)
+    if not axes or len(set(axes)) < len(axes) or len(lengths or axes) != len(axes):
+        raise Unsupported("these axes")
+    if name == "rfft" and x.dtype.kind == "c":
+        raise Unsupported("a complex argument")
+    scaling = "backward" if norm is None else options.as_choice(norm, "norm", ("backward", "ortho", "forward"))
+    if lengths is None:
+        lengths = [2 * shape[k] - 2 if name == "irfft" and k == axes[-1] else shape[k] for k in axes]
+    for axis, n in zip(axes, lengths, strict=True):
+        require(b.apply("greater", n, 0), ValueError, "Invalid number of FFT data points ({}) specified.", n)
+        shape[axis] = b.apply("floor_divide", n, 2) + 1 if name == "rfft" and axis == axes[-1] else n
+    attrs: dict[str, object] = {"axes": tuple(axes), "inverse": name.startswith("i"), "norm": scaling}
+    if name.endswith("rfft"):
+        attrs["real"] = "input" if name == "rfft" else "output"
+    if None not in (known := tuple(map(static, lengths))):
+        attrs["lengths"] = known
+    return Signature(ops.FFT, [shape], attrs)
+
+
+def _along_one(name: str, a: Traced, /, n: Traced = None, axis: Traced = -1, norm: Traced = None) -> Signature:
+    x = _array(a)
+    return _transform(name, x, None if n is None else arrays.as_shape((n,)), [_axis(axis, x)], norm)
+
+
+def _along_several(name: str, usual: Traced, a: Traced, /, *args: Traced, **keywords: Traced) -> Signature:
+    def rule(s: Traced = None, axes: Traced = usual, norm: Traced = None) -> Signature:
+        x, facts = _array(a), builder().facts
+        if not (s is None or isinstance(s, tuple | list)) or (s is not None and axes is None):
+            raise Unsupported("these lengths")
+        if not (axes is None or isinstance(axes, tuple | list)):
+            raise Unsupported("these axes")
+        if s is not None and not all(x is not None and facts.nonnegative(arrays.as_index(x)) for x in s):
+            raise Unsupported("a length that may stand for the array's own")
+        chosen = range(x.ndim) if axes is None else [_axis(k, x) for k in axes]
+        if name == "irfft" and s is None and chosen and not facts.nonnegative(x.extents[chosen[-1]] - 2):
+            raise Unsupported("what may be a single term, which NumPy refuses and SciPy does not")
+        return _transform(name, x, None if s is None else arrays.as_shape(s), chosen, norm)
+
+    return run_handler(rule, args, keywords)
+
+
+for _prefix in ("fft.", "scipy.fft."):
+    for _name in ("fft", "ifft", "rfft", "irfft"):
+        _rule(_name, _prefix)(functools.partial(_along_one, _name))
+        _rule(f"{_name}2", _prefix)(functools.partial(_along_several, _name, (-2, -1)))
+        _rule(f"{_name}n", _prefix)(functools.partial(_along_several, _name, None))
+
+
+# Linear algebra
+
+
+@_rule("inv", "linalg.")
+def _inverse(a: Traced) -> Signature:
+    return Signature(ops.LINALG, [_array(a, 2).extents])
+
+
+@_rule("cholesky", "linalg.")
+def _cholesky(a: Traced, /, *, upper: Traced = False) -> Signature:
+    return Signature(ops.LINALG, [_array(a, 2).extents], {"upper": options.as_flag(upper, "upper")})
+
+
+@_rule("det slogdet", "linalg.")
+def _determinant(a: Traced) -> Signature:
+    return Signature(ops.LINALG, [_array(a, 2).extents[:-2]] * 2)
+
+
+@_rule("eigh eigvalsh", "linalg.")
+def _symmetric_eigenvalues(a: Traced, UPLO: Traced = "L") -> Signature:
+    shape, is_upper = _array(a, 2).extents, options.as_choice(UPLO, "UPLO", ("L", "U")) == "U"
+    return Signature(ops.LINALG, [shape[:-1], shape], {"upper": is_upper})
+
+
+@_rule("solve", "linalg.")
+def _solve(a: Traced, b: Traced) -> Signature:
+    matrices, sides = _array(a, 2), _array(b)
+    if sides.ndim == 1:
+        return Signature(ops.LINALG, [matrices.extents[:-1]])
+    fits = matrices.ndim == 2 or matrices.extents[:-2] == sides.extents[:-2]
+    return Signature(ops.LINALG, [sides.extents] if fits else [])
+
+
+def _sides(a: Traced) -> tuple[Shape, Value, Value, Value]:
+    """The stack, the rows, the columns, and the fewer of those two."""
+    *stack, rows, columns = _array(a, 2).extents
+    return stack, rows, columns, builder().apply("minimum", rows, columns)
+
+
+@_rule("svd", "linalg.")
+def _svd(a: Traced, full_matrices: Traced = True, compute_uv: Traced = True) -> Signature:
+    stack, rows, columns, rank = _sides(a)
+    if not options.as_flag(compute_uv, "compute_uv"):
+        return Signature(ops.ROUTINE, [[*stack, rank]])
+    left, right = (rows, columns) if options.as_flag(full_matrices, "full_matrices") else (rank, rank)
+    return Signature(ops.ROUTINE, [[*stack, rows, left], [*stack, rank], [*stack, right, columns]])
+
+
+@_rule("qr", "linalg.")
+def _qr(a: Traced, mode: Traced = "reduced") -> Signature:
+    stack, rows, columns, rank = _sides(a)
+    chosen = options.as_choice(mode, "mode", ("reduced", "complete", "r"))
+    inner = rows if chosen == "complete" else rank
+    return Signature(ops.ROUTINE, [[*stack, rows, inner], [*stack, inner, columns]][chosen == "r" :])
+
+
+@_rule("pinv", "linalg.")
+def _pseudo_inverse(a: Traced, rcond: Traced = None) -> Signature:
+    stack, rows, columns, _ = _sides(a)
+    return Signature(ops.ROUTINE, [[*stack, columns, rows]] if not isinstance(rcond, Array | list | tuple) else [])
+
+
+# SciPy's take further arguments by position, with which a result is written over an argument.
+
+
+@_rule("cholesky cho_factor", "scipy.linalg.")
+def _scipy_cholesky(a: Traced, lower: Traced = False, *, check_finite: Traced = True) -> Signature:
+    return Signature(ops.ROUTINE, [_array(a, 2).extents])
+
+
+@_rule("inv", "scipy.linalg.")
+def _scipy_inverse(a: Traced, *, check_finite: Traced = True) -> Signature:
+    return Signature(ops.ROUTINE, [_array(a, 2).extents])
+
+
+@_rule("solve_triangular solve", "scipy.linalg.")
+def _scipy_solve(a: Traced, b: Traced, **keywords: Traced) -> Signature:
+    known = {"trans", "lower", "unit_diagonal", "check_finite", "assume_a"}
+    if not keywords.keys() <= known or _array(a, 2).ndim > 2 or _array(b).ndim > 2:
+        raise Unsupported("these arguments")
+    # With a matrix of one element, `solve` takes a vector for many right sides, and an empty side may lose an axis.
+    is_plain = all(builder().facts.nonnegative(n - 2) for n in (*_array(a).extents, *_array(b).extents))
+    return Signature(ops.ROUTINE, [_array(b).extents] * is_plain)
+
+
+@_rule("cho_solve", "scipy.linalg.")
+def _cholesky_solve(c_and_lower: Traced, b: Traced, *, check_finite: Traced = True) -> Signature:
+    if not (isinstance(c_and_lower, tuple) and len(c_and_lower) == 2):
+        raise Unsupported("these arguments")
+    return _scipy_solve(c_and_lower[0], b)
