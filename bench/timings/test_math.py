@@ -13,7 +13,7 @@ from pytest_benchmark.fixture import BenchmarkFixture
 
 from jitcore.backends.llvm.elementwise import constant_power
 from jitcore.toolchain.target import host
-from tests.backends.elementwise.harness import Loops, operation
+from tests.backends.llvm.elementwise.harness import Loops, operation
 
 SIZE = 32768
 UNROLL = 2

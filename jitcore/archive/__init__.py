@@ -1,1 +1,4 @@
-"""Saved programs. docs/archives.md describes the format. Only `saving` and `capture` need the tracer."""
+"""Saved programs: `save`, `load` and their file format, which docs/archives.md describes.
+
+It may import `api` and everything below it. Only saving needs the tracer.
+"""

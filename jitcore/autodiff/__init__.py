@@ -1,6 +1,6 @@
-"""Reverse-mode differentiation of array IR. `reverse.gradient.value_and_gradients` is the entry point.
+"""Reverse-mode differentiation of array IR. `gradient.value_and_gradients` is the entry point.
 
-The modules here prepare a region and find what is active in it, `reverse` sweeps it, and `rules` has each op's
-derivative. The result is array IR again, so it goes through the same passes as the user's code, and can itself be
-differentiated. It may import only `ir`.
+The modules here prepare a region and find what is active in it, and `derivatives` has each element-wise op's formula.
+`reverse` sweeps the region, and `rules` reverses the other ops. The result is array IR again, so it goes through the
+same passes as the user's code, and can itself be differentiated. It may import only `ir`.
 """

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from jitcore.autodiff.buffers import base, written
+from jitcore.autodiff.derivatives import formulas_of
 from jitcore.autodiff.refusal import NotDifferentiable
-from jitcore.autodiff.rules.scalar import formulas_of
 from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.control import Flow

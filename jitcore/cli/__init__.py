@@ -1,4 +1,7 @@
-"""The command line. Each command imports what it needs, so that `--help` and `cache` start at once."""
+"""The command line, with a module for each command.
+
+It may import every other package. Each command imports what it needs, so that `--help` and `cache` start at once.
+"""
 
 from __future__ import annotations
 

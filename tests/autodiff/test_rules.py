@@ -7,7 +7,7 @@ import pytest
 import sympy as sp
 
 import jitcore
-from jitcore.autodiff.rules.scalar import RULES
+from jitcore.autodiff.derivatives import RULES
 from jitcore.ir import ops
 from jitcore.ir.ops.elementwise import Libm
 from tests.autodiff.differences import check_gradient

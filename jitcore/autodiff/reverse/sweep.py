@@ -8,13 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, derivatives
 from jitcore.autodiff.activity import Activity
 from jitcore.autodiff.reverse.adjoints import Adjoint
 from jitcore.autodiff.reverse.primal import Primal
 from jitcore.autodiff.reverse.tapes import Journal
 from jitcore.autodiff.reverse.transpose import Read
-from jitcore.autodiff.rules import scalar
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region, producer
@@ -133,9 +132,11 @@ class Sweep:
         if (adjoint := self.finished(op.result)) is None:
             return
         result, operands = self.primal.value(op.result), self.primal.values(op.operands)
-        active = [k for k, formula in enumerate(scalar.formulas_of(op)) if formula and op.operands[k] in self.activity]
+        active = [
+            k for k, formula in enumerate(derivatives.formulas_of(op)) if formula and op.operands[k] in self.activity
+        ]
         for k in active:
-            gain = scalar.contribution(self.b, op, k, adjoint, result, operands, is_linear=len(active) == 1)
+            gain = derivatives.contribution(self.b, op, k, adjoint, result, operands, is_linear=len(active) == 1)
             self.add(op.operands[k], gain)
 
     def rewind(self, op: Op) -> None:

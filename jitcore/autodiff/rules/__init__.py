@@ -1,1 +1,4 @@
-"""The derivative of each family of ops. It may import `autodiff` and `ir`."""
+"""How loops, branches, memory accesses and products are reversed.
+
+It may import `reverse` and what that imports.
+"""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeGuard
 
+from jitcore.autodiff.gradient import value_and_gradients
 from jitcore.autodiff.refusal import NotDifferentiable
-from jitcore.autodiff.reverse.gradient import value_and_gradients
 from jitcore.ir.graph import Region
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import jitcore
-from tests.backends.elementwise.harness import assert_all, edge_values, identical, random_bits
-from tests.backends.elementwise.names import DTYPES, NAMES, signatures
-from tests.backends.elementwise.test_against_numpy import agrees, inputs_for
+from tests.backends.llvm.elementwise.harness import assert_all, edge_values, identical, random_bits
+from tests.backends.llvm.elementwise.names import DTYPES, NAMES, signatures
+from tests.backends.llvm.elementwise.test_against_numpy import agrees, inputs_for
 
 pytestmark = [pytest.mark.usefixtures("gpu"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 

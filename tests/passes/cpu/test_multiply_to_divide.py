@@ -3,7 +3,7 @@ import pytest
 
 import jitcore
 from jitcore.passes.cpu.tune.multiply_to_divide import multiply_to_divide
-from tests.backends.elementwise.harness import edge_values, random_bits
+from tests.backends.llvm.elementwise.harness import edge_values, random_bits
 from tests.passes.checking import check_pass, find, run_pass
 
 

@@ -2,4 +2,6 @@
 
 A model is inlined like a helper of the user's, except that its ops and errors belong to the user's line. Whatever it
 lacks is refused, so it need only be right in what it has.
+
+It may import what `trace.python` may.
 """

@@ -11,7 +11,7 @@ import pytest
 from jitcore.backends.llvm.elementwise import Number, apply, cast, constant_power
 from jitcore.toolchain.builder import Val
 from jitcore.toolchain.target import AARCH64, AVX2, AVX512, Target, compile_assembly, optimize
-from tests.backends.elementwise.harness import (
+from tests.backends.llvm.elementwise.harness import (
     Body,
     Loops,
     assert_all,
@@ -22,7 +22,7 @@ from tests.backends.elementwise.harness import (
     operation,
     random_bits,
 )
-from tests.backends.elementwise.names import DTYPES, NAMES, signatures
+from tests.backends.llvm.elementwise.names import DTYPES, NAMES, signatures
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -1,6 +1,6 @@
 """Measures errors against higher precision.
 
-`python -m tests.backends.elementwise.accuracy` prints the table in docs/math.md.
+`python -m tests.backends.llvm.elementwise.accuracy` prints the table in docs/math.md.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import mpmath
 import numpy as np
 
-from tests.backends.elementwise.harness import Array, edge_values, evaluate, operation, random_bits, ulp_errors
+from tests.backends.llvm.elementwise.harness import Array, edge_values, evaluate, operation, random_bits, ulp_errors
 
 Sampler = Callable[[np.random.Generator, str, int], list[Array]]
 

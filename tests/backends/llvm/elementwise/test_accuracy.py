@@ -9,8 +9,8 @@ import pytest
 
 from jitcore.backends.llvm.elementwise import constant_power, sin_and_cos
 from jitcore.toolchain.target import AVX2, host
-from tests.backends.elementwise.accuracy import FUNCTIONS, Function, spread
-from tests.backends.elementwise.harness import (
+from tests.backends.llvm.elementwise.accuracy import FUNCTIONS, Function, spread
+from tests.backends.llvm.elementwise.harness import (
     Array,
     Loops,
     assert_all,

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from jitcore.backends.llvm.elementwise import cast
-from tests.backends.elementwise.harness import Loops, assert_all, edge_values, evaluate, identical, random_bits
-from tests.backends.elementwise.names import DTYPES
+from tests.backends.llvm.elementwise.harness import Loops, assert_all, edge_values, evaluate, identical, random_bits
+from tests.backends.llvm.elementwise.names import DTYPES
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pytest
 
-from tests.backends.elementwise.harness import (
+from tests.backends.llvm.elementwise.harness import (
     Array,
     Loops,
     all_pairs,
@@ -16,7 +16,7 @@ from tests.backends.elementwise.harness import (
     random_bits,
     ulp_errors,
 )
-from tests.backends.elementwise.names import APPROXIMATE, EXACT_IF_REAL, NAMES, signatures
+from tests.backends.llvm.elementwise.names import APPROXIMATE, EXACT_IF_REAL, NAMES, signatures
 
 
 def inputs_for(name: str, dtypes: str) -> list[Array]:
