@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jitcore.ir import ops
-from jitcore.ir.types import Type
+from jitcore.ir.types import DType, Type
 from jitcore.ir.values import FALSE, TRUE, Const, Interval, Value, Var
 from jitcore.runtime.calling import abi, guards, outside_objects, sites
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
@@ -42,13 +42,16 @@ from jitcore.trace.core.values import (
     Deferred,
     Marker,
     Opaque,
+    Operand,
     Scalar,
     Traced,
     Union,
     class_of,
     is_static,
     number,
+    value_of,
 )
+from jitcore.trace.core.wrappers import Wrapper
 from jitcore.trace.lists import growable
 
 
@@ -91,15 +94,16 @@ class Boxer:
     def _identified(self, value: Traced) -> Template:
         identities, identity = current().inputs.identities, None
         repeats = not self.deferred and self.destination is not ops.RETURN
-        if self.keeps and isinstance(value, Array):
-            identity = identities.of_array(value, self.destination, repeats=repeats)
+        array = value.view if isinstance(value, Wrapper) else value
+        if self.keeps and isinstance(array, Array):
+            identity = identities.of_array(array, self.destination, repeats=repeats)
         elif self.keeps and isinstance(value, Container) and value.path is None:
             if not value.allocation_sites.isdisjoint(current().inputs.packed):
                 raise Unsupported("handing out a row of a long list of lists", "copy it with list() first")
             identity = identities.of_container(value, self.destination, repeats=repeats)
         if identity is None:
             return self._box(value)
-        find = outside_objects.same_view if isinstance(value, Array) else outside_objects.same_object
+        find = outside_objects.same_view if isinstance(array, Array) else outside_objects.same_object
         return Apply(find, [self.box(_known_objects()), self.box(number(identity, int)), self._box(value)])
 
     def _box(self, value: Traced) -> Template:
@@ -109,6 +113,8 @@ class Boxer:
                 return self._leaf(scalar_leaf(value.cls), value.value)
             case Array():
                 return self._array(value)
+            case Wrapper():
+                return value.box(self)
             case Opaque():
                 self.shown += [] if self.keeps or value.example is None else [value.example]
                 return self._leaf(abi.Object(), value.value)
@@ -162,9 +168,13 @@ class Boxer:
         make = sites.make_instance if is_plain else outside_objects.instance_with_dict
         return Apply(make, [Constant(cls), self._box(attributes)])
 
-    def _array(self, x: Array) -> Template:
+    def box_as(self, x: Operand, dtype: DType) -> Template:
+        """An array or a NumPy scalar with the same bits and another dtype of that size."""
+        return self._array(x, dtype) if isinstance(x, Array) else self._leaf(abi.NumpyScalar(dtype), value_of(x))
+
+    def _array(self, x: Array, dtype: DType | None = None) -> Template:
         def boxed(whole: bool) -> Template:
-            return self._leaf(abi.Array(x.dtype, x.ndim, whole, x.readonly), x.value)
+            return self._leaf(abi.Array(x.dtype if dtype is None else dtype, x.ndim, whole, x.readonly), x.value)
 
         if isinstance(x.whole, Const):
             return boxed(x.whole == TRUE)

@@ -30,6 +30,7 @@ from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import DictValue, Instance
 from jitcore.trace.core.value_tree import put_together
 from jitcore.trace.core.values import NUMBER_TYPES, Array, Constant, Opaque, Scalar, Traced
+from jitcore.trace.core.wrappers import UNWRAPPERS
 
 MAX_READS = 10_000  # of items, attributes and variables in all
 SHORT_TEXT = 64  # a longer string that is passed in is data, and not an option
@@ -77,12 +78,10 @@ class Inputs(OutsideState):
             self._constants.append((value, value, path))
             return constant
         if leaf := guards.leaf_of(value):
-            word = self._read(path, leaf)
-            if isinstance(leaf, abi.Array):
-                return self._array(value, path, word)
-            parameter = self._parameter(NUMBER_TYPES[cls], word, value)
-            self.fixable[parameter] = path
-            return Scalar(parameter, cls)
+            return self.unbox(value, path, leaf)
+        for unwrap in UNWRAPPERS:
+            if (wrapper := unwrap(value, path)) is not None:
+                return wrapper
         self.guard(guards.Unreadable(path) if cls in (int, np.ndarray) else guards.TypeIs(path, cls))
         traced = self._structure(value, path)
         if isinstance(traced, tuple):
@@ -90,6 +89,15 @@ class Inputs(OutsideState):
         elif isinstance(traced, OuterFunction | Bound) and cls not in (types.FunctionType, types.MethodType):
             self.wrappers[traced] = value, path
         return traced
+
+    def unbox(self, example: Any, path: Path, leaf: abi.Leaf) -> Array | Scalar:
+        """A parameter for what the leaf reads at the path. `example` is that as a plain array or number."""
+        word = self._read(path, leaf)
+        if isinstance(leaf, abi.Array):
+            return self._array(example, path, word)
+        parameter = self._parameter(NUMBER_TYPES[type(example)], word, example)
+        self.fixable[parameter] = path
+        return Scalar(parameter, type(example))
 
     def _is_constant(self, path: Path) -> bool:
         owner = path.of.obj if isinstance(path, Attribute) and isinstance(path.of, Known) else None

@@ -35,6 +35,7 @@ from jitcore.trace.core.values import (
     number,
     value_of,
 )
+from jitcore.trace.core.wrappers import Wrapper
 
 Make = Callable[[Type, Interval | None], Value]  # gives the next leaf, of this type and range
 
@@ -251,7 +252,7 @@ def _significant_order(type: ArrayType) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class NodeJoin(JoinType):
-    """A tuple, a container's contents, or a container that was made inside the region."""
+    """A tuple, a wrapper, a container's contents, or a container that was made inside the region."""
 
     label: tuple[Any, ...]
     children: tuple[JoinType, ...]
@@ -406,6 +407,8 @@ def opened(value: Traced, child: Callable[[Traced], JoinType], time: int, met: s
         met.add(id(value))
     if parts := take_apart(value):
         node = NodeJoin(parts[0], tuple(map(child, parts[1])))
+        if isinstance(value, Wrapper):  # those with unlike parts stay apart, so that no part is ever a union
+            return replace(node, label=(*node.label, *(_key_among(part, []) for part in value.parts)))
         if isinstance(value, Container):
             return replace(node, allocation_sites=value.allocation_sites, has_identity=value.identity is not None)
         return node

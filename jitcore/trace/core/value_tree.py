@@ -22,6 +22,7 @@ from jitcore.trace.core.values import (
     is_number,
     is_static,
 )
+from jitcore.trace.core.wrappers import Wrapper
 
 NEVER, ALWAYS = -(2**62), 2**62  # times before and after everything
 
@@ -40,6 +41,8 @@ def take_apart(value: Traced) -> tuple[tuple[Any, ...], Sequence[Traced]] | None
             return (Entries, tuple(value.values)), tuple(value.values.values())
         case Character():
             return (Character,), (value.code,)
+        case Wrapper():
+            return (type(value), value.label), value.parts
         case Container():
             return (type(value), value.cls), (value.slot.value,)
     return None
@@ -50,6 +53,9 @@ def put_together(label: tuple[Any, ...], children: list[Traced]) -> Traced:
     if kind is tuple:
         record: tuple[Traced, ...] = tuple.__new__(details[0], children)
         return record
+    if issubclass(kind, Wrapper):
+        wrapper: Wrapper = kind.from_parts(details[0], children)
+        return wrapper
     if kind is Items:
         return Items(tuple(children))
     if kind is Entries:

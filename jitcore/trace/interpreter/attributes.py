@@ -36,6 +36,7 @@ from jitcore.trace.core.values import (
     is_python_number,
     is_static,
 )
+from jitcore.trace.core.wrappers import Wrapper
 from jitcore.trace.interpreter import descriptors, exceptions, instances
 from jitcore.trace.interpreter.descriptors import special_method
 from jitcore.trace.interpreter.instances import or_else
@@ -101,7 +102,7 @@ def _unless_missing(find: Callable[[], Traced]) -> Traced:
 
 def _has_built_in_method(x: Traced, name: str) -> bool:
     method = guards.member_of(class_of(x), name)
-    return type(method) is types.MethodDescriptorType or (isinstance(x, Opaque) and callable(method))
+    return type(method) is types.MethodDescriptorType or (isinstance(x, Opaque | Wrapper) and callable(method))
 
 
 def _find(x: Traced, name: str) -> Traced:
@@ -120,6 +121,8 @@ def _find(x: Traced, name: str) -> Traced:
         return _with_hooks(x, name)
     if name == "__class__":
         return type_checks.reported_class(x)
+    if isinstance(x, Wrapper):
+        return x.attribute(name)
     if isinstance(x, Accessor) and name in x.members:
         return x.members[name]
     if isinstance(x, OuterFunction):
@@ -279,6 +282,8 @@ def set_attribute(x: Traced, name: str, value: Traced) -> None:
     with current().operation("setattr"):
         if isinstance(x, Union):
             flow.split(x, lambda option: set_attribute(option, name, value))
+        elif isinstance(x, Wrapper):
+            flow.split(abstract.plain(value), lambda option: x.set_attribute(name, option))
         elif isinstance(x, Array) and name in ("real", "imag"):
             abstract.set_item(get_attribute(x, name), ..., value)
         elif isinstance(x, Array) and name == "shape":
@@ -315,4 +320,4 @@ def _setattr(x: Traced, name: Traced, value: Traced, /) -> None:
 
 
 def is_numpy_scalar_type(cls: Traced) -> bool:
-    return isinstance(cls, type) and issubclass(cls, np.number | np.bool_)
+    return isinstance(cls, type) and cls is not np.timedelta64 and issubclass(cls, np.number | np.bool_)

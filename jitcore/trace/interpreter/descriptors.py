@@ -18,6 +18,7 @@ from jitcore.trace.core.registry import FUNCTIONS
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor, Instance, ListValue
 from jitcore.trace.core.values import UNBOUND, Array, Traced, class_of, is_number, is_static, number
+from jitcore.trace.core.wrappers import Wrapper
 from jitcore.trace.interpreter import classes, instances
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import containers, type_checks
@@ -139,6 +140,9 @@ def special_method(x: Traced, name: str) -> Traced:
     """A method such as `__add__`, where the user's class defines one."""
     if isinstance(x, Accessor):
         return x.members.get(name)
+    if isinstance(x, Wrapper):
+        operation = x.special_method(name)
+        return operation and Intrinsic(name, operation, plain=True)
     if not lookup.has_python_class(x):
         return None
     found, cls = lookup.special(x, name), class_of(x)

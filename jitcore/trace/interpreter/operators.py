@@ -35,6 +35,7 @@ from jitcore.trace.core.values import (
     is_static,
     number,
 )
+from jitcore.trace.core.wrappers import Wrapper, as_arrays
 from jitcore.trace.interpreter import calls, overloads
 from jitcore.trace.interpreter.descriptors import special_method
 from jitcore.trace.numpy.core import arrays, subscripts, versions
@@ -71,6 +72,11 @@ def _converted(union: Traced, other: Traced) -> Traced:
 def _binary(name: str, x: Traced, y: Traced) -> Traced:
     if is_python_number(x) and is_python_number(y) and not (is_static(x) and is_static(y)):
         return numbers.binary(name, x, y)
+    if wrappers := [z for z in (x, y) if isinstance(z, Wrapper)]:
+        for wrapper in wrappers:
+            if (result := wrapper.binary(name, x, y)) is not NotImplemented:
+                return result
+        raise refuse(f"the operator {name} on", x, y)
     if overloads.applies(name, x, y):
         return overloads.binary(name, x, y, lambda: _built_in_binary(name, x, y))
     return _built_in_binary(name, x, y)
@@ -298,7 +304,7 @@ def get_item(x: Traced, key: Traced) -> Traced:
 
 def _get_item(x: Traced, key: Traced) -> Traced:
     if isinstance(x, Array):
-        return subscripts.get_item(x, key)
+        return subscripts.get_item(x, as_arrays(key))
     if id(x) in FUNCTIONS and not callable(x):  # np.mgrid and its like
         return calls.call(x, [key], {})
     if (special := special_method(x, "__getitem__")) is not None:
@@ -322,7 +328,7 @@ def set_item(x: Traced, key: Traced, value: Traced) -> None:
         if isinstance(x, Union):
             flow.split(x, lambda option: set_item(option, key, value))
         elif isinstance(x, Array):
-            flow.split_all([key, calls.plain(value)], lambda k, v: subscripts.set_item(x, k, v))
+            flow.split_all([key, calls.plain(value)], lambda k, v: subscripts.set_item(x, as_arrays(k), as_arrays(v)))
             error_modes.check_store(x.dtype, value)
         elif isinstance(x, ListValue | DictValue):
             flow.split_all([key], lambda k: containers.set_item(x, k, value))

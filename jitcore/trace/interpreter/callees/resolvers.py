@@ -20,6 +20,7 @@ from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS,
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_dict
 from jitcore.trace.core.values import Traced
+from jitcore.trace.core.wrappers import OVERRIDES, wrappers_in
 from jitcore.trace.interpreter import attributes, classes
 from jitcore.trace.interpreter.callees import library_source
 from jitcore.trace.numpy.core import arrays, options
@@ -57,19 +58,28 @@ def with_plain(handler: Handler, args: Sequence[Traced], keywords: Keywords) -> 
     )
 
 
-def _compile_or_call(function: Callable[..., Any], own: Callable[..., Traced] | None, leave: Handler) -> Handler:
+def _overridden(function: object, args: Sequence[Traced], keywords: Keywords) -> Traced:
+    results = (override(function, args, keywords) for override in OVERRIDES)
+    return next((result for result in results if result is not NotImplemented), NotImplemented)
+
+
+def _compile_or_call(
+    function: Callable[..., Any], own: Callable[..., Traced] | None, leave: Handler, overridable: object = None
+) -> Handler:
     """Try the tracer's own version of a NumPy function. One that gives up has not written anything."""
 
     def attempt(args: Sequence[Traced], keywords: Keywords) -> Traced:
-        if own is None:
-            return leave(args, keywords)
         try:
-            return error_modes.checked(lambda: run_handler(own, args, keywords), function, args, keywords)
+            if (result := _overridden(overridable or function, args, keywords)) is not NotImplemented:
+                return result
+            if own is not None and not any(wrappers_in([*args, *keywords.values()])):
+                return error_modes.checked(lambda: run_handler(own, args, keywords), function, args, keywords)
         except Unsupported as reason:
             try:
                 return leave(args, keywords)
             except Unsupported:
                 raise reason from None
+        return leave(args, keywords)
 
     return functools.partial(with_plain, attempt)
 
@@ -78,7 +88,7 @@ def _compile_or_call(function: Callable[..., Any], own: Callable[..., Traced] | 
 def call_array_method(name: str, x: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
     own = ARRAY_METHODS[name].handler if name in ARRAY_METHODS else None
     method, leave = functools.partial(site_helpers.call_method, name), functools.partial(library.call_method, name)
-    return _compile_or_call(method, own, leave)([x, *args], keywords)
+    return _compile_or_call(method, own, leave, getattr(np.ndarray, name, None))([x, *args], keywords)
 
 
 @_RESOLVERS.append
@@ -129,8 +139,11 @@ def _library(function: Any, given: tuple[Traced, ...]) -> Handler | None:
 
 @_RESOLVERS.append
 def _registered(function: Any, given: tuple[Traced, ...]) -> Handler | None:
-    known = FUNCTIONS.get(id(function))
-    return functools.partial(with_plain, functools.partial(run_handler, known.handler)) if known else None
+    def attempt(args: Sequence[Traced], keywords: Keywords) -> Traced:
+        result = _overridden(function, args, keywords)
+        return run_handler(FUNCTIONS[id(function)].handler, args, keywords) if result is NotImplemented else result
+
+    return functools.partial(with_plain, attempt) if id(function) in FUNCTIONS else None
 
 
 @_RESOLVERS.append

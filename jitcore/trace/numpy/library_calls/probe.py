@@ -26,6 +26,7 @@ from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, DictValue, Items, ListValue
 from jitcore.trace.core.values import Array, Opaque, Scalar, Traced, Union, is_static
+from jitcore.trace.core.wrappers import Wrapper
 
 RANDOM_OBJECTS: dict[type, Callable[[], object]] = {
     np.random.Generator: lambda: np.random.default_rng(0),
@@ -86,6 +87,8 @@ class Samples:
                 return self.arrays[x] if x in self.arrays else self.arrays.setdefault(x, self._array(x))
             case Scalar():
                 return x.cls(self._number(x.value))
+            case Wrapper():
+                return x.sample(self.make)
             case tuple():
                 return tuple.__new__(type(x), map(self.make, x))
             case list():

@@ -1,0 +1,163 @@
+"""Wrappers: values that the IR has no type for, such as dates or records, held as plain arrays and numbers.
+
+A wrapper is neither an `Array` nor a number, so no handler takes it for its parts. What its class does not model is
+refused. It is immutable, though the arrays in it can be written.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from jitcore.runtime.calling import guards
+from jitcore.trace.core.operator_names import UFUNCS, UNARY
+from jitcore.trace.core.refusals import refuse
+from jitcore.trace.core.values import Array, Symbolic, Traced
+
+if TYPE_CHECKING:
+    from jitcore.runtime.calling.sites import Template
+    from jitcore.trace.boundary.boxing import Boxer
+    from jitcore.trace.control.iteration import Indexed
+
+Unwrapper = Callable[[Any, guards.Path], Traced]
+Override = Callable[[Any, Sequence[Traced], Mapping[str, Traced]], Traced]
+
+DECLINED: Traced = NotImplemented  # with a type that can be checked
+
+UNWRAPPERS: list[Unwrapper] = []
+OVERRIDES: list[Override] = []
+
+
+def unwraps(unwrapper: Unwrapper) -> Unwrapper:
+    """Register what makes a wrapper of the outside object at a path, and guards it. It gives None for any other."""
+    UNWRAPPERS.append(unwrapper)
+    return unwrapper
+
+
+def overrides(override: Override) -> Override:
+    """Register what is asked first about a call to a library's function, as `__array_function__` is in NumPy.
+
+    It gets real lists for lists and never a union, and gives DECLINED for a call that is not its own.
+    An array's method comes as `np.ndarray.name`.
+    """
+    OVERRIDES.append(override)
+    return override
+
+
+def wrappers_in(x: Traced) -> Iterator[Wrapper]:
+    """Those in a value, or in the tuples and real lists that it nests."""
+    if isinstance(x, Wrapper):
+        yield x
+    elif isinstance(x, tuple | list):
+        for item in x:
+            yield from wrappers_in(item)
+
+
+def as_arrays(x: Traced) -> Traced:
+    """What an array reads from an index or an assigned value."""
+    if isinstance(x, tuple) and any(isinstance(item, Wrapper) for item in x):
+        return tuple(map(as_arrays, x))
+    return x.as_array() if isinstance(x, Wrapper) else x
+
+
+class Wrapper(Symbolic):
+    """Two of one class and `label` differ only in their `parts`, which is how branches, loops and lists carry them."""
+
+    @property
+    def cls(self) -> type:
+        """The class that the user's code sees."""
+        raise NotImplementedError
+
+    @property
+    def label(self) -> Hashable:
+        raise NotImplementedError
+
+    @property
+    def parts(self) -> tuple[Traced, ...]:
+        """Arrays, numbers, constants, opaque objects and other wrappers."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_parts(cls, label: Any, parts: Sequence[Traced]) -> Self:
+        raise NotImplementedError
+
+    @property
+    def view(self) -> Array | None:
+        """The part that is one object exactly when the wrapper is, if there is one."""
+        return None
+
+    def box(self, boxer: Boxer) -> Template:
+        """What makes the real object."""
+        raise refuse("passing out of compiled code a", self)
+
+    def sample(self, make: Callable[[Traced], Any]) -> object:
+        """A real object to try a library function on, from the samples that `make` gives for its parts."""
+        raise refuse("passing NumPy a", self)
+
+    def as_array(self) -> Traced:
+        raise refuse("making an array of", self)
+
+    # Python's operations
+
+    def attribute(self, name: str) -> Traced:
+        """The attribute, or UNBOUND where the real object is known to have none."""
+        raise refuse(f"the attribute {name!r} of", self)
+
+    def set_attribute(self, name: str, value: Traced) -> None:
+        raise refuse(f"assigning to the attribute {name!r} of", self)
+
+    def get_item(self, key: Traced) -> Traced:
+        raise refuse("indexing a", self)
+
+    def set_item(self, key: Traced, value: Traced) -> None:
+        raise refuse("assigning to an item of", self)
+
+    def length(self) -> Traced:
+        raise refuse("the length of", self)
+
+    def items(self) -> Indexed:
+        """What a loop over it gets."""
+        raise refuse("iteration over", self)
+
+    def truth(self) -> Traced:
+        raise refuse("the truth value of", self)
+
+    def contains(self, item: Traced) -> Traced:
+        raise refuse("`in` on", item, self)
+
+    def unary(self, name: str) -> Traced:
+        """Here and below, `name` is as in the `operator` module."""
+        raise refuse(f"the operator {name} on", self)
+
+    def binary(self, name: str, x: Traced, y: Traced) -> Traced:
+        """It is one of the operands. DECLINED leaves the operator to the other, if that is a wrapper too."""
+        return DECLINED
+
+    def in_place(self, name: str, y: Traced) -> Traced:
+        """Asked only if the real class has the in-place method."""
+        raise refuse(f"the operator {name} in place on", self, y)
+
+    def special_method(self, name: str) -> Callable[..., Traced] | None:
+        """The operation above that Python knows by this name, or None if the real class lacks it."""
+        if guards.member_of(self.cls, name) is guards.MISSING:
+            return None
+        operator = name.strip("_")
+        if operator in UNARY:
+            return functools.partial(self.unary, operator)
+        if operator.startswith("i") and operator[1:] in UFUNCS:
+            return functools.partial(self.in_place, operator[1:])
+        if name not in _SPECIAL_METHODS:
+            raise refuse(f"the method {name} of", self)
+        method: Callable[..., Traced] = getattr(self, _SPECIAL_METHODS[name])
+        return method
+
+
+_SPECIAL_METHODS = {
+    "__getitem__": "get_item",
+    "__setitem__": "set_item",
+    "__len__": "length",
+    "__iter__": "items",
+    "__bool__": "truth",
+    "__contains__": "contains",
+}
