@@ -11,6 +11,7 @@ from jitcore.runtime.calling.program import native_sites
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.core.budget import EFFORT, Budget
 
 
 class Adapter:
@@ -36,6 +37,6 @@ class Thrifty(Adapter):
     """Refuses what takes too long to compile, and loops that Python runs faster."""
 
     def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
-        traced = tracer.trace(self.function, args, keywords, sizes, bounded=True)
+        traced = tracer.trace(self.function, args, keywords, sizes, budget=Budget(EFFORT))
         cost_model.estimate(traced)
         return traced

@@ -19,7 +19,7 @@ from jitcore.runtime.calling import entry, tracebacks
 from jitcore.runtime.calling.abi import UnexpectedResult
 from jitcore.runtime.calling.guards import FloatErrors
 from jitcore.runtime.calling.program import Program
-from jitcore.runtime.calling.sites import NeedsPython, SiteInfo
+from jitcore.runtime.calling.sites import NeedsPython, SiteInfo, Surprise
 from jitcore.runtime.cuda.driver import DeviceError
 from jitcore.settings import Settings
 from jitcore.trace import tracer
@@ -153,6 +153,15 @@ class Dispatcher:
         if site < 0:
             raise error
         origin = sites[site].origin
+        if isinstance(error, Surprise):
+            what = "a number or a library's result does not fit the type that was compiled for it"
+            message = errors.describe(what, origin, "keep ints within 64 bits, and results of one kind")
+            self.fallback.warner.warn(Declined(message, origin), "in part ")
+            try:
+                return error.resume()
+            except BaseException as raised:
+                tracebacks.drop_own_frames(raised)
+                raise
         if site in repeatable and self.fallback.repeats_errors:
             return self.fallback.for_call(Declined("", origin), args, keywords)
         if isinstance(error, NeedsPython | UnexpectedResult):

@@ -11,21 +11,21 @@ from typing import Any
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of, sources
-from jitcore.ir.analysis.restartable import repeatable_sites
 from jitcore.ir.graph import Function
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var
 from jitcore.runtime.calling import abi, guards
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.trace import handlers  # noqa: F401 - importing the handlers registers them
-from jitcore.trace.boundary import exits
+from jitcore.trace.boundary import exits, surprises
 from jitcore.trace.boundary.inputs import Adapter, Inputs
 from jitcore.trace.boundary.outside_state import MAX_ITEMS
 from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.core.budget import Budget, OverBudget
 from jitcore.trace.core.callables import Bound, OuterFunction
 from jitcore.trace.core.context import Hints, Position, Trace, tracing
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
-from jitcore.trace.interpreter import calls, regions
+from jitcore.trace.interpreter import calls, checkpoints, regions
 from jitcore.utils.compile_lock import holds_compile_lock
 
 
@@ -55,14 +55,13 @@ def trace(
     keywords: Mapping[str, Any],
     sizes: SizeHistory,
     adapter: Adapter | None = None,
-    *,
-    bounded: bool = False,
+    budget: Budget | None = None,
 ) -> TraceResult:
-    """With `bounded`, work that grows with the data is refused, since Python can do it instead."""
-    hints = Hints(bounded=bounded)
+    """A `budget` says that Python can do what would take too long to compile, and can take over at a surprise."""
+    hints = Hints()
     while True:
         with suppress(Retrace):
-            return _attempt(function, args, keywords, sizes, hints, adapter)
+            return _attempt(function, args, keywords, sizes, hints, adapter, budget)
 
 
 def _attempt(
@@ -72,9 +71,13 @@ def _attempt(
     sizes: SizeHistory,
     hints: Hints,
     adapter: Adapter | None,
+    budget: Budget | None,
 ) -> TraceResult:
     flat = [*args, *keywords.values()]
-    state = Trace(_start_of(function), hints)
+    state = Trace(_start_of(function), hints, budget)
+    state.checkpoints = progress = checkpoints.Checkpoints() if hints.late else None
+    if budget:
+        budget.restart()
     name = state.position.function
     inputs = state.inputs = Inputs(state.body, sizes, hints, adapter)
     try:
@@ -93,21 +96,13 @@ def _attempt(
         inputs.finish(state)
         state.body.ops[:0] = state.entry.ops
         result = Function(name, state.body, {"words": tuple(inputs.words)})
-        _require_restartable(result, state.restarts)
+        surprises.settle(result, state)
+        if progress:
+            progress.confirm()
         _guard_overlaps(result, inputs)
         _guard_written_views(result, state.sites)
     except (Unsupported, RecursionError) as error:
-        if inputs.narrow():
-            raise Retrace from None
-        if short := {path for path in inputs.packed if len(guards.follow(path, flat)) <= MAX_ITEMS}:
-            kept = Hints(itemized=hints.itemized | short, library_only=hints.library_only, bounded=hints.bounded)
-            vars(hints).update(vars(kept))  # the rest was learnt from those arrays
-            raise Retrace from None
-        if hints.tables and isinstance(error, Unsupported):
-            hints.tables, hints.table_refused = set(), error  # guards and unrolling may yet make the keys constants
-            raise Retrace from None
-        if extents := {key for key in inputs.fixable.values() if key in inputs.extents} - hints.fixed:
-            hints.fixed |= extents  # what compiles for constant sizes, such as a recursion on halves, is worth a guard
+        if not isinstance(error, OverBudget) and _is_worth_another_try(error, state, flat):
             raise Retrace from None
         reason = error if isinstance(error, Unsupported) else Unsupported("code or data that is nested too deeply")
         sizes.record(inputs.extents | hints.short)
@@ -120,19 +115,29 @@ def _attempt(
     )
 
 
+def _is_worth_another_try(error: Exception, state: Trace, args: Sequence[Any]) -> bool:
+    """Changes the hints, if other ones might get past the refusal."""
+    hints, inputs = state.hints, state.inputs
+    if inputs.narrow():
+        return True
+    if short := {path for path in inputs.packed if len(guards.follow(path, args)) <= MAX_ITEMS}:
+        kept = Hints(itemized=hints.itemized | short, library_only=hints.library_only)
+        vars(hints).update(vars(kept))  # the rest was learnt from those arrays
+        return True
+    if hints.tables and isinstance(error, Unsupported):
+        hints.tables, hints.table_refused = set(), error  # guards and unrolling may yet make the keys constants
+        return True
+    # What compiles for constant sizes, such as a recursion on halves, is worth a guard.
+    extents = {key for key in inputs.fixable.values() if key in inputs.extents} - hints.fixed
+    hints.fixed |= extents
+    return bool(extents)
+
+
 def _start_of(function: Callable[..., Any]) -> Position:
     if isinstance(function, regions.Region):
         return function.position()
     name, code = getattr(function, "__name__", "function"), getattr(function, "__code__", None)
     return Position(code.co_filename if code else "<unknown>", name, code.co_firstlineno if code else 0, None)
-
-
-def _require_restartable(function: Function, restarts: Mapping[int, Unsupported]) -> None:
-    """Python can run a handler only by starting the call again, so nothing visible may have happened by then."""
-    if restarts:
-        used = {op.attrs.get("site") for op in function.body.walk()}
-        if late := (restarts.keys() & used) - repeatable_sites(function):
-            raise restarts[min(late)]
 
 
 def _guard_written_views(function: Function, sites: list[SiteInfo]) -> None:

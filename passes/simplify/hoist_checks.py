@@ -26,7 +26,8 @@ def hoist_checks(function: Function, options: Options) -> Function:
 
 
 def _is_scalar_nest(loop: Op) -> bool:
-    inner = list(loop.walk())
+    exits = {inner for op in loop.walk() if "deopt" in op.attrs for inner in op.walk()}
+    inner = [op for op in loop.walk() if op not in exits]
     scalars = all(isinstance(result.type, ScalarType) for op in inner for result in op.results)
     return scalars and len(inner) <= _MAX_SIZE and all(_is_plain(op.kind) for op in inner)
 
@@ -42,11 +43,12 @@ def _conditions(region: Region, certain: bool) -> Iterator[tuple[Value, bool]]:
     out for all of them.
     """
     for op in region.ops:
-        if op.kind is ops.CHECK or op.kind is ops.LIKELY:
+        is_check = op.kind is ops.CHECK or "deopt" in op.attrs
+        if is_check or op.kind is ops.LIKELY:
             condition = op.operands[0]
             if certain or (isinstance(condition, Var) and condition.owner and condition.owner.kind is ops.EXACT):
-                yield condition, op.kind is ops.CHECK
-        for inner in op.regions:
+                yield condition, is_check
+        for inner in () if is_check else op.regions:
             yield from _conditions(inner, certain and is_counted(op))
 
 

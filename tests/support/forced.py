@@ -9,11 +9,15 @@ import pytest
 from jitcore.api.jitted import Jitted
 from jitcore.driver import cost_model
 from jitcore.driver.mixed import scopes
+from jitcore.ir.types import F64
+from jitcore.ir.values import FALSE
 from jitcore.passes.options import Options
 from jitcore.runtime import threads
 from jitcore.settings import Settings
+from jitcore.trace.core.context import current, require_machine_number
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.interpreter import regions, statements
+from jitcore.trace.core.values import Scalar
+from jitcore.trace.interpreter import expressions, regions, statements
 from tests.support.cloning import clone
 from tests.support.compare import Tolerance, assert_same_call
 
@@ -58,4 +62,26 @@ def forced_splits(chooses):
             patch.setitem(statements._EXECUTORS, kind, functools.partial(refusing, execute))
         patch.setattr(cost_model, "estimate", lambda traced: cost_model.Estimate(math.inf, math.inf))
         patch.setattr(scopes, "holds_large_array", lambda items: True)
+        yield
+
+
+@contextlib.contextmanager
+def forced_exits(chooses):
+    """Makes surprises of expressions. `chooses(file, node)` gives None, or the number that is one as its value.
+
+    A chosen expression whose value is no real number is always a surprise.
+    """
+
+    def surprising(evaluate, frame, node):
+        value = evaluate(frame, node)
+        if hasattr(node, "lineno") and (unwanted := chooses(frame.definition.file, node)) is not None:
+            is_real = isinstance(value, Scalar) and value.value.scalar.kind in "biuf"
+            with current().operation("surprise"):
+                b = current().b
+                require_machine_number(b.apply("not_equal", b.cast(value.value, F64), unwanted) if is_real else FALSE)
+        return value
+
+    with pytest.MonkeyPatch.context() as patch:
+        for kind, evaluate in list(expressions._EVALUATORS.items()):
+            patch.setitem(expressions._EVALUATORS, kind, functools.partial(surprising, evaluate))
         yield

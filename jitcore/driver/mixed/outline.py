@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from jitcore.ir.location import Origin
-from jitcore.trace.interpreter.regions import REPLAYABLE
+from jitcore.trace.interpreter.checkpoints import REPLAYABLE
 from jitcore.trace.source.definitions import Definition
 from jitcore.trace.source.liveness import NONE, Liveness, Names, assigned_names, scope_walk
 

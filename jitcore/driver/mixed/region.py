@@ -17,9 +17,10 @@ from jitcore.driver.mixed.region_source import RegionSource
 from jitcore.runtime.calling.frame_cells import GO_ON
 from jitcore.runtime.calling.guards import Guard
 from jitcore.trace import tracer
+from jitcore.trace.boundary.exits import CannotHandOver
 from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.core.budget import EFFORT, Budget
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.interpreter.regions import CannotHandBack
 from jitcore.trace.source.liveness import assigned_names
 
 MAX_ATTEMPTS = 12  # at finding one region's exits one by one. After that, each attempt halves the region.
@@ -58,7 +59,7 @@ class RegionAdapter(Adapter):
         attempts = 0
         while not (source := RegionSource(owner.outline, self.site, exits, scopes.unbound(scope))).is_empty:
             try:
-                traced = tracer.trace(source.region(), args, keywords, sizes, bounded=True)
+                traced = tracer.trace(source.region(), args, keywords, sizes, budget=Budget(EFFORT))
                 estimate = cost_model.estimate(traced)
             except tracer.Refused as refused:
                 reason, guards, attempts = refused.reason, refused.guards, attempts + 1
@@ -83,7 +84,7 @@ class RegionAdapter(Adapter):
 def _culprit(source: RegionSource, reason: Unsupported) -> Statement | None:
     """The statement of the region to leave to Python. For a value that cannot leave, it is the one that made it."""
     found = reason.origin and source.outline.statement_at(next(reason.origin.stack()))
-    if found and isinstance(reason, CannotHandBack):
+    if found and isinstance(reason, CannotHandOver):
         inside = [x for top in source.covered for x in top.walk()]
         makers = [x for x in inside if reason.variable in _assigns(x)]
         return next((x for x in reversed(makers) if x.number < found.number), makers[-1] if makers else None)

@@ -6,10 +6,10 @@ import ast
 import itertools
 from collections.abc import Container, Iterable
 
-from jitcore.driver.mixed import syntax
 from jitcore.driver.mixed.driver_source import Kind, Site
 from jitcore.driver.mixed.outline import Outline, Statement, replayed_call
 from jitcore.trace.interpreter import regions
+from jitcore.trace.source import syntax
 from jitcore.trace.source.definitions import Definition
 from jitcore.trace.source.liveness import Names, assigned_names
 

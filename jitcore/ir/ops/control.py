@@ -42,6 +42,10 @@ def _outline(type: Type) -> object:
 
 
 class If(Flow):
+    """With `deopt` it is a check: its first region is empty, and its second hands the call over to Python."""
+
+    schema = Schema(deopt=MARK)
+
     def verify(self, op: Op) -> str | None:
         return (
             super().verify(op)

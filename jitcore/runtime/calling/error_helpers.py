@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from jitcore.runtime.calling.abi import UnexpectedResult
 from jitcore.runtime.calling.sites import NeedsPython, Template
 
@@ -31,6 +33,21 @@ def attempt(call: Template, classes: ErrorClasses, *payload: Any) -> tuple[bool,
         raise
     except classes as error:
         return False, error
+
+
+def as_guessed(call: Template, form: object, *payload: Any) -> tuple[bool, Any]:
+    """Whether compiled code can take the call's result, and the result. A `form` of None stands for any."""
+    try:
+        result = call.build(*payload)
+    except (NeedsPython, UnexpectedResult):
+        return False, None
+    return form is None or form_of(result) == form, result
+
+
+def form_of(result: Any) -> tuple[Any, ...]:
+    if isinstance(result, tuple | list):
+        return tuple(map(form_of, result))
+    return (result.dtype, result.ndim, result.flags.writeable) if type(result) is np.ndarray else (type(result),)
 
 
 def is_error_of(error: BaseException, classes: ErrorClasses) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
 from jitcore.runtime.calling.sites import Absent
@@ -19,3 +19,11 @@ def hand_back(scope: types.FunctionType, indices: Sequence[int], *values: Any) -
         if value is Absent:
             del cells[index].cell_contents
     return GO_ON
+
+
+def hand_back_locals(
+    scope: types.FunctionType, target: int, names: Sequence[str], variables: Mapping[str, Any]
+) -> object:
+    """The same, from a region whose rest Python has run."""
+    indices = [*map(scope.__code__.co_freevars.index, [NEXT, *names])]
+    return hand_back(scope, indices, target, *(variables.get(name, Absent) for name in names))

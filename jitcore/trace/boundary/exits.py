@@ -6,7 +6,7 @@ A change is *published*: the program keeps a note of the last value for each slo
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 from jitcore.ir import ops
@@ -16,7 +16,7 @@ from jitcore.trace.boundary import boxing, identity, python_calls
 from jitcore.trace.boundary.places import Location
 from jitcore.trace.control import flow
 from jitcore.trace.core.context import check, current
-from jitcore.trace.core.signals import Unreachable
+from jitcore.trace.core.signals import Unreachable, Unsupported
 from jitcore.trace.core.slots import Container, Entries, Items, Slot, StoredList
 from jitcore.trace.core.values import UNBOUND, Traced, Union, class_of, is_number, options_of
 
@@ -32,6 +32,27 @@ def leave(value: Traced) -> NoReturn:
 
     flow.split(value, emit) if isinstance(value, Union) and not all(map(is_number, value.options)) else emit(value)
     raise Unreachable
+
+
+class CannotHandOver(Unsupported):
+    """The variable holds something that exists only while tracing, such as a generator."""
+
+    def __init__(self, variable: str, reason: Unsupported) -> None:
+        super().__init__(reason.what, reason.fix)
+        self.variable = variable
+
+
+def hand_over(value: Traced, variables: Mapping[str, Traced]) -> NoReturn:
+    """Return a value that holds these variables, so that Python can go on with the call."""
+    try:
+        leave(value)
+    except Unsupported:
+        for name, held in variables.items():
+            try:
+                boxing.Boxer(ops.RETURN).box(held)
+            except Unsupported as reason:
+                raise CannotHandOver(name, reason) from None
+        raise
 
 
 def throw(error: Traced) -> NoReturn:

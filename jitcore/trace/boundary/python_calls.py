@@ -12,12 +12,12 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.types import I64, OBJECT, ArrayType, DType, Type
 from jitcore.ir.values import EXTENT, ONE, Interval, Value, Var, dense
-from jitcore.runtime.calling import abi, guards, site_helpers, sites
+from jitcore.runtime.calling import abi, error_helpers, guards, site_helpers, sites
 from jitcore.runtime.calling.sites import Apply, Template
 from jitcore.trace.boundary import boxing, other_code
 from jitcore.trace.boundary.places import Reached
 from jitcore.trace.control import join_types
-from jitcore.trace.core.context import current
+from jitcore.trace.core.context import current, require_machine_number
 from jitcore.trace.core.values import (
     NUMBER_TYPES,
     Array,
@@ -40,6 +40,11 @@ class Result:
         self.guards: list[guards.Guard] = []
         self._words: list[int] = []
         self._next_word = 0
+        self._is_guess, self._form = False, object()
+
+    def guess(self, form: object = None) -> None:
+        """The result may turn out not to be as expected. With `form`, that is known from `error_helpers.form_of`."""
+        self._is_guess, self._form = current().budget is not None, form
 
     def _read(self, path: guards.Path, leaf: abi.Leaf) -> int:
         word, self._next_word = self._next_word, self._next_word + leaf.words
@@ -87,14 +92,28 @@ class Result:
 
     def append(self, boxer: boxing.Boxer, template: Template, name: str, **attrs: Any) -> None:
         """The same, for a function that runs no methods of what it is given."""
+        is_checked = self._is_guess and current().needs_exit()
+        if is_checked:
+            template, name = self._checked(boxer, template, name, attrs), "choose"
         self.op.operands = boxer.payload
         self.op.attrs = {"name": name, "site": boxer.site(template, self.guards), "words": tuple(self._words)}
+        current().surprises |= {self.op.attrs["site"]} if self._is_guess and not is_checked else set()
         self.op.attrs |= {key: value for key, value in attrs.items() if value}
         if handlers := current().handlers:
             handlers.catch_call(self.op)
         for variable in self.op.results:  # boxing may have built ops, which the results must be younger than
             variable.id = Var(I64).id
         current().b.append(self.op)
+
+    def _checked(self, boxer: boxing.Boxer, template: Template, name: str, attrs: dict[str, Any]) -> Template:
+        """Makes the call for its outcome alone, which a check can act on. What is left of it unpacks the result."""
+        first, payload = Result(), map(sites.Payload, range(len(boxer.payload)))
+        fits, outcome = first.number(guards.Item(RESULT, 0), bool), first.object(guards.Item(RESULT, 1), object)
+        attempt = Apply(error_helpers.as_guessed, [sites.Constant(template), sites.Constant(self._form), *payload])
+        first.append(boxer, attempt, name, **{key: attrs.pop(key, ()) for key in ("writes", "outside")})
+        first.op.operands = list(first.op.operands)
+        require_machine_number(fits.value, f"{name} gave another kind of result than before")
+        return boxer.box(outcome)
 
 
 RESULT = guards.Argument(0)
@@ -131,8 +150,10 @@ def call_number(
     """Call a Python function whose result has a known class."""
     boxer, result = boxing.Boxer(), Result()
     value, template = result.number(RESULT, cls), boxer.apply(function, *args, keywords=keywords)
-    checked = Apply(site_helpers.machine_int, [template]) if cls is int else template
-    result.emit(boxer, checked, function.__name__, outside=outside)
+    if cls is int:
+        template = Apply(site_helpers.machine_int, [template])
+        result.guess()
+    result.emit(boxer, template, function.__name__, outside=outside)
     return value
 
 

@@ -141,7 +141,8 @@ def split(value: Traced, action: Callable[[Traced], Traced]) -> Traced:
         chosen = current().b.apply("equal", value.tag, k)
         return branch(chosen, lambda: action(value.options[k]), lambda: options_from(k + 1))
 
-    return options_from(0)
+    with current().repeating(len(value.options)):
+        return options_from(0)
 
 
 def split_all(values: Sequence[Traced], action: Callable[..., Traced]) -> Traced:

@@ -12,6 +12,7 @@ from jitcore.ir.values import FALSE, TRUE, ZERO, Value, Var, const, static
 from jitcore.trace.control import flow
 from jitcore.trace.control.join_types import NumberJoin
 from jitcore.trace.core import abstract
+from jitcore.trace.core.budget import FREE_COPIES
 from jitcore.trace.core.context import builder, current, require, try_to_fix
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue, Slot, now
@@ -119,8 +120,12 @@ def for_each(
     carried: flow.Carried | None = None,
     key: Hashable = None,
     short: int = SHORT_COMPREHENSION,
+    before: Callable[[Value], None] | None = None,
 ) -> None:
-    """Run `body` on each item, until `stop()` holds. `key` names the loop in the hints."""
+    """Run `body` on each item, until `stop()` holds. `key` names the loop in the hints.
+
+    `before` is told each item's position, unless a generator makes the items.
+    """
     trace = current()
     if isinstance(x, Union):
         flow.split(x, lambda y: for_each(y, body, stop=stop, carried=copy.copy(carried), key=key, short=short))
@@ -130,7 +135,7 @@ def for_each(
     if not isinstance(source, Indexed):
         source(body, stop)
         return
-    items, carried = source, carried or flow.Carried()
+    items, carried = source if before is None else _announced(source, before), carried or flow.Carried()
     key = key or trace.position.node, trace.position.caller
     if items.mixed or key in trace.hints.unrolled:
         try_to_fix(items.count)
@@ -149,20 +154,30 @@ def for_each(
     items.require_unchanged()
 
 
+def _announced(items: Indexed, before: Callable[[Value], None]) -> Indexed:
+    def item(position: Value) -> Traced:
+        before(position)
+        return items.item(position)
+
+    return replace(items, item=item)
+
+
 def _unrolled(items: Indexed, count: int, body: Consumer, stop: Stop | None, carried: flow.Carried) -> None:
+    def visit(k: int) -> None:
+        body(items.item(const(k)))
+
     trace = current()
     trace.unrolled += count if count > SHORT_COMPREHENSION else 0
     if trace.unrolled > UNROLL_BUDGET:
         raise Unsupported("long loops over lists of objects or of unlike values", "keep the data in arrays")
-
-    def visit(k: int) -> None:
-        body(items.item(const(k)))
-
-    for k in range(count):
-        stopped = stop() if stop else FALSE
-        if stopped == TRUE:
-            break
-        flow.branch(stopped, lambda: None, functools.partial(visit, k), carried.dead)
+    with trace.repeating(count):
+        for k in range(count):
+            stopped, start = stop() if stop else FALSE, now()
+            if stopped == TRUE:
+                break
+            flow.branch(stopped, lambda: None, functools.partial(visit, k), carried.dead)
+            if trace.budget and k == FREE_COPIES and not stop:  # the first may have done what the others share
+                trace.budget.require((now() - start) * (count - k - 1))
 
 
 def _as_region(items: Indexed, body: Consumer, stop: Stop | None, carried: flow.Carried, key: Hashable) -> None:

@@ -21,6 +21,7 @@ from jitcore.ir.values import FALSE, TRUE, Value, Var, age
 from jitcore.runtime.calling import abi, sites
 from jitcore.runtime.calling.guards import Guard
 from jitcore.trace.core import complex_warnings
+from jitcore.trace.core.budget import Budget
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.core.slots import Container, Journal
 from jitcore.trace.core.values import Opaque, Scalar, Static, Traced, is_static
@@ -39,7 +40,7 @@ FIRST_ID = -(2**40)  # parameters are older than every op, whenever they are dis
 class Hints:
     """What earlier attempts at this trace have learnt."""
 
-    bounded: bool = False  # whether the work of tracing must follow the size of the source
+    late: set[Origin] = field(default_factory=set)  # surprises that may follow a visible effect, and so need exits
     fixed: set[Hashable] = field(default_factory=set)  # inputs that must be constants, guarded by value
     short: dict[Hashable, int] = field(default_factory=dict)  # arguments that are treated like extents
     unrolled: set[Hashable] = field(default_factory=set)  # loops whose counter must be a constant
@@ -92,12 +93,31 @@ class ErrorHandlers(Protocol):
         """Within this, nothing is published but what has been assigned."""
 
 
+class Deoptimiser(Protocol):
+    """Builds the exits at which Python takes over in the middle of a call."""
+
+    def note(self, op: Op) -> None:
+        """The op is being built."""
+
+    def exit_unless(self, condition: Value) -> bool:
+        """False means that there can be no exit here."""
+
+
+class _Builder(complex_warnings.WarningBuilder):
+    def append(self, op: Op) -> Op:
+        if checkpoints := self._trace().checkpoints:
+            checkpoints.note(op)
+        return super().append(op)
+
+
 class Trace:
+    """With a `budget`, Python is there to take whatever the trace refuses or its program cannot follow."""
+
     inputs: Inputs
 
-    def __init__(self, position: Position, hints: Hints) -> None:
-        self.body = Region()
-        self.b: Builder = complex_warnings.WarningBuilder(self.body, (position.origin("call"),), current)
+    def __init__(self, position: Position, hints: Hints, budget: Budget | None) -> None:
+        self.body, self.budget = Region(), budget
+        self.b: Builder = _Builder(self.body, (position.origin("call"),), lambda: self)
         self.position, self.hints = position, hints
         self.journal = Journal()
         self.sites: list[sites.SiteInfo] = []
@@ -106,6 +126,8 @@ class Trace:
         self.differentiating = False  # inside a function whose gradient is taken
         self.handlers: ErrorHandlers | None = None
         self.restarts: dict[int, Unsupported] = {}  # sites that leave a handler to Python, each with why
+        self.surprises: set[int] = set()  # the sites at which Python must be able to take over
+        self.checkpoints: Deoptimiser | None = None
         self.executed = 0  # statements
         self.unrolled = 0  # iterations
         self.loops: dict[Op, tuple[Hashable, Value]] = {}  # the open loops that could be unrolled: key and trip count
@@ -119,6 +141,14 @@ class Trace:
         self._changed: set[Hashable] = set()  # the allocation_sites of containers that are changed somewhere
         self._frozen: set[Hashable] = set()
         self._named = False
+
+    def needs_exit(self) -> bool:
+        """Whether a surprise in the present operation is known to come too late for the call to start again."""
+        return self.b.loc[0] in self.hints.late
+
+    def repeating(self, copies: int) -> AbstractContextManager[None]:
+        """Around code that is traced so many times over."""
+        return self.budget.repeating(copies, self.position.origin("")) if self.budget else nullcontext()
 
     def at_entry(self, key: Hashable, build: Callable[[], Built]) -> Built:
         """What `build` gives, computed once when the call starts. It may use only values whose ids are negative."""
@@ -210,7 +240,11 @@ def check(
     trace = current()
     condition = trace.b.decide(condition)
     if condition != TRUE:
+        is_surprise = error is sites.NeedsPython and trace.budget is not None
+        if is_surprise and trace.checkpoints and trace.needs_exit() and trace.checkpoints.exit_unless(condition):
+            return
         site = trace.add_site(leaves, template)
+        trace.surprises |= {site} if is_surprise else set()
         if trace.handlers is None or not trace.handlers.catch_check(condition, error, trace.sites[site], payload):
             trace.b.check(condition, *payload, site=site, error=error.__name__)
         if condition == FALSE and trace.b.region is trace.statements:

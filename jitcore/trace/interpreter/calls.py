@@ -7,6 +7,7 @@ import functools
 import os
 import types
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 
 from jitcore.ir.values import FALSE
 from jitcore.trace.control import flow, iteration
@@ -18,7 +19,7 @@ from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Items, ListValue, new_dict
 from jitcore.trace.core.values import UNBOUND, Opaque, Traced, Union, class_of, is_static
-from jitcore.trace.interpreter import frames, statements, unwinding
+from jitcore.trace.interpreter import checkpoints, frames, statements, unwinding
 from jitcore.trace.interpreter.callees import decorators, resolvers, sourceless
 from jitcore.trace.python import models, sequences
 from jitcore.trace.python.models.deques import Deque
@@ -106,9 +107,11 @@ def inline(
 
 def run_frame(frame: frames.Frame) -> Traced:
     trace = current()
+    checkpoints.enter(frame)
+    is_recursive = any(code is frame.definition for code, _ in trace.calls)
     outer, trace.calls = trace.calls, [*trace.calls, (frame.definition, trace.region_depth)]
     try:
-        with trace.user_code(frame.position):
+        with trace.repeating(2) if is_recursive else nullcontext(), trace.user_code(frame.position):
             return statements.run_function(frame)
     finally:
         trace.calls = outer

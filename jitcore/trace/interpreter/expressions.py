@@ -18,7 +18,7 @@ from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, ListValue, new_dict, new_list, now
 from jitcore.trace.core.values import Traced, class_of, is_static, number
-from jitcore.trace.interpreter import attributes, calls, operators
+from jitcore.trace.interpreter import attributes, calls, checkpoints, operators
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.python import allocation_sites, containers, dicts, masked_overflow, model_hooks, sequences, strings
 from jitcore.trace.python.models import tuples
@@ -38,19 +38,24 @@ def value_of_node(frame: Frame, node: ast.expr) -> Traced:
     outer, position.node = position.node, node
     if type(node) not in _EVALUATORS:
         raise Unsupported(f"an expression of the kind {type(node).__name__}")
-    since = now() if isinstance(node, _MAKERS) else None
-    value = _EVALUATORS[type(node)](frame, node)
-    if since is not None:
-        value = allocation_sites.record(value, (node, position.caller), since)
+    value = checkpoints.evaluate(frame, node, _made if isinstance(node, _MAKERS) else _EVALUATORS[type(node)])
     position.node = outer
     return value
 
 
+def _made(frame: Frame, node: ast.expr) -> Traced:
+    since = now()
+    return allocation_sites.record(_EVALUATORS[type(node)](frame, node), (node, frame.position.caller), since)
+
+
 def test(frame: Frame, node: ast.expr) -> Value:
     """The truth of an expression, as an IR value. Here `and` and `or` need not keep their operands."""
-    if isinstance(node, ast.BoolOp):
-        return operators.truth(_short_circuit(node, node.values, lambda part: number(test(frame, part), bool)))
-    return operators.truth(value_of_node(frame, node))
+    is_compound = isinstance(node, ast.BoolOp)
+    return operators.truth(checkpoints.evaluate(frame, node, _tests) if is_compound else value_of_node(frame, node))
+
+
+def _tests(frame: Frame, node: ast.BoolOp) -> Traced:
+    return _short_circuit(node, node.values, lambda part: number(test(frame, part), bool))
 
 
 def _several(frame: Frame, nodes: Sequence[ast.expr]) -> list[Traced]:
@@ -210,6 +215,7 @@ def _call(frame: Frame, node: ast.Call) -> Traced:
         keywords |= given
     if function is super and not args:
         args = _implicit_arguments_of_super(frame)
+    checkpoints.calling(frame, function)
     return calls.call(function, args, keywords)
 
 

@@ -12,7 +12,7 @@ from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Instance, Slot
 from jitcore.trace.core.values import Array, Traced, as_number, is_number, number, options_of, value_of
-from jitcore.trace.interpreter import exit_tests, expressions, jumps, statements
+from jitcore.trace.interpreter import checkpoints, exit_tests, expressions, jumps, statements
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.interpreter.jumps import BREAK, CONTINUE, ONWARD, RETURN
 from jitcore.trace.source.liveness import scope_walk
@@ -112,7 +112,8 @@ def run_for(frame: Frame, node: ast.For) -> None:
     if isinstance(items, tuple) and not nests:
         short = iteration.SHORT_COMPREHENSION
     stop = loop.stopped if loop.exits else None
-    iteration.for_each(items, loop.run_body, stop=stop, carried=loop.carried, key=node, short=short)
+    with checkpoints.iterating(frame, node) as before:
+        iteration.for_each(items, loop.run_body, stop=stop, carried=loop.carried, key=node, short=short, before=before)
     loop.finish()
 
 
@@ -125,6 +126,7 @@ def run_while(frame: Frame, node: ast.While) -> None:
 
     def step(op: Op) -> Value:
         current().journal.set(frame.jump, ONWARD)
+        checkpoints.at(frame, node)
         return value_of(as_number(flow.branch(expressions.test(frame, node.test), run, lambda: False, loop.dead)))
 
     def follow(reason: Unsupported) -> None:
@@ -142,6 +144,7 @@ def _follow_while(frame: Frame, node: ast.While, loop: _Loop) -> bool:
     for _ in range(iteration.RESCUE_UNROLL):
         condition = builder().apply("logical_not", loop.stopped())
         if not condition.variables() and condition != FALSE:
+            checkpoints.at(frame, node)
             condition = expressions.test(frame, node.test)
         if condition.variables() or condition == FALSE:
             return condition == FALSE

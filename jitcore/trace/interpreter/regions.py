@@ -7,13 +7,13 @@ any closure would. The variables that it assigns are its own until it leaves, an
 from __future__ import annotations
 
 import ast
+import itertools
 import types
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from jitcore.ir import ops
 from jitcore.runtime.calling import frame_cells
-from jitcore.trace.boundary import boxing, exits
+from jitcore.trace.boundary import exits
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic, OuterFunction
@@ -22,9 +22,9 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue
 from jitcore.trace.core.values import Array, Deferred, Scalar, Traced, as_number, class_of, value_of
 from jitcore.trace.interpreter import calls, frames, statements
+from jitcore.trace.interpreter.checkpoints import REPLAYABLE
+from jitcore.trace.source import continuations, syntax
 from jitcore.trace.source.definitions import Definition
-
-REPLAYABLE = (range, enumerate, zip, reversed)  # calling one again, on the same sequences, gives the same items
 
 
 class Exit(ast.Return):
@@ -32,13 +32,16 @@ class Exit(ast.Return):
 
     target: int
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(node.id for node in ast.walk(self) if isinstance(node, ast.Name))
 
-class CannotHandBack(Unsupported):
-    """The variable holds something that exists only while tracing, such as a generator."""
-
-    def __init__(self, variable: str, reason: Unsupported) -> None:
-        super().__init__(reason.what, reason.fix)
-        self.variable = variable
+    @property
+    def in_python(self) -> ast.stmt:
+        holes = {"HAND_BACK": frame_cells.hand_back_locals, "NAMES": self.names, "LOCALS": locals}
+        holes = {hole: syntax.located(syntax.constant(value), self) for hole, value in holes.items()}
+        template = "return HAND_BACK(SCOPE, TARGET, NAMES, LOCALS())"
+        return syntax.statements(template, self, SCOPE=continuations.FUNCTION, TARGET=self.target, **holes)[0]
 
 
 @dataclass(frozen=True)
@@ -63,20 +66,11 @@ class Region:
 
 @statements.executes(Exit)
 def _exit(frame: frames.Frame, node: Exit) -> NoReturn:
-    assert isinstance(node.value, ast.Tuple)
-    names = [name.id for name in node.value.elts if isinstance(name, ast.Name)]
-    values = {name: frame.slots[name].value for name in names if name in frame.slots}
+    values = {name: frame.slots[name].value for name in node.names if name in frame.slots}
     cells = frame.outer.function.__code__.co_freevars
     indices = tuple(map(cells.index, [frame_cells.NEXT, *values]))
-    try:
-        exits.leave(Deferred(object, frame_cells.hand_back, frame.outer, indices, node.target, *values.values()))
-    except Unsupported:
-        for name, value in values.items():
-            try:
-                boxing.Boxer(ops.RETURN).box(value)
-            except Unsupported as reason:
-                raise CannotHandBack(name, reason) from None
-        raise
+    leave = Deferred(object, frame_cells.hand_back, frame.outer, indices, node.target, *values.values())
+    exits.hand_over(leave, values)
 
 
 # What a `for` loop needs, so that it can be left in the middle and entered again
@@ -114,9 +108,14 @@ def _counted(count: Traced) -> Traced:
     return Scalar(value_of(as_number(count)) + 1, int)
 
 
-def _caller(function: Any) -> Any:
-    intrinsic = Intrinsic("for", function)
-    return lambda *args: ast.Call(ast.Constant(intrinsic), list(args), [])  # type: ignore[arg-type]
+def _caller(function: Any, in_python: Any) -> Any:
+    def call(*args: ast.expr) -> ast.Call:
+        callee = syntax.with_fields(syntax.constant(Intrinsic("for", function)), in_python=syntax.constant(in_python))
+        return ast.Call(callee, list(args), [])
+
+    return call
 
 
-replayable, sequence, remaining, counted = map(_caller, (_replayable, _sequence, _remaining, _counted))
+replayable, sequence = (_caller(function, lambda x, *_: x) for function in (_replayable, _sequence))
+remaining = _caller(_remaining, lambda items, count, _: itertools.islice(items, count, None))
+counted = _caller(_counted, lambda count: count + 1)

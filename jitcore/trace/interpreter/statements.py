@@ -17,6 +17,7 @@ from jitcore.trace.core.values import UNBOUND, Array, Traced
 from jitcore.trace.interpreter import (
     attributes,
     calls,
+    checkpoints,
     context_managers,
     exceptions,
     expressions,
@@ -61,6 +62,9 @@ def run_block(frame: Frame, body: Sequence[ast.stmt]) -> None:
         trace.b.loc = (frame.position.origin(type(node).__name__.lower()),)
         trace.executed += 1
         unwinding.prepare()
+        checkpoints.at(frame, node)
+        if trace.budget:
+            trace.budget.count_statement()
         if trace.executed > MAX_STATEMENTS:
             raise Unsupported(
                 f"more than {MAX_STATEMENTS:,} statements, with its helpers inlined", "split the function"
@@ -82,6 +86,7 @@ def run_block(frame: Frame, body: Sequence[ast.stmt]) -> None:
             _branch(frame, condition, [node.body, node.orelse], node)
         else:
             _EXECUTORS[type(node)](frame, node)
+        checkpoints.at(frame, None)
         unwinding.prepare()
         if frame.jump.value is not ONWARD:
             if rest := body[k + 1 :]:
@@ -133,6 +138,7 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
 @executes(ast.AugAssign)
 def _augmented(frame: Frame, node: ast.AugAssign) -> None:
     def updated(old: Traced) -> Traced:
+        checkpoints.loaded(frame, node.target, old)
         operand = expressions.value_of_node(frame, node.value)
         return operators.in_place(OPERATORS[type(node.op)], old, operand)
 

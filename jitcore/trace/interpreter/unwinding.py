@@ -26,6 +26,7 @@ from jitcore.trace.core.models import UnknownError
 from jitcore.trace.core.signals import Unreachable, Unsupported
 from jitcore.trace.core.slots import Accessor, now
 from jitcore.trace.core.values import Deferred, Traced, class_of, value_of
+from jitcore.trace.interpreter import checkpoints
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.python import exception_objects
 
@@ -82,7 +83,7 @@ class Scope:
         calls, trace.calls = trace.calls, self.calls
         nested = self.frame.nested(self.nesting) if self.frame and self.nesting else nullcontext()
         try:
-            with inside(outer), nested, trace.user_code(self.position):
+            with inside(outer), nested, checkpoints.kept(self.frame), trace.user_code(self.position):
                 self.position.node = self.node
                 yield
         finally:

@@ -41,9 +41,9 @@ class Definition:
         )
         nodes = list(scope_walk(self.body))
         self.globals = {name for n in nodes if isinstance(n, ast.Global) for name in n.names}
-        nonlocals = {name for n in nodes if isinstance(n, ast.Nonlocal) for name in n.names}
+        self.nonlocals = {name for n in nodes if isinstance(n, ast.Nonlocal) for name in n.names}
         parameters = {arg.arg for arg in ast.iter_child_nodes(node.args) if isinstance(arg, ast.arg)}
-        self.locals = (parameters | assigned_names(self.body)) - self.globals - nonlocals
+        self.locals = (parameters | assigned_names(self.body)) - self.globals - self.nonlocals
         self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in nodes)
         self.liveness = Liveness(self.body)
         self._assigned: dict[ast.stmt, list[str]] = {}

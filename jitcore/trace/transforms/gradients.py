@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import TypeGuard
 
 from jitcore.autodiff.gradient import value_and_gradients
@@ -76,16 +77,17 @@ def _value_and_gradients(
         return Scalar(region.args[-1], class_of(leaf))
 
     models = [_map_leaves(new_input, parameter) for parameter in parameters]
-    mark, outer, trace.differentiating = trace.journal.mark(), trace.differentiating, True
+    mark, outer = trace.journal.mark(), (trace.differentiating, trace.budget)
+    trace.differentiating, trace.budget = True, None  # Python cannot take over a gradient, or a part of one
     try:
-        with flow.statements_in(region):
+        with flow.statements_in(region), outer[1].paused() if outer[1] else nullcontext():
             # In containers of its own, which it may change.
             result = _real_number(call([_map_leaves(lambda leaf: leaf, model) for model in models]))
     except Unreachable:
         Rewriter(trace.b).inline(region, inputs)  # it always raises
         raise
     finally:
-        trace.differentiating = outer
+        trace.differentiating, trace.budget = outer
     if trace.journal.rollback(mark):
         what = "the gradient of a function that changes a variable, attribute or container outside itself"
         raise NoDerivative(what, "return or change it outside the differentiated function")

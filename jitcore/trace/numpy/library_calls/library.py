@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from jitcore.ir import ops
 from jitcore.ir.graph import Op
 from jitcore.ir.types import OBJECT
-from jitcore.runtime.calling import abi, guards, site_helpers
+from jitcore.runtime.calling import abi, error_helpers, guards, site_helpers
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core.callables import Intrinsic
@@ -122,6 +122,8 @@ class _LibraryCall:
             template = Apply(site_helpers.packed, [template, Constant(orders), *passed])
         written = [x.value for x in (*findings.written, *self._outputs()) if isinstance(x, Array)]
         writes = tuple(k for k, x in enumerate(boxer.payload) if x in written)
+        if signature is None and not writes and not self.is_outside:
+            expected.result.guess(error_helpers.form_of(findings.result))
         expected.result.emit(boxer, template, label, writes=writes, views=views, outside=self.is_outside)
         if signature and _is_pure(op := expected.result.op):
             op.kind = signature.kind

@@ -81,6 +81,11 @@ def expression(template: str, at: ast.expr, **holes: Any) -> ast.expr:
     return ast.copy_location(statement.value, at)
 
 
+def constant(value: Any) -> ast.Constant:
+    """Any object, though CPython compiles only literals."""
+    return ast.Constant(value)
+
+
 def load(name: str) -> ast.Name:
     return ast.Name(name, ast.Load())
 

@@ -1,0 +1,76 @@
+"""The compile budget. It counts the IR values and statements that tracing goes through, and never reads a clock."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from jitcore.ir.location import Origin
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import now
+
+STATEMENT = 3  # the work of tracing one, beside that of its values
+MAX_REPEATED = 5000  # work in one program on further copies of the same source
+FREE_COPIES = 4
+EFFORT = 20_000
+
+
+class OverBudget(Unsupported):
+    """Python should do this, since compiling it would take longer than the size of its source accounts for."""
+
+
+class Budget:
+    """Bounds one trace. `limit` is for all its attempts together."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._start, self._statements = limit, now(), 0
+        self.restart()
+
+    def restart(self) -> None:
+        self._copies, self._repeated = 1, 0
+        self._repeating_since: int | None = None
+        self._outermost: Origin | None = None
+
+    @property
+    def spent(self) -> int:
+        return now() - self._start + STATEMENT * self._statements
+
+    def count_statement(self) -> None:
+        self._statements += 1
+        self.require(0)
+
+    def require(self, foreseen: int) -> None:
+        """`foreseen` is the work that the innermost repetition has yet to do."""
+        spent, since = self.spent, self._repeating_since
+        if since is not None and self._repeated + spent - since + foreseen > MAX_REPEATED:
+            what = "so many objects, unlike values or levels of recursion that compiling them would take too long"
+            error = OverBudget(what, "keep the data in arrays")
+        elif spent > self._limit:
+            error = OverBudget("more code than can be compiled in one piece, with its helpers", "")
+        else:
+            return
+        error.origin = self._outermost
+        raise error
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        start = now()
+        try:
+            yield
+        finally:
+            self._start += now() - start
+
+    @contextmanager
+    def repeating(self, copies: int, origin: Origin) -> Iterator[None]:
+        """Around the unrolling of a loop, a recursive call, or the splitting of a union."""
+        outer = self._copies, self._repeating_since, self._outermost
+        self._copies *= max(copies, 1)
+        self._outermost = self._outermost or (origin if copies > 1 else None)
+        if is_first := self._copies > FREE_COPIES and self._repeating_since is None:
+            self._repeating_since = self.spent
+        try:
+            self.require(0)
+            yield
+        finally:
+            self._repeated += self.spent - (self._repeating_since or 0) if is_first else 0
+            self._copies, self._repeating_since, self._outermost = outer
