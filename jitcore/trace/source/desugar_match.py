@@ -6,6 +6,8 @@ import ast
 import copy
 from collections.abc import Sequence
 
+from jitcore.trace.source.liveness import scope_walk
+
 
 class _NotPlain(Exception):
     """The pattern takes its subject apart."""
@@ -46,6 +48,6 @@ class _Rewriter(ast.NodeTransformer):
 
 def without_matches(body: Sequence[ast.stmt]) -> list[ast.stmt]:
     module = ast.Module(list(body), [])
-    if any(isinstance(node, ast.Match) for node in ast.walk(module)):
+    if any(isinstance(node, ast.Match) for node in scope_walk(body)):
         module = _Rewriter().visit(copy.deepcopy(module))
     return module.body

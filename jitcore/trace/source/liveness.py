@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 Names = frozenset[str]
@@ -10,22 +12,35 @@ NONE: Names = frozenset()
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _BINDERS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)
 
+# Every region of a function is analysed afresh, and regions share most of their statements.
+_for_each_node = functools.lru_cache(maxsize=4096)
+
 
 def scope_walk(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """The nodes of one scope: not those inside nested functions, nor the targets of comprehensions."""
-    pending = list(nodes)
+    return itertools.chain.from_iterable(map(_scope_nodes, reversed(list(nodes))))
+
+
+@_for_each_node
+def _scope_nodes(root: ast.AST) -> list[ast.AST]:
+    found, pending = list[ast.AST](), [root]
     while pending:
-        node = pending.pop()
-        yield node
+        found.append(node := pending.pop())
         if isinstance(node, ast.comprehension):
             pending += [node.iter, *node.ifs]
         elif not isinstance(node, _SCOPES):
             pending += ast.iter_child_nodes(node)
+    return found
 
 
 def assigned_names(nodes: Iterable[ast.AST]) -> set[str]:
+    return set[str]().union(*map(_assigned_by, nodes))
+
+
+@_for_each_node
+def _assigned_by(root: ast.AST) -> Names:
     names = set()
-    for node in scope_walk(nodes):
+    for node in _scope_nodes(root):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.add(node.id)
         elif isinstance(node, _BINDERS) and node.name:
@@ -34,12 +49,17 @@ def assigned_names(nodes: Iterable[ast.AST]) -> set[str]:
             names.add(node.rest)
         elif isinstance(node, ast.alias):
             names.add(node.asname or node.name.partition(".")[0])
-    return names
+    return frozenset(names)
 
 
 def _read(*nodes: ast.AST) -> Names:
+    return NONE.union(*map(_read_by, nodes))
+
+
+@_for_each_node
+def _read_by(root: ast.AST) -> Names:
     found = set()
-    for node in (inner for outer in nodes for inner in ast.walk(outer)):
+    for node in ast.walk(root):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
             found.add(node.id)
         elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
