@@ -18,7 +18,15 @@ import time
 import types
 from typing import Any
 
-from jitcore.runtime.calling import error_helpers, float_errors, list_packing, outside_objects, site_helpers, sites
+from jitcore.runtime.calling import (
+    error_helpers,
+    float_errors,
+    list_packing,
+    outside_objects,
+    site_helpers,
+    sites,
+    tracebacks,
+)
 from jitcore.runtime.random import pcg64
 from jitcore.utils.locks import IMPORTING
 
@@ -43,7 +51,7 @@ _BARRED = frozenset({"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "
 @functools.cache
 def _fixed() -> dict[str, Any]:
     errors = [x for x in vars(builtins).values() if isinstance(x, type) and issubclass(x, BaseException)]
-    ours: list[Any] = [sites.Absent, sites.NeedsPython, float_errors.under_modes]
+    ours: list[Any] = [sites.Absent, sites.NeedsPython, float_errors.under_modes, tracebacks.as_caught]
     ours += [
         function
         for module in (sites, site_helpers, error_helpers, list_packing, outside_objects, pcg64)

@@ -46,7 +46,7 @@ def discard_entry(owner: Any, key: Any) -> None:
 
 def read_entry(holder: Any, key: Any) -> Any:
     try:
-        return holder[key] if type(holder) in (dict, list) else getattr(holder, key)
+        return holder[key] if type(holder) in (dict, list) else object.__getattribute__(holder, key)
     except (AttributeError, LookupError, ValueError):  # the last is that of an empty cell
         return Absent
 
@@ -71,7 +71,7 @@ def instance_with_dict(cls: Any, attributes: dict[str, Any]) -> Any:
     instance = cls.__new__(cls)
     for name, value in attributes.items():
         member = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
-        if isinstance(member, types.MemberDescriptorType):
+        if isinstance(member, types.MemberDescriptorType | types.GetSetDescriptorType):  # such as an exception's `args`
             member.__set__(instance, value)
         else:
             vars(instance)[name] = value

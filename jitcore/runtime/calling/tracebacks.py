@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 import sys
 import types
+from collections.abc import Sequence
+from typing import Any
 
 from jitcore.ir.location import Origin
 
@@ -16,6 +18,20 @@ def through_user_frames(error: BaseException, origin: Origin) -> BaseException:
         made = _traceback_at(frame)
         traceback = types.TracebackType(traceback, made.tb_frame, made.tb_lasti, made.tb_lineno)
     return error.with_traceback(traceback)
+
+
+def as_caught(error: BaseException, frames: Sequence[Sequence[Any]]) -> BaseException:
+    """An error that compiled code has caught gets the frames from there to where it was raised, but only once."""
+    origin = None
+    for file, line, function, span in frames:
+        origin = Origin("", file, line, function, span, origin)
+    if origin is None or (error.__traceback__ and _is_made(error.__traceback__, frames[0][1])):
+        return error
+    return through_user_frames(error, origin)
+
+
+def _is_made(traceback: types.TracebackType, line: int) -> bool:
+    return traceback.tb_lineno == line and traceback.tb_frame.f_globals.keys() == {"__builtins__"}
 
 
 def drop_own_frames(error: BaseException) -> None:

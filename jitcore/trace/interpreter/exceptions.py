@@ -70,9 +70,9 @@ def _try_except(frame: Frame, node: ast.Try) -> None:
     def clause(handler: ast.ExceptHandler, label: Label) -> Clause:
         def run(error: Traced) -> NoReturn:
             current().journal.set(frame.jump, ONWARD)
-            if handler.name:
-                frame.write(handler.name, error)
-            with handling(error):
+            with handling(error) as caught:
+                if handler.name:
+                    frame.write(handler.name, caught)
                 statements.run_block(frame, handler.body)
             if handler.name:
                 frame.write(handler.name, UNBOUND)
@@ -119,9 +119,10 @@ def error_classes(given: Traced) -> ErrorClasses:
 
 
 @contextmanager
-def handling(error: Traced) -> Iterator[None]:
-    with unwinding.inside(unwinding.innermost() if error is None else Handling(error)):
-        yield
+def handling(error: Traced) -> Iterator[Traced]:
+    caught = None if error is None else exception_objects.caught(error)
+    with unwinding.inside(unwinding.innermost() if error is None else Handling(caught)):
+        yield caught
 
 
 @contextmanager
@@ -146,7 +147,7 @@ def run_raise(frame: Frame, node: ast.Raise) -> None:
         if active is None:
             raise Unsupported("a bare `raise` outside a handler")
         builder().loc = active.location
-        unwinding.throw(active.error)
+        unwinding.throw(exception_objects.uncaught(active.error))
     parts = [expressions.value_of_node(frame, part) for part in (node.exc, node.cause) if part]
     flow.split_all(parts, _raise)
 

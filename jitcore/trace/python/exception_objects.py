@@ -6,7 +6,7 @@ import builtins
 from collections.abc import Mapping, Sequence
 
 from jitcore.ir.values import Value
-from jitcore.runtime.calling import abi, error_helpers, sites
+from jitcore.runtime.calling import abi, error_helpers, sites, tracebacks
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, lookup
@@ -17,7 +17,11 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Entries, Instance
 from jitcore.trace.core.values import Deferred, Traced, class_of, number
 
-_LINKS = {"__cause__": error_helpers.with_cause, "__context__": error_helpers.with_context}
+_LINKS = {
+    "__cause__": error_helpers.with_cause,
+    "__context__": error_helpers.with_context,
+    "__traceback__": tracebacks.as_caught,
+}
 _UNLINKED = {"__cause__": None, "__suppress_context__": False}
 
 # The built-in classes whose instances hold nothing but their arguments.
@@ -46,8 +50,20 @@ def of_check(error: type, site: sites.SiteInfo, payload: Sequence[Value]) -> Tra
 
 
 def linked(error: Traced, link: str, other: Traced) -> Deferred:
-    """The error, with its `__cause__` or `__context__` set."""
+    """The error, with its `__cause__`, `__context__` or `__traceback__` set."""
     return Deferred(class_of(error), _LINKS[link], error, other)
+
+
+def caught(error: Traced) -> Traced:
+    """The error that is being raised, as a handler in the present frame sees it."""
+    trace = current()
+    callers = len(list(trace.position.origin("").stack())) - 1
+    frames = [(x.file, x.line, x.function, x.span) for x in trace.b.loc[0].stack()]
+    return linked(error, "__traceback__", tuple(frames[callers:]))
+
+
+def uncaught(error: Traced) -> Traced:
+    return error.args[0] if isinstance(error, Deferred) and error.function is tracebacks.as_caught else error
 
 
 def unlinked(error: Traced) -> Traced:
@@ -92,7 +108,8 @@ def attribute(error: Traced, name: str) -> Traced:
     if isinstance(error, Deferred) and error.function in _LINKS.values():
         if error.function is error_helpers.with_cause and name == "__suppress_context__":
             return True
-        return error.args[1] if error.function is _LINKS.get(name) else abstract.get_attribute(error.args[0], name)
+        is_linked = error.function is _LINKS.get(name) and name != "__traceback__"
+        return error.args[1] if is_linked else abstract.get_attribute(error.args[0], name)
     cls = class_of(error)
     if isinstance(error, Deferred) and all(base in _PLAIN or _adds_nothing(base) for base in cls.__mro__[:-1]):
         if name in _UNLINKED:

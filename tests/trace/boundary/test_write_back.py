@@ -185,3 +185,20 @@ def test_a_long_list_may_mix_numbers():
     for items in ([1] * 2000, [1] * 1500 + [0.5, True], [1.5] * 20, [1.5] * 19 + [2]):
         got, expected = list(items), list(items)
         assert (repr(compiled(got)), repr(got)) == (repr(total(expected)), repr(expected))
+
+
+def test_looking_at_an_empty_slot_runs_no_hook():
+    asked = []
+
+    class Lazy:
+        __slots__ = ("value",)
+
+        def __getattr__(self, name):
+            asked.append(name)
+
+    def fill(lazy):
+        lazy.value = 1
+
+    with pytest.raises(jitcore.CompileError, match="no value yet"):
+        strict(fill)(Lazy())
+    assert "value" not in asked

@@ -12,6 +12,7 @@ from jitcore.ir import ops
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace
 from tests.support.compare import assert_same_call
+from tests.support.interpreted import interpreted
 from tests.trace.python.checking import X, matches, refused
 
 TABLE = {"a": 1.5}
@@ -290,3 +291,35 @@ def test_gradient_through_a_handler():
     gradient = jitcore.jit(jitcore.grad(loss), strict=True)
     np.testing.assert_allclose(gradient(X, 4.0), np.full_like(X, 0.25))
     np.testing.assert_allclose(gradient(X, 0.0), 2 * X)
+
+
+def inverse(n):
+    return 1 // n
+
+
+def lines_of(error):
+    return [(frame.name, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+
+
+def test_a_caught_error_has_its_traceback():
+    def convert(n):
+        try:
+            return inverse(n)
+        except ZeroDivisionError as error:
+            raise Invalid from error
+
+    plain, compiled = (pytest.raises(Invalid, fn, 0).value for fn in (convert, interpreted(convert)))
+    assert compiled.__cause__ is compiled.__context__
+    assert lines_of(compiled.__cause__) == lines_of(plain.__cause__)
+
+
+def test_an_error_with_its_own_initializer_keeps_its_arguments():
+    class Coded(Exception):
+        def __init__(self, code):
+            self.code = code
+
+    def fail(n):
+        raise Coded(n)
+
+    error = pytest.raises(Coded, interpreted(fail), 3).value
+    assert (error.args, vars(error)) == ((3,), {"code": 3})
