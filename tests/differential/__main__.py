@@ -9,14 +9,17 @@ from pathlib import Path
 from tests.differential import executors
 from tests.differential.arrays import generate as arrays
 from tests.differential.campaign import Campaign
+from tests.differential.flow import generate as flow
 from tests.differential.python import generate as python
 
-REFUSALS_SHOWN = 25
+SORTS = {"arrays": arrays.from_seed, "python": python.from_seed, "flow": flow.from_seed}
+WAYS = executors.PYTHON_SAMPLES
+REFUSALS_SHOWN = 10
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tests.differential", description=__doc__)
-    parser.add_argument("sort", nargs="?", choices=("arrays", "python"), default="arrays", help="of program")
+    parser.add_argument("sort", nargs="?", choices=SORTS, default="arrays", help="of program")
     parser.add_argument("--programs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="of the first program; the others count up from it")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
@@ -24,20 +27,18 @@ def main() -> int:
     parser.add_argument("--examples", type=int, default=2, help="failures of each kind to shrink and print")
     parser.add_argument("--output", type=Path, help="a folder to write the reproducers to as well")
     parser.add_argument("--short", action="store_true", help="array programs of a few statements, with one call each")
-    samples = parser.add_mutually_exclusive_group()
-    for flag, sample, meaning in (
-        ("--forced", executors.only_forced, "for array programs: skip the interpreter and the ordinary build"),
-        ("--native", executors.only_native, "for Python programs: skip the interpreter"),
-    ):
-        samples.add_argument(flag, dest="sample", action="store_const", const=sample, help=meaning)
+    parser.add_argument("--forced", action="store_true", help="array programs get only threaded native code")
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=[*WAYS], help="of running the other sorts")
+    parser.add_argument("--native", type=int, default=10, help="of the other sorts, one program in so many is compiled")
     options = parser.parse_args()
 
     seeds = range(options.seed, options.seed + options.programs)
     if options.sort == "arrays":
-        generate, usual = functools.partial(arrays.from_seed, short=options.short), executors.one_of_each
+        generate = functools.partial(arrays.from_seed, short=options.short)
+        sample = executors.only_forced if options.forced else executors.one_of_each
     else:
-        generate, usual = python.from_seed, executors.mostly_interpreted
-    campaign = Campaign(generate, options.sample or usual, seeds, options.timeout, options.examples)
+        generate, sample = SORTS[options.sort], functools.partial(executors.python_sample, options.ways, options.native)
+    campaign = Campaign(generate, sample, seeds, options.timeout, options.examples)
     campaign.run(options.jobs)
 
     kinds = sorted(campaign.seeds_by_kind.items(), key=lambda item: -len(item[1]))
@@ -52,8 +53,8 @@ def main() -> int:
     for kind, seeds in kinds:
         print(f"{len(seeds):6}  {kind}  (seeds {' '.join(map(str, sorted(seeds)[:6]))})")
     failed = sum(len(seeds) for _, seeds in kinds)
-    whole = campaign.checked - campaign.refusals.total()
-    print(f"{campaign.checked - failed} of {campaign.checked} programs match, and {whole} compiled whole")
+    refused = campaign.refusals.total()
+    print(f"{campaign.checked - failed} of {campaign.checked} programs match, and strict=True refused {refused}")
     return int(failed > 0 or campaign.checked < options.programs)
 
 

@@ -1,7 +1,10 @@
 """The ways of running a program that are compared with the plain function."""
 
 import functools
-from collections.abc import Callable
+import linecache
+import random
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +15,8 @@ from jitcore.passes.options import Options
 from jitcore.settings import Settings
 from jitcore.toolchain.target import host
 from tests.differential.fences import Fences, fenced
-from tests.differential.guarded import guarded
+from tests.differential.interpreting import interpreting
+from tests.support.forced import forced_splits
 from tests.support.interpreted import interpreted
 
 FORCED = Options(thread_threshold=1, band_rows=2, force_vectors=True)
@@ -24,6 +28,7 @@ class Executor(NamedTuple):
     prepare: Callable[[Callable], Callable]  # takes the plain function and returns what to call instead
     places: tuple[Callable[[tuple], tuple], ...] = (tuple,)  # ways to put a call's arguments in memory
     otherwise: "Executor | None" = None  # takes the programs that this one refuses. With none, a refusal is a failure.
+    switches: tuple[Callable[[], AbstractContextManager], ...] = ()  # that are held while a Python program runs
 
 
 def is_refusal(error: BaseException | None) -> bool:
@@ -78,13 +83,35 @@ def only_forced(choice: int, **jit_options: object) -> list[Executor]:
 
 DEFAULT = Executor("default", functools.partial(jitcore.jit, cache=False))
 STRICT = Executor("strict", functools.partial(jitcore.jit, strict=True, cache=False), otherwise=DEFAULT)
-GUARDED = Executor("interpreted", guarded, otherwise=DEFAULT)
 
 
-def mostly_interpreted(choice: int) -> list[Executor]:
-    """Native code takes several times as long to make, so one program in five gets it, besides those refused."""
-    return [GUARDED, *[STRICT, DEFAULT][choice % 10 :][:1]]
+def uncompiled(executor: Executor) -> Executor:
+    """Everything is as it was, except that traces are interpreted."""
+    return executor._replace(
+        name=f"{executor.name}, interpreted",
+        otherwise=executor.otherwise and uncompiled(executor.otherwise),
+        switches=(*executor.switches, interpreting),
+    )
 
 
-def only_native(choice: int) -> list[Executor]:
-    return [STRICT, DEFAULT]
+def as_is(choice: int) -> list[Executor]:
+    return [STRICT, DEFAULT][choice % 2 :][:1]
+
+
+def with_splits(choice: int) -> list[Executor]:
+    """A line's text decides, so that it is still refused when the program has been shrunk."""
+    share = (2, 4, 8, 16)[choice % 4]
+
+    def chooses(file: str, line: int) -> bool:
+        return random.Random(f"{choice} {linecache.getline(file, line).strip()}").randrange(share) == 0
+
+    return [DEFAULT._replace(name="split", switches=(functools.partial(forced_splits, chooses),))]
+
+
+PYTHON_SAMPLES = {"as-is": as_is, "splits": with_splits}
+
+
+def python_sample(ways: Sequence[str], native_every: int, choice: int) -> list[Executor]:
+    """Native code takes several times as long to make, so only some programs get it as well."""
+    chosen = [executor for way in ways for executor in PYTHON_SAMPLES[way](choice)]
+    return [*map(uncompiled, chosen), *chosen * (choice // 4 % native_every == 0)]

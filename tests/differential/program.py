@@ -1,9 +1,11 @@
 """What the two sorts of generated program have in common."""
 
 import abc
+import functools
 import hashlib
 import linecache
 import textwrap
+import types
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -60,8 +62,17 @@ class Program(abc.ABC):
 
 def load(source: str) -> dict[str, object]:
     """Run the source as a module, with its text in linecache, and return its globals."""
+    module = {"__name__": MODULE}
+    exec(_compiled(source), module)
+    return module
+
+
+@functools.lru_cache(maxsize=1)
+def _compiled(source: str) -> types.CodeType:
     filename = f"<generated {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    module = {"__name__": MODULE}
-    exec(compile(source, filename, "exec"), module)
-    return module
+    return compile(source, filename, "exec")
+
+
+def is_generated(code: types.CodeType) -> bool:
+    return code.co_filename.startswith("<generated ")

@@ -1,12 +1,13 @@
 """A child process for work that may crash or hang."""
 
 import faulthandler
+import gc
 import multiprocessing
 import signal
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 
-CALLS_PER_PROCESS = 300  # compiled code may never be freed
+CALLS_PER_PROCESS = 3000  # compiled code may never be freed
 
 
 class Died(Exception):
@@ -63,4 +64,6 @@ def _serve(pipe: Connection) -> None:
             fn, args = pipe.recv()
         except EOFError:
             return
+        if not gc.get_freeze_count():
+            gc.freeze()  # what the first call has imported, which each collection would otherwise walk
         pipe.send(fn(*args))

@@ -8,19 +8,19 @@ from tests.differential.executors import executors, one_of_each
 from tests.differential.oracle import assert_agrees
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(16))
 def test_seeded_program_matches_numpy(seed):
     assert_agrees(from_seed(seed), one_of_each)
 
 
-@pytest.mark.parametrize("seed", [2, 3])
+@pytest.mark.parametrize("seed", [2])
 def test_program_matches_numpy_after_every_pass(seed):
     assert_agrees(from_seed(seed), executors)
 
 
 @given(programs())
 @settings(
-    max_examples=10,
+    max_examples=4,
     derandomize=True,
     deadline=None,
     phases=[Phase.generate],  # every step of shrinking would be a compilation

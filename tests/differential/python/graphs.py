@@ -4,12 +4,13 @@ import collections
 import contextlib
 import functools
 import re
+import traceback
 import types
 from collections.abc import Iterator
 
 import numpy as np
 
-from tests.differential.program import MODULE
+from tests.differential.program import MODULE, is_generated
 
 SCALARS = (bool, int, float, complex, str, range, types.NoneType, np.generic)
 IMMUTABLE = (tuple, frozenset, types.MethodType, types.BuiltinMethodType)  # Python may or may not share these
@@ -78,6 +79,8 @@ def _parts(value: object) -> Iterator[tuple[str, object]]:
         yield ".elements", f"{value.dtype} {value.tolist()}"
     if issubclass(cls, BaseException):
         yield from ((f".{name}", getattr(value, name)) for name in ("__cause__", "__context__", "__suppress_context__"))
+        frames = traceback.walk_tb(value.__traceback__)
+        yield ".__traceback__", str([(f.f_code.co_name, line) for f, line in frames if is_generated(f.f_code)])
         if cls.__module__ == MODULE:
             yield ".args", value.args
     if cls is types.FunctionType and value.__module__ == MODULE:

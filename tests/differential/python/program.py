@@ -2,6 +2,8 @@
 
 import ast
 import contextlib
+import functools
+import inspect
 import io
 import itertools
 import re
@@ -13,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.differential.executors import DEFAULT, GUARDED, STRICT, Executor, is_refusal
+from tests.differential.executors import PYTHON_SAMPLES, Executor, is_refusal, python_sample
 from tests.differential.program import Program, load
 from tests.differential.python.graphs import Heap, without_addresses
 from tests.differential.shrink import Block, simpler_blocks
@@ -28,7 +30,7 @@ REPLAY = """\
 if __name__ == "__main__":
     from tests.differential.python.program import replay
 
-    replay(__file__)"""
+    replay(__file__, choice={})"""
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,12 @@ class PythonProgram(Program):
     def source(self) -> str:
         text = "\n".join(map(str, self.statements))
         words = set(re.findall(r"(\w+)\.", text))
-        return "\n".join([*(line for name, line in IMPORTS.items() if name in words), text, REPLAY, ""])
+        return "\n".join(
+            [*(line for name, line in IMPORTS.items() if name in words), text, REPLAY.format(self.choice), ""]
+        )
 
     def errors(self) -> list[Exception | None]:
-        return [call.error for call in _observe(self.source(), lambda plain: plain)]
+        return [call.error for call in _expected(self.source())]
 
     def check(self, executor: Executor) -> None:
         _check(self.source(), executor)
@@ -54,14 +58,16 @@ class PythonProgram(Program):
             yield from (replace(self, statements=statements) for statements in simplify(self.statements))
 
 
-def replay(path: str) -> None:
+def replay(path: str, choice: int) -> None:
     """Raise Mismatch for the first executor that differs from CPython on a program's source."""
-    for executor in (GUARDED, STRICT, DEFAULT):
+    pending = python_sample(PYTHON_SAMPLES, 1, choice)
+    for executor in pending:
         try:
             _check(Path(path).read_text(), executor)
         except Mismatch as mismatch:
             if not (executor.otherwise and is_refusal(mismatch.__cause__)):
                 raise
+            pending.append(executor.otherwise)
 
 
 # Comparing
@@ -71,6 +77,7 @@ class Call(NamedTuple):
     error: Exception | None
     printed: str
     facts: dict[str, str]
+    crashes: list[str]  # of the compiler, after which it has left the work to Python
 
 
 def _observe(source: str, prepare: Callable[[Callable], Callable]) -> Iterator[Call]:
@@ -90,21 +97,36 @@ def _observe(source: str, prepare: Callable[[Callable], Callable]) -> Iterator[C
             with (
                 contextlib.redirect_stdout(io.StringIO()) as printed,
                 contextlib.redirect_stderr(printed),
-                warnings.catch_warnings(action="ignore"),
+                warnings.catch_warnings(record=True, action="always") as warned,
                 np.errstate(all="ignore"),
             ):
                 try:
                     result = function(*arguments)
+                    result = list(result) if inspect.isgeneratorfunction(module["program"]) else result
                 except Exception as raised:
                     error = raised
             facts = heap.snapshot({"result": result, "error": error} | variables(), f"of call {number}")
-            yield Call(error, without_addresses(printed.getvalue()), facts)
+            crashes = [str(x.message).partition("Python: ")[2] for x in warned if "bug in jitcore" in str(x.message)]
+            yield Call(error, without_addresses(printed.getvalue()), facts, crashes)
+
+
+@functools.lru_cache(maxsize=1)
+def _expected(source: str) -> list[Call]:
+    return list(_observe(source, lambda plain: plain))
 
 
 def _check(source: str, executor: Executor) -> None:
-    expected = list(_observe(source, lambda plain: plain))
-    for number, (want, got) in enumerate(zip(expected, _observe(source, executor.prepare), strict=True), 1):
+    with contextlib.ExitStack() as stack:
+        for switch in executor.switches:
+            stack.enter_context(switch())
+        _compare(_expected(source), _observe(source, executor.prepare), executor)
+
+
+def _compare(expected: list[Call], observed: Iterator[Call], executor: Executor) -> None:
+    for number, (want, got) in enumerate(zip(expected, observed, strict=True), 1):
         where = f"in call {number}, run by the {executor.name} executor"
+        if got.crashes:
+            raise Mismatch("crash", where, got.crashes[0], "none") from RuntimeError(got.crashes[0])
         if is_refusal(got.error) or _error_types(got) != _error_types(want):
             raise Mismatch("exception", where, repr(got.error), repr(want.error)) from got.error
         if got.printed != want.printed:
@@ -120,6 +142,8 @@ def _error_types(call: Call) -> list[str]:
 
 def _aspect(path: str, got: str | None, want: str | None) -> str:
     owner = next((root for root in ("result", "error") if path.lstrip("<").startswith(root)), "state")
+    if path.endswith(".__traceback__"):
+        return f"traceback of {owner}"
     if got is None or want is None:
         return f"presence of {owner}"
     if got.startswith("<") and want.startswith("<"):
@@ -145,7 +169,7 @@ def _simpler_lines(line: str) -> Iterator[str]:
         tree = ast.parse(f"{line} pass" if line.startswith("if ") else line)
     except SyntaxError:
         return
-    nodes = list(ast.walk(tree)) if "\n" not in line else []
+    nodes = list(ast.walk(tree)) if "\n" not in line and not line.startswith("program") else []
     owners = [node.func for node in nodes if isinstance(node, ast.Call)]
     owners += [node.value for node in nodes if isinstance(node, ast.Attribute | ast.Subscript)]
     for node in nodes:

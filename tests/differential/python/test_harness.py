@@ -5,7 +5,7 @@ import functools
 
 import pytest
 
-from tests.differential.executors import GUARDED, Executor
+from tests.differential.executors import STRICT, Executor, uncompiled
 from tests.differential.oracle import judge
 from tests.differential.program import Statement
 from tests.differential.python.generate import from_seed
@@ -28,8 +28,14 @@ def calls():
     yield p,"""
 
 
+def other_in_its_place(fn):
+    other = fn.__globals__["other"]
+    other.__code__ = other.__code__.replace(co_name="program", co_firstlineno=fn.__code__.co_firstlineno)
+    return other
+
+
 def verdict(body, other_body="pass", executor=None):
-    executor = executor or Executor("other", lambda fn: fn.__globals__["other"])
+    executor = executor or Executor("other", other_in_its_place)
     return judge(PythonProgram((Statement(MODULE.format(body, other_body)),)), lambda choice: [executor])
 
 
@@ -49,6 +55,7 @@ def verdict(body, other_body="pass", executor=None):
         ("raise KeyError", "raise LookupError", "exception"),
         ("p.x = 1.0; raise KeyError", "raise KeyError", "value of state"),
         ("raise KeyError from ValueError()", "raise KeyError from OSError()", "type of error"),
+        ("raise KeyError", "(lambda: {}[0])()", "traceback of error"),
     ],
 )
 def test_a_difference_is_noticed(body, other_body, kind):
@@ -57,10 +64,9 @@ def test_a_difference_is_noticed(body, other_body, kind):
 
 
 def test_a_refused_program_is_counted_and_goes_to_the_next_executor():
-    assert verdict("return p.x + 1", executor=GUARDED) == (None, None)
-    failure, refusal = verdict(
-        "return eval('1')", executor=GUARDED._replace(otherwise=Executor("wrong", lambda fn: id))
-    )
+    strict = uncompiled(STRICT)
+    assert verdict("return p.x + 1", executor=strict) == (None, None)
+    failure, refusal = verdict("return eval('1')", executor=strict._replace(otherwise=Executor("wrong", lambda fn: id)))
     assert failure.executor == "wrong"
     assert "eval" in refusal
 

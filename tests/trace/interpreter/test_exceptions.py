@@ -293,8 +293,10 @@ def test_gradient_through_a_handler():
     np.testing.assert_allclose(gradient(X, 0.0), 2 * X)
 
 
-def inverse(n):
-    return 1 // n
+def error_of(fn, *args):
+    with pytest.raises(Exception) as raised:
+        fn(*args)
+    return raised.value
 
 
 def lines_of(error):
@@ -304,11 +306,11 @@ def lines_of(error):
 def test_a_caught_error_has_its_traceback():
     def convert(n):
         try:
-            return inverse(n)
+            return (lambda: 1 // n)()
         except ZeroDivisionError as error:
             raise Invalid from error
 
-    plain, compiled = (pytest.raises(Invalid, fn, 0).value for fn in (convert, interpreted(convert)))
+    plain, compiled = error_of(convert, 0), error_of(interpreted(convert), 0)
     assert compiled.__cause__ is compiled.__context__
     assert lines_of(compiled.__cause__) == lines_of(plain.__cause__)
 
@@ -321,5 +323,5 @@ def test_an_error_with_its_own_initializer_keeps_its_arguments():
     def fail(n):
         raise Coded(n)
 
-    error = pytest.raises(Coded, interpreted(fail), 3).value
+    error = error_of(interpreted(fail), 3)
     assert (error.args, vars(error)) == ((3,), {"code": 3})

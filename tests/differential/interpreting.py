@@ -1,0 +1,76 @@
+"""Makes `jit` interpret its traces, which tests guards, drivers and recovery without the cost of compiling."""
+
+import contextlib
+import functools
+import types
+from collections.abc import Iterator
+from unittest import mock
+
+from jitcore.driver.programs import Programs
+from jitcore.ir.interpreter import interpret
+from jitcore.ir.verifier import verify
+from jitcore.runtime.calling import abi, entry, guards
+from tests.support.interpreted import SiteHost
+
+OURS = ("jitcore.", "tests.")
+
+
+@contextlib.contextmanager
+def interpreting() -> Iterator[None]:
+    with mock.patch.object(Programs, "get", _uncompiled), mock.patch.object(entry, "Variant", _Variant):
+        yield
+
+
+def _uncompiled(programs, traced, settings):
+    verify(traced.function)
+    return types.SimpleNamespace(address=traced)
+
+
+class _Variant(entry.Variant):
+    """Its `code` is a trace."""
+
+    def __init__(self, call_shape, checks, *, code=None, recover=None, python=None, **unused):
+        super().__init__(call_shape, checks, python=python or functools.partial(_run, code, recover))
+        self.is_python = code is None
+
+
+class _Host(SiteHost):
+    """It notes the site of an error, as native code does."""
+
+    failed_site = -1
+
+    def failure(self, op, details):
+        self.failed_site = op.attrs["site"]
+        return super().failure(op, details)
+
+    def call(self, op, operands):
+        self.failed_site = op.attrs["site"]
+        results = super().call(op, operands)
+        self.failed_site = -1
+        return results
+
+
+def _run(traced, recover, /, *args, **keywords):
+    words, host = {}, _Host(traced.sites)
+    for guard in traced.guards:
+        if isinstance(guard, guards.Read):
+            value = words[guard.word] = guards.follow(guard.path, [*args, *keywords.values()])
+            if isinstance(guard.leaf, abi.Array):
+                strides = [stride // value.itemsize for stride in value.strides]
+                words.update(enumerate([*value.shape, *strides], guard.word + 2))
+    try:
+        return interpret(traced.function, map(words.get, traced.function.attrs["words"]), host)
+    except Exception as raised:
+        error = raised
+    try:
+        return recover(host.failed_site, _without_our_frames(error), args, keywords)
+    except BaseException as raised:
+        _without_our_frames(raised)
+        raise
+
+
+def _without_our_frames(error):
+    """Native code has none."""
+    while (frames := error.__traceback__) and frames.tb_frame.f_globals.get("__name__", "").startswith(OURS):
+        error.__traceback__ = frames.tb_next
+    return error
