@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from jitcore.ir.values import Value
 from jitcore.runtime.calling import abi, error_helpers, sites, tracebacks
@@ -17,7 +17,7 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Entries, Instance
 from jitcore.trace.core.values import Deferred, Traced, class_of, number
 
-_LINKS = {
+_LINKS: dict[str, Callable[..., BaseException]] = {
     "__cause__": error_helpers.with_cause,
     "__context__": error_helpers.with_context,
     "__traceback__": tracebacks.as_caught,
