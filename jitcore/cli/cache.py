@@ -13,7 +13,7 @@ def run(options: argparse.Namespace) -> None:
     try:
         if options.action == "list":
             for path, length in disk_cache.entries():
-                print(f"{size(length):>9}  {path.name}")
+                print(f"{size(length):>9}  {path.name[:12]}  {disk_cache.name_of(path)}")
         elif options.action == "clear":
             _clear()
         else:

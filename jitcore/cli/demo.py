@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import argparse
 import copy
+import shlex
+import shutil
 import statistics
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,7 +47,15 @@ def run(options: argparse.Namespace) -> None:
     if wrong:
         raise CommandError(f"{', '.join(wrong)} did not match NumPy; please report it, with `jitcore info`", FAILED)
     print(f"\n{statistics.geometric_mean(speed_ups):.1f}x as fast as NumPy (geometric mean), on unchanged code.")
-    print("See how: jitcore explain jitcore.cli.demo_programs:softmax 'f32[4096,1024]'")
+    print(f"See how: {_command()} explain jitcore.cli.demo_programs:softmax 'f32[4096,1024]'")
+
+
+def _command() -> str:
+    """As the user has just run it, which is the one way that is known to work."""
+    script = Path(sys.argv[0])
+    if script.stem != "jitcore":
+        return shlex.join([sys.executable, "-m", "jitcore"])
+    return "jitcore" if shutil.which("jitcore") == sys.argv[0] else shlex.quote(sys.argv[0])
 
 
 def _timed(function: Callable[..., Any], args: tuple[Any, ...]) -> tuple[float, Any]:

@@ -80,7 +80,7 @@ class Compiler:
             emitted = self.lower(function)[1]
         code = self.assemble(emitted)
         if cache is not None:
-            cache.put(key, code)
+            cache.put(key, code, function.name)
         return code
 
     def _lower_and_dump(self, function: Function, folder: Path) -> Emitted:

@@ -18,6 +18,7 @@ import platformdirs
 MAX_BYTES = 256 << 20
 _SUFFIX = ".jitcore"
 _DIGEST_BYTES = 32
+_NAME_BYTES = 200
 _TRIM_ONE_IN = 16  # writes, since trimming lists the whole directory
 _TOP_LEVEL = ("backends", "passes")  # in a checkout, these two packages lie beside jitcore's folder
 
@@ -81,9 +82,11 @@ class DiskCache:
             return None
         with contextlib.suppress(OSError):
             path.touch()  # the least recently used go first
-        return data
+        return data.partition(b"\0")[2]
 
-    def put(self, key: str, data: bytes) -> None:
+    def put(self, key: str, data: bytes, name: str) -> None:
+        """`name` says whose code it is, for those who list the cache."""
+        data = name.encode("unicode_escape")[:_NAME_BYTES] + b"\0" + data
         with contextlib.suppress(OSError):
             path = self._path(key)
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -107,6 +110,15 @@ def entries() -> list[tuple[Path, int]]:
             status = path.stat()
             found.append((-status.st_mtime_ns, path, status.st_size))
     return [(path, size) for _, path, size in sorted(found) if _is_ours(path)]
+
+
+def name_of(path: Path) -> str:
+    """The function that an entry was first compiled for."""
+    with contextlib.suppress(OSError, UnicodeError), path.open("rb") as file:
+        name = file.read(_DIGEST_BYTES + _NAME_BYTES)[_DIGEST_BYTES:].partition(b"\0")[0].decode("unicode_escape")
+        if name.isprintable():
+            return name
+    return "?"
 
 
 def _is_ours(path: Path) -> bool:

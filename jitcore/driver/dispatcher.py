@@ -26,6 +26,7 @@ from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core.signals import NoDerivative
 from jitcore.utils.compile_lock import holds_compile_lock
+from jitcore.utils.progress import announced_if_slow
 
 
 class Router(Protocol):
@@ -95,7 +96,7 @@ class Dispatcher:
         if compiles := tried == len(self.variants):
             if self.variants and (why := recompile_reasons.reason(self.function, self.variants[-1], args, keywords)):
                 self.recompilations.append(why)
-            with self.programs.compiling():
+            with self.programs.compiling(), announced_if_slow(f"compiling {self.name}"):
                 variant = self._variant(args, keywords)
             self.variants.append(variant)
             # A refusal knows only the guards up to where it gave up, so it must not hide the programs that exist.
@@ -166,7 +167,8 @@ class Dispatcher:
             return self.fallback.for_call(Declined("", origin), args, keywords)
         if isinstance(error, NeedsPython | UnexpectedResult):
             if site in repeatable and not self.settings.strict:
-                message = errors.describe(str(error), origin, "convert the value to one fixed NumPy type there")
+                fix = "convert the value to one fixed NumPy type there" if isinstance(error, UnexpectedResult) else ""
+                message = errors.describe(str(error), origin, fix)
                 return self.fallback.for_call(Declined(message, origin), args, keywords)
             kind = OverflowError if isinstance(error, NeedsPython) else errors.CompileError
             error = kind(f"{error}, which compiled code cannot follow")

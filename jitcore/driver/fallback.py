@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,6 +11,11 @@ from jitcore import errors
 from jitcore.ir.location import Origin
 from jitcore.runtime.calling.guards import Guard
 from jitcore.trace.core.signals import Unsupported
+from jitcore.utils.source_files import is_own, library_of
+
+_IF_STRICT = "without strict=True, Python runs this statement and the others are compiled"
+_IN_A_LOOP = "move it out of the loop, or under a condition that is seldom true"
+_IF_LOST = "keep the heavy work on NumPy arrays and numbers, or remove jit; `explain` lists all that is left to Python"
 
 
 class Declined(Exception):
@@ -21,7 +27,8 @@ class Declined(Exception):
 
     @classmethod
     def because(cls, reason: Unsupported, guards: tuple[Guard, ...] = ()) -> Declined:
-        declined = cls(errors.describe(f"it uses {reason.what}", reason.origin, reason.fix), reason.origin, guards)
+        what, fix = in_users_words(reason)
+        declined = cls(errors.describe(f"it needs Python for {what}", reason.origin, fix), reason.origin, guards)
         declined.reason = reason
         return declined
 
@@ -29,6 +36,15 @@ class Declined(Exception):
     def by_our_bug(cls, error: Exception, guards: tuple[Guard, ...] = ()) -> Declined:
         what = f"the compiler failed with {type(error).__name__}: {str(error)[:200]}. This is a bug in jitcore"
         return cls(errors.describe(what, None, "please report it; strict=True shows the whole traceback"), None, guards)
+
+
+def in_users_words(reason: Unsupported) -> tuple[str, str]:
+    """The cause and the advice. The user cannot mend a library's code, and may not know that it is called."""
+    files = [frame.file for frame in reason.origin.stack()] if reason.origin else []
+    libraries = [library_of(file) for file in itertools.takewhile(lambda x: not is_own(x, files[0]), reversed(files))]
+    if not libraries:
+        return reason.what, reason.fix
+    return f"a call into {libraries[-1]}, which leads to {reason.what}", ""
 
 
 class Warner:
@@ -44,12 +60,14 @@ class Warner:
 
     def warn(self, declined: Declined, part: str = "") -> None:
         message, origin, code = declined.message, declined.origin, self._code
+        if declined.reason and not in_users_words(declined.reason)[1]:
+            message = errors.describe(message, None, _IF_STRICT if self._strict else _IN_A_LOOP if part else _IF_LOST)
         if self._strict:
             raise self.cannot_compile(message) from declined.__cause__
         if message not in self._said:
-            file, line = (
-                (origin.file, origin.line) if origin else (code.co_filename, code.co_firstlineno) if code else ("", 0)
-            )
+            file, line = (code.co_filename, code.co_firstlineno) if code else ("", 0)
+            if origin:
+                _, file, line, *_ = errors.frames_to_show(origin)[0]
             warnings.warn_explicit(
                 f"{self.name} runs {part}as plain Python: {message}", errors.FallbackWarning, file, line
             )

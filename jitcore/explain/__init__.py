@@ -4,6 +4,6 @@ It may import `driver` and everything below it.
 """
 
 from jitcore.explain.calls import explain_call
-from jitcore.explain.report import Kernel, Report
+from jitcore.explain.report import Interpreted, Kernel, Report
 
-__all__ = ["Kernel", "Report", "explain_call"]
+__all__ = ["Interpreted", "Kernel", "Report", "explain_call"]

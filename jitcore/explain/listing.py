@@ -18,9 +18,9 @@ Place = tuple[str, int]  # a file and a line
 
 
 class Work(NamedTuple):
-    """A kernel or a library call."""
+    """A kernel, a library call, or the statements that are left to Python for one reason."""
 
-    label: str  # such as K1 and L2
+    label: str  # such as K1, L2 and P3
     name: str
     origins: tuple[Origin, ...]
     notes: tuple[str, ...]
@@ -40,12 +40,20 @@ class Excerpt(NamedTuple):
 
 
 def summary(report: Report) -> str:
-    return f"{count(len(report.kernels), 'kernel')}, {count(len(report.library_calls), 'library call')}"
+    parts = [count(len(report.kernels), "kernel"), count(len(report.library_calls), "library call")]
+    return ", ".join(parts + [f"{count(len(report.interpreted), 'statement')} in Python"] * bool(report.interpreted))
 
 
 def work_of(report: Report) -> list[Work]:
     calls = zip(report.library_calls, report._call_origins, strict=True)
+    reasons: dict[tuple[str, str], list[Origin]] = {}
+    for statement in report.interpreted:
+        reasons.setdefault((statement.reason, statement.fix), []).append(Origin("", statement.file, statement.line))
     return [
+        *(
+            Work(f"P{n}", f"in Python: {reason}", tuple(origins), (f"fix: {fix}",) * bool(fix))
+            for n, ((reason, fix), origins) in enumerate(reasons.items(), 1)
+        ),
         *(Work(f"K{n}", kernel.name, kernel.origins, kernel.notes) for n, kernel in enumerate(report.kernels, 1)),
         *(Work(f"L{n}", f"library call: {name}", origins, ()) for n, (name, origins) in enumerate(calls, 1)),
     ]
@@ -53,7 +61,9 @@ def work_of(report: Report) -> list[Work]:
 
 def remarks(report: Report) -> list[str]:
     """What belongs to no kernel."""
-    return [*report._loops, *(f"recompiled because {reason}" for reason in report.recompilations)]
+    is_idle = not (report.kernels or report.library_calls or report.interpreted or report._remarks)
+    why = ["there is no kernel, since it has only views and arithmetic on single numbers"] * is_idle
+    return [*why, *report._remarks, *(f"recompiled because {reason}" for reason in report.recompilations)]
 
 
 def places(origins: Iterable[Origin]) -> dict[Place, None]:
@@ -68,7 +78,7 @@ def excerpts(report: Report) -> list[Excerpt]:
         for place in places(work.origins):
             labels.setdefault(place, []).append(work.label)
     used: dict[str, set[int]] = {}
-    for file, line in places(report._traced):
+    for file, line in [*places(report._traced), *labels]:
         used.setdefault(file, set()).add(line)
     return [
         Excerpt(file, [Line(n, linecache.getline(file, n).rstrip(), labels.get((file, n), [])) for _, n in run])

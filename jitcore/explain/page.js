@@ -3,7 +3,7 @@
 const byId = (id) => document.getElementById(id);
 const report = JSON.parse(byId("data").textContent);
 
-// What is chosen: source lines by their index, and kernels and library calls by their label.
+// What is chosen: source lines by their index, and kernels, library calls and what Python runs by their label.
 let chosen = { lines: [], labels: [] };
 
 // Strings among the children become text nodes, never markup.
@@ -52,7 +52,7 @@ function buildCard({ label, name, notes, lines }) {
   return card;
 }
 
-const stageRows = () => report.stages[byId("stage").selectedIndex].rows;
+const stageRows = () => report.stages[byId("stage").selectedIndex]?.rows ?? [];
 
 function buildIR() {
   byId("ir").replaceChildren();

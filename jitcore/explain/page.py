@@ -8,6 +8,7 @@ from __future__ import annotations
 import html
 import itertools
 import json
+import re
 import string
 from collections.abc import Iterable, Iterator
 from importlib import resources
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from jitcore.explain import listing
 from jitcore.ir import ops
+from jitcore.ir.graph import Function
 from jitcore.ir.text.parser import parse_function
 from jitcore.ir.text.printer import format_function, op_lines
 
@@ -42,16 +44,17 @@ def _data(report: Report) -> dict[str, Any]:
     places = ((file, line.number) for file, lines in excerpts for line in lines)
     numbers = {place: number for number, place in enumerate(places)}
     texts: dict[str, int] = {}  # small kernels all show the host function, which is then stored once
+    kernels = {f"K{number}": kernel for number, kernel in enumerate(report.kernels, 1)}
     work = [
         {
             "label": work.label,
             "name": work.name,
             "notes": work.notes,
             "lines": [numbers[place] for place in listing.places(work.origins) if place in numbers],
-            "code": kernel
+            "code": (kernel := kernels.get(work.label))
             and {key: texts.setdefault(getattr(kernel, key), len(texts)) for key in ("assembly", "llvm")},
         }
-        for work, kernel in itertools.zip_longest(listing.work_of(report), report.kernels)
+        for work in listing.work_of(report)
     ]
     return {
         "name": report.name,
@@ -81,15 +84,20 @@ def _worth_showing(stages: Iterable[PassOutput]) -> Iterator[PassOutput]:
 
 def _stage(stage: PassOutput, numbers: dict[listing.Place, int]) -> dict[str, Any]:
     """For each line of IR: its text, its source lines with the innermost first, and the label of its kernel."""
-    function = parse_function(stage.ir)
+    labels = (f"K{number}" for number in itertools.count(1))
+    texts = re.split(r"^(?=func )", stage.ir, flags=re.MULTILINE)[1:]
+    code = (row for text in texts for row in _rows(parse_function(text), numbers, labels))
+    rows = [[line, [], None] if _is_comment(line) else next(code) for line in stage.ir.splitlines() if line]
+    return {"name": stage.name, "rows": rows}
+
+
+def _rows(function: Function, numbers: dict[listing.Place, int], labels: Iterator[str]) -> list[list[Any]]:
     rows: list[list[Any]] = [[text, [], None] for text in format_function(function, locations=False).splitlines()]
     starts = op_lines(function)
     for op, line in starts.items():
         places = [(origin.file, origin.line) for origin in op.loc] + list(listing.places(op.loc))
         rows[line - 1][1] = [numbers[place] for place in dict.fromkeys(places) if place in numbers]
-    for number, kernel in enumerate((op for op in starts if op.kind is ops.KERNEL), 1):
+    for kernel, label in zip((op for op in starts if op.kind is ops.KERNEL), labels, strict=False):
         for op in kernel.walk():
-            rows[starts[op] - 1][2] = f"K{number}"
-    code = iter(rows)
-    rows = [[line, [], None] if _is_comment(line) else next(code) for line in stage.ir.splitlines()]
-    return {"name": stage.name, "rows": rows}
+            rows[starts[op] - 1][2] = label
+    return rows

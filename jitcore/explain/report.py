@@ -23,10 +23,22 @@ from jitcore.runtime.calling.program import HOST
 from jitcore.toolchain import target
 from jitcore.utils import locks
 
+INTERPRETED = "interpreted"  # the name of the calls that stand for CPython's statements in a forecast
+
+
+@dataclass(frozen=True)
+class Interpreted:
+    """A statement that CPython runs. `fix` is empty where there is no particular advice."""
+
+    file: str
+    line: int
+    reason: str
+    fix: str = ""
+
 
 @dataclass(frozen=True)
 class PassOutput:
-    """The IR as text, after the pass called `name`."""
+    """The IR as text, after the pass called `name`. Each compiled region of a function is a `func` in it."""
 
     name: str
     ir: str = field(repr=False)
@@ -77,10 +89,11 @@ class Report:
     stages: list[PassOutput] = field(repr=False)
     kernels: list[Kernel]
     library_calls: list[str]
+    interpreted: list[Interpreted]
     recompilations: list[str]  # why each program after the first was needed
     schedule: str = field(repr=False)  # the steps of each kernel, as `jit` takes them
     _call_origins: list[Location] = field(repr=False)  # of each library call
-    _loops: list[str] = field(repr=False)  # why the loops around kernels are serial, and where arrays are copied
+    _remarks: list[str] = field(repr=False)  # on serial loops around kernels, copies, and what has not been seen
     _traced: Location = field(repr=False)  # every origin, also those that were optimised away
 
     # The renderers are imported on first use, since every `jit` imports this module.
@@ -108,40 +121,79 @@ class Report:
         printer.text(str(self))
 
 
-def make_report(function: Function, compiler: Compiler, recompilations: Sequence[str] = ()) -> Report:
-    stages: list[PassOutput] = []
-    outlines: dict[str, list[str]] = {}
-    traced = fuse(op.loc for op in function.body.walk())
+def make_report(
+    name: str,
+    functions: Sequence[Function],
+    compiler: Compiler,
+    recompilations: Sequence[str] = (),
+    interpreted: Sequence[Interpreted] = (),
+    remarks: Sequence[str] = (),
+) -> Report:
+    """`functions` are the traces of its compiled regions, or the one trace of it all. They are used up."""
+    traced = fuse(op.loc for function in functions for op in function.body.walk())
+    programs = [_Lowered(function, compiler) for function in functions]
+    stages = [
+        PassOutput(alike[0].name, "\n".join(stage.ir for stage in alike))
+        for alike in zip(*(program.stages for program in programs), strict=True)
+    ]
+    calls = [op for program in programs for op in program.scheduled.body.walk() if _is_library_call(op)]
+    return Report(
+        name,
+        stages,
+        [kernel for program in programs for kernel in program.kernels()],
+        [ops.MATMUL.library_name(op) if op.kind is ops.MATMUL else op.attrs["name"] for op in calls],
+        list(interpreted),
+        list(recompilations),
+        "" if interpreted else programs[0].schedule(),  # a schedule is for a function that compiles whole
+        [op.loc for op in calls],
+        list(dict.fromkeys([*(remark for program in programs for remark in program.remarks()), *remarks])),
+        traced,
+    )
 
-    def observe(name: str, stage: Function) -> None:
+
+class _Lowered:
+    """One program, with what each pass made of it."""
+
+    def __init__(self, function: Function, compiler: Compiler) -> None:
+        self.stages: list[PassOutput] = []
+        self._outlines: dict[str, list[str]] = {}
+        self._compiler = compiler
+        self.scheduled, self._emitted = compiler.lower(function, self._observe)
+        _note_separating_calls(self.scheduled.body)
+
+    def _observe(self, name: str, stage: Function) -> None:
         verify(stage)
-        stages.append(PassOutput(name, format_stage(name, stage)))
+        self.stages.append(PassOutput(name, format_stage(name, stage)))
         if name == name_loops.__name__:
-            outlines.update((op.attrs["label"], list(outline(op))) for op in kernels_in(stage.body))
+            self._outlines.update((op.attrs["label"], list(outline(op))) for op in kernels_in(stage.body))
 
-    scheduled, emitted = compiler.lower(function, observe)
-    _note_separating_calls(scheduled.body)
-    codes = [
-        _Code({name: str(fn) for name, fn in module.functions.items()}, str(module), machine)
-        for module, machine in compiler.modules(emitted).values()
-    ]
-    kernels = [
-        Kernel(
-            op.attrs["name"],
-            op.loc,
-            _notes(op, op.attrs.get("label") in compiler.options.schedule),
-            tuple(emitted.tasks.get(op, [HOST])),
-            codes["device" in op.attrs],
-        )
-        for op in scheduled.body.walk()
-        if op.kind is ops.KERNEL
-    ]
-    calls = [op for op in scheduled.body.walk() if op.kind in (ops.MATMUL, ops.CALL)]
-    names = [ops.MATMUL.library_name(op) if op.kind is ops.MATMUL else op.attrs["name"] for op in calls]
-    loops = list(dict.fromkeys([*_serial_loops(scheduled.body), *gpu.copies(scheduled)]))
-    schedule = "".join(format_kernel(op, outlines.get(op.attrs["label"], ())) for op in kernels_in(scheduled.body))
-    origins = [op.loc for op in calls]
-    return Report(function.name, stages, kernels, names, list(recompilations), schedule, origins, loops, traced)
+    def kernels(self) -> list[Kernel]:
+        codes = [
+            _Code({name: str(fn) for name, fn in module.functions.items()}, str(module), machine)
+            for module, machine in self._compiler.modules(self._emitted).values()
+        ]
+        return [
+            Kernel(
+                op.attrs["name"],
+                op.loc,
+                _notes(op, op.attrs.get("label") in self._compiler.options.schedule),
+                tuple(self._emitted.tasks.get(op, [HOST])),
+                codes["device" in op.attrs],
+            )
+            for op in self.scheduled.body.walk()
+            if op.kind is ops.KERNEL
+        ]
+
+    def remarks(self) -> list[str]:
+        return [*_serial_loops(self.scheduled.body), *gpu.copies(self.scheduled)]
+
+    def schedule(self) -> str:
+        kernels = kernels_in(self.scheduled.body)
+        return "".join(format_kernel(op, self._outlines.get(op.attrs["label"], ())) for op in kernels)
+
+
+def _is_library_call(op: Op) -> bool:
+    return op.kind is ops.MATMUL or (op.kind is ops.CALL and op.attrs["name"] != INTERPRETED)
 
 
 def _note_separating_calls(region: Region) -> None:
@@ -149,7 +201,8 @@ def _note_separating_calls(region: Region) -> None:
     steps = [op for op in region.walk() if op.kind in (ops.KERNEL, ops.MATMUL, ops.CALL)]
     for before, op in itertools.pairwise(itertools.dropwhile(lambda op: op.kind is not ops.KERNEL, steps)):
         if op.kind is ops.KERNEL and before.kind is not ops.KERNEL:
-            op.attrs.setdefault("apart", "a library call runs between them")
+            between = "a library call" if _is_library_call(before) else "Python"
+            op.attrs.setdefault("apart", f"{between} runs between them")
 
 
 def _serial_loops(region: Region) -> Iterator[str]:

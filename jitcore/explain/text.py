@@ -43,5 +43,8 @@ def _work(work: listing.Work) -> list[str]:
     operations: dict[listing.Place, dict[str, None]] = {}
     for origin in work.origins:
         operations.setdefault((origin.file, origin.line), {})[origin.op] = None
-    places = [f"{os.path.basename(file)}:{line}: {', '.join(ops)}" for (file, line), ops in sorted(operations.items())]
+    places = [
+        f"{os.path.basename(file)}:{line}: {', '.join(ops)}".removesuffix(": ")
+        for (file, line), ops in sorted(operations.items())
+    ]
     return [f"{work.label}  {work.name}", *(f"    {text}" for text in (*work.notes, *places))]

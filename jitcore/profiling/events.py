@@ -69,11 +69,11 @@ class Recorder:
     def samples(self) -> bool:
         return bool(self.on_start or self.on_end) and self._random.random() < self._rate
 
-    def record(self, event: Event, key: Key) -> None:
+    def record(self, event: Event, key: Key, compiling: float) -> None:
         with RECORDING:
             total = self._totals.get(key) or self._totals.setdefault(key, Total())
             total.calls += 1
-            total.seconds += event.seconds
+            total.seconds += event.seconds - compiling
             total.bytes += event.bytes
             # A scope ends after what it holds, and must not lose its place to that.
             if len(self.events) < MAX_EVENTS * (2 if event.kind in ("scope", "call") else 1):
@@ -86,7 +86,8 @@ class Recorder:
             return {key: dataclasses.replace(total) for key, total in self._totals.items()}
 
 
-class _Open(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class _Open:
     """An event that has not ended. Whoever sees its start sees its end."""
 
     event: Event
@@ -94,6 +95,7 @@ class _Open(NamedTuple):
     recorders: tuple[Recorder, ...]
     sampled: list[Recorder]
     outer: _Open | None
+    compiling: float = 0.0  # the seconds of it that went into builds with probes, which the tables leave out
 
 
 recorders: tuple[Recorder, ...] = ()  # those of the open profiles; replaced, never changed
@@ -121,9 +123,11 @@ def end(start_ns: int | None = None, end_ns: int = 0, size: int = 0) -> None:
     else:
         event.start, event.seconds, event.bytes = start_ns / 1e9, (end_ns - start_ns) / 1e9, size
     _innermost.set(current.outer)
-    key = Key(event.kind, event.name, event.scopes, current.shares)
+    if current.outer:
+        current.outer.compiling += event.seconds if event.kind == "compile" else current.compiling
+    key = Key(event.kind, event.name, () if event.kind == "compile" else event.scopes, current.shares)
     for recorder in current.recorders:
-        recorder.record(event, key)
+        recorder.record(event, key, current.compiling)
     for recorder in current.sampled:
         _notify(recorder.on_end, event)
 

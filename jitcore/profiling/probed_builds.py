@@ -9,6 +9,7 @@ from typing import Any
 from jitcore.archive.loading import Runner
 from jitcore.driver.compiler import Compiler
 from jitcore.driver.dispatcher import Dispatcher
+from jitcore.driver.mixed.region import RegionAdapter
 from jitcore.driver.programs import Programs, compiler_for
 from jitcore.ir.graph import Function
 from jitcore.passes.pipeline import run_passes
@@ -22,7 +23,13 @@ from jitcore.utils.compile_lock import holds_compile_lock
 
 
 def serve(owner: Dispatcher | Runner, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    with events.span("call", owner.name):
+    region = owner.adapter if isinstance(owner, Dispatcher) and isinstance(owner.adapter, RegionAdapter) else None
+    with events.span(
+        "call",
+        f"{region.owner.outline.definition.name} from line {region.site.statement.node.lineno}"
+        if region
+        else owner.name,
+    ):
         return (owner.profiled or _build(owner))(*args, **keywords)
 
 

@@ -9,7 +9,7 @@ import linecache
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from jitcore.profiling import events, probed_builds
 from jitcore.profiling.events import Callback, Event, Total
@@ -45,7 +45,7 @@ def profile(*, on_start: Callback | None = None, on_end: Callback | None = None,
 
 
 class Profile:
-    """`str()` gives its tables. Entering it again adds to them."""
+    """`str()` gives its tables, and so does a notebook. Entering it again adds to them."""
 
     def __init__(self, recorder: events.Recorder) -> None:
         self._recorder = recorder
@@ -109,6 +109,9 @@ class Profile:
         scopes = [dataclasses.replace(row, name="  " * (len(path) - 1) + row.name) for path, row in self._scopes()]
         parts = [_table("scope", scopes), _table("kernel", self.kernels, _SHOWN), _table("line", self.lines, _SHOWN)]
         return "\n\n".join(filter(None, parts)) or "no compiled function was called"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
 
     def save_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the events as JSON, for Perfetto and chrome://tracing."""

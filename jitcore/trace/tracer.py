@@ -26,6 +26,7 @@ from jitcore.trace.core.callables import Bound, OuterFunction
 from jitcore.trace.core.context import Hints, Position, Trace, tracing
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.interpreter import calls, checkpoints, regions
+from jitcore.trace.source.definitions import Definition
 from jitcore.utils.compile_lock import holds_compile_lock
 
 
@@ -56,9 +57,13 @@ def trace(
     sizes: SizeHistory,
     adapter: Adapter | None = None,
     budget: Budget | None = None,
+    rewrite: Callable[[Definition], Definition] | None = None,
 ) -> TraceResult:
-    """A `budget` says that Python can do what would take too long to compile, and can take over at a surprise."""
-    hints = Hints()
+    """A `budget` says that Python can do what would take too long to compile, and can take over at a surprise.
+
+    `rewrite` gives what to inline in place of each function.
+    """
+    hints = Hints(rewrite=rewrite)
     while True:
         with suppress(Retrace):
             return _attempt(function, args, keywords, sizes, hints, adapter, budget)
@@ -121,7 +126,7 @@ def _is_worth_another_try(error: Exception, state: Trace, args: Sequence[Any]) -
     if inputs.narrow():
         return True
     if short := {path for path in inputs.packed if len(guards.follow(path, args)) <= MAX_ITEMS}:
-        kept = Hints(itemized=hints.itemized | short, library_only=hints.library_only)
+        kept = Hints(itemized=hints.itemized | short, library_only=hints.library_only, rewrite=hints.rewrite)
         vars(hints).update(vars(kept))  # the rest was learnt from those arrays
         return True
     if hints.tables and isinstance(error, Unsupported):

@@ -1,6 +1,7 @@
 """The command line."""
 
 import io
+import shlex
 import subprocess
 import sys
 
@@ -19,7 +20,8 @@ def layer(x, steps: int, scale=2.0):
 def decorated(x):
     return x + 1
 def reads(x):
-    return open(x)
+    return open(np.exp(x) + 1)
+strictly = jitcore.jit(reads, strict=True)
 """
 IR = 'func "f"(%a: f32) {\n  %unused: f32 = add %a, %a\n  return %a <site=0>\n}\n'
 
@@ -41,8 +43,11 @@ def run(capsys, tmp_path, monkeypatch):
 
 
 def test_demo_checks_every_example_and_fills_the_cache(run):
-    assert run("demo --quick").out.count("matches NumPy") == len(demo_programs.EXAMPLES)
-    assert len(run("cache list").out.splitlines()) >= len(demo_programs.EXAMPLES)
+    out = run("demo --quick").out
+    assert out.count("matches NumPy") == len(demo_programs.EXAMPLES)
+    assert f"See how: {shlex.quote(sys.executable)} -m jitcore explain" in out
+    listed = {line.split()[-1] for line in run("cache list").out.splitlines()}
+    assert listed >= {function.__name__ for function, _ in demo_programs.EXAMPLES.values()}
     assert run("cache clear").out.startswith("removed")
     assert ": 0 entries" in run("cache").out
 
@@ -57,6 +62,18 @@ def test_explain_guesses_arguments_and_says_so(run, tmp_path):
     assert "K1  fused_tanh_multiply_add" in out
     assert "assuming 'x=f64[512,512]' 'steps=8'" in err
     assert (tmp_path / "report.html").exists()
+
+
+def test_explain_says_why_there_is_no_kernel(run):
+    assert (
+        "it ends in ValueError: operands could not be broadcast" in run("explain cli_model.py:layer f32[3] f32[4]").out
+    )
+    assert "only views and arithmetic on single numbers" in run("explain cli_model.py:layer 1.0 2").out
+
+
+def test_explain_shows_what_is_left_to_python(run):
+    out = run("explain cli_model.py:reads").out
+    assert "P1  in Python: a call to open" in out and "K1  fused_exp_add" in out
 
 
 @pytest.mark.parametrize(
@@ -110,7 +127,7 @@ def test_bad_input_gives_one_line(run, line, message):
 
 
 def test_a_function_that_cannot_be_compiled_fails(run):
-    assert "cannot compile reads" in run("explain cli_model.py:reads", 1).err
+    assert "cannot compile reads" in run("explain cli_model.py:strictly", 1).err
 
 
 def test_info_runs_as_a_module():

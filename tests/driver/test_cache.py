@@ -63,13 +63,13 @@ def test_a_directory_that_cannot_be_made_costs_only_time(folder):
 def test_the_least_recently_used_go_and_the_users_files_stay(folder, monkeypatch):
     store = disk_cache.DiskCache()
     for age, key in enumerate("abc"):
-        store.put(key, bytes(1000))
+        store.put(key, bytes(1000), "f")
         os.utime(store._path(key), (age, age))
     (folder / "mine.jitcore").write_bytes(bytes(10_000))
     store.get("a")
     monkeypatch.setattr(disk_cache, "MAX_BYTES", 2500)
     monkeypatch.setattr(disk_cache, "_TRIM_ONE_IN", 1)
-    store.put("d", bytes(1000))
+    store.put("d", bytes(1000), "f")
     assert [key for key in "abcd" if store.get(key)] == ["a", "d"]
     assert (folder / "mine.jitcore").exists()
 
@@ -79,7 +79,7 @@ from jitcore.driver import disk_cache
 store = disk_cache.DiskCache()
 for turn in range(300):
     key = str(turn % 5)
-    store.put(key, key.encode() * 50_000)
+    store.put(key, key.encode() * 50_000, "f")
     assert store.get(key) in (None, key.encode() * 50_000)
     if turn % 7 == 0:
         disk_cache.trim(100_000)

@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import types
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,34 @@ def test_calls_are_native_again_afterwards():
         two_kernels(X)
     assert (two_kernels.compilations, entry._tried, entry.diversion) == (*before, None)
     assert (outer.scopes[0].calls, inner.scopes[0].calls) == (2, 1)
+
+
+def test_compiling_is_no_part_of_the_time_of_a_call_or_a_scope():
+    ended = {}
+    with jitcore.profile(on_end=lambda event: ended.update({event.name: event.seconds})) as p, p.scope("step"):
+        jitcore.jit(lambda x: x + 1)(X)
+    (compiling, step, call) = p.scopes
+    assert (compiling.name, compiling.seconds) == ("compiling", ended["compiling"])
+    assert step.seconds == ended["step"] - compiling.seconds and call.seconds < step.seconds
+
+    shown = []
+    p._repr_pretty_(types.SimpleNamespace(text=shown.append), False)
+    assert shown == [str(p)]
+
+
+def test_the_regions_around_an_interpreted_statement():
+    def split(x):
+        y = np.exp(x) + 1
+        os.getcwd()
+        return np.sqrt(y) * 2
+
+    compiled, first = jitcore.jit(split), split.__code__.co_firstlineno
+    with jitcore.profile() as p:
+        results = [compiled(X) for _ in range(2)]
+    np.testing.assert_allclose(results[1], split(X))
+    assert {(row.line - first, row.calls) for row in p.kernels} == {(1, 2), (3, 2)}
+    regions = [row.name.partition("/")[2] for row in p.scopes[2:] if row.bytes]
+    assert regions == [f"split from line {first + k}" for k in (1, 3)]
 
 
 def test_scopes_nest_on_each_thread(tmp_path):

@@ -44,7 +44,7 @@ class Cache(Protocol):
 
     def get(self, key: str) -> bytes | None: ...
 
-    def put(self, key: str, data: bytes) -> object: ...
+    def put(self, key: str, data: bytes, name: str) -> object: ...
 
 
 def loaded() -> Library | None:
@@ -77,7 +77,7 @@ def object_code(cache: Cache | None) -> bytes:
     code = cache.get(key)
     if code is None:
         code = object_code(None)
-        cache.put(key, code)
+        cache.put(key, code, "(jitcore's runtime)")
     return code
 
 

@@ -30,7 +30,7 @@ def _none_dead(slot: Slot) -> bool:
 def statements_in(region: Region) -> Iterator[None]:
     trace = current()
     if trace.region_depth >= MAX_DEPTH:
-        raise Unsupported(f"loops and branches nested more than {MAX_DEPTH} deep", "split the function")
+        raise Unsupported(f"loops and branches nested more than {MAX_DEPTH} deep")
     outer, trace.statements = trace.statements, region
     trace.region_depth += 1
     try:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from jitcore.trace.boundary.inputs import Inputs
     from jitcore.trace.boundary.places import Place, Watch
     from jitcore.trace.control.join_types import JoinType
+    from jitcore.trace.source.definitions import Definition
 
 Built = TypeVar("Built")
 
@@ -41,6 +42,7 @@ class Hints:
     """What earlier attempts at this trace have learnt."""
 
     late: set[Origin] = field(default_factory=set)  # surprises that may follow a visible effect, and so need exits
+    rewrite: Callable[[Definition], Definition] | None = None  # as `trace` was given it
     fixed: set[Hashable] = field(default_factory=set)  # inputs that must be constants, guarded by value
     short: dict[Hashable, int] = field(default_factory=dict)  # arguments that are treated like extents
     unrolled: set[Hashable] = field(default_factory=set)  # loops whose counter must be a constant

@@ -13,6 +13,11 @@ UFUNCS: dict[str, np.ufunc] = {
     "gt": np.greater, "ge": np.greater_equal, "eq": np.equal, "ne": np.not_equal, "neg": np.negative,
     "pos": np.positive, "invert": np.invert, "abs": np.absolute,
 }  # fmt: skip
+SYMBOLS = {
+    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@",
+    "and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>", "lt": "<", "le": "<=", "gt": ">", "ge": ">=",
+    "eq": "==", "ne": "!=", "neg": "-", "pos": "+", "invert": "~",
+}  # fmt: skip
 UNARY = ("neg", "pos", "invert", "abs")
 COMPARISONS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}  # each with its mirror image
 

@@ -1,7 +1,11 @@
 """Words the refusal of an operation on values that the tracer does not model."""
 
-import numpy as np
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from jitcore.trace.core.operator_names import SYMBOLS
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Opaque, Traced, class_of
 
@@ -13,11 +17,24 @@ def describe(*operands: Traced) -> str:
 def refuse(action: str, *operands: Traced) -> Unsupported:
     for x in operands:
         if isinstance(x, Opaque) and isinstance(x.example, np.ndarray):
-            array = x.example
-            if type(array) is not np.ndarray:
-                return Unsupported(f"an array of class {type(array).__name__}", "convert it with np.asarray first")
-            kind = f"an array of dtype {array.dtype}" if array.flags.aligned else "an array that is not aligned"
-            return Unsupported(kind, "convert it to an aligned array of a native numeric dtype first")
+            return _refuse_array(x.example)
         if isinstance(x, Opaque) and x.cls is int:
             return Unsupported("a Python int that needs more than 64 bits", "use np.uint64 or a float")
     return Unsupported(f"{action} {describe(*operands)}")
+
+
+def refuse_operator(name: str, *operands: Traced) -> Unsupported:
+    return refuse(f"the operator {SYMBOLS[name]} on" if name in SYMBOLS else f"{name}() on", *operands)
+
+
+def _refuse_array(array: NDArray[Any]) -> Unsupported:
+    """A conversion is advised only where it keeps the meaning."""
+    if type(array) is not np.ndarray:
+        fixes = {"MaskedArray": "work on its data and its mask", "matrix": "use a plain array, with @ for products"}
+        name = type(array).__name__
+        return Unsupported(f"an array of class {name}", fixes.get(name, "pass np.asarray of it, if that would do"))
+    if not array.flags.aligned:
+        return Unsupported("an array that is not aligned", "pass a copy")
+    if not array.dtype.isnative:
+        return Unsupported("an array in a foreign byte order", 'pass `x.astype(x.dtype.newbyteorder("="))`')
+    return Unsupported(f"an array of dtype {array.dtype}")

@@ -6,9 +6,12 @@ from jitcore.ir.location import Origin
 
 
 class Unsupported(Exception):
-    """The function does something that cannot be compiled. `what` is a phrase such as "a try statement"."""
+    """The function does something that cannot be compiled. `what` completes "it needs Python for", in the user's words.
 
-    def __init__(self, what: str, fix: str = "move that part out of the compiled function") -> None:
+    `fix` is advice that is particular to it. The general advice depends on what the refusal has cost.
+    """
+
+    def __init__(self, what: str, fix: str = "") -> None:
         super().__init__(what)
         self.what, self.fix = what, fix
         self.origin: Origin | None = None

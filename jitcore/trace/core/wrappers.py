@@ -11,8 +11,8 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from jitcore.runtime.calling import guards
-from jitcore.trace.core.operator_names import UFUNCS, UNARY
-from jitcore.trace.core.refusals import refuse
+from jitcore.trace.core.operator_names import SYMBOLS, UFUNCS, UNARY
+from jitcore.trace.core.refusals import refuse, refuse_operator
 from jitcore.trace.core.values import Array, Symbolic, Traced
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ class Wrapper(Symbolic):
         raise refuse(f"assigning to the attribute {name!r} of", self)
 
     def get_item(self, key: Traced) -> Traced:
-        raise refuse("indexing a", self)
+        raise refuse("indexing", self)
 
     def set_item(self, key: Traced, value: Traced) -> None:
         raise refuse("assigning to an item of", self)
@@ -128,7 +128,7 @@ class Wrapper(Symbolic):
 
     def unary(self, name: str) -> Traced:
         """Here and below, `name` is as in the `operator` module."""
-        raise refuse(f"the operator {name} on", self)
+        raise refuse_operator(name, self)
 
     def binary(self, name: str, x: Traced, y: Traced) -> Traced:
         """It is one of the operands. DECLINED leaves the operator to the other, if that is a wrapper too."""
@@ -136,7 +136,7 @@ class Wrapper(Symbolic):
 
     def in_place(self, name: str, y: Traced) -> Traced:
         """Asked only if the real class has the in-place method."""
-        raise refuse(f"the operator {name} in place on", self, y)
+        raise refuse(f"the operator {SYMBOLS[name]}= on", self, y)
 
     def special_method(self, name: str) -> Callable[..., Traced] | None:
         """The operation above that Python knows by this name, or None if the real class lacks it."""

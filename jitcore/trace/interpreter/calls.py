@@ -82,6 +82,7 @@ def inline(
         definition, outer, parent = found, function, None
     else:
         return sourceless.run_without_source(function, args, keywords)
+    definition = trace.hints.rewrite(definition) if trace.hints.rewrite else definition
     if any(code is definition and depth < trace.region_depth for code, depth in trace.calls):
         # Recursion can be followed only while every decision along the way is static.
         raise Unsupported("recursion that depends on run-time values", "write it as a loop")

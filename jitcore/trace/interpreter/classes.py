@@ -75,7 +75,7 @@ def _allocate(cls: type, args: Sequence[Traced], keywords: Mapping[str, Traced])
             if inspect.isabstract(cls):
                 fail(TypeError, f"Can't instantiate abstract class {cls.__name__}")
             return Instance(cls, Entries({}))
-    raise Unsupported(f"making a {cls.__name__}")
+    raise Unsupported(f"making an instance of {cls.__name__!r}")
 
 
 def _require_none(result: Traced) -> None:

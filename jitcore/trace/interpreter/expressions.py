@@ -37,7 +37,7 @@ def value_of_node(frame: Frame, node: ast.expr) -> Traced:
     position = frame.position
     outer, position.node = position.node, node
     if type(node) not in _EVALUATORS:
-        raise Unsupported(f"an expression of the kind {type(node).__name__}")
+        raise Unsupported(f"the expression `{ast.unparse(node)}`")
     value = checkpoints.evaluate(frame, node, _made if isinstance(node, _MAKERS) else _EVALUATORS[type(node)])
     position.node = outer
     return value

@@ -11,7 +11,7 @@ from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.context import fail, static_value
 from jitcore.trace.core.models import Model
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS
-from jitcore.trace.core.refusals import describe, refuse
+from jitcore.trace.core.refusals import describe, refuse, refuse_operator
 from jitcore.trace.core.slots import Instance
 from jitcore.trace.core.values import (
     Array,
@@ -57,7 +57,7 @@ def unless_declined(result: Traced, otherwise: Callable[[], Traced]) -> Traced:
 def binary(name: str, x: Traced, y: Traced, built_in: Callable[[], Traced]) -> Traced:
     """`built_in` applies the operator as the built-in bases of the operands do."""
     if any(isinstance(z, Opaque | Deferred) and not strings.is_text(z) for z in (x, y)):
-        raise refuse(f"the operator {name} on", x, y)
+        raise refuse_operator(name, x, y)
     forward, reflected = method_names(name)
     turns = [(x, y, forward)]
     if name in COMPARISONS or class_of(x) is not class_of(y):
@@ -70,7 +70,7 @@ def binary(name: str, x: Traced, y: Traced, built_in: Callable[[], Traced]) -> T
         if isinstance(this, Instance) or abstract.special_method(this, method) is not None:
             return unless_declined(_ask(this, method, other), lambda: take(k + 1))
         if isinstance(other, Instance) and issubclass(other.cls, Model):
-            raise refuse(f"the operator {name} on", x, y)
+            raise refuse_operator(name, x, y)
         if is_numpy(this):
             if this is x and _numpy_defers(name, x, y):
                 return take(k + 1)
@@ -121,7 +121,7 @@ def _accepts(name: str, this: Traced, other: Traced) -> bool:
     if mine in _SEQUENCES and name in ("add", "mul") and lookup.overrides(this, method_names(name)):
         # Overriding one of the pair makes the other take its turn too, and that raises where it should decline.
         if theirs is not (mine if name == "add" else int):
-            raise refuse(f"the operator {name} on", this, other)
+            raise refuse_operator(name, this, other)
         return True
     if mine in _WIDENING and theirs in _WIDENING:
         return _WIDENING.index(theirs) <= _WIDENING.index(mine)
@@ -133,7 +133,7 @@ def _accepts(name: str, this: Traced, other: Traced) -> bool:
 def _unhandled(name: str, x: Traced, y: Traced) -> Traced:
     is_open = any(issubclass(class_of(z), Model) for z in (x, y))
     if is_open or (name in ("add", "mul") and any(base(z) in _SEQUENCES for z in (x, y))):
-        raise refuse(f"the operator {name} on", x, y)
+        raise refuse_operator(name, x, y)
     if name in ("eq", "ne"):
         return abstract.call(operator.is_ if name == "eq" else operator.is_not, [x, y], {})
     fail(TypeError, f"unsupported operand types for {name}: {describe(x, y)}")
@@ -159,7 +159,7 @@ def _in_numpy(name: str, x: Traced, y: Traced, built_in: Callable[[], Traced]) -
         return built_in()
     if is_number(x) and base(y) is object and not _is_array_like(y):
         return abstract.binary(name, abstract.call(abstract.get_attribute(x, "item"), [], {}), y)
-    raise refuse(f"the operator {name} on", x, y)
+    raise refuse_operator(name, x, y)
 
 
 def _is_array_like(x: Traced) -> bool:

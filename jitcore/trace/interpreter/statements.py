@@ -40,6 +40,7 @@ _NAMES = {
     ast.TryStar: "an `except*` clause",
     ast.Match: "a match statement on anything but plain values",
     ast.ClassDef: "a class definition",
+    ast.AsyncFunctionDef: "an `async def`",
 }
 
 
@@ -66,11 +67,9 @@ def run_block(frame: Frame, body: Sequence[ast.stmt]) -> None:
         if trace.budget:
             trace.budget.count_statement()
         if trace.executed > MAX_STATEMENTS:
-            raise Unsupported(
-                f"more than {MAX_STATEMENTS:,} statements, with its helpers inlined", "split the function"
-            )
+            raise Unsupported(f"more than {MAX_STATEMENTS:,} statements, with its helpers inlined")
         if type(node) not in _EXECUTORS:
-            raise Unsupported(_NAMES.get(type(node), f"a statement of the kind {type(node).__name__}"))
+            raise Unsupported(_NAMES.get(type(node), "a statement that is new in this version of Python"))
         if isinstance(node, ast.If) and (
             jumps.ends_in_jump(frame, node.body) or jumps.ends_in_jump(frame, node.orelse)
         ):

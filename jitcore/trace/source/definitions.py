@@ -8,6 +8,7 @@ import copy
 import functools
 import importlib.util
 import inspect
+import itertools
 import linecache
 import sys
 import tokenize
@@ -20,6 +21,7 @@ from typing import Any
 from jitcore.trace.source.desugar_match import without_matches
 from jitcore.trace.source.excerpt import excerpt
 from jitcore.trace.source.liveness import Liveness, assigned_names, scope_walk
+from jitcore.trace.source.notebooks import cells_under_magics
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
@@ -83,9 +85,9 @@ def definition_of(function: types.FunctionType) -> Definition | None:
     code = function.__code__
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         return None
-    texts = filter(None, _texts(code, function.__globals__))
-    candidates = (candidate for text in texts for candidate in (excerpt(text, code.co_firstlineno), text))
-    matches = (_match(code, code.co_filename, text) for text in candidates)
+    texts = ((code.co_filename, text) for text in _texts(code, function.__globals__) if text)
+    files = itertools.chain(texts, cells_under_magics(code, function.__globals__))
+    matches = (_match(code, file, part) for file, text in files for part in (excerpt(text, code.co_firstlineno), text))
     return next(filter(None, matches), None)
 
 

@@ -12,6 +12,7 @@ import zipimport
 import numpy as np
 import pytest
 
+import jitcore
 from jitcore.trace.source.definitions import definition_of
 from jitcore.trace.tracer import Refused
 from tests.support.interpreted import interpreted
@@ -148,3 +149,13 @@ def test_what_proxies_cannot_see_is_refused_with_no_effect(body, capsys):
     with pytest.raises(Refused):
         interpreted(fn)(x, log)
     assert (log, capsys.readouterr().out, x[1], "n" in fn.__globals__) == ([], "", X[1], False)
+
+
+def test_a_function_from_a_timed_cell_of_a_notebook():
+    cells = ["def f(n):\n    return n\n", "\ndef f(n):\n    while n % 7:\n        n += 1\n    return n\n%who\n"]
+    history = [f"get_ipython().run_cell_magic('time', '', {cell!r})\n" for cell in (*cells, cells[0])]
+    namespace = {"_ih": ["", *history]}
+    exec(compile(cells[1].removesuffix("%who\n").lstrip(), "<timed exec>", "exec"), namespace)
+    compiled = jitcore.jit(namespace["f"], strict=True)
+    assert compiled(8) == 14
+    assert "<%time in cell 2>" in (text := str(compiled.explain(8))) and "2 |     while n % 7:" in text

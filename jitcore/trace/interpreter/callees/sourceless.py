@@ -42,7 +42,7 @@ _Copies = dict[int, tuple[Any, Container]]  # real lists and dicts by identity, 
 
 
 def _refuse(what: str) -> Unsupported:
-    return Unsupported(f"{what} in a function that has no source", "define the function in a file or a notebook")
+    return Unsupported(f"{what} in a function that has no source", "define it in a file, and reload that if edited")
 
 
 def _inspect(code: types.CodeType, outer_cells: set[str]) -> None:
@@ -63,8 +63,10 @@ def _inspect(code: types.CodeType, outer_cells: set[str]) -> None:
 
 def run_without_source(function: OuterFunction, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Traced:
     code = function.function.__code__
-    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-        raise _refuse("`yield` or `async`")
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise Unsupported("an `async` function", "jit a plain function that it calls")
+    if code.co_flags & inspect.CO_GENERATOR:
+        raise _refuse("`yield`")
     _inspect(code, set(code.co_freevars))
     run = _Run(function)
     slots = [frames.cell_slot(function, name) for name in code.co_freevars]

@@ -108,7 +108,7 @@ class Samples:
             return range(self._extent(Var(I64)))
         if is_static(x) and (not callable(x) or belongs_to_numpy(x) or x in (bool, int, float, complex)):
             return x
-        raise refuse("passing NumPy a", x)
+        raise refuse("a library call on", x)
 
     def _example(self, value: Value) -> Any:
         """The value in this call, where the function's inputs decide it."""
