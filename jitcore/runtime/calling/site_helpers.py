@@ -78,6 +78,20 @@ def set_order(items: list[Any]) -> NDArray[np.int64]:
     return np.array([positions[item] for item in set(items)], np.int64)
 
 
+def replay_set(history: tuple[tuple[Any, ...], ...]) -> set[Any]:
+    """Each step is the name of a method and its operands. Where that gives a set, the next step applies to that."""
+    items: set[Any] = set()
+    for name, *operands in history:
+        result = vars(set)[name](items, *(set_operand(kind, x) for kind, x in operands))
+        items = result if isinstance(result, set) else items
+    return items
+
+
+def set_operand(kind: str, x: Any) -> Any:
+    """A set makes room at once for the items of a set or a dict, which can change its order."""
+    return replay_set(x) if kind == "set" else dict.fromkeys(x) if kind == "dict" else x
+
+
 def deque_of_ring(ring: list[Any], first: int, count: int, maxlen: int | None) -> collections.deque[Any]:
     return collections.deque((ring[first:] + ring[:first])[:count], maxlen)
 

@@ -54,6 +54,7 @@ class Hints:
     itemized: set[Hashable] = field(default_factory=set)  # long lists of the caller's that cannot arrive as arrays
     texts: set[Hashable] = field(default_factory=set)  # strings whose characters are read at run time
     tables: set[Hashable] = field(default_factory=set)  # dicts whose keys are computed at run time
+    hashed_sets: set[Hashable] = field(default_factory=set)  # sets whose items are not all constants
     table_refused: Unsupported | None = None  # why those could not be hash tables, if that was tried
     stored: dict[Hashable, JoinType] = field(default_factory=dict)  # lists that live in memory, with their items' form
     # The SciPy functions that are being traced into, with the hints from before, or None where that failed.

@@ -22,6 +22,7 @@ from jitcore.trace.interpreter import attributes, calls, checkpoints, operators
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.python import allocation_sites, containers, dicts, masked_overflow, model_hooks, sequences, strings
 from jitcore.trace.python.models import tuples
+from jitcore.trace.python.stdlib import constant_sets
 from jitcore.trace.source.definitions import FunctionNode
 from jitcore.trace.source.liveness import assigned_names
 
@@ -93,8 +94,9 @@ def _dict(frame: Frame, node: ast.Dict) -> Traced:
 
 @_evaluates(ast.Set)
 def _set(frame: Frame, node: ast.Set) -> Traced:
+    """Python makes a display of three or more literals from a frozen set, which can give it another order."""
     items = _several(frame, node.elts)
-    return model_hooks.set_display(items, is_constant=len(items) > 2 and is_static(tuple(items)))
+    return constant_sets.display(tuple(items), has_known_order=len(items) <= 2 or not is_static(tuple(items)))
 
 
 @_evaluates(ast.Attribute)

@@ -41,6 +41,7 @@ from jitcore.trace.interpreter.descriptors import special_method
 from jitcore.trace.numpy.core import arrays, subscripts, versions
 from jitcore.trace.numpy.elementwise import error_modes, ufuncs
 from jitcore.trace.python import containers, dicts, sequences, strings
+from jitcore.trace.python.stdlib import constant_sets
 
 _NUMERIC_SEQUENCES = (tuple, list, ListValue, range)
 _ALWAYS_TRUE = (Instance, OuterFunction, LocalFunction, Bound, Method, Intrinsic, iteration.Iterator)
@@ -77,6 +78,8 @@ def _binary(name: str, x: Traced, y: Traced) -> Traced:
             if (result := wrapper.binary(name, x, y)) is not NotImplemented:
                 return result
         raise refuse(f"the operator {name} on", x, y)
+    if set in (class_of(x), class_of(y)):
+        x, y = constant_sets.snapshot(x), constant_sets.snapshot(y)
     if overloads.applies(name, x, y):
         return overloads.binary(name, x, y, lambda: _built_in_binary(name, x, y))
     return _built_in_binary(name, x, y)
@@ -262,6 +265,7 @@ def contains(container: Traced, item: Traced) -> Traced:
     """`item in container`."""
     if isinstance(container, Union):
         return flow.split(container, lambda option: contains(option, item))
+    container = constant_sets.snapshot(container) if is_static(item) else container
     if (special := special_method(container, "__contains__")) is not None:
         return number(truth(calls.call(special, [item], {})), bool)
     if lookup.can_fold((container, item), ["__eq__", "__hash__"]):

@@ -21,6 +21,7 @@ from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, fail, require_machine_number
+from jitcore.trace.core.models import visible_class
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
@@ -39,15 +40,7 @@ def call_model(model: Callable[..., Any], /, *args: Traced, **keywords: Traced) 
 
 
 def in_any_order(x: Traced) -> Traced:
-    return call_model(sets.in_any_order, x) if class_of(x) is sets.Set else x
-
-
-def set_display(items: list[Traced], *, is_constant: bool) -> Traced:
-    """`{a, b, c}`. Python makes one of constants from a frozen set, which can give it another order."""
-    result = call_model(sets.Set, tuple(items))
-    assert isinstance(result, Instance)
-    abstract.store_attribute(result, "_has_known_order", not is_constant)
-    return result
+    return call_model(sets.in_any_order, x) if isinstance(x, Instance) and visible_class(x.cls) is set else x
 
 
 def _heap_function(model: Callable[..., Any], heap: Traced, *args: Traced) -> Traced:
@@ -61,7 +54,7 @@ def _heap_function(model: Callable[..., Any], heap: Traced, *args: Traced) -> Tr
     return flow.split(heap, apply)
 
 
-for _model in (deques.Deque, dicts.Counter, dicts.DefaultDict, sets.Set):
+for _model in (deques.Deque, dicts.Counter, dicts.DefaultDict):
     implements(_model.stands_for, raw=True)(functools.partial(call_model, _model))
 for _function in (
     heapq_bisect.heapify,

@@ -36,7 +36,7 @@ _RESOLVERS: list[Resolver] = []
 
 _PURE_MODULES = ("math", "cmath", "_operator")
 _TO_TEXT = (bin, hex, oct)
-_PURE_FUNCTIONS = (*_TO_TEXT, bytes, frozenset, np.dtype, np.finfo, np.iinfo)
+_PURE_FUNCTIONS = (*_TO_TEXT, bytes, np.dtype, np.finfo, np.iinfo)
 _IMMUTABLE = (str, bytes, int, float, complex, tuple, range, slice, frozenset, np.dtype, re.Pattern, re.Match)
 
 

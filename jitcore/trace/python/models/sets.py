@@ -120,7 +120,7 @@ class Set(Table):
         return not self == other if isinstance(other, set) else NotImplemented
 
     def __ge__(self, other: Any) -> Any:
-        return other <= self if isinstance(other, set) else NotImplemented
+        return all(item in self for item in in_any_order(other)) if isinstance(other, set) else NotImplemented
 
     def intersection(self, *others: Iterable[Any]) -> Any:
         result = self
@@ -142,4 +142,4 @@ class Set(Table):
 
 def in_any_order(iterable: Any) -> Any:
     """The same items, for a use in which their order cannot matter."""
-    return Set._members(iterable) if isinstance(iterable, set) else iterable  # type: ignore[arg-type]
+    return iterable._members() if isinstance(iterable, set) else iterable  # type: ignore[attr-defined]
