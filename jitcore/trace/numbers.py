@@ -5,8 +5,10 @@ An int lives in 64 bits. Where Python would go beyond them, or change type, a ch
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import TypeGuard
 
 from jitcore.ir import ops
@@ -17,7 +19,8 @@ from jitcore.ir.values import ONE, ZERO, Const, Value, const, static
 from jitcore.trace.control import flow
 from jitcore.trace.core import complex_numbers
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, fail, require, require_machine_number
+from jitcore.trace.core.context import builder, current, fail, require, require_machine_number
+from jitcore.trace.core.operator_names import COMPARISONS
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import PYTHON_NUMBERS, Number, Scalar, Traced, class_of, number, value_of
 
@@ -53,6 +56,8 @@ def binary(name: str, x: Number, y: Number) -> Traced:
             (float(y) if _is_huge(y) else y),
             max(cls, float, key=_RANKS.index),
         )
+    if name in _COMPARISONS and cls is not complex and (outcome := _option_test(name, x, y)) is not None:
+        return outcome
     if cls is bool and name in _BITWISE:
         return number(b.apply(_BITWISE[name], value_of(x), value_of(y)), bool)
     cls = int if cls is bool else cls
@@ -65,6 +70,18 @@ def binary(name: str, x: Number, y: Number) -> Traced:
     if result is None:
         fail(TypeError, f"unsupported operand types for {name}: {classes[0].__name__!r} and {classes[1].__name__!r}")
     return result
+
+
+def _option_test(name: str, x: Number, y: Number) -> bool | None:
+    if isinstance(x, Scalar) and not isinstance(y, Scalar):
+        return current().inputs.decide_option(x.value, _test_against(COMPARISONS[name], y))
+    return _option_test(COMPARISONS[name], y, x) if isinstance(y, Scalar) and not isinstance(x, Scalar) else None
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _test_against(name: str, constant: float) -> Callable[[float], bool]:
+    """The same object each time, so that equal guards are made once."""
+    return functools.partial(getattr(operator, name), constant)
 
 
 def _with_huge(name: str, x: Number, y: Number) -> Number:

@@ -47,6 +47,7 @@ class Inputs(OutsideState):
         self.adapter = adapter
         self.wrappers: dict[OuterFunction | Bound, tuple[Any, Path]] = {}  # the callables that were seen through
         self._constants: list[tuple[Traced, object, Path]] = []  # for each that is guarded by value, the original
+        self._settled_defaults: set[Path] = set()
         self._texts: dict[int, Path] = {}
         self._lifted: dict[Path, Traced] = {}
         self._handles: dict[Path, Opaque] = {}
@@ -101,6 +102,8 @@ class Inputs(OutsideState):
 
     def _is_constant(self, path: Path) -> bool:
         owner = path.of.obj if isinstance(path, Attribute) and isinstance(path.of, Known) else None
+        if isinstance(path, Item) and path.of in self._settled_defaults:
+            return True
         return path in self.hints.fixed or (isinstance(owner, types.ModuleType) and owner.__name__ in CONSTANT_MODULES)
 
     def _structure(self, value: Any, path: Path) -> Traced:
@@ -112,6 +115,8 @@ class Inputs(OutsideState):
         if cls is types.FunctionType:
             self.guard(guards.Is(Attribute(path, "__code__"), value.__code__))
             self.guard(guards.Is(Attribute(path, "__globals__"), value.__globals__))
+            if "<" not in value.__code__.co_qualname:  # nested functions and lambdas keep data in their defaults
+                self._settled_defaults |= {Attribute(path, name) for name in ("__defaults__", "__kwdefaults__")}
             return OuterFunction(value, path)
         if isinstance(wrapped := guards.member_of(cls, "_jitcore_wraps"), str):
             return attribute(wrapped)

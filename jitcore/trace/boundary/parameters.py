@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from numpy.typing import NDArray
@@ -29,6 +29,7 @@ class Parameters:
         self.examples: dict[Var, Any] = {}  # for each parameter, its value in this call
         self.fixable: dict[Var, Hashable] = {}  # the parameters that could be constants, with their keys in the hints
         self.extents: dict[Hashable, int] = {}
+        self.in_library = False  # whether a library's source is being traced
         self._next_word = 0
         self._long: list[tuple[Hashable, Var]] = []
 
@@ -111,6 +112,19 @@ class Parameters:
         if 0 < example <= SHORT and self.sizes.classify(key, example) is Extent.STATIC:
             self.hints.fixed.add(self.fixable[value])
             raise Retrace
+
+    def decide_option(self, value: Value, test: Callable[[Any], bool]) -> bool | None:
+        """The outcome of a test of a number that was passed, which later calls must share. None leaves it to the run.
+
+        A library tests its options, and the branches that are not taken would be most of its code.
+        """
+        if not self.in_library or self.sizes.only_program or not isinstance(value, Var):
+            return None
+        if value not in self.examples or not isinstance(path := self.fixable.get(value), Path):
+            return None
+        outcome = test(self.examples[value])
+        self.guard(guards.Is(guards.Converted(path, test), outcome))
+        return outcome
 
     def settle_if_one(self, extent: Value) -> None:
         """It matters whether the extent is 1. Guard that the sizes which it comes from stay long, or as they are."""

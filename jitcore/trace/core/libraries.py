@@ -1,6 +1,7 @@
 """Recognises what belongs to the libraries that compiled code may call."""
 
 import inspect
+import sys
 import types
 
 import numpy as np
@@ -13,10 +14,17 @@ def belongs_to_numpy(x: object) -> bool:
 
 
 def is_scipy_function(x: object) -> bool:
-    """SciPy's ufuncs do not count: they are treated as NumPy's are."""
+    """Whether one of those modules exports it. Their private routines trust their arguments, and may crash.
+
+    SciPy's ufuncs do not count: they are treated as NumPy's are.
+    """
     if not callable(x) or not _home(x).startswith("scipy.") or isinstance(x, type | np.ufunc | np.vectorize):
         return False
-    return hasattr(x, "__name__") and str(x.__module__).startswith(SCIPY_MODULES)
+    name, home = getattr(x, "__name__", "_"), str(x.__module__)
+    public = home.partition("._")[0]
+    exporters = [module for module in (public, *SCIPY_MODULES) if home.startswith(module) and module in sys.modules]
+    is_exported = not name.startswith("_") and any(vars(sys.modules[module]).get(name) is x for module in exporters)
+    return is_exported and home.startswith(SCIPY_MODULES)
 
 
 def _home(x: object) -> str:

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from jitcore.ir.graph import Op
-from jitcore.runtime.calling import error_helpers, float_errors, sites
+from jitcore.runtime.calling import error_helpers, float_errors, guards, sites
+from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
@@ -22,8 +23,8 @@ from jitcore.trace.core.models import UnknownError
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.slots import Accessor, Instance, Slot
-from jitcore.trace.core.values import Traced, class_of, is_number
+from jitcore.trace.core.slots import Accessor, Instance, Slot, new_dict
+from jitcore.trace.core.values import Opaque, Traced, class_of, is_number, is_static
 from jitcore.trace.interpreter import calls, early_exits, exceptions, expressions, jumps, statements, unwinding
 from jitcore.trace.interpreter.early_exits import Label
 from jitcore.trace.interpreter.frames import Frame
@@ -185,6 +186,28 @@ class _ErrorModes(unwinding.Scope):
         if call.attrs.get("outside") and call.attrs["name"] != error_modes.REPETITION:
             return template
         return unwinding.around(float_errors.under_modes, call, template, self.modes)
+
+
+class _SavedMode(Opaque):
+    """What `np.seterr` has given back. Guards have shown that it only ignores or warns."""
+
+
+@implements(np.geterr, raw=True)
+def _get_modes() -> Traced:
+    return _set_modes()
+
+
+@implements(np.seterr, raw=True)
+def _set_modes(*args: Traced, **keywords: Traced) -> Traced:
+    """The call is really made, since the modes stay set if the function does not restore them."""
+    given = (*args, *keywords.values())
+    is_harmless = all(isinstance(x, _SavedMode) or (is_static(x) and x in ("ignore", "warn", None)) for x in given)
+    if not is_harmless or error_modes.are_trapped() or any(isinstance(x, _ErrorModes) for x in unwinding.scopes()):
+        raise Unsupported("an np.seterr that raises, calls, or is inside np.errstate", "use np.errstate alone")
+    boxer, result = boxing.Boxer(), python_calls.Result()
+    saved = {name: result.object(guards.Item(python_calls.RESULT, name), str) for name in np.geterr()}
+    result.emit(boxer, boxer.apply(np.seterr, *args, keywords=keywords), "seterr", outside=bool(given))
+    return new_dict({name: _SavedMode(mode.value, str) for name, mode in saved.items()})
 
 
 # warnings.catch_warnings

@@ -1,25 +1,58 @@
-"""Traces into a SciPy function that is written in Python, and leaves it a library call unless that pays."""
+"""Traces into a function of SciPy's or NumPy's that is written in Python. It stays a library call unless that pays."""
 
 from __future__ import annotations
 
+import inspect
 import types
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Op
 from jitcore.ir.types import I64, ArrayType
+from jitcore.ir.values import Value
 from jitcore.runtime.calling.guards import Known, Path
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import OuterFunction
 from jitcore.trace.core.context import Hints, current
+from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
+from jitcore.trace.core.registry import FUNCTIONS
 from jitcore.trace.core.signals import Retrace, Unsupported
-from jitcore.trace.core.values import Traced
+from jitcore.trace.core.slots import Instance
+from jitcore.trace.core.values import Opaque, Traced
+from jitcore.trace.numpy.library_calls import tables
+from jitcore.trace.numpy.linalg import image_filters
 
 MAX_OPS = 2000  # beyond these, compiling takes longer than fusion is likely to save
+OPERATIONS_PER_CALL = 2  # on whole arrays, that must be fused for each library call that remains
 
-_is_inside = ContextVar("is_inside", default=False)
+_SERIES = ("poly", "cheb", "leg", "herm", "herme", "lag")
+# NumPy's functions that only combine others.
+_FORMULAS = {
+    *("array_equiv", "asarray_chkfinite", "corrcoef", "cov", "geomspace", "unwrap", "vander"),
+    *("bartlett", "blackman", "hamming", "hanning"),
+    *("diag_indices", "diag_indices_from", "tril_indices_from", "triu_indices_from"),
+    *(f"linalg.{name}" for name in ("cross", "matrix_power", "outer")),
+    *(f"polynomial.{series}{name}" for series in _SERIES for name in ("val", "val2d", "val3d", "vander")),
+}
+_DISPATCHER = type(np.cov)  # asks the arguments for an `__array_function__`, and otherwise calls the function
+
+
+def source_of(function: Any, given: Sequence[Traced]) -> types.FunctionType | None:
+    """What to trace for a call to a library's function, if there is anything."""
+    if id(function) in FUNCTIONS or image_filters.handler_of(function):
+        return None
+    if type(function) is types.FunctionType and is_scipy_function(function):
+        return function
+    source = function.__wrapped__ if type(function) is _DISPATCHER else function
+    if not inspect.isfunction(source) or not belongs_to_numpy(source):
+        return None
+    name = tables.qualified_name(function)
+    is_formula = name in _FORMULAS or (name is None and source.__name__.startswith("_") and current().inputs.in_library)
+    return source if is_formula and not any(isinstance(x, Instance | Opaque) for x in given) else None
 
 
 def call(
@@ -27,14 +60,13 @@ def call(
 ) -> Traced:
     """A failed attempt starts the trace again, so that it leaves behind neither guards nor specialised inputs."""
     trace, source = current(), OuterFunction(function, Known(function))
-    if _is_inside.get():
-        return abstract.call(source, args, keywords)
     hints = trace.hints
     if function not in hints.library_only:
         hints.library_only[function] = _copy(hints)
     if (before := hints.library_only[function]) is None:
         return leave()
-    built, fixed, token = trace.b.region.ops, set(hints.fixed), _is_inside.set(True)
+    built, fixed = trace.b.region.ops, set(hints.fixed)
+    was_inside, trace.inputs.in_library = trace.inputs.in_library, True
     start = len(built)
     try:
         result = abstract.call(source, args, keywords)
@@ -47,7 +79,7 @@ def call(
     except (Unsupported, RecursionError):
         pass
     finally:
-        _is_inside.reset(token)
+        trace.inputs.in_library = was_inside
     vars(hints).update(vars(replace(before, library_only=hints.library_only | {function: None})))
     raise Retrace
 
@@ -57,7 +89,13 @@ def _copy(hints: Hints) -> Hints:
 
 
 def _pays(built: Sequence[Op]) -> bool:
-    """Around a routine of the library's own there is little left to fuse."""
+    """Around a routine of the library's own there may be little left to fuse."""
     inner = [op for outer in built for op in outer.walk()]
-    results = [x for op in inner if isinstance(op.kind, ops.Call) for x in op.results]
-    return not any(isinstance(x.type, ArrayType) for x in results) and len(inner) <= MAX_OPS
+    calls = [op for op in inner if isinstance(op.kind, ops.Call) and any(map(_is_array, op.operands))]
+    routines = [op for op in calls if op.attrs.get("writes") or any(map(_is_array, op.results))]
+    operations = {op.loc[0] for op in inner if op.kind in (ops.MAP, ops.ASSIGN, ops.FORALL)}
+    return len(operations) >= OPERATIONS_PER_CALL * len(routines) + bool(routines) and len(inner) <= MAX_OPS
+
+
+def _is_array(x: Value) -> bool:
+    return isinstance(x.type, ArrayType)

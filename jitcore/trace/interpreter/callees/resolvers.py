@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling.guards import Known
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, lookup
+from jitcore.trace.core.callables import OuterFunction
 from jitcore.trace.core.context import evaluate, fail
 from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
 from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, run_handler
@@ -25,8 +27,10 @@ from jitcore.trace.interpreter import attributes, classes
 from jitcore.trace.interpreter.callees import library_source
 from jitcore.trace.numpy.core import arrays, options
 from jitcore.trace.numpy.elementwise import error_modes, scipy_special, ufuncs
-from jitcore.trace.numpy.library_calls import library
+from jitcore.trace.numpy.library_calls import library, tables
+from jitcore.trace.numpy.linalg import image_filters
 from jitcore.trace.python import containers, dicts, numba, strings
+from jitcore.trace.python.stdlib import environment
 
 Keywords = Mapping[str, Traced]
 Handler = Callable[[Sequence[Traced], Keywords], Traced]
@@ -115,17 +119,27 @@ def _pure(function: Any, given: tuple[Traced, ...]) -> Handler | None:
 
 
 @_RESOLVERS.append
-def _scipy_source(function: Any, given: tuple[Traced, ...]) -> Handler | None:
-    if type(function) is not types.FunctionType or id(function) in FUNCTIONS or not is_scipy_function(function):
+def _namespace_info(function: Any, given: tuple[Traced, ...]) -> Handler | None:
+    is_info = isinstance(function, type) and function.__name__ == "__array_namespace_info__"
+    if not is_info or given or not belongs_to_numpy(function):
         return None
+    return lambda args, keywords: environment.namespace_info(function)
+
+
+@_RESOLVERS.append
+def _library_source(function: Any, given: tuple[Traced, ...]) -> Handler | None:
+    if (source := library_source.source_of(function, given)) is None:
+        return None
+    if tables.qualified_name(function) is None:  # a private helper, which has no other way to be called
+        return functools.partial(abstract.call, OuterFunction(source, Known(source)))
     leave = functools.partial(with_plain, functools.partial(library.call, function))
-    return lambda args, keywords: library_source.call(function, args, keywords, lambda: leave(args, keywords))
+    return lambda args, keywords: library_source.call(source, args, keywords, lambda: leave(args, keywords))
 
 
 @_RESOLVERS.append
 def _library(function: Any, given: tuple[Traced, ...]) -> Handler | None:
     owner, known = getattr(function, "__self__", None), FUNCTIONS.get(id(function))
-    own = known.handler if known else None
+    own = known.handler if known else image_filters.handler_of(function)
     if isinstance(function, np.ufunc):
         own = own or scipy_special.handler_of(function) or types.MethodType(ufuncs.call_ufunc, function)
     elif isinstance(owner, np.ufunc):

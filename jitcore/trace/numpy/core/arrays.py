@@ -403,6 +403,8 @@ def asarray(x: Traced, dtype: DType | None = None) -> Array:
     if isinstance(x, range | iteration.Range):
         items = abstract.indexed(x)
         return asarray(generate(I64.dtype, [iteration.size(items)], lambda i: as_index(items.item(i))), dtype)
+    if class_of(x) is np.flatiter:
+        return asarray(abstract.call(abstract.special_method(x, "__array__"), [], {}), dtype)
     return from_sequences.from_nested(x, dtype)
 
 

@@ -258,7 +258,7 @@ def _grid_axis(key: Traced, dtype: DType) -> Array:
 
 
 def _grid(sparse: bool, key: Traced) -> Traced:
-    keys = key if isinstance(key, tuple) else (key,)
+    keys = key if isinstance(key, tuple | list) else (key,)
     if not all(is_python_number(x) for k in keys for x in _slice_bounds(k)):
         raise Unsupported("a grid whose bounds are not Python numbers")
     exact = all(arrays.dtype_of(x).kind in "bi" for k in keys for x in _slice_bounds(k))

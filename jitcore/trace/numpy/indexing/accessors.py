@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import ONE, Value, is_dense, product
+from jitcore.ir.values import ONE, TRUE, Value, is_dense, product
 from jitcore.trace import numbers
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
@@ -48,6 +48,13 @@ def _flat_positions(x: Array, key: Traced) -> Operand:
     return ranges.arange(x.size)[key]
 
 
+def _flat_array(x: Array) -> Array:
+    """A view where that can be. Otherwise NumPy gives a copy that cannot be written."""
+    if memory_order.is_contiguous(x, range(x.ndim)) != TRUE:
+        raise Unsupported("making an array of `flat`, where that needs a copy", "use `ravel`")
+    return arrays.asarray(abstract.call_array_method("ravel", x))
+
+
 @array_attribute("flat")
 def _flat(a: Traced) -> Accessor:
     x = arrays.asarray(a)
@@ -73,6 +80,8 @@ def _flat(a: Traced) -> Accessor:
         "__setitem__": put,
         "__iter__": lambda: items,
         "__len__": lambda: x.size,
+        "__array__": lambda: _flat_array(x),
+        "copy": lambda: arrays.copy(reshape.flattened(x)),
     }
     return Accessor(np.flatiter, {name: Intrinsic(name, method, plain=True) for name, method in methods.items()})
 

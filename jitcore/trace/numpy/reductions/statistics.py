@@ -8,12 +8,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jitcore.ir.values import product
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, fail, require
 from jitcore.trace.core.registry import implements, run_handler
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Operand, Traced
+from jitcore.trace.core.values import Array, Operand, Traced, element_type, number
 from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.core.options import as_flag
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.reductions import reductions, scans
 from jitcore.trace.numpy.shape import roll_pad_diff, shapes
@@ -78,17 +80,34 @@ def _ptp(a: Traced, axis: Traced = None, out: Traced = None, keepdims: Traced = 
 
 
 @implements(np.average)
-def _average(a: Traced, axis: Traced = None, weights: Traced = None, *, keepdims: Traced = False) -> Operand:
+def _average(
+    a: Traced, axis: Traced = None, weights: Traced = None, returned: Traced = False, *, keepdims: Traced = False
+) -> Traced:
     x = arrays.asarray(a)
-    axis = None if axis is None else arrays.as_axes(axis, x.ndim)
+    axes = None if axis is None else arrays.as_axes(axis, x.ndim)
     if weights is None:
-        return reductions.mean(x, axis, keepdims=keepdims)
+        mean = reductions.mean(x, axes, keepdims=keepdims)
+        count = product(x.extents[k] for k in arrays.as_axes(axes, x.ndim))
+        scale: Operand = number(builder().cast(count, element_type(arrays.dtype_of(mean))))
+    else:
+        mean, scale = _weighted_mean(x, axes, weights, keepdims)
+    if not as_flag(returned, "returned"):
+        return mean
+    if not isinstance(mean, Array):
+        return mean, scale
+    if weights is None:
+        require(builder().apply("greater", arrays.size_of(mean), 0), ZeroDivisionError, "division by zero")
+    return mean, arrays.generate(arrays.dtype_of(scale), mean.extents, arrays.reader(scale, mean.extents))
+
+
+def _weighted_mean(x: Array, axis: Traced, weights: Traced, keepdims: Traced) -> tuple[Operand, Operand]:
+    """And the sum of the weights."""
     w = _aligned_weights(arrays.asarray(weights), x, axis)
     dtype = arrays.result_type(x, w, *[np.float64(0)] * (x.dtype.kind in "biu"))
     scale = reductions.sum_(w, axis, dtype, keepdims=keepdims)
     usable = abstract.truth(reductions.reduce_ufunc(np.logical_and, scale != 0, None))
     require(usable, ZeroDivisionError, "Weights sum to zero, can't be normalized")
-    return reductions.sum_(ufuncs.call_ufunc(np.multiply, x, w, dtype=dtype), axis, keepdims=keepdims) / scale
+    return reductions.sum_(ufuncs.call_ufunc(np.multiply, x, w, dtype=dtype), axis, keepdims=keepdims) / scale, scale
 
 
 def _aligned_weights(w: Array, x: Array, axis: Traced) -> Array:

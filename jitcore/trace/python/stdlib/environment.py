@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import importlib
 import importlib.machinery
 import importlib.util
@@ -14,12 +15,14 @@ import numpy as np
 from jitcore.runtime.calling.guards import Absent, Converted, Is, Item, Known
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, lookup
+from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import current, evaluate, fail, static_value
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.slots import Accessor
+from jitcore.trace.core.slots import Accessor, new_dict
 from jitcore.trace.core.values import UNBOUND, Marker, Opaque, Traced
+from jitcore.trace.numpy.core import arrays
 
 _HARMLESS = ("numpy", "math", "cmath", "itertools")  # importing these early does nothing that a program could see
 _MISSING = Marker("missing")
@@ -111,3 +114,15 @@ def _can_be_found(name: str) -> bool:
 @implements(method="__array_namespace__")
 def _array_namespace(x: Traced, /, *, api_version: Traced = None) -> Traced:
     return lookup.fold(np.empty(0).__array_namespace__, api_version=static_value(api_version, "`api_version`"))
+
+
+def namespace_info(cls: type) -> Accessor:
+    """`xp.__array_namespace_info__()`. The array API standard has its methods describe the library, and do no more."""
+    info = cls()
+
+    def ask(name: str, /, **keywords: Traced) -> Traced:
+        answer = evaluate(getattr(info, name), **{key: static_value(x, f"`{key}`") for key, x in keywords.items()})
+        return new_dict(answer) if isinstance(answer, dict) else arrays.adopt(answer)
+
+    names = ("capabilities", "default_device", "default_dtypes", "devices", "dtypes")
+    return Accessor(cls, {name: Intrinsic(name, functools.partial(ask, name)) for name in names})

@@ -1,0 +1,206 @@
+"""The linear filters of `scipy.ndimage`, which its Gaussian, Sobel and Laplace filters are written in terms of.
+
+They add in SciPy's order, in float64, so that a flat patch has a derivative of exactly zero.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from jitcore.ir.types import F64
+from jitcore.ir.values import ZERO, Value, const
+from jitcore.trace.core.context import builder, require
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.values import Array, Traced, is_integer, number
+from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.core.index_helpers import inserted, replaced
+from jitcore.trace.numpy.core.options import as_choice
+from jitcore.trace.numpy.shape import roll_pad_diff, shapes
+
+_PAD_MODES = {"constant": "constant", "mirror": "reflect", "nearest": "edge", "reflect": "symmetric", "wrap": "wrap"}
+_NEGLIGIBLE = sys.float_info.epsilon  # SciPy ignores a weight, or a difference between two, up to this size
+
+
+def _real(a: Traced) -> Array:
+    x = arrays.asarray(a)
+    if x.dtype.kind == "c" or x.dtype == np.float16 or x.ndim == 0:
+        raise Unsupported(f"a filter on {x.ndim} axes of {x.dtype}")
+    return x
+
+
+def _destination(x: Array, output: Traced) -> Array:
+    """Integers are left to SciPy: truncation would show the last bit of a computed weight."""
+    target = output if isinstance(output, Array) else arrays.allocate(arrays.as_dtype(output, x.dtype), x.extents)
+    if target.dtype not in (np.float32, np.float64) or target.readonly or target.extents != x.extents:
+        raise Unsupported("a filter with this output")
+    return target
+
+
+def _extended(x: Array, sizes: dict[int, Value], origins: Sequence[Value], mode: Traced, cval: Traced) -> Array:
+    """A copy in float64, with margins in which each element's window starts at its own index."""
+    b, mode = builder(), _PAD_MODES[as_choice(mode, "mode", _PAD_MODES)]
+    widths = [(ZERO, ZERO)] * x.ndim
+    for (axis, size), origin in zip(sizes.items(), origins, strict=True):
+        before = b.apply("floor_divide", size, 2) + origin
+        require(
+            b.all([b.apply("greater_equal", before, 0), b.apply("less", before, size)]), ValueError, "invalid origin"
+        )
+        has_items = b.apply("greater", x.extents[axis], 0)
+        widths[axis] = b.select(has_items, before, 0), b.select(has_items, size - 1 - before, 0)
+    constant = {"constant_values": number(arrays.convert(arrays.scalar(cval), F64))} if mode == "constant" else {}
+    pairs = [[number(width, int) for width in pair] for pair in widths]
+    return roll_pad_diff.pad(arrays.copy(x, F64.dtype, range(x.ndim)), pairs, mode, **constant)
+
+
+def _require_weights(size: Value) -> None:
+    require(builder().apply("greater", size, 0), RuntimeError, "no filter weights given")
+
+
+def _is_significant(weight: Value) -> Value:
+    return builder().apply("greater", builder().apply("absolute", weight), _NEGLIGIBLE)
+
+
+def _correlate1d(
+    input: Traced,
+    weights: Traced,
+    axis: Traced = -1,
+    output: Traced = None,
+    mode: Traced = "reflect",
+    cval: Traced = 0.0,
+    origin: Traced = 0,
+) -> Array:
+    b, x, taps = builder(), _real(input), arrays.asarray(_real(weights), F64.dtype)
+    if taps.ndim != 1:
+        raise Unsupported("weights that are not a vector")
+    target, (size,) = _destination(x, output), taps.extents
+    _require_weights(size)
+    along = arrays.as_axis(axis, x.ndim)
+    padded = _extended(x, {along: size}, [arrays.as_index(origin)], mode, cval)
+    half, is_odd = b.apply("floor_divide", size, 2), b.apply("equal", b.apply("remainder", size, 2), 1)
+    outer, inner, common = _paired(taps, half, is_odd)
+
+    def element(*at: Value) -> Value:
+        def read(j: Value) -> Value:
+            return arrays.load(padded, replaced(at, along, at[along] + j))
+
+        def add_pair(j: Value, total: Value) -> list[Value]:
+            first = b.apply("multiply", read(j), arrays.load(outer, [j]))
+            pair = b.apply("add", first, b.apply("multiply", read(size - 1 - j), arrays.load(inner, [j])))
+            return [b.apply("add", total, b.apply("multiply", pair, arrays.load(common, [j])))]
+
+        middle = b.select(is_odd, b.apply("multiply", read(half), arrays.load(taps, [half])), 0.0)
+        return b.cast(b.serial(0, half, add_pair, [middle])[0], target.type.element)
+
+    arrays.fill(target, element)
+    return target
+
+
+def _paired(taps: Array, half: Value, is_odd: Value) -> list[Array]:
+    """For the elements at one distance from the middle: the factor of the first, of the second, and of their sum.
+
+    Where the weights are symmetric or antisymmetric, SciPy adds or subtracts the two before it multiplies.
+    """
+    b = builder()
+
+    def pair(j: Value) -> list[Value]:
+        return [arrays.load(taps, [j]), arrays.load(taps, [taps.extents[0] - 1 - j])]
+
+    def matches(j: Value, *so_far: Value) -> list[Value]:
+        differs = [_is_significant(b.apply(name, *pair(j))) for name in ("subtract", "add")]
+        return [b.all([held, b.apply("logical_not", bad)]) for held, bad in zip(so_far, differs, strict=True)]
+
+    symmetric, antisymmetric = b.serial(0, half, matches, [is_odd, is_odd])
+    is_paired, one = b.apply("logical_or", symmetric, antisymmetric), const(1.0, F64)
+    factors: list[Callable[[Value], Value]] = [
+        lambda j: b.select(is_paired, one, pair(j)[0]),
+        lambda j: b.select(is_paired, b.select(symmetric, one, -1.0), pair(j)[1]),
+        lambda j: b.select(is_paired, pair(j)[0], one),
+    ]
+    return [arrays.generate(F64.dtype, [half], factor) for factor in factors]
+
+
+def _correlate(
+    is_convolution: bool,
+    input: Traced,
+    weights: Traced,
+    output: Traced = None,
+    mode: Traced = "reflect",
+    cval: Traced = 0.0,
+    origin: Traced = 0,
+    *,
+    axes: Traced = None,
+) -> Array:
+    b, x, taps = builder(), _real(input), arrays.asarray(_real(weights), F64.dtype)
+    given = [origin] * x.ndim if is_integer(origin) else arrays.as_sequence(origin)
+    if axes is not None or not taps.ndim == x.ndim == len(given):
+        raise Unsupported("a filter along some of the axes")
+    target, origins = _destination(x, output), [arrays.as_index(shift) for shift in given]
+    _require_weights(arrays.size_of(taps))
+    if is_convolution:
+        taps = arrays.asarray(shapes.flip(taps))
+        origins = [b.apply("remainder", n, 2) - 1 - shift for n, shift in zip(taps.extents, origins, strict=True)]
+    padded = _extended(x, dict(enumerate(taps.extents)), origins, mode, cval)
+
+    def element(*at: Value) -> Value:
+        def add(*state: Value) -> list[Value]:
+            *offset, total = state
+            weight = arrays.load(taps, offset)
+            term = b.apply("multiply", arrays.load(padded, [i + j for i, j in zip(at, offset, strict=True)]), weight)
+            return [b.select(_is_significant(weight), b.apply("add", total, term), total)]
+
+        return b.cast(b.serial_nest(taps.extents, add, [const(0.0, F64)])[0], target.type.element)
+
+    arrays.fill(target, element)
+    return target
+
+
+def _uniform_filter1d(
+    input: Traced,
+    size: Traced,
+    axis: Traced = -1,
+    output: Traced = None,
+    mode: Traced = "reflect",
+    cval: Traced = 0.0,
+    origin: Traced = 0,
+) -> Array:
+    """A running sum, so that a NaN spoils the rest of its line, as it does in SciPy."""
+    b, x, width = builder(), _real(input), arrays.as_index(size)
+    along = arrays.as_axis(axis, x.ndim)
+    require(b.apply("greater", width, 0), RuntimeError, "incorrect filter size")
+    target, n = _destination(x, output), x.extents[along]
+    padded = _extended(x, {along: width}, [arrays.as_index(origin)], mode, cval)
+
+    def line(*others: Value) -> None:
+        def read(i: Value) -> Value:
+            return arrays.load(padded, inserted(others, along, i))
+
+        def write(i: Value, total: Value) -> list[Value]:
+            mean = b.apply("divide", total, b.cast(width, F64))
+            b.store(b.cast(mean, target.type.element), target.value, inserted(others, along, i))
+            return [total]
+
+        def slide(i: Value, total: Value) -> list[Value]:
+            return write(i, b.apply("add", total, b.apply("subtract", read(i + width - 1), read(i - 1))))
+
+        first = b.serial(0, width, lambda j, total: [b.apply("add", total, read(j))], [const(0.0, F64)])
+        b.serial(1, n, slide, write(ZERO, *first))
+
+    b.branch(b.apply("greater", n, 0), lambda: b.nest(replaced(x.extents, along), line))
+    return target
+
+
+_HANDLERS: dict[str, Callable[..., Traced]] = {
+    "convolve": functools.partial(_correlate, True),
+    "correlate": functools.partial(_correlate, False),
+    "correlate1d": _correlate1d,
+    "uniform_filter1d": _uniform_filter1d,
+}
+
+
+def handler_of(function: object) -> Callable[..., Traced] | None:
+    name = getattr(function, "__name__", "")
+    return _HANDLERS.get(name) if getattr(sys.modules.get("scipy.ndimage"), name, None) is function else None

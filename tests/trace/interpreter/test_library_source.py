@@ -1,0 +1,72 @@
+"""The Python functions of SciPy and NumPy that are traced into, and what libraries ask of their environment."""
+
+import numpy as np
+import pytest
+from numpy.polynomial import chebyshev, polynomial
+from scipy import linalg, ndimage, special
+
+import jitcore
+from jitcore.ir import ops
+from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.tracer import trace
+from tests.support.compare import Tolerance, assert_matches, assert_same_call
+from tests.support.interpreted import interpreted
+
+M = np.random.default_rng(0).normal(size=(3, 6))
+
+FORMULAS = {
+    "logsumexp": lambda m: special.logsumexp(m, axis=1),
+    "softmax": lambda m: special.softmax(m, axis=0),
+    "cov": lambda m: (np.cov(m), np.cov(m[0], m[1], aweights=m[2] ** 2), np.corrcoef(m.T)),
+    "unwrap": lambda m: np.unwrap(m * 4),
+    "windows": lambda m: m * np.hanning(6) + np.blackman(6),
+    "polyval": lambda m: polynomial.polyval(m, [1.0, 2, 3]),
+    "chebval": lambda m: chebyshev.chebval(m, m[0]),
+    "vander": lambda m: np.vander(m[0], 3),
+    "average": lambda m: (np.average(m, 1, returned=True), np.average(m, 1, m[0] ** 2, True)),
+    "flat": lambda m: np.interp(m.flat, [0.0, 1.0], [2.0, 3.0]),
+    "ogrid": lambda m: np.ogrid[[slice(n) for n in m.shape]],
+    "namespace": lambda m: m.astype(m.__array_namespace__().__array_namespace_info__().default_dtypes()["indexing"]),
+}
+
+
+def calls_in(fn, *args):
+    body = trace(fn, args, {}, SizeHistory(True)).function.body
+    return [op.attrs["name"] for op in body.walk() if isinstance(op.kind, ops.Call) and op.results]
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_no_library_call_remains(name):
+    assert_same_call(interpreted(FORMULAS[name]), FORMULAS[name], lambda: (M.copy(),), Tolerance.LOOSE)
+    assert set(calls_in(FORMULAS[name], M)) <= {"format"}
+
+
+def test_a_thin_wrapper_around_a_routine_stays_a_call():
+    assert calls_in(lambda m: linalg.svdvals(m), M) == ["svdvals"]
+
+
+def test_an_option_that_a_library_tests_is_guarded():
+    calls = [lambda sigma=sigma: (M[0] + 9, sigma) for sigma in (1.0, 0.0, 2.0)]
+    assert assert_matches(lambda x, sigma: ndimage.gaussian_filter(x, sigma), *calls).compilations == 2
+
+
+def test_a_gradient_passes_through_scipys_source():
+    gradient = jitcore.grad(lambda x: special.logsumexp(x))(M[0])
+    np.testing.assert_allclose(gradient, special.softmax(M[0]))
+
+
+def quotient(x, y, restores):
+    saved = np.seterr(all="ignore")
+    result = x / y
+    if restores:
+        np.seterr(**saved)
+    return result, saved
+
+
+@pytest.mark.parametrize("restores", [True, False])
+def test_seterr_sets_the_callers_modes(restores):
+    def modes_after(fn):
+        with np.errstate(divide="warn", under="ignore"):
+            return fn(M, M, restores)[1], np.geterr()
+
+    assert modes_after(jitcore.jit(quotient, strict=True)) == modes_after(quotient)

@@ -1,0 +1,72 @@
+"""The filters of `scipy.ndimage` that are compiled."""
+
+import numpy as np
+import pytest
+
+from tests.support.compare import Tolerance, assert_matches, assert_same_call
+from tests.support.forced import assert_forced_matches
+from tests.support.interpreted import interpreted
+
+ndimage = pytest.importorskip("scipy.ndimage")
+
+RNG = np.random.default_rng(0)
+IMAGE = RNG.normal(size=(5, 4))
+MODES = ["constant", "mirror", "nearest", "reflect", "wrap"]
+
+
+def same(fn, *args, tolerance=Tolerance.TIGHT):
+    assert_same_call(
+        interpreted(fn), fn, lambda: [np.copy(x) if isinstance(x, np.ndarray) else x for x in args], tolerance
+    )
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(("taps", "origin"), [(1, 0), (4, -2), (11, 1)])
+def test_the_margins_of_each_mode(mode, taps, origin):
+    def filters(x, w):
+        options = {"mode": mode, "cval": 0.5, "origin": origin}
+        return ndimage.correlate1d(x, w, 0, **options), ndimage.uniform_filter1d(x, taps, **options)
+
+    same(filters, IMAGE[:3, :2], RNG.random(taps), tolerance=Tolerance.LOOSE)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_weights_with_two_axes_give_scipys_bits(mode):
+    def filters(x, w):
+        return ndimage.correlate(x, w, mode=mode, origin=(0, -1)), ndimage.convolve(x, w, mode=mode, cval=2, origin=-1)
+
+    same(filters, IMAGE[:3], np.array([[1.5, 0], [0.1, -3], [1e-17, 2]]), tolerance=Tolerance.EXACT)
+
+
+@pytest.mark.parametrize("weights", [[0.1, 0.7, 0.1], [0.1, 0.3, 0, -0.3, -0.1], [1e-20, 1, 3e-20]])
+def test_symmetric_weights_give_scipys_bits(weights):
+    same(lambda x, w: ndimage.correlate1d(x, w), IMAGE.astype("f4"), np.array(weights), tolerance=Tolerance.EXACT)
+
+
+def test_a_nan_spoils_the_rest_of_a_running_mean():
+    same(lambda x: ndimage.uniform_filter1d(x, 2), np.array([1, np.nan, 3, 4, 5]), tolerance=Tolerance.EXACT)
+
+
+@pytest.mark.parametrize(("shape", "taps", "origin"), [((0, 3), 3, 0), ((3, 0), 3, 0), ((2, 2), 0, 0), ((2, 2), 3, 2)])
+def test_empty_arrays_and_bad_arguments(shape, taps, origin):
+    same(lambda x, w, k: ndimage.correlate1d(x, w, origin=k), np.ones(shape), np.ones(taps), origin)
+    same(lambda x, n, k: ndimage.uniform_filter1d(x, n, origin=k), np.ones(shape), taps, origin)
+
+
+def test_the_filters_that_scipy_builds_on_them_fuse():
+    def edges(x, sigma):
+        smooth = ndimage.gaussian_filter(x, sigma)
+        return 10 + ndimage.sobel(smooth, 0) - ndimage.uniform_filter(x, 3, output=x)
+
+    x = RNG.random((19, 37))
+    assert assert_forced_matches(edges, x, 1.5).explain(x, 1.5).library_calls == []
+
+
+def test_integers_are_left_to_scipy():
+    x = RNG.integers(0, 255, (9, 9), np.uint8)
+    assert assert_matches(lambda x: ndimage.gaussian_filter(x, 1.0), x).explain(x).library_calls
+
+
+def test_a_private_routine_is_never_tried_out():
+    """On stand-ins that do not fit each other, the one behind this filter would crash."""
+    same(lambda x, w: ndimage.convolve(x, w, mode="grid-wrap"), IMAGE, np.ones((3, 3)))
