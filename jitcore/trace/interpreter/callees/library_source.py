@@ -47,7 +47,7 @@ def source_of(function: Any, given: Sequence[Traced]) -> types.FunctionType | No
         return None
     if type(function) is types.FunctionType and is_scipy_function(function):
         return function
-    source = function.__wrapped__ if type(function) is _DISPATCHER else function
+    source = inspect.unwrap(function) if type(function) is _DISPATCHER else function
     if not inspect.isfunction(source) or not belongs_to_numpy(source):
         return None
     name = tables.qualified_name(function)

@@ -64,7 +64,7 @@ def _history(x: Instance) -> History:
 
 
 def _ask_for_table(x: Instance) -> NoReturn:
-    sites, hints = set(options_of(_field(x, "_site"))), current().hints
+    sites, hints = set[Any](options_of(_field(x, "_site"))), current().hints
     if None in sites or sites <= hints.hashed_sets:
         raise Unsupported("changing a set that was made from one of the caller's")
     hints.hashed_sets |= sites
