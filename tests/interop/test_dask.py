@@ -11,6 +11,7 @@ da = pytest.importorskip("dask.array", reason=NEEDS)
 distributed = pytest.importorskip("distributed", reason=NEEDS)
 
 X = np.random.default_rng(0).random((21, 6))
+TALL = np.random.default_rng(2).random((63, 6))
 W = np.random.default_rng(1).random((6, 40))
 WORKER_BYTES = 400 * 2**20
 
@@ -46,6 +47,51 @@ def centred(x):
     return x - x.mean(axis=0)
 
 
+def rescaled_in_place(x):
+    y = x + 1
+    first = y.sum(axis=0)
+    y /= first
+    return y.max(axis=0) + first
+
+
+def diffused(x, steps=3):
+    u = x.copy()
+    for _ in range(steps):
+        u[1:-1, 1:-1] += 0.1 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1])
+        u[0], u[-1] = u[1], 0
+    return u
+
+
+def swapped_buffers(x):
+    u, v = x.copy(), np.zeros_like(x)
+    for _ in range(3):
+        for i in range(1, len(u) - 1):
+            for j in range(6):
+                v[i, j] = u[i - 1, j] - u[i + 1, j]
+        u, v = v, u
+    return u
+
+
+def warmed_up(x):
+    out = np.empty_like(x)
+    for i in range(len(x)):
+        out[i] = x[i] * (i > 2)
+    return out
+
+
+def gauss_seidel(x):
+    u = x.copy()
+    for i in range(1, len(u) - 1):
+        u[i] = u[i - 1] + u[i + 1]
+    return u
+
+
+def wrapped_by_hand(x):
+    u = x.copy()
+    u[0] = x[-1]
+    return u
+
+
 INDEPENDENT = [
     softmax,
     row_loop,
@@ -55,29 +101,59 @@ INDEPENDENT = [
     lambda x: np.cumsum(x, axis=1) * W[:, 0],
     lambda x: x.reshape(len(x), 2, 3).sum(axis=2),
 ]
-COUPLED = [
+REDUCING = [
     centred,
-    running_total,
-    lambda x: x / len(x),
-    lambda x: x[::-1] + 1,
-    lambda x: x[1:] - x[:-1],
-    lambda x: x - x[0],
-    lambda x: x @ x.T,
+    lambda x: x.sum(),
+    lambda x: (x - x.mean(axis=0)) / x.std(axis=0, ddof=1),
+    lambda x: x.argmax(axis=0) + x.T.argmin(),
     lambda x: x @ (x.T @ x),
+    lambda x: np.abs(np.diff(x, axis=0)).max(axis=0),
+    lambda x: np.nanmean(np.where(x > 0.3, x, np.nan), axis=0, keepdims=True),
+    lambda x: np.average(x, axis=0, weights=x[:, 0]),
+    lambda x: x * np.arange(len(x))[:, None] / len(x),
+    rescaled_in_place,
+]
+STENCILS = [
+    lambda x: x[2:] - 2 * x[1:-1] + x[:-2],
+    lambda x: np.diff(x.T, axis=1),
+    lambda x: np.gradient(x, axis=0),
+    lambda x: np.convolve(x[:, 0], [1.0, 2.0, 3.0], "same"),
+    lambda x: np.pad(x, 1, mode="edge"),
+    lambda x: np.lib.stride_tricks.sliding_window_view(x, 3, axis=0).max(axis=-1),
+    diffused,
+    swapped_buffers,
+    warmed_up,
+]
+COUPLED = [
+    running_total,
+    gauss_seidel,
+    wrapped_by_hand,
+    lambda x: x[::-1] + 1,
+    lambda x: x[::2] + 1,
+    lambda x: x - x[0],
+    lambda x: x - x[-1, 0],
+    lambda x: x @ x.T,
     lambda x: np.cumsum(x, axis=0),
     lambda x: np.roll(x, 1, axis=0),
+    lambda x: np.pad(x, 1, mode="wrap"),
     lambda x: np.sort(x, axis=0),
-    lambda x: x * np.arange(len(x))[:, None],
     lambda x: x + X,
     lambda x: x if len(x) > 10 else -x,
     lambda x: x[x[:, 0] > 0.5],
     lambda x: x[x.argmax(axis=1)],
+    lambda x: x[x[:, 0].argmax()],
     lambda x: x.ravel(),
     lambda x: x.T.reshape(len(x), 6),
-    lambda x: x.sum(),
+    lambda x: float(x.sum()),
+    lambda x: (x + 1, W * 2),
+    lambda x: W[0, np.gradient(x[:, 0]).astype(int)],  # a margin's wrong values could be out of range
     lambda x: x + np.random.default_rng(0).random(x.shape),
     lambda x: np.add(x, 1, out=x),
 ]
+
+
+def key_parts(key):
+    return key if isinstance(key, tuple) else (key,)
 
 
 def computed(array):
@@ -93,16 +169,31 @@ def test_independent_rows_run_chunk_by_chunk(fn):
     assert_same_value(computed(result), fn(X), Tolerance.LOOSE)
 
 
+@pytest.mark.parametrize("fn", REDUCING + STENCILS)
+def test_reductions_and_stencils_run_chunk_by_chunk(fn):
+    result = jitcore.jit(fn, strict=True)(da.from_array(TALL, ((20, 1, 19, 21, 2), 6)))
+    assert sum(name.startswith(fn.__name__.strip("<>")) for name, *_ in map(key_parts, result.dask)) >= 3
+    assert_same_value(np.asarray(computed(result)), np.asarray(fn(TALL)), Tolerance.LOOSE)
+
+
 @pytest.mark.parametrize("fn", COUPLED)
 def test_coupled_rows_are_never_split(fn):
     with pytest.raises(jitcore.CompileError, match="Dask's own operations"):
         jitcore.jit(fn, strict=True)(da.from_array(X, (7, 6)))
 
 
+def test_the_overlap_follows_the_number_of_steps():
+    f, x = jitcore.jit(diffused, strict=True), da.from_array(TALL, (4, 6))
+    for steps in (1, 4, 9):
+        result = f(x, steps)
+        assert 2 * steps < min(result.chunks[0]) <= 2 * steps + 16
+        assert_same_value(computed(result), diffused(TALL, steps))
+
+
 def test_the_fallback_warns_and_gives_numpys_result():
-    with pytest.warns(jitcore.FallbackWarning, match=r"(?s)rows may depend.*x\.mean\(axis=0\)"):
-        result = jitcore.jit(centred)(da.from_array(X, (7, 6)))
-    assert_same_value(computed(result), centred(X), Tolerance.LOOSE)
+    with pytest.warns(jitcore.FallbackWarning, match=r"(?s)rows may depend.*x\.cumsum\(axis=0\)"):
+        result = jitcore.jit(lambda x: x.cumsum(axis=0))(da.from_array(X, (7, 6)))
+    assert_same_value(computed(result), X.cumsum(axis=0), Tolerance.LOOSE)
 
 
 def test_columns_stay_split_only_where_they_are_independent_too():
@@ -170,6 +261,15 @@ def test_an_array_larger_than_the_cluster(client):
     assert x.nbytes > 2 * WORKER_BYTES
     result = client.compute(jitcore.jit(norms, strict=True)(x)).result()
     assert_same_value(result[::97], norms(block(np.arange(220_000.0)[::97])))
+
+
+def test_reductions_and_stencils_on_workers(client):
+    def f(x):
+        return x.mean(axis=0), x[2:] - x[:-2], np.gradient(x, axis=0).var()
+
+    results = client.compute(list(jitcore.jit(f, strict=True)(da.from_array(TALL, (16, 4)))), sync=True)
+    for result, want in zip(results, f(TALL), strict=True):
+        assert_same_value(np.asarray(result), np.asarray(want), Tolerance.LOOSE)
 
 
 def test_map_blocks_and_map_overlap(client):

@@ -13,7 +13,7 @@ from jitcore.driver.dispatcher import Dispatcher
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.types import OBJECT, ArrayType
-from jitcore.passes.analysis.row_independence import first_visible_effect
+from jitcore.passes.analysis.row_dependence import first_visible_effect
 from jitcore.runtime.threads import is_dask_worker
 from jitcore.utils import pytrees
 

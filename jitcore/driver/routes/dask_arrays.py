@@ -1,259 +1,204 @@
-"""Calls on Dask arrays: one compiled task for each chunk, where the function's rows are proved independent."""
+"""Calls on Dask arrays: compiled tasks for each chunk, where it is known how the rows depend on each other."""
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 import operator
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
 
 from jitcore import errors
-from jitcore.driver.adapter import Adapter
 from jitcore.driver.dispatcher import Dispatcher
 from jitcore.driver.fallback import Declined
-from jitcore.driver.routes import dask_alignment
+from jitcore.driver.routes import dask_tasks
+from jitcore.driver.routes.dask_tasks import LEAST, Call, Chunked, Labels, Stage, Task, Unsplittable, arrays_in
 from jitcore.ir import ops
-from jitcore.ir.graph import Function, Op
-from jitcore.ir.location import Origin
-from jitcore.ir.text.printer import format_function
-from jitcore.ir.types import ArrayType
-from jitcore.ir.values import Value, Var, const, static
-from jitcore.passes.analysis.row_independence import couples_rows, first_visible_effect
-from jitcore.passes.options import Options
-from jitcore.passes.simplify.dce import dce
-from jitcore.runtime.calling import entry, guards, sites
-from jitcore.trace import tracer
-from jitcore.trace.boundary.size_policy import Extent, SizeHistory
+from jitcore.ir.graph import Function
+from jitcore.ir.types import OBJECT, ArrayType
+from jitcore.ir.values import EXTENT, Value, Var, const, dense, static
+from jitcore.passes.analysis import row_dependence
+from jitcore.passes.analysis.row_dependence import Coupled, first_visible_effect, row_axis
+from jitcore.passes.array.slabs import Slabs
+from jitcore.runtime.calling import abi
 from jitcore.utils import pytrees
 
 _FIX = "if it is meant for each chunk on its own, call it through map_blocks or map_overlap"
-# In a placeholder, the axis that is split along axis k of the largest array has the extent `_LEAST + k`.
-_LEAST = 2
-
-Labels = tuple[int | None, ...]  # for each axis, the axis of the largest array that it is split along with
-
-
-class _Unsplittable(Exception):
-    def __init__(self, reason: str, origin: Origin | None = None) -> None:
-        self.reason, self.origin = reason, origin
+_FAN_IN = 16  # partial results that one task combines
 
 
 def call(dispatcher: Dispatcher, jit: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     try:
-        return _Plan(jit(dispatcher.function, dispatcher.settings), (args, keywords)).build()
-    except _Unsplittable as failure:
+        return _Graph(_Plan(jit(dispatcher.function, dispatcher.settings), (args, keywords))).result()
+    except Unsplittable as failure:
         what = f"it is left to Dask's own operations, since {failure.reason}"
         message, origin = errors.describe(what, failure.origin, _FIX), failure.origin
     return dispatcher.fallback.for_call(Declined(message, origin), args, keywords)
 
 
-@dataclass(frozen=True)
-class _Chunked:
-    """Takes the place of a Dask array among the arguments."""
-
-    position: int
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-    labels: Labels
-
-    def placeholder(self) -> Any:
-        extents = [n if label is None else _LEAST + label for n, label in zip(self.shape, self.labels, strict=True)]
-        return np.zeros(extents, self.dtype)
-
-
-class _SplitSizes(SizeHistory):
-    """Makes one variable of all the extents with one label. Every other extent is a constant."""
-
-    def __init__(self, is_split: Callable[[Any], bool]) -> None:
-        super().__init__(enabled=True, only_program=True)
-        self._is_split = is_split
-
-    def classify(self, key: Hashable, extent: int) -> Extent:
-        return Extent.LONG if self._is_split(key) else Extent.STATIC
-
-
-class _Task:
-    """The function, with all its arguments but the chunks."""
-
-    def __init__(self, function: Any, arguments: Any) -> None:
-        self.function, self.arguments = function, arguments
-        self.digest = ""
-
-    def filled(self, value: Callable[[_Chunked], Any]) -> Any:
-        return pytrees.replace(self.arguments, lambda x: value(x) if isinstance(x, _Chunked) else x, {})
-
-    def trace(self) -> tuple[tracer.TraceResult, str]:
-        """The program for placeholders, and a digest of it and of the values that it reads, from wherever they come."""
-        args, keywords = self.filled(_Chunked.placeholder)
-        flat = [*self.arguments[0], *self.arguments[1].values()]
-
-        def follow(path: Any) -> Any:
-            if isinstance(path, guards.Argument):
-                return flat[path.index]
-            owner = follow(path.of) if isinstance(path, guards.Item) else None
-            return owner[path.key] if isinstance(owner, tuple | list | dict) else None
-
-        def is_split(key: Any) -> bool:
-            return isinstance(x := follow(key[0]), _Chunked) and x.labels[key[1]] is not None
-
-        dispatcher = Dispatcher(Adapter(self.function.__wrapped__), self.function._settings)
-        traced = dispatcher.trace_only(args, keywords, _SplitSizes(is_split))
-        passed = dict(zip(map(id, pytrees.leaves((args, keywords))), pytrees.leaves(self.arguments), strict=True))
-        for parameter, example in zip(traced.function.body.args, traced.examples, strict=True):
-            labels = place.labels if isinstance(place := passed.get(id(example)), _Chunked) else ()
-            if any(label is not None and static(parameter.array.shape[k]) for k, label in enumerate(labels)):
-                raise _Unsplittable("the structure of its program depends on the size of an array")
-        digest = hashlib.sha256(format_function(traced.function, locations=False).encode())
-        digest.update(ascii([_described(site.template) for site in traced.sites]).encode())
-        options = [guard.obj for guard in traced.guards if isinstance(guard, guards.Equals)]
-        for x in (*traced.examples, *options):
-            if isinstance(x, str | bytes) or (guards.leaf_of(x) and not (type(x) is np.ndarray and id(x) in passed)):
-                digest.update(np.asarray(x).tobytes())
-        return traced, digest.hexdigest()
-
-    def __call__(self, *chunks: Any) -> tuple[Any, ...]:
-        """The task runs later and perhaps in another process, and the proof holds only for what was read then."""
-        try:
-            traced, digest = self.trace()
-        except (errors.CompileError, _Unsplittable):
-            raise self._outdated() from None
-        if digest != self.digest:
-            raise self._outdated()
-        args, keywords = self.filled(lambda x: chunks[x.position])
-        result = self.function(*dask_alignment.aligned(args), **dask_alignment.aligned(keywords))
-        args, keywords = self.filled(_Chunked.placeholder)  # another thread may have rebound something meanwhile
-        unchanged = entry.Variant((len(args), tuple(keywords)), traced.guards, python=lambda *args, **keywords: None)
-        if unchanged.call(*args, **keywords) is entry.MISS:
-            raise self._outdated()
-        return tuple(_arrays_in(result, np.ndarray))
-
-    def _outdated(self) -> RuntimeError:
-        return RuntimeError(
-            f"a global, a helper or an attribute that {self.function.__wrapped__!r} reads has another value in this "
-            "task than when it was called on Dask arrays; pass that value as an argument"
-        )
-
-
-def _described(x: Any) -> object:
-    """What a site calls, in words that are the same in every process."""
-    match x:
-        case sites.Apply():
-            return _described((x.function, *x.args, *x.keywords.items()))
-        case sites.Constant():
-            return _described(x.value)
-        case tuple() | list():
-            return [*map(_described, x)]
-        case sites.Payload() | int() | float() | complex() | str() | bytes() | slice() | np.dtype() | None:
-            return x
-        case np.ndarray() | np.generic():
-            return x.dtype, x.tolist()
-    return getattr(x, "__module__", None), getattr(x, "__name__", type(x).__name__)
-
-
 class _Plan:
-    def __init__(self, jitted: Any, arguments: Any) -> None:
-        self.name = getattr(jitted, "__name__", "jitted").strip("<>")
-        self.inputs = _arrays_in(arguments, da.Array)
-        if any(np.isnan(x.shape).any() or type(x._meta) is not np.ndarray for x in self.inputs):
-            raise _Unsplittable("the chunks are of unknown sizes, or are not NumPy arrays")
-        self.largest = max(self.inputs, key=lambda x: (x.ndim, x.size))
-        self.places = {id(x): _Chunked(k, x.dtype, x.shape, self.labels(x)) for k, x in enumerate(self.inputs)}
-        arguments = pytrees.replace(arguments, lambda x: self.places.get(id(x), x), {})
-        self.task = _Task(jitted, arguments)
+    """Along which axes a call can be split. The constructor raises `Unsplittable` if there is none."""
 
-    def labels(self, x: Any) -> Labels:
+    def __init__(self, jitted: Any, arguments: Any) -> None:
+        self.inputs = arrays_in(arguments, da.Array)
+        if any(np.isnan(x.shape).any() or type(x._meta) is not np.ndarray for x in self.inputs):
+            raise Unsplittable("the chunks are of unknown sizes, or are not NumPy arrays")
+        self.largest = max(self.inputs, key=lambda x: (x.ndim, x.size))
+        self.places = {id(x): Chunked(k, x.dtype, x.shape, self._labels(x)) for k, x in enumerate(self.inputs)}
+        self.call = Call(jitted, pytrees.replace(arguments, lambda x: self.places.get(id(x), x), {}))
+        try:
+            traced, self.call.digest = self.call.trace()
+        except errors.CompileError as error:
+            raise Unsplittable(f"jitcore {error}") from None
+        numbers = {k: x for k, x in enumerate(traced.examples) if type(x) is int}
+        labels = {
+            k: x - LEAST for k, x in numbers.items() if (traced.function.body.args[k].declared or [0])[0] == LEAST
+        }
+        rows = next((k for k, label in labels.items() if label == 0), None)
+        if rows is None:
+            raise Unsplittable("it has no rows that can be shared out")
+        _require_one_exit(traced.function)
+        constants = {k: x for k, x in numbers.items() if k not in labels}
+        try:
+            self.slabs, self.overlap = Slabs.proved(traced.function, rows, self.largest.shape[0], constants)
+        except Coupled as coupled:
+            raise Unsplittable("its rows may depend on distant ones", coupled.op.loc[0]) from None
+        self.recipe = rows, self.slabs.total, constants, self.slabs.edge
+        self.has_stages = self.slabs.needs_stages()
+        self.end = self.slabs.function.body.ops[-1]
+        self.site = traced.sites[self.end.attrs["site"]]
+        variables = {self.slabs.function.body.args[k]: label for k, label in labels.items()}
+        self.split: dict[Value, int] = {
+            x: label for x, label in variables.items() if label == 0 or self._is_independent(x)
+        }
+        self.extents = {x: const(self.largest.shape[label]) for x, label in variables.items()}
+
+    def _labels(self, x: Any) -> Labels:
         """A guess at which axes correspond: as in broadcasting, or else from the first. The proof checks it."""
         shape = self.largest.shape
-        split = [k for k, n in enumerate(shape) if n >= _LEAST and (k == 0 or self.largest.numblocks[k] > 1)]
+        split = [k for k, n in enumerate(shape) if n >= LEAST and (k == 0 or self.largest.numblocks[k] > 1)]
         trailing = len(shape) - x.ndim
         offset = trailing if all(n in (1, m) for n, m in zip(x.shape, shape[trailing:], strict=True)) else 0
         return tuple(k if k in split and n == shape[k] else None for k, n in enumerate(x.shape, offset))
 
-    def build(self) -> Any:
-        try:
-            traced, self.task.digest = self.task.trace()
-        except errors.CompileError as error:
-            raise _Unsplittable(f"jitcore {error}") from None
-        parameters = zip(traced.function.body.args, traced.examples, strict=True)
-        variables = {x: example - _LEAST for x, example in parameters if x.declared and x.declared[0] == _LEAST}
-        function = dce(traced.function, Options())
-        end = _only_exit(function)
-        split = {}
-        for variable, label in variables.items():
-            culprit = couples_rows(function, variable)
-            if culprit is None and all(variable in x.array.shape for x in end.operands):
-                split[variable] = label
-            elif label == 0:
-                raise _Unsplittable("its rows may depend on each other", (culprit or end).loc[0])
-        if 0 not in split.values():
-            raise _Unsplittable("it has no rows that can be shared out", end.loc[0])
-        whole = {x: const(self.largest.shape[label]) for x, label in variables.items() if x not in split}
-        result = traced.sites[end.attrs["site"]](*end.operands)
-        results = _arrays_in(result, Value)
-        if {*results} != {*end.operands} or len(results) != len(end.operands):
-            raise _Unsplittable("it returns arrays inside an object, or one array twice", end.loc[0])
-        outputs = self.outputs([x.array.map(lambda n: n.substitute(whole)) for x in results], split)
-        return pytrees.replace(result, lambda x: outputs[results.index(x)] if isinstance(x, Value) else x, {})
+    def _is_independent(self, extent: Var) -> bool:
+        if not self.has_stages and all(extent in _type_of(x).shape for x in self.end.operands):
+            with suppress(Coupled):
+                function = self.slabs.function
+                is_reduced = any(row_dependence.reduction_of(op, extent) for op in function.body.ops)
+                return not is_reduced and row_dependence.overlap(function, extent) == ((0, 0), 0)
+        return False
 
-    def outputs(self, types: Sequence[ArrayType], split: dict[Var, int]) -> list[Any]:
-        if any(n not in split and static(n) is None for type in types for n in type.shape):
-            raise _Unsplittable("the shape of its result depends on the data")
-        labels, chunks = sorted(split.values()), self.chunks(set(split.values()))
-        spare = itertools.count(self.largest.ndim)  # names for the axes that are not split
-        operands: list[Any] = []
-        for x in self.inputs:
-            axes = [label if label in labels else next(spare) for label in self.places[id(x)].labels]
-            operands += [x.rechunk(tuple(chunks.get(axis, -1) for axis in axes)), axes]
-        name = f"{self.name}-{tokenize(self.task, *operands)}"
-        meta = np.empty([0] * len(labels), object)
-        tuples = da.blockwise(self.task, labels, *operands, name=name, concatenate=True, meta=meta)
-        outputs = []
-        for position, type in enumerate(types):
-            axes = [split[n] if isinstance(n, Var) else next(spare) for n in type.shape]
-            new = {axis: static(n) for axis, n in zip(axes, type.shape, strict=True) if axis not in labels}
-            meta = np.empty([0] * type.rank, type.element.dtype)
-            outputs.append(
-                da.blockwise(operator.getitem, axes, tuples, labels, position, None, new_axes=new, meta=meta)
-            )
-        return outputs
-
-    def chunks(self, labels: set[int]) -> dict[int, tuple[int, ...]]:
+    def chunks(self) -> dict[int, tuple[int, ...]]:
         """Those of the largest array. If its other axes must be joined, it is cut into fewer rows to make up."""
-        x = self.largest
+        x, labels = self.largest, self.split.values()
         joined = {axis: -1 for axis in range(x.ndim) if axis not in labels and x.numblocks[axis] > 1}
-        rows = max(x.chunksize[0] // int(np.prod([x.numblocks[axis] for axis in joined])), _LEAST)
+        rows = max(x.chunksize[0] // int(np.prod([x.numblocks[axis] for axis in joined])), LEAST)
         chunks = x.rechunk(joined | {0: rows}).chunks if joined else x.chunks
-        return {label: _without_slivers(chunks[label]) for label in labels}
+        return {label: _without_slivers(chunks[label], LEAST if label else self.overlap.least) for label in labels}
 
 
-def _arrays_in(tree: Any, cls: type) -> list[Any]:
-    return list({id(x): x for x in pytrees.leaves(tree) if isinstance(x, cls)}.values())
+class _Graph:
+    """The tasks that carry out a plan."""
+
+    def __init__(self, plan: _Plan) -> None:
+        self.plan, self.chunks = plan, plan.chunks()
+        self.labels = sorted(self.chunks)
+        self.spare = itertools.count(plan.largest.ndim)  # names for the axes that are not split
+        self.operands = [x for array in plan.inputs for x in self._slabs_of(array)]
+        sizes, before = np.array(self.chunks[0]), plan.overlap.margins.before
+        firsts = np.minimum(starts := np.cumsum(sizes) - sizes, before)
+        stops = [*(firsts + sizes)[:-1], EXTENT[1]]  # an array may have more rows than the arguments
+        self.places = da.from_array(np.column_stack([starts - firsts, firsts, stops]), (1, -1))
+        self.totals: tuple[Any, ...] = ()
+        for stage in range(plan.slabs.stages):
+            partial, names = self._tasks(stage, ()).to_delayed().tolist(), plan.slabs.combiners(stage)
+            combine = dask.delayed(dask_tasks.combine, pure=True)
+            while len(partial) > 1:
+                partial = [combine(names, *partial[k : k + _FAN_IN]) for k in range(0, len(partial), _FAN_IN)]
+            self.totals += (*partial,)
+
+    def _slabs_of(self, x: Any) -> tuple[Any, list[int]]:
+        axes = [label if label in self.labels else next(self.spare) for label in self.plan.places[id(x)].labels]
+        x = x.rechunk(tuple(self.chunks.get(axis, -1) for axis in axes))
+        if 0 in axes and len(self.chunks[0]) > 1 and any(margins := self.plan.overlap.margins):
+            x = da.overlap.overlap_internal(x, {axes.index(0): tuple(margins)})
+        return x, axes
+
+    def _tasks(self, number: int, results: Sequence[int], axes: Sequence[int | None] = ()) -> Any:
+        """An array with one block for each slab, which is the tuple of its results."""
+        plan = self.plan
+        task = Task(plan.call, Stage(plan.recipe, number, tuple(results)) if plan.has_stages else None, tuple(axes))
+        operands = [self.places, [0, next(self.spare)], dask.delayed(self.totals, pure=True), None, *self.operands]
+        name = f"{getattr(plan.call.function, '__name__', 'jitted').strip('<>')}-{tokenize(task, *operands)}"
+        meta, blocks = np.empty([0] * len(self.labels), object), dict(self.chunks)
+        options = {"concatenate": True, "align_arrays": False, "adjust_chunks": blocks}
+        return da.blockwise(task, self.labels, *operands, name=name, meta=meta, **options)
+
+    def result(self) -> Any:
+        plan, end, rows = self.plan, self.plan.end, self.plan.slabs.rows
+        # Results are told apart by identity, which two equal values would lose.
+        leaves = [Var(x.type) for x in end.operands]
+        result = plan.site(*leaves)
+        order = [leaves.index(x) for x in arrays_in(result, Value)]
+        if len({*order}) != len(leaves) or len({*end.operands}) != len(leaves):
+            raise Unsplittable("it returns arrays inside an object, or one array twice", end.loc[0])
+        along = [k for k in order if row_axis(end.operands[k], rows) is not None]
+        reduced = [k for k in order if k not in along]
+        if not order or not all(map(self._is_reduced, reduced)):
+            raise Unsplittable("it returns something that is not computed from the Dask arrays", end.loc[0])
+        outputs: dict[Value, Any] = {}
+        for group in filter(None, (along, reduced)):
+            tuples = self._tasks(plan.slabs.stages, group, [row_axis(end.operands[k], rows) for k in group])
+            outputs |= {leaves[k]: self._output(tuples, position, end.operands[k]) for position, k in enumerate(group)}
+        return pytrees.replace(result, lambda x: outputs[x] if isinstance(x, Value) else x, {})
+
+    def _is_reduced(self, position: int) -> bool:
+        is_numpys = isinstance(self.plan.site.leaves[position], abi.Array | abi.NumpyScalar)
+        return is_numpys and self.plan.slabs.is_reduced(self.plan.end.operands[position])
+
+    def _output(self, tuples: Any, position: int, result: Value) -> Any:
+        plan, type = self.plan, _type_of(result)
+        shape = [known for n in type.shape if (known := static(n.substitute(plan.extents))) is not None]
+        if len(shape) < type.rank:
+            raise Unsplittable("the shape of its result depends on the data", plan.end.loc[0])
+        meta, along = np.empty([0] * type.rank, type.element.dtype), row_axis(result, plan.slabs.rows)
+        if along is None:  # every slab would give the same
+            return da.from_delayed(tuples.to_delayed()[0][position], shape, meta=meta)
+        labels = plan.split | {type.shape[along]: 0}
+        axes = [labels.get(n, next(self.spare)) for n in type.shape]
+        new = {axis: n for axis, n in zip(axes, shape, strict=True) if axis not in self.labels}
+        sizes = (*self.chunks[0][:-1], shape[along] - sum(self.chunks[0][:-1]))
+        options = {"new_axes": new, "adjust_chunks": {0: sizes}, "meta": meta}
+        return da.blockwise(operator.getitem, axes, tuples, self.labels, position, None, **options)
 
 
-def _only_exit(function: Function) -> Op:
-    """The op that returns, in a function that does nothing else that its caller can see."""
+def _type_of(x: Value) -> ArrayType:
+    return x.type if isinstance(x.type, ArrayType) else dense(x.scalar, ())
+
+
+def _require_one_exit(function: Function) -> None:
+    """It must return once, at its end, and do nothing else that its caller can see."""
     if effect := first_visible_effect(function):
-        raise _Unsplittable("it changes something besides its result", effect.loc[0])
+        raise Unsplittable("it changes something besides its result", effect.loc[0])
     end = function.body.ops[-1]
     if early := next((op for op in function.body.walk() if op.kind is ops.RETURN and op is not end), None):
-        raise _Unsplittable("it returns from several places", early.loc[0])
-    if end.kind is not ops.RETURN or not end.operands or not all(isinstance(x.type, ArrayType) for x in end.operands):
-        raise _Unsplittable("it does not end by returning arrays alone", end.loc[0])
-    return end
+        raise Unsplittable("it returns from several places", early.loc[0])
+    if end.kind is not ops.RETURN or any(x.type is OBJECT for x in end.operands):
+        raise Unsplittable("it does not end by returning arrays alone", end.loc[0])
 
 
-def _without_slivers(sizes: Sequence[int]) -> tuple[int, ...]:
-    """The proof takes each chunk to have two rows or more, so that none of its extents broadcasts."""
+def _without_slivers(sizes: Sequence[int], least: int) -> tuple[int, ...]:
+    """The proof takes each chunk to have some rows: two at least, so that none of its extents broadcasts."""
     merged: list[int] = []
     for size in sizes:
-        if merged and min(merged[-1], size) < _LEAST:
+        if merged and merged[-1] < least:
             merged[-1] += size
         else:
             merged.append(size)
-    return tuple(merged)
+    return tuple(merged if merged[-1] >= least else [*merged[:-2], sum(merged[-2:])])
