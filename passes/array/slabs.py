@@ -23,6 +23,8 @@ from jitcore.passes.simplify.dce import dce
 
 _EDGES = (0, 1, 2, 4, 8, 16, 32, 64, 128, 256)  # how many rows at each end may be special, in the order of trial
 
+Constants = Sequence[tuple[int, int]]  # the positions of parameters, each with its value
+
 
 class Slab(NamedTuple):
     """The first parameters that a stage adds to the function's. The totals of the earlier stages follow them."""
@@ -33,18 +35,18 @@ class Slab(NamedTuple):
 
 
 class Slabs:
-    """`rows` is the position of the parameter that counts them. `constants` are the values of others, by position."""
+    """`rows` is the position of the parameter that counts them."""
 
-    def __init__(self, function: Function, rows: int, total: int, constants: Mapping[int, int], edge: int) -> None:
+    def __init__(self, function: Function, rows: int, total: int, constants: Constants, edge: int) -> None:
         self.position, self.total, self.edge, self.least = rows, total, edge, 2 * edge + 2
-        self.function = dce(_Specialiser(rows, self.least, constants).run(function), Options())
+        self.function = dce(_Specialiser(rows, self.least, dict(constants)).run(function), Options())
         self.rows = self.function.body.args[rows]
         self.reductions = {op: found for op in self.function.body.ops if (found := reduction_of(op, self.rows))}
         self.levels = _levels(self.function, self.rows)
         self.stages = max((self.levels[op] + 1 for op in self.reductions), default=0)  # before the last
 
     @classmethod
-    def proved(cls, function: Function, rows: int, total: int, constants: Mapping[int, int]) -> tuple[Slabs, Overlap]:
+    def proved(cls, function: Function, rows: int, total: int, constants: Constants) -> tuple[Slabs, Overlap]:
         """Raises `Coupled` if there is no way to split it."""
         edges = [edge for edge in _EDGES if edge == 0 or 4 * edge + 4 <= total]
         while True:

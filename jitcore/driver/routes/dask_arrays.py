@@ -52,7 +52,7 @@ class _Plan:
         self.places = {id(x): Chunked(k, x.dtype, x.shape, self._labels(x)) for k, x in enumerate(self.inputs)}
         self.call = Call(jitted, pytrees.replace(arguments, lambda x: self.places.get(id(x), x), {}))
         try:
-            traced, self.call.digest = self.call.trace()
+            traced = self.call.plan()
         except errors.CompileError as error:
             raise Unsplittable(f"jitcore {error}") from None
         numbers = {k: x for k, x in enumerate(traced.examples) if type(x) is int}
@@ -63,7 +63,7 @@ class _Plan:
         if rows is None:
             raise Unsplittable("it has no rows that can be shared out")
         _require_one_exit(traced.function)
-        constants = {k: x for k, x in numbers.items() if k not in labels}
+        constants = tuple((k, x) for k, x in numbers.items() if k not in labels)
         try:
             self.slabs, self.overlap = Slabs.proved(traced.function, rows, self.largest.shape[0], constants)
         except Coupled as coupled:
@@ -109,6 +109,7 @@ class _Graph:
     def __init__(self, plan: _Plan) -> None:
         self.plan, self.chunks = plan, plan.chunks()
         self.labels = sorted(self.chunks)
+        self.call = dask.delayed(plan.call, name=f"call-{tokenize(plan.call)}", traverse=False)
         self.spare = itertools.count(plan.largest.ndim)  # names for the axes that are not split
         self.operands = [x for array in plan.inputs for x in self._slabs_of(array)]
         sizes, before = np.array(self.chunks[0]), plan.overlap.margins.before
@@ -133,12 +134,14 @@ class _Graph:
     def _tasks(self, number: int, results: Sequence[int], axes: Sequence[int | None] = ()) -> Any:
         """An array with one block for each slab, which is the tuple of its results."""
         plan = self.plan
-        task = Task(plan.call, Stage(plan.recipe, number, tuple(results)) if plan.has_stages else None, tuple(axes))
-        operands = [self.places, [0, next(self.spare)], dask.delayed(self.totals, pure=True), None, *self.operands]
+        task = Task(Stage(plan.recipe, number, tuple(results)) if plan.has_stages else None, tuple(axes))
+        totals = dask.delayed(self.totals, pure=True)
+        operands = [self.call, None, self.places, [0, next(self.spare)], totals, None, *self.operands]
         name = f"{getattr(plan.call.function, '__name__', 'jitted').strip('<>')}-{tokenize(task, *operands)}"
         meta, blocks = np.empty([0] * len(self.labels), object), dict(self.chunks)
-        options = {"concatenate": True, "align_arrays": False, "adjust_chunks": blocks}
-        return da.blockwise(task, self.labels, *operands, name=name, meta=meta, **options)
+        return da.blockwise(
+            task, self.labels, *operands, name=name, meta=meta, align_arrays=False, adjust_chunks=blocks
+        )
 
     def result(self) -> Any:
         plan, end, rows = self.plan, self.plan.end, self.plan.slabs.rows

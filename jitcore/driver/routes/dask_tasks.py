@@ -67,18 +67,39 @@ class _SplitSizes(SizeHistory):
         return Extent.LONG if self._is_split(key) else Extent.STATIC
 
 
+class Stage(NamedTuple):
+    """One stage of a call. `slabs` are the arguments, after the function, that make its `Slabs`."""
+
+    slabs: tuple[int, int, tuple[tuple[int, int], ...], int]
+    number: int
+    results: tuple[int, ...]
+
+
+class _Prepared(NamedTuple):
+    """What one process keeps from task to task."""
+
+    traced: TraceResult
+    guards: entry.Variant
+    stages: dict[Stage, Dispatcher]
+
+
 class Call:
-    """The function, with all its arguments but the chunks."""
+    """The function, with all its arguments but the chunks. It is a node of the graph, so a worker receives it once."""
+
+    _prepared: _Prepared | None = None
 
     def __init__(self, function: Any, arguments: Any) -> None:
         self.function, self.arguments = function, arguments
-        self.digest = ""
+        self._program = self._read = ""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_prepared": None}
 
     def filled(self, value: Callable[[Chunked], Any]) -> Any:
         return pytrees.replace(self.arguments, lambda x: value(x) if isinstance(x, Chunked) else x, {})
 
-    def trace(self) -> tuple[TraceResult, str]:
-        """The program for placeholders, and a digest of it and of the values that it reads, from wherever they come."""
+    def _trace(self) -> tuple[TraceResult, str]:
+        """The program for placeholders, and a digest of it and of the constants that it was made for."""
         args, keywords = self.filled(Chunked.placeholder)
         flat = [*self.arguments[0], *self.arguments[1].values()]
 
@@ -100,31 +121,59 @@ class Call:
                 raise Unsplittable("the structure of its program depends on the size of an array")
         digest = hashlib.sha256(format_function(traced.function, locations=False).encode())
         digest.update(ascii([_described(site.template) for site in traced.sites]).encode())
-        options = [guard.obj for guard in traced.guards if isinstance(guard, guards.Equals)]
-        for x in (*traced.examples, *options):
-            if isinstance(x, str | bytes) or (guards.leaf_of(x) and not (type(x) is np.ndarray and id(x) in passed)):
-                digest.update(np.asarray(x).tobytes())
+        for guard in traced.guards:
+            if isinstance(guard, guards.Equals) and (isinstance(guard.obj, str | bytes) or guards.leaf_of(guard.obj)):
+                digest.update(np.asarray(guard.obj).tobytes())
         return traced, digest.hexdigest()
 
-    def trace_again(self) -> TraceResult:
-        """A task runs later and perhaps in another process, and the proof holds only for what was read at the call."""
-        try:
-            traced, digest = self.trace()
-        except (errors.CompileError, Unsplittable):
-            raise self._outdated() from None
-        if digest != self.digest:
-            raise self._outdated()
+    def _values(self, traced: TraceResult) -> str:
+        """A digest of the numbers and arrays that the program reads now, from wherever they come."""
+        args, keywords = self.filled(Chunked.placeholder)
+        passed, digest = {*map(id, pytrees.leaves((args, keywords)))}, hashlib.sha256()
+        for path in (guard.path for guard in traced.guards if isinstance(guard, guards.Read)):
+            x = guards.follow(path, [*args, *keywords.values()])
+            if guards.leaf_of(x) and not (type(x) is np.ndarray and id(x) in passed):
+                digest.update(np.asarray(x).tobytes())
+        return digest.hexdigest()
+
+    def plan(self) -> TraceResult:
+        """The trace that the tasks are planned from."""
+        traced, self._program = self._trace()
+        self._read = self._values(traced)
         return traced
 
+    def verified(self) -> _Prepared:
+        """A task runs later and perhaps in another process, and the proof holds only for what was read at the call."""
+        args, keywords = self.filled(Chunked.placeholder)
+        if (prepared := self._prepared) is None or prepared.guards.call(*args, **keywords) is entry.MISS:
+            try:
+                traced, digest = self._trace()
+            except (errors.CompileError, Unsplittable):
+                raise self._outdated() from None
+            if digest != self._program:
+                raise self._outdated()
+            check = entry.Variant((len(args), tuple(keywords)), traced.guards, python=lambda *args, **keywords: None)
+            prepared = self._prepared = _Prepared(traced, check, {})
+        if self._values(prepared.traced) != self._read:
+            raise self._outdated()
+        return prepared
+
     def run(self, chunks: Sequence[Any]) -> Arrays:
-        traced = self.trace_again()
+        self.verified()
         args, keywords = self.filled(lambda x: chunks[x.position])
         result = self.function(*dask_alignment.aligned(args), **dask_alignment.aligned(keywords))
-        args, keywords = self.filled(Chunked.placeholder)  # another thread may have rebound something meanwhile
-        unchanged = entry.Variant((len(args), tuple(keywords)), traced.guards, python=lambda *args, **keywords: None)
-        if unchanged.call(*args, **keywords) is entry.MISS:
-            raise self._outdated()
+        self.verified()  # another thread may have rebound something meanwhile
         return tuple(arrays_in(result, np.ndarray))
+
+    def run_stage(self, stage: Stage, chunks: Sequence[Any], extra: tuple[Any, ...]) -> Arrays:
+        prepared = self.verified()
+        if stage not in prepared.stages:
+            adapter, own = _StageAdapter(self.function.__wrapped__, prepared.traced, stage), self.function._dispatcher
+            settings = dataclasses.replace(self.function._settings, strict=True)
+            prepared.stages.setdefault(stage, Dispatcher(adapter, settings, own and own.programs))
+        args, keywords = self.filled(lambda x: _packed(chunks[x.position]))
+        results: Arrays = prepared.stages[stage].entry.call(*args, **keywords, **{"<slab>": extra})
+        return results
 
     def _outdated(self) -> RuntimeError:
         return RuntimeError(
@@ -149,27 +198,12 @@ def _described(x: Any) -> object:
     return getattr(x, "__module__", None), getattr(x, "__name__", type(x).__name__)
 
 
-class Stage(NamedTuple):
-    """One stage of a call. `slabs` are the arguments, after the function, that make its `Slabs`."""
-
-    slabs: tuple[int, int, dict[int, int], int]
-    number: int
-    results: tuple[int, ...]
-
-    def run(self, call: Call, chunks: Sequence[Any], extra: tuple[Any, ...]) -> Arrays:
-        args, keywords = call.filled(lambda x: _packed(chunks[x.position]))
-        settings, jitted = dataclasses.replace(call.function._settings, strict=True), call.function._dispatcher
-        dispatcher = Dispatcher(_StageAdapter(call, self), settings, jitted and jitted.programs)
-        results: Arrays = dispatcher.entry.call(*args, **keywords, **{"<slab>": extra})
-        return results
-
-
 class _StageAdapter(Adapter):
     """For calls with one more keyword, which holds the values of the parameters that the stage adds."""
 
-    def __init__(self, call: Call, stage: Stage) -> None:
-        super().__init__(call.function.__wrapped__)
-        self.traced, self.stage = call.trace_again(), stage
+    def __init__(self, function: Callable[..., Any], traced: TraceResult, stage: Stage) -> None:
+        super().__init__(function)
+        self.traced, self.stage = traced, stage
 
     def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> TraceResult:
         traced, stage, extra = self.traced, self.stage, guards.Argument(len(args) + len(keywords) - 1)
@@ -196,20 +230,24 @@ def _leaf(x: Value) -> abi.Leaf:
 class Task:
     """`axes` says where each result has its rows, of which it keeps those that are the slab's own."""
 
-    call: Call
     stage: Stage | None
     axes: tuple[int | None, ...] = ()
 
-    def __call__(self, place: Any, totals: Sequence[Arrays], *chunks: Any) -> Arrays:
+    def __call__(self, call: Call, place: Any, totals: Sequence[Arrays], *blocks: Any) -> Arrays:
         """`place` holds the fields of a `Slab`."""
-        start, first, stop = place.ravel().tolist()
+        (start, first, stop), chunks = _block(place).ravel().tolist(), [*map(_block, blocks)]
         if self.stage is None:
-            results = self.call.run(chunks)
+            results = call.run(chunks)
         else:
             extra = (start, first, stop, *(_packed(total) for stage in totals for total in stage))
-            results = self.stage.run(self.call, chunks, extra)
+            results = call.run_stage(self.stage, chunks, extra)
         own = [(...,) if axis is None else (*[slice(None)] * axis, slice(first, stop)) for axis in self.axes]
         return tuple(x[part] for x, part in zip(results, own, strict=True)) if own else results
+
+
+def _block(x: Any) -> Any:
+    """Dask puts it in one list for each axis that is not split. To have those concatenated would copy it."""
+    return _block(x[0]) if isinstance(x, list) else x
 
 
 def combine(names: Sequence[str], *blocks: Any) -> Arrays:
