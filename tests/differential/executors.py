@@ -1,5 +1,6 @@
 """The ways of running a program that are compared with the plain function."""
 
+import ast
 import functools
 import linecache
 import random
@@ -16,7 +17,7 @@ from jitcore.settings import Settings
 from jitcore.toolchain.target import host
 from tests.differential.fences import Fences, fenced
 from tests.differential.interpreting import interpreting
-from tests.support.forced import forced_splits
+from tests.support.forced import forced_exits, forced_splits
 from tests.support.interpreted import interpreted
 
 FORCED = Options(thread_threshold=1, band_rows=2, force_vectors=True)
@@ -99,16 +100,32 @@ def as_is(choice: int) -> list[Executor]:
 
 
 def with_splits(choice: int) -> list[Executor]:
-    """A line's text decides, so that it is still refused when the program has been shrunk."""
     share = (2, 4, 8, 16)[choice % 4]
 
     def chooses(file: str, line: int) -> bool:
-        return random.Random(f"{choice} {linecache.getline(file, line).strip()}").randrange(share) == 0
+        return _draw(choice, file, line) % share == 0
 
     return [DEFAULT._replace(name="split", switches=(functools.partial(forced_splits, chooses),))]
 
 
-PYTHON_SAMPLES = {"as-is": as_is, "splits": with_splits}
+def with_exits(choice: int) -> list[Executor]:
+    """Some expressions are surprises when they are 0, 1, 2 or 3. In one program of three, there are splits as well."""
+    share = (4, 8, 16, 32)[choice % 4]
+
+    def chooses(file: str, node: ast.expr) -> int | None:
+        number = _draw(choice, file, node.lineno, node.end_col_offset - node.col_offset) % (4 * share)
+        return number if number < 4 else None
+
+    splits = with_splits(choice | 2)[0].switches * (choice % 3 == 0)
+    return [DEFAULT._replace(name="exiting", switches=(functools.partial(forced_exits, chooses), *splits))]
+
+
+def _draw(choice: int, file: str, line: int, *more: int) -> int:
+    """A line's text decides, so that the same is forced when the program has been shrunk."""
+    return random.Random(f"{choice} {linecache.getline(file, line).strip()} {more}").getrandbits(32)
+
+
+PYTHON_SAMPLES = {"as-is": as_is, "splits": with_splits, "exits": with_exits}
 
 
 def python_sample(ways: Sequence[str], native_every: int, choice: int) -> list[Executor]:

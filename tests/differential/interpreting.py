@@ -43,11 +43,19 @@ class _Host(SiteHost):
         self.failed_site = op.attrs["site"]
         return super().failure(op, details)
 
+    def result(self, op, operands):
+        with self._at(op):
+            return super().result(op, operands)
+
     def call(self, op, operands):
-        self.failed_site = op.attrs["site"]
-        results = super().call(op, operands)
-        self.failed_site = -1
-        return results
+        with self._at(op):
+            return super().call(op, operands)
+
+    @contextlib.contextmanager
+    def _at(self, op):
+        before, self.failed_site = self.failed_site, op.attrs["site"]
+        yield
+        self.failed_site = before
 
 
 def _run(traced, recover, /, *args, **keywords):

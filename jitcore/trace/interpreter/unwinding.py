@@ -181,7 +181,7 @@ class Handling(Scope):
     def allows_yield(self) -> bool:
         return True
 
-    def pass_through(self, error: Traced) -> Traced:
+    def as_context_of(self, error: Traced) -> Traced:
         is_again = exception_objects.unlinked(error) is exception_objects.unlinked(self.error)
         return error if is_again else exception_objects.linked(error, "__context__", self.error)
 
@@ -355,7 +355,7 @@ def throw(error: Traced) -> NoReturn:
     prepare()
     if (catcher := _catcher(class_of(error))) is not None:
         _unless(FALSE, error, catcher)
-    _unwind(error, [scope for scope in scopes() if isinstance(scope, Handling)])
+    _unwind(error, ())
 
 
 def _catcher(error: type) -> Scope | None:
@@ -364,6 +364,8 @@ def _catcher(error: type) -> Scope | None:
 
 
 def _unwind(error: Traced, through: Sequence[Scope]) -> NoReturn:
+    if active := next((scope for scope in scopes() if isinstance(scope, Handling)), None):
+        error = active.as_context_of(error)
     for scope in through:
         if isinstance(scope, Catching | Cleanup) and scope.differentiating != current().differentiating:
             raise Unsupported("a handler for an error inside a gradient")

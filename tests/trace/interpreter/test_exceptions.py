@@ -325,3 +325,17 @@ def test_an_error_with_its_own_initializer_keeps_its_arguments():
 
     error = error_of(interpreted(fail), 3)
     assert (error.args, vars(error)) == ((3,), {"code": 3})
+
+
+def test_each_error_in_nested_handlers_has_the_one_before_as_its_context():
+    def nested(n):
+        try:
+            return 1 // n
+        except ZeroDivisionError:
+            try:
+                return TABLE["b"]
+            except KeyError:
+                raise Invalid  # noqa: B904
+
+    context = error_of(interpreted(nested), 0).__context__
+    assert (type(context), type(context.__context__)) == (KeyError, ZeroDivisionError)
