@@ -110,10 +110,11 @@ def with_splits(choice: int) -> list[Executor]:
 
 def with_exits(choice: int) -> list[Executor]:
     """Some expressions are surprises when they are 0, 1, 2 or 3. In one program of three, there are splits as well."""
-    share = (4, 8, 16, 32)[choice % 4]
+    share = (1, 2, 4, 8)[choice % 4]
 
     def chooses(file: str, node: ast.expr) -> int | None:
-        number = _draw(choice, file, node.lineno, node.end_col_offset - node.col_offset) % (4 * share)
+        rarity = 1 if isinstance(node, ast.BinOp | ast.Subscript | ast.Compare) else 8  # others may always be surprises
+        number = _draw(choice, file, node.lineno, node.end_col_offset - node.col_offset) % (4 * share * rarity)
         return number if number < 4 else None
 
     splits = with_splits(choice | 2)[0].switches * (choice % 3 == 0)

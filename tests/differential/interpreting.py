@@ -35,9 +35,11 @@ class _Variant(entry.Variant):
 
 
 class _Host(SiteHost):
-    """It notes the site of an error, as native code does."""
+    """As native code does, it notes the site of an error, and gives one object for all of a buffer."""
 
-    failed_site = -1
+    def __init__(self, sites):
+        super().__init__(sites)
+        self.failed_site, self._arrays = -1, {}
 
     def failure(self, op, details):
         self.failed_site = op.attrs["site"]
@@ -45,7 +47,11 @@ class _Host(SiteHost):
 
     def result(self, op, operands):
         with self._at(op):
-            return super().result(op, operands)
+            return super().result(op, list(map(self._one_object, self.sites[op.attrs["site"]].leaves, operands)))
+
+    def _one_object(self, leaf, x):
+        is_whole = isinstance(leaf, abi.Array) and leaf.whole
+        return self._arrays.setdefault((x.ctypes.data, x.shape, x.strides, x.dtype), x) if is_whole else x
 
     def call(self, op, operands):
         with self._at(op):

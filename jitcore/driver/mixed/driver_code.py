@@ -20,11 +20,7 @@ from jitcore.trace.source.definitions import Definition, definition_of
 _INTROSPECTION = {"locals", "eval", "exec", "breakpoint", "_getframe", "currentframe", "f_locals", "set_trace"}
 _BODY = """
     _next, _scope = 0, lambda: VARIABLES
-    try:
-        BODY
-    except:
-        _tidy()
-        raise
+    BODY
 """
 
 

@@ -25,6 +25,13 @@ _ENTER = """
     if _open[SITE] and (_result := _sites[SITE](_scope)) is not _go_on:
         return _result
 """
+_TIDIED = """
+    try:
+        BODY
+    except:
+        _tidy()
+        raise
+"""
 _LOOP = """
     try:
         START
@@ -93,7 +100,7 @@ class Site:
 class DriverSource:
     def __init__(self, outline: Outline) -> None:
         self.sites: list[Site] = []
-        self.body = self._block(outline.body)
+        self.body = syntax.statements(_TIDIED, outline.definition.node, BODY=self._block(outline.body))
 
     def _site(self, *fields: Any) -> int:
         self.sites.append(Site(*fields))
@@ -133,7 +140,14 @@ class DriverSource:
 
         if isinstance(node, (*_OWN_SCOPE, ast.Match, ast.TryStar, ast.Continue, ast.Global, ast.Nonlocal)):
             return _plain([node], restarts=True)
-        return [syntax.rebuilt(node, change)]
+        rewritten = syntax.rebuilt(node, change)
+        # An error gets its proper traceback before any of the user's code can see it.
+        if isinstance(rewritten, ast.Try | ast.With):
+            rewritten.body = syntax.statements(_TIDIED, node, BODY=rewritten.body)
+        if isinstance(rewritten, ast.Try) and rewritten.finalbody:
+            first, last = (syntax.statements(line, node) for line in ("_tidy()", "_next = 0"))
+            rewritten.finalbody = first + rewritten.finalbody + last  # a `continue` may be under way
+        return [rewritten]
 
     def _loop(self, statement: Statement, node: ast.For | ast.While) -> list[ast.stmt]:
         holes: dict[str, Any] = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import sys
 import types
 from collections.abc import Sequence
@@ -44,10 +45,11 @@ def merge_with_driver(error: BaseException) -> None:
     if (driver := error.__traceback__) is None:
         return
     driver.tb_next = inner = _outside_jitcore(driver.tb_next)
-    if inner is not None and inner.tb_frame.f_globals.keys() == {"__builtins__"}:
-        codes = (entry.tb_frame.f_code for entry in (driver, inner))
-        if len({(code.co_filename, code.co_name) for code in codes}) == 1:
-            error.__traceback__ = inner
+    code = driver.tb_frame.f_code
+    *_, column, end_column = next(itertools.islice(code.co_positions(), driver.tb_lasti // 2, None))
+    is_at_site = column == end_column  # unlike the user's code, a site takes up no columns
+    if inner is not None and is_at_site and inner.tb_frame.f_code.co_name == code.co_name:
+        error.__traceback__ = inner
 
 
 def _outside_jitcore(traceback: types.TracebackType | None) -> types.TracebackType | None:

@@ -230,7 +230,7 @@ def enter(frame: Frame) -> None:
     if isinstance(checkpoints := trace.checkpoints, Checkpoints):
         if caller := checkpoints.frames.get(trace.position):
             is_direct = caller.callee is frame.outer and frame.parent is None and caller.is_clean()
-            call, caller.callee = caller.open[-1] if is_direct else None, None
+            call, caller.callee = caller.open[-1] if is_direct and caller.open else None, None
             checkpoints.frames[frame.position] = Progress(frame, caller, call if isinstance(call, ast.Call) else None)
         elif frame.is_outermost:
             checkpoints.frames[frame.position] = Progress(frame, None, None)

@@ -148,7 +148,7 @@ class _Continuation:
             return ast.copy_location(ast.Pass(), node)
         if isinstance(node, ast.FunctionDef | ast.Lambda):
             return node
-        node = getattr(node, "in_python", node)
+        node = syntax.located(node.in_python, node) if hasattr(node, "in_python") else node
         if isinstance(node, ast.Constant) and callable(node.value):
             self._helpers[name := f".helper{len(self._helpers)}"] = types.CellType(node.value)
             return ast.copy_location(syntax.load(name), node)

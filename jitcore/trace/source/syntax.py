@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import copy
 import functools
 import textwrap
 from collections.abc import Callable
@@ -14,7 +13,7 @@ Node = TypeVar("Node", bound=ast.AST)
 
 def rebuilt(node: Node, change: Callable[[ast.AST], Any]) -> Node:
     """A copy with each child changed. Where a child in a list changes to a list, that is spliced in."""
-    result = copy.copy(node)
+    result = with_fields(node)
     for name, value in ast.iter_fields(node):
         if isinstance(value, ast.AST):
             setattr(result, name, change(value))
@@ -25,8 +24,8 @@ def rebuilt(node: Node, change: Callable[[ast.AST], Any]) -> Node:
 
 
 def with_fields(node: Node, **fields: Any) -> Node:
-    result = copy.copy(node)
-    vars(result).update(fields)
+    result = type(node).__new__(type(node))  # `copy.copy` takes several times as long
+    vars(result).update(vars(node), **fields)
     return result
 
 

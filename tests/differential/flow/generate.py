@@ -76,6 +76,7 @@ def _module(scope: Scope) -> tuple[Statement, ...]:
             scope.names.append(name + "(x, items, {} % 3)")
     inner = scope.nested(room=3, yields=scope.chance(0.08))
     body = (*block(inner.nested(room=0), 1), *COMPOUND.apply(inner), *block(inner.nested(room=1), 1))
+    body = (Statement("x[3] += 1"),) * scope.chance(0.6) + body  # after which the call cannot start again
     results = scope.rng.sample([*VARIABLES], scope.rng.randint(1, 4))
     functions += [_function("program", (*body, Statement(f"return {', '.join(results)}"))), _calls(scope)]
     return (*_fixtures(functions), *functions)

@@ -1,0 +1,85 @@
+"""Errors and jumps that pass through a driver's own `try` and `with` statements, from regions inside them."""
+
+import contextlib
+import linecache
+import traceback
+
+import numpy as np
+import pytest
+
+import jitcore
+from tests.support.forced import forced_splits
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*as plain Python(?!.*bug):jitcore.FallbackWarning")
+
+
+def outcome(fn, *args):
+    """The result, or the frames of the error and of its contexts."""
+    try:
+        with forced_splits(lambda file, line: linecache.getline(file, line).endswith("# split\n")):
+            return fn(*args)
+    except Exception as raised:
+        errors = filter(None, (raised, raised.__context__))
+        return [[(frame.name, frame.lineno) for frame in traceback.extract_tb(x.__traceback__)] for x in errors]
+
+
+def continues_through_a_cleanup(x, n):
+    seen = skipped = 0
+    for i in range(3):
+        try:
+            if i >= n:
+                continue  # split
+        finally:
+            seen += i
+        skipped += 1
+    return seen, skipped
+
+
+def catches_from_a_region(x, n):
+    try:
+        n += 1  # split
+        x[0] += 1
+        x[n + 5] = 1
+    except IndexError as error:
+        raise KeyError from error
+
+
+def raises_again_by_name(x, n):
+    try:
+        n += 1  # split
+        x[0] += 1
+        x[n + 5] = 1
+    except IndexError as error:
+        raise error  # split
+
+
+def fails_after_resuming(x, n):
+    with contextlib.suppress(KeyError):
+        n += 2**40  # split
+        x[0] += 1
+        n = n * n
+        x[n // n + 5] = 1
+
+
+def resumes_in_a_loop_with_a_side_exit(x, n):
+    n += 2**62  # split
+    for i in range(3):
+        x[i] += 1
+        n += n
+        if i == 5:
+            print(n)  # split
+    return n, x.tolist()
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        continues_through_a_cleanup,
+        catches_from_a_region,
+        raises_again_by_name,
+        fails_after_resuming,
+        resumes_in_a_loop_with_a_side_exit,
+    ],
+)
+def test_it_ends_as_in_python(fn):
+    assert outcome(jitcore.jit(fn), np.zeros(3), 1) == outcome(fn, np.zeros(3), 1)
