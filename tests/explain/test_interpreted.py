@@ -166,7 +166,7 @@ LIBRARY = """\
 def outer(x):
     return inner(x)
 def inner(x):
-    return x[True]
+    return x[True, ...]
 """
 
 

@@ -112,9 +112,19 @@ def _built_in_binary(name: str, x: Traced, y: Traced) -> Traced:
         if name in ("eq", "ne"):
             return name == "ne"
         fail(TypeError, f"unsupported operand types for {name}: {describe(x, y)}")
-    if (x is None or y is None) and any(numeric) and name not in ("eq", "ne"):
+    if name in ("eq", "ne") and all(isinstance(z, OuterFunction | LocalFunction) or _is_inert(z) for z in (x, y)):
+        return binary("xor", identical(x, y), name == "ne")
+    if (x is None or y is None) and any(numeric):
+        if name in ("eq", "ne"):
+            answers = arrays.asarray(calls.call(np.full_like, [y if x is None else x, name == "ne", bool], {}))
+            return arrays.operand(answers)
         fail(TypeError, f"unsupported operand types for {name}: {describe(x, y)}")
     raise refuse(f"the operator {name} on", x, y)
+
+
+def _is_inert(x: Traced) -> bool:
+    """Whether its `==` declines a function, which leaves the answer to `is`."""
+    return x is None or type(x) is str or is_python_number(x)
 
 
 def _integer_member(x: Traced, other: Traced) -> Traced:
@@ -236,8 +246,8 @@ def identical(x: Traced, y: Traced) -> Traced:
     inputs, cls = current().inputs, visible_class(class_of(x))
     if cls is not visible_class(class_of(y)):
         return False
-    if cls is bool:
-        return binary("eq", x, y)
+    if cls in (bool, np.bool_):  # each has two instances
+        return number(equal(x, y), bool)
     if is_static((x, y)):
         by_value = not is_guarded_by_identity(x) and guards.alike(x, y)
         return inputs.same_constant(x, y) if by_value else x is y

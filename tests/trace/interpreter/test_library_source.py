@@ -26,8 +26,26 @@ FORMULAS = {
     "average": lambda m: (np.average(m, 1, returned=True), np.average(m, 1, m[0] ** 2, True)),
     "flat": lambda m: np.interp(m.flat, [0.0, 1.0], [2.0, 3.0]),
     "ogrid": lambda m: np.ogrid[[slice(n) for n in m.shape]],
+    "require": lambda m: (np.require(m, requirements="W"), np.require(m.T, "f4", ["C", "A"])),
+    "masks": lambda m: (np.ma.isMaskedArray(m), np.ma.is_masked(m), np.ma.filled(m, 0)),
+    "nomask": lambda m: (np.ma.getmask(m) is np.ma.nomask, np.ma.getdata(m)),
+    "view": lambda m: m.view(type(m)),
+    "none": lambda m: (m == None, m[0, 0] != None),  # noqa: E711
+    "functions": lambda m: (calls_in == "mean", calls_in != None, calls_in == calls_in),  # noqa: E711
+    "lone_bool": lambda m: (m[True], m[m[0, 0] > 9], clipped(m[0, 0]), clipped(m[0, 1])),
+    "numpy_error": lambda m: throw(np.exceptions.AxisError(2, m.ndim)),
     "namespace": lambda m: m.astype(m.__array_namespace__().__array_namespace_info__().default_dtypes()["indexing"]),
 }
+
+
+def clipped(value):
+    x = np.array(value)
+    x[x < 0] = 0
+    return x
+
+
+def throw(error):
+    raise error
 
 
 def calls_in(fn, *args):

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.tracer import trace
 from tests.support.compare import Tolerance, assert_matches, assert_same_call
 from tests.support.forced import assert_forced_matches
 from tests.support.interpreted import interpreted
@@ -60,6 +62,15 @@ def test_the_filters_that_scipy_builds_on_them_fuse():
 
     x = RNG.random((19, 37))
     assert assert_forced_matches(edges, x, 1.5).explain(x, 1.5).library_calls == []
+
+
+def test_a_sigma_that_is_computed():
+    def scales(x, sigmas):
+        return [ndimage.gaussian_filter(x, (sigma, 0.4)) for sigma in sigmas]
+
+    same(scales, IMAGE + 9, np.array([0, 0.5]))
+    body = trace(scales, (IMAGE, np.ones(99)), {}, SizeHistory(True)).function.body
+    assert "correlate1d" not in [op.attrs.get("name") for op in body.walk()]
 
 
 def test_integers_are_left_to_scipy():

@@ -33,7 +33,7 @@ _SERIES = ("poly", "cheb", "leg", "herm", "herme", "lag")
 # NumPy's functions that only combine others.
 _FORMULAS = {
     *("array_equiv", "asarray_chkfinite", "corrcoef", "cov", "geomspace", "unwrap", "vander"),
-    *("bartlett", "blackman", "hamming", "hanning"),
+    *("require", "bartlett", "blackman", "hamming", "hanning"),
     *("diag_indices", "diag_indices_from", "tril_indices_from", "triu_indices_from"),
     *(f"linalg.{name}" for name in ("cross", "matrix_power", "outer")),
     *(f"polynomial.{series}{name}" for series in _SERIES for name in ("val", "val2d", "val3d", "vander")),
@@ -51,8 +51,15 @@ def source_of(function: Any, given: Sequence[Traced]) -> types.FunctionType | No
     if not inspect.isfunction(source) or not belongs_to_numpy(source):
         return None
     name = tables.qualified_name(function)
-    is_formula = name in _FORMULAS or (name is None and source.__name__.startswith("_") and current().inputs.in_library)
+    is_helper = source.__name__.startswith("_") and current().inputs.in_library
+    is_formula = name in _FORMULAS or (name is None and (is_helper or _asks_for_a_mask(source)))
     return source if is_formula and not any(isinstance(x, Instance | Opaque) for x in given) else None
+
+
+def _asks_for_a_mask(function: types.FunctionType) -> bool:
+    """Code that also serves masked arrays puts these questions to plain ones."""
+    names = ("filled", "getdata", "getmask", "isMaskedArray", "is_masked")
+    return function.__module__.startswith("numpy.ma") and function.__name__ in names
 
 
 def call(

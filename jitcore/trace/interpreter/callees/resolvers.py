@@ -130,7 +130,7 @@ def _namespace_info(function: Any, given: tuple[Traced, ...]) -> Handler | None:
 def _library_source(function: Any, given: tuple[Traced, ...]) -> Handler | None:
     if (source := library_source.source_of(function, given)) is None:
         return None
-    if tables.qualified_name(function) is None:  # a private helper, which has no other way to be called
+    if tables.qualified_name(function) is None:  # it cannot be a library call
         return functools.partial(abstract.call, OuterFunction(source, Known(source)))
     leave = functools.partial(with_plain, functools.partial(library.call, function))
     return lambda args, keywords: library_source.call(source, args, keywords, lambda: leave(args, keywords))
@@ -145,10 +145,14 @@ def _library(function: Any, given: tuple[Traced, ...]) -> Handler | None:
     elif isinstance(owner, np.ufunc):
         method = UFUNC_METHODS.get(function.__name__)
         own = types.MethodType(method, owner) if method else own
-    elif not belongs_to_numpy(function) and not is_scipy_function(function):
+    elif not (belongs_to_numpy(function) or is_scipy_function(function)) or _is_error_class(function):
         return None
     handler = _compile_or_call(function, own, functools.partial(library.call, function))
     return lambda args, keywords: handler(args, options.without_defaults(function, keywords))
+
+
+def _is_error_class(x: object) -> bool:
+    return isinstance(x, type) and issubclass(x, BaseException)
 
 
 @_RESOLVERS.append

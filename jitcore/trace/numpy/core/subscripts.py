@@ -9,7 +9,7 @@ from types import EllipsisType
 import numpy as np
 
 from jitcore.ir import ops
-from jitcore.ir.types import I64
+from jitcore.ir.types import BOOL, I64
 from jitcore.ir.values import EXTENT, ONE, ZERO, Value, Var, const, dense
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
@@ -26,6 +26,7 @@ from jitcore.trace.core.values import (
     is_number,
     is_operand,
     number,
+    value_of,
 )
 from jitcore.trace.numpy.core import arrays, memory_order
 
@@ -244,7 +245,20 @@ def _require_mask_fits(mask: Array, x: Array, first: int) -> None:
         require(builder().apply("equal", n, x.extents[axis]), IndexError, message, x.extents[axis], n)
 
 
+def _lone_bool_as_mask(x: Array, key: Traced) -> tuple[Array, Traced]:
+    """`x[True]` selects along a new axis of length one. Code for arrays meets this when it is given numbers."""
+    is_lone = key.ndim == 0 and key.dtype.kind == "b" if isinstance(key, Array) else class_of(key) in (bool, np.bool_)
+    if not is_lone:
+        return x, key
+    chosen = value_of(arrays.scalar(key))
+    order = [0, *(axis + 1 for axis in x.type.order)]
+    return arrays.view(x, [ONE, *x.extents], lambda _, *at: at, order), arrays.generate(
+        BOOL.dtype, [ONE], lambda _: chosen
+    )
+
+
 def get_item(x: Array, key: Traced) -> Operand:
+    x, key = _lone_bool_as_mask(x, key)
     selection = select(x, key)
     if selection.is_element:
         return number(arrays.load(x, selection.starts))
@@ -256,6 +270,7 @@ def get_item(x: Array, key: Traced) -> Operand:
 
 def set_item(x: Array, key: Traced, value: Traced) -> None:
     arrays.require_writeable(x)
+    x, key = _lone_bool_as_mask(x, key)
     selection = select(x, key)
     if selection.is_element:
         if isinstance(value, list | tuple | ListValue | iteration.Range) or (isinstance(value, Array) and value.ndim):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 
 import numpy as np
@@ -161,9 +162,10 @@ def _tolist(a: Traced) -> Traced:
 
 
 @implements(method="view")
-def _view(a: Traced, dtype: Traced = None) -> Operand:
+def _view(a: Traced, dtype: Traced = None, type: Traced = np.ndarray) -> Operand:
     b, x = builder(), arrays.asarray(a)
-    if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
+    dtype = None if dtype is np.ndarray and x is a else dtype
+    if type is not np.ndarray or (inspect.isclass(dtype) and issubclass(dtype, np.ndarray)):
         raise Unsupported("a view as another class of array")
     element = element_type(arrays.as_dtype(dtype, x.dtype))
     old, new = x.dtype.itemsize, element.dtype.itemsize

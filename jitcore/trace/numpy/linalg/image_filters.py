@@ -7,17 +7,17 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from jitcore.ir.types import F64
 from jitcore.ir.values import ZERO, Value, const
-from jitcore.trace.core.context import builder, require
+from jitcore.trace.core.context import builder, require, try_to_fix
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced, is_integer, number
+from jitcore.trace.core.values import Array, Scalar, Traced, is_integer, number
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.core.index_helpers import inserted, replaced
+from jitcore.trace.numpy.core.index_helpers import inserted, replaced, within
 from jitcore.trace.numpy.core.options import as_choice
 from jitcore.trace.numpy.shape import roll_pad_diff, shapes
 
@@ -35,25 +35,43 @@ def _real(a: Traced) -> Array:
 def _destination(x: Array, output: Traced) -> Array:
     """Integers are left to SciPy: truncation would show the last bit of a computed weight."""
     target = output if isinstance(output, Array) else arrays.allocate(arrays.as_dtype(output, x.dtype), x.extents)
-    if target.dtype not in (np.float32, np.float64) or target.readonly or target.extents != x.extents:
+    if target.dtype not in (np.float32, np.float64) or target.readonly or target.ndim != x.ndim:
         raise Unsupported("a filter with this output")
+    for n, m in zip(target.extents, x.extents, strict=True):
+        require(builder().apply("equal", n, m), RuntimeError, "output shape not correct")
     return target
 
 
-def _extended(x: Array, sizes: dict[int, Value], origins: Sequence[Value], mode: Traced, cval: Traced) -> Array:
-    """A copy in float64, with margins in which each element's window starts at its own index."""
+def _margins(size: Value, origin: Value) -> tuple[Value, Value]:
+    """How far a window reaches before its element, and after it."""
+    before = builder().apply("floor_divide", size, 2) + origin
+    require(within(before, size), ValueError, "invalid origin")
+    return before, size - 1 - before
+
+
+def _extended(x: Array, margins: dict[int, tuple[Value, Value]], mode: Traced, cval: Traced) -> Array:
+    """A copy in float64, in which each element's window starts at its own index."""
     b, mode = builder(), _PAD_MODES[as_choice(mode, "mode", _PAD_MODES)]
-    widths = [(ZERO, ZERO)] * x.ndim
-    for (axis, size), origin in zip(sizes.items(), origins, strict=True):
-        before = b.apply("floor_divide", size, 2) + origin
-        require(
-            b.all([b.apply("greater_equal", before, 0), b.apply("less", before, size)]), ValueError, "invalid origin"
-        )
-        has_items = b.apply("greater", x.extents[axis], 0)
-        widths[axis] = b.select(has_items, before, 0), b.select(has_items, size - 1 - before, 0)
+    widths = [
+        [b.select(b.apply("greater", n, 0), width, 0) for width in margins.get(axis, (ZERO, ZERO))]
+        for axis, n in enumerate(x.extents)
+    ]
     constant = {"constant_values": number(arrays.convert(arrays.scalar(cval), F64))} if mode == "constant" else {}
     pairs = [[number(width, int) for width in pair] for pair in widths]
     return roll_pad_diff.pad(arrays.copy(x, F64.dtype, range(x.ndim)), pairs, mode, **constant)
+
+
+def _along(axis: Traced, rank: int, run: Callable[[int], None]) -> None:
+    """SciPy's filters loop over a list of the axes that need any work, which a run-time `sigma` makes unknown."""
+    if isinstance(axis, Scalar):
+        try_to_fix(axis.value)
+    if not isinstance(axis, Scalar) or axis.cls is not int:
+        run(arrays.as_axis(axis, rank))
+        return
+    b = builder()
+    require(within(axis.value + rank, const(2 * rank)), np.exceptions.AxisError, "axis {} is out of bounds", axis.value)
+    for k in range(rank):
+        b.branch(b.apply("equal", b.apply("remainder", axis.value, rank), k), functools.partial(run, k))
 
 
 def _require_weights(size: Value) -> None:
@@ -78,12 +96,11 @@ def _correlate1d(
         raise Unsupported("weights that are not a vector")
     target, (size,) = _destination(x, output), taps.extents
     _require_weights(size)
-    along = arrays.as_axis(axis, x.ndim)
-    padded = _extended(x, {along: size}, [arrays.as_index(origin)], mode, cval)
+    margins = _margins(size, arrays.as_index(origin))
     half, is_odd = b.apply("floor_divide", size, 2), b.apply("equal", b.apply("remainder", size, 2), 1)
     outer, inner, common = _paired(taps, half, is_odd)
 
-    def element(*at: Value) -> Value:
+    def element(padded: Array, along: int, *at: Value) -> Value:
         def read(j: Value) -> Value:
             return arrays.load(padded, replaced(at, along, at[along] + j))
 
@@ -95,7 +112,10 @@ def _correlate1d(
         middle = b.select(is_odd, b.apply("multiply", read(half), arrays.load(taps, [half])), 0.0)
         return b.cast(b.serial(0, half, add_pair, [middle])[0], target.type.element)
 
-    arrays.fill(target, element)
+    def run(along: int) -> None:
+        arrays.fill(target, functools.partial(element, _extended(x, {along: margins}, mode, cval), along))
+
+    _along(axis, x.ndim, run)
     return target
 
 
@@ -143,7 +163,7 @@ def _correlate(
     if is_convolution:
         taps = arrays.asarray(shapes.flip(taps))
         origins = [b.apply("remainder", n, 2) - 1 - shift for n, shift in zip(taps.extents, origins, strict=True)]
-    padded = _extended(x, dict(enumerate(taps.extents)), origins, mode, cval)
+    padded = _extended(x, dict(enumerate(map(_margins, taps.extents, origins))), mode, cval)
 
     def element(*at: Value) -> Value:
         def add(*state: Value) -> list[Value]:
@@ -169,12 +189,10 @@ def _uniform_filter1d(
 ) -> Array:
     """A running sum, so that a NaN spoils the rest of its line, as it does in SciPy."""
     b, x, width = builder(), _real(input), arrays.as_index(size)
-    along = arrays.as_axis(axis, x.ndim)
     require(b.apply("greater", width, 0), RuntimeError, "incorrect filter size")
-    target, n = _destination(x, output), x.extents[along]
-    padded = _extended(x, {along: width}, [arrays.as_index(origin)], mode, cval)
+    target, margins = _destination(x, output), _margins(width, arrays.as_index(origin))
 
-    def line(*others: Value) -> None:
+    def line(padded: Array, along: int, *others: Value) -> None:
         def read(i: Value) -> Value:
             return arrays.load(padded, inserted(others, along, i))
 
@@ -187,9 +205,13 @@ def _uniform_filter1d(
             return write(i, b.apply("add", total, b.apply("subtract", read(i + width - 1), read(i - 1))))
 
         first = b.serial(0, width, lambda j, total: [b.apply("add", total, read(j))], [const(0.0, F64)])
-        b.serial(1, n, slide, write(ZERO, *first))
+        b.serial(1, x.extents[along], slide, write(ZERO, *first))
 
-    b.branch(b.apply("greater", n, 0), lambda: b.nest(replaced(x.extents, along), line))
+    def run(along: int) -> None:
+        each = functools.partial(line, _extended(x, {along: margins}, mode, cval), along)
+        b.branch(b.apply("greater", x.extents[along], 0), lambda: b.nest(replaced(x.extents, along), each))
+
+    _along(axis, x.ndim, run)
     return target
 
 
