@@ -1,11 +1,13 @@
-"""Derives the polynomials and constants in backends/llvm/math/coefficients.py.
+"""Derives the polynomials and constants in the two `coefficients.py` under backends/llvm/math.
 
-Run `python tools/derive_coefficients.py` after changing a fit. It prints each fit's worst error.
+Run `python tools/derive_coefficients.py [elementary] [special]` after changing a fit. It prints each fit's worst error.
 """
 
 from __future__ import annotations
 
+import functools
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +16,7 @@ import mpmath as mp
 
 mp.mp.prec = 300
 
-OUTPUT = Path(__file__).resolve().parent.parent / "backends/llvm/math/coefficients.py"
+MATH = Path(__file__).resolve().parent.parent / "backends/llvm/math"
 PRECISION = {32: 24, 64: 53}
 GRID_POINTS = 300
 Curve = Callable[[mp.mpf], mp.mpf]
@@ -29,6 +31,7 @@ class Fit:
     target: Curve
     weight: Curve
     shapes: dict[int, tuple[float, float, int]]  # float width -> (lowest v, highest v, number of terms)
+    refits: int = 99  # the rounding of later coefficients than these is not made up for
 
 
 def shapes(low: float, high: float, single: int | None, double: int | None) -> dict[int, tuple[float, float, int]]:
@@ -110,6 +113,175 @@ FITS = [
     ),
 ]
 
+
+def relative(name: str, meaning: str, target: Curve, low: float, high: float, terms: int) -> Fit:
+    """A fit in float64 for a factor of the result."""
+    target = functools.cache(target)
+    return Fit(name, meaning, target, lambda v: 1 / abs(target(v)), shapes(low, high, None, terms), refits=3)
+
+
+def absolute(name: str, meaning: str, target: Curve, high: float, terms: int, weight: Curve = lambda v: 1) -> Fit:
+    """A fit in float64, from zero on, for a term that is added to about 1."""
+    return Fit(name, meaning, target, weight, shapes(0, high, None, terms), refits=3)
+
+
+def of_root(function: Curve) -> Curve:
+    return lambda z: function(mp.sqrt(z))
+
+
+def of_inverse_root(function: Curve) -> Curve:
+    return lambda z: function(1 / mp.sqrt(z))
+
+
+def of_inverse_successor(function: Curve) -> Curve:
+    return lambda w: function(1 / w - 1)
+
+
+DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46)
+
+
+def stirling_rest(x: mp.mpf) -> mp.mpf:
+    return x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
+
+
+def digamma_rest(x: mp.mpf) -> mp.mpf:
+    return (mp.digamma(x) - mp.log(x / DIGAMMA_ROOT)) * x / (x - DIGAMMA_ROOT)
+
+
+def erfinv_ratio(w: mp.mpf) -> mp.mpf:
+    """erfinv(x) / x, where w = -log(1 - x^2)."""
+    x = mp.sqrt(-mp.expm1(-w))
+    return mp.findroot(lambda y: mp.log(mp.erfc(y) * (1 + x)) + w, mp.sqrt(w) * 0.95) / x
+
+
+def hankel(order: int, x: mp.mpf) -> mp.mpc:
+    """P + iQ, where the Bessel function is (P cos a - Q sin a) sqrt(2 / (pi x)) and a = x - (2 order + 1) pi / 4."""
+    z = mp.mpc(0, -2 * x)
+    return z ** (order + 0.5) * mp.hyperu(order + 0.5, 2 * order + 1, z)
+
+
+def bessel_fits(n: int) -> list[Fit]:
+    root, power = mp.besseljzero(n, 1), "x " * n
+    waves = functools.cache(functools.partial(hankel, n))
+    return [
+        absolute(
+            f"I{n}_NEAR",
+            f"I{n}(x) = {'x / 2 ' * n}(1 + x^2 P(x^2))",
+            of_root(lambda x: (mp.besseli(n, x) * (2 / x) ** n - 1) / x**2),
+            64,
+            14,
+            of_root(lambda x: x**2 / mp.besseli(n, x) * (x / 2) ** n),
+        ),
+        relative(
+            f"I{n}_FAR",
+            f"I{n}(x) = exp(x) P(1 / x) / sqrt(x)",
+            lambda w: mp.besseli(n, 1 / w) * mp.exp(-1 / w) / mp.sqrt(w),
+            0,
+            1 / 8,
+            23,
+        ),
+        relative(
+            f"J{n}_NEAR",
+            f"J{n}(x) = {power}(r^2 - x^2) P(x^2), where r is its first positive zero",
+            of_root(lambda x: mp.besselj(n, x) / x**n / (root**2 - x**2)),
+            0,
+            16,
+            12,
+        ),
+        absolute(
+            f"J{n}_COSINE",
+            f"Hankel's P for J{n}(x) = 1 + P(1 / x^2) / x^2",
+            of_inverse_root(lambda x: (waves(x).real - 1) * x**2),
+            1 / 16,
+            21,
+            lambda z: z,
+        ),
+        absolute(
+            f"J{n}_SINE",
+            f"Hankel's Q for J{n}(x) = P(1 / x^2) / x",
+            of_inverse_root(lambda x: waves(x).imag * x),
+            1 / 16,
+            21,
+            mp.sqrt,
+        ),
+    ]
+
+
+SPECIAL_FITS = [
+    relative(
+        "LOG_GAMMA",
+        "log gamma(2 + x) = x (x + 1) P(x)",
+        lambda x: mp.loggamma(2 + x) / (x * (x + 1)),
+        -0.875,
+        0.125,
+        20,
+    ),
+    absolute(
+        "STIRLING",
+        "log gamma(x) = (x - 1/2) log x - x + log(2 pi) / 2 + P(1 / x^2) / x",
+        of_inverse_root(stirling_rest),
+        1 / 64,
+        7,
+        mp.sqrt,
+    ),
+    relative(
+        "DIGAMMA",
+        "digamma(x) = log(x / r) + P(1 / (x + 1)) (x - r) / x, where r is its zero",
+        of_inverse_successor(digamma_rest),
+        0,
+        0.5,
+        19,
+    ),
+    relative(
+        "TRIGAMMA",
+        "trigamma(x) = 1 / x + P(1 / (x + 1)) / x^2",
+        of_inverse_successor(lambda x: mp.psi(1, x) * x**2 - x),
+        0,
+        0.5,
+        19,
+    ),
+    Fit(
+        "ERFCX",
+        "erfcx(x) = (1 + q P(2q - 1)) / (1 + 2x), where q = x / (x + 3)",
+        scaled_erfc,
+        lambda t: (t + 1) / 2,
+        shapes(-1, 1, None, 25),
+        refits=3,
+    ),
+    relative(
+        "ERFINV_CENTER",
+        "erfinv(x) = x P(w - 2), where w = -log(1 - x^2)",
+        lambda v: erfinv_ratio(v + 2),
+        -2,
+        4.25,
+        25,
+    ),
+    relative(
+        "ERFINV_TAIL",
+        "erfinv(x) = x P(sqrt(w) - 4)",
+        lambda v: erfinv_ratio((v + 4) ** 2),
+        -1.5,
+        2,
+        28,
+    ),
+    relative(
+        "ERFINV_FAR_TAIL",
+        "erfinv(x) = x sqrt(w) P(log(w) - 5)",
+        lambda v: erfinv_ratio(mp.exp(v + 5)) / mp.exp((v + 5) / 2),
+        -1.42,
+        1.62,
+        18,
+    ),
+    *bessel_fits(0),
+    *bessel_fits(1),
+]
+SPECIAL_CONSTANTS = {
+    "DIGAMMA_ROOT": DIGAMMA_ROOT,
+    "HALF_LOG_TWO_PI": mp.log(2 * mp.pi) / 2,
+    "J0_ROOT": mp.besseljzero(0, 1),
+    "J1_ROOT": mp.besseljzero(1, 1),
+}
+
 # Name, value, number of parts, rounding. Rounding down ("d") makes every part positive, so that an
 # infinite multiple of the constant is not a NaN.
 SPLIT_CONSTANTS = [
@@ -153,8 +325,10 @@ def solve(fit: Fit, bits: int) -> tuple[float, ...]:
     grid = [low + (high - low) * mp.sin(mp.pi * (i + 0.5) / (2 * GRID_POINTS)) ** 2 for i in range(GRID_POINTS)]
     values, weights = [fit.target(v) for v in grid], [fit.weight(v) for v in grid]
     coefficients: list[float] = []
+    best: list[mp.mpf] = []
     for remaining in range(terms, 0, -1):
-        coefficients.append(rounded(remez(grid, values, weights, remaining)[0], bits))
+        best = remez(grid, values, weights, remaining) if len(coefficients) < fit.refits else best[1:]
+        coefficients.append(rounded(best[0], bits))
         values = [(y - coefficients[-1]) / v for v, y in zip(grid, values, strict=True)]
         weights = [w * abs(v) for v, w in zip(grid, weights, strict=True)]
     worst = max(abs(y * w) for y, w in zip(values, weights, strict=True))
@@ -175,8 +349,7 @@ def two_over_pi_words(count: int) -> list[int]:
     return [(digits >> 64 * i) % 2**64 for i in reversed(range(count))]
 
 
-def lines() -> Iterator[str]:
-    yield '"""Written by tools/derive_coefficients.py: change that script, not this file."""\n'
+def elementary() -> Iterator[str]:
     yield "Table = dict[int, tuple[float, ...]]  # by the width of the float\n"
     yield "# fmt: off\n"
     yield "# Constants as unevaluated sums, largest part first."
@@ -186,7 +359,20 @@ def lines() -> Iterator[str]:
     yield "TWO_OVER_PI = ("
     yield from wrapped([f"0x{word:016X}" for word in two_over_pi_words(20)], indent=4)
     yield ")"
-    for fit in FITS:
+    yield from polynomials(FITS)
+
+
+def special() -> Iterator[str]:
+    yield "from jitcore.backends.llvm.math.coefficients import Table\n"
+    yield "# fmt: off\n"
+    yield "# Constants as unevaluated sums, largest part first."
+    for name, value in SPECIAL_CONSTANTS.items():
+        yield f"{name} = {split(value, 64, 2, 'n')}"
+    yield from polynomials(SPECIAL_FITS)
+
+
+def polynomials(fits: Sequence[Fit]) -> Iterator[str]:
+    for fit in fits:
         yield f"\n# {fit.meaning}"
         yield from table(fit.name, {bits: solve(fit, bits) for bits in fit.shapes})
 
@@ -207,4 +393,7 @@ def wrapped(items: list[str], indent: int) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    OUTPUT.write_text("\n".join(lines()) + "\n")
+    for lines, folder in ((elementary, MATH), (special, MATH / "special")):
+        if lines.__name__ in sys.argv or not sys.argv[1:]:
+            header = '"""Written by tools/derive_coefficients.py: change that script, not this file."""\n'
+            (folder / "coefficients.py").write_text("\n".join([header, *lines()]) + "\n")

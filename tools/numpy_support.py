@@ -41,7 +41,10 @@ Some functions are compiled only where that pays:
 | `median`, `percentile`, `quantile` | For a constant count of up to 32 numbers, along one axis or all. Quantiles need float64 or integers, and the default method. | A library call: to `sort` if only the count is in the way |
 | `linalg.solve`, `inv`, `det`, `cholesky` | For real matrices of a constant size up to 6 by 6 (5 by 5 for `inv`), in a loop or in a stack of 16 or more | A library call, also for each matrix that turns out to be nearly singular or badly scaled |
 
-`erf`, `erfc`, `expit` and `ndtr` of `scipy.special` are compiled for real numbers.
+A library call that only computes, such as a sort, a transform or a factorisation, is not repeated on the same
+arguments, whether in a row or in a `for` loop. If it cannot fail and its result is not used, it is left out.
+
+The functions of `scipy.special` that [math.md](math.md#special-functions) lists are compiled for real numbers.
 Other ufuncs of other packages are library calls. So are the functions of `numpy.emath`, `numpy.polynomial` and
 `numpy.lib.stride_tricks`, and those of `scipy.fft`, `scipy.linalg`, `scipy.ndimage`, `scipy.signal`,
 `scipy.spatial.distance` and `scipy.special`.

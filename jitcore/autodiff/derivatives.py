@@ -16,39 +16,8 @@ from collections.abc import Callable, Sequence
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.elementwise import Libm, Norm
+from jitcore.ir.terms import Term
 from jitcore.ir.values import Const, Value
-
-
-class Term:
-    """A scalar with Python's operators. `x.cos()` and `x.less(y)` apply the op of that name."""
-
-    def __init__(self, b: Builder, value: Value) -> None:
-        self.b, self.value = b, value
-
-    def _apply(self, name: str, *operands: Term | float) -> Term:
-        return Term(self.b, self.b.apply(name, *(x.value if isinstance(x, Term) else x for x in operands)))
-
-    def __getattr__(self, name: str) -> Callable[..., Term]:
-        return lambda *others: self._apply(name, self, *others)
-
-    def __neg__(self) -> Term:
-        return self._apply("negative", self)
-
-    def __add__(self, other: Term | float) -> Term:
-        return self._apply("add", self, other)
-
-    def __sub__(self, other: Term | float) -> Term:
-        return self._apply("subtract", self, other)
-
-    def __rsub__(self, other: float) -> Term:
-        return self._apply("subtract", other, self)
-
-    def __mul__(self, other: Term | float) -> Term:
-        return self._apply("multiply", self, other)
-
-    def __truediv__(self, other: Term | float) -> Term:
-        return self._apply("divide", self, other)
-
 
 Formula = Callable[..., Term]
 
@@ -91,6 +60,18 @@ def _sech_squared(x: Term) -> Term:
     return x.cosh().reciprocal().square()
 
 
+def _over_argument(r: Term, x: Term) -> Term:
+    """For a Bessel function of order 1, which starts as x / 2."""
+    return x.equal(0).select(0.5, r / x)
+
+
+def _erfcx_slope(r: Term, x: Term) -> Term:
+    """For a large x the two terms of the usual formula cancel, and the start of the asymptotic series is better."""
+    z = (x * x).reciprocal()
+    series = z * (z * (1.5 - z * (3.75 - z * 13.125)) - 1)
+    return (x > 100).select(series, x * r * (2 * math.sqrt(math.pi)) - 2) / math.sqrt(math.pi)
+
+
 _LN2, _LN10 = math.log(2), math.log(10)
 
 _RULES: dict[str, Sequence[Formula | None]] = {
@@ -114,7 +95,7 @@ _RULES: dict[str, Sequence[Formula | None]] = {
     "fmin": _extreme(lambda x, y: x.greater(y).logical_or(x.isnan())),
     "select": (None, lambda g, r, c, x, y: c.select(g, 0), lambda g, r, c, x, y: c.select(0, g)),
     "gate": (None, lambda g, r, x, y: g),
-    "cast": (lambda g, r, x: Term(g.b, g.b.cast(g.value, x.value.scalar)),),
+    "cast": (lambda g, r, x: g.cast(x.type),),
     "square": (lambda g, r, x: g * (x + x),),
     "reciprocal": (lambda g, r, x: -(g * r * r),),
     "sqrt": (lambda g, r, x: g / (r + r),),
@@ -153,6 +134,24 @@ _RULES: dict[str, Sequence[Formula | None]] = {
     "arctanh": (lambda g, r, x: g / ((1 - x) * (x + 1)),),
     "erf": (lambda g, r, x: g * (-x * x).exp() * (2 / math.sqrt(math.pi)),),
     "erfc": (lambda g, r, x: g * (-x * x).exp() * (-2 / math.sqrt(math.pi)),),
+    "erfcx": (lambda g, r, x: g * _erfcx_slope(r, x),),
+    "log_ndtr": (lambda g, r, x: g * math.sqrt(2 / math.pi) / (x * -math.sqrt(0.5)).erfcx(),),
+    "erfinv": (lambda g, r, x: g * (r * r).exp() * (math.sqrt(math.pi) / 2),),
+    "erfcinv": (lambda g, r, x: g * (r * r).exp() * (-math.sqrt(math.pi) / 2),),
+    "ndtri": (lambda g, r, x: g * (r * r * 0.5).exp() * math.sqrt(2 * math.pi),),
+    "gamma": (lambda g, r, x: g * r * x.digamma(),),
+    "gammaln": (lambda g, r, x: g * x.digamma(),),
+    "digamma": (lambda g, r, x: g * x.trigamma(),),
+    "betaln": (
+        lambda g, r, x, y: g * (x.digamma() - (x + y).digamma()),
+        lambda g, r, x, y: g * (y.digamma() - (x + y).digamma()),
+    ),
+    "i0": (lambda g, r, x: g * x.i1(),),
+    "i0e": (lambda g, r, x: g * (x.i1e() - x.sign() * r),),
+    "i1": (lambda g, r, x: g * (x.i0() - _over_argument(r, x)),),
+    "i1e": (lambda g, r, x: g * (x.i0e() - _over_argument(r, x) - x.sign() * r),),
+    "j0": (lambda g, r, x: -(g * x.j1()),),
+    "j1": (lambda g, r, x: g * (x.j0() - _over_argument(r, x)),),
 }
 RULES = {name: formulas for names, formulas in _RULES.items() for name in names.split()}
 # The ops whose slopes are always finite.

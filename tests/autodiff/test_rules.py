@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import sympy as sp
+from scipy import special
 
 import jitcore
 from jitcore.autodiff.derivatives import RULES
@@ -39,6 +40,16 @@ FORMULAS = {
     **{name: getattr(sp, name)(X) for name in ["sqrt", "cbrt", "exp", "log", "erf", "erfc"]},
     **{name: getattr(sp, name)(X) for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
     **{f"arc{name}": getattr(sp, f"a{name}")(X) for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
+    **{name: getattr(sp, name)(X) for name in ["gamma", "digamma", "erfinv"]},
+    **{f"j{n}": sp.besselj(n, X) for n in (0, 1)},
+    **{f"i{n}": sp.besseli(n, X) for n in (0, 1)},
+    **{f"i{n}e": sp.besseli(n, X) * sp.exp(-sp.sqrt(X**2)) for n in (0, 1)},
+    "gammaln": sp.loggamma(X),
+    "betaln": sp.loggamma(X) + sp.loggamma(Y) - sp.loggamma(X + Y),
+    "erfcx": sp.erfc(X) * sp.exp(X**2),
+    "erfcinv": sp.erfinv(1 - X),
+    "log_ndtr": sp.log(sp.erfc(-X / sp.sqrt(2)) / 2),
+    "ndtri": sp.sqrt(2) * sp.erfinv(2 * X - 1),
     "negative": -X,
     "expit": 1 / (1 + sp.exp(-X)),
     "square": X**2,
@@ -54,20 +65,19 @@ DOMAINS = {
     **dict.fromkeys(["sqrt", "cbrt", "log", "log2", "log10", "power"], ((0.7, 0.3), (1.4, -2.0))),
     "copysign": [(0.7, -0.3), (-0.4, 0.9)],
     "arccosh": [(1.7, 0.3)],
+    **dict.fromkeys(["erfinv", "erfcinv", "ndtri"], ((0.7, 0.3),)),
 }
 
 
 def binary(name):
-    function = (
-        getattr(np, name, None) or getattr(math, name, None) or getattr(pytest.importorskip("scipy.special"), name)
-    )
+    function = getattr(np, name) if isinstance(getattr(np, name, None), np.ufunc) else getattr(special, name)
     return (lambda x, y: function(x, y)) if getattr(function, "nin", 1) == 2 else lambda x, y: function(x)
 
 
 def test_every_op_on_floats_has_a_rule_and_a_formula():
     on_floats = {name for name, kind in ops.UFUNCS.items() if "f" in kind.kinds and not isinstance(kind, Libm)}
     giving_floats = {name for name in on_floats if {"d->d", "dd->d"} & set(ops.UFUNCS[name].ufunc.types)}
-    assert giving_floats - {"gate"} == set(FORMULAS) == set(RULES) - {"select", "cast", "gate"}
+    assert giving_floats - {"gate", "trigamma"} == set(FORMULAS) == set(RULES) - {"select", "cast", "gate"}
 
 
 @pytest.mark.parametrize("name", FORMULAS)
@@ -76,12 +86,14 @@ def test_rule(name):
     first = jitcore.grad(fn, (0, 1))
 
     def derivatives(x, y):
+        if name == "digamma":  # its own slope has none
+            return first(x, y)
         second = [jitcore.grad(lambda x, y, k=k: first(x, y)[k], (0, 1))(x, y) for k in (0, 1)]
         return [*first(x, y), *second[0], *second[1]]
 
     expected = [formula.diff(*symbols) for symbols in ([X], [Y], [X, X], [X, Y], [Y, X], [Y, Y])]
     for x, y in DOMAINS.get(name, POINTS):
-        exact = [float(slope.subs({X: x, Y: y})) for slope in expected]
+        exact = [float(slope.subs({X: x, Y: y})) for slope in expected[: 2 if name == "digamma" else None]]
         np.testing.assert_allclose(interpreted(derivatives)(x, y), exact, rtol=1e-13, atol=1e-14)
         check_gradient(fn, x, y, run=interpreted)
 

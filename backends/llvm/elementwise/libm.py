@@ -9,10 +9,13 @@ from collections.abc import Sequence
 from jitcore.backends.llvm.elementwise.dispatch import apply, constant_power, exact_arithmetic
 from jitcore.backends.llvm.math import scalar
 from jitcore.backends.llvm.math.floats import sqrt
+from jitcore.backends.llvm.math.special import lanczos
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.elementwise import Libm, Norm
 from jitcore.ir.values import Const
 from jitcore.toolchain.builder import Val
+
+_CPYTHONS_OWN = {"gammaln": lanczos.cpython_lgamma, "gamma": lanczos.cpython_gamma}
 
 
 def apply_libm(op: Op, args: Sequence[Val], *, linked: bool, lanes: int, inline: bool) -> Val:
@@ -30,6 +33,8 @@ def apply_libm(op: Op, args: Sequence[Val], *, linked: bool, lanes: int, inline:
             return _own_routine(name, args, exponent, inline)
         if isinstance(kind, Norm):
             return scalar.norm(args)
+        if name in _CPYTHONS_OWN:
+            return _CPYTHONS_OWN[name](x)
         if exponent is not None:
             return scalar.known_power(x, exponent)
         return scalar.call_libm("pow" if name == "power" else name.replace("arc", "a"), *args)

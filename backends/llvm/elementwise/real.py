@@ -31,6 +31,7 @@ from jitcore.backends.llvm.math.floats import (
     sqrt,
 )
 from jitcore.backends.llvm.math.routine import Routine
+from jitcore.backends.llvm.math.special import bessel, gamma, normal
 from jitcore.toolchain.builder import Val
 from jitcore.toolchain.types import F16, F32
 
@@ -141,4 +142,7 @@ ROUTINES: dict[str, Routine] = {
     "arctan2": inverse_trigonometric.arctan2,
     "erf": error_function.erf,
     "erfc": error_function.erfc,
+    **{name: getattr(gamma, name) for name in ("gamma", "gammaln", "digamma", "trigamma", "betaln")},
+    **{name: getattr(normal, name) for name in ("erfcx", "log_ndtr", "erfinv", "erfcinv", "ndtri")},
+    **{name: getattr(bessel, name) for name in ("i0", "i0e", "i1", "i1e", "j0", "j1")},
 }

@@ -32,7 +32,7 @@ _MAX_EXPANDED_EXPONENT = 16.5
 _MAX_ROUNDINGS = 4  # each costs less than 1 ULP, and the last one half
 
 
-def _long_log(k: Val, f: Val) -> tuple[Val, Val]:
+def long_log(k: Val, f: Val) -> tuple[Val, Val]:
     """k ln 2 + log(1 + f) as a sum of two float64s, good to about 64 bits, because y multiplies its error."""
     half = f * 0.5
     inverse = 1 / (half + 1)
@@ -52,17 +52,17 @@ def _long_log(k: Val, f: Val) -> tuple[Val, Val]:
     return exact_sum(total, fma(k, ln2 - short_ln2 + ln2_low, tail + lost))
 
 
-def _is_integer(x: Val) -> Val:
+def is_integer(x: Val) -> Val:
     return x.intrinsic("trunc").eq(x)
 
 
 def _ordinary_operands(x: Val, y: Val) -> tuple[Val, Val, Val, Val]:
     """A positive base (as `normalize` gives it), an exponent and a factor, whose plain formula gives any x ** y."""
-    a, whole = fabs(x), _is_integer(y)
+    a, whole = fabs(x), is_integer(y)
     extreme = a.eq(0) | a.eq(math.inf)  # these get a finite logarithm, so the exponent makes up for it
     exponent = (y.eq(0) | a.eq(1)).select(0, extreme.select(y * math.inf, y))
     undefined = (is_nan(x) & y.ne(0)) | ((x < 0) & ~extreme & ~whole)
-    negative = signbit(x) & whole & ~_is_integer(y * 0.5)
+    negative = signbit(x) & whole & ~is_integer(y * 0.5)
     return *normalize(a), exponent, undefined.select(math.nan, choose(negative, -1, 1, x))
 
 
@@ -75,7 +75,7 @@ def power(x: Val, y: Val) -> Val:
         f = f.to(F64)
         log = fma(k.to(F64), math.log(2), f + log1p_minus_identity(f, LOG_SHORT))
         return exp_for_float32(log * y.to(F64)).to(F32) * factor
-    log, log_low = _long_log(k, f)
+    log, log_low = long_log(k, f)
     product, product_low = exact_product(log, y)
     return exp_of_sum(product, fma(log_low, y, product_low)) * factor
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -135,6 +136,20 @@ class Custom(Ufunc):
         return self.function(*operands)
 
 
+class Special(Ufunc):
+    """A function of `scipy.special`. A program may have one without SciPy, so constants are left to run time."""
+
+    def __init__(self, name: str, cost: int, like: np.ufunc = np.exp) -> None:
+        super().__init__(name, cost, kinds="f", like=like)
+
+    def fold(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        return None
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        special = importlib.import_module("scipy.special")
+        return special.polygamma(1, *operands) if self.name == "trigamma" else getattr(special, self.name)(*operands)
+
+
 class Libm(Ufunc):
     """A function with CPython's bits, which are the C library's. Vectors and GPUs run the op `vector` instead."""
 
@@ -149,7 +164,7 @@ class Libm(Ufunc):
         try:
             return self.function(*operands)
         except (ValueError, OverflowError):  # where C gives NaN or infinity
-            return self.ufunc(*operands)
+            return math.inf if isinstance(self.vector, Special) else self.ufunc(*operands)
 
 
 class Norm(Libm):
@@ -404,6 +419,10 @@ Custom("scalar_multiply", 4, "c", np.multiply, lambda x, y: x * y)  # the comple
 Custom("bit_length", 1, "u", np.positive, lambda x: int(x).bit_length())
 Custom("multiply_high", 3, "u", np.multiply, lambda x, y: int(x) * int(y) >> 8 * x.itemsize)
 Custom("division_multiplier", 200, "u", np.positive, _division_multiplier)
+Special("betaln", 200, np.hypot)
+for _names in ("gamma gammaln digamma trigamma", "erfcx log_ndtr erfinv erfcinv ndtri", "i0 i0e i1 i1e j0 j1"):
+    for _name in _names.split():
+        Special(_name, 70)
 
 for _names, _cost, _kinds in [
     ("positive conjugate square sign isnan isinf isfinite logical_xor", 1, "biufc"),
@@ -427,6 +446,8 @@ for _name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
     Libm(_name, getattr(math, _name))
     Libm(f"arc{_name}", getattr(math, f"a{_name}"))
+Libm("gamma", math.gamma)
+Libm("gammaln", math.lgamma)
 Libm("arctan2", math.atan2)
 Libm("power", operator.pow)  # of NumPy's scalars, which call `pow` or `powf`
 Libm("square", lambda x: x**2)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jitcore.ir import ops
-from jitcore.ir.types import F64
+from jitcore.ir.types import BOOL, F64
 from jitcore.ir.values import Value, as_value, const
 from jitcore.runtime.calling import guards
 from jitcore.trace import numbers
@@ -35,6 +35,7 @@ _PARTIAL = {
     math.sqrt: "sqrt",
     math.fmod: "fmod",
 }
+_UNFUSED_GAMMA = {0.3: 2.991568987687591, 1.7: 0.9086387328532907, 3.7: 4.170651783796603}
 _NEARLY = 2.0**-48  # more than the relative error of a quotient of two logarithms
 
 
@@ -168,12 +169,26 @@ def _in_python(cls: type, function: Callable[..., Any], *args: Traced) -> Traced
 
 
 for _module, _names, _cls in [
-    (math, "gamma lgamma fsum ldexp remainder dist ulp", float),
+    (math, "fsum ldexp remainder dist ulp", float),
     (math, "factorial comb perm", int),
     (cmath, "log log10 sin cos tan sinh cosh tanh asin acos atan rect", complex),
 ]:
     for _name in _names.split():
         implements(getattr(_module, _name))(functools.partial(_in_python, _cls, getattr(_module, _name)))
+
+
+def _gamma(function: Callable[[float], float], name: str, x: Traced, /) -> Traced:
+    if any(math.gamma(at) != value for at, value in _UNFUSED_GAMMA.items()):
+        return _in_python(float, function, x)  # this CPython was built to fuse products and sums
+    b, value = builder(), _float(x)
+    is_pole = b.all([b.apply("less_equal", value, 0), b.apply("equal", b.apply("floor", value), value)])
+    is_allowed = b.all([b.apply("isinf", value), const(function is math.lgamma, BOOL)])
+    require(either(b.apply("logical_not", is_pole), is_allowed), ValueError, "math domain error")
+    return _checked(b.apply(name, value), [value], OverflowError)
+
+
+implements(math.gamma)(functools.partial(_gamma, math.gamma, "scalar_gamma"))
+implements(math.lgamma)(functools.partial(_gamma, math.lgamma, "scalar_gammaln"))
 
 
 def _pair(classes: tuple[type, type], function: Callable[..., Any], x: Traced) -> Traced:

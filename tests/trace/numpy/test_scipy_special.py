@@ -1,12 +1,15 @@
 """The functions of `scipy.special` that are compiled."""
 
+import math
+
 import numpy as np
 import pytest
 from scipy import special
 
 import jitcore
-from tests.support.compare import assert_matches
+from tests.support.compare import Tolerance, assert_matches, assert_same_call
 from tests.support.forced import assert_forced_matches
+from tests.support.interpreted import interpreted
 
 FUNCTIONS = [special.erf, special.erfc, special.expit, special.ndtr]
 
@@ -38,3 +41,48 @@ def test_gradient():
     x = np.linspace(-3, 3, 7)
     gradient = jitcore.grad(lambda x: (special.ndtr(x) + special.expit(x)).sum())(x)
     np.testing.assert_allclose(gradient, np.exp(-x * x / 2) / np.sqrt(2 * np.pi) + special.expit(x) * special.expit(-x))
+
+
+EDGES = np.array(
+    [np.nan, np.inf, -np.inf, 0, 1e-310, 1e-20, 0.1, 0.5, 0.5 + 1e-9, 1, 1.5, -0.5, -1, -2.5, 30, 800, 1e300]
+)
+ONE = "gamma gammaln digamma logit log_expit log_ndtr ndtri erfinv entr exprel log1p expm1 j1"
+TWO = "xlogy xlog1py rel_entr kl_div boxcox huber"
+
+
+def test_formulas_match_scipy_at_the_edges():
+    unary, binary = ([getattr(special, name) for name in names.split()] for names in (ONE, TWO))
+
+    def everything(x, y):
+        return [f(x) for f in unary] + [f(x[:, None], y) for f in binary] + [np.i0(y[3:-1])]
+
+    x = np.delete(EDGES, [4, -1])
+    compiled = jitcore.jit(everything, strict=True)
+    with np.errstate(all="ignore"):
+        for name, *results in zip(f"{ONE} {TWO} i0".split(), compiled(x, EDGES), everything(x, EDGES), strict=True):
+            np.testing.assert_allclose(*results, rtol=1e-13, err_msg=name)
+    assert compiled.explain(x, EDGES).library_calls == []
+
+
+def test_two_operands_promote_as_in_scipy():
+    def mixed(f4, i8, i1, h):
+        return special.xlogy(f4, h), special.xlogy(i8, f4), special.xlogy(i1, i1), special.betaln(2, f4), np.i0(i8)
+
+    ramp = np.arange(1, 5)
+    assert_same_call(
+        interpreted(mixed), mixed, lambda: (ramp.astype("f4"), ramp, ramp.astype("i1"), 0.3), Tolerance.TIGHT
+    )
+
+
+def test_a_weight_of_zero_has_a_slope_and_stops_an_infinite_one():
+    slopes = jitcore.grad(lambda x, y: special.xlogy(x, y).sum(), (0, 1))
+    by_x, by_y = interpreted(slopes)(np.zeros(2), np.array([3.0, 0.0]))
+    assert (by_x.tolist(), by_y.tolist()) == ([np.log(3), -np.inf], [0, 0])
+
+
+@pytest.mark.parametrize("function", [math.gamma, math.lgamma])
+def test_the_math_modules_raise_as_cpython(function):
+    compiled = jitcore.jit(lambda x: function(x), strict=True)
+    for x in [0.3, 0.0, -2.0, -2.5, 200.0, 1e308, 1e-320, -300.5, math.inf, -math.inf, math.nan]:
+        assert_same_call(compiled, function, lambda x=x: (x,))
+    assert compiled.explain(0.3).library_calls == []

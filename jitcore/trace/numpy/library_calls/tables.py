@@ -63,6 +63,7 @@ REFUSED = (
     | _names("seed rand", "scipy.linalg.")  # of `interpolative`
     | _names("set_workers set_backend set_global_backend register_backend skip_backend", "scipy.fft.")
     | _names("seterr errstate", "scipy.special.")
+    | _names("remez", "scipy.signal.")  # it crashes on a probe's made-up bands
 )
 
 # They give None, and trying them out would be noticed.
