@@ -27,7 +27,7 @@ from jitcore.runtime.calling import (
     sites,
     tracebacks,
 )
-from jitcore.runtime.random import pcg64
+from jitcore.runtime.random import pcg64, ziggurats
 from jitcore.utils.locks import IMPORTING
 
 _BUILTINS = (
@@ -54,7 +54,7 @@ def _fixed() -> dict[str, Any]:
     ours: list[Any] = [sites.Absent, sites.NeedsPython, float_errors.under_modes, tracebacks.as_caught]
     ours += [
         function
-        for module in (sites, site_helpers, error_helpers, list_packing, outside_objects, pcg64)
+        for module in (sites, site_helpers, error_helpers, list_packing, outside_objects, pcg64, ziggurats)
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if function.__module__ == module.__name__ and not name.startswith("_")
     ]

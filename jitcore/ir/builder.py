@@ -201,6 +201,12 @@ class Builder:
         self.fill(op, self.add_region(op, [I64, *(value.type for value in initial)]), body)
         return self._close(op, initial)
 
+    def loop(self, initial: Sequence[Value], body: Body) -> Sequence[Value]:
+        """A `loop` that carries scalars. `body` gives the next ones, and last whether to run again."""
+        op = self.create(ops.LOOP, initial)
+        self.fill(op, self.add_region(op, [value.type for value in initial]), body)
+        return self._close(op, initial)
+
     def nest(self, extents: Sequence[Value], body: Body, combine: Sequence[str] = ()) -> Sequence[Value]:
         """One `forall` for each extent, outermost first."""
         if not extents:

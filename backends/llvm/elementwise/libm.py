@@ -24,9 +24,9 @@ def apply_libm(op: Op, args: Sequence[Val], *, linked: bool, lanes: int, inline:
     assert isinstance(kind, Libm)
     name, x = kind.vector.name, args[0]
     exponent = 2 if name == "square" else last.value if name == "power" and isinstance(last, Const) else None
-    if linked and kind.name == "lanewise_log":
+    if linked and kind.name.startswith("lanewise_"):
         for lane in range(x.type.lanes):
-            x = x.insert(lane, scalar.call_libm("log", x.lane(lane)))
+            x = x.insert(lane, scalar.call_libm(name, x.lane(lane)))
         return x
     with exact_arithmetic(x.fn):
         if not linked or lanes > 1:

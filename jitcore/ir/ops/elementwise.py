@@ -158,7 +158,7 @@ class Libm(Ufunc):
         super().__init__(name or f"scalar_{vector}", self.vector.cost, kinds="f", like=self.vector.ufunc)
 
     def approximates(self, kind: str) -> bool:
-        return self.name == "lanewise_log"  # a GPU has no C library, and must not mix the two logarithms
+        return self.name.startswith("lanewise_")  # a GPU has no C library, and must not mix the two logarithms
 
     def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
         try:
@@ -452,5 +452,6 @@ Libm("arctan2", math.atan2)
 Libm("power", operator.pow)  # of NumPy's scalars, which call `pow` or `powf`
 Libm("square", lambda x: x**2)
 Libm("hypot", lambda x, y: abs(complex(x, y)))
-Libm("log", math.log, "lanewise_log")  # the C library's in vectors too, one lane at a time
+for _name in ("log", "log1p", "exp"):
+    Libm(_name, getattr(math, _name), f"lanewise_{_name}")  # the C library's in vectors too, one lane at a time
 Norm("hypot", math.hypot, "scalar_norm")

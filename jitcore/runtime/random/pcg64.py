@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 BLOCKS = 1024  # in a section
 _MODULUS = 2**128
+_INVERSE = pow(MULTIPLIER, -1, _MODULUS)
 _SURELY_FITS = 2**36  # numbers in one draw
 
 Words = NDArray[np.uint64]  # one column for each entry, and two rows for each number in it: the low and the high word
@@ -49,16 +50,52 @@ def reserve(generator: np.random.Generator, block: int, *shape: int) -> tuple[Wo
         np.empty(shape)  # a draw that NumPy has no room for fails here as it does there
     with bits.lock:
         saved = bits.state  # it also holds half a word that a 32-bit draw left over, which `advance` would drop
-        state = saved["state"]["state"]
-        start = state, ((MULTIPLIER - 1) * state + saved["state"]["inc"]) % _MODULUS
+        start = _state_and_difference(saved)
         saved["state"]["state"], _ = jump(count).apply(*start)
         bits.state = saved
-    return _words(_walk(start, block * BLOCKS, count // (block * BLOCKS) + 1)), *_constants(block)
+    return _words(_walk(start, block * BLOCKS, count // (block * BLOCKS) + 1)), *_constants(block, block)
+
+
+def look_ahead(generator: np.random.Generator, block: int, margin: int, count: int) -> tuple[Any, ...]:
+    """The same tables for the next `count` blocks, each with a margin on both sides. The generator stays where it is.
+
+    They are followed by the half word that it has to spare, or -1, and by its state, for `advance`.
+    """
+    saved = generator.bit_generator.state
+    start = jump(_MODULUS - margin).apply(*_state_and_difference(saved))
+    sections = _words(_walk(start, block * BLOCKS, count // BLOCKS + 1))
+    return sections, *_constants(block, block + 2 * margin), saved["uinteger"] if saved["has_uint32"] else -1, saved
+
+
+def advance(generator: np.random.Generator, saved: dict[str, Any], units: int, per_word: int) -> bool:
+    """Move past so many words or half words, unless there are none or another thread has drawn since `look_ahead`."""
+    bits = generator.bit_generator
+    with bits.lock:
+        if not units or bits.state != saved:
+            return False
+        state, _ = jump(-(-units // per_word)).apply(*_state_and_difference(saved))
+        saved["state"]["state"] = state
+        if per_word == 2:
+            mixed, turn = (state ^ state >> 64) % 2**64, state >> 122
+            saved |= {"has_uint32": units % 2, "uinteger": (mixed << 64 | mixed) >> turn + 32 & 2**32 - 1}
+        bits.state = saved
+    return True
+
+
+def prime(generator: np.random.Generator, word: int) -> None:
+    """Make this the generator's next word. A state below 2**64 is its own output."""
+    stream = {"state": (word - 1) * _INVERSE % _MODULUS, "inc": 1}
+    generator.bit_generator.state = {"bit_generator": "PCG64", "state": stream, "has_uint32": 0, "uinteger": 0}
+
+
+def _state_and_difference(saved: Mapping[str, Any]) -> tuple[int, int]:
+    state = saved["state"]["state"]
+    return state, ((MULTIPLIER - 1) * state + saved["state"]["inc"]) % _MODULUS
 
 
 @functools.cache
-def _constants(block: int) -> tuple[Words, Words]:
-    return _words(_walk(jump(0), block, BLOCKS)), _words(_walk(jump(1), 1, block))[:2]
+def _constants(block: int, width: int) -> tuple[Words, Words]:
+    return _words(_walk(jump(0), block, BLOCKS)), _words(_walk(jump(1), 1, width))[:2]
 
 
 def _walk(start: tuple[int, int], stride: int, count: int) -> list[tuple[int, int]]:

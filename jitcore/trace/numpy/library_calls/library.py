@@ -30,7 +30,7 @@ from jitcore.trace.numpy.elementwise import error_modes
 from jitcore.trace.numpy.library_calls import shape_rules, tables
 from jitcore.trace.numpy.library_calls.probe import RANDOM_OBJECTS, Findings, Probe
 from jitcore.trace.numpy.library_calls.shape_rules import Signature
-from jitcore.trace.numpy.random import fused_uniform, scalar_draws
+from jitcore.trace.numpy.random import chunked_draws, fused_uniform, scalar_draws
 
 Keywords = Mapping[str, Traced]
 
@@ -68,7 +68,10 @@ def object_method(x: Opaque, name: str) -> Traced:
     def draw(*args: Traced, **keywords: Traced) -> Traced:
         if (fused := fused_uniform.fused_draw(x, name, args, keywords)) is not None:
             return fused
-        return scalar_draws.draw(x.cls, functools.partial(_draw_from, x), name, args, keywords)
+        call = functools.partial(_draw_from, x)
+        if (chunked := chunked_draws.chunked_draw(x, call, name, args, keywords)) is not None:
+            return chunked
+        return scalar_draws.draw(x.cls, call, name, args, keywords)
 
     return Intrinsic(name, draw, plain=True)
 

@@ -1,0 +1,128 @@
+"""How each distribution tries to make a number of the stream's next units, which are words or half words.
+
+These are NumPy's algorithms: Lemire's for integers, and Marsaglia and Tsang's ziggurat.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jitcore.ir.terms import Term
+from jitcore.ir.types import F64, I64, scalar_type
+from jitcore.ir.values import FALSE, ONE, TRUE, Value, const
+from jitcore.runtime.calling import guards
+from jitcore.runtime.random.ziggurats import LAYERS, ZIGGURATS, ziggurat_tables
+from jitcore.trace.boundary import boxing, python_calls
+from jitcore.trace.core.context import builder
+from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.random.stream import U64, fraction
+
+U32 = scalar_type(np.uint32)
+MOST_UNITS = 16  # that one attempt may read
+
+_INVERSE_START = 0.2736612373297583  # of the normal distribution's tail
+_TOO_CLOSE = 1e-14  # to call: our exponential, and our table of it, may be off in the last places
+
+
+class Outcome(NamedTuple):
+    number: Value
+    is_accepted: Value
+    units: Value  # that it took
+    is_doubtful: Value = FALSE  # NumPy may decide otherwise, and must draw instead
+
+
+Units = Callable[[Value | int], Value]  # by their distance from where the attempt starts
+
+
+class Attempt:
+    """Most units give a number at once. Making an attempt may emit ops, which prepare for all its uses."""
+
+    seldom_fails = True  # so that `quickly` tends to succeed on a whole chunk
+
+    def quickly(self, unit: Value) -> tuple[Value, Value]:
+        """A number, and whether it stands."""
+        raise NotImplementedError
+
+    def slowly(self, unit: Units, number: Value) -> Sequence[Value]:
+        """The fields of an `Outcome`, where the first unit's number does not."""
+        return Outcome(number, FALSE, ONE)
+
+
+class Fraction(Attempt):
+    def quickly(self, unit: Value) -> tuple[Value, Value]:
+        return fraction(unit), TRUE
+
+
+class Below(Attempt):
+    """An integer below a count from 2 to 2**32, from half words."""
+
+    def __init__(self, count: Term) -> None:
+        self.threshold = count.like(2**32).remainder(count).cast(U32)
+        self.largest = (count - 1).cast(U32).cast(U64)  # a narrow factor makes the vector product one instruction
+
+    def quickly(self, unit: Value) -> tuple[Value, Value]:
+        wide = Term(builder(), unit).cast(U64)
+        product = wide * self.largest + wide
+        return product.right_shift(32).cast(U32).value, (product.cast(U32) >= self.threshold).value
+
+
+class Ziggurat(Attempt):
+    seldom_fails = False
+
+    def __init__(self, name: str) -> None:
+        self.shape, self.is_normal = ZIGGURATS[name], name != "exponential"
+        boxer, result, dtype = boxing.Boxer(), python_calls.Result(), np.dtype(self.shape.dtype)
+        self.steps, self.bounds, self.heights = (
+            result.array(guards.Item(python_calls.RESULT, k), kind, [const(n)], [0], packed=True, readonly=True)
+            for k, (kind, n) in enumerate([(dtype, 2 * LAYERS), (I64.dtype, LAYERS), (dtype, LAYERS)])
+        )
+        result.emit(boxer, boxer.apply(ziggurat_tables, name), "tables")
+
+    def _fields(self, unit: Value) -> tuple[Term, Term, Term]:
+        """The layer, the layer with its sign, and the point."""
+        word, shape = Term(builder(), unit), self.shape
+        signed = word.right_shift(shape.layer_shift).cast(I64) & (LAYERS * (1 + self.is_normal) - 1)
+        return signed & (LAYERS - 1), signed, word.right_shift(shape.point_shift).cast(I64) & (2**shape.point_bits - 1)
+
+    def quickly(self, unit: Value) -> tuple[Value, Value]:
+        layer, signed, point = self._fields(unit)
+        x = point.cast(self.steps.type.element) * arrays.load(self.steps, [signed.value])
+        return x.value, (point < arrays.load(self.bounds, [layer.value])).value
+
+    def slowly(self, unit: Units, number: Value) -> Sequence[Value]:
+        (layer, _, point), x = self._fields(unit(0)), Term(builder(), number)
+
+        def tail() -> Outcome:
+            if self.is_normal:
+                return self._normal_tail(unit, point, x)
+            return Outcome((_exponential(unit(1)) + self.shape.tail_start).value, TRUE, const(2))
+
+        return x.b.branch(layer.equal(0).value, tail, lambda: self._wedge(unit, layer.value, x))
+
+    def _wedge(self, unit: Units, layer: Value, x: Term) -> Outcome:
+        top, bottom = (Term(x.b, arrays.load(self.heights, [k])) for k in (layer - 1, layer))
+        height, wide = ((top - bottom) * fraction(unit(1)) + bottom).cast(F64), x.cast(F64)
+        density = (wide * -0.5 * wide if self.is_normal else -wide).exp()
+        is_close = (height - density).absolute() < density * _TOO_CLOSE
+        return Outcome(x.value, (height < density).value, const(2), is_close.value)
+
+    def _normal_tail(self, unit: Units, point: Term, x: Term) -> Outcome:
+        b, start = x.b, self.shape.tail_start
+
+        def pair(taken: Value, *last: Value) -> list[Value]:
+            excess, height = _exponential(unit(taken)) * _INVERSE_START, _exponential(unit(taken + 1))
+            is_rejected = ~(height + height > excess * excess)
+            has_room = b.apply("less", taken + 4, MOST_UNITS)
+            return [taken + 2, (excess + start).value, is_rejected.value, (is_rejected & has_room).value]
+
+        taken, size, is_cut_short = b.loop([ONE, x.value, FALSE], pair)
+        number = (point & LAYERS).not_equal(0).select(-Term(b, size), size)
+        return Outcome(number.value, TRUE, taken, is_cut_short)
+
+
+def _exponential(unit: Value) -> Term:
+    """By inversion, with the C library's logarithm as in NumPy."""
+    return -(-Term(builder(), fraction(unit))).lanewise_log1p()
