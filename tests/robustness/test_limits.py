@@ -7,7 +7,8 @@ import jitcore
 from jitcore.driver.adapter import Adapter
 from jitcore.trace.boundary import inputs
 from jitcore.trace.control.flow import MAX_DEPTH
-from jitcore.trace.interpreter.calls import MAX_INLINING
+from jitcore.trace.interpreter import statements
+from jitcore.trace.interpreter.callees.recursive import MAX_INLINING
 from tests.robustness.programs import jit, load, long_function
 from tests.support.compare import assert_matches
 
@@ -39,14 +40,6 @@ def test_depth(source, limit, tmp_path):
         jit(load(tmp_path / "beyond.py", source(limit + 2)))(x)
 
 
-def test_unbounded_recursion_is_refused():
-    def descend(n):
-        return 1 if n == 0 else (descend(n - 1) * 31 + n) % 1000003
-
-    with pytest.raises(jitcore.CompileError, match="recursion"):
-        jit(descend)(-1)
-
-
 def test_a_long_function(tmp_path):
     assert_matches(load(tmp_path / "long.py", long_function(300)), np.linspace(0, 1, 16), 1.0, exact=True)
 
@@ -57,14 +50,15 @@ def test_a_long_chain_of_array_statements(statement, tmp_path):
     assert_matches(load(tmp_path / "chain.py", source), np.linspace(0, 1, 100), exact=True)
 
 
-def test_helpers_that_multiply_without_bound_are_refused():
-    def twice(depth, x):
-        if depth == 0:
-            return x
-        return twice(depth - 1, twice(depth - 1, x))
+def test_helpers_that_multiply_without_bound_are_refused(monkeypatch):
+    monkeypatch.setattr(statements, "MAX_STATEMENTS", 500)
 
-    with pytest.raises(jitcore.CompileError, match="more than 50,000 statements"):
-        jitcore.jit(lambda x: twice(40, x), strict=True)(1.0)
+    def twice(depth):
+        inner = twice(depth - 1) if depth else abs
+        return lambda x: inner(inner(x))
+
+    with pytest.raises(jitcore.CompileError, match="more than 500 statements"):
+        jitcore.jit(twice(40), strict=True)(1.0)
 
 
 def test_nested_arguments_are_read_up_to_a_limit(monkeypatch):

@@ -10,7 +10,7 @@ import numpy as np
 from jitcore.ir import combiners
 from jitcore.ir.analysis.aliasing import Alias
 from jitcore.ir.analysis.ranges import Bounds, interval
-from jitcore.ir.attributes import INTEGER, MARK, STRING, Schema, one_of, tuple_of
+from jitcore.ir.attributes import INTEGER, MARK, STRING, Schema, one_of, required, tuple_of
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.base import Effects, OpKind
 from jitcore.ir.types import BOOL, I64, ArrayType, Type
@@ -172,4 +172,14 @@ class Loop(Flow):
         return operands
 
 
+class Recursive(OpKind):
+    """`recursive arguments...` runs its region as a function, which a `recurse` op inside calls again.
+
+    Both exist only while that function is traced. They are then lowered to a `loop` over a stack.
+    """
+
+    schema = Schema(function=required(INTEGER))  # the same for a `recursive` op and the `recurse` ops that call it
+
+
+RECURSIVE, RECURSE = Recursive("recursive"), Recursive("recurse")
 IF, KERNEL, FOR, FORALL, LOOP = If("if"), Kernel("kernel"), For("for"), ForAll("forall"), Loop("loop")

@@ -6,6 +6,7 @@ Which places those are is known only at the end of a trace, so they come from th
 
 from __future__ import annotations
 
+import builtins
 import dataclasses
 import functools
 import itertools
@@ -85,11 +86,14 @@ def _declare_written_arrays(op: Op, code: UserCode, trace: Trace) -> None:
         x for x, example in trace.inputs.examples.items() if isinstance(x.type, ArrayType) and code.may_write(example)
     ]
     if arrays:
-        site, first = trace.sites[op.attrs["site"]], len(op.operands)
+        index, first = op.attrs["site"], len(op.operands)
+        site = trace.sites[index]
         leaves = [abi.Array(x.array.element.dtype, x.array.rank, whole=True) for x in arrays]
-        trace.sites[op.attrs["site"]] = dataclasses.replace(site, leaves=(*site.leaves, *leaves))
-        op.operands = [*op.operands, *arrays]
-        op.attrs["writes"] = (*op.attrs.get("writes", ()), *range(first, len(op.operands)))
+        trace.sites[index] = dataclasses.replace(site, leaves=(*site.leaves, *leaves))
+        for call in trace.body.walk():  # a handler or a recursion around the op has put copies in its place
+            if call.attrs.get("site") == index:
+                call.operands = [*call.operands, *arrays]
+                call.attrs["writes"] = (*call.attrs.get("writes", ()), *range(first, len(call.operands)))
 
 
 def begin_stale() -> Iterable[Place]:
@@ -103,12 +107,15 @@ def begin_stale() -> Iterable[Place]:
 
 
 def is_data(place: Place) -> bool:
-    """Whether it holds more than code, or the absence of an attribute that would hide a method."""
+    """Whether it holds more than code, or the absence of a name that would hide a method or a builtin."""
     if place.key is WHOLE:
         return True
     value = current().inputs.location(place).value
+    if value is UNBOUND and place.owner.obj is not place.holder.obj:
+        return not hasattr(type(_class_default(place)), "__get__")
     if value is UNBOUND:
-        return place.owner.obj is place.holder.obj or not hasattr(type(_class_default(place)), "__get__")
+        is_module = type(place.holder.obj) is dict and "__builtins__" in place.holder.obj
+        return not (is_module and place.key in vars(builtins))
     is_code = isinstance(value, OuterFunction | Bound | Method | types.ModuleType)
     return not (is_code or (is_static(value) and callable(value)))
 

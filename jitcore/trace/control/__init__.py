@@ -1,1 +1,1 @@
-"""Run-time branches and loops, and the types at their joins. Of the tracer, it may import `core`."""
+"""Run-time branches, loops and recursion, and the types at their joins. Of the tracer, it may import `core`."""

@@ -41,6 +41,19 @@ def statements_in(region: Region) -> Iterator[None]:
         trace.region_depth -= 1
 
 
+@contextmanager
+def repeating() -> Iterator[None]:
+    """Around code that may run many times."""
+    trace = current()
+    trace.loop_depth += 1
+    outer, trace.journal.loop_start = trace.journal.loop_start, now()
+    try:
+        yield
+    finally:
+        trace.loop_depth -= 1
+        trace.journal.loop_start = outer
+
+
 @dataclass
 class _Arm:
     region: Region
@@ -94,7 +107,7 @@ def _join_arms(op: Op, arms: list[_Arm], time: int, dead: IsDead) -> Traced:
     types = list(map(join, *(_join_types(row, time) for row in rows)))
     for arm, row in zip(arms, rows, strict=True):
         with trace.b.inside(arm.region):
-            arm.region.yields = _flatten(types, row)
+            arm.region.yields = flatten(types, row)
     make = maker(op, op.results)
     result, *values = [joined.rebuild(make) for joined in types]
     trace.b.append(op)
@@ -108,7 +121,7 @@ def _join_types(values: Iterable[Traced], time: int) -> list[JoinType]:
     return [join_type_of(value, time, met) for value in values]
 
 
-def _flatten(types: Iterable[JoinType], values: Iterable[Traced]) -> list[Value]:
+def flatten(types: Iterable[JoinType], values: Iterable[Traced]) -> list[Value]:
     return [leaf for joined, value in zip(types, values, strict=True) for leaf in joined.flatten(value)]
 
 
@@ -212,7 +225,7 @@ def _loop(
         # The initial values come first, so that whatever converts them is older than the loop.
         before = Region()
         with b.inside(before):
-            initial = _flatten(types.values(), [slot.value for slot in types])
+            initial = flatten(types.values(), [slot.value for slot in types])
         op, mark = b.create(kind, bounds + initial), journal.mark()
         region = b.add_region(op, counters)
         with statements_in(region):
@@ -220,16 +233,13 @@ def _loop(
             entered = {slot: joined.rebuild(make) for slot, joined in types.items()}
             for slot, value in entered.items():
                 journal.set(slot, value)
-            trace.loop_depth += 1
-            outer_start, journal.loop_start = journal.loop_start, now()
             try:
-                extra = run(op)
+                with repeating():
+                    extra = run(op)
                 finishes = True
             except Unreachable:
                 extra, finishes = [FALSE] * (kind is ops.LOOP), False
             finally:
-                trace.loop_depth -= 1
-                journal.loop_start = outer_start
                 assigned = journal.rollback(mark)
             dead = [slot for slot in assigned if carried.dead(slot)]
             slots = [slot for slot in dict.fromkeys([*types, *assigned]) if slot in types or slot not in dead]
@@ -239,7 +249,7 @@ def _loop(
                 for slot, joined in zip(slots, _join_types(reached, mark.time), strict=True)
             }
             if all(joined == types.get(slot, Fixed(slot.value)) for slot, joined in wider.items()):
-                region.yields = _flatten(wider.values(), reached) + extra
+                region.yields = flatten(wider.values(), reached) + extra
                 break
         types = wider
     else:

@@ -56,6 +56,12 @@ def stored_type(allocation_sites: frozenset[Hashable]) -> JoinType:
 
 
 @Operation
+def reference_type(container: NodeJoin, /) -> JoinType:
+    """That of a container which may have other names: a list lives in memory, and any other must never change."""
+    raise NotImplementedError
+
+
+@Operation
 def request_memory(allocation_sites: frozenset[Hashable]) -> NoReturn:
     """Start again, with the lists from these sites in memory."""
     raise NotImplementedError

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from jitcore.trace.boundary.inputs import Inputs
     from jitcore.trace.boundary.places import Place, Watch
     from jitcore.trace.control.join_types import JoinType
+    from jitcore.trace.interpreter.frames import Frame
     from jitcore.trace.source.definitions import Definition
 
 Built = TypeVar("Built")
@@ -57,6 +58,8 @@ class Hints:
     hashed_sets: set[Hashable] = field(default_factory=set)  # sets whose items are not all constants
     table_refused: Unsupported | None = None  # why those could not be hash tables, if that was tried
     stored: dict[Hashable, JoinType] = field(default_factory=dict)  # lists that live in memory, with their items' form
+    # The first calls of recursive functions that are compiled once: each with None, or with why that failed.
+    recursions: dict[Hashable, Unsupported | None] = field(default_factory=dict)
     # The SciPy functions that are being traced into, with the hints from before, or None where that failed.
     library_only: dict[Hashable, Hints | None] = field(default_factory=dict)
 
@@ -134,7 +137,7 @@ class Trace:
         self.executed = 0  # statements
         self.unrolled = 0  # iterations
         self.loops: dict[Op, tuple[Hashable, Value]] = {}  # the open loops that could be unrolled: key and trip count
-        self.calls: list[tuple[object, int]] = []  # each inlined function's code, and the region depth at its call
+        self.calls: list[Frame] = []  # of the inlined functions that have not returned
         # Where an array's layout decides values (with None), or whether the second array is a view of it or a copy.
         self.layout_uses: list[tuple[Value, Value | None]] = []
         self.loop_types: dict[Hashable, Any] = {}  # what each loop carried when it was last traced

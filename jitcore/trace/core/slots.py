@@ -66,6 +66,14 @@ class Journal:
     def mark(self) -> Mark:
         return Mark(len(self._entries), now())
 
+    def changed_since(self, mark: Mark) -> dict[Slot, Traced]:
+        """The slots older than the mark that have been set since, each with the value that it had then."""
+        first: dict[Slot, Traced] = {}
+        for slot, old in self._entries[mark.position :]:
+            if slot.born < mark.time:
+                first.setdefault(slot, old)
+        return first
+
     def rollback(self, mark: Mark) -> dict[Slot, Traced]:
         """Undo the changes to slots older than the mark, and return the values that those had reached."""
         reached: dict[Slot, Traced] = {}

@@ -20,13 +20,11 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Items, ListValue, new_dict
 from jitcore.trace.core.values import UNBOUND, Opaque, Traced, Union, class_of, is_static
 from jitcore.trace.interpreter import checkpoints, frames, statements, unwinding
-from jitcore.trace.interpreter.callees import decorators, resolvers, sourceless
+from jitcore.trace.interpreter.callees import decorators, recursive, resolvers, sourceless
 from jitcore.trace.python import models, sequences
 from jitcore.trace.python.models.deques import Deque
 from jitcore.trace.python.models.tuples import Tuple
 from jitcore.trace.source.definitions import Definition, definition_of
-
-MAX_INLINING = 50  # calls inside each other
 
 Keywords = Mapping[str, Traced]
 
@@ -83,34 +81,29 @@ def inline(
     else:
         return sourceless.run_without_source(function, args, keywords)
     definition = trace.hints.rewrite(definition) if trace.hints.rewrite else definition
-    if any(code is definition and depth < trace.region_depth for code, depth in trace.calls):
-        # Recursion can be followed only while every decision along the way is static.
-        raise Unsupported("recursion that depends on run-time values", "write it as a loop")
-    if len(trace.calls) >= MAX_INLINING:
-        raise Unsupported(f"calls or recursion more than {MAX_INLINING} deep", "write it as a loop")
     caller = None if outermost or not trace.position.line else trace.position.origin(definition.name)
     arguments = _bind(definition, function, args, keywords)
 
     def enter() -> frames.Frame:
         kind = InModel if os.path.dirname(definition.file) in models.__path__ else Position
         position = kind(definition.file, definition.name, definition.node.lineno, caller)
-        frame = frames.Frame(definition, outer, parent, position)
-        for name, value in arguments.items():
-            frame.slots[name].value = value
-        return frame
+        return frames.Frame(definition, outer, parent, position)
 
-    if definition.is_generator:
-        return iteration.Iterator(types.GeneratorType, Generator(enter))
     frame = enter()
+    if definition.is_generator:
+        recursive.require_inlinable(frame)
+        return iteration.Iterator(types.GeneratorType, Generator(enter, arguments))
     frame.is_outermost = outermost
-    return run_frame(frame)
+    return recursive.call(frame, arguments, run_frame)
 
 
-def run_frame(frame: frames.Frame) -> Traced:
+def run_frame(frame: frames.Frame, arguments: Keywords) -> Traced:
     trace = current()
+    for name, value in arguments.items():
+        frame.slots[name].value = value
     checkpoints.enter(frame)
-    is_recursive = any(code is frame.definition for code, _ in trace.calls)
-    outer, trace.calls = trace.calls, [*trace.calls, (frame.definition, trace.region_depth)]
+    is_recursive = any(map(frame.runs_same_function, trace.calls))
+    outer, trace.calls = trace.calls, [*trace.calls, frame]
     try:
         with trace.repeating(2) if is_recursive else nullcontext(), trace.user_code(frame.position):
             return statements.run_function(frame)
@@ -121,8 +114,8 @@ def run_frame(frame: frames.Frame) -> Traced:
 class Generator:
     """What a call to a generator function gives. Its body runs with the consuming code in place of each `yield`."""
 
-    def __init__(self, enter: Callable[[], frames.Frame]) -> None:
-        self.enter = enter
+    def __init__(self, enter: Callable[[], frames.Frame], arguments: Keywords) -> None:
+        self.enter, self.arguments = enter, arguments
 
     def __call__(self, consume: iteration.Consumer, stop: iteration.Stop | None) -> None:
         self.run(consume, stop, throws=False)
@@ -144,7 +137,7 @@ class Generator:
                 trace.calls = inner
 
         def run() -> None:
-            run_frame(frame)
+            run_frame(frame, self.arguments)
 
         frame.on_yield, frame.abandoned = on_yield, stop
         flow.branch(stop() if stop else FALSE, lambda: None, run)

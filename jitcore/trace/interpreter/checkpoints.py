@@ -101,7 +101,7 @@ class Progress:
     def state(self, call: ast.Call | None) -> tuple[continuations.ResumePoint, tuple[Traced, ...]] | None:
         """At the checkpoint, or in the middle of `call`. None where no continuation can start."""
         frame, definition = self.frame, self.frame.definition
-        if self.checkpoint is None or frame.parent is not None or definition.is_generator:
+        if self.checkpoint is None or frame.parent is not None or definition.is_generator or frame.compiled:
             return None
         statement, evaluated = self.checkpoint.statement, self.evaluated if call else self.checkpoint.evaluated
         if (path := continuations.path_to(definition.body, statement)) is None:

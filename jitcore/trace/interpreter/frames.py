@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Set
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitcore.ir.values import Value
 from jitcore.runtime.calling.guards import Attribute, Known
@@ -15,6 +15,9 @@ from jitcore.trace.core.context import Position, current, fail
 from jitcore.trace.core.slots import DictValue, Slot, now
 from jitcore.trace.core.values import DEAD, UNBOUND, Traced, options_of
 from jitcore.trace.source.definitions import Definition
+
+if TYPE_CHECKING:
+    from jitcore.trace.interpreter.callees.recursive import Compiled
 
 
 class Nesting(NamedTuple):
@@ -48,6 +51,12 @@ class Frame:
         self.is_outermost = False  # whether a `return` leaves the program at once
         self.on_yield: Callable[[Traced], None] | None = None  # for a generator, runs its consumer
         self.abandoned: Callable[[], Value] | None = None  # whether that consumer has stopped
+        self.region_depth, self.executed = current().region_depth, current().executed  # when it was called
+        self.compiled: Compiled | None = None
+
+    def runs_same_function(self, other: Frame) -> bool:
+        is_same_closure = self.parent is other.parent and self.outer.function is other.outer.function
+        return self.definition.node is other.definition.node and is_same_closure
 
     def slot(self, name: str) -> Slot:
         if name in self.slots:

@@ -61,7 +61,7 @@ class Region:
         inherited = definition.locals & definition.liveness.before[definition.body[0]]
         for name in sorted(inherited | {arg.arg for arg in definition.node.args.args}):
             frame.slots[name].value = frames.cell_slot(scope, name).value
-        exits.leave(calls.run_frame(frame))
+        exits.leave(calls.run_frame(frame, {}))
 
 
 @statements.executes(Exit)

@@ -62,7 +62,8 @@ def _list_items(x: ListValue) -> Indexed:
     items = Indexed(contents.count, number) if isinstance(contents, Columns) else known_items(contents.values)
 
     def unchanged() -> None:
-        if isinstance(x, StoredList):  # it may have other names, whose changes only a run can show
+        # Only a run can show a change through another of its names, or in a recursive call.
+        if isinstance(x, StoredList) or any(frame.compiled for frame in current().calls):
             same = builder().apply("equal", containers.list_length(x), items.count)
             require_machine_number(same, "a list changes length while it is iterated")
 

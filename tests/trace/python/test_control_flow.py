@@ -266,7 +266,7 @@ def test_match_on_values(k):
     return total
 
 
-@refused("recursion", X, 3)
+@matches((X, 3))
 def test_recursion_on_run_time_values(x, n):
     return power(x, int(x[0]) + n)
 
