@@ -7,7 +7,7 @@ from jitcore.ir.analysis.aliasing import Access, Alias
 from jitcore.ir.ops.array import ASSIGN, MAP, MATMUL, NONZERO, SEARCH
 from jitcore.ir.ops.base import KINDS, Effects, OpKind, effects_of, needs_calling_thread
 from jitcore.ir.ops.calls import CALL, CHECK, COARSE_CLOCK, FLUSH, PUBLISH, RETURN, Call
-from jitcore.ir.ops.control import FOR, FORALL, IF, KERNEL, LOOP, RECURSE, RECURSIVE
+from jitcore.ir.ops.control import CALLERS, FOR, FORALL, IF, KERNEL, LOOP, RECURSE, RECURSIVE
 from jitcore.ir.ops.elementwise import CAST, SELECT, UFUNCS, Ufunc
 from jitcore.ir.ops.memory import (
     ALLOC,
@@ -26,10 +26,10 @@ from jitcore.ir.ops.routines import ARGSORT, FFT, LINALG, ROUTINE, SORT, TOTAL_R
 from jitcore.ir.ops.scalar import COMPLEX, EXACT, IMAG, LIKELY, MULTIPLY_ADD, REAL, UNDEFINED, WITHIN
 
 __all__ = [
-    "ALLOC", "ARGSORT", "ASSIGN", "CALL", "CAST", "CHECK", "COARSE_CLOCK", "COMPLEX", "EXACT", "FFT", "FLUSH", "FOR",
-    "FORALL", "IF", "IMAG", "KERNEL", "KINDS", "LIKELY", "LINALG", "LOAD", "LOOP", "MAP", "MATMUL", "MULTIPLY_ADD",
-    "NONZERO", "PIN", "PREFETCH", "PUBLISH", "REAL", "RECURSE", "RECURSIVE", "REINTERPRET", "RELEASE", "RETAIN",
-    "RETURN", "ROUTINE", "SEARCH", "SELECT", "SORT", "STORE", "TOTAL_ROUTINE", "UFUNCS", "UNDEFINED", "UNPIN", "VIEW",
-    "VOLATILE_LOAD", "WITHIN", "Access", "Alias", "Call", "Effects", "OpKind", "Routine", "Ufunc", "effects_of",
+    "ALLOC", "ARGSORT", "ASSIGN", "CALL", "CALLERS", "CAST", "CHECK", "COARSE_CLOCK", "COMPLEX", "EXACT", "FFT",
+    "FLUSH", "FOR", "FORALL", "IF", "IMAG", "KERNEL", "KINDS", "LIKELY", "LINALG", "LOAD", "LOOP", "MAP", "MATMUL",
+    "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH", "PUBLISH", "REAL", "RECURSE", "RECURSIVE", "REINTERPRET", "RELEASE",
+    "RETAIN", "RETURN", "ROUTINE", "SEARCH", "SELECT", "SORT", "STORE", "TOTAL_ROUTINE", "UFUNCS", "UNDEFINED", "UNPIN",
+    "VIEW", "VOLATILE_LOAD", "WITHIN", "Access", "Alias", "Call", "Effects", "OpKind", "Routine", "Ufunc", "effects_of",
     "needs_calling_thread",
 ]  # fmt: skip

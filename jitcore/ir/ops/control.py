@@ -175,11 +175,15 @@ class Loop(Flow):
 class Recursive(OpKind):
     """`recursive arguments...` runs its region as a function, which a `recurse` op inside calls again.
 
-    Both exist only while that function is traced. They are then lowered to a `loop` over a stack.
+    For deoptimisation, `callers x` runs the region of each `recurse` op that has not returned, the oldest first, on `x`
+    and the values of that op's own call. All three last only until the function is traced, and lowered to a `loop`.
     """
 
-    schema = Schema(function=required(INTEGER))  # the same for a `recursive` op and the `recurse` ops that call it
+    schema = Schema(function=required(INTEGER))  # the same for a `recursive` op and the ops that refer to it
+
+    def is_observable(self, op: Op) -> bool:
+        return True
 
 
-RECURSIVE, RECURSE = Recursive("recursive"), Recursive("recurse")
+RECURSIVE, RECURSE, CALLERS = Recursive("recursive"), Recursive("recurse"), Recursive("callers")
 IF, KERNEL, FOR, FORALL, LOOP = If("if"), Kernel("kernel"), For("for"), ForAll("forall"), Loop("loop")

@@ -34,20 +34,29 @@ def lower(b: Builder, op: Op) -> list[Value]:
     return machine.build()
 
 
+def _defined_in(op: Op) -> set[Var]:
+    return {variable for inner in op.walk() for variable in inner.definitions()}
+
+
 class _StackMachine(Rewriter):
     """There is a stack for each scalar type. An array takes two integers, and is pinned to the first."""
 
     def __init__(self, b: Builder, op: Op) -> None:
         super().__init__(b)
         self.op = op
-        self.local = {variable for inner in op.walk() for variable in inner.definitions()}
+        self.local = _defined_in(op)
         self.return_label = Var(I64)
         self.slots: dict[Var, int] = {}
         self.widths = Counter[ScalarType]()
         self.stacks: dict[ScalarType, Value] = {}
         self.top: Value = ZERO
         self.labels = itertools.count()
+        calls = [inner for inner in op.walk() if self._is_own(inner, ops.RECURSE)]
+        self.calls: dict[Op, Value] = dict.fromkeys(calls, _DONE)  # each with its return label
         self.pending: list[tuple[Value, Callable[[], State]]] = []  # blocks to build, the earliest last
+
+    def _is_own(self, op: Op, kind: ops.OpKind) -> bool:
+        return op.kind is kind and op.attrs["function"] == self.op.attrs["function"]
 
     # The loop
 
@@ -117,15 +126,12 @@ class _StackMachine(Rewriter):
 
     def _sequence(self, sequence: Sequence[Op], yields: Sequence[Value], onward: Onward) -> State:
         for k, op in enumerate(sequence):
-            if any(map(self._is_call, op.walk())):
+            if not self.calls.keys().isdisjoint(op.walk()):
                 self.b.loc, rest = op.loc, sequence[k + 1 :]
                 return self._around(op, functools.partial(self._sequence, rest, yields, onward), is_last=not rest)
             self._copy(op)
             self._spill(op.results)
         return onward(self._read(yields))
-
-    def _is_call(self, op: Op) -> bool:
-        return op.kind is ops.RECURSE and op.attrs["function"] == self.op.attrs["function"]
 
     def _around(self, op: Op, rest: Callable[[], State], *, is_last: bool) -> State:
         """An op that is a call or holds one, and all that follows it."""
@@ -140,7 +146,8 @@ class _StackMachine(Rewriter):
             return rest()
 
         if op.kind is ops.RECURSE:
-            self._enter(op, self.top + 1, self._block(resume))
+            self.calls[op] = self._block(resume)
+            self._enter(op, self.top + 1, self.calls[op])
             return _ENTRY, self.top + 1
         if op.kind is ops.IF:
             after = in_place if is_last else self._jump_to(op.results, rest)
@@ -198,6 +205,30 @@ class _StackMachine(Rewriter):
         for result, slot in zip(results, self.op.results, strict=True):
             self.mapping[result] = self._load(result, slot, frame)
         return self.values(results)
+
+    # Deoptimisation
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        if not self._is_own(op, ops.CALLERS):
+            return self.copy(op)
+        if not all(call.regions for call in self.calls):
+            what = "a value that may not fit compiled code, in a recursion that Python could not take over"
+            raise Unsupported(what, "make each recursive call outside comprehensions, or use NumPy's integers")
+        b, known, top, operands = self.b, self.mapping, self.top, self.values(op.operands)
+
+        def run_region(call: Op, frame: Value) -> None:
+            self.mapping, self.top = {}, frame
+            self._fetch(call.free_variables())
+            self.inline(call.body, operands)
+
+        def each(frame: Value) -> None:
+            label = self._load(self.return_label, self.return_label, frame + 1)
+            for call, own in self.calls.items():
+                b.branch(b.apply("equal", label, own), functools.partial(run_region, call, frame))
+
+        b.serial(0, top, each)
+        self.mapping, self.top = known, top
+        return []
 
     # Values
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from jitcore.ir import ops
+from jitcore.ir.graph import Op
 from jitcore.ir.values import Value
 from jitcore.trace.control import call_stack, flow, join_types
 from jitcore.trace.control.join_types import NOTHING, Fixed, JoinType, Make, NodeJoin, UnionJoin, join, maker
@@ -37,13 +38,14 @@ class Recursion:
         self.wider = replace(signature, parameters=list(signature.parameters), state=dict(signature.state))
         self.number, self.mark = now(), current().journal.mark()
 
-    def call(self, arguments: Sequence[Traced]) -> Traced:
-        """A call from within the body."""
+    def call(self, arguments: Sequence[Traced], regions: Callable[[Op], None]) -> Traced:
+        """A call from within the body. `regions` may give the op one, for a `callers` op to run."""
         trace, signature, met = current(), self.signature, set[int]()
         passed = [_shared(self._type_of(x, met)) for x in arguments]
         self.wider.parameters = list(map(join, self.wider.parameters, passed))
         self._widen_state(lambda value: _shared(self._type_of(value, met)))
         op = trace.b.create(ops.RECURSE, self._leaves(signature.parameters, arguments), function=self.number)
+        regions(op)
         trace.b.append(op)
         return self.returned(maker(op, op.results))
 

@@ -8,28 +8,34 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Alias, buffer_of, sources
-from jitcore.ir.graph import Op
-from jitcore.ir.values import Value
+from jitcore.ir.graph import Op, Region
+from jitcore.ir.types import OBJECT
+from jitcore.ir.values import Value, Var
 from jitcore.runtime.calling import sites
-from jitcore.trace.boundary import exits, surprises
-from jitcore.trace.control import flow, iteration
+from jitcore.trace.boundary import exits, python_calls, surprises
+from jitcore.trace.control import flow, iteration, join_types
 from jitcore.trace.core.callables import Bound, Intrinsic, Method
 from jitcore.trace.core.context import Position, current
-from jitcore.trace.core.slots import now
-from jitcore.trace.core.values import DEAD, Deferred, Traced, number
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import ListValue, StoredList, now
+from jitcore.trace.core.values import DEAD, Deferred, Opaque, Traced, number
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.source import continuations
 
 REPLAYABLE = (range, enumerate, zip, reversed)  # calling one again, on the same sequences, gives the same items
 
 Evaluated = list[tuple[ast.expr, Traced]]
+FrameState = tuple[Frame, continuations.ResumePoint, tuple[Traced, ...]]
+Stack = list[tuple[continuations.ResumePoint, tuple[Any, ...]]]  # the same at run time
 
 
 @dataclass(eq=False)
@@ -101,7 +107,7 @@ class Progress:
     def state(self, call: ast.Call | None) -> tuple[continuations.ResumePoint, tuple[Traced, ...]] | None:
         """At the checkpoint, or in the middle of `call`. None where no continuation can start."""
         frame, definition = self.frame, self.frame.definition
-        if self.checkpoint is None or frame.parent is not None or definition.is_generator or frame.compiled:
+        if self.checkpoint is None or frame.parent is not None or definition.is_generator:
             return None
         statement, evaluated = self.checkpoint.statement, self.evaluated if call else self.checkpoint.evaluated
         if (path := continuations.path_to(definition.body, statement)) is None:
@@ -166,20 +172,36 @@ class Checkpoints:
             descends = callee and callee.call and (is_repeated or not progress.is_clean()) and callee.state(None)
             if (state := progress.state(callee.call if callee and descends else None)) is None:
                 return False
-            states.append(state)
+            states.append((progress.frame, *state))
             if not descends:
                 break
         if not progress.is_clean() or not progress.checkpoint:
             return False
         progress.checkpoint.is_used = True
         progress.checkpoint.is_used_in_loop |= bool(is_repeated)
-        points, frames = zip(*states, strict=True)
+        variables = {name: chain[0].frame.slots[name].value for name in states[0][1].variables}
+
+        def leave() -> None:
+            exits.hand_over(Deferred(object, _surprise, _stack(states)), variables)
+
         with self._unwatched():
-            leave = Deferred(object, functools.partial(_surprise, points), *frames)
-            variables = {name: chain[0].frame.slots[name].value for name in points[0].variables}
-            flow.branch(condition, lambda: None, lambda: exits.hand_over(leave, variables))
+            flow.branch(condition, lambda: None, leave)
         trace.b.region.ops[-1].attrs["deopt"] = True
         return True
+
+    def describe_callers(self, target: Frame, callee: Frame, call: Op) -> None:
+        """Give a recursive call a region that adds to a list the frames from `target` to its own, if it can."""
+        chain = [*self.frames[callee.position].chain()][::-1]
+        chain, states = chain[[progress.frame for progress in chain].index(target) :], []
+        for progress, inner in itertools.pairwise(chain):
+            if inner.call is None or (state := progress.state(inner.call)) is None:
+                return
+            states.append((progress.frame, *state))
+        with self._unwatched(), suppress(Unsupported):
+            _keep_by_reference(tuple(values for _, _, values in states))
+            with flow.statements_in(region := Region([Var(OBJECT, call)])):
+                python_calls.call_keeping(list.extend, Opaque(region.args[0], list), _stack(states, target))
+            call.regions.append(region)
 
     @contextmanager
     def _unwatched(self) -> Iterator[None]:
@@ -194,8 +216,36 @@ class Checkpoints:
             del trace.journal.history[start:]
 
 
-def _surprise(points: tuple[continuations.ResumePoint, ...], *frames: tuple[Any, ...]) -> None:
-    raise sites.Surprise(functools.partial(continuations.resume, points, frames))
+def _stack(states: Sequence[FrameState], callers_known: Frame | None = None) -> Deferred:
+    """The frames, from the outermost. Before that of a recursive function come all those of its earlier calls."""
+    parts: list[Traced] = []
+    for frame, point, values in states:
+        if frame.compiled and frame is not callers_known:
+            parts.append(callers := python_calls.call_object(list, list))
+            current().b.emit(ops.CALLERS, [callers.value], function=frame.compiled.recursion.number)
+        parts.append(Deferred(list, functools.partial(_one_frame, point), values))
+    return Deferred(list, _joined, *parts)
+
+
+def _keep_by_reference(x: Traced) -> None:
+    """A caller's frame is handed over long after its state was taken, when its containers may have changed."""
+    for container in exits.own_containers(x):
+        if not isinstance(container, ListValue):
+            current().freeze(container)
+        elif not isinstance(container, StoredList):
+            join_types.request_memory(container.allocation_sites)
+
+
+def _one_frame(point: continuations.ResumePoint, values: tuple[Any, ...]) -> Stack:
+    return [(point, values)]
+
+
+def _joined(*parts: Stack) -> Stack:
+    return [frame for part in parts for frame in part]
+
+
+def _surprise(stack: Stack) -> None:
+    raise sites.Surprise(functools.partial(continuations.resume, *zip(*stack, strict=True)))
 
 
 def _is_made_since(time: int, array: Value) -> bool:
@@ -228,12 +278,22 @@ def enter(frame: Frame) -> None:
     """The frame is about to run, called from the present position."""
     trace = current()
     if isinstance(checkpoints := trace.checkpoints, Checkpoints):
-        if caller := checkpoints.frames.get(trace.position):
+        if frame.compiled:  # it takes the place of the first call's frame
+            if first := checkpoints.frames.get(frame.position):
+                checkpoints.frames[frame.position] = Progress(frame, first.caller, first.call)
+        elif caller := checkpoints.frames.get(trace.position):
             is_direct = caller.callee is frame.outer and frame.parent is None and caller.is_clean()
             call, caller.callee = caller.open[-1] if is_direct and caller.open else None, None
             checkpoints.frames[frame.position] = Progress(frame, caller, call if isinstance(call, ast.Call) else None)
         elif frame.is_outermost:
             checkpoints.frames[frame.position] = Progress(frame, None, None)
+
+
+def describe_callers(target: Frame, callee: Frame, call: Op) -> None:
+    """The op calls the recursive function that runs in `target`. `callee` is the frame that inlining would take."""
+    enter(callee)
+    if isinstance(checkpoints := current().checkpoints, Checkpoints) and callee.position in checkpoints.frames:
+        checkpoints.describe_callers(target, callee, call)
 
 
 def at(frame: Frame, statement: ast.stmt | None) -> None:

@@ -279,6 +279,38 @@ def test_an_int_that_outgrows_64_bits_is_left_to_python():
         assert jitcore.jit(factorial)(25) == factorial(25)
 
 
+def hashed(a, i, code, log):
+    if i == len(a):
+        return code
+    a[i] += 1
+    own = [i]
+    for k in range(2):
+        own.append(k)
+        if k:
+            code = hashed(a, i + 1, code * 1000003, log)
+    log.append(len(own))
+    a[i] += code % 7
+    return code + sum(own)
+
+
+def ping(a, n, code):
+    a[0] += 1
+    return code if n == 0 else pong(a, n - 1, 2, code * 100003) + n
+
+
+def pong(a, n, k, code):
+    a[1] += 1
+    return (ping(a, n, code) if k == 0 else pong(a, n, k - 1, code * 7)) + k
+
+
+@pytest.mark.parametrize("fn", [lambda a: (hashed(a, 0, 1, log := []), log), lambda a: ping(a, 6, 1)])
+def test_python_takes_over_all_the_calls_after_a_write(fn):
+    compiled, ours, theirs = jitcore.jit(fn), np.zeros(9, int), np.zeros(9, int)
+    assert compiled(ours) == fn(theirs)
+    assert not compiled.explain(ours).interpreted
+    np.testing.assert_array_equal(ours, theirs)
+
+
 def test_many_static_calls_are_compiled_once():
     body = trace(lambda: fib(25), (), {}, SizeHistory(True)).function.body
     assert ops.LOOP in {op.kind for op in body.ops}

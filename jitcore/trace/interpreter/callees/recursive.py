@@ -6,6 +6,7 @@ Otherwise the hints name its first call, and tracing starts again.
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
 from collections.abc import Callable, Hashable, Mapping
@@ -18,7 +19,7 @@ from jitcore.trace.core.budget import OverBudget
 from jitcore.trace.core.context import InModel, builder, current, require
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.values import Scalar, Traced, as_number, value_of
-from jitcore.trace.interpreter import unwinding
+from jitcore.trace.interpreter import checkpoints, unwinding
 from jitcore.trace.interpreter.frames import Frame
 
 MAX_INLINING = 50  # calls inside each other
@@ -57,6 +58,7 @@ def call(frame: Frame, arguments: Arguments, run: Callable[[Frame, Arguments], T
         own.compiled = Compiled(attempt, value_of(as_number(values[0])), unwinding.innermost())
         return run(own, dict(zip(arguments, values[1:], strict=True)))
 
+    checkpoints.enter(frame)
     try:
         return recursion.call([Scalar(_next_depth(), int), *arguments.values()], body)
     except OverBudget:
@@ -101,9 +103,10 @@ def _call_again(target: Frame, frame: Frame, arguments: Arguments) -> Traced:
     if frame.outer.path != target.outer.path:
         inputs.same_object(True, frame.outer.path, target.outer.path)
     limit = value_of(as_number(inputs.lift(sys.getrecursionlimit(), _LIMIT)))
+    describe = functools.partial(checkpoints.describe_callers, target, frame)
     with current().operation("call"):
         require(builder().apply("less_equal", depth, limit), RecursionError, "maximum recursion depth exceeded")
-        return compiled.recursion.call([Scalar(depth, int), *arguments.values()])
+        return compiled.recursion.call([Scalar(depth, int), *arguments.values()], describe)
 
 
 def _next_depth() -> Value:
