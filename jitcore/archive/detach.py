@@ -28,12 +28,28 @@ _IMPLICIT = frozenset({"__bool__", "__len__", "__getattribute__"})  # a built-in
 
 def detach(traced: TraceResult) -> tuple[g.Guard, ...]:
     """Guards that refer to no object of the user's, and that read the same words."""
+    traced = _without_idle_objects(traced)
     cutter = _Cutter(traced)
     kept = [new for guard in traced.guards if (new := cutter.portable(guard)) is not None]
     for guard in kept:
         for path in _paths_of(guard).values():
             cutter.state.note_read(path)
     return tuple(dict.fromkeys(map(cutter.state.on_snapshots, kept)))
+
+
+def _without_idle_objects(traced: TraceResult) -> TraceResult:
+    """A captured object that only guards consult, such as a cache or a context variable, is not state."""
+    body = traced.function.body
+    used = {x for op in body.walk() for group in (op.operands, *(inner.yields for inner in op.regions)) for x in group}
+    words = zip(body.args, traced.function.attrs["words"], strict=True)
+    idle = {word for x, word in words if x.type is OBJECT and x not in used}
+
+    def detached(guard: g.Guard) -> g.Guard:
+        if isinstance(guard, g.Read) and guard.word in idle and _is_captured(guard.path):
+            return dataclasses.replace(guard, path=g.Known(None))
+        return guard
+
+    return dataclasses.replace(traced, guards=tuple(map(detached, traced.guards)))
 
 
 def guards_on_state(traced: TraceResult) -> Iterator[g.Guard]:
