@@ -77,7 +77,7 @@ def caches(x):
 
 def environment(x):
     xp = importlib.import_module("numpy")
-    if "no_such_module" in sys.modules or sys.version_info < (3, 9):  # noqa: UP036
+    if "no_such_module" in sys.modules or sys.version_info < (3, 9):
         return 0.0
     try:
         import no_such_module  # noqa: F401
