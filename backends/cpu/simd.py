@@ -6,21 +6,38 @@ mask. The last iterations run under a mask too, or overlap the ones before them.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from jitcore.backends.cpu import vector_memory
 from jitcore.backends.cpu.vector_memory import Active, first_lane, iota, lane_bits
 from jitcore.backends.llvm.serial import SerialEmitter
-from jitcore.backends.llvm.values import Cell, assemble, each_part, lanes_of, part_types, parts, stored_type, widen
+from jitcore.backends.llvm.values import (
+    Cell,
+    Held,
+    assemble,
+    each_part,
+    lanes_of,
+    part_types,
+    parts,
+    stored_type,
+    widen,
+)
 from jitcore.ir import combiners, ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.ops.memory import address
 from jitcore.ir.values import ONE, ZERO, Const, Value, Var
-from jitcore.passes.analysis.lanes import diverges, interleaved_stores, mask_reductions, stride_of, varying_in
+from jitcore.passes.analysis.lanes import (
+    diverges,
+    interleaved_stores,
+    mask_reductions,
+    piecewise_stores,
+    stride_of,
+    varying_in,
+)
 from jitcore.passes.analysis.loops import counter, is_free_of, trip_count
 from jitcore.toolchain.builder import Function, Val, Variable
 from jitcore.toolchain.target import Target
@@ -46,9 +63,14 @@ class SimdEmitter(SerialEmitter):
         self.has_streamed = False
         self.varying: set[Var] = set()
         self.interleaved: dict[Op, list[Op]] = {}
+        self.piecewise: dict[Op, Value | None] = {}
         self.active: Active | None = None
         self.first: tuple[Var, Val] | None = None  # the vectorised loop's counter, and its value in lane 0
         self._retry: _Retry | None = None
+
+    def region(self, region: Region, args: Iterable[Held] = ()) -> list[Any]:
+        self.piecewise |= piecewise_stores(region)
+        return super().region(region, args)
 
     def lanes_for(self, variable: Var) -> int:
         return self.lanes if variable in self.varying else 1
@@ -287,9 +309,16 @@ class SimdEmitter(SerialEmitter):
         vectors, array = [part for op in group for part in self.stored_vectors(op)], group[0].operands[1]
         self.element_pointer(array, self.placement(group[0])[0]).store(vector_memory.interleave(vectors))
 
+    def store_whole(self, op: Op) -> None:
+        """One store that is not aligned. LLVM merges the loads of pieces by itself, but not always their stores."""
+        if (whole := self.piecewise[op]) is not None:
+            _, array, *index = op.operands
+            pointer = self.element_pointer(array, self.get(address(array, index)))
+            self.fn.do(f"store {self.get(whole)}, {pointer}, align 1")
+
     def on_store(self, op: Op) -> Any:
         if self.lanes == 1:
-            return super().on_store(op)
+            return self.store_whole(op) if op in self.piecewise else super().on_store(op)
         if op in self.interleaved and self.active is None:
             return self.store_group(self.interleaved[op]) if op is self.interleaved[op][0] else None
         array, vectors = op.operands[1], self.stored_vectors(op)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+
+import numpy as np
 
 from jitcore.backends.llvm import elementwise
 from jitcore.backends.llvm.elementwise import Complex
@@ -29,7 +33,7 @@ from jitcore.ir.ops.elementwise import Libm
 from jitcore.ir.ops.memory import address
 from jitcore.ir.values import Const, Index, Value, Var
 from jitcore.toolchain.builder import Function, Val
-from jitcore.toolchain.types import BOOL, I64, PTR, U64
+from jitcore.toolchain.types import BOOL, I64, PTR, U64, from_dtype
 
 _FAST_MATH = " reassoc contract arcp"  # NaN and infinity keep their meaning
 
@@ -145,6 +149,15 @@ class Emitter:
 
     def on_cast(self, op: Op) -> Any:
         return elementwise.cast(self.get(op.operands[0]), op.result.scalar.dtype)
+
+    def on_bitcast(self, op: Op) -> Any:
+        old, new = (x.scalar.dtype for x in (op.operands[0], op.result))
+        piece, whole, part = (
+            from_dtype(np.dtype(f"u{size}")) for size in (old.itemsize, old.itemsize * len(op.operands), new.itemsize)
+        )
+        shifted = (x.bitcast(piece).to(whole) << k * piece.bits for k, x in enumerate(self.alike(op)))
+        bits = functools.reduce(operator.or_, shifted) >> op.attrs["part"] * part.bits
+        return bits.to(part).bitcast(from_dtype(new))
 
     def alike(self, op: Op) -> list[Val]:
         operands = [self.get(x) for x in op.operands]

@@ -6,13 +6,13 @@ differ on one axis. Accesses to different arrays that may share memory are alway
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of
 from jitcore.ir.analysis.ranges import Facts, interval
-from jitcore.ir.graph import Op
+from jitcore.ir.graph import Op, producer
 from jitcore.ir.ops import Access, Effects
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.values import ZERO, Const, Value, Var, age, polynomial
@@ -49,8 +49,31 @@ def _always_below(a: Value, b: Value, varying: set[Var]) -> bool:
     return bool(highs and lows) and all(Facts().at_most(high + 1, low) for high in highs or () for low in lows or ())
 
 
+def _in_rows(access: Access) -> tuple[Value, Sequence[Value], Value, Value]:
+    """The array before its rows were reinterpreted, the index of the row, and the first and last byte in the row."""
+    assert access.at
+    op, size = producer(access.array, ops.REINTERPRET), access.array.array.element.dtype.itemsize
+    array = op.operands[0] if op and op.attrs.get("rows") else access.array
+    return array, access.at[:-1], access.at[-1] * size, access.at[-1] * size + size - 1
+
+
+def _comparable(a: Access, b: Access, varying: set[Var]) -> tuple[Access, Access] | None:
+    """Accesses to two fields of the same records, as ones to whole rows. None if the fields lie apart."""
+    if a.array is b.array or not a.at or not b.at:
+        return a, b
+    (array, row, first, last), (other, other_row, other_first, other_last) = _in_rows(a), _in_rows(b)
+    if array is not other or array in varying:
+        return a, b
+    if _always_below(last, other_first, varying) or _always_below(other_last, first, varying):
+        return None
+    return Access(array, row, a.writes), Access(array, other_row, b.writes)
+
+
 def disjoint(a: Access, b: Access, varying: set[Var]) -> bool:
     """Whether the accesses never meet, for any values of `varying` on either side."""
+    if (pair := _comparable(a, b, varying)) is None:
+        return True
+    a, b = pair
     if a.array is not b.array or a.at is None or b.at is None:
         return False
     return any(
@@ -80,6 +103,9 @@ def crosses_iterations(a: Access, b: Access, counter: Var, varying: set[Var]) ->
 
     `varying` holds the variables that are defined inside the loop, the counter among them.
     """
+    if (pair := _comparable(a, b, varying)) is None:
+        return False
+    a, b = pair
     # A view that is made inside the loop may start elsewhere each time, so its indices say nothing.
     if a.array is not b.array or a.array in varying or a.at is None or b.at is None:
         return True

@@ -93,6 +93,19 @@ def interleaved_stores(loop: Op, varying: set[Var]) -> dict[Op, list[Op]]:
     return found
 
 
+def piecewise_stores(region: Region) -> dict[Op, Value | None]:
+    """Adjacent stores of all the pieces of one number, side by side. The first has the number, and the rest None."""
+    found: dict[Op, Value | None] = {}
+    for k, op in enumerate(region.ops):
+        if op.kind is ops.STORE and (split := producer(op.operands[0], ops.BITCAST)):
+            count = split.operands[0].scalar.dtype.itemsize // split.result.scalar.dtype.itemsize
+            group = region.ops[k : k + count]
+            is_row = count > 1 and [_distance(op, other) for other in group] == list(range(count))
+            if is_row and (whole := ops.BITCAST.joined([other.operands[0] for other in group])) is not None:
+                found |= dict.fromkeys(group) | {op: whole}
+    return found
+
+
 def _distance(store: Op, other: Op) -> int | None:
     """How many elements further on `other` stores, if it is a store to the same array."""
     array = store.operands[1]

@@ -63,6 +63,8 @@ class _Hoister:
     def can_move(self, op: Op, certain: bool) -> bool:
         if isinstance(op.kind, Pure):
             return self.inside.isdisjoint(op.uses())
+        if op.kind is ops.REINTERPRET:  # inside, it would pass for another array in each iteration
+            return self.inside.isdisjoint(op.free_variables())
         if ops.effects_of(op) > Effects.READS or not all(isinstance(result.type, ScalarType) for result in op.results):
             return False
         if not self.inside.isdisjoint(op.free_variables()) or any_alias(read_by([op]), self.written, self.aliases):

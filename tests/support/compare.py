@@ -125,7 +125,13 @@ def assert_same_value(got, want, tolerance=Tolerance.TIGHT, path="value") -> Non
     got, want = np.asarray(got), np.asarray(want)
     _assert_equal("dtype", path, got.dtype, want.dtype)
     _assert_equal("shape", path, got.shape, want.shape)
+    for name in want.dtype.names or ():
+        assert_same_value(got[name], want[name], tolerance, f"{path}[{name!r}]")
+    if want.dtype.names:
+        return
     same = np.asarray(_close(got, want, tolerance) if want.dtype.kind in "fc" else got == want)
+    if want.dtype.kind in "mM":
+        same |= np.isnat(got) & np.isnat(want)
     if not same.all():
         index = tuple(np.argwhere(~same)[0].tolist())
         where = f"{path} at {index} ({np.count_nonzero(~same)} of {same.size} differ)"

@@ -23,13 +23,13 @@ from jitcore.ir.ops.memory import (
     VOLATILE_LOAD,
 )
 from jitcore.ir.ops.routines import ARGSORT, FFT, LINALG, ROUTINE, SORT, TOTAL_ROUTINE, Routine
-from jitcore.ir.ops.scalar import COMPLEX, EXACT, IMAG, LIKELY, MULTIPLY_ADD, REAL, UNDEFINED, WITHIN
+from jitcore.ir.ops.scalar import BITCAST, COMPLEX, EXACT, IMAG, LIKELY, MULTIPLY_ADD, REAL, UNDEFINED, WITHIN
 
 __all__ = [
-    "ALLOC", "ARGSORT", "ASSIGN", "CALL", "CALLERS", "CAST", "CHECK", "COARSE_CLOCK", "COMPLEX", "EXACT", "FFT",
-    "FLUSH", "FOR", "FORALL", "IF", "IMAG", "KERNEL", "KINDS", "LIKELY", "LINALG", "LOAD", "LOOP", "MAP", "MATMUL",
-    "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH", "PUBLISH", "REAL", "RECURSE", "RECURSIVE", "REINTERPRET", "RELEASE",
-    "RETAIN", "RETURN", "ROUTINE", "SEARCH", "SELECT", "SORT", "STORE", "TOTAL_ROUTINE", "UFUNCS", "UNDEFINED", "UNPIN",
-    "VIEW", "VOLATILE_LOAD", "WITHIN", "Access", "Alias", "Call", "Effects", "OpKind", "Routine", "Ufunc", "effects_of",
-    "needs_calling_thread",
+    "ALLOC", "ARGSORT", "ASSIGN", "BITCAST", "CALL", "CALLERS", "CAST", "CHECK", "COARSE_CLOCK", "COMPLEX", "EXACT",
+    "FFT", "FLUSH", "FOR", "FORALL", "IF", "IMAG", "KERNEL", "KINDS", "LIKELY", "LINALG", "LOAD", "LOOP", "MAP",
+    "MATMUL", "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH", "PUBLISH", "REAL", "RECURSE", "RECURSIVE", "REINTERPRET",
+    "RELEASE", "RETAIN", "RETURN", "ROUTINE", "SEARCH", "SELECT", "SORT", "STORE", "TOTAL_ROUTINE", "UFUNCS",
+    "UNDEFINED", "UNPIN", "VIEW", "VOLATILE_LOAD", "WITHIN", "Access", "Alias", "Call", "Effects", "OpKind", "Routine",
+    "Ufunc", "effects_of", "needs_calling_thread",
 ]  # fmt: skip

@@ -131,7 +131,10 @@ class View(OpKind):
 class Reinterpret(OpKind):
     """The same pointer with another type, for the views that no linear index map describes, such as `ravel`."""
 
-    schema = Schema(parts=MARK)  # of complex numbers, as pairs along a new last axis
+    schema = Schema(
+        parts=MARK,  # of complex numbers, as pairs along a new last axis
+        rows=MARK,  # only the last axis is divided otherwise, so an index on the others names the same memory
+    )
     effects = Effects.NONE
     alias = Alias.VIEW
     cost = 0

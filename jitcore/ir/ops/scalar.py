@@ -10,10 +10,10 @@ import numpy as np
 
 from jitcore.ir.analysis.aliasing import Alias
 from jitcore.ir.analysis.ranges import fits_int64
-from jitcore.ir.attributes import Schema, one_of, required
+from jitcore.ir.attributes import INTEGER, Schema, one_of, required
 from jitcore.ir.graph import Op, producer
 from jitcore.ir.ops.base import Effects, OpKind
-from jitcore.ir.ops.elementwise import Ordering, Pure, implied_by
+from jitcore.ir.ops.elementwise import Cast, Ordering, Pure, implied_by
 from jitcore.ir.types import BOOL, ScalarType, scalar_type
 from jitcore.ir.values import INT64, TRUE, Value, Var
 
@@ -44,6 +44,42 @@ class Part(Pure):
     def simplify(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
         whole = producer(operands[0], COMPLEX)
         return whole.operands[self.name == "imag"] if whole else None
+
+
+class Bitcast(Pure):
+    """The bytes of its operands, in the order of memory, as an array of the real type `to`: gives element `part`.
+
+    It joins the pieces of a number that is not aligned, or splits one. Scalar code moves them all at once.
+    """
+
+    schema = Cast.schema.extended(part=required(INTEGER))
+    cost = 0
+
+    def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
+        return scalar_type(attrs["to"])
+
+    def verify(self, op: Op) -> str | None:
+        old, new = op.operands[0].scalar, op.result.scalar
+        total = old.dtype.itemsize * len(op.operands)
+        is_real = {old.kind, new.kind} <= set("iuf") and all(x.type is old for x in op.operands)
+        fits = total in (1, 2, 4, 8) and 0 <= op.attrs["part"] < total // new.dtype.itemsize
+        return None if is_real and fits else "needs real operands of one type, of at most 8 bytes, that hold the part"
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        return np.array(operands).view(attrs["to"])[attrs["part"]]
+
+    def fold(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
+        """A constant does not keep the bits of a NaN, so none is made."""
+        whole = self.joined(operands)
+        return whole if whole is not None and whole.scalar.dtype == attrs["to"] else None
+
+    def joined(self, pieces: Sequence[Value]) -> Value | None:
+        """The value that was split into just these pieces."""
+        splits = [op for k, x in enumerate(pieces) if (op := producer(x, self)) and op.attrs["part"] == k]
+        if len(splits) < len(pieces) or any(op.operands != splits[0].operands[:1] for op in splits):
+            return None
+        (whole,) = splits[0].operands
+        return whole if whole.scalar.dtype.itemsize == sum(x.scalar.dtype.itemsize for x in pieces) else None
 
 
 class MultiplyAdd(Pure):
@@ -126,5 +162,5 @@ def margins_of(condition: Value) -> list[Value]:
 
 COMPLEX, REAL, IMAG = MakeComplex("complex"), Part("real"), Part("imag")
 WITHIN, EXACT, LIKELY = Within("within"), Exact("exact"), Likely("likely")
-MULTIPLY_ADD = MultiplyAdd("multiply_add")
+BITCAST, MULTIPLY_ADD = Bitcast("bitcast"), MultiplyAdd("multiply_add")
 UNDEFINED = Undefined("undefined")

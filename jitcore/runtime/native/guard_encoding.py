@@ -58,6 +58,8 @@ def _leaf_record(leaf: Leaf, word: int, position: int, arena: Arena) -> LeafReco
 
 
 def _alike(dtype: np.dtype[Any]) -> list[np.dtype[Any]]:
+    if dtype.kind in "mM":
+        return [dtype]
     alike = [other for other in DTYPES if (other.kind, other.itemsize) == (dtype.kind, dtype.itemsize)]
     if not alike:
         raise TypeError(f"native code cannot read values of dtype {dtype}")
@@ -241,6 +243,9 @@ class GuardProgram:
 
     def _read(self, path: g.Path, leaf: Leaf, word: int) -> None:
         self.word_count = max(self.word_count, word + leaf.words)
+        if isinstance(leaf, Array | NumpyScalar) and leaf.dtype.kind in "mM":  # all units share one type number
+            self._guard(g.TypeIs(path, np.ndarray if isinstance(leaf, Array) else leaf.dtype.type))
+            self._equals(g.Attribute(g.Attribute(path, "dtype"), "str"), leaf.dtype.str)
         match leaf:
             case Array(dtype, rank):
                 self._emit(Opcode.READ_ARRAY, slot=self._slot(path), word=word, rank=rank, number=_mask(_alike(dtype)))

@@ -210,15 +210,16 @@ class Boxer:
         template = row.box(model)
         self.shown += row.shown
 
-        def column(x: Value) -> Template:
+        def column(x: Value, leaf: abi.Leaf) -> Template:
             if x in columns_of:
-                return self._array(Array(b.view(columns_of[x], [items.count], [0], lambda i: [i]), whole=FALSE))
+                values = Array(b.view(columns_of[x], [items.count], [0], lambda i: [i]), whole=FALSE)
+                return self._array(values, leaf.dtype if isinstance(leaf, abi.NumpyScalar) else None)
             return Apply(
                 operator.mul, [self.apply(sites.make_list, _known_objects()), self.box(number(items.count, int))]
             )
 
         python = tuple(isinstance(leaf, abi.PythonScalar) for leaf in row.leaves)
-        return Apply(sites.make_rows, [Constant(template), Constant(python), *map(column, row.payload)])
+        return Apply(sites.make_rows, [Constant(template), Constant(python), *map(column, row.payload, row.leaves)])
 
     def site(self, template: Template, result_guards: Sequence[guards.Guard] = ()) -> int:
         return current().add_site(self.leaves, template, result_guards)
@@ -233,7 +234,7 @@ def _is_flat(x: Traced) -> bool:
     """Whether it holds only numbers, so that boxing it takes no ops and is harmless even if it holds zeros."""
     if isinstance(x, DictValue | Instance) and x.path is None:
         return _is_flat(tuple(current().inputs.contents(x).values.values()))
-    parts = x.options if isinstance(x, Union) else x
+    parts = x.options if isinstance(x, Union) else x.parts if isinstance(x, Wrapper) else x
     return (
         all(map(_is_flat, parts))
         if isinstance(parts, tuple)

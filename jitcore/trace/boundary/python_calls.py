@@ -59,6 +59,10 @@ class Result:
     def number(self, path: guards.Path, cls: type) -> Scalar:
         return Scalar(self._result(NUMBER_TYPES[cls], self._read(path, boxing.scalar_leaf(cls))), cls)
 
+    def ticks(self, path: guards.Path, dtype: DType) -> Scalar:
+        """Those of a date or a duration."""
+        return Scalar(self._result(I64, self._read(path, abi.NumpyScalar(dtype))), np.int64)
+
     def object(self, path: guards.Path, cls: type) -> Opaque:
         return Opaque(self._result(OBJECT, self._read(path, abi.Object())), cls)
 
@@ -72,9 +76,13 @@ class Result:
         *,
         readonly: bool = False,
     ) -> Array:
-        """The caller vouches for the extents that it gives. A `packed` array must be contiguous in `order`."""
-        rank, element = len(shape), element_type(dtype)
-        word = self._read(path, abi.Array(element.dtype, rank))
+        """The caller vouches for the extents that it gives. A `packed` array must be contiguous in `order`.
+
+        For dates and durations it gives their ticks.
+        """
+        rank, is_date = len(shape), dtype.kind in "mM" and dtype.isnative
+        element = I64 if is_date else element_type(dtype)
+        word = self._read(path, abi.Array(dtype if is_date else element.dtype, rank))
         self.guards.append(guards.Writeable(word, not readonly))
         extents = [self._result(I64, word + 2 + k, EXTENT) if n is None else n for k, n in enumerate(shape)]
         type = dense(element, extents, order)

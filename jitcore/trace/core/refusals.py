@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from jitcore.trace.core.operator_names import SYMBOLS
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Opaque, Traced, class_of
+from jitcore.trace.core.values import Opaque, Symbolic, Traced, class_of
 
 
 def describe(*operands: Traced) -> str:
@@ -20,7 +20,8 @@ def refuse(action: str, *operands: Traced) -> Unsupported:
             return _refuse_array(x.example)
         if isinstance(x, Opaque) and x.cls is int:
             return Unsupported("a Python int that needs more than 64 bits", "use np.uint64 or a float")
-    return Unsupported(f"{action} {describe(*operands)}")
+    names = [getattr(x, "description", describe(x)) if isinstance(x, Symbolic) else describe(x) for x in operands]
+    return Unsupported(f"{action} {' and '.join(names)}")
 
 
 def refuse_operator(name: str, *operands: Traced) -> Unsupported:

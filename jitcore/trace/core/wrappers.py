@@ -83,6 +83,11 @@ class Wrapper(Symbolic):
         raise NotImplementedError
 
     @property
+    def description(self) -> str:
+        """What a refusal calls it."""
+        return repr(self.cls.__name__)
+
+    @property
     def view(self) -> Array | None:
         """The part that is one object exactly when the wrapper is, if there is one."""
         return None
@@ -140,7 +145,8 @@ class Wrapper(Symbolic):
 
     def special_method(self, name: str) -> Callable[..., Traced] | None:
         """The operation above that Python knows by this name, or None if the real class lacks it."""
-        if guards.member_of(self.cls, name) is guards.MISSING:
+        spellings = (name, "__getitem__") if name == "__iter__" else (name,)  # a sequence needs no `__iter__`
+        if all(guards.member_of(self.cls, known) is guards.MISSING for known in spellings):
             return None
         operator = name.strip("_")
         if operator in UNARY:

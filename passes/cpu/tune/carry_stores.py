@@ -11,7 +11,7 @@ from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Value
-from jitcore.passes.analysis.dependence import conflicts, distinct_accesses, provably_in_range
+from jitcore.passes.analysis.dependence import conflicts, disjoint, distinct_accesses, provably_in_range
 from jitcore.passes.analysis.loops import counter, defined_in, has_loops, is_free_of
 from jitcore.passes.options import Options
 
@@ -27,12 +27,12 @@ def carry_stores(function: Function, options: Options) -> Function:
     return _Carrier(chosen).run(function) if chosen else function
 
 
-def _pairs(loop: Op, aliases: Aliases) -> dict[Op, Op]:
-    """Loads, each with the store that wrote its element in the iteration before."""
+def _pairs(loop: Op, aliases: Aliases) -> dict[Op, Value]:
+    """Loads, and the ops that join loaded pieces, each with the value that the iteration before stored there."""
     if not all(isinstance(result.type, ScalarType) for result in loop.results):
         return {}
     i, others = counter(loop), defined_in(loop) - {counter(loop)}
-    stores, pairs, guarded = [op for op in loop.body.ops if op.kind is ops.STORE], {}, False
+    stores, pairs, guarded = [op for op in loop.body.ops if op.kind is ops.STORE], dict[Op, Value](), False
     for position, load in enumerate(loop.body.ops):
         guarded |= bool(ops.effects_of(load) & Effects.RAISES)
         if load.kind is not ops.LOAD or not all(is_free_of(x, others) for x in load.operands):
@@ -41,13 +41,18 @@ def _pairs(loop: Op, aliases: Aliases) -> dict[Op, Op]:
         store = next((op for op in reversed(stores) if op.operands[1:] == following), None)
         if store is not None and loop.body.ops.index(store) > position and (not guarded or provably_in_range(read)):
             between = loop.body.ops[loop.body.ops.index(store) + 1 :] + loop.body.ops[:position]
-            if not conflicts([read], distinct_accesses(between), aliases):
-                pairs[load] = store
+            if all(disjoint(*pair, others | {i}) for pair in conflicts([read], distinct_accesses(between), aliases)):
+                pairs[load] = store.operands[0]
+    stored: dict[Value, Value] = {load.result: value for load, value in pairs.items()}
+    for join in (op for op in loop.body.ops if op.kind is ops.BITCAST and all(x in stored for x in op.operands)):
+        whole = ops.BITCAST.joined([stored[x] for x in join.operands])
+        if whole is not None and whole.type is join.result.type:
+            pairs[join] = whole
     return pairs
 
 
 class _Carrier(Rewriter):
-    def __init__(self, chosen: dict[Op, dict[Op, Op]]) -> None:
+    def __init__(self, chosen: dict[Op, dict[Op, Value]]) -> None:
         super().__init__()
         self.chosen = chosen
         self.held: dict[Op, Value] = {}
@@ -62,11 +67,13 @@ class _Carrier(Rewriter):
         def body(i: Value, *carried: Value) -> list[Value]:
             self.held = dict(zip(pairs, carried[len(initial) :], strict=True))
             yields = self.inline(op.body, [i, *carried[: len(initial)]])
-            return yields + [self.value(store.operands[0]) for store in pairs.values()]
+            return yields + self.values(pairs.values())
 
         def run() -> Sequence[Value]:
             self.mapping[counter(op)] = start
-            results = b.serial(start, stop, body, [*initial, *(self.copy(load)[0] for load in pairs)])
+            self.held = {}
+            self.rewrite(pairs)
+            results = b.serial(start, stop, body, [*initial, *self.values(first.result for first in pairs)])
             b.region.ops[-1].attrs |= op.attrs
             return results[: len(initial)]
 

@@ -74,23 +74,24 @@ ARGUMENTS = {
 }
 
 
-def _parameters(line):
-    return sorted({node.id for node in ast.walk(ast.parse(line)) if isinstance(node, ast.Name)} & ARGUMENTS.keys())
+def _parameters(line, arguments):
+    return sorted({node.id for node in ast.walk(ast.parse(line)) if isinstance(node, ast.Name)} & arguments.keys())
 
 
-def _definition(name, line):
+def _definition(name, line, arguments):
     *statements, last = ast.parse(line).body
     body = [*statements, ast.Return(last.value) if isinstance(last, ast.Expr) else last]
-    return f"def {name}({', '.join(_parameters(line))}):\n" + "".join(f"    {ast.unparse(s)}\n" for s in body)
+    header = f"def {name}({', '.join(_parameters(line, arguments))}):\n"
+    return header + "".join(f"    {ast.unparse(s)}\n" for s in body)
 
 
-def program(line):
+def program(line, arguments=ARGUMENTS):
     """The line as a function whose source can be found, and a builder of its arguments."""
-    file, source = f"<line {next(_numbers)}>", _definition("line", line)
+    file, source = f"<line {next(_numbers)}>", _definition("line", line, arguments)
     namespace = {"np": np, "sliding_window_view": np.lib.stride_tricks.sliding_window_view}
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
     exec(compile(source, file, "exec"), namespace)
-    return namespace["line"], lambda: tuple(ARGUMENTS[name]() for name in _parameters(line))
+    return namespace["line"], lambda: tuple(arguments[name]() for name in _parameters(line, arguments))
 
 
 def compare(line, size_optimizations, tolerance):

@@ -13,6 +13,15 @@ def _where_wraps() -> bool:
     return True
 
 
+def _dates_wrap() -> bool:
+    longest = np.array([2**63 - 1], "m8[s]")
+    try:
+        longest + longest, longest * 2, longest.astype("m8[ms]")
+    except OverflowError:
+        return False
+    return True
+
+
 _INTEGERS, _MASK = np.arange(1), np.ones(1, bool)
 
 # Each of these holds in 2.1, and no longer in 2.5.
@@ -20,3 +29,6 @@ WHERE_WRAPS_INTS = _where_wraps()
 COUNT_IS_PYTHON_INT = not hasattr(np.count_nonzero(_INTEGERS), "dtype")
 ROUND_KEEPS_INTEGER_ARRAY = _INTEGERS.round() is _INTEGERS
 POWER_TAKES_FLOATS_FOR_INTS = (_MASK**2.0).dtype == (_MASK**2).dtype
+
+DATES_WRAP = _dates_wrap()  # where they overflow
+SCALAR_CASTS_KEEP_NAT = bool(np.isnat(np.timedelta64(np.timedelta64("NaT", "s"), "ms")))  # not yet in 2.1

@@ -16,14 +16,16 @@ from numpy.typing import NDArray
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Op
-from jitcore.ir.types import OBJECT
+from jitcore.ir.types import OBJECT, DType
 from jitcore.runtime.calling import abi, error_helpers, guards, site_helpers
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
 from jitcore.trace.boundary import boxing, python_calls
+from jitcore.trace.core.abstract import Operation
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_list
-from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Scalar, Traced, Union, is_integer, is_static
+from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Operand, Scalar, Traced, Union, is_integer, is_static
+from jitcore.trace.core.wrappers import wrappers_in
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.arrays import Shape
 from jitcore.trace.numpy.elementwise import error_modes
@@ -35,6 +37,12 @@ from jitcore.trace.numpy.random import chunked_draws, fused_uniform, scalar_draw
 Keywords = Mapping[str, Traced]
 
 _GLOBAL_ALIASES = {"ranf": "random_sample", "sample": "random_sample"}  # plain functions that use the global state
+
+
+@Operation
+def as_dates(counts: Operand, dtype: DType) -> Traced:
+    """The dates or durations that have these ticks."""
+    raise NotImplementedError
 
 
 def call(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
@@ -128,7 +136,8 @@ class _LibraryCall:
         if signature is None and not writes and not self.is_outside:
             expected.result.guess(error_helpers.form_of(findings.result))
         expected.result.emit(boxer, template, label, writes=writes, views=views, outside=self.is_outside)
-        if signature and _is_pure(op := expected.result.op):
+        has_wrappers = any(wrappers_in([*self.args, *self.keywords.values(), value]))  # a routine sees only their parts
+        if signature and not has_wrappers and _is_pure(op := expected.result.op):
             op.kind = signature.kind
             op.attrs |= {} if op.kind is ops.CALL else {"form": _spelling(plain, boxer.leaves), **signature.attrs}
         if self.name in tables.REAL_OR_COMPLEX:
@@ -252,6 +261,8 @@ class _Expectation:
             return None, None
         if cls in NUMBER_TYPES:
             return self.result.number(path, cls), None
+        if cls in (np.datetime64, np.timedelta64):
+            return as_dates(self.result.ticks(path, example.dtype), example.dtype), None
         if cls in (str, bytes) or cls in RANDOM_OBJECTS:
             self.result.guards.append(guards.TypeIs(path, cls))
             return self.result.object(path, cls), None
@@ -267,4 +278,4 @@ class _Expectation:
         known = next(self.shapes, None)
         shape = known if known is not None and len(known) == example.ndim else [None] * example.ndim
         array = self.result.array(path, example.dtype, shape, order, packed, readonly=not example.flags.writeable)
-        return array, order if packed else None
+        return as_dates(array, example.dtype) if example.dtype.kind in "mM" else array, order if packed else None

@@ -19,8 +19,9 @@ from numpy.typing import NDArray
 from jitcore.ir.graph import Region
 from jitcore.ir.types import I64
 from jitcore.ir.values import Value, Var, const, static
+from jitcore.runtime.calling import sites
 from jitcore.runtime.cuda.device_views import is_device_view
-from jitcore.trace.core.context import current, fail, try_to_fix
+from jitcore.trace.core.context import current, evaluate, try_to_fix
 from jitcore.trace.core.libraries import belongs_to_numpy
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
@@ -203,7 +204,7 @@ class Probe:
             return findings
         error = self._errors[0]
         if all(isinstance(other, TypeError) for other in self._errors):
-            fail(TypeError, str(error))
+            evaluate(sites.throw, error)
         raise Unsupported(f"{self.name} with these arguments ({error})", "check the arguments")
 
     def _at(self, scales: Sequence[Scale]) -> Iterator[Findings]:
