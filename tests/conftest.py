@@ -1,5 +1,6 @@
 """Settings for every test: a cache of the run's own, no silent fallback, and repeatable generated inputs."""
 
+import gc
 import os
 import tempfile
 
@@ -21,3 +22,8 @@ def pytest_configure(config: pytest.Config) -> None:
         cache = tempfile.TemporaryDirectory(prefix="jitcore-tests-")
         config.add_cleanup(cache.cleanup)
         environment.setenv("JITCORE_CACHE_DIR", cache.name)
+
+
+def pytest_collection_finish() -> None:
+    """Spare every full collection the libraries that the tests have imported."""
+    gc.freeze()

@@ -162,8 +162,10 @@ class _Lowered:
         _note_separating_calls(self.scheduled.body)
 
     def _observe(self, name: str, stage: Function) -> None:
-        verify(stage)
-        self.stages.append(PassOutput(name, format_stage(name, stage)))
+        text = format_stage(name, stage)
+        if not self.stages or text != self.stages[-1].ir:
+            verify(stage)
+        self.stages.append(PassOutput(name, text))
         if name == name_loops.__name__:
             self._outlines.update((op.attrs["label"], list(outline(op))) for op in kernels_in(stage.body))
 

@@ -8,6 +8,7 @@ from bench.cases import fields, kernels, programs
 from jitcore.api.jitted import Jitted
 from jitcore.driver.programs import compiler_for
 from jitcore.ir.text.parser import parse_function
+from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import verify
 from jitcore.settings import Settings
 from jitcore.toolchain import target
@@ -82,10 +83,10 @@ def test_a_kernel_uses_the_widest_registers(name):
     assert register in kernel.assembly
 
 
-@pytest.mark.parametrize("name", TARGETS)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_every_case_compiles_for_every_processor(case, name):
-    traced = trace(case.fn, case.arguments(0.02), {}, SizeHistory(enabled=True))
-    compiler = compiler_for(Settings(target=TARGETS[name][0]))
-    code = compiler.assemble(compiler.lower(traced.function)[1])
-    assert int.from_bytes(code[18:20], "little") == ELF_MACHINES[compiler.target.triple.partition("-")[0]]
+def test_every_case_compiles_for_every_processor(case):
+    traced = format_function(trace(case.fn, case.arguments(0.02), {}, SizeHistory(enabled=True)).function)
+    for machine, _ in TARGETS.values():
+        compiler = compiler_for(Settings(target=machine))
+        code = compiler.assemble(compiler.lower(parse_function(traced))[1])
+        assert int.from_bytes(code[18:20], "little") == ELF_MACHINES[machine.triple.partition("-")[0]]

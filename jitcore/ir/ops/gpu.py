@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import threading
 from collections.abc import Sequence
@@ -30,7 +31,7 @@ ATOMIC_COMBINERS = ("add", "maximum", "minimum", "bitwise_and", "bitwise_or", "b
 
 
 class _Block:
-    """One block in the interpreter. Each of its threads is a Python thread, which runs until it has to wait."""
+    """One block in the interpreter. Each of its threads is a Python thread, and one runs until it has to wait."""
 
     running = threading.local()  # `block` and `thread`
 
@@ -38,16 +39,32 @@ class _Block:
         self.shared: dict[Op, Any] = {}
         self.offered: list[Any] = [None] * threads
         self.errors: dict[int, Exception] = {}
-        self._barriers: dict[tuple[int, int], threading.Barrier] = {}
+        self._ready = collections.deque(range(threads))
+        self._waiting: dict[tuple[int, int], list[int]] = {}  # by the width and the number of their group
+        self._gates = [threading.Lock() for _ in range(threads)]  # each is open only to let its thread go on
+        for gate in self._gates:
+            gate.acquire()
 
     def wait(self, thread: int, width: int) -> None:
-        key = width, thread // width
-        barrier = self._barriers.get(key) or self._barriers.setdefault(key, threading.Barrier(width))
+        group = self._waiting.setdefault((width, thread // width), [])
+        group.append(thread)
+        if len(group) == width:
+            self._ready += self._waiting.pop((width, thread // width))
+        self.switch()
+        self._gates[thread].acquire()
         if self.errors:
-            barrier.abort()
-        barrier.wait()
+            raise threading.BrokenBarrierError
+
+    def switch(self) -> None:
+        """Let the next thread run. Those that wait for one that has ended are woken to an error."""
+        if not self._ready and self._waiting:
+            self._ready += self._waiting.popitem()[1]
+            self.errors = self.errors or {0: RuntimeError("some threads of a group never reach its barrier")}
+        if self._ready:
+            self._gates[self._ready.popleft()].release()
 
     def run(self, machine: Machine, launch: Op, number: int, thread: int) -> None:
+        self._gates[thread].acquire()
         self.running.block, self.running.thread = self, thread
         own = copy.copy(machine)
         own.values = dict(machine.values)
@@ -58,8 +75,8 @@ class _Block:
             pass  # another thread has the error
         except Exception as error:
             self.errors[thread] = error
-            for barrier in list(self._barriers.values()):
-                barrier.abort()
+        finally:
+            self.switch()
 
 
 class Launch(OpKind):
@@ -77,6 +94,7 @@ class Launch(OpKind):
         waits = any(inner.kind in (BARRIER, SHUFFLE) for inner in op.walk())
         for number in range(operands[0]):
             block = _Block(len(threads))
+            block.switch()
             if waits:
                 workers = [threading.Thread(target=block.run, args=(machine, op, number, k)) for k in threads]
                 for worker in workers:

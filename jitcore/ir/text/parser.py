@@ -46,8 +46,8 @@ def parse_function(text: str, file: str = "<ir>") -> Function:
 class _Parser:
     def __init__(self, text: str, file: str) -> None:
         self.file = file
-        self.tokens = [*_TOKEN.findall(text), ""]
-        self.position = 0
+        self.tokens: list[str] = [*_TOKEN.findall(text), ""]
+        self.position, self.token = 0, self.tokens[0]
         self.line = 1
         self.depth = 0
         self.variables: dict[str, Var] = {}
@@ -57,15 +57,12 @@ class _Parser:
     def fail(self, what: str) -> NoReturn:
         raise ParseError(f"{self.file}:{self.line}: {what}")
 
-    @property
-    def token(self) -> str:
-        return str(self.tokens[self.position])
-
     def take(self) -> str:
         token = self.token
         if not token:
             self.fail("unexpected end of the text")
         self.position += 1
+        self.token = self.tokens[self.position]
         self.line += token == "\n"
         return token
 
@@ -111,7 +108,9 @@ class _Parser:
     def string(self) -> str:
         if not self.token.startswith('"'):
             self.fail(f"expected a string, found {self.token!r}")
-        return str(json.loads(self.take()))
+        text = self.take()
+        is_plain = len(text) > 1 and text[-1] == '"' and "\\" not in text and text.isprintable()
+        return text[1:-1] if is_plain else str(json.loads(text))
 
     def literal(self) -> Any:
         if self.token != "[":

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.ir.location import Origin
+from jitcore.ir.location import Location, Origin
 from jitcore.ir.types import BOOL, I64, ArrayType, Type
 from jitcore.ir.values import Const, Index, Value, Var, dense
 
@@ -40,12 +41,16 @@ def op_lines(function: Function) -> dict[Op, int]:
     return printer.starts
 
 
-def _literal(value: Any) -> str:
-    return json.dumps(value, separators=(", ", ": "))  # the user's names and paths stay inside a string
+_literal = json.JSONEncoder().encode  # the user's names and paths stay inside a string
 
 
 def _real(value: float) -> str:
     return "-nan" if math.isnan(value) and math.copysign(1, value) < 0 else repr(value)
+
+
+@functools.lru_cache(maxsize=4096)  # many ops share one, from pass to pass
+def _location(location: Location) -> str:
+    return f" loc({', '.join(map(_origin, location))})"
 
 
 def _origin(origin: Origin) -> str:
@@ -71,7 +76,7 @@ class _Printer:
         return "\n".join([*self.lines, "}\n"])
 
     def name(self, variable: Var) -> str:
-        return self.names.setdefault(variable, f"%{len(self.names)}")
+        return self.names.get(variable) or self.names.setdefault(variable, f"%{len(self.names)}")
 
     def value(self, value: Value) -> str:
         if isinstance(value, Var):
@@ -98,11 +103,13 @@ class _Printer:
         return text
 
     def definitions(self, variables: list[Var]) -> str:
-        names = [self.name(variable) for variable in variables]
-        return ", ".join(
-            f"{name}: {self.type(v.type)}" + (f" in {list(v.declared)}" if v.declared else "")
-            for name, v in zip(names, variables, strict=True)
-        )
+        for variable in variables:  # before any type, which may name a later one
+            self.name(variable)
+        return ", ".join(map(self.definition, variables))
+
+    def definition(self, variable: Var) -> str:
+        text = f"{self.names[variable]}: {self.type(variable.type)}"
+        return f"{text} in {list(variable.declared)}" if variable.declared else text
 
     @staticmethod
     def attributes(attrs: dict[str, Any]) -> str:
@@ -119,7 +126,7 @@ class _Printer:
         line = indent + (f"{self.definitions(op.results)} = " if op.results else "")
         line += f"{op.kind.name} {self.values(op.operands)}".rstrip() + self.attributes(op.attrs)
         if self.locations:
-            line += f" loc({', '.join(map(_origin, op.loc))})"
+            line += _location(op.loc)
         for region in op.regions:
             self.lines.append(line + (f" |{self.definitions(region.args)}| {{" if region.args else " {"))
             self.region(region, indent + "  ")
