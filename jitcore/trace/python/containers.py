@@ -28,6 +28,7 @@ from jitcore.trace.core.values import (
     class_of,
     is_integer,
     is_number,
+    is_operand,
     is_static,
     number,
     value_of,
@@ -128,7 +129,8 @@ def pick(values: Sequence[Traced], index: Value) -> Traced:
         middle = (low + high) // 2
         if high - low == 1:
             return values[low]
-        return flow.branch(b.apply("less", index, middle), lambda: among(low, middle), lambda: among(middle, high))
+        with current().repeating(2):
+            return flow.branch(b.apply("less", index, middle), lambda: among(low, middle), lambda: among(middle, high))
 
     return among(0, len(values))
 
@@ -269,8 +271,8 @@ def _repeat(sequence: Traced, times: Integer) -> Traced:
         iteration.for_each(abstract.call(range, [times], {}), lambda _: extend(result, sequence))
         return result
     b, items = builder(), iteration.unpack(sequence)
-    numbers = isinstance(sequence, ListValue) and len(items) == 1 and (is_number(items[0]) or items[0] is None)
-    if numbers and (isinstance(times, Scalar) or times > _SHORT_REPEAT):
+    is_one_value = len(items) == 1 and (is_operand(items[0]) or items[0] is None)
+    if isinstance(sequence, ListValue) and is_one_value and (isinstance(times, Scalar) or times > _SHORT_REPEAT):
         count = b.apply("maximum", arrays.as_index(times), 0)
         require(b.apply("less", count, 2**47), MemoryError, "")
         return ListValue(growable.generate(growable.element_join_type(items), count, lambda i: items[0]))

@@ -45,6 +45,16 @@ def test_symmetric_weights_give_scipys_bits(weights):
     same(lambda x, w: ndimage.correlate1d(x, w), IMAGE.astype("f4"), np.array(weights), tolerance=Tolerance.EXACT)
 
 
+@pytest.mark.parametrize("structure", [None, [[1, 0, 2], [0, 0, 1]], [[0]]])
+@pytest.mark.parametrize("border", [0, 1])
+def test_erosion_and_dilation(structure, border):
+    def both(x):
+        return [f(x, structure, border_value=border) for f in (ndimage.binary_erosion, ndimage.binary_dilation)]
+
+    same(both, np.maximum(IMAGE + 0.5, 0).T)
+    same(both, IMAGE > 0.8)
+
+
 def test_a_nan_spoils_the_rest_of_a_running_mean():
     same(lambda x: ndimage.uniform_filter1d(x, 2), np.array([1, np.nan, 3, 4, 5]), tolerance=Tolerance.EXACT)
 

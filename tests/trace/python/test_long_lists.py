@@ -195,3 +195,12 @@ def test_gradients():
 def test_an_archive(tmp_path):
     jitcore.save(relax, tmp_path / "relax.jit", edges(LONG))
     assert np.array_equal(jitcore.load(tmp_path / "relax.jit")(edges(LONG)), relax(edges(LONG)))
+
+
+def test_a_list_that_repeats_one_array_is_not_unrolled():
+    def apply_each(x, step):
+        for matrix in [step] * 5000:
+            x = matrix @ x
+        return x, [step] * 20
+
+    assert_matches(apply_each, np.ones(2), np.array([[0.6, 0.4], [0.4, 0.6]]))

@@ -1,6 +1,6 @@
-"""The linear filters of `scipy.ndimage`, which its Gaussian, Sobel and Laplace filters are written in terms of.
+"""The filters of `scipy.ndimage` that the others, such as Gauss's, Sobel's and a binary opening, are written with.
 
-They add in SciPy's order, in float64, so that a flat patch has a derivative of exactly zero.
+The linear ones add in SciPy's order, in float64, so that a flat patch has a derivative of exactly zero.
 """
 
 from __future__ import annotations
@@ -11,15 +11,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jitcore.ir.types import F64
-from jitcore.ir.values import ZERO, Value, const
+from jitcore.ir.types import BOOL, F64, ScalarType
+from jitcore.ir.values import FALSE, ZERO, Value, const
 from jitcore.trace.core.context import builder, require, try_to_fix
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Scalar, Traced, is_integer, number
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.core.index_helpers import inserted, replaced, within
-from jitcore.trace.numpy.core.options import as_choice
+from jitcore.trace.numpy.core.index_helpers import either, inserted, replaced, within
+from jitcore.trace.numpy.core.options import as_choice, as_flag, as_int
 from jitcore.trace.numpy.shape import roll_pad_diff, shapes
+
+Margins = dict[int, tuple[Value, Value]]  # by axis
 
 _PAD_MODES = {"constant": "constant", "mirror": "reflect", "nearest": "edge", "reflect": "symmetric", "wrap": "wrap"}
 _NEGLIGIBLE = sys.float_info.epsilon  # SciPy ignores a weight, or a difference between two, up to this size
@@ -49,16 +51,16 @@ def _margins(size: Value, origin: Value) -> tuple[Value, Value]:
     return before, size - 1 - before
 
 
-def _extended(x: Array, margins: dict[int, tuple[Value, Value]], mode: Traced, cval: Traced) -> Array:
-    """A copy in float64, in which each element's window starts at its own index."""
+def _extended(x: Array, margins: Margins, mode: Traced, cval: Traced, type: ScalarType = F64) -> Array:
+    """A copy of this type, in which each element's window starts at its own index."""
     b, mode = builder(), _PAD_MODES[as_choice(mode, "mode", _PAD_MODES)]
     widths = [
         [b.select(b.apply("greater", n, 0), width, 0) for width in margins.get(axis, (ZERO, ZERO))]
         for axis, n in enumerate(x.extents)
     ]
-    constant = {"constant_values": number(arrays.convert(arrays.scalar(cval), F64))} if mode == "constant" else {}
+    constant = {"constant_values": number(arrays.convert(arrays.scalar(cval), type))} if mode == "constant" else {}
     pairs = [[number(width, int) for width in pair] for pair in widths]
-    return roll_pad_diff.pad(arrays.copy(x, F64.dtype, range(x.ndim)), pairs, mode, **constant)
+    return roll_pad_diff.pad(arrays.copy(x, type.dtype, range(x.ndim)), pairs, mode, **constant)
 
 
 def _along(axis: Traced, rank: int, run: Callable[[int], None]) -> None:
@@ -143,6 +145,19 @@ def _paired(taps: Array, half: Value, is_odd: Value) -> list[Array]:
     return [arrays.generate(F64.dtype, [half], factor) for factor in factors]
 
 
+def _window(x: Array, taps: Array, origin: Traced, axes: Traced, is_reversed: bool) -> tuple[Array, Margins]:
+    """The taps in the order in which they meet the elements."""
+    given = [origin] * x.ndim if is_integer(origin) else arrays.as_sequence(origin)
+    if axes is not None or not taps.ndim == x.ndim == len(given):
+        raise Unsupported("a filter along some of the axes")
+    origins = [arrays.as_index(shift) for shift in given]
+    _require_weights(arrays.size_of(taps))
+    if is_reversed:
+        taps = arrays.asarray(shapes.flip(taps))
+        origins = [builder().apply("remainder", n, 2) - 1 - k for n, k in zip(taps.extents, origins, strict=True)]
+    return taps, dict(enumerate(map(_margins, taps.extents, origins)))
+
+
 def _correlate(
     is_convolution: bool,
     input: Traced,
@@ -155,15 +170,8 @@ def _correlate(
     axes: Traced = None,
 ) -> Array:
     b, x, taps = builder(), _real(input), arrays.asarray(_real(weights), F64.dtype)
-    given = [origin] * x.ndim if is_integer(origin) else arrays.as_sequence(origin)
-    if axes is not None or not taps.ndim == x.ndim == len(given):
-        raise Unsupported("a filter along some of the axes")
-    target, origins = _destination(x, output), [arrays.as_index(shift) for shift in given]
-    _require_weights(arrays.size_of(taps))
-    if is_convolution:
-        taps = arrays.asarray(shapes.flip(taps))
-        origins = [b.apply("remainder", n, 2) - 1 - shift for n, shift in zip(taps.extents, origins, strict=True)]
-    padded = _extended(x, dict(enumerate(map(_margins, taps.extents, origins))), mode, cval)
+    target, (taps, margins) = _destination(x, output), _window(x, taps, origin, axes, is_convolution)
+    padded = _extended(x, margins, mode, cval)
 
     def element(*at: Value) -> Value:
         def add(*state: Value) -> list[Value]:
@@ -215,7 +223,44 @@ def _uniform_filter1d(
     return target
 
 
+def _morphology(
+    is_dilation: bool, input: Traced, structure: Traced = None, iterations: Traced = 1, *, border_value: Traced = 0
+) -> Array:
+    """An erosion asks whether all the neighbours are set, and a dilation whether any is."""
+    b, x = builder(), _real(input)
+    if as_int(iterations, "iterations") != 1:
+        raise Unsupported("a repeated erosion or dilation")
+    neighbours = _cross(x.ndim) if structure is None else arrays.asarray(_real(structure), BOOL.dtype)
+    neighbours, margins = _window(x, neighbours, 0, None, is_dilation)
+    padded, wanted = (
+        _extended(x, margins, "constant", as_flag(border_value, "border_value"), BOOL),
+        const(is_dilation, BOOL),
+    )
+
+    def element(*at: Value) -> Value:
+        def look(*state: Value) -> list[Value]:
+            *offset, found = state
+            is_set = arrays.load(padded, [i + j for i, j in zip(at, offset, strict=True)])
+            return [either(found, b.all([arrays.load(neighbours, offset), b.apply("equal", is_set, wanted)]))]
+
+        return b.apply("equal", b.serial_nest(neighbours.extents, look, [FALSE])[0], wanted)
+
+    return arrays.generate(BOOL.dtype, x.extents, element)
+
+
+def _cross(rank: int) -> Array:
+    """An element and its nearest neighbours along each axis."""
+    b = builder()
+
+    def element(*at: Value) -> Value:
+        return b.apply("less_equal", sum((b.apply("absolute", i - 1) for i in at), ZERO), 1)
+
+    return arrays.generate(BOOL.dtype, [const(3)] * rank, element)
+
+
 _HANDLERS: dict[str, Callable[..., Traced]] = {
+    "binary_dilation": functools.partial(_morphology, True),
+    "binary_erosion": functools.partial(_morphology, False),
     "convolve": functools.partial(_correlate, True),
     "correlate": functools.partial(_correlate, False),
     "correlate1d": _correlate1d,
