@@ -37,6 +37,20 @@ class Thrifty(Adapter):
     """Refuses what takes too long to compile, and loops that Python runs faster."""
 
     def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
-        traced = tracer.trace(self.function, args, keywords, sizes, budget=Budget(EFFORT))
+        traced = self.trace_within(Budget(EFFORT), self.function, args, keywords, sizes)
         cost_model.estimate(traced)
         return traced
+
+    def trace_within(
+        self,
+        budget: Budget,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        keywords: Mapping[str, Any],
+        sizes: SizeHistory,
+    ) -> tracer.TraceResult:
+        try:
+            return tracer.trace(function, args, keywords, sizes, budget=budget)
+        except tracer.Refused as refused:
+            refused.reason.effort, refused.reason.own_effort = budget.spent, budget.spent_on_statement
+            raise

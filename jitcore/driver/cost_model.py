@@ -18,12 +18,12 @@ STATEMENT = 30
 ARRAY_OP = 700
 ELEMENT = 0.5  # of an array that is fused away
 # Nanoseconds that compiled code adds:
-ENTRY = 900  # to a region, and back
-GUARD = 10
+ENTRY = 1500  # to a region, and back
+GUARD = 12
 PYTHON_CALL = 700
-SIDE_EXIT = 3000  # and the entry that follows it
 
 UNKNOWN_COUNT = 200  # of iterations or elements
+FEW = 2  # iterations, where a wrong guess would be paid for again and again
 
 _WHOLE_ARRAYS = (ops.MAP, ops.ASSIGN, ops.FORALL, ops.MATMUL, ops.NONZERO, ops.SEARCH)
 
@@ -32,26 +32,28 @@ _WHOLE_ARRAYS = (ops.MAP, ops.ASSIGN, ops.FORALL, ops.MATMUL, ops.NONZERO, ops.S
 class Estimate:
     gain: float
     per_iteration: float  # of the first loop
+    overhead: float = 0  # of each call
 
 
-def estimate(traced: TraceResult) -> Estimate:
+def estimate(traced: TraceResult, unknown_count: int = UNKNOWN_COUNT) -> Estimate:
     """Raises `Refused` if a loop spends more on calls to Python than its other work saves."""
-    model = _Model(traced)
+    model = _Model(traced, unknown_count)
     gain = model.gain(traced.function.body, certain=True) + STATEMENT * traced.statements
     unfused = ELEMENT * model.largest  # one pass over the data remains
-    return Estimate(gain - unfused - ENTRY - GUARD * len(traced.guards), model.per_iteration or 0)
+    overhead = ENTRY + GUARD * len(traced.guards)
+    return Estimate(gain - unfused - overhead, model.per_iteration or 0, overhead)
 
 
 class _Model:
-    def __init__(self, traced: TraceResult) -> None:
-        self.traced, self.largest = traced, 0
+    def __init__(self, traced: TraceResult, unknown_count: int) -> None:
+        self.traced, self.unknown_count, self.largest = traced, unknown_count, 0
         self.per_iteration: float | None = None
         examples = zip(traced.function.body.args, traced.examples, strict=True)
         self.examples: dict[Var, Value] = {x: const(example) for x, example in examples if type(example) is int}
 
-    def count(self, value: Value) -> int:
+    def count(self, value: Value, unknown: int = UNKNOWN_COUNT) -> int:
         known = static(value.substitute(self.examples))
-        return UNKNOWN_COUNT if known is None else max(known, 0)
+        return unknown if known is None else max(known, 0)
 
     def gain(self, region: Region, *, certain: bool) -> float:
         """Ops with one origin are one operation of the user's. A call under a condition is taken to be rare."""
@@ -88,7 +90,7 @@ class _Model:
         each = SCALAR_OP + self.gain(op.body, certain=True)
         self.per_iteration = each if is_first else self.per_iteration
         never_repeats = any(x.kind is ops.RETURN for x in op.body.ops) or op.body.yields[-1:] == [FALSE]
-        trips = [self.count(n) for _, n in op.kind.trip_counts(op)] or [UNKNOWN_COUNT]
+        trips = [self.count(n, self.unknown_count) for _, n in op.kind.trip_counts(op)] or [self.unknown_count]
         if each < 0 and not never_repeats:
             reason = Unsupported("a call to Python in each iteration of a loop that does little else", "use numbers")
             reason.origin = next((x.loc[0] for x in op.walk() if isinstance(x.kind, ops.Call)), op.loc[0])

@@ -15,6 +15,7 @@ from jitcore.driver.mixed.outline import Outline
 from jitcore.runtime.calling import frame_cells, tracebacks
 from jitcore.trace.source import rewritten, syntax
 from jitcore.trace.source.definitions import Definition, definition_of
+from jitcore.utils import locks
 
 # A function that names one of these may look at its own frame, where it would find the driver's variables.
 _INTROSPECTION = {"locals", "eval", "exec", "breakpoint", "_getframe", "currentframe", "f_locals", "set_trace"}
@@ -56,10 +57,40 @@ class DriverCode:
 
     def function(self, original: types.FunctionType, cells: Mapping[str, types.CellType]) -> types.FunctionType:
         """The driver of this function. `cells` hold its sites."""
-        driver = rewritten.function_like(self.code, original, {**_HELPER_CELLS, **cells})
-        driver.__defaults__, driver.__kwdefaults__ = original.__defaults__, original.__kwdefaults__
-        driver.__qualname__ = original.__qualname__
-        return driver
+        return _with_defaults(self.code, original, {**_HELPER_CELLS, **cells})
+
+    def twin(self, original: types.FunctionType, jitted: object) -> types.FunctionType | None:
+        """If `jitted` is this function's: the plain function, in which a call to that is a call to itself."""
+        if not hasattr(type(jitted), "_jitcore_wraps") or getattr(jitted, "__wrapped__", None) is not original:
+            return None
+        cells = {".jitted": types.CellType(jitted), ".twin": types.CellType()}
+        twin = cells[".twin"].cell_contents = _with_defaults(self._twin_code, original, cells)
+        return twin
+
+    @locks.cached_property
+    def _twin_code(self) -> types.CodeType:
+        definition = self.outline.definition
+
+        def redirect(node: ast.AST) -> Any:
+            if isinstance(node, ast.Global | ast.Nonlocal):
+                return ast.copy_location(ast.Pass(), node)
+            node = node if isinstance(node, ast.FunctionDef | ast.Lambda) else syntax.rebuilt(node, redirect)
+            if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == definition.name:
+                node.func = syntax.expression("_twin if NAME is _jitted else NAME", node.func, NAME=node.func)
+            return node
+
+        body = [redirect(statement.node) for statement in self.outline.body]
+        parameters = _bare(definition.node.args)
+        return rewritten.compile_like(definition, self.original, parameters, body, [".jitted", ".twin"])
+
+
+def _with_defaults(
+    code: types.CodeType, original: types.FunctionType, cells: Mapping[str, types.CellType]
+) -> types.FunctionType:
+    made = rewritten.function_like(code, original, cells)
+    made.__defaults__, made.__kwdefaults__ = original.__defaults__, original.__kwdefaults__
+    made.__qualname__ = original.__qualname__
+    return made
 
 
 def driver_code(function: types.FunctionType) -> DriverCode | None:

@@ -17,6 +17,7 @@ from jitcore.passes.options import Options
 from jitcore.runtime.calling import abi, guards, tracebacks
 from jitcore.runtime.calling.guards import Argument, Attribute, Guard, Known
 from jitcore.settings import Settings
+from jitcore.trace.boundary.exits import CannotHandOver
 
 MAX_REFUSALS = 4  # that are told apart by all that the tracer had read. Later ones go by the arguments' types.
 MAX_GUARDS = 200  # of one refusal
@@ -26,7 +27,7 @@ GROWTH = 8  # of an axis, after which a plan for small arrays is reconsidered
 class Mixed(Fallback):
     def __init__(self, function: Callable[..., Any], settings: Settings, programs: Programs) -> None:
         super().__init__(function, Warner(function, settings.strict))
-        # A schedule names the kernels of the whole function.
+        self._has_schedule = settings.options.schedule != Options().schedule  # it names the whole function's kernels
         self._settings = dataclasses.replace(
             settings, options=dataclasses.replace(settings.options, schedule=Options().schedule)
         )
@@ -40,19 +41,19 @@ class Mixed(Fallback):
             return None
         key = code, declined.origin, tuple(map(type, values)), scopes.holds_large_array([*values, self.plain])
         if key not in self.plans:
-            plan = self.plans[key] = Plan(Family(self._settings, self._programs, self.warner), function, code, None)
-            if (
-                declined.reason
-                and declined.origin
-                and (found := code.outline.statement_at(next(declined.origin.stack())))
-            ):
-                plan.obstacles[found] = declined.reason
+            family, reason = Family(self._settings, self._programs, self.warner), declined.reason
+            plan = self.plans[key] = Plan(family, function, code, None, 1)
+            if reason is not None:
+                family.left -= reason.effort
+                found = reason.origin and code.outline.statement_at(next(reason.origin.stack()))
+                if found and not isinstance(reason, CannotHandOver):  # there, an earlier statement is the cause
+                    plan.obstacles[found] = reason
         return self.plans[key]
 
     def for_kind(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Callable[..., Any]:
         if (plan := self.plan_for(declined, args, keywords)) is None:
             return super().for_kind(declined, args, keywords)
-        if declined.__cause__ is not None:
+        if declined.__cause__ is not None or self._has_schedule:
             self.warner.warn(declined, "in part ")
         self._refusals += 1
         function, values = _function_in(self.plain), [*args, *keywords.values()]
@@ -70,11 +71,20 @@ class Mixed(Fallback):
                 raise
             finally:
                 is_useful = plan.is_fruitful() or bool(plan.unseen())
-                serve.__setstate__((driver if is_useful else self.plain, (), {}, None))  # type: ignore[attr-defined]
+                serve.__setstate__((driver if is_useful else self._plain_for(plan), (), {}, None))  # type: ignore[attr-defined]
                 self._warn_of_losses(plan, declined, is_useful)
 
         serve = functools.partial(first_call)  # it can be pointed elsewhere, and forwards without a frame of its own
         return serve
+
+    def _plain_for(self, plan: Plan) -> Callable[..., Any]:
+        """A recursive function would otherwise pass through its dispatcher at each level."""
+        function = _function_in(self.plain)
+        name = plan.outline.definition.name
+        named = [*scopes.values(function, [name]), function.__globals__.get(name)][0]
+        is_recursive = any(name in statement.names for statement in plan.outline.body)
+        twin = plan.code.twin(function, named) if is_recursive else None
+        return self.plain if twin is None else _with_function(self.plain, twin)
 
     def _warn_of_losses(self, plan: Plan, declined: Declined, is_useful: bool) -> None:
         if not is_useful:

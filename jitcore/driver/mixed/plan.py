@@ -7,7 +7,9 @@ import dis
 import functools
 import sys
 import types
-from collections.abc import Callable, Hashable
+import weakref
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
@@ -18,44 +20,51 @@ from jitcore.driver.mixed import scopes
 from jitcore.driver.mixed.driver_code import DriverCode, driver_code
 from jitcore.driver.mixed.driver_source import Kind, Site
 from jitcore.driver.mixed.outline import Statement, covers
-from jitcore.driver.mixed.region import BackToDriver, RegionAdapter
+from jitcore.driver.mixed.region import DEAR, OFTEN, BackToDriver, Metered, RegionAdapter
 from jitcore.driver.mixed.region_source import RegionSource
 from jitcore.driver.programs import Programs
 from jitcore.ir.text.printer import format_function
 from jitcore.runtime.calling.frame_cells import GO_ON
 from jitcore.settings import Settings
 from jitcore.trace import tracer
+from jitcore.trace.core.budget import EFFORT, Budget
 from jitcore.trace.core.libraries import belongs_to_numpy
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.slots import now
 
-OFTEN = 32  # runs of a statement in one call, from which small arrays and numbers are worth a look
 MIN_GAIN = 50_000  # nanoseconds in one call, for which a callee's region is compiled
-BUDGET = 40_000  # of work on the callees of one function, in IR values that are traced or compiled
+COMPILING = 8  # work for each op, as a budget counts it
 PATIENCE = 8  # iterations or calls that lead to no region, before their sites are closed
-CREDIT = 256  # side exits that a loop may take before its iterations have paid for them
 
 TOO_LITTLE = Unsupported("too little work to repay a call to compiled code", "")
 
 
 @dataclass
 class Family:
-    """What the plans for one kind of call to a jitted function share: its own, and those of its callees."""
+    """What the plans for one kind of call to a jitted function share: its own, and those of its callees.
+
+    Each trace may take half of the work that is `left`, and always a little. Callees are passed over once in debt.
+    """
 
     settings: Settings
     programs: Programs
     warner: Warner
+    left: int = 2 * EFFORT
     callees: dict[Hashable, Plan] = field(default_factory=dict)
     traces: list[str] = field(default_factory=list)  # of the compiled regions, as text, for `explain`
-    spent: int = 0
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self.left < -EFFORT
 
 
 class Plan:
     """`repeats` is about how often the function runs in one call from the user."""
 
-    def __init__(self, family: Family, function: types.FunctionType, code: DriverCode, repeats: int | None) -> None:
+    def __init__(
+        self, family: Family, function: types.FunctionType, code: DriverCode, caller: Plan | None, repeats: int
+    ) -> None:
         self.family, self.code, self.outline = family, code, code.outline
-        self.is_root, self.repeats = repeats is None, repeats or 1
+        self.caller, self.is_root, self.repeats = caller, caller is None, repeats
         self.obstacles: dict[Statement, Unsupported] = {}  # that ended a region
         self.interpreted: dict[Statement, Unsupported] = {}  # that the driver has been left to run
         self.slow_loops: list[Statement] = []  # long ones, with nothing compiled in them
@@ -69,6 +78,7 @@ class Plan:
         self._sites: list[Callable[..., Any]] = [
             functools.partial(first.get(site.kind, self._enter), k) for k, site in enumerate(code.sites)
         ]
+        self._swapped: tuple[Callable[[], object], types.FunctionType] | None = None  # the last callee, and its driver
         self._cells = {".open": types.CellType(self._open), ".sites": types.CellType(self._sites)}
 
     def driver(self, function: types.FunctionType) -> types.FunctionType:
@@ -106,39 +116,46 @@ class Plan:
         """The first visit to a site for a region."""
         site, family = self.code.sites[k], self.family
         self.visited.add(site.statement)
-        self._repeats = self._repetitions(site, scope)
-        if not self.is_root and not self._may_hold_work(site, scope):
+        repeats = self._repetitions(site, scope)
+        if not self.is_root and not self._may_hold_work(site, scope, repeats):
             self._open[k] = False
             return GO_ON
-        adapter = RegionAdapter(self._function, self, site)
+        adapter = RegionAdapter(self._function, self, site, repeats)
 
         def declined() -> None:
             self._open[k] = self._open[k] and adapter.estimate is not None
 
         dispatcher = Dispatcher(adapter, family.settings, family.programs, BackToDriver(family.warner, declined))
-        enter, start = dispatcher.entry.call, now()
-        self._sites[k] = _Metered(enter, adapter, self._open, k) if site.kind is Kind.HEAD else enter
         dispatcher.prepare(scope)
-        family.spent += 0 if self.is_root else now() - start
-        if not adapter.has_side_exits:
-            self._sites[k] = enter
+        enter, close = dispatcher.entry.call, functools.partial(self._open.__setitem__, k, False)
+        self._sites[k] = Metered(enter, adapter, close) if adapter.counts else enter
         return self._sites[k](scope)
 
-    def _may_hold_work(self, site: Site, scope: types.FunctionType) -> bool:
+    def _may_hold_work(self, site: Site, scope: types.FunctionType, repeats: int) -> bool:
         statements = site.statement.onward if site.node is None else [site.statement]
-        if self.family.spent > BUDGET:
+        if self.family.is_exhausted:
             return False
-        if self._repeats >= OFTEN or any(statement.repeats for statement in statements):
+        if repeats >= OFTEN or any(statement.repeats for statement in statements):
             return True
         return scopes.holds_large_array(scopes.values(scope, {name for x in statements for name in x.names}))
 
-    def judge(self, source: RegionSource, traced: tracer.TraceResult, estimate: cost_model.Estimate) -> bool:
-        site = source.site
-        self.visited.update(inner for statement in source.covered for inner in statement.walk())
-        if estimate.gain > 0 and (self.is_root or estimate.gain * self._repeats >= MIN_GAIN):
+    @contextmanager
+    def budget(self) -> Iterator[Budget]:
+        budget = Budget(max(self.family.left // 2, DEAR))
+        try:
+            yield budget
+        finally:
+            self.family.left -= budget.spent
+
+    def judge(self, source: RegionSource, traced: tracer.TraceResult, gain: float) -> bool:
+        site, inside = source.site, {inner for statement in source.covered for inner in statement.walk()}
+        self.visited |= inside
+        if gain > (0 if self.is_root else MIN_GAIN):
             self._fruitful.append(site.statement)
             self.family.traces.append(format_function(traced.function))
-            for statement in self.obstacles.keys() & source.exits:
+            self.family.left -= COMPILING * sum(1 for _ in traced.function.body.walk())
+            self.interpreted = {x: why for x, why in self.interpreted.items() if x in source.exits or x not in inside}
+            for statement in self.obstacles.keys() & source.exits - set(self._fruitful):
                 self.interpreted.setdefault(statement, self.obstacles[statement])
             return True
         # A part of these statements gains no more than all of them.
@@ -179,7 +196,10 @@ class Plan:
         site = self.code.sites[k]
         function = callee.__func__ if type(callee) is types.MethodType else callee
         plan = None
-        if is_users(function) and self.family.spent <= BUDGET:
+        if twin := self.code.twin(self._function, callee):
+            self._sites[k] = functools.partial(_swapped, callee, twin)
+            return twin
+        if is_users(function) and not self.family.is_exhausted and not self._is_running(function.__code__):
             names = {node.id for node in ast.walk(site.node or site.statement.node) if isinstance(node, ast.Name)}
             is_large = scopes.holds_large_array(scopes.values(scope, names))
             plan = self._plan_for(function, is_large, self._repetitions(site, scope))
@@ -190,6 +210,10 @@ class Plan:
         self._sites[k] = functools.partial(self._on_trial, k, plan)
         return plan.swap(callee, scope)
 
+    def _is_running(self, code: types.CodeType) -> bool:
+        """A recursion ends in many calls with little to do, so only its first level gets a driver."""
+        return code is self.code.original or (self.caller is not None and self.caller._is_running(code))
+
     def _plan_for(self, function: types.FunctionType, is_large: bool, repeats: int) -> Plan | None:
         key = function.__code__, is_large, repeats >= OFTEN
         if key not in self.family.callees:
@@ -197,8 +221,8 @@ class Plan:
             promises = is_large or (not is_standard and (repeats >= OFTEN or _has_loop(function.__code__)))
             if not promises or (code := driver_code(function)) is None:
                 return None
-            self.family.spent += len(code.sites)
-            self.family.callees[key] = Plan(self.family, function, code, repeats)
+            self.family.left -= COMPILING * len(code.sites)
+            self.family.callees[key] = Plan(self.family, function, code, self, repeats)
         return self.family.callees[key]
 
     def _on_trial(self, k: int, plan: Plan, callee: Any, scope: types.FunctionType) -> Any:
@@ -215,27 +239,16 @@ class Plan:
         function = callee.__func__ if type(callee) is types.MethodType else callee
         if type(function) is not types.FunctionType or function.__code__ is not self.code.original:
             return callee
-        driver = self.code.function(function, self._cells)
+        last, driver = self._swapped or (lambda: None, function)
+        has_defaults = driver.__defaults__ is function.__defaults__ and driver.__kwdefaults__ is function.__kwdefaults__
+        if last() is not function or not has_defaults:
+            driver = self.driver(function)
+            self._swapped = weakref.ref(function, lambda _: setattr(self, "_swapped", None)), driver
         return driver if function is callee else types.MethodType(driver, callee.__self__)
 
 
-class _Metered:
-    """A loop with side exits. Its site closes once they have cost more than the compiled iterations have saved."""
-
-    def __init__(self, enter: Callable[..., Any], adapter: RegionAdapter, open_sites: list[bool], k: int) -> None:
-        self._enter, self._adapter, self._open, self._k = enter, adapter, open_sites, k
-        self._credit = CREDIT * cost_model.SIDE_EXIT
-        self._count = adapter.site.statement.variable("count")
-
-    def __call__(self, scope: types.FunctionType) -> Any:
-        if not self._open[self._k] or (estimate := self._adapter.estimate) is None:
-            return GO_ON
-        count = (scope.__closure__ or ())[scope.__code__.co_freevars.index(self._count)]
-        before, result = count.cell_contents, self._enter(scope)
-        earned = (count.cell_contents - before) * estimate.per_iteration - cost_model.SIDE_EXIT
-        self._credit = min(self._credit + earned, CREDIT * cost_model.SIDE_EXIT)
-        self._open[self._k] = self._credit > 0
-        return result
+def _swapped(old: object, new: object, callee: object, scope: types.FunctionType) -> object:
+    return new if callee is old else callee
 
 
 def is_users(function: object) -> TypeGuard[types.FunctionType]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import types
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from jitcore.driver import cost_model
-from jitcore.driver.adapter import Adapter
+from jitcore.driver.adapter import Thrifty
 from jitcore.driver.fallback import Declined, Fallback, Warner
 from jitcore.driver.mixed import scopes
 from jitcore.driver.mixed.driver_source import Kind, Site
@@ -19,10 +20,13 @@ from jitcore.runtime.calling.guards import Guard
 from jitcore.trace import tracer
 from jitcore.trace.boundary.exits import CannotHandOver
 from jitcore.trace.boundary.size_policy import SizeHistory
-from jitcore.trace.core.budget import EFFORT, Budget
+from jitcore.trace.core.budget import Budget
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.source.liveness import assigned_names
 
+OFTEN = 32  # runs of a statement in one call, from which small arrays and numbers are worth a look
+DEAR = 2000  # work on a statement, after which its refusal is final
+CREDIT = 256  # entries that a loop may make before its iterations have paid for them
 MAX_ATTEMPTS = 12  # at finding one region's exits one by one. After that, each attempt halves the region.
 
 
@@ -32,52 +36,58 @@ class Owner(Protocol):
     outline: Outline
     obstacles: dict[Statement, Unsupported]
 
-    def judge(self, source: RegionSource, traced: tracer.TraceResult, estimate: cost_model.Estimate) -> bool:
-        """Whether the region is to be compiled."""
+    def budget(self) -> AbstractContextManager[Budget]:
+        """For one attempt at a region."""
+
+    def judge(self, source: RegionSource, traced: tracer.TraceResult, gain: float) -> bool:
+        """Whether the region is to be compiled. `gain` is what it saves in one call from the user."""
 
     def refused(self, site: Site, reason: Unsupported) -> None:
         """No region can start at the site."""
 
 
-class RegionAdapter(Adapter):
-    """Its calls have one argument: the closure over the cells of a driver's frame."""
+class RegionAdapter(Thrifty):
+    """Its calls have one argument: the closure over the cells of a driver's frame. `repeats` is how many to expect."""
 
     max_variants = 8
 
-    def __init__(self, function: Callable[..., Any], owner: Owner, site: Site) -> None:
+    def __init__(self, function: Callable[..., Any], owner: Owner, site: Site, repeats: int) -> None:
         super().__init__(function)
-        self.owner, self.site = owner, site
+        self.owner, self.site, self.repeats = owner, site, repeats
         self.estimate: cost_model.Estimate | None = None  # of the latest program
-        self.has_side_exits = False
+        self.counts = False  # whether that counts its first loop's iterations, to show that it pays
 
     def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
         """Each refusal makes an exit of the statement that caused it, until the rest can be traced."""
-        (scope,), owner, start = args, self.owner, self.site.statement
-        exits = set(owner.obstacles) - {start}  # as the first statement, it sees real objects and may yet compile
+        (scope,), owner, site, start = args, self.owner, self.site, self.site.statement
+        # As the first statement, an obstacle sees real objects, and may yet compile.
+        exits = {x for x, why in owner.obstacles.items() if x is not start or why.own_effort > DEAR}
         guards: tuple[Guard, ...] = ()
         reason = next((why for statement, why in owner.obstacles.items() if start.holds(statement)), None)
-        attempts = 0
-        while not (source := RegionSource(owner.outline, self.site, exits, scopes.unbound(scope))).is_empty:
+        is_frequent, attempts = self.repeats >= OFTEN, 0
+        while not (source := RegionSource(owner.outline, site, exits, scopes.unbound(scope), is_frequent)).is_empty:
             try:
-                traced = tracer.trace(source.region(), args, keywords, sizes, budget=Budget(EFFORT))
-                estimate = cost_model.estimate(traced)
+                with owner.budget() as budget:
+                    traced = self.trace_within(budget, source.region(), args, keywords, sizes)
+                is_cautious = is_frequent and site.kind is not Kind.HEAD
+                estimate = cost_model.estimate(traced, cost_model.FEW if is_cautious else cost_model.UNKNOWN_COUNT)
             except tracer.Refused as refused:
                 reason, guards, attempts = refused.reason, refused.guards, attempts + 1
-                if self.site.kind is Kind.OPERAND:
+                if site.kind is Kind.OPERAND:
                     break
                 culprit = _culprit(source, reason) if attempts <= MAX_ATTEMPTS else None
                 if culprit is None or culprit in exits:
                     culprit = source.covered[len(source.covered) // 2]
-                if culprit is not start or self.site.kind is not Kind.HEAD:
+                if culprit is not start or site.kind is not Kind.HEAD:
                     owner.obstacles[culprit] = reason
                 exits.add(culprit)
                 continue
-            if not owner.judge(source, traced, estimate):
+            if not owner.judge(source, traced, estimate.gain * self.repeats):
                 raise Declined("", None, traced.guards)
-            self.estimate, self.has_side_exits = estimate, source.has_side_exits
+            self.estimate, self.counts = estimate, source.counts
             return traced
         if reason is not None:
-            owner.refused(self.site, reason)
+            owner.refused(site, reason)
         raise Declined("", None, guards)
 
 
@@ -118,3 +128,24 @@ class BackToDriver(Fallback):
 
 def _go_on(scope: types.FunctionType) -> object:
     return GO_ON
+
+
+class Metered:
+    """A loop's site, which closes once its entries have cost more than the compiled iterations have saved."""
+
+    def __init__(self, enter: Callable[..., Any], adapter: RegionAdapter, close: Callable[[], None]) -> None:
+        self._enter, self._adapter, self._close = enter, adapter, close
+        self._credit: float = CREDIT
+        self._count = adapter.site.statement.variable("count")
+
+    def __call__(self, scope: types.FunctionType) -> Any:
+        if self._credit <= 0 or (estimate := self._adapter.estimate) is None:
+            return GO_ON
+        count = (scope.__closure__ or ())[scope.__code__.co_freevars.index(self._count)]
+        before, result = count.cell_contents, self._enter(scope)
+        if result is GO_ON:  # a `return` hands nothing back
+            saved = (count.cell_contents - before) * estimate.per_iteration
+            self._credit = min(self._credit + saved / (2 * estimate.overhead) - 1, CREDIT)
+            if self._credit <= 0:
+                self._close()
+        return result

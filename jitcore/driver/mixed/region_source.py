@@ -15,16 +15,22 @@ from jitcore.trace.source.liveness import Names, assigned_names
 
 
 class RegionSource:
-    """`interpreted` are statements to leave to the driver, and `unbound` the variables that have no value yet."""
+    """`interpreted` are statements to leave to the driver, and `unbound` the variables that have no value yet.
 
-    def __init__(self, outline: Outline, site: Site, interpreted: Container[Statement], unbound: Names) -> None:
+    One that `is_frequent` is entered many times in a call.
+    """
+
+    def __init__(
+        self, outline: Outline, site: Site, interpreted: Container[Statement], unbound: Names, is_frequent: bool
+    ) -> None:
         self.outline, self.site, self.start = outline, site, site.statement
         self._interpreted, self._unbound, self._shared = interpreted, unbound, outline.shared(site.statement)
         self._assigned: set[str] = set()  # on some path to the statement being written
         self._loop_state: list[str] = []  # of the loops around it
         self.covered: list[Statement] = []  # what it runs of its own block
         self.exits: set[Statement] = set()
-        self.has_side_exits = False  # in a loop
+        has_side_exits = site.kind is Kind.HEAD and self._is_left(self.start.blocks[0])
+        self.counts = has_side_exits or (site.kind is Kind.HEAD and is_frequent)  # the iterations of its first loop
         self.is_empty = site.kind is not Kind.OPERAND and self._leaves_at(self.start)
 
     def region(self) -> regions.Region:
@@ -87,12 +93,12 @@ class RegionSource:
 
     def _loop(self, statement: Statement, node: ast.For | ast.While) -> list[ast.stmt]:
         """One that is left in the middle keeps the sources of its items, and counts those that it has taken."""
-        may_leave, count = self._is_left(statement.blocks[0]), statement.variable("count")
         is_entered = statement is self.start and self.site.kind is Kind.HEAD
+        may_leave, count = self._is_left(statement.blocks[0]), statement.variable("count")
         state = {} if is_entered else {name: source for source, name in statement.sources.items()}
         state |= {} if is_entered else {count: ast.Constant(0)}
-        if may_leave:
-            self.has_side_exits, outer = True, self._loop_state
+        if may_leave or (is_entered and self.counts):
+            outer = self._loop_state
             self._loop_state = [*outer, *dict.fromkeys([*state, count])]
             step = syntax.assignment(count, regions.counted(syntax.load(count)), node)
             node = syntax.with_fields(node, body=[step, *self._block(statement.blocks[0])])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,10 +10,12 @@ from jitcore.ir.location import Origin
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import now
 
-STATEMENT = 3  # the work of tracing one, beside that of its values
-MAX_REPEATED = 5000  # work in one program on further copies of the same source
+# Work, in units of about a twentieth of a millisecond:
+STATEMENT = 3  # of tracing one, beside that of its values
+PER_NODE = 5  # that each node of the function's own file is allowed, so that long source is no obstacle
+EFFORT = 15_000  # that a whole function is allowed beyond that, over all its attempts
+MAX_REPEATED = 5000  # in one program, on further copies of the same source
 FREE_COPIES = 4
-EFFORT = 20_000
 
 
 class OverBudget(Unsupported):
@@ -24,6 +27,9 @@ class Budget:
 
     def __init__(self, limit: int) -> None:
         self._limit, self._start, self._statements = limit, now(), 0
+        self._file: str | None = None
+        self._seen: set[ast.stmt] = set()
+        self._before_statement = 0
         self.restart()
 
     def restart(self) -> None:
@@ -35,8 +41,19 @@ class Budget:
     def spent(self) -> int:
         return now() - self._start + STATEMENT * self._statements
 
-    def count_statement(self) -> None:
-        self._statements += 1
+    @property
+    def spent_on_statement(self) -> int:
+        """On the present one of the outermost function, with all that it calls."""
+        return self.spent - self._before_statement
+
+    def count_statement(self, node: ast.stmt, file: str, *, is_outermost: bool) -> None:
+        self._statements, self._file = self._statements + 1, self._file or file
+        if is_outermost:
+            self._before_statement = self.spent
+        if file == self._file and node not in self._seen:
+            self._seen.add(node)
+            parts = (part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
+            self._limit += PER_NODE * sum(1 for part in parts for _ in ast.walk(part))
         self.require(0)
 
     def require(self, foreseen: int) -> None:
@@ -46,7 +63,7 @@ class Budget:
             what = "so many objects, unlike values or levels of recursion that compiling them would take too long"
             error = OverBudget(what, "keep the data in arrays")
         elif spent > self._limit:
-            error = OverBudget("more code than can be compiled in one piece, with its helpers", "")
+            error = OverBudget("more code, with all that it calls, than is worth compiling in one piece")
         else:
             return
         error.origin = self._outermost

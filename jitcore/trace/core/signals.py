@@ -15,6 +15,7 @@ class Unsupported(Exception):
         super().__init__(what)
         self.what, self.fix = what, fix
         self.origin: Origin | None = None
+        self.effort = self.own_effort = 0  # of the trace that it ended, and of its statement alone, as a budget counts
 
 
 class NoDerivative(Unsupported):
