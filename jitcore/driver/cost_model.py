@@ -32,7 +32,7 @@ _WHOLE_ARRAYS = (ops.MAP, ops.ASSIGN, ops.FORALL, ops.MATMUL, ops.NONZERO, ops.S
 class Estimate:
     gain: float
     per_iteration: float  # of the first loop
-    overhead: float = 0  # of each call
+    overhead: float  # of each call
 
 
 def estimate(traced: TraceResult, unknown_count: int = UNKNOWN_COUNT) -> Estimate:

@@ -60,7 +60,7 @@ def forced_splits(chooses):
     with pytest.MonkeyPatch.context() as patch:
         for kind, execute in list(statements._EXECUTORS.items()):
             patch.setitem(statements._EXECUTORS, kind, functools.partial(refusing, execute))
-        patch.setattr(cost_model, "estimate", lambda *_: cost_model.Estimate(math.inf, math.inf))
+        patch.setattr(cost_model, "estimate", lambda *_: cost_model.Estimate(math.inf, 1e9, 1))
         patch.setattr(scopes, "holds_large_array", lambda items: True)
         yield
 

@@ -37,7 +37,13 @@ def _tidy() -> None:
 
 
 # `chain` never asks the user's iterator for an iterator again, nor for an item after its last.
-_HELPERS = {".go_on": frame_cells.GO_ON, ".chain": itertools.chain, ".skip": _skip, ".tidy": _tidy}
+_HELPERS = {
+    ".go_on": frame_cells.GO_ON,
+    ".chain": itertools.chain,
+    ".skip": _skip,
+    ".tidy": _tidy,
+    ".first": lambda x, _: x,
+}
 _HELPER_CELLS = {name: types.CellType(value) for name, value in _HELPERS.items()}
 
 

@@ -32,6 +32,8 @@ _TIDIED = """
         _tidy()
         raise
 """
+_NAMED_CALLEE = "_sites[SITE](CALLEE, _scope) if _open[SITE] else CALLEE"
+_COMPUTED_CALLEE = "(_sites[SITE] if _open[SITE] else _first)(CALLEE, _scope)"  # slower, but with one copy of it
 _LOOP = """
     try:
         START
@@ -195,10 +197,10 @@ class DriverSource:
             site = self._site(Kind.OPERAND, statement, node)
         inside = in_comprehension or isinstance(node, _COMPREHENSIONS)
         result = syntax.rebuilt(node, lambda child: self._expression(statement, child, inside))
-        if isinstance(result, ast.Call) and isinstance(node, ast.Call) and _is_dotted_name(node.func):
+        if isinstance(result, ast.Call) and isinstance(node, ast.Call):
             call = self._site(Kind.CALL, statement, node, in_comprehension)
-            template = "_sites[SITE](CALLEE, _scope) if _open[SITE] else CALLEE"
-            result.func = syntax.expression(template, node.func, SITE=call, CALLEE=node.func)
+            template = _NAMED_CALLEE if _is_dotted_name(node.func) else _COMPUTED_CALLEE
+            result.func = syntax.expression(template, node.func, SITE=call, CALLEE=result.func)
         if site is None or not isinstance(node, ast.expr):
             return result
         template = "_result if _open[SITE] and (_result := _sites[SITE](_scope)) is not _go_on else OPERAND"

@@ -20,7 +20,7 @@ from jitcore.driver.mixed import scopes
 from jitcore.driver.mixed.driver_code import DriverCode, driver_code
 from jitcore.driver.mixed.driver_source import Kind, Site
 from jitcore.driver.mixed.outline import Statement, covers
-from jitcore.driver.mixed.region import DEAR, OFTEN, BackToDriver, Metered, RegionAdapter
+from jitcore.driver.mixed.region import OFTEN, BackToDriver, Metered, RegionAdapter
 from jitcore.driver.mixed.region_source import RegionSource
 from jitcore.driver.programs import Programs
 from jitcore.ir.text.printer import format_function
@@ -70,6 +70,7 @@ class Plan:
         self.slow_loops: list[Statement] = []  # long ones, with nothing compiled in them
         self.visited: set[Statement] = set()
         self._function = function
+        self._compiled: set[Statement] = set()  # by some region
         self._fruitful: list[Statement] = []  # where a region starts
         self._callees: list[tuple[Statement, Plan]] = []
         self._visits = [0] * len(code.sites)
@@ -140,8 +141,8 @@ class Plan:
         return scopes.holds_large_array(scopes.values(scope, {name for x in statements for name in x.names}))
 
     @contextmanager
-    def budget(self) -> Iterator[Budget]:
-        budget = Budget(max(self.family.left // 2, DEAR))
+    def budget(self, at_least: int) -> Iterator[Budget]:
+        budget = Budget(max(self.family.left // 2, at_least))
         try:
             yield budget
         finally:
@@ -154,13 +155,13 @@ class Plan:
             self._fruitful.append(site.statement)
             self.family.traces.append(format_function(traced.function))
             self.family.left -= COMPILING * sum(1 for _ in traced.function.body.walk())
-            self.interpreted = {x: why for x, why in self.interpreted.items() if x in source.exits or x not in inside}
-            for statement in self.obstacles.keys() & source.exits - set(self._fruitful):
-                self.interpreted.setdefault(statement, self.obstacles[statement])
+            self._compiled |= inside - source.exits if site.node is None else set()
+            self.interpreted |= {x: self.obstacles[x] for x in self.obstacles.keys() & source.exits}
+            self.interpreted = {x: why for x, why in self.interpreted.items() if x not in self._compiled}
             return True
         # A part of these statements gains no more than all of them.
         simple = [statement for statement in source.covered if not statement.blocks]
-        self.interpreted |= dict.fromkeys(simple, TOO_LITTLE)
+        self.interpreted |= {x: TOO_LITTLE for x in simple if x not in self._compiled}
         if site.node is None:
             self._close(lambda other: other.statement in simple)
         else:
@@ -185,7 +186,10 @@ class Plan:
             self._sites[k] = bool
         elif self._visits[k] > PATIENCE ** (3 if any(map(loop.holds, self.unseen())) else 1):
             self._open[k] = False
-            if scopes.repetitions(scope, [loop, *loop.loops()]) > cost_model.UNKNOWN_COUNT:
+            if (
+                loop not in self._compiled
+                and scopes.repetitions(scope, [loop, *loop.loops()]) > cost_model.UNKNOWN_COUNT
+            ):
                 self.slow_loops.append(loop)
         return self._open[k]
 

@@ -36,7 +36,7 @@ class Owner(Protocol):
     outline: Outline
     obstacles: dict[Statement, Unsupported]
 
-    def budget(self) -> AbstractContextManager[Budget]:
+    def budget(self, at_least: int) -> AbstractContextManager[Budget]:
         """For one attempt at a region."""
 
     def judge(self, source: RegionSource, traced: tracer.TraceResult, gain: float) -> bool:
@@ -55,6 +55,7 @@ class RegionAdapter(Thrifty):
         super().__init__(function)
         self.owner, self.site, self.repeats = owner, site, repeats
         self.estimate: cost_model.Estimate | None = None  # of the latest program
+        self._allowance = DEAR  # a region that was worth compiling once stays so, whatever the others have spent
         self.counts = False  # whether that counts its first loop's iterations, to show that it pays
 
     def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
@@ -67,7 +68,7 @@ class RegionAdapter(Thrifty):
         is_frequent, attempts = self.repeats >= OFTEN, 0
         while not (source := RegionSource(owner.outline, site, exits, scopes.unbound(scope), is_frequent)).is_empty:
             try:
-                with owner.budget() as budget:
+                with owner.budget(self._allowance) as budget:
                     traced = self.trace_within(budget, source.region(), args, keywords, sizes)
                 is_cautious = is_frequent and site.kind is not Kind.HEAD
                 estimate = cost_model.estimate(traced, cost_model.FEW if is_cautious else cost_model.UNKNOWN_COUNT)
@@ -84,7 +85,7 @@ class RegionAdapter(Thrifty):
                 continue
             if not owner.judge(source, traced, estimate.gain * self.repeats):
                 raise Declined("", None, traced.guards)
-            self.estimate, self.counts = estimate, source.counts
+            self.estimate, self.counts, self._allowance = estimate, source.counts, max(DEAR, 2 * budget.spent)
             return traced
         if reason is not None:
             owner.refused(site, reason)

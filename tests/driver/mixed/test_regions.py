@@ -1,0 +1,250 @@
+"""Functions that cannot be compiled whole: what is left to Python, what is compiled around it, and at what cost."""
+
+import fractions
+import functools
+import inspect
+import io
+import sys
+import warnings
+
+import numpy as np
+import pytest
+
+import jitcore
+from jitcore.driver import programs
+from jitcore.trace import tracer
+from tests.support.cloning import clone
+from tests.support.compare import Tolerance, assert_same_call
+
+LARGE = np.linspace(0, 1, 50_000)
+
+
+def opaque(x=None):
+    """No tracer can follow this."""
+    return eval("x")
+
+
+def left_to_python(fn, *args, programs):
+    """The source lines, after two calls that behave as the plain function does and compile so many programs."""
+    compiled = jitcore.jit(fn)
+    for _ in range(2):
+        assert_same_call(compiled, fn, functools.partial(clone, args), Tolerance.LOOSE)
+    assert compiled.compilations == programs
+    lines, first = inspect.getsourcelines(fn)
+    found = [x.line - first for x in compiled.explain(*args).interpreted if x.file == __file__]
+    return [lines[k].strip() for k in found if 0 <= k < len(lines)]
+
+
+def python_calls_in(fn, *args):
+    """The names of the Python functions that one call enters."""
+    names = []
+    sys.setprofile(lambda frame, event, _: names.append(frame.f_code.co_name) if event == "call" else None)
+    try:
+        fn(*args)
+    finally:
+        sys.setprofile(None)
+    return names
+
+
+def test_statements_before_and_after_an_obstacle():
+    def fn(x):
+        y = np.exp(x) * x + 1
+        scale = opaque(2.0)
+        return (y * scale - x).sum()
+
+    assert left_to_python(fn, LARGE, programs=2) == ["scale = opaque(2.0)"]
+
+
+def test_an_operand_of_an_interpreted_statement():
+    def fn(x):
+        return opaque(x * np.exp(x) + 1)
+
+    assert left_to_python(fn, LARGE, programs=1) == ["return opaque(x * np.exp(x) + 1)"]
+
+
+def test_the_body_of_a_loop_that_python_runs():
+    def fn(x):
+        for step in opaque(iter(range(5))):
+            x += 0.1 * np.sin(x) * x + step
+        return x
+
+    assert left_to_python(fn, LARGE, programs=1) == ["for step in opaque(iter(range(5))):"]
+
+
+def test_the_bodies_of_with_and_try():
+    def fn(x):
+        with io.StringIO() as log:
+            try:
+                y = np.sqrt(x * x + 1) - x
+                log.write(opaque("done"))
+            finally:
+                text = log.getvalue()
+        return y, text
+
+    assert "y = np.sqrt(x * x + 1) - x" not in left_to_python(fn, LARGE, programs=1)
+
+
+def test_a_generator_between_its_yields():
+    def steps(x):
+        for _ in range(3):
+            x = np.tanh(x) * 2 + x
+            yield x.sum()
+
+    compiled = jitcore.jit(steps)
+    np.testing.assert_allclose(list(compiled(LARGE)), list(steps(LARGE)))
+    assert compiled.compilations >= 1
+
+
+def validated(function):
+    @functools.wraps(function)
+    def wrapper(*args):
+        opaque(args)
+        return opaque(function)(*args) if not args else function(*args)
+
+    return wrapper
+
+
+class Model:
+    @validated
+    def predict(self, x):
+        opaque()
+        return np.exp(-x * x) * x + 1
+
+
+def test_a_method_behind_a_decorator():
+    def fn(x):
+        return Model().predict(x)
+
+    left_to_python(fn, LARGE, programs=1)
+
+
+def with_a_rare_step(n):
+    total, log = 0.0, []
+    for i in range(n):
+        for j in range(3):
+            total += (i * j) % 7 / 3
+            if i % 1000 == 999 and j == 1:
+                log.append(opaque((i, total)))
+    return total, log
+
+
+def test_a_cold_statement_is_a_side_exit():
+    compiled = jitcore.jit(with_a_rare_step)
+    assert compiled(5000) == with_a_rare_step(5000)
+    before = compiled.compilations
+    assert compiled(50_000) == with_a_rare_step(50_000)
+    assert compiled.compilations <= before + 2
+    assert len(python_calls_in(compiled, 50_000)) < 10 * 50
+
+
+def test_a_loop_that_mostly_calls_python_stays_there():
+    def fn(n):
+        total = 0
+        for i in range(n):
+            total += opaque(i)
+        return total
+
+    compiled = jitcore.jit(fn)
+    with pytest.warns(jitcore.FallbackWarning, match="opaque"):
+        assert compiled(1000) == fn(1000)
+    assert compiled.compilations == 0
+    assert python_calls_in(compiled, 100) == python_calls_in(fn, 100)
+
+
+def test_a_short_loop_that_is_entered_often_is_given_up():
+    def fn(lengths):
+        total = 0
+        for n in opaque(iter(lengths)):
+            while n > 0:
+                n, total = n - 2, total + n
+        return total
+
+    compiled, lengths = jitcore.jit(fn), [1] * 2000
+    assert compiled(lengths) == fn(lengths)
+    assert python_calls_in(compiled, lengths).count("hand_back") == 0
+    compiled, lengths = jitcore.jit(fn), [2000] * 300
+    assert compiled(lengths) == fn(lengths)
+    assert python_calls_in(compiled, lengths).count("hand_back") == 300
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+def test_a_recursion_pays_for_jit_only_once():
+    @jitcore.jit
+    def harmonic(n):
+        return fractions.Fraction(1, n) + harmonic(n - 1) if n else 0
+
+    assert harmonic(3) == fractions.Fraction(11, 6)
+    entered, enter = [], harmonic.__call__
+    object.__setattr__(harmonic, "__call__", lambda n: entered.append(n) or enter(n))
+    assert (harmonic(4), entered) == (fractions.Fraction(25, 12), [4])
+
+
+class Particle:
+    def __init__(self, k):
+        self.position, self.name = float(k), opaque(str(k))
+
+    def move(self, by):
+        self.position += by * self.position
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+@pytest.mark.parametrize(
+    ("fn", "make"),
+    [
+        (lambda x: np.array([v if v > 0 else 0 for v in x]), lambda n: np.linspace(-1, 1, n // 8)),
+        (lambda items: [p.move(0.5) or p.name + "!" for p in items], lambda n: [*map(Particle, range(n))]),
+    ],
+)
+def test_compiling_does_not_grow_with_the_data(fn, make, monkeypatch):
+    work, attempt = [], tracer._attempt
+
+    def counted(*args):
+        try:
+            return attempt(*args)
+        finally:
+            work.append(args[-1].spent)
+
+    monkeypatch.setattr(tracer, "_attempt", counted)
+    assert_same_call(jitcore.jit(fn), fn, lambda: (make(120),))
+    assert 0 < max(work) < 8000
+
+
+def test_our_own_bug_costs_one_region(monkeypatch):
+    def fn(x):
+        y = np.exp(x) * x + 1
+        opaque()
+        return np.sin(y) * y - x
+
+    def get(self, traced, settings):
+        if any(op.kind.name == "sin" for op in traced.function.body.walk()):
+            raise KeyError("unforeseen")
+        return original(self, traced, settings)
+
+    original, compiled = programs.Programs.get, jitcore.jit(fn)
+    monkeypatch.setattr(programs.Programs, "get", get)
+    with pytest.warns(jitcore.FallbackWarning, match="bug in jitcore"):
+        np.testing.assert_allclose(compiled(LARGE), fn(LARGE))
+    assert compiled.compilations == 1
+
+
+def test_a_driver_is_the_users_frame_to_warnings_and_closures():
+    def fn(x):
+        def scaled():
+            return y[-1] * 2
+
+        y = np.exp(x) * x + 1
+        opaque(warnings.warn)("here", stacklevel=1)
+        return opaque(scaled)()
+
+    with pytest.warns(UserWarning, match="here") as caught:
+        assert jitcore.jit(fn)(LARGE) == pytest.approx(2 * (np.e + 1))
+    assert (caught[0].filename, caught[0].lineno) == (__file__, fn.__code__.co_firstlineno + 5)
+
+
+def test_a_function_that_reads_its_frame_is_not_split():
+    def fn(x):
+        y = np.exp(x) * x + 1
+        return sorted(locals())
+
+    with pytest.warns(jitcore.FallbackWarning):
+        assert jitcore.jit(fn)(LARGE) == ["x", "y"]
