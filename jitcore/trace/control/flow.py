@@ -31,6 +31,8 @@ def statements_in(region: Region) -> Iterator[None]:
     trace = current()
     if trace.region_depth >= MAX_DEPTH:
         raise Unsupported(f"loops and branches nested more than {MAX_DEPTH} deep")
+    if trace.budget:
+        trace.budget.require(0)
     outer, trace.statements = trace.statements, region
     trace.region_depth += 1
     try:

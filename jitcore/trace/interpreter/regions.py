@@ -59,6 +59,7 @@ class Region:
         frame = frames.Frame(definition, scope, None, self.position())
         frame.is_outermost = True
         inherited = definition.locals & definition.liveness.before[definition.body[0]]
+        inherited &= set(scope.function.__code__.co_freevars)  # the subject of a `match` is the region's own
         for name in sorted(inherited | {arg.arg for arg in definition.node.args.args}):
             frame.slots[name].value = frames.cell_slot(scope, name).value
         exits.leave(calls.run_frame(frame, {}))
