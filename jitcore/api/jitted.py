@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from jitcore import errors
-from jitcore.driver.adapter import Adapter, Thrifty
+from jitcore.driver.adapter import Adapter
 from jitcore.driver.dispatcher import Dispatcher
 from jitcore.driver.mixed.fallback import Mixed
 from jitcore.driver.programs import Programs
@@ -149,8 +149,8 @@ class _BoundJitted(functools.partial[Any]):
 
 
 def _dispatcher_for(function: Callable[..., Any], settings: Settings) -> Dispatcher:
-    adapter, programs = (Adapter if settings.strict else Thrifty)(function), Programs()
-    dispatcher = Dispatcher(adapter, settings, programs, Mixed(function, settings, programs))
+    adapter, programs = Adapter(function, thrifty=not settings.strict), Programs()
+    dispatcher = Dispatcher(adapter, settings, programs, Mixed(adapter, settings, programs))
     dispatcher.router = Routes(dispatcher, Jitted)
     return dispatcher
 

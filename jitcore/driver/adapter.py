@@ -15,15 +15,32 @@ from jitcore.trace.core.budget import EFFORT, Budget
 
 
 class Adapter:
-    """For calls on NumPy's own arrays. Subclasses serve arrays on a GPU, and the variables of a driver's frame."""
+    """For calls on NumPy's own arrays. Subclasses serve arrays on a GPU, and the variables of a driver's frame.
+
+    One that is `thrifty` refuses what takes too long to compile, and loops that Python runs faster.
+    """
 
     max_variants = 128
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Any], *, thrifty: bool = False) -> None:
+        self.function, self.thrifty = function, thrifty
 
     def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
-        return tracer.trace(self.function, args, keywords, sizes)
+        traced = self.trace_within(Budget(EFFORT) if self.thrifty else None, self.function, args, keywords, sizes)
+        if self.thrifty:
+            cost_model.estimate(traced)
+        return traced
+
+    def trace_within(
+        self,
+        budget: Budget | None,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        keywords: Mapping[str, Any],
+        sizes: SizeHistory,
+    ) -> tracer.TraceResult:
+        """`function` is its own, or a region of that."""
+        return tracer.trace(function, args, keywords, sizes, budget=budget)
 
     def admit(self, traced: tracer.TraceResult) -> None:
         """Raises `Declined` for a program that is not to be run."""
@@ -31,26 +48,3 @@ class Adapter:
     def site_handlers(self, table: Sequence[SiteInfo]) -> list[entry.Site]:
         """How the program's results and calls reach Python."""
         return native_sites(table)
-
-
-class Thrifty(Adapter):
-    """Refuses what takes too long to compile, and loops that Python runs faster."""
-
-    def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
-        traced = self.trace_within(Budget(EFFORT), self.function, args, keywords, sizes)
-        cost_model.estimate(traced)
-        return traced
-
-    def trace_within(
-        self,
-        budget: Budget,
-        function: Callable[..., Any],
-        args: Sequence[Any],
-        keywords: Mapping[str, Any],
-        sizes: SizeHistory,
-    ) -> tracer.TraceResult:
-        try:
-            return tracer.trace(function, args, keywords, sizes, budget=budget)
-        except tracer.Refused as refused:
-            refused.reason.effort, refused.reason.own_effort = budget.spent, budget.spent_on_statement
-            raise

@@ -17,9 +17,10 @@ from jitcore.driver.programs import Programs
 from jitcore.ir.analysis.restartable import repeatable_sites
 from jitcore.runtime.calling import entry, tracebacks
 from jitcore.runtime.calling.abi import UnexpectedResult
+from jitcore.runtime.calling.frame_cells import Surprise
 from jitcore.runtime.calling.guards import FloatErrors
 from jitcore.runtime.calling.program import Program
-from jitcore.runtime.calling.sites import NeedsPython, SiteInfo, Surprise
+from jitcore.runtime.calling.sites import NeedsPython, SiteInfo
 from jitcore.runtime.cuda.driver import DeviceError
 from jitcore.settings import Settings
 from jitcore.trace import tracer
@@ -159,7 +160,7 @@ class Dispatcher:
             message = errors.describe(what, origin, "keep ints within 64 bits, and results of one kind")
             self.fallback.warner.warn(Declined(message, origin), "in part ")
             try:
-                return error.resume()
+                return self.fallback.resume(error.stack, args)
             except BaseException as raised:
                 tracebacks.drop_own_frames(raised)
                 raise

@@ -9,8 +9,10 @@ from typing import Any
 
 from jitcore import errors
 from jitcore.ir.location import Origin
+from jitcore.runtime.calling.frame_cells import Stack
 from jitcore.runtime.calling.guards import Guard
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.source import continuations
 from jitcore.utils.source_files import is_own, library_of
 
 _IF_STRICT = "without strict=True, Python runs this statement and the others are compiled"
@@ -91,3 +93,7 @@ class Fallback:
         """Serve this one call."""
         self.warner.warn(declined)
         return self.plain(*args, **keywords)
+
+    def resume(self, stack: Stack, args: Sequence[Any]) -> Any:
+        """Finish a call that compiled code began."""
+        return continuations.resume(stack)

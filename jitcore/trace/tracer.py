@@ -110,6 +110,8 @@ def _attempt(
         if not isinstance(error, OverBudget) and _is_worth_another_try(error, state, flat):
             raise Retrace from None
         reason = error if isinstance(error, Unsupported) else Unsupported("code or data that is nested too deeply")
+        if budget:
+            reason.effort, reason.own_effort = budget.spent, budget.spent_on_statement
         sizes.record(inputs.extents | hints.short)
         checked = tuple(inputs.guards)[: min(inputs.packed.values(), default=None)]  # plain Python needs no copies
         raise Refused(hints.table_refused or reason, checked, list(inputs.examples.values())) from None

@@ -7,7 +7,7 @@ import functools
 import itertools
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from jitcore.driver.mixed.driver_source import DriverSource
@@ -50,7 +50,7 @@ _HELPER_CELLS = {name: types.CellType(value) for name, value in _HELPERS.items()
 class DriverCode:
     """What all the functions with one code object share."""
 
-    def __init__(self, definition: Definition, original: types.CodeType) -> None:
+    def __init__(self, definition: Definition, original: types.CodeType, lends: bool) -> None:
         self.original, self.outline = original, Outline(definition)
         source, at = DriverSource(self.outline), definition.node
         self.sites = source.sites
@@ -59,7 +59,11 @@ class DriverCode:
         names = [frame_cells.NEXT, *sorted(self.outline.variables), *original.co_freevars, *hidden]
         variables = syntax.located(ast.Tuple([*map(syntax.load, names)], ast.Load()), at)
         body = syntax.statements(_BODY, at, VARIABLES=variables, BODY=source.body)
-        self.code = rewritten.compile_like(definition, original, _bare(at.args), body, [*_HELPERS, ".open", ".sites"])
+        if lends:
+            lending = functools.partial(_lending, {*self.outline.variables, *hidden})
+            body = syntax.rebuilt(ast.Module(body, []), lending).body
+        cells = [*_HELPERS, ".open", ".sites", ".lend"]
+        self.code = rewritten.compile_like(definition, original, _bare(at.args), body, cells)
 
     def function(self, original: types.FunctionType, cells: Mapping[str, types.CellType]) -> types.FunctionType:
         """The driver of this function. `cells` hold its sites."""
@@ -99,22 +103,38 @@ def _with_defaults(
     return made
 
 
-def driver_code(function: types.FunctionType) -> DriverCode | None:
-    """None for a function that has no source, or that could tell its driver from itself."""
+def driver_code(function: types.FunctionType, *, lends: bool = False) -> DriverCode | None:
+    """None for a function that has no source, or that could tell its driver from itself.
+
+    One that `lends` passes each variable that Python reads through a `Lender`.
+    """
     definition = definition_of(function)
-    return None if definition is None else _compiled(definition, function.__code__)
+    return None if definition is None else _compiled(definition, function.__code__, lends)
 
 
 @functools.lru_cache(maxsize=1024)
-def _compiled(definition: Definition, code: types.CodeType) -> DriverCode | None:
+def _compiled(definition: Definition, code: types.CodeType, lends: bool) -> DriverCode | None:
+    if lends and (definition.is_generator or definition.liveness.always & definition.locals):
+        return None  # its variables are read after the call, or by code that is not the driver's
     nodes = list(ast.walk(definition.node))
     bare_calls = {x.func.id for x in nodes if isinstance(x, ast.Call) and isinstance(x.func, ast.Name) and not x.args}
     if _INTROSPECTION.intersection(code.co_names) or bare_calls & {"vars", "dir"}:
         return None
     try:
-        return DriverCode(definition, code)
+        return DriverCode(definition, code, lends)
     except (SyntaxError, RecursionError):  # a driver nests more blocks than its function, and CPython has limits
         return None
+
+
+def _lending(variables: Container[str], node: ast.AST) -> Any:
+    if isinstance(node, ast.FunctionDef | ast.Lambda):
+        return node
+    if isinstance(node, ast.Name) and node.id in variables and isinstance(node.ctx, ast.Load):
+        return syntax.expression("_lend(NAME, _scope)", node, NAME=node)
+    rebuilt = syntax.rebuilt(node, functools.partial(_lending, variables))
+    if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name) and node.target.id in variables:
+        return [*syntax.statements("_lend(NAME, _scope)", node, NAME=node.target.id), rebuilt]
+    return rebuilt
 
 
 def _bare(parameters: ast.arguments) -> ast.arguments:

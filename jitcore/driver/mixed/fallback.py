@@ -8,10 +8,12 @@ import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+from jitcore.driver.adapter import Adapter
 from jitcore.driver.fallback import Declined, Fallback, Warner
 from jitcore.driver.mixed import scopes
 from jitcore.driver.mixed.driver_code import driver_code
 from jitcore.driver.mixed.plan import Family, Plan, is_users
+from jitcore.driver.mixed.region import Lender
 from jitcore.driver.programs import Programs
 from jitcore.passes.options import Options
 from jitcore.runtime.calling import abi, guards, tracebacks
@@ -25,25 +27,38 @@ GROWTH = 8  # of an axis, after which a plan for small arrays is reconsidered
 
 
 class Mixed(Fallback):
-    def __init__(self, function: Callable[..., Any], settings: Settings, programs: Programs) -> None:
-        super().__init__(function, Warner(function, settings.strict))
+    def __init__(
+        self,
+        adapter: Adapter,
+        settings: Settings,
+        programs: Programs,
+        warner: Warner | None = None,
+        lender: Lender | None = None,
+    ) -> None:
+        super().__init__(adapter.function, warner or Warner(adapter.function, settings.strict))
         self._has_schedule = settings.options.schedule != Options().schedule  # it names the whole function's kernels
         self._settings = dataclasses.replace(
             settings, options=dataclasses.replace(settings.options, schedule=Options().schedule)
         )
-        self._programs, self._refusals = programs, 0
+        self._adapter, self._programs, self._refusals, self.lender = adapter, programs, 0, lender
         self.plans: dict[Hashable, Plan] = {}
+
+    def whole(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """What runs the function with no driver."""
+        return function
 
     def plan_for(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Plan | None:
         """None where the function cannot be split."""
         function, values = _function_in(self.plain), [*args, *keywords.values()]
-        if self._settings.strict or not is_users(function) or (code := driver_code(function)) is None:
+        if self._settings.strict or not is_users(function):
+            return None
+        if (code := driver_code(function, lends=self.lender is not None)) is None:
             return None
         key = code, declined.origin, tuple(map(type, values)), scopes.holds_large_array([*values, self.plain])
         if key not in self.plans:
-            family, reason = Family(self._settings, self._programs, self.warner), declined.reason
+            family = Family(self._adapter, self._settings, self._programs, self.warner, self.lender)
             plan = self.plans[key] = Plan(family, function, code, None, 1)
-            if reason is not None:
+            if (reason := declined.reason) is not None:
                 family.left -= reason.effort
                 found = reason.origin and code.outline.statement_at(next(reason.origin.stack()))
                 if found and not isinstance(reason, CannotHandOver):  # there, an earlier statement is the cause
@@ -52,7 +67,7 @@ class Mixed(Fallback):
 
     def for_kind(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Callable[..., Any]:
         if (plan := self.plan_for(declined, args, keywords)) is None:
-            return super().for_kind(declined, args, keywords)
+            return self.whole(super().for_kind(declined, args, keywords))
         if declined.__cause__ is not None or self._has_schedule:
             self.warner.warn(declined, "in part ")
         self._refusals += 1
@@ -71,7 +86,7 @@ class Mixed(Fallback):
                 raise
             finally:
                 is_useful = plan.is_fruitful() or bool(plan.unseen())
-                serve.__setstate__((driver if is_useful else self._plain_for(plan), (), {}, None))  # type: ignore[attr-defined]
+                serve.__setstate__((driver if is_useful else self.whole(self._plain_for(plan)), (), {}, None))  # type: ignore[attr-defined]
                 self._warn_of_losses(plan, declined, is_useful)
 
         serve = functools.partial(first_call)  # it can be pointed elsewhere, and forwards without a frame of its own

@@ -14,16 +14,18 @@ from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
 from jitcore.driver import cost_model
+from jitcore.driver.adapter import Adapter
 from jitcore.driver.dispatcher import Dispatcher
 from jitcore.driver.fallback import Warner
 from jitcore.driver.mixed import scopes
 from jitcore.driver.mixed.driver_code import DriverCode, driver_code
 from jitcore.driver.mixed.driver_source import Kind, Site
 from jitcore.driver.mixed.outline import Statement, covers
-from jitcore.driver.mixed.region import OFTEN, BackToDriver, Metered, RegionAdapter
+from jitcore.driver.mixed.region import OFTEN, BackToDriver, Lender, Metered, RegionAdapter
 from jitcore.driver.mixed.region_source import RegionSource
 from jitcore.driver.programs import Programs
 from jitcore.ir.text.printer import format_function
+from jitcore.ir.types import ArrayType
 from jitcore.runtime.calling.frame_cells import GO_ON
 from jitcore.settings import Settings
 from jitcore.trace import tracer
@@ -45,9 +47,11 @@ class Family:
     Each trace may take half of the work that is `left`, and always a little. Callees are passed over once in debt.
     """
 
+    adapter: Adapter
     settings: Settings
     programs: Programs
     warner: Warner
+    lender: Lender | None  # for the function's own frame. Its callees get copies.
     left: int = 2 * EFFORT
     callees: dict[Hashable, Plan] = field(default_factory=dict)
     traces: list[str] = field(default_factory=list)  # of the compiled regions, as text, for `explain`
@@ -81,6 +85,8 @@ class Plan:
         ]
         self._swapped: tuple[Callable[[], object], types.FunctionType] | None = None  # the last callee, and its driver
         self._cells = {".open": types.CellType(self._open), ".sites": types.CellType(self._sites)}
+        self._lender = family.lender if self.is_root else None
+        self._cells |= {".lend": types.CellType(self._lender.lend)} if self._lender else {}
 
     def driver(self, function: types.FunctionType) -> types.FunctionType:
         return self.code.function(function, self._cells)
@@ -121,15 +127,19 @@ class Plan:
         if not self.is_root and not self._may_hold_work(site, scope, repeats):
             self._open[k] = False
             return GO_ON
-        adapter = RegionAdapter(self._function, self, site, repeats)
+        adapter = RegionAdapter(self._function, family.adapter, self, site, repeats)
 
         def declined() -> None:
             self._open[k] = self._open[k] and adapter.estimate is not None
 
-        dispatcher = Dispatcher(adapter, family.settings, family.programs, BackToDriver(family.warner, declined))
+        fallback = BackToDriver(family.warner, declined, self._lender)
+        dispatcher = Dispatcher(adapter, family.settings, family.programs, fallback)
+        if self._lender:
+            self._lender.reclaim(scope)
         dispatcher.prepare(scope)
         enter, close = dispatcher.entry.call, functools.partial(self._open.__setitem__, k, False)
-        self._sites[k] = Metered(enter, adapter, close) if adapter.counts else enter
+        enter = Metered(enter, adapter, close) if adapter.counts and not self._lender else enter
+        self._sites[k] = functools.partial(_reclaiming, self._lender, site, enter) if self._lender else enter
         return self._sites[k](scope)
 
     def _may_hold_work(self, site: Site, scope: types.FunctionType, repeats: int) -> bool:
@@ -151,7 +161,8 @@ class Plan:
     def judge(self, source: RegionSource, traced: tracer.TraceResult, gain: float) -> bool:
         site, inside = source.site, {inner for statement in source.covered for inner in statement.walk()}
         self.visited |= inside
-        if gain > (0 if self.is_root else MIN_GAIN):
+        saves_copies = self._lender and any(isinstance(x.type, ArrayType) for x in traced.function.body.args)
+        if saves_copies or gain > (0 if self.is_root else MIN_GAIN):
             self._fruitful.append(site.statement)
             self.family.traces.append(format_function(traced.function))
             self.family.left -= COMPILING * sum(1 for _ in traced.function.body.walk())
@@ -249,6 +260,11 @@ class Plan:
             driver = self.driver(function)
             self._swapped = weakref.ref(function, lambda _: setattr(self, "_swapped", None)), driver
         return driver if function is callee else types.MethodType(driver, callee.__self__)
+
+
+def _reclaiming(lender: Lender, site: Site, enter: Callable[..., Any], scope: types.FunctionType) -> Any:
+    lender.reclaim(scope)
+    return enter(scope) if site.node is None else lender.lend(enter(scope), scope)
 
 
 def _swapped(old: object, new: object, callee: object, scope: types.FunctionType) -> object:

@@ -9,19 +9,22 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from jitcore.driver import cost_model
-from jitcore.driver.adapter import Thrifty
+from jitcore.driver.adapter import Adapter
 from jitcore.driver.fallback import Declined, Fallback, Warner
 from jitcore.driver.mixed import scopes
 from jitcore.driver.mixed.driver_source import Kind, Site
 from jitcore.driver.mixed.outline import Outline, Statement
 from jitcore.driver.mixed.region_source import RegionSource
-from jitcore.runtime.calling.frame_cells import GO_ON
+from jitcore.runtime.calling import entry
+from jitcore.runtime.calling.frame_cells import GO_ON, Stack
 from jitcore.runtime.calling.guards import Guard
+from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.trace import tracer
 from jitcore.trace.boundary.exits import CannotHandOver
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core.budget import Budget
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.source import continuations
 from jitcore.trace.source.liveness import assigned_names
 
 OFTEN = 32  # runs of a statement in one call, from which small arrays and numbers are worth a look
@@ -46,13 +49,24 @@ class Owner(Protocol):
         """No region can start at the site."""
 
 
-class RegionAdapter(Thrifty):
+class Lender(Protocol):
+    """Where a driver's arrays are not in the host's memory, it gives Python copies for as long as Python holds them."""
+
+    def lend(self, value: Any, scope: types.FunctionType) -> Any:
+        """What Python is to see of the value."""
+
+    def reclaim(self, scope: types.FunctionType) -> None:
+        """A region is about to read the frame's variables."""
+
+
+class RegionAdapter(Adapter):
     """Its calls have one argument: the closure over the cells of a driver's frame. `repeats` is how many to expect."""
 
     max_variants = 8
 
-    def __init__(self, function: Callable[..., Any], owner: Owner, site: Site, repeats: int) -> None:
+    def __init__(self, function: Callable[..., Any], base: Adapter, owner: Owner, site: Site, repeats: int) -> None:
         super().__init__(function)
+        self._base = base
         self.owner, self.site, self.repeats = owner, site, repeats
         self.estimate: cost_model.Estimate | None = None  # of the latest program
         self._allowance = DEAR  # a region that was worth compiling once stays so, whatever the others have spent
@@ -69,7 +83,7 @@ class RegionAdapter(Thrifty):
         while not (source := RegionSource(owner.outline, site, exits, scopes.unbound(scope), is_frequent)).is_empty:
             try:
                 with owner.budget(self._allowance) as budget:
-                    traced = self.trace_within(budget, source.region(), args, keywords, sizes)
+                    traced = self._base.trace_within(budget, source.region(), args, keywords, sizes)
                 is_cautious = is_frequent and site.kind is not Kind.HEAD
                 estimate = cost_model.estimate(traced, cost_model.FEW if is_cautious else cost_model.UNKNOWN_COUNT)
             except tracer.Refused as refused:
@@ -90,6 +104,12 @@ class RegionAdapter(Thrifty):
         if reason is not None:
             owner.refused(site, reason)
         raise Declined("", None, guards)
+
+    def admit(self, traced: tracer.TraceResult) -> None:
+        self._base.admit(traced)
+
+    def site_handlers(self, table: Sequence[SiteInfo]) -> list[entry.Site]:
+        return self._base.site_handlers(table)
 
 
 def _culprit(source: RegionSource, reason: Unsupported) -> Statement | None:
@@ -112,9 +132,15 @@ class BackToDriver(Fallback):
 
     repeats_errors = True
 
-    def __init__(self, warner: Warner, on_decline: Callable[[], None]) -> None:
+    def __init__(self, warner: Warner, on_decline: Callable[[], None], lender: Lender | None) -> None:
         super().__init__(_go_on, warner)
-        self._on_decline = on_decline
+        self._on_decline, self._lender = on_decline, lender
+
+    def resume(self, stack: Stack, args: Sequence[Any]) -> Any:
+        (scope,) = args
+        if self._lender:  # the rest of the region reads the frame's variables too
+            stack, _ = self._lender.lend((stack, scopes.values(scope, scope.__code__.co_freevars)), scope)
+        return continuations.resume(stack)
 
     def for_kind(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Callable[..., Any]:
         self._on_decline()

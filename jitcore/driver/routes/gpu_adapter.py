@@ -16,12 +16,13 @@ from jitcore.driver.routes.writes import written_paths
 from jitcore.errors import describe
 from jitcore.ir.ops.gpu import PACK_BYTES
 from jitcore.ir.types import OBJECT
-from jitcore.runtime.calling import abi, entry, guards, site_helpers, sites
+from jitcore.runtime.calling import abi, entry, frame_cells, guards, site_helpers, sites
 from jitcore.runtime.cuda.array_protocols import Library, library_of, note_write
 from jitcore.runtime.cuda.device_array import download
 from jitcore.runtime.cuda.device_views import DeviceMemory, address_of, is_device_view
 from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.core.budget import Budget
 from jitcore.utils import pytrees
 
 # The templates that only put their arguments into a result or an object, and do not look inside them.
@@ -32,6 +33,11 @@ _CONTAINERS = {
     sites.make_named_tuple,
     sites.make_instance,
     sites.choose,
+    list.extend,
+    frame_cells.one_frame,
+    frame_cells.joined,
+    frame_cells.surprise,
+    frame_cells.hand_back,
     setattr,
     operator.setitem,
     site_helpers.overwrite,
@@ -39,8 +45,8 @@ _CONTAINERS = {
 
 
 class DeviceAdapter(Adapter):
-    def __init__(self, function: Callable[..., Any], library: Library, aligned: bool) -> None:
-        super().__init__(function)
+    def __init__(self, function: Callable[..., Any], library: Library, aligned: bool, *, thrifty: bool) -> None:
+        super().__init__(function, thrifty=thrifty)
         self.library, self.aligned = library, aligned
 
     def admit(self, traced: tracer.TraceResult) -> None:
@@ -51,7 +57,14 @@ class DeviceAdapter(Adapter):
                 )
                 raise Declined(describe(what, None, "pass the arrays themselves"), None, traced.guards)
 
-    def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
+    def trace_within(
+        self,
+        budget: Budget | None,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        keywords: Mapping[str, Any],
+        sizes: SizeHistory,
+    ) -> tracer.TraceResult:
         readers: list[Callable[[Any], object]] = []
 
         def adapter(x: Any) -> Callable[[Any], object] | None:
@@ -63,7 +76,7 @@ class DeviceAdapter(Adapter):
                         return readers[-1]
             return None
 
-        traced = tracer.trace(self.function, args, keywords, sizes, adapter)
+        traced = tracer.trace(function, args, keywords, sizes, adapter, budget)
         if not self.aligned or self.library.read in readers:
             traced.function.attrs["misaligned"] = True
         if "torch" in sys.modules:  # the last guards run only if the program then does
@@ -107,6 +120,7 @@ def _payloads_read(template: sites.Template, *, inside: bool) -> Iterator[int]:
     if isinstance(template, sites.Payload) and inside:
         yield template.position
     elif isinstance(template, sites.Apply):
-        looks = inside or not any(template.function is container for container in _CONTAINERS)
+        function = template.function.func if type(template.function) is functools.partial else template.function
+        looks = inside or not any(function is container for container in _CONTAINERS)
         for child in (*template.args, *template.keywords.values()):
             yield from _payloads_read(child, inside=looks)

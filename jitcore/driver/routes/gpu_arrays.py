@@ -11,20 +11,16 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from jitcore.driver.dispatcher import Dispatcher
-from jitcore.driver.fallback import Fallback
 from jitcore.driver.routes.gpu_adapter import DeviceAdapter
-from jitcore.driver.routes.writes import CopiedContainers
+from jitcore.driver.routes.gpu_mixed import CopyingLender, GpuMixed, InPython
+from jitcore.driver.routes.host_copies import COPIES, HostCopies
 from jitcore.ir.ops.gpu import PACK_BYTES
-from jitcore.runtime.calling import abi, entry
-from jitcore.runtime.cuda.array_protocols import Library, library_of, note_write
-from jitcore.runtime.cuda.device_array import download, upload, write_back
-from jitcore.runtime.cuda.device_views import is_device_view
+from jitcore.runtime.calling import entry
+from jitcore.runtime.cuda.array_protocols import Library, library_of
 from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, gpu
 from jitcore.utils import pytrees
 
 R = TypeVar("R")
-
-RUN_PLAINLY = object()  # what a dispatcher on device views gives in place of running the function as plain Python
 
 
 class _Arguments:
@@ -90,9 +86,11 @@ class ResidentCalls:
         owner = self.owner
         if owner.settings.device == "cpu":
             raise ValueError(f"{owner.name} is jitted with device='cpu', but an argument is on the GPU")
-        fallback = Fallback(lambda *args, **keywords: RUN_PLAINLY, owner.fallback.warner)
         settings = dataclasses.replace(owner.settings, device="cuda")
-        return Dispatcher(DeviceAdapter(owner.function, library, aligned), settings, owner.programs, fallback)
+        adapter = DeviceAdapter(owner.function, library, aligned, thrifty=not settings.strict)
+        lender = None if self.library else CopyingLender()
+        fallback = GpuMixed(adapter, settings, owner.programs, owner.fallback.warner, lender)
+        return Dispatcher(adapter, settings, owner.programs, fallback)
 
     def call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """The result, or `entry.MISS` if no argument is on the GPU."""
@@ -108,9 +106,11 @@ class ResidentCalls:
                     streams.append(stream)
                 must_wait |= library.frees_at_once
             result = dispatcher.entry.call(*arguments.args, **arguments.keywords)
-            if result is not RUN_PLAINLY:
+            if type(result) is not InPython:
                 return result
-            return self.owner.function(*args, **keywords) if self.library else self._run_plainly(arguments)
+            if self.library:
+                return result.run(*args, **keywords)
+            return _with_copies(HostCopies(arguments.libraries[0]), result.run, args, keywords)
         except BaseException as error:
             _forget_device_views(error)
             raise
@@ -133,32 +133,15 @@ class ResidentCalls:
             _forget_device_views(error)
             raise
 
-    def _run_plainly(self, arguments: _Arguments) -> Any:
-        """Run the function on copies on the host, and bring its writes and results to the device."""
-        library, copies = arguments.libraries[0], pytrees.Replacements()
 
-        def to_host(x: Any) -> Any:
-            if not is_device_view(x):
-                return x
-            copy = download(x)
-            copy.flags.writeable = x.flags.writeable
-            return copy
-
-        def to_gpu(x: Any) -> Any:
-            return library.make(upload(x)) if type(x) is np.ndarray and x.dtype in abi.DTYPES else x
-
-        args, keywords = pytrees.replace((arguments.args, arguments.keywords), to_host, copies)
-        pairs = [(old, copies[id(new)][1]) for old, new in arguments.passed.values() if id(new) in copies]
-        originals, containers = {id(copy): (copy, old) for old, copy in pairs}, CopiedContainers(pairs)
-        before = [(x, copy, copy.tobytes()) for x, copy in copies.values() if is_device_view(x) and x.flags.writeable]
-        try:
-            return pytrees.replace(self.owner.function(*args, **keywords), to_gpu, originals)
-        finally:
-            for array, copy, data in before:
-                if copy.tobytes() != data:
-                    write_back(array, copy)
-                    note_write(array)
-            containers.write_back(to_gpu, originals)
+def _with_copies(copies: HostCopies, run: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    token, result = COPIES.set(copies), None
+    try:
+        result = run(*args, **keywords)
+    finally:
+        COPIES.reset(token)
+        result = copies.finish(result)
+    return result
 
 
 def _forget_device_views(error: BaseException | None) -> None:

@@ -1,12 +1,12 @@
-"""How a region hands its variables back to the frame that entered it."""
+"""How compiled code hands variables to Python: a region to its driver's frame, and a surprise to new frames."""
 
 from __future__ import annotations
 
 import types
 from collections.abc import Mapping, Sequence
-from typing import Any, Final
+from typing import Any, Final, NoReturn
 
-from jitcore.runtime.calling.sites import Absent
+from jitcore.runtime.calling.sites import Absent, NeedsPython
 
 NEXT: Final = ".next"  # the frame's variable for the number of the statement to go on from
 GO_ON: Final = object()  # what a region gives, unless it has reached a `return` of the user's
@@ -27,3 +27,25 @@ def hand_back_locals(
     """The same, from a region whose rest Python has run."""
     indices = [*map(scope.__code__.co_freevars.index, [NEXT, *names])]
     return hand_back(scope, indices, target, *(variables.get(name, Absent) for name in names))
+
+
+Stack = list[tuple[Any, tuple[Any, ...]]]  # for each frame, from the outermost: where it stands, and its state
+
+
+class Surprise(NeedsPython):
+    """It came after the caller may have seen an effect, so Python has to go on from there."""
+
+    def __init__(self, stack: Stack) -> None:
+        self.stack = stack
+
+
+def one_frame(point: object, state: tuple[Any, ...]) -> Stack:
+    return [(point, state)]
+
+
+def joined(*parts: Stack) -> Stack:
+    return [frame for part in parts for frame in part]
+
+
+def surprise(stack: Stack) -> NoReturn:
+    raise Surprise(stack)

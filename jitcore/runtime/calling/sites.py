@@ -20,13 +20,6 @@ class NeedsPython(OverflowError):
     """A Python number left the range or the type that the compiled code holds it in."""
 
 
-class Surprise(NeedsPython):
-    """The same, after the caller may have seen an effect. `resume` finishes the call in Python."""
-
-    def __init__(self, resume: Callable[[], Any]) -> None:
-        self.resume = resume
-
-
 @dataclass(frozen=True, eq=False)
 class Template:
     @locks.cached_property

@@ -20,7 +20,7 @@ from jitcore.ir.analysis.aliasing import Alias, buffer_of, sources
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.types import OBJECT
 from jitcore.ir.values import Value, Var
-from jitcore.runtime.calling import sites
+from jitcore.runtime.calling import frame_cells
 from jitcore.trace.boundary import exits, python_calls, surprises
 from jitcore.trace.control import flow, iteration, join_types
 from jitcore.trace.core.callables import Bound, Intrinsic, Method
@@ -35,7 +35,6 @@ REPLAYABLE = (range, enumerate, zip, reversed)  # calling one again, on the same
 
 Evaluated = list[tuple[ast.expr, Traced]]
 FrameState = tuple[Frame, continuations.ResumePoint, tuple[Traced, ...]]
-Stack = list[tuple[continuations.ResumePoint, tuple[Any, ...]]]  # the same at run time
 
 
 @dataclass(eq=False)
@@ -182,7 +181,7 @@ class Checkpoints:
         variables = {name: chain[0].frame.slots[name].value for name in states[0][1].variables}
 
         def leave() -> None:
-            exits.hand_over(Deferred(object, _surprise, _stack(states)), variables)
+            exits.hand_over(Deferred(object, frame_cells.surprise, _stack(states)), variables)
 
         with self._unwatched():
             flow.branch(condition, lambda: None, leave)
@@ -223,8 +222,8 @@ def _stack(states: Sequence[FrameState], callers_known: Frame | None = None) -> 
         if frame.compiled and frame is not callers_known:
             parts.append(callers := python_calls.call_object(list, list))
             current().b.emit(ops.CALLERS, [callers.value], function=frame.compiled.recursion.number)
-        parts.append(Deferred(list, functools.partial(_one_frame, point), values))
-    return Deferred(list, _joined, *parts)
+        parts.append(Deferred(list, functools.partial(frame_cells.one_frame, point), values))
+    return Deferred(list, frame_cells.joined, *parts)
 
 
 def _keep_by_reference(x: Traced) -> None:
@@ -234,18 +233,6 @@ def _keep_by_reference(x: Traced) -> None:
             current().freeze(container)
         elif not isinstance(container, StoredList):
             join_types.request_memory(container.allocation_sites)
-
-
-def _one_frame(point: continuations.ResumePoint, values: tuple[Any, ...]) -> Stack:
-    return [(point, values)]
-
-
-def _joined(*parts: Stack) -> Stack:
-    return [frame for part in parts for frame in part]
-
-
-def _surprise(stack: Stack) -> None:
-    raise sites.Surprise(functools.partial(continuations.resume, *zip(*stack, strict=True)))
 
 
 def _is_made_since(time: int, array: Value) -> bool:

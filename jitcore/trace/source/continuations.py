@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from jitcore.runtime.calling.frame_cells import Stack
 from jitcore.runtime.calling.sites import Absent
 from jitcore.trace.source import rewritten, syntax
 from jitcore.trace.source.definitions import Definition
@@ -72,10 +73,10 @@ class ResumePoint:
         return self._compiled[absent].bound(function, state, callee)
 
 
-def resume(points: Sequence[ResumePoint], frames: Sequence[tuple[Any, ...]]) -> Any:
-    """Finishes the call. For each point, from the outermost, `frames` has the function and then its state."""
+def resume(stack: Stack) -> Any:
+    """Finishes the call. Each frame's state starts with its function."""
     rest: Any = None
-    for point, (function, *state) in zip(reversed(points), reversed(frames), strict=True):
+    for point, (function, *state) in reversed(stack):
         rest = point.continuation(function, state, rest)
     return rest()
 

@@ -235,8 +235,7 @@ def test_a_fallback_runs_on_copies_of_device_arrays():
         return x
 
     x = jitcore.to_device(vector())
-    with pytest.warns(jitcore.FallbackWarning):
-        assert jitcore.jit(uncompilable)(x, seen := [x]) is x
+    assert jitcore.jit(uncompilable)(x, seen := [x]) is x
     assert np.array_equal(x, vector() + 1) and np.array_equal(seen[1], (vector() + 1) * 2)
     with pytest.raises(jitcore.CompileError) as raised:
         jitcore.jit(uncompilable, strict=True)(x, [])
