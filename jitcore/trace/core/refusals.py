@@ -20,12 +20,17 @@ def refuse(action: str, *operands: Traced) -> Unsupported:
             return _refuse_array(x.example)
         if isinstance(x, Opaque) and x.cls is int:
             return Unsupported("a Python int that needs more than 64 bits", "use np.uint64 or a float")
-    names = [getattr(x, "description", describe(x)) if isinstance(x, Symbolic) else describe(x) for x in operands]
-    return Unsupported(f"{action} {' and '.join(names)}")
+    return Unsupported(f"{action} {' and '.join(map(_name, operands))}")
 
 
 def refuse_operator(name: str, *operands: Traced) -> Unsupported:
     return refuse(f"the operator {SYMBOLS[name]} on" if name in SYMBOLS else f"{name}() on", *operands)
+
+
+def _name(x: Traced) -> str:
+    if isinstance(x, Symbolic):
+        return getattr(x, "description", describe(x))
+    return f"the class {x.__name__}" if type(x) is type else describe(x)
 
 
 def _refuse_array(array: NDArray[Any]) -> Unsupported:

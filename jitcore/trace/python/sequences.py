@@ -28,7 +28,7 @@ from jitcore.trace.core.context import builder, current, fail, require_machine_n
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, DictValue, Instance, ListValue, StoredList, new_list
-from jitcore.trace.core.values import Array, Symbolic, Traced, Union, class_of, is_number, number, value_of
+from jitcore.trace.core.values import Array, Opaque, Symbolic, Traced, Union, class_of, is_number, number, value_of
 from jitcore.trace.numpy.core import subscripts
 from jitcore.trace.python import containers, dicts, strings
 
@@ -160,6 +160,8 @@ def length(x: Traced) -> Traced:
         fail(TypeError, f"object of type {class_of(x).__name__!r} has no len()")
     if isinstance(x, Instance):
         fail(TypeError, f"object of type {x.cls.__name__!r} has no len()")
+    if isinstance(x, Opaque) and not strings.is_text(x) and delegate(x) is x:
+        raise refuse("len() of", x)
     return number(size(indexed(x)), int)
 
 

@@ -51,7 +51,7 @@ def call(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
             return handler(args, keywords)
     if not callable(function):
         fail(TypeError, f"{type(function).__name__!r} object is not callable")
-    raise Unsupported(f"a call to {getattr(function, '__name__', type(function).__name__)}")
+    raise Unsupported(f"a call to {getattr(function, '__qualname__', type(function).__name__)}")
 
 
 def with_plain(handler: Handler, args: Sequence[Traced], keywords: Keywords) -> Traced:
