@@ -55,6 +55,7 @@ LEFT_TO_NUMPY = """
     m.argmax(out=d0)
     np.ptp(i1, 0, out=idx)
     np.zeros(True)
+    m.reshape(True, -1)
     np.tril(m, 0.5)
     np.tri(2.5)
     np.diff(v, 1000)

@@ -49,6 +49,16 @@ def test_order_depends_on_the_path(fn):
     assert_matches(fn, *(lambda n=n: (F.copy("K"), np.eye(2), n) for n in (30, 0, 1, 31)))
 
 
+def test_a_computed_length_of_one_has_no_say_in_the_order():
+    def add_rows(a, b, mask):
+        return a + b[mask]
+
+    compiled = jitcore.jit(add_rows)
+    assert compiled(F, C, np.array([True, True])).strides == (F + C).strides
+    with pytest.warns(jitcore.FallbackWarning, match="memory order"):
+        assert compiled(F, C, np.array([False, True])).strides == (F + C[1:]).strides != (F + C).strides
+
+
 def test_a_gradient_passes_through_both_orders():
     def loss(u, a, n):
         for _ in range(n):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.values import FALSE, ONE, ZERO, Value, dense, is_dense
-from jitcore.trace.core.context import builder, current, static_value
+from jitcore.trace.core.context import builder, current, require_machine_number, static_value
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced
 from jitcore.trace.numpy.core.index_helpers import either
@@ -85,6 +85,20 @@ def result_order(operands: Sequence[Traced], rank: int) -> list[int]:
 
     settle_order(shaped, may_broadcast)
     positions = [{axis + rank - x.ndim: k for k, axis in enumerate(_stepping_axes(x))} for x in shaped]
+    order = _agreed_order(positions, rank)
+    for k, x in enumerate(shaped if current().budget else ()):  # no guard can settle a length that is computed
+        for axis in _stepping_axes(x):
+            extent = x.extents[axis]
+            if may_broadcast(x, axis) and any(variable.owner for variable in extent.variables()):
+                silent = {other: place for other, place in positions[k].items() if other != axis + rank - x.ndim}
+                if _agreed_order([*positions[:k], silent, *positions[k + 1 :]], rank) != order:
+                    is_long = builder().apply("not_equal", extent, 1)
+                    require_machine_number(is_long, "a computed length of 1 changes the memory order of a result")
+    return order
+
+
+def _agreed_order(positions: Sequence[dict[int, int]], rank: int) -> list[int]:
+    """Each operand gives the position in memory of the axes that it has a say on."""
     order: list[int] = []
     for axis in reversed(range(rank)):  # an insertion sort from the fastest axis, which skips pairs that nobody orders
         place = 0

@@ -15,7 +15,7 @@ from jitcore.trace.control import flow
 from jitcore.trace.core.context import builder, current, fail, require, shape_text, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced
+from jitcore.trace.core.values import Array, Traced, class_of
 from jitcore.trace.numpy.core import arrays, memory_order, options
 from jitcore.trace.numpy.core.index_helpers import either, ravel_index, replaced
 from jitcore.trace.numpy.shape import shapes
@@ -163,7 +163,10 @@ def _reshaped(x: Array, shape: arrays.Shape, copy: bool | None) -> Traced:
 def _new_shape(x: Array, shape: Traced) -> list[Value]:
     """With the unknown extent, which is any negative one, worked out."""
     b, size = builder(), arrays.size_of(x)
-    given = [arrays.as_index(n) for n in arrays.as_items(shape)]
+    items = arrays.as_items(shape)
+    if any(class_of(n) in (bool, np.bool_) for n in items):
+        fail(TypeError, "an integer is required")
+    given = [arrays.as_index(n) for n in items]
     for n in given:
         current().inputs.expect_short(n)
         current().inputs.expect_size(n)
