@@ -203,8 +203,9 @@ def _note_separating_calls(region: Region) -> None:
     steps = [op for op in region.walk() if op.kind in (ops.KERNEL, ops.MATMUL, ops.CALL)]
     for before, op in itertools.pairwise(itertools.dropwhile(lambda op: op.kind is not ops.KERNEL, steps)):
         if op.kind is ops.KERNEL and before.kind is not ops.KERNEL:
-            between = "a library call" if _is_library_call(before) else "Python"
-            op.attrs.setdefault("apart", f"{between} runs between them")
+            if not _is_library_call(before):
+                op.attrs["apart"] = "Python runs between them"
+            op.attrs.setdefault("apart", "a library call runs between them")
 
 
 def _serial_loops(region: Region) -> Iterator[str]:
