@@ -104,7 +104,7 @@ def test_strict_raises_before_anything_is_written():
     assert not a.any()
 
 
-def test_a_large_int_reruns_in_python_only_if_nothing_was_written():
+def test_a_large_int_goes_to_python_which_repeats_no_write():
     def cube(a, n, writes):
         if writes:
             a += 1
@@ -113,6 +113,8 @@ def test_a_large_int_reruns_in_python_only_if_nothing_was_written():
     a = np.zeros(3)
     with pytest.warns(jitcore.FallbackWarning, match="64 bits"):
         assert jitcore.jit(cube)(a, 2**40, False) == 2**120
-    with pytest.raises(OverflowError):
-        jitcore.jit(cube)(a, 2**40, True)
+    with pytest.warns(jitcore.FallbackWarning, match="64 bits"):
+        assert jitcore.jit(cube)(a, 2**40, True) == 2**120
     assert a.tolist() == [1, 1, 1]
+    with pytest.raises(OverflowError):
+        jitcore.jit(cube, strict=True)(a, 2**40, True)
