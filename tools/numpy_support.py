@@ -34,12 +34,19 @@ INTRODUCTION = """\
 | Library call | The compiled program takes the GIL and calls NumPy. `report.library_calls` lists these. They work under `strict=True`. |
 | Fallback | The whole function runs as plain Python, with a `FallbackWarning`. |
 
-Some functions are compiled only where that pays:
+Some functions are compiled only where that pays. In every other case they are library calls, which on a GPU take the
+data to the host. The lists below name them by what small arrays get.
 
-| Function | Compiled | Otherwise |
+| Function | On the CPU | On a GPU |
 |---|---|---|
-| `median`, `percentile`, `quantile` | For a constant count of up to 32 numbers, along one axis or all. Quantiles need float64 or integers, and the default method. | A library call: to `sort` if only the count is in the way |
-| `linalg.solve`, `inv`, `det`, `cholesky` | For real matrices of a constant size up to 6 by 6 (5 by 5 for `inv`), in a loop or in a stack of 16 or more | A library call, also for each matrix that turns out to be nearly singular or badly scaled |
+| `sort`, `argsort` | Real numbers of 32 or 64 bits, in 16 or more rows of up to 512 (`argsort`: 256; stable: 2048). Rows of up to 8192 where only the first or last few ranks are read. A stable sort of one row of 4096 or more. | Any length and axis, of any real type but float16 |
+| `median`, `percentile`, `quantile` | Along one axis or all. Up to 32 numbers fuse, and more are ranked by `sort`. Quantiles need float64 or integers, and the default method. | The same |
+| `unique` | One axis of 4096 or more numbers, of which at most 65,536, and one in 16, are distinct. NumPy sorts those. | |
+| `isin` | 4096 or more numbers, and 8 to 65,536 members of the same dtype | |
+| `fft`, `rfft`, their inverses and their forms for several axes, of `numpy.fft` and `scipy.fft` | Constant lengths with no prime factor above 7, and even for a real transform. Not a lone row of a few numbers. | The same, for a lone row too |
+| `linalg.solve`, `inv`, `det`, `slogdet`, `cholesky`, `eigvalsh` | Real matrices of a constant size up to 6 by 6 (`inv`: 5, `eigvalsh`: 4), in a loop or in a stack of 16 or more. NumPy redoes each that is nearly singular or badly scaled. | The same |
+| `linalg.solve` of a vector with the result of `cholesky`, or its transpose | Any size, in float64 | |
+| [Random arrays](ecosystem.md#random-numbers) | From a few thousand numbers on | The same |
 
 A library call that only computes, such as a sort, a transform or a factorisation, is not repeated on the same
 arguments, whether in a row or in a `for` loop. If it cannot fail and its result is not used, it is left out.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from jitcore.ir import ops
 from jitcore.ir.builder import Builder, Number
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Value, const
@@ -30,6 +31,9 @@ class Term:
 
     def cast(self, type: ScalarType) -> Term:
         return Term(self.b, self.b.cast(self.value, type))
+
+    def bitcast(self, type: ScalarType) -> Term:
+        return Term(self.b, self.b.pure(ops.BITCAST, self.value, to=type.dtype.name, part=0))
 
     def branch(self, yes: Callable[[], Term], no: Callable[[], Term]) -> Term:
         """As `select`, but only the side that is chosen runs."""

@@ -29,7 +29,7 @@ from jitcore.passes.lower.outline_kernels import outline_kernels
 from jitcore.passes.lower.predicate_masks import predicate_masks
 from jitcore.passes.memory.plan_buffers import plan_buffers
 from jitcore.passes.pipeline import Pass
-from jitcore.passes.routines.lower_routines import lower_routines
+from jitcore.passes.routines.lower_routines import lower_routines_for_gpu
 from jitcore.passes.schedule.apply import follow_schedule
 from jitcore.passes.schedule.names import name_loops
 from jitcore.passes.simplify.cse import cse
@@ -49,7 +49,7 @@ GPU_PIPELINE: list[Pass] = [
     peel_invariants,
     cse,  # before fusion, so that a mean computed twice is seen to be one
     dce,
-    lower_routines,  # before fusion too, which their loops take part in
+    lower_routines_for_gpu,  # before fusion too, which their loops take part in
     alias_analysis,  # only shows its findings, here where fusion is about to rely on them
     fuse_producers,
     cse,

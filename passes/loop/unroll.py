@@ -36,7 +36,7 @@ def _size(op: Op, enclosing: Op | None, chosen: dict[Op, int]) -> int:
     loops = [inner for region in op.regions for inner in region.walk() if inner.kind.is_loop and inner not in chosen]
     # An outermost loop with no other inside stays a loop: it is a kernel of the user's, however small.
     trips = static_trips(op) if (enclosing or loops) and is_counted(op) and not op.attrs.get("checked") else None
-    if trips is None or trips * size > _MAX_OPS:
+    if trips is None or trips * size > _MAX_OPS or "wants" in op.attrs:
         return size
     if loops and not (trips <= _TINY and op.kind is ops.FORALL and all(loop.results for loop in loops)):
         return size

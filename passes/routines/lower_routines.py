@@ -2,24 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from jitcore.ir import ops
+from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ops.routines import CALL_ATTRIBUTES
-from jitcore.ir.rewriter import Replacer
+from jitcore.ir.rewriter import Replacer, Rewriter
 from jitcore.ir.values import Value
+from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
+from jitcore.passes.routines.fourier import lower_fft
+from jitcore.passes.routines.lowering import Lowering
+from jitcore.passes.routines.sorts import lower_sort
+from jitcore.passes.routines.triangular import lower_linear_algebra
+from jitcore.passes.routines.uniques import lower_isin, lower_unique
+
+_LOWERINGS: Mapping[ops.OpKind, Callable[[Lowering], Sequence[Value]]] = {
+    ops.SORT: lower_sort,
+    ops.ARGSORT: lower_sort,
+    ops.UNIQUE: lower_unique,
+    ops.ISIN: lower_isin,
+    ops.FFT: lower_fft,
+    ops.LINALG: lower_linear_algebra,
+}
 
 
 def lower_routines(function: Function, options: Options) -> Function:
-    """Afterwards each is the `call` that it held."""
-    return _Lowering({op: None for op in function.body.walk() if isinstance(op.kind, ops.Routine)}).run(function)
+    """Afterwards each is loops, or the `call` that it held, or a choice between the two at run time."""
+    return _Lowerer(function, options, on_gpu=False).run(function)
 
 
-class _Lowering(Replacer[None]):
+def lower_routines_for_gpu(function: Function, options: Options) -> Function:
+    """There a call takes the data to the host, so loops are chosen at any size."""
+    return _Lowerer(function, options, on_gpu=True).run(function)
+
+
+class _Lowerer(Replacer[None]):
+    def __init__(self, function: Function, options: Options, *, on_gpu: bool) -> None:
+        super().__init__({op: None for op in function.body.walk() if isinstance(op.kind, ops.Routine)})
+        self.options, self.on_gpu = options, on_gpu
+        self.usage = Usage(function) if self.chosen else None
+        self.body, self.tables = self.b.region, dict[Hashable, Value]()
+
+    def run(self, function: Function) -> Function:
+        lowered = super().run(function)
+        return Rewriter().run(lowered) if self.tables else lowered  # the copy puts the variables' ages back in order
+
     def replace(self, op: Op, plan: None) -> Sequence[Value]:
-        attrs = {key: op.attrs[key] for key in CALL_ATTRIBUTES if key in op.attrs}
-        call = self.b.create(ops.CALL, self.values(op.operands), **attrs)
-        call.results = self.define(op.results, call)
-        return self.b.append(call).results
+        assert self.usage is not None
+        lowering = Lowering(self, op, self.usage, self.options, self.on_gpu, self.table)
+        return _LOWERINGS.get(op.kind, Lowering.library)(lowering)
+
+    def table(self, key: Hashable, build: Callable[[Builder], Value]) -> Value:
+        """An op joins the body only when its regions are complete, so this comes before any loop that is open."""
+        if key not in self.tables:
+            self.tables[key] = build(Builder(self.body, self.b.loc))
+        return self.tables[key]

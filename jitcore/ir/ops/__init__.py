@@ -22,14 +22,14 @@ from jitcore.ir.ops.memory import (
     VIEW,
     VOLATILE_LOAD,
 )
-from jitcore.ir.ops.routines import ARGSORT, FFT, LINALG, ROUTINE, SORT, TOTAL_ROUTINE, Routine
+from jitcore.ir.ops.routines import ARGSORT, FFT, ISIN, LINALG, ROUTINE, SORT, TOTAL_ROUTINE, UNIQUE, Routine
 from jitcore.ir.ops.scalar import BITCAST, COMPLEX, EXACT, IMAG, LIKELY, MULTIPLY_ADD, REAL, UNDEFINED, WITHIN
 
 __all__ = [
     "ALLOC", "ARGSORT", "ASSIGN", "BITCAST", "CALL", "CALLERS", "CAST", "CHECK", "COARSE_CLOCK", "COMPLEX", "EXACT",
-    "FFT", "FLUSH", "FOR", "FORALL", "IF", "IMAG", "KERNEL", "KINDS", "LIKELY", "LINALG", "LOAD", "LOOP", "MAP",
+    "FFT", "FLUSH", "FOR", "FORALL", "IF", "IMAG", "ISIN", "KERNEL", "KINDS", "LIKELY", "LINALG", "LOAD", "LOOP", "MAP",
     "MATMUL", "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH", "PUBLISH", "REAL", "RECURSE", "RECURSIVE", "REINTERPRET",
     "RELEASE", "RETAIN", "RETURN", "ROUTINE", "SEARCH", "SELECT", "SORT", "STORE", "TOTAL_ROUTINE", "UFUNCS",
-    "UNDEFINED", "UNPIN", "VIEW", "VOLATILE_LOAD", "WITHIN", "Access", "Alias", "Call", "Effects", "OpKind", "Routine",
-    "Ufunc", "effects_of", "needs_calling_thread",
+    "UNDEFINED", "UNIQUE", "UNPIN", "VIEW", "VOLATILE_LOAD", "WITHIN", "Access", "Alias", "Call", "Effects", "OpKind",
+    "Routine", "Ufunc", "effects_of", "needs_calling_thread",
 ]  # fmt: skip

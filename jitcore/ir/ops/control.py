@@ -100,7 +100,7 @@ class For(Counted):
 
     schema = Counted.schema.extended(
         serial=STRING,  # why it is not a `forall`
-        checked=MARK,  # the version that keeps its checks, which seldom runs
+        checked=MARK,  # it seldom runs, as the version of a loop that keeps its checks does
         scan=MARK,  # a running total that a warp can share
     )
     is_sequential = True
@@ -127,6 +127,7 @@ class ForAll(Counted):
     schema = Counted.schema.extended(
         combine=tuple_of(one_of(*combiners.COMBINERS)),
         apart=STRING,  # why it is not fused with the nest before
+        wants=INTEGER,  # the lanes that whoever built it has sized its body for
         lanes=INTEGER,  # how many iterations run at once in SIMD lanes
         width=INTEGER,  # how many of those fit one register
         overlap=MARK,  # the last vector may step back to fit

@@ -47,6 +47,18 @@ class Sort(Total):
     schema = Total.schema.extended(axis=required(INTEGER), stable=BOOLEAN)
 
 
+class Unique(Total):
+    """The sorted distinct numbers of an array. Each attribute that is set adds the result that NumPy names so."""
+
+    schema = Total.schema.extended(index=BOOLEAN, inverse=BOOLEAN, counts=BOOLEAN)
+
+
+class Membership(Total):
+    """`isin array, members`."""
+
+    schema = Total.schema.extended(invert=BOOLEAN)
+
+
 class Fourier(Total):
     """`fft array`, along `axes`. Where `real` names a side, the other holds half of the last of those axes.
 
@@ -70,3 +82,4 @@ class LinearAlgebra(Routine):
 
 ROUTINE, TOTAL_ROUTINE = Routine("routine"), Total("total_routine")
 SORT, ARGSORT, FFT, LINALG = Sort("sort"), Sort("argsort"), Fourier("fft"), LinearAlgebra("linalg")
+UNIQUE, ISIN = Unique("unique"), Membership("isin")

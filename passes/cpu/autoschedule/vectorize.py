@@ -78,6 +78,8 @@ class _Planner:
         """How many lanes to have, and how many of them are in one register."""
         inner, bits, nested = busiest_ops(loop), element_bits(loop, varying), has_loops(loop.body)
         width = self.options.vector_bits // max(bits)
+        if "wants" in loop.attrs:
+            return loop.attrs["wants"], loop.attrs["wants"]
         # Several registers at once hide the latency of accumulators, searches and long polynomials.
         arithmetic = sum(op.kind.cost for op in inner)
         registers = 4 if (loop.results or nested) and arithmetic < 24 else 2 if arithmetic < 400 else 1

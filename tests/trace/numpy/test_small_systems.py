@@ -125,3 +125,16 @@ def test_a_gradient_may_solve_for_constants_only():
     np.testing.assert_allclose(jitcore.grad(lambda x: (np.linalg.inv(a) @ x).sum())(x), np.linalg.inv(a).sum((0, 1)))
     with pytest.raises(jitcore.CompileError, match="inv"):
         jitcore.grad(lambda a: np.linalg.inv(a).sum())(a)
+
+
+def test_eigenvalues_and_logarithms_of_determinants():
+    def spectrum(a):
+        return np.linalg.eigvalsh(a, "U"), np.linalg.slogdet(a)
+
+    a = np.random.default_rng(0).standard_normal((40, 3, 3))
+    a[:6] = np.eye(3), np.ones((3, 3)), np.zeros((3, 3)), np.diag([3, -1, 2]), a[4] * 1e200, a[5] * 1e-9 + np.eye(3)
+    values, logarithm = jitcore.jit(spectrum, strict=True)(a)
+    expected, expected_logarithm = spectrum(a)
+    assert (abs(values - expected) <= 2e-15 * abs(expected).max(axis=1, keepdims=True)).all()
+    assert type(logarithm) is type(expected_logarithm)
+    np.testing.assert_allclose(logarithm, expected_logarithm, rtol=1e-13, atol=1e-13)

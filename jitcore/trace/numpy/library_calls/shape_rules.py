@@ -99,9 +99,8 @@ def _lexsort(keys: Traced) -> Signature:
 
 @_rule("isin")
 def _isin(element: Traced, test_elements: Traced, *, invert: Traced = False) -> Signature:
-    options.as_flag(invert, "invert")
     _array(test_elements)
-    return Signature(ops.TOTAL_ROUTINE, [_array(element).extents])
+    return Signature(ops.ISIN, [_array(element).extents], {"invert": options.as_flag(invert, "invert")})
 
 
 @_rule("unique")
@@ -109,8 +108,9 @@ def _unique(
     ar: Traced, return_index: Traced = False, return_inverse: Traced = False, return_counts: Traced = False
 ) -> Signature:
     x = _array(ar)
-    index, inverse, _ = (options.as_flag(flag, "a flag") for flag in (return_index, return_inverse, return_counts))
-    return Signature(ops.TOTAL_ROUTINE, [None] * (1 + index) + [x.extents] * inverse)
+    given = {"index": return_index, "inverse": return_inverse, "counts": return_counts}
+    flags = {name: options.as_flag(flag, f"return_{name}") for name, flag in given.items()}
+    return Signature(ops.UNIQUE, [None] * (1 + flags["index"]) + [x.extents] * flags["inverse"], flags)
 
 
 # Fourier transforms

@@ -1,4 +1,4 @@
-"""`solve`, `inv`, `det` and `cholesky` of small real matrices in a loop or a stack, unrolled and without branches.
+"""`solve`, `inv`, `det`, `slogdet` and `cholesky` of small real matrices in a loop or a stack, without branches.
 
 A matrix that is nearly singular, or that holds extreme or very unlike numbers, is done again by NumPy. So every error,
 and every result that rounding would decide, is NumPy's own.
@@ -14,7 +14,7 @@ import numpy as np
 
 from jitcore.ir.types import BOOL, F32, F64
 from jitcore.ir.values import Value, const, product, static
-from jitcore.trace.control import flow
+from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.registry import implements
@@ -31,23 +31,24 @@ _UNEVEN = 1e5  # between the magnitudes of rows: pivots are chosen without regar
 _POSITIVE = 1e-3  # the least part of a diagonal element that is left when its root is taken
 _EXTREME = 1e30  # no product of six numbers between this and its reciprocal overflows
 
+_SlogdetResult = type(np.linalg.slogdet(np.ones((0, 0))))
 Rows = list[list[Value]]
 
 
-class _Outcome(NamedTuple):
+class Outcome(NamedTuple):
     elements: Sequence[Value]  # of the result, in C order
     is_regular: Value
 
 
 class _Elimination(NamedTuple):
-    solution: _Outcome
-    determinant: _Outcome
+    solution: Outcome
+    determinant: Outcome
 
 
 def _eliminate(matrix: Rows, right: Rows) -> _Elimination:
     """With partial pivoting, as in LAPACK."""
     b, n = builder(), len(matrix)
-    rows, scales = [[*left, *rest] for left, rest in zip(matrix, right, strict=True)], list(map(_largest, matrix))
+    rows, scales = [[*left, *rest] for left, rest in zip(matrix, right, strict=True)], list(map(largest, matrix))
     determinant: Value = const(1, F64)
     for k in range(n):
         for i in range(k + 1, n):
@@ -66,33 +67,33 @@ def _eliminate(matrix: Rows, right: Rows) -> _Elimination:
     solution = [row[n:] for row in rows]
     least = b.apply("multiply", functools.reduce(functools.partial(b.apply, "multiply"), scales), _REGULAR)
     conditions = [b.apply("greater", b.apply("absolute", determinant), least)]
-    floor = b.apply("divide", _largest(scales), _UNEVEN)
-    conditions += [b.all([_is_moderate(x), b.apply("greater", x, floor)]) for x in scales]
+    floor = b.apply("divide", largest(scales), _UNEVEN)
+    conditions += [b.all([is_moderate(x), b.apply("greater", x, floor)]) for x in scales]
     conditions += [b.apply("isfinite", x) for x in solution[0]]  # any NaN or infinity has reached the first row
     is_regular = b.all(conditions)
-    return _Elimination(_Outcome([x for row in solution for x in row], is_regular), _Outcome([determinant], is_regular))
+    return _Elimination(Outcome([x for row in solution for x in row], is_regular), Outcome([determinant], is_regular))
 
 
-def _factorize(matrix: Rows) -> _Outcome:
+def _factorize(matrix: Rows) -> Outcome:
     """Cholesky's lower factor. Only the lower triangle is read."""
     b, n = builder(), len(matrix)
     rows, conditions = [row[: i + 1] for i, row in enumerate(matrix)], []
     for k in range(n):
         is_positive = b.apply("greater", rows[k][k], b.apply("multiply", matrix[k][k], _POSITIVE))
-        conditions += [is_positive, _is_moderate(matrix[k][k])]
+        conditions += [is_positive, is_moderate(matrix[k][k])]
         rows[k][k] = b.apply("sqrt", rows[k][k])
         for i in range(k + 1, n):
             rows[i][k] = b.apply("divide", rows[i][k], rows[k][k])
             rows[i][k + 1 :] = _less_multiple(rows[i][k + 1 :], rows[i][k], [row[k] for row in rows[k + 1 : i + 1]])
-    return _Outcome([row[j] if j < len(row) else const(0, F64) for row in rows for j in range(n)], b.all(conditions))
+    return Outcome([row[j] if j < len(row) else const(0, F64) for row in rows for j in range(n)], b.all(conditions))
 
 
-def _is_moderate(x: Value) -> Value:
+def is_moderate(x: Value) -> Value:
     b = builder()
     return b.all([b.apply("greater", x, 1 / _EXTREME), b.apply("less", x, _EXTREME)])
 
 
-def _largest(row: Sequence[Value]) -> Value:
+def largest(row: Sequence[Value]) -> Value:
     b = builder()
     return functools.reduce(functools.partial(b.apply, "maximum"), (b.apply("absolute", x) for x in row))
 
@@ -102,7 +103,7 @@ def _less_multiple(row: Sequence[Value], factor: Value, other: Sequence[Value]) 
     return [b.apply("subtract", x, b.apply("multiply", factor, y)) for x, y in zip(row, other, strict=True)]
 
 
-class _Systems:
+class Systems:
     """The matrices of `a`, each with `columns` right sides."""
 
     def __init__(self, a: Traced, columns: int, *others: Array) -> None:
@@ -118,7 +119,7 @@ class _Systems:
             raise Unsupported("linear algebra on these matrices")
         self.type = F32 if all(x.dtype == np.float32 for x in self.operands) else F64
 
-    def run(self, function: Callable[..., object], shape: Sequence[int], compute: Callable[..., _Outcome]) -> Operand:
+    def run(self, by_numpy: Callable[..., Traced], shape: Sequence[int], compute: Callable[..., Outcome]) -> Operand:
         """`compute` takes one matrix and its index in the stack, and gives a result of this shape."""
         b, n = builder(), self.n
         result = arrays.allocate(self.type.dtype, [*self.stack, *map(const, shape)])
@@ -133,14 +134,18 @@ class _Systems:
 
         def redo() -> None:
             if not self.stack:
-                arrays.assign(result, library.call(function, self.operands, {}))
+                arrays.assign(result, by_numpy(*self.operands))
                 return
             chosen = [abstract.get_item(x, is_doubtful) if x.ndim > 1 else x for x in self.operands]
-            abstract.set_item(result, is_doubtful, library.call(function, chosen, {}))
+            abstract.set_item(result, is_doubtful, by_numpy(*chosen))
 
         b.serial_nest(self.stack, one)
         flow.branch(abstract.truth(reductions.reduce_ufunc(np.logical_or, is_doubtful, None)), redo, lambda: None)
         return result if result.ndim else arrays.only_element(result)
+
+
+def in_library(function: Callable[..., object], **keywords: Traced) -> Callable[..., Traced]:
+    return lambda *args: library.call(function, args, keywords)
 
 
 def _side(a: Array) -> int:
@@ -152,20 +157,39 @@ def _side(a: Array) -> int:
 
 @implements(np.linalg.det)
 def _det(a: Traced) -> Operand:
-    return _Systems(a, 0).run(np.linalg.det, (), lambda matrix, *at: _eliminate(matrix, [[]] * len(matrix)).determinant)
+    return Systems(a, 0).run(
+        in_library(np.linalg.det), (), lambda matrix, *at: _eliminate(matrix, [[]] * len(matrix)).determinant
+    )
+
+
+@implements(np.linalg.slogdet)
+def _slogdet(a: Traced) -> Traced:
+    def logarithm(matrix: Rows, *at: Value) -> Outcome:
+        (x,), is_regular = _eliminate(matrix, [[]] * len(matrix)).determinant
+        return Outcome([builder().apply("sign", x), builder().apply("log", builder().apply("absolute", x))], is_regular)
+
+    def by_numpy(x: Traced) -> Traced:
+        return abstract.call(np.stack, [list(iteration.unpack(library.call(np.linalg.slogdet, [x], {}))), -1], {})
+
+    systems = Systems(a, 0)
+    both = arrays.asarray(systems.run(by_numpy, (2,), logarithm))
+    parts = (arrays.result(both.dtype, systems.stack, lambda *at, k=k: arrays.load(both, [*at, k])) for k in range(2))
+    return tuple.__new__(_SlogdetResult, parts)
 
 
 @implements(np.linalg.cholesky)
 def _cholesky(a: Traced, /) -> Operand:
-    systems = _Systems(a, 0)
-    return systems.run(np.linalg.cholesky, (systems.n, systems.n), lambda matrix, *at: _factorize(matrix))
+    systems = Systems(a, 0)
+    return systems.run(in_library(np.linalg.cholesky), (systems.n, systems.n), lambda matrix, *at: _factorize(matrix))
 
 
 @implements(np.linalg.inv)
 def _inv(a: Traced) -> Operand:
     n = _side(a := arrays.asarray(a))
     identity: Rows = [[const(i == j, F64) for j in range(n)] for i in range(n)]
-    return _Systems(a, n).run(np.linalg.inv, (n, n), lambda matrix, *at: _eliminate(matrix, identity).solution)
+    return Systems(a, n).run(
+        in_library(np.linalg.inv), (n, n), lambda matrix, *at: _eliminate(matrix, identity).solution
+    )
 
 
 @implements(np.linalg.solve)
@@ -177,10 +201,12 @@ def _solve(a: Traced, b: Traced) -> Operand:
         raise Unsupported("right sides that broadcast")
     columns = 1 if is_vector else static(sides.extents[-1]) or _MAX_WORK
 
-    def solution(matrix: Rows, *at: Value) -> _Outcome:
+    def solution(matrix: Rows, *at: Value) -> Outcome:
         def load(i: int, j: int) -> Value:
             return builder().cast(arrays.load(sides, [i] if is_vector else [*at, i, j]), F64)
 
         return _eliminate(matrix, [[load(i, j) for j in range(columns)] for i in range(n)]).solution
 
-    return _Systems(matrices, columns, sides).run(np.linalg.solve, (n,) if is_vector else (n, columns), solution)
+    return Systems(matrices, columns, sides).run(
+        in_library(np.linalg.solve), (n,) if is_vector else (n, columns), solution
+    )

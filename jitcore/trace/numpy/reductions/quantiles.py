@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import inserted
 from jitcore.trace.numpy.reductions import reductions
 from jitcore.trace.numpy.shape import reshape
+from jitcore.utils.sorting_networks import comparisons
 
 _NETWORK = 32  # numbers, at most
 
@@ -63,7 +64,7 @@ class _Samples:
         points = np.ndindex(*(static(x.extents[k]) or 0 for k in self.axes))
         items = [arrays.load(x, inserted(outer, self.axes[0], const(at[0])) if outer else at) for at in points]
         has_nan = b.apply("logical_not", b.all([b.apply("equal", item, item) for item in items]))
-        for i, j in _comparisons(len(items)):
+        for i, j in comparisons(len(items)):
             swaps = b.apply("less", items[j], items[i])
             items[i], items[j] = b.select(swaps, items[j], items[i]), b.select(swaps, items[i], items[j])
 
@@ -74,26 +75,6 @@ class _Samples:
             return chosen
 
         return _Ranking(item, has_nan)
-
-
-def _comparisons(count: int) -> Iterator[tuple[int, int]]:
-    """Batcher's odd-even merge sort, for the next power of two, without the places past the end."""
-
-    def merge(places: Sequence[int]) -> Iterator[tuple[int, int]]:
-        if len(places) == 2:
-            yield places[0], places[1]
-        else:
-            yield from merge(places[::2])
-            yield from merge(places[1::2])
-            yield from zip(places[1:-1:2], places[2::2], strict=True)
-
-    def sort(places: Sequence[int]) -> Iterator[tuple[int, int]]:
-        if half := len(places) // 2:
-            yield from sort(places[:half])
-            yield from sort(places[half:])
-            yield from merge(places)
-
-    return ((i, j) for i, j in sort(range(1 << (count - 1).bit_length())) if j < count)
 
 
 @implements(np.median)

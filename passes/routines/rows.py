@@ -1,0 +1,110 @@
+"""The rows of an array along one axis, in tiles whose scratch has one row in each lane."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from jitcore.ir.terms import Term
+from jitcore.ir.types import BOOL, I64
+from jitcore.ir.values import ONE, ZERO, Value, const, product, static
+from jitcore.passes.routines.lowering import Lowering
+
+
+@dataclass
+class Tile:
+    low: Lowering
+    axis: int
+    width: Value
+    row: Callable[[Value], list[Value]]  # from a lane to its index along the other axes
+
+    def at(self, i: Value, lane: Value) -> list[Value]:
+        row = self.row(lane)
+        return [*row[: self.axis], i, *row[self.axis :]]
+
+    def each(
+        self, order: Sequence[int], start: Value, stop: Value, body: Callable[[Value, Value, list[Value]], None]
+    ) -> None:
+        """Calls `body` with a place along the axis, a lane, and the index of both. It walks memory of this order."""
+        b = self.low.b
+        if order[-1] == self.axis:
+            b.forall(0, self.width, lambda lane: b.forall(start, stop, lambda i: body(i, lane, self.at(i, lane))))
+        else:
+            b.forall(start, stop, lambda i: b.forall(0, self.width, lambda lane: body(i, lane, self.at(i, lane))))
+
+    def count(self, n: Value, condition: Callable[[Value, Value], Term], totals: Value) -> None:
+        """Stores for each lane at how many of `n` places the condition holds."""
+        b, type = self.low.b, totals.array.element
+
+        def total(lane: Value) -> None:
+            b.store(b.forall(0, n, lambda i: [condition(i, lane).cast(type).value], ["add"])[0], totals, [lane])
+
+        b.forall(0, self.width, total)
+
+
+class Rows:
+    """On a CPU a tile is `width` neighbours along one other axis. On a GPU all the rows are one tile."""
+
+    def __init__(self, low: Lowering, shape: Sequence[Value], order: Sequence[int], axis: int, width: int) -> None:
+        self.low, self.axis, self.width = low, axis, width
+        self.shape = [n for k, n in enumerate(shape) if k != axis]
+        self.order = [k - (k > axis) for k in order if k != axis]
+        wide = [k for k in self.order if (static(self.shape[k]) or width) >= width]
+        self.across = wide[-1] if wide else None  # the axis of the lanes, among the others
+
+    def fill_a_tile(self) -> Value:
+        return self.low.b.apply("greater_equal", ZERO if self.across is None else self.shape[self.across], self.width)
+
+    def each_tile(self, body: Callable[[Tile], None]) -> None:
+        low, b, across = self.low, self.low.b, self.across
+        if low.on_gpu:
+            return body(Tile(low, self.axis, product(self.shape), self._unravel))
+        assert across is not None
+        counts = [b.ceil_divide(n, self.width) if k == across else n for k, n in enumerate(self.shape)]
+
+        def tile(*counters: Value) -> None:
+            index = [counters[self.order.index(k)] for k in range(len(counts))]
+            # The last tile steps back to fit. Rows that two tiles share get the same from both.
+            first = b.apply("minimum", index[across] * self.width, self.shape[across] - self.width)
+            body(Tile(low, self.axis, const(self.width), lambda k: [*index[:across], first + k, *index[across + 1 :]]))
+
+        b.nest([counts[k] for k in self.order], tile)
+        return None
+
+    def _unravel(self, lane: Value) -> list[Value]:
+        b, index = self.low.b, {}
+        for k in reversed(self.order[1:]):
+            lane, index[k] = b.apply("floor_divide", lane, self.shape[k]), b.apply("remainder", lane, self.shape[k])
+        return [index.get(k, lane) for k in range(len(self.shape))]
+
+    def flags(self) -> Value:
+        return self.low.alloc(BOOL, *self.shape)
+
+    def redo(self, x: Value, flags: Value, result: Value) -> None:
+        """Has the library do the rows that are flagged, side by side in one array. The result has the array's shape."""
+        low, b, axis, n = self.low, self.low.b, self.axis, x.array.shape[self.axis]
+        (total,) = b.nest(self.shape, lambda *row: [low.load(flags, *row).cast(I64).value], ["add"])
+        count, others = b.clamp(total, 0, product(self.shape)), len(self.shape) - 1
+
+        def placed(i: Value, row: Sequence[Value]) -> list[Value]:
+            return [*row[:axis], i, *row[axis:]]
+
+        def each(move: Callable[[list[Value], list[Value]], None]) -> None:
+            """`move` takes the index of an element in the whole array, and its index among the flagged rows."""
+
+            def visit(*state: Value) -> list[Value]:
+                *row, k = state
+                length = b.select(b.load(flags, row), n, 0)
+                b.serial(0, length, lambda i: move(placed(i, row), placed(i, [k, *[ZERO] * others])))
+                return [k + low.load(flags, *row).cast(I64).value]
+
+            low.seldom(self.shape, visit, [ZERO])
+
+        def some() -> None:
+            shape = placed(n, [count, *[ONE] * others])
+            rows = low.alloc(x.array.element, *shape)
+            each(lambda whole, packed: b.store(b.load(x, whole), rows, packed))
+            (done,) = low.library(rows, [shape])
+            each(lambda whole, packed: b.store(b.load(done, packed), result, whole))
+
+        b.branch(b.apply("greater", count, 0), some)

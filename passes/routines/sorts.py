@@ -1,0 +1,216 @@
+"""`sort` and `argsort`: many short rows go through a network, and one long array is sorted stably by radix."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import interval
+from jitcore.ir.terms import Term
+from jitcore.ir.types import BOOL, I64, ScalarType
+from jitcore.ir.values import FALSE, ZERO, Value, const, product, static
+from jitcore.passes.routines import radix
+from jitcore.passes.routines.bitonic import GROUP_BITS, Item, Network
+from jitcore.passes.routines.lowering import I32, Lowering, ordered_key
+from jitcore.passes.routines.rows import Rows, Tile
+
+_TILE = 16  # rows
+_FEWEST = 2048  # numbers in all
+# The longest rows for which the network is ahead of NumPy on one thread:
+_LONGEST, _LONGEST_ARGSORT, _LONGEST_STABLE, _LONGEST_SELECTION = 512, 256, 2048, 8192
+_MOST_SELECTED = 64
+_MOST_SPANS = 4
+
+Span = tuple[Value, Value]  # of ranks, from the first to one past the last
+
+
+def lower_sort(low: Lowering) -> Sequence[Value]:
+    b, (x,), axis = low.b, low.arrays, low.op.attrs["axis"]
+    element, n = x.array.element, low.term(x.array.shape[axis])
+    if element.kind == "c" or element.name == "f16" or (element.dtype.itemsize <= 2 and not low.on_gpu):
+        return low.library()  # NumPy sorts narrow numbers by radix itself
+    is_stable = bool(low.op.attrs.get("stable"))
+    if x.array.rank == 1 and not low.on_gpu:
+        is_long = (n >= radix.SHORTEST) & (n <= radix.LONGEST)
+        return low.either(is_long.value if is_stable else FALSE, lambda: _by_radix(low))
+    # Equal floats can differ, in the sign of a zero.
+    sorter = (_Positions if low.op.kind is ops.ARGSORT or (is_stable and element.kind == "f") else _Values)(low)
+    if low.on_gpu:
+        return low.either(((n > 0) & (n < 2**30)).value, sorter.run)
+    longest = _LONGEST_STABLE if is_stable else sorter.longest()
+    is_many = b.all([sorter.rows.fill_a_tile(), b.apply("greater_equal", product(x.array.shape), _FEWEST)])
+    return low.either(((n >= 2) & (n <= longest) & is_many).value, sorter.run)
+
+
+def _by_radix(low: Lowering) -> Sequence[Value]:
+    def finish(position: Callable[[Value], Value]) -> Value:
+        item = position if low.op.kind is ops.ARGSORT else lambda rank: low.b.load(low.arrays[0], [position(rank)])
+        return low.b.map(low.result_type(), item)
+
+    return radix.radix_argsort(low, finish)
+
+
+class _RowSorter:
+    def __init__(self, low: Lowering) -> None:
+        self.low, self.b, self.x, self.axis = low, low.b, low.arrays[0], low.op.attrs["axis"]
+        type = self.x.array
+        self.rows, self.n = Rows(low, type.shape, type.order, self.axis, _TILE), type.shape[self.axis]
+        self.spans = self._ranks_read()
+
+    def _ranks_read(self) -> list[Span]:
+        """A median or the largest few need not have the other ranks stored."""
+        result, n, usage = self.low.op.result, static(self.n), self.low.usage
+        if n is None or result in usage.written or not usage.only_elements(result):
+            return [(ZERO, self.n)]
+        spans: list[list[int]] = []
+        for first, last in sorted(interval(load.operands[1 + self.axis]) for load in usage.users[result]):
+            if spans and first <= spans[-1][1] + 1:
+                spans[-1][1] = max(spans[-1][1], last)
+            else:
+                spans.append([first, last])
+        clipped: list[Span] = [(const(max(first, 0)), const(min(last + 1, n))) for first, last in spans]
+        return clipped if 0 < len(spans) <= _MOST_SPANS else [(ZERO, self.n)]
+
+    def network(self, tile: Tile, types: Sequence[ScalarType], kept: int | None = None) -> Network:
+        levels = self.low.bits_for(self.n).maximum(GROUP_BITS)
+        planes = [self.low.alloc(type, self.low.power_of_two(levels), tile.width) for type in types]
+        kept_bits = levels if kept is None else self.low.bits_for(const(kept)).maximum(GROUP_BITS)
+        return Network(self.low, planes, self.n, levels, kept_bits, self.exchange)
+
+    def exchange(self, first: Item, second: Item) -> tuple[Item, Item]:
+        raise NotImplementedError
+
+
+class _Values(_RowSorter):
+    """A NaN goes through the network as infinity, and a count says which of those to turn back."""
+
+    def __init__(self, low: Lowering) -> None:
+        super().__init__(low)
+        smallest, largest = static(self.spans[-1][1]), static(self.n - self.spans[0][0])
+        self.descends = smallest is not None and largest is not None and largest < smallest
+        self.kept = largest if self.descends else smallest
+
+    def longest(self) -> int:
+        is_selection = self.kept is not None and self.kept <= min(_MOST_SELECTED, (static(self.n) or 0) // 8)
+        return _LONGEST_SELECTION if is_selection else _LONGEST
+
+    def exchange(self, first: Item, second: Item) -> tuple[Item, Item]:
+        (x,), (y,) = first, second
+        # Each is one instruction on x86, where two selections on one comparison would be three.
+        smaller, larger = (y < x).select(y, x), (x > y).select(x, y)
+        return ([larger], [smaller]) if self.descends else ([smaller], [larger])
+
+    def run(self) -> list[Value]:
+        result = self.b.alloc(self.low.result_type())
+        self.rows.each_tile(lambda tile: self._sort(tile, result))
+        return [result]
+
+    def _sort(self, tile: Tile, result: Value) -> None:
+        low, n, type = self.low, self.n, self.x.array.element
+        network, is_real = self.network(tile, [type], self.kept), type.kind == "f"
+        (plane,) = network.planes
+        limits = (-math.inf, math.inf) if is_real else (0, 1) if type is BOOL else _limits(type)
+        tile.each(self.x.array.order, ZERO, n, lambda i, lane, at: low.store(low.load(self.x, *at), plane, i, lane))
+        nans = low.alloc(I32, tile.width)
+        tile.count(n, lambda i, lane: low.load(plane, i, lane).isnan(), nans)
+
+        def prepare(rows: Sequence[Value], lane: Value) -> list[Item]:
+            items = [(low.term(i) < n).select(low.load(plane, i, lane), limits[not self.descends]) for i in rows]
+            return [[(x < math.inf).select(x, math.inf) if is_real else x] for x in items]
+
+        def put(rank: Value, lane: Value, at: Sequence[Value]) -> None:
+            x = low.load(plane, n - 1 - rank if self.descends else rank, lane)
+            if is_real:
+                x = (low.load(nans, lane) >= low.term(n - rank).cast(I32)).select(math.nan, x)
+            low.store(x, result, *at)
+
+        network.sort(prepare)
+        for start, stop in self.spans:
+            tile.each(result.array.order, start, stop, put)
+
+
+def _limits(type: ScalarType) -> tuple[int, int]:
+    return int(np.iinfo(type.dtype).min), int(np.iinfo(type.dtype).max)
+
+
+class _Positions(_RowSorter):
+    """Keys go through the network with their positions, which break ties.
+
+    An unstable sort on the CPU must order ties as NumPy happens to. So it sorts again the rows that have any.
+    """
+
+    def __init__(self, low: Lowering) -> None:
+        super().__init__(low)
+        self.breaks_ties = bool(low.op.attrs.get("stable")) or low.on_gpu
+
+    def longest(self) -> int:
+        return _LONGEST_ARGSORT
+
+    def exchange(self, first: Item, second: Item) -> tuple[Item, Item]:
+        swaps = second[0] < first[0]
+        if self.breaks_ties:
+            swaps |= second[0].equal(first[0]) & (second[1] < first[1])
+        pairs = list(zip(first, second, strict=True))
+        return [swaps.select(y, x) for x, y in pairs], [swaps.select(x, y) for x, y in pairs]
+
+    def run(self) -> Sequence[Value]:
+        if self.breaks_ties:
+            result = self.b.alloc(self.low.result_type())
+            self.rows.each_tile(lambda tile: self._sort(tile, result, None))
+            return [result]
+        return self.low.either(self._seldom_ties(), self._with_ties_redone)
+
+    def _seldom_ties(self) -> Value:
+        """Going by the start of one row."""
+        low, some = self.low, self.b.apply("minimum", self.n, 32)
+
+        def item(i: Value) -> Term:
+            return low.load(self.x, *(i if k == self.axis else ZERO for k in range(self.x.array.rank)))
+
+        def count(i: Value, j: Value, equal: Value) -> list[Value]:
+            return [equal + item(i).equal(item(j)).cast(I64).value]
+
+        return self.b.apply("equal", low.seldom([some, some], count, [ZERO])[0], some)
+
+    def _with_ties_redone(self) -> list[Value]:
+        result, has_ties = self.b.alloc(self.low.result_type()), self.rows.flags()
+        self.rows.each_tile(lambda tile: self._sort(tile, result, has_ties))
+        self.rows.redo(self.x, has_ties, result)
+        return [result]
+
+    def _sort(self, tile: Tile, result: Value, has_ties: Value | None) -> None:
+        low, n = self.low, self.n
+        type = I64 if self.x.array.element.dtype.itemsize == 8 else I32
+        network, last = self.network(tile, [type, I32 if low.on_gpu else type]), _limits(type)[1]
+        keys, positions = network.planes
+        tile.each(
+            self.x.array.order,
+            ZERO,
+            n,
+            lambda i, lane, at: low.store(ordered_key(low.load(self.x, *at)), keys, i, lane),
+        )
+
+        def prepare(rows: Sequence[Value], lane: Value) -> list[Item]:
+            ranks = map(low.term, rows)
+            return [[(i < n).select(low.load(keys, i, lane), last), i.cast(positions.array.element)] for i in ranks]
+
+        def put(rank: Value, lane: Value, at: Sequence[Value]) -> None:
+            position = low.load(positions, rank, lane).cast(I64)
+            source = [position.value if k == self.axis else i for k, i in enumerate(at)]
+            low.store(position if low.op.kind is ops.ARGSORT else low.load(self.x, *source), result, *at)
+
+        def note_ties(flags: Value, lane: Value) -> None:
+            def is_tied(i: Value) -> list[Value]:
+                return [low.load(keys, i, lane).equal(low.load(keys, i - 1, lane)).value]
+
+            is_like_padding = low.load(keys, n - 1, lane).equal(last)
+            low.store(is_like_padding | self.b.forall(1, n, is_tied, ["logical_or"])[0], flags, *tile.row(lane))
+
+        network.sort(prepare)
+        for start, stop in self.spans:
+            tile.each(result.array.order, start, stop, put)
+        if has_ties is not None:
+            self.b.forall(0, tile.width, lambda lane: note_ties(has_ties, lane))

@@ -1,0 +1,169 @@
+"""`unique` and `isin` by hashing, where there are few distinct numbers. With many, the library sorts them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.terms import Term
+from jitcore.ir.types import I64, ArrayType, ScalarType
+from jitcore.ir.values import ZERO, Value, const, dense, product
+from jitcore.passes.routines.lowering import I32, U64, Lowering, ordered_key
+
+_FEWEST = 4096  # numbers
+_MOST_DISTINCT = 1 << 16  # so that the table stays in a near cache, and giving up costs little
+_MOST_PROBES = 64  # for one key. Only keys that were chosen to collide take more.
+_GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, which spreads evenly spaced keys evenly
+
+
+class _Table:
+    """Open addressing. It numbers the distinct keys from 1, in the order that they come. At most a quarter fills."""
+
+    def __init__(self, low: Lowering, capacity: Value) -> None:
+        self.low, self.capacity, self.bits = low, capacity, low.bits_for(capacity) + 2
+        self.size = low.power_of_two(self.bits)
+        self.slots, self.keys = low.alloc(I32, self.size), low.alloc(I64, capacity + 2)
+        low.b.forall(0, self.size, lambda i: low.store(const(0, I32), self.slots, i))
+        low.store(ZERO, self.keys, 0)
+
+    def find(self, key: Term) -> tuple[Term, Term, Term]:
+        """The key's number or 0, its slot or an empty one, and whether the search was given up."""
+        low = self.low
+
+        def look(slot: Term) -> tuple[Term, Term]:
+            number = low.load(self.slots, slot).cast(I64)
+            return number, number.not_equal(0) & low.load(self.keys, number).not_equal(key)
+
+        def probe(number: Value, slot: Value, steps: Value) -> list[Value]:
+            following = (low.term(slot) + 1) & (self.size - 1)
+            found, is_other = look(following)
+            return [found.value, following.value, steps + 1, (is_other & (low.term(steps) < _MOST_PROBES)).value]
+
+        home = (key.cast(U64) * _GOLDEN).right_shift((64 - self.bits).cast(U64)).cast(I64)
+        first, is_other = look(home)
+        start = [first.value, home.value, ZERO]
+        number, slot, steps = map(
+            low.term, low.b.branch(is_other.value, lambda: low.b.loop(start, probe), lambda: start)
+        )
+        return number, slot, steps > _MOST_PROBES
+
+    def fill(
+        self, x: Value, on_new: Callable[[Term, Value, Term], None], on_each: Callable[[Term, Value], None]
+    ) -> Term:
+        """Enters a vector's keys. Gives how many are distinct, or more than the capacity if it gave up."""
+        low, b = self.low, self.low.b
+
+        def enter(i: Value, count: Value) -> list[Value]:
+            key = _key(item := low.load(x, i))
+            number, slot, is_lost = self.find(key)
+
+            def add() -> list[Value]:
+                new = low.term(count + 1)
+                low.store(new.cast(I32), self.slots, slot)
+                low.store(key, self.keys, new)
+                on_new(new, i, item)
+                return [new.value, is_lost.select(self.capacity + 1, new).value]
+
+            found, total = b.branch((number.equal(0) | is_lost).value, add, lambda: [number.value, count])
+            on_each(low.term(found), i)
+            return [i + 1, total, ((low.term(i + 1) < x.array.shape[0]) & (low.term(total) <= self.capacity)).value]
+
+        return low.term(b.loop([ZERO, ZERO], enter)[1])
+
+
+def _key(x: Term) -> Term:
+    return ordered_key(x).cast(I64)
+
+
+def _is_hashable(type: ScalarType) -> bool:
+    return type.kind in "iuf" and type.dtype.itemsize >= 4
+
+
+def lower_unique(low: Lowering) -> Sequence[Value]:
+    """The library sorts the distinct numbers, and their ranks give the other results."""
+    b, (x,), attrs = low.b, low.arrays, low.op.attrs
+    if low.on_gpu or x.array.rank != 1 or not _is_hashable(x.array.element):
+        return low.library()
+    (n,) = x.array.shape
+
+    def own() -> Sequence[Value]:
+        capacity = b.clamp(b.apply("floor_divide", n, 16), 1, _MOST_DISTINCT)
+        firsts, counts, numbers = low.alloc(I64, capacity + 2), low.alloc(I64, capacity + 2), low.alloc(I32, n)
+        items = low.alloc(x.array.element, capacity + 2)
+
+        def on_new(number: Term, i: Value, item: Term) -> None:
+            low.store(item, items, number)
+            low.store(i, firsts, number)
+            low.store(ZERO, counts, number)
+
+        def on_each(number: Term, i: Value) -> None:
+            if attrs.get("inverse"):
+                low.store(number.cast(I32), numbers, i)
+            if attrs.get("counts"):
+                low.store(low.load(counts, number) + 1, counts, number)
+
+        total = _Table(low, capacity).fill(x, on_new, on_each)
+        return low.either((total <= capacity).value, lambda: _from_distinct(low, total, items, firsts, counts, numbers))
+
+    return low.either(b.apply("greater_equal", n, _FEWEST), own)
+
+
+def _from_distinct(
+    low: Lowering, total: Term, items: Value, firsts: Value, counts: Value, numbers: Value
+) -> Sequence[Value]:
+    b, (x,), attrs = low.b, low.arrays, low.op.attrs
+    count = b.clamp(total.value, 1, _MOST_DISTINCT)
+    distinct = b.map(dense(x.array.element, [count]), lambda k: low.load(items, k + 1).value)
+    results = list(low.library(distinct, [[count]] * 4))
+    (values, *others), ranks = (
+        [k for k, x in enumerate(results) if isinstance(x.type, ArrayType)],
+        low.alloc(I64, count),
+    )
+
+    def rank(k: Value) -> None:
+        found = b.emit(ops.SEARCH, [results[values], b.load(distinct, [k])], [I64], side="left").result
+        low.store(found, ranks, k)
+
+    def by_rank(table: Value) -> Value:
+        result = low.alloc(I64, count)
+        b.forall(0, count, lambda k: low.store(low.load(table, k + 1), result, low.load(ranks, k)))
+        return result
+
+    def inverse() -> Value:
+        return b.map(dense(I64, x.array.shape), lambda i: low.load(ranks, low.load(numbers, i).cast(I64) - 1).value)
+
+    b.forall(0, count, rank)
+    makers: dict[str, Callable[[], Value]] = {
+        "index": lambda: by_rank(firsts),
+        "inverse": inverse,
+        "counts": lambda: by_rank(counts),
+    }
+    for position, make in zip(others, (make for name, make in makers.items() if attrs.get(name)), strict=True):
+        results[position] = make()
+    return results
+
+
+def lower_isin(low: Lowering) -> Sequence[Value]:
+    b = low.b
+    if low.on_gpu or len(low.arrays) != 2:
+        return low.library()
+    x, members = low.arrays
+    if members.array.rank != 1 or x.array.element is not members.array.element or not _is_hashable(x.array.element):
+        return low.library()
+    count = low.term(members.array.shape[0])
+
+    def own() -> Sequence[Value]:
+        table = _Table(low, b.clamp(count.value, 1, _MOST_DISTINCT))
+        total = table.fill(members, lambda number, i, item: None, lambda number, i: None)
+
+        def is_member(*at: Value) -> Value:
+            item = low.load(x, *at)
+            number, _, is_lost = table.find(_key(item))  # no member lies as far from its home as a lost search went
+            found = number.not_equal(0) & ~is_lost & item.equal(item)
+            return (~found if low.op.attrs.get("invert") else found).value
+
+        return low.either((total <= table.capacity).value, lambda: [b.map(low.result_type(), is_member)])
+
+    # NumPy compares with each of a few members in turn, and has a table of its own for many integers.
+    is_worthwhile = (count >= 8) & (count <= _MOST_DISTINCT) & (low.term(product(x.array.shape)) >= _FEWEST)
+    return low.either(is_worthwhile.value, own)

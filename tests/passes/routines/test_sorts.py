@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+import jitcore
+from tests.passes.routines.checking import assert_gpu_form_matches, library_calls
+
+EDGES = [np.nan, np.inf, -np.inf, 1e-320]
+
+
+def numbers(*shape, dtype=float, edges=0):
+    x = np.random.default_rng(shape).standard_normal(shape) * 1e6
+    x.flat[np.random.default_rng(0).integers(x.size, size=edges)] = np.resize(EDGES, edges)
+    return x.astype(dtype)
+
+
+def any_size(function):
+    return jitcore.jit(function, strict=True, size_optimizations=False)
+
+
+def test_rows_of_any_length_are_sorted_in_lanes():
+    def ordered(x):
+        return np.sort(x, axis=0)
+
+    compiled = any_size(ordered)
+    for n, rows in [(2, 1024), (7, 301), (8, 256), (9, 257), (65, 33), (201, 17), (512, 16)]:
+        assert library_calls(compiled, ordered, numbers(n, rows, edges=500)) == []
+    for n, rows in [(513, 16), (300, 15), (1, 3000), (5, 20)]:
+        assert len(library_calls(compiled, ordered, numbers(n, rows))) == 1
+
+
+def test_only_the_ranks_that_are_read_are_found():
+    def extremes(x, k):
+        return np.sort(x)[:, -10:] * 1, np.sort(k, 1)[:, 2] + 0
+
+    args = numbers(19, 777, dtype="f4", edges=40), numbers(2, 900, 16, dtype="i4")
+    assert library_calls(jitcore.jit(extremes, strict=True), extremes, *args) == []
+
+
+def test_numpy_orders_the_ties_of_an_unstable_sort():
+    def ranks(x):
+        return np.argsort(x)
+
+    compiled, x = jitcore.jit(ranks, strict=True), numbers(3, 50, 40)
+    assert library_calls(compiled, ranks, x) == []
+    x[1, 7, :30], x[2, 49, 5] = x[1, 7, 30], np.nan
+    assert library_calls(compiled, ranks, x) == [2 * 2 * x[0, 0].nbytes]
+    assert library_calls(compiled, ranks, (x > 0) * 1.0) == [2 * x.nbytes]
+
+
+def test_a_long_stable_sort_is_by_radix_unless_numpy_would_be_quicker():
+    def ranks(x):
+        return np.argsort(x, kind="stable")
+
+    compiled, x = any_size(ranks), numbers(70_001, edges=90)
+    close = np.append(1 + x[:5000].clip(-1e6, 1e6) * 1e-20, [0, -0.0, 1e300])  # their leading bits tell few apart
+    for keys in (x, np.round(x / 1e6), np.repeat(x[:2000], 3) * np.tile([1 + 1e-15, 1, 1], 2000), 1 + (x > 0) * 1e-15):
+        assert library_calls(compiled, ranks, keys) == []
+    for keys in (close, np.sort(x), np.ones(5000), x[:100]):
+        assert len(library_calls(compiled, ranks, keys)) == 1
+
+
+@pytest.mark.parametrize("dtype", ["f4", "u8", "i1", "?"])
+def test_the_form_for_a_gpu(dtype):
+    def several(x):
+        return np.sort(x, axis=1), np.argsort(x[0, :, 0], stable=True), np.sort(x[1, :5, 0], kind="stable")
+
+    x = np.array([3, 0, 5, 1, 3, 120, 7, 1, 2, 90, 0] * 2).reshape(2, 11, 1).astype(dtype)
+    assert_gpu_form_matches(several, np.where(x == 1, np.nan, -x) if dtype == "f4" else ~x)

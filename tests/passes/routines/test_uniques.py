@@ -1,0 +1,27 @@
+import numpy as np
+
+import jitcore
+from jitcore.passes.routines import uniques
+from tests.passes.routines.checking import library_calls
+
+RNG = np.random.default_rng(0)
+COLLIDING = np.arange(200, dtype=np.uint64) * np.uint64(pow(uniques._GOLDEN, -1, 2**64))
+
+
+def test_the_library_gets_only_the_distinct_numbers_if_they_are_few():
+    def groups(x):
+        return np.unique(x, True, True, True)
+
+    compiled = jitcore.jit(groups, strict=True, size_optimizations=False)
+    few = RNG.choice([np.nan, -np.nan, 0.0, -0.0, np.inf, *RNG.standard_normal(200)], 5000)
+    assert max(library_calls(compiled, groups, few)) < 10_000
+    for x in (RNG.random(5000), RNG.choice(COLLIDING.view(float)[COLLIDING < 2**62 * 1.99], 5000), few[:1000]):
+        assert max(library_calls(compiled, groups, x)) > 2 * x.nbytes
+
+
+def test_membership():
+    def among(x, members):
+        return np.isin(x, members, invert=True)
+
+    compiled, x = jitcore.jit(among, strict=True), RNG.choice([np.nan, 0.0, *range(1, 999)], (70, 70))
+    assert library_calls(compiled, among, x, np.array([np.nan, -0.0, *range(0, 900, 3)])) == []
