@@ -2,6 +2,7 @@
 
 python -m bench.gpu                            everything
 python -m bench.gpu softmax --only jitcore     some of it
+python -m bench.gpu --routines                 sorts, transforms, draws and linear algebra instead
 
 Each contestant has a process. All compile at once, and then take turns at the GPU.
 """
@@ -17,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.cases import kernels
+from bench.cases import kernels, routines
 from bench.harness.validation import assert_same_numbers
 
 SCALE = 16
@@ -49,8 +50,10 @@ def _jitcore() -> Runner:
 
 def _cupy() -> Runner:
     import cupy
+    import cupyx.scipy.special
 
-    kernels.np = cupy
+    kernels.np = routines.np = cupy
+    routines.special = cupyx.scipy.special
     return with_cupy(lambda fn: fn)
 
 
@@ -115,17 +118,20 @@ class Entry:
         runner.wait(result := self.compiled(*self.args))
         self.first = time.perf_counter() - start
         found = tuple(map(runner.download, result)) if isinstance(result, tuple) else runner.download(result)
-        assert_same_numbers(found, problem.expected)
+        if routines.np is np or "default_rng" not in problem.fn.__code__.co_names:  # CuPy has its own numbers
+            assert_same_numbers(found, problem.expected)
 
     def seconds(self) -> float:
         """The best mean of a batch of calls, each batch ending when the device has finished."""
-        batches = []
+        start = time.perf_counter()
+        self.runner.wait(self.compiled(*self.args))
+        batches, calls = [], CALLS if time.perf_counter() - start < 0.01 else 1
         for _ in range(BATCHES):
             start = time.perf_counter()
-            for _ in range(CALLS):
+            for _ in range(calls):
                 result = self.compiled(*self.args)
             self.runner.wait(result)
-            batches.append((time.perf_counter() - start) / CALLS)
+            batches.append((time.perf_counter() - start) / calls)
         return min(batches)
 
 
@@ -154,10 +160,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("kernels", nargs="*")
     parser.add_argument("--only", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))
+    parser.add_argument("--routines", action="store_true")
     options = parser.parse_args()
-    cases = [case for case in kernels.KERNELS if case.name in (options.kernels or [case.name])]
+    suite, scale = (routines.PROGRAMS, 4) if options.routines else (kernels.KERNELS, SCALE)
+    cases = [case for case in suite if case.name in (options.kernels or [case.name])]
     with ThreadPoolExecutor() as pool:
-        problems = list(pool.map(lambda case: Problem.solved(case.fn, case.arguments(SCALE)), cases))
+        problems = list(pool.map(lambda case: Problem.solved(case.fn, case.arguments(scale)), cases))
     timings, ratios = race(options.only, problems), []
     print(f"{'ms per call':22}", *(f"{name:>8}" for name in timings), "  best peer / jitcore")
     for case in cases:

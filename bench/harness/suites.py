@@ -1,9 +1,14 @@
 """Every timed function under one identifier, such as `kernels/softmax`."""
 
-from bench.cases import fields, kernels, programs
+from bench.cases import fields, kernels, programs, routines
 
 SUITES = {
     suite: {f"{suite}/{case.name}": case for case in cases}
-    for suite, cases in {"kernels": kernels.KERNELS, "programs": programs.PROGRAMS, "fields": fields.PROGRAMS}.items()
+    for suite, cases in {
+        "kernels": kernels.KERNELS,
+        "programs": programs.PROGRAMS,
+        "fields": fields.PROGRAMS,
+        "routines": routines.PROGRAMS,
+    }.items()
 }
 CASES = {identifier: case for suite in SUITES.values() for identifier, case in suite.items()}

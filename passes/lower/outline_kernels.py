@@ -30,7 +30,8 @@ def _is_kernel(op: Op) -> bool:
     if not op.kind.is_loop or op.attrs.get("checked") or ops.effects_of(op) & Effects.OUTSIDE:
         return False
     inner = list(op.walk())
-    holds_statements = op.loc[0].op in _STATEMENTS and any(x.kind in (ops.FORALL, ops.KERNEL) for x in inner)
+    may_hold_statements = op.loc[0].op in _STATEMENTS or "stages" in op.attrs
+    holds_statements = may_hold_statements and any(x.kind in (ops.FORALL, ops.KERNEL) for x in inner)
     return not holds_statements and all(isinstance(result.type, ScalarType) for x in inner for result in x.results)
 
 

@@ -41,7 +41,7 @@ class Network:
 
         groups = self.low.power_of_two(self.levels - GROUP_BITS)
         self._each(groups, lambda group: lambda column: first(group, column))
-        self.low.b.serial(GROUP_BITS, self.levels.value, lambda level: self._merge(self.low.term(level)))
+        self.low.stages(GROUP_BITS, self.levels.value, lambda level: self._merge(self.low.term(level)))
 
     def _merge(self, level: Term) -> None:
         """Joins runs that lie `2**level` apart. Past the kept length, only the half that wins is put in order."""
@@ -72,12 +72,12 @@ class Network:
 
             self._each(runs.left_shift(group_bits).value, group)
 
-        self.low.b.serial(0, (half_bits.floor_divide(GROUP_BITS) + 1).value, one_pass)
+        self.low.stages(0, (half_bits.floor_divide(GROUP_BITS) + 1).value, one_pass)
 
     def _each(self, groups: Value, body: Callable[[Value], Callable[[Value], None]]) -> None:
         low, plane = self.low, self.planes[0].array
-        if low.on_gpu:  # a perfect nest, for threads to share both loops
-            low.b.nest([groups, plane.shape[1]], lambda group, column: body(group)(column))
+        if low.on_gpu:
+            low.in_threads(groups, plane.shape[1], lambda group, column: body(group.value)(column))
         else:
             low.b.serial(0, groups, lambda group: low.across(plane.shape[1], plane.element, body(group)))
 

@@ -86,12 +86,24 @@ class Lowering:
                 op.attrs["checked"] = True
         return results
 
+    def stages(self, start: int, stop: Value, body: Body, initial: Sequence[Value] = ()) -> None:
+        """A loop over passes through the data. On a GPU each is a launch."""
+        self.b.serial(start, stop, body, initial)
+        if self.on_gpu:
+            self.b.region.ops[-1].attrs["stages"] = True
+
+    def in_threads(self, count: Value, width: Value, body: Callable[[Term, Value], None]) -> None:
+        """A nest of two loops as one, so that a GPU has a thread for each point, whichever of the two is short."""
+
+        def point(i: Value) -> None:
+            body(self.term(i).floor_divide(width), self.term(i).remainder(width).value)
+
+        self.b.forall(0, count * width, point)
+
     def across(self, count: Value, element: ScalarType, body: Body) -> None:
         """A loop whose body needs all the vector registers, so it is to run one register's worth at a time."""
         self.b.forall(0, count, body)
-        if not self.on_gpu:
-            bits = 8 * element.dtype.itemsize // (2 if element.kind == "c" else 1)
-            self.b.region.ops[-1].attrs["wants"] = min(self.options.vector_bits // bits, 16)
+        self.b.region.ops[-1].attrs["wants"] = min(self.options.vector_bits // (8 * element.dtype.itemsize), 16)
 
 
 def _plain(x: Term | Value | int) -> Value:

@@ -12,10 +12,11 @@ from typing import NamedTuple
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.terms import Term
-from jitcore.ir.types import F64, ScalarType
+from jitcore.ir.types import F64, I64, ScalarType, scalar_type
 from jitcore.ir.values import Value, const
 from jitcore.passes.routines.lowering import Lowering
 
+_U32 = scalar_type("uint32")
 _RADICES = (4, 2, 3, 5, 7)
 _PADDING = 80  # numbers after each plane, so that the planes do not compete for the same sets of the cache
 
@@ -129,7 +130,7 @@ class Planes:
         done = 1
         for radix, count in (radices(self.n) or {}).items():
             initial = [const(self.side), const(done), const(self.n // done // radix)]
-            self.low.b.serial(0, const(count), functools.partial(self._pass, radix, roots), initial)
+            self.low.stages(0, const(count), functools.partial(self._pass, radix, roots), initial)
             done, self.side = done * radix**count, (self.side + count) % 2
 
     def _pass(self, radix: int, roots: Value, _: Value, side: Value, done: Value, groups: Value) -> list[Value]:
@@ -146,8 +147,12 @@ class Planes:
             for k, x in enumerate([first, *map(Pair.times, others, factors)]):
                 self._store(x, 1 - side, run * (group * radix + k) + at)
 
+        def in_thread(row: Term, lane: Value) -> None:
+            group = (row.cast(_U32).floor_divide(low.term(done).cast(_U32))).cast(I64).value  # a short division
+            butterfly(group, twiddles(group), (row.value - group * done) * self.width + lane)
+
         if low.on_gpu:
-            b.nest([groups, run], lambda group, at: butterfly(group, twiddles(group), at))
+            low.in_threads(const(self.n // radix), self.width, in_thread)
         else:
             b.serial(0, groups, lambda k: low.across(run, self.type, functools.partial(butterfly, k, twiddles(k))))
         return [1 - side, done * radix, b.apply("floor_divide", groups, radix)]

@@ -101,6 +101,7 @@ class For(Counted):
     schema = Counted.schema.extended(
         serial=STRING,  # why it is not a `forall`
         checked=MARK,  # it seldom runs, as the version of a loop that keeps its checks does
+        stages=MARK,  # the nests inside are kernels of their own, as in a loop over array statements
         scan=MARK,  # a running total that a warp can share
     )
     is_sequential = True
