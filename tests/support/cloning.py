@@ -9,12 +9,35 @@ from numpy.lib.array_utils import byte_bounds
 ALIGNMENT = 64
 
 
+def _index(index) -> str:
+    return repr((type(index), index.dtype, index.names, getattr(index, "freq", None), index.tolist()))
+
+
+def _values(series):
+    return repr(series.tolist()) if (values := np.array(series)).dtype == object else values
+
+
+def _labels(x) -> dict:
+    return {"index": _index(x.index), "attrs": x.attrs, "flags": x.flags.allows_duplicate_labels}
+
+
+# What can be seen of other libraries' arrays. Their values are copied, since who shares those is the library's affair.
+LIBRARY_PARTS = {
+    "Series": lambda x: {"values": _values(x), "dtype": str(x.dtype), "name": repr(x.name), **_labels(x)},
+    "DataFrame": lambda x: {"columns": [column for _, column in x.items()], **_labels(x)},
+    "DataArray": lambda x: {"values": np.array(x), "labels": repr(x.to_dict(data="list", encoding=True) | {"data": 0})},
+    **{name: lambda x: {"labels": _index(x)} for name in ("Index", "RangeIndex", "DatetimeIndex")},
+}
+
+
 def walk(value: object, path: str) -> Iterator[tuple[str, object]]:
     """Yield (path, leaf) for everything inside a value. A container's leaf is its type and its keys."""
     if isinstance(value, tuple | list):
         children = {f"[{index}]": item for index, item in enumerate(value)}
     elif isinstance(value, dict):
         children = {f"[{key!r}]": item for key, item in value.items()}
+    elif library_parts := LIBRARY_PARTS.get(type(value).__name__):
+        children = {f".{name}": part for name, part in library_parts(value).items()}
     elif hasattr(value, "__dict__") and not hasattr(value, "__name__") and not hasattr(value, "__array__"):
         children = {f".{name}": item for name, item in sorted(vars(value).items())}
     else:

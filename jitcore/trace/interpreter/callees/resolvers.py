@@ -166,7 +166,11 @@ def _registered(function: Any, given: tuple[Traced, ...]) -> Handler | None:
 
 @_RESOLVERS.append
 def _class(function: Any, given: tuple[Traced, ...]) -> Handler | None:
-    return functools.partial(classes.construct, function) if isinstance(function, type) else None
+    def construct(args: Sequence[Traced], keywords: Keywords) -> Traced:
+        result = _overridden(function, args, keywords)
+        return classes.construct(function, args, keywords) if result is NotImplemented else result
+
+    return construct if isinstance(function, type) else None
 
 
 @_RESOLVERS.append
