@@ -118,7 +118,10 @@ def _call_numpy(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tr
 
 def is_class(cls: object, module: str, name: str) -> bool:
     """Whether it is that class, which it cannot be unless the library has been imported."""
-    return isinstance(cls, type) and cls.__name__ == name and cls is getattr(sys.modules.get(module), name, None)
+    found = isinstance(cls, type) and cls.__name__ == name and cls is getattr(sys.modules.get(module), name, None)
+    if found and current().inputs.sizes.only_program:  # it would be bound to this version of the library
+        raise Unsupported(f"{module}.{name} in a program that is saved or sent away", "pass its values instead")
+    return found
 
 
 def handle(value: Any, path: guards.Path) -> Opaque:

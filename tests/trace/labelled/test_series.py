@@ -219,5 +219,5 @@ def test_a_statement_that_needs_pandas_does_not_stop_the_rest():
 
 @pytest.mark.parametrize("fn", [lambda s: s + 1, lambda s: s.sum()])
 def test_saving_is_refused(fn, tmp_path):
-    with pytest.raises(jitcore.CompileError, match="an archive cannot hold"):
+    with pytest.raises(jitcore.CompileError, match="Series in a program that is saved"):
         jitcore.save(fn, tmp_path / "f.jit", S)

@@ -1,0 +1,1 @@
+"""Random programs on pandas' Series and the columns of frames."""
