@@ -194,9 +194,10 @@ def test_messages_name_the_users_line_before_the_librarys(tmp_path):
     ("function", "message"),
     [
         (lambda x: len(x), "len() of 'bytearray'"),
+        (lambda x: x * 2, "the operator * on 'bytearray' and 'int'"),
         (lambda x: setattr(Path, "size", 1), "assigning to the attribute 'size' of the class Path"),
     ],
-    ids=["len", "class"],
+    ids=["len", "operator", "class"],
 )
 def test_a_refusal_names_what_the_user_wrote(function, message):
     with pytest.raises(jitcore.CompileError, match=f"it needs Python for {re.escape(message)}\n(.*\n)*  fix: without"):

@@ -65,7 +65,7 @@ def put_together(label: tuple[Any, ...], children: list[Traced]) -> Traced:
 
 
 def held(value: Traced, time: int) -> Iterator[Value | int]:
-    """The IR values in a value, and the allocation_site times of the slots that it refers to."""
+    """The IR values in a value, and the times at which the slots that it refers to were made."""
     match value:
         case Scalar() | Array() | Opaque():
             yield value.value

@@ -18,7 +18,7 @@ from jitcore.trace.core.callables import Bound, Intrinsic, LocalFunction, Method
 from jitcore.trace.core.context import builder, current, evaluate, fail, require
 from jitcore.trace.core.models import Model, visible_class
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS
-from jitcore.trace.core.refusals import describe, refuse
+from jitcore.trace.core.refusals import describe, refuse, refuse_operator
 from jitcore.trace.core.registry import FUNCTIONS, implements
 from jitcore.trace.core.slots import Container, DictValue, Instance, ListValue, StoredList
 from jitcore.trace.core.values import (
@@ -77,7 +77,7 @@ def _binary(name: str, x: Traced, y: Traced) -> Traced:
         for wrapper in wrappers:
             if (result := wrapper.binary(name, x, y)) is not NotImplemented:
                 return result
-        raise refuse(f"the operator {name} on", x, y)
+        raise refuse_operator(name, x, y)
     if set in (class_of(x), class_of(y)):
         x, y = constant_sets.snapshot(x), constant_sets.snapshot(y)
     if overloads.applies(name, x, y):
@@ -92,7 +92,7 @@ def _built_in_binary(name: str, x: Traced, y: Traced) -> Traced:
         return arrays.adopt(error_modes.checked_operator(lambda: evaluate(function, x, y), name, x, y))
     gives_flag = name in ("and", "or", "xor") and not overloads.is_numpy(x)
     if gives_flag and (isinstance(x, enum.Flag) or isinstance(y, enum.Flag)):
-        raise refuse(f"the operator {name} on", x, y)
+        raise refuse_operator(name, x, y)
     x, y = _integer_member(x, y), _integer_member(y, x)
     if is_python_number(x) and is_python_number(y):
         return _binary(name, x, y)
@@ -119,7 +119,7 @@ def _built_in_binary(name: str, x: Traced, y: Traced) -> Traced:
             answers = arrays.asarray(calls.call(np.full_like, [y if x is None else x, name == "ne", bool], {}))
             return arrays.operand(answers)
         fail(TypeError, f"unsupported operand types for {name}: {describe(x, y)}")
-    raise refuse(f"the operator {name} on", x, y)
+    raise refuse_operator(name, x, y)
 
 
 def _is_inert(x: Traced) -> bool:
@@ -211,7 +211,7 @@ def unary(name: str, x: Traced) -> Traced:
             return numbers.unary(name, x)
         if isinstance(x, Array | Scalar):
             return calls.call(UFUNCS[name], [x], {})
-        raise refuse(f"the operator {name} on", x)
+        raise refuse_operator(name, x)
 
 
 @abstract.truth.implementation
@@ -333,7 +333,7 @@ def _get_item(x: Traced, key: Traced) -> Traced:
         return lookup.fold(operator.getitem, x, key)
     if id(x) == id(np.s_):
         return key
-    raise refuse("indexing a", x)
+    raise refuse("indexing", x)
 
 
 @abstract.set_item.implementation
