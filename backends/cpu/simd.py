@@ -63,7 +63,7 @@ class SimdEmitter(SerialEmitter):
         self.has_streamed = False
         self.varying: set[Var] = set()
         self.interleaved: dict[Op, list[Op]] = {}
-        self.piecewise: dict[Op, Value | None] = {}
+        self.piecewise: dict[Op, tuple[Value, Op]] = {}
         self.active: Active | None = None
         self.first: tuple[Var, Val] | None = None  # the vectorised loop's counter, and its value in lane 0
         self._retry: _Retry | None = None
@@ -309,16 +309,19 @@ class SimdEmitter(SerialEmitter):
         vectors, array = [part for op in group for part in self.stored_vectors(op)], group[0].operands[1]
         self.element_pointer(array, self.placement(group[0])[0]).store(vector_memory.interleave(vectors))
 
-    def store_whole(self, op: Op) -> None:
-        """One store that is not aligned. LLVM merges the loads of pieces by itself, but not always their stores."""
-        if (whole := self.piecewise[op]) is not None:
+    def store_scalar(self, op: Op) -> None:
+        """LLVM merges the loads of a number's pieces by itself, but not always their stores."""
+        whole, first = self.piecewise.get(op, (None, None))
+        if whole is None or not all(x in self.env for x in whole.variables()):  # a task may have only the pieces
+            super().on_store(op)
+        elif op is first:
             _, array, *index = op.operands
             pointer = self.element_pointer(array, self.get(address(array, index)))
             self.fn.do(f"store {self.get(whole)}, {pointer}, align 1")
 
     def on_store(self, op: Op) -> Any:
         if self.lanes == 1:
-            return self.store_whole(op) if op in self.piecewise else super().on_store(op)
+            return self.store_scalar(op)
         if op in self.interleaved and self.active is None:
             return self.store_group(self.interleaved[op]) if op is self.interleaved[op][0] else None
         array, vectors = op.operands[1], self.stored_vectors(op)

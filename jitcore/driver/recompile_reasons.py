@@ -131,6 +131,8 @@ def _leaf(leaf: abi.Leaf) -> str:
 
 
 def _kind(value: object) -> str:
+    if type(value) is np.ndarray and value.dtype.kind in "mMV":
+        return _leaf(abi.Array(value.dtype, value.ndim))
     return _leaf(leaf) if (leaf := g.leaf_of(value)) else "None" if value is None else _a(type(value).__name__)
 
 

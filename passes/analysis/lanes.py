@@ -93,16 +93,16 @@ def interleaved_stores(loop: Op, varying: set[Var]) -> dict[Op, list[Op]]:
     return found
 
 
-def piecewise_stores(region: Region) -> dict[Op, Value | None]:
-    """Adjacent stores of all the pieces of one number, side by side. The first has the number, and the rest None."""
-    found: dict[Op, Value | None] = {}
+def piecewise_stores(region: Region) -> dict[Op, tuple[Value, Op]]:
+    """Adjacent stores of all the pieces of one number, side by side: each with that number and the first store."""
+    found: dict[Op, tuple[Value, Op]] = {}
     for k, op in enumerate(region.ops):
         if op.kind is ops.STORE and (split := producer(op.operands[0], ops.BITCAST)):
             count = split.operands[0].scalar.dtype.itemsize // split.result.scalar.dtype.itemsize
             group = region.ops[k : k + count]
             is_row = count > 1 and [_distance(op, other) for other in group] == list(range(count))
             if is_row and (whole := ops.BITCAST.joined([other.operands[0] for other in group])) is not None:
-                found |= dict.fromkeys(group) | {op: whole}
+                found |= dict.fromkeys(group, (whole, op))
     return found
 
 

@@ -9,10 +9,11 @@ from pathlib import Path
 from tests.differential import executors
 from tests.differential.arrays import generate as arrays
 from tests.differential.campaign import Campaign
+from tests.differential.dtypes import generate as dtypes
 from tests.differential.flow import generate as flow
 from tests.differential.python import generate as python
 
-SORTS = {"arrays": arrays.from_seed, "python": python.from_seed, "flow": flow.from_seed}
+SORTS = {"arrays": arrays.from_seed, "dtypes": dtypes.from_seed, "python": python.from_seed, "flow": flow.from_seed}
 WAYS = executors.PYTHON_SAMPLES
 REFUSALS_SHOWN = 10
 
@@ -33,8 +34,8 @@ def main() -> int:
     options = parser.parse_args()
 
     seeds = range(options.seed, options.seed + options.programs)
-    if options.sort == "arrays":
-        generate = functools.partial(arrays.from_seed, short=options.short)
+    if options.sort in ("arrays", "dtypes"):
+        generate = functools.partial(arrays.from_seed, short=True) if options.short else SORTS[options.sort]
         sample = executors.only_forced if options.forced else executors.one_of_each
     else:
         generate, sample = SORTS[options.sort], functools.partial(executors.python_sample, options.ways, options.native)

@@ -15,12 +15,20 @@ from jitcore.trace.tracer import trace
 class SiteHost(Host):
     """Boxes and unboxes as the native entry does."""
 
-    def __init__(self, sites):
-        self.sites = sites
+    def __init__(self, sites, arguments=()):
+        self.sites, self.arguments = sites, arguments
+
+    def box(self, leaf, value):
+        """The interpreter has only the ticks of dates, so an argument is known again by where those lie."""
+        if not is_date(leaf):
+            return box(leaf, value)
+        dates = box(leaf, value).view(leaf.dtype)
+        passed = (x for x in self.arguments if type(x) is np.ndarray and getattr(leaf, "whole", False))
+        return next((x for x in passed if _place(x) == _place(dates)), dates)
 
     def result(self, op, operands):
         site = self.sites[op.attrs["site"]]
-        return site(*(box(leaf, value) for leaf, value in zip(site.leaves, operands, strict=True)))
+        return site(*(self.box(leaf, value) for leaf, value in zip(site.leaves, operands, strict=True)))
 
     failure = result
 
@@ -29,12 +37,22 @@ class SiteHost(Host):
         for guard in self.sites[op.attrs["site"]].guards:
             if isinstance(guard, guards.Read):
                 value = words[guard.word] = follow(guard.path, returned)
-                if not isinstance(guard.leaf, abi.Object) and guards.leaf_of(value) != guard.leaf:
+                if is_date(guard.leaf) and getattr(value, "dtype", None) == guard.leaf.dtype:
+                    words[guard.word] = value.view(np.int64)
+                elif not isinstance(guard.leaf, abi.Object) and guards.leaf_of(value) != guard.leaf:
                     raise abi.UnexpectedResult(value)
                 if isinstance(guard.leaf, abi.Array):
                     strides = [stride // value.itemsize for stride in value.strides]
                     words.update(enumerate([*value.shape, *strides], guard.word + 2))
         return [unbox(result.type, words[word]) for result, word in zip(op.results, op.attrs["words"], strict=True)]
+
+
+def is_date(leaf):
+    return isinstance(leaf, abi.Array | abi.NumpyScalar) and leaf.dtype.kind in "mM"
+
+
+def _place(array):
+    return array.ctypes.data, array.shape, array.strides, array.dtype
 
 
 def follow(path, root):
@@ -71,6 +89,6 @@ def interpreted(fn, passes=(), *, size_optimizations=True):
         for step in passes:
             function = step(function)
             verify(function)
-        return interpret(function, traced.examples, SiteHost(traced.sites))
+        return interpret(function, traced.examples, SiteHost(traced.sites, args))
 
     return run

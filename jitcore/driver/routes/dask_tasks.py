@@ -14,6 +14,7 @@ from jitcore import errors
 from jitcore.driver.adapter import Adapter
 from jitcore.driver.dispatcher import Dispatcher
 from jitcore.driver.routes import dask_alignment
+from jitcore.driver.routes.dtypes import has_dates_or_records
 from jitcore.ir import combiners
 from jitcore.ir.location import Origin
 from jitcore.ir.text.printer import format_function
@@ -114,6 +115,8 @@ class Call:
 
         dispatcher = Dispatcher(Adapter(self.function.__wrapped__), self.function._settings)
         traced = dispatcher.trace_only(args, keywords, _SplitSizes(is_split))
+        if has_dates_or_records(traced):
+            raise Unsplittable("it works on dates or records")
         passed = dict(zip(map(id, pytrees.leaves((args, keywords))), pytrees.leaves(self.arguments), strict=True))
         for parameter, example in zip(traced.function.body.args, traced.examples, strict=True):
             labels = place.labels if isinstance(place := passed.get(id(example)), Chunked) else ()

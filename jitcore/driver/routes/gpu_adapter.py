@@ -12,6 +12,7 @@ from typing import Any, cast
 
 from jitcore.driver.adapter import Adapter
 from jitcore.driver.fallback import Declined
+from jitcore.driver.routes.dtypes import has_dates_or_records
 from jitcore.driver.routes.writes import written_paths
 from jitcore.errors import describe
 from jitcore.ir.ops.gpu import PACK_BYTES
@@ -50,6 +51,9 @@ class DeviceAdapter(Adapter):
         self.library, self.aligned = library, aligned
 
     def admit(self, traced: tracer.TraceResult) -> None:
+        if has_dates_or_records(traced):
+            what = "it has dates or records beside arrays that are on the GPU already"
+            raise Declined(describe(what, None, "pass NumPy arrays, and jit with device='cuda'"), None, traced.guards)
         for param, example in zip(traced.function.body.args, traced.examples, strict=True):
             if param.type is OBJECT and any(map(is_device_view, pytrees.leaves(example))):
                 what = (

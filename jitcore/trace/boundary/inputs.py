@@ -76,6 +76,8 @@ class Inputs(OutsideState):
             self._texts[id(value)] = path
         if (is_guarded_by_value(value) and not varies) or (cls in NUMBER_TYPES and self._is_constant(path)):
             self.guard(guards.Equals(path, value))
+            if issubclass(cls, np.dtype) and value.names:  # they can be assigned
+                self.guard(guards.Equals(Attribute(path, "names"), value.names))
             self._constants.append((value, value, path))
             return constant
         if leaf := guards.leaf_of(value):
@@ -84,6 +86,8 @@ class Inputs(OutsideState):
             if (wrapper := unwrap(value, path)) is not None:
                 return wrapper
         self.guard(guards.Unreadable(path) if cls in (int, np.ndarray) else guards.TypeIs(path, cls))
+        if cls is np.ndarray:  # dates and records are unreadable too, but need not stay opaque
+            self.guard(guards.Equals(Attribute(Attribute(path, "dtype"), "kind"), value.dtype.kind))
         traced = self._structure(value, path)
         if isinstance(traced, tuple):
             self._constants.append((traced, value, path))

@@ -9,7 +9,7 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.types import I64, DType
-from jitcore.ir.values import INT64, Value, const
+from jitcore.ir.values import FALSE, INT64, Value, const
 from jitcore.trace.core.context import builder, evaluate, require, require_machine_number
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.numpy.core import versions
@@ -17,14 +17,13 @@ from jitcore.trace.numpy.core.index_helpers import either
 
 NAT = const(INT64[0])
 
-_ERA_YEARS, _ERA_DAYS = 400, 146_097  # the Gregorian calendar repeats after these
+_ERA_MONTHS, _ERA_DAYS = 400 * 12, 146_097  # the Gregorian calendar repeats after these
 _EPOCH_DAY = 719_468  # 1970-01-01, counted from 0000-03-01
 _EPOCH_MONTH = 1970 * 12 - 2  # the same in months
-_CALENDAR_LIMIT = 2**50  # days or months, beyond which NumPy's own steps may overflow
 
 _MONTHS = {"Y": 12, "M": 1}
 _DAYS = {
-    **{unit: Fraction(_ERA_DAYS * months, _ERA_YEARS * 12) for unit, months in _MONTHS.items()},  # on average
+    **{unit: Fraction(_ERA_DAYS * months, _ERA_MONTHS) for unit, months in _MONTHS.items()},  # on average
     **{"W": Fraction(7), "D": Fraction(1), "h": Fraction(1, 24), "m": Fraction(1, 24 * 60)},
     **{unit: Fraction(1, 86_400 * 1000**k) for k, unit in enumerate(["s", "ms", "us", "ns", "ps", "fs", "as"])},
 }
@@ -41,12 +40,12 @@ def nat_if(condition: Value, otherwise: Value) -> Value:
 
 
 def arithmetic(name: str, x: Value, y: Value, is_missing: Value) -> Value:
-    """add, subtract or multiply, which wraps around. A NumPy that raises instead is left to do so."""
+    """add, subtract or multiply, which wraps around or raises as the installed NumPy does."""
     b = builder()
     result = b.apply(name, x, y)
     if not versions.DATES_WRAP:
         fits = b.all([b.pure(ops.EXACT, x, y, of=name[:3]), b.apply("not_equal", result, NAT)])
-        require_machine_number(either(is_missing, fits), "a date or a duration needs more than 64 bits")
+        require(either(is_missing, fits), OverflowError, "a date or a duration needs more than 64 bits")
     return nat_if(is_missing, result)
 
 
@@ -75,15 +74,21 @@ def converter(source: DType, target: DType, *, is_scalar: bool = False) -> Calla
     by_calendar = source.kind == "M" and has_unit(source) and (is_scalar or (old in _MONTHS) != (new in _MONTHS))
     is_modelled = source.kind == target.kind and has_unit(target) and not (by_calendar and {old, new} & {*_FINEST})
     if is_scalar and has_unit(source):
-        is_modelled = is_modelled and versions.SCALAR_CASTS_KEEP_NAT and np.can_cast(source, target, "same_kind")
+        is_modelled = is_modelled and np.can_cast(source, target, "same_kind")
     if not is_modelled:
         raise Unsupported(f"converting {source} to {target}")
     if not has_unit(source):
         return _only_nat if source.kind == "M" else lambda ticks: ticks
     evaluate(np.zeros(1, source).astype, target)  # the ratio of the units may itself overflow
-    if by_calendar and (old in _MONTHS) != (new in _MONTHS):
-        return lambda ticks: _through_calendar(ticks, source, target)
-    return lambda ticks: _scaled(ticks, _length(source) / _length(target), exactly=by_calendar)
+
+    def convert(ticks: Value) -> Value:
+        if is_scalar and not versions.SCALAR_CASTS_KEEP_NAT:
+            require_machine_number(builder().apply("logical_not", is_nat(ticks)), "a NaT scalar changes its unit")
+        if by_calendar and (old in _MONTHS) != (new in _MONTHS):
+            return _through_calendar(ticks, source, target)
+        return _scaled(ticks, _length(source) / _length(target), exactly=by_calendar)
+
+    return convert
 
 
 def _only_nat(ticks: Value) -> Value:
@@ -112,41 +117,39 @@ def _scaled(ticks: Value, ratio: Fraction, *, exactly: bool = True) -> Value:
 
 
 def _through_calendar(ticks: Value, source: DType, target: DType) -> Value:
+    """Whole eras are set aside, so that nothing overflows unless the result does."""
     b, is_missing = builder(), is_nat(ticks)
     (old, old_count), (new, new_count) = np.datetime_data(source), np.datetime_data(target)
-    size, new_size = (Fraction(_MONTHS.get(unit) or _DAYS[unit]) for unit in (old, new))  # in months, or in days
-    count = _scaled(_scaled(b.select(is_missing, 0, ticks), Fraction(old_count)), size)
-    in_range = b.all([b.apply("less", count, _CALENDAR_LIMIT), b.apply("greater", count, -_CALENDAR_LIMIT)])
-    require_machine_number(in_range, "a date lies too far away for the calendar")
-    count = _first_day(count) if old in _MONTHS else _month_of(count)
-    return nat_if(is_missing, _scaled(_scaled(count, 1 / new_size), Fraction(1, new_count)))
+    count = _scaled(b.select(is_missing, 0, ticks), Fraction(old_count))
+    if old in _MONTHS:
+        era, rest = _divmod(count, _ERA_MONTHS // _MONTHS[old])
+        days = b.apply("add", arithmetic("multiply", era, const(_ERA_DAYS), FALSE), _first_day(rest * _MONTHS[old]))
+        count = _scaled(days, 1 / _DAYS[new])
+    else:
+        era, rest = _divmod(_scaled(count, _DAYS[old]), _ERA_DAYS)
+        months = b.apply("add", b.apply("multiply", era, _ERA_MONTHS), _month_of(rest))
+        count = _scaled(months, Fraction(1, _MONTHS[new]))
+    return nat_if(is_missing, _scaled(count, Fraction(1, new_count)))
 
 
-# In these, years begin in March, so that the leap day comes last and every five months have 153 days.
+def _divmod(x: Value, divisor: int) -> tuple[Value, Value]:
+    return _quotient(x, divisor), builder().apply("remainder", x, divisor)
 
 
 def _quotient(x: Value, divisor: int) -> Value:
     return builder().apply("floor_divide", x, divisor)
 
 
-def _days_before(year: Value) -> Value:
-    return year * 365 + _quotient(year, 4) - _quotient(year, 100) + _quotient(year, _ERA_YEARS)
+# In these, years begin in March, so that the leap day comes last and every five months have 153 days.
 
 
 def _first_day(months: Value) -> Value:
-    year = _quotient(months + _EPOCH_MONTH, 12)
-    month = months + _EPOCH_MONTH - year * 12
-    return _settled(_days_before(year) + _quotient(month * 153 + 2, 5) - _EPOCH_DAY)
+    year, month = _divmod(months + _EPOCH_MONTH, 12)
+    leap_days = _quotient(year, 4) - _quotient(year, 100) + _quotient(year, 400)
+    return year * 365 + leap_days + _quotient(month * 153 + 2, 5) - _EPOCH_DAY
 
 
 def _month_of(days: Value) -> Value:
-    century = _quotient((days + _EPOCH_DAY) * 4 + 3, _ERA_DAYS)
-    day = days + _EPOCH_DAY - _quotient(century * _ERA_DAYS, 4)
-    year = _quotient(day * 4 + 3, 1461)
-    day -= _quotient(year * 1461, 4)
-    return _settled((century * 100 + year) * 12 + _quotient(day * 5 + 2, 153) - _EPOCH_MONTH)
-
-
-def _settled(index: Value) -> Value:
-    """An index expression as an integer that is known to fit."""
-    return builder().clamp(index, -(2**62), 2**62)
+    century, quarters = _divmod((days + _EPOCH_DAY) * 4 + 3, _ERA_DAYS)  # quarters of a day
+    year, quarters = _divmod(_quotient(quarters, 4) * 4 + 3, 4 * 365 + 1)
+    return (century * 100 + year) * 12 + _quotient(_quotient(quarters, 4) * 5 + 2, 153) - _EPOCH_MONTH

@@ -145,6 +145,9 @@ def _on_copies(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tra
     only_converts = (function is np.asarray or function is np.asanyarray) and len(args) == 1 and not keywords
     if only_converts and args[0] is fields[0]:
         return args[0]
+    dtype = base.requested_dtype(function, args, keywords) if function is np.ndarray.view else None
+    if dtype is not None and dtype.itemsize == fields[0].dtype.itemsize and stored_type(dtype).kind in "iuf":
+        return Unaligned(fields[0].pieces.viewed(fields[0].pieces.value), dtype)
     copies, region = {field: field.as_array() for field in fields}, builder().region
     start = len(region.ops)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from jitcore.passes.cpu.tune.carry_stores import carry_stores
-from tests.passes.checking import check_pass
+from tests.passes.checking import check_pass, find, run_pass
 
 
 def function(before="", store="store %y, %a, %i + 1", after=""):
@@ -34,6 +34,24 @@ def test_a_recurrence_keeps_its_element_in_a_register():
           } { }
         }""",
     )
+
+
+def test_a_number_in_pieces_is_carried_whole():
+    given = """
+        func "f"(%a: u32[5, 3], %n: i64 in [0, 4]) {
+          for 0, %n |%i: i64| {
+            %low: u32 = load %a, %i, 1
+            %high: u32 = load %a, %i, 2
+            %x: u64 = bitcast %low, %high <to="uint64", part=0>
+            %y: u64 = multiply %x, %x
+            %y0: u32 = bitcast %y <to="uint32", part=0>
+            %y1: u32 = bitcast %y <to="uint32", part=1>
+            store %y0, %a, %i + 1, 1
+            store %y1, %a, %i + 1, 2
+          }
+        }"""
+    (loop,) = find(run_pass(carry_stores, given), "for")
+    assert [op.kind.name for op in loop.body.ops] == ["multiply", "bitcast", "bitcast", "store", "store"]
 
 
 STAYS = {

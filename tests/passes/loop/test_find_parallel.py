@@ -7,6 +7,7 @@ from tests.passes.checking import check_pass, find, run_pass
 def loop(body, kind="for"):
     return f"""
     func "f"(%a: i64[40], %b: i64[40], %at: i64[4], %grid: i64[5, 5], %k: i64 in [0, 3]) <overlaps=[[0, 1]]> {{
+      %halves: i32[5, 10] = reinterpret %grid <rows=true>
       {kind} 0, 4 |%i: i64| {{
         {body}
       }}
@@ -17,7 +18,14 @@ def move(source, target):
     return f"%x: i64 = load {source}\n store %x, {target}"
 
 
+def fields(source, target):
+    """Reads half of an element of the grid, and writes a whole one."""
+    return f"%half: i32 = load %halves, {source}\n store %i, %grid, {target}"
+
+
 INDEPENDENT = {
+    "fields of one record": fields("%i, %k", "%i, 0"),
+    "fields that lie apart": fields("%k, 2", "%i, 0"),
     "the same element": move("%a, %i", "%a, %i"),
     "odd and even elements": move("%a, 2*%i + 3", "%a, 2*%i"),
     "separate halves": move("%a, %i", "%a, %i + 4"),
@@ -26,6 +34,7 @@ INDEPENDENT = {
     "scratch of its own": "%t: i64[1] = alloc\n store %i, %t, 0\n" + move("%t, 0", "%a, %i"),
 }
 DEPENDENT = {
+    "fields that share bytes": fields("%k, 1", "%i, 0"),
     "the element before": move("%a, %i", "%a, %i + 1"),
     "the element after": move("%a, %i + 1", "%a, %i"),
     "halves that touch": move("%a, %i", "%a, %i + 3"),
@@ -52,13 +61,13 @@ DEPENDENT = {
 
 @pytest.mark.parametrize("body", INDEPENDENT.values(), ids=INDEPENDENT)
 def test_parallel(body):
-    (outer,) = run_pass(find_parallel, loop(body)).body.ops
+    *_, outer = run_pass(find_parallel, loop(body)).body.ops
     assert outer.kind.name == "forall"
 
 
 @pytest.mark.parametrize("body", DEPENDENT.values(), ids=DEPENDENT)
 def test_serial(body):
-    (outer,) = run_pass(find_parallel, loop(body)).body.ops
+    *_, outer = run_pass(find_parallel, loop(body)).body.ops
     assert outer.kind.name == "for" and outer.attrs["serial"]
 
 

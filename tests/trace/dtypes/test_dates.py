@@ -32,6 +32,7 @@ test_conversions = compiles("""
         ("M8[us]", "M8[s]", "M8[15m]", "M8[D]", "M8[W]", "M8[M]", "M8[Y]", "M8[3M]", "M8[ps]")]
     [months.astype(unit) for unit in ("M8[Y]", "M8[W]", "M8[D]", "M8[7h]", "M8[ns]", "M8[2M]", "M8")]
     [far.astype(unit) for unit in ("m8[ns]", "m8[m]", "m8[D]", "m8[M]", "m8[Y]", "m8[7s]")]
+    [far[:-4].view(old).astype(new) for old in ("M8[Y]", "M8[M]", "M8[W]", "M8[D]") for new in ("M8[M]", "M8[h]")]
     days.astype("M8[Y]").astype("M8[D]"), days.astype("M8[W]").astype("M8[M]"), instant.astype("M8[s]"),
         day.astype("M8[M]")
     days.astype(int), hours.astype(float), hours.astype("i4"), hours.astype(bool), span.astype(np.int64),
@@ -84,6 +85,8 @@ test_library_calls = with_calls("""
         np.isin(days, rising), np.nanmax(days), np.sign(gaps)
     np.arange(day, day + 3), np.arange("2020-01", "2020-04", dtype="M8[M]"), np.array(["2020-01-01", "NaT"], "M8[D]"),
         np.diff(times, prepend=day), np.int64(span)
+    np.busday_count(day, days[0]), np.is_busday(days)
+    first = times[1]; np.maximum.at(times, idx + 1, day); first, times[1]
     f"{day} {span}", str(days)
     print(day, days)
     sorted(times)

@@ -5,7 +5,7 @@ from tests.trace.dtypes.lines import compiles, raises, refused, with_calls
 test_views = compiles("""
     p
     p[1], p[n:], p[::-2], p[idx], p[p["id"] > 0], p[...], table[1], table[1, 2], table[:, ::2], table[idx[:2]], p[None]
-    p["id"], p["x"], p["ok"], p["v"], p["when"], p["z"]
+    p["id"], p["x"], p["ok"], p["v"], p["when"], p["z"], p["when"].view(np.int64)
     q["id"], q["x"], q["ok"], q["v"], q["when"], q["z"]
     p[n]["id"], p[n]["x"], p[n]["ok"], p[n]["v"], p[n]["when"], p[n]["z"], p[-1][1], p["v"][n, 1], p["x"][idx],
         p["v"][1:, 0]

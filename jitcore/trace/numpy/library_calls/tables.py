@@ -39,6 +39,7 @@ _PURE = _names(
     "tril_indices_from trim_zeros triu triu_indices triu_indices_from union1d unique unique_all unique_counts "
     "unique_inverse unique_values unpackbits unravel_index unstack unwrap vander var vdot vsplit vstack where zeros "
     "zeros_like "
+    "busday_count busday_offset is_busday "
     "as_strided sliding_window_view normalize_axis_index normalize_axis_tuple"
 ) | _names("default_rng ranf sample Generator RandomState SeedSequence MT19937 PCG64 PCG64DXSM Philox SFC64", "random.")
 

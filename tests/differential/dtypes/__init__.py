@@ -1,0 +1,1 @@
+"""Random array programs on dates, durations and records."""
