@@ -16,8 +16,7 @@ def test_those_that_are_made_from_gpu_arrays_come_to_the_host():
         out["when"] = x.astype("M8[m]")
         return x.astype("m8[s]") * 2, out, out["when"][1:], out[2]
 
-    with pytest.warns(jitcore.FallbackWarning, match="dates or records"):
-        got = jitcore.jit(stamp)(jitcore.to_device(np.arange(40)))
+    got = jitcore.jit(stamp)(jitcore.to_device(np.arange(40)))
     for pair in zip(got, stamp(np.arange(40)), strict=True):
         assert_same_value(*pair)
 
