@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import logging
 import operator
 import random
@@ -33,7 +34,7 @@ def call_global_random(name: str, /, *args: Any, **keywords: Any) -> Any:
 
 
 def call_python_random(name: str, /, *args: Any, **keywords: Any) -> Any:
-    return getattr(random, name)(*args, **keywords)
+    return getattr(random._inst, name)(*args, **keywords)
 
 
 def packed(result: Any, orders: Orders, *arguments: Any) -> Any:
@@ -123,6 +124,14 @@ def code_points(text: str | bytes) -> NDArray[Any]:
     if isinstance(text, bytes):
         return np.frombuffer(text, np.uint8)
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def text_of(codes: NDArray[Any]) -> str | bytes:
+    return codes.tobytes() if codes.itemsize == 1 else codes.tobytes().decode("utf-32-le", "surrogatepass")
+
+
+def cut_text(text: str | bytes, ends: NDArray[np.int64]) -> list[str | bytes]:
+    return [text[start:end] for start, end in itertools.pairwise([0, *ends.tolist()])]
 
 
 def number_array(items: list[Any], cls: type) -> NDArray[Any]:

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from jitcore.ir import ops
-from jitcore.ir.types import DType, Type
-from jitcore.ir.values import FALSE, TRUE, Const, Interval, Value, Var
-from jitcore.runtime.calling import abi, guards, outside_objects, sites
+from jitcore.ir.types import I64, DType, Type
+from jitcore.ir.values import FALSE, TRUE, ZERO, Const, Interval, Value, Var, dense
+from jitcore.runtime.calling import abi, guards, outside_objects, site_helpers, sites
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow
-from jitcore.trace.control.join_types import NOTHING
+from jitcore.trace.control.join_types import NOTHING, TextJoin, code_points
 from jitcore.trace.core.callables import Bound, OuterFunction
 from jitcore.trace.core.context import current
 from jitcore.trace.core.models import Model
@@ -44,6 +44,7 @@ from jitcore.trace.core.values import (
     Opaque,
     Operand,
     Scalar,
+    Text,
     Traced,
     Union,
     class_of,
@@ -126,6 +127,8 @@ class Boxer:
                 return self.box(flow.split(value, python_calls.to_object))
             case Character():
                 return self.apply(chr, value.code)
+            case Text():
+                return Apply(site_helpers.text_of, [self._array(value.codes)])
             case slice():
                 return self.apply(slice, value.start, value.stop, value.step)
             case tuple() if type(value) is tuple:
@@ -184,6 +187,8 @@ class Boxer:
         b = current().b
         if items.element == NOTHING:
             return self.apply(sites.make_list)
+        if isinstance(items.element, TextJoin) and not self.deferred:
+            return self._texts(items, items.element.cls)
         columns_of: dict[Value, Value] = {}
         arrays = iter(items.arrays)
 
@@ -220,6 +225,24 @@ class Boxer:
 
         python = tuple(isinstance(leaf, abi.PythonScalar) for leaf in row.leaves)
         return Apply(sites.make_rows, [Constant(template), Constant(python), *map(column, row.payload, row.leaves)])
+
+    def _texts(self, items: Columns, cls: type) -> Template:
+        """Python cuts them from one long string, which is ten times as fast as taking them one by one."""
+        b = current().b
+        ends = b.alloc(dense(I64, [items.count]))
+
+        def measure(i: Value, start: Value) -> list[Value]:
+            b.store(end := start + code_points(growable.read(items, i)).extents[0], ends, [i])
+            return [end]
+
+        def copy(i: Value) -> None:
+            codes = code_points(growable.read(items, i))
+            start = b.load(ends, [i]) - codes.extents[0]
+            b.serial(0, codes.extents[0], lambda k: b.store(b.load(codes.value, [k]), joined, [start + k]))
+
+        joined = b.alloc(dense(Text.code_type(cls), b.serial(0, items.count, measure, [ZERO])))
+        b.serial(0, items.count, copy)
+        return self.apply(site_helpers.cut_text, Text(cls, Array(joined)), Array(ends))
 
     def site(self, template: Template, result_guards: Sequence[guards.Guard] = ()) -> int:
         return current().add_site(self.leaves, template, result_guards)

@@ -25,6 +25,7 @@ from jitcore.trace.core.values import (
     Deferred,
     Opaque,
     Scalar,
+    Text,
     Traced,
     Union,
     element_type,
@@ -205,7 +206,7 @@ def deferred(cls: type, function: Callable[..., Any], *args: Traced) -> Traced:
             all(map(immutable, inner))
             if isinstance(inner, tuple)
             else is_static(x)
-            or isinstance(x, Scalar | Character | Deferred)
+            or isinstance(x, Scalar | Character | Text | Deferred)
             or (isinstance(x, Opaque) and x.cls is str)
         )
 

@@ -15,7 +15,7 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.graph import Op
 from jitcore.ir.types import BOOL, I64, OBJECT, ArrayType, ScalarType, Type
-from jitcore.ir.values import EXTENT, ONE, TRUE, ZERO, Const, Interval, Value, Var, const, dense, is_dense
+from jitcore.ir.values import EXTENT, FALSE, ONE, TRUE, ZERO, Const, Interval, Value, Var, const, dense, is_dense
 from jitcore.trace.core.abstract import Operation
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.signals import Unsupported
@@ -28,6 +28,7 @@ from jitcore.trace.core.values import (
     Array,
     Deferred,
     Opaque,
+    Text,
     Traced,
     Union,
     class_of,
@@ -70,6 +71,12 @@ def request_memory(allocation_sites: frozenset[Hashable]) -> NoReturn:
 @Operation
 def materialize(value: Deferred) -> Opaque:
     """Make the object now."""
+    raise NotImplementedError
+
+
+@Operation
+def code_points(text: Traced, /) -> Array:
+    """Those of a string or of bytes."""
     raise NotImplementedError
 
 
@@ -182,12 +189,33 @@ class OpaqueJoin(JoinType):
     def key(self) -> Hashable:
         return Opaque, self.cls
 
+    def merge(self, other: JoinType) -> JoinType:
+        return other
+
     def leaves(self, value: Traced) -> list[Value]:
         assert isinstance(value, Opaque | Deferred)
         return [(value if isinstance(value, Opaque) else materialize(value)).value]
 
     def rebuild(self, make: Make) -> Traced:
         return Opaque(make(OBJECT, None), self.cls)
+
+
+@dataclass(frozen=True)
+class TextJoin(JoinType):
+    """A real string that meets such text becomes it too, so that `s = s[1:]` calls Python once and not each time."""
+
+    cls: type
+
+    def key(self) -> Hashable:
+        return Opaque, self.cls
+
+    def leaves(self, value: Traced) -> list[Value]:
+        codes = code_points(value)
+        return [*codes.extents, *codes.type.strides, codes.value]
+
+    def rebuild(self, make: Make) -> Traced:
+        type = ArrayType(Text.code_type(self.cls), (make(I64, EXTENT),), (make(I64, None),), (0,))
+        return Text(self.cls, Array(make(type, None), whole=FALSE, readonly=True))
 
 
 @dataclass(frozen=True)
@@ -397,6 +425,8 @@ def opened(value: Traced, child: Callable[[Traced], JoinType], time: int, met: s
         return NumberJoin(class_of(value))
     if isinstance(value, Array):
         return ArrayJoin.of(value, time)
+    if isinstance(value, Text):
+        return TextJoin(value.cls)
     if isinstance(value, Opaque | Deferred):
         return OpaqueJoin(value.cls)
     if isinstance(value, StoredList):

@@ -17,6 +17,7 @@ from jitcore.trace.core.values import (
     Deferred,
     Opaque,
     Scalar,
+    Text,
     Traced,
     Union,
     is_number,
@@ -69,6 +70,8 @@ def held(value: Traced, time: int) -> Iterator[Value | int]:
     match value:
         case Scalar() | Array() | Opaque():
             yield value.value
+        case Text():
+            yield value.codes.value
         case Columns():
             yield from (value.count, *value.arrays)
         case StoredList():

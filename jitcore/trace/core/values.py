@@ -178,6 +178,17 @@ class Character(Symbolic):
         self.code = code
 
 
+class Text(Symbolic):
+    """A string or bytes that is no Python object yet, such as a slice: a read-only vector of its code points."""
+
+    def __init__(self, cls: type, codes: Array) -> None:
+        self.cls, self.codes = cls, codes
+
+    @staticmethod
+    def code_type(cls: type) -> ScalarType:
+        return scalar_type("u4" if cls is str else "u1")
+
+
 class Union(Symbolic):
     """One of `options`, picked by `tag`: what a variable holds after paths gave it values of unlike types.
 

@@ -11,7 +11,16 @@ from typing import NoReturn
 from jitcore.ir.types import I64, ScalarType
 from jitcore.ir.values import Var
 from jitcore.trace.control import join_types
-from jitcore.trace.control.join_types import NOTHING, ArrayJoin, Fixed, JoinType, NodeJoin, NumberJoin, UnionJoin
+from jitcore.trace.control.join_types import (
+    NOTHING,
+    ArrayJoin,
+    Fixed,
+    JoinType,
+    NodeJoin,
+    NumberJoin,
+    TextJoin,
+    UnionJoin,
+)
 from jitcore.trace.core.context import current
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import Container, ListValue, StoredList
@@ -38,7 +47,7 @@ def as_element(joined: JoinType, time: int = 0) -> JoinType:
         return functools.reduce(join_types.join, (as_element(option, time) for option in joined.options))
     if isinstance(joined, NodeJoin):
         return _node_as_element(joined, time)
-    if isinstance(joined, NumberJoin) or joined.key() is StoredList or joined == NOTHING:
+    if isinstance(joined, NumberJoin | TextJoin) or joined.key() is StoredList or joined == NOTHING:
         return joined
     if isinstance(joined, Fixed) and is_static(joined.value):
         return joined

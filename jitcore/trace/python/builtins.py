@@ -92,7 +92,7 @@ def _by_own_method(function: Callable[..., object], x: Traced, methods: Sequence
 @_conversion(int, "__int__", "__index__")
 def _int(x: Traced, /, base: Traced = UNBOUND) -> Traced:
     if strings.is_text(x):
-        return python_calls.call_number(int, int, x, 10 if base is UNBOUND else base)
+        return strings.to_int(x) if base is UNBOUND else python_calls.call_number(int, int, x, base)
     if base is not UNBOUND:
         raise refuse("int() with a base of", x)
     return number(numbers.to_int(real_number(x, "int()")), int)

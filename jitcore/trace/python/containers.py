@@ -177,7 +177,7 @@ def get_item(x: Traced, key: Traced) -> Traced:
             items = sequences.indexed(x)
             return items.item(_position(key, iteration.size(items), class_of(x)))
         if strings.is_text(x):
-            return python_calls.call_object(class_of(x), operator.getitem, x, key)
+            return strings.sliced(x, key)
         key = _known_slice(key)
         if isinstance(x, iteration.Range):
             raise Unsupported("a slice of a range whose bounds are not constants")

@@ -6,7 +6,6 @@ import bisect
 import functools
 import heapq
 import math
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -26,9 +25,9 @@ from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Instance, ListValue
-from jitcore.trace.core.values import Character, Traced, class_of, is_number, number, value_of
+from jitcore.trace.core.values import Character, Text, Traced, class_of, is_number, number, value_of
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.python import containers
+from jitcore.trace.python import containers, strings
 from jitcore.trace.python.models import deques, dicts, heapq_bisect, primitives, sets
 
 _U64 = scalar_type("uint64")
@@ -95,10 +94,10 @@ def _mixed(state: Value, key: Traced) -> Value:
 
 def _word(key: Traced) -> Value:
     """An integer that is the same for equal keys, such as 1, 1.0 and True."""
-    if isinstance(key, Character):
-        return value_of(key.code)
-    if key is None or type(key) is str:
-        return const(ord(key) if key and len(key) == 1 else zlib.crc32(ascii(key).encode()))
+    if isinstance(key, str | bytes | Character | Text) and strings.is_text(key):
+        return strings.hash_word(key)
+    if key is None:
+        return const(-1)
     if not is_number(key) or value_of(key).scalar.kind == "c":
         raise refuse("a key of class", key)
     if value_of(key).scalar.kind != "f":
