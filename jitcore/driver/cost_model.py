@@ -9,6 +9,7 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.location import Origin
 from jitcore.ir.values import FALSE, Value, Var, const, static
+from jitcore.runtime.random.site_matching import native_draw
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.tracer import Refused, TraceResult
 
@@ -16,6 +17,7 @@ from jitcore.trace.tracer import Refused, TraceResult
 SCALAR_OP = 50
 STATEMENT = 30
 ARRAY_OP = 700
+DRAW = 200  # of one random number
 ELEMENT = 0.5  # of an array that is fused away
 # Nanoseconds that compiled code adds:
 ENTRY = 1500  # to a region, and back
@@ -61,7 +63,9 @@ class _Model:
         total = 0.0
         for op in region.ops:
             origin, own = op.loc[0], 0.0
-            if isinstance(op.kind, ops.Call):
+            if isinstance(op.kind, ops.Call) and self.is_native_draw(op):
+                own = DRAW
+            elif isinstance(op.kind, ops.Call):
                 total -= PYTHON_CALL * certain
             elif op.kind is ops.IF:
                 is_test = origin.op == "while"
@@ -75,6 +79,9 @@ class _Model:
                 own = SCALAR_OP
             saved[origin] = max(saved.get(origin, 0), own)
         return total + sum(saved.values())
+
+    def is_native_draw(self, call: Op) -> bool:
+        return "site" in call.attrs and native_draw(self.traced.sites[call.attrs["site"]]) is not None
 
     def elements(self, op: Op) -> int:
         """Those that it computes from others. Filling an array takes compiled code as long as NumPy."""

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-import random
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jitcore.runtime.calling import entry, site_helpers, sites
+from jitcore.runtime.calling import entry, sites
 from jitcore.runtime.platform import linux_perf
 from jitcore.runtime.platform.selfcheck import ufunc_loop
 from jitcore.runtime.random.site_matching import native_draw
@@ -45,9 +44,6 @@ def native_sites(table: Sequence[sites.SiteInfo]) -> list[entry.Site]:
 
 def _handler(site: sites.SiteInfo) -> Callable[..., Any] | entry.Shortcut:
     """Most sites are checks that never fail, so only those that give a result are made ready beforehand."""
-    match site.template:
-        case sites.Apply(site_helpers.call_python_random, [sites.Constant("random")], keywords) if not keywords:
-            return random.random  # it is written in C, and quicker than any Python around it
     return _shortcut(site) or (site.template.build if site.guards else site)
 
 

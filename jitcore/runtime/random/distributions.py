@@ -1,23 +1,21 @@
-"""The methods of Generator and RandomState that can be drawn natively, and the code that draws each."""
+"""The methods of generators that can be drawn natively, and the code that draws each."""
 
 from __future__ import annotations
 
 import math
+import random
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from jitcore.runtime.native.variant_records import Verdict
-from jitcore.runtime.platform import libc
-from jitcore.runtime.random.generators import LegacyState
+from jitcore.runtime.random import legacy, mersenne_twister
 from jitcore.toolchain.builder import Val
-from jitcore.toolchain.routines import Ref, return_if
+from jitcore.toolchain.routines import return_if
 from jitcore.toolchain.types import F64, I32, I64, VOID, Type
 
 Given = TypeVar("Given")
-
-_BINOMIAL_BYTES = 256  # room for NumPy's `binomial_t`, which only saves it work between like draws
 
 
 class Parameter(NamedTuple):
@@ -36,15 +34,16 @@ Emit = Callable[..., Val]
 
 
 class Distribution(NamedTuple):
-    """One method, as Generator has it and as RandomState has it."""
+    """One method, as Generator has it, as RandomState has it, and as Python's `random.Random` has it."""
 
     parameters: tuple[Parameter, ...]
-    modern: Emit | None
+    modern: Emit | None = None
     legacy: Emit | None = None
+    python: Emit | None = None
     gives_integers: bool = False
 
     def by_class(self) -> dict[type, Emit]:
-        pairs = (np.random.Generator, self.modern), (np.random.RandomState, self.legacy)
+        pairs = (np.random.Generator, self.modern), (np.random.RandomState, self.legacy), (random.Random, self.python)
         return {cls: emit for cls, emit in pairs if emit is not None}
 
 
@@ -93,81 +92,109 @@ def _below(bits: Val, high: Val, *, is_masked: bool = False) -> Val:
 
 
 def _binomial(bits: Val, n: Val, p: Val) -> Val:
-    fn, scratch = bits.fn, bits.fn.stack(f"[{_BINOMIAL_BYTES} x i8]", align=8)
-    return_if((n < 0) | (n > 2**31) | (p < 0) | (p > 1), Verdict.REJECTED)
-    libc.memset(fn, scratch, 0, _BINOMIAL_BYTES)
-    return fn.call("random_binomial", I64, bits, p, n, scratch)
+    return bits.fn.call("random_binomial", I64, bits, p, n, legacy.binomial_scratch(bits.fn))
 
 
-# A RandomState keeps the algorithms that NumPy had before Generator. It exports none of them.
+# Checks that the parameters go together
+
+
+def _trials(emit: Emit) -> Emit:
+    def binomial(state: Val, n: Val, p: Val) -> Val:
+        return_if((n < 0) | (n >= 2**31) | (p < 0) | (p > 1), Verdict.REJECTED)
+        return emit(state, n, p)
+
+    return binomial
+
+
+def _ordered(emit: Emit) -> Emit:
+    def triangular(state: Val, left: Val, mode: Val, right: Val) -> Val:
+        return_if((left > mode) | (mode > right) | left.eq(right), Verdict.REJECTED)
+        return emit(state, left, mode, right)
+
+    return triangular
+
+
+def _from_urn(emit: Emit) -> Emit:
+    def hypergeometric(state: Val, good: Val, bad: Val, sample: Val) -> Val:
+        is_usual = (good >= 0) & (bad >= 0) & (good < 10**9) & (bad < 10**9) & (sample > 0) & (sample <= good + bad)
+        return_if(~is_usual, Verdict.REJECTED)
+        return emit(state, good, bad, sample)
+
+    return hypergeometric
 
 
 def _shared(emit: Emit, **options: bool) -> Emit:
-    """What it does with its bit generator as Generator would."""
-    return lambda state, *args: emit(Ref(LegacyState, state)["bits"], *args, **options)
+    """What a RandomState does with its bit generator as Generator would."""
+    return lambda state, *args: emit(legacy.bit_generator(state), *args, **options)
 
 
-def _log(x: Val) -> Val:
-    return x.fn.call("log", F64, x)  # the C library's, as in NumPy
+def _in_both(name: str, *parameters: Parameter, result: Type = F64) -> Distribution:
+    """Generator has a function of this name. So has `legacy`, unless the algorithm never changed."""
+    modern = _numpy(name, result)
+    return Distribution(parameters, modern, getattr(legacy, name, _shared(modern)), gives_integers=result is I64)
 
 
-def _polar_normal(pointer: Val) -> Val:
-    """Marsaglia's polar method makes two numbers of a point in the unit disc. One waits for the next draw."""
-    fn, state = pointer.fn, Ref(LegacyState, pointer)
-    result = fn.variable(state["spare"])
-    state["spare"], state["has_spare"] = 0, state["has_spare"].eq(0).to(I32)
-    with fn.when(state["has_spare"].ne(0)), fn.loop() as continue_if:
-        x, y = (2 * _unit(state["bits"]) - 1 for _ in range(2))
-        square = x * x + y * y
-        is_inside = (square > 0) & (square < 1)
-        with fn.when(is_inside):
-            scale = (-2 * _log(square) / square).intrinsic("sqrt")
-            state["spare"] = scale * x
-            result.set(scale * y)
-        continue_if(~is_inside)
-    return result.get()
-
-
-def _scaled_normal(state: Val, loc: Val, scale: Val) -> Val:
-    return loc + scale * _polar_normal(state)
-
-
-def _inverted_exponential(bits: Val, scale: Val) -> Val:
-    return scale * -_log(1 - _unit(bits))
-
-
-_SCALE = _positive("scale")
+_LOC, _SCALE, _SHAPE = _real("loc"), _positive("scale"), _positive("shape", None)
+_A, _DF, _DFNUM, _DFDEN, _NONC = (_positive(name, None) for name in ("a", "df", "dfnum", "dfden", "nonc"))
 _INTEGER_RANGE = _integer("low", -3), _integer("high", 1000)
+_P = Parameter("p", None, 0.3, 1e-15, 1)
 
 DISTRIBUTIONS: dict[str, Distribution] = {
-    "random": Distribution((), _unit, _shared(_unit)),
+    "random": Distribution((), _unit, _shared(_unit), mersenne_twister.unit),
     "rand": Distribution((), None, _shared(_unit)),
     "random_sample": Distribution((), None, _shared(_unit)),
+    "randn": Distribution((), None, legacy.standard_normal),
     "uniform": Distribution((_real("low"), Parameter("high", 1.0, 2.3)), _uniform, _shared(_uniform)),
     "integers": Distribution(_INTEGER_RANGE, _between, gives_integers=True),
     "randint": Distribution(_INTEGER_RANGE, None, _shared(_between, is_masked=True), gives_integers=True),
     "choice": Distribution((_integer("a", 1000),), _below, _shared(_below, is_masked=True), gives_integers=True),
-    "standard_normal": Distribution((), _numpy("standard_normal"), _polar_normal),
-    "randn": Distribution((), None, _polar_normal),
-    "normal": Distribution((_real("loc"), _SCALE), _numpy("normal"), _scaled_normal),
-    "exponential": Distribution((_SCALE,), _numpy("exponential"), _shared(_inverted_exponential)),
-    "poisson": Distribution(
-        (_positive("lam"),), _numpy("poisson", I64), _shared(_numpy("poisson", I64)), gives_integers=True
+    "getrandbits": Distribution((_integer("k", 2),), python=mersenne_twister.bits, gives_integers=True),
+    "_randbelow": Distribution((_integer("n", 10**9),), python=mersenne_twister.below, gives_integers=True),
+    "binomial": Distribution(
+        (_integer("n", 40), Parameter("p", None, 0.3)),
+        _trials(_binomial),
+        _trials(legacy.binomial),
+        gives_integers=True,
     ),
-    "binomial": Distribution((_integer("n", 40), Parameter("p", None, 0.3)), _binomial, gives_integers=True),
-    "geometric": Distribution((Parameter("p", None, 0.3, 1e-15, 1),), _numpy("geometric", I64), gives_integers=True),
-} | {
-    name: Distribution(parameters, _numpy(name))
+    "triangular": Distribution(
+        (_real("left", None), Parameter("mode", None, 0.3), Parameter("right", None, 2.3)),
+        _ordered(_numpy("triangular")),
+        _ordered(_shared(_numpy("triangular"))),
+    ),
+    "hypergeometric": Distribution(
+        (_integer("ngood", 40), _integer("nbad", 30), _integer("nsample", 12)),
+        _from_urn(_numpy("hypergeometric", I64)),
+        _from_urn(legacy.hypergeometric),
+        gives_integers=True,
+    ),
+}
+DISTRIBUTIONS |= {
+    name: _in_both(name, *parameters)
     for names, parameters in {
-        "standard_exponential standard_cauchy": (),
-        "laplace logistic gumbel": (_real("loc"), _SCALE),
+        "standard_normal standard_exponential standard_cauchy": (),
+        "normal laplace logistic gumbel": (_LOC, _SCALE),
+        "exponential rayleigh": (_SCALE,),
         "lognormal": (_real("mean"), _positive("sigma")),
-        "rayleigh": (_SCALE,),
-        "gamma": (_positive("shape", None), _SCALE),
-        "standard_gamma": (_positive("shape", None),),
-        "beta": (_positive("a", None), _positive("b", None)),
-        "chisquare standard_t": (_positive("df", None),),
-        "pareto weibull": (_positive("a", None),),
+        "gamma": (_SHAPE, _SCALE),
+        "standard_gamma": (_SHAPE,),
+        "beta": (_A, _positive("b", None)),
+        "chisquare standard_t": (_DF,),
+        "pareto weibull power": (_A,),
+        "f": (_DFNUM, _DFDEN),
+        "noncentral_chisquare": (_DF, _NONC),
+        "noncentral_f": (_DFNUM, _DFDEN, _NONC),
+        "vonmises": (_real("mu", None), _positive("kappa", None)),
+        "wald": (_positive("mean", None), _positive("scale", None)),
     }.items()
     for name in names.split()
+}
+DISTRIBUTIONS |= {
+    name: _in_both(name, *parameters, result=I64)
+    for name, parameters in {
+        "poisson": (_positive("lam"),),
+        "geometric": (_P,),
+        "logseries": (_P,),
+        "zipf": (_A._replace(low=1, high=1000),),
+        "negative_binomial": (Parameter("n", None, 2.3, 0, 1e9), _P._replace(low=1e-6)),
+    }.items()
 }

@@ -1,10 +1,12 @@
-"""Gives native code the state of a NumPy generator, for as long as no other thread can be using it."""
+"""Gives native code the state of a generator, for as long as no other thread can be using it."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
+import random
 import struct
+import threading
 from collections.abc import Callable
 from ctypes import Structure, c_double, c_int32, c_void_p
 from typing import Any
@@ -30,13 +32,16 @@ class LegacyState(Structure):
 
 
 def locate(generator: Any) -> tuple[int, Callable[[bool], bool], Callable[[], None]] | None:
-    """The address of a Generator's `bitgen_t` or a RandomState's `LegacyState`, and the two methods of its lock."""
+    """The address of its state, such as a Generator's `bitgen_t`, and the two methods of its lock."""
     bits: Any
     if type(generator) is np.random.Generator and type(bits := generator.bit_generator) in _NATIVE:
         return bits.ctypes.bit_generator.value, bits.lock.acquire, bits.lock.release
     if type(generator) is np.random.RandomState and type(bits := generator._bit_generator) in _NATIVE:
         offset = _legacy_offset()
         return None if offset is None else (id(generator) + offset, bits.lock.acquire, bits.lock.release)
+    if type(generator) is random.Random:  # the GIL is its only lock
+        lock = threading.Lock()
+        return id(generator) + object.__basicsize__, lock.acquire, lock.release
     return None
 
 

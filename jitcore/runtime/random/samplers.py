@@ -1,4 +1,4 @@
-"""Compiles the code for a distribution, once in a process, and trusts it only if it draws what this NumPy draws."""
+"""Compiles the code for a distribution, once in a process, and trusts it only if it draws what the library draws."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import copy
 import ctypes
 import functools
 import importlib
+import itertools
+import random
 import struct
 from collections.abc import Sequence
 from ctypes import Structure, c_int64, c_void_p
-from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from jitcore.toolchain.types import F64, I64, PTR
 
 NOT_IN_PAYLOAD = -1
 _SYMBOL, _TRIALS = "jc_draw", 16
+_SCALES = (1, 0.1, 25)  # of the examples, since the size of a parameter often chooses the algorithm
 
 
 class Argument(Structure):
@@ -48,7 +50,7 @@ class Draw(Structure):
     _fields_ = (
         ("locator", c_void_p),
         ("generator", c_void_p),  # null if the payload starts with it
-        ("arguments", Argument * 2),
+        ("arguments", Argument * 3),
     )
 
     @classmethod
@@ -58,7 +60,7 @@ class Draw(Structure):
 
 @functools.cache
 def sampler(method: str) -> int | None:
-    """The address of the code for an `entry.NativeCall` whose data is a `Draw`, or None if NumPy has changed."""
+    """The address of the code for an `entry.NativeCall` whose data is a `Draw`, or None if the library has changed."""
     distribution, module = DISTRIBUTIONS[method], Module()
     _emit(module.define(_SYMBOL, I64, [PTR] * 4, export=True), distribution)
     numpy_functions = ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)
@@ -68,7 +70,7 @@ def sampler(method: str) -> int | None:
     imports = {name: ctypes.cast(numpy_functions[name], c_void_p).value or 0 for name in wanted}
     library = Library(compile_object(str(module), host(), effort=1), [_SYMBOL], imports)
     cpython_layout.immortal(library)
-    agrees = all(_agrees(library[_SYMBOL], cls(np.random.PCG64(0)), method) for cls in distribution.by_class())
+    agrees = all(_agrees(library[_SYMBOL], cls, method) for cls in distribution.by_class())
     return library[_SYMBOL] if agrees else None
 
 
@@ -100,13 +102,17 @@ def _argument(argument: Ref, parameter: Parameter, payload: Val) -> Val:
     return real
 
 
-def _agrees(code: int, generator: Any, method: str) -> bool:
+def _agrees(code: int, cls: type, method: str) -> bool:
+    """It must accept the examples themselves, and may leave the scaled ones to Python."""
+    generator = cls(0 if cls is random.Random else np.random.PCG64(0))
     run, twin = ctypes.PYFUNCTYPE(c_int64, *[c_void_p] * 4)(code), copy.deepcopy(generator)
-    examples = [parameter.example for parameter in DISTRIBUTIONS[method].parameters]
-    ctx, draw, result = Context(), Draw.of(generator, [*map(Argument.of, examples)]), c_int64()
-    for _ in range(_TRIALS):
-        verdict = run(ctypes.byref(ctx), ctypes.byref(draw), None, ctypes.byref(result))
-        expected = np.asarray(getattr(twin, method)(*examples))
-        if verdict != Verdict.ACCEPTED or expected.tobytes() != bytes(result):
-            return False
-    return bool(generator.bytes(16) == twin.bytes(16))
+    scaled = [[type(x.example)(x.example * scale) for scale in _SCALES] for x in DISTRIBUTIONS[method].parameters]
+    for k, examples in enumerate(itertools.product(*scaled)):
+        ctx, draw, result = Context(), Draw.of(generator, [*map(Argument.of, examples)]), c_int64()
+        for _ in range(_TRIALS):
+            if run(ctypes.byref(ctx), ctypes.byref(draw), None, ctypes.byref(result)) != Verdict.ACCEPTED:
+                if k == 0:
+                    return False
+            elif np.asarray(getattr(twin, method)(*examples)).tobytes() != bytes(result):
+                return False
+    return all(generator.random() == twin.random() for _ in range(_TRIALS))

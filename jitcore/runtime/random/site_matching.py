@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -13,6 +14,10 @@ from jitcore.runtime.random.samplers import Argument, Draw, sampler
 
 _REALS = (abi.PythonScalar(float), abi.NumpyScalar(np.dtype(np.float64)))
 _INTEGERS = (abi.PythonScalar(int), abi.NumpyScalar(np.dtype(np.int64)))
+_GLOBAL_GENERATORS: dict[object, object] = {
+    site_helpers.call_global_random: np.random.mtrand._rand,
+    site_helpers.call_python_random: random._inst,
+}
 
 
 def native_draw(site: SiteInfo) -> entry.NativeCall | None:
@@ -20,14 +25,14 @@ def native_draw(site: SiteInfo) -> entry.NativeCall | None:
         case Apply(function, [Constant(str(method)), *args], keywords), [guards.Read(_, leaf, 0)] if (
             method in DISTRIBUTIONS
         ):
-            is_global = function is site_helpers.call_global_random
+            generator = _GLOBAL_GENERATORS.get(function)
+            is_global = generator is not None
             if leaf not in _REALS + _INTEGERS or not (is_global or _is_method_of_payload(site)):
                 return None
             given = _bind(DISTRIBUTIONS[method].parameters, args if is_global else args[1:], keywords)
             found = [_argument(parameter, template, site.leaves) for parameter, template in given or ()]
             arguments = [argument for argument in found if argument is not None]
             if given is not None and len(arguments) == len(given) and (code := sampler(method)):
-                generator = np.random.mtrand._rand if is_global else None
                 return entry.NativeCall(code, bytes(Draw.of(generator, arguments)))
     return None
 

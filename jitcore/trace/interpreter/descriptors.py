@@ -24,7 +24,7 @@ from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import containers, type_checks
 
 _TUPLE_FIELD = type(vars(collections.namedtuple("Pair", "first"))["first"])
-_LIKE_FUNCTIONS = (types.FunctionType, type(functools.cache(len)))
+_LIKE_FUNCTIONS = (types.FunctionType, types.MethodDescriptorType, type(functools.cache(len)))
 
 
 def is_data_descriptor(found: Member) -> bool:

@@ -15,7 +15,7 @@ from jitcore.trace.boundary.constants import is_guarded_by_identity
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
-from jitcore.trace.core.context import builder, current, evaluate, fail, require
+from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
 from jitcore.trace.core.models import Model, visible_class
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS
 from jitcore.trace.core.refusals import describe, refuse, refuse_operator
@@ -253,6 +253,8 @@ def identical(x: Traced, y: Traced) -> Traced:
         return inputs.same_constant(x, y) if by_value else x is y
     if x is y:
         return True
+    if cls is int and all(is_static(z) or (isinstance(z, Scalar) and z.value in inputs.fixable) for z in (x, y)):
+        static_value((x, y), "an int whose identity is tested")  # such as a default that stands for a missing argument
     if isinstance(x, Container) and isinstance(y, Container) and not any(isinstance(z, StoredList) for z in (x, y)):
         return False if x.path is None or y.path is None else inputs.same_object(False, x.path, y.path)
     if isinstance(x, OuterFunction) and isinstance(y, OuterFunction):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import operator
-import random
 import sys
 import threading
 import time
@@ -17,11 +16,9 @@ from jitcore.runtime.calling import site_helpers
 from jitcore.runtime.calling.guards import Attribute, Known
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.boundary.places import Reached
-from jitcore.trace.core import abstract
 from jitcore.trace.core.context import current, evaluate, static_value
 from jitcore.trace.core.registry import implements
-from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Traced, class_of
+from jitcore.trace.core.values import Traced
 
 
 def _setting(module: types.ModuleType, name: str) -> Reached:
@@ -58,19 +55,3 @@ for _clock in (time.time, time.perf_counter, time.monotonic, time.process_time):
 def _is_set(event: Traced) -> Traced:
     """Unlike an attribute, it is read each time, since another thread is meant to change it."""
     return _number(bool, site_helpers.is_set, current().inputs.handle_of(event, "an event"))
-
-
-def _draw(cls: type, name: str, *args: Traced, **keywords: Traced) -> Traced:
-    if not all(class_of(x) in (int, float) for x in (*args, *keywords.values())):
-        raise Unsupported(f"random.{name} on anything but Python numbers", "use numpy.random")
-    if name == "uniform" and len(args) == 2 and not keywords:  # by the formula that Python documents
-        width = abstract.binary("sub", args[1], args[0])
-        return abstract.binary("add", args[0], abstract.binary("mul", width, _draw(float, "random")))
-    return _number(cls, site_helpers.call_python_random, name, *args, **keywords)
-
-
-for _name in ("random", "uniform", "gauss", "normalvariate", "expovariate", "randint", "randrange"):
-    implements(getattr(random, _name))(
-        functools.partial(_draw, int if _name in ("randint", "randrange") else float, _name)
-    )
-implements(random.seed)(functools.partial(python_calls.call, site_helpers.call_python_random, "seed", outside=True))

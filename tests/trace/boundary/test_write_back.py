@@ -20,19 +20,19 @@ def strict(fn):
 
 
 def run_with_intruder(fn, args, intrude, monkeypatch):
-    """`intrude` runs in the middle of the call, as another thread might: at the draw that each program makes."""
-    monkeypatch.setattr(random, "gauss", lambda *_: intrude() or 0.0)
+    """`intrude` runs in the middle of the call, as another thread might: at the call that each program makes."""
+    monkeypatch.setattr(random._inst, "seed", lambda *_: intrude())
     return interpreted(fn)(*args)
 
 
-draw = random.gauss
+reseed = random.seed
 
 
 def edits_a_list(xs, k):
     for i in range(k, k + 1):
         xs[i] = xs[0] + 1
     xs.append(xs[i])
-    draw(0, 1)
+    reseed(0)
 
 
 @pytest.mark.parametrize("n", [4, 40])
@@ -52,7 +52,7 @@ def edits_entries(table, obj):
     EARLY = obj.a = table["a"] = table["a"] + obj.a + LATE + obj.b + table["b"]
     del table["gone"]
     table["new"] = len(table)
-    draw(0, 1)
+    reseed(0)
 
 
 def test_dicts_objects_and_globals_keep_what_others_write_to_them(monkeypatch):

@@ -1,7 +1,6 @@
 """Draws of one random number or a few, which compiled code makes with NumPy's generators and without Python."""
 
 import copy
-import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +10,7 @@ import pytest
 import jitcore
 from jitcore.runtime.random import generators, samplers
 from jitcore.runtime.random.distributions import DISTRIBUTIONS
-from tests.support.compare import Tolerance, assert_matches, assert_same_value
+from tests.support.compare import Tolerance, assert_same_value
 from tests.support.python_calls import calls_of
 from tests.trace.numpy.tables import program
 
@@ -29,6 +28,8 @@ LEGACY = """
     randn(), normal(k, x), exponential(x), standard_normal(), randint(2)
     choice([-1, 1]), choice(p), choice(3, p=p)
     randn(3), rand(2, 2), randint(k, size=3), randint(1, 9, (1, 2)), normal(size=3), uniform(-x, x, 2), choice(k, 2)
+    gamma(0.2 + _ / 50), beta(1e-3 + _ / 99, 1e-3), noncentral_chisquare(0.1 + _ / 50, x), geometric(0.01 + _ / 200)
+    binomial(_ * k, 0.4), binomial(_ * 9, 0.9), binomial(k, _ % 2), hypergeometric(_, 90, 1 + _ // 2), vonmises(-k, x)
 """
 
 
@@ -90,7 +91,7 @@ def test_other_bit_generators(bits):
 
 
 def test_draws_by_numpy_in_between_keep_their_place():
-    calls = "randn(), gamma(x), randint(k), normal(0, 0 * x), normal(np.float32(x)), gamma(x, size=2)"
+    calls = "randn(), gamma(np.float32(x)), randint(k), normal(0, 0 * x), normal(np.float32(x)), gamma(x, size=2)"
     assert_same_draws(drawing(calls, "rng"), np.random.RandomState(0))
 
 
@@ -150,6 +151,10 @@ def test_generators_in_turn_and_new_ones():
         "poisson(x * np.nan)",
         "binomial(-k, 0.5)",
         "binomial(k, _)",
+        "triangular(0, _, k)",
+        "hypergeometric(k, k, _)",
+        "zipf(x - _)",
+        "logseries(_ / 2)",
     ],
 )
 def test_bad_arguments_raise_numpys_error_and_draw_nothing(call):
@@ -159,15 +164,6 @@ def test_bad_arguments_raise_numpys_error_and_draw_nothing(call):
             run(arguments(rng := np.random.default_rng(0)))
         outcomes.append((caught.type, state_of(rng)))
     assert outcomes[0] == outcomes[1]
-
-
-def test_pythons_own_generator():
-    def function(count, high):
-        random.seed(count)
-        return [(random.random(), random.uniform(-1, high), random.uniform(count, 0)) for _ in range(count)]
-
-    compiled = assert_matches(function, 50, 0.3, exact=True)
-    assert calls_of(compiled, 50, 0.3).count("call_python_random") == 1
 
 
 def draws(rng, count):

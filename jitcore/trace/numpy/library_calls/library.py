@@ -86,12 +86,14 @@ def object_method(x: Opaque, name: str) -> Traced:
 
 def _draw_from(x: Opaque, method: str, /, *args: Traced, **keywords: Traced) -> Traced:
     target = functools.partial(site_helpers.call_method, method)
-    return _Draw(f"random.{method}", target, args, keywords, getattr(RANDOM_OBJECTS[x.cls](), method), x).emit()
+    trial = scalar_draws.trial(RANDOM_OBJECTS[x.cls](), method, args, keywords)
+    return _Draw(f"random.{method}", target, args, keywords, trial, x).emit()
 
 
 def _draw_globally(method: str, /, *args: Traced, **keywords: Traced) -> Traced:
     target = functools.partial(site_helpers.call_global_random, method)
-    return _Draw(f"random.{method}", target, args, keywords, getattr(np.random.RandomState(0), method)).emit()
+    trial = scalar_draws.trial(np.random.RandomState(0), method, args, keywords)
+    return _Draw(f"random.{method}", target, args, keywords, trial).emit()
 
 
 class _LibraryCall:

@@ -1,4 +1,4 @@
-"""Rewrites a draw of a few numbers, or of one item, as single numbers, which `runtime.draws` gets without Python.
+"""Rewrites a draw of a few numbers, or of one item, as single numbers, which `runtime.random` gets without Python.
 
 NumPy takes the same steps, so the numbers and the generator's state are the same. It pays only in a loop.
 """
@@ -45,6 +45,18 @@ def draw(cls: type, call: Draw, method: str, args: Sequence[Traced], keywords: M
         is_one_choice = method == "choice" and len(args) == 1 and keywords.keys() <= {"p"}
         result = _choice(call, args[0], keywords.get("p")) if is_one_choice else _few(call, method, args, keywords)
     return call(method, *args, **keywords) if result is None else result
+
+
+def trial(
+    generator: object, method: str, args: Sequence[Traced], keywords: Mapping[str, Traced]
+) -> Callable[..., object]:
+    """What a probe calls. The type of one number does not depend on the parameters, so any that are valid will do."""
+    function: Callable[..., object] = getattr(generator, method)
+    parameters = DISTRIBUTIONS[method].parameters if method in DISTRIBUTIONS else ()
+    given = by_name([parameter.name for parameter in parameters], args, keywords)
+    if not given or not all(class_of(x) in _NATIVE for x in given.values()):
+        return function
+    return lambda *_, **__: function(*(parameter.example for parameter in parameters))
 
 
 def _drawn(call: Draw, method: str, /, *args: Traced, **keywords: Traced) -> Value:
