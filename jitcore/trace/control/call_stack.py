@@ -21,6 +21,7 @@ from jitcore.ir.values import EXTENT, ONE, ZERO, Value, Var, const, dense, type_
 from jitcore.trace.core.signals import Unsupported
 
 _FIRST_FRAMES = 32
+_SHORT_TAIL = 4  # ops after a branch that are copied into its arms, which saves a jump
 _ENTRY, _DONE = ZERO, const(-1)
 
 State = Sequence[Value]  # the label of the next block, and the position of its frame
@@ -128,7 +129,8 @@ class _StackMachine(Rewriter):
         for k, op in enumerate(sequence):
             if not self.calls.keys().isdisjoint(op.walk()):
                 self.b.loc, rest = op.loc, sequence[k + 1 :]
-                return self._around(op, functools.partial(self._sequence, rest, yields, onward), is_last=not rest)
+                is_last = len(rest) <= _SHORT_TAIL and not any(x.regions or x in self.calls for x in rest)
+                return self._around(op, functools.partial(self._sequence, rest, yields, onward), is_last=is_last)
             self._copy(op)
             self._spill(op.results)
         return onward(self._read(yields))

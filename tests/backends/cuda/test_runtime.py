@@ -67,6 +67,10 @@ def overlapping():
     return x[1:], x[:-1]
 
 
+def nested_sums(x, depth):
+    return x * 2 if depth == 0 else nested_sums(x[1:] + 1, depth - 1) + x[:1]
+
+
 CALLS = {
     "strided and reversed": (shift, lambda: (vector()[::-2], vector(20))),
     "overlapping": (shift, overlapping),
@@ -77,6 +81,7 @@ CALLS = {
     "attribute": (keep_state, lambda: (types.SimpleNamespace(total=None), vector())),
     "read by Python midway": (show_state, lambda: (types.SimpleNamespace(x=vector()),)),
     "list of arrays": (collect, lambda: (vector(), 20)),
+    "recursion": (nested_sums, lambda: (vector(1100), 40)),
 }
 
 
