@@ -28,7 +28,7 @@ from jitcore.backends.llvm.values import (
 )
 from jitcore.ir import combiners, ops
 from jitcore.ir import types as ir
-from jitcore.ir.graph import Op, Region
+from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.ops.elementwise import Libm
 from jitcore.ir.ops.memory import address
 from jitcore.ir.values import Const, Index, Value, Var
@@ -239,10 +239,22 @@ class Emitter:
         return [cell.get() for cell in cells]
 
     def on_loop(self, op: Op) -> Any:
-        cells = self.cells(op.results, op.operands)
+        """Where the exit test selects a value, each edge takes its own, so that what follows need not wait for it."""
+        cells, (*yields, test) = self.cells(op.results, op.operands), op.body.yields
+        selects = {cell: producer(value, ops.SELECT) for cell, value in zip(cells, yields, strict=True)}
+
+        def take(operand: int) -> None:
+            with self.scope():
+                for cell, select in selects.items():
+                    if select is not None and select.operands[0] is test:
+                        cell.set(self.get(select.operands[operand]))
+
         with self.fn.loop() as continue_if:
             self.each_iteration(op)
-            continue_if(*self.region_into(cells, op.body, [cell.get() for cell in cells]))
+            (again,) = self.region_into(cells, op.body, [cell.get() for cell in cells])
+            take(2)
+            continue_if(again)
+            take(1)
         return [cell.get() for cell in cells]
 
     def on_forall(self, op: Op) -> Any:
