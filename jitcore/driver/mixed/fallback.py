@@ -12,7 +12,7 @@ from jitcore.driver.adapter import Adapter
 from jitcore.driver.fallback import Declined, Fallback, Warner
 from jitcore.driver.mixed import scopes
 from jitcore.driver.mixed.driver_code import driver_code
-from jitcore.driver.mixed.plan import Family, Plan, is_users
+from jitcore.driver.mixed.plan import Family, Plan, function_in, is_users, with_function
 from jitcore.driver.mixed.region import Lender
 from jitcore.driver.programs import Programs
 from jitcore.passes.options import Options
@@ -49,7 +49,7 @@ class Mixed(Fallback):
 
     def plan_for(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Plan | None:
         """None where the function cannot be split."""
-        function, values = _function_in(self.plain), [*args, *keywords.values()]
+        function, values = function_in(self.plain), [*args, *keywords.values()]
         if self._settings.strict or not is_users(function):
             return None
         if (code := driver_code(function, lends=self.lender is not None)) is None:
@@ -59,7 +59,7 @@ class Mixed(Fallback):
             family = Family(self._adapter, self._settings, self._programs, self.warner, self.lender)
             plan = self.plans[key] = Plan(family, function, code, None, 1)
             if (reason := declined.reason) is not None:
-                family.left -= reason.effort
+                family.charge(reason.effort)
                 found = reason.origin and code.outline.statement_at(next(reason.origin.stack()))
                 if found and not isinstance(reason, CannotHandOver):  # there, an earlier statement is the cause
                     plan.obstacles[found] = reason
@@ -71,11 +71,11 @@ class Mixed(Fallback):
         if declined.__cause__ is not None or self._has_schedule:
             self.warner.warn(declined, "in part ")
         self._refusals += 1
-        function, values = _function_in(self.plain), [*args, *keywords.values()]
+        function, values = function_in(self.plain), [*args, *keywords.values()]
         if self._refusals > MAX_REFUSALS or len(declined.guards) > MAX_GUARDS:
             declined.guards = tuple(filter(_is_about_a_type, declined.guards))
         declined.guards += (*_unchanged(function), *_stay_small(declined.guards, values))
-        driver = _with_function(self.plain, plan.driver(function))
+        driver = with_function(self.plain, plan.driver(function))
 
         def first_call(*args: Any, **keywords: Any) -> Any:
             """Afterwards it is known whether the driver is of any use."""
@@ -94,12 +94,12 @@ class Mixed(Fallback):
 
     def _plain_for(self, plan: Plan) -> Callable[..., Any]:
         """A recursive function would otherwise pass through its dispatcher at each level."""
-        function = _function_in(self.plain)
+        function = function_in(self.plain)
         name = plan.outline.definition.name
         named = [*scopes.values(function, [name]), function.__globals__.get(name)][0]
         is_recursive = any(name in statement.names for statement in plan.outline.body)
         twin = plan.code.twin(function, named) if is_recursive else None
-        return self.plain if twin is None else _with_function(self.plain, twin)
+        return self.plain if twin is None else with_function(self.plain, twin)
 
     def _warn_of_losses(self, plan: Plan, declined: Declined, is_useful: bool) -> None:
         if not is_useful:
@@ -108,21 +108,6 @@ class Mixed(Fallback):
         for loop in plan.slow_loops:
             if reason := next((why for statement, why in plan.obstacles.items() if loop.holds(statement)), None):
                 self.warner.warn(Declined.because(reason), f"its loop at line {loop.node.lineno} ")
-
-
-def _function_in(x: Any) -> Any:
-    """The function behind bound methods and `partial`."""
-    if type(x) is functools.partial:
-        return _function_in(x.func)
-    return _function_in(x.__func__) if type(x) is types.MethodType else x
-
-
-def _with_function(x: Any, function: Callable[..., Any]) -> Callable[..., Any]:
-    if type(x) is functools.partial:
-        return functools.partial(_with_function(x.func, function), *x.args, **x.keywords)
-    return (
-        types.MethodType(_with_function(x.__func__, function), x.__self__) if type(x) is types.MethodType else function
-    )
 
 
 def _unchanged(function: types.FunctionType) -> list[Guard]:

@@ -8,7 +8,7 @@ import functools
 import sys
 import types
 import weakref
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
@@ -17,7 +17,7 @@ from jitcore.driver import cost_model
 from jitcore.driver.adapter import Adapter
 from jitcore.driver.dispatcher import Dispatcher
 from jitcore.driver.fallback import Warner
-from jitcore.driver.mixed import scopes
+from jitcore.driver.mixed import prospects, scopes
 from jitcore.driver.mixed.driver_code import DriverCode, driver_code
 from jitcore.driver.mixed.driver_source import Kind, Site
 from jitcore.driver.mixed.outline import Statement, covers
@@ -27,6 +27,7 @@ from jitcore.driver.programs import Programs
 from jitcore.ir.text.printer import format_function
 from jitcore.ir.types import ArrayType
 from jitcore.runtime.calling.frame_cells import GO_ON
+from jitcore.runtime.calling.guards import member_of
 from jitcore.settings import Settings
 from jitcore.trace import tracer
 from jitcore.trace.core.budget import EFFORT, Budget
@@ -35,6 +36,8 @@ from jitcore.trace.core.signals import Unsupported
 
 MIN_GAIN = 50_000  # nanoseconds in one call, for which a callee's region is compiled
 COMPILING = 8  # work for each op, as a budget counts it
+WASTE = 2500  # work on traces that led to nothing, after which only promising statements are tried
+CALLEES = 4  # that get a driver at one site
 PATIENCE = 8  # iterations or calls that lead to no region, before their sites are closed
 
 TOO_LITTLE = Unsupported("too little work to repay a call to compiled code", "")
@@ -53,12 +56,22 @@ class Family:
     warner: Warner
     lender: Lender | None  # for the function's own frame. Its callees get copies.
     left: int = 2 * EFFORT
+    wasted: int = 0
     callees: dict[Hashable, Plan] = field(default_factory=dict)
     traces: list[str] = field(default_factory=list)  # of the compiled regions, as text, for `explain`
 
     @property
     def is_exhausted(self) -> bool:
         return self.left < -EFFORT
+
+    @property
+    def is_selective(self) -> bool:
+        """Libraries check their arguments through many layers of helpers, and each layer would trace all the others."""
+        return self.wasted > WASTE
+
+    def charge(self, effort: int) -> None:
+        """For a trace, which counts as wasted until it is compiled."""
+        self.left, self.wasted = self.left - effort, self.wasted + effort
 
 
 class Plan:
@@ -77,6 +90,8 @@ class Plan:
         self._compiled: set[Statement] = set()  # by some region
         self._fruitful: list[Statement] = []  # where a region starts
         self._callees: list[tuple[Statement, Plan]] = []
+        self._tried: dict[int, dict[types.CodeType, Plan]] = {}  # the callees of each site
+        self._substantial = list(filter(_is_substantial, self.outline.statements))
         self._visits = [0] * len(code.sites)
         self._open = [True] * len(code.sites)
         first: dict[Kind, Callable[..., Any]] = {Kind.CALL: self._descend, Kind.WATCH: self._watch}
@@ -100,13 +115,7 @@ class Plan:
 
     def unseen(self) -> list[Statement]:
         """The statements with loops or arithmetic that no call has reached."""
-        return [
-            statement
-            for statement in self.outline.statements
-            if statement not in self.visited
-            and (statement.is_loop or sum(isinstance(node, ast.BinOp) for node in statement.own_nodes) > 1)
-            and not isinstance(statement.node, ast.Raise)
-        ]
+        return [statement for statement in self._substantial if statement not in self.visited]
 
     def _close(self, closes: Callable[[Site], bool]) -> None:
         for k, site in enumerate(self.code.sites):
@@ -124,13 +133,15 @@ class Plan:
         site, family = self.code.sites[k], self.family
         self.visited.add(site.statement)
         repeats = self._repetitions(site, scope)
-        if not self.is_root and not self._may_hold_work(site, scope, repeats):
+        if not self.is_promising(site, scope, repeats):
             self._open[k] = False
             return GO_ON
         adapter = RegionAdapter(self._function, family.adapter, self, site, repeats)
 
         def declined() -> None:
             self._open[k] = self._open[k] and adapter.estimate is not None
+            if len(dispatcher.variants) >= adapter.max_variants and repeats >= OFTEN:
+                self._give_up(k)
 
         fallback = BackToDriver(family.warner, declined, self._lender)
         dispatcher = Dispatcher(adapter, family.settings, family.programs, fallback)
@@ -142,10 +153,27 @@ class Plan:
         self._sites[k] = functools.partial(_reclaiming, self._lender, site, enter) if self._lender else enter
         return self._sites[k](scope)
 
-    def _may_hold_work(self, site: Site, scope: types.FunctionType, repeats: int) -> bool:
+    def _give_up(self, k: int) -> None:
+        """A region that needs a program for each value has no use. The loops around it are on trial again."""
+        self._open[k], statement = False, self.code.sites[k].statement
+        self._fruitful = [x for x in self._fruitful if x is not statement]
+        plan: Plan | None = self
+        while plan is not None:
+            for j, site in enumerate(plan.code.sites):
+                if site.kind in (Kind.WATCH, Kind.CALL):
+                    plan._sites[j] = functools.partial(plan._watch if site.kind is Kind.WATCH else plan._descend, j)
+            plan = plan.caller
+
+    def is_promising(self, site: Site, scope: types.FunctionType, repeats: int) -> bool:
+        """Whether a region from here is worth tracing."""
         statements = site.statement.onward if site.node is None else [site.statement]
-        if self.family.is_exhausted:
+        if self.family.is_exhausted and not self.is_root:
             return False
+        if self.family.is_selective and repeats < OFTEN and not self._lender:
+            has_loop = site.node is None and any(_is_numeric_loop(x) for x in site.statement.walk())
+            return has_loop or prospects.computes_with_large_arrays(site.node or site.statement.node, scope)
+        if self.is_root:
+            return True
         if repeats >= OFTEN or any(statement.repeats for statement in statements):
             return True
         return scopes.holds_large_array(scopes.values(scope, {name for x in statements for name in x.names}))
@@ -156,13 +184,14 @@ class Plan:
         try:
             yield budget
         finally:
-            self.family.left -= budget.spent
+            self.family.charge(budget.spent)
 
-    def judge(self, source: RegionSource, traced: tracer.TraceResult, gain: float) -> bool:
+    def judge(self, source: RegionSource, traced: tracer.TraceResult, gain: float, effort: int) -> bool:
         site, inside = source.site, {inner for statement in source.covered for inner in statement.walk()}
         self.visited |= inside
         saves_copies = self._lender and any(isinstance(x.type, ArrayType) for x in traced.function.body.args)
-        if saves_copies or gain > (0 if self.is_root else MIN_GAIN):
+        if saves_copies or gain > (0 if self.is_root and not self.family.is_selective else MIN_GAIN):
+            self.family.wasted -= effort
             self._fruitful.append(site.statement)
             self.family.traces.append(format_function(traced.function))
             self.family.left -= COMPILING * sum(1 for _ in traced.function.body.walk())
@@ -207,59 +236,94 @@ class Plan:
     # Callees
 
     def _descend(self, k: int, callee: Any, scope: types.FunctionType) -> Any:
-        """The first visit to a call. It gives what to call: the callee's driver, if there may be work in there."""
-        site = self.code.sites[k]
-        function = callee.__func__ if type(callee) is types.MethodType else callee
-        plan = None
+        """A visit to a call that is on trial. It gives the callee's driver, if there may be work in there."""
         if twin := self.code.twin(self._function, callee):
             self._sites[k] = functools.partial(_swapped, callee, twin)
             return twin
-        if is_users(function) and not self.family.is_exhausted and not self._is_running(function.__code__):
-            names = {node.id for node in ast.walk(site.node or site.statement.node) if isinstance(node, ast.Name)}
-            is_large = scopes.holds_large_array(scopes.values(scope, names))
-            plan = self._plan_for(function, is_large, self._repetitions(site, scope))
-        if plan is None:
-            self._open[k] = False
-            return callee
-        self._callees.append((site.statement, plan))
-        self._sites[k] = functools.partial(self._on_trial, k, plan)
-        return plan.swap(callee, scope)
+        site, function, plans = self.code.sites[k], function_in(callee), self._tried.setdefault(k, {})
+        is_new = is_users(function) and function.__code__ not in plans and len(plans) < CALLEES
+        if is_new and (plan := self._plan_for(function, site, scope)):
+            plans[function.__code__] = plan
+            self._callees.append((site.statement, plan))
+        elif fruitful := {code: plan for code, plan in plans.items() if plan.is_fruitful()}:
+            self._sites[k] = functools.partial(_through_driver, fruitful)
+        else:
+            self._visits[k] += 1
+            self._open[k] = self._visits[k] < (PATIENCE if any(plan.unseen() for plan in plans.values()) else 1)
+        return _through_driver(plans, callee, scope) if self._open[k] else callee
 
-    def _is_running(self, code: types.CodeType) -> bool:
+    def _is_running(self, identity: Hashable) -> bool:
         """A recursion ends in many calls with little to do, so only its first level gets a driver."""
-        return code is self.code.original or (self.caller is not None and self.caller._is_running(code))
+        return identity == _identity(self._function) or (self.caller is not None and self.caller._is_running(identity))
 
-    def _plan_for(self, function: types.FunctionType, is_large: bool, repeats: int) -> Plan | None:
-        key = function.__code__, is_large, repeats >= OFTEN
+    def _plan_for(self, function: types.FunctionType, site: Site, scope: types.FunctionType) -> Plan | None:
+        if self.family.is_exhausted or self._is_running(identity := _identity(function)):
+            return None
+        names = {node.id for node in ast.walk(site.node or site.statement.node) if isinstance(node, ast.Name)}
+        is_large, repeats = scopes.holds_large_array(scopes.values(scope, names)), self._repetitions(site, scope)
+        key = identity, is_large, repeats >= OFTEN
         if key not in self.family.callees:
             is_standard = function.__globals__.get("__name__", "").partition(".")[0] in sys.stdlib_module_names
-            promises = is_large or (not is_standard and (repeats >= OFTEN or _has_loop(function.__code__)))
+            may_call_back = bool(function.__closure__)  # as a decorator's wrapper does
+            has_work = repeats >= OFTEN or _has_loop(function.__code__)
+            promises = is_large and may_call_back if is_standard else is_large or has_work
             if not promises or (code := driver_code(function)) is None:
                 return None
             self.family.left -= COMPILING * len(code.sites)
             self.family.callees[key] = Plan(self.family, function, code, self, repeats)
         return self.family.callees[key]
 
-    def _on_trial(self, k: int, plan: Plan, callee: Any, scope: types.FunctionType) -> Any:
-        self._visits[k] += 1
-        if plan.is_fruitful():
-            self._sites[k] = plan.swap
-        elif self._visits[k] >= (PATIENCE if plan.unseen() else 1):
-            self._open[k] = False
-            return callee
-        return plan.swap(callee, scope)
-
-    def swap(self, callee: Any, scope: types.FunctionType) -> Any:
-        """The callee's driver, if this is the plan for its code."""
-        function = callee.__func__ if type(callee) is types.MethodType else callee
-        if type(function) is not types.FunctionType or function.__code__ is not self.code.original:
-            return callee
+    def driver_for(self, function: types.FunctionType) -> types.FunctionType:
+        """As `driver`, and quick for the function that it was last asked about."""
         last, driver = self._swapped or (lambda: None, function)
         has_defaults = driver.__defaults__ is function.__defaults__ and driver.__kwdefaults__ is function.__kwdefaults__
         if last() is not function or not has_defaults:
             driver = self.driver(function)
             self._swapped = weakref.ref(function, lambda _: setattr(self, "_swapped", None)), driver
-        return driver if function is callee else types.MethodType(driver, callee.__self__)
+        return driver
+
+
+def _through_driver(plans: Mapping[types.CodeType, Plan], callee: Any, scope: types.FunctionType) -> Any:
+    function = function_in(callee)
+    plan = plans.get(function.__code__) if type(function) is types.FunctionType else None
+    if plan is None or plan.code.original is not function.__code__:
+        return callee
+    return with_function(callee, plan.driver_for(function))
+
+
+def _identity(function: types.FunctionType) -> Hashable:
+    """All the wrappers that one decorator makes share their code, and differ in the functions that they close over."""
+    held = scopes.values(function, function.__code__.co_freevars)
+    return function.__code__, *(x.__code__ for x in held if type(x) is types.FunctionType)
+
+
+def function_in(x: Any) -> Any:
+    """The function behind bound methods, `partial` and objects that can be called."""
+    if type(x) is types.FunctionType:
+        return x
+    if type(x) is functools.partial:
+        return function_in(x.func)
+    return function_in(x.__func__) if type(x) is types.MethodType else member_of(type(x), "__call__")
+
+
+def with_function(x: Any, function: Callable[..., Any]) -> Callable[..., Any]:
+    """What is to `function` as `x` is to `function_in(x)`."""
+    if type(x) is types.FunctionType:
+        return function
+    if type(x) is functools.partial:
+        return functools.partial(with_function(x.func, function), *x.args, **x.keywords)
+    if type(x) is types.MethodType:
+        return types.MethodType(with_function(x.__func__, function), x.__self__)
+    return types.MethodType(function, x)
+
+
+def _is_substantial(statement: Statement) -> bool:
+    has_work = statement.is_loop or sum(isinstance(node, ast.BinOp) for node in statement.own_nodes) > 1
+    return has_work and not isinstance(statement.node, ast.Raise)
+
+
+def _is_numeric_loop(statement: Statement) -> bool:
+    return statement.is_loop and any(isinstance(x, ast.BinOp | ast.AugAssign) for x in ast.walk(statement.node))
 
 
 def _reclaiming(lender: Lender, site: Site, enter: Callable[..., Any], scope: types.FunctionType) -> Any:

@@ -22,7 +22,7 @@ from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.trace import tracer
 from jitcore.trace.boundary.exits import CannotHandOver
 from jitcore.trace.boundary.size_policy import SizeHistory
-from jitcore.trace.core.budget import Budget
+from jitcore.trace.core.budget import Budget, OverBudget
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.source import continuations
 from jitcore.trace.source.liveness import assigned_names
@@ -39,10 +39,13 @@ class Owner(Protocol):
     outline: Outline
     obstacles: dict[Statement, Unsupported]
 
+    def is_promising(self, site: Site, scope: types.FunctionType, repeats: int) -> bool:
+        """Whether a region from here is worth tracing."""
+
     def budget(self, at_least: int) -> AbstractContextManager[Budget]:
         """For one attempt at a region."""
 
-    def judge(self, source: RegionSource, traced: tracer.TraceResult, gain: float) -> bool:
+    def judge(self, source: RegionSource, traced: tracer.TraceResult, gain: float, effort: int) -> bool:
         """Whether the region is to be compiled. `gain` is what it saves in one call from the user."""
 
     def refused(self, site: Site, reason: Unsupported) -> None:
@@ -76,7 +79,7 @@ class RegionAdapter(Adapter):
         """Each refusal makes an exit of the statement that caused it, until the rest can be traced."""
         (scope,), owner, site, start = args, self.owner, self.site, self.site.statement
         # As the first statement, an obstacle sees real objects, and may yet compile.
-        exits = {x for x, why in owner.obstacles.items() if x is not start or why.own_effort > DEAR}
+        exits = {x for x, why in owner.obstacles.items() if x is not start or _is_final(why)}
         guards: tuple[Guard, ...] = ()
         reason = next((why for statement, why in owner.obstacles.items() if start.holds(statement)), None)
         is_frequent, attempts = self.repeats >= OFTEN, 0
@@ -96,8 +99,10 @@ class RegionAdapter(Adapter):
                 if culprit is not start or site.kind is not Kind.HEAD:
                     owner.obstacles[culprit] = reason
                 exits.add(culprit)
+                if self.estimate is None and not owner.is_promising(site, scope, self.repeats):
+                    break
                 continue
-            if not owner.judge(source, traced, estimate.gain * self.repeats):
+            if not owner.judge(source, traced, estimate.gain * self.repeats, budget.spent):
                 raise Declined("", None, traced.guards)
             self.estimate, self.counts, self._allowance = estimate, source.counts, max(DEAR, 2 * budget.spent)
             return traced
@@ -110,6 +115,10 @@ class RegionAdapter(Adapter):
 
     def site_handlers(self, table: Sequence[SiteInfo]) -> list[entry.Site]:
         return self._base.site_handlers(table)
+
+
+def _is_final(reason: Unsupported) -> bool:
+    return reason.own_effort > DEAR or (isinstance(reason, OverBudget) and reason.own_effort > DEAR // 4)
 
 
 def _culprit(source: RegionSource, reason: Unsupported) -> Statement | None:

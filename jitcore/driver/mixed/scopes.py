@@ -35,7 +35,7 @@ def values(scope: types.FunctionType, names: Iterable[str]) -> list[Any]:
 
 def holds_large_array(items: Iterable[Any], depth: int = 2) -> bool:
     """Whether one of the items is a large array, or has one among its items or attributes."""
-    for x in itertools.islice(items, _MAX_ITEMS):
+    for x in items:
         if x.size >= LARGE if type(x) is np.ndarray else depth and holds_large_array(_parts(x), depth - 1):
             return True
     return False

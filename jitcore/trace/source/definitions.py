@@ -14,6 +14,7 @@ import sys
 import tokenize
 import types
 import warnings
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -80,13 +81,23 @@ class Definition:
         return copied
 
 
+# By file too, since equal code objects may come from different ones.
+_FOUND: weakref.WeakKeyDictionary[types.CodeType, dict[str, Definition | None]] = weakref.WeakKeyDictionary()
+
+
 def definition_of(function: types.FunctionType) -> Definition | None:
     """None where there is no source, or where the file has changed since the function was loaded."""
     code = function.__code__
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         return None
-    texts = ((code.co_filename, text) for text in _texts(code, function.__globals__) if text)
-    files = itertools.chain(texts, cells_under_magics(code, function.__globals__))
+    found = _FOUND.setdefault(code, {})
+    found[code.co_filename] = found.get(code.co_filename) or _search(code, function.__globals__)
+    return found[code.co_filename]
+
+
+def _search(code: types.CodeType, namespace: dict[str, Any]) -> Definition | None:
+    texts = ((code.co_filename, text) for text in _texts(code, namespace) if text)
+    files = itertools.chain(texts, cells_under_magics(code, namespace))
     matches = (_match(code, file, part) for file, text in files for part in (excerpt(text, code.co_firstlineno), text))
     return next(filter(None, matches), None)
 

@@ -1,0 +1,61 @@
+"""Guesses from the source, without tracing it, whether a statement computes with the large arrays of its frame."""
+
+from __future__ import annotations
+
+import ast
+import types
+from collections.abc import Iterator
+
+import numpy as np
+
+from jitcore.driver.mixed import scopes
+from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
+from jitcore.trace.source.liveness import scope_walk
+
+_METADATA = ("dtype", "flags", "ndim", "shape", "size", "strides")
+_CONVERSIONS = ("asanyarray", "asarray", "atleast_1d", "atleast_2d", "result_type", "isscalar", "issubdtype")
+_TESTS_OF_OBJECTS = (ast.Is, ast.IsNot, ast.In, ast.NotIn)
+
+
+def computes_with_large_arrays(node: ast.AST, scope: types.FunctionType) -> bool:
+    """Handing one to a Python function does not count, since that function gets a driver of its own."""
+    names = {name for inner in scope_walk([node]) for x in _operands(inner, scope) if (name := _variable(x))}
+    return scopes.holds_large_array(scopes.values(scope, names))
+
+
+def _operands(node: ast.AST, scope: types.FunctionType) -> Iterator[ast.expr]:
+    match node:
+        case ast.BinOp(left, _, right) | ast.AugAssign(left, _, right):
+            yield from (left, right)
+        case ast.Compare(left, [operator, *_], others) if not isinstance(operator, _TESTS_OF_OBJECTS):
+            yield from (left, *others)
+        case ast.Call(function, args) if _is_array_function(function, scope):
+            yield from args
+        case ast.Call(ast.Attribute(ast.Name() as owner)):
+            yield from [owner] if np.ndarray in map(type, scopes.values(scope, [owner.id])) else []
+
+
+def _variable(node: ast.expr) -> str | None:
+    """The one that the expression is a part of."""
+    if isinstance(node, ast.Attribute) and node.attr in _METADATA:
+        return None
+    if isinstance(node, ast.Attribute | ast.Subscript):
+        return _variable(node.value)
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def _is_array_function(node: ast.expr, scope: types.FunctionType) -> bool:
+    if (node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", None)) in _CONVERSIONS:
+        return False
+    function, module = _named(node, scope), _named(node.value, scope) if isinstance(node, ast.Attribute) else None
+    is_namespace = type(module) is types.ModuleType and "__array_api_version__" in vars(module)
+    return is_namespace or belongs_to_numpy(function) or is_scipy_function(function)
+
+
+def _named(node: ast.expr, scope: types.FunctionType) -> object:
+    """What a variable, a global or a member of a module holds, or None."""
+    if isinstance(node, ast.Name):
+        return next(iter(scopes.values(scope, [node.id])), scope.__globals__.get(node.id))
+    if isinstance(node, ast.Attribute) and type(module := _named(node.value, scope)) is types.ModuleType:
+        return vars(module).get(node.attr)
+    return None
