@@ -19,9 +19,9 @@ import types
 from typing import Any
 
 from jitcore.runtime.calling import (
+    bulk,
     error_helpers,
     float_errors,
-    list_packing,
     outside_objects,
     site_helpers,
     sites,
@@ -51,10 +51,10 @@ _BARRED = frozenset({"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "
 @functools.cache
 def _fixed() -> dict[str, Any]:
     errors = [x for x in vars(builtins).values() if isinstance(x, type) and issubclass(x, BaseException)]
-    ours: list[Any] = [sites.Absent, sites.NeedsPython, float_errors.under_modes, tracebacks.as_caught]
+    ours: list[Any] = [sites.Absent, sites.NeedsPython, float_errors.under_modes, bulk.numbers, tracebacks.as_caught]
     ours += [
         function
-        for module in (sites, site_helpers, error_helpers, list_packing, outside_objects, pcg64, ziggurats)
+        for module in (sites, site_helpers, error_helpers, outside_objects, pcg64, ziggurats)
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if function.__module__ == module.__name__ and not name.startswith("_")
     ]

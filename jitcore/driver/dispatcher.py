@@ -53,7 +53,7 @@ class Dispatcher:
         self.fallback = fallback or Fallback(self.function, Warner(self.function, settings.strict))
         self.name = self.fallback.warner.name
         self.router: Router | None = None
-        self.sizes = SizeHistory(settings.size_optimizations)
+        self.sizes = SizeHistory(settings.size_optimizations, on_device=settings.device == "cuda")
         self.variants: list[entry.Variant] = []
         self.recompilations: list[str] = []  # why each variant after the first was needed
         self.profiled: Callable[..., Any] | None = None  # the profiler's version of this function
@@ -69,7 +69,7 @@ class Dispatcher:
         if sys.is_finalizing():  # imports fail, and a daemon thread may have been stopped with the compile lock
             why = "Python is shutting down, which is too late to compile"
             return self.fallback.for_call(Declined(why), args, keywords)
-        tried = len(self.variants)
+        tried, attempts = len(self.variants), 2  # another thread may change something, once, during the first
         while True:
             candidates, compiled = self._new_variants(tried, args, keywords)
             tried += len(candidates)
@@ -80,7 +80,7 @@ class Dispatcher:
                 except BaseException as error:
                     tracebacks.drop_own_frames(error)
                     raise
-            if compiled:
+            if not (attempts := attempts - compiled):
                 why = "its arguments or globals keep changing while it is compiled"
                 return self.fallback.for_call(Declined(why), args, keywords)
 

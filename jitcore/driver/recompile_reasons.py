@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jitcore.runtime.calling import abi
+from jitcore.runtime.calling import abi, bulk
 from jitcore.runtime.calling import guards as g
 from jitcore.runtime.calling.entry import MISS, Variant
 
@@ -47,6 +47,8 @@ class _Call:
 
     def failure(self, guard: g.Guard) -> str:
         match guard:
+            case g.Read(path) | g.TypeIs(path) | g.Is(path) | g.Length(path) if whole := _collection_in(path):
+                return f"the items of {self.name(whole)} have another form, or are shared in another way"
             case g.Read(path, leaf):
                 return self.changed(path, _leaf(leaf), _kind)
             case g.TypeIs(path, cls):
@@ -113,6 +115,15 @@ class _Call:
             case g.Cell(of, index):
                 return f"the variable {g.follow(of, self.values).__code__.co_freevars[index]}"
         return _brief(g.follow(path))
+
+
+def _collection_in(path: g.Path) -> g.Path | None:
+    """The list or dict, if the path leads to a copy of something in it."""
+    if not isinstance(path, g.Converted | g.Item | g.Pair):
+        return None
+    source = path.a if isinstance(path, g.Pair) else path.of
+    is_copy = isinstance(path, g.Converted) and path.convert in (list, bulk.dict_values)
+    return _collection_in(source) or (source if is_copy else None)
 
 
 def _a(noun: str) -> str:

@@ -54,6 +54,10 @@ class Host:
         """The results of a library call, with each array as a `Pointer`."""
         raise NotImplementedError("a library call needs its program's site table")
 
+    def array(self, owner: int) -> Pointer:
+        """The caller's array that the owner at this address holds."""
+        raise NotImplementedError("arrays that arrive pinned need their program's guards")
+
     def result(self, op: Op, operands: Sequence[Any]) -> Any:
         return tuple(operands)
 

@@ -18,6 +18,8 @@ from jitcore.runtime.calling import abi, guards
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.trace import handlers  # noqa: F401 - importing the handlers registers them
 from jitcore.trace.boundary import exits, surprises
+from jitcore.trace.boundary.bulk import copy_cost
+from jitcore.trace.boundary.bulk import dicts as copied_dicts
 from jitcore.trace.boundary.inputs import Adapter, Inputs
 from jitcore.trace.boundary.outside_state import MAX_ITEMS
 from jitcore.trace.boundary.size_policy import SizeHistory
@@ -26,6 +28,7 @@ from jitcore.trace.core.callables import Bound, OuterFunction
 from jitcore.trace.core.context import Hints, Position, Trace, tracing
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.interpreter import calls, checkpoints, regions
+from jitcore.trace.python.models.callers_dict import CallersDict
 from jitcore.trace.source.definitions import Definition
 from jitcore.utils.compile_lock import holds_compile_lock
 
@@ -85,8 +88,11 @@ def _attempt(
         budget.restart()
     name = state.position.function
     inputs = state.inputs = Inputs(state.body, sizes, hints, adapter)
+    prepared = 0
     try:
         with tracing(state), state.user_code(state.position), suppress(Unreachable):
+            copied_dicts.copy_in(CallersDict)
+            prepared = len(state.body.ops)
             values = [inputs.lift(x, guards.Argument(i)) for i, x in enumerate(flat)]
             positional, named = values[: len(args)], dict(zip(keywords, values[len(args) :], strict=True))
             if isinstance(function, regions.Region):
@@ -98,7 +104,10 @@ def _attempt(
             if isinstance(callee, OuterFunction):
                 exits.leave(calls.inline(callee, positional, named, outermost=True))
             exits.leave(calls.call(callee, positional, named))
-        inputs.finish(state)
+        with tracing(state):
+            inputs.finish(state)
+            if budget:
+                copy_cost.require_worth(state.body.ops[prepared:])
         state.body.ops[:0] = state.entry.ops
         result = Function(name, state.body, {"words": tuple(inputs.words)})
         surprises.settle(result, state)
@@ -107,27 +116,26 @@ def _attempt(
         _guard_overlaps(result, inputs)
         _guard_written_views(result, state.sites)
     except (Unsupported, RecursionError) as error:
-        if not isinstance(error, OverBudget) and _is_worth_another_try(error, state, flat):
+        if not isinstance(error, OverBudget) and _is_worth_another_try(error, state):
             raise Retrace from None
         reason = error if isinstance(error, Unsupported) else Unsupported("code or data that is nested too deeply")
         if budget:
             reason.effort, reason.own_effort = budget.spent, budget.spent_on_statement
         sizes.record(inputs.extents | hints.short)
-        checked = tuple(inputs.guards)[: min(inputs.packed.values(), default=None)]  # plain Python needs no copies
+        checked = tuple(inputs.copies.split_guards()[0])  # plain Python needs no copies
         raise Refused(hints.table_refused or reason, checked, list(inputs.examples.values())) from None
     if sizes.record(inputs.extents | hints.short):
         raise Retrace
-    return TraceResult(
-        result, tuple(inputs.guards), state.sites, list(inputs.examples.values()), state.layout_uses, state.executed
-    )
+    ordered = tuple(itertools.chain(*inputs.copies.split_guards()))
+    return TraceResult(result, ordered, state.sites, list(inputs.examples.values()), state.layout_uses, state.executed)
 
 
-def _is_worth_another_try(error: Exception, state: Trace, args: Sequence[Any]) -> bool:
+def _is_worth_another_try(error: Exception, state: Trace) -> bool:
     """Changes the hints, if other ones might get past the refusal."""
     hints, inputs = state.hints, state.inputs
     if inputs.narrow():
         return True
-    if short := {path for path in inputs.packed if len(guards.follow(path, args)) <= MAX_ITEMS}:
+    if short := {path for path, root in inputs.copies.roots.items() if root.length <= MAX_ITEMS}:
         kept = Hints(itemized=hints.itemized | short, library_only=hints.library_only, rewrite=hints.rewrite)
         vars(hints).update(vars(kept))  # the rest was learnt from those arrays
         return True
@@ -166,16 +174,21 @@ def _guard_overlaps(function: Function, inputs: Inputs) -> None:
     """Note which arrays overlap one that is written. Later calls must have no more such overlaps."""
     params, aliases = function.body.args, Aliases(function)
     targets = {access.array for access in accesses_in(function.body.ops) if access.writes}
-    arrays = [param for param in params if isinstance(param.type, ArrayType)]
+    copies, tables = set(inputs.copies.arrays.values()), inputs.copies.array_tables
+    arrays = [
+        param for param in params if isinstance(param.type, ArrayType) and (param not in copies or param in tables)
+    ]
     written = [param for param in arrays if any(aliases.may_alias(param, target) for target in targets)]
-    for param in written:
+    for param in (param for param in written if param not in tables):
         crossed = guards.self_overlaps(inputs.examples[param])
         inputs.guard(guards.SelfOverlap(inputs.word_of(param), param.array.rank, crossed))
         if crossed and inputs.examples[param].flags.writeable:
             raise Unsupported("writing to an array whose elements overlap each other", "pass a copy")
     overlaps = []
     for a, b in itertools.combinations(arrays, 2):
-        if a in written or b in written:
+        if (a in written or b in written) and (a in tables or b in tables):
+            overlaps.append((params.index(a), params.index(b)))  # the arrays in a long list may lie anywhere
+        elif a in written or b in written:
             if guards.overlap(inputs.examples[a], inputs.examples[b]):
                 overlaps.append((params.index(a), params.index(b)))
             leaves = [abi.Array(param.array.element.dtype, param.array.rank) for param in (a, b)]

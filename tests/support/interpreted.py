@@ -1,5 +1,6 @@
 """Runs traced programs in the reference interpreter, after any number of passes."""
 
+import ctypes
 import functools
 
 import numpy as np
@@ -8,6 +9,7 @@ from jitcore.ir.interpreter import Host, Pointer, interpret
 from jitcore.ir.types import ArrayType
 from jitcore.ir.verifier import verify
 from jitcore.runtime.calling import abi, guards
+from jitcore.runtime.native.state import Slot
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace
 
@@ -31,6 +33,9 @@ class SiteHost(Host):
         return site(*(self.box(leaf, value) for leaf, value in zip(site.leaves, operands, strict=True)))
 
     failure = result
+
+    def array(self, owner):
+        return Pointer.to(ctypes.cast(Slot.from_address(int(owner)).object, ctypes.py_object).value)
 
     def call(self, op, operands):
         returned, words = self.result(op, operands), {}

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from jitcore.ir.analysis.aliasing import Access, Alias
+from jitcore.ir.analysis.aliasing import Access, Alias, buffer_of
 from jitcore.ir.attributes import INTEGER, MARK, Schema
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.base import Effects, OpKind
@@ -166,16 +166,22 @@ class Pin(OpKind):
 
 
 class Unpin(OpKind):
-    """The array for the two integers that `pin` gave. A third operand is the holder that keeps it alive."""
+    """The array for the two integers that `pin` gave. A third operand is the holder that keeps it alive.
+
+    A holder that is a parameter came with its pins, and stands for all of those arrays in alias analysis.
+    """
 
     effects = Effects.READS
     needs_calling_thread = True
+
+    def alias_of(self, op: Op) -> Alias:
+        return Alias.OPERANDS if any(buffer_of(holder).owner is None for holder in op.operands[2:]) else Alias.ANY
 
     def accesses(self, op: Op) -> list[Access]:
         return [Access(holder, None, writes=False) for holder in op.operands[2:]]
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
-        return [machine.pinned[operands[0]]]
+        return [machine.pinned[owner] if (owner := operands[0]) < len(machine.pinned) else machine.host.array(owner)]
 
 
 class Count(OpKind):

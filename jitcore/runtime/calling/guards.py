@@ -83,10 +83,19 @@ class Cell(Path):
 
 @dataclass(frozen=True)
 class Converted(Path):
-    """What a Python function makes of the value, afresh on each call."""
+    """`convert(value, *args)`, afresh on each call."""
 
     of: Path
-    convert: Callable[[Any], object]
+    convert: Callable[..., object]
+    args: tuple[Hashable, ...] = ()
+
+
+@dataclass(frozen=True)
+class Pair(Path):
+    """A tuple of two values, for a conversion that needs both."""
+
+    a: Path
+    b: Path
 
 
 # Guards on objects
@@ -278,8 +287,10 @@ def follow(path: Path, arguments: Sequence[Any] = ()) -> Any:
             return follow(of, arguments)[key]
         case Cell(of, index):
             return follow(of, arguments).__closure__[index].cell_contents
-        case Converted(of, convert):
-            return convert(follow(of, arguments))
+        case Converted(of, convert, args):
+            return convert(follow(of, arguments), *args)
+        case Pair(a, b):
+            return follow(a, arguments), follow(b, arguments)
     assert isinstance(path, Known)
     return path.obj
 

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import ctypes
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from jitcore.runtime.calling import float_errors
+from jitcore.runtime.calling import bulk, float_errors
 from jitcore.runtime.calling import guards as g
 from jitcore.runtime.calling.abi import DTYPES, Array, Leaf, NumpyScalar, Object, PythonScalar
-from jitcore.runtime.native.variant_records import Instruction, LeafKind, LeafRecord, MemberRecord, Opcode
+from jitcore.runtime.native.variant_records import (
+    ArrayFormRecord,
+    Instruction,
+    LeafKind,
+    LeafRecord,
+    MemberRecord,
+    Opcode,
+)
 from jitcore.runtime.platform.cpython_layout import FUNCTION_FIELDS, PyBytes, PyFunction
 
 _PYTHON_KINDS = {bool: LeafKind.BOOL, int: LeafKind.INT, float: LeafKind.FLOAT, complex: LeafKind.COMPLEX}
@@ -152,12 +159,32 @@ class GuardProgram:
                 self._test(Opcode.ITEM, of, object=self._key(key), number=_as_index(key), expected=expected)
             case g.Cell(of, index):
                 self._test(Opcode.CELL, of, number=index, expected=expected)
-            case g.Converted(of, convert):
-                self._test(Opcode.CONVERT, of, object=self._arena.keep(convert), expected=expected)
+            case g.Converted(of, convert, args):
+                opcode, fields = self._conversion(convert, args)
+                self._test(opcode, of, expected=expected, **fields)
+            case g.Pair(a, b):
+                self._emit(Opcode.PAIR, slot=self._slot(a), other=self._slot(b), expected=expected)
             case _KeysOf(of):
                 self._test(Opcode.KEYS, of)
             case _:
                 raise TypeError(f"not a path: {path!r}")
+
+    def _conversion(self, convert: Callable[..., object], args: tuple[Any, ...]) -> tuple[Opcode, dict[str, int]]:
+        keep, array = self._arena.keep, self._arena.array
+        match convert, args:
+            case bulk.alike, (type() as cls,):
+                return Opcode.ALL_ALIKE, {"object": keep(cls), "number": -1}
+            case bulk.alike, (type() as cls, int(length)) if issubclass(cls, tuple):
+                return Opcode.ALL_ALIKE, {"object": keep(cls), "number": length}
+            case bulk.numbers, (cls,) if cls in g.SCALAR_LEAVES:
+                return Opcode.ALL_NUMBERS, {"object": keep(cls), "other": keep(np.dtype(cls))}
+            case bulk.numbers, (cls, record, int(k)) if issubclass(record, tuple) and k >= 0:
+                return Opcode.ALL_NUMBERS, self._conversion(convert, (cls,))[1] | {"word": keep(record), "number": k}
+            case bulk.array_words, (bulk.ArrayForm(dtype, shape, order, dense, writeable),):
+                extents = array(ctypes.c_int64(-1 if n is None else n) for n in shape)
+                form = ArrayFormRecord(_mask(_alike(dtype)), extents, array([bytes(order)]) if dense else 0, writeable)
+                return Opcode.ALL_ARRAYS, {"object": array([form]), "rank": len(shape), "other": keep(np.dtype("i8"))}
+        return Opcode.CONVERT, {"object": keep((lambda value: convert(value, *args)) if args else convert)}
 
     def _key(self, key: object) -> int:
         """Dicts find an interned string by its address, with no comparison of text."""

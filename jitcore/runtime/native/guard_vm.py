@@ -11,8 +11,8 @@ from collections.abc import Callable
 from ctypes import Structure, c_void_p
 
 from jitcore.runtime.calling.abi import WORD_BYTES
-from jitcore.runtime.native import arrays
-from jitcore.runtime.native.state import Slot
+from jitcore.runtime.native import arrays, bulk
+from jitcore.runtime.native.state import ENDLESS_COUNT, Slot
 from jitcore.runtime.native.variant_records import Instruction, MemberRecord, Opcode, Verdict
 from jitcore.runtime.platform import cpython_api as py
 from jitcore.runtime.platform import libc
@@ -32,10 +32,19 @@ from jitcore.runtime.platform.cpython_layout import (
     PyType,
 )
 from jitcore.toolchain.builder import Function, Val
-from jitcore.toolchain.routines import Ref, extern, load_word, minimum, routine, stack_bytes, store_word, symbol
+from jitcore.toolchain.routines import (
+    Ref,
+    Routine,
+    extern,
+    load_word,
+    minimum,
+    routine,
+    stack_bytes,
+    store_word,
+    symbol,
+)
 from jitcore.toolchain.types import BOOL, I32, I64, PTR, U64, VOID
 
-_ENDLESS_COUNT = 2**62
 _PyContextVar_Get = extern("PyContextVar_Get", I32, PTR, PTR, PTR)
 
 
@@ -110,7 +119,7 @@ class _Interpreter:
             self.conclude(self._found_as_expected())
         self.require(self.found.get().ne(0))
         slot = Ref(Slot, self.frame["end"])
-        slot["count"], slot["object"] = _ENDLESS_COUNT, self.found.get()
+        slot["count"], slot["object"] = ENDLESS_COUNT, self.found.get()
         self.frame["end"] = slot.nth(1)
         fn.jump(self.next)
 
@@ -202,6 +211,26 @@ class _Interpreter:
 
     def on_convert(self) -> None:
         self.keep(py.PyObject_CallOneArg(self.fn, self.step["object"], self.subject))
+
+    def on_pair(self) -> None:
+        pair = py.PyTuple_New(self.fn, 2)
+        self.require(pair.ne(0))
+        for k, item in enumerate([self.subject, self.slots.nth(self.step["other"])["object"]]):
+            store_word(py.tuple_items(pair), k, py.new_reference(item))
+        self.keep(pair)
+
+    def on_all_alike(self) -> None:
+        self._over_list(bulk.alike)
+
+    def on_all_numbers(self) -> None:
+        self._over_list(bulk.numbers)
+
+    def on_all_arrays(self) -> None:
+        self._over_list(bulk.array_words)
+
+    def _over_list(self, step: Routine) -> None:
+        self.require_type("PyList_Type")
+        self.keep(step(self.fn, self.subject, self.step))
 
     def _element(self, items: Val, size: Val) -> Val:
         index = self.step["number"]

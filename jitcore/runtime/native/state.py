@@ -20,6 +20,7 @@ SMALL_CLASSES = 32  # the size classes up to 32 KB, which contexts recycle
 POOL_SLOTS = 64
 POOL_BYTES = 256 * 2**20
 MAX_THREADS = 1024
+ENDLESS_COUNT = 2**62  # of references to a slot
 NO_DATA = -1  # the size of an owner that only holds a Python object
 
 

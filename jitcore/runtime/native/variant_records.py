@@ -26,6 +26,10 @@ class Opcode(enum.IntEnum):
     CELL = enum.auto()  # number
     KEYS = enum.auto()
     CONVERT = enum.auto()  # object: the function
+    PAIR = enum.auto()  # other: a slot
+    ALL_ALIKE = enum.auto()  # object: the class, number: the length of tuples, or -1
+    ALL_NUMBERS = enum.auto()  # object: the class, other: its dtype; word: any class of tuples, number: their field
+    ALL_ARRAYS = enum.auto()  # object: an `ArrayFormRecord`, rank, other: the dtype of words
 
     # These test the subject.
     IS = enum.auto()  # object
@@ -76,6 +80,15 @@ class MemberRecord(Structure):
     """A class must have this `object` under the name, or else any object of this `type`. Null stands for none."""
 
     _fields_ = (("name", c_void_p), ("object", c_void_p), ("type", c_void_p))
+
+
+class ArrayFormRecord(Structure):
+    _fields_ = (
+        ("dtypes", c_int64),  # a mask of dtype numbers
+        ("extents", c_void_p),  # negative where any will do
+        ("order", c_void_p),  # as bytes, or null unless the arrays must be dense
+        ("writeable", c_int64),
+    )
 
 
 class Verdict(enum.IntEnum):

@@ -13,14 +13,15 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.types import I64, DType, Type
 from jitcore.ir.values import FALSE, TRUE, ZERO, Const, Interval, Value, Var, dense
-from jitcore.runtime.calling import abi, guards, outside_objects, site_helpers, sites
+from jitcore.runtime.calling import abi, bulk, guards, outside_objects, site_helpers, sites
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
-from jitcore.trace.boundary import python_calls
+from jitcore.trace.boundary import exits, python_calls
 from jitcore.trace.control import flow
 from jitcore.trace.control.join_types import NOTHING, TextJoin, code_points
 from jitcore.trace.core.callables import Bound, OuterFunction
 from jitcore.trace.core.context import current
 from jitcore.trace.core.models import Model
+from jitcore.trace.core.references import Reference
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import (
     Columns,
@@ -99,8 +100,6 @@ class Boxer:
         if self.keeps and isinstance(array, Array):
             identity = identities.of_array(array, self.destination, repeats=repeats)
         elif self.keeps and isinstance(value, Container) and value.path is None:
-            if not value.allocation_sites.isdisjoint(current().inputs.packed):
-                raise Unsupported("handing out a row of a long list of lists", "copy it with list() first")
             identity = identities.of_container(value, self.destination, repeats=repeats)
         if identity is None:
             return self._box(value)
@@ -121,6 +120,8 @@ class Boxer:
                 return self._leaf(abi.Object(), value.value)
             case Deferred():
                 return self.apply(value.function, *value.args)
+            case Reference():
+                return self._element(value)
             case Union():
                 if _is_flat(value):
                     return self.apply(sites.choose, Scalar(value.tag, int), *value.options)
@@ -163,6 +164,15 @@ class Boxer:
             case Range():
                 return self.apply(range, value.start, value.stop, value.step)
         raise Unsupported(f"passing a {class_of(value).__name__} out of compiled code")
+
+    def _element(self, x: Reference) -> Template:
+        """The caller's own object, which code that looks at it must find up to date."""
+        trace = current()
+        if not self.keeps:
+            self.shown += x.objects.obj[:1]
+            trace.inputs.copies.is_shown_in_loop |= trace.loop_depth > 0
+            exits.flush()
+        return self.apply(bulk.item_at, trace.inputs.handle(*x.objects), number(x.index, int))
 
     def _instance(self, cls: type, attributes: Entries) -> Template:
         self.shown += [] if self.keeps else [cls]
@@ -219,9 +229,7 @@ class Boxer:
             if x in columns_of:
                 values = Array(b.view(columns_of[x], [items.count], [0], lambda i: [i]), whole=FALSE)
                 return self._array(values, leaf.dtype if isinstance(leaf, abi.NumpyScalar) else None)
-            return Apply(
-                operator.mul, [self.apply(sites.make_list, _known_objects()), self.box(number(items.count, int))]
-            )
+            return self.apply(operator.mul, [Opaque(x, object)], number(items.count, int))
 
         python = tuple(isinstance(leaf, abi.PythonScalar) for leaf in row.leaves)
         return Apply(sites.make_rows, [Constant(template), Constant(python), *map(column, row.payload, row.leaves)])
@@ -261,5 +269,5 @@ def _is_flat(x: Traced) -> bool:
     return (
         all(map(_is_flat, parts))
         if isinstance(parts, tuple)
-        else isinstance(x, Scalar | Character | Marker) or is_static(x)
+        else isinstance(x, Scalar | Character | Marker | Reference) or is_static(x)
     )

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import threading
 import types
 from collections.abc import Callable
 from typing import Any
@@ -18,10 +17,10 @@ from jitcore.ir.graph import Region
 from jitcore.ir.types import OBJECT
 from jitcore.runtime.calling import abi, guards
 from jitcore.runtime.calling.guards import Attribute, Item, Known, Path
+from jitcore.trace.boundary.classes import is_plain_class, is_plain_named_tuple
 from jitcore.trace.boundary.constants import is_guarded_by_identity, is_guarded_by_value
 from jitcore.trace.boundary.outside_state import MAX_ITEMS, SHORT_LIST, OutsideState
 from jitcore.trace.boundary.size_policy import SizeHistory
-from jitcore.trace.core import lookup
 from jitcore.trace.core.callables import Bound, Method, OuterFunction
 from jitcore.trace.core.context import Hints
 from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
@@ -97,10 +96,10 @@ class Inputs(OutsideState):
 
     def unbox(self, example: Any, path: Path, leaf: abi.Leaf) -> Array | Scalar:
         """A parameter for what the leaf reads at the path. `example` is that as a plain array or number."""
-        word = self._read(path, leaf)
+        word = self.read(path, leaf)
         if isinstance(leaf, abi.Array):
             return self._array(example, path, word)
-        parameter = self._parameter(NUMBER_TYPES[type(example)], word, example)
+        parameter = self.parameter(NUMBER_TYPES[type(example)], word, example)
         self.fixable[parameter] = path
         return Scalar(parameter, type(example))
 
@@ -147,7 +146,7 @@ class Inputs(OutsideState):
             return slice(attribute("start"), attribute("stop"), attribute("step"))
         if (cls is tuple or is_plain_named_tuple(cls)) and len(value) <= MAX_ITEMS and self._is_bare(value, path):
             return put_together((tuple, cls), list(self._items(value, path)))
-        if cls is list or cls is dict or _is_plain_class(cls):
+        if cls is list or cls is dict or is_plain_class(cls):
             return self._container(value, path)
         if convert := self.adapter and self.adapter(value):
             return self.lift(convert(value), guards.Converted(path, convert))
@@ -184,7 +183,7 @@ class Inputs(OutsideState):
     def handle(self, value: Any, path: Path) -> Opaque:
         """The object itself, for passing on."""
         if path not in self._handles:
-            parameter = self._parameter(OBJECT, self._read(path, abi.Object()), value)
+            parameter = self.parameter(OBJECT, self.read(path, abi.Object()), value)
             self._handles[path] = Opaque(parameter, type(value), value)
         return self._handles[path]
 
@@ -212,15 +211,6 @@ def _is_library_function(value: Any) -> bool:
     return is_function or cls.__module__.endswith("_index_tricks_impl")
 
 
-def is_plain_named_tuple(cls: type) -> bool:
-    """Whether Python and NumPy see an instance as its items, as the tracer does."""
-    if not issubclass(cls, tuple) or guards.member_of(cls, "_fields") is guards.MISSING:
-        return False
-    hooks = ("__iter__", "__len__", "__getattribute__", "__array__", "__array_function__")
-    ufunc = lookup.member(cls, "__array_ufunc__")
-    return not any(lookup.member(cls, name).is_users for name in hooks) and (not ufunc or ufunc.raw is None)
-
-
 def _is_native_method(value: Any) -> bool:
     """The functions of some extension modules look like methods too, of an object that does not have them."""
     if type(value) is types.BuiltinMethodType:
@@ -230,15 +220,3 @@ def _is_native_method(value: Any) -> bool:
 
 def _is_passed_in(path: Path) -> bool:
     return _is_passed_in(path.of) if isinstance(path, Attribute | Item) else isinstance(path, guards.Argument)
-
-
-def _is_plain_class(cls: type) -> bool:
-    """Whether instances are only their attributes, which can be read without running any code."""
-    bases = [base for base in cls.__mro__[:-1] if base is not threading.local]  # its `__dict__` is the calling thread's
-    return cls is types.SimpleNamespace or (
-        cls is not object
-        and not belongs_to_numpy(cls)
-        and not any(map(lookup.is_immutable, bases))
-        and not any("__getattribute__" in vars(base) for base in bases)
-        and guards.member_of(cls, "__array__") is guards.MISSING
-    )

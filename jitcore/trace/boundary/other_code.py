@@ -17,8 +17,7 @@ from jitcore.ir.graph import Op
 from jitcore.ir.types import ArrayType
 from jitcore.runtime.calling import abi, guards, outside_objects, site_helpers
 from jitcore.runtime.calling.sites import Apply, Template
-from jitcore.trace.boundary import boxing, exits, python_calls
-from jitcore.trace.boundary.outside_lists import SHORT_LIST, OutsideList
+from jitcore.trace.boundary import boxing, exits, outside_lists, python_calls
 from jitcore.trace.boundary.places import WHOLE, Location, Place
 from jitcore.trace.boundary.user_code import UserCode
 from jitcore.trace.control import flow
@@ -55,6 +54,8 @@ def call_back(op: Op, shown: Sequence[object], emit: Callable[[], None]) -> None
         emit()
         return
     trace = current()
+    trace.inputs.copies.callbacks.append(code)
+    trace.inputs.copies.is_shown_in_loop |= trace.loop_depth > 0
     exits.flush()
     emit()
     trace.inputs.finishers.append(functools.partial(_declare_written_arrays, op, code))
@@ -194,7 +195,7 @@ def _require(actual: Callable[[boxing.Boxer], Template], expected: Traced) -> No
     python_calls.Result().append(boxer, template, _NAME)
 
 
-def _reload_list(x: OutsideList, decides: bool) -> None:
+def _reload_list(x: outside_lists.OutsideList, decides: bool) -> None:
     inputs, journal = current().inputs, current().journal
     contents, holder = inputs.track(x), inputs.handle(x.original, x.path)
     if decides and isinstance(contents, Columns) and isinstance(contents.element, NumberJoin):
@@ -204,7 +205,7 @@ def _reload_list(x: OutsideList, decides: bool) -> None:
         edits.settle()
         return
     _require(lambda boxer: boxer.apply(len, holder), Scalar(growable.length(contents), int))
-    if isinstance(contents, Items) and (decides or len(contents.values) <= SHORT_LIST):
+    if isinstance(contents, Items) and (decides or len(contents.values) <= outside_lists.SHORT_LIST):
 
         def item(k: int, old: Traced) -> Traced:
             path = guards.Item(x.path, k)

@@ -14,11 +14,13 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from jitcore.ir.graph import Region
-from jitcore.ir.types import I64, scalar_type
-from jitcore.ir.values import EXTENT, Value, const, dense
-from jitcore.runtime.calling import abi, guards, list_packing, outside_objects
+from jitcore.ir.types import I64
+from jitcore.ir.values import EXTENT, Value
+from jitcore.runtime.calling import abi, guards, outside_objects
 from jitcore.runtime.calling.guards import Item, Path
 from jitcore.trace.boundary import exits, python_calls
+from jitcore.trace.boundary.bulk import columns
+from jitcore.trace.boundary.bulk.copies import Copies
 from jitcore.trace.boundary.parameters import Parameters
 from jitcore.trace.boundary.places import WHOLE, Place, Reached
 from jitcore.trace.boundary.size_policy import SizeHistory
@@ -26,12 +28,12 @@ from jitcore.trace.control.join_types import NumberJoin
 from jitcore.trace.core.context import Hints, current
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import BEFORE_THE_CALL, Columns, Items, ListValue, Slot
-from jitcore.trace.core.values import UNBOUND, Marker, Opaque, Traced, number
-from jitcore.trace.lists import growable, packed_inputs
+from jitcore.trace.core.values import NUMBER_TYPES, UNBOUND, Marker, Opaque, Traced, number
+from jitcore.trace.lists import growable
 
 MAX_ITEMS = 1024  # of a tuple, list or dict: each item is checked on every call
-SHORT_LIST = 16  # a longer list of numbers of one class is copied into an array, so that one program serves all lengths
-SHORT_TABLE = 64  # so is a longer list of mixed numbers, of tuples or of rows
+SHORT_LIST = 16  # a longer list or dict is copied into arrays, so that one program serves all lengths
+SHORT_TABLE = 64  # the same limit where the items or keys are strings, which are most likely names
 UNREAD = Marker("unread")  # the contents of a caller's list or object that nothing has looked at yet
 
 Contents = Items | Columns
@@ -93,7 +95,7 @@ class OutsideLists(Parameters, abc.ABC):
     def __init__(self, body: Region, sizes: SizeHistory, hints: Hints) -> None:
         super().__init__(body, sizes, hints)
         self.lists: list[OutsideList] = []
-        self.packed: dict[Path, int] = {}  # the lists that arrive as arrays, each with the count of guards before it
+        self.copies = Copies(self)
         self.is_stale = Slot(False, BEFORE_THE_CALL)  # whether other code may have run since the call began
 
     @abc.abstractmethod
@@ -114,7 +116,7 @@ class OutsideLists(Parameters, abc.ABC):
         if x.direct is not None:
             self._retrace_tracked(x)
         if x.first is None:
-            x.slot.value = x.first = self._packed(x.original, x.path) or self._itemized(x.original, x.path)
+            x.slot.value = x.first = self._copied(x.original, x.path) or self._itemized(x.original, x.path)
         return x.contents
 
     def edits_of(self, x: OutsideList) -> Edits:
@@ -133,38 +135,23 @@ class OutsideLists(Parameters, abc.ABC):
             raise Unsupported(f"a list of more than {MAX_ITEMS} items", "pass an array instead")
         return Items(self._items(items, path))
 
-    def _packed(self, items: list[Any], path: Path) -> Columns | None:
-        if len(items) <= SHORT_LIST or path in self.hints.itemized or not (packed := list_packing.pack_list(items)):
+    def _copied(self, items: list[Any], path: Path) -> Columns | None:
+        """None for a list that is better read item by item, or that has to be."""
+        if len(items) <= SHORT_LIST or path in self.hints.itemized:
             return None
-        is_vector = packed.record is None and packed.starts is None and len(packed.columns) == 1
-        if not is_vector and (len(items) <= SHORT_TABLE or self.sizes.only_program):
+        classes = set(map(type, items))
+        is_vector = len(classes) == 1 and classes <= NUMBER_TYPES.keys()
+        are_names = classes <= {str} and len(items) <= SHORT_TABLE
+        if are_names or (self.sizes.only_program and not is_vector):
             return None
-        self.packed[path] = len(self.guards)
-        record, classes, columns, starts = (Item(guards.Converted(path, list_packing.pack_list), k) for k in range(4))
-        self.guard(guards.Is(record, packed.record))
-        self.guard(guards.Equals(classes, packed.classes))
-        if packed.starts is None:
-            self.guard(guards.Is(starts, None))
-        arrays = [self._vector(packed.columns[0], Item(columns, 0))]
-        count = arrays[0].array.shape[0]
-        arrays += [self._vector(x, Item(columns, k), count) for k, x in enumerate(packed.columns) if k]
-        entries = Columns(packed_inputs.entry_type(packed), tuple(arrays), count)
-        if packed.starts is None:
-            return entries
-        row_starts = self._vector(packed.starts, starts)
-        return current().at_entry(path, lambda: packed_inputs.rows(entries, row_starts, path))
-
-    def _vector(self, array: Any, path: Path, length: Value | None = None) -> Value:
-        """A new array that a guard makes, so that its layout needs no check."""
-        element = scalar_type(array.dtype)
-        word = self._read(path, abi.Array(element.dtype, 1))
-        if length is None and path in self.hints.fixed:
-            self.guard(guards.WordIs(word + 2, len(array)))
-            length = const(len(array))
-        elif length is None:
-            length = parameter = self._parameter(I64, word + 2, len(array), EXTENT)
-            self.fixable[parameter] = path
-        return self._parameter(dense(element, [length]), word, array)
+        snapshot = self.copies.open(Reached(items, path), current().position.origin(""))
+        try:
+            return columns.copy_in(snapshot, self.copies.count(snapshot))
+        except Unsupported:
+            if len(items) > MAX_ITEMS:
+                raise
+            self.hints.itemized.add(path)
+            raise Retrace from None
 
     # Direct lists
 
@@ -217,8 +204,8 @@ class OutsideLists(Parameters, abc.ABC):
         if (appended := self._ends(x)) is None or x.direct is None:
             return None
         if x.direct.length is None:
-            word = self._read(guards.Converted(x.path, len), abi.PythonScalar(int))
-            x.direct.length = parameter = self._parameter(I64, word, len(x.original), EXTENT)
+            word = self.read(guards.Converted(x.path, len), abi.PythonScalar(int))
+            x.direct.length = parameter = self.parameter(I64, word, len(x.original), EXTENT)
             self.fixable[parameter] = x.path
         return x.direct.length + len(appended)
 
@@ -233,8 +220,5 @@ class OutsideLists(Parameters, abc.ABC):
         return self.lift(x.original[index], Item(x.path, index)) if is_there else UNBOUND
 
     def _keep_lists_apart(self) -> None:
-        changed = [x for x in self.lists if x.is_changed]
-        if changed and self.hints.stored.keys() & self.packed.keys():
-            raise Unsupported("changing one of the caller's lists while reading a long list of lists", "use arrays")
-        for x in changed:
+        for x in (x for x in self.lists if x.is_changed):
             self.guards |= {guards.Different(x.path, other.path): None for other in self.lists if other is not x}

@@ -10,7 +10,7 @@ import functools
 import itertools
 import operator
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, overload
 
 from jitcore.ir.graph import Region
@@ -18,9 +18,19 @@ from jitcore.ir.location import Origin
 from jitcore.runtime.calling import guards, outside_objects, sites
 from jitcore.runtime.calling.guards import Attribute, Item, Known, Path
 from jitcore.trace.boundary import exits
+from jitcore.trace.boundary.bulk import sharing
+from jitcore.trace.boundary.bulk.groups import Element, Use
 from jitcore.trace.boundary.constants import is_plain_key
 from jitcore.trace.boundary.identity import Identities
-from jitcore.trace.boundary.outside_lists import MAX_ITEMS, SHORT_LIST, UNREAD, Contents, OutsideList, OutsideLists
+from jitcore.trace.boundary.outside_lists import (
+    MAX_ITEMS,
+    SHORT_LIST,
+    SHORT_TABLE,
+    UNREAD,
+    Contents,
+    OutsideList,
+    OutsideLists,
+)
 from jitcore.trace.boundary.places import WHOLE, Location, Namespace, Place, Reached
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core.context import Hints, Trace, current
@@ -47,6 +57,9 @@ class OutsideState(OutsideLists):
     # Containers
 
     def _container(self, value: Any, path: Path) -> Container:
+        if copied := self.copies.dicts.get(id(value)):
+            self._compare(True, copied.source.path, path)
+            return copied.model
         if (container := self._containers.get(id(value))) is not None:
             assert container.path is not None
             self.guard(guards.Same(container.path, path))
@@ -61,15 +74,19 @@ class OutsideState(OutsideLists):
         return container
 
     def original(self, container: Container) -> Any:
+        if isinstance(container, Element):
+            raise Unsupported(f"this use of a {container.cls.__name__} in a long list or dict")
         return self._originals[container]
 
-    def _reached(self, container: Container) -> Reached:
+    def reached(self, container: Container) -> Reached:
         assert container.path is not None
         return Reached(self.original(container), container.path)
 
     @staticmethod
     def is_tracked(container: Container) -> bool:
         """Whether the trace can say what this object of the caller's holds as a whole."""
+        if isinstance(container, Element):
+            return False
         return container.direct is None if isinstance(container, OutsideList) else isinstance(container, DictValue)
 
     @overload
@@ -81,7 +98,7 @@ class OutsideState(OutsideLists):
         if isinstance(container, OutsideList):
             self.note_read(container.place)
             return self.track(container)
-        if isinstance(container, DictValue) and container.path is not None:
+        if isinstance(container, DictValue) and container.path is not None and not isinstance(container, Element):
             return self._entries(container)
         return container.slot.value
 
@@ -91,9 +108,11 @@ class OutsideState(OutsideLists):
         return x
 
     def _entries(self, x: DictValue) -> Entries:
-        holder, added = self._reached(x), x.slot.value
+        holder, added = self.reached(x), x.slot.value
         namespace, keys = self._namespace(holder), tuple(holder.obj)
         if not namespace.is_read_whole:
+            if len(keys) > (SHORT_TABLE if all(type(key) is str for key in keys) else SHORT_LIST):
+                self.ask_for_copy(x)
             if len(keys) > MAX_ITEMS:
                 raise Unsupported(f"a dict of more than {MAX_ITEMS} items", "pass an array instead")
             if not all(map(is_plain_key, keys)):
@@ -106,18 +125,29 @@ class OutsideState(OutsideLists):
         values = {key: self.entry_slot(*holder, key).value for key in [*order, *added.values]}
         return Entries({key: value for key, value in values.items() if value is not UNBOUND})
 
+    def ask_for_copy(self, x: DictValue) -> None:
+        """Start again with the caller's dict copied into a hash table, unless that has been tried."""
+        if not (isinstance(x, Element) or x.path in self.hints.itemized or self.sizes.only_program):
+            self.hints.copied_dicts[id(self.original(x))] = self.reached(x), current().position.origin("")
+            raise Retrace
+
     def item(self, x: DictValue, key: Hashable) -> Traced:
         """`x[key]`, or UNBOUND."""
+        if isinstance(x, Element):
+            return x.group.read(key, x.index)
         if x.path is None:
             return self.contents(x).values.get(key, UNBOUND)
-        return self.entry_slot(*self._reached(x), key).value
+        return self.entry_slot(*self.reached(x), key).value
 
     def store_item(self, x: DictValue, key: Hashable, value: Traced) -> None:
         """`x[key] = value`, or with UNBOUND `del x[key]`."""
+        if isinstance(x, Element):
+            x.group.write(key, x.index, value)
+            return
         journal, entries = current().journal, x.slot.value
         assert isinstance(entries, Entries)
         if x.path is not None:
-            location = self.location(_entry(self._reached(x), key))
+            location = self.location(_entry(self.reached(x), key))
             changes_order = value is UNBOUND or location.value is UNBOUND or key in entries.values
             journal.assign(location, value)
             if not changes_order:
@@ -139,7 +169,7 @@ class OutsideState(OutsideLists):
 
     def attribute_slot(self, x: Instance, name: str) -> Location:
         """An attribute that the caller's object holds itself: in a slot of that name, or else in its `__dict__`."""
-        owner = self._reached(x)
+        owner = self.reached(x)
         member = next((vars(base)[name] for base in x.cls.__mro__ if name in vars(base)), None)
         if isinstance(member, types.MemberDescriptorType):
             return self._used(self.location(Place(owner, name, Attribute(owner.path, name), owner)))
@@ -242,6 +272,16 @@ class OutsideState(OutsideLists):
             finish(trace)
         self._keep_lists_apart()
         self._keep_namespaces_apart()
+        sharing.keep_apart(self._uses())
+        for group in self.copies.groups.values():
+            group.finish(trace.body)
+
+    def _uses(self) -> Iterator[Use]:
+        for x in self._namespaces.values():
+            yield Use(x.holder, {WHOLE} if x.is_read_whole else set(x.locations), x.written)
+        for items in self.lists:
+            if items.first is not None or items.direct is not None:
+                yield Use(items.place.holder, {WHOLE}, {WHOLE} if items.is_changed else set())
 
     def _keep_namespaces_apart(self) -> None:
         """Guard that no object which the function changes is also reached by a path that was traced as another."""

@@ -36,12 +36,12 @@ class Parameters:
     def guard(self, guard: guards.Guard) -> None:
         self.guards[guard] = None
 
-    def _read(self, path: Path, leaf: abi.Leaf) -> int:
+    def read(self, path: Path, leaf: abi.Leaf) -> int:
         word, self._next_word = self._next_word, self._next_word + leaf.words
         self.guard(guards.Read(path, leaf, word))
         return word
 
-    def _parameter(self, type: Type, word: int, example: Any, declared: Interval | None = None) -> Var:
+    def parameter(self, type: Type, word: int, example: Any, declared: Interval | None = None) -> Var:
         parameter = Var(type, None, declared)
         parameter.id = FIRST_ID + len(self.words)
         self.body.args.append(parameter)
@@ -62,7 +62,7 @@ class Parameters:
             unit = order[-1] if packing is Packing.UNIT else None
             strides = [self._stride(array, axis, word + 2 + array.ndim + axis, unit) for axis in range(array.ndim)]
             type = ArrayType(type.element, type.shape, tuple(strides), order)
-        return Array(self._parameter(type, word, array), readonly=not array.flags.writeable)
+        return Array(self.parameter(type, word, array), readonly=not array.flags.writeable)
 
     def _stride(self, array: NDArray[Any], axis: int, word: int, unit_axis: int | None) -> Value:
         if array.shape[axis] > 1 and axis == unit_axis:
@@ -70,7 +70,7 @@ class Parameters:
         if array.shape[axis] > 1 and array.strides[axis] == 0:  # a broadcast axis has no say in a result's order
             self.guard(guards.WordIs(word, 0))
             return const(0)
-        return self._parameter(I64, word, array.strides[axis] // array.itemsize)
+        return self.parameter(I64, word, array.strides[axis] // array.itemsize)
 
     def _extent(self, key: Hashable, extent: int, word: int) -> Value:
         self.extents[key] = extent
@@ -84,7 +84,7 @@ class Parameters:
                     self.guard(guards.WordsEqual(word, self.word_of(parameter)))
                     return parameter
             self.guard(guards.WordAtLeast(word, 2))
-        parameter = self._parameter(I64, word, extent, (2, EXTENT[1]) if kind is Extent.LONG else EXTENT)
+        parameter = self.parameter(I64, word, extent, (2, EXTENT[1]) if kind is Extent.LONG else EXTENT)
         self.fixable[parameter] = key
         if kind is Extent.LONG:
             self._long.append((key, parameter))

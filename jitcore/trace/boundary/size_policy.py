@@ -26,6 +26,7 @@ class SizeHistory:
     earlier_changes: int = 0  # before the latest trace
     only_program: bool = False  # no other can be compiled, so a result's memory order is not worth a guard on sizes
     varying: frozenset[Hashable] = frozenset()  # the paths of bools and strings that such a program itself changes
+    on_device: bool = False  # the program is for a GPU, which reaches only the arrays that are its parameters
 
     @property
     def speculates(self) -> bool:
@@ -43,9 +44,8 @@ class SizeHistory:
 
     def copy(self) -> SizeHistory:
         """The history as the latest trace saw it, so that tracing that call again gives the same program."""
-        return SizeHistory(
-            self.enabled, self.earlier_changes, {key: list(extents) for key, extents in self.seen.items()}
-        )
+        seen = {key: list(extents) for key, extents in self.seen.items()}
+        return SizeHistory(self.enabled, self.earlier_changes, seen, on_device=self.on_device)
 
     def record(self, extents: dict[Hashable, int]) -> bool:
         """Note a trace's extents. Returns whether speculation has just ended, so that the trace must be made again."""

@@ -180,8 +180,15 @@ class UserCode:
             return True
         modules = (x for x in self.reached.values() if type(x) is types.ModuleType)
         is_reached = id(owner) in self.reached or any(vars(module) is holder for module in modules)
-        any_name = place.key in self.names and not _ANY_ATTRIBUTE.isdisjoint(self.names - _ENTRY_POINTS)
-        return is_reached and place.key is not WHOLE and (place.key in self.stored or any_name)
+        return is_reached and place.key is not WHOLE and self.may_assign_attribute(place.key)
+
+    def may_assign_attribute(self, name: object) -> bool:
+        return name in self.stored or (name in self.names and not _ANY_ATTRIBUTE.isdisjoint(self.names - _ENTRY_POINTS))
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the search for what it can reach came to an end."""
+        return len(self.reached) < _MAX_OBJECTS
 
     def may_write(self, array: object) -> bool:
         arrays = (x for x in self.reached.values() if type(x) is np.ndarray)

@@ -18,6 +18,7 @@ from jitcore.ir.types import BOOL, I64, OBJECT, ArrayType, ScalarType, Type
 from jitcore.ir.values import EXTENT, FALSE, ONE, TRUE, ZERO, Const, Interval, Value, Var, const, dense, is_dense
 from jitcore.trace.core.abstract import Operation
 from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.references import Reference
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, Container, Entries, Items, ListValue, StoredList
 from jitcore.trace.core.value_tree import ALWAYS, NEVER, held, predates, put_together, same, take_apart
@@ -97,6 +98,8 @@ def maker(op: Op, variables: list[Var]) -> Make:
 
 
 class JoinType:
+    is_address = False  # whether the leaves only say where a mutable object is, so that a copy of them is no copy of it
+
     def key(self) -> Hashable:
         """Types with one key join into one. Others join into a union."""
         raise NotImplementedError
@@ -109,6 +112,10 @@ class JoinType:
 
     def rebuild(self, make: Make) -> Traced:
         raise NotImplementedError
+
+    def row_type(self) -> JoinType | None:
+        """That of the items, for the address of a list."""
+        return None
 
     def flatten(self, value: Traced) -> list[Value]:
         """The value's leaves, or placeholders where it is dead."""
@@ -414,7 +421,9 @@ def join_type_of(value: Traced, time: int, met: set[int] | None = None) -> JoinT
 
 def general(joined: JoinType) -> JoinType:
     """The type with its outermost level opened up, so that it can hold other values of the same kind."""
-    if isinstance(joined, Fixed) and (isinstance(joined.value, StoredList) or not isinstance(joined.value, Container)):
+    if not isinstance(joined, Fixed):
+        return joined
+    if isinstance(joined.value, StoredList | Reference) or not isinstance(joined.value, Container):
         return opened(joined.value, Fixed, ALWAYS, set())
     return joined
 
@@ -427,6 +436,8 @@ def opened(value: Traced, child: Callable[[Traced], JoinType], time: int, met: s
         return ArrayJoin.of(value, time)
     if isinstance(value, Text):
         return TextJoin(value.cls)
+    if isinstance(value, Reference):
+        return value.joined
     if isinstance(value, Opaque | Deferred):
         return OpaqueJoin(value.cls)
     if isinstance(value, StoredList):

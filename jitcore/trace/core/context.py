@@ -28,7 +28,7 @@ from jitcore.trace.core.values import Opaque, Scalar, Static, Traced, is_static
 
 if TYPE_CHECKING:
     from jitcore.trace.boundary.inputs import Inputs
-    from jitcore.trace.boundary.places import Place, Watch
+    from jitcore.trace.boundary.places import Place, Reached, Watch
     from jitcore.trace.control.join_types import JoinType
     from jitcore.trace.interpreter.frames import Frame
     from jitcore.trace.source.definitions import Definition
@@ -53,6 +53,12 @@ class Hints:
     reread: dict[Hashable, Place] = field(default_factory=dict)  # outside values that are used after other code ran
     watched: dict[Hashable, Watch] = field(default_factory=dict)  # `while` loops that outside values can end
     itemized: set[Hashable] = field(default_factory=set)  # long lists of the caller's that cannot arrive as arrays
+    converted: dict[Hashable, Any] = field(default_factory=dict)  # what the steps that copy the others gave
+    assigned: dict[Hashable, JoinType] = field(default_factory=dict)  # copied columns that must hold more than they got
+    pools: list[Reached] = field(default_factory=list)  # objects that several such collections have in common
+    writes_through: bool = False  # whether an assignment to one of their items must reach Python at once
+    copied_dicts: dict[int, tuple[Reached, Origin]] = field(default_factory=dict)  # the caller's, with their first use
+    searched: set[Hashable] = field(default_factory=set)  # those of them that keys are looked up in
     texts: set[Hashable] = field(default_factory=set)  # strings whose characters are read at run time
     tables: set[Hashable] = field(default_factory=set)  # dicts whose keys are computed at run time
     hashed_sets: set[Hashable] = field(default_factory=set)  # sets whose items are not all constants
@@ -183,8 +189,6 @@ class Trace:
 
     def _check_frozen(self, container: Container) -> None:
         if any(place in self._changed and place in self._frozen for place in container.allocation_sites):
-            if not container.allocation_sites.isdisjoint(self.inputs.packed):
-                raise Unsupported("changing a row of a long list of lists", "pass an array instead")
             name = container.cls.__name__
             raise Unsupported(f"changing a {name} that is also kept in a growing list", f"make the {name} in one step")
 

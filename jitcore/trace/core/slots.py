@@ -102,6 +102,7 @@ class Columns(Symbolic):
     element: JoinType
     arrays: tuple[Value, ...]
     count: Value
+    in_order: bool = False  # the only column holds 0, 1, 2 and so on, and has not been written to
 
 
 @dataclass(frozen=True, eq=False)

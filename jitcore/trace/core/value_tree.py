@@ -10,6 +10,7 @@ import numpy as np
 from jitcore.ir.values import Value
 from jitcore.runtime.calling.guards import alike
 from jitcore.trace.core.callables import Bound, LocalFunction
+from jitcore.trace.core.references import Reference
 from jitcore.trace.core.slots import Columns, Container, Entries, Instance, Items, Range, StoredList
 from jitcore.trace.core.values import (
     Array,
@@ -74,6 +75,8 @@ def held(value: Traced, time: int) -> Iterator[Value | int]:
             yield value.codes.value
         case Columns():
             yield from (value.count, *value.arrays)
+        case Reference():
+            yield value.index
         case StoredList():
             yield value.header
         case Container():

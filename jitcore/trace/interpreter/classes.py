@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jitcore.runtime.calling.guards import Attribute, Known
-from jitcore.trace.boundary.inputs import is_plain_named_tuple
+from jitcore.trace.boundary.classes import is_plain_named_tuple
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic, OuterFunction

@@ -23,7 +23,7 @@ from jitcore.trace.boundary.places import WHOLE, Place, Watch
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import InModel, builder, current
-from jitcore.trace.core.signals import Retrace
+from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import now
 from jitcore.trace.core.values import Scalar
 from jitcore.trace.interpreter.frames import Frame
@@ -129,6 +129,8 @@ def _find_watched(loop: Op, tests: Iterable[_Code], is_alone: bool) -> Watch:
 
     for test in tests:
         is_flag = not varies(test.ops)
+        if is_flag and any(access.array in inputs.copies.unwatched for access in accesses_in(test.ops)):
+            raise Unsupported("a loop that waits for a change to the items of a long list or dict", "wait on one flag")
         if is_flag or is_serial:
             places |= {place.address: place for place in test.places}
             loads = [op for op in test.ops if op.kind is ops.LOAD and buffer_of(op.operands[0]) in inputs.examples]

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from jitcore.runtime.calling.guards import Attribute, Item, Known, Path
 from jitcore.trace.boundary import exits
+from jitcore.trace.boundary.bulk.groups import Element
 from jitcore.trace.boundary.constants import is_plain_key
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, lookup
@@ -34,12 +35,14 @@ def read(x: Instance, name: str) -> Traced:
     inputs = current().inputs
     if x.path is None:
         return inputs.contents(x).values.get(name, UNBOUND)
-    return inputs.attribute_slot(x, name).value if _can_hold(x, name) else UNBOUND
+    if not _can_hold(x, name):
+        return UNBOUND
+    return x.group.read(name, x.index) if isinstance(x, Element) else inputs.attribute_slot(x, name).value
 
 
 def _can_hold(x: Instance, name: str) -> bool:
     is_slot = type(lookup.member(x.cls, name).raw) is types.MemberDescriptorType
-    return is_slot or _has_plain_dict(current().inputs.original(x))
+    return is_slot or _has_plain_dict(x.objects.obj[0] if isinstance(x, Element) else current().inputs.original(x))
 
 
 def _has_plain_dict(obj: object) -> bool:
@@ -71,6 +74,8 @@ def store(x: Instance, name: str, value: Traced) -> None:
     if x.path is None:
         trace.journal.set(x.slot, Entries(trace.inputs.contents(x).values | {name: value}))
         exits.note_change(x)
+    elif isinstance(x, Element) and _can_hold(x, name):
+        x.group.write(name, x.index, value)
     elif _can_hold(x, name):
         lookup.member(x.cls, "__setattr__")  # guards it, since it decides how the value is written back
         trace.journal.assign(trace.inputs.attribute_slot(x, name), value)

@@ -11,6 +11,8 @@ from jitcore.ir.types import BOOL
 from jitcore.ir.values import TRUE, Value, const
 from jitcore.runtime.calling import guards
 from jitcore.trace import numbers
+from jitcore.trace.boundary.bulk import sharing
+from jitcore.trace.boundary.bulk.groups import Element
 from jitcore.trace.boundary.constants import is_guarded_by_identity
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract, lookup
@@ -255,6 +257,8 @@ def identical(x: Traced, y: Traced) -> Traced:
         return True
     if cls is int and all(is_static(z) or (isinstance(z, Scalar) and z.value in inputs.fixable) for z in (x, y)):
         static_value((x, y), "an int whose identity is tested")  # such as a default that stands for a missing argument
+    if isinstance(x, Container) and isinstance(y, Container) and any(isinstance(z, Element) for z in (x, y)):
+        return sharing.identical(x, y)
     if isinstance(x, Container) and isinstance(y, Container) and not any(isinstance(z, StoredList) for z in (x, y)):
         return False if x.path is None or y.path is None else inputs.same_object(False, x.path, y.path)
     if isinstance(x, OuterFunction) and isinstance(y, OuterFunction):

@@ -22,14 +22,17 @@ from jitcore.trace.control.join_types import (
     UnionJoin,
 )
 from jitcore.trace.core.context import current
+from jitcore.trace.core.references import Reference
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import Container, ListValue, StoredList
 from jitcore.trace.core.value_tree import ALWAYS, predates
-from jitcore.trace.core.values import is_static
+from jitcore.trace.core.values import UNBOUND, is_static
 
 
 def as_element(joined: JoinType, time: int = 0) -> JoinType:
     """The type in which a growing list keeps such values. It depends on no value made after `time`."""
+    if isinstance(joined, Fixed) and isinstance(joined.value, Reference):
+        return joined.value.joined
     if isinstance(joined, Fixed) and isinstance(x := joined.value, Container) and not isinstance(x, StoredList):
         if x.path is not None:
             raise Unsupported("a caller's object in a list that grows or is indexed at run time", "use arrays")
@@ -47,9 +50,9 @@ def as_element(joined: JoinType, time: int = 0) -> JoinType:
         return functools.reduce(join_types.join, (as_element(option, time) for option in joined.options))
     if isinstance(joined, NodeJoin):
         return _node_as_element(joined, time)
-    if isinstance(joined, NumberJoin | TextJoin) or joined.key() is StoredList or joined == NOTHING:
+    if isinstance(joined, NumberJoin | TextJoin) or joined.is_address or joined == NOTHING:
         return joined
-    if isinstance(joined, Fixed) and is_static(joined.value):
+    if isinstance(joined, Fixed) and (is_static(joined.value) or joined.value is UNBOUND):
         return joined
     raise Unsupported("a list of strings or other objects that grows or is indexed at run time", "keep numbers in it")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jitcore.ir import ops
 from jitcore.ir.types import I64, ScalarType, Type
@@ -61,6 +61,8 @@ def read(columns: Columns, index: Value) -> Traced:
     b, arrays = builder(), iter(columns.arrays)
 
     def make(type: Type, declared: Interval | None) -> Value:
+        if columns.in_order:
+            return index
         word = b.load(column := next(arrays), [index])
         if not isinstance(type, ScalarType):
             return b.emit(ops.UNPIN, [word, b.load(next(arrays), [index]), column], [type]).result
@@ -107,7 +109,7 @@ def _copy(source: Columns, target: Columns, count: Value, places: Callable[[Valu
         b.serial(0, count, functools.partial(copy_word, old, new))
 
 
-def _allocate(element: JoinType, count: Value, capacity: Value) -> Columns:
+def allocate(element: JoinType, count: Value, capacity: Value) -> Columns:
     return Columns(
         element,
         tuple(builder().alloc(dense(type, [capacity])) for type in elements.column_types(element)),
@@ -117,7 +119,7 @@ def _allocate(element: JoinType, count: Value, capacity: Value) -> Columns:
 
 def generate(element: JoinType, count: Value, item: Callable[[Value], Traced]) -> Columns:
     """A list of `count` items, none of which takes control flow to compute."""
-    columns = _allocate(element, count, count + _SPARE)
+    columns = allocate(element, count, count + _SPARE)
     builder().serial(0, count, lambda i: write(columns, i, item(i)))
     return columns
 
@@ -127,10 +129,10 @@ def to_columns(contents: Items | Columns, element: JoinType = NOTHING) -> Column
     if isinstance(contents, Columns):
         element = join(element, contents.element)
         if element == contents.element:
-            return contents
+            return replace(contents, in_order=False) if contents.in_order else contents
         return generate(element, ZERO if contents.element == NOTHING else contents.count, lambda i: read(contents, i))
     count = const(len(contents.values))
-    columns = _allocate(element_join_type(contents.values, element), count, count + _SPARE)
+    columns = allocate(element_join_type(contents.values, element), count, count + _SPARE)
     for i, value in enumerate(contents.values):
         write(columns, const(i), value)
     return columns
@@ -155,7 +157,7 @@ def appended(contents: Items | Columns, value: Traced) -> Columns:
     capacity = columns.arrays[0].array.shape[0]
 
     def grow() -> list[Value]:
-        larger = _allocate(columns.element, columns.count, capacity * 2 + _SPARE)
+        larger = allocate(columns.element, columns.count, capacity * 2 + _SPARE)
         _copy(columns, larger, columns.count, lambda i: (i, i))
         return [larger.arrays[0].array.shape[0], *larger.arrays]
 

@@ -61,6 +61,7 @@ class StoredJoin(JoinType):
     """A list that lives in memory."""
 
     allocation_sites: frozenset[Hashable]
+    is_address = True
 
     def key(self) -> Hashable:
         return StoredList
@@ -76,6 +77,9 @@ class StoredJoin(JoinType):
     def rebuild(self, make: Make) -> StoredList:
         return _InMemory(make(_header_type(self.allocation_sites), None), self.allocation_sites)
 
+    def row_type(self) -> JoinType:
+        return _element(self.allocation_sites)
+
 
 join_types.stored_type.implementation(StoredJoin)
 
@@ -90,10 +94,6 @@ def _element(allocation_sites: frozenset[Hashable], *wanted: JoinType) -> JoinTy
         stored.update(dict.fromkeys(allocation_sites, element))
         raise Retrace
     return element
-
-
-def element_of(joined: StoredJoin) -> JoinType:
-    return _element(joined.allocation_sites)
 
 
 def _header_type(allocation_sites: frozenset[Hashable]) -> ArrayType:

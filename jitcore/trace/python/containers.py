@@ -10,6 +10,7 @@ from jitcore.ir.values import TRUE, ZERO, Value, const, static
 from jitcore.runtime.calling import site_helpers
 from jitcore.runtime.calling.outside_objects import WRITTEN
 from jitcore.trace.boundary import exits, python_calls
+from jitcore.trace.boundary.bulk.groups import Row
 from jitcore.trace.boundary.outside_lists import Contents, OutsideList
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.join_types import NOTHING, NumberJoin
@@ -51,6 +52,8 @@ def contents_of(x: ListValue) -> Contents:
 
 def _edit(x: ListValue, change: Change, new: Contents = _NO_ITEMS) -> None:
     """The change must not look at the items: for a list of the caller's, it also runs on where they came from."""
+    if isinstance(x, Row):
+        raise Unsupported("this change to a row of a long list or dict", "assign to its items, or make a new list")
     trace, contents = current(), contents_of(x)
     changed = change(contents, new)
     if isinstance(x, OutsideList):
@@ -199,6 +202,8 @@ def set_item(x: ListValue | DictValue, key: Traced, value: Traced) -> None:
         dicts.set_item(x, key, value)
     elif isinstance(key, slice):
         _set_slice(x, key, sequences.to_list(value).contents)
+    elif isinstance(x, Row):
+        x.group.write_cell(x.index, _position(key, list_length(x), list), value)
     elif not (isinstance(x, OutsideList) and is_integer(key) and current().inputs.store_directly(x, key, value)):
         contents = contents_of(x)
         index = _position(key, growable.length(contents), list)
@@ -314,6 +319,8 @@ def append(x: ListValue, item: Traced) -> None:
         is_full = builder().apply("equal", contents.count, contents.arrays[0].array.shape[0])
         x.store(growable.appended(contents, item), is_full)
         current().note_change(x)
+    elif isinstance(x, Row):
+        x.group.append(x, item)
     elif not (isinstance(x, OutsideList) and current().inputs.append_directly(x, item)):
         _edit(x, appended, Items((item,)))
 

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from jitcore.ir.values import Value, const
 from jitcore.runtime.calling.sites import NeedsPython
 from jitcore.trace.boundary import exits, python_calls
+from jitcore.trace.boundary.bulk.groups import Element
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
@@ -41,9 +42,12 @@ def _may_be_absent(value: Traced) -> bool:
 
 
 def _ask_for_table(x: DictValue) -> None:
-    """Start again with a hash table, if the function made the dict and that has not been tried."""
+    """Start again with a hash table, unless that has been tried."""
     hints = current().hints
-    if hints.table_refused is None and not x.allocation_sites <= hints.tables:
+    if x.path is not None:
+        if current().loop_depth:  # one key is better guarded by value, since that needs no copy
+            current().inputs.ask_for_copy(x)
+    elif hints.table_refused is None and not x.allocation_sites <= hints.tables:
         hints.tables |= x.allocation_sites
         raise Retrace
 
@@ -174,7 +178,7 @@ def set_item(x: DictValue, key: Traced, value: Traced) -> None:
 
 def _store(x: DictValue, key: Hashable, value: Traced) -> None:
     inputs = current().inputs
-    old = inputs.item(x, key)
+    old = UNBOUND if isinstance(x, Element) else inputs.item(x, key)  # a group looks after the order of its keys
     if old is not UNBOUND and _may_be_absent(old) and key != next(reversed(inputs.contents(x).values)):
         _uncertain_keys(x)  # where it was absent, it would now come last
     inputs.store_item(x, key, value)

@@ -17,8 +17,9 @@ from jitcore.runtime.calling import site_helpers
 from jitcore.runtime.calling.guards import Known
 from jitcore.runtime.calling.sites import NeedsPython
 from jitcore.trace.boundary import python_calls
+from jitcore.trace.boundary.bulk import dicts as copied_dicts
 from jitcore.trace.control import flow
-from jitcore.trace.core import abstract
+from jitcore.trace.core import abstract, value_tree
 from jitcore.trace.core.context import builder, current, fail, require_machine_number
 from jitcore.trace.core.models import visible_class
 from jitcore.trace.core.refusals import refuse
@@ -117,6 +118,13 @@ def _require_statically(condition: Traced, what: str, fix: str) -> None:
         raise Unsupported(what, fix)
 
 
+@implements(primitives.is_surely_same, raw=True)
+def _is_surely_same(pair: Traced, key: Traced) -> bool:
+    return isinstance(pair, tuple) and value_tree.same(pair[0], key)
+
+
+implements(primitives.ask_for_index, raw=True)(copied_dicts.ask_for_index)
+implements(primitives.publish_export, raw=True)(copied_dicts.publish)
 implements(primitives.leave_to_python, raw=True)(functools.partial(fail, NeedsPython))
 
 

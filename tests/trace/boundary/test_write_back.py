@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.runtime.calling import list_packing
+from jitcore.runtime.calling import bulk
 from tests.support.interpreted import interpreted
 from tests.support.python_calls import calls_of
 
@@ -170,7 +170,7 @@ def test_a_history_is_neither_copied_nor_compiled_for_each_length():
     assert [compiled(got, 1.5) for _ in range(200)] == [step(expected, 1.5) for _ in range(200)]
     assert got == expected
     assert compiled.compilations == 1
-    assert list_packing.pack_list.__name__ not in calls_of(compiled, got, 1.0)
+    assert bulk.numbers.__name__ not in calls_of(compiled, got, 1.0)
 
 
 def test_a_long_list_may_mix_numbers():

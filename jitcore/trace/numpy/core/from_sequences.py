@@ -17,8 +17,7 @@ from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, ListValue
 from jitcore.trace.core.values import NUMBER_TYPES, Array, Traced, as_number, is_number, is_operand, number
-from jitcore.trace.lists import growable, in_memory
-from jitcore.trace.lists.in_memory import StoredJoin
+from jitcore.trace.lists import growable
 from jitcore.trace.numpy.core import arrays
 
 
@@ -65,8 +64,7 @@ def _form_dtypes(form: JoinType) -> tuple[list[DType], int]:
     if isinstance(form, NodeJoin) and form.label[0] is tuple and form.children:
         parts = [_form_dtypes(child) for child in form.children]
         return [dtype for dtypes, _ in parts for dtype in dtypes], parts[0][1] + 1
-    if isinstance(form, StoredJoin):
-        element = in_memory.element_of(form)
+    if (element := form.row_type()) is not None:
         dtypes, rank = ([], 0) if element == NOTHING else _form_dtypes(element)
         return dtypes, rank + 1
     if isinstance(form, UnionJoin) and all(isinstance(option, NumberJoin) for option in form.options):
@@ -123,8 +121,8 @@ def _check_dtypes(x: Traced) -> None:
 def _require_widest(x: ListValue, contents: Columns) -> None:
     """The array's dtype was chosen for all the types that the list may hold, so the widest must really be there."""
     element = contents.element
-    while isinstance(element, StoredJoin):
-        element = in_memory.element_of(element)
+    while (inner := element.row_type()) is not None:
+        element = inner
     if isinstance(element, UnionJoin) and len(dtypes := set(_form_dtypes(element)[0])) > 1:
         present = _holds(x, functools.reduce(np.promote_types, dtypes))
         is_empty = builder().apply("equal", contents.count, 0)

@@ -39,12 +39,13 @@ class Table(Model):
     def _find(self, key: Hashable) -> int:
         return self._search(key, hash_code(key))[1]
 
-    def _put(self, key: Hashable, value: Any) -> None:
+    def _put(self, key: Hashable, value: Any) -> int:
+        """Gives the key's entry."""
         code = hash_code(key)
         slot, entry = self._search(key, code)
         if entry >= 0:
             self._values[entry] = value
-            return
+            return entry
         self._slots[slot] = len(self._keys)
         self._keys.append(key)
         self._values.append(value)
@@ -55,6 +56,7 @@ class Table(Model):
             if self._has_lost_entries:
                 self._compact()
             self._index()
+        return len(self._keys) - 1
 
     def _remove(self, entry: int) -> None:
         """Its slot stays taken, so that searches still pass on to the slots after it."""

@@ -1,4 +1,4 @@
-"""What the models need and cannot say in Python. The tracer has its own version of each, in `python/modelled.py`."""
+"""What the models need and cannot say in Python. The tracer has its own version of each, in `python/model_hooks.py`."""
 
 from __future__ import annotations
 
@@ -17,3 +17,17 @@ def require_statically(condition: bool, what: str, fix: str) -> None:
 def leave_to_python(what: str) -> None:
     """The call has come to something whose outcome depends on CPython's internals."""
     raise NotImplementedError(what)
+
+
+def is_surely_same(pair: tuple[object, int] | None, key: Hashable) -> bool:
+    """Whether the pair is known to start with this very key, on every path."""
+    return pair is not None and pair[0] is key
+
+
+def ask_for_index(original: dict[Hashable, object]) -> None:
+    """The copy of this dict is searched, so it needs its slots."""
+    raise NotImplementedError
+
+
+def publish_export(table: object) -> None:
+    """The copy of a dict has changed, so it must be exported on exit."""

@@ -1,0 +1,197 @@
+"""Steps that guards apply to all the items of a list at once, to copy a caller's collection into arrays.
+
+A step raises where an item does not fit, which fails its guard. None runs any code of the user's. Native code has its
+own version of the first three, and the ones here give the tracer its examples.
+"""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import operator
+import types
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jitcore.runtime.calling import guards
+
+Indices = NDArray[np.int64]
+
+
+class NoEntry:
+    """Its one instance stands in for a key that a dict lacks."""
+
+
+_NO_ENTRY = NoEntry()
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise TypeError("the items are not alike")
+
+
+def alike(items: list[Any], cls: type, length: int | None = None) -> list[Any]:
+    """The list itself, if all its items have exactly this class. Tuples must also have this length."""
+    _require(set(map(type, items)) <= {cls} and (length is None or set(map(len, items)) <= {length}))
+    return items
+
+
+def numbers(items: list[Any], cls: type, record: type | None = None, position: int = 0) -> NDArray[Any]:
+    """An array of the items, which are numbers of this class, or of a field of these tuples."""
+    values = items if record is None else fields(items, position)
+    return np.fromiter(alike(values, cls), cls, len(values))
+
+
+class ArrayForm(NamedTuple):
+    """What arrays have in common. An extent that is None may differ, and so may strides unless they are `dense`."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int | None, ...]
+    order: tuple[int, ...]
+    dense: bool
+    writeable: bool
+
+    def fits(self, array: NDArray[Any]) -> bool:
+        leaf = guards.leaf_of(array)
+        return (
+            type(array) is np.ndarray
+            and getattr(leaf, "dtype", None) == self.dtype
+            and array.ndim == len(self.shape)
+            and all(known in (None, n) for known, n in zip(self.shape, array.shape, strict=True))
+            and array.flags.writeable == self.writeable
+            and (array.transpose(self.order).flags.c_contiguous if self.dense else not guards.self_overlaps(array))
+        )
+
+
+def array_words(items: list[Any], form: ArrayForm) -> Indices:
+    """Column k has the words of the k-th array. Two more rows hold the owners, to which the first row points."""
+    _require(all(map(form.fits, items)))
+    table = np.empty((4 + 2 * len(form.shape), len(items)), np.int64)
+    owners = table[-2:].reshape(-1, 2)
+    owners[:] = np.array([(2**62, id(x)) for x in items]).reshape(-1, 2)
+    table[0] = owners.ctypes.data + owners.strides[0] * np.arange(len(items))
+    words = [(x.ctypes.data, *x.shape, *(stride // x.itemsize for stride in x.strides)) for x in items]
+    table[1:-2] = np.array(words).reshape(len(items), len(table) - 3).T
+    return table
+
+
+# Parts of the items
+
+
+def fields(tuples: list[Any], position: int) -> list[Any]:
+    return list(map(tuple.__getitem__, tuples, itertools.repeat(position)))
+
+
+def namespaces(objects: list[Any]) -> list[Any]:
+    return list(map(vars, objects))
+
+
+def entries(holders: list[Any], key: Hashable) -> list[Any]:
+    """What dicts have under the key, or what objects have in the slot that `key` is the descriptor of."""
+    if isinstance(key, types.MemberDescriptorType):
+        return list(map(key.__get__, holders))
+    return list(map(dict.get, holders, itertools.repeat(key), itertools.repeat(_NO_ENTRY)))
+
+
+def with_keys(dicts: list[Any], keys: tuple[str, ...]) -> list[Any]:
+    """The list itself, if each dict has these keys in this order."""
+    _require(all(map(keys.__eq__, map(tuple, dicts))))
+    return dicts
+
+
+def dict_values(mapping: dict[Any, Any]) -> list[Any]:
+    return list(mapping.values())
+
+
+def flattened(rows: list[Any]) -> tuple[list[Any], Indices]:
+    """All the items of the rows, then where each row starts among them and where the last one ends."""
+    items: list[Any] = []
+    starts = np.fromiter(itertools.chain([0], map(len, map(items.__iadd__, rows))), np.int64, len(rows) + 1)
+    return items, starts
+
+
+# Items of unlike classes or values
+
+
+def by_class(items: list[Any], classes: tuple[type, ...]) -> tuple[tuple[list[Any], Indices], ...]:
+    """For each class, its items and their positions."""
+    codes = _codes(map(id, map(type, items)), map(id, classes))
+    chosen = [codes == k for k in range(len(classes))]
+    return tuple((list(itertools.compress(items, mask.tolist())), np.flatnonzero(mask)) for mask in chosen)
+
+
+def by_value(items: list[Any], values: tuple[Hashable, ...]) -> Indices:
+    """Which of these strings each item equals."""
+    return _codes(items, values)
+
+
+def by_identity(pair: tuple[list[Any], list[Any]]) -> Indices:
+    """Where in the second list each item of the first is."""
+    return _codes(map(id, pair[0]), map(id, pair[1]))
+
+
+def _codes(keys: Iterable[Hashable], known: Iterable[Hashable]) -> Indices:
+    return np.fromiter(map(dict(zip(known, itertools.count())).__getitem__, keys), np.int64)
+
+
+# Identity
+
+
+def item_at(items: list[Any], index: int) -> Any:
+    """Where a union holds another option, the index is 0 even if there is no such item."""
+    return items[index] if items else None
+
+
+def alone(item: object) -> list[Any]:
+    return [item]
+
+
+def united(pair: tuple[list[Any], list[Any]]) -> list[Any]:
+    """Each object of the two lists, once."""
+    items = pair[0] + pair[1]
+    return list(dict(zip(map(id, items), items, strict=True)).values())
+
+
+def are_distinct(items: list[Any]) -> bool:
+    return len(set(map(id, items))) == len(items)
+
+
+def are_disjoint(pair: tuple[list[Any], list[Any]]) -> bool:
+    fewer, more = sorted(pair, key=len)
+    return set(map(id, fewer)).isdisjoint(map(id, more))
+
+
+# Writing back. `written` says which of the values the function has assigned.
+
+
+def assign_entry(holders: list[Any], index: int, key: Hashable, value: Any) -> None:
+    holder = holders[index]
+    key.__set__(holder, value) if isinstance(key, types.MemberDescriptorType) else operator.setitem(holder, key, value)
+
+
+def assign_entries(holders: list[Any], key: Hashable, written: NDArray[np.bool_], values: list[Any]) -> None:
+    mask = written.tolist()
+    chosen, new = itertools.compress(holders, mask), itertools.compress(values, mask)
+    if isinstance(key, types.MemberDescriptorType):
+        _exhaust(map(key.__set__, chosen, new))
+    else:
+        _exhaust(map(operator.setitem, chosen, itertools.repeat(key), new))
+
+
+def assign_cells(rows: list[Any], starts: Indices, written: NDArray[np.bool_], values: list[Any]) -> None:
+    cells = np.flatnonzero(written)
+    row = np.searchsorted(starts, cells, "right") - 1
+    new = itertools.compress(values, written.tolist())
+    _exhaust(map(operator.setitem, map(rows.__getitem__, row.tolist()), (cells - starts[row]).tolist(), new))
+
+
+def assign_items(target: dict[Any, Any], keys: list[Any], written: Sequence[bool], values: list[Any]) -> dict[Any, Any]:
+    target.update(itertools.compress(zip(keys, values, strict=False), written))
+    return target
+
+
+def _exhaust(calls: Iterable[object]) -> None:
+    collections.deque(calls, maxlen=0)

@@ -1,0 +1,184 @@
+"""Finds the form of a list of the caller's values, and gives the columns that hold them."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import types
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitcore.ir.types import I64, scalar_type
+from jitcore.ir.values import TRUE, ZERO, Value, const, dense
+from jitcore.runtime.calling import bulk, guards
+from jitcore.trace.boundary.bulk import groups
+from jitcore.trace.boundary.bulk.copies import part, unlike_items
+from jitcore.trace.boundary.classes import is_plain_class, is_plain_named_tuple
+from jitcore.trace.boundary.places import Reached
+from jitcore.trace.boundary.size_policy import SHORT, Extent
+from jitcore.trace.control.join_types import NOTHING, ArrayJoin, Fixed, JoinType, NodeJoin, NumberJoin, UnionJoin, join
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import Columns
+from jitcore.trace.core.values import NUMBER_TYPES, UNBOUND, Traced
+from jitcore.trace.lists import growable
+
+_MAX_FIELDS = 16  # of a tuple
+_MAX_OPTIONS = 8  # classes, strings or members of an enum. Code that uses the value is traced once for each.
+_SINGLETONS: dict[type, Traced] = {types.NoneType: None, bulk.NoEntry: UNBOUND}
+
+
+def copy_in(items: Reached, count: Value) -> Columns:
+    """Raises `Unsupported` unless the items have a few forms at most."""
+    element, arrays = _columns(items, count)
+    is_in_order = isinstance(element, groups.ReferenceJoin) and arrays[0] is _positions(count)
+    return Columns(element, tuple(arrays or [_positions(count)]), count, is_in_order)
+
+
+def _columns(items: Reached, count: Value) -> tuple[JoinType, Sequence[Value]]:
+    copies, classes = current().inputs.copies, _classes(items.obj)
+    if not classes:
+        current().inputs.guard(guards.Length(items.path, 0))
+        return NOTHING, []
+    if len(classes) > 1:
+        return _mixed(items, classes, count)
+    (cls,) = classes
+    if cls in NUMBER_TYPES:
+        return NumberJoin(cls), [copies.array(copies.step(items, bulk.numbers, cls), count)]
+    if cls is np.ndarray:
+        return _arrays(items, count)
+    if cls is tuple or (is_plain_named_tuple(cls) and not cls.__dictoffset__):
+        return _tuples(items, cls, count)
+    copies.require(items := copies.step(items, bulk.alike, cls))
+    if cls in _SINGLETONS:
+        return Fixed(_SINGLETONS[cls]), []
+    if cls in (str, bytes) or issubclass(cls, enum.Enum):
+        return _constants(items, cls, count)
+    if cls in (list, dict) or is_plain_class(cls):
+        return _references(items, cls, count)
+    raise Unsupported(f"a long list or dict of {cls.__name__} objects", "keep the data in arrays")
+
+
+def _classes(items: list[Any]) -> tuple[type, ...]:
+    """In an order that does not depend on that of the items."""
+    found = {id(cls): cls for cls in map(type, items)}
+    return tuple(sorted(found.values(), key=lambda cls: (cls.__module__, cls.__qualname__)))
+
+
+def _positions(count: Value) -> Value:
+    return current().at_entry((_positions, count), lambda: builder().map(dense(I64, [count]), lambda i: i))
+
+
+def _mixed(items: Reached, classes: tuple[type, ...], count: Value) -> tuple[JoinType, Sequence[Value]]:
+    """The items of each class are copied by themselves, and then put back in their order."""
+    if len(classes) > _MAX_OPTIONS:
+        raise unlike_items()
+    copies, kinds = current().inputs.copies, []
+    divided = copies.step(items, bulk.by_class, classes)
+    for k in range(len(classes)):
+        size = copies.count(part(divided, k, 0))
+        kinds.append((copy_in(part(divided, k, 0), size), copies.array(part(divided, k, 1), size)))
+    element = functools.reduce(join, (columns.element for columns, _ in kinds))
+
+    def merge() -> Columns:
+        b, merged = builder(), growable.allocate(element, count, count)
+
+        def move(columns: Columns, positions: Value, i: Value) -> None:
+            growable.write(merged, b.load(positions, [i]), growable.read(columns, i))
+
+        for columns, positions in kinds:
+            b.serial(0, columns.count, functools.partial(move, columns, positions))
+        return merged
+
+    return element, current().at_entry(divided.path, merge).arrays
+
+
+def _tuples(items: Reached, cls: type, count: Value) -> tuple[JoinType, Sequence[Value]]:
+    copies, width = current().inputs.copies, len(items.obj[0])
+    if width > _MAX_FIELDS:
+        raise Unsupported(f"a long list of tuples of more than {_MAX_FIELDS} items", "use lists or arrays")
+    copies.require(items := copies.step(items, bulk.alike, cls, width))
+
+    def field(k: int) -> tuple[JoinType, Sequence[Value]]:
+        number, *others = _classes(bulk.fields(items.obj, k))
+        if number in NUMBER_TYPES and not others:  # which needs no list in between
+            return NumberJoin(number), [copies.array(copies.step(items, bulk.numbers, number, cls, k), count)]
+        return _columns(copies.step(items, bulk.fields, k), count)
+
+    fields = [field(k) for k in range(width)]
+    return NodeJoin((tuple, cls), tuple(x for x, _ in fields)), [x for _, arrays in fields for x in arrays]
+
+
+def _constants(items: Reached, cls: type, count: Value) -> tuple[JoinType, Sequence[Value]]:
+    """A few strings are options, which code can compare and look up. Many are data, which it can only pass on."""
+    copies, is_enum = current().inputs.copies, issubclass(cls, enum.Enum)
+    if is_enum:
+        values = sorted({id(x): x for x in items.obj}.values(), key=lambda member: str(member._name_))
+    else:
+        values = sorted(set(items.obj))
+    if len(values) > _MAX_OPTIONS:
+        if is_enum:
+            raise unlike_items()
+        return groups.ReferenceJoin(items.path, cls, items), [_positions(count)]
+    if is_enum:
+        tags = copies.combine(items, Reached(values, guards.Known(values)), bulk.by_identity)
+    else:
+        tags = copies.step(items, bulk.by_value, tuple(values))
+    if len(values) == 1:
+        copies.require(tags)
+        return Fixed(values[0]), []
+    return UnionJoin(tuple(map(Fixed, values))), [copies.array(tags, count)]
+
+
+def _references(items: Reached, cls: type, count: Value) -> tuple[JoinType, Sequence[Value]]:
+    """Objects that a group holds already, such as the two ends of each spring, are found in that group."""
+    trace = current()
+    copies, identities = trace.inputs.copies, set(map(id, items.obj))
+    for pool in [*trace.hints.pools, *(group.objects for group in copies.groups.values())]:
+        if pool.path != items.path and type(pool.obj[0]) is cls and identities.issubset(map(id, pool.obj)):
+            positions = copies.array(copies.combine(items, pool, bulk.by_identity), count)
+            return groups.ReferenceJoin(pool.path, cls, pool), [positions]
+    joined = groups.ReferenceJoin(items.path, cls, items)
+    groups.group_of(joined, count)
+    return joined, [_positions(count)]
+
+
+def _arrays(items: Reached, count: Value) -> tuple[JoinType, Sequence[Value]]:
+    inputs, first = current().inputs, items.obj[0]
+    if inputs.sizes.on_device:
+        raise Unsupported("a long list of arrays, on a GPU", "join them into one array")
+    if guards.leaf_of(first) is None or first.dtype.kind not in "biufc":
+        raise unlike_items()
+    shapes = [x.shape for x in items.obj if x.ndim == first.ndim]
+    shape = tuple(_extent((items.path, axis), {x[axis] for x in shapes}) for axis in range(first.ndim))
+    is_fortran = not all(x.flags.c_contiguous for x in items.obj)
+    order = tuple(range(first.ndim))[:: -1 if is_fortran else 1]
+    is_dense = first.ndim != 1 or not is_fortran  # the strides of a vector cannot change the order of a result
+    form = bulk.ArrayForm(first.dtype, shape, order, is_dense, first.flags.writeable)
+    words = inputs.copies.step(items, bulk.array_words, form)
+    table = inputs.copies.array(words, const(len(words.obj)), count)
+    inputs.copies.array_tables[table] = items.obj
+
+    known = tuple(None if n is None else const(n) for n in shape)
+    element = ArrayJoin(
+        scalar_type(first.dtype), known, (None,) * first.ndim, order, is_dense, TRUE, not form.writeable
+    )
+    rows = [2 + axis for axis, n in enumerate(shape) if n is None] + ([] if is_dense else [3]) + [0, 1]
+
+    def views() -> list[Value]:
+        return [builder().view(table, [count], [0], functools.partial(_in_row, row)) for row in rows]
+
+    return element, current().at_entry(words.path, views)
+
+
+def _in_row(row: int, i: Value) -> list[Value]:
+    return [ZERO + row, i]
+
+
+def _extent(key: Hashable, extents: set[int]) -> int | None:
+    """A short axis that all the arrays share is a constant, for as long as it does not change."""
+    inputs = current().inputs
+    inputs.extents[key] = extent = min(extents) if len(extents) == 1 and max(extents) <= SHORT else 0
+    return extent if extent and inputs.sizes.classify(key, extent) is Extent.STATIC else None

@@ -1,0 +1,156 @@
+"""The steps that guards take to copy collections, and the parameters that they give."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from jitcore.ir.location import Origin
+from jitcore.ir.types import I64, scalar_type
+from jitcore.ir.values import EXTENT, Value, Var, const, dense, static
+from jitcore.runtime.calling import abi, bulk, guards
+from jitcore.runtime.calling.guards import Converted, Path
+from jitcore.trace.boundary.parameters import Parameters
+from jitcore.trace.boundary.places import Reached
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import BEFORE_THE_CALL, Instance, Slot
+
+if TYPE_CHECKING:
+    from jitcore.trace.boundary.bulk.groups import Group
+    from jitcore.trace.boundary.user_code import UserCode
+
+# What a step takes for each item, in nanoseconds.
+_NATIVE_STEP, _PYTHON_STEP = 4, 30
+_NATIVE: tuple[Callable[..., object], ...] = (list, bulk.dict_values, bulk.alike, bulk.numbers, bulk.array_words)
+
+
+@dataclass
+class Root:
+    """A list or dict that is copied, with all that is reached through it."""
+
+    length: int
+    origin: Origin  # of its first use
+    count: Value = field(default_factory=lambda: const(0))
+    nanoseconds: int = 0
+
+
+class Copies:
+    def __init__(self, parameters: Parameters) -> None:
+        self._parameters = parameters
+        self.roots: dict[Path, Root] = {}
+        self.groups: dict[Path, Group] = {}
+        self.dicts: dict[int, CopiedDict] = {}
+        self.arrays: dict[Path, Var] = {}  # the parameters, which share memory with nothing
+        self.array_tables: dict[Var, list[Any]] = {}  # those that hold addresses, each with the arrays themselves
+        self.unwatched: set[Value] = set()  # the columns that cannot be read again while the program runs
+        self.distinct: list[tuple[Reached, Reached]] = []  # lists that `is` has taken to have no object in common
+        self.callbacks: list[UserCode] = []
+        self.is_shown_in_loop = False  # whether other code looks at the objects, time and again
+        self._counts: dict[Path, Value] = {}
+        self._steps: set[Path] = set()
+
+    def open(self, collection: Reached, origin: Origin) -> Reached:
+        """A list of its items or keys, which no other thread can change."""
+        root = self.roots.setdefault(collection.path, Root(len(collection.obj), origin))
+        items = self.step(collection, list)
+        root.count = self.count(items, collection.path)
+        return items
+
+    def step(self, source: Reached, convert: Callable[..., object], *args: Hashable) -> Reached:
+        path, known = Converted(source.path, convert, args), self._parameters.hints.converted
+        if path not in known:
+            try:
+                known[path] = convert(source.obj, *args)
+            except (AttributeError, OverflowError, TypeError):
+                raise unlike_items() from None
+        if path not in self._steps and (root := self._root_of(path)) and convert is not len:
+            size = sum(map(len, source.obj)) if isinstance(source.path, guards.Pair) else len(source.obj)
+            root.nanoseconds += size * (_NATIVE_STEP if convert in _NATIVE else _PYTHON_STEP)
+        self._steps.add(path)
+        return Reached(known[path], path)
+
+    def combine(self, a: Reached, b: Reached, convert: Callable[..., object]) -> Reached:
+        return self.step(Reached((a.obj, b.obj), guards.Pair(a.path, b.path)), convert)
+
+    def require(self, source: Reached) -> None:
+        """Guard that the steps which lead to it succeed, and that they say the same where they give a truth value."""
+        is_answer = isinstance(source.obj, bool)
+        self._parameters.guard(
+            guards.Is(source.path, source.obj) if is_answer else guards.TypeIs(source.path, type(source.obj))
+        )
+
+    def _root_of(self, path: Path) -> Root | None:
+        return next((self.roots[x] for x in _ancestry(path) if x in self.roots), None)
+
+    # Parameters
+
+    def count(self, items: Reached, key: Hashable = None) -> Value:
+        """The length of a list. With a `key`, the hints may make it a constant."""
+        inputs = self._parameters
+        if items.path not in self._counts:
+            if not items.obj or key in inputs.hints.fixed:
+                inputs.guard(guards.Length(items.path, len(items.obj)))
+                self._counts[items.path] = const(len(items.obj))
+            else:
+                word = inputs.read(self.step(items, len).path, abi.PythonScalar(int))
+                self._counts[items.path] = count = inputs.parameter(I64, word, len(items.obj), EXTENT)
+                inputs.fixable |= {} if key is None else {count: key}
+        return self._counts[items.path]
+
+    def array(self, made: Reached, *shape: Value) -> Var:
+        """An array that a step makes. Its layout needs no check, and the steps give each the length of its list."""
+        inputs, element = self._parameters, scalar_type(made.obj.dtype)
+        if made.path not in self.arrays:
+            word = inputs.read(made.path, abi.Array(element.dtype, len(shape)))
+            self.arrays[made.path] = inputs.parameter(dense(element, shape), word, made.obj)
+        return self.arrays[made.path]
+
+    def require_length(self, items: Reached, count: Value) -> None:
+        """For a second copy from one dict, which another thread may have changed in between."""
+        inputs, own = self._parameters, self.count(items)
+        if isinstance(count, Var) and isinstance(own, Var):
+            inputs.guard(guards.WordsEqual(inputs.word_of(own), inputs.word_of(count)))
+        else:
+            inputs.guard(guards.Length(items.path, static(count) or 0))
+
+    # Guards
+
+    def split_guards(self) -> tuple[list[guards.Guard], list[guards.Guard]]:
+        """Those that need no copy, and the rest. A call that fails one of the first is spared the copying."""
+        cheap, dear, words = list[guards.Guard](), list[guards.Guard](), set[int]()
+        for guard in self._parameters.guards:
+            path = getattr(guard, "path", None)
+            is_dear = isinstance(path, Path) and any(x in self._steps for x in _ancestry(path))
+            if is_dear and isinstance(guard, guards.Read):
+                words.add(guard.word)
+            is_dear |= (guard.a if isinstance(guard, guards.WordsEqual) else getattr(guard, "word", None)) in words
+            (dear if is_dear else cheap).append(guard)
+        return cheap, dear
+
+
+@dataclass
+class CopiedDict:
+    source: Reached
+    model: Instance
+    is_changed: bool = False
+    slot: Slot = field(default_factory=lambda: Slot(None, BEFORE_THE_CALL))  # names its note
+
+
+def part(whole: Reached, *positions: int) -> Reached:
+    """An item of the tuple that a step gives."""
+    for k in positions:
+        whole = Reached(whole.obj[k], guards.Item(whole.path, k))
+    return whole
+
+
+def unlike_items() -> Unsupported:
+    return Unsupported("a long list or dict whose items are not of one form", "keep the data in arrays")
+
+
+def _ancestry(path: Path) -> Iterator[Path]:
+    yield path
+    if isinstance(path, guards.Pair):
+        yield from _ancestry(path.a)
+    elif isinstance(path, Converted | guards.Item):
+        yield from _ancestry(path.of)
