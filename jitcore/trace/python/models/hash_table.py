@@ -76,7 +76,8 @@ class Table(Model):
                 column.pop()
 
     def _index(self) -> None:
-        slots = np.full(max(_FIRST_SLOTS, 1 << (3 * self._size).bit_length()), NONE)
+        # NumPy's shift has no check for overflow, at which Python could not take over.
+        slots = np.full(max(_FIRST_SLOTS, int(np.left_shift(1, (3 * len(self._keys)).bit_length()))), NONE)
         for entry in range(len(self._codes)):
             slot = self._codes[entry] & (len(slots) - 1)
             while slots[slot] != NONE:
