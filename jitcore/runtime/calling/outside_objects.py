@@ -12,7 +12,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from jitcore.runtime.calling.sites import Absent, NeedsPython
+from jitcore.runtime.calling import guards
+from jitcore.runtime.calling.sites import Absent
 
 WRITTEN = -1  # in place of the position that an item of a list came from
 
@@ -51,19 +52,17 @@ def read_entry(holder: Any, key: Any) -> Any:
         return Absent
 
 
-def read_if_changed(holder: Any, key: Any, old: Any, cls: type) -> tuple[int, Any]:
-    """1 and the new value, or else 0 and a placeholder of its class."""
+def read_again(holder: Any, key: Any, old: Any, cls: type) -> tuple[bool, int, Any]:
+    """Whether the entry is still `old` or of that class, then 1 and its value if it is new, or else 0 and a value."""
     value = read_entry(holder, key)
-    return (0, cls()) if _is_same(value, old) else (1, value)
+    is_new = not is_same(value, old)
+    if is_new and type(value) is cls and (cls is str or guards.leaf_of(value)):
+        return True, 1, value
+    return not is_new, 0, old if type(old) is cls else cls()
 
 
-def require_unchanged(actual: Any, expected: Any) -> None:
-    if not _is_same(actual, expected):
-        raise NeedsPython("other code has changed a value that the function was compiled for")
-
-
-def _is_same(a: Any, b: Any) -> bool:
-    return a is b or (type(a) is type(b) and isinstance(a, Hashable) and bool(a == b))
+def is_same(a: Any, b: Any) -> bool:
+    return guards.alike(a, b) if isinstance(a, Hashable) else a is b
 
 
 def instance_with_dict(cls: Any, attributes: dict[str, Any]) -> Any:

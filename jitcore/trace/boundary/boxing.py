@@ -143,6 +143,8 @@ class Boxer:
             case OuterFunction():
                 return self.box(inputs.handle(value.function, value.path))
             case Container() if value.path is not None and (self.keeps or not inputs.is_tracked(value)):
+                if not self.keeps:
+                    exits.flush()
                 return self.box(inputs.handle(inputs.original(value), value.path))
             case StoredList() if self.deferred:
                 raise Unsupported("storing a nested list that grows outside the function", "return it instead")

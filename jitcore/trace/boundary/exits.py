@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 from jitcore.ir import ops
+from jitcore.ir.graph import Region
 from jitcore.ir.values import FALSE
 from jitcore.runtime.calling import abi, sites
 from jitcore.trace.boundary import boxing, identity, python_calls
@@ -89,7 +90,7 @@ def flush() -> None:
     """Write back all that has been published, so that other code can see it."""
     trace = current()
     inputs = trace.inputs
-    if not inputs.assigned:
+    if not inputs.assigned and not trace.loop_depth:  # in a loop, what is traced later may run earlier
         return
     for slot in inputs.assigned:
         for container in own_containers(slot.value):
@@ -99,6 +100,14 @@ def flush() -> None:
         for x in inputs.lists:
             if x.edits is not None:
                 x.edits.settle()
+
+
+def drop_flushes(region: Region) -> None:
+    """For a program that turned out to publish nothing."""
+    region.ops = [op for op in region.ops if op.kind is not ops.FLUSH]
+    for op in region.ops:
+        for inner in op.regions:
+            drop_flushes(inner)
 
 
 def note_change(container: Container) -> None:

@@ -23,7 +23,7 @@ from jitcore.trace.boundary.user_code import UserCode
 from jitcore.trace.control import flow
 from jitcore.trace.control.join_types import NumberJoin
 from jitcore.trace.core.callables import Bound, Method, OuterFunction
-from jitcore.trace.core.context import Trace, current
+from jitcore.trace.core.context import Trace, current, require_machine_number
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, Container, Items
 from jitcore.trace.core.values import (
@@ -42,6 +42,7 @@ from jitcore.trace.core.values import (
 from jitcore.trace.lists import growable
 
 _NAME = "reload"  # of the calls, in reports
+_CHANGED = "other code has changed a value that the function was compiled for"
 
 
 # Callbacks
@@ -61,9 +62,10 @@ def call_back(op: Op, shown: Sequence[object], emit: Callable[[], None]) -> None
     trace.inputs.finishers.append(functools.partial(_declare_written_arrays, op, code))
     for place in begin_stale():
         is_numeric = place.key is not WHOLE and all(map(is_number, options_of(trace.inputs.location(place).value)))
-        if is_numeric and (place.key in code.stored or code.may_assign(place)):  # a later call may bring other objects
-            reload(place)
-        elif code.may_assign(place) or _may_change_own_value(code, place):
+        may_assign = code.may_assign(place) or (is_numeric and place.key in code.stored)  # a later call may reach it
+        if may_assign and is_numeric and not trace.budget:  # Python is the safer choice, since the type may change too
+            reload(place, insists=True)
+        elif may_assign or _may_change_own_value(code, place):
             raise Unsupported("a callback that may change what the function reads afterwards", "read that first")
 
 
@@ -121,37 +123,85 @@ def is_data(place: Place) -> bool:
     return not (is_code or (is_static(value) and callable(value)))
 
 
-def reload(place: Place, *, decides: bool = False) -> None:
-    """Take the place's present value. If the program was not compiled for that, it stops with `NeedsPython`.
+def reload(place: Place, *, insists: bool, decides: bool = False) -> None:
+    """Take the place's present value. One that the program was not compiled for is a surprise if it `insists`.
 
-    Where the value alone `decides` an exit, it is worth copying a long list, and compiling for both values of a flag.
+    Otherwise it goes unseen, as if it had come after the call. Where the value alone `decides` an exit, it is worth
+    copying a long list, and compiling for both values of a flag.
     """
-    inputs, journal = current().inputs, current().journal
+    inputs, journal, reader = current().inputs, current().journal, _Reader(place, insists, decides)
     if place.key is not WHOLE:
         location = inputs.location(place)
-        journal.set(location, flow.split(location.value, functools.partial(_reloaded, location, decides)))
+        journal.set(location, flow.split(location.value, functools.partial(reader.entry, location)))
     elif isinstance(place.holder.obj, list):
-        _reload_list(inputs.list_at(place), decides)
+        reader.items(inputs.list_at(place))
     elif not inputs.is_written(place):
-        _require(lambda boxer: boxer.apply(tuple, inputs.handle(*place.holder)), tuple(place.holder.obj))
+        reader.require(lambda boxer: boxer.apply(tuple, reader.holder), tuple(place.holder.obj))
 
 
-def _reloaded(location: Location, decides: bool, old: Traced) -> Traced:
-    inputs, place = current().inputs, location.place
-    holder = inputs.handle(*place.holder)
-    default = _class_default(place) if old is UNBOUND else old
-    cls = class_of(default)
-    is_constant = not isinstance(old, Scalar | Opaque)
-    if (cls in NUMBER_TYPES or cls is str) and not (is_constant and place.path in current().hints.fixed):
-        if is_constant:
-            inputs.widened[place.path] = decides and cls is not str
-        if old is UNBOUND or (cls is str and is_constant):
-            return _old_or_new(holder, place.key, old, cls)
-        return _read(holder, place.key, cls, place.path)
-    is_callers = isinstance(old, Array | Container | Opaque) and location not in inputs.assigned
-    if old is UNBOUND or is_static(old) or is_callers:
-        _require(lambda boxer: boxer.apply(outside_objects.read_entry, holder, place.key), _original(old))
-    return old
+class _Reader:
+    def __init__(self, place: Place, insists: bool, decides: bool) -> None:
+        self.place, self.insists, self.decides = place, insists, decides
+        self.holder = current().inputs.handle(*place.holder)
+
+    def entry(self, location: Location, old: Traced) -> Traced:
+        inputs, place = current().inputs, self.place
+        cls = class_of(_class_default(place) if old is UNBOUND else old)
+        is_constant = not isinstance(old, Scalar | Opaque)
+        if (cls in NUMBER_TYPES or cls is str) and not (is_constant and place.path in current().hints.fixed):
+            return self._read(place.key, old, cls, place.path)
+        is_callers = isinstance(old, Array | Container | Opaque) and location not in inputs.assigned
+        if old is UNBOUND or is_static(old) or is_callers:
+            self._require_entry(place.key, _original(old))
+        return old
+
+    def items(self, x: outside_lists.OutsideList) -> None:
+        inputs, journal = current().inputs, current().journal
+        contents = inputs.track(x)
+        if self.decides and isinstance(contents, Columns) and isinstance(contents.element, NumberJoin):
+            cls, edits = contents.element.cls, inputs.edits_of(x)
+            dtype = NUMBER_TYPES[cls].dtype
+            array = python_calls.call_vector(dtype, None, _NAME, site_helpers.number_array, self.holder, cls)
+            journal.set(x.slot, Columns(contents.element, (array.value,), array.extents[0]))
+            edits.settle()
+            return
+        self.require(lambda boxer: boxer.apply(len, self.holder), Scalar(growable.length(contents), int))
+
+        def item(k: int, old: Traced) -> Traced:
+            path = guards.Item(x.path, k)
+            if is_number(old) and (isinstance(old, Scalar) or path not in current().hints.fixed):
+                return self._read(k, old, class_of(old), path)
+            if is_static(old):
+                self._require_entry(k, old)
+            return old
+
+        if isinstance(contents, Items) and (self.decides or len(contents.values) <= outside_lists.SHORT_LIST):
+            journal.set(x.slot, Items(tuple(itertools.starmap(item, enumerate(contents.values)))))
+
+    def _read(self, key: Traced, old: Traced, cls: type, source: guards.Path) -> Traced:
+        """A string that stays is still a constant, and an attribute that the class supplies may stay absent."""
+        inputs, boxer, result = current().inputs, boxing.Boxer(), python_calls.Result()
+        fits, is_new, value = (guards.Item(python_calls.RESULT, k) for k in range(3))
+        condition, tag, new = result.number(fits, bool), result.number(is_new, int), _expect(result, value, cls)
+        result.append(boxer, boxer.apply(outside_objects.read_again, self.holder, key, old, cls), _NAME)
+        if self.insists:
+            require_machine_number(condition.value, _CHANGED)
+        if not isinstance(old, Scalar | Opaque):
+            inputs.widened[source] = self.decides and cls is not str
+            if old is UNBOUND or cls is str:
+                return Union(tag.value, (old, new))
+        inputs.fixable[new.value.variables()[0]] = source
+        return new
+
+    def _require_entry(self, key: Traced, expected: Traced) -> None:
+        self.require(lambda boxer: boxer.apply(outside_objects.read_entry, self.holder, key), expected)
+
+    def require(self, actual: Callable[[boxing.Boxer], Template], expected: Traced) -> None:
+        if self.insists:
+            boxer, result = boxing.Boxer(), python_calls.Result()
+            is_same = result.number(python_calls.RESULT, bool)
+            result.append(boxer, Apply(outside_objects.is_same, [actual(boxer), boxer.box(expected)]), _NAME)
+            require_machine_number(is_same.value, _CHANGED)
 
 
 def _class_default(place: Place) -> Traced:
@@ -170,51 +220,3 @@ def _expect(result: python_calls.Result, path: guards.Path, cls: type) -> Scalar
         return result.number(path, cls)
     result.guards.append(guards.TypeIs(path, cls))
     return result.object(path, cls)
-
-
-def _read(holder: Opaque, key: Traced, cls: type, source: guards.Path) -> Traced:
-    boxer, result = boxing.Boxer(), python_calls.Result()
-    value = _expect(result, python_calls.RESULT, cls)
-    result.append(boxer, boxer.apply(outside_objects.read_entry, holder, key), _NAME)
-    current().inputs.fixable[value.value.variables()[0]] = source
-    return value
-
-
-def _old_or_new(holder: Opaque, key: Traced, old: Traced, cls: type) -> Union:
-    """A constant that stays is still a constant, and an attribute that the class supplies may stay absent."""
-    boxer, result = boxing.Boxer(), python_calls.Result()
-    tag = result.number(guards.Item(python_calls.RESULT, 0), int)
-    new = _expect(result, guards.Item(python_calls.RESULT, 1), cls)
-    result.append(boxer, boxer.apply(outside_objects.read_if_changed, holder, key, old, cls), _NAME)
-    return Union(tag.value, (old, new))
-
-
-def _require(actual: Callable[[boxing.Boxer], Template], expected: Traced) -> None:
-    boxer = boxing.Boxer()
-    template = Apply(outside_objects.require_unchanged, [actual(boxer), boxer.box(expected)])
-    python_calls.Result().append(boxer, template, _NAME)
-
-
-def _reload_list(x: outside_lists.OutsideList, decides: bool) -> None:
-    inputs, journal = current().inputs, current().journal
-    contents, holder = inputs.track(x), inputs.handle(x.original, x.path)
-    if decides and isinstance(contents, Columns) and isinstance(contents.element, NumberJoin):
-        cls, edits = contents.element.cls, inputs.edits_of(x)
-        array = python_calls.call_vector(NUMBER_TYPES[cls].dtype, None, _NAME, site_helpers.number_array, holder, cls)
-        journal.set(x.slot, Columns(contents.element, (array.value,), array.extents[0]))
-        edits.settle()
-        return
-    _require(lambda boxer: boxer.apply(len, holder), Scalar(growable.length(contents), int))
-    if isinstance(contents, Items) and (decides or len(contents.values) <= outside_lists.SHORT_LIST):
-
-        def item(k: int, old: Traced) -> Traced:
-            path = guards.Item(x.path, k)
-            if not is_number(old) or (path in current().hints.fixed and not isinstance(old, Scalar)):
-                if is_static(old):
-                    _require(lambda boxer: boxer.apply(outside_objects.read_entry, holder, k), old)
-                return old
-            if not isinstance(old, Scalar):
-                inputs.widened[path] = decides
-            return _read(holder, k, class_of(old), path)
-
-        journal.set(x.slot, Items(tuple(itertools.starmap(item, enumerate(contents.values)))))

@@ -75,7 +75,7 @@ class Edits:
         origins = self.origins.value
         if isinstance(contents, Items) and isinstance(origins, Items):
             pairs = zip(origins.values, contents.values, strict=True)
-            contents = Items(tuple(None if isinstance(k, int) and k >= 0 else item for k, item in pairs))
+            contents = Items(tuple(None if _is_there_already(k, item) else item for k, item in pairs))
         exits.publish(self.list.slot, outside_objects.edit_list, self.list, self.length.value, origins, contents)
 
     def settle(self) -> None:
@@ -83,6 +83,11 @@ class Edits:
         journal, contents = current().journal, self.list.contents
         journal.set(self.length, number(growable.length(contents), int))
         journal.set(self.origins, _positions(contents))
+
+
+def _is_there_already(origin: Traced, item: Traced) -> bool:
+    """A container of the function's own may have changed since it was written back."""
+    return isinstance(origin, int) and origin >= 0 and not any(exits.own_containers(item))
 
 
 def _positions(contents: Contents) -> Contents:
@@ -96,6 +101,7 @@ class OutsideLists(Parameters, abc.ABC):
         super().__init__(body, sizes, hints)
         self.lists: list[OutsideList] = []
         self.copies = Copies(self)
+        self.has_waited = Slot(False, BEFORE_THE_CALL)  # for another thread, which may have left a value of any type
         self.is_stale = Slot(False, BEFORE_THE_CALL)  # whether other code may have run since the call began
 
     @abc.abstractmethod

@@ -13,11 +13,12 @@ import types
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, overload
 
+from jitcore.ir import ops
 from jitcore.ir.graph import Region
 from jitcore.ir.location import Origin
 from jitcore.runtime.calling import guards, outside_objects, sites
 from jitcore.runtime.calling.guards import Attribute, Item, Known, Path
-from jitcore.trace.boundary import exits
+from jitcore.trace.boundary import exits, other_code
 from jitcore.trace.boundary.bulk import sharing
 from jitcore.trace.boundary.bulk.groups import Element, Use
 from jitcore.trace.boundary.constants import is_plain_key
@@ -36,7 +37,7 @@ from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core.context import Hints, Trace, current
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import Container, DictValue, Entries, Instance, ListValue, Slot
-from jitcore.trace.core.values import UNBOUND, Traced
+from jitcore.trace.core.values import UNBOUND, Traced, options_of
 
 __all__ = ["MAX_ITEMS", "SHORT_LIST", "OutsideState"]
 
@@ -50,6 +51,7 @@ class OutsideState(OutsideLists):
         self.widened: dict[Path, bool] = {}  # the constants that were read again, and whether each decides an exit
         self.finishers: list[Callable[[Trace], None]] = []  # for what can be done only once all inputs are known
         self._stale_reads: dict[Hashable, Place] = {}
+        self._insertions: list[Location] = []  # by when each was last given a value where it may have had none
         self._namespaces: dict[int, Namespace] = {}
         self._containers: dict[int, Container] = {}
         self._originals: dict[Container, Any] = {}
@@ -149,7 +151,7 @@ class OutsideState(OutsideLists):
         if x.path is not None:
             location = self.location(_entry(self.reached(x), key))
             changes_order = value is UNBOUND or location.value is UNBOUND or key in entries.values
-            journal.assign(location, value)
+            self.assign(location, value)
             if not changes_order:
                 return
             value = value if value is UNBOUND else None
@@ -184,6 +186,19 @@ class OutsideState(OutsideLists):
         index = function.__code__.co_freevars.index(name)
         cell = Reached((function.__closure__ or ())[index], Item(Attribute(path, "__closure__"), index))
         return self._used(self.location(Place(cell, "cell_contents", guards.Cell(path, index), cell)))
+
+    def assign(self, location: Location, value: Traced) -> None:
+        if any(option is UNBOUND for option in options_of(location.value)):
+            self._insertions = [*(x for x in self._insertions if x is not location), location]
+        current().journal.assign(location, value)
+
+    def _order_insertions(self, body: Region) -> None:
+        """Notes run by their numbers. A handler that adds a key may be traced before the code that it follows."""
+        notes = [self.assigned[x] for x in self._insertions if x in self.assigned]
+        renumbered = dict(zip(notes, sorted(notes), strict=True))
+        for op in body.walk() if notes else ():
+            if op.kind is ops.PUBLISH:
+                op.attrs["slot"] = renumbered.get(op.attrs["slot"], op.attrs["slot"])
 
     def _used(self, location: Location) -> Location:
         self.note_read(location.place)
@@ -237,6 +252,8 @@ class OutsideState(OutsideLists):
     # Changes by other code
 
     def note_read(self, place: Place) -> None:
+        if self.has_waited.value is not False and other_code.is_data(place):
+            raise Unsupported("a value that another thread may have changed while a loop waited")
         if self.is_stale.value is not False:
             self._stale_reads.setdefault(place.address, place)
         if self.reads is not None:
@@ -268,6 +285,9 @@ class OutsideState(OutsideLists):
         if not self._stale_reads.keys() <= self.hints.reread.keys():
             self.hints.reread |= self._stale_reads
             raise Retrace
+        if not self.assigned:
+            exits.drop_flushes(trace.body)
+        self._order_insertions(trace.body)
         for finish in self.finishers:
             finish(trace)
         self._keep_lists_apart()

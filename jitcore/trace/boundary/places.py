@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from jitcore.runtime.calling.guards import Path
 from jitcore.trace.core.slots import BEFORE_THE_CALL, Slot
-from jitcore.trace.core.values import Marker, Traced
+from jitcore.trace.core.values import UNBOUND, Marker, Traced
 
 WHOLE = Marker("whole")  # in place of a key: all of a list, or which keys a dict has
 
@@ -38,11 +38,12 @@ class Place:
 class Location(Slot):
     """What a place holds as the trace goes on."""
 
-    __slots__ = ("place",)
+    __slots__ = ("is_new", "place")
 
     def __init__(self, place: Place, value: Traced) -> None:
         super().__init__(value, BEFORE_THE_CALL)
         self.place = place
+        self.is_new = value is UNBOUND  # so that an assignment decides where its key comes among the others
 
 
 @dataclass

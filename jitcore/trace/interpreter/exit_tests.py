@@ -26,6 +26,7 @@ from jitcore.trace.core.context import InModel, builder, current
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import now
 from jitcore.trace.core.values import Scalar
+from jitcore.trace.interpreter import checkpoints
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.source.liveness import scope_walk
 
@@ -42,7 +43,7 @@ def open_loop(frame: Frame, node: ast.While, step: Callable[[Op], Value], carrie
     outer, watch = inputs.reads, trace.hints.watched.get(key)
     reads = inputs.reads = []
     try:
-        loop = flow.open_loop(step, carried) if watch is None else _watching_loop(watch, step, carried)
+        loop = flow.open_loop(step, carried) if watch is None else _watching_loop(frame, node, watch, step, carried)
     finally:
         inputs.reads = None if outer is None else outer + reads
     found = _find_watched(loop, [_Code(frame, test, loop, reads) for test in _exit_tests(node)], is_alone)
@@ -62,16 +63,17 @@ def _period() -> Scalar:
     return Scalar(builder().apply("right_shift", builder().emit(ops.COARSE_CLOCK, (), [I64]).result, _PERIOD_BITS), int)
 
 
-def _watching_loop(watch: Watch, step: Callable[[Op], Value], carried: flow.Carried) -> Op:
+def _watching_loop(
+    frame: Frame, node: ast.While, watch: Watch, step: Callable[[Op], Value], carried: flow.Carried
+) -> Op:
     trace, start = current(), _period()
     seen = flow.local_slot(start)
 
     def look() -> None:
         exits.flush()
-        for place in watch.places:
-            other_code.reload(place, decides=watch.waits)
-        for place in watch.results:
-            other_code.reload(place)
+        for place in (*watch.places, *watch.results):
+            checkpoints.at(frame, node)
+            other_code.reload(place, insists=watch.waits, decides=watch.waits and place in watch.places)
 
     def watching_step(op: Op) -> Value:
         period = _period()
@@ -84,12 +86,14 @@ def _watching_loop(watch: Watch, step: Callable[[Op], Value], carried: flow.Carr
         exits.flush()
         for place in other_code.begin_stale():
             if place.key is not WHOLE and other_code.is_data(place):
-                other_code.reload(place)
+                other_code.reload(place, insists=not trace.budget)
 
     if watch.waits or any(map(trace.inputs.is_written, watch.places)):
         exits.flush()  # `self.running = True` must not undo a later stop
     loop = flow.open_loop(watching_step, carried)
-    if watch.waits:
+    if watch.waits and trace.budget and not trace.loop_depth:
+        trace.journal.set(trace.inputs.has_waited, True)
+    elif watch.waits:
         flow.branch(abstract.equal(start, seen.value), lambda: None, catch_up)
     return loop
 

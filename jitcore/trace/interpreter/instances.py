@@ -78,6 +78,6 @@ def store(x: Instance, name: str, value: Traced) -> None:
         x.group.write(name, x.index, value)
     elif _can_hold(x, name):
         lookup.member(x.cls, "__setattr__")  # guards it, since it decides how the value is written back
-        trace.journal.assign(trace.inputs.attribute_slot(x, name), value)
+        trace.inputs.assign(trace.inputs.attribute_slot(x, name), value)
     else:
         fail(AttributeError, f"{x.cls.__name__!r} object has no attribute {name!r}")

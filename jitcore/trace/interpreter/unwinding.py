@@ -20,6 +20,7 @@ from jitcore.runtime.calling import abi, error_helpers, guards, sites
 from jitcore.runtime.calling.error_helpers import ErrorClasses
 from jitcore.runtime.calling.sites import Apply, Constant, NeedsPython, Payload
 from jitcore.trace.boundary import boxing, exits, python_calls
+from jitcore.trace.boundary.places import Location
 from jitcore.trace.control import flow
 from jitcore.trace.core.context import builder, check, current
 from jitcore.trace.core.models import UnknownError
@@ -239,6 +240,7 @@ class Cleanup(Scope):
 
     def _rehearse(self, error: Traced) -> bool:
         trace, region, mark = current(), Region(), current().journal.mark()
+        seen = len(trace.journal.history)
         try:
             with flow.statements_in(region), self.resumed(None):
                 self.run(error)
@@ -246,6 +248,7 @@ class Cleanup(Scope):
             only_assigns = False
         else:
             only_assigns = all(op.kind is ops.PUBLISH or all(map(_is_arithmetic, op.walk())) for op in region.ops)
+            only_assigns &= not any(isinstance(x, Location) and x.is_new for x in trace.journal.history[seen:])
         if only_assigns:
             self._keep_promises(region.ops)
             self.promised = _published(region.ops)

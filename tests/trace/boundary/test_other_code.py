@@ -253,3 +253,60 @@ def escape_times(points, state):
 
 def test_a_loop_within_a_numerical_nest_calls_no_python():
     assert ops.CALL not in kinds_in(escape_times, np.ones(100), types.SimpleNamespace(radius=2.0))
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+def test_another_thread_may_leave_values_of_other_types():
+    def waits(job, x):
+        while job.running:
+            x[:] = np.sin(x)
+            job.steps += 1
+        return job.answer
+
+    job, results = types.SimpleNamespace(running=True, steps=0, answer=None), []
+    worker = threading.Thread(target=lambda: results.append(jitcore.jit(waits)(job, np.ones(4))), daemon=True)
+    worker.start()
+    while worker.is_alive() and not job.steps:
+        worker.join(0.005)
+    job.answer, job.running = [1.5], None
+    worker.join(30)
+    assert results == [[1.5]]
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+def test_a_callback_may_change_the_type_of_a_value():
+    class Writer:
+        def write(self, text):
+            state.x = [1]
+
+    state = types.SimpleNamespace(x=0.5)
+    assert jitcore.jit(lambda state, out: print(file=out) or state.x)(state, Writer()) == [1]
+
+
+def shows_a_holder(holder, lines):
+    for _ in range(20):
+        print(holder)
+        holder.data[0] += 1
+
+
+def changes_what_was_flushed(holder, lines):
+    lines.append([1])
+    holder.log.warning("diverged")
+    lines[-1].append(2)
+
+
+def adds_keys_around_a_cleanup(holder, lines):
+    try:
+        holder.first = [lines]
+    finally:
+        holder.second = 1
+
+
+@pytest.mark.parametrize("fn", [shows_a_holder, changes_what_was_flushed, adds_keys_around_a_cleanup])
+def test_writes_arrive_in_time_and_in_order(fn, capsys):
+    def outcome(function):
+        holder, lines = types.SimpleNamespace(data=[0.5] * 30, log=logger_that_appends_to([])), []
+        function(holder, lines)
+        return lines, list(vars(holder)), capsys.readouterr().out
+
+    assert outcome(interpreted(fn)) == outcome(fn)
