@@ -39,9 +39,9 @@ def alike(items: list[Any], cls: type, length: int | None = None) -> list[Any]:
     return items
 
 
-def numbers(items: list[Any], cls: type, record: type | None = None, position: int = 0) -> NDArray[Any]:
-    """An array of the items, which are numbers of this class, or of a field of these tuples."""
-    values = items if record is None else fields(items, position)
+def numbers(items: list[Any], cls: type, record: type | None = None, key: Any = 0) -> NDArray[Any]:
+    """An array of the items, which are numbers of this class, or of one field of these tuples or dicts."""
+    values = items if record is None else parts(alike(items, record), key)
     return np.fromiter(alike(values, cls), cls, len(values))
 
 
@@ -81,18 +81,16 @@ def array_words(items: list[Any], form: ArrayForm) -> Indices:
 # Parts of the items
 
 
-def fields(tuples: list[Any], position: int) -> list[Any]:
-    return list(map(tuple.__getitem__, tuples, itertools.repeat(position)))
-
-
 def namespaces(objects: list[Any]) -> list[Any]:
     return list(map(vars, objects))
 
 
-def entries(holders: list[Any], key: Hashable) -> list[Any]:
-    """What dicts have under the key, or what objects have in the slot that `key` is the descriptor of."""
+def parts(holders: list[Any], key: Any) -> list[Any]:
+    """What tuples have at a position, dicts under a key, or objects in the slot that `key` is the descriptor of."""
     if isinstance(key, types.MemberDescriptorType):
         return list(map(key.__get__, holders))
+    if holders and isinstance(holders[0], tuple):
+        return list(map(tuple.__getitem__, holders, itertools.repeat(key)))
     return list(map(dict.get, holders, itertools.repeat(key), itertools.repeat(_NO_ENTRY)))
 
 
@@ -107,10 +105,21 @@ def dict_values(mapping: dict[Any, Any]) -> list[Any]:
 
 
 def flattened(rows: list[Any]) -> tuple[list[Any], Indices]:
-    """All the items of the rows, then where each row starts among them and where the last one ends."""
+    """All the items of lists or keys of dicts, then where each row starts among them and where the last one ends."""
     items: list[Any] = []
     starts = np.fromiter(itertools.chain([0], map(len, map(items.__iadd__, rows))), np.int64, len(rows) + 1)
     return items, starts
+
+
+def flattened_items(dicts: list[Any]) -> tuple[list[Any], Indices, list[Any]]:
+    """The same for dicts, and then all their values."""
+    (keys, starts), (values, same) = flattened(dicts), flattened(list(map(dict.values, dicts)))
+    _require(np.array_equal(starts, same))
+    return keys, starts, values
+
+
+def are_short(starts: Indices, longest: int) -> bool:
+    return bool(np.diff(starts).max(initial=0) <= longest)
 
 
 # Items of unlike classes or values
@@ -156,12 +165,16 @@ def united(pair: tuple[list[Any], list[Any]]) -> list[Any]:
 
 
 def are_distinct(items: list[Any]) -> bool:
-    return len(set(map(id, items))) == len(items)
+    return bool(np.diff(np.sort(_addresses(items))).all())
 
 
 def are_disjoint(pair: tuple[list[Any], list[Any]]) -> bool:
-    fewer, more = sorted(pair, key=len)
-    return set(map(id, fewer)).isdisjoint(map(id, more))
+    return not np.isin(_addresses(pair[0]), _addresses(pair[1])).any()
+
+
+def _addresses(items: list[Any]) -> Indices:
+    """What `id` gives, at a fraction of the time: an array of objects holds their addresses."""
+    return np.frombuffer(np.fromiter(items, object, len(items)).tobytes(), np.int64)
 
 
 # Writing back. `written` says which of the values the function has assigned.

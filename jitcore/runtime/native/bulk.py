@@ -1,6 +1,6 @@
 """The native twins of the steps in `calling.bulk` that unbox. Each gives a new reference, or null if an item is unfit.
 
-They run no Python code between reading a list's length and its last item, so nothing can change it under them.
+Their lists are made by earlier steps, so no other code can change them.
 """
 
 from __future__ import annotations
@@ -55,16 +55,24 @@ def alike(fn: Function, items: Ref, step: Ref) -> None:
 
 @routine(PTR, PyList, Instruction)
 def numbers(fn: Function, items: Ref, step: Ref) -> None:
-    cls, record, position = step["object"], step["word"].to(PTR), step["number"]
+    cls, record, key = step["object"], step["word"].to(PTR), step["number"]
     dtype, overflow = Ref(PyDtype, step["other"].to(PTR)), fn.stack("i32")
     result, size = _empty(fn, dtype, items["size"]), dtype["itemsize"]
     data, is_int, is_bool = result["data"], cls.eq(symbol(fn, "PyLong_Type")), cls.eq(symbol(fn, "PyBool_Type"))
     with fn.count(0, items["size"]) as k:
         found, target = fn.variable(load_word(items["items"], k, PTR)), data.at(k * size)
+
+        def entry() -> None:
+            found.set(py.PyDict_GetItemWithError(fn, found.get(), key.to(PTR)))
+            _require(found.get().ne(0), result)
+
+        def field() -> None:
+            _require(key < Ref(PyTuple, found.get())["size"], result)
+            found.set(load_word(py.tuple_items(found.get()), key, PTR))
+
         with fn.when(record.ne(0)):
             _require(py.type_of(found.get()).eq(record), result)
-            _require(position < Ref(PyTuple, found.get())["size"], result)
-            found.set(load_word(py.tuple_items(found.get()), position, PTR))
+            fn.either(record.eq(symbol(fn, "PyDict_Type")), entry, field)
         item = Ref(PyScalar, found.get())
         _require(py.type_of(item).eq(cls), result)
 

@@ -180,6 +180,11 @@ class GuardProgram:
                 return Opcode.ALL_NUMBERS, {"object": keep(cls), "other": keep(np.dtype(cls))}
             case bulk.numbers, (cls, record, int(k)) if issubclass(record, tuple) and k >= 0:
                 return Opcode.ALL_NUMBERS, self._conversion(convert, (cls,))[1] | {"word": keep(record), "number": k}
+            case bulk.numbers, (cls, record, str(name)) if record is dict:
+                return Opcode.ALL_NUMBERS, self._conversion(convert, (cls,))[1] | {
+                    "word": keep(dict),
+                    "number": self._key(name),
+                }
             case bulk.array_words, (bulk.ArrayForm(dtype, shape, order, dense, writeable),):
                 extents = array(ctypes.c_int64(-1 if n is None else n) for n in shape)
                 form = ArrayFormRecord(_mask(_alike(dtype)), extents, array([bytes(order)]) if dense else 0, writeable)

@@ -28,7 +28,7 @@ class Opcode(enum.IntEnum):
     CONVERT = enum.auto()  # object: the function
     PAIR = enum.auto()  # other: a slot
     ALL_ALIKE = enum.auto()  # object: the class, number: the length of tuples, or -1
-    ALL_NUMBERS = enum.auto()  # object: the class, other: its dtype; word: any class of tuples, number: their field
+    ALL_NUMBERS = enum.auto()  # object: the class, other: its dtype; word: dict or a tuple class, number: the key
     ALL_ARRAYS = enum.auto()  # object: an `ArrayFormRecord`, rank, other: the dtype of words
 
     # These test the subject.

@@ -16,6 +16,7 @@ from jitcore.trace.core.slots import Columns, Items
 from jitcore.trace.core.values import DEAD, Traced
 from jitcore.trace.lists import elements
 
+_BLOCK = 32
 _SPARE = 8  # room for the first few appends
 
 
@@ -109,6 +110,25 @@ def _copy(source: Columns, target: Columns, count: Value, places: Callable[[Valu
         b.serial(0, count, functools.partial(copy_word, old, new))
 
 
+def _shift(columns: Columns, start: Value, stop: Value, step: int) -> None:
+    """Move these items one place up or down. Whole blocks are read before they are written, so they are vectors."""
+    b = builder()
+    blocks = ZERO if holds_arrays(columns) else b.apply("floor_divide", b.apply("maximum", stop - start, 0), _BLOCK)
+
+    def move_block(array: Value, k: Value) -> None:
+        first = stop - (k + 1) * _BLOCK if step > 0 else start + k * _BLOCK
+        block = b.map(dense(array.array.element, [const(_BLOCK)]), lambda i: b.load(array, [first + i]))
+        b.forall(0, const(_BLOCK), lambda i: b.store(b.load(block, [i]), array, [first + i + step]))
+
+    def places(i: Value) -> tuple[Value, Value]:
+        source = stop - 1 - blocks * _BLOCK - i if step > 0 else start + blocks * _BLOCK + i
+        return source, source + step
+
+    for array in columns.arrays if blocks != ZERO else ():
+        b.serial(0, blocks, functools.partial(move_block, array))
+    _copy(columns, columns, stop - start - blocks * _BLOCK, places)
+
+
 def allocate(element: JoinType, count: Value, capacity: Value) -> Columns:
     return Columns(
         element,
@@ -187,7 +207,7 @@ def inserted(contents: Items | Columns, index: Value, value: Traced) -> Items | 
         return Items((*contents.values[:k], value, *contents.values[k:]))
     grown = appended(contents, value)
     last = grown.count - 1
-    _copy(grown, grown, last - index, lambda i: (last - i - 1, last - i))
+    _shift(grown, index, last, 1)
     write(grown, index, value)
     return grown
 
@@ -197,6 +217,10 @@ def removed(contents: Items | Columns, index: Value) -> Items | Columns:
         return Items(contents.values[:k] + contents.values[k + 1 :])
     columns = to_columns(contents)
     last = columns.count - 1
-    _copy(columns, columns, last - index, lambda i: (index + i + 1, index + i))
+    if index == ZERO and not holds_arrays(columns):  # a queue: the rest stays where it is
+        room = columns.arrays[0].array.shape[0] - 1
+        rest = tuple(builder().view(array, [room], [0], lambda i: [i + 1]) for array in columns.arrays)
+        return Columns(columns.element, rest, last)
+    _shift(columns, index + 1, columns.count, -1)
     release(columns, last)
     return Columns(columns.element, columns.arrays, last)

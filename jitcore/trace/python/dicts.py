@@ -6,20 +6,42 @@ One that the function makes, and that gets other keys, is traced again as the mo
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeGuard
 
 from jitcore.ir.values import Value, const
 from jitcore.runtime.calling.sites import NeedsPython
 from jitcore.trace.boundary import exits, python_calls
-from jitcore.trace.boundary.bulk.groups import Element
+from jitcore.trace.boundary.bulk.groups import Record
 from jitcore.trace.control import flow, iteration
+from jitcore.trace.control.join_types import NOTHING
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, current, evaluate, fail, static_value, try_to_fix
+from jitcore.trace.core.context import (
+    builder,
+    current,
+    evaluate,
+    fail,
+    require_machine_number,
+    static_value,
+    try_to_fix,
+)
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Retrace, Unsupported
-from jitcore.trace.core.slots import DictValue, new_dict, now
-from jitcore.trace.core.values import UNBOUND, Scalar, Traced, Union, class_of, is_number, is_static, options_of
+from jitcore.trace.core.slots import DictValue, ListValue, new_dict, now
+from jitcore.trace.core.values import (
+    UNBOUND,
+    Scalar,
+    Traced,
+    Union,
+    as_number,
+    class_of,
+    is_number,
+    is_static,
+    number,
+    options_of,
+    value_of,
+)
+from jitcore.trace.lists import growable
 from jitcore.trace.python import allocation_sites, sequences
 
 
@@ -113,7 +135,31 @@ def _with_key(x: DictValue, key: Traced, found: Callable[[Hashable], Traced], mi
     return among(0, len(keys) + 1)
 
 
+def is_ragged(x: DictValue) -> TypeGuard[Record]:
+    return isinstance(x, Record) and x.group.is_ragged
+
+
+def _search(x: Record, key: Traced, found: Callable[[Traced], Traced], missing: Callable[[], Traced]) -> Traced:
+    """Apply `found` to the value under the key."""
+    _require_hashable(key)
+    x.group.require_short()
+    require_machine_number(abstract.equal(key, key), "a key is NaN, which Python finds by its identity")
+    (keys, values), position = x.group.keys_and_values(x.index), flow.local_slot(-1)
+
+    def test(candidate: Traced) -> Value:
+        current().journal.set(position, number(value_of(as_number(position.value)) + 1, int))
+        return abstract.equal(candidate, key)
+
+    is_there = abstract.truth(iteration.exists(ListValue(keys), test))
+    if values.element == NOTHING:
+        return missing()
+    return flow.branch(is_there, lambda: found(growable.read(values, value_of(as_number(position.value)))), missing)
+
+
 def _lookup(x: DictValue, key: Traced, missing: Callable[[], Traced]) -> Traced:
+    if is_ragged(x) and not is_static(key):
+        return _search(x, key, lambda value: value, missing)
+
     def found(known: Hashable) -> Traced:
         value = current().inputs.item(x, known)
         return flow.split(value, lambda y: missing() if y is UNBOUND else y) if _may_be_absent(value) else value
@@ -122,6 +168,9 @@ def _lookup(x: DictValue, key: Traced, missing: Callable[[], Traced]) -> Traced:
 
 
 def has_key(x: DictValue, key: Traced) -> Traced:
+    if is_ragged(x) and not is_static(key):
+        return _search(x, key, lambda value: True, lambda: False)
+
     def found(known: Hashable) -> Traced:
         value = current().inputs.item(x, known)
         return flow.split(value, lambda y: y is not UNBOUND) if _may_be_absent(value) else True
@@ -178,7 +227,7 @@ def set_item(x: DictValue, key: Traced, value: Traced) -> None:
 
 def _store(x: DictValue, key: Hashable, value: Traced) -> None:
     inputs = current().inputs
-    old = UNBOUND if isinstance(x, Element) else inputs.item(x, key)  # a group looks after the order of its keys
+    old = UNBOUND if isinstance(x, Record) else inputs.item(x, key)  # a group looks after the order of its keys
     if old is not UNBOUND and _may_be_absent(old) and key != next(reversed(inputs.contents(x).values)):
         _uncertain_keys(x)  # where it was absent, it would now come last
     inputs.store_item(x, key, value)

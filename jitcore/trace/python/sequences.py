@@ -77,6 +77,10 @@ def _list_items(x: ListValue) -> Indexed:
 
 
 def _dict_items(view: DictView) -> Indexed:
+    if dicts.is_ragged(view.of):
+        rows = [_list_items(ListValue(row)) for row in view.of.group.keys_and_values(view.of.index)]
+        pairs = Indexed(rows[0].count, lambda i: (rows[0].item(i), rows[1].item(i)))
+        return pairs if view.name == "items" else rows[view.name == "values"]
     keys = list(dicts.entries(view.of))
 
     def present() -> Sequence[Traced]:

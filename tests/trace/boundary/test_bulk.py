@@ -320,13 +320,31 @@ def reaches_objects_by_key(table):
         p.x += table[key // 2].x
 
 
+@given(lambda n: {u: {v: v / 2 for v in range(u % 4)} for u in range(n)})
+def walks_dicts_of_dicts(graph):
+    total = 0.0
+    for u in graph:
+        total += sum(v * w for v, w in graph[u].items()) + len(graph[u]) + graph[u].get(u % 3, -1) + (1 in graph[u])
+        total += sum(graph[u][v] for v in graph[u]) + (u // 5 in graph[u])
+    return total
+
+
+@given(lambda n: [(k, k / 2) for k in range(5 * n)])
+def shifts_both_ways(items):
+    for k in range(6):
+        items.insert(k * 7, items.pop(0))
+        items.append(items.pop(k * 3))
+
+
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_programs(name):
     fn, build = PROGRAMS[name]
     assert outcome(interpreted(fn), arguments(build)) == outcome(fn, arguments(build))
 
 
-@pytest.mark.parametrize("name", ["changes_arrays_that_overlap-0", "advances-0", "writes_cells-1", "counts-0"])
+@pytest.mark.parametrize(
+    "name", ["changes_arrays_that_overlap-0", "advances-0", "writes_cells-1", "counts-0", "shifts_both_ways-0"]
+)
 def test_one_program_serves_all_lengths(name):
     fn, build = PROGRAMS[name]
     compiled = jitcore.jit(fn, strict=True, size_optimizations=False)

@@ -32,9 +32,25 @@ _SINGLETONS: dict[type, Traced] = {types.NoneType: None, bulk.NoEntry: UNBOUND}
 
 def copy_in(items: Reached, count: Value) -> Columns:
     """Raises `Unsupported` unless the items have a few forms at most."""
-    element, arrays = _columns(items, count)
+    return _as_columns(*_columns(items, count), count)
+
+
+def copy_parts(holders: Reached, key: Hashable, count: Value) -> Columns:
+    """The same for what each holder has under the key."""
+    return _as_columns(*_parts(holders, key, count), count)
+
+
+def _as_columns(element: JoinType, arrays: Sequence[Value], count: Value) -> Columns:
     is_in_order = isinstance(element, groups.ReferenceJoin) and arrays[0] is _positions(count)
     return Columns(element, tuple(arrays or [_positions(count)]), count, is_in_order)
+
+
+def _parts(holders: Reached, key: Hashable, count: Value) -> tuple[JoinType, Sequence[Value]]:
+    copies, record = current().inputs.copies, type(holders.obj[0])
+    cls, *others = _classes(copies.step(holders, bulk.parts, key, is_needed=False).obj)
+    if cls in NUMBER_TYPES and not others and type(key) is (str if record is dict else int):  # with no list in between
+        return NumberJoin(cls), [copies.array(copies.step(holders, bulk.numbers, cls, record, key), count)]
+    return _columns(copies.step(holders, bulk.parts, key), count)
 
 
 def _columns(items: Reached, count: Value) -> tuple[JoinType, Sequence[Value]]:
@@ -63,8 +79,7 @@ def _columns(items: Reached, count: Value) -> tuple[JoinType, Sequence[Value]]:
 
 def _classes(items: list[Any]) -> tuple[type, ...]:
     """In an order that does not depend on that of the items."""
-    found = {id(cls): cls for cls in map(type, items)}
-    return tuple(sorted(found.values(), key=lambda cls: (cls.__module__, cls.__qualname__)))
+    return tuple(sorted(set(map(type, items)), key=lambda cls: (cls.__module__, cls.__qualname__)))
 
 
 def _positions(count: Value) -> Value:
@@ -100,14 +115,7 @@ def _tuples(items: Reached, cls: type, count: Value) -> tuple[JoinType, Sequence
     if width > _MAX_FIELDS:
         raise Unsupported(f"a long list of tuples of more than {_MAX_FIELDS} items", "use lists or arrays")
     copies.require(items := copies.step(items, bulk.alike, cls, width))
-
-    def field(k: int) -> tuple[JoinType, Sequence[Value]]:
-        number, *others = _classes(bulk.fields(items.obj, k))
-        if number in NUMBER_TYPES and not others:  # which needs no list in between
-            return NumberJoin(number), [copies.array(copies.step(items, bulk.numbers, number, cls, k), count)]
-        return _columns(copies.step(items, bulk.fields, k), count)
-
-    fields = [field(k) for k in range(width)]
+    fields = [_parts(items, k, count) for k in range(width)]
     return NodeJoin((tuple, cls), tuple(x for x, _ in fields)), [x for _, arrays in fields for x in arrays]
 
 

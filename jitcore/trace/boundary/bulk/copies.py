@@ -20,9 +20,13 @@ if TYPE_CHECKING:
     from jitcore.trace.boundary.bulk.groups import Group
     from jitcore.trace.boundary.user_code import UserCode
 
-# What a step takes for each item, in nanoseconds.
-_NATIVE_STEP, _PYTHON_STEP = 4, 30
-_NATIVE: tuple[Callable[..., object], ...] = (list, bulk.dict_values, bulk.alike, bulk.numbers, bulk.array_words)
+# What a step takes for each item, in nanoseconds. An object's `__dict__` is made when it is first asked for.
+_COSTS: dict[Callable[..., object], int] = {
+    **dict.fromkeys([len, bulk.alone], 0),
+    **dict.fromkeys([list, bulk.dict_values, bulk.alike, bulk.numbers], 5),
+    bulk.namespaces: 250,
+}
+_KEYED_STEP, _PYTHON_STEP, WRITE_BACK = 20, 50, 100
 
 
 @dataclass
@@ -32,6 +36,7 @@ class Root:
     length: int
     origin: Origin  # of its first use
     count: Value = field(default_factory=lambda: const(0))
+    items: int = 0  # in the longest list that is reached, such as the cells of all its rows
     nanoseconds: int = 0
 
 
@@ -57,17 +62,18 @@ class Copies:
         root.count = self.count(items, collection.path)
         return items
 
-    def step(self, source: Reached, convert: Callable[..., object], *args: Hashable) -> Reached:
+    def step(self, source: Reached, convert: Callable[..., object], *args: Any, is_needed: bool = True) -> Reached:
+        """Without `is_needed`, it is taken for the example alone."""
         path, known = Converted(source.path, convert, args), self._parameters.hints.converted
         if path not in known:
             try:
                 known[path] = convert(source.obj, *args)
             except (AttributeError, OverflowError, TypeError):
                 raise unlike_items() from None
-        if path not in self._steps and (root := self._root_of(path)) and convert is not len:
+        if is_needed and path not in self._steps:
             size = sum(map(len, source.obj)) if isinstance(source.path, guards.Pair) else len(source.obj)
-            root.nanoseconds += size * (_NATIVE_STEP if convert in _NATIVE else _PYTHON_STEP)
-        self._steps.add(path)
+            self.charge(path, size, (_KEYED_STEP if dict in args[1:] else _COSTS.get(convert, _PYTHON_STEP)))
+            self._steps.add(path)
         return Reached(known[path], path)
 
     def combine(self, a: Reached, b: Reached, convert: Callable[..., object]) -> Reached:
@@ -80,8 +86,11 @@ class Copies:
             guards.Is(source.path, source.obj) if is_answer else guards.TypeIs(source.path, type(source.obj))
         )
 
-    def _root_of(self, path: Path) -> Root | None:
-        return next((self.roots[x] for x in _ancestry(path) if x in self.roots), None)
+    def charge(self, path: Path, items: int, nanoseconds: int) -> None:
+        """So much for each item, to the collection that the path leads through."""
+        if root := next((self.roots[x] for x in _ancestry(path) if x in self.roots), None):
+            root.nanoseconds += items * nanoseconds
+            root.items = max(root.items, items)
 
     # Parameters
 

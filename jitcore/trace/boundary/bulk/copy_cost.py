@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from jitcore.ir import ops
 from jitcore.ir.graph import Op
+from jitcore.ir.location import Origin
 from jitcore.ir.ops import Ufunc
 from jitcore.ir.values import ONE, Value, Var, const, static
 from jitcore.runtime.calling import guards
@@ -12,7 +14,7 @@ from jitcore.trace.boundary.bulk.copies import Root
 from jitcore.trace.core.budget import OverBudget
 from jitcore.trace.core.context import current
 
-_OPERATION = 30  # the nanoseconds that Python takes, at least
+_SCALAR_OP, _ARRAY_OP = 20, 400  # the nanoseconds that Python takes, at least
 _FREE = 500  # nanoseconds of copying that are not worth a refusal
 _HALVING = {"floor_divide": const(2), "right_shift": ONE}  # as in a binary search or a heap
 _SEARCH_STEPS = 20
@@ -24,7 +26,7 @@ def require_worth(work: list[Op]) -> None:
     inputs = current().inputs
     sizes = {x: const(n) for x, n in inputs.examples.items() if type(n) is int}
     for root in inputs.copies.roots.values():
-        saved = _FREE + _OPERATION * _operations(work, sizes, root.length)
+        saved = _FREE + _time(work, sizes, root.items)
         if root.nanoseconds > saved:
             reason = OverBudget("a long list or dict that takes longer to copy than to use", "pass an array instead")
             reason.origin = root.origin
@@ -37,18 +39,19 @@ def require_worth(work: list[Op]) -> None:
 def _grows(work: list[Op], sizes: Mapping[Var, Value], root: Root) -> bool:
     """Whether there is more work for a longer collection. Sizes that equal its length are taken to follow it."""
     doubled = {x: n * 2 if n == const(root.length) or x.declared else n for x, n in sizes.items()}
-    return _operations(work, doubled, 2 * root.length) > _operations(work, sizes, root.length)
+    return _time(work, doubled, 2 * root.items) > _time(work, sizes, root.items)
 
 
-def _operations(sequence: Iterable[Op], sizes: Mapping[Var, Value], length: int) -> int:
-    """How many of the user's operations run. A loop of unknown length is taken to go through the collection."""
-    origins, total = set(), 0
+def _time(sequence: Iterable[Op], sizes: Mapping[Var, Value], length: int) -> int:
+    """What Python takes for these ops. A loop of unknown length is taken to go through the collection."""
+    origins, total = dict[Origin, int](), 0
     for op in sequence:
-        origins.add(op.loc[0])
+        is_array = op.kind in (ops.MAP, ops.ASSIGN, ops.FORALL, ops.MATMUL, ops.ROUTINE)
+        origins[op.loc[0]] = max(origins.get(op.loc[0], 0), _ARRAY_OP if is_array else _SCALAR_OP)
         trips = _trips(op, sizes, length) if op.kind.is_loop else 1
         share = max(length // max(trips, 1), _UNKNOWN_TRIPS)
-        total += trips * max((_operations(region.ops, sizes, share) for region in op.regions), default=0)
-    return total + len(origins)
+        total += trips * max((_time(region.ops, sizes, share) for region in op.regions), default=0)
+    return total + sum(origins.values())
 
 
 def _trips(loop: Op, sizes: Mapping[Var, Value], length: int) -> int:

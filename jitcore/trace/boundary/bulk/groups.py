@@ -5,6 +5,7 @@ Each attribute or key that it uses is a column. It assigns to the column, and ma
 
 from __future__ import annotations
 
+import functools
 import types
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -19,7 +20,7 @@ from jitcore.runtime.calling import bulk, guards
 from jitcore.runtime.calling.guards import Path
 from jitcore.trace.boundary import boxing, exits, python_calls
 from jitcore.trace.boundary.bulk import columns as copying
-from jitcore.trace.boundary.bulk.copies import part
+from jitcore.trace.boundary.bulk.copies import WRITE_BACK, part
 from jitcore.trace.boundary.places import WHOLE, Reached
 from jitcore.trace.control.join_types import Fixed, JoinType, Make, join
 from jitcore.trace.core.context import builder, current
@@ -30,7 +31,7 @@ from jitcore.trace.core.value_tree import NEVER
 from jitcore.trace.core.values import UNBOUND, Array, Deferred, Traced, number, options_of
 from jitcore.trace.lists import elements, growable
 
-_MAX_KEYS = 64  # of dicts that are used as a whole
+_MAX_KEYS = 64  # of dicts that are used as a whole, or searched from one end
 
 
 @dataclass(frozen=True)
@@ -98,10 +99,10 @@ class Row(Element, ListValue):
 class Column:
     """The values of one attribute or key in a group, or all the cells of its rows."""
 
-    def __init__(self, values: Reached, count: Value) -> None:
-        trace = current()
-        self.path, self.values = values.path, copying.copy_in(values, count)
-        self.may_be_absent = any(type(x) is bulk.NoEntry for x in values.obj)
+    def __init__(self, source: Reached, values: Columns) -> None:
+        trace, count = current(), values.count
+        self.path, self.values, self._length = source.path, values, len(source.obj)
+        self.may_be_absent = bulk.NoEntry in map(type, source.obj)
         if (wider := trace.hints.assigned.get(self.path)) is not None:
             first, element = self.values, join(self.values.element, wider)
             self.values = trace.at_entry(
@@ -145,6 +146,7 @@ class Column:
 
         def prepare() -> tuple[Value, Slot, list[Value], int]:
             written = builder().map(dense(BOOL, [self.values.count]), lambda i: FALSE)
+            trace.inputs.copies.charge(self.path, self._length, WRITE_BACK)
             boxer = boxing.Boxer(slot := Slot(None, BEFORE_THE_CALL))
             site = boxer.site(boxer.apply(write_back, *target, Array(written), self.values))
             return written, slot, boxer.payload, site
@@ -174,13 +176,8 @@ class Group:
     def _use(self, holders: Reached) -> Use:
         return self.uses.setdefault(holders.path, Use(holders))
 
-    def _column(self, key: Hashable, values: Reached, count: Value) -> Column:
-        if key not in self.columns:
-            self.columns[key] = Column(values, count)
-        return self.columns[key]
-
     def contents(self, index: Value) -> Columns | Entries:
-        return self._row(index) if self.cls is list else self._entries(index)
+        return self._row(index, self.cells.values) if self.cls is list else self._entries(index)
 
     # Objects and dicts
 
@@ -196,7 +193,10 @@ class Group:
     def _keyed(self, key: Hashable) -> Column:
         holders, name = self._place(key)
         self._use(holders).read.add(key)
-        return self._column(key, current().inputs.copies.step(holders, bulk.entries, name), self.count)
+        if key not in self.columns:
+            source = current().inputs.copies.step(holders, bulk.parts, name, is_needed=False)
+            self.columns[key] = Column(source, copying.copy_parts(holders, name, self.count))
+        return self.columns[key]
 
     def read(self, key: Hashable, index: Value) -> Traced:
         """The attribute or item, or UNBOUND."""
@@ -220,8 +220,8 @@ class Group:
 
     def _entries(self, index: Value) -> Entries:
         copies, keys = current().inputs.copies, tuple(self.objects.obj[0])
-        if len(keys) > _MAX_KEYS or not all(type(key) is str for key in keys):
-            raise Unsupported("this use of the dicts in a long list or dict", "look up constant keys in them")
+        if self.is_ragged:
+            raise Unsupported("this use of the dicts in a long list or dict", "look up keys, or iterate")
         copies.require(copies.step(self.objects, bulk.with_keys, keys))
         self._use(self.objects).read.add(WHOLE)
         return Entries({key: self.read(key, index) for key in keys})
@@ -232,13 +232,20 @@ class Group:
     def cells(self) -> Column:
         copies = current().inputs.copies
         self._use(self.objects).read.add(WHOLE)
-        cells = part(copies.step(self.objects, bulk.flattened), 0)
-        return self._column(WHOLE, cells, copies.count(cells))
+        if WHOLE not in self.columns:
+            cells = part(self._flattened, 0)
+            self.columns[WHOLE] = Column(cells, copying.copy_in(cells, copies.count(cells)))
+        return self.columns[WHOLE]
+
+    @property
+    def _flattened(self) -> Reached:
+        copies = current().inputs.copies
+        return copies.step(self.objects, bulk.flattened_items if self.cls is dict else bulk.flattened)
 
     @property
     def _starts(self) -> Value:
         copies = current().inputs.copies
-        return copies.array(part(copies.step(self.objects, bulk.flattened), 1), self.count + 1)
+        return copies.array(part(self._flattened, 1), self.count + 1)
 
     def _bound(self, index: Value) -> Value:
         bound = builder().load(self._starts, [index])
@@ -246,11 +253,33 @@ class Group:
         bound.declared = EXTENT
         return bound
 
-    def _row(self, index: Value) -> Columns:
-        b, cells, start = builder(), self.cells.values, self._bound(index)
+    def _row(self, index: Value, cells: Columns) -> Columns:
+        b, start = builder(), self._bound(index)
         length = b.apply("maximum", self._bound(index + 1) - start, ZERO)
         views = tuple(b.view(array, [length], [0], lambda k: [start + k]) for array in cells.arrays)
         return Columns(cells.element, views, length)
+
+    @functools.cached_property
+    def is_ragged(self) -> bool:
+        """Whether they are dicts whose keys are data, as the neighbours of each node in a graph are."""
+        keys = tuple(self.objects.obj[0]) if self.cls is dict else ()
+        are_names = all(type(key) is str for key in keys) and len(keys) <= _MAX_KEYS
+        return self.cls is dict and not (are_names and all(map(keys.__eq__, map(tuple, self.objects.obj))))
+
+    def keys_and_values(self, index: Value) -> tuple[Columns, Columns]:
+        """Of a ragged dict, as two rows."""
+        keys = self.cells.values
+        if dict.values not in self.columns:
+            values = part(self._flattened, 2)
+            self.columns[dict.values] = Column(values, copying.copy_in(values, keys.count))
+        return self._row(index, keys), self._row(index, self.columns[dict.values].values)
+
+    def require_short(self) -> None:
+        """Ragged dicts are searched from one end, which is as fast as hashing only while they are short."""
+        copies = current().inputs.copies
+        if not (answer := copies.step(part(self._flattened, 1), bulk.are_short, _MAX_KEYS)).obj:
+            raise Unsupported("looking up keys in the large dicts of a long list or dict", "iterate over their items")
+        copies.require(answer)
 
     def write_cell(self, index: Value, position: Value, value: Traced) -> None:
         column, cell = self.cells, self._bound(index) + position
@@ -273,6 +302,8 @@ class Group:
         trace = current()
         if self.cls is list and any(use.read and list.append in use.written for use in self.uses.values()):
             raise Unsupported("reading the rows of a long list and changing their lengths", "use arrays")
+        if self.cls is dict and WHOLE in self.columns and any(use.written for use in self.uses.values()):
+            raise Unsupported("changing the dicts in a long list, and iterating over them", "make new ones")
         added = [] if self.cls is list else self._added()
         if added and any(WHOLE in use.read for use in self.uses.values()):
             raise Unsupported("adding keys to the dicts in a long list, and using all their keys", "add them first")
