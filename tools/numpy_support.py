@@ -15,7 +15,7 @@ from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS
 from jitcore.trace.numpy.library_calls import tables
 
 PAGE = Path(__file__).parent.parent / "docs" / "numpy.md"
-KINDS = COMPILED, LIBRARY, FALLBACK = "Compiled", "Library call", "Fallback"
+KINDS = COMPILED, LIBRARY, FALLBACK = "Compiled", "Library call", "Left to Python"
 NAMESPACES: dict[str, Any] = {
     "numpy": np,
     "numpy.ndarray": np.ndarray,
@@ -32,7 +32,7 @@ INTRODUCTION = """\
 |---|---|
 | Compiled | It becomes native code, which fuses with the code around it. With a keyword or dtype that jitcore does not implement, it is a library call. |
 | Library call | The compiled program takes the GIL and calls NumPy. `report.library_calls` lists these. They work under `strict=True`. |
-| Fallback | The whole function runs as plain Python, with a `FallbackWarning`. |
+| Left to Python | Python runs that statement, and [the rest is compiled around it](mixed.md). `strict=True` raises. |
 
 Some functions are compiled only where that pays. In every other case they are library calls, which on a GPU take the
 data to the host. The lists below name them by what small arrays get.
@@ -56,8 +56,8 @@ Other ufuncs of other packages are library calls. So are the functions of `numpy
 `numpy.lib.stride_tricks`, and those of `scipy.fft`, `scipy.linalg`, `scipy.ndimage`, `scipy.signal`,
 `scipy.spatial.distance` and `scipy.special`.
 
-To learn the type of a library call's result, jitcore tries the function on small stand-in arrays while it compiles.
-Each real result is then checked against that type. A call falls back if it takes a Python function, or gives anything
+To learn the type of a library call's result, jitcore tries the function on small sample arrays while it compiles.
+Each real result is then checked against that type. Python runs a call if it takes a Python function, or gives anything
 but numbers, numeric arrays, strings, random generators, and tuples or lists of those. `eig`, `roots` and their like
 may give a real or a complex result, and the code after them is compiled for both.
 

@@ -29,11 +29,10 @@ def test_writing_through_overlapping_strides_runs_as_python():
 
 
 def test_a_library_result_of_another_type_runs_as_python():
-    power = jitcore.jit(lambda a, n: np.linalg.matrix_power(a, n))
-    a = np.array([[2, 1], [1, 1]])
-    np.testing.assert_array_equal(power(a, 2), a @ a)
+    power, a = jitcore.jit(lambda a, n: np.emath.power(a, n)), np.array([2, 4])
+    assert power(a, np.array([2, 1])).tolist() == [4, 4]
     with pytest.warns(jitcore.FallbackWarning):
-        np.testing.assert_allclose(power(a, -1), [[1, -1], [-1, 2]])
+        assert power(a, np.array([2, -1])).tolist() == [4, 0.25]
 
 
 def test_a_window_size_is_a_constant_until_it_changes():

@@ -52,7 +52,8 @@ def test_a_ufunc_loop_can_be_called():
 
 def test_a_cache_spares_generating_the_module(monkeypatch):
     class Cache(dict):
-        put = dict.__setitem__
+        def put(self, key, code, name):
+            self[key] = code
 
     cache = Cache()
     code = loader.object_code(cache)
