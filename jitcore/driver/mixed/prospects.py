@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import types
 from collections.abc import Iterator
 
@@ -19,7 +20,7 @@ _TESTS_OF_OBJECTS = (ast.Is, ast.IsNot, ast.In, ast.NotIn)
 
 def computes_with_large_arrays(node: ast.AST, scope: types.FunctionType) -> bool:
     """Handing one to a Python function does not count, since that function gets a driver of its own."""
-    names = {name for inner in scope_walk([node]) for x in _operands(inner, scope) if (name := _variable(x))}
+    names = {name for inner in scope_walk([node]) for x in _operands(inner, scope) for name in _variables(x)}
     return scopes.holds_large_array(scopes.values(scope, names))
 
 
@@ -35,13 +36,17 @@ def _operands(node: ast.AST, scope: types.FunctionType) -> Iterator[ast.expr]:
             yield from [owner] if np.ndarray in map(type, scopes.values(scope, [owner.id])) else []
 
 
-def _variable(node: ast.expr) -> str | None:
-    """The one that the expression is a part of."""
-    if isinstance(node, ast.Attribute) and node.attr in _METADATA:
-        return None
-    if isinstance(node, ast.Attribute | ast.Subscript):
-        return _variable(node.value)
-    return node.id if isinstance(node, ast.Name) else None
+def _variables(node: ast.expr) -> Iterator[str]:
+    """Those whose elements the expression may give, also by way of a helper that converts them."""
+    match node:
+        case ast.Name(name):
+            yield name
+        case ast.Attribute(value, name) if name not in _METADATA:
+            yield from _variables(value)
+        case ast.Subscript(value):
+            yield from _variables(value)
+        case ast.Call(function, [first, *_]) if not (isinstance(function, ast.Name) and function.id in vars(builtins)):
+            yield from _variables(first)
 
 
 def _is_array_function(node: ast.expr, scope: types.FunctionType) -> bool:

@@ -55,6 +55,22 @@ def test_erosion_and_dilation(structure, border):
     same(both, IMAGE > 0.8)
 
 
+@pytest.mark.parametrize(
+    ("mode", "boundary"), [("full", "symm"), ("same", "fill"), ("same", "wrap"), ("valid", "fill")]
+)
+def test_convolution_of_two_dimensional_signals(mode, boundary):
+    signal = pytest.importorskip("scipy.signal")
+
+    def both(x, w):
+        return [f(x, w, mode, boundary, 2) for f in (signal.convolve2d, signal.correlate2d)]
+
+    weights = RNG.random((2, 3))
+    same(both, IMAGE[:3], weights, tolerance=Tolerance.LOOSE)
+    assert not any(
+        "name" in op.attrs for op in trace(both, (IMAGE, weights), {}, SizeHistory(True)).function.body.walk()
+    )
+
+
 def test_a_nan_spoils_the_rest_of_a_running_mean():
     same(lambda x: ndimage.uniform_filter1d(x, 2), np.array([1, np.nan, 3, 4, 5]), tolerance=Tolerance.EXACT)
 

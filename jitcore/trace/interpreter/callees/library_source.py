@@ -29,6 +29,7 @@ from jitcore.trace.numpy.linalg import image_filters
 MAX_OPS = 2000  # beyond these, compiling takes longer than fusion is likely to save
 OPERATIONS_PER_CALL = 2  # on whole arrays, that must be fused for each library call that remains
 
+_NATIVE_PACKAGES = ("scipy.fft", "scipy.linalg")  # their functions end in a call to pocketfft or LAPACK
 _SERIES = ("poly", "cheb", "leg", "herm", "herme", "lag")
 # NumPy's functions that only combine others.
 _FORMULAS = {
@@ -46,7 +47,8 @@ def source_of(function: Any, given: Sequence[Traced]) -> types.FunctionType | No
     if id(function) in FUNCTIONS or image_filters.handler_of(function):
         return None
     if type(function) is types.FunctionType and is_scipy_function(function):
-        return function
+        home = function.__module__
+        return None if home.startswith(_NATIVE_PACKAGES) and not home.endswith("._special_matrices") else function
     source = inspect.unwrap(function) if type(function) is _DISPATCHER else function
     if not inspect.isfunction(source) or not belongs_to_numpy(source):
         return None

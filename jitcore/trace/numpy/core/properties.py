@@ -10,6 +10,7 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.types import I64, ArrayType, scalar_type
 from jitcore.ir.values import ONE, ZERO, const, product
+from jitcore.trace.core.callables import LocalFunction, OuterFunction
 from jitcore.trace.core.context import builder, evaluate, static_value
 from jitcore.trace.core.registry import array_attribute, implements
 from jitcore.trace.core.values import Array, Int, Operand, Traced, class_of, is_number, is_static, number, value_of
@@ -69,6 +70,8 @@ def _sample(x: Traced) -> object:
         return np.zeros([1] * x.ndim, x.dtype)
     if isinstance(x, tuple | list):
         return type(x)(map(_sample, x))
+    if isinstance(x, OuterFunction | LocalFunction):
+        return _sample
     return class_of(x)(0) if is_number(x) else static_value(x, "an object")
 
 

@@ -12,10 +12,10 @@ from collections.abc import Callable
 import numpy as np
 
 from jitcore.ir.types import BOOL, F64, ScalarType
-from jitcore.ir.values import FALSE, ZERO, Value, const
+from jitcore.ir.values import FALSE, TRUE, ZERO, Value, const
 from jitcore.trace.core.context import builder, require, try_to_fix
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Scalar, Traced, is_integer, number
+from jitcore.trace.core.values import Array, Scalar, Traced, element_type, is_integer, number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import either, inserted, replaced, within
 from jitcore.trace.numpy.core.options import as_choice, as_flag, as_int
@@ -24,6 +24,7 @@ from jitcore.trace.numpy.shape import roll_pad_diff, shapes
 Margins = dict[int, tuple[Value, Value]]  # by axis
 
 _PAD_MODES = {"constant": "constant", "mirror": "reflect", "nearest": "edge", "reflect": "symmetric", "wrap": "wrap"}
+_BOUNDARIES = {"fill": "constant", "symm": "reflect", "wrap": "wrap"}
 _NEGLIGIBLE = sys.float_info.epsilon  # SciPy ignores a weight, or a difference between two, up to this size
 
 
@@ -258,7 +259,41 @@ def _cross(rank: int) -> Array:
     return arrays.generate(BOOL.dtype, [const(3)] * rank, element)
 
 
+def _correlate2d(
+    is_convolution: bool,
+    in1: Traced,
+    in2: Traced,
+    mode: Traced = "full",
+    boundary: Traced = "fill",
+    fillvalue: Traced = 0,
+) -> Array:
+    """Of `scipy.signal`."""
+    b, x, taps = builder(), _real(in1), _real(in2)
+    mode, type = as_choice(mode, "mode", ("full", "same", "valid")), element_type(arrays.result_type(x, taps))
+    sizes = list(zip(x.extents, taps.extents, strict=False))
+    fits = b.all(b.all([b.apply("greater", m, 0), b.apply("less_equal", m, n)]) for n, m in sizes)
+    if not x.ndim == taps.ndim == 2 or type.kind != "f" or fits != TRUE:
+        raise Unsupported("these arrays, unless the second is known to be the smaller")
+    margins = {}
+    for axis, m in enumerate(taps.extents):
+        centred = b.apply("floor_divide", m if is_convolution else m - 1, 2)
+        margins[axis] = {"full": (m - 1, m - 1), "same": (centred, m - 1 - centred), "valid": (ZERO, ZERO)}[mode]
+    padded = _extended(x, margins, _BOUNDARIES[as_choice(boundary, "boundary", _BOUNDARIES)], fillvalue, type)
+
+    def element(*at: Value) -> Value:
+        def add(row: Value, column: Value, total: Value) -> list[Value]:
+            offset = [m - 1 - j if is_convolution else j for m, j in zip(taps.extents, (row, column), strict=True)]
+            item = arrays.load(padded, [i + j for i, j in zip(at, offset, strict=True)])
+            return [b.apply("add", total, b.apply("multiply", item, b.cast(arrays.load(taps, [row, column]), type)))]
+
+        return b.serial_nest(taps.extents, add, [const(0, type)])[0]
+
+    return arrays.generate(type.dtype, [n - m + 1 for n, m in zip(padded.extents, taps.extents, strict=True)], element)
+
+
 _HANDLERS: dict[str, Callable[..., Traced]] = {
+    "convolve2d": functools.partial(_correlate2d, True),
+    "correlate2d": functools.partial(_correlate2d, False),
     "binary_dilation": functools.partial(_morphology, True),
     "binary_erosion": functools.partial(_morphology, False),
     "convolve": functools.partial(_correlate, True),
@@ -270,4 +305,5 @@ _HANDLERS: dict[str, Callable[..., Traced]] = {
 
 def handler_of(function: object) -> Callable[..., Traced] | None:
     name = getattr(function, "__name__", "")
-    return _HANDLERS.get(name) if getattr(sys.modules.get("scipy.ndimage"), name, None) is function else None
+    home = sys.modules.get("scipy.signal" if name.endswith("2d") else "scipy.ndimage")
+    return _HANDLERS.get(name) if getattr(home, name, None) is function else None
