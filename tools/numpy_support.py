@@ -47,6 +47,7 @@ data to the host. The lists below name them by what small arrays get.
 | `linalg.solve`, `inv`, `det`, `slogdet`, `cholesky`, `eigvalsh` | Real matrices of a constant size up to 6 by 6 (`inv`: 5, `eigvalsh`: 4), in a loop or in a stack of 16 or more. NumPy redoes each that is nearly singular or badly scaled. | The same |
 | `linalg.solve` of a vector with the result of `cholesky`, or its transpose | Any size, in float64 | |
 | [Random arrays](ecosystem.md#random-numbers) | From a few thousand numbers on | The same |
+| [One random number](ecosystem.md#random-numbers) | Of every distribution. It is listed as a library call, but no Python runs. | The same, on the host |
 
 A library call that only computes, such as a sort, a transform or a factorisation, is not repeated on the same
 arguments, whether in a row or in a `for` loop. If it cannot fail and its result is not used, it is left out.

@@ -23,6 +23,7 @@ class Alias(enum.Enum):
     VIEW = "that of its first operand"
     OPERANDS = "that of any operand"
     FLOW = "that of the values which its regions yield"
+    OWN = "any but a parameter's"
     ANY = "any"
 
 
@@ -101,7 +102,9 @@ class Aliases:
             if op is None:
                 continue
             alias = op.kind.alias_of(op)
-            if alias is Alias.ANY or (alias is Alias.OPERANDS and old.owner is op):
+            if alias is Alias.OWN and old.owner is None:
+                continue
+            if alias in (Alias.ANY, Alias.OWN) or (alias is Alias.OPERANDS and old.owner is op):
                 return True
             if alias is Alias.OPERANDS:
                 pending += [(old, x) for x in op.operands if isinstance(x.type, ArrayType)]

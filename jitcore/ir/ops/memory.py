@@ -171,10 +171,13 @@ class Unpin(OpKind):
     A holder that is a parameter came with its pins, and stands for all of those arrays in alias analysis.
     """
 
+    schema = Schema(own=MARK)  # the array is no parameter, and no view of one
     effects = Effects.READS
     needs_calling_thread = True
 
     def alias_of(self, op: Op) -> Alias:
+        if "own" in op.attrs:
+            return Alias.OWN
         return Alias.OPERANDS if any(buffer_of(holder).owner is None for holder in op.operands[2:]) else Alias.ANY
 
     def accesses(self, op: Op) -> list[Access]:

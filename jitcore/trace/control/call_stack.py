@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.aliasing import buffer_of, sources
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region
@@ -52,11 +53,11 @@ class _StackMachine(Rewriter):
         self.stacks: dict[ScalarType, Value] = {}
         self.top: Value = ZERO
         self.labels = itertools.count()
-        calls = [inner for inner in op.walk() if self._is_own(inner, ops.RECURSE)]
+        calls = [inner for inner in op.walk() if self._refers_to_it(inner, ops.RECURSE)]
         self.calls: dict[Op, Value] = dict.fromkeys(calls, _DONE)  # each with its return label
         self.pending: list[tuple[Value, Callable[[], State]]] = []  # blocks to build, the earliest last
 
-    def _is_own(self, op: Op, kind: ops.OpKind) -> bool:
+    def _refers_to_it(self, op: Op, kind: ops.OpKind) -> bool:
         return op.kind is kind and op.attrs["function"] == self.op.attrs["function"]
 
     # The loop
@@ -211,7 +212,7 @@ class _StackMachine(Rewriter):
     # Deoptimisation
 
     def visit(self, op: Op) -> Sequence[Value]:
-        if not self._is_own(op, ops.CALLERS):
+        if not self._refers_to_it(op, ops.CALLERS):
             return self.copy(op)
         if not all(call.regions for call in self.calls):
             what = "a value that may not fit compiled code, in a recursion that Python could not take over"
@@ -274,11 +275,31 @@ class _StackMachine(Rewriter):
             for k, word in enumerate(words):
                 self.b.store(word, stack, [index + k])
 
+    def _is_own_array(self, array: Value) -> bool:
+        """Whether the program has made it, so that the caller cannot see a write to it."""
+        pending, seen, root = [array], set[Value](), self.op
+        while pending:
+            if (buffer := buffer_of(pending.pop())) in seen:
+                continue
+            seen.add(buffer)
+            if (op := buffer.owner) is None:
+                return False
+            if buffer in root.body.args:
+                pending += [call.operands[root.body.args.index(buffer)] for call in (root, *self.calls)]
+            elif op is root or op in self.calls:
+                pending.append(root.body.yields[op.results.index(buffer)])
+            elif op.kind.alias is ops.Alias.FLOW and op.body.yields:  # a loop that is still being traced has none
+                pending += sources(buffer)
+            elif op.kind.alias_of(op) not in (ops.Alias.FRESH, ops.Alias.OWN) and not op.kind.is_undefined:
+                return False
+        return True
+
     def _load(self, variable: Var, slot: Var, frame: Value) -> Value:
         b, (stack, index) = self.b, self._place(slot, frame)
         word = b.load(stack, [index])
         if isinstance(variable.type, ArrayType):
-            return b.emit(ops.UNPIN, [word, b.load(stack, [index + 1]), stack], [variable.type.map(self.value)]).result
+            words, attrs = [word, b.load(stack, [index + 1])], {"own": True} if self._is_own_array(variable) else {}
+            return b.emit(ops.UNPIN, [*words, stack], [variable.type.map(self.value)], **attrs).result
         assert isinstance(word, Var)
         word.declared = interval(variable) if variable.type is I64 else None
         return word

@@ -190,7 +190,8 @@ class Trace:
     def _check_frozen(self, container: Container) -> None:
         if any(place in self._changed and place in self._frozen for place in container.allocation_sites):
             name = container.cls.__name__
-            raise Unsupported(f"changing a {name} that is also kept in a growing list", f"make the {name} in one step")
+            what = f"changing a {name} that is also kept in a growing list, or passed on in a recursion"
+            raise Unsupported(what, f"make the {name} in one step")
 
     @contextmanager
     def operation(self, name: str) -> Iterator[None]:

@@ -311,6 +311,27 @@ def test_python_takes_over_all_the_calls_after_a_write(fn):
     np.testing.assert_array_equal(ours, theirs)
 
 
+def test_changing_its_own_lists_does_not_keep_a_call_from_starting_again():
+    def subset_sums(weights):
+        chosen, sums = [], []
+
+        def choose(k):
+            if k == len(weights):
+                sums.append(sum(chosen))
+                return
+            choose(k + 1)
+            chosen.append(int(weights[k]))
+            choose(k + 1)
+            chosen.pop()
+
+        choose(0)
+        return sums
+
+    compiled = jitcore.jit(subset_sums)
+    assert compiled(K[:5]) == subset_sums(K[:5])
+    assert not compiled.explain(K[:5]).interpreted
+
+
 def test_many_static_calls_are_compiled_once():
     body = trace(lambda: fib(25), (), {}, SizeHistory(True)).function.body
     assert ops.LOOP in {op.kind for op in body.ops}

@@ -76,7 +76,7 @@ def test_a_loaded_program_uses_the_global_generator(tmp_path):
     lambda source, n: source.getrandbits(n - n),
     lambda source, n: source.choice([n][n:]),
     lambda source, n: (source.betavariate(n, 0.5), source.lognormvariate(0, n)),
-    lambda source, n: source.choices(range(n), k=n),
+    lambda source, n: (source.choices(range(n), k=n), source.sample(range(50), n), source.sample(range(9), n)),
     lambda source, n: source.choices([1, 2, n], [n, 1.5, 2], k=2),
 )
 def test_corners(fn):

@@ -76,10 +76,11 @@ def require_inlinable(frame: Frame) -> None:
         is_dynamic = first.region_depth < trace.region_depth
         if is_dynamic or is_deep or trace.executed - first.executed > _MAX_STATEMENTS:
             _try_to_compile(first)
+        if (reason := trace.hints.recursions.get(_site(first))) and (is_dynamic or is_deep):
+            raise reason
         if is_dynamic:
             where = "a generator" if frame.definition.is_generator else "a gradient"
-            refusal = Unsupported(f"recursion on run-time values in {where}", "write it as a loop")
-            raise trace.hints.recursions.get(_site(first)) or refusal
+            raise Unsupported(f"recursion on run-time values in {where}", "write it as a loop")
     if is_deep:
         raise Unsupported(f"calls or recursion more than {MAX_INLINING} deep", "write it as a loop")
 
