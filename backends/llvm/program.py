@@ -121,11 +121,12 @@ class ProgramEmitter(SerialEmitter):
     def note(self, op: Op, owners: Sequence[Val]) -> None:
         """Keep what a `publish` hands over, and let go of what the last one for its slot did."""
         fn, notes = self.fn, self.notes[op.attrs["slot"]]
-        for owner in owners:
-            fn.call("jc_retain", VOID, owner)
         for k, held in enumerate(notes.owners):
-            fn.call("jc_release", VOID, self.context, held.get())
-            held.set(owners[k] if k < len(owners) else 0)
+            owner = owners[k] if k < len(owners) else fn.const(PTR, 0)
+            with fn.when(owner.ne(held.get()), rarely=True):  # a loop mostly publishes the same arrays again
+                fn.call("jc_retain", VOID, owner)
+                fn.call("jc_release", VOID, self.context, held.get())
+                held.set(owner)
         notes.site.set(self.site(op))
         self.box(notes.payload, op.operands)
 

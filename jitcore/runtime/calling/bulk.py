@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jitcore.runtime.calling import guards
+from jitcore.runtime.calling import guards, site_helpers
 
 Indices = NDArray[np.int64]
 
@@ -118,11 +118,17 @@ def flattened_items(dicts: list[Any]) -> tuple[list[Any], Indices, list[Any]]:
     return keys, starts, values
 
 
+def code_points(strings: list[Any], cls: type) -> tuple[NDArray[Any], Indices]:
+    """The same for the characters of strings or of bytes."""
+    starts = np.fromiter(itertools.accumulate(map(len, strings), initial=0), np.int64, len(strings) + 1)
+    return site_helpers.code_points(cls().join(strings)), starts
+
+
 def are_short(starts: Indices, longest: int) -> bool:
     return bool(np.diff(starts).max(initial=0) <= longest)
 
 
-# Items of unlike classes or values
+# Items of unlike classes
 
 
 def by_class(items: list[Any], classes: tuple[type, ...]) -> tuple[tuple[list[Any], Indices], ...]:
@@ -130,11 +136,6 @@ def by_class(items: list[Any], classes: tuple[type, ...]) -> tuple[tuple[list[An
     codes = _codes(map(id, map(type, items)), map(id, classes))
     chosen = [codes == k for k in range(len(classes))]
     return tuple((list(itertools.compress(items, mask.tolist())), np.flatnonzero(mask)) for mask in chosen)
-
-
-def by_value(items: list[Any], values: tuple[Hashable, ...]) -> Indices:
-    """Which of these strings each item equals."""
-    return _codes(items, values)
 
 
 def by_identity(pair: tuple[list[Any], list[Any]]) -> Indices:

@@ -120,14 +120,14 @@ class Boxer:
                 return self._leaf(abi.Object(), value.value)
             case Deferred():
                 return self.apply(value.function, *value.args)
-            case Reference():
-                return self._element(value)
             case Union():
                 if _is_flat(value):
                     return self.apply(sites.choose, Scalar(value.tag, int), *value.options)
                 return self.box(flow.split(value, python_calls.to_object))
             case Character():
                 return self.apply(chr, value.code)
+            case Reference():
+                return self._element(value)
             case Text():
                 return Apply(site_helpers.text_of, [self._array(value.codes)])
             case slice():
@@ -170,7 +170,7 @@ class Boxer:
     def _element(self, x: Reference) -> Template:
         """The caller's own object, which code that looks at it must find up to date."""
         trace = current()
-        if not self.keeps:
+        if not self.keeps and isinstance(x, Container):
             self.shown += x.objects.obj[:1]
             trace.inputs.copies.is_shown_in_loop |= trace.loop_depth > 0
             exits.flush()
@@ -229,7 +229,7 @@ class Boxer:
 
         def column(x: Value, leaf: abi.Leaf) -> Template:
             if x in columns_of:
-                values = Array(b.view(columns_of[x], [items.count], [0], lambda i: [i]), whole=FALSE)
+                values = Array(b.view(columns_of[x], [items.count], [0], lambda i: [items.start + i]), whole=FALSE)
                 return self._array(values, leaf.dtype if isinstance(leaf, abi.NumpyScalar) else None)
             return self.apply(operator.mul, [Opaque(x, object)], number(items.count, int))
 

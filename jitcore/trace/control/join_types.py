@@ -46,7 +46,7 @@ VIEWS = "views"  # stands for their allocation sites in the hints
 
 
 @Operation
-def columns_type(element: JoinType) -> JoinType:
+def columns_type(element: JoinType, is_queue: bool = False) -> JoinType:
     """That of the contents of a growing list."""
     raise NotImplementedError
 
@@ -434,16 +434,16 @@ def opened(value: Traced, child: Callable[[Traced], JoinType], time: int, met: s
         return NumberJoin(class_of(value))
     if isinstance(value, Array):
         return ArrayJoin.of(value, time)
-    if isinstance(value, Text):
-        return TextJoin(value.cls)
     if isinstance(value, Reference):
         return value.joined
+    if isinstance(value, Text):
+        return TextJoin(value.cls)
     if isinstance(value, Opaque | Deferred):
         return OpaqueJoin(value.cls)
     if isinstance(value, StoredList):
         return stored_type(value.allocation_sites)
     if isinstance(value, Columns):
-        return columns_type(value.element)
+        return columns_type(value.element, value.start != ZERO)
     if isinstance(value, Union):
         return functools.reduce(join, [general(child(option)) for option in value.options])
     if isinstance(value, Container):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from jitcore.ir.types import BOOL
-from jitcore.ir.values import TRUE, Value, Var, const
+from jitcore.ir.values import TRUE, ZERO, Value, Var, const
 from jitcore.runtime.calling.guards import Path
 from jitcore.trace.core.values import Int, Symbolic, Traced
 
@@ -103,6 +103,7 @@ class Columns(Symbolic):
     arrays: tuple[Value, ...]
     count: Value
     in_order: bool = False  # the only column holds 0, 1, 2 and so on, and has not been written to
+    start: Value = ZERO  # where the first item is. A list that is used as a queue leaves room before it.
 
 
 @dataclass(frozen=True, eq=False)

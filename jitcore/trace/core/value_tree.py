@@ -71,12 +71,12 @@ def held(value: Traced, time: int) -> Iterator[Value | int]:
     match value:
         case Scalar() | Array() | Opaque():
             yield value.value
+        case Reference():
+            yield value.index
         case Text():
             yield value.codes.value
         case Columns():
-            yield from (value.count, *value.arrays)
-        case Reference():
-            yield value.index
+            yield from (value.count, value.start, *value.arrays)
         case StoredList():
             yield value.header
         case Container():

@@ -23,6 +23,7 @@ _SPARE = 8  # room for the first few appends
 @dataclass(frozen=True)
 class ColumnsJoin(JoinType):
     element: JoinType
+    is_queue: bool = False  # whether the items may start anywhere in the columns
 
     def key(self) -> Hashable:
         return Items
@@ -32,17 +33,17 @@ class ColumnsJoin(JoinType):
         element = self.element
         for joined in other.children if isinstance(other, NodeJoin) else [other.element]:
             element = join(element, elements.as_element(joined))
-        return ColumnsJoin(element)
+        return ColumnsJoin(element, self.is_queue or (isinstance(other, ColumnsJoin) and other.is_queue))
 
     def leaves(self, value: Traced) -> list[Value]:
         assert isinstance(value, Items | Columns)
         items = to_columns(value, self.element)
-        return [items.count, items.arrays[0].array.shape[0], *items.arrays]
+        return [items.count, items.arrays[0].array.shape[0], *items.arrays, *[items.start] * self.is_queue]
 
     def rebuild(self, make: Make) -> Columns:
         count, capacity = make(I64, EXTENT), make(I64, EXTENT)
         arrays = tuple(make(dense(type, [capacity]), None) for type in elements.column_types(self.element))
-        return Columns(self.element, arrays, count)
+        return Columns(self.element, arrays, count, start=make(I64, EXTENT) if self.is_queue else ZERO)
 
 
 join_types.columns_type.implementation(ColumnsJoin)
@@ -59,7 +60,7 @@ def element_join_type(values: Sequence[Traced], known: JoinType = NOTHING) -> Jo
 
 
 def read(columns: Columns, index: Value) -> Traced:
-    b, arrays = builder(), iter(columns.arrays)
+    b, arrays, index = builder(), iter(columns.arrays), columns.start + index
 
     def make(type: Type, declared: Interval | None) -> Value:
         if columns.in_order:
@@ -76,7 +77,7 @@ def read(columns: Columns, index: Value) -> Traced:
 
 def write(columns: Columns, index: Value, value: Traced) -> None:
     """The list's element type must cover the value: see `to_columns`."""
-    b, words = builder(), list[Value]()
+    b, words, index = builder(), list[Value](), columns.start + index
     for leaf in columns.element.flatten(value):
         if isinstance(leaf.type, ScalarType):
             words.append(leaf)
@@ -101,7 +102,7 @@ def _copy(source: Columns, target: Columns, count: Value, places: Callable[[Valu
     b = builder()
 
     def copy_word(old: Value, new: Value, i: Value) -> None:
-        b.store(b.load(old, [places(i)[0]]), new, [places(i)[1]])
+        b.store(b.load(old, [source.start + places(i)[0]]), new, [target.start + places(i)[1]])
 
     if holds_arrays(source):
         b.serial(0, count, lambda i: write(target, places(i)[1], read(source, places(i)[0])))
@@ -116,7 +117,7 @@ def _shift(columns: Columns, start: Value, stop: Value, step: int) -> None:
     blocks = ZERO if holds_arrays(columns) else b.apply("floor_divide", b.apply("maximum", stop - start, 0), _BLOCK)
 
     def move_block(array: Value, k: Value) -> None:
-        first = stop - (k + 1) * _BLOCK if step > 0 else start + k * _BLOCK
+        first = columns.start + (stop - (k + 1) * _BLOCK if step > 0 else start + k * _BLOCK)
         block = b.map(dense(array.array.element, [const(_BLOCK)]), lambda i: b.load(array, [first + i]))
         b.forall(0, const(_BLOCK), lambda i: b.store(b.load(block, [i]), array, [first + i + step]))
 
@@ -172,22 +173,49 @@ def with_room_for(contents: Items | Columns, value: Traced) -> Columns:
     return to_columns(contents, element_join_type([value], known))
 
 
-def appended(contents: Items | Columns, value: Traced) -> Columns:
-    b, columns = builder(), with_room_for(contents, value)
-    capacity = columns.arrays[0].array.shape[0]
+def from_start(columns: Columns) -> Columns:
+    """The same items, in views that begin with the first."""
+    if columns.start == ZERO:
+        return columns
+    room = builder().apply("maximum", columns.arrays[0].array.shape[0] - columns.start, ZERO)
+    views = tuple(builder().view(array, [room], [0], lambda i: [columns.start + i]) for array in columns.arrays)
+    return Columns(columns.element, views, columns.count)
+
+
+def _regrown(columns: Columns, is_full: Value, before: Value) -> Columns:
+    """If it is full, it moves to columns with so much room before the items, and room for as many again after them."""
+    b, is_queue = builder(), (columns.start, before) != (ZERO, ZERO)
+
+    def leaves(x: Columns) -> list[Value]:
+        return [x.arrays[0].array.shape[0], *x.arrays, *[x.start] * is_queue]
 
     def grow() -> list[Value]:
-        larger = allocate(columns.element, columns.count, capacity * 2 + _SPARE)
+        larger = replace(allocate(columns.element, columns.count, before + columns.count * 2 + _SPARE), start=before)
         _copy(columns, larger, columns.count, lambda i: (i, i))
-        return [larger.arrays[0].array.shape[0], *larger.arrays]
+        return leaves(larger)
 
-    op = b.create(ops.IF, [b.apply("equal", columns.count, capacity)])
+    op = b.create(ops.IF, [is_full])
     b.fill(op, b.add_region(op), grow)
-    b.fill(op, b.add_region(op), lambda: [capacity, *columns.arrays])
-    op.results = [Var(I64, op, EXTENT)]
-    op.results += [Var(dense(array.array.element, op.results[:1]), op) for array in columns.arrays]
-    grown = Columns(columns.element, tuple(b.append(op).results[1:]), columns.count + 1)
+    b.fill(op, b.add_region(op), lambda: leaves(columns))
+    capacity = Var(I64, op, EXTENT)
+    arrays = [Var(dense(array.array.element, [capacity]), op) for array in columns.arrays]
+    op.results = [capacity, *arrays, *([Var(I64, op, EXTENT)] if is_queue else [])]
+    b.append(op)
+    return Columns(columns.element, tuple(arrays), columns.count, start=op.results[-1] if is_queue else ZERO)
+
+
+def appended(contents: Items | Columns, value: Traced) -> Columns:
+    columns = with_room_for(contents, value)
+    is_full = builder().apply("equal", columns.start + columns.count, columns.arrays[0].array.shape[0])
+    grown = replace(_regrown(columns, is_full, ZERO), count=columns.count + 1)
     write(grown, columns.count, value)
+    return grown
+
+
+def _prepended(columns: Columns, value: Traced) -> Columns:
+    roomy = _regrown(columns, builder().apply("equal", columns.start, 0), columns.count + _SPARE)
+    grown = replace(roomy, count=roomy.count + 1, start=roomy.start - 1)
+    write(grown, ZERO, value)
     return grown
 
 
@@ -205,6 +233,8 @@ def replaced(contents: Items | Columns, index: Value, value: Traced) -> Items | 
 def inserted(contents: Items | Columns, index: Value, value: Traced) -> Items | Columns:
     if isinstance(contents, Items) and (k := static(index)) is not None:
         return Items((*contents.values[:k], value, *contents.values[k:]))
+    if not holds_arrays(contents := with_room_for(contents, value)) and index == ZERO:
+        return _prepended(contents, value)
     grown = appended(contents, value)
     last = grown.count - 1
     _shift(grown, index, last, 1)
@@ -217,10 +247,8 @@ def removed(contents: Items | Columns, index: Value) -> Items | Columns:
         return Items(contents.values[:k] + contents.values[k + 1 :])
     columns = to_columns(contents)
     last = columns.count - 1
-    if index == ZERO and not holds_arrays(columns):  # a queue: the rest stays where it is
-        room = columns.arrays[0].array.shape[0] - 1
-        rest = tuple(builder().view(array, [room], [0], lambda i: [i + 1]) for array in columns.arrays)
-        return Columns(columns.element, rest, last)
+    if index == ZERO and not holds_arrays(columns):
+        return replace(columns, count=last, start=columns.start + 1)
     _shift(columns, index + 1, columns.count, -1)
     release(columns, last)
-    return Columns(columns.element, columns.arrays, last)
+    return replace(columns, count=last)

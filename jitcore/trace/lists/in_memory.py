@@ -43,6 +43,7 @@ class _InMemory(StoredList):
     def store(self, contents: Items | Columns, moved: Value = TRUE) -> None:
         b, new = builder(), growable.to_columns(contents, _element(self.allocation_sites))
         _element(self.allocation_sites, new.element)
+        new = growable.from_start(new)
 
         def pin() -> None:
             b.store(new.arrays[0].array.shape[0], self.header, [_CAPACITY])

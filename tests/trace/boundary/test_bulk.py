@@ -104,6 +104,27 @@ def reads_arrays_in_tuples(pairs):
     return sum(x[0, 1] * weight for x, weight in pairs)
 
 
+# Strings
+
+
+def words(n):
+    return [f"{'ab' * (k % 3)}{k % 7}é" * (k % 4) for k in range(n)]
+
+
+@given(words, lambda n: [word.encode() for word in words(n)])
+def reads_strings(words):
+    counts = {}
+    for word in words:
+        counts[word[:2]] = counts.get(word[:2], 0) + len(word)
+    return counts, max(words, key=len), [word for word in words if word == words[5]]
+
+
+@given(lambda n: (dict.fromkeys(words(4 * n)[::2], 0), words(n)))
+def counts_strings(counts, words):
+    for word in words:
+        counts[word] = counts.get(word, 0) + 1
+
+
 # Rows
 
 
@@ -334,6 +355,12 @@ def shifts_both_ways(items):
     for k in range(6):
         items.insert(k * 7, items.pop(0))
         items.append(items.pop(k * 3))
+    queues = [[k] for k in range(len(items) // 50)]
+    for k in range(30):
+        items.insert(0, (k, items.pop()[1]))
+        queues[k % 2].insert(0, k)
+        queues[k % 2].append(queues[k % 2].pop(0) if k % 3 else -k)
+    return items[:3], queues
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -26,7 +26,7 @@ from jitcore.trace.core.values import NUMBER_TYPES, UNBOUND, Traced
 from jitcore.trace.lists import growable
 
 _MAX_FIELDS = 16  # of a tuple
-_MAX_OPTIONS = 8  # classes, strings or members of an enum. Code that uses the value is traced once for each.
+_MAX_OPTIONS = 8  # classes, or members of an enum. Code that uses the value is traced once for each.
 _SINGLETONS: dict[type, Traced] = {types.NoneType: None, bulk.NoEntry: UNBOUND}
 
 
@@ -70,8 +70,10 @@ def _columns(items: Reached, count: Value) -> tuple[JoinType, Sequence[Value]]:
     copies.require(items := copies.step(items, bulk.alike, cls))
     if cls in _SINGLETONS:
         return Fixed(_SINGLETONS[cls]), []
-    if cls in (str, bytes) or issubclass(cls, enum.Enum):
-        return _constants(items, cls, count)
+    if cls in (str, bytes):
+        return groups.ReferenceJoin(items.path, cls, items), [_positions(count)]
+    if issubclass(cls, enum.Enum):
+        return _members(items, count)
     if cls in (list, dict) or is_plain_class(cls):
         return _references(items, cls, count)
     raise Unsupported(f"a long list or dict of {cls.__name__} objects", "keep the data in arrays")
@@ -119,25 +121,16 @@ def _tuples(items: Reached, cls: type, count: Value) -> tuple[JoinType, Sequence
     return NodeJoin((tuple, cls), tuple(x for x, _ in fields)), [x for _, arrays in fields for x in arrays]
 
 
-def _constants(items: Reached, cls: type, count: Value) -> tuple[JoinType, Sequence[Value]]:
-    """A few strings are options, which code can compare and look up. Many are data, which it can only pass on."""
-    copies, is_enum = current().inputs.copies, issubclass(cls, enum.Enum)
-    if is_enum:
-        values = sorted({id(x): x for x in items.obj}.values(), key=lambda member: str(member._name_))
-    else:
-        values = sorted(set(items.obj))
-    if len(values) > _MAX_OPTIONS:
-        if is_enum:
-            raise unlike_items()
-        return groups.ReferenceJoin(items.path, cls, items), [_positions(count)]
-    if is_enum:
-        tags = copies.combine(items, Reached(values, guards.Known(values)), bulk.by_identity)
-    else:
-        tags = copies.step(items, bulk.by_value, tuple(values))
-    if len(values) == 1:
+def _members(items: Reached, count: Value) -> tuple[JoinType, Sequence[Value]]:
+    copies = current().inputs.copies
+    members = sorted({id(x): x for x in items.obj}.values(), key=lambda member: str(member._name_))
+    if len(members) > _MAX_OPTIONS:
+        raise unlike_items()
+    tags = copies.combine(items, Reached(members, guards.Known(members)), bulk.by_identity)
+    if len(members) == 1:
         copies.require(tags)
-        return Fixed(values[0]), []
-    return UnionJoin(tuple(map(Fixed, values))), [copies.array(tags, count)]
+        return Fixed(members[0]), []
+    return UnionJoin(tuple(map(Fixed, members))), [copies.array(tags, count)]
 
 
 def _references(items: Reached, cls: type, count: Value) -> tuple[JoinType, Sequence[Value]]:

@@ -98,7 +98,7 @@ class Copies:
         """The length of a list. With a `key`, the hints may make it a constant."""
         inputs = self._parameters
         if items.path not in self._counts:
-            if not items.obj or key in inputs.hints.fixed:
+            if len(items.obj) == 0 or key in inputs.hints.fixed:
                 inputs.guard(guards.Length(items.path, len(items.obj)))
                 self._counts[items.path] = const(len(items.obj))
             else:

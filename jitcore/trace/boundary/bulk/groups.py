@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,7 +28,7 @@ from jitcore.trace.core.references import Reference
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import BEFORE_THE_CALL, Columns, Container, DictValue, Entries, Instance, ListValue, Slot
 from jitcore.trace.core.value_tree import NEVER
-from jitcore.trace.core.values import UNBOUND, Array, Deferred, Traced, number, options_of
+from jitcore.trace.core.values import UNBOUND, Array, Text, Traced, number, options_of
 from jitcore.trace.lists import elements, growable
 
 _MAX_KEYS = 64  # of dicts that are used as a whole, or searched from one end
@@ -51,17 +51,26 @@ class ReferenceJoin(JoinType):
         return [value.index]
 
     def rebuild(self, make: Make) -> Traced:
-        kinds: dict[type, type[Element | Text]] = {list: Row, dict: Record, str: Text, bytes: Text}
+        kinds: dict[type, type[Element | String]] = {list: Row, dict: Record, str: String, bytes: String}
         return kinds.get(self.cls, Member)(self, make(I64, EXTENT))
 
     def row_type(self) -> JoinType | None:
         return group_of(self).cells.values.element if self.cls is list else None
 
 
-class Text(Reference, Deferred):
+class String(Reference, Text):
+    """The code points of all the strings are copied only if those of one are read."""
+
     def __init__(self, joined: ReferenceJoin, index: Value) -> None:
-        super().__init__(joined.cls, bulk.item_at, current().inputs.handle(*joined.objects), number(index, int))
-        self.joined, self.objects, self.index = joined, joined.objects, index
+        self.joined, self.objects, self.index, self.cls = joined, joined.objects, index, joined.cls
+
+    @property
+    def codes(self) -> Array:  # type: ignore[override]
+        copies = current().inputs.copies
+        text = copies.step(self.objects, bulk.code_points, self.cls)
+        codes = copies.array(part(text, 0), copies.count(part(text, 0)))
+        starts = copies.array(part(text, 1), copies.count(self.objects) + 1)
+        return Array(_pieces([codes], starts, self.index)[0], whole=FALSE, readonly=True)
 
 
 class Element(Reference, Container):
@@ -247,17 +256,9 @@ class Group:
         copies = current().inputs.copies
         return copies.array(part(self._flattened, 1), self.count + 1)
 
-    def _bound(self, index: Value) -> Value:
-        bound = builder().load(self._starts, [index])
-        assert isinstance(bound, Var)
-        bound.declared = EXTENT
-        return bound
-
     def _row(self, index: Value, cells: Columns) -> Columns:
-        b, start = builder(), self._bound(index)
-        length = b.apply("maximum", self._bound(index + 1) - start, ZERO)
-        views = tuple(b.view(array, [length], [0], lambda k: [start + k]) for array in cells.arrays)
-        return Columns(cells.element, views, length)
+        views = _pieces(cells.arrays, self._starts, index)
+        return Columns(cells.element, views, views[0].array.shape[0])
 
     @functools.cached_property
     def is_ragged(self) -> bool:
@@ -282,7 +283,7 @@ class Group:
         copies.require(answer)
 
     def write_cell(self, index: Value, position: Value, value: Traced) -> None:
-        column, cell = self.cells, self._bound(index) + position
+        column, cell = self.cells, _start(self._starts, index) + position
         self._use(self.objects).written.add(WHOLE)
         column.write(cell, value)
         handle = current().inputs.handle(*self.objects)
@@ -320,6 +321,20 @@ def group_of(joined: ReferenceJoin, count: Value | None = None) -> Group:
     if joined.path not in copies.groups:
         copies.groups[joined.path] = Group(joined.objects, joined.cls, count or copies.count(joined.objects))
     return copies.groups[joined.path]
+
+
+def _start(starts: Value, index: Value) -> Value:
+    start = builder().load(starts, [index])
+    assert isinstance(start, Var)
+    start.declared = EXTENT
+    return start
+
+
+def _pieces(arrays: Sequence[Value], starts: Value, index: Value) -> tuple[Value, ...]:
+    """The part of each array from one start to the next."""
+    b, start = builder(), _start(starts, index)
+    length = b.apply("maximum", _start(starts, index + 1) - start, ZERO)
+    return tuple(b.view(array, [length], [0], lambda k: [start + k]) for array in arrays)
 
 
 def _hoist(notes: set[Op], region: Region) -> None:
