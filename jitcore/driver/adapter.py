@@ -28,7 +28,7 @@ class Adapter:
     def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
         traced = self.trace_within(Budget(EFFORT) if self.thrifty else None, self.function, args, keywords, sizes)
         if self.thrifty:
-            cost_model.estimate(traced)
+            cost_model.require_worth(traced)
         return traced
 
     def trace_within(

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.location import Origin
+from jitcore.ir.types import ArrayType
 from jitcore.ir.values import FALSE, Value, Var, const, static
+from jitcore.runtime.calling import sites
 from jitcore.runtime.random.site_matching import native_draw
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.tracer import Refused, TraceResult
@@ -23,6 +25,7 @@ ELEMENT = 0.5  # of an array that is fused away
 ENTRY = 1500  # to a region, and back
 GUARD = 12
 PYTHON_CALL = 700
+BOXED_ITEM = 25  # of a list that it hands to Python
 
 UNKNOWN_COUNT = 200  # of iterations or elements
 FEW = 2  # iterations, where a wrong guess would be paid for again and again
@@ -35,6 +38,7 @@ class Estimate:
     gain: float
     per_iteration: float  # of the first loop
     overhead: float  # of each call
+    boxing: float = 0  # the part of the cost that goes to making Python's lists
 
 
 def estimate(traced: TraceResult, unknown_count: int = UNKNOWN_COUNT) -> Estimate:
@@ -43,22 +47,34 @@ def estimate(traced: TraceResult, unknown_count: int = UNKNOWN_COUNT) -> Estimat
     gain = model.gain(traced.function.body, certain=True) + STATEMENT * traced.statements
     unfused = ELEMENT * model.largest  # one pass over the data remains
     overhead = ENTRY + GUARD * len(traced.guards)
-    return Estimate(gain - unfused - overhead, model.per_iteration or 0, overhead)
+    boxing = model.boxing(traced.function.body)
+    return Estimate(gain - unfused - overhead - boxing, model.per_iteration or 0, overhead, boxing)
+
+
+def require_worth(traced: TraceResult) -> None:
+    """For a whole function, which has no region's overhead, and so loses only by what grows with the data."""
+    found = estimate(traced)
+    if found.gain < 0 and found.boxing > 3 * ENTRY:
+        reason = Unsupported("a list that takes longer to hand to Python than to compute", "return an array instead")
+        reason.origin = next(op.loc[0] for op in traced.function.body.walk() if op.kind is ops.RETURN)
+        raise Refused(reason, traced.cheap_guards, [])
 
 
 class _Model:
     def __init__(self, traced: TraceResult, unknown_count: int) -> None:
         self.traced, self.unknown_count, self.largest = traced, unknown_count, 0
         self.per_iteration: float | None = None
+        self.longest = 0  # of the loops whose counts are known
         examples = zip(traced.function.body.args, traced.examples, strict=True)
         self.examples: dict[Var, Value] = {x: const(example) for x, example in examples if type(example) is int}
 
     def count(self, value: Value, unknown: int = UNKNOWN_COUNT) -> int:
         known = static(value.substitute(self.examples))
+        self.longest = max(self.longest, known or 0)
         return unknown if known is None else max(known, 0)
 
     def gain(self, region: Region, *, certain: bool) -> float:
-        """Ops with one origin are one operation of the user's. A call under a condition is taken to be rare."""
+        """Ops from one place are one operation of the user's."""
         saved: dict[Origin, float] = {}
         total = 0.0
         for op in region.ops:
@@ -66,19 +82,42 @@ class _Model:
             if isinstance(op.kind, ops.Call) and self.is_native_draw(op):
                 own = DRAW
             elif isinstance(op.kind, ops.Call):
-                total -= PYTHON_CALL * certain
+                total -= PYTHON_CALL * (1 if certain else _chance(op))
+            elif op.kind is ops.IF and _is_one(op) and not any(map(_is_work, op.walk())):
+                own = SCALAR_OP  # its arms are our own slow paths, such as the growing of a list
             elif op.kind is ops.IF:
                 is_test = origin.op == "while"
                 arms = [arm for arm in op.regions if arm.ops or not is_test]
-                total += max((self.gain(arm, certain=certain and is_test) for arm in arms), default=0)
-            elif op.kind in _WHOLE_ARRAYS or (op.kind.is_loop and all(x.loc[0] == origin for x in op.walk())):
+                gains = [self.gain(arm, certain=certain and is_test) for arm in arms]
+                losses = (gain for gain, arm in zip(gains, arms, strict=True) if not _leaves(arm))
+                total += max([0, *gains]) + min([0, *losses])
+            elif op.kind in _WHOLE_ARRAYS or (op.kind.is_loop and _is_one(op)):
                 own = ARRAY_OP + ELEMENT * self.elements(op)
             elif op.kind.is_loop:
                 total += self.loop(op, certain)
             elif op.kind is not ops.CHECK:
                 own = SCALAR_OP
-            saved[origin] = max(saved.get(origin, 0), own)
+            saved[_place(op)] = max(saved.get(_place(op), 0), own)
         return total + sum(saved.values())
+
+    def boxing(self, region: Region) -> float:
+        """Of the dearest way out. A list of unknown length is taken to have an item for each step of a loop."""
+        own, inner = 0.0, [0.0]
+        for op in region.ops:
+            if op.kind is ops.RETURN:
+                own += self.rows(op)
+            elif op.kind is ops.FOR and _is_one(op):  # it may hand over a list's items one by one
+                each = sum(PYTHON_CALL + self.rows(x) for x in op.body.ops if x.attrs.get("name") == "append")
+                own += each * self.count(op.kind.trip_counts(op)[0][1], self.longest)
+            elif op.kind is ops.IF:
+                inner += map(self.boxing, op.regions)
+        return own + max(inner)
+
+    def rows(self, op: Op) -> float:
+        if not _makes_rows(self.traced.sites[op.attrs["site"]].template):
+            return 0
+        lengths = (x.array.shape[0] for x in op.operands if isinstance(x.type, ArrayType) and x.array.rank == 1)
+        return BOXED_ITEM * max((self.count(n, self.longest) for n in lengths), default=0)
 
     def is_native_draw(self, call: Op) -> bool:
         return "site" in call.attrs and native_draw(self.traced.sites[call.attrs["site"]]) is not None
@@ -101,5 +140,36 @@ class _Model:
         if each < 0 and not never_repeats:
             reason = Unsupported("a call to Python in each iteration of a loop that does little else", "use numbers")
             reason.origin = next((x.loc[0] for x in op.walk() if isinstance(x.kind, ops.Call)), op.loc[0])
-            raise Refused(reason, self.traced.guards, [])
+            raise Refused(reason, self.traced.cheap_guards, [])
         return each * (1 if never_repeats else trips[0])
+
+
+def _is_one(op: Op) -> bool:
+    """Whether it is all one operation of the user's."""
+    return len(set(map(_place, op.walk()))) == 1
+
+
+def _is_work(op: Op) -> bool:
+    return op.kind in _WHOLE_ARRAYS or isinstance(op.kind, ops.Call)
+
+
+def _place(op: Op) -> Origin:
+    return op.loc[0]._replace(op="")
+
+
+def _chance(call: Op) -> float:
+    """Of a call under a condition. Output is rare, and so is the last resort of a helper.
+
+    Any other may be frequent. If that would lose, it becomes a side exit, and those are counted as they happen.
+    """
+    return 0 if call.attrs.get("outside") or call.loc[0].caller else 0.5
+
+
+def _leaves(region: Region) -> bool:
+    return any(op.kind is ops.RETURN or (op.kind is ops.CHECK and op.operands[0] == FALSE) for op in region.ops[-1:])
+
+
+def _makes_rows(template: sites.Template) -> bool:
+    return isinstance(template, sites.Apply) and (
+        template.function is sites.make_rows or any(map(_makes_rows, template.args))
+    )

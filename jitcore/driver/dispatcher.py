@@ -29,6 +29,8 @@ from jitcore.trace.core.signals import NoDerivative
 from jitcore.utils.compile_lock import holds_compile_lock
 from jitcore.utils.progress import announced_if_slow
 
+_describe = functools.lru_cache(errors.describe)  # a call may meet the same surprise each time
+
 
 class Router(Protocol):
     """Takes the calls whose arrays belong to another library. No guard accepts those, so they all miss."""
@@ -157,8 +159,8 @@ class Dispatcher:
         origin = sites[site].origin
         if isinstance(error, Surprise):
             what = "a number or a library's result does not fit the type that was compiled for it"
-            message = errors.describe(what, origin, "keep ints within 64 bits, and results of one kind")
-            self.fallback.warner.warn(Declined(message, origin), "in part ")
+            fix = "keep ints within 64 bits, and results of one kind"
+            self.fallback.warner.warn(Declined(_describe(what, origin, fix), origin), "in part ")
             try:
                 return self.fallback.resume(error.stack, args)
             except BaseException as raised:
@@ -169,8 +171,7 @@ class Dispatcher:
         if isinstance(error, NeedsPython | UnexpectedResult):
             if site in repeatable and not self.settings.strict:
                 fix = "convert the value to one fixed NumPy type there" if isinstance(error, UnexpectedResult) else ""
-                message = errors.describe(str(error), origin, fix)
-                return self.fallback.for_call(Declined(message, origin), args, keywords)
+                return self.fallback.for_call(Declined(_describe(str(error), origin, fix), origin), args, keywords)
             kind = OverflowError if isinstance(error, NeedsPython) else errors.CompileError
             error = kind(f"{error}, which compiled code cannot follow")
         try:

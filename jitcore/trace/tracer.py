@@ -15,6 +15,7 @@ from jitcore.ir.graph import Function
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var
 from jitcore.runtime.calling import abi, guards
+from jitcore.runtime.calling.guards import Guard
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.trace import handlers  # noqa: F401 - importing the handlers registers them
 from jitcore.trace.boundary import exits, surprises
@@ -43,6 +44,7 @@ class TraceResult:
     examples: list[Any]  # this call's value for each parameter
     layout_uses: list[tuple[Value, Value | None]]  # as `Trace` has them
     statements: int  # how many were traced
+    cheap_guards: tuple[Guard, ...]  # those that copy nothing, for a call that Python is to run after all
 
 
 class Refused(Exception):
@@ -126,8 +128,9 @@ def _attempt(
         raise Refused(hints.table_refused or reason, checked, list(inputs.examples.values())) from None
     if sizes.record(inputs.extents | hints.short):
         raise Retrace
-    ordered = tuple(itertools.chain(*inputs.copies.split_guards()))
-    return TraceResult(result, ordered, state.sites, list(inputs.examples.values()), state.layout_uses, state.executed)
+    cheap, dear = inputs.copies.split_guards()
+    examples = list(inputs.examples.values())
+    return TraceResult(result, (*cheap, *dear), state.sites, examples, state.layout_uses, state.executed, tuple(cheap))
 
 
 def _is_worth_another_try(error: Exception, state: Trace) -> bool:

@@ -15,10 +15,20 @@ from jitcore.driver.mixed.outline import Outline
 from jitcore.runtime.calling import frame_cells, tracebacks
 from jitcore.trace.source import rewritten, syntax
 from jitcore.trace.source.definitions import Definition, definition_of
+from jitcore.trace.source.liveness import assigned_names
 from jitcore.utils import locks
 
 # A function that names one of these may look at its own frame, where it would find the driver's variables.
 _INTROSPECTION = {"locals", "eval", "exec", "breakpoint", "_getframe", "currentframe", "f_locals", "set_trace"}
+_CONCATENATION = """
+    _left = NAME
+    _right = VALUE
+    if _type(_left) is _str is _type(_right):
+        NAME = None
+    {}
+    NAME = _left
+    _left = _right = None
+"""
 _BODY = """
     _next, _scope = 0, lambda: VARIABLES
     BODY
@@ -44,6 +54,7 @@ _HELPERS = {
     ".tidy": _tidy,
     ".first": lambda x, _: x,
 }
+_HELPERS |= {".type": type, ".str": str}
 _HELPER_CELLS = {name: types.CellType(value) for name, value in _HELPERS.items()}
 
 
@@ -59,6 +70,8 @@ class DriverCode:
         names = [frame_cells.NEXT, *sorted(self.outline.variables), *original.co_freevars, *hidden]
         variables = syntax.located(ast.Tuple([*map(syntax.load, names)], ast.Load()), at)
         body = syntax.statements(_BODY, at, VARIABLES=variables, BODY=source.body)
+        if texts := _texts(self.outline):
+            body = syntax.rebuilt(ast.Module(body, []), functools.partial(_growing_in_place, texts)).body
         if lends:
             lending = functools.partial(_lending, {*self.outline.variables, *hidden})
             body = syntax.rebuilt(ast.Module(body, []), lending).body
@@ -124,6 +137,35 @@ def _compiled(definition: Definition, code: types.CodeType, lends: bool) -> Driv
         return DriverCode(definition, code, lends)
     except (SyntaxError, RecursionError):  # a driver nests more blocks than its function, and CPython has limits
         return None
+
+
+def _texts(outline: Outline) -> set[str]:
+    """The variables that seem to hold strings."""
+    found = set()
+    for node in (statement.node for statement in outline.statements):
+        if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign) and node.value:
+            parts = (
+                [node.value, *ast.iter_child_nodes(node.value)] if isinstance(node.value, ast.BinOp) else [node.value]
+            )
+            if any(isinstance(x, ast.JoinedStr) or isinstance(getattr(x, "value", None), str) for x in parts):
+                found |= assigned_names([node])
+    return found & outline.variables
+
+
+def _growing_in_place(texts: Container[str], node: ast.AST) -> Any:
+    """CPython extends a string in place only in a fast local. In a cell, a loop of `+=` would take quadratic time."""
+    match node:
+        case ast.AugAssign(ast.Name(name), ast.Add(), value) if name in texts:
+            addition = "_left += _right"
+        case ast.Assign([ast.Name(name)], ast.BinOp(ast.Name(left), ast.Add(), value)) if (
+            name == left and name in texts
+        ):
+            addition = "_left = _left + _right"
+        case ast.FunctionDef() | ast.ClassDef() | ast.expr():
+            return node
+        case _:
+            return syntax.rebuilt(node, functools.partial(_growing_in_place, texts))
+    return syntax.statements(_CONCATENATION.format(addition), node, NAME=name, VALUE=value)
 
 
 def _lending(variables: Container[str], node: ast.AST) -> Any:

@@ -148,13 +148,13 @@ class Plan:
         if self._lender:
             self._lender.reclaim(scope)
         dispatcher.prepare(scope)
-        enter, close = dispatcher.entry.call, functools.partial(self._open.__setitem__, k, False)
+        enter, close = dispatcher.entry.call, functools.partial(self._give_up, k)
         enter = Metered(enter, adapter, close) if adapter.counts and not self._lender else enter
         self._sites[k] = functools.partial(_reclaiming, self._lender, site, enter) if self._lender else enter
         return self._sites[k](scope)
 
     def _give_up(self, k: int) -> None:
-        """A region that needs a program for each value has no use. The loops around it are on trial again."""
+        """A region that needs a program for each value, or does too little, has no use. Loops are on trial again."""
         self._open[k], statement = False, self.code.sites[k].statement
         self._fruitful = [x for x in self._fruitful if x is not statement]
         plan: Plan | None = self

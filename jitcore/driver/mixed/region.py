@@ -103,7 +103,7 @@ class RegionAdapter(Adapter):
                     break
                 continue
             if not owner.judge(source, traced, estimate.gain * self.repeats, budget.spent):
-                raise Declined("", None, traced.guards)
+                raise Declined("", None, traced.cheap_guards)
             self.estimate, self.counts, self._allowance = estimate, source.counts, max(DEAR, 2 * budget.spent)
             return traced
         if reason is not None:

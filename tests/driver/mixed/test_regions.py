@@ -160,7 +160,8 @@ def test_a_short_loop_that_is_entered_often_is_given_up():
         return total
 
     compiled, lengths = jitcore.jit(fn), [1] * 2000
-    assert compiled(lengths) == fn(lengths)
+    with pytest.warns(jitcore.FallbackWarning):
+        assert compiled(lengths) == fn(lengths)
     assert python_calls_in(compiled, lengths).count("hand_back") == 0
     compiled, lengths = jitcore.jit(fn), [2000] * 300
     assert compiled(lengths) == fn(lengths)
@@ -248,3 +249,30 @@ def test_a_function_that_reads_its_frame_is_not_split():
 
     with pytest.warns(jitcore.FallbackWarning):
         assert jitcore.jit(fn)(LARGE) == ["x", "y"]
+
+
+def test_a_string_grows_in_place_in_a_driver():
+    def fn(x, words):
+        y, text, places = np.exp(x) * x + 1, opaque(""), set()
+        for word in opaque(iter(words)):
+            text += word + ","
+            places.add(id(text))
+        return y.sum() > 0, text, len(places) < len(words) / 4
+
+    words = ["a"] * 3000
+    assert jitcore.jit(fn)(LARGE, words) == fn(LARGE, words)
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: [x[i : i + 3] for i in range(len(x))],
+        lambda x: [[0] * len(x) for _ in range(len(x))],
+        lambda x: x.tolist(),
+    ],
+)
+def test_a_list_that_python_builds_faster_is_left_to_it(fn):
+    compiled = jitcore.jit(fn)
+    with pytest.warns(jitcore.FallbackWarning, match="longer to hand to Python"):
+        assert_same_call(compiled, fn, lambda: (np.arange(300.0),))
+    assert compiled.compilations == 0
