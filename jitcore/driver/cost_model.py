@@ -149,8 +149,12 @@ def _is_one(op: Op) -> bool:
     return len(set(map(_place, op.walk()))) == 1
 
 
+def is_on_whole_arrays(op: Op) -> bool:
+    return op.kind in _WHOLE_ARRAYS
+
+
 def _is_work(op: Op) -> bool:
-    return op.kind in _WHOLE_ARRAYS or isinstance(op.kind, ops.Call)
+    return is_on_whole_arrays(op) or isinstance(op.kind, ops.Call)
 
 
 def _place(op: Op) -> Origin:

@@ -89,6 +89,7 @@ class Plan:
         self._function = function
         self._compiled: set[Statement] = set()  # by some region
         self._fruitful: list[Statement] = []  # where a region starts
+        self._scalar_regions: dict[Site, set[Statement]] = {}  # with no work on whole arrays, and what they cover
         self._callees: list[tuple[Statement, Plan]] = []
         self._tried: dict[int, dict[types.CodeType, Plan]] = {}  # the callees of each site
         self._substantial = list(filter(_is_substantial, self.outline.statements))
@@ -140,7 +141,7 @@ class Plan:
 
         def declined() -> None:
             self._open[k] = self._open[k] and adapter.estimate is not None
-            if len(dispatcher.variants) >= adapter.max_variants and repeats >= OFTEN:
+            if len(dispatcher.variants) >= adapter.max_variants and (repeats >= OFTEN or adapter.counts):
                 self._give_up(k)
 
         fallback = BackToDriver(family.warner, declined, self._lender)
@@ -156,7 +157,9 @@ class Plan:
     def _give_up(self, k: int) -> None:
         """A region that needs a program for each value, or does too little, has no use. Loops are on trial again."""
         self._open[k], statement = False, self.code.sites[k].statement
-        self._fruitful = [x for x in self._fruitful if x is not statement]
+        useless = {site for site, covered in self._scalar_regions.items() if statement in covered}
+        self._close(useless.__contains__)
+        self._fruitful = [x for x in self._fruitful if x not in {statement, *(site.statement for site in useless)}]
         plan: Plan | None = self
         while plan is not None:
             for j, site in enumerate(plan.code.sites):
@@ -193,6 +196,8 @@ class Plan:
         if saves_copies or gain > (0 if self.is_root and not self.family.is_selective else MIN_GAIN):
             self.family.wasted -= effort
             self._fruitful.append(site.statement)
+            if not any(map(cost_model.is_on_whole_arrays, traced.function.body.walk())):
+                self._scalar_regions[site] = {x for x in inside if x.is_loop}
             self.family.traces.append(format_function(traced.function))
             self.family.left -= COMPILING * sum(1 for _ in traced.function.body.walk())
             self._compiled |= inside - source.exits if site.node is None else set()
