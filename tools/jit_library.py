@@ -32,17 +32,18 @@ class JittedLibrary:
 
     def __init__(self, packages: list[str]) -> None:
         self._crashes: Counter[str] = Counter()
-        self._patches = pytest.MonkeyPatch()
         # Many suites make errors of all warnings, or count them.
-        self._patches.setattr(Warner, "warn", lambda warner, declined, *_: self._note(warner, declined))
+        pytest.MonkeyPatch().setattr(Warner, "warn", lambda warner, declined, *_: self._note(warner, declined))
         functions = {function for package in packages for function in _public_functions(package)}
-        # Modules and registries of methods alike, so that a function stays one object. Classes keep theirs.
-        tables = [x for x in gc.get_referrers(*functions) if type(x) is dict and "__module__" not in x]
+        # Modules and registries of methods alike, so that a function stays one object. Classes and defaults stay.
+        defaults = {id(function.__kwdefaults__) for function in functions}
+        holders = [x for x in gc.get_referrers(*functions) if id(x) not in defaults]
         self._jitted = {function: jitcore.jit(function) for function in functions}
-        for table in tables:
-            for key, value in list(table.items()):
-                if any(self._swapped(x) is not x for x in (key, value)) and key != "__wrapped__":
-                    self._patches.setitem(table, self._swapped(key), self._swapped(value))
+        for holder in holders:
+            if type(holder) is list:
+                holder[:] = map(self._swapped, holder)
+            elif type(holder) is dict and "__module__" not in holder:
+                holder |= {self._swapped(k): self._swapped(x) for k, x in holder.items() if k != "__wrapped__"}
 
     def _swapped(self, x: object) -> object:
         return self._jitted.get(x, x) if type(x) is types.FunctionType else x
@@ -56,9 +57,6 @@ class JittedLibrary:
             terminalreporter.write_line(f"the compiler failed {count} times in {crash}")
         compiled = sum(function.compilations > 0 for function in self._jitted.values())
         terminalreporter.write_line(f"{len(self._jitted)} functions were jitted, and {compiled} got compiled code")
-
-    def pytest_unconfigure(self) -> None:
-        self._patches.undo()
 
 
 def _public_functions(package: str) -> Iterator[types.FunctionType]:

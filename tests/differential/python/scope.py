@@ -116,7 +116,7 @@ def _reachable(place: Place, depth: int) -> Iterator[Place]:
     text, value = place
     parts = []
     match kind_of(value) if depth else None:
-        case "list" | "tuple" if value:
+        case "list" | "tuple" if [*value]:
             parts = [Place(f"{text}[{index}]", [*value][index]) for index in (0, -1)]
         case "dict":
             parts = [Place(f"{text}[{key!r}]", item) for key, item in value.items() if repr(key) in KEYS]
