@@ -53,7 +53,7 @@ class RegionSource:
         (node,) = syntax.statements("def f(): BODY", at, BODY=declarations + body)
         assert isinstance(node, ast.FunctionDef)
         node = syntax.with_fields(node, name=original.name, args=names)
-        return regions.Region(Definition(node, original.file, original.class_name))
+        return regions.Region(Definition(node, original.file, original.class_name, self._shared & original.locals))
 
     def _leaves_at(self, statement: Statement) -> bool:
         """Whether the driver takes over before it. A driver can go on inside a branch or a loop, but no other block."""

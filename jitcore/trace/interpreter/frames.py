@@ -78,7 +78,7 @@ class Frame:
         def bound(option: Traced) -> Traced:
             if option is not UNBOUND:
                 return option
-            if name in self.definition.locals:
+            if name in self.definition.locals | self.definition.own_cells:
                 fail(
                     UnboundLocalError, f"cannot access local variable {name!r} where it is not associated with a value"
                 )

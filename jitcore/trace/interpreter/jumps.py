@@ -53,13 +53,17 @@ def jump_is(frame: Frame, comparison: str, jump: int) -> Value:
     return builder().apply(comparison, value_of(as_number(frame.jump.value)), jump)
 
 
-def unless_jumping(frame: Frame, action: Callable[[], object], live: Names) -> None:
+def unless_jumping(frame: Frame, action: Callable[[], object], live: Names, after: Sequence[ast.stmt] = ()) -> None:
+    """If the statements that it comes `after` make one kind of jump, the other paths are known to have made that."""
+
     def onward() -> None:
         current().journal.set(frame.jump, ONWARD)
         action()
 
     def jumping() -> None:
         forget_all_but(frame, _live_at(frame, CONTINUE))
+        if len(kinds := leaving(frame, [after])) == 1:
+            current().journal.set(frame.jump, *kinds)
 
     flow.branch(jump_is(frame, "equal", ONWARD), onward, jumping, frame.dead_unless(live))
 

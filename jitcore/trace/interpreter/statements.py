@@ -89,7 +89,7 @@ def run_block(frame: Frame, body: Sequence[ast.stmt]) -> None:
         unwinding.prepare()
         if frame.jump.value is not ONWARD:
             if rest := body[k + 1 :]:
-                jumps.unless_jumping(frame, lambda: run_block(frame, rest), jumps.live_after(frame, body[-1]))
+                jumps.unless_jumping(frame, lambda: run_block(frame, rest), jumps.live_after(frame, body[-1]), [node])
             return
 
 

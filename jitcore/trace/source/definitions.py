@@ -15,7 +15,7 @@ import tokenize
 import types
 import warnings
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from typing import Any
 
@@ -31,10 +31,13 @@ _VARIABLE_FIELDS |= dict.fromkeys([ast.FunctionDef, ast.ExceptHandler, ast.Match
 
 
 class Definition:
-    """A function's syntax, and what can be told about its variables from that alone."""
+    """A function's syntax, and what can be told about its variables from that alone.
 
-    def __init__(self, node: FunctionNode, file: str, class_name: str = "") -> None:
-        self.file, self.class_name = file, class_name.lstrip("_")
+    A region declares as `nonlocal` some `own_cells`, which are local variables to the user.
+    """
+
+    def __init__(self, node: FunctionNode, file: str, class_name: str = "", own_cells: Set[str] = frozenset()) -> None:
+        self.file, self.class_name, self.own_cells = file, class_name.lstrip("_"), own_cells
         self.name = node.name if isinstance(node, ast.FunctionDef) else "<lambda>"
         self.node = node = self._with_private_variables(node)
         self.body: list[ast.stmt] = (

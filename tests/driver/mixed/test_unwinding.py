@@ -14,13 +14,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*as plain Python(?!.*bug):jitco
 
 
 def outcome(fn, *args):
-    """The result, or the frames of the error and of its contexts."""
+    """The result, or the class of the error, with its frames and those of its context."""
     try:
         with forced_splits(lambda file, line: linecache.getline(file, line).endswith("# split\n")):
             return fn(*args)
     except Exception as raised:
         errors = filter(None, (raised, raised.__context__))
-        return [[(frame.name, frame.lineno) for frame in traceback.extract_tb(x.__traceback__)] for x in errors]
+        return type(raised), [[(at.name, at.lineno) for at in traceback.extract_tb(x.__traceback__)] for x in errors]
 
 
 def continues_through_a_cleanup(x, n):
@@ -71,6 +71,16 @@ def resumes_in_a_loop_with_a_side_exit(x, n):
     return n, x.tolist()
 
 
+def reads_a_cell_that_was_deleted(x, n):
+    def forget():
+        nonlocal n
+        del n
+
+    forget()  # split
+    x[0] += 1
+    return n
+
+
 @pytest.mark.parametrize(
     "fn",
     [
@@ -78,6 +88,7 @@ def resumes_in_a_loop_with_a_side_exit(x, n):
         catches_from_a_region,
         raises_again_by_name,
         fails_after_resuming,
+        reads_a_cell_that_was_deleted,
         resumes_in_a_loop_with_a_side_exit,
     ],
 )

@@ -339,3 +339,18 @@ def test_each_error_in_nested_handlers_has_the_one_before_as_its_context():
 
     context = error_of(interpreted(nested), 0).__context__
     assert (type(context), type(context.__context__)) == (KeyError, ZeroDivisionError)
+
+
+def test_nothing_follows_a_try_whose_every_path_returns_or_raises():
+    def leave(x):
+        later = 1
+        try:
+            if x[0] > 0:  # noqa: SIM102
+                if x[1] > 0:
+                    return 2
+            raise Invalid
+        finally:
+            x[2] = 0
+        return later
+
+    assert interpreted(leave)(np.ones(3)) == 2
