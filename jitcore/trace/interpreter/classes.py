@@ -109,8 +109,11 @@ def _arguments(
 
 
 def _is_named_tuple_new(new: Member) -> bool:
-    namespace = getattr(getattr(new.raw, "__func__", None), "__globals__", {})
-    return str(namespace.get("__name__")).startswith("namedtuple_")
+    """Libraries generate classes that imitate it, but only the standard library's `__new__` is a lambda."""
+    function = getattr(new.raw, "__func__", None)
+    if type(function) is not types.FunctionType or function.__code__.co_name != "<lambda>":
+        return False
+    return str(function.__globals__.get("__name__")).startswith("namedtuple_")
 
 
 def named_tuple_method(instance: Traced, cls: type, name: str) -> Intrinsic | None:

@@ -65,10 +65,12 @@ def from_seed(seed: int) -> PythonProgram:
 
 def _module(scope: Scope) -> tuple[Statement, ...]:
     functions = []
-    for _ in range(scope.one_of(0, 0, 0, 0, 1, 1, 1, 2)):
+    for _ in range(scope.one_of(0, 0, 0, 0, 0, 1, 1, 1, 1, 2)):
         name, yields = scope.fresh("helper"), scope.chance(0.4)
         inner = scope.nested(room=2, yields=yields)
-        body = (*block(inner, 3), Statement(f"{'yield' if yields else 'return'} {integer(inner)}"))
+        recursion = (_recursion(inner, name),) if not yields and scope.chance(0.4) else ()
+        last = Statement(f"{'yield' if yields else 'return'} {integer(inner)}")
+        body = (*block(inner, 1), *recursion, *block(inner, 1), last)
         functions.append(_function(name, body))
         if yields:
             scope.generators.append(name)
@@ -80,6 +82,13 @@ def _module(scope: Scope) -> tuple[Statement, ...]:
     results = scope.rng.sample([*VARIABLES], scope.rng.randint(1, 4))
     functions += [_function("program", (*body, Statement(f"return {', '.join(results)}"))), _calls(scope)]
     return (*_fixtures(functions), *functions)
+
+
+def _recursion(scope: Scope, name: str) -> Statement:
+    """Only `n` falls, and no other statement recurses, so the calls stay few."""
+    call = f"{name}({scope.one_of('x', 'x[::-1]', 'x + 1')}, {scope.one_of('items', 'items', 'own')}, n - 1)"
+    use = scope.one_of("k += {}", "return {} + j", "log.append({})", "i = {0} - {0}", "for i in range(2): j += {}")
+    return Statement("if n > 0:", (Statement(use.format(call)),))
 
 
 def _function(name: str, body: tuple[Statement, ...]) -> Statement:

@@ -13,7 +13,7 @@ SIMPLE, COMPOUND = Rules(), Rules()
 def block(scope: Scope, most: int = 2) -> tuple[Statement, ...]:
     statements = []
     for _ in range(scope.rng.randint(most // 2 or 1, most)):
-        if scope.chance(0.14 * scope.room):
+        if scope.chance(0.1 * scope.room):
             statements += COMPOUND.apply(scope)
         else:
             statements.append(Statement(SIMPLE.apply(scope)))

@@ -154,4 +154,7 @@ def _built_in_subclass(scope: Scope) -> list[Statement]:
 
 @DEFINITIONS.add(2)
 def _several_objects(scope: Scope) -> list[Statement]:
-    return scope.define("g", f"[{instance(scope)}, {scope.place('object')}]")
+    """A long list is copied in bulk, and may hold an object that is reached in other ways too."""
+    new, old = instance(scope), scope.place("object")
+    long = (f"[{new} for _ in range(20)]", f"[{new} for _ in range(20)] + [{old}]", f"[{new}] * 20")
+    return scope.define("g", scope.one_of(*[f"[{new}, {old}]"] * 3, *long))

@@ -293,3 +293,10 @@ def test_changes_to_type_tests_are_seen():
         lambda: setattr(Parent, "__call__", abs),
         lambda: setattr(Thing, "__bases__", (Plain,)),
     )
+
+
+def test_an_imitation_of_a_named_tuple_is_not_taken_for_one():
+    namespace = {"__name__": "namedtuple_Bunch"}
+    exec("def __new__(cls, a, **extra): return tuple.__new__(cls, (a + 1,))", namespace)
+    bunch = type("Bunch", (tuple,), {"_fields": ("a",), "__new__": namespace["__new__"]})
+    never_wrong(lambda: bunch(1))

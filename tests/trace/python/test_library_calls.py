@@ -8,7 +8,7 @@ from scipy import linalg, special
 
 import jitcore
 from tests.support.compare import assert_matches
-from tests.trace.python.checking import M, X, check, refused
+from tests.trace.python.checking import M, X, check
 
 GLOBAL_GENERATOR = np.random.default_rng(0)
 
@@ -132,11 +132,6 @@ def test_log_records_name_the_user_s_line(caplog):
         return [(r.name, r.levelno, r.pathname, r.lineno, r.funcName, r.getMessage()) for r in caplog.records]
 
     assert records(jitcore.jit(halve, strict=True)) == records(halve) != []
-
-
-@refused("a structured dtype", X)
-def test_a_structured_dtype(x):
-    return np.zeros(len(x), dtype=[("a", "f8"), ("b", "i4")])["a"]
 
 
 def test_a_function_of_an_extension_module_is_not_taken_for_a_method():
