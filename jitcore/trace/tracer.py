@@ -121,6 +121,8 @@ def _attempt(
         if not isinstance(error, OverBudget) and _is_worth_another_try(error, state):
             raise Retrace from None
         reason = error if isinstance(error, Unsupported) else Unsupported("code or data that is nested too deeply")
+        for kept in filter(None, (reason, hints.table_refused)):  # for long, and their frames hold the call's arguments
+            kept.__traceback__ = kept.__context__ = kept.__cause__ = None
         if budget:
             reason.effort, reason.own_effort = budget.spent, budget.spent_on_statement
         sizes.record(inputs.extents | hints.short)

@@ -26,6 +26,7 @@ class RegionSource:
         self.outline, self.site, self.start = outline, site, site.statement
         self._interpreted, self._unbound, self._shared = interpreted, unbound, outline.shared(site.statement)
         self._assigned: set[str] = set()  # on some path to the statement being written
+        self._rebound: set[str] = set()  # on every path to it
         self._loop_state: list[str] = []  # of the loops around it
         self.covered: list[Statement] = []  # what it runs of its own block
         self.exits: set[Statement] = set()
@@ -82,13 +83,20 @@ class RegionSource:
             written += self._statement(statement)
         return written
 
+    def _inner_block(self, block: list[Statement]) -> list[ast.stmt]:
+        before = set(self._rebound)
+        written, self._rebound = self._block(block), before
+        return written
+
     def _statement(self, statement: Statement) -> list[ast.stmt]:
         node = statement.node
         if isinstance(node, ast.If):
             self._assigned |= assigned_names([node.test])
-            body, orelse = map(self._block, statement.blocks)
+            body, orelse = map(self._inner_block, statement.blocks)
             return [syntax.with_fields(node, body=body, orelse=orelse)]
         self._assigned |= assigned_names([node])
+        if isinstance(node, ast.Assign | ast.Delete):
+            self._rebound |= assigned_names(node.targets)
         return self._loop(statement, node) if isinstance(node, ast.For | ast.While) else [node]
 
     def _loop(self, statement: Statement, node: ast.For | ast.While) -> list[ast.stmt]:
@@ -101,7 +109,7 @@ class RegionSource:
             outer = self._loop_state
             self._loop_state = [*outer, *dict.fromkeys([*state, count])]
             step = syntax.assignment(count, regions.counted(syntax.load(count)), node)
-            node = syntax.with_fields(node, body=[step, *self._block(statement.blocks[0])])
+            node = syntax.with_fields(node, body=[step, *self._inner_block(statement.blocks[0])])
             self._loop_state = self._loop_state if is_entered else outer  # the site weighs the count against the exits
         elif not is_entered:
             return [node]
@@ -132,6 +140,7 @@ class RegionSource:
         private = self._assigned & live & self.outline.variables - self._shared
         node = regions.Exit(ast.Tuple([*map(syntax.load, [*sorted(private), *self._loop_state])], ast.Load()))
         node.target = target
+        node.dropped = sorted(self._rebound & self.outline.variables - live - self._shared - self._unbound)
         return syntax.located(node, at.node)
 
 

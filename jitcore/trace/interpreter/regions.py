@@ -20,7 +20,7 @@ from jitcore.trace.core.callables import Intrinsic, OuterFunction
 from jitcore.trace.core.context import Position, current, static_value
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue
-from jitcore.trace.core.values import Array, Deferred, Scalar, Traced, as_number, class_of, value_of
+from jitcore.trace.core.values import UNBOUND, Array, Deferred, Scalar, Traced, as_number, class_of, value_of
 from jitcore.trace.interpreter import calls, frames, statements
 from jitcore.trace.interpreter.checkpoints import REPLAYABLE
 from jitcore.trace.source import continuations, syntax
@@ -31,6 +31,7 @@ class Exit(ast.Return):
     """Leaves the region for the statement numbered `target`. Its value is a tuple of the variables to hand back."""
 
     target: int
+    dropped: list[str]  # variables whose new values nothing reads, and whose old ones must be let go
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -68,6 +69,7 @@ class Region:
 @statements.executes(Exit)
 def _exit(frame: frames.Frame, node: Exit) -> NoReturn:
     values = {name: frame.slots[name].value for name in node.names if name in frame.slots}
+    values |= dict.fromkeys(node.dropped, UNBOUND)
     cells = frame.outer.function.__code__.co_freevars
     indices = tuple(map(cells.index, [frame_cells.NEXT, *values]))
     leave = Deferred(object, frame_cells.hand_back, frame.outer, indices, node.target, *values.values())

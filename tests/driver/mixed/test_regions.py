@@ -2,10 +2,12 @@
 
 import fractions
 import functools
+import gc
 import inspect
 import io
 import sys
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -276,3 +278,19 @@ def test_a_list_that_python_builds_faster_is_left_to_it(fn):
     with pytest.warns(jitcore.FallbackWarning, match="longer to hand to Python"):
         assert_same_call(compiled, fn, lambda: (np.arange(300.0),))
     assert compiled.compilations == 0
+
+
+def test_objects_are_released_when_python_would():
+    def fn(x):
+        big = opaque(x * 2 + x)
+        alive = weakref.ref(big)
+        big = x * x + x
+        total = big.sum()
+        return opaque(alive)() is None, total > 0
+
+    x, compiled = LARGE.copy(), jitcore.jit(fn)
+    assert compiled(x) == fn(x) == (True, True)
+    argument = weakref.ref(x)
+    del x
+    gc.collect()
+    assert argument() is None
