@@ -14,6 +14,7 @@ from jitcore.passes.options import Options
 from jitcore.passes.routines.fourier import lower_fft
 from jitcore.passes.routines.lowering import Lowering
 from jitcore.passes.routines.sorts import lower_sort
+from jitcore.passes.routines.sparse import lower_scattered_product
 from jitcore.passes.routines.triangular import lower_linear_algebra
 from jitcore.passes.routines.uniques import lower_isin, lower_unique
 
@@ -24,6 +25,7 @@ _LOWERINGS: Mapping[ops.OpKind, Callable[[Lowering], Sequence[Value]]] = {
     ops.ISIN: lower_isin,
     ops.FFT: lower_fft,
     ops.LINALG: lower_linear_algebra,
+    ops.SCATTERED_PRODUCT: lower_scattered_product,
 }
 
 

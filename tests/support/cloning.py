@@ -17,6 +17,10 @@ def _values(series):
     return repr(series.tolist()) if (values := np.array(series)).dtype == object else values
 
 
+def _compressed(matrix) -> dict:
+    return {name: copy.copy(getattr(matrix, name)) for name in ("shape", "data", "indices", "indptr")}
+
+
 def _labels(x) -> dict:
     return {"index": _index(x.index), "attrs": x.attrs, "flags": x.flags.allows_duplicate_labels}
 
@@ -26,6 +30,7 @@ LIBRARY_PARTS = {
     "Series": lambda x: {"values": _values(x), "dtype": str(x.dtype), "name": repr(x.name), **_labels(x)},
     "DataFrame": lambda x: {"columns": [column for _, column in x.items()], **_labels(x)},
     "DataArray": lambda x: {"values": np.array(x), "labels": repr(x.to_dict(data="list", encoding=True) | {"data": 0})},
+    **{name: _compressed for name in ("csr_array", "csc_array", "csr_matrix", "csc_matrix")},
     **{name: lambda x: {"labels": _index(x)} for name in ("Index", "RangeIndex", "DatetimeIndex")},
 }
 

@@ -24,12 +24,13 @@ from jitcore.ir.ops.memory import (
 )
 from jitcore.ir.ops.routines import ARGSORT, FFT, ISIN, LINALG, ROUTINE, SORT, TOTAL_ROUTINE, UNIQUE, Routine
 from jitcore.ir.ops.scalar import BITCAST, COMPLEX, EXACT, IMAG, LIKELY, MULTIPLY_ADD, REAL, UNDEFINED, WITHIN
+from jitcore.ir.ops.sparse import SCATTERED_PRODUCT
 
 __all__ = [
     "ALLOC", "ARGSORT", "ASSIGN", "BITCAST", "CALL", "CALLERS", "CAST", "CHECK", "COARSE_CLOCK", "COMPLEX", "EXACT",
     "FFT", "FLUSH", "FOR", "FORALL", "IF", "IMAG", "ISIN", "KERNEL", "KINDS", "LIKELY", "LINALG", "LOAD", "LOOP", "MAP",
     "MATMUL", "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH", "PUBLISH", "REAL", "RECURSE", "RECURSIVE", "REINTERPRET",
-    "RELEASE", "RETAIN", "RETURN", "ROUTINE", "SEARCH", "SELECT", "SORT", "STORE", "TOTAL_ROUTINE", "UFUNCS",
-    "UNDEFINED", "UNIQUE", "UNPIN", "VIEW", "VOLATILE_LOAD", "WITHIN", "Access", "Alias", "Call", "Effects", "OpKind",
-    "Routine", "Ufunc", "effects_of", "needs_calling_thread",
+    "RELEASE", "RETAIN", "RETURN", "ROUTINE", "SCATTERED_PRODUCT", "SEARCH", "SELECT", "SORT", "STORE", "TOTAL_ROUTINE",
+    "UFUNCS", "UNDEFINED", "UNIQUE", "UNPIN", "VIEW", "VOLATILE_LOAD", "WITHIN", "Access", "Alias", "Call", "Effects",
+    "OpKind", "Routine", "Ufunc", "effects_of", "needs_calling_thread",
 ]  # fmt: skip

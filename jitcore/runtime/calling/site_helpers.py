@@ -28,6 +28,13 @@ def call_method(name: str, owner: Any, /, *args: Any, **keywords: Any) -> Any:
     return getattr(owner, name)(*args, **keywords)
 
 
+def scattered_product(data: Any, indices: Any, indptr: Any, factor: Any, rows: int) -> NDArray[Any]:
+    """What the op of that name means."""
+    out, entries = np.zeros((rows, factor.shape[1]), factor.dtype), slice(indptr[-1])
+    np.add.at(out, indices[entries], data[entries, None] * np.repeat(factor, np.diff(indptr), axis=0))
+    return out
+
+
 def call_global_random(name: str, /, *args: Any, **keywords: Any) -> Any:
     """By name, because a saved bound method would carry a copy of the global state with it."""
     return getattr(np.random, name)(*args, **keywords)

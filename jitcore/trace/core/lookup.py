@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import sys
 import types
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any
 from jitcore.runtime.calling import guards
 from jitcore.runtime.calling.guards import MISSING, Attribute, Known
 from jitcore.trace.core.context import current, evaluate
+from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Instance
 from jitcore.trace.core.values import Traced, class_of, is_static
 
@@ -75,6 +77,14 @@ def is_immutable(cls: type) -> bool:
 def is_built_in(cls: type) -> bool:
     """Whether the class is taken not to change: it is written in C, or belongs to NumPy or to `enum`."""
     return is_immutable(cls) or str(cls.__module__).partition(".")[0] in ("numpy", "enum")
+
+
+def is_library_class(cls: object, module: str, name: str) -> bool:
+    """Whether it is that class, which it cannot be unless the library has been imported."""
+    found = isinstance(cls, type) and cls.__name__ == name and cls is getattr(sys.modules.get(module), name, None)
+    if found and current().inputs.sizes.only_program:  # it would be bound to this version of the library
+        raise Unsupported(f"{module}.{name} in a program that is saved or sent away", "pass its values instead")
+    return found
 
 
 def has_python_class(x: Traced) -> bool:

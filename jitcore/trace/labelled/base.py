@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -114,14 +113,6 @@ def _call_numpy(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tr
     if any(isinstance(x, Labelled) for x in wrappers_in(arguments)) or keywords.get("overwrite_input", False):
         raise refuse("passing NumPy", found[0])
     return abstract.call(function, arguments, {name: unlabelled(x) for name, x in keywords.items()})
-
-
-def is_class(cls: object, module: str, name: str) -> bool:
-    """Whether it is that class, which it cannot be unless the library has been imported."""
-    found = isinstance(cls, type) and cls.__name__ == name and cls is getattr(sys.modules.get(module), name, None)
-    if found and current().inputs.sizes.only_program:  # it would be bound to this version of the library
-        raise Unsupported(f"{module}.{name} in a program that is saved or sent away", "pass its values instead")
-    return found
 
 
 def handle(value: Any, path: guards.Path) -> Opaque:

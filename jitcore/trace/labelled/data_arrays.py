@@ -19,6 +19,7 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.lookup import is_library_class
 from jitcore.trace.core.values import Array, Opaque, Traced, is_number
 from jitcore.trace.core.wrappers import unwraps
 from jitcore.trace.labelled import base
@@ -129,7 +130,7 @@ def _apply(real: Callable[..., Any], compute: Callable[..., Traced], args: Seque
 
 @unwraps
 def _unwrap(value: Any, path: guards.Path) -> DataArray | None:
-    if not base.is_class(type(value), "xarray", "DataArray"):
+    if not is_library_class(type(value), "xarray", "DataArray"):
         return None
     inputs, about = current().inputs, Description(*labelled.describe_data_array(value))
     data, place = value.variable._data, Attribute(Attribute(path, "_variable"), "_data")

@@ -12,6 +12,7 @@ from jitcore.runtime.calling.guards import Attribute, Converted, Equals, Item, K
 from jitcore.runtime.calling.sites import Template
 from jitcore.trace.boundary.boxing import Boxer
 from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.lookup import is_library_class
 from jitcore.trace.core.values import Number, Opaque, Traced, as_number, value_of
 from jitcore.trace.core.wrappers import Wrapper, unwraps
 from jitcore.trace.labelled import base
@@ -41,7 +42,7 @@ def copies_on_write() -> bool:
 
 def is_class(cls: object, *names: str) -> bool:
     """Whether it is one of these classes, in a pandas whose internals and settings are known."""
-    if not any(base.is_class(cls, "pandas", name) for name in names) or not (2, 1) <= _version() < (4, 0):
+    if not any(is_library_class(cls, "pandas", name) for name in names) or not (2, 1) <= _version() < (4, 0):
         return False
     if _version() >= (3, 0):
         return True

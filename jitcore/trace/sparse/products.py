@@ -1,0 +1,104 @@
+"""Products of a compressed matrix with a vector or a dense matrix, and the check of its indices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jitcore.ir.analysis.aliasing import Aliases, accesses_in
+from jitcore.ir.graph import Function
+from jitcore.ir.ops.sparse import SCATTERED_PRODUCT, Compressed
+from jitcore.ir.types import I64, ScalarType
+from jitcore.ir.values import FALSE, ONE, ZERO, Value, const
+from jitcore.runtime.calling import site_helpers
+from jitcore.trace.boundary import boxing, python_calls
+from jitcore.trace.core.context import Trace, builder, current, require
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.values import Array, element_type, number
+from jitcore.trace.numpy.core import arrays
+
+
+def require_valid(matrix: Sequence[Array], lines: Value, length: Value) -> None:
+    """SciPy itself would read or write other memory. In a loop, the arrays are checked once, when the call starts."""
+    trace, own = current(), [x.value for x in matrix]
+
+    def refuse_writes(trace: Trace) -> None:
+        aliases = Aliases(Function("", trace.body))
+        written = [access.array for access in accesses_in(trace.body.ops) if access.writes]
+        if any(aliases.may_alias(x, y) for x in written for y in own[1:]):
+            raise Unsupported("a product in a loop with a sparse matrix whose indices the function changes")
+
+    if trace.loop_depth and all(x.id < 0 for value in (*own, lines, length) for x in value.variables()):
+        is_valid = trace.at_entry((require_valid, *own), lambda: _is_valid(own, lines, length))
+        trace.inputs.finishers.append(refuse_writes)
+    else:
+        is_valid = _is_valid(own, lines, length)
+    require(is_valid, IndexError, "a sparse matrix has `indices` or `indptr` that are out of range, or out of order")
+
+
+def _is_valid(matrix: Sequence[Value], lines: Value, length: Value) -> Value:
+    b, (data, indices, indptr) = builder(), matrix
+
+    def start(line: Value) -> Value:
+        return b.cast(b.load(indptr, [line]), I64)
+
+    def in_range() -> Sequence[Value]:
+        count, narrow = start(lines), indices.array.element
+        highest = b.cast(b.apply("minimum", length - 1, int(np.iinfo(narrow.dtype).max)), narrow)
+
+        def is_position(entry: Value) -> Sequence[Value]:
+            index = b.load(indices, [entry])
+            return [b.all([b.apply("greater_equal", index, 0), b.apply("less_equal", index, highest)])]
+
+        return b.forall(0, b.clamp(count, 0, indices.array.shape[0]), is_position, ["logical_and"])
+
+    def in_order() -> Sequence[Value]:
+        rises = b.forall(0, lines, lambda i: [b.apply("less_equal", start(i), start(i + 1))], ["logical_and"])
+        ends = [b.apply("less_equal", start(lines), x.array.shape[0]) for x in (data, indices)]
+        return [b.all([b.apply("equal", start(ZERO), 0), *rises, *ends, *in_range()])]
+
+    return b.branch(b.apply("equal", indptr.array.shape[0], lines + 1), in_order, lambda: [FALSE])[0]
+
+
+def _result_type(matrix: Sequence[Array], dense: Array) -> ScalarType:
+    dtype = np.result_type(matrix[0].dtype, dense.dtype)
+    if np.float16 in (matrix[0].dtype, dense.dtype):
+        raise Unsupported("a sparse product of float16")
+    return element_type(dtype)
+
+
+def gathered(matrix: Sequence[Array], rows: Value, dense: Array) -> Array:
+    """Of compressed rows. Each element is a sum of its own, in SciPy's order, so it fuses as any other does."""
+    b, type = builder(), _result_type(matrix, dense)
+    own = Compressed(b, [x.value for x in matrix], dense.extents[0])
+
+    def element(row: Value, *column: Value) -> Value:
+        def add(k: Value, total: Value) -> Sequence[Value]:
+            factor = b.cast(arrays.load(dense, [own.position(first + k), *column]), type)
+            return [b.apply("add", total, own.term(first + k, factor))]
+
+        first = own.start(row)
+        return b.serial(0, own.start(row + 1) - first, add, [const(0, type)])[0]
+
+    return arrays.generate(type.dtype, [rows, *dense.extents[1:]], element)
+
+
+def scattered(matrix: Sequence[Array], rows: Value, dense: Array) -> Array:
+    """Of compressed columns."""
+    b, type = builder(), _result_type(matrix, dense)
+    factor = arrays.asarray(dense, type.dtype)
+    if dense.ndim == 1:
+        factor = arrays.view(factor, [dense.extents[0], ONE], lambda i, j: [i])
+    shape = [rows, factor.extents[1]]
+    if current().differentiating:  # plain loops have derivatives
+        own = Compressed(b, [x.value for x in matrix], rows)
+        out = arrays.generate(type.dtype, shape, lambda *at: const(0, type))
+        b.serial(0, dense.extents[0], lambda line: own.add_line(line, factor.value, out.value))
+    else:
+        boxer, result = boxing.Boxer(), python_calls.Result()
+        out = result.array(python_calls.RESULT, type.dtype, shape, (0, 1), packed=True)
+        call = boxer.apply(site_helpers.scattered_product, *matrix, Array(factor.value), number(rows, int))
+        result.append(boxer, call, "matmul")
+        result.op.kind = SCATTERED_PRODUCT
+    return arrays.copy(arrays.view(out, [rows], lambda i: [i, 0])) if dense.ndim == 1 else out

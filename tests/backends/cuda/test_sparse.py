@@ -1,0 +1,26 @@
+"""Sparse products on the GPU."""
+
+import numpy as np
+import pytest
+
+import jitcore
+from tests.support.compare import assert_matches
+from tests.trace.sparse.test_products import CLASSES, power_iteration, random_matrix
+
+
+@pytest.mark.parametrize("cls", CLASSES[:2])
+def test_every_kernel_of_a_large_product_is_a_launch(cls):
+    report = jitcore.jit(power_iteration, device="cuda").explain(random_matrix(cls, 5000, 5000, 40_000), 3)
+    on_host = [kernel for kernel in report.kernels if ".entry" not in kernel.assembly]
+    assert len(on_host) <= (cls is CLASSES[1]) < len(report.kernels)  # the version for a scatter that is short
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("cls", CLASSES[:2])
+def test_on_the_gpu(cls):
+    a = random_matrix(cls, 5000, 5000, 40_000)
+    assert_matches(power_iteration, a, 3, device="cuda")
+    assert_matches(lambda a, x: (a @ x, x.T @ a), a, np.arange(15_000.0).reshape(-1, 3), device="cuda")
+    a.indices[7] = 5000
+    with pytest.raises(IndexError, match="out of range"):
+        jitcore.jit(power_iteration, device="cuda")(a, 3)
