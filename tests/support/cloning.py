@@ -30,7 +30,7 @@ LIBRARY_PARTS = {
     "Series": lambda x: {"values": _values(x), "dtype": str(x.dtype), "name": repr(x.name), **_labels(x)},
     "DataFrame": lambda x: {"columns": [column for _, column in x.items()], **_labels(x)},
     "DataArray": lambda x: {"values": np.array(x), "labels": repr(x.to_dict(data="list", encoding=True) | {"data": 0})},
-    **{name: _compressed for name in ("csr_array", "csc_array", "csr_matrix", "csc_matrix")},
+    **dict.fromkeys(("csr_array", "csc_array", "csr_matrix", "csc_matrix"), _compressed),
     **{name: lambda x: {"labels": _index(x)} for name in ("Index", "RangeIndex", "DatetimeIndex")},
 }
 

@@ -64,6 +64,13 @@ class Parameters:
             type = ArrayType(type.element, type.shape, tuple(strides), order)
         return Array(self.parameter(type, word, array), readonly=not array.flags.writeable)
 
+    def extent(self, n: int, path: Path) -> Value:
+        """An int that is the length of an axis, and is specialised as an array's is."""
+        word = self.read(path, abi.PythonScalar(int))
+        self.guard(guards.WordAtLeast(word, EXTENT[0]))
+        self.guard(guards.WordAtMost(word, EXTENT[1]))
+        return self._extent((path, 0), n, word)
+
     def _stride(self, array: NDArray[Any], axis: int, word: int, unit_axis: int | None) -> Value:
         if array.shape[axis] > 1 and axis == unit_axis:
             return ONE

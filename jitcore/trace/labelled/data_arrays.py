@@ -17,9 +17,9 @@ from jitcore.trace.boundary.boxing import Boxer
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.lookup import is_library_class
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.lookup import is_library_class
 from jitcore.trace.core.values import Array, Opaque, Traced, is_number
 from jitcore.trace.core.wrappers import unwraps
 from jitcore.trace.labelled import base

@@ -121,10 +121,7 @@ def _unwrap(value: Any, path: guards.Path) -> Sparse | None:
     vectors = [x for x in own if isinstance(x, Array) and x.ndim == 1]
     if len(value.shape) != 2 or len(vectors) < len(own) or any(x.dtype.kind != "i" for x in vectors[1:]):
         return None
-    extents = [
-        inputs._extent((place, axis), n, inputs._read(Item(place, axis), guards.SCALAR_LEAVES[int]))
-        for axis, n in enumerate(value.shape)
-    ]
+    extents = [inputs.extent(n, Item(place, axis)) for axis, n in enumerate(value.shape)]
     lines, length = extents if value.format == "csr" else extents[::-1]
     origin = Opaque(inputs.handle(value, path).value, type(value))
     return Sparse(type(value).__name__, (vectors[0], vectors[1], vectors[2]), lines, length, origin)
