@@ -28,7 +28,9 @@ def integers(rng, low, high, n):
 
 @pytest.fixture(scope="module")
 def compiled():
-    return jitcore.jit(integers, strict=True, size_optimizations=False)
+    function = jitcore.jit(integers, strict=True, size_optimizations=False)
+    function(seeded(), 0, 10, 1)
+    return function
 
 
 @pytest.fixture
