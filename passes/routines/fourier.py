@@ -18,7 +18,9 @@ from jitcore.passes.routines.lowering import Lowering
 from jitcore.passes.routines.rows import Rows, Tile
 from jitcore.passes.routines.stockham import Pair, Planes, radices, root_of_unity
 
-_LONGEST = 4096  # of a row in lanes: a tile of longer ones leaves the second-level cache
+_LONGEST = 4096  # of a row in lanes
+_LONGEST_UNFOLDED = 2048  # where there is a choice: a tile of longer ones leaves the second-level cache
+_LONGEST_TABLE = 32
 
 Reader = Callable[[Sequence[Value]], Pair]
 Writer = Callable[[Pair, Sequence[Value]], None]
@@ -169,7 +171,7 @@ class _Transform:
                 lambda x, at: direct(Pair(*x[::-1]), at),
             )
         rows = Rows(self.low, signal.shape, signal.order, axis, self.width)
-        is_direct = self.low.on_gpu or (n <= _LONGEST and rows.fill_a_tile() == TRUE)
+        is_direct = self.low.on_gpu or (n <= _LONGEST_UNFOLDED and rows.fill_a_tile() == TRUE)
         if is_direct or not (sides := self._folded(n)):
             self._in_lanes(signal, axis, n, order, write)
         else:
@@ -198,14 +200,21 @@ class _Transform:
         def transposed(x: Pair, at: Sequence[Value]) -> None:
             self.b.store(x.value, middle, [*at[:axis], at[axis + 1], at[axis], *at[axis + 2 :]])
 
-        def build(b: Builder) -> Value:
-            type = dense(self.complex, [const(columns), const(rows)])
-            return b.map(type, lambda j, k: root_of_unity(b, j * k, rows * columns, self.part))
+        def roots(count: int, step: int) -> _Signal:
+            def build(b: Builder) -> Value:
+                type = dense(self.complex, [const(count), const(rows)])
+                return b.map(type, lambda j, k: root_of_unity(b, j * k * step, rows * columns, self.part))
+
+            return self._of(self.low.table(("folded roots", rows, columns, count, step, self.part), build))
 
         def twiddled(at: Sequence[Value]) -> Pair:
-            return self._of(middle).read(at).times(self._of(roots).read(at[axis : axis + 2]))
+            j, k = self.low.term(at[axis]), at[axis + 1]
+            x = self._of(middle).read(at).times(fine.read([j.remainder(span).value, k]))
+            return x if span == columns else x.times(coarse.read([j.floor_divide(span).value, k]))
 
-        roots = self.low.table(("folded roots", rows, columns, self.part), build)
+        # For a long row, two small tables take less time than a sine for each element.
+        span = columns if columns <= _LONGEST_TABLE else _LONGEST_TABLE // 2
+        fine, coarse = roots(span, 1), roots(-(-columns // span), span)
         folded = _Signal(shape, order, lambda at: signal.read(unfolded(at, columns)))
         self._in_lanes(folded, axis, rows, [*order[:-2], axis + 1, axis], transposed)
         self._in_lanes(

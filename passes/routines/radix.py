@@ -19,7 +19,7 @@ _DIGIT_BITS = 11
 _DIGITS = 1 << _DIGIT_BITS
 _CHUNK, _MOST_CHUNKS = 1 << 15, 16
 _SPARE_BITS = 13  # of a key, beyond those of a position: the sign and exponent of a float tell few keys apart
-_FEW_RUNS = 8  # NumPy's merge sort gets through so few in less time
+_SAMPLES, _FURTHER = 256, 67
 _PATIENCE = 8  # moves for each key in the last pass, after which NumPy sorts instead
 
 
@@ -31,14 +31,13 @@ def radix_argsort(low: Lowering, finish: Callable[[Callable[[Value], Value]], Va
     def key(i: Value) -> Term:
         return ordered_key(low.load(x, i)).cast(I64)
 
-    def survey(i: Value) -> list[Value]:
-        this, last = key(i), key(i - 1)
-        return [this.value, this.value, (this < last).cast(I64).value]
-
-    least, most, falls = map(low.term, b.forall(1, n, survey, ["minimum", "maximum", "add"]))
-    least, most = least.minimum(key(ZERO)), most.maximum(key(ZERO))
+    def falls(k: Value) -> list[Value]:
+        """At a sample of places, to a neighbour and to a key further on."""
+        i = k * b.apply("floor_divide", n - _FURTHER, _SAMPLES)
+        return [(key(i + step) < key(i)).cast(I64).value for step in (1, _FURTHER)]
 
     def own() -> Sequence[Value]:
+        least, most = map(low.term, b.forall(0, n, lambda i: [key(i).value] * 2, ["minimum", "maximum"]))
         position_bits, range_bits = low.bits_for(n), (most - least).cast(U64).bit_length().cast(I64)
         whole_digits = (position_bits + (_SPARE_BITS + _DIGIT_BITS - 1)).floor_divide(_DIGIT_BITS) * _DIGIT_BITS
         key_bits = range_bits.minimum(whole_digits).minimum(64 - position_bits)
@@ -63,7 +62,13 @@ def radix_argsort(low: Lowering, finish: Callable[[Callable[[Value], Value]], Va
         )
         return low.either(is_done, lambda: [finish(lambda rank: position(low.load(words, side, rank)))])
 
-    return low.either(((falls >= _FEW_RUNS) & (falls < n - _FEW_RUNS)).value, own)
+    counts = b.forall(0, const(_SAMPLES), falls, ["add"] * 2)
+    return low.either(b.all([is_shuffled(low.term(count), const(_SAMPLES)).value for count in counts]), own)
+
+
+def is_shuffled(falls: Term, pairs: Value) -> Term:
+    """Otherwise the keys come in long runs, and NumPy's merge sort takes hardly longer than reading them."""
+    return (falls * 8 > pairs) & (falls * 8 < pairs * 7)
 
 
 def _distribute(low: Lowering, words: Value, number: Term, shift: Term) -> None:

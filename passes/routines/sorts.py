@@ -12,7 +12,7 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.terms import Term
 from jitcore.ir.types import BOOL, I64, ScalarType
 from jitcore.ir.values import FALSE, ZERO, Value, const, product, static
-from jitcore.passes.routines import radix
+from jitcore.passes.routines import radix, selection
 from jitcore.passes.routines.bitonic import GROUP_BITS, Item, Network
 from jitcore.passes.routines.lowering import I32, Lowering, ordered_key
 from jitcore.passes.routines.rows import Rows, Tile
@@ -20,9 +20,10 @@ from jitcore.passes.routines.rows import Rows, Tile
 _TILE = 16  # rows
 _FEWEST = 2048  # numbers in all
 # The longest rows for which the network is ahead of NumPy on one thread:
-_LONGEST, _LONGEST_ARGSORT, _LONGEST_STABLE, _LONGEST_SELECTION = 512, 256, 2048, 8192
+_LONGEST = {"f32": 512, "i32": 512, "u32": 512, "f64": 256, "i64": 96, "u64": 96}
+_LONGEST_ARGSORT, _LONGEST_STABLE, _LONGEST_SELECTION = 256, 2048, 8192
 _MOST_SELECTED = 64
-_MOST_SPANS = 4
+_MOST_SPANS = 6
 
 Span = tuple[Value, Value]  # of ranks, from the first to one past the last
 
@@ -34,15 +35,39 @@ def lower_sort(low: Lowering) -> Sequence[Value]:
         return low.library()  # NumPy sorts narrow numbers by radix itself
     is_stable = bool(low.op.attrs.get("stable"))
     if x.array.rank == 1 and not low.on_gpu:
+        spans, length = _ranks_read(low), static(n.value) or 0
+        is_few = 0 < sum(stop - start for start, stop in spans) <= length // 8
+        if low.op.kind is ops.SORT and not is_stable and is_few and length >= selection.SHORTEST:
+            return selection.select(low, length, spans)
         is_long = (n >= radix.SHORTEST) & (n <= radix.LONGEST)
         return low.either(is_long.value if is_stable else FALSE, lambda: _by_radix(low))
     # Equal floats can differ, in the sign of a zero.
     sorter = (_Positions if low.op.kind is ops.ARGSORT or (is_stable and element.kind == "f") else _Values)(low)
     if low.on_gpu:
         return low.either(((n > 0) & (n < 2**30)).value, sorter.run)
-    longest = _LONGEST_STABLE if is_stable else sorter.longest()
     is_many = b.all([sorter.rows.fill_a_tile(), b.apply("greater_equal", product(x.array.shape), _FEWEST)])
-    return low.either(((n >= 2) & (n <= longest) & is_many).value, sorter.run)
+    return low.either(((n >= 2) & (n <= sorter.longest()) & is_many).value, sorter.run)
+
+
+def order_on_gpu(low: Lowering) -> Value:
+    """The stable `argsort` of the operand of another routine, a vector that is not empty."""
+    sorter, order = _Positions(low), low.alloc(I64, *low.arrays[0].array.shape)
+    sorter.rows.each_tile(lambda tile: sorter.sort(tile, order, None))
+    return order
+
+
+def _ranks_read(low: Lowering) -> list[tuple[int, int]]:
+    """The few spans that a median or the largest few lie in. Nothing, if any rank may be read."""
+    if low.op.kind not in (ops.SORT, ops.ARGSORT):
+        return []
+    result, axis, usage = low.op.result, low.op.attrs["axis"], low.usage
+    if (n := static(result.array.shape[axis])) is None or result in usage.written or not usage.only_elements(result):
+        return []
+    spans: list[tuple[int, int]] = []
+    for first, last in sorted(interval(load.operands[1 + axis]) for load in usage.users[result]):
+        start, stop = spans.pop() if spans and first <= spans[-1][1] + 1 else (max(first, 0), 0)
+        spans.append((start, max(stop, min(last + 1, n))))
+    return spans if len(spans) <= _MOST_SPANS and all(start < stop for start, stop in spans) else []
 
 
 def _by_radix(low: Lowering) -> Sequence[Value]:
@@ -55,24 +80,10 @@ def _by_radix(low: Lowering) -> Sequence[Value]:
 
 class _RowSorter:
     def __init__(self, low: Lowering) -> None:
-        self.low, self.b, self.x, self.axis = low, low.b, low.arrays[0], low.op.attrs["axis"]
+        self.low, self.b, self.x, self.axis = low, low.b, low.arrays[0], low.op.attrs.get("axis", 0)
         type = self.x.array
         self.rows, self.n = Rows(low, type.shape, type.order, self.axis, _TILE), type.shape[self.axis]
-        self.spans = self._ranks_read()
-
-    def _ranks_read(self) -> list[Span]:
-        """A median or the largest few need not have the other ranks stored."""
-        result, n, usage = self.low.op.result, static(self.n), self.low.usage
-        if n is None or result in usage.written or not usage.only_elements(result):
-            return [(ZERO, self.n)]
-        spans: list[list[int]] = []
-        for first, last in sorted(interval(load.operands[1 + self.axis]) for load in usage.users[result]):
-            if spans and first <= spans[-1][1] + 1:
-                spans[-1][1] = max(spans[-1][1], last)
-            else:
-                spans.append([first, last])
-        clipped: list[Span] = [(const(max(first, 0)), const(min(last + 1, n))) for first, last in spans]
-        return clipped if 0 < len(spans) <= _MOST_SPANS else [(ZERO, self.n)]
+        self.spans: list[Span] = [(const(start), const(stop)) for start, stop in _ranks_read(low)] or [(ZERO, self.n)]
 
     def network(self, tile: Tile, types: Sequence[ScalarType], kept: int | None = None) -> Network:
         levels = self.low.bits_for(self.n).maximum(GROUP_BITS)
@@ -95,7 +106,7 @@ class _Values(_RowSorter):
 
     def longest(self) -> int:
         is_selection = self.kept is not None and self.kept <= min(_MOST_SELECTED, (static(self.n) or 0) // 8)
-        return _LONGEST_SELECTION if is_selection else _LONGEST
+        return _LONGEST_SELECTION if is_selection else _LONGEST[self.x.array.element.name]
 
     def exchange(self, first: Item, second: Item) -> tuple[Item, Item]:
         (x,), (y,) = first, second
@@ -147,7 +158,7 @@ class _Positions(_RowSorter):
         self.breaks_ties = bool(low.op.attrs.get("stable")) or low.on_gpu
 
     def longest(self) -> int:
-        return _LONGEST_ARGSORT
+        return _LONGEST_STABLE if self.breaks_ties else _LONGEST_ARGSORT
 
     def exchange(self, first: Item, second: Item) -> tuple[Item, Item]:
         swaps = second[0] < first[0]
@@ -157,31 +168,36 @@ class _Positions(_RowSorter):
         return [swaps.select(y, x) for x, y in pairs], [swaps.select(x, y) for x, y in pairs]
 
     def run(self) -> Sequence[Value]:
-        if self.breaks_ties:
-            result = self.b.alloc(self.low.result_type())
-            self.rows.each_tile(lambda tile: self._sort(tile, result, None))
-            return [result]
-        return self.low.either(self._seldom_ties(), self._with_ties_redone)
+        return self._sorted() if self.low.on_gpu else self.low.either(self._is_promising(), self._sorted)
 
-    def _seldom_ties(self) -> Value:
-        """Going by the start of one row."""
+    def _is_promising(self) -> Value:
+        """Going by the start of one row. NumPy is quick on rows that are nearly sorted, and must do tied ones."""
         low, some = self.low, self.b.apply("minimum", self.n, 32)
 
         def item(i: Value) -> Term:
             return low.load(self.x, *(i if k == self.axis else ZERO for k in range(self.x.array.rank)))
 
-        def count(i: Value, j: Value, equal: Value) -> list[Value]:
-            return [equal + item(i).equal(item(j)).cast(I64).value]
+        def count_falls(i: Value, total: Value) -> list[Value]:
+            return [((item(i + 1) < item(i)).cast(I64) + total).value]
 
-        return self.b.apply("equal", low.seldom([some, some], count, [ZERO])[0], some)
+        def count_equals(i: Value, j: Value, total: Value) -> list[Value]:
+            return [(item(i).equal(item(j)).cast(I64) + total).value]
 
-    def _with_ties_redone(self) -> list[Value]:
-        result, has_ties = self.b.alloc(self.low.result_type()), self.rows.flags()
-        self.rows.each_tile(lambda tile: self._sort(tile, result, has_ties))
-        self.rows.redo(self.x, has_ties, result)
+        is_shuffled = (low.term(some) < 16) | radix.is_shuffled(
+            low.term(low.seldom([some - 1], count_falls, [ZERO])[0]), some
+        )
+        if self.breaks_ties:
+            return is_shuffled.value
+        return (is_shuffled & low.term(some).equal(low.seldom([some, some], count_equals, [ZERO])[0])).value
+
+    def _sorted(self) -> list[Value]:
+        result, has_ties = self.b.alloc(self.low.result_type()), None if self.breaks_ties else self.rows.flags()
+        self.rows.each_tile(lambda tile: self.sort(tile, result, has_ties))
+        if has_ties is not None:
+            self.rows.redo(self.x, has_ties, result)
         return [result]
 
-    def _sort(self, tile: Tile, result: Value, has_ties: Value | None) -> None:
+    def sort(self, tile: Tile, result: Value, has_ties: Value | None) -> None:
         low, n = self.low, self.n
         type = I64 if self.x.array.element.dtype.itemsize == 8 else I32
         network, last = self.network(tile, [type, I32 if low.on_gpu else type]), _limits(type)[1]
@@ -200,7 +216,7 @@ class _Positions(_RowSorter):
         def put(rank: Value, lane: Value, at: Sequence[Value]) -> None:
             position = low.load(positions, rank, lane).cast(I64)
             source = [position.value if k == self.axis else i for k, i in enumerate(at)]
-            low.store(position if low.op.kind is ops.ARGSORT else low.load(self.x, *source), result, *at)
+            low.store(low.load(self.x, *source) if low.op.kind is ops.SORT else position, result, *at)
 
         def note_ties(flags: Value, lane: Value) -> None:
             def is_tied(i: Value) -> list[Value]:

@@ -1,4 +1,7 @@
-"""`unique` and `isin` by hashing, where there are few distinct numbers. With many, the library sorts them."""
+"""`unique` and `isin` by hashing, where there are few distinct numbers. With many, the library sorts them.
+
+A GPU sorts for `unique` in any case.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +9,10 @@ from collections.abc import Callable, Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.terms import Term
-from jitcore.ir.types import I64, ArrayType, ScalarType
-from jitcore.ir.values import ZERO, Value, const, dense, product
+from jitcore.ir.types import BOOL, I64, ArrayType, ScalarType
+from jitcore.ir.values import ONE, ZERO, Value, const, dense, product
 from jitcore.passes.routines.lowering import I32, U64, Lowering, ordered_key
+from jitcore.passes.routines.sorts import order_on_gpu
 
 _FEWEST = 4096  # numbers
 _MOST_DISTINCT = 1 << 16  # so that the table stays in a near cache, and giving up costs little
@@ -17,10 +21,11 @@ _GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, which spreads evenl
 
 
 class _Table:
-    """Open addressing. It numbers the distinct keys from 1, in the order that they come. At most a quarter fills."""
+    """Open addressing. It numbers the distinct keys from 1, as they come, and has `2**sparsity` slots for each."""
 
-    def __init__(self, low: Lowering, capacity: Value) -> None:
-        self.low, self.capacity, self.bits = low, capacity, low.bits_for(capacity) + 2
+    def __init__(self, low: Lowering, capacity: Value, sparsity: Term | int = 2) -> None:
+        self.low, self.capacity = low, capacity
+        self.bits = low.bits_for(capacity) + sparsity
         self.size = low.power_of_two(self.bits)
         self.slots, self.keys = low.alloc(I32, self.size), low.alloc(I64, capacity + 2)
         low.b.forall(0, self.size, lambda i: low.store(const(0, I32), self.slots, i))
@@ -82,12 +87,15 @@ def _is_hashable(type: ScalarType) -> bool:
 def lower_unique(low: Lowering) -> Sequence[Value]:
     """The library sorts the distinct numbers, and their ranks give the other results."""
     b, (x,), attrs = low.b, low.arrays, low.op.attrs
-    if low.on_gpu or x.array.rank != 1 or not _is_hashable(x.array.element):
+    if x.array.rank != 1 or not _is_hashable(x.array.element):
         return low.library()
     (n,) = x.array.shape
+    if low.on_gpu:
+        return low.either(((low.term(n) > 0) & (low.term(n) < 2**30)).value, lambda: _by_sorting(low))
 
     def own() -> Sequence[Value]:
-        capacity = b.clamp(b.apply("floor_divide", n, 16), 1, _MOST_DISTINCT)
+        repeats = 16 if attrs.get("index") or attrs.get("inverse") else 128  # for those, NumPy has to sort positions
+        capacity = b.clamp(b.apply("floor_divide", n, repeats), 1, _MOST_DISTINCT)
         firsts, counts, numbers = low.alloc(I64, capacity + 2), low.alloc(I64, capacity + 2), low.alloc(I32, n)
         items = low.alloc(x.array.element, capacity + 2)
 
@@ -111,7 +119,7 @@ def lower_unique(low: Lowering) -> Sequence[Value]:
 def _from_distinct(
     low: Lowering, total: Term, items: Value, firsts: Value, counts: Value, numbers: Value
 ) -> Sequence[Value]:
-    b, (x,), attrs = low.b, low.arrays, low.op.attrs
+    b, (x,) = low.b, low.arrays
     count = b.clamp(total.value, 1, _MOST_DISTINCT)
     distinct = b.map(dense(x.array.element, [count]), lambda k: low.load(items, k + 1).value)
     results = list(low.library(distinct, [[count]] * 4))
@@ -133,14 +141,48 @@ def _from_distinct(
         return b.map(dense(I64, x.array.shape), lambda i: low.load(ranks, low.load(numbers, i).cast(I64) - 1).value)
 
     b.forall(0, count, rank)
-    makers: dict[str, Callable[[], Value]] = {
-        "index": lambda: by_rank(firsts),
-        "inverse": inverse,
-        "counts": lambda: by_rank(counts),
-    }
-    for position, make in zip(others, (make for name, make in makers.items() if attrs.get(name)), strict=True):
-        results[position] = make()
+    made = _asked_for(low, lambda: by_rank(firsts), inverse, lambda: by_rank(counts))
+    for position, result in zip(others, made, strict=True):
+        results[position] = result
     return results
+
+
+def _by_sorting(low: Lowering) -> Sequence[Value]:
+    b, (x,), order = low.b, low.arrays, order_on_gpu(low)
+    (n,) = x.array.shape
+
+    def is_first(i: Value) -> Value:
+        this, last = (_key(low.load(x, low.load(order, k))) for k in (i, b.apply("maximum", i - 1, 0)))
+        return (this.not_equal(last) | low.term(i).equal(0)).value
+
+    firsts = b.map(dense(BOOL, [n]), is_first)
+    count = b.clamp(b.forall(0, n, lambda i: [low.load(firsts, i).cast(I64).value], ["add"])[0], 1, n)
+    starts = b.emit(ops.NONZERO, [firsts, count], [dense(I64, [count, ONE])]).result
+    index = b.map(dense(I64, [count]), lambda k: low.load(order, low.load(starts, k, 0)).value)
+
+    def inverse() -> Value:
+        ranks, result = low.alloc(I64, n), low.alloc(I64, n)
+
+        def running(i: Value, total: Value) -> list[Value]:
+            low.store(following := low.term(total) + low.load(firsts, i).cast(I64), ranks, i)
+            return [following.value]
+
+        b.serial(0, n, running, [ZERO])
+        b.forall(0, n, lambda i: low.store(low.load(ranks, i) - 1, result, low.load(order, i)))
+        return result
+
+    def length(k: Value) -> Value:
+        following = low.load(starts, b.apply("minimum", k + 1, count - 1), 0)
+        return ((low.term(k + 1) < count).select(following, n) - low.load(starts, k, 0)).value
+
+    values = b.map(dense(x.array.element, [count]), lambda k: low.load(x, low.load(index, k)).value)
+    others = iter([values, *_asked_for(low, lambda: index, inverse, lambda: b.map(index.array, length))])
+    return [next(others) if isinstance(result.type, ArrayType) else count for result in low.op.results]
+
+
+def _asked_for(low: Lowering, *makers: Callable[[], Value]) -> list[Value]:
+    """Of the first positions, the inverse and the counts."""
+    return [make() for name, make in zip(("index", "inverse", "counts"), makers, strict=True) if low.op.attrs.get(name)]
 
 
 def lower_isin(low: Lowering) -> Sequence[Value]:
@@ -153,7 +195,8 @@ def lower_isin(low: Lowering) -> Sequence[Value]:
     count = low.term(members.array.shape[0])
 
     def own() -> Sequence[Value]:
-        table = _Table(low, b.clamp(count.value, 1, _MOST_DISTINCT))
+        # In an emptier table a search for what is missing ends at once, and so is predicted.
+        table = _Table(low, b.clamp(count.value, 1, _MOST_DISTINCT), (count <= 1024).select(5, 2))
         total = table.fill(members, lambda number, i, item: None, lambda number, i: None)
 
         def is_member(*at: Value) -> Value:

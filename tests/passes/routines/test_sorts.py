@@ -22,9 +22,9 @@ def test_rows_of_any_length_are_sorted_in_lanes():
         return np.sort(x, axis=0)
 
     compiled = any_size(ordered)
-    for n, rows in [(2, 1024), (7, 301), (8, 256), (9, 257), (65, 33), (201, 17), (512, 16)]:
+    for n, rows in [(2, 1024), (7, 301), (8, 256), (9, 257), (65, 33), (201, 17), (256, 16)]:
         assert library_calls(compiled, ordered, numbers(n, rows, edges=500)) == []
-    for n, rows in [(513, 16), (300, 15), (1, 3000), (5, 20)]:
+    for n, rows in [(257, 16), (200, 15), (1, 3000), (5, 20)]:
         assert len(library_calls(compiled, ordered, numbers(n, rows))) == 1
 
 
@@ -57,6 +57,18 @@ def test_a_long_stable_sort_is_by_radix_unless_numpy_would_be_quicker():
         assert library_calls(compiled, ranks, keys) == []
     for keys in (close, np.sort(x), np.ones(5000), x[:100]):
         assert len(library_calls(compiled, ranks, keys)) == 1
+
+
+def test_a_sample_brackets_the_ranks_of_one_long_array():
+    def quartiles(x):
+        return np.percentile(x, [0, 25, 75])
+
+    compiled, x = jitcore.jit(quartiles, strict=True), numbers(40_001)
+    for keys in (x, np.sort(x), np.append(x[1:], np.nan), np.arange(40_001.0) % 34):
+        assert sum(library_calls(compiled, quartiles, keys)) < 1.2 * x.nbytes
+    library_calls(compiled, quartiles, np.ones(40_001))
+    sampled = np.isin(np.arange(40_001), np.arange(1170) * 34 + ((np.arange(1170) * 40503 & 65535) * 34 >> 16))
+    assert library_calls(compiled, quartiles, x + 1e9 * sampled)[-1] == 2 * x.nbytes
 
 
 @pytest.mark.parametrize("dtype", ["f4", "u8", "i1", "?"])

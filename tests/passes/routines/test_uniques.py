@@ -2,7 +2,7 @@ import numpy as np
 
 import jitcore
 from jitcore.passes.routines import uniques
-from tests.passes.routines.checking import library_calls
+from tests.passes.routines.checking import assert_gpu_form_matches, library_calls
 
 RNG = np.random.default_rng(0)
 COLLIDING = np.arange(200, dtype=np.uint64) * np.uint64(pow(uniques._GOLDEN, -1, 2**64))
@@ -25,3 +25,8 @@ def test_membership():
 
     compiled, x = jitcore.jit(among, strict=True), RNG.choice([np.nan, 0.0, *range(1, 999)], (70, 70))
     assert library_calls(compiled, among, x, np.array([np.nan, -0.0, *range(0, 900, 3)])) == []
+
+
+def test_the_form_for_a_gpu():
+    x = np.array([3, np.nan, 0, 3, -1, np.nan, 7, 3, -0.0, -1, 2])
+    assert_gpu_form_matches(lambda x: np.unique(x, True, True, True), x)

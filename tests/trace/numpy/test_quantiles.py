@@ -6,8 +6,9 @@ import warnings
 import numpy as np
 import pytest
 
-from tests.support.compare import assert_matches
+from tests.support.compare import Tolerance, assert_matches, assert_same_call
 from tests.support.forced import assert_forced_matches
+from tests.support.interpreted import interpreted
 from tests.trace.numpy.tables import program, table
 
 test_few_numbers_need_no_library_call = table(
@@ -77,3 +78,23 @@ def test_a_median_of_short_rows_fuses():
     a = np.random.default_rng(0).random(5000)
     report = assert_matches(smooth, a, exact=True).explain(a)
     assert (len(report.kernels), report.library_calls) == (1, [])
+
+
+NAN_AWARE = """
+    np.nanmedian(odd, 0), np.nanmedian(odd.astype("f4"), 1, keepdims=True), np.nanmedian(i8, 1), np.nanmedian(odd)
+    np.nanpercentile(odd[:, :2], 30, 0), np.nanquantile(np.where(mask, np.nan, m), [h, 1], 1), np.nanmedian(t, 1)
+    np.percentile(m, [10, 90], 0), np.quantile(t, (0.5,), 1), np.percentile(m, np.array([n, 7]), 1)
+"""
+
+
+@pytest.mark.parametrize("line", NAN_AWARE.strip().splitlines())
+def test_rows_with_nans_and_several_levels(line):
+    function, build = program(line.strip())
+    with warnings.catch_warnings(action="ignore"):
+        assert_same_call(interpreted(function), function, build, Tolerance.EXACT)
+
+
+def test_a_row_of_nans_warns():
+    function, build = program("np.nanmedian(odd, 0)")
+    with pytest.warns(RuntimeWarning, match="All-NaN"):
+        interpreted(function)(*build())

@@ -1,0 +1,105 @@
+"""A few ranks of one long array, after Floyd and Rivest: a sample brackets each, and only those parts are sorted."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.terms import Term
+from jitcore.ir.types import I64, scalar_type
+from jitcore.ir.values import ZERO, Value, const, dense
+from jitcore.passes.routines.lowering import Lowering, ordered_key
+
+SHORTEST = 1 << 15
+
+_CHUNK = 1 << 13
+_DEVIATIONS = 4  # of a rank in the sample. A bracket misses about once in 15,000 times, and NumPy then sorts all.
+
+
+def select(low: Lowering, n: int, spans: Sequence[tuple[int, int]]) -> Sequence[Value]:
+    """The result holds only the ranks in the spans."""
+    b, (x,), element = low.b, low.arrays, low.arrays[0].array.element
+    size = round(n ** (2 / 3))
+    gap = n // size
+
+    def sampled(k: Value) -> Value:
+        """One from each stretch, at a place that no period in the data follows."""
+        return b.load(x, [k * gap + ((low.term(k) * 40503 & 65535) * gap).right_shift(16).value])
+
+    (sample,) = low.library(b.map(dense(element, [const(size)]), sampled), [[const(size)]])
+
+    def pivot(rank: int, side: int) -> Term:
+        share = rank / n
+        at = round(share * size + side * (_DEVIATIONS * math.sqrt(size * share * (1 - share)) + _DEVIATIONS**2))
+        key = ordered_key(low.load(sample, min(max(at, 0), size - 1)))
+        limit = 2 ** (8 * key.type.dtype.itemsize - 1)
+        return key if 0 <= at < size else key.like(limit - 1 if side > 0 else -limit)
+
+    brackets = [(pivot(start, -1), pivot(stop, 1)) for start, stop in spans]
+    (kept,) = low.library(*_between(low, n, brackets))
+    # An element's rank is its place among those kept, plus the number of smaller ones that were not.
+    skipped = [total - among for total, among in zip(*(_below(low, y, brackets) for y in (x, kept)), strict=True)]
+
+    def is_found(rank: int, offset: Term, bracket: tuple[Term, Term]) -> Value:
+        def holds() -> list[Value]:
+            key = ordered_key(low.load(kept, rank - offset))
+            return [((key >= bracket[0]) & (key <= bracket[1])).value]
+
+        inside = b.pure(ops.WITHIN, (rank - offset).value, kept.array.shape[0])
+        return b.branch(inside, holds, lambda: [inside])[0]
+
+    def placed() -> list[Value]:
+        result = b.alloc(low.result_type())
+        for (start, stop), offset in zip(spans, skipped, strict=True):
+            b.forall(start, const(stop), lambda k, by=offset: low.store(low.load(kept, low.term(k) - by), result, k))
+        return [result]
+
+    parts = zip(spans, skipped, brackets, strict=True)
+    return low.either(b.all([is_found(k, *rest) for (start, stop), *rest in parts for k in {start, stop - 1}]), placed)
+
+
+def _below(low: Lowering, x: Value, brackets: Sequence[tuple[Term, Term]]) -> list[Term]:
+    def smaller(i: Value) -> list[Value]:
+        key = ordered_key(low.load(x, i))
+        return [(key < least).cast(I64).value for least, _ in brackets]
+
+    return [*map(low.term, low.b.forall(0, x.array.shape[0], smaller, ["add"] * len(brackets)))]
+
+
+def _between(low: Lowering, n: int, brackets: Sequence[tuple[Term, Term]]) -> tuple[Value, list[list[Value]]]:
+    """The elements within any bracket, and their shape."""
+    b, (x,), chunks = low.b, low.arrays, const(-(-n // _CHUNK))
+    found, counts, starts = low.alloc(x.array.element, chunks, _CHUNK), low.alloc(I64, chunks), low.alloc(I64, chunks)
+
+    def sift(chunk: Value) -> None:
+        first, is_wanted = chunk * _CHUNK, low.alloc(scalar_type("uint8"), _CHUNK)
+        length = b.apply("minimum", n - first, _CHUNK)
+
+        def test(i: Value) -> None:
+            key = ordered_key(low.load(x, first + i))
+            inside = functools.reduce(Term.__or__, ((key >= least) & (key <= most) for least, most in brackets))
+            low.store(inside.cast(is_wanted.array.element), is_wanted, i)
+
+        def keep(i: Value, count: Value) -> list[Value]:
+            """Each is stored, and kept only if it is wanted: there is no branch to mispredict."""
+            low.store(low.load(x, first + i), found, chunk, count)
+            return [(low.load(is_wanted, i).cast(I64) + count).value]
+
+        b.forall(0, length, test)
+        low.store(b.serial(0, length, keep, [ZERO])[0], counts, chunk)
+
+    def place(chunk: Value, total: Value) -> list[Value]:
+        low.store(total, starts, chunk)
+        return [(low.load(counts, chunk) + total).value]
+
+    def gather(chunk: Value) -> None:
+        start = b.load(starts, [chunk])
+        b.forall(0, b.load(counts, [chunk]), lambda i: low.store(low.load(found, chunk, i), kept, start + i))
+
+    b.forall(0, chunks, sift)
+    total = b.clamp(b.serial(0, chunks, place, [ZERO])[0], 0, n)
+    kept = low.alloc(x.array.element, total)
+    b.forall(0, chunks, gather)
+    return kept, [[total]]
