@@ -13,7 +13,7 @@ from typing import NamedTuple
 from jitcore.ir.builder import Builder
 from jitcore.ir.terms import Term
 from jitcore.ir.types import ArrayType, scalar_type
-from jitcore.ir.values import FALSE, TRUE, ZERO, Value, const, dense
+from jitcore.ir.values import FALSE, TRUE, ZERO, Value, const, dense, product
 from jitcore.passes.routines.lowering import Lowering
 from jitcore.passes.routines.rows import Rows, Tile
 from jitcore.passes.routines.stockham import Pair, Planes, radices, root_of_unity
@@ -105,11 +105,17 @@ class _Transform:
         fits = b.facts.at_most(const(n), own)
         return _Signal(_with(signal.shape, axis, const(n)), signal.order, signal.read if fits else read)
 
-    def _roots(self, n: int, count: int) -> Value:
-        def build(b: Builder) -> Value:
-            return b.map(dense(self.complex, [const(count)]), lambda k: root_of_unity(b, k, n, self.part))
+    def _roots(self, n: int, *shape: int, step: int = 1) -> Value:
+        """A table of n-th roots of unity, each to the product of its indices and `step`."""
 
-        return self.low.table(("roots", n, count, self.part), build)
+        def build(b: Builder) -> Value:
+            table = b.alloc(dense(self.complex, [*map(const, shape)]))  # a `map` might be recomputed where it is read
+            b.nest(
+                table.array.shape, lambda *at: b.store(root_of_unity(b, product(at) * step, n, self.part), table, at)
+            )
+            return table
+
+        return self.low.table((n, shape, step, self.part), build)
 
     # Real rows
 
@@ -200,13 +206,6 @@ class _Transform:
         def transposed(x: Pair, at: Sequence[Value]) -> None:
             self.b.store(x.value, middle, [*at[:axis], at[axis + 1], at[axis], *at[axis + 2 :]])
 
-        def roots(count: int, step: int) -> _Signal:
-            def build(b: Builder) -> Value:
-                type = dense(self.complex, [const(count), const(rows)])
-                return b.map(type, lambda j, k: root_of_unity(b, j * k * step, rows * columns, self.part))
-
-            return self._of(self.low.table(("folded roots", rows, columns, count, step, self.part), build))
-
         def twiddled(at: Sequence[Value]) -> Pair:
             j, k = self.low.term(at[axis]), at[axis + 1]
             x = self._of(middle).read(at).times(fine.read([j.remainder(span).value, k]))
@@ -214,7 +213,8 @@ class _Transform:
 
         # For a long row, two small tables take less time than a sine for each element.
         span = columns if columns <= _LONGEST_TABLE else _LONGEST_TABLE // 2
-        fine, coarse = roots(span, 1), roots(-(-columns // span), span)
+        fine = self._of(self._roots(rows * columns, span, rows))
+        coarse = self._of(self._roots(rows * columns, -(-columns // span), rows, step=span))
         folded = _Signal(shape, order, lambda at: signal.read(unfolded(at, columns)))
         self._in_lanes(folded, axis, rows, [*order[:-2], axis + 1, axis], transposed)
         self._in_lanes(

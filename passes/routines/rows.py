@@ -10,6 +10,8 @@ from jitcore.ir.types import BOOL, I64
 from jitcore.ir.values import ONE, ZERO, Value, const, product, static
 from jitcore.passes.routines.lowering import Lowering
 
+_NARROWEST = 4
+
 
 @dataclass
 class Tile:
@@ -30,7 +32,12 @@ class Tile:
         if order[-1] == self.axis:
             b.forall(0, self.width, lambda lane: b.forall(start, stop, lambda i: body(i, lane, self.at(i, lane))))
         else:
-            b.forall(start, stop, lambda i: b.forall(0, self.width, lambda lane: body(i, lane, self.at(i, lane))))
+            b.forall(start, stop, lambda i: self._in_lanes(lambda lane: body(i, lane, self.at(i, lane))))
+
+    def _in_lanes(self, body: Callable[[Value], None]) -> None:
+        self.low.b.forall(0, self.width, body)
+        if static(self.width) == _NARROWEST and not self.low.on_gpu:  # so short a loop would be unrolled
+            self.low.b.region.ops[-1].attrs["wants"] = _NARROWEST
 
     def count(self, n: Value, condition: Callable[[Value, Value], Term], totals: Value) -> None:
         """Stores for each lane at how many of `n` places the condition holds."""

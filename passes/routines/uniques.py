@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from jitcore.ir import ops
 from jitcore.ir.terms import Term
 from jitcore.ir.types import BOOL, I64, ArrayType, ScalarType
-from jitcore.ir.values import ONE, ZERO, Value, const, dense, product
+from jitcore.ir.values import FALSE, ONE, ZERO, Value, const, dense, product
 from jitcore.passes.routines.lowering import I32, U64, Lowering, ordered_key
 from jitcore.passes.routines.sorts import order_on_gpu
 
@@ -198,11 +198,16 @@ def lower_isin(low: Lowering) -> Sequence[Value]:
         # In an emptier table a search for what is missing ends at once, and so is predicted.
         table = _Table(low, b.clamp(count.value, 1, _MOST_DISTINCT), (count <= 1024).select(5, 2))
         total = table.fill(members, lambda number, i, item: None, lambda number, i: None)
+        extremes = b.forall(0, count.value, lambda i: [_key(low.load(members, i)).value] * 2, ["minimum", "maximum"])
 
         def is_member(*at: Value) -> Value:
-            item = low.load(x, *at)
-            number, _, is_lost = table.find(_key(item))  # no member lies as far from its home as a lost search went
-            found = number.not_equal(0) & ~is_lost & item.equal(item)
+            key = _key(item := low.load(x, *at))
+
+            def is_found() -> Term:
+                number, _, is_lost = table.find(key)  # no member lies as far from its home as a lost search went
+                return number.not_equal(0) & ~is_lost & item.equal(item)
+
+            found = ((key >= extremes[0]) & (key <= extremes[1])).branch(is_found, lambda: low.term(FALSE))
             return (~found if low.op.attrs.get("invert") else found).value
 
         return low.either((total <= table.capacity).value, lambda: [b.map(low.result_type(), is_member)])
