@@ -56,8 +56,8 @@ def select(low: Lowering, n: int, spans: Sequence[tuple[int, int]]) -> Sequence[
             b.forall(start, const(stop), lambda k, by=offset: low.store(low.load(kept, low.term(k) - by), result, k))
         return [result]
 
-    parts = zip(spans, skipped, brackets, strict=True)
-    return low.either(b.all([is_found(k, *rest) for (start, stop), *rest in parts for k in {start, stop - 1}]), placed)
+    ends = [(k, by, bracket) for (i, j), by, bracket in zip(spans, skipped, brackets, strict=True) for k in {i, j - 1}]
+    return low.either(b.all([is_found(*end) for end in ends]), placed)
 
 
 def _below(low: Lowering, x: Value, brackets: Sequence[tuple[Term, Term]]) -> list[Term]:

@@ -31,7 +31,7 @@ _NETWORK = 32  # numbers, at most
 class _Ranking(NamedTuple):
     item: Callable[[Value], Value]  # by rank, from the smallest
     has_nan: Value
-    count: Value
+    length: Value
 
 
 class _Samples:
