@@ -11,8 +11,10 @@ from typing import Any
 from jitcore.driver.adapter import Adapter
 from jitcore.driver.fallback import Declined, Fallback, Warner
 from jitcore.driver.mixed import scopes
+from jitcore.driver.mixed.callees import function_in, is_users, with_function
 from jitcore.driver.mixed.driver_code import driver_code
-from jitcore.driver.mixed.plan import Family, Plan, function_in, is_users, with_function
+from jitcore.driver.mixed.family import Family
+from jitcore.driver.mixed.plan import Plan
 from jitcore.driver.mixed.region import Lender
 from jitcore.driver.programs import Programs
 from jitcore.passes.options import Options

@@ -1,0 +1,117 @@
+"""Descent: gives a function that an interpreted statement calls a driver of its own, if there may be work in it."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import functools
+import sys
+import types
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, TypeGuard
+
+from jitcore.driver.mixed import scopes
+from jitcore.driver.mixed.driver_code import driver_code
+from jitcore.driver.mixed.family import PATIENCE
+from jitcore.driver.mixed.region import OFTEN
+from jitcore.runtime.calling.guards import member_of
+from jitcore.trace.core.libraries import belongs_to_numpy
+
+if TYPE_CHECKING:
+    from jitcore.driver.mixed.plan import Plan
+
+CALLEES = 4  # that get a driver at one site
+
+
+class CallSite:
+    """A call in a driver. It is on trial until a callee has a region, or until it closes for want of one."""
+
+    def __init__(self, owner: Plan, k: int) -> None:
+        self._owner, self._k, self.site = owner, k, owner.code.sites[k]
+        self.plans: dict[types.CodeType, Plan] = {}
+        self._visits = 0
+
+    def __call__(self, callee: Any, scope: types.FunctionType) -> Any:
+        """What to call in place of the callee."""
+        owner, plans, function = self._owner, self.plans, function_in(callee)
+        if twin := owner.code.twin(owner.function, callee):
+            owner.handlers[self._k] = functools.partial(_swapped, callee, twin)
+            return twin
+        is_new = is_users(function) and function.__code__ not in plans and len(plans) < CALLEES
+        if is_new and (plan := self._plan_for(function, scope)):
+            plans[function.__code__] = plan
+        elif fruitful := {code: plan for code, plan in list(plans.items()) if plan.is_fruitful()}:
+            owner.handlers[self._k] = functools.partial(_through_driver, fruitful)
+        else:
+            self._visits += 1
+            has_more = any(plan.unseen() for plan in list(plans.values()))
+            owner.is_open[self._k] = self._visits < (PATIENCE if has_more else 1)
+        return _through_driver(plans, callee, scope) if owner.is_open[self._k] else callee
+
+    def _plan_for(self, function: types.FunctionType, scope: types.FunctionType) -> Plan | None:
+        """A recursion ends in many calls with little to do, so only its first level gets a driver."""
+        owner, site, family, identity = self._owner, self.site, self._owner.family, _identity(function)
+        if family.is_exhausted or any(_identity(plan.function) == identity for plan in owner.stack()):
+            return None
+        names = {node.id for node in ast.walk(site.node or site.statement.node) if isinstance(node, ast.Name)}
+        is_large, repeats = scopes.holds_large_array(scopes.values(scope, names)), owner.repetitions(site, scope)
+        key = identity, is_large, repeats >= OFTEN
+        if key not in family.callees:
+            is_standard = function.__globals__.get("__name__", "").partition(".")[0] in sys.stdlib_module_names
+            may_call_back = bool(function.__closure__)  # as a decorator's wrapper does
+            has_work = repeats >= OFTEN or _has_loop(function.__code__)
+            promises = is_large and may_call_back if is_standard else is_large or has_work
+            if not promises or (code := driver_code(function)) is None:
+                return None
+            family.charge_compiling(len(code.sites))
+            family.callees[key] = type(owner)(family, function, code, owner, repeats)
+        return family.callees[key]
+
+
+def _through_driver(plans: Mapping[types.CodeType, Plan], callee: Any, scope: types.FunctionType) -> Any:
+    function = function_in(callee)
+    plan = plans.get(function.__code__) if type(function) is types.FunctionType else None
+    if plan is None or plan.code.original is not function.__code__:
+        return callee
+    return with_function(callee, plan.driver_for(function))
+
+
+def _identity(function: types.FunctionType) -> Hashable:
+    """All the wrappers that one decorator makes share their code, and differ in the functions that they close over."""
+    held = scopes.values(function, function.__code__.co_freevars)
+    return function.__code__, *(x.__code__ for x in held if type(x) is types.FunctionType)
+
+
+def function_in(x: Any) -> Any:
+    """The function behind bound methods, `partial` and objects that can be called."""
+    if type(x) is types.FunctionType:
+        return x
+    if type(x) is functools.partial:
+        return function_in(x.func)
+    return function_in(x.__func__) if type(x) is types.MethodType else member_of(type(x), "__call__")
+
+
+def with_function(x: Any, function: Callable[..., Any]) -> Callable[..., Any]:
+    """What is to `function` as `x` is to `function_in(x)`."""
+    if type(x) is types.FunctionType:
+        return function
+    if type(x) is functools.partial:
+        return functools.partial(with_function(x.func, function), *x.args, **x.keywords)
+    if type(x) is types.MethodType:
+        return types.MethodType(with_function(x.__func__, function), x.__self__)
+    return types.MethodType(function, x)
+
+
+def _swapped(old: object, new: object, callee: object, scope: types.FunctionType) -> object:
+    return new if callee is old else callee
+
+
+def is_users(function: object) -> TypeGuard[types.FunctionType]:
+    """NumPy's functions are compiled or called as a whole, and ours must not be compiled at all."""
+    if type(function) is not types.FunctionType or belongs_to_numpy(function):
+        return False
+    return not str(function.__globals__.get("__name__")).startswith("jitcore.")
+
+
+def _has_loop(code: types.CodeType) -> bool:
+    return any("JUMP_BACKWARD" in dis.opname[opcode] for opcode in code.co_code[::2])
