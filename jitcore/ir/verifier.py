@@ -51,7 +51,9 @@ class _Verifier:
             if any(size.type is not I64 for size in sizes):
                 raise _fail(op, "has an extent or stride that is not of type i64")
         # Of two arrays, alias analysis takes the younger for the one that may have been made from the other.
-        if ages := [age(variable) for variable in variables if isinstance(variable.type, ArrayType)]:
+        # It looks through views, so those may move.
+        buffers = [] if op is not None and op.kind.alias is Alias.VIEW else variables
+        if ages := [age(variable) for variable in buffers if isinstance(variable.type, ArrayType)]:
             if min(ages) < self.youngest:
                 raise _fail(op, "defines an array that is older than one defined before it")
             self.youngest = max(ages)

@@ -21,6 +21,16 @@ def test_invariant_arithmetic_loads_and_reductions_leave_the_loop():
     )
 
 
+def test_a_reinterpretation_leaves_the_loop_ahead_of_older_arrays():
+    header, scratch = 'func "f"(%a: u64[3]) {', "%t: f64[1] = alloc\n"
+    invariant, use = "%r: f64[3] = reinterpret %a\n", "store f64(2.0), %r, %i\n store f64(1.0), %t, 0 } }"
+    check_pass(
+        licm,
+        given=header + "for 0, 3 |%i: i64| {" + scratch + invariant + use,
+        expect=header + invariant + "for 0, 3 |%i: i64| {" + scratch + use,
+    )
+
+
 STAYS = {
     "the loop may not run, and the array may be empty": """
         for 0, %n |%i: i64| {

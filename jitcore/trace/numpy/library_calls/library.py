@@ -25,7 +25,7 @@ from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_list
 from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Operand, Scalar, Traced, Union, is_integer, is_static
-from jitcore.trace.core.wrappers import wrappers_in
+from jitcore.trace.core.wrappers import Wrapper, wrappers_in
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.arrays import Shape
 from jitcore.trace.numpy.elementwise import error_modes
@@ -133,7 +133,8 @@ class _LibraryCall:
         if expected.has_arrays:
             passed = [Payload(k) for k, x in enumerate(boxer.payload) if views and x in expected.passed]
             template = Apply(site_helpers.packed, [template, Constant(orders), *passed])
-        written = [x.value for x in (*findings.written, *self._outputs()) if isinstance(x, Array)]
+        outputs = [x.view if isinstance(x, Wrapper) else x for x in self._outputs()]
+        written = [x.value for x in (*findings.written, *outputs) if isinstance(x, Array)]
         writes = tuple(k for k, x in enumerate(boxer.payload) if x in written)
         if signature is None and not writes and not self.is_outside:
             expected.result.guess(error_helpers.form_of(findings.result))
