@@ -26,6 +26,7 @@ from jitcore.trace.core.budget import Budget, OverBudget
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.source import continuations
 from jitcore.trace.source.liveness import assigned_names
+from jitcore.utils.source_files import library_of
 
 OFTEN = 32  # runs of a statement in one call, from which small arrays and numbers are worth a look
 DEAR = 2000  # work on a statement, after which its refusal is final
@@ -83,6 +84,9 @@ class RegionAdapter(Adapter):
         guards: tuple[Guard, ...] = ()
         reason = next((why for statement, why in owner.obstacles.items() if start.holds(statement)), None)
         is_frequent, attempts = self.repeats >= OFTEN, 0
+        # Libraries are full of options, and of branches for their other values. A second program serves them all.
+        is_installed = library_of(owner.outline.definition.file) is not None
+        sizes.has_options = is_installed and sizes.enabled and self.estimate is None and not is_frequent
         while not (source := RegionSource(owner.outline, site, exits, scopes.unbound(scope), is_frequent)).is_empty:
             try:
                 with owner.budget(self._allowance) as budget:

@@ -32,6 +32,7 @@ from jitcore.trace.core.values import NUMBER_TYPES, Array, Constant, Opaque, Sca
 from jitcore.trace.core.wrappers import UNWRAPPERS
 
 MAX_READS = 10_000  # of items, attributes and variables in all
+SMALL_OPTION = 4  # an axis, a rank or an order
 SHORT_TEXT = 64  # a longer string that is passed in is data, and not an option
 
 CONSTANT_MODULES = ("math", "cmath", "numpy", "sys")
@@ -73,7 +74,7 @@ class Inputs(OutsideState):
                 self.fixable[text.value.variables()[0]] = path
                 return text
             self._texts[id(value)] = path
-        if (is_guarded_by_value(value) and not varies) or (cls in NUMBER_TYPES and self._is_constant(path)):
+        if (is_guarded_by_value(value) and not varies) or (cls in NUMBER_TYPES and self._is_constant(value, path)):
             self.guard(guards.Equals(path, value))
             if issubclass(cls, np.dtype) and value.names:  # they can be assigned
                 self.guard(guards.Equals(Attribute(path, "names"), value.names))
@@ -103,9 +104,10 @@ class Inputs(OutsideState):
         self.fixable[parameter] = path
         return Scalar(parameter, type(example))
 
-    def _is_constant(self, path: Path) -> bool:
+    def _is_constant(self, value: object, path: Path) -> bool:
         owner = path.of.obj if isinstance(path, Attribute) and isinstance(path.of, Known) else None
-        if isinstance(path, Item) and path.of in self._settled_defaults:
+        is_option = self.sizes.has_options and type(value) is int and abs(value) <= SMALL_OPTION
+        if is_option or (isinstance(path, Item) and path.of in self._settled_defaults):
             return True
         return path in self.hints.fixed or (isinstance(owner, types.ModuleType) and owner.__name__ in CONSTANT_MODULES)
 

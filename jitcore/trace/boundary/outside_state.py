@@ -56,6 +56,11 @@ class OutsideState(OutsideLists):
         self._containers: dict[int, Container] = {}
         self._originals: dict[Container, Any] = {}
 
+    @property
+    def is_as_on_entry(self) -> bool:
+        """Whether no callback can have changed the caller's objects, and no loop may be waiting for that."""
+        return self.is_stale.value is False and self.reads is None
+
     # Containers
 
     def _container(self, value: Any, path: Path) -> Container:

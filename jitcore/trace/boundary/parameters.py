@@ -125,7 +125,7 @@ class Parameters:
 
         A library tests its options, and the branches that are not taken would be most of its code.
         """
-        if not self.in_library or self.sizes.only_program or not isinstance(value, Var):
+        if not (self.in_library or self.sizes.has_options) or self.sizes.only_program or not isinstance(value, Var):
             return None
         if value not in self.examples or not isinstance(path := self.fixable.get(value), Path):
             return None

@@ -25,6 +25,7 @@ class SizeHistory:
     seen: dict[Hashable, list[int]] = field(default_factory=dict)
     earlier_changes: int = 0  # before the latest trace
     only_program: bool = False  # no other can be compiled, so a result's memory order is not worth a guard on sizes
+    has_options: bool = False  # small ints are taken for constants, and tests of other numbers for settled
     varying: frozenset[Hashable] = frozenset()  # the paths of bools and strings that such a program itself changes
     on_device: bool = False  # the program is for a GPU, which reaches only the arrays that are its parameters
 

@@ -36,12 +36,23 @@ def settle(function: Function, trace: Trace) -> None:
     for op, loop in late:
         site = op.attrs["site"]
         if site not in trace.surprises or trace.sites[site].origin in trace.hints.late:
+            _leave_to_library(trace, trace.sites[site].origin)
             raise trace.restarts.get(site) or refusal(trace.sites[site].origin)
         if loop and not any(map(aliases.has_visible_effect, loop.walk())):
+            _leave_to_library(trace, loop.loc[0])
             raise refusal(loop.loc[0])  # an exit would keep it serial. In a region of its own, it can start again.
     if late:
         trace.hints.late |= {trace.sites[op.attrs["site"]].origin for op, _ in late}
         raise Retrace
+
+
+def _leave_to_library(trace: Trace, origin: Origin) -> None:
+    """Start again if the place is in a library's function that was traced into. As one call, that has no surprises."""
+    frames = {(frame.file, frame.function) for frame in origin.stack()}
+    for function, before in trace.hints.library_only.items():
+        if before and (function.__code__.co_filename, function.__code__.co_name) in frames:
+            trace.hints.library_only[function] = None
+            raise Retrace
 
 
 def _with_outermost_loop(region: Region) -> Iterator[tuple[Op, Op | None]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
+import types
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -67,7 +68,7 @@ class Hints:
     # The first calls of recursive functions that are compiled once: each with None, or with why that failed.
     recursions: dict[Hashable, Unsupported | None] = field(default_factory=dict)
     # The SciPy functions that are being traced into, with the hints from before, or None where that failed.
-    library_only: dict[Hashable, Hints | None] = field(default_factory=dict)
+    library_only: dict[types.FunctionType, Hints | None] = field(default_factory=dict)
 
 
 class Position:

@@ -105,8 +105,8 @@ def _built_in_binary(name: str, x: Traced, y: Traced) -> Traced:
         for a, b in ((x, y), (y, x))
     ):
         return error_modes.checked_operator(lambda: _array_operator(name, x, y), name, x, y)
-    has_sequence = isinstance(x, tuple | ListValue) or isinstance(y, tuple | ListValue)
-    if has_sequence and (result := containers.binary(name, x, y)) is not None:
+    has_container = any(isinstance(z, tuple | ListValue | DictValue) for z in (x, y))
+    if has_container and (result := containers.binary(name, x, y)) is not None:
         return result
     if (strings.is_text(x) or strings.is_text(y)) and (text := strings.binary(name, x, y)) is not None:
         return text
@@ -238,6 +238,8 @@ def truth(x: Traced) -> Value:
         return truth(sequences.length(x))
     if isinstance(x, _ALWAYS_TRUE) or class_of(x) in (np.random.Generator, np.random.RandomState):
         return TRUE
+    if (options := constant_sets.snapshot(x)) is not x:
+        return truth(options)
     raise refuse("the truth value of", x)
 
 

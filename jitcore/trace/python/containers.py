@@ -262,6 +262,11 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
         return _repeat(y, x)
     if name == "mul" and is_integer(y):
         return _repeat(x, y)
+    if name in ("eq", "ne") and isinstance(x, DictValue) and isinstance(y, DictValue):
+        left, right = dicts.entries(x), dicts.entries(y)
+        if left.keys() != right.keys():
+            return name == "ne"
+        return _compare(name, list(left.values()), [right[key] for key in left])
     same_kind = (isinstance(x, tuple) and isinstance(y, tuple)) or class_of(x) is class_of(y) is list
     if name in ("eq", "ne", "lt", "le", "gt", "ge") and same_kind:
         if any(isinstance(z, ListValue) and isinstance(contents_of(z), Columns) for z in (x, y)):

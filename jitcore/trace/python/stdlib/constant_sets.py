@@ -89,8 +89,8 @@ def snapshot(x: Traced) -> Traced:
     trace = current()
     if not isinstance(x, Opaque) or type(real := x.example) is not set or (path := trace.inputs.path_of(x)) is None:
         return x
-    may_have_changed = trace.loop_depth or trace.inputs.is_stale.value is not False
-    if may_have_changed or len(real) > MAX_ITEMS or not all(is_plain_key(y) and not is_number(y) for y in real):
+    holds_options = len(real) <= MAX_ITEMS and all(is_plain_key(y) and not is_number(y) for y in real)
+    if not holds_options or not trace.inputs.is_as_on_entry:
         return x
     trace.inputs.guard(Equals(Converted(path, tuple), tuple(real)))
     return _make((("update", ("tuple", tuple(real))),), None, False)
