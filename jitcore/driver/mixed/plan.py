@@ -100,7 +100,7 @@ class Plan:
                 self.is_open[k] = False
 
     def repetitions(self, site: Site, scope: types.FunctionType) -> int:
-        in_comprehension = cost_model.UNKNOWN_COUNT if site.in_comprehension else 1
+        in_comprehension = scopes.items_around(scope, site.statement, site.node) if site.in_comprehension else 1
         return self.repeats * scopes.repetitions(scope, site.statement.loops()) * in_comprehension
 
     # Regions
@@ -145,7 +145,9 @@ class Plan:
         if self.family.is_exhausted and not self.is_root:
             return False
         if self.family.is_selective and repeats < OFTEN and not self._lender:
-            has_loop = site.node is None and any(_is_numeric_loop(x) for x in site.statement.walk())
+            has_loop = site.node is None and any(
+                prospects.is_long_numeric_loop(x.node, scope) for x in site.statement.walk()
+            )
             return has_loop or prospects.computes_with_large_arrays(site.node or site.statement.node, scope)
         if self.is_root:
             return True
@@ -209,10 +211,6 @@ class Plan:
 def _is_substantial(statement: Statement) -> bool:
     has_work = statement.is_loop or sum(isinstance(node, ast.BinOp) for node in statement.own_nodes) > 1
     return has_work and not isinstance(statement.node, ast.Raise)
-
-
-def _is_numeric_loop(statement: Statement) -> bool:
-    return statement.is_loop and any(isinstance(x, ast.BinOp | ast.AugAssign) for x in ast.walk(statement.node))
 
 
 def _reclaiming(lender: Lender, site: Site, enter: Callable[..., Any], scope: types.FunctionType) -> Any:

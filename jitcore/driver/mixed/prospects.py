@@ -1,4 +1,4 @@
-"""Guesses from the source, without tracing it, whether a statement computes with the large arrays of its frame."""
+"""Guesses from the source, without tracing it, whether a statement holds enough work to be worth a trace."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from jitcore.driver.mixed import scopes
 from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
 from jitcore.trace.source.liveness import scope_walk
 
+_LONG = 8  # iterations. A shorter loop is likely one over axes or arguments.
 _METADATA = ("dtype", "flags", "ndim", "shape", "size", "strides")
 _CONVERSIONS = ("asanyarray", "asarray", "atleast_1d", "atleast_2d", "result_type", "isscalar", "issubdtype")
 _TESTS_OF_OBJECTS = (ast.Is, ast.IsNot, ast.In, ast.NotIn)
@@ -22,6 +23,11 @@ def computes_with_large_arrays(node: ast.AST, scope: types.FunctionType) -> bool
     """Handing one to a Python function does not count, since that function gets a driver of its own."""
     names = {name for inner in scope_walk([node]) for x in _operands(inner, scope) for name in _variables(x)}
     return scopes.holds_large_array(scopes.values(scope, names))
+
+
+def is_long_numeric_loop(node: ast.stmt, scope: types.FunctionType) -> bool:
+    is_long = isinstance(node, ast.While) or (isinstance(node, ast.For) and scopes.length_of(scope, node.iter) >= _LONG)
+    return is_long and any(isinstance(x, ast.BinOp | ast.AugAssign) for x in ast.walk(node))
 
 
 def _operands(node: ast.AST, scope: types.FunctionType) -> Iterator[ast.expr]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 import itertools
 import math
@@ -58,9 +59,30 @@ def repetitions(scope: types.FunctionType, loops: Iterable[Statement]) -> int:
     return math.prod(_trip_count(scope, loop) for loop in loops)
 
 
+def items_around(scope: types.FunctionType, statement: Statement, node: ast.expr | None) -> int:
+    """About how often the comprehensions around the node evaluate it."""
+    around = [x for x in statement.own_nodes if hasattr(x, "generators") and node in ast.walk(x)]
+    iterables = [clause.iter for comprehension in around for clause in comprehension.generators]  # type: ignore[attr-defined]
+    return math.prod(length_of(scope, iterable) for iterable in iterables) if iterables else UNKNOWN_COUNT
+
+
+def length_of(scope: types.FunctionType, iterable: ast.expr) -> int:
+    """About how many items an expression will give, going by the variables that it names or zips."""
+    parts = (
+        iterable.args
+        if isinstance(iterable, ast.Call) and replayed_call(iterable) not in (None, "range")
+        else [iterable]
+    )
+    return _shortest(values(scope, [x.id for x in parts if isinstance(x, ast.Name)]))
+
+
 def _trip_count(scope: types.FunctionType, loop: Statement) -> int:
     sources = values(scope, loop.sources.values())
     if sources and replayed_call(loop.node.iter) == "range":  # type: ignore[attr-defined]
         sources = [range(*sources)] if all(isinstance(x, int | np.integer) for x in sources) else []
+    return _shortest(sources)
+
+
+def _shortest(sources: Iterable[Any]) -> int:
     sized = [x for x in sources if type(x) in (range, tuple, list, dict, str) or (type(x) is np.ndarray and x.ndim)]
     return min((len(x[: 2**62] if type(x) is range else x) for x in sized), default=UNKNOWN_COUNT)

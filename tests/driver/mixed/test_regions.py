@@ -14,6 +14,7 @@ import pytest
 
 import jitcore
 from jitcore.driver import programs
+from jitcore.driver.mixed import plan
 from jitcore.trace import tracer
 from tests.support.cloning import clone
 from tests.support.compare import Tolerance, assert_same_call
@@ -294,3 +295,58 @@ def test_objects_are_released_when_python_would():
     del x
     gc.collect()
     assert argument() is None
+
+
+def test_after_wasted_traces_only_work_on_large_arrays_is_traced(monkeypatch):
+    def checked(x):
+        assert len(x.shape) == 1
+        for extent in x.shape:
+            assert extent > 0
+        return opaque(x)
+
+    def inner(x):
+        x = checked(x)
+        return np.exp(x) * x + x * x
+
+    def fn(x):
+        return inner(checked(x))
+
+    traces, trace = [], tracer.trace
+    monkeypatch.setattr(plan, "WASTE", 0)
+    monkeypatch.setattr(tracer, "trace", lambda *args, **named: traces.append(args) or trace(*args, **named))
+    compiled = jitcore.jit(fn)
+    assert_same_call(compiled, fn, lambda: (LARGE,))
+    assert (compiled.compilations, len(traces)) == (1, 2)
+
+
+def test_the_callees_of_one_site_each_get_a_driver():
+    class Damping:
+        def __call__(self, x):
+            opaque()
+            return x * np.exp(-x) + x
+
+    def lift(x):
+        opaque()
+        return np.sqrt(x * x + 1) - x
+
+    def fn(x):
+        for step in opaque([Damping(), functools.partial(lift)]):
+            x = step(x)
+        return x
+
+    left_to_python(fn, LARGE, programs=2)
+
+
+def test_a_region_that_needs_a_program_for_each_value_is_given_up():
+    table = functools.cache(lambda k: np.full(2, k))
+
+    def fn(keys):
+        out = np.zeros((len(keys), 2))
+        for i, key in enumerate(opaque(keys)):
+            out[i] = table(key) * 2 + 1
+        return out
+
+    compiled, keys = jitcore.jit(fn), [k % 40 for k in range(400)]
+    with pytest.warns(jitcore.FallbackWarning):
+        assert_same_call(compiled, fn, lambda: (keys,))
+    assert len(python_calls_in(compiled, keys)) < 40
