@@ -12,6 +12,7 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.trace import tracer  # noqa: F401 - it fills the registry
 from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS
+from jitcore.trace.interpreter.callees.library_source import FORMULAS
 from jitcore.trace.numpy.library_calls import tables
 
 PAGE = Path(__file__).parent.parent / "docs" / "numpy.md"
@@ -53,9 +54,18 @@ A library call that only computes, such as a sort, a transform or a factorisatio
 arguments, whether in a row or in a `for` loop. If it cannot fail and its result is not used, it is left out.
 
 The functions of `scipy.special` that [math.md](math.md#special-functions) lists are compiled for real numbers.
-Other ufuncs of other packages are library calls. So are the functions of `numpy.emath`, `numpy.polynomial` and
-`numpy.lib.stride_tricks`, and those of `scipy.fft`, `scipy.linalg`, `scipy.ndimage`, `scipy.signal`,
-`scipy.spatial.distance` and `scipy.special`.
+Other ufuncs of other packages are library calls. So are the functions of `numpy.emath`, `scipy.fft` and `scipy.linalg`,
+`as_strided`, and those of `numpy.polynomial` but `polyval`, `chebval`, `legvander` and their like.
+
+A function of `scipy.ndimage`, `scipy.signal`, `scipy.spatial.distance` or `scipy.special` that is written in Python,
+such as `logsumexp` or `lombscargle`, is compiled from its source. It stays a library call if that fails, or leaves
+little to fuse. Of the routines beneath them, these are compiled:
+
+| Function | For |
+|---|---|
+| `ndimage.correlate`, `convolve`, `correlate1d`, `uniform_filter1d`, and so the Gaussian, uniform, Sobel, Prewitt and Laplace filters | A result of float32 or float64, in the modes `reflect`, `mirror`, `nearest`, `wrap` and `constant` |
+| `ndimage.binary_erosion`, `binary_dilation`, and so an opening and a closing | One iteration, with no mask, origin or output |
+| `signal.convolve2d`, `correlate2d` | Real floating-point arrays, of which the second is known to be the smaller |
 
 To learn the type of a library call's result, jitcore tries the function on small sample arrays while it compiles.
 Each real result is then checked against that type. Python runs a call if it takes a Python function, or gives anything
@@ -75,7 +85,7 @@ def kind_of(owner: Any, name: str) -> str:
     qualified = f"random.{name}" if owner is np.random.Generator else tables.qualified_name(function)
     if qualified is None or qualified in tables.REFUSED:
         return FALLBACK
-    return COMPILED if qualified in tables.ABOUT_TYPES else LIBRARY
+    return COMPILED if qualified in tables.ABOUT_TYPES | FORMULAS else LIBRARY
 
 
 def _functions(owner: Any) -> Iterator[str]:

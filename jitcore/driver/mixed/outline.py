@@ -15,7 +15,7 @@ from jitcore.trace.source.definitions import Definition
 from jitcore.trace.source.liveness import NONE, Liveness, Names, assigned_names, scope_walk
 
 LOOPS = (ast.For, ast.While)
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 @dataclass(eq=False)
@@ -74,7 +74,7 @@ class Statement:
 
     @functools.cached_property
     def repeats(self) -> bool:
-        return any(isinstance(node, LOOPS + _COMPREHENSIONS) for node in scope_walk([self.node]))
+        return any(isinstance(node, LOOPS + COMPREHENSIONS) for node in scope_walk([self.node]))
 
     # A loop's hidden variables. No name of the user's starts with a dot.
 

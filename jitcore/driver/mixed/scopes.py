@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from jitcore.driver.cost_model import UNKNOWN_COUNT
-from jitcore.driver.mixed.outline import Statement, replayed_call
+from jitcore.driver.mixed.outline import COMPREHENSIONS, Statement, replayed_call
 from jitcore.trace.source.liveness import Names
 
 LARGE = 4096  # elements, from which fusing a few operations repays a driver and a region
@@ -61,8 +61,8 @@ def repetitions(scope: types.FunctionType, loops: Iterable[Statement]) -> int:
 
 def items_around(scope: types.FunctionType, statement: Statement, node: ast.expr | None) -> int:
     """About how often the comprehensions around the node evaluate it."""
-    around = [x for x in statement.own_nodes if hasattr(x, "generators") and node in ast.walk(x)]
-    iterables = [clause.iter for comprehension in around for clause in comprehension.generators]  # type: ignore[attr-defined]
+    around = [x for x in statement.own_nodes if isinstance(x, COMPREHENSIONS) and node in list(ast.walk(x))]
+    iterables = [clause.iter for comprehension in around for clause in comprehension.generators]
     return math.prod(length_of(scope, iterable) for iterable in iterables) if iterables else UNKNOWN_COUNT
 
 

@@ -32,8 +32,8 @@ OPERATIONS_PER_CALL = 2  # on whole arrays, that must be fused for each library 
 _NATIVE_PACKAGES = ("scipy.fft", "scipy.linalg")  # their functions end in a call to pocketfft or LAPACK
 _SERIES = ("poly", "cheb", "leg", "herm", "herme", "lag")
 # NumPy's functions that only combine others.
-_FORMULAS = {
-    *("array_equiv", "asarray_chkfinite", "corrcoef", "cov", "geomspace", "unwrap", "vander"),
+FORMULAS = {
+    *("asarray_chkfinite", "corrcoef", "cov", "geomspace", "unwrap", "vander"),
     *("require", "bartlett", "blackman", "hamming", "hanning"),
     *("diag_indices", "diag_indices_from", "tril_indices_from", "triu_indices_from"),
     *(f"linalg.{name}" for name in ("cross", "matrix_power", "outer")),
@@ -54,7 +54,7 @@ def source_of(function: Any, given: Sequence[Traced]) -> types.FunctionType | No
         return None
     name = tables.qualified_name(function)
     is_helper = source.__name__.startswith("_") and current().inputs.in_library
-    is_formula = name in _FORMULAS or (name is None and (is_helper or _asks_for_a_mask(source)))
+    is_formula = name in FORMULAS or is_helper or _asks_for_a_mask(source)
     return source if is_formula and not any(isinstance(x, Instance | Opaque) for x in given) else None
 
 

@@ -149,7 +149,7 @@ def _paired(taps: Array, half: Value, is_odd: Value) -> list[Array]:
 def _window(x: Array, taps: Array, origin: Traced, axes: Traced, is_reversed: bool) -> tuple[Array, Margins]:
     """The taps in the order in which they meet the elements."""
     given = [origin] * x.ndim if is_integer(origin) else arrays.as_sequence(origin)
-    if axes is not None or not taps.ndim == x.ndim == len(given):
+    if arrays.as_axes(axes, x.ndim) != tuple(range(x.ndim)) or not taps.ndim == x.ndim == len(given):
         raise Unsupported("a filter along some of the axes")
     origins = [arrays.as_index(shift) for shift in given]
     _require_weights(arrays.size_of(taps))
@@ -225,14 +225,24 @@ def _uniform_filter1d(
 
 
 def _morphology(
-    is_dilation: bool, input: Traced, structure: Traced = None, iterations: Traced = 1, *, border_value: Traced = 0
+    is_dilation: bool,
+    input: Traced,
+    structure: Traced = None,
+    iterations: Traced = 1,
+    mask: Traced = None,
+    output: Traced = None,
+    border_value: Traced = 0,
+    origin: Traced = 0,
+    brute_force: Traced = False,
+    *,
+    axes: Traced = None,
 ) -> Array:
     """An erosion asks whether all the neighbours are set, and a dilation whether any is."""
     b, x = builder(), _real(input)
-    if as_int(iterations, "iterations") != 1:
-        raise Unsupported("a repeated erosion or dilation")
+    if as_int(iterations, "iterations") != 1 or mask is not None or output is not None or as_int(origin, "origin"):
+        raise Unsupported("an erosion or a dilation with these options")
     neighbours = _cross(x.ndim) if structure is None else arrays.asarray(_real(structure), BOOL.dtype)
-    neighbours, margins = _window(x, neighbours, 0, None, is_dilation)
+    neighbours, margins = _window(x, neighbours, 0, axes, is_dilation)
     padded, wanted = (
         _extended(x, margins, "constant", as_flag(border_value, "border_value"), BOOL),
         const(is_dilation, BOOL),

@@ -9,7 +9,7 @@ import collections
 import functools
 import operator
 import types
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
 from jitcore.runtime.calling import guards
@@ -24,7 +24,12 @@ from jitcore.trace.core.values import UNBOUND, Opaque, Traced
 MAX_ITEMS = 256  # that are copied for each call
 
 _BASES = (dict, collections.OrderedDict)
-_READERS = {"__getitem__": operator.getitem, "__contains__": operator.contains, "__len__": len, "__iter__": iter}
+_READERS: dict[str, Callable[..., Any]] = {
+    "__getitem__": operator.getitem,
+    "__contains__": operator.contains,
+    "__len__": len,
+    "__iter__": iter,
+}
 _METHODS = ("get", "items", "keys", "values")
 
 
