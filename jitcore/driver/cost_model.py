@@ -9,15 +9,20 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.location import Origin
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import FALSE, Value, Var, const, static
+from jitcore.ir.values import FALSE, ONE, Value, Var, const, static
 from jitcore.runtime.calling import sites
+from jitcore.runtime.calling.guards import WordAtMost
 from jitcore.runtime.random.site_matching import native_draw
+from jitcore.trace.boundary.bulk.copies import Root
+from jitcore.trace.core.budget import OverBudget
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.tracer import Refused, TraceResult
 
 # Nanoseconds that CPython and NumPy take, and compiled code does not:
 SCALAR_OP = 50
 STATEMENT = 30
+PLAIN_OP = 20  # on Python's own numbers
+BUILT_IN_STEP, BUILDING_STEP = 4, 25  # of a loop in C over a list, as in `sum`, and in `np.array`
 ARRAY_OP = 700
 DRAW = 200  # of one random number
 ELEMENT = 0.5  # of an array that is fused away
@@ -29,7 +34,10 @@ BOXED_ITEM = 25  # of a list that it hands to Python
 
 UNKNOWN_COUNT = 200  # of iterations or elements
 FEW = 2  # iterations, where a wrong guess would be paid for again and again
+SEARCH_STEPS = 20  # of a loop that halves something
+FREE_COPYING = 500  # nanoseconds that are not worth a refusal
 
+_HALVING = {"floor_divide": const(2), "right_shift": ONE}
 _WHOLE_ARRAYS = (ops.MAP, ops.ASSIGN, ops.FORALL, ops.MATMUL, ops.NONZERO, ops.SEARCH)
 
 
@@ -43,6 +51,8 @@ class Estimate:
 
 def estimate(traced: TraceResult, unknown_count: int = UNKNOWN_COUNT) -> Estimate:
     """Raises `Refused` if a loop spends more on calls to Python than its other work saves."""
+    for collection in traced.copied:
+        _require_worth_copying(traced, collection)
     model = _Model(traced, unknown_count)
     gain = model.gain(traced.function.body, certain=True) + STATEMENT * traced.statements
     unfused = ELEMENT * model.largest  # one pass over the data remains
@@ -60,7 +70,21 @@ def require_worth(traced: TraceResult) -> None:
         raise Refused(reason, traced.cheap_guards, [])
 
 
+def _require_worth_copying(traced: TraceResult, collection: Root) -> None:
+    """A program whose work does not grow with the collection gets a guard against those that are too long for it."""
+    saved = FREE_COPYING + _OverCollection(traced, collection, 1).total()
+    if collection.nanoseconds > saved:
+        reason = OverBudget("a long list or dict that takes longer to copy than to use", "pass an array instead")
+        reason.origin = collection.origin
+        raise Refused(reason, traced.cheap_guards, [])
+    if isinstance(collection.count, Var) and FREE_COPYING + _OverCollection(traced, collection, 2).total() <= saved:
+        word = traced.function.attrs["words"][traced.function.body.args.index(collection.count)]
+        traced.guards += (WordAtMost(word, int(collection.length * max(2, saved / collection.nanoseconds))),)
+
+
 class _Model:
+    scalar_op = SCALAR_OP
+
     def __init__(self, traced: TraceResult, unknown_count: int) -> None:
         self.traced, self.unknown_count, self.largest = traced, unknown_count, 0
         self.per_iteration: float | None = None
@@ -84,7 +108,7 @@ class _Model:
             elif isinstance(op.kind, ops.Call):
                 total -= PYTHON_CALL * (1 if certain else _chance(op))
             elif op.kind is ops.IF and _is_one(op) and not any(map(_is_work, op.walk())):
-                own = SCALAR_OP  # its arms are our own slow paths, such as the growing of a list
+                own = self.scalar_op  # its arms are our own slow paths, such as the growing of a list
             elif op.kind is ops.IF:
                 is_test = origin.op == "while"
                 arms = [arm for arm in op.regions if arm.ops or not is_test]
@@ -92,13 +116,19 @@ class _Model:
                 losses = (gain for gain, arm in zip(gains, arms, strict=True) if not _leaves(arm))
                 total += max([0, *gains]) + min([0, *losses])
             elif op.kind in _WHOLE_ARRAYS or (op.kind.is_loop and _is_one(op)):
-                own = ARRAY_OP + ELEMENT * self.elements(op)
+                own = self.operation(op)
             elif op.kind.is_loop:
                 total += self.loop(op, certain)
             elif op.kind is not ops.CHECK:
-                own = SCALAR_OP
+                own = self.scalar_op
             saved[_place(op)] = max(saved.get(_place(op), 0), own)
         return total + sum(saved.values())
+
+    def operation(self, op: Op) -> float:
+        return ARRAY_OP + ELEMENT * self.elements(op)
+
+    def trips(self, loop: Op) -> int:
+        return next((self.count(n, self.unknown_count) for _, n in loop.kind.trip_counts(loop)), self.unknown_count)
 
     def boxing(self, region: Region) -> float:
         """Of the dearest way out. A list of unknown length is taken to have an item for each step of a loop."""
@@ -133,15 +163,56 @@ class _Model:
 
     def loop(self, op: Op, certain: bool) -> float:
         is_first, self.per_iteration = self.per_iteration is None, self.per_iteration or 0
-        each = SCALAR_OP + self.gain(op.body, certain=True)
+        each = self.scalar_op + self.gain(op.body, certain=True)
         self.per_iteration = each if is_first else self.per_iteration
         never_repeats = any(x.kind is ops.RETURN for x in op.body.ops) or op.body.yields[-1:] == [FALSE]
-        trips = [self.count(n, self.unknown_count) for _, n in op.kind.trip_counts(op)] or [self.unknown_count]
         if each < 0 and not never_repeats:
             reason = Unsupported("a call to Python in each iteration of a loop that does little else", "use numbers")
             reason.origin = next((x.loc[0] for x in op.walk() if isinstance(x.kind, ops.Call)), op.loc[0])
             raise Refused(reason, self.traced.cheap_guards, [])
-        return each * (1 if never_repeats else trips[0])
+        return each * (1 if never_repeats else self.trips(op))
+
+
+class _OverCollection(_Model):
+    """The gain if the collection were `scale` times as long. Loops of unknown length are taken to go through it."""
+
+    scalar_op = PLAIN_OP
+
+    def __init__(self, traced: TraceResult, collection: Root, scale: int) -> None:
+        super().__init__(traced, collection.items * scale)
+        length = const(collection.length)
+        self.examples |= {x: n * scale for x, n in self.examples.items() if n == length or x.declared}
+
+    def total(self) -> float:
+        work = Region()
+        work.ops = self.traced.function.body.ops[self.traced.prepared :]
+        return self.gain(work, certain=True) - self.boxing(work)
+
+    def operation(self, op: Op) -> float:
+        if op.kind is ops.LOOP:  # a search within one operation, such as a look-up
+            return PLAIN_OP
+        is_building = any(inner.kind is ops.STORE for inner in op.walk())
+        step = 0 if op.kind is not ops.FOR else BUILDING_STEP if is_building else BUILT_IN_STEP
+        return max(super().operation(op), step and step * self.trips(op))
+
+    def trips(self, loop: Op) -> int:
+        trips = super().trips(loop)
+        return min(trips, SEARCH_STEPS) if loop.kind is ops.LOOP and _halves(loop) else trips
+
+    def loop(self, op: Op, certain: bool) -> float:
+        """The loops inside it share the collection between its iterations."""
+        outer, trips = self.unknown_count, self.trips(op)
+        self.unknown_count = max(outer // max(trips, 1), 2 * FEW)
+        each = PLAIN_OP + self.gain(op.body, certain=True)
+        self.unknown_count = outer
+        return each * trips
+
+
+def _halves(op: Op) -> bool:
+    """Whether it does, outside the loops within it, as a binary search or a heap does."""
+    if isinstance(op.kind, ops.Ufunc):
+        return _HALVING.get(op.kind.name) == op.operands[-1]
+    return any(_halves(x) for region in op.regions for x in region.ops if not x.kind.is_loop)
 
 
 def _is_one(op: Op) -> bool:

@@ -19,8 +19,8 @@ from jitcore.runtime.calling.guards import Guard
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.trace import handlers  # noqa: F401 - importing the handlers registers them
 from jitcore.trace.boundary import exits, surprises
-from jitcore.trace.boundary.bulk import copy_cost
 from jitcore.trace.boundary.bulk import dicts as copied_dicts
+from jitcore.trace.boundary.bulk.copies import Root
 from jitcore.trace.boundary.inputs import Adapter, Inputs
 from jitcore.trace.boundary.outside_state import MAX_ITEMS
 from jitcore.trace.boundary.size_policy import SizeHistory
@@ -45,6 +45,8 @@ class TraceResult:
     layout_uses: list[tuple[Value, Value | None]]  # as `Trace` has them
     statements: int  # how many were traced
     cheap_guards: tuple[Guard, ...]  # those that copy nothing, for a call that Python is to run after all
+    copied: list[Root]  # the collections that the other guards copy
+    prepared: int  # how many of the first ops only make ready what the user's code needs
 
 
 class Refused(Exception):
@@ -108,8 +110,6 @@ def _attempt(
             exits.leave(calls.call(callee, positional, named))
         with tracing(state):
             inputs.finish(state)
-            if budget:
-                copy_cost.require_worth(state.body.ops[prepared:])
         state.body.ops[:0] = state.entry.ops
         result = Function(name, state.body, {"words": tuple(inputs.words)})
         surprises.settle(result, state)
@@ -131,8 +131,18 @@ def _attempt(
     if sizes.record(inputs.extents | hints.short):
         raise Retrace
     cheap, dear = inputs.copies.split_guards()
-    examples = list(inputs.examples.values())
-    return TraceResult(result, (*cheap, *dear), state.sites, examples, state.layout_uses, state.executed, tuple(cheap))
+    examples, copied = list(inputs.examples.values()), list(inputs.copies.roots.values())
+    return TraceResult(
+        result,
+        (*cheap, *dear),
+        state.sites,
+        examples,
+        state.layout_uses,
+        state.executed,
+        tuple(cheap),
+        copied,
+        len(state.entry.ops) + prepared,
+    )
 
 
 def _is_worth_another_try(error: Exception, state: Trace) -> bool:

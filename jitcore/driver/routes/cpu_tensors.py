@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from jitcore.driver.dispatcher import Dispatcher
 from jitcore.driver.routes.writes import CopiedContainers, written_paths
 from jitcore.runtime import tensors
-from jitcore.runtime.calling import abi, entry, guards
+from jitcore.runtime.calling import abi, bulk, entry, guards
 from jitcore.utils import pytrees
 
 # The arrays that a program writes, and those that outlast it. It may keep any array if it can store into an object.
@@ -61,7 +61,7 @@ class Call:
         """With a program that there is already. Its guards say what it writes and what it can reach."""
         flat = [*self.args, *self.keywords.values()]
         for variant in () if dispatcher.entry.diversion else dispatcher.variants[::-1]:
-            if variant.is_python or not self._expect(variant, flat):
+            if variant.is_python or _has_long_list_of_arrays(variant) or not self._expect(variant, flat):
                 continue
             if (result := variant.call(*self.args, **self.keywords)) is not entry.MISS:
                 return result
@@ -108,6 +108,11 @@ def _effects(variant: entry.Variant) -> _Effects:
         arrays = [x.path for x in reads if isinstance(x.leaf, abi.Array) and not isinstance(x.path, guards.Converted)]
         _known_effects[variant] = written_paths(variant.guards), None if can_store else arrays
     return _known_effects[variant]
+
+
+def _has_long_list_of_arrays(variant: entry.Variant) -> bool:
+    """No guard says which of those the program writes."""
+    return any(getattr(getattr(x, "path", None), "convert", None) is bulk.array_words for x in variant.guards)
 
 
 def _checksum(array: NDArray[Any]) -> int:

@@ -67,6 +67,8 @@ class OutsideState(OutsideLists):
         if copied := self.copies.dicts.get(id(value)):
             self._compare(True, copied.source.path, path)
             return copied.model
+        if id(value) in self.hints.members:
+            return sharing.as_element(Reached(value, path))
         if (container := self._containers.get(id(value))) is not None:
             assert container.path is not None
             self.guard(guards.Same(container.path, path))

@@ -57,6 +57,7 @@ class Hints:
     converted: dict[Hashable, Any] = field(default_factory=dict)  # what the steps that copy the others gave
     assigned: dict[Hashable, JoinType] = field(default_factory=dict)  # copied columns that must hold more than they got
     pools: list[Reached] = field(default_factory=list)  # objects that several such collections have in common
+    members: dict[int, Reached] = field(default_factory=dict)  # of one of those, that are also reached by themselves
     writes_through: bool = False  # whether an assignment to one of their items must reach Python at once
     copied_dicts: dict[int, tuple[Reached, Origin]] = field(default_factory=dict)  # the caller's, with their first use
     searched: set[Hashable] = field(default_factory=set)  # those of them that keys are looked up in

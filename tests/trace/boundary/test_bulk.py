@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import datetime
+import decimal
 import enum
 import io
 import types
@@ -10,13 +12,13 @@ import numpy as np
 import pytest
 
 import jitcore
+from jitcore.driver.adapter import Adapter
 from jitcore.ir import ops
 from jitcore.runtime.calling.entry import MISS, Variant
 from jitcore.runtime.calling.guards import Converted
 from jitcore.trace import tracer
 from jitcore.trace.boundary import outside_lists, outside_state
 from jitcore.trace.boundary.size_policy import SizeHistory
-from jitcore.trace.core.budget import EFFORT, Budget
 from jitcore.trace.tracer import Refused, trace
 from tests.support.interpreted import interpreted
 
@@ -35,7 +37,7 @@ def snapshot(x, seen):
     """All that a program could tell about a value, with the sharing in it."""
     if isinstance(x, tuple):
         return type(x), [snapshot(item, seen) for item in x]
-    if isinstance(x, int | float | str | enum.Enum | np.generic | None):
+    if isinstance(x, int | float | str | bytes | datetime.date | decimal.Decimal | enum.Enum | np.generic | None):
         return type(x), repr(x)
     if id(x) in seen:
         return seen[id(x)]
@@ -123,6 +125,26 @@ def reads_strings(words):
 def counts_strings(counts, words):
     for word in words:
         counts[word] = counts.get(word, 0) + 1
+
+
+def prices(n):
+    return [(datetime.date(2020, 1, 1 + k % 28), decimal.Decimal(k % 2), k % 7 / 2) for k in range(n)]
+
+
+@given(prices)
+def passes_dates_on(rows):
+    return [day for day, _, price in rows if price > 2], max(rows, key=lambda row: row[2])
+
+
+@pytest.mark.parametrize(
+    "use", [bool, lambda x: x == x + 0, lambda x: x in (1, 2), lambda x: x.real, lambda x: {x: 1}, np.asarray, float]
+)
+def test_values_that_are_passed_on_are_not_guessed_at(use):
+    def uses(rows):
+        return [use(row[1]) for row in rows]
+
+    with pytest.raises(Refused):
+        trace(uses, [prices(LENGTH)], {}, SizeHistory(True))
 
 
 # Rows
@@ -262,6 +284,14 @@ def pulls_springs(springs, ends):
     return sum(p.x for p in ends)
 
 
+@given(lambda n: (items := particles(n), items[3]), lambda n: (particles(n), Particle(2)))
+def follows_a_leader(particles, leader):
+    for p in particles:
+        if p is not leader:
+            leader.x += p.x
+        p.x /= 2
+
+
 @given(lambda n: [Point(k / 2, k) for k in range(n)])
 def writes_slots_until_an_error(points):
     for p in points:
@@ -363,6 +393,15 @@ def shifts_both_ways(items):
     return items[:3], queues
 
 
+@given(lambda n: ({f"k{k}": p for k, p in enumerate(particles(n))}, [(f"a{k}", f"b{k}") for k in range(n)]))
+def moves_references(table, pairs):
+    last = table["k5"]
+    for key in table:
+        table[key], last = last, table[key]
+    pairs[1] = pairs[len(table) // 2]
+    return list(table), [a for a, _ in pairs]
+
+
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_programs(name):
     fn, build = PROGRAMS[name]
@@ -423,9 +462,9 @@ def test_a_loop_that_assigns_attributes_publishes_nothing_itself():
     assert not any(ops.PUBLISH in inner or ops.CALL in inner for inner in kinds)
 
 
-def leads(particles, leader):
+def renames(particles, attributes):
     for p in particles:
-        p.x += leader.x
+        p.x += attributes["x"]
 
 
 def grows_and_reads(grid):
@@ -446,7 +485,7 @@ def deletes(table):
 @pytest.mark.parametrize(
     ("fn", "build", "reason"),
     [
-        (leads, lambda n: (items := particles(n), items[3]), "also reached in another way"),
+        (renames, lambda n: (items := particles(n), vars(items[3])), "also reached in another way"),
         (grows_and_reads, grid, "changing their lengths"),
         (waits, particles, "waits for a change"),
         (deletes, graph, "removing keys"),
@@ -498,18 +537,19 @@ def bisects(items, x):
         (lambda items, k: items[k], list(range(50_000))),
         (lambda table, k: table[k] + len(table), dict.fromkeys(range(5000), 1)),
         (bisects, list(range(50_000))),
+        (lambda items, k: sum(items, k), list(range(5000))),
     ],
-    ids=["list", "dict", "search"],
+    ids=["list", "dict", "search", "sum"],
 )
 def test_a_little_work_is_not_worth_a_copy(fn, collection):
     with pytest.raises(Refused) as caught:
-        trace(fn, (collection, 7), {}, SizeHistory(True), budget=Budget(EFFORT))
+        Adapter(fn, thrifty=True).trace((collection, 7), {}, SizeHistory(True))
     assert "longer to copy" in caught.value.reason.what
     assert not any(isinstance(getattr(guard, "path", None), Converted) for guard in caught.value.guards)
 
 
 def test_a_program_that_does_little_serves_only_short_lists():
-    traced = trace(lambda items, k: items[k], (list(range(LENGTH)), 7), {}, SizeHistory(True), budget=Budget(EFFORT))
+    traced = Adapter(lambda items, k: items[k], thrifty=True).trace((list(range(LENGTH)), 7), {}, SizeHistory(True))
     variant = Variant((2, ()), traced.guards, python=lambda *args: None)
     assert variant.call(list(range(2 * LENGTH)), 7) is None
     assert variant.call(list(range(50_000)), 7) is MISS

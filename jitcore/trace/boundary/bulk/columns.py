@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from jitcore.ir import ops
+from jitcore.ir.graph import producer
 from jitcore.ir.types import I64, scalar_type
 from jitcore.ir.values import TRUE, ZERO, Value, const, dense
 from jitcore.runtime.calling import bulk, guards
@@ -19,6 +21,7 @@ from jitcore.trace.boundary.classes import is_plain_class, is_plain_named_tuple
 from jitcore.trace.boundary.places import Reached
 from jitcore.trace.boundary.size_policy import SHORT, Extent
 from jitcore.trace.control.join_types import NOTHING, ArrayJoin, Fixed, JoinType, NodeJoin, NumberJoin, UnionJoin, join
+from jitcore.trace.core import lookup
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns
@@ -32,17 +35,17 @@ _SINGLETONS: dict[type, Traced] = {types.NoneType: None, bulk.NoEntry: UNBOUND}
 
 def copy_in(items: Reached, count: Value) -> Columns:
     """Raises `Unsupported` unless the items have a few forms at most."""
-    return _as_columns(*_columns(items, count), count)
+    return _as_columns(*_columns(items, count), count, items.path)
 
 
 def copy_parts(holders: Reached, key: Hashable, count: Value) -> Columns:
     """The same for what each holder has under the key."""
-    return _as_columns(*_parts(holders, key, count), count)
+    return _as_columns(*_parts(holders, key, count), count, (holders.path, key))
 
 
-def _as_columns(element: JoinType, arrays: Sequence[Value], count: Value) -> Columns:
-    is_in_order = isinstance(element, groups.ReferenceJoin) and arrays[0] is _positions(count)
-    return Columns(element, tuple(arrays or [_positions(count)]), count, is_in_order)
+def _as_columns(element: JoinType, arrays: Sequence[Value], count: Value, name: Hashable) -> Columns:
+    is_in_order = isinstance(element, groups.ReferenceJoin) and producer(arrays[0], ops.MAP) is not None
+    return Columns(element, tuple(arrays or [_positions(name, count)]), count, is_in_order)
 
 
 def _parts(holders: Reached, key: Hashable, count: Value) -> tuple[JoinType, Sequence[Value]]:
@@ -70,8 +73,8 @@ def _columns(items: Reached, count: Value) -> tuple[JoinType, Sequence[Value]]:
     copies.require(items := copies.step(items, bulk.alike, cls))
     if cls in _SINGLETONS:
         return Fixed(_SINGLETONS[cls]), []
-    if cls in (str, bytes):
-        return groups.ReferenceJoin(items.path, cls, items), [_positions(count)]
+    if cls in (str, bytes) or _is_plain_value(cls):
+        return groups.ReferenceJoin(items.path, cls, items), [_positions(items.path, count)]
     if issubclass(cls, enum.Enum):
         return _members(items, count)
     if cls in (list, dict) or is_plain_class(cls):
@@ -79,13 +82,19 @@ def _columns(items: Reached, count: Value) -> tuple[JoinType, Sequence[Value]]:
     raise Unsupported(f"a long list or dict of {cls.__name__} objects", "keep the data in arrays")
 
 
+def _is_plain_value(cls: type) -> bool:
+    """Whether it is a value of the standard library's that the tracer has no model of."""
+    return cls.__module__ in ("datetime", "decimal") and lookup.is_immutable(cls)
+
+
 def _classes(items: list[Any]) -> tuple[type, ...]:
     """In an order that does not depend on that of the items."""
     return tuple(sorted(set(map(type, items)), key=lambda cls: (cls.__module__, cls.__qualname__)))
 
 
-def _positions(count: Value) -> Value:
-    return current().at_entry((_positions, count), lambda: builder().map(dense(I64, [count]), lambda i: i))
+def _positions(name: Hashable, count: Value) -> Value:
+    """Each list has its own, since it may be changed in place."""
+    return current().at_entry((_positions, name), lambda: builder().map(dense(I64, [count]), lambda i: i))
 
 
 def _mixed(items: Reached, classes: tuple[type, ...], count: Value) -> tuple[JoinType, Sequence[Value]]:
@@ -143,7 +152,7 @@ def _references(items: Reached, cls: type, count: Value) -> tuple[JoinType, Sequ
             return groups.ReferenceJoin(pool.path, cls, pool), [positions]
     joined = groups.ReferenceJoin(items.path, cls, items)
     groups.group_of(joined, count)
-    return joined, [_positions(count)]
+    return joined, [_positions(items.path, count)]
 
 
 def _arrays(items: Reached, count: Value) -> tuple[JoinType, Sequence[Value]]:

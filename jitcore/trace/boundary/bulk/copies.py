@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # What a step takes for each item, in nanoseconds. An object's `__dict__` is made when it is first asked for.
 _COSTS: dict[Callable[..., object], int] = {
-    **dict.fromkeys([len, bulk.alone], 0),
+    len: 0,
     **dict.fromkeys([list, bulk.dict_values, bulk.alike, bulk.numbers], 5),
     bulk.namespaces: 250,
 }
@@ -71,7 +71,8 @@ class Copies:
             except (AttributeError, OverflowError, TypeError):
                 raise unlike_items() from None
         if is_needed and path not in self._steps:
-            size = sum(map(len, source.obj)) if isinstance(source.path, guards.Pair) else len(source.obj)
+            lists = source.obj if isinstance(source.path, guards.Pair) else [source.obj]
+            size = 0 if convert is bulk.alone else sum(map(len, lists))
             self.charge(path, size, (_KEYED_STEP if dict in args[1:] else _COSTS.get(convert, _PYTHON_STEP)))
             self._steps.add(path)
         return Reached(known[path], path)

@@ -21,6 +21,7 @@ from jitcore.runtime.calling.guards import Path
 from jitcore.trace.boundary import boxing, exits, python_calls
 from jitcore.trace.boundary.bulk import columns as copying
 from jitcore.trace.boundary.bulk.copies import WRITE_BACK, part
+from jitcore.trace.boundary.classes import is_plain_class
 from jitcore.trace.boundary.places import WHOLE, Reached
 from jitcore.trace.control.join_types import Fixed, JoinType, Make, join
 from jitcore.trace.core.context import builder, current
@@ -51,18 +52,22 @@ class ReferenceJoin(JoinType):
         return [value.index]
 
     def rebuild(self, make: Make) -> Traced:
-        kinds: dict[type, type[Element | String]] = {list: Row, dict: Record, str: String, bytes: String}
-        return kinds.get(self.cls, Member)(self, make(I64, EXTENT))
+        kinds: dict[type, type[Item]] = {list: Row, dict: Record, str: String, bytes: String}
+        return kinds.get(self.cls, Member if is_plain_class(self.cls) else Item)(self, make(I64, EXTENT))
 
     def row_type(self) -> JoinType | None:
         return group_of(self).cells.values.element if self.cls is list else None
 
 
-class String(Reference, Text):
-    """The code points of all the strings are copied only if those of one are read."""
+class Item(Reference):
+    """As such it can only be passed on, like a date in a row of numbers."""
 
     def __init__(self, joined: ReferenceJoin, index: Value) -> None:
         self.joined, self.objects, self.index, self.cls = joined, joined.objects, index, joined.cls
+
+
+class String(Item, Text):
+    """The code points of all the strings are copied only if those of one are read."""
 
     @property
     def codes(self) -> Array:  # type: ignore[override]
@@ -73,14 +78,13 @@ class String(Reference, Text):
         return Array(_pieces([codes], starts, self.index)[0], whole=FALSE, readonly=True)
 
 
-class Element(Reference, Container):
+class Element(Item, Container):
     joined: ReferenceJoin
     path: Path
 
     def __init__(self, joined: ReferenceJoin, index: Value) -> None:
-        self.joined, self.objects, self.index = joined, joined.objects, index
-        self.cls, self.path = joined.cls, joined.path
-        self.allocation_sites = frozenset([joined.path])
+        super().__init__(joined, index)
+        self.path, self.allocation_sites = joined.path, frozenset([joined.path])
 
     @property
     def group(self) -> Group:
@@ -88,9 +92,8 @@ class Element(Reference, Container):
 
     @property
     def slot(self) -> Slot:  # type: ignore[override]
-        """Its contents as they are now. An object has none as a whole."""
-        contents = self.group.contents(self.index) if self.cls in (list, dict) else UNBOUND
-        return Slot(contents, BEFORE_THE_CALL)
+        """Its contents as they are now."""
+        return Slot(self.group.contents(self.index), BEFORE_THE_CALL)
 
 
 class Member(Element, Instance):
@@ -186,6 +189,8 @@ class Group:
         return self.uses.setdefault(holders.path, Use(holders))
 
     def contents(self, index: Value) -> Columns | Entries:
+        if self.cls not in (list, dict):
+            raise Unsupported(f"this use of a {self.cls.__name__} in a long list or dict")
         return self._row(index, self.cells.values) if self.cls is list else self._entries(index)
 
     # Objects and dicts

@@ -6,8 +6,9 @@ import itertools
 from collections.abc import Iterable
 from typing import NoReturn
 
+from jitcore.ir.values import ONE, ZERO
 from jitcore.runtime.calling import bulk
-from jitcore.trace.boundary.bulk.groups import Element, Group, Use
+from jitcore.trace.boundary.bulk.groups import Element, Group, ReferenceJoin, Use
 from jitcore.trace.boundary.places import WHOLE, Reached
 from jitcore.trace.boundary.user_code import UserCode
 from jitcore.trace.core.context import builder, current
@@ -26,9 +27,23 @@ def identical(x: Container, y: Container) -> Traced:
     if isinstance(x, Element) and isinstance(y, Element) and x.path == y.path:
         x.group.is_compared = True
         return number(builder().apply("equal", x.index, y.index), bool)
-    a, b = (z.objects if isinstance(z, Element) else _alone(inputs.reached(z)) for z in (x, y))
-    inputs.copies.distinct.append((a, b))
+    first, other = (x, y) if isinstance(x, Element) else (y, x)
+    assert isinstance(first, Element)
+    others = other.group.objects if isinstance(other, Element) else _alone(inputs.reached(other))
+    inputs.copies.distinct.append((first.group.objects, others))
     return False
+
+
+def as_element(single: Reached) -> Element:
+    """An object that is also in a group, such as the `self` of a method that looks at all its peers."""
+    trace = current()
+    pools = (pool for pool in trace.hints.pools if id(single.obj) in map(id, pool.obj))
+    pool, copies = next(pools, trace.hints.members[id(single.obj)]), trace.inputs.copies
+    position = copies.array(copies.combine(_alone(single), pool, bulk.by_identity), ONE)
+    index = trace.at_entry(position, lambda: builder().load(position, [ZERO]))
+    element = ReferenceJoin(pool.path, type(single.obj), pool).rebuild(lambda type, declared: index)
+    assert isinstance(element, Element)
+    return element
 
 
 def keep_apart(singles: Iterable[Use]) -> None:
@@ -43,14 +58,17 @@ def keep_apart(singles: Iterable[Use]) -> None:
     for (a, first), (b, second) in itertools.combinations(grouped, 2):
         if type(first.holders.obj[0]) is type(second.holders.obj[0]) and _meet(first, second):
             _require(copies.combine(first.holders, second.holders, bulk.are_disjoint), a.objects, b.objects)
-    for (_, use), other in itertools.product(grouped, others):
+    for (group, use), other in itertools.product(grouped, others):
         if type(use.holders.obj[0]) is type(other.holders.obj) and _meet(use, other):
-            _require(copies.combine(use.holders, _alone(other.holders), bulk.are_disjoint))
+            _require_outside(group.objects, use.holders, _alone(other.holders))
     for copied, other in itertools.product(dicts, others):
         if other is not copied and type(other.holders.obj) is dict and _meet(copied, other):
             _require(copies.combine(_alone(copied.holders), _alone(other.holders), bulk.are_disjoint))
     for x, y in copies.distinct:
-        _require(copies.combine(x, y, bulk.are_disjoint), *([x, y] if {x.path, y.path} <= copies.groups.keys() else []))
+        if y.path in copies.groups:
+            _require(copies.combine(x, y, bulk.are_disjoint), x, y)
+        else:
+            _require_outside(x, x, y)
     for code in copies.callbacks:
         if any(_may_change(code, group) for group in copies.groups.values()) or _may_change_copies(code):
             raise Unsupported("a callback that may change the items of a long list or dict", "read those first")
@@ -72,6 +90,16 @@ def _require(answer: Reached, *objects: Reached) -> None:
     if not answer.obj:
         _unite(*objects)
     current().inputs.copies.require(answer)
+
+
+def _require_outside(objects: Reached, holders: Reached, single: Reached) -> None:
+    """`holders` are the objects themselves, or the `__dict__` of each."""
+    trace = current()
+    shared = {id(x) for x, holder in zip(objects.obj, holders.obj, strict=True) if holder is single.obj[0]}
+    if not shared <= trace.hints.members.keys():
+        trace.hints.members |= dict.fromkeys(shared, objects)
+        raise Retrace
+    _require(trace.inputs.copies.combine(holders, single, bulk.are_disjoint))
 
 
 def _unite(*objects: Reached) -> NoReturn:
