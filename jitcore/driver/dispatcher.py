@@ -125,7 +125,7 @@ class Dispatcher:
             if isinstance(refused.reason, NoDerivative):
                 raise self.fallback.warner.cannot_compile(declined.message) from None
         except Declined as error:
-            declined = error
+            declined = error.with_traceback(None)  # or it would be in a cycle with this frame and its arguments
         serve = self.fallback.for_kind(declined, args, keywords)
         return entry.Variant(shape, declined.guards, python=serve)
 

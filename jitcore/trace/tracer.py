@@ -72,26 +72,25 @@ def trace(
     """
     hints = Hints(rewrite=rewrite)
     while True:
-        with suppress(Retrace):
-            return _attempt(function, args, keywords, sizes, hints, adapter, budget)
+        state = Trace(_start_of(function), hints, budget)
+        state.inputs = Inputs(state.body, sizes, hints, adapter)
+        try:
+            with suppress(Retrace):
+                return _attempt(state, function, args, keywords)
+        finally:  # both are in cycles, which would keep the call's arguments alive until the collector next runs
+            state.inputs.forget()
+            vars(state).clear()
 
 
 def _attempt(
-    function: Callable[..., Any],
-    args: Sequence[Any],
-    keywords: Mapping[str, Any],
-    sizes: SizeHistory,
-    hints: Hints,
-    adapter: Adapter | None,
-    budget: Budget | None,
+    state: Trace, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
 ) -> TraceResult:
     flat = [*args, *keywords.values()]
-    state = Trace(_start_of(function), hints, budget)
+    inputs, hints, budget, sizes = state.inputs, state.hints, state.budget, state.inputs.sizes
     state.checkpoints = progress = checkpoints.Checkpoints() if hints.late else None
     if budget:
         budget.restart()
     name = state.position.function
-    inputs = state.inputs = Inputs(state.body, sizes, hints, adapter)
     prepared = 0
     try:
         with tracing(state), state.user_code(state.position), suppress(Unreachable):

@@ -7,6 +7,7 @@ import weakref
 import numpy as np
 import pytest
 
+import jitcore
 from jitcore.runtime import memory
 from tests.robustness.programs import LARGE, affine, check_affine, jit
 from tests.support.compare import assert_matches
@@ -114,3 +115,37 @@ def test_sizes_and_indices_do_not_wrap_at_32_bits():
     jit(store)(a, i)
     survey = jit(lambda a, i: (a.size, a[i], a[-1], a[i:].sum(), a[:: 2**31 + 3].sum(), a[2**32 :].argmax()))
     assert a[i] == 7 and survey(a, i) == (size, 7, 200, 207, 0, 999)
+
+
+class Holder:
+    def __init__(self, array):
+        self.array, self.count, self.log = array, 0, []
+
+
+def uses_a_holder(holder, items, table):
+    def scaled(x):
+        return x * holder.count
+
+    holder.count += 1
+    holder.log.append(1.5)
+    while holder.count < len(items):
+        holder.count += 1
+    return sum(scaled(x.array[0]) for x in items) + table["key"][0]
+
+
+def is_refused(holder, items, table):
+    return uses_a_holder(holder, items, table), eval("1")
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+@pytest.mark.parametrize("fn", [uses_a_holder, is_refused])
+def test_arguments_do_not_wait_for_the_collector(fn):
+    array = np.ones(8)
+    watched = weakref.ref(array)
+    gc.disable()
+    try:
+        jitcore.jit(fn, strict=fn is uses_a_holder)(Holder(array), [Holder(array)] * 20, {"key": array})
+        del array
+        assert watched() is None
+    finally:
+        gc.enable()

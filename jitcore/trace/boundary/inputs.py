@@ -195,6 +195,10 @@ class Inputs(OutsideState):
             raise Unsupported(f"{what} that is made in the function", "make it outside the function")
         return self.handle(self.original(x), x.path)
 
+    def forget(self) -> None:
+        """The trace is over."""
+        self._forget([*self._handles.values(), *(x for x in self._lifted.values() if isinstance(x, OuterFunction))])
+
     def path_of(self, x: Opaque | Array) -> Path | None:
         """Where the object was found, if it is one of the caller's."""
         found = self._handles if isinstance(x, Opaque) else self._lifted

@@ -278,6 +278,14 @@ class OutsideState(OutsideLists):
         self.hints.fixed |= {path for path, decides in self.widened.items() if not decides} or self.widened.keys()
         return bool(self.widened)
 
+    def _forget(self, holders: list[Traced]) -> None:
+        """Let go of the caller's objects. What the trace made of them may be in cycles."""
+        for namespace in self._namespaces.values():
+            for location in namespace.locations.values():
+                location.write_back = None
+        for x in (*holders, *self.lists, *self._namespaces.values(), self.copies, self):
+            vars(x).clear()
+
     # Identity
 
     def same_object(self, same: bool, a: Path, b: Path) -> bool:

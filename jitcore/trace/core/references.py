@@ -16,5 +16,8 @@ class Reference(Symbolic):
     """Its `index` among the `objects` is all that a join has to carry."""
 
     joined: JoinType
-    objects: Reached
     index: Value
+
+    @property
+    def objects(self) -> Reached:
+        raise NotImplementedError

@@ -74,7 +74,7 @@ def _columns(items: Reached, count: Value) -> tuple[JoinType, Sequence[Value]]:
     if cls in _SINGLETONS:
         return Fixed(_SINGLETONS[cls]), []
     if cls in (str, bytes) or _is_plain_value(cls):
-        return groups.ReferenceJoin(items.path, cls, items), [_positions(items.path, count)]
+        return groups.ReferenceJoin.among(items, cls), [_positions(items.path, count)]
     if issubclass(cls, enum.Enum):
         return _members(items, count)
     if cls in (list, dict) or is_plain_class(cls):
@@ -149,8 +149,8 @@ def _references(items: Reached, cls: type, count: Value) -> tuple[JoinType, Sequ
     for pool in [*trace.hints.pools, *(group.objects for group in copies.groups.values())]:
         if pool.path != items.path and type(pool.obj[0]) is cls and identities.issubset(map(id, pool.obj)):
             positions = copies.array(copies.combine(items, pool, bulk.by_identity), count)
-            return groups.ReferenceJoin(pool.path, cls, pool), [positions]
-    joined = groups.ReferenceJoin(items.path, cls, items)
+            return groups.ReferenceJoin.among(pool, cls), [positions]
+    joined = groups.ReferenceJoin.among(items, cls)
     groups.group_of(joined, count)
     return joined, [_positions(items.path, count)]
 

@@ -37,12 +37,20 @@ _MAX_KEYS = 64  # of dicts that are used as a whole, or searched from one end
 
 @dataclass(frozen=True)
 class ReferenceJoin(JoinType):
-    """One of `objects`. It outlives a trace in the hints, so it names them by their path."""
+    """One of the objects in the list at `path`. It outlives a trace in the hints, so it does not hold their group."""
 
     path: Path
     cls: type
-    objects: Reached = field(compare=False)
     is_address = True
+
+    @staticmethod
+    def among(objects: Reached, cls: type) -> ReferenceJoin:
+        current().hints.converted[objects.path] = objects.obj
+        return ReferenceJoin(objects.path, cls)
+
+    @property
+    def objects(self) -> Reached:
+        return Reached(current().hints.converted[self.path], self.path)
 
     def key(self) -> Hashable:
         return self.path
@@ -62,8 +70,14 @@ class ReferenceJoin(JoinType):
 class Item(Reference):
     """As such it can only be passed on, like a date in a row of numbers."""
 
+    joined: ReferenceJoin
+
     def __init__(self, joined: ReferenceJoin, index: Value) -> None:
-        self.joined, self.objects, self.index, self.cls = joined, joined.objects, index, joined.cls
+        self.joined, self.index, self.cls = joined, index, joined.cls
+
+    @property
+    def objects(self) -> Reached:
+        return self.joined.objects
 
 
 class String(Item, Text):
@@ -79,7 +93,6 @@ class String(Item, Text):
 
 
 class Element(Item, Container):
-    joined: ReferenceJoin
     path: Path
 
     def __init__(self, joined: ReferenceJoin, index: Value) -> None:
@@ -101,11 +114,11 @@ class Member(Element, Instance):
 
 
 class Record(Element, DictValue):
-    pass
+    cls = dict
 
 
 class Row(Element, ListValue):
-    pass
+    cls = list
 
 
 class Column:

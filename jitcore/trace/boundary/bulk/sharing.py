@@ -41,7 +41,7 @@ def as_element(single: Reached) -> Element:
     pool, copies = next(pools, trace.hints.members[id(single.obj)]), trace.inputs.copies
     position = copies.array(copies.combine(_alone(single), pool, bulk.by_identity), ONE)
     index = trace.at_entry(position, lambda: builder().load(position, [ZERO]))
-    element = ReferenceJoin(pool.path, type(single.obj), pool).rebuild(lambda type, declared: index)
+    element = ReferenceJoin.among(pool, type(single.obj)).rebuild(lambda type, declared: index)
     assert isinstance(element, Element)
     return element
 
