@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import ast
+import copy
 import dis
 import functools
 import sys
 import types
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from jitcore.driver.mixed import scopes
-from jitcore.driver.mixed.driver_code import driver_code
-from jitcore.driver.mixed.family import PATIENCE
+from jitcore.driver.mixed.driver_code import DriverCode, driver_code
+from jitcore.driver.mixed.family import PATIENCE, PER_SITE
+from jitcore.driver.mixed.outline import Statement
 from jitcore.driver.mixed.region import OFTEN
 from jitcore.runtime.calling.guards import member_of
+from jitcore.trace.core.budget import OverBudget
 from jitcore.trace.core.libraries import belongs_to_numpy
+from jitcore.trace.core.signals import Unsupported
 
 if TYPE_CHECKING:
     from jitcore.driver.mixed.plan import Plan
@@ -63,9 +67,22 @@ class CallSite:
             promises = is_large and may_call_back if is_standard else is_large or has_work
             if not promises or (code := driver_code(function)) is None:
                 return None
-            family.charge_compiling(len(code.sites))
-            family.callees[key] = type(owner)(family, function, code, owner, repeats)
+            family.left -= PER_SITE * len(code.sites)
+            plan = family.callees[key] = type(owner)(family, function, code, owner, repeats)
+            plan.obstacles |= _too_long(code, owner)
         return family.callees[key]
+
+
+def _too_long(code: DriverCode, caller: Plan) -> Iterator[tuple[Statement, Unsupported]]:
+    """The statements in its loops at which a caller's budget ran out. A smaller one would run out there too."""
+    reasons = [why for plan in caller.stack() for why in list(plan.obstacles.values()) if isinstance(why, OverBudget)]
+    for reason in reasons:
+        for frame in reason.origin.stack() if reason.origin else ():
+            is_here = (frame.file, frame.function) == (code.original.co_filename, code.original.co_name)
+            if is_here and (statement := code.outline.statement_at(frame)) and statement.loops():
+                own = copy.copy(reason)
+                own.origin = frame._replace(caller=None)
+                yield statement, own
 
 
 def _through_driver(plans: Mapping[types.CodeType, Plan], callee: Any, scope: types.FunctionType) -> Any:

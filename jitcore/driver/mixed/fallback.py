@@ -87,6 +87,7 @@ class Mixed(Fallback):
                 tracebacks.drop_own_frames(error)
                 raise
             finally:
+                plan.family.end_first_call()
                 is_useful = plan.is_fruitful() or bool(plan.unseen())
                 serve.__setstate__((driver if is_useful else self.whole(self._plain_for(plan)), (), {}, None))  # type: ignore[attr-defined]
                 self._warn_of_losses(plan, declined, is_useful)

@@ -17,8 +17,11 @@ from jitcore.trace.core.budget import EFFORT, Budget
 if TYPE_CHECKING:
     from jitcore.driver.mixed.plan import Plan
 
-COMPILING = 8  # work for each op, as a budget counts it
-WASTE = 2500  # work on traces that led to nothing, after which only promising statements are tried
+# Work, as a budget counts it:
+PER_PROGRAM = 700  # of compiling a region, beside that of its ops
+PER_OP = 12
+PER_SITE = 4  # of making a driver
+WASTE = 2500  # on traces that led to nothing, after which only promising statements are tried
 PATIENCE = 8  # iterations or calls that lead to no region, before their sites are closed
 
 
@@ -27,6 +30,7 @@ class Family:
     """What the plans for one kind of call to a jitted function share: its own, and those of its callees.
 
     Each trace may take half of the work that is `left`, and always a little. Callees are passed over once in debt.
+    That bounds the first call. Later ones get more, since they may bring other sizes or reach other branches.
     """
 
     adapter: Adapter
@@ -36,12 +40,13 @@ class Family:
     lender: Lender | None  # for the function's own frame. Its callees get copies.
     left: int = 2 * EFFORT
     wasted: int = 0
+    in_first_call: bool = True
     callees: dict[Hashable, Plan] = field(default_factory=dict)
     traces: list[str] = field(default_factory=list)  # of the compiled regions, as text, for `explain`
 
     @property
     def is_exhausted(self) -> bool:
-        return self.left < -EFFORT
+        return self.left < 0
 
     @property
     def is_selective(self) -> bool:
@@ -52,9 +57,8 @@ class Family:
         """For a trace, which counts as wasted until it is compiled."""
         self.left, self.wasted = self.left - effort, self.wasted + effort
 
-    def charge_compiling(self, size: int) -> None:
-        """For a region with so many ops, or a driver with so many sites."""
-        self.left -= COMPILING * size
+    def end_first_call(self) -> None:
+        self.left, self.in_first_call = max(self.left, EFFORT), False
 
     @contextmanager
     def budget(self, at_least: int) -> Iterator[Budget]:

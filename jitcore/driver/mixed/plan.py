@@ -16,7 +16,7 @@ from jitcore.driver.mixed import prospects, scopes
 from jitcore.driver.mixed.callees import CallSite
 from jitcore.driver.mixed.driver_code import DriverCode
 from jitcore.driver.mixed.driver_source import Kind, Site
-from jitcore.driver.mixed.family import PATIENCE, Family
+from jitcore.driver.mixed.family import PATIENCE, PER_OP, PER_PROGRAM, Family
 from jitcore.driver.mixed.outline import Statement, covers
 from jitcore.driver.mixed.region import OFTEN, BackToDriver, Lender, Metered, RegionAdapter
 from jitcore.driver.mixed.region_source import RegionSource
@@ -155,6 +155,10 @@ class Plan:
             return True
         return scopes.holds_large_array(scopes.values(scope, {name for x in statements for name in x.names}))
 
+    @property
+    def is_in_debt(self) -> bool:
+        return not self.is_root and self.family.in_first_call and self.family.is_exhausted
+
     def budget(self, at_least: int) -> AbstractContextManager[Budget]:
         return self.family.budget(at_least)
 
@@ -168,7 +172,7 @@ class Plan:
             if not any(map(cost_model.is_on_whole_arrays, traced.function.body.walk())):
                 self._scalar_regions[site] = {x for x in inside if x.is_loop}
             self.family.traces.append(format_function(traced.function))
-            self.family.charge_compiling(sum(1 for _ in traced.function.body.walk()))
+            self.family.left -= PER_OP * sum(1 for _ in traced.function.body.walk()) + PER_PROGRAM * (not self.is_root)
             self._compiled |= inside - source.exits if site.node is None else set()
             self.interpreted |= {x: self.obstacles[x] for x in self.obstacles.keys() & source.exits}
             self.interpreted = {x: why for x, why in self.interpreted.items() if x not in self._compiled}

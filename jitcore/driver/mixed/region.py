@@ -31,6 +31,8 @@ from jitcore.utils.source_files import library_of
 OFTEN = 32  # runs of a statement in one call, from which small arrays and numbers are worth a look
 DEAR = 2000  # work on a statement, after which its refusal is final
 CREDIT = 256  # entries that a loop may make before its iterations have paid for them
+MAX_VARIANTS = 8
+FEW_VARIANTS = 3  # enough for the types in a loop to settle
 MAX_ATTEMPTS = 12  # at finding one region's exits one by one. After that, each attempt halves the region.
 
 
@@ -39,6 +41,10 @@ class Owner(Protocol):
 
     outline: Outline
     obstacles: dict[Statement, Unsupported]
+
+    @property
+    def is_in_debt(self) -> bool:
+        """Whether the call in progress has spent all that it may on compiling."""
 
     def is_promising(self, site: Site, scope: types.FunctionType, repeats: int) -> bool:
         """Whether a region from here is worth tracing."""
@@ -66,8 +72,6 @@ class Lender(Protocol):
 class RegionAdapter(Adapter):
     """Its calls have one argument: the closure over the cells of a driver's frame. `repeats` is how many to expect."""
 
-    max_variants = 8
-
     def __init__(self, function: Callable[..., Any], base: Adapter, owner: Owner, site: Site, repeats: int) -> None:
         super().__init__(function)
         self._base = base
@@ -75,6 +79,10 @@ class RegionAdapter(Adapter):
         self.estimate: cost_model.Estimate | None = None  # of the latest program
         self._allowance = DEAR  # a region that was worth compiling once stays so, whatever the others have spent
         self.counts = False  # whether that counts its first loop's iterations, to show that it pays
+
+    @property
+    def max_variants(self) -> int:  # type: ignore[override]
+        return FEW_VARIANTS if self.owner.is_in_debt else MAX_VARIANTS
 
     def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
         """Each refusal makes an exit of the statement that caused it, until the rest can be traced."""

@@ -14,7 +14,7 @@ import pytest
 
 import jitcore
 from jitcore.driver import programs
-from jitcore.driver.mixed import plan
+from jitcore.driver.mixed import family
 from jitcore.trace import tracer
 from tests.support.cloning import clone
 from tests.support.compare import Tolerance, assert_same_call
@@ -312,7 +312,7 @@ def test_after_wasted_traces_only_work_on_large_arrays_is_traced(monkeypatch):
         return inner(checked(x))
 
     traces, trace = [], tracer.trace
-    monkeypatch.setattr(plan, "WASTE", 0)
+    monkeypatch.setattr(family, "WASTE", 0)
     monkeypatch.setattr(tracer, "trace", lambda *args, **named: traces.append(args) or trace(*args, **named))
     compiled = jitcore.jit(fn)
     assert_same_call(compiled, fn, lambda: (LARGE,))
