@@ -52,6 +52,7 @@ data to the host. The lists below name them by what small arrays get.
 
 A library call that only computes, such as a sort, a transform or a factorisation, is not repeated on the same
 arguments, whether in a row or in a `for` loop. If it cannot fail and its result is not used, it is left out.
+Threads share a large one that goes row by row: a sort, a transform, or a ufunc of SciPy's.
 
 The functions of `scipy.special` that [math.md](math.md#special-functions) lists are compiled for real numbers.
 Other ufuncs of other packages are library calls. So are the functions of `numpy.emath`, `scipy.fft` and `scipy.linalg`,

@@ -23,6 +23,7 @@ from jitcore.runtime.calling import (
     error_helpers,
     float_errors,
     outside_objects,
+    pieces,
     site_helpers,
     sites,
     tracebacks,
@@ -54,7 +55,7 @@ def _fixed() -> dict[str, Any]:
     ours: list[Any] = [sites.Absent, sites.NeedsPython, float_errors.under_modes, bulk.numbers, tracebacks.as_caught]
     ours += [
         function
-        for module in (sites, site_helpers, error_helpers, outside_objects, pcg64, ziggurats)
+        for module in (sites, site_helpers, error_helpers, outside_objects, pieces, pcg64, ziggurats)
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if function.__module__ == module.__name__ and not name.startswith("_")
     ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,13 @@ def traps(current_value: object) -> bool:
 
 def are_trapped() -> bool:
     return traps(VARIABLE.get())
+
+
+def scipy_reports(geterr: Callable[[], dict[str, str]]) -> bool:
+    """Whether `scipy.special`, which has modes of its own, is set to warn or raise."""
+    modes = geterr()
+    modes.pop("memory", None)  # which raises by default
+    return {*modes.values()} != {"ignore"}
 
 
 # What site templates call

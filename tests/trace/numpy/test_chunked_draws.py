@@ -78,3 +78,14 @@ def test_a_choice_is_gathered_by_the_draw():
         return rng.choice(x, N)
 
     assert_forced_matches(resample, seeded(), np.arange(7.0)[::-2], tolerance=Tolerance.EXACT)
+
+
+def with_arrays(rng, x, p):
+    return rng.normal(x, p, (5000, 4)), rng.choice(x, (2, 10_000), p=p), rng.choice(4, 20_000, True, p)
+
+
+def test_arrays_as_parameters():
+    compiled, x = jitcore.jit(with_arrays, strict=True), np.arange(4) * 3
+    for p in ([0.1, 0, 0.6, 0.3], [0.1, 0.1, 0.1, 0.1], [0.5, -0.0, 0.5, 0], [np.nan, 0, 0, 1]):
+        assert_same_call(compiled, with_arrays, lambda p=p: (seeded(), x, np.array(p)), Tolerance.EXACT)
+    assert compiled.explain(seeded(), x, np.ones(4)).library_calls.count("advance") == 3

@@ -9,16 +9,20 @@ import scipy.fft
 import scipy.linalg
 import scipy.special
 
+import jitcore
 from jitcore.ir import ops
 from jitcore.ir.types import ArrayType
 from jitcore.passes.cpu.pipeline import CPU_PIPELINE
 from jitcore.passes.options import Options
 from jitcore.passes.routines.lower_routines import lower_routines
+from jitcore.runtime.calling import pieces
+from jitcore.runtime.calling.sites import Apply, Payload
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace
 from tests.support.compare import Tolerance, assert_matches, assert_same_call
+from tests.support.forced import thread_count
 from tests.support.interpreted import interpreted
-from tests.trace.numpy.tables import program
+from tests.trace.numpy.tables import ARGUMENTS, program
 
 SIMPLIFY = [lambda f, step=step: step(f, Options()) for step in CPU_PIPELINE[: CPU_PIPELINE.index(lower_routines)]]
 POSITIVE = "p = sq @ sq.T + np.eye(3); "
@@ -151,3 +155,28 @@ def test_a_mode_that_raises_keeps_an_unused_call():
 
     with np.errstate(over="raise"):
         assert runs(unused, X) == ["ldexp"]
+
+
+SHARED = """
+    np.sort(wide, 0), np.argsort(tall.round(-3)), np.fft.rfft(wide), scipy.fft.ifftn(tall, axes=[0])
+    scipy.special.jv(wide[0], wide[:9, :1]), scipy.special.sici(tall), scipy.special.yn(n, abs(long))
+"""
+
+
+@pytest.mark.parametrize("line", SHARED.strip().splitlines())
+def test_threads_share_a_large_call(line, monkeypatch):
+    (function, build), started, start = with_scipy(line), [], pieces._start
+    monkeypatch.setattr(pieces, "PIECE_TIME", 20_000)
+    monkeypatch.setattr(pieces, "_start", lambda *args: started.append(args) or start(*args))
+    monkeypatch.setitem(ARGUMENTS, "long", lambda: np.arange(9000.0))
+    with thread_count(3):
+        assert_same_call(jitcore.jit(function, strict=True), function, build, Tolerance.EXACT)
+    assert len(started) >= 2
+
+
+def test_an_error_in_one_piece_is_raised():
+    def fails(x):
+        return 1 / int(x[0]) * x
+
+    with thread_count(3), pytest.raises(ZeroDivisionError):
+        pieces.in_pieces(Apply(fails, [Payload(0)]), 0, 1, pieces.PIECE_TIME, np.arange(-5, 9))

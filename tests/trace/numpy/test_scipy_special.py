@@ -86,3 +86,15 @@ def test_the_math_modules_raise_as_cpython(function):
     for x in [0.3, 0.0, -2.0, -2.5, 200.0, 1e308, 1e-320, -300.5, math.inf, -math.inf, math.nan]:
         assert_same_call(compiled, function, lambda x=x: (x,))
     assert compiled.explain(0.3).library_calls == []
+
+
+def test_a_mode_of_scipys_that_raises_is_honoured():
+    def poles(x):
+        special.jv(0.5, x - 1)
+        return special.gammaln(x)
+
+    compiled = jitcore.jit(poles, strict=True)
+    assert compiled(np.zeros(2)).tolist() == [np.inf] * 2
+    for mode in ("singular", "domain"):
+        with special.errstate(**{mode: "raise"}), pytest.raises(special.SpecialFunctionError):
+            compiled(np.zeros(2))

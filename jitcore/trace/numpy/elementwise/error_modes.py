@@ -6,6 +6,7 @@ them, NumPy repeats each operation, and reacts as the modes say.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TypeVar
@@ -73,6 +74,15 @@ def are_trapped() -> bool:
     trapped = float_errors.are_trapped()
     current().inputs.guard(guards.FloatErrors(trapped))
     return trapped
+
+
+def scipy_reports() -> bool:
+    """Whether a function of `scipy.special` must really be called, for the warning or error that it may give."""
+    inputs, geterr = current().inputs, sys.modules["scipy.special"].geterr
+    reports = float_errors.scipy_reports(geterr)
+    if not inputs.sizes.only_program:  # which may be loaded where there is no SciPy
+        inputs.guard(guards.Is(guards.Converted(guards.Known(geterr), float_errors.scipy_reports), reports))
+    return reports
 
 
 def _is_data(x: Traced) -> bool:

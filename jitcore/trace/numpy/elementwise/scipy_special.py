@@ -19,6 +19,7 @@ from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Traced, element_type
 from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.elementwise import error_modes
 
 Formula = Callable[..., Term]
 
@@ -97,7 +98,7 @@ def handler_of(ufunc: np.ufunc) -> Callable[..., Traced] | None:
 
 
 def _call(ufunc: np.ufunc, *args: Traced) -> Traced:
-    if len(args) != ufunc.nin:
+    if len(args) != ufunc.nin or error_modes.scipy_reports():
         raise Unsupported("a call with these arguments")
     operands, name = [arrays.operand(x) for x in args], ufunc.__name__
     keys = map(arrays.promotion_key if args[1:] else arrays.natural_dtype, operands)

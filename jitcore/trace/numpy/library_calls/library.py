@@ -15,11 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
-from jitcore.ir.types import OBJECT, DType
-from jitcore.runtime.calling import abi, error_helpers, guards, site_helpers
+from jitcore.ir.types import OBJECT, ArrayType, DType
+from jitcore.ir.values import Value, product
+from jitcore.runtime.calling import abi, error_helpers, guards, pieces, site_helpers
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
 from jitcore.trace.boundary import boxing, python_calls
+from jitcore.trace.core import abstract
 from jitcore.trace.core.abstract import Operation
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.signals import Unsupported
@@ -32,7 +35,7 @@ from jitcore.trace.numpy.elementwise import error_modes
 from jitcore.trace.numpy.library_calls import shape_rules, tables
 from jitcore.trace.numpy.library_calls.probe import RANDOM_OBJECTS, Findings, Probe
 from jitcore.trace.numpy.library_calls.shape_rules import Signature
-from jitcore.trace.numpy.random import chunked_draws, fused_uniform, scalar_draws
+from jitcore.trace.numpy.random import chunked_draws, composite_draws, fused_uniform, scalar_draws
 
 Keywords = Mapping[str, Traced]
 
@@ -77,11 +80,19 @@ def object_method(x: Opaque, name: str) -> Traced:
         if (fused := fused_uniform.fused_draw(x, name, args, keywords)) is not None:
             return fused
         call = functools.partial(_draw_from, x)
+        if (
+            composite := composite_draws.composite_draw(x, functools.partial(_draw_well, x), call, name, args, keywords)
+        ) is not None:
+            return composite
         if (chunked := chunked_draws.chunked_draw(x, call, name, args, keywords)) is not None:
             return chunked
         return scalar_draws.draw(x.cls, call, name, args, keywords)
 
     return Intrinsic(name, draw, plain=True)
+
+
+def _draw_well(x: Opaque, method: str, /, *args: Traced) -> Traced:
+    return abstract.call(object_method(x, method), args, {})
 
 
 def _draw_from(x: Opaque, method: str, /, *args: Traced, **keywords: Traced) -> Traced:
@@ -126,6 +137,10 @@ class _LibraryCall:
             return known
         expected = _Expectation(self.name, findings, signature.shapes if signature else [self.shape()])
         template = plain = self._template(boxer)
+        has_wrappers = any(wrappers_in([*self.args, *self.keywords.values()]))
+        if signature and signature.pieces and not has_wrappers and _may_be_large(signature, boxer.payload):
+            payload = map(Payload, range(len(boxer.payload)))
+            template = Apply(pieces.in_pieces, [Constant(plain), *map(Constant, signature.pieces), *payload])
         if self.name in tables.REAL_OR_COMPLEX:
             template = Apply(site_helpers.real_and_complex, [template])
         value, orders = expected.describe(findings.result, python_calls.RESULT)
@@ -139,7 +154,7 @@ class _LibraryCall:
         if signature is None and not writes and not self.is_outside:
             expected.result.guess(error_helpers.form_of(findings.result))
         expected.result.emit(boxer, template, label, writes=writes, views=views, outside=self.is_outside)
-        has_wrappers = any(wrappers_in([*self.args, *self.keywords.values(), value]))  # a routine sees only their parts
+        has_wrappers |= any(wrappers_in([value]))  # a routine sees only their parts
         if signature and not has_wrappers and _is_pure(op := expected.result.op):
             op.kind = signature.kind
             op.attrs |= {} if op.kind is ops.CALL else {"form": _spelling(plain, boxer.leaves), **signature.attrs}
@@ -182,6 +197,14 @@ class _LibraryCall:
         return x.extents if position < len(self.args) and isinstance(x := self.args[position], Array) else None
 
 
+def _may_be_large(signature: Signature, payload: Sequence[Value]) -> bool:
+    """Whether threads might gain on the call. A mode that traps would see each piece's errors."""
+    assert signature.pieces is not None
+    sizes = [interval(product(x.type.shape))[1] for x in payload if isinstance(x.type, ArrayType)]
+    is_large = max(sizes, default=0) * signature.pieces.time_each >= pieces.FEWEST_PIECES * pieces.PIECE_TIME
+    return is_large and not error_modes.are_trapped()
+
+
 def _is_pure(call: Op) -> bool:
     """An object may be a generator, or the outcome of a first try at a call whose errors are caught."""
     has_objects = any(x.type is OBJECT for x in (*call.operands, *call.results))
@@ -213,9 +236,9 @@ class _UfuncCall(_LibraryCall):
         assert isinstance(self.target, np.ufunc)
         signature = shape_rules.of_ufunc(self.target, self.args, self.keywords) or Signature(ops.ROUTINE)
         # One that a user has compiled may have effects, and need not have a name of its own.
-        homes = (sys.modules.get(module) for module in ("numpy", "scipy.special._ufuncs"))
-        is_known = any(getattr(home, self.name, None) is self.target for home in homes)
-        return signature if is_known else signature._replace(kind=ops.CALL)
+        is_scipys = getattr(sys.modules.get("scipy.special._ufuncs"), self.name, None) is self.target
+        is_pure = not error_modes.scipy_reports() if is_scipys else getattr(np, self.name, None) is self.target
+        return signature if is_pure else Signature(ops.CALL, signature.shapes)
 
 
 class _Draw(_LibraryCall):

@@ -14,6 +14,7 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.values import Value, product, static
+from jitcore.runtime.calling.pieces import FEWEST_PIECES
 from jitcore.trace.core.context import builder, require
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
@@ -22,15 +23,28 @@ from jitcore.trace.numpy.core import arrays, options
 from jitcore.trace.numpy.core.arrays import Shape
 
 
+class Pieces(NamedTuple):
+    """The routine treats slices along `axis` apart, so threads can share it. These are the arguments of `in_pieces`."""
+
+    axis: int
+    multiple: int
+    time_each: int
+
+
 class Signature(NamedTuple):
     """The results are new arrays. `shapes` has one item for each, in order, and any that it lacks are not known."""
 
     kind: ops.OpKind
     shapes: Sequence[Shape | None] = ()
     attrs: Mapping[str, object] = {}
+    pieces: Pieces | None = None
 
 
 Rule = TypeVar("Rule", bound=Callable[..., Signature])
+
+# Nanoseconds for each element, roughly and at the least:
+_ROW_TIME, _SPECIAL_TIME = 5, 20
+_MOST_LANES = 16  # rows that NumPy's FFT takes at once
 
 _RULES: dict[str, Callable[..., Signature]] = {}
 
@@ -49,7 +63,20 @@ def of_ufunc(ufunc: np.ufunc, args: Sequence[Traced], keywords: Mapping[str, Tra
         return None
     is_total = not any(isinstance(x, Scalar) and x.cls is int for x in operands)  # which may not fit the loop's type
     shape = arrays.broadcast_shapes(*map(arrays.extents_of, operands))
-    return Signature(ops.TOTAL_ROUTINE if is_total else ops.ROUTINE, [shape] * ufunc.nout)
+    orders = (x.type.order for x in operands if isinstance(x, Array) and x.ndim == len(shape))
+    axis = _longest_stride(next(orders, ()), shape)
+    pieces = None if axis is None or hasattr(np, ufunc.__name__) else Pieces(axis - len(shape), 1, _SPECIAL_TIME)
+    return Signature(ops.TOTAL_ROUTINE if is_total else ops.ROUTINE, [shape] * ufunc.nout, {}, pieces)
+
+
+def _longest_stride(order: Sequence[int], shape: Shape, used: Sequence[int] = ()) -> int | None:
+    """The axis to cut pieces along."""
+    return next((k for k in order if k not in used and (static(shape[k]) or FEWEST_PIECES) >= FEWEST_PIECES), None)
+
+
+def _rows(x: Array, used: Sequence[int], multiple: int = 1) -> Pieces | None:
+    axis = _longest_stride(x.type.order, x.extents, used)
+    return None if axis is None else Pieces(axis, multiple, _ROW_TIME)
 
 
 def _rule(names: str, prefix: str = "") -> Callable[[Rule], Rule]:
@@ -85,7 +112,8 @@ def _sorting(op: ops.OpKind, a: Traced, axis: Traced = -1, kind: Traced = None, 
         raise Unsupported("both `kind` and `stable`")
     if axis is None and x.ndim > 1:
         return Signature(ops.TOTAL_ROUTINE, [[product(x.extents)]])
-    return Signature(op, [x.extents], {"axis": 0 if axis is None else _axis(axis, x), "stable": is_stable})
+    along = 0 if axis is None else _axis(axis, x)
+    return Signature(op, [x.extents], {"axis": along, "stable": is_stable}, _rows(x, [along]))
 
 
 _rule("sort")(functools.partial(_sorting, ops.SORT))
@@ -134,7 +162,7 @@ def _transform(name: str, x: Array, lengths: Sequence[Value] | None, axes: Seque
         attrs["real"] = "input" if name == "rfft" else "output"
     if None not in (known := tuple(map(static, lengths))):
         attrs["lengths"] = known
-    return Signature(ops.FFT, [shape], attrs)
+    return Signature(ops.FFT, [shape], attrs, _rows(x, axes, _MOST_LANES))
 
 
 def _along_one(name: str, a: Traced, /, n: Traced = None, axis: Traced = -1, norm: Traced = None) -> Signature:

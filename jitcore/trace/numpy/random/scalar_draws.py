@@ -102,12 +102,10 @@ def _is_vector(x: Traced) -> bool:
 def _position(call: Draw, count: Value, p: Traced) -> Value:
     if p is None:
         return _drawn(call, "choice", number(count, int))
-    b, weights = builder(), arrays.asarray(p)
+    weights = arrays.asarray(p)
 
     def by_numpy() -> Int:
-        """From an array, since a probe can match its length to that of `p`. One item too many is error enough."""
-        positions = arrays.generate(I64.dtype, [b.clamp(count, 0, weights.extents[0] + 1)], lambda i: i)
-        return number(_drawn(call, "choice", positions, p=p), int)
+        return number(_drawn(call, "choice", positions(count, weights), p=p), int)
 
     def by_search() -> Int:
         """The last running sum is scaled to 1, and so is above any number that is drawn."""
@@ -117,10 +115,21 @@ def _position(call: Draw, count: Value, p: Traced) -> Value:
 
     if weights.dtype != F64.dtype:
         return value_of(by_numpy())
+    return arrays.as_index(flow.branch(are_probabilities(weights, count), by_search, by_numpy))
+
+
+def positions(count: Value, weights: Array) -> Array:
+    """In place of a count, since a probe can match an array's length to the weights'. One too many is error enough."""
+    return arrays.generate(I64.dtype, [builder().clamp(count, 0, weights.extents[0] + 1)], lambda i: i)
+
+
+def are_probabilities(weights: Array, count: Value) -> Value:
+    """So clearly that NumPy is sure to accept them."""
+    b = builder()
     total = value_of(as_number(reductions.sum_(weights)))
     conditions = [
         b.apply("equal", weights.extents[0], count),
         b.apply("less", b.apply("absolute", b.apply("subtract", total, 1)), _TOLERANCE),
         abstract.truth(reductions.reduce_ufunc(np.logical_and, weights >= 0)),
     ]
-    return arrays.as_index(flow.branch(b.all(conditions), by_search, by_numpy))
+    return b.all(conditions)
