@@ -58,6 +58,7 @@ class Sandbox:
 
 def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which reports what it has
+    gc.set_threshold(20_000)  # tracing makes many objects that live on
     faulthandler.enable()  # a crash that does not happen again leaves no other trace
     while True:
         try:

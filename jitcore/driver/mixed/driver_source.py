@@ -59,7 +59,7 @@ _LOOP = """
         RELEASE
 """
 _FOR_START = """
-    if _next > HEAD:
+    if _next >= HEAD:
         ITERATOR = _chain(REPLAYED)
     else:
         ITERATOR, COUNT = _chain(HEADER), 0

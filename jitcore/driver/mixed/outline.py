@@ -154,6 +154,9 @@ class Outline:
     def live_before(self, statement: Statement) -> Names:
         return self.liveness.before[statement.node] | self._looked_up
 
+    def live_at_head(self, loop: Statement) -> Names:
+        return self.liveness.at_head[loop.node] | self._looked_up
+
     def live_after(self, statement: Statement) -> Names:
         return self.liveness.after[statement.node] | self._looked_up
 

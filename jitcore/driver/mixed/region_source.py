@@ -110,6 +110,9 @@ class RegionSource:
             self._loop_state = [*outer, *dict.fromkeys([*state, count])]
             step = syntax.assignment(count, regions.counted(syntax.load(count)), node)
             node = syntax.with_fields(node, body=[step, *self._inner_block(statement.blocks[0])])
+            if isinstance(node, ast.For):  # after a surprise before it, nothing has checked that it can be replayed
+                at_head = self._exit(statement.head, self.outline.live_at_head(statement), statement)
+                node = syntax.with_fields(node, in_python=at_head.in_python)
             self._loop_state = self._loop_state if is_entered else outer  # the site weighs the count against the exits
         elif not is_entered:
             return [node]

@@ -79,7 +79,8 @@ def _parts(value: object) -> Iterator[tuple[str, object]]:
         yield ".elements", f"{value.dtype} {value.tolist()}"
     if issubclass(cls, BaseException):
         yield from ((f".{name}", getattr(value, name)) for name in ("__cause__", "__context__", "__suppress_context__"))
-        frames = traceback.walk_tb(value.__traceback__)
+        # CPython 3.11 fuses a store with the load on the next line, and may then blame the line of the store.
+        frames = traceback.walk_tb(None if cls is UnboundLocalError else value.__traceback__)
         yield ".__traceback__", str([(f.f_code.co_name, line) for f, line in frames if is_generated(f.f_code)])
         if cls.__module__ == MODULE:
             yield ".args", value.args

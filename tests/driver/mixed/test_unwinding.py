@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jitcore
-from tests.support.forced import forced_splits
+from tests.support.forced import forced_exits, forced_splits
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*as plain Python(?!.*bug):jitcore.FallbackWarning")
 
@@ -94,3 +94,17 @@ def reads_a_cell_that_was_deleted(x, n):
 )
 def test_it_ends_as_in_python(fn):
     assert outcome(jitcore.jit(fn), np.zeros(3), 1) == outcome(fn, np.zeros(3), 1)
+
+
+def test_python_leaves_a_loop_with_a_side_exit_to_the_driver():
+    def collect(x):
+        seen = []  # split
+        x[0] += 1
+        items = (k for k in range(77))
+        for i in items:
+            if i != 2:
+                seen.append(i)  # split
+        return seen
+
+    with forced_exits(lambda file, node: 0 if getattr(node, "value", None) == 77 else None):
+        assert outcome(jitcore.jit(collect), np.zeros(3)) == collect(np.zeros(3))
