@@ -17,7 +17,7 @@ from jitcore.trace.core.values import Array, Operand, Traced, element_type, is_o
 from jitcore.trace.dtypes import ticks
 from jitcore.trace.dtypes.dates import Dates, is_date, promotion_key
 from jitcore.trace.dtypes.ticks import is_nat, nat_if
-from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.core import arrays, versions
 from jitcore.trace.numpy.core.index_helpers import either
 from jitcore.trace.numpy.elementwise import error_modes, ufuncs
 
@@ -122,6 +122,8 @@ def call_ufunc(ufunc: np.ufunc, *args: Traced, out: Traced = None) -> Traced:
 def _converter(source: DType | type, target: DType) -> Callable[[Value], Value]:
     """A number counts the other side's units."""
     if isinstance(source, type) or not is_date(source):
+        if is_date(target) and not versions.INTEGERS_ARE_DURATIONS:
+            raise Unsupported("an integer in place of a duration", "give it a unit, with np.timedelta64")
         return lambda value: value
     if not is_date(target):
         raise Unsupported(f"converting {source} to {target}")

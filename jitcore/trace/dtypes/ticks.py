@@ -9,7 +9,7 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.types import I64, DType
-from jitcore.ir.values import FALSE, INT64, Value, const
+from jitcore.ir.values import INT64, Value, const
 from jitcore.trace.core.context import builder, evaluate, require, require_machine_number
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.numpy.core import versions
@@ -71,7 +71,7 @@ def converter(source: DType, target: DType, *, is_scalar: bool = False) -> Calla
     if source == target:
         return lambda ticks: ticks
     (old, _), (new, _) = np.datetime_data(source), np.datetime_data(target)
-    by_calendar = source.kind == "M" and has_unit(source) and (is_scalar or (old in _MONTHS) != (new in _MONTHS))
+    by_calendar = source.kind == "M" and has_unit(source) and (is_scalar or old in _MONTHS or new in _MONTHS)
     is_modelled = source.kind == target.kind and has_unit(target) and not (by_calendar and {old, new} & {*_FINEST})
     if is_scalar and has_unit(source):
         is_modelled = is_modelled and np.can_cast(source, target, "same_kind")
@@ -80,13 +80,16 @@ def converter(source: DType, target: DType, *, is_scalar: bool = False) -> Calla
     if not has_unit(source):
         return _only_nat if source.kind == "M" else lambda ticks: ticks
     evaluate(np.zeros(1, source).astype, target)  # the ratio of the units may itself overflow
+    ratio = _length(source) / _length(target)
+    if max(ratio.numerator, ratio.denominator) > INT64[1]:
+        raise Unsupported("units that differ by a factor of 2**63")
 
     def convert(ticks: Value) -> Value:
         if is_scalar and not versions.SCALAR_CASTS_KEEP_NAT:
             require_machine_number(builder().apply("logical_not", is_nat(ticks)), "a NaT scalar changes its unit")
         if by_calendar and (old in _MONTHS) != (new in _MONTHS):
             return _through_calendar(ticks, source, target)
-        return _scaled(ticks, _length(source) / _length(target), exactly=by_calendar)
+        return nat_if(is_nat(ticks), _scaled(ticks, ratio)) if by_calendar else _rescaled(ticks, ratio)
 
     return convert
 
@@ -101,19 +104,22 @@ def _length(dtype: DType) -> Fraction:
     return _DAYS[unit] * count
 
 
-def _scaled(ticks: Value, ratio: Fraction, *, exactly: bool = True) -> Value:
-    """Unless `exactly`, it rounds down by a subtraction, which wraps around near the least date."""
+def _rescaled(ticks: Value, ratio: Fraction) -> Value:
+    """NumPy rounds down by a subtraction here, which overflows near the least date."""
     b, is_missing = builder(), is_nat(ticks)
-    if max(ratio.numerator, ratio.denominator) > INT64[1]:
-        raise Unsupported("units that differ by a factor of 2**63")
+    slack = b.select(b.apply("less", ticks, 0), ratio.denominator - 1, 0)
     if ratio.numerator > 1:
         ticks = arithmetic("multiply", ticks, const(ratio.numerator), is_missing)
     if ratio.denominator == 1:
         return ticks
-    if exactly:
-        return nat_if(is_missing, b.apply("floor_divide", ticks, ratio.denominator))
-    lowered = b.apply("subtract", ticks, b.select(b.apply("less", ticks, 0), ratio.denominator - 1, 0))
+    lowered = arithmetic("subtract", ticks, slack, is_missing)
     return nat_if(is_missing, truncated_quotient(lowered, const(ratio.denominator)))
+
+
+def _scaled(count: Value, ratio: Fraction) -> Value:
+    """A step of the calendar's, which wraps around in every version of NumPy."""
+    count = builder().apply("multiply", count, ratio.numerator)
+    return count if ratio.denominator == 1 else _quotient(count, ratio.denominator)
 
 
 def _through_calendar(ticks: Value, source: DType, target: DType) -> Value:
@@ -123,7 +129,7 @@ def _through_calendar(ticks: Value, source: DType, target: DType) -> Value:
     count = _scaled(b.select(is_missing, 0, ticks), Fraction(old_count))
     if old in _MONTHS:
         era, rest = _divmod(count, _ERA_MONTHS // _MONTHS[old])
-        days = b.apply("add", arithmetic("multiply", era, const(_ERA_DAYS), FALSE), _first_day(rest * _MONTHS[old]))
+        days = b.apply("add", b.apply("multiply", era, _ERA_DAYS), _first_day(rest * _MONTHS[old]))
         count = _scaled(days, 1 / _DAYS[new])
     else:
         era, rest = _divmod(_scaled(count, _DAYS[old]), _ERA_DAYS)

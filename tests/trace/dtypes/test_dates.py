@@ -33,6 +33,7 @@ test_conversions = compiles("""
     [months.astype(unit) for unit in ("M8[Y]", "M8[W]", "M8[D]", "M8[7h]", "M8[ns]", "M8[2M]", "M8")]
     [far.astype(unit) for unit in ("m8[ns]", "m8[m]", "m8[D]", "m8[M]", "m8[Y]", "m8[7s]")]
     [far[:-4].view(old).astype(new) for old in ("M8[Y]", "M8[M]", "M8[W]", "M8[D]") for new in ("M8[M]", "M8[h]")]
+    far.view("m8[3s]").astype("m8[2s]")
     days.astype("M8[Y]").astype("M8[D]"), days.astype("M8[W]").astype("M8[M]"), instant.astype("M8[s]"),
         day.astype("M8[M]")
     days.astype(int), hours.astype(float), hours.astype("i4"), hours.astype(bool), span.astype(np.int64),
@@ -100,13 +101,13 @@ test_errors = raises("""
     days + np.timedelta64(1, "as")
     days.astype("M8[as]")
     hours.astype("m8[as]")
-    hours + 2**70
+    hours * 2**70
     np.datetime64("2020-13-01")
     np.timedelta64(1, "week")
     days.sum()
     none.max()
     frozen[0] = day
-    frozen += 1
+    frozen += span
     days[6]
     days + hours[:2]
     days.missing

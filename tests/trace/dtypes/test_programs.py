@@ -38,7 +38,7 @@ def advance(p, dt):
     for i in range(len(p)):
         if p[i]["ok"]:
             p[i]["x"] += dt * p[i]["v"][1]
-        p[i]["when"] += np.timedelta64(1, "m")
+            p[i]["when"] = np.datetime64("2020-02-29T12")
     p["id"] += p["ok"]
     p["z"] = dt
 

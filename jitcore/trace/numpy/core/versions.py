@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
 
 
@@ -22,6 +24,12 @@ def _dates_wrap() -> bool:
     return True
 
 
+def _integers_are_durations() -> bool:
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        np.zeros(1, "M8[D]") + 1
+    return not warned
+
+
 _INTEGERS, _MASK = np.arange(1), np.ones(1, bool)
 
 # Each of these holds in 2.1, and no longer in 2.5.
@@ -29,6 +37,7 @@ WHERE_WRAPS_INTS = _where_wraps()
 COUNT_IS_PYTHON_INT = not hasattr(np.count_nonzero(_INTEGERS), "dtype")
 ROUND_KEEPS_INTEGER_ARRAY = _INTEGERS.round() is _INTEGERS
 POWER_TAKES_FLOATS_FOR_INTS = (_MASK**2.0).dtype == (_MASK**2).dtype
-
 DATES_WRAP = _dates_wrap()  # where they overflow
+INTEGERS_ARE_DURATIONS = _integers_are_durations()  # in `dates + 1`, with no warning
+
 SCALAR_CASTS_KEEP_NAT = bool(np.isnat(np.timedelta64(np.timedelta64("NaT", "s"), "ms")))  # not yet in 2.1
