@@ -113,7 +113,8 @@ def _fits_float(x: Value) -> Value:
 def exact(name: str, x: Value, y: Value) -> Value:
     """`x + y`, `x - y` or `x * y`, checked for overflow."""
     b = builder()
-    require_machine_number(b.pure(ops.EXACT, x, y, of=name))
+    if current().position.may_overflow:
+        require_machine_number(b.pure(ops.EXACT, x, y, of=name))
     result: Value = ops.EXACT.outcome((x, y), {"of": name})
     return result if is_small(result) else b.apply(_RING[name], x, y)
 

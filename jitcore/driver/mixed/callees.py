@@ -54,8 +54,8 @@ class CallSite:
 
     def _plan_for(self, function: types.FunctionType, scope: types.FunctionType) -> Plan | None:
         """A recursion ends in many calls with little to do, so only its first level gets a driver."""
-        owner, site, family, identity = self._owner, self.site, self._owner.family, _identity(function)
-        if family.is_exhausted or any(_identity(plan.function) == identity for plan in owner.stack()):
+        owner, site, family, identity = self._owner, self.site, self._owner.family, identity_of(function)
+        if family.is_exhausted or any(plan.identity == identity for plan in owner.stack()):
             return None
         names = {node.id for node in ast.walk(site.node or site.statement.node) if isinstance(node, ast.Name)}
         is_large, repeats = scopes.holds_large_array(scopes.values(scope, names)), owner.repetitions(site, scope)
@@ -93,7 +93,7 @@ def _through_driver(plans: Mapping[types.CodeType, Plan], callee: Any, scope: ty
     return with_function(callee, plan.driver_for(function))
 
 
-def _identity(function: types.FunctionType) -> Hashable:
+def identity_of(function: types.FunctionType) -> Hashable:
     """All the wrappers that one decorator makes share their code, and differ in the functions that they close over."""
     held = scopes.values(function, function.__code__.co_freevars)
     return function.__code__, *(x.__code__ for x in held if type(x) is types.FunctionType)

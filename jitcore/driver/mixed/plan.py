@@ -13,7 +13,7 @@ from typing import Any
 from jitcore.driver import cost_model
 from jitcore.driver.dispatcher import Dispatcher
 from jitcore.driver.mixed import prospects, scopes
-from jitcore.driver.mixed.callees import CallSite
+from jitcore.driver.mixed.callees import CallSite, identity_of
 from jitcore.driver.mixed.driver_code import DriverCode
 from jitcore.driver.mixed.driver_source import Kind, Site
 from jitcore.driver.mixed.family import PATIENCE, PER_OP, PER_PROGRAM, Family
@@ -44,7 +44,7 @@ class Plan:
         self.interpreted: dict[Statement, Unsupported] = {}  # that the driver has been left to run
         self.slow_loops: list[Statement] = []  # long ones, with nothing compiled in them
         self.visited: set[Statement] = set()
-        self.function = function
+        self.function, self.identity = function if self.is_root else _without_state(function), identity_of(function)
         self._compiled: set[Statement] = set()  # by some region
         self._fruitful: list[Statement] = []  # where a region starts
         self._scalar_regions: dict[Site, set[Statement]] = {}  # with no work on whole arrays, and what they cover
@@ -210,6 +210,12 @@ class Plan:
             ):
                 self.slow_loops.append(loop)
         return self.is_open[k]
+
+
+def _without_state(function: types.FunctionType) -> types.FunctionType:
+    """A callee may be made anew in each call, and the first must not keep what it closed over."""
+    cells = tuple(types.CellType() for _ in function.__code__.co_freevars)
+    return types.FunctionType(function.__code__, function.__globals__, function.__name__, None, cells)
 
 
 def _is_substantial(statement: Statement) -> bool:

@@ -78,6 +78,7 @@ class Position:
     def __init__(self, file: str, function: str, line: int, caller: Origin | None) -> None:
         self.file, self.function, self.line, self.caller = file, function, line, caller
         self.node: ast.expr | ast.stmt | None = None
+        self.may_overflow = True  # whether the function's ints can outgrow 64 bits
 
     def origin(self, op: str) -> Origin:
         node = self.node

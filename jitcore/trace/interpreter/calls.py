@@ -87,6 +87,7 @@ def inline(
     def enter() -> frames.Frame:
         kind = InModel if os.path.dirname(definition.file) in models.__path__ else Position
         position = kind(definition.file, definition.name, definition.node.lineno, caller)
+        position.may_overflow = kind is not InModel or "POSITIONS_ONLY" not in outer.function.__globals__
         return frames.Frame(definition, outer, parent, position)
 
     frame = enter()

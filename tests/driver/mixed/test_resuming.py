@@ -1,6 +1,8 @@
 """A surprise after a visible effect: Python goes on from there, and no effect is repeated or lost."""
 
+import collections
 import functools
+import heapq
 import math
 import traceback
 
@@ -260,3 +262,16 @@ def test_an_exit_is_hoisted_as_a_check_is():
         assert_same_call(compiled, fill, lambda n=n: (np.zeros(9), n))
     function = run_passes(traced(fill, np.zeros(9), 3), CPU_PIPELINE, Options())
     assert any(op.kind is ops.KERNEL for op in function.body.walk())
+
+
+def test_the_positions_in_a_heap_or_a_deque_need_no_exits():
+    def order(x):
+        heap, queue = [], collections.deque()
+        for i in range(len(x)):
+            heapq.heappush(heap, x[i])
+            queue.append(i)
+            x[i] = 0
+        while heap:
+            x[queue.popleft()] = heapq.heappop(heap)
+
+    assert exits_in(order, np.ones(40)) == 0

@@ -10,6 +10,8 @@ from typing import Any
 from jitcore.runtime.calling import site_helpers
 from jitcore.trace.core.models import Export, Model
 
+POSITIONS_ONLY = True
+
 
 class Deque(Model):
     stands_for = collections.deque

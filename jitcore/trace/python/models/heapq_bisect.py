@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+POSITIONS_ONLY = True
+
 Key = Callable[[Any], Any] | None
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+POSITIONS_ONLY = True
+
 Codes = NDArray[Any]
 
 NOT_FOUND = -1
