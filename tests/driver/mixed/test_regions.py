@@ -202,11 +202,11 @@ class Particle:
 def test_compiling_does_not_grow_with_the_data(fn, make, monkeypatch):
     work, attempt = [], tracer._attempt
 
-    def counted(*args):
+    def counted(state, *args):
         try:
-            return attempt(*args)
+            return attempt(state, *args)
         finally:
-            work.append(args[-1].spent)
+            work.append(state.budget.spent)
 
     monkeypatch.setattr(tracer, "_attempt", counted)
     assert_same_call(jitcore.jit(fn), fn, lambda: (make(120),))

@@ -131,6 +131,14 @@ def test_it_can_be_saved(fn, tmp_path):
         assert_same_call(loaded, fn, lambda x=x: (x,))
 
 
+def test_the_signature_of_a_method():
+    class Model:
+        def fitness(self, counts, widths=1):
+            return counts / widths
+
+    assert_matches(lambda model: list(inspect.signature(model.fitness).parameters), Model())
+
+
 def test_a_cleared_cache_and_a_new_setting_are_seen():
     gains = [2.0]
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -175,11 +175,14 @@ def _correlate(
     padded = _extended(x, margins, mode, cval)
 
     def element(*at: Value) -> Value:
-        def add(*state: Value) -> list[Value]:
+        def add(*state: Value) -> Sequence[Value]:
             *offset, total = state
-            weight = arrays.load(taps, offset)
-            term = b.apply("multiply", arrays.load(padded, [i + j for i, j in zip(at, offset, strict=True)]), weight)
-            return [b.select(_is_significant(weight), b.apply("add", total, term), total)]
+            weight, index = arrays.load(taps, offset), [i + j for i, j in zip(at, offset, strict=True)]
+
+            def with_term() -> list[Value]:
+                return [b.apply("add", total, b.apply("multiply", arrays.load(padded, index), weight))]
+
+            return b.branch(_is_significant(weight), with_term, lambda: [total])
 
         return b.cast(b.serial_nest(taps.extents, add, [const(0.0, F64)])[0], target.type.element)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
-from jitcore.trace.core.callables import Intrinsic, OuterFunction
+from jitcore.trace.core.callables import Bound, Intrinsic, OuterFunction
 from jitcore.trace.core.context import current, evaluate
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
@@ -22,12 +22,25 @@ _BINDERS = ("bind", "bind_partial")
 
 
 @implements(inspect.signature, raw=True)
-def _signature(function: Traced) -> Accessor:
+def _signature(function: Traced, /) -> Accessor:
+    if type(function) is Bound and len(function.args) == 1 and function not in current().inputs.wrappers:
+        signature = _signature_of(function.function)
+        first, *rest = signature.parameters.values() or [None]
+        if first is None or first.kind > first.POSITIONAL_OR_KEYWORD:
+            raise refuse("the signature of", function)
+        return _accessor(signature.replace(parameters=rest))
+    return _accessor(_signature_of(function))
+
+
+def _signature_of(function: Traced) -> inspect.Signature:
     if not isinstance(function, OuterFunction) or abstract.get_attribute(function, "__signature__", None) is not None:
         raise refuse("the signature of", function)
     if (wrapped := abstract.get_attribute(function, "__wrapped__", None)) is not None:
-        return _signature(wrapped)
-    signature = _with_traced_defaults(function)
+        return _signature_of(wrapped)
+    return _with_traced_defaults(function)
+
+
+def _accessor(signature: inspect.Signature) -> Accessor:
     parameters = {
         name: Accessor(
             inspect.Parameter, {"name": name, "kind": x.kind, "default": x.default, "empty": x.empty, **_KINDS}
