@@ -17,6 +17,7 @@ _BY_IDENTITY = (
     types.EllipsisType,
     types.NotImplementedType,
     types.ModuleType,
+    types.CodeType,
     np.ufunc,
     enum.Enum,
     np.finfo,

@@ -127,6 +127,8 @@ def _find(x: Traced, name: str) -> Traced:
         return x.members[name]
     if isinstance(x, OuterFunction):
         return _function_attribute(x, name)
+    if type(x) is Bound and isinstance(x.function, OuterFunction) and x not in current().inputs.wrappers:
+        return _method_attribute(x, name)
     if isinstance(x, Opaque) and (method := library.object_method(x, name)) is not None:
         return method
     if isinstance(x, Opaque) and lookup.is_immutable(x.cls) and id(own := guards.member_of(x.cls, name)) in FUNCTIONS:
@@ -205,6 +207,15 @@ def _function_attribute(x: OuterFunction, name: str) -> Traced:
         return inputs.lift(getattr(function, name), Attribute(path, name))
     value = instances.read_dict(function, path, name)
     return descriptors.bind(found, x, types.FunctionType) if value is UNBOUND else value
+
+
+def _method_attribute(x: Bound, name: str) -> Traced:
+    """What the class of methods lacks is read from the function."""
+    if name in ("__func__", "__self__"):
+        return x.function if name == "__func__" else x.args[0]
+    if hasattr(types.MethodType, name) and name not in ("__name__", "__qualname__", "__doc__", "__module__"):
+        raise refuse(f"the attribute {name!r} of", x)
+    return _find(x.function, name)
 
 
 def _built_in_attribute(x: Traced, name: str) -> Traced:

@@ -17,11 +17,12 @@ from jitcore.trace.core.models import Model
 from jitcore.trace.core.registry import FUNCTIONS
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor, Instance, ListValue
-from jitcore.trace.core.values import UNBOUND, Array, Traced, class_of, is_number, is_static, number
+from jitcore.trace.core.values import UNBOUND, Array, Opaque, Traced, class_of, is_number, is_static, number
 from jitcore.trace.core.wrappers import Wrapper
 from jitcore.trace.interpreter import classes, instances
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import containers, type_checks
+from jitcore.trace.python.stdlib import constant_sets
 
 _TUPLE_FIELD = type(vars(collections.namedtuple("Pair", "first"))["first"])
 _LIKE_FUNCTIONS = (types.FunctionType, types.MethodDescriptorType, type(functools.cache(len)))
@@ -143,6 +144,8 @@ def special_method(x: Traced, name: str) -> Traced:
     if isinstance(x, Wrapper):
         operation = x.special_method(name)
         return operation and Intrinsic(name, operation, plain=True)
+    if isinstance(x, Opaque) and x.cls is set:
+        return constant_sets.reader(x, name)
     if not lookup.has_python_class(x):
         return None
     found, cls = lookup.special(x, name), class_of(x)

@@ -238,8 +238,6 @@ def truth(x: Traced) -> Value:
         return truth(sequences.length(x))
     if isinstance(x, _ALWAYS_TRUE) or class_of(x) in (np.random.Generator, np.random.RandomState):
         return TRUE
-    if (options := constant_sets.snapshot(x)) is not x:
-        return truth(options)
     raise refuse("the truth value of", x)
 
 

@@ -1,5 +1,7 @@
 """The Python functions of SciPy and NumPy that are traced into, and what libraries ask of their environment."""
 
+import inspect
+
 import numpy as np
 import pytest
 from numpy.polynomial import chebyshev, polynomial
@@ -34,6 +36,10 @@ FORMULAS = {
     "functions": lambda m: (calls_in == "mean", calls_in != None, calls_in == calls_in),  # noqa: E711
     "lone_bool": lambda m: (m[True], m[m[0, 0] > 9], clipped(m[0, 0]), clipped(m[0, 1])),
     "numpy_error": lambda m: throw(np.exceptions.AxisError(2, m.ndim)),
+    "device": lambda m: (np.zeros(2, device=m.device), np.asarray(m, device=None)),
+    "broadcast": lambda m: (np.broadcast(m, m[:, :1], 2).shape, np.broadcast(m[0]).size),
+    "signature": lambda m: "axis" in inspect.signature(np.sum).parameters,
+    "code": lambda m: calls_in.__code__.co_varnames[: calls_in.__code__.co_argcount],
     "namespace": lambda m: m.astype(m.__array_namespace__().__array_namespace_info__().default_dtypes()["indexing"]),
 }
 

@@ -136,7 +136,11 @@ def test_the_signature_of_a_method():
         def fitness(self, counts, widths=1):
             return counts / widths
 
-    assert_matches(lambda model: list(inspect.signature(model.fitness).parameters), Model())
+    def describe(model):
+        method = model.fitness
+        return list(inspect.signature(method).parameters), method.__name__, method.__func__(method.__self__, 3)
+
+    assert_matches(describe, Model())
 
 
 def test_a_cleared_cache_and_a_new_setting_are_seen():

@@ -42,7 +42,14 @@ def comparisons():
 
 
 def with_one_of_the_callers():
-    return "out" in OPTIONS, OPTIONS.intersection({"out": 1, "size": 2}), sorted(OPTIONS - {"out"})
+    return (
+        "out" in OPTIONS,
+        OPTIONS.intersection({"out": 1, "size": 2}),
+        sorted(OPTIONS - {"out"}),
+        list(OPTIONS),
+        len(OPTIONS),
+        bool(OPTIONS),
+    )
 
 
 def missing():

@@ -16,6 +16,10 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Traced
 
 NO_VALUE: object = vars(np)["_NoValue"]
+_TAKE_A_DEVICE = (
+    *(np.arange, np.asanyarray, np.asarray, np.astype, np.eye, np.linspace),
+    *(np.empty, np.full, np.ones, np.zeros, np.empty_like, np.full_like, np.ones_like, np.zeros_like),
+)
 _COPY_MODES = {np._CopyMode.ALWAYS: True, np._CopyMode.NEVER: False, np._CopyMode.IF_NEEDED: None}
 
 
@@ -47,8 +51,14 @@ def as_copy_mode(x: Traced) -> bool | None:
     return None if x is None else as_flag(x, "copy")
 
 
+def _is_cpu(device: Traced) -> bool:
+    return isinstance(device, str) and device == "cpu"
+
+
 def without_defaults(function: Callable[..., object], keywords: Mapping[str, Traced]) -> Mapping[str, Traced]:
     """Wrappers pass on the marker that NumPy's signatures have for a missing argument. That is as good as none."""
+    if any(function is maker for maker in _TAKE_A_DEVICE):
+        keywords = {name: x for name, x in keywords.items() if name != "device" or not (x is None or _is_cpu(x))}
     unset = [name for name, x in keywords.items() if x is NO_VALUE]
     if not unset or not inspect.isfunction(inspect.unwrap(function)):
         return keywords

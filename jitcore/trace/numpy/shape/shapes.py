@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jitcore.ir.values import FALSE, ONE, ZERO, Value, static
+from jitcore.ir.values import FALSE, ONE, ZERO, Value, product, static
 from jitcore.trace.control import iteration
 from jitcore.trace.core.context import builder, evaluate, fail, require, static_value, try_to_fix
 from jitcore.trace.core.registry import array_attribute, implements
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import Accessor
 from jitcore.trace.core.values import Array, Int, Operand, Traced, is_number, number
 from jitcore.trace.numpy.core import arrays, subscripts
 from jitcore.trace.numpy.core.index_helpers import order_without, replaced
@@ -164,6 +165,14 @@ def broadcast_arrays(*args: Traced, subok: Traced = False) -> tuple[Array, ...]:
     operands = [arrays.asarray(a) for a in args]
     shape = tuple(arrays.broadcast_shapes(*(x.extents for x in operands)))
     return tuple(x if x.extents == shape else broadcast(x, shape) for x in operands)
+
+
+@implements(np.broadcast)
+def _broadcast(*args: Traced) -> Accessor:
+    """Only what it says of the shape."""
+    extents = arrays.broadcast_shapes(*(arrays.asarray(x).extents for x in args))
+    shape, size = tuple(number(n, int) for n in extents), number(product(extents), int)
+    return Accessor(np.broadcast, {"shape": shape, "size": size, "ndim": len(shape), "nd": len(shape)})
 
 
 @implements(np.broadcast_shapes)

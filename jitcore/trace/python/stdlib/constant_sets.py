@@ -17,6 +17,7 @@ from jitcore.runtime.calling.guards import Converted, Equals
 from jitcore.trace.boundary.constants import is_plain_key
 from jitcore.trace.control.iteration import Iterator
 from jitcore.trace.core import abstract, lookup
+from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import current, evaluate
 from jitcore.trace.core.models import Export, Model
 from jitcore.trace.core.refusals import refuse
@@ -94,6 +95,14 @@ def snapshot(x: Traced) -> Traced:
         return x
     trace.inputs.guard(Equals(Converted(path, tuple), tuple(real)))
     return _make((("update", ("tuple", tuple(real))),), None, False)
+
+
+def reader(x: Opaque, name: str) -> Traced:
+    """The `__iter__` or `__len__` of such a set. Its own order is guarded, unlike that of the sets made from it."""
+    if name not in ("__iter__", "__len__") or snapshot(x) is x or not isinstance(x.example, set):
+        return None
+    items = tuple(x.example)
+    return Intrinsic(name, lambda: abstract.call(iter if name == "__iter__" else len, [items], {}))
 
 
 def _operand(x: Traced) -> tuple[Traced, Step | None, bool]:

@@ -11,10 +11,11 @@ from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Bound, Intrinsic, OuterFunction
 from jitcore.trace.core.context import current, evaluate
+from jitcore.trace.core.libraries import belongs_to_numpy
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.slots import Accessor, DictValue, new_dict
-from jitcore.trace.core.values import Traced
+from jitcore.trace.core.values import Traced, is_static
 from jitcore.trace.python import dicts
 
 _KINDS = {name: kind for name, kind in vars(inspect.Parameter).items() if name.isupper()}
@@ -25,14 +26,17 @@ _BINDERS = ("bind", "bind_partial")
 def _signature(function: Traced, /) -> Accessor:
     if type(function) is Bound and len(function.args) == 1 and function not in current().inputs.wrappers:
         signature = _signature_of(function.function)
-        first, *rest = signature.parameters.values() or [None]
-        if first is None or first.kind > first.POSITIONAL_OR_KEYWORD:
+        parameters = list(signature.parameters.values())
+        if not parameters or parameters[0].kind > inspect.Parameter.POSITIONAL_OR_KEYWORD:
             raise refuse("the signature of", function)
-        return _accessor(signature.replace(parameters=rest))
+        return _accessor(signature.replace(parameters=parameters[1:]))
     return _accessor(_signature_of(function))
 
 
 def _signature_of(function: Traced) -> inspect.Signature:
+    if is_static(function) and belongs_to_numpy(function):
+        signature: inspect.Signature = evaluate(inspect.signature, function)
+        return signature
     if not isinstance(function, OuterFunction) or abstract.get_attribute(function, "__signature__", None) is not None:
         raise refuse("the signature of", function)
     if (wrapped := abstract.get_attribute(function, "__wrapped__", None)) is not None:
