@@ -18,7 +18,7 @@ from jitcore.driver.mixed.driver_code import DriverCode
 from jitcore.driver.mixed.driver_source import Kind, Site
 from jitcore.driver.mixed.family import PATIENCE, PER_OP, PER_PROGRAM, Family
 from jitcore.driver.mixed.outline import Statement, covers
-from jitcore.driver.mixed.region import OFTEN, BackToDriver, Lender, Metered, RegionAdapter
+from jitcore.driver.mixed.region import CREDIT, OFTEN, BackToDriver, Lender, Metered, RegionAdapter
 from jitcore.driver.mixed.region_source import RegionSource
 from jitcore.ir.text.printer import format_function
 from jitcore.ir.types import ArrayType
@@ -116,8 +116,11 @@ class Plan:
         adapter = RegionAdapter(self.function, family.adapter, self, site, repeats)
 
         def declined() -> None:
-            self.is_open[k] = self.is_open[k] and adapter.estimate is not None
-            if len(dispatcher.variants) >= adapter.max_variants and (repeats >= OFTEN or adapter.counts):
+            self._visits[k] += 1
+            is_full = len(dispatcher.variants) >= adapter.max_variants and (repeats >= OFTEN or adapter.counts)
+            if adapter.estimate is None:
+                self.is_open[k] = False
+            elif is_full or (self._visits[k] > CREDIT and adapter.estimate.gain < MIN_GAIN):
                 self._give_up(k)
 
         fallback = BackToDriver(family.warner, declined, self._lender)

@@ -154,7 +154,7 @@ class BackToDriver(Fallback):
     repeats_errors = True
 
     def __init__(self, warner: Warner, on_decline: Callable[[], None], lender: Lender | None) -> None:
-        super().__init__(_go_on, warner)
+        super().__init__(self._go_on, warner)
         self._on_decline, self._lender = on_decline, lender
 
     def resume(self, stack: Stack, args: Sequence[Any]) -> Any:
@@ -164,7 +164,6 @@ class BackToDriver(Fallback):
         return continuations.resume(stack)
 
     def for_kind(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Callable[..., Any]:
-        self._on_decline()
         self.for_call(declined, args, keywords)
         return self.plain
 
@@ -173,9 +172,9 @@ class BackToDriver(Fallback):
             self.warner.warn(declined, "in part ")
         return GO_ON
 
-
-def _go_on(scope: types.FunctionType) -> object:
-    return GO_ON
+    def _go_on(self, scope: types.FunctionType) -> object:
+        self._on_decline()
+        return GO_ON
 
 
 class Metered:
