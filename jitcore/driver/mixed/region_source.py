@@ -25,6 +25,7 @@ class RegionSource:
     ) -> None:
         self.outline, self.site, self.start = outline, site, site.statement
         self._interpreted, self._unbound, self._shared = interpreted, unbound, outline.shared(site.statement)
+        self._is_unmetered = is_frequent and site.kind is Kind.STATEMENT
         self._assigned: set[str] = set()  # on some path to the statement being written
         self._rebound: set[str] = set()  # on every path to it
         self._loop_state: list[str] = []  # of the loops around it
@@ -68,6 +69,8 @@ class RegionSource:
         if not statement.is_loop:
             return self._is_left(itertools.chain(*statement.blocks))
         body, orelse = statement.blocks
+        if self._is_unmetered and self._is_left(body):
+            return True  # its side exits may be frequent, which only its own site can tell
         every_time = itertools.takewhile(lambda x: not any(isinstance(y.node, ast.Continue) for y in x.walk()), body)
         return any(map(self._leaves_at, every_time)) or self._is_left(orelse)
 
