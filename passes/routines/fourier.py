@@ -63,12 +63,12 @@ class _Transform:
         self.steps = list(lengths.items())[:: 1 if self.real == "output" else -1]
 
     def is_possible(self) -> Value:
-        shape, conditions = list(self.x.array.shape), list[Value]()
+        shape, order, conditions = list(self.x.array.shape), self.x.array.order, list[Value]()
         for axis, n in self.steps:
             if not (self.low.on_gpu or self._folded(n)):
-                rows = Rows(self.low, shape, self.x.array.order, axis, self.width)
+                rows = Rows(self.low, shape, order, axis, self.width)
                 conditions.append(rows.fill_a_tile() if n <= _LONGEST else FALSE)
-            shape[axis] = self.result.shape[axis]
+            shape[axis], order = self.result.shape[axis], self.result.order
         return self.b.all([*conditions, *(self.b.apply("greater", n, 0) for n in self.x.array.shape)])
 
     def _folded(self, n: int) -> tuple[int, int] | None:

@@ -17,10 +17,12 @@ SHORTEST = 1 << 15
 _CHUNK = 1 << 13
 _DEVIATIONS = 4  # of a rank in the sample. A bracket misses about once in 15,000 times, and NumPy then sorts all.
 
+Bracket = tuple[Term, Term]  # the least and the greatest key
+
 
 def select(low: Lowering, n: int, spans: Sequence[tuple[int, int]]) -> Sequence[Value]:
     """The result holds only the ranks in the spans."""
-    b, (x,), element = low.b, low.arrays, low.arrays[0].array.element
+    b, (x,) = low.b, low.arrays
     size = round(n ** (2 / 3))
     gap = n // size
 
@@ -28,7 +30,7 @@ def select(low: Lowering, n: int, spans: Sequence[tuple[int, int]]) -> Sequence[
         """One from each stretch, at a place that no period in the data follows."""
         return b.load(x, [k * gap + ((low.term(k) * 40503 & 65535) * gap).right_shift(16).value])
 
-    (sample,) = low.library(b.map(dense(element, [const(size)]), sampled), [[const(size)]])
+    (sample,) = low.library(b.map(dense(x.array.element, [const(size)]), sampled), [[const(size)]])
 
     def pivot(rank: int, side: int) -> Term:
         share = rank / n
@@ -38,14 +40,26 @@ def select(low: Lowering, n: int, spans: Sequence[tuple[int, int]]) -> Sequence[
         return key if 0 <= at < size else key.like(limit - 1 if side > 0 else -limit)
 
     brackets = [(pivot(start, -1), pivot(stop, 1)) for start, stop in spans]
+    (inside,) = b.forall(0, const(size), lambda k: [_is_inside(low.load(sample, k), brackets).cast(I64).value], ["add"])
+    return low.either(b.apply("less", inside, size * 3 // 4), lambda: _from_brackets(low, n, spans, brackets))
+
+
+def _is_inside(x: Term, brackets: Sequence[Bracket]) -> Term:
+    key = ordered_key(x)
+    return functools.reduce(Term.__or__, ((key >= least) & (key <= most) for least, most in brackets))
+
+
+def _from_brackets(
+    low: Lowering, n: int, spans: Sequence[tuple[int, int]], brackets: Sequence[Bracket]
+) -> Sequence[Value]:
+    b, (x,) = low.b, low.arrays
     (kept,) = low.library(*_between(low, n, brackets))
     # An element's rank is its place among those kept, plus the number of smaller ones that were not.
     skipped = [total - among for total, among in zip(*(_below(low, y, brackets) for y in (x, kept)), strict=True)]
 
-    def is_found(rank: int, offset: Term, bracket: tuple[Term, Term]) -> Value:
+    def is_found(rank: int, offset: Term, bracket: Bracket) -> Value:
         def holds() -> list[Value]:
-            key = ordered_key(low.load(kept, rank - offset))
-            return [((key >= bracket[0]) & (key <= bracket[1])).value]
+            return [_is_inside(low.load(kept, rank - offset), [bracket]).value]
 
         inside = b.pure(ops.WITHIN, (rank - offset).value, kept.array.shape[0])
         return b.branch(inside, holds, lambda: [inside])[0]
@@ -60,7 +74,7 @@ def select(low: Lowering, n: int, spans: Sequence[tuple[int, int]]) -> Sequence[
     return low.either(b.all([is_found(*end) for end in ends]), placed)
 
 
-def _below(low: Lowering, x: Value, brackets: Sequence[tuple[Term, Term]]) -> list[Term]:
+def _below(low: Lowering, x: Value, brackets: Sequence[Bracket]) -> list[Term]:
     def smaller(i: Value) -> list[Value]:
         key = ordered_key(low.load(x, i))
         return [(key < least).cast(I64).value for least, _ in brackets]
@@ -68,7 +82,7 @@ def _below(low: Lowering, x: Value, brackets: Sequence[tuple[Term, Term]]) -> li
     return [*map(low.term, low.b.forall(0, x.array.shape[0], smaller, ["add"] * len(brackets)))]
 
 
-def _between(low: Lowering, n: int, brackets: Sequence[tuple[Term, Term]]) -> tuple[Value, list[list[Value]]]:
+def _between(low: Lowering, n: int, brackets: Sequence[Bracket]) -> tuple[Value, list[list[Value]]]:
     """The elements within any bracket, and their shape."""
     b, (x,), chunks = low.b, low.arrays, const(-(-n // _CHUNK))
     found, counts, starts = low.alloc(x.array.element, chunks, _CHUNK), low.alloc(I64, chunks), low.alloc(I64, chunks)
@@ -78,8 +92,7 @@ def _between(low: Lowering, n: int, brackets: Sequence[tuple[Term, Term]]) -> tu
         length = b.apply("minimum", n - first, _CHUNK)
 
         def test(i: Value) -> None:
-            key = ordered_key(low.load(x, first + i))
-            inside = functools.reduce(Term.__or__, ((key >= least) & (key <= most) for least, most in brackets))
+            inside = _is_inside(low.load(x, first + i), brackets)
             low.store(inside.cast(is_wanted.array.element), is_wanted, i)
 
         def keep(i: Value, count: Value) -> list[Value]:

@@ -20,7 +20,7 @@ from jitcore.passes.routines.rows import Rows, Tile
 _TILE = 16  # rows
 _FEWEST = 2048  # numbers in all
 # The longest rows for which the network is ahead of NumPy on one thread:
-_LONGEST = {"f32": 512, "i32": 512, "u32": 512, "f64": 256, "i64": 96, "u64": 96}
+_LONGEST = {"f32": 256, "i32": 256, "u32": 256, "f64": 128, "i64": 96, "u64": 96}
 _LONGEST_ARGSORT, _LONGEST_STABLE, _LONGEST_SELECTION = 256, 2048, 8192
 _MOST_SELECTED = 64
 _MOST_SPANS = 6
@@ -106,7 +106,8 @@ class _Values(_RowSorter):
 
     def longest(self) -> int:
         is_selection = self.kept is not None and self.kept <= min(_MOST_SELECTED, (static(self.n) or 0) // 8)
-        return _LONGEST_SELECTION if is_selection else _LONGEST[self.x.array.element.name]
+        is_whole = self.spans == [(ZERO, self.n)]  # storing the rows takes nearly as long as sorting them
+        return _LONGEST_SELECTION if is_selection else _LONGEST[self.x.array.element.name] * (1 if is_whole else 2)
 
     def exchange(self, first: Item, second: Item) -> tuple[Item, Item]:
         (x,), (y,) = first, second

@@ -16,6 +16,8 @@ from jitcore.runtime.random import pcg64
 
 LAYERS = 256
 
+Tables = tuple[NDArray[Any], NDArray[np.int64], NDArray[Any]]
+
 
 class Ziggurat(NamedTuple):
     """Where a word has its layer and its point. A sign is the bit above the layer."""
@@ -35,12 +37,16 @@ ZIGGURATS = {
 }
 
 
-@functools.cache
-def ziggurat_tables(name: str) -> tuple[NDArray[Any], NDArray[np.int64], NDArray[Any]]:
+def ziggurat_tables(name: str) -> Tables:
     """For each layer: the number for point 1, the first point that is not taken at once, and the density at its end.
 
     The first table goes on with its own negatives, so that one look-up applies the sign too.
     """
+    return _tables(name)  # an archive can name only a plain function
+
+
+@functools.cache
+def _tables(name: str) -> Tables:
     (steps, bounds), precise = _probe(name), name.removesuffix("32")
     ends = _probe(precise)[0] * 2.0 ** ZIGGURATS[precise].point_bits
     heights = np.exp(-ends if name == "exponential" else -0.5 * ends * ends).astype(steps.dtype)

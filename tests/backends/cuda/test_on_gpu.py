@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jitcore
-from bench.cases import fields, kernels, programs
+from bench.cases import fields, kernels, programs, routines
 from tests.backends.cuda.schedules import (
     SCHEDULES,
     add,
@@ -25,7 +25,7 @@ from tests.differential.arrays.generate import from_seed
 from tests.differential.executors import Executor
 from tests.differential.oracle import assert_agrees
 from tests.programs import semantics
-from tests.support.compare import assert_matches
+from tests.support.compare import Tolerance, assert_matches, assert_same_call
 
 pytestmark = pytest.mark.usefixtures("gpu")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -216,3 +216,9 @@ def test_medians_and_small_systems():
     a = np.random.default_rng(0).standard_normal((5000, 3, 3))
     a[7] *= 1e40  # NumPy does this one again, on the host
     assert_matches(both, a, loose=True, device="cuda")
+
+
+@pytest.mark.parametrize("case", routines.PROGRAMS, ids=lambda case: case.name)
+def test_routines(case, gpu):
+    compiled = jitcore.jit(case.fn, strict=True, device="cuda")
+    assert_same_call(compiled, case.fn, lambda: case.arguments(0.02), Tolerance.LOOSE)

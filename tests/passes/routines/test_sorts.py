@@ -22,9 +22,9 @@ def test_rows_of_any_length_are_sorted_in_lanes():
         return np.sort(x, axis=0)
 
     compiled = any_size(ordered)
-    for n, rows in [(2, 1024), (7, 301), (8, 256), (9, 257), (65, 33), (201, 17), (256, 16)]:
+    for n, rows in [(2, 1024), (7, 301), (8, 256), (9, 257), (65, 33), (101, 21), (128, 16)]:
         assert library_calls(compiled, ordered, numbers(n, rows, edges=500)) == []
-    for n, rows in [(257, 16), (200, 15), (1, 3000), (5, 20)]:
+    for n, rows in [(129, 16), (128, 15), (1, 3000), (5, 20)]:
         assert len(library_calls(compiled, ordered, numbers(n, rows))) == 1
 
 
@@ -78,3 +78,11 @@ def test_the_form_for_a_gpu(dtype):
 
     x = np.array([3, 0, 5, 1, 3, 120, 7, 1, 2, 90, 0] * 2).reshape(2, 11, 1).astype(dtype)
     assert_gpu_form_matches(several, np.where(x == 1, np.nan, -x) if dtype == "f4" else ~x)
+
+
+def test_long_keys_are_sorted_one_after_the_other():
+    def by_both(x, k):
+        return np.lexsort((x, k))
+
+    args = numbers(5000, edges=40).round(-5), numbers(5000, dtype="i4") % 30
+    assert library_calls(jitcore.jit(by_both, strict=True), by_both, *args) == []
