@@ -110,7 +110,7 @@ class _Call:
                 return f"{self.name(of)}.{name}"
             case g.Item(of, key):
                 return f"{self.name(of)}[{_brief(key)}]"
-            case g.Converted(of):
+            case g.Converted(of) | g.Pair(of):
                 return self.name(of)
             case g.Cell(of, index):
                 return f"the variable {g.follow(of, self.values).__code__.co_freevars[index]}"

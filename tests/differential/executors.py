@@ -17,7 +17,7 @@ from jitcore.settings import Settings
 from jitcore.toolchain.target import host
 from tests.differential.fences import Fences, fenced
 from tests.differential.interpreting import interpreting
-from tests.support.forced import forced_exits, forced_splits
+from tests.support.forced import forced_copies, forced_exits, forced_splits
 from tests.support.interpreted import interpreted
 
 FORCED = Options(thread_threshold=1, band_rows=2, force_vectors=True)
@@ -96,7 +96,7 @@ def uncompiled(executor: Executor) -> Executor:
 
 
 def as_is(choice: int) -> list[Executor]:
-    return [STRICT, DEFAULT][choice % 2 :][:1]
+    return [[STRICT, DEFAULT, STRICT._replace(name="copying", switches=(forced_copies,)), DEFAULT][choice % 4]]
 
 
 def with_splits(choice: int) -> list[Executor]:

@@ -14,6 +14,7 @@ from jitcore.ir.values import FALSE
 from jitcore.passes.options import Options
 from jitcore.runtime import threads
 from jitcore.settings import Settings
+from jitcore.trace.boundary import outside_lists, outside_state
 from jitcore.trace.core.context import current, require_machine_number
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Scalar
@@ -46,6 +47,16 @@ def assert_forced_matches(fn, *builders_or_args, tolerance=Tolerance.TIGHT, size
         for build in builders_or_args if are_builders else [functools.partial(clone, builders_or_args)]:
             assert_same_call(compiled, fn, build, tolerance)
     return compiled
+
+
+@contextlib.contextmanager
+def forced_copies():
+    """Every list and dict of the caller's counts as long."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (outside_lists, outside_state):
+            patch.setattr(module, "SHORT_LIST", 0)
+            patch.setattr(module, "SHORT_TABLE", 0)
+        yield
 
 
 @contextlib.contextmanager
