@@ -60,6 +60,7 @@ class Hints:
     members: dict[int, Reached] = field(default_factory=dict)  # of one of those, that are also reached by themselves
     writes_through: bool = False  # whether an assignment to one of their items must reach Python at once
     copied_dicts: dict[int, tuple[Reached, Origin]] = field(default_factory=dict)  # the caller's, with their first use
+    keyed: set[Hashable] = field(default_factory=set)  # those of them whose keys are looked at
     searched: set[Hashable] = field(default_factory=set)  # those of them that keys are looked up in
     texts: set[Hashable] = field(default_factory=set)  # strings whose characters are read at run time
     tables: set[Hashable] = field(default_factory=set)  # dicts whose keys are computed at run time

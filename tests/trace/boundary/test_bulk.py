@@ -347,6 +347,33 @@ def follows_keys(table):
     return sum(table[key][1] for key in table), sum(x[0] for x in table.values())
 
 
+USES_OF_KEYS = [
+    lambda table, key, last: table[last],
+    lambda table, key, last: key,
+    lambda table, key, last: (key is None, isinstance(key, int), bool(key), key == last, key in (1, 2)),
+    lambda table, key, last: f"{key}",
+    lambda table, key, last: table,
+]
+
+
+@pytest.mark.parametrize("use", USES_OF_KEYS)
+def test_keys_are_copied_once_anything_looks_at_them(use):
+    def walks(table):
+        last = 0
+        for key in table:
+            if table[key] > 8:
+                return use(table, key, last)
+            last = key
+
+    table = {k: k / 2 for k in range(LENGTH)}
+    assert interpreted(walks)(table) == walks(table)
+
+
+def test_keys_that_only_lead_to_values_may_be_anything():
+    table = {frozenset([k]): (k, k / 2) for k in range(LENGTH)}
+    assert interpreted(follows_keys)(table) == follows_keys(table)
+
+
 @given(lambda n: {k: k for k in range(n)}, lambda n: {}, lambda n: {1: 0.5})
 def counts(table):
     for k in range(40):

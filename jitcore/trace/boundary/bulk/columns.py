@@ -43,6 +43,11 @@ def copy_parts(holders: Reached, key: Hashable, count: Value) -> Columns:
     return _as_columns(*_parts(holders, key, count), count, (holders.path, key))
 
 
+def in_order(element: JoinType, name: Hashable, count: Value) -> Columns:
+    """For items that are told by their position alone."""
+    return Columns(element, (_positions(name, count),), count, in_order=True)
+
+
 def _as_columns(element: JoinType, arrays: Sequence[Value], count: Value, name: Hashable) -> Columns:
     is_in_order = isinstance(element, groups.ReferenceJoin) and producer(arrays[0], ops.MAP) is not None
     return Columns(element, tuple(arrays or [_positions(name, count)]), count, is_in_order)

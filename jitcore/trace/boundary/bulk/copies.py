@@ -55,10 +55,10 @@ class Copies:
         self._counts: dict[Path, Value] = {}
         self._steps: set[Path] = set()
 
-    def open(self, collection: Reached, origin: Origin) -> Reached:
-        """A list of its items or keys, which no other thread can change."""
+    def open(self, collection: Reached, origin: Origin, snapshot: Callable[[Any], list[Any]] = list) -> Reached:
+        """A list of its items, which no other thread can change."""
         root = self.roots.setdefault(collection.path, Root(len(collection.obj), origin))
-        items = self.step(collection, list)
+        items = self.step(collection, snapshot)
         root.count = self.count(items, collection.path)
         return items
 

@@ -2,16 +2,64 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import NoReturn
+
+from jitcore.ir.types import I64
+from jitcore.ir.values import EXTENT, Value
 from jitcore.runtime.calling import bulk, guards
 from jitcore.trace.boundary import exits
 from jitcore.trace.boundary.bulk import columns
 from jitcore.trace.boundary.bulk.copies import CopiedDict
+from jitcore.trace.boundary.places import Reached
+from jitcore.trace.control.join_types import JoinType, Make
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import current
 from jitcore.trace.core.models import Model
+from jitcore.trace.core.references import Reference
 from jitcore.trace.core.signals import Retrace, Unsupported
-from jitcore.trace.core.slots import Instance, ListValue
+from jitcore.trace.core.slots import Columns, Instance, ListValue
 from jitcore.trace.core.values import Opaque, Traced
+
+
+@dataclass(frozen=True)
+class _UnseenJoin(JoinType):
+    path: guards.Path
+    is_address = True
+
+    def key(self) -> Hashable:
+        return _UnseenKey, self.path
+
+    def leaves(self, value: Traced) -> list[Value]:
+        assert isinstance(value, _UnseenKey)
+        return [value.index]
+
+    def rebuild(self, make: Make) -> Traced:
+        return _UnseenKey(self, make(I64, EXTENT))
+
+
+@dataclass(eq=False)
+class _UnseenKey(Reference):
+    """Keys that only lead to their values are not copied. Any other use asks what the key is, and starts again."""
+
+    joined: _UnseenJoin
+    index: Value
+
+    def _ask(self) -> NoReturn:
+        current().hints.keyed.add(self.joined.path)
+        raise Retrace
+
+    cls = objects = property(_ask)
+
+
+def _keys(source: Reached, count: Value) -> Columns:
+    trace = current()
+    if source.path not in trace.hints.keyed | trace.hints.searched:
+        return columns.in_order(_UnseenJoin(source.path), source.path, count)
+    keys = trace.inputs.copies.step(source, list)
+    trace.inputs.copies.require_length(keys, count)
+    return columns.copy_in(keys, count)
 
 
 def copy_in(model: type[Model]) -> None:
@@ -20,10 +68,10 @@ def copy_in(model: type[Model]) -> None:
     inputs, copies = trace.inputs, trace.inputs.copies
     for identity, (source, origin) in trace.hints.copied_dicts.items():
         inputs.guard(guards.TypeIs(source.path, dict))
-        keys, values = copies.open(source, origin), copies.step(source, bulk.dict_values)
-        copies.require_length(values, count := copies.count(keys))
+        values = copies.open(source, origin, bulk.dict_values)
+        count = copies.count(values)
         try:
-            both = [columns.copy_in(items, count) for items in (keys, values)]
+            both = [_keys(source, count), columns.copy_in(values, count)]
             args: list[Traced] = [inputs.handle(*source), *map(ListValue, both), source.path in trace.hints.searched]
             table = abstract.call(inputs.lift(model, guards.Known(model)), args, {})
         except Unsupported as reason:
