@@ -8,7 +8,7 @@ import itertools
 import math
 import types
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from jitcore.trace.source.liveness import Names
 
 LARGE = 4096  # elements, from which fusing a few operations repays a driver and a region
 _MAX_ITEMS = 32  # of one container, that are looked at
+_LABELLED = {("pandas", "Series"), ("pandas", "DataFrame"), ("xarray", "DataArray")}
 _EMPTY = types.CellType()
 
 
@@ -36,10 +37,12 @@ def values(scope: types.FunctionType, names: Iterable[str]) -> list[Any]:
 
 def holds_large_array(items: Iterable[Any], depth: int = 2) -> bool:
     """Whether one of the items is a large array, or has one among its items or attributes."""
-    for x in items:
-        if x.size >= LARGE if type(x) is np.ndarray else depth and holds_large_array(_parts(x), depth - 1):
-            return True
-    return False
+    return any(x.size >= LARGE if _is_array(x) else depth and holds_large_array(_parts(x), depth - 1) for x in items)
+
+
+def _is_array(x: object) -> TypeGuard[Any]:
+    """A subclass of the user's has a module of its own, so none of its code is run."""
+    return type(x) is np.ndarray or (type(x).__module__.partition(".")[0], type(x).__name__) in _LABELLED
 
 
 def _parts(x: Any) -> Iterable[Any]:
@@ -84,5 +87,5 @@ def _trip_count(scope: types.FunctionType, loop: Statement) -> int:
 
 
 def _shortest(sources: Iterable[Any]) -> int:
-    sized = [x for x in sources if type(x) in (range, tuple, list, dict, str) or (type(x) is np.ndarray and x.ndim)]
+    sized = [x for x in sources if type(x) in (range, tuple, list, dict, str) or (_is_array(x) and x.ndim)]
     return min((len(x[: 2**62] if type(x) is range else x) for x in sized), default=UNKNOWN_COUNT)

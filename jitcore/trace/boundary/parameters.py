@@ -30,6 +30,7 @@ class Parameters:
         self.fixable: dict[Var, Hashable] = {}  # the parameters that could be constants, with their keys in the hints
         self.extents: dict[Hashable, int] = {}
         self.in_library = False  # whether a library's source is being traced
+        self.library_sizes: dict[Hashable, tuple[Region, int]] = {}  # the ops that each call into it has built
         self._next_word = 0
         self._long: list[tuple[Hashable, Var]] = []
 

@@ -1,5 +1,8 @@
 """Arrays long enough for vector loops, their tails, split edges and threads."""
 
+import numpy as np
+
+from tests.support.compare import assert_matches
 from tests.trace.numpy.tables import table
 
 test_exact = table(
@@ -42,3 +45,12 @@ test_assigning_a_shape = table(
     a = wide + 1; b = a; c = a[::2]; a.shape = -1; a[3] = 0; (a, b, c, b.shape)
     """
 )
+
+
+def test_interpolating_rising_points_searches_a_window():
+    rng = np.random.default_rng(0)
+    knots = np.sort(np.round(rng.random(300) ** 3, 3))
+    rising = np.sort(np.r_[rng.uniform(-0.2, 1.2, 4000), knots])
+    with_nan = np.where(np.arange(4300) == 77, np.nan, rising)
+    calls = [lambda x=x: (x, knots, np.arange(300.0)) for x in (rising, rising[::-1].copy(), with_nan, rising * 0)]
+    assert_matches(lambda x, xp, fp: np.interp(x, xp, fp), *calls, exact=True)

@@ -26,7 +26,7 @@ from jitcore.trace.core.values import Opaque, Traced
 from jitcore.trace.numpy.library_calls import tables
 from jitcore.trace.numpy.linalg import image_filters
 
-MAX_OPS = 2000  # beyond these, compiling takes longer than fusion is likely to save
+MAX_OPS = 800  # in one program. Beyond these, compiling takes longer than fusion is likely to save
 OPERATIONS_PER_CALL = 2  # on whole arrays, that must be fused for each library call that remains
 
 _NATIVE_PACKAGES = ("scipy.fft", "scipy.linalg")  # their functions end in a call to pocketfft or LAPACK
@@ -79,7 +79,8 @@ def call(
     start = len(built)
     try:
         result = abstract.call(source, args, keywords)
-        if _pays(built[start:]):
+        inner = [op for outer in built[start:] for op in outer.walk()]
+        if _pays(inner) and (was_inside or _total_with(len(inner)) <= MAX_OPS):
             return result
     except Retrace:
         integers = {key for x, key in trace.inputs.fixable.items() if x.type is I64 and isinstance(key, Path)}
@@ -97,13 +98,21 @@ def _copy(hints: Hints) -> Hints:
     return replace(hints, **{name: x.copy() for name, x in vars(hints).items() if hasattr(x, "copy")})
 
 
-def _pays(built: Sequence[Op]) -> bool:
+def _total_with(size: int) -> int:
+    """The ops from libraries' source so far. A loop's body that is traced again, in a new region, counts once."""
+    trace = current()
+    sizes, origin = trace.inputs.library_sizes, trace.position.origin("")
+    region, earlier = sizes.get(origin, (None, 0))
+    sizes[origin] = trace.b.region, size + (earlier if region is trace.b.region else 0)
+    return sum(count for _, count in sizes.values())
+
+
+def _pays(inner: Sequence[Op]) -> bool:
     """Around a routine of the library's own there may be little left to fuse."""
-    inner = [op for outer in built for op in outer.walk()]
     calls = [op for op in inner if isinstance(op.kind, ops.Call) and any(map(_is_array, op.operands))]
     routines = [op for op in calls if op.attrs.get("writes") or any(map(_is_array, op.results))]
     operations = {op.loc[0] for op in inner if op.kind in (ops.MAP, ops.ASSIGN, ops.FORALL)}
-    return len(operations) >= OPERATIONS_PER_CALL * len(routines) + bool(routines) and len(inner) <= MAX_OPS
+    return len(operations) >= OPERATIONS_PER_CALL * len(routines) + bool(routines)
 
 
 def _is_array(x: Value) -> bool:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.types import BOOL, F64, I64
-from jitcore.ir.values import ZERO, Value, const
+from jitcore.ir.values import ZERO, Value, const, static
 from jitcore.trace.core.context import builder, current, fail, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
@@ -18,6 +19,10 @@ from jitcore.trace.numpy.core.index_helpers import either, walk, within
 from jitcore.trace.numpy.core.options import as_flag
 from jitcore.trace.numpy.reductions import reductions
 from jitcore.trace.numpy.shape import reshape, shapes
+
+_RUN = 32
+_MANY_POINTS = 4096
+_FEW_KNOTS = 16
 
 
 @implements(np.nonzero, method="nonzero")
@@ -129,11 +134,11 @@ def _interp(x: Traced, xp: Traced, fp: Traced, left: Traced = None, right: Trace
         arrays.load(heights, [end]) if value is None else arrays.convert(arrays.scalar(value), F64)
         for value, end in ((left, ZERO), (right, n - 1))
     )
-    first, last = arrays.load(knots, [0]), arrays.load(knots, [n - 1])
+    first, last, search = arrays.load(knots, [0]), arrays.load(knots, [n - 1]), _searcher(knots, points)
 
     def element(*at: Value) -> Value:
         point = arrays.load(points, at)
-        low = b.apply("maximum", _search(knots, point, "right") - 1, 0)
+        low = b.apply("maximum", search(point, *at) - 1, 0)
         ends = [low, b.apply("minimum", low + 1, n - 1)]
         (x0, x1), (y0, y1) = ([arrays.load(z, [end]) for end in ends] for z in (knots, heights))
         if current().differentiating:  # the line must count on a knot too, and have a finite slope past the last
@@ -145,6 +150,38 @@ def _interp(x: Traced, xp: Traced, fp: Traced, left: Traced = None, right: Trace
         return b.select(b.all([b.apply("isnan", point), b.apply("greater", n, 1)]), math.nan, value)
 
     return arrays.result(F64.dtype, points.extents, element)
+
+
+def _searcher(knots: Array, points: Array) -> Callable[..., Value]:
+    """From a point and its index to the number of knots up to it.
+
+    Resampling asks for rising points, and NumPy then finds each beside the last. To match that, every `_RUN`th point is
+    searched for first, and the others only in a window as long as the longest gap between those.
+    """
+    b, (n,), size = builder(), knots.extents, static(arrays.size_of(points))
+    is_many = current().loop_depth == 0 if size is None else size >= _MANY_POINTS
+    if points.ndim != 1 or not is_many or (static(n) or _RUN) <= _FEW_KNOTS or current().differentiating:
+        return lambda point, *at: _search(knots, point, "right")
+    (count,) = points.extents
+    runs = b.ceil_divide(count, _RUN)
+
+    def mark(k: Value) -> Value:
+        point = arrays.load(points, [b.apply("minimum", k * _RUN, count - 1)])
+        return _search(knots, point, "right")
+
+    def rises(i: Value) -> list[Value]:
+        return [b.apply("less_equal", arrays.load(points, [i]), arrays.load(points, [i + 1]))]
+
+    marks = arrays.generate(I64.dtype, [b.select(b.apply("greater", count, 0), runs + 1, 0)], mark)
+    (is_sorted,) = walk([b.apply("maximum", count - 1, 0)], [0], rises, "logical_and")
+    (gap,) = walk([runs], [0], lambda k: [arrays.load(marks, [k + 1]) - arrays.load(marks, [k])], "maximum")
+    width = b.clamp(b.select(is_sorted, gap, n), 1, n)
+
+    def search(point: Value, i: Value) -> Value:
+        start = b.clamp(arrays.load(marks, [b.apply("floor_divide", i, _RUN)]), 0, n - width)
+        return start + _search(arrays.view(knots, [width], lambda j: [start + j]), point, "right")
+
+    return search
 
 
 def _line(x: Value, x0: Value, x1: Value, y0: Value, y1: Value) -> Value:
