@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from jitcore.utils.locks import IMPORTING as _IMPORTING
 
 if TYPE_CHECKING:
-    from jitcore.api.gradients import grad, value_and_grad
+    from jitcore.api.gradients import custom_vjp, grad, hessian, jacobian, jvp, stop_gradient, value_and_grad, vjp, vmap
     from jitcore.api.jitted import jit
     from jitcore.api.symbolic import lambdify
     from jitcore.archive.loading import load
@@ -23,23 +23,30 @@ __all__ = [
     "CompileError",
     "FallbackWarning",
     "LoadError",
+    "custom_vjp",
     "get_num_threads",
     "grad",
+    "hessian",
+    "jacobian",
     "jit",
+    "jvp",
     "lambdify",
     "load",
     "profile",
     "save",
     "set_num_threads",
+    "stop_gradient",
     "to_device",
     "value_and_grad",
+    "vjp",
+    "vmap",
 ]
 
 # Each name is imported on first use, so that `import jitcore` loads neither LLVM nor the compiler.
 _MODULES = {
     "jit": "api",
-    "grad": "api.gradients",
-    "value_and_grad": "api.gradients",
+    **dict.fromkeys(["grad", "value_and_grad", "jvp", "vjp", "jacobian", "hessian"], "api.gradients"),
+    **dict.fromkeys(["vmap", "custom_vjp", "stop_gradient"], "api.gradients"),
     "lambdify": "api.symbolic",
     "save": "archive.saving",
     "load": "archive.loading",

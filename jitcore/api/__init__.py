@@ -1,4 +1,4 @@
-"""What users call: `jit`, `grad`, `submit` and `lambdify`.
+"""What users call: `jit`, the derivatives, `vmap`, `submit` and `lambdify`.
 
 It may import `interop`, `driver` and everything below them.
 """

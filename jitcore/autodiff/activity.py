@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from jitcore.autodiff.buffers import base, written
+from jitcore.autodiff.custom import CUSTOM
 from jitcore.autodiff.derivatives import formulas_of
 from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.ir import ops
@@ -14,7 +15,7 @@ from jitcore.ir.ops.control import Flow
 from jitcore.ir.types import ArrayType, ScalarType
 from jitcore.ir.values import Value, Var
 
-_STRUCTURAL = (ops.LOAD, ops.STORE, ops.MAP, ops.ASSIGN, ops.MATMUL, ops.REINTERPRET)
+_STRUCTURAL = (ops.LOAD, ops.STORE, ops.MAP, ops.ASSIGN, ops.MATMUL, ops.REINTERPRET, CUSTOM)
 
 
 class Activity:
@@ -32,13 +33,16 @@ class Activity:
             forward[source].append(target)
             backward[target].append(source)
         varied = _reachable(region.args, forward)
-        self.variables = varied & _reachable([v for value in region.yields for v in value.variables()], backward)
+        outputs = [base(x) for value in region.yields for x in value.variables()]
+        self.variables = varied & _reachable(outputs, backward)
         for op in region.walk():
             if op.kind in (ops.PIN, ops.REINTERPRET) and base(op.operands[0]) in varied:
                 _require_traceable(op)
         for op, source, target in edges:
             if source in self.variables and target in self.variables:
-                _require_derivative(op, target)
+                _require_derivative(op)
+                if op.kind is CUSTOM and source in map(base, CUSTOM.others(op)):
+                    raise NotDifferentiable(op, op.attrs["what"], op.attrs["fix"])
 
     def __contains__(self, value: Value) -> bool:
         return isinstance(value, Var) and base(value) in self.variables
@@ -69,6 +73,8 @@ def _dependences(op: Op) -> Iterator[tuple[Value, Value]]:
         yield op.body.yields[0], op.result
     elif op.kind is ops.ASSIGN:
         yield op.body.yields[0], op.operands[0]
+    elif op.kind is CUSTOM:
+        yield from ((source, result) for result in op.results for source in op.operands[len(op.results) :])
     elif formulas := formulas_of(op):
         yield from ((x, op.result) for x, formula in zip(op.operands, formulas, strict=True) if formula)
     elif op.kind is not ops.VIEW:
@@ -90,13 +96,11 @@ def _require_traceable(op: Op) -> None:
         raise NotDifferentiable(
             op, "arrays that are kept in a growing list, or change shape in a loop", "write them to rows of one array"
         )
-    if op.result.array.element is not op.operands[0].array.element and _kind(op.operands[0]) != "c":
+    if op.result.array.element is not op.operands[0].array.element and "parts" not in op.attrs:
         raise NotDifferentiable(op, "a view as another dtype", "convert with astype")
 
 
-def _require_derivative(op: Op, target: Var) -> None:
-    if _kind(target) == "c":
-        raise NotDifferentiable(op, "complex numbers", "keep the real and imaginary parts in separate arrays")
+def _require_derivative(op: Op) -> None:
     if not (isinstance(op.kind, Flow) or op.kind in _STRUCTURAL or formulas_of(op)):
         name = op.attrs.get("name", op.kind.name)
-        raise NotDifferentiable(op, f"{name}, which has no derivative rule", "write it with compiled operations")
+        raise NotDifferentiable(op, f"{name}, which has no derivative rule", "give it one with `custom_vjp`")

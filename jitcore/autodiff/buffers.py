@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import accesses_in
 from jitcore.ir.builder import Builder
-from jitcore.ir.graph import Op, producer
+from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.types import F32, I64, ArrayType, ScalarType
-from jitcore.ir.values import Value, Var, dense
+from jitcore.ir.values import Value, Var, const, dense
 
 Element = Callable[..., Value]  # from one integer for each axis to the value there
 
@@ -34,6 +34,13 @@ def local_to(op: Op) -> set[Var]:
     return {variable for inner in op.walk() for variable in inner.definitions()}.difference(op.results)
 
 
+def free_in(region: Region) -> list[Var]:
+    """The variables that a region takes from outside."""
+    local = {*region.args, *(variable for op in region.walk() for variable in op.definitions())}
+    used = [x for op in region.walk() for x in op.uses()] + [x for value in region.yields for x in value.variables()]
+    return [x for x in dict.fromkeys(used) if x not in local]
+
+
 def written(op: Op) -> list[Var]:
     """The buffers from outside the op that it writes to."""
     targets = dict.fromkeys(base(access.array) for access in accesses_in([op]) if access.writes)
@@ -53,6 +60,12 @@ def packed(type: ArrayType) -> ArrayType:
 def copy(b: Builder, array: Value, type: ArrayType | None = None) -> Var:
     """A new array with the same values. It costs nothing unless something reads it after the original has changed."""
     return b.map(type or packed(array.array), lambda *at: b.load(array, at))
+
+
+def zeros_like(b: Builder, value: Value) -> Value:
+    if isinstance(value.type, ArrayType):
+        return b.map(packed(value.type), lambda *at: const(0, value.array.element))
+    return const(0, value.scalar)
 
 
 def scatter(

@@ -2,6 +2,8 @@
 
 A rule has one formula for each operand. It takes the adjoint `g` of the result, the result `r` and the operands,
 and gives what the operand's adjoint gains. None stands for a result that is piecewise constant in that operand.
+Given that operand's tangent as `g`, the same formula gives what the result's tangent gains. That holds for complex
+numbers too, since an adjoint `g` stands for the linear function `(g * tangent).real`, with no conjugate, as in JAX.
 Formulas are themselves differentiated, so one must not test a value unless it is right on both sides of the test.
 
 An adjoint of zero gains the operands exactly zero, even where the slope is infinite or NaN. So what is overwritten,
@@ -13,17 +15,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.elementwise import Libm, Norm
 from jitcore.ir.terms import Term
+from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Const, Value
 
 Formula = Callable[..., Term]
 
 
 def _by_base(g: Term, r: Term, x: Term, y: Term) -> Term:
-    if isinstance(y.value, Const) and y.value.value < 0:
+    if isinstance(y.value, Const) and y.value.value.real < 0:
         return g * y * (r / x)  # cheaper than a second power, but for a positive exponent it would be 0 / 0 at 0
     both_zero = y.equal(0).logical_and(x.equal(0))  # 0 ** 0 is 1, like its neighbours
     return g * y * x.power(both_zero.select(1, y - 1))
@@ -72,16 +76,37 @@ def _erfcx_slope(r: Term, x: Term) -> Term:
     return (x > 100).select(series, x * r * (2 * math.sqrt(math.pi)) - 2) / math.sqrt(math.pi)
 
 
+def _real(z: Term) -> Term:
+    return Term(z.b, z.b.pure(ops.REAL, z.value)) if z.type.kind == "c" else z
+
+
+def _imag(z: Term) -> Term:
+    return Term(z.b, z.b.pure(ops.IMAG, z.value))
+
+
+def _complex(real: Term, imag: Term) -> Term:
+    return Term(real.b, real.b.pure(ops.COMPLEX, real.value, imag.value))
+
+
+def _times_i(x: Term) -> Term:
+    return _complex(x.like(0), x)
+
+
+def _converted(g: Term, type: ScalarType) -> Term:
+    return (g if type.kind == "c" else _real(g)).cast(type)
+
+
 _LN2, _LN10 = math.log(2), math.log(10)
 
 _RULES: dict[str, Sequence[Formula | None]] = {
     "add": (lambda g, r, x, y: g, lambda g, r, x, y: g),
     "subtract": (lambda g, r, x, y: g, lambda g, r, x, y: -g),
-    "multiply": (lambda g, r, x, y: g * y, lambda g, r, x, y: g * x),
+    "multiply scalar_multiply": (lambda g, r, x, y: g * y, lambda g, r, x, y: g * x),
     "divide": (lambda g, r, x, y: g / y, lambda g, r, x, y: -(g / y * r)),
     "remainder fmod": (lambda g, r, x, y: g, _by_divisor),
     "power": (_by_base, _by_exponent),
-    "positive conjugate": (lambda g, r, x: g,),
+    "positive": (lambda g, r, x: g,),
+    "conjugate": (lambda g, r, x: g.conjugate(),),
     "negative": (lambda g, r, x: -g,),
     "absolute fabs": (lambda g, r, x: g * x.sign(),),
     "copysign": (lambda g, r, x, y: g * x.sign() * r.sign(), None),
@@ -95,7 +120,6 @@ _RULES: dict[str, Sequence[Formula | None]] = {
     "fmin": _extreme(lambda x, y: x.greater(y).logical_or(x.isnan())),
     "select": (None, lambda g, r, c, x, y: c.select(g, 0), lambda g, r, c, x, y: c.select(0, g)),
     "gate": (None, lambda g, r, x, y: g),
-    "cast": (lambda g, r, x: g.cast(x.type),),
     "square": (lambda g, r, x: g * (x + x),),
     "reciprocal": (lambda g, r, x: -(g * r * r),),
     "sqrt": (lambda g, r, x: g / (r + r),),
@@ -154,25 +178,63 @@ _RULES: dict[str, Sequence[Formula | None]] = {
     "j1": (lambda g, r, x: g * (x.j0() - _over_argument(r, x)),),
 }
 RULES = {name: formulas for names, formulas in _RULES.items() for name in names.split()}
+# The ops that change the type of number or are not holomorphic, with formulas for tangents and then for adjoints.
+_TWO_WAY: dict[str, tuple[Sequence[Formula], Sequence[Formula]]] = {
+    "cast": ([lambda t, r, x: _converted(t, r.type)], [lambda g, r, x: _converted(g, x.type)]),
+    "real": ([lambda t, r, z: _real(t)], [lambda g, r, z: g.cast(z.type)]),
+    "imag": ([lambda t, r, z: _imag(t)], [lambda g, r, z: _times_i(-g)]),
+    "complex": (
+        [lambda t, r, x, y: t.cast(r.type), lambda t, r, x, y: _times_i(t)],
+        [lambda g, r, x, y: _real(g), lambda g, r, x, y: -_imag(g)],
+    ),
+    "absolute": (
+        [lambda t, r, z: _by_coordinate(_real(t), r, _real(z)) + _by_coordinate(_imag(t), r, _imag(z))],
+        [lambda g, r, z: _complex(_by_coordinate(g, r, _real(z)), -_by_coordinate(g, r, _imag(z)))],
+    ),
+    "sign": ([lambda t, r, z: _times_i(_imag(t / z)) * r], [lambda g, r, z: _times_i(_imag(g * r)) / z]),
+}
 # The ops whose slopes are always finite.
 _UNGATED = (
     "add", "subtract", "positive", "conjugate", "negative", "nextafter", "heaviside", "maximum", "minimum", "fmax",
-    "fmin", "select", "gate", "cast", "deg2rad", "radians", "rad2deg", "degrees",
+    "fmin", "select", "gate", "cast", "deg2rad", "radians", "rad2deg", "degrees", "real", "imag", "complex",
 )  # fmt: skip
 
 
-def formulas_of(op: Op) -> Sequence[Formula | None]:
+def formulas_of(op: Op, *, forward: bool = False) -> Sequence[Formula | None]:
     """One for each operand, or none at all for an op that has no rule."""
     if isinstance(op.kind, Norm):
         return [lambda g, r, *xs, k=k: _by_coordinate(g, r, xs[k]) for k in range(len(op.operands))]
+    if op.kind.name in _TWO_WAY and (op.kind.name not in RULES or op.operands[0].scalar.kind == "c"):
+        return _TWO_WAY[op.kind.name][not forward]
     return RULES.get(op.kind.vector.name if isinstance(op.kind, Libm) else op.kind.name, ())
 
 
+def gate(b: Builder, g: Value, x: Value) -> Value:
+    """The op of this name, for real and complex numbers."""
+    size, gated = Term(b, g), Term(b, x)
+    if size.type.kind == "c":
+        size = _real(size).absolute() + _imag(size).absolute()
+    if gated.type.kind == "c":
+        return _complex(size.gate(_real(gated)), size.gate(_imag(gated))).value
+    return size.gate(gated).value
+
+
 def contribution(
-    b: Builder, op: Op, position: int, adjoint: Value, result: Value, operands: Sequence[Value], *, is_linear: bool
+    b: Builder,
+    op: Op,
+    position: int,
+    adjoint: Value,
+    result: Value,
+    operands: Sequence[Value],
+    *,
+    is_linear: bool,
+    forward: bool = False,
 ) -> Value:
-    """What the adjoint of the operand at `position` gains. `is_linear` says that no other operand has a derivative."""
-    formula = formulas_of(op)[position]
+    """What the adjoint of the operand at `position` gains, or with `forward` what its tangent adds to the result's.
+
+    `is_linear` says that no other operand has a derivative.
+    """
+    formula = formulas_of(op, forward=forward)[position]
     assert formula is not None
     gain = formula(*(Term(b, value) for value in (adjoint, result, *operands))).value
     if op.kind.name in _UNGATED:
@@ -182,5 +244,5 @@ def contribution(
         if isinstance(factor, Const) and 0 < abs(factor.value) < math.inf:
             return gain
         if op.kind.name == "multiply" and is_linear:  # by a mask, whose zeros stop even an infinite adjoint
-            gain = b.apply("gate", factor, gain)
-    return b.apply("gate", adjoint, gain)
+            gain = gate(b, factor, gain)
+    return gate(b, adjoint, gain)

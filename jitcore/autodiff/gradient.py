@@ -1,18 +1,19 @@
-"""Differentiates a region."""
+"""Reverse mode: from the adjoints of a region's yields to those of its arguments."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from jitcore.autodiff import buffers
 from jitcore.autodiff.activity import Activity
+from jitcore.autodiff.custom import CUSTOM
 from jitcore.autodiff.normalize import normalize
 from jitcore.autodiff.reverse.sweep import Reversal, Sweep
 from jitcore.autodiff.rules import control, maps, memory_matmul
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Region, producer
-from jitcore.ir.values import Value, const
+from jitcore.ir.values import Value
 
 _REVERSALS: dict[ops.OpKind, type[Reversal]] = {
     ops.MAP: maps.Map,
@@ -20,6 +21,7 @@ _REVERSALS: dict[ops.OpKind, type[Reversal]] = {
     ops.FORALL: maps.Reduction,
     ops.IF: control.Branch,
     ops.FOR: control.Loop,
+    CUSTOM: control.Pullback,
     ops.LOAD: memory_matmul.Load,
     ops.STORE: memory_matmul.Store,
     ops.REINTERPRET: memory_matmul.Reshape,
@@ -27,25 +29,28 @@ _REVERSALS: dict[ops.OpKind, type[Reversal]] = {
 }
 
 
-def value_and_gradients(b: Builder, region: Region, args: Sequence[Value]) -> tuple[Value, list[Value]]:
-    """Build the region's one real number for these arguments, and its derivative by each of them.
+def pull_back(
+    b: Builder, region: Region, args: Sequence[Value], seed: Callable[[list[Value]], Sequence[Value | None]]
+) -> tuple[list[Value], list[Value]]:
+    """Build the region's yields for these arguments, and the adjoints of those. `seed` gives the yields' adjoints.
 
-    Whatever else the region uses is held constant. Each array that is returned is new. The region is used up.
-    Raises `NotDifferentiable`.
+    Whatever else the region uses is held constant. Each adjoint that is an array is new. Raises `NotDifferentiable`.
     """
-    region, loc = normalize(region), b.loc
+    region, loc = normalize(region, for_tapes=True), b.loc
     sweep = Sweep(b, Activity(region), _REVERSALS)
     sweep.primal.bind(region.args, args)
     steps = sweep.forward(region)
-    (output,) = region.yields
-    value = sweep.primal.value(output)
+    values, b.loc = sweep.primal.values(region.yields), loc
+    seeds = seed(values)
     sweep.primal.replaying = True
-    sweep.add(output, const(1, output.scalar))
+    for output, adjoint in zip(region.yields, seeds, strict=False):
+        sweep.add(output, adjoint)
     sweep.backward(region, steps)
     b.loc = loc
     gradients: list[Value] = []
     for arg in region.args:
         gradient = sweep.finished_or_zero(arg)
-        is_new = (producer(gradient, ops.MAP) or producer(gradient, ops.MATMUL)) and gradient not in gradients
+        is_made = producer(gradient, ops.MAP) or producer(gradient, ops.MATMUL)
+        is_new = is_made and gradient not in (*gradients, *seeds)
         gradients.append(gradient if is_new or not buffers.is_array(arg) else buffers.copy(b, gradient))
-    return value, gradients
+    return values, gradients

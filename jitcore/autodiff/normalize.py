@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from jitcore.autodiff import buffers
 from jitcore.autodiff.activity import Activity
+from jitcore.autodiff.custom import CUSTOM
 from jitcore.autodiff.ownership import Ownership
 from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.ir import combiners, ops
@@ -21,30 +22,44 @@ from jitcore.ir.values import EXTENT, ZERO, Value, Var, dense
 T = TypeVar("T")
 
 
-def normalize(region: Region) -> Region:
+def normalize(region: Region, *, for_tapes: bool) -> Region:
     """The same computation, in which:
 
     - memory that is written has one name, and arrays that cross a loop, a branch or a reshape are contiguous;
-    - an active loop is counted, and a `forall` neither writes nor multiplies;
+    - a `forall` neither writes nor multiplies, and `for_tapes` an active loop is counted;
     - integers are computed outside the loops that do not change them.
-
-    The argument is used up.
     """
-    _hoist(region)
+    hoist_sizes(region)
+    prune(region)
     region = _copied(region, _Untangler())
-    return _copied(region, _Separator(Ownership(region), Activity(region)))
+    ownership = Ownership(region)
+    ownership.require()
+    return _copied(region, _Separator(ownership, Activity(region), for_tapes))
 
 
 def _copied(region: Region, rewriter: Rewriter) -> Region:
     return rewriter.run(Function("", region)).body
 
 
-def _hoist(region: Region) -> None:
+def prune(region: Region, *, routines_can_fail: bool = True) -> set[Var]:
+    """Remove the ops that nothing needs. Gives the variables that the others use."""
+    used, kept = {variable for value in region.yields for variable in value.variables()}, []
+    for op in reversed(region.ops):
+        is_idle = not ops.effects_of(op) & ~ops.Effects.READS
+        is_idle = is_idle or (not routines_can_fail and (isinstance(op.kind, ops.Routine) or op.kind is CUSTOM))
+        if not (is_idle and used.isdisjoint(op.results)):
+            kept.append(op)
+            used.update(op.uses(), *map(prune, op.regions))
+    region.ops = kept[::-1]
+    return used
+
+
+def hoist_sizes(region: Region) -> None:
     """With symbolic sizes the extents of slices are computed where they are used, but a tape needs them beforehand."""
     result: list[Op] = []
     for op in region.ops:
         for inner in op.regions:
-            _hoist(inner)
+            hoist_sizes(inner)
             varying, kept = set(inner.args), []
             for nested in inner.ops:
                 is_size = isinstance(nested.kind, Pure) and nested.result.scalar.kind in "bi"
@@ -94,9 +109,9 @@ def _unchanged(value: Value) -> Value:
 
 
 class _Separator(Rewriter):
-    def __init__(self, ownership: Ownership, activity: Activity, b: Builder | None = None) -> None:
+    def __init__(self, ownership: Ownership, activity: Activity, for_tapes: bool, b: Builder | None = None) -> None:
         super().__init__(b)
-        self.ownership, self.activity = ownership, activity
+        self.ownership, self.activity, self.for_tapes = ownership, activity, for_tapes
 
     def visit(self, op: Op) -> Sequence[Value]:
         if op.kind is ops.REINTERPRET:
@@ -105,7 +120,7 @@ class _Separator(Rewriter):
             # A product's derivative needs the partial products: dividing by a factor fails where that is zero.
             multiplies = "multiply" in op.attrs.get("combine", ()) and self.activity.affects(op)
             return self.serial(op) if multiplies or buffers.written(op) else self.copy(op)
-        if op.kind is ops.LOOP and self.activity.affects(op):
+        if op.kind is ops.LOOP and self.for_tapes and self.activity.affects(op):
             return self.flow(op, ops.FOR, [ZERO, self.count_iterations(op)])
         if isinstance(op.kind, Flow):
             return self.flow(op, op.kind, self.values(op.operands[: len(op.operands) - len(op.kind.carried(op))]))
@@ -124,12 +139,17 @@ class _Separator(Rewriter):
         """Between arrays of one dtype it is a reshape in C order, whatever their strides."""
         source, type = self.value(op.operands[0]), op.result.array.map(self.value)
         is_shared = self.ownership.is_overwritten(op.result)
+        if "parts" in op.attrs and not is_shared:
+            return self.b.map(buffers.packed(type), lambda *at: self.part(self.b.load(source, at[:-1]), at[-1]))
         if type.element is not source.array.element:
             if is_shared or source.array != op.operands[0].array.map(self.value):
                 raise NotDifferentiable(op, "a view as another dtype of an array that changes", "view a copy of it")
             return self.copy(op)[0]
         source = self.conformed(source, dense(type.element, source.array.shape), separate=is_shared)
         return self.b.emit(ops.REINTERPRET, [source], [dense(type.element, type.shape)]).result
+
+    def part(self, number: Value, which: Value) -> Value:
+        return self.b.select(self.b.apply("equal", which, 0), *(self.b.pure(x, number) for x in (ops.REAL, ops.IMAG)))
 
     def conformed(self, array: Value, type: ArrayType, *, separate: bool) -> Value:
         return array if array.type == type and not separate else buffers.copy(self.b, array, type)
@@ -182,7 +202,7 @@ class _Separator(Rewriter):
     def count_iterations(self, op: Op) -> Value:
         """Rehearse a `while` loop on copies of what it writes, since its tape is allocated beforehand."""
         refuse_side_effects(op)
-        b, rehearsal = self.b, _Separator(self.ownership, self.activity, self.b)
+        b, rehearsal = self.b, _Separator(self.ownership, self.activity, self.for_tapes, self.b)
         rehearsal.mapping = self.mapping | {x: buffers.copy(b, self.value(x)) for x in buffers.written(op)}
         rehearsal.flow(op, ops.LOOP, [])
         loop = b.region.ops[-1]

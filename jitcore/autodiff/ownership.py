@@ -6,29 +6,35 @@ not used again after a write, as when a loop swaps two buffers.
 
 from __future__ import annotations
 
-from jitcore.autodiff.buffers import base, is_array
+from collections.abc import Sequence
+
+from jitcore.autodiff.buffers import base, copy, free_in, is_array
 from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of, sources
 from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.location import Location
 from jitcore.ir.ops.control import Flow
+from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var
 
 
 class Ownership:
-    """Raises if the region writes to an array that it did not make, or to one that is in use under another name."""
-
     def __init__(self, region: Region) -> None:
+        self._region = region
         self._aliases = Aliases(Function("", Region()))
         self._local = {variable for op in region.walk() for variable in op.definitions()}
         self._written = {x for access in accesses_in(region.ops) if access.writes for x in self._origins(access.array)}
+
+    def require(self) -> None:
+        """Raises if the region writes to an array that it did not make, or to one that is in use under another name."""
         if self._written:
-            for op in region.walk():
+            for op in self._region.walk():
                 if not all(self._is_own(target) for target in _targets(op)):
                     raise NotDifferentiable(
                         op, "a write to an array that the function did not make", "write to a copy of it"
                     )
-            self._check(region, set())
+            self._check(self._region, set())
 
     def is_overwritten(self, array: Value) -> bool:
         """Whether the array's memory may be written, at any time and under any name."""
@@ -71,6 +77,19 @@ class Ownership:
                 again.regions = [inner] * op.kind.is_loop
                 self._check(inner, live | {base(x) for x in again.free_variables() if is_array(x)})
             live |= used
+
+
+def copy_if_written(region: Region, arrays: Sequence[Var], loc: Location) -> Region:
+    """The region, working on its own copy of each of these buffers that it writes to."""
+    ownership, copier = Ownership(region), Rewriter()
+    written = [x for x in dict.fromkeys(arrays) if is_array(x) and ownership.is_overwritten(x)]
+    if not written:
+        return region
+    new, copier.b.loc = copier.b.region, loc
+    copier.bind(written, [copy(copier.b, x) for x in written])
+    copier.rewrite(x.owner for x in free_in(region) if x.owner and base(x) is not x)
+    copier.rewrite(region.ops)
+    return Region(region.args, new.ops, copier.values(region.yields))
 
 
 def _targets(op: Op) -> list[Var]:

@@ -51,6 +51,36 @@ def check_gradient(fn, *args, run=compiled):
     np.testing.assert_equal(list(args), before)
 
 
+def check_both_modes(fn, *args, run=interpreted):
+    """`fn` may give any tuple of arrays, real or complex. Compares `jvp` with differences, and `vjp` with `jvp`."""
+
+    def like(x, seed):
+        real, imag = (sample(*np.shape(x), low=-1, seed=k) for k in (seed, seed + 100))
+        return (real + 1j * imag if np.iscomplexobj(x) else real)[()]
+
+    def outputs(*args):
+        result = fn(*args)
+        return tuple(result) if isinstance(result, tuple) else (result,)
+
+    def both(args, tangents, cotangents):
+        return jitcore.jvp(outputs, args, tangents), jitcore.vjp(outputs, *args)[1](cotangents)
+
+    def pairing(xs, ys):
+        return sum(np.sum(x * y).real for x, y in zip(xs, ys, strict=True))
+
+    expected = outputs(*args)
+    tangents, cotangents = (
+        tuple(like(x, k) for k, x in enumerate(xs, seed)) for xs, seed in ((args, 1), (expected, 9))
+    )
+    (values, pushed), pulled = run(both)(args, tangents, cotangents)
+    above, below = (outputs(*(x + h * t for x, t in zip(args, tangents, strict=True))) for h in (STEP, -STEP))
+    for value, slope, exact, high, low in zip(values, pushed, expected, above, below, strict=True):
+        np.testing.assert_allclose(value, exact, rtol=1e-10, atol=1e-12)
+        tolerance = 1e-7 * (1 + np.abs(exact).max(initial=0))
+        np.testing.assert_allclose(slope, (high - low) / (2 * STEP), rtol=1e-5, atol=tolerance, strict=True)
+    np.testing.assert_allclose(pairing(pulled, tangents), pairing(cotangents, pushed), rtol=1e-9, atol=1e-12)
+
+
 def check_second_derivative(fn, x, *rest, run=compiled):
     """A product of the Hessian by the first argument with a vector, against differences of the gradient."""
     gradient, direction = jitcore.grad(fn), sample(*np.shape(x), seed=7)

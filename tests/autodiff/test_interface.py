@@ -1,6 +1,7 @@
 """How gradients are asked for, and what is refused."""
 
 import collections
+import dataclasses
 import inspect
 import pickle
 import runpy
@@ -11,6 +12,7 @@ import pytest
 
 import jitcore
 from tests.autodiff.differences import sample
+from tests.support.interpreted import interpreted
 
 Layer = collections.namedtuple("Layer", "weight bias")
 
@@ -54,6 +56,42 @@ def test_a_gradient_is_like_its_argument(x):
     gradient = jitcore.grad(lambda x: np.sum(x * x * np.float64(2)))(x)
     assert (type(gradient), gradient.dtype, gradient.shape) == (type(x), x.dtype, x.shape)
     np.testing.assert_array_equal(gradient, 4 * x)
+
+
+@dataclasses.dataclass
+class Model:
+    layer: Layer
+    scale: float
+
+    def loss(self):
+        return np.sum(self.layer.weight**2) * self.scale
+
+
+def test_a_dataclass_of_parameters():
+    assert interpreted(jitcore.grad(Model.loss))(Model(Layer(3.0, 1.0), 2.0)) == Model(Layer(12.0, 0.0), 9.0)
+
+
+def test_has_aux():
+    def fn(x):
+        total = 0
+        for item in x:
+            total += item * item
+        return total, {"total": total, "order": np.argsort(x), "inverse": np.linalg.cond(np.diag(x)), "name": "fit"}
+
+    x = np.array([2.0, 1.0])
+    np.testing.assert_equal(interpreted(jitcore.value_and_grad(fn, has_aux=True))(x), (fn(x), 2 * x))
+    np.testing.assert_equal(interpreted(lambda x: jitcore.grad(fn, has_aux=True)(x))(x), (2 * x, fn(x)[1]))
+
+
+def test_arguments_are_updated_in_copies():
+    def fn(x, state):
+        x[1:] *= x[:-1]
+        state += x
+        return np.sum(state**2)
+
+    x, state = np.array([2.0, 3.0]), np.ones(4)
+    np.testing.assert_array_equal(interpreted(lambda x, s: jitcore.grad(fn)(x, s[::2]))(x, state), [48, 28])
+    np.testing.assert_equal([x, state], [[2, 3], [1] * 4])
 
 
 def test_gradients_are_separate_arrays():
@@ -120,7 +158,8 @@ def test_the_functions_own_errors_are_raised():
         (lambda: jitcore.grad(cubes, 1)(1.0), TypeError, "names argument 1, but the call has 1"),
         (lambda: jitcore.grad(cubes, (0, 0))(1.0), ValueError, "twice"),
         (lambda: jitcore.grad(cubes)(2), TypeError, "not by 'int'"),
-        (lambda: jitcore.grad(cubes)(np.ones(2, complex)), TypeError, "array of complex128"),
+        (lambda: jitcore.grad(cubes)(np.ones(2, complex)), TypeError, "one real number, not 'complex128'"),
+        (lambda: jitcore.grad(cubes, has_aux=True)(1.0), TypeError, "must give a pair"),
         (lambda: jitcore.grad(lambda x: x * 2)(np.ones(2)), TypeError, "one real number, not a 1-dimensional array"),
         (lambda: jitcore.grad(lambda x: x.argmax())(np.ones(2)), TypeError, "one real number, not 'int64'"),
     ],
@@ -131,19 +170,8 @@ def test_bad_arguments(call, error, message):
 
 
 def library_call(x):
-    y = np.linalg.inv(np.diag(x))  # here
+    y = np.linalg.cond(np.diag(x))  # here
     return y.sum()
-
-
-def sorting_in_place(x):
-    y = x.copy()
-    y.sort()  # here
-    return y[0]
-
-
-def complex_numbers(x):
-    z = x * 1j  # here
-    return np.sum(z.imag)
 
 
 def bit_pattern(x):
@@ -151,9 +179,12 @@ def bit_pattern(x):
     return np.sum((bits + 0).view(np.float64))
 
 
-def write_to_argument(x):
-    x[0] = 1  # here
-    return x.sum()
+STATE = np.zeros(3)
+
+
+def write_to_global(x):
+    STATE[0] = x[0]  # here
+    return STATE.sum()
 
 
 def write_under_two_names(x):
@@ -179,11 +210,9 @@ def draws_in_a_loop(x):
 @pytest.mark.parametrize(
     ("fn", "what"),
     [
-        (library_call, "inv, which has no derivative rule"),
-        (sorting_in_place, "sort, which has no derivative rule"),
-        (complex_numbers, "complex numbers"),
+        (library_call, "cond, which has no derivative rule"),
         (bit_pattern, "a view as another dtype"),
-        (write_to_argument, "an array that the function did not make"),
+        (write_to_global, "an array that the function did not make"),
         (write_under_two_names, "under another shape or name"),
         (arrays_in_a_list, "a growing list"),
         (draws_in_a_loop, "a call with side effects"),

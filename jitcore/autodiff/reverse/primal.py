@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 from jitcore.autodiff import buffers
+from jitcore.autodiff.custom import CUSTOM
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region, producer
@@ -48,7 +50,15 @@ class Primal(Rewriter):
         if buffers.only_reports(op) and self.replaying:
             return []
         self._call_hooks(op)
-        return self.copy(op)
+        with self.for_the_first_time() if op.kind is CUSTOM else nullcontext():
+            return self.copy(op)
+
+    @contextmanager
+    def for_the_first_time(self) -> Iterator[None]:
+        """Around a pullback, whose checks did not run on the way forward."""
+        outer, self.replaying = self.replaying, False
+        yield
+        self.replaying = outer
 
     def _call_hooks(self, place: Op | Region) -> None:
         for where, hook in self.hooks:

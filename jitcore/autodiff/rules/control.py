@@ -1,10 +1,11 @@
-"""The derivatives of branches and counted loops."""
+"""The derivatives of branches, counted loops and values that bring their own."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from jitcore.autodiff import buffers
+from jitcore.autodiff.custom import CUSTOM
 from jitcore.autodiff.normalize import refuse_side_effects
 from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.autodiff.reverse.sweep import Reversal
@@ -13,6 +14,18 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.types import I64, OBJECT
 from jitcore.ir.values import ZERO, Value, Var, const, type_variables
+
+
+class Pullback(Reversal):
+    def backward(self) -> None:
+        op, results = self.op, self.primal.values(self.op.results)
+        adjoints = list(map(self.sweep.finished, op.results))
+        if op.regions and any(adjoints):
+            given = [x or buffers.zeros_like(self.b, result) for x, result in zip(adjoints, results, strict=True)]
+            with self.primal.for_the_first_time():
+                gains = self.primal.inline(op.body, [*results, *given])
+            for value, gain in zip(CUSTOM.inputs(op), gains, strict=True):
+                self.sweep.add(value, gain)
 
 
 class Branch(Reversal):

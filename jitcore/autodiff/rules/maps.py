@@ -32,7 +32,7 @@ def _element_ops(region: Region, conditional: bool = False) -> Iterator[tuple[Op
                 yield from _element_ops(arm, True)
 
 
-def _picked(reduction: Op) -> list[int]:
+def picked(reduction: Op) -> list[int]:
     """The positions of the results that are one of the elements, such as a maximum."""
     return [at.start for combiner, at in combiners.groups(reduction.attrs["combine"]) if combiner.name not in _SUMS]
 
@@ -126,7 +126,7 @@ class _Nest(Reversal):
 
     def _share(self, reduction: Op, position: int, adjoint: Value) -> Value:
         """The adjoint of each element that counts. Those that tie for an extreme share the result's evenly."""
-        if position not in _picked(reduction):
+        if position not in picked(reduction):
             return adjoint
         b, primal, best = self.b, self.primal, self.primal.value(reduction.results[position])
 
@@ -141,7 +141,7 @@ class _Nest(Reversal):
         b, seeds = self.b, list[Value | None]([None] * len(reduction.results))
         for k, share in shares.items():
             seeds[k] = seed = share()
-            if k in _picked(reduction):
+            if k in picked(reduction):
                 item, best = self.primal.values([reduction.body.yields[k], reduction.results[k]])
                 # A NaN equals no element. It makes the gradient NaN, unless its own adjoint is zero.
                 otherwise = b.select(b.apply("isnan", best), b.apply("multiply", seed, 0), 0)

@@ -6,8 +6,11 @@ import functools
 from collections.abc import Sequence
 
 from jitcore.autodiff import buffers
+from jitcore.autodiff.derivatives import gate
 from jitcore.autodiff.reverse.sweep import Reversal
 from jitcore.ir import ops
+from jitcore.ir.builder import Builder
+from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, dense
 
 
@@ -41,9 +44,9 @@ class Matmul(Reversal):
             return
         left, right = self.op.operands
         if left in self.sweep.activity:
-            self._add_product(left, adjoint, self._transposed(right), adjoint)
+            self._add_product(left, [adjoint, self._transposed(right)], 0)
         if right in self.sweep.activity:
-            self._add_product(right, self._transposed(left), adjoint, adjoint)
+            self._add_product(right, [self._transposed(left), adjoint], 1)
 
     def _transposed(self, operand: Value) -> Value:
         x = self.primal.value(operand)
@@ -51,19 +54,26 @@ class Matmul(Reversal):
         shape, order = [x.array.shape[axis] for axis in axes], [axes[axis] for axis in x.array.order]
         return self.b.view(x, shape, order, lambda *at: [at[axis] for axis in axes])
 
-    def _add_product(self, operand: Value, left: Value, right: Value, adjoint: Value) -> None:
-        """BLAS makes NaN of zero times infinity, so a product that has a NaN is done again, term by term."""
-        b, type = self.b, operand.array.map(self.primal.value)
-        product = b.emit(ops.MATMUL, [left, right], [dense(type.element, type.shape)]).result
+    def _add_product(self, operand: Value, factors: Sequence[Value], adjoint: int) -> None:
+        type = dense(operand.array.element, self.primal.values(operand.array.shape))
+        self.sweep.add(operand, gated_product(self.b, type, factors, adjoint))
 
-        def term(at: Sequence[Value], k: Value) -> Value:
-            *batch, row, column = at
-            x, y = b.load(left, [*batch, row, k]), b.load(right, [*batch, k, column])
-            return b.apply("gate", x if left is adjoint else y, b.apply("multiply", x, y))
 
-        def element(*at: Value) -> Value:
-            return buffers.sum_over(b, type.element, left.array.shape[-1:], functools.partial(term, at))
+def gated_product(b: Builder, type: ArrayType, factors: Sequence[Value], gating: int) -> Value:
+    """A matrix product in which a zero in `factors[gating]` stops even an infinity.
 
-        (has_nan,) = b.nest(type.shape, lambda *at: [b.apply("isnan", b.load(product, at))], ["logical_or"])
-        b.branch(has_nan, lambda: buffers.fill(b, product, element))
-        self.sweep.add(operand, product)
+    BLAS makes NaN of that, so a product that has a NaN is done again, term by term.
+    """
+    (left, right), product = factors, b.emit(ops.MATMUL, factors, [type]).result
+
+    def term(at: Sequence[Value], k: Value) -> Value:
+        *batch, row, column = at
+        pair = b.load(left, [*batch, row, k]), b.load(right, [*batch, k, column])
+        return gate(b, pair[gating], b.apply("multiply", *pair))
+
+    def element(*at: Value) -> Value:
+        return buffers.sum_over(b, type.element, left.array.shape[-1:], functools.partial(term, at))
+
+    (has_nan,) = b.nest(type.shape, lambda *at: [b.apply("isnan", b.load(product, at))], ["logical_or"])
+    b.branch(has_nan, lambda: buffers.fill(b, product, element))
+    return product

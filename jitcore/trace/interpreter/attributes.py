@@ -45,7 +45,7 @@ from jitcore.trace.numpy.library_calls import library
 from jitcore.trace.numpy.shape import reshape
 from jitcore.trace.python import containers, exception_objects, strings, type_checks
 
-_LAZY_LIBRARIES = ("numpy", "scipy")  # their modules' `__getattr__` imports a submodule, or words an error
+_LAZY_LIBRARIES = ("numpy", "scipy", "jitcore")  # their modules' `__getattr__` imports a submodule, or words an error
 
 
 @dataclasses.dataclass(eq=False)

@@ -1,58 +1,51 @@
-"""Traces a function into a region of its own, and hands that to reverse-mode differentiation."""
+"""`grad`, `jvp`, `vjp` and `jacobian`, on traced values."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
-from typing import TypeGuard
 
-from jitcore.autodiff.gradient import value_and_gradients
+import numpy as np
+
+from jitcore.autodiff import buffers
+from jitcore.autodiff.batching import batch
+from jitcore.autodiff.forward import push_forward
+from jitcore.autodiff.gradient import pull_back
 from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.ir.graph import Region
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import Value, Var
+from jitcore.ir.types import I64
+from jitcore.ir.values import EXTENT, ZERO, Value, Var, const, dense, dot, product, static
 from jitcore.trace.control import flow, iteration
-from jitcore.trace.core.context import current, fail, static_value
-from jitcore.trace.core.signals import NoDerivative, Unreachable
-from jitcore.trace.core.slots import DictValue, ListValue, new_dict, new_list
-from jitcore.trace.core.values import (
-    Array,
-    Number,
-    Operand,
-    Scalar,
-    Traced,
-    Union,
-    as_number,
-    class_of,
-    element_type,
-    is_operand,
-    number,
-    value_of,
-)
+from jitcore.trace.core.callables import Intrinsic
+from jitcore.trace.core.context import builder, fail, static_value
+from jitcore.trace.core.slots import ListValue
+from jitcore.trace.core.values import Operand, Traced, element_type, is_operand
 from jitcore.trace.interpreter import calls
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.python import dicts
+from jitcore.trace.transforms import custom, regions, trees
+from jitcore.trace.transforms.regions import FORWARD, REVERSE, Subject
+
+Keywords = Mapping[str, Traced]
+Call = Callable[[Traced], Traced]
 
 
-def differentiate(
-    function: Traced, argnums: Traced, with_value: bool, args: Sequence[Traced], keywords: Mapping[str, Traced]
+def _by_argnums(
+    function: Traced, argnums: Traced, args: Sequence[Traced], keywords: Keywords, run: Callable[[Call, Traced], Traced]
 ) -> Traced:
-    """The gradient of `function(*args, **keywords)` by the positional arguments that `argnums` names."""
+    """`run` takes the function as one of the chosen arguments alone, and those: a tuple if `argnums` is one."""
     chosen = static_value(argnums, "`argnums`")
     positions = [_position(k, len(args)) for k in (chosen if isinstance(chosen, tuple) else [chosen])]
     if len(set(positions)) < len(positions):
         fail(ValueError, f"argnums={chosen!r} names an argument twice")
 
-    def run(*parameters: Traced) -> Traced:
-        def call(given: Sequence[Traced]) -> Traced:
-            replaced = dict(zip(positions, given, strict=True))
-            return calls.call(function, [replaced.get(k, x) for k, x in enumerate(args)], keywords)
+    def call(given: Traced) -> Traced:
+        replaced = dict(zip(positions, iteration.unpack(given) if isinstance(chosen, tuple) else [given], strict=True))
+        return calls.call(function, [replaced.get(k, x) for k, x in enumerate(args)], keywords)
 
-        value, gradients = _value_and_gradients(call, parameters)
-        gradient = gradients if isinstance(chosen, tuple) else gradients[0]
-        return (value, gradient) if with_value else gradient
-
-    return flow.split_all([args[k] for k in positions], run)
+    return flow.split_all(
+        [args[k] for k in positions], lambda *xs: run(call, xs if isinstance(chosen, tuple) else xs[0])
+    )
 
 
 def _position(k: Traced, count: int) -> int:
@@ -63,82 +56,191 @@ def _position(k: Traced, count: int) -> int:
     return k % count
 
 
-def _value_and_gradients(
-    call: Callable[[Sequence[Traced]], Traced], parameters: Sequence[Traced]
-) -> tuple[Number, tuple[Traced, ...]]:
-    trace, region, inputs = current(), Region(), list[Value]()
+def gradient(
+    has_aux: bool, function: Traced, argnums: Traced, with_value: Traced, /, *args: Traced, **keywords: Traced
+) -> Traced:
+    def checked(result: Traced) -> Traced:
+        if not has_aux:
+            return _real_number(result)
+        pair = list((trees.children(result) or {}).values()) if isinstance(result, tuple | ListValue) else []
+        if len(pair) != 2:
+            fail(TypeError, f"with has_aux the function must give a pair (value, aux), not {trees.describe(result)}")
+        return _real_number(pair[0]), custom.stop_gradient(pair[1])
 
-    def new_input(leaf: Operand) -> Traced:
-        """A variable of its own, so that the same array reached in another way stays a constant."""
-        inputs.append(leaf.value if isinstance(leaf, Array) else value_of(leaf))
-        region.args.append(Var(inputs[-1].type))
-        if isinstance(leaf, Array):
-            return Array(region.args[-1], whole=leaf.whole, readonly=leaf.readonly)
-        return Scalar(region.args[-1], class_of(leaf))
+    def run(call: Call, parameters: Traced) -> Traced:
+        others = [*args, *keywords.values()]
+        subject = regions.trace_subject(lambda xs: checked(call(xs)), parameters, REVERSE, "a gradient", others)
+        result, found = _reversed(subject, "the gradient", lambda values: [const(1, values[0].scalar)])
+        if with_value:
+            return result, found
+        return (found, iteration.unpack(result)[1]) if has_aux else found
 
-    models = [_map_leaves(new_input, parameter) for parameter in parameters]
-    mark, outer = trace.journal.mark(), (trace.differentiating, trace.budget)
-    trace.differentiating, trace.budget = True, None  # Python cannot take over a gradient, or a part of one
-    try:
-        with flow.statements_in(region), outer[1].paused() if outer[1] else nullcontext():
-            # In containers of its own, which it may change.
-            result = _real_number(call([_map_leaves(lambda leaf: leaf, model) for model in models]))
-    except Unreachable:
-        Rewriter(trace.b).inline(region, inputs)  # it always raises
-        raise
-    finally:
-        trace.differentiating, trace.budget = outer
-    if trace.journal.rollback(mark):
-        what = "the gradient of a function that changes a variable, attribute or container outside itself"
-        raise NoDerivative(what, "return or change it outside the differentiated function")
-    region.yields = [value_of(result)]
-    try:
-        value, gradients = value_and_gradients(trace.b, region, inputs)
-    except NotDifferentiable as refusal:
-        error = NoDerivative(f"the gradient of {refusal.what}", refusal.fix)
-        error.origin = refusal.origin
-        raise error from None
-    found = iter(gradients)
-
-    def gradient(leaf: Operand) -> Traced:
-        return Array(next(found)) if isinstance(leaf, Array) else number(next(found), class_of(leaf))
-
-    return number(value, class_of(result)), tuple(_map_leaves(gradient, model) for model in models)
+    return _by_argnums(function, argnums, args, keywords, run)
 
 
-def _map_leaves(action: Callable[[Operand], Traced], tree: Traced) -> Traced:
-    """New tuples, lists and dicts, with `action` applied to each floating-point number or array in them."""
-    if tree is None:
-        return None
-    if isinstance(tree, tuple):
-        return tuple.__new__(type(tree), [_map_leaves(action, item) for item in tree])
-    if isinstance(tree, ListValue):
-        return new_list([_map_leaves(action, item) for item in iteration.unpack(tree)])
-    if isinstance(tree, DictValue):
-        return new_dict({key: _map_leaves(action, item) for key, item in dicts.entries(tree).items()})
-    if isinstance(tree, Union):
-        raise NoDerivative("a parameter whose type depends on the path taken", "give it one type on every path")
-    if not _is_real(tree, "f"):
-        fail(TypeError, f"a gradient is taken by floating-point numbers and arrays, not by {_describe(tree)}")
-    return action(tree)
+def _real_number(result: Traced) -> Traced:
+    result = regions.promoted(result)
+    if not is_operand(result) or arrays.dtype_of(result).kind != "f" or arrays.extents_of(result):
+        fail(TypeError, f"a gradient needs a function that gives one real number, not {trees.describe(result)}")
+    return arrays.scalar(result)
 
 
-def _real_number(result: Traced) -> Number:
-    """The function's result as one floating-point scalar. A sum that starts from the int 0 may also be that."""
-    options = result.options if isinstance(result, Union) else (result,)
-    for option in options:
-        if not _is_real(option, "biuf") or arrays.extents_of(option) or not any(_is_real(x, "f") for x in options):
-            fail(TypeError, f"a gradient needs a function that gives one real number, not {_describe(option)}")
-    if not isinstance(result, Union):
-        return arrays.scalar(result)
-    type = element_type(arrays.result_type(*map(arrays.operand, options)))
-    cls = float if all(class_of(option) in (bool, int, float) for option in options) else type.dtype.type
-    return as_number(flow.split(result, lambda option: number(arrays.convert(arrays.scalar(option), type), cls)))
+def _reversed(
+    subject: Subject, what: str, seed: Callable[[list[Value]], Sequence[Value | None]]
+) -> tuple[Traced, Traced]:
+    """The result, and the adjoints of the parameters."""
+    built = regions.build(what, lambda: [*itertools.chain(*pull_back(builder(), subject.region, subject.args, seed))])
+    count = len(subject.region.yields)
+    return trees.refilled(subject.result, built[:count]), trees.refilled(subject.parameters, built[count:])
 
 
-def _is_real(x: Traced, kinds: str) -> TypeGuard[Operand]:
-    return is_operand(x) and arrays.dtype_of(x).kind in kinds
+def _applying(function: Traced) -> Call:
+    return lambda primals: calls.call(function, iteration.unpack(primals), {})
 
 
-def _describe(x: Traced) -> str:
-    return f"a {x.ndim}-dimensional array of {x.dtype}" if isinstance(x, Array) else repr(class_of(x).__name__)
+def jvp(fn: Traced, primals: Traced, tangents: Traced) -> Traced:
+    def run(primals: Traced, tangents: Traced) -> Traced:
+        for name, given in (("primals", primals), ("tangents", tangents)):
+            if not isinstance(given, tuple | ListValue):
+                fail(TypeError, f"{name} must be a tuple with an item for each argument, not {trees.describe(given)}")
+        directions = [x for x in trees.conforming(primals, tangents, "tangents") if x is not None]
+        subject = regions.trace_subject(_applying(fn), primals, FORWARD, "a derivative")
+        both = regions.build(
+            "the derivative",
+            lambda: [*itertools.chain(*push_forward(builder(), subject.region, subject.args, directions))],
+        )
+        count = len(subject.region.yields)
+        return trees.refilled(subject.result, both[:count]), trees.refilled(subject.result, both[count:])
+
+    return flow.split_all([primals, tangents], run)
+
+
+def vjp(function: Traced, /, *primals: Traced) -> Traced:
+    """The pullback runs the function again, on copies of all that it read. The passes merge the two runs."""
+    b, what = builder(), "the derivative"
+    # The pullback may be differentiated in its turn, by a transformation that has not started yet.
+    subject = regions.trace_subject(_applying(function), primals, REVERSE + FORWARD, "a derivative")
+    values = regions.build(what, lambda: Rewriter(b).inline(subject.region, subject.args))
+    value = trees.refilled(subject.result, [buffers.copy(b, x) if buffers.is_array(x) else x for x in values])
+    region, args = _frozen(subject)
+
+    def pullback(cotangent: Traced) -> Traced:
+        def seed(_: list[Value]) -> list[Value | None]:
+            _drop_reports(b.region)
+            return seeds
+
+        seeds = trees.conforming(value, cotangent, "the cotangent")
+        return _reversed(subject._replace(region=region, args=args), what, seed)[1]
+
+    value, kept = trees.map_leaves(lambda leaf: leaf, value), value
+    return kept, Intrinsic("pullback", pullback)
+
+
+def _frozen(subject: Subject) -> tuple[Region, list[Value]]:
+    """The region and its arguments, safe from later writes."""
+    b, copier = builder(), Rewriter(builder())
+    outer = [x for x in buffers.free_in(subject.region) if buffers.is_array(x)]
+    copier.bind(outer, [buffers.copy(b, x) for x in outer])
+    args = [buffers.copy(b, x) if buffers.is_array(x) else x for x in subject.args]
+    region = Region(Var(x.type) for x in args)
+    with b.inside(region):
+        region.yields = copier.inline(subject.region, region.args)
+    return region, args
+
+
+def _drop_reports(region: Region) -> None:
+    """From a second run, which must have no other side effect."""
+    for op in region.ops:
+        if op.attrs.get("outside") and not buffers.only_reports(op):
+            what = f"{op.attrs['name']}, a call with side effects, under `vjp`"
+            raise NotDifferentiable(op, what, "call it beforehand, and pass in what it gives")
+        for inner in op.regions:
+            _drop_reports(inner)
+    region.ops[:] = [op for op in region.ops if not buffers.only_reports(op)]
+
+
+def jacobian(function: Traced, argnums: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
+    def run(call: Call, parameters: Traced) -> Traced:
+        subject = regions.trace_subject(call, parameters, FORWARD, "a Jacobian", [*args, *keywords.values()])
+        for x in trees.operands(subject.parameters):
+            if arrays.dtype_of(x).kind == "c":
+                fail(TypeError, f"a Jacobian is taken by real numbers and arrays, not by {trees.describe(x)}")
+        if not (outputs := trees.operands(subject.result)):
+            fail(TypeError, f"a Jacobian needs a function that gives numbers, not {trees.describe(subject.result)}")
+        for x in outputs:
+            if not trees.is_inexact(x):
+                fail(TypeError, f"a Jacobian needs floating-point results, not {trees.describe(x)}")
+        return _Jacobian(subject).blocks()
+
+    return _by_argnums(function, argnums, args, keywords, run)
+
+
+class _Jacobian:
+    """One pass for each element of the smaller side, the `basis`. Each pass gives a part of every block."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.inputs, self.outputs = subject, *map(trees.operands, (subject.parameters, subject.result))
+        self.is_reverse = self._has_fewer_outputs()
+        self.basis = self.outputs if self.is_reverse else self.inputs
+        self.starts = list(itertools.accumulate(map(_size, self.basis), initial=ZERO))
+        self.stacks = regions.build("the Jacobian", self._all_passes)
+
+    def _has_fewer_outputs(self) -> bool:
+        """A size that varies between calls is taken to be larger than one that does not."""
+        inputs, outputs = (sum(map(_size, side), ZERO) for side in (self.inputs, self.outputs))
+        if static(outputs) is None or any(arrays.dtype_of(x).kind == "c" for x in self.outputs):
+            return False
+        return static(inputs) is None or builder().facts.at_most(outputs + 1, inputs)
+
+    def _all_passes(self) -> list[Value]:
+        b, subject, one = builder(), self.subject, Region([Var(I64, None, EXTENT)])
+        with b.inside(one):
+            units = [self._unit(k, one.args[0]) for k in range(len(self.basis))]
+            if self.is_reverse:
+                _, one.yields = pull_back(b, subject.region, subject.args, lambda _: units)
+            else:
+                _, one.yields = push_forward(b, subject.region, subject.args, units)
+        return batch(b, self.starts[-1], one, repeats_effects=False)
+
+    def _place(self, k: int, at: Sequence[Value]) -> Value:
+        return self.starts[k] + dot(at, dense(I64, arrays.extents_of(self.basis[k])).strides)
+
+    def _unit(self, k: int, place: Value) -> Value:
+        b, x = builder(), self.basis[k]
+
+        def element(*at: Value) -> Value:
+            return b.cast(b.apply("equal", self._place(k, at), place), element_type(arrays.dtype_of(x)))
+
+        return (
+            b.map(buffers.packed(value.array), element) if buffers.is_array(value := trees.values(x)[0]) else element()
+        )
+
+    def _block(self, row: int, column: int) -> Operand:
+        k, stack = (row, self.stacks[column]) if self.is_reverse else (column, self.stacks[row])
+        b, own, other = builder(), arrays.extents_of(self.basis[k]), stack.array.shape[1:]
+        type = element_type(np.promote_types(*map(arrays.dtype_of, (self.outputs[row], self.inputs[column]))))
+
+        def element(*at: Value) -> Value:
+            split = len(own if self.is_reverse else other)
+            mine, rest = (at[:split], at[split:]) if self.is_reverse else (at[split:], at[:split])
+            return b.cast(b.load(stack, [self._place(k, mine), *rest]), type)
+
+        return arrays.result(type.dtype, [*own, *other] if self.is_reverse else [*other, *own], element)
+
+    def blocks(self) -> Traced:
+        """Laid out as the result is, with a tree like the parameters in place of each of its leaves."""
+        rows = itertools.count()
+
+        def row_of(output: Traced) -> Traced:
+            if not is_operand(output):
+                return None
+            row, columns = next(rows), itertools.count()
+            return trees.map_leaves(
+                lambda x: self._block(row, next(columns)) if is_operand(x) else None, self.subject.parameters
+            )
+
+        return trees.map_leaves(row_of, self.subject.result)
+
+
+def _size(x: Operand) -> Value:
+    return product(arrays.extents_of(x))

@@ -1,0 +1,238 @@
+"""Runs a region for each index of a batch, and stacks what it yields.
+
+What is the same for every index is done once. If the rest only computes new values, each op is given an axis for the
+batch, so that many small products become one large one. Otherwise it is a loop, which the passes may run in parallel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from jitcore.autodiff import buffers
+from jitcore.autodiff.normalize import hoist_sizes, prune
+from jitcore.autodiff.refusal import NotDifferentiable
+from jitcore.ir import ops
+from jitcore.ir.analysis.aliasing import Aliases, accesses_in
+from jitcore.ir.builder import Builder
+from jitcore.ir.graph import Function, Op, Region, producer
+from jitcore.ir.ops.elementwise import Pure, implied_by
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.types import ArrayType, ScalarType, scalar_type
+from jitcore.ir.values import ONE, ZERO, Value, Var, dense, static, type_variables
+
+_BLAS = [scalar_type(code) for code in "fdFD"]
+_SHORT = 8  # a product with an axis no longer than this is faster in loops that fuse than in BLAS
+
+
+def batch(b: Builder, count: Value, region: Region, *, repeats_effects: bool) -> list[Value]:
+    """The region takes the index. Each result is a new array whose first axis is the batch.
+
+    Without `repeats_effects`, a random draw is made once for the whole batch. Raises `NotDifferentiable`.
+    """
+    hoist_sizes(region)
+    prune(region)
+    varying = _varying_ops(region, repeats_effects)
+    variables = {*region.args, *(result for op in varying for result in op.results)}
+    for value in region.yields:
+        if buffers.is_array(value) and any(not variables.isdisjoint(n.variables()) for n in value.array.shape):
+            assert isinstance(value, Var) and value.owner is not None
+            raise NotDifferentiable(value.owner, "a result whose shape depends on the data", "pad it to a fixed shape")
+    is_distributable = count != ONE and all(_is_distributable(op, variables) for op in varying)
+    batcher = (_Distribution if is_distributable else _Loop)(b, count, region)
+    batcher.rewrite(op for op in region.ops if op not in varying)
+    return batcher.build([op for op in region.ops if op in varying])
+
+
+def _arrays(variables: Iterable[Var]) -> set[Var]:
+    return {buffers.base(x) for x in variables if buffers.is_array(x)}
+
+
+def _varying_ops(region: Region, repeats_effects: bool) -> set[Op]:
+    """Those that must run for each index. The others can all run before them."""
+    aliases = Aliases(Function("", Region()))
+    uses = {op: op.free_variables() for op in region.ops}
+    writes = {op: set(buffers.written(op)) for op in region.ops}
+
+    def overlap(these: Iterable[Var], those: Iterable[Var]) -> bool:
+        return any(aliases.may_alias(x, y) for y in those for x in these)
+
+    outer = _arrays(x for used in uses.values() for x in used).difference(*(op.results for op in region.ops))
+    has_effects = repeats_effects and (
+        overlap(outer, {buffers.base(access.array) for access in accesses_in(region.ops) if access.writes})
+        or any(inner.kind.is_observable(inner) for inner in region.walk())
+    )
+    varying, known = {op for op in region.ops if has_effects and not _is_constant(op)}, -1
+    while known < len(varying):
+        known, variables, touched, is_guarded = len(varying), set(region.args), set[Var](), False
+        written = {buffer for op in varying for buffer in writes[op]}
+        for op in region.ops:
+            arrays = _arrays([*uses[op], *op.results])
+            if (
+                op in varying
+                or not variables.isdisjoint(uses[op])
+                or overlap(arrays, written)
+                or overlap(writes[op], touched)
+                or (is_guarded and not _is_constant(op))
+            ):
+                varying.add(op)
+                variables.update(op.results)
+                touched |= arrays
+                is_guarded = is_guarded or _proves_something(op, variables)
+    for inner in (inner for op in region.ops if op in varying and not repeats_effects for inner in op.walk()):
+        if inner.attrs.get("outside") and not buffers.only_reports(inner):
+            what = f"{inner.attrs['name']}, a call with side effects that depends on the argument or is in a loop"
+            raise NotDifferentiable(inner, what, "call it beforehand, and pass in what it gives")
+    return varying
+
+
+def _is_constant(op: Op) -> bool:
+    return isinstance(op.kind, Pure) or op.kind is ops.VIEW
+
+
+def _proves_something(op: Op, varying: set[Var]) -> bool:
+    """Whether a later op that is the same for every index may have lost a check of its own to this one."""
+    if op.kind not in (ops.CHECK, ops.IF) or not ops.effects_of(op) & ops.Effects.RAISES:
+        return False
+    facts = (fact for truth in (True, False) for fact in implied_by(op.operands[0], truth))
+    return any(not varying.issuperset(fact.variables()) for fact in facts)
+
+
+def _is_distributable(op: Op, varying: set[Var]) -> bool:
+    if any(not varying.isdisjoint(type_variables(result.type)) for result in op.results):
+        return False
+    if op.kind is ops.REINTERPRET:
+        (source,) = op.operands
+        is_reshape = source.array.element is op.result.array.element and all(map(_is_row_major, (source, op.result)))
+        return is_reshape and source in varying and producer(source, ops.MAP) is not None
+    if op.kind in (ops.MAP, ops.MATMUL, ops.VIEW, ops.CHECK):
+        return True
+    is_number = len(op.results) == 1 and isinstance(op.result.type, ScalarType)
+    return is_number and not ops.effects_of(op) & ~ops.Effects.READS and not ops.needs_calling_thread(op)
+
+
+def _is_row_major(array: Value) -> bool:
+    return array.array == dense(array.array.element, array.array.shape)
+
+
+class _Batcher(Rewriter):
+    def __init__(self, b: Builder, count: Value, region: Region) -> None:
+        super().__init__(b)
+        self.count, self.region = count, region
+        (self.index,) = region.args
+
+    def stacked(self, value: Value) -> ArrayType:
+        if not isinstance(type := value.type, ArrayType):
+            return dense(value.scalar, [self.count])
+        return dense(type.element, [self.count, *self.values(type.shape)], [0, *(k + 1 for k in type.order)])
+
+    def element(self, value: Value, at: Sequence[Value]) -> Value:
+        return self.b.load(self.value(value), at) if buffers.is_array(value) else self.value(value)
+
+    def build(self, sequence: Sequence[Op]) -> list[Value]:
+        raise NotImplementedError
+
+
+class _Loop(_Batcher):
+    def build(self, sequence: Sequence[Op]) -> list[Value]:
+        results: list[Value] = [self.b.alloc(self.stacked(value)) for value in self.region.yields]
+
+        def iteration(i: Value) -> None:
+            self.inline(Region([self.index], sequence), [i])
+            for result, value in zip(results, self.region.yields, strict=True):
+                buffers.fill(self.b, result, lambda *at, value=value: self.element(value, at), [i])
+
+        self.b.serial(ZERO, self.count, iteration)
+        return results
+
+
+class _Distribution(_Batcher):
+    """Each op becomes a nest of its own, in which the batch is the outermost axis."""
+
+    def build(self, sequence: Sequence[Op]) -> list[Value]:
+        self.stacks: dict[Value, Value] = {}
+        self.views = {op.result for op in sequence if op.kind is ops.VIEW}
+        loc = self.b.loc
+        for op in sequence:
+            self.b.loc = op.loc
+            if op.kind is ops.CHECK:
+                self.b.serial(ZERO, self.count, lambda i, op=op: self._at(i, op))
+            elif op.kind is not ops.VIEW:
+                self.stacks[op.result] = self._distributed(op)
+        self.b.loc = loc
+        return list(map(self._result, self.region.yields))
+
+    def _enter(self, i: Value, variables: Iterable[Var]) -> None:
+        """Bind the variables to what they are for this index."""
+        self.mapping[self.index] = i
+        for variable in variables:
+            if variable in self.views:
+                assert variable.owner is not None
+                self._at(i, variable.owner)
+            elif (stack := self.stacks.get(variable)) and buffers.is_array(variable):
+                type = variable.array.map(self.value)
+                self.mapping[variable] = self.b.view(stack, type.shape, type.order, lambda *at: [i, *at])
+            elif stack:
+                self.mapping[variable] = self.b.load(stack, [i])
+
+    def _at(self, i: Value, op: Op) -> None:
+        self._enter(i, op.free_variables())
+        self.rewrite([op])
+
+    def _result(self, value: Value) -> Value:
+        def element(i: Value, *at: Value) -> Value:
+            self._enter(i, value.variables())
+            return self.element(value, at)
+
+        return self.b.map(self.stacked(value), element)
+
+    def _distributed(self, op: Op) -> Value:
+        b, type = self.b, self.stacked(op.result)
+        if op.kind is ops.REINTERPRET:
+            return b.emit(ops.REINTERPRET, [self.stacks[op.operands[0]]], [type]).result
+        if op.kind is ops.MATMUL:
+            return b.emit(ops.MATMUL, list(map(self._factor, op.operands)), [type]).result
+        if op.kind is ops.MAP and (factors := self._matrix_and_vectors(op)):
+            return b.emit(ops.MATMUL, factors, [type]).result
+
+        def element(i: Value, *at: Value) -> Value:
+            self._enter(i, op.free_variables())
+            return self.inline(op.body, at)[0] if op.kind is ops.MAP else self.copy(op)[0]
+
+        return b.map(type, element)
+
+    def _varies(self, value: Value) -> bool:
+        return any(x is self.index or x in self.stacks or x in self.views for x in value.variables())
+
+    def _factor(self, matrix: Value) -> Value:
+        if self._varies(matrix):
+            return self.stacks.get(matrix) or self._result(matrix)
+        type = self.stacked(matrix)
+        return self.b.view(self.value(matrix), type.shape, type.order, lambda _, *at: at)
+
+    def _matrix_and_vectors(self, op: Op) -> list[Value] | None:
+        """For the product of a shared matrix with a vector: the vectors as rows, and the matrix to follow them."""
+        total = producer(op.body.yields[0], ops.FORALL)
+        if total is None or op.body.ops != [total] or total.attrs["combine"] != ("add",) or total.operands[0] != ZERO:
+            return None
+        term = producer(total.body.yields[0], ops.UFUNCS["multiply"])
+        loads = [load for x in (term.operands if term else ()) if (load := producer(x, ops.LOAD))]
+        if op.result.array.rank != 1 or len(loads) != 2 or set(total.body.ops) != {*loads, term}:
+            return None
+        matrix, vector = sorted(loads, key=lambda load: any(map(self._varies, load.operands)))
+        (j,), (k,), depth = op.body.args, total.body.args, total.operands[1]
+        if set(matrix.operands[1:]) != {j, k} or len(matrix.operands) != 3 or self._varies(matrix.operands[0]):
+            return None
+        if j in (*vector.uses(), *depth.variables()) or self._varies(depth) or op.result.array.element not in _BLAS:
+            return None
+        shape = self.values([depth, *op.result.array.shape])
+        if any((static(n) or _SHORT + 1) <= _SHORT for n in (self.count, *shape)):
+            return None
+
+        def element(i: Value, at: Value) -> Value:
+            self._enter(i, vector.uses())
+            return self.inline(Region([k], [vector], vector.results), [at])[0]
+
+        source, axes = self.value(matrix.operands[0]), [int(i is j) for i in matrix.operands[1:]]
+        order = [axes[axis] for axis in source.array.order]
+        rows = self.b.map(dense(source.array.element, [self.count, shape[0]]), element)
+        return [rows, self.b.view(source, shape, order, lambda *at: [at[axis] for axis in axes])]

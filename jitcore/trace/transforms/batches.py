@@ -1,0 +1,93 @@
+"""`vmap`, on traced values."""
+
+from __future__ import annotations
+
+from jitcore.autodiff.batching import batch
+from jitcore.ir.graph import Region
+from jitcore.ir.types import I64
+from jitcore.ir.values import EXTENT, ZERO, Value, Var
+from jitcore.trace.control import flow
+from jitcore.trace.core.context import builder, fail, require, static_value
+from jitcore.trace.core.values import Array, Traced, is_operand, number
+from jitcore.trace.interpreter import calls
+from jitcore.trace.numpy.core import arrays
+from jitcore.trace.transforms import regions, trees
+
+
+def vmap(function: Traced, in_axes: Traced, out_axes: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
+    """Keyword arguments are mapped along their first axis."""
+    b, sizes = builder(), list[tuple[str, Value]]()
+    specs = trees.children(in_axes)
+    if specs is not None and list(specs) != list(range(len(args))):
+        fail(ValueError, f"in_axes must have an item for each of the {len(args)} positional arguments")
+    axes = [in_axes] * len(args) if specs is None else specs.values()
+    given = [(x, axis, f"argument {k}") for k, (x, axis) in enumerate(zip(args, axes, strict=True))]
+    given += [(x, 0, f"argument {name!r}") for name, x in keywords.items()]
+
+    def measure(x: Traced, axis: Traced, name: str) -> None:
+        if axis is not None and x is not None:
+            if not isinstance(x, Array):
+                fail(ValueError, f"vmap cannot map {name}, which is {trees.describe(x)}: give None for it in in_axes")
+            sizes.append((name, x.extents[_axis(axis, x.ndim, "in_axes", name)]))
+
+    for x, axis, name in given:
+        if axis is not None:
+            trees.map_pairs(measure, x, axis, name)
+    count = _common_size(sizes)
+    region = Region([Var(I64, None, EXTENT)])
+
+    def item(x: Traced, axis: Traced, name: str) -> Traced:
+        if axis is None or not isinstance(x, Array):
+            return x
+        return _item(x, _axis(axis, x.ndim, "in_axes", name), region.args[0])
+
+    def run_if_it_raises() -> None:
+        b.serial(ZERO, count, lambda i: regions.inline(region, [i]))
+        fail(ValueError, "vmap cannot tell the shape of the result of a function that always raises")
+
+    with regions.tracing_into(region, "`vmap`", run_if_it_raises), flow.repeating():
+        items = [x if axis is None else trees.map_pairs(item, x, axis, name) for x, axis, name in given]
+        called = calls.call(function, items[: len(args)], dict(zip(keywords, items[len(args) :], strict=True)))
+        result = regions.settled(called, region.args[0].id)
+    region.yields = trees.values(result)
+    stacks = iter(regions.build("`vmap`", lambda: batch(b, count, region, repeats_effects=True)))
+
+    def placed(x: Traced, axis: Traced, name: str) -> Traced:
+        if not is_operand(x):
+            return x
+        stack = Array(next(stacks))
+        at = _axis(axis, stack.ndim, "out_axes", name)
+        source = [*range(1, at + 1), 0, *range(at + 1, stack.ndim)]
+        shape = [stack.extents[k] for k in source]
+        return arrays.generate(
+            stack.dtype, shape, lambda *i: arrays.load(stack, [i[source.index(k)] for k in range(stack.ndim)])
+        )
+
+    return trees.map_pairs(placed, result, out_axes, "the result")
+
+
+def _axis(axis: Traced, rank: int, option: str, name: str) -> int:
+    if trees.children(axis) is not None or type(known := static_value(axis, f"`{option}`")) is not int:
+        fail(TypeError, f"{option} must have an int for {name}, not {trees.describe(axis)}")
+    if not -rank <= known < rank:
+        fail(ValueError, f"{option} names axis {known} of {name}, which has {rank} dimensions")
+    return known % rank
+
+
+def _common_size(sizes: list[tuple[str, Value]]) -> Value:
+    if not sizes:
+        fail(ValueError, "vmap needs an array to map, but in_axes names none")
+    (first, count), *others = sizes
+    for name, size in others:
+        message = (
+            f"vmap got batches of different sizes: {{}} in {trees.escaped(first)} and {{}} in {trees.escaped(name)}"
+        )
+        require(builder().apply("equal", size, count), ValueError, message, count, size)
+    return count
+
+
+def _item(x: Array, axis: int, i: Value) -> Traced:
+    if x.ndim == 1:
+        return number(arrays.load(x, [i]))
+    order = [k - (k > axis) for k in x.type.order if k != axis]
+    return arrays.view(x, x.extents[:axis] + x.extents[axis + 1 :], lambda *at: [*at[:axis], i, *at[axis:]], order)

@@ -1,0 +1,149 @@
+"""Traces a function into a region of its own, for a transformation to build something else from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from jitcore.autodiff import buffers
+from jitcore.autodiff.custom import WithoutRules
+from jitcore.autodiff.ownership import copy_if_written
+from jitcore.autodiff.refusal import NotDifferentiable
+from jitcore.ir.graph import Region
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.values import Value, Var
+from jitcore.trace.control import flow
+from jitcore.trace.core import value_tree
+from jitcore.trace.core.context import builder, current, fail
+from jitcore.trace.core.signals import NoDerivative, Unreachable
+from jitcore.trace.core.slots import Mark, now
+from jitcore.trace.core.values import (
+    Array,
+    Scalar,
+    Traced,
+    Union,
+    class_of,
+    element_type,
+    is_operand,
+    number,
+)
+from jitcore.trace.numpy.core import arrays
+from jitcore.trace.transforms import trees
+
+# How many times what is being traced may be reversed, and so how deep pullbacks that use pullbacks are needed.
+# Forward mode counts twice, since it reverses the pullback.
+REVERSE, FORWARD = 1, 2
+order: ContextVar[int] = ContextVar("order", default=0)
+
+
+@contextmanager
+def of_order(new: int) -> Iterator[None]:
+    token = order.set(new)
+    try:
+        yield
+    finally:
+        order.reset(token)
+
+
+@contextmanager
+def tracing_into(region: Region, what: str, run: Callable[[], object]) -> Iterator[None]:
+    """`run` builds the region as it is, should it turn out always to raise."""
+    trace = current()
+    mark, outer = trace.journal.mark(), (trace.differentiating, trace.budget)
+    trace.differentiating, trace.budget = True, None  # Python cannot take over a transformation, or a part of one
+    try:
+        with flow.statements_in(region), outer[1].paused() if outer[1] else nullcontext():
+            yield
+    except Unreachable:
+        run()
+        raise
+    finally:
+        trace.differentiating, trace.budget = outer
+    require_no_changes(mark, f"{what} of a function")
+
+
+def require_no_changes(mark: Mark, what: str) -> None:
+    if current().journal.rollback(mark):
+        problem = f"{what} that changes a variable, attribute or container outside itself"
+        raise NoDerivative(problem, "return the new value, and make the change outside the function")
+
+
+def inline(region: Region, args: Sequence[Value] = ()) -> list[Value]:
+    """Pullbacks are kept only for a derivative that is still to be taken."""
+    return (Rewriter if order.get() else WithoutRules)(builder()).inline(region, args)
+
+
+def build(what: str, transform: Callable[[], Sequence[Value]]) -> list[Value]:
+    """Run something of `autodiff`'s. `what` is its name in a refusal."""
+    b, built = builder(), Region()
+    try:
+        with b.inside(built):
+            built.yields = list(transform())
+    except NotDifferentiable as refusal:
+        error = NoDerivative(f"{what} of {refusal.what}", refusal.fix)
+        error.origin = refusal.origin
+        raise error from None
+    return inline(built)
+
+
+class Subject(NamedTuple):
+    """A traced function. The region takes the `values` of the parameters, and yields those of the result."""
+
+    region: Region
+    parameters: Traced
+    args: list[Value]
+    result: Traced
+
+
+def trace_subject(
+    call: Callable[[Traced], Traced], parameters: Traced, cost: int, what: str, others: Sequence[Traced] = ()
+) -> Subject:
+    """`call` gets a copy of the parameters. Where it writes to those, or to arrays among `others`, it is to copies."""
+    region, start = Region(), now()
+
+    def new_input(leaf: Traced) -> Traced:
+        """A variable of its own, so that the same array reached in another way stays a constant."""
+        if leaf is None:
+            return None
+        if isinstance(leaf, Union):
+            raise NoDerivative("a parameter whose type depends on the path taken", "give it one type on every path")
+        if not trees.is_inexact(leaf):
+            fail(TypeError, f"{what} is taken by floating-point numbers and arrays, not by {trees.describe(leaf)}")
+        region.args.append(Var(trees.values(leaf)[0].type))
+        if isinstance(leaf, Array):
+            return Array(region.args[-1], whole=leaf.whole, readonly=leaf.readonly)
+        return Scalar(region.args[-1], class_of(leaf))
+
+    parameters = trees.map_leaves(lambda leaf: leaf, parameters)  # as they are now
+    inputs, args = trees.map_leaves(new_input, parameters), trees.values(parameters)
+    with tracing_into(region, what, lambda: inline(region, args)), of_order(order.get() + cost):
+        result = settled(call(inputs), start)
+    region.yields = trees.values(result)
+    passed = [buffers.base(x.value) for x in others if isinstance(x, Array)]
+    return Subject(copy_if_written(region, [*region.args, *passed], builder().loc), parameters, args, result)
+
+
+def settled(tree: Traced, start: int = value_tree.NEVER + 1) -> Traced:
+    """A tree whose only leaves that were computed since `start` are numbers and arrays, each of one type."""
+
+    def settle(leaf: Traced) -> Traced:
+        leaf = promoted(leaf)
+        if not (is_operand(leaf) or all(value_tree.predates(x, start) for x in value_tree.held(leaf, start))):
+            what = "a value whose type depends on the path taken" if isinstance(leaf, Union) else trees.describe(leaf)
+            fix = "use numbers and arrays, in tuples, lists, dicts or dataclasses"
+            raise NoDerivative(f"passing {what} through a transformation", fix)
+        return leaf
+
+    return trees.map_leaves(settle, tree)
+
+
+def promoted(numbers: Traced) -> Traced:
+    """A sum that starts from the int 0, say, as a number of the widest type that it may have."""
+    if not (isinstance(numbers, Union) and all(is_operand(x) and not arrays.extents_of(x) for x in numbers.options)):
+        return numbers
+    type = element_type(arrays.result_type(*map(arrays.operand, numbers.options)))
+    is_python = type.kind == "f" and all(class_of(option) in (bool, int, float) for option in numbers.options)
+    cls = float if is_python else type.dtype.type
+    return flow.split(numbers, lambda option: number(arrays.convert(arrays.scalar(option), type), cls))

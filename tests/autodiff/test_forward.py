@@ -1,0 +1,180 @@
+"""Forward mode, and the Jacobians that are made from either mode."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import jitcore
+from tests.autodiff.differences import STEP, check_both_modes, compiled, sample, symbolic
+from tests.autodiff.programs import PROGRAMS
+from tests.support.interpreted import interpreted
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_modes_agree(name):
+    fn, (x, *rest) = PROGRAMS[name]
+    check_both_modes(lambda x: fn(x, *rest), x)
+
+
+def mixture(a, b):
+    c = np.tanh(a @ b)
+    c[1:] *= c[:-1].max(axis=0)
+    return c.reshape(-1)[::2], np.prod(a, axis=0), np.cumsum(b.T)
+
+
+@pytest.mark.parametrize("run", [compiled, symbolic])
+def test_arrays(run):
+    check_both_modes(mixture, sample(5, 6) / 4, sample(7, 6).T / 4, run=run)
+
+
+def on_complex_numbers(z, x):
+    w = np.exp(z * x) / (z + 2) + np.sqrt(z).conj() * np.log(z) + (x + 1j * x**2) ** 2 - z**2.5
+    return w, np.abs(w) + np.angle(z), w.real * w.imag, np.sign(z), np.outer(z, w) @ np.outer(w, z).real / 100
+
+
+def test_complex_numbers():
+    check_both_modes(on_complex_numbers, sample(5) + 1j * sample(5, seed=1), sample(5, seed=2))
+
+
+def test_complex_gradients_follow_jax():
+    assert interpreted(jitcore.grad(lambda z: z.real**2 + z.imag**2))(3 + 4j) == 6 - 8j
+
+
+@pytest.mark.parametrize(
+    ("fn", "expected"),
+    [
+        (lambda x: np.max(x * [1, 1, 0]), 1.5),
+        (lambda x: np.sum(np.where(x > 0, np.sqrt(x), 0)), 1.5),
+        (lambda x: np.sqrt(x)[0], 0.5),
+    ],
+)
+def test_ties_and_unselected_elements(fn, expected):
+    with np.errstate(all="ignore"):
+        slope = interpreted(lambda x, t: jitcore.jvp(fn, (x,), (t,))[1])(np.array([1.0, 1, -1]), np.arange(1.0, 4))
+    assert slope == expected
+
+
+def differences(fn, x):
+    steps = STEP * np.eye(x.size).reshape(-1, *x.shape)
+    columns = [(fn(x + step) - fn(x - step)) / (2 * STEP) for step in steps]
+    return np.moveaxis(columns, 0, -1).reshape(np.shape(columns[0]) + x.shape)
+
+
+def tall(x):
+    return np.sin(np.outer(x, x[::-1]))
+
+
+def wide(x):
+    return np.array([x.sum(), x.prod()]) * x.ravel()[1]
+
+
+def stepping(x):
+    y = x.copy()
+    while y.sum() < 30:
+        y[1:] += np.sin(y[:-1]) + 2
+    return y
+
+
+@pytest.mark.parametrize("run", [interpreted, symbolic])
+@pytest.mark.parametrize(
+    ("fn", "x"),
+    [(tall, sample(3)), (wide, sample(2, 3)), (stepping, sample(3)), (lambda x: stepping(x)[1:3], sample(4))],
+)
+def test_jacobian(fn, x, run):
+    np.testing.assert_allclose(run(jitcore.jacobian(fn))(x), differences(fn, x), rtol=1e-6, atol=1e-8, strict=True)
+
+
+@pytest.mark.parametrize("fn", [tall, wide, stepping])
+def test_hessian(fn):
+    x = sample(3)
+    expected = differences(interpreted(jitcore.jacobian(fn)), x)
+    np.testing.assert_allclose(compiled(jitcore.hessian(fn))(x), expected, rtol=1e-6, atol=1e-7, strict=True)
+
+
+def test_a_jacobian_has_the_tree_of_the_result_and_then_of_the_arguments():
+    x = sample(2)
+    found = interpreted(jitcore.jacobian(lambda p, s: {"a": p["x"] * s, "b": s * s}, (0, 1)))({"x": x}, 3.0)
+    np.testing.assert_equal(found, {"a": ({"x": 3 * np.eye(2)}, x), "b": ({"x": np.zeros(2)}, 6.0)})
+
+
+def test_any_order_in_any_mix():
+    def slope(fn):
+        return lambda x: jitcore.jvp(fn, (x,), (1.0,))[1]
+
+    def fourth(x):
+        return slope(jitcore.grad(jitcore.jacobian(slope(lambda x: x**5))))(x), jitcore.hessian(slope(np.sin))(x)
+
+    assert interpreted(fourth)(2.0) == pytest.approx((240, -np.cos(2)))
+
+
+def test_a_jacobian_draws_once():
+    found = interpreted(jitcore.jacobian(lambda x, rng: x * rng.gamma(2, size=3)))(sample(3), np.random.default_rng(0))
+    np.testing.assert_array_equal(found, np.diag(np.random.default_rng(0).gamma(2, size=3)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Line:
+    slope: np.ndarray
+    offset: float
+
+
+def test_jvp_from_python():
+    for scale in (2.0, 3.0):
+        value, tangent = jitcore.jvp(
+            lambda p, s=scale: p.slope * p.offset * s, [Line(np.ones(2), 2.0)], [Line(np.ones(2), 1)]
+        )
+        np.testing.assert_array_equal([value, tangent], [[2 * scale] * 2, [3 * scale] * 2])
+
+
+def test_vjp_from_python():
+    x, weights = np.ones(2), np.array([2.0, 3.0])
+    value, pullback = jitcore.vjp(lambda x, s: x * x * weights * s, x, 2.0)
+    np.testing.assert_array_equal(value, [4, 6])
+    x[:] = value[:] = 0
+    np.testing.assert_equal(pullback(np.array([1.0, 2.0])), (np.array([8.0, 24.0]), 8.0))
+    weights += 1
+    with pytest.raises(RuntimeError, match="has changed since"):
+        pullback(np.ones(2))
+
+
+def test_a_compiled_pullback_does_not_see_later_writes(capsys):
+    def noisy(x, w):
+        print("called")
+        return x * x * w[::-1]
+
+    def run(x, w):
+        value, pullback = jitcore.vjp(lambda x: noisy(x, w), x)
+        x[:] = w[:] = value[:] = 0
+        return pullback(np.ones(2))[0]
+
+    np.testing.assert_array_equal(interpreted(run)(np.ones(2), np.array([2.0, 3.0])), [6, 4])
+    assert capsys.readouterr().out == "called\n"
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x: jitcore.jvp(np.sin, x, x), TypeError, "primals must be a tuple"),
+        (lambda x: jitcore.jvp(np.sin, (x,), (x, x)), TypeError, "tangents must have length 1, not length 2"),
+        (
+            lambda x: jitcore.jvp(np.sin, (x,), (x[1:],)),
+            ValueError,
+            r"tangents\[0\] must have the shape \(3,\), not \(2,",
+        ),
+        (
+            lambda x: jitcore.jvp(np.sin, (x,), (1.0,)),
+            ValueError,
+            r"tangents\[0\] must have the shape \(3,\), not \(\)",
+        ),
+        (lambda x: jitcore.jvp(np.sin, (x,), (x * 1j,)), TypeError, r"tangents\[0\] must be like .* float64"),
+        (lambda x: jitcore.jvp(len, ({"a": x},), ({"b": x},)), TypeError, r"tangents\[0\] must have the keys \['a'\]"),
+        (lambda x: jitcore.jvp(len, ([x, x],), (x,)), TypeError, r"tangents\[0\] must be a list"),
+        (lambda x: jitcore.vjp(np.sin, x)[1](x[1:]), ValueError, "the cotangent must have the shape"),
+        (lambda x: jitcore.jacobian(np.argsort)(x), TypeError, "floating-point results"),
+        (lambda x: jitcore.jacobian(np.sin)(x * 1j), TypeError, "by real numbers"),
+    ],
+)
+def test_bad_arguments(call, error, message):
+    with pytest.raises(error, match=message):
+        interpreted(call)(sample(3))

@@ -1,0 +1,99 @@
+"""The derivatives of the library's routines, in both modes, against finite differences."""
+
+import numpy as np
+import pytest
+import scipy.fft
+import scipy.linalg as sl
+
+import jitcore
+from tests.autodiff.differences import check_both_modes, check_second_derivative, compiled, sample, symbolic
+from tests.support.interpreted import interpreted
+
+la, fft = np.linalg, np.fft
+A, B, V = sample(3, 3) + np.diag([2, 3, 5]), sample(3, 2), sample(3)
+STACK, Z = sample(2, 3, 3) + np.diag([2, 3, 5]), sample(3, 4) + 1j * sample(3, 4, seed=1)
+
+
+def sorted_in_place(x):
+    y = x * 2
+    y[1:].sort()
+    return y
+
+
+def small_solves(a, b):
+    for _ in range(2):
+        b = la.solve(a, b) * la.det(a)
+    return b
+
+
+CASES = {
+    "solve": (lambda a, b, v: (la.solve(a, b), la.solve(a, v)), A, B, V),
+    "solve stacks": (lambda a, b, v: (la.solve(a, b), la.solve(a, v), la.solve(a[:1], a)), STACK, B, V),
+    "solve complex": (lambda z, v: (la.solve(z[:, 1:], v), la.solve(A, z), la.inv(z[:, 1:])), Z, V),
+    "small solves": (small_solves, A, V),
+    "determinants": (lambda a: (la.det(a), la.slogdet(a)[1], la.det(a[0]), la.inv(a)), STACK),
+    "complex determinants": (lambda z: (la.det(z), *la.slogdet(z)), Z[:, 1:]),
+    "cholesky": (lambda a: (la.cholesky(a), la.cholesky(a[0], upper=True)), STACK),
+    "eigh": (lambda a: (*la.eigh(a), la.eigvalsh(a[0], "U")), STACK),
+    "svd": (lambda a, b: (*la.svd(a), *la.svd(b, False), *la.svd(b.T, full_matrices=False)), A, B),
+    "singular values": (lambda b: (la.svd(b, compute_uv=False), la.svdvals(b.T)), B),
+    "qr": (lambda b: (*la.qr(b), *la.qr(b.T)), B),
+    "pinv": (lambda b: (la.pinv(b), la.pinv(b.T)), B),
+    "scipy solve": (lambda a, b: (sl.solve(a, b), sl.solve(a, b, assume_a="pos"), sl.inv(a), sl.expm(a / 4)), A, B),
+    "triangular": (
+        lambda a, b: (sl.solve_triangular(a, b, lower=True), sl.solve_triangular(a, b[:, 0], "T", unit_diagonal=True)),
+        A,
+        B,
+    ),
+    "cho_solve": (
+        lambda a, b: (sl.cho_solve(sl.cho_factor(a), b), sl.cho_solve((sl.cholesky(a, lower=True), True), b[:, 0])),
+        A,
+        B,
+    ),
+    "fft": (lambda z: (fft.fft(z), fft.ifft(z.real, 5, 0), fft.fft2(z, (2, 5), norm="ortho"), fft.ifftn(z)), Z),
+    "rfft": (lambda x: (fft.rfft(x), fft.rfft(x, axis=0), fft.rfft(x, 7, norm="forward"), fft.rfft2(x)), Z.real),
+    "irfft": (lambda z: (fft.irfft(z), fft.irfft(z, 9), fft.irfft(z, 2, 0), scipy.fft.irfftn(z, norm="ortho")), Z),
+    "shifts": (lambda x: (fft.fftshift(x), fft.ifftshift(x, 0)), B),
+    "sort": (lambda x: (np.sort(x), np.sort(x, 0), np.sort(x, None), sorted_in_place(x)), A),
+    "quantiles": (lambda x: (np.median(x), np.quantile(x, 0.3), np.partition(x, 9)[9], np.median(x[:5])), sample(40)),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_both_modes(name):
+    check_both_modes(*CASES[name])
+
+
+def likelihood(x):
+    k = np.exp(-(np.subtract.outer(x, x) ** 2)) + np.eye(len(x))
+    low = la.cholesky(k)
+    spectral = np.abs(fft.rfft(np.sort(x))).sum() + la.eigh(k)[1][0, 0] ** 2
+    return x @ la.solve(k, x) + np.log(np.diag(low)).sum() + la.slogdet(k)[1] + spectral
+
+
+@pytest.mark.parametrize("run", [compiled, symbolic])
+def test_in_a_program(run):
+    check_both_modes(likelihood, V * 3, run=run)
+
+
+def test_second_derivatives():
+    check_second_derivative(likelihood, V * 3, run=interpreted)
+    slope = interpreted(jitcore.grad(lambda x: jitcore.grad(likelihood)(x)[1]))(V * 3)
+    np.testing.assert_allclose(interpreted(jitcore.hessian(likelihood))(V * 3)[1], slope, rtol=1e-9)
+
+
+def test_repeated_eigenvalues_matter_only_to_the_vectors():
+    np.testing.assert_array_equal(interpreted(jitcore.grad(lambda a: la.eigh(a)[0].sum()))(np.eye(3)), np.eye(3))
+
+
+@pytest.mark.parametrize(
+    ("fn", "message"),
+    [
+        (lambda b: la.svd(b)[1], "the full `svd`(?s:.*)fix: pass full_matrices=False"),
+        (lambda b: la.svdvals(b * 1j), "a complex matrix"),
+    ],
+)
+def test_refusals_are_only_for_what_varies(fn, message):
+    with pytest.raises(jitcore.CompileError, match=message):
+        jitcore.grad(lambda b: fn(b).sum())(B)
+    assert interpreted(jitcore.grad(lambda s: s * fn(B).sum()))(1.0) == pytest.approx(fn(B).sum())
