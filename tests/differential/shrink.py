@@ -49,15 +49,15 @@ def simpler_blocks(block: Block) -> Iterator[Block]:
 
 
 def _is_well_formed(program: Program) -> bool:
-    """Whether the program gets as far as its calls, and reads no global that was dropped."""
+    """Whether the program gets as far as its calls, ends them, and reads no global that was dropped."""
     try:
         source = program.source()
-        module, _ = load(source), program.errors()
+        module, errors = load(source), program.errors()
     except Exception:
         return False
     instructions = list(_instructions(compile(source, "<candidate>", "exec")))
     read, written = ({i.argval for i in instructions if i.opname == name} for name in ("LOAD_GLOBAL", "STORE_GLOBAL"))
-    return read <= {*module, *written, *vars(builtins)}
+    return read <= {*module, *written, *vars(builtins)} and RecursionError not in map(type, errors)
 
 
 def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:

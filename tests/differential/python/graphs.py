@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import linecache
 import re
 import traceback
 import types
@@ -81,7 +82,7 @@ def _parts(value: object) -> Iterator[tuple[str, object]]:
         yield from ((f".{name}", getattr(value, name)) for name in ("__cause__", "__context__", "__suppress_context__"))
         # CPython 3.11 fuses a store with the load on the next line, and may then blame the line of the store.
         frames = traceback.walk_tb(None if cls is UnboundLocalError else value.__traceback__)
-        yield ".__traceback__", str([(f.f_code.co_name, line) for f, line in frames if is_generated(f.f_code)])
+        yield ".__traceback__", str([(f.f_code.co_name, line) for f, line in frames if _is_kept(f.f_code, line)])
         if cls.__module__ == MODULE:
             yield ".args", value.args
     if cls is types.FunctionType and value.__module__ == MODULE:
@@ -94,6 +95,12 @@ def _parts(value: object) -> Iterator[tuple[str, object]]:
         yield ".is_finished", value.gi_frame is None
     if cls is types.SimpleNamespace or cls.__module__ == MODULE:
         yield from _attributes(value)
+
+
+def _is_kept(code: types.CodeType, line: int) -> bool:
+    """Compiled code has no frame for a comprehension, nor for each level of a recursion."""
+    recurses = f"{code.co_name}(" in linecache.getline(code.co_filename, line)
+    return is_generated(code) and not recurses and not code.co_name.endswith(("comp>", "<genexpr>"))
 
 
 def _function_parts(function: types.FunctionType) -> Iterator[tuple[str, object]]:

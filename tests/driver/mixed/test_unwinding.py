@@ -97,14 +97,13 @@ def test_it_ends_as_in_python(fn):
 
 
 def test_python_leaves_a_loop_with_a_side_exit_to_the_driver():
-    def collect(x):
-        seen = []  # split
+    def count_up(x, n):
         x[0] += 1
-        items = (k for k in range(77))
+        items = (k for k in range(n, 7))
         for i in items:
-            if i != 2:
-                seen.append(i)  # split
-        return seen
+            if i == 2:
+                continue
+            yield i
 
-    with forced_exits(lambda file, node: 0 if getattr(node, "value", None) == 77 else None):
-        assert outcome(jitcore.jit(collect), np.zeros(3)) == collect(np.zeros(3))
+    with forced_exits(lambda file, node: 0 if getattr(node, "value", None) == 7 else None):
+        assert outcome(lambda: list(jitcore.jit(count_up)(np.zeros(3), 0))) == list(count_up(np.zeros(3), 0))
