@@ -5,6 +5,25 @@ from __future__ import annotations
 import re
 
 _NARROW = re.compile(r"\b(neg|abs)\.s16\s+(%\w+), ([^;]+);")
+_STORE = re.compile(r"\b(st(?:\.\w+)*\.b(\d+))\s+(\[[^]]+\]), ((%r[sd]?)\d+);")
+_REGISTER_BITS = {"%rs": 16, "%r": 32, "%rd": 64}
+
+
+def mend(ptx: str) -> str:
+    return truncate_stored_values(wrap_narrow_results(ptx))
+
+
+def truncate_stored_values(ptx: str) -> str:
+    """Told to store the low bits of a register that holds a float, the driver converts its value to an integer."""
+
+    def truncated(match: re.Match[str]) -> str:
+        store, stored, address, register, kind = match.groups()
+        bits, width = _REGISTER_BITS[kind], max(int(stored), 16)
+        if bits <= int(stored):
+            return match[0]
+        return f"{{ .reg .b{width} low; cvt.u{width}.u{bits} low, {register}; {store} {address}, low; }}"
+
+    return _STORE.sub(truncated, ptx)
 
 
 def wrap_narrow_results(ptx: str) -> str:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from jitcore.backends.cuda import ptx_fixups
 from jitcore.backends.cuda.kernels import NVPTX
 from jitcore.backends.cuda.program import EmittedForGpu, emit_program
-from jitcore.backends.cuda.ptx_fixups import wrap_narrow_results
 from jitcore.backends.llvm.program import Emitted
 from jitcore.driver.compiler import Compiler
 from jitcore.ir.graph import Function
@@ -36,7 +36,7 @@ class GpuCompiler(Compiler):
         assert isinstance(emitted, EmittedForGpu)
         # The host only directs, so where it has no loops of its own to run, compiling it quickly matters more.
         host = targets.compile_object(str(emitted.module), self.target, 2 if emitted.computes_on_host else 0)
-        return join_code(wrap_narrow_results(targets.compile_assembly(str(emitted.device), NVPTX)), host)
+        return join_code(ptx_fixups.mend(targets.compile_assembly(str(emitted.device), NVPTX)), host)
 
     def load(self, code: bytes) -> Program:
         return GpuProgram(code)

@@ -1,12 +1,30 @@
 """Dates and records on the GPU."""
 
+import re
+
 import numpy as np
 import pytest
 
 import jitcore
+from jitcore.backends.cuda import ptx_fixups
 from tests.support.compare import assert_matches, assert_same_value
 from tests.trace.dtypes.lines import ALIGNED, PACKED, records
 from tests.trace.dtypes.test_programs import advance, into_month, selected, times
+
+
+@pytest.mark.parametrize(("padding", "field"), [("u1", "f2"), ("u1", "f4"), ("u2", "f8"), ("u4", "f8")])
+def test_the_driver_gets_no_narrow_store_of_a_float(padding, field):
+    def scale(p):
+        p["x"] *= 3
+
+    def stored_floats(ptx):
+        floats = re.findall(r"mul\S*\.f\d+\s+(%\w+)|cvt\S*\.f16\.f32\s+(%\w+)", ptx)
+        return {name for pair in floats for name in pair} & set(re.findall(r"\bst\.\S+\s+\[[^]]+\], (%\w+)", ptx))
+
+    report = jitcore.jit(scale, device="cuda", strict=True).explain(np.zeros(400, [("k", padding), ("x", field)]))
+    (kernel,) = report.kernels
+    assert stored_floats(kernel.assembly)
+    assert not stored_floats(ptx_fixups.mend(kernel.assembly))
 
 
 @pytest.mark.usefixtures("device")
