@@ -31,8 +31,8 @@ class Lowering:
         self.table = table
         self.arrays = rewriter.values(ops.Routine.arrays(op))
 
-    def result_type(self, position: int = -1) -> ArrayType:
-        return self.op.results[position].array.map(self.rewriter.value)
+    def result_type(self) -> ArrayType:
+        return self.op.result.array.map(self.rewriter.value)
 
     def library(self, array: Value | None = None, shapes: Sequence[Sequence[Value]] = ()) -> Sequence[Value]:
         """The call itself. With another `array` in place of the first, its array results may have other shapes."""
@@ -45,13 +45,13 @@ class Lowering:
             result.type = dense(result.array.element, shape, result.array.order)
         return self.b.append(call).results
 
-    def either(self, condition: Value, own: Results, other: Results | None = None) -> Sequence[Value]:
-        """The results of `own` where the condition holds, and otherwise those of `other`, or the library's."""
-        b, other = self.b, other or self.library
+    def either(self, condition: Value, own: Results) -> Sequence[Value]:
+        """The results of `own` where the condition holds, and otherwise the library's."""
+        b = self.b
         if isinstance(condition := b.decide(condition), Const):
-            return own() if condition.value else other()
+            return own() if condition.value else self.library()
         branch = b.create(ops.IF, [condition])
-        for arm in (own, other):
+        for arm in (own, self.library):
             b.fill(branch, b.add_region(branch), arm)
         branch.results = self.rewriter.define(self.op.results, branch)
         return b.append(branch).results

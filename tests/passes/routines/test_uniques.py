@@ -27,6 +27,13 @@ def test_membership():
     assert library_calls(compiled, among, x, np.array([np.nan, -0.0, *range(0, 900, 3)])) == []
 
 
+def test_membership_with_its_arguments_the_other_way_round():
+    def among(x, members):
+        return np.isin(test_elements=members, element=x)
+
+    library_calls(jitcore.jit(among, strict=True), among, np.arange(5000), np.arange(5000) * 2)
+
+
 def test_the_form_for_a_gpu():
     x = np.array([3, np.nan, 0, 3, -1, np.nan, 7, 3, -0.0, -1, 2])
     assert_gpu_form_matches(lambda x: np.unique(x, True, True, True), x)

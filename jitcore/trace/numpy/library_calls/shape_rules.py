@@ -2,6 +2,7 @@
 
 A rule takes the routine's own arguments. One that lacks a keyword, or raises `Unsupported`, leaves the shapes to be
 read at run time. It need not be right for arguments that make the routine raise, unless its op is one that cannot fail.
+Operands come in the order that they were written in, so the first of two arrays must be given by position.
 """
 
 from __future__ import annotations
@@ -126,7 +127,7 @@ def _lexsort(keys: Traced) -> Signature:
 
 
 @_rule("isin")
-def _isin(element: Traced, test_elements: Traced, *, invert: Traced = False) -> Signature:
+def _isin(element: Traced, /, test_elements: Traced, *, invert: Traced = False) -> Signature:
     _array(test_elements)
     return Signature(ops.ISIN, [_array(element).extents], {"invert": options.as_flag(invert, "invert")})
 
@@ -219,7 +220,7 @@ def _symmetric_eigenvalues(a: Traced, UPLO: Traced = "L") -> Signature:
 
 
 @_rule("solve", "linalg.")
-def _solve(a: Traced, b: Traced) -> Signature:
+def _solve(a: Traced, /, b: Traced) -> Signature:
     matrices, sides = _array(a, 2), _array(b)
     if sides.ndim == 1:
         return Signature(ops.LINALG, [matrices.extents[:-1]])
