@@ -5,8 +5,7 @@ import timeit
 
 import numpy as np
 
-from jitcore.runtime import threads
-from jitcore.runtime.calling import entry
+from jitcore.runtime import entry, threads
 from jitcore.runtime.calling.guards import Attribute, Is, Known, Layout, Packing
 from jitcore.toolchain.types import F64, PTR
 from tests.runtime.hosts import INT, RETURN_VECTOR, VECTOR, data, link, program, reads

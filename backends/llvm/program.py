@@ -14,8 +14,8 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.calls import Handover
 from jitcore.ir.types import ArrayType, ScalarType, Type
 from jitcore.ir.values import ONE, ZERO, Value, product
-from jitcore.runtime.calling.program import HOST, matmul_symbol
 from jitcore.runtime.native.state import Context
+from jitcore.runtime.program import HOST, matmul_symbol
 from jitcore.toolchain import builder
 from jitcore.toolchain.builder import Module, Val
 from jitcore.toolchain.routines import Ref

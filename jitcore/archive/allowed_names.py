@@ -18,12 +18,12 @@ import time
 import types
 from typing import Any
 
+from jitcore.runtime import pieces
 from jitcore.runtime.calling import (
     bulk,
     error_helpers,
     float_errors,
     outside_objects,
-    pieces,
     site_helpers,
     sites,
     tracebacks,

@@ -24,11 +24,12 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Function
 from jitcore.ir.text.parser import parse_function
 from jitcore.ir.verifier import verify
-from jitcore.runtime.calling import entry, float_errors, guards
-from jitcore.runtime.calling.program import Program, native_sites
+from jitcore.runtime import entry
+from jitcore.runtime.calling import float_errors, guards
 from jitcore.runtime.calling.sites import NeedsPython, SiteInfo
 from jitcore.runtime.calling.tracebacks import drop_own_frames
 from jitcore.runtime.platform import selfcheck
+from jitcore.runtime.program import Program, native_sites
 from jitcore.toolchain import target
 from jitcore.utils import pytrees
 from jitcore.utils.compile_lock import holds_compile_lock

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jitcore.driver import cost_model
-from jitcore.runtime.calling import entry
-from jitcore.runtime.calling.program import native_sites
+from jitcore.runtime import entry
 from jitcore.runtime.calling.sites import SiteInfo
+from jitcore.runtime.program import native_sites
 from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core.budget import EFFORT, Budget

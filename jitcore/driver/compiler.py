@@ -19,7 +19,7 @@ from jitcore.ir.verifier import verify
 from jitcore.passes.cpu.pipeline import CPU_PIPELINE
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import Pass, format_stage, run_passes
-from jitcore.runtime.calling.program import Program
+from jitcore.runtime.program import Program
 from jitcore.toolchain import target as targets
 from jitcore.toolchain.builder import Module
 

@@ -15,13 +15,14 @@ from jitcore.driver.disk_cache import DiskCache
 from jitcore.driver.fallback import Declined, Fallback, Warner
 from jitcore.driver.programs import Programs
 from jitcore.ir.analysis.restartable import repeatable_sites
-from jitcore.runtime.calling import entry, tracebacks
+from jitcore.runtime import entry
+from jitcore.runtime.calling import tracebacks
 from jitcore.runtime.calling.abi import UnexpectedResult
 from jitcore.runtime.calling.frame_cells import Surprise
 from jitcore.runtime.calling.guards import FloatErrors
-from jitcore.runtime.calling.program import Program
 from jitcore.runtime.calling.sites import NeedsPython, SiteInfo
 from jitcore.runtime.cuda.driver import DeviceError
+from jitcore.runtime.program import Program
 from jitcore.settings import Settings
 from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import SizeHistory

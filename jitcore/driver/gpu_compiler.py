@@ -12,8 +12,8 @@ from jitcore.driver.compiler import Compiler
 from jitcore.ir.graph import Function
 from jitcore.passes.gpu.pipeline import GPU_PIPELINE
 from jitcore.passes.pipeline import Pass
-from jitcore.runtime.calling.program import Program
 from jitcore.runtime.cuda.program import GpuProgram, join_code
+from jitcore.runtime.program import Program
 from jitcore.toolchain import target as targets
 from jitcore.toolchain.builder import Module
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from jitcore.driver.compiler import Compiler
 from jitcore.driver.disk_cache import DiskCache
-from jitcore.runtime.calling.program import Program
+from jitcore.runtime.program import Program
 from jitcore.settings import Settings
 from jitcore.toolchain import target
 from jitcore.trace.tracer import TraceResult

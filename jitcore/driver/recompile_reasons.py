@@ -12,7 +12,7 @@ import numpy as np
 
 from jitcore.runtime.calling import abi, bulk
 from jitcore.runtime.calling import guards as g
-from jitcore.runtime.calling.entry import MISS, Variant
+from jitcore.runtime.entry import MISS, Variant
 
 
 def reason(function: Callable[..., Any], variant: Variant, args: Sequence[Any], keywords: dict[str, Any]) -> str | None:

@@ -19,7 +19,7 @@ from jitcore.ir.verifier import verify
 from jitcore.passes.pipeline import format_stage
 from jitcore.passes.schedule.names import kernels_in, name_loops
 from jitcore.passes.schedule.syntax import format_kernel, outline
-from jitcore.runtime.calling.program import HOST
+from jitcore.runtime.program import HOST
 from jitcore.toolchain import target
 from jitcore.utils import locks
 

@@ -15,8 +15,8 @@ from jitcore.ir.graph import Function
 from jitcore.passes.pipeline import run_passes
 from jitcore.profiling import events
 from jitcore.profiling.probes import insert_probes
-from jitcore.runtime.calling.program import Program
 from jitcore.runtime.calling.sites import SiteInfo
+from jitcore.runtime.program import Program
 from jitcore.settings import Settings
 from jitcore.trace.tracer import TraceResult
 from jitcore.utils.compile_lock import holds_compile_lock

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from jitcore.profiling import events, probed_builds
 from jitcore.profiling.events import Callback, Event, Total
-from jitcore.runtime.calling import entry
+from jitcore.runtime import entry
 from jitcore.utils.formatting import duration, size, table
 from jitcore.utils.locks import RECORDING
 

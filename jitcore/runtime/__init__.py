@@ -1,4 +1,4 @@
 """What compiled programs need while they run. Nothing here traces or optimises.
 
-It may import `errors`, `ir`, `toolchain` and `utils`.
+`program` loads object code, and `entry` is the way into it. It may import `errors`, `ir`, `toolchain` and `utils`.
 """

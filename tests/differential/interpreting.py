@@ -9,7 +9,8 @@ from unittest import mock
 from jitcore.driver.programs import Programs
 from jitcore.ir.interpreter import interpret
 from jitcore.ir.verifier import verify
-from jitcore.runtime.calling import abi, entry, guards
+from jitcore.runtime import entry
+from jitcore.runtime.calling import abi, guards
 from tests.support.interpreted import SiteHost
 
 OURS = ("jitcore.", "tests.")

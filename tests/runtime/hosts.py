@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from jitcore.runtime.calling import entry
+from jitcore.runtime import entry
 from jitcore.runtime.calling.abi import OWNER_BYTES, Array, Leaf, PythonScalar
-from jitcore.runtime.calling.entry import Shortcut, Site, Variant
 from jitcore.runtime.calling.guards import Argument, Guard, Read
+from jitcore.runtime.entry import Shortcut, Site, Variant
 from jitcore.toolchain.builder import Function, Module, Operand, Val
 from jitcore.toolchain.linker import Library
 from jitcore.toolchain.target import compile_object, host

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from jitcore.runtime.calling.abi import DTYPES, Array, Object
-from jitcore.runtime.calling.entry import Shortcut, Site
 from jitcore.runtime.calling.guards import leaf_of
+from jitcore.runtime.entry import Shortcut, Site
 from tests.runtime.hosts import FLOAT64, INT, RETURN_VECTOR, VECTOR, WHOLE_VECTOR, data, program, threaded_affine
 
 

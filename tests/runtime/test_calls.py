@@ -11,8 +11,8 @@ import pytest
 
 from jitcore.runtime import memory
 from jitcore.runtime.calling.abi import FAILURE_WORDS, UnexpectedResult
-from jitcore.runtime.calling.entry import MISS, Entry, Shortcut, Site, Variant
 from jitcore.runtime.calling.guards import Argument, Attribute, Equals, Is, Item, Known, Read, TypeIs
+from jitcore.runtime.entry import MISS, Entry, Shortcut, Site, Variant
 from jitcore.toolchain.types import I32, I64, PTR
 from tests.runtime.hosts import INT, RETURN_VECTOR, VECTOR, WHOLE_VECTOR, link, program, reads, variant
 

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from jitcore.runtime.calling import guards as g
 from jitcore.runtime.calling.abi import DTYPES, Array, NumpyScalar, Object, PythonScalar
-from jitcore.runtime.calling.entry import MISS, Variant
+from jitcore.runtime.entry import MISS, Variant
 from tests.runtime.hosts import FLOAT64, INT, VECTOR, reads
 
 A, B = g.Argument(0), g.Argument(1)

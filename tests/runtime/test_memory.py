@@ -7,7 +7,7 @@ import pytest
 
 from jitcore.runtime import memory
 from jitcore.runtime.calling.abi import Array
-from jitcore.runtime.calling.entry import Shortcut, Site
+from jitcore.runtime.entry import Shortcut, Site
 from jitcore.toolchain.types import VOID
 from tests.runtime.hosts import INT, data, program
 

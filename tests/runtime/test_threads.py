@@ -12,7 +12,7 @@ import pytest
 
 from jitcore.runtime import memory, threads
 from jitcore.runtime.calling.abi import Array
-from jitcore.runtime.calling.entry import Site
+from jitcore.runtime.entry import Site
 from jitcore.runtime.native.state import STATE
 from jitcore.toolchain.types import F64, I64, PTR
 from tests.runtime.hosts import INT, VECTOR, endless, program, run_script, threaded_affine

@@ -15,7 +15,7 @@ from jitcore.driver.mixed import scopes
 from jitcore.driver.mixed.driver_source import Kind, Site
 from jitcore.driver.mixed.outline import Outline, Statement
 from jitcore.driver.mixed.region_source import RegionSource
-from jitcore.runtime.calling import entry
+from jitcore.runtime import entry
 from jitcore.runtime.calling.frame_cells import GO_ON, Stack
 from jitcore.runtime.calling.guards import Guard
 from jitcore.runtime.calling.sites import SiteInfo

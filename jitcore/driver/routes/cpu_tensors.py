@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from jitcore.driver.dispatcher import Dispatcher
 from jitcore.driver.routes.writes import CopiedContainers, written_paths
-from jitcore.runtime import tensors
-from jitcore.runtime.calling import abi, bulk, entry, guards
+from jitcore.runtime import entry, tensors
+from jitcore.runtime.calling import abi, bulk, guards
 from jitcore.utils import pytrees
 
 # The arrays that a program writes, and those that outlast it. It may keep any array if it can store into an object.

@@ -21,7 +21,8 @@ from jitcore.ir.text.printer import format_function
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, static
 from jitcore.passes.array.slabs import Slabs
-from jitcore.runtime.calling import abi, entry, guards, sites
+from jitcore.runtime import entry
+from jitcore.runtime.calling import abi, guards, sites
 from jitcore.trace.boundary.size_policy import Extent, SizeHistory
 from jitcore.trace.tracer import TraceResult
 from jitcore.utils import pytrees

@@ -17,7 +17,8 @@ from jitcore.driver.routes.writes import written_paths
 from jitcore.errors import describe
 from jitcore.ir.ops.gpu import PACK_BYTES
 from jitcore.ir.types import OBJECT
-from jitcore.runtime.calling import abi, entry, frame_cells, guards, site_helpers, sites
+from jitcore.runtime import entry
+from jitcore.runtime.calling import abi, frame_cells, guards, site_helpers, sites
 from jitcore.runtime.cuda.array_protocols import Library, library_of, note_write
 from jitcore.runtime.cuda.device_array import download
 from jitcore.runtime.cuda.device_views import DeviceMemory, address_of, is_device_view

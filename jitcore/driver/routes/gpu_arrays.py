@@ -15,7 +15,7 @@ from jitcore.driver.routes.gpu_adapter import DeviceAdapter
 from jitcore.driver.routes.gpu_mixed import CopyingLender, GpuMixed, InPython
 from jitcore.driver.routes.host_copies import COPIES, HostCopies
 from jitcore.ir.ops.gpu import PACK_BYTES
-from jitcore.runtime.calling import entry
+from jitcore.runtime import entry
 from jitcore.runtime.cuda.array_protocols import Library, library_of
 from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, gpu
 from jitcore.utils import pytrees

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from jitcore.driver.dispatcher import Dispatcher
 from jitcore.driver.routes import cpu_tensors, dask_alignment
-from jitcore.runtime.calling import entry
+from jitcore.runtime import entry
 from jitcore.runtime.cuda.driver import DLPACK_GPUS
 from jitcore.settings import Settings
 from jitcore.utils import pytrees

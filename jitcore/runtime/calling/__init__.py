@@ -1,4 +1,4 @@
-"""The Python side of a call: the ABI, guards, call sites, the entry point and tracebacks.
+"""The terms of a call, in Python: the ABI, guards, call sites with the helpers that they name, and tracebacks.
 
-It may import the rest of `runtime`, `ir` and `toolchain`.
+It may import `ir` and `utils`, and nothing else of `runtime`.
 """

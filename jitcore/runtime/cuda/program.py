@@ -11,14 +11,14 @@ from ctypes import c_void_p
 
 import numpy as np
 
-from jitcore.runtime.calling import entry
-from jitcore.runtime.calling.program import Program, matmul_symbol
+from jitcore.runtime import entry
 from jitcore.runtime.cuda import allocator, coherence, cublas, sessions
 from jitcore.runtime.cuda.device_views import CAPSULE_NAME, DeviceMemory
 from jitcore.runtime.cuda.driver import DeviceError, Gpu, gpu
 from jitcore.runtime.cuda.structs import DEVICE_SYMBOL, LOANS, Device
 from jitcore.runtime.native.state import STATE, STATE_SYMBOL
 from jitcore.runtime.platform.cpython_layout import c_string, immortal
+from jitcore.runtime.program import Program, matmul_symbol
 from jitcore.toolchain.builder import Module
 from jitcore.toolchain.linker import Library
 from jitcore.toolchain.routines import Routine

@@ -1,4 +1,4 @@
 """All that depends on the operating system, the processor or CPython's memory layout.
 
-It may import `toolchain`.
+It may import `runtime.calling` and `toolchain`.
 """

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from jitcore.runtime.calling import abi, entry, guards, site_helpers
+from jitcore.runtime import entry
+from jitcore.runtime.calling import abi, guards, site_helpers
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, SiteInfo, Template
 from jitcore.runtime.random.distributions import DISTRIBUTIONS, Parameter, by_name
 from jitcore.runtime.random.samplers import Argument, Draw, sampler

@@ -14,8 +14,8 @@ import pytest
 import jitcore
 from jitcore.driver.adapter import Adapter
 from jitcore.ir import ops
-from jitcore.runtime.calling.entry import MISS, Variant
 from jitcore.runtime.calling.guards import Converted
+from jitcore.runtime.entry import MISS, Variant
 from jitcore.trace import tracer
 from jitcore.trace.boundary import outside_lists, outside_state
 from jitcore.trace.boundary.size_policy import SizeHistory

@@ -15,7 +15,7 @@ from jitcore.ir.types import ArrayType
 from jitcore.passes.cpu.pipeline import CPU_PIPELINE
 from jitcore.passes.options import Options
 from jitcore.passes.routines.lower_routines import lower_routines
-from jitcore.runtime.calling import pieces
+from jitcore.runtime import pieces
 from jitcore.runtime.calling.sites import Apply, Payload
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace

@@ -19,7 +19,8 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
 from jitcore.ir.types import OBJECT, ArrayType, DType
 from jitcore.ir.values import Value, product
-from jitcore.runtime.calling import abi, error_helpers, guards, pieces, site_helpers
+from jitcore.runtime import pieces
+from jitcore.runtime.calling import abi, error_helpers, guards, site_helpers
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core import abstract

@@ -15,7 +15,7 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.values import Value, product, static
-from jitcore.runtime.calling.pieces import FEWEST_PIECES
+from jitcore.runtime.pieces import FEWEST_PIECES
 from jitcore.trace.core.context import builder, require
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported

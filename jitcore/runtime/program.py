@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jitcore.runtime.calling import entry, sites
+from jitcore.runtime import entry
+from jitcore.runtime.calling import sites
 from jitcore.runtime.platform import linux_perf
 from jitcore.runtime.platform.selfcheck import ufunc_loop
 from jitcore.runtime.random.site_matching import native_draw
