@@ -92,7 +92,7 @@ class Profile:
 
     @property
     def scopes(self) -> list[Row]:
-        """Scopes and calls, each after the one around it, under names such as "epoch/step"."""
+        """Scopes and calls, each after the one around it, under names such as "epoch/step". "compiling" is last."""
         return [dataclasses.replace(row, name="/".join(path)) for path, row in self._scopes()]
 
     def _scopes(self) -> list[tuple[tuple[str, ...], Row]]:
@@ -103,7 +103,8 @@ class Profile:
             for depth in range(len(key.scopes)):
                 own.setdefault(key.scopes[: depth + 1], []).append(Total(bytes=total.bytes))
         rows = {path: _row(path[-1], "", 0, totals) for path, totals in own.items()}
-        return [(path, rows[path]) for path in sorted(rows) if rows[path].calls]
+        paths = sorted(rows, key=lambda path: (path == ("compiling",), path))
+        return [(path, rows[path]) for path in paths if rows[path].calls]
 
     def __str__(self) -> str:
         scopes = [dataclasses.replace(row, name="  " * (len(path) - 1) + row.name) for path, row in self._scopes()]

@@ -64,7 +64,7 @@ def test_compiling_is_no_part_of_the_time_of_a_call_or_a_scope():
     ended = {}
     with jitcore.profile(on_end=lambda event: ended.update({event.name: event.seconds})) as p, p.scope("step"):
         jitcore.jit(lambda x: x + 1)(X)
-    (compiling, step, call) = p.scopes
+    step, call, compiling = p.scopes
     assert (compiling.name, compiling.seconds) == ("compiling", ended["compiling"])
     assert step.seconds == ended["step"] - compiling.seconds and call.seconds < step.seconds
 
@@ -84,7 +84,7 @@ def test_the_regions_around_an_interpreted_statement():
         results = [compiled(X) for _ in range(2)]
     np.testing.assert_allclose(results[1], split(X))
     assert {(row.line - first, row.calls) for row in p.kernels} == {(1, 2), (3, 2)}
-    regions = [row.name.partition("/")[2] for row in p.scopes[2:] if row.bytes]
+    regions = [row.name.partition("/")[2] for row in p.scopes[1:] if row.bytes]
     assert regions == [f"split from line {first + k}" for k in (1, 3)]
 
 
