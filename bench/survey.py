@@ -18,7 +18,6 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import jitcore
@@ -57,15 +56,6 @@ def observe(fn, args):
     return seconds, dict(walk(seen, "outcome"))
 
 
-def assert_same_outcome(got: dict, want: dict) -> None:
-    for path, expected in want.items():
-        actual = got[path]
-        if isinstance(expected, pd.Series | pd.DataFrame):
-            assert all(map(pd.Index.equals, actual.axes, expected.axes)), f"{path} has other labels"
-            actual, expected = actual.to_numpy(), expected.to_numpy()
-        assert_same_value(actual, expected, Tolerance.LOOSE, path)
-
-
 def measure(suite: str, position: int) -> Timing:
     case = SUITES[suite][position]
     keywords = getattr(case, "keywords", {})
@@ -73,7 +63,8 @@ def measure(suite: str, position: int) -> Timing:
     firsts = []
     for seed in (0, 1):
         (estimate, want), (first, got) = (observe(fn, case.arguments(seed=seed)) for fn in pair)
-        assert_same_outcome(got, want)
+        for path, expected in want.items():
+            assert_same_value(got[path], expected, Tolerance.LOOSE, path)
         firsts.append(first)
     args, repeats = case.arguments(), 100 if estimate < BRIEF else 1
     rounds = [[seconds_for(fn, copy.deepcopy(args), repeats)[0] for fn in pair] for _ in range(ROUNDS)]

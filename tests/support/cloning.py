@@ -1,6 +1,7 @@
 """Walking nested values, and copying them without losing how their arrays lie in memory."""
 
 import copy
+import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
@@ -35,6 +36,11 @@ LIBRARY_PARTS = {
 }
 
 
+def _is_plain_object(value) -> bool:
+    is_array = hasattr(value, "__array__") and not dataclasses.is_dataclass(value)
+    return hasattr(value, "__dict__") and not hasattr(value, "__name__") and not is_array
+
+
 def walk(value: object, path: str) -> Iterator[tuple[str, object]]:
     """Yield (path, leaf) for everything inside a value. A container's leaf is its type and its keys."""
     if isinstance(value, tuple | list):
@@ -43,7 +49,7 @@ def walk(value: object, path: str) -> Iterator[tuple[str, object]]:
         children = {f"[{key!r}]": item for key, item in value.items()}
     elif library_parts := LIBRARY_PARTS.get(type(value).__name__):
         children = {f".{name}": part for name, part in library_parts(value).items()}
-    elif hasattr(value, "__dict__") and not hasattr(value, "__name__") and not hasattr(value, "__array__"):
+    elif _is_plain_object(value):
         children = {f".{name}": item for name, item in sorted(vars(value).items())}
     else:
         yield path, value
