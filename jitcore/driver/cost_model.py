@@ -106,7 +106,8 @@ class _Model:
             if isinstance(op.kind, ops.Call) and self.is_native_draw(op):
                 own = DRAW
             elif isinstance(op.kind, ops.Call):
-                total -= PYTHON_CALL * (1 if certain else _chance(op))
+                is_periodic = op.attrs.get("name") == "reload"  # a `while` loop's look at what other threads have done
+                total -= PYTHON_CALL * (0 if is_periodic else 1 if certain else _chance(op))
             elif op.kind is ops.IF and _is_one(op) and not any(map(_is_work, op.walk())):
                 own = self.scalar_op  # its arms are our own slow paths, such as the growing of a list
             elif op.kind is ops.IF:
@@ -114,7 +115,8 @@ class _Model:
                 arms = [arm for arm in op.regions if arm.ops or not is_test]
                 gains = [self.gain(arm, certain=certain and is_test) for arm in arms]
                 losses = (gain for gain, arm in zip(gains, arms, strict=True) if not _leaves(arm))
-                total += max([0, *gains]) + min([0, *losses])
+                # Within one operation, an arm that calls Python is a last resort, unless both do.
+                total += max(gains, default=0) if _is_one(op) else max([0, *gains]) + min([0, *losses])
             elif op.kind in _WHOLE_ARRAYS or (op.kind.is_loop and _is_one(op)):
                 own = self.operation(op)
             elif op.kind.is_loop:
