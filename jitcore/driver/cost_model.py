@@ -169,7 +169,7 @@ class _Model:
         self.per_iteration = each if is_first else self.per_iteration
         never_repeats = any(x.kind is ops.RETURN for x in op.body.ops) or op.body.yields[-1:] == [FALSE]
         if each < 0 and not never_repeats:
-            reason = Unsupported("a call to Python in each iteration of a loop that does little else", "use numbers")
+            reason = Unsupported("a call to Python in each iteration of a loop that does little else")
             reason.origin = next((x.loc[0] for x in op.walk() if isinstance(x.kind, ops.Call)), op.loc[0])
             raise Refused(reason, self.traced.cheap_guards, [])
         return each * (1 if never_repeats else self.trips(op))
