@@ -43,7 +43,8 @@ class ArrayLike(Wrapper):
 
     @property
     def description(self) -> str:
-        return f"{super().description} of {'records' if self.dtype.names else self.dtype}"
+        elements = "records" if self.dtype.names else self.dtype
+        return f"{super().description} of {elements}" if issubclass(self.cls, np.ndarray) else super().description
 
     def row(self, i: Value) -> Traced:
         """`self[i]`, for a position that is in range."""
