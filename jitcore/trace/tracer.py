@@ -24,10 +24,12 @@ from jitcore.trace.boundary.bulk.copies import Root
 from jitcore.trace.boundary.inputs import Adapter, Inputs
 from jitcore.trace.boundary.outside_state import MAX_ITEMS
 from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.core import abstract
 from jitcore.trace.core.budget import Budget, OverBudget
 from jitcore.trace.core.callables import Bound, OuterFunction
 from jitcore.trace.core.context import Hints, Position, Trace, tracing
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
+from jitcore.trace.core.slots import Instance
 from jitcore.trace.interpreter import calls, checkpoints, regions
 from jitcore.trace.python.models.callers_dict import CallersDict
 from jitcore.trace.source.definitions import Definition
@@ -101,6 +103,8 @@ def _attempt(
             if isinstance(function, regions.Region):
                 function(*positional)
             callee = inputs.lift(function, guards.Known(function))
+            if isinstance(callee, Instance):
+                callee = abstract.special_method(callee, "__call__") or callee
             if isinstance(callee, Bound):
                 positional, named = [*callee.args, *positional], callee.keywords | named
                 callee = callee.function

@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from jitcore.ir import ops
-from jitcore.ir.analysis.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Alias, Aliases
 from jitcore.ir.analysis.restartable import repeatable_sites
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.location import Origin
+from jitcore.ir.types import ArrayType
 from jitcore.trace.boundary.counters import tests_a_counter
 from jitcore.trace.core.context import Trace
 from jitcore.trace.core.signals import Retrace, Unsupported
@@ -30,6 +31,8 @@ def settle(function: Function, trace: Trace) -> None:
     _drop_counter_checks(function.body)
     if not trace.surprises and not trace.restarts:
         return
+    if not trace.inputs.copies.array_tables:
+        _mark_own_items(function)
     unsafe = (trace.surprises | trace.restarts.keys()) - repeatable_sites(function)
     late = [(op, loop) for op, loop in _with_outermost_loop(function.body) if op.attrs.get("site") in unsafe]
     aliases = Aliases(function)
@@ -53,6 +56,19 @@ def _leave_to_library(trace: Trace, origin: Origin) -> None:
         if before and (function.__code__.co_filename, function.__code__.co_name) in frames:
             trace.hints.library_only[function] = None
             raise Retrace
+
+
+def _mark_own_items(function: Function) -> None:
+    """An array from a list is none of the caller's, unless one of those is put into some list."""
+    found = list(function.body.walk())
+    unknown = [op for op in found if op.kind is ops.UNPIN and op.kind.alias_of(op) is Alias.ANY]
+    for op in unknown:
+        op.attrs["own"] = True
+    aliases, callers = Aliases(function), [x for x in function.body.args if isinstance(x.type, ArrayType)]
+    pinned = (op.operands[0] for op in found if op.kind is ops.PIN)
+    kept = [x for x in pinned if any(aliases.may_alias(x, array) for array in callers)]
+    for op in unknown if kept else ():
+        del op.attrs["own"]
 
 
 def _with_outermost_loop(region: Region) -> Iterator[tuple[Op, Op | None]]:

@@ -51,8 +51,11 @@ def _made(frame: Frame, node: ast.expr) -> Traced:
 
 def test(frame: Frame, node: ast.expr) -> Value:
     """The truth of an expression, as an IR value. Here `and` and `or` need not keep their operands."""
-    is_compound = isinstance(node, ast.BoolOp)
-    return operators.truth(checkpoints.evaluate(frame, node, _tests) if is_compound else value_of_node(frame, node))
+    value = checkpoints.evaluate(frame, node, _tests) if isinstance(node, ast.BoolOp) else value_of_node(frame, node)
+    outer, frame.position.node = frame.position.node, node
+    truth = operators.truth(value)
+    frame.position.node = outer
+    return truth
 
 
 def _tests(frame: Frame, node: ast.BoolOp) -> Traced:

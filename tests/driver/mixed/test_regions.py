@@ -154,6 +154,18 @@ def test_a_loop_that_mostly_calls_python_stays_there():
     assert python_calls_in(compiled, 100) == python_calls_in(fn, 100)
 
 
+def test_a_loop_up_to_an_outside_bound_is_compiled_whole():
+    def counts(limits):
+        i = 0
+        while i < limits["steps"]:
+            i += 1
+        return i
+
+    compiled = jitcore.jit(counts)
+    assert compiled({"steps": 1000}) == 1000
+    assert not compiled.explain({"steps": 1000}).interpreted
+
+
 def test_a_short_loop_that_is_entered_often_is_given_up():
     def fn(lengths):
         total = 0

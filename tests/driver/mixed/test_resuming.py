@@ -275,3 +275,23 @@ def test_the_positions_in_a_heap_or_a_deque_need_no_exits():
             x[queue.popleft()] = heapq.heappop(heap)
 
     assert exits_in(order, np.ones(40)) == 0
+
+
+def test_only_a_list_with_the_callers_arrays_is_visible():
+    def fill(x, n, shares):
+        rows = [x if shares else np.zeros(3) for _ in range(n)]
+        for i in range(n):
+            rows[i][0] += 1
+        return n * n * n
+
+    assert exits_in(functools.partial(fill, shares=False), np.ones(3), 40) == 0
+    assert exits_in(functools.partial(fill, shares=True), np.ones(3), 40) > 0
+
+
+def test_an_object_that_is_called_resumes_as_a_function_does():
+    class Cube:
+        def __call__(self, x, n):
+            return after_a_write(x, n)
+
+    assert exits_in(Cube(), np.ones(3), 2**30)
+    assert_resumes(Cube(), np.ones(3), 2**30)

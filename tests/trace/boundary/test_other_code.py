@@ -241,6 +241,21 @@ def test_another_thread_ends_a_loop(how, monkeypatch):
     assert results == [-7 if how == "a key" else 7]
 
 
+def test_another_thread_ends_a_loop_by_filling_a_list():
+    def counts(job, requests):
+        while job.steps < 10**12 and not requests:
+            job.steps += 1
+
+    job, requests = types.SimpleNamespace(steps=0), []
+    worker = threading.Thread(target=jitcore.jit(counts), args=(job, requests), daemon=True)
+    worker.start()
+    while worker.is_alive() and not job.steps:
+        worker.join(0.005)
+    requests.append("stop")
+    worker.join(30)
+    assert not worker.is_alive() and 0 < job.steps < 10**12
+
+
 def escape_times(points, state):
     counts = np.zeros(len(points), np.int64)
     for k in range(len(points)):
