@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from jitcore.ir import ops
 from jitcore.ir.ops.sparse import Compressed
 from jitcore.ir.types import I64
-from jitcore.ir.values import ZERO, Value, const, dense
+from jitcore.ir.values import ONE, ZERO, Value, const, dense
 from jitcore.passes.routines.lowering import Lowering
 
 _MOST_BLOCKS = 8
@@ -21,17 +21,28 @@ def lower_scattered_product(low: Lowering) -> Sequence[Value]:
     return [_by_entries(low, matrix, factor) if low.on_gpu else _by_blocks(low, matrix, factor)]
 
 
+def _zeros(low: Lowering, *shape: Value) -> Value:
+    element = low.result_type().element
+    return low.b.map(dense(element, shape), lambda *at: const(0, element))
+
+
 def _by_blocks(low: Lowering, matrix: Compressed, factor: Value) -> Value:
     """Threads share blocks of columns, each with a result of its own. The sum of those fuses with what follows."""
     b, type, columns = low.b, low.result_type(), factor.array.shape[0]
     each = b.apply("maximum", type.shape[0] * _ENTRIES_PER_ROW, _FEWEST_ENTRIES)
     blocks = b.clamp(b.apply("floor_divide", matrix.room, each), 1, _MOST_BLOCKS)
-    partial, size = low.alloc(type.element, blocks, *type.shape), b.ceil_divide(columns, blocks)
+    if blocks == ONE:
+        out = _zeros(low, *type.shape)
+        b.serial(0, columns, lambda j: matrix.add_line(j, factor, out))
+        return out
+    partial, size = _zeros(low, blocks, *type.shape), b.ceil_divide(columns, blocks)
+
+    def add_column(k: Value, j: Value) -> None:
+        b.branch(b.apply("less", j, columns), lambda: matrix.add_line(j, factor, partial, k))
 
     def block(k: Value) -> None:
-        b.nest(type.shape, lambda *at: b.store(const(0, type.element), partial, [k, *at]))
-        count = b.apply("minimum", size, columns - k * size)
-        b.serial(0, count, lambda j: matrix.add_line(k * size + j, factor, partial, k))
+        """All have one length, from which the work that threads would share can be estimated."""
+        b.serial(0, size, lambda j: add_column(k, k * size + j))
 
     def total(*at: Value) -> Value:
         first = b.load(partial, [ZERO, *at])
@@ -51,6 +62,6 @@ def _by_entries(low: Lowering, matrix: Compressed, factor: Value) -> Value:
         after = b.emit(ops.SEARCH, [matrix.indptr, b.cast(first + k, element)], [I64], side="right").result
         return b.clamp(after - 1, 0, columns - 1)
 
-    lines, out = b.map(dense(I64, [count]), column_of), b.map(type, lambda *at: const(0, type.element))
+    lines, out = b.map(dense(I64, [count]), column_of), _zeros(low, *type.shape)
     b.serial(0, count, lambda k: matrix.add_entry(first + k, factor, b.load(lines, [k]), out))
     return out

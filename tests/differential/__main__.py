@@ -12,8 +12,15 @@ from tests.differential.campaign import Campaign
 from tests.differential.dtypes import generate as dtypes
 from tests.differential.flow import generate as flow
 from tests.differential.python import generate as python
+from tests.differential.series import generate as series
 
-SORTS = {"arrays": arrays.from_seed, "dtypes": dtypes.from_seed, "python": python.from_seed, "flow": flow.from_seed}
+SORTS = {
+    "arrays": arrays.from_seed,
+    "dtypes": dtypes.from_seed,
+    "python": python.from_seed,
+    "flow": flow.from_seed,
+    "series": series.from_seed,
+}
 WAYS = executors.PYTHON_SAMPLES
 REFUSALS_SHOWN = 10
 

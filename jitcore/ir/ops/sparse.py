@@ -50,11 +50,11 @@ class Compressed:
         """Add its product with the factor's row `line` to a row of `out`, or of `out[block]`."""
         b, row = self.b, self.position(entry)
 
-        def add(column: Value) -> None:
-            term = self.term(entry, b.load(factor, [line, column]))
-            b.store(b.apply("add", b.load(out, [*block, row, column]), term), out, [*block, row, column])
+        def add(*column: Value) -> None:
+            term, at = self.term(entry, b.load(factor, [line, *column])), [*block, row, *column]
+            b.store(b.apply("add", b.load(out, at), term), out, at)
 
-        b.serial(0, factor.array.shape[1], add)
+        b.serial_nest(factor.array.shape[1:], add)
 
     def add_line(self, line: Value, factor: Value, out: Value, *block: Value) -> None:
         first = self.start(line)

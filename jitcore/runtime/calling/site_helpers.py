@@ -30,8 +30,8 @@ def call_method(name: str, owner: Any, /, *args: Any, **keywords: Any) -> Any:
 
 def scattered_product(data: Any, indices: Any, indptr: Any, factor: Any, rows: int) -> NDArray[Any]:
     """What the op of that name means."""
-    out, entries = np.zeros((rows, factor.shape[1]), factor.dtype), slice(indptr[-1])
-    np.add.at(out, indices[entries], data[entries, None] * np.repeat(factor, np.diff(indptr), axis=0))
+    out, entries = np.zeros((rows, *factor.shape[1:]), factor.dtype), slice(indptr[-1])
+    np.add.at(out, indices[entries], (data[entries] * np.repeat(factor, np.diff(indptr), axis=0).T).T)
     return out
 
 

@@ -10,7 +10,7 @@ from jitcore.ir.analysis.aliasing import Aliases, accesses_in
 from jitcore.ir.graph import Function
 from jitcore.ir.ops.sparse import SCATTERED_PRODUCT, Compressed
 from jitcore.ir.types import I64, ScalarType
-from jitcore.ir.values import FALSE, ONE, ZERO, Value, const
+from jitcore.ir.values import FALSE, ZERO, Value, const
 from jitcore.runtime.calling import site_helpers
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core.context import Trace, builder, current, require
@@ -88,17 +88,15 @@ def scattered(matrix: Sequence[Array], rows: Value, dense: Array) -> Array:
     """Of compressed columns."""
     b, type = builder(), _result_type(matrix, dense)
     factor = arrays.asarray(dense, type.dtype)
-    if dense.ndim == 1:
-        factor = arrays.view(factor, [dense.extents[0], ONE], lambda i, j: [i])
-    shape = [rows, factor.extents[1]]
+    shape = [rows, *dense.extents[1:]]
     if current().differentiating:  # plain loops have derivatives
         own = Compressed(b, [x.value for x in matrix], rows)
         out = arrays.generate(type.dtype, shape, lambda *at: const(0, type))
         b.serial(0, dense.extents[0], lambda line: own.add_line(line, factor.value, out.value))
     else:
         boxer, result = boxing.Boxer(), python_calls.Result()
-        out = result.array(python_calls.RESULT, type.dtype, shape, (0, 1), packed=True)
+        out = result.array(python_calls.RESULT, type.dtype, shape, range(dense.ndim), packed=True)
         call = boxer.apply(site_helpers.scattered_product, *matrix, Array(factor.value), number(rows, int))
         result.append(boxer, call, "matmul")
         result.op.kind = SCATTERED_PRODUCT
-    return arrays.copy(arrays.view(out, [rows], lambda i: [i, 0])) if dense.ndim == 1 else out
+    return out
