@@ -91,6 +91,10 @@ def make_series(values: Any, index: Any, *names: Any) -> Any:
     return series
 
 
+def make_frame(names: tuple[str, ...], index: Any, *columns: Any) -> Any:
+    return sys.modules["pandas"].DataFrame(dict(zip(names, columns, strict=True)), index.view(), copy=False)
+
+
 def describe_data_array(x: Any) -> tuple[Any, ...]:
     """All that decides the name and the attributes of a result."""
     return x.dims, x.name, tuple(x.attrs.items())

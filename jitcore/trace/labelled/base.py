@@ -147,6 +147,9 @@ def expect_agreement(test: Callable[[Any, Any], bool], a: Opaque, b: Opaque, wha
     if a.value is b.value:
         return
     first, second = example_of(a), example_of(b)
+    if first and second and first[0] is second[0]:
+        current().inputs.same_object(True, first[1], second[1])
+        return
     if first and second and not test(first[0], second[0]):
         current().inputs.same_object(False, first[1], second[1])
         raise Unsupported(what, "align them first")

@@ -20,11 +20,11 @@ from jitcore.trace import numbers
 from jitcore.trace.boundary.boxing import Boxer
 from jitcore.trace.control.iteration import Indexed
 from jitcore.trace.core import abstract, lookup
-from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, check, current
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import Slot, now
 from jitcore.trace.core.values import (
     NUMBER_TYPES,
     UNBOUND,
@@ -32,14 +32,14 @@ from jitcore.trace.core.values import (
     Number,
     Opaque,
     Traced,
+    Union,
     class_of,
     is_integer,
     is_number,
-    is_static,
     number,
     value_of,
 )
-from jitcore.trace.core.wrappers import DECLINED, Wrapper, overrides, unwraps
+from jitcore.trace.core.wrappers import DECLINED, Wrapper, unwraps
 from jitcore.trace.dtypes.dates import Dates
 from jitcore.trace.labelled import base, indexes
 from jitcore.trace.labelled.base import Keywords, Labelled, Values
@@ -54,19 +54,31 @@ NUMPY_CALLS: list[Callable[[Any, Sequence[Traced], Keywords], Traced]] = []
 _PYTHON_CLASSES = {"b": bool, "i": int, "u": int, "f": float}
 
 
-@dataclass(eq=False)
 class Series(Labelled):
     """Its name is the one that all of `names` share, if any. One that `is_bare` has no `attrs` or flags to pass on.
 
     With a `column`, the origin is the frame that has it.
     """
 
-    values: Values
-    index: Index
-    names: tuple[Traced, ...]
-    origin: Opaque | None = None
-    column: str | int | None = None
-    is_bare: bool = True
+    def __init__(
+        self,
+        values: Values,
+        index: Index,
+        names: tuple[Traced, ...],
+        origin: Opaque | None = None,
+        column: str | int | None = None,
+        is_bare: bool = True,
+    ) -> None:
+        self.values, self.index, self.origin, self.column, self.is_bare = values, index, origin, column, is_bare
+        self._names = Slot(names, now())
+        self.is_sole_wrapper = False  # of a new Series. Only then can it be renamed, since a copy would not follow.
+
+    @property
+    def names(self) -> tuple[Traced, ...]:
+        names = self._names.value
+        if not isinstance(names, tuple) or any(isinstance(name, Union) for name in names):
+            raise Unsupported("a Series that is named on some paths only")
+        return names
 
     @property
     def cls(self) -> type:
@@ -79,6 +91,7 @@ class Series(Labelled):
 
     @property
     def parts(self) -> tuple[Traced, ...]:
+        self.is_sole_wrapper = False
         return self.values, self.index, self.origin, *self.names
 
     @classmethod
@@ -94,6 +107,7 @@ class Series(Labelled):
 
     def box(self, boxer: Boxer) -> Template:
         if self.origin is None:
+            self.is_sole_wrapper = False
             return boxer.apply(labelled.make_series, self.values, self.index, *self.names)
         return (
             boxer.box(self.origin) if self.column is None else boxer.apply(operator.getitem, self.origin, self.column)
@@ -120,6 +134,11 @@ class Series(Labelled):
                 return UNBOUND
         return super().attribute(name)
 
+    def set_attribute(self, name: str, value: Traced) -> None:
+        if name != "name" or not self.is_sole_wrapper or not is_plain_name(value):
+            return super().set_attribute(name, value)
+        current().journal.set(self._names, (value,))
+
     def method(self, name: str) -> Callable[..., Traced] | None:
         handler = METHODS.get(name)
         return handler and (lambda *args, **keywords: run_handler(handler, [self, *args], keywords))
@@ -141,7 +160,7 @@ class Series(Labelled):
         result = self.binary(name, self, y)
         if not isinstance(result, Series) or result.dtype != self.dtype or (self.origin and copies_on_write()):
             return super().in_place(name, y)
-        _note_use("updated")
+        note_use("updated")
         arrays.assign(self.writeable(), result.numbers)
         return self
 
@@ -149,7 +168,7 @@ class Series(Labelled):
         if not copies_on_write():
             return self.values
         if self.origin is None:
-            _note_use("viewed")
+            note_use("viewed")
         own = self.values if isinstance(self.values, Array) else arrays.as_ndarray(self.values.ticks)
         view = Array(own.value, whole=FALSE, readonly=True)
         return Dates(view, self.dtype) if isinstance(self.values, Dates) else view
@@ -175,8 +194,18 @@ class Series(Labelled):
         return self.numbers
 
 
-def _note_use(kind: str) -> None:
-    uses: set[str] = current().at_entry(_note_use, set)
+def is_plain_name(x: Traced) -> bool:
+    return x is None or type(x) in (str, int)
+
+
+def made(values: Values, index: Index, *names: Traced) -> Series:
+    series = Series(values, index, names)
+    series.is_sole_wrapper = True
+    return series
+
+
+def note_use(kind: str) -> None:
+    uses: set[str] = current().at_entry(note_use, set)
     uses.add(kind)
     if len(uses) > 1:
         raise Unsupported("an operator in place on a Series, in a function that also takes the values of one")
@@ -223,6 +252,11 @@ class Accessor(Wrapper):
         return as_class(element, _PYTHON_CLASSES[values.dtype.kind]) if has_python_scalars() else element
 
     def set_item(self, key: Traced, value: Traced) -> None:
+        is_mask = isinstance(key, Series | Array) and key.dtype.kind == "b" and len(key.extents) == 1
+        if is_mask and self.name == "loc" and is_number(value):
+            values = self.series.writeable()
+            fill = number(held_exactly(value, values.type.element))
+            return arrays.assign(values, abstract.call(np.where, [aligned(self.series, key), fill, values], {}))
         values, position = self.series.writeable(), self._position(key)
         element = held_exactly(value, values.type.element)
         if not self.name.startswith("i"):
@@ -299,34 +333,7 @@ def derived(
     own = named[0].index
     names = {id(name.value if isinstance(name, Opaque) else name): name for x in named for name in x.names}
     labels = dataclasses.replace(own, is_view=True) if result.index is not index and not own.is_view else own
-    return Series(values, labels, tuple(names.values()))
-
-
-def _new_series(
-    data: Traced, index: Traced = None, dtype: Traced = None, name: Traced = None, copy: Traced = None
-) -> Series:
-    """Of numbers in a vector, or one number for all the rows."""
-    if not isinstance(index, Index | None) or not (name is None or type(name) in (str, int)) or not is_static(copy):
-        raise Unsupported("making a Series with these arguments")
-    if is_number(data) and index and dtype is None:
-        data = abstract.call(np.full, [index.count, data], {})
-    if not isinstance(data, Array) or data.ndim != 1 or not labelled.is_modelled(data):
-        raise refuse("making a Series of", data)
-    if dtype is not None and arrays.as_dtype(dtype) != data.dtype:
-        raise Unsupported("making a Series with a dtype that its values do not have")
-    labels = index or Index(None, number(data.extents[0], int), is_default=True)
-    base.expect(builder().apply("equal", value_of(labels.count), data.extents[0]), "an index of another length")
-    if copy or (copy is None and copies_on_write()):
-        return Series(arrays.copy(data), labels, (name,))
-    _note_use("viewed")
-    return Series(data, labels, (name,))
-
-
-@overrides
-def _construct(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
-    if not indexes.is_class(function, "Series"):
-        return DECLINED
-    return abstract.call(Intrinsic("Series", _new_series, plain=True), args, keywords)
+    return made(values, labels, *names.values())
 
 
 # From outside

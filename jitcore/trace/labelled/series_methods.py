@@ -83,7 +83,14 @@ def _to_list(x: Series) -> Traced:
     return abstract.call_array_method("tolist", x.numbers)
 
 
-METHODS.update(to_numpy=_to_numpy, tolist=_to_list, to_list=_to_list)
+def _rename(x: Series, name: Traced) -> Traced:
+    if not series.is_plain_name(name):
+        raise Unsupported("renaming the rows of a Series")
+    copy = series.derived(_copy(x), [x], lambda sample: sample.rename(name), [x], {})
+    return series.made(copy.values, copy.index, name)
+
+
+METHODS.update(rename=_rename, to_numpy=_to_numpy, tolist=_to_list, to_list=_to_list)
 
 
 @_method("copy")

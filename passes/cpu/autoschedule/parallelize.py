@@ -17,7 +17,7 @@ from jitcore.passes.schedule.apply import decide, refuse_other_targets, step
 from jitcore.passes.schedule.steps import Step
 from jitcore.passes.schedule.transform import Scope
 
-_FEW = 8  # a loop shorter than this leaves the threads to the loops inside it
+_FEW = 8  # a loop shorter than this leaves the threads to the loops inside it, if those have most of its work
 
 
 def parallelize(function: Function, options: Options) -> Function:
@@ -43,8 +43,8 @@ def _shared_loops(loop: Op, scope: Scope) -> list[Op]:
         return [loop]
     loops = [loop] if loop.results else _enough_iterations(loop)
     few = (static(product(map(trip_count, loops))) or _FEW) < _FEW
-    has_inner = any(inner.kind is ops.FORALL for inner in loop.body.ops)
-    return [] if few and has_inner and interval(each)[0] >= 4 * threshold else loops
+    inner = [interval(work(op) * trip_count(op))[1] for op in loop.body.ops if op.kind is ops.FORALL]
+    return [] if few and 4 * threshold <= interval(each)[0] <= 2 * sum(inner) else loops
 
 
 def _enough_iterations(loop: Op) -> list[Op]:

@@ -30,16 +30,19 @@ TEMPLATES = {
     "{S}.clip({x}, {x}); {S}.clip(upper={S}); np.clip({S}, {x}, None); {S}.shift({periods}); {S}.diff({periods});"
     "{S}.shift({periods}, fill_value={x}); {S}.cumsum({skip}); {S}.cumprod(); {S}.cummax({skip}); {S}.cummin();"
     "{B}.cumsum(); {S}.round(1); {S}.astype(float); {S}.astype('f4'); {B}.astype(int); frame['p']; frame.q; frame[0];"
-    "type(s)(np.where({B}, {S}, {x}), index=s.index); ({S} if {x} > 0 else {S})",
+    "type(s)(np.where({B}, {S}, {x}), index=s.index); ({S} if {x} > 0 else {S}); type(s)({S})",
     "B": "({S} {compare} {S}); ({S} {compare} {x}); ({B} & {B}); ({B} | {B}); (~{B}); {S}.isna(); np.isfinite({S})",
     "x": "0; 1; 2; -3; 0.5; 2.0; 0.1; np.nan; scale; lag; np.float32(1.5); np.int8(2); {S}.max(); {S}.min({skip});"
     "{S}.iloc[{position}]; {S}.count(); {B}.sum(); len({S})",
 }
 RESULTS = (
     "{S}.sum({skip}); {S}.mean({skip}); {S}.std({skip}); np.var({S}); {S}.any(); {B}.all(); {B}.mean(); np.exp({S});"
-    "{S}.to_numpy(); list({S}); {S}[{position}]; {S}.name; np.arctan2({S}, {S})"
+    "{S}.to_numpy(); list({S}); {S}[{position}]; {S}.name; np.arctan2({S}, {S}); type(frame)(dict(a={S}, b={B}, c={x}))"
 )
-UPDATES = "{own} += {x}; {own} *= {S}; {own}.iloc[{position}] = {x}; {own}[{position}] = {x}; {own} = {S}"
+UPDATES = (
+    "{own} += {x}; {own} *= {S}; {own}.iloc[{position}] = {x}; {own}[{position}] = {x}; {own} = {S};"
+    "{own}[{B}] = {x}; {own}.name = 'new'"
+)
 
 
 class SeriesProgram(ArrayProgram):

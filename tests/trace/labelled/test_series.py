@@ -62,6 +62,56 @@ def test_operations(fn):
     assert_traces(fn, S, T, K)
 
 
+def test_naming_a_new_series():
+    def named(s):
+        out = alias = s * 2
+        try:
+            out.name = "twice"
+        except AttributeError:
+            return None
+        return alias, alias + 1, s.rename(None), pd.isna(s)
+
+    def sometimes(s, flag):
+        out = s * 2
+        if flag:
+            out.name = "twice"
+        return out
+
+    def listed(s, t):
+        out = s * 2
+        either = out if t.iloc[0] > 0 else t * 2
+        out.name = "twice"
+        return either
+
+    assert_traces(named, S)
+    assert_left_to_pandas(lambda s, t: sometimes(s, t.iloc[0] > 0), S, T)
+    assert_left_to_pandas(listed, S, T)
+    assert_left_to_pandas(lambda s: setattr(s, "name", "other"), S)
+
+
+def test_new_frames():
+    def f(s, t, k):
+        ordered = pd.DataFrame.from_dict({"a": np.arange(3), "b": 1.5})
+        own = s * 1
+        frame = pd.DataFrame({"flag": True, "own": own, "sum": s + t, "count": k.values})
+        own[own > 0] = 0
+        return frame, len(frame), own, ordered, pd.DataFrame({"t": t}, index=s.index)
+
+    assert_traces(f, S, T, K)
+    assert_left_to_pandas(lambda s, t: pd.DataFrame({"s": s, "t": t}), S, T[1:])
+
+
+@pytest.mark.skipif(pd.__version__ < "3", reason="these are views in pandas 2, and are left to it")
+def test_copies_of_series_and_of_new_columns():
+    def f(s):
+        frame = pd.DataFrame({"x": s})
+        column = frame.x
+        column.iloc[0] = 3
+        return frame, column, pd.Series(s), pd.Series(s, s.index, name="other")
+
+    assert_traces(f, S)
+
+
 def test_dates():
     def f(start, end):
         gap = end - start
