@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import types
 from collections.abc import Sequence
@@ -18,7 +17,6 @@ from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current
-from jitcore.trace.core.models import visible_class
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced, class_of, is_number, is_static, number, value_of
@@ -51,11 +49,8 @@ def _function(value: Any, path: guards.Path) -> Traced:
     current().inputs.guard(guards.Is(path, value))
 
     def call(*args: Traced, **keywords: Traced) -> Traced:
-        match value.__qualname__, args:
-            case "isna" | "notna", [Series() as x] if not keywords:
-                return abstract.call(abstract.get_attribute(x, value.__name__), [], {})
-            case "DataFrame.from_dict", [cls, data] if not keywords:
-                return abstract.call(cls, [data], {})
+        if value.__qualname__ in ("isna", "notna") and not keywords and [*map(type, args)] == [Series]:
+            return abstract.call(abstract.get_attribute(args[0], value.__name__), [], {})
         raise Unsupported(f"a call to pandas' {value.__qualname__}")
 
     return Intrinsic(value.__name__, call)
@@ -141,8 +136,7 @@ class NewFrame(Wrapper):
 
 
 def _new_frame(data: Traced, index: Traced = None, columns: Traced = None, dtype: Traced = None) -> Traced:
-    is_dict = visible_class(class_of(data)) in (dict, collections.OrderedDict)
-    if not is_dict or not isinstance(index, Index | None) or columns is not None or dtype is not None:
+    if class_of(data) is not dict or not isinstance(index, Index | None) or columns is not None or dtype is not None:
         raise Unsupported("making a DataFrame with these arguments")
     keys = iteration.unpack(data)
     names = [key for key in keys if type(key) is str]

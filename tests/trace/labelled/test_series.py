@@ -91,11 +91,11 @@ def test_naming_a_new_series():
 
 def test_new_frames():
     def f(s, t, k):
-        ordered = pd.DataFrame.from_dict({"a": np.arange(3), "b": 1.5})
+        numbered = pd.DataFrame({"a": np.arange(3), "b": 1.5})
         own = s * 1
         frame = pd.DataFrame({"flag": True, "own": own, "sum": s + t, "count": k.values})
         own[own > 0] = 0
-        return frame, len(frame), own, ordered, pd.DataFrame({"t": t}, index=s.index)
+        return frame, len(frame), own, numbered, pd.DataFrame({"t": t}, index=s.index)
 
     assert_traces(f, S, T, K)
     assert_left_to_pandas(lambda s, t: pd.DataFrame({"s": s, "t": t}), S, T[1:])
