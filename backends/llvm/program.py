@@ -165,9 +165,13 @@ class ProgramEmitter(SerialEmitter):
         fn, type = self.fn, op.result.array
         arrays, size = [*op.operands, op.result], type.element.dtype.itemsize
         *batch, rows, columns = type.shape
+        left, right, result = (array.array.strides for array in arrays)
+        # Matrices that lie one below the other and share a right factor are one taller matrix.
+        while batch and right[k := len(batch) - 1] == ZERO and all(s[k] == rows * s[-2] for s in (left, result)):
+            rows *= batch.pop()
         depth = op.operands[0].array.shape[-1]
         self.spend(self.get(product(type.shape) * depth) // _MULTIPLICATIONS_PER_ITERATION)
-        outer = [array.array.strides[-3] if batch else ZERO for array in arrays]
+        outer = [strides[len(batch) - 1] if batch else ZERO for strides in (left, right, result)]
         steps = self.words([self.get(s * size) for s in outer + [s for x in arrays for s in x.array.strides[-2:]]])
         dimensions = self.words([self.get(n) for n in (batch[-1] if batch else ONE, rows, depth, columns)])
 

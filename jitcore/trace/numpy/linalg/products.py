@@ -49,6 +49,19 @@ def _stack_of(x: Array) -> Array | None:
     return arrays.view(x, x.extents[:-2], lambda *at: [*at, 0, 0], order) if stacked else None
 
 
+def _vectors_times_matrix(x: Array, y: Array, type: ScalarType) -> Array | None:
+    """A stack of rows times one matrix, or one matrix times a stack of columns, as the rows of a matrix product."""
+    if x.ndim > y.ndim == 2 and x.extents[-2] == ONE:
+        vectors, matrix = arrays.view(x, [*x.extents[:-2], x.extents[-1]], lambda *at: [*at[:-1], 0, at[-1]]), y
+    elif y.ndim > x.ndim == 2 and y.extents[-1] == ONE:
+        vectors = arrays.view(y, y.extents[:-1], lambda *at: [*at, 0])
+        matrix = arrays.view(x, x.extents[::-1], lambda i, j: [j, i], x.type.order[::-1])
+    else:
+        return None
+    large = uses_blas(type, vectors.extents[-2], vectors.extents[-1], matrix.extents[-1], stacked=True)
+    return arrays.asarray(matmul(vectors, matrix)) if large else None
+
+
 @implements(np.matmul, np.linalg.matmul)
 def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Operand:
     x, y = arrays.asarray(a), arrays.asarray(b)
@@ -74,6 +87,10 @@ def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Operand:
         ]
         product = builder().emit(ops.MATMUL, [z.value for z in operands], [dense(type, shape, order)]).result
         return ufuncs.deliver(Array(product), out)
+    if (vectors := _vectors_times_matrix(x, y, type)) is not None:
+        unit = n + (x.ndim == 2)
+        result = arrays.result(type.dtype, shape, lambda *at: arrays.load(vectors, at[:unit] + at[unit + 1 :]), order)
+        return ufuncs.deliver(result, out)
 
     def element(*at: Value) -> Value:
         row, column = at[n : n + len(rows)], at[n + len(rows) :]
