@@ -2,6 +2,8 @@
 
 python -m bench.scaling sizes       speed-up over NumPy from 1/100 to 10 times the usual size
 python -m bench.scaling threads     speed-up over one thread
+
+Both take names, such as `softmax` or `slow_spots/butterflies`, or a whole suite, such as `slow_spots/`.
 """
 
 import argparse
@@ -9,8 +11,8 @@ import time
 from collections.abc import Callable
 
 import jitcore
-from bench.cases import kernels
 from bench.cases.registry import Case
+from bench.harness.suites import CASES
 
 SCALES = (0.01, 0.1037, 1.0037, 10)  # the middle two give lengths that no vector width divides
 THREAD_SCALE = 4
@@ -18,7 +20,7 @@ SECONDS, LEAST_CALLS = 0.15, 3  # for each figure
 
 
 def fastest(fn: Callable, args: tuple) -> float:
-    """The kernels take the same time on arguments that earlier calls have written to."""
+    """On arguments that earlier calls have written to. That changes the time only of a loop that converges."""
     fn(*args)
     times = []
     while len(times) < LEAST_CALLS or sum(times) < SECONDS:
@@ -49,9 +51,9 @@ def main() -> None:
     measures = {"sizes": by_size, "threads": by_threads}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("measure", choices=measures)
-    parser.add_argument("kernels", nargs="*")
+    parser.add_argument("names", nargs="*", default=["kernels/"])
     options = parser.parse_args()
-    cases = [case for case in kernels.KERNELS if case.name in (options.kernels or [case.name])]
+    cases = [case for key, case in CASES.items() if {key, case.name, key.removesuffix(case.name)} & {*options.names}]
     for case in cases:
         row = measures[options.measure](case)
         if case is cases[0]:

@@ -1,6 +1,6 @@
 """Every timed function under one identifier, such as `kernels/softmax`."""
 
-from bench.cases import fields, kernels, programs, routines
+from bench.cases import fields, kernels, programs, routines, slow_spots
 
 SUITES = {
     suite: {f"{suite}/{case.name}": case for case in cases}
@@ -9,6 +9,7 @@ SUITES = {
         "programs": programs.PROGRAMS,
         "fields": fields.PROGRAMS,
         "routines": routines.PROGRAMS,
+        "slow_spots": slow_spots.PROGRAMS,
     }.items()
 }
 CASES = {identifier: case for suite in SUITES.values() for identifier, case in suite.items()}

@@ -26,7 +26,14 @@ def work(loop: Op, before: Op | None = None) -> Value:
     return _work(loop.body, defined_in(before or loop), loop.attrs.get("width", 1)) + 1
 
 
-def _likely_most(loop: Op) -> int:
+def expected_work(loop: Op) -> int:
+    """The work of a whole threaded loop, with a guess for each extent that is not known now."""
+    terms = loop.operands[2].terms()
+    each = sum(factor * UNKNOWN_TRIPS ** len(variables) for variables, factor in terms.items())
+    return expected_trips(loop) * max(1, int(each))
+
+
+def likely_most(loop: Op) -> int:
     """A loop with a modest bound on its length, such as one over a tile's rows, mostly reaches it."""
     most = interval(trip_count(loop))[1] if is_counted(loop) else 0
     return most if UNKNOWN_TRIPS < most <= _MODEST_TRIPS else expected_trips(loop)
@@ -39,7 +46,7 @@ def _work(region: Region, inside: set[Var], width: int) -> Value:
         trips = ONE
         if op.kind.is_loop:
             known = is_counted(op) and is_free_of(trip_count(op), inside)
-            trips = trip_count(op) if known else const(_likely_most(op))
+            trips = trip_count(op) if known else const(likely_most(op))
         memory = 2 * op.kind.moves_element
         total += inner * trips + max(1, (op.kind.cost + memory) * WORK_UNIT // width)
     return total

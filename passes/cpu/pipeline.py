@@ -21,6 +21,7 @@ from jitcore.passes.cpu.tune.multiply_to_divide import multiply_to_divide
 from jitcore.passes.cpu.tune.prefetch_rows import prefetch_rows
 from jitcore.passes.cpu.tune.skip_zeroing import skip_zeroing
 from jitcore.passes.cpu.tune.stream_stores import stream_stores
+from jitcore.passes.cpu.tune.weigh_transfers import weigh_transfers
 from jitcore.passes.loop.block_sums import block_sums
 from jitcore.passes.loop.collapse_loops import collapse_loops
 from jitcore.passes.loop.contract_arrays import contract_arrays
@@ -97,6 +98,7 @@ CPU_PIPELINE: list[Pass] = [
     vectorize,
     prefetch_rows,
     parallelize,
+    weigh_transfers,
     block_sums,
     dce,
     stream_stores,

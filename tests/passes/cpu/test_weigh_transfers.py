@@ -1,0 +1,63 @@
+import pytest
+
+from jitcore.passes.cpu.tune.weigh_transfers import weigh_transfers
+from tests.passes.checking import check_pass
+
+LAUNCH = 1280  # so that moving a cache line costs 10
+
+
+def time_loop(neighbour, threads=LAUNCH):
+    """Each row of the arrays is one cache line."""
+    return f"""
+    func "f"(%u: i64[4, 8], %v: i64[4, 8], %other: i64[4, 8]) {{
+      for 0, 2 |%t: i64| {{
+        forall 0, 4, 1000 <threads={threads}> |%i: i64| {{
+          forall 0, 8 |%j: i64| {{
+            %x: i64 = load %u, %i, %j
+            %y: i64 = multiply %x, %x
+            store %y, %v, %i, %j
+          }}
+        }}
+        {neighbour}
+      }}
+    }}"""
+
+
+def fill(index, extent):
+    return f"""forall 0, {extent} |%k: i64| {{
+          store 0, {index}
+        }}"""
+
+
+@pytest.mark.parametrize(("index", "extent", "lines"), [("%v, %k, 0", 4, 4), ("%v, 0, %k", 8, 1), ("%u, %k, 0", 4, 4)])
+def test_a_serial_boundary_costs_the_lines_that_it_touches(index, extent, lines):
+    given, expect = (time_loop(fill(index, extent), threads) for threads in (LAUNCH, LAUNCH + 10 * lines))
+    check_pass(weigh_transfers, given=given, expect=expect, thread_threshold=LAUNCH, rounds=1)
+
+
+READER = """forall 0, 4 |%k: i64| {
+          %z: i64 = load %u, %k, 0
+          store %z, %other, %k, 0
+        }"""
+
+
+@pytest.mark.parametrize("neighbour", [fill("%other, %k, 0", 4), READER], ids=["another array", "only read by both"])
+def test_nothing_moves(neighbour):
+    check_pass(weigh_transfers, given=time_loop(neighbour), thread_threshold=LAUNCH, rounds=1)
+
+
+def test_a_dear_loop_waits_for_a_cheap_one_no_longer_than_the_transfers_cost():
+    cheap = fill("%v, %k, 0", f"4, 50 <threads={LAUNCH}>")
+    given, expect = time_loop(cheap), time_loop(cheap, LAUNCH + 40)
+    check_pass(weigh_transfers, given=given, expect=expect, thread_threshold=LAUNCH, rounds=1)
+
+
+def test_loops_of_equal_work_are_threaded_together():
+    twin = f"""forall 0, 4, 1000 <threads={LAUNCH}> |%k: i64| {{
+          forall 0, 8 |%l: i64| {{
+            %z: i64 = load %v, %k, %l
+            %w: i64 = multiply %z, %z
+            store %w, %u, %k, %l
+          }}
+        }}"""
+    check_pass(weigh_transfers, given=time_loop(twin), thread_threshold=LAUNCH, rounds=1)
