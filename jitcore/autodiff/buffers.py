@@ -11,6 +11,7 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import accesses_in
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region, producer
+from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import F32, I64, ArrayType, ScalarType
 from jitcore.ir.values import Value, Var, const, dense
 
@@ -60,6 +61,12 @@ def packed(type: ArrayType) -> ArrayType:
 def copy(b: Builder, array: Value, type: ArrayType | None = None) -> Var:
     """A new array with the same values. It costs nothing unless something reads it after the original has changed."""
     return b.map(type or packed(array.array), lambda *at: b.load(array, at))
+
+
+def use_copies(rewriter: Rewriter, arrays: Sequence[Var], variables: Sequence[Var]) -> None:
+    """Make the rewriter take a copy for each of these buffers, and views of that for their views among `variables`."""
+    rewriter.bind(arrays, [copy(rewriter.b, x) for x in rewriter.values(arrays)])
+    rewriter.rewrite(view for x in variables if (view := producer(x, ops.VIEW)) and base(x) in arrays)
 
 
 def zeros_like(b: Builder, value: Value) -> Value:

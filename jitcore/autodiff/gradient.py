@@ -8,6 +8,7 @@ from jitcore.autodiff import buffers
 from jitcore.autodiff.activity import Activity
 from jitcore.autodiff.custom import CUSTOM
 from jitcore.autodiff.normalize import normalize
+from jitcore.autodiff.reverse.checkpoints import with_checkpoints
 from jitcore.autodiff.reverse.sweep import Reversal, Sweep
 from jitcore.autodiff.rules import control, maps, memory_matmul
 from jitcore.ir import ops
@@ -36,7 +37,7 @@ def pull_back(
 
     Whatever else the region uses is held constant. Each adjoint that is an array is new. Raises `NotDifferentiable`.
     """
-    region, loc = normalize(region, for_tapes=True), b.loc
+    region, loc = with_checkpoints(normalize(region, for_tapes=True)), b.loc
     sweep = Sweep(b, Activity(region), _REVERSALS)
     sweep.primal.bind(region.args, args)
     steps = sweep.forward(region)

@@ -8,6 +8,7 @@ from typing import TypeVar
 from jitcore.autodiff import buffers
 from jitcore.autodiff.activity import Activity
 from jitcore.autodiff.custom import CUSTOM
+from jitcore.autodiff.draws import HoistDraws
 from jitcore.autodiff.ownership import Ownership
 from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.ir import combiners, ops
@@ -27,14 +28,15 @@ def normalize(region: Region, *, for_tapes: bool) -> Region:
 
     - memory that is written has one name, and arrays that cross a loop, a branch or a reshape are contiguous;
     - a `forall` neither writes nor multiplies, and `for_tapes` an active loop is counted;
-    - integers are computed outside the loops that do not change them.
+    - integers are computed outside the loops that do not change them, and random numbers outside all loops.
     """
     hoist_sizes(region)
     prune(region)
     region = _copied(region, _Untangler())
     ownership = Ownership(region)
     ownership.require()
-    return _copied(region, _Separator(ownership, Activity(region), for_tapes))
+    region = _copied(region, _Separator(ownership, Activity(region), for_tapes))
+    return _copied(region, HoistDraws()) if any(op.attrs.get("outside") for op in region.walk()) else region
 
 
 def _copied(region: Region, rewriter: Rewriter) -> Region:
@@ -203,7 +205,8 @@ class _Separator(Rewriter):
         """Rehearse a `while` loop on copies of what it writes, since its tape is allocated beforehand."""
         refuse_side_effects(op)
         b, rehearsal = self.b, _Separator(self.ownership, self.activity, self.for_tapes, self.b)
-        rehearsal.mapping = self.mapping | {x: buffers.copy(b, self.value(x)) for x in buffers.written(op)}
+        rehearsal.mapping = dict(self.mapping)
+        buffers.use_copies(rehearsal, buffers.written(op), op.free_variables())
         rehearsal.flow(op, ops.LOOP, [])
         loop = b.region.ops[-1]
         for region in [region for inner in loop.walk() for region in inner.regions]:
@@ -219,5 +222,5 @@ def refuse_side_effects(op: Op) -> None:
     """For a loop or branch that will run more than once."""
     for inner in op.walk():
         if inner.attrs.get("outside") and not buffers.only_reports(inner):
-            what = f"{inner.attrs['name']}, a call with side effects, in a loop or branch"
+            what = f"{inner.attrs['name']}, a call with side effects, in a loop whose length is not known beforehand"
             raise NotDifferentiable(inner, what, "call it beforehand, and pass in what it gives")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from jitcore.autodiff.buffers import base, copy, free_in, is_array
+from jitcore.autodiff.buffers import base, free_in, is_array, use_copies
 from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of, sources
@@ -86,8 +86,7 @@ def copy_if_written(region: Region, arrays: Sequence[Var], loc: Location) -> Reg
     if not written:
         return region
     new, copier.b.loc = copier.b.region, loc
-    copier.bind(written, [copy(copier.b, x) for x in written])
-    copier.rewrite(x.owner for x in free_in(region) if x.owner and base(x) is not x)
+    use_copies(copier, written, free_in(region))
     copier.rewrite(region.ops)
     return Region(region.args, new.ops, copier.values(region.yields))
 

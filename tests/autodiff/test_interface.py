@@ -143,6 +143,27 @@ def test_side_effects_happen_once(capsys):
     assert capsys.readouterr().out == "called\n"
 
 
+def test_draws_and_prints_in_a_loop(capsys):
+    def walk(x, rng, steps):
+        for step in range(steps):
+            x = np.sin(x) + x[0] * rng.normal(size=2)
+            if x[1] > 0:
+                x[0] *= rng.gamma(2, size=100).mean()
+                print(step)
+        return x
+
+    x, generators = sample(2), [np.random.default_rng(1) for _ in range(3)]
+    expected = np.array([walk(x + 1e-100j * unit, np.random.default_rng(1), 4).imag * 1e100 for unit in np.eye(2)]).T
+    capsys.readouterr()
+    walk(x, generators[0], 4)
+    printed = capsys.readouterr().out
+    gradient = interpreted(jitcore.grad(lambda *args: walk(*args)[0]))(x, generators[1], 4)
+    assert capsys.readouterr().out == printed != ""
+    np.testing.assert_allclose(gradient, expected[0])
+    np.testing.assert_allclose(interpreted(jitcore.jacobian(walk))(x, generators[2], 4), expected)
+    assert len({rng.random() for rng in generators}) == 1
+
+
 def test_the_functions_own_errors_are_raised():
     with pytest.raises(IndexError, match="index 7 is out of bounds"):
         jitcore.grad(lambda x, at: x[at].sum())(sample(3), np.array([7]))
@@ -202,7 +223,7 @@ def arrays_in_a_list(x):
 
 
 def draws_in_a_loop(x):
-    for _ in range(100):
+    while x[0] < 100:
         x = x * np.random.normal()  # here
     return x.sum()
 

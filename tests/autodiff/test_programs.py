@@ -1,10 +1,12 @@
 """Branches, loops and writes to local arrays."""
 
+import numpy as np
 import pytest
 
 import jitcore
+from jitcore.autodiff.reverse import checkpoints
 from tests.autodiff import generated
-from tests.autodiff.differences import check_gradient, check_second_derivative, compiled, symbolic
+from tests.autodiff.differences import check_gradient, check_second_derivative, compiled, sample, symbolic
 from tests.autodiff.programs import PROGRAMS
 from tests.support.interpreted import interpreted
 
@@ -30,6 +32,23 @@ def test_second_derivative_is_refused(name):
     first = jitcore.grad(fn)
     with pytest.raises(jitcore.CompileError, match="change shape in a loop"):
         jitcore.grad(lambda *args: first(*args).sum())(*args)
+
+
+def stepping(u, steps):
+    history = np.zeros((steps, len(u)))
+    for step in range(steps):
+        u[1:] += np.sin(u[:-1]) / 4
+        history[step] = u
+    for _ in range(1, steps):
+        u = np.cos(u * u[::-1])
+    return np.sum(history * u)
+
+
+@pytest.mark.parametrize("steps", [0, 7])
+def test_checkpoints(steps, monkeypatch):
+    monkeypatch.setattr(checkpoints, "SMALL_RECORD", 0)
+    monkeypatch.setattr(checkpoints, "SMALL_TAPE", 0)
+    check_gradient(lambda u, steps: stepping(u * 1, steps), sample(3), steps, run=compiled if steps else interpreted)
 
 
 def test_generated_programs():

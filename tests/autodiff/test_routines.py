@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import scipy.fft
 import scipy.linalg as sl
+import scipy.sparse
+from scipy import stats
 
 import jitcore
 from tests.autodiff.differences import check_both_modes, check_second_derivative, compiled, sample, symbolic
@@ -62,6 +64,36 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_both_modes(name):
     check_both_modes(*CASES[name])
+
+
+DENSITIES = (
+    "norm halfnorm lognorm cauchy halfcauchy t laplace logistic uniform expon gamma invgamma chi2 beta weibull_min"
+)
+
+
+@pytest.mark.parametrize("name", DENSITIES.split())
+def test_log_densities(name):
+    distribution = getattr(stats, name)
+    shapes = (1.7, 2.4)[: distribution.numargs]
+    check_both_modes(lambda x, scale, *shapes: distribution.logpdf(x, *shapes, loc=0.1, scale=scale), V, 1.6, *shapes)
+    edges, scales = np.array([-1, 0, 1, 2, np.nan]), np.array([[1.0], [-1.0]])
+    with np.errstate(all="ignore"):
+        found = interpreted(lambda x: jitcore.vjp(lambda s: distribution.logpdf(x, *shapes, 0, s), scales)[0])(edges)
+        np.testing.assert_allclose(found, distribution.logpdf(edges, *shapes, 0, scales))
+
+
+def test_other_distributions():
+    def fn(p, mean, cov):
+        k = np.arange(3)
+        masses = stats.poisson.logpmf(k, p), stats.binom.logpmf(k, 4, p), stats.bernoulli.logpmf(k % 2, p)
+        return *masses, stats.multivariate_normal.logpdf(B.T, mean, cov), stats.multivariate_normal.logpdf(V, cov=cov)
+
+    check_both_modes(fn, 0.3, V, A)
+
+
+def test_sparse_products():
+    matrix = scipy.sparse.csr_array(np.tril(A))
+    check_both_modes(lambda v, b: (matrix @ v, matrix.T @ b), V, B)
 
 
 def likelihood(x):

@@ -1,21 +1,29 @@
-"""Gives the library's routines their derivatives, from the pullbacks that are among the models."""
+"""Gives the library's routines their derivatives, from the pullbacks and densities that are among the models."""
 
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from jitcore.runtime.calling.guards import Is
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
+from jitcore.trace.core.callables import OuterFunction
+from jitcore.trace.core.context import current
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.slots import Instance
 from jitcore.trace.core.values import Array, Traced
 from jitcore.trace.core.wrappers import DECLINED, overrides, wrappers_in
+from jitcore.trace.interpreter import calls
+from jitcore.trace.interpreter.callees import decorators
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.library_calls import tables
 from jitcore.trace.python.model_hooks import call_model
+from jitcore.trace.python.models import distributions
 from jitcore.trace.python.models.pullbacks import PULLBACKS
 from jitcore.trace.transforms import custom, regions, trees
 
@@ -49,3 +57,23 @@ def _with_derivative(function: Any, args: Sequence[Traced], keywords: Mapping[st
         return custom.without_derivative(result, inputs, what=reason.what, fix=reason.fix)
 
     return flow.first_that_compiles(lambda: custom.with_pullback(result, inputs, pullback), refused)
+
+
+def _log_density(method: OuterFunction, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Traced:
+    """SciPy's own code picks out the valid elements by masks of the broadcast arguments, which has no derivative."""
+    trace, owner = current(), args[0] if args else None
+    if trace.differentiating and isinstance(owner, Instance) and owner.path is not None:
+        name, original = owner.cls.__name__.removesuffix("_gen"), trace.inputs.original(owner)
+        if getattr(sys.modules["scipy.stats"], name, None) is original and hasattr(distributions, name):
+            trace.inputs.guard(Is(owner.path, original))
+            given = [arrays.asarray(x) if isinstance(x := abstract.plain(arg), list) else x for arg in args[1:]]
+            return call_model(getattr(distributions, name), *given, **keywords)
+    return calls.inline(method, args, keywords)
+
+
+for _module, _method in [
+    ("_distn_infrastructure", "rv_continuous.logpdf"),
+    ("_distn_infrastructure", "rv_discrete.logpmf"),
+    ("_multivariate", "multivariate_normal_gen.logpdf"),
+]:
+    decorators.BY_NAME[f"scipy.stats.{_module}", _method] = _log_density

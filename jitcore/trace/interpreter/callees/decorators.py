@@ -32,9 +32,14 @@ Keywords = Mapping[str, Traced]
 CachedFunction: type = type(functools.cache(len))
 
 
-def handler_of(function: OuterFunction) -> Callable[[OuterFunction, Sequence[Traced], Keywords], Traced] | None:
+Handler = Callable[[OuterFunction, Sequence[Traced], Keywords], Traced]
+BY_NAME: dict[tuple[str, str], Handler] = {}  # for the functions of a library that may not be imported yet
+
+
+def handler_of(function: OuterFunction) -> Handler | None:
     """What stands for a function that a decorator made. All that one decorator makes share their code."""
-    return _BY_CODE.get(function.function.__code__)
+    code = function.function.__code__
+    return _BY_CODE.get(code) or BY_NAME.get((function.function.__module__, code.co_qualname))
 
 
 def _dispatch(dispatch: OuterFunction, args: Sequence[Traced], keywords: Keywords) -> Traced:
