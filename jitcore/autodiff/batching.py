@@ -18,7 +18,7 @@ from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.ops.elementwise import Pure, implied_by
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import ArrayType, ScalarType, scalar_type
-from jitcore.ir.values import ONE, ZERO, Value, Var, dense, static, type_variables
+from jitcore.ir.values import ONE, ZERO, Value, Var, const, dense, static, type_variables
 
 _BLAS = [scalar_type(code) for code in "fdFD"]
 _SHORT = 8  # a product with an axis no longer than this is faster in loops that fuse than in BLAS
@@ -191,14 +191,13 @@ class _Distribution(_Batcher):
             return b.emit(ops.REINTERPRET, [self.stacks[op.operands[0]]], [type]).result
         if op.kind is ops.MATMUL:
             return b.emit(ops.MATMUL, list(map(self._factor, op.operands)), [type]).result
-        if op.kind is ops.MAP and (factors := self._matrix_and_vectors(op)):
-            return b.emit(ops.MATMUL, factors, [type]).result
 
         def element(i: Value, *at: Value) -> Value:
             self._enter(i, op.free_variables())
             return self.inline(op.body, at)[0] if op.kind is ops.MAP else self.copy(op)[0]
 
-        return b.map(type, element)
+        load = self._shared_matrix(op) if op.kind is ops.MAP else None
+        return self._one_product(op, load, element) if load else b.map(type, element)
 
     def _varies(self, value: Value) -> bool:
         return any(x is self.index or x in self.stacks or x in self.views for x in value.variables())
@@ -209,30 +208,50 @@ class _Distribution(_Batcher):
         type = self.stacked(matrix)
         return self.b.view(self.value(matrix), type.shape, type.order, lambda _, *at: at)
 
-    def _matrix_and_vectors(self, op: Op) -> list[Value] | None:
-        """For the product of a shared matrix with a vector: the vectors as rows, and the matrix to follow them."""
+    def _shared_matrix(self, op: Op) -> Op | None:
+        """If the map is the product of a matrix and a vector that is worth BLAS, the load from the matrix."""
         total = producer(op.body.yields[0], ops.FORALL)
         if total is None or op.body.ops != [total] or total.attrs["combine"] != ("add",) or total.operands[0] != ZERO:
             return None
-        term = producer(total.body.yields[0], ops.UFUNCS["multiply"])
-        loads = [load for x in (term.operands if term else ()) if (load := producer(x, ops.LOAD))]
-        if op.result.array.rank != 1 or len(loads) != 2 or set(total.body.ops) != {*loads, term}:
+        if op.result.array.rank != 1 or op.result.array.element not in _BLAS:
             return None
-        matrix, vector = sorted(loads, key=lambda load: any(map(self._varies, load.operands)))
         (j,), (k,), depth = op.body.args, total.body.args, total.operands[1]
-        if set(matrix.operands[1:]) != {j, k} or len(matrix.operands) != 3 or self._varies(matrix.operands[0]):
+        users = [inner for inner in total.body.ops if j in inner.free_variables()]
+        if len(users) != 1 or j in depth.variables() or self._varies(depth):
             return None
-        if j in (*vector.uses(), *depth.variables()) or self._varies(depth) or op.result.array.element not in _BLAS:
+        (load,) = users
+        if load.kind is not ops.LOAD or load.operands[1:] not in ([j, k], [k, j]) or self._varies(load.operands[0]):
             return None
-        shape = self.values([depth, *op.result.array.shape])
-        if any((static(n) or _SHORT + 1) <= _SHORT for n in (self.count, *shape)):
-            return None
+        is_long = all((static(n) or _SHORT + 1) > _SHORT for n in self.values([self.count, depth, *op.result.array.shape]))
+        return load if is_long and _is_multiple(total.body, load.result) else None
 
-        def element(i: Value, at: Value) -> Value:
-            self._enter(i, vector.uses())
-            return self.inline(Region([k], [vector], vector.results), [at])[0]
+    def _one_product(self, op: Op, load: Op, exactly: buffers.Element) -> Value:
+        """The vectors, as rows, times the matrix."""
+        b, (total,), type = self.b, op.body.ops, self.stacked(op.result)
+        shape, source = self.values([total.operands[1], *op.result.array.shape]), self.value(load.operands[0])
+        axes = [int(i is op.body.args[0]) for i in load.operands[1:]]
 
-        source, axes = self.value(matrix.operands[0]), [int(i is j) for i in matrix.operands[1:]]
-        order = [axes[axis] for axis in source.array.order]
-        rows = self.b.map(dense(source.array.element, [self.count, shape[0]]), element)
-        return [rows, self.b.view(source, shape, order, lambda *at: [at[axis] for axis in axes])]
+        def coefficient(i: Value, k: Value) -> Value:
+            self._enter(i, op.free_variables())
+            self.mapping[load.result] = const(1, type.element)
+            rest = [inner for inner in total.body.ops if inner is not load]
+            return self.inline(Region(total.body.args, rest, total.body.yields), [k])[0]
+
+        rows = b.map(dense(type.element, [self.count, shape[0]]), coefficient)
+        matrix = b.view(source, shape, [axes[k] for k in source.array.order], lambda *at: [at[k] for k in axes])
+        product = b.emit(ops.MATMUL, [rows, matrix], [type]).result
+        if any(inner.kind.name == "gate" for inner in total.body.ops):
+            buffers.redo_if_nan(b, product, exactly)
+        return product
+
+
+def _is_multiple(region: Region, factor: Var) -> bool:
+    """Whether the region yields the factor times something that does not depend on it, but for gates."""
+    dependent = {factor}
+    for op in region.ops:
+        if not dependent.isdisjoint(op.free_variables()):
+            is_product = op.kind.name == "multiply" and sum(x in dependent for x in op.operands) == 1
+            if not (is_product or (op.kind.name == "gate" and op.operands[1] in dependent)):
+                return False
+            dependent.add(op.result)
+    return region.yields[0] in dependent

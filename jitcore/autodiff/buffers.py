@@ -100,6 +100,12 @@ def fill(b: Builder, target: Value, element: Element, leading: Sequence[Value] =
     scatter(b, target, [type.shape[axis] for axis in axes], item)
 
 
+def redo_if_nan(b: Builder, product: Value, element: Element) -> None:
+    """BLAS makes NaN of zero times infinity, which a `gate` does not. So a product that has one is done term by term."""
+    (has_nan,) = b.nest(product.array.shape, lambda *at: [b.apply("isnan", b.load(product, at))], ["logical_or"])
+    b.branch(has_nan, lambda: fill(b, product, element))
+
+
 def sum_over(b: Builder, type: ScalarType, extents: Sequence[Value], term: Element) -> Value:
     working = F32 if type.name == "f16" and extents else type
     return b.cast(b.nest(extents, lambda *point: [b.cast(term(*point), working)], ["add"])[0], type)

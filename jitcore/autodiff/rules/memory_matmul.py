@@ -60,10 +60,7 @@ class Matmul(Reversal):
 
 
 def gated_product(b: Builder, type: ArrayType, factors: Sequence[Value], gating: int) -> Value:
-    """A matrix product in which a zero in `factors[gating]` stops even an infinity.
-
-    BLAS makes NaN of that, so a product that has a NaN is done again, term by term.
-    """
+    """A matrix product in which a zero in `factors[gating]` stops even an infinity."""
     (left, right), product = factors, b.emit(ops.MATMUL, factors, [type]).result
 
     def term(at: Sequence[Value], k: Value) -> Value:
@@ -74,6 +71,5 @@ def gated_product(b: Builder, type: ArrayType, factors: Sequence[Value], gating:
     def element(*at: Value) -> Value:
         return buffers.sum_over(b, type.element, left.array.shape[-1:], functools.partial(term, at))
 
-    (has_nan,) = b.nest(type.shape, lambda *at: [b.apply("isnan", b.load(product, at))], ["logical_or"])
-    b.branch(has_nan, lambda: buffers.fill(b, product, element))
+    buffers.redo_if_nan(b, product, element)
     return product
