@@ -37,7 +37,9 @@ def batch(b: Builder, count: Value, region: Region, *, repeats_effects: bool) ->
         if buffers.is_array(value) and any(not variables.isdisjoint(n.variables()) for n in value.array.shape):
             assert isinstance(value, Var) and value.owner is not None
             raise NotDifferentiable(value.owner, "a result whose shape depends on the data", "pad it to a fixed shape")
-    is_distributable = count != ONE and all(_is_distributable(op, variables) for op in varying)
+    if count == ONE:
+        return _Single(b, count, region).build(region.ops)
+    is_distributable = all(_is_distributable(op, variables) for op in varying)
     batcher = (_Distribution if is_distributable else _Loop)(b, count, region)
     batcher.rewrite(op for op in region.ops if op not in varying)
     return batcher.build([op for op in region.ops if op in varying])
@@ -132,6 +134,12 @@ class _Batcher(Rewriter):
         raise NotImplementedError
 
 
+class _Single(_Batcher):
+    def build(self, sequence: Sequence[Op]) -> list[Value]:
+        self.inline(Region([self.index], sequence), [ZERO])
+        return [self.b.map(self.stacked(x), lambda _, *at, x=x: self.element(x, at)) for x in self.region.yields]
+
+
 class _Loop(_Batcher):
     def build(self, sequence: Sequence[Op]) -> list[Value]:
         results: list[Value] = [self.b.alloc(self.stacked(value)) for value in self.region.yields]
@@ -222,7 +230,9 @@ class _Distribution(_Batcher):
         (load,) = users
         if load.kind is not ops.LOAD or load.operands[1:] not in ([j, k], [k, j]) or self._varies(load.operands[0]):
             return None
-        is_long = all((static(n) or _SHORT + 1) > _SHORT for n in self.values([self.count, depth, *op.result.array.shape]))
+        is_long = all(
+            (static(n) or _SHORT + 1) > _SHORT for n in self.values([self.count, depth, *op.result.array.shape])
+        )
         return load if is_long and _is_multiple(total.body, load.result) else None
 
     def _one_product(self, op: Op, load: Op, exactly: buffers.Element) -> Value:

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
@@ -24,6 +25,9 @@ from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Const, Value
 
 Formula = Callable[..., Term]
+
+# While a NaN is being looked for: what builds a check that a condition holds, at the op being differentiated.
+nan_check: ContextVar[Callable[[Value], None] | None] = ContextVar("nan_check", default=None)
 
 
 def _by_base(g: Term, r: Term, x: Term, y: Term) -> Term:
@@ -237,6 +241,15 @@ def contribution(
     formula = formulas_of(op, forward=forward)[position]
     assert formula is not None
     gain = formula(*(Term(b, value) for value in (adjoint, result, *operands))).value
+    gain = _gated(b, op, position, adjoint, gain, operands, is_linear=is_linear)
+    if check := nan_check.get():
+        check((Term(b, result).isnan() | ~Term(b, gain).isnan()).value)
+    return gain
+
+
+def _gated(
+    b: Builder, op: Op, position: int, adjoint: Value, gain: Value, operands: Sequence[Value], *, is_linear: bool
+) -> Value:
     if op.kind.name in _UNGATED:
         return gain
     if op.kind.name == "multiply" or (op.kind.name == "divide" and position == 0):

@@ -11,14 +11,22 @@ from numpy.typing import NDArray
 _ANY_OFFSET = 2**40  # a higher address is not just an offset from null, which spares most calls two questions
 
 
+class RequiresGrad(TypeError):
+    """The router catches it for the arguments of a call."""
+
+
 def address_of_plain(tensor: Any) -> int:
     """Where its first element is. Raises TypeError unless the elements are all that there is to the tensor."""
     torch = sys.modules["torch"]
     if tensor.requires_grad and torch.is_grad_enabled():
-        raise TypeError("PyTorch cannot differentiate a jitted function: pass tensor.detach(), or use jitcore.grad")
+        raise RequiresGrad(
+            "autograd cannot follow this tensor here: pass it to a jitted function as an argument, or detach it"
+        )
     forward = torch.autograd.forward_ad
     if getattr(forward, "_current_level", 0) >= 0 and forward.unpack_dual(tensor).tangent is not None:
-        raise TypeError("PyTorch cannot differentiate a jitted function, so a dual tensor would lose its tangent")
+        raise TypeError(
+            "PyTorch's forward mode cannot follow a jitted function, so a dual tensor would lose its tangent"
+        )
     cls = type(tensor)
     if cls is not torch.Tensor and cls.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise TypeError(f"a {cls.__name__} decides for itself what its elements are: pass the plain tensor inside it")

@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import pickle
 import runpy
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -243,6 +244,23 @@ def draws_in_a_loop(x):
 def test_refusals_name_the_line(fn, what, wrap):
     with pytest.raises(jitcore.CompileError, match=rf"{what}.*\n.*, in {fn.__name__}\n.*# here\n  fix: "):
         wrap(jitcore.grad(fn))(sample(3))
+
+
+@jitcore.grad
+def with_nans(x):
+    root = np.sqrt(x)  # value
+    return np.sum(np.arctan2(root, root))  # slope
+
+
+@pytest.mark.parametrize(
+    ("x", "what", "message"), [(-1, "value", "in sqrt"), (0, "slope", "the derivative of arctan2")]
+)
+def test_finding_a_nan(x, what, message):
+    with np.errstate(invalid="raise"), pytest.raises(FloatingPointError, match=message) as caught:
+        with_nans(np.array([1.0, x]))
+    assert any(f"# {what}" in frame.line for frame in traceback.extract_tb(caught.tb))
+    with np.errstate(invalid="ignore", over="raise"):
+        assert np.isnan(with_nans(np.array([1.0, x]))[1])
 
 
 def test_nothing_may_escape():

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from jitcore.driver.dispatcher import Dispatcher
 from jitcore.driver.routes import cpu_tensors, dask_alignment
-from jitcore.runtime import entry
+from jitcore.runtime import entry, tensors
 from jitcore.runtime.cuda.driver import DLPACK_GPUS
 from jitcore.settings import Settings
 from jitcore.utils import pytrees
 from jitcore.utils.locks import IMPORTING
 
 if TYPE_CHECKING:
+    from jitcore.driver.routes.autograd import Autograd
     from jitcore.driver.routes.gpu_arrays import ResidentCalls
 
 Jit = Callable[[Callable[..., Any], Settings], Any]  # makes a jitted function, which can be pickled
@@ -27,8 +28,21 @@ class Routes:
     def __init__(self, dispatcher: Dispatcher, jit: Jit) -> None:
         self._dispatcher, self._jit = dispatcher, jit
         self._calls: ResidentCalls | None = None
+        self._autograd: Autograd | None = None
 
     def serve(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        try:
+            return self._serve(args, keywords)
+        except tensors.RequiresGrad:
+            with IMPORTING:
+                from jitcore.driver.routes import autograd
+
+            if not autograd.takes_part((args, keywords)):
+                raise
+        self._autograd = self._autograd or autograd.Autograd(self._dispatcher, self._jit)
+        return self._autograd.call(args, keywords)
+
+    def _serve(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         calls = self.for_arguments(args, keywords)
         if calls and (result := calls.call(args, keywords)) is not entry.MISS:
             return result

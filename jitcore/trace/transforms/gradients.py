@@ -20,7 +20,7 @@ from jitcore.trace.control import flow, iteration
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, fail, static_value
 from jitcore.trace.core.slots import ListValue
-from jitcore.trace.core.values import Operand, Traced, element_type, is_operand
+from jitcore.trace.core.values import Operand, Traced, element_type, is_operand, is_python_number
 from jitcore.trace.interpreter import calls
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.transforms import custom, regions, trees
@@ -134,6 +134,28 @@ def vjp(function: Traced, /, *primals: Traced) -> Traced:
 
     value, kept = trees.map_leaves(lambda leaf: leaf, value), value
     return kept, Intrinsic("pullback", pullback)
+
+
+def pull_back_chosen(function: Traced, arguments: Traced, chosen: Traced, cotangents: Traced) -> Traced:
+    """`vjp` by the leaves of `(args, keywords)` for which the tree `chosen` has True, of the result's NumPy floats.
+
+    It gives those floats, and the adjoints of the leaves.
+    """
+    primals: list[Traced] = []
+    trees.map_pairs(lambda x, is_chosen, _: primals.append(x) if is_chosen is True else None, arguments, chosen, "")
+
+    def call(*new: Traced) -> Traced:
+        remaining = iter(new)
+        given = trees.map_pairs(
+            lambda x, is_chosen, _: next(remaining) if is_chosen is True else x, arguments, chosen, ""
+        )
+        args, keywords = (trees.children(part) or {} for part in iteration.unpack(given))
+        result = calls.call(function, list(args.values()), {str(name): x for name, x in keywords.items()})
+        leaves = trees.operands(trees.map_leaves(regions.promoted, result))
+        return tuple(x for x in leaves if trees.is_inexact(x) and not is_python_number(x))
+
+    value, pullback = iteration.unpack(vjp(Intrinsic("call", call), *primals))
+    return value, calls.call(pullback, [cotangents], {})
 
 
 def _frozen(subject: Subject) -> tuple[Region, list[Value]]:

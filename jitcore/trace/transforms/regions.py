@@ -7,13 +7,18 @@ from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import NamedTuple
 
+import numpy as np
+
 from jitcore.autodiff import buffers
 from jitcore.autodiff.custom import WithoutRules
+from jitcore.autodiff.derivatives import nan_check
 from jitcore.autodiff.ownership import copy_if_written
 from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.ir.graph import Region
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var
+from jitcore.runtime.calling.guards import Converted, Is, Known
+from jitcore.runtime.calling.sites import Apply, Constant
 from jitcore.trace.control import flow
 from jitcore.trace.core import value_tree
 from jitcore.trace.core.context import builder, current, fail
@@ -30,6 +35,7 @@ from jitcore.trace.core.values import (
     number,
 )
 from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.elementwise import error_modes
 from jitcore.trace.transforms import trees
 
 # How many times what is being traced may be reversed, and so how deep pullbacks that use pullbacks are needed.
@@ -78,6 +84,7 @@ def inline(region: Region, args: Sequence[Value] = ()) -> list[Value]:
 def build(what: str, transform: Callable[[], Sequence[Value]]) -> list[Value]:
     """Run something of `autodiff`'s. `what` is its name in a refusal."""
     b, built = builder(), Region()
+    token = nan_check.set(_require_slope if _finds_nans() else None)
     try:
         with b.inside(built):
             built.yields = list(transform())
@@ -85,7 +92,28 @@ def build(what: str, transform: Callable[[], Sequence[Value]]) -> list[Value]:
         error = NoDerivative(f"{what} of {refusal.what}", refusal.fix)
         error.origin = refusal.origin
         raise error from None
+    finally:
+        nan_check.reset(token)
     return inline(built)
+
+
+def _raises_for_invalid(geterr: Callable[[], dict[str, str]]) -> bool:
+    return geterr()["invalid"] == "raise"
+
+
+def _finds_nans() -> bool:
+    if not error_modes.are_trapped():
+        return False
+    current().inputs.guard(
+        Is(Converted(Known(np.geterr), _raises_for_invalid), raises := np.geterr()["invalid"] == "raise")
+    )
+    return raises
+
+
+def _require_slope(is_valid: Value) -> None:
+    trace = current()
+    message = Constant(f"invalid value encountered in the derivative of {trace.b.loc[0].op}")
+    trace.b.check(is_valid, site=trace.add_site((), Apply(FloatingPointError, [message])), error="FloatingPointError")
 
 
 class Subject(NamedTuple):

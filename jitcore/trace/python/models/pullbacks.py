@@ -69,7 +69,7 @@ def _outer(u: Any, v: Any, are_vectors: bool) -> Any:
 def _over_gaps(numerator: Any, values: Any) -> Any:
     """Divided by the differences between the values, off the diagonal. Where two are equal, zero stays zero."""
     gaps = values[..., None, :] - values[..., :, None]
-    return np.where(_identity(gaps), 0, numerator / np.where(gaps == 0, np.finfo(gaps.dtype).tiny, gaps))
+    return numerator / np.where(_identity(gaps), np.inf, np.where(gaps == 0, np.finfo(gaps.dtype).tiny, gaps))
 
 
 # Solves
