@@ -101,7 +101,7 @@ def fill(b: Builder, target: Value, element: Element, leading: Sequence[Value] =
 
 
 def redo_if_nan(b: Builder, product: Value, element: Element) -> None:
-    """BLAS makes NaN of zero times infinity, which a `gate` does not. So a product that has one is done term by term."""
+    """BLAS makes NaN of zero times infinity, which a `gate` does not. So a product with one is redone by terms."""
     (has_nan,) = b.nest(product.array.shape, lambda *at: [b.apply("isnan", b.load(product, at))], ["logical_or"])
     b.branch(has_nan, lambda: fill(b, product, element))
 

@@ -1,4 +1,4 @@
-"""Random programs that mix writes, aliases, branches and loops.
+"""Random programs that mix writes, aliases, branches, loops and routines, differentiated in both modes.
 
 Run many with `python -m tests.autodiff.generated 0 500`.
 """
@@ -35,7 +35,23 @@ class Generator:
     def vector(self):
         v, w = self.choice(VECTORS), self.choice(VECTORS)
         row = f"m[{self.index()} % 2]"
+        if self.choice([True, False, False, False]):
+            return self.routine(v, w)
         return self.choice([f"np.sin({v} * {w})", f"np.cos({v} + {self.number()})", f"np.sin({row} * {v}[::-1])"])
+
+    def routine(self, v, w):
+        """Each is analytic and real on real numbers, so that a step along the imaginary axis gives its derivative."""
+        matrix = f"(np.sin(np.outer({v}, {w})) + 8 * np.eye(6))"
+        return self.choice(
+            [
+                f"np.linalg.solve({matrix}, np.cos({w}))",
+                f"np.linalg.inv({matrix})[{self.index()}]",
+                f"np.sin({v}) * np.linalg.det({matrix} / 8)",
+                f"np.sin(np.sort({v} * {self.number()} + np.arange(6) / 977))",
+                f"convolve(np.sin({v}), np.cos({w})) / 6",
+                f"vmap(lambda r: np.sin(r * {v}))(m).sum(axis=0)",
+            ]
+        )
 
     def simple(self):
         v, w, s = self.choice(VECTORS), self.choice(VECTORS), self.choice(NUMBERS)
@@ -77,24 +93,51 @@ class Generator:
         return [f"    {line}" for line in self.block(depth - 1, self.choice([1, 2, 3]))]
 
 
+def convolve(x, y):
+    return np.fft.irfft(np.fft.rfft(x) * np.fft.rfft(y))
+
+
+def convolve_by_sums(x, y):
+    """A transform would mix the imaginary step with the real parts."""
+    return sum(x[k] * np.roll(y, k) for k in range(len(x)))
+
+
+def loop_over(fn):
+    return lambda batch: np.array([fn(item) for item in batch])
+
+
+def define(source, name, **names):
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    exec(compile(source, name, "exec"), namespace := {"np": np, **names})
+    return namespace["program"]
+
+
+def both_modes(program):
+    def derivatives(x, direction, *rest):
+        return jitcore.grad(program)(x, *rest), jitcore.jvp(lambda x: program(x, *rest), (x,), (direction,))[1]
+
+    return derivatives
+
+
 def check(seed, run=compiled):
     """Whether the program was differentiated, which then must be right. Aliases can make it one that is refused."""
     first = "a, b, c, m, s, t = x * 1, x * x, np.sin(x), np.outer(x[:2], x), y * x[0], x[1]"
     last = "return np.sum(np.sin(a + 2 * b * c + m)) + s * t"
     source = "\n    ".join(["def program(x, y, k, n):", first, *Generator(seed).block(3, 3), last]) + "\n"
-    name, namespace = f"<gradient program {seed}>", {"np": np}
-    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
-    exec(compile(source, name, "exec"), namespace)
-    program, x, rest = namespace["program"], sample(6, seed=seed), (0.8, np.array([4, 1, 4]), 3)
+    name = f"<gradient program {seed}>"
+    program = define(source, name, convolve=convolve, vmap=jitcore.vmap)
+    plain = define(source, name, convolve=convolve_by_sums, vmap=loop_over)
+    x, direction, rest = sample(6, seed=seed), sample(6, seed=seed + 1), (0.8, np.array([4, 1, 4]), 3)
     try:
-        gradient = run(jitcore.grad(program))(x, *rest)
+        gradient, slope = run(both_modes(program))(x, direction, *rest)
     except (jitcore.CompileError, Refused) as error:
         if "under another shape or name" in str(error):
             return False
         raise
     # A step along the imaginary axis has no cancellation, so it stays accurate where a program is nearly chaotic.
-    expected = np.array([program(x + 1e-100j * unit, *rest).imag * 1e100 for unit in np.eye(6)])
+    expected = np.array([plain(x + 1e-100j * unit, *rest).imag * 1e100 for unit in np.eye(6)])
     np.testing.assert_allclose(gradient, expected, rtol=1e-5, atol=1e-7 * np.abs(expected).max(), err_msg=source)
+    np.testing.assert_allclose(slope, expected @ direction, atol=1e-5 * np.abs(expected).max(), err_msg=source)
     return True
 
 

@@ -9,6 +9,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 NEEDS = {
     "background_calls": "asyncio",
     "dropout": "numpy",
+    "gaussian_process": "scipy",
+    "hamiltonian_monte_carlo": "scipy",
+    "inverse_problem": "scipy",
+    "jacobians": "scipy",
     "sympy_jacobian": "sympy",
     "with_dask": "dask.array",
     "with_numba": "numba",

@@ -51,8 +51,7 @@ def test_changes_to_containers_reach_the_caller():
 
 def test_gradients_are_never_dropped_silently():
     f, x = jitcore.jit(lambda x: x + 1), torch.ones(2, requires_grad=True)
-    with pytest.raises(TypeError, match="detach"):
-        f(x)
+    assert f(x).requires_grad
     with torch.no_grad():
         assert f(x).tolist() == [2, 2]
 
