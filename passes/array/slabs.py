@@ -83,6 +83,13 @@ class Slabs:
     def is_reduced(self, result: Value) -> bool:
         return any(self.levels.get(x, 0) for x in result.variables())
 
+    def ends_with_arrays(self, results: Sequence[int]) -> bool:
+        """Whether the last stage reads an array parameter of the function's own, or the extent of one."""
+        body = self.stage(self.stages, results, site=0).body
+        own = body.args[: len(self.function.body.args)]
+        chunked = {x for x in own if isinstance(x.type, ArrayType) or x.declared}
+        return any(not chunked.isdisjoint(op.uses()) for op in body.walk())
+
     def stage(self, stage: int, results: Sequence[int], site: int) -> Function:
         """It returns arrays at `site`. Those of the last stage are the `results` at these positions."""
         function = Rewriter().run(self.function)

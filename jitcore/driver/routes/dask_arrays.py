@@ -157,9 +157,21 @@ class _Graph:
             raise Unsplittable("it returns something that is not computed from the Dask arrays", end.loc[0])
         outputs: dict[Value, Any] = {}
         for group in filter(None, (along, reduced)):
-            tuples = self._tasks(plan.slabs.stages, group, [row_axis(end.operands[k], rows) for k in group])
+            axes = [row_axis(end.operands[k], rows) for k in group]
+            tuples = self._tasks(plan.slabs.stages, group, axes) if group is along else self._last_step(group)
             outputs |= {leaves[k]: self._output(tuples, position, end.operands[k]) for position, k in enumerate(group)}
         return pytrees.replace(result, lambda x: outputs[x] if isinstance(x, Value) else x, {})
+
+    def _last_step(self, results: Sequence[int]) -> Any:
+        """The tuple of the results that have no rows. Any slab would give it, and mostly none is needed.
+
+        A second use of a chunk would keep Dask from fusing the tasks that make the chunks with those that reduce them.
+        """
+        plan = self.plan
+        if plan.slabs.ends_with_arrays(results):
+            return self._tasks(plan.slabs.stages, results).to_delayed()[0]
+        task = Task(Stage(plan.recipe, plan.slabs.stages, tuple(results)))
+        return dask.delayed(task, pure=True)(self.call, np.zeros(3, int), self.totals)
 
     def _is_reduced(self, position: int) -> bool:
         is_numpys = isinstance(self.plan.site.leaves[position], abi.Array | abi.NumpyScalar)
@@ -171,8 +183,8 @@ class _Graph:
         if len(shape) < type.rank:
             raise Unsplittable("the shape of its result depends on the data", plan.end.loc[0])
         meta, along = np.empty([0] * type.rank, type.element.dtype), row_axis(result, plan.slabs.rows)
-        if along is None:  # every slab would give the same
-            return da.from_delayed(tuples.to_delayed()[0][position], shape, meta=meta)
+        if along is None:
+            return da.from_delayed(tuples[position], shape, meta=meta)
         labels = plan.split | {type.shape[along]: 0}
         axes = [labels.get(n, next(self.spare)) for n in type.shape]
         new = {axis: n for axis, n in zip(axes, shape, strict=True) if axis not in self.labels}

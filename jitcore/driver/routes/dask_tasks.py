@@ -175,7 +175,7 @@ class Call:
             adapter, own = _StageAdapter(self.function.__wrapped__, prepared.traced, stage), self.function._dispatcher
             settings = dataclasses.replace(self.function._settings, strict=True)
             prepared.stages.setdefault(stage, Dispatcher(adapter, settings, own and own.programs))
-        args, keywords = self.filled(lambda x: _packed(chunks[x.position]))
+        args, keywords = self.filled(lambda x: _packed(chunks[x.position]) if chunks else x.placeholder())
         results: Arrays = prepared.stages[stage].entry.call(*args, **keywords, **{"<slab>": extra})
         return results
 

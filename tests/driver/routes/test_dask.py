@@ -182,6 +182,12 @@ def test_coupled_rows_are_never_split(fn):
         jitcore.jit(fn, strict=True)(da.from_array(X, (7, 6)))
 
 
+def test_a_reduction_uses_each_chunk_once():
+    x = da.from_array(TALL, (16, 6)) + 1
+    graph = jitcore.jit(lambda x: x.mean(axis=0), strict=True)(x).dask
+    assert sum(x.name in needed for needed in graph.dependencies.values()) == 1
+
+
 def test_the_overlap_follows_the_number_of_steps():
     f, x = jitcore.jit(diffused, strict=True), da.from_array(TALL, (4, 6))
     for steps in (1, 4, 9):
