@@ -163,10 +163,7 @@ class _Graph:
         return pytrees.replace(result, lambda x: outputs[x] if isinstance(x, Value) else x, {})
 
     def _last_step(self, results: Sequence[int]) -> Any:
-        """The tuple of the results that have no rows. Any slab would give it, and mostly none is needed.
-
-        A second use of a chunk would keep Dask from fusing the tasks that make the chunks with those that reduce them.
-        """
+        """The tuple of the results that have no rows. Any slab would give it, and mostly none need be made again."""
         plan = self.plan
         if plan.slabs.ends_with_arrays(results):
             return self._tasks(plan.slabs.stages, results).to_delayed()[0]

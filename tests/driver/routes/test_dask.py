@@ -183,9 +183,10 @@ def test_coupled_rows_are_never_split(fn):
 
 
 def test_a_reduction_uses_each_chunk_once():
-    x = da.from_array(TALL, (16, 6)) + 1
-    graph = jitcore.jit(lambda x: x.mean(axis=0), strict=True)(x).dask
-    assert sum(x.name in needed for needed in graph.dependencies.values()) == 1
+    made = []
+    x = da.from_array(TALL, (16, 6)).map_blocks(lambda chunk: made.append(chunk) or chunk, meta=X)
+    computed(jitcore.jit(lambda x: x.mean(axis=0), strict=True)(x))
+    assert len(made) == x.npartitions
 
 
 def test_the_overlap_follows_the_number_of_steps():
