@@ -23,6 +23,8 @@ _NO_MODULE: dict[str, Any] = {"__name__": "__main__"}
 
 Orders = tuple[int, ...] | list["Orders"] | None  # for an array its axes, slowest first; for a sequence one per item
 
+_C_ORDERS = {tuple(range(rank)) for rank in range(8)}
+
 
 def call_method(name: str, owner: Any, /, *args: Any, **keywords: Any) -> Any:
     return getattr(owner, name)(*args, **keywords)
@@ -47,11 +49,12 @@ def call_python_random(name: str, /, *args: Any, **keywords: Any) -> Any:
 def packed(result: Any, orders: Orders, *arguments: Any) -> Any:
     """The result with each array contiguous in its expected order. Which one NumPy picks can depend on sizes."""
     if isinstance(orders, list):
-        fits = isinstance(result, tuple | list) and len(result) == len(orders)
-        return [packed(*pair, *arguments) for pair in zip(result, orders, strict=True)] if fits else result
-    if orders is None or type(result) is not np.ndarray or result.ndim != len(orders):
+        if not isinstance(result, (tuple, list)) or len(result) != len(orders):
+            return result
+        return [x if order is None else packed(x, order, *arguments) for x, order in zip(result, orders)]  # noqa: B905
+    if orders is None or type(result) is not np.ndarray or (orders in _C_ORDERS and result.flags.c_contiguous):
         return result
-    if (permuted := result.transpose(orders)).flags.c_contiguous:
+    if result.ndim != len(orders) or (permuted := result.transpose(orders)).flags.c_contiguous:
         return result
     if any(np.may_share_memory(result, argument) for argument in arguments):
         raise UnexpectedResult(result)  # a copy would not see later writes to the argument
@@ -59,12 +62,19 @@ def packed(result: Any, orders: Orders, *arguments: Any) -> Any:
 
 
 def real_and_complex(result: Any) -> tuple[int, Any, Any]:
-    """Whether the result is complex, then a real and a complex version of it. One of the two is the result itself."""
+    """Whether the result is complex, then a real and a complex one. The one that is not the result is never read."""
     parts: Sequence[Any] = result if isinstance(result, tuple) else [result]
-    is_complex = np.iscomplexobj(parts[0])
-    others = [part.real.copy() if is_complex else part.astype(np.result_type(part, np.complex64)) for part in parts]
+    if not hasattr(parts[0], "dtype"):
+        raise UnexpectedResult(result)  # np.poly of no roots is a Python float
+    is_complex = parts[0].dtype.kind == "c"
+    others = [_counterpart(part, is_complex) for part in parts]
     other = tuple.__new__(type(result), others) if isinstance(result, tuple) else others[0]
     return (1, other, result) if is_complex else (0, result, other)
+
+
+def _counterpart(x: Any, is_complex: bool) -> Any:
+    dtype = x.real.dtype if is_complex else np.promote_types(x.dtype, np.complex64)
+    return np.empty_like(x, dtype) if type(x) is np.ndarray else dtype.type(0)
 
 
 def overwrite(target: list[Any] | dict[Any, Any], contents: Any) -> None:

@@ -36,6 +36,7 @@ FORMULAS = {
     "functions": lambda m: (calls_in == "mean", calls_in != None, calls_in == calls_in),  # noqa: E711
     "lone_bool": lambda m: (m[True], m[m[0, 0] > 9], clipped(m[0, 0]), clipped(m[0, 1])),
     "numpy_error": lambda m: throw(np.exceptions.AxisError(2, m.ndim)),
+    "order": lambda m: (np.asarray(m.T, order="c"), np.array(m, order="f")),
     "device": lambda m: (np.zeros(2, device=m.device), np.asarray(m, device=None)),
     "broadcast": lambda m: (np.broadcast(m, m[:, :1], 2).shape, np.broadcast(m[0]).size),
     "signature": lambda m: "axis" in inspect.signature(np.sum).parameters,

@@ -90,6 +90,7 @@ def array(
         raise Unsupported(f"ndmin={rank}")
     x, copy = shapes.with_rank(source, rank), as_copy_mode(copy)
     letter = static_value(order, "a memory order")
+    letter = letter.upper() if isinstance(letter, str) else letter
     axes = memory_order.as_order(letter, x.ndim, x)
     fits = memory_order.is_contiguous(x, axes) if letter in ("C", "F") else TRUE
     if source is not object:
