@@ -55,3 +55,10 @@ def test_other_recompilations_do_not_use_up_the_guesses_about_sizes():
     for n, dtype in enumerate(["f8", "f8", "f4", "i8", "i4", "u1"], 100):
         compiled(np.ones((n, 3), dtype))
     assert ", 3]" in compiled.explain(np.ones((200, 3), "u1")).stages[0].ir.splitlines()[0]
+
+
+def test_python_takes_over_when_a_library_call_gives_another_type_at_another_size():
+    coefficients = jitcore.jit(lambda roots: np.poly(roots), size_optimizations=False)
+    np.testing.assert_allclose(coefficients(np.array([1.0, 2.0, 3.0])), [1, -6, 11, -6])
+    with pytest.warns(jitcore.FallbackWarning, match="unexpected result"):
+        assert coefficients(np.zeros(0)) == 1.0
