@@ -164,6 +164,8 @@ class UserCode:
         is_class = isinstance(x, type) if issubclass(type(x), type) else False
         classes = x.__mro__ if is_class and isinstance(x, type) else type(x).__mro__
         members = [vars(cls)[name] for cls in classes for name in self.names.intersection(vars(cls))]
+        if self.exists:  # the user's code runs descriptors and operators without naming them
+            members += _special_methods(classes, makes_instances=is_class)
         for member in members:
             is_slot = type(member) is types.MemberDescriptorType and not is_class
             yield _slot_value(member, x) if is_slot else member
@@ -193,6 +195,14 @@ class UserCode:
     def may_write(self, array: object) -> bool:
         arrays = (x for x in self.reached.values() if type(x) is np.ndarray)
         return self.mutates and any(np.may_share_memory(x, array) for x in arrays)
+
+
+def _special_methods(classes: Iterable[type], *, makes_instances: bool) -> Iterator[types.FunctionType]:
+    for cls in classes:
+        for name, member in () if _is_library(vars(cls).get("__module__", "builtins")) else vars(cls).items():
+            is_special = type(member) is types.FunctionType and name.startswith("__")
+            if is_special and (makes_instances or name not in ("__init__", "__post_init__")):
+                yield member
 
 
 def _is_filled(cell: types.CellType) -> bool:

@@ -258,9 +258,9 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
         result = copy_list(x)
         extend(result, y)
         return result
-    if name == "mul" and is_integer(x):
+    if name == "mul" and is_integer(x) and isinstance(y, tuple | ListValue):
         return _repeat(y, x)
-    if name == "mul" and is_integer(y):
+    if name == "mul" and is_integer(y) and isinstance(x, tuple | ListValue):
         return _repeat(x, y)
     if name in ("eq", "ne") and isinstance(x, DictValue) and isinstance(y, DictValue):
         left, right = dicts.entries(x), dicts.entries(y)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import builtins
+import itertools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 
 from jitcore.ir.values import Value
@@ -57,9 +59,11 @@ def linked(error: Traced, link: str, other: Traced) -> Deferred:
 def caught(error: Traced) -> Traced:
     """The error that is being raised, as a handler in the present frame sees it."""
     trace = current()
-    callers = len(list(trace.position.origin("").stack())) - 1
+    *callers, _ = ((x.file, x.line, x.function, x.span) for x in trace.position.origin("").stack())
     frames = [(x.file, x.line, x.function, x.span) for x in trace.b.loc[0].stack()]
-    return linked(error, "__traceback__", tuple(frames[callers:]))
+    # A manager's generator catches errors from the body of its `with`, with which it shares fewer callers.
+    shared = sum(itertools.takewhile(bool, map(operator.eq, callers, frames[:-1])))
+    return linked(error, "__traceback__", tuple(frames[shared:]))
 
 
 def uncaught(error: Traced) -> Traced:

@@ -98,9 +98,10 @@ def _parts(value: object) -> Iterator[tuple[str, object]]:
 
 
 def _is_kept(code: types.CodeType, line: int) -> bool:
-    """Compiled code has no frame for a comprehension, nor for each level of a recursion."""
-    recurses = f"{code.co_name}(" in linecache.getline(code.co_filename, line)
-    return is_generated(code) and not recurses and not code.co_name.endswith(("comp>", "<genexpr>"))
+    """Compiled code has no frame for a comprehension, for each level of a recursion, or for a manager's `yield`."""
+    text = linecache.getline(code.co_filename, line).strip()
+    is_passed = f"{code.co_name}(" in text or (text.startswith("yield") and code.co_name.lower().startswith("manage"))
+    return is_generated(code) and not is_passed and not code.co_name.endswith(("comp>", "<genexpr>"))
 
 
 def _function_parts(function: types.FunctionType) -> Iterator[tuple[str, object]]:

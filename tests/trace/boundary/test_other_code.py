@@ -325,3 +325,29 @@ def test_writes_arrive_in_time_and_in_order(fn, capsys):
         return lines, list(vars(holder)), capsys.readouterr().out
 
     assert outcome(interpreted(fn)) == outcome(fn)
+
+
+def test_a_callback_may_write_through_a_descriptor():
+    def reads_after_printing():
+        reads = 0
+
+        class Counted:
+            def __get__(self, instance, owner):
+                nonlocal reads
+                reads += 1
+
+        class Writer:
+            size = Counted()
+
+            def write(self, text):
+                return self.size
+
+        def report(out):
+            before = reads
+            print(before, file=out)
+            return reads
+
+        return report, Writer()
+
+    plain, compiled = reads_after_printing(), reads_after_printing()
+    assert interpreted(compiled[0])(compiled[1]) == plain[0](plain[1]) == 2

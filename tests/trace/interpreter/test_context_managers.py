@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jitcore
+from tests.support.interpreted import interpreted
 from tests.trace.python.checking import X, matches, refused
 
 MODE = 1
@@ -161,3 +162,20 @@ def test_a_generator_with_a_cleanup(x):
             print("closed")
 
     return next(items())
+
+
+def test_an_error_that_a_generator_replaces_keeps_the_line_that_raised_it():
+    @contextlib.contextmanager
+    def converting():
+        try:
+            yield
+        except ZeroDivisionError:
+            raise KeyError  # noqa: B904
+
+    def invert(n):
+        with converting():
+            return 1 // n
+
+    with pytest.raises(KeyError) as raised:
+        interpreted(invert)(0)
+    assert raised.value.__context__.__traceback__.tb_lineno == invert.__code__.co_firstlineno + 2

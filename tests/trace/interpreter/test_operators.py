@@ -250,3 +250,7 @@ class _Private:
 @table(lambda: _Private().read(), lambda: _Private().read(_Private__offset=1), lambda: _Private().read(__offset=1))
 def test_private_names(fn):
     compiles(fn)
+
+
+def test_a_dict_is_not_repeated_as_a_sequence_is():
+    never_wrong(lambda table: (table * 2, 2 * table), {"x": 1})
