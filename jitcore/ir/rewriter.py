@@ -113,7 +113,7 @@ class Rewriter:
             count = operands[1] - operands[0]
             if isinstance(count, Const) and count.value <= 0:
                 return operands[2:] if op.kind is ops.FOR else ops.FORALL.identities(op)
-            if count == ONE and (op.kind is ops.FOR or not op.results):
+            if count == ONE and (op.kind is ops.FOR or not (op.results or "wants" in op.attrs)):
                 return self.inline(op.body, [operands[0], *operands[2:]] if op.kind is ops.FOR else operands[:1])
         return None
 

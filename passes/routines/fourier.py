@@ -1,7 +1,8 @@
-"""`fft`, one axis at a time, for constant lengths that are products of small primes.
+"""`fft`, one axis at a time, for constant lengths: on a CPU, those that are products of small primes.
 
 Rows go side by side in lanes. A lone or very long row is first folded into a matrix, by the four-step method. A real
-row goes as a complex one of half its length.
+row goes as a complex one of half its length. On a GPU a block keeps its rows in shared memory, and other lengths go by
+Bluestein's convolution.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import NamedTuple
 from jitcore.ir.builder import Builder
 from jitcore.ir.terms import Term
 from jitcore.ir.types import ArrayType, scalar_type
-from jitcore.ir.values import FALSE, TRUE, ZERO, Value, const, dense, product
+from jitcore.ir.values import FALSE, TRUE, ZERO, Value, const, dense, product, static
 from jitcore.passes.routines.lowering import Lowering
 from jitcore.passes.routines.rows import Rows, Tile
 from jitcore.passes.routines.stockham import Pair, Planes, radices, root_of_unity
@@ -21,6 +22,8 @@ from jitcore.passes.routines.stockham import Pair, Planes, radices, root_of_unit
 _LONGEST = 4096  # of a row in lanes
 _LONGEST_UNFOLDED = 2048  # where there is a choice: a tile of longer ones leaves the second-level cache
 _LONGEST_TABLE = 32
+_BLOCK_POINTS = 1280  # about one butterfly for each thread
+_PLANE_BYTES = 11 << 10  # four of them fit the shared memory of a block
 
 Reader = Callable[[Sequence[Value]], Pair]
 Writer = Callable[[Pair, Sequence[Value]], None]
@@ -37,7 +40,9 @@ class _Signal(NamedTuple):
 def lower_fft(low: Lowering) -> Sequence[Value]:
     attrs = low.op.attrs
     lengths, is_half = attrs.get("lengths"), low.result_type().element.name == "f16"
-    if not lengths or None in map(radices, lengths) or ("real" in attrs and lengths[-1] % 2) or is_half:
+    if not lengths or is_half:
+        return low.library()
+    if not low.on_gpu and (None in map(radices, lengths) or ("real" in attrs and lengths[-1] % 2)):
         return low.library()
     transform = _Transform(low)
     return low.either(transform.is_possible(), lambda: [transform.build()])
@@ -58,7 +63,8 @@ class _Transform:
         lengths = dict(zip(attrs["axes"], attrs["lengths"], strict=True))
         total, norm = math.prod(lengths.values()), attrs.get("norm", "backward")
         self.scale = total**-0.5 if norm == "ortho" else 1 / total if (norm == "forward") != self.is_inverse else 1
-        lengths[self.last] //= 2 if self.real else 1
+        self.is_paired = bool(self.real) and lengths[self.last] % 2 == 0
+        lengths[self.last] //= 2 if self.is_paired else 1
         # The real axis is the first to go forward, and the last to come back.
         self.steps = list(lengths.items())[:: 1 if self.real == "output" else -1]
 
@@ -81,9 +87,12 @@ class _Transform:
         for axis, n in self.steps:
             is_real, scale = bool(self.real) and axis == self.last, self.scale if axis == self.steps[-1][0] else 1
             if is_real and self.real == "output":
-                return self._to_real(self._resized(signal, axis, n + 1), axis, n)
-            signal = self._resized(signal, axis, 2 * n if is_real else n)
-            stored = self._from_real(signal, axis, n, scale) if is_real else self._stored(signal, axis, n, scale)
+                terms = self._resized(signal, axis, (n if self.is_paired else n // 2) + 1)
+                return (self._to_real if self.is_paired else self._to_odd_real)(terms, axis, n)
+            if is_real and self.is_paired:
+                stored = self._from_real(self._resized(signal, axis, 2 * n), axis, n, scale)
+            else:
+                stored = self._stored(self._resized(signal, axis, n), axis, n, scale, n // 2 + 1 if is_real else n)
             signal = self._of(stored)
         return stored
 
@@ -161,27 +170,85 @@ class _Transform:
         )
         return result
 
-    # Complex rows
+    def _to_odd_real(self, signal: _Signal, axis: int, n: int) -> Value:
+        """The terms that are missing mirror the others."""
+        result = self.b.alloc(self.result)
 
-    def _stored(self, signal: _Signal, axis: int, n: int, scale: float) -> Value:
-        result = self.b.alloc(self._type(signal.shape))
-        self._along(signal, axis, n, self.result.order, lambda x, at: self.b.store(x.scaled(scale).value, result, at))
+        def read(at: Sequence[Value]) -> Pair:
+            k = self.low.term(at[axis])
+            x = signal.read(_with(at, axis, k.minimum(n - k).value))
+            return Pair(x.real, k.equal(0).select(0, (k > n // 2).select(-x.imag, x.imag)))
+
+        whole = _Signal(_with(signal.shape, axis, const(n)), signal.order, read)
+        self._along(whole, axis, n, self.result.order, lambda x, at: self.low.store(x.real * self.scale, result, *at))
         return result
 
+    # Complex rows
+
+    def _stored(self, signal: _Signal, axis: int, n: int, scale: float, kept: int) -> Value:
+        result = self.b.alloc(self._type(_with(signal.shape, axis, const(kept))))
+
+        def write(x: Pair, at: Sequence[Value]) -> None:
+            self.b.store(x.scaled(scale).value, result, at)
+
+        self._along(signal, axis, n, self.result.order, write if kept == n else self._cut(write, axis, kept))
+        return result
+
+    def _cut(self, write: Writer, axis: int, n: int) -> Writer:
+        def first_terms(x: Pair, at: Sequence[Value]) -> None:
+            self.b.branch(self.b.apply("less", at[axis], n), lambda: write(x, at))
+
+        return first_terms
+
     def _along(self, signal: _Signal, axis: int, n: int, order: Sequence[int], write: Writer) -> None:
-        """`order` is that of the memory which `write` fills. With the parts swapped, a transform is its inverse."""
-        if self.is_inverse:
-            read, direct = signal.read, write
-            signal, write = (
-                signal._replace(read=lambda at: Pair(*read(at)[::-1])),
-                lambda x, at: direct(Pair(*x[::-1]), at),
-            )
+        """`order` is that of the memory which `write` fills."""
+        (self._backward if self.is_inverse else self._forward)(signal, axis, n, order, write)
+
+    def _backward(self, signal: _Signal, axis: int, n: int, order: Sequence[int], write: Writer) -> None:
+        """With the parts swapped, a transform is its inverse."""
+        swapped = signal._replace(read=lambda at: Pair(*signal.read(at)[::-1]))
+        self._forward(swapped, axis, n, order, lambda x, at: write(Pair(*x[::-1]), at))
+
+    def _forward(self, signal: _Signal, axis: int, n: int, order: Sequence[int], write: Writer) -> None:
         rows = Rows(self.low, signal.shape, signal.order, axis, self.width)
-        is_direct = self.low.on_gpu or (n <= _LONGEST_UNFOLDED and rows.fill_a_tile() == TRUE)
-        if is_direct or not (sides := self._folded(n)):
+        is_direct = self._fits_a_block(n) if self.low.on_gpu else n <= _LONGEST_UNFOLDED and rows.fill_a_tile() == TRUE
+        if radices(n) is None:
+            self._by_convolution(signal, axis, n, order, write)
+        elif is_direct or not (sides := self._folded(n)):
             self._in_lanes(signal, axis, n, order, write)
         else:
             self._in_four_steps(signal, axis, *sides, write)
+
+    def _fits_a_block(self, n: int) -> bool:
+        return n * self.part.dtype.itemsize <= _PLANE_BYTES
+
+    def _by_convolution(self, signal: _Signal, axis: int, n: int, order: Sequence[int], write: Writer) -> None:
+        """Since 2jk is j*j + k*k - (k-j)**2, the transform is a convolution with a chirp, which may be padded."""
+        b, padded = self.b, 1 << (2 * n - 2).bit_length()
+        table = b.alloc(dense(self.complex, [const(n)]))
+        b.forall(
+            0,
+            const(n),
+            lambda k: b.store(root_of_unity(b, b.apply("remainder", k * k, 2 * n), 2 * n, self.part), table, [k]),
+        )
+        chirp = self._of(table)
+
+        def response(at: Sequence[Value]) -> Pair:
+            return self._resized(chirp, 0, padded).read([b.apply("minimum", at[0], padded - at[0])]).conjugate()
+
+        def spectrum(of: _Signal, along: int) -> _Signal:
+            result = b.alloc(dense(self.complex, of.shape, of.order))
+            self._forward(of, along, padded, of.order, lambda x, at: b.store(x.value, result, at))
+            return self._of(result)
+
+        def finish(x: Pair, at: Sequence[Value]) -> None:
+            write(x.times(chirp.read([at[axis]])).scaled(1 / padded), at)
+
+        gain = spectrum(_Signal([const(padded)], [0], response), 0)
+        chirped = signal._replace(read=lambda at: signal.read(at).times(chirp.read([at[axis]])))
+        terms = spectrum(self._resized(chirped, axis, padded), axis)
+        filtered = terms._replace(read=lambda at: terms.read(at).times(gain.read([at[axis]])))
+        self._backward(filtered, axis, padded, order, self._cut(finish, axis, n))
 
     def _in_lanes(self, signal: _Signal, axis: int, n: int, order: Sequence[int], write: Writer) -> None:
         roots = self._roots(n, n)
@@ -192,7 +259,12 @@ class _Transform:
             planes.transform(roots)
             tile.each(order, ZERO, const(n), lambda i, lane, at: write(planes.get(i, lane), at))
 
-        Rows(self.low, signal.shape, signal.order, axis, self.width).each_tile(transform)
+        rows = Rows(self.low, signal.shape, signal.order, axis, self.width)
+        if self.low.on_gpu and self._fits_a_block(n):
+            most = min(max(_BLOCK_POINTS // n, 1), static(product(rows.shape)) or _BLOCK_POINTS)
+            rows.each_block((most - 1) | 1, transform)  # an odd stride meets every bank of shared memory
+        else:
+            rows.each_tile(transform)
 
     def _in_four_steps(self, signal: _Signal, axis: int, rows: int, columns: int, write: Writer) -> None:
         """Down the columns of the folded row, times a root of unity each, and down the columns of the transpose."""

@@ -16,6 +16,7 @@ from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
 
 U64, I32 = scalar_type("uint64"), scalar_type("int32")
+BLOCK_THREADS = 256
 
 Results = Callable[[], Sequence[Value]]
 # Builds an array of constants once for each key, outside all loops.
@@ -45,13 +46,13 @@ class Lowering:
             result.type = dense(result.array.element, shape, result.array.order)
         return self.b.append(call).results
 
-    def either(self, condition: Value, own: Results) -> Sequence[Value]:
-        """The results of `own` where the condition holds, and otherwise the library's."""
-        b = self.b
+    def either(self, condition: Value, own: Results, other: Results | None = None) -> Sequence[Value]:
+        """The results of `own` where the condition holds, and otherwise those of `other`, or the library's."""
+        b, other = self.b, other or self.library
         if isinstance(condition := b.decide(condition), Const):
-            return own() if condition.value else self.library()
+            return own() if condition.value else other()
         branch = b.create(ops.IF, [condition])
-        for arm in (own, self.library):
+        for arm in (own, other):
             b.fill(branch, b.add_region(branch), arm)
         branch.results = self.rewriter.define(self.op.results, branch)
         return b.append(branch).results
@@ -100,6 +101,19 @@ class Lowering:
 
         self.b.forall(0, count * width, point)
 
+    def in_blocks(self, count: Value, body: Body) -> None:
+        """On a GPU, a block for each iteration. Its threads share the loops inside, and the scratch."""
+        self.b.forall(0, count, body)
+        self.b.region.ops[-1].attrs["wants"] = BLOCK_THREADS
+
+    def unravel(self, position: Value, extents: Sequence[Value]) -> list[Value]:
+        """The indices of a position in a box."""
+        index = list[Value]()
+        for extent in extents[:0:-1]:
+            index.insert(0, self.b.apply("remainder", position, extent))
+            position = self.b.apply("floor_divide", position, extent)
+        return [position, *index][: len(extents)]
+
     def across(self, count: Value, element: ScalarType, body: Body) -> None:
         """A loop whose body needs all the vector registers, so it is to run one register's worth at a time."""
         self.b.forall(0, count, body)
@@ -110,9 +124,13 @@ def _plain(x: Term | Value | int) -> Value:
     return x.value if isinstance(x, Term) else as_value(x)
 
 
+def key_type(element: ScalarType) -> ScalarType:
+    return I64 if element.dtype.itemsize == 8 else I32
+
+
 def ordered_key(x: Term) -> Term:
     """A signed integer of 32 or 64 bits that sorts as the number does in NumPy: zeros alike, and every NaN last."""
-    signed = I64 if x.type.dtype.itemsize == 8 else I32
+    signed = key_type(x.type)
     bits = 8 * signed.dtype.itemsize
     if x.type.kind != "f":
         flips = x.type.kind == "u" and x.type.dtype.itemsize * 8 == bits

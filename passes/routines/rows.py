@@ -78,11 +78,21 @@ class Rows:
         b.nest([counts[k] for k in self.order], tile)
         return None
 
+    def each_block(self, width: int, body: Callable[[Tile], None]) -> None:
+        """On a GPU, a block for each tile of `width` rows. The last tile repeats its last row."""
+        b, count = self.low.b, product(self.shape)
+
+        def tile(number: Value) -> None:
+            def row(lane: Value) -> list[Value]:
+                return self._unravel(b.apply("minimum", number * width + lane, count - 1))
+
+            body(Tile(self.low, self.axis, const(width), row))
+
+        self.low.in_blocks(b.ceil_divide(count, width), tile)
+
     def _unravel(self, lane: Value) -> list[Value]:
-        b, index = self.low.b, {}
-        for k in reversed(self.order[1:]):
-            lane, index[k] = b.apply("floor_divide", lane, self.shape[k]), b.apply("remainder", lane, self.shape[k])
-        return [index.get(k, lane) for k in range(len(self.shape))]
+        index = self.low.unravel(lane, [self.shape[k] for k in self.order])
+        return [index[self.order.index(k)] for k in range(len(index))]
 
     def flags(self) -> Value:
         return self.low.alloc(BOOL, *self.shape)

@@ -1,4 +1,4 @@
-"""`sort` and `argsort`: many short rows go through a network, and one long array is sorted stably by radix."""
+"""`sort` and `argsort`: many short rows go through a network, and long ones are sorted by radix or merged."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.terms import Term
 from jitcore.ir.types import BOOL, I64, ScalarType
 from jitcore.ir.values import FALSE, ZERO, Value, const, product, static
-from jitcore.passes.routines import radix, selection
+from jitcore.passes.routines import merge_sort, radix, selection
 from jitcore.passes.routines.bitonic import GROUP_BITS, Item, Network
-from jitcore.passes.routines.lowering import I32, Lowering, ordered_key
+from jitcore.passes.routines.lowering import I32, Lowering, key_type, ordered_key
 from jitcore.passes.routines.rows import Rows, Tile
 
 _TILE = 16  # rows
@@ -44,22 +44,29 @@ def lower_sort(low: Lowering) -> Sequence[Value]:
     # Equal floats can differ, in the sign of a zero.
     sorter = (_Positions if low.op.kind is ops.ARGSORT or (is_stable and element.kind == "f") else _Values)(low)
     if low.on_gpu:
-        return low.either(((n > 0) & (n < 2**30)).value, sorter.run)
+        return low.either(suits_gpu(n), lambda: _on_gpu(low, sorter))
     is_many = b.all([sorter.rows.fill_a_tile(), b.apply("greater_equal", product(x.array.shape), _FEWEST)])
     return low.either(((n >= 2) & (n <= sorter.longest()) & is_many).value, sorter.run)
 
 
-def order_on_gpu(low: Lowering) -> Value:
-    """The stable `argsort` of the operand of another routine, a vector that is not empty."""
-    sorter, order = _Positions(low), low.alloc(I64, *low.arrays[0].array.shape)
-    sorter.rows.each_tile(lambda tile: sorter.sort(tile, order, None))
-    return order
+def suits_gpu(length: Term) -> Value:
+    """Positions have 32 bits there."""
+    return ((length > 0) & (length < 2**30)).value
+
+
+def _on_gpu(low: Lowering, sorter: _Positions | _Values) -> Sequence[Value]:
+    def merged() -> list[Value]:
+        done = merge_sort.MergeSort(low, sorter.x, sorter.axis, with_positions=low.op.kind is ops.ARGSORT)
+        return [low.b.map(low.result_type(), lambda *at: done.item(*at).value)]
+
+    if isinstance(sorter, _Values) and sorter.is_selection():
+        return sorter.run()
+    is_short = low.b.apply("less_equal", sorter.n, 1 << merge_sort.TILE_BITS) if sorter.x.array.rank > 1 else FALSE
+    return low.either(is_short, sorter.run, merged)
 
 
 def _ranks_read(low: Lowering) -> list[tuple[int, int]]:
     """The few spans that a median or the largest few lie in. Nothing, if any rank may be read."""
-    if low.op.kind not in (ops.SORT, ops.ARGSORT):
-        return []
     result, axis, usage = low.op.result, low.op.attrs["axis"], low.usage
     if (n := static(result.array.shape[axis])) is None or result in usage.written or not usage.only_elements(result):
         return []
@@ -80,7 +87,7 @@ def _by_radix(low: Lowering) -> Sequence[Value]:
 
 class _RowSorter:
     def __init__(self, low: Lowering) -> None:
-        self.low, self.b, self.x, self.axis = low, low.b, low.arrays[0], low.op.attrs.get("axis", 0)
+        self.low, self.b, self.x, self.axis = low, low.b, low.arrays[0], low.op.attrs["axis"]
         type = self.x.array
         self.rows, self.n = Rows(low, type.shape, type.order, self.axis, _TILE), type.shape[self.axis]
         self.spans: list[Span] = [(const(start), const(stop)) for start, stop in _ranks_read(low)] or [(ZERO, self.n)]
@@ -104,10 +111,14 @@ class _Values(_RowSorter):
         self.descends = smallest is not None and largest is not None and largest < smallest
         self.kept = largest if self.descends else smallest
 
+    def is_selection(self) -> bool:
+        return self.kept is not None and self.kept <= min(_MOST_SELECTED, (static(self.n) or 0) // 8)
+
     def longest(self) -> int:
-        is_selection = self.kept is not None and self.kept <= min(_MOST_SELECTED, (static(self.n) or 0) // 8)
+        if self.is_selection():
+            return _LONGEST_SELECTION
         is_whole = self.spans == [(ZERO, self.n)]  # storing the rows takes nearly as long as sorting them
-        return _LONGEST_SELECTION if is_selection else _LONGEST[self.x.array.element.name] * (1 if is_whole else 2)
+        return _LONGEST[self.x.array.element.name] * (1 if is_whole else 2)
 
     def exchange(self, first: Item, second: Item) -> tuple[Item, Item]:
         (x,), (y,) = first, second
@@ -193,14 +204,14 @@ class _Positions(_RowSorter):
 
     def _sorted(self) -> list[Value]:
         result, has_ties = self.b.alloc(self.low.result_type()), None if self.breaks_ties else self.rows.flags()
-        self.rows.each_tile(lambda tile: self.sort(tile, result, has_ties))
+        self.rows.each_tile(lambda tile: self._sort(tile, result, has_ties))
         if has_ties is not None:
             self.rows.redo(self.x, has_ties, result)
         return [result]
 
-    def sort(self, tile: Tile, result: Value, has_ties: Value | None) -> None:
+    def _sort(self, tile: Tile, result: Value, has_ties: Value | None) -> None:
         low, n = self.low, self.n
-        type = I64 if self.x.array.element.dtype.itemsize == 8 else I32
+        type = key_type(self.x.array.element)
         network, last = self.network(tile, [type, I32 if low.on_gpu else type]), _limits(type)[1]
         keys, positions = network.planes
         tile.each(

@@ -1,18 +1,21 @@
 """`unique` and `isin` by hashing, where there are few distinct numbers. With many, the library sorts them.
 
-A GPU sorts for `unique` in any case.
+A GPU sorts in any case.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from jitcore.ir import ops
 from jitcore.ir.terms import Term
-from jitcore.ir.types import BOOL, I64, ArrayType, ScalarType
+from jitcore.ir.types import BOOL, I64, ArrayType, ScalarType, scalar_type
 from jitcore.ir.values import FALSE, ONE, ZERO, Value, const, dense, product
-from jitcore.passes.routines.lowering import I32, U64, Lowering, ordered_key
-from jitcore.passes.routines.sorts import order_on_gpu
+from jitcore.passes.routines.lowering import I32, U64, Lowering, key_type, ordered_key
+from jitcore.passes.routines.merge_sort import MergeSort
+from jitcore.passes.routines.sorts import suits_gpu
 
 _FEWEST = 4096  # numbers
 _MOST_DISTINCT = 1 << 16  # so that the table stays in a near cache, and giving up costs little
@@ -84,14 +87,25 @@ def _is_hashable(type: ScalarType) -> bool:
     return type.kind in "iuf" and type.dtype.itemsize >= 4
 
 
+def _has_keys(type: ScalarType) -> bool:
+    return type.kind in "biuf" and type.name != "f16"
+
+
+def _flattened(low: Lowering, x: Value) -> Value:
+    if x.array.rank == 1:
+        return x
+    shape = x.array.shape
+    return low.b.map(dense(x.array.element, [product(shape)]), lambda i: low.b.load(x, low.unravel(i, shape)))
+
+
 def lower_unique(low: Lowering) -> Sequence[Value]:
     """The library sorts the distinct numbers, and their ranks give the other results."""
     b, (x,), attrs = low.b, low.arrays, low.op.attrs
+    if low.on_gpu and _has_keys(x.array.element):
+        return low.either(suits_gpu(low.term(product(x.array.shape))), lambda: _by_sorting(low))
     if x.array.rank != 1 or not _is_hashable(x.array.element):
         return low.library()
     (n,) = x.array.shape
-    if low.on_gpu:
-        return low.either(((low.term(n) > 0) & (low.term(n) < 2**30)).value, lambda: _by_sorting(low))
 
     def own() -> Sequence[Value]:
         repeats = 16 if attrs.get("index") or attrs.get("inverse") else 128  # for those, NumPy has to sort positions
@@ -148,36 +162,39 @@ def _from_distinct(
 
 
 def _by_sorting(low: Lowering) -> Sequence[Value]:
-    b, (x,), order = low.b, low.arrays, order_on_gpu(low)
-    (n,) = x.array.shape
+    b, x, attrs = low.b, _flattened(low, low.arrays[0]), low.op.attrs
+    (n,), ordered = x.array.shape, MergeSort(low, x, 0, with_positions=bool(attrs.get("index") or attrs.get("inverse")))
 
     def is_first(i: Value) -> Value:
-        this, last = (_key(low.load(x, low.load(order, k))) for k in (i, b.apply("maximum", i - 1, 0)))
-        return (this.not_equal(last) | low.term(i).equal(0)).value
+        return (ordered.key(i).not_equal(ordered.key(b.apply("maximum", i - 1, 0))) | low.term(i).equal(0)).value
 
     firsts = b.map(dense(BOOL, [n]), is_first)
     count = b.clamp(b.forall(0, n, lambda i: [low.load(firsts, i).cast(I64).value], ["add"])[0], 1, n)
     starts = b.emit(ops.NONZERO, [firsts, count], [dense(I64, [count, ONE])]).result
-    index = b.map(dense(I64, [count]), lambda k: low.load(order, low.load(starts, k, 0)).value)
+
+    def index(k: Value) -> Value:
+        return ordered.item(b.load(starts, [k, 0])).value
 
     def inverse() -> Value:
-        ranks, result = low.alloc(I64, n), low.alloc(I64, n)
-
-        def running(i: Value, total: Value) -> list[Value]:
-            low.store(following := low.term(total) + low.load(firsts, i).cast(I64), ranks, i)
-            return [following.value]
-
-        b.serial(0, n, running, [ZERO])
-        b.forall(0, n, lambda i: low.store(low.load(ranks, i) - 1, result, low.load(order, i)))
-        return result
+        """A search among the distinct keys, which reads and writes in order."""
+        source, keys = low.arrays[0], low.alloc(key_type(x.array.element), count)
+        b.forall(0, count, lambda k: low.store(ordered.key(b.load(starts, [k, 0])), keys, k))
+        return b.map(dense(I64, source.array.shape), lambda *at: _search(low, keys, ordered_key(low.load(source, *at))))
 
     def length(k: Value) -> Value:
         following = low.load(starts, b.apply("minimum", k + 1, count - 1), 0)
         return ((low.term(k + 1) < count).select(following, n) - low.load(starts, k, 0)).value
 
-    values = b.map(dense(x.array.element, [count]), lambda k: low.load(x, low.load(index, k)).value)
-    others = iter([values, *_asked_for(low, lambda: index, inverse, lambda: b.map(index.array, length))])
+    def value(k: Value) -> Value:
+        return b.load(x, [index(k)]) if ordered.with_positions else index(k)
+
+    values, integers = b.map(dense(x.array.element, [count]), value), dense(I64, [count])
+    others = iter([values, *_asked_for(low, lambda: b.map(integers, index), inverse, lambda: b.map(integers, length))])
     return [next(others) if isinstance(result.type, ArrayType) else count for result in low.op.results]
+
+
+def _search(low: Lowering, keys: Value, key: Term) -> Value:
+    return low.b.emit(ops.SEARCH, [keys, key.value], [I64], side="left").result
 
 
 def _asked_for(low: Lowering, *makers: Callable[[], Value]) -> list[Value]:
@@ -187,9 +204,11 @@ def _asked_for(low: Lowering, *makers: Callable[[], Value]) -> list[Value]:
 
 def lower_isin(low: Lowering) -> Sequence[Value]:
     b = low.b
-    if low.on_gpu or len(low.arrays) != 2:
+    if len(low.arrays) != 2:
         return low.library()
     x, members = low.arrays
+    if low.on_gpu and _has_keys(x.array.element) and _has_keys(members.array.element):
+        return _by_searching(low, x, members)
     if members.array.rank != 1 or x.array.element is not members.array.element or not _is_hashable(x.array.element):
         return low.library()
     count = low.term(members.array.shape[0])
@@ -215,3 +234,24 @@ def lower_isin(low: Lowering) -> Sequence[Value]:
     # NumPy compares with each of a few members in turn, and has a table of its own for many integers.
     is_worthwhile = (count >= 8) & (count <= _MOST_DISTINCT) & (low.term(product(x.array.shape)) >= _FEWEST)
     return low.either(is_worthwhile.value, own)
+
+
+def _by_searching(low: Lowering, x: Value, members: Value) -> Sequence[Value]:
+    b, types = low.b, (x.array.element, members.array.element)
+    common, count = scalar_type(np.result_type(*(type.dtype for type in types))), product(members.array.shape)
+    if common.kind == "f" and all(type.kind != "f" for type in types):
+        return low.library()  # signed and unsigned words, which NumPy may compare exactly
+
+    def own() -> Sequence[Value]:
+        ordered = MergeSort(low, _flattened(low, members), 0, with_positions=False)
+        keys = low.alloc(key_type(common), count)
+        b.forall(0, count, lambda k: low.store(ordered_key(ordered.item(k).cast(common)), keys, k))
+
+        def is_member(*at: Value) -> Value:
+            key = ordered_key(item := low.load(x, *at).cast(common))
+            found = low.load(keys, b.apply("minimum", _search(low, keys, key), count - 1)).equal(key) & item.equal(item)
+            return (~found if low.op.attrs.get("invert") else found).value
+
+        return [b.map(low.result_type(), is_member)]
+
+    return low.either(suits_gpu(low.term(count)), own)

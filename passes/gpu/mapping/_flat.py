@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitcore.ir import combiners, ops
+from jitcore.ir.analysis.aliasing import accesses_in
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import gpu
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, static
 from jitcore.passes.analysis.loops import has_loops, is_counted, static_trips
-from jitcore.passes.gpu.mapping._access_patterns import Memory, weight, widest_element
+from jitcore.passes.gpu.mapping._access_patterns import Memory, runs_along, weight, widest_element
 from jitcore.passes.gpu.mapping._jam import Jam, Registers
 from jitcore.passes.gpu.mapping._launches import Point, Space, launch, quotient, rounded_up
 
@@ -87,9 +88,16 @@ class Sweep:
         return totals
 
 
+def _streams(inner: Op, outer: Op) -> bool:
+    accesses = list(accesses_in([inner]))
+    return not accesses or any(runs_along(access, outer) for access in accesses)
+
+
 def pointwise_shape(memory: Memory, loops: Sequence[Op]) -> tuple[int, int, int]:
     """The threads, width and depth for `map_points`."""
     width, count = memory.width(loops), static(Space(Rewriter(), loops).count)
+    if any(op.kind.is_sequential and not (_is_brief(op) or _streams(op, loops[-1])) for op in loops[-1].body.ops):
+        width = 1  # searches would wait for each other, which costs more than a wide store saves
     depth = depth_for(loops, width, _BYTES_IN_FLIGHT)
     return _POINTWISE_BLOCK, width, 1 if count and count < _FILLS_THE_DEVICE * width * depth else depth
 

@@ -30,6 +30,7 @@ _MAX_LONE_WEIGHT = 200  # of a stage that has no other to keep its row for
 _LINE_PACKS = 8  # threads that together read a cache line
 _ENOUGH_THREADS = 1 << 16
 _GROUP_FOR_ANY_LENGTH = 128
+_SHARED_BYTES = 47 << 10  # of scratch in a nest that was sized for blocks. Reductions may need the last KiB.
 _MAX_SLOTS, _MAX_SLOT_THREADS = 1 << 14, 1 << 18  # groups that have scratch memory at once, and their threads
 
 
@@ -87,6 +88,17 @@ def _points_held(stages: Sequence[Op]) -> int:
     return min(_ROW_BYTES // widest_element(stages), _ROW_POINTS)
 
 
+def _shareable(arrays: Sequence[Value]) -> list[Value]:
+    """As many as fit shared memory."""
+    chosen, room = [], _SHARED_BYTES
+    for array in arrays:
+        size = static(product(array.array.shape) * array.array.element.dtype.itemsize)
+        if size is not None and size <= room:
+            chosen.append(array)
+            room -= size
+    return chosen
+
+
 class _Group(Rewriter):
     def __init__(self, parent: Rewriter, memory: Memory, loops: Sequence[Op], size: int) -> None:
         super().__init__(parent.b)
@@ -104,6 +116,8 @@ class _Group(Rewriter):
             if array not in self.registers and array.owner is not None
             if "stack" not in array.owner.attrs or (self.size > 1 and not any(array.owner in x.walk() for x in stages))
         ]
+        self.in_block = _shareable(self.spilled) if loops[-1].attrs.get("wants") == size > gpu.WARP else []
+        self.spilled = [array for array in self.spilled if array not in self.in_block]
         self.workspaces: dict[Value, Value] = {}
         self.slot, self.lane = ZERO, ZERO
         self.unordered: list[Access] = []  # what other threads may still be doing
@@ -162,6 +176,8 @@ class _Group(Rewriter):
 
     def visit(self, op: Op) -> Sequence[Value]:
         b = self.b
+        if op.kind is ops.ALLOC and op.result in self.in_block:
+            return [shared(b, op.result.array.map(self.value))]
         if op.kind is ops.ALLOC and op.result in self.workspaces:
             workspace = self.workspaces[op.result]
             own = b.view(workspace, workspace.array.shape[1:], [0], lambda k: [self.slot, k])

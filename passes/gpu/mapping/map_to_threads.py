@@ -51,6 +51,8 @@ def _unbound(kernel: Op) -> list[Op]:
 
 def _choose(nest: Op, memory: Memory) -> Step:
     loops = chain(nest)
+    if "wants" in loops[-1].attrs and not obstacle_to_sharing(nest, memory):
+        return step("bind_rows", nest, loops[-1].attrs["wants"])
     if _is_worth_sharing(loops, list(stages_of(loops[-1].body))) and not obstacle_to_sharing(nest, memory):
         return step("bind_rows", nest, group_size(memory, loops))
     if large_scratch(nest):

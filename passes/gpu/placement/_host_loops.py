@@ -24,7 +24,8 @@ def _is_statement(op: Op) -> bool:
 
 
 def _directs_kernels(op: Op) -> bool:
-    return op.kind is ops.IF or (op.kind is not ops.FORALL and _is_statement(op))
+    calls_python = op.kind is ops.LOOP and bool(ops.effects_of(op) & ops.Effects.OUTSIDE)
+    return op.kind is ops.IF or calls_python or (op.kind is not ops.FORALL and _is_statement(op))
 
 
 def outermost_serial(region: Region, *, repeated: bool = False) -> Iterator[Op]:

@@ -6,6 +6,7 @@ import pytest
 
 from jitcore import profile
 from jitcore.passes.options import Options
+from jitcore.passes.routines import merge_sort
 from jitcore.passes.routines.lower_routines import lower_routines_for_gpu
 from jitcore.passes.routines.lowering import Lowering
 from tests.support.cloning import clone
@@ -28,7 +29,8 @@ def no_library():
         yield
 
 
-def assert_gpu_form_matches(function, *args, tolerance=Tolerance.EXACT):
-    with no_library():
+def assert_gpu_form_matches(function, *args, tolerance=Tolerance.EXACT, tile_bits=2):
+    with no_library(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(merge_sort, "TILE_BITS", tile_bits)
         lowered = interpreted(function, [lambda traced: lower_routines_for_gpu(traced, Options())])
         assert_same_call(lowered, function, lambda: clone(args), tolerance)

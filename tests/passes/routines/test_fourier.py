@@ -4,6 +4,7 @@ import scipy.fft
 
 import jitcore
 from jitcore.passes.options import Options
+from jitcore.passes.routines import fourier
 from jitcore.passes.routines.lower_routines import lower_routines
 from tests.passes.routines.checking import assert_gpu_form_matches, no_library
 from tests.support.compare import Tolerance, assert_same_call
@@ -32,6 +33,15 @@ def test_both_targets_forms_match(line):
         lowered = interpreted(function, [lambda traced: lower_routines(traced, Options())])
         assert_same_call(lowered, function, build, Tolerance.TIGHT)
     assert_gpu_form_matches(function, *build(), tolerance=Tolerance.TIGHT)
+
+
+def test_a_gpu_takes_any_length(monkeypatch):
+    def awkward(x):
+        return np.fft.ifft(x, axis=0), np.fft.rfft(x.real.T, 9), np.fft.irfft(x[:, 0], 11), np.fft.rfft(x[0].real, 1)
+
+    assert_gpu_form_matches(awkward, signal(11, 1), tolerance=Tolerance.TIGHT)
+    monkeypatch.setattr(fourier, "_PLANE_BYTES", 80)  # so that no block holds a row
+    assert_gpu_form_matches(lambda x: (np.fft.fft(x), np.fft.fft(x[:12])), signal(64), tolerance=Tolerance.TIGHT)
 
 
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="the reference needs an extended long double")

@@ -77,7 +77,16 @@ def test_the_form_for_a_gpu(dtype):
         return np.sort(x, axis=1), np.argsort(x[0, :, 0], stable=True), np.sort(x[1, :5, 0], kind="stable")
 
     x = np.array([3, 0, 5, 1, 3, 120, 7, 1, 2, 90, 0] * 2).reshape(2, 11, 1).astype(dtype)
-    assert_gpu_form_matches(several, np.where(x == 1, np.nan, -x) if dtype == "f4" else ~x)
+    assert_gpu_form_matches(several, np.where(x == 1, np.nan, -x) if dtype == "f4" else ~x, tile_bits=4)
+
+
+@pytest.mark.parametrize("n", [1, 4, 5, 16, 27])
+def test_a_gpu_merges_long_rows(n):
+    def both(x, k):
+        return np.argsort(x, axis=0, stable=True), np.sort(k)
+
+    x = np.random.default_rng(n).choice([*EDGES, 0, -0.0, 1, 2], (n, 2))
+    assert_gpu_form_matches(both, x, np.where(x[:, 0] > 0, 255, np.arange(n)).astype("u1"))
 
 
 def test_long_keys_are_sorted_one_after_the_other():

@@ -37,3 +37,12 @@ def test_membership_with_its_arguments_the_other_way_round():
 def test_the_form_for_a_gpu():
     x = np.array([3, np.nan, 0, 3, -1, np.nan, 7, 3, -0.0, -1, 2])
     assert_gpu_form_matches(lambda x: np.unique(x, True, True, True), x)
+    assert_gpu_form_matches(lambda k: np.unique(k, return_inverse=True), np.arange(6, dtype="i1").reshape(2, 3).T % 4)
+    assert_gpu_form_matches(lambda x: np.unique(x, return_counts=True), x[:8])
+
+
+def test_membership_on_a_gpu():
+    def among(x, k):
+        return np.isin(x, k), np.isin(k, x, invert=True), np.isin(x, x[:3])
+
+    assert_gpu_form_matches(among, np.array([3, np.nan, -0.0, 2.5, 99, -7]), np.array([[3, 0, 2], [-1, 3, 8]], "i2"))

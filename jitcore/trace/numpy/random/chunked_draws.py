@@ -23,7 +23,7 @@ from jitcore.runtime.calling import guards
 from jitcore.runtime.random import pcg64
 from jitcore.runtime.random.distributions import by_name
 from jitcore.trace.boundary import boxing, python_calls
-from jitcore.trace.core.context import builder
+from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Opaque, Scalar, Traced, class_of, element_type, is_static, number
 from jitcore.trace.numpy.core import arrays
@@ -35,7 +35,8 @@ from jitcore.trace.numpy.shape import reshape
 
 _WORDS = 512  # in a chunk: they stay in the first-level cache
 _MARGIN = MOST_UNITS  # words on either side of it
-_MOST_CHUNKS = 8192  # in a round, which bounds its scratch
+_GPU_WORDS = 64  # there each has a thread
+_MOST_WORDS, _MOST_GPU_WORDS = 1 << 22, 1 << 25  # in a round, which bounds its scratch
 FEWEST = 16_384  # numbers: NumPy makes fewer in less time than a round takes
 
 
@@ -79,18 +80,21 @@ def chunked_draw(
 def _round(rng: Opaque, distribution: _Distribution, attempt: Attempt, out: Array, done: Value) -> list[Value]:
     """Gives how many numbers are done after it, and whether to go on."""
     b, per_word = builder(), 2 if distribution.unit is U32 else 1
-    length, left = _WORDS * per_word, out.extents[0] - done
-    chunks = b.clamp(b.apply("floor_divide", left - 1, length), 0, _MOST_CHUNKS)  # one may come from a spare half
+    on_gpu = current().inputs.sizes.on_device
+    words, most = (_GPU_WORDS, _MOST_GPU_WORDS) if on_gpu else (_WORDS, _MOST_WORDS)
+    length, left = words * per_word, out.extents[0] - done
+    chunks = b.clamp(b.apply("floor_divide", left - 1, length), 0, most // words)  # one may come from a spare half
     boxer, result = boxing.Boxer(), python_calls.Result()
     stream = Stream(result, _WORDS + 2 * _MARGIN)
     spare = result.number(guards.Item(python_calls.RESULT, 3), int).value
     start = result.object(guards.Item(python_calls.RESULT, 4), object)
-    result.emit(boxer, boxer.apply(pcg64.look_ahead, rng, _WORDS, _MARGIN, number(chunks, int)), "look_ahead")
+    blocks = number(b.ceil_divide(chunks, _WORDS // words), int)
+    result.emit(boxer, boxer.apply(pcg64.look_ahead, rng, _WORDS, _MARGIN, blocks), "look_ahead")
     numbers = b.alloc(dense(distribution.raw, [chunks, const(length + 16)]))
     counts, entries, exits, offsets = (b.alloc(dense(I64, [chunks])) for _ in range(4))
 
     def parse(chunk: Value) -> None:
-        outcome = _parse(stream, chunk, spare, distribution.unit, attempt, numbers)
+        outcome = (_parse_in_thread if on_gpu else _parse)(stream, chunk, spare, distribution.unit, attempt, numbers)
         for value, array in zip(outcome, (counts, entries, exits), strict=True):
             b.store(value, array, [chunk])
 
@@ -101,17 +105,21 @@ def _round(rng: Opaque, distribution: _Distribution, attempt: Attempt, out: Arra
     def joins(chunk: Value) -> list[Value]:
         return [b.apply("equal", b.load(exits, [chunk - 1]), b.load(entries, [chunk]))]
 
+    def move(chunk: Value, first: Value, i: Value) -> None:
+        b.store(distribution.finish(Term(b, b.load(numbers, [chunk, i]))).value, out.value, [first + i])
+
     def gather(chunk: Value) -> None:
-        first = done + b.load(offsets, [chunk])
+        b.forall(0, b.load(counts, [chunk]), functools.partial(move, chunk, done + b.load(offsets, [chunk])))
 
-        def move(i: Value) -> None:
-            b.store(distribution.finish(Term(b, b.load(numbers, [chunk, i]))).value, out.value, [first + i])
-
-        b.forall(0, b.load(counts, [chunk]), move)
+    def gather_in_thread(chunk: Value, i: Value) -> None:
+        b.branch(b.apply("less", i, b.load(counts, [chunk])), lambda: move(chunk, done + b.load(offsets, [chunk]), i))
 
     b.forall(0, chunks, parse)
     (total,) = b.serial(0, chunks, place, [ZERO])
-    b.forall(0, chunks, gather)
+    if on_gpu:
+        b.nest([chunks, const(length + per_word - 1)], gather_in_thread)
+    else:
+        b.forall(0, chunks, gather)
     overrun = b.load(exits, [chunks - 1])
     is_sure = b.all([*b.forall(1, chunks, joins, ["logical_and"]), b.apply("greater_equal", overrun, 0)])
     taken = number(b.select(is_sure, chunks * length + overrun, 0), int)
@@ -180,6 +188,39 @@ def _parse(
     all_stand = b.forall(0, const(end - begin), at_once, ["logical_and"])[0] if attempt.seldom_fails else FALSE
     is_done = b.all([all_stand, b.apply("logical_not", has_spare)])
     return b.branch(is_done, lambda: [const(end - begin), ZERO, ZERO], one_by_one)
+
+
+def _parse_in_thread(
+    stream: Stream, chunk: Value, spare: Value, unit: ScalarType, attempt: Attempt, numbers: Value
+) -> Sequence[Value]:
+    """The same on a GPU. Words are computed where they are read, and one flat loop keeps a warp's threads in step."""
+    b, per_word, parts = builder(), 2 if unit is U32 else 1, _WORDS // _GPU_WORDS
+    begin, end = _MARGIN * per_word, (_MARGIN + _GPU_WORDS) * per_word
+    block, part = (b.apply(name, chunk, parts) for name in ("floor_divide", "remainder"))
+    word_at = stream.block(*(b.apply(name, block, pcg64.BLOCKS) for name in ("floor_divide", "remainder")))
+    is_first = b.apply("equal", chunk, 0)
+    has_spare = b.all([is_first, b.apply("greater_equal", spare, 0)]) if unit is U32 else FALSE
+
+    def unit_at(position: Value) -> Value:
+        at = Term(b, position)
+        word = Term(b, word_at(part * _GPU_WORDS + at.right_shift(per_word - 1).value))
+        own = word.right_shift(((at & (per_word - 1)) * 32).cast(U64)).cast(unit)
+        return ((at < begin) & has_spare).select(b.cast(spare, unit), own).value
+
+    def step(at: Value, made: Value, entry: Value, was_doubtful: Value) -> list[Value]:
+        x, stands = attempt.quickly(unit_at(at))
+        outcome = Outcome(
+            *b.branch(stands, lambda: Outcome(x, TRUE, ONE), lambda: attempt.slowly(lambda k: unit_at(at + k), x))
+        )
+        b.store(outcome.number, numbers, [chunk, made])
+        after, counts = at + outcome.units, (Term(b, at) >= begin) | is_first
+        made += (counts & outcome.is_accepted).cast(I64).value
+        is_doubtful = (counts & outcome.is_doubtful) | was_doubtful
+        return [after, made, counts.select(entry, after).value, is_doubtful.value, b.apply("less", after, end)]
+
+    start = b.select(is_first, begin - b.cast(has_spare, I64), 0)
+    position, count, entry, is_doubtful = b.loop([start, ZERO, start, FALSE], step)
+    return [count, entry - begin, b.select(is_doubtful, -1, position - end)]
 
 
 @functools.cache
