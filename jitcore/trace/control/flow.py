@@ -221,9 +221,10 @@ def _loop(
 ) -> Op:
     """Trace the body on ever more general types of the variables, until it gives back the types that it took."""
     trace = current()
-    b, journal = trace.b, trace.journal
+    b, journal, loc = trace.b, trace.journal, trace.b.loc
     types = {slot: join(joined, Fixed(slot.value)) for slot, joined in carried.types.items()}
     for _ in range(MAX_ATTEMPTS):
+        b.loc = loc  # an earlier attempt has left it at the last statement of the body
         # The initial values come first, so that whatever converts them is older than the loop.
         before = Region()
         with b.inside(before):

@@ -11,8 +11,9 @@ from tests.trace.sparse.test_products import CLASSES, power_iteration, random_ma
 @pytest.mark.parametrize("cls", CLASSES[:2])
 def test_every_kernel_of_a_large_product_is_a_launch(cls):
     report = jitcore.jit(power_iteration, device="cuda").explain(random_matrix(cls, 5000, 5000, 40_000), 3)
-    on_host = [kernel for kernel in report.kernels if ".entry" not in kernel.assembly]
-    assert len(on_host) <= (cls is CLASSES[1]) < len(report.kernels)  # the version for a scatter that is short
+    launches = [kernel.assembly for kernel in report.kernels if ".entry" in kernel.assembly]
+    assert len(launches) == len(report.kernels) - (cls is CLASSES[1])  # a scatter has a version for few entries too
+    assert any("atom.global.add" in ptx for ptx in launches) == (cls is CLASSES[1])
 
 
 @pytest.mark.usefixtures("gpu")
