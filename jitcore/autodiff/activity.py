@@ -41,7 +41,7 @@ class Activity:
         for op, source, target in edges:
             if source in self.variables and target in self.variables:
                 _require_derivative(op)
-                if op.kind is CUSTOM and source in map(base, CUSTOM.others(op)):
+                if op.kind is CUSTOM and any(isinstance(x, Var) and base(x) is source for x in CUSTOM.others(op)):
                     raise NotDifferentiable(op, op.attrs["what"], op.attrs["fix"])
 
     def __contains__(self, value: Value) -> bool:
@@ -94,7 +94,9 @@ def _require_traceable(op: Op) -> None:
     """These two can pass a value on as integers, where no dependence would show."""
     if op.kind is ops.PIN:
         raise NotDifferentiable(
-            op, "arrays that are kept in a growing list, or change shape in a loop", "write them to rows of one array"
+            op,
+            "arrays that change shape in a loop, or a growing list whose arrays change or cannot be counted beforehand",
+            "write them to rows of one array",
         )
     if op.result.array.element is not op.operands[0].array.element and "parts" not in op.attrs:
         raise NotDifferentiable(op, "a view as another dtype", "convert with astype")
@@ -103,4 +105,5 @@ def _require_traceable(op: Op) -> None:
 def _require_derivative(op: Op) -> None:
     if not (isinstance(op.kind, Flow) or op.kind in _STRUCTURAL or formulas_of(op)):
         name = op.attrs.get("name", op.kind.name)
-        raise NotDifferentiable(op, f"{name}, which has no derivative rule", "give it one with `custom_vjp`")
+        fix = "if it is a draw, scale a standard one" if op.attrs.get("outside") else "give it one with `custom_vjp`"
+        raise NotDifferentiable(op, f"{name}, which has no derivative rule", fix)

@@ -6,7 +6,8 @@ batch, so that many small products become one large one. Otherwise it is a loop,
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Collection, Iterable, Sequence
 
 from jitcore.autodiff import buffers
 from jitcore.autodiff.normalize import hoist_sizes, prune
@@ -49,21 +50,25 @@ def _arrays(variables: Iterable[Var]) -> set[Var]:
     return {buffers.base(x) for x in variables if buffers.is_array(x)}
 
 
+def _overlap(aliases: Aliases, these: Collection[Var], those: Collection[Var]) -> bool:
+    return any(aliases.may_alias(x, y) for y in those for x in these)
+
+
+def has_effects(region: Region) -> bool:
+    """Whether anything outside the region can tell how often it has run."""
+    written = {buffers.base(access.array) for access in accesses_in(region.ops) if access.writes}
+    writes_outside = _overlap(Aliases(Function("", Region())), _arrays(buffers.free_in(region)), written)
+    return writes_outside or any(op.kind.is_observable(op) for op in region.walk())
+
+
 def _varying_ops(region: Region, repeats_effects: bool) -> set[Op]:
     """Those that must run for each index. The others can all run before them."""
     aliases = Aliases(Function("", Region()))
     uses = {op: op.free_variables() for op in region.ops}
     writes = {op: set(buffers.written(op)) for op in region.ops}
 
-    def overlap(these: Iterable[Var], those: Iterable[Var]) -> bool:
-        return any(aliases.may_alias(x, y) for y in those for x in these)
-
-    outer = _arrays(x for used in uses.values() for x in used).difference(*(op.results for op in region.ops))
-    has_effects = repeats_effects and (
-        overlap(outer, {buffers.base(access.array) for access in accesses_in(region.ops) if access.writes})
-        or any(inner.kind.is_observable(inner) for inner in region.walk())
-    )
-    varying, known = {op for op in region.ops if has_effects and not _is_constant(op)}, -1
+    overlap, is_ordered = functools.partial(_overlap, aliases), repeats_effects and has_effects(region)
+    varying, known = {op for op in region.ops if is_ordered and not _is_constant(op)}, -1
     while known < len(varying):
         known, variables, touched, is_guarded = len(varying), set(region.args), set[Var](), False
         written = {buffer for op in varying for buffer in writes[op]}

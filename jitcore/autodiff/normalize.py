@@ -9,6 +9,7 @@ from jitcore.autodiff import buffers
 from jitcore.autodiff.activity import Activity
 from jitcore.autodiff.custom import CUSTOM
 from jitcore.autodiff.draws import HoistDraws
+from jitcore.autodiff.lists import pool_lists
 from jitcore.autodiff.ownership import Ownership
 from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.ir import combiners, ops
@@ -27,12 +28,13 @@ def normalize(region: Region, *, for_tapes: bool) -> Region:
     """The same computation, in which:
 
     - memory that is written has one name, and arrays that cross a loop, a branch or a reshape are contiguous;
+    - the arrays in a growing list are rows of one array, if they can be;
     - a `forall` neither writes nor multiplies, and `for_tapes` an active loop is counted;
     - integers are computed outside the loops that do not change them, and random numbers outside all loops.
     """
     hoist_sizes(region)
     prune(region)
-    region = _copied(region, _Untangler())
+    region = pool_lists(_copied(region, _Untangler()))
     ownership = Ownership(region)
     ownership.require()
     region = _copied(region, _Separator(ownership, Activity(region), for_tapes))

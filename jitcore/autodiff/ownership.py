@@ -24,13 +24,13 @@ class Ownership:
         self._region = region
         self._aliases = Aliases(Function("", Region()))
         self._local = {variable for op in region.walk() for variable in op.definitions()}
-        self._written = {x for access in accesses_in(region.ops) if access.writes for x in self._origins(access.array)}
+        self._written = {x for access in accesses_in(region.ops) if access.writes for x in self.origins(access.array)}
 
     def require(self) -> None:
         """Raises if the region writes to an array that it did not make, or to one that is in use under another name."""
         if self._written:
             for op in self._region.walk():
-                if not all(self._is_own(target) for target in _targets(op)):
+                if not all(self.is_own(target) for target in _targets(op)):
                     raise NotDifferentiable(
                         op, "a write to an array that the function did not make", "write to a copy of it"
                     )
@@ -38,9 +38,9 @@ class Ownership:
 
     def is_overwritten(self, array: Value) -> bool:
         """Whether the array's memory may be written, at any time and under any name."""
-        return not self._written.isdisjoint(self._origins(array))
+        return not self._written.isdisjoint(self.origins(array))
 
-    def _origins(self, array: Value) -> list[Var]:
+    def origins(self, array: Value) -> list[Var]:
         """The arrays that may flow into this one, before any loop or branch."""
         seen, pending, found = set[Var](), [array], []
         while pending:
@@ -52,10 +52,10 @@ class Ownership:
                     found.append(buffer)
         return found
 
-    def _is_own(self, array: Value) -> bool:
+    def is_own(self, array: Value) -> bool:
         return all(
             origin in self._local and origin.owner and origin.owner.kind.alias_of(origin.owner) is ops.Alias.FRESH
-            for origin in self._origins(array)
+            for origin in self.origins(array)
         )
 
     def _check(self, region: Region, afterwards: set[Var]) -> None:

@@ -125,6 +125,22 @@ def test_bad_arguments(call, error, message):
         interpreted(call)(sample(3))
 
 
-def test_results_of_different_shapes_are_refused():
+def powers(x, count):
+    found = [x]
+    for _ in range(count):
+        found.append(found[-1] * x)
+    return np.array(found)
+
+
+def test_shapes_that_only_a_run_can_show():
+    x, k = sample(2, 1), np.arange(1, 5)[:, None]
+    found = interpreted(jitcore.vmap(lambda x, n: (powers(x, n), jitcore.jacobian(powers)(x, n)), (0, None)))(x, 3)
+    np.testing.assert_allclose(found[0], x[:, None] ** k)
+    np.testing.assert_allclose(found[1][..., 0], k * x[:, None] ** (k - 1))
+    with pytest.raises(ValueError, match=r"different shapes: \(1,\) and \(2,\)"):
+        interpreted(jitcore.vmap(lambda x: x[x > 0]))(np.tri(2))
+
+
+def test_such_shapes_are_refused_beside_side_effects():
     with pytest.raises(jitcore.CompileError, match=r"shape depends on the data.*\n.*\n.*x\[x > 1\]"):
-        jitcore.vmap(lambda x: x[x > 1])(sample(3, 4))
+        jitcore.vmap(lambda x: x[x > 1] * np.random.gamma(2))(sample(3, 4))

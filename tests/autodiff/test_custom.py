@@ -6,7 +6,7 @@ from scipy import special
 
 import jitcore
 from jitcore.trace.tracer import Refused
-from tests.autodiff.differences import check_both_modes, compiled, sample
+from tests.autodiff.differences import check_both_modes, sample
 from tests.support.interpreted import interpreted
 
 
@@ -35,7 +35,7 @@ def repeated(x):
 
 
 def test_a_rule_for_a_library_call():
-    check_both_modes(repeated, sample(3), run=compiled)
+    check_both_modes(repeated, sample(3))
 
 
 def test_a_rule_is_differentiated_in_its_turn():

@@ -219,7 +219,9 @@ def write_under_two_names(x):
 def arrays_in_a_list(x):
     states = []
     for _ in range(int(x[0] * 100)):
-        states.append(x * 2)  # here
+        x = x * 2
+        states.append(x)  # here
+        x += 1
     return states[-1].sum()
 
 

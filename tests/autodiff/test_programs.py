@@ -6,10 +6,18 @@ import pytest
 import jitcore
 from jitcore.autodiff.reverse import checkpoints
 from tests.autodiff import generated
-from tests.autodiff.differences import check_gradient, check_second_derivative, compiled, sample, symbolic
+from tests.autodiff.differences import (
+    check_both_modes,
+    check_gradient,
+    check_second_derivative,
+    compiled,
+    sample,
+    symbolic,
+)
 from tests.autodiff.programs import PROGRAMS
 from tests.support.interpreted import interpreted
 
+STEPS = np.array([12])  # not known while tracing
 RAGGED = ["shrinking", "list_of_numbers"]  # their tapes hold arrays of changing shape
 
 
@@ -32,6 +40,22 @@ def test_second_derivative_is_refused(name):
     first = jitcore.grad(fn)
     with pytest.raises(jitcore.CompileError, match="change shape in a loop"):
         jitcore.grad(lambda *args: first(*args).sum())(*args)
+
+
+def trajectory(x, steps):
+    states, sums = [x], []
+    for _ in range(steps - 1):
+        new = states[-1].copy()
+        new[1:] *= np.cos(x[:-1])
+        states.append(new)
+        if new[1] > 0.2:
+            sums.append(np.outer(x, new))
+    return np.sum(np.sin(np.array(states))) + sum(item[0, 1] for item in sums) * states[1][2]
+
+
+@pytest.mark.parametrize("run", [compiled, symbolic])
+def test_arrays_appended_to_lists(run):
+    check_both_modes(lambda x: trajectory(x, STEPS[0]), sample(3), run=run)
 
 
 def stepping(u, steps):

@@ -5,10 +5,10 @@ import pytest
 import scipy.fft
 import scipy.linalg as sl
 import scipy.sparse
-from scipy import stats
+from scipy import special, stats
 
 import jitcore
-from tests.autodiff.differences import check_both_modes, check_second_derivative, compiled, sample, symbolic
+from tests.autodiff.differences import check_both_modes, compiled, sample
 from tests.support.interpreted import interpreted
 
 la, fft = np.linalg, np.fft
@@ -55,6 +55,13 @@ CASES = {
     "fft": (lambda z: (fft.fft(z), fft.ifft(z.real, 5, 0), fft.fft2(z, (2, 5), norm="ortho"), fft.ifftn(z)), Z),
     "rfft": (lambda x: (fft.rfft(x), fft.rfft(x, axis=0), fft.rfft(x, 7, norm="forward"), fft.rfft2(x)), Z.real),
     "irfft": (lambda z: (fft.irfft(z), fft.irfft(z, 9), fft.irfft(z, 2, 0), scipy.fft.irfftn(z, norm="ortho")), Z),
+    "scipy spectra": (lambda a: (sl.eigh(a)[1] ** 2, sl.eigh(a, lower=False, eigvals_only=True), sl.svd(a)[1]), A),
+    "complex trigonometry": (lambda z: (np.sin(z) * np.cos(z) + np.tan(z), np.sinh(z) * np.cosh(z) + np.tanh(z)), Z[0]),
+    "bessel": (lambda x: (special.jv(B, x), special.yv(2, x), special.iv(0.5, x), special.kv(1.5, x[0])), V[1:]),
+    "gamma": (
+        lambda x: (special.gammainc(2.5, x), special.gammaincc(2, x), special.beta(x, x[0])),
+        V,
+    ),
     "shifts": (lambda x: (fft.fftshift(x), fft.ifftshift(x, 0)), B),
     "sort": (lambda x: (np.sort(x), np.sort(x, 0), np.sort(x, None), sorted_in_place(x)), A),
     "quantiles": (lambda x: (np.median(x), np.quantile(x, 0.3), np.partition(x, 9)[9], np.median(x[:5])), sample(40)),
@@ -103,15 +110,17 @@ def likelihood(x):
     return x @ la.solve(k, x) + np.log(np.diag(low)).sum() + la.slogdet(k)[1] + spectral
 
 
-@pytest.mark.parametrize("run", [compiled, symbolic])
-def test_in_a_program(run):
-    check_both_modes(likelihood, V * 3, run=run)
+def test_compiled_for_any_size():
+    check_both_modes(likelihood, V * 3, run=lambda fn: compiled(fn, size_optimizations=False))
 
 
 def test_second_derivatives():
-    check_second_derivative(likelihood, V * 3, run=interpreted)
-    slope = interpreted(jitcore.grad(lambda x: jitcore.grad(likelihood)(x)[1]))(V * 3)
-    np.testing.assert_allclose(interpreted(jitcore.hessian(likelihood))(V * 3)[1], slope, rtol=1e-9)
+    check_both_modes(jitcore.grad(likelihood), V * 3)
+
+
+def test_an_unused_element_with_an_infinite_slope():
+    gradient = interpreted(jitcore.grad(lambda x: special.kv(0.5, x)[1]))(np.array([0.0, 1.0]))
+    np.testing.assert_allclose(gradient, [0, special.kvp(0.5, 1)])
 
 
 def test_repeated_eigenvalues_matter_only_to_the_vectors():
@@ -123,6 +132,7 @@ def test_repeated_eigenvalues_matter_only_to_the_vectors():
     [
         (lambda b: la.svd(b)[1], "the full `svd`(?s:.*)fix: pass full_matrices=False"),
         (lambda b: la.svdvals(b * 1j), "a complex matrix"),
+        (lambda b: special.kv(b, 2.0), "kv by this argument"),
     ],
 )
 def test_refusals_are_only_for_what_varies(fn, message):

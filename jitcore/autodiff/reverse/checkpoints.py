@@ -43,13 +43,14 @@ class _Cutter(Replacer[None]):
     def replace(self, op: Op, plan: None) -> Sequence[Value]:
         b, local = self.b, buffers.local_to(op)
         carried = [x for x in ops.FOR.carried(op) if buffers.is_array(x)]
-        if any(not local.isdisjoint(type_variables(x.type)) for x in carried):
-            return self.copy(op)
-        state = record = sum((product(x.array.shape) for x in carried), ZERO)
+        # An array whose shape changes, such as a growing list, is taken to be as long as the loop.
+        count = op.operands[1] - op.operands[0]
+        sizes = (product(x.array.shape) if local.isdisjoint(type_variables(x.type)) else count for x in carried)
+        state = record = sum(sizes, ZERO)
         for buffer in buffers.written(op):
             size, part = product(buffer.array.shape), _overwritten(op.body, buffer)
             state, record = state + size, record + (part if local.isdisjoint(part.variables()) else size)
-        trips, state, record = self.values([op.operands[1] - op.operands[0], state, record])
+        trips, state, record = self.values([count, state, record])
         if b.facts.at_most(record, const(SMALL_RECORD)) or b.facts.at_most(record * trips, const(SMALL_TAPE)):
             return self.copy(op)
         # The two tapes hold `state * trips / length` and `record * length` elements, whose sum is least here.

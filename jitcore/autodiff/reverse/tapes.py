@@ -13,7 +13,7 @@ from jitcore.autodiff.reverse.primal import Hook, Primal
 from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.types import BOOL, I64, ArrayType, ScalarType
-from jitcore.ir.values import ONE, ZERO, Value, Var, const, dense, type_variables
+from jitcore.ir.values import Value, Var, dense, type_variables
 
 
 def _trips(primal: Primal, loop: Op) -> Value:
@@ -32,7 +32,7 @@ class Tape:
         self.is_ragged = not local.isdisjoint(type_variables(variable.type))
         trips = _trips(primal, loop)
         if self.is_ragged:
-            type = dense(I64, [trips, const(2)])  # arrays whose shape changes are pinned, and the handles are stored
+            type = dense(I64, [trips * 2])  # arrays whose shape changes are pinned, and the two handles are stored
         elif isinstance(variable.type, ArrayType):
             row = variable.type.map(primal.value)
             type = dense(row.element, [trips, *row.shape], [0, *(axis + 1 for axis in row.order)])
@@ -43,8 +43,10 @@ class Tape:
     def record(self) -> None:
         b, value, row = self.primal.b, self.primal.value(self.variable), _iteration(self.primal, self.loop)
         if self.is_ragged:
-            for column, word in enumerate(b.emit(ops.PIN, [buffers.copy(b, value)], [I64, I64]).results):
-                b.store(word, self.rows, [row, column])
+            for column, word in enumerate(
+                b.emit(ops.PIN, [buffers.copy(b, value), self.rows, row * 2], [I64, I64]).results
+            ):
+                b.store(word, self.rows, [row * 2 + column])
         elif buffers.is_array(value):
             buffers.fill(b, self.rows, lambda *at: b.load(value, at), [row])
         else:
@@ -58,8 +60,8 @@ class Tape:
             assert isinstance(value, Var)
             value.declared = self.variable.declared
         elif self.is_ragged:
-            words = [b.load(self.rows, [row, column]) for column in (ZERO, ONE)]
-            value = buffers.copy(b, b.emit(ops.UNPIN, words, [type.map(self.primal.value)]).result)
+            words = [b.load(self.rows, [row * 2 + column]) for column in range(2)]
+            value = buffers.copy(b, b.emit(ops.UNPIN, [*words, self.rows], [type.map(self.primal.value)]).result)
         else:
             value = b.map(buffers.packed(type.map(self.primal.value)), lambda *at: b.load(self.rows, [row, *at]))
         self.primal.mapping[self.variable] = value

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from jitcore.autodiff.batching import batch
+from jitcore.autodiff import buffers
+from jitcore.autodiff.batching import batch, has_effects
 from jitcore.ir.graph import Region
+from jitcore.ir.ops.elementwise import Pure
+from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64
 from jitcore.ir.values import EXTENT, ZERO, Value, Var
 from jitcore.trace.control import flow
-from jitcore.trace.core.context import builder, fail, require, static_value
+from jitcore.trace.core.context import builder, fail, require, shape_text, static_value
 from jitcore.trace.core.values import Array, Traced, is_operand, number
 from jitcore.trace.interpreter import calls
 from jitcore.trace.numpy.core import arrays
@@ -50,7 +53,7 @@ def vmap(function: Traced, in_axes: Traced, out_axes: Traced, /, *args: Traced, 
         called = calls.call(function, items[: len(args)], dict(zip(keywords, items[len(args) :], strict=True)))
         result = regions.settled(called, region.args[0].id)
     region.yields = trees.values(result)
-    stacks = iter(regions.build("`vmap`", lambda: batch(b, count, region, repeats_effects=True)))
+    stacks = iter(regions.build("`vmap`", lambda: stacked(count, region, repeats_effects=True)))
 
     def placed(x: Traced, axis: Traced, name: str) -> Traced:
         if not is_operand(x):
@@ -64,6 +67,33 @@ def vmap(function: Traced, in_axes: Traced, out_axes: Traced, /, *args: Traced, 
         )
 
     return trees.map_pairs(placed, result, out_axes, "the result")
+
+
+def stacked(count: Value, region: Region, *, repeats_effects: bool) -> list[Value]:
+    """`batch`. A shape that only a run can show, such as the length of a list, is taken from a run on the first item."""
+    b, local = builder(), {variable for op in region.walk() for variable in op.definitions()}
+    extents = [n for x in region.yields if buffers.is_array(x) for n in x.array.shape]
+    if any(_takes_a_run(n, local) for n in extents) and not has_effects(region):
+        require(b.apply("greater", count, 0), ValueError, "an empty batch cannot show the shape of the result")
+        first = Rewriter(b).inline(region, [ZERO])
+        with b.inside(region):
+            region.yields = [_shaped_like(*pair) for pair in zip(region.yields, first, strict=True)]
+    return batch(b, count, region, repeats_effects=repeats_effects)
+
+
+def _takes_a_run(extent: Value, local: set[Var]) -> bool:
+    owners = [x.owner for x in local.intersection(extent.variables()) if x.owner]
+    return any(not isinstance(op.kind, Pure) or any(_takes_a_run(x, local) for x in op.operands) for op in owners)
+
+
+def _shaped_like(value: Value, model: Value) -> Value:
+    if not buffers.is_array(value):
+        return value
+    b, shapes = builder(), (model.array.shape, value.array.shape)
+    form = shape_text(value.array.rank)
+    message = f"vmap got results of different shapes: {form} and {form}"
+    arrays.require_shapes(b.all(b.apply("equal", *n) for n in zip(*shapes, strict=True)), ValueError, message, *shapes)
+    return buffers.copy(b, value, buffers.packed(model.array))
 
 
 def _axis(axis: Traced, rank: int, option: str, name: str) -> int:

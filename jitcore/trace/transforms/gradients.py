@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from jitcore.autodiff import buffers
-from jitcore.autodiff.batching import batch
 from jitcore.autodiff.forward import push_forward
 from jitcore.autodiff.gradient import pull_back
 from jitcore.autodiff.refusal import NotDifferentiable
@@ -23,7 +22,7 @@ from jitcore.trace.core.slots import ListValue
 from jitcore.trace.core.values import Operand, Traced, element_type, is_operand, is_python_number
 from jitcore.trace.interpreter import calls
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.transforms import custom, regions, trees
+from jitcore.trace.transforms import batches, custom, regions, trees
 from jitcore.trace.transforms.regions import FORWARD, REVERSE, Subject
 
 Keywords = Mapping[str, Traced]
@@ -222,7 +221,7 @@ class _Jacobian:
                 _, one.yields = pull_back(b, subject.region, subject.args, lambda _: units)
             else:
                 _, one.yields = push_forward(b, subject.region, subject.args, units)
-        return batch(b, self.starts[-1], one, repeats_effects=False)
+        return batches.stacked(self.starts[-1], one, repeats_effects=False)
 
     def _place(self, k: int, at: Sequence[Value]) -> Value:
         return self.starts[k] + dot(at, dense(I64, arrays.extents_of(self.basis[k])).strides)

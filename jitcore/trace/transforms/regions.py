@@ -149,7 +149,7 @@ def trace_subject(
     with tracing_into(region, what, lambda: inline(region, args)), of_order(order.get() + cost):
         result = settled(call(inputs), start)
     region.yields = trees.values(result)
-    passed = [buffers.base(x.value) for x in others if isinstance(x, Array)]
+    passed = [buffers.base(x.value) for x in others if isinstance(x, Array) and x.value not in args]
     return Subject(copy_if_written(region, [*region.args, *passed], builder().loc), parameters, args, result)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
 from collections.abc import Mapping, Sequence
@@ -9,14 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from jitcore.autodiff.derivatives import gate
 from jitcore.runtime.calling.guards import Is
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import OuterFunction
-from jitcore.trace.core.context import current
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Instance
-from jitcore.trace.core.values import Array, Traced
+from jitcore.trace.core.values import Array, Traced, element_type
 from jitcore.trace.core.wrappers import DECLINED, overrides, wrappers_in
 from jitcore.trace.interpreter import calls
 from jitcore.trace.interpreter.callees import decorators
@@ -24,7 +27,7 @@ from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.library_calls import tables
 from jitcore.trace.python.model_hooks import call_model
 from jitcore.trace.python.models import distributions
-from jitcore.trace.python.models.pullbacks import PULLBACKS
+from jitcore.trace.python.models.pullbacks import COMPILED_IF_REAL, PULLBACKS, gated
 from jitcore.trace.transforms import custom, regions, trees
 
 
@@ -37,26 +40,35 @@ def _with_derivative(function: Any, args: Sequence[Traced], keywords: Mapping[st
         return None
     if (name := tables.qualified_name(function)) not in PULLBACKS:
         return DECLINED
-    model, count = PULLBACKS[name]
+    model, positions = PULLBACKS[name]
     try:
         bound = inspect.signature(model).bind(None, None, *args, **keywords)
     except TypeError:
         return DECLINED
-    inputs = tuple(arrays.asarray(x) if isinstance(x, list) else x for x in bound.args[2:][:count])
-    args, keywords = [*inputs, *bound.args[2 + count :]], bound.kwargs
-    if not any(map(trees.is_inexact, trees.operands(inputs))):
+    args = [arrays.asarray(x) if isinstance(x, list) and k in positions else x for k, x in enumerate(bound.args[2:])]
+    keywords, inputs = bound.kwargs, tuple(args[k] for k in positions)
+    others = trees.values(tuple(filter(trees.is_inexact, (x for k, x in enumerate(args) if k not in positions))))
+    if {arrays.dtype_of(x).kind for x in trees.operands(inputs)}.isdisjoint("c" if name in COMPILED_IF_REAL else "fc"):
         return DECLINED
     with regions.of_order(0):
         result = abstract.call(function, args, keywords)
 
     def pullback(own: Traced, adjoint: Traced) -> Traced:
         gains = call_model(model, own, adjoint, *args, **keywords)
-        return (gains,) if count == 1 else gains
+        return (gains,) if len(positions) == 1 else gains
 
     def refused(reason: Unsupported) -> Traced:
-        return custom.without_derivative(result, inputs, what=reason.what, fix=reason.fix)
+        return custom.without_derivative(result, tuple(trees.operands(tuple(args))), what=reason.what, fix=reason.fix)
 
-    return flow.first_that_compiles(lambda: custom.with_pullback(result, inputs, pullback), refused)
+    why = {"what": f"{function.__name__} by this argument", "fix": "give it a rule with `custom_vjp`"}
+    return flow.first_that_compiles(lambda: custom.with_pullback(result, inputs, pullback, others, **why), refused)
+
+
+@implements(gated)
+def _gated(g: Traced, x: Traced) -> Traced:
+    pair = [arrays.operand(g), arrays.operand(x)]
+    dtype = arrays.dtype_of(pair[1])
+    return arrays.elementwise(functools.partial(gate, builder()), dtype, pair, [element_type(dtype)] * 2)
 
 
 def _log_density(method: OuterFunction, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Traced:

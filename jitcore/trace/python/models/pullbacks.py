@@ -1,7 +1,7 @@
-"""The derivatives of NumPy's and SciPy's routines: factorisations, solves, Fourier transforms and sorts.
+"""The derivatives of NumPy's and SciPy's routines: solves, factorisations, sorts, special functions and transforms.
 
-Each takes the routine's result, the adjoint `g` of that, and the routine's own arguments. It gives the adjoint of the
-first of those, or of the first two. It must be linear in `g`, with no test of it: forward mode is its transpose.
+Each takes the routine's result, the adjoint `g` of that, and the routine's own arguments. It gives the adjoints of
+some of those. It must be linear in `g`, with no test of it: forward mode is its transpose.
 """
 
 from __future__ import annotations
@@ -16,25 +16,27 @@ from jitcore.trace.python.models.primitives import require_statically
 
 Pullback = TypeVar("Pullback", bound=Callable[..., Any])
 
-# By the routine's name in `library_calls.tables`, each with the number of adjoints that it gives.
-PULLBACKS: dict[str, tuple[Callable[..., Any], int]] = {}
+# By the routine's name in `library_calls.tables`, each with the positions of the arguments whose adjoints it gives.
+PULLBACKS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {}
+COMPILED_IF_REAL = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 
 
-def _of(names: str, count: int = 1) -> Callable[[Pullback], Pullback]:
+def _of(names: str, *positions: int) -> Callable[[Pullback], Pullback]:
     def register(pullback: Pullback) -> Pullback:
-        PULLBACKS.update(dict.fromkeys(names.split(), (pullback, count)))
+        PULLBACKS.update(dict.fromkeys(names.split(), (pullback, positions or (0,))))
         return pullback
 
     return register
 
 
-def _like(g: Any, x: Any) -> Any:
-    """An adjoint for `x`, from one for the complex or broadcast array that was made of it."""
+def _like(g: Any, x: Any, core: int = 2) -> Any:
+    """An adjoint for `x`, from one for the complex or broadcast array that was made of it. `core` axes are its own."""
+    g, x = np.asarray(g), np.asarray(x)
     if not np.iscomplexobj(x):
         g = g.real
     if g.ndim > x.ndim:
-        g = g.sum(axis=tuple(range(g.ndim - x.ndim)))
-    for axis in _first(x.ndim - 2):
+        g = g.sum(axis=_first(g.ndim - x.ndim))
+    for axis in _first(x.ndim - core):
         if x.shape[axis] != g.shape[axis]:
             g = g.sum(axis=axis, keepdims=True)
     return g
@@ -75,13 +77,13 @@ def _over_gaps(numerator: Any, values: Any) -> Any:
 # Solves
 
 
-@_of("linalg.solve", 2)
+@_of("linalg.solve", 0, 1)
 def _solve(x: Any, g: Any, a: Any, b: Any) -> Any:
     by_b = np.linalg.solve(a.mT, g[..., None])[..., 0] if b.ndim == 1 else np.linalg.solve(a.mT, g)
     return _like(-_outer(by_b, x, b.ndim == 1), a), _like(by_b, b)
 
 
-@_of("scipy.linalg.solve", 2)
+@_of("scipy.linalg.solve", 0, 1)
 def _scipy_solve(
     x: Any, g: Any, a: Any, b: Any, lower: Any = False, *, check_finite: Any = True, assume_a: Any = None
 ) -> Any:
@@ -93,7 +95,7 @@ def _scipy_solve(
     return _folded(by_a, lower), by_b
 
 
-@_of("scipy.linalg.solve_triangular", 2)
+@_of("scipy.linalg.solve_triangular", 0, 1)
 def _solve_triangular(
     x: Any,
     g: Any,
@@ -114,7 +116,7 @@ def _solve_triangular(
     return _like(-_triangle(by_a, lower, int(unit_diagonal)), a), _like(by_b, b)
 
 
-@_of("scipy.linalg.cho_solve", 2)
+@_of("scipy.linalg.cho_solve", 0, 1)
 def _cho_solve(x: Any, g: Any, c_and_lower: Any, b: Any, *, check_finite: Any = True) -> Any:
     from scipy.linalg import cho_solve
 
@@ -211,14 +213,19 @@ def _eigvalsh(values: Any, g: Any, a: Any, UPLO: Any = "L") -> Any:
     return _folded((vectors * g[..., None, :]) @ vectors.mT, UPLO in ("L", "l"))
 
 
-@_of("linalg.svdvals")
+@_of("scipy.linalg.eigh")
+def _scipy_eigh(result: Any, g: Any, a: Any, *, lower: Any = True, eigvals_only: Any = False) -> Any:
+    return (_eigvalsh if eigvals_only else _eigh)(result, g, a, "L" if lower else "U")
+
+
+@_of("linalg.svdvals scipy.linalg.svdvals")
 def _svdvals(values: Any, g: Any, a: Any) -> Any:
     _require_real(a)
     u, _, vh = np.linalg.svd(a, full_matrices=False)
     return (u * g[..., None, :]) @ vh
 
 
-@_of("linalg.svd")
+@_of("linalg.svd scipy.linalg.svd")
 def _svd(result: Any, g: Any, a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
     if not compute_uv:
         return _svdvals(result, g, a)
@@ -264,6 +271,56 @@ def _sort(result: Any, g: Any, a: Any, axis: Any = -1, kind: Any = None, *, stab
 def _partition(result: Any, g: Any, a: Any, kth: Any, axis: Any = -1) -> Any:
     along = -1 if axis is None else axis
     return _sort(None, np.take_along_axis(g, np.argsort(result, along, stable=True), along), a, axis)
+
+
+# Element-wise functions that are left to the library
+
+
+_of("sin")(lambda y, g, z: g * np.cos(z))
+_of("cos")(lambda y, g, z: -g * np.sin(z))
+_of("tan")(lambda y, g, z: g / np.cos(z) ** 2)
+_of("sinh")(lambda y, g, z: g * np.cosh(z))
+_of("cosh")(lambda y, g, z: g * np.sinh(z))
+_of("tanh")(lambda y, g, z: g / np.cosh(z) ** 2)
+
+
+def gated(g: Any, x: Any) -> Any:
+    """`x`, or zero where `g` is. It does not count as a test of `g`. The tracer has its own version."""
+    return np.where(g == 0, 0, x)
+
+
+def _times(g: Any, slope: Any, x: Any) -> Any:
+    """What `g` gives `x`. A slope may be infinite or NaN where `g` is zero, as for an element that is not used."""
+    return _like(gated(g, g * slope), x, 0)
+
+
+def _bessel(name: str, below: float, above: float, y: Any, g: Any, order: Any, x: Any) -> Any:
+    """The slope is a weighted sum of the functions of the two neighbouring orders."""
+    import scipy.special
+
+    function = getattr(scipy.special, name)
+    return _times(g, below * function(order - 1, x) + above * function(order + 1, x), x)
+
+
+for _name, _weights in {"jv": (0.5, -0.5), "yv": (0.5, -0.5), "iv": (0.5, 0.5), "kv": (-0.5, -0.5)}.items():
+    _of(_name, 1)(functools.partial(_bessel, _name, *_weights))
+
+
+@_of("gammainc", 1)
+def _gammainc(y: Any, g: Any, a: Any, x: Any) -> Any:
+    from scipy.special import gammaln, xlogy
+
+    return _times(g, np.exp(xlogy(a - 1.0, x) - x - gammaln(a)), x)
+
+
+_of("gammaincc", 1)(lambda y, g, a, x: -_gammainc(y, g, a, x))
+
+
+@_of("beta", 0, 1)
+def _beta(y: Any, g: Any, a: Any, b: Any) -> Any:
+    from scipy.special import digamma
+
+    return _times(g, y * (digamma(a) - digamma(a + b)), a), _times(g, y * (digamma(b) - digamma(a + b)), b)
 
 
 # Fourier transforms. The matrix of each complex one is symmetric, so it is its own transpose.
