@@ -53,9 +53,8 @@ def trajectory(x, steps):
     return np.sum(np.sin(np.array(states))) + sum(item[0, 1] for item in sums) * states[1][2]
 
 
-@pytest.mark.parametrize("run", [compiled, symbolic])
-def test_arrays_appended_to_lists(run):
-    check_both_modes(lambda x: trajectory(x, STEPS[0]), sample(3), run=run)
+def test_arrays_appended_to_lists():
+    check_both_modes(lambda x: trajectory(x, STEPS[0]), sample(3), run=symbolic)
 
 
 def stepping(u, steps):

@@ -70,7 +70,7 @@ def vmap(function: Traced, in_axes: Traced, out_axes: Traced, /, *args: Traced, 
 
 
 def stacked(count: Value, region: Region, *, repeats_effects: bool) -> list[Value]:
-    """`batch`. A shape that only a run can show, such as the length of a list, is taken from a run on the first item."""
+    """`batch`. A shape that only a run can show, such as the length of a list, is that of the first item."""
     b, local = builder(), {variable for op in region.walk() for variable in op.definitions()}
     extents = [n for x in region.yields if buffers.is_array(x) for n in x.array.shape]
     if any(_takes_a_run(n, local) for n in extents) and not has_effects(region):
