@@ -156,8 +156,8 @@ def _applier(caller: Callable[..., Any], fn: Callable[..., Any]) -> Jitted[..., 
 
 @functools.lru_cache(maxsize=256)
 def _shared_applier(caller: Callable[..., Any], code: Hashable, device: str | None) -> Jitted[..., Any]:
-    call: Any = functools.partial(caller)
-    call.__name__ = f"a derivative of {getattr(code, 'co_name', 'an object')}"
+    call = functools.partial(caller)
+    vars(call)["__name__"] = f"a derivative of {getattr(code, 'co_name', 'an object')}"
     return jit(call, device=device, strict=True)
 
 
