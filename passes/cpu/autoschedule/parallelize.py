@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.ir.values import product, static
-from jitcore.passes.analysis.cost import work
-from jitcore.passes.analysis.loops import chain, has_loops, trip_count
+from jitcore.ir.ops.memory import address
+from jitcore.ir.values import ZERO, product, static
+from jitcore.passes.analysis.cost import expected_trips, work
+from jitcore.passes.analysis.loops import chain, counter, defined_in, has_loops, trip_count
 from jitcore.passes.cpu.verbs.parallel import CHUNKS, Parallel
 from jitcore.passes.cpu.verbs.registry import CPU_VERBS
 from jitcore.passes.options import Options
@@ -18,6 +19,7 @@ from jitcore.passes.schedule.steps import Step
 from jitcore.passes.schedule.transform import Scope
 
 _FEW = 8  # a loop shorter than this leaves the threads to the loops inside it, if those have most of its work
+_SHARED_BYTES = 256  # threads that divide so few among them write to the same cache lines
 
 
 def parallelize(function: Function, options: Options) -> Function:
@@ -41,10 +43,24 @@ def _shared_loops(loop: Op, scope: Scope) -> list[Op]:
         return []
     if "lanes" in loop.attrs:
         return [loop]
+    if _interleaves_writes(loop):
+        return []
     loops = [loop] if loop.results else _enough_iterations(loop)
     few = (static(product(map(trip_count, loops))) or _FEW) < _FEW
     inner = [interval(work(op) * trip_count(op))[1] for op in loop.body.ops if op.kind is ops.FORALL]
     return [] if few and 4 * threshold <= interval(each)[0] <= 2 * sum(inner) else loops
+
+
+def _interleaves_writes(loop: Op) -> bool:
+    """Whether the iterations fill the same cache lines, as in `for k in ...: a[..., k] = ...`: false sharing."""
+    private, trips = defined_in(loop), interval(trip_count(loop))[1]
+    for inner in (op for op in loop.body.walk() if op.kind is ops.FORALL):
+        for store in (op for op in inner.body.ops if op.kind is ops.STORE and op.operands[1] not in private):
+            offset = address(store.operands[1], store.operands[2:]) * store.operands[0].scalar.dtype.itemsize
+            stride = static((offset.split(counter(loop)) or [ZERO])[0])
+            if stride and abs(stride) * trips <= _SHARED_BYTES and expected_trips(inner) > trips:
+                return True
+    return False
 
 
 def _enough_iterations(loop: Op) -> list[Op]:

@@ -1,22 +1,27 @@
-"""In a time loop, threads must earn the cost of moving data between the caches of their cores."""
+"""Threads must earn the cost of moving data between the caches of their cores."""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Access, Aliases, buffer_of
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.memory import address
+from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Var, static
-from jitcore.passes.analysis.cost import expected_work, likely_most
+from jitcore.passes.analysis.cost import UNKNOWN_TRIPS, expected_work, likely_most
 from jitcore.passes.analysis.loops import counter, defined_in, is_counted
 from jitcore.passes.options import Options
 
 _LINE = 64  # bytes
 _LINES_PER_LAUNCH = 128  # taking this many to another core and back costs as much as the thread threshold's work
 _CACHED_LINES = 1 << 14  # a core keeps no more to itself, so the rest comes from afar whoever asks
+_TIME_LOOP_MARGIN = 4  # the data of a small step is in one core's cache, where it takes less time than its estimate
+_REACH = 8  # statements before and after a loop that count as its neighbours
 
 
 class _Footprint(NamedTuple):
@@ -25,16 +30,17 @@ class _Footprint(NamedTuple):
 
 
 def weigh_transfers(function: Function, options: Options) -> Function:
-    """Raises `threads`, the least work worth sharing, of a loop whose arrays other loops of the same step touch.
+    """Raises `threads`, the least work worth sharing, of a loop whose arrays its neighbours touch.
 
-    What a serial loop touches, such as a boundary or a cheap copy, moves to its core and back in every step. Loops
+    What a library call or a serial loop touches, such as a boundary or a cheap copy, moves to its core and back. Loops
     that are all threaded leave their data in place, so a dear one may also wait until its cheap neighbour is large
     enough. Only the run-time test changes, and so no result does.
     """
-    aliases, launch = Aliases(function), options.thread_threshold
-    for op in function.body.walk():
-        if op.kind.is_sequential and _has_threads(op):
-            _weigh(list(_nests(op.body)), aliases, launch)
+    aliases, threshold = Aliases(function), options.thread_threshold
+    steps = [op.body for op in function.body.walk() if op.kind.is_sequential and _has_threads(op)]
+    for region in (function.body, *steps):
+        launch = threshold if region is function.body else threshold * _TIME_LOOP_MARGIN
+        _weigh(list(_statements(region)), aliases, launch, threshold // _LINES_PER_LAUNCH)
     return function
 
 
@@ -42,33 +48,36 @@ def _has_threads(op: Op) -> bool:
     return any("threads" in inner.attrs for inner in op.walk())
 
 
-def _nests(region: Region) -> Iterator[Op]:
-    """The loops of one step, each threaded or wholly serial. An inner time loop is weighed by itself."""
+def _statements(region: Region) -> Iterator[Op]:
+    """Library calls, and loops that are threaded or wholly serial. A time loop inside is weighed by itself."""
     for op in region.ops:
-        if "threads" in op.attrs or (op.kind.is_loop and not _has_threads(op)):
+        if "threads" in op.attrs or op.kind in (ops.MATMUL, ops.CALL) or (op.kind.is_loop and not _has_threads(op)):
             yield op
         elif not op.kind.is_sequential:
             for inner in op.regions:
-                yield from _nests(inner)
+                yield from _statements(inner)
 
 
-def _weigh(nests: Sequence[Op], aliases: Aliases, launch: int) -> None:
-    footprints = {nest: _footprints(nest) for nest in nests}
-    work = {nest: expected_work(nest) for nest in nests if "threads" in nest.attrs}
+def _weigh(statements: Sequence[Op], aliases: Aliases, launch: int, line_cost: int) -> None:
+    work = {op: expected_work(op) for op in statements if "threads" in op.attrs}
+    footprints = functools.cache(_footprints)
+    shared: dict[Op, dict[Op, float]] = {}  # the lines that each threaded loop has in common with its neighbours
+    for k, nest in enumerate(statements):
+        if nest in work:
+            near = dict.fromkeys(statements[(k + gap) % len(statements)] for gap in range(-_REACH, _REACH + 1))
+            shared[nest] = {op: _contended(footprints(nest), footprints(op), aliases) for op in near if op is not nest}
 
-    def beside_serial(nest: Op, others: Sequence[Op]) -> float:
-        lines = sum(_contended(footprints[nest], footprints[other], aliases) for other in others)
-        return launch + min(lines, _CACHED_LINES) * (launch // _LINES_PER_LAUNCH)
+    def threshold(lines: float) -> float:
+        return launch + min(lines, _CACHED_LINES) * line_cost
 
-    serial = [nest for nest in nests if nest not in work]
-    least = {nest: beside_serial(nest, serial) for nest in work}
+    moved = {nest: sum(lines for op, lines in shared[nest].items() if op not in work) for nest in work}
     for nest in work:
         waits = (
-            min(least[other] * work[nest] / work[other], beside_serial(nest, [*serial, other]))
-            for other in work
-            if other is not nest
+            min(threshold(moved[other]) * work[nest] / work[other], threshold(moved[nest] + lines))
+            for other, lines in shared[nest].items()
+            if other in work
         )
-        nest.attrs["threads"] = round(max([least[nest], *waits]))
+        nest.attrs["threads"] = round(max([threshold(moved[nest]), *waits]))
 
 
 def _contended(ours: dict[Var, _Footprint], theirs: dict[Var, _Footprint], aliases: Aliases) -> float:
@@ -81,6 +90,9 @@ def _contended(ours: dict[Var, _Footprint], theirs: dict[Var, _Footprint], alias
 
 
 def _footprints(nest: Op) -> dict[Var, _Footprint]:
+    if not nest.regions:
+        results = [Access(x, None, writes=True) for x in nest.results if isinstance(x.type, ArrayType)]
+        return {buffer_of(x.array): _Footprint(_all_lines(x), x.writes) for x in (*nest.kind.accesses(nest), *results)}
     found: dict[Var, _Footprint] = {}
     private = defined_in(nest)
 
@@ -109,3 +121,8 @@ def _lines(access: Access, around: Sequence[Op], computed: set[Var]) -> float:
     gap = min([per_line, *(abs(stride) for stride in strides if stride)])
     whole = math.prod(static(n) or math.inf for n in type.shape)
     return min(math.prod(map(likely_most, moving)) * gap, whole) / per_line
+
+
+def _all_lines(access: Access) -> float:
+    type = access.array.array
+    return math.prod(static(n) or UNKNOWN_TRIPS for n in type.shape) * type.element.dtype.itemsize / _LINE

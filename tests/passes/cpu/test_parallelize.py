@@ -49,3 +49,15 @@ def test_a_reduction_is_cut_into_chunks_that_are_combined_in_order(attrs):
     )
     (chunks,) = threaded(result)
     assert not chunks.results
+
+
+@pytest.mark.parametrize(("shape", "index", "shared"), [("9, 8", "%j, %i", 1), ("8, 9", "%i, %j", 0)])
+def test_threads_do_not_fill_the_same_cache_lines(shape, index, shared):
+    given = f"""
+    func "f"(%out: i64[{shape}]) {{
+      forall 0, 8 |%i: i64| {{
+        forall 0, 9 |%j: i64| {{ store %i + %j, %out, {index} }}
+      }}
+    }}"""
+    result = run_pass(PASS, given, thread_threshold=1, rounds=1)
+    assert threaded(result) == [find(result, "forall")[shared]]

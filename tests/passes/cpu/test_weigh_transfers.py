@@ -3,7 +3,8 @@ import pytest
 from jitcore.passes.cpu.tune.weigh_transfers import weigh_transfers
 from tests.passes.checking import check_pass
 
-LAUNCH = 1280  # so that moving a cache line costs 10
+THRESHOLD = 1280  # so that moving a cache line costs 10
+LAUNCH = 4 * THRESHOLD  # in a time loop
 
 
 def time_loop(neighbour, threads=LAUNCH):
@@ -32,7 +33,7 @@ def fill(index, extent):
 @pytest.mark.parametrize(("index", "extent", "lines"), [("%v, %k, 0", 4, 4), ("%v, 0, %k", 8, 1), ("%u, %k, 0", 4, 4)])
 def test_a_serial_boundary_costs_the_lines_that_it_touches(index, extent, lines):
     given, expect = (time_loop(fill(index, extent), threads) for threads in (LAUNCH, LAUNCH + 10 * lines))
-    check_pass(weigh_transfers, given=given, expect=expect, thread_threshold=LAUNCH, rounds=1)
+    check_pass(weigh_transfers, given=given, expect=expect, thread_threshold=THRESHOLD, rounds=1)
 
 
 READER = """forall 0, 4 |%k: i64| {
@@ -43,13 +44,13 @@ READER = """forall 0, 4 |%k: i64| {
 
 @pytest.mark.parametrize("neighbour", [fill("%other, %k, 0", 4), READER], ids=["another array", "only read by both"])
 def test_nothing_moves(neighbour):
-    check_pass(weigh_transfers, given=time_loop(neighbour), thread_threshold=LAUNCH, rounds=1)
+    check_pass(weigh_transfers, given=time_loop(neighbour), thread_threshold=THRESHOLD, rounds=1)
 
 
 def test_a_dear_loop_waits_for_a_cheap_one_no_longer_than_the_transfers_cost():
     cheap = fill("%v, %k, 0", f"4, 50 <threads={LAUNCH}>")
     given, expect = time_loop(cheap), time_loop(cheap, LAUNCH + 40)
-    check_pass(weigh_transfers, given=given, expect=expect, thread_threshold=LAUNCH, rounds=1)
+    check_pass(weigh_transfers, given=given, expect=expect, thread_threshold=THRESHOLD, rounds=1)
 
 
 def test_loops_of_equal_work_are_threaded_together():
@@ -60,4 +61,17 @@ def test_loops_of_equal_work_are_threaded_together():
             store %w, %u, %k, %l
           }}
         }}"""
-    check_pass(weigh_transfers, given=time_loop(twin), thread_threshold=LAUNCH, rounds=1)
+    check_pass(weigh_transfers, given=time_loop(twin), thread_threshold=THRESHOLD, rounds=1)
+
+
+def test_a_library_call_keeps_all_of_its_result_on_its_core():
+    text = """
+    func "f"(%a: i64[4, 8], %b: i64[8, 8]) {{
+      %p: i64[4, 8] = matmul %a, %b
+      forall 0, 4, 1000 <threads={}> |%i: i64| {{
+        store 0, %p, %i, 0
+      }}
+      return %p
+    }}"""
+    given, expect = text.format(THRESHOLD), text.format(THRESHOLD + 40)
+    check_pass(weigh_transfers, given=given, expect=expect, thread_threshold=THRESHOLD, rounds=1)
