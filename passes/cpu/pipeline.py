@@ -12,6 +12,8 @@ from jitcore.passes.cpu.autoschedule.partition_loops import partition_loops
 from jitcore.passes.cpu.autoschedule.split_quotients import split_quotients
 from jitcore.passes.cpu.autoschedule.tile_transposes import tile_transposes
 from jitcore.passes.cpu.autoschedule.vectorize import vectorize
+from jitcore.passes.cpu.interchange_sweeps import interchange_sweeps
+from jitcore.passes.cpu.privatize_scatters import privatize_scatters
 from jitcore.passes.cpu.reorder_reductions import reorder_reductions
 from jitcore.passes.cpu.roll_buffers import roll_buffers
 from jitcore.passes.cpu.row_tiles.fuse_bands import fuse_bands
@@ -77,9 +79,11 @@ CPU_PIPELINE: list[Pass] = [
     cse,  # forwards what fusion stores and loads again at once
     peephole,
     dce,
+    interchange_sweeps,
     fuse_bands,
     skip_zeroing,
     reorder_reductions,
+    privatize_scatters,
     lower_searches,
     outline_kernels,
     # The schedule of each kernel

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, buffer_of
 from jitcore.ir.builder import Builder
-from jitcore.ir.graph import Function, Op, producer
-from jitcore.ir.ops import gpu
+from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import Replacer, Rewriter
-from jitcore.ir.values import Value, Var, product
+from jitcore.ir.values import Value, product
 from jitcore.passes.analysis.dependence import any_alias, conflicts, crosses_iterations, distinct_accesses, written_by
-from jitcore.passes.analysis.loops import counter, defined_in, is_counted, is_free_of, regions_of
+from jitcore.passes.analysis.loops import counter, defined_in, is_free_of
+from jitcore.passes.analysis.scatters import Write, stores_indirectly, writes_to
 from jitcore.passes.gpu.mapping._launches import Space
 from jitcore.passes.gpu.mapping._row_groups import points_in, stages_of
 from jitcore.passes.gpu.placement._host_loops import SHORT, outermost_serial
@@ -31,32 +29,17 @@ from jitcore.passes.gpu.restructure._write_conflicts import (
 from jitcore.passes.options import Options
 
 
-@dataclass(frozen=True)
-class _Write:
-    """A store of `value`, or of the old element combined with `value`."""
-
-    value: Value
-    combine: str | None = None
-    negated: bool = False
-    load: Op | None = None
-
-
 @dataclass
 class _Scatter:
     loops: list[Op]  # a perfect nest
-    writes: dict[Op, _Write]  # the stores that may collide
+    writes: dict[Op, Write]  # the stores that may collide
 
 
 def spread_scatters(function: Function, options: Options) -> Function:
     """Stores and integer updates give what the serial loop gives. Sums of floats are at least as accurate."""
     loops = [op for op in outermost_serial(function.body) if op.kind is ops.FOR and not op.results]
-    found = {loop: _as_scatter(loop, Aliases(function)) for loop in loops if _stores_indirectly(loop)}
+    found = {loop: _as_scatter(loop, Aliases(function)) for loop in loops if stores_indirectly(loop)}
     return _Spreader({loop: scatter for loop, scatter in found.items() if scatter}).run(function)
-
-
-def _stores_indirectly(loop: Op) -> bool:
-    computed = defined_in(loop) - {counter(op) for op in loop.walk() if is_counted(op)}
-    return any(not is_free_of(i, computed) for op in loop.walk() if op.kind is ops.STORE for i in op.operands[2:])
 
 
 def _as_scatter(loop: Op, aliases: Aliases) -> _Scatter | None:
@@ -71,13 +54,8 @@ def _as_scatter(loop: Op, aliases: Aliases) -> _Scatter | None:
         for a, b in conflicts(accesses, accesses, aliases)
         if any(crosses_iterations(a, b, counter(level), varying) for level in loops)
     ]
-    targets, uses = {a.array for a, _ in pairs}, Counter(variable for op in loop.walk() for variable in op.uses())
-    writes = {
-        op: _as_write(op, region.ops[:position], uses)
-        for region in regions_of(loop.body)
-        for position, op in enumerate(region.ops)
-        if op.kind is ops.STORE and op.operands[1] in targets
-    }
+    targets = {a.array for a, _ in pairs}
+    writes = writes_to(loop, targets)
     # The loop will run several times, so it must read nothing that it writes, apart from what it updates.
     updated = {write.load for write in writes.values()}
     read = {buffer_of(op.operands[0]) for op in inner if op.kind is ops.LOAD and op not in updated}
@@ -97,22 +75,6 @@ def _serial_chain(loop: Op) -> list[Op]:
             break
         loops += body
     return loops
-
-
-def _as_write(store: Op, before: Sequence[Op], uses: Counter[Var]) -> _Write:
-    value, *place = store.operands
-    update, type = value.owner if isinstance(value, Var) else None, value.scalar
-    if update is None or not isinstance(update.kind, ops.Ufunc) or uses[update.result] != 1:
-        return _Write(value)
-    negated = update.kind.name == "subtract"
-    combine = "add" if negated else update.kind.name
-    if combine in gpu.ATOMIC_COMBINERS and (type.kind in "iu" or (combine == "add" and type.name in ("f32", "f64"))):
-        current = list(takewhile(lambda op: buffer_of(place[0]) not in written_by([op]), reversed(before)))
-        for old, item in (update.operands, update.operands[::-1])[: 2 - negated]:
-            load = producer(old, ops.LOAD)
-            if load and load in current and load.operands == place and uses[load.result] == 1:
-                return _Write(item, combine, negated, load)
-    return _Write(value)
 
 
 class _Spreader(Replacer[_Scatter]):
