@@ -71,6 +71,9 @@ def _weigh(statements: Sequence[Op], aliases: Aliases, launch: int, line_cost: i
         return launch + min(lines, _CACHED_LINES) * line_cost
 
     moved = {nest: sum(lines for op, lines in shared[nest].items() if op not in work) for nest in work}
+    # Staying serial moves data too: what the loop shares with neighbours that are threaded whatever it does.
+    certain = {nest for nest in work if work[nest] >= threshold(moved[nest])}
+    moved = {nest: max(0, moved[nest] - sum(n for op, n in shared[nest].items() if op in certain)) for nest in work}
     for nest in work:
         waits = (
             min(threshold(moved[other]) * work[nest] / work[other], threshold(moved[nest] + lines))

@@ -1,7 +1,7 @@
 import pytest
 
 from jitcore.passes.cpu.tune.weigh_transfers import weigh_transfers
-from tests.passes.checking import check_pass
+from tests.passes.checking import check_pass, find, run_pass
 
 THRESHOLD = 1280  # so that moving a cache line costs 10
 LAUNCH = 4 * THRESHOLD  # in a time loop
@@ -75,3 +75,9 @@ def test_a_library_call_keeps_all_of_its_result_on_its_core():
     }}"""
     given, expect = text.format(THRESHOLD), text.format(THRESHOLD + 40)
     check_pass(weigh_transfers, given=given, expect=expect, thread_threshold=THRESHOLD, rounds=1)
+
+
+def test_a_loop_between_a_serial_and_a_threaded_one_moves_its_data_either_way():
+    dear = fill("%u, %k, 0", f"4, 1000000 <threads={LAUNCH}>").replace("%k", "%m")
+    after = run_pass(weigh_transfers, time_loop(fill("%v, %k, 0", 4) + "\n" + dear), thread_threshold=THRESHOLD)
+    assert find(after, "forall")[0].attrs["threads"] == LAUNCH
