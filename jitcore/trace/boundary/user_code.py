@@ -83,6 +83,7 @@ _MUTATORS = frozenset(
         "out",
     ]
 )
+_ON_REQUEST = frozenset({"__annotate_func__", "__replace__"})  # special methods that no operator runs
 _ANY_ATTRIBUTE = frozenset({"setattr", "delattr", "__setattr__", "vars", "__dict__"})
 
 
@@ -200,7 +201,7 @@ class UserCode:
 def _special_methods(classes: Iterable[type], *, makes_instances: bool) -> Iterator[types.FunctionType]:
     for cls in classes:
         for name, member in () if _is_library(vars(cls).get("__module__", "builtins")) else vars(cls).items():
-            is_special = type(member) is types.FunctionType and name.startswith("__")
+            is_special = type(member) is types.FunctionType and name.startswith("__") and name not in _ON_REQUEST
             if is_special and (makes_instances or name not in ("__init__", "__post_init__")):
                 yield member
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 
 from jitcore.ir import ops
@@ -98,9 +99,12 @@ def _general_power(x: Value, y: Value) -> Value:
     length, phase = b.apply("scalar_power", size, real), b.apply("multiply", angle, real)
 
     def turned() -> list[Value]:
-        damping = b.apply("scalar_exp", b.apply("multiply", angle, imag))
-        twist = b.apply("multiply", imag, b.apply("scalar_log", size))
-        return [b.apply("divide", length, damping), b.apply("add", phase, twist)]
+        decay, twist = b.apply("multiply", angle, imag), b.apply("multiply", imag, b.apply("scalar_log", size))
+        if sys.version_info >= (3, 14):
+            damped = b.apply("multiply", length, b.apply("scalar_exp", b.apply("negative", decay)))
+        else:
+            damped = b.apply("divide", length, b.apply("scalar_exp", decay))
+        return [damped, b.apply("add", phase, twist)]
 
     polar = [b.select(is_zero, const(0, F64), part) for part in b.branch(turns, turned, lambda: [length, phase])]
     forbid_extreme(b.apply("isinf", polar[1]), ZeroDivisionError, _ZERO_POWER)  # as CPython reports any domain error
