@@ -42,10 +42,10 @@ data to the host. The lists below name them by what small arrays get.
 |---|---|---|
 | `sort`, `argsort` | Real numbers of 32 or 64 bits, in 16 or more rows of up to 96 to 256, by dtype (stable: 2048). Rows of up to 8192 where only the first or last few ranks are read, and one long row where any few are. A stable sort of one row of 4096 or more. | Any length and axis, of any real type but float16 |
 | `median`, `percentile`, `quantile` and their `nan` forms | Along one axis, or all unless NaN is skipped. Up to 32 numbers fuse, and more are ranked by `sort`. Quantiles need float64 or integers, and the default method. | The same |
-| `lexsort` | Vectors of a constant length of 4096 or more, by one stable `argsort` each | The same |
-| `unique` | One axis of 4096 or more numbers, of which at most 65,536, and a small share, are distinct. NumPy sorts those. | One axis of any length |
-| `isin` | 4096 or more numbers, and 8 to 65,536 members of the same dtype | |
-| `fft`, `rfft`, their inverses and their forms for several axes, of `numpy.fft` and `scipy.fft` | Constant lengths with no prime factor above 7, and even for a real transform. Not a lone row of a few numbers. | The same, for a lone row too |
+| `lexsort` | Vectors of a constant length of 65,536 or more, by one stable `argsort` each | Vectors of any length |
+| `unique` | One axis of 4096 or more numbers, of which at most 65,536, and a small share, are distinct. NumPy sorts those. Floats and counts only with `return_index` or `return_inverse`. | Any shape, without `axis`, of the types that `sort` takes |
+| `isin` | 4096 or more numbers, and 8 to 65,536 members of the same dtype | Any shapes, of the types that `sort` takes, but not uint64 with signed integers |
+| `fft`, `rfft`, their inverses and their forms for several axes, of `numpy.fft` and `scipy.fft` | Constant lengths with no prime factor above 7, and even for a real transform. Not a lone row of a few numbers. | Any constant lengths. Those that vary from call to call become library calls. |
 | `linalg.solve`, `inv`, `det`, `slogdet`, `cholesky`, `eigvalsh` | Real matrices of a constant size up to 6 by 6 (`inv`: 5, `eigvalsh`: 4), in a loop or in a stack of 16 or more. NumPy redoes each that is nearly singular or badly scaled. | The same |
 | `linalg.solve` of a vector with the result of `cholesky`, or its transpose | Any size, in float64 | |
 | [Random arrays](ecosystem.md#random-numbers) | From a few thousand numbers on | The same |

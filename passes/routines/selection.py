@@ -12,7 +12,7 @@ from jitcore.ir.types import I64, scalar_type
 from jitcore.ir.values import ZERO, Value, const, dense
 from jitcore.passes.routines.lowering import Lowering, ordered_key
 
-SHORTEST = 1 << 15
+SHORTEST = 1 << 12
 
 _CHUNK = 1 << 13
 _DEVIATIONS = 4  # of a rank in the sample. A bracket misses about once in 15,000 times, and NumPy then sorts all.

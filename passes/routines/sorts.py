@@ -24,6 +24,7 @@ _LONGEST = {"f32": 256, "i32": 256, "u32": 256, "f64": 128, "i64": 96, "u64": 96
 _LONGEST_ARGSORT, _LONGEST_STABLE, _LONGEST_SELECTION = 256, 2048, 8192
 _MOST_SELECTED = 64
 _MOST_SPANS = 6
+_ROWS_PER_PROBE, _MOST_PROBES = 64, 16
 
 Span = tuple[Value, Value]  # of ranks, from the first to one past the last
 
@@ -183,7 +184,7 @@ class _Positions(_RowSorter):
         return self._sorted() if self.low.on_gpu else self.low.either(self._is_promising(), self._sorted)
 
     def _is_promising(self) -> Value:
-        """Going by the start of one row. NumPy is quick on rows that are nearly sorted, and must do tied ones."""
+        """Going by a sample. NumPy is quick on rows that are nearly sorted, and must do tied ones."""
         low, some = self.low, self.b.apply("minimum", self.n, 32)
 
         def item(i: Value) -> Term:
@@ -192,15 +193,30 @@ class _Positions(_RowSorter):
         def count_falls(i: Value, total: Value) -> list[Value]:
             return [((item(i + 1) < item(i)).cast(I64) + total).value]
 
-        def count_equals(i: Value, j: Value, total: Value) -> list[Value]:
-            return [(item(i).equal(item(j)).cast(I64) + total).value]
-
         is_shuffled = (low.term(some) < 16) | radix.is_shuffled(
             low.term(low.seldom([some - 1], count_falls, [ZERO])[0]), some
         )
-        if self.breaks_ties:
-            return is_shuffled.value
-        return (is_shuffled & low.term(some).equal(low.seldom([some, some], count_equals, [ZERO])[0])).value
+        return (is_shuffled if self.breaks_ties else is_shuffled & self._seldom_has_ties()).value
+
+    def _seldom_has_ties(self) -> Term:
+        """Of a few whole rows, evenly spread."""
+        low, b, rows = self.low, self.b, product(self.rows.shape)
+        probes, row = (
+            b.clamp(b.apply("floor_divide", rows, _ROWS_PER_PROBE), 1, _MOST_PROBES),
+            low.alloc(self.x.array.element, self.n),
+        )
+
+        def probe(k: Value, tied: Value) -> list[Value]:
+            at = low.unravel(b.apply("floor_divide", (k * 2 + 1) * rows, probes * 2), self.rows.shape)
+            low.seldom([self.n], lambda i: low.store(low.load(self.x, *at[: self.axis], i, *at[self.axis :]), row, i))
+
+            def count(i: Value, total: Value) -> list[Value]:
+                x = low.load(row, i)
+                return [total + b.forall(0, self.n, lambda j: [x.equal(low.load(row, j)).cast(I64).value], ["add"])[0]]
+
+            return [tied + low.term(b.serial(0, self.n, count, [ZERO])[0]).not_equal(self.n).cast(I64).value]
+
+        return low.term(b.serial(0, probes, probe, [ZERO])[0]) * 4 <= probes
 
     def _sorted(self) -> list[Value]:
         result, has_ties = self.b.alloc(self.low.result_type()), None if self.breaks_ties else self.rows.flags()

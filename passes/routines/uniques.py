@@ -105,10 +105,12 @@ def lower_unique(low: Lowering) -> Sequence[Value]:
         return low.either(suits_gpu(low.term(product(x.array.shape))), lambda: _by_sorting(low))
     if x.array.rank != 1 or not _is_hashable(x.array.element):
         return low.library()
-    (n,) = x.array.shape
+    (n,), needs_positions = x.array.shape, attrs.get("index") or attrs.get("inverse")
+    if not needs_positions and (x.array.element.kind == "f" or attrs.get("counts")):
+        return low.library()  # it sorts the numbers alone, in vectors, which is quickest where few are distinct
 
     def own() -> Sequence[Value]:
-        repeats = 16 if attrs.get("index") or attrs.get("inverse") else 128  # for those, NumPy has to sort positions
+        repeats = 16 if needs_positions else 128
         capacity = b.clamp(b.apply("floor_divide", n, repeats), 1, _MOST_DISTINCT)
         firsts, counts, numbers = low.alloc(I64, capacity + 2), low.alloc(I64, capacity + 2), low.alloc(I32, n)
         items = low.alloc(x.array.element, capacity + 2)

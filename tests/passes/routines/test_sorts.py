@@ -45,6 +45,8 @@ def test_numpy_orders_the_ties_of_an_unstable_sort():
     x[1, 7, :30], x[2, 49, 5] = x[1, 7, 30], np.nan
     assert library_calls(compiled, ranks, x) == [2 * 2 * x[0, 0].nbytes]
     assert library_calls(compiled, ranks, (x > 0) * 1.0) == [2 * x.nbytes]
+    x[:, 1:, -1] = x[:, 1:, -2]  # in most rows, but not the first, and only at the end
+    assert library_calls(compiled, ranks, x) == [2 * x.nbytes]
 
 
 def test_a_long_stable_sort_is_by_radix_unless_numpy_would_be_quicker():
@@ -93,5 +95,5 @@ def test_long_keys_are_sorted_one_after_the_other():
     def by_both(x, k):
         return np.lexsort((x, k))
 
-    args = numbers(5000, edges=40).round(-5), numbers(5000, dtype="i4") % 30
+    args = numbers(2**16, edges=40).round(-5), numbers(2**16, dtype="i4") % 30
     assert library_calls(jitcore.jit(by_both, strict=True), by_both, *args) == []
