@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import threading
+import time
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from jitcore.runtime.threads import get_num_threads
 
 PIECE_TIME = 500_000  # nanoseconds, about: long beside handing over the GIL, and its result stays in a near cache
 FEWEST_PIECES = 4
+_COPY_TIME = 6  # nanoseconds that sharing costs for an element, with a margin for cores that are busy
 
 
 def in_pieces(call: Template, axis: int, multiple: int, time_each: int, *payload: Any) -> Any:
@@ -30,9 +32,9 @@ def in_pieces(call: Template, axis: int, multiple: int, time_each: int, *payload
     if length < 3 * step:
         return call.build(*payload)
 
-    def part(x: Any, start: int) -> Any:
+    def part(x: Any, start: int, count: int = step) -> Any:
         is_cut = type(x) is np.ndarray and -x.ndim <= axis < x.ndim and x.shape[axis] == length
-        return x[(slice(None),) * (axis % x.ndim) + (slice(start, start + step),)] if is_cut else x
+        return x[(slice(None),) * (axis % x.ndim) + (slice(start, start + count),)] if is_cut else x
 
     def compute(start: int) -> Any:
         return call.build(*(part(x, start) for x in payload))
@@ -49,6 +51,11 @@ def in_pieces(call: Template, axis: int, multiple: int, time_each: int, *payload
                 except BaseException as error:
                     errors[start] = error
 
+    # Some inputs, such as rows that are in order already, take less time than joining the pieces would.
+    few, began = max(step // 8, 1), time.perf_counter_ns()
+    call.build(*(part(x, 0, few) for x in payload))
+    if (time.perf_counter_ns() - began) * (threads - 1) < _COPY_TIME * (total // time_each) * few // length:
+        return call.build(*payload)
     first = compute(0)
     wholes = [_lengthened(x, axis % x.ndim, length) for x in _arrays_of(first)]
     keep(first, 0)

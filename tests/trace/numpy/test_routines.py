@@ -174,6 +174,13 @@ def test_threads_share_a_large_call(line, monkeypatch):
     assert len(started) >= 2
 
 
+def test_a_call_that_is_quicker_than_joining_its_pieces_is_made_whole(monkeypatch):
+    monkeypatch.setattr(pieces, "_COPY_TIME", 10**12)
+    monkeypatch.setattr(pieces, "_start", None)
+    with thread_count(3):
+        assert pieces.in_pieces(Apply(len, [Payload(0)]), 0, 1, pieces.PIECE_TIME, np.arange(14)) == 14
+
+
 def test_an_error_in_one_piece_is_raised():
     def fails(x):
         return 1 / int(x[0]) * x
