@@ -18,6 +18,7 @@ from jitcore.passes.cpu.reorder_reductions import reorder_reductions
 from jitcore.passes.cpu.roll_buffers import roll_buffers
 from jitcore.passes.cpu.row_tiles.fuse_bands import fuse_bands
 from jitcore.passes.cpu.tune.carry_stores import carry_stores
+from jitcore.passes.cpu.tune.exit_early import exit_early
 from jitcore.passes.cpu.tune.group_stores import group_stores
 from jitcore.passes.cpu.tune.multiply_to_divide import multiply_to_divide
 from jitcore.passes.cpu.tune.prefetch_rows import prefetch_rows
@@ -86,6 +87,7 @@ CPU_PIPELINE: list[Pass] = [
     privatize_scatters,
     lower_searches,
     outline_kernels,
+    exit_early,
     # The schedule of each kernel
     licm,
     name_loops,
