@@ -35,6 +35,8 @@ def expected_work(loop: Op) -> int:
 
 def likely_most(loop: Op) -> int:
     """A loop with a modest bound on its length, such as one over a tile's rows, mostly reaches it."""
+    if "trips" in loop.attrs:
+        return int(loop.attrs["trips"])
     most = interval(trip_count(loop))[1] if is_counted(loop) else 0
     return most if UNKNOWN_TRIPS < most <= _MODEST_TRIPS else expected_trips(loop)
 

@@ -36,7 +36,7 @@ class _Plan(NamedTuple):
 def privatize_scatters(function: Function, options: Options) -> Function:
     """For long loops whose iterations meet only to update small tables that the caller cannot see.
 
-    The order must not matter, so floats need `fastmath`. The chunks depend on extents alone.
+    The order must not matter, so floats need `fastmath` or the mark `reduces`. The chunks depend on extents alone.
     """
     aliases = Aliases(function)
     return _Privatizer(dict(_plans(function.body, aliases, options))).run(function)
@@ -71,7 +71,7 @@ def _plan(loop: Op, aliases: Aliases, options: Options) -> _Plan | None:
     only_updates = loads == {write.load for write in writes.values()}
     if not only_updates or any(write.combine != combines[store.operands[1]] for store, write in writes.items()):
         return None
-    if not options.fastmath and any(table.array.element.kind == "f" for table in tables):
+    if not (options.fastmath or "reduces" in loop.attrs) and any(table.array.element.kind == "f" for table in tables):
         return None
     size, threshold = sum(map(_size, combines), ZERO), options.thread_threshold
     updates = _updates(loop, next(iter(writes)), varying)

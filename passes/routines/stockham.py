@@ -13,7 +13,7 @@ from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.terms import Term
 from jitcore.ir.types import F64, I64, ScalarType, scalar_type
-from jitcore.ir.values import Value, const
+from jitcore.ir.values import Value, const, static
 from jitcore.passes.routines.lowering import Lowering
 
 _U32 = scalar_type("uint32")
@@ -155,4 +155,7 @@ class Planes:
             low.in_threads(const(self.n // radix), self.width, in_thread)
         else:
             b.serial(0, groups, lambda k: low.across(run, self.type, functools.partial(butterfly, k, twiddles(k))))
+            # Groups get fewer as their runs get longer, so the bounds of the two would suggest far too much work.
+            outer, typical = b.region.ops[-1], math.isqrt(self.n // radix)
+            outer.attrs["trips"], outer.body.ops[-1].attrs["trips"] = typical, typical * (static(self.width) or 1)
         return [1 - side, done * radix, b.apply("floor_divide", groups, radix)]

@@ -77,7 +77,10 @@ class Kernel(Flow):
 class Counted(Flow):
     """A loop whose first two operands are the start and the stop of its first argument."""
 
-    schema = Schema(loop=STRING)  # what a schedule calls it
+    schema = Schema(
+        loop=STRING,  # what a schedule calls it
+        trips=INTEGER,  # how many iterations it makes on average, where its bounds do not tell
+    )
     is_loop = True
 
     def trip_counts(self, op: Op) -> list[tuple[Var, Value]]:
@@ -102,6 +105,7 @@ class For(Counted):
         serial=STRING,  # why it is not a `forall`
         checked=MARK,  # it seldom runs, as the version of a loop that keeps its checks does
         stages=MARK,  # the nests inside are kernels of their own, as in a loop over array statements
+        reduces=MARK,  # it is one of NumPy's reductions, so its sums of floats may be reordered
         scan=MARK,  # a running total that a warp can share
     )
     is_sequential = True

@@ -45,8 +45,10 @@ def test_chunks_count_in_tables_of_their_own(case):
     assert len(find(kernel, "alloc")) == 1 and find(find(kernel, "forall")[0], "for")
 
 
-def test_floats_are_reordered_under_fastmath():
-    result = run_pass(privatize_scatters, function(type="f64"), thread_threshold=1, fastmath=True, exact=False)
+@pytest.mark.parametrize(("trips", "fastmath"), [("%n", True), ("%n <reduces=true>", False)])
+def test_floats_are_reordered_with_leave(trips, fastmath):
+    given = function(type="f64", trips=trips)
+    result = run_pass(privatize_scatters, given, thread_threshold=1, fastmath=fastmath, exact=False)
     assert len(find(result, "alloc")) == 2
 
 

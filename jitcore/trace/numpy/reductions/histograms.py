@@ -82,5 +82,6 @@ def histogram(
         b.store(b.apply("add", arrays.load(totals, at), amount), totals.value, at)
 
     b.serial(0, x.extents[0], tally)
+    b.region.ops[-1].attrs["reduces"] = True
     result = arrays.copy(shapes.sliced(totals, 0, 0, count))
     return (result / widths / reductions.sum_(result) if normalized else result), edges
