@@ -13,7 +13,7 @@ class CompileError(Exception):
 
 
 class FallbackWarning(UserWarning):
-    """A long loop, or nearly all of a function, runs as plain Python, for the reason given."""
+    """A long loop, or nearly all of a function, runs as plain Python, or a large call leaves the GPU for the host."""
 
 
 class LoadError(Exception):

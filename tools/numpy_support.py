@@ -47,13 +47,16 @@ data to the host. The lists below name them by what small arrays get.
 | `isin` | 4096 or more numbers, and 8 to 65,536 members of the same dtype | Any shapes, of the types that `sort` takes, but not uint64 with signed integers |
 | `fft`, `rfft`, their inverses and their forms for several axes, of `numpy.fft` and `scipy.fft` | Constant lengths with no prime factor above 7, and even for a real transform. Not a lone row of a few numbers. | Any constant lengths. Those that vary from call to call become library calls. |
 | `linalg.solve`, `inv`, `det`, `slogdet`, `cholesky`, `eigvalsh` | Real matrices of a constant size up to 6 by 6 (`inv`: 5, `eigvalsh`: 4), in a loop or in a stack of 16 or more. NumPy redoes each that is nearly singular or badly scaled. | The same |
-| `linalg.solve` of a vector with the result of `cholesky`, or its transpose | Any size, in float64 | |
+| Those on other matrices, and `linalg.eigh`, `svd`, `qr` | One real matrix of any size goes to NumPy's own LAPACK routine. It is listed as a library call, but no Python runs unless it fails. | [cuSOLVER](gpu.md#linear-algebra), for real and complex matrices and stacks |
+| `linalg.solve` with the result of `cholesky`, or its transpose | By substitution, for a real vector | By substitution |
+| `scipy.linalg.solve_triangular`, `cho_solve`, `cholesky`, `cho_factor` | One real matrix. The solves take a vector at any size, or several right sides up to about 25 by 25. The factors go up to 64 by 64. | One real or complex matrix |
 | [Random arrays](ecosystem.md#random-numbers) | From a few thousand numbers on | The same |
 | [One random number](ecosystem.md#random-numbers) | Of every distribution. It is listed as a library call, but no Python runs. | The same, on the host |
 
 A library call that only computes, such as a sort, a transform or a factorisation, is not repeated on the same
 arguments, whether in a row or in a `for` loop. If it cannot fail and its result is not used, it is left out.
-Threads share a large one that goes row by row: a sort, a transform, or a ufunc of SciPy's.
+Threads share a large one that goes row by row: a sort, a transform, a ufunc of SciPy's, or `eigh`, `svd`, `qr`, `inv`
+or `det` of a stack of small matrices of a constant size.
 
 The functions of `scipy.special` that [math.md](math.md#special-functions) lists are compiled for real numbers.
 Other ufuncs of other packages are library calls. So are the functions of `numpy.emath`, `scipy.fft` and `scipy.linalg`,

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from jitcore.backends.cpu.kernels import TaskEmitter
+from jitcore.backends.llvm.lapack import call_lapack
 from jitcore.backends.llvm.program import Emitted, ProgramEmitter
-from jitcore.ir.graph import Function
+from jitcore.ir.graph import Function, Op
 from jitcore.toolchain.target import Target
+from jitcore.toolchain.types import PTR
 
 
 def emit_program(function: Function, target: Target, *, fastmath: bool) -> Emitted:
@@ -16,3 +20,7 @@ def emit_program(function: Function, target: Target, *, fastmath: bool) -> Emitt
 
 class HostEmitter(ProgramEmitter, TaskEmitter):
     """A host function whose loops may run in SIMD lanes and on threads."""
+
+    def on_lapack(self, op: Op) -> Any:
+        call_lapack(self, op, self.fn.const(PTR, 0))
+        self.support("jc_check_error")

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jitcore.backends.cuda.kernels import captured_by, checks_in, emit_kernel
+from jitcore.backends.llvm.lapack import call_lapack
 from jitcore.backends.llvm.program import Emitted, ProgramEmitter
 from jitcore.backends.llvm.serial import SerialEmitter
 from jitcore.backends.llvm.values import Buffer, load_number, parts, store_number, stored_type, words_of
@@ -301,3 +302,9 @@ class _Launcher(ProgramEmitter, _Serial):
             self.matrix_product(op, data)
         self.attempt(coherence.jc_cuda_check, data.at(1, I64).load(I64))
         return result
+
+    def on_lapack(self, op: Op) -> Any:
+        data = self.words([self.fn.const(I64, 0)] * 2)
+        with self.located(op.operands, Side.DEVICE):
+            call_lapack(self, op, data)
+        self.attempt(coherence.jc_cuda_check, data.at(1, I64).load(I64))

@@ -12,7 +12,7 @@ import numpy as np
 
 import jitcore
 from jitcore.cli import CommandError, cache
-from jitcore.runtime.cuda import cublas, driver
+from jitcore.runtime.cuda import driver, libraries
 from jitcore.runtime.platform import selfcheck
 from jitcore.toolchain import target
 from jitcore.utils.formatting import table
@@ -29,7 +29,7 @@ def run(options: argparse.Namespace) -> None:
         ("processor", f"{host.cpu} ({host.triple}), {host.vector_bits}-bit vectors"),
         ("threads", str(thread_count())),
         ("GPU", driver.summary()),
-        ("cuBLAS", cublas.summary()),
+        *((name, libraries.summary(name)) for name in ("cuBLAS", "cuSOLVER")),
         ("cache", cache.summary()),
         ("environment", " ".join(settings) or "no JITCORE_ variables"),
         ("self-check", "; ".join(selfcheck.problems()) or "passed"),

@@ -19,6 +19,7 @@ from jitcore.ir.verifier import verify
 from jitcore.passes.cpu.pipeline import CPU_PIPELINE
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import Pass, format_stage, run_passes
+from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.runtime.program import Program
 from jitcore.toolchain import target as targets
 from jitcore.toolchain.builder import Module
@@ -56,6 +57,9 @@ class Compiler:
 
     def load(self, code: bytes) -> Program:
         return Program(code)
+
+    def add_warnings(self, function: Function, sites: list[SiteInfo]) -> None:
+        """Make the sites that are slow on this device say so when they run."""
 
     # What they share
 

@@ -10,6 +10,7 @@ from jitcore.ir.graph import Op, Region
 from jitcore.ir.location import Origin
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import FALSE, ONE, Value, Var, const, static
+from jitcore.passes.routines.linalg.on_cpu import needs_no_python
 from jitcore.runtime.calling import sites
 from jitcore.runtime.calling.guards import WordAtMost
 from jitcore.runtime.random.site_matching import native_draw
@@ -105,6 +106,8 @@ class _Model:
             origin, own = op.loc[0], 0.0
             if isinstance(op.kind, ops.Call) and self.is_native_draw(op):
                 own = DRAW
+            elif needs_no_python(op):
+                own = ARRAY_OP
             elif isinstance(op.kind, ops.Call):
                 is_periodic = op.attrs.get("name") == "reload"  # a `while` loop's look at what other threads have done
                 total -= PYTHON_CALL * (0 if is_periodic else 1 if certain else _chance(op))

@@ -13,7 +13,7 @@ from jitcore.driver.adapter import Adapter
 from jitcore.driver.compiler import DumpError
 from jitcore.driver.disk_cache import DiskCache
 from jitcore.driver.fallback import Declined, Fallback, Warner
-from jitcore.driver.programs import Programs
+from jitcore.driver.programs import Programs, compiler_for
 from jitcore.ir.analysis.restartable import repeatable_sites
 from jitcore.runtime import entry
 from jitcore.runtime.calling import tracebacks
@@ -116,6 +116,7 @@ class Dispatcher:
                 return entry.Variant(shape, [trapped], python=self.fallback.plain)
             self.adapter.admit(traced)
             recover = functools.partial(self._recover, traced.sites, repeatable_sites(traced.function))
+            compiler_for(self.settings).add_warnings(traced.function, traced.sites)
             program = self._program(traced)
             sites = self.adapter.site_handlers(traced.sites)
             return entry.Variant(shape, traced.guards, code=program.address, sites=sites, recover=recover, keep=program)

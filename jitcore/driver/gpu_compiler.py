@@ -8,10 +8,12 @@ from jitcore.backends.cuda import ptx_fixups
 from jitcore.backends.cuda.kernels import NVPTX
 from jitcore.backends.cuda.program import EmittedForGpu, emit_program
 from jitcore.backends.llvm.program import Emitted
+from jitcore.driver import host_trips
 from jitcore.driver.compiler import Compiler
 from jitcore.ir.graph import Function
 from jitcore.passes.gpu.pipeline import GPU_PIPELINE
 from jitcore.passes.pipeline import Pass
+from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.runtime.cuda.program import GpuProgram, join_code
 from jitcore.runtime.program import Program
 from jitcore.toolchain import target as targets
@@ -40,3 +42,6 @@ class GpuCompiler(Compiler):
 
     def load(self, code: bytes) -> Program:
         return GpuProgram(code)
+
+    def add_warnings(self, function: Function, sites: list[SiteInfo]) -> None:
+        host_trips.add_warnings(function, sites)

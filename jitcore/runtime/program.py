@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import importlib
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +24,17 @@ def matmul_symbol(dtype: np.dtype[Any]) -> str:
     return f"jc_matmul_{dtype.name}"
 
 
+def lapack_symbol(name: str, dtype: np.dtype[Any]) -> str:
+    return f"jc_lapack_{name}_{dtype.name}"
+
+
+def _lapack_loops(code: bytes) -> dict[str, int]:
+    """The inner loops of the gufuncs beneath `numpy.linalg` that the code names."""
+    gufuncs, dtype = vars(importlib.import_module("numpy.linalg._umath_linalg")), np.dtype(np.float64)
+    names = {name.decode() for name in re.findall(rb"jc_lapack_(\w+)_float64", code)} & gufuncs.keys()
+    return {lapack_symbol(name, dtype): ufunc_loop(gufuncs[name], dtype)[0] for name in names}
+
+
 @functools.cache
 def _imports() -> dict[str, int]:
     dtypes = map(np.dtype, "fdFD")
@@ -33,7 +46,7 @@ class Program:
 
     def __init__(self, code: bytes, imports: Mapping[str, int] | None = None) -> None:
         sizes = linux_perf.function_sizes(code) if linux_perf.is_wanted() else {}
-        self._library = Library(code, {HOST, *sizes}, {**_imports(), **(imports or {})})
+        self._library = Library(code, {HOST, *sizes}, {**_imports(), **_lapack_loops(code), **(imports or {})})
         self.address = self._library[HOST]
         if sizes:
             linux_perf.announce((self._library[name], size, name) for name, size in sizes.items())

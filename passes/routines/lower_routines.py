@@ -12,10 +12,11 @@ from jitcore.ir.values import Value
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
 from jitcore.passes.routines.fourier import lower_fft
+from jitcore.passes.routines.linalg.on_cpu import lower_on_cpu
+from jitcore.passes.routines.linalg.on_gpu import lower_on_gpu
 from jitcore.passes.routines.lowering import Lowering
 from jitcore.passes.routines.sorts import lower_sort
 from jitcore.passes.routines.sparse import lower_scattered_product
-from jitcore.passes.routines.triangular import lower_linear_algebra
 from jitcore.passes.routines.uniques import lower_isin, lower_unique
 
 _LOWERINGS: Mapping[ops.OpKind, Callable[[Lowering], Sequence[Value]]] = {
@@ -24,7 +25,7 @@ _LOWERINGS: Mapping[ops.OpKind, Callable[[Lowering], Sequence[Value]]] = {
     ops.UNIQUE: lower_unique,
     ops.ISIN: lower_isin,
     ops.FFT: lower_fft,
-    ops.LINALG: lower_linear_algebra,
+    ops.LINALG: lambda low: lower_on_gpu(low) if low.on_gpu else lower_on_cpu(low),
     ops.SCATTERED_PRODUCT: lower_scattered_product,
 }
 

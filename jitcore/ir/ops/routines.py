@@ -75,9 +75,16 @@ class Fourier(Total):
 
 
 class LinearAlgebra(Routine):
-    """The function `name` of `numpy.linalg`, of stacks of matrices. `upper` says which triangle it reads."""
+    """The function `name` of `numpy.linalg` or `scipy.linalg`, of stacks of matrices."""
 
-    schema = Routine.schema.extended(upper=BOOLEAN)
+    schema = Routine.schema.extended(
+        upper=BOOLEAN,  # which triangle it reads
+        complete=BOOLEAN,  # its orthogonal factors are square
+        finite=BOOLEAN,  # SciPy's `check_finite`, which only SciPy's functions have
+        unit=BOOLEAN,  # the diagonal is taken to hold ones
+        transposed=BOOLEAN,  # the system is that of the matrix's transpose
+        conjugated=BOOLEAN,  # or of its conjugate transpose
+    )
 
 
 ROUTINE, TOTAL_ROUTINE = Routine("routine"), Total("total_routine")

@@ -2,65 +2,22 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
-import importlib
-import threading
-from ctypes import POINTER, byref, c_int, c_int64, c_void_p
+from ctypes import c_int, c_int64, c_void_p
 from typing import Any
 
 import numpy as np
 
-from jitcore.runtime.cuda.driver import DeviceError, gpu
+from jitcore.runtime.cuda import libraries
 
-FAILED = -1  # the status of a product whose exception is in `pending`
-pending = threading.local()
-
-_HOW_TO_INSTALL = "pip install cuda-pathfinder nvidia-cublas (or nvidia-cublas-cu12, with a driver before 580)"
-_ALLOC_FAILED = 3
-_MAJOR_VERSION = 0  # among the library's properties
 _DATA_TYPES = {"f": 0, "d": 1, "F": 4, "D": 5}
 _COMPUTE_32F, _COMPUTE_64F, _COMPUTE_TF32 = 68, 70, 77
 _DEFAULT_ALGORITHM = -1
-_Words = POINTER(c_int64)
-_Loop = ctypes.CFUNCTYPE(None, _Words, _Words, _Words, _Words)
-
-_using = threading.Lock()  # the one handle
-
-
-@functools.cache
-def library_path() -> str:
-    try:
-        return str(importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib("cublas").abs_path)
-    except (ImportError, RuntimeError):
-        raise DeviceError(f"matrix products on the GPU need cuBLAS: {_HOW_TO_INSTALL}") from None
-
-
-def summary() -> str:
-    try:
-        return library_path()
-    except DeviceError:
-        return "not found"
-
-
-def _check(status: int) -> None:
-    if status == _ALLOC_FAILED:
-        raise MemoryError("the GPU has too little memory left for cuBLAS")
-    if status:
-        raise DeviceError(f"cuBLAS failed with status {status}")
 
 
 @functools.cache
 def _multiplier() -> Any:
-    library, handle = ctypes.CDLL(library_path()), c_void_p()
-    major, supported = c_int(), gpu().cuda_version[0]
-    _check(library.cublasGetProperty(_MAJOR_VERSION, byref(major)))
-    if major.value > supported:
-        raise DeviceError(
-            f"{library_path()} is for CUDA {major.value}, but the NVIDIA driver supports only CUDA {supported}: "
-            "update the driver, or for CUDA 12 uninstall nvidia-cublas and install nvidia-cublas-cu12"
-        )
-    _check(library.cublasCreate_v2(byref(handle)))
+    library, handle = libraries.open_cublas()
     gemm = library.cublasGemmStridedBatchedEx_64
     matrix: list[Any] = [c_void_p, c_int, c_int64, c_int64]
     sizes: list[Any] = [c_int, c_int, c_int64, c_int64, c_int64]
@@ -88,12 +45,9 @@ def inner_loop(dtype: np.dtype[Any]) -> Any:
         left, right = (pointers[0], type, left_step, left_next), (pointers[1], type, right_step, right_next)
         out = pointers[2], type, strides[4], out_next
         compute = _COMPUTE_64F if dtype.char in "dD" else _COMPUTE_TF32 if data[0] else _COMPUTE_32F
-        try:
-            if count and rows and columns:
-                with _using:  # (AB)^T = B^T A^T gives the product by rows
-                    shape, gemm = (right_flip, left_flip, columns, rows, depth), _multiplier()
-                    _check(gemm(*shape, one, *right, *left, zero, *out, count, compute, _DEFAULT_ALGORITHM))
-        except BaseException as error:  # ctypes would print it and carry on
-            pending.error, data[1] = error, FAILED
+        if count and rows and columns:
+            shape = right_flip, left_flip, columns, rows, depth  # (AB)^T = B^T A^T gives the product by rows
+            status = _multiplier()(*shape, one, *right, *left, zero, *out, count, compute, _DEFAULT_ALGORITHM)
+            libraries.check("cuBLAS", status)
 
-    return _Loop(multiply)
+    return libraries.as_inner_loop(multiply)

@@ -109,6 +109,14 @@ class Gpu:
     @functools.cached_property
     def pool(self) -> c_void_p:
         """Our own, so that its settings do not touch other libraries."""
+        return self._new_pool()
+
+    @functools.cached_property
+    def workspace_pool(self) -> c_void_p:
+        """Apart from that of arrays, whose freed memory another library's stream may still be reading."""
+        return self._new_pool()
+
+    def _new_pool(self) -> c_void_p:
         properties = _PoolProperties(allocation_type=1, location_type=1, location=ORDINAL)  # pinned, on a device
         with self.current():
             pool = c_void_p(self.ask(c_void_p, "cuMemPoolCreate", byref(properties)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import itertools
 import re
 import weakref
 from ctypes import c_void_p
@@ -12,13 +13,13 @@ from ctypes import c_void_p
 import numpy as np
 
 from jitcore.runtime import entry
-from jitcore.runtime.cuda import allocator, coherence, cublas, sessions
+from jitcore.runtime.cuda import allocator, coherence, cublas, cusolver, libraries, sessions
 from jitcore.runtime.cuda.device_views import CAPSULE_NAME, DeviceMemory
 from jitcore.runtime.cuda.driver import DeviceError, Gpu, gpu
 from jitcore.runtime.cuda.structs import DEVICE_SYMBOL, LOANS, Device
 from jitcore.runtime.native.state import STATE, STATE_SYMBOL
 from jitcore.runtime.platform.cpython_layout import c_string, immortal
-from jitcore.runtime.program import Program, matmul_symbol
+from jitcore.runtime.program import Program, lapack_symbol, matmul_symbol
 from jitcore.toolchain.builder import Module
 from jitcore.toolchain.linker import Library
 from jitcore.toolchain.routines import Routine
@@ -53,7 +54,7 @@ def _unload(device: Gpu, module: c_void_p) -> None:
 
 
 def _error(device: Gpu, status: int) -> BaseException:
-    error: BaseException = vars(cublas.pending).pop("error") if status == cublas.FAILED else device.error(status)
+    error: BaseException = vars(libraries.pending).pop("error") if status == libraries.FAILED else device.error(status)
     return error
 
 
@@ -82,6 +83,8 @@ def _imports(device: Gpu) -> dict[str, int]:
     data = {DEVICE_SYMBOL: ctypes.addressof(state), STATE_SYMBOL: ctypes.addressof(STATE)}
     library = Library(compile_verbatim(str(module), host()), [x.name for x in exports], entry.imports() | driver | data)
     loops = {matmul_symbol(dtype): cublas.inner_loop(dtype) for dtype in map(np.dtype, "fdFD")}
+    for name, dtype in itertools.product(cusolver.ROUTINES, map(np.dtype, "dD")):
+        loops[lapack_symbol(name, dtype)] = cusolver.inner_loop(name, dtype)
     immortal((state, library, loops, LOANS))
-    products = {name: ctypes.cast(loop, c_void_p).value or 0 for name, loop in loops.items()}
-    return {routine.name: library[routine.name] for routine in exports} | products
+    addresses = {name: ctypes.cast(loop, c_void_p).value or 0 for name, loop in loops.items()}
+    return {routine.name: library[routine.name] for routine in exports} | addresses

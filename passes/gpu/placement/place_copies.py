@@ -12,6 +12,8 @@ from jitcore.ir.values import Var
 from jitcore.passes.analysis.loops import defined_in
 from jitcore.passes.options import Options
 
+_ON_DEVICE = (gpu.LAUNCH, ops.MATMUL, ops.LAPACK)
+
 
 class _Use(NamedTuple):
     buffer: Var
@@ -34,7 +36,7 @@ def _runs_on_one_side(op: Op) -> bool:
 
 def _uses(op: Op) -> list[_Use]:
     if _runs_on_one_side(op):
-        side = None if op.kind.moves_element else "device" if op.kind in (gpu.LAUNCH, ops.MATMUL) else "host"
+        side = None if op.kind.moves_element else "device" if op.kind in _ON_DEVICE else "host"
         accesses = () if op.kind in (ops.RETURN, ops.PUBLISH, ops.PIN) else accesses_in([op])
         uses = [_Use(buffer_of(access.array), side, access.writes) for access in accesses]
         return [use for use in uses if use.buffer.owner is None or "mailbox" not in use.buffer.owner.attrs]

@@ -13,10 +13,11 @@ from jitcore.backends.cuda import program
 from jitcore.backends.cuda.kernels import captured_by, checks_in
 from jitcore.ir.interpreter import Host, Machine, Pointer
 from jitcore.ir.types import ArrayType
-from jitcore.runtime.cuda import cublas, driver
+from jitcore.runtime.cuda import cublas, driver, libraries
 from jitcore.runtime.cuda.allocator import CLASS_BITS
 from jitcore.runtime.cuda.program import native_state
 from jitcore.runtime.cuda.structs import LOANS, Mailbox
+from tests.backends.cuda.simulated_solvers import Solvers
 
 OUT_OF_MEMORY, ILLEGAL_ADDRESS = 2, 700
 CAPACITY = 1 << 30
@@ -78,6 +79,8 @@ class Simulator:
         patch.setattr(LOANS, "awaited", LOANS.returned)
         patch.setattr(program, "emit_kernel", remember)
         patch.setattr(cublas, "_multiplier", lambda: self.gemm)
+        for name in ("open_cublas", "open_cusolver"):
+            patch.setattr(libraries, name, lambda: (Solvers(self), None))
 
     def in_use(self):
         return self.device.keys() - {block & ~CLASS_BITS for block in native_state(self.gpu).spare_blocks}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.runtime.cuda import cublas
+from jitcore.runtime.cuda import libraries
 from tests.backends.cuda.simulator import CAPTURING_STREAM
 
 SLEEP = 300_000_000  # cycles for which a stream is kept busy
@@ -84,11 +84,11 @@ def test_a_cublas_that_is_newer_than_the_driver_is_named(one_simulator, monkeypa
         out._obj.value = 13
         return 0
 
-    monkeypatch.setattr(cublas, "gpu", lambda: one_simulator.gpu)
-    monkeypatch.setattr(cublas, "library_path", lambda: "libcublas.so.13")
+    monkeypatch.setattr(libraries, "gpu", lambda: one_simulator.gpu)
+    monkeypatch.setattr(libraries, "path_of", lambda name: "libcublas.so.13")
     monkeypatch.setattr(ctypes, "CDLL", lambda path: types.SimpleNamespace(cublasGetProperty=get_property))
     with pytest.raises(RuntimeError, match=r"supports only CUDA 12: .* nvidia-cublas-cu12"):
-        cublas._multiplier.__wrapped__()
+        libraries.open_cublas.__wrapped__()
 
 
 @pytest.fixture

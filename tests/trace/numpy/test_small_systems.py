@@ -117,7 +117,7 @@ def test_an_infinite_right_side_gets_numpys_result():
 def test_one_system_outside_a_loop_gets_numpys_bits():
     args = matrices(n=3), np.ones((3, 1))
     compiled = assert_matches(lambda a, b: stacked(a, b) if b.any() else None, *args, exact=True)
-    assert {"solve", "inv", "det"} <= set(calls_of(compiled, *args))
+    assert not calls_of(compiled, *args)
 
 
 def test_a_gradient_may_solve_for_constants_only():

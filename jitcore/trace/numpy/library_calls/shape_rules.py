@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from jitcore.ir import ops
+from jitcore.ir.graph import producer
 from jitcore.ir.values import Value, product, static
 from jitcore.runtime.pieces import FEWEST_PIECES
 from jitcore.trace.core.context import builder, require
@@ -44,7 +45,8 @@ class Signature(NamedTuple):
 Rule = TypeVar("Rule", bound=Callable[..., Signature])
 
 # Nanoseconds for each element, roughly and at the least:
-_ROW_TIME, _SPECIAL_TIME = 5, 20
+_ROW_TIME, _SPECIAL_TIME, _ELIMINATION_TIME, _ITERATION_TIME = 5, 20, 15, 50
+_THREADED_SIDE = 64  # of a matrix, from which LAPACK may start threads of its own
 _MOST_LANES = 16  # rows that NumPy's FFT takes at once
 
 _RULES: dict[str, Callable[..., Signature]] = {}
@@ -198,9 +200,17 @@ for _prefix in ("fft.", "scipy.fft."):
 # Linear algebra
 
 
+def _of_matrices(a: Traced, shapes: Sequence[Shape], time_each: int, **attrs: object) -> Signature:
+    """Threads share a stack of matrices that are too small for LAPACK's own."""
+    x = _array(a, 2)
+    is_small = all((static(n) or _THREADED_SIDE) < _THREADED_SIDE for n in x.extents[-2:])
+    axis = _longest_stride(x.type.order, x.extents, [x.ndim - 2, x.ndim - 1]) if is_small else None
+    return Signature(ops.LINALG, shapes, attrs, None if axis is None else Pieces(axis, 1, time_each))
+
+
 @_rule("inv", "linalg.")
 def _inverse(a: Traced) -> Signature:
-    return Signature(ops.LINALG, [_array(a, 2).extents])
+    return _of_matrices(a, [_array(a, 2).extents], _ELIMINATION_TIME)
 
 
 @_rule("cholesky", "linalg.")
@@ -210,13 +220,13 @@ def _cholesky(a: Traced, /, *, upper: Traced = False) -> Signature:
 
 @_rule("det slogdet", "linalg.")
 def _determinant(a: Traced) -> Signature:
-    return Signature(ops.LINALG, [_array(a, 2).extents[:-2]] * 2)
+    return _of_matrices(a, [_array(a, 2).extents[:-2]] * 2, _ROW_TIME)
 
 
 @_rule("eigh eigvalsh", "linalg.")
 def _symmetric_eigenvalues(a: Traced, UPLO: Traced = "L") -> Signature:
     shape, is_upper = _array(a, 2).extents, options.as_choice(UPLO, "UPLO", ("L", "U")) == "U"
-    return Signature(ops.LINALG, [shape[:-1], shape], {"upper": is_upper})
+    return _of_matrices(a, [shape[:-1], shape], _ITERATION_TIME, upper=is_upper)
 
 
 @_rule("solve", "linalg.")
@@ -238,9 +248,11 @@ def _sides(a: Traced) -> tuple[Shape, Value, Value, Value]:
 def _svd(a: Traced, full_matrices: Traced = True, compute_uv: Traced = True) -> Signature:
     stack, rows, columns, rank = _sides(a)
     if not options.as_flag(compute_uv, "compute_uv"):
-        return Signature(ops.ROUTINE, [[*stack, rank]])
-    left, right = (rows, columns) if options.as_flag(full_matrices, "full_matrices") else (rank, rank)
-    return Signature(ops.ROUTINE, [[*stack, rows, left], [*stack, rank], [*stack, right, columns]])
+        return _of_matrices(a, [[*stack, rank]], _ITERATION_TIME)
+    is_complete = options.as_flag(full_matrices, "full_matrices")
+    left, right = (rows, columns) if is_complete else (rank, rank)
+    shapes = [[*stack, rows, left], [*stack, rank], [*stack, right, columns]]
+    return _of_matrices(a, shapes, _ITERATION_TIME, complete=is_complete)
 
 
 @_rule("qr", "linalg.")
@@ -248,7 +260,8 @@ def _qr(a: Traced, mode: Traced = "reduced") -> Signature:
     stack, rows, columns, rank = _sides(a)
     chosen = options.as_choice(mode, "mode", ("reduced", "complete", "r"))
     inner = rows if chosen == "complete" else rank
-    return Signature(ops.ROUTINE, [[*stack, rows, inner], [*stack, inner, columns]][chosen == "r" :])
+    shapes = [[*stack, rows, inner], [*stack, inner, columns]][chosen == "r" :]
+    return _of_matrices(a, shapes, _ITERATION_TIME, complete=chosen == "complete")
 
 
 @_rule("pinv", "linalg.")
@@ -260,9 +273,19 @@ def _pseudo_inverse(a: Traced, rcond: Traced = None) -> Signature:
 # SciPy's take further arguments by position, with which a result is written over an argument.
 
 
+def _of_triangle(plain: Signature, lower: Traced, check_finite: Traced, **flags: Traced) -> Signature:
+    """With an option that is known only at run time, the call stays `plain`."""
+    try:
+        attrs = {key: options.as_flag(x, key) for key, x in {"finite": check_finite, **flags}.items()}
+        return Signature(ops.LINALG, plain.shapes, attrs | {"upper": not options.as_flag(lower, "lower")})
+    except Unsupported:
+        return plain
+
+
 @_rule("cholesky cho_factor", "scipy.linalg.")
 def _scipy_cholesky(a: Traced, lower: Traced = False, *, check_finite: Traced = True) -> Signature:
-    return Signature(ops.ROUTINE, [_array(a, 2).extents])
+    plain = Signature(ops.ROUTINE, [_array(a, 2).extents])
+    return _of_triangle(plain, lower, check_finite) if _array(a).ndim == 2 else plain
 
 
 @_rule("inv", "scipy.linalg.")
@@ -270,18 +293,47 @@ def _scipy_inverse(a: Traced, *, check_finite: Traced = True) -> Signature:
     return Signature(ops.ROUTINE, [_array(a, 2).extents])
 
 
-@_rule("solve_triangular solve", "scipy.linalg.")
+@_rule("solve", "scipy.linalg.")
 def _scipy_solve(a: Traced, b: Traced, **keywords: Traced) -> Signature:
-    known = {"trans", "lower", "unit_diagonal", "check_finite", "assume_a"}
-    if not keywords.keys() <= known or _array(a, 2).ndim > 2 or _array(b).ndim > 2:
+    known = {"lower", "check_finite", "assume_a"}
+    if not keywords.keys() <= known:
         raise Unsupported("these arguments")
+    plain = _one_system(a, b)
     # With a matrix of one element, `solve` takes a vector for many right sides, and an empty side may lose an axis.
     is_plain = all(builder().facts.nonnegative(n - 2) for n in (*_array(a).extents, *_array(b).extents))
-    return Signature(ops.ROUTINE, [_array(b).extents] * is_plain)
+    return plain if is_plain else Signature(ops.ROUTINE)
+
+
+def _one_system(a: Traced, b: Traced) -> Signature:
+    if _array(a, 2).ndim > 2 or _array(b).ndim > 2:
+        raise Unsupported("a stack of systems")
+    return Signature(ops.ROUTINE, [_array(b).extents])
+
+
+@_rule("solve_triangular", "scipy.linalg.")
+def _triangular_solve(
+    a: Traced,
+    /,
+    b: Traced,
+    trans: Traced = 0,
+    lower: Traced = False,
+    unit_diagonal: Traced = False,
+    *,
+    check_finite: Traced = True,
+) -> Signature:
+    plain = _one_system(a, b)
+    if not isinstance(trans, int | str) or trans not in (0, 1, 2, "N", "T", "C"):
+        return plain
+    flips = {"transposed": trans not in (0, "N"), "conjugated": trans in (2, "C")}
+    return _of_triangle(plain, lower, check_finite, unit=unit_diagonal, **flips)
 
 
 @_rule("cho_solve", "scipy.linalg.")
-def _cholesky_solve(c_and_lower: Traced, b: Traced, *, check_finite: Traced = True) -> Signature:
+def _cholesky_solve(c_and_lower: Traced, /, b: Traced, *, check_finite: Traced = True) -> Signature:
     if not (isinstance(c_and_lower, tuple) and len(c_and_lower) == 2):
         raise Unsupported("these arguments")
-    return _scipy_solve(c_and_lower[0], b)
+    factor, lower = c_and_lower
+    maker = producer(lower.value, ops.LINALG) if isinstance(lower, Scalar | Array) else None
+    if maker and maker.attrs["name"] == "cho_factor":  # it gives back its flag: from SciPy 1.18 on, in an array
+        lower = not maker.attrs["upper"]
+    return _of_triangle(_one_system(factor, b), lower, check_finite)

@@ -1,0 +1,217 @@
+"""On a GPU, kernels lay the matrices out for the routines of `runtime.cuda.cusolver`, and read what those leave."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from jitcore.ir.terms import Term
+from jitcore.ir.types import F64
+from jitcore.ir.values import Value, dense, product
+from jitcore.passes.routines.linalg.problems import SOLVERS, Elements, Problem, has_known_shapes, transposed
+from jitcore.passes.routines.lowering import I32, Lowering
+
+_FEWEST = 1 << 12  # elements of all operands. With fewer, a trip to the host takes less time than the launches.
+_MOST = 1 << 31  # elements of one matrix, since the libraries count in 32 bits
+_BATCHED_SVD = 32  # the longest side that cuSOLVER takes a stack of at once
+_ALONE = 1 << 12  # elements of a matrix that is worth a call of its own
+_EXTREME = 1e100  # cuSOLVER does not scale a matrix as LAPACK does, so squares must stay in range
+_NEGLIGIBLE = 1e-13  # a pivot this small, beside its matrix, might be zero with LAPACK's rounding
+
+
+def lower_on_gpu(low: Lowering) -> Sequence[Value]:
+    """It decides by shapes before it touches the data, so that small arrays which are on the host stay there."""
+    if not has_known_shapes(low.op):
+        return low.library()
+    p = _DeviceProblem(low)
+    if p.name in SOLVERS and p.right.array.rank > 1 and list(p.right.array.shape[:-2]) != p.stack:
+        return low.library()
+    return low.either(p.is_worthwhile(), p.lower)
+
+
+class _DeviceProblem(Problem):
+    largest: Value  # the greatest magnitude in each matrix
+
+    def is_worthwhile(self) -> Value:
+        b, sizes = self.b, [product(x.array.shape) for x in self.low.arrays]
+        longest, count = b.apply("maximum", self.rows, self.columns), product(self.stack)
+        most = longest * longest if self.attrs.get("complete") else self.rows * self.columns
+        most = b.apply("maximum", most, self.rows * self.sides)
+        conditions = [b.apply("greater_equal", sum(sizes[1:], sizes[0]), _FEWEST), b.apply("less", most, _MOST)]
+        if self.name in ("svd", "qr"):
+            is_batched = b.apply("less_equal", longest, _BATCHED_SVD if self.name == "svd" else 0)
+            is_long = b.apply("greater_equal", self.rows * self.columns, _ALONE)
+            conditions.append(b.apply("logical_or", is_batched, is_long))
+        return b.all([self.is_well_formed(), b.apply("less", count, _MOST), *conditions])
+
+    def lower(self) -> Sequence[Value]:
+        b, low = self.b, self.low
+
+        def largest(*at: Value) -> Value:
+            sides = [self.rows, self.columns]
+            return b.nest(sides, lambda i, j: [self.entry(*at, i, j).absolute().value], ["maximum"])[0]
+
+        def is_moderate(*at: Value) -> Term:
+            x = low.load(self.largest, *at)
+            return (x < _EXTREME) & ((x > 1 / _EXTREME) | x.equal(0))
+
+        self.largest = b.map(dense(F64, self.stack), largest)
+        conditions = [self.everywhere(self.stack, is_moderate)]
+        if self.name in SOLVERS:
+            conditions.append(self.everywhere(self.right.array.shape, lambda *at: low.load(self.right, *at).isfinite()))
+        return low.either(b.all(conditions), lambda: _RECIPES[self.name](self))
+
+    def run(self, name: str, arrays: Sequence[Value], integers: Sequence[Value | int], *, reads: int = 0) -> Value:
+        """Gives LAPACK's `info` for each matrix."""
+        info = self.b.alloc(self.by_columns(I32))
+        self.lapack(name, [*arrays, info], integers, reads=reads)
+        return info
+
+    def finish(self, info: Value, *sources: Elements | Value, pivot: Elements | None = None) -> Sequence[Value]:
+        """`pivot` says whether the one in a row is far enough from zero."""
+
+        def is_sound(*at: Value) -> Term:
+            succeeded = self.low.load(info, *at[: len(self.stack)]).equal(0)
+            return succeeded & pivot(*at) if pivot else succeeded
+
+        shape = [*self.stack, self.rows] if pivot else self.stack
+        return self.low.either(self.everywhere(shape, is_sound), lambda: self.results(*sources))
+
+    def square(self, source: Elements) -> Value:
+        return self.copied(source, self.rows, self.rows)
+
+    def hermitian(self) -> Value:
+        """A copy whose lower triangle stands for the one that is to be read."""
+        return self.square(transposed(self.entry) if self.is_upper else self.entry)
+
+
+def _cholesky(p: _DeviceProblem) -> Sequence[Value]:
+    factor = p.hermitian()
+    info = p.run("potrf", [factor], [p.rows])
+
+    def is_positive(*at: Value) -> Term:
+        root = p.low.load(factor, *at, at[-1]).absolute()
+        return root * root > p.entry(*at, at[-1]).absolute() * _NEGLIGIBLE
+
+    inside = transposed(p.of(factor)) if p.is_upper else p.of(factor)
+    return p.finish(info, *p.cholesky_results(inside), pivot=is_positive)
+
+
+class _Lu:
+    def __init__(self, p: _DeviceProblem) -> None:
+        self.p, self.factors, self.swaps = p, p.square(p.entry), p.b.alloc(p.by_columns(I32, p.rows))
+        self.info = p.run("getrf", [self.factors, self.swaps], [p.rows])
+
+    def diagonal(self, *at: Value) -> Term:
+        return self.p.low.load(self.factors, *at, at[-1])
+
+    def finish(self, *sources: Elements) -> Sequence[Value]:
+        def is_regular(*at: Value) -> Term:
+            return self.diagonal(*at).absolute() > self.p.low.load(self.p.largest, *at[:-1]) * _NEGLIGIBLE
+
+        return self.p.finish(self.info, *sources, pivot=is_regular)
+
+    def solve(self, right: Elements, sides: Value) -> Value:
+        x = self.p.copied(right, self.p.rows, sides)
+        self.p.run("getrs", [self.factors, self.swaps, x], [self.p.rows, sides], reads=2)
+        return x
+
+
+def _solve(p: _DeviceProblem) -> Sequence[Value]:
+    if (is_upper := p.triangle_of_factor()) is not None:
+        return _substitute(p, p.entry, is_upper)
+    lu = _Lu(p)
+    return lu.finish(p.solution(lu.solve(p.right_entry, p.sides)))
+
+
+def _inverse(p: _DeviceProblem) -> Sequence[Value]:
+    lu = _Lu(p)
+    return lu.finish(p.of(lu.solve(lambda *at: p.low.term(at[-2]).equal(at[-1]).cast(p.element), p.rows)))
+
+
+def _determinant(p: _DeviceProblem) -> Sequence[Value]:
+    lu = _Lu(p)
+
+    def direction(*at: Value) -> Term:
+        x = lu.diagonal(*at)
+        unit = x / x.absolute().cast(p.element)
+        return p.low.load(lu.swaps, *at).equal(p.b.cast(at[-1] + 1, I32)).select(unit, -unit)
+
+    def over_diagonal(combine: str, term: Elements) -> Elements:
+        return lambda *at: p.low.term(p.b.forall(0, p.rows, lambda i: [term(*at, i).value], [combine])[0])
+
+    sign, logarithm = (
+        over_diagonal("multiply", direction),
+        over_diagonal("add", lambda *at: lu.diagonal(*at).absolute().log()),
+    )
+    if p.name == "slogdet":
+        return lu.finish(sign, logarithm)
+    return lu.finish(lambda *at: sign(*at) * logarithm(*at).exp().cast(p.element))
+
+
+def _solve_triangular(p: _DeviceProblem) -> Sequence[Value]:
+    flips = bool(p.attrs.get("transposed"))
+    entry = transposed(p.entry, conjugated=bool(p.attrs.get("conjugated"))) if flips else p.entry
+
+    def with_ones(i: Value, j: Value) -> Term:
+        return p.low.term(i).equal(j).select(p.number(1), entry(i, j))
+
+    return _substitute(p, with_ones if p.attrs.get("unit") else entry, p.is_upper != flips)
+
+
+def _substitute(p: _DeviceProblem, entry: Elements, is_upper: bool) -> Sequence[Value]:
+    def own() -> Sequence[Value]:
+        matrix, x = p.square(entry), p.copied(p.right_entry, p.rows, p.sides)
+        p.run("potrs" if p.name == "cho_solve" else "trsm", [matrix, x], [p.rows, p.sides, int(is_upper)], reads=1)
+        return p.results(p.solution(x))
+
+    return p.low.either(p.everywhere([p.rows], lambda i: entry(i, i).not_equal(p.number(0))), own)
+
+
+def _eigh(p: _DeviceProblem) -> Sequence[Value]:
+    vectors, values = p.hermitian(), p.b.alloc(p.by_columns(F64, p.rows))
+    info = p.run("syevd", [vectors, values], [p.rows, int(p.name == "eigh")])
+    return p.finish(info, *(values, vectors)[: len(p.types)])
+
+
+def _svd(p: _DeviceProblem) -> Sequence[Value]:
+    b, is_complete = p.b, bool(p.attrs.get("complete"))
+
+    def vectors(side: Value) -> Value:
+        """The batched routine always gives them all."""
+        count = side if is_complete else b.apply("maximum", p.rank, b.apply("minimum", side, _BATCHED_SVD))
+        return b.alloc(p.by_columns(p.element, side, count))
+
+    left, values, right = vectors(p.rows), b.alloc(p.by_columns(F64, p.rank)), vectors(p.columns)
+    arrays, has_vectors = [p.copied(p.entry, p.rows, p.columns), values, left, right], len(p.types) > 1
+    info = p.run("gesvd", arrays, [p.rows, p.columns, int(has_vectors), int(is_complete)])
+    return p.finish(info, *((left, values, transposed(p.of(right))) if has_vectors else (values,)))
+
+
+def _qr(p: _DeviceProblem) -> Sequence[Value]:
+    reflectors, scales = p.copied(p.entry, p.rows, p.columns), p.b.alloc(p.by_columns(p.element, p.rank))
+    info, r = p.run("geqrf", [reflectors, scales], [p.rows, p.columns]), p.triangle(p.of(reflectors), upper=True)
+    if len(p.types) == 1:
+        return p.finish(info, r)
+
+    def reflector(*at: Value) -> Term:
+        """Columns beyond the last are only room."""
+        return p.low.load(reflectors, *at[:-1], p.low.term(at[-1]).minimum(p.columns - 1))
+
+    q = p.copied(reflector, p.rows, width := p.shape_of(0)[-1])
+    return p.finish(p.run("orgqr", [scales, q], [p.rows, width, p.rank], reads=1), q, r)
+
+
+_RECIPES: Mapping[str, Callable[[_DeviceProblem], Sequence[Value]]] = {
+    "cholesky": _cholesky,
+    "cho_factor": _cholesky,
+    "solve": _solve,
+    "inv": _inverse,
+    "det": _determinant,
+    "slogdet": _determinant,
+    "solve_triangular": _solve_triangular,
+    "cho_solve": lambda p: _substitute(p, p.entry, p.is_upper),
+    "eigh": _eigh,
+    "eigvalsh": _eigh,
+    "svd": _svd,
+    "qr": _qr,
+}
