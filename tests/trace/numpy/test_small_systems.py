@@ -120,11 +120,11 @@ def test_one_system_outside_a_loop_gets_numpys_bits():
     assert not calls_of(compiled, *args)
 
 
-def test_a_gradient_may_solve_for_constants_only():
+def test_gradients_beside_and_through_inverses():
     a, x = matrices(20, n=2), np.ones(2)
     np.testing.assert_allclose(jitcore.grad(lambda x: (np.linalg.inv(a) @ x).sum())(x), np.linalg.inv(a).sum((0, 1)))
-    with pytest.raises(jitcore.CompileError, match="inv"):
-        jitcore.grad(lambda a: np.linalg.inv(a).sum())(a)
+    expected = -np.linalg.inv(a).sum(1)[:, :, None] * np.linalg.inv(a).sum(2)[:, None]
+    np.testing.assert_allclose(jitcore.grad(lambda a: np.linalg.inv(a).sum())(a), expected)
 
 
 def test_eigenvalues_and_logarithms_of_determinants():
