@@ -137,7 +137,12 @@ class OutsideState(OutsideLists):
     def ask_for_copy(self, x: DictValue) -> None:
         """Start again with the caller's dict copied into a hash table, unless that has been tried."""
         if not (isinstance(x, Element) or x.path in self.hints.itemized or self.sizes.only_program):
-            self.hints.copied_dicts[id(self.original(x))] = self.reached(x), current().position.origin("")
+            copied = self.hints.copied_dicts
+            if tried := [key for key, (source, _) in copied.items() if source.path == x.path]:
+                del copied[tried[0]]  # the path makes a new dict each time, as it does for a subclass
+                self.hints.itemized.add(x.path)
+            else:
+                copied[id(self.original(x))] = self.reached(x), current().position.origin("")
             raise Retrace
 
     def item(self, x: DictValue, key: Hashable) -> Traced:

@@ -202,3 +202,10 @@ def test_looking_at_an_empty_slot_runs_no_hook():
     with pytest.raises(jitcore.CompileError, match="no value yet"):
         strict(fill)(Lazy())
     assert "value" not in asked
+
+
+def test_a_long_dict_of_a_subclass_is_traced_in_finite_time():
+    class Table(dict):
+        pass
+
+    assert interpreted(lambda table: sum(table.values()))(Table.fromkeys(range(20), 1)) == 20
