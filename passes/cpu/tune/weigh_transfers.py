@@ -37,15 +37,22 @@ def weigh_transfers(function: Function, options: Options) -> Function:
     enough. Only the run-time test changes, and so no result does.
     """
     aliases, threshold = Aliases(function), options.thread_threshold
-    steps = [op.body for op in function.body.walk() if op.kind.is_sequential and _has_threads(op)]
-    for region in (function.body, *steps):
-        launch = threshold if region is function.body else threshold * _TIME_LOOP_MARGIN
-        _weigh(list(_statements(region)), aliases, launch, threshold // _LINES_PER_LAUNCH)
+    line_cost = threshold // _LINES_PER_LAUNCH
+    _weigh(function.body, {}, aliases, threshold, line_cost)
+    for loop in (op for op in function.body.walk() if op.kind.is_sequential and _has_threads(op)):
+        _weigh(loop.body, _successors(loop), aliases, threshold * _TIME_LOOP_MARGIN, line_cost)
     return function
 
 
 def _has_threads(op: Op) -> bool:
     return any("threads" in inner.attrs for inner in op.walk())
+
+
+def _successors(loop: Op) -> dict[Var, Var]:
+    """For each array that a step is given, the new one that it makes for the next step. They count as one."""
+    carried = loop.kind.carried(loop)
+    pairs = zip(carried, loop.body.yields, strict=False)
+    return {old: buffer_of(new) for old, new in pairs if isinstance(old.type, ArrayType) and new not in carried}
 
 
 def _statements(region: Region) -> Iterator[Op]:
@@ -58,9 +65,10 @@ def _statements(region: Region) -> Iterator[Op]:
                 yield from _statements(inner)
 
 
-def _weigh(statements: Sequence[Op], aliases: Aliases, launch: int, line_cost: int) -> None:
+def _weigh(step: Region, successors: dict[Var, Var], aliases: Aliases, launch: int, line_cost: int) -> None:
+    statements = list(_statements(step))
     work = {op: expected_work(op) for op in statements if "threads" in op.attrs}
-    footprints = functools.cache(_footprints)
+    footprints = functools.cache(functools.partial(_footprints, successors=successors))
     shared: dict[Op, dict[Op, float]] = {}  # the lines that each threaded loop has in common with its neighbours
     for k, nest in enumerate(statements):
         if nest in work:
@@ -92,23 +100,29 @@ def _contended(ours: dict[Var, _Footprint], theirs: dict[Var, _Footprint], alias
     return total
 
 
-def _footprints(nest: Op) -> dict[Var, _Footprint]:
-    if not nest.regions:
-        results = [Access(x, None, writes=True) for x in nest.results if isinstance(x.type, ArrayType)]
-        return {buffer_of(x.array): _Footprint(_all_lines(x), x.writes) for x in (*nest.kind.accesses(nest), *results)}
+def _footprints(nest: Op, successors: dict[Var, Var]) -> dict[Var, _Footprint]:
     found: dict[Var, _Footprint] = {}
     private = defined_in(nest)
 
+    def note(access: Access, lines: float) -> None:
+        if (array := buffer_of(access.array)) not in private:
+            array = successors.get(array, array)
+            before = found.get(array, _Footprint(0, writes=False))
+            found[array] = _Footprint(max(before.lines, lines), before.writes or access.writes)
+
     def visit(op: Op, around: Sequence[Op]) -> None:
         for access in op.kind.accesses(op) if op.kind.moves_element else ():
-            if (array := buffer_of(access.array)) not in private:
-                lines, writes = found.get(array, (0, False))
-                found[array] = _Footprint(max(lines, _lines(access, around, private)), writes or access.writes)
+            note(access, _lines(access, around, private))
         for region in op.regions:
             for inner in region.ops:
                 visit(inner, [*around, op] if is_counted(op) else around)
 
-    visit(nest, [])
+    if nest.regions:
+        visit(nest, [])
+    else:
+        results = [Access(x, None, writes=True) for x in nest.results if isinstance(x.type, ArrayType)]
+        for access in (*nest.kind.accesses(nest), *results):
+            note(access, _all_lines(access))
     return found
 
 

@@ -81,3 +81,22 @@ def test_a_loop_between_a_serial_and_a_threaded_one_moves_its_data_either_way():
     dear = fill("%u, %k, 0", f"4, 1000000 <threads={LAUNCH}>").replace("%k", "%m")
     after = run_pass(weigh_transfers, time_loop(fill("%v, %k, 0", 4) + "\n" + dear), thread_threshold=THRESHOLD)
     assert find(after, "forall")[0].attrs["threads"] == LAUNCH
+
+
+def test_the_array_that_one_step_makes_is_the_one_that_the_next_reads():
+    text = """
+    func "f"(%first: i64[4, 8], %edge: i64[4]) {{
+      %last: i64[4, 8] = for 0, 2, %first |%t: i64, %old: i64[4, 8]| {{
+        forall 0, 4 |%k: i64| {{
+          %x: i64 = load %old, %k, 0
+          store %x, %edge, %k
+        }}
+        %new: i64[4, 8] = alloc
+        forall 0, 4, 1000 <threads={}> |%i: i64| {{
+          forall 0, 8 |%j: i64| {{ store %t, %new, %i, %j }}
+        }}
+        yield %new
+      }}
+    }}"""
+    given, expect = text.format(THRESHOLD), text.format(LAUNCH + 40)
+    check_pass(weigh_transfers, given=given, expect=expect, thread_threshold=THRESHOLD, rounds=1)
