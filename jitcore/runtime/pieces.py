@@ -52,9 +52,10 @@ def in_pieces(call: Template, axis: int, multiple: int, time_each: int, *payload
                     errors[start] = error
 
     # Some inputs, such as rows that are in order already, take less time than joining the pieces would.
-    few, began = max(step // 8, 1), time.perf_counter_ns()
-    call.build(*(part(x, 0, few) for x in payload))
-    if (time.perf_counter_ns() - began) * (threads - 1) < _COPY_TIME * (total // time_each) * few // length:
+    few = max(step // 8, 1)
+    sample = [part(x, 0, few) for x in payload]
+    seconds = min(_seconds(call, sample) for _ in range(2))  # the first finds the caches cold
+    if seconds * 1e9 * (threads - 1) < _COPY_TIME * (total // time_each) * few // length:
         return call.build(*payload)
     first = compute(0)
     wholes = [_lengthened(x, axis % x.ndim, length) for x in _arrays_of(first)]
@@ -67,6 +68,12 @@ def in_pieces(call: Template, axis: int, multiple: int, time_each: int, *payload
     if errors:
         raise errors[min(errors)]
     return tuple.__new__(type(first), wholes) if isinstance(first, tuple) else wholes[0]
+
+
+def _seconds(call: Template, payload: list[Any]) -> float:
+    began = time.perf_counter()
+    call.build(*payload)
+    return time.perf_counter() - began
 
 
 def _arrays_of(result: Any) -> tuple[Any, ...]:
