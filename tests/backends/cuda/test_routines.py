@@ -49,6 +49,21 @@ def test_a_transform_of_short_rows_is_one_launch():
     assert [".shared" in kernel.assembly for kernel in report.kernels] == [False, True]  # the first makes the roots
 
 
+def test_a_partition_is_a_sort(device, monkeypatch):
+    monkeypatch.setattr(merge_sort, "TILE_BITS", 3)
+    monkeypatch.setattr(lowering, "BLOCK_THREADS", 64)
+
+    def smallest(x, k):
+        return np.partition(x, k)[k], np.sort(x.argpartition((0, -2))[-2:])
+
+    x, compiled = np.array([5.0, 1, np.nan, 3, 2]), jitcore.jit(smallest, device="cuda", strict=True)
+    assert compiled.explain(x, 1).library_calls == []
+    assert jitcore.jit(smallest).explain(x, 1).library_calls[:2] == ["partition", "argpartition"]
+    np.testing.assert_equal(compiled(x, -3), smallest(x, -3))
+    with pytest.raises(ValueError, match=r"kth\(=-2\) out of bounds \(5\)"):
+        compiled(x, -7)
+
+
 def test_each_thread_draws_a_short_chunk(device, monkeypatch):
     def few(rng):
         return rng.integers(0, 3 << 30, 131), rng.standard_normal(200, np.float32)

@@ -17,10 +17,10 @@ from jitcore.ir import ops
 from jitcore.ir.graph import producer
 from jitcore.ir.values import Value, product, static
 from jitcore.runtime.pieces import FEWEST_PIECES
-from jitcore.trace.core.context import builder, require
+from jitcore.trace.core.context import builder, current, require
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Scalar, Traced, is_operand
+from jitcore.trace.core.values import Array, Scalar, Traced, class_of, is_operand
 from jitcore.trace.numpy.core import arrays, options
 from jitcore.trace.numpy.core.arrays import Shape
 
@@ -121,6 +121,24 @@ def _sorting(op: ops.OpKind, a: Traced, axis: Traced = -1, kind: Traced = None, 
 
 _rule("sort")(functools.partial(_sorting, ops.SORT))
 _rule("argsort ndarray.argsort")(functools.partial(_sorting, ops.ARGSORT))
+
+
+def _partitioning(op: ops.OpKind, a: Traced, /, kth: Traced, axis: Traced = -1) -> Signature:
+    """A sorted row is partitioned at every rank. A CPU keeps the order that NumPy happens to leave."""
+    b, x, ranks = builder(), _array(a), kth if isinstance(kth, tuple | list) else [kth]
+    are_plain = ranks and all(not isinstance(k, Array) and class_of(k) in (int, np.int64, np.int32) for k in ranks)
+    if not (current().inputs.sizes.on_device and are_plain) or axis is None:
+        raise Unsupported("this partition")
+    n, is_empty = x.extents[_axis(axis, x)], b.apply("equal", product(x.extents), 0)
+    for rank in map(arrays.as_index, ranks):
+        place = b.select(b.apply("less", rank, 0), rank + n, rank)
+        is_valid = b.apply("logical_or", b.pure(ops.WITHIN, place, n), is_empty)
+        require(is_valid, ValueError, "kth(={}) out of bounds ({})", place, n)
+    return _sorting(op, x, axis)._replace(pieces=None)
+
+
+_rule("partition")(functools.partial(_partitioning, ops.SORT))
+_rule("argpartition ndarray.argpartition")(functools.partial(_partitioning, ops.ARGSORT))
 
 
 @_rule("lexsort")
