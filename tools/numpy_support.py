@@ -41,6 +41,7 @@ data to the host. The lists below name them by what small arrays get.
 | Function | On the CPU | On a GPU |
 |---|---|---|
 | `sort`, `argsort` | Real numbers of 32 or 64 bits, in 16 or more rows of up to 96 to 256, by dtype (stable: 2048). Rows of up to 8192 where only the first or last few ranks are read, and one long row where any few are. A stable sort of one row of 4096 or more. | Any length and axis, of any real type but float16 |
+| `partition`, `argpartition` | | As a full sort, for `kth` given as integers |
 | `median`, `percentile`, `quantile` and their `nan` forms | Along one axis, or all unless NaN is skipped. Up to 32 numbers fuse, and more are ranked by `sort`. Quantiles need float64 or integers, and the default method. | The same |
 | `lexsort` | Vectors of a constant length of 65,536 or more, by one stable `argsort` each | Vectors of any length |
 | `unique` | One axis of 4096 or more numbers, of which at most 65,536, and a small share, are distinct. NumPy sorts those. Floats and counts only with `return_index` or `return_inverse`. | Any shape, without `axis`, of the types that `sort` takes |

@@ -18,6 +18,7 @@ from jitcore.passes.routines.lowering import Lowering
 from jitcore.passes.routines.sorts import lower_sort
 from jitcore.passes.routines.sparse import lower_scattered_product
 from jitcore.passes.routines.uniques import lower_isin, lower_unique
+from jitcore.passes.simplify.dce import dce
 
 _LOWERINGS: Mapping[ops.OpKind, Callable[[Lowering], Sequence[Value]]] = {
     ops.SORT: lower_sort,
@@ -49,7 +50,9 @@ class _Lowerer(Replacer[None]):
 
     def run(self, function: Function) -> Function:
         lowered = super().run(function)
-        return Rewriter().run(lowered) if self.tables else lowered  # the copy puts the variables' ages back in order
+        lowered = Rewriter().run(lowered) if self.tables else lowered  # the copy puts the variables' ages back in order
+        # Loops read through a view, which fusion must not then find left over.
+        return dce(lowered, self.options) if self.chosen else lowered
 
     def replace(self, op: Op, plan: None) -> Sequence[Value]:
         assert self.usage is not None
