@@ -35,6 +35,23 @@ class Ownership:
                         op, "a write to an array that the function did not make", "write to a copy of it"
                     )
             self._check(self._region, set())
+            self._require_settled_items()
+
+    def _require_settled_items(self) -> None:
+        """A list gets a copy of an array that is ever written, so no write may follow."""
+        found = list(self._region.walk())
+        loops = [set(op.walk()) for op in found if op.kind.is_loop]
+        writes = [(k, op, buffer_of(x)) for k, op in enumerate(found) for x in _targets(op)]
+        for position, pin in ((k, op) for k, op in enumerate(found) if op.kind is ops.PIN):
+            origins = set(self.origins(pin.operands[0]))
+            for k, op, target in (write for write in writes if not origins.isdisjoint(self.origins(write[2]))):
+                maker = None if target.owner is None or isinstance(target.owner.kind, Flow) else target.owner
+                if k > position:
+                    is_another = maker in found[position:]
+                else:
+                    is_another = all(maker in inside for inside in loops if {op, pin} <= inside)
+                if not is_another:
+                    raise NotDifferentiable(op, "a write to an array that a growing list holds", "append a copy of it")
 
     def is_overwritten(self, array: Value) -> bool:
         """Whether the array's memory may be written, at any time and under any name."""

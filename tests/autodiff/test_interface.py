@@ -220,9 +220,17 @@ def arrays_in_a_list(x):
     states = []
     for _ in range(int(x[0] * 100)):
         x = x * 2
-        states.append(x)  # here
-        x += 1
+        states.append(x)
+        x += 1  # here
     return states[-1].sum()
+
+
+def write_to_an_item(x):
+    weights, kept = np.ones(3), []
+    for _ in range(40):
+        kept.append(weights)
+        weights[0] += 1  # here
+    return sum((item * x).sum() for item in kept)
 
 
 def draws_in_a_loop(x):
@@ -239,6 +247,7 @@ def draws_in_a_loop(x):
         (write_to_global, "an array that the function did not make"),
         (write_under_two_names, "under another shape or name"),
         (arrays_in_a_list, "a growing list"),
+        (write_to_an_item, "that a growing list holds"),
         (draws_in_a_loop, "a call with side effects"),
     ],
 )

@@ -186,7 +186,10 @@ class OutsideState(OutsideLists):
         owner = self.reached(x)
         member = next((vars(base)[name] for base in x.cls.__mro__ if name in vars(base)), None)
         if isinstance(member, types.MemberDescriptorType):
-            return self._used(self.location(Place(owner, name, Attribute(owner.path, name), owner)))
+            path: Path = Attribute(owner.path, name)
+            if hasattr(x.cls, "__getattr__"):  # which `getattr` would run, if the slot is empty in a later call
+                path = guards.Converted(owner.path, member.__get__)
+            return self._used(self.location(Place(owner, name, path, owner)))
         holder = Reached(vars(owner.obj), Attribute(owner.path, "__dict__"))
         is_intercepted = hasattr(type(member), "__set__") or hasattr(type(member), "__delete__")
         return self._used(

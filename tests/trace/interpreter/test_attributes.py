@@ -464,3 +464,19 @@ def test_attributes_of_modules():
 
 def test_the_copy_mode_that_scipy_passes():
     compiles(lambda x: 2 * np.array(x, copy=np._CopyMode.IF_NEEDED), np.ones(3))
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+def test_a_guard_on_a_slot_that_has_been_emptied_runs_no_hook():
+    class Lazy:
+        __slots__ = ("x",)
+
+        def __getattr__(self, name):
+            asked.append(name)
+            return 7
+
+    asked, item, compiled = [], Lazy(), jitcore.jit(lambda item: item.x + 1)
+    item.x = 1
+    assert compiled(item) == 2
+    del item.x
+    assert (compiled(item), asked) == (8, ["x"])
