@@ -52,11 +52,13 @@ def _place(region: Region, aliases: Aliases, settled: set[Var]) -> None:
         moved = set[Var]()
         if _runs_on_one_side(op) or op.kind.is_loop:
             uses, inside = [use for use in _uses(op) if use.side], defined_in(op)
+            # A flush may make the other side current too, and each later write must undo that.
+            flushes = any(inner.kind is ops.FLUSH for inner in op.walk())
             for buffer in dict.fromkeys(use.buffer for use in uses if use.buffer not in inside):
                 related = [use for use in uses if aliases.may_alias(buffer, use.buffer)] or uses
                 sides = {use.side for use in related}
-                if buffer not in settled and len(sides) == 1:
-                    writes = any(use.writes for use in related)
+                writes = any(use.writes for use in related)
+                if buffer not in settled and len(sides) == 1 and not (writes and flushes):
                     placed.append(Op(gpu.TRANSFER, [buffer], {"to": sides.pop(), "writes": writes}, op.loc[:1]))
                     moved.add(buffer)
         if not _runs_on_one_side(op):

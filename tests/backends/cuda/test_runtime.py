@@ -288,3 +288,15 @@ def test_long_lists_of_tuples_and_rows():
         return vector(), [(k, 0.5) for k in range(70)], [[1.0] * (k % 3 + 1) for k in range(70)]
 
     assert_matches(add_up, arguments, device="cuda")
+
+
+def test_a_loop_goes_on_writing_to_an_attribute_that_it_has_written_back(monkeypatch):
+    def advance(state):
+        while state.time < 3:
+            state.x += 1
+            state.time += 1
+
+    # So that each step looks at what other threads have done to `state`
+    monkeypatch.setattr("jitcore.backends.cuda.program._LAUNCH_ITERATIONS", 1 << 20)
+    monkeypatch.setattr("jitcore.trace.interpreter.exit_tests._PERIOD_BITS", 0)
+    assert_matches(advance, lambda: [types.SimpleNamespace(x=vector(1100), time=0)], device="cuda", cache=False)
