@@ -22,10 +22,9 @@ _FIX = "use a form of it that docs/numpy.md lists for the GPU, or call it outsid
 def add_warnings(function: Function, sites: list[SiteInfo]) -> None:
     """A call that is made for its effect, such as `np.save`, belongs on the host and is left alone."""
     calls = (op for op in function.body.walk() if isinstance(op.kind, ops.Call) and not op.kind.is_observable(op))
-    names = {op.attrs["site"]: op.attrs["name"] for op in calls if ops.Routine.arrays(op)}
-    for number, name in names.items():
+    for number in {op.attrs["site"] for op in calls if ops.Routine.arrays(op)}:
         site = sites[number]
-        template = Apply(_HostTrip(name, site.origin), [site.template, *map(Payload, range(len(site.leaves)))])
+        template = Apply(_HostTrip(site.origin), [site.template, *map(Payload, range(len(site.leaves)))])
         sites[number] = dataclasses.replace(site, template=template)
 
 
@@ -33,13 +32,12 @@ def add_warnings(function: Function, sites: list[SiteInfo]) -> None:
 class _HostTrip:
     """It comes after the call, so that a warning which is turned into an error cannot hide the call's own."""
 
-    name: str
     origin: Origin
     has_warned: bool = False
 
     def __call__(self, result: Any, *payload: Any) -> Any:
         if not self.has_warned and (size := sum(x.nbytes for x in payload if isinstance(x, np.ndarray))) >= LARGE:
-            what = f"`{self.name}` runs on the host and not on the GPU, with {size / 2**20:.0f} MiB of arrays"
+            what = f"a library call runs on the host and not on the GPU, with {size / 2**20:.0f} MiB of arrays"
             _, file, line, *_ = errors.frames_to_show(self.origin)[0]
             warnings.warn_explicit(errors.describe(what, self.origin, _FIX), errors.FallbackWarning, file, line)
             self.has_warned = True

@@ -210,7 +210,7 @@ def test_a_large_call_on_the_host_warns_once_at_its_line(monkeypatch):
     monkeypatch.setattr(host_trips, "LARGE", 8 * 20 * 20)
     compiled = jitcore.jit(inverse, device="cuda")
     compiled(general(19, 20))
-    with pytest.warns(jitcore.FallbackWarning, match="`pinv` runs on the host") as caught:
+    with pytest.warns(jitcore.FallbackWarning, match=r"(?s)runs on the host.*np\.linalg\.pinv") as caught:
         compiled(general(20, 20))
     assert [(x.filename, x.lineno) for x in caught] == [(__file__, inverse.__code__.co_firstlineno + 1)]
     compiled(general(20, 20))
