@@ -155,6 +155,9 @@ class Fixed(JoinType):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Fixed) and same(self.value, other.value)
 
+    def __hash__(self) -> int:
+        return hash(type(self.value))
+
     def key(self) -> Hashable:
         if isinstance(self.value, str | bytes | int):
             return type(self.value).__name__, self.value

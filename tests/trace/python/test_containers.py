@@ -321,3 +321,8 @@ def test_lists_of_arrays(x, n):
     for i in reversed(range(n)):
         weights[i] -= outputs[i]
     return weights, np.stack(outputs), np.mean(outputs, axis=0)
+
+
+@matches((np.zeros(1, int),))
+def test_a_run_time_index_into_a_list_of_one_record(k):
+    return [(1, None)][k[0]]
