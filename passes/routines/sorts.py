@@ -62,7 +62,10 @@ def _on_gpu(low: Lowering, sorter: _Positions | _Values) -> Sequence[Value]:
 
     if isinstance(sorter, _Values) and sorter.is_selection():
         return sorter.run()
-    is_short = low.b.apply("less_equal", sorter.n, 1 << merge_sort.TILE_BITS) if sorter.x.array.rank > 1 else FALSE
+    tile = 1 << merge_sort.TILE_BITS
+    if sorter.x.array.rank == 1:  # one launch does a lone tile, unless that is mostly padding
+        return sorter.run() if (static(sorter.n) or tile) <= tile // 4 else merged()
+    is_short = low.b.apply("less_equal", sorter.n, tile)
     return low.either(is_short, sorter.run, merged)
 
 
