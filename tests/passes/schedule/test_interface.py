@@ -84,7 +84,7 @@ def test_a_refusal_names_the_step_the_line_and_the_reason_even_without_strict():
 
 
 def test_fastmath_lets_a_sum_be_vectorised():
-    compiled = jitcore.jit(ordered_sums, fastmath=True, schedule="fused_divide_add.2: vectorize j 4")
+    compiled = jitcore.jit(ordered_sums, fastmath=True, schedule="fused_divide_add.2: vectorize i 4")
     assert_same_call(compiled, ordered_sums, PROGRAMS["ordered_sums"][1], Tolerance.LOOSE)
 
 
