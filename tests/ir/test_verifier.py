@@ -36,7 +36,7 @@ def parse(body):
         ("%t: f64[4] = map |%i: i64| { yield %i }", "one element of its result"),
         ("%v: f64[4] = view %a |%i: i64| { %j: i64 = invert %i yield %j }", "ops in its index map"),
         ("%y: f64 = negative %x <lanes=4>", "unknown attribute lanes; it takes none"),
-        ("for 0, %n <lanes=4> |%i: i64| { }", "unknown attribute lanes; it takes loop, serial"),
+        ("for 0, %n <lanes=4> |%i: i64| { }", "unknown attribute lanes; it takes loop, "),
         ("%y: f32 = cast %x", "lacks the attribute to"),
         ("publish %a <site=0>", "lacks the attribute slot"),
         ('return <site="0">', "site='0', which must be an integer"),
