@@ -17,6 +17,8 @@ from jitcore.trace.source.definitions import Definition
 FUNCTION = ".function"  # in a continuation, the function that it goes on with
 _CALLEE = ".callee"
 
+# A cell of a region's driver is a local variable to the user, so an empty one must raise as an unbound local does.
+_OWN_CELL = "NAME if IS_BOUND(lambda: NAME) else UNBOUND"
 # A loop is entered in the middle by a first iteration that runs only the rest of its body.
 _FOR = """
     FIRST = True
@@ -40,6 +42,10 @@ _WHILE = """
     else:
         ORELSE
 """
+
+
+def _is_bound(reader: types.FunctionType) -> bool:
+    return types.CellType() not in (reader.__closure__ or ())
 
 
 def path_to(block: Sequence[ast.stmt], statement: ast.stmt) -> list[ast.stmt] | None:
@@ -89,8 +95,9 @@ class _Continuation:
         self._state = [*point.variables, *self._names.values()]
         # Every variable is a parameter, so that it stays a local one. `super()` looks at the first.
         first = [arg.arg for arg in (definition.node.args.posonlyargs + definition.node.args.args)[:1]]
-        names = list(dict.fromkeys([*first, *sorted(definition.locals), *self._state, FUNCTION, _CALLEE]))
-        unbound = definition.locals - {name for name, x in zip(self._state, absent, strict=True) if not x}
+        variables = definition.locals | {f".{name}" for name in definition.own_cells}
+        names = list(dict.fromkeys([*first, *sorted(variables), *self._state, FUNCTION, _CALLEE]))
+        unbound = variables - {name for name, x in zip(self._state, absent, strict=True) if not x}
         body = [line for x in sorted(unbound) for line in syntax.statements("del NAME", point.statement, NAME=x)]
         body += self._rest(definition.body, [*(path_to(definition.body, point.statement) or ()), point.statement])
         body = syntax.rebuilt(ast.Module(body, []), self._for_cpython).body
@@ -150,6 +157,13 @@ class _Continuation:
         if isinstance(node, ast.FunctionDef | ast.Lambda):
             return node
         node = syntax.located(node.in_python, node) if hasattr(node, "in_python") else node
+        if (
+            isinstance(node, ast.Name)
+            and isinstance(node.ctx, ast.Load)
+            and node.id in self._point.definition.own_cells
+        ):
+            is_bound = self._for_cpython(syntax.located(syntax.constant(_is_bound), node))
+            return syntax.expression(_OWN_CELL, node, NAME=node, IS_BOUND=is_bound, UNBOUND=f".{node.id}")
         if isinstance(node, ast.Constant) and callable(node.value):
             self._helpers[name := f".helper{len(self._helpers)}"] = types.CellType(node.value)
             return ast.copy_location(syntax.load(name), node)

@@ -295,3 +295,19 @@ def test_an_object_that_is_called_resumes_as_a_function_does():
 
     assert exits_in(Cube(), np.ones(3), 2**30)
     assert_resumes(Cube(), np.ones(3), 2**30)
+
+
+def test_a_variable_that_a_closure_deletes_is_an_unbound_local_after_resuming():
+    def fn(x, n):
+        def forget():
+            nonlocal kept
+            del kept
+
+        kept = 1
+        x[0] += 1
+        n = n * n * n
+        forget()
+        return kept + n
+
+    with pytest.raises(UnboundLocalError):
+        jitcore.jit(fn)(np.zeros(1), 2**30)
