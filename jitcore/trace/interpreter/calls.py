@@ -81,10 +81,11 @@ def inline(
     else:
         return sourceless.run_without_source(function, args, keywords)
     definition = trace.hints.rewrite(definition) if trace.hints.rewrite else definition
-    caller = None if outermost or not trace.position.line else trace.position.origin(definition.name)
     arguments = _bind(definition, function, args, keywords)
 
     def enter() -> frames.Frame:
+        """A generator is entered from the code that takes its items."""
+        caller = None if outermost or not trace.position.line else trace.position.origin(definition.name)
         kind = InModel if os.path.dirname(definition.file) in models.__path__ else Position
         position = kind(definition.file, definition.name, definition.node.lineno, caller)
         position.may_overflow = kind is not InModel or "POSITIONS_ONLY" not in outer.function.__globals__

@@ -107,3 +107,14 @@ def test_python_leaves_a_loop_with_a_side_exit_to_the_driver():
 
     with forced_exits(lambda file, node: 0 if getattr(node, "value", None) == 7 else None):
         assert outcome(lambda: list(jitcore.jit(count_up)(np.zeros(3), 0))) == list(count_up(np.zeros(3), 0))
+
+
+def test_an_error_in_a_generator_shows_the_line_that_asked_for_the_item():
+    def items(x):
+        yield x[5]
+
+    def first(x):
+        pending = items(x)
+        return next(pending)
+
+    assert outcome(jitcore.jit(first, strict=True), np.zeros(3)) == outcome(first, np.zeros(3))
