@@ -5,16 +5,27 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from jitcore.passes.schedule.steps import Schedule
+from jitcore.utils.machine import Machine
+
+_THREAD_THRESHOLD = 400_000
 
 
 @dataclass(frozen=True)
 class Options:
     fastmath: bool = False
     schedule: Schedule = field(default_factory=Schedule)
-    vector_bits: int = 256
+    machine: Machine = field(default_factory=Machine)
     # Loops with less estimated work than this stay on one thread. Tests lower it to force threads on small inputs.
-    thread_threshold: int = 400_000
+    thread_threshold: int = _THREAD_THRESHOLD
     # The most rows in a tile of `fuse_bands`. Tests lower it to cut small inputs into several.
     band_rows: int = 4096
     # Vectorise every loop that can be, whatever the cost model says. For tests.
     force_vectors: bool = False
+
+    def at_scale(self, size: int) -> int:
+        """A size from which data counts as large. It shrinks with the thread threshold, so tests get there too."""
+        return size * self.thread_threshold // _THREAD_THRESHOLD
+
+    @property
+    def vector_bits(self) -> int:
+        return self.machine.vector_bits

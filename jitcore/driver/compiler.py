@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 import os
 import re
@@ -20,13 +21,20 @@ from jitcore.passes.cpu.pipeline import CPU_PIPELINE
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import Pass, format_stage, run_passes
 from jitcore.runtime.calling.sites import SiteInfo
+from jitcore.runtime.platform import systems
 from jitcore.runtime.program import Program
 from jitcore.toolchain import target as targets
 from jitcore.toolchain.builder import Module
+from jitcore.utils.machine import Machine
 
 Observer = Callable[[str, Function], None]
 
 _dump_numbers = itertools.count(1)
+
+
+@functools.cache
+def machine_for(target: targets.Target) -> Machine:
+    return Machine(target.vector_bits, target.vector_registers).with_caches(systems.HOST.caches())
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,7 @@ class Compiler:
 
     @classmethod
     def for_target(cls, target: targets.Target, options: Options) -> Compiler:
-        return cls(dataclasses.replace(options, vector_bits=target.vector_bits), target)
+        return cls(dataclasses.replace(options, machine=machine_for(target)), target)
 
     # What differs between devices
 

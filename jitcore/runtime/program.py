@@ -12,8 +12,8 @@ import numpy as np
 
 from jitcore.runtime import entry
 from jitcore.runtime.calling import sites
-from jitcore.runtime.platform import linux_perf
 from jitcore.runtime.platform.selfcheck import ufunc_loop
+from jitcore.runtime.platform.systems import linux_perf
 from jitcore.runtime.random.site_matching import native_draw
 from jitcore.toolchain.linker import Library
 

@@ -7,7 +7,7 @@ import os
 import sys
 
 from jitcore.runtime.native.state import MAX_THREADS, STATE
-from jitcore.runtime.platform import cgroups
+from jitcore.runtime.platform import systems
 
 _VARIABLE = "JITCORE_NUM_THREADS"
 
@@ -17,7 +17,7 @@ def get_num_threads() -> int:
     if not STATE.threads:
         chosen = _from_environment()
         STATE.follows_affinity = chosen is None
-        STATE.threads = chosen or (1 if is_dask_worker() else min(_usable_cpus(), MAX_THREADS))
+        STATE.threads = chosen or (1 if is_dask_worker() else min(systems.HOST.usable_cpus(), MAX_THREADS))
     return int(STATE.threads)
 
 
@@ -43,8 +43,3 @@ def _from_environment() -> int | None:
             f"{_VARIABLE} must be a whole number from 1 to {MAX_THREADS}, not {text!r}; unset it to use every CPU"
         )
     return int(text)
-
-
-def _usable_cpus() -> int:
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([cpus, *cgroups.cpu_quotas()])

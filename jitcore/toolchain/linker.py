@@ -2,34 +2,47 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import llvmlite.binding as llvm
 
-from jitcore.toolchain import soft_float
+from jitcore.toolchain import elf, soft_float
 from jitcore.toolchain.builder import Module
 from jitcore.toolchain.routines import Routine
 from jitcore.toolchain.target import compile_verbatim, host, machine
 from jitcore.utils.locks import COMPILING
+
+_SYSTEM_DLLS = ("ucrtbase", "kernel32", "ntdll")  # the last has `__chkstk`, which probes a large frame page by page
 
 _library_numbers = itertools.count()
 
 
 @functools.cache
 def _engine() -> llvm.LLJIT:
-    return llvm.create_lljit_compiler(machine(host()), use_jit_link=True)
+    return llvm.create_lljit_compiler(machine(host()), use_jit_link=not host().is_windows)  # llvmlite has none there
 
 
 class Library:
-    """Linked code, which is unloaded when this object dies. Other symbols come from the process itself."""
+    """Linked code, which is unloaded when this object dies. Other symbols come from the process itself.
 
-    def __init__(self, code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None) -> None:
-        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        exports = list(exports)
-        called = [x for x in soft_float.ROUTINES if x.name not in exports and x.name.encode() in code]
-        for name, address in {**{x.name: _linked(x)[x.name] for x in called}, **(imports or {})}.items():
+    `code` is one object file, or several that may use each other's exports.
+    """
+
+    def __init__(
+        self, code: bytes | Sequence[bytes], exports: Iterable[str], imports: Mapping[str, int] | None = None
+    ) -> None:
+        objects, exports = [code] if isinstance(code, bytes) else code, list(exports)
+        builder = llvm.JITLibraryBuilder().add_current_process()
+        for each in objects:
+            builder.add_object_img(each)
+        called = [
+            x for x in soft_float.ROUTINES if x.name not in exports and any(x.name.encode() in y for y in objects)
+        ]
+        from_system = _from_dlls(objects) if host().is_windows else {}
+        for name, address in {**from_system, **{x.name: _linked(x)[x.name] for x in called}, **(imports or {})}.items():
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
@@ -45,3 +58,16 @@ def _linked(routine: Routine) -> Library:
     module = Module()
     routine.define(module)
     return Library(compile_verbatim(str(module), host()), [routine.name])
+
+
+def _from_dlls(objects: Sequence[bytes]) -> dict[str, int]:
+    """LLVM would take a name from any loaded DLL, and `ntdll` and `msvcrt` have a `sin` that is not Python's."""
+    symbols = [symbol for code in objects for symbol in elf.global_symbols(code)]
+    needed = {x.name for x in symbols} - {x.name for x in symbols if x.is_defined}
+    return {name: address for name in needed if (address := _dll_export(name))}
+
+
+@functools.cache
+def _dll_export(name: str) -> int | None:
+    dlls = (ctypes.pythonapi, *map(ctypes.CDLL, _SYSTEM_DLLS))
+    return next((ctypes.cast(dll[name], ctypes.c_void_p).value for dll in dlls if hasattr(dll, name)), None)

@@ -148,17 +148,17 @@ def log2(a: Val) -> Val:
 # Atomics act on 64-bit words, and are sequentially consistent unless they say otherwise.
 
 
-def atomic_load(address: Val) -> Val:
-    return address.fn.emit(I64, f"load atomic i64, {address} seq_cst, align 8")
+def atomic_load(address: Val, ordering: str = "seq_cst") -> Val:
+    return address.fn.emit(I64, f"load atomic i64, {address} {ordering}, align 8")
 
 
 def atomic_store(address: Val, value: Operand, ordering: str = "seq_cst") -> None:
     address.fn.do(f"store atomic {address.fn.value(I64, value)}, {address} {ordering}, align 8")
 
 
-def atomic_update(operation: str, address: Val, value: Operand) -> Val:
+def atomic_update(operation: str, address: Val, value: Operand, ordering: str = "seq_cst") -> Val:
     """Apply "add", "sub", "min" or "xchg", and give the old value."""
-    return address.fn.emit(I64, f"atomicrmw {operation} {address}, {address.fn.value(I64, value)} seq_cst")
+    return address.fn.emit(I64, f"atomicrmw {operation} {address}, {address.fn.value(I64, value)} {ordering}")
 
 
 def compare_and_swap(address: Val, old: Operand, new: Operand) -> Val:

@@ -24,6 +24,18 @@ class Target:
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
 
+    @property
+    def architecture(self) -> str:
+        return self.triple.partition("-")[0].replace("arm64", "aarch64")
+
+    @property
+    def is_windows(self) -> bool:
+        return "-windows-" in self.triple
+
+    @property
+    def vector_registers(self) -> int:
+        return 32 if self.architecture == "aarch64" or self.vector_bits == 512 else 16
+
 
 AVX2 = Target("x86_64-unknown-linux-gnu", "x86-64-v3", "+avx2,+fma,+f16c", 256)
 AVX512 = Target("x86_64-unknown-linux-gnu", "x86-64-v4", "+avx2,+fma,+f16c,+avx512f,-prefer-256-bit", 512)
@@ -35,15 +47,19 @@ def host() -> Target:
     features = llvm.get_host_cpu_features()
     bits = 512 if features.get("avx512bw") else 256 if features.get("avx2") else 128
     flags = features.flatten() + (",-prefer-256-bit" if bits == 512 else "")
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), flags, bits)
+    # LLVM's linker for COFF needs sections in an order that its allocator does not keep, so Windows gets ELF too.
+    triple = llvm.get_process_triple().replace("-windows-msvc", "-windows-msvc-elf")
+    return Target(triple, llvm.get_host_cpu_name(), flags, bits)
 
 
 @functools.cache
 def machine(target: Target, effort: int = 2) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    # Without JITLink, which Windows lacks, a section may land further from another than 32 bits reach.
+    reloc, model = ("static", "large") if target.is_windows else ("pic", "small")
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=effort, reloc="pic", codemodel="small"
+        cpu=target.cpu, features=target.features, opt=effort, reloc=reloc, codemodel=model
     )
 
 

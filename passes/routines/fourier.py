@@ -59,7 +59,7 @@ class _Transform:
         self.real, self.is_inverse, self.last = attrs.get("real"), attrs.get("inverse", False), attrs["axes"][-1]
         size = self.result.element.dtype.itemsize // (1 if self.real == "output" else 2)
         self.part, self.complex = scalar_type(f"f{size}"), scalar_type(f"c{2 * size}")
-        self.width = min(max(low.options.vector_bits // (8 * size), 32 // size), 16)
+        self.width = min(max(low.options.machine.vector_bits // (8 * size), 32 // size), 16)
         lengths = dict(zip(attrs["axes"], attrs["lengths"], strict=True))
         total, norm = math.prod(lengths.values()), attrs.get("norm", "backward")
         self.scale = total**-0.5 if norm == "ortho" else 1 / total if (norm == "forward") != self.is_inverse else 1

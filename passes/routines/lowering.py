@@ -117,7 +117,8 @@ class Lowering:
     def across(self, count: Value, element: ScalarType, body: Body) -> None:
         """A loop whose body needs all the vector registers, so it is to run one register's worth at a time."""
         self.b.forall(0, count, body)
-        self.b.region.ops[-1].attrs["wants"] = min(self.options.vector_bits // (8 * element.dtype.itemsize), 16)
+        lanes = self.options.machine.vector_bits // (8 * element.dtype.itemsize)
+        self.b.region.ops[-1].attrs["wants"] = min(lanes, 16)
 
 
 def _plain(x: Term | Value | int) -> Value:

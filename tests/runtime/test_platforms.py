@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from jitcore.api.jitted import Jitted
-from jitcore.runtime.platform import cgroups
+from jitcore.runtime.platform.systems import cgroups
 from jitcore.settings import Settings
 from jitcore.toolchain import target
 from tests.robustness.programs import PATIENCE
 
-LIKE_WINDOWS = """
+UNKNOWN_SYSTEM = """
 import importlib, mmap, os, pkgutil, signal, sys, time, warnings
 import concurrent.futures.thread, cloudpickle, llvmlite.binding, numpy as np, numpy.random, platformdirs
 
@@ -27,7 +27,7 @@ for module, names in {
     for name in names.split():
         delattr(module, name)
 sys.modules.update(dict.fromkeys(["fcntl", "pwd", "resource", "termios"]))
-sys.platform = "win32"
+sys.platform = "wasi"
 
 import jitcore
 
@@ -78,9 +78,9 @@ def run_bare(script, folder):
     return child.stdout.strip()
 
 
-def test_functions_run_as_plain_python_on_windows(tmp_path):
-    refusal = "jitcore is tested on Linux only, not on win32"
-    assert run_bare(LIKE_WINDOWS, tmp_path).splitlines() == ["2 3 True FallbackWarning", refusal, refusal]
+def test_functions_run_as_plain_python_on_an_unknown_system(tmp_path):
+    refusal = "jitcore is tested on Linux only, not on wasi"
+    assert run_bare(UNKNOWN_SYSTEM, tmp_path).splitlines() == ["2 3 True FallbackWarning", refusal, refusal]
 
 
 def test_signals_are_seen_where_threading_is_patched(tmp_path):

@@ -11,7 +11,9 @@ from contextlib import contextmanager
 from ctypes import Structure, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
 
-LIBRARY = "libcuda.so.1"
+from jitcore.runtime.platform import systems
+
+LIBRARY = systems.HOST.cuda_driver
 ORDINAL = 0  # among the visible devices
 DLPACK_GPUS = (2, 13)  # DLPack's numbers for device memory and for managed memory
 DEFAULT_STREAMS = (0, 1)  # the null stream, and the explicit name of the same one

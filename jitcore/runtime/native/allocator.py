@@ -5,11 +5,9 @@ The pool takes no lock, so a fork at any moment leaves it usable. A thread owns 
 
 from __future__ import annotations
 
-import mmap
-
 from jitcore.runtime.calling.abi import OWNER_BYTES
 from jitcore.runtime.native.state import POOL_BYTES, POOL_SLOTS, SMALL_CLASSES, Owner, process_state
-from jitcore.runtime.platform import libc
+from jitcore.runtime.platform import libc, systems
 from jitcore.toolchain.builder import Function, Val
 from jitcore.toolchain.routines import (
     Ref,
@@ -109,10 +107,8 @@ def take_from_system(fn: Function, capacity: Val, stagger: Val) -> None:
     return_if(allocation.eq(0), 0)
     count(fn, mallocs=1)
     start = allocation.to(I64)
-    if hasattr(mmap, "MADV_HUGEPAGE"):
-        with fn.when(capacity >= _HUGE_PAGES_FROM):
-            skipped = -start & (mmap.PAGESIZE - 1)
-            libc.madvise(fn, allocation.at(skipped), length - skipped, mmap.MADV_HUGEPAGE)
+    with fn.when(capacity >= _HUGE_PAGES_FROM):
+        systems.HOST.advise_huge_pages(fn, allocation, length)
     owner = Ref(Owner, allocation.at((stagger - OWNER_BYTES - start) & (alignment - 1)))
     owner["allocation"] = allocation
     fn.ret(owner)

@@ -9,7 +9,7 @@ from jitcore.runtime.native.guard_vm import close_frame, open_frame, run_guards
 from jitcore.runtime.native.state import NO_DATA, Context, ErrorKind, Owner, Slot, process_state
 from jitcore.runtime.native.variant_records import LeafRecord, SiteRecord, VariantRecord, Verdict
 from jitcore.runtime.platform import cpython_api as py
-from jitcore.runtime.platform import libc
+from jitcore.runtime.platform import systems
 from jitcore.runtime.platform.cpython_layout import PY_EQ, PyBytes, PyList, PyTuple
 from jitcore.toolchain.builder import Function, Val
 from jitcore.toolchain.routines import Ref, load_word, minimum, return_if, routine, stack_bytes, store_word
@@ -69,7 +69,7 @@ def jc_call(fn: Function, ctx: Ref, index: Val, payload: Val, result_words: Val)
         with fn.when(outcome.eq(Verdict.INTERRUPTED)):
             fn.ret(context.record_exception(fn, ctx, index, 0))
     result = run_handler(fn, ctx, index, payload)
-    ctx["time"] = libc.nanoseconds(fn)
+    ctx["time"] = systems.HOST.nanoseconds(fn)
     with fn.when(result.eq(0)):
         fn.ret(context.record_exception(fn, ctx, index, 0))
     arguments.store(result)

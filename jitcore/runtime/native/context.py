@@ -9,7 +9,7 @@ from jitcore.runtime.calling.abi import FAILURE_WORDS, OWNER_BYTES, WORD_BYTES
 from jitcore.runtime.native import allocator
 from jitcore.runtime.native.state import NO_DATA, SMALL_CLASSES, Context, Error, ErrorKind, Owner, process_state
 from jitcore.runtime.platform import cpython_api as py
-from jitcore.runtime.platform import libc
+from jitcore.runtime.platform import libc, systems
 from jitcore.toolchain.builder import Function, Operand, Val
 from jitcore.toolchain.routines import Ref, compare_and_swap, load_word, minimum, return_if, routine
 from jitcore.toolchain.types import BOOL, I32, I64, PTR, VOID
@@ -96,7 +96,7 @@ def jc_note_main_thread(fn: Function, unused: Val) -> None:
 @routine(I32, Context)
 def poll_call(fn: Function, ctx: Ref) -> None:
     release_gil(fn, ctx)
-    now, due = libc.nanoseconds(fn), ctx["next_signal_check"]
+    now, due = systems.HOST.nanoseconds(fn), ctx["next_signal_check"]
     ctx["time"] = now
     return_if(now < due, 0)
     ctx["next_signal_check"] = now + _SIGNAL_CHECK_NANOSECONDS

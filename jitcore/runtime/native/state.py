@@ -11,6 +11,7 @@ from ctypes import Structure, c_int8, c_int64, c_size_t, c_void_p
 
 from jitcore.runtime.calling.abi import FAILURE_WORDS, OWNER_BYTES
 from jitcore.runtime.platform.cpython_layout import PyDataMemHandler, PyMethodDef, python_function
+from jitcore.runtime.platform.systems.base import SEMAPHORE_WORDS
 from jitcore.toolchain.builder import Function
 from jitcore.toolchain.routines import Ref, symbol
 from jitcore.utils.locks import at_fork
@@ -110,7 +111,8 @@ class Worker(Structure):
         ("share", c_int64),  # the first unclaimed piece in the low half, the end in the high half
         ("padding_0", _rest_of_line(1)),
         ("sleeping", c_int64),
-        ("semaphore", c_int64 * 7),
+        ("has_semaphore", c_int64),
+        ("semaphore", c_int64 * SEMAPHORE_WORDS),
         ("error", Error),
         ("padding_1", _rest_of_line(ctypes.sizeof(Error) // 8)),
     )
@@ -169,7 +171,8 @@ def _allocate_state() -> State:
 
 def _reset_after_fork() -> None:
     """Only the forking thread exists in the child, so the next job starts new workers."""
-    used = ThreadPool.workers.offset + (STATE.thread_pool.started + 1) * ctypes.sizeof(Worker)
+    workers = min(STATE.thread_pool.started + 2, MAX_THREADS)  # the caller, and one that may have failed to start
+    used = ThreadPool.workers.offset + workers * ctypes.sizeof(Worker)
     ctypes.memset(ctypes.addressof(STATE.thread_pool), 0, used)
     STATE.main_thread = python_function("PyThread_get_thread_ident", c_int64)()
 

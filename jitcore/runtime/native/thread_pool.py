@@ -9,12 +9,11 @@ job instead. That is harmless, because it reads the job only after it has claime
 from __future__ import annotations
 
 import ctypes
-import signal
 
 from jitcore.runtime.calling.abi import FAILURE_WORDS
 from jitcore.runtime.native import context
 from jitcore.runtime.native.state import Context, Error, ErrorKind, Worker, process_state
-from jitcore.runtime.platform import libc, processor
+from jitcore.runtime.platform import libc, processor, systems
 from jitcore.toolchain.builder import Function, Val
 from jitcore.toolchain.routines import (
     Ref,
@@ -41,8 +40,6 @@ _WAKE_FAN_OUT = 4  # a wake-up is a system call, so woken workers pass it on
 _SPINS = 128  # between looks at the clock
 _SPIN_NANOSECONDS = 100_000  # it bridges the serial part of a time step, and then leaves the cores to BLAS
 _NAP_MICROSECONDS = 30
-_SET_WORDS = 16  # of a set of signals or of CPUs
-_SET = f"[{_SET_WORDS} x i64]"
 
 
 def _pool(fn: Function) -> Ref:
@@ -115,7 +112,7 @@ def wake_followers(fn: Function, index: Val, threads: Val) -> None:
         worker = _worker(fn, follower)
         sleeping = worker.address("sleeping")
         with fn.when(atomic_load(sleeping).ne(0)), fn.when(compare_and_swap(sleeping, 1, 0)):
-            libc.sem_post(fn, worker.address("semaphore"))
+            systems.HOST.post(fn, worker.address("semaphore"))
 
 
 @routine(VOID, I64, I64, PTR)
@@ -153,17 +150,17 @@ def await_launch(fn: Function, index: Val, seen: Val) -> None:
         return launch.ne(seen) & (index < (launch & _WORKER_MASK)), launch
 
     with fn.loop():
-        deadline = libc.nanoseconds(fn) + _SPIN_NANOSECONDS
+        deadline = systems.HOST.nanoseconds(fn) + _SPIN_NANOSECONDS
         with fn.loop() as continue_if:
             with fn.count(0, _SPINS):
                 return_if(*look())
                 processor.pause(fn)
-            continue_if(libc.nanoseconds(fn) < deadline)
-            libc.sched_yield(fn)  # the thread that we wait for may need this very core
+            continue_if(systems.HOST.nanoseconds(fn) < deadline)
+            systems.HOST.yield_core(fn)  # the thread that we wait for may need this very core
         # Either this look sees the launch, or the launcher sees the flag. If both, one later sleep is cut short.
         atomic_store(worker.address("sleeping"), 1)
         with fn.when(~look()[0]):
-            libc.sem_wait(fn, worker.address("semaphore"))
+            systems.HOST.wait(fn, worker.address("semaphore"))
         atomic_store(worker.address("sleeping"), 0)
 
 
@@ -175,33 +172,23 @@ def worker_main(fn: Function, argument: Val) -> None:
         take_part(fn, index, launch.get() & _WORKER_MASK, 0)
 
 
-@routine(VOID)
-def follow_affinity(fn: Function) -> None:
-    """A process may be pinned after the default was worked out, as the workers of a pool often are."""
-    state, allowed = process_state(fn), fn.stack(_SET)
-    with (
-        fn.when(state["follows_affinity"].ne(0)),
-        fn.when(libc.sched_getaffinity(fn, 0, 8 * _SET_WORDS, allowed).eq(0)),
-    ):
-        state["threads"] = minimum(state["threads"], libc.cpu_count(fn, 8 * _SET_WORDS, allowed).to(I64))
-
-
 @routine(VOID, I64)
 def start_workers(fn: Function, wanted_threads: Val) -> None:
-    """Start as many as the system allows. They inherit a mask that leaves all signals to Python's threads."""
-    follow_affinity(fn)
-    threads = minimum(wanted_threads, process_state(fn)["threads"])
-    pool, everything, before, thread = _pool(fn), fn.stack(_SET), fn.stack(_SET), fn.stack("i64")
-    libc.sigfillset(fn, everything)
-    libc.pthread_sigmask(fn, signal.SIG_SETMASK, everything, before)
+    """Start as many as the system allows."""
+    state, pool = process_state(fn), _pool(fn)
+    with fn.when(state["follows_affinity"].ne(0)):
+        # A process may be pinned after the default was worked out, as the workers of a pool often are.
+        state["threads"] = systems.HOST.cap_at_affinity(fn, state["threads"])
+    threads = minimum(wanted_threads, state["threads"])
     with fn.loop() as continue_if:
         index = pool["started"] + 1
         continue_if(index < threads)
-        continue_if(libc.sem_init(fn, _worker(fn, index).address("semaphore"), 0, 0).eq(0))
-        continue_if(libc.pthread_create(fn, thread, 0, worker_main.pointer(fn), index.to(PTR)).eq(0))
-        libc.pthread_detach(fn, thread.load(I64))
+        worker = _worker(fn, index)
+        with fn.when(worker["has_semaphore"].eq(0)):  # it may be a handle, which each further attempt would leak
+            return_if(~systems.HOST.make_semaphore(fn, worker.address("semaphore")))
+            worker["has_semaphore"] = 1
+        continue_if(systems.HOST.start_thread(fn, worker_main.pointer(fn), index.to(PTR)))
         pool["started"] = index
-    libc.pthread_sigmask(fn, signal.SIG_SETMASK, before, 0)
 
 
 # The caller
@@ -214,11 +201,11 @@ def await_pieces(fn: Function, ctx: Ref) -> None:
         with fn.count(0, _SPINS):
             return_if(atomic_load(unfinished).eq(0))
             processor.pause(fn)
-        now = libc.nanoseconds(fn)
+        now = systems.HOST.nanoseconds(fn)
         deadline.set(deadline.get().eq(0).select(now + _SPIN_NANOSECONDS, deadline.get()))
         with fn.when(now > deadline.get()):
             poll_for_job(fn, ctx)
-            libc.usleep(fn, _NAP_MICROSECONDS)
+            systems.HOST.nap(fn, _NAP_MICROSECONDS)
 
 
 @routine(VOID, Context, I64)

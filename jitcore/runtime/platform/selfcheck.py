@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import mmap
 import platform
 import sys
 import sysconfig
@@ -14,6 +13,7 @@ import numpy as np
 
 from jitcore.runtime.calling.abi import DTYPES
 from jitcore.runtime.platform import cpython_layout as f
+from jitcore.runtime.platform import systems
 
 _TESTED_PYTHONS = ((3, 11), (3, 15))
 
@@ -62,12 +62,8 @@ def _untested_platform() -> Iterator[str]:
 
 
 def _forbidden_code() -> Iterator[str]:
-    """LLVM aborts the process if it cannot make its memory executable, as under systemd's MemoryDenyWriteExecute."""
-    protect = ctypes.CDLL(None)["mprotect"]
-    with mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) as page:
-        address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(page)))
-        if protect(address, ctypes.c_size_t(mmap.PAGESIZE), mmap.PROT_READ | mmap.PROT_EXEC):
-            yield "this process is not allowed to make memory executable"
+    if not systems.HOST.may_generate_code():
+        yield "this process is not allowed to make memory executable"
 
 
 def _fields(struct: type[ctypes.Structure], obj: object, **wanted: object) -> Iterator[_Fact]:

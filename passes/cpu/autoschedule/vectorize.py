@@ -77,7 +77,7 @@ class _Planner:
     def lanes(self, loop: Op, varying: set[Var]) -> tuple[int, int]:
         """How many lanes to have, and how many of them are in one register."""
         inner, bits, nested = busiest_ops(loop), element_bits(loop, varying), has_loops(loop.body)
-        width = self.options.vector_bits // max(bits)
+        width = self.options.machine.vector_bits // max(bits)
         if "wants" in loop.attrs:
             return loop.attrs["wants"], loop.attrs["wants"]
         # Several registers at once hide the latency of accumulators, searches and long polynomials.

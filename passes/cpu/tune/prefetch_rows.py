@@ -10,12 +10,10 @@ from jitcore.ir.values import ONE, Value, Var, product
 from jitcore.passes.analysis.loops import chain, counter, defined_in, has_loops, is_free_of, trip_count
 from jitcore.passes.options import Options
 
-_BYTES_PER_WORK = 5  # an array below the thread threshold times this, 2 MB, is likely to be in the cache already
-
 
 def prefetch_rows(function: Function, options: Options) -> Function:
     """For a loop with several stages, such as a softmax's over rows: what its first stage loads, its dearest
-    later stage of the same shape prefetches, one iteration ahead.
+    later stage of the same shape prefetches, one iteration ahead. An array that fits a core's cache is left alone.
     """
     for outer in function.body.walk():
         stages = [op for op in outer.body.ops if op.kind is ops.FORALL] if outer.kind is ops.FORALL else []
@@ -25,7 +23,7 @@ def prefetch_rows(function: Function, options: Options) -> Function:
         alike = [loops for loops in later if _extents(loops) == _extents(first) and "lanes" in loops[-1].attrs]
         if alike and not has_loops(first[-1].body):
             host = max(alike, key=lambda loops: sum(op.kind.cost for op in loops[-1].body.ops))
-            _prefetch(outer, first, host, options.thread_threshold * _BYTES_PER_WORK)
+            _prefetch(outer, first, host, options.at_scale(options.machine.l2_bytes))
     return function
 
 

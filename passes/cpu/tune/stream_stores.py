@@ -12,13 +12,13 @@ from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
 
 _LINE = 64  # bytes. Every allocation starts at a multiple of this.
-_BYTES_PER_WORK = 20  # a result of the thread threshold times this, 8 MB, would not stay in the cache for its reader
+_CACHE_SHARE = 4  # a result above this fraction of the last level would not stay there for its reader
 _MAX_COST = 24  # of a loop that waits for memory: with more arithmetic, the reads are hidden anyway
 
 
 def stream_stores(function: Function, options: Options) -> Function:
     """Sets `streams` on a store that fills whole cache lines of a result which the program does not read again."""
-    usage, least = Usage(function), options.thread_threshold * _BYTES_PER_WORK
+    usage, least = Usage(function), options.at_scale(options.machine.l3_bytes // _CACHE_SHARE)
     results = {
         op.result
         for op in function.body.ops

@@ -48,7 +48,7 @@ class Vectorize(Transform):
 
     def rewrite(self) -> dict[Op, Edit]:
         loop, lanes = self.loop, self.lanes
-        width = self.scope.options.vector_bits // max(element_bits(loop, self.varying))
+        width = self.scope.options.machine.vector_bits // max(element_bits(loop, self.varying))
         loop.attrs |= {"lanes": lanes, "width": min(width, lanes)}
         if _raises_after_waiting(loop):
             loop.attrs["retry"] = True  # if some lanes take very long, those before them run again alone

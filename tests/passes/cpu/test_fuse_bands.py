@@ -1,6 +1,7 @@
 import pytest
 
 from jitcore.passes.cpu.row_tiles.fuse_bands import fuse_bands
+from jitcore.utils.machine import Machine
 from tests.passes.checking import check_pass, find, run_pass
 
 SMALL = {"band_rows": 2, "thread_threshold": 1}
@@ -135,7 +136,7 @@ def product(type="f64", depth="5"):
 
 @pytest.mark.parametrize("vector_bits", [128, 256, 512])
 def test_a_small_product_becomes_loops(vector_bits):
-    result = run_pass(fuse_bands, product(), exact=False, rounds=1, vector_bits=vector_bits)
+    result = run_pass(fuse_bands, product(), exact=False, rounds=1, machine=Machine(vector_bits))
     assert find(result, "multiply_add") and not find(result, "matmul")
 
 

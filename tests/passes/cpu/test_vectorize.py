@@ -1,6 +1,7 @@
 import pytest
 
 from jitcore.passes.cpu.autoschedule.vectorize import vectorize
+from jitcore.utils.machine import Machine
 from tests.passes.checking import find, on_kernels, run_pass
 
 PASS = on_kernels(vectorize)
@@ -19,7 +20,7 @@ def outer_loop(body, head="forall 0, %n", **options):
 
 @pytest.mark.parametrize("bits", [128, 256, 512])
 def test_lanes_fill_whole_registers(bits):
-    attrs = outer_loop("store %x, %out, %i", vector_bits=bits).attrs
+    attrs = outer_loop("store %x, %out, %i", machine=Machine(bits)).attrs
     assert attrs["width"] == bits // 32 and attrs["lanes"] % attrs["width"] == 0
 
 
