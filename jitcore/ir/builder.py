@@ -31,15 +31,21 @@ class Builder:
     @contextmanager
     def inside(self, region: Region) -> Iterator[None]:
         """Build in `region`. What is learnt there is forgotten afterwards."""
-        outer, known, facts = self.region, len(self._known), self.facts.mark()
-        self.region = region
+        outer = self._enter(region)
         try:
             yield
         finally:
-            self.region = outer
-            self.facts.restore(facts)
-            while len(self._known) > known:
-                self._known.popitem()
+            self._leave(*outer)
+
+    def _enter(self, region: Region) -> tuple[Region, int, int]:
+        outer, self.region = self.region, region
+        return outer, len(self._known), self.facts.mark()
+
+    def _leave(self, outer: Region, known: int, facts: int) -> None:
+        self.region = outer
+        self.facts.restore(facts)
+        for _ in range(len(self._known) - known):
+            self._known.popitem()
 
     def assume(self, condition: Value, truth: bool = True) -> None:
         """Rely on the condition for the rest of the current region."""
@@ -63,7 +69,8 @@ class Builder:
     def create(self, kind: ops.OpKind, operands: Sequence[Value] = (), types: Iterable[Type] = (), **attrs: Any) -> Op:
         """An op that is not yet in a region."""
         op = Op(kind, operands, attrs, self.loc)
-        op.results = [Var(type, op) for type in types]
+        for type in types:
+            op.results.append(Var(type, op))
         return op
 
     def append(self, op: Op) -> Op:
@@ -73,10 +80,17 @@ class Builder:
     def emit(self, kind: ops.OpKind, operands: Sequence[Value] = (), types: Iterable[Type] = (), **attrs: Any) -> Op:
         return self.append(self.create(kind, operands, types, **attrs))
 
-    def pure(
-        self, kind: ops.OpKind, *operands: Value, declared: Interval | None = None, fold: bool = True, **attrs: Any
-    ) -> Value:
+    def pure(self, kind: ops.OpKind, *operands: Value, declared: Interval | None = None, **attrs: Any) -> Value:
         """A scalar op with no effects: folded if it can be, and shared with an equal one in scope."""
+        return self._pure(kind, operands, attrs, declared, True)
+
+    def pure_like(self, model: Op, operands: Sequence[Value], *, fold: bool) -> Value:
+        """The model's operation, on other operands."""
+        return self._pure(model.kind, tuple(operands), model.attrs.copy(), model.results[0].declared, fold)
+
+    def _pure(
+        self, kind: ops.OpKind, operands: Sequence[Value], attrs: dict[str, Any], declared: Interval | None, fold: bool
+    ) -> Value:
         key = (kind, operands, declared, *attrs.values())  # a declared range holds only where the op first stood
         result = self._known.get(key)
         if result is None and fold:
@@ -97,12 +111,16 @@ class Builder:
 
     def fill(self, op: Op, region: Region, body: Body) -> None:
         """Build a region of `op` by calling `body` with its arguments."""
-        with self.inside(region):
+        outer = self._enter(region)
+        try:
             if op.kind is ops.IF:
                 self.assume(op.operands[0], region is op.regions[0])
             for _, count in op.kind.trip_counts(op):
-                self.facts.assume_nonnegative(count - 1)
+                if type(count) is not Const:
+                    self.facts.assume_nonnegative(count - 1)
             region.yields = list(body(*region.args) or ())
+        finally:
+            self._leave(*outer)
 
     # Scalars
 
@@ -111,7 +129,7 @@ class Builder:
         if name == "select":
             assert isinstance(operands[0], Value)
             return self.select(operands[0], *operands[1:])
-        return self.pure(ops.UFUNCS[name], *_coerce(operands))
+        return self._pure(ops.UFUNCS[name], tuple(_coerce(operands)), {}, None, True)
 
     def select(self, condition: Value, yes: Number, no: Number) -> Value:
         return self.pure(ops.SELECT, self.decide(condition), *_coerce((yes, no)))
@@ -152,11 +170,18 @@ class Builder:
 
     def load(self, array: Value, index: Iterable[Value | int]) -> Value:
         array, index = self.resolve(array, index)
-        return self.emit(ops.LOAD, [array, *index], [array.array.element]).result
+        return self.load_directly([array, *index])
+
+    def load_directly(self, operands: Sequence[Value]) -> Value:
+        """From an array that is no view, at the indices that follow it."""
+        op = Op(ops.LOAD, operands, {}, self.loc)
+        op.results.append(result := Var(operands[0].array.element, op))
+        self.region.ops.append(op)
+        return result
 
     def store(self, value: Value, array: Value, index: Iterable[Value | int]) -> None:
         array, index = self.resolve(array, index)
-        self.emit(ops.STORE, [value, array, *index])
+        self.region.ops.append(Op(ops.STORE, [value, array, *index], {}, self.loc))
 
     def view(
         self, array: Value, shape: Sequence[Value], order: Sequence[int], index: Callable[..., Iterable[Value | int]]

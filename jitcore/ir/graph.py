@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from jitcore.ir.attributes import INTEGER, MARK, Schema, tuple_of
 from jitcore.ir.location import Location
-from jitcore.ir.values import Value, Var, type_variables
+from jitcore.ir.values import Value, Var
 
 if TYPE_CHECKING:
     from jitcore.ir.ops.base import OpKind
@@ -24,15 +24,7 @@ class Region:
 
     def walk(self) -> Iterator[Op]:
         """Every op inside, at any depth, in program order."""
-        pending = [iter(self.ops)]  # with recursion, each op would pass through a generator for each level
-        while pending:
-            for op in pending[-1]:
-                yield op
-                if op.regions:
-                    pending += [iter(region.ops) for region in reversed(op.regions)]
-                    break
-            else:
-                pending.pop()
+        return _walk(self.ops)
 
 
 class Op:
@@ -58,9 +50,7 @@ class Op:
         return self.regions[0]
 
     def walk(self) -> Iterator[Op]:
-        yield self
-        for region in self.regions:
-            yield from region.walk()
+        return _walk((self,)) if self.regions else iter((self,))
 
     def definitions(self) -> list[Var]:
         return self.results + [arg for region in self.regions for arg in region.args]
@@ -69,24 +59,42 @@ class Op:
         """The variables that this op itself names: in operands, in its regions' yields and in its types."""
         found: list[Var] = []
         for operand in self.operands:
-            found += operand.variables()
+            if type(operand) is Var:
+                found.append(operand)
+            else:
+                found += operand.variables()
         for result in self.results:
-            found += type_variables(result.type)
+            found += result.type.variables
         for region in self.regions:
-            found += [variable for value in region.yields for variable in value.variables()]
-            found += [variable for arg in region.args for variable in type_variables(arg.type)]
+            for value in region.yields:
+                found += value.variables()
+            for arg in region.args:
+                found += arg.type.variables
         return found
 
     def free_variables(self) -> list[Var]:
         """The variables from outside that this op or anything inside it uses."""
         if not self.regions and len(self.results) < 2:
             return self.uses()
-        used: dict[Var, None] = {}
+        used: list[Var] = []
         defined: set[Var] = set()
         for op in self.walk():
-            used.update(dict.fromkeys(op.uses()))
-            defined.update(op.definitions())
-        return [variable for variable in used if variable not in defined]
+            used += op.uses()
+            defined.update(op.definitions() if op.regions else op.results)
+        return [variable for variable in dict.fromkeys(used) if variable not in defined]
+
+
+def _walk(sequence: Iterable[Op]) -> Iterator[Op]:
+    pending = [iter(sequence)]  # with recursion, each op would pass through a generator for each level
+    while pending:
+        for op in pending[-1]:
+            yield op
+            if op.regions:
+                for region in op.regions[::-1]:
+                    pending.append(iter(region.ops))
+                break
+        else:
+            pending.pop()
 
 
 @dataclass
@@ -104,6 +112,6 @@ class Function:
 
 def producer(value: Value, kind: OpKind) -> Op | None:
     """The op of this kind that has `value` as a result, if there is one."""
-    if isinstance(value, Var) and value.owner is not None and value.owner.kind is kind and value in value.owner.results:
-        return value.owner
+    if type(value) is Var and (op := value.owner) is not None and op.kind is kind and value in op.results:
+        return op
     return None

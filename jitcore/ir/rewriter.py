@@ -10,7 +10,7 @@ from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import ONE, Const, Value, Var
+from jitcore.ir.values import ONE, Const, Index, Value, Var
 
 Plan = TypeVar("Plan")
 
@@ -42,7 +42,10 @@ class Rewriter:
         return value.substitute(self.mapping)
 
     def values(self, values: Iterable[Value]) -> list[Value]:
-        return [value.substitute(self.mapping) for value in values]
+        mapping, new = self.mapping, []
+        for value in values:
+            new.append(mapping.get(value, value) if type(value) is Var else value.substitute(mapping))
+        return new
 
     def bind(self, variables: Iterable[Var], values: Iterable[Value]) -> None:
         for variable, value in zip(variables, values, strict=True):
@@ -55,7 +58,7 @@ class Rewriter:
         new = [Var(variable.type, owner, variable.declared) for variable in variables]
         self.bind(variables, new)
         for variable in new:
-            if isinstance(variable.type, ArrayType):
+            if variable.type.variables and isinstance(variable.type, ArrayType):
                 variable.type = variable.type.map(self.value)
         return new
 
@@ -69,7 +72,11 @@ class Rewriter:
         outer = self.b.loc
         for op in sequence:
             self.b.loc = op.loc
-            self.bind(op.results, self.visit(op))
+            results = self.visit(op)
+            if len(results) == len(op.results) == 1:  # most ops, for which `bind` is a tenth of a copy
+                self.mapping[op.results[0]] = results[0]
+            elif results or op.results:
+                self.bind(op.results, results)
         self.b.loc = outer
 
     def copy(self, op: Op, operands: Sequence[Value] | None = None) -> Sequence[Value]:
@@ -77,10 +84,10 @@ class Rewriter:
         b, kind = self.b, op.kind
         operands = self.values(op.operands) if operands is None else operands
         if isinstance(kind, Pure):
-            fold = self.proves_again or not all(map(_alike, op.operands, operands))
-            return [b.pure(kind, *operands, declared=op.result.declared, fold=fold, **op.attrs)]
+            return [b.pure_like(op, operands, fold=self.proves_again or not all(map(_alike, op.operands, operands)))]
         if kind is ops.LOAD:
-            return [b.load(operands[0], operands[1:])]
+            is_view = producer(operands[0], ops.VIEW)
+            return [b.load(operands[0], operands[1:]) if is_view else b.load_directly(operands)]
         if kind is ops.STORE:
             b.store(operands[0], operands[1], operands[2:])
             return []
@@ -109,7 +116,7 @@ class Rewriter:
         """The results of a branch that is decided, or of a loop that runs once or never."""
         if op.kind is ops.IF and isinstance(condition := self.b.decide(operands[0]), Const):
             return self.inline(op.regions[0 if condition.value else 1])
-        if op.kind in (ops.FOR, ops.FORALL):
+        if op.kind is ops.FORALL or op.kind is ops.FOR:
             count = operands[1] - operands[0]
             if isinstance(count, Const) and count.value <= 0:
                 return operands[2:] if op.kind is ops.FOR else ops.FORALL.identities(op)
@@ -136,4 +143,4 @@ class Replacer(Rewriter, Generic[Plan]):
 
 
 def _alike(old: Value, new: Value) -> bool:
-    return type(old) is type(new) and len(old.variables()) == len(new.variables())
+    return type(old) is type(new) and (type(old) is not Index or len(old.variables()) == len(new.variables()))

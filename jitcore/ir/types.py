@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 if TYPE_CHECKING:
-    from jitcore.ir.values import Value
+    from jitcore.ir.values import Value, Var
 
 DType = np.dtype[Any]
 
@@ -18,6 +18,7 @@ class ScalarType:
     """A machine number. There is one instance for each dtype."""
 
     __slots__ = ("dtype", "kind", "name")
+    variables: tuple[Var, ...] = ()
 
     def __init__(self, code: str) -> None:
         self.dtype: DType = np.dtype(code)
@@ -49,6 +50,13 @@ class ArrayType:
     shape: tuple[Value, ...]
     strides: tuple[Value, ...]
     order: tuple[int, ...]  # the axes, from the largest stride to the smallest
+    variables: tuple[Var, ...] = field(init=False, repr=False, compare=False)  # those in its extents and strides
+
+    def __post_init__(self) -> None:
+        variables: tuple[Var, ...] = ()
+        for value in self.shape + self.strides:
+            variables += value.variables()
+        object.__setattr__(self, "variables", variables)
 
     @property
     def rank(self) -> int:
@@ -61,6 +69,8 @@ class ArrayType:
 
 class ObjectType:
     """A Python object that compiled code passes along but never looks into."""
+
+    variables: tuple[Var, ...] = ()
 
     def __repr__(self) -> str:
         return "object"

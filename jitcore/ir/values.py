@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -77,24 +79,32 @@ class Value:
         return self._plus(other, -1)
 
     def _plus(self, other: Value | int, sign: int) -> Value:
-        if isinstance(other, Const):
-            other = int(other.value)
-        if isinstance(other, int) and (other == 0 or isinstance(self, Const)):
-            return Const(self.value + sign * other, I64) if isinstance(self, Const) else self
-        if self is ZERO and sign == 1 and isinstance(other, Value) and other.type is I64:
+        if type(other) is Const:
+            other = other.value
+        if isinstance(other, int):
+            if type(self) is Const:
+                return _INTEGERS[self.value + sign * other]
+            if not other:
+                return self
+            terms = dict(self.terms())
+            terms[()] = terms.get((), 0) + sign * other
+        elif self is ZERO and sign == 1 and other.type is I64:
             return other
-        extra = {(): other} if isinstance(other, int) else other.terms()
-        terms = dict(self.terms())
-        for monomial, coefficient in extra.items():
-            terms[monomial] = terms.get(monomial, 0) + sign * coefficient
+        else:
+            terms = dict(self.terms())
+            _accumulate(terms, other, sign)
         return polynomial(terms)
 
     def __mul__(self, other: Value | int) -> Value:
-        if isinstance(other, Const):
-            other = int(other.value)
+        if type(other) is Const:
+            other = other.value
         if isinstance(other, int):
-            return self if other == 1 else polynomial({m: c * other for m, c in self.terms().items()})
-        if isinstance(self, Const) and other.type is I64:
+            if other == 1:
+                return self
+            if type(self) is Const:
+                return _INTEGERS[self.value * other]
+            return polynomial({m: c * other for m, c in self.terms().items()})
+        if type(self) is Const and other.type is I64:
             return other * self
         terms: dict[Monomial, int] = {}
         for (left, a), (right, b) in itertools.product(self.terms().items(), other.terms().items()):
@@ -139,23 +149,16 @@ class Var(Value):
 
 
 class Const(Value):
-    __slots__ = ("_hash", "_key", "type", "value")
+    """Equal constants are one object, so comparing and hashing them runs no Python. Build one with `const`."""
+
+    __slots__ = ("__weakref__", "type", "value")
 
     def __init__(self, value: Any, type: ScalarType) -> None:
         self.type = type
         self.value = value
-        # As text, NaN equals NaN and 0.0 differs from -0.0.
-        self._key = (type, (repr(value), math.copysign(1, value.real)) if type.kind in "fc" else value)
-        self._hash = hash(self._key)
 
     def __repr__(self) -> str:
         return repr(self.value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Const) and self._key == other._key
-
-    def __hash__(self) -> int:
-        return self._hash
 
     def terms(self) -> Terms:
         return {(): self.value}
@@ -165,6 +168,29 @@ class Const(Value):
 
     def substitute(self, mapping: Mapping[Var, Value]) -> Value:
         return self
+
+
+_CONSTANTS: weakref.WeakValueDictionary[tuple[ScalarType, Any], Const] = weakref.WeakValueDictionary()
+
+
+def _interned(value: Any, type: ScalarType) -> Const:
+    # As text, NaN equals NaN and 0.0 differs from -0.0.
+    key = type, (repr(value), math.copysign(1, value.real)) if type.kind in "fc" else value
+    return _CONSTANTS.get(key) or _CONSTANTS.setdefault(key, Const(value, type))
+
+
+class _Integers(dict[int, Const]):
+    """The constants of type i64. The small ones are kept, since nearly all index arithmetic is on those."""
+
+    def __missing__(self, value: int) -> Const:
+        found = _interned(int(value), I64)
+        if abs(value) <= _KEPT:
+            self[value] = found
+        return found
+
+
+_KEPT = 1 << 16
+_INTEGERS = _Integers()
 
 
 class Index(Value):
@@ -199,15 +225,14 @@ class Index(Value):
         return sorted(self._terms.items(), key=lambda term: [v.id for v in reversed(term[0])] or [math.inf])
 
     def substitute(self, mapping: Mapping[Var, Value]) -> Value:
-        if mapping.keys().isdisjoint(self.variables()):
+        if mapping.keys().isdisjoint(itertools.chain.from_iterable(self._terms)):
             return self
         terms: dict[Monomial, int] = {}
         for monomial, coefficient in self._terms.items():
             factor = mapping.get(monomial[0], monomial[0]) if monomial else ONE
-            for variable in monomial[1:]:
-                factor *= mapping.get(variable, variable)
-            for new, scale in factor.terms().items():
-                terms[new] = terms.get(new, 0) + coefficient * scale
+            if len(monomial) > 1:
+                factor = product(mapping.get(variable, variable) for variable in monomial)
+            _accumulate(terms, factor, coefficient)
         return polynomial(terms)
 
     def format(self, name: Callable[[Var], str]) -> str:
@@ -218,9 +243,18 @@ class Index(Value):
         return text[3:] if text[1] == "+" else "-" + text[3:]
 
 
-def age(variable: Var) -> int:
-    """Greater for a younger variable. A definition is younger than everything that it uses."""
-    return variable.id
+# Greater for a younger variable. A definition is younger than everything that it uses.
+age: Callable[[Var], int] = operator.attrgetter("id")
+
+
+def _accumulate(terms: dict[Monomial, int], value: Value, scale: int) -> None:
+    """`terms += scale * value`, without a polynomial for each step."""
+    if type(value) is Var:
+        monomial: Monomial = (value,)
+        terms[monomial] = terms.get(monomial, 0) + scale
+    elif value is not ZERO:
+        for monomial, coefficient in value.terms().items():
+            terms[monomial] = terms.get(monomial, 0) + scale * coefficient
 
 
 def polynomial(terms: Terms) -> Value:
@@ -231,7 +265,7 @@ def polynomial(terms: Terms) -> Value:
     if len(terms) == 1:
         ((monomial, coefficient),) = terms.items()
         if not monomial:
-            return Const(coefficient, I64)
+            return _INTEGERS[coefficient]
         if coefficient == 1 and len(monomial) == 1:
             return monomial[0]
     return Index(terms)
@@ -239,14 +273,16 @@ def polynomial(terms: Terms) -> Value:
 
 def const(value: Any, type: ScalarType = I64) -> Const:
     """A constant, rounded to `type`."""
-    if type is I64 or type is BOOL:
-        return Const(int(value) if type is I64 else bool(value), type)
+    if type is I64:
+        return _INTEGERS[int(value)]
+    if type is BOOL:
+        return _interned(bool(value), type)
     with np.errstate(all="ignore"):
-        return Const(type.dtype.type(value).item(), type)
+        return _interned(type.dtype.type(value).item(), type)
 
 
 def as_value(value: Value | int) -> Value:
-    return value if isinstance(value, Value) else Const(int(value), I64)
+    return value if isinstance(value, Value) else _INTEGERS[int(value)]
 
 
 def static(value: Value) -> int | None:
@@ -262,7 +298,13 @@ def product(factors: Iterable[Value]) -> Value:
 
 
 def dot(left: Iterable[Value], right: Iterable[Value]) -> Value:
-    return sum((a * b for a, b in zip(left, right, strict=True)), ZERO)
+    terms: dict[Monomial, int] = {}
+    for a, b in zip(left, right, strict=True):
+        if type(b) is Const:
+            _accumulate(terms, a, b.value)
+        else:
+            _accumulate(terms, a * b, 1)
+    return polynomial(terms)
 
 
 def dense(element: ScalarType, shape: Sequence[Value], order: Sequence[int] | None = None) -> ArrayType:
@@ -283,12 +325,10 @@ def is_dense(type: ArrayType, order: Sequence[int] | None = None) -> bool:
 
 
 def type_variables(type: Type) -> list[Var]:
-    if not isinstance(type, ArrayType):
-        return []
-    return [variable for value in type.shape + type.strides for variable in value.variables()]
+    return list(type.variables)
 
 
-ZERO: Value = Const(0, I64)
-ONE: Value = Const(1, I64)
-TRUE: Value = Const(True, BOOL)
-FALSE: Value = Const(False, BOOL)
+ZERO: Value = const(0)
+ONE: Value = const(1)
+TRUE: Value = const(True, BOOL)
+FALSE: Value = const(False, BOOL)

@@ -197,12 +197,13 @@ class Footprint:
         # A check guards whatever comes after it, and never crosses a write that the caller can see.
         if earlier.effects & Effects.RAISES or (self.effects & Effects.RAISES and earlier.is_visible):
             return True
-        pairs = ((self.writes, earlier.reads | earlier.writes), (self.reads, earlier.writes))
-        return any(aliases.may_alias(a, b) for ours, theirs in pairs for a in ours for b in theirs)
+        overwrites = aliases.may_any_alias(self.writes, earlier.reads | earlier.writes)
+        return overwrites or aliases.may_any_alias(self.reads, earlier.writes)
 
 
 def written_by(sequence: Iterable[Op]) -> set[Var]:
-    return {buffer_of(access.array) for access in accesses_in(sequence) if access.writes}
+    writers = (op for outer in sequence for op in outer.walk() if op.kind.effects > Effects.READS)
+    return {buffer_of(access.array) for op in writers for access in op.kind.accesses(op) if access.writes}
 
 
 def read_by(sequence: Iterable[Op]) -> set[Var]:
@@ -210,7 +211,7 @@ def read_by(sequence: Iterable[Op]) -> set[Var]:
 
 
 def any_alias(first: Iterable[Var], second: set[Var], aliases: Aliases) -> bool:
-    return any(aliases.may_alias(a, b) for a in first for b in second)
+    return aliases.may_any_alias(tuple(first), second)
 
 
 def provably_in_range(access: Access) -> bool:

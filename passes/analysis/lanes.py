@@ -27,7 +27,7 @@ def _propagate(region: Region, varying: set[Var]) -> bool:
     carries = False
     for op in region.ops:
         if not isinstance(op.kind, Flow):
-            if op.kind is ops.ALLOC or not varying.isdisjoint(op.uses()):
+            if op.results and (op.kind is ops.ALLOC or not varying.isdisjoint(op.uses())):
                 varying.update(op.results)
             continue
         for inner in op.regions:

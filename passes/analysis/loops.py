@@ -45,11 +45,14 @@ def regions_of(region: Region) -> Iterator[Region]:
 
 def defined_in(op: Op) -> set[Var]:
     """The variables that are defined afresh in each run of the op's regions."""
-    return {variable for inner in op.walk() for variable in inner.definitions()}.difference(op.results)
+    defined: set[Var] = set()
+    for inner in op.walk():
+        defined.update(inner.definitions() if inner.regions else inner.results)
+    return defined.difference(op.results)
 
 
 def is_free_of(value: Value, variables: set[Var]) -> bool:
-    return variables.isdisjoint(value.variables())
+    return value not in variables if type(value) is Var else variables.isdisjoint(value.variables())
 
 
 def chain(loop: Op) -> list[Op]:

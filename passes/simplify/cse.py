@@ -11,8 +11,8 @@ from jitcore.ir.location import fuse
 from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import Const, Value, Var
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.ir.values import Const, Index, Value, Var
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
 
@@ -48,9 +48,11 @@ class _Reuse(Rewriter):
     def visit(self, op: Op) -> Sequence[Value]:
         if op.kind is ops.LOAD:
             buffer, element = buffer_of(op.operands[0]), tuple(self.values(op.operands))
-            if element not in self.elements.get(buffer, ()):
-                self.note(buffer, element, self.copy(op, element)[0], self.elements.get(buffer, {}))
-            return [self.elements[buffer][element]]
+            known = self.elements.get(buffer, {})
+            if (value := known.get(element)) is None:
+                (value,) = self.copy(op, element)
+                self.note(buffer, element, value, known)
+            return [value]
         if op.kind is ops.STORE:
             value, *target = operands = self.values(op.operands)
             buffer = buffer_of(op.operands[1])
@@ -76,13 +78,11 @@ class _Reuse(Rewriter):
             del self.elements[next(iter(self.elements))]
 
     def forget(self, written: set[Var]) -> None:
-        if written:
-            self.elements = {
-                b: known for b, known in self.elements.items() if not any_alias([b], written, self.aliases)
-            }
-            self.computed = {
-                k: found for k, found in self.computed.items() if not any_alias(found[1], written, self.aliases)
-            }
+        may_alias = self.aliases.may_any_alias
+        if written and may_alias(self.elements, written):
+            self.elements = {b: known for b, known in self.elements.items() if not may_alias((b,), written)}
+        if written and may_alias(set[Var]().union(*[read for _, read in self.computed.values()]), written):
+            self.computed = {key: found for key, found in self.computed.items() if not may_alias(found[1], written)}
 
     def is_shareable(self, op: Op, results: Sequence[Value]) -> bool:
         built = self.b.region.ops[-1] if self.b.region.ops else None
@@ -116,7 +116,7 @@ def _structure(op: Op, numbers: dict[Var, int]) -> Hashable:
     """Equal for ops that compute the same: the variables that they define are numbered in order."""
 
     def value(x: Value) -> Hashable:
-        if isinstance(x, Var | Const):
+        if not isinstance(x, Index):
             return numbers.get(x, x)  # type: ignore[arg-type]
         return frozenset((frozenset((numbers.get(v, v), m.count(v)) for v in m), c) for m, c in x.terms().items())
 

@@ -9,7 +9,7 @@ from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.control import Flow
-from jitcore.ir.values import Value, Var, type_variables
+from jitcore.ir.values import Value, Var
 from jitcore.passes.options import Options
 
 
@@ -26,53 +26,50 @@ class _Liveness:
         self.variables: set[Var] = set()
         self.parents: dict[Op, Op | None] = {}
         self.writers: dict[Var, list[Op]] = defaultdict(list)
-        self.pending: list[Op | Var] = []
-        self.find_roots(body, None)
+        self.pending: list[Var] = []
+        roots: list[Op] = []
+        self.find_roots(body, None, roots)
+        for op in roots:
+            self.mark_op(op)
         while self.pending:
-            item = self.pending.pop()
-            if isinstance(item, Var):
-                if item not in self.variables:
-                    self.mark_variable(item)
-            elif item not in self.ops:
-                self.mark_op(item)
+            variables, self.pending = set(self.pending) - self.variables, []
+            self.variables |= variables
+            for variable in variables:
+                self.mark_variable(variable)
 
-    def find_roots(self, region: Region, parent: Op | None) -> None:
+    def find_roots(self, region: Region, parent: Op | None, roots: list[Op]) -> None:
         for op in region.ops:
             self.parents[op] = parent
             if op.kind.effects > Effects.READS:
                 written = [buffer_of(access.array) for access in op.kind.accesses(op) if access.writes]
                 owner = written[0].owner if op.kind.effects == Effects.WRITES and written else None
-                if owner is not None and owner.kind.alias is ops.Alias.FRESH:
-                    self.writers[written[0]].append(op)
-                else:
-                    self.pending.append(op)
+                is_private = owner is not None and owner.kind.alias is ops.Alias.FRESH
+                (self.writers[written[0]] if is_private else roots).append(op)
             for inner in op.regions:
-                self.find_roots(inner, op)
+                self.find_roots(inner, op, roots)
 
     def need(self, values: list[Value]) -> None:
         for value in values:
             self.pending += value.variables()
 
-    def mark_op(self, op: Op) -> None:
-        self.ops.add(op)
-        if parent := self.parents[op]:
-            self.pending.append(parent)
-        if not isinstance(op.kind, Flow):
-            self.pending += op.uses()
-        elif op.kind is ops.LOOP:
-            self.need(op.body.yields[-1:])
-        else:
-            self.need(op.operands[:2] if op.kind is ops.FOR else op.operands)
+    def mark_op(self, op: Op | None) -> None:
+        """And the ops around it."""
+        while op is not None and op not in self.ops:
+            self.ops.add(op)
+            if not isinstance(op.kind, Flow):
+                self.pending += op.uses()
+            elif op.kind is ops.LOOP:
+                self.need(op.body.yields[-1:])
+            else:
+                self.need(op.operands[:2] if op.kind is ops.FOR else op.operands)
+            op = self.parents[op]
 
     def mark_variable(self, variable: Var) -> None:
-        self.variables.add(variable)
-        self.pending += type_variables(variable.type)
-        self.pending += self.writers.get(variable, ())
-        op = variable.owner
-        if op is None:
-            return
-        self.pending.append(op)
-        if isinstance(op.kind, Flow):
+        self.pending += variable.type.variables
+        for writer in self.writers.get(variable, ()):
+            self.mark_op(writer)
+        self.mark_op(op := variable.owner)
+        if op is not None and isinstance(op.kind, Flow) and op.results:
             carried = op.kind.carried(op)
             group = op.results if variable in op.results else carried
             if variable in group:

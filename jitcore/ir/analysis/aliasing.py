@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 from jitcore.ir.graph import Function, Op, Region
@@ -27,6 +27,9 @@ class Alias(enum.Enum):
     ANY = "any"
 
 
+_VIEW = Alias.VIEW  # looking up a member of an enum takes longer than the rest of `buffer_of`
+
+
 class Access(NamedTuple):
     """A read or write of one element, or of the whole array where `at` is None."""
 
@@ -37,11 +40,10 @@ class Access(NamedTuple):
 
 def buffer_of(value: Value) -> Var:
     """The array that `value` is a view of, or `value` itself."""
-    assert isinstance(value, Var)
-    while value.owner is not None and value.owner.kind.alias is Alias.VIEW:
-        value = value.owner.operands[0]
-        assert isinstance(value, Var)
-    return value
+    array: Var = value  # type: ignore[assignment]  # only variables are arrays
+    while (op := array.owner) is not None and op.kind.alias is _VIEW:
+        array = op.operands[0]  # type: ignore[assignment]
+    return array
 
 
 def accesses_in(sequence: Iterable[Op]) -> Iterator[Access]:
@@ -59,16 +61,25 @@ class Aliases:
         self._function = function
         self._overlaps = {frozenset((params[i], params[j])) for i, j in function.attrs.get("overlaps", ())}
         self._answers: dict[tuple[Var, Var], bool] = {}
+        self._separate = set(params).difference(*self._overlaps)  # buffers, no two of which share memory
 
     def may_alias(self, a: Value, b: Value) -> bool:
+        if a in self._separate and b in self._separate:
+            return a is b
         pair = buffer_of(a), buffer_of(b)
         if pair not in self._answers:
+            self._separate.update(filter(_is_allocated, pair))
             self._answers[pair] = self._search(*pair)
         return self._answers[pair]
 
+    def may_any_alias(self, first: Collection[Var], second: Set[Var]) -> bool:
+        if self._separate.issuperset(first) and self._separate.issuperset(second):
+            return not second.isdisjoint(first)
+        return any(self.may_alias(a, b) for a in first for b in second)
+
     def is_visible(self, array: Value) -> bool:
         """Whether the caller could see a write to the array."""
-        return any(self.may_alias(array, shared) for shared in self._shared)
+        return self.may_any_alias([buffer_of(array)], self._shared)
 
     def has_visible_effect(self, op: Op) -> bool:
         """Whether the caller could tell that the op itself ran, from a side effect or a write."""
@@ -76,14 +87,14 @@ class Aliases:
         return op.kind.is_observable(op) or any(map(self.is_visible, written))
 
     @functools.cached_property
-    def _shared(self) -> list[Value]:
+    def _shared(self) -> set[Var]:
         """The parameters, and the arrays that are handed to the caller while the function goes on."""
         body = self._function.body
         handed = _handed_over(body)
         for op in body.walk() if handed else ():
             if op.kind.carried(op) and _handed_over(op.body):
                 handed += op.kind.carried(op)  # any of them may hold what an earlier iteration handed over
-        return [value for value in (*body.args, *handed) if isinstance(value.type, ArrayType)]
+        return {buffer_of(value) for value in (*body.args, *handed) if isinstance(value.type, ArrayType)}
 
     def _search(self, a: Var, b: Var) -> bool:
         """Look for a way that both could be one buffer. A pair that comes round again is the induction hypothesis."""
@@ -114,6 +125,11 @@ class Aliases:
                 else:
                     pending += [(old, source) for source in sources(new)]
         return False
+
+
+def _is_allocated(buffer: Var) -> bool:
+    op = buffer.owner
+    return op is not None and op.kind.alias_of(op) is Alias.FRESH and not op.kind.is_undefined
 
 
 def _handed_over(region: Region) -> list[Value]:

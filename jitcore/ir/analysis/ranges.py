@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jitcore.ir.types import BOOL, I64
 from jitcore.ir.values import INT64, Const, Interval, Value, Var, age
 
 # Each alternative bounds a variable on its own. An alternative is a set of cases, of which one applies.
@@ -16,27 +17,30 @@ _STEPS = 24  # what cannot be proved quickly becomes a run-time test
 
 def interval(value: Value) -> Interval:
     """Numbers that an integer value lies between, wherever it is used."""
-    if isinstance(value, Const):
-        return value.value, value.value
-    if isinstance(value, Var):
+    if type(value) is Var:
         if value.interval is None:
             value.interval = _variable_interval(value)
         return value.interval
+    if type(value) is Const:
+        return value.value, value.value
     low = high = 0
     for monomial, coefficient in value.terms().items():
         a = b = coefficient
         for variable in monomial:
-            c, d = interval(variable)
-            corners = (a * c, a * d, b * c, b * d)
-            a, b = min(corners), max(corners)
+            c, d = variable.interval or interval(variable)
+            if a == b:
+                a, b = (a * c, a * d) if a >= 0 else (a * d, a * c)
+            else:
+                corners = (a * c, a * d, b * c, b * d)
+                a, b = min(corners), max(corners)
         low, high = low + a, high + b
     return low, high
 
 
 def _variable_interval(variable: Var) -> Interval:
-    dtype = variable.scalar.dtype
-    low, high = variable.declared or ((0, 1) if dtype.kind == "b" else type_interval(dtype))
-    if variable.owner is not None and dtype == np.int64:
+    type = variable.scalar
+    low, high = variable.declared or (INT64 if type is I64 else (0, 1) if type is BOOL else type_interval(type.dtype))
+    if variable.owner is not None and type is I64:
         for cases in variable.owner.kind.bounds(variable.owner, variable, upper=False):
             low = max(low, min(interval(case)[0] for case in cases))
         for cases in variable.owner.kind.bounds(variable.owner, variable, upper=True):
