@@ -117,7 +117,7 @@ def _structure(op: Op, numbers: dict[Var, int]) -> Hashable:
 
     def value(x: Value) -> Hashable:
         if not isinstance(x, Index):
-            return numbers.get(x, x)  # type: ignore[arg-type]
+            return numbers.get(x, x) if isinstance(x, Var) else x
         return frozenset((frozenset((numbers.get(v, v), m.count(v)) for v in m), c) for m, c in x.terms().items())
 
     def layout(type: ArrayType) -> Hashable:

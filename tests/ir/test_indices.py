@@ -17,7 +17,7 @@ from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Region
 from jitcore.ir.interpreter import interpret
 from jitcore.ir.location import Origin
-from jitcore.ir.types import I64
+from jitcore.ir.types import BOOL, F32, F64, I64
 from jitcore.ir.values import INT64, Var, const
 
 VARIABLES = [Var(I64, declared=limits) for limits in ((-3, 2), (0, 4), (1, 3))]
@@ -119,3 +119,9 @@ def test_folded_integer_programs_compute_what_numpy_does(seed):
         for row in np.flatnonzero(assumed):
             assert interpret(Function("f", b.region), grid[row]) == tuple(array[row] for array in arrays)
             assert all(interval(value)[0] <= int(array[row]) <= interval(value)[1] for value, array in pool)
+
+
+def test_equal_constants_are_one_object_however_they_arise():
+    assert const(2**40) is const(2**39) * 2 and const(np.int64(3)) is const(1) + 2
+    assert const(np.nan, F64) is const(float("nan"), F64)
+    assert len({const(0), const(0, BOOL), const(0.0, F64), const(-0.0, F64), const(0.0, F32)}) == 5

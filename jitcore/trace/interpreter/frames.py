@@ -52,6 +52,8 @@ class Frame:
         self.on_yield: Callable[[Traced], None] | None = None  # for a generator, runs its consumer
         self.abandoned: Callable[[], Value] | None = None  # whether that consumer has stopped
         self.region_depth, self.executed = current().region_depth, current().executed  # when it was called
+        self.containers: Set[str] = frozenset()  # the parameters that were given tuples, lists, dicts or objects
+        self.leaves = 0  # how often it has called itself with an array for one of those
         self.compiled: Compiled | None = None
 
     def runs_same_function(self, other: Frame) -> bool:

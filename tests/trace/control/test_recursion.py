@@ -377,3 +377,18 @@ def countdown(n):
 test_a_call_inside_try = refused("inside `try`", 3)(guarded)
 test_a_recursive_type = refused("keep changing", 3)(tree)
 test_a_generator = refused("in a generator", 3)(lambda n: sum(countdown(n)))
+
+
+def scaled(tree):
+    if isinstance(tree, dict):
+        return {name: scaled(tree[name]) for name in tree}
+    if isinstance(tree, list):
+        return [scaled(item) for item in tree]
+    return tree * 2
+
+
+def test_a_long_walk_over_nested_arrays_is_inlined_without_a_second_trace(monkeypatch):
+    monkeypatch.delattr("jitcore.trace.control.recursion.call")
+    weights = [{name: np.full(2, k) for name in "abcdefgh"} for k in range(6)]
+    result = interpreted(scaled)(weights)
+    assert [layer["h"].tolist() for layer in result] == [[2 * k] * 2 for k in range(6)]

@@ -18,12 +18,14 @@ from jitcore.trace.control import recursion
 from jitcore.trace.core.budget import OverBudget
 from jitcore.trace.core.context import InModel, builder, current, require
 from jitcore.trace.core.signals import Retrace, Unsupported
-from jitcore.trace.core.values import Scalar, Traced, as_number, value_of
+from jitcore.trace.core.slots import Container
+from jitcore.trace.core.values import Array, Scalar, Traced, as_number, value_of
 from jitcore.trace.interpreter import checkpoints, unwinding
 from jitcore.trace.interpreter.frames import Frame
 
 MAX_INLINING = 50  # calls inside each other
 _MAX_STATEMENTS = 100  # of a function and all its inlined calls to itself
+_STATEMENTS_PER_LEAF = 20  # more for each array that a walk over nested weights reaches: those need code of their own
 _LIMIT = Converted(Known(sys.getrecursionlimit), operator.call)
 
 Arguments = Mapping[str, Traced]
@@ -43,6 +45,10 @@ def call(frame: Frame, arguments: Arguments, run: Callable[[Frame, Arguments], T
     earlier = [caller for caller in trace.calls if caller.runs_same_function(frame)]
     if target := next((caller for caller in earlier if caller.compiled), None):
         return _call_again(target, frame, arguments)
+    if earlier:
+        earlier[0].leaves += any(isinstance(arguments[name], Array) for name in earlier[0].containers)
+    else:
+        frame.containers = {name for name, value in arguments.items() if isinstance(value, Container | tuple)}
     require_inlinable(frame)
     if earlier:
         try:
@@ -74,7 +80,8 @@ def require_inlinable(frame: Frame) -> None:
     is_deep = len(trace.calls) >= MAX_INLINING
     if first := next((caller for caller in trace.calls if caller.runs_same_function(frame)), None):
         is_dynamic = first.region_depth < trace.region_depth
-        if is_dynamic or is_deep or trace.executed - first.executed > _MAX_STATEMENTS:
+        is_long = trace.executed - first.executed > _MAX_STATEMENTS + _STATEMENTS_PER_LEAF * first.leaves
+        if is_dynamic or is_deep or is_long:
             _try_to_compile(first)
         if (reason := trace.hints.recursions.get(_site(first))) and (is_dynamic or is_deep):
             raise reason
