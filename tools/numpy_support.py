@@ -35,20 +35,22 @@ INTRODUCTION = """\
 | Library call | The compiled program takes the GIL and calls NumPy. `report.library_calls` lists these. They work under `strict=True`. |
 | Left to Python | Python runs that statement, and [the rest is compiled around it](mixed.md). `strict=True` raises. |
 
-Some functions are compiled only where that pays. In every other case they are library calls, which on a GPU take the
-data to the host. The lists below name them by what small arrays get.
+Some functions are compiled only where that pays. In every other case they are library calls. On a GPU those take the
+data to the host, and [warn if it is large](gpu.md#what-runs-where). The lists below name them by what small arrays get on a CPU.
 
 | Function | On the CPU | On a GPU |
 |---|---|---|
-| `sort`, `argsort` | Real numbers of 32 or 64 bits, in 16 or more rows of up to 96 to 256, by dtype (stable: 2048). Rows of up to 8192 where only the first or last few ranks are read, and one long row where any few are. A stable sort of one row of 4096 or more. | Any length and axis, of any real type but float16 |
-| `partition`, `argpartition` | | As a full sort, for `kth` given as integers |
-| `median`, `percentile`, `quantile` and their `nan` forms | Along one axis, or all unless NaN is skipped. Up to 32 numbers fuse, and more are ranked by `sort`. Quantiles need float64 or integers, and the default method. | The same |
-| `lexsort` | Vectors of a constant length of 65,536 or more, by one stable `argsort` each | Vectors of any length |
-| `unique` | One axis of 4096 or more numbers, of which at most 65,536, and a small share, are distinct. NumPy sorts those. Floats and counts only with `return_index` or `return_inverse`. | Any shape, without `axis`, of the types that `sort` takes |
-| `isin` | 4096 or more numbers, and 8 to 65,536 members of the same dtype | Any shapes, of the types that `sort` takes, but not uint64 with signed integers |
-| `fft`, `rfft`, their inverses and their forms for several axes, of `numpy.fft` and `scipy.fft` | Constant lengths with no prime factor above 7, and even for a real transform. Not a lone row of a few numbers. | Any constant lengths. Those that vary from call to call become library calls. |
+| `sort`, `argsort` | Real numbers of 32 or 64 bits, in 16 or more rows of up to 96 to 256, by dtype (stable: 2048). Rows of up to 8192 where only the first or last few ranks are read, and one long row where any few are. A stable sort of one row of 4096 or more. | Any length, axis and dtype, also in place |
+| `partition`, `argpartition` | | As a full sort, also in place |
+| `median`, `percentile`, `quantile` and their `nan` forms | Along any axes, but not all of them if NaN is skipped. Up to 32 numbers fuse, and more are ranked by `sort`. Not float16, weights, or methods other than `linear`, `lower`, `higher`, `nearest` and `midpoint`. Quantiles of float32 need NumPy 2.4, and a single `q` if NaN is skipped. | The same, and along all axes in any case |
+| `lexsort` | Vectors of a constant length of 65,536 or more, by one stable `argsort` each | Any keys and axis |
+| `unique` | One axis of 4096 or more numbers, of which at most 65,536, and a small share, are distinct. NumPy sorts those. Floats and counts only with `return_index` or `return_inverse`. | Any shape, axis and dtype. So are `unique_all`, `unique_counts`, `unique_inverse`, `intersect1d`, `union1d`, `setdiff1d`, `setxor1d` and `sort_complex`. |
+| `isin` | 4096 or more numbers, and 8 to 65,536 members of the same dtype | Real numbers of any shapes, but not uint64 with signed integers |
+| `fft`, `rfft`, their inverses and their forms for several axes, of `numpy.fft` and `scipy.fft` | Constant lengths with no prime factor above 7, and even for a real transform. Not a lone row of a few numbers. | Any lengths: constant ones fuse, and others go to cuFFT. Also `numpy.fft.hfft` and `ihfft`. |
 | `linalg.solve`, `inv`, `det`, `slogdet`, `cholesky`, `eigvalsh` | Real matrices of a constant size up to 6 by 6 (`inv`: 5, `eigvalsh`: 4), in a loop or in a stack of 16 or more. NumPy redoes each that is nearly singular or badly scaled. | The same |
 | Those on other matrices, and `linalg.eigh`, `svd`, `qr` | One real matrix of any size goes to NumPy's own LAPACK routine. It is listed as a library call, but no Python runs unless it fails. | [cuSOLVER](gpu.md#linear-algebra), for real and complex matrices and stacks |
+| `linalg.pinv`, `lstsq`, `matrix_rank`, `cond`, `svdvals` | | By `svd` |
+| `scipy.linalg.solve`, `inv`, `det`, `eigh`, `eigvalsh`, `svd`, `svdvals`, `qr` | | As NumPy's, for one matrix (`inv`: also a stack) of floating-point numbers |
 | `linalg.solve` with the result of `cholesky`, or its transpose | By substitution, for a real vector | By substitution |
 | `scipy.linalg.solve_triangular`, `cho_solve`, `cholesky`, `cho_factor` | One real matrix. The solves take a vector at any size, or several right sides up to about 25 by 25. The factors go up to 64 by 64. | One real or complex matrix |
 | [Random arrays](ecosystem.md#random-numbers) | From a few thousand numbers on | The same |

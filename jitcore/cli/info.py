@@ -29,7 +29,7 @@ def run(options: argparse.Namespace) -> None:
         ("processor", f"{host.cpu} ({host.triple}), {host.vector_bits}-bit vectors"),
         ("threads", str(thread_count())),
         ("GPU", driver.summary()),
-        *((name, libraries.summary(name)) for name in ("cuBLAS", "cuSOLVER")),
+        *((name, libraries.summary(name)) for name in libraries.NEEDED_FOR),
         ("cache", cache.summary()),
         ("environment", " ".join(settings) or "no JITCORE_ variables"),
         ("self-check", "; ".join(selfcheck.problems()) or "passed"),

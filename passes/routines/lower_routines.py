@@ -11,6 +11,7 @@ from jitcore.ir.rewriter import Replacer, Rewriter
 from jitcore.ir.values import Value
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
+from jitcore.passes.routines.cufft import lower_by_cufft
 from jitcore.passes.routines.fourier import lower_fft
 from jitcore.passes.routines.linalg.on_cpu import lower_on_cpu
 from jitcore.passes.routines.linalg.on_gpu import lower_on_gpu
@@ -25,7 +26,7 @@ _LOWERINGS: Mapping[ops.OpKind, Callable[[Lowering], Sequence[Value]]] = {
     ops.ARGSORT: lower_sort,
     ops.UNIQUE: lower_unique,
     ops.ISIN: lower_isin,
-    ops.FFT: lower_fft,
+    ops.FFT: lambda low: lower_by_cufft(low) if low.on_gpu and "lengths" not in low.op.attrs else lower_fft(low),
     ops.LINALG: lambda low: lower_on_gpu(low) if low.on_gpu else lower_on_cpu(low),
     ops.SCATTERED_PRODUCT: lower_scattered_product,
 }

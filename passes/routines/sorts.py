@@ -32,7 +32,7 @@ Span = tuple[Value, Value]  # of ranks, from the first to one past the last
 def lower_sort(low: Lowering) -> Sequence[Value]:
     b, (x,), axis = low.b, low.arrays, low.op.attrs["axis"]
     element, n = x.array.element, low.term(x.array.shape[axis])
-    if element.kind == "c" or element.name == "f16" or (element.dtype.itemsize <= 2 and not low.on_gpu):
+    if element.kind == "c" or (element.dtype.itemsize <= 2 and not low.on_gpu):
         return low.library()  # NumPy sorts narrow numbers by radix itself
     is_stable = bool(low.op.attrs.get("stable"))
     if x.array.rank == 1 and not low.on_gpu:

@@ -88,7 +88,7 @@ def _is_hashable(type: ScalarType) -> bool:
 
 
 def _has_keys(type: ScalarType) -> bool:
-    return type.kind in "biuf" and type.name != "f16"
+    return type.kind != "c"
 
 
 def _flattened(low: Lowering, x: Value) -> Value:

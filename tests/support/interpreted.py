@@ -83,12 +83,12 @@ def unbox(type, value):
     return type.dtype.type(value) if hasattr(type, "dtype") else value
 
 
-def interpreted(fn, passes=(), *, size_optimizations=True):
+def interpreted(fn, passes=(), *, size_optimizations=True, on_device=False):
     """Like `jit(fn, strict=True)`, but it traces on every call, and interprets what `passes` make of the trace."""
 
     @functools.wraps(fn)
     def run(*args, **keywords):
-        traced = trace(fn, args, keywords, SizeHistory(size_optimizations))
+        traced = trace(fn, args, keywords, SizeHistory(size_optimizations, on_device=on_device))
         function = traced.function
         verify(function)
         for step in passes:

@@ -22,6 +22,7 @@ class Lapack(OpKind):
 
     The first `stack` axes of every array are contiguous, and number the matrices. `writes` lists those that change.
     A routine may fail, and shows that in those arrays. The program then makes the library call that it stands for.
+    The routine "fft" is no part of LAPACK, and does not fail. It transforms rows in place, forwards or backwards.
     """
 
     schema = Schema(name=required(STRING), stack=required(INTEGER), writes=required(tuple_of(INTEGER)))
@@ -34,7 +35,11 @@ class Lapack(OpKind):
         return [Access(x, None, k in op.attrs["writes"]) for k, x in enumerate(arrays)]
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
-        """Here it always fails, which leaves the meaning to that library call."""
+        """Here it fails if it can, which leaves the meaning to that library call."""
+        if op.attrs["name"] == "fft":
+            rows = machine.ndarray(operands[0], op.operands[0].array)
+            rows[...] = np.fft.ifft(rows, norm="forward") if operands[2] else np.fft.fft(rows)
+            return []
         for k in op.attrs["writes"]:
             written = machine.ndarray(operands[k], op.operands[k].array)
             written[...] = -1 if written.dtype.kind == "i" else np.nan

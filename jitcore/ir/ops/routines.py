@@ -63,6 +63,7 @@ class Fourier(Total):
     """`fft array`, along `axes`. Where `real` names a side, the other holds half of the last of those axes.
 
     `lengths` are those of the transforms, where they are constants. The array is padded or cut to fit them.
+    Otherwise the result's shape shows them, but for that of real input: the operand at `samples` holds it.
     """
 
     schema = Total.schema.extended(
@@ -71,6 +72,7 @@ class Fourier(Total):
         real=one_of("input", "output"),
         norm=one_of("backward", "ortho", "forward"),
         lengths=tuple_of(INTEGER),
+        samples=INTEGER,
     )
 
 
@@ -81,6 +83,7 @@ class LinearAlgebra(Routine):
         upper=BOOLEAN,  # which triangle it reads
         complete=BOOLEAN,  # its orthogonal factors are square
         finite=BOOLEAN,  # SciPy's `check_finite`, which only SciPy's functions have
+        structure=one_of("general", "symmetric", "definite"),  # what SciPy's `solve` is told to assume
         unit=BOOLEAN,  # the diagonal is taken to hold ones
         transposed=BOOLEAN,  # the system is that of the matrix's transpose
         conjugated=BOOLEAN,  # or of its conjugate transpose

@@ -1,6 +1,6 @@
 """LAPACK's routines for the `lapack` op, through cuSOLVER and cuBLAS.
 
-Matrices are contiguous by columns, and hold float64 or complex128. Each routine's last array takes LAPACK's `info`.
+Matrices are contiguous by columns, and hold float64 or complex128. Any `info` of LAPACK's is the last array.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ def _settings(kind: str) -> c_void_p:
 
 
 class _Stack(ExitStack):
-    """`count` matrices in each array. Workspace is freed on exit, which the stream orders after its use."""
+    """`count` matrices in each array. Workspace is freed on exit."""
 
     def __init__(self, dtype: np.dtype[Any], starts: Sequence[int], steps: Sequence[int], count: int) -> None:
         super().__init__()
@@ -53,12 +53,7 @@ class _Stack(ExitStack):
         return self.count >= _FEWEST_BATCHED and side <= longest
 
     def workspace(self, size: int) -> c_void_p:
-        device = gpu()
-        memory = c_void_p(
-            device.ask(c_void_p, "cuMemAllocFromPoolAsync", c_size_t(size + 1), device.workspace_pool, None)
-        )
-        self.callback(device.library.cuMemFreeAsync, memory, None)
-        return memory
+        return self.enter_context(libraries.workspace(size))
 
     def addresses(self, array: int) -> c_void_p:
         """Batched routines take a table, on the device, of where each matrix is."""
@@ -126,6 +121,11 @@ def _getrs(stack: _Stack, n: int, sides: int) -> None:
         one.solver("getrs", _AS_IT_IS, n, sides, factors, n, swaps, right, n, info)
 
 
+def _matinv(stack: _Stack, n: int) -> None:
+    """For sides of up to 32."""
+    stack.blas("matinvBatched", n, stack.addresses(0), n, stack.addresses(1), n, stack.arrays[-1], stack.count)
+
+
 def _syevd(stack: _Stack, n: int, has_vectors: int) -> None:
     if stack.is_batched(n, _JACOBI_SIDE):
         args = [has_vectors, _LOWER, n, stack.arrays[0], n, stack.arrays[1]]
@@ -170,6 +170,10 @@ def _geqrf(stack: _Stack, m: int, n: int) -> None:
         one.solver("geqrf", m, n, matrix, m, scales, one.workspace(length.value * one.dtype.itemsize), length, info)
 
 
+def _geqrf_batched(stack: _Stack, m: int, n: int) -> None:
+    stack.blas("geqrfBatched", m, n, stack.addresses(0), m, stack.addresses(1), byref(c_int()), stack.count)
+
+
 def _orgqr(stack: _Stack, m: int, n: int, reflectors: int) -> None:
     for one in stack.chunks(1):
         scales, matrix, _ = one.arrays
@@ -183,9 +187,11 @@ ROUTINES: Mapping[str, tuple[Callable[..., None], int]] = {
     "trsm": (_trsm, 3),
     "getrf": (_getrf, 3),
     "getrs": (_getrs, 4),
+    "matinv": (_matinv, 3),
     "syevd": (_syevd, 3),
     "gesvd": (_gesvd, 5),
     "geqrf": (_geqrf, 3),
+    "geqrf_batched": (_geqrf_batched, 2),
     "orgqr": (_orgqr, 3),
 }
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import importlib
 import threading
-from collections.abc import Callable
-from ctypes import POINTER, byref, c_int, c_int64, c_void_p
+from collections.abc import Callable, Iterator
+from ctypes import POINTER, byref, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
 from jitcore.runtime.cuda.driver import DeviceError, gpu
@@ -15,8 +16,12 @@ from jitcore.runtime.cuda.driver import DeviceError, gpu
 FAILED = -1  # the status of a call whose exception is in `pending`
 pending = threading.local()
 
-_ALLOC_FAILED = {"cuBLAS": 3, "cuSOLVER": 2}
-_NEEDED_FOR = {"cuBLAS": "matrix products and linear algebra", "cuSOLVER": "factorisations and linear systems"}
+_ALLOC_FAILED = {"cuBLAS": 3, "cuSOLVER": 2, "cuFFT": 2}
+NEEDED_FOR = {
+    "cuBLAS": "matrix products and linear algebra",
+    "cuSOLVER": "factorisations and linear systems",
+    "cuFFT": "Fourier transforms of varying lengths",
+}
 _MAJOR_VERSION = 0  # among a library's properties
 _Words = POINTER(c_int64)
 _Loop = ctypes.CFUNCTYPE(None, _Words, _Words, _Words, _Words)
@@ -31,7 +36,7 @@ def path_of(name: str) -> str:
     except (ImportError, RuntimeError):
         package = f"nvidia-{name.lower()}"
         raise DeviceError(
-            f"{_NEEDED_FOR[name]} on the GPU need {name}: "
+            f"{NEEDED_FOR[name]} on the GPU need {name}: "
             f"pip install cuda-pathfinder {package} (or {package}-cu12, with a driver before 580)"
         ) from None
 
@@ -71,6 +76,22 @@ def open_cusolver() -> tuple[Any, c_void_p]:
     open_cublas()  # which it is built on, and whose version is CUDA's
     check("cuSOLVER", library.cusolverDnCreate(byref(handle)))
     return library, handle
+
+
+@functools.cache
+def open_cufft() -> Any:
+    return ctypes.CDLL(path_of("cuFFT"))
+
+
+@contextlib.contextmanager
+def workspace(size: int) -> Iterator[c_void_p]:
+    """Device memory. The stream orders its release after its use."""
+    device = gpu()
+    memory = c_void_p(device.ask(c_void_p, "cuMemAllocFromPoolAsync", c_size_t(size + 1), device.workspace_pool, None))
+    try:
+        yield memory
+    finally:
+        device.library.cuMemFreeAsync(memory, None)
 
 
 def as_inner_loop(function: Callable[[Any, Any, Any, Any], None]) -> Any:

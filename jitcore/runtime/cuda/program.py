@@ -13,7 +13,7 @@ from ctypes import c_void_p
 import numpy as np
 
 from jitcore.runtime import entry
-from jitcore.runtime.cuda import allocator, coherence, cublas, cusolver, libraries, sessions
+from jitcore.runtime.cuda import allocator, coherence, cublas, cufft, cusolver, libraries, sessions
 from jitcore.runtime.cuda.device_views import CAPSULE_NAME, DeviceMemory
 from jitcore.runtime.cuda.driver import DeviceError, Gpu, gpu
 from jitcore.runtime.cuda.structs import DEVICE_SYMBOL, LOANS, Device
@@ -83,6 +83,7 @@ def _imports(device: Gpu) -> dict[str, int]:
     data = {DEVICE_SYMBOL: ctypes.addressof(state), STATE_SYMBOL: ctypes.addressof(STATE)}
     library = Library(compile_verbatim(str(module), host()), [x.name for x in exports], entry.imports() | driver | data)
     loops = {matmul_symbol(dtype): cublas.inner_loop(dtype) for dtype in map(np.dtype, "fdFD")}
+    loops |= {lapack_symbol("fft", dtype): cufft.inner_loop(dtype) for dtype in map(np.dtype, "FD")}
     for name, dtype in itertools.product(cusolver.ROUTINES, map(np.dtype, "dD")):
         loops[lapack_symbol(name, dtype)] = cusolver.inner_loop(name, dtype)
     immortal((state, library, loops, LOANS))

@@ -23,7 +23,8 @@ def needs_no_python(op: Op) -> bool:
 def _has_loop(op: Op) -> bool:
     """A stack is left to the library call, which is long enough to pay for itself and which threads can share."""
     is_plain = all(x.array.rank <= 2 and x.array.element.kind != "c" for x in ops.Routine.arrays(op))
-    return is_plain and op.attrs["name"] not in ("solve_triangular", "cho_solve") and has_known_shapes(op)
+    is_numpys = "finite" not in op.attrs or op.attrs["name"] in ("cholesky", "cho_factor")
+    return is_plain and is_numpys and has_known_shapes(op)
 
 
 def lower_on_cpu(low: Lowering) -> Sequence[Value]:

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
+
 from jitcore.ir.terms import Term
 from jitcore.ir.types import F64
-from jitcore.ir.values import Value, dense, product
+from jitcore.ir.values import ONE, Value, dense, product
+from jitcore.passes.routines.linalg.householder import Reflectors
 from jitcore.passes.routines.linalg.problems import SOLVERS, Elements, Problem, has_known_shapes, transposed
-from jitcore.passes.routines.lowering import I32, Lowering
+from jitcore.passes.routines.lowering import I32, Lowering, Results
 
 _FEWEST = 1 << 12  # elements of all operands. With fewer, a trip to the host takes less time than the launches.
 _MOST = 1 << 31  # elements of one matrix, since the libraries count in 32 bits
-_BATCHED_SVD = 32  # the longest side that cuSOLVER takes a stack of at once
+_BATCHED = 32  # the longest side at which the libraries invert a whole stack at once, or find its singular values
 _ALONE = 1 << 12  # elements of a matrix that is worth a call of its own
 _EXTREME = 1e100  # cuSOLVER does not scale a matrix as LAPACK does, so squares must stay in range
 _NEGLIGIBLE = 1e-13  # a pivot this small, beside its matrix, might be zero with LAPACK's rounding
+_MARGIN = 4  # between our estimate of a condition number and the one from which SciPy warns
 
 
 def lower_on_gpu(low: Lowering) -> Sequence[Value]:
@@ -37,10 +41,6 @@ class _DeviceProblem(Problem):
         most = longest * longest if self.attrs.get("complete") else self.rows * self.columns
         most = b.apply("maximum", most, self.rows * self.sides)
         conditions = [b.apply("greater_equal", sum(sizes[1:], sizes[0]), _FEWEST), b.apply("less", most, _MOST)]
-        if self.name in ("svd", "qr"):
-            is_batched = b.apply("less_equal", longest, _BATCHED_SVD if self.name == "svd" else 0)
-            is_long = b.apply("greater_equal", self.rows * self.columns, _ALONE)
-            conditions.append(b.apply("logical_or", is_batched, is_long))
         return b.all([self.is_well_formed(), b.apply("less", count, _MOST), *conditions])
 
     def lower(self) -> Sequence[Value]:
@@ -76,6 +76,10 @@ class _DeviceProblem(Problem):
         shape = [*self.stack, self.rows] if pivot else self.stack
         return self.low.either(self.everywhere(shape, is_sound), lambda: self.results(*sources))
 
+    def where_small(self, condition: Term, small: Results, other: Results) -> Sequence[Value]:
+        """`small` is for a stack of matrices that meet the condition."""
+        return self.low.either(condition.value, small, other) if self.stack else other()
+
     def square(self, source: Elements) -> Value:
         return self.copied(source, self.rows, self.rows)
 
@@ -84,31 +88,65 @@ class _DeviceProblem(Problem):
         return self.square(transposed(self.entry) if self.is_upper else self.entry)
 
 
-def _cholesky(p: _DeviceProblem) -> Sequence[Value]:
-    factor = p.hermitian()
-    info = p.run("potrf", [factor], [p.rows])
+class _Factors:
+    p: _DeviceProblem
+    info: Value
 
-    def is_positive(*at: Value) -> Term:
-        root = p.low.load(factor, *at, at[-1]).absolute()
-        return root * root > p.entry(*at, at[-1]).absolute() * _NEGLIGIBLE
+    def is_regular(self, *at: Value) -> Term:
+        """Whether the pivot in a row is far enough from zero."""
+        raise NotImplementedError
 
-    inside = transposed(p.of(factor)) if p.is_upper else p.of(factor)
-    return p.finish(info, *p.cholesky_results(inside), pivot=is_positive)
+    def solve(self, right: Elements, sides: Value) -> Value:
+        raise NotImplementedError
+
+    def finish(self, *sources: Elements) -> Sequence[Value]:
+        return self.p.finish(self.info, *sources, pivot=self.is_regular)
+
+    def finish_solving(self, source: Elements) -> Sequence[Value]:
+        """SciPy warns of an ill-conditioned matrix. An irregular right side shows about how large the inverse is."""
+        p, b = self.p, self.p.b
+        if "finite" not in p.attrs:
+            return self.finish(source)
+        probe = p.of(self.solve(lambda *at: p.low.term(at[-2] + 1).cast(F64).square().sin().cast(p.element), ONE))
+        precision = max(float(np.finfo(x.array.element.dtype).eps) for x in p.low.arrays)
+
+        def is_conditioned(*at: Value) -> Term:
+            def total(x: Elements, j: Value | int) -> Sequence[Value]:
+                return b.forall(0, p.rows, lambda i: [x(*at, i, j).absolute().value], ["add"])
+
+            (norm,) = b.forall(0, p.rows, lambda j: total(p.entry, j), ["maximum"])
+            return p.low.term(norm) * total(probe, 0)[0] < 1 / (_MARGIN * precision)
+
+        return p.low.either(p.everywhere(p.stack, is_conditioned), lambda: self.finish(source))
 
 
-class _Lu:
+class _Cholesky(_Factors):
     def __init__(self, p: _DeviceProblem) -> None:
-        self.p, self.factors, self.swaps = p, p.square(p.entry), p.b.alloc(p.by_columns(I32, p.rows))
+        self.p, self.lower = p, p.hermitian()
+        self.info = p.run("potrf", [self.lower], [p.rows])
+
+    def is_regular(self, *at: Value) -> Term:
+        root = self.p.low.load(self.lower, *at, at[-1]).absolute()
+        return root * root > self.p.entry(*at, at[-1]).absolute() * _NEGLIGIBLE
+
+    def solve(self, right: Elements, sides: Value) -> Value:
+        x = self.p.copied(right, self.p.rows, sides)
+        self.p.run("potrs", [self.lower, x], [self.p.rows, sides, 0], reads=1)
+        return x
+
+
+class _Lu(_Factors):
+    def __init__(self, p: _DeviceProblem) -> None:
+        is_halved = p.attrs.get("structure") == "symmetric"
+        entry = p.triangle(p.entry, upper=p.is_upper, outside=transposed(p.entry)) if is_halved else p.entry
+        self.p, self.factors, self.swaps = p, p.square(entry), p.b.alloc(p.by_columns(I32, p.rows))
         self.info = p.run("getrf", [self.factors, self.swaps], [p.rows])
 
     def diagonal(self, *at: Value) -> Term:
         return self.p.low.load(self.factors, *at, at[-1])
 
-    def finish(self, *sources: Elements) -> Sequence[Value]:
-        def is_regular(*at: Value) -> Term:
-            return self.diagonal(*at).absolute() > self.p.low.load(self.p.largest, *at[:-1]) * _NEGLIGIBLE
-
-        return self.p.finish(self.info, *sources, pivot=is_regular)
+    def is_regular(self, *at: Value) -> Term:
+        return self.diagonal(*at).absolute() > self.p.low.load(self.p.largest, *at[:-1]) * _NEGLIGIBLE
 
     def solve(self, right: Elements, sides: Value) -> Value:
         x = self.p.copied(right, self.p.rows, sides)
@@ -116,16 +154,36 @@ class _Lu:
         return x
 
 
+def _cholesky(p: _DeviceProblem) -> Sequence[Value]:
+    factors = _Cholesky(p)
+    return factors.finish(*p.cholesky_results(transposed(p.of(factors.lower)) if p.is_upper else p.of(factors.lower)))
+
+
 def _solve(p: _DeviceProblem) -> Sequence[Value]:
-    if (is_upper := p.triangle_of_factor()) is not None:
+    if "finite" not in p.attrs and (is_upper := p.triangle_of_factor()) is not None:
         return _substitute(p, p.entry, is_upper)
-    lu = _Lu(p)
-    return lu.finish(p.solution(lu.solve(p.right_entry, p.sides)))
+    factors = (_Cholesky if p.attrs.get("structure") == "definite" else _Lu)(p)
+    return factors.finish_solving(p.solution(factors.solve(p.right_entry, p.sides)))
 
 
 def _inverse(p: _DeviceProblem) -> Sequence[Value]:
-    lu = _Lu(p)
-    return lu.finish(p.of(lu.solve(lambda *at: p.low.term(at[-2]).equal(at[-1]).cast(p.element), p.rows)))
+    def by_factors() -> Sequence[Value]:
+        lu = _Lu(p)
+        return lu.finish_solving(p.of(lu.solve(p.identity, p.rows)))
+
+    def at_once() -> Sequence[Value]:
+        """By rows, since the inverse of the transpose is the transpose of the inverse. A small pivot makes it large."""
+        type = dense(p.element, p.matrix.array.shape)
+        matrices = p.matrix if p.matrix.type == type else p.b.map(type, lambda *at: p.entry(*at).value)
+        info = p.run("matinv", [matrices, inverses := p.b.alloc(type)], [p.rows], reads=1)
+
+        def is_sound(*at: Value) -> Term:
+            growth = p.low.load(inverses, *at).absolute() * p.low.load(p.largest, *at[:-2])
+            return p.low.load(info, *at[:-2]).equal(0) & (growth < 1 / _NEGLIGIBLE)
+
+        return p.low.either(p.everywhere(type.shape, is_sound), lambda: p.results(inverses))
+
+    return by_factors() if "finite" in p.attrs else p.where_small(p.low.term(p.rows) <= _BATCHED, at_once, by_factors)
 
 
 def _determinant(p: _DeviceProblem) -> Sequence[Value]:
@@ -169,25 +227,59 @@ def _substitute(p: _DeviceProblem, entry: Elements, is_upper: bool) -> Sequence[
 
 def _eigh(p: _DeviceProblem) -> Sequence[Value]:
     vectors, values = p.hermitian(), p.b.alloc(p.by_columns(F64, p.rows))
-    info = p.run("syevd", [vectors, values], [p.rows, int(p.name == "eigh")])
+    info = p.run("syevd", [vectors, values], [p.rows, int(len(p.types) > 1)])
     return p.finish(info, *(values, vectors)[: len(p.types)])
 
 
 def _svd(p: _DeviceProblem) -> Sequence[Value]:
-    b, is_complete = p.b, bool(p.attrs.get("complete"))
+    def finish(info: Value, left: Elements, values: Value, right: Elements) -> Sequence[Value]:
+        return p.finish(info, *((left, values, transposed(right)) if len(p.types) > 1 else (values,)))
+
+    def of_triangles(is_wide: bool) -> Sequence[Value]:
+        """The triangular factor of a narrow matrix has the same singular values, and is small enough for a batch."""
+        long, short = (p.columns, p.rows) if is_wide else (p.rows, p.columns)
+        q = Reflectors(p, transposed(p.entry) if is_wide else p.entry, long, short)
+        info, inner, values, other = _decompose(p, q.triangle, short, short)
+
+        def bordered(*at: Value) -> Term:
+            *stack, i, j = map(p.low.term, at)
+            x = inner(*stack, i.minimum(short - 1), j.minimum(short - 1))
+            return (i.maximum(j) < short).select(x, p.identity(*at))
+
+        outer = p.of(q.times(bordered, long if p.attrs.get("complete") else short)) if len(p.types) > 1 else inner
+        return finish(info, *((other, values, outer) if is_wide else (outer, values, other)))
+
+    rows, columns = p.low.term(p.rows), p.low.term(p.columns)
+    return p.where_small(
+        (rows.minimum(columns) <= _BATCHED) & (rows.maximum(columns) > _BATCHED) & (rows * columns < _ALONE),
+        lambda: p.low.either((rows < columns).value, lambda: of_triangles(True), lambda: of_triangles(False)),
+        lambda: finish(*_decompose(p, p.entry, p.rows, p.columns)),
+    )
+
+
+def _decompose(p: _DeviceProblem, entry: Elements, m: Value, n: Value) -> tuple[Value, Elements, Value, Elements]:
+    """Gives `info`, U, the singular values, and V."""
+    b, is_complete, rank = p.b, bool(p.attrs.get("complete")), p.b.apply("minimum", m, n)
 
     def vectors(side: Value) -> Value:
         """The batched routine always gives them all."""
-        count = side if is_complete else b.apply("maximum", p.rank, b.apply("minimum", side, _BATCHED_SVD))
+        count = side if is_complete else b.apply("maximum", rank, b.apply("minimum", side, _BATCHED))
         return b.alloc(p.by_columns(p.element, side, count))
 
-    left, values, right = vectors(p.rows), b.alloc(p.by_columns(F64, p.rank)), vectors(p.columns)
-    arrays, has_vectors = [p.copied(p.entry, p.rows, p.columns), values, left, right], len(p.types) > 1
-    info = p.run("gesvd", arrays, [p.rows, p.columns, int(has_vectors), int(is_complete)])
-    return p.finish(info, *((left, values, transposed(p.of(right))) if has_vectors else (values,)))
+    left, values, right = vectors(m), b.alloc(p.by_columns(F64, rank)), vectors(n)
+    info = p.run("gesvd", [p.copied(entry, m, n), values, left, right], [m, n, int(len(p.types) > 1), int(is_complete)])
+    return info, p.of(left), values, p.of(right)
 
 
 def _qr(p: _DeviceProblem) -> Sequence[Value]:
+    def at_once() -> Sequence[Value]:
+        q = Reflectors(p, p.entry, p.rows, p.columns)
+        return p.results(*([q.times(p.identity, p.shape_of(0)[-1])] if len(p.types) > 1 else []), q.triangle)
+
+    return p.where_small(p.low.term(p.rows * p.columns) < _ALONE, at_once, lambda: _qr_one_by_one(p))
+
+
+def _qr_one_by_one(p: _DeviceProblem) -> Sequence[Value]:
     reflectors, scales = p.copied(p.entry, p.rows, p.columns), p.b.alloc(p.by_columns(p.element, p.rank))
     info, r = p.run("geqrf", [reflectors, scales], [p.rows, p.columns]), p.triangle(p.of(reflectors), upper=True)
     if len(p.types) == 1:
@@ -213,5 +305,6 @@ _RECIPES: Mapping[str, Callable[[_DeviceProblem], Sequence[Value]]] = {
     "eigh": _eigh,
     "eigvalsh": _eigh,
     "svd": _svd,
+    "svdvals": _svd,
     "qr": _qr,
 }

@@ -56,7 +56,7 @@ class Problem:
         conditions = [b.apply("greater", n, 0) for x in self.low.arrays for n in x.array.shape]
         flags = (self.low.load(x).cast(BOOL) for x in self.low.arrays if not x.array.rank)
         conditions += [(~flag if self.is_upper else flag).value for flag in flags]
-        if self.name not in ("svd", "qr"):
+        if self.name not in ("svd", "svdvals", "qr"):
             conditions.append(b.apply("equal", self.rows, self.columns))
         if self.name in SOLVERS:
             conditions.append(b.apply("equal", self.rows, self.right.array.shape[-min(self.right.array.rank, 2)]))
@@ -89,6 +89,9 @@ class Problem:
     def right_entry(self, *index: Value) -> Term:
         """A vector is the one right side of every matrix."""
         return self.low.load(self.right, *(index if self.right.array.rank > 1 else index[-2:-1])).cast(self.element)
+
+    def identity(self, *index: Value) -> Term:
+        return self.low.term(index[-2]).equal(index[-1]).cast(self.element)
 
     def of(self, array: Value) -> Elements:
         return functools.partial(self.low.load, array)

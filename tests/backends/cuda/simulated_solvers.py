@@ -1,4 +1,4 @@
-"""cuSOLVER and cuBLAS for the simulator: their C functions, by way of SciPy's LAPACK, on checked device memory."""
+"""cuSOLVER, cuBLAS and cuFFT for the simulator: their C functions, by way of SciPy, on checked device memory."""
 
 import ctypes
 import re
@@ -35,6 +35,39 @@ class Solvers:
             return 0
 
         return call
+
+
+class Transforms:
+    def __init__(self, simulator):
+        self.simulator, self.plans = simulator, []
+
+    def cufftCreate(self, out):
+        out._obj.value = len(self.plans)
+        self.plans.append({})
+        return 0
+
+    def cufftSetAutoAllocation(self, *args):
+        return 0
+
+    cufftDestroy = cufftSetAutoAllocation
+
+    def cufftMakePlan1d(self, plan, n, type, rows, room):
+        self.plans[plan.value] |= {"shape": (n, rows), "dtype": {0x29: "F", 0x69: "D"}[type]}
+        room._obj.value = WORKSPACE
+        return 0
+
+    def cufftSetWorkArea(self, plan, memory):
+        self.simulator.on_device(memory.value, WORKSPACE)
+        return 0
+
+    def cufftExecZ2Z(self, plan, source, target, direction):
+        routines, shape = Routines(self.simulator, self.plans[plan.value]["dtype"]), self.plans[plan.value]["shape"]
+        x = routines.array(source.value, *shape).T
+        routines.array(target.value, *shape).T[:] = np.fft.fft(x) if direction < 0 else np.fft.ifft(x, norm="forward")
+        self.simulator.log.append("cufft")
+        return 0
+
+    cufftExecC2C = cufftExecZ2Z
 
 
 class Routines:
@@ -95,6 +128,13 @@ class Routines:
         for k, (a, b) in enumerate(zip(self.table(left, count), self.table(right, count), strict=True)):
             self.getrs(trans, n, sides, a, lda, swaps + 4 * n * k, b, ldb, None)
 
+    def matinvBatched(self, n, table, lda, inverses, ldi, info, count):
+        assert n <= 32
+        for k, (a, x) in enumerate(zip(self.table(table, count), self.table(inverses, count), strict=True)):
+            *_, solution, status = self.lapack("gesv")(self.array(a, lda, n), np.eye(n))
+            self.array(x, ldi, n)[:] = solution
+            self.finish(info + 4 * k, status)
+
     def syevd(self, vectors, upper, n, a, lda, values, work, length, info):
         self.syevjBatched(vectors, upper, n, a, lda, values, work, length, info, None, 1)
 
@@ -128,6 +168,11 @@ class Routines:
         a = self.array(a, lda, n)
         a[:], self.array(scales, min(m, n))[:], _, status = self.lapack("geqrf")(a)
         self.finish(info, status, work, length)
+
+    def geqrfBatched(self, m, n, table, lda, scales, info, count):
+        for address, scale in zip(self.table(table, count), self.table(scales, count), strict=True):
+            a = self.array(address, lda, n)
+            a[:], self.array(scale, min(m, n))[:], _, _ = self.lapack("geqrf")(a)
 
     def orgqr(self, m, n, k, a, lda, scales, work, length, info):
         a = self.array(a, lda, n)

@@ -17,7 +17,7 @@ from jitcore.runtime.cuda import cublas, driver, libraries
 from jitcore.runtime.cuda.allocator import CLASS_BITS
 from jitcore.runtime.cuda.program import native_state
 from jitcore.runtime.cuda.structs import LOANS, Mailbox
-from tests.backends.cuda.simulated_solvers import Solvers
+from tests.backends.cuda.simulated_solvers import Solvers, Transforms
 
 OUT_OF_MEMORY, ILLEGAL_ADDRESS = 2, 700
 CAPACITY = 1 << 30
@@ -55,7 +55,7 @@ class Simulator:
             setattr(self, name, CFUNCTYPE(c_int)(ctypes.cast(callback, ctypes.c_void_p).value))
             getattr(self, name).argtypes = None
             setattr(self, f"_{name}", callback)
-        self.gpu = driver.Gpu(self)
+        self.gpu, self.transforms = driver.Gpu(self), Transforms(self)
 
     def guarded(self, method):
         def call(*words):
@@ -81,6 +81,7 @@ class Simulator:
         patch.setattr(cublas, "_multiplier", lambda: self.gemm)
         for name in ("open_cublas", "open_cusolver"):
             patch.setattr(libraries, name, lambda: (Solvers(self), None))
+        patch.setattr(libraries, "open_cufft", lambda: self.transforms)
 
     def in_use(self):
         return self.device.keys() - {block & ~CLASS_BITS for block in native_state(self.gpu).spare_blocks}

@@ -34,7 +34,6 @@ def every_size_counts(monkeypatch):
     """So any library call on the host fails the test."""
     monkeypatch.setattr(host_trips, "LARGE", 1)
     monkeypatch.setattr(on_gpu, "_FEWEST", 1)
-    monkeypatch.setattr(on_gpu, "_ALONE", 1)
 
 
 def general(*shape, dtype="d"):
@@ -58,7 +57,9 @@ def check(function, *args, lower=compiled_for_gpu):
     return compiled
 
 
-def run_routine(kind, machine, op, operands):
+def run_routine(kind, machine, op, operands, evaluate=ops.LAPACK.evaluate):
+    if op.attrs["name"] == "fft":
+        return evaluate(machine, op, operands)
     arrays = [machine.python(x) for x in op.operands if isinstance(x.type, ArrayType)]
     rank, status = op.attrs["stack"], (ctypes.c_int64 * 2)()
     pointers, steps = [x.ctypes.data for x in arrays], [x.strides[rank - 1] if rank else 0 for x in arrays]
@@ -76,7 +77,7 @@ def lower(request, monkeypatch):
         return compiled_for_gpu
 
     def lowered(function):
-        return interpreted(function, [lambda traced: lower_routines_for_gpu(traced, Options())])
+        return interpreted(function, [lambda traced: lower_routines_for_gpu(traced, Options())], on_device=True)
 
     monkeypatch.setattr(request.getfixturevalue("simulator"), "on_device", memory_at)
     monkeypatch.setattr(type(ops.LAPACK), "evaluate", run_routine)
@@ -129,7 +130,10 @@ QUICK = {
     "stacked eigenproblems": (eigenproblems, positive(4, 5)),
     "stacked singular values": (singular_values, general(4, 5, 3, dtype="D")),
     "complete": (complete, general(N + 2, N)),
-    "orthogonal": (orthogonal, general(2, N, N + 2, dtype="D")),
+    "orthogonal": (orthogonal, general(N, N + 2, dtype="D")),
+    "stacked orthogonal": (orthogonal, general(2, 3, 4, dtype="D")),
+    "stacked and tall": (singular_values, general(2, 33, 2, dtype="D")),
+    "stacked and wide": (singular_values, general(2, 2, 33)),
 }
 
 
@@ -163,6 +167,11 @@ def test_each_type_and_stack(stack, dtype):
 def test_long_stacks_and_low_ranks():
     check(eigenproblems, positive(70_000, 5))
     check(singular_values, general(70_000, 3, 5))
+    check(eliminations, positive(70_000, 8) / 8, general(8))
+    for shape in [(3000, 5, 5), (9, 40, 7), (9, 7, 40), (5, 40, 35)]:
+        for dtype in "dD":
+            check(complete, general(*shape, dtype=dtype))
+            check(orthogonal, general(*shape, dtype=dtype))
     for shape in [(90, 70), (8, 6, 5)]:
         compiled = check(complete, np.ones(shape))
         assert_same_call(compiled, complete, lambda shape=shape: [np.zeros(shape)], Tolerance.LOOSE)
@@ -204,13 +213,13 @@ def test_a_missing_library_is_named(monkeypatch):
 
 
 def test_a_large_call_on_the_host_warns_once_at_its_line(monkeypatch):
-    def inverse(a):
-        return np.linalg.pinv(a)
+    def spectrum(a):
+        return np.linalg.eigvals(a)
 
     monkeypatch.setattr(host_trips, "LARGE", 8 * 20 * 20)
-    compiled = jitcore.jit(inverse, device="cuda")
-    compiled(general(19, 20))
-    with pytest.warns(jitcore.FallbackWarning, match=r"(?s)runs on the host.*np\.linalg\.pinv") as caught:
+    compiled = jitcore.jit(spectrum, device="cuda")
+    compiled(general(19, 19))
+    with pytest.warns(jitcore.FallbackWarning, match=r"(?s)runs on the host.*np\.linalg\.eigvals") as caught:
         compiled(general(20, 20))
-    assert [(x.filename, x.lineno) for x in caught] == [(__file__, inverse.__code__.co_firstlineno + 1)]
+    assert [(x.filename, x.lineno) for x in caught] == [(__file__, spectrum.__code__.co_firstlineno + 1)]
     compiled(general(20, 20))

@@ -60,7 +60,7 @@ def test_a_partition_is_a_sort(device, monkeypatch):
     assert compiled.explain(x, 1).library_calls == []
     assert jitcore.jit(smallest).explain(x, 1).library_calls[:2] == ["partition", "argpartition"]
     np.testing.assert_equal(compiled(x, -3), smallest(x, -3))
-    with pytest.raises(ValueError, match=r"kth\(=-2\) out of bounds \(5\)"):
+    with pytest.raises(ValueError, match=r"kth out of bounds \(5\)"):
         compiled(x, -7)
 
 

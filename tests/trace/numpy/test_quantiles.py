@@ -19,6 +19,8 @@ test_few_numbers_need_no_library_call = table(
     np.percentile(v, 30), np.percentile(m, n, 1), np.percentile(i1, 75, 0), np.percentile(odd, 50, 0)
     np.quantile(v, h), np.quantile(v, 1.0), np.quantile(one, 0.0), np.quantile(t, h, 2, keepdims=True)
     np.percentile(m, [0, 25, 100]), np.quantile(v, np.array([h, 0.5])), np.quantile(odd[2, 2:], 0.5)
+    np.median(t, (2, 0)), np.quantile(i1, h, 1, method="lower"), np.percentile(odd, [30, 50], 0, method="higher")
+    np.quantile(v, [0.1, 0.3, h + 0.2], method="nearest"), np.percentile(i8, [0, 40], 1, method="midpoint")
     """,
     symbolic=False,
 )
@@ -83,6 +85,7 @@ def test_a_median_of_short_rows_fuses():
 NAN_AWARE = """
     np.nanmedian(odd, 0), np.nanmedian(odd.astype("f4"), 1, keepdims=True), np.nanmedian(i8, 1), np.nanmedian(odd)
     np.nanpercentile(odd[:, :2], 30, 0), np.nanquantile(np.where(mask, np.nan, m), [h, 1], 1), np.nanmedian(t, 1)
+    np.percentile(f4 / 7, 33, 1), np.quantile(f4 / 7, [h, 0.9]), np.nanquantile(f4 / 7, h, 0), np.nanmedian(t, (0, 2))
     np.percentile(m, [10, 90], 0), np.quantile(t, (0.5,), 1), np.percentile(m, np.array([n, 7]), 1)
 """
 

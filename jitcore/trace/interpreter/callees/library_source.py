@@ -65,7 +65,12 @@ def _asks_for_a_mask(function: types.FunctionType) -> bool:
 
 
 def call(
-    function: types.FunctionType, args: Sequence[Traced], keywords: Mapping[str, Traced], leave: Callable[[], Traced]
+    function: types.FunctionType,
+    args: Sequence[Traced],
+    keywords: Mapping[str, Traced],
+    leave: Callable[[], Traced],
+    *,
+    at_any_cost: bool = False,
 ) -> Traced:
     """A failed attempt starts the trace again, so that it leaves behind neither guards nor specialised inputs."""
     trace, source = current(), OuterFunction(function, Known(function))
@@ -80,7 +85,7 @@ def call(
     try:
         result = abstract.call(source, args, keywords)
         inner = [op for outer in built[start:] for op in outer.walk()]
-        if _pays(inner) and (was_inside or _total_with(len(inner)) <= MAX_OPS):
+        if at_any_cost or (_pays(inner) and (was_inside or _total_with(len(inner)) <= MAX_OPS)):
             return result
     except Retrace:
         integers = {key for x, key in trace.inputs.fixable.items() if x.type is I64 and isinstance(key, Path)}

@@ -24,7 +24,7 @@ from jitcore.trace.core.slots import new_dict
 from jitcore.trace.core.values import Traced
 from jitcore.trace.core.wrappers import OVERRIDES, wrappers_in
 from jitcore.trace.interpreter import attributes, classes
-from jitcore.trace.interpreter.callees import library_source
+from jitcore.trace.interpreter.callees import gpu_forms, library_source
 from jitcore.trace.numpy.core import arrays, options
 from jitcore.trace.numpy.elementwise import error_modes, scipy_special, ufuncs
 from jitcore.trace.numpy.library_calls import library, tables
@@ -92,6 +92,7 @@ def _compile_or_call(
 def call_array_method(name: str, x: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
     own = ARRAY_METHODS[name].handler if name in ARRAY_METHODS else None
     method, leave = functools.partial(site_helpers.call_method, name), functools.partial(library.call_method, name)
+    leave = functools.partial(gpu_forms.call, f"ndarray.{name}", leave)
     return _compile_or_call(method, own, leave, getattr(np.ndarray, name, None))([x, *args], keywords)
 
 
@@ -147,7 +148,10 @@ def _library(function: Any, given: tuple[Traced, ...]) -> Handler | None:
         own = types.MethodType(method, owner) if method else own
     elif not (belongs_to_numpy(function) or is_scipy_function(function)) or _is_error_class(function):
         return None
-    handler = _compile_or_call(function, own, functools.partial(library.call, function))
+    leave = functools.partial(
+        gpu_forms.call, tables.qualified_name(function), functools.partial(library.call, function)
+    )
+    handler = _compile_or_call(function, own, leave)
     return lambda args, keywords: handler(args, options.without_defaults(function, keywords))
 
 

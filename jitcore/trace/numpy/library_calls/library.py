@@ -138,6 +138,7 @@ class _LibraryCall:
             return known
         expected = _Expectation(self.name, findings, signature.shapes if signature else [self.shape()])
         template = plain = self._template(boxer)
+        integers = {key: _position(boxer, x) for key, x in signature.integers.items()} if signature else {}
         has_wrappers = any(wrappers_in([*self.args, *self.keywords.values()]))
         if signature and signature.pieces and not has_wrappers and _may_be_large(signature, boxer.payload):
             payload = map(Payload, range(len(boxer.payload)))
@@ -158,7 +159,9 @@ class _LibraryCall:
         has_wrappers |= any(wrappers_in([value]))  # a routine sees only their parts
         if signature and not has_wrappers and _is_pure(op := expected.result.op):
             op.kind = signature.kind
-            op.attrs |= {} if op.kind is ops.CALL else {"form": _spelling(plain, boxer.leaves), **signature.attrs}
+            op.attrs |= (
+                {} if op.kind is ops.CALL else {"form": _spelling(plain, boxer.leaves), **signature.attrs, **integers}
+            )
         if self.name in tables.REAL_OR_COMPLEX:
             assert isinstance(value, tuple) and isinstance(value[0], Scalar)
             return Union(value[0].value, value[1:])
@@ -196,6 +199,12 @@ class _LibraryCall:
         """That of the first result, where it is an argument's."""
         position = tables.SHAPE_FROM.get(self.name, len(self.args))
         return x.extents if position < len(self.args) and isinstance(x := self.args[position], Array) else None
+
+
+def _position(boxer: boxing.Boxer, integer: Value) -> int:
+    """In the payload, to which it is added."""
+    boxer.box(Scalar(integer, int))
+    return len(boxer.payload) - 1
 
 
 def _may_be_large(signature: Signature, payload: Sequence[Value]) -> bool:

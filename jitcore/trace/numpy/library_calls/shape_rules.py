@@ -17,10 +17,10 @@ from jitcore.ir import ops
 from jitcore.ir.graph import producer
 from jitcore.ir.values import Value, product, static
 from jitcore.runtime.pieces import FEWEST_PIECES
-from jitcore.trace.core.context import builder, current, require
+from jitcore.trace.core.context import builder, require, static_value
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Scalar, Traced, class_of, is_operand
+from jitcore.trace.core.values import Array, Scalar, Traced, is_operand
 from jitcore.trace.numpy.core import arrays, options
 from jitcore.trace.numpy.core.arrays import Shape
 
@@ -40,6 +40,7 @@ class Signature(NamedTuple):
     shapes: Sequence[Shape | None] = ()
     attrs: Mapping[str, object] = {}
     pieces: Pieces | None = None
+    integers: Mapping[str, Value] = {}  # become operands, and attributes of these names hold their positions
 
 
 Rule = TypeVar("Rule", bound=Callable[..., Signature])
@@ -48,6 +49,11 @@ Rule = TypeVar("Rule", bound=Callable[..., Signature])
 _ROW_TIME, _SPECIAL_TIME, _ELIMINATION_TIME, _ITERATION_TIME = 5, 20, 15, 50
 _THREADED_SIDE = 64  # of a matrix, from which LAPACK may start threads of its own
 _MOST_LANES = 16  # rows that NumPy's FFT takes at once
+_STRUCTURES: Mapping[object, str] = {
+    **dict.fromkeys((None, "gen", "general"), "general"),
+    **dict.fromkeys(("sym", "symmetric", "her", "hermitian"), "symmetric"),
+    **dict.fromkeys(("pos", "positive definite"), "definite"),
+}
 
 _RULES: dict[str, Callable[..., Signature]] = {}
 
@@ -123,24 +129,6 @@ _rule("sort")(functools.partial(_sorting, ops.SORT))
 _rule("argsort ndarray.argsort")(functools.partial(_sorting, ops.ARGSORT))
 
 
-def _partitioning(op: ops.OpKind, a: Traced, /, kth: Traced, axis: Traced = -1) -> Signature:
-    """A sorted row is partitioned at every rank. A CPU keeps the order that NumPy happens to leave."""
-    b, x, ranks = builder(), _array(a), kth if isinstance(kth, tuple | list) else [kth]
-    are_plain = ranks and all(not isinstance(k, Array) and class_of(k) in (int, np.int64, np.int32) for k in ranks)
-    if not (current().inputs.sizes.on_device and are_plain) or axis is None:
-        raise Unsupported("this partition")
-    n, is_empty = x.extents[_axis(axis, x)], b.apply("equal", product(x.extents), 0)
-    for rank in map(arrays.as_index, ranks):
-        place = b.select(b.apply("less", rank, 0), rank + n, rank)
-        is_valid = b.apply("logical_or", b.pure(ops.WITHIN, place, n), is_empty)
-        require(is_valid, ValueError, "kth(={}) out of bounds ({})", place, n)
-    return _sorting(op, x, axis)._replace(pieces=None)
-
-
-_rule("partition")(functools.partial(_partitioning, ops.SORT))
-_rule("argpartition ndarray.argpartition")(functools.partial(_partitioning, ops.ARGSORT))
-
-
 @_rule("lexsort")
 def _lexsort(keys: Traced) -> Signature:
     return Signature(ops.ROUTINE, [_array(keys[0]).extents] if isinstance(keys, tuple | list) and keys else [])
@@ -183,10 +171,15 @@ def _transform(name: str, x: Array, lengths: Sequence[Value] | None, axes: Seque
         attrs["real"] = "input" if name == "rfft" else "output"
     if None not in (known := tuple(map(static, lengths))):
         attrs["lengths"] = known
-    return Signature(ops.FFT, [shape], attrs, _rows(x, axes, _MOST_LANES))
+    integers = {"samples": lengths[-1]} if name == "rfft" and None in known else {}
+    return Signature(ops.FFT, [shape], attrs, _rows(x, axes, _MOST_LANES), integers)
 
 
-def _along_one(name: str, a: Traced, /, n: Traced = None, axis: Traced = -1, norm: Traced = None) -> Signature:
+def _along_one(
+    name: str, a: Traced, /, n: Traced = None, axis: Traced = -1, norm: Traced = None, *, out: Traced = None
+) -> Signature:
+    if out is not None:
+        raise Unsupported("an array for the result")
     x = _array(a)
     return _transform(name, x, None if n is None else arrays.as_shape((n,)), [_axis(axis, x)], norm)
 
@@ -208,11 +201,24 @@ def _along_several(name: str, usual: Traced, a: Traced, /, *args: Traced, **keyw
     return run_handler(rule, args, keywords)
 
 
-for _prefix in ("fft.", "scipy.fft."):
-    for _name in ("fft", "ifft", "rfft", "irfft"):
-        _rule(_name, _prefix)(functools.partial(_along_one, _name))
-        _rule(f"{_name}2", _prefix)(functools.partial(_along_several, _name, (-2, -1)))
-        _rule(f"{_name}n", _prefix)(functools.partial(_along_several, _name, None))
+def _with_workers(
+    rule: Callable[..., Signature], *args: Traced, workers: Traced = None, **keywords: Traced
+) -> Signature:
+    """SciPy refuses 0, and a negative number that is beyond the count of cores."""
+    if workers is not None and (count := options.as_int(workers, "workers")) < 1 and count != -1:
+        raise Unsupported("this number of workers")
+    signature = run_handler(rule, args, keywords)
+    return signature if workers is None else signature._replace(pieces=None)
+
+
+for _name in ("fft", "ifft", "rfft", "irfft"):
+    for _suffix, _shapes in {
+        "": functools.partial(_along_one, _name),
+        "2": functools.partial(_along_several, _name, (-2, -1)),
+        "n": functools.partial(_along_several, _name, None),
+    }.items():
+        _rule(_name + _suffix, "fft.")(_shapes)
+        _rule(_name + _suffix, "scipy.fft.")(functools.partial(_with_workers, _shapes))
 
 
 # Linear algebra
@@ -263,7 +269,9 @@ def _sides(a: Traced) -> tuple[Shape, Value, Value, Value]:
 
 
 @_rule("svd", "linalg.")
-def _svd(a: Traced, full_matrices: Traced = True, compute_uv: Traced = True) -> Signature:
+def _svd(a: Traced, full_matrices: Traced = True, compute_uv: Traced = True, hermitian: Traced = False) -> Signature:
+    if options.as_flag(hermitian, "hermitian"):
+        raise Unsupported("singular values by way of eigenvalues")
     stack, rows, columns, rank = _sides(a)
     if not options.as_flag(compute_uv, "compute_uv"):
         return _of_matrices(a, [[*stack, rank]], _ITERATION_TIME)
@@ -306,20 +314,73 @@ def _scipy_cholesky(a: Traced, lower: Traced = False, *, check_finite: Traced = 
     return _of_triangle(plain, lower, check_finite) if _array(a).ndim == 2 else plain
 
 
+def _as_in_numpy(signature: Signature, check_finite: Traced, *operands: Traced) -> Signature:
+    """SciPy has rules of its own for other dtypes."""
+    if any(_array(x).dtype.char not in "fdFD" for x in operands):
+        return Signature(ops.ROUTINE, signature.shapes)
+    return Signature(
+        ops.LINALG, signature.shapes, {**signature.attrs, "finite": options.as_flag(check_finite, "finite")}
+    )
+
+
+def _one_matrix(a: Traced) -> Array:
+    if _array(a, 2).ndim > 2:
+        raise Unsupported("a stack of matrices")
+    return _array(a)
+
+
 @_rule("inv", "scipy.linalg.")
 def _scipy_inverse(a: Traced, *, check_finite: Traced = True) -> Signature:
-    return Signature(ops.ROUTINE, [_array(a, 2).extents])
+    return _as_in_numpy(_inverse(a), check_finite, a)
+
+
+@_rule("det", "scipy.linalg.")
+def _scipy_determinant(a: Traced, *, check_finite: Traced = True) -> Signature:
+    if _one_matrix(a).dtype.char not in "dD":
+        raise Unsupported("a determinant that SciPy may let overflow")
+    return _as_in_numpy(_determinant(a), check_finite, a)
+
+
+@_rule("eigh eigvalsh", "scipy.linalg.")
+def _scipy_eigenvalues(
+    a: Traced, *, lower: Traced = True, eigvals_only: Traced = False, check_finite: Traced = True
+) -> Signature:
+    options.as_flag(eigvals_only, "eigvals_only")
+    triangle = "L" if options.as_flag(lower, "lower") else "U"
+    return _as_in_numpy(_symmetric_eigenvalues(_one_matrix(a), triangle), check_finite, a)
+
+
+@_rule("svd", "scipy.linalg.")
+def _scipy_svd(
+    a: Traced, full_matrices: Traced = True, compute_uv: Traced = True, *, check_finite: Traced = True
+) -> Signature:
+    return _as_in_numpy(_svd(_one_matrix(a), full_matrices, compute_uv), check_finite, a)
+
+
+@_rule("svdvals", "scipy.linalg.")
+def _scipy_singular_values(a: Traced, *, check_finite: Traced = True) -> Signature:
+    return _scipy_svd(a, compute_uv=False, check_finite=check_finite)
+
+
+@_rule("qr", "scipy.linalg.")
+def _scipy_qr(a: Traced, *, mode: Traced = "full", check_finite: Traced = True) -> Signature:
+    is_full = options.as_choice(mode, "mode", ("full", "economic")) == "full"
+    return _as_in_numpy(_qr(_one_matrix(a), "complete" if is_full else "reduced"), check_finite, a)
 
 
 @_rule("solve", "scipy.linalg.")
-def _scipy_solve(a: Traced, b: Traced, **keywords: Traced) -> Signature:
-    known = {"lower", "check_finite", "assume_a"}
-    if not keywords.keys() <= known:
-        raise Unsupported("these arguments")
+def _scipy_solve(
+    a: Traced, /, b: Traced, lower: Traced = False, *, check_finite: Traced = True, assume_a: Traced = None
+) -> Signature:
     plain = _one_system(a, b)
     # With a matrix of one element, `solve` takes a vector for many right sides, and an empty side may lose an axis.
-    is_plain = all(builder().facts.nonnegative(n - 2) for n in (*_array(a).extents, *_array(b).extents))
-    return plain if is_plain else Signature(ops.ROUTINE)
+    if not all(builder().facts.nonnegative(n - 2) for n in (*_array(a).extents, *_array(b).extents)):
+        return Signature(ops.ROUTINE)
+    structure = _STRUCTURES.get(static_value(assume_a, "`assume_a`"))
+    if structure is None or (structure == "symmetric" and _array(a).dtype.kind == "c"):
+        return plain
+    attrs = {"structure": structure, "upper": not options.as_flag(lower, "lower")}
+    return _as_in_numpy(plain._replace(attrs=attrs), check_finite, a, b)
 
 
 def _one_system(a: Traced, b: Traced) -> Signature:

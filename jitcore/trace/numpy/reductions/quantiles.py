@@ -10,22 +10,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitcore.ir.types import F64, I64
+from jitcore.ir.types import F64, I64, ScalarType
 from jitcore.ir.values import Value, const, product, static
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, require, static_value
+from jitcore.trace.core.context import builder, current, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Operand, Traced, element_type
+from jitcore.trace.core.values import Array, Operand, Traced, class_of, element_type
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import inserted
+from jitcore.trace.numpy.core.options import as_choice
 from jitcore.trace.numpy.reductions import reductions
-from jitcore.trace.numpy.shape import reshape
+from jitcore.trace.numpy.shape import reshape, shapes
 from jitcore.utils.sorting_networks import comparisons
 
 _FEW_LEVELS = 5
 _NETWORK = 32  # numbers, at most
+_ROUNDINGS = {"lower": "floor", "higher": "ceil", "nearest": "rint"}  # the methods that pick one of the numbers
 
 
 class _Ranking(NamedTuple):
@@ -43,18 +45,22 @@ class _Samples:
         self.axes = arrays.as_axes(axis, x.ndim)
         self.kept = [n for k, n in enumerate(x.extents) if k not in self.axes]
         self.count = product(x.extents[k] for k in self.axes)
+        on_gpu = current().inputs.sizes.on_device
         is_real = x.dtype.kind in "iuf" and x.dtype != np.float16
         gives_c_order = len(self.kept) < 2 or list(x.type.order) == sorted(x.type.order)
-        if not (is_real and gives_c_order and self.axes and (len(self.axes) == 1 or not self.kept)):
+        if not (is_real and gives_c_order and self.axes):
             raise Unsupported("this form of a quantile")
-        if skips_nan and not (self.kept and builder().facts.nonnegative(arrays.size_of(x) - 1)):
+        if skips_nan and not ((self.kept or on_gpu) and builder().facts.nonnegative(arrays.size_of(x) - 1)):
             raise Unsupported("a quantile of one row, which NumPy is quick at, or of what may be no row")
 
     def ranker(self) -> Callable[..., _Ranking]:
         """Takes an index along the other axes. There must be numbers there."""
         if 0 < (static(self.count) or 0) <= _NETWORK and not self.skips_nan:
             return self._by_network
-        rows, axis = (self.x, self.axes[0]) if self.kept else (reshape.ravel(self.x), 0)
+        rows, axis = self.x, self.axes[0]
+        if len(self.axes) > 1:
+            moved = shapes.moveaxis(self.x, sorted(self.axes), tuple(range(-len(self.axes), 0)))
+            rows, axis = reshape.for_reading(moved, [*self.kept, self.count]), len(self.kept)
         ordered = arrays.asarray(abstract.call(np.sort, [rows, axis], {}))
         counts = _count_numbers(ordered, axis) if self.skips_nan else None
 
@@ -70,8 +76,10 @@ class _Samples:
 
     def _by_network(self, *outer: Value) -> _Ranking:
         b, x = builder(), self.x
-        points = np.ndindex(*(static(x.extents[k]) or 0 for k in self.axes))
-        items = [arrays.load(x, inserted(outer, self.axes[0], const(at[0])) if outer else at) for at in points]
+        axes, items = sorted(self.axes), []
+        for point in np.ndindex(*(static(x.extents[k]) or 0 for k in axes)):
+            inner, others = dict(zip(axes, point, strict=True)), iter(outer)
+            items.append(arrays.load(x, [inner[k] if k in inner else next(others) for k in range(x.ndim)]))
         has_nan = b.apply("logical_not", b.all([b.apply("equal", item, item) for item in items]))
         for i, j in comparisons(len(items)):
             swaps = b.apply("less", items[j], items[i])
@@ -131,11 +139,15 @@ def _quantile(
     """`whole` is the `q` of the largest number."""
     b, samples, levels = builder(), _Samples(a, axis, skips_nan), arrays.asarray(q)
     x = samples.x
-    # The dtype for float32 has changed between versions of NumPy, and whole quantiles are not interpolated.
-    is_double = x.dtype != np.float32 and (levels.dtype == np.float64 or (levels.dtype.kind in "iu" and whole > 1))
+    chosen = as_choice(method, "method", ("linear", "midpoint", *_ROUNDINGS))
+    is_double = levels.dtype == np.float64 or (levels.dtype.kind in "iu" and whole > 1)  # whole ones pick a number
     is_flat = levels.ndim == 0 or (levels.ndim == 1 and keepdims is False)
-    if not (is_double and is_flat and static_value(method, "a method") == "linear"):
+    stays_single = x.dtype == np.float32 and class_of(q) in (int, float)
+    # With NaNs skipped, the first row decides the dtype, and one that is all NaN keeps the array's.
+    is_predictable = x.dtype != np.float32 or (_places_in_double() and (stays_single or not skips_nan))
+    if not (is_double and is_flat and is_predictable):
         raise Unsupported("this form of a quantile")
+    type = x.type.element if chosen in _ROUNDINGS or stays_single else F64
     fractions = levels / whole
     bounded = [abstract.binary("ge", fractions, 0), abstract.binary("le", fractions, 1)]
     is_valid = reductions.reduce_ufunc(np.logical_and, abstract.binary("and", *bounded), None)
@@ -145,18 +157,18 @@ def _quantile(
     rank, fraction = samples.ranker(), arrays.reader(fractions, levels.extents)
 
     def element(*index: Value) -> Value:
-        ranking = rank(*index[levels.ndim :])
+        at_fraction = functools.partial(_at_fraction, rank(*index[levels.ndim :]), chosen, type)
         if not (constants := _few_constants(q)):
-            return _at_fraction(ranking, fraction(*index[: levels.ndim]))
+            return at_fraction(fraction(*index[: levels.ndim]))
         # With ranks that are constants, the sort can see that it need find no others.
-        result, *others = (_at_fraction(ranking, const(level / whole, F64)) for level in constants)
+        result, *others = (at_fraction(const(level / whole, F64)) for level in constants)
         for k, other in enumerate(others, 1):
             result = b.select(b.apply("equal", index[0], k), other, result)
         return result
 
     shape = [*levels.extents, *samples.kept]
     order = [*range(levels.ndim, len(shape)), *range(levels.ndim)] if skips_nan else None  # NumPy goes row by row
-    result = arrays.result(F64.dtype, shape, element, order)
+    result = arrays.result(type.dtype, shape, element, order)
     return reductions.keep_axes(result, x, samples.axes, keepdims)
 
 
@@ -166,21 +178,33 @@ def _few_constants(q: Traced) -> list[float]:
     return constants if len(constants) == len(items) <= _FEW_LEVELS else []
 
 
-def _at_fraction(ranking: _Ranking, fraction: Value) -> Value:
+@functools.cache
+def _places_in_double() -> bool:
+    """Whether NumPy finds the place of a quantile of float32 in float64. That has changed between its versions."""
+    x, level = np.arange(-1000, 9, dtype=np.float32), 1000.3 / 1008
+    weak, strong = np.quantile(x, level), np.quantile(x, [level])
+    return bool(weak.dtype == np.float32 and weak == np.float32(0.3) and strong.dtype == np.float64)
+
+
+def _at_fraction(ranking: _Ranking, method: str, type: ScalarType, fraction: Value) -> Value:
     b, (item, has_nan, count) = builder(), ranking
     place = b.apply("multiply", b.cast(count - 1, F64), fraction)
-    below = b.apply("floor", place)
-    low, high = (item(b.apply("minimum", b.cast(below, I64) + k, count - 1)) for k in (0, 1))
-    return b.select(has_nan, math.nan, _between(low, high, b.apply("subtract", place, below)))
+    below = b.apply(_ROUNDINGS.get(method, "floor"), place)
+    result = item(b.apply("minimum", b.cast(below, I64), count - 1))
+    if method not in _ROUNDINGS:
+        weight = b.apply("subtract", place, below)
+        weight = weight if method == "linear" else b.apply("multiply", b.apply("ceil", weight), 0.5)
+        result = _between(result, item(b.apply("minimum", b.cast(below, I64) + 1, count - 1)), weight, type)
+    return b.select(has_nan, math.nan, result) if type.kind == "f" else result
 
 
-def _between(low: Value, high: Value, weight: Value) -> Value:
+def _between(low: Value, high: Value, weight: Value, type: ScalarType) -> Value:
     """From the nearer end, as NumPy interpolates."""
     b = builder()
-    gap = b.cast(b.apply("subtract", high, low), F64)
-    rest = b.apply("subtract", 1, weight)
-    upwards = b.apply("add", b.cast(low, F64), b.apply("multiply", gap, weight))
-    downwards = b.apply("subtract", b.cast(high, F64), b.apply("multiply", gap, rest))
+    gap = b.cast(b.apply("subtract", high, low), type)
+    rest = b.cast(b.apply("subtract", 1, weight), type)
+    upwards = b.apply("add", b.cast(low, type), b.apply("multiply", gap, b.cast(weight, type)))
+    downwards = b.apply("subtract", b.cast(high, type), b.apply("multiply", gap, rest))
     return b.select(b.apply("greater_equal", weight, 0.5), downwards, upwards)
 
 
