@@ -64,4 +64,4 @@ class Compressed:
         """As an unsigned number, one that is negative is too large as well."""
         b = self.b
         least = b.apply("minimum", b.cast(x, _U64), b.cast(limit, _U64))
-        return b.pure(CAST, least, to=I64.dtype.name, declared=EXTENT, fold=False)
+        return b.pure(CAST, least, to=I64.dtype.name, declared=EXTENT)
