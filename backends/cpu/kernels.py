@@ -1,37 +1,43 @@
-"""Threaded loops: each becomes a task, a function for a range of its iterations, which the thread pool runs."""
+"""The code that gets functions of its own: threaded loops, whose tasks the thread pool runs, and long serial ones.
+
+LLVM's time grows faster than a function's size, equal functions are compiled once, and threads compile them at once.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jitcore.backends.cpu.simd import SimdEmitter
+from jitcore.backends.llvm.serial import iterations
 from jitcore.backends.llvm.values import Buffer, load_number, store_number
-from jitcore.ir.graph import Op
-from jitcore.ir.types import ArrayType
-from jitcore.ir.values import Var, type_variables
+from jitcore.ir import ops
+from jitcore.ir.analysis.aliasing import buffer_of
+from jitcore.ir.graph import Op, Region, producer
+from jitcore.ir.types import ArrayType, ScalarType
+from jitcore.ir.values import Var, product, static
 from jitcore.passes.analysis.loops import trip_count
-from jitcore.toolchain.types import F64, I32, I64, PTR
+from jitcore.toolchain.builder import Val
+from jitcore.toolchain.types import F64, I32, I64, PTR, Type
 
 _PIECES = 4  # a thread takes at least this fraction of the threshold's work at a time
+_LONG = 1 << 11  # iterations, beside which a call costs nothing
+_SHORT = 64  # elements
 
 
 class TaskEmitter(SimdEmitter):
     def on_kernel(self, op: Op) -> Any:
         results = super().on_kernel(op)
         self.finish_streaming()
+        self.kernel = None
         return results
 
     def on_forall(self, op: Op) -> Any:
         if "threads" not in op.attrs:
             return super().on_forall(op)
         fn, threshold, lanes = self.fn, op.attrs["threads"], op.attrs.get("lanes", 1)
-        captured = list(dict.fromkeys(v for x in op.free_variables() for v in (x, *type_variables(x.type))))
-        environment = fn.stack(f"[{len(captured)} x [2 x i64]]")
-        for k, variable in enumerate(captured):
-            held = self.get(variable)
-            store_number(environment.at(2 * k, I64), held.pointer if isinstance(held, Buffer) else held)
-        task = self.task(op, captured)
+        captured = _captured(op)
+        environment, task = self.environment(captured), self.task(op, captured)
         count, each = self.get(trip_count(op)), self.get(op.operands[2]).intrinsic("smax", 1)
 
         def shared() -> None:
@@ -41,24 +47,55 @@ class TaskEmitter(SimdEmitter):
         def here() -> None:
             self.support(task, environment, fn.const(I64, 0), count)
 
-        fn.either(count.to(F64) * each.to(F64) >= threshold, shared, here)
+        trips, work = static(trip_count(op)), static(op.operands[2])
+        if trips is None or work is None:
+            fn.either(count.to(F64) * each.to(F64) >= threshold, shared, here)
+        else:
+            (shared if trips * max(work, 1) >= threshold else here)()
         return []
 
     def task(self, loop: Op, captured: Sequence[Var]) -> str:
         """A function for a range of the loop's iterations, which are counted from zero."""
+
+        def body(inner: TaskEmitter, environment: Val, begin: Val, end: Val) -> None:
+            start = inner.get(loop.operands[0])
+            inner.forall_between(loop, start + begin, start + end)
+
+        return self.outlined(captured, [I64, I64], body)
+
+    def call_loop(self, loop: Op) -> list[Any]:
+        """Run a serial loop in a function of its own, which leaves the results in the environment."""
+        captured = _captured(loop)
+
+        def body(inner: TaskEmitter, environment: Val) -> None:
+            for k, result in enumerate(inner.region(Region(ops=[loop], yields=loop.results)), len(captured)):
+                store_number(_slot(environment, k), result)
+
+        environment = self.environment(captured, len(loop.results))
+        self.support(self.outlined(captured, [], body), environment)
+        self.spend(int(iterations(loop)))  # the function's own count starts afresh on each call
+        return [load_number(_slot(environment, k), x.scalar) for k, x in enumerate(loop.results, len(captured))]
+
+    def environment(self, captured: Sequence[Var], results: int = 0) -> Val:
+        environment = self.fn.stack(f"[{len(captured) + results} x [2 x i64]]")
+        for k, variable in enumerate(captured):
+            held = self.get(variable)
+            store_number(_slot(environment, k), held.pointer if isinstance(held, Buffer) else held)
+        return environment
+
+    def outlined(self, captured: Sequence[Var], params: Sequence[Type], body: Callable[..., None]) -> str:
+        """The name of `i32 f(context, environment, params...)`, which `body` fills. It gives 1 after an error."""
         module = self.fn.module
         name = f"{self.kernel.attrs['name'] if self.kernel else 'task'}.{len(module.functions)}"
-        fn = module.define(name, I32, [PTR, PTR, I64, I64], export=True, attributes="noinline")
-        _, environment, begin, end = fn.args
+        fn = module.define(name, I32, [PTR, PTR, *params], export=True, attributes="noinline")
         inner = TaskEmitter(fn, self.target, fastmath=self.fastmath)
         for k, variable in enumerate(captured):
-            word = environment.at(2 * k, I64)
+            word = _slot(fn.args[1], k)
             is_array = isinstance(variable.type, ArrayType)
             inner.env[variable] = (
                 Buffer(fn.const(PTR, 0), word.load(PTR)) if is_array else load_number(word, variable.scalar)
             )
-        start = inner.get(loop.operands[0])
-        inner.forall_between(loop, start + begin, start + end)
+        body(inner, *fn.args[1:])
         inner.finish_streaming()
         fn.ret(0)
         fn.begin(inner.exit)
@@ -67,3 +104,34 @@ class TaskEmitter(SimdEmitter):
         if self.kernel is not None:
             self.tasks.setdefault(self.kernel, []).append(name)
         return name
+
+
+def is_worth_a_call(loop: Op) -> bool:
+    """Whether it is serial and known to be long, and loses nothing by leaving the host function."""
+    if not _LONG <= iterations(loop) < 2**62:
+        return False
+    return all(map(_may_leave_host, loop.walk())) and not any(map(_may_be_in_registers, loop.free_variables()))
+
+
+def _may_leave_host(op: Op) -> bool:
+    """A function gets no owners, so it cannot pass on an array from outside."""
+    is_known = isinstance(op.kind, ops.Ufunc) or hasattr(TaskEmitter, f"on_{op.kind.name}")
+    joins_arrays = op.kind.alias is ops.Alias.FLOW and not all(isinstance(x.type, ScalarType) for x in op.results)
+    return is_known and not joins_arrays and "threads" not in op.attrs and op.kind is not ops.KERNEL
+
+
+def _may_be_in_registers(variable: Var) -> bool:
+    """LLVM keeps a short array of the frame there, unless its address goes to a call."""
+    allocation = producer(buffer_of(variable), ops.ALLOC) if isinstance(variable.type, ArrayType) else None
+    if allocation is None or "stack" not in allocation.attrs:
+        return False
+    return (static(product(allocation.result.array.shape)) or 0) <= _SHORT
+
+
+def _captured(op: Op) -> list[Var]:
+    return list(dict.fromkeys(v for x in op.free_variables() for v in (x, *x.type.variables)))
+
+
+def _slot(environment: Val, k: int) -> Val:
+    """It has room for a complex number."""
+    return environment.at(2 * k, I64)

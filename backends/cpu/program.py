@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from jitcore.backends.cpu.kernels import TaskEmitter
+from jitcore.backends.cpu.kernels import TaskEmitter, is_worth_a_call
 from jitcore.backends.llvm.lapack import call_lapack
 from jitcore.backends.llvm.program import Emitted, ProgramEmitter
 from jitcore.ir.graph import Function, Op
@@ -20,6 +20,15 @@ def emit_program(function: Function, target: Target, *, fastmath: bool) -> Emitt
 
 class HostEmitter(ProgramEmitter, TaskEmitter):
     """A host function whose loops may run in SIMD lanes and on threads."""
+
+    def on_for(self, op: Op) -> Any:
+        return self.call_loop(op) if self.leaves_host(op) else super().on_for(op)
+
+    def on_forall(self, op: Op) -> Any:
+        return self.call_loop(op) if self.leaves_host(op) else super().on_forall(op)
+
+    def leaves_host(self, loop: Op) -> bool:
+        return self.kernel is not None and self.lanes == 1 and is_worth_a_call(loop)
 
     def on_lapack(self, op: Op) -> Any:
         call_lapack(self, op, self.fn.const(PTR, 0))

@@ -102,20 +102,20 @@ class SerialEmitter(Emitter):
 
     # Polling
 
-    def spend(self, iterations: Val | int) -> None:
-        left = self.budget.get() - iterations
+    def spend(self, count: Val | int) -> None:
+        left = self.budget.get() - count
         self.budget.set(left)
         with self.fn.when(left < 0, rarely=True):
             self.support("jc_poll")
             self.budget.set(_POLL_INTERVAL)
 
     def before_loop(self, op: Op, count: Val) -> None:
-        if _is_charged_at_once(op) and _iterations(op) > _BRIEF:
+        if _is_charged_at_once(op) and iterations(op) > _BRIEF:
             self.spend(count.intrinsic("smax", 1))
 
     def each_iteration(self, op: Op) -> None:
-        if not _is_charged_at_once(op) and _iterations(op) > _BRIEF:
-            brief = [n for inner in op.body.ops if (n := _iterations(inner)) <= _BRIEF]
+        if not _is_charged_at_once(op) and iterations(op) > _BRIEF:
+            brief = [n for inner in op.body.ops if (n := iterations(inner)) <= _BRIEF]
             self.spend(1 + int(sum(brief)))
 
     def on_for(self, op: Op) -> Any:
@@ -127,9 +127,9 @@ class SerialEmitter(Emitter):
         return super().forall_between(op, start, stop)
 
 
-def _iterations(op: Op) -> float:
+def iterations(op: Op) -> float:
     """How often the innermost bodies of an op run in all, or infinity where that is not known."""
-    inner = sum(_iterations(x) for region in op.regions for x in region.ops if x.regions)
+    inner = sum(iterations(x) for region in op.regions for x in region.ops if x.regions)
     if not op.kind.is_loop:
         return inner
     trips = static_trips(op) if is_counted(op) else None
@@ -138,7 +138,7 @@ def _iterations(op: Op) -> float:
 
 def _is_charged_at_once(loop: Op) -> bool:
     """An innermost loop that walks through an array ends soon enough, so it needs no test inside."""
-    if not is_counted(loop) or any(_iterations(op) > 64 for op in loop.body.ops if op.regions):
+    if not is_counted(loop) or any(iterations(op) > 64 for op in loop.body.ops if op.regions):
         return False
     accesses = (access for op in loop.body.walk() for access in op.kind.accesses(op) if access.at is not None)
     return any(counter(loop) in address(access.array, access.at or ()).variables() for access in accesses)

@@ -22,7 +22,9 @@ from jitcore.passes.options import Options
 from jitcore.passes.pipeline import Pass, format_stage, run_passes
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.runtime.platform import systems
-from jitcore.runtime.program import Program
+from jitcore.runtime.program import Program, join_objects
+from jitcore.runtime.threads import get_num_threads
+from jitcore.toolchain import parallel
 from jitcore.toolchain import target as targets
 from jitcore.toolchain.builder import Module
 from jitcore.utils.machine import Machine
@@ -61,7 +63,7 @@ class Compiler:
         return {"": (emitted.module, self.target)}
 
     def assemble(self, emitted: Emitted) -> bytes:
-        return targets.compile_object(str(emitted.module), self.target)
+        return join_objects(parallel.compile_objects(emitted.module, self.target, get_num_threads()))
 
     def load(self, code: bytes) -> Program:
         return Program(code)

@@ -15,7 +15,7 @@ from jitcore.passes.gpu.pipeline import GPU_PIPELINE
 from jitcore.passes.pipeline import Pass
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.runtime.cuda.program import GpuProgram, join_code
-from jitcore.runtime.program import Program
+from jitcore.runtime.program import Program, join_objects
 from jitcore.toolchain import target as targets
 from jitcore.toolchain.builder import Module
 
@@ -38,7 +38,7 @@ class GpuCompiler(Compiler):
         assert isinstance(emitted, EmittedForGpu)
         # The host only directs, so where it has no loops of its own to run, compiling it quickly matters more.
         host = targets.compile_object(str(emitted.module), self.target, 2 if emitted.computes_on_host else 0)
-        return join_code(ptx_fixups.mend(targets.compile_assembly(str(emitted.device), NVPTX)), host)
+        return join_code(ptx_fixups.mend(targets.compile_assembly(str(emitted.device), NVPTX)), join_objects([host]))
 
     def load(self, code: bytes) -> Program:
         return GpuProgram(code)

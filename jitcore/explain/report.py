@@ -64,7 +64,7 @@ class _Code:
 
 @dataclass(frozen=True)
 class Kernel:
-    """A fused loop nest. One that is too small for threads is inlined, and shows the host function's code."""
+    """A fused loop nest. A short one is inlined, and shows the host function's code."""
 
     name: str
     origins: tuple[Origin, ...]

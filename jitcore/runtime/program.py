@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from jitcore.runtime.random.site_matching import native_draw
 from jitcore.toolchain.linker import Library
 
 HOST = "jitcore_host"  # the symbol of `void host(ptr context, ptr input_words)`
+_LENGTH_BYTES = 8
 
 
 def matmul_symbol(dtype: np.dtype[Any]) -> str:
@@ -41,12 +42,26 @@ def _imports() -> dict[str, int]:
     return entry.imports() | {matmul_symbol(dtype): ufunc_loop(np.matmul, dtype)[0] for dtype in dtypes}
 
 
+def join_objects(objects: Sequence[bytes]) -> bytes:
+    """A program's code: its object files, each after its length."""
+    return b"".join(len(code).to_bytes(_LENGTH_BYTES) + code for code in objects)
+
+
+def objects_of(code: bytes) -> Iterator[bytes]:
+    end = 0
+    while end < len(code):
+        start = end + _LENGTH_BYTES
+        end = start + int.from_bytes(code[end:start])
+        yield code[start:end]
+
+
 class Program:
     """Object code holds no addresses and no lines, so one program can serve several traces that differ in those."""
 
     def __init__(self, code: bytes, imports: Mapping[str, int] | None = None) -> None:
-        sizes = linux_perf.function_sizes(code) if linux_perf.is_wanted() else {}
-        self._library = Library(code, {HOST, *sizes}, {**_imports(), **_lapack_loops(code), **(imports or {})})
+        objects = list(objects_of(code))
+        sizes = linux_perf.function_sizes(objects) if linux_perf.is_wanted() else {}
+        self._library = Library(objects, {HOST, *sizes}, {**_imports(), **_lapack_loops(code), **(imports or {})})
         self.address = self._library[HOST]
         if sizes:
             linux_perf.announce((self._library[name], size, name) for name, size in sizes.items())

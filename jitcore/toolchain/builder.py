@@ -6,10 +6,13 @@ for each instruction is all that LLVM needs.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from jitcore.toolchain.types import BOOL, I8, I32, I64, PTR, VOID, Type
+
+_SYMBOL = re.compile(r"@([\w.$]+)")
 
 
 class Val:
@@ -185,6 +188,8 @@ class Val:
 
     def at(self, index: Val | int, element: Type = I8) -> Val:
         """This pointer moved on by `index` elements: bytes by default."""
+        if isinstance(index, int) and index == 0:
+            return self
         offset = self.fn.value(I64, index)
         return self.fn.emit(offset.type.like(PTR), f"getelementptr {element.text}, {self}, {offset}")
 
@@ -219,6 +224,7 @@ class Function:
         self.module, self.name, self.result = module, name, result
         self.args = [Val(self, type, f"%a{i}") for i, type in enumerate(params)]
         self.float_flags = ""  # such as " reassoc contract": put on float arithmetic from here on
+        self.is_exported = not linkage
         self._header = f"define {linkage} {result.text} @{name}({', '.join(map(str, self.args))}) {attributes} {{"
         self._slots: list[str] = []
         self._lines: list[str] = []
@@ -353,6 +359,7 @@ class Module:
         self.functions: dict[str, Function] = {}
         self.globals: dict[str, str] = {}
         self._declared: dict[str, str] = {}
+        self._finished: dict[str, str] = {}  # the names of those that may get twins, by their text without the number
 
     def __str__(self) -> str:
         declarations = [text for name, text in self._declared.items() if name not in self.functions]
@@ -367,16 +374,43 @@ class Module:
 
     def merge_with_twin(self, fn: Function) -> str:
         """Drop a finished function if an earlier one is the same but for its `.number`. Gives the name to call."""
-        stem, text = fn.name.rpartition(".")[0], str(fn)
-        for name, other in self.functions.items():
-            if other is not fn and name.rpartition(".")[0] == stem and str(other).replace(name, fn.name, 1) == text:
-                del self.functions[fn.name]
-                return name
-        return fn.name
+        name = self._finished.setdefault(str(fn).replace(fn.name, fn.name.rpartition(".")[0], 1), fn.name)
+        if name != fn.name:
+            del self.functions[fn.name]
+        return name
+
+    def split(self, most: int, least: int) -> list[str]:
+        """The text of at most so many modules that link to give this one. They average at least `least` characters.
+
+        Each exported function is in one of them. Internal functions and constants are in each that uses them.
+        """
+        texts = self.globals | {name: str(fn) for name, fn in self.functions.items()}
+        uses = {name: _SYMBOL.findall(text) for name, text in texts.items()}
+        exported = {name: fn for name, fn in self.functions.items() if fn.is_exported}
+        # A function that is inlined costs its size at each call.
+        sizes = {x: sum(len(texts.get(y, "")) for y in uses[x] if y == x or y not in exported) for x in exported}
+        groups: list[list[str]] = [[] for _ in range(max(1, min(most, len(sizes), sum(sizes.values()) // least)))]
+        for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
+            min(groups, key=lambda group: sum(map(sizes.__getitem__, group))).append(name)
+        declared = self._declared | {
+            name: _declaration(name, fn.result, [arg.type for arg in fn.args]) for name, fn in exported.items()
+        }
+
+        def module(group: list[str]) -> str:
+            parts, pending = {name: texts[name] for name in group}, list(group)
+            while pending:
+                for name in uses[pending.pop()]:
+                    if name not in parts:
+                        is_copied = name in texts and name not in exported
+                        parts[name] = texts[name] if is_copied else declared[name]
+                        pending += [name] * is_copied
+            return "\n".join(parts.values())
+
+        return list(map(module, groups))
 
     def declare(self, name: str, result: Type, params: Sequence[Type]) -> None:
         if name not in self._declared:
-            self._declared[name] = f"declare {result.text} @{name}({', '.join(type.text for type in params)})"
+            self._declared[name] = _declaration(name, result, params)
 
     def declared(self) -> list[str]:
         """The functions that are called by name."""
@@ -391,3 +425,7 @@ class Module:
     def external(self, name: str) -> None:
         """Declare a symbol whose address the linker supplies."""
         self.globals[name] = f"@{name} = external global i8"
+
+
+def _declaration(name: str, result: Type, params: Sequence[Type]) -> str:
+    return f"declare {result.text} @{name}({', '.join(type.text for type in params)})"

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import llvmlite.binding as llvm
 
 from jitcore.utils.locks import COMPILING, await_at_fork
 
-# llvmlite locks each call, but its objects share one context across calls, so their users hold COMPILING too.
+# llvmlite locks each call, but a target machine has state across calls, so its users hold COMPILING too.
 # Not all do: any thread may drop a function and so unload its code, and Numba shares this lock.
 await_at_fork(llvm.ffi.lib._lock)
 
@@ -53,7 +55,8 @@ def host() -> Target:
 
 
 @functools.cache
-def machine(target: Target, effort: int = 2) -> llvm.TargetMachine:
+def machine(target: Target, effort: int = 2, worker: int = 0) -> llvm.TargetMachine:
+    """One serves one thread at a time, so each `worker` thread has its own."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     # Without JITLink, which Windows lacks, a section may land further from another than 32 bits reach.
@@ -63,10 +66,16 @@ def machine(target: Target, effort: int = 2) -> llvm.TargetMachine:
     )
 
 
+@functools.cache
+def _data_layout(target: Target) -> str:
+    return str(machine(target).target_data)
+
+
 def parse(text: str, target: Target) -> llvm.ModuleRef:
-    module = llvm.parse_assembly(text)
+    """In a context of its own, which dies with the module. The global one keeps every type and constant for ever."""
+    module = llvm.parse_assembly(text, llvm.create_context())
     module.triple = target.triple
-    module.data_layout = str(machine(target).target_data)
+    module.data_layout = _data_layout(target)
     module.verify()
     return module
 
@@ -75,32 +84,48 @@ class _Passes(llvm.ModulePassManager):  # type: ignore[misc]
     _dispose = llvm.NewPassManager._dispose  # llvmlite's order of base classes hides it, so each manager would leak
 
 
-def optimize(text: str, target: Target) -> llvm.ModuleRef:
+def optimize(text: str, target: Target, processor: llvm.TargetMachine) -> llvm.ModuleRef:
     """Parse IR and tidy it. Loops arrive vectorised and unrolled, so a short pipeline is enough."""
     module = parse(text, target)
-    builder = llvm.create_pass_builder(machine(target), llvm.create_pipeline_tuning_options(speed_level=1))
+    builder = llvm.create_pass_builder(processor, llvm.create_pipeline_tuning_options(speed_level=1))
     manager = _Passes()
     manager.add_always_inliner_pass()
     manager.add_sroa_pass()
     manager.add_instruction_combine_pass()
     manager.add_simplify_cfg_pass()
     manager.add_loop_rotate_pass()
-    manager.run(module, builder)
+    _unlocked("LLVMPY_RunNewModulePassManager")(manager, module, builder)
     return module
+
+
+def emit_object(module: llvm.ModuleRef, processor: llvm.TargetMachine) -> bytes:
+    library = llvm.ffi.lib
+    with llvm.ffi.OutputString() as problem:
+        if not (buffer := _unlocked("LLVMPY_TargetMachineEmitToMemory")(processor, module, 1, problem)):
+            raise RuntimeError(str(problem))
+    try:
+        return ctypes.string_at(library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer))
+    finally:
+        library.LLVMPY_DisposeMemoryBuffer(buffer)
+
+
+def _unlocked(name: str) -> Any:
+    """A function of llvmlite's without its global lock. LLVM needs none between different contexts and machines."""
+    return getattr(llvm.ffi.lib, name)._cfn
 
 
 def compile_object(text: str, target: Target, effort: int = 2) -> bytes:
     """Machine code for IR text. `effort` is LLVM's code generation level, from 0 to 3."""
     with COMPILING:
-        return bytes(machine(target, effort).emit_object(optimize(text, target)))
+        return emit_object(optimize(text, target, machine(target)), machine(target, effort))
 
 
 def compile_verbatim(text: str, target: Target) -> bytes:
     """Machine code for IR text in the least time: with no passes, and no effort in code generation."""
     with COMPILING:
-        return bytes(machine(target, 0).emit_object(parse(text, target)))
+        return emit_object(parse(text, target), machine(target, 0))
 
 
 def compile_assembly(text: str, target: Target) -> str:
     with COMPILING:
-        return str(machine(target).emit_assembly(optimize(text, target)))
+        return str(machine(target).emit_assembly(optimize(text, target, machine(target))))

@@ -10,7 +10,7 @@ import pytest
 
 import jitcore
 from jitcore.driver import disk_cache
-from jitcore.toolchain import target
+from jitcore.toolchain import parallel
 from jitcore.trace.source.excerpt import excerpt
 
 X = np.arange(50.0)
@@ -26,8 +26,8 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def builds(monkeypatch):
     """Counts the programs that reach LLVM."""
-    texts, compile_object = [], target.compile_object
-    monkeypatch.setattr(target, "compile_object", lambda text, *rest: texts.append(text) or compile_object(text, *rest))
+    texts, compile_objects = [], parallel.compile_objects
+    monkeypatch.setattr(parallel, "compile_objects", lambda *args: texts.append(args[0]) or compile_objects(*args))
     return texts
 
 

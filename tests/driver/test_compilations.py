@@ -10,6 +10,7 @@ from jitcore.driver.programs import compiler_for
 from jitcore.ir.text.parser import parse_function
 from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import verify
+from jitcore.runtime.program import objects_of
 from jitcore.settings import Settings
 from jitcore.toolchain import target
 from jitcore.trace.boundary.size_policy import SizeHistory
@@ -89,4 +90,5 @@ def test_every_case_compiles_for_every_processor(case):
     for machine, _ in TARGETS.values():
         compiler = compiler_for(Settings(target=machine))
         code = compiler.assemble(compiler.lower(parse_function(traced))[1])
-        assert int.from_bytes(code[18:20], "little") == ELF_MACHINES[machine.triple.partition("-")[0]]
+        kinds = {int.from_bytes(part[18:20], "little") for part in objects_of(code)}
+        assert kinds == {ELF_MACHINES[machine.architecture]}

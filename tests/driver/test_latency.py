@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
 
 import jitcore
+from jitcore.toolchain import parallel
 from tests.support.compare import assert_same_call
 
 
@@ -44,3 +46,46 @@ def test_equal_threaded_loops_share_their_code():
     assert_same_call(compiled, repeated, lambda: (np.arange(10**6),))
     first, second, third = (k.llvm for k in compiled.explain(np.arange(10**6)).kernels if "multiply" in k.name)
     assert first == second != third and "jitcore_host" not in first
+
+
+def running_products(x, table):
+    totals = []
+    for _ in (0, 1):
+        z = 0j
+        for i in range(5000):
+            z = table[x[i]] + z * 0.5j
+        totals.append(z)
+        table = table[::-1] + 1
+    return totals
+
+
+def test_long_serial_loops_get_functions_that_give_results_and_raise():
+    compiled, x = jitcore.jit(running_products, strict=True), np.arange(5000) % 100
+    assert_same_call(compiled, running_products, lambda: (x, np.arange(100.0)))
+    assert_same_call(compiled, running_products, lambda: (x + 1, np.arange(100.0)))
+    assert sum("jitcore_host" not in kernel.llvm for kernel in compiled.explain(x, np.arange(100.0)).kernels) >= 2
+
+
+def normalised_twice(x):
+    y = np.exp(x) / np.exp(x).sum()
+    return np.exp(y) / np.tanh(y).max()
+
+
+@pytest.mark.parametrize("can_start_threads", [True, False])
+def test_a_program_that_is_compiled_in_parts_gives_the_same_bits(monkeypatch, can_start_threads):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    def run(threads):
+        def counted(module, target, _):
+            parts.append(len(objects := compile_objects(module, target, threads)))
+            return objects
+
+        monkeypatch.setattr(parallel, "compile_objects", counted)
+        return jitcore.jit(normalised_twice, strict=True, cache=False)(np.linspace(0, 1, 10**6))
+
+    parts, compile_objects = [], parallel.compile_objects
+    monkeypatch.setattr(parallel, "_LEAST_CHARACTERS", 1)
+    if not can_start_threads:
+        monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert np.array_equal(run(1), run(3)) and parts == [1, 3]

@@ -13,9 +13,9 @@ def is_wanted() -> bool:
     return os.environ.get("JITCORE_PERF", "") not in ("", "0")
 
 
-def function_sizes(code: bytes) -> dict[str, int]:
-    """The functions that an object file exports, if it is ELF."""
-    return {x.name: x.size for x in elf.global_symbols(code) if x.is_defined and x.is_function}
+def function_sizes(objects: Iterable[bytes]) -> dict[str, int]:
+    """The functions that object files export, if they are ELF."""
+    return {x.name: x.size for code in objects for x in elf.global_symbols(code) if x.is_defined and x.is_function}
 
 
 def announce(functions: Iterable[tuple[int, int, str]]) -> None:
