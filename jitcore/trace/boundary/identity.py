@@ -11,16 +11,14 @@ from collections.abc import Hashable, Set
 
 from jitcore.ir import ops
 from jitcore.ir.types import I64
-from jitcore.ir.values import ONE, TRUE, ZERO, Value, Var, dense
+from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Value, Var, dense
 from jitcore.trace.control import join_types
 from jitcore.trace.control.join_types import VIEWS
-from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.context import builder, current, require_machine_number
 from jitcore.trace.core.signals import Retrace
-from jitcore.trace.core.slots import Container, StoredList
+from jitcore.trace.core.slots import UNKNOWN_SITE, Container, StoredList
 from jitcore.trace.core.values import Array
 from jitcore.trace.lists import elements
-
-_UNKNOWN = frozenset(["unknown site"])
 
 
 def new_identity() -> Value:
@@ -48,8 +46,18 @@ def share(sites: Set[Hashable]) -> None:
 
 
 def sites_of(x: Container) -> Set[Hashable]:
-    """Those that stay the same from one trace to the next."""
-    return {site for site in x.allocation_sites if not isinstance(site, Container)} or _UNKNOWN
+    return x.allocation_sites or UNKNOWN_SITE
+
+
+def identical(x: Container, y: Container) -> Value:
+    """`x is y`, for two that the traced code made. Copies of one object have its identity."""
+    if not (elements.may_be_item(x) or elements.may_be_item(y)):
+        return FALSE
+    share(sites_of(x) | sites_of(y))
+    left, right = (z.load_identity() if isinstance(z, StoredList) else z.identity or ZERO for z in (x, y))
+    for identity in (left, right):
+        require_machine_number(builder().apply("not_equal", identity, ZERO), "`is` meets an object of unknown origin")
+    return builder().apply("equal", left, right)
 
 
 class Identities:

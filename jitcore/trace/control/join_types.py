@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -300,7 +300,7 @@ class NodeJoin(JoinType):
 
     label: tuple[Any, ...]
     children: tuple[JoinType, ...]
-    allocation_sites: frozenset[Hashable] = field(default=frozenset(), compare=False)
+    allocation_sites: frozenset[Hashable] = frozenset()
     has_identity: bool = False
 
     def key(self) -> Hashable:
@@ -452,8 +452,12 @@ def opened(value: Traced, child: Callable[[Traced], JoinType], time: int, met: s
     if isinstance(value, Container):
         if id(value) in met and isinstance(value, ListValue) and value.allocation_sites:
             request_memory(value.allocation_sites)
+        if id(value) in met and isinstance(value, ListValue):
+            raise Unsupported("two names for one list that was made in a loop or branch")
         if id(value) in met:
-            raise Unsupported(f"two names for one {value.cls.__name__} that was made in a loop or branch")
+            second_name = opened(value, child, time, set())
+            assert isinstance(second_name, NodeJoin)
+            return reference_type(second_name)
         met.add(id(value))
     if parts := take_apart(value):
         node = NodeJoin(parts[0], tuple(map(child, parts[1])))

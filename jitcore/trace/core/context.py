@@ -24,7 +24,7 @@ from jitcore.runtime.calling.guards import Guard
 from jitcore.trace.core import complex_warnings
 from jitcore.trace.core.budget import Budget
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
-from jitcore.trace.core.slots import Container, Journal
+from jitcore.trace.core.slots import UNKNOWN_SITE, Container, Journal
 from jitcore.trace.core.values import Opaque, Scalar, Static, Traced, is_static
 
 if TYPE_CHECKING:
@@ -155,7 +155,7 @@ class Trace:
         self._at_entry: dict[Hashable, Any] = {}
         self._entry_ids = itertools.count(FIRST_ID // 2)
         self._changed: set[Hashable] = set()  # the allocation_sites of containers that are changed somewhere
-        self._frozen: set[Hashable] = set()
+        self._frozen: dict[Hashable, Origin] = {}  # those that have copies, each with where the first was made
         self._named = False
 
     def needs_exit(self) -> bool:
@@ -183,8 +183,8 @@ class Trace:
 
     def freeze(self, container: Container) -> None:
         """A copy now stands for the container, which is right only if nothing changes either of them."""
-        container.allocation_sites = container.allocation_sites or frozenset([container])
-        self._frozen |= container.allocation_sites
+        container.allocation_sites = container.allocation_sites or UNKNOWN_SITE
+        self._frozen = dict.fromkeys(container.allocation_sites, self.position.origin("")) | self._frozen
         self._check_frozen(container)
 
     def note_change(self, container: Container) -> None:
@@ -192,10 +192,13 @@ class Trace:
         self._check_frozen(container)
 
     def _check_frozen(self, container: Container) -> None:
-        if any(place in self._changed and place in self._frozen for place in container.allocation_sites):
+        """The copy is blamed, and not the change: once Python has made the list, loops can change its objects."""
+        if places := container.allocation_sites & self._changed & self._frozen.keys():
             name = container.cls.__name__
-            what = f"changing a {name} that is also kept in a growing list, or passed on in a recursion"
-            raise Unsupported(what, f"make the {name} in one step")
+            what = f"keeping a changing {name} in a growing list, or under two names in a loop or a recursion"
+            error = Unsupported(what, f"make each {name} in one step, or pass in a list of them")
+            error.origin = next(origin for place, origin in self._frozen.items() if place in places)
+            raise error
 
     @contextmanager
     def operation(self, name: str) -> Iterator[None]:

@@ -113,6 +113,9 @@ class Entries(Symbolic):
     values: dict[Hashable, Traced]
 
 
+UNKNOWN_SITE: frozenset[Hashable] = frozenset(["unknown site"])
+
+
 class Container(Symbolic):
     """A mutable object. One that the caller can see has the `path` by which it was reached."""
 

@@ -11,6 +11,7 @@ from jitcore.ir.types import BOOL
 from jitcore.ir.values import TRUE, Value, const
 from jitcore.runtime.calling import guards
 from jitcore.trace import numbers
+from jitcore.trace.boundary import identity
 from jitcore.trace.boundary.bulk import sharing
 from jitcore.trace.boundary.bulk.groups import Element
 from jitcore.trace.boundary.constants import is_guarded_by_identity
@@ -22,7 +23,7 @@ from jitcore.trace.core.models import Model, visible_class
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS
 from jitcore.trace.core.refusals import describe, refuse, refuse_operator
 from jitcore.trace.core.registry import FUNCTIONS, implements
-from jitcore.trace.core.slots import Container, DictValue, Instance, ListValue, StoredList
+from jitcore.trace.core.slots import Container, DictValue, Instance, ListValue
 from jitcore.trace.core.values import (
     NUMBER_TYPES,
     PYTHON_NUMBERS,
@@ -259,7 +260,9 @@ def identical(x: Traced, y: Traced) -> Traced:
         static_value((x, y), "an int whose identity is tested")  # such as a default that stands for a missing argument
     if isinstance(x, Container) and isinstance(y, Container) and any(isinstance(z, Element) for z in (x, y)):
         return sharing.identical(x, y)
-    if isinstance(x, Container) and isinstance(y, Container) and not any(isinstance(z, StoredList) for z in (x, y)):
+    if isinstance(x, Container) and isinstance(y, Container):
+        if x.path is None and y.path is None:
+            return number(identity.identical(x, y), bool)
         return False if x.path is None or y.path is None else inputs.same_object(False, x.path, y.path)
     if isinstance(x, OuterFunction) and isinstance(y, OuterFunction):
         (f, a), (g, b) = (inputs.wrappers.get(z, (z.function, z.path)) for z in (x, y))
@@ -311,9 +314,8 @@ def is_key(x: Traced) -> bool:
 @abstract.equal.implementation
 def equal(x: Traced, y: Traced) -> Value:
     """As containers compare their items: an object is equal to itself, whatever its `==` says."""
-    if x is y or (isinstance(x, Instance) and isinstance(y, Instance) and identical(x, y)):
-        return TRUE
-    return truth(binary("eq", x, y))
+    is_same = x is y or (isinstance(x, Instance) and isinstance(y, Instance) and identical(x, y))
+    return truth(flow.branch(truth(is_same), lambda: True, lambda: number(truth(binary("eq", x, y)), bool)))
 
 
 @abstract.get_item.implementation

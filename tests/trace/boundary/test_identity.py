@@ -10,6 +10,7 @@ import pytest
 
 import jitcore
 from tests.support.interpreted import interpreted
+from tests.trace.interpreter.outcomes import compiles
 
 
 @dataclasses.dataclass
@@ -113,3 +114,59 @@ def test_objects_are_shared_as_in_python(fn):
 def test_a_jitted_function_is_handed_out_as_itself():
     inner = jitcore.jit(lambda x: x)
     assert interpreted(lambda f: f)(inner) is inner
+
+
+class Point:
+    def __init__(self, x):
+        self.x = x
+
+
+def found_in_a_growing_list(n):
+    first, points = Point(1.0), []
+    for i in range(n):
+        points.append(Point(1.0) if i % 3 else first)
+    rows = [[i] for i in range(n)]
+    others = points[0] is points[3], points[1] is points[2], rows[1] is rows[n - 39], rows[1] is rows[2]
+    return points[n - 1] is first, points[n - 2] is first, first in points, points.count(first), others
+
+
+def under_two_names_in_a_loop(n):
+    point, path = Point(0.0), []
+    for _ in range(n):
+        point = Point(point.x + 1)
+        path.append(point)
+    return point.x, path[-1] is point, path[0] is point, [p.x for p in path]
+
+
+@pytest.mark.parametrize("fn", [found_in_a_growing_list, under_two_names_in_a_loop])
+def test_copies_of_one_object_are_that_object(fn):
+    compiles(fn, 40)
+
+
+def changed_through_either_of_two(n, make, change):
+    items = [make(float(i)) for i in range(n)]
+    change(make(0.5) if n < 7 else items[n - 1])
+    return items
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+@pytest.mark.parametrize(
+    "make, change",
+    [(Record, lambda record: setattr(record, "step", -1.0)), (lambda x: {"x": x}, lambda row: row.update(x=-1.0))],
+)
+def test_a_change_reaches_an_item_that_was_joined_with_a_new_object(make, change):
+    got = jitcore.jit(changed_through_either_of_two)(40, make, change)
+    assert got == changed_through_either_of_two(40, make, change)
+
+
+def test_python_makes_a_list_of_changing_objects_and_the_loop_is_compiled():
+    def drift(n):
+        points = [Point(float(i)) for i in range(n)]
+        for _ in range(n):
+            for point in points:
+                point.x += 0.5 * point.x - 1
+        return points[-1].x
+
+    compiled = jitcore.jit(drift)
+    assert compiled(40) == drift(40)
+    assert [x.line - drift.__code__.co_firstlineno for x in compiled.explain(40).interpreted] == [1]
