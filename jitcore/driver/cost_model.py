@@ -16,6 +16,7 @@ from jitcore.runtime.calling.guards import WordAtMost
 from jitcore.runtime.random.site_matching import native_draw
 from jitcore.trace.boundary.bulk.copies import Root
 from jitcore.trace.core.budget import OverBudget
+from jitcore.trace.core.context import Operands
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.tracer import Refused, TraceResult
 
@@ -23,6 +24,8 @@ from jitcore.trace.tracer import Refused, TraceResult
 SCALAR_OP = 50
 STATEMENT = 30
 PLAIN_OP = 20  # on Python's own numbers
+LABELLED_OP = 3000  # on an element of a Series or a DataFrame
+BUILT_IN_CALL = 60  # that loops over a short string or list
 BUILT_IN_STEP, BUILDING_STEP = 4, 25  # of a loop in C over a list, as in `sum`, and in `np.array`
 ARRAY_OP = 700
 DRAW = 200  # of one random number
@@ -30,7 +33,8 @@ ELEMENT = 0.5  # of an array that is fused away
 # Nanoseconds that compiled code adds:
 ENTRY = 1500  # to a region, and back
 GUARD = 12
-PYTHON_CALL = 700
+PYTHON_CALL = 250
+BOXED_NUMBER, BOXED_ARRAY = 40, 200  # on the way to such a call or from it
 BOXED_ITEM = 25  # of a list that it hands to Python
 
 UNKNOWN_COUNT = 200  # of iterations or elements
@@ -38,6 +42,7 @@ FEW = 2  # iterations, where a wrong guess would be paid for again and again
 SEARCH_STEPS = 20  # of a loop that halves something
 FREE_COPYING = 500  # nanoseconds that are not worth a refusal
 
+_OPERATIONS = {Operands.PLAIN: PLAIN_OP, Operands.LABELLED: LABELLED_OP}
 _HALVING = {"floor_divide": const(2), "right_shift": ONE}
 _WHOLE_ARRAYS = (ops.MAP, ops.ASSIGN, ops.FORALL, ops.MATMUL, ops.NONZERO, ops.SEARCH)
 
@@ -103,16 +108,17 @@ class _Model:
         saved: dict[Origin, float] = {}
         total = 0.0
         for op in region.ops:
-            origin, own = op.loc[0], 0.0
+            origin, own, operands = op.loc[0], 0.0, self.traced.operands.get(_place(op))
+            scalar_op = _OPERATIONS[operands] if operands else self.scalar_op
             if isinstance(op.kind, ops.Call) and self.is_native_draw(op):
                 own = DRAW
             elif needs_no_python(op):
                 own = ARRAY_OP
             elif isinstance(op.kind, ops.Call):
                 is_periodic = op.attrs.get("name") == "reload"  # a `while` loop's look at what other threads have done
-                total -= PYTHON_CALL * (0 if is_periodic else 1 if certain else _chance(op))
+                total -= _call_time(op) * (0 if is_periodic else 1 if certain else _chance(op))
             elif op.kind is ops.IF and _is_one(op) and not any(map(_is_work, op.walk())):
-                own = self.scalar_op  # its arms are our own slow paths, such as the growing of a list
+                own = scalar_op  # its arms are our own slow paths, such as the growing of a list
             elif op.kind is ops.IF:
                 is_test = origin.op == "while"
                 arms = [arm for arm in op.regions if arm.ops or not is_test]
@@ -125,11 +131,13 @@ class _Model:
             elif op.kind.is_loop:
                 total += self.loop(op, certain)
             elif op.kind is not ops.CHECK:
-                own = self.scalar_op
+                own = scalar_op
             saved[_place(op)] = max(saved.get(_place(op), 0), own)
         return total + sum(saved.values())
 
     def operation(self, op: Op) -> float:
+        if op.kind not in _WHOLE_ARRAYS and self.traced.operands.get(_place(op)) is Operands.PLAIN:
+            return BUILT_IN_CALL + BUILT_IN_STEP * sum(self.count(n, FEW) for _, n in op.kind.trip_counts(op))
         return ARRAY_OP + ELEMENT * self.elements(op)
 
     def trips(self, loop: Op) -> int:
@@ -142,7 +150,7 @@ class _Model:
             if op.kind is ops.RETURN:
                 own += self.rows(op)
             elif op.kind is ops.FOR and _is_one(op):  # it may hand over a list's items one by one
-                each = sum(PYTHON_CALL + self.rows(x) for x in op.body.ops if x.attrs.get("name") == "append")
+                each = sum(_call_time(x) + self.rows(x) for x in op.body.ops if x.attrs.get("name") == "append")
                 own += each * self.count(op.kind.trip_counts(op)[0][1], self.longest)
             elif op.kind is ops.IF:
                 inner += map(self.boxing, op.regions)
@@ -235,6 +243,11 @@ def _is_work(op: Op) -> bool:
 
 def _place(op: Op) -> Origin:
     return op.loc[0]._replace(op="")
+
+
+def _call_time(call: Op) -> float:
+    values = (*call.operands, *call.results)
+    return PYTHON_CALL + sum(BOXED_ARRAY if isinstance(x.type, ArrayType) else BOXED_NUMBER for x in values)
 
 
 def _chance(call: Op) -> float:

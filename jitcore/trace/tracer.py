@@ -12,6 +12,7 @@ from typing import Any
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of, sources
 from jitcore.ir.graph import Function
+from jitcore.ir.location import Origin
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var
 from jitcore.runtime.calling import abi, guards
@@ -27,7 +28,7 @@ from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core import abstract
 from jitcore.trace.core.budget import Budget, OverBudget
 from jitcore.trace.core.callables import Bound, OuterFunction
-from jitcore.trace.core.context import Hints, Position, Trace, tracing
+from jitcore.trace.core.context import Hints, Operands, Position, Trace, tracing
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.core.slots import Instance
 from jitcore.trace.interpreter import calls, checkpoints, regions
@@ -45,6 +46,7 @@ class TraceResult:
     sites: list[SiteInfo]
     examples: list[Any]  # this call's value for each parameter
     layout_uses: list[tuple[Value, Value | None]]  # as `Trace` has them
+    operands: dict[Origin, Operands]  # likewise
     statements: int  # how many were traced
     cheap_guards: tuple[Guard, ...]  # those that copy nothing, for a call that Python is to run after all
     copied: list[Root]  # the collections that the other guards copy
@@ -141,6 +143,7 @@ def _attempt(
         state.sites,
         examples,
         state.layout_uses,
+        state.operands,
         state.executed,
         tuple(cheap),
         copied,

@@ -148,9 +148,9 @@ class Plan:
         if self.family.is_exhausted and not self.is_root:
             return False
         if self.family.is_selective and repeats < OFTEN and not self._lender:
-            has_loop = site.node is None and any(
-                prospects.is_long_numeric_loop(x.node, scope) for x in site.statement.walk()
-            )
+            # A loop compiles best together with the statements that make its containers.
+            ahead = (x for top in (statements if self.is_root else [site.statement]) for x in top.walk())
+            has_loop = site.node is None and any(prospects.is_long_numeric_loop(x.node, scope) for x in ahead)
             return has_loop or prospects.computes_with_large_arrays(site.node or site.statement.node, scope)
         if self.is_root:
             return True

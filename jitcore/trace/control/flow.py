@@ -10,7 +10,7 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.types import I64, Type
 from jitcore.ir.values import FALSE, Const, Value
-from jitcore.trace.control.join_types import Fixed, JoinType, join, join_type_of, maker
+from jitcore.trace.control.join_types import Fixed, JoinType, join, join_type_of, maker, widened
 from jitcore.trace.core.context import Built, current
 from jitcore.trace.core.signals import Unreachable, Unsupported
 from jitcore.trace.core.slots import Slot, now
@@ -248,7 +248,7 @@ def _loop(
             slots = [slot for slot in dict.fromkeys([*types, *assigned]) if slot in types or slot not in dead]
             reached = [assigned.get(slot, slot.value) if finishes else DEAD for slot in slots]
             wider = {
-                slot: join(types.get(slot) or Fixed(slot.value), joined)
+                slot: widened(join(types.get(slot) or Fixed(slot.value), joined))
                 for slot, joined in zip(slots, _join_types(reached, mark.time), strict=True)
             }
             if all(joined == types.get(slot, Fixed(slot.value)) for slot, joined in wider.items()):

@@ -6,6 +6,8 @@ A region yields the `leaves` of a value, and the code after it `rebuilds` the va
 from __future__ import annotations
 
 import functools
+import itertools
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
@@ -43,6 +45,7 @@ Make = Callable[[Type, Interval | None], Value]  # gives the next leaf, of this 
 
 
 VIEWS = "views"  # stands for their allocation sites in the hints
+_FEW_STRINGS = 3
 
 
 @Operation
@@ -215,17 +218,32 @@ class TextJoin(JoinType):
     """A real string that meets such text becomes it too, so that `s = s[1:]` calls Python once and not each time."""
 
     cls: type
+    has_buffer: bool = False
 
     def key(self) -> Hashable:
         return Opaque, self.cls
 
+    def merge(self, other: JoinType) -> JoinType:
+        return other if isinstance(other, TextJoin) and other.has_buffer else self
+
     def leaves(self, value: Traced) -> list[Value]:
         codes = code_points(value)
-        return [*codes.extents, *codes.type.strides, codes.value]
+        room = [(buffer := buffer_of_text(value)).extents[0], buffer.value] if self.has_buffer else []
+        return [*codes.extents, *codes.type.strides, codes.value, *room]
 
     def rebuild(self, make: Make) -> Traced:
         type = ArrayType(Text.code_type(self.cls), (make(I64, EXTENT),), (make(I64, None),), (0,))
-        return Text(self.cls, Array(make(type, None), whole=FALSE, readonly=True))
+        codes = Array(make(type, None), whole=FALSE, readonly=True)
+        buffer = Array(make(dense(type.element, [make(I64, EXTENT)]), None)) if self.has_buffer else None
+        return Text(self.cls, codes, buffer)
+
+
+def buffer_of_text(text: Traced) -> Array:
+    """For a string that has none, one with no room."""
+    if isinstance(text, Text) and text.buffer is not None:
+        return text.buffer
+    element = Text.code_type(str)
+    return Array(current().at_entry(Text, lambda: builder().map(dense(element, [ONE]), lambda i: const(0, element))))
 
 
 @dataclass(frozen=True)
@@ -411,7 +429,8 @@ def _merge_entries(a: NodeJoin, b: NodeJoin) -> JoinType:
 
 def _key_among(value: Traced, keys: list[Hashable]) -> Hashable:
     """A container is an option of its own if it is older than the region, and otherwise joins by its contents."""
-    return id(value) if id(value) in keys else opened(value, lambda child: NOTHING, NEVER, set()).key()
+    key = id(value) if id(value) in keys else opened(value, lambda child: NOTHING, NEVER, set()).key()
+    return (Opaque, str) if type(value) is str and key not in keys else key
 
 
 def join_type_of(value: Traced, time: int, met: set[int] | None = None) -> JoinType:
@@ -440,7 +459,9 @@ def opened(value: Traced, child: Callable[[Traced], JoinType], time: int, met: s
     if isinstance(value, Reference):
         return value.joined
     if isinstance(value, Text):
-        return TextJoin(value.cls)
+        return TextJoin(value.cls, value.buffer is not None)
+    if isinstance(value, Deferred) and value.function is operator.add and value.cls is str:
+        return TextJoin(str)  # Python would copy all of it for each piece that a loop adds
     if isinstance(value, Opaque | Deferred):
         return OpaqueJoin(value.cls)
     if isinstance(value, StoredList):
@@ -481,4 +502,25 @@ def join(a: JoinType, b: JoinType) -> JoinType:
         for option in joined.options if isinstance(joined, UnionJoin) else [joined]:
             known = options.get(option.key())
             options[option.key()] = option if known is None else known.merge(option)
-    return UnionJoin(tuple(options.values())) if len(options) > 1 else next(iter(options.values()))
+    return _union(options.values())
+
+
+def _union(options: Iterable[JoinType]) -> JoinType:
+    first, *others = options
+    return UnionJoin((first, *others)) if others else first
+
+
+def widened(joined: JoinType) -> JoinType:
+    """For a loop's variable. Constant strings that grow out of each other would never settle, so they become text."""
+    if isinstance(joined, NodeJoin):
+        return replace(joined, children=tuple(map(widened, joined.children)))
+    if not isinstance(joined, UnionJoin):
+        return joined
+    constants = {x.value: x for x in joined.options if isinstance(x, Fixed) and type(x.value) is str}
+    others = [widened(x) for x in joined.options if x not in constants.values()]
+    pairs = itertools.permutations(filter(None, constants), 2) if len(constants) > _FEW_STRINGS else ()
+    if any(isinstance(x, TextJoin) and x.cls is str for x in others):
+        return _union(others)
+    if any(a.startswith(b) or a.endswith(b) for a, b in pairs):
+        return functools.reduce(join, others, TextJoin(str))
+    return _union(map(widened, joined.options))

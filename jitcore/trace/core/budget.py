@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -29,6 +30,9 @@ class Budget:
         self._limit, self._start, self._statements = limit, now(), 0
         self._file: str | None = None
         self._seen: set[ast.stmt] = set()
+        # What each statement of the outermost function has taken, with all that it calls, and the one in progress:
+        self._efforts: Counter[Origin] = Counter()
+        self._statement: Origin | None = None
         self._before_statement = 0
         self.restart()
 
@@ -43,13 +47,18 @@ class Budget:
 
     @property
     def spent_on_statement(self) -> int:
-        """On the present one of the outermost function, with all that it calls."""
+        """On the one of the outermost function that was traced last, or that has been blamed."""
         return self.spent - self._before_statement
 
-    def count_statement(self, node: ast.stmt, file: str, *, is_outermost: bool) -> None:
+    def _begin_statement(self, origin: Origin) -> None:
+        if self._statement is not None:
+            self._efforts[self._statement] += self.spent_on_statement
+        self._statement, self._before_statement = origin, self.spent
+
+    def count_statement(self, node: ast.stmt, file: str, origin: Origin) -> None:
         self._statements, self._file = self._statements + 1, self._file or file
-        if is_outermost:
-            self._before_statement = self.spent
+        if origin.caller is None:
+            self._begin_statement(origin)
         if file == self._file and node not in self._seen:
             self._seen.add(node)
             parts = (part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
@@ -62,12 +71,20 @@ class Budget:
         if since is not None and self._repeated + spent - since + foreseen > MAX_REPEATED:
             what = "so many objects, unlike values or levels of recursion that compiling them would take too long"
             error = OverBudget(what, "keep the data in arrays")
-        elif spent > self._limit:
+            error.origin = self._outermost
+            raise error
+        if spent > self._limit:
             error = OverBudget("more code, with all that it calls, than is worth compiling in one piece")
-        else:
-            return
-        error.origin = self._outermost
-        raise error
+            error.origin = self._outermost or self._dearest_statement()
+            raise error
+
+    def _dearest_statement(self) -> Origin | None:
+        """The one at which the budget runs out may be a cheap one, early in a further attempt."""
+        if self._statement is not None:
+            self._begin_statement(self._statement)
+            self._statement = max(self._efforts, key=self._efforts.__getitem__)
+            self._before_statement -= self._efforts.pop(self._statement)
+        return self._statement
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import enum
 import itertools
 import types
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -71,6 +72,11 @@ class Hints:
     recursions: dict[Hashable, Unsupported | None] = field(default_factory=dict)
     # The SciPy functions that are being traced into, with the hints from before, or None where that failed.
     library_only: dict[types.FunctionType, Hints | None] = field(default_factory=dict)
+
+
+class Operands(enum.Enum):
+    PLAIN = enum.auto()  # Python's own numbers, strings and containers
+    LABELLED = enum.auto()  # an element of a Series or a DataFrame
 
 
 class Position:
@@ -146,6 +152,7 @@ class Trace:
         self.checkpoints: Deoptimiser | None = None
         self.executed = 0  # statements
         self.unrolled = 0  # iterations
+        self.operands: dict[Origin, Operands] = {}  # for the operations that are not NumPy's
         self.loops: dict[Op, tuple[Hashable, Value]] = {}  # the open loops that could be unrolled: key and trip count
         self.calls: list[Frame] = []  # of the inlined functions that have not returned
         # Where an array's layout decides values (with None), or whether the second array is a view of it or a copy.
@@ -161,6 +168,10 @@ class Trace:
     def needs_exit(self) -> bool:
         """Whether a surprise in the present operation is known to come too late for the call to start again."""
         return self.b.loc[0] in self.hints.late
+
+    def note_operands(self, kind: Operands) -> None:
+        """Of the user's present operation. The cost model prices it by them."""
+        self.operands.setdefault(self.position.origin(""), kind)
 
     def repeating(self, copies: int) -> AbstractContextManager[None]:
         """Around code that is traced so many times over."""

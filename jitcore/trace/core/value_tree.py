@@ -74,7 +74,7 @@ def held(value: Traced, time: int) -> Iterator[Value | int]:
         case Reference():
             yield value.index
         case Text():
-            yield value.codes.value
+            yield from held((value.codes, value.buffer), time)
         case Columns():
             yield from (value.count, value.start, *value.arrays)
         case StoredList():

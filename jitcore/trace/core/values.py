@@ -181,8 +181,10 @@ class Character(Symbolic):
 class Text(Symbolic):
     """A string or bytes that is no Python object yet, such as a slice: a read-only vector of its code points."""
 
-    def __init__(self, cls: type, codes: Array) -> None:
-        self.cls, self.codes = cls, codes
+    buffer: Array | None = None  # where a concatenation has left room for more: see `models.strings.joined`
+
+    def __init__(self, cls: type, codes: Array, buffer: Array | None = None) -> None:
+        self.cls, self.codes, self.buffer = cls, codes, buffer
 
     @staticmethod
     def code_type(cls: type) -> ScalarType:

@@ -88,7 +88,7 @@ def inline(
         caller = None if outermost or not trace.position.line else trace.position.origin(definition.name)
         kind = InModel if os.path.dirname(definition.file) in models.__path__ else Position
         position = kind(definition.file, definition.name, definition.node.lineno, caller)
-        position.may_overflow = kind is not InModel or "POSITIONS_ONLY" not in outer.function.__globals__
+        position.may_overflow = kind is not InModel or "NEVER_OVERFLOWS" not in outer.function.__globals__
         return frames.Frame(definition, outer, parent, position)
 
     frame = enter()

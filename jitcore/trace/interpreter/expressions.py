@@ -12,12 +12,12 @@ from jitcore.ir.values import Value, static
 from jitcore.runtime.calling import sites
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core.callables import LocalFunction
-from jitcore.trace.core.context import builder, current, evaluate, fail, require
+from jitcore.trace.core.context import Operands, Position, builder, current, evaluate, fail, require
 from jitcore.trace.core.operator_names import OPERATORS
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, ListValue, new_dict, new_list, now
-from jitcore.trace.core.values import Traced, class_of, is_static, number
+from jitcore.trace.core.values import Character, Text, Traced, class_of, is_python_number, is_static, number
 from jitcore.trace.interpreter import attributes, calls, checkpoints, operators
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.python import allocation_sites, containers, dicts, masked_overflow, model_hooks, sequences, strings
@@ -27,6 +27,7 @@ from jitcore.trace.source.definitions import FunctionNode
 from jitcore.trace.source.liveness import assigned_names
 
 _MAKERS = (ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.Call, ast.BinOp, ast.Subscript, ast.JoinedStr)
+_OPERATIONS = (ast.BinOp, ast.Compare, ast.Subscript, ast.Call)
 _EVALUATORS: dict[type, Callable[[Frame, Any], Traced]] = {}
 
 
@@ -40,8 +41,14 @@ def value_of_node(frame: Frame, node: ast.expr) -> Traced:
     if type(node) not in _EVALUATORS:
         raise Unsupported(f"the expression `{ast.unparse(node)}`")
     value = checkpoints.evaluate(frame, node, _made if isinstance(node, _MAKERS) else _EVALUATORS[type(node)])
+    if isinstance(node, _OPERATIONS) and type(position) is Position and _is_plain(value):
+        current().note_operands(Operands.PLAIN)
     position.node = outer
     return value
+
+
+def _is_plain(x: Traced) -> bool:
+    return isinstance(x, tuple | ListValue | Text | Character) or is_python_number(x)
 
 
 def _made(frame: Frame, node: ast.expr) -> Traced:

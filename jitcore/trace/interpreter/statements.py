@@ -65,7 +65,7 @@ def run_block(frame: Frame, body: Sequence[ast.stmt]) -> None:
         unwinding.prepare()
         checkpoints.at(frame, node)
         if trace.budget:
-            trace.budget.count_statement(node, frame.position.file, is_outermost=frame.position.caller is None)
+            trace.budget.count_statement(node, frame.position.file, trace.b.loc[0])
         if trace.executed > MAX_STATEMENTS:
             raise Unsupported(f"more than {MAX_STATEMENTS:,} statements, with its helpers inlined")
         if type(node) not in _EXECUTORS:

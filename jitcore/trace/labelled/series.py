@@ -20,7 +20,7 @@ from jitcore.trace import numbers
 from jitcore.trace.boundary.boxing import Boxer
 from jitcore.trace.control.iteration import Indexed
 from jitcore.trace.core import abstract, lookup
-from jitcore.trace.core.context import builder, check, current
+from jitcore.trace.core.context import Operands, builder, check, current
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
@@ -235,6 +235,7 @@ class Accessor(Wrapper):
         return cls(parts[0], label)
 
     def _position(self, key: Traced) -> Value:
+        current().note_operands(Operands.LABELLED)
         if not is_integer(key) or class_of(key) is bool:
             raise refuse("indexing a Series with", key)
         if not self.name.startswith("i") and not self.series.index.is_default:

@@ -50,7 +50,9 @@ def as_element(joined: JoinType, time: int = 0) -> JoinType:
         return functools.reduce(join_types.join, (as_element(option, time) for option in joined.options))
     if isinstance(joined, NodeJoin):
         return _node_as_element(joined, time)
-    if isinstance(joined, NumberJoin | TextJoin) or joined.is_address or joined == NOTHING:
+    if isinstance(joined, TextJoin):
+        return TextJoin(joined.cls)
+    if isinstance(joined, NumberJoin) or joined.is_address or joined == NOTHING:
         return joined
     if isinstance(joined, Fixed) and (is_static(joined.value) or joined.value is UNBOUND):
         return joined

@@ -28,6 +28,7 @@ from jitcore.trace.core.values import (
     Array,
     Traced,
     Union,
+    as_number,
     class_of,
     is_number,
     number,
@@ -35,9 +36,11 @@ from jitcore.trace.core.values import (
     value_of,
 )
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.python import sequences, strings
+from jitcore.trace.python import model_hooks, sequences, strings
+from jitcore.trace.python.models import arithmetic
 
 _RESULT_CLASSES = {"__int__": int, "__index__": int, "__float__": float, "__complex__": complex}
+_EXACT_POWERS_OF_TEN = 22  # that a float holds
 _COPY_METHODS = ("__copy__", "__reduce__", "__reduce_ex__")
 
 # Conversions
@@ -135,8 +138,23 @@ def _round(number: Traced, ndigits: Traced = None) -> Traced:
         raise refuse("round() of", number)
     if ndigits is None:
         return _nearest_int(value_of(number))
-    # Python rounds by way of the decimal digits, which no short formula reproduces.
+    if cls in (np.float32, np.float64) and type(ndigits) is int:
+        return abstract.call_array_method("round", number, ndigits)
+    if cls is float and type(ndigits) is int and 0 <= ndigits <= _EXACT_POWERS_OF_TEN:
+        return _to_decimals(value_of(number), ndigits)
     return python_calls.call_number(int if cls is bool else cls, round, number, ndigits)
+
+
+def _to_decimals(value: Value, digits: int) -> Traced:
+    """Python rounds the exact decimal value. Scaling a float keeps it on its side of each half, or puts it on one."""
+    b, scale = builder(), float(10**digits)
+    nearest = b.apply("rint", scaled := b.apply("multiply", value, scale))
+    gap, size = (b.apply("absolute", x) for x in (b.apply("subtract", scaled, nearest), scaled))
+    return flow.branch(
+        b.all([b.apply("less", gap, 0.5), b.apply("less", size, 2.0**52)]),
+        lambda: number(b.apply("divide", nearest, scale), float),
+        lambda: python_calls.call_number(float, round, number(value, float), digits),
+    )
 
 
 def _nearest_int(value: Value) -> Traced:
@@ -188,7 +206,15 @@ def _pow(base: Traced, exp: Traced, mod: Traced = None) -> Traced:
             return lookup.fold(pow, *operands)
         if not all(class_of(x) is int for x in operands):
             raise refuse("pow() with a modulus on", *operands)
-        return python_calls.call_number(int, pow, *operands)
+        if any(type(x) is int and abs(x) >= 2**63 for x in operands):
+            return python_calls.call_number(int, pow, *operands)
+        b, (_, exponent, modulus) = builder(), (value_of(as_number(x)) for x in operands)
+        bounds = (0, exponent), (1, modulus), (modulus, arithmetic.MAX_MODULUS)
+        return flow.branch(
+            b.all(b.apply("less_equal", *pair) for pair in bounds),
+            lambda: model_hooks.call_model(arithmetic.modular_power, *operands),
+            lambda: python_calls.call_number(int, pow, *operands),
+        )
 
     return abstract.binary("pow", base, exp) if mod is None else flow.split_all([base, exp, mod], modular)
 

@@ -16,7 +16,16 @@ from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.join_types import NOTHING, NumberJoin
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value, try_to_fix
+from jitcore.trace.core.context import (
+    builder,
+    current,
+    evaluate,
+    fail,
+    require,
+    require_machine_number,
+    static_value,
+    try_to_fix,
+)
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, DictValue, Items, ListValue, StoredList, new_list
@@ -214,8 +223,15 @@ def set_item(x: ListValue | DictValue, key: Traced, value: Traced) -> None:
 
 def _set_slice(x: ListValue, key: slice, new: Contents) -> None:
     def spliced(old: Contents, new: Contents) -> Contents:
-        if key.step is not None or (is_static(key) and isinstance(new, Items) and isinstance(old, Items)):
+        is_strided = key.step is not None and not (type(key.step) is int and key.step == 1)
+        if (
+            isinstance(new, Items)
+            and isinstance(old, Items)
+            and (is_static(key) or (is_strided and not is_uniform(old.values)))
+        ):
             return _as_python(old, lambda items: items.__setitem__(_known_slice(key), iteration.unpack(ListValue(new))))
+        if is_strided:
+            return _with_strided(old, key, new)
         result = ListValue(_sliced(old, slice(0 if key.start is None else key.start)))
         replaced = builder().apply("maximum", subscripts.slice_range(key, growable.length(old))[2], 0)
         rest = _sliced(old, slice(number(list_length(result) + replaced, int), None))
@@ -224,6 +240,22 @@ def _set_slice(x: ListValue, key: slice, new: Contents) -> None:
         return result.contents
 
     _resize(x, spliced, new)
+
+
+def _with_strided(old: Contents, key: slice, new: Contents) -> Contents:
+    """The list after an assignment to a slice with a step."""
+    b, source = builder(), growable.to_columns(new)
+    start, step, count = subscripts.slice_range(key, growable.length(old))
+    is_same_length = b.apply("equal", b.apply("maximum", count, 0), source.count)
+    require_machine_number(
+        b.apply("logical_or", is_same_length, b.apply("not_equal", step, 1)), "a step of 1 lets the list grow"
+    )
+    message = "attempt to assign sequence of size {} to extended slice of size {}"
+    require(is_same_length, ValueError, message, source.count, b.apply("maximum", count, 0))
+    target = growable.to_columns(old, source.element)
+    if source.element != NOTHING:
+        b.serial(0, count, lambda i: growable.write(target, start + step * i, growable.read(source, i)))
+    return target
 
 
 def _known_slice(key: slice) -> slice:

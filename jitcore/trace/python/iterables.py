@@ -12,6 +12,7 @@ from typing import TypeGuard
 
 import numpy as np
 
+from jitcore.ir.types import I64
 from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Value, const, product
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.iteration import Indexed, Iterator
@@ -36,11 +37,13 @@ from jitcore.trace.core.values import (
     number,
     value_of,
 )
+from jitcore.trace.lists import growable
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import containers, dicts, model_hooks, sequences
 from jitcore.trace.python.models.dicts import Dict
 
 _ENDLESS = 2**62
+_MAX_ARRANGED = 16  # items in a permutation
 
 
 @implements(range)
@@ -269,11 +272,29 @@ def _permutations(iterable: Traced, r: Traced = None) -> Iterator:
     if r is not None and class_of(r) not in (int, bool):
         raise refuse("permutations() with a length of class", r)
     length = len(items) if r is None else _size_option(r, "the length of a permutation")
-    if math.perm(len(items), length) > iteration.MAX_UNROLL:
-        raise Unsupported(f"more than {iteration.MAX_UNROLL:,} permutations", "pass them in as an array")
+    count = math.perm(len(items), length)
+    if iteration.RESCUE_UNROLL < count < _ENDLESS and containers.is_uniform(items) and length <= _MAX_ARRANGED:
+        table = growable.table(items)
+
+        def arrangement(i: Value) -> Traced:
+            return tuple(growable.read(table, k) for k in _unranked(i, len(items), length))
+
+        return Iterator(itertools.permutations, Indexed(const(count), arrangement))
+    if count > iteration.MAX_UNROLL:
+        raise Unsupported(f"more than {iteration.MAX_UNROLL:,} permutations of unlike items", "permute their indices")
     rows = tuple(itertools.permutations(items, length))
     uniform = containers.is_uniform(rows)
     return Iterator(itertools.permutations, Indexed(const(len(rows)), lambda i: containers.pick(rows, i), not uniform))
+
+
+def _unranked(rank: Value, n: int, length: int) -> list[Value]:
+    """The positions in that permutation. Each digit of its Lehmer code counts among those that are still free."""
+    b = builder()
+    positions: list[Value] = []
+    for k in reversed(range(length)):
+        digit, rank = b.apply("remainder", rank, n - k), b.apply("floor_divide", rank, n - k)
+        positions = [digit, *(later + b.cast(b.apply("greater_equal", later, digit), I64) for later in positions)]
+    return positions
 
 
 @implements(itertools.chain, raw=True)

@@ -8,20 +8,25 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from jitcore.ir import ops
 from jitcore.ir.types import BOOL, F64
-from jitcore.ir.values import Value, as_value, const
+from jitcore.ir.values import Value, as_value, const, static
 from jitcore.runtime.calling import guards
 from jitcore.trace import numbers
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, complex_numbers
+from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, evaluate, fail, require
 from jitcore.trace.core.registry import implements
-from jitcore.trace.core.values import UNBOUND, Number, Traced, as_number, class_of, is_integer, number, value_of
+from jitcore.trace.core.slots import ListValue
+from jitcore.trace.core.values import UNBOUND, Array, Number, Traced, as_number, class_of, is_integer, number, value_of
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import either
-from jitcore.trace.python import builtins, sequences
+from jitcore.trace.python import builtins, model_hooks, sequences
+from jitcore.trace.python.models import arithmetic
 
 _TOTAL = {
     math.atan: "scalar_arctan", math.tanh: "scalar_tanh", math.asinh: "scalar_arcsinh", math.erf: "scalar_erf",
@@ -36,6 +41,7 @@ _PARTIAL = {
     math.fmod: "fmod",
 }
 _UNFUSED_GAMMA = {0.3: 2.991568987687591, 1.7: 0.9086387328532907, 3.7: 4.170651783796603}
+_MAX_AXES = 8
 _NEARLY = 2.0**-48  # more than the relative error of a quotient of two logarithms
 
 
@@ -169,12 +175,65 @@ def _in_python(cls: type, function: Callable[..., Any], *args: Traced) -> Traced
 
 
 for _module, _names, _cls in [
-    (math, "fsum ldexp remainder dist ulp", float),
-    (math, "factorial comb perm", int),
+    (math, "ldexp remainder ulp", float),
     (cmath, "log log10 sin cos tan sinh cosh tanh asin acos atan rect", complex),
 ]:
     for _name in _names.split():
         implements(getattr(_module, _name))(functools.partial(_in_python, _cls, getattr(_module, _name)))
+
+
+def _counting(function: Callable[..., int], model: Callable[[int, int], int], most: int, *args: Traced) -> Traced:
+    """`factorial`, `perm` or `comb`. Where the first two have one argument, it is also the number to choose."""
+    counts = (1,) if function is math.factorial else (2,) if function is math.comb else (1, 2)
+    if len(args) not in counts or not all(class_of(x) in (int, np.int64) for x in args):
+        return _in_python(int, function, *args)
+    b, n, k = builder(), arrays.as_index(args[0]), arrays.as_index(args[-1])
+    return flow.branch(
+        b.all([b.pure(ops.WITHIN, n, const(most + 1)), b.apply("less_equal", 0, k)]),
+        lambda: model_hooks.call_model(model, number(n, int), number(k, int)),
+        lambda: _in_python(int, function, *args),
+    )
+
+
+implements(math.comb)(functools.partial(_counting, math.comb, arithmetic.comb, arithmetic.MAX_BINOMIAL))
+for _product in (math.factorial, math.perm):
+    implements(_product)(functools.partial(_counting, _product, arithmetic.perm, arithmetic.MAX_FACTORIAL))
+
+
+@implements(math.fsum, raw=True)
+def _fsum(iterable: Traced, /) -> Traced:
+    return flow.first_that_compiles(lambda: _exact_sum(iterable), lambda reason: _in_python(float, math.fsum, iterable))
+
+
+def _exact_sum(iterable: Traced) -> Traced:
+    """The items are converted as they come, as CPython does it."""
+    convert = Intrinsic("fsum", lambda x: number(_float(x), float), plain=True)
+    values = sequences.to_list(abstract.call(map, [convert, iterable], {}))
+    total = as_number(model_hooks.call_model(arithmetic.fsum, values))
+    is_finite = builder().apply("isfinite", value_of(total))
+    return flow.branch(is_finite, lambda: total, lambda: _in_python(float, math.fsum, values))
+
+
+@implements(math.dist)
+def _dist(p: Traced, q: Traced, /) -> Traced:
+    """Points of an unknown length are most likely in the plane or in space."""
+    if not all(isinstance(x, tuple | list | ListValue) or (isinstance(x, Array) and x.ndim == 1) for x in (p, q)):
+        return _in_python(float, math.dist, p, q)
+    b, points = builder(), [sequences.indexed(x) for x in (p, q)]
+
+    def distance(axes: int) -> Traced:
+        def gap(x: Traced, y: Traced) -> Traced:
+            return number(b.apply("subtract", _float(x), _float(y)), float)
+
+        return _hypot(*(flow.split_all([x.item(const(k)) for x in points], gap) for k in range(axes)))
+
+    def among(lengths: list[int]) -> Traced:
+        if not lengths or lengths[0] > _MAX_AXES:
+            return _in_python(float, math.dist, p, q)
+        fits = b.all(b.apply("equal", x.count, lengths[0]) for x in points)
+        return flow.branch(fits, lambda: distance(lengths[0]), lambda: among(lengths[1:]))
+
+    return among([n for x in points if (n := static(x.count)) is not None][:1] or [2, 3])
 
 
 def _gamma(function: Callable[[float], float], name: str, x: Traced, /) -> Traced:

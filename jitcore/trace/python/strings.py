@@ -1,6 +1,6 @@
 """Strings and bytes that are known only at run time.
 
-Text whose code points are at hand is indexed, sliced, compared and searched natively. What else makes a new string is
+Text whose code points are at hand is indexed, sliced, joined, compared and searched natively. What else makes a new string is
 left to Python, and so is whatever would first have to fetch the code points, and then use them only once.
 """
 
@@ -223,10 +223,24 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
     alike = class_of(x) is class_of(y)
     if alike and name in COMPARISONS:
         return _compare(name, x, y)
+    if alike and name == "add" and class_of(x) is str and _is_joined_natively(x, y):
+        return _joined(x, y)
     repeats = name == "mul" and (is_integer(x) or is_integer(y))
     if repeats or (name == "add" and alike) or (name == "mod" and is_text(x)):
         return to_text(getattr(operator, name), x, y, cls=class_of(x if is_text(x) else y))
     return None
+
+
+def _is_joined_natively(*parts: Traced) -> bool:
+    """Messages stay `Deferred`, since they may never be needed."""
+    return any(isinstance(x, Text) for x in parts) or {Character} <= set(map(type, parts)) <= {Character, str}
+
+
+def _joined(x: Traced, y: Traced) -> Traced:
+    left, right = (_codes_of(z) if _is_at_hand(z) else _fetched(z) for z in (x, y))
+    buffer = arrays.as_ndarray(model_hooks.call_model(models.joined, join_types.buffer_of_text(x), left, right))
+    codes = builder().view(buffer.value, [left.extents[0] + right.extents[0]], [0], lambda i: [i + 1])
+    return Text(str, Array(codes, whole=FALSE, readonly=True), buffer)
 
 
 def _compare(name: str, x: Traced, y: Traced) -> Traced:
@@ -287,6 +301,8 @@ def method(x: Traced, name: str) -> Intrinsic:
         raise Unsupported(f"the method {name} of a string that is known only at run time")
 
     def call(*args: Traced, **keywords: Traced) -> Traced:
+        if name == "count" and not keywords and (bits := _ones_in_binary(x, args)) is not None:
+            return bits
         if name in _AFFIXES + _SEARCHES and 1 <= len(args) <= 3 and not keywords:
             return flow.split_all(args, functools.partial(_has_affix if name in _AFFIXES else _search, name, x))
         if name in _PREDICATES and not args and not keywords:
@@ -294,6 +310,14 @@ def method(x: Traced, name: str) -> Intrinsic:
         return _in_python(name, x, *args, **keywords)
 
     return Intrinsic(name, call)
+
+
+def _ones_in_binary(x: Traced, args: Sequence[Traced]) -> Traced:
+    """`bin(i).count("1")`, the usual spelling of `i.bit_count()`. None for any other count."""
+    match x, args:
+        case Deferred(args=(Scalar() as i,)), ["1"] if x.function is bin and i.cls in (int, np.int64):
+            return abstract.call(abstract.get_attribute(Scalar(i.value, int), "bit_count"), [], {})
+    return None
 
 
 def _in_python(name: str, x: Traced, /, *args: Traced, **keywords: Traced) -> Traced:

@@ -264,7 +264,7 @@ def test_a_list_that_grows_while_it_is_iterated(k):
     return items
 
 
-@refused("changing a dict", X, [])
+@refused("keeping a changing dict", X, [])
 def test_a_record_changed_after_it_was_logged(x, log):
     record = {"n": 0}
     for _ in x:
@@ -272,7 +272,7 @@ def test_a_record_changed_after_it_was_logged(x, log):
         log.append(record)
 
 
-@refused("changing a dict", X)
+@refused("keeping a changing dict", X)
 def test_a_record_changed_inside_a_growing_list(x):
     records = [{"v": v} for v in x]
     records[3]["v"] = 0

@@ -126,3 +126,38 @@ def test_text_that_is_used_once_is_not_copied():
     compiled = jitcore.jit(lambda s: s.startswith("GA") and s[1:3] == "AT", strict=True)
     assert compiled(DNA)
     assert "code_points" not in calls_of(compiled, DNA)
+
+
+def complement(s):
+    out, pairs = "", {"A": "T", "C": "G", "G": "C", "T": "A"}
+    for c in s:
+        out += pairs[c]
+    return out
+
+
+def grown_at_both_ends(s):
+    left = right = ""
+    for i, c in enumerate(s):
+        left, right = (c + left, right + "-") if i % 3 else ("-" + left, right + f"{i / 3:.1f}")
+    return left, right
+
+
+def forked(s):
+    """Two strings that start in one buffer."""
+    stem, kept = "", []
+    for c in s[:9]:
+        stem += c
+        first, second = stem + "1", stem + "22"
+        kept += [first, second, stem + stem]
+    return stem, kept
+
+
+@pytest.mark.parametrize("fn", [complement, grown_at_both_ends, forked])
+def test_strings_that_grow(fn):
+    assert_matches(fn, (DNA,))
+
+
+def test_a_growing_string_calls_python_only_at_the_ends():
+    compiled = jitcore.jit(complement, strict=True)
+    compiled(DNA)
+    assert calls_of(compiled, DNA) == calls_of(compiled, DNA * 9)

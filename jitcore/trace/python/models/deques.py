@@ -10,7 +10,7 @@ from typing import Any
 from jitcore.runtime.calling import site_helpers
 from jitcore.trace.core.models import Export, Model
 
-POSITIONS_ONLY = True
+NEVER_OVERFLOWS = True
 
 
 class Deque(Model):

@@ -10,7 +10,7 @@ import numpy as np
 from jitcore.trace.core.models import Model
 from jitcore.trace.python.models.primitives import hash_code, leave_to_python
 
-POSITIONS_ONLY = True
+NEVER_OVERFLOWS = True
 
 NONE = -1  # in place of an entry's number, or of the code of an entry that was removed
 _FIRST_SLOTS = 8

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-POSITIONS_ONLY = True
+NEVER_OVERFLOWS = True
 
 Key = Callable[[Any], Any] | None
 

@@ -1,16 +1,33 @@
-"""Comparing and searching text, given as arrays of code points."""
+"""Joining, comparing and searching text, given as arrays of code points."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-POSITIONS_ONLY = True
+NEVER_OVERFLOWS = True
 
 Codes = NDArray[Any]
 
 NOT_FOUND = -1
+_MOST_IN_USE = 2**32 - 1
+
+
+def joined(buffer: Codes, a: Codes, b: Codes) -> Codes:
+    """A buffer that holds `a + b` from its second element on. Its first says how much is in use.
+
+    If `buffer` has room, it starts with `a`. Unless something has been added to that since, `b` is added in place.
+    """
+    start = len(a) + 1
+    end = start + len(b)
+    if end > len(buffer) or buffer[0] != start:
+        buffer = np.empty(2 * end, a.dtype)
+        buffer[1:start] = a
+    buffer[start:end] = b
+    buffer[0] = min(end, _MOST_IN_USE)
+    return buffer
 
 
 def equal(a: Codes, b: Codes) -> bool:

@@ -29,8 +29,25 @@ class Tuple(Model):
         return iter(self._items)
 
 
-def transposed(rows: list[tuple[Any, ...]]) -> Iterator[Tuple]:
+def transposed(rows: list[Any]) -> Iterator[Tuple]:
     if not rows:
         leave_to_python("zip(*rows) has no rows, and so no columns")
-    require_statically(isinstance(rows[0], tuple), "zip(*rows) on rows that are not tuples", "transpose an array")
-    return iter(tuple(Tuple([row[k] for row in rows]) for k in range(len(rows[0]))))
+    if isinstance(rows[0], tuple):
+        return iter(tuple(Tuple([row[k] for row in rows]) for k in range(len(rows[0]))))
+    require_statically(
+        isinstance(rows[0], list), "zip(*rows) on rows that are not tuples or lists", "transpose an array"
+    )
+    return _columns(list(rows))
+
+
+def _columns(rows: list[Any]) -> Iterator[Tuple]:
+    """Each is read when its turn comes, since the loop may change the rows."""
+    k = 0
+    while True:
+        column = []
+        for row in rows:
+            if k >= len(row):
+                return
+            column.append(row[k])
+        yield Tuple(column)
+        k += 1
