@@ -66,6 +66,16 @@ def binary(name: str, x: Number, y: Number) -> Traced:
         if cls is float:
             return number(_compare_exactly(_COMPARISONS[name], value_of(x), value_of(y), left, right), bool)
         return number(b.apply(_COMPARISONS[name], left, right), bool)
+    if (
+        cls is complex
+        and complex_numbers.FOLLOWS_ANNEX_G
+        and classes[0] is not classes[1]
+        and name in (*_RING, "truediv")
+    ):
+        left, right = (
+            z if own is complex else b.pure(ops.REAL, z) for z, own in zip((left, right), classes, strict=True)
+        )
+        return number(complex_numbers.with_real(name, left, right), complex)
     result = {int: _integer, float: _real, complex: _complex}[cls](name, left, right)
     if result is None:
         fail(TypeError, f"unsupported operand types for {name}: {classes[0].__name__!r} and {classes[1].__name__!r}")

@@ -165,7 +165,7 @@ def test_a_first_call_while_python_shuts_down_does_not_wait_for_a_stopped_thread
         threading.Thread(target=jit(steps_to), args=[1], daemon=True).start()
         compiling.wait()
     """
-    assert run(script, tmp_path) == "7"
+    assert run(script, tmp_path).splitlines()[-1] == "7"  # Python 3.15 has dropped the filter of warnings by then
 
 
 def test_python_runs_beside_endless_calls_and_exits_in_the_midst_of_them(tmp_path):

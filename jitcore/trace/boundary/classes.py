@@ -1,11 +1,15 @@
 """The classes whose instances the tracer can look into."""
 
+import random
 import threading
 import types
 
 from jitcore.runtime.calling import guards
 from jitcore.trace.core import lookup
 from jitcore.trace.core.libraries import belongs_to_numpy
+
+# Written in C, and yet no obstacle. The first has a `__dict__` a thread, and only methods see the second's state.
+_TRANSPARENT = (threading.local, *random.Random.__bases__)
 
 
 def is_plain_named_tuple(cls: type) -> bool:
@@ -19,7 +23,7 @@ def is_plain_named_tuple(cls: type) -> bool:
 
 def is_plain_class(cls: type) -> bool:
     """Whether instances are only their attributes, which can be read without running any code."""
-    bases = [base for base in cls.__mro__[:-1] if base is not threading.local]  # its `__dict__` is the calling thread's
+    bases = [base for base in cls.__mro__[:-1] if base not in _TRANSPARENT]
     return cls is types.SimpleNamespace or (
         cls is not object
         and not belongs_to_numpy(cls)

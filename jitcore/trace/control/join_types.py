@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -522,5 +522,5 @@ def widened(joined: JoinType) -> JoinType:
     if any(isinstance(x, TextJoin) and x.cls is str for x in others):
         return _union(others)
     if any(a.startswith(b) or a.endswith(b) for a, b in pairs):
-        return functools.reduce(join, others, TextJoin(str))
+        return functools.reduce(join, [TextJoin(str), *others])
     return _union(map(widened, joined.options))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import sys
 from collections.abc import Callable, Sequence
 
@@ -11,9 +12,12 @@ from jitcore.ir.types import C128, F64, I64
 from jitcore.ir.values import Const, Value, const
 from jitcore.trace.core.context import builder, require
 
+FOLLOWS_ANNEX_G = sys.version_info >= (3, 14)
+
 _MAX_MULTIPLIED_EXPONENT = 100
 _ZERO_POWER = "0.0 to a negative or complex power"
-_ONE = const(1, C128)
+_BY_ZERO = "complex division by zero"
+_ONE, _ZERO, _INFINITY = const(1, C128), const(0, F64), const(math.inf, F64)
 
 
 def parts(z: Value) -> tuple[Value, Value]:
@@ -47,13 +51,17 @@ def magnitude(z: Value) -> Value:
 
 
 def _product(x: Value, y: Value) -> Value:
-    return builder().apply("scalar_multiply", x, y)
+    return _unless_lost(builder().apply("scalar_multiply", x, y), lambda: _infinite_product(x, y))
 
 
-def _quotient(x: Value, y: Value, message: str = "complex division by zero") -> Value:
-    """Smith's method. NumPy multiplies by the reciprocal of the divisor, where CPython divides."""
+def _quotient(x: Value, y: Value, message: str = _BY_ZERO) -> Value:
+    require(builder().apply("not_equal", y, 0), ZeroDivisionError, message)
+    return _unless_lost(_smith(x, y), lambda: _extreme_quotient(x, y))
+
+
+def _smith(x: Value, y: Value) -> Value:
+    """NumPy multiplies by the reciprocal of the divisor, where CPython divides."""
     b, (p, q), (r, s) = builder(), parts(x), parts(y)
-    require(b.apply("not_equal", y, 0), ZeroDivisionError, message)
     wide = b.apply("greater_equal", b.apply("absolute", r), b.apply("absolute", s))
     large, small = b.select(wide, r, s), b.select(wide, s, r)
     ratio = b.apply("divide", small, large)
@@ -62,6 +70,85 @@ def _quotient(x: Value, y: Value, message: str = "complex division by zero") -> 
     real = b.select(wide, b.apply("add", p, scaled(q)), b.apply("add", scaled(p), q))
     imag = b.select(wide, b.apply("subtract", q, scaled(p)), b.apply("subtract", scaled(q), p))
     return b.pure(ops.COMPLEX, b.apply("divide", real, divisor), b.apply("divide", imag, divisor))
+
+
+# Annex G of C11: an infinity has no NaN for a result, and a real operand gets no imaginary part.
+
+
+def _unless_lost(z: Value, recovered: Callable[[], Value]) -> Value:
+    b = builder()
+    if not FOLLOWS_ANNEX_G:
+        return z
+    return b.branch(b.all(b.apply("isnan", part) for part in parts(z)), lambda: [recovered()], lambda: [z])[0]
+
+
+def _each_part(z: Value, change: Callable[[Value], Value]) -> Value:
+    return builder().pure(ops.COMPLEX, *map(change, parts(z)))
+
+
+def _direction(z: Value) -> Value:
+    """Infinite parts become 1 and the others 0, with their signs."""
+    b = builder()
+    return _each_part(z, lambda part: b.apply("copysign", b.cast(b.apply("isinf", part), F64), part))
+
+
+def _scaled(z: Value, factor: Value) -> Value:
+    return _each_part(z, lambda part: builder().apply("multiply", factor, part))
+
+
+def _infinite_product(x: Value, y: Value) -> Value:
+    b = builder()
+
+    def tamed(z: Value) -> Value:
+        known = _each_part(z, lambda part: b.select(b.apply("isnan", part), b.apply("copysign", _ZERO, part), part))
+        return b.select(b.apply("isinf", z), _direction(z), known)
+
+    terms = [x, y, *(b.apply("multiply", p, q) for p in parts(x) for q in parts(y))]
+    is_infinite = functools.reduce(functools.partial(b.apply, "logical_or"), (b.apply("isinf", z) for z in terms))
+    return _scaled(b.apply("scalar_multiply", tamed(x), tamed(y)), b.select(is_infinite, _INFINITY, math.nan))
+
+
+def _extreme_quotient(x: Value, y: Value) -> Value:
+    b = builder()
+    grows, vanishes = (b.all([b.apply("isinf", z), b.apply("isfinite", other)]) for z, other in ((x, y), (y, x)))
+    left, right = b.select(grows, _direction(x), x), b.select(grows, y, _direction(y))
+    factor = b.select(grows, _INFINITY, b.select(vanishes, _ZERO, math.nan))
+    return _scaled(b.apply("scalar_multiply", left, b.apply("conjugate", right)), factor)
+
+
+def _real_quotient(x: Value, y: Value) -> Value:
+    b, (r, s) = builder(), parts(y)
+    require(b.apply("not_equal", y, 0), ZeroDivisionError, _BY_ZERO)
+    wide = b.apply("greater_equal", b.apply("absolute", r), b.apply("absolute", s))
+    large, small = b.select(wide, r, s), b.select(wide, s, r)
+    ratio = b.apply("divide", small, large)
+    divisor, scaled = b.apply("add", large, b.apply("multiply", small, ratio)), b.apply("multiply", x, ratio)
+    dividend = b.pure(ops.COMPLEX, b.select(wide, x, scaled), b.apply("negative", b.select(wide, scaled, x)))
+
+    def vanished() -> Value:
+        factor = b.select(b.all([b.apply("isfinite", x), b.apply("isinf", y)]), _ZERO, math.nan)
+        return _scaled(_scaled(b.apply("conjugate", _direction(y)), x), factor)
+
+    return _unless_lost(_each_part(dividend, lambda part: b.apply("divide", part, divisor)), vanished)
+
+
+def with_real(name: str, x: Value, y: Value) -> Value:
+    """`+`, `-`, `*` or `/` between a complex number and a float."""
+    b, is_left = builder(), x.type is F64
+    real, z = (x, y) if is_left else (y, x)
+    if name == "mul":
+        return _scaled(z, real)
+    if name == "truediv" and is_left:
+        return _real_quotient(real, z)
+    if name == "truediv":
+        require(b.apply("not_equal", real, 0), ZeroDivisionError, _BY_ZERO)
+        return _each_part(z, lambda part: b.apply("divide", part, real))
+    own, imag = parts(z)
+    total = b.apply("add" if name == "add" else "subtract", *((real, own) if is_left else (own, real)))
+    return b.pure(ops.COMPLEX, total, b.apply("negative", imag) if name == "sub" and is_left else imag)
+
+
+# Powers
 
 
 def _power(x: Value, y: Value) -> Value:

@@ -1,7 +1,7 @@
 """Strings and bytes that are known only at run time.
 
-Text whose code points are at hand is indexed, sliced, joined, compared and searched natively. What else makes a new string is
-left to Python, and so is whatever would first have to fetch the code points, and then use them only once.
+Text whose code points are at hand is indexed, sliced, joined, compared and searched natively. What else makes a new
+string is left to Python, and so is whatever would first have to fetch the code points, and then use them only once.
 """
 
 from __future__ import annotations

@@ -241,6 +241,7 @@ def test_another_thread_ends_a_loop(how, monkeypatch):
     assert results == [-7 if how == "a key" else 7]
 
 
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")  # Python takes over once the list has changed
 def test_another_thread_ends_a_loop_by_filling_a_list():
     def counts(job, requests):
         while job.steps < 10**12 and not requests:

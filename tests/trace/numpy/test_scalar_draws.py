@@ -40,6 +40,11 @@ def drawing(calls, source):
     return program(f"rng, x, k, p = v; {text}")[0]
 
 
+def needs_the_old_btpe(calls):
+    """From NumPy 2.5 on, only `RandomState` itself has the method by which it draws large binomials."""
+    return "binomial(_ * k" in calls and np.lib.NumpyVersion(np.__version__) >= "2.5.0"
+
+
 def state_of(rng):
     return str(rng.bit_generator.state if isinstance(rng, np.random.Generator) else rng.get_state(legacy=False))
 
@@ -70,7 +75,7 @@ def test_every_sampler_agrees_with_this_numpy(method):
 )
 def test_numbers_types_and_state_are_numpys(calls, make):
     compiled = assert_same_draws(drawing(calls, "rng"), make(1))
-    assert "call_method" not in calls_of(compiled, arguments(make(1)))
+    assert "call_method" not in calls_of(compiled, arguments(make(1))) or needs_the_old_btpe(calls)
 
 
 @pytest.mark.parametrize("calls", LEGACY.strip().splitlines())
@@ -82,7 +87,7 @@ def test_the_global_generator(calls):
         np.random.randn()  # it leaves a spare
         results.append([np.asarray(x).tolist() for x in (*sum(run(arguments(None)), ()), np.random.randn(3))])
     assert results[0] == results[1]
-    assert "call_global_random" not in calls_of(compiled, arguments(None))
+    assert "call_global_random" not in calls_of(compiled, arguments(None)) or needs_the_old_btpe(calls)
 
 
 @pytest.mark.parametrize("bits", [np.random.MT19937, np.random.Philox, np.random.SFC64, np.random.PCG64DXSM])

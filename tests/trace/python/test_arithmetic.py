@@ -70,8 +70,8 @@ def strided(n, step, new):
 
 
 @table(
-    lambda n: [p for p in itertools.permutations(range(n))],
-    lambda n: [p for p in itertools.permutations(np.arange(6) / n, 3)],
+    lambda n: list(itertools.permutations(range(n))),
+    lambda n: list(itertools.permutations(np.arange(6) / n, 3)),
     lambda n: [sum(column) for column in zip(*[[i * j for j in range(9 - i)] for i in range(n)])],  # noqa: B905
     lambda n: (strided(n * 4, n, [0.5] * 4), strided(n * 4, -1, (7, 8)), strided(n, 1, [n])),
     lambda n: strided(n * 4, n, [0] * 3),

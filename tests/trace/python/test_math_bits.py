@@ -85,6 +85,14 @@ def test_complex_quotients_and_powers():
     assert_same_bits([operator.truediv, operator.pow], calls)
 
 
+def test_zeros_and_infinities_in_complex_arithmetic():
+    """Python 3.14 has other rules for them, above all where one operand is real."""
+    parts = [0.0, -0.0, 2.0, -1e200, math.inf, -math.inf, math.nan]
+    numbers = [*parts, 0, 3, *itertools.starmap(complex, itertools.product(parts, parts))]
+    pairs = [pair for pair in itertools.product(numbers, numbers) if complex in map(type, pair)]
+    assert_same_bits([operator.add, operator.sub, operator.mul, operator.truediv], pairs)
+
+
 def test_arguments_are_checked():
     functions = [lambda x: math.isclose(1, 1, abs_tol=x), lambda x: math.log(10**400, x)]
     assert_same_bits(functions, [(-1.0,), (10.0,), (1.0,)])
