@@ -57,6 +57,7 @@ class Refused(Exception):
     """The function cannot be compiled, for any call that passes `guards`. `examples` are what it had read."""
 
     def __init__(self, reason: Unsupported, guards: tuple[guards.Guard, ...], examples: list[Any]) -> None:
+        super().__init__(reason.what)
         self.reason, self.guards, self.examples = reason, guards, examples
 
 
@@ -215,5 +216,7 @@ def _guard_overlaps(function: Function, inputs: Inputs) -> None:
             leaves = [abi.Array(param.array.element.dtype, param.array.rank) for param in (a, b)]
             overlapping = (params.index(a), params.index(b)) in overlaps
             inputs.guard(guards.Overlap(inputs.word_of(a), leaves[0], inputs.word_of(b), leaves[1], overlapping))
+    if inputs.snapshots & {*written, *(params[k] for pair in overlaps for k in pair)}:
+        raise Unsupported("writing to a column that is also read from the rows of its frame", "read it with .at")
     if overlaps:
         function.attrs["overlaps"] = tuple(overlaps)

@@ -69,6 +69,47 @@ class HasColumn(Column):
         return self.key in frame.columns
 
 
+class OwnsColumn(Column):
+    """Whether an assignment would change the column's own memory, and do nothing else."""
+
+    def __call__(self, frame: Any) -> Any:
+        return frame._mgr._has_no_reference(frame.columns.get_loc(self.key))
+
+
+class ColumnItems(Column):
+    def __call__(self, frame: Any) -> Any:
+        return frame[self.key].tolist()
+
+
+@dataclass(frozen=True)
+class HasSchema:
+    """Whether a frame has columns of these names and dtypes in this order."""
+
+    names: tuple[Any, ...]
+    dtypes: tuple[Any, ...]
+
+    @classmethod
+    def like(cls, frame: Any) -> HasSchema:
+        return cls(tuple(frame.columns.tolist()), tuple(frame._mgr.get_dtypes()))
+
+    def __call__(self, frame: Any) -> bool:
+        return self.like(frame) == self
+
+
+def has_rows(frame: Any) -> bool:
+    return len(frame) > 0
+
+
+def has_unique_labels(index: Any) -> bool:
+    """Whether each of its labels leads back to its own row. Bools and tuples would be taken for masks and keys."""
+    return bool((index.dtype.kind in "iuM" or index.inferred_type == "string") and index.is_unique)
+
+
+def label_at(index: Any, position: int) -> Any:
+    """As iteration gives it."""
+    return next(iter(index[position : position + 1]))
+
+
 def make_index(index: Any, length: int, is_view: bool) -> Any:
     return sys.modules["pandas"].RangeIndex(length) if index is None else index.view() if is_view else index
 

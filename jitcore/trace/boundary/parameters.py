@@ -29,6 +29,7 @@ class Parameters:
         self.examples: dict[Var, Any] = {}  # for each parameter, its value in this call
         self.fixable: dict[Var, Hashable] = {}  # the parameters that could be constants, with their keys in the hints
         self.extents: dict[Hashable, int] = {}
+        self.snapshots: set[Value] = set()  # the arrays that stand for copies, and so must not change
         self.in_library = False  # whether a library's source is being traced
         self.library_sizes: dict[Hashable, tuple[Region, int]] = {}  # the ops that each call into it has built
         self._next_word = 0

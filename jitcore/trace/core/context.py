@@ -63,6 +63,7 @@ class Hints:
     copied_dicts: dict[int, tuple[Reached, Origin]] = field(default_factory=dict)  # the caller's, with their first use
     keyed: set[Hashable] = field(default_factory=set)  # those of them whose keys are looked at
     searched: set[Hashable] = field(default_factory=set)  # those of them that keys are looked up in
+    written_columns: set[Hashable] = field(default_factory=set)  # of frames
     texts: set[Hashable] = field(default_factory=set)  # strings whose characters are read at run time
     tables: set[Hashable] = field(default_factory=set)  # dicts whose keys are computed at run time
     hashed_sets: set[Hashable] = field(default_factory=set)  # sets whose items are not all constants

@@ -20,11 +20,17 @@ class Model:
     export: ClassVar[Export | None] = None
 
 
-class UnknownError(BaseException):
-    """The class of an exception whose real class only a run can show."""
+class Unknown:
+    """The class of a value whose real class only a run can show."""
+
+
+class UnknownError(Unknown, BaseException):
+    """The same for an exception."""
 
 
 def visible_class(cls: type) -> type:
-    if cls is UnknownError:
-        raise Unsupported("the class of an exception that is known only at run time")
+    if issubclass(cls, Unknown):
+        raise Unsupported(
+            f"the class of {'a value' if cls is Unknown else 'an exception'} that is known only at run time"
+        )
     return cls.stands_for if issubclass(cls, Model) else cls

@@ -32,11 +32,13 @@ from jitcore.trace.core.values import (
     Scalar,
     Traced,
     Union,
+    as_number,
     class_of,
     is_number,
     is_python_number,
     is_static,
     number,
+    value_of,
 )
 from jitcore.trace.core.wrappers import Wrapper, as_arrays
 from jitcore.trace.interpreter import calls, overloads
@@ -46,6 +48,7 @@ from jitcore.trace.numpy.elementwise import error_modes, ufuncs
 from jitcore.trace.python import containers, dicts, sequences, strings
 from jitcore.trace.python.stdlib import constant_sets
 
+_COMPLEX_OPERATORS = ("add", "sub", "mul", "truediv", "pow", "eq", "ne")
 _NUMERIC_SEQUENCES = (tuple, list, ListValue, range)
 _ALWAYS_TRUE = (Instance, OuterFunction, LocalFunction, Bound, Method, Intrinsic, iteration.Iterator)
 
@@ -97,6 +100,8 @@ def _built_in_binary(name: str, x: Traced, y: Traced) -> Traced:
     if gives_flag and (isinstance(x, enum.Flag) or isinstance(y, enum.Flag)):
         raise refuse_operator(name, x, y)
     x, y = _integer_member(x, y), _integer_member(y, x)
+    if class_of(x) is complex and class_of(y) is np.float64 and name in _COMPLEX_OPERATORS:
+        y = number(value_of(as_number(y)), float)  # which it is a subclass of, so NumPy is never asked
     if is_python_number(x) and is_python_number(y):
         return _binary(name, x, y)
     numeric = [isinstance(operand, Array) or is_number(operand) for operand in (x, y)]

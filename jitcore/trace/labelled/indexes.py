@@ -7,13 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from jitcore.ir.values import Value
 from jitcore.runtime.calling import guards, labelled
 from jitcore.runtime.calling.guards import Attribute, Converted, Equals, Item, Known
 from jitcore.runtime.calling.sites import Template
 from jitcore.trace.boundary.boxing import Boxer
+from jitcore.trace.control.iteration import Indexed
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.lookup import is_library_class
-from jitcore.trace.core.values import Number, Opaque, Traced, as_number, value_of
+from jitcore.trace.core.models import Unknown
+from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.values import Number, Opaque, Traced, as_number, number, value_of
 from jitcore.trace.core.wrappers import Wrapper, unwraps
 from jitcore.trace.labelled import base
 
@@ -87,6 +91,25 @@ class Index(Wrapper):
         known: dict[str, Traced] = {"size": self.count, "shape": (self.count,), "__class__": self.cls}
         return known[name] if name in known else super().attribute(name)
 
+    def items(self) -> Indexed:
+        return Indexed(value_of(self.count), self.label_at)
+
+    def label_at(self, position: Value) -> Traced:
+        if self.is_default:
+            return number(position, int)
+        assert self.source is not None
+        return Label(self.source, number(position, int))
+
+    def position_of(self, label: Label) -> Value:
+        found = base.example_of(self.source)
+        if not (self.source and found and self.source.value is label.source.value):
+            raise Unsupported("a look-up by a label of another index", "use .iloc")
+        if not base.passes(labelled.has_unique_labels, *found):
+            raise Unsupported(
+                "a look-up by label in an index that is not of distinct ints, strings or dates", "use .iloc"
+            )
+        return value_of(label.position)
+
     def expect_same(self, other: Index) -> None:
         base.expect(builder().apply("equal", value_of(self.count), value_of(other.count)), _UNEQUAL)
         if not (self.is_default and other.is_default):
@@ -94,6 +117,29 @@ class Index(Wrapper):
                 base.expect(value_of(False), _UNEQUAL)
             else:
                 base.expect_agreement(labelled.same_index, self.source, other.source, _UNEQUAL)
+
+
+@dataclass(eq=False)
+class Label(Wrapper):
+    """An item of an index other than the default one. It can be passed on, and finds its own row again."""
+
+    source: Opaque
+    position: Number
+
+    cls = Unknown
+    label = None
+    description = "a label of an index"
+
+    @property
+    def parts(self) -> tuple[Traced, ...]:
+        return self.source, self.position
+
+    @classmethod
+    def from_parts(cls, label: None, parts: Sequence[Any]) -> Self:
+        return cls(*parts)
+
+    def box(self, boxer: Boxer) -> Template:
+        return boxer.apply(labelled.label_at, *self.parts)
 
 
 def read_index(index: Any, path: guards.Path, count: Number | None = None) -> Index:

@@ -18,8 +18,10 @@ from jitcore.runtime.calling.guards import Attribute, Item
 from jitcore.runtime.calling.sites import Template
 from jitcore.trace import numbers
 from jitcore.trace.boundary.boxing import Boxer
+from jitcore.trace.control import flow
 from jitcore.trace.control.iteration import Indexed
 from jitcore.trace.core import abstract, lookup
+from jitcore.trace.core.callables import Bound, Intrinsic, LocalFunction, OuterFunction
 from jitcore.trace.core.context import Operands, builder, check, current
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import run_handler
@@ -36,7 +38,9 @@ from jitcore.trace.core.values import (
     class_of,
     is_integer,
     is_number,
+    is_static,
     number,
+    options_of,
     value_of,
 )
 from jitcore.trace.core.wrappers import DECLINED, Wrapper, unwraps
@@ -51,6 +55,7 @@ OPERATORS: dict[str, Callable[..., Traced]] = {}
 METHODS: dict[str, Callable[..., Traced]] = {}
 NUMPY_CALLS: list[Callable[[Any, Sequence[Traced], Keywords], Traced]] = []
 
+_INFERRED_TOGETHER: list[set[type]] = [{bool, np.bool_}, {int, float, np.int64, np.float64}]
 _PYTHON_CLASSES = {"b": bool, "i": int, "u": int, "f": float}
 
 
@@ -236,6 +241,8 @@ class Accessor(Wrapper):
 
     def _position(self, key: Traced) -> Value:
         current().note_operands(Operands.LABELLED)
+        if isinstance(key, indexes.Label) and not self.name.startswith("i"):
+            return self.series.index.position_of(key)
         if not is_integer(key) or class_of(key) is bool:
             raise refuse("indexing a Series with", key)
         if not self.name.startswith("i") and not self.series.index.is_default:
@@ -244,7 +251,7 @@ class Accessor(Wrapper):
 
     def get_item(self, key: Traced) -> Traced:
         values, position = self.series.numbers, self._position(key)
-        if not self.name.startswith("i"):
+        if not self.name.startswith("i") and is_integer(key):
             boxer = Boxer()
             error = boxer.apply(KeyError, key)
             check(builder().pure(ops.WITHIN, position, values.extents[0]), KeyError, boxer.leaves, error, boxer.payload)
@@ -258,9 +265,11 @@ class Accessor(Wrapper):
             values = self.series.writeable()
             fill = number(held_exactly(value, values.type.element))
             return arrays.assign(values, abstract.call(np.where, [aligned(self.series, key), fill, values], {}))
-        values, position = self.series.writeable(), self._position(key)
-        element = held_exactly(value, values.type.element)
-        if not self.name.startswith("i"):
+        self.store(self.series.writeable(), key, value)
+
+    def store(self, values: Array, key: Traced, value: Traced) -> None:
+        position, element = self._position(key), held_exactly(value, values.type.element)
+        if not self.name.startswith("i") and is_integer(key):
             base.expect(builder().pure(ops.WITHIN, position, values.extents[0]), "an assignment that adds a row")
         values[number(position, int)] = number(element)
 
@@ -335,6 +344,24 @@ def derived(
     names = {id(name.value if isinstance(name, Opaque) else name): name for x in named for name in x.names}
     labels = dataclasses.replace(own, is_view=True) if result.index is not index and not own.is_view else own
     return made(values, labels, *names.values())
+
+
+def results_of(function: Traced, items: Traced, extra: Traced, to_series: Callable[[Array], Series]) -> Traced:
+    """What `apply` makes of `function(item, *extra)` for each item, of which there must be some."""
+    is_from_math = is_static(function) and getattr(function, "__module__", None) == "math"
+    if not (is_from_math or isinstance(function, OuterFunction | LocalFunction | Bound)) or type(extra) is not tuple:
+        raise refuse("applying", function)
+    classes: set[type] = set()
+
+    def apply(item: Traced) -> Traced:
+        result = abstract.call(function, [item, *extra], {})
+        classes.update(map(class_of, options_of(result)))
+        if not any(classes <= alike for alike in _INFERRED_TOGETHER):
+            raise Unsupported("`apply` with results other than bools alone, or ints and floats")
+        return result
+
+    results = abstract.to_list(abstract.call(map, [Intrinsic("apply", apply), items], {}))
+    return flow.split(abstract.call(np.array, [results], {}), lambda values: to_series(arrays.as_ndarray(values)))
 
 
 # From outside

@@ -90,6 +90,15 @@ def _rename(x: Series, name: Traced) -> Traced:
     return series.made(copy.values, copy.index, name)
 
 
+def _apply(x: Series, func: Traced, *, args: Traced = ()) -> Traced:
+    def to_series(values: Array) -> Series:
+        return series.derived(values, [x], lambda sample: sample.map(lambda _: values.dtype.type(1)), [x], {})
+
+    _expect_some(x.length())
+    return series.results_of(func, _to_list(x), args, to_series)
+
+
+METHODS.update(apply=_apply, map=lambda x, function, /: _apply(x, function))
 METHODS.update(rename=_rename, to_numpy=_to_numpy, tolist=_to_list, to_list=_to_list)
 
 

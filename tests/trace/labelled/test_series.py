@@ -26,7 +26,7 @@ def assert_traces(fn, *args):
 
 
 def assert_left_to_pandas(fn, *args):
-    with pytest.raises((jitcore.CompileError, OverflowError), match="needs Python"):
+    with pytest.raises((jitcore.CompileError, OverflowError), match="needs Python|cannot follow"):
         jitcore.jit(fn, strict=True)(*clone(args))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -45,6 +45,14 @@ def test_counts_stay_within_64_bits():
     lambda n, x: math.dist((x, n), (1, 2, 3)),
     lambda n, x: [(round(i * 0.005, 2), round(i / 8, 2), round(-i * x, 0), round(i * 1e300, 9)) for i in range(n * 8)],
     lambda n, x: (round(np.float64(x) * 26.75, 2), round(np.float32(x), 3), round(x * math.nan, 1), round(-x, 0)),
+    lambda n, x: (
+        1j * np.float64(x),
+        np.float64(x) * 1j,
+        x * 1j + np.ones(n).sum(),
+        1j == np.float64(n),
+        1j * np.float32(x),
+    ),
+    lambda n, x: 1j / np.float64(n - 5),
     lambda n, x: [bin(i).count("1") for i in range(-n, n)],
 )
 def test_as_cpython(fn):
