@@ -90,6 +90,11 @@ def same_view(known: Known, identity: int, view: NDArray[Any]) -> Any:
     return _remembered(known, (identity, view.__array_interface__["data"], view.shape, view.strides), view)
 
 
+def same_holder(known: Known, values: NDArray[Any], made: Any) -> Any:
+    """For an object such as a Series, which keeps its values alive and is the only one to have them."""
+    return _remembered(known, (same_holder, id(values)), made)
+
+
 def _remembered(known: Known, key: Hashable, made: Any) -> Any:
     """An object that nothing else refers to is forgotten, since a new one cannot be told from it."""
     if len(known) > known.get(None, 0):

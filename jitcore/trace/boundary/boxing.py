@@ -95,6 +95,8 @@ class Boxer:
 
     def _identified(self, value: Traced) -> Template:
         identities, identity = current().inputs.identities, None
+        if self.keeps and isinstance(value, Wrapper) and (own := value.own_array) is not None:
+            return Apply(outside_objects.same_holder, [self.box(_known_objects()), self.box(own), self._box(value)])
         repeats = not self.deferred and self.destination is not ops.RETURN
         array = value.view if isinstance(value, Wrapper) else value
         if self.keeps and isinstance(array, Array):

@@ -92,6 +92,11 @@ class Wrapper(Symbolic):
         """The part that is one object exactly when the wrapper is, if there is one."""
         return None
 
+    @property
+    def own_array(self) -> Array | None:
+        """For an object that the function has made, an array that no other such object has."""
+        return None
+
     def box(self, boxer: Boxer) -> Template:
         """What makes the real object."""
         raise refuse("passing out of compiled code a", self)

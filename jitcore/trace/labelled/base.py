@@ -50,6 +50,10 @@ class Labelled(Wrapper):
     def extents(self) -> Sequence[Value]:
         return self.values.extents
 
+    @property
+    def own_array(self) -> Array | None:
+        return self.values if self.origin is None and isinstance(self.values, Array) else None
+
     def exposed(self) -> Values:
         """`np.asarray(self)`."""
         raise NotImplementedError

@@ -87,7 +87,7 @@ def _new_series(
     if copy or (copy is None and indexes.copies_on_write()):
         return series.made(arrays.copy(values), labels, name)
     series.note_use("viewed")
-    return series.made(values, labels, name)
+    return series.made(values.viewed(values.value), labels, name)
 
 
 @dataclass(eq=False)
@@ -116,6 +116,10 @@ class NewFrame(Wrapper):
     @property
     def index(self) -> Index:
         return next(iter(self.columns.values())).index
+
+    @property
+    def own_array(self) -> Array | None:
+        return next(iter(self.columns.values())).own_array
 
     def box(self, boxer: Boxer) -> Template:
         return boxer.apply(labelled.make_frame, self.label, self.index, *(x.values for x in self.columns.values()))

@@ -29,7 +29,7 @@ from jitcore.trace.numpy.core import arrays
 
 @dataclass(eq=False)
 class Frame(Wrapper):
-    """With an `accessor`, it stands for that attribute, such as `.loc`. Frames from different places are never joined."""
+    """With an `accessor`, it stands for its `.loc` or the like. Frames from different places are never joined."""
 
     path: guards.Path
     origin: Opaque

@@ -1,7 +1,7 @@
 """The rows of a DataFrame, as `itertuples`, `iterrows`, `apply` and `.iloc` give them.
 
-A row is only a position, and each field is loaded from its column when it is used. The first row of the real frame shows
-which class pandas gives it, since that depends on all the other columns.
+A row is only a position, and each field is loaded from its column when it is used. The first row of the real frame
+shows which class pandas gives it, since that depends on all the other columns.
 """
 
 from __future__ import annotations

@@ -26,7 +26,7 @@ def assert_traces(fn, *args):
 
 
 def assert_left_to_pandas(fn, *args):
-    with pytest.raises((jitcore.CompileError, OverflowError), match="needs Python|cannot follow"):
+    with pytest.raises((jitcore.CompileError, OverflowError), match=r"needs Python|cannot follow"):
         jitcore.jit(fn, strict=True)(*clone(args))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -60,6 +60,16 @@ def assert_left_to_pandas(fn, *args):
 )
 def test_operations(fn):
     assert_traces(fn, S, T, K)
+
+
+def test_a_new_series_stays_one_object():
+    def chosen(s, t, log):
+        out, twin = s * 2, s * 2
+        log.append(out)
+        return out, out if t.iloc[0] > 0 else t * 2, twin
+
+    out, either, twin = jitcore.jit(chosen, strict=True)(S, T, log := [])
+    assert out is either is log[0] and twin is not out
 
 
 def test_naming_a_new_series():

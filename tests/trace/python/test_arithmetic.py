@@ -49,7 +49,7 @@ def test_counts_stay_within_64_bits():
         1j * np.float64(x),
         np.float64(x) * 1j,
         x * 1j + np.ones(n).sum(),
-        1j == np.float64(n),
+        x * 1j == np.float64(n),
         1j * np.float32(x),
     ),
     lambda n, x: 1j / np.float64(n - 5),
