@@ -40,7 +40,7 @@ data to the host, and [warn if it is large](gpu.md#what-runs-where). The lists b
 
 | Function | On the CPU | On a GPU |
 |---|---|---|
-| `sort`, `argsort` | Real numbers of 32 or 64 bits, in 16 or more rows of up to 96 to 256, by dtype (stable: 2048). Rows of up to 8192 where only the first or last few ranks are read, and one long row where any few are. A stable sort of one row of 4096 or more. | Any length, axis and dtype, also in place |
+| `sort`, `argsort` | Real numbers of 32 or 64 bits, in 16 or more rows of up to 96 to 256, by dtype (stable: 2048). Rows of up to 8192 where only the first or last few ranks are read, and one long row where any few are. A stable sort of one row of 4096 or more. In a loop, any small array of a constant size, such as one row of up to 32. | Any length, axis and dtype, also in place |
 | `partition`, `argpartition` | | As a full sort, also in place |
 | `median`, `percentile`, `quantile` and their `nan` forms | Along any axes, but not all of them if NaN is skipped. Up to 32 numbers fuse, and more are ranked by `sort`. Not float16, weights, or methods other than `linear`, `lower`, `higher`, `nearest` and `midpoint`. Quantiles of float32 need NumPy 2.4, and a single `q` if NaN is skipped. | The same, and along all axes in any case |
 | `lexsort` | Vectors of a constant length of 65,536 or more, by one stable `argsort` each | Any keys and axis |
@@ -53,11 +53,11 @@ data to the host, and [warn if it is large](gpu.md#what-runs-where). The lists b
 | `scipy.linalg.solve`, `inv`, `det`, `eigh`, `eigvalsh`, `svd`, `svdvals`, `qr` | | As NumPy's, for one matrix (`inv`: also a stack) of floating-point numbers |
 | `linalg.solve` with the result of `cholesky`, or its transpose | By substitution, for a real vector | By substitution |
 | `scipy.linalg.solve_triangular`, `cho_solve`, `cholesky`, `cho_factor` | One real matrix. The solves take a vector at any size, or several right sides up to about 25 by 25. The factors go up to 64 by 64. | One real or complex matrix |
-| [Random arrays](ecosystem.md#random-numbers) | From a few thousand numbers on | The same |
+| [Random arrays](ecosystem.md#random-numbers) | From a few thousand numbers on | The same, for a Generator |
 | [One random number](ecosystem.md#random-numbers) | Of every distribution. It is listed as a library call, but no Python runs. | The same, on the host |
 
 A library call that only computes, such as a sort, a transform or a factorisation, is not repeated on the same
-arguments, whether in a row or in a `for` loop. If it cannot fail and its result is not used, it is left out.
+arguments, whether in a row or in a loop. If it cannot fail and its result is not used, it is left out.
 Threads share a large one that goes row by row: a sort, a transform, a ufunc of SciPy's, or `eigh`, `svd`, `qr`, `inv`
 or `det` of a stack of small matrices of a constant size.
 

@@ -28,7 +28,7 @@ from jitcore.runtime.calling import (
     sites,
     tracebacks,
 )
-from jitcore.runtime.random import pcg64, ziggurats
+from jitcore.runtime.random import pcg64, twister_state, ziggurats
 from jitcore.utils.locks import IMPORTING
 
 _BUILTINS = (
@@ -55,7 +55,7 @@ def _fixed() -> dict[str, Any]:
     ours: list[Any] = [sites.Absent, sites.NeedsPython, float_errors.under_modes, bulk.numbers, tracebacks.as_caught]
     ours += [
         function
-        for module in (sites, site_helpers, error_helpers, outside_objects, pieces, pcg64, ziggurats)
+        for module in (sites, site_helpers, error_helpers, outside_objects, pieces, pcg64, twister_state, ziggurats)
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if function.__module__ == module.__name__ and not name.startswith("_")
     ]

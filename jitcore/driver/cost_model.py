@@ -11,6 +11,7 @@ from jitcore.ir.location import Origin
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import FALSE, ONE, Value, Var, const, static
 from jitcore.passes.routines.linalg.on_cpu import needs_no_python
+from jitcore.passes.routines.sorts import is_counted
 from jitcore.runtime.calling import sites
 from jitcore.runtime.calling.guards import WordAtMost
 from jitcore.runtime.random.site_matching import native_draw
@@ -112,7 +113,7 @@ class _Model:
             scalar_op = _OPERATIONS[operands] if operands else self.scalar_op
             if isinstance(op.kind, ops.Call) and self.is_native_draw(op):
                 own = DRAW
-            elif needs_no_python(op):
+            elif needs_no_python(op) or is_counted(op):
                 own = ARRAY_OP
             elif isinstance(op.kind, ops.Call):
                 is_periodic = op.attrs.get("name") == "reload"  # a `while` loop's look at what other threads have done

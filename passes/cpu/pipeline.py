@@ -33,6 +33,7 @@ from jitcore.passes.loop.fuse_loops import fuse_loops
 from jitcore.passes.loop.split_column_nests import split_column_nests
 from jitcore.passes.loop.unroll import unroll
 from jitcore.passes.lower.lower_searches import lower_searches
+from jitcore.passes.lower.lower_streams import lower_streams
 from jitcore.passes.lower.lower_to_loops import lower_to_loops
 from jitcore.passes.lower.outline_kernels import outline_kernels
 from jitcore.passes.lower.predicate_masks import predicate_masks
@@ -80,6 +81,7 @@ CPU_PIPELINE: list[Pass] = [
     cse,  # forwards what fusion stores and loads again at once
     peephole,
     dce,
+    lower_streams,  # once all that reads one has become a single loop
     interchange_sweeps,
     fuse_bands,
     skip_zeroing,

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
-from jitcore.ir.graph import Function, Op
+from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.rewriter import Replacer, Rewriter
 from jitcore.ir.values import Value
 from jitcore.passes.analysis.usage import Usage
@@ -42,9 +42,17 @@ def lower_routines_for_gpu(function: Function, options: Options) -> Function:
     return _Lowerer(function, options, on_gpu=True).run(function)
 
 
-class _Lowerer(Replacer[None]):
+def _routines(region: Region, *, is_repeated: bool) -> Iterator[tuple[Op, bool]]:
+    for op in region.ops:
+        if isinstance(op.kind, ops.Routine):
+            yield op, is_repeated
+        for inner in op.regions:
+            yield from _routines(inner, is_repeated=is_repeated or op.kind.is_loop)
+
+
+class _Lowerer(Replacer[bool]):
     def __init__(self, function: Function, options: Options, *, on_gpu: bool) -> None:
-        super().__init__({op: None for op in function.body.walk() if isinstance(op.kind, ops.Routine)})
+        super().__init__(dict(_routines(function.body, is_repeated=False)))
         self.options, self.on_gpu = options, on_gpu
         self.usage = Usage(function) if self.chosen else None
         self.body, self.tables = self.b.region, dict[Hashable, Value]()
@@ -55,9 +63,9 @@ class _Lowerer(Replacer[None]):
         # Loops read through a view, which fusion must not then find left over.
         return dce(lowered, self.options) if self.chosen else lowered
 
-    def replace(self, op: Op, plan: None) -> Sequence[Value]:
+    def replace(self, op: Op, is_repeated: bool) -> Sequence[Value]:
         assert self.usage is not None
-        lowering = Lowering(self, op, self.usage, self.options, self.on_gpu, self.table)
+        lowering = Lowering(self, op, self.usage, self.options, self.on_gpu, self.table, is_repeated)
         return _LOWERINGS.get(op.kind, Lowering.library)(lowering)
 
     def table(self, key: Hashable, build: Callable[[Builder], Value]) -> Value:

@@ -24,12 +24,14 @@ Tables = Callable[[Hashable, Callable[[Builder], Value]], Value]
 
 
 class Lowering:
-    """`op` is of the old function, and `arrays` are its operands in the new one."""
+    """`op` is of the old function, and `arrays` are its operands in the new one. One in a loop `is_repeated`."""
 
-    def __init__(self, rewriter: Rewriter, op: Op, usage: Usage, options: Options, on_gpu: bool, table: Tables) -> None:
+    def __init__(
+        self, rewriter: Rewriter, op: Op, usage: Usage, options: Options, on_gpu: bool, table: Tables, is_repeated: bool
+    ) -> None:
         self.rewriter, self.b, self.op = rewriter, rewriter.b, op
         self.usage, self.options, self.on_gpu = usage, options, on_gpu
-        self.table = table
+        self.table, self.is_repeated = table, is_repeated
         self.arrays = rewriter.values(ops.Routine.arrays(op))
 
     def result_type(self) -> ArrayType:

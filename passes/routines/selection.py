@@ -22,6 +22,22 @@ Bracket = tuple[Term, Term]  # the least and the greatest key
 
 def select(low: Lowering, n: int, spans: Sequence[tuple[int, int]]) -> Sequence[Value]:
     """The result holds only the ranks in the spans."""
+    (x,) = low.arrays
+    (rises,) = low.b.forall(1, const(n), lambda i: [(low.load(x, i - 1) <= low.load(x, i)).value], ["logical_and"])
+    return low.either(
+        rises, lambda: _placed(low, x, spans, [low.term(0)] * len(spans)), lambda: _by_sample(low, n, spans)
+    )
+
+
+def _placed(low: Lowering, ordered: Value, spans: Sequence[tuple[int, int]], skipped: Sequence[Term]) -> list[Value]:
+    """Before each span, so many elements are missing from the ordered ones."""
+    result = low.b.alloc(low.result_type())
+    for (start, stop), offset in zip(spans, skipped, strict=True):
+        low.b.forall(start, const(stop), lambda k, by=offset: low.store(low.load(ordered, low.term(k) - by), result, k))
+    return [result]
+
+
+def _by_sample(low: Lowering, n: int, spans: Sequence[tuple[int, int]]) -> Sequence[Value]:
     b, (x,) = low.b, low.arrays
     size = round(n ** (2 / 3))
     gap = n // size
@@ -64,14 +80,8 @@ def _from_brackets(
         inside = b.pure(ops.WITHIN, (rank - offset).value, kept.array.shape[0])
         return b.branch(inside, holds, lambda: [inside])[0]
 
-    def placed() -> list[Value]:
-        result = b.alloc(low.result_type())
-        for (start, stop), offset in zip(spans, skipped, strict=True):
-            b.forall(start, const(stop), lambda k, by=offset: low.store(low.load(kept, low.term(k) - by), result, k))
-        return [result]
-
     ends = [(k, by, bracket) for (i, j), by, bracket in zip(spans, skipped, brackets, strict=True) for k in {i, j - 1}]
-    return low.either(b.all([is_found(*end) for end in ends]), placed)
+    return low.either(b.all([is_found(*end) for end in ends]), lambda: _placed(low, kept, spans, skipped))
 
 
 def _below(low: Lowering, x: Value, brackets: Sequence[Bracket]) -> list[Term]:

@@ -9,9 +9,11 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
+from jitcore.ir.graph import Op
+from jitcore.ir.ops.routines import Sort
 from jitcore.ir.terms import Term
 from jitcore.ir.types import BOOL, I64, ScalarType
-from jitcore.ir.values import FALSE, ZERO, Value, const, product, static
+from jitcore.ir.values import FALSE, ZERO, Value, const, dense, product, static
 from jitcore.passes.routines import merge_sort, radix, selection
 from jitcore.passes.routines.bitonic import GROUP_BITS, Item, Network
 from jitcore.passes.routines.lowering import I32, Lowering, key_type, ordered_key
@@ -24,6 +26,7 @@ _LONGEST = {"f32": 256, "i32": 256, "u32": 256, "f64": 128, "i64": 96, "u64": 96
 _LONGEST_ARGSORT, _LONGEST_STABLE, _LONGEST_SELECTION = 256, 2048, 8192
 _MOST_SELECTED = 64
 _MOST_SPANS = 6
+_MOST_PAIRS = 1024
 _ROWS_PER_PROBE, _MOST_PROBES = 64, 16
 
 Span = tuple[Value, Value]  # of ranks, from the first to one past the last
@@ -32,6 +35,8 @@ Span = tuple[Value, Value]  # of ranks, from the first to one past the last
 def lower_sort(low: Lowering) -> Sequence[Value]:
     b, (x,), axis = low.b, low.arrays, low.op.attrs["axis"]
     element, n = x.array.element, low.term(x.array.shape[axis])
+    if low.is_repeated and not low.on_gpu and is_counted(low.op):
+        return _by_counting(low)
     if element.kind == "c" or (element.dtype.itemsize <= 2 and not low.on_gpu):
         return low.library()  # NumPy sorts narrow numbers by radix itself
     is_stable = bool(low.op.attrs.get("stable"))
@@ -48,6 +53,38 @@ def lower_sort(low: Lowering) -> Sequence[Value]:
         return low.either(suits_gpu(n), lambda: _on_gpu(low, sorter))
     is_many = b.all([sorter.rows.fill_a_tile(), b.apply("greater_equal", product(x.array.shape), _FEWEST)])
     return low.either(((n >= 2) & (n <= sorter.longest()) & is_many).value, sorter.run)
+
+
+def is_counted(op: Op) -> bool:
+    """Whether it sorts so few numbers that a CPU, in a loop, compares every pair and makes no call."""
+    if not isinstance(op.kind, Sort):
+        return False
+    type = ops.Routine.arrays(op)[0].array
+    pairs = static(product(type.shape) * type.shape[op.attrs["axis"]]) or 0
+    return type.element.kind != "c" and 0 < pairs <= _MOST_PAIRS
+
+
+def _by_counting(low: Lowering) -> Sequence[Value]:
+    """An element's rank is the number of those that go before it. Only NumPy knows its order of unstable ties."""
+    b, (x,), axis, result = low.b, low.arrays, low.op.attrs["axis"], low.b.alloc(low.result_type())
+    keys = b.map(dense(key_type(x.array.element), x.array.shape), lambda *at: ordered_key(low.load(x, *at)).value)
+
+    def place(*state: Value) -> list[Value]:
+        *at, ties = state
+        key, own = low.load(keys, *at), at[axis]
+
+        def compare(j: Value) -> list[Value]:
+            other = low.load(keys, *at[:axis], j, *at[axis + 1 :])
+            return [(other < key).cast(I64).value, (other.equal(key) & (low.term(j) < own)).cast(I64).value]
+
+        smaller, earlier = b.forall(0, x.array.shape[axis], compare, ["add"] * 2)
+        item = own if low.op.kind is ops.ARGSORT else b.load(x, at)
+        low.store(item, result, *at[:axis], smaller + earlier, *at[axis + 1 :])
+        return [ties + earlier]
+
+    (ties,) = b.serial_nest(x.array.shape, place, [ZERO])
+    is_decided = low.op.kind is ops.SORT or low.op.attrs.get("stable")
+    return [result] if is_decided else low.either(b.apply("equal", ties, 0), lambda: [result])
 
 
 def suits_gpu(length: Term) -> Value:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
-from jitcore.ir.graph import Function, Op
+from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Replacer
-from jitcore.ir.values import Value, Var
+from jitcore.ir.values import FALSE, Const, Value, Var
 from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
 from jitcore.passes.analysis.loops import static_trips
 from jitcore.passes.analysis.usage import Usage
@@ -26,16 +26,26 @@ def peel_invariants(function: Function, options: Options) -> Function:
     if not any(isinstance(op.kind, ops.Routine) for op in function.body.walk()):
         return function
     aliases, usage = Aliases(function), Usage(function)
-    loops = [op for op in function.body.walk() if op.kind is ops.FOR and _repeats_a_routine(op, aliases, usage)]
+    loops = [op for op in function.body.walk() if op.kind.is_sequential and _repeats_a_routine(op, aliases, usage)]
     innermost = [op for op in loops if not any(inner in loops for inner in op.body.walk())]
     return _Peeler(dict.fromkeys(innermost)).run(function)
 
 
+def _test_of(loop: Op) -> Op | None:
+    """The branch of a `while` loop that holds its body: the loop ends whenever that is not taken."""
+    test = producer(loop.body.yields[-1], ops.IF) if loop.kind is ops.LOOP else None
+    if test is None or test not in loop.body.ops:
+        return None
+    otherwise = loop.body.yields[-1].substitute(dict(zip(test.results, test.regions[1].yields, strict=True)))
+    return test if otherwise == FALSE else None
+
+
 def _repeats_a_routine(loop: Op, aliases: Aliases, usage: Usage) -> bool:
-    if static_trips(loop) in (0, 1) or sum(1 for _ in loop.walk()) > _MAX_OPS:
+    if (loop.kind is ops.FOR and static_trips(loop) in (0, 1)) or sum(1 for _ in loop.walk()) > _MAX_OPS:
         return False
     written, varying = written_by([loop]), set[Var](loop.body.args)
-    for op in loop.body.ops:
+    test = _test_of(loop)
+    for op in loop.body.ops if test is None else [*loop.body.ops[: loop.body.ops.index(test)], *test.body.ops]:
         is_invariant = (
             not ops.effects_of(op) & (Effects.WRITES | Effects.OUTSIDE)
             and varying.difference(op.results).isdisjoint(op.free_variables())
@@ -51,13 +61,45 @@ def _repeats_a_routine(loop: Op, aliases: Aliases, usage: Usage) -> bool:
 
 class _Peeler(Replacer[None]):
     def replace(self, op: Op, plan: None) -> Sequence[Value]:
-        b, (start, stop, *initial) = self.b, self.values(op.operands)
+        if op.kind is ops.LOOP:
+            return self._peel_open_loop(op)
+        start, stop, *initial = self.values(op.operands)
 
         def peeled() -> Sequence[Value]:
             return self.copy(op, [start + 1, stop, *self.inline(op.body, [start, *initial])])
 
-        branch = b.create(ops.IF, [b.apply("less", start, stop)])
-        for arm in (peeled, lambda: initial):
+        return self._either(op, self.b.apply("less", start, stop), peeled, lambda: initial)
+
+    def _peel_open_loop(self, op: Op) -> Sequence[Value]:
+        """The other iterations go inside the first one's test, since only there can they see what its body made."""
+        test, body = _test_of(op), op.body.ops
+        position = body.index(test) if test else len(body)
+        self.bind(op.body.args, self.values(op.operands))
+        self.rewrite(body[:position])
+        before = dict(self.mapping)  # which a copy of the loop binds anew
+
+        def go_on() -> Sequence[Value]:
+            *carried, again = self.values(op.body.yields)
+            return self._either(op, again, lambda: self.copy(op, carried), lambda: carried)
+
+        def arm(region: Region) -> Sequence[Value]:
+            assert test is not None
+            self.mapping |= before
+            self.bind(test.results, self.inline(region))
+            self.rewrite(body[position + 1 :])
+            return go_on()
+
+        if test is None:
+            return go_on()
+        return self._either(op, self.value(test.operands[0]), lambda: arm(test.body), lambda: arm(test.regions[1]))
+
+    def _either(self, loop: Op, condition: Value, *arms: Callable[[], Sequence[Value]]) -> Sequence[Value]:
+        """A branch with the results of the loop."""
+        b = self.b
+        if isinstance(condition, Const):
+            return arms[not condition.value]()
+        branch = b.create(ops.IF, [condition])
+        for arm in arms:
             b.fill(branch, b.add_region(branch), arm)
-        branch.results = self.define(op.results, branch)
+        branch.results = self.define(loop.results, branch)
         return b.append(branch).results

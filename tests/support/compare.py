@@ -169,6 +169,8 @@ def _same_bits(got: np.ndarray, want: np.ndarray) -> np.ndarray:
 def _snapshot(leaf: object) -> object:
     if isinstance(leaf, np.random.Generator):
         return str(leaf.bit_generator.state)
+    if isinstance(leaf, np.random.RandomState):
+        return str(leaf.get_state(legacy=False))
     return copy.copy(leaf) if isinstance(leaf, np.ndarray) else leaf
 
 

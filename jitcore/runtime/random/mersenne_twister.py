@@ -7,19 +7,19 @@ from jitcore.toolchain.builder import Function, Val
 from jitcore.toolchain.routines import log2, return_if, routine
 from jitcore.toolchain.types import F64, I32, I64, PTR, U32
 
-_WORDS, _MIDDLE = 624, 397
-_TWIST, _TOP_BIT = 0x9908B0DF, 1 << 31
+WORDS, MIDDLE = 624, 397
+TWIST, TOP_BIT = 0x9908B0DF, 1 << 31
 
 
 @routine(I64, PTR)
 def next_word(fn: Function, state: Val) -> None:
     """The state is the position of the next word, and then the words."""
     words = state.at(1, I32)
-    with fn.when(state.load(I32) >= _WORDS, rarely=True):
-        with fn.count(0, _WORDS) as k:
-            here, after, far = (words.at((k + step) % _WORDS, U32) for step in (0, 1, _MIDDLE))
-            joined = (here.load(U32) & _TOP_BIT) | (after.load(U32) & (_TOP_BIT - 1))
-            here.store(far.load(U32) ^ (joined >> 1) ^ ((joined & 1) * _TWIST))
+    with fn.when(state.load(I32) >= WORDS, rarely=True):
+        with fn.count(0, WORDS) as k:
+            here, after, far = (words.at((k + step) % WORDS, U32) for step in (0, 1, MIDDLE))
+            joined = (here.load(U32) & TOP_BIT) | (after.load(U32) & (TOP_BIT - 1))
+            here.store(far.load(U32) ^ (joined >> 1) ^ ((joined & 1) * TWIST))
         state.store(fn.const(I32, 0))
     position = state.load(I32)
     state.store(position + 1)

@@ -97,3 +97,26 @@ def test_long_keys_are_sorted_one_after_the_other():
 
     args = numbers(2**16, edges=40).round(-5), numbers(2**16, dtype="i4") % 30
     assert library_calls(jitcore.jit(by_both, strict=True), by_both, *args) == []
+
+
+def test_one_that_is_in_order_needs_no_sample():
+    def middle(x):
+        return np.median(x)
+
+    compiled, x = jitcore.jit(middle, strict=True), np.sort(numbers(5000)).round(-5)
+    assert library_calls(compiled, middle, x) == []
+    assert library_calls(compiled, middle, np.append(x[1:], np.nan))
+
+
+def test_a_few_numbers_in_a_loop_are_ranked_by_counting():
+    def each(x, out, order):
+        for i in range(len(x)):
+            out[i] = np.sort(x[i], axis=0)
+            order[i] = np.argsort(x[i], stable=True) * 10 + x[i, 0].argsort()
+
+    x = numbers(9, 3, 5)
+    x[:, 1:] = np.random.default_rng(0).choice([*EDGES, 1, 2], (9, 2, 5))
+    compiled, outputs = jitcore.jit(each, strict=True), (np.zeros(x.shape), np.zeros(x.shape, int))
+    assert library_calls(compiled, each, x, *outputs) == []
+    x[4, 0, :3] = 7
+    assert len(library_calls(compiled, each, x, *outputs)) == 1

@@ -33,6 +33,20 @@ def test_the_first_iteration_runs_apart_if_there_is_one():
     )
 
 
+def test_a_while_loop_goes_on_inside_its_first_test():
+    def loop(start):
+        return f"""loop {start} |%i: i64| {{
+            %test: bool = less %i, %n
+            %again: bool = if %test {{ {body("%i")} yield true }} {{ yield false }}
+            yield %i + 1, %again }}"""
+
+    check(
+        given=f"%count: i64 = {loop(0)}",
+        expect=f"""%runs: bool = less 0, %n
+            %count: i64 = if %runs {{ {body("0")} %rest: i64 = {loop(1)} \n yield %rest }} {{ yield 1 }}""",
+    )
+
+
 STAYS = {
     "the operand is written": body("%i", "store %xi, %a, 1"),
     "the result is written": body("%i", "store %xi, %si, 1"),

@@ -139,6 +139,27 @@ def test_only_what_changes_stays_in_the_loop():
     assert runs(invariant, X, 30).count("sort*") == 1
 
 
+def invariant_while(x, steps):
+    total = np.zeros_like(x)
+    while (steps := steps - 1) >= 0:
+        total = total + steps * np.sort(x * 2) + np.linalg.inv(x.reshape(2, 2))[0, 0]
+        if total[0] < -50:
+            break
+    else:
+        total += 1
+    while True:
+        total = total + np.argsort(x)
+        if total[0] > 3:
+            return total
+
+
+@pytest.mark.parametrize("steps", [0, 1, 3, 30])
+@pytest.mark.parametrize("x", [X, X * 0 + [2, 1, 2, 1]], ids=["regular", "singular"])
+def test_so_does_a_while_loop(x, steps):
+    assert_same_call(interpreted(invariant_while, SIMPLIFY), invariant_while, lambda: (x.copy(), steps))
+    assert {"sort*", "argsort*"}.isdisjoint(runs(invariant_while, x, steps))
+
+
 def test_a_call_whose_error_is_caught_is_made():
     def inverts(m):
         with contextlib.suppress(np.linalg.LinAlgError):

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
+from jitcore.ir.ops.routines import Total
 from jitcore.ir.types import OBJECT, ArrayType, DType
 from jitcore.ir.values import Value, product
 from jitcore.runtime import pieces
@@ -36,7 +37,7 @@ from jitcore.trace.numpy.elementwise import error_modes
 from jitcore.trace.numpy.library_calls import shape_rules, tables
 from jitcore.trace.numpy.library_calls.probe import RANDOM_OBJECTS, Findings, Probe
 from jitcore.trace.numpy.library_calls.shape_rules import Signature
-from jitcore.trace.numpy.random import chunked_draws, composite_draws, fused_uniform, scalar_draws
+from jitcore.trace.numpy.random import array_draws, composite_draws, fused_uniform, scalar_draws
 
 Keywords = Mapping[str, Traced]
 
@@ -60,6 +61,8 @@ def call(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
     if isinstance(owner, np.random.RandomState) or name.removeprefix("random.") in _GLOBAL_ALIASES:
         method = _GLOBAL_ALIASES.get(function.__name__, function.__name__)
         if getattr(np.random, function.__name__, None) is function:
+            if (array := array_draws.array_draw(None, _draw_globally, method, args, keywords)) is not None:
+                return array
             return scalar_draws.draw(np.random.RandomState, _draw_globally, method, args, keywords)
         return _Draw(name, function, args, keywords, getattr(np.random.RandomState(0), method)).emit()
     if name.startswith("scipy.") and tables.draws_globally(function, args, keywords):
@@ -85,8 +88,8 @@ def object_method(x: Opaque, name: str) -> Traced:
             composite := composite_draws.composite_draw(x, functools.partial(_draw_well, x), call, name, args, keywords)
         ) is not None:
             return composite
-        if (chunked := chunked_draws.chunked_draw(x, call, name, args, keywords)) is not None:
-            return chunked
+        if (array := array_draws.array_draw(x, call, name, args, keywords)) is not None:
+            return array
         return scalar_draws.draw(x.cls, call, name, args, keywords)
 
     return Intrinsic(name, draw, plain=True)
@@ -147,7 +150,8 @@ class _LibraryCall:
             template = Apply(site_helpers.real_and_complex, [template])
         value, orders = expected.describe(findings.result, python_calls.RESULT)
         views = expected.has_arrays and signature is None
-        if expected.has_arrays:
+        is_contiguous = signature and isinstance(signature.kind, Total) and expected.highest_rank <= 1
+        if expected.has_arrays and not is_contiguous:
             passed = [Payload(k) for k, x in enumerate(boxer.payload) if views and x in expected.passed]
             template = Apply(site_helpers.packed, [template, Constant(orders), *passed])
         outputs = [x.view if isinstance(x, Wrapper) else x for x in self._outputs()]
@@ -281,7 +285,7 @@ class _Expectation:
         self.name, self.findings, self.shapes = name, findings, iter(shapes)
         self.result = python_calls.Result()
         self.passed = {x.value for x in findings.samples.arrays}
-        self.has_arrays = False
+        self.has_arrays, self.highest_rank = False, 0
 
     def describe(self, example: Any, path: guards.Path) -> tuple[Traced, site_helpers.Orders]:
         cls = type(example)
@@ -308,7 +312,7 @@ class _Expectation:
         for output in self.findings.written:
             if example is self.findings.samples.arrays[output]:
                 return output, None
-        self.has_arrays = True
+        self.has_arrays, self.highest_rank = True, max(self.highest_rank, example.ndim)
         order, _ = guards.layout_of(example)
         packed = example.flags.writeable and not self.findings.viewed(example)
         known = next(self.shapes, None)

@@ -104,7 +104,7 @@ class Ziggurat(Attempt):
 
     def _wedge(self, unit: Units, layer: Value, x: Term) -> Outcome:
         top, bottom = (Term(x.b, arrays.load(self.heights, [k])) for k in (layer - 1, layer))
-        height, wide = (_rounded((top - bottom) * fraction(unit(1))) + bottom).cast(F64), x.cast(F64)
+        height, wide = (rounded((top - bottom) * fraction(unit(1))) + bottom).cast(F64), x.cast(F64)
         density = (wide * -0.5 * wide if self.is_normal else -wide).exp()
         is_close = (height - density).absolute() < density * _TOO_CLOSE
         return Outcome(x.value, (height < density).value, const(2), is_close.value)
@@ -113,7 +113,7 @@ class Ziggurat(Attempt):
         b, start = x.b, self.shape.tail_start
 
         def pair(taken: Value, *last: Value) -> list[Value]:
-            excess, height = _rounded(_exponential(unit(taken)) * _INVERSE_START), _exponential(unit(taken + 1))
+            excess, height = rounded(_exponential(unit(taken)) * _INVERSE_START), _exponential(unit(taken + 1))
             is_rejected = ~(height + height > excess * excess)
             has_room = b.apply("less", taken + 4, MOST_UNITS)
             return [taken + 2, (excess + start).value, is_rejected.value, (is_rejected & has_room).value]
@@ -123,7 +123,7 @@ class Ziggurat(Attempt):
         return Outcome(number.value, TRUE, taken, is_cut_short)
 
 
-def _rounded(product: Term) -> Term:
+def rounded(product: Term) -> Term:
     """For one that is not negative. It keeps `fastmath` from fusing it into a sum, which could change a decision."""
     return product.absolute()
 

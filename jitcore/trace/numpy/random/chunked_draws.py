@@ -11,27 +11,23 @@ sequence. If one has not, or if another thread has drawn meanwhile, the round is
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jitcore.ir.terms import Term
 from jitcore.ir.types import F32, F64, I64, ScalarType
-from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Value, const, dense, product
+from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Value, const, dense
 from jitcore.runtime.calling import guards
 from jitcore.runtime.random import pcg64
-from jitcore.runtime.random.distributions import by_name
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core.context import builder, current
-from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Opaque, Scalar, Traced, class_of, element_type, is_static, number
-from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.random import attempts, fused_uniform
+from jitcore.trace.core.values import Array, Opaque, number
+from jitcore.trace.numpy.random import attempts
 from jitcore.trace.numpy.random.attempts import MOST_UNITS, U32, Attempt, Outcome
-from jitcore.trace.numpy.random.scalar_draws import Draw
+from jitcore.trace.numpy.random.distributions import Distribution
 from jitcore.trace.numpy.random.stream import U64, Stream
-from jitcore.trace.numpy.shape import reshape
 
 _WORDS = 512  # in a chunk: they stay in the first-level cache
 _MARGIN = MOST_UNITS  # words on either side of it
@@ -40,46 +36,30 @@ _MOST_WORDS, _MOST_GPU_WORDS = 1 << 22, 1 << 25  # in a round, which bounds its 
 FEWEST = 16_384  # numbers: NumPy makes fewer in less time than a round takes
 
 
-class _Distribution(NamedTuple):
+class _Parser(NamedTuple):
     unit: ScalarType
     raw: ScalarType  # of what an attempt gives
-    result: ScalarType
-    make_attempt: Callable[[], Attempt]
-    is_valid: Value = TRUE  # for these parameters, and the attempt covers them
-    finish: Callable[[Term], Term] = lambda x: x
+    attempt: Attempt
+    finish: Callable[[Term], Term]
 
 
-def chunked_draw(
-    rng: Opaque, call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str, Traced]
-) -> Array | None:
-    """The result of a Generator's method, or None where that is left to NumPy."""
-    names, describe = _METHODS.get(method, ((), _standard_normal))
-    if not names or (given := by_name(names, args, keywords)) is None:
-        return None
-    shape = fused_uniform.large_shape(rng, given.pop("size", None), FEWEST)
-    if shape is None or not _numpy_agrees():
-        return None
-    try:
-        distribution = describe(**given)
-    except Unsupported:
-        return None
-    b, count = builder(), product(shape)
-    result = arrays.allocate(distribution.result.dtype, shape)
-    flat = reshape.reinterpreted(result, dense(distribution.result, [count]))
-
-    def rounds() -> Sequence[Value]:
-        return b.loop([ZERO], functools.partial(_round, rng, distribution, distribution.make_attempt(), flat))
-
-    (done,) = b.branch(b.all([distribution.is_valid, b.apply("greater_equal", count, FEWEST)]), rounds, lambda: [ZERO])
-    left = b.clamp(count - done, 0, count)
-    rest = arrays.asarray(call(method, **given, size=number(left, int)))
-    b.forall(0, left, lambda i: b.store(arrays.load(rest, [i]), flat.value, [count - left + i]))
-    return result
+def fill(rng: Opaque, distribution: Distribution, out: Array) -> Value:
+    """Draws the first numbers of a vector, and gives how many."""
+    standard, result, _, finish, limit = distribution
+    if limit is not None:
+        parser = _Parser(U32, U32, attempts.Below(limit), finish)
+    elif standard == "fraction":
+        parser = _Parser(U32, F32, attempts.Fraction(), finish)
+    elif result is F32:
+        parser = _Parser(U32, F32, attempts.Ziggurat(f"{standard}32"), finish)
+    else:
+        parser = _Parser(U64, F64, attempts.Ziggurat(standard), finish)
+    return builder().loop([ZERO], functools.partial(_round, rng, parser, out))[0]
 
 
-def _round(rng: Opaque, distribution: _Distribution, attempt: Attempt, out: Array, done: Value) -> list[Value]:
+def _round(rng: Opaque, parser: _Parser, out: Array, done: Value) -> list[Value]:
     """Gives how many numbers are done after it, and whether to go on."""
-    b, per_word = builder(), 2 if distribution.unit is U32 else 1
+    b, per_word = builder(), 2 if parser.unit is U32 else 1
     on_gpu = current().inputs.sizes.on_device
     words, most = (_GPU_WORDS, _MOST_GPU_WORDS) if on_gpu else (_WORDS, _MOST_WORDS)
     length, left = words * per_word, out.extents[0] - done
@@ -90,11 +70,11 @@ def _round(rng: Opaque, distribution: _Distribution, attempt: Attempt, out: Arra
     start = result.object(guards.Item(python_calls.RESULT, 4), object)
     blocks = number(b.ceil_divide(chunks, _WORDS // words), int)
     result.emit(boxer, boxer.apply(pcg64.look_ahead, rng, _WORDS, _MARGIN, blocks), "look_ahead")
-    numbers = b.alloc(dense(distribution.raw, [chunks, const(length + 16)]))
+    numbers = b.alloc(dense(parser.raw, [chunks, const(length + 16)]))
     counts, entries, exits, offsets = (b.alloc(dense(I64, [chunks])) for _ in range(4))
 
     def parse(chunk: Value) -> None:
-        outcome = (_parse_in_thread if on_gpu else _parse)(stream, chunk, spare, distribution.unit, attempt, numbers)
+        outcome = (_parse_in_thread if on_gpu else _parse)(stream, chunk, spare, parser.unit, parser.attempt, numbers)
         for value, array in zip(outcome, (counts, entries, exits), strict=True):
             b.store(value, array, [chunk])
 
@@ -106,7 +86,7 @@ def _round(rng: Opaque, distribution: _Distribution, attempt: Attempt, out: Arra
         return [b.apply("equal", b.load(exits, [chunk - 1]), b.load(entries, [chunk]))]
 
     def move(chunk: Value, first: Value, i: Value) -> None:
-        b.store(distribution.finish(Term(b, b.load(numbers, [chunk, i]))).value, out.value, [first + i])
+        b.store(parser.finish(Term(b, b.load(numbers, [chunk, i]))).value, out.value, [first + i])
 
     def gather(chunk: Value) -> None:
         b.forall(0, b.load(counts, [chunk]), functools.partial(move, chunk, done + b.load(offsets, [chunk])))
@@ -224,101 +204,9 @@ def _parse_in_thread(
 
 
 @functools.cache
-def _numpy_agrees() -> bool:
+def numpy_agrees() -> bool:
     """NumPy reserves the right to change its algorithms. Other ones would not end at this point of the stream."""
     rng = np.random.default_rng(0)
     rng.standard_normal(9000), rng.standard_normal(9000, np.float32), rng.standard_exponential(9000)
     rng.integers(3 << 30, size=99), rng.integers(3 << 29, size=99, dtype=np.int32), rng.random(99, np.float32)
     return int(rng.choice(3 << 30, 99)[-1]) == 2611901886
-
-
-# The methods
-
-
-def _static_dtype(dtype: Traced, *allowed: type) -> ScalarType:
-    for cls in allowed:
-        if is_static(dtype) and any(dtype is x or (type(dtype) is str and dtype == x) for x in _spellings(cls)):
-            return element_type(np.dtype(cls))
-    raise Unsupported("this dtype")
-
-
-def _spellings(cls: type) -> tuple[object, ...]:
-    dtype = np.dtype(cls)
-    return cls, dtype, dtype.name, {"float64": float, "int64": int}.get(dtype.name, cls)
-
-
-def _real(x: Traced) -> Term:
-    if not fused_uniform.is_real(x):
-        raise Unsupported("a parameter that is not a real number")
-    return Term(builder(), arrays.convert(x, F64))
-
-
-def _standard_normal(dtype: Traced = float) -> _Distribution:
-    type = _static_dtype(dtype, np.float64, np.float32)
-    unit, name = (U64, "normal") if type is F64 else (U32, "normal32")
-    return _Distribution(unit, type, type, lambda: attempts.Ziggurat(name))
-
-
-def _normal(loc: Traced = 0.0, scale: Traced = 1.0) -> _Distribution:
-    center, width = _real(loc), _real(scale)
-    return _standard_normal()._replace(is_valid=(width > 0).value, finish=lambda x: center + width * x)
-
-
-def _lognormal(mean: Traced = 0.0, sigma: Traced = 1.0) -> _Distribution:
-    normal = _normal(mean, sigma)
-    return normal._replace(finish=lambda x: normal.finish(x).lanewise_exp())
-
-
-def _standard_exponential() -> _Distribution:
-    return _Distribution(U64, F64, F64, lambda: attempts.Ziggurat("exponential"))
-
-
-def _exponential(scale: Traced = 1.0) -> _Distribution:
-    width = _real(scale)
-    return _standard_exponential()._replace(is_valid=(width > 0).value, finish=lambda x: width * x)
-
-
-def _random(dtype: Traced = float) -> _Distribution:
-    return _Distribution(U32, _static_dtype(dtype, np.float32), F32, attempts.Fraction)
-
-
-def _integers(low: Traced = None, high: Traced = None, dtype: Traced = int, endpoint: Traced = False) -> _Distribution:
-    b, result = builder(), _static_dtype(dtype, np.int64, np.int32, np.uint32, np.uint64)
-    bounds = (0, low) if high is None else (low, high)
-    fit = all(class_of(x) in (int, np.int64, np.int32) and (isinstance(x, Scalar) or _is_moderate(x)) for x in bounds)
-    if not fit or type(endpoint) is not bool:
-        raise Unsupported("these bounds")
-    first, stop = (Term(b, arrays.as_index(x)) for x in bounds)
-    count, limits = stop - first + int(bool(endpoint)), np.iinfo(result.dtype)
-    is_inside = (first >= max(limits.min, -(2**62))) & (stop <= min(limits.max, 2**62)) & (first < stop)
-    is_valid = is_inside & (count >= 2) & (count <= 2**32)
-    return _Distribution(
-        U32, U32, result, lambda: attempts.Below(count), is_valid.value, lambda x: (x.cast(I64) + first).cast(result)
-    )
-
-
-def _is_moderate(x: Traced) -> bool:
-    return isinstance(x, int | np.integer) and abs(int(x)) < 2**62
-
-
-def _choice(a: Traced = None, replace: Traced = True) -> _Distribution:
-    if replace is not True:
-        raise Unsupported("drawing without replacement")
-    if not isinstance(a, Array):
-        return _integers(a)
-    if a.ndim != 1:
-        raise Unsupported("choosing rows")
-    positions = _integers(number(a.extents[0], int))
-    return positions._replace(result=a.type.element, finish=lambda x: Term(x.b, arrays.load(a, [x.cast(I64).value])))
-
-
-_METHODS: dict[str, tuple[tuple[str, ...], Callable[..., _Distribution]]] = {
-    "standard_normal": (("size", "dtype"), _standard_normal),
-    "normal": (("loc", "scale", "size"), _normal),
-    "lognormal": (("mean", "sigma", "size"), _lognormal),
-    "standard_exponential": (("size",), _standard_exponential),
-    "exponential": (("scale", "size"), _exponential),
-    "random": (("size", "dtype"), _random),
-    "integers": (("low", "high", "size", "dtype", "endpoint"), _integers),
-    "choice": (("a", "size", "replace"), _choice),
-}

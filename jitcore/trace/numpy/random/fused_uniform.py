@@ -58,10 +58,14 @@ def fused_draw(rng: Opaque, name: str, args: Sequence[Traced], keywords: Mapping
 
 def large_shape(rng: Opaque, size: Traced, fewest: int) -> list[Value] | None:
     """The shape of a draw, if it is worth compiling and comes from a generator whose stream can be computed."""
+    return shape_to_compile(size, fewest) if _is_pcg64(rng) else None
+
+
+def shape_to_compile(size: Traced, fewest: int) -> list[Value] | None:
     if current().differentiating and current().loop_depth:  # a derivative logs the draws of a loop, call by call
         return None
     sizes = size if isinstance(size, tuple | list) else [size]
-    if not (sizes and all(map(is_count, sizes)) and _is_pcg64(rng) and _numpy_agrees()):
+    if not (sizes and all(map(is_count, sizes)) and _numpy_agrees()):
         return None
     shape = arrays.as_shape(sizes)
     return None if _is_few(product(shape), fewest) else shape

@@ -1,0 +1,89 @@
+"""Strip-mines a `stream` together with the loop that reads it, so that only one slab of its rows is ever stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.analysis.aliasing import Aliases
+from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.ops import Effects, stream
+from jitcore.ir.rewriter import Replacer
+from jitcore.ir.values import ZERO, Value, const, dense, product
+from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.passes.analysis.loops import counter
+from jitcore.passes.analysis.usage import Usage
+from jitcore.passes.options import Options
+
+_FEWEST_ROWS = 256  # in a slab, for lanes and threads to share
+
+
+def lower_streams(function: Function, options: Options) -> Function:
+    """Afterwards there is no `stream`. One that has no such loop is made whole, where it stood."""
+    streams = [op for op in function.body.walk() if op.kind is stream.STREAM]
+    if not streams:
+        return function
+    readers = dict[Op, Op]()
+    for source, loop in _pairs(function.body, Usage(function), Aliases(function)):
+        readers.setdefault(loop, source)
+    return _Lowerer(streams, readers, options.at_scale(stream.SLAB)).run(function)
+
+
+def _pairs(region: Region, usage: Usage, aliases: Aliases) -> Iterator[tuple[Op, Op]]:
+    for position, op in enumerate(region.ops):
+        for inner in op.regions:
+            yield from _pairs(inner, usage, aliases)
+        if op.kind is stream.STREAM and (loop := _reader(op, region.ops[position + 1 :], usage, aliases)):
+            yield op, loop
+
+
+def _reader(source: Op, following: Sequence[Op], usage: Usage, aliases: Aliases) -> Op | None:
+    """The stream moves down into its reader, so nothing on the way may raise, be seen or change its inputs."""
+    array, loads = source.result, set(usage.users[source.result])
+    if array in usage.written or not usage.only_elements(array):
+        return None
+    inputs = read_by([source]) & set(source.free_variables())
+    for op in following:
+        if ops.effects_of(op) & (Effects.RAISES | Effects.OUTSIDE) or any_alias(inputs, written_by([op]), aliases):
+            return None
+        if inside := loads.intersection(op.walk()):
+            is_over_rows = op.kind is ops.FORALL and op.operands == [ZERO, array.array.shape[0]]
+            return op if is_over_rows and inside == loads and all(x.operands[1] is counter(op) for x in loads) else None
+    return None
+
+
+class _Lowerer(Replacer[None]):
+    def __init__(self, streams: Sequence[Op], readers: dict[Op, Op], slab: int) -> None:
+        loads = [x for loop, source in readers.items() for x in loop.walk() if source.result in x.operands]
+        super().__init__(dict.fromkeys([*streams, *readers, *loads]))
+        self.readers, self.slab = readers, slab
+        self.slabs: dict[Value, tuple[Value, Value]] = {}  # the rows at hand of each array, and where they start
+
+    def replace(self, op: Op, plan: None) -> Sequence[Value]:
+        if op.kind is ops.LOAD:
+            (rows, first), (row, *rest) = self.slabs[op.operands[0]], self.values(op.operands[1:])
+            return [self.b.load(rows, [row - first, *rest])]
+        if op in self.readers:
+            return self._by_slabs(self.readers[op], op)
+        if op in self.readers.values():
+            return op.results
+        return self.inline(op.body, [self.value(op.result.array.shape[0])])
+
+    def _by_slabs(self, source: Op, loop: Op) -> Sequence[Value]:
+        b, (rows, *others), names = self.b, self.values(source.result.array.shape), loop.attrs.get("combine", ())
+        height = b.apply("floor_divide", const(self.slab), b.apply("maximum", product(others), 1))
+        height = b.apply("maximum", height, _FEWEST_ROWS)
+        count = b.apply("maximum", b.ceil_divide(rows, height), 1)  # even an empty draw checks its parameters
+        partials = [b.alloc(dense(x.scalar, [count])) for x in loop.results]
+
+        def one(number: Value) -> None:
+            first = number * height
+            (made,) = self.inline(source.body, [own := b.clamp(rows - first, 0, height)])
+            self.slabs[source.result] = made, first
+            totals = b.forall(0, own, lambda i: self.inline(loop.body, [first + i]), names)
+            b.region.ops[-1].attrs |= loop.attrs
+            for total, array in zip(totals, partials, strict=True):
+                b.store(total, array, [number])
+
+        b.serial(0, count, one)
+        return b.forall(0, count, lambda k: [b.load(x, [k]) for x in partials], names) if names else []

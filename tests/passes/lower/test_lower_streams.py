@@ -1,0 +1,69 @@
+import pytest
+
+from jitcore.ir.text.parser import parse_function
+from jitcore.ir.text.printer import format_function
+from jitcore.ir.verifier import verify
+from jitcore.passes.lower.lower_streams import lower_streams
+from jitcore.passes.options import Options
+
+
+def program(between="", inside="", row="%i", after="", rows="3000000"):
+    return f"""func "f"(%a: f64[1], %ok: bool) {{
+        %x: f64[3000000] = stream |%m: i64 in [0, 3000000]| {{
+            %s: f64[%m] = call %a, %m <name="draw", outside=true>
+            yield %s
+        }}
+        {between}
+        %t: f64 = forall 0, {rows} <combine=["add"]> |%i: i64| {{
+            %y: f64 = load %x, {row}
+            {inside}
+            yield %y
+        }}
+        {after}
+        return %t
+    }}"""
+
+
+def lowered(text):
+    """The interpreter has no library here. `test_array_draws.py` compares the numbers."""
+    result = lower_streams(parse_function(text), Options())
+    verify(result)
+    return format_function(result, locations=False)
+
+
+def test_each_slab_is_read_as_it_is_made():
+    expected = """func "f"(%a: f64[1], %ok: bool) {
+        %partials: f64[3] = alloc
+        for 0, 3 |%k: i64| {
+            %m: i64 = minimum 3000000 - 1048576*%k, 1048576
+            %s: f64[%m] = call %a, %m <name="draw", outside=true>
+            %t: f64 = forall 0, %m <combine=["add"]> |%i: i64| {
+                %y: f64 = load %s, %i
+                yield %y
+            }
+            store %t, %partials, %k
+        }
+        %total: f64 = forall 0, 3 <combine=["add"]> |%j: i64| {
+            %z: f64 = load %partials, %j
+            yield %z
+        }
+        return %total
+    }"""
+    assert lowered(program()) == format_function(parse_function(expected), locations=False)
+
+
+WHOLE = {
+    "a check comes first": {"between": "check %ok"},
+    "another draw comes first": {"between": 'call <name="draw", outside=true>'},
+    "its input changes": {"between": "store f64(1.0), %a, 0"},
+    "the reader may raise": {"inside": "check %ok"},
+    "rows are read out of order": {"row": "2999999 - %i"},
+    "some rows are not read": {"rows": "2000000"},
+    "it is read again": {"after": "%w: f64 = load %x, 0"},
+    "it is written": {"inside": "store %y, %x, %i"},
+}
+
+
+@pytest.mark.parametrize("reason", WHOLE)
+def test_it_is_made_whole_where_it_stood_if(reason):
+    assert lowered(program(**WHOLE[reason])).splitlines()[1].strip().startswith("%2: f64[3000000] = call")

@@ -1,0 +1,99 @@
+"""Large draws from a RandomState, and those that are made a slab at a time, have NumPy's numbers and final state."""
+
+import numpy as np
+import pytest
+
+import jitcore
+from jitcore.ir.ops import stream
+from jitcore.runtime.random import twister_state
+from jitcore.trace.numpy.random import twister_draws
+from tests.passes.routines.checking import library_calls
+from tests.support.compare import Tolerance, assert_same_call
+from tests.support.forced import assert_forced_matches, thread_count
+
+N = twister_draws.FEWEST + 1
+
+
+def legacy(skipped=0):
+    rng = np.random.RandomState(7)
+    rng.bytes(4 * skipped)
+    return rng
+
+
+def several(rng, n, high, scale):
+    first = rng.randn(n), rng.randint(-3, high, n, np.int32), rng.normal(1, scale, (2, n))
+    return *first, rng.uniform(scale, 2, n), rng.standard_normal()
+
+
+@pytest.fixture(scope="module")
+def compiled():
+    return jitcore.jit(several, strict=True, size_optimizations=False)
+
+
+@pytest.mark.parametrize(
+    ("skipped", "n", "high", "scale"),
+    [
+        (0, N, 600, 0.5),  # the last number leaves another waiting
+        (623, N + 1, 2**31, 3.0),
+        (1, 624 * 16, -1, 1.0),
+        (5, N, -2, 0.0),
+        (5, 3, 9, 1.0),
+        (5, N, -3, 1.0),
+        (5, N, 9, -1.0),
+        (5, N, 9, np.inf),
+    ],
+)
+def test_one_program_serves_every_position_and_parameter(compiled, skipped, n, high, scale):
+    with thread_count(3):
+        assert_same_call(compiled, several, lambda: (legacy(skipped), n, high, scale), Tolerance.EXACT)
+
+
+def test_numpy_draws_next_to_nothing(compiled):
+    assert max(library_calls(compiled, several, legacy(), 4 * N, 600, 0.5)) < 4 * N
+
+
+def test_the_functions_of_np_random():
+    def draws(x):
+        np.random.seed(3)
+        return np.random.rand(3, N), np.random.choice(x, N), np.random.lognormal(size=N), np.random.exponential(2, N)
+
+    assert_forced_matches(draws, np.arange(7.0)[::-2], tolerance=Tolerance.EXACT)
+
+
+def test_another_bit_generator_is_left_to_numpy(compiled):
+    assert_same_call(compiled, several, lambda: (np.random.RandomState(np.random.PCG64(0)), N, 9, 1.0), Tolerance.EXACT)
+
+
+def test_numpy_draws_again_if_another_thread_has_drawn(compiled, monkeypatch):
+    rng, twin, snapshot, calls = legacy(), legacy(), twister_state._snapshot, []
+
+    def interrupted(memory, state):
+        if len(calls) == 1:
+            memory[-1] += 1  # as a draw of one word does
+        calls.append(state)
+        return snapshot(memory, state)
+
+    rng.bytes(4), twin.bytes(8)
+    monkeypatch.setattr(twister_state, "_snapshot", interrupted)
+    np.testing.assert_equal(compiled(rng, N, 9, 1.0), several(twin, N, 9, 1.0))
+
+
+def test_a_draw_that_one_loop_reads_is_stored_a_slab_at_a_time(monkeypatch):
+    def paths(rng, rows):
+        best = rng.integers(0, 3 << 30, (rows, 3)).max(axis=1)
+        shocks = rng.standard_normal(rows * 3, np.float32)
+        return best, (shocks > 0).sum(), shocks.min(initial=0)
+
+    monkeypatch.setattr(stream, "SLAB", 1001)
+    compiled = jitcore.jit(paths, strict=True, size_optimizations=False, cache=False)
+    for rows in (1, 333, 334, 2001):
+        assert max(library_calls(compiled, paths, np.random.default_rng(0), rows)) <= 8 * 1001
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_a_gradient_may_draw(make):
+    def noisy(x, rng):
+        return (x * rng.normal(size=x.shape)).sum()
+
+    x = np.ones((2, N))
+    np.testing.assert_array_equal(jitcore.grad(noisy)(x, make(0)), make(0).normal(size=x.shape))
