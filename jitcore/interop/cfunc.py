@@ -112,7 +112,7 @@ def _box(fn: Function, value: Val, parameter: Parameter, named: dict[str, Val]) 
         return fn.call("PyLong_FromUnsignedLongLong", PTR, value.to(U64))
     if kind == "f":
         return py.PyFloat_FromDouble(fn, value.to(F64))
-    return (py.PyBool_FromLong if kind == "b" else py.PyLong_FromLongLong)(fn, value.to(I64))
+    return py.new_bool(value) if kind == "b" else py.PyLong_FromLongLong(fn, value.to(I64))
 
 
 def _unbox(fn: Function, result: Val, dtype: DType) -> Val:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import itertools
 import threading
 import time
 from typing import Any
@@ -44,12 +45,11 @@ def in_pieces(call: Template, axis: int, multiple: int, time_each: int, *payload
             part(whole, start)[...] = piece
 
     def work() -> None:
-        for start in starts:
-            if not errors:
-                try:
-                    keep(compute(start), start)
-                except BaseException as error:
-                    errors[start] = error
+        while not errors and (start := next(starts)) < length:
+            try:
+                keep(compute(start), start)
+            except BaseException as error:
+                errors[start] = error
 
     # Some inputs, such as rows that are in order already, take less time than joining the pieces would.
     few = max(step // 8, 1)
@@ -60,7 +60,8 @@ def in_pieces(call: Template, axis: int, multiple: int, time_each: int, *payload
     first = compute(0)
     wholes = [_lengthened(x, axis % x.ndim, length) for x in _arrays_of(first)]
     keep(first, 0)
-    starts, errors = iter(range(step, length, step)), dict[int, BaseException]()
+    starts = itertools.count(step, step)  # unlike a range's iterator, threads can share it without the GIL
+    errors: dict[int, BaseException] = {}
     helpers = _start(work, min(threads, length // step) - 1)
     work()
     for helper in helpers:

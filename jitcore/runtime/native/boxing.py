@@ -86,7 +86,7 @@ def box_array(fn: Function, words: Ref, leaf: Ref) -> None:
         with fn.when(leaf["whole"].ne(0)), fn.when(is_same_array(fn, held, words, leaf)):
             fn.ret(py.new_reference(held))
         # A block that was boxed for a library call, which kept no reference, can still become a plain result.
-        with fn.when(held["refcount"].eq(1) & py.has_type(held, "PyArray_Type")):
+        with fn.when(py.has_one_reference(held) & py.has_type(held, "PyArray_Type")):
             unclaimed.set(held["data"].eq(owner.at(OWNER_BYTES)) & (held["flags"] & ARRAY_OWNDATA).ne(0))
     with fn.when(unclaimed.get() & writeable), fn.when(_covers(fn, owner, words, leaf)):
         return_if(~hand_over(fn, owner, words, leaf, rank), 0)
@@ -116,7 +116,7 @@ def box(fn: Function, payload: Val, leaf: Ref) -> None:
     with fn.when(kind.eq(LeafKind.INT)):
         fn.ret(py.PyLong_FromLongLong(fn, words.load(I64)))
     with fn.when(kind.eq(LeafKind.BOOL)):
-        fn.ret(py.PyBool_FromLong(fn, words.load(U8).to(I64)))
+        fn.ret(py.new_bool(words.load(U8)))
     with fn.when(kind.eq(LeafKind.COMPLEX)):
         fn.ret(py.PyComplex_FromDoubles(fn, words.load(F64), load_word(words, 1, F64)))
     owner = Ref(Slot, words.load(PTR))

@@ -61,9 +61,11 @@ def numbers(fn: Function, items: Ref, step: Ref) -> None:
     data, is_int, is_bool = result["data"], cls.eq(symbol(fn, "PyLong_Type")), cls.eq(symbol(fn, "PyBool_Type"))
     with fn.count(0, items["size"]) as k:
         found, target = fn.variable(load_word(items["items"], k, PTR)), data.at(k * size)
+        in_dict, fits = fn.variable(fn.const(PTR, 0)), fn.variable(fn.const(BOOL, True))
 
         def entry() -> None:
-            found.set(py.PyDict_GetItemWithError(fn, found.get(), key.to(PTR)))
+            in_dict.set(py.dict_item(found.get(), key.to(PTR)))
+            found.set(in_dict.get())
             _require(found.get().ne(0), result)
 
         def field() -> None:
@@ -74,11 +76,11 @@ def numbers(fn: Function, items: Ref, step: Ref) -> None:
             _require(py.type_of(found.get()).eq(record), result)
             fn.either(record.eq(symbol(fn, "PyDict_Type")), entry, field)
         item = Ref(PyScalar, found.get())
-        _require(py.type_of(item).eq(cls), result)
+        fits.set(py.type_of(item).eq(cls))
 
         def integer() -> None:
             target.store(py.PyLong_AsLongLongAndOverflow(fn, item, overflow))
-            _require(overflow.load(I32).eq(0), result)
+            fits.set(overflow.load(I32).eq(0))
 
         def narrow_or_wide() -> None:
             is_true = item.eq(symbol(fn, "_Py_TrueStruct"))
@@ -88,9 +90,13 @@ def numbers(fn: Function, items: Ref, step: Ref) -> None:
                 lambda: libc.memcpy(fn, target, item.address("first"), size),
             )
 
-        fn.either(
-            is_int, integer, lambda: fn.either(size.eq(WORD_BYTES), lambda: target.store(item["first"]), narrow_or_wide)
-        )
+        def bits() -> None:
+            fn.either(size.eq(WORD_BYTES), lambda: target.store(item["first"]), narrow_or_wide)
+
+        with fn.when(fits.get()):
+            fn.either(is_int, integer, bits)
+        py.let_go(in_dict.get())
+        _require(fits.get(), result)
     fn.ret(result)
 
 

@@ -182,11 +182,13 @@ def jc_entry(fn: Function, bound: Val, args: Val, positional: Val, keywords: Val
         index = minimum(remaining.get(), variants["size"]) - 1
         continue_if(index >= 0)
         remaining.set(index)
-        packed = load_word(variants["items"], index, PTR)
-        variant = Ref(VariantRecord, Ref(PyBytes, py.tuple_items(packed).load(PTR)).address("data"))
-        with fn.when(variant["positional"].eq(positional)):
-            py.incref(fn, packed)
-            result = attempt(fn, variant, args, keywords)
-            py.decref(fn, packed)
-            return_if(result.ne(_MISSED), result)
+        packed, result = py.list_item(variants, index), fn.variable(fn.const(PTR, _MISSED))
+        with fn.when(packed.ne(0)):
+            variant = Ref(VariantRecord, Ref(PyBytes, py.tuple_items(packed).load(PTR)).address("data"))
+            with fn.when(variant["positional"].eq(positional)):
+                py.incref(fn, packed)
+                result.set(attempt(fn, variant, args, keywords))
+                py.decref(fn, packed)
+            py.let_go(packed)
+        return_if(result.get().ne(_MISSED), result.get())
     fn.ret(py.PyObject_Vectorcall(fn, load_word(py.tuple_items(bound), 1, PTR), args, positional, keywords))

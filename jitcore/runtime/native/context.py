@@ -10,6 +10,7 @@ from jitcore.runtime.native import allocator
 from jitcore.runtime.native.state import NO_DATA, SMALL_CLASSES, Context, Error, ErrorKind, Owner, process_state
 from jitcore.runtime.platform import cpython_api as py
 from jitcore.runtime.platform import libc, systems
+from jitcore.runtime.platform.cpython_layout import FREE_THREADED
 from jitcore.toolchain.builder import Function, Operand, Val
 from jitcore.toolchain.routines import Ref, compare_and_swap, load_word, minimum, return_if, routine
 from jitcore.toolchain.types import BOOL, I32, I64, PTR, VOID
@@ -20,10 +21,22 @@ _SIGNAL_CHECK_NANOSECONDS = 40_000_000  # each check may wait 5 ms for the GIL, 
 # The GIL
 
 
+def _forget_generator(fn: Function, ctx: Ref) -> None:
+    if FREE_THREADED:
+        with fn.when(ctx["generator"].ne(0)):
+            fn.call("PyCriticalSection_End", VOID, ctx.address("critical_section"))
+            raised = [fn.stack("ptr") for _ in range(3)]  # an inner loop of NumPy's may have left an exception
+            py.PyErr_Fetch(fn, *raised)
+            py.decref(fn, py.PyObject_Vectorcall(fn, ctx["generator_unlock"], 0, 0, 0))
+            py.decref(fn, ctx["generator_unlock"])
+            py.PyErr_Restore(fn, *(part.load(PTR) for part in raised))
+    ctx["generator"] = 0
+
+
 @routine(VOID, Context)
 def take_gil(fn: Function, ctx: Ref) -> None:
     """Whatever runs Python code calls this first, also if it holds the GIL."""
-    ctx["generator"] = 0
+    _forget_generator(fn, ctx)
     with fn.when(ctx["thread_state"].ne(0)):
         py.PyEval_RestoreThread(fn, ctx["thread_state"])
         ctx["thread_state"] = 0
@@ -32,7 +45,8 @@ def take_gil(fn: Function, ctx: Ref) -> None:
 @routine(VOID, Context)
 def release_gil(fn: Function, ctx: Ref) -> None:
     with fn.when(ctx["thread_state"].eq(0)):
-        ctx["generator"], ctx["thread_state"] = 0, py.PyEval_SaveThread(fn)
+        _forget_generator(fn, ctx)
+        ctx["thread_state"] = py.PyEval_SaveThread(fn)
 
 
 # Errors
@@ -89,7 +103,7 @@ def record_exception(fn: Function, ctx: Ref, site: Val, exception: Val) -> None:
 @routine(I32, PTR, export=True)
 def jc_note_main_thread(fn: Function, unused: Val) -> None:
     """A pending call, which CPython runs on its main thread. `threading` cannot tell which that is under gevent."""
-    process_state(fn)["main_thread"] = py.PyThread_get_thread_ident(fn)
+    process_state(fn)["main_thread"] = py.thread_ident(fn)
     fn.ret(0)
 
 
@@ -102,7 +116,7 @@ def poll_call(fn: Function, ctx: Ref) -> None:
     ctx["next_signal_check"] = now + _SIGNAL_CHECK_NANOSECONDS
     # Python handles signals on its main thread alone. Others must not even take the GIL here: at exit that ends
     # a daemon thread, while workers may still be reading its stack.
-    return_if(due.eq(0) | py.PyThread_get_thread_ident(fn).ne(process_state(fn)["main_thread"]), 0)
+    return_if(due.eq(0) | py.thread_ident(fn).ne(process_state(fn)["main_thread"]), 0)
     take_gil(fn, ctx)
     status = py.PyErr_CheckSignals(fn).ne(0)
     with fn.when(status):

@@ -18,12 +18,12 @@ from jitcore.runtime.platform import cpython_api as py
 from jitcore.runtime.platform import libc
 from jitcore.runtime.platform.cpython_layout import (
     ARRAY_WRITEABLE,
+    FREE_THREADED,
     MAX_RANK,
     PY_EQ,
     TPFLAGS_TUPLE_SUBCLASS,
     PyArray,
     PyBytes,
-    PyCell,
     PyFunction,
     PyList,
     PyModule,
@@ -156,6 +156,10 @@ class _Interpreter:
         self.found.set(obj)
         self.fn.jump(self.borrowed)
 
+    def hold(self, found: Val) -> None:
+        """For what `cpython_api` has found in a dict, a list, a cell or a class."""
+        (self.keep if FREE_THREADED else self.borrow)(found)
+
     def on_accept(self) -> None:
         self.fn.ret(Verdict.ACCEPTED)
 
@@ -175,35 +179,36 @@ class _Interpreter:
 
     def on_module_attribute(self) -> None:
         with self.fn.when(py.has_type(self.subject, "PyModule_Type")):
-            value = py.PyDict_GetItemWithError(self.fn, Ref(PyModule, self.subject)["dict"], self.step["object"])
+            value = py.dict_item(Ref(PyModule, self.subject)["dict"], self.step["object"])
             with self.fn.when(value.ne(0)):
-                self.borrow(value)
+                self.hold(value)
             self.require(py.PyErr_Occurred(self.fn).eq(0))
         self.fn.jump(self.any_attribute)  # which tries the module's own `__getattr__`
 
     def on_function_attribute(self) -> None:
+        """Without the GIL too, these fields are read with no lock, as CPython reads them."""
         with self.fn.when(py.has_type(self.subject, "PyFunction_Type")):
             value = self.subject.at(self.step["number"]).load(PTR)
             self.borrow(value.eq(0).select(py.none(self.fn), value))
         self.fn.jump(self.any_attribute)
 
     def on_member(self) -> None:
-        self.borrow(py.PyType_Lookup(self.fn, self.subject, self.step["object"]))
+        self.hold(py.class_member(self.subject, self.step["object"]))
 
     def on_item(self) -> None:
         fn, subject = self.fn, self.subject
         with fn.when(py.has_type(subject, "PyDict_Type")):
-            self.borrow(py.PyDict_GetItemWithError(fn, subject, self.step["object"]))
+            self.hold(py.dict_item(subject, self.step["object"]))
         with fn.when(py.has_type(subject, "PyList_Type")):
-            self.borrow(self._element(Ref(PyList, subject)["items"], Ref(PyList, subject)["size"]))
+            self.hold(py.list_item(subject, self._index(Ref(PyList, subject)["size"])))
         self.require((py.PyType_GetFlags(fn, py.type_of(subject)) & TPFLAGS_TUPLE_SUBCLASS).ne(0))
-        self.borrow(self._element(py.tuple_items(subject), Ref(PyTuple, subject)["size"]))
+        self.borrow(self._element(Ref(PyTuple, subject)))
 
     def on_cell(self) -> None:
         self.require_type("PyFunction_Type")
         cells = Ref(PyTuple, Ref(PyFunction, self.subject)["closure"])
         self.require(cells.ne(0))
-        self.borrow(Ref(PyCell, self._element(py.tuple_items(cells), cells["size"]))["contents"])
+        self.hold(py.cell_contents(self._element(cells)))
 
     def on_keys(self) -> None:
         self.require_type("PyDict_Type")
@@ -232,11 +237,14 @@ class _Interpreter:
         self.require_type("PyList_Type")
         self.keep(step(self.fn, self.subject, self.step))
 
-    def _element(self, items: Val, size: Val) -> Val:
+    def _index(self, size: Val) -> Val:
         index = self.step["number"]
-        index = (index < 0).select(index + size, index)
-        self.require(index.to(U64) < size)
-        return load_word(items, index, PTR)
+        return (index < 0).select(index + size, index)
+
+    def _element(self, items: Ref) -> Val:
+        index = self._index(items["size"])
+        self.require(index.to(U64) < items["size"])
+        return load_word(py.tuple_items(items), index, PTR)
 
     # Tests of objects
 
@@ -276,7 +284,9 @@ class _Interpreter:
 
     def on_absent(self) -> None:
         self.require_type("PyDict_Type")
-        self.require(py.PyDict_GetItemWithError(self.fn, self.subject, self.step["object"]).eq(0))
+        found = py.dict_item(self.subject, self.step["object"])
+        py.let_go(found)  # only its address matters
+        self.require(found.eq(0))
         self.conclude(py.PyErr_Occurred(self.fn).eq(0))
 
     def on_same(self) -> None:
@@ -291,13 +301,13 @@ class _Interpreter:
         self.require(step["other"].eq(0) | cls["mro"].to(I64).eq(step["other"]))
         with fn.count(0, step["number"]) as k:
             member = Ref(MemberRecord, step["object"]).nth(k)
-            found = py.PyType_Lookup(fn, cls, member["name"])
-            fn.either(
-                member["type"].eq(0) | found.eq(0),
-                lambda: self.require(member["type"].eq(0) & found.eq(member["object"])),
-                lambda: self.require(py.type_of(found).eq(member["type"])),
-            )
-        step["expected"] = cls["version"].to(I64)
+            found = py.class_member(cls, member["name"])
+            matches = fn.variable(member["type"].eq(0) & found.eq(member["object"]))
+            with fn.when(member["type"].ne(0) & found.ne(0)):
+                matches.set(py.type_of(found).eq(member["type"]))
+            py.let_go(found)
+            self.require(matches.get())
+        step["expected"] = version  # not the latest, which may stand for a change that came after the look-ups
         fn.jump(self.next)
 
     def on_float_errors(self) -> None:

@@ -76,8 +76,10 @@ class Context(Structure):
         ("time", c_int64),  # in nanoseconds, as of the last poll or call to Python
         ("ticket", c_int64),  # in a job, the piece that is running and the worker that runs it; otherwise zero
         ("caller", c_void_p),  # in a job, on the thread that launched it, the context of the call
-        ("generator", c_void_p),  # the one that `draws.generators.claim` found free, until other code may have run
+        ("generator", c_void_p),  # the one that `random.generators.claim` found free, until other code may have run
         ("generator_state", c_void_p),
+        ("generator_unlock", c_void_p),  # in free-threaded Python, where this and the next keep other threads from it
+        ("critical_section", c_void_p * 2),
         ("spares", c_void_p * SMALL_CLASSES),
         ("error", Error),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import importlib
+import sys
 from collections.abc import Callable
 from ctypes import Structure, c_char, c_char_p, c_int8, c_int32, c_int64, c_void_p, py_object
 from typing import Any
@@ -14,7 +15,11 @@ TPFLAGS_TUPLE_SUBCLASS = 1 << 26
 ARRAY_OWNDATA, ARRAY_ALIGNED, ARRAY_WRITEABLE = 0x4, 0x100, 0x400
 MAX_RANK = 64
 
-_HEAD = (("refcount", c_int64), ("type", c_void_p))
+FREE_THREADED = "free-threading" in sys.version  # the build, even while its GIL is switched on
+
+# Without the GIL an object has two counts: that of the thread which owns it, and that of all the others.
+_SPLIT_COUNT = (("owner", c_int64), ("flags_and_lock", c_int32), ("refcount", c_int32), ("shared_refcount", c_int64))
+_HEAD = (*(_SPLIT_COUNT if FREE_THREADED else [("refcount", c_int64)]), ("type", c_void_p))
 
 
 class PyObject(Structure):
@@ -29,7 +34,8 @@ class PyScalar(Structure):
 
 class PyTuple(Structure):
     # Python 3.14 keeps a hash before the items.
-    _fields_ = (*_HEAD, ("size", c_int64), ("hash", c_char * (tuple.__basicsize__ - 24)), ("items", c_void_p * 0))
+    _hash_bytes = tuple.__basicsize__ - object.__basicsize__ - 8
+    _fields_ = (*_HEAD, ("size", c_int64), ("hash", c_char * _hash_bytes), ("items", c_void_p * 0))
 
 
 class PyList(Structure):

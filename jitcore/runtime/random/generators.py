@@ -17,9 +17,10 @@ from jitcore.runtime.native import context
 from jitcore.runtime.native.state import Context
 from jitcore.runtime.native.variant_records import Verdict
 from jitcore.runtime.platform import cpython_api as py
+from jitcore.runtime.platform.cpython_layout import FREE_THREADED
 from jitcore.toolchain.builder import Function, Val
 from jitcore.toolchain.routines import Ref, load_word, return_if, routine, symbol
-from jitcore.toolchain.types import I64, PTR
+from jitcore.toolchain.types import I64, PTR, VOID
 
 # Any other may be written in Python, and so let another thread in.
 _NATIVE = (np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937, np.random.Philox, np.random.SFC64)
@@ -39,7 +40,7 @@ def locate(generator: Any) -> tuple[int, Callable[[bool], bool], Callable[[], No
     if type(generator) is np.random.RandomState and type(bits := generator._bit_generator) in _NATIVE:
         offset = _legacy_offset()
         return None if offset is None else (id(generator) + offset, bits.lock.acquire, bits.lock.release)
-    if type(generator) is random.Random:  # the GIL is its only lock
+    if type(generator) is random.Random:  # it has no lock that Python code could take
         lock = threading.Lock()
         return id(generator) + object.__basicsize__, lock.acquire, lock.release
     return None
@@ -65,6 +66,7 @@ def claim(fn: Function, ctx: Ref, generator: Val, locator: Val) -> None:
 
     A thread needs the GIL to begin a draw. So if the lock is free now, the state is ours until we let go of the GIL or
     run Python code, and both make the context forget it. That is why the lock is tried here, and not in `locate`.
+    Free-threaded Python keeps the lock until then, and a critical section too, which is what `random.Random` takes.
     """
     context.take_gil(fn, ctx)
     found = py.PyObject_CallOneArg(fn, locator, generator)
@@ -74,7 +76,11 @@ def claim(fn: Function, ctx: Ref, generator: Val, locator: Val) -> None:
         address, acquire, release = (load_word(py.tuple_items(found), k, PTR) for k in range(3))
         is_free = py.PyObject_CallOneArg(fn, acquire, symbol(fn, "_Py_FalseStruct"))
         with fn.when(is_free.eq(symbol(fn, "_Py_TrueStruct"))):
-            py.decref(fn, py.PyObject_Vectorcall(fn, release, 0, 0, 0))
+            if FREE_THREADED:
+                ctx["generator_unlock"] = py.new_reference(release)
+                fn.call("PyCriticalSection_Begin", VOID, ctx.address("critical_section"), generator)
+            else:
+                py.decref(fn, py.PyObject_Vectorcall(fn, release, 0, 0, 0))
             ctx["generator"], ctx["generator_state"] = generator, py.PyLong_AsVoidPtr(fn, address)
             verdict.set(Verdict.ACCEPTED)
         py.decref(fn, is_free)

@@ -14,6 +14,7 @@ from ctypes import Structure, c_int64, c_void_p
 
 import numpy as np
 
+from jitcore.runtime.native import context
 from jitcore.runtime.native.state import Context, Slot
 from jitcore.runtime.native.variant_records import Verdict
 from jitcore.runtime.platform import cpython_api as py
@@ -27,7 +28,7 @@ from jitcore.toolchain.target import compile_object, host
 from jitcore.toolchain.types import F64, I64, PTR
 
 NOT_IN_PAYLOAD = -1
-_SYMBOL, _TRIALS = "jc_draw", 16
+_SYMBOL, _TRIAL, _TRIALS = "jc_draw", "jc_trial", 16
 _SCALES = (1, 0.1, 25)  # of the examples, since the size of a parameter often chooses the algorithm
 
 
@@ -63,14 +64,15 @@ def sampler(method: str) -> int | None:
     """The address of the code for an `entry.NativeCall` whose data is a `Draw`, or None if the library has changed."""
     distribution, module = DISTRIBUTIONS[method], Module()
     _emit(module.define(_SYMBOL, I64, [PTR] * 4, export=True), distribution)
+    _emit_trial(module.define(_TRIAL, I64, [PTR] * 4, export=True))
     numpy_functions = ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)
     wanted = [name for name in module.declared() if name.startswith("random_")]
     if not all(hasattr(numpy_functions, name) for name in wanted):
         return None
     imports = {name: ctypes.cast(numpy_functions[name], c_void_p).value or 0 for name in wanted}
-    library = Library(compile_object(str(module), host(), effort=1), [_SYMBOL], imports)
+    library = Library(compile_object(str(module), host(), effort=1), [_SYMBOL, _TRIAL], imports)
     cpython_layout.immortal(library)
-    agrees = all(_agrees(library[_SYMBOL], cls, method) for cls in distribution.by_class())
+    agrees = all(_agrees(library[_TRIAL], cls, method) for cls in distribution.by_class())
     return library[_SYMBOL] if agrees else None
 
 
@@ -89,6 +91,13 @@ def _emit(fn: Function, distribution: Distribution) -> None:
             result.store(emit(ctx["generator_state"], *arguments))
             fn.ret(Verdict.ACCEPTED)
     fn.ret(Verdict.REJECTED)
+
+
+def _emit_trial(fn: Function) -> None:
+    """One draw for Python, after which the context lets go of the generator, as it does at the end of a call."""
+    verdict = fn.call(_SYMBOL, I64, *fn.args)
+    context.take_gil(fn, fn.args[0])
+    fn.ret(verdict)
 
 
 def _argument(argument: Ref, parameter: Parameter, payload: Val) -> Val:
