@@ -18,6 +18,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.add_cleanup(environment.undo)
     for name in ("JITCORE_DISABLE", "JITCORE_DUMP"):
         environment.delenv(name, raising=False)
+    environment.setenv("JITCORE_SELF_TEST", "0")  # or each new cache would start it again. It has tests of its own.
     if "PYTEST_XDIST_WORKER" not in os.environ:  # workers inherit the directory
         cache = tempfile.TemporaryDirectory(prefix="jitcore-tests-")
         config.add_cleanup(cache.cleanup)

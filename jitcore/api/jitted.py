@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from jitcore import errors
+from jitcore.driver import self_test
 from jitcore.driver.adapter import Adapter
 from jitcore.driver.dispatcher import Dispatcher
 from jitcore.driver.mixed.fallback import Mixed
@@ -20,7 +21,6 @@ from jitcore.explain import Report, explain_call
 from jitcore.interop import threadpools
 from jitcore.passes.options import Options
 from jitcore.passes.verbs import parse_schedule
-from jitcore.runtime.platform import selfcheck
 from jitcore.settings import Settings
 from jitcore.utils.locks import IMPORTING
 
@@ -82,6 +82,8 @@ class Jitted(Generic[P, R]):
             from jitcore.interop import c_signatures, cfunc
 
         parsed = c_signatures.parse(signature)
+        if problems := _platform_problems():
+            raise errors.CompileError(problems)
         if parsed not in self._derived:
             self._derived.setdefault(parsed, cfunc.function_pointer(self.__call__, self.__wrapped__, parsed))
         return self._derived[parsed]
@@ -157,7 +159,7 @@ def _dispatcher_for(function: Callable[..., Any], settings: Settings) -> Dispatc
 
 @functools.cache
 def _platform_problems() -> str:
-    found = "; ".join(selfcheck.problems())
+    found = self_test.problems()
     if found:
         warnings.warn(f"jitted functions run as plain Python: {found}", errors.FallbackWarning, stacklevel=5)
     return found

@@ -18,7 +18,7 @@ from jitcore.archive import arrays, file_format, traceback
 from jitcore.archive.classes import Resembles
 from jitcore.archive.json_values import Decoder
 from jitcore.archive.signature import Signature, as_python_number, describe_call, redirected
-from jitcore.driver import disk_cache
+from jitcore.driver import disk_cache, self_test
 from jitcore.errors import CompileError, LoadError
 from jitcore.ir import ops
 from jitcore.ir.graph import Function
@@ -28,7 +28,6 @@ from jitcore.runtime import entry
 from jitcore.runtime.calling import float_errors, guards
 from jitcore.runtime.calling.sites import NeedsPython, SiteInfo
 from jitcore.runtime.calling.tracebacks import drop_own_frames
-from jitcore.runtime.platform import selfcheck
 from jitcore.runtime.program import Program, native_sites
 from jitcore.toolchain import target
 from jitcore.utils import pytrees
@@ -95,8 +94,8 @@ def load(path: str | os.PathLike[str]) -> Callable[..., Any]:
     Raises LoadError, before any of that code runs, if the file is truncated, altered, foreign or too new.
     """
     archive = read(Path(path))
-    if problems := selfcheck.problems():
-        raise LoadError(f"{path} cannot run here: {'; '.join(problems)}")
+    if problems := self_test.problems():
+        raise LoadError(f"{path} cannot run here: {problems}")
     store = disk_cache.DiskCache()
     entry.load_support(store)
     try:

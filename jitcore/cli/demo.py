@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import copy
-import shlex
 import shutil
 import statistics
 import sys
@@ -19,6 +18,7 @@ import jitcore
 from jitcore.cli import FAILED, CommandError
 from jitcore.cli.demo_programs import EXAMPLES
 from jitcore.cli.info import thread_count
+from jitcore.runtime.platform import systems
 from jitcore.toolchain import target
 from jitcore.utils.formatting import count, duration
 
@@ -47,15 +47,15 @@ def run(options: argparse.Namespace) -> None:
     if wrong:
         raise CommandError(f"{', '.join(wrong)} did not match NumPy; please report it, with `jitcore info`", FAILED)
     print(f"\n{statistics.geometric_mean(speed_ups):.1f}x as fast as NumPy (geometric mean), on unchanged code.")
-    print(f"See how: {_command()} explain jitcore.cli.demo_programs:softmax 'f32[4096,1024]'")
+    print(f'See how: {_command()} explain jitcore.cli.demo_programs:softmax "f32[4096,1024]"')
 
 
 def _command() -> str:
     """As the user has just run it, which is the one way that is known to work."""
     script = Path(sys.argv[0])
     if script.stem != "jitcore":
-        return shlex.join([sys.executable, "-m", "jitcore"])
-    return "jitcore" if shutil.which("jitcore") == sys.argv[0] else shlex.quote(sys.argv[0])
+        return systems.HOST.command_line([sys.executable, "-m", "jitcore"])
+    return "jitcore" if shutil.which("jitcore") == sys.argv[0] else systems.HOST.command_line(sys.argv[:1])
 
 
 def _timed(function: Callable[..., Any], args: tuple[Any, ...]) -> tuple[float, Any]:

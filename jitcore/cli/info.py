@@ -12,8 +12,8 @@ import numpy as np
 
 import jitcore
 from jitcore.cli import CommandError, cache
+from jitcore.driver import self_test
 from jitcore.runtime.cuda import driver, libraries
-from jitcore.runtime.platform import selfcheck
 from jitcore.toolchain import target
 from jitcore.utils.formatting import table
 
@@ -32,7 +32,7 @@ def run(options: argparse.Namespace) -> None:
         *((name, libraries.summary(name)) for name in libraries.NEEDED_FOR),
         ("cache", cache.summary()),
         ("environment", " ".join(settings) or "no JITCORE_ variables"),
-        ("self-check", "; ".join(selfcheck.problems()) or "passed"),
+        ("self-check", self_test.problems() or "passed"),
     ]
     print(table(rows, "<<"))
 

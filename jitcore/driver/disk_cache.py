@@ -8,7 +8,6 @@ import hashlib
 import importlib.util
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 import llvmlite
@@ -90,12 +89,20 @@ class DiskCache:
         with contextlib.suppress(OSError):
             path = self._path(key)
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            handle, temporary = tempfile.mkstemp(_SUFFIX, "partial-", path.parent)
-            with os.fdopen(handle, "wb") as file:
-                file.write(_digest(path, data) + data)
-            os.replace(temporary, path)
+            _write_atomically(path, _digest(path, data) + data)
             if int(path.name[:2], 16) % _TRIM_ONE_IN == 0:
                 trim(MAX_BYTES)
+
+
+def _write_atomically(path: Path, data: bytes) -> None:
+    """Not through `tempfile`, which on Windows tries billions of names in a directory that it may not write to."""
+    temporary = path.with_name(f"partial-{os.urandom(8).hex()}{_SUFFIX}")
+    try:
+        with open(temporary, "xb", opener=functools.partial(os.open, mode=0o600)) as file:
+            file.write(data)
+        temporary.replace(path)  # Windows refuses while another process reads the entry, which then is there already
+    finally:
+        temporary.unlink(missing_ok=True)
 
 
 def _digest(path: Path, data: bytes) -> bytes:

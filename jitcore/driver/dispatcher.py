@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 from jitcore import errors
-from jitcore.driver import recompile_reasons
+from jitcore.driver import recompile_reasons, self_test
 from jitcore.driver.adapter import Adapter
 from jitcore.driver.compiler import DumpError
 from jitcore.driver.disk_cache import DiskCache
@@ -60,6 +60,8 @@ class Dispatcher:
         self.variants: list[entry.Variant] = []
         self.recompilations: list[str] = []  # why each variant after the first was needed
         self.profiled: Callable[..., Any] | None = None  # the profiler's version of this function
+        if failure := self_test.failure():
+            raise errors.CompileError(failure)
         entry.load_support(DiskCache() if settings.cache else None)
         self.entry = entry.Entry(self._miss)
 

@@ -16,6 +16,7 @@ from jitcore.toolchain.target import compile_verbatim, host, machine
 from jitcore.utils.locks import COMPILING
 
 _SYSTEM_DLLS = ("ucrtbase", "kernel32", "ntdll")  # the last has `__chkstk`, which probes a large frame page by page
+_INLINE_IN_HEADERS = {"hypotf": "_hypotf"}
 
 _library_numbers = itertools.count()
 
@@ -70,4 +71,5 @@ def _from_dlls(objects: Sequence[bytes]) -> dict[str, int]:
 @functools.cache
 def _dll_export(name: str) -> int | None:
     dlls = (ctypes.pythonapi, *map(ctypes.CDLL, _SYSTEM_DLLS))
-    return next((ctypes.cast(dll[name], ctypes.c_void_p).value for dll in dlls if hasattr(dll, name)), None)
+    exported = _INLINE_IN_HEADERS.get(name, name)
+    return next((ctypes.cast(dll[exported], ctypes.c_void_p).value for dll in dlls if hasattr(dll, exported)), None)

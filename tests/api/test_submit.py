@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import jitcore
+from tests.support.systems import needs_fork
 
 PATIENCE = 60
 
@@ -86,6 +87,7 @@ def test_a_method_gets_its_object():
     assert Scaler().apply.submit(2).result(PATIENCE) == 6
 
 
+@needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_can_submit():
     def work():

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import mmap
+import sys
 from collections.abc import Callable, Iterator
 from unittest import mock
 
@@ -18,8 +19,16 @@ from tests.support.cloning import overlapping_groups
 
 _MAX_FENCED = 1000  # of the arrays that one call makes: the system limits the mappings of a process
 
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+def _make_unreadable(address: int, size: int) -> None:
+    region = ctypes.c_void_p(address), ctypes.c_size_t(size)
+    if sys.platform == "win32":
+        no_access = 1
+        done = ctypes.windll.kernel32.VirtualProtect(*region, no_access, ctypes.byref(ctypes.c_uint32()))
+    else:
+        done = ctypes.CDLL(None).mprotect(*region, 0) == 0
+    if not done:
+        raise OSError("a page could not be made unreadable")
 
 
 def fenced_bytes(size: int, *, at_end: bool) -> np.ndarray:
@@ -28,8 +37,7 @@ def fenced_bytes(size: int, *, at_end: bool) -> np.ndarray:
     room = -(-size // page) * page
     whole = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
     for offset in (0, page + room):
-        if _libc.mprotect(whole.ctypes.data + offset, page, 0):
-            raise OSError(ctypes.get_errno(), "mprotect failed")
+        _make_unreadable(whole.ctypes.data + offset, page)
     start = page + (room - size if at_end else 0)
     return whole[start : start + size]
 

@@ -14,6 +14,7 @@ from tests.differential.executors import Executor, forced
 from tests.differential.oracle import judge
 from tests.differential.sandbox import Died, Sandbox
 from tests.differential.shrink import shrink
+from tests.support.systems import needs_posix
 
 
 def with_backward_roll(fn):
@@ -48,12 +49,14 @@ def read_beside_a_result(at_end):
     return ctypes.string_at(result.ctypes.data + (result.nbytes if at_end else -1), 1)
 
 
+@needs_posix
 @pytest.mark.parametrize("at_end", [True, False])
 def test_the_byte_beside_an_array_that_native_code_made_is_unreadable(at_end):
     with contextlib.closing(Sandbox(timeout=120)) as sandbox, pytest.raises(Died, match=r"crash: SIG(SEGV|BUS)"):
         sandbox.call(read_beside_a_result, at_end)
 
 
+@needs_posix
 def test_sandbox_outlives_a_crash():
     with contextlib.closing(Sandbox(timeout=120)) as sandbox:
         with pytest.raises(Died, match="crash: SIGKILL"):

@@ -11,6 +11,7 @@ import pytest
 
 import jitcore
 from jitcore.profiling import events
+from tests.support.systems import needs_linux
 
 X = np.ones((600, 1000))
 
@@ -163,6 +164,7 @@ def test_bad_options():
         jitcore.profile(on_start=1)
 
 
+@needs_linux
 def test_perf_gets_the_names_of_kernels_on_request(monkeypatch):
     path = Path(f"/tmp/perf-{os.getpid()}.map")
     monkeypatch.setenv("JITCORE_PERF", "1")

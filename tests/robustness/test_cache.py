@@ -1,12 +1,13 @@
 """Whatever happens to the cache or to the source files, the answer is that of the code that was loaded."""
 
-import pwd
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from jitcore.cli import main
 from tests.robustness.programs import affine, check_affine, finish, jit, load, run, start
+from tests.support.systems import needs_posix
 
 ONES = np.ones(4)
 
@@ -41,10 +42,11 @@ def test_a_cache_that_cannot_be_written_costs_only_time(cache):
     check_affine(jit(affine), 100)
 
 
+@needs_posix
 def test_a_user_with_no_home_directory_has_no_cache(monkeypatch, tmp_path, capsys):
     for name in ("JITCORE_CACHE_DIR", "XDG_CACHE_HOME", "HOME"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
     monkeypatch.chdir(tmp_path)
     check_affine(jit(affine), 100)
     assert not list(tmp_path.iterdir())
@@ -65,6 +67,15 @@ def test_an_installation_without_sources_trusts_no_stored_code(cache, tmp_path):
     """
     assert [run(script, tmp_path) for _ in range(2)] == ["", "None"]
     assert not cache.exists()
+
+
+def test_an_entry_that_cannot_be_replaced_leaves_nothing_behind(cache, monkeypatch):
+    def refuse(*paths):
+        raise PermissionError("as on Windows, while another process reads it")
+
+    monkeypatch.setattr(Path, "replace", refuse)
+    check_affine(jit(affine), 100)
+    assert not list(cache.iterdir())
 
 
 def test_processes_fill_one_cache_at_once(cache, tmp_path):

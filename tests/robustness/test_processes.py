@@ -15,6 +15,7 @@ import pytest
 
 from tests.robustness.programs import LARGE, PATIENCE, affine, check_affine, finish, jit, run, start
 from tests.support.forced import thread_count
+from tests.support.systems import needs_fork, needs_linux, needs_posix, needs_real_process
 
 
 def test_threads_make_the_first_call_at_once():
@@ -30,6 +31,7 @@ def test_threads_make_the_first_call_at_once():
     assert compiled.compilations <= 4
 
 
+@needs_fork
 def test_a_forked_child_calls_and_compiles_after_the_parent_used_threads(tmp_path):
     script = """
         import os, signal, warnings
@@ -47,6 +49,7 @@ def test_a_forked_child_calls_and_compiles_after_the_parent_used_threads(tmp_pat
     assert run(script, tmp_path) == "0"
 
 
+@needs_fork
 def test_a_child_needs_no_lock_that_another_thread_held_at_the_fork(tmp_path):
     script = """
         import warnings
@@ -57,6 +60,8 @@ def test_a_child_needs_no_lock_that_another_thread_held_at_the_fork(tmp_path):
     assert run(script, tmp_path) == "[]"
 
 
+@needs_linux
+@needs_real_process
 @pytest.mark.parametrize(("chosen", "workers"), [("", "0"), ("3", "2")])
 def test_a_process_that_is_pinned_late_starts_only_the_workers_that_were_asked_for(chosen, workers, tmp_path):
     script = """
@@ -69,6 +74,8 @@ def test_a_process_that_is_pinned_late_starts_only_the_workers_that_were_asked_f
     assert run(script, tmp_path, JITCORE_NUM_THREADS=chosen) == workers
 
 
+@needs_linux
+@needs_real_process
 def test_a_process_that_may_not_generate_code_runs_plain_python(tmp_path):
     script = """
         import ctypes
@@ -89,6 +96,7 @@ def test_a_function_that_has_run_can_be_sent_to_a_new_process(tmp_path):
     assert run(script, tmp_path) == "1"
 
 
+@needs_posix
 def test_ctrl_c_ends_an_endless_loop_and_the_function_still_works(tmp_path):
     script = """
         import signal

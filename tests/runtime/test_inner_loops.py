@@ -6,6 +6,8 @@ import sys
 import numpy as np
 import pytest
 
+from tests.support.systems import needs_linux, needs_real_process
+
 PROGRAM = """
 import resource
 import numpy as np
@@ -23,7 +25,8 @@ except MemoryError:
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the limit on memory is Linux's")
+@needs_linux
+@needs_real_process
 @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.3.0", reason="older loops copy nothing")
 def test_a_product_that_cannot_copy_its_operand_raises():
     run = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True, check=True)

@@ -1,7 +1,6 @@
 """Systems and processors unlike the one that runs the tests."""
 
 import dataclasses
-import platform
 import subprocess
 import sys
 
@@ -13,20 +12,12 @@ from jitcore.runtime.platform.systems import cgroups
 from jitcore.settings import Settings
 from jitcore.toolchain import target
 from tests.robustness.programs import PATIENCE
+from tests.support.systems import IS_ARM, needs_linux
 
 UNKNOWN_SYSTEM = """
-import importlib, mmap, os, pkgutil, signal, sys, time, warnings
-import concurrent.futures.thread, cloudpickle, llvmlite.binding, numpy as np, numpy.random, platformdirs
+import sys, warnings
+import concurrent.futures.thread, cloudpickle, llvmlite.binding, numpy.random, platformdirs
 
-for module, names in {
-    os: "fork register_at_fork sched_getaffinity sysconf getuid O_NOFOLLOW",
-    mmap: "MADV_HUGEPAGE MAP_PRIVATE PROT_READ PROT_EXEC",
-    signal: "SIG_SETMASK SIGKILL pthread_sigmask",
-    time: "CLOCK_MONOTONIC clock_gettime",
-}.items():
-    for name in names.split():
-        delattr(module, name)
-sys.modules.update(dict.fromkeys(["fcntl", "pwd", "resource", "termios"]))
 sys.platform = "wasi"
 
 import jitcore
@@ -61,9 +52,9 @@ def count_to(stop):
 first_user = threading.Thread(target=count_to, args=(3,))
 first_user.start()
 first_user.join()
-signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
-    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
     count_to(0)
 except KeyboardInterrupt:
     print("interrupted")
@@ -79,7 +70,7 @@ def run_bare(script, folder):
 
 
 def test_functions_run_as_plain_python_on_an_unknown_system(tmp_path):
-    refusal = "jitcore is tested on Linux only, not on wasi"
+    refusal = "jitcore runs on Linux, macOS and Windows, not on wasi"
     assert run_bare(UNKNOWN_SYSTEM, tmp_path).splitlines() == ["2 3 True FallbackWarning", refusal, refusal]
 
 
@@ -87,7 +78,7 @@ def test_signals_are_seen_where_threading_is_patched(tmp_path):
     assert run_bare(LIKE_GEVENT, tmp_path) == "interrupted"
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the code is for an old x86")
+@pytest.mark.skipif(IS_ARM, reason="the code is for an old x86")
 def test_float16_without_f16c():
     def convert(halves, singles):
         doubles = singles / np.float64(3)
@@ -108,6 +99,7 @@ def test_float16_without_f16c():
 V1 = {"cpu.cfs_quota_us": "150000\n", "cpu.cfs_period_us": "100000\n"}
 
 
+@needs_linux
 @pytest.mark.parametrize(
     ("membership", "root", "kind", "files", "quotas"),
     [

@@ -9,8 +9,7 @@ import pytest
 import jitcore
 from jitcore.api import jitted
 from jitcore.runtime.native import loader
-from jitcore.runtime.platform import cpython_layout, processor, selfcheck
-from jitcore.toolchain.target import AARCH64, compile_verbatim
+from jitcore.runtime.platform import cpython_layout, selfcheck
 
 
 def test_there_are_no_problems():
@@ -26,8 +25,8 @@ def test_a_moved_field_is_reported(monkeypatch):
 
 
 def test_an_untested_system_is_reported(monkeypatch):
-    monkeypatch.setattr("sys.platform", "darwin")
-    assert selfcheck.problems() == ["jitcore is tested on Linux only, not on darwin"]
+    monkeypatch.setattr("sys.platform", "aix")
+    assert selfcheck.problems() == ["jitcore runs on Linux, macOS and Windows, not on aix"]
 
 
 def test_after_a_failed_check_functions_warn_once_and_run_as_python(monkeypatch):
@@ -59,8 +58,3 @@ def test_a_cache_spares_generating_the_module(monkeypatch):
     code = loader.object_code(cache)
     monkeypatch.delattr(loader, "module_text")
     assert loader.object_code(cache) == code
-
-
-def test_the_module_compiles_for_arm(monkeypatch):
-    monkeypatch.setattr(processor, "host", lambda: AARCH64)
-    assert compile_verbatim(loader.module_text(), AARCH64)

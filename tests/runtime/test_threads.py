@@ -2,8 +2,8 @@
 
 import ctypes
 import os
-import platform
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,6 +16,7 @@ from jitcore.runtime.entry import Site
 from jitcore.runtime.native.state import STATE
 from jitcore.toolchain.types import F64, I64, PTR
 from tests.runtime.hosts import INT, VECTOR, endless, program, run_script, threaded_affine
+from tests.support.systems import IS_ARM, needs_linux, needs_real_process
 
 COUNTERS = Array(np.dtype(np.int64), 1)
 
@@ -110,7 +111,6 @@ def test_python_threads_share_the_pool(thread_count):
         assert all(pool.map(hammer, range(4)))
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the constant is that of x86")
 def test_workers_round_as_the_caller_does(thread_count):
     @program([VECTOR])
     def thirds(code):
@@ -118,7 +118,8 @@ def test_workers_round_as_the_caller_does(thread_count):
             element = task.word(1, PTR).at(i, F64)
             element.store(element.load(F64) / 3)
 
-    set_rounding, upward, a = ctypes.CDLL("libm.so.6").fesetround, 0x800, np.ones(2_000_000)
+    library, upward = ("ucrtbase", 0x200) if sys.platform == "win32" else (None, 0x400000 if IS_ARM else 0x800)
+    set_rounding, a = ctypes.CDLL(library).fesetround, np.ones(2_000_000)
     thirds(np.ones(100))
     set_rounding(upward)
     thirds(a)
@@ -131,7 +132,7 @@ def test_ctrl_c_ends_an_endless_call(thread_count, threaded):
     call, before = endless(threaded=threaded), signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with memory.counting() as counts, pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.03, os.kill, (os.getpid(), signal.SIGINT)).start()  # it runs only if the GIL is free
+            threading.Timer(0.03, signal.raise_signal, [signal.SIGINT]).start()  # it runs only if the GIL is free
             call()
     finally:
         signal.signal(signal.SIGINT, before)
@@ -139,6 +140,8 @@ def test_ctrl_c_ends_an_endless_call(thread_count, threaded):
     assert threaded_affine()(np.ones(1000)).sum() == 3000
 
 
+@needs_linux
+@needs_real_process
 def test_a_forked_child_starts_its_own_workers():
     script = """
         import os, threading
@@ -156,6 +159,8 @@ def test_a_forked_child_starts_its_own_workers():
     assert run_script(script) == "0 300000.0"
 
 
+@needs_linux
+@needs_real_process
 def test_workers_block_signals_then_sleep_and_the_interpreter_exits_during_calls():
     script = """
         import os, signal, threading, time
@@ -192,6 +197,7 @@ def test_an_invalid_thread_count(monkeypatch, text):
         threads.set_num_threads(0)
 
 
+@needs_linux
 def test_the_default_count_follows_the_affinity(monkeypatch):
     monkeypatch.setattr(STATE, "threads", 0)
     monkeypatch.delenv("JITCORE_NUM_THREADS", raising=False)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import platform
 import sys
-import sysconfig
 from collections.abc import Iterator
 from typing import Any
 
@@ -45,8 +44,8 @@ def ufunc_loop(ufunc: np.ufunc, dtype: np.dtype[Any]) -> tuple[int, int]:
 def _unusable_platform() -> Iterator[str]:
     if platform.python_implementation() != "CPython":
         yield f"jitcore needs CPython, not {platform.python_implementation()}"
-    elif object.__basicsize__ != ctypes.sizeof(f.PyObject) and sysconfig.get_config_var("Py_GIL_DISABLED"):
-        yield "jitcore does not support free-threaded Python"
+    elif f.FREE_THREADED and sys.version_info < (3, 14):
+        yield "jitcore needs version 3.14 or later of free-threaded Python"
     elif sys.maxsize < 2**32 or sys.byteorder != "little":
         yield "jitcore needs a 64-bit, little-endian processor"
     elif object.__basicsize__ != ctypes.sizeof(f.PyObject):
@@ -54,8 +53,8 @@ def _unusable_platform() -> Iterator[str]:
 
 
 def _untested_platform() -> Iterator[str]:
-    if sys.platform != "linux":
-        yield f"jitcore is tested on Linux only, not on {sys.platform}"
+    if sys.platform not in systems.SUPPORTED:
+        yield f"jitcore runs on Linux, macOS and Windows, not on {sys.platform}"
     oldest, newest = _TESTED_PYTHONS
     if not oldest <= sys.version_info[:2] <= newest:
         yield f"jitcore is not tested on Python {platform.python_version()}"

@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import threading
 import types
 import warnings
 
@@ -121,13 +122,13 @@ def test_an_interrupt_restores_settings():
 
     compiled, state = jitcore.jit(spin, strict=True), settings()
     compiled(state, 0.5)
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
         with pytest.raises(KeyboardInterrupt):
             compiled(state, 1.0)
     finally:
-        signal.signal(signal.SIGALRM, previous)
+        signal.signal(signal.SIGINT, previous)
     assert (MODE, state.scale) == (1, 1.0)
 
 

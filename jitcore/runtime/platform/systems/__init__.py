@@ -13,6 +13,6 @@ from jitcore.runtime.platform.systems.macos import MacOS
 from jitcore.runtime.platform.systems.posix import Posix
 from jitcore.runtime.platform.systems.windows import Windows
 
-_SYSTEMS: dict[str, type[System]] = {"linux": Linux, "darwin": MacOS, "win32": Windows}
+SUPPORTED: dict[str, type[System]] = {"linux": Linux, "darwin": MacOS, "win32": Windows}
 
-HOST = _SYSTEMS.get(sys.platform, Posix)()
+HOST = SUPPORTED.get(sys.platform, Posix)()  # on any other, it only answers questions

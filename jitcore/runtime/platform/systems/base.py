@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from jitcore.toolchain.builder import Function, Val
 from jitcore.utils.machine import Cache
@@ -17,6 +18,15 @@ class System(ABC):
     """The methods that take a `Function` write native code into it. The others answer at once."""
 
     cuda_driver = "libcuda.so.1"
+
+    @property
+    def is_tested_on_hardware(self) -> bool:
+        """With this processor, for every release."""
+        return False
+
+    def command_line(self, words: Sequence[str]) -> str:
+        """As a user would type it into the system's shell."""
+        return shlex.join(words)
 
     def usable_cpus(self) -> int:
         return os.cpu_count() or 1

@@ -24,6 +24,10 @@ _cpu_count = extern("__sched_cpucount", I32, I64, PTR)  # what the macro CPU_COU
 
 
 class Linux(Posix):
+    @property
+    def is_tested_on_hardware(self) -> bool:
+        return os.uname().machine == "x86_64"
+
     def usable_cpus(self) -> int:
         return min([len(os.sched_getaffinity(0)), *cgroups.cpu_quotas()])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from ctypes import byref, c_size_t, c_uint32, c_void_p
 
 from jitcore.runtime.platform.systems.base import STACK_BYTES, System
@@ -36,6 +36,9 @@ def _kernel() -> ctypes.CDLL:
 
 class Windows(System):
     cuda_driver = "nvcuda.dll"
+
+    def command_line(self, words: Sequence[str]) -> str:
+        return " ".join(f'"{word}"' if " " in word else word for word in words)
 
     def usable_cpus(self) -> int:
         """A mask covers one group of at most 64, so it tells something only if it leaves some of them out."""
