@@ -105,9 +105,7 @@ class Sparse(Wrapper):
         message = f"matmul: dimension mismatch between shapes {shape_text(2)} and {shape_text(dense.ndim)}"
         fits = builder().apply("equal", self.extents[1], dense.extents[0])
         require(fits, ValueError, message, *self.extents, *dense.extents)
-        products.require_valid(self.arrays, self.lines, self.span)
-        multiply = products.gathered if self.by_rows else products.scattered
-        return multiply(self.arrays, self.extents[0], dense)
+        return products.multiply(self.arrays, self.lines, self.span, dense, by_rows=self.by_rows)
 
 
 @unwraps

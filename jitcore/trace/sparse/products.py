@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in
 from jitcore.ir.graph import Function
 from jitcore.ir.ops.sparse import SCATTERED_PRODUCT, Compressed
@@ -18,9 +19,23 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, element_type, number
 from jitcore.trace.numpy.core import arrays
 
+_INVALID = "a sparse matrix has `indices` or `indptr` that are out of range, or out of order"
 
-def require_valid(matrix: Sequence[Array], lines: Value, length: Value) -> None:
-    """SciPy itself would read or write other memory. In a loop, the arrays are checked once, when the call starts."""
+
+def multiply(matrix: Sequence[Array], lines: Value, length: Value, dense: Array, *, by_rows: bool) -> Array:
+    """The matrix has `lines` rows or columns, of `length` elements each."""
+    trace = current()
+    # A pass of its own over the indices pays only where several products, or several columns, share it.
+    tests_as_it_goes = by_rows and dense.ndim == 1 and not (trace.loop_depth or trace.inputs.sizes.on_device)
+    _require_valid(matrix, lines, None if tests_as_it_goes else length)
+    return _gathered(matrix, lines, dense, tests_as_it_goes) if by_rows else _scattered(matrix, length, dense)
+
+
+def _require_valid(matrix: Sequence[Array], lines: Value, length: Value | None) -> None:
+    """SciPy itself would read or write other memory. In a loop, the arrays are checked once, when the call starts.
+
+    Without a `length`, the values in `indices` are not looked at.
+    """
     trace, own = current(), [x.value for x in matrix]
 
     def refuse_writes(trace: Trace) -> None:
@@ -29,21 +44,21 @@ def require_valid(matrix: Sequence[Array], lines: Value, length: Value) -> None:
         if any(aliases.may_alias(x, y) for x in written for y in own[1:]):
             raise Unsupported("a product in a loop with a sparse matrix whose indices the function changes")
 
-    if trace.loop_depth and all(x.id < 0 for value in (*own, lines, length) for x in value.variables()):
-        is_valid = trace.at_entry((require_valid, *own), lambda: _is_valid(own, lines, length))
+    if length and trace.loop_depth and all(x.id < 0 for value in (*own, lines, length) for x in value.variables()):
+        is_valid = trace.at_entry((_require_valid, *own), lambda: _is_valid(own, lines, length))
         trace.inputs.finishers.append(refuse_writes)
     else:
         is_valid = _is_valid(own, lines, length)
-    require(is_valid, IndexError, "a sparse matrix has `indices` or `indptr` that are out of range, or out of order")
+    require(is_valid, IndexError, _INVALID)
 
 
-def _is_valid(matrix: Sequence[Value], lines: Value, length: Value) -> Value:
+def _is_valid(matrix: Sequence[Value], lines: Value, length: Value | None) -> Value:
     b, (data, indices, indptr) = builder(), matrix
 
     def start(line: Value) -> Value:
         return b.cast(b.load(indptr, [line]), I64)
 
-    def in_range() -> Sequence[Value]:
+    def in_range(length: Value) -> Sequence[Value]:
         count, narrow = start(lines), indices.array.element
         highest = b.cast(b.apply("minimum", length - 1, int(np.iinfo(narrow.dtype).max)), narrow)
 
@@ -56,7 +71,7 @@ def _is_valid(matrix: Sequence[Value], lines: Value, length: Value) -> Value:
     def in_order() -> Sequence[Value]:
         rises = b.forall(0, lines, lambda i: [b.apply("less_equal", start(i), start(i + 1))], ["logical_and"])
         ends = [b.apply("less_equal", start(lines), x.array.shape[0]) for x in (data, indices)]
-        return [b.all([b.apply("equal", start(ZERO), 0), *rises, *ends, *in_range()])]
+        return [b.all([b.apply("equal", start(ZERO), 0), *rises, *ends, *(in_range(length) if length else ())])]
 
     return b.branch(b.apply("equal", indptr.array.shape[0], lines + 1), in_order, lambda: [FALSE])[0]
 
@@ -68,14 +83,21 @@ def _result_type(matrix: Sequence[Array], dense: Array) -> ScalarType:
     return element_type(dtype)
 
 
-def gathered(matrix: Sequence[Array], rows: Value, dense: Array) -> Array:
+def _gathered(matrix: Sequence[Array], rows: Value, dense: Array, tests_indices: bool) -> Array:
     """Of compressed rows. Each element is a sum of its own, in SciPy's order, so it fuses as any other does."""
     b, type = builder(), _result_type(matrix, dense)
     own = Compressed(b, [x.value for x in matrix], dense.extents[0])
 
+    def position(entry: Value) -> Value:
+        if not tests_indices:
+            return own.position(entry)
+        index = b.cast(b.load(own.indices, [entry]), I64)
+        require(b.pure(ops.WITHIN, index, own.length), IndexError, _INVALID)
+        return index
+
     def element(row: Value, *column: Value) -> Value:
         def add(k: Value, total: Value) -> Sequence[Value]:
-            factor = b.cast(arrays.load(dense, [own.position(first + k), *column]), type)
+            factor = b.cast(arrays.load(dense, [position(first + k), *column]), type)
             return [b.apply("add", total, own.term(first + k, factor))]
 
         first = own.start(row)
@@ -84,7 +106,7 @@ def gathered(matrix: Sequence[Array], rows: Value, dense: Array) -> Array:
     return arrays.generate(type.dtype, [rows, *dense.extents[1:]], element)
 
 
-def scattered(matrix: Sequence[Array], rows: Value, dense: Array) -> Array:
+def _scattered(matrix: Sequence[Array], rows: Value, dense: Array) -> Array:
     """Of compressed columns."""
     b, type = builder(), _result_type(matrix, dense)
     factor = arrays.asarray(dense, type.dtype)
