@@ -14,7 +14,7 @@ _THREAD_THRESHOLD = 400_000
 class Options:
     fastmath: bool = False
     schedule: Schedule = field(default_factory=Schedule)
-    machine: Machine = field(default_factory=Machine)
+    machine: Machine = Machine()  # noqa: RUF009  (on the class, where a pickle that lacks the field finds it)
     # Loops with less estimated work than this stay on one thread. Tests lower it to force threads on small inputs.
     thread_threshold: int = _THREAD_THRESHOLD
     # The most rows in a tile of `fuse_bands`. Tests lower it to cut small inputs into several.
@@ -25,7 +25,3 @@ class Options:
     def at_scale(self, size: int) -> int:
         """A size from which data counts as large. It shrinks with the thread threshold, so tests get there too."""
         return size * self.thread_threshold // _THREAD_THRESHOLD
-
-    @property
-    def vector_bits(self) -> int:
-        return self.machine.vector_bits

@@ -19,6 +19,7 @@ from jitcore.ir.verifier import verify
 from jitcore.passes.pipeline import format_stage
 from jitcore.passes.schedule.names import kernels_in, name_loops
 from jitcore.passes.schedule.syntax import format_kernel, outline
+from jitcore.passes.versions import general_ops, versions_in
 from jitcore.runtime.program import HOST
 from jitcore.toolchain import target
 from jitcore.utils import locks
@@ -136,7 +137,7 @@ def make_report(
         PassOutput(alike[0].name, "\n".join(stage.ir for stage in alike))
         for alike in zip(*(program.stages for program in programs), strict=True)
     ]
-    calls = [op for program in programs for op in program.scheduled.body.walk() if _is_library_call(op)]
+    calls = [op for program in programs for op in general_ops(program.scheduled.body) if _is_library_call(op)]
     return Report(
         name,
         stages,
@@ -182,15 +183,17 @@ class _Lowered:
                 tuple(self._emitted.tasks.get(op, [HOST])),
                 codes["device" in op.attrs],
             )
-            for op in self.scheduled.body.walk()
+            for op in general_ops(self.scheduled.body)
             if op.kind is ops.KERNEL
         ]
 
     def remarks(self) -> list[str]:
-        return [*_serial_loops(self.scheduled.body), *gpu.copies(self.scheduled)]
+        body = self.scheduled.body
+        versions = [f"it also has a version for {op.attrs['version']}, not shown here" for op in versions_in(body)]
+        return [*versions, *_serial_loops(body), *gpu.copies(self.scheduled)]
 
     def schedule(self) -> str:
-        kernels = kernels_in(self.scheduled.body)
+        kernels = (op for op in general_ops(self.scheduled.body) if op.kind is ops.KERNEL)
         return "".join(format_kernel(op, self._outlines.get(op.attrs["label"], ())) for op in kernels)
 
 
@@ -200,7 +203,7 @@ def _is_library_call(op: Op) -> bool:
 
 def _note_separating_calls(region: Region) -> None:
     """Fusion never considers such a pair of kernels, and so has recorded no reason."""
-    steps = [op for op in region.walk() if op.kind in (ops.KERNEL, ops.MATMUL, ops.CALL)]
+    steps = [op for op in general_ops(region) if op.kind in (ops.KERNEL, ops.MATMUL, ops.CALL)]
     for before, op in itertools.pairwise(itertools.dropwhile(lambda op: op.kind is not ops.KERNEL, steps)):
         if op.kind is ops.KERNEL and before.kind is not ops.KERNEL:
             if not _is_library_call(before):
@@ -213,7 +216,7 @@ def _serial_loops(region: Region) -> Iterator[str]:
         if op.kind is not ops.KERNEL:
             if "serial" in op.attrs:
                 yield _in_order(op)
-            for inner in op.regions:
+            for inner in op.regions["version" in op.attrs :]:
                 yield from _serial_loops(inner)
 
 

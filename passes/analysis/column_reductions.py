@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import accesses_in
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.memory import address
 from jitcore.ir.values import ONE, ZERO, Value, product, static
 from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in, is_free_of, trip_count
 
-_FEW_ROWS = 32  # so few can be walked side by side, straight into registers
+FEW_ROWS = 32  # so few can be walked side by side, straight into registers
 _SMALL = 1 << 14  # elements that stay in the cache, in whatever order they are read
 
 
@@ -29,8 +30,9 @@ def _count_far(strides: list[Value | None]) -> int:
 def cuts_across_rows(reduction: Op, outputs: Sequence[Op]) -> bool:
     """Whether a long reduction walks down the columns of an array, while the loops around it run along the rows."""
     rows = chain(reduction)
-    count, columns = static(product(map(trip_count, rows))), static(trip_count(outputs[-1]))
-    long = count is None or (count > _FEW_ROWS and (columns is None or count * columns > _SMALL))
+    count = product(map(trip_count, rows))
+    elements = static(count * trip_count(outputs[-1]))
+    long = interval(count)[1] > FEW_ROWS and (elements is None or elements > _SMALL)
     along, down = _strides(reduction, outputs[-1]), _strides(reduction, rows[-1])
     return long and ONE in along and _count_far(down) > _count_far(along)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, Region
-from jitcore.ir.values import ONE, ZERO, Value, Var, const, static
+from jitcore.ir.values import ONE, ZERO, Value, Var, const
+from jitcore.passes.analysis.likely_extents import SHORT_ROW
 from jitcore.passes.analysis.loops import defined_in, is_counted, is_free_of, trip_count
 
 UNKNOWN_TRIPS = 256
@@ -16,9 +17,10 @@ WORK_UNIT = 16  # `work` counts in this fraction of the unit, so that a lane's s
 def expected_trips(loop: Op) -> int:
     if not is_counted(loop):
         return OPEN_LOOP_TRIPS
-    count = trip_count(loop)
-    known = static(count)
-    return max(1, min(UNKNOWN_TRIPS, interval(count)[1]) if known is None else known)
+    least, most = interval(trip_count(loop))
+    if least == most:
+        return max(1, most)
+    return (least + most) // 2 if least > 0 and most <= SHORT_ROW else max(1, min(UNKNOWN_TRIPS, most))
 
 
 def work(loop: Op, before: Op | None = None) -> Value:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from jitcore.passes.array.alias_analysis import alias_analysis
+from jitcore.passes.array.block_vector_products import block_vector_products
 from jitcore.passes.array.fuse_add_matmul import fuse_add_matmul
 from jitcore.passes.array.fuse_producers import fuse_producers
+from jitcore.passes.array.transpose_short_rows import transpose_short_rows
 from jitcore.passes.array.updates_to_maps import updates_to_maps
+from jitcore.passes.array.version_sizes import version_sizes
 from jitcore.passes.cpu.autoschedule.jam_rows import jam_rows
 from jitcore.passes.cpu.autoschedule.parallelize import parallelize
 from jitcore.passes.cpu.autoschedule.partition_loops import partition_loops
@@ -17,6 +20,7 @@ from jitcore.passes.cpu.privatize_scatters import privatize_scatters
 from jitcore.passes.cpu.reorder_reductions import reorder_reductions
 from jitcore.passes.cpu.roll_buffers import roll_buffers
 from jitcore.passes.cpu.row_tiles.fuse_bands import fuse_bands
+from jitcore.passes.cpu.row_tiles.tile_columns import tile_columns
 from jitcore.passes.cpu.tune.carry_stores import carry_stores
 from jitcore.passes.cpu.tune.exit_early import exit_early
 from jitcore.passes.cpu.tune.group_stores import group_stores
@@ -54,13 +58,16 @@ CPU_PIPELINE: list[Pass] = [
     # Whole arrays
     dce,
     simplify_control,
+    version_sizes,
     updates_to_maps,
     peel_invariants,
     cse,  # before fusion, so that a mean computed twice is seen to be one
     dce,
     lower_routines,  # before fusion too, which their loops take part in
+    block_vector_products,
     alias_analysis,  # only shows its findings, here where fusion is about to rely on them
     fuse_producers,
+    transpose_short_rows,
     cse,
     dce,
     fuse_add_matmul,
@@ -84,6 +91,7 @@ CPU_PIPELINE: list[Pass] = [
     lower_streams,  # once all that reads one has become a single loop
     interchange_sweeps,
     fuse_bands,
+    tile_columns,
     skip_zeroing,
     reorder_reductions,
     privatize_scatters,

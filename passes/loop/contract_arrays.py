@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import dense
+from jitcore.ir.values import const, dense
+from jitcore.passes.analysis.likely_extents import SHORT_ROW
 from jitcore.passes.analysis.loops import counter, regions_of
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
@@ -38,6 +40,9 @@ def _contract(alloc: Op, users: list[Op], loop: Op) -> bool:
             for user in users:
                 del user.operands[axis - type.rank]
             order = [k - (k > axis) for k in type.order if k != axis]
-            alloc.result.type = dense(type.element, type.shape[:axis] + type.shape[axis + 1 :], order)
+            shape = type.shape[:axis] + type.shape[axis + 1 :]
+            if len(shape) == 1 and 0 < (most := interval(shape[0])[1]) <= SHORT_ROW:
+                shape = (const(most),)  # so it can live on the stack, and in lanes
+            alloc.result.type = dense(type.element, shape, order)
             return True
     return False

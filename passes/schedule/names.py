@@ -9,6 +9,7 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.passes.analysis.loops import is_counted
 from jitcore.passes.options import Options
+from jitcore.passes.versions import general_ops
 
 _LETTERS = "ijklmnpqrs"  # by depth
 
@@ -16,7 +17,10 @@ _LETTERS = "ijklmnpqrs"  # by depth
 def name_loops(function: Function, options: Options) -> Function:
     """A kernel's label is its name, with `.2` for the second of that name. Its loops are `i`, then `j`, `j2`..."""
     seen = Counter[str]()
-    for kernel in kernels_in(function.body):
+    # A schedule turns special versions off, so their kernels must not take the labels that it uses.
+    general = (op for op in general_ops(function.body) if op.kind is ops.KERNEL)
+    unnamed = [op for op in kernels_in(function.body) if "label" not in op.attrs]
+    for kernel in dict.fromkeys([*general, *unnamed]) if unnamed else ():
         if "label" not in kernel.attrs:
             kernel.attrs["label"] = _numbered(kernel.attrs.get("name", "kernel"), ".", seen)
             letters = Counter[str]()

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import jitcore
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.text.parser import parse_function
-from jitcore.ir.values import static
+from jitcore.ir.values import product, static
 from tests.passes.checking import find
 from tests.support.compare import Tolerance, assert_matches
 from tests.support.forced import assert_forced_matches, forced, thread_count
@@ -26,6 +27,8 @@ PRODUCTS = {
     "tiles that step back": (normal(23, 9, dtype=np.float32), normal(9, 37, dtype=np.float32)),
     "narrower than a register": (normal(19, 7, dtype=np.float32), normal(7, 3, dtype=np.float32)),
     "deeper than one run": (normal(5, 601), normal(601, 9)),
+    "deep and narrow": (normal(9, 601), normal(601, 3)),
+    "large": (normal(29, 1100), normal(1100, 66)),
     "a packed right factor": (normal(17, 70), normal(70, 45)),
     "both transposed": (normal(9, 21).T, normal(13, 9).T),
     "both reversed": (normal(21, 9)[::-1, ::-1], normal(9, 26)[::-1, ::-2]),
@@ -41,6 +44,11 @@ PRODUCTS = {
 def test_a_small_product_is_one_kernel_with_its_epilogue(factors):
     report = assert_forced_matches(dense_layer, *factors, tolerance=Tolerance.LOOSE).explain(*factors)
     assert len(report.kernels) <= 1 and not report.library_calls
+
+
+@pytest.mark.parametrize("name", ["a stack", "a stack times one matrix", "one matrix times a stack"])
+def test_a_tile_holds_several_small_matrices(name):
+    assert not assert_matches(dense_layer, *PRODUCTS[name], loose=True).explain(*PRODUCTS[name]).library_calls
 
 
 @pytest.mark.parametrize("shapes", [[(50, 3), (3, 2)], [(3, 50), (50, 2)], [(2, 3), (3, 50)]])
@@ -66,6 +74,77 @@ def test_infinities_and_nans_stay_in_their_rows_and_columns():
 def test_a_large_product_is_left_to_blas(shape):
     x = np.ones(shape)
     assert jitcore.jit(dense_layer).explain(x, x.T).library_calls == ["matmul"]
+
+
+def test_a_large_product_is_ours_only_if_something_fuses_into_it():
+    x, w = normal(520, 300, dtype=np.float32), normal(300, 270, dtype=np.float32)
+    assert not assert_matches(dense_layer, x, w, loose=True).explain(x, w).library_calls
+    assert jitcore.jit(lambda x, w: x @ w).explain(x, w).library_calls == ["matmul"]
+
+
+def test_a_large_product_keeps_to_blas_beside_another_that_does():
+    report = jitcore.jit(lambda x, w: x.T @ dense_layer(x, w)).explain(np.ones((520, 300)), np.ones((300, 270)))
+    assert report.library_calls == ["matmul"] * 2
+
+
+def test_the_run_chooses_between_tiles_and_blas():
+    def layer(x, w):
+        y = x @ w
+        return np.tanh(y).sum(axis=1), y[1:].T
+
+    shapes = [(40, 9, 21), (600, 300, 41), (40, 0, 21), (40, 9, 0), (0, 9, 21), (2, 9, 21), (40, 9, 2), (9, 300, 300)]
+    pairs = [(normal(n, k), normal(k, m)) for n, k, m in shapes]
+    builders = [lambda pair=pair: pair for pair in pairs]
+    compiled = assert_matches(layer, *builders, loose=True, size_optimizations=False)
+    assert "a version for products that suit tiles" in str(compiled.explain(*builders[0]()))
+
+
+def softmax(x):
+    e = np.exp(x - x.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def attention(q, k, v):
+    return softmax(q @ k.swapaxes(-1, -2) / q.shape[-1] ** 0.5) @ v
+
+
+def causal_attention(q, k, v):
+    later = np.arange(q.shape[-2])[:, None] < np.arange(k.shape[-2])
+    return softmax(np.where(later, -np.inf, q @ k.swapaxes(-1, -2))) @ v
+
+
+def attention_in_place(q, k, v):
+    scores = q @ k.swapaxes(-1, -2)
+    scores -= scores.max(axis=-1, keepdims=True)
+    np.exp(scores, out=scores)
+    return scores @ v / scores.sum(axis=-1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("fn", "queries", "keys"),
+    [
+        (attention, (), ()),
+        (attention, (1, 2), (1, 2)),
+        (causal_attention, (2, 2), (2, 1)),
+        (attention_in_place, (2,), (2,)),
+    ],
+    ids=["one head", "a batch of one", "heads that share keys", "in place"],
+)
+def test_attention_never_stores_its_scores(fn, queries, keys):
+    args = normal(*queries, 530, 20), normal(*keys, 450, 20), normal(*keys, 450, 11)
+    report = assert_matches(fn, *args, loose=True).explain(*args)
+    floats = [op for op in find(parse_function(report.stages[-1].ir), "alloc") if op.result.array.element.kind == "f"]
+    assert not report.library_calls
+    assert max(interval(product(op.result.array.shape))[1] for op in floats) < 530 * 450 / 4
+
+
+def test_attention_of_any_size():
+    def build(batch, heads, queries, keys, depth):
+        args = normal(batch, heads, queries, depth), *normal(2, batch, heads, keys, depth)
+        return lambda: args
+
+    builders = [build(2, 3, 19, 21, 17), build(1, 1, 9, 300, 16), build(2, 2, 1, 5, 3), build(0, 2, 9, 17, 17)]
+    assert_forced_matches(causal_attention, *builders, tolerance=Tolerance.LOOSE, size_optimizations=False)
 
 
 def perceptron(x):
@@ -157,6 +236,17 @@ def producer_that_is_returned(x):
     return slope, slope[2:] - slope[:-2] + slope[1:-1]
 
 
+def entries_of_a_stack_meet(x):
+    y = np.stack([x, -x, x * x]) @ x[:12]
+    return y[::-1] + y, y.sum(axis=0)
+
+
+def product_chosen_by_a_branch(x):
+    y = x @ x[:12]
+    other = y if x[0, 0] > 0 else x
+    return np.tanh(y), other
+
+
 def reversed_rows(x):
     y = x @ x[:12]
     return y[::-1] + y
@@ -170,6 +260,8 @@ def reversed_rows(x):
         product_with_its_transpose,
         stencil_written_back,
         producer_that_is_returned,
+        entries_of_a_stack_meet,
+        product_chosen_by_a_branch,
         reversed_rows,
     ],
 )

@@ -17,6 +17,7 @@ from jitcore.ir.types import I64, ScalarType
 from jitcore.ir.values import ZERO, Value, Var
 
 if TYPE_CHECKING:
+    from jitcore.ir.builder import Builder
     from jitcore.ir.interpreter import Machine
 
 
@@ -102,6 +103,15 @@ class Matmul(WholeArrays):
     @staticmethod
     def library_name(op: Op) -> str:
         return "addmm" if "addmm" in op.attrs else "matmul"
+
+    @staticmethod
+    def element(b: Builder, left: Value, right: Value, at: Sequence[Value]) -> Value:
+        """One element of the product, as a sum."""
+
+        def term(k: Value) -> list[Value]:
+            return [b.apply("multiply", b.load(left, [*at[:-1], k]), b.load(right, [*at[:-2], k, at[-1]]))]
+
+        return b.forall(0, left.array.shape[-1], term, ["add"])[0]
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         left, right = (machine.python(operand) for operand in op.operands)

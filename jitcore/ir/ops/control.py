@@ -42,9 +42,12 @@ def _outline(type: Type) -> object:
 
 
 class If(Flow):
-    """With `deopt` it is a check: its first region is empty, and its second hands the call over to Python."""
+    """With `deopt` it is a check: its first region is empty, and its second hands the call over to Python.
 
-    schema = Schema(deopt=MARK)
+    With `version`, which says for what extents, its first region is a quicker form of its second.
+    """
+
+    schema = Schema(deopt=MARK, version=STRING)
 
     def verify(self, op: Op) -> str | None:
         return (

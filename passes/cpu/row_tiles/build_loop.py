@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from jitcore.ir.builder import Builder
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import ONE, ZERO, Value, Var, const, dense
+from jitcore.ir.values import ONE, ZERO, Value, Var, const, dense, product
 from jitcore.passes.cpu.row_tiles.planning import Plan
 from jitcore.passes.cpu.row_tiles.statements import RowTile, Statement
 
@@ -19,6 +20,7 @@ class TileLoop:
         self.height = plan.height(self.b, copier.value(plan.row_bytes))
         counts = copier.values(statement.rows for statement in plan.statements if plan.halos[statement] == (0, 0))
         self.rows = functools.reduce(functools.partial(self.b.apply, "maximum"), counts, ZERO)
+        self.stack = copier.values(plan.statements[0].stack)
 
     def statements(self) -> Iterator[Statement]:
         """Each in sweep, with what is built meanwhile located at it."""
@@ -30,7 +32,7 @@ class TileLoop:
 
     def build(self) -> list[Value]:
         b, copier = self.b, self.copier
-        chunks = tiles = b.ceil_divide(self.rows, self.height)
+        chunks = tiles = b.ceil_divide(self.rows, self.height) * product(self.stack)
         for statement in self.statements():
             chunks = statement.limit_chunks(copier, chunks)
         for statement in self.statements():
@@ -52,13 +54,16 @@ class TileLoop:
         return [result for statement in self.statements() for result in statement.finish(copier, tiles)]
 
     def allocate(self, array: Var) -> Value:
-        type, (axis, (low, high)) = array.array.map(self.copier.value), self.plan.scratch[array]
-        shape = list(type.shape)
+        type, (_, axis, (low, high), leading) = array.array.map(self.copier.value), self.plan.scratch[array]
+        shape = [ONE if k in leading else n for k, n in enumerate(type.shape)]
+        assert axis is not None
         shape[axis] = self.b.apply("minimum", self.height, self.rows) + high - low
         return self.b.alloc(dense(type.element, shape, type.order))
 
     def tile(self, chunk: Value, number: Value, scratch: dict[Var, Value]) -> None:
-        b, top = self.b, number * self.height
+        b = self.b
+        *leading, down = _digits(b, number, [*self.stack, b.ceil_divide(self.rows, self.height)])
+        top = down * self.height
         count = b.apply("minimum", self.height, self.rows - top)
         for array, memory in scratch.items():
             self.copier.mapping[array] = self.window(array, memory, top)
@@ -66,16 +71,24 @@ class TileLoop:
             (low, high), rows = self.plan.halos[statement], self.copier.value(statement.rows)
             first = b.apply("maximum", top + low, 0)
             length = b.apply("minimum", count + high + (top - first), rows - first)
-            statement.run(self.copier, RowTile(chunk, number, first, b.apply("maximum", length, 0)))
+            statement.run(self.copier, RowTile(chunk, number, first, b.apply("maximum", length, 0), leading))
 
     def window(self, array: Var, memory: Value, top: Value) -> Value:
         """A view of the scratch that takes the whole array's indices."""
-        type, (axis, (low, _)) = array.array.map(self.copier.value), self.plan.scratch[array]
+        type, (_, axis, (low, _), leading) = array.array.map(self.copier.value), self.plan.scratch[array]
 
         def index(*at: Value) -> list[Value]:
-            return [i - (top + low) if k == axis else i for k, i in enumerate(at)]
+            return [i - (top + low) if k == axis else ZERO if k in leading else i for k, i in enumerate(at)]
 
         return self.b.view(memory, type.shape, type.order, index)
+
+
+def _digits(b: Builder, number: Value, extents: Sequence[Value]) -> list[Value]:
+    """The point of a box that has this number, counting in C order."""
+    if len(extents) == 1:
+        return [number]
+    outer = _digits(b, b.apply("floor_divide", number, extents[-1]), extents[:-1])
+    return [*outer, b.apply("remainder", number, extents[-1])]
 
 
 class SeamedLoop(TileLoop):

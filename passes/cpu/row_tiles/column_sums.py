@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from jitcore.ir import ops
 from jitcore.ir.graph import Op
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ZERO, Value
@@ -31,7 +30,8 @@ class Columns(Statement):
             for reduction in reductions
             for access in outside_accesses([*backward_slice(body, reduction.free_variables()), reduction], op)
         ]
-        super().__init__(op, counter(first), trip_count(first), accesses, (x for r in reductions for x in r.walk()))
+        tiled = (inner for reduction in reductions for inner in reduction.walk())
+        super().__init__(op, [counter(first)], [trip_count(first)], accesses, tiled)
         if any(len(chain(reduction)) > 1 for reduction in reductions):
             self.least_rows = self.row_multiple = 1  # the blocks are cut from an inner axis
         self.reductions = reductions
@@ -39,7 +39,7 @@ class Columns(Statement):
 
     @classmethod
     def of(cls, op: Op) -> Columns | None:
-        reductions = column_reductions(op) if op.kind is ops.FORALL else []
+        reductions = column_reductions(op)
         return cls(op, reductions) if len(set(map(trip_count, reductions))) == 1 else None
 
     def limit_chunks(self, copier: Rewriter, wanted: Value) -> Value:

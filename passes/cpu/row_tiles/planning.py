@@ -14,31 +14,32 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Effects
+from jitcore.ir.types import ArrayType
 from jitcore.ir.values import ZERO, Interval, Value, Var, product
 from jitcore.passes.analysis.dependence import Footprint
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.cpu.row_tiles.column_sums import Columns
-from jitcore.passes.cpu.row_tiles.matmul_microkernel import Product
+from jitcore.passes.cpu.row_tiles.products import Product, Setting, stack_axes
 from jitcore.passes.cpu.row_tiles.statements import MAX_REACH, Rows, Statement, Touch
 from jitcore.passes.options import Options
 
 _MAX_STATEMENTS = 12
-_TILE_BYTES = 16 << 10  # of what a tile's statements hand to each other, so that it stays in the nearest cache
 _ROWS_PER_REPEAT = 8  # a tile has this many rows for each that its neighbour computes too
 _MIN_TILES = 8  # with fewer, threads would have too little to share
-_BYTES_PER_WORK = 5  # arrays below the thread threshold times this, 2 MB, stay in the cache: no row is worth repeating
-_UNCACHED_BYTES_PER_WORK = 50  # and those above the threshold times this, 20 MB, do not stay in any
+_CACHED = 2  # arrays up to this multiple of a core's own cache are near enough: no row is worth repeating
+_UNCACHED = 5 / 8  # and those above this share of the last level do not stay in any
 
 
 @dataclass
 class Plan:
     statements: list[Statement]
+    stretch: Sequence[Op]  # from the first of them to the last
     before: list[Op]  # the ops from among the statements that run first, where a product stands for its allocation
     after: list[Op]
     halos: dict[Statement, Interval]  # how many rows a statement's tile begins and ends after the nominal one
-    scratch: dict[Var, tuple[int, Interval]]  # the axis that is cut, and the same for its rows
+    scratch: dict[Var, Touch]  # the axes that are cut, and the same for its rows
     row_bytes: Value
-    most_rows: int
+    options: Options
     insets: dict[Statement, Interval] = field(
         default_factory=dict
     )  # the rows at either end of a tile that wait for a seam
@@ -47,9 +48,10 @@ class Plan:
     def height(self, b: Builder, row_bytes: Value) -> Value:
         repeated = max(self.seam, *(high - low for low, high in self.halos.values()))
         least = max(_ROWS_PER_REPEAT * repeated, *(statement.least_rows for statement in self.statements))
-        multiple = min(max(statement.row_multiple for statement in self.statements), self.most_rows)
-        fitting = b.apply("floor_divide", _TILE_BYTES, b.apply("maximum", row_bytes, 1))
-        return b.ceil_divide(b.clamp(fitting, least, max(self.most_rows, self.seam)), multiple) * multiple
+        multiple = min(max(statement.row_multiple for statement in self.statements), self.options.band_rows)
+        # What the statements hand to each other takes half of the nearest cache.
+        fitting = b.apply("floor_divide", self.options.machine.l1_bytes // 2, b.apply("maximum", row_bytes, 1))
+        return b.ceil_divide(b.clamp(fitting, least, max(self.options.band_rows, self.seam)), multiple) * multiple
 
 
 @dataclass
@@ -74,31 +76,48 @@ class Planner:
         self.aliases, self.usage, self.options = Aliases(function), Usage(function), options
         self.footprints: dict[Op, Footprint] = {}
 
-    def plans(self, region: Region) -> Iterator[Plan]:
+    def plans(self, region: Region, setting: Setting) -> Iterator[Plan]:
         """Each covers a stretch of the region, and no two overlap."""
-        statements, start = {op: statement for op in region.ops if (statement := self.statement(op))}, 0
-        candidates, positions = list(statements.values()), {op: k for k, op in enumerate(region.ops)}
-        for k, first in enumerate(candidates):
-            if (position := positions[first.op]) < start:
-                continue
-            linked = _connected(candidates[k : k + _MAX_STATEMENTS])
-            # Whether a statement can join depends only on what comes before it, so one look finds where a plan may end.
-            joined = self.arrange(linked, region.ops[position : positions[linked[-1].op] + 1])[0]
-            counts = [linked.index(statement) + 1 for statement in reversed(joined)]
-            for make, count in itertools.product((self.plan, self.seamed_plan), counts):
-                stretch = region.ops[position : positions[linked[count - 1].op] + 1]
-                if plan := make(linked[:count], stretch, region):
-                    start = position + len(stretch)
-                    yield plan
-                    break
 
-    def statement(self, op: Op) -> Statement | None:
-        if op.kind not in (ops.FORALL, ops.MATMUL) or ops.effects_of(op) & Effects.RAISES:
+        def statements(level: int) -> dict[Op, Statement]:
+            return {op: statement for op in region.ops if (statement := self.statement(op, level, setting))}
+
+        outermost, start = statements(0), 0
+        deeper = {len(stack_axes(op)) for op in region.ops if op.kind is ops.MATMUL and op not in outermost}
+        levels = [outermost, *map(statements, sorted(deeper - {0}))]
+        positions = {op: k for k, op in enumerate(region.ops)}
+        for op, position in positions.items():
+            if position >= start and (candidates := [_from(op, level) for level in levels if op in level]):
+                found = (self.longest_plan(statements, region, positions) for statements in candidates)
+                if plan := max(filter(None, found), key=lambda plan: len(plan.statements), default=None):
+                    start = positions[plan.statements[-1].op] + 1
+                    yield plan
+
+    def longest_plan(self, candidates: Sequence[Statement], region: Region, positions: dict[Op, int]) -> Plan | None:
+        linked = _connected(candidates)
+
+        def stretch(count: int) -> list[Op]:
+            return region.ops[positions[linked[0].op] : positions[linked[count - 1].op] + 1]
+
+        # Whether a statement can join depends only on what comes before it, so one look finds where a plan may end.
+        joined = self.arrange(linked, stretch(len(linked)))[0]
+        counts = [linked.index(statement) + 1 for statement in reversed(joined)]
+        for make, count in itertools.product((self.plan, self.seamed_plan), counts):
+            if plan := make(linked[:count], stretch(count), region):
+                return plan
+        return None
+
+    def statement(self, op: Op, level: int, setting: Setting) -> Statement | None:
+        """`level` counts the loops around its rows."""
+        if op.kind is ops.MATMUL:
+            return Product.of(op, level, setting)
+        if op.kind is not ops.FORALL or ops.effects_of(op) & Effects.RAISES:
             return None
-        return Product.of(op, self.options) or Columns.of(op) or Rows.of(op)
+        columns = Columns.of(op)
+        return (None if level else columns) if columns else Rows.of(op, level)
 
     def plan(self, linked: Sequence[Statement], stretch: Sequence[Op], region: Region) -> Plan | None:
-        if len(linked) == 1 and not isinstance(linked[0], Product):
+        if len(linked) == 1 and not (isinstance(linked[0], Product) and linked[0].is_small):
             return None
         statements, before, after = self.arrange(linked, stretch)
         if statements[-1] is not linked[-1] or len(_connected(statements)) < len(statements):
@@ -111,20 +130,21 @@ class Planner:
         scratch = {array: _extent(found, halos) for array, found in touches.items() if array in private}
         has_product = any(isinstance(statement, Product) for statement in statements)
         kept = [found[0][1] for found in touches.values() if has_product or len({s for s, _ in found}) > 1]
-        plan = Plan(statements, before, after, halos, scratch, _row_bytes(kept), self.options.band_rows)
-        return plan if has_product or self.pays(plan) else None
+        plan = Plan(statements, stretch, before, after, halos, scratch, _row_bytes(kept), self.options)
+        return plan if has_product or (not statements[0].stack and self.pays(plan)) else None
 
     def seamed_plan(self, linked: Sequence[Statement], stretch: Sequence[Op], region: Region) -> Plan | None:
         """It saves only trips to memory, so the arrays must be known to outgrow the caches."""
         row_bytes = _row_bytes(found[0][1] for found in _by_array(linked).values())
-        is_huge = interval(linked[0].rows * row_bytes)[0] >= self.options.thread_threshold * _UNCACHED_BYTES_PER_WORK
-        if len(linked) == 1 or not is_huge or not all(isinstance(s, Rows) and not s.op.results for s in linked):
+        uncached = self.options.at_scale(int(self.options.machine.l3_bytes * _UNCACHED))
+        are_plain = all(isinstance(s, Rows) and not (s.op.results or s.stack) for s in linked)
+        if len(linked) == 1 or not are_plain or interval(linked[0].rows * row_bytes)[0] < uncached:
             return None
         statements, before, after = self.arrange(linked, stretch)
         if statements != linked:
             return None
         halos, (insets, seam) = dict.fromkeys(statements, (0, 0)), self.insets(statements)
-        plan = Plan(statements, before, after, halos, {}, row_bytes, self.options.band_rows, insets, seam)
+        plan = Plan(statements, stretch, before, after, halos, {}, row_bytes, self.options, insets, seam)
         return plan if seam and _has_enough_tiles(plan) else None
 
     def insets(self, statements: Sequence[Statement]) -> tuple[dict[Statement, Interval], int]:
@@ -144,7 +164,7 @@ class Planner:
         if any(isinstance(statement, Columns) for statement in plan.statements):
             return True
         most_bytes = interval(plan.statements[-1].rows * plan.row_bytes)[1]
-        return bool(plan.scratch) and most_bytes >= self.options.thread_threshold * _BYTES_PER_WORK
+        return bool(plan.scratch) and most_bytes >= self.options.at_scale(self.options.machine.l2_bytes * _CACHED)
 
     def arrange(self, linked: Sequence[Statement], stretch: Sequence[Op]) -> tuple[list[Statement], list[Op], list[Op]]:
         """The statements that can run together, and the ops that must run before and after them."""
@@ -159,7 +179,11 @@ class Planner:
                 before += [op] * isinstance(statement, Product)
                 if isinstance(statement, Columns):
                     late.add(footprint)
-            elif waits or any(footprint.must_follow(self.in_tiles(s), self.aliases) for s in statements):
+            elif (
+                waits
+                or _passes_on(op, statements)
+                or any(footprint.must_follow(self.in_tiles(s), self.aliases) for s in statements)
+            ):
                 after.append(op)
                 late.add(footprint)
             else:
@@ -216,6 +240,14 @@ class Planner:
         return halos
 
 
+def _passes_on(op: Op, statements: Sequence[Statement]) -> bool:
+    """Whether the op, which is more than a view, names a product. Which array that is may depend on the version."""
+    products = {statement.op.result for statement in statements if isinstance(statement, Product)}
+    if not products or op.kind.alias is ops.Alias.VIEW:
+        return False
+    return any(isinstance(x.type, ArrayType) and buffer_of(x) in products for x in op.free_variables())
+
+
 def _has_enough_tiles(plan: Plan) -> bool:
     height = plan.height(Builder(Region()), plan.row_bytes)
     return interval(plan.statements[-1].rows)[1] >= _MIN_TILES * interval(height)[0]
@@ -227,12 +259,18 @@ def _distances(earlier: Touch, later: Touch) -> Interval:
 
 
 def _are_neighbours(a: Touch, b: Touch) -> bool:
-    return a.access.array is b.access.array and a.axis is not None and a.axis == b.axis
+    return a.access.array is b.access.array and a.axis is not None and (a.axis, a.leading) == (b.axis, b.leading)
+
+
+def _from(first: Op, statements: dict[Op, Statement]) -> list[Statement]:
+    """As many as one plan may have, beginning with the op's."""
+    following = itertools.dropwhile(lambda statement: statement.op is not first, statements.values())
+    return list(itertools.islice(following, _MAX_STATEMENTS))
 
 
 def _connected(statements: Sequence[Statement]) -> list[Statement]:
     """The first statement, and those that are linked with it by walking along the rows of one array."""
-    walked = {s: {(t.access.array, t.axis) for t in s.touches if t.axis is not None} for s in statements}
+    walked = {s: {(s.stack, t.access.array, t.axis) for t in s.touches if t.axis is not None} for s in statements}
     found, pending = {statements[0]}, [statements[0]]
     while pending:
         ours = walked[pending.pop()]
@@ -257,17 +295,16 @@ def _hull(intervals: Iterable[Interval]) -> Interval:
     return min(lows), max(highs)
 
 
-def _extent(touches: Sequence[tuple[Statement, Touch]], halos: dict[Statement, Interval]) -> tuple[int, Interval]:
-    axis = touches[0][1].axis
-    assert axis is not None
-    return axis, _hull((halos[s][0] + touch.reach[0], halos[s][1] + touch.reach[1]) for s, touch in touches)
+def _extent(touches: Sequence[tuple[Statement, Touch]], halos: dict[Statement, Interval]) -> Touch:
+    reach = _hull((halos[s][0] + touch.reach[0], halos[s][1] + touch.reach[1]) for s, touch in touches)
+    return touches[0][1]._replace(reach=reach)
 
 
 def _row_bytes(touches: Iterable[Touch]) -> Value:
     total = ZERO
-    for access, axis, _ in touches:
+    for access, axis, _, leading in touches:
         if axis is not None:
             type = access.array.array
             inner = type.order[type.order.index(axis) + 1 :]
-            total += product(type.shape[k] for k in inner) * type.element.dtype.itemsize
+            total += product(type.shape[k] for k in inner if k not in leading) * type.element.dtype.itemsize
     return total

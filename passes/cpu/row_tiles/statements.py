@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import Access
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import ONE, ZERO, Interval, Value, Var, dense
+from jitcore.ir.values import ONE, TRUE, ZERO, Interval, Value, Var, dense
 from jitcore.passes.analysis.dependence import distinct_accesses
-from jitcore.passes.analysis.loops import counter, defined_in, is_free_of
+from jitcore.passes.analysis.loops import chain, counter, defined_in, is_free_of
 
 MAX_REACH = 16  # in rows: what lies further from a statement's own row is not a neighbour
 
@@ -25,14 +24,19 @@ class RowTile(NamedTuple):
     number: Value
     top: Value
     height: Value
+    leading: Sequence[Value] = ()  # the counters of the loops around the rows
 
 
 class Touch(NamedTuple):
-    """An access of a statement. Along `axis` it lies within `reach` of the statement's row; with no axis, anywhere."""
+    """An access of a statement. Along `axis` it lies within `reach` of the statement's row; with no axis, anywhere.
+
+    The counters of the loops around the rows are its indices on the axes `leading`.
+    """
 
     access: Access
     axis: int | None
     reach: Interval
+    leading: tuple[int, ...] = ()
 
 
 class Statement:
@@ -42,10 +46,19 @@ class Statement:
     row_multiple = 1
     is_repeatable = True  # a row may run in several tiles, provided that it writes only to scratch
 
-    def __init__(self, op: Op, row: Var, rows: Value, accesses: Iterable[Access], tiled: Iterable[Op]) -> None:
-        """`tiled` are the ops whose work is done in the tiles, and `accesses` are theirs."""
-        self.op, self.rows, self.tiled = op, rows, set(tiled)
-        self.touches = [_touch(access, row) for access in accesses]
+    def __init__(
+        self, op: Op, counters: Sequence[Var], extents: Sequence[Value], accesses: Iterable[Access], tiled: Iterable[Op]
+    ) -> None:
+        """The last counter is that of the rows. Any others are of loops around them, of which a tile is one iteration.
+
+        `tiled` are the ops whose work is done in the tiles, and `accesses` are theirs.
+        """
+        self.op, self.stack, self.rows, self.tiled = op, tuple(extents[:-1]), extents[-1], set(tiled)
+        self.touches = [_touch(access, counters) for access in accesses]
+
+    def condition(self, copier: Rewriter) -> Value:
+        """Whether the extents suit tiles."""
+        return TRUE
 
     def limit_chunks(self, copier: Rewriter, wanted: Value) -> Value:
         """The tiles of one chunk run in order, on one thread."""
@@ -65,12 +78,14 @@ class Statement:
         return ()
 
 
-def _touch(access: Access, row: Var) -> Touch:
-    for axis in access.array.array.order:
-        if access.at and (parts := access.at[axis].split(row)) and parts[0] == ONE:
-            low, high = interval(parts[1])
-            if low >= -MAX_REACH and high <= MAX_REACH:
-                return Touch(access, axis, (low, high))
+def _touch(access: Access, counters: Sequence[Var]) -> Touch:
+    *outer, row = counters
+    if access.at and all(i in access.at for i in outer):
+        for axis in access.array.array.order:
+            if (parts := access.at[axis].split(row)) and parts[0] == ONE:
+                low, high = interval(parts[1])
+                if low >= -MAX_REACH and high <= MAX_REACH:
+                    return Touch(access, axis, (low, high), tuple(map(access.at.index, outer)))
     return Touch(access, None, (0, 0))
 
 
@@ -83,17 +98,21 @@ def outside_accesses(sequence: Sequence[Op], nest: Op) -> list[Access]:
 class Rows(Statement):
     """A `forall` over rows. If it reduces, each tile stores a total, and those are combined at the end."""
 
-    def __init__(self, op: Op) -> None:
-        super().__init__(op, counter(op), op.operands[1], outside_accesses([op], op), op.walk())
+    def __init__(self, loops: Sequence[Op]) -> None:
+        op, self.loops = loops[0], loops
+        extents = [loop.operands[1] for loop in loops]
+        super().__init__(op, list(map(counter, loops)), extents, outside_accesses([op], op), op.walk())
         self.is_repeatable = not op.results
         self.totals: list[Var] = []
 
     @classmethod
-    def of(cls, op: Op) -> Rows | None:
-        if op.kind is not ops.FORALL or op.operands[0] != ZERO:
+    def of(cls, op: Op, level: int) -> Rows | None:
+        """The rows are the iterations of the loop that has `level` others of the nest around it."""
+        loops = chain(op)[: level + 1]
+        if len(loops) <= level or any(loop.operands[0] != ZERO for loop in loops):
             return None
-        statement, inner = cls(op), defined_in(op) - {counter(op)}
-        for access, axis, _ in statement.touches:
+        statement, inner = cls(loops), defined_in(op).difference(map(counter, loops))
+        for access, axis, *_ in statement.touches:
             order = access.array.array.order
             if access.at and axis == order[-1] and not all(is_free_of(access.at[k], inner) for k in order[:-1]):
                 return None  # it walks down an array's columns, and a tile would use little of each cache line
@@ -104,7 +123,8 @@ class Rows(Statement):
 
     def run(self, copier: Rewriter, tile: RowTile) -> None:
         b, names = copier.b, self.op.attrs.get("combine", ())
-        totals = b.forall(0, tile.height, lambda i: copier.inline(self.op.body, [tile.top + i]), names)
+        copier.bind(map(counter, self.loops[:-1]), tile.leading)
+        totals = b.forall(0, tile.height, lambda i: copier.inline(self.loops[-1].body, [tile.top + i]), names)
         for total, array in zip(totals, self.totals, strict=True):
             b.store(total, array, [tile.number])
 

@@ -1,0 +1,47 @@
+"""Versions of some code for different extents, among which the program chooses when it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.builder import Body
+from jitcore.ir.graph import Op, Region
+from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.values import Value, Var
+from jitcore.passes.analysis.loops import regions_of
+from jitcore.passes.options import Options
+
+
+def allows_versions(options: Options) -> bool:
+    """A schedule names the kernels of the general version, so that is the one that must run."""
+    return not options.schedule.kernels
+
+
+def choose_version(
+    copier: Rewriter, condition: Value, extents: str, special: Body, general: Body, results: Sequence[Var] = ()
+) -> None:
+    """Build an `if`, and bind `results` to what its arms give. `extents` says in the user's words what it tests."""
+    op = copier.b.create(ops.IF, [condition], version=extents)
+    for body in (special, general):
+        copier.b.fill(op, copier.b.add_region(op), body)
+    op.results = copier.define(results, op)
+    copier.b.append(op)
+
+
+def versions_in(region: Region) -> Iterator[Op]:
+    return (op for op in region.walk() if "version" in op.attrs)
+
+
+def general_regions(region: Region) -> set[Region]:
+    """Those that run only where no version applies. They are seldom hot, and so get no versions of their own."""
+    ends = (op.regions[1] for op in versions_in(region) if not any("version" in x.attrs for x in op.regions[1].ops))
+    return {inner for end in ends for inner in regions_of(end)}
+
+
+def general_ops(region: Region) -> Iterator[Op]:
+    """Every op inside, in program order, but for those of special versions."""
+    for op in region.ops:
+        yield op
+        for inner in op.regions["version" in op.attrs :]:
+            yield from general_ops(inner)
