@@ -105,16 +105,16 @@ class _Code:
         self, frame: Frame, node: ast.expr | ast.stmt, loop: Op, reads: Sequence[tuple[Place, Origin]]
     ) -> None:
         self.node, self.file = node, frame.position.file
+        self._start, self._end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
         self.ops = [op for op in loop.body.walk() if self._contains(op.loc[0])]
         self.places = [place for place, origin in reads if self._contains(origin) and other_code.is_data(place)]
 
-    def _contains(self, origin: Origin) -> bool:
-        node = self.node
-        start, end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
-        return any(
-            x.file == self.file and x.span is not None and start <= (x.line, x.span[0]) and x.span[1:] <= end
-            for x in origin.stack()
-        )
+    def _contains(self, x: Origin | None) -> bool:
+        while x is not None:
+            if x.span and x.file == self.file and self._start <= (x.line, x.span[0]) and x.span[1:] <= self._end:
+                return True
+            x = x.caller
+        return False
 
 
 def _find_watched(loop: Op, tests: Iterable[_Code], is_alone: bool) -> Watch:

@@ -109,6 +109,11 @@ _PREFIXES = {**_PURE_MODULES, **{f"numpy.{name}": f"{name}." for name in ("polyn
 _SEEDS = ("rng", "seed", "random_state")
 
 
+def _runs_python(ufunc: np.ufunc) -> bool:
+    """As one from `frompyfunc` does. Listing the loops of NumPy's own is slow, and they have more than one."""
+    return ufunc.ntypes == 1 and "O" in ufunc.types[0]
+
+
 def qualified_name(function: Any) -> str | None:
     """The key into these tables, or None for what may not be tried out, such as `np.load`."""
     name, owner = getattr(function, "__name__", None), getattr(function, "__self__", None)
@@ -116,8 +121,7 @@ def qualified_name(function: Any) -> str | None:
     if name is None or isinstance(function, np.vectorize):
         return None
     if isinstance(ufunc := function if isinstance(function, np.ufunc) else owner, np.ufunc):
-        runs_python = all("O" in loop for loop in ufunc.types) and bool(ufunc.types)
-        return None if runs_python else ufunc.__name__ + (f".{name}" if owner is ufunc else "")
+        return None if _runs_python(ufunc) else ufunc.__name__ + (f".{name}" if owner is ufunc else "")
     if isinstance(owner, np.random.RandomState):
         return f"random.{name}"
     prefix = next((prefix for package, prefix in _PREFIXES.items() if module.startswith(package)), "")

@@ -317,6 +317,7 @@ _HANDLERS: dict[str, Callable[..., Traced]] = {
 
 
 def handler_of(function: object) -> Callable[..., Traced] | None:
-    name = getattr(function, "__name__", "")
+    if (name := getattr(function, "__name__", "")) not in _HANDLERS:
+        return None  # and a library's `__getattr__` is not asked about every function's name
     home = sys.modules.get("scipy.signal" if name.endswith("2d") else "scipy.ndimage")
-    return _HANDLERS.get(name) if getattr(home, name, None) is function else None
+    return _HANDLERS[name] if getattr(home, name, None) is function else None
