@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from jitcore.passes.options import Options
 from jitcore.toolchain import target
+from jitcore.utils.records import Record
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Record):
     device: str | None = None
     strict: bool = False
     size_optimizations: bool = True

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import jitcore
+from bench import latency
+from bench.cases import transformer
 from bench.harness.suites import CASES, SUITES
 from bench.harness.validation import assert_same_numbers
 from tests.support.compare import assert_same_value
@@ -31,6 +33,19 @@ def test_compile_time(identifier, fastest_call, record):
 
     assert_same_numbers(first_call(*build()), case.fn(*build()))
     record(f"compile/{identifier}", jitcore=fastest_call("compile", first_call, build, rounds=2), numpy=yardstick())
+
+
+def test_compile_time_of_a_training_step(fastest_call, record):
+    def first_call(*args):
+        return jitcore.jit(transformer.training_step(jitcore.value_and_grad), strict=True, cache=False)(*args)
+
+    seconds = fastest_call("compile", first_call, functools.partial(transformer.arguments, layers=2), rounds=1)
+    record("compile/large/transformer", jitcore=seconds, numpy=yardstick())
+
+
+def test_script_with_a_warm_cache(benchmark, record):
+    times = benchmark.pedantic(latency.script_times, (3,))
+    record("compile/scripts/warm", jitcore=times["warm cache"], numpy=times["NumPy"])
 
 
 def affine(a):

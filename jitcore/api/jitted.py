@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import os
+import sys
 import types
 import warnings
 from collections.abc import Callable, Hashable
@@ -11,21 +13,21 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar,
 
 from jitcore import errors
 from jitcore.driver import self_test
-from jitcore.driver.adapter import Adapter
-from jitcore.driver.dispatcher import Dispatcher
-from jitcore.driver.mixed.fallback import Mixed
-from jitcore.driver.programs import Programs
-from jitcore.driver.routes import cpu_tensors
-from jitcore.driver.routes.router import Routes
-from jitcore.explain import Report, explain_call
+from jitcore.driver.warm.start import WarmStart
+from jitcore.driver.warm.variant_cache import VariantCache
 from jitcore.interop import threadpools
 from jitcore.passes.options import Options
-from jitcore.passes.verbs import parse_schedule
+from jitcore.passes.schedule.steps import Schedule
 from jitcore.settings import Settings
+from jitcore.utils import originals
+from jitcore.utils.compile_lock import holds_compile_lock
 from jitcore.utils.locks import IMPORTING
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
+
+    from jitcore.driver.dispatcher import Dispatcher
+    from jitcore.explain import Report
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -38,7 +40,7 @@ class Jitted(Generic[P, R]):
     """A function that is compiled when it is called."""
 
     # As a slot, `__call__` can be each instance's own native entry point, with no Python frame before it.
-    __slots__ = ("__call__", "__dict__", "__weakref__", "_derived", "_dispatcher", "_settings")
+    __slots__ = ("__call__", "__dict__", "__weakref__", "_derived", "_owner", "_settings")
     _jitcore_wraps = "__wrapped__"  # tells the tracer to inline the original when one jitted function calls another
     __wrapped__: Callable[P, R]
     __name__: str
@@ -52,18 +54,26 @@ class Jitted(Generic[P, R]):
         functools.update_wrapper(self, function)
         self._settings = settings
         self._derived: dict[Hashable, Any] = {}  # what must stay the same object for as long as this one lives
-        self._dispatcher = _dispatcher_for(function, settings) if _can_compile(settings) else None
-        object.__setattr__(self, "__call__", function if self._dispatcher is None else self._dispatcher.entry.call)
+        self._owner = _owner_for(function, settings) if _can_compile(settings) else None  # of the entry point
+        object.__setattr__(self, "__call__", function if self._owner is None else self._owner.entry.call)
+
+    @property
+    def _dispatcher(self) -> Dispatcher | None:
+        return self._owner.dispatcher() if isinstance(self._owner, WarmStart) else self._owner
 
     @property
     def compilations(self) -> int:
         """How many programs have been built or loaded for this function."""
-        return len(self._dispatcher.programs.loaded) if self._dispatcher else 0
+        if isinstance(self._owner, WarmStart):
+            return len(self._owner.programs)
+        return len(self._owner.programs.loaded) if self._owner else 0
 
     def explain(self, /, *args: Any, **keywords: Any) -> Report:
         """Compile for these arguments, without running, and report what came of it."""
-        args, keywords = cpu_tensors.as_numpy((args, keywords), {})
-        return explain_call(self._dispatcher or _dispatcher_for(self.__wrapped__, self._settings), args, keywords)
+        dispatcher = self._dispatcher or _dispatcher_for(self.__wrapped__, self._settings, None)
+        from jitcore.api import compiling  # the dispatcher has imported it
+
+        return compiling.explain(dispatcher, args, keywords)
 
     def submit(self, /, *args: P.args, **keywords: P.kwargs) -> Future[R]:
         """Start the call on another thread. `asyncio.wrap_future` makes the result awaitable."""
@@ -150,11 +160,39 @@ class _BoundJitted(functools.partial[Any]):
     __doc__ = property(lambda self: self.func.__doc__)
 
 
-def _dispatcher_for(function: Callable[..., Any], settings: Settings) -> Dispatcher:
-    adapter, programs = Adapter(function, thrifty=not settings.strict), Programs()
-    dispatcher = Dispatcher(adapter, settings, programs, Mixed(adapter, settings, programs))
-    dispatcher.router = Routes(dispatcher, Jitted)
-    return dispatcher
+def _owner_for(function: Callable[..., Any], settings: Settings) -> Dispatcher | WarmStart:
+    """Unless the cache may spare it, the compiler is imported now, and not in the middle of the program's work."""
+    cache = VariantCache.of(function, settings)
+    make = functools.partial(_dispatcher_for, function, settings, cache)
+    return WarmStart(function, cache, make) if cache and not _has_compiler() and cache.is_promising() else make()
+
+
+def _dispatcher_for(function: Callable[..., Any], settings: Settings, cache: VariantCache | None) -> Dispatcher:
+    _import_compiler()
+    from jitcore.api import compiling
+
+    return compiling.dispatcher_for(function, settings, Jitted, cache)
+
+
+def _schedule(text: str) -> Schedule:
+    if not text:
+        return Schedule()
+    _import_compiler()
+    from jitcore.api import compiling
+
+    return compiling.parse_schedule(text)
+
+
+def _has_compiler() -> bool:
+    """Then tracing is quick, and it also serves the functions that the cache cannot."""
+    return "jitcore.trace.tracer" in sys.modules
+
+
+@functools.cache
+@holds_compile_lock
+def _import_compiler() -> None:
+    with IMPORTING, originals.restored():
+        importlib.import_module("jitcore.api.compiling")
 
 
 @functools.cache
@@ -216,7 +254,7 @@ def jit(
         raise ValueError(f"device must be None, 'cpu' or 'cuda', not {device!r}")
     if not isinstance(schedule, str):
         raise TypeError(f"schedule must be text, as in `explain(...).schedule`, not {type(schedule).__name__!r}")
-    options = Options(bool(fastmath), parse_schedule(schedule))
+    options = Options(bool(fastmath), _schedule(schedule))
     settings = Settings(device, bool(strict), bool(size_optimizations), bool(cache), options)
     return functools.partial(_wrap, settings=settings) if fn is None else _wrap(fn, settings)
 

@@ -11,7 +11,6 @@ import hashlib
 import sys
 import types
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,6 @@ def names_in(cls: type) -> tuple[str, ...]:
     return tuple(base.__name__ for base in cls.__mro__)
 
 
-@dataclass(frozen=True)
 class Resembles(g.Guard):
     """The object's class agrees with the saved one. Native code never sees this guard, only its `pins`."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, Protocol
 
 from jitcore import errors
@@ -14,6 +14,8 @@ from jitcore.driver.compiler import DumpError
 from jitcore.driver.disk_cache import DiskCache
 from jitcore.driver.fallback import Declined, Fallback, Warner
 from jitcore.driver.programs import Programs, compiler_for
+from jitcore.driver.warm.start import WarmStart
+from jitcore.driver.warm.variant_cache import Stored, VariantCache
 from jitcore.ir.analysis.restartable import repeatable_sites
 from jitcore.runtime import entry
 from jitcore.runtime.calling import tracebacks
@@ -56,6 +58,7 @@ class Dispatcher:
         self.fallback = fallback or Fallback(self.function, Warner(self.function, settings.strict))
         self.name = self.fallback.warner.name
         self.router: Router | None = None
+        self.cache: VariantCache | None = None
         self.sizes = SizeHistory(settings.size_optimizations, on_device=settings.device == "cuda")
         self.variants: list[entry.Variant] = []
         self.recompilations: list[str] = []  # why each variant after the first was needed
@@ -64,6 +67,13 @@ class Dispatcher:
             raise errors.CompileError(failure)
         entry.load_support(DiskCache() if settings.cache else None)
         self.entry = entry.Entry(self._miss)
+
+    def take_over(self, start: WarmStart) -> Callable[..., Any]:
+        """Go on as if its variants had been traced here. Gives what its entry point is to call on a miss."""
+        self.entry, self.variants, self.programs.loaded = start.entry, list(start.variants), start.programs
+        if start.latest:
+            self.sizes.state, self.recompilations = start.latest.sizes, list(start.latest.recompilations)
+        return self._miss
 
     def _miss(self, /, *args: Any, **keywords: Any) -> Any:
         """Serve a call that no variant's guards accepted."""
@@ -117,9 +127,11 @@ class Dispatcher:
                 # NumPy would repeat each operation of the program, so plain Python is quicker.
                 return entry.Variant(shape, [trapped], python=self.fallback.plain)
             self.adapter.admit(traced)
-            recover = functools.partial(self._recover, traced.sites, repeatable_sites(traced.function))
+            repeatable = repeatable_sites(traced.function)
+            recover = functools.partial(self.recover, traced.sites, repeatable)
             compiler_for(self.settings).add_warnings(traced.function, traced.sites)
             program = self._program(traced)
+            self._store(traced, repeatable, program, args, keywords)
             sites = self.adapter.site_handlers(traced.sites)
             return entry.Variant(shape, traced.guards, code=program.address, sites=sites, recover=recover, keep=program)
         except tracer.Refused as refused:
@@ -154,8 +166,24 @@ class Dispatcher:
         except Exception as error:
             raise Declined.by_our_bug(error, traced.guards) from error
 
-    def _recover(
-        self, sites: list[SiteInfo], repeatable: set[int], site: int, error: BaseException, args: Any, keywords: Any
+    def _store(
+        self, traced: tracer.TraceResult, repeatable: set[int], program: Program, args: Any, keywords: Any
+    ) -> None:
+        """For later processes, unless they could not get this far without the compiler."""
+        key = self.programs.key_of(program)
+        if self.cache and self.cache.count == len(self.variants) and key and not traced.uses_hashes:
+            history = self.sizes.state, tuple(self.recompilations)
+            stored = Stored(traced.guards, tuple(traced.sites), tuple(repeatable), key, *history)
+            self.cache.put(args, keywords, stored)
+
+    def recover(
+        self,
+        sites: Sequence[SiteInfo],
+        repeatable: Container[int],
+        site: int,
+        error: BaseException,
+        args: Any,
+        keywords: Any,
     ) -> Any:
         """A call has ended with an error, at this site."""
         if site < 0:

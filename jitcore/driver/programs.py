@@ -33,6 +33,10 @@ class Programs:
         """Encloses all the work for a new kind of call, tracing included."""
         return nullcontext()
 
+    def key_of(self, program: Program) -> str | None:
+        """Under which the disk cache has it."""
+        return next((key for key, loaded in self.loaded.items() if loaded is program), None)
+
     def get(self, traced: TraceResult, settings: Settings) -> Program:
         compiler = compiler_for(settings)
         key = compiler.key(traced.function)

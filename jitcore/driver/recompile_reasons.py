@@ -12,7 +12,7 @@ import numpy as np
 
 from jitcore.runtime.calling import abi, bulk
 from jitcore.runtime.calling import guards as g
-from jitcore.runtime.entry import MISS, Variant
+from jitcore.runtime.entry import Variant, accepts
 
 
 def reason(function: Callable[..., Any], variant: Variant, args: Sequence[Any], keywords: dict[str, Any]) -> str | None:
@@ -22,8 +22,7 @@ def reason(function: Callable[..., Any], variant: Variant, args: Sequence[Any], 
 
     def fails(last: int) -> bool:
         """The native guards say only whether all of them hold, so this asks about a prefix."""
-        prefix = Variant(variant.call_shape, variant.guards[: last + 1], python=lambda *args, **keywords: None)
-        return prefix.call(*args, **keywords) is MISS
+        return not accepts(variant.call_shape, variant.guards[: last + 1], args, keywords)
 
     first = bisect.bisect_left(range(len(variant.guards)), True, key=fails)
     if first == len(variant.guards):

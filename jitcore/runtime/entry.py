@@ -6,7 +6,6 @@ import ctypes
 import enum
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
 
 from jitcore.runtime import threads
@@ -18,6 +17,7 @@ from jitcore.runtime.native.state import STATE
 from jitcore.runtime.native.variant_records import SiteRecord, VariantRecord
 from jitcore.runtime.platform.cpython_layout import python_function
 from jitcore.utils import locks
+from jitcore.utils.records import Record
 
 MISS: Final = object()  # what `Variant.call` returns when the guards fail
 
@@ -47,8 +47,7 @@ class NativeCall(NamedTuple):
     data: bytes
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(Record):
     """A place where native code talks to Python: `handler` is called with the payload, boxed by `leaves`.
 
     In a library call, `guards` see the handler's result as `Argument(0)`, and their `Read`s fill the result words.
@@ -117,6 +116,13 @@ class Variant:
         return _builtin([self.packed], _give_miss)
 
 
+def accepts(
+    call_shape: tuple[int, tuple[str, ...]], guards: Iterable[Guard], args: Sequence[Any], keywords: dict[str, Any]
+) -> bool:
+    """Whether the call passes the guards."""
+    return Variant(call_shape, guards, python=lambda *args, **keywords: None).call(*args, **keywords) is not MISS
+
+
 class Entry:
     """`call` tries the variants, newest first, and passes on to `miss` a call that none of them accepts.
 
@@ -171,9 +177,9 @@ def load_support(cache: loader.Cache | None = None) -> None:
 
 
 def imports() -> dict[str, int]:
-    """The addresses of the support functions that generated code may call."""
+    """The addresses of the support functions, for generated code to call."""
     load_support()
-    return {export.name: loader.load()[export.name] for export in loader.FOR_PROGRAMS}
+    return dict(loader.load())
 
 
 def _builtin(variants: list[PackedVariant], miss: Callable[..., Any]) -> Callable[..., Any]:

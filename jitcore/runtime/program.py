@@ -14,8 +14,8 @@ from jitcore.runtime import entry
 from jitcore.runtime.calling import sites
 from jitcore.runtime.platform.selfcheck import ufunc_loop
 from jitcore.runtime.platform.systems import linux_perf
-from jitcore.runtime.random.site_matching import native_draw
 from jitcore.toolchain.linker import Library
+from jitcore.utils.locks import IMPORTING
 
 HOST = "jitcore_host"  # the symbol of `void host(ptr context, ptr input_words)`
 _LENGTH_BYTES = 8
@@ -68,7 +68,16 @@ class Program:
 
 
 def native_sites(table: Sequence[sites.SiteInfo]) -> list[entry.Site]:
-    return [entry.Site(site.leaves, _handler(site), site.guards, native_draw(site)) for site in table]
+    return [entry.Site(site.leaves, _handler(site), site.guards, _stand_in(site)) for site in table]
+
+
+def _stand_in(site: sites.SiteInfo) -> entry.NativeCall | None:
+    if not site.guards:  # no library call, and so no draw. Most programs then never import `numpy.random`.
+        return None
+    with IMPORTING:
+        from jitcore.runtime.random.site_matching import native_draw
+
+    return native_draw(site)
 
 
 def _handler(site: sites.SiteInfo) -> Callable[..., Any] | entry.Shortcut:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from jitcore.toolchain.builder import Function, Module, Operand, Val
 from jitcore.toolchain.types import BOOL, F64, I8, I32, I64, PTR, Type
+from jitcore.utils.records import Record
 
 Struct = type[ctypes.Structure]
 
@@ -62,8 +62,7 @@ class Ref(Val):
         return _FIELD_TYPES[_fields(self.struct)[field][1]]
 
 
-@dataclass(frozen=True)
-class Routine:
+class Routine(Record):
     """A native function. Calling it emits a call, and the definition too if the module does not have it yet."""
 
     name: str

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from dataclasses import dataclass
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from jitcore.utils.locks import COMPILING, await_at_fork
+from jitcore.utils.records import Record
 
 # llvmlite locks each call, but a target machine has state across calls, so its users hold COMPILING too.
 # Not all do: any thread may drop a function and so unload its code, and Numba shares this lock.
 await_at_fork(llvm.ffi.lib._lock)
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Record):
     triple: str
     cpu: str
     features: str

@@ -51,6 +51,7 @@ class TraceResult:
     cheap_guards: tuple[Guard, ...]  # those that copy nothing, for a call that Python is to run after all
     copied: list[Root]  # the collections that the other guards copy
     prepared: int  # how many of the first ops only make ready what the user's code needs
+    uses_hashes: bool  # as `Trace` has it
 
 
 class Refused(Exception):
@@ -149,6 +150,7 @@ def _attempt(
         tuple(cheap),
         copied,
         len(state.entry.ops) + prepared,
+        state.uses_hashes,
     )
 
 

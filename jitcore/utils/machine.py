@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
+
+from jitcore.utils.records import Record
 
 _MOST_SHARED = 32 << 20  # a server reports the whole of a last level that dozens of other programs are filling
 
@@ -18,8 +20,7 @@ class Cache(NamedTuple):
     sharers: int  # the logical processors that use it
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(Record):
     """The defaults describe a desktop x86 with AVX2. They also stand in for whatever a system does not report."""
 
     vector_bits: int = 256

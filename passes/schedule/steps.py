@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from jitcore.utils.records import Record
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Record):
     """Such as `split i 64`. `line` is its place in the user's text, and 0 if a cost model chose it."""
 
     verb: str
@@ -17,8 +18,7 @@ class Step:
         return " ".join(map(str, (self.verb, *self.operands)))
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(Record):
     """The label of each kernel that the user schedules, with its steps in order."""
 
     kernels: tuple[tuple[str, tuple[Step, ...]], ...] = ()

@@ -49,7 +49,7 @@ def test_the_key_is_the_program_and_not_its_text(tmp_path, builds):
 )
 def test_a_damaged_entry_is_rebuilt_silently(builds, damage):
     jitcore.jit(lambda x: x + 1)(X)
-    [(path, _)] = disk_cache.entries()
+    [path] = [path for path, _ in disk_cache.entries() if disk_cache.name_of(path) == "<lambda>"]
     path.write_bytes(damage(path.read_bytes()))
     assert [jitcore.jit(lambda x: x + 1)(X)[0] for _ in range(2)] == [1, 1]
     assert len(builds) == 2

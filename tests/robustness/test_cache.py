@@ -30,11 +30,11 @@ def test_a_damaged_entry_is_replaced(cache, damage):
     compiled = jit(affine)
     others = set(cache.glob("*"))
     check_affine(compiled, 100)
-    (entry,) = set(cache.glob("*")) - others
-    intact = entry.read_bytes()
-    entry.write_bytes(damage(intact))
+    intact = {entry: entry.read_bytes() for entry in set(cache.glob("*")) - others}
+    for entry, data in intact.items():
+        entry.write_bytes(damage(data))
     check_affine(jit(affine), 100)
-    assert entry.read_bytes() == intact
+    assert intact and {entry: entry.read_bytes() for entry in intact} == intact
 
 
 def test_a_cache_that_cannot_be_written_costs_only_time(cache):

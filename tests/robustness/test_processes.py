@@ -170,7 +170,7 @@ def test_a_first_call_while_python_shuts_down_does_not_wait_for_a_stopped_thread
         sys.modules["farewell"] = types.ModuleType("farewell")
         sys.modules["farewell"].last, compiling = Farewell(), threading.Event()
         threading.setprofile(stall)
-        threading.Thread(target=jit(steps_to), args=[1], daemon=True).start()
+        threading.Thread(target=jitcore.jit(steps_to, cache=False), args=[1], daemon=True).start()
         compiling.wait()
     """
     assert run(script, tmp_path).splitlines()[-1] == "7"  # Python 3.15 has dropped the filter of warnings by then

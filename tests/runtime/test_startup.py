@@ -8,7 +8,7 @@ import pytest
 
 import jitcore
 from jitcore.api import jitted
-from jitcore.runtime.native import loader
+from jitcore.runtime.native import loader, support_module
 from jitcore.runtime.platform import cpython_layout, selfcheck
 
 
@@ -56,5 +56,5 @@ def test_a_cache_spares_generating_the_module(monkeypatch):
 
     cache = Cache()
     code = loader.object_code(cache)
-    monkeypatch.delattr(loader, "module_text")
+    monkeypatch.delattr(support_module, "text")
     assert loader.object_code(cache) == code

@@ -7,10 +7,11 @@ An *owner* is a reference-counted header that keeps memory alive: either a block
 from __future__ import annotations
 
 import builtins
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from jitcore.utils.records import Record
 
 WORD_BYTES = 8
 OWNER_BYTES = 64  # also the alignment of a block's data
@@ -21,8 +22,7 @@ EXTENT_LIMIT = 2**48  # extents of arrays that are read stay below this, so inde
 DTYPES: tuple[np.dtype[Any], ...] = tuple(np.dtype(character) for character in "?bBhHiIlLqQefdFD")
 
 
-@dataclass(frozen=True)
-class Leaf:
+class Leaf(Record):
     """The description of one value's words."""
 
     @property
@@ -30,7 +30,6 @@ class Leaf:
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
 class PythonScalar(Leaf):
     """A bool (one byte), an int (int64), a float (double) or a complex (two doubles)."""
 
@@ -41,7 +40,6 @@ class PythonScalar(Leaf):
         return 2 if self.type is complex else 1
 
 
-@dataclass(frozen=True)
 class NumpyScalar(Leaf):
     """A NumPy scalar, in its natural C type at the start of the word."""
 
@@ -52,7 +50,6 @@ class NumpyScalar(Leaf):
         return 2 if self.dtype.itemsize > WORD_BYTES else 1
 
 
-@dataclass(frozen=True)
 class Array(Leaf):
     """Owner, data pointer, `rank` extents, then `rank` strides in elements.
 
@@ -70,7 +67,6 @@ class Array(Leaf):
         return 2 + 2 * self.rank
 
 
-@dataclass(frozen=True)
 class Object(Leaf):
     """An owner that holds any Python object. A null owner boxes as None."""
 

@@ -10,33 +10,30 @@ import builtins
 import enum
 import struct
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jitcore.runtime.calling.abi import DTYPES, EXTENT_LIMIT, Array, Leaf, NumpyScalar, PythonScalar
+from jitcore.utils.records import Record
 
 TPFLAGS_IMMUTABLETYPE, TPFLAGS_HEAPTYPE = 1 << 8, 1 << 9
 
 # Paths
 
 
-@dataclass(frozen=True)
-class Path:
+class Path(Record):
     """A way to reach a value at the time of a call."""
 
 
-@dataclass(frozen=True)
 class Argument(Path):
     """An index into the call's flat arguments: the positional ones, then the keywords' values."""
 
     index: int
 
 
-@dataclass(frozen=True, eq=False)
-class Known(Path):
+class Known(Path, eq=False):
     """A fixed object, compared by identity."""
 
     obj: object
@@ -48,13 +45,11 @@ class Known(Path):
         return id(self.obj)
 
 
-@dataclass(frozen=True)
 class Attribute(Path):
     of: Path
     name: str
 
 
-@dataclass(frozen=True)
 class Member(Attribute):
     """What the first class in a `Known` class's MRO has under the name, as it is: no descriptor runs.
 
@@ -65,7 +60,6 @@ class Member(Attribute):
 MISSING = object()
 
 
-@dataclass(frozen=True)
 class Item(Path):
     """An item of an exact dict, an exact list or any tuple. Negative indices count from the end."""
 
@@ -73,7 +67,6 @@ class Item(Path):
     key: Hashable
 
 
-@dataclass(frozen=True)
 class Cell(Path):
     """The contents of a function's closure cell."""
 
@@ -81,7 +74,6 @@ class Cell(Path):
     index: int
 
 
-@dataclass(frozen=True)
 class Converted(Path):
     """`convert(value, *args)`, afresh on each call."""
 
@@ -90,7 +82,6 @@ class Converted(Path):
     args: tuple[Hashable, ...] = ()
 
 
-@dataclass(frozen=True)
 class Pair(Path):
     """A tuple of two values, for a conversion that needs both."""
 
@@ -101,13 +92,11 @@ class Pair(Path):
 # Guards on objects
 
 
-@dataclass(frozen=True)
-class Guard:
+class Guard(Record):
     """A condition on a call."""
 
 
-@dataclass(frozen=True, eq=False)
-class Is(Guard):
+class Is(Guard, eq=False):
     path: Path
     obj: object
 
@@ -118,14 +107,12 @@ class Is(Guard):
         return hash((self.path, id(self.obj)))
 
 
-@dataclass(frozen=True)
 class TypeIs(Guard):
     path: Path
     type: builtins.type
 
 
-@dataclass(frozen=True, eq=False)
-class Equals(Guard):
+class Equals(Guard, eq=False):
     """The value is `alike` this one."""
 
     path: Path
@@ -138,13 +125,11 @@ class Equals(Guard):
         return hash((self.path, type(self.obj)))
 
 
-@dataclass(frozen=True)
 class Length(Guard):
     path: Path
     n: int
 
 
-@dataclass(frozen=True)
 class Keys(Guard):
     """An exact dict with these keys, in this order."""
 
@@ -152,7 +137,6 @@ class Keys(Guard):
     keys: tuple[Hashable, ...]
 
 
-@dataclass(frozen=True)
 class Absent(Guard):
     """An exact dict that lacks this key."""
 
@@ -160,19 +144,16 @@ class Absent(Guard):
     key: Hashable
 
 
-@dataclass(frozen=True)
 class Same(Guard):
     a: Path
     b: Path
 
 
-@dataclass(frozen=True)
 class Different(Guard):
     a: Path
     b: Path
 
 
-@dataclass(frozen=True)
 class Read(Guard):
     """The value is one that `leaf` describes. It is unboxed into the words from `word` on, and kept alive."""
 
@@ -181,14 +162,12 @@ class Read(Guard):
     word: int
 
 
-@dataclass(frozen=True)
 class Unreadable(Guard):
     """The value is an exact int or an exact ndarray that `Read` refuses, whatever the leaf."""
 
     path: Path
 
 
-@dataclass(frozen=True)
 class FloatErrors(Guard):
     """Whether one of NumPy's error modes raises, calls, prints or logs."""
 
@@ -204,7 +183,6 @@ class Packing(enum.Enum):
     STRIDED = 2  # neither
 
 
-@dataclass(frozen=True)
 class Layout(Guard):
     """`order` lists the axes from the largest absolute stride to the smallest.
 
@@ -217,20 +195,17 @@ class Layout(Guard):
     packing: Packing
 
 
-@dataclass(frozen=True)
 class Writeable(Guard):
     word: int
     expected: bool
 
 
-@dataclass(frozen=True)
 class SelfOverlap(Guard):
     word: int
     rank: int
     expected: bool
 
 
-@dataclass(frozen=True)
 class Overlap(Guard):
     word_a: int
     leaf_a: Array
@@ -239,7 +214,6 @@ class Overlap(Guard):
     expected: bool
 
 
-@dataclass(frozen=True)
 class WordIs(Guard):
     """The unused bytes of a word that was read are zero."""
 
@@ -247,19 +221,16 @@ class WordIs(Guard):
     value: int
 
 
-@dataclass(frozen=True)
 class WordAtLeast(Guard):
     word: int
     value: int
 
 
-@dataclass(frozen=True)
 class WordAtMost(Guard):
     word: int
     value: int
 
 
-@dataclass(frozen=True)
 class WordsEqual(Guard):
     a: int
     b: int

@@ -7,21 +7,21 @@ that builds a result, an exception or a call from the boxed values.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NoReturn
 
 from jitcore.ir.location import Origin
 from jitcore.runtime.calling.abi import Leaf
 from jitcore.runtime.calling.guards import Guard
 from jitcore.utils import locks
+from jitcore.utils.records import Record
 
 
 class NeedsPython(OverflowError):
     """A Python number left the range or the type that the compiled code holds it in."""
 
 
-@dataclass(frozen=True, eq=False)
-class Template:
+class Template(Record, eq=False):
     @locks.cached_property
     def build(self) -> Callable[..., Any]:
         """A function of the boxed values. Walking the tree instead would take longer than most library calls do."""
@@ -50,18 +50,15 @@ class Template:
         return function
 
 
-@dataclass(frozen=True, eq=False)
-class Constant(Template):
+class Constant(Template, eq=False):
     value: Any
 
 
-@dataclass(frozen=True, eq=False)
-class Payload(Template):
+class Payload(Template, eq=False):
     position: int
 
 
-@dataclass(frozen=True, eq=False)
-class Apply(Template):
+class Apply(Template, eq=False):
     """A node that appears twice in a tree is built once, so that one list returned twice is one list."""
 
     function: Callable[..., Any]
@@ -69,8 +66,7 @@ class Apply(Template):
     keywords: dict[str, Template] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
-class SiteInfo:
+class SiteInfo(Record, eq=False):
     """`guards` check and unbox the result of a library call."""
 
     origin: Origin

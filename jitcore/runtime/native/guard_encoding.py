@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -81,7 +80,6 @@ def _mask(dtypes: Iterable[np.dtype[Any]]) -> int:
     return sum(1 << dtype.num for dtype in dtypes)
 
 
-@dataclass(frozen=True)
 class _KeysOf(g.Path):
     """The tuple of a dict's keys."""
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 _LAST_CHANGE = 3
 SHORT = 16  # an unchanging axis up to this length is worth keeping static for longer
 
+State = tuple[int, int, tuple[tuple[Hashable, tuple[int, ...]], ...]]
+
 
 class Extent(enum.Enum):
     STATIC = "a constant, guarded by value"
@@ -47,6 +49,16 @@ class SizeHistory:
         """The history as the latest trace saw it, so that tracing that call again gives the same program."""
         seen = {key: list(extents) for key, extents in self.seen.items()}
         return SizeHistory(self.enabled, self.earlier_changes, seen, on_device=self.on_device)
+
+    @property
+    def state(self) -> State:
+        """All that traces have changed, as plain values."""
+        return self.changes, self.earlier_changes, tuple((key, tuple(extents)) for key, extents in self.seen.items())
+
+    @state.setter
+    def state(self, state: State) -> None:
+        self.changes, self.earlier_changes, seen = state
+        self.seen = {key: list(extents) for key, extents in seen}
 
     def record(self, extents: dict[Hashable, int]) -> bool:
         """Note a trace's extents. Returns whether speculation has just ended, so that the trace must be made again."""

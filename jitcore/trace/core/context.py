@@ -151,6 +151,7 @@ class Trace:
         self.restarts: dict[int, Unsupported] = {}  # sites that leave a handler to Python, each with why
         self.surprises: set[int] = set()  # the sites at which Python must be able to take over
         self.checkpoints: Deoptimiser | None = None
+        self.uses_hashes = False  # as in the order of a set. Those of strings differ from one process to the next.
         self.executed = 0  # statements
         self.unrolled = 0  # iterations
         self.operands: dict[Origin, Operands] = {}  # for the operations that are not NumPy's
@@ -304,7 +305,10 @@ def evaluate(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> An
     has_complex = any(isinstance(x, np.generic | np.ndarray) and x.dtype.kind == "c" for x in args)
     try:
         with np.errstate(all="ignore"), complex_warnings.postponed(current) if has_complex else nullcontext():
-            return function(*args, **keywords)
+            result = function(*args, **keywords)
+        if type(result) in (set, frozenset) or getattr(function, "__name__", None) == "__hash__":
+            current().uses_hashes = True
+        return result
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         kind = type(error)
         if (kind.__module__ != "builtins" and kind is not np.exceptions.AxisError) or isinstance(error, UnicodeError):

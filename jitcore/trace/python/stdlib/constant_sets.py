@@ -214,6 +214,7 @@ def _items(x: Instance) -> tuple[Traced, ...]:
 
 
 def _require_order(x: Instance) -> None:
+    current().uses_hashes = True
     if _field(x, "_has_known_order") is not True and len(_items(x)) > 1:
         raise Unsupported("the order of a set that was written out, or made outside", "iterate over sorted() of it")
 
