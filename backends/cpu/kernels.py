@@ -16,11 +16,11 @@ from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.types import ArrayType, ScalarType
 from jitcore.ir.values import Var, product, static
+from jitcore.passes.analysis.cost import WORK_PER_NANOSECOND
 from jitcore.passes.analysis.loops import trip_count
 from jitcore.toolchain.builder import Val
 from jitcore.toolchain.types import F64, I32, I64, PTR, Type
 
-_PIECES = 4  # a thread takes at least this fraction of the threshold's work at a time
 _LONG = 1 << 11  # iterations, beside which a call costs nothing
 _SHORT = 64  # elements
 
@@ -32,6 +32,9 @@ class TaskEmitter(SimdEmitter):
         self.kernel = None
         return results
 
+    def on_thread_count(self, op: Op) -> Any:
+        return self.fn.call("jc_thread_count", I64)
+
     def on_forall(self, op: Op) -> Any:
         if "threads" not in op.attrs:
             return super().on_forall(op)
@@ -41,8 +44,10 @@ class TaskEmitter(SimdEmitter):
         count, each = self.get(trip_count(op)), self.get(op.operands[2]).intrinsic("smax", 1)
 
         def shared() -> None:
-            grain = (fn.const(I64, threshold // _PIECES) // each + lanes) & -lanes
-            self.support("jc_parallel", fn.symbol(task), environment, count, grain)
+            work = (count.to(F64) * each.to(F64)).intrinsic("minnum", 2.0**60).to(I64)
+            team = work // op.attrs.get("share", threshold) + 1
+            job = environment, count, fn.const(I64, lanes), team, work // WORK_PER_NANOSECOND
+            self.support("jc_parallel", fn.symbol(task), *job, fn.const(I64, "linger" in op.attrs))
 
         def here() -> None:
             self.support(task, environment, fn.const(I64, 0), count)

@@ -179,6 +179,8 @@ class Emitter:
     def on_likely(self, op: Op) -> Any:
         return self.get(op.operands[0])
 
+    on_usually = on_likely
+
     def on_within(self, op: Op) -> Any:
         x, n = self.alike(op)
         return x.to(U64) < n.to(U64)

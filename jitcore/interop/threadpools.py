@@ -10,7 +10,7 @@ from typing import Any
 
 import jitcore
 from jitcore.runtime import threads
-from jitcore.runtime.native.state import MAX_THREADS
+from jitcore.utils.machine import MAX_THREADS
 
 _PACKAGE = "threadpoolctl"
 

@@ -6,8 +6,9 @@ import operator
 import os
 import sys
 
-from jitcore.runtime.native.state import MAX_THREADS, STATE
+from jitcore.runtime.native.state import STATE
 from jitcore.runtime.platform import systems
+from jitcore.utils.machine import MAX_THREADS
 
 _VARIABLE = "JITCORE_NUM_THREADS"
 

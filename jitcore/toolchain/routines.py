@@ -160,6 +160,10 @@ def atomic_update(operation: str, address: Val, value: Operand, ordering: str = 
     return address.fn.emit(I64, f"atomicrmw {operation} {address}, {address.fn.value(I64, value)} {ordering}")
 
 
+def fence(fn: Function) -> None:
+    fn.do("fence seq_cst")
+
+
 def compare_and_swap(address: Val, old: Operand, new: Operand) -> Val:
     """Whether the word held `old`, and so now holds `new`."""
     fn = address.fn

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from jitcore.utils.records import Record
 
+MAX_THREADS = 1024
 _MOST_SHARED = 32 << 20  # a server reports the whole of a last level that dozens of other programs are filling
 
 

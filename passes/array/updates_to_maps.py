@@ -14,7 +14,7 @@ from jitcore.ir.values import Const, Value, Var
 from jitcore.passes.analysis.loops import contains, regions_of
 from jitcore.passes.options import Options
 
-_BORDER = 8  # an update that leaves out no more than this at the ends of each axis still counts as covering it
+BORDER = 8  # an update that leaves out no more than this at the ends of each axis still counts as covering it
 
 Placement = list[tuple[Var, int]]  # for each axis of the target, the counter that runs along it and where it starts
 
@@ -30,7 +30,7 @@ def updates_to_maps(function: Function, options: Options) -> Function:
     for region in regions_of(function.body):
         private: set[Value] = set()
         for op in region.ops:
-            if op.kind is ops.ASSIGN and op.operands[0] in private and (placement := _placement(op)):
+            if op.kind is ops.ASSIGN and op.operands[0] in private and (placement := covering(op)):
                 chosen[op] = placement
             elif private and (op.regions or op.kind.effects or op.kind.alias is ops.Alias.VIEW):
                 for inner in op.walk():
@@ -41,16 +41,17 @@ def updates_to_maps(function: Function, options: Options) -> Function:
     return _Converter(chosen).run(function)
 
 
-def _placement(op: Op) -> Placement | None:
+def covering(op: Op) -> Placement | None:
+    """Where an `assign` writes, if that is once to every element of its target but for a border."""
     type: ArrayType = op.operands[0].array
     extents, placement = dict(op.kind.trip_counts(op)), []
     if not op.attrs.get("distinct") or len(extents) != type.rank or ops.effects_of(op) & Effects.RAISES:
         return None
     for index, n in zip(op.body.yields[1:], type.shape, strict=True):
         counter = next((variable for variable in index.variables() if variable in extents), None)
-        if counter is None or not isinstance(start := index - counter, Const) or not 0 <= start.value <= _BORDER:
+        if counter is None or not isinstance(start := index - counter, Const) or not 0 <= start.value <= BORDER:
             return None
-        if not Facts().at_most(n, extents[counter] + _BORDER) or not Facts().at_most(n, extents[counter] * 2 + 4):
+        if not Facts().at_most(n, extents[counter] + BORDER) or not Facts().at_most(n, extents[counter] * 2 + 4):
             return None
         placement.append((counter, start.value))
     return placement if len(dict(placement)) == type.rank else None

@@ -21,6 +21,9 @@ from jitcore.passes.cpu.reorder_reductions import reorder_reductions
 from jitcore.passes.cpu.roll_buffers import roll_buffers
 from jitcore.passes.cpu.row_tiles.fuse_bands import fuse_bands
 from jitcore.passes.cpu.row_tiles.tile_columns import tile_columns
+from jitcore.passes.cpu.time_loops.join_statements import join_statements
+from jitcore.passes.cpu.time_loops.rotate_buffers import rotate_buffers
+from jitcore.passes.cpu.time_loops.tile_time import tile_time
 from jitcore.passes.cpu.tune.carry_stores import carry_stores
 from jitcore.passes.cpu.tune.exit_early import exit_early
 from jitcore.passes.cpu.tune.group_stores import group_stores
@@ -73,6 +76,7 @@ CPU_PIPELINE: list[Pass] = [
     fuse_add_matmul,
     licm,  # what a loop does not change must be outside it before its checks and dependences are looked at
     hoist_checks,
+    rotate_buffers,
     roll_buffers,
     # Loops
     lower_to_loops,  # array statements and the user's scalar loops are the same from here on
@@ -90,11 +94,13 @@ CPU_PIPELINE: list[Pass] = [
     dce,
     lower_streams,  # once all that reads one has become a single loop
     interchange_sweeps,
+    tile_time,
     fuse_bands,
     tile_columns,
     skip_zeroing,
     reorder_reductions,
     privatize_scatters,
+    join_statements,  # after the passes that look for plain nests
     lower_searches,
     outline_kernels,
     exit_early,

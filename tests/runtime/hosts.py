@@ -20,6 +20,7 @@ from jitcore.toolchain.builder import Function, Module, Operand, Val
 from jitcore.toolchain.linker import Library
 from jitcore.toolchain.target import compile_object, host
 from jitcore.toolchain.types import F64, I32, I64, PTR, VOID, Type
+from jitcore.utils.machine import MAX_THREADS
 
 FLOAT64 = np.dtype(np.float64)
 INT = PythonScalar(int)
@@ -79,7 +80,8 @@ class Code:
         task = module.define(f"task{len(module.functions)}", I32, [PTR, PTR, I64, I64])
         yield Code(task), task.args[2], task.args[3]
         task.ret(0)
-        self.leave_if(self.support("jc_parallel", I32, self.fn.symbol(task.name), environment, count, grain).ne(0))
+        job = self.fn.symbol(task.name), environment, count, grain, MAX_THREADS, self.fn.value(I64, count) * 100, 0
+        self.leave_if(self.support("jc_parallel", I32, *job).ne(0))
 
 
 def data(owner: Val) -> Val:

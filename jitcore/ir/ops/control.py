@@ -142,6 +142,8 @@ class ForAll(Counted):
         retry=MARK,  # if some lanes take very long, those before them run again alone
         scalar=STRING,  # why it has no lanes
         threads=INTEGER,  # the least work that threads share. A third operand estimates that of one iteration.
+        share=INTEGER,  # the work that is worth one more of them
+        linger=MARK,  # they stay awake afterwards, since more work will follow
         chunk=MARK,  # one piece of a reduction that has been split for a GPU
     )
 

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jitcore.ir.analysis.aliasing import Alias
-from jitcore.ir.analysis.ranges import fits_int64
+from jitcore.ir.analysis.ranges import Bounds, fits_int64
 from jitcore.ir.attributes import INTEGER, Schema, one_of, required
 from jitcore.ir.graph import Op, producer
 from jitcore.ir.ops.base import Effects, OpKind
 from jitcore.ir.ops.elementwise import Cast, Ordering, Pure, implied_by
-from jitcore.ir.types import BOOL, ScalarType, scalar_type
-from jitcore.ir.values import INT64, TRUE, Value, Var
+from jitcore.ir.types import BOOL, I64, ScalarType, scalar_type
+from jitcore.ir.values import INT64, TRUE, Value, Var, const
+from jitcore.utils.machine import MAX_THREADS
 
 if TYPE_CHECKING:
     from jitcore.ir.builder import Builder
@@ -142,6 +143,36 @@ class Likely(Test):
         return implied_by(op.operands[0], truth)
 
 
+class Usually(Pure):
+    """`usually x, guess` is the integer x. Cost models take it to be about `guess`, which may be known much earlier."""
+
+    cost = 0
+
+    def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
+        return I64
+
+    def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
+        return operands[0]
+
+    def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
+        return [op.operands[:1]]
+
+
+class ThreadCount(OpKind):
+    """How many threads may share a loop. It may decide how work is divided, but never what is computed."""
+
+    effects = Effects.NONE
+
+    def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
+        return I64
+
+    def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
+        return [[const(MAX_THREADS if upper else 1)]]
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return [np.int64(3)]  # as good as any, and divides few extents
+
+
 class Undefined(OpKind):
     """An array or object that is never used, for the path of a join on which a variable holds none."""
 
@@ -163,4 +194,4 @@ def margins_of(condition: Value) -> list[Value]:
 COMPLEX, REAL, IMAG = MakeComplex("complex"), Part("real"), Part("imag")
 WITHIN, EXACT, LIKELY = Within("within"), Exact("exact"), Likely("likely")
 BITCAST, MULTIPLY_ADD = Bitcast("bitcast"), MultiplyAdd("multiply_add")
-UNDEFINED = Undefined("undefined")
+USUALLY, THREAD_COUNT, UNDEFINED = Usually("usually"), ThreadCount("thread_count"), Undefined("undefined")

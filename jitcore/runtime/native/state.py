@@ -15,12 +15,12 @@ from jitcore.runtime.platform.systems.base import SEMAPHORE_WORDS
 from jitcore.toolchain.builder import Function
 from jitcore.toolchain.routines import Ref, symbol
 from jitcore.utils.locks import at_fork
+from jitcore.utils.machine import MAX_THREADS
 
 CACHE_LINE = 64
 SMALL_CLASSES = 32  # the size classes up to 32 KB, which contexts recycle
 POOL_SLOTS = 64
 POOL_BYTES = 256 * 2**20
-MAX_THREADS = 1024
 ENDLESS_COUNT = 2**62  # of references to a slot
 NO_DATA = -1  # the size of an owner that only holds a Python object
 
@@ -111,7 +111,8 @@ class Worker(Structure):
 
     _fields_ = (
         ("share", c_int64),  # the first unclaimed piece in the low half, the end in the high half
-        ("padding_0", _rest_of_line(1)),
+        ("unfinished", c_int64),  # the pieces of that share that have not been reported
+        ("padding_0", _rest_of_line(2)),
         ("sleeping", c_int64),
         ("has_semaphore", c_int64),
         ("semaphore", c_int64 * SEMAPHORE_WORDS),
@@ -124,21 +125,22 @@ class ThreadPool(Structure):
     """The worker threads and their one job. A thread may read the job only while it holds a piece."""
 
     _fields_ = (
-        ("launch", c_int64),  # a serial number, with the number of threads in the low bits
+        ("threads", c_int64),  # that have a share. This and the next three may be read at any time.
+        ("wanted_awake", c_int64),  # the first so many of them are worth waking
+        ("patience", c_int64),  # nanoseconds for which a worker then spins
+        ("pieces", c_int64),
         ("task", c_void_p),
         ("environment", c_void_p),
         ("count", c_int64),
         ("grain", c_int64),
         ("grains", c_int64),
-        ("pieces", c_int64),
         ("float_mode", c_int64),
         ("last_ticket", c_int64),  # pieces with a higher ticket are abandoned
-        ("padding_0", _rest_of_line(1)),
-        ("unfinished", c_int64),
-        ("padding_1", _rest_of_line(1)),
+        ("padding_0", _rest_of_line(3)),
         ("busy", c_int64),
         ("started", c_int64),  # the number of threads, besides the caller
-        ("padding_2", _rest_of_line(2)),
+        ("credit", c_int64),  # nanoseconds of jobs that have not yet paid for waking a worker
+        ("padding_1", _rest_of_line(3)),
         ("workers", Worker * MAX_THREADS),
     )
 

@@ -17,6 +17,7 @@ EXPORTS = (
     pending_errors.jc_check_error,
     thread_pool.jc_poll,
     thread_pool.jc_parallel,
+    thread_pool.jc_thread_count,
     # For NumPy
     allocator.jc_data_malloc,
     allocator.jc_data_calloc,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
+from jitcore.ir.ops.scalar import USUALLY
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ZERO, Value, dense
 from jitcore.passes.analysis.cost import work
@@ -73,7 +74,8 @@ class Parallel(Transform):
         def chunk(k: Value) -> None:
             first = start + k * size
             even = static_trips(loop) is not None and b.apply("remainder", count, size) == ZERO
-            totals = r.copy(loop, [first, first + size if even else b.apply("minimum", first + size, stop)])
+            length = size if even else b.pure(USUALLY, b.apply("minimum", size, stop - first), size)
+            totals = r.copy(loop, [first, first + length])
             for total, array in zip(totals, partials, strict=True):
                 b.store(total, array, [k])
 

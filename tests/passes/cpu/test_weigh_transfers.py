@@ -1,102 +1,109 @@
 import pytest
 
 from jitcore.passes.cpu.tune.weigh_transfers import weigh_transfers
-from tests.passes.checking import check_pass, find, run_pass
+from jitcore.utils.machine import Machine
+from tests.passes.checking import find, run_pass
 
-THRESHOLD = 1280  # so that moving a cache line costs 10
-LAUNCH = 4 * THRESHOLD  # in a time loop
+THRESHOLD = 76_800  # so that fetching a cache line costs 100, and a round trip 300
+LAUNCH, WORK = 3 * THRESHOLD // 2, 400_000
 
 
-def time_loop(neighbour, threads=LAUNCH):
+def sweep(k, source, target, work=WORK, row="%i{k}"):
     """Each row of the arrays is one cache line."""
-    return f"""
-    func "f"(%u: i64[4, 8], %v: i64[4, 8], %other: i64[4, 8]) {{
-      for 0, 2 |%t: i64| {{
-        forall 0, 4, 1000 <threads={threads}> |%i: i64| {{
-          forall 0, 8 |%j: i64| {{
-            %x: i64 = load %u, %i, %j
-            %y: i64 = multiply %x, %x
-            store %y, %v, %i, %j
+    return f"""forall 0, 40, {work // 40} <threads={THRESHOLD}> |%i{k}: i64| {{
+          forall 0, 8 |%j{k}: i64| {{
+            %x{k}: i64 = load {source}, {row.format(k=k)}, %j{k}
+            store %x{k}, {target}, %i{k}, %j{k}
           }}
-        }}
-        {neighbour}
-      }}
-    }}"""
+        }}"""
 
 
 def fill(index, extent):
-    return f"""forall 0, {extent} |%k: i64| {{
-          store 0, {index}
-        }}"""
+    return f"forall 0, {extent} |%k: i64| {{ store 0, {index} }}"
 
 
-@pytest.mark.parametrize(("index", "extent", "lines"), [("%v, %k, 0", 4, 4), ("%v, 0, %k", 8, 1), ("%u, %k, 0", 4, 4)])
+def weighed(*statements, **options):
+    return [(op.attrs["threads"], op.attrs["share"]) for op in threaded(*statements, **options)]
+
+
+def threaded(*statements, repeats=True, **options):
+    body = "\n".join(statements)
+    body = f"for 0, 2 |%t: i64| {{\n{body}\n}}" if repeats else body
+    text = f'func "f"(%u: i64[40, 8], %v: i64[40, 8], %w: i64[40, 8], %b: i64[8, 8]) {{\n{body}\n}}'
+    after = run_pass(weigh_transfers, text, thread_threshold=THRESHOLD, rounds=1, **options)
+    return [op for op in find(after, "forall") if "threads" in op.attrs]
+
+
+def paying(transfers, launch=LAUNCH):
+    """The work at which what is left after the transfers, which grow with it, pays for the launch."""
+    return round(launch * WORK / (WORK - transfers))
+
+
+@pytest.mark.parametrize(
+    ("index", "extent", "lines"), [("%v, %k, 0", 40, 40), ("%v, 0, %k", 8, 1), ("%u, %k, 0", 40, 40)]
+)
 def test_a_serial_boundary_costs_the_lines_that_it_touches(index, extent, lines):
-    given, expect = (time_loop(fill(index, extent), threads) for threads in (LAUNCH, LAUNCH + 10 * lines))
-    check_pass(weigh_transfers, given=given, expect=expect, thread_threshold=THRESHOLD, rounds=1)
+    assert weighed(sweep(1, "%u", "%v"), fill(index, extent))[0][0] == paying(300 * lines)
 
 
-READER = """forall 0, 4 |%k: i64| {
+READER = """forall 0, 40 |%k: i64| {
           %z: i64 = load %u, %k, 0
-          store %z, %other, %k, 0
+          store %z, %w, %k, 0
         }"""
 
 
-@pytest.mark.parametrize("neighbour", [fill("%other, %k, 0", 4), READER], ids=["another array", "only read by both"])
+@pytest.mark.parametrize("neighbour", [fill("%w, %k, 0", 40), READER], ids=["another array", "only read by both"])
 def test_nothing_moves(neighbour):
-    check_pass(weigh_transfers, given=time_loop(neighbour), thread_threshold=THRESHOLD, rounds=1)
+    assert weighed(sweep(1, "%u", "%v"), neighbour)[0][0] == LAUNCH
 
 
-def test_a_dear_loop_waits_for_a_cheap_one_no_longer_than_the_transfers_cost():
-    cheap = fill("%v, %k, 0", f"4, 50 <threads={LAUNCH}>")
-    given, expect = time_loop(cheap), time_loop(cheap, LAUNCH + 40)
-    check_pass(weigh_transfers, given=given, expect=expect, thread_threshold=THRESHOLD, rounds=1)
+def test_outside_a_time_loop_all_data_starts_with_the_caller():
+    assert weighed(sweep(1, "%u", "%v"), repeats=False)[0][0] == paying(100 * 80, 2 * LAUNCH)
 
 
-def test_loops_of_equal_work_are_threaded_together():
-    twin = f"""forall 0, 4, 1000 <threads={LAUNCH}> |%k: i64| {{
-          forall 0, 8 |%l: i64| {{
-            %z: i64 = load %v, %k, %l
-            %w: i64 = multiply %z, %z
-            store %w, %u, %k, %l
-          }}
-        }}"""
-    check_pass(weigh_transfers, given=time_loop(twin), thread_threshold=THRESHOLD, rounds=1)
+def test_loops_of_one_step_start_at_the_same_size_and_get_as_many_threads():
+    (dear, dear_share), (cheap, cheap_share) = weighed(sweep(1, "%u", "%v", 2 * WORK), sweep(2, "%v", "%u"))
+    assert (dear, dear_share) == (2 * cheap, 2 * cheap_share) and dear + cheap == 2 * LAUNCH
+
+
+def test_a_loop_that_is_not_worth_its_barrier_stays_out_of_the_team():
+    (dear, _), (cheap, _) = weighed(sweep(1, "%u", "%v"), sweep(2, "%v", "%u", 4000))
+    assert dear == paying(300 * 80) and cheap >= LAUNCH
+
+
+def test_rows_that_the_data_chooses_come_from_other_cores():
+    gather = sweep(2, "%v", "%u", row="%r").replace(
+        "%x2: i64 =", "%n: i64 = load %w, %i2, 0\n%r: i64 = remainder %n, 40\n%x2: i64 ="
+    )
+    assert weighed(sweep(1, "%u", "%v"), sweep(2, "%v", "%u"))[0][0] == LAUNCH
+    assert weighed(sweep(1, "%u", "%v"), gather)[0][0] > LAUNCH
 
 
 def test_a_library_call_keeps_all_of_its_result_on_its_core():
-    text = """
-    func "f"(%a: i64[4, 8], %b: i64[8, 8]) {{
-      %p: i64[4, 8] = matmul %a, %b
-      forall 0, 4, 1000 <threads={}> |%i: i64| {{
-        store 0, %p, %i, 0
-      }}
-      return %p
-    }}"""
-    given, expect = text.format(THRESHOLD), text.format(THRESHOLD + 40)
-    check_pass(weigh_transfers, given=given, expect=expect, thread_threshold=THRESHOLD, rounds=1)
+    assert weighed("%p: i64[40, 8] = matmul %u, %b", sweep(1, "%u", "%v"))[0][0] == LAUNCH
+    assert weighed("%p: i64[40, 8] = matmul %u, %b", sweep(1, "%p", "%v"))[0][0] == paying(300 * 40)
 
 
-def test_a_loop_between_a_serial_and_a_threaded_one_moves_its_data_either_way():
-    dear = fill("%u, %k, 0", f"4, 1000000 <threads={LAUNCH}>").replace("%k", "%m")
-    after = run_pass(weigh_transfers, time_loop(fill("%v, %k, 0", 4) + "\n" + dear), thread_threshold=THRESHOLD)
-    assert find(after, "forall")[0].attrs["threads"] == LAUNCH
+@pytest.mark.parametrize("lines", [8000, 16000])
+def test_a_cheap_loop_waits_only_until_its_data_outgrows_the_cache(lines):
+    cheap = sweep(1, "%u", "%v", 4000)
+    assert weighed(cheap, repeats=False, machine=Machine(l2_bytes=64 * lines))[0][0] == 4000 * lines // 80
+
+
+@pytest.mark.parametrize(("neighbour", "lingers"), [("", True), ("%p: i64[40, 8] = matmul %u, %b", False)])
+def test_workers_linger_unless_a_library_may_want_their_cores(neighbour, lingers):
+    assert ("linger" in threaded(sweep(1, "%u", "%v"), neighbour)[0].attrs) == lingers
 
 
 def test_the_array_that_one_step_makes_is_the_one_that_the_next_reads():
-    text = """
-    func "f"(%first: i64[4, 8], %edge: i64[4]) {{
-      %last: i64[4, 8] = for 0, 2, %first |%t: i64, %old: i64[4, 8]| {{
-        forall 0, 4 |%k: i64| {{
-          %x: i64 = load %old, %k, 0
-          store %x, %edge, %k
-        }}
-        %new: i64[4, 8] = alloc
-        forall 0, 4, 1000 <threads={}> |%i: i64| {{
-          forall 0, 8 |%j: i64| {{ store %t, %new, %i, %j }}
-        }}
+    text = f"""
+    func "f"(%first: i64[40, 8], %w: i64[40, 8], %v: i64[40, 8]) {{
+      %last: i64[40, 8] = for 0, 2, %first |%t: i64, %u: i64[40, 8]| {{
+        {READER}
+        %new: i64[40, 8] = alloc
+        {sweep(1, "%v", "%new")}
         yield %new
       }}
     }}"""
-    given, expect = text.format(THRESHOLD), text.format(LAUNCH + 40)
-    check_pass(weigh_transfers, given=given, expect=expect, thread_threshold=THRESHOLD, rounds=1)
+    after = run_pass(weigh_transfers, text, thread_threshold=THRESHOLD, rounds=1)
+    assert find(after, "forall")[1].attrs["threads"] == paying(300 * 40)
