@@ -1,17 +1,21 @@
-"""Speed-up over NumPy of single sorts, transforms and draws, at many sizes and on awkward inputs.
+"""Speed-up over NumPy of single routines, at many sizes and on awkward inputs.
 
 python -m bench.routine_sweep                          everything, which takes long
 python -m bench.routine_sweep sort fft --sizes 10007   some of it
 
 Each figure is that of the worst kind of input, which a letter names. It fails if any is below 0.9.
+`fft2` races SciPy's, on as many workers as jitcore has threads.
 """
 
 import argparse
+import math
 import sys
 import time
 from collections.abc import Callable
 
 import numpy as np
+import scipy.fft
+import scipy.special
 
 import jitcore
 
@@ -29,6 +33,15 @@ INPUTS = {
 
 def rows(x):
     return x[: len(x) // ROW * ROW].reshape(-1, ROW) if len(x) >= ROW else x[None]
+
+
+def plane(x):
+    side = scipy.fft.prev_fast_len(math.isqrt(len(x)), real=True)
+    return x[: side * side].reshape(side, side) + 1j
+
+
+def matrices(x):
+    return np.resize(x, (max(len(x) // 16, 1), 4, 4)) + 4 * np.eye(4)
 
 
 # Each has a function, and what makes its argument of a vector.
@@ -52,9 +65,16 @@ BY_SIZE = {  # the numbers do not matter to these
     "fft": (lambda x: np.fft.fft(x), lambda x: x + 1j),
     "rfft": (lambda x: np.fft.rfft(x), np.asarray),
     "row_fft": (lambda x: np.fft.rfft(x), rows),
+    "fft2": (lambda x: np.fft.fft2(x), plane),
+    "randn": (lambda x: np.random.randn(len(x)), np.asarray),
+    "inv": (lambda x: np.linalg.inv(x), matrices),
+    "svd": (lambda x: np.linalg.svd(x), lambda x: matrices(x[: len(x) // 10 + 1])),
+    "cov": (lambda x: np.cov(x), lambda x: np.resize(x, (4, len(x) // 4 + 2))),
+    "gammaln": (lambda x: scipy.special.gammaln(x), lambda x: x * 20),
     "normal": (lambda x: np.random.default_rng(0).standard_normal(len(x)), np.asarray),
     "integers": (lambda x: np.random.default_rng(0).integers(0, 1000, len(x)), np.asarray),
 }
+PEERS = {"fft2": lambda x: scipy.fft.fft2(x, workers=jitcore.get_num_threads())}
 
 
 def speed_up(fn: Callable, compiled: Callable, x: np.ndarray) -> float:
@@ -74,7 +94,7 @@ def worst(name: str, n: int) -> tuple[float, str]:
     compiled = jitcore.jit(fn, strict=True)
     compiled(shaped(x))
     kinds = INPUTS if name in BY_ORDER else ["random"]
-    return min((speed_up(fn, compiled, shaped(INPUTS[kind](x))), kind) for kind in kinds)
+    return min((speed_up(PEERS.get(name, fn), compiled, shaped(INPUTS[kind](x))), kind) for kind in kinds)
 
 
 def main() -> bool:

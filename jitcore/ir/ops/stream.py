@@ -13,7 +13,7 @@ from jitcore.ir.types import I64
 if TYPE_CHECKING:
     from jitcore.ir.interpreter import Machine
 
-SLAB = 1 << 20  # elements, which take long beside one start of the region, and fit the last cache
+SLAB = 1 << 21  # elements: enough for many threads, beside the calls to Python with which each run of the region starts
 
 
 class Stream(OpKind):

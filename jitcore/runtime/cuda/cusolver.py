@@ -57,7 +57,8 @@ class _Stack(ExitStack):
 
     def addresses(self, array: int) -> c_void_p:
         """Batched routines take a table, on the device, of where each matrix is."""
-        table = self.starts[array] + self.steps[array] * np.arange(self.count)
+        start, step = self.starts[array], self.steps[array]
+        table = np.arange(start, start + step * self.count, step, dtype=np.int64)
         memory = self.workspace(table.nbytes)
         gpu().call("cuMemcpyHtoD_v2", memory, c_void_p(table.ctypes.data), c_size_t(table.nbytes))
         return memory
@@ -122,7 +123,7 @@ def _getrs(stack: _Stack, n: int, sides: int) -> None:
 
 
 def _matinv(stack: _Stack, n: int) -> None:
-    """For sides of up to 32."""
+    """For sides of up to 32. It needs no workspace, and so takes a stack of any length."""
     stack.blas("matinvBatched", n, stack.addresses(0), n, stack.addresses(1), n, stack.arrays[-1], stack.count)
 
 
@@ -202,7 +203,9 @@ def inner_loop(name: str, dtype: np.dtype[Any]) -> Any:
     def run(pointers: Any, dimensions: Any, steps: Any, data: Any) -> None:
         count, *integers = dimensions[: routine.__code__.co_argcount]
         size = max(min(_CHUNK_ELEMENTS // integers[0] ** 2, _CHUNK_MATRICES), 1)
-        for chunk in _Stack(dtype, pointers[:arrays], steps[:arrays], count).chunks(size):
+        for chunk in _Stack(dtype, pointers[:arrays], steps[:arrays], count).chunks(
+            count if routine is _matinv else size
+        ):
             routine(chunk, *integers)
 
     return libraries.as_inner_loop(run)

@@ -9,7 +9,13 @@ import jitcore
 from bench.cases import kernels, routines
 from jitcore.runtime.cuda import allocator
 from tests.backends.cuda.schedules import SCHEDULES
+from tests.backends.cuda.test_linear_algebra import complete, eliminations, general, singular_values
 from tests.backends.cuda.test_routines import draws, groups, keys, ordered, spectra
+
+
+def restated(rows, z, n):
+    return np.unique(rows, True, True, True, 0), np.sort(z), np.fft.irfft(z, n), np.linalg.lstsq(rows, z.real)
+
 
 if __name__ == "__main__":
     allocator.SIZE_CLASSES = 0  # so that no allocation is larger than its array
@@ -18,6 +24,9 @@ if __name__ == "__main__":
     calls += [(schedule.fn, schedule.arguments()) for schedule in SCHEDULES.values()]
     calls += [(ordered, [keys("tied", (5003, 2))]), (groups, [keys("shuffled", 3001), keys("tied", 1025)])]
     calls += [(spectra, [np.ones((1009, 3))]), (draws, [np.random.default_rng(0), 20_001])]
+    calls += [(fn, [general(30, *shape)]) for fn in (singular_values, complete) for shape in ((41, 5), (5, 41))]
+    calls += [(eliminations, [general(99, 7, 7), general(7)])]
+    calls += [(restated, [keys("tied", (3001, 2), "i4"), general(3001, dtype="D"), 2999])]
     for fn, args in calls:
         jitcore.jit(fn, device="cuda", strict=True)(*args)
     print(f"{len(calls)} calls")

@@ -40,7 +40,7 @@ ON_THE_DEVICE = """
     np.fft.irfft(z, big % 7, 1, "ortho")
     np.fft.irfft(z, big % 7 + 5, 0), np.fft.rfftn(t[:, :, n - 1 :]), np.fft.irfft2(z[n - 1 :])
     np.linalg.pinv(z), np.linalg.matrix_rank(m), np.linalg.cond(narrow), np.linalg.svdvals(narrow)
-    np.linalg.lstsq(narrow, v[:5]), scipy.linalg.det(sq)
+    np.linalg.lstsq(narrow, v[:5]), scipy.linalg.det(sq), np.linalg.norm(m, 2), np.linalg.norm(z, "nuc")
     np.linalg.lstsq(z, m), np.linalg.lstsq(ties, i8.T, 1e-9), np.linalg.lstsq(f4.T, f4[0] ** 2)
     np.linalg.solve(pos, t), np.linalg.solve(stack, t), np.linalg.solve(stack, z)
     scipy.linalg.solve(sq, m), scipy.linalg.solve(zpos, v3, assume_a="pos"), scipy.linalg.inv(stack)

@@ -7,9 +7,9 @@ from jitcore.passes.lower.lower_streams import lower_streams
 from jitcore.passes.options import Options
 
 
-def program(between="", inside="", row="%i", after="", rows="3000000"):
+def program(between="", inside="", row="%i", after="", rows="6000000"):
     return f"""func "f"(%a: f64[1], %ok: bool) {{
-        %x: f64[3000000] = stream |%m: i64 in [0, 3000000]| {{
+        %x: f64[6000000] = stream |%m: i64 in [0, 6000000]| {{
             %s: f64[%m] = call %a, %m <name="draw", outside=true>
             yield %s
         }}
@@ -35,7 +35,7 @@ def test_each_slab_is_read_as_it_is_made():
     expected = """func "f"(%a: f64[1], %ok: bool) {
         %partials: f64[3] = alloc
         for 0, 3 |%k: i64| {
-            %m: i64 = minimum 3000000 - 1048576*%k, 1048576
+            %m: i64 = minimum 6000000 - 2097152*%k, 2097152
             %s: f64[%m] = call %a, %m <name="draw", outside=true>
             %t: f64 = forall 0, %m <combine=["add"]> |%i: i64| {
                 %y: f64 = load %s, %i
@@ -57,7 +57,7 @@ WHOLE = {
     "another draw comes first": {"between": 'call <name="draw", outside=true>'},
     "its input changes": {"between": "store f64(1.0), %a, 0"},
     "the reader may raise": {"inside": "check %ok"},
-    "rows are read out of order": {"row": "2999999 - %i"},
+    "rows are read out of order": {"row": "5999999 - %i"},
     "some rows are not read": {"rows": "2000000"},
     "it is read again": {"after": "%w: f64 = load %x, 0"},
     "it is written": {"inside": "store %y, %x, %i"},
@@ -66,4 +66,4 @@ WHOLE = {
 
 @pytest.mark.parametrize("reason", WHOLE)
 def test_it_is_made_whole_where_it_stood_if(reason):
-    assert lowered(program(**WHOLE[reason])).splitlines()[1].strip().startswith("%2: f64[3000000] = call")
+    assert lowered(program(**WHOLE[reason])).splitlines()[1].strip().startswith("%2: f64[6000000] = call")

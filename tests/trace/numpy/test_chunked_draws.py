@@ -60,6 +60,16 @@ def test_one_program_serves_all_bounds_and_sizes(compiled, rounds, low, high, n,
     assert bool(rounds()) == is_compiled
 
 
+def test_a_draw_may_end_anywhere_in_a_chunk():
+    def normals(rng, n):
+        return rng.standard_normal(n, np.float32)
+
+    compiled = jitcore.jit(normals, strict=True, size_optimizations=False)
+    for n in range(17_000, 18_024):
+        ours, theirs = np.random.default_rng(n % 3), np.random.default_rng(n % 3)
+        assert (compiled(ours, n)[-1], ours.random()) == (normals(theirs, n)[-1], theirs.random())
+
+
 def test_a_round_is_dropped_if_another_thread_has_drawn(compiled, monkeypatch):
     rng, twin, walk = seeded(), seeded(), pcg64._walk
 

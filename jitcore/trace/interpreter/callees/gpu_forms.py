@@ -17,7 +17,7 @@ from jitcore.ir.types import I64
 from jitcore.ir.values import Value, product
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, require
+from jitcore.trace.core.context import builder, current, require, static_value
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced
@@ -34,6 +34,8 @@ from jitcore.trace.python.models import gpu_routines
 
 Keywords = Mapping[str, Traced]
 Leave = Callable[[], Traced]
+
+_SPECTRAL_NORMS: Mapping[object, Any] = {2: np.max, -2: np.min, "nuc": np.sum}
 
 
 def call(
@@ -163,6 +165,16 @@ def _pinv(leave: Leave, a: Traced, rcond: Traced = None, *, rtol: Any = options.
     return flow.branch(has_numbers, lambda: call_model(gpu_routines.pinv, x, *given), leave)
 
 
+def _norm(leave: Leave, x: Traced, ord: Traced = None) -> Traced:
+    matrix, reduction = arrays.as_ndarray(x), _SPECTRAL_NORMS.get(static_value(ord, "`ord`"))
+    _require(matrix.ndim == 2 and reduction)
+
+    def of_singular_values() -> Traced:
+        return abstract.call(reduction, [abstract.call(np.linalg.svdvals, [matrix], {})], {})
+
+    return flow.branch(builder().apply("greater", product(matrix.extents), 0), of_singular_values, leave)
+
+
 def _lstsq(leave: Leave, a: Traced, b: Traced, rcond: Traced = None) -> Traced:
     ir, matrix, sides = builder(), arrays.as_ndarray(a), arrays.as_ndarray(b)
     _require(matrix.ndim == 2 and sides.ndim in (1, 2) and (rcond is None or is_real(rcond)))
@@ -197,6 +209,7 @@ _FORMS: Mapping[str | None, Callable[..., Traced]] = {
     **{f.__name__: functools.partial(_unique_named, f) for f in (np.unique_all, np.unique_counts, np.unique_inverse)},
     "setdiff1d": _setdiff1d,
     "linalg.solve": _solve,
+    "linalg.norm": _norm,
     "linalg.pinv": _pinv,
     "linalg.lstsq": _lstsq,
     **{tables.qualified_name(function): functools.partial(_from_source, function) for function in _COMPOSITES},

@@ -41,6 +41,7 @@ class Attempt:
     """Most units give a number at once. Making an attempt may emit ops, which prepare for all its uses."""
 
     seldom_fails = True  # so that `quickly` tends to succeed on a whole chunk
+    surplus = 0  # units in 1024 numbers, beyond one for each: a little more than they take on average
 
     def quickly(self, unit: Value) -> tuple[Value, Value]:
         """A number, and whether it stands."""
@@ -74,6 +75,7 @@ class Ziggurat(Attempt):
 
     def __init__(self, name: str) -> None:
         self.shape, self.is_normal = ZIGGURATS[name], name != "exponential"
+        self.surplus = 25 if self.is_normal else 37
         boxer, result, dtype = boxing.Boxer(), python_calls.Result(), np.dtype(self.shape.dtype)
         self.steps, self.bounds, self.heights = (
             result.array(guards.Item(python_calls.RESULT, k), kind, [const(n)], [0], packed=True, readonly=True)

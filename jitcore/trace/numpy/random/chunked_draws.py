@@ -1,8 +1,8 @@
 """Arrays of numbers that each take a varying part of the stream, with NumPy's numbers on any number of threads.
 
 A round cuts the next stretch of the stream into chunks. Each chunk makes its numbers on its own, and a scan of their
-counts says where they go. No stretch is longer than the numbers that are still wanted, so no round overshoots, and
-each leaves a small fraction for the next. NumPy draws the last few, and so also raises every error.
+counts says where they go. The stretch is about as long as the numbers that are still wanted need, and only the chunks
+that fit whole are kept.
 
 An attempt may straddle two chunks. A chunk therefore starts a little early, where it soon falls into step with the true
 sequence. If one has not, or if another thread has drawn meanwhile, the round is dropped and NumPy draws all the rest.
@@ -63,7 +63,8 @@ def _round(rng: Opaque, parser: _Parser, out: Array, done: Value) -> list[Value]
     on_gpu = current().inputs.sizes.on_device
     words, most = (_GPU_WORDS, _MOST_GPU_WORDS) if on_gpu else (_WORDS, _MOST_WORDS)
     length, left = words * per_word, out.extents[0] - done
-    chunks = b.clamp(b.apply("floor_divide", left - 1, length), 0, most // words)  # one may come from a spare half
+    expected = left + b.apply("floor_divide", left, 1024) * parser.attempt.surplus
+    chunks = b.clamp(b.apply("floor_divide", expected, length), 0, most // words)
     boxer, result = boxing.Boxer(), python_calls.Result()
     stream = Stream(result, _WORDS + 2 * _MARGIN)
     spare = result.number(guards.Item(python_calls.RESULT, 3), int).value
@@ -82,27 +83,37 @@ def _round(rng: Opaque, parser: _Parser, out: Array, done: Value) -> list[Value]
         b.store(total, offsets, [chunk])
         return [b.apply("add", total, b.load(counts, [chunk]))]
 
-    def joins(chunk: Value) -> list[Value]:
-        return [b.apply("equal", b.load(exits, [chunk - 1]), b.load(entries, [chunk]))]
+    def fits(chunk: Value) -> Term:
+        """With a number to spare: a chunk may end in failed attempts, which NumPy makes only if it wants another."""
+        return Term(b, b.load(offsets, [chunk])) + b.load(counts, [chunk]) < left
+
+    def survey(chunk: Value) -> list[Value]:
+        """Of one that fits: its numbers, where it ends in the stream, and whether it is in step with the one before."""
+        overrun, before = (Term(b, b.load(exits, [k])) for k in (chunk, b.apply("maximum", chunk - 1, 0)))
+        joins = (overrun >= 0) & (before.equal(b.load(entries, [chunk])) | Term(b, chunk).equal(0))
+        kept, end = fits(chunk), overrun + (chunk + 1) * length
+        return [kept_count(chunk), kept.select(end, 0).value, (joins | ~kept).value]
+
+    def kept_count(chunk: Value) -> Value:
+        return fits(chunk).select(b.load(counts, [chunk]), 0).value
 
     def move(chunk: Value, first: Value, i: Value) -> None:
         b.store(parser.finish(Term(b, b.load(numbers, [chunk, i]))).value, out.value, [first + i])
 
     def gather(chunk: Value) -> None:
-        b.forall(0, b.load(counts, [chunk]), functools.partial(move, chunk, done + b.load(offsets, [chunk])))
+        b.forall(0, kept_count(chunk), functools.partial(move, chunk, done + b.load(offsets, [chunk])))
 
     def gather_in_thread(chunk: Value, i: Value) -> None:
-        b.branch(b.apply("less", i, b.load(counts, [chunk])), lambda: move(chunk, done + b.load(offsets, [chunk]), i))
+        b.branch(b.apply("less", i, kept_count(chunk)), lambda: move(chunk, done + b.load(offsets, [chunk]), i))
 
     b.forall(0, chunks, parse)
-    (total,) = b.serial(0, chunks, place, [ZERO])
+    b.serial(0, chunks, place, [ZERO])
     if on_gpu:
         b.nest([chunks, const(length + per_word - 1)], gather_in_thread)
     else:
         b.forall(0, chunks, gather)
-    overrun = b.load(exits, [chunks - 1])
-    is_sure = b.all([*b.forall(1, chunks, joins, ["logical_and"]), b.apply("greater_equal", overrun, 0)])
-    taken = number(b.select(is_sure, chunks * length + overrun, 0), int)
+    total, end, is_sure = b.forall(0, chunks, survey, ["add", "maximum", "logical_and"])
+    taken = number(b.select(is_sure, end, 0), int)
     holds = python_calls.call_number(bool, pcg64.advance, rng, start, taken, per_word, outside=True).value
     done = b.select(holds, b.apply("add", done, total), done)
     return [done, b.all([holds, b.apply("greater_equal", out.extents[0] - done, FEWEST)])]
