@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, Region, producer
+from jitcore.ir.ops.memory import address
 from jitcore.ir.ops.scalar import USUALLY
-from jitcore.ir.values import ONE, ZERO, Value, Var, const
+from jitcore.ir.values import ONE, ZERO, Value, Var, const, static
 from jitcore.passes.analysis.likely_extents import SHORT_ROW
-from jitcore.passes.analysis.loops import defined_in, is_counted, is_free_of, trip_count
+from jitcore.passes.analysis.loops import counter, defined_in, is_counted, is_free_of, trip_count
 
 UNKNOWN_TRIPS = 256
 OPEN_LOOP_TRIPS = 20  # of a `while`
+_FAR_STRIDE, _BYTES_AT_ONCE = 4, 32
 _MODEST_TRIPS = 1 << 13
 WORK_UNIT = 16  # `work` counts in this fraction of the unit, so that a lane's share of an instruction is not lost
 WORK_PER_NANOSECOND = 9 * WORK_UNIT
@@ -27,12 +29,18 @@ def expected_trips(loop: Op) -> int:
 
 def work(loop: Op, before: Op | None = None) -> Value:
     """The work of one iteration of a scheduled loop, from the extents known before it, or before an enclosing one."""
-    return _work(loop.body, defined_in(before or loop), loop.attrs.get("width", 1)) + 1
+    return _work(loop.body, defined_in(before or loop), loop if "width" in loop.attrs else None) + 1
 
 
 def expected_work(loop: Op) -> int:
     """The work of a whole threaded loop, with a guess for each extent that is not known now."""
-    return expected_trips(loop) * guess(loop.operands[2])
+    return guess_trips(loop) * guess(loop.operands[2])
+
+
+def guess_trips(loop: Op) -> int:
+    """Like `likely_most`, but a loop that has been merged from several counts as all of them."""
+    count = _usual_trips(loop)
+    return guess(count) if max(map(len, count.terms())) > 1 else likely_most(loop)
 
 
 def guess(size: Value) -> int:
@@ -52,14 +60,26 @@ def likely_most(loop: Op) -> int:
     return most if UNKNOWN_TRIPS < most <= _MODEST_TRIPS else expected_trips(loop)
 
 
-def _work(region: Region, inside: set[Var], width: int) -> Value:
+def _work(region: Region, inside: set[Var], vectorised: Op | None) -> Value:
     total: Value = ZERO
     for op in region.ops:
-        inner = sum((_work(body, inside, op.attrs.get("width", width)) for body in op.regions), ZERO)
+        inner = sum((_work(body, inside, op if "width" in op.attrs else vectorised) for body in op.regions), ZERO)
         trips = ONE
         if op.kind.is_loop:
             known = is_counted(op) and is_free_of(_usual_trips(op), inside)
             trips = _usual_trips(op) if known else const(likely_most(op))
         memory = 2 * op.kind.moves_element
-        total += inner * trips + max(1, (op.kind.cost + memory) * WORK_UNIT // width)
+        total += inner * trips + max(1, (op.kind.cost + memory) * WORK_UNIT // _lanes_at_once(op, vectorised))
     return total
+
+
+def _lanes_at_once(op: Op, vectorised: Op | None) -> int:
+    """Elements that lie far apart move one by one, and the others no faster than the second cache gives them."""
+    width: int = vectorised.attrs["width"] if vectorised else 1
+    if vectorised is None or not op.kind.moves_element:
+        return width
+    (access,) = op.kind.accesses(op)
+    stride = static((address(access.array, access.at or ()).split(counter(vectorised)) or [ZERO])[0])
+    return (
+        1 if abs(stride or 0) > _FAR_STRIDE else min(width, _BYTES_AT_ONCE // access.array.array.element.dtype.itemsize)
+    )

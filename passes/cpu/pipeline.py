@@ -23,6 +23,7 @@ from jitcore.passes.cpu.row_tiles.fuse_bands import fuse_bands
 from jitcore.passes.cpu.row_tiles.tile_columns import tile_columns
 from jitcore.passes.cpu.time_loops.join_statements import join_statements
 from jitcore.passes.cpu.time_loops.rotate_buffers import rotate_buffers
+from jitcore.passes.cpu.time_loops.split_boundaries import split_boundaries
 from jitcore.passes.cpu.time_loops.tile_time import tile_time
 from jitcore.passes.cpu.tune.carry_stores import carry_stores
 from jitcore.passes.cpu.tune.exit_early import exit_early
@@ -94,6 +95,7 @@ CPU_PIPELINE: list[Pass] = [
     dce,
     lower_streams,  # once all that reads one has become a single loop
     interchange_sweeps,
+    split_boundaries,
     tile_time,
     fuse_bands,
     tile_columns,

@@ -128,15 +128,16 @@ class ThreadPool(Structure):
         ("threads", c_int64),  # that have a share. This and the next three may be read at any time.
         ("wanted_awake", c_int64),  # the first so many of them are worth waking
         ("patience", c_int64),  # nanoseconds for which a worker then spins
-        ("pieces", c_int64),
+        ("is_uneven", c_int64),  # so workers steal
         ("task", c_void_p),
         ("environment", c_void_p),
         ("count", c_int64),
         ("grain", c_int64),
         ("grains", c_int64),
+        ("pieces", c_int64),
         ("float_mode", c_int64),
         ("last_ticket", c_int64),  # pieces with a higher ticket are abandoned
-        ("padding_0", _rest_of_line(3)),
+        ("padding_0", _rest_of_line(4)),
         ("busy", c_int64),
         ("started", c_int64),  # the number of threads, besides the caller
         ("credit", c_int64),  # nanoseconds of jobs that have not yet paid for waking a worker

@@ -42,9 +42,9 @@ _SHARE_END = 2**32  # the unit of a share's high half
 # A share has a few pieces, to even out the load, if none is shorter than the first time. For each further piece, by
 # which Ctrl-C is noticed, it must take the second. A job's time is an estimate from its extents, and never measured.
 _FEW_PIECES, _MAX_PIECES = 4, 64
-_SHORT_PIECE_NANOSECONDS, _LONG_PIECE_NANOSECONDS = 5_000, 150_000
+_SHORT_PIECE_NANOSECONDS, _LONG_PIECE_NANOSECONDS = 3_000, 150_000
 _WAKE_FAN_OUT = 4  # a wake-up is a system call, so woken workers pass it on
-_WAKE_NANOSECONDS = 40_000  # of jobs, for each worker that is woken
+_WAKE_NANOSECONDS = 20_000  # of jobs, for each worker that is woken
 _SPINS = 128  # between looks at the clock
 _SPIN_NANOSECONDS = 100_000  # it bridges two calls, and then leaves the cores to BLAS
 _LINGER_NANOSECONDS = 1_000_000  # it bridges the serial part of a time step
@@ -208,10 +208,8 @@ def worker_main(fn: Function, argument: Val) -> None:
     with fn.loop():
         await_share(fn, _worker(fn, index))
         wake_followers(fn, index)
-        # Where each has one piece, there is nothing to even out, and a look at the others would only slow them down.
-        threads = maximum(_peek(fn, "threads"), index + 1)
-        is_long = _peek(fn, "pieces") > threads
-        fn.either(is_long, lambda: run_shares(fn, index, threads, 0), lambda: run_share(fn, index, index, 0))
+        threads, steals = maximum(_peek(fn, "threads"), index + 1), _peek(fn, "is_uneven").ne(0)
+        fn.either(steals, lambda: run_shares(fn, index, threads, 0), lambda: run_share(fn, index, index, 0))
 
 
 @routine(VOID, I64)
@@ -251,16 +249,20 @@ def await_report(fn: Function, ctx: Ref, worker: Ref) -> None:
         systems.HOST.yield_core(fn)  # the worker may need this very core
 
 
-@routine(I64, I64, I64)
-def worth_waking(fn: Function, threads: Val, nanoseconds: Val) -> None:
-    """A short job would be over before a worker is up, so it only counts towards waking one for later jobs."""
-    pool = _pool(fn)
+@routine(BOOL, I64, I64)
+def choose_who_wakes(fn: Function, threads: Val, nanoseconds: Val) -> None:
+    """Gives whether any of the team is asleep.
+
+    A short job would be over before a worker is up, so it only counts towards waking one for later jobs.
+    """
+    pool, asleep, wanted = _pool(fn), fn.variable(fn.const(I64, 0)), fn.variable(fn.const(I64, 1))
     credit = pool["credit"] + nanoseconds
-    pool["credit"], affordable = credit % _WAKE_NANOSECONDS, fn.variable(credit // _WAKE_NANOSECONDS)
+    pool["credit"], affordable = credit % _WAKE_NANOSECONDS, credit // _WAKE_NANOSECONDS
     with fn.count(1, threads) as index:
-        affordable.set(affordable.get() - atomic_load(_worker(fn, index).address("sleeping"), "monotonic"))
-        return_if(affordable.get() < 0, index)
-    fn.ret(threads)
+        asleep.set(asleep.get() + atomic_load(_worker(fn, index).address("sleeping"), "monotonic"))
+        wanted.set(wanted.get() + (asleep.get() <= affordable).to(I64))
+    _announce(fn, wanted_awake=wanted.get())
+    fn.ret(asleep.get().ne(0))
 
 
 @routine(VOID, Context, I64, I64)
@@ -270,8 +272,10 @@ def launch_job(fn: Function, ctx: Ref, wanted_threads: Val, nanoseconds: Val) ->
     with fn.when(pool["started"] + 1 < wanted_threads, rarely=True):
         start_workers(fn, wanted_threads)
     threads = minimum(wanted_threads, pool["started"] + 1)
-    pieces = piece_count(fn, pool["grains"], threads, nanoseconds)
-    _announce(fn, threads=threads, pieces=pieces, wanted_awake=worth_waking(fn, threads, nanoseconds))
+    pieces = pool["pieces"] = piece_count(fn, pool["grains"], threads, nanoseconds)
+    # Where each is awake and has one piece, a worker's look at the others' shares would only slow them down.
+    is_uneven = choose_who_wakes(fn, threads, nanoseconds) | (pieces > threads)
+    _announce(fn, threads=threads, is_uneven=is_uneven.to(I64))
     pool["float_mode"] = processor.get_float_mode(fn)
     with fn.when(pool["last_ticket"].ne(_ALL_TICKETS)):  # a needless store would take the line from every core
         pool["last_ticket"] = _ALL_TICKETS

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.scalar import USUALLY
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import ZERO, Value, const
-from jitcore.passes.cpu.time_loops.statements import Statement
+from jitcore.ir.values import Value, const
+from jitcore.passes.cpu.time_loops.statements import Statement, Sweep
 
 FAR = const(1 << 50)  # beyond every row
 
@@ -29,45 +29,46 @@ class Band(NamedTuple):
 
 def run_in_band(copier: Rewriter, statement: Statement, band: Band) -> Sequence[Value]:
     """Gives the band's part of a reduction."""
-    b, inner, outer = copier.b, _Clipped(copier, statement), copier.b.loc
-    b.loc, results = statement.ops[-1].loc, list[Value]()
-    if statement.position is None:
-        b.branch(band.has_edges, lambda: inner.rewrite(statement.ops))
-    elif statement.loop is None:
-        row = copier.value(statement.position)
-        in_first = b.all([b.apply("greater_equal", row, band.first), b.apply("less", row, band.end)])
-        in_second = b.all([band.has_edges, b.apply("greater_equal", row, band.resume)])
-        b.branch(b.apply("logical_or", in_first, in_second), lambda: inner.rewrite(statement.ops))
+    b, outer, inner = copier.b, copier.b.loc, _Clipper(copier)
+    b.loc = statement.ops[-1].loc
+    if statement.sweep:
+        results = inner.in_parts(statement.ops[0], statement.sweep, band)
     else:
-        (nest,), resume = statement.ops, b.apply("maximum", band.resume, band.end)
-
-        def part(number: Value) -> Sequence[Value]:
-            is_first = b.apply("equal", number, 0)
-            inner.band = band._replace(
-                first=b.select(is_first, band.first, resume), end=b.select(is_first, band.end, FAR)
-            )
-            return inner.visit(nest)
-
-        results += b.forall(0, b.select(band.has_edges, 2, 1), part, nest.attrs.get("combine", ()))
-        b.region.ops[-1].attrs["trips"] = 1
+        runs = band.has_edges
+        if statement.row is not None:
+            row = copier.value(statement.row)
+            in_first = b.all([b.apply("greater_equal", row, band.first), b.apply("less", row, band.end)])
+            runs = b.apply("logical_or", in_first, b.all([runs, b.apply("greater_equal", row, band.resume)]))
+        results = b.branch(runs, lambda: inner.rewrite(statement.ops))
     b.loc = outer
     return results
 
 
-class _Clipped(Rewriter):
-    band: Band
-
-    def __init__(self, copier: Rewriter, statement: Statement) -> None:
+class _Clipper(Rewriter):
+    def __init__(self, copier: Rewriter) -> None:
         super().__init__(copier.b)
-        self.mapping, self.statement = copier.mapping, statement
+        self.mapping = copier.mapping
+        self.ranges: dict[Op, tuple[Value, Value]] = {}  # for a sweep's loop, its first iteration and their number
+
+    def in_parts(self, nest: Op, sweep: Sweep, band: Band) -> Sequence[Value]:
+        """A loop over the band's one or two parts, so that there is one copy of the nest."""
+        b, resume = self.b, self.b.apply("maximum", band.resume, band.end)
+        start, stop, origin = self.values([*sweep.loop.operands, sweep.first])
+
+        def part(number: Value) -> Sequence[Value]:
+            is_first = b.apply("equal", number, 0)
+            low, high = b.select(is_first, band.first, resume), b.select(is_first, band.end, FAR)
+            first = b.apply("maximum", b.ceil_divide(low - origin, sweep.stride), start)
+            end = b.apply("minimum", b.ceil_divide(high - origin, sweep.stride), stop)
+            self.ranges[sweep.loop] = first, b.pure(USUALLY, end - first, b.ceil_divide(band.height, sweep.stride))
+            return self.visit(nest)
+
+        results = b.forall(0, b.select(band.has_edges, 2, 1), part, nest.attrs.get("combine", ()))
+        b.region.ops[-1].attrs["trips"] = 1
+        return results
 
     def visit(self, op: Op) -> Sequence[Value]:
-        if op is not self.statement.loop:
+        if op not in self.ranges:
             return self.copy(op)
-        b, (start, stop, position) = self.b, self.values([*op.operands, self.statement.position or ZERO])
-        first, end = (
-            b.apply("maximum", self.band.first - position, start),
-            b.apply("minimum", self.band.end - position, stop),
-        )
-        count = b.pure(USUALLY, end - first, self.band.height)
-        return b.forall(0, count, lambda i: self.inline(op.body, [first + i]), op.attrs.get("combine", ()))
+        first, count = self.ranges[op]
+        return self.b.forall(0, count, lambda i: self.inline(op.body, [first + i]), op.attrs.get("combine", ()))

@@ -65,8 +65,3 @@ class Carrier(Rewriter):
         yields = self.inline(loop.body, [*counter, *self.values(carried)])
         self.bind(carried, yields[: len(carried)])
         return yields[len(carried) :]
-
-
-def arms_of(region: Region) -> list[Region]:
-    """The region, and the branches in it that no further loop encloses."""
-    return [region, *(x for op in region.ops if op.kind is ops.IF for arm in op.regions for x in arms_of(arm))]

@@ -16,8 +16,8 @@ from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Value, Var
 from jitcore.passes.analysis.dependence import written_by
 from jitcore.passes.cpu.time_loops.bands import FAR, Band, run_in_band
-from jitcore.passes.cpu.time_loops.carrier import arms_of
 from jitcore.passes.cpu.time_loops.statements import Grid, Statement, distances, edge_height, group_ops
+from jitcore.passes.cpu.time_loops.steps import arms_of, nests_of, time_loops
 from jitcore.passes.options import Options
 
 _MAX_STATEMENTS = 24
@@ -38,24 +38,16 @@ def join_statements(function: Function, options: Options) -> Function:
     none takes its data to the calling thread. Bands depend on extents alone, so the bits of a reduction do too.
     """
     aliases, runs = Aliases(function), dict[Op, _Run]()
-    for loop in _time_loops(function.body):
+    for loop in time_loops(function.body):
         for run in _Planner(loop, aliases, options).runs():
             runs |= {op: run for statement in run.lags for op in statement.ops}
     return _Joiner(runs, options).run(function)
 
 
-def _time_loops(region: Region) -> Iterator[Op]:
-    for op in (op for arm in arms_of(region) for op in arm.ops if op.kind.is_sequential):
-        if any(x.kind is ops.FORALL for arm in arms_of(op.body) for x in arm.ops):
-            yield op
-        yield from _time_loops(op.body)
-
-
 class _Planner:
     def __init__(self, loop: Op, aliases: Aliases, options: Options) -> None:
         self.loop, self.aliases, self.options, self.written = loop, aliases, options, written_by([loop])
-        nests = [op for arm in arms_of(loop.body) for op in arm.ops if op.kind is ops.FORALL and _can_move(op)]
-        self.grid = Grid(loop, nests, self.field_of)
+        self.grid = Grid(loop, list(filter(_can_move, nests_of(loop))), self.field_of)
 
     def field_of(self, array: Value) -> Var | None:
         assert isinstance(array, Var)
@@ -76,7 +68,7 @@ class _Planner:
                 statement = self.grid.statement(group)
                 if (
                     statement
-                    and not statement.loop
+                    and not statement.sweep
                     and not used_later.isdisjoint(x for op in group for x in op.results)
                 ):
                     statement = None
@@ -145,7 +137,7 @@ class _Joiner(Replacer[_Run]):
         if op is statements[-1].ops[-1]:
             self.b.loc = fuse(x.ops[-1].loc for x in statements)
             self.bind(
-                [x for statement in statements if statement.loop for x in statement.ops[0].results], self.build(run)
+                [x for statement in statements if statement.sweep for x in statement.ops[0].results], self.build(run)
             )
         return self.values(op.results)
 
@@ -168,7 +160,7 @@ class _Joiner(Replacer[_Run]):
                 )
             return totals
 
-        names = [name for x in statements if x.loop for name in x.ops[0].attrs.get("combine", ())]
+        names = [name for x in statements if x.sweep for name in x.ops[0].attrs.get("combine", ())]
         results = b.forall(0, b.ceil_divide(b.apply("maximum", rows - edge * 2, 0), height) + 1, band, names)
         b.region.ops[-1].attrs |= {key: x for key, x in statements[0].ops[0].attrs.items() if key == "apart"}
         return results

@@ -16,7 +16,8 @@ from jitcore.passes.analysis.dependence import endangered_reads, written_by
 from jitcore.passes.analysis.loops import contains, counter, defined_in, is_counted, is_free_of, trip_count
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.array.updates_to_maps import BORDER, covering
-from jitcore.passes.cpu.time_loops.carrier import Carrier, arms_of
+from jitcore.passes.cpu.time_loops.carrier import Carrier
+from jitcore.passes.cpu.time_loops.steps import arms_of
 from jitcore.passes.options import Options
 
 _LEAST_BYTES = 2048  # a smaller copy is better off on the stack

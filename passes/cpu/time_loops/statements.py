@@ -27,7 +27,8 @@ from jitcore.passes.options import Options
 _REACH = 16  # in rows: what lies further from a statement's own row is no neighbour, and from an end no edge
 _SHORT = 8  # a loop with fewer iterations runs over components, such as the directions of a lattice
 _LIGHT = 8  # a loop with this fraction of the heaviest one's work does not decide which axis has the rows
-_LIGHT_WORK = 1 << 13
+_LIGHT_WORK = 1 << 13  # and one with this little is light beside any
+_STRIDES = (1, 2)  # the second is that of red-black ordering
 
 
 class Reach(enum.Enum):
@@ -41,13 +42,36 @@ class Touch(NamedTuple):
     writes: bool
 
 
+class Sweep(NamedTuple):
+    """A loop whose iteration `i` is at the position `first + stride * i`."""
+
+    loop: Op
+    first: Value
+    stride: int
+
+    def position(self, i: Value) -> Value:
+        return self.first + i * self.stride
+
+    def overhang(self, rows: Value) -> int | None:
+        """How far it may run past either end of the rows."""
+        start, stop = self.loop.operands
+        ends = _excess(-self.position(start)), _excess(self.position(stop - 1) + 1 - rows)
+        return None if None in ends else max(filter(None, ends), default=0)
+
+
 @dataclass(eq=False)
 class Statement:
+    """With neither a sweep nor a row, it is at the edges."""
+
     ops: list[Op]
-    loop: Op | None = None  # over rows
-    position: Value | None = None  # the row of that loop's iteration 0, or the one row. None is the edges.
+    sweep: Sweep | None = None
+    row: Value | None = None
     touches: list[Touch] = field(default_factory=list)
     edge_rows: int = 0  # how many at either end its touches of the edges may reach
+
+    @property
+    def is_at_edges(self) -> bool:
+        return self.sweep is None and self.row is None
 
     @property
     def reach(self) -> int:
@@ -65,7 +89,7 @@ def distances(earlier: Statement, later: Statement, meet: Callable[[Value, Value
 
     None if that has no bound. `meet` says whether two arrays may be the same.
     """
-    if (earlier.position is None and later.position is None) or (earlier is later and earlier.loop is None):
+    if (earlier.is_at_edges and later.is_at_edges) or (earlier is later and not earlier.sweep):
         return []  # those stay in order, since they are always in the same band
     found = []
     for a, b in itertools.product(earlier.touches, later.touches):
@@ -97,7 +121,7 @@ class Grid:
         """`field_of` gives the same answer for all names of a field, and None for an array that is only read."""
         self.loop, self.inside, self.field_of = loop, defined_in(loop), field_of
         self.axes: dict[Var, int] = {}
-        self.sweeps: dict[Op, tuple[Op, Value]] = {}  # for each nest over rows, its loop and position
+        self.sweeps: dict[Op, Sweep] = {}  # of each nest over rows
         self.rows: Value = ZERO  # about how many each field has
         self.line_itemsize = 0  # where the rows are neighbouring elements, the size of one
         self.heaviest = max(map(_weight, nests), default=0)
@@ -117,30 +141,36 @@ class Grid:
     def adopt(self, nest: Op) -> None:
         """Take a nest as a sweep, if it runs along the rows of the fields that are known so far."""
         loop = next((x for x in chain(nest) if expected_trips(x) >= _SHORT), nest)
-        own, along = defined_in(nest), dict[Var, tuple[Access, int, Value]]()
+        own, sweep, axes = defined_in(nest), None, dict[Var, int]()
         accesses = [(access, key) for access, key in self.accesses([nest]) if buffer_of(access.array) not in own]
         for access, key in accesses:
             for axis, index in enumerate(access.at or ()):
-                if self.axes.get(key, axis) == axis and is_free_of(index - counter(loop), own):
-                    along.setdefault(key, (access, axis, index - counter(loop)))
-        known = {key for _, key in accesses if key in self.axes}
-        may_lead = _weight(nest) * _LIGHT >= self.heaviest
-        if not along or not (known & along.keys() if known else may_lead) or not _streams(nest, loop):
+                slope, first = index.split(counter(loop)) or (ZERO, ZERO)
+                strides = (sweep.stride,) if sweep else _STRIDES
+                if self.axes.get(key, axis) == axis and static(slope) in strides and is_free_of(first, own):
+                    axes.setdefault(key, axis)
+                    if not sweep:
+                        sweep, type, row_axis = Sweep(loop, first, static(slope) or 1), access.array.array, axis
+        if not sweep or not _streams(nest, loop):
             return
-        access, axis, position = next(iter(along.values()))
         if not self.sweeps:
-            type = access.array.array
-            if not is_free_of(type.shape[axis], self.inside):
+            if not is_free_of(type.shape[row_axis], self.inside) or _weight(nest) * _LIGHT < self.heaviest:
                 return
-            self.rows, self.line_itemsize = type.shape[axis], type.element.dtype.itemsize * (type.strides[axis] == ONE)
-        self.axes |= {key: axis for key, (_, axis, _) in along.items()}
-        self.sweeps[nest] = loop, position
+            self.rows = type.shape[row_axis]
+            self.line_itemsize = type.element.dtype.itemsize * (type.strides[row_axis] == ONE)
+        elif known := {key for _, key in accesses if key in self.axes}:
+            if known.isdisjoint(axes):
+                return
+        elif _weight(nest) * _LIGHT < self.heaviest or sweep.overhang(self.rows) is None:
+            return  # it has fields of its own, and one thread would get all that lies beyond the rows
+        self.axes |= axes
+        self.sweeps[nest] = sweep
 
     def statement(self, group: list[Op]) -> Statement | None:
         """None for much work that is no sweep."""
         own = {x for op in group for inner in op.walk() for x in inner.definitions()}
         if len(group) == 1 and group[0] in self.sweeps:
-            return _Sweep(self, group[0], own).statement
+            return _Touches(self, group[0], own).statement
         if not self.is_light(group):
             return None
         accesses = [access for access, _ in self.accesses(group) if buffer_of(access.array) not in own]
@@ -173,7 +203,7 @@ class Grid:
     def row_work(self, statements: Sequence[Statement]) -> Value:
         """Of all the sweeps together, before they are vectorised."""
         total = ZERO
-        for nest, loop in ((x.ops[0], x.loop) for x in statements if x.loop):
+        for nest, loop in ((x.ops[0], x.sweep.loop) for x in statements if x.sweep):
             around = chain(nest)[: chain(nest).index(loop)]
             total += work(loop, self.loop) * product(ZERO + expected_trips(op) for op in around)
         return total
@@ -181,7 +211,7 @@ class Grid:
     def row_bytes(self, statements: Sequence[Statement]) -> Value:
         """What the sweeps touch of one row of all their arrays."""
         parts: dict[object, Value] = {}
-        for nest, loop in ((x.ops[0], x.loop) for x in statements if x.loop):
+        for nest, loop in ((x.ops[0], x.sweep.loop) for x in statements if x.sweep):
             own = defined_in(nest)
             for access in accesses_in([nest]):
                 type, at = access.array.array, access.at or ()
@@ -229,14 +259,14 @@ def _near(offset: Value) -> Interval | None:
     return None if below is None or above is None else (-below, above)
 
 
-class _Sweep:
+class _Touches:
     """Finds the touches of a nest over rows. Near one end an index may go to the other, as with `np.roll`."""
 
     def __init__(self, grid: Grid, nest: Op, own: set[Var]) -> None:
-        loop, position = grid.sweeps[nest]
-        self.grid, self.own, self.counter = grid, own, counter(loop)
-        self.statement, self.position = Statement([nest], loop, position), position
-        self.overhang = _excess(-position - loop.operands[0]), _excess(position + loop.operands[1] - grid.rows)
+        sweep = grid.sweeps[nest]
+        self.grid, self.own, self.counter = grid, own, counter(sweep.loop)
+        self.statement, self.position = Statement([nest], sweep), sweep.position(self.counter)
+        self.overhang = sweep.overhang(grid.rows) if sweep.stride == 1 else None
         self.visit(nest.body, None)
         self.statement.touches = list(dict.fromkeys(self.statement.touches))
 
@@ -258,7 +288,7 @@ class _Sweep:
             if op and (tested := self.edge_test(op.operands[0])) is not None:
                 usual, rare = (row.substitute({variable: x}) for x in _cases(variable))
                 return self.reaches(usual, None) + self.reaches(rare, tested)
-        if near := _near(row - self.counter - self.position):
+        if near := _near(row - self.position):
             return [near]
         if depth is None or (slack := self.slack(row)) is None:
             return [Reach.ANY]
@@ -268,12 +298,12 @@ class _Sweep:
     def in_positions(self, value: Value) -> tuple[int | None, Value]:
         """The value as a multiple of the position, and the rest."""
         slope = static((value.split(self.counter) or [value])[0])
-        return slope, value - (self.counter + self.position) * (slope or 0)
+        return slope, value - self.position * (slope or 0)
 
     def edge_test(self, condition: Value) -> int | None:
         """If the condition holds at all positions that are some way from both ends, how far that is."""
         hint = producer(condition, ops.LIKELY)
-        margins, depths = margins_of(hint.operands[0] if hint else condition), list(self.overhang)
+        margins, depths = margins_of(hint.operands[0] if hint else condition), [self.overhang]
         for slope, rest in map(self.in_positions, margins):
             depths.append(_excess(-rest) if slope == 1 else _excess(self.grid.rows - rest) if slope == -1 else None)
         return max(filter(None, depths), default=0) if margins and None not in depths else None

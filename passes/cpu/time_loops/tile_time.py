@@ -14,21 +14,22 @@ A tile runs as a wavefront: a few rows go through all the steps, each step trail
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.analysis.ranges import fits_int64, interval
-from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.scalar import THREAD_COUNT
 from jitcore.ir.rewriter import Replacer, Rewriter
 from jitcore.ir.types import BOOL, I64
 from jitcore.ir.values import ONE, TRUE, ZERO, Value, Var, const
 from jitcore.passes.analysis.loops import is_counted, trip_count
 from jitcore.passes.cpu.time_loops.bands import FAR, Band, run_in_band
-from jitcore.passes.cpu.time_loops.carrier import Carrier, arms_of
+from jitcore.passes.cpu.time_loops.carrier import Carrier
 from jitcore.passes.cpu.time_loops.skew import Coupled, Plan, leaving_arm, plan_tiles
 from jitcore.passes.cpu.time_loops.statements import Statement, edge_height
+from jitcore.passes.cpu.time_loops.steps import time_loops
 from jitcore.passes.options import Options
 from jitcore.passes.simplify.dce import dce
 
@@ -47,22 +48,11 @@ _MOST_TILES = 8  # for each thread
 def tile_time(function: Function, options: Options) -> Function:
     """Each element is computed once, from the same operands as before, so no result depends on the tiles."""
     aliases = Aliases(function)
-    plans = dict(_plans(function.body, aliases, options))
+    plans = {loop: plan for loop in time_loops(function.body) if (plan := _plan(loop, aliases, options))}
     return dce(_Tiler(plans, options).run(function), options) if plans else function
 
 
-def _plans(region: Region, aliases: Aliases, options: Options) -> Iterator[tuple[Op, Plan]]:
-    for op in region.ops:
-        if plan := _plan(op, aliases, options):
-            yield op, plan
-        elif op.kind is ops.IF or op.kind.is_sequential:
-            for inner in op.regions:
-                yield from _plans(inner, aliases, options)
-
-
 def _plan(op: Op, aliases: Aliases, options: Options) -> Plan | None:
-    if not op.kind.is_sequential or not any(x.kind is ops.FORALL for arm in arms_of(op.body) for x in arm.ops):
-        return None
     if is_counted(op) and (interval(trip_count(op))[1] < _SHORT_LOOP or "reduces" in op.attrs):
         return None
     with contextlib.suppress(Coupled):

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Access, Aliases, buffer_of
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.ops.memory import address
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import ZERO, Var, static
-from jitcore.passes.analysis.cost import UNKNOWN_TRIPS, expected_work, likely_most
-from jitcore.passes.analysis.loops import counter, defined_in, is_counted, is_free_of
+from jitcore.passes.analysis.cost import UNKNOWN_TRIPS, expected_work, guess_trips
+from jitcore.passes.analysis.loops import counter, defined_in, is_counted, is_free_of, trip_count
 from jitcore.passes.options import Options
 
 # Costs are in thread thresholds, and are those on two threads: the work at which such a team begins to gain.
@@ -22,6 +24,8 @@ _LAUNCH, _STEP_LAUNCH = 3, 1.5  # with the barrier at its end. In a time loop th
 _FETCH = 1 / 768  # of a cache line that a worker takes from another core
 _ROUND_TRIP = 3 * _FETCH  # of one that the calling thread then takes back, while the others wait
 _SHARE = 0.75  # the least work for one thread, in an average loop
+_SCATTERED = 2  # how much dearer a line is that no prefetcher foresees
+_FEW_STEPS = 8  # a shorter loop is part of the step around it
 _REACH = 8  # statements before and after a loop that count as its neighbours
 
 
@@ -45,9 +49,13 @@ def weigh_transfers(function: Function, options: Options) -> Function:
     """
     aliases = Aliases(function)
     _Team(function.body, None, aliases, options).weigh()
-    for loop in (op for op in function.body.walk() if op.kind.is_sequential and _has_threads(op)):
+    for loop in (op for op in function.body.walk() if _is_time_loop(op) and _has_threads(op)):
         _Team(loop.body, loop, aliases, options).weigh()
     return function
+
+
+def _is_time_loop(op: Op) -> bool:
+    return op.kind.is_sequential and not (is_counted(op) and interval(trip_count(op))[1] < _FEW_STEPS)
 
 
 def _has_threads(op: Op) -> bool:
@@ -59,7 +67,7 @@ def _statements(region: Region) -> Iterator[Op]:
     for op in region.ops:
         if "threads" in op.attrs or op.kind in (ops.MATMUL, ops.CALL) or (op.kind.is_loop and not _has_threads(op)):
             yield op
-        elif not op.kind.is_sequential:
+        elif not _is_time_loop(op):
             for inner in op.regions:
                 yield from _statements(inner)
 
@@ -72,6 +80,7 @@ class _Team:
         self.aliases, self.repeats, self.successors = aliases, loop is not None, _successors(loop) if loop else {}
         self.launch = _STEP_LAUNCH if loop else _LAUNCH
         self.lingers = self.repeats and not any(op.kind in (ops.MATMUL, ops.CALL, ops.LAPACK) for op in step.walk())
+        self.merged = {op for kernel in step.walk() if "flat" in kernel.attrs for op in kernel.walk()}
         self.neighbours: dict[Op, list[Op]] = {}
         for k, nest in enumerate(statements):
             if nest in self.work:
@@ -95,23 +104,29 @@ class _Team:
         """What the other members would have to move if this one stayed on the calling thread."""
         return self.contended(nest, [op for op in self.neighbours[nest] if op in self.members]) * _ROUND_TRIP
 
-    def transfers(self, nest: Op, team: Sequence[Op]) -> float:
-        """Outside a time loop all data starts with the caller. In one, only that moves which is cut up in two ways."""
-        ours, near = self.footprints[nest], self.neighbours[nest]
+    def moved(self, nest: Op, team: Sequence[Op]) -> tuple[float, float]:
+        """The lines that workers fetch, and how many of those the calling thread takes back.
+
+        Outside a time loop all data starts with the caller. In one, what the team divides in one way stays in place.
+        """
+        near = self.neighbours[nest]
         if self.repeats:
             fetched = self.contended(nest, [nest, *(op for op in near if op in team)], unless_aligned=True)
         else:
-            fetched = sum(footprint.lines for footprint in ours.values())
+            fetched = sum(footprint.lines for footprint in self.footprints[nest].values())
         returned = self.contended(nest, [op for op in near if op not in team])
-        return max(fetched - returned, 0) * _FETCH + returned * _ROUND_TRIP
+        return max(fetched, returned), returned
+
+    def transfers(self, nest: Op, team: Sequence[Op]) -> float:
+        fetched, returned = self.moved(nest, team)
+        return (fetched - returned) * _FETCH + returned * _ROUND_TRIP
 
     def settle(self, team: Sequence[Op]) -> None:
         """Work and data are taken to grow together. This finds by how much they must, for threads to pay."""
         work, launches = sum(self.work[op] for op in team), self.launch * len(team)
         net = work - sum(self.transfers(op, team) for op in team)
         # What outgrows a core's own cache comes from afar, whichever core asks.
-        arrays = {x: footprint.lines for op in team for x, footprint in self.footprints[op].items()}
-        uncached = max(self.cached / max(sum(arrays.values()), 1), launches / work)
+        uncached = max(self.cached / max(1, *(self.moved(op, team)[0] for op in team)), launches / work)
         growth = min(launches / net, uncached) if net > 0 else uncached
         for op in team:
             op.attrs["threads"] = round(max(self.work[op] * growth, 1) * self.threshold)
@@ -131,31 +146,36 @@ class _Team:
         return total
 
     def touched_by(self, statement: Op) -> _Footprints:
-        found: _Footprints = {}
-        private = defined_in(statement)
-        spread, scattered = _derived(statement)
+        private, (spread, scattered) = defined_in(statement), _derived(statement)
+        parts: dict[Var, dict[object, _Footprint]] = defaultdict(dict)  # such as two columns, by their fixed indices
+        for access, around in _accesses(statement, []):
+            if (array := buffer_of(access.array)) in private:
+                continue
+            count, gap = _elements(access, around, private, self.line)
+            lines = min(count * gap, _all_bytes(access.array.array, math.inf if around else UNKNOWN_TRIPS)) / self.line
+            if gap == self.line and statement not in self.work:
+                lines *= _SCATTERED
+            axis = _block_axis(access, spread, scattered, is_merged=statement in self.merged)
+            found = parts[self.successors.get(array, array)]
+            key = tuple(i if is_free_of(i, private) else None for i in access.at or ())
+            before = found.get(key, _Footprint(0, False))
+            found[key] = _Footprint(max(lines, before.lines), access.writes or before.writes, axis)
+        return {array: self.union(array, list(found.values())) for array, found in parts.items()}
 
-        def note(access: Access, lines: float) -> None:
-            if (array := buffer_of(access.array)) not in private:
-                array, axis = self.successors.get(array, array), _block_axis(access, spread, scattered)
-                before = found.get(array, _Footprint(0, False, axis))
-                axis = axis if lines > before.lines else before.axis
-                found[array] = _Footprint(max(before.lines, lines), before.writes or access.writes, axis)
+    def union(self, array: Var, parts: Sequence[_Footprint]) -> _Footprint:
+        largest = max(parts, key=lambda x: x.lines)
+        lines = min(sum(x.lines for x in parts), max(_all_bytes(array.array, math.inf) / self.line, largest.lines))
+        return _Footprint(lines, any(x.writes for x in parts), largest.axis)
 
-        def visit(op: Op, around: Sequence[Op]) -> None:
-            for access in op.kind.accesses(op) if op.kind.moves_element else ():
-                note(access, _bytes(access, around, private, self.line) / self.line)
-            for region in op.regions:
-                for inner in region.ops:
-                    visit(inner, [*around, op] if is_counted(op) else around)
 
-        if statement.regions:
-            visit(statement, [])
-        else:
-            results = [Access(x, None, writes=True) for x in statement.results if isinstance(x.type, ArrayType)]
-            for access in (*statement.kind.accesses(statement), *results):
-                note(access, _all_bytes(access.array.array, UNKNOWN_TRIPS) / self.line)
-        return found
+def _accesses(op: Op, around: Sequence[Op]) -> Iterator[tuple[Access, Sequence[Op]]]:
+    """Each with the counted loops around it. A library call also writes its results."""
+    if op.kind.moves_element or not (around or op.regions):
+        results = (Access(x, None, writes=True) for x in op.results if isinstance(x.type, ArrayType))
+        yield from ((access, around) for access in (*op.kind.accesses(op), *results))
+    for region in op.regions:
+        for inner in region.ops:
+            yield from _accesses(inner, [*around, op] if is_counted(op) else around)
 
 
 def _successors(loop: Op) -> dict[Var, Var]:
@@ -176,30 +196,30 @@ def _derived(statement: Op) -> tuple[set[Var], set[Var]]:
     return spread, scattered
 
 
-def _block_axis(access: Access, spread: set[Var], scattered: set[Var]) -> int | None:
+def _block_axis(access: Access, spread: set[Var], scattered: set[Var], *, is_merged: bool) -> int | None:
     """The slowest axis that the threads divide, unless the data chooses the index on that."""
     index, order = access.at or (), access.array.array.order
     axis = next((k for k in order if index and not is_free_of(index[k], spread | scattered)), None)
     if axis is None or not is_free_of(index[axis], scattered):
         return None
-    return order[0] if all(index[k] == ZERO for k in order[: order.index(axis)]) else axis  # as in merged loops
+    return order[0] if is_merged and all(index[k] == ZERO for k in order[: order.index(axis)]) else axis
 
 
-def _bytes(access: Access, around: Sequence[Op], computed: set[Var], line: int) -> float:
-    """About how much the access brings into the cache, over all iterations of the loops around it."""
-    type, offset = access.array.array, address(access.array, access.at or ())
+def _elements(access: Access, around: Sequence[Op], computed: set[Var], line: int) -> tuple[float, int]:
+    """About how many the access touches in all iterations, and how many bytes each brings into the cache."""
+    type = access.array.array
+    if access.at is None:
+        return math.inf, type.element.dtype.itemsize
+    offset = address(access.array, access.at)
     for loop in reversed(around):  # a chunk's counter shows only in where the loop inside it starts
         offset = offset.substitute({counter(loop): counter(loop) + loop.operands[0]})
-    itemsize = type.element.dtype.itemsize
     is_affine = computed.intersection(offset.variables()) <= set(map(counter, around))
     moving = [loop for loop in around if not is_affine or counter(loop) in offset.variables()]
     strides = [static(parts[0]) for loop in moving if (parts := offset.split(counter(loop)))]
-    fastest = (access.at or ())[type.order[-1]] if type.order else ZERO  # a stride that is not known is mostly 1 there
-    strides += [
-        1 for loop in moving if counter(loop) in fastest.variables() and static(type.strides[type.order[-1]]) is None
-    ]
-    gap = min([line, *(abs(stride) * itemsize for stride in strides if stride)])
-    return min(math.prod(map(likely_most, moving)) * gap, _all_bytes(type, math.inf))
+    for axis in type.order[-1:]:  # a stride that is not known is mostly 1 on the fastest axis
+        strides += [1] * (static(type.strides[axis]) is None and not is_free_of(access.at[axis], computed))
+    gap = min([line, *(abs(stride) * type.element.dtype.itemsize for stride in strides if stride)])
+    return math.prod(map(guess_trips, moving)), gap
 
 
 def _all_bytes(type: ArrayType, unknown: float) -> float:

@@ -28,7 +28,7 @@ def weighed(*statements, **options):
 
 def threaded(*statements, repeats=True, **options):
     body = "\n".join(statements)
-    body = f"for 0, 2 |%t: i64| {{\n{body}\n}}" if repeats else body
+    body = f"for 0, 8 |%t: i64| {{\n{body}\n}}" if repeats else body
     text = f'func "f"(%u: i64[40, 8], %v: i64[40, 8], %w: i64[40, 8], %b: i64[8, 8]) {{\n{body}\n}}'
     after = run_pass(weigh_transfers, text, thread_threshold=THRESHOLD, rounds=1, **options)
     return [op for op in find(after, "forall") if "threads" in op.attrs]
@@ -98,7 +98,7 @@ def test_workers_linger_unless_a_library_may_want_their_cores(neighbour, lingers
 def test_the_array_that_one_step_makes_is_the_one_that_the_next_reads():
     text = f"""
     func "f"(%first: i64[40, 8], %w: i64[40, 8], %v: i64[40, 8]) {{
-      %last: i64[40, 8] = for 0, 2, %first |%t: i64, %u: i64[40, 8]| {{
+      %last: i64[40, 8] = for 0, 8, %first |%t: i64, %u: i64[40, 8]| {{
         {READER}
         %new: i64[40, 8] = alloc
         {sweep(1, "%v", "%new")}

@@ -16,6 +16,7 @@ class Simulation:
         self.order = "F" if self.rank > 1 and rng.random() < 0.15 else "C"
         self.is_symbolic = rng.random() < 0.3
         self.shape = (rng.randint(40, 150), *(rng.randint(8, 11) for _ in range(self.rank - 1)))
+        self.shape = (self.shape[0] // 2,) * 2 if self.rank == 2 and rng.random() < 0.3 else self.shape
         self.shape = self.shape[::-1] if self.order == "F" else self.shape
         kinds = [self.update] * 5 + [self.boundary] * 4 + [self.point, self.record, self.swap, self.leave]
         self.statements = [self.update(), *(rng.choice(kinds)() for _ in range(rng.randint(0, 5)))]
@@ -55,6 +56,7 @@ class Simulation:
         rng, a, b, axis = self.rng, self.field(), self.field(), self.rng.randrange(self.rank)
         inner, mean = self.stencil("SOURCE")
         above, middle, below = (f"[{':, ' * axis}{part}]" for part in (":-2", "1:-1", "2:"))
+        even, odd, shifted = (f"[{':, ' * axis}{part}:2]" for part in (":-2", "1:-1", "2:"))
         widths, mode = [(k == axis,) * 2 for k in range(self.rank)], rng.choice(["edge", "wrap", "reflect", "constant"])
         forms = [
             f"{a}{inner} = {mean.replace('SOURCE', a)}",
@@ -66,6 +68,7 @@ class Simulation:
             f"{b}[:] = {a}\n{a}{inner} = {mean.replace('SOURCE', b)}",
             f"{a} = 0.5 * (np.roll({a}, {rng.choice([1, 2])}, {axis}) + np.roll({b}, -1, {axis}))",
             f"{a} += 0.1 * (np.roll({b}, {rng.choice([1, -1, -3])}, {axis}) - {a})",
+            f"{a}{odd} = 0.5 * ({a}{even} + {b}{shifted})\n{a}{shifted} = 0.9 * {a}{odd}",
             f"wide = np.pad({a}, {np.array(widths, int).tolist()}, {mode!r})\n{a} = 0.5 * (wide{above} + wide{below})",
             f"flux = np.sqrt(abs(np.diff({a}, 1, {axis})) / 7)\n{a}{middle} += np.diff(flux, 1, {axis}) / 9",
         ]
