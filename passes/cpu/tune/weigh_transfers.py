@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from jitcore.ir import ops
@@ -26,6 +27,7 @@ _ROUND_TRIP = 3 * _FETCH  # of one that the calling thread then takes back, whil
 _SHARE = 0.75  # the least work for one thread, in an average loop
 _SCATTERED = 2  # how much dearer a line is that no prefetcher foresees
 _FEW_STEPS = 8  # a shorter loop is part of the step around it
+_ROUNDS = 3  # in which loops leave a team, since each that does may make it dearer for its neighbours
 _REACH = 8  # statements before and after a loop that count as its neighbours
 
 
@@ -33,6 +35,13 @@ class _Footprint(NamedTuple):
     lines: float
     writes: bool
     axis: int | None = None  # along which each thread gets one block of the array
+
+
+class _Overlap(NamedTuple):
+    """A loop's lines of one array, and for each neighbour its lines, and whether threads divide them the same way."""
+
+    lines: float
+    rivals: list[tuple[Op, float, bool]]
 
 
 _Footprints = dict[Var, _Footprint]
@@ -77,54 +86,52 @@ class _Team:
         statements, self.threshold = list(_statements(step)), options.thread_threshold
         self.work = {op: expected_work(op) / self.threshold for op in statements if "threads" in op.attrs}
         self.line, self.cached = options.machine.line_bytes, options.machine.l2_bytes / options.machine.line_bytes
-        self.aliases, self.repeats, self.successors = aliases, loop is not None, _successors(loop) if loop else {}
+        self.repeats, self.successors = loop is not None, _successors(loop) if loop else {}
         self.launch = _STEP_LAUNCH if loop else _LAUNCH
         self.lingers = self.repeats and not any(op.kind in (ops.MATMUL, ops.CALL, ops.LAPACK) for op in step.walk())
         self.merged = {op for kernel in step.walk() if "flat" in kernel.attrs for op in kernel.walk()}
-        self.neighbours: dict[Op, list[Op]] = {}
+        self.members = set(self.work)
+        footprints = functools.cache(self.touched_by)
+        self.lines = {op: sum(x.lines for x in footprints(op).values()) for op in self.work}
+        self.overlaps: dict[Op, list[_Overlap]] = {}
         for k, nest in enumerate(statements):
             if nest in self.work:
-                near = (statements[(k + gap) % len(statements)] for gap in range(-_REACH, _REACH + 1))
-                self.neighbours[nest] = [op for op in dict.fromkeys(near) if op is not nest]
-        needed = {op for nest, others in self.neighbours.items() for op in (nest, *others)}
-        self.footprints = {op: self.touched_by(op) for op in needed}
-        self.members = list(self.work)
+                near = dict.fromkeys(statements[(k + gap) % len(statements)] for gap in range(-_REACH, _REACH + 1))
+                self.overlaps[nest] = list(_overlaps(footprints(nest), {op: footprints(op) for op in near}, aliases))
 
     def weigh(self) -> None:
-        while drags := [op for op in self.members if self.gain(op, self.members) + self.loss_without(op) < 0]:
-            self.members.remove(min(drags, key=self.work.__getitem__))
-        for team in (self.members, *([op] for op in self.work if op not in self.members)):
+        for _ in range(_ROUNDS):
+            self.members -= {op for op in self.members if self.gain(op, self.members) + self.loss_without(op) < 0}
+        for team in (self.members, *({op} for op in self.work.keys() - self.members)):
             if team:
                 self.settle(team)
 
-    def gain(self, nest: Op, team: Sequence[Op]) -> float:
+    def gain(self, nest: Op, team: Collection[Op]) -> float:
         return self.work[nest] - self.transfers(nest, team) - self.launch
 
     def loss_without(self, nest: Op) -> float:
         """What the other members would have to move if this one stayed on the calling thread."""
-        return self.contended(nest, [op for op in self.neighbours[nest] if op in self.members]) * _ROUND_TRIP
+        return self.contended(nest, lambda op, _: op in self.members and op is not nest) * _ROUND_TRIP
 
-    def moved(self, nest: Op, team: Sequence[Op]) -> tuple[float, float]:
+    def moved(self, nest: Op, team: Collection[Op]) -> tuple[float, float]:
         """The lines that workers fetch, and how many of those the calling thread takes back.
 
         Outside a time loop all data starts with the caller. In one, what the team divides in one way stays in place.
         """
-        near = self.neighbours[nest]
+        fetched = self.lines[nest]
         if self.repeats:
-            fetched = self.contended(nest, [nest, *(op for op in near if op in team)], unless_aligned=True)
-        else:
-            fetched = sum(footprint.lines for footprint in self.footprints[nest].values())
-        returned = self.contended(nest, [op for op in near if op not in team])
+            fetched = self.contended(nest, lambda op, is_aligned: op in team and not is_aligned)
+        returned = self.contended(nest, lambda op, _: op not in team)
         return max(fetched, returned), returned
 
-    def transfers(self, nest: Op, team: Sequence[Op]) -> float:
+    def transfers(self, nest: Op, team: Collection[Op]) -> float:
         fetched, returned = self.moved(nest, team)
         return (fetched - returned) * _FETCH + returned * _ROUND_TRIP
 
-    def settle(self, team: Sequence[Op]) -> None:
+    def settle(self, team: Collection[Op]) -> None:
         """Work and data are taken to grow together. This finds by how much they must, for threads to pay."""
-        work, launches = sum(self.work[op] for op in team), self.launch * len(team)
-        net = work - sum(self.transfers(op, team) for op in team)
+        work, launches = math.fsum(self.work[op] for op in team), self.launch * len(team)
+        net = work - math.fsum(self.transfers(op, team) for op in team)
         # What outgrows a core's own cache comes from afar, whichever core asks.
         uncached = max(self.cached / max(1, *(self.moved(op, team)[0] for op in team)), launches / work)
         growth = min(launches / net, uncached) if net > 0 else uncached
@@ -133,17 +140,12 @@ class _Team:
             op.attrs["share"] = math.ceil(self.work[op] / work * len(team) * _SHARE * self.threshold)
             op.attrs |= {"linger": True} if self.lingers else {}
 
-    def contended(self, nest: Op, others: Sequence[Op], *, unless_aligned: bool = False) -> float:
-        """The cache lines that a loop has in common with others. Those that none writes can be in every cache."""
-        total = 0.0
-        for array, own in self.footprints[nest].items():
-            theirs = (
-                x for op in others for name, x in self.footprints[op].items() if self.aliases.may_alias(name, array)
-            )
-            rivals = [x for x in theirs if own.writes or x.writes]
-            moving = [x.lines for x in rivals if not (unless_aligned and own.axis is not None and own.axis == x.axis)]
-            total += min(own.lines, sum(moving))
-        return total
+    def contended(self, nest: Op, counts: Callable[[Op, bool], bool]) -> float:
+        """The lines that a loop has in common with the neighbours that count, given whether they divide them alike."""
+        return sum(
+            min(lines, sum(n for op, n, is_aligned in rivals if counts(op, is_aligned)))
+            for lines, rivals in self.overlaps[nest]
+        )
 
     def touched_by(self, statement: Op) -> _Footprints:
         private, (spread, scattered) = defined_in(statement), _derived(statement)
@@ -166,6 +168,18 @@ class _Team:
         largest = max(parts, key=lambda x: x.lines)
         lines = min(sum(x.lines for x in parts), max(_all_bytes(array.array, math.inf) / self.line, largest.lines))
         return _Footprint(lines, any(x.writes for x in parts), largest.axis)
+
+
+def _overlaps(ours: _Footprints, theirs: dict[Op, _Footprints], aliases: Aliases) -> Iterator[_Overlap]:
+    """Lines that neither writes can be in every cache at once."""
+    for array, own in ours.items():
+        rivals = [
+            (op, x.lines, own.axis is not None and own.axis == x.axis)
+            for op, footprints in theirs.items()
+            for name, x in footprints.items()
+            if (own.writes or x.writes) and aliases.may_alias(name, array)
+        ]
+        yield from [_Overlap(own.lines, rivals)] if rivals else ()
 
 
 def _accesses(op: Op, around: Sequence[Op]) -> Iterator[tuple[Access, Sequence[Op]]]:
