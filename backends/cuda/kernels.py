@@ -24,9 +24,9 @@ from jitcore.ir.ops import gpu
 from jitcore.ir.ops.memory import address
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var, product, static, type_variables
-from jitcore.runtime.cuda.structs import Claim, Mailbox
+from jitcore.runtime.cuda.structs import NO_FAILURE, Claim, Mailbox
 from jitcore.toolchain.builder import Function, Module, Val
-from jitcore.toolchain.routines import Ref
+from jitcore.toolchain.routines import Ref, return_if
 from jitcore.toolchain.target import Target
 from jitcore.toolchain.types import BOOL, I32, I64, PTR, U32, U64, VOID, Type, of
 
@@ -37,46 +37,60 @@ _NARROW = 2**31
 
 
 def captured_by(launch: Op) -> list[Var]:
-    """The kernel's parameters. One that has checks takes the mailbox too, last."""
+    """The kernel's parameters. After them come the mailbox and the claim, if it `takes_mailbox`."""
     inside = Op(ops.KERNEL, [], {}, launch.loc)
     inside.regions = launch.regions
     return list(dict.fromkeys(v for x in inside.free_variables() for v in (x, *type_variables(x.type))))
 
 
-def checks_in(launch: Op) -> list[Op]:
-    return [op for op in launch.walk() if op.kind is ops.CHECK]
+def takes_mailbox(launch: Op) -> bool:
+    return launch.kind is gpu.PERSISTENT or "guarded" in launch.attrs or gpu.can_fail(launch)
 
 
 def _parameter_types(variable: Var) -> list[Type]:
     return [PTR] if isinstance(variable.type, ArrayType) else list(map(stored_type, part_types(variable.type)))
 
 
-def emit_kernel(module: Module, name: str, launch: Op, *, fastmath: bool) -> None:
-    captured, checks = captured_by(launch), checks_in(launch)
-    params = [type for variable in captured for type in _parameter_types(variable)] + [PTR] * bool(checks)
-    attributes = f'nounwind "nvvm.maxntid"="{launch.attrs["threads"]}"'
-    fn = module.functions[name] = Function(module, name, VOID, params, "ptx_kernel", attributes)
-    emitter, args = _KernelEmitter(fn, checks, fastmath=fastmath), iter(fn.args)
-    for variable in captured:
-        if isinstance(variable.type, ArrayType):
-            emitter.env[variable] = Buffer(fn.const(PTR, 0), next(args))
-        else:
-            emitter.env[variable] = assemble(variable.type, [next(args).to(x) for x in part_types(variable.type)])
-    block, thread = (number.to(U64).to(I64) for number in (emitter.register("ctaid"), emitter.thread))
-    rank = block * launch.attrs["threads"] + thread
-    emitter.region(launch.body, [block, thread])
-    fn.ret()
-    if checks:
-        emitter.report_failure(Ref(Mailbox, next(args)), rank)
+class KernelEmitter(Emitter):
+    """Fills a new kernel of the module."""
 
-
-class _KernelEmitter(Emitter):
-    def __init__(self, fn: Function, checks: Sequence[Op], *, fastmath: bool) -> None:
+    def __init__(self, module: Module, name: str, launch: Op, *, fastmath: bool) -> None:
+        captured = captured_by(launch)
+        params = [type for x in captured for type in _parameter_types(x)] + [PTR, PTR] * takes_mailbox(launch)
+        attributes = f'nounwind "nvvm.maxntid"="{launch.attrs["threads"]}"'
+        if resident := launch.attrs.get("resident", int(launch.kind is gpu.PERSISTENT)):
+            attributes += f' "nvvm.minctasm"="{resident}"'
+        fn = module.functions[name] = Function(module, name, VOID, params, "ptx_kernel", attributes)
         super().__init__(fn, fastmath=fastmath)
+        args, null = iter(fn.args), fn.const(PTR, 0)
+        for variable in captured:
+            if isinstance(variable.type, ArrayType):
+                self.env[variable] = Buffer(null, next(args))
+            else:
+                self.env[variable] = assemble(variable.type, [next(args).to(x) for x in part_types(variable.type)])
+        self.mailbox, self.claim = Ref(Mailbox, next(args, null)), Ref(Claim, next(args, null))
         self.thread = self.register("tid")
-        self.failed, self.site = fn.label(), fn.variable(fn.const(I64, 0))
-        self.words = max((words_of(op.operands[1:]) for op in checks), default=0)
+        self.failed, self.site, self.rank = fn.label(), fn.variable(fn.const(I64, 0)), fn.variable(fn.const(I64, 0))
+        self.words = max((words_of(op.operands[1:]) for op in launch.walk() if op.kind is ops.CHECK), default=0)
         self.details = fn.stack(f"[{self.words} x i64]")
+
+    def emit(self, launch: Op) -> None:
+        self.body(launch)
+        self.fn.ret()
+        if gpu.can_fail(launch):
+            self.report_failure()
+
+    def body(self, launch: Op) -> None:
+        if "guarded" in launch.attrs:
+            with self.fn.when((self.register("ctaid") | self.thread).eq(0)):
+                self.mailbox["started"] = 1
+            return_if(self.claim["thread"].ne(NO_FAILURE))
+        self.run_block(launch, self.register("ctaid"))
+
+    def run_block(self, launch: Op, number: Val) -> None:
+        block, thread = (x.to(U64).to(I64) for x in (number, self.thread))
+        self.rank.set(block * launch.attrs["threads"] + thread)
+        self.region(launch.body, [block, thread])
 
     def register(self, name: str) -> Val:
         return self.fn.call(f"llvm.nvvm.read.ptx.sreg.{name}.x", U32)
@@ -111,6 +125,10 @@ class _KernelEmitter(Emitter):
     def on_store(self, op: Op) -> Any:
         store_number(self.pointer_to(op.operands[1], op.operands[2:]), self.get(op.operands[0]))
 
+    def on_prefetch(self, op: Op) -> Any:
+        pointer = self.pointer_to(op.operands[0], op.operands[1:])
+        self.fn.do(f'call void asm sideeffect "prefetch.L2 [$0];", "l"({pointer})')
+
     def on_atomic(self, op: Op) -> Any:
         value, name = self.get(op.operands[0]), op.attrs["combine"].removeprefix("bitwise_")
         if name in ("maximum", "minimum"):
@@ -137,16 +155,19 @@ class _KernelEmitter(Emitter):
         self.fn.do(f"store {pack}, {self.pointer_to(array, op.operands[1:end])}, align {type.bits * type.lanes // 8}")
 
     @staticmethod
-    def storage(op: Op) -> str:
+    def size_of(op: Op) -> int:
         type = op.result.array
-        return f"[{static(product(type.shape) * type.element.dtype.itemsize)} x i8]"
+        return (static(product(type.shape)) or 0) * type.element.dtype.itemsize
 
     def on_alloc(self, op: Op) -> Any:
-        return Buffer(self.fn.const(PTR, 0), self.fn.stack(self.storage(op), gpu.PACK_BYTES))
+        return Buffer(self.fn.const(PTR, 0), self.fn.stack(f"[{self.size_of(op)} x i8]", gpu.PACK_BYTES))
 
     def on_shared(self, op: Op) -> Any:
+        return self.shared_memory(self.size_of(op))
+
+    def shared_memory(self, size: int) -> Buffer:
         fn, name = self.fn, f"shared_{len(self.fn.module.globals)}"
-        fn.module.globals[name] = f"@{name} = internal addrspace(3) global {self.storage(op)} undef, align 16"
+        fn.module.globals[name] = f"@{name} = internal addrspace(3) global [{size} x i8] undef, align 16"
         return Buffer(fn.const(PTR, 0), fn.emit(PTR, f"addrspacecast ptr addrspace(3) @{name} to ptr"))
 
     # Threads together
@@ -159,14 +180,20 @@ class _KernelEmitter(Emitter):
         if op.attrs["width"] <= gpu.WARP:
             self.fn.call("llvm.nvvm.bar.warp.sync", VOID, self.members(op.attrs["width"]))
         else:
-            self.fn.call("llvm.nvvm.barrier.cta.sync.aligned.all", VOID, self.fn.const(I32, 0))
+            self.block_barrier()
+
+    def block_barrier(self) -> None:
+        self.fn.call("llvm.nvvm.barrier.cta.sync.aligned.all", VOID, self.fn.const(I32, 0))
 
     def on_shuffle(self, op: Op) -> Any:
-        fn, members = self.fn, self.members(op.attrs["width"])
-        route = fn.const(U32, op.attrs["distance"]), fn.const(U32, gpu.WARP - 1)
+        return [self.shuffle(self.get(x), "bfly", op.attrs["distance"], op.attrs["width"]) for x in op.operands]
+
+    def shuffle(self, number: Any, mode: str, lane: int, width: int) -> Any:
+        fn, members = self.fn, self.members(width)
+        route = fn.const(U32, lane), fn.const(U32, gpu.WARP - 1)
 
         def word(bits: Val) -> Val:
-            return fn.call("llvm.nvvm.shfl.sync.bfly.i32", U32, members, bits.to(U32), *route).to(bits.type)
+            return fn.call(f"llvm.nvvm.shfl.sync.{mode}.i32", U32, members, bits.to(U32), *route).to(bits.type)
 
         def exchange(part: Val) -> Val:
             if part.type is BOOL:
@@ -174,7 +201,7 @@ class _KernelEmitter(Emitter):
             bits = part.bitcast(of("u", part.type.bits, 1))
             return (word(bits) | (word(bits >> 32) << 32) if part.type.bits == 64 else word(bits)).bitcast(part.type)
 
-        return [each_part(exchange, self.get(operand)) for operand in op.operands]
+        return each_part(exchange, number)
 
     # Checks
 
@@ -186,11 +213,11 @@ class _KernelEmitter(Emitter):
                 store_number(self.details.at(words_of(details[:k]), I64), self.get(detail))
             self.fn.jump(self.failed)
 
-    def report_failure(self, mailbox: Ref, thread: Val) -> None:
+    def report_failure(self) -> None:
         """The thread ends here. Only one that is lower than all before it writes, so the lowest is left."""
-        fn = self.fn
+        fn, mailbox, claim = self.fn, self.mailbox, self.claim
         fn.begin(self.failed)
-        claim = Ref(Claim, mailbox["claim"])
+        thread = self.rank.get()
 
         def atomic(operation: str, field: str, value: Val | int) -> Val:
             return fn.emit(U64, f"atomicrmw {operation} {claim.address(field)}, {fn.value(I64, value)} monotonic")
@@ -205,4 +232,8 @@ class _KernelEmitter(Emitter):
                     mailbox.address("words").at(k, I64).store(self.details.at(k, I64).load(I64))
             fn.call("llvm.nvvm.membar.sys", VOID)
             atomic("xchg", "unlocked", -1)
-        fn.ret()
+        self.stop()
+
+    def stop(self) -> None:
+        """Ends a thread that has failed."""
+        self.fn.ret()

@@ -12,14 +12,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from jitcore.backends.cuda.kernels import captured_by, checks_in, emit_kernel
+from jitcore.backends.cuda.kernels import KernelEmitter, captured_by, takes_mailbox
+from jitcore.backends.cuda.persistent import PersistentEmitter
 from jitcore.backends.llvm.lapack import call_lapack
 from jitcore.backends.llvm.program import Emitted, ProgramEmitter
 from jitcore.backends.llvm.serial import SerialEmitter
 from jitcore.backends.llvm.values import Buffer, load_number, parts, store_number, stored_type, words_of
 from jitcore.ir import ops
-from jitcore.ir.analysis.aliasing import buffer_of
+from jitcore.ir.analysis.aliasing import accesses_in, buffer_of
 from jitcore.ir.graph import Function, Op
+from jitcore.ir.ops import gpu
 from jitcore.ir.ops.memory import address
 from jitcore.ir.types import OBJECT, ArrayType
 from jitcore.ir.values import Value, Var, is_dense
@@ -28,9 +30,10 @@ from jitcore.runtime.cuda.structs import SLOT_BYTES, BufferPair, Mailbox, Sessio
 from jitcore.toolchain.builder import Module, Operand, Val
 from jitcore.toolchain.routines import Ref, Routine, extern, maximum, minimum, symbol
 from jitcore.toolchain.target import Target
-from jitcore.toolchain.types import I64, PTR, VOID
+from jitcore.toolchain.types import I32, I64, PTR, VOID
 
 _LAUNCH_ITERATIONS = 1 << 10  # how a launch counts towards the next poll
+_BRIEF_STEPS = 256  # of a persistent launch
 
 
 @dataclass
@@ -67,27 +70,10 @@ def _groups(overlaps: Iterable[Sequence[int]]) -> dict[int, list[int]]:
 
 
 class _Serial(SerialEmitter):
-    """Emits a kernel that stays on the host, over plain buffers."""
+    """Emits a kernel that stays on the host. Its arrays are plain buffers, but for those that it reaches remotely."""
 
-    def on_quotient(self, op: Op) -> Any:
-        x, divisor = map(self.get, op.operands)
-        return x // maximum(divisor, 1)
-
-    def on_atomic(self, op: Op) -> Any:
-        value, array, *index = op.operands
-        pointer = self.element_pointer(array, self.get(address(array, index)))
-        store_number(pointer, self.apply(op.attrs["combine"], load_number(pointer, value.scalar), self.get(value)))
-
-
-class _Launcher(ProgramEmitter, _Serial):
-    def __init__(self, function: Function, target: Target, *, fastmath: bool) -> None:
-        super().__init__(function, target, fastmath=fastmath)
-        fn = self.fn
-        self.device, self.session = Module(), Ref.local(fn, Session)
-        self.element = fn.stack("[2 x i64]")
-        self.publishers = [op for op in function.body.walk() if op.kind is ops.PUBLISH]
-        self.noted = {slot: [fn.variable(fn.const(PTR, 0)) for _ in notes.owners] for slot, notes in self.notes.items()}
-        self.attempt(sessions.jc_cuda_open, self.context)
+    session: Ref
+    element: Val  # room for one, on its way to or from the runtime
 
     def call(self, routine: Routine, *args: Operand) -> Val:
         """Call a routine of the device runtime, which is linked and not part of this module."""
@@ -100,6 +86,68 @@ class _Launcher(ProgramEmitter, _Serial):
         self.leave_if(result.eq(0) if routine.result is PTR else result.ne(0))
         return result
 
+    def on_quotient(self, op: Op) -> Any:
+        x, divisor = map(self.get, op.operands)
+        return x // maximum(divisor, 1)
+
+    def on_atomic(self, op: Op) -> Any:
+        value, array, *index = op.operands
+        pointer = self.element_pointer(array, self.get(address(array, index)))
+        store_number(pointer, self.apply(op.attrs["combine"], load_number(pointer, value.scalar), self.get(value)))
+
+    # Single elements of buffer pairs
+
+    def offset(self, op: Op) -> Val:
+        ((array, index, _),) = op.kind.accesses(op)
+        return self.element_pointer(array, self.get(address(array, index or ()))).to(I64)
+
+    def root(self, array: Value) -> Ref:
+        return coherence.root_of(Ref(BufferPair, self.owner(array)))
+
+    def fetch(self, load: Op) -> Any:
+        type = load.result.scalar
+        arguments = self.owner(load.operands[0]), self.offset(load), self.element, type.dtype.itemsize
+        self.attempt(coherence.jc_cuda_load, *arguments)
+        return load_number(self.element, type)
+
+    def send(self, store: Op) -> None:
+        value, array, *_ = store.operands
+        store_number(self.element, self.get(value))
+        arguments = self.owner(array), self.offset(store), self.element, value.scalar.dtype.itemsize
+        self.attempt(coherence.jc_cuda_store, *arguments)
+
+    def on_remote_load(self, op: Op) -> Any:
+        root, offset, (cell,) = self.root(op.operands[0]), self.offset(op), self.cells(op.results)
+
+        def remotely() -> None:
+            self.attempt(coherence.jc_cuda_visit, root, False)
+            cell.set(self.fetch(op))
+
+        is_here = (root["current"] & Side.HOST).ne(0)
+        self.fn.either(is_here, lambda: cell.set(load_number(root["host"].at(offset), op.result.scalar)), remotely)
+        return cell.get()
+
+    def on_remote_store(self, op: Op) -> Any:
+        value, root, offset = self.get(op.operands[0]), self.root(op.operands[1]), self.offset(op)
+
+        def remotely() -> None:
+            self.attempt(coherence.jc_cuda_visit, root, True)
+            self.send(op)
+
+        self.fn.either(root["current"].eq(Side.HOST), lambda: store_number(root["host"].at(offset), value), remotely)
+
+
+class _Launcher(ProgramEmitter, _Serial):
+    def __init__(self, function: Function, target: Target, *, fastmath: bool) -> None:
+        super().__init__(function, target, fastmath=fastmath)
+        fn = self.fn
+        self.device, self.session = Module(), Ref.local(fn, Session)
+        self.element = fn.stack("[2 x i64]")
+        # One for each site: a pass may have copied the op, and its note must be handed over only once.
+        self.publishers = {op.attrs["site"]: op for op in function.body.walk() if op.kind is ops.PUBLISH}
+        self.noted = {slot: [fn.variable(fn.const(PTR, 0)) for _ in notes.owners] for slot, notes in self.notes.items()}
+        self.attempt(sessions.jc_cuda_open, self.context)
+
     def finish(self) -> None:
         self.fn.begin(self.exit)
         self.write_back()
@@ -107,7 +155,7 @@ class _Launcher(ProgramEmitter, _Serial):
         self.fn.ret()
 
     def write_back(self) -> Val:
-        for op in self.publishers:
+        for op in self.publishers.values():
             self.hand_over_notes(op)
         return super().write_back()
 
@@ -239,23 +287,14 @@ class _Launcher(ProgramEmitter, _Serial):
     def move(self, array: Value, side: Side, *, writes: bool) -> None:
         self.attempt(coherence.jc_cuda_move, self.owner(array), side, writes)
 
-    def exchange_element(self, routine: Routine, array: Value, index: Sequence[Value]) -> None:
-        offset = self.element_pointer(array, self.get(address(array, index))).to(I64)
-        self.attempt(routine, self.owner(array), offset, self.element, array.array.element.dtype.itemsize)
-
     def on_load(self, op: Op) -> Any:
-        array, *index = op.operands
-        if not _is_paired(array):
-            return super().on_load(op)
-        self.exchange_element(coherence.jc_cuda_load, array, index)
-        return load_number(self.element, op.result.scalar)
+        return self.fetch(op) if _is_paired(op.operands[0]) else super().on_load(op)
 
     def on_store(self, op: Op) -> Any:
-        value, array, *index = op.operands
-        if not _is_paired(array):
-            return super().on_store(op)
-        store_number(self.element, self.get(value))
-        self.exchange_element(coherence.jc_cuda_store, array, index)
+        return self.send(op) if _is_paired(op.operands[1]) else super().on_store(op)
+
+    def on_on_device(self, op: Op) -> Any:
+        return self.root(op.operands[0])["current"].eq(Side.DEVICE)
 
     # Kernels
 
@@ -263,8 +302,10 @@ class _Launcher(ProgramEmitter, _Serial):
         if "device" in op.attrs:
             return super().on_kernel(op)
         serial = _Serial(self.fn, self.target, fastmath=self.fastmath)
-        serial.exit, serial.budget = self.exit, self.budget
-        with self.located(op.free_variables(), Side.HOST):
+        serial.exit, serial.budget, serial.session, serial.element = self.exit, self.budget, self.session, self.element
+        reached = accesses_in(inner for inner in op.walk() if inner.kind in (gpu.REMOTE_LOAD, gpu.REMOTE_STORE))
+        remote = {buffer_of(access.array) for access in reached}
+        with self.located((x for x in op.free_variables() if _is_paired(x) and buffer_of(x) not in remote), Side.HOST):
             serial.env = dict(self.env)
         return serial.on_kernel(op)
 
@@ -274,24 +315,41 @@ class _Launcher(ProgramEmitter, _Serial):
 
     def on_launch(self, op: Op) -> Any:
         assert self.kernel is not None
-        name, captured = f"{self.kernel.attrs['name']}_{len(self.device.functions)}", captured_by(op)
-        emit_kernel(self.device, name, op, fastmath=self.fastmath)
-        self.tasks.setdefault(self.kernel, []).append(name)
+        self.spend(_LAUNCH_ITERATIONS)
+        self.launch(op, KernelEmitter, [self.kernel], sessions.jc_cuda_launch)
+
+    def on_persistent(self, op: Op) -> Any:
+        """The host does not run far ahead of long ones, since Ctrl-C could not take back what it has queued."""
+        steps, kernels = self.get(op.operands[1]), [inner for inner in op.walk() if inner.kind is ops.KERNEL]
+        self.spend(steps * _LAUNCH_ITERATIONS)
+        if not self.launch(op, PersistentEmitter, kernels, sessions.jc_cuda_persist):
+            with self.fn.when(steps > _BRIEF_STEPS):
+                self.attempt(sessions.jc_cuda_wait)
+
+    def launch(self, op: Op, emitter: type[KernelEmitter], kernels: Sequence[Op], start: Routine) -> bool:
+        """Gives whether the host waits for it."""
+        name, captured = f"{kernels[0].attrs['name']}_{len(self.device.functions)}", captured_by(op)
+        emitter(self.device, name, op, fastmath=self.fastmath).emit(op)
+        for kernel in kernels:
+            self.tasks.setdefault(kernel, []).append(name)
         values: list[Val] = []
         with self.located(captured, Side.DEVICE):
             for held in map(self.get, captured):
                 values += (
                     [held.pointer] if isinstance(held, Buffer) else [x.to(stored_type(x.type)) for x in parts(held)]
                 )
-        values += [self.attempt(sessions.jc_cuda_mailbox)] if checks_in(op) else []
+        if takes_mailbox(op):
+            mailbox = Ref(Mailbox, self.attempt(sessions.jc_cuda_mailbox))
+            values += [mailbox, mailbox["claim"]]
         words = self.words(values)
         pointers = self.words([words.at(k, I64) for k in range(len(values))])
-        self.spend(_LAUNCH_ITERATIONS)
-        self.attempt(
-            sessions.jc_cuda_launch, symbol(self.fn, name), self.get(op.operands[0]), op.attrs["threads"], pointers
-        )
-        if checks_in(op) or any(isinstance(x.type, ArrayType) and not _is_paired(x) for x in captured):
-            self.attempt(sessions.jc_cuda_collect)
+        threads = self.get(op.operands[1]).to(I32) if op.kind is gpu.LAUNCH and op.operands[1:] else op.attrs["threads"]
+        self.attempt(start, symbol(self.fn, name), self.get(op.operands[0]), threads, pointers)
+        waits = gpu.can_fail(op) or "guarded" in op.attrs
+        waits |= any(isinstance(x.type, ArrayType) and not _is_paired(x) for x in captured)
+        if waits:
+            self.attempt(sessions.jc_cuda_defer if "deferred" in op.attrs else sessions.jc_cuda_collect)
+        return waits
 
     def on_matmul(self, op: Op) -> Any:
         """The loop that is linked in place of NumPy's calls cuBLAS. It reads the first word and sets the second."""

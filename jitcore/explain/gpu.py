@@ -7,21 +7,36 @@ from collections.abc import Iterator
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var, static
+from jitcore.utils.formatting import count
 
 
 def placement(kernel: Op) -> list[str]:
     if "host" in kernel.attrs:
         return [f"runs on the host: {kernel.attrs['host']}"]
     launches = [op for op in kernel.walk() if "layout" in op.attrs]
-    return [
-        f"launch {number} has {_blocks(op)} of {op.attrs['threads']} threads: {op.attrs['layout']}"
+    notes = [
+        f"launch {number} has {_blocks(op)} of {_threads(op)}: {op.attrs['layout']}"
         for number, op in enumerate(launches, 1)
+    ]
+    return notes + [
+        f"the host launches it in each iteration: {x.attrs['apart']}" for x in launches if "apart" in x.attrs
     ]
 
 
+def persistent_loops(region: Region) -> Iterator[str]:
+    for op in region.walk():
+        if op.kind.name == "persistent":
+            barriers = count(sum(inner.attrs.get("among") == "grid" for inner in op.walk()), "barrier")
+            yield f"the loop of line {op.loc[0].line} runs on the GPU in one launch, with {barriers} across its blocks"
+
+
+def _threads(launch: Op) -> str:
+    return f"{'up to ' * (len(launch.operands) > 1)}{launch.attrs['threads']} threads"
+
+
 def _blocks(launch: Op) -> str:
-    count = static(launch.operands[0])
-    return "blocks" if count is None else f"{count} block{'s' * (count != 1)}"
+    blocks = static(launch.operands[0])
+    return "blocks" if blocks is None else count(blocks, "block")
 
 
 def copies(function: Function) -> Iterator[str]:

@@ -183,18 +183,25 @@ class _Lowered:
                 tuple(self._emitted.tasks.get(op, [HOST])),
                 codes["device" in op.attrs],
             )
-            for op in general_ops(self.scheduled.body)
-            if op.kind is ops.KERNEL
+            for op in self._kernels()
         ]
+
+    def _kernels(self) -> list[Op]:
+        """The first copy of each: a loop on the GPU may have more, for the iterations that the host runs."""
+        first: dict[str, Op] = {}
+        for op in general_ops(self.scheduled.body):
+            if op.kind is ops.KERNEL:
+                first.setdefault(op.attrs["label"], op)
+        return list(first.values())
 
     def remarks(self) -> list[str]:
         body = self.scheduled.body
-        versions = [f"it also has a version for {op.attrs['version']}, not shown here" for op in versions_in(body)]
-        return [*versions, *_serial_loops(body), *gpu.copies(self.scheduled)]
+        hidden = (op for op in versions_in(body) if not any("layout" in inner.attrs for inner in op.walk()))
+        versions = [f"it also has a version for {op.attrs['version']}, not shown here" for op in hidden]
+        return [*versions, *_serial_loops(body), *gpu.persistent_loops(body), *gpu.copies(self.scheduled)]
 
     def schedule(self) -> str:
-        kernels = (op for op in general_ops(self.scheduled.body) if op.kind is ops.KERNEL)
-        return "".join(format_kernel(op, self._outlines.get(op.attrs["label"], ())) for op in kernels)
+        return "".join(format_kernel(op, self._outlines.get(op.attrs["label"], ())) for op in self._kernels())
 
 
 def _is_library_call(op: Op) -> bool:

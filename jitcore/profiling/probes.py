@@ -34,19 +34,24 @@ def _probe_region(region: Region, sites: list[SiteInfo]) -> None:
         b.emit(ops.CALL, values, name="probe", site=len(sites) - 1, words=())
 
     for op in original:
-        if op.kind not in (ops.KERNEL, ops.MATMUL, ops.LAPACK, ops.CALL):
+        if op.kind not in (ops.KERNEL, gpu.PERSISTENT, ops.MATMUL, ops.LAPACK, ops.CALL):
             for inner in op.regions:
                 _probe_region(inner, sites)
             b.append(op)
             continue
         b.loc = op.loc
-        kind: events.Kind = "kernel" if op.kind is ops.KERNEL else "library"
-        name = ops.MATMUL.library_name(op) if op.kind is ops.MATMUL else op.attrs["name"]
-        call(functools.partial(events.begin, kind, name, _shares(op)))
+        kind: events.Kind = "kernel" if op.regions else "library"
+        call(functools.partial(events.begin, kind, _name(op), _shares(op)))
         start = b.emit(CLOCK, types=[I64]).result
         b.append(op)
         stop = b.emit(CLOCK, types=[I64]).result
-        call(events.end, start, stop, _kernel_bytes(b, op) if op.kind is ops.KERNEL else _bytes(op))
+        call(events.end, start, stop, _kernel_bytes(b, op) if op.regions else _bytes(op))
+
+
+def _name(op: Op) -> str:
+    if op.kind is gpu.PERSISTENT:
+        return " + ".join(dict.fromkeys(inner.attrs["name"] for inner in op.walk() if inner.kind is ops.KERNEL))
+    return ops.MATMUL.library_name(op) if op.kind is ops.MATMUL else str(op.attrs["name"])
 
 
 def _shares(op: Op) -> tuple[events.Share, ...]:

@@ -7,10 +7,16 @@ from jitcore.passes.array.fuse_add_matmul import fuse_add_matmul
 from jitcore.passes.array.fuse_producers import fuse_producers
 from jitcore.passes.array.updates_to_maps import updates_to_maps
 from jitcore.passes.gpu.mapping.map_to_threads import map_to_threads
+from jitcore.passes.gpu.persistence.persist_loops import persist_loops
+from jitcore.passes.gpu.persistence.place_barriers import place_barriers
 from jitcore.passes.gpu.placement.choose_device import choose_device
+from jitcore.passes.gpu.placement.defer_checks import defer_checks
 from jitcore.passes.gpu.placement.hoist_bounds import hoist_bounds
+from jitcore.passes.gpu.placement.keep_scalars import keep_scalars
 from jitcore.passes.gpu.placement.place_copies import place_copies
+from jitcore.passes.gpu.restructure.fuse_epilogues import fuse_epilogues
 from jitcore.passes.gpu.restructure.fuse_variances import fuse_variances
+from jitcore.passes.gpu.restructure.gather_reads import gather_reads
 from jitcore.passes.gpu.restructure.pack_operands import pack_operands
 from jitcore.passes.gpu.restructure.split_checks import split_checks
 from jitcore.passes.gpu.restructure.split_reductions import split_reductions
@@ -76,6 +82,8 @@ GPU_PIPELINE: list[Pass] = [
     spread_scatters,
     split_scans,  # while `nonzero` is still one op
     split_checks,
+    gather_reads,  # for the loops that are still serial
+    fuse_epilogues,
     dce,
     lower_searches,
     outline_kernels,
@@ -85,12 +93,17 @@ GPU_PIPELINE: list[Pass] = [
     collapse_loops,
     hoist_bounds,
     choose_device,
+    keep_scalars,
     split_reductions,
     dce,
     map_to_threads,
     licm,  # only now, since what it hoists would break up the nests that are spread over threads
     block_sums,
+    # What the host need not wait for
+    persist_loops,
     dce,
+    place_barriers,
+    defer_checks,
     # Memory
     place_copies,
     plan_buffers,

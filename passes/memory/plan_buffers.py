@@ -9,6 +9,7 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.control import Flow
+from jitcore.ir.ops.gpu import PERSISTENT
 from jitcore.ir.types import ArrayType, ScalarType
 from jitcore.ir.values import Value, Var, product, static
 from jitcore.passes.analysis.loops import regions_of
@@ -37,8 +38,11 @@ def plan_buffers(function: Function, options: Options) -> Function:
                 op.attrs["stack"] = True
                 frame += size
     parents = {region: op for op in function.body.walk() for region in op.regions}
+    # What a persistent launch chooses among, the host keeps alive.
+    on_device = {region for op in function.body.walk() if op.kind is PERSISTENT for region in regions_of(op.body)}
     for region in regions_of(function.body):
-        _count_references(region, parents.get(region))
+        if region not in on_device:
+            _count_references(region, parents.get(region))
     return function
 
 

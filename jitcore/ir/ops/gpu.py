@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import copy
 import threading
 from collections.abc import Sequence
@@ -10,14 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jitcore.ir.analysis.aliasing import Access, Alias
+from jitcore.ir.analysis.aliasing import Access, Alias, buffer_of, sources
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.attributes import BOOLEAN, INTEGER, MARK, STRING, Schema, one_of, required
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.base import Effects, OpKind
+from jitcore.ir.ops.calls import CHECK
 from jitcore.ir.ops.elementwise import Pure
-from jitcore.ir.ops.memory import Store, check_index
-from jitcore.ir.types import I64, ScalarType
-from jitcore.ir.values import ONE, ZERO, Const, Value, polynomial
+from jitcore.ir.ops.memory import Load, Store, check_index
+from jitcore.ir.types import BOOL, I64, ScalarType
+from jitcore.ir.values import ONE, ZERO, Const, Value, Var, polynomial
 
 if TYPE_CHECKING:
     from jitcore.ir.builder import Builder
@@ -27,6 +30,7 @@ WARP = 32
 PACK_BYTES = 16  # the widest access, and the alignment of every allocation
 # An `alloc` with the attribute `mailbox` is one of these slots of host memory, which kernels can write to.
 MAILBOX_SLOTS, SLOT_ITEMS = 16, 1024
+_NAMED_BARRIERS = 15  # of a block, besides the one for all its threads
 ATOMIC_COMBINERS = ("add", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor")
 
 
@@ -80,17 +84,29 @@ class _Block:
 
 
 class Launch(OpKind):
-    """`launch blocks` runs its region in `threads` threads of each block. The region takes the numbers of both."""
+    """`launch blocks` runs its region in `threads` threads of each block. The region takes the numbers of both.
 
-    schema = Schema(threads=required(INTEGER), layout=STRING)  # `layout` tells the user what each thread does
+    A second operand gives a smaller number of threads, at run time.
+    """
+
+    schema = Schema(
+        threads=required(INTEGER),
+        layout=STRING,  # tells the user what each thread does
+        resident=INTEGER,  # how many blocks a multiprocessor should have registers for
+        apart=STRING,  # why the loop around it is not a persistent launch
+        solo=MARK,  # the first block of the persistent launch around it runs all of it
+        deferred=MARK,  # the host hears of a failed check only after it has queued the next launch,
+        guarded=MARK,  # which then does nothing
+    )
     effects = Effects.NONE
 
     def verify(self, op: Op) -> str | None:
-        fits = [value.type for value in (*op.operands, *op.body.args)] == [I64] * 3 and op.attrs["threads"] % WARP == 0
+        fits = len(op.operands) in (1, 2) and len(op.body.args) == 2 and op.attrs["threads"] % WARP == 0
+        fits &= all(value.type is I64 for value in (*op.operands, *op.body.args))
         return None if fits else "needs a number of blocks, and whole warps"
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
-        threads = range(op.attrs["threads"])
+        threads = range(operands[1] if operands[1:] else op.attrs["threads"])
         waits = any(inner.kind in (BARRIER, SHUFFLE) for inner in op.walk())
         for number in range(operands[0]):
             block = _Block(len(threads))
@@ -109,13 +125,85 @@ class Launch(OpKind):
         return []
 
 
+def can_fail(launch: Op) -> bool:
+    return any(op.kind is CHECK for op in launch.walk())
+
+
+def has_block_barrier(launch: Op) -> bool:
+    return any(op.kind is SHARED or (op.kind is BARRIER and op.attrs["width"] > WARP) for op in launch.walk())
+
+
+class _Left(Exception):
+    pass
+
+
+class Persistent(OpKind):
+    """`persistent blocks, steps` runs its region on the device, in one launch that stands for about `steps` others.
+
+    It means what the region would on the host. Up to `blocks` blocks of `threads` threads run at once. All compute the
+    region's scalars, one makes its stores, and they share the blocks of each `launch` inside.
+    """
+
+    schema = Schema(threads=required(INTEGER))
+    effects = Effects.NONE
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        with contextlib.suppress(_Left):
+            machine.run(op.body, [])
+        return []
+
+
+class Leave(OpKind):
+    """Ends the persistent launch around it."""
+
+    effects = Effects.RAISES
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        raise _Left
+
+
+class Sync(OpKind):
+    """Between the launches of a persistent one: waits for the threads of the block or of the grid, and their writes."""
+
+    schema = Schema(among=required(one_of("block", "grid")))
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return []
+
+
+def blocks_within(threads: int, launch: Op) -> int:
+    """How many blocks of a launch run side by side in one block of a persistent launch."""
+    count: int = min(threads // launch.attrs["threads"], _NAMED_BARRIERS)
+    return count
+
+
+def fits_one_block(threads: int, launch: Op) -> bool:
+    return interval(launch.operands[0])[1] <= blocks_within(threads, launch)
+
+
+def is_private(array: Value) -> bool:
+    """Whether each thread of a persistent launch has its own."""
+    owner = buffer_of(array).owner
+    return owner is not None and "stack" in owner.attrs and "mailbox" not in owner.attrs
+
+
+def buffers_of(array: Value, inside: set[Var]) -> list[Var]:
+    """The buffers from outside a launch that one of its arrays may be. Those `inside` are chosen among, or its own."""
+    buffer = buffer_of(array)
+    if buffer not in inside:
+        return [buffer]
+    is_chosen = buffer.owner is not None and buffer.owner.kind.alias is Alias.FLOW
+    return [x for source in sources(buffer) for x in buffers_of(source, inside)] if is_chosen else []
+
+
 class Barrier(OpKind):
     """Waits for an aligned group of `width` threads, which is part of a warp or the whole block, and their writes."""
 
     schema = Schema(width=required(INTEGER))
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
-        _Block.running.block.wait(_Block.running.thread, op.attrs["width"])
+        block = _Block.running.block
+        block.wait(_Block.running.thread, min(op.attrs["width"], len(block.offered)))
         return []
 
 
@@ -240,6 +328,22 @@ class Transfer(OpKind):
         return []
 
 
+class OnDevice(OpKind):
+    """Whether an array is current on the device alone. Only the speed of a program may depend on it."""
+
+    effects = Effects.READS
+    keeps_operands = False
+
+    def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
+        return BOOL
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return [np.True_]
+
+
+# A loop on the host reaches an element wherever it is. Once it has reached many, they bring the whole array over.
+REMOTE_LOAD, REMOTE_STORE = Load("remote_load"), Store("remote_store")
+PERSISTENT, LEAVE, SYNC, ON_DEVICE = Persistent("persistent"), Leave("leave"), Sync("sync"), OnDevice("on_device")
 LAUNCH, BARRIER, SHUFFLE, SHARED = Launch("launch"), Barrier("barrier"), Shuffle("shuffle"), Shared("shared")
 LOAD_PACK, STORE_PACK = LoadPack("load_pack"), StorePack("store_pack")
 ATOMIC, QUOTIENT, TRANSFER = Atomic("atomic"), Quotient("quotient"), Transfer("transfer")

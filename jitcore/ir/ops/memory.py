@@ -97,6 +97,7 @@ class Prefetch(OpKind):
 
     effects = Effects.WRITES  # to the cache alone, but that is what it is kept for
     keeps_operands = False
+    runs_on_device = True
 
     def verify(self, op: Op) -> str | None:
         return check_index(op.operands[0], op.operands[1:])

@@ -21,6 +21,9 @@ from jitcore.toolchain.builder import Function, Operand, Val
 from jitcore.toolchain.routines import Ref, extern, load_word, return_if, routine, store_word
 from jitcore.toolchain.types import BOOL, I32, I64, PTR, U64, VOID
 
+# Reaching one element takes about as long as copying 64 KB. A loop may spend a quarter of a copy's time that way.
+_BYTES_PER_VISIT, _FREE_VISITS = 256 << 10, 4
+
 cuMemcpyHtoD = extern("cuMemcpyHtoD_v2", I32, PTR, PTR, I64)
 cuMemcpyDtoH = extern("cuMemcpyDtoH_v2", I32, PTR, PTR, I64)
 
@@ -158,8 +161,17 @@ def jc_cuda_move(fn: Function, session: Ref, pair: Ref, side: Val, writes: Val) 
                 lambda: require(session, cuMemcpyDtoH(fn, root["host"], root["device"], root["size"])),
                 lambda: require(session, cuMemcpyHtoD(fn, root["device"], root["host"], root["size"])),
             )
-    root["current"] = writes.select(side, root["current"] | side)
+    root["current"], root["visits"] = writes.select(side, root["current"] | side), 0
     fn.ret(0)
+
+
+@routine(I32, Session, BufferPair, BOOL, export=True)
+def jc_cuda_visit(fn: Function, session: Ref, pair: Ref, writes: Val) -> None:
+    """Count an access to an element on the device, and after many bring the array to the host."""
+    root = root_of(pair)
+    visits = root["visits"] = root["visits"] + 1
+    return_if(visits <= _FREE_VISITS + root["size"] // _BYTES_PER_VISIT, 0)
+    fn.ret(jc_cuda_move(fn, session, root, Side.HOST, writes))
 
 
 @routine(I32, Session, BufferPair, I64, PTR, I64, export=True)
@@ -193,7 +205,10 @@ def jc_cuda_store(fn: Function, session: Ref, pair: Ref, offset: Val, element: V
 @routine(I32, Session, BufferPair, PTR, I64, export=True)
 def jc_cuda_locate(fn: Function, session: Ref, pair: Ref, located: Val, side: Val) -> None:
     """Give the owner and the origin on one side."""
-    return_if(pair.eq(0), 0)
+    with fn.when(pair.eq(0)):
+        for k in range(2):
+            store_word(located, k, pair)
+        fn.ret(0)
     root, on_host = root_of(pair), side.eq(Side.HOST)
     host_owner = pair["host_owner"].ne(0).select(pair["host_owner"], root["host_owner"])
     device_owner = pair["device_owner"].ne(0).select(pair["device_owner"], root["device_owner"])

@@ -42,6 +42,7 @@ class BufferPair(Structure):
         ("size", c_int64),
         ("current", c_int64),  # the sides that hold the data
         ("home", c_int64),  # the side on which Python can see it, which must be current in the end
+        ("visits", c_int64),  # how many single elements a loop on the host has reached on the device
         ("pins", c_void_p),  # a block that lists the pairs which this one keeps alive
         ("next", c_void_p),
         ("link", c_void_p),
@@ -56,13 +57,18 @@ class Session(Structure):
         ("pairs", c_void_p),
         ("mailbox", c_void_p),
         ("resident", c_int64),  # whether some argument is on the device, so that the results stay there too
+        ("deferred", c_int64),  # whether a launch that may have failed has not been waited for
     )
 
 
 class Claim(Structure):
     """Device memory by which failing threads agree that the lowest of them reports. It rests with all bits set."""
 
-    _fields_ = (("thread", c_int64), ("unlocked", c_int64))
+    _fields_ = (
+        ("thread", c_int64),
+        ("unlocked", c_int64),
+        ("barrier", c_int64),  # at which the blocks of a persistent launch meet. Its top bit may rest either way.
+    )
 
 
 class Mailbox(Structure):
@@ -70,6 +76,7 @@ class Mailbox(Structure):
 
     _fields_ = (
         ("claim", c_void_p),
+        ("started", c_int64),  # set by a guarded launch, which shows that the one before it has ended
         ("site", c_int64),  # of a failed check
         ("words", c_int64 * FAILURE_WORDS),
         ("slots", c_int8 * (MAILBOX_SLOTS * SLOT_BYTES)),

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from jitcore.ir import combiners, ops
 from jitcore.ir.analysis.aliasing import accesses_in
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import gpu
 from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.types import scalar_type
 from jitcore.ir.values import Value, static
 from jitcore.passes.analysis.loops import has_loops, is_counted, static_trips
 from jitcore.passes.gpu.mapping._access_patterns import Memory, runs_along, weight, widest_element
@@ -22,6 +24,7 @@ _MAX_POINTS = 16
 _MAX_WEIGHT = 600  # of all the copies of a body, beyond which they cost more registers than they hide latency
 _FILLS_THE_DEVICE = 1 << 18  # threads
 _POINTWISE_BLOCK = 128
+_NARROW = scalar_type("i4")
 
 
 def depth_for(loops: Sequence[Op], width: int, in_flight: int) -> int:
@@ -77,10 +80,20 @@ class Sweep:
         points = [x for pack in packs for x in self.space.pack(b.apply("minimum", pack, count - 1), self.width)]
         return self._run(points, [b.apply("less", pack, count) for pack in packs for _ in range(self.width)], registers)
 
-    def _run(
-        self, points: Sequence[Point], active: Sequence[Value] = (), registers: Registers | None = None
-    ) -> list[Value]:
-        jam, totals = Jam(self.parent, self.memory, points, active, registers), self.identities
+    def masked(self, thread: Value, each: int, registers: Registers) -> list[Value]:
+        """The same for any number of whole packs, up to `each` points for each thread.
+
+        A warp takes one stretch of them, so that the addresses of a thread's points differ by constants.
+        """
+        b, span, rounds = self.b, min(self.threads, gpu.WARP), each // self.width
+        first = thread + quotient(b, thread, span) * span * (rounds - 1)
+        left = b.cast(quotient(b, self.space.count, self.width) - first, _NARROW)
+        points = [x for k in range(rounds) for x in self.space.pack(first + k * span, self.width)]
+        active = [b.apply("greater", left, k * span) for k in range(rounds) for _ in range(self.width)]
+        return self._run(points, active, registers, masks_loads=True)
+
+    def _run(self, points: Sequence[Point], *options: Any, **named: Any) -> list[Value]:
+        jam, totals = Jam(self.parent, self.memory, points, *options, **named), self.identities
         jam.run(self.body.ops)
         for counts, items in zip(jam.active, jam.each(self.body.yields), strict=True):
             items = [self.b.select(counts, item, nothing) for item, nothing in zip(items, self.identities, strict=True)]

@@ -23,7 +23,10 @@ Registers = dict[Value, list[Value]]  # for an array that is kept in registers, 
 
 
 class Jam(Lockstep):
-    """The points must be independent iterations. One that is not `active` runs too, but stores nothing."""
+    """The points must be independent iterations. One that is not `active` runs too, but stores nothing.
+
+    With `masks_loads` it loads nothing either, and so may lie outside the arrays.
+    """
 
     def __init__(
         self,
@@ -32,10 +35,12 @@ class Jam(Lockstep):
         points: Sequence[Point],
         active: Sequence[Value] = (),
         registers: Registers | None = None,
+        masks_loads: bool = False,
     ) -> None:
         super().__init__(parent, points)
         self.memory, self.registers = memory, registers or {}
         self.active = list(active) or [TRUE] * len(points)
+        self.loading = self.active if masks_loads else [TRUE] * len(points)
 
     def run(self, sequence: Iterable[Op]) -> None:
         outer, waiting = self.b.loc, list[Op]()
@@ -55,23 +60,26 @@ class Jam(Lockstep):
         if source in self.registers:
             return self.registers[source] or [const(0, op.result.scalar)] * len(self.copies)
 
-        def first_of_pack(array: Value, index: Sequence[Value], width: int) -> Value:
-            if width == 1:
-                return b.load(array, index)
-            return b.emit(gpu.LOAD_PACK, [array, *index], [op.result.type] * width).results[0]
+        def first_of_pack(mask: Value, array: Value, index: Sequence[Value], width: int) -> Value:
+            def pack() -> Sequence[Value]:
+                if width == 1:
+                    return [b.load(array, index)]
+                return b.emit(gpu.LOAD_PACK, [array, *index], [op.result.type] * width).results
 
-        places = [(array, index, address(array, index)) for array, *index in self.each(op.operands)]
-        wanted, constant = {offset for *_, offset in places}, self.memory.is_constant(source)
-        found: dict[tuple[Value, Value], Value] = {}
-        for array, index, offset in places:
-            if (array, offset) not in found:
-                width = self.memory.pack_at(source, offset, wanted)
-                build = functools.partial(first_of_pack, array, index, width)
+            return b.branch(mask, pack, lambda: [const(0, op.result.scalar)] * width)[0]
+
+        each = zip(self.loading, self.each(op.operands), strict=True)
+        places = [(mask, array, index, address(array, index)) for mask, (array, *index) in each]
+        constant, found = self.memory.is_constant(source), dict[tuple[Value, Value, Value], Value]()
+        for mask, array, index, offset in places:
+            if (mask, array, offset) not in found:
+                width = self.memory.pack_at(source, offset, {x[-1] for x in places if x[0] == mask})
+                build = functools.partial(first_of_pack, mask, array, index, width)
                 # A later stage then finds the row still in registers.
-                first = b.remember((array, offset, width), build) if constant else build()
-                assert isinstance(first, Var) and first.owner is not None
-                found |= {(array, offset + k): value for k, value in enumerate(first.owner.results)}
-        return [found[array, offset] for array, _, offset in places]
+                first = b.remember((mask, array, offset, width), build) if constant else build()
+                values = first.owner.results if isinstance(first, Var) and first.owner else [first] * width
+                found |= {(mask, array, offset + k): value for k, value in enumerate(values)}
+        return [found[mask, array, offset] for mask, array, _, offset in places]
 
     def store_all(self, stores: list[Op]) -> None:
         for op in stores:

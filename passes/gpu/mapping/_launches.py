@@ -19,12 +19,15 @@ MAX_BLOCKS = 2**31 - 1
 Point = dict[Var, Value]  # a value for each counter of a nest
 
 
-def launch(b: Builder, blocks: Value, threads: int, body: Callable[[Value, Value], object], layout: str) -> None:
+def launch(
+    b: Builder, blocks: Value, threads: Value | int, body: Callable[[Value, Value], object], layout: str
+) -> None:
     """`body` takes the numbers of the block and the thread. `layout` tells the user how the work is spread."""
-    op = b.create(gpu.LAUNCH, [blocks], threads=threads, layout=layout)
+    most = interval(threads := as_value(threads))[1]
+    op = b.create(gpu.LAUNCH, [blocks, *[threads] * bool(threads.variables())], threads=most, layout=layout)
     region = b.add_region(op, [I64, I64])
     block, thread = region.args
-    block.declared, thread.declared = (0, max(min(interval(blocks)[1], MAX_BLOCKS) - 1, 0)), (0, threads - 1)
+    block.declared, thread.declared = (0, max(min(interval(blocks)[1], MAX_BLOCKS) - 1, 0)), (0, most - 1)
     with b.inside(region):
         body(block, thread)
     b.append(op)

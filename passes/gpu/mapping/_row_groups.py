@@ -5,6 +5,7 @@ All the threads of a group run what lies between the stages, so they agree on ev
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 
 from jitcore.ir import combiners, ops
@@ -12,14 +13,15 @@ from jitcore.ir.analysis.aliasing import accesses_in
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops import Access, gpu
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import ZERO, Value, dense, product, static
+from jitcore.ir.values import ZERO, Value, const, dense, product, static
 from jitcore.passes.analysis.dependence import conflicts
-from jitcore.passes.analysis.loops import chain, counter, trip_count
+from jitcore.passes.analysis.loops import chain, counter, defined_in, is_free_of, trip_count
 from jitcore.passes.gpu.mapping._access_patterns import Memory, is_straight, weight, widest_element
 from jitcore.passes.gpu.mapping._flat import Sweep
 from jitcore.passes.gpu.mapping._jam import Registers
 from jitcore.passes.gpu.mapping._launches import BLOCK, Space, launch, power_of_two_from, quotient, rounded_up, shared
 from jitcore.passes.gpu.mapping._warp_scan import is_scan, scan_by_warp
+from jitcore.utils import formatting
 
 _MAX_GROUP = 1024
 _MAX_RESIDENT_GROUP = 512  # a larger block leaves each thread too few registers to hold its part of a row
@@ -30,6 +32,10 @@ _MAX_LONE_WEIGHT = 200  # of a stage that has no other to keep its row for
 _LINE_PACKS = 8  # threads that together read a cache line
 _ENOUGH_THREADS = 1 << 16
 _GROUP_FOR_ANY_LENGTH = 128
+_FITTED_GROUPS, _FITTED_POINTS = (
+    (8, gpu.WARP, _MAX_GROUP),
+    8,
+)  # for rows of unknown length: threads, and points for each
 _SHARED_BYTES = 47 << 10  # of scratch in a nest that was sized for blocks. Reductions may need the last KiB.
 _MAX_SLOTS, _MAX_SLOT_THREADS = 1 << 14, 1 << 18  # groups that have scratch memory at once, and their threads
 
@@ -54,6 +60,46 @@ def points_in(stage: Op) -> int | None:
 
 def map_rows(parent: Rewriter, memory: Memory, loops: Sequence[Op], size: int) -> None:
     _Group(parent, memory, loops, size).launch()
+
+
+def unknown_length(loops: Sequence[Op]) -> Value | None:
+    """The length of the rows, if it is known only at run time and they would gain from being in registers."""
+    stages = list(stages_of(loops[-1].body))
+    lengths = {product(map(trip_count, chain(stage))) for stage in stages}
+    if (
+        len(stages) < 2
+        or len(lengths) > 1
+        or not all(_can_unroll(x, _FITTED_POINTS, _MAX_UNROLLED_WEIGHT) for x in stages)
+    ):
+        return None
+    inside = defined_in(loops[0])
+    is_known = all(is_free_of(x, inside) for stage in stages for loop in chain(stage) for x in loop.operands)
+    return lengths.pop() if is_known and points_in(stages[0]) is None else None
+
+
+def fit_rows(parent: Rewriter, memory: Memory, loops: Sequence[Op]) -> None:
+    """A few versions, of which the length picks one. All but the last, which serves any, keep rows in registers."""
+    b, length = parent.b, Space(parent, chain(next(stages_of(loops[-1].body)))).count
+
+    def fitted(size: int, *larger: int) -> None:
+        if larger:
+            is_longer = b.apply("greater", length, size * _FITTED_POINTS)
+            b.branch(is_longer, lambda: fitted(*larger), functools.partial(fitted, size))
+            return
+        warps = b.clamp(rounded_up(b, length, gpu.WARP * _FITTED_POINTS), 1, size // gpu.WARP)
+        _Group(parent, memory, loops, size, warps * gpu.WARP if size > gpu.WARP else const(size)).launch()
+
+    most = _FITTED_GROUPS[-1] * _FITTED_POINTS
+    general = functools.partial(map_rows, parent, memory, loops, _GROUP_FOR_ANY_LENGTH)
+    versions = b.create(ops.IF, [b.apply("less_equal", length, most)], version=f"rows of at most {most} elements")
+    for build in (lambda: fitted(*_FITTED_GROUPS), general):
+        b.fill(versions, b.add_region(versions), build)
+    b.append(versions)
+
+
+def _can_unroll(stage: Op, each: int, budget: int) -> bool:
+    body = chain(stage)[-1].body
+    return not is_scan(stage) and is_straight(body) and each * weight(body) <= budget
 
 
 def _width(memory: Memory, stages: Sequence[Op]) -> int:
@@ -100,14 +146,21 @@ def _shareable(arrays: Sequence[Value]) -> list[Value]:
 
 
 class _Group(Rewriter):
-    def __init__(self, parent: Rewriter, memory: Memory, loops: Sequence[Op], size: int) -> None:
+    """A group has `size` threads, or else `fitted` many, which are enough to hold a row of unknown length."""
+
+    def __init__(
+        self, parent: Rewriter, memory: Memory, loops: Sequence[Op], size: int, fitted: Value | None = None
+    ) -> None:
         super().__init__(parent.b)
         self.mapping, self.memory = dict(parent.mapping), memory
         self.rows, self.body = Space(parent, loops), loops[-1].body
         stages = list(stages_of(self.body)) if size > 1 else []
-        self.size, self.width = size, _width(memory, stages)
+        self.size, self.threads, self.width = size, fitted or const(size), _width(memory, stages)
+        if fitted and not gpu.is_multiple(Space(parent, chain(stages[0])).count, self.width):
+            self.width = 1
         budget = _MAX_UNROLLED_WEIGHT if len(stages) > 1 else _MAX_LONE_WEIGHT
-        self.unrolled = {stage for stage in stages if self.can_unroll(stage, _points_held(stages), budget)}
+        self.is_fitted = fitted is not None
+        self.unrolled = {stage for stage in stages if fitted or self.can_unroll(stage, _points_held(stages), budget)}
         scratch = [op.result for op in self.body.walk() if op.kind is ops.ALLOC]
         self.registers: Registers = {x: [] for x in scratch if x.owner in self.body.ops and self.fits_registers(x)}
         self.spilled = [
@@ -125,11 +178,9 @@ class _Group(Rewriter):
         self.backwards = False
 
     def can_unroll(self, stage: Op, held: int, budget: int) -> bool:
-        count, body = points_in(stage), chain(stage)[-1].body
-        if not count or count % self.width or self.size == 1 or is_scan(stage) or not is_straight(body):
-            return False
+        count = points_in(stage) or 0
         each = -(-count // self.size)
-        return each <= held and each * weight(body) <= budget
+        return 0 < each <= held and count % self.width == 0 and _can_unroll(stage, each, budget)
 
     def fits_registers(self, array: Value) -> bool:
         """Whether each element is only ever touched by one thread, at the same round of unrolled stages."""
@@ -171,8 +222,10 @@ class _Group(Rewriter):
             self.lane = thread if self.size == threads else b.apply("bitwise_and", thread, self.size - 1)
             b.branch(b.apply("less", self.slot, slots), work)
 
-        layout = f"each row has {self.size} thread{'s' * (self.size > 1)}" + ", in registers" * bool(self.unrolled)
-        launch(b, rounded_up(b, slots, threads // self.size), threads, body, layout)
+        layout = f"each row has {'up to ' * bool(self.threads.variables())}{formatting.count(self.size, 'thread')}"
+        layout += ", in registers" * bool(self.unrolled)
+        blocks = rounded_up(b, slots, threads // self.size)
+        launch(b, blocks, self.threads if self.size > gpu.WARP else threads, body, layout)
 
     def visit(self, op: Op) -> Sequence[Value]:
         b = self.b
@@ -211,6 +264,8 @@ class _Group(Rewriter):
 
     def stage(self, op: Op) -> Sequence[Value]:
         sweep, names = Sweep(self, self.memory, chain(op), self.size, self.width), op.attrs.get("combine", ())
+        if self.is_fitted:
+            return self.reduce(names, sweep.masked(self.lane, _FITTED_POINTS, self.registers))
         if op in self.unrolled:
             return self.reduce(names, sweep.unrolled(self.lane, self.registers))
         # Each stage starts where the last one ended, which is what the cache still holds. Ties need the order.
@@ -234,7 +289,10 @@ class _Group(Rewriter):
 
         b.branch(b.apply("equal", b.apply("bitwise_and", self.lane, gpu.WARP - 1), 0), offer)
         self.barrier()
-        offered = [b.load(table, [b.apply("bitwise_and", self.lane, warps - 1)]) for table in tables]
+        warp = b.apply("bitwise_and", self.lane, warps - 1)
+        nothing = combiners.identities(names, [total.scalar for total in totals])
+        exists = b.apply("less", warp * gpu.WARP, self.threads)
+        offered = [b.select(exists, b.load(table, [warp]), x) for table, x in zip(tables, nothing, strict=True)]
         self.barrier()  # in a loop, the tables are written again
         return self.butterfly(names, offered, warps)
 

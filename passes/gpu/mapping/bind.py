@@ -15,7 +15,8 @@ from jitcore.passes.analysis.loops import chain, counter, trip_count
 from jitcore.passes.gpu.mapping._access_patterns import Memory
 from jitcore.passes.gpu.mapping._flat import map_points
 from jitcore.passes.gpu.mapping._launches import MAX_BLOCKS, launch, rounded_up
-from jitcore.passes.gpu.mapping._row_groups import map_rows, stages_of
+from jitcore.passes.gpu.mapping._row_groups import fit_rows, map_rows, stages_of, unknown_length
+from jitcore.passes.gpu.mapping._tiled_product import find_product, map_product
 from jitcore.passes.gpu.mapping._tiled_transpose import find_transpose, map_tiles
 from jitcore.passes.gpu.mapping._warp_scan import is_scan
 from jitcore.passes.schedule.names import name_of
@@ -178,6 +179,22 @@ class BindRows(_Launch):
         map_rows(r, self.memory, self.loops, self.threads)
 
 
+class FitRows(_Launch):
+    """As `bind_rows`, with as many threads as hold a row in registers. Its length picks them at run time."""
+
+    usage = "fit_rows LOOP"
+
+    def __init__(self, scope: Scope, nest: Op) -> None:
+        super().__init__(scope, nest)
+        if reason := obstacle_to_sharing(nest, self.memory):
+            raise Illegal(f"a row can have only one thread: {reason}")
+        if unknown_length(self.loops) is None:
+            raise Illegal("it needs several loops inside that only load, compute and store, all of one unknown length")
+
+    def build(self, r: Rewriter) -> None:
+        fit_rows(r, self.memory, self.loops)
+
+
 class BindTiles(_Launch):
     """Each block takes a square tile, and what that reads across rows goes through shared memory."""
 
@@ -193,4 +210,19 @@ class BindTiles(_Launch):
         map_tiles(r, self.memory, self.loops, self.transpose)
 
 
-GPU_VERBS = by_verb(Bind, BindPoints, BindRows, BindTiles)
+class BindProduct(_Launch):
+    """Each block takes a square tile of a matrix product, and goes on with it to the rest of the nest's body."""
+
+    usage = "bind_product LOOP"
+
+    def __init__(self, scope: Scope, nest: Op) -> None:
+        super().__init__(scope, nest)
+        if (product := find_product(self.memory, self.loops)) is None:
+            raise Illegal("it needs a nest that starts with a float32 matrix product, and has no other loop or branch")
+        self.product = product
+
+    def build(self, r: Rewriter) -> None:
+        map_product(r, self.memory, self.loops, self.product)
+
+
+GPU_VERBS = by_verb(Bind, BindPoints, BindProduct, BindRows, BindTiles, FitRows)

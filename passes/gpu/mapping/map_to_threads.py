@@ -11,7 +11,8 @@ from jitcore.ir.values import product, static
 from jitcore.passes.analysis.loops import chain, trip_count
 from jitcore.passes.gpu.mapping._access_patterns import Memory, runs_across, runs_along, varies_with
 from jitcore.passes.gpu.mapping._flat import pointwise_shape
-from jitcore.passes.gpu.mapping._row_groups import group_size, points_in, stages_of
+from jitcore.passes.gpu.mapping._row_groups import group_size, points_in, stages_of, unknown_length
+from jitcore.passes.gpu.mapping._tiled_product import find_product
 from jitcore.passes.gpu.mapping._tiled_transpose import find_transpose
 from jitcore.passes.gpu.mapping.bind import GPU_VERBS, large_scratch, obstacle_to_sharing
 from jitcore.passes.options import Options
@@ -51,10 +52,12 @@ def _unbound(kernel: Op) -> list[Op]:
 
 def _choose(nest: Op, memory: Memory) -> Step:
     loops = chain(nest)
+    if (found := find_product(memory, loops)) and "wants" in found.sum.attrs:
+        return step("bind_product", nest)
     if "wants" in loops[-1].attrs and not obstacle_to_sharing(nest, memory):
         return step("bind_rows", nest, loops[-1].attrs["wants"])
     if _is_worth_sharing(loops, list(stages_of(loops[-1].body))) and not obstacle_to_sharing(nest, memory):
-        return step("bind_rows", nest, group_size(memory, loops))
+        return step("fit_rows", nest) if unknown_length(loops) else step("bind_rows", nest, group_size(memory, loops))
     if large_scratch(nest):
         return step("bind_rows", nest, 1)
     if find_transpose(memory, loops):

@@ -12,24 +12,31 @@ from jitcore.ir.types import ScalarType
 from jitcore.ir.values import product, type_variables
 from jitcore.passes.analysis.loops import defined_in, is_counted, static_trips
 from jitcore.passes.options import Options
+from jitcore.passes.schedule.names import kernels_in
 
 _TINY = 1024  # elements, or iterations, that the host gets through in the time of a launch
 
 
 def choose_device(function: Function, options: Options) -> Function:
     """A kernel gets the attribute `device`, or else `host` with the reason."""
-    _choose_within(function.body, repeated=False)
+    _choose_within(function.body, keeps_tiny=False)
     return function
 
 
-def _choose_within(region: Region, *, repeated: bool) -> None:
+def _choose_within(region: Region, *, keeps_tiny: bool) -> None:
     for op in region.ops:
         if op.kind is ops.KERNEL:
-            reason = _obstacle(op, repeated)
+            reason = _obstacle(op, keeps_tiny)
             op.attrs |= {"host": reason} if reason else {"device": True}
         else:
             for inner in op.regions:
-                _choose_within(inner, repeated=repeated or op.kind.is_loop)
+                _choose_within(inner, keeps_tiny=not _belongs_on_device(op) if op.kind.is_loop else keeps_tiny)
+
+
+def _belongs_on_device(loop: Op) -> bool:
+    """Whether it has large kernels and no serial ones, so that tiny ones would be all that the host waits for."""
+    kernels = list(kernels_in(loop.body))
+    return not any(_obstacle(op, False) for op in kernels) and not all(_obstacle(op, True) for op in kernels)
 
 
 def passes_scalars(op: Op) -> bool:
@@ -37,7 +44,7 @@ def passes_scalars(op: Op) -> bool:
     return isinstance(op.kind, Pure | Flow) and all(isinstance(x.type, ScalarType) for x in op.results)
 
 
-def _obstacle(kernel: Op, repeated: bool) -> str | None:
+def _obstacle(kernel: Op, keeps_tiny: bool) -> str | None:
     if [op.kind for op in kernel.body.ops] != [ops.FORALL]:
         return "its outer loop is serial"
     inside = defined_in(kernel)
@@ -47,7 +54,8 @@ def _obstacle(kernel: Op, repeated: bool) -> str | None:
         if op.kind is ops.ALLOC and not inside.isdisjoint(type_variables(op.result.type)):
             return "its iterations allocate arrays of different sizes"
     arrays = {buffer_of(access.array) for access in accesses_in([kernel])}
-    if repeated and _iterations(kernel) <= _TINY and all(interval(product(x.array.shape))[1] <= _TINY for x in arrays):
+    is_tiny = _iterations(kernel) <= _TINY and all(interval(product(x.array.shape))[1] <= _TINY for x in arrays)
+    if keeps_tiny and is_tiny:
         return "it is in a loop, and smaller than a launch"
     return None
 

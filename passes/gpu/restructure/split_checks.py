@@ -15,12 +15,13 @@ from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Value
 from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
-from jitcore.passes.analysis.loops import chain
+from jitcore.passes.analysis.loops import chain, counter, defined_in
 from jitcore.passes.gpu.mapping._launches import Space
 from jitcore.passes.gpu.mapping._row_groups import points_in, stages_of
 from jitcore.passes.gpu.placement._host_loops import on_the_host
 from jitcore.passes.options import Options
 
+_LINE_BYTES = 128
 _WIDE, _LARGE = 32, 1 << 22  # elements in a row, and in all
 
 
@@ -49,6 +50,8 @@ class _Splitter(Replacer[int]):
         kept = [x for inner in head for x in inner.results if x in used]
 
         def check() -> list[Value]:
+            for search in (x for x in head if x.kind is ops.SEARCH and x.operands[0] not in defined_in(op)):
+                self.prefetch(self.value(search.operands[0]), self.value(counter(loops[-1]) - loops[-1].operands[0]))
             self.rewrite(head)
             return self.values(kept)
 
@@ -59,3 +62,12 @@ class _Splitter(Replacer[int]):
         tables = space.tabulate(kept, check)
         space.nest(work)
         return []
+
+    def prefetch(self, array: Value, line: Value) -> None:
+        """In so short a kernel, a search would otherwise wait for memory at each of its steps in turn."""
+        b, first = self.b, line * (_LINE_BYTES // array.array.element.dtype.itemsize)
+
+        def emit() -> None:
+            b.emit(ops.PREFETCH, [array, first])
+
+        b.branch(b.apply("less", first, array.array.shape[0]), emit)

@@ -20,6 +20,7 @@ from jitcore.passes.options import Options
 
 _BLOCKS, _BLOCK_POINTS = SLOT_ITEMS, 4096  # where a block takes a chunk: how many to aim for, and the least for each
 _THREADS, _THREAD_POINTS = 1 << 18, 32  # the same where a thread does
+_FEW_BLOCKS, _LEAST_POINTS = 128, 512  # a short reduction takes smaller chunks, rather than leave the device idle
 _FEW_ROWS, _LONG_ROW, _LONG_COLUMN = 128, 1 << 15, 256
 
 
@@ -140,9 +141,12 @@ class _Splitter(Rewriter):
         """Which loop of a reduction to cut, and into pieces of what length."""
         b, extents = self.b, box.extents
         axis = max(range(len(extents)), key=lambda k: (static(extents[k]) or _LONG_ROW, -k))
-        workers, points = (_THREADS, _THREAD_POINTS) if across else (_BLOCKS, _BLOCK_POINTS)
+        workers, points = _THREADS, ZERO + _THREAD_POINTS
+        if not across:
+            shares = rounded_up(b, box.count * outputs, _FEW_BLOCKS * _LEAST_POINTS)
+            workers, points = _BLOCKS, b.clamp(shares, 1, _BLOCK_POINTS // _LEAST_POINTS) * _LEAST_POINTS
         chunks = rounded_up(b, ZERO + workers, b.apply("maximum", outputs, 1))
         if axis == len(extents) - 1 and not across:  # whole tiles, which also keep the packs aligned
             return axis, b.apply("maximum", rounded_up(b, extents[axis], chunks * points), 1) * points
         others = b.apply("maximum", product(n for k, n in enumerate(extents) if k != axis), 1)
-        return axis, b.apply("maximum", rounded_up(b, extents[axis], chunks), rounded_up(b, ZERO + points, others))
+        return axis, b.apply("maximum", rounded_up(b, extents[axis], chunks), rounded_up(b, points, others))

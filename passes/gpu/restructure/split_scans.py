@@ -33,7 +33,7 @@ _LONG_ROW = 256
 
 
 def split_scans(function: Function, options: Options) -> Function:
-    """A long scan takes three steps: the total of each chunk, a scan of those, and a scan of each chunk.
+    """A long scan takes two steps: the total of each chunk, and a scan of each that starts from those before it.
 
     Those last, and scans along long rows, get the attribute `scan`, so that a warp can share them. A scan down the
     columns of an array gets a thread for each column instead, and keeps its order.
@@ -148,16 +148,14 @@ class _Splitter(Rewriter):
             b.region.ops[-1].attrs["chunk"] = True
             b.store(total, totals, [chunk])
 
-        def accumulate(chunk: Value, before: Value) -> list[Value]:
-            after = b.apply(name, before, b.load(totals, [chunk]))
-            b.store(before, totals, [chunk])
-            return [after]
+        def before(chunk: Value) -> Value:
+            """Adding the totals up again for each chunk is quicker than a kernel that scans them."""
+            return b.apply(name, initial, *b.forall(0, chunk, lambda k: [b.load(totals, [k])], [name]))
 
         def finish(chunk: Value) -> None:
-            b.serial(0, length(chunk), lambda k, total: [step(chunk * size + k, total)], [b.load(totals, [chunk])])
+            b.serial(0, length(chunk), lambda k, total: [step(chunk * size + k, total)], [before(chunk)])
             b.region.ops[-1].attrs["scan"] = True
 
         b.forall(0, chunks, add_up)
-        (total,) = b.serial(0, chunks, accumulate, [initial])
         b.forall(0, chunks, finish)
-        return total
+        return before(chunks)

@@ -9,14 +9,17 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, buffer_of
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Op
+from jitcore.ir.ops import gpu
 from jitcore.ir.rewriter import Replacer, Rewriter
-from jitcore.ir.values import Value, product
+from jitcore.ir.types import BOOL
+from jitcore.ir.values import FALSE, Value, product
 from jitcore.passes.analysis.dependence import any_alias, conflicts, crosses_iterations, distinct_accesses, written_by
 from jitcore.passes.analysis.loops import counter, defined_in, is_free_of
 from jitcore.passes.analysis.scatters import Write, stores_indirectly, writes_to
 from jitcore.passes.gpu.mapping._launches import Space
 from jitcore.passes.gpu.mapping._row_groups import points_in, stages_of
 from jitcore.passes.gpu.placement._host_loops import SHORT, outermost_serial
+from jitcore.passes.gpu.placement._sparse_access import LARGE, bytes_of
 from jitcore.passes.gpu.placement.choose_device import passes_scalars
 from jitcore.passes.gpu.restructure._write_conflicts import (
     MAX_ADDENDS,
@@ -44,7 +47,7 @@ def spread_scatters(function: Function, options: Options) -> Function:
 
 def _as_scatter(loop: Op, aliases: Aliases) -> _Scatter | None:
     inner, written = list(loop.body.walk()), written_by([loop])
-    if not all(passes_scalars(op) or op.kind.moves_element or op.kind is ops.CHECK for op in inner):
+    if not all(passes_scalars(op) or op.kind.moves_element or op.kind in (ops.CHECK, ops.SEARCH) for op in inner):
         return None
     if any(op.kind is ops.CHECK for op in inner) and any(map(aliases.is_visible, written)):
         return None  # the caller would see which writes came before the error
@@ -58,7 +61,7 @@ def _as_scatter(loop: Op, aliases: Aliases) -> _Scatter | None:
     writes = writes_to(loop, targets)
     # The loop will run several times, so it must read nothing that it writes, apart from what it updates.
     updated = {write.load for write in writes.values()}
-    read = {buffer_of(op.operands[0]) for op in inner if op.kind is ops.LOAD and op not in updated}
+    read = {buffer_of(op.operands[0]) for op in inner if op.kind in (ops.LOAD, ops.SEARCH) and op not in updated}
     if not writes or any(a.array is not b.array for a, b in pairs) or any_alias(read, written, aliases):
         return None
     ways = {(store.operands[1], write.combine) for store, write in writes.items()}
@@ -82,7 +85,14 @@ class _Spreader(Replacer[_Scatter]):
         b, space, body = self.b, Space(self, scatter.loops), scatter.loops[-1].body
         width = max((points_in(stage) or SHORT for stage in stages_of(body)), default=1)
         most = MAX_ADDENDS // len(scatter.writes)
-        pays = b.all([b.apply("greater_equal", space.count, -(-SHORT // width)), b.apply("less", space.count, most)])
+        pays = b.apply("greater_equal", space.count, -(-SHORT // width))
+        if not any(x.combine and x.value.scalar.kind == "f" for x in scatter.writes.values()):
+            # A short one is spread too, rather than fetch a large array. Short sums of floats keep their order.
+            for target in dict.fromkeys(self.value(store.operands[1]) for store in scatter.writes):
+                if (is_large := b.apply("greater_equal", bytes_of(target), LARGE)) != FALSE:
+                    is_there = b.emit(gpu.ON_DEVICE, [target], [BOOL]).result
+                    pays = b.apply("logical_or", pays, b.all([is_large, is_there]))
+        pays = b.all([pays, b.apply("less", space.count, most)])
         return b.branch(pays, lambda: self.spread(scatter, space), lambda: self.copy(op))
 
     def spread(self, scatter: _Scatter, space: Space) -> None:

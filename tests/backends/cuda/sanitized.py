@@ -10,7 +10,10 @@ from bench.cases import kernels, routines
 from jitcore.runtime.cuda import allocator
 from tests.backends.cuda.schedules import SCHEDULES
 from tests.backends.cuda.test_linear_algebra import complete, eliminations, general, singular_values
+from tests.backends.cuda.test_on_gpu import layer
 from tests.backends.cuda.test_routines import draws, groups, keys, ordered, spectra
+from tests.backends.cuda.test_time_loops import every_layout
+from tests.backends.cuda.time_loops import LOOPS, vector
 
 
 def restated(rows, z, n):
@@ -27,6 +30,8 @@ if __name__ == "__main__":
     calls += [(fn, [general(30, *shape)]) for fn in (singular_values, complete) for shape in ((41, 5), (5, 41))]
     calls += [(eliminations, [general(99, 7, 7), general(7)])]
     calls += [(restated, [keys("tied", (3001, 2), "i4"), general(3001, dtype="D"), 2999])]
+    calls += [(fn, [vector(3001), 12]) for fn in LOOPS] + [(every_layout, [vector((70, 70)), 9])]
+    calls += [(layer, [np.ones(shape, np.float32) for shape in [(4001, 37), (37, 1003), 1003]])]
     for fn, args in calls:
         jitcore.jit(fn, device="cuda", strict=True)(*args)
     print(f"{len(calls)} calls")

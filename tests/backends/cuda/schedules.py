@@ -66,6 +66,10 @@ def sum_of_row_maxima(x):
     return x.max(axis=1).sum()
 
 
+def normalised(x):
+    return (x - x.min()) / np.sqrt((x * x).sum())
+
+
 def add_transposed(a, b):
     return b + a.T
 
@@ -188,9 +192,10 @@ SCHEDULES = {
     "shuffled doubles": Schedule(row_sums, [(5, 40)], "each row has", "D"),
     "shuffled bools": Schedule(any_in_row, [(5, 40)], "each row has"),
     "split columns": Schedule(column_variance, [(256, 6)], "launch 4", "d"),
-    "split to scalars": Schedule(dot_and_argmin, [(4500,), (4500,)], "2 blocks of 256"),
+    "split to scalars": Schedule(dot_and_argmin, [(1100,), (1100,)], "3 blocks of 256"),
     "split box": Schedule(interior_sum, [(20, 30)], "each row has 256"),
     "reduction of reductions": Schedule(sum_of_row_maxima, [(5, 24)], "launch 2"),
+    "scalars for another kernel": Schedule(normalised, [(300,)], "1 block of 256"),
     "transposed tiles": Schedule(add_transposed, [(17, 70), (70, 17)], "transposed"),
     "stencil": Schedule(stencil, [(20, 21)], "each thread"),
     "search": Schedule(search, [(600,), (20,)], "each thread"),

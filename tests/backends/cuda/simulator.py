@@ -9,14 +9,14 @@ from ctypes import CFUNCTYPE, c_int, c_int64, c_size_t
 
 import numpy as np
 
-from jitcore.backends.cuda import program
-from jitcore.backends.cuda.kernels import captured_by, checks_in
+from jitcore.backends.cuda.kernels import KernelEmitter, captured_by, takes_mailbox
 from jitcore.ir.interpreter import Host, Machine, Pointer
+from jitcore.ir.ops import gpu
 from jitcore.ir.types import ArrayType
 from jitcore.runtime.cuda import cublas, driver, libraries
 from jitcore.runtime.cuda.allocator import CLASS_BITS
 from jitcore.runtime.cuda.program import native_state
-from jitcore.runtime.cuda.structs import LOANS, Mailbox
+from jitcore.runtime.cuda.structs import LOANS, NO_FAILURE, Claim, Mailbox
 from tests.backends.cuda.simulated_solvers import Solvers, Transforms
 
 OUT_OF_MEMORY, ILLEGAL_ADDRESS = 2, 700
@@ -46,7 +46,7 @@ class Simulator:
 
     def __init__(self):
         self.device, self.pinned, self.kernels, self.handles = {}, {}, {}, []
-        self.log, self.faults, self.allocations = [], [], 0
+        self.log, self.faults, self.allocations, self.moved = [], [], 0, 0
         for name in (name for name in dir(self) if name.startswith("cu")):
             method = getattr(self, name)
             words = [c_size_t] * (method.__code__.co_argcount - 1)
@@ -68,16 +68,16 @@ class Simulator:
         return call
 
     def install(self, patch):
-        emit_kernel = program.emit_kernel
+        emit = KernelEmitter.emit
 
-        def remember(module, name, launch, **options):
-            self.kernels[name] = launch
-            emit_kernel(module, name, launch, **options)
+        def remember(emitter, launch):
+            self.kernels[emitter.fn.name] = launch
+            emit(emitter, launch)
 
         patch.setattr(driver, "_open", lambda: self.gpu)
         patch.setattr(LOANS, "exist", False)
         patch.setattr(LOANS, "awaited", LOANS.returned)
-        patch.setattr(program, "emit_kernel", remember)
+        patch.setattr(KernelEmitter, "emit", remember)
         patch.setattr(cublas, "_multiplier", lambda: self.gemm)
         for name in ("open_cublas", "open_cusolver"):
             patch.setattr(libraries, name, lambda: (Solvers(self), None))
@@ -119,7 +119,14 @@ class Simulator:
         stack(out, m, n)[...] = stack(a, m, k, flip_a) @ stack(b, k, n, flip_b)
         return 0
 
-    def cuLaunchKernel(self, handle, blocks, _y, _z, _threads, _ty, _tz, _shared, _stream, arguments):
+    def cuMemsetD8_v2(self, address, byte, size):
+        ctypes.memset(address, byte & 0xFF, size)
+
+    def cuLaunchCooperativeKernel(self, handle, blocks, y, z, threads, ty, tz, shared, stream, arguments):
+        assert 1 <= blocks & 0xFFFFFFFF <= 9, "its blocks could not all run at once"
+        Simulator.cuLaunchKernel(self, handle, blocks, y, z, threads, ty, tz, shared, stream, arguments)
+
+    def cuLaunchKernel(self, handle, blocks, _y, _z, threads, _ty, _tz, _shared, _stream, arguments):
         launch, machine = self.handles[handle - 1], Machine(KernelHost())
         places = (c_size_t.from_address(arguments + 8 * k).value for k in itertools.count())
         for variable in captured_by(launch):
@@ -130,12 +137,16 @@ class Simulator:
                 dtype, count = variable.type.dtype, 1 + (variable.type.kind == "c")
                 data = b"".join(ctypes.string_at(next(places), dtype.itemsize // count) for _ in range(count))
                 machine.values[variable] = np.frombuffer(data, dtype)[0]
-        self.log.append("launch")
+        self.log.append(launch.kind.name)
+        if takes_mailbox(launch):
+            mailbox, claim = (x.from_address(c_size_t.from_address(next(places)).value) for x in (Mailbox, Claim))
+        if "guarded" in launch.attrs and claim.thread != NO_FAILURE:
+            return
         try:
-            launch.kind.evaluate(machine, launch, [blocks & 0xFFFFFFFF])
+            launch.kind.evaluate(machine, launch, [blocks & 0xFFFFFFFF, threads & 0xFFFFFFFF])
         except FailedCheck as failure:
-            assert checks_in(launch)
-            mailbox = Mailbox.from_address(c_size_t.from_address(next(places)).value)
+            assert gpu.can_fail(launch)
+            claim.thread = 0
             mailbox.site, details = failure.args
             data = b"".join(detail.tobytes().ljust(8, b"\0") for detail in details)
             ctypes.memmove(mailbox.words, data, len(data))
@@ -146,10 +157,12 @@ class Simulator:
 
     def cuMemcpyHtoD_v2(self, target, source, size):
         self.log.append("upload")
+        self.moved += size
         self.on_device(target, size)[:] = memory_at(source, size)
 
     def cuMemcpyDtoH_v2(self, target, source, size):
         self.log.append("download")
+        self.moved += size
         memory_at(target, size)[:] = self.on_device(source, size)
 
     def cuMemAllocFromPoolAsync(self, out, size):
@@ -189,6 +202,6 @@ class Simulator:
     cuMemAlloc_v2, cuMemFree_v2 = cuMemHostAlloc, cuMemFreeHost
     cuDevicePrimaryCtxRetain = cuMemPoolCreate = cuModuleLoadData = cuEventCreate = _give_handle
     cuInit = cuDeviceGet = cuDeviceGetName = cuGetErrorString = cuMemPoolSetAttribute = _succeed
-    cuCtxPushCurrent_v2 = cuCtxPopCurrent_v2 = cuStreamSynchronize = cuMemsetD8_v2 = cuModuleUnload = _succeed
+    cuCtxPushCurrent_v2 = cuCtxPopCurrent_v2 = cuStreamSynchronize = cuStreamQuery = cuModuleUnload = _succeed
     cuEventRecord = cuStreamWaitEvent = cuEventDestroy_v2 = cuPointerGetAttribute = _succeed
-    cuCtxSynchronize = cuThreadExchangeStreamCaptureMode = _succeed
+    cuCtxSynchronize = cuCtxGetDevice = cuThreadExchangeStreamCaptureMode = _succeed

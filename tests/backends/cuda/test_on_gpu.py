@@ -58,6 +58,48 @@ def test_long_rows(columns):
     assert_matches(softmax, x, device="cuda")
 
 
+def normalised_rows(x, gain):
+    centred = x - x.mean(axis=1, keepdims=True)
+    return (
+        centred / np.sqrt((centred**2).mean(axis=1, keepdims=True) + 1) * gain,
+        softmax(x),
+        (x + centred).argmax(axis=1),
+    )
+
+
+@pytest.mark.parametrize("dtype", "fd")
+def test_rows_of_lengths_that_change(dtype):
+    def arguments(length):
+        x = np.random.default_rng(length).standard_normal((70, length)).astype(dtype)
+        return x, x[0].copy()
+
+    lengths = 100, 33, 2, 64, 65, 256, 257, 1000, 8192, 8193
+    assert_matches(normalised_rows, *(functools.partial(arguments, n) for n in lengths), loose=True, device="cuda")
+
+
+def layer(x, weights, bias):
+    return np.tanh(x @ weights / 8 + bias)
+
+
+def residual(x, weights, bias):
+    y = x @ weights
+    y += bias
+    return y, np.maximum(y, 0)
+
+
+@pytest.mark.parametrize("fn", [layer, residual])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(2048, 64, 1024), (4001, 37, 1003), (3, 1400, 100, 500)], ids=str)
+def test_a_product_with_an_epilogue(fn, order, shape):
+    rng, (*rows, depth, columns) = np.random.default_rng(0), shape
+    x, weights, bias = (rng.standard_normal(s, np.float32) for s in [(*rows, depth), (depth, columns), columns])
+    x[..., 5, 3], weights[-1, -1] = np.nan, np.inf
+    args = x.copy(order if x.ndim == 2 else "C"), weights.copy(order), bias
+    assert "a product in tiles" in str(jitcore.jit(fn, device="cuda").explain(*args))
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(jitcore.jit(fn, device="cuda", strict=True)(*args), fn(*args), atol=1e-4)
+
+
 @pytest.mark.parametrize("order", "CF")
 @np.errstate(all="ignore")
 def test_a_variance_in_one_pass(order):

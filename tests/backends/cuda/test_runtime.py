@@ -120,7 +120,7 @@ def test_data_stays_on_the_device_across_a_time_loop(simulator):
             u[1:] = (u[1:] + u[:-1]) / 2
 
     assert_matches(diffuse, vector(1100), 3, device="cuda")
-    assert [event for event in simulator.log if event != "launch"] == ["upload", "download"]
+    assert [event for event in simulator.log if event not in ("launch", "persistent")] == ["upload", "download"]
 
 
 def test_small_calls_reuse_their_memory(simulator):

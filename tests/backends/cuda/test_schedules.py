@@ -10,6 +10,7 @@ import jitcore
 from bench.cases import kernels, programs
 from jitcore.backends.cuda.ptx_fixups import wrap_narrow_results
 from jitcore.passes.gpu.pipeline import GPU_PIPELINE
+from jitcore.passes.gpu.restructure import fuse_epilogues
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.names import name_loops
 from tests.backends.cuda.schedules import (
@@ -88,6 +89,21 @@ def test_a_row_is_read_once():
     (kernel,) = explain(softmax, np.empty((4096, 1024), np.float32)).kernels
     assert kernel.assembly.count("ld.global") == kernel.assembly.count("st.global.v4") == 2
     assert ".local" not in kernel.assembly
+
+
+@pytest.mark.parametrize("length", [70, 300])
+def test_a_row_of_unknown_length_is_in_registers(length):
+    x = np.random.default_rng(0).standard_normal((1, length), np.float32)
+    assert ".local" not in explain(softmax, x, size_optimizations=False).kernels[0].assembly
+    assert_same_call(interpreted(softmax, PASSES, size_optimizations=False), softmax, lambda: (x,), Tolerance.LOOSE)
+
+
+def test_a_product_in_tiles_with_ragged_edges(monkeypatch):
+    monkeypatch.setattr(fuse_epilogues, "_TRIP_TERMS", 10**6)
+    rng = np.random.default_rng(0)
+    args = [rng.integers(-9, 9, shape).astype(np.float32) for shape in [(22, 10), (10, 20), 20]]
+    assert "a product in tiles" in str(explain(kernels.linear_relu, *args))
+    assert np.array_equal(interpreted(kernels.linear_relu, PASSES)(*args), kernels.linear_relu(*args))
 
 
 def test_explain_shows_copies_and_what_stays_on_the_host():

@@ -39,3 +39,19 @@ def test_goes_to_the_device(changes):
 @pytest.mark.parametrize(("reason", "changes"), ON_THE_HOST.items(), ids=ON_THE_HOST)
 def test_stays_on_the_host_because(reason, changes):
     check_pass(choose_device, given=function(**changes), expect=function(f'<host="{reason}">', **changes), rounds=1)
+
+
+@pytest.mark.parametrize(
+    ("other", "place"), [("forall", "device=true"), ("for", 'host="it is in a loop, and smaller than a launch"')]
+)
+def test_a_tiny_kernel_joins_large_ones_unless_the_host_has_work_anyway(other, place):
+    def kernels(*attrs):
+        loops = [("forall", "%small"), ("forall", "%large"), (other, "%large")]
+        body = "\n".join(
+            f"kernel {x} {{ {loop} 0, 4 |%i: i64| {{ store %i, {array}, %i }} }}"
+            for x, (loop, array) in zip(attrs, loops, strict=True)
+        )
+        return f'func "f"(%small: i64[4], %large: i64[2000]) {{ for 0, 2 |%t: i64| {{ {body} }} }}'
+
+    last = "<device=true>" if other == "forall" else '<host="its outer loop is serial">'
+    check_pass(choose_device, given=kernels("", "", ""), expect=kernels(f"<{place}>", "<device=true>", last), rounds=1)

@@ -47,6 +47,16 @@ def test_a_write_counts_for_all_that_it_may_overlap():
     check(on_device("%x: i64 = load %a, 0\n store %i, %b, %i", *both), "<overlaps=[[0, 1]]>")
 
 
+@pytest.mark.parametrize(("trips", "is_remote"), [(4, True), (400, False)])
+def test_a_loop_that_reads_little_of_a_large_array_leaves_it_where_it_is(trips, is_remote):
+    def function(before, load):
+        kernel = f'kernel <host="serial"> {{ for 0, {trips} |%k: i64| {{ %x: i64 = {load} %a, %k }} }}'
+        return f'func "f"(%a: i64[40000]) {{ {before} {kernel} }}'
+
+    expect = function("", "remote_load") if is_remote else function(transfer("%a", "host", writes=False), "load")
+    check_pass(place_copies, given=function("", "load"), expect=expect, rounds=1)
+
+
 NO_TRANSFER = {
     "the host reads one element": "%x: i64 = load %a, 0\n return %x",
     "an array is returned": "return %a",

@@ -7,7 +7,7 @@ from tests.passes.checking import check_pass
 
 @pytest.fixture(autouse=True)
 def short_reductions_pay(monkeypatch):
-    for name, size in {"_BLOCK_POINTS": 4, "_LONG_ROW": 12, "_FEW_ROWS": 2}.items():
+    for name, size in {"_BLOCK_POINTS": 4, "_LEAST_POINTS": 4, "_LONG_ROW": 12, "_FEW_ROWS": 2}.items():
         monkeypatch.setattr(module, name, size)
 
 

@@ -24,7 +24,7 @@ def scan(length=12, item="load %a, %i", step="add %s, %x", store="store %t, %out
     }}"""
 
 
-def test_a_running_total_takes_three_steps():
+def test_a_running_total_takes_two_steps():
     expect = """
     func "f"(%a: i64[12], %out: i64[12], %n: i64 in [0, 12]) {
       %totals: i64[3] = alloc
@@ -35,20 +35,21 @@ def test_a_running_total_takes_three_steps():
         }
         store %sum, %totals, %c
       }
-      %r: i64 = for 0, 3, 0 |%c: i64, %before: i64| {
-        %sum: i64 = load %totals, %c
-        %after: i64 = add %before, %sum
-        store %before, %totals, %c
-        yield %after
-      }
       forall 0, 3 |%c: i64| {
-        %start: i64 = load %totals, %c
+        %start: i64 = forall 0, %c <combine=["add"]> |%k: i64| {
+          %sum: i64 = load %totals, %k
+          yield %sum
+        }
         %end: i64 = for 0, 4, %start <scan=true> |%k: i64, %s: i64| {
           %x: i64 = load %a, 4*%c + %k
           %t: i64 = add %s, %x
           store %t, %out, 4*%c + %k
           yield %t
         }
+      }
+      %r: i64 = forall 0, 3 <combine=["add"]> |%k: i64| {
+        %sum: i64 = load %totals, %k
+        yield %sum
       }
       return %r
     }"""
@@ -132,5 +133,5 @@ def nonzero(columns):
 
 def test_the_positions_in_a_large_mask_are_found_by_a_scan():
     result = run_pass(split_scans, nonzero(5))
-    assert not find(result, "nonzero") and [op.attrs for op in find(result, "for")] == [{}, {"scan": True}]
+    assert not find(result, "nonzero") and [op.attrs for op in find(result, "for")] == [{"scan": True}]
     check_pass(split_scans, given=nonzero(3), rounds=1)

@@ -81,6 +81,7 @@ def test_the_printed_schedule_gives_the_same_program(case):
         (centre, "split i 8; bind i.outer i.inner", True, "3 blocks of 32 threads"),
         (centre, "bind_rows i 4", True, "each row has 4 threads"),
         (centre, "bind_rows i 1", False, "each row has 1 thread"),
+        (centre, "fit_rows i", False, "each row has up to 1024 threads, in registers"),
     ],
 )
 def test_a_binding_gives_its_launch_and_numpys_answer(fn, steps, fixed_sizes, launch):
@@ -109,6 +110,8 @@ def test_blocks_take_turns_where_a_launch_cannot_have_enough(monkeypatch):
         (add, "bind_rows i 48", "a power of two"),
         (add, "bind_rows i 32", "there is no loop inside that they could share"),
         (centre, "bind i j", "i does more than run j"),
+        (centre, "fit_rows i", "all of one unknown length"),
+        (centre, "bind_product i", "starts with a float32 matrix product"),
         (centre, "bind_tiles i", "reads across long rows"),
         (lambda a, b: np.exp(a) / np.exp(a).sum(axis=1, keepdims=True), "bind_points i 32 1 1", "a large scratch"),
         (scan, "bind_rows i 64", "must have 1 or 32 threads"),
