@@ -5,6 +5,8 @@ import gc
 import pytest
 
 from jitcore.driver.disk_cache import DiskCache
+from jitcore.passes.gpu.persistence import persist_loops
+from jitcore.passes.gpu.placement import choose_device
 from jitcore.runtime.cuda import driver
 from tests.backends.cuda.simulator import Simulator
 
@@ -46,3 +48,12 @@ def simulator(one_simulator, monkeypatch):
 def device(request) -> None:
     if missing_gpu():
         request.getfixturevalue("simulator")
+
+
+@pytest.fixture
+def short_rounds(simulator, monkeypatch):
+    """Loops over a few elements then go to the simulated device, for a few iterations at a time."""
+    monkeypatch.setattr(choose_device, "_TINY", 0)
+    monkeypatch.setattr(persist_loops, "ROUND", 12)
+    monkeypatch.setattr(persist_loops, "_FEW", 3)
+    return simulator

@@ -10,21 +10,11 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.passes.gpu.persistence import persist_loops
-from jitcore.passes.gpu.placement import choose_device
 from tests.backends.cuda import time_loops
 from tests.backends.cuda.time_loops import LOOPS, attributes, gathers, in_place, state, until_still, vector
 from tests.support.compare import assert_matches
 
 each_loop = pytest.mark.parametrize("fn", LOOPS, ids=lambda fn: fn.__name__)
-
-
-@pytest.fixture
-def short_rounds(simulator, monkeypatch):
-    monkeypatch.setattr(choose_device, "_TINY", 0)
-    monkeypatch.setattr(persist_loops, "ROUND", 12)
-    monkeypatch.setattr(persist_loops, "_FEW", 3)
-    return simulator
 
 
 def check(fn, *calls, **options):
