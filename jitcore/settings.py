@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import field
+from typing import TYPE_CHECKING
 
 from jitcore.passes.options import Options
-from jitcore.toolchain import target
 from jitcore.utils.records import Record
+
+if TYPE_CHECKING:
+    from jitcore.toolchain.target import Target
 
 
 class Settings(Record):
@@ -15,4 +18,4 @@ class Settings(Record):
     size_optimizations: bool = True
     cache: bool = True
     options: Options = field(default_factory=Options)
-    target: target.Target | None = None  # the host's, if none is given
+    target: Target | None = None  # the host's, if none is given

@@ -44,7 +44,7 @@ class Aarch64:
         script.chmod(0o755)
 
     def run(self, home: Path, arguments: list[str], environment: dict[str, str]) -> int:
-        return subprocess.call([home / "bin/python-emulated", *arguments], env=environment)
+        return subprocess.call([home / "bin/python-emulated", *arguments], env=environment | {"PYTHONPATH": str(ROOT)})
 
 
 class Windows:
@@ -64,6 +64,10 @@ class Windows:
     def run(self, home: Path, arguments: list[str], environment: dict[str, str]) -> int:
         """Python cannot start there unless its standard streams are pipes."""
         wine = {"WINEPREFIX": str(home / "wine"), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "ucrtbase=n,b;winedbg.exe=d"}
+        wine |= {
+            "PYTHONPATH": f"Z:{ROOT}",
+            "PYTHONPYCACHEPREFIX": "",
+        }  # a path needs its drive, as tests run on another
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with subprocess.Popen(
             [self.emulator, home / "python.exe", *arguments], env=environment | wine, **pipes
@@ -104,7 +108,7 @@ def main() -> int:
     if isinstance(system, Aarch64):  # emulated, compiling the sources would take longer than most tests
         for folder in ("jitcore", "passes", "backends"):
             compileall.compile_dir(ROOT / folder, quiet=1)
-    return system.run(home, options.arguments, os.environ | {"PYTHONPATH": str(ROOT), "JITCORE_EMULATED": "1"})
+    return system.run(home, options.arguments, os.environ | {"JITCORE_EMULATED": "1"})
 
 
 if __name__ == "__main__":

@@ -13,8 +13,6 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar,
 
 from jitcore import errors
 from jitcore.driver import self_test
-from jitcore.driver.warm.start import WarmStart
-from jitcore.driver.warm.variant_cache import VariantCache
 from jitcore.interop import threadpools
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.steps import Schedule
@@ -26,7 +24,11 @@ from jitcore.utils.locks import IMPORTING
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
+    from typing_extensions import TypeIs
+
     from jitcore.driver.dispatcher import Dispatcher
+    from jitcore.driver.warm.start import WarmStart
+    from jitcore.driver.warm.variant_cache import VariantCache
     from jitcore.explain import Report
 
 P = ParamSpec("P")
@@ -59,17 +61,18 @@ class Jitted(Generic[P, R]):
 
     @property
     def _dispatcher(self) -> Dispatcher | None:
-        return self._owner.dispatcher() if isinstance(self._owner, WarmStart) else self._owner
+        return self._owner.dispatcher() if _is_warm(self._owner) else self._owner
 
     @property
     def compilations(self) -> int:
         """How many programs have been built or loaded for this function."""
-        if isinstance(self._owner, WarmStart):
+        if _is_warm(self._owner):
             return len(self._owner.programs)
         return len(self._owner.programs.loaded) if self._owner else 0
 
     def explain(self, /, *args: Any, **keywords: Any) -> Report:
         """Compile for these arguments, without running, and report what came of it."""
+        _require_native_code()
         dispatcher = self._dispatcher or _dispatcher_for(self.__wrapped__, self._settings, None)
         from jitcore.api import compiling  # the dispatcher has imported it
 
@@ -88,12 +91,11 @@ class Jitted(Generic[P, R]):
         Args:
             signature: as C or Numba writes it, such as "double (int n, double x[n])" or "float64(float64)".
         """
+        _require_native_code()
         with IMPORTING:
             from jitcore.interop import c_signatures, cfunc
 
         parsed = c_signatures.parse(signature)
-        if problems := _platform_problems():
-            raise errors.CompileError(problems)
         if parsed not in self._derived:
             self._derived.setdefault(parsed, cfunc.function_pointer(self.__call__, self.__wrapped__, parsed))
         return self._derived[parsed]
@@ -162,9 +164,17 @@ class _BoundJitted(functools.partial[Any]):
 
 def _owner_for(function: Callable[..., Any], settings: Settings) -> Dispatcher | WarmStart:
     """Unless the cache may spare it, the compiler is imported now, and not in the middle of the program's work."""
+    with IMPORTING:  # not above, since they need LLVM, and functions must run where it cannot be loaded
+        from jitcore.driver.warm.start import WarmStart
+        from jitcore.driver.warm.variant_cache import VariantCache
+
     cache = VariantCache.of(function, settings)
     make = functools.partial(_dispatcher_for, function, settings, cache)
     return WarmStart(function, cache, make) if cache and not _has_compiler() and cache.is_promising() else make()
+
+
+def _is_warm(owner: Dispatcher | WarmStart | None) -> TypeIs[WarmStart]:
+    return hasattr(owner, "dispatcher")
 
 
 def _dispatcher_for(function: Callable[..., Any], settings: Settings, cache: VariantCache | None) -> Dispatcher:
@@ -203,12 +213,17 @@ def _platform_problems() -> str:
     return found
 
 
+def _require_native_code() -> None:
+    if problems := _platform_problems():
+        raise errors.CompileError(problems)
+
+
 def _can_compile(settings: Settings) -> bool:
     if os.environ.get("JITCORE_DISABLE", "") not in ("", "0"):
         return False
-    if (problems := _platform_problems()) and settings.strict:
-        raise errors.CompileError(problems)
-    return not problems
+    if settings.strict:
+        _require_native_code()
+    return not _platform_problems()
 
 
 @overload

@@ -12,7 +12,6 @@ import sys
 
 from jitcore.driver.disk_cache import DiskCache
 from jitcore.runtime.platform import selfcheck, systems
-from jitcore.toolchain import target
 from jitcore.utils.locks import IMPORTING
 
 _VARIABLE = "JITCORE_SELF_TEST"
@@ -34,6 +33,9 @@ def is_needed() -> bool:
 def failure() -> str:
     if not is_needed():
         return ""
+    with IMPORTING:
+        from jitcore.toolchain import target  # not above, since `problems` must work where LLVM does not
+
     cache, key = DiskCache(), f"self-test {sys.executable} {target.host()}"
     if (verdict := cache.get(key)) is None:
         try:

@@ -74,6 +74,15 @@ def test_functions_run_as_plain_python_on_an_unknown_system(tmp_path):
     assert run_bare(UNKNOWN_SYSTEM, tmp_path).splitlines() == ["2 3 True FallbackWarning", refusal, refusal]
 
 
+def test_functions_run_as_plain_python_where_llvm_cannot_be_loaded(tmp_path):
+    (tmp_path / "llvmlite").mkdir()
+    (tmp_path / "llvmlite/__init__.py").touch()
+    (tmp_path / "llvmlite/binding.py").write_text("raise OSError('no such DLL')")
+    script = "import sys, jitcore\nsys.stderr = sys.stdout\nprint([jitcore.jit(abs)(-k) for k in range(2)])"
+    output = run_bare(script, tmp_path)
+    assert output.count("LLVM cannot be loaded (no such DLL)") == 1 and output.endswith("[0, 1]")
+
+
 def test_signals_are_seen_where_threading_is_patched(tmp_path):
     assert run_bare(LIKE_GEVENT, tmp_path) == "interrupted"
 

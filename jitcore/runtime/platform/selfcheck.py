@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import importlib
 import platform
 import sys
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ import numpy as np
 from jitcore.runtime.calling.abi import DTYPES
 from jitcore.runtime.platform import cpython_layout as f
 from jitcore.runtime.platform import systems
+from jitcore.utils.locks import IMPORTING
 
 _TESTED_PYTHONS = ((3, 11), (3, 15))
 
@@ -25,7 +27,7 @@ def problems() -> list[str]:
         return unusable  # reading objects' memory is not safe here
     facts = (*_python_facts(), *_class_facts(), *_numpy_facts())
     found = [f"{name} is not where jitcore expects it" for name, actual, wanted in facts if actual != wanted]
-    return [*found, *(list(_untested_platform()) or _forbidden_code())]
+    return [*found, *(list(_untested_platform()) or _no_native_code())]
 
 
 def ufunc_loop(ufunc: np.ufunc, dtype: np.dtype[Any]) -> tuple[int, int]:
@@ -60,7 +62,12 @@ def _untested_platform() -> Iterator[str]:
         yield f"jitcore is not tested on Python {platform.python_version()}"
 
 
-def _forbidden_code() -> Iterator[str]:
+def _no_native_code() -> Iterator[str]:
+    try:
+        with IMPORTING:
+            importlib.import_module("llvmlite.binding")
+    except (ImportError, OSError) as error:
+        yield f"LLVM cannot be loaded ({' '.join(str(error).split())})"
     if not systems.HOST.may_generate_code():
         yield "this process is not allowed to make memory executable"
 
