@@ -9,7 +9,7 @@ import numpy as np
 
 class Derivative(NamedTuple):
     transform: Callable  # takes jitcore, or an object with the same names for JAX's functions
-    arguments: Callable
+    arguments: Callable  # takes a factor for the number of elements
 
 
 def normal(*shape):
@@ -74,12 +74,27 @@ def spectrum(a):
     return np.sum(np.log1p(np.linalg.eigh(a @ a.T)[0]))
 
 
-def _regression():
-    return numpy.zeros(3), normal(300), normal(300) ** 2
+def nonlinear_steps(u, steps):
+    """Only its memory is measured."""
+    for _ in range(steps):
+        u[1:-1, 1:-1] += 0.1 * np.sin(u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1])
+    return np.sum(u**2)
+
+
+def side(length, scale):
+    return round(length * scale**0.5)
+
+
+def _regression(scale):
+    return numpy.zeros(3), normal(side(300, scale)), normal(side(300, scale)) ** 2
 
 
 def _batch(size):
     return (normal(128, 64) / 8, normal(10, 128) / 8), normal(size, 64), normal(size, 10)
+
+
+def _fields(n):
+    return normal(n, n), numpy.cos(normal(n, n // 2 + 1)), normal(n, n)
 
 
 def _mean_loss(j):
@@ -90,20 +105,28 @@ DERIVATIVES = {
     "gaussian_process": Derivative(lambda j: j.value_and_grad(gaussian_process), _regression),
     "cholesky": Derivative(lambda j: j.value_and_grad(gaussian_process_by_cholesky), _regression),
     "hierarchical": Derivative(
-        lambda j: j.value_and_grad(hierarchical), lambda: (normal(202), numpy.arange(20000) % 200, normal(20000))
+        lambda j: j.value_and_grad(hierarchical),
+        lambda k: (normal(202), numpy.arange(20000 * k) % 200, normal(20000 * k)),
     ),
-    "tall_jacobian": Derivative(lambda j: j.jacobian(residuals), lambda: (normal(4), normal(2000), normal(2000))),
-    "square_jacobian": Derivative(lambda j: j.jacobian(reaction_diffusion), lambda: (normal(400),)),
-    "hessian": Derivative(lambda j: j.hessian(logistic), lambda: (normal(30), normal(2000, 30), normal(2000))),
+    "tall_jacobian": Derivative(
+        lambda j: j.jacobian(residuals), lambda k: (normal(4), normal(2000 * k), normal(2000 * k))
+    ),
+    "square_jacobian": Derivative(lambda j: j.jacobian(reaction_diffusion), lambda k: (normal(side(400, k)),)),
+    "hessian": Derivative(
+        lambda j: j.hessian(logistic), lambda k: (normal(30), normal(2000 * k, 30), normal(2000 * k))
+    ),
     "hessian_vector": Derivative(
-        lambda j: lambda x, v: j.jvp(j.grad(rosenbrock), (x,), (v,)), lambda: (normal(10**5), normal(10**5) ** 2)
+        lambda j: lambda x, v: j.jvp(j.grad(rosenbrock), (x,), (v,)),
+        lambda k: (normal(10**5 * k), normal(10**5 * k) ** 2),
     ),
-    "per_sample": Derivative(lambda j: j.vmap(j.grad(network), (None, 0, 0)), lambda: _batch(128)),
-    "grad_of_vmap": Derivative(_mean_loss, lambda: _batch(1024)),
-    "spectral": Derivative(
-        lambda j: j.value_and_grad(spectral), lambda: (normal(128, 128), numpy.cos(normal(128, 65)), normal(128, 128))
+    "per_sample": Derivative(lambda j: j.vmap(j.grad(network), (None, 0, 0)), lambda k: _batch(128 * k)),
+    "grad_of_vmap": Derivative(_mean_loss, lambda k: _batch(1024 * k)),
+    "spectral": Derivative(lambda j: j.value_and_grad(spectral), lambda k: _fields(side(128, k))),
+    "sorting": Derivative(
+        lambda j: j.value_and_grad(transport), lambda k: (normal(50 * k, 1000), normal(50 * k, 1000) ** 2)
     ),
-    "sorting": Derivative(lambda j: j.value_and_grad(transport), lambda: (normal(50, 1000), normal(50, 1000) ** 2)),
-    "mixture": Derivative(lambda j: j.value_and_grad(mixture, (0, 1)), lambda: (normal(8), normal(8), normal(20000))),
-    "eigh": Derivative(lambda j: j.value_and_grad(spectrum), lambda: (normal(150, 150),)),
+    "mixture": Derivative(
+        lambda j: j.value_and_grad(mixture, (0, 1)), lambda k: (normal(8), normal(8), normal(20000 * k))
+    ),
+    "eigh": Derivative(lambda j: j.value_and_grad(spectrum), lambda k: (normal(side(150, k), side(150, k)),)),
 }

@@ -60,6 +60,7 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Jitted[
         in_axes: the axis of the batch in every argument, or a tuple with one for each. None passes an argument whole.
             For a container, a container of the same form gives an axis for each part.
         out_axes: where the axis of the batch goes in the result, or in each of its parts.
+            None gives once what is the same for every item.
     """
     return _compiled("vmap", _vmap, fn, in_axes, out_axes)
 
@@ -109,7 +110,7 @@ class custom_vjp(Generic[P, R]):
 
     def __init__(self, fn: Callable[P, R]) -> None:
         _require_function("custom_vjp", fn)
-        functools.update_wrapper(self, fn, updated=())
+        _name_after(self, fn)
         self._fn, self._call = fn, functools.partial(_custom, fn, ())
 
     def defvjp(self, forward: Callable[P, tuple[R, Any]], backward: Callable[[Any, R], tuple[Any, ...]]) -> None:
@@ -122,7 +123,16 @@ class custom_vjp(Generic[P, R]):
         self._call = functools.partial(_custom, self._fn, (forward, backward))
 
     def __call__(self, /, *args: P.args, **keywords: P.kwargs) -> R:
-        return self._fn(*args, **keywords)
+        return self._call(*args, **keywords)  # type: ignore[no-any-return]
+
+
+def _name_after(wrapper: Callable[..., Any], fn: Callable[..., Any]) -> None:
+    """The tracer leaves this out, so that compiled code can make a `custom_vjp` too."""
+    functools.update_wrapper(wrapper, fn, updated=())
+
+
+def _custom(fn: Callable[..., Any], rules: tuple[Any, ...], /, *args: Any, **keywords: Any) -> Any:
+    return fn(*args, **keywords)
 
 
 def _require_function(name: str, fn: object) -> None:
@@ -206,7 +216,6 @@ _jacobian = _primitive("_jacobian", gradients.jacobian)
 _hessian = _primitive("_hessian", _trace_hessian)
 _jvp = _primitive("_jvp", gradients.jvp)
 _vmap = _primitive("_vmap", batches.vmap)
-_custom = _primitive("_custom", custom.call_with_rules)
 _numbers_in = _primitive("_numbers_in", lambda tree: tuple(trees.operands(tree)))
 
 implements(grad, raw=True)(functools.partial(_trace_grad, False))
@@ -216,4 +225,6 @@ implements(hessian, raw=True)(lambda fn, argnums=0: Bound(_hessian, (fn, argnums
 implements(vmap, raw=True)(lambda fn, in_axes=0, out_axes=0: Bound(_vmap, (fn, in_axes, out_axes)))
 implements(jvp, raw=True)(gradients.jvp)
 implements(vjp, raw=True)(gradients.vjp)
+implements(_custom, raw=True)(custom.call_with_rules)
+implements(_name_after, raw=True)(lambda wrapper, fn: None)
 implements(stop_gradient, raw=True)(custom.stop_gradient)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from jitcore.autodiff.buffers import base, written
 from jitcore.autodiff.custom import CUSTOM
 from jitcore.autodiff.derivatives import formulas_of
-from jitcore.autodiff.refusal import NotDifferentiable
+from jitcore.autodiff.refusal import NoRule, NotDifferentiable
 from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.control import Flow
@@ -95,7 +95,7 @@ def _require_traceable(op: Op) -> None:
     if op.kind is ops.PIN:
         raise NotDifferentiable(
             op,
-            "arrays that change shape in a loop, or a growing list whose arrays change or cannot be counted beforehand",
+            "arrays that change shape in a loop, or a growing list whose arrays change",
             "write them to rows of one array",
         )
     if op.result.array.element is not op.operands[0].array.element and "parts" not in op.attrs:
@@ -106,4 +106,4 @@ def _require_derivative(op: Op) -> None:
     if not (isinstance(op.kind, Flow) or op.kind in _STRUCTURAL or formulas_of(op)):
         name = op.attrs.get("name", op.kind.name)
         fix = "if it is a draw, scale a standard one" if op.attrs.get("outside") else "give it one with `custom_vjp`"
-        raise NotDifferentiable(op, f"{name}, which has no derivative rule", fix)
+        raise NoRule(op, f"{name}, which has no derivative rule", fix)

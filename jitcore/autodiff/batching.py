@@ -46,6 +46,19 @@ def batch(b: Builder, count: Value, region: Region, *, repeats_effects: bool) ->
     return batcher.build([op for op in region.ops if op in varying])
 
 
+def unbatched(b: Builder, region: Region, value: Value) -> Value | None:
+    """A value of the region's, built once, if it is the same for every index. An array is new."""
+    varying, asked = _varying_ops(region, True), Region([], [], [value])
+    variables = {*region.args, *(result for op in varying for result in op.results)}
+    written = {buffer for op in varying for buffer in buffers.written(op)}
+    uses = value.variables()
+    if not variables.isdisjoint(uses) or _overlap(Aliases(Function("", Region())), _arrays(uses), written):
+        return None
+    asked.ops = [op for op in region.ops if op not in varying]
+    (found,) = Rewriter(b).inline(asked)
+    return buffers.copy(b, found) if buffers.is_array(found) else found
+
+
 def _arrays(variables: Iterable[Var]) -> set[Var]:
     return {buffers.base(x) for x in variables if buffers.is_array(x)}
 
@@ -86,7 +99,7 @@ def _varying_ops(region: Region, repeats_effects: bool) -> set[Op]:
                 touched |= arrays
                 is_guarded = is_guarded or _proves_something(op, variables)
     for inner in (inner for op in region.ops if op in varying and not repeats_effects for inner in op.walk()):
-        if inner.attrs.get("outside") and not buffers.only_reports(inner):
+        if buffers.has_side_effect(inner):
             what = f"{inner.attrs['name']}, a call with side effects that depends on the argument or is in a loop"
             raise NotDifferentiable(inner, what, "call it beforehand, and pass in what it gives")
     return varying

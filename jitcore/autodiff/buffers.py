@@ -54,6 +54,16 @@ def only_reports(op: Op) -> bool:
     return op.kind is ops.CALL and not op.results and not op.attrs.get("writes")
 
 
+def has_side_effect(op: Op) -> bool:
+    """A call such as a draw, which the program cannot do without and cannot repeat."""
+    return bool(op.attrs.get("outside")) and not only_reports(op)
+
+
+def passes_values_on(op: Op) -> bool:
+    """Whether its results are values that its regions yield, as those of a reduction are not."""
+    return op.kind is ops.IF or op.kind.is_sequential
+
+
 def packed(type: ArrayType) -> ArrayType:
     return dense(type.element, type.shape, type.order)
 

@@ -80,6 +80,21 @@ def _erfcx_slope(r: Term, x: Term) -> Term:
     return (x > 100).select(series, x * r * (2 * math.sqrt(math.pi)) - 2) / math.sqrt(math.pi)
 
 
+def _tetragamma(x: Term) -> Term:
+    """A negative x is reflected. Ten steps of the recurrence then reach where the asymptotic series has all digits."""
+    is_negative = x < 0
+    start = is_negative.select(1 - x, x)
+    w, series = (start + 10).reciprocal(), x.like(0)
+    for coefficient in (-35 / 2, 691 / 210, -5 / 6, 3 / 10, -1 / 6, 1 / 6, -1 / 2):
+        series = (series + coefficient) * w * w
+    total = (series - w - 1) * w * w
+    for step in reversed(range(10)):
+        inverse = (start + step).reciprocal()
+        total = total - inverse * inverse * inverse * 2
+    angle = (x - x.rint()) * math.pi
+    return is_negative.select(total - angle.cos() / angle.sin().power(3) * (2 * math.pi**3), total)
+
+
 def _real(z: Term) -> Term:
     return Term(z.b, z.b.pure(ops.REAL, z.value)) if z.type.kind == "c" else z
 
@@ -170,6 +185,7 @@ _RULES: dict[str, Sequence[Formula | None]] = {
     "gamma": (lambda g, r, x: g * r * x.digamma(),),
     "gammaln": (lambda g, r, x: g * x.digamma(),),
     "digamma": (lambda g, r, x: g * x.trigamma(),),
+    "trigamma": (lambda g, r, x: g * _tetragamma(x),),
     "betaln": (
         lambda g, r, x, y: g * (x.digamma() - (x + y).digamma()),
         lambda g, r, x, y: g * (y.digamma() - (x + y).digamma()),

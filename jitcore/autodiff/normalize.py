@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Collection, Sequence
 
 from jitcore.autodiff import buffers
 from jitcore.autodiff.activity import Activity
 from jitcore.autodiff.custom import CUSTOM
 from jitcore.autodiff.draws import HoistDraws
-from jitcore.autodiff.lists import pool_lists
+from jitcore.autodiff.lists import pool_lists, reserve_lists
 from jitcore.autodiff.ownership import Ownership
 from jitcore.autodiff.refusal import NotDifferentiable
+from jitcore.autodiff.rehearsal import Silent, rehearse
+from jitcore.autodiff.untangle import untangled
 from jitcore.ir import combiners, ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Op, Region
@@ -21,24 +22,26 @@ from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64, ArrayType
 from jitcore.ir.values import EXTENT, ZERO, Value, Var, dense
 
-T = TypeVar("T")
-
 
 def normalize(region: Region, *, for_tapes: bool) -> Region:
     """The same computation, in which:
 
     - memory that is written has one name, and arrays that cross a loop, a branch or a reshape are contiguous;
-    - the arrays in a growing list are rows of one array, if they can be;
-    - a `forall` neither writes nor multiplies, and `for_tapes` an active loop is counted;
-    - integers are computed outside the loops that do not change them, and random numbers outside all loops.
+    - the arrays in a growing list lie in one array, if they can;
+    - a `forall` neither writes nor multiplies;
+    - integers are computed outside the loops that do not change them, and random numbers outside all loops;
+    - `for_tapes`, an active loop is counted, and the lists that it appends to have their room beforehand.
     """
     hoist_sizes(region)
     prune(region)
-    region = pool_lists(_copied(region, _Untangler()))
+    region = pool_lists(untangled(region))
+    if any(buffers.has_side_effect(inner) for op in region.ops if op.regions for inner in op.walk()):
+        region = untangled(_copied(region, HoistDraws()))
+    if for_tapes:
+        region = reserve_lists(region)
     ownership = Ownership(region)
     ownership.require()
-    region = _copied(region, _Separator(ownership, Activity(region), for_tapes))
-    return _copied(region, HoistDraws()) if any(op.attrs.get("outside") for op in region.walk()) else region
+    return _copied(region, _Separator(ownership, Activity(region), for_tapes))
 
 
 def _copied(region: Region, rewriter: Rewriter) -> Region:
@@ -77,45 +80,13 @@ def hoist_sizes(region: Region) -> None:
     region.ops = result
 
 
-class _Untangler(Rewriter):
-    """Stops loops from carrying what they pass on unchanged, such as the array in `x += v`."""
-
-    def visit(self, op: Op) -> Sequence[Value]:
-        if op.kind is ops.UNDEFINED and isinstance(op.result.type, ArrayType):
-            return [self.b.alloc(buffers.packed(op.result.type.map(self.value)))]  # a tape will copy it
-        if not isinstance(op.kind, Flow) or not (carried := op.kind.carried(op)):
-            return self.copy(op)
-        first, constant = len(op.operands) - len(carried), set[int]()
-        for position, arg in enumerate(carried):
-            if _unchanged(op.body.yields[position]) is arg:
-                self.bind([arg, op.results[position]], self.values([op.operands[first + position]] * 2))
-                constant.add(position)
-
-        def without(values: Sequence[T], start: int = 0) -> list[T]:
-            return [value for k, value in enumerate(values, -start) if k not in constant]
-
-        trimmed = Op(op.kind, without(op.operands, first), op.attrs, op.loc)
-        args = without(op.body.args, len(op.body.args) - len(carried))
-        trimmed.regions, trimmed.results = [Region(args, op.body.ops, without(op.body.yields))], without(op.results)
-        self.bind(trimmed.results, self.copy(trimmed))
-        return self.values(op.results)
-
-
-def _unchanged(value: Value) -> Value:
-    """What went into the loops that give `value` back as they got it."""
-    op = value.owner if isinstance(value, Var) else None
-    if op is not None and isinstance(op.kind, Flow) and op.kind.carried(op) and value in op.results:
-        position = op.results.index(value)
-        initial, following = op.kind.sources(op, position)
-        if _unchanged(following) is op.kind.carried(op)[position]:
-            return _unchanged(initial)
-    return value
-
-
 class _Separator(Rewriter):
+    """A reverse sweep reads each array as it was, so one that is written after a change of name must be a copy."""
+
     def __init__(self, ownership: Ownership, activity: Activity, for_tapes: bool, b: Builder | None = None) -> None:
         super().__init__(b)
         self.ownership, self.activity, self.for_tapes = ownership, activity, for_tapes
+        self.unread: set[Var] = set()  # those of the loop or branch around, if no sweep will look inside it
 
     def visit(self, op: Op) -> Sequence[Value]:
         if op.kind is ops.REINTERPRET:
@@ -158,13 +129,14 @@ class _Separator(Rewriter):
     def conformed(self, array: Value, type: ArrayType, *, separate: bool) -> Value:
         return array if array.type == type and not separate else buffers.copy(self.b, array, type)
 
-    def passed(self, value: Value, receiver: Var, local: set[Var]) -> Value:
+    def passed(self, value: Value, receiver: Var, local: Collection[Var]) -> Value:
         """The value on its way to a result or carried argument. What ends with its region needs no copy."""
         new = self.value(value)
         if not buffers.is_array(value):
             return new
         type = dense(new.array.element, new.array.shape, receiver.array.order)
-        return self.conformed(new, type, separate=value not in local and self.ownership.is_overwritten(receiver))
+        is_read_later = self.for_tapes and buffers.base(value) not in local
+        return self.conformed(new, type, separate=is_read_later and self.ownership.is_overwritten(receiver))
 
     def contiguous(self, variables: Sequence[Var], owner: Op) -> list[Var]:
         """As `define`, with the strides of contiguous arrays."""
@@ -177,9 +149,10 @@ class _Separator(Rewriter):
     def flow(self, op: Op, kind: ops.OpKind, control: Sequence[Value]) -> Sequence[Value]:
         """Copy a loop or branch as one of this kind. `control` is its bounds or its condition."""
         assert isinstance(op.kind, Flow)
-        b, local, count = self.b, buffers.local_to(op), len(op.results)
+        b, outer, count = self.b, self.unread, len(op.results)
+        local = outer or buffers.local_to(op)
         initial = op.operands[len(op.operands) - len(op.kind.carried(op)) :]
-        passed = [self.passed(x, result, set()) for x, result in zip(initial, op.results, strict=False)]
+        passed = [self.passed(x, result, outer) for x, result in zip(initial, op.results, strict=False)]
         new, counter = b.create(kind, [*control, *passed], **op.attrs), kind is not op.kind
 
         def body(region: Region) -> list[Value]:
@@ -187,10 +160,12 @@ class _Separator(Rewriter):
             yields = [self.passed(x, result, local) for x, result in zip(region.yields, op.results, strict=False)]
             return yields if counter else yields + self.values(region.yields[count:])
 
+        self.unread = outer if self.activity.affects(op) else local
         for region in op.regions:
             inner = b.add_region(new, [I64] * counter)
             inner.args += self.contiguous(region.args, new)
             b.fill(new, inner, lambda *_, region=region: body(region))
+        self.unread = outer
         new.results = self.contiguous(op.results, new)
         return b.append(new).results
 
@@ -204,15 +179,9 @@ class _Separator(Rewriter):
         return b.serial(start, stop, step, ops.FORALL.identities(op))
 
     def count_iterations(self, op: Op) -> Value:
-        """Rehearse a `while` loop on copies of what it writes, since its tape is allocated beforehand."""
-        refuse_side_effects(op)
-        b, rehearsal = self.b, _Separator(self.ownership, self.activity, self.for_tapes, self.b)
-        rehearsal.mapping = dict(self.mapping)
-        buffers.use_copies(rehearsal, buffers.written(op), op.free_variables())
-        rehearsal.flow(op, ops.LOOP, [])
-        loop = b.region.ops[-1]
-        for region in [region for inner in loop.walk() for region in inner.regions]:
-            region.ops = [inner for inner in region.ops if not buffers.only_reports(inner)]
+        """Rehearse a `while` loop, since its tape is allocated beforehand."""
+        rehearse(op, self, _Rehearsal(self.ownership, self.activity, False, self.b))
+        loop = self.b.region.ops[-1]
         loop.operands.append(ZERO)
         loop.body.args.append(Var(I64, loop, EXTENT))
         loop.body.yields.insert(-1, loop.body.args[-1] + 1)
@@ -220,9 +189,6 @@ class _Separator(Rewriter):
         return loop.results[-1]
 
 
-def refuse_side_effects(op: Op) -> None:
-    """For a loop or branch that will run more than once."""
-    for inner in op.walk():
-        if inner.attrs.get("outside") and not buffers.only_reports(inner):
-            what = f"{inner.attrs['name']}, a call with side effects, in a loop whose length is not known beforehand"
-            raise NotDifferentiable(inner, what, "call it beforehand, and pass in what it gives")
+class _Rehearsal(_Separator):
+    def visit(self, op: Op) -> Sequence[Value]:
+        return Silent(self.b).visit(op) if op.attrs.get("outside") else super().visit(op)

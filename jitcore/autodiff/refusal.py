@@ -11,3 +11,7 @@ class NotDifferentiable(Exception):
     def __init__(self, op: Op, what: str, fix: str) -> None:
         super().__init__(what)
         self.origin, self.what, self.fix = op.loc[0], what, fix
+
+
+class NoRule(NotDifferentiable):
+    """The op has no derivative, but the ops that it could be restated in might."""

@@ -11,7 +11,7 @@ from jitcore import errors
 from jitcore.ir.location import Origin
 from jitcore.runtime.calling.frame_cells import Stack
 from jitcore.runtime.calling.guards import Guard
-from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.signals import NoDerivative, Unsupported
 from jitcore.trace.source import continuations
 from jitcore.utils.source_files import is_own, library_of
 
@@ -30,7 +30,8 @@ class Declined(Exception):
     @classmethod
     def because(cls, reason: Unsupported, guards: tuple[Guard, ...] = ()) -> Declined:
         what, fix = in_users_words(reason)
-        declined = cls(errors.describe(f"it needs Python for {what}", reason.origin, fix), reason.origin, guards)
+        need = what if isinstance(reason, NoDerivative) else f"Python for {what}"
+        declined = cls(errors.describe(f"it needs {need}", reason.origin, fix), reason.origin, guards)
         declined.reason = reason
         return declined
 
@@ -45,8 +46,8 @@ def in_users_words(reason: Unsupported) -> tuple[str, str]:
     files = [frame.file for frame in reason.origin.stack()] if reason.origin else []
     libraries = [library_of(file) for file in itertools.takewhile(lambda x: not is_own(x, files[0]), reversed(files))]
     if not libraries:
-        return reason.what, reason.fix
-    return f"a call into {libraries[-1]}, which leads to {reason.what}", ""
+        return reason.what, reason.fix or reason.last_resort
+    return f"a call into {libraries[-1]}, which leads to {reason.what}", reason.last_resort
 
 
 class Warner:

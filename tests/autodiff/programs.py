@@ -184,6 +184,35 @@ def list_of_numbers(x, steps):
     return np.sum(np.array(history) ** 2)
 
 
+@program(sample(2, 2), 3)
+def lists_in_a_while_loop(x, stop):
+    states, times, time = [x], [], 0.0
+    while time < stop:
+        time += 0.5 + x[0, 0] / 9
+        if (x := np.sin(states[-1]) + x / 2)[0, 1] > 1:
+            times.append(time)
+        states.append(x)
+    return np.sum(np.array(states) ** 2) + sum(times)
+
+
+@program(sample(3), 4)
+def ragged_list_in_a_branch(x, count):
+    parts = [np.cos(x)]
+    if x[0] > 0:
+        for i in range(count):
+            parts.append(np.sin(x[: i % 3 + 1] * i))
+    return np.sum(np.concatenate(parts) ** 2)
+
+
+@program(sample(2, 2), 3)
+def write_to_a_chosen_row(x, mode):
+    m = x * 2
+    first = np.sum(m**3)
+    row = m[1] if mode > 2 else x[0] * 3
+    row[0] = 5
+    return first + np.sum(row * row)
+
+
 @program(sample(5), np.array([0, 3, 3, 1, 3]))
 def repeated_stores(x, where):
     y = x * x

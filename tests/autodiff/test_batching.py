@@ -87,6 +87,13 @@ def test_axes_and_containers():
     np.testing.assert_equal(found, {"sum": total, "same": np.array([b] * 3), "name": "kept", "one": np.ones(3, int)})
 
 
+@pytest.mark.parametrize("count", [0, 3])
+def test_a_result_that_is_the_same_for_every_item(count):
+    x, w = sample(count), sample(2)
+    found = interpreted(jitcore.vmap(lambda x, w: (x * w, np.sin(w), w[0]), (0, None), (0, None, None)))(x, w)
+    np.testing.assert_equal(found, (np.outer(x, w), np.sin(w), w[0]))
+
+
 def test_nested_and_empty():
     outer = interpreted(jitcore.vmap(jitcore.vmap(lambda x, y: x - y, (None, 0)), (0, None)))
     for x in (sample(3), sample(0)):
@@ -114,6 +121,7 @@ def test_effects_happen_for_each_item_in_order(capsys):
         (lambda x: jitcore.vmap(np.add, (0,))(x, x), ValueError, "an item for each of the 2"),
         (lambda x: jitcore.vmap(np.sin, 1)(x), ValueError, "in_axes names axis 1 of argument 0"),
         (lambda x: jitcore.vmap(np.sin, 0, 1)(x), ValueError, "out_axes names axis 1 of the result"),
+        (lambda x: jitcore.vmap(np.sin, 0, None)(x), ValueError, "out_axes is None for the result, which may differ"),
         (lambda x: jitcore.vmap(np.sin, None)(x), ValueError, "needs an array to map"),
         (lambda x: jitcore.vmap(np.sin, "0")(x), TypeError, "in_axes must have an int for argument 0"),
         (lambda x: jitcore.vmap(lambda k: x[k])(np.arange(4)), IndexError, "index 3 is out of bounds"),

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import optimize, sparse, special
+from scipy.sparse.linalg import splu
 
 import jitcore
 from jitcore.trace.tracer import Refused
-from tests.autodiff.differences import check_both_modes, sample
+from tests.autodiff.differences import check_both_modes, check_gradient, sample
 from tests.support.interpreted import interpreted
 
 
@@ -89,6 +90,94 @@ def test_what_a_rule_does_not_cover_is_refused():
     apply.defvjp(lambda f, x: (f(x), None), lambda _, g: (None, g))
     with pytest.raises(Refused, match="not among its arguments"):
         interpreted(jitcore.grad(lambda a: apply(lambda x: x * a, 2.0)))(3.0)
+
+
+def test_a_rule_that_is_made_in_the_function_and_gets_its_defaults():
+    def fn(x):
+        @jitcore.custom_vjp
+        def reversed_slope(y, rate=2.0):
+            return y
+
+        reversed_slope.defvjp(lambda y, rate: (y, rate), lambda rate, g: (-rate * g, None))
+        return reversed_slope(x) + reversed_slope(rate=5.0, y=x)
+
+    assert interpreted(jitcore.value_and_grad(fn))(1.0) == (fn(1.0), -7)
+
+
+@jitcore.custom_vjp
+def cube_root(a):
+    return optimize.brentq(lambda x: x**3 - a, 1, 10, xtol=1e-15)  # it raises for the first numbers that are made up
+
+
+cube_root.defvjp(lambda a: (x := cube_root(a), x), lambda x, g: (g / (3 * x * x),))
+
+
+def test_a_function_that_needs_python():
+    def fn(a):
+        return jitcore.hessian(cube_root)(a[0] * 1), jitcore.vmap(jitcore.grad(cube_root))(a)
+
+    np.testing.assert_allclose(np.hstack(jitcore.jit(fn, strict=True)(np.array([8.0, 27]))), [-1 / 144, 1 / 12, 1 / 27])
+
+
+def factorized(p, b):
+    factors = splu(sparse.csc_array(np.diag(p["diagonal"]) + np.eye(len(b), k=1)))
+    x = factors.solve(b)
+    b[:] = 0
+    return x, {"factors": factors, "x": x}
+
+
+def through_factors(saved, g):
+    by_b = saved["factors"].solve(g, "T")
+    return {"diagonal": -by_b * saved["x"], "unused": None}, by_b
+
+
+sparse_solve = jitcore.custom_vjp(lambda p, b: factorized(p, b.copy())[0])
+sparse_solve.defvjp(factorized, through_factors)
+
+
+def implicit_steps(diagonal, u):
+    for _ in range(STEPS[0]):
+        u = sparse_solve({"diagonal": diagonal, "unused": u[0]}, np.sin(u)) + u
+    return u
+
+
+STEPS = np.array([3])
+
+
+def test_rules_that_need_python():
+    check_gradient(lambda d, u: implicit_steps(d, u).sum(), sample(3), sample(3, seed=1))
+    found = interpreted(jitcore.jacobian(lambda b: sparse_solve({"diagonal": np.ones(2), "unused": 0.0}, b)))(
+        np.ones(2)
+    )
+    np.testing.assert_array_equal(found, [[1, -1], [0, 1]])
+    with pytest.raises(Refused, match="through_factors, which has no derivative rule"):
+        interpreted(lambda d: jitcore.jvp(implicit_steps, (d, d), (d, d)))(sample(3))
+
+
+def in_python(fn):
+    return lambda *args: eval("fn(*args)", {"fn": fn, "args": args})
+
+
+@pytest.mark.parametrize(
+    ("forward", "backward", "error", "message"),
+    [
+        (lambda x: (x, 1 / 0), lambda _, g: (g,), Refused, "a trial of that raised ZeroDivisionError"),
+        (
+            lambda x: (x if x[0] < 0.9 else 1.0, 0),
+            lambda _, g: (g,),
+            TypeError,
+            r"\[0\] must be of one kind in all calls",
+        ),
+        (lambda x: (x, 0), lambda _, g: g, TypeError, "`backward` must be a tuple"),
+        (lambda x: (x, 0), lambda _, g: (), TypeError, "`backward` must have 0 in it"),
+        (lambda x: (x, 0), lambda _, g: (g[1:],), ValueError, r"`backward`\[0\] must have the shape \(3,\)"),
+        (lambda x: (x, 0), lambda _, g: (g * 1j,), TypeError, r"`backward`\[0\] must be like .* float64"),
+    ],
+)
+def test_bad_rules_in_python(forward, backward, error, message):
+    fn = with_rules(in_python(forward), in_python(backward))
+    with pytest.raises(error, match=message):
+        interpreted(jitcore.grad(lambda x: fn(x + 1).sum()))(sample(3))
 
 
 def test_stop_gradient():

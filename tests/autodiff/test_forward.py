@@ -138,6 +138,18 @@ def test_vjp_from_python():
         pullback(np.ones(2))
 
 
+def test_a_pullback_is_differentiated_in_its_turn():
+    def fn(x):
+        pullback = jitcore.vjp(np.fft.rfft, x)[1]
+        return jitcore.hessian(lambda g: np.sum(pullback(g + 0j)[0] ** 2))(x[:2])
+
+    np.testing.assert_allclose(interpreted(fn)(sample(3)), np.diag([6, 3]), atol=1e-14)
+
+
+def test_a_result_whose_order_depends_on_the_path():
+    check_both_modes(lambda a: a.T * a.T if a[0, 0] > 1 else np.sin(a), sample(2, 2))
+
+
 def test_a_compiled_pullback_does_not_see_later_writes(capsys):
     def noisy(x, w):
         print("called")

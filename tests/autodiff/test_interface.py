@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import inspect
+import os
 import pickle
 import runpy
 import traceback
@@ -192,7 +193,7 @@ def test_bad_arguments(call, error, message):
 
 
 def library_call(x):
-    y = np.linalg.cond(np.diag(x))  # here
+    y = np.frexp(x)[0]  # here
     return y.sum()
 
 
@@ -220,8 +221,8 @@ def arrays_in_a_list(x):
     states = []
     for _ in range(int(x[0] * 100)):
         x = x * 2
-        states.append(x)
-        x += 1  # here
+        states.append(x)  # here
+        x += 1
     return states[-1].sum()
 
 
@@ -235,14 +236,15 @@ def write_to_an_item(x):
 
 def draws_in_a_loop(x):
     while x[0] < 100:
-        x = x * np.random.normal()  # here
+        np.random.shuffle(order := np.arange(3))  # here
+        x = x[order] * 2
     return x.sum()
 
 
 @pytest.mark.parametrize(
     ("fn", "what"),
     [
-        (library_call, "cond, which has no derivative rule"),
+        (library_call, "frexp, which has no derivative rule"),
         (bit_pattern, "a view as another dtype"),
         (write_to_global, "an array that the function did not make"),
         (write_under_two_names, "under another shape or name"),
@@ -255,6 +257,11 @@ def draws_in_a_loop(x):
 def test_refusals_name_the_line(fn, what, wrap):
     with pytest.raises(jitcore.CompileError, match=rf"{what}.*\n.*, in {fn.__name__}\n.*# here\n  fix: "):
         wrap(jitcore.grad(fn))(sample(3))
+
+
+def test_what_needs_python_gets_advice_for_a_derivative():
+    with pytest.raises(jitcore.CompileError, match=r"needs Python for a call to getpid(?s:.*)fix: .* `custom_vjp`"):
+        jitcore.grad(lambda x: x * os.getpid())(1.0)
 
 
 @jitcore.grad

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import jitcore
+from bench.cases.derivatives import nonlinear_steps, normal
 from bench.cases.losses import LOSSES
+from jitcore.runtime import memory
 
 STEP = 1e-6
 
@@ -27,3 +29,11 @@ def test_a_linear_loop_keeps_no_tape():
     allocations = [line for line in stages[-1].ir.splitlines() if "= alloc" in line]
     assert allocations
     assert not any("[%" in line for line in allocations)  # no extent depends on the number of steps
+
+
+def test_the_memory_of_a_long_loop_grows_as_the_root_of_its_length():
+    gradient, u = jitcore.grad(nonlinear_steps), normal(70, 70)
+    for steps in (100, 1600):
+        memory.empty_pool()
+        gradient(u, steps)
+        assert 1.5 < memory.pooled_bytes() / u.nbytes / steps**0.5 < 4  # all that it took is back in the pool

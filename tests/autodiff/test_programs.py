@@ -5,6 +5,9 @@ import pytest
 
 import jitcore
 from jitcore.autodiff.reverse import checkpoints
+from jitcore.ir import ops
+from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.tracer import trace
 from tests.autodiff import generated
 from tests.autodiff.differences import (
     check_both_modes,
@@ -18,7 +21,6 @@ from tests.autodiff.programs import PROGRAMS
 from tests.support.interpreted import interpreted
 
 STEPS = np.array([12])  # not known while tracing
-RAGGED = ["shrinking", "list_of_numbers"]  # their tapes hold arrays of changing shape
 
 
 @pytest.mark.parametrize("run", [compiled, symbolic])
@@ -28,18 +30,23 @@ def test_gradient(name, run):
     check_gradient(fn, *args, run=run)
 
 
-@pytest.mark.parametrize("name", [name for name in PROGRAMS if name not in RAGGED])
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_second_derivative(name):
     fn, args = PROGRAMS[name]
     check_second_derivative(fn, *args, run=interpreted)
 
 
-@pytest.mark.parametrize("name", RAGGED)
-def test_second_derivative_is_refused(name):
-    fn, args = PROGRAMS[name]
-    first = jitcore.grad(fn)
-    with pytest.raises(jitcore.CompileError, match="change shape in a loop"):
-        jitcore.grad(lambda *args: first(*args).sum())(*args)
+def random_walk(x, stop):
+    rng, time = np.random.default_rng(0), 0.0
+    while time < stop:
+        time += rng.exponential()
+        x = np.sin(x + rng.normal(size=rng.integers(70, 90))[:2])
+    return x.sum() * rng.normal()
+
+
+def test_draws_whose_number_and_sizes_are_drawn():
+    check_gradient(random_walk, sample(2), 3)
+    check_second_derivative(random_walk, sample(2), 3, run=interpreted)
 
 
 def trajectory(x, steps):
@@ -55,6 +62,14 @@ def trajectory(x, steps):
 
 def test_arrays_appended_to_lists():
     check_both_modes(lambda x: trajectory(x, STEPS[0]), sample(3), run=symbolic)
+
+
+@pytest.mark.parametrize("name", ["list_of_numbers", "lists_in_a_while_loop"])
+def test_a_list_is_not_recorded_at_each_iteration(name):
+    fn, args = PROGRAMS[name]
+    assert not any(
+        op.kind is ops.PIN for op in trace(jitcore.grad(fn), args, {}, SizeHistory(True)).function.body.walk()
+    )
 
 
 def stepping(u, steps):
@@ -75,4 +90,4 @@ def test_checkpoints(steps, monkeypatch):
 
 
 def test_generated_programs():
-    assert sum(generated.check(seed, interpreted) for seed in range(1, 9)) >= 4
+    assert [generated.check(seed, interpreted) for seed in range(1, 11)].count("right") >= 7

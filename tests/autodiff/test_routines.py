@@ -5,7 +5,8 @@ import pytest
 import scipy.fft
 import scipy.linalg as sl
 import scipy.sparse
-from scipy import special, stats
+from scipy import signal, special, stats
+from scipy.spatial import distance
 
 import jitcore
 from tests.autodiff.differences import check_both_modes, compiled, sample
@@ -28,6 +29,36 @@ def small_solves(a, b):
     return b
 
 
+def phaseless(a):
+    """What does not depend on the phases of the columns that a factorisation gives."""
+    values, vectors = la.eigh(a[:, 1:])
+    u, s, vh = la.svd(a)
+    thin = la.svd(a.T, full_matrices=False)
+    return values, abs(vectors), la.eigvalsh(a[:, 1:], "U"), s, u @ vh[:3], abs(vh), thin[0] @ thin[2], la.svdvals(a)
+
+
+def spectra(a):
+    values, vectors = la.eig(a)
+    return values, abs(vectors), la.eigvals(a + a.T).real
+
+
+def banded(ab, b):
+    return sl.solve_banded((1, 1), ab[::-1] + 5 * np.eye(3)[1, :, None], b), sl.solve_banded((0, 1), ab[:2], b[:, 0])
+
+
+def real_transforms(x):
+    return (
+        *(scipy.fft.dct(x, 1), scipy.fft.dct(x, n=5), scipy.fft.dct(x, 3, axis=0), scipy.fft.idctn(x, norm="ortho")),
+        *(scipy.fft.dst(x, 1), scipy.fft.idst(x), scipy.fft.dstn(x, norm="forward"), scipy.fft.idctn(x, 4)),
+    )
+
+
+def slopes(names, *leading):
+    functions = [getattr(special, name, None) or getattr(np, name) for name in names.split()]
+    return lambda x: tuple([function(*leading, x) for function in functions])
+
+
+H = Z[:, 1:] / 2 + np.diag([2, 3, 5])
 CASES = {
     "solve": (lambda a, b, v: (la.solve(a, b), la.solve(a, v)), A, B, V),
     "solve stacks": (lambda a, b, v: (la.solve(a, b), la.solve(a, v), la.solve(a[:1], a)), STACK, B, V),
@@ -40,6 +71,22 @@ CASES = {
     "svd": (lambda a, b: (*la.svd(a), *la.svd(b, False), *la.svd(b.T, full_matrices=False)), A, B),
     "singular values": (lambda b: (la.svd(b, compute_uv=False), la.svdvals(b.T)), B),
     "qr": (lambda b: (*la.qr(b), *la.qr(b.T)), B),
+    "full factors": (lambda b: (la.svd(b)[0], la.svd(b.T)[2], *la.qr(b, "complete"), la.qr(b, "r"), *sl.qr(b)), B),
+    "complex cholesky": (lambda h: (la.cholesky(h), sl.cholesky(h), sl.cho_solve(sl.cho_factor(h, True), h[0])), H),
+    "complex systems": (
+        lambda h: (sl.solve_triangular(h, h[0], "C"), sl.solve_triangular(h, V), sl.solve(h, B, assume_a="her")),
+        H,
+    ),
+    "complex spectra": (phaseless, Z),
+    "complex qr": (lambda z: (*la.qr(z), *la.qr(z.T), la.pinv(z), *la.lstsq(z.T, z[0])[:2]), Z),
+    "eig": (spectra, A - 2 * np.triu(A, 1)),
+    "lstsq": (lambda b, a: (*la.lstsq(b, a)[:2], *la.lstsq(b.T, a[0, 1:])[::3], sl.lstsq(b, a[0])[0]), B, A),
+    "lu": (lambda a, b: (sl.lu_solve(sl.lu_factor(a[::-1]), b), sl.lu_solve(sl.lu_factor(a), b[:, 0], 1)), A, B),
+    "banded": (banded, A, B),
+    "singular determinants": (
+        lambda a: (la.det(a), la.det(a[0, 1:, 1:]), la.det(a[0, 2:, 2:]), la.det(a[0] * 1j)),
+        np.array([np.diag([2.0, 1, 1, 0]), np.ones((4, 4)), np.eye(4)]),
+    ),
     "pinv": (lambda b: (la.pinv(b), la.pinv(b.T)), B),
     "scipy solve": (lambda a, b: (sl.solve(a, b), sl.solve(a, b, assume_a="pos"), sl.inv(a), sl.expm(a / 4)), A, B),
     "triangular": (
@@ -62,6 +109,23 @@ CASES = {
         lambda x: (special.gammainc(2.5, x), special.gammaincc(2, x), special.beta(x, x[0])),
         V,
     ),
+    "cosine and sine transforms": (real_transforms, Z.real),
+    "lists of axes": (lambda x: fft.rfftn(x, s=[2, 3], axes=[0, 1]), B),
+    "complex inverses": (slopes("arcsin arccos arctan arcsinh arccosh arctanh erf erfc gamma wofz loggamma"), Z[0, :1]),
+    "complex near zero": (lambda z: (np.log1p(z), np.expm1(z)), Z[0, :1]),
+    "special": (slopes("y0 y1 k0 k1 k0e k1e exp1 expi dawsn erfi cosm1 lambertw"), V[:1]),
+    "special of an order": (slopes("ive kve expn zeta stdtr polygamma gammaincinv", 2), V[:1] / 2),
+    "special of two": (slopes("betainc betaincinv hyp1f1", 1.5, 2.5), V[:1] / 2),
+    "special of more": (lambda x: (special.hyp2f1(1.0, 2.0, 3.5, x / 2), special.poch(x, x[0])), V),
+    "restated": (
+        lambda a, b: (
+            *(np.block([[a, b], [b.T, np.eye(2)]]), np.ldexp(b, 2), la.norm(b, 2), la.norm(b, "nuc"), sl.norm(b)),
+            *(sl.toeplitz(a[0], b[0]), distance.cdist(b, b[:2] * 2), distance.pdist(a, "cityblock")),
+        ),
+        A,
+        B,
+    ),
+    "from their source": (lambda a: (la.cond(a), la.multi_dot([a, a, a]), signal.fftconvolve(a[0], a[1])), A),
     "shifts": (lambda x: (fft.fftshift(x), fft.ifftshift(x, 0)), B),
     "sort": (lambda x: (np.sort(x), np.sort(x, 0), np.sort(x, None), sorted_in_place(x)), A),
     "quantiles": (lambda x: (np.median(x), np.quantile(x, 0.3), np.partition(x, 9)[9], np.median(x[:5])), sample(40)),
@@ -98,6 +162,18 @@ def test_other_distributions():
     check_both_modes(fn, 0.3, V, A)
 
 
+PRIOR = stats.gamma(2.5, scale=2)
+
+
+def test_frozen_distributions_and_other_methods():
+    def fn(p, v):
+        frozen = stats.norm(p, scale=v).logpdf(V), stats.multivariate_normal(v, v).pdf(B.T), PRIOR.logpdf(v)
+        masses = stats.poisson(v).pmf(2), stats.nbinom.logpmf(2, v, p), stats.multivariate_normal.logpdf(v, p, p)
+        return *frozen, *masses, stats.pareto.logpdf(v + 1, p), stats.norm.cdf(v, p)
+
+    check_both_modes(fn, 0.3, V)
+
+
 def test_sparse_products():
     matrix = scipy.sparse.csr_array(np.tril(A))
     check_both_modes(lambda v, b: (matrix @ v, matrix.T @ b), V, B)
@@ -118,6 +194,25 @@ def test_second_derivatives():
     check_both_modes(jitcore.grad(likelihood), V * 3)
 
 
+@pytest.mark.parametrize("diagonal", [[1.0, 1, 1, 0], [2.0, 3, 0, 0]])
+def test_the_curvature_of_a_singular_determinant(diagonal):
+    a, direction = np.diag(diagonal), sample(4, 4)
+    found = interpreted(jitcore.grad(jitcore.grad(lambda t: la.det(a + t * direction))))(0.0)
+    steps = np.arange(5.0) - 2
+    assert found == pytest.approx(2 * np.polyfit(steps, [la.det(a + t * direction) for t in steps], 4)[2])
+
+
+def test_a_routine_whose_error_is_handled():
+    def fn(a):
+        try:
+            return la.cholesky(a).sum()
+        except la.LinAlgError:
+            return a[0, 0]
+
+    check_both_modes(fn, A)
+    check_both_modes(fn, -A)
+
+
 def test_an_unused_element_with_an_infinite_slope():
     gradient = interpreted(jitcore.grad(lambda x: special.kv(0.5, x)[1]))(np.array([0.0, 1.0]))
     np.testing.assert_allclose(gradient, [0, special.kvp(0.5, 1)])
@@ -130,8 +225,8 @@ def test_repeated_eigenvalues_matter_only_to_the_vectors():
 @pytest.mark.parametrize(
     ("fn", "message"),
     [
-        (lambda b: la.svd(b)[1], "the full `svd`(?s:.*)fix: pass full_matrices=False"),
-        (lambda b: la.svdvals(b * 1j), "a complex matrix"),
+        (lambda b: sl.solve(b[1:], b[0], assume_a="diagonal"), "this `assume_a`(?s:.*)fix: leave that argument out"),
+        (lambda b: special.ellipk(b / 2), "it needs the gradient of ellipk, which has no derivative rule"),
         (lambda b: special.kv(b, 2.0), "kv by this argument"),
     ],
 )

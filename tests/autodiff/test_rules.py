@@ -77,7 +77,11 @@ def binary(name):
 def test_every_op_on_floats_has_a_rule_and_a_formula():
     on_floats = {name for name, kind in ops.UFUNCS.items() if "f" in kind.kinds and not isinstance(kind, Libm)}
     giving_floats = {name for name in on_floats if {"d->d", "dd->d"} & set(ops.UFUNCS[name].ufunc.types)}
-    assert giving_floats - {"gate", "trigamma"} == set(FORMULAS) == set(RULES) - {"select", "scalar_multiply", "gate"}
+    assert (
+        giving_floats - {"gate", "trigamma"}
+        == set(FORMULAS)
+        == set(RULES) - {"select", "scalar_multiply", "gate", "trigamma"}
+    )
 
 
 @pytest.mark.parametrize("name", FORMULAS)
@@ -86,16 +90,21 @@ def test_rule(name):
     first = jitcore.grad(fn, (0, 1))
 
     def derivatives(x, y):
-        if name == "digamma":  # its own slope has none
-            return first(x, y)
         second = [jitcore.grad(lambda x, y, k=k: first(x, y)[k], (0, 1))(x, y) for k in (0, 1)]
         return [*first(x, y), *second[0], *second[1]]
 
     expected = [formula.diff(*symbols) for symbols in ([X], [Y], [X, X], [X, Y], [Y, X], [Y, Y])]
     for x, y in DOMAINS.get(name, POINTS):
-        exact = [float(slope.subs({X: x, Y: y})) for slope in expected[: 2 if name == "digamma" else None]]
+        exact = [float(slope.subs({X: x, Y: y})) for slope in expected]
         np.testing.assert_allclose(interpreted(derivatives)(x, y), exact, rtol=1e-13, atol=1e-14)
         check_gradient(fn, x, y, run=interpreted)
+
+
+def test_the_higher_derivatives_of_gammaln():
+    third = jitcore.grad(jitcore.grad(jitcore.grad(special.gammaln)))
+    x = np.array([0.01, 1, 30, 1e6, -2.3])
+    found = interpreted(lambda x: (jitcore.vmap(third)(x), jitcore.vmap(jitcore.grad(third))(x)))(x)
+    np.testing.assert_allclose(found, special.polygamma([[2], [3]], x), rtol=1e-13)
 
 
 @pytest.mark.parametrize(

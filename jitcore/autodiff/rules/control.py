@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from jitcore.autodiff import buffers
 from jitcore.autodiff.custom import CUSTOM
-from jitcore.autodiff.normalize import refuse_side_effects
 from jitcore.autodiff.refusal import NotDifferentiable
+from jitcore.autodiff.rehearsal import refuse_side_effects
 from jitcore.autodiff.reverse.sweep import Reversal
 from jitcore.autodiff.reverse.tapes import Journal, Tape
 from jitcore.ir import ops

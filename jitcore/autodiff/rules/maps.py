@@ -160,6 +160,8 @@ class _Nest(Reversal):
 
         sweep.settle(arrays)
         totals = b.serial_nest(self.primal.values(box.values()), visit, [const(0, x.scalar) for x in numbers])
+        if box:
+            b.region.ops[-1].attrs["reduces"] = True  # no order of these sums is the user's, so threads may share them
         for number, total in zip(numbers, totals, strict=True):
             sweep.add(number, total)
 

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from jitcore.driver.dispatcher import Dispatcher
 from jitcore.settings import Settings
 from jitcore.trace.core.registry import implements
@@ -67,6 +69,12 @@ def _with_tensors(tree: Any, tensors: Sequence[Any], is_replaced: Callable[[Any]
     return pytrees.replace(tree, lambda x: new.get(id(x), x), {})
 
 
+def _without_scalars(tree: Any, arguments: Sequence[Any]) -> Any:
+    """A GPU gives NumPy's scalars, which would drop out of the graph."""
+    torch, device = sys.modules["torch"], min(arguments, key=lambda x: x.is_cpu).device
+    return pytrees.replace(tree, lambda x: torch.tensor(x, device=device) if isinstance(x, np.inexact) else x, {})
+
+
 class _Node:
     """One call. The backward pass runs the function again, so it checks that the result is still the same."""
 
@@ -76,7 +84,7 @@ class _Node:
 
     def forward(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
         versions = [x._version for x in tensors if x.requires_grad]
-        self.result = self.compiled.forward(*self.arguments[0], **self.arguments[1])
+        self.result = _without_scalars(self.compiled.forward(*self.arguments[0], **self.arguments[1]), tensors)
         if versions != [x._version for x in tensors if x.requires_grad]:
             raise RuntimeError("a jitted function wrote to a tensor that requires gradients: make it write to a copy")
         outputs = tuple(filter(_is_inexact, _flat(self.result)))
@@ -91,6 +99,7 @@ class _Node:
         """PyTorch's complex gradients are the conjugates of JAX's."""
         torch, arguments = sys.modules["torch"], _with_tensors(self.arguments, tensors, _is_tensor)
         values, found = self.compiled.backward(arguments, self.chosen, tuple(x.conj() for x in cotangents))
+        values, found = _without_scalars((values, found), tensors)
         for value, expected in zip(values, self.expected, strict=True):
             margin = torch.finfo(expected.dtype).eps ** 0.5  # two programs may round differently
             if not torch.allclose(value, expected, margin, margin, equal_nan=True):

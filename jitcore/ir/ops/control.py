@@ -45,9 +45,11 @@ class If(Flow):
     """With `deopt` it is a check: its first region is empty, and its second hands the call over to Python.
 
     With `version`, which says for what extents, its first region is a quicker form of its second.
+    With `grows`, its first region moves full arrays to more room, before so many elements are added (0 if that varies).
+    It then gives their capacity and the arrays. Only derivatives need to know that.
     """
 
-    schema = Schema(deopt=MARK, version=STRING)
+    schema = Schema(deopt=MARK, version=STRING, grows=INTEGER)
 
     def verify(self, op: Op) -> str | None:
         return (

@@ -73,6 +73,8 @@ class Hints:
     recursions: dict[Hashable, Unsupported | None] = field(default_factory=dict)
     # The SciPy functions that are being traced into, with the hints from before, or None where that failed.
     library_only: dict[types.FunctionType, Hints | None] = field(default_factory=dict)
+    expanded: set[Origin] = field(default_factory=set)  # library calls that need a derivative, and have no rule
+    pullback_orders: dict[Origin, int] = field(default_factory=dict)  # how often that of each `vjp` is differentiated
 
 
 class Operands(enum.Enum):

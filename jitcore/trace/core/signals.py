@@ -14,12 +14,20 @@ class Unsupported(Exception):
     def __init__(self, what: str, fix: str = "") -> None:
         super().__init__(what)
         self.what, self.fix = what, fix
+        self.last_resort = ""  # replaces the general advice, where Python cannot take over
         self.origin: Origin | None = None
         self.effort = self.own_effort = 0  # of the trace that it ended, and of its statement alone, as a budget counts
 
 
 class NoDerivative(Unsupported):
-    """A gradient cannot be compiled. Plain Python could not compute it either, so there is nothing to fall back to."""
+    """A gradient cannot be compiled. Plain Python could not compute it either, so there is nothing to fall back to.
+
+    `what` completes "it needs".
+    """
+
+    def __init__(self, what: str, fix: str) -> None:
+        super().__init__(what, fix)
+        self.last_resort = fix
 
 
 class Unreachable(BaseException):

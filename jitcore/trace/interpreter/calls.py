@@ -81,12 +81,12 @@ def inline(
     else:
         return sourceless.run_without_source(function, args, keywords)
     definition = trace.hints.rewrite(definition) if trace.hints.rewrite else definition
-    arguments = _bind(definition, function, args, keywords)
+    arguments = bind(definition, function, args, keywords)
 
     def enter() -> frames.Frame:
         """A generator is entered from the code that takes its items."""
         caller = None if outermost or not trace.position.line else trace.position.origin(definition.name)
-        kind = InModel if os.path.dirname(definition.file) in models.__path__ else Position
+        kind = InModel if definition.file.startswith(models.__path__[0] + os.sep) else Position
         position = kind(definition.file, definition.name, definition.node.lineno, caller)
         position.may_overflow = kind is not InModel or "NEVER_OVERFLOWS" not in outer.function.__globals__
         return frames.Frame(definition, outer, parent, position)
@@ -145,7 +145,7 @@ class Generator:
         flow.branch(stop() if stop else FALSE, lambda: None, run)
 
 
-def _bind(
+def bind(
     definition: Definition, function: OuterFunction | LocalFunction, args: Sequence[Traced], keywords: Keywords
 ) -> dict[str, Traced]:
     spec: ast.arguments = definition.node.args

@@ -195,6 +195,8 @@ def _regrown(columns: Columns, is_full: Value, before: Value) -> Columns:
         return leaves(larger)
 
     op = b.create(ops.IF, [is_full])
+    if current().differentiating and not is_queue:
+        op.attrs["grows"] = 1
     b.fill(op, b.add_region(op), grow)
     b.fill(op, b.add_region(op), lambda: leaves(columns))
     capacity = Var(I64, op, EXTENT)

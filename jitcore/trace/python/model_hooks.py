@@ -123,6 +123,7 @@ def _is_surely_same(pair: Traced, key: Traced) -> bool:
     return isinstance(pair, tuple) and value_tree.same(pair[0], key)
 
 
+implements(primitives.is_known, raw=True)(lambda condition: condition is True)
 implements(primitives.ask_for_index, raw=True)(copied_dicts.ask_for_index)
 implements(primitives.publish_export, raw=True)(copied_dicts.publish)
 implements(primitives.leave_to_python, raw=True)(functools.partial(fail, NeedsPython))

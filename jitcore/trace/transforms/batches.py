@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jitcore.autodiff import buffers
-from jitcore.autodiff.batching import batch, has_effects
+from jitcore.autodiff.batching import batch, has_effects, unbatched
 from jitcore.ir.graph import Region
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Rewriter
@@ -52,11 +52,24 @@ def vmap(function: Traced, in_axes: Traced, out_axes: Traced, /, *args: Traced, 
         items = [x if axis is None else trees.map_pairs(item, x, axis, name) for x, axis, name in given]
         called = calls.call(function, items[: len(args)], dict(zip(keywords, items[len(args) :], strict=True)))
         result = regions.settled(called, region.args[0].id)
-    region.yields = trees.values(result)
+
+    def share(x: Traced, axis: Traced, name: str) -> Traced:
+        if not is_operand(x):
+            return x
+        (value,) = trees.values(x)
+        if axis is not None:
+            region.yields.append(value)
+            return x
+        found = regions.build("`vmap`", lambda: list(filter(None, [unbatched(b, region, value)])))
+        if not found:
+            fail(ValueError, f"out_axes is None for {name}, which may differ between the items")
+        return trees.refilled(x, found)
+
+    result = trees.map_pairs(share, result, out_axes, "the result")
     stacks = iter(regions.build("`vmap`", lambda: stacked(count, region, repeats_effects=True)))
 
     def placed(x: Traced, axis: Traced, name: str) -> Traced:
-        if not is_operand(x):
+        if axis is None or not is_operand(x):
             return x
         stack = Array(next(stacks))
         at = _axis(axis, stack.ndim, "out_axes", name)

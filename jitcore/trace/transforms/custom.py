@@ -11,11 +11,13 @@ from jitcore.autodiff.custom import CUSTOM
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.values import Value, Var
 from jitcore.trace.control import flow, iteration
+from jitcore.trace.core.callables import Bound, LocalFunction, OuterFunction
 from jitcore.trace.core.context import builder, current, fail
 from jitcore.trace.core.signals import Unreachable
 from jitcore.trace.core.values import Traced
-from jitcore.trace.interpreter import calls
-from jitcore.trace.transforms import regions, trees
+from jitcore.trace.interpreter import calls, unwinding
+from jitcore.trace.source.definitions import definition_of
+from jitcore.trace.transforms import callbacks, regions, trees
 from jitcore.trace.transforms.regions import order
 
 
@@ -72,7 +74,8 @@ def with_pullback(
     op = b.create(CUSTOM, [*values, *sources, *others], **why)
     op.regions = [Region(_new_variables(values * 2, op))]
     try:
-        with flow.statements_in(op.body), _one_order_down():
+        # It runs after the function has left any `try` or `with`.
+        with flow.statements_in(op.body), _one_order_down(), unwinding.inside(None):
             own, adjoint = (_with_inexact(result, op.body.args[k:][: len(values)]) for k in (0, len(values)))
             given = trees.map_leaves(regions.promoted, pullback(own, adjoint))
             gains = trees.conforming(inputs, given, "the result of `backward`", none_is_zero=True)
@@ -85,20 +88,37 @@ def with_pullback(
     return _with_inexact(result, b.append(op).results)
 
 
+def _call(function: Traced, args: Sequence[Traced], keywords: dict[str, Traced]) -> Traced:
+    return flow.first_that_compiles(
+        lambda: calls.call(function, args, keywords), lambda _: callbacks.call(Bound(function, (), keywords), args)
+    )
+
+
+def _by_position(function: Traced, args: tuple[Traced, ...], keywords: dict[str, Traced]) -> tuple[Traced, ...]:
+    """As in JAX, the rules get an argument for each of the function's parameters, with its default if need be."""
+    if isinstance(function, OuterFunction | LocalFunction):
+        definition = function.definition if isinstance(function, LocalFunction) else definition_of(function.function)
+        if definition and not ((spec := definition.node.args).vararg or spec.kwonlyargs or spec.kwarg):
+            bound = calls.bind(definition, function, args, keywords)
+            return tuple(bound[parameter.arg] for parameter in spec.posonlyargs + spec.args)
+    if keywords:
+        fail(TypeError, f"pass {next(iter(keywords))!r} to this `custom_vjp` function by position")
+    return args
+
+
 def call_with_rules(function: Traced, rules: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
     """A call to what `custom_vjp` made. `rules` holds `forward` and `backward`."""
     if not order.get():
-        return calls.call(function, args, keywords)
+        return _call(function, args, keywords) if current().differentiating else calls.call(function, args, keywords)
     if not (given := iteration.unpack(rules)):
         fail(TypeError, "a `custom_vjp` function cannot be differentiated before `defvjp` has been called on it")
-    if keywords:
-        fail(TypeError, f"pass {next(iter(keywords))!r} to a `custom_vjp` function by position")
+    args = _by_position(function, args, keywords)
     (forward, backward), b = given, builder()
     built, start = b.region.ops, len(b.region.ops)
     inputs = trees.map_leaves(regions.promoted, args)
     # `forward` usually calls the function itself, whose rule is needed only to differentiate the residuals.
     with _one_order_down():
-        pair = calls.call(forward, args, {})
+        pair = _call(forward, args, {})
     if not (isinstance(pair, tuple) and len(pair) == 2):
         fail(TypeError, f"`forward` must give a pair (value, residuals), not {trees.describe(pair)}")
     used = buffers.free_in(Region([], built[start:], trees.values(pair[0])))
@@ -106,9 +126,11 @@ def call_with_rules(function: Traced, rules: Traced, /, *args: Traced, **keyword
     others = [x for x in used if buffers.base(x) not in passed]
 
     def pullback(_: Traced, adjoint: Traced) -> Traced:
-        mark = current().journal.mark()
+        mark, given = current().journal.mark(), [pair[1], adjoint]
         try:
-            return calls.call(backward, [pair[1], adjoint], {})
+            return flow.first_that_compiles(
+                lambda: calls.call(backward, given, {}), lambda _: callbacks.call_backward(backward, given, inputs)
+            )
         finally:
             regions.require_no_changes(mark, "a `backward` rule")
 

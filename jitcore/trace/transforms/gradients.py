@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from jitcore.autodiff import buffers
+from jitcore.autodiff.batching import has_effects
 from jitcore.autodiff.forward import push_forward
 from jitcore.autodiff.gradient import pull_back
 from jitcore.autodiff.refusal import NotDifferentiable
@@ -17,7 +19,8 @@ from jitcore.ir.types import I64
 from jitcore.ir.values import EXTENT, ZERO, Value, Var, const, dense, dot, product, static
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, fail, static_value
+from jitcore.trace.core.context import builder, current, fail, static_value
+from jitcore.trace.core.signals import NoDerivative, Retrace
 from jitcore.trace.core.slots import ListValue
 from jitcore.trace.core.values import Operand, Traced, element_type, is_operand, is_python_number
 from jitcore.trace.interpreter import calls
@@ -116,9 +119,9 @@ def jvp(fn: Traced, primals: Traced, tangents: Traced) -> Traced:
 
 def vjp(function: Traced, /, *primals: Traced) -> Traced:
     """The pullback runs the function again, on copies of all that it read. The passes merge the two runs."""
-    b, what = builder(), "the derivative"
-    # The pullback may be differentiated in its turn, by a transformation that has not started yet.
-    subject = regions.trace_subject(_applying(function), primals, REVERSE + FORWARD, "a derivative")
+    b, what, outer = builder(), "the derivative", regions.order.get()
+    origin, orders = b.loc[0], current().hints.pullback_orders
+    subject = regions.trace_subject(_applying(function), primals, REVERSE + orders.get(origin, 0), "a derivative")
     values = regions.build(what, lambda: Rewriter(b).inline(subject.region, subject.args))
     value = trees.refilled(subject.result, [buffers.copy(b, x) if buffers.is_array(x) else x for x in values])
     region, args = _frozen(subject)
@@ -128,6 +131,9 @@ def vjp(function: Traced, /, *primals: Traced) -> Traced:
             _drop_reports(b.region)
             return seeds
 
+        if regions.order.get() - outer > orders.get(origin, 0):  # under a transformation that began after `vjp` did
+            orders[origin] = regions.order.get() - outer
+            raise Retrace
         seeds = trees.conforming(value, cotangent, "the cotangent")
         return _reversed(subject._replace(region=region, args=args), what, seed)[1]
 
@@ -172,7 +178,7 @@ def _frozen(subject: Subject) -> tuple[Region, list[Value]]:
 def _drop_reports(region: Region) -> None:
     """From a second run, which must have no other side effect."""
     for op in region.ops:
-        if op.attrs.get("outside") and not buffers.only_reports(op):
+        if buffers.has_side_effect(op):
             what = f"{op.attrs['name']}, a call with side effects, under `vjp`"
             raise NotDifferentiable(op, what, "call it beforehand, and pass in what it gives")
         for inner in op.regions:
@@ -201,40 +207,55 @@ class _Jacobian:
 
     def __init__(self, subject: Subject) -> None:
         self.subject, self.inputs, self.outputs = subject, *map(trees.operands, (subject.parameters, subject.result))
-        self.is_reverse = self._has_fewer_outputs()
-        self.basis = self.outputs if self.is_reverse else self.inputs
+        try:
+            self._build(self._has_fewer_outputs())
+        except NoDerivative:
+            if self.is_reverse or not self._can_reverse() or has_effects(subject.region):
+                raise
+            # A `backward` rule that needs Python has no transpose. Only a run shows how many passes it takes instead.
+            values = regions.build("the Jacobian", lambda: Rewriter(builder()).inline(subject.region, subject.args))
+            self.outputs = trees.operands(trees.refilled(subject.result, values))
+            self._build(True)
+
+    def _can_reverse(self) -> bool:
+        return all(arrays.dtype_of(x).kind != "c" for x in self.outputs)
+
+    def _build(self, is_reverse: bool) -> None:
+        self.is_reverse, self.basis = is_reverse, self.outputs if is_reverse else self.inputs
         self.starts = list(itertools.accumulate(map(_size, self.basis), initial=ZERO))
         self.stacks = regions.build("the Jacobian", self._all_passes)
 
     def _has_fewer_outputs(self) -> bool:
         """A size that varies between calls is taken to be larger than one that does not."""
         inputs, outputs = (sum(map(_size, side), ZERO) for side in (self.inputs, self.outputs))
-        if static(outputs) is None or any(arrays.dtype_of(x).kind == "c" for x in self.outputs):
+        if static(outputs) is None or not self._can_reverse():
             return False
         return static(inputs) is None or builder().facts.at_most(outputs + 1, inputs)
 
     def _all_passes(self) -> list[Value]:
         b, subject, one = builder(), self.subject, Region([Var(I64, None, EXTENT)])
         with b.inside(one):
-            units = [self._unit(k, one.args[0]) for k in range(len(self.basis))]
+            units = functools.partial(self._units, one.args[0])
             if self.is_reverse:
-                _, one.yields = pull_back(b, subject.region, subject.args, lambda _: units)
+                _, one.yields = pull_back(b, subject.region, subject.args, units)
             else:
-                _, one.yields = push_forward(b, subject.region, subject.args, units)
+                _, one.yields = push_forward(b, subject.region, subject.args, units(subject.args))
         return batches.stacked(self.starts[-1], one, repeats_effects=False)
 
     def _place(self, k: int, at: Sequence[Value]) -> Value:
         return self.starts[k] + dot(at, dense(I64, arrays.extents_of(self.basis[k])).strides)
 
-    def _unit(self, k: int, place: Value) -> Value:
-        b, x = builder(), self.basis[k]
+    def _units(self, place: Value, values: Sequence[Value]) -> list[Value]:
+        """Like the values of the basis, with a 1 in this place."""
+        b = builder()
 
-        def element(*at: Value) -> Value:
-            return b.cast(b.apply("equal", self._place(k, at), place), element_type(arrays.dtype_of(x)))
+        def element(k: int, *at: Value) -> Value:
+            return b.cast(b.apply("equal", self._place(k, at), place), element_type(arrays.dtype_of(self.basis[k])))
 
-        return (
-            b.map(buffers.packed(value.array), element) if buffers.is_array(value := trees.values(x)[0]) else element()
-        )
+        return [
+            b.map(buffers.packed(x.array), functools.partial(element, k)) if buffers.is_array(x) else element(k)
+            for k, x in enumerate(values)
+        ]
 
     def _block(self, row: int, column: int) -> Operand:
         k, stack = (row, self.stacks[column]) if self.is_reverse else (column, self.stacks[row])

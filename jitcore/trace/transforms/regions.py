@@ -13,7 +13,7 @@ from jitcore.autodiff import buffers
 from jitcore.autodiff.custom import WithoutRules
 from jitcore.autodiff.derivatives import nan_check
 from jitcore.autodiff.ownership import copy_if_written
-from jitcore.autodiff.refusal import NotDifferentiable
+from jitcore.autodiff.refusal import NoRule, NotDifferentiable
 from jitcore.ir.graph import Region
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var
@@ -22,7 +22,7 @@ from jitcore.runtime.calling.sites import Apply, Constant
 from jitcore.trace.control import flow
 from jitcore.trace.core import value_tree
 from jitcore.trace.core.context import builder, current, fail
-from jitcore.trace.core.signals import NoDerivative, Unreachable
+from jitcore.trace.core.signals import NoDerivative, Retrace, Unreachable, Unsupported
 from jitcore.trace.core.slots import Mark, now
 from jitcore.trace.core.values import (
     Array,
@@ -42,6 +42,9 @@ from jitcore.trace.transforms import trees
 # Forward mode counts twice, since it reverses the pullback.
 REVERSE, FORWARD = 1, 2
 order: ContextVar[int] = ContextVar("order", default=0)
+_passed: ContextVar[tuple[tuple[Var, Value], ...]] = ContextVar("passed", default=())  # parameters, innermost first
+
+_WITHOUT_PYTHON = "move it out of the function, or into one that has a `custom_vjp`, where Python can run it"
 
 
 @contextmanager
@@ -54,19 +57,33 @@ def of_order(new: int) -> Iterator[None]:
 
 
 @contextmanager
+def _without_budget() -> Iterator[None]:
+    """Python cannot take over a transformation, or a part of one."""
+    trace = current()
+    budget, trace.budget = trace.budget, None
+    try:
+        with budget.paused() if budget else nullcontext():
+            yield
+    finally:
+        trace.budget = budget
+
+
+@contextmanager
 def tracing_into(region: Region, what: str, run: Callable[[], object]) -> Iterator[None]:
     """`run` builds the region as it is, should it turn out always to raise."""
     trace = current()
-    mark, outer = trace.journal.mark(), (trace.differentiating, trace.budget)
-    trace.differentiating, trace.budget = True, None  # Python cannot take over a transformation, or a part of one
+    mark, outer, trace.differentiating = trace.journal.mark(), trace.differentiating, True
     try:
-        with flow.statements_in(region), outer[1].paused() if outer[1] else nullcontext():
+        with _without_budget(), flow.statements_in(region):
             yield
     except Unreachable:
         run()
         raise
+    except Unsupported as reason:
+        reason.last_resort = reason.last_resort or _WITHOUT_PYTHON
+        raise
     finally:
-        trace.differentiating, trace.budget = outer
+        trace.differentiating = outer
     require_no_changes(mark, f"{what} of a function")
 
 
@@ -86,15 +103,19 @@ def build(what: str, transform: Callable[[], Sequence[Value]]) -> list[Value]:
     b, built = builder(), Region()
     token = nan_check.set(_require_slope if _finds_nans() else None)
     try:
-        with b.inside(built):
-            built.yields = list(transform())
+        with _without_budget():
+            with b.inside(built):
+                built.yields = list(transform())
+            return inline(built)
     except NotDifferentiable as refusal:
+        if isinstance(refusal, NoRule) and refusal.origin not in (expanded := current().hints.expanded):
+            expanded.add(refusal.origin)
+            raise Retrace from None
         error = NoDerivative(f"{what} of {refusal.what}", refusal.fix)
         error.origin = refusal.origin
         raise error from None
     finally:
         nan_check.reset(token)
-    return inline(built)
 
 
 def _raises_for_invalid(geterr: Callable[[], dict[str, str]]) -> bool:
@@ -136,7 +157,9 @@ def trace_subject(
         if leaf is None:
             return None
         if isinstance(leaf, Union):
-            raise NoDerivative("a parameter whose type depends on the path taken", "give it one type on every path")
+            raise NoDerivative(
+                "a derivative by a parameter whose type depends on the path taken", "give it one type on every path"
+            )
         if not trees.is_inexact(leaf):
             fail(TypeError, f"{what} is taken by floating-point numbers and arrays, not by {trees.describe(leaf)}")
         region.args.append(Var(trees.values(leaf)[0].type))
@@ -146,11 +169,22 @@ def trace_subject(
 
     parameters = trees.map_leaves(lambda leaf: leaf, parameters)  # as they are now
     inputs, args = trees.map_leaves(new_input, parameters), trees.values(parameters)
-    with tracing_into(region, what, lambda: inline(region, args)), of_order(order.get() + cost):
-        result = settled(call(inputs), start)
+    token = _passed.set((*zip(region.args, args, strict=True), *_passed.get()))
+    try:
+        with tracing_into(region, what, lambda: inline(region, args)), of_order(order.get() + cost):
+            result = settled(call(inputs), start)
+    finally:
+        _passed.reset(token)
     region.yields = trees.values(result)
     passed = [buffers.base(x.value) for x in others if isinstance(x, Array) and x.value not in args]
     return Subject(copy_if_written(region, [*region.args, *passed], builder().loc), parameters, args, result)
+
+
+def as_passed(value: Value) -> Value:
+    """For a parameter of the functions that are being traced, the value that it stands for outside them."""
+    for parameter, given in _passed.get():
+        value = given if value is parameter else value
+    return value
 
 
 def settled(tree: Traced, start: int = value_tree.NEVER + 1) -> Traced:
@@ -161,17 +195,28 @@ def settled(tree: Traced, start: int = value_tree.NEVER + 1) -> Traced:
         if not (is_operand(leaf) or all(value_tree.predates(x, start) for x in value_tree.held(leaf, start))):
             what = "a value whose type depends on the path taken" if isinstance(leaf, Union) else trees.describe(leaf)
             fix = "use numbers and arrays, in tuples, lists, dicts or dataclasses"
-            raise NoDerivative(f"passing {what} through a transformation", fix)
+            raise NoDerivative(f"to pass {what} through a transformation", fix)
         return leaf
 
     return trees.map_leaves(settle, tree)
 
 
-def promoted(numbers: Traced) -> Traced:
-    """A sum that starts from the int 0, say, as a number of the widest type that it may have."""
-    if not (isinstance(numbers, Union) and all(is_operand(x) and not arrays.extents_of(x) for x in numbers.options)):
-        return numbers
-    type = element_type(arrays.result_type(*map(arrays.operand, numbers.options)))
-    is_python = type.kind == "f" and all(class_of(option) in (bool, int, float) for option in numbers.options)
-    cls = float if is_python else type.dtype.type
-    return flow.split(numbers, lambda option: number(arrays.convert(arrays.scalar(option), type), cls))
+def promoted(x: Traced) -> Traced:
+    """A sum that starts from the int 0, say, as a number of the widest type that it may have.
+
+    An array whose dtype or order depends on the path taken becomes one in C order.
+    """
+    if not (isinstance(x, Union) and all(map(is_operand, x.options))):
+        return x
+    type = element_type(arrays.result_type(*map(arrays.operand, x.options)))
+    ranks = {len(arrays.extents_of(arrays.operand(option))) for option in x.options}
+    if ranks == {0}:
+        is_python = type.kind == "f" and all(class_of(option) in (bool, int, float) for option in x.options)
+        cls = float if is_python else type.dtype.type
+        return flow.split(x, lambda option: number(arrays.convert(arrays.scalar(option), type), cls))
+
+    def in_c_order(option: Traced) -> Traced:
+        array = arrays.asarray(option)
+        return arrays.generate(type.dtype, array.extents, lambda *at: builder().cast(arrays.load(array, at), type))
+
+    return flow.split(x, in_c_order) if len(ranks) == 1 else x

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 from jitcore.ir.values import Value
 from jitcore.trace.control import iteration
 from jitcore.trace.core.context import builder, fail, shape_text
+from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import DictValue, Entries, Instance, ListValue, new_dict, new_list
 from jitcore.trace.core.values import Array, Operand, Traced, class_of, is_operand, number, value_of
 from jitcore.trace.interpreter import instances
@@ -17,8 +18,15 @@ from jitcore.trace.python import dicts
 
 def children(tree: Traced) -> dict[Hashable, Traced] | None:
     """By position, key or field. A leaf has None."""
-    if isinstance(tree, tuple | ListValue):
-        return dict(enumerate(tree if isinstance(tree, tuple) else iteration.unpack(tree)))
+    if isinstance(tree, tuple):
+        return dict(enumerate(tree))
+    if isinstance(tree, ListValue):
+        try:
+            return dict(enumerate(iteration.unpack(tree)))
+        except Unsupported:
+            raise Unsupported(
+                "a long or growing list that passes through a transformation", "make an array of it"
+            ) from None
     if isinstance(tree, DictValue):
         return dict(dicts.entries(tree))
     if isinstance(tree, Instance) and dataclasses.is_dataclass(tree.cls):

@@ -1,9 +1,15 @@
-"""Derivatives and batches of arrays on the GPU, against the CPU's."""
+"""Derivatives and batches of arrays on the GPU, against the CPU's and against finite differences."""
 
 import numpy as np
+import pytest
 
 import jitcore
-from tests.autodiff.differences import sample
+from jitcore.passes.gpu.placement import choose_device
+from tests.autodiff import generated, test_rules
+from tests.autodiff.differences import check_both_modes, sample
+from tests.autodiff.programs import PROGRAMS
+from tests.autodiff.test_arrays import EXPRESSIONS
+from tests.autodiff.test_routines import CASES
 from tests.support.interpreted import interpreted
 
 
@@ -22,3 +28,54 @@ def test_as_on_the_cpu(device):
     x = sample(4)
     found = jitcore.jit(transformed, strict=True)(jitcore.to_device(x))
     np.testing.assert_allclose(np.asarray(found), interpreted(transformed)(x), rtol=1e-9)
+
+
+@pytest.fixture
+def on_gpu(gpu, monkeypatch):
+    """Even the smallest kernels of a loop are launched."""
+    monkeypatch.setattr(choose_device, "_TINY", 0)
+    return generated.on_gpu
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_routine(name, on_gpu):
+    """The signs of eigenvectors and singular vectors are cuSOLVER's there, so their squares are compared."""
+    fn, *args = CASES[name]
+    squares = lambda *args: tuple([x * np.conj(x) for x in fn(*args)])  # noqa: E731
+    check_both_modes(squares if name in ("eigh", "svd", "full factors") else fn, *args, run=on_gpu)
+
+
+@pytest.mark.parametrize("name", EXPRESSIONS)
+def test_expression(name, on_gpu):
+    check_both_modes(EXPRESSIONS[name], sample(3, 4), sample(4), run=on_gpu)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_program(name, on_gpu):
+    fn, (x, *rest) = PROGRAMS[name]
+    check_both_modes(lambda x: fn(x, *rest), x, run=on_gpu)
+
+
+@pytest.mark.parametrize("part", range(8))
+def test_element_wise_rules(part, on_gpu):
+    names = list(test_rules.FORMULAS)[part::8]
+    functions = [test_rules.binary(name) for name in names]
+    points = [np.resize(test_rules.DOMAINS.get(name, test_rules.POINTS), (2, 2)).T for name in names]
+    check_both_modes(
+        lambda *points: tuple([f(*xy) for f, xy in zip(functions, points, strict=True)]), *points, run=on_gpu
+    )
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_generated_program(seed, on_gpu):
+    if (outcome := generated.check(seed, on_gpu)) != "right":
+        pytest.skip(outcome)
+
+
+def test_pytorch_autograd(gpu):
+    torch = pytest.importorskip("torch")
+    w, x = (torch.tensor(sample(*shape), device="cuda", requires_grad=True) for shape in [(4, 3), (5, 4)])
+    layer = jitcore.jit(lambda w, x: (np.tanh(x @ w / 4), np.linalg.slogdet(w.T @ w)[1]))
+    assert all(y.is_cuda and y.requires_grad for y in layer(w, x))
+    assert torch.autograd.gradcheck(layer, (w, x))
+    assert torch.autograd.gradgradcheck(layer, (w, x))

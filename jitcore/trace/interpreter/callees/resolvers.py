@@ -133,7 +133,7 @@ def _library_source(function: Any, given: tuple[Traced, ...]) -> Handler | None:
         return None
     if tables.qualified_name(function) is None:  # it cannot be a library call
         return functools.partial(abstract.call, OuterFunction(source, Known(source)))
-    leave = functools.partial(with_plain, functools.partial(library.call, function))
+    leave = _compile_or_call(function, None, functools.partial(library.call, function))
     return lambda args, keywords: library_source.call(source, args, keywords, lambda: leave(args, keywords))
 
 

@@ -14,6 +14,11 @@ def require_statically(condition: bool, what: str, fix: str) -> None:
     """Refuse to compile unless the condition is known to hold on every path."""
 
 
+def is_known(condition: bool) -> bool:
+    """Whether the condition is known to hold on every path. It picks a shortcut, so False must always be right too."""
+    return condition
+
+
 def leave_to_python(what: str) -> None:
     """The call has come to something whose outcome depends on CPython's internals."""
     raise NotImplementedError(what)

@@ -1,4 +1,4 @@
-"""`logpdf` and `logpmf` of the common distributions of `scipy.stats`, as formulas that can be differentiated.
+"""`logpdf` and `logpmf` of the common distributions of `scipy.stats`, as formulas that fuse.
 
 Each takes the arguments of SciPy's method. As there, it gives -inf outside the support, and NaN for bad parameters.
 """
@@ -123,9 +123,32 @@ def bernoulli(k: Any, p: Any, loc: Any = 0) -> Any:
     return binom(k, 1, p, loc)
 
 
+def nbinom(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
+    k, special = _standardized(k, loc, 1), _special()
+    ways = special.gammaln(n + k) - special.gammaln(k + 1) - special.gammaln(n + 0.0)
+    return _mass(ways + n * np.log(p) + special.xlog1py(k, -p), k, np.inf, (n > 0) & (p > 0) & (p <= 1))
+
+
 def multivariate_normal(x: Any, mean: Any = None, cov: Any = 1.0) -> Any:
-    require_statically(np.ndim(cov) == 2, "`multivariate_normal` with a `cov` that is no matrix", "use `norm.logpdf`")
-    low, offsets = np.linalg.cholesky(cov), np.asarray(x) - (0 if mean is None else mean)
-    whitened = np.linalg.solve(low, offsets.reshape(-1, len(cov)).T)
-    value = -np.sum(whitened**2, axis=0) / 2 - np.sum(np.log(np.diag(low))) - len(cov) * _LOG_ROOT_TAU
-    return value.reshape(offsets.shape[:-1])[()]
+    """Like SciPy, it takes a number or a vector for a diagonal `cov`, and drops the axes of one element."""
+    size = len(cov) if np.ndim(cov) else 1 if mean is None else np.size(mean)
+    matrix = np.asarray(cov) if np.ndim(cov) == 2 else np.diag(np.full(size, cov))
+    points = np.asarray(x)[..., None] if np.ndim(x) == 0 or (np.ndim(x) == 1 and size == 1) else np.asarray(x)
+    low, offsets = np.linalg.cholesky(matrix), points - (0 if mean is None else np.asarray(mean))
+    whitened = np.linalg.solve(low, offsets.reshape(-1, size).T)
+    value = -np.sum(whitened**2, axis=0) / 2 - np.sum(np.log(np.diag(low))) - size * _LOG_ROOT_TAU
+    return np.squeeze(value.reshape(offsets.shape[:-1]))[()]
+
+
+class Frozen:
+    """A distribution with its parameters. SciPy's own makes a copy of the distribution, and of its docstring."""
+
+    def __init__(self, distribution: Any, /, *args: Any, **keywords: Any) -> None:
+        self._distribution, self._args, self._keywords = distribution, args, keywords
+
+    def __getattr__(self, name: str) -> Any:
+        is_function = name.removeprefix("log") in ("pdf", "pmf", "cdf", "sf", "ppf", "isf")
+        require_statically(
+            is_function, "this attribute of a distribution that is frozen here", "pass it the parameters"
+        )
+        return lambda x: getattr(self._distribution, name)(x, *self._args, **self._keywords)
