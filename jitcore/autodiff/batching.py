@@ -268,9 +268,8 @@ class _Distribution(_Batcher):
         rows = b.map(dense(type.element, [self.count, shape[0]]), coefficient)
         matrix = b.view(source, shape, [axes[k] for k in source.array.order], lambda *at: [at[k] for k in axes])
         product = b.emit(ops.MATMUL, [rows, matrix], [type]).result
-        if any(inner.kind.name == "gate" for inner in total.body.ops):
-            buffers.redo_if_nan(b, product, exactly)
-        return product
+        is_gated = any(inner.kind.name == "gate" for inner in total.body.ops)
+        return buffers.redo_if_nan(b, product, exactly) if is_gated else product
 
 
 def _is_multiple(region: Region, factor: Var) -> bool:

@@ -6,6 +6,7 @@ A *buffer* is any array that is not the result of a `view`.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import accesses_in
@@ -16,6 +17,9 @@ from jitcore.ir.types import F32, I64, ArrayType, ScalarType
 from jitcore.ir.values import Value, Var, const, dense
 
 Element = Callable[..., Value]  # from one integer for each axis to the value there
+
+# Whether what is being built runs on a GPU, and will not be differentiated again.
+is_final_on_device: ContextVar[bool] = ContextVar("is_final_on_device", default=False)
 
 
 def is_array(value: Value) -> bool:
@@ -110,10 +114,19 @@ def fill(b: Builder, target: Value, element: Element, leading: Sequence[Value] =
     scatter(b, target, [type.shape[axis] for axis in axes], item)
 
 
-def redo_if_nan(b: Builder, product: Value, element: Element) -> None:
+def redo_if_nan(b: Builder, product: Value, element: Element) -> Value:
     """BLAS makes NaN of zero times infinity, which a `gate` does not. So a product with one is redone by terms."""
+
+    def checked(*at: Value) -> Value:
+        found = b.load(product, at)
+        return b.branch(b.apply("isnan", found), lambda: [element(*at)], lambda: [found])[0]
+
+    # One test for the whole product would make a GPU's host wait. But the derivative of a sum in a branch is serial.
+    if is_final_on_device.get():
+        return b.map(product.array, checked)
     (has_nan,) = b.nest(product.array.shape, lambda *at: [b.apply("isnan", b.load(product, at))], ["logical_or"])
     b.branch(has_nan, lambda: fill(b, product, element))
+    return product
 
 
 def sum_over(b: Builder, type: ScalarType, extents: Sequence[Value], term: Element) -> Value:

@@ -11,6 +11,7 @@ from jitcore.autodiff.normalize import normalize
 from jitcore.autodiff.reverse.checkpoints import with_checkpoints
 from jitcore.autodiff.reverse.sweep import Reversal, Sweep
 from jitcore.autodiff.rules import control, maps, memory_matmul
+from jitcore.autodiff.rules.inverses import with_shared_inverses
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Region, producer
@@ -37,7 +38,7 @@ def pull_back(
 
     Whatever else the region uses is held constant. Each adjoint that is an array is new. Raises `NotDifferentiable`.
     """
-    region, loc = with_checkpoints(normalize(region, for_tapes=True)), b.loc
+    region, loc = with_checkpoints(with_shared_inverses(normalize(region, for_tapes=True))), b.loc
     sweep = Sweep(b, Activity(region), _REVERSALS)
     sweep.primal.bind(region.args, args)
     steps = sweep.forward(region)

@@ -9,7 +9,12 @@ from scipy import signal, special, stats
 from scipy.spatial import distance
 
 import jitcore
-from tests.autodiff.differences import check_both_modes, compiled, sample
+from jitcore.ir import ops
+from jitcore.passes.options import Options
+from jitcore.passes.simplify.cse import cse
+from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.tracer import trace
+from tests.autodiff.differences import check_both_modes, check_gradient, compiled, sample
 from tests.support.interpreted import interpreted
 
 la, fft = np.linalg, np.fft
@@ -211,6 +216,17 @@ def test_a_routine_whose_error_is_handled():
 
     check_both_modes(fn, A)
     check_both_modes(fn, -A)
+
+
+@pytest.mark.parametrize("right", [V, B])
+def test_a_solve_shares_the_inverse_that_a_determinant_needs(right):
+    def factorizations(fn):
+        check_gradient(fn, A, right, run=interpreted)
+        traced = trace(jitcore.grad(fn), (A, right), {}, SizeHistory(True)).function
+        return sorted(op.attrs["name"] for op in cse(traced, Options()).body.ops if op.kind is ops.LINALG)
+
+    assert factorizations(lambda a, b: la.slogdet(a)[1] + np.sum(la.solve(a, b) ** 2)) == ["inv", "slogdet", "solve"]
+    assert factorizations(lambda a, b: (la.slogdet(a)[1] > 0) * la.solve(a, b).sum()).count("solve") == 2
 
 
 def test_an_unused_element_with_an_infinite_slope():

@@ -93,6 +93,7 @@ def test_rows_of_missing_data_stay_out_of_a_matrix_product():
     expected = compiled(jitcore.grad(loss))(w, np.delete(x, [3, 7], axis=0))
     for fn in (loss, transposed):
         np.testing.assert_allclose(compiled(jitcore.grad(fn))(w, x), expected, rtol=1e-12)
+    np.testing.assert_allclose(interpreted(jitcore.grad(loss), on_device=True)(w, x), expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("function", [np.nanmean, np.nanvar, np.nanstd, np.nansum, np.nanprod])

@@ -71,5 +71,4 @@ def gated_product(b: Builder, type: ArrayType, factors: Sequence[Value], gating:
     def element(*at: Value) -> Value:
         return buffers.sum_over(b, type.element, left.array.shape[-1:], functools.partial(term, at))
 
-    buffers.redo_if_nan(b, product, element)
-    return product
+    return buffers.redo_if_nan(b, product, element)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -38,6 +38,8 @@ from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.elementwise import error_modes
 from jitcore.trace.transforms import trees
 
+T = TypeVar("T")
+
 # How many times what is being traced may be reversed, and so how deep pullbacks that use pullbacks are needed.
 # Forward mode counts twice, since it reverses the pullback.
 REVERSE, FORWARD = 1, 2
@@ -48,12 +50,16 @@ _WITHOUT_PYTHON = "move it out of the function, or into one that has a `custom_v
 
 
 @contextmanager
-def of_order(new: int) -> Iterator[None]:
-    token = order.set(new)
+def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        order.reset(token)
+        variable.reset(token)
+
+
+def of_order(new: int) -> AbstractContextManager[None]:
+    return _setting(order, new)
 
 
 @contextmanager
@@ -101,9 +107,10 @@ def inline(region: Region, args: Sequence[Value] = ()) -> list[Value]:
 def build(what: str, transform: Callable[[], Sequence[Value]]) -> list[Value]:
     """Run something of `autodiff`'s. `what` is its name in a refusal."""
     b, built = builder(), Region()
-    token = nan_check.set(_require_slope if _finds_nans() else None)
+    check = _require_slope if _finds_nans() else None
+    is_final = current().inputs.sizes.on_device and not order.get()
     try:
-        with _without_budget():
+        with _without_budget(), _setting(nan_check, check), _setting(buffers.is_final_on_device, is_final):
             with b.inside(built):
                 built.yields = list(transform())
             return inline(built)
@@ -114,8 +121,6 @@ def build(what: str, transform: Callable[[], Sequence[Value]]) -> list[Value]:
         error = NoDerivative(f"{what} of {refusal.what}", refusal.fix)
         error.origin = refusal.origin
         raise error from None
-    finally:
-        nan_check.reset(token)
 
 
 def _raises_for_invalid(geterr: Callable[[], dict[str, str]]) -> bool:
@@ -169,12 +174,9 @@ def trace_subject(
 
     parameters = trees.map_leaves(lambda leaf: leaf, parameters)  # as they are now
     inputs, args = trees.map_leaves(new_input, parameters), trees.values(parameters)
-    token = _passed.set((*zip(region.args, args, strict=True), *_passed.get()))
-    try:
-        with tracing_into(region, what, lambda: inline(region, args)), of_order(order.get() + cost):
-            result = settled(call(inputs), start)
-    finally:
-        _passed.reset(token)
+    passing = _setting(_passed, (*zip(region.args, args, strict=True), *_passed.get()))
+    with passing, tracing_into(region, what, lambda: inline(region, args)), of_order(order.get() + cost):
+        result = settled(call(inputs), start)
     region.yields = trees.values(result)
     passed = [buffers.base(x.value) for x in others if isinstance(x, Array) and x.value not in args]
     return Subject(copy_if_written(region, [*region.args, *passed], builder().loc), parameters, args, result)
