@@ -42,9 +42,10 @@ class Type:
     def literal(self, value: float) -> str:
         """A constant with `value` in every lane."""
         if self.kind == "f":
-            with np.errstate(over="ignore"):
-                rounded = float(np.dtype(f"f{self.bits // 8}").type(value))
-            text = "0x" + struct.pack(">d", rounded).hex()  # LLVM spells every float as the equal double
+            if self.bits < 64:
+                with np.errstate(over="ignore"):
+                    value = float(np.dtype(f"f{self.bits // 8}").type(value))
+            text = "0x" + struct.pack(">d", value).hex()  # LLVM spells every float as the equal double
         elif self.kind == "p":
             text = f"inttoptr (i64 {int(value)} to ptr)" if value else "null"
         elif self.kind == "b":

@@ -7,6 +7,7 @@ from collections import defaultdict
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Function, Op
+from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Var
 
@@ -20,8 +21,8 @@ class Usage:
         self.written: set[Var] = set()
         for op in function.body.walk():
             for region in op.regions:
-                self.escaping.update(buffer_of(value) for value in region.yields if isinstance(value.type, ArrayType))
-            if op.kind.alias is ops.Alias.VIEW:
+                self.escaping.update([buffer_of(x) for x in region.yields if isinstance(x.type, ArrayType)])
+            if isinstance(op.kind, Pure) or op.kind.alias is ops.Alias.VIEW:
                 continue
             for operand in op.operands:
                 if isinstance(operand.type, ArrayType):
@@ -29,7 +30,7 @@ class Usage:
                     if op.kind.keeps_operands:
                         self.escaping.add(buffer_of(operand))
             if op.kind.effects & ops.Effects.WRITES:
-                self.written.update(buffer_of(access.array) for access in op.kind.accesses(op) if access.writes)
+                self.written.update([buffer_of(access.array) for access in op.kind.accesses(op) if access.writes])
 
     def is_immutable_temporary(self, array: Var) -> bool:
         """Whether only its values matter, and not that it is an array of its own."""

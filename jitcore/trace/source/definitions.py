@@ -139,9 +139,8 @@ def _match(code: types.CodeType, file: str, text: str) -> Definition | None:
     spans = [p for p in code.co_positions() if None not in p and (p[2], p[3]) != (0, 0)]
     found = [
         (node, class_name)
-        for node, class_name in _functions(statements, "")
-        if _first_line(node) == code.co_firstlineno
-        and getattr(node, "name", "<lambda>") == code.co_name
+        for node, class_name in _functions(statements, code.co_firstlineno, "")
+        if getattr(node, "name", "<lambda>") == code.co_name
         and (isinstance(node, ast.FunctionDef) or all(_covers(node.body, span) for span in spans))
     ]
     if len(found) > 1 and not spans:  # Python 3.12.3, for one, gives no columns for `lambda: 0`
@@ -203,8 +202,12 @@ def _covers(node: ast.expr, span: tuple[int | None, ...]) -> bool:
     return start <= (line, column) and (last_line, end_column) <= end
 
 
-def _functions(nodes: Iterable[ast.AST], class_name: str) -> Iterator[tuple[FunctionNode, str]]:
+def _functions(nodes: Iterable[ast.AST], line: int, class_name: str) -> Iterator[tuple[FunctionNode, str]]:
+    """Those that start on the line, each with the class around it."""
     for node in nodes:
-        if isinstance(node, FunctionNode):
+        if isinstance(node, ast.stmt) and not _first_line(node) <= line <= (node.end_lineno or line):
+            continue
+        if isinstance(node, FunctionNode) and _first_line(node) == line:
             yield node, class_name
-        yield from _functions(ast.iter_child_nodes(node), node.name if isinstance(node, ast.ClassDef) else class_name)
+        inside = node.name if isinstance(node, ast.ClassDef) else class_name
+        yield from _functions(ast.iter_child_nodes(node), line, inside)
