@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from jitcore.passes.schedule.steps import Schedule
 from jitcore.utils.machine import Machine
+from jitcore.utils.records import Record
 
 _THREAD_THRESHOLD = 400_000
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Record):
     fastmath: bool = False
     schedule: Schedule = field(default_factory=Schedule)
-    machine: Machine = Machine()  # noqa: RUF009  (on the class, where a pickle that lacks the field finds it)
+    machine: Machine = Machine()  # on the class, where a pickle that lacks the field finds it
     # Loops with less estimated work than this stay on one thread. Tests lower it to force threads on small inputs.
     thread_threshold: int = _THREAD_THRESHOLD
     # The most rows in a tile of `fuse_bands`. Tests lower it to cut small inputs into several.
