@@ -22,12 +22,13 @@ class WarmStart:
     """It owns the entry point until it hands that over, with all that it has loaded, to a dispatcher."""
 
     def __init__(self, function: Callable[..., Any], cache: VariantCache, make: Callable[[], Dispatcher]) -> None:
-        self.cache, self._function, self._make = cache, function, make
+        self._cache, self._function, self._make = cache, function, make
         self.variants: list[entry.Variant] = []
         self.programs: dict[str, Program] = {}
         self.latest: Stored | None = None
         self._dispatcher: Dispatcher | None = None
-        self._on_miss = functools.partial(self._miss)  # it can be pointed elsewhere, and has no frame of its own
+        self._first_miss = self._miss  # kept, since it is still running when the next line's object lets go of it
+        self._on_miss = functools.partial(self._first_miss)  # it can be pointed elsewhere, and has no frame of its own
         entry.load_support(DiskCache())
         self.entry = entry.Entry(self._on_miss)
 
@@ -57,7 +58,7 @@ class WarmStart:
     def _prepare(self, tried: int, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         if self._dispatcher is not None or tried < len(self.variants):  # another thread has been quicker
             return
-        if self.entry.diversion or not self.cache.take(args, keywords, functools.partial(self._add, args, keywords)):
+        if self.entry.diversion or not self._cache.take(args, keywords, functools.partial(self._add, args, keywords)):
             self._hand_over()
 
     def _add(self, args: tuple[Any, ...], keywords: dict[str, Any], stored: Stored) -> bool:
