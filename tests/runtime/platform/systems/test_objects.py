@@ -11,7 +11,7 @@ import pytest
 
 from jitcore.api import self_test_cases
 from jitcore.driver.programs import compiler_for
-from jitcore.runtime.native import loader
+from jitcore.runtime.native import support_module
 from jitcore.runtime.platform import processor, systems
 from jitcore.runtime.program import HOST
 from jitcore.settings import Settings
@@ -37,7 +37,7 @@ def support(target):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(processor, "host", lambda: target)
         patch.setattr(systems, "HOST", systems.SUPPORTED[SYSTEMS[target]]())
-        return loader.module_text()
+        return support_module.text()
 
 
 @functools.cache
