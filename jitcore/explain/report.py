@@ -237,7 +237,9 @@ def _notes(kernel: Op, by_user: bool) -> tuple[str, ...]:
     notes = ["follows the schedule that was given"] * by_user
     if lanes := sorted({op.attrs["lanes"] for op in recorded("lanes")}):
         notes.append(f"vectorised in {' and '.join(map(str, lanes))} lanes")
-    notes += [f"a loop of line {op.loc[0].line} is not vectorised: {op.attrs['scalar']}" for op in recorded("scalar")]
+    notes += [op.attrs["tiles"] for op in recorded("tiles")]
+    scalar = [op for op in recorded("scalar") if op.attrs.get("trips") != 1]
+    notes += [f"a loop of line {op.loc[0].line} is not vectorised: {op.attrs['scalar']}" for op in scalar]
     if placement := gpu.placement(kernel):
         notes += placement
     elif recorded("threads"):

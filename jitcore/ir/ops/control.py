@@ -137,6 +137,7 @@ class ForAll(Counted):
     schema = Counted.schema.extended(
         combine=tuple_of(one_of(*combiners.COMBINERS)),
         apart=STRING,  # why it is not fused with the nest before
+        tiles=STRING,  # what it does, where its iterations are parts of several of the user's loops
         wants=INTEGER,  # the lanes, or the threads of a block, that whoever built it has sized its body for
         lanes=INTEGER,  # how many iterations run at once in SIMD lanes
         width=INTEGER,  # how many of those fit one register

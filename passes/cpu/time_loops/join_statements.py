@@ -163,4 +163,5 @@ class _Joiner(Replacer[_Run]):
         names = [name for x in statements if x.sweep for name in x.ops[0].attrs.get("combine", ())]
         results = b.forall(0, b.ceil_divide(b.apply("maximum", rows - edge * 2, 0), height) + 1, band, names)
         b.region.ops[-1].attrs |= {key: x for key, x in statements[0].ops[0].attrs.items() if key == "apart"}
+        b.region.ops[-1].attrs["tiles"] = "takes each band of rows through several statements"
         return results

@@ -42,6 +42,13 @@ class Plan:
     bottom: Skew
 
 
+class _Conflict(NamedTuple):
+    earlier: Statement
+    later: Statement
+    steps: int  # between them
+    distances: list[int]
+
+
 class Coupled(Exception):
     """Every row of a step may have to wait for every row of the one before."""
 
@@ -57,28 +64,33 @@ def plan_tiles(loop: Op, aliases: Aliases, options: Options) -> Plan:
     _require(grid.sweeps and len(step.groups) <= _MAX_STATEMENTS)
     statements, unit = list(filter(None, map(grid.statement, step.groups))), grid.unit(options)
     _require(len(statements) == len(step.groups))
-    bounds: list[tuple[Statement, Statement, int, list[int]]] = []
-    for (k, earlier), (m, later) in itertools.product(enumerate(statements), repeat=2):
-        for steps, meet in [(1, step.are_one_field), *[(0, aliases.may_alias)] * (k < m)]:
-            if (found := distances(earlier, later, meet)) is None:
-                raise Coupled
-            bounds += [(earlier, later, steps, found)] * bool(found)
-    top = _least_skew(statements, [(*x[:3], -min(x[3])) for x in bounds], unit)
-    bottom = _least_skew(statements, [(*x[:3], max(x[3])) for x in bounds], unit)
+    conflicts = list(_conflicts(statements, step, aliases))
+    top, bottom = (_least_skew(statements, conflicts, unit, sign) for sign in (-1, 1))
     return Plan(grid, statements, step.exits, {op: step.lifetime(op.result) + 1 for op in step.allocs}, top, bottom)
 
 
-def _least_skew(statements: list[Statement], bounds: list[tuple[Statement, Statement, int, int]], unit: int) -> Skew:
-    """Each bound has an earlier statement, one that is some steps later, and by how many rows that must trail it.
+def _conflicts(statements: list[Statement], step: _Step, aliases: Aliases) -> Iterator[_Conflict]:
+    """Within a step, and from one to the next. No slope is negative, so those that span more steps follow."""
+    for (k, earlier), (m, later) in itertools.product(enumerate(statements), repeat=2):
+        for steps in (0, 1) if k < m else (1,):
+            found = distances(earlier, later, step.are_one_field if steps else aliases.may_alias)
+            _require(found is not None)
+            if found:
+                yield _Conflict(earlier, later, steps, found)
 
-    The insets are the longest paths in this graph, by Bellman and Ford. Too small a slope leaves a positive cycle.
+
+def _least_skew(statements: list[Statement], conflicts: list[_Conflict], unit: int, sign: int) -> Skew:
+    """The insets are the longest paths through the conflicts, by Bellman and Ford.
+
+    Too small a slope leaves a positive cycle. `sign` is that of the direction in which the tile's end lies.
     """
+    lags = [-(-max(sign * x for x in conflict.distances) // unit) * unit for conflict in conflicts]
     for slope in range(0, _MAX_SLOPE * unit + 1, unit):
         insets = dict.fromkeys(statements, 0)
         for _ in range(len(statements) + 1):
             before = dict(insets)
-            for earlier, later, steps, rows in bounds:
-                insets[later] = max(insets[later], insets[earlier] - -rows // unit * unit - steps * slope)
+            for (earlier, later, steps, _), lag in zip(conflicts, lags, strict=True):
+                insets[later] = max(insets[later], insets[earlier] + lag - steps * slope)
             if insets == before:
                 return Skew(slope, insets)
     raise Coupled
@@ -183,21 +195,18 @@ class _Step:
         control = [op for op in region.ops if op not in members]
         _require(_results(members).isdisjoint(x for op in control for x in op.free_variables()))
         _require(_results(members).isdisjoint(x for value in region.yields for x in value.variables()))
-        has_written = False  # in a statement that is not over, and will run as a whole where it ends
+        has_begun = has_written = False  # of a statement that is not over, and will run as a whole where it ends
         for op in region.ops:
             if op in members:
                 self.check_member(op)
-                has_written = op not in groups and (has_written or bool(ops.effects_of(op) & Effects.WRITES))
+                has_begun = op not in groups
+                has_written = has_begun and (has_written or bool(ops.effects_of(op) & Effects.WRITES))
                 self.groups += [groups[op]] if op in groups else []
                 _require(op.kind is not ops.FORALL or not op.results)
             elif op in self.exits:
                 _require(not has_written)
             elif self.is_branch(op):
-                _require(
-                    not any(
-                        region.ops.index(x[0]) < region.ops.index(op) < region.ops.index(x[-1]) for x in groups.values()
-                    )
-                )
+                _require(not has_begun)
                 for arm in op.regions:
                     self.sort(arm)
             else:

@@ -33,10 +33,8 @@ from jitcore.passes.cpu.time_loops.steps import time_loops
 from jitcore.passes.options import Options
 from jitcore.passes.simplify.dce import dce
 
-_LEAST_STEPS, _MOST_STEPS = (
-    6,
-    64,
-)  # in a block. With the least, long rows are better off in the last cache than in none.
+_LEAST_STEPS = 6  # in a block, even if long rows then stay only in the last cache
+_MOST_STEPS = 64
 _WAVE_ROWS = 8  # that a wave has if the second cache allows, for the sake of statements on single columns
 _SHORT_LOOP = 3  # steps
 _ROWS_PER_HALO_ROW = 8  # a row takes about this much longer to reach another core than to compute
@@ -85,26 +83,27 @@ class _Tiles:
         inset = max(plan.top.insets[x] + plan.bottom.insets[x] for x in plan.statements) + self.unit - 1
         rows, row_work = copier.values([grid.rows, grid.row_work(plan.statements)])
         row_bytes = b.apply("maximum", copier.value(grid.row_bytes(plan.statements)), 1)
-        # Where everything fits the nearest cache, there are no tiles, and the one seam has all the rows.
+        # Where everything about fits the nearest cache, there are no tiles, and the one seam has all the rows.
         self.is_cut = b.apply("greater", rows, self.divide(const(_least_bytes(options)), row_bytes))
         self.edge = const(-(-edge_height(plan.statements) // self.unit) * self.unit)
         self.span = b.apply("maximum", rows - self.edge * 2, 0)
+
         near, far = (self.divide(const(size), row_bytes) for size in (machine.l1_bytes * 3 // 4, machine.l2_bytes // 4))
         wave = b.apply("maximum", near, b.apply("minimum", far, _WAVE_ROWS))
         self.wave = self.whole(b.clamp(wave, self.unit, options.band_rows))
-
         cached = self.divide(const(machine.l2_bytes // 2 // max(plan.bottom.slope, 1)), row_bytes)
         steps = b.clamp(cached, _LEAST_STEPS, _MOST_STEPS)
+
         busy = self.divide(const(_TILE_THRESHOLDS * options.thread_threshold // _MOST_STEPS), row_work)
         least = b.apply("maximum", busy, inset + 1 + min(_ROWS_PER_HALO_ROW, options.band_rows) * self.slope)
         threads = b.emit(THREAD_COUNT, types=[I64]).result
         roomy = b.apply("maximum", steps * (_TILES_PER_SEAM * self.slope), least * _TILES_PER_SEAM)
         each = b.clamp(self.divide(self.divide(self.span, threads), roomy), 1, _MOST_TILES)
-        self.count = b.clamp(
-            self.divide(self.span, least), 1, threads * b.select(b.apply("equal", threads, 1), ONE, each)
-        )
+        most = threads * b.select(b.apply("equal", threads, 1), ONE, each)
+        self.count = b.clamp(self.divide(self.span, least), 1, most)
         height = self.divide(self.span, self.count)
         self.waves = b.ceil_divide(height + self.unit, self.wave)
+
         # A tile must not narrow to less than nothing, or else the seams on its two sides would meet.
         fitting = b.clamp(self.divide(height - inset, const(self.slope)) + 1, 1, steps) if self.slope else steps
         self.steps = b.select(self.is_cut, fitting, _MOST_STEPS)
@@ -164,6 +163,7 @@ class _Blocks(Carrier):
             waves, height = b.select(is_seam, ONE, tiles.waves), b.select(is_seam, tiles.seam, tiles.wave)
             count = b.select(tiles.is_cut, tiles.count, ONE)
             b.forall(0, count, lambda k: self.piece(k, is_seam, waves, height))
+            b.region.ops[-1].attrs["tiles"] = "takes each tile of rows through several steps"
 
         b.serial(b.select(tiles.is_cut, ZERO, ONE), const(2), phase)
         self.bind(self.state, before)
