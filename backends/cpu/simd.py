@@ -1,16 +1,17 @@
 """Runs a `forall` that has the attribute `lanes` in SIMD lanes, one iteration in each.
 
 Values that do not depend on the counter stay scalars. Where lanes take different paths, every path runs under a
-mask. The last iterations run under a mask too, or overlap the ones before them.
+mask. The last iterations run under a mask too, or overlap the ones before them, or run one by one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from jitcore.backends.cpu import vector_memory
+from jitcore.backends.cpu import compaction, vector_memory
 from jitcore.backends.cpu.vector_memory import Active, first_lane, iota, lane_bits
 from jitcore.backends.llvm.serial import SerialEmitter
 from jitcore.backends.llvm.values import (
@@ -27,9 +28,9 @@ from jitcore.backends.llvm.values import (
 from jitcore.ir import combiners, ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, Region
-from jitcore.ir.ops.elementwise import Pure
+from jitcore.ir.ops.elementwise import Libm, Pure
 from jitcore.ir.ops.memory import address
-from jitcore.ir.values import ONE, ZERO, Const, Value, Var
+from jitcore.ir.values import ONE, ZERO, Const, Value, Var, static
 from jitcore.passes.analysis.lanes import (
     diverges,
     interleaved_stores,
@@ -38,7 +39,8 @@ from jitcore.passes.analysis.lanes import (
     stride_of,
     varying_in,
 )
-from jitcore.passes.analysis.loops import counter, is_free_of, trip_count
+from jitcore.passes.analysis.loops import counter, has_loops, is_free_of, trip_count
+from jitcore.passes.analysis.searches import decisive_item
 from jitcore.toolchain.builder import Function, Val, Variable
 from jitcore.toolchain.target import Target
 from jitcore.toolchain.types import BOOL, I32, I64, VOID
@@ -46,6 +48,8 @@ from jitcore.toolchain.types import BOOL, I32, I64, VOID
 _CACHE_LINE = 64
 _CHEAPER_THAN_A_TEST = 12  # an arm of pure ops up to this cost runs without asking whether any lane needs it
 _PATIENCE = 1 << 22  # iterations of open loops for which a lane waits for later ones
+_SHORT_SEARCH = 64  # iterations that are over sooner than a mispredicted exit
+_SHORT_BODY = 40  # the cost up to which scalar iterations beat a vector that is moved lane by lane
 
 
 class _Retry(NamedTuple):
@@ -54,6 +58,22 @@ class _Retry(NamedTuple):
     patience: Variable
     width: Variable
     label: str
+
+
+def _masks_are_dear(loop: Op, varying: set[Var]) -> bool:
+    """Whether a short body has elements with gaps between them, which no instruction moves under a mask."""
+    body = loop.body.ops
+    is_plain = all(
+        (isinstance(op.kind, Pure) and not isinstance(op.kind, Libm)) or op.kind.moves_element for op in body
+    )
+    if loop.results or not is_plain or sum(op.kind.cost for op in body) > _SHORT_BODY:
+        return False
+    accesses = [access for op in body for access in op.kind.accesses(op)]
+    strides = (static(stride_of(access, counter(loop), varying) or ZERO) or 0 for access in accesses)
+    return any(
+        stride not in (0, 1) or (stride and access.array.array.element.kind == "c")
+        for access, stride in zip(accesses, strides, strict=True)
+    )
 
 
 class SimdEmitter(SerialEmitter):
@@ -67,6 +87,7 @@ class SimdEmitter(SerialEmitter):
         self.active: Active | None = None
         self.first: tuple[Var, Val] | None = None  # the vectorised loop's counter, and its value in lane 0
         self._retry: _Retry | None = None
+        self._exits: dict[Op, tuple[bool, str]] = {}  # of searches: the item that decides, and the label after the loop
 
     def region(self, region: Region, args: Iterable[Held] = ()) -> list[Any]:
         self.piecewise |= piecewise_stores(region)
@@ -87,14 +108,29 @@ class SimdEmitter(SerialEmitter):
     # The vectorised loop
 
     def forall_between(self, op: Op, start: Val, stop: Val) -> list[Any]:
-        if "lanes" not in op.attrs:
+        fn, decisive = self.fn, decisive_item(op) if self.lanes == 1 else None
+        if decisive is not None and (has_loops(op.body) or interval(trip_count(op))[1] > _SHORT_SEARCH):
+            self._exits[op] = decisive, fn.label()
+        elif "lanes" not in op.attrs:
             return super().forall_between(op, start, stop)
         self.before_loop(op, stop - start)
+        lanes = op.attrs.get("lanes", 1)
+        scalars = range(len(op.results)) if op in self._exits else mask_reductions(op)
+        cells = [Cell(fn, x.type, 1 if k in scalars else lanes) for k, x in enumerate(op.results)]
+        for cell, identity in zip(cells, ops.FORALL.identities(op), strict=True):
+            cell.set(self.get(identity))
+        if lanes == 1:
+            self.one_by_one(op, cells, start, stop)
+        else:
+            self.in_vectors(op, cells, start, stop)
+        if op in self._exits:
+            fn.begin(self._exits.pop(op)[1])
+        return self.across_lanes(op, [cell.get() for cell in cells])
+
+    def in_vectors(self, op: Op, cells: list[Cell], start: Val, stop: Val) -> None:
         fn, lanes, trips = self.fn, op.attrs["lanes"], trip_count(op)
-        counts = mask_reductions(op)
-        self.lanes, self.varying = lanes, varying_in(op) | {x for k, x in enumerate(op.results) if k not in counts}
+        self.lanes, self.varying = lanes, varying_in(op)
         self.interleaved = interleaved_stores(op, self.varying)
-        cells = self.cells(op.results, ops.FORALL.identities(op))
         overlaps = op.attrs.get("overlap")
         if "retry" in op.attrs:
             self.retrying(op, cells, start, stop)
@@ -113,12 +149,19 @@ class SimdEmitter(SerialEmitter):
                 self.inline_math = not has_full  # the remainder is not worth a second copy of each function
                 if overlaps:
                     self.iterations(op, cells, stop - lanes, counted=~self.prefix(lanes - rest))
+                elif _masks_are_dear(op, self.varying):
+                    self.lanes, self.varying = 1, set()
+                    self.one_by_one(op, cells, stop - rest, stop)
                 else:
                     with self.only(Active(mask := self.prefix(rest), rest)):
                         self.iterations(op, cells, stop - rest, counted=mask)
                 self.inline_math = True
         self.lanes, self.varying, self.first = 1, set(), None
-        return self.across_lanes(op, [cell.get() for cell in cells])
+
+    def one_by_one(self, op: Op, cells: list[Cell], start: Val, stop: Val) -> None:
+        with self.fn.count(start, stop) as i:
+            self.each_iteration(op)
+            self.accumulate(op, cells, self.region(op.body, [i]))
 
     def retrying(self, op: Op, cells: list[Cell], start: Val, stop: Val) -> None:
         """A lane that is about to raise must not wait for ever for a later one, which Python would never start."""
@@ -165,7 +208,7 @@ class SimdEmitter(SerialEmitter):
         if counted is not None:
             idle = map(self.get, ops.FORALL.identities(op))
             items = [self.apply("select", counted, item, other) for item, other in zip(items, idle, strict=True)]
-        for position, (name, condition) in mask_reductions(op).items():
+        for position, (name, condition) in mask_reductions(op).items() if op not in self._exits else ():
             bits = lane_bits(widen(self.get(condition), self.lanes))
             bits = ~bits if name == "logical_and" else bits
             bits = bits if counted is None else bits & lane_bits(counted)
@@ -177,6 +220,19 @@ class SimdEmitter(SerialEmitter):
                 else bits.ne(0)
             )
         self.accumulate(op, cells, items)
+
+    def accumulate(self, op: Op, cells: Sequence[Cell], items: Sequence[Any]) -> None:
+        """A search keeps its identities until the first hit, and then takes that lane's items and leaves."""
+        if op not in self._exits:
+            super().accumulate(op, cells, items)
+            return
+        decisive, label = self._exits[op]
+        hits = widen(items[0] if decisive else ~items[0], self.lanes)
+        with self.fn.when(hits.any(), rarely=True):
+            lane = first_lane(lane_bits(hits)) if self.lanes > 1 else 0
+            for cell, item in zip(cells, items, strict=True):
+                cell.set(item.lane(lane))
+            self.fn.jump(label)
 
     def across_lanes(self, op: Op, totals: list[Any]) -> list[Any]:
         results = []
@@ -272,6 +328,11 @@ class SimdEmitter(SerialEmitter):
             return super().on_load(op)
         array, types = op.operands[0], part_types(op.result.type, self.lanes)
         offset, stride = self.placement(op)
+        if len(types) == 2 and stride is None:
+            start = self.get(array).pointer
+            return assemble(op.result.type, vector_memory.gather_pairs(start, types[0], offset * 2, self.active))
+        if len(types) == 2 and stride == ONE and self.active is None:
+            return assemble(op.result.type, vector_memory.load_pairs(self.element_pointer(array, offset), types[0]))
         loaded = []
         for k, type in enumerate(types):
             stored, start = stored_type(type), self.get(array).pointer.at(k, stored_type(type).element)
@@ -287,6 +348,16 @@ class SimdEmitter(SerialEmitter):
                 vector = result.get()
             loaded.append(vector.to(type))
         return assemble(op.result.type, loaded)
+
+    def on_set_positions(self, op: Op) -> Any:
+        mask, first, length, out = map(self.get, op.operands)
+        return compaction.set_positions(mask.pointer.at(first), length, out.pointer)
+
+    def on_lookup(self, op: Op) -> Any:
+        fn, table = self.fn, op.attrs["table"]
+        name = f"lookup.{hashlib.sha256(repr(table).encode()).hexdigest()[:32]}"
+        fn.module.table(name, I64, table)
+        return fn.symbol(name).at(self.get(op.operands[0]) & len(table) - 1, I64).load(I64)
 
     def on_prefetch(self, op: Op) -> Any:
         assert self.first is not None

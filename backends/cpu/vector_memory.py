@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jitcore.toolchain.builder import Function, Val
@@ -89,13 +89,38 @@ def gather(pointer: Val, type: Type, offsets: Val, active: Active | None, target
         return fn.call(
             f"llvm.masked.gather.{type.suffix}.{pointers.type.suffix}", type, pointers, every, fn.poison(type)
         )
-    # Loading an offset is cheaper than extracting it from a register. `volatile` keeps LLVM from undoing that.
-    spilled, vector = fn.stack(offsets.type.text, 64), fn.poison(type)
-    fn.do(f"store volatile {offsets}, {spilled}")
-    for k in range(type.lanes):
-        offset = fn.emit(I64, f"load volatile i64, {spilled.at(k, I64)}")
+    vector = fn.poison(type)
+    for k, offset in enumerate(_each_lane(offsets)):
         vector = vector.insert(k, pointer.at(offset, type.element).load(type.element))
     return vector
+
+
+def load_pairs(pointer: Val, type: Type) -> list[Val]:
+    """Of consecutive pairs of elements: the first of each, and the second."""
+    return _deinterleave(pointer.load(type), pointer.at(type.lanes, type.element).load(type))
+
+
+def gather_pairs(pointer: Val, type: Type, offsets: Val, active: Active | None) -> list[Val]:
+    """The same, of the pairs at these offsets."""
+    offsets = offsets if active is None else active.mask.select(offsets, 0)
+    pieces = [pointer.at(offset, type.element).load(type.with_lanes(2)) for offset in _each_lane(offsets)]
+    while len(pieces) > 2:
+        pieces = [a.shuffle(range(2 * a.type.lanes), b) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
+    return _deinterleave(*pieces)
+
+
+def _deinterleave(low: Val, high: Val) -> list[Val]:
+    """From two vectors, since LLVM would move a shuffle of one past the arithmetic on it, and so double that."""
+    return [low.shuffle(range(k, 2 * low.type.lanes, 2), high) for k in (0, 1)]
+
+
+def _each_lane(offsets: Val) -> Iterator[Val]:
+    """Loading an offset is cheaper than extracting it from a register. `volatile` keeps LLVM from undoing that."""
+    fn = offsets.fn
+    spilled = fn.stack(offsets.type.text, 64)
+    fn.do(f"store volatile {offsets}, {spilled}")
+    for k in range(offsets.type.lanes):
+        yield fn.emit(I64, f"load volatile i64, {spilled.at(k, I64)}")
 
 
 def scatter(pointer: Val, vector: Val, offsets: Val, active: Active | None) -> None:

@@ -146,6 +146,15 @@ class Builder:
     def ceil_divide(self, x: Value, divisor: Value | int) -> Value:
         return self.apply("floor_divide", x + divisor - 1, divisor)
 
+    def unravel(self, position: Value, extents: Sequence[Value]) -> list[Value]:
+        """The indices of a position in a box. In the address of a dense array the quotients cancel, so are free."""
+        index = list[Value]()
+        for extent in extents[:0:-1]:
+            outer = self.apply("floor_divide", position, extent)
+            index.insert(0, position - outer * extent)
+            position = outer
+        return [position, *index]
+
     def clamp(self, x: Value, low: Value | int, high: Value | int) -> Value:
         return self.apply("minimum", self.apply("maximum", x, low), high)
 

@@ -297,6 +297,21 @@ def product(factors: Iterable[Value]) -> Value:
     return ONE if result is None else result
 
 
+def exact_quotient(total: Value, part: Value) -> Value | None:
+    """The index expression that gives `total` when multiplied by `part`, where that shows term by term."""
+    if len(part.terms()) != 1 or part == ZERO:
+        return None
+    ((factors, scale),) = part.terms().items()
+    terms = {}
+    for monomial, coefficient in total.terms().items():
+        rest = list(monomial)
+        for factor in factors:
+            if factor in rest:
+                rest.remove(factor)
+        terms[tuple(rest)] = coefficient // scale
+    return polynomial(terms) if polynomial(terms) * part == total else None
+
+
 def dot(left: Iterable[Value], right: Iterable[Value]) -> Value:
     terms: dict[Monomial, int] = {}
     for a, b in zip(left, right, strict=True):

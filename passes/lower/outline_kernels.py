@@ -54,6 +54,8 @@ class _Outliner(Rewriter):
     inside = False
 
     def visit(self, op: Op) -> list[Value]:
+        if self.inside and op.kind is ops.KERNEL:
+            return self.inline(op.body)
         if self.inside or not _is_kernel(op):
             return list(self.copy(op))
         self.inside = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -13,9 +14,12 @@ from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Op, producer
 from jitcore.ir.location import fuse
 from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.terms import Term
 from jitcore.ir.types import BOOL, ScalarType
 from jitcore.ir.values import Const, Value
 from jitcore.passes.options import Options
+
+_DOUBT = 32  # units in the last place: well above the errors of a sum of squares and of a modulus together
 
 
 class Match:
@@ -105,6 +109,22 @@ def select_of_extreme(m: Match, condition: Value, yes: Value, no: Value) -> Valu
                 when_kept if yes == compared[0] else {"maximum": "minimum"}.get(when_kept, "maximum"), yes, no
             )
     return None
+
+
+def compare_modulus(name: str, m: Match, modulus: Value, limit: Value) -> Value | None:
+    """abs(z) < c  ->  re*re + im*im < c*c, which needs no root, except where rounding or a NaN could decide it"""
+    inner, b = m.operands_of(modulus, "absolute"), m.b
+    if not (inner and inner[0].scalar.kind == "c" and isinstance(limit, Const) and 2**-30 <= limit.value <= 2**30):
+        return None
+    real, imag = (Term(b, b.pure(part, inner[0])) for part in (ops.REAL, ops.IMAG))
+    excess = real * real + imag * imag - limit.value**2
+    is_clear: Term = excess.absolute() > limit.value**2 * _DOUBT * float(np.finfo(modulus.scalar.dtype).eps)
+
+    return is_clear.branch(lambda: excess.apply(name, 0), lambda: real.hypot(imag).apply(name, limit)).value
+
+
+for _name in ("less", "less_equal", "greater", "greater_equal"):
+    rule(_name)(functools.partial(compare_modulus, _name))
 
 
 def peephole(function: Function, options: Options) -> Function:

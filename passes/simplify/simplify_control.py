@@ -9,7 +9,7 @@ from jitcore.ir.analysis.aliasing import sources
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.control import Flow
-from jitcore.ir.ops.elementwise import Pure
+from jitcore.ir.ops.elementwise import Merge, Pure, RightShift
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64, ScalarType
 from jitcore.ir.values import FALSE, Const, Value, Var
@@ -21,14 +21,14 @@ _STEP = 16  # a counter that moves by at most this would need years to get from 
 
 
 def simplify_control(function: Function, options: Options) -> Function:
-    """Turn small branches into selects, stop carrying what does not change, and find the ranges of counters."""
+    """Turn small branches into selects, stop carrying what does not change, and find the ranges of what does."""
     if not contains(function, ops.IF, ops.FOR, ops.LOOP):
         return function
     for op in function.body.walk():
         if isinstance(op.kind, Flow) and op.kind is not ops.FORALL:
             for variable in op.kind.carried(op) + op.results:
                 if variable.type is I64 and variable.declared is None:
-                    variable.declared = _counter_range(variable)
+                    variable.declared = _register_range(variable) or _counter_range(variable)
     return _Control().run(function)
 
 
@@ -55,6 +55,24 @@ def _counter_range(variable: Var) -> tuple[int, int] | None:
     if pending or not starts or max(map(abs, starts)) > 2**60:
         return None
     return -(2**62) if min(steps) < 0 else min(starts), 2**62 if max(steps) > 0 else max(starts)
+
+
+def _register_range(variable: Var) -> tuple[int, int] | None:
+    """The range of a variable whose bits are only mixed, masked and moved down, such as a checksum."""
+    pending, seen, highest, mixes = list[Value]([variable]), set[Value](), 0, False
+    while pending and len(seen) < 64:
+        if (value := pending.pop()) in seen:
+            continue
+        seen.add(value)
+        op = value.owner if isinstance(value, Var) else None
+        if isinstance(value, Var) and _is_joined(value):
+            pending += sources(value)
+        elif op is not None and isinstance(op.kind, Merge | RightShift):
+            pending += op.operands if isinstance(op.kind, Merge) else op.operands[:1]
+            mixes = True
+        elif interval(value)[0] < 0 or (highest := max(highest, interval(value)[1])) >= 2**62:
+            return None
+    return (0, (1 << highest.bit_length()) - 1) if mixes and not pending else None
 
 
 def _sole_source(variable: Var) -> Value | None:

@@ -8,6 +8,7 @@ from jitcore.ir.ops.array import ASSIGN, MAP, MATMUL, NONZERO, SEARCH
 from jitcore.ir.ops.base import KINDS, Effects, OpKind, effects_of, needs_calling_thread
 from jitcore.ir.ops.calls import CALL, CHECK, COARSE_CLOCK, FLUSH, PUBLISH, RETURN, Call
 from jitcore.ir.ops.control import CALLERS, FOR, FORALL, IF, KERNEL, LOOP, RECURSE, RECURSIVE
+from jitcore.ir.ops.cpu import LOOKUP, SET_POSITIONS
 from jitcore.ir.ops.elementwise import CAST, SELECT, UFUNCS, Ufunc
 from jitcore.ir.ops.lapack import LAPACK
 from jitcore.ir.ops.memory import (
@@ -30,9 +31,10 @@ from jitcore.ir.ops.sparse import SCATTERED_PRODUCT
 __all__ = [
     "ALLOC", "ARGSORT", "ASSIGN", "BITCAST", "CALL", "CALLERS", "CAST", "CHECK", "COARSE_CLOCK", "COMPLEX", "EXACT",
     "FFT", "FLUSH", "FOR", "FORALL", "IF", "IMAG", "ISIN", "KERNEL", "KINDS", "LAPACK",
-    "LIKELY", "LINALG", "LOAD", "LOOP", "MAP",
+    "LIKELY", "LINALG", "LOAD", "LOOKUP", "LOOP", "MAP",
     "MATMUL", "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH", "PUBLISH", "REAL", "RECURSE", "RECURSIVE", "REINTERPRET",
-    "RELEASE", "RETAIN", "RETURN", "ROUTINE", "SCATTERED_PRODUCT", "SEARCH", "SELECT", "SORT", "STORE", "TOTAL_ROUTINE",
+    "RELEASE", "RETAIN", "RETURN", "ROUTINE", "SCATTERED_PRODUCT", "SEARCH", "SELECT",
+    "SET_POSITIONS", "SORT", "STORE", "TOTAL_ROUTINE",
     "UFUNCS", "UNDEFINED", "UNIQUE", "UNPIN", "VIEW", "VOLATILE_LOAD", "WITHIN", "Access", "Alias", "Call", "Effects",
     "OpKind", "Routine", "Ufunc", "effects_of", "needs_calling_thread",
 ]  # fmt: skip

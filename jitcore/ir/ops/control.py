@@ -42,14 +42,17 @@ def _outline(type: Type) -> object:
 
 
 class If(Flow):
-    """With `deopt` it is a check: its first region is empty, and its second hands the call over to Python.
+    schema = Schema(
+        deopt=MARK,  # it is a check: its first region is empty, and its second hands the call over to Python
+        copies=MARK,  # its first region gives a copy of the elements that its second gives as a view
+        version=STRING,  # for which extents its first region, a quicker form of its second, is taken
+        # Its first region moves full arrays to more room, before so many elements are added (0 if that varies).
+        # It then gives their capacity and the arrays. Only derivatives need to know that.
+        grows=INTEGER,
+    )
 
-    With `version`, which says for what extents, its first region is a quicker form of its second.
-    With `grows`, its first region moves full arrays to more room, before so many elements are added (0 if that varies).
-    It then gives their capacity and the arrays. Only derivatives need to know that.
-    """
-
-    schema = Schema(deopt=MARK, version=STRING, grows=INTEGER)
+    def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
+        return [[const(interval(source)[upper]) for source in self.sources(op, op.results.index(variable))]]
 
     def verify(self, op: Op) -> str | None:
         return (

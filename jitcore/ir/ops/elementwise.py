@@ -16,7 +16,7 @@ from jitcore.ir.attributes import Schema, one_of, required
 from jitcore.ir.graph import Op, producer
 from jitcore.ir.ops.base import Effects, OpKind
 from jitcore.ir.types import BOOL, F64, I64, SCALAR_TYPES, ScalarType, scalar_type
-from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Const, Value, Var, const, polynomial, static
+from jitcore.ir.values import FALSE, INT64, ONE, TRUE, ZERO, Const, Value, Var, const, polynomial, static
 
 if TYPE_CHECKING:
     from jitcore.ir.builder import Builder
@@ -259,6 +259,21 @@ class Mask(Ufunc):
         return [[operand if upper else ZERO] for operand in op.operands if interval(operand)[0] >= 0]
 
 
+class Merge(Ufunc):
+    """bitwise_or and bitwise_xor, which set no bit above those of their operands."""
+
+    def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
+        lows, highs = zip(*map(interval, op.operands), strict=True)
+        fits = min(lows) >= 0 and max(highs) <= INT64[1]
+        return [[const((1 << max(highs).bit_length()) - 1) if upper else ZERO]] if fits else []
+
+
+class RightShift(Ufunc):
+    def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
+        x, distance = op.operands[0], static(op.operands[1]) or 0
+        return [[const(interval(x)[upper] >> distance)]] if distance > 0 and fits_int64(x) else []
+
+
 class Ordering(Ufunc):
     """On integers, `x <op> y` says that `sign * (y - x) - gap` is not negative."""
 
@@ -400,6 +415,9 @@ Division("remainder", 12, kinds="iuf")
 Extremum("maximum", kinds="biuf")
 Extremum("minimum", kinds="biuf")
 Mask("bitwise_and")
+Merge("bitwise_or", kinds="biu")
+Merge("bitwise_xor", kinds="biu")
+RightShift("right_shift", kinds="biu")
 Ordering("less", 1, 1)
 Ordering("less_equal", 1, 0)
 Ordering("greater", -1, 1)
@@ -427,7 +445,7 @@ for _names in ("gamma gammaln digamma trigamma", "erfcx log_ndtr erfinv erfcinv 
 for _names, _cost, _kinds in [
     ("positive conjugate square sign isnan isinf isfinite logical_xor", 1, "biufc"),
     ("fabs fmax fmin copysign signbit heaviside floor ceil trunc rint deg2rad rad2deg radians degrees", 1, "biuf"),
-    ("bitwise_or bitwise_xor invert left_shift right_shift bitwise_count", 1, "biu"),
+    ("invert left_shift bitwise_count", 1, "biu"),
     ("divide reciprocal sqrt", 6, "iufc"),
     ("fmod nextafter hypot gcd lcm", 15, "iuf"),
     ("exp log", 20, "fc"),

@@ -1,4 +1,4 @@
-"""Unroll-and-jam for products: several rows at a time share each load of the other factor."""
+"""Unroll-and-jam: several rows at a time share each load of what they all read, such as a product's other factor."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from jitcore.passes.schedule.transform import Scope, can_run_twice
 
 _ROWS = 4
 _LEAST_DEPTH = 32  # a shorter sum is better left to vectors across the rows
+_UNCACHED_DEPTH = 1 << 14  # rows that have no data of their own wait only for what is too long for the nearest cache
 _MAX_COST = 40  # of the loop's body: with more arithmetic, loads are not what it waits for
 
 
@@ -29,29 +30,49 @@ def jam_rows(function: Function, options: Options) -> Function:
 def _choose(scope: Scope) -> Iterator[Step]:
     taken: set[Op] = set()
     for loop in scope.loops.values():
-        if loop.kind is not ops.FORALL or loop in taken or not _shares_a_factor(loop):
+        if loop.kind is not ops.FORALL or loop in taken or loop.results or not has_loops(loop.body):
             continue
-        if (static_trips(loop) or 1) % _ROWS == 0 or can_run_twice(loop, scope.aliases):  # then it needs no second loop
+        trips = static_trips(loop) or 1
+        if 1 < trips <= _ROWS and _mixes_rows(loop) and _can_jam(loop):
             taken.update(loop.walk())
-            yield step("jam", loop, _ROWS)
+            yield step("jam", loop)
+        elif _shares_a_factor(loop) and _can_jam(loop) and (trips % _ROWS == 0 or can_run_twice(loop, scope.aliases)):
+            taken.update(loop.walk())
+            yield step("jam", loop, _ROWS)  # and it needs no second loop for the rows that are left
+
+
+def _can_jam(loop: Op) -> bool:
+    inner, inside = list(loop.body.walk()), defined_in(loop)
+    if ops.effects_of(loop) & Effects.RAISES or sum(op.kind.cost for op in inner) > _MAX_COST:
+        return False
+    rectangular = all(is_free_of(x, inside) for op in inner if op.kind.is_loop for x in op.operands)
+    return rectangular and not any(op.kind is ops.ALLOC for op in inner)
+
+
+def _moving_loads(loop: Op) -> list[Value]:
+    """The offsets of an innermost loop's loads that change from one iteration to the next."""
+    offsets = (address(op.operands[0], op.operands[1:]) for op in loop.body.ops if op.kind is ops.LOAD)
+    return [offset for offset in offsets if counter(loop) in offset.variables()]
+
+
+def _mixes_rows(loop: Op) -> bool:
+    """Whether each of a few rows is made from the same long ones, as where a small matrix turns many points."""
+    inner = [op for op in loop.body.walk() if op.kind is ops.FORALL and not op.results and not has_loops(op.body)]
+    long = (op for op in inner if interval(trip_count(op))[1] >= _LEAST_DEPTH)
+    return any(counter(loop) not in offset.variables() for op in long for offset in _moving_loads(op))
 
 
 def _shares_a_factor(loop: Op) -> bool:
-    """Whether a sum inside walks along one row of its own, and along something that all rows have in common."""
-    sums = [op for op in loop.body.walk() if op.attrs.get("combine") == ("add",) and not has_loops(op.body)]
-    if not sums or loop.results or ops.effects_of(loop) & Effects.RAISES or interval(trip_count(loop))[1] < 2 * _ROWS:
+    """Whether a sum inside walks along something that all rows have in common, and along nothing but their own."""
+    if interval(trip_count(loop))[1] < 2 * _ROWS:
         return False
-    row, inside = counter(loop), defined_in(loop)
-    inner = list(loop.body.walk())
-    rectangular = all(is_free_of(x, inside) for op in inner if op.kind.is_loop for x in op.operands)
-    if not rectangular or sum(op.kind.cost for op in inner) > _MAX_COST or any(op.kind is ops.ALLOC for op in inner):
-        return False
-    for total in (op for op in sums if interval(trip_count(op))[1] >= _LEAST_DEPTH):
-        offsets = [address(op.operands[0], op.operands[1:]) for op in total.body.ops if op.kind is ops.LOAD]
-        moving = [offset for offset in offsets if counter(total) in offset.variables()]
-        own = [offset for offset in moving if row in offset.variables()]
+    for total in (op for op in loop.body.walk() if set(op.attrs.get("combine", ())) == {"add"}):
+        moving, depth = _moving_loads(total), interval(trip_count(total))[1]
+        own = [offset for offset in moving if counter(loop) in offset.variables()]
+        if has_loops(total.body) or len(total.results) > (1 if own else 2) or len(own) == len(moving):
+            continue
         along_rows = all(_step(offset, total) == ONE != _step(offset, loop) for offset in own)
-        if own and len(own) < len(moving) and along_rows:
+        if along_rows and depth >= (_LEAST_DEPTH if own else _UNCACHED_DEPTH):
             return True
     return False
 

@@ -1,4 +1,4 @@
-"""`any`, `all`, `argmax` and `argmin` of booleans stop soon after the element that decides them, as NumPy's do."""
+"""Keeps threads from reading far past the element that decides `any`, `all`, or `argmax` or `argmin` of booleans."""
 
 from __future__ import annotations
 
@@ -7,21 +7,19 @@ from collections.abc import Sequence
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Replacer
-from jitcore.ir.types import BOOL
-from jitcore.ir.values import FALSE, ZERO, Value, dense, dot, product
+from jitcore.ir.values import ZERO, Value, product
 from jitcore.passes.analysis.loops import chain, counter, trip_count
+from jitcore.passes.analysis.searches import decisive_item
 from jitcore.passes.options import Options
 
-_TESTS = {"logical_or": "logical_or", "argmax": "logical_or", "logical_and": "logical_and", "argmin": "logical_and"}
 _WORK_PER_ELEMENT = 100  # the first block has the thread threshold over this many elements, 4000
 
 
 def exit_early(function: Function, options: Options) -> Function:
-    """Blocks that double in length are tested in turn, so the long ones still get threads.
+    """Blocks that double in length are searched in turn, so only the long ones get threads.
 
-    For a position, the search starts again inside a long block that has it, and only a short one tracks indices.
+    Within a block, or a thread's part of one, the code generator stops at the first hit.
     """
     block = 1 + options.thread_threshold // _WORK_PER_ELEMENT
     nests = (op for kernel in function.body.walk() if kernel.kind is ops.KERNEL for op in kernel.body.ops)
@@ -29,38 +27,24 @@ def exit_early(function: Function, options: Options) -> Function:
 
 
 def _is_long_search(op: Op, block: int) -> bool:
-    names = op.attrs.get("combine", ())
-    if len(names) != 1 or names[0] not in _TESTS or op.results[0].type is not BOOL:
+    if decisive_item(op) is None or any(loop.operands[0] != ZERO for loop in chain(op)):
         return False
-    loops = chain(op)
-    extents = [trip_count(loop) for loop in loops]
-    if ops.effects_of(op) > Effects.READS or any(loop.operands[0] != ZERO for loop in loops):
-        return False
-    # The first block with a hit has the first position only if the loops go through the positions in order.
-    in_order = dot([counter(loop) for loop in loops], dense(BOOL, extents).strides)
-    return interval(product(extents))[1] > 4 * block and loops[-1].body.yields[1:] in ([], [in_order])
+    return interval(product(map(trip_count, chain(op))))[1] > 4 * block
 
 
 class _Searcher(Replacer[int]):
     def replace(self, op: Op, block: int) -> Sequence[Value]:
-        b, loops, test = self.b, chain(op), _TESTS[op.attrs["combine"][0]]
+        b, loops, decisive = self.b, chain(op), decisive_item(op)
         count, *row = self.values(map(trip_count, loops))
-        shortest = b.ceil_divide(ZERO + block, b.apply("maximum", product(row), 1))
-        wants_position = len(op.results) > 1
 
-        def rows(first: Value, length: Value) -> Value:
-            return b.clamp(count - first, 0, length)
-
-        def step(first: Value, length: Value, _: Value) -> list[Value]:
+        def step(first: Value, length: Value, *_: Value) -> list[Value]:
             def element(i: Value, *rest: Value) -> list[Value]:
                 self.bind(map(counter, loops[:-1]), [first + i, *rest][:-1])
-                return self.inline(loops[-1].body, [first + i, *rest][-1:])[:1]
+                return self.inline(loops[-1].body, [first + i, *rest][-1:])
 
-            (answer,) = b.nest([rows(first, length), *row], element, [test])
-            hit = answer if test == "logical_or" else b.apply("logical_not", answer)
-            narrows = b.apply("greater", length, shortest) if wants_position else FALSE
-            again = b.select(hit, narrows, b.apply("less", first + length, count))
-            return [b.select(hit, first, first + length), b.select(hit, shortest, 2 * length), answer, again]
+            found = b.nest([b.clamp(count - first, 0, length), *row], element, op.attrs["combine"])
+            missed = b.apply("logical_not", found[0]) if decisive else found[0]
+            return [first + length, 2 * length, *found, b.all([missed, b.apply("less", first + length, count)])]
 
-        first, length, answer = b.loop([ZERO, shortest, FALSE], step)
-        return self.copy(op, [first, first + rows(first, length)]) if wants_position else [answer]
+        shortest = b.ceil_divide(ZERO + block, b.apply("maximum", product(row), 1))
+        return b.loop([ZERO, shortest, *ops.FORALL.identities(op)], step)[2:]

@@ -45,11 +45,8 @@ class Merge(Transform):
         b, loops, counts = r.b, self.nest.loops, self.counts(r)
 
         def body(k: Value) -> Sequence[Value]:
-            for loop, count in zip(loops[:0:-1], counts[:0:-1], strict=True):
-                quotient = b.apply("floor_divide", k, count)
-                r.mapping[counter(loop)] = r.value(loop.operands[0]) + k - quotient * count
-                k = quotient
-            r.mapping[counter(loops[0])] = r.value(loops[0].operands[0]) + k
+            for loop, i in zip(loops, b.unravel(k, counts), strict=True):
+                r.mapping[counter(loop)] = r.value(loop.operands[0]) + i
             return self.nest.body(r)
 
         model = next((loop for loop in loops if loop.kind is ops.FOR), loops[-1])

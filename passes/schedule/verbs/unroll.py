@@ -69,7 +69,11 @@ class Unroll(Transform):
         self.is_even = trips is not None and trips % max(self.count, 1) == 0
 
     def rewrite(self) -> dict[Op, Edit]:
-        return {self.loop: (lambda r: unrolled(r, self.loop, self.count)) if self.is_whole else self.build}
+        return {self.loop: self.whole if self.is_whole else self.build}
+
+    def whole(self, r: Rewriter) -> Sequence[Value]:
+        start, _, *initial = r.values(self.loop.operands)
+        return self.group(r, [start + k for k in range(self.count)], initial)
 
     def group(self, r: Rewriter, indices: Sequence[Value], carried: Sequence[Value]) -> Sequence[Value]:
         return _in_turn(r, self.loop, indices, carried)
@@ -93,9 +97,9 @@ class Unroll(Transform):
 class Jam(Unroll):
     """Unroll-and-jam: the copies run in step, so they share the loops inside and what those load."""
 
-    usage = "jam LOOP COUNT"
+    usage = "jam LOOP [COUNT]"
 
-    def __init__(self, scope: Scope, loop: Op, count: int) -> None:
+    def __init__(self, scope: Scope, loop: Op, count: int | None = None) -> None:
         super().__init__(scope, loop, count)
         require_independent(loop)
         require_same_error(loop)

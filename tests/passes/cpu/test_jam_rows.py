@@ -30,6 +30,45 @@ def test_several_rows_share_each_load_of_the_vector(changes):
     assert len(sums.results) > 1 and len(find(sums, "load")) == len(sums.results) + 1
 
 
+def sums_of_all(depth):
+    return f"""
+    func "f"(%v: i64[{depth}], %out: i64[8]) {{
+      forall 0, 8 |%i: i64| {{
+        %s: i64 = forall 0, {depth} <combine=["add"]> |%j: i64| {{
+          %x: i64 = load %v, %j
+          %p: i64 = minimum %x, %i
+          yield %p
+        }}
+        store %s, %out, %i
+      }}
+    }}"""
+
+
+def test_rows_with_no_data_of_their_own_share_only_what_is_not_cached():
+    _, sums = find(run_pass(PASS, sums_of_all(20_000), rounds=0), "forall")
+    assert len(sums.results) == 4 and len(find(sums, "load")) == 1
+    check_pass(PASS, given=sums_of_all(40), rounds=1)
+
+
+def few_rows(row):
+    return f"""
+    func "f"(%m: i64[3, 40], %out: i64[3, 40]) {{
+      forall 0, 3 |%i: i64| {{
+        forall 0, 40 |%j: i64| {{
+          %x: i64 = load %m, {row}, %j
+          %p: i64 = multiply %x, %i
+          store %p, %out, %i, %j
+        }}
+      }}
+    }}"""
+
+
+def test_a_few_rows_that_read_the_same_become_one_loop():
+    (loop,) = find(run_pass(PASS, few_rows("0")), "forall")
+    assert len(find(loop, "load")) == 1 and len(find(loop, "store")) == 3
+    check_pass(PASS, given=few_rows("%i"), rounds=1)
+
+
 STAYS = {
     "the last row could not be done twice": {"ending": ADD_IN_PLACE},
     "the rows have no factor in common": {"factor": "%m, %i, %j"},

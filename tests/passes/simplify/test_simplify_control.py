@@ -139,3 +139,20 @@ def test_a_range_that_holds_in_a_branch_does_not_leak_out_of_it():
         }""",
     )
     assert find(result, "less")
+
+
+@pytest.mark.parametrize(
+    ("start", "move", "declared"),
+    [("255", "right_shift", (0, 1023)), ("%seed", "right_shift", None), ("255", "left_shift", None)],
+)
+def test_a_register_keeps_to_the_bits_that_are_mixed_into_it(start, move, declared):
+    given = f"""
+    func "f"(%seed: i64) {{
+      %last: i64 = for 0, 70, {start} |%i: i64, %register: i64| {{
+        %moved: i64 = {move} %register, 1
+        %next: i64 = bitwise_xor %moved, 513
+        yield %next
+      }}
+      return %last
+    }}"""
+    assert find(run_pass(simplify_control, given), "for")[0].result.declared == declared
