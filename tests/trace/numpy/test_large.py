@@ -37,7 +37,20 @@ test_histograms = table(
     """
     np.histogram(long, n), np.histogram(wide, 7, (-9, 30.5)), np.histogram(np.round(long), 10, [0, 10])
     np.histogram(long, big, weights=np.round(long * h)), np.histogram(long[:0]), np.histogram(long * 0, 3, density=True)
+    np.histogram(keys.astype(np.uint8), 16, (0, 256)), np.histogram(keys + 2**54, 3, (2**54 + 1, 2**54 + 99))
+    y = (long / 7).astype("f4"); np.histogram(y, 999), np.histogram(y, 9, (0.1, 70), True), np.histogram(y[:0], 7)
+    np.histogram(long, rising * 999, density=True), np.histogram(keys, np.array([1, 3, 3, 50, 50]))
+    np.histogram2d(np.sqrt(abs(long)), long, [rising, n], [None, (0, 9)], weights=keys * 1.0)
     """
+)
+
+test_bad_bins = table(
+    """
+    np.histogram(long, rising[::-1])
+    np.histogram2d(long, long[1:])
+    """,
+    raises=True,
+    symbolic=False,
 )
 
 test_assigning_a_shape = table(

@@ -20,9 +20,8 @@ from jitcore.trace.numpy.core.options import as_flag
 from jitcore.trace.numpy.reductions import reductions
 from jitcore.trace.numpy.shape import reshape, shapes
 
-_RUN = 32
+_RUN = 128
 _MANY_POINTS = 4096
-_FEW_KNOTS = 16
 
 
 @implements(np.nonzero, method="nonzero")
@@ -134,54 +133,68 @@ def _interp(x: Traced, xp: Traced, fp: Traced, left: Traced = None, right: Trace
         arrays.load(heights, [end]) if value is None else arrays.convert(arrays.scalar(value), F64)
         for value, end in ((left, ZERO), (right, n - 1))
     )
-    first, last, search = arrays.load(knots, [0]), arrays.load(knots, [n - 1]), _searcher(knots, points)
+    first, last = arrays.load(knots, [0]), arrays.load(knots, [n - 1])
 
-    def element(*at: Value) -> Value:
-        point = arrays.load(points, at)
-        low = b.apply("maximum", search(point, *at) - 1, 0)
+    def height(point: Value, passed: Value) -> Value:
+        """`passed` is the number of knots up to the point."""
+        low = b.apply("maximum", passed - 1, 0)
         ends = [low, b.apply("minimum", low + 1, n - 1)]
         (x0, x1), (y0, y1) = ([arrays.load(z, [end]) for end in ends] for z in (knots, heights))
         if current().differentiating:  # the line must count on a knot too, and have a finite slope past the last
-            value = _line(point, x0, b.select(b.apply("equal", *ends), b.apply("add", x0, 1), x1), y0, y1)
+            return _line(point, x0, b.select(b.apply("equal", *ends), b.apply("add", x0, 1), x1), y0, y1)
+        on_knot = either(b.apply("equal", point, x0), b.apply("equal", n, 1))
+        return b.select(on_knot, y0, _line(point, x0, x1, y0, y1))
+
+    window = _windows(knots, points)
+
+    def element(*at: Value) -> Value:
+        point = arrays.load(points, at)
+        if window is None:
+            value = height(point, _search(knots, point, "right"))
         else:
-            on_knot = either(b.apply("equal", point, x0), b.apply("equal", n, 1))
-            value = b.select(on_knot, y0, _line(point, x0, x1, y0, y1))
+            start, width = window(*at)
+
+            def among_several() -> list[Value]:
+                near = arrays.view(knots, [width], lambda j: [start + j])
+                return [height(point, start + _search(near, point, "right"))]
+
+            (value,) = b.branch(b.apply("greater", width, 0), among_several, lambda: [height(point, start)])
         value = b.select(b.apply("less", point, first), below, b.select(b.apply("greater", point, last), above, value))
         return b.select(b.all([b.apply("isnan", point), b.apply("greater", n, 1)]), math.nan, value)
 
     return arrays.result(F64.dtype, points.extents, element)
 
 
-def _searcher(knots: Array, points: Array) -> Callable[..., Value]:
-    """From a point and its index to the number of knots up to it.
+def _windows(knots: Array, points: Array) -> Callable[[Value], tuple[Value, Value]] | None:
+    """For many points: from the index of one to the start and the length of the knots that it must be compared with.
 
     Resampling asks for rising points, and NumPy then finds each beside the last. To match that, every `_RUN`th point is
-    searched for first, and the others only in a window as long as the longest gap between those.
+    searched for first, and the others only between those. Where no knot lies between, a whole run is on one line.
     """
     b, (n,), size = builder(), knots.extents, static(arrays.size_of(points))
     is_many = current().loop_depth == 0 if size is None else size >= _MANY_POINTS
-    if points.ndim != 1 or not is_many or (static(n) or _RUN) <= _FEW_KNOTS or current().differentiating:
-        return lambda point, *at: _search(knots, point, "right")
+    if points.ndim != 1 or not is_many or current().differentiating:
+        return None
     (count,) = points.extents
-    runs = b.ceil_divide(count, _RUN)
+
+    def rises(i: Value) -> list[Value]:
+        return [b.apply("less_equal", arrays.load(points, [i]), arrays.load(points, [i + 1]))]
 
     def mark(k: Value) -> Value:
         point = arrays.load(points, [b.apply("minimum", k * _RUN, count - 1)])
         return _search(knots, point, "right")
 
-    def rises(i: Value) -> list[Value]:
-        return [b.apply("less_equal", arrays.load(points, [i]), arrays.load(points, [i + 1]))]
-
-    marks = arrays.generate(I64.dtype, [b.select(b.apply("greater", count, 0), runs + 1, 0)], mark)
     (is_sorted,) = walk([b.apply("maximum", count - 1, 0)], [0], rises, "logical_and")
-    (gap,) = walk([runs], [0], lambda k: [arrays.load(marks, [k + 1]) - arrays.load(marks, [k])], "maximum")
-    width = b.clamp(b.select(is_sorted, gap, n), 1, n)
+    runs = b.ceil_divide(count, _RUN)
+    marks = arrays.generate(I64.dtype, [b.select(b.apply("greater", count, 0), runs + 1, 0)], mark)
 
-    def search(point: Value, i: Value) -> Value:
-        start = b.clamp(arrays.load(marks, [b.apply("floor_divide", i, _RUN)]), 0, n - width)
-        return start + _search(arrays.view(knots, [width], lambda j: [start + j]), point, "right")
+    def window(i: Value) -> tuple[Value, Value]:
+        run = b.apply("floor_divide", i, _RUN)
+        start, stop = (b.clamp(arrays.load(marks, [run + k]), 0, n) for k in (0, 1))
+        start = b.select(is_sorted, start, 0)
+        return start, b.apply("maximum", b.select(is_sorted, stop, n) - start, 0)
 
-    return search
+    return window
 
 
 def _line(x: Value, x0: Value, x1: Value, y0: Value, y1: Value) -> Value:
