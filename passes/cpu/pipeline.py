@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from jitcore.passes.array.alias_analysis import alias_analysis
 from jitcore.passes.array.block_vector_products import block_vector_products
+from jitcore.passes.array.fold_reshapes import fold_reshapes
 from jitcore.passes.array.fuse_add_matmul import fuse_add_matmul
 from jitcore.passes.array.fuse_producers import fuse_producers
 from jitcore.passes.array.transpose_short_rows import transpose_short_rows
@@ -15,12 +16,15 @@ from jitcore.passes.cpu.autoschedule.partition_loops import partition_loops
 from jitcore.passes.cpu.autoschedule.split_quotients import split_quotients
 from jitcore.passes.cpu.autoschedule.tile_transposes import tile_transposes
 from jitcore.passes.cpu.autoschedule.vectorize import vectorize
+from jitcore.passes.cpu.compact_masks import compact_masks
 from jitcore.passes.cpu.interchange_sweeps import interchange_sweeps
-from jitcore.passes.cpu.privatize_scatters import privatize_scatters
 from jitcore.passes.cpu.reorder_reductions import reorder_reductions
 from jitcore.passes.cpu.roll_buffers import roll_buffers
 from jitcore.passes.cpu.row_tiles.fuse_bands import fuse_bands
 from jitcore.passes.cpu.row_tiles.tile_columns import tile_columns
+from jitcore.passes.cpu.scatters.distribute_scatters import distribute_scatters
+from jitcore.passes.cpu.scatters.partition_scatters import partition_scatters
+from jitcore.passes.cpu.scatters.privatize_scatters import privatize_scatters
 from jitcore.passes.cpu.time_loops.join_statements import join_statements
 from jitcore.passes.cpu.time_loops.rotate_buffers import rotate_buffers
 from jitcore.passes.cpu.time_loops.split_boundaries import split_boundaries
@@ -32,6 +36,7 @@ from jitcore.passes.cpu.tune.multiply_to_divide import multiply_to_divide
 from jitcore.passes.cpu.tune.prefetch_rows import prefetch_rows
 from jitcore.passes.cpu.tune.skip_zeroing import skip_zeroing
 from jitcore.passes.cpu.tune.stream_stores import stream_stores
+from jitcore.passes.cpu.tune.tabulate_bits import tabulate_bits
 from jitcore.passes.cpu.tune.weigh_transfers import weigh_transfers
 from jitcore.passes.loop.block_sums import block_sums
 from jitcore.passes.loop.collapse_loops import collapse_loops
@@ -65,6 +70,7 @@ CPU_PIPELINE: list[Pass] = [
     version_sizes,
     updates_to_maps,
     peel_invariants,
+    fold_reshapes,
     cse,  # before fusion, so that a mean computed twice is seen to be one
     dce,
     lower_routines,  # before fusion too, which their loops take part in
@@ -102,8 +108,11 @@ CPU_PIPELINE: list[Pass] = [
     skip_zeroing,
     reorder_reductions,
     privatize_scatters,
+    partition_scatters,
+    compact_masks,
     join_statements,  # after the passes that look for plain nests
     lower_searches,
+    distribute_scatters,
     outline_kernels,
     exit_early,
     # The schedule of each kernel
@@ -120,6 +129,7 @@ CPU_PIPELINE: list[Pass] = [
     dce,
     group_stores,
     vectorize,
+    tabulate_bits,  # in the loops that have stayed scalar
     prefetch_rows,
     parallelize,
     weigh_transfers,

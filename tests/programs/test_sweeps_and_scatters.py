@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.support.compare import assert_matches
+from tests.support.forced import thread_count
 
 
 def sweep_and_count(x, labels):
@@ -27,3 +28,23 @@ def arguments(rows, count, wrong=()):
 def test_long_short_and_failing():
     calls = arguments(301, 20_011), arguments(3, 5), arguments(3, 20_011, wrong=[15_000])
     assert_matches(sweep_and_count, *calls, exact=True, size_optimizations=False)
+
+
+def update_rows(table, keys, rows):
+    sums = np.zeros(table.shape, table.dtype)
+    np.add.at(sums, keys, rows)
+    table[keys] = rows
+    return sums
+
+
+def test_rows_are_updated_in_order_on_any_number_of_threads():
+    rng = np.random.default_rng(0)
+    arguments = (
+        rng.random((300, 40), np.float32),
+        rng.integers(-300, 300, (90, 80)),
+        rng.random((90, 80, 40), np.float32),
+    )
+    for count in (1, 3):
+        with thread_count(count):
+            compiled = assert_matches(update_rows, *arguments, exact=True)
+    assert compiled.explain(*arguments).stages[-1].ir.count("trips=") == 2

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jitcore.ir import ops
+from jitcore.ir.graph import producer
 from jitcore.ir.types import F64, I64, ArrayType
-from jitcore.ir.values import ONE, TRUE, ZERO, Value, const, dense, is_dense, polynomial, product, static
+from jitcore.ir.values import ONE, TRUE, ZERO, Value, const, dense, exact_quotient, is_dense, product, static
 from jitcore.trace.control import flow
 from jitcore.trace.core.context import builder, current, fail, require, shape_text, static_value
 from jitcore.trace.core.registry import implements
@@ -110,22 +111,18 @@ def _strides(x: Array, group: Group, shape: arrays.Shape) -> list[Value]:
 
 def _quotient(total: Value, part: Value) -> Value:
     """`total // part`, as an index expression where the one is a product that contains the other."""
-    if len(part.terms()) == 1 and part != ZERO:
-        ((factors, scale),) = part.terms().items()
-        terms = {}
-        for monomial, coefficient in total.terms().items():
-            rest = list(monomial)
-            for factor in factors:
-                if factor in rest:
-                    rest.remove(factor)
-            terms[tuple(rest)] = coefficient // scale
-        if polynomial(terms) * part == total:
-            return polynomial(terms)
-    return builder().apply("floor_divide", total, part)
+    return exact_quotient(total, part) or builder().apply("floor_divide", total, part)
 
 
 def _copied(x: Array, shape: arrays.Shape) -> Array:
     return _of_contiguous(arrays.copy(x, order=range(x.ndim)), shape)
+
+
+def _view_or_copy(viewable: Value, view: Callable[[], Array], x: Array, shape: arrays.Shape) -> Traced:
+    result = flow.branch(builder().apply("logical_not", viewable), lambda: _copied(x, shape), view)
+    if isinstance(result, Array) and (branch := producer(result.value, ops.IF)):
+        branch.attrs["copies"] = True
+    return result
 
 
 def for_reading(x: Array, shape: arrays.Shape) -> Array:
@@ -157,7 +154,7 @@ def _reshaped(x: Array, shape: arrays.Shape, copy: bool | None) -> Traced:
         strides = tuple(stride for group in groups for stride in _strides(x, group, shape))
         return reinterpreted(x, ArrayType(x.type.element, tuple(shape), strides, tuple(_order(x, groups))))
 
-    return flow.branch(b.apply("logical_not", viewable), lambda: _copied(x, shape), restrided)
+    return _view_or_copy(viewable, restrided, x, shape)
 
 
 def _new_shape(x: Array, shape: Traced) -> list[Value]:
@@ -259,7 +256,7 @@ def ravel(a: Traced, order: Traced = "C") -> Traced:
     def view() -> Array:
         return _of_contiguous(x, shape) if contiguous == TRUE else reinterpreted(x, dense(x.type.element, shape))
 
-    return memory_order.view_or_copy(x, flow.branch(contiguous, view, lambda: _copied(x, shape)))
+    return memory_order.view_or_copy(x, _view_or_copy(contiguous, view, x, shape))
 
 
 @implements(method="flatten")

@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.cpu.privatize_scatters import privatize_scatters
+from jitcore.passes.cpu.scatters.privatize_scatters import privatize_scatters
 from tests.passes.checking import check_pass, find, run_pass
 
 
@@ -35,6 +35,7 @@ SHARED = {
     "least": {"update": "minimum"},
     "with a store of its own": {"extra": "store %item, %out, %i"},
     "with a check": {"extra": CHECK},
+    "with a search": {"extra": '%at: i64 = search %x, %item <side="left">\nstore %at, %out, %i'},
 }
 
 

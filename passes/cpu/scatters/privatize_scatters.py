@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from jitcore.ir import combiners, ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.builder import Builder
-from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Replacer, Rewriter
@@ -17,7 +17,8 @@ from jitcore.ir.types import ScalarType
 from jitcore.ir.values import ZERO, Value, Var, dense, dot, product
 from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses, written_by
 from jitcore.passes.analysis.loops import counter, defined_in, is_counted, is_free_of, trip_count
-from jitcore.passes.analysis.scatters import stores_indirectly, writes_to
+from jitcore.passes.analysis.scatters import writes_to
+from jitcore.passes.cpu.scatters._statements import plan_scatters
 from jitcore.passes.options import Options
 
 _CHUNKS = 16
@@ -39,23 +40,11 @@ def privatize_scatters(function: Function, options: Options) -> Function:
     The order must not matter, so floats need `fastmath` or the mark `reduces`. The chunks depend on extents alone.
     """
     aliases = Aliases(function)
-    return _Privatizer(dict(_plans(function.body, aliases, options))).run(function)
-
-
-def _plans(region: Region, aliases: Aliases, options: Options) -> Iterator[tuple[Op, _Plan]]:
-    """Only among statements: inside a nest, threads have a loop already, or would be started too often."""
-    for op in region.ops:
-        if op.kind is ops.FORALL or op.kind is ops.KERNEL or op.attrs.get("checked"):
-            continue
-        if op.kind is ops.FOR and not op.results and (plan := _plan(op, aliases, options)):
-            yield op, plan
-        elif not op.kind.is_loop or any(inner.kind is ops.FORALL for inner in op.walk()):
-            for inner in op.regions:
-                yield from _plans(inner, aliases, options)
+    return _Privatizer(dict(plan_scatters(function.body, lambda loop: _plan(loop, aliases, options)))).run(function)
 
 
 def _plan(loop: Op, aliases: Aliases, options: Options) -> _Plan | None:
-    if not stores_indirectly(loop) or not all(map(_is_plain, loop.body.walk())):
+    if not all(map(_is_plain, loop.body.walk())):
         return None
     if ops.effects_of(loop) & Effects.RAISES and any(map(aliases.is_visible, written_by([loop]))):
         return None  # the caller would see which writes came before the error
@@ -67,7 +56,7 @@ def _plan(loop: Op, aliases: Aliases, options: Options) -> _Plan | None:
         return None
     writes = writes_to(loop, tables)
     combines = {store.operands[1]: write.combine or "" for store, write in writes.items()}
-    loads = {op for op in loop.walk() if op.kind is ops.LOAD and op.operands[0] in tables}
+    loads = {op for op in loop.walk() if any(x.array in tables and not x.writes for x in op.kind.accesses(op))}
     only_updates = loads == {write.load for write in writes.values()}
     if not only_updates or any(write.combine != combines[store.operands[1]] for store, write in writes.items()):
         return None
@@ -83,7 +72,7 @@ def _plan(loop: Op, aliases: Aliases, options: Options) -> _Plan | None:
 def _is_plain(op: Op) -> bool:
     if op.regions:
         return op.kind is not ops.LOOP and all(isinstance(x.type, ScalarType) for x in op.results)
-    return isinstance(op.kind, Pure) or op.kind in (ops.LOAD, ops.STORE, ops.CHECK)
+    return isinstance(op.kind, Pure) or op.kind in (ops.LOAD, ops.STORE, ops.CHECK, ops.SEARCH)
 
 
 def _size(table: Value) -> Value:
