@@ -19,11 +19,17 @@ def allows_versions(options: Options) -> bool:
 
 
 def choose_version(
-    copier: Rewriter, condition: Value, extents: str, special: Body, general: Body, results: Sequence[Var] = ()
+    copier: Rewriter,
+    condition: Value,
+    extents: str,
+    arms: tuple[Body, Body],
+    results: Sequence[Var] = (),
+    *,
+    is_usual: bool,
 ) -> None:
     """Build an `if`, and bind `results` to what its arms give. `extents` says in the user's words what it tests."""
-    op = copier.b.create(ops.IF, [condition], version=extents)
-    for body in (special, general):
+    op = copier.b.create(ops.IF, [condition], version=extents, **({"usual": True} if is_usual else {}))
+    for body in arms:
         copier.b.fill(op, copier.b.add_region(op), body)
     op.results = copier.define(results, op)
     copier.b.append(op)
@@ -33,10 +39,9 @@ def versions_in(region: Region) -> Iterator[Op]:
     return (op for op in region.walk() if "version" in op.attrs)
 
 
-def general_regions(region: Region) -> set[Region]:
-    """Those that run only where no version applies. They are seldom hot, and so get no versions of their own."""
-    ends = (op.regions[1] for op in versions_in(region) if not any("version" in x.attrs for x in op.regions[1].ops))
-    return {inner for end in ends for inner in regions_of(end)}
+def unusual_regions(region: Region) -> set[Region]:
+    """Those that run only where a usual version does not apply. They are not worth versions of their own."""
+    return {inner for op in versions_in(region) if "usual" in op.attrs for inner in regions_of(op.regions[1])}
 
 
 def general_ops(region: Region) -> Iterator[Op]:

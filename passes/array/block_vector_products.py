@@ -158,9 +158,11 @@ class _Blocker(Replacer[Plan]):
                 b.loc = found.op.loc
                 self.multiply(found, needed, loop, first, count)
             b.loc = loop.loc
-            return self.copy(loop, [first, b.apply("minimum", first + height, stop), *carried])
+            return self.copy(loop, [first, first + count, *carried])
 
-        outer = b.create(ops.FOR, [ZERO, b.ceil_divide(stop - start, height), *initial])
+        # Rounding up by addition would overflow for `range(sys.maxsize)`.
+        strips = b.apply("floor_divide", b.apply("maximum", stop - start, 0) - 1, height) + 1
+        outer = b.create(ops.FOR, [ZERO, strips, *initial])
         outer.regions.append(Region(self.define(loop.body.args, outer)))
         b.fill(outer, outer.body, strip)
         outer.results = self.define(loop.results, outer)

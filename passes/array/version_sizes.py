@@ -18,7 +18,7 @@ from jitcore.passes.simplify.dce import dce
 from jitcore.passes.simplify.simplify_control import simplify_control
 from jitcore.passes.versions import allows_versions, choose_version
 
-# The ops that all the copies together may have, if the last of them is for extents that are...
+# The most ops in all the copies together, by how probable the extents of the last one are.
 _USUAL, _LIKELY, _POSSIBLE = 2400, 1000, 250
 _POINT = 3  # the coordinates of a point in space, and the channels of a colour
 _SMALL_SIDE = 8  # of a right factor for which a call of BLAS costs more than the multiplications
@@ -30,6 +30,7 @@ class Version:
     equal: dict[Var, Value]
     least: dict[Var, int]
     ranges: dict[Var, Interval] = field(default_factory=dict)
+    is_usual: bool = False  # most calls that get as far as its test pass it
 
     def bounding(self, lengths: Sequence[Var], most: int) -> Version:
         ranges = {n: (self.least.get(n) or 1, most) for n in lengths}
@@ -59,7 +60,7 @@ def version_sizes(function: Function, options: Options) -> Function:
 
 def _candidates(likely: LikelyExtents) -> Iterator[tuple[Version, int]]:
     """Each is more special than the one before, and comes with its budget."""
-    plain = Version("extents that do not broadcast", likely.equal, likely.least())
+    plain = Version("extents that do not broadcast", likely.equal, likely.least(), is_usual=True)
     if likely.broadcasts:
         yield plain, _USUAL
     if lengths := likely.channels():
@@ -96,7 +97,8 @@ class _Versioner(Rewriter):
             def special() -> None:
                 _Specialiser(self, extents, function.body.args).rewrite(function.body.ops)
 
-            choose_version(self, condition, versions[0].description, special, lambda: choose(versions[1:]))
+            arms = special, lambda: choose(versions[1:])
+            choose_version(self, condition, versions[0].description, arms, is_usual=versions[0].is_usual)
 
         choose(self.versions)
         return Function(function.name, body, function.attrs)
@@ -147,8 +149,7 @@ class _Specialiser(Rewriter):
                 results = self.copy(op)
             for x in (*carried, *op.results):
                 self.steady.pop(x, None)
-            is_kept = isinstance(results[0], Var) and bool(attempt.ops) and results[0].owner is attempt.ops[-1]
-            kept = {k: value for k, value in guesses.items() if is_kept and attempt.ops[-1].body.yields[k] == value}
+            kept = {k: value for k, value in guesses.items() if self.value(op.body.yields[k]) == value}
             if kept == guesses:
                 self.b.region.ops += attempt.ops
                 return [guesses.get(k, result) for k, result in enumerate(results)]

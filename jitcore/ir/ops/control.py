@@ -46,6 +46,7 @@ class If(Flow):
         deopt=MARK,  # it is a check: its first region is empty, and its second hands the call over to Python
         copies=MARK,  # its first region gives a copy of the elements that its second gives as a view
         version=STRING,  # for which extents its first region, a quicker form of its second, is taken
+        usual=MARK,  # most calls take that version
         # Its first region moves full arrays to more room, before so many elements are added (0 if that varies).
         # It then gives their capacity and the arrays. Only derivatives need to know that.
         grows=INTEGER,

@@ -22,7 +22,7 @@ from jitcore.passes.cpu.row_tiles.planning import Plan, Planner
 from jitcore.passes.cpu.row_tiles.products import Product, Setting
 from jitcore.passes.options import Options
 from jitcore.passes.simplify.dce import dce
-from jitcore.passes.versions import allows_versions, choose_version, general_regions
+from jitcore.passes.versions import allows_versions, choose_version, unusual_regions
 
 
 def fuse_bands(function: Function, options: Options) -> Function:
@@ -41,12 +41,12 @@ def _fuse(
     regions = [region for root in roots for region in regions_of(root) if _has_candidates(region)]
     if not regions:
         return function, []
-    planner, general = Planner(function, options), general_regions(function.body)
+    planner, unusual = Planner(function, options), unusual_regions(function.body)
 
     def plan(*, beside_blas: bool) -> dict[Op, Plan]:
         plans, taken = dict[Op, Plan](), set[Region]()
         for region in regions:
-            setting = Setting(options, may_test and region not in general, beside_blas)
+            setting = Setting(options, may_test and region not in unusual, beside_blas)
             for found in () if region in taken else planner.plans(region, setting):
                 plans[found.statements[0].op] = found
                 taken.update(inner for x in found.statements for body in x.op.regions for inner in regions_of(body))
@@ -54,7 +54,7 @@ def _fuse(
 
     plans = plan(beside_blas=False)
     products = {x.op: x for found in plans.values() for x in found.statements if isinstance(x, Product)}
-    usual = (op for region in regions if region not in general for op in region.ops)
+    usual = (op for region in regions if region not in unusual for op in region.ops)
     calls_blas = any(op.kind is ops.MATMUL and op not in products for op in usual)
     if calls_blas and not all(x.is_small for x in products.values()):
         plans = plan(beside_blas=True)
@@ -119,7 +119,7 @@ class _Fuser(Rewriter):
         if suits == TRUE:
             in_tiles()
         else:
-            choose_version(self, suits, "products that suit tiles", in_tiles, as_they_were, results)
+            choose_version(self, suits, "products that suit tiles", (in_tiles, as_they_were), results, is_usual=True)
             super().rewrite(op for op in arrays if op.kind.alias is ops.Alias.VIEW and buffer_of(op.result) in results)
         b.loc = outer
         super().rewrite(plan.after)

@@ -94,12 +94,8 @@ class Product(Statement):
         b, left, options = copier.b, self.op.operands[0], self.setting.options
         (*stack, rows, columns), depth = copier.values(self.op.result.array.shape), copier.value(left.array.shape[-1])
         if not self.has_matrix_rows:
-            entry = product(stack[self.axes[0] + 1 :]) * rows * self.itemsize
-            return (
-                TRUE
-                if self.is_small and (static(entry * (depth + columns)) or 1) <= options.at_scale(_ENTRY_BYTES)
-                else FALSE
-            )
+            entry = static(product(stack[self.axes[0] + 1 :]) * rows * (depth + columns) * self.itemsize) or 1
+            return TRUE if self.is_small and entry <= options.at_scale(_ENTRY_BYTES) else FALSE
         if self.is_small:
             return TRUE
         sharing = product(n for axis, n in enumerate(stack) if axis not in self.right_axes) * rows

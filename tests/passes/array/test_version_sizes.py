@@ -23,7 +23,7 @@ def test_extents_that_may_broadcast_become_one():
         given=f"{HEAD} {{ {GENERAL} }}",
         expect=f"""{HEAD} {{
           %same: bool = equal %m, %n
-          if %same <version="extents that do not broadcast"> {{
+          if %same <version="extents that do not broadcast", usual=true> {{
             %c: i64[%n] = reinterpret %b
             forall 0, %n |%j: i64| {{
               %y: i64 = load %c, %j

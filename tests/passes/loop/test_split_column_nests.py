@@ -13,7 +13,7 @@ def reduction(name, at):
 
 
 def function(body):
-    return f'func "f"(%n: i64 in [0, 5], %a: i64[5, 5], %out: i64[2, 5]) {{ {body} }}'
+    return f'func "f"(%n: i64 in [0, 33], %a: i64[33, 33], %out: i64[2, 33]) {{ {body} }}'
 
 
 def nest(second, between="store %down, %out, 0, %j"):
