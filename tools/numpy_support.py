@@ -61,7 +61,7 @@ arguments, whether in a row or in a loop. If it cannot fail and its result is no
 Threads share a large one that goes row by row: a sort, a transform, a ufunc of SciPy's, or `eigh`, `svd`, `qr`, `inv`
 or `det` of a stack of small matrices of a constant size.
 
-The functions of `scipy.special` that [math.md](math.md#special-functions) lists are compiled for real numbers.
+The functions of `scipy.special` that [math.md](internals/math.md#special-functions) lists are compiled for real numbers.
 Other ufuncs of other packages are library calls. So are the functions of `numpy.emath`, `scipy.fft` and `scipy.linalg`,
 `as_strided`, and those of `numpy.polynomial` but `polyval`, `chebval`, `legvander` and their like.
 

@@ -1,4 +1,4 @@
-"""The text form of the IR, which `parser` reads back. docs/architecture.md has the grammar by example."""
+"""The text form of the IR, which `parser` reads back. docs/internals/architecture.md has the grammar by example."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Measures errors against higher precision.
 
-`python -m tests.backends.llvm.elementwise.accuracy` prints the table in docs/math.md.
+`python -m tests.backends.llvm.elementwise.accuracy` prints the table in docs/internals/math.md.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """The special functions against mpmath, and against SciPy at their edges.
 
-`python -m tests.backends.llvm.elementwise.test_special` prints the errors for the table in docs/math.md.
+`python -m tests.backends.llvm.elementwise.test_special` prints the errors for the table in docs/internals/math.md.
 """
 
 import functools
