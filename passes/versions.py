@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from jitcore.ir import ops
 from jitcore.ir.builder import Body
@@ -28,7 +29,8 @@ def choose_version(
     is_usual: bool,
 ) -> None:
     """Build an `if`, and bind `results` to what its arms give. `extents` says in the user's words what it tests."""
-    op = copier.b.create(ops.IF, [condition], version=extents, **({"usual": True} if is_usual else {}))
+    usual: dict[str, Any] = {"usual": True} if is_usual else {}
+    op = copier.b.create(ops.IF, [condition], version=extents, **usual)
     for body in arms:
         copier.b.fill(op, copier.b.add_region(op), body)
     op.results = copier.define(results, op)
