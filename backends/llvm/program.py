@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,7 @@ from jitcore.ir.ops.calls import Handover
 from jitcore.ir.types import ArrayType, ScalarType, Type
 from jitcore.ir.values import ONE, ZERO, Value, product
 from jitcore.runtime.native.state import Context
+from jitcore.runtime.platform import systems
 from jitcore.runtime.program import HOST, matmul_symbol
 from jitcore.toolchain import builder
 from jitcore.toolchain.builder import Module, Val
@@ -131,9 +131,7 @@ class ProgramEmitter(SerialEmitter):
         self.box(notes.payload, op.operands)
 
     def on_clock(self, op: Op) -> Any:
-        now = self.fn.stack("[2 x i64]")  # a timespec
-        self.fn.call("clock_gettime", I32, self.fn.const(I32, time.CLOCK_MONOTONIC), now)
-        return now.load(I64) * 10**9 + now.at(1, I64).load(I64)
+        return systems.HOST.nanoseconds(self.fn)
 
     def on_coarse_clock(self, op: Op) -> Any:
         return Ref(Context, self.context)["time"]

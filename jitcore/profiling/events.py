@@ -34,7 +34,7 @@ class Event:
     name: str
     scopes: tuple[str, ...]  # the names of the scopes and calls around it, outermost first
     thread: int
-    start: float  # as `time.monotonic` counts
+    start: float  # as `time.perf_counter` counts
     seconds: float = 0.0
     bytes: int = 0
 
@@ -106,7 +106,7 @@ _in_callback = ContextVar("in_callback", default=False)
 def begin(kind: Kind, name: str, shares: tuple[Share, ...] = ()) -> None:
     outer, listening = _innermost.get(), () if _in_callback.get() else recorders
     scopes = (*outer.event.scopes, outer.event.name) if outer else ()
-    event = Event(kind, name, scopes, threading.get_native_id(), time.monotonic())
+    event = Event(kind, name, scopes, threading.get_native_id(), time.perf_counter())
     sampled = [recorder for recorder in listening if recorder.samples()]
     _innermost.set(_Open(event, shares, listening, sampled, outer))
     for recorder in sampled:
@@ -119,7 +119,7 @@ def end(start_ns: int | None = None, end_ns: int = 0, size: int = 0) -> None:
     assert current is not None
     event = current.event
     if start_ns is None:
-        event.seconds = time.monotonic() - event.start
+        event.seconds = time.perf_counter() - event.start
     else:
         event.start, event.seconds, event.bytes = start_ns / 1e9, (end_ns - start_ns) / 1e9, size
     _innermost.set(current.outer)

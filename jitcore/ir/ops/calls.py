@@ -100,10 +100,10 @@ class Flush(OpKind):
 
 
 class Clock(OpKind):
-    """The monotonic clock, in nanoseconds. Only the profiler adds it, after the last pass."""
+    """`time.perf_counter_ns()`. Only the profiler adds it, after the last pass."""
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
-        return [np.int64(time.monotonic_ns())]
+        return [np.int64(time.perf_counter_ns())]
 
 
 class CoarseClock(Clock):

@@ -43,7 +43,7 @@ class System(ABC):
 
     @abstractmethod
     def nanoseconds(self, fn: Function) -> Val:
-        """The time on a clock that never goes back."""
+        """The time on the clock of `time.perf_counter_ns`, which never goes back."""
 
     @abstractmethod
     def yield_core(self, fn: Function) -> None:

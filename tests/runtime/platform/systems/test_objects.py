@@ -1,5 +1,6 @@
 """Object code for systems other than the one that runs the tests: what it calls, and that LLVM can link it."""
 
+import contextlib
 import functools
 import re
 import struct
@@ -11,6 +12,7 @@ import pytest
 
 from jitcore.api import self_test_cases
 from jitcore.driver.programs import compiler_for
+from jitcore.profiling.probes import insert_probes
 from jitcore.runtime.native import support_module
 from jitcore.runtime.platform import processor, systems
 from jitcore.runtime.program import HOST
@@ -32,20 +34,33 @@ WIN32 = {"CloseHandle", "CreateSemaphoreW", "CreateThread", "ReleaseSemaphore", 
 WIN32 |= {"QueryPerformanceCounter", "QueryPerformanceFrequency"}
 
 
-@functools.cache
-def support(target):
+@contextlib.contextmanager
+def as_if_on(target):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(processor, "host", lambda: target)
         patch.setattr(systems, "HOST", systems.SUPPORTED[SYSTEMS[target]]())
+        yield
+
+
+@functools.cache
+def support(target):
+    with as_if_on(target):
         return support_module.text()
+
+
+def profiled(case, target):
+    compiler = compiler_for(Settings(target=target))
+    function, _ = compiler.lower(trace(case, (np.ones((300, 1001)),), {}, SizeHistory(enabled=True)).function)
+    insert_probes(function, [])
+    with as_if_on(target):
+        return str(compiler.emit(function).module)
 
 
 @functools.cache
 def modules(target):
-    """The support module, and programs that use threads, vectors, the C library and a large frame."""
+    """The support module, and programs that use threads, vectors, the C library, a large frame and the clock."""
     cases = self_test_cases.vectors_on_threads, self_test_cases.c_library_and_a_large_frame
-    traces = (trace(case, (np.ones((300, 1001)),), {}, SizeHistory(enabled=True)).function for case in cases)
-    return [support(target), *(str(compiler_for(Settings(target=target)).lower(x)[1].module) for x in traces)]
+    return [support(target), *(profiled(case, target) for case in cases)]
 
 
 @functools.cache
