@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -28,6 +29,8 @@ class CommandError(Exception):
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return the exit status."""
     options = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe's encoding lacks most letters that source may have
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         importlib.import_module(f"{__name__}.{options.command}").run(options)
         sys.stdout.flush()

@@ -1,13 +1,13 @@
 """The command line."""
 
 import io
-import shlex
 import subprocess
 import sys
 
 import pytest
 
 from jitcore.cli import demo_programs, main
+from jitcore.runtime.platform import systems
 
 SOURCE = """\
 import numpy as np
@@ -45,7 +45,7 @@ def run(capsys, tmp_path, monkeypatch):
 def test_demo_checks_every_example_and_fills_the_cache(run):
     out = run("demo --quick").out
     assert out.count("matches NumPy") == len(demo_programs.EXAMPLES)
-    assert f"See how: {shlex.quote(sys.executable)} -m jitcore explain" in out
+    assert f"See how: {systems.HOST.command_line([sys.executable])} -m jitcore explain" in out
     listed = {line.split()[-1] for line in run("cache list").out.splitlines()}
     assert listed >= {function.__name__ for function, _ in demo_programs.EXAMPLES.values()}
     assert run("cache clear").out.startswith("removed")
@@ -88,6 +88,13 @@ def test_explain_shows_what_is_left_to_python(run):
 )
 def test_explain_takes_types_and_expressions(run, arguments, parameter):
     assert parameter in run(f"explain cli_model.py:{arguments} --show trace").out.splitlines()[0]
+
+
+def test_letters_that_the_output_cannot_encode_are_escaped(run, monkeypatch, tmp_path):
+    (tmp_path / "greek.py").write_text("def θ(x):\n    return x + 1\n", encoding="utf-8")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
+    run("explain greek.py:θ f32[3]")
+    assert rb"\u03b8" in sys.stdout.buffer.getvalue()
 
 
 def test_explain_pipes_into_opt(run, monkeypatch):
