@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import TypeGuard
 
@@ -15,26 +16,19 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.ops.elementwise import is_small
 from jitcore.ir.types import BOOL, C128, F32, F64, I64, scalar_type
-from jitcore.ir.values import ONE, ZERO, Const, Value, const, static
+from jitcore.ir.values import FALSE, ONE, ZERO, Const, Value, const, static
+from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow
 from jitcore.trace.core import complex_numbers
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, current, fail, require, require_machine_number
-from jitcore.trace.core.operator_names import COMPARISONS
+from jitcore.trace.core.context import builder, current, evaluate, fail, require, require_machine_number
+from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import PYTHON_NUMBERS, Number, Scalar, Traced, class_of, number, value_of
 
-_COMPARISONS = {
-    "lt": "less",
-    "le": "less_equal",
-    "gt": "greater",
-    "ge": "greater_equal",
-    "eq": "equal",
-    "ne": "not_equal",
-}
-_BITWISE = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
-_RING = {"add": "add", "sub": "subtract", "mul": "multiply"}
-_DIVISIONS = {"truediv": "divide", "floordiv": "floor_divide", "mod": "remainder"}
+RING = ("add", "sub", "mul")  # their results have the right low bits even where they wrap around
+BITWISE = ("and", "or", "xor")
+_DIVISIONS = ("truediv", "floordiv", "mod")
 _RANKS = [bool, int, float, complex]
 _EXACT_IN_FLOAT = 2**53
 _DIGIT_BITS = 29  # two digits exceed a float's precision by some bits, and fit an int
@@ -45,33 +39,28 @@ def _is_huge(x: Number) -> TypeGuard[int]:
     return type(x) is int and not -(2**63) <= x < 2**63
 
 
+def machine_operation(name: str, x: Value, y: Value) -> Value:
+    """The IR op for the operator that the `operator` module calls `name`, with none of Python's checks."""
+    return builder().apply(UFUNCS[name].__name__, x, y)
+
+
 def binary(name: str, x: Number, y: Number) -> Traced:
     b, classes = builder(), (class_of(x), class_of(y))
     cls = max(classes, key=_RANKS.index)
     if _is_huge(x) or _is_huge(y):
-        if cls is int and name != "truediv":
-            return _with_huge(name, x, y)
-        x, y, cls = (
-            (float(x) if _is_huge(x) else x),
-            (float(y) if _is_huge(y) else y),
-            max(cls, float, key=_RANKS.index),
-        )
-    if name in _COMPARISONS and cls is not complex and (outcome := _option_test(name, x, y)) is not None:
+        return _with_huge(name, x, y)
+    if name in COMPARISONS and cls is not complex and (outcome := _option_test(name, x, y)) is not None:
         return outcome
-    if cls is bool and name in _BITWISE:
-        return number(b.apply(_BITWISE[name], value_of(x), value_of(y)), bool)
+    if cls is bool and name in BITWISE:
+        return number(machine_operation(name, value_of(x), value_of(y)), bool)
     cls = int if cls is bool else cls
     left, right = (b.cast(value_of(z), PYTHON_NUMBERS[cls]) for z in (x, y))
-    if name in _COMPARISONS and (cls is not complex or name in ("eq", "ne")):
-        if cls is float:
-            return number(_compare_exactly(_COMPARISONS[name], value_of(x), value_of(y), left, right), bool)
-        return number(b.apply(_COMPARISONS[name], left, right), bool)
-    if (
-        cls is complex
-        and complex_numbers.FOLLOWS_ANNEX_G
-        and classes[0] is not classes[1]
-        and name in (*_RING, "truediv")
-    ):
+    if name in COMPARISONS and (cls is not complex or name in ("eq", "ne")):
+        if cls is not int:
+            _require_exact_comparison(value_of(x), value_of(y))
+        return number(machine_operation(name, left, right), bool)
+    has_real_operand = cls is complex and classes[0] is not classes[1]
+    if has_real_operand and complex_numbers.FOLLOWS_ANNEX_G and name in (*RING, "truediv"):
         left, right = (
             z if own is complex else b.pure(ops.REAL, z) for z, own in zip((left, right), classes, strict=True)
         )
@@ -94,26 +83,46 @@ def _test_against(name: str, constant: float) -> Callable[[float], bool]:
     return functools.partial(getattr(operator, name), constant)
 
 
-def _with_huge(name: str, x: Number, y: Number) -> Number:
+def _with_huge(name: str, x: Number, y: Number) -> Traced:
     """One operand is a literal beyond 64 bits, as in `state & 0xFFFFFFFFFFFFFFFF`."""
     huge, other = (x, y) if _is_huge(x) else (y, x)
     assert isinstance(huge, int)
-    if name in _COMPARISONS:  # all machine ints compare alike
+    if class_of(other) in (float, complex) or name == "truediv":
+        return _with_huge_as_float(name, huge, x, y)
+    if name in COMPARISONS:  # all machine ints compare alike
         return bool(getattr(operator, name)(*((huge, 0) if huge is x else (0, huge))))
     low_bits_set = name == "and" and (huge + 1) % 2**63 == 0
     keeps_other = huge > 0 and (low_bits_set or (name == "mod" and huge is y))
     require_machine_number(builder().apply("greater_equal", value_of(other), 0) if keeps_other else const(False, BOOL))
-    return other
+    return number(builder().cast(value_of(other), I64), int)
 
 
-def _compare_exactly(name: str, x: Value, y: Value, left: Value, right: Value) -> Value:
+def _with_huge_as_float(name: str, huge: int, x: Number, y: Number) -> Traced:
+    """Python rounds it to a float first, except to compare it or to divide two ints."""
+    other = y if huge is x else x
+
+    def rounded() -> Traced:
+        near = evaluate(float, huge)
+        return binary(name, *((near, y) if huge is x else (x, near)))
+
+    def in_python() -> Traced:
+        return python_calls.call_number(bool if name in COMPARISONS else float, getattr(operator, name), x, y)
+
+    is_exact = huge.bit_length() <= sys.float_info.max_exp - 1 and float(huge) == huge
+    if name in COMPARISONS:
+        return rounded() if is_exact else in_python()
+    if class_of(other) in (float, complex) or (is_exact and huge.bit_count() == 1 and huge is y):
+        return rounded()
+    return flow.branch(_fits_float(builder().cast(value_of(other), I64)) if is_exact else FALSE, rounded, in_python)
+
+
+def _require_exact_comparison(x: Value, y: Value) -> None:
     """Python compares an int with a float exactly. They can differ only where they are equal as floats."""
-    b, result = builder(), builder().apply(name, left, right)
-    for integer, real in ((x, right), (y, left)):
+    b = builder()
+    for integer, other in ((x, y), (y, x)):
         if integer.type is I64:
-            differ = b.apply("not_equal", b.cast(integer, F64), real)
+            differ = b.apply("not_equal", b.cast(integer, other.scalar), other)
             require_machine_number(b.apply("logical_or", _fits_float(integer), differ))
-    return result
 
 
 def _fits_float(x: Value) -> Value:
@@ -126,7 +135,7 @@ def exact(name: str, x: Value, y: Value) -> Value:
     if current().position.may_overflow:
         require_machine_number(b.pure(ops.EXACT, x, y, of=name))
     result: Value = ops.EXACT.outcome((x, y), {"of": name})
-    return result if is_small(result) else b.apply(_RING[name], x, y)
+    return result if is_small(result) else machine_operation(name, x, y)
 
 
 def _require_divisor(y: Value, message: str) -> None:
@@ -135,10 +144,10 @@ def _require_divisor(y: Value, message: str) -> None:
 
 def _integer(name: str, x: Value, y: Value) -> Traced:
     b = builder()
-    if name in _RING:
+    if name in RING:
         return number(exact(name, x, y), int)
-    if name in _BITWISE:
-        return number(b.apply(_BITWISE[name], x, y), int)
+    if name in BITWISE:
+        return number(machine_operation(name, x, y), int)
     if name == "truediv":
         _require_divisor(y, "division by zero")
         return number(_true_quotient(x, y), float)
@@ -227,8 +236,8 @@ def _real(name: str, x: Value, y: Value) -> Traced:
     b = builder()
     if name in _DIVISIONS:
         _require_divisor(y, "float division by zero")
-    if name in _RING or name in _DIVISIONS:
-        return number(b.apply((_RING | _DIVISIONS)[name], x, y), float)
+    if name in RING or name in _DIVISIONS:
+        return number(machine_operation(name, x, y), float)
     if name != "pow":
         return None
     finite = b.all(b.apply("isfinite", z) for z in (x, y))
@@ -295,7 +304,8 @@ def attribute(x: Scalar, name: str) -> Traced:
     if name in ("real", "imag"):
         return unary("pos", x) if name == "real" else 0.0 if x.cls is float else 0
     if name == "conjugate":
-        return Intrinsic(name, lambda: number(b.apply("conjugate", x.value), complex) if x.cls is complex else x)
+        conjugate = number(b.apply("conjugate", x.value), complex) if x.cls is complex else unary("pos", x)
+        return Intrinsic(name, lambda: conjugate)
     if name == "is_integer" and x.cls is float:
         whole = b.all([b.apply("equal", b.apply("floor", x.value), x.value), b.apply("isfinite", x.value)])
         return Intrinsic(name, lambda: number(whole, bool))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import itertools
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 
@@ -39,6 +40,7 @@ class Indexed(Symbolic):
     watched: dict[ListValue, int] = field(default_factory=dict)  # lists that must keep their `resizes`
     exhausted: Callable[[], None] = lambda: None  # runs when the last item has been used
     cls: type = object
+    is_computed: bool = False  # getting an item runs the user's code, so Python's extra look at one may show
 
     def require_unchanged(self) -> None:
         if any(x.resizes != resizes for x, resizes in self.watched.items()):
@@ -57,6 +59,10 @@ class Iterator(Symbolic):
     born: int = field(default_factory=now)
     used: Slot = field(default_factory=lambda: Slot(False, now()))
     skipped: Slot = field(default_factory=lambda: Slot(0, now()))
+
+    @property
+    def runs_code(self) -> bool:
+        return not isinstance(self.source, Indexed) or self.source.is_computed
 
     def rest(self) -> Indexed | Callable[[Consumer, Stop | None], None]:
         if self.used.value is not False:
@@ -90,6 +96,8 @@ def unpack(x: Traced, expected: int | None = None) -> list[Traced]:
         if not isinstance(joined, tuple):
             raise Unsupported("unpacking one of several sequences of unlike lengths")
         return list(joined)
+    if expected is not None and isinstance(x, Iterator) and x.runs_code:  # Python asks for one item more, at most
+        x = abstract.to_list(abstract.call(itertools.islice, [x, expected + 1], {}))
     items = abstract.indexed(x)
     count = size(items)
     if expected is not None:

@@ -72,6 +72,12 @@ def equal(x: Traced, y: Traced) -> Value:
 
 
 @Operation
+def is_match(candidate: Traced, item: Traced) -> Value:
+    """`candidate is item or candidate == item`, which is what a search of a container asks."""
+    raise NotImplementedError
+
+
+@Operation
 def get_item(x: Traced, key: Traced) -> Traced:
     """`x[key]`."""
     raise NotImplementedError

@@ -18,7 +18,7 @@ from jitcore.trace.boundary.constants import is_guarded_by_identity
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
-from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
+from jitcore.trace.core.context import builder, current, evaluate, fail, require, require_machine_number, static_value
 from jitcore.trace.core.models import Model, visible_class
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS
 from jitcore.trace.core.refusals import describe, refuse, refuse_operator
@@ -38,6 +38,7 @@ from jitcore.trace.core.values import (
     is_python_number,
     is_static,
     number,
+    options_of,
     value_of,
 )
 from jitcore.trace.core.wrappers import Wrapper, as_arrays
@@ -118,7 +119,8 @@ def _built_in_binary(name: str, x: Traced, y: Traced) -> Traced:
         return text
     if all(is_number(z) or z is None or class_of(z) is str or isinstance(z, tuple | ListValue) for z in (x, y)):
         if name in ("eq", "ne"):
-            return name == "ne"
+            is_numpy_text = any(map(overloads.is_numpy, (x, y))) and str in map(class_of, (x, y))
+            return np.bool_(name == "ne") if is_numpy_text else name == "ne"
         fail(TypeError, f"unsupported operand types for {name}: {describe(x, y)}")
     if name in ("eq", "ne") and all(isinstance(z, OuterFunction | LocalFunction) or _is_inert(z) for z in (x, y)):
         return binary("xor", identical(x, y), name == "ne")
@@ -306,7 +308,7 @@ def contains(container: Traced, item: Traced) -> Traced:
         raise refuse("`in` on", item, container)
     if isinstance(container, sequences.DictView) and container.name == "keys":
         return dicts.has_key(container.of, item)
-    return iteration.exists(container, lambda candidate: equal(candidate, item))
+    return iteration.exists(container, lambda candidate: is_match(candidate, item))
 
 
 def is_key(x: Traced) -> bool:
@@ -321,6 +323,19 @@ def equal(x: Traced, y: Traced) -> Value:
     """As containers compare their items: an object is equal to itself, whatever its `==` says."""
     is_same = x is y or (isinstance(x, Instance) and isinstance(y, Instance) and identical(x, y))
     return truth(flow.branch(truth(is_same), lambda: True, lambda: number(truth(binary("eq", x, y)), bool)))
+
+
+@abstract.is_match.implementation
+def is_match(candidate: Traced, item: Traced) -> Value:
+    """Arrays and NaNs match only by identity, which a traced value loses on its way through a list."""
+    pair = candidate, item
+    if candidate is not item:
+        if all(any(isinstance(option, Array) for option in options_of(x)) for x in pair):
+            raise refuse("a search of a container for", item)
+        if class_of(candidate) is class_of(item) and issubclass(class_of(item), float | complex | np.inexact):
+            are_nan = builder().all(builder().apply("isnan", value_of(x)) for x in pair if is_number(x))
+            require_machine_number(builder().apply("logical_not", are_nan), "Python finds a NaN by its identity")
+    return equal(*pair)
 
 
 @abstract.get_item.implementation

@@ -48,10 +48,7 @@ _COPY_METHODS = ("__copy__", "__reduce__", "__reduce_ex__")
 
 def real_number(x: Traced, what: str) -> Value:
     """The value of a real scalar, or of a 0-d array."""
-    if isinstance(x, Array):
-        if x.ndim:
-            fail(TypeError, "only 0-dimensional arrays can be converted to Python scalars")
-        x = arrays.only_element(x)
+    x = arrays.as_python_scalar(x) if isinstance(x, Array) else x
     if not is_number(x):
         if x is None or isinstance(x, tuple | list):
             fail(TypeError, f"{what} needs a real number, not {class_of(x).__name__!r}")
@@ -120,10 +117,7 @@ def _complex(real: Traced = 0.0, imag: Traced = UNBOUND) -> Traced:
 
 
 def _only_number(x: Traced) -> Value:
-    if isinstance(x, Array) and x.ndim == 0:
-        x = arrays.only_element(x)
-    if isinstance(x, Array):
-        fail(TypeError, "only 0-dimensional arrays can be converted to Python scalars")
+    x = arrays.as_python_scalar(x) if isinstance(x, Array) else x
     if not is_number(x):
         raise refuse("complex() of", x)
     return real_number(x, "complex()") if type(x) is int else value_of(x)

@@ -392,14 +392,16 @@ def _index(x: Traced, item: Traced, /) -> Traced:
 
     def test(candidate: Traced) -> Value:
         current().journal.set(position, abstract.binary("add", position.value, 1))
-        return abstract.equal(candidate, item)
+        return abstract.is_match(candidate, item)
 
     require(abstract.truth(iteration.exists(x, test)), ValueError, "the item is not in the sequence")
     return position.value
 
 
 def _count(x: Traced, item: Traced, /) -> Traced:
-    matches = abstract.call(map, [Intrinsic("count", lambda other: number(abstract.equal(other, item), bool)), x], {})
+    matches = abstract.call(
+        map, [Intrinsic("count", lambda other: number(abstract.is_match(other, item), bool)), x], {}
+    )
     return abstract.call(sum, [matches], {})
 
 

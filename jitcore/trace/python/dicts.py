@@ -21,7 +21,6 @@ from jitcore.trace.core.context import (
     current,
     evaluate,
     fail,
-    require_machine_number,
     static_value,
     try_to_fix,
 )
@@ -143,12 +142,11 @@ def _search(x: Record, key: Traced, found: Callable[[Traced], Traced], missing: 
     """Apply `found` to the value under the key."""
     _require_hashable(key)
     x.group.require_short()
-    require_machine_number(abstract.equal(key, key), "a key is NaN, which Python finds by its identity")
     (keys, values), position = x.group.keys_and_values(x.index), flow.local_slot(-1)
 
     def test(candidate: Traced) -> Value:
         current().journal.set(position, number(value_of(as_number(position.value)) + 1, int))
-        return abstract.equal(candidate, key)
+        return abstract.is_match(candidate, key)
 
     is_there = abstract.truth(iteration.exists(ListValue(keys), test))
     if values.element == NOTHING:
@@ -212,8 +210,11 @@ def _set_default(x: DictValue, key: Traced, default: Traced = None, /) -> Traced
     return get_item(x, key)
 
 
-def _update(x: DictValue, /, *args: Traced, **keywords: Traced) -> None:
-    for key, value in entries(abstract.call(dict, args, keywords)).items():
+def _update(x: DictValue, source: Traced = (), /, **keywords: Traced) -> None:
+    if isinstance(source, iteration.Iterator):  # its code may read the dict, or raise, between two stores
+        iteration.for_each(source, lambda pair: abstract.set_item(x, *iteration.unpack(pair, 2)))
+        source = ()
+    for key, value in entries(abstract.call(dict, [source], keywords)).items():
         _store(x, key, value)
 
 

@@ -63,7 +63,8 @@ def _combined(cls: type, count: Value, item: Callable[[Value], Traced], *sources
             source.exhausted()
 
     watched = {x: resizes for source in sources for x, resizes in source.watched.items()}
-    return Iterator(cls, Indexed(count, item, any(source.mixed for source in sources), watched, exhausted))
+    mixed, is_computed = any(x.mixed for x in sources), cls is map or any(x.is_computed for x in sources)
+    return Iterator(cls, Indexed(count, item, mixed, watched, exhausted, is_computed=is_computed))
 
 
 def _shortest(sources: Sequence[Indexed]) -> Value:
@@ -97,10 +98,24 @@ def _zip(*iterables: Traced, strict: Traced = False) -> Iterator:
     b, sources = builder(), [sequences.indexed(x) for x in iterables]
     count = _shortest(sources) if sources else ZERO
     items = _combined(zip, count, lambda i: tuple(source.item(i) for source in sources), *sources)
-    if is_strict:
-        assert isinstance(items.source, Indexed)
-        equal = b.all(b.apply("equal", iteration.size(source), count) for source in sources)
-        items.source.exhausted = lambda: require(equal, ValueError, "zip() arguments have different lengths")
+
+    def exhausted() -> None:
+        """Python finds the end by asking each iterable in turn for one more item."""
+        is_asked: Value = TRUE
+        for source in sources if any(x.is_computed for x in sources) else ():
+            is_asked = b.all([is_asked, b.apply("greater", source.count, count)])
+            flow.branch(is_asked if source.is_computed else FALSE, functools.partial(discard, source), lambda: None)
+        for source in sources:
+            source.exhausted()
+        if is_strict:
+            equal = b.all(b.apply("equal", iteration.size(source), count) for source in sources)
+            require(equal, ValueError, "zip() arguments have different lengths")
+
+    def discard(source: Indexed) -> None:
+        source.item(count)
+
+    assert isinstance(items.source, Indexed)
+    items.source.exhausted = exhausted
     return items
 
 
@@ -241,7 +256,8 @@ def _product(*iterables: Traced, repeat: Traced = 1) -> Iterator:
 @implements(np.ndindex, raw=True)
 def _ndindex(*shape: Traced) -> Iterator:
     extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
-    return _product(*(abstract.call(range, [n], {}) for n in extents))
+    ranges = [flow.split(n, lambda known: _range(number(arrays.as_extent(known), int))) for n in extents]
+    return _product(*ranges)
 
 
 @implements(itertools.combinations, raw=True)

@@ -13,10 +13,9 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, require_machine_number
 from jitcore.trace.core.operator_names import UFUNCS
 from jitcore.trace.core.values import Symbolic, Traced, class_of, is_number, is_static, number, value_of
+from jitcore.trace.numbers import BITWISE, RING, machine_operation
 
-_RING = {"add": "add", "sub": "subtract", "mul": "multiply"}
-_BITWISE = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
-OPERATORS = (*_RING, *_BITWISE, "lshift")
+OPERATORS = (*RING, *BITWISE, "lshift")
 
 
 @dataclass(frozen=True)
@@ -52,11 +51,11 @@ def combine(name: str, x: Traced, y: Traced) -> Traced:
     if left is None or right is None or name == "lshift" or is_static((x, y)):
         return abstract.binary(name, _whole(x), _whole(y))
     with current().operation(UFUNCS[name].__name__):
-        fits = b.pure(ops.EXACT, left.value, right.value, of=name) if name in _RING else TRUE
+        fits = b.pure(ops.EXACT, left.value, right.value, of=name) if name in RING else TRUE
         is_exact = b.all([left.is_exact, right.is_exact, fits])
         if is_exact == TRUE:
             return abstract.binary(name, _whole(x), _whole(y))
-        return LowBits(b.apply((_RING | _BITWISE)[name], left.value, right.value), is_exact)
+        return LowBits(machine_operation(name, left.value, right.value), is_exact)
 
 
 def reduce(name: str, x: Traced, y: Traced) -> Traced:

@@ -19,7 +19,7 @@ from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, complex_numbers
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, evaluate, fail, require
+from jitcore.trace.core.context import builder, evaluate, fail, require, require_machine_number
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.slots import ListValue
 from jitcore.trace.core.values import UNBOUND, Array, Number, Traced, as_number, class_of, is_integer, number, value_of
@@ -131,6 +131,7 @@ def _predicate(name: str, x: Traced, /) -> Traced:
 def _divisor(name: str, empty: int, *integers: Traced) -> Traced:
     b, result = builder(), as_value(empty)
     for x in map(arrays.as_index, integers):
+        require_machine_number(b.apply("not_equal", x, -(2**63)))  # its magnitude does not fit
         common = b.apply("gcd", result, x)
         result = (
             common

@@ -11,7 +11,7 @@ from jitcore.ir.values import Value
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder
+from jitcore.trace.core.context import builder, fail
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.values import Number, Traced, as_number, class_of, is_static, number, options_of, value_of
 from jitcore.trace.python import reducers
@@ -31,6 +31,8 @@ _NO_ERRORS: Errors = (0.0, 0.0)
 
 @implements(sum, raw=True)
 def _sum(iterable: Traced, /, start: Traced = 0) -> Traced:
+    if issubclass(class_of(start), str | bytes | bytearray):
+        fail(TypeError, "sum() can't sum strings or bytes: use join")
     if not _COMPENSATED or class_of(start) is bool:
         return reducers.fold(operator.add, iterable, start)
     state = reducers.fold(Intrinsic("add", _step), iterable, (start, _NO_ERRORS))

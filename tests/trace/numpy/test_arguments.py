@@ -14,6 +14,11 @@ test_unusual_arguments_that_compile = table(
     np.asarray(v, copy=np._CopyMode.ALWAYS), np.full_like(i8, 2 + 1j), np.ix_((), idx), np.arange(stop=n)
     np.tri(neg), np.tri(3, neg), np.tril_indices(n - 3), np.triu_indices(3, m=neg), (i8 % 2).choose(m, fo)
     np.average(m, [0]), np.average(m, range(2))
+    i1.clip(-big, big), u1.clip(neg, 1000), m.clip(), fo.copy(order=None), np.take(flat, [7], 1), m[range(n - 2)]
+    np.pad(i8, 1, constant_values=(2**60 + 1, 0.5)), np.nanvar(idx, ddof=9), np.power(idx, idx, idx * 0, where=idx > 0)
+    np.arange(i1.min(), i1.max(), 50), np.arange(u1.max(), u1.min()), np.arange(bins[0], bins[1])
+    np.digitize(v, odd[1, :2]), np.digitize(v, np.append(rising, np.nan))
+    np.concatenate([v[3:], v[:3]], out=v)
     v.put(indices=[1], values=[h]); np.searchsorted(rising[::-1], v, sorter=[4, 3, 2, 1, 0])
     """,
     symbolic=False,
@@ -23,6 +28,12 @@ test_arguments_that_numpy_rejects = table(
     """
     np.array(v, "f4", copy=np._CopyMode.NEVER)
     np.array(fo, order="C", copy=0)
+    i1.clip(big, None)
+    u1.clip(None, -3)
+    np.add(v, 1, v, out=v)
+    np.pad(v, True)
+    m.sum(where=mask[None])
+    np.digitize(v, odd[2, 1:])
     m.sum(range(2))
     m.mean([0])
     row.squeeze([0])
@@ -74,6 +85,14 @@ LEFT_TO_NUMPY = """
     np.fft.fftfreq(n, [1])
     t.swapaxes(axis1=0, axis2=1)
     m.fill(value=h)
+    np.array(range(n - 2)), np.diff([h, h], 0), np.logspace(s4, 1, 3), np.squeeze(v[0], 0)
+    np.choose(mask, [u1, big]), np.nan_to_num(odd[0, 1, ...], copy=False)
+    np.select([mask], [3], u1)
+    np.nan_to_num(one, nan=v)
+    np.add(v, 1, out=(v, v))
+    np.add(n, 2**63)
+    np.zeros(3, order="K")
+    mask[0, 0] = one; v[0] = one; float(one)
 """
 
 

@@ -1,10 +1,13 @@
 """Lists, tuples, dicts and strings."""
 
 import copy
+import itertools
 import operator
 
 import numpy as np
+import pytest
 
+import jitcore
 from tests.trace.python.checking import K, M, X, matches, refused
 
 TABLE = tuple(k * k % 17 for k in range(40))
@@ -326,3 +329,45 @@ def test_lists_of_arrays(x, n):
 @matches((np.zeros(1, int),))
 def test_a_run_time_index_into_a_list_of_one_record(k):
     return [(1, None)][k[0]]
+
+
+@matches(({"a": 1}, 1), ({"a": 1}, 0))
+def test_update_stores_each_pair_as_it_comes(table, n):
+    table.update((new, table[old] + 1 // k) for old, new, k in [("a", "b", 1), ("b", "c", n)])
+
+
+@matches((X, 2), (X, 5))
+def test_unpacking_takes_one_item_too_many(x, n):
+    def visit(k):
+        x[k] = 0
+        return k
+
+    first, _ = map(visit, range(n))
+    _, second = (visit(k) for k in itertools.count(10))
+    return first, second
+
+
+@matches((X, 2), (X, 3), (X, 4))
+def test_zip_asks_the_earlier_iterables_for_one_more_item(x, n):
+    def visit(k):
+        x[k] = 0
+        return k
+
+    return list(zip(map(visit, range(3)), range(n), map(visit, range(10, 20))))  # noqa: B905
+
+
+@matches((X,))
+def test_what_is_not_a_sum_or_a_plain_bool(x):
+    return x[0] == "a", sum(["b"], "a") if x[1] > 100 else list(np.ndindex(-1 if x[2] > 100 else 1))
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.errors.FallbackWarning")
+def test_searches_find_nans_and_arrays_by_identity():
+    def count(item, n):
+        return item in [np.nan, 1.0], [np.nan, 1.0].count(item)
+
+    def is_listed(item, n):
+        return item in [item for _ in range(int(item[0]) + n)]
+
+    assert [jitcore.jit(count)(x, 0) for x in (np.nan, float("nan"), 1.0)] == [(True, 1), (False, 0), (True, 1)]
+    assert jitcore.jit(is_listed)(np.ones(3), 2)

@@ -6,7 +6,9 @@ import math
 import random
 
 import numpy as np
+import pytest
 
+import jitcore
 from tests.support.compare import assert_matches
 from tests.trace.python.checking import X, matches
 
@@ -66,3 +68,16 @@ def test_the_dtype_of_a_power_of_a_mask_depends_on_the_exponent(mask, n):
 @matches(*((np.array([-np.inf, 2j, np.inf]), y) for y in (0.5, -1, 2)))
 def test_some_complex_powers_are_other_functions(z, y):
     return z**y
+
+
+@matches((2.0**64, 2**62 + 1, True), (0.5, 3, False))
+def test_literals_beyond_64_bits(a, n, flag):
+    compared = a == 2**64 + 1, a < 2**64 + 1, a >= 2**64, a < 10**400
+    return compared, n / (10**30 + 7), n / 10**20, 10**20 / n, n / 2**64, flag % 2**64, flag.conjugate()
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.errors.FallbackWarning")
+@pytest.mark.parametrize("program", [lambda n: math.gcd(n, 0), lambda n: n == complex(n + 1)])
+def test_ints_that_machine_arithmetic_would_get_wrong(program):
+    compiled = jitcore.jit(program)
+    assert [compiled(n) for n in (-(2**63), 2**53 + 1)] == [program(n) for n in (-(2**63), 2**53 + 1)]

@@ -15,7 +15,16 @@ from jitcore.ir.values import EXTENT, ONE, TRUE, ZERO, Value, const, dense, prod
 from jitcore.trace import numbers
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, evaluate, fail, require, shape_text, static_value
+from jitcore.trace.core.context import (
+    builder,
+    current,
+    evaluate,
+    fail,
+    require,
+    require_machine_number,
+    shape_text,
+    static_value,
+)
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_list
@@ -36,7 +45,7 @@ from jitcore.trace.core.values import (
     number,
     value_of,
 )
-from jitcore.trace.numpy.core import from_sequences, memory_order
+from jitcore.trace.numpy.core import from_sequences, memory_order, versions
 from jitcore.trace.numpy.core.index_helpers import either
 
 Shape = Sequence[Value]
@@ -79,6 +88,15 @@ def load(x: Array, index: Iterable[Value | int]) -> Value:
 
 def only_element(x: Array) -> Number:
     return number(load(x, [0] * x.ndim))
+
+
+def as_python_scalar(x: Array) -> Number:
+    """The element that `float(x)` and its like convert."""
+    if x.ndim and versions.ONE_ELEMENT_IS_A_SCALAR:
+        raise Unsupported("an array in place of a number", "take its element with `.item()`")
+    return (
+        fail(TypeError, "only 0-dimensional arrays can be converted to Python scalars") if x.ndim else only_element(x)
+    )
 
 
 def size_of(x: Array) -> Value:
@@ -213,6 +231,12 @@ def as_mask(where: Traced) -> Operand:
     if dtype_of(mask).kind != "b":
         raise Unsupported("a `where` that is not boolean")
     return mask
+
+
+def as_indices(x: Traced) -> Array:
+    """An argument that holds positions. An empty sequence has no items to give it a dtype, and counts as integers."""
+    is_empty = isinstance(x, list | tuple) and not x
+    return asarray(x, I64.dtype if is_empty or class_of(x) is range else None)
 
 
 def as_ndarray(x: Traced) -> Array:
@@ -402,6 +426,10 @@ def asarray(x: Traced, dtype: DType | None = None) -> Array:
         return generate(type.dtype, [], lambda: value)
     if isinstance(x, range | iteration.Range):
         items = abstract.indexed(x)
+        if dtype is None:  # NumPy goes by the items
+            require_machine_number(
+                builder().apply("greater", items.count, 0), "an empty range gives an array of floats"
+            )
         return asarray(generate(I64.dtype, [iteration.size(items)], lambda i: as_index(items.item(i))), dtype)
     if class_of(x) is np.flatiter:
         return asarray(abstract.call(abstract.special_method(x, "__array__"), [], {}), dtype)

@@ -54,7 +54,7 @@ def as_order(order: Traced, rank: int, like: Array | None = None) -> Sequence[in
     if letter == "K" and like is not None and like.ndim == rank:
         broadcast = [axis for axis in _long_axes(like) if like.type.strides[axis] == ZERO]
         return [*(axis for axis in like.type.order if axis not in broadcast), *broadcast]
-    if letter not in ("C", "F", "K"):
+    if letter not in ("C", "F") and (letter != "K" or like is None):
         raise Unsupported(f"order={letter!r}")
     return range(rank)[:: -1 if letter == "F" else 1]
 

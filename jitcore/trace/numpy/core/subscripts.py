@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import EllipsisType
+from typing import NoReturn
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from jitcore.trace.core.values import (
     number,
     value_of,
 )
-from jitcore.trace.numpy.core import arrays, memory_order
+from jitcore.trace.numpy.core import arrays, memory_order, versions
 
 _FAR = 2**62
 _INVALID = (
@@ -176,9 +177,7 @@ def _normalize(part: Traced) -> Value | Array | slice | EllipsisType | None:
         return arrays.as_index(part) if is_integer(part) else fail(IndexError, _INVALID)
     if isinstance(part, str):
         fail(IndexError, _INVALID)
-    part = abstract.plain(part)
-    empty = isinstance(part, list | tuple) and not part
-    array = arrays.asarray(part, I64.dtype if empty else None)
+    array = arrays.as_indices(abstract.plain(part))
     if array.dtype.kind not in "biu":
         fail(IndexError, "arrays used as indices must be of integer (or boolean) type")
     if array.ndim == 0 and array.dtype.kind == "b":
@@ -268,13 +267,21 @@ def get_item(x: Array, key: Traced) -> Operand:
     return arrays.generate(x.dtype, selection.shape, lambda *at: arrays.load(x, source(*at)), selection.order(x))
 
 
+def _reject_sequence(x: Array, value: Traced) -> NoReturn:
+    """`x[i] = sequence`. Other dtypes raise other errors or none, and so did an array of one element."""
+    is_array = isinstance(value, Array)
+    if x.dtype.kind not in ("iuf" if is_array else "f") or (is_array and versions.ONE_ELEMENT_IS_A_SCALAR):
+        raise Unsupported("assigning a sequence to one element", "assign a number")
+    fail(ValueError, "setting an array element with a sequence.")
+
+
 def set_item(x: Array, key: Traced, value: Traced) -> None:
     arrays.require_writeable(x)
     x, key = _lone_bool_as_mask(x, key)
     selection = select(x, key)
     if selection.is_element:
         if isinstance(value, list | tuple | ListValue | iteration.Range) or (isinstance(value, Array) and value.ndim):
-            fail(ValueError, "setting an array element with a sequence.")
+            _reject_sequence(x, value)
         builder().store(
             arrays.convert(arrays.scalar(value), x.type.element, checked=is_number(value)), x.value, selection.starts
         )

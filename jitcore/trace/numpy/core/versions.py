@@ -30,6 +30,15 @@ def _integers_are_durations() -> bool:
     return not warned
 
 
+def _one_element_is_a_scalar() -> bool:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            float(np.ones(1))
+    except TypeError:
+        return False
+    return True
+
+
 _INTEGERS, _MASK = np.arange(1), np.ones(1, bool)
 
 # Each of these holds in 2.1, and no longer in 2.5.
@@ -37,6 +46,7 @@ WHERE_WRAPS_INTS = _where_wraps()
 COUNT_IS_PYTHON_INT = not hasattr(np.count_nonzero(_INTEGERS), "dtype")
 ROUND_KEEPS_INTEGER_ARRAY = _INTEGERS.round() is _INTEGERS
 POWER_TAKES_FLOATS_FOR_INTS = (_MASK**2.0).dtype == (_MASK**2).dtype
+ONE_ELEMENT_IS_A_SCALAR = _one_element_is_a_scalar()  # in `float(x)` and `a[0] = x`, with a warning
 DATES_WRAP = _dates_wrap()  # where they overflow
 INTEGERS_ARE_DURATIONS = _integers_are_durations()  # in `dates + 1`, with no warning
 

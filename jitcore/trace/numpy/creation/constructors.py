@@ -130,4 +130,4 @@ def copy(a: Traced, order: Traced = "K") -> Traced:
 
 @implements(method="copy")
 def _copy_method(a: Traced, order: Traced = "C") -> Traced:
-    return array(a, order=order) if isinstance(a, Array) else a
+    return array(a, order="C" if order is None else order) if isinstance(a, Array) else a

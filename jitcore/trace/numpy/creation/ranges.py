@@ -54,6 +54,8 @@ def _steps(start: Number, stop: Number, step: Number) -> Value:
     if all(arrays.dtype_of(x).kind in "biu" for x in (start, stop, step)):
         error = ZeroDivisionError if all(map(is_python_number, (start, stop, step))) else ValueError
         require(value_of(step != 0), error, "the step of a range must not be zero")
+        if arrays.result_type(start, stop) != I64.dtype and not all(map(is_python_number, (start, stop))):
+            start, stop = 0, _distance(start, stop)  # it may wrap around
         bounds = (number(arrays.as_index(x), int) for x in (start, stop, step))
         return iteration.size(abstract.indexed(iteration.Range(*bounds)))
     ratio = b.cast(value_of(_distance(start, stop) / step), F64)
@@ -85,9 +87,8 @@ def arange(start: Traced = None, stop: Traced = None, step: Traced = None, dtype
         origin, stride = arrays.as_index(start), arrays.as_index(step)
         return arrays.generate(type.dtype, [n], lambda i: origin + stride * i)
     # NumPy rounds the first two elements to the dtype, and goes on by their difference.
-    following = (
-        start + step if type.kind == "f" else start + step * number(b.apply("greater", n, 1), bool)
-    )  # it must fit if it is used
+    # An integer must fit only if it is used.
+    following = start + (step if type.kind == "f" else step * number(b.apply("greater", n, 1), bool))
     first, second = arrays.convert(start, type), arrays.convert(following, type)
     working = F32 if type.name == "f16" else type
     origin = b.cast(first, working)
@@ -146,8 +147,7 @@ def _converted(x: Array, dtype: DType) -> Array:
 def _logspace(
     start: Traced, stop: Traced, num: Traced = 50, endpoint: Traced = True, base: Traced = 10.0, dtype: Traced = None
 ) -> Array:
-    if not all(map(is_python_number, (start, stop, base))):
-        start, stop, base = (arrays.only_element(arrays.asarray(x)) for x in _real_numbers(start, stop, base))
+    (base,) = _real_numbers(base)
     powers = arrays.asarray(ufuncs.call_ufunc(np.power, base, linspace(start, stop, num, endpoint)))
     return arrays.asarray(powers, arrays.as_dtype(dtype, powers.dtype))
 
@@ -230,7 +230,7 @@ def open_indices(shape: arrays.Shape) -> tuple[Array, ...]:
 
 @implements(np.ix_)
 def _ix(*args: Traced) -> tuple[Array, ...]:
-    vectors = [arrays.asarray(x, I64.dtype if isinstance(x, list | tuple) and not x else None) for x in args]
+    vectors = [arrays.as_indices(x) for x in args]
     if any(x.ndim != 1 for x in vectors):
         fail(ValueError, "Cross index must be 1 dimensional")
     return _open_grid([subscripts.nonzero(x)[0] if x.dtype.kind == "b" else x for x in vectors])

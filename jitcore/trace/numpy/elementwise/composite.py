@@ -16,7 +16,7 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, require_machine_number, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Operand, Traced, element_type, number
+from jitcore.trace.core.values import Array, Operand, Traced, element_type, number
 from jitcore.trace.numpy.core import arrays, memory_order, options, properties, versions
 from jitcore.trace.numpy.elementwise import ufuncs
 
@@ -64,7 +64,9 @@ def _nan_to_num(
     x: Traced, copy: Traced = True, nan: Traced = 0.0, posinf: Traced = None, neginf: Traced = None
 ) -> Traced:
     b, source = builder(), arrays.asarray(x)
-    in_place = not static_value(copy, "`copy`") and source is x and source.ndim > 0
+    in_place = not static_value(copy, "`copy`") and source is x
+    if (in_place and not source.ndim) or any(isinstance(z, Array | list | tuple) for z in (nan, posinf, neginf)):
+        raise Unsupported("this form of nan_to_num")
     if source.dtype.kind not in "fc":
         return x if in_place else arrays.elementwise(lambda value: value, source.dtype, [source], [None])
     limits = np.finfo(source.dtype)

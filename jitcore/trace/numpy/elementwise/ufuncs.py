@@ -52,6 +52,8 @@ def resolve(
     keys = [arrays.promotion_key(x) for x in operands]
     if all(map(is_python_number, operands)):
         keys = [arrays.natural_dtype(x) for x in operands]
+        if operands[1:] and np.dtype(np.uint64) in keys:
+            raise Unsupported("a Python int that needs more than 64 bits")
     elif ufunc in _COMPARISONS and any(key is int for key in keys):
         # Comparisons with a Python int are exact, whether or not it fits the other side.
         other = next(key for key in keys if key is not int)
@@ -79,7 +81,9 @@ def call_ufunc(
             TypeError,
             f"{name}() takes from {ufunc.nin} to {ufunc.nin + 1} positional arguments but {len(args)} were given",
         )
-    out = args[-1] if len(args) > ufunc.nin else out[0] if isinstance(out, tuple) else out
+    if out is not None and len(args) > ufunc.nin:
+        fail(TypeError, "cannot specify 'out' as both a positional and keyword argument")
+    out = args[-1] if len(args) > ufunc.nin else out[0] if isinstance(out, tuple) and len(out) == 1 else out
     if out is not None and not isinstance(out, Array):
         raise Unsupported("an `out` that is not an array")
     operands = [arrays.operand(x) for x in args[: ufunc.nin]]
@@ -94,7 +98,7 @@ def call_ufunc(
     if out is not None:
         arrays.require_writeable(out, "output array")
     *types, result = resolve(ufunc, operands, out.dtype if out is not None else None, **keywords)
-    function = _power(operands, types[0]) if ufunc is np.power else functools.partial(builder().apply, name)
+    function = _power(operands, types[0], where) if ufunc is np.power else functools.partial(builder().apply, name)
     if out is None:
         if where is not True:
             raise Unsupported("`where` without `out`")
@@ -127,10 +131,11 @@ def write_result(
     arrays.fill(out, element)
 
 
-def _power(operands: Sequence[Operand], type: ScalarType) -> Callable[..., Value]:
+def _power(operands: Sequence[Operand], type: ScalarType, where: Traced) -> Callable[..., Value]:
     b, exponent = builder(), operands[1]
     if type.kind == "i":
         negative = abstract.binary("lt", exponent, 0)
+        negative = negative if where is True else call_ufunc(np.logical_and, negative, where)
         found = abstract.truth(abstract.call(np.any, [negative], {}) if isinstance(negative, Array) else negative)
         runs = b.all(b.apply("greater", n, 0) for x in operands for n in arrays.extents_of(x))
         require(
@@ -170,14 +175,20 @@ def deliver(value: Operand, out: Traced, casting: Any = "same_kind") -> Operand:
         return value
     if not isinstance(out, Array) or not np.can_cast(arrays.dtype_of(value), out.dtype, casting):
         raise Unsupported("an `out` of this type")
-    arrays.require_writeable(out, "output array")
     shape = arrays.extents_of(value)
-    if len(shape) != out.ndim:
-        fail(ValueError, "output parameter has the wrong number of dimensions")
-    for n, m in zip(shape, out.extents, strict=True):
-        require(builder().apply("equal", n, m), ValueError, "output parameter has the wrong shape")
-    arrays.fill(out, arrays.reader(value, shape, out.type.element))
+    arrays.fill(as_output(out, shape), arrays.reader(value, shape, out.type.element))
     return out
+
+
+def as_output(out: Traced, shape: arrays.Shape) -> Array:
+    """An `out` argument that must have exactly this shape."""
+    x = arrays.as_ndarray(out)
+    arrays.require_writeable(x, "output array")
+    if len(shape) != x.ndim:
+        fail(ValueError, "output parameter has the wrong number of dimensions")
+    for n, m in zip(shape, x.extents, strict=True):
+        require(builder().apply("equal", n, m), ValueError, "output parameter has the wrong shape")
+    return x
 
 
 def wrapping(x: Operand) -> Operand:
@@ -224,7 +235,9 @@ def _clip_function(
 def clip(a: Traced, min: Traced = None, max: Traced = None, out: Traced = None) -> Operand:
     b, x = builder(), arrays.operand(a if not is_python_number(a) else arrays.asarray(a))
     given = {"maximum": min, "minimum": max}
-    limits = {name: _clamped(arrays.operand(limit), x) for name, limit in given.items() if limit is not None}
+    limits = {name: _clamped(name, arrays.operand(limit), x) for name, limit in given.items() if limit is not None}
+    if not limits:
+        return call_ufunc(np.positive, x, out=out)
     type = element_type(arrays.result_type(x, *limits.values()))
     if type.kind == "c":
         raise Unsupported("clipping complex numbers")
@@ -237,14 +250,14 @@ def clip(a: Traced, min: Traced = None, max: Traced = None, out: Traced = None) 
     return deliver(arrays.elementwise(clipped, type.dtype, [x, *limits.values()], [type] * (len(limits) + 1)), out)
 
 
-def _clamped(limit: Operand, x: Operand) -> Operand:
-    """A Python int beyond the range of an integer array is no limit at all."""
+def _clamped(name: str, limit: Operand, x: Operand) -> Operand:
+    """A Python int that no element of an integer array can pass is no limit. One on the other side must fit."""
     if isinstance(limit, Array) or class_of(limit) is not int or arrays.dtype_of(x).kind not in "iu":
         return limit
     low, high = type_interval(arrays.dtype_of(x))
     if type(limit) is int:
-        return sorted((low, limit, high))[1]
-    return number(builder().clamp(value_of(limit), low, high if high < 2**63 else 2**63 - 1), int)
+        return max(limit, low) if name == "maximum" else min(limit, high)
+    return number(builder().apply(name, value_of(limit), low if name == "maximum" else min(high, 2**63 - 1)), int)
 
 
 @implements(np.astype, method="astype")

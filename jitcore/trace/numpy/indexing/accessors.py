@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import ONE, TRUE, Value, is_dense, product
+from jitcore.ir.values import ONE, TRUE, is_dense
 from jitcore.trace import numbers
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
@@ -20,7 +20,6 @@ from jitcore.trace.core.slots import Accessor
 from jitcore.trace.core.values import (
     PYTHON_NUMBERS,
     Array,
-    Int,
     Number,
     Operand,
     Traced,
@@ -31,7 +30,7 @@ from jitcore.trace.core.values import (
     value_of,
 )
 from jitcore.trace.numpy.core import arrays, memory_order, subscripts
-from jitcore.trace.numpy.core.index_helpers import either, unravel_index
+from jitcore.trace.numpy.core.index_helpers import either
 from jitcore.trace.numpy.creation import ranges
 from jitcore.trace.numpy.indexing import take_put
 from jitcore.trace.numpy.shape import reshape
@@ -106,24 +105,6 @@ def _flags(a: Traced) -> Accessor:
         raise Unsupported(f"the flag {key!r}")
 
     return Accessor(type(np.empty(0).flags), {**known, "__getitem__": Intrinsic("flags", get)})
-
-
-def _indices_in(shape: arrays.Shape, i: Value) -> tuple[Int, ...]:
-    return tuple(number(k, int) for k in unravel_index(i, shape))
-
-
-@implements(np.ndindex)
-def _ndindex(*shape: Traced) -> iteration.Iterator:
-    extents = arrays.as_shape(shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape)
-    return iteration.Iterator(np.ndindex, iteration.Indexed(product(extents), lambda i: _indices_in(extents, i)))
-
-
-@implements(np.ndenumerate)
-def _ndenumerate(arr: Traced) -> iteration.Iterator:
-    x = arrays.asarray(arr)
-    items = _in_c_order(x)
-    pairs = iteration.Indexed(items.count, lambda i: (_indices_in(x.extents, i), items.item(i)))
-    return iteration.Iterator(np.ndenumerate, pairs)
 
 
 # As Python numbers

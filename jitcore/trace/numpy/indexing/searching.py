@@ -103,11 +103,13 @@ def _digitize(x: Traced, bins: Traced, right: Traced = False) -> Operand:
 
     def steps(i: Value) -> list[Value]:
         pair = [b.cast(arrays.load(edges, [i + k]), F64) for k in (0, 1)]
-        return [b.apply("less", *pair), b.apply("greater", *pair)]
+        return [b.select(b.apply(test, *pair), i, n) for test in ("not_equal", "less", "greater")]
 
-    rises, falls = walk([b.apply("maximum", n - 1, 0)], [0], steps, "logical_or", "logical_or")
+    # The first step that is not flat gives the direction. NumPy takes one to or from a NaN for a fall.
+    first_step, first_rise, first_fall = walk([b.apply("maximum", n - 1, 0)], [0], steps, *["minimum"] * 3)
+    falls = b.apply("less", first_step, first_rise)
     message = "bins must be monotonically increasing or decreasing"
-    require(b.apply("logical_not", b.all([rises, falls])), ValueError, message)
+    require(b.apply("greater_equal", b.select(falls, first_rise, first_fall), n), ValueError, message)
     table = arrays.generate(edges.dtype, [n], lambda i: arrays.load(edges, [b.select(falls, n - 1 - i, i)]))
     read = arrays.reader(keys, keys.extents, table.type.element)
 

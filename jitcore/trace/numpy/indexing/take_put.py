@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jitcore.ir.types import BOOL, I64
-from jitcore.ir.values import Value, const, is_dense, product
+from jitcore.ir.values import ZERO, Value, const, is_dense, product
 from jitcore.trace.control import iteration
 from jitcore.trace.core.context import builder, fail, require
 from jitcore.trace.core.registry import implements
@@ -18,6 +18,7 @@ from jitcore.trace.core.values import (
     Number,
     Operand,
     Traced,
+    class_of,
     element_type,
     is_integer,
     is_number,
@@ -36,8 +37,7 @@ _OUT_OF_BOUNDS = "index {} is out of bounds for size {}"
 
 
 def _integers(indices: Traced) -> Array:
-    is_empty = isinstance(indices, list | tuple) and not indices
-    x = arrays.asarray(indices, I64.dtype if is_empty else None)
+    x = arrays.as_indices(indices)
     if x.dtype.kind not in "biu":
         raise Unsupported("indices that are not integers")
     return arrays.asarray(x, I64.dtype)
@@ -71,7 +71,9 @@ def take(a: Traced, indices: Traced, axis: Traced = None, out: Traced = None, mo
     confine = _confined(mode, n, lambda i: subscripts.checked_index(i, n, _OUT_OF_BOUNDS))
     possible = either(b.apply("greater", n, 0), *(b.apply("equal", m, 0) for m in shape))
     require(possible, IndexError, "cannot do a non-empty take from an empty axes.")
-    positions, end = _positions(given, confine), along + given.ndim
+    are_used = b.all(b.apply("greater", m, 0) for m in lengths[:along])  # NumPy checks them once for each row
+    positions = _positions(given, lambda i: b.branch(are_used, lambda: [confine(i)], lambda: [ZERO])[0])
+    end = along + given.ndim
 
     def element(*at: Value) -> Value:
         return arrays.load(x, [*at[:along], *locate(arrays.load(positions, at[along:end])), *at[end:]])
@@ -244,6 +246,8 @@ def _select(condlist: Traced, choicelist: Traced, default: Traced = 0) -> Array:
     type = element_type(arrays.result_type(*choices))
     if any(arrays.dtype_of(x).kind != "b" for x in conditions):
         fail(TypeError, "invalid entry in condlist: should be boolean ndarray")
+    if not all(np.can_cast(arrays.dtype_of(x), type.dtype, "same_kind") for x in choices[:-1]):
+        raise Unsupported("a Python int among unsigned choices")
     shape = arrays.broadcast_shapes(*map(arrays.extents_of, conditions + choices))
     tests = [arrays.reader(x, shape) for x in conditions]
     readers = [arrays.reader(ufuncs.wrapping(x), shape, type) for x in choices]
@@ -256,6 +260,8 @@ def _choose(a: Traced, choices: Traced, out: Traced = None, mode: Traced = "rais
     if not 0 < len(options) <= iteration.SHORT_COMPREHENSION:
         raise Unsupported("choosing among this many arrays")
     type, count = element_type(arrays.result_type(*options)), const(len(options))
+    if type.kind in "iu" and type is not I64 and any(class_of(x) is int for x in options):
+        raise Unsupported("a Python int among narrower choices")
     shape = arrays.broadcast_shapes(given.extents, *map(arrays.extents_of, options))
 
     def check(i: Value) -> Value:

@@ -11,7 +11,7 @@ from jitcore.ir import ops
 from jitcore.ir.combiners import COMBINERS
 from jitcore.ir.types import BOOL, F32, F64, I64, DType, ScalarType
 from jitcore.ir.values import ONE, TRUE, ZERO, Value, const, dense, dot, product
-from jitcore.trace.core.context import builder, evaluate, require, static_value
+from jitcore.trace.core.context import builder, evaluate, fail, require, static_value
 from jitcore.trace.core.registry import implements, run_handler, ufunc_method
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import UNBOUND, Array, Operand, Traced, element_type, is_integer, number
@@ -107,7 +107,8 @@ def reduce_ufunc(
         if where is not True:
             raise Unsupported("`where` without `initial`")
         _require_elements(x, axes, f"zero-size array to reduction operation {name} which has no identity")
-    mask = arrays.as_mask(where)
+    if len(arrays.extents_of(mask := arrays.as_mask(where))) > x.ndim:
+        fail(ValueError, "`where` has more dimensions than the array")
     arrays.require_broadcast(arrays.extents_of(mask), x.extents)
     selected, (identity,) = arrays.reader(mask, x.extents, BOOL), COMBINERS[name].identity(working)
 

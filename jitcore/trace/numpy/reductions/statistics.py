@@ -67,9 +67,17 @@ def _counting_numbers(function: Callable[..., Operand], a: Traced, *args: Traced
     return run_handler(function, [x, *args], keywords)
 
 
+def _nan_spread(function: Callable[..., Operand], a: Traced, *args: Traced, **keywords: Traced) -> Operand:
+    """NumPy hands integers to the plain function, which divides by zero where it has no degrees of freedom."""
+    x = arrays.asarray(a)
+    return _counting_numbers(
+        functools.partial(function, math.nan if x.dtype.kind in "fc" else 0.0), x, *args, **keywords
+    )
+
+
 implements(np.nanmean)(functools.partial(_counting_numbers, reductions.mean))
-implements(np.nanvar)(functools.partial(_counting_numbers, functools.partial(reductions.variance, math.nan)))
-implements(np.nanstd)(functools.partial(_counting_numbers, functools.partial(reductions.deviation, math.nan)))
+implements(np.nanvar)(functools.partial(_nan_spread, reductions.variance))
+implements(np.nanstd)(functools.partial(_nan_spread, reductions.deviation))
 
 
 @implements(np.ptp)

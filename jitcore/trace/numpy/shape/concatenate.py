@@ -99,14 +99,18 @@ def _join(
     along = arrays.as_axis(axis, first.ndim)
     length = parts.lay_out(along, lambda x, _: require_alike(first, x, along))
     target = _joined_dtype(parts.examples, out, dtype, casting)
-    result = arrays.allocate(target, replaced(first.extents, along, length), joined_order(parts.examples, along))
+    shape = replaced(first.extents, along, length)
+    if out is None:
+        result = arrays.allocate(target, shape, joined_order(parts.examples, along))
+    else:  # it is filled part by part, so a later part that overlaps it is read as the earlier ones have left it
+        result = ufuncs.as_output(out, shape)
 
     def copy(x: Array, offset: Value) -> None:
         window = shapes.sliced(result, along, offset, x.extents[along])
         arrays.fill(window, lambda *at: builder().cast(arrays.load(x, at), result.type.element))
 
     parts.lay_out(along, copy)
-    return arrays.asarray(ufuncs.deliver(result, out))
+    return result
 
 
 def _joined_dtype(parts: Sequence[Array], out: Traced, dtype: Traced, casting: Traced) -> DType:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jitcore.ir import ops
+from jitcore.ir.types import DType
 from jitcore.ir.values import ONE, TRUE, ZERO, Const, Value, const
 from jitcore.trace.core.context import builder, fail, require
 from jitcore.trace.core.registry import implements
@@ -85,14 +86,14 @@ implements(np.fft.ifftshift)(functools.partial(_shift_spectrum, -1))
 # Padding
 
 
-def _pairs(given: Traced, rank: int) -> list[list[Traced]]:
+def _pairs(given: Traced, rank: int) -> list[list[Number]]:
     """A number, a pair or a table of pairs, as a value for each end of each axis."""
     rows = [arrays.as_items(row) for row in arrays.as_items(given)]
     if all(is_number(row) for row in arrays.as_items(given)):
         rows = [[row[0] for row in rows]]
     if len(rows) not in (1, rank) or {len(row) for row in rows} not in ({1}, {2}):
         fail(ValueError, "the values for the ends of the axes do not broadcast to one pair for each axis")
-    return [[row[0], row[-1]] for row in (rows * rank)[:rank]]
+    return [[arrays.scalar(row[0]), arrays.scalar(row[-1])] for row in (rows * rank)[:rank]]
 
 
 def _mirrored(i: Value, period: Value, last: Value) -> Value:
@@ -109,9 +110,13 @@ _OUTSIDE: dict[str, Callable[[Value, Value], Value]] = {  # the position that st
 }
 
 
-def _constant(value: Traced, x: Array) -> Value:
-    """The constants pass through an array, so a Python number is converted as a NumPy scalar would be."""
-    return arrays.convert(number(value_of(arrays.scalar(value))), x.type.element, checked=True)
+def _common_dtype(pairs: Sequence[Sequence[Number]]) -> DType:
+    """NumPy makes one array of all the widths, and one of all the constants."""
+    return np.result_type(*(arrays.dtype_of(value) for pair in pairs for value in pair))
+
+
+def _constant(value: Number, common: DType, x: Array) -> Value:
+    return arrays.convert(number(builder().cast(value_of(value), element_type(common))), x.type.element, checked=True)
 
 
 @implements(np.pad)
@@ -119,11 +124,14 @@ def pad(array: Traced, pad_width: Traced, mode: Traced = "constant", *, constant
     b, x, mode = builder(), arrays.asarray(array), as_choice(mode, "mode", ["constant", *_OUTSIDE])
     if mode != "constant" and constant_values is not UNBOUND:
         raise Unsupported(f"`constant_values` with the padding mode {mode!r}")
-    widths = [[arrays.as_extent(width) for width in pair] for pair in _pairs(pad_width, x.ndim)]
+    amounts = _pairs(pad_width, x.ndim)
+    if amounts and _common_dtype(amounts).kind != "i":
+        fail(TypeError, "`pad_width` must be of integral type.")
+    widths = [[arrays.as_extent(width) for width in pair] for pair in amounts]
     shape = [before + n + after for n, (before, after) in zip(x.extents, widths, strict=True)]
     if mode == "constant":
         given = _pairs(0 if constant_values is UNBOUND else constant_values, x.ndim)
-        ends = [[_constant(v, x) for v in pair] for pair in given]
+        ends = [[_constant(value, _common_dtype(given), x) for value in pair] for pair in given]
         read = functools.partial(_load_or_constant, x, ends)
     else:
         for n, total in zip(x.extents, shape, strict=True):
@@ -194,7 +202,7 @@ def diff(a: Traced, n: Traced = 1, axis: Traced = -1, prepend: Traced = UNBOUND,
     if times > _MAX_DIFFERENCES:
         raise Unsupported("differences of so high an order")
     if times <= 0:
-        return arrays.asarray(a) if times == 0 else fail(ValueError, f"order must be non-negative but got {times!r}")
+        return arrays.as_ndarray(a) if times == 0 else fail(ValueError, f"order must be non-negative but got {times!r}")
     x = arrays.asarray(a)
     if x.ndim == 0:
         fail(ValueError, "diff requires input that is at least one dimensional")

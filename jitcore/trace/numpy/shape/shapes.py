@@ -103,6 +103,8 @@ def with_rank(x: Array, rank: int) -> Array:
 @implements(np.squeeze, method="squeeze")
 def squeeze(a: Traced, axis: Traced = None) -> Operand:
     b, x = builder(), arrays.asarray(a)
+    if axis is not None and not x.ndim:
+        raise Unsupported("squeezing an axis of a scalar")
     if axis is None:
         for n in x.extents:
             if static(b.apply("equal", n, 1)) is None:
