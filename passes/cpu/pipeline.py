@@ -25,6 +25,7 @@ from jitcore.passes.cpu.row_tiles.tile_columns import tile_columns
 from jitcore.passes.cpu.scatters.distribute_scatters import distribute_scatters
 from jitcore.passes.cpu.scatters.partition_scatters import partition_scatters
 from jitcore.passes.cpu.scatters.privatize_scatters import privatize_scatters
+from jitcore.passes.cpu.time_loops.defer_signals import defer_signals
 from jitcore.passes.cpu.time_loops.join_statements import join_statements
 from jitcore.passes.cpu.time_loops.rotate_buffers import rotate_buffers
 from jitcore.passes.cpu.time_loops.split_boundaries import split_boundaries
@@ -102,6 +103,7 @@ CPU_PIPELINE: list[Pass] = [
     lower_streams,  # once all that reads one has become a single loop
     interchange_sweeps,
     split_boundaries,
+    defer_signals,
     tile_time,
     fuse_bands,
     tile_columns,

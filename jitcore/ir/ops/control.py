@@ -116,6 +116,7 @@ class For(Counted):
         stages=MARK,  # the nests inside are kernels of their own, as in a loop over array statements
         reduces=MARK,  # it is one of NumPy's reductions, so its sums of floats may be reordered
         scan=MARK,  # a running total that a warp can share
+        whole_steps=MARK,  # signals wait for the end of every second iteration
     )
     is_sequential = True
 
@@ -171,6 +172,7 @@ class ForAll(Counted):
 class Loop(Flow):
     """`loop initial...`. The region yields the next carried values, and last whether to run again."""
 
+    schema = Schema(whole_steps=MARK)  # as for a `for`
     effects = Effects.RAISES
     is_loop = is_sequential = True
 

@@ -17,6 +17,7 @@ from jitcore.toolchain.types import BOOL, I32, I64, PTR, VOID
 
 NO_SITE = -1
 _SIGNAL_CHECK_NANOSECONDS = 40_000_000  # each check may wait 5 ms for the GIL, if another thread is busy
+_DEFERRAL_NANOSECONDS = 1_000_000_000  # a step may never end
 
 # The GIL
 
@@ -113,7 +114,10 @@ def poll_call(fn: Function, ctx: Ref) -> None:
     now, due = systems.HOST.nanoseconds(fn), ctx["next_signal_check"]
     ctx["time"] = now
     return_if(now < due, 0)
-    ctx["next_signal_check"] = now + _SIGNAL_CHECK_NANOSECONDS
+    with fn.when(ctx["deferrals"].ne(0) & (now - due < _DEFERRAL_NANOSECONDS)):
+        ctx["is_check_deferred"] = 1
+        fn.ret(0)
+    ctx["next_signal_check"], ctx["is_check_deferred"] = now + _SIGNAL_CHECK_NANOSECONDS, 0
     # Python handles signals on its main thread alone. Others must not even take the GIL here: at exit that ends
     # a daemon thread, while workers may still be reading its stack.
     return_if(due.eq(0) | py.thread_ident(fn).ne(process_state(fn)["main_thread"]), 0)
@@ -123,6 +127,21 @@ def poll_call(fn: Function, ctx: Ref) -> None:
         record_exception(fn, ctx, NO_SITE, 0)
     release_gil(fn, ctx)
     fn.ret(status.to(I32))
+
+
+@routine(VOID, Context, I64, export=True)
+def jc_defer_signals(fn: Function, ctx: Ref, change: Val) -> None:
+    """Called with 1 before a loop and with -1 after it. Polls in between leave signals to `jc_end_step`."""
+    ctx["deferrals"] += change
+
+
+@routine(I32, Context, export=True)
+def jc_end_step(fn: Function, ctx: Ref) -> None:
+    return_if(ctx["is_check_deferred"].eq(0), 0)
+    deferrals, ctx["deferrals"] = ctx["deferrals"], 0
+    status = poll_call(fn, ctx)
+    ctx["deferrals"] = deferrals
+    fn.ret(status)
 
 
 # Owners

@@ -73,6 +73,8 @@ class Context(Structure):
         ("result", c_void_p),
         ("thread_state", c_void_p),  # set while the GIL is released
         ("next_signal_check", c_int64),
+        ("deferrals", c_int64),  # the running loops that want signals to wait for the end of a step
+        ("is_check_deferred", c_int64),
         ("time", c_int64),  # in nanoseconds, as of the last poll or call to Python
         ("ticket", c_int64),  # in a job, the piece that is running and the worker that runs it; otherwise zero
         ("caller", c_void_p),  # in a job, on the thread that launched it, the context of the call

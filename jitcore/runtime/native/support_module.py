@@ -12,6 +12,8 @@ EXPORTS = (
     context.jc_release,
     context.jc_pin,
     context.jc_fail,
+    context.jc_defer_signals,
+    context.jc_end_step,
     calls.jc_call,
     calls.jc_return,
     pending_errors.jc_check_error,

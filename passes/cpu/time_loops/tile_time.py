@@ -153,6 +153,7 @@ class _Blocks(Carrier):
             self.count(ZERO, self.tiles.divide(b.apply("maximum", count, 0) - 1, size) + 1, self.state, block)
         else:
             self.repeat(self.state, self.block)
+        b.region.ops[-1].attrs |= {key: x for key, x in loop.attrs.items() if key == "whole_steps"}
         return self.values(loop.kind.carried(loop))
 
     def block(self) -> Value:
