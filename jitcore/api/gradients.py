@@ -16,7 +16,7 @@ from jitcore.trace.core.callables import Bound
 from jitcore.trace.core.context import static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.values import Traced
-from jitcore.trace.transforms import batches, custom, gradients, trees
+from jitcore.trace.transforms import batches, custom, gradients, jacobians, trees
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -140,7 +140,8 @@ def _require_function(name: str, fn: object) -> None:
         raise TypeError(f"{name} needs a function, not {type(fn).__name__!r}")
 
 
-def _checked(argnums: Argnums) -> Argnums:
+def _checked(argnums: Argnums | list[int]) -> Argnums:
+    argnums = tuple(argnums) if isinstance(argnums, list) else argnums
     if not all(type(k) is int for k in (argnums if isinstance(argnums, tuple) else [argnums])):
         raise TypeError(f"argnums must be an int or a tuple of ints, not {argnums!r}")
     return argnums
@@ -203,7 +204,7 @@ def _primitive(name: str, handler: Callable[..., Traced]) -> Callable[..., Any]:
 
 
 def _trace_hessian(fn: Traced, argnums: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
-    return gradients.jacobian(Bound(_jacobian, (fn, argnums)), argnums, *args, **keywords)
+    return jacobians.jacobian(Bound(_jacobian, (fn, argnums)), argnums, *args, **keywords)
 
 
 def _trace_grad(with_value: bool, fn: Traced, argnums: Traced = 0, has_aux: Traced = False) -> Traced:
@@ -212,7 +213,7 @@ def _trace_grad(with_value: bool, fn: Traced, argnums: Traced = 0, has_aux: Trac
 
 _grad = _primitive("_grad", functools.partial(gradients.gradient, False))
 _grad_with_aux = _primitive("_grad_with_aux", functools.partial(gradients.gradient, True))
-_jacobian = _primitive("_jacobian", gradients.jacobian)
+_jacobian = _primitive("_jacobian", jacobians.jacobian)
 _hessian = _primitive("_hessian", _trace_hessian)
 _jvp = _primitive("_jvp", gradients.jvp)
 _vmap = _primitive("_vmap", batches.vmap)

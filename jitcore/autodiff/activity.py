@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 
-from jitcore.autodiff.buffers import base, written
+from jitcore.autodiff.buffers import base, reachable, written
 from jitcore.autodiff.custom import CUSTOM
 from jitcore.autodiff.derivatives import formulas_of
 from jitcore.autodiff.refusal import NoRule, NotDifferentiable
@@ -32,9 +32,9 @@ class Activity:
         for _, source, target in edges:
             forward[source].append(target)
             backward[target].append(source)
-        varied = _reachable(region.args, forward)
+        self.varied = varied = reachable(region.args, forward)
         outputs = [base(x) for value in region.yields for x in value.variables()]
-        self.variables = varied & _reachable(outputs, backward)
+        self.variables = varied & reachable(outputs, backward)
         for op in region.walk():
             if op.kind in (ops.PIN, ops.REINTERPRET) and base(op.operands[0]) in varied:
                 _require_traceable(op)
@@ -79,15 +79,6 @@ def _dependences(op: Op) -> Iterator[tuple[Value, Value]]:
         yield from ((x, op.result) for x, formula in zip(op.operands, formulas, strict=True) if formula)
     elif op.kind is not ops.VIEW:
         yield from ((source, target) for target in (*op.results, *written(op)) for source in op.operands)
-
-
-def _reachable(starts: Iterable[Var], edges: Mapping[Var, list[Var]]) -> set[Var]:
-    found, pending = set[Var](), list(starts)
-    while pending:
-        if (variable := pending.pop()) not in found:
-            found.add(variable)
-            pending += edges.get(variable, ())
-    return found
 
 
 def _require_traceable(op: Op) -> None:

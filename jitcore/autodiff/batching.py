@@ -10,7 +10,7 @@ import functools
 from collections.abc import Collection, Iterable, Sequence
 
 from jitcore.autodiff import buffers
-from jitcore.autodiff.normalize import hoist_sizes, prune
+from jitcore.autodiff.pruning import hoist_sizes, prune
 from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in
@@ -55,8 +55,7 @@ def unbatched(b: Builder, region: Region, value: Value) -> Value | None:
     if not variables.isdisjoint(uses) or _overlap(Aliases(Function("", Region())), _arrays(uses), written):
         return None
     asked.ops = [op for op in region.ops if op not in varying]
-    (found,) = Rewriter(b).inline(asked)
-    return buffers.copy(b, found) if buffers.is_array(found) else found
+    return buffers.copies(b, Rewriter(b).inline(asked))[0]
 
 
 def _arrays(variables: Iterable[Var]) -> set[Var]:

@@ -5,13 +5,13 @@ A *buffer* is any array that is not the result of a `view`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import accesses_in
 from jitcore.ir.builder import Builder
-from jitcore.ir.graph import Op, Region, producer
+from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import F32, I64, ArrayType, ScalarType
 from jitcore.ir.values import Value, Var, const, dense
@@ -46,6 +46,19 @@ def free_in(region: Region) -> list[Var]:
     return [x for x in dict.fromkeys(used) if x not in local]
 
 
+def reachable(starts: Iterable[Var], edges: Mapping[Var, list[Var]]) -> set[Var]:
+    found, pending = set[Var](), list(starts)
+    while pending:
+        if (variable := pending.pop()) not in found:
+            found.add(variable)
+            pending += edges.get(variable, ())
+    return found
+
+
+def rewritten(region: Region, rewriter: Rewriter) -> Region:
+    return rewriter.run(Function("", region)).body
+
+
 def written(op: Op) -> list[Var]:
     """The buffers from outside the op that it writes to."""
     targets = dict.fromkeys(base(access.array) for access in accesses_in([op]) if access.writes)
@@ -77,10 +90,20 @@ def copy(b: Builder, array: Value, type: ArrayType | None = None) -> Var:
     return b.map(type or packed(array.array), lambda *at: b.load(array, at))
 
 
+def copies(b: Builder, values: Iterable[Value]) -> list[Value]:
+    """Numbers stay as they are."""
+    return [copy(b, x) if is_array(x) else x for x in values]
+
+
 def use_copies(rewriter: Rewriter, arrays: Sequence[Var], variables: Sequence[Var]) -> None:
     """Make the rewriter take a copy for each of these buffers, and views of that for their views among `variables`."""
     rewriter.bind(arrays, [copy(rewriter.b, x) for x in rewriter.values(arrays)])
     rewriter.rewrite(view for x in variables if (view := producer(x, ops.VIEW)) and base(x) in arrays)
+
+
+def part(b: Builder, number: Value, which: Value) -> Value:
+    """The real part for 0, and the imaginary one for 1."""
+    return b.select(b.apply("equal", which, 0), b.pure(ops.REAL, number), b.pure(ops.IMAG, number))
 
 
 def zeros_like(b: Builder, value: Value) -> Value:

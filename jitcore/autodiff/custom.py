@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitcore.autodiff import buffers
-from jitcore.ir.attributes import STRING, Schema
+from jitcore.ir.attributes import MARK, STRING, Schema
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.array import WholeArrays
 from jitcore.ir.rewriter import Rewriter
@@ -17,10 +17,11 @@ class Custom(WholeArrays):
 
     Its region is the pullback: it takes the results and then their adjoints, and yields the adjoints of the inputs.
     With no region the results are constants. `others` went into the values too, but the pullback does not cover them:
-    `what` and `fix` word the refusal to differentiate by one. The op lasts until the outermost derivative is built.
+    `what` and `fix` word the refusal to differentiate by one. The op lasts until the outermost derivative is built,
+    or if it is `auxiliary` only until the next, so that one further out sees through it.
     """
 
-    schema = Schema(what=STRING, fix=STRING)
+    schema = Schema(what=STRING, fix=STRING, auxiliary=MARK)
 
     @staticmethod
     def inputs(op: Op) -> list[Value]:
@@ -35,7 +36,8 @@ CUSTOM = Custom("custom")
 
 class WithoutRules(Rewriter):
     def visit(self, op: Op) -> Sequence[Value]:
-        if op.kind is not CUSTOM:
-            return self.copy(op)
-        values = self.values(op.operands[: len(op.results)])
-        return [buffers.copy(self.b, x) if buffers.is_array(x) else x for x in values]
+        return without_rule(self, op) if op.kind is CUSTOM else self.copy(op)
+
+
+def without_rule(rewriter: Rewriter, op: Op) -> list[Value]:
+    return buffers.copies(rewriter.b, rewriter.values(op.operands[: len(op.results)]))

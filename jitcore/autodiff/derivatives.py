@@ -213,11 +213,12 @@ _TWO_WAY: dict[str, tuple[Sequence[Formula], Sequence[Formula]]] = {
     ),
     "sign": ([lambda t, r, z: _times_i(_imag(t / z)) * r], [lambda g, r, z: _times_i(_imag(g * r)) / z]),
 }
-# The ops whose slopes are always finite.
-_UNGATED = (
-    "add", "subtract", "positive", "conjugate", "negative", "nextafter", "heaviside", "maximum", "minimum", "fmax",
-    "fmin", "select", "gate", "cast", "deg2rad", "radians", "rad2deg", "degrees", "real", "imag", "complex",
+_LINEAR = (
+    "add", "subtract", "positive", "conjugate", "negative", "select", "gate", "cast", "deg2rad", "radians", "rad2deg",
+    "degrees", "real", "imag", "complex",
 )  # fmt: skip
+_UNGATED = (*_LINEAR, "nextafter", "heaviside", "maximum", "minimum", "fmax", "fmin")  # their slopes are finite
+_GUARDS = ("equal", "not_equal", "isnan", "isinf", "isfinite")  # these only keep a formula from making NaN
 
 
 def formulas_of(op: Op, *, forward: bool = False) -> Sequence[Formula | None]:
@@ -227,6 +228,13 @@ def formulas_of(op: Op, *, forward: bool = False) -> Sequence[Formula | None]:
     if op.kind.name in _TWO_WAY and (op.kind.name not in RULES or op.operands[0].scalar.kind == "c"):
         return _TWO_WAY[op.kind.name][not forward]
     return RULES.get(op.kind.vector.name if isinstance(op.kind, Libm) else op.kind.name, ())
+
+
+def is_linear(op: Op, positions: Sequence[int]) -> bool:
+    """Whether the op may be part of a linear function of the operands at these positions."""
+    if op.kind.name in ("multiply", "scalar_multiply"):
+        return len(positions) == 1
+    return list(positions) == [0] if op.kind.name == "divide" else op.kind.name in _LINEAR + _GUARDS
 
 
 def gate(b: Builder, g: Value, x: Value) -> Value:
@@ -247,24 +255,24 @@ def contribution(
     result: Value,
     operands: Sequence[Value],
     *,
-    is_linear: bool,
+    is_alone: bool,
     forward: bool = False,
 ) -> Value:
     """What the adjoint of the operand at `position` gains, or with `forward` what its tangent adds to the result's.
 
-    `is_linear` says that no other operand has a derivative.
+    `is_alone` says that no other operand has a derivative.
     """
     formula = formulas_of(op, forward=forward)[position]
     assert formula is not None
     gain = formula(*(Term(b, value) for value in (adjoint, result, *operands))).value
-    gain = _gated(b, op, position, adjoint, gain, operands, is_linear=is_linear)
+    gain = _gated(b, op, position, adjoint, gain, operands, is_alone=is_alone)
     if check := nan_check.get():
         check((Term(b, result).isnan() | ~Term(b, gain).isnan()).value)
     return gain
 
 
 def _gated(
-    b: Builder, op: Op, position: int, adjoint: Value, gain: Value, operands: Sequence[Value], *, is_linear: bool
+    b: Builder, op: Op, position: int, adjoint: Value, gain: Value, operands: Sequence[Value], *, is_alone: bool
 ) -> Value:
     if op.kind.name in _UNGATED:
         return gain
@@ -272,6 +280,6 @@ def _gated(
         factor = operands[1 - position]
         if isinstance(factor, Const) and 0 < abs(factor.value) < math.inf:
             return gain
-        if op.kind.name == "multiply" and is_linear:  # by a mask, whose zeros stop even an infinite adjoint
+        if op.kind.name == "multiply" and is_alone:  # by a mask, whose zeros stop even an infinite adjoint
             gain = gate(b, factor, gain)
     return gate(b, adjoint, gain)

@@ -9,7 +9,9 @@ from jitcore.autodiff import buffers, derivatives
 from jitcore.autodiff.activity import Activity
 from jitcore.autodiff.custom import CUSTOM
 from jitcore.autodiff.gradient import pull_back
-from jitcore.autodiff.normalize import normalize, prune
+from jitcore.autodiff.normalize import normalize
+from jitcore.autodiff.pruning import prune
+from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.autodiff.rules.maps import picked
 from jitcore.autodiff.rules.memory_matmul import gated_product
 from jitcore.ir import ops
@@ -33,8 +35,7 @@ def push_forward(
     dual = _Dual(b, Activity(region))
     dual.tangents.update(zip(region.args, tangents, strict=True))
     values = dual.inline(region, args)
-    found = map(dual.tangent, region.yields)
-    return values, [buffers.copy(b, x) if buffers.is_array(x) else x for x in found]
+    return values, buffers.copies(b, map(dual.tangent, region.yields))
 
 
 class _Dual(Rewriter):
@@ -95,7 +96,7 @@ class _Dual(Rewriter):
         given = {k: tangent for k, f in enumerate(formulas) if f and (tangent := self.known(op.operands[k]))}
         result, operands = self.value(op.result), self.values(op.operands)
         terms = [
-            derivatives.contribution(self.b, op, k, tangent, result, operands, is_linear=len(given) == 1, forward=True)
+            derivatives.contribution(self.b, op, k, tangent, result, operands, is_alone=len(given) == 1, forward=True)
             for k, tangent in given.items()
         ]
         return functools.reduce(functools.partial(self.b.apply, "add"), terms) if terms else None
@@ -183,8 +184,21 @@ class _Dual(Rewriter):
         linear, built = Region(Var(result.type) for result in results), Region()
         with b.inside(linear):
             linear.yields = self.primal.inline(op.body, [*results, *linear.args])
+        _require_linear(linear)
         with b.inside(built):
             _, built.yields = pull_back(b, linear, [buffers.zeros_like(b, x) for x in results], lambda _: seeds)
         prune(built, routines_can_fail=False)
         b.region.ops += built.ops
         return built.yields
+
+
+def _require_linear(pullback: Region) -> None:
+    """One that clips its adjoint, say, has no transpose."""
+    activity = Activity(pullback)
+    for op in pullback.walk():
+        if isinstance(op.kind, Pure):
+            varying = [k for k, x in enumerate(op.operands) if x in activity.varied]
+            is_needed = op.result in activity or not any(derivatives.formulas_of(op))
+            if varying and is_needed and not derivatives.is_linear(op, varying):
+                what = "a `backward` rule that is not linear in its cotangent, in forward mode"
+                raise NotDifferentiable(op, what, "use `grad`, `vjp` or `jacobian`")

@@ -12,7 +12,7 @@ from jitcore.autodiff.stacks import StackRewriter, around, enlarged
 from jitcore.autodiff.untangle import origins_within, untangled
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
-from jitcore.ir.graph import Function, Op, Region, producer
+from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64, ScalarType
 from jitcore.ir.values import ONE, ZERO, Value, Var, dense, product
@@ -40,7 +40,7 @@ def pool_lists(region: Region) -> Region:
     ):
         pooler = _Pooler(moves, through)
         pooler.b.loc = next(iter(moves)).loc
-        return pooler.run(Function("", region)).body
+        return buffers.rewritten(region, pooler)
     return region
 
 
@@ -96,7 +96,7 @@ def reserve_lists(region: Region) -> Region:
     """
     if not any("grows" in op.attrs for op in region.walk()):
         return region
-    return untangled(_Reserver(Activity(region)).run(Function("", region)).body)
+    return untangled(buffers.rewritten(region, _Reserver(Activity(region))))
 
 
 def _growing_lists(op: Op, growths: Collection[Op]) -> dict[tuple[Var, ...], list[Op]]:
@@ -159,7 +159,7 @@ def _is_countable(op: Op, growth: Op, loops: Sequence[Op]) -> bool:
     """Whether the loops' bounds tell what it adds. Room for arrays that are only seldom added would be a waste."""
     local = buffers.local_to(op)
     is_counted = all(x.kind is ops.FOR and local.isdisjoint((x.operands[1] - x.operands[0]).variables()) for x in loops)
-    is_certain = len(around([op], [growth]) or ()) == len(loops) + 1
+    is_certain = len(around([op], [growth]) or ()) == len(loops)
     return is_counted and (growth.attrs["grows"] == 1 or (growth.attrs["grows"] > 1 and is_certain))
 
 

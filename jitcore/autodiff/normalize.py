@@ -6,18 +6,18 @@ from collections.abc import Collection, Sequence
 
 from jitcore.autodiff import buffers
 from jitcore.autodiff.activity import Activity
-from jitcore.autodiff.custom import CUSTOM
+from jitcore.autodiff.aliases import pool_aliases
 from jitcore.autodiff.draws import HoistDraws
 from jitcore.autodiff.lists import pool_lists, reserve_lists
 from jitcore.autodiff.ownership import Ownership
+from jitcore.autodiff.pruning import hoist_sizes, prune
 from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.autodiff.rehearsal import Silent, rehearse
 from jitcore.autodiff.untangle import untangled
 from jitcore.ir import combiners, ops
 from jitcore.ir.builder import Builder
-from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.control import Flow
-from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64, ArrayType
 from jitcore.ir.values import EXTENT, ZERO, Value, Var, dense
@@ -34,50 +34,14 @@ def normalize(region: Region, *, for_tapes: bool) -> Region:
     """
     hoist_sizes(region)
     prune(region)
-    region = pool_lists(untangled(region))
+    region = pool_aliases(pool_lists(untangled(region)))
     if any(buffers.has_side_effect(inner) for op in region.ops if op.regions for inner in op.walk()):
-        region = untangled(_copied(region, HoistDraws()))
+        region = untangled(buffers.rewritten(region, HoistDraws()))
     if for_tapes:
         region = reserve_lists(region)
     ownership = Ownership(region)
     ownership.require()
-    return _copied(region, _Separator(ownership, Activity(region), for_tapes))
-
-
-def _copied(region: Region, rewriter: Rewriter) -> Region:
-    return rewriter.run(Function("", region)).body
-
-
-def prune(region: Region, *, routines_can_fail: bool = True) -> set[Var]:
-    """Remove the ops that nothing needs. Gives the variables that the others use."""
-    used, kept = {variable for value in region.yields for variable in value.variables()}, []
-    for op in reversed(region.ops):
-        is_idle = not ops.effects_of(op) & ~ops.Effects.READS
-        is_idle = is_idle or (not routines_can_fail and (isinstance(op.kind, ops.Routine) or op.kind is CUSTOM))
-        if not (is_idle and used.isdisjoint(op.results)):
-            kept.append(op)
-            used.update(op.uses(), *map(prune, op.regions))
-    region.ops = kept[::-1]
-    return used
-
-
-def hoist_sizes(region: Region) -> None:
-    """With symbolic sizes the extents of slices are computed where they are used, but a tape needs them beforehand."""
-    result: list[Op] = []
-    for op in region.ops:
-        for inner in op.regions:
-            hoist_sizes(inner)
-            varying, kept = set(inner.args), []
-            for nested in inner.ops:
-                is_size = isinstance(nested.kind, Pure) and nested.result.scalar.kind in "bi"
-                if is_size and nested.result.declared is None and varying.isdisjoint(nested.uses()):
-                    result.append(nested)
-                else:
-                    kept.append(nested)
-                    varying.update(nested.results)
-            inner.ops = kept
-        result.append(op)
-    region.ops = result
+    return buffers.rewritten(region, _Separator(ownership, Activity(region), for_tapes))
 
 
 class _Separator(Rewriter):
@@ -115,16 +79,15 @@ class _Separator(Rewriter):
         source, type = self.value(op.operands[0]), op.result.array.map(self.value)
         is_shared = self.ownership.is_overwritten(op.result)
         if "parts" in op.attrs and not is_shared:
-            return self.b.map(buffers.packed(type), lambda *at: self.part(self.b.load(source, at[:-1]), at[-1]))
+            return self.b.map(
+                buffers.packed(type), lambda *at: buffers.part(self.b, self.b.load(source, at[:-1]), at[-1])
+            )
         if type.element is not source.array.element:
             if is_shared or source.array != op.operands[0].array.map(self.value):
                 raise NotDifferentiable(op, "a view as another dtype of an array that changes", "view a copy of it")
             return self.copy(op)[0]
         source = self.conformed(source, dense(type.element, source.array.shape), separate=is_shared)
         return self.b.emit(ops.REINTERPRET, [source], [dense(type.element, type.shape)]).result
-
-    def part(self, number: Value, which: Value) -> Value:
-        return self.b.select(self.b.apply("equal", which, 0), *(self.b.pure(x, number) for x in (ops.REAL, ops.IMAG)))
 
     def conformed(self, array: Value, type: ArrayType, *, separate: bool) -> Value:
         return array if array.type == type and not separate else buffers.copy(self.b, array, type)

@@ -6,7 +6,7 @@ not used again after a write, as when a loop swaps two buffers.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 
 from jitcore.autodiff.buffers import base, free_in, is_array, use_copies
 from jitcore.autodiff.refusal import NotDifferentiable
@@ -34,8 +34,15 @@ class Ownership:
                     raise NotDifferentiable(
                         op, "a write to an array that the function did not make", "write to a copy of it"
                     )
-            self._check(self._region, set())
+            for op, _ in self.conflicts():
+                what = "a write to an array that is also in use under another shape or name"
+                raise NotDifferentiable(op, what, "make the other one a copy")
             self._require_settled_items()
+
+    def conflicts(self) -> Iterator[tuple[Op, Var]]:
+        """The writes that can be seen under another name, each with its target."""
+        if self._written:
+            yield from self._conflicts(self._region, set())
 
     def _require_settled_items(self) -> None:
         """A list gets a copy of an array that is ever written, so no write may follow."""
@@ -75,7 +82,7 @@ class Ownership:
             for origin in self.origins(array)
         )
 
-    def _check(self, region: Region, afterwards: set[Var]) -> None:
+    def _conflicts(self, region: Region, afterwards: set[Var]) -> Iterator[tuple[Op, Var]]:
         live = afterwards | {base(value) for value in region.yields if is_array(value)}
         for op in reversed(region.ops):
             live -= set(op.results)
@@ -83,24 +90,24 @@ class Ownership:
             for target in _targets(op):
                 others = (x for x in live | used if x is not target and self.is_overwritten(x))
                 if any(self._aliases.may_alias(target, other) for other in others):
-                    raise NotDifferentiable(
-                        op,
-                        "a write to an array that is also in use under another shape or name",
-                        "make the other one a copy",
-                    )
+                    yield op, target
             for inner in op.regions if isinstance(op.kind, Flow) else ():
                 # The next iteration needs again what the body takes from outside, but not the initial values.
                 again = Op(op.kind, [], {}, op.loc)
                 again.regions = [inner] * op.kind.is_loop
-                self._check(inner, live | {base(x) for x in again.free_variables() if is_array(x)})
+                yield from self._conflicts(inner, live | {base(x) for x in again.free_variables() if is_array(x)})
             live |= used
 
 
-def copy_if_written(region: Region, arrays: Sequence[Var], loc: Location) -> Region:
-    """The region, working on its own copy of each of these buffers that it writes to."""
+def copy_if_written(region: Region, others: Iterable[Var], loc: Location) -> Region:
+    """The region, working on its own copy of each of its arguments and of the other buffers that it writes to.
+
+    `others` is not looked at unless it writes to something else that it did not make.
+    """
     ownership, copier = Ownership(region), Rewriter()
-    written = [x for x in dict.fromkeys(arrays) if is_array(x) and ownership.is_overwritten(x)]
-    if not written:
+    foreign = [x for x in free_in(region) if is_array(x) and ownership.is_overwritten(x)]
+    arrays = dict.fromkeys([*region.args, *(others if foreign else ())])
+    if not (written := [x for x in arrays if is_array(x) and ownership.is_overwritten(x)]):
         return region
     new, copier.b.loc = copier.b.region, loc
     use_copies(copier, written, free_in(region))

@@ -97,8 +97,10 @@ class StackRewriter(Rewriter):
         return b.append(op).results[1]
 
     def visit(self, op: Op) -> Sequence[Value]:
-        if op not in self.through:
-            return self.copy(op)
+        return self.pass_through(op) if op in self.through else self.copy(op)
+
+    def pass_through(self, op: Op) -> Sequence[Value]:
+        """Copy a loop or branch, which now passes on the stacks after its own values."""
         b, count, before, is_loop = self.b, len(op.results), self.stacks, op.kind.is_loop
         new = b.create(op.kind, [*self.values(op.operands), *self._leaves() * is_loop], **op.attrs)
 
@@ -131,5 +133,5 @@ def _new_room(model: Value, owner: Op) -> list[Var]:
 
 def around(sequence: Iterable[Op], chosen: Collection[Op]) -> set[Op] | None:
     """The ops with a chosen one inside, or None if one of them could not pass a stack on."""
-    found = {op for outer in sequence for op in outer.walk() if op.regions and any(x in chosen for x in op.walk())}
+    found = {op for outer in sequence for op in outer.walk() if any(x in chosen and x is not op for x in op.walk())}
     return found if all(map(buffers.passes_values_on, found)) else None

@@ -9,7 +9,7 @@ from typing import TypeVar
 from jitcore.autodiff import buffers
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import sources
-from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.graph import Op, Region
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def untangled(region: Region) -> Region:
-    return _Untangler().run(Function("", region)).body
+    return buffers.rewritten(region, _Untangler())
 
 
 def origins_within(value: Value, inside: Collection[Op], untaken: Collection[Op] = ()) -> Iterator[Value]:

@@ -17,7 +17,6 @@ import scipy.special
 import scipy.stats
 
 import jitcore
-from jitcore.trace.tracer import Refused
 from tests.autodiff.differences import compiled, sample
 from tests.support.interpreted import interpreted
 
@@ -242,12 +241,7 @@ def check(seed, run=compiled, transform=None):
     line = Line(define(source, name, loop_over), seed)
     if (expected := line.derivative(2 if transform is twice else 1)) is None:
         return "not smooth"
-    try:
-        first, second = run(transform(define(source, name, jitcore.vmap)))(line.x, line.direction, *line.rest)
-    except (jitcore.CompileError, Refused) as error:
-        if "under another shape or name" in str(error):
-            return "refused for its aliases"
-        raise
+    first, second = run(transform(define(source, name, jitcore.vmap)))(line.x, line.direction, *line.rest)
     np.testing.assert_allclose(first, second, rtol=1e-8, atol=1e-9, err_msg=source)
     np.testing.assert_allclose(first, expected[0], rtol=0, atol=expected[1], err_msg=source)
     return "right"

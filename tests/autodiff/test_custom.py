@@ -189,3 +189,13 @@ def test_stop_gradient():
     np.testing.assert_allclose(interpreted(jitcore.grad(fn))(x), 2 * x * x)
     np.testing.assert_allclose(interpreted(jitcore.hessian(fn))(x), np.diag(2 * x))
     assert jitcore.stop_gradient(x) is x
+
+
+@pytest.mark.parametrize("limit", [lambda g: np.clip(g, -1, 1), np.sign, lambda g: np.where(g > 1, 1, g)])
+def test_a_backward_rule_that_is_not_linear_has_no_transpose(limit):
+    identity = jitcore.custom_vjp(lambda x: x)
+    identity.defvjp(lambda x: (x, None), lambda _, g: (limit(g),))
+    x = np.ones(2)
+    np.testing.assert_array_equal(interpreted(jitcore.jacobian(lambda x: 5 * identity(x)))(x), np.eye(2))
+    with pytest.raises(jitcore.CompileError, match="not linear in its cotangent"):
+        jitcore.jvp(identity, (x,), (x,))

@@ -27,7 +27,7 @@ def test_argnums():
     x = sample(3)
     np.testing.assert_allclose(jitcore.grad(cubes)(x, scale=2), 6 * x**2)
     assert jitcore.grad(cubes, -1)(x, 2.0) == pytest.approx(cubes(x))
-    value, (by_scale, by_x) = jitcore.value_and_grad(cubes, (1, 0))(x, 2.0)
+    value, (by_scale, by_x) = jitcore.value_and_grad(cubes, [1, 0])(x, 2.0)
     np.testing.assert_allclose([value, by_scale, *by_x], [cubes(x, 2), cubes(x), *6 * x**2])
 
 
@@ -71,6 +71,48 @@ class Model:
 
 def test_a_dataclass_of_parameters():
     assert interpreted(jitcore.grad(Model.loss))(Model(Layer(3.0, 1.0), 2.0)) == Model(Layer(12.0, 0.0), 9.0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Dense:
+    weight: float
+    power: int = 3
+    activation: object = np.sin
+    name: str = "dense"
+
+
+@dataclasses.dataclass
+class Derived:
+    weight: float
+
+    def __post_init__(self):
+        self.twice = 2 * self.weight
+
+
+def test_settings_among_the_parameters():
+    gradient = interpreted(jitcore.grad(lambda p: p.activation(p.weight) + p.weight**p.power))(Dense(0.0))
+    assert gradient == Dense(1.0)
+
+
+def test_an_outer_derivative_sees_through_aux():
+    def inner(x):
+        gradient, aux = jitcore.grad(lambda y: (y * y, np.array([3 * y])), has_aux=True)(x)
+        return gradient + aux[0]
+
+    assert interpreted(jitcore.grad(inner))(1.0) == 5
+    assert interpreted(jitcore.jacobian(inner))(1.0) == 5
+
+
+def test_containers_are_updated_in_copies():
+    def fn(parameters, state):
+        parameters["w"] = parameters["w"] * 2
+        state["layers"][0].weight[:] += parameters["w"]
+        return np.sum(state["layers"][0].weight ** 2)
+
+    parameters, state = {"w": np.ones(2)}, {"layers": [Model(None, 1.0)]}
+    state["layers"][0].weight = np.ones(2)
+    np.testing.assert_equal(interpreted(jitcore.grad(fn))(parameters, state), {"w": [12, 12]})
+    np.testing.assert_equal([parameters["w"], state["layers"][0].weight], np.ones((2, 2)))
 
 
 def test_has_aux():
@@ -180,7 +222,9 @@ def test_the_functions_own_errors_are_raised():
         (lambda: jitcore.grad(cubes, "x"), TypeError, "argnums must be an int"),
         (lambda: jitcore.grad(cubes, 1)(1.0), TypeError, "names argument 1, but the call has 1"),
         (lambda: jitcore.grad(cubes, (0, 0))(1.0), ValueError, "twice"),
-        (lambda: jitcore.grad(cubes)(2), TypeError, "not by 'int'"),
+        (lambda: jitcore.grad(cubes)(2), TypeError, "not by 'int' in argument 0"),
+        (lambda: jitcore.grad(len)({"w": [1.0, 2]}), TypeError, r"not by 'int' in argument 0\['w'\]\[1\]"),
+        (lambda: jitcore.grad(lambda p: p.twice)(Derived(1.0)), TypeError, "argument 0.twice must be a field"),
         (lambda: jitcore.grad(cubes)(np.ones(2, complex)), TypeError, "one real number, not 'complex128'"),
         (lambda: jitcore.grad(cubes, has_aux=True)(1.0), TypeError, "must give a pair"),
         (lambda: jitcore.grad(lambda x: x * 2)(np.ones(2)), TypeError, "one real number, not a 1-dimensional array"),
@@ -193,7 +237,7 @@ def test_bad_arguments(call, error, message):
 
 
 def library_call(x):
-    y = np.frexp(x)[0]  # here
+    y = np.spacing(x)  # here
     return y.sum()
 
 
@@ -211,10 +255,10 @@ def write_to_global(x):
 
 
 def write_under_two_names(x):
-    y = np.outer(x, x)
-    flat = y.ravel()
+    y = x * 2
+    either = y if x[0] > 1 else STATE
     y[0] = 0  # here
-    return flat.sum()
+    return either.sum()
 
 
 def arrays_in_a_list(x):
@@ -244,7 +288,7 @@ def draws_in_a_loop(x):
 @pytest.mark.parametrize(
     ("fn", "what"),
     [
-        (library_call, "frexp, which has no derivative rule"),
+        (library_call, "spacing, which has no derivative rule"),
         (bit_pattern, "a view as another dtype"),
         (write_to_global, "an array that the function did not make"),
         (write_under_two_names, "under another shape or name"),

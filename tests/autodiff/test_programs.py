@@ -89,5 +89,40 @@ def test_checkpoints(steps, monkeypatch):
     check_gradient(lambda u, steps: stepping(u * 1, steps), sample(3), steps, run=compiled if steps else interpreted)
 
 
+def through_a_reshape(x, steps):
+    matrix = np.outer(x, x).T
+    matrix.T.reshape(-1)[::4] += x
+    return matrix * matrix[0]
+
+
+def through_a_branch(x, steps):
+    a, b = x * 1, x * 2
+    chosen = a if x[0] > x[1] else b[::-1]
+    chosen *= x
+    return a * b
+
+
+def through_a_loop(x, steps):
+    new = old = x * 1
+    for step in range(steps):
+        old = new
+        old[1:] *= x[1:]
+        new = np.sin(new) if step % 2 else new
+    return new + old
+
+
+def through_its_parts(x, steps):
+    z = x * 1j
+    z.real = x * x
+    z[1:].imag *= z.real[:-1]
+    z.real[0] = z.imag[1]
+    return z
+
+
+@pytest.mark.parametrize("fn", [through_its_parts, through_a_reshape, through_a_branch, through_a_loop])
+def test_a_write_that_is_seen_under_another_name(fn):
+    check_both_modes(lambda x: fn(x, STEPS[0] - 9), sample(3))
+
+
 def test_generated_programs():
-    assert [generated.check(seed, interpreted) for seed in range(1, 11)].count("right") >= 7
+    assert [generated.check(seed, interpreted) for seed in range(1, 11)].count("right") >= 9

@@ -63,6 +63,19 @@ def slopes(names, *leading):
     return lambda x: tuple([function(*leading, x) for function in functions])
 
 
+def generalised(a, h):
+    values, vectors = sl.eigh(a, h)
+    return values, abs(vectors), sl.eigvalsh(h, a, lower=False)
+
+
+def draws(v):
+    rng, legacy = np.random.default_rng(0), np.random.RandomState(0)
+    for _ in range(2):
+        v = rng.lognormal(0, v / 4) + rng.exponential(v[0]) + rng.gamma(2, v[1], 3)
+    return np.sum(rng.normal(v, v[0], (2, 3)) * rng.uniform(-v[0], v[1]) * legacy.uniform(v, 0))
+
+
+SHAPES, GAPS = np.array([0.1, 3, 400]), np.diag([np.nan, 0, np.nan])
 H = Z[:, 1:] / 2 + np.diag([2, 3, 5])
 CASES = {
     "solve": (lambda a, b, v: (la.solve(a, b), la.solve(a, v)), A, B, V),
@@ -131,6 +144,37 @@ CASES = {
         B,
     ),
     "from their source": (lambda a: (la.cond(a), la.multi_dot([a, a, a]), signal.fftconvolve(a[0], a[1])), A),
+    "with leave to overwrite": (
+        lambda a: sl.cho_solve(sl.cho_factor(a * 1, overwrite_a=True), V, check_finite=False),
+        A,
+    ),
+    "generalised spectra": (generalised, A, H),
+    "lu factors": (lambda a: sl.lu(a[::-1])[1:], A),
+    "matrix equations": (lambda h, b: (sl.solve_sylvester(h, b[1:], b), sl.solve_continuous_lyapunov(h, h.real)), H, B),
+    "filters": (lambda v, b: (signal.lfilter(v[:2], v, b, 0), signal.lfilter([1, v[0]], 2.0, b)), V, B),
+    "gamma by its shape": (lambda a, x: np.log(special.gammaincc(a * SHAPES, x[:, None] * SHAPES * 1.2)), 1.1, V),
+    "more special": (slopes("ellipk ellipe spence exp10"), V[:1] / 2),
+    "tails": (slopes("pdtr pdtrc chdtr chdtrc gammainccinv yn kn pseudo_huber", 2), V[:1] / 2),
+    "polynomials": (
+        slopes("eval_legendre eval_chebyt eval_hermite eval_hermitenorm eval_laguerre", np.arange(3)),
+        V[0] / 2,
+    ),
+    "several results": (lambda x: (*special.airy(x), *special.sici(x), *special.fresnel(x)), V[:1]),
+    "several arguments": (
+        lambda a, b: (
+            *(special.voigt_profile(a, b, a * b), special.binom(a + 3, b)),
+            *(special.betaincc(1.5, 2.0, a / 2), special.eval_genlaguerre(2, 0.5, a)),
+        ),
+        *V[:2],
+    ),
+    "rearranged": (
+        lambda v: (
+            *(np.frexp(v)[0], np.unique(v), np.polyder(v), sl.hankel(v, v)),
+            *(distance.squareform(v), distance.squareform(np.outer(v, v), checks=False)),
+        ),
+        V,
+    ),
+    "skipping NaN": (lambda a: (np.nanmedian(a + GAPS, 0), np.nanpercentile(a + GAPS, 30)), A),
     "shifts": (lambda x: (fft.fftshift(x), fft.ifftshift(x, 0)), B),
     "sort": (lambda x: (np.sort(x), np.sort(x, 0), np.sort(x, None), sorted_in_place(x)), A),
     "quantiles": (lambda x: (np.median(x), np.quantile(x, 0.3), np.partition(x, 9)[9], np.median(x[:5])), sample(40)),
@@ -174,7 +218,14 @@ def test_frozen_distributions_and_other_methods():
     def fn(p, v):
         frozen = stats.norm(p, scale=v).logpdf(V), stats.multivariate_normal(v, v).pdf(B.T), PRIOR.logpdf(v)
         masses = stats.poisson(v).pmf(2), stats.nbinom.logpmf(2, v, p), stats.multivariate_normal.logpdf(v, p, p)
-        return *frozen, *masses, stats.pareto.logpdf(v + 1, p), stats.norm.cdf(v, p)
+        counts = stats.multinomial.logpmf([[1, 0, 2], [3, 0, 0]], 3, v / v.sum())
+        return (
+            *frozen,
+            *masses,
+            counts,
+            stats.pareto.logpdf(v + 1, p),
+            stats.norm.cdf(v, p),
+        )
 
     check_both_modes(fn, 0.3, V)
 
@@ -242,7 +293,7 @@ def test_repeated_eigenvalues_matter_only_to_the_vectors():
     ("fn", "message"),
     [
         (lambda b: sl.solve(b[1:], b[0], assume_a="diagonal"), "this `assume_a`(?s:.*)fix: leave that argument out"),
-        (lambda b: special.ellipk(b / 2), "it needs the gradient of ellipk, which has no derivative rule"),
+        (lambda b: special.struve(0, b), "it needs the gradient of struve, which has no derivative rule"),
         (lambda b: special.kv(b, 2.0), "kv by this argument"),
     ],
 )

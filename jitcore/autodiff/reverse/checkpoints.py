@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from jitcore.autodiff import buffers
 from jitcore.autodiff.activity import Activity
 from jitcore.ir import ops
-from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.graph import Op, Region
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import F64, I64
 from jitcore.ir.values import ZERO, Value, Var, const, product, type_variables
@@ -36,7 +36,7 @@ def with_checkpoints(region: Region) -> Region:
     """Cuts the outermost loops of a normalized region."""
     loops = [op for op in region.ops if op.kind is ops.FOR]
     active = filter(Activity(region).affects, loops) if loops else ()
-    return _Cutter(dict.fromkeys(active)).run(Function("", region)).body
+    return buffers.rewritten(region, _Cutter(dict.fromkeys(active)))
 
 
 class _Cutter(Replacer[None]):

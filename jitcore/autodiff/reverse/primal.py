@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 from jitcore.autodiff import buffers
-from jitcore.autodiff.custom import CUSTOM
+from jitcore.autodiff.custom import CUSTOM, without_rule
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region, producer
@@ -49,6 +49,8 @@ class Primal(Rewriter):
             return []
         if buffers.only_reports(op) and self.replaying:
             return []
+        if "auxiliary" in op.attrs:
+            return without_rule(self, op)
         self._call_hooks(op)
         with self.for_the_first_time() if op.kind is CUSTOM else nullcontext():
             return self.copy(op)

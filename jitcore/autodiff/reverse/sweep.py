@@ -136,7 +136,7 @@ class Sweep:
             k for k, formula in enumerate(derivatives.formulas_of(op)) if formula and op.operands[k] in self.activity
         ]
         for k in active:
-            gain = derivatives.contribution(self.b, op, k, adjoint, result, operands, is_linear=len(active) == 1)
+            gain = derivatives.contribution(self.b, op, k, adjoint, result, operands, is_alone=len(active) == 1)
             self.add(op.operands[k], gain)
 
     def rewind(self, op: Op) -> None:

@@ -8,7 +8,7 @@ from jitcore.autodiff import buffers
 from jitcore.autodiff.activity import Activity
 from jitcore.autodiff.custom import CUSTOM
 from jitcore.ir import ops
-from jitcore.ir.graph import Function, Op, Region, producer
+from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Value
 
@@ -18,7 +18,7 @@ def with_shared_inverses(region: Region) -> Region:
     found = list(_candidates(region))
     activity = Activity(region) if found else None
     chosen = {solve: inverse for solve, inverse, owner in found if activity and activity.affects(owner)}
-    return _Multiplier(chosen).run(Function("", region)).body
+    return buffers.rewritten(region, _Multiplier(chosen))
 
 
 def _in_pullbacks(region: Region, name: str) -> Iterator[tuple[Op, Op]]:

@@ -39,10 +39,15 @@ def overrides(override: Override) -> Override:
     """Register what is asked first about a call to a library's function, as `__array_function__` is in NumPy.
 
     It gets real lists for lists and never a union, and gives DECLINED for a call that is not its own.
-    An array's method comes as `np.ndarray.name`.
+    An array's method comes as `np.ndarray.name`, and a generator's likewise.
     """
     OVERRIDES.append(override)
     return override
+
+
+def overridden(function: object, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Traced:
+    results = (override(function, args, keywords) for override in OVERRIDES)
+    return next((result for result in results if result is not DECLINED), DECLINED)
 
 
 def wrappers_in(x: Traced) -> Iterator[Wrapper]:

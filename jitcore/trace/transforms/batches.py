@@ -28,7 +28,7 @@ def vmap(function: Traced, in_axes: Traced, out_axes: Traced, /, *args: Traced, 
     given += [(x, 0, f"argument {name!r}") for name, x in keywords.items()]
 
     def measure(x: Traced, axis: Traced, name: str) -> None:
-        if axis is not None and x is not None:
+        if axis is not None and not trees.is_label(x):
             if not isinstance(x, Array):
                 fail(ValueError, f"vmap cannot map {name}, which is {trees.describe(x)}: give None for it in in_axes")
             sizes.append((name, x.extents[_axis(axis, x.ndim, "in_axes", name)]))

@@ -22,12 +22,7 @@ from jitcore.trace.transforms.regions import order
 
 
 def _inexact(tree: Traced) -> list[Value]:
-    return trees.values(tuple(filter(trees.is_inexact, trees.operands(tree))))
-
-
-def _with_inexact(tree: Traced, new: Sequence[Value]) -> Traced:
-    remaining = iter(new)
-    return trees.map_leaves(lambda x: trees.refilled(x, [next(remaining)]) if trees.is_inexact(x) else x, tree)
+    return trees.values(trees.inexact(tree))
 
 
 def _new_variables(values: Sequence[Value], owner: Op) -> list[Var]:
@@ -55,7 +50,7 @@ def without_derivative(result: Traced, others: Traced, **why: Any) -> Traced:
     result = regions.settled(result)
     op = builder().create(CUSTOM, _inexact((result, others)), **why)
     op.results = _new_variables(_inexact(result), op)
-    return _with_inexact(result, builder().append(op).results)
+    return trees.with_inexact(result, builder().append(op).results)
 
 
 def with_pullback(
@@ -76,7 +71,7 @@ def with_pullback(
     try:
         # It runs after the function has left any `try` or `with`.
         with flow.statements_in(op.body), _one_order_down(), unwinding.inside(None):
-            own, adjoint = (_with_inexact(result, op.body.args[k:][: len(values)]) for k in (0, len(values)))
+            own, adjoint = (trees.with_inexact(result, op.body.args[k:][: len(values)]) for k in (0, len(values)))
             given = trees.map_leaves(regions.promoted, pullback(own, adjoint))
             gains = trees.conforming(inputs, given, "the result of `backward`", none_is_zero=True)
             pairs = zip(trees.operands(inputs), gains, strict=True)
@@ -85,7 +80,7 @@ def with_pullback(
         with b.inside(op.body):
             op.body.yields = [buffers.zeros_like(b, x) for x in sources]
     op.results = _new_variables(values, op)
-    return _with_inexact(result, b.append(op).results)
+    return trees.with_inexact(result, b.append(op).results)
 
 
 def _call(function: Traced, args: Sequence[Traced], keywords: dict[str, Traced]) -> Traced:

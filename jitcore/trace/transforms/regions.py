@@ -21,7 +21,7 @@ from jitcore.runtime.calling.guards import Converted, Is, Known
 from jitcore.runtime.calling.sites import Apply, Constant
 from jitcore.trace.control import flow
 from jitcore.trace.core import value_tree
-from jitcore.trace.core.context import builder, current, fail
+from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.signals import NoDerivative, Retrace, Unreachable, Unsupported
 from jitcore.trace.core.slots import Mark, now
 from jitcore.trace.core.values import (
@@ -143,7 +143,7 @@ def _require_slope(is_valid: Value) -> None:
 
 
 class Subject(NamedTuple):
-    """A traced function. The region takes the `values` of the parameters, and yields those of the result."""
+    """A traced function. The region takes the inexact parameters, and yields the `values` of the result."""
 
     region: Region
     parameters: Traced
@@ -159,27 +159,21 @@ def trace_subject(
 
     def new_input(leaf: Traced) -> Traced:
         """A variable of its own, so that the same array reached in another way stays a constant."""
-        if leaf is None:
-            return None
-        if isinstance(leaf, Union):
-            raise NoDerivative(
-                "a derivative by a parameter whose type depends on the path taken", "give it one type on every path"
-            )
         if not trees.is_inexact(leaf):
-            fail(TypeError, f"{what} is taken by floating-point numbers and arrays, not by {trees.describe(leaf)}")
+            return leaf
         region.args.append(Var(trees.values(leaf)[0].type))
         if isinstance(leaf, Array):
             return Array(region.args[-1], whole=leaf.whole, readonly=leaf.readonly)
         return Scalar(region.args[-1], class_of(leaf))
 
-    parameters = trees.map_leaves(lambda leaf: leaf, parameters)  # as they are now
-    inputs, args = trees.map_leaves(new_input, parameters), trees.values(parameters)
+    parameters = trees.copied(parameters)  # as they are now
+    inputs, args = trees.map_leaves(new_input, parameters), trees.values(trees.inexact(parameters))
     passing = _setting(_passed, (*zip(region.args, args, strict=True), *_passed.get()))
     with passing, tracing_into(region, what, lambda: inline(region, args)), of_order(order.get() + cost):
-        result = settled(call(inputs), start)
+        result = settled(call(trees.copied(inputs)), start)  # containers made here are the function's own to change
     region.yields = trees.values(result)
-    passed = [buffers.base(x.value) for x in others if isinstance(x, Array) and x.value not in args]
-    return Subject(copy_if_written(region, [*region.args, *passed], builder().loc), parameters, args, result)
+    passed = (buffers.base(x.value) for x in trees.arrays_in(others) if x.value not in args)
+    return Subject(copy_if_written(region, passed, builder().loc), parameters, args, result)
 
 
 def as_passed(value: Value) -> Value:

@@ -4,34 +4,32 @@ from __future__ import annotations
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jitcore.autodiff.derivatives import gate
-from jitcore.runtime.calling.guards import Is, Known
+from jitcore.runtime.calling.guards import Known
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import OuterFunction
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.slots import Instance, new_list
+from jitcore.trace.core.slots import new_list
 from jitcore.trace.core.values import Array, Traced, element_type
 from jitcore.trace.core.wrappers import DECLINED, overrides, wrappers_in
-from jitcore.trace.interpreter import calls
-from jitcore.trace.interpreter.callees import decorators
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.library_calls import tables
-from jitcore.trace.python.model_hooks import call_model
-from jitcore.trace.python.models.derivatives import common, distributions
+from jitcore.trace.python.models.derivatives import common
 from jitcore.trace.python.models.derivatives.common import EXPANSIONS, PULLBACKS
 from jitcore.trace.python.models.derivatives.special import COMPILED_IF_REAL
 from jitcore.trace.transforms import custom, regions, trees
 
 Keywords = Mapping[str, Traced]
+
+_TUNING = ("check_finite", "driver", "lapack_driver", "workers")  # keywords that make no difference to a pullback
 
 
 @overrides
@@ -41,7 +39,7 @@ def _with_derivative(function: Any, args: Sequence[Traced], keywords: Keywords) 
     if function is np.ndarray.sort and isinstance(args[0], Array):
         arrays.assign(args[0], abstract.call(np.sort, args, keywords))
         return None
-    name = tables.qualified_name(function) or ""
+    name, keywords = _name_of(function), {key: x for key, x in keywords.items() if not _is_needless(key, x)}
     if (origin := builder().loc[0]) not in (expanded := current().hints.expanded):
         return _with_pullback(function, name, args, keywords) if name in PULLBACKS else DECLINED
     expanded.remove(origin)  # the calls that a model makes have this origin too
@@ -51,7 +49,18 @@ def _with_derivative(function: Any, args: Sequence[Traced], keywords: Keywords) 
         expanded.add(origin)
 
 
-def _bound(model: Callable[..., Any], *args: Traced, **keywords: Traced) -> inspect.BoundArguments | None:
+def _name_of(function: Any) -> str:
+    """A generator's method has the name of the function of `np.random`."""
+    is_draw = getattr(function, "__qualname__", "").startswith(("Generator.", "RandomState."))
+    return f"random.{function.__name__}" if is_draw else tables.qualified_name(function) or ""
+
+
+def _is_needless(keyword: str, value: Traced) -> bool:
+    """Leave to overwrite an argument is not used, since the pullback needs that."""
+    return keyword.startswith("overwrite_") or (keyword == "out" and value is None)
+
+
+def bound_to(model: Callable[..., Any], *args: Traced, **keywords: Traced) -> inspect.BoundArguments | None:
     try:
         return inspect.signature(model).bind(*args, **keywords)
     except TypeError:
@@ -60,8 +69,9 @@ def _bound(model: Callable[..., Any], *args: Traced, **keywords: Traced) -> insp
 
 def _expanded(function: Any, name: str, args: Sequence[Traced], keywords: Keywords) -> Traced:
     """For a call that an earlier attempt has found between the parameters and the result, with no rule."""
-    if name in EXPANSIONS and _bound(EXPANSIONS[name], *args, **keywords):
-        return _in_model(EXPANSIONS[name], args, keywords)
+    given = [np.random, *args] if isinstance(getattr(function, "__self__", None), np.random.RandomState) else args
+    if name in EXPANSIONS and bound_to(EXPANSIONS[name], *given, **keywords):
+        return _in_model(EXPANSIONS[name], given, keywords)
     if not inspect.isfunction(source := inspect.unwrap(function)):
         return DECLINED
     inputs = current().inputs
@@ -87,18 +97,18 @@ def _in_source(function: Traced, args: Sequence[Traced], keywords: Keywords) -> 
 
 def _with_pullback(function: Any, name: str, args: Sequence[Traced], keywords: Keywords) -> Traced:
     model, positions = PULLBACKS[name]
-    keywords = {key: x for key, x in keywords.items() if key != "out" or x is not None}
-    if not (bound := _bound(model, None, None, *args, **keywords)) or len(bound.args) <= 2 + max(positions):
+    tuning = {key: x for key, x in keywords.items() if key in _TUNING}
+    if not (bound := bound_to(model, None, None, *args, **{k: x for k, x in keywords.items() if k not in tuning})):
         return DECLINED
     args = [arrays.asarray(x) if isinstance(x, list) and k in positions else x for k, x in enumerate(bound.args[2:])]
-    keywords, inputs = bound.kwargs, tuple(args[k] for k in positions)
+    keywords, inputs = bound.kwargs, tuple(args[k] if k < len(args) else None for k in positions)
     uncovered = tuple(x for k, x in enumerate(args) if k not in positions)
-    others = trees.values(tuple(filter(trees.is_inexact, trees.operands(uncovered))))
+    others = trees.values(trees.inexact(uncovered))
     kinds = {arrays.dtype_of(x).kind for x in trees.operands(inputs)}
     if kinds.isdisjoint("c" if name in COMPILED_IF_REAL else "fc"):
         return DECLINED
     with regions.of_order(0):
-        result = abstract.call(function, args, keywords)
+        result = abstract.call(function, args, keywords | tuning)
 
     def pullback(own: Traced, adjoint: Traced) -> Traced:
         gains = _in_model(model, [own, adjoint, *args], keywords)
@@ -123,46 +133,3 @@ def _gated(g: Traced, x: Traced) -> Traced:
     pair = [arrays.operand(g), arrays.operand(x)]
     dtype = arrays.dtype_of(pair[1])
     return arrays.elementwise(functools.partial(gate, builder()), dtype, pair, [element_type(dtype)] * 2)
-
-
-# scipy.stats
-
-
-def _formula_of(owner: Traced) -> Callable[..., Any] | None:
-    """For one of SciPy's own distributions, or the copy of it that a frozen one has."""
-    trace = current()
-    if not (trace.differentiating and isinstance(owner, Instance) and owner.path is not None):
-        return None
-    name, original = owner.cls.__name__.removesuffix("_gen"), trace.inputs.original(owner)
-    standard = getattr(sys.modules["scipy.stats"], name, None)
-    if type(standard) is not owner.cls or any(vars(standard).get(end) != vars(original).get(end) for end in "ab"):
-        return None
-    trace.inputs.guard(Is(owner.path, original))
-    return getattr(distributions, name, None)
-
-
-def _density(is_logarithm: bool, method: OuterFunction, args: Sequence[Traced], keywords: Keywords) -> Traced:
-    """SciPy's own code gathers the valid elements of the broadcast arguments, which is many times slower."""
-    if not (args and (formula := _formula_of(args[0])) and _bound(formula, *args[1:], **keywords)):
-        return calls.inline(method, args, keywords)
-    given = [arrays.asarray(x) if isinstance(x := abstract.plain(arg), list) else x for arg in args[1:]]
-    logarithm = call_model(formula, *given, **keywords)
-    return logarithm if is_logarithm else abstract.call(np.exp, [logarithm], {})
-
-
-def _freeze(method: OuterFunction, args: Sequence[Traced], keywords: Keywords) -> Traced:
-    if current().differentiating:
-        return call_model(distributions.Frozen, *args, **keywords)
-    return calls.inline(method, args, keywords)
-
-
-def _handle(module: str, handler: decorators.Handler, *methods: str) -> None:
-    decorators.BY_NAME.update({(f"scipy.stats.{module}", method): handler for method in methods})
-
-
-_handle("_distn_infrastructure", functools.partial(_density, True), "rv_continuous.logpdf", "rv_discrete.logpmf")
-_handle("_distn_infrastructure", functools.partial(_density, False), "rv_continuous.pdf", "rv_discrete.pmf")
-_handle("_distn_infrastructure", _freeze, "rv_generic.freeze")
-_handle("_multivariate", functools.partial(_density, True), "multivariate_normal_gen.logpdf")
-_handle("_multivariate", functools.partial(_density, False), "multivariate_normal_gen.pdf")
-_handle("_multivariate", _freeze, "multivariate_normal_gen.__call__")

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable
+import functools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from jitcore.ir.values import Value
+from jitcore.trace.boundary.bulk.groups import Element
 from jitcore.trace.control import iteration
-from jitcore.trace.core.context import builder, fail, shape_text
-from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.context import builder, current, fail, shape_text
+from jitcore.trace.core.signals import NoDerivative, Unsupported
 from jitcore.trace.core.slots import DictValue, Entries, Instance, ListValue, new_dict, new_list
-from jitcore.trace.core.values import Array, Operand, Traced, class_of, is_operand, number, value_of
+from jitcore.trace.core.values import Array, Operand, Traced, Union, class_of, is_operand, number, value_of
 from jitcore.trace.interpreter import instances
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import dicts
@@ -30,8 +33,31 @@ def children(tree: Traced) -> dict[Hashable, Traced] | None:
     if isinstance(tree, DictValue):
         return dict(dicts.entries(tree))
     if isinstance(tree, Instance) and dataclasses.is_dataclass(tree.cls):
-        return {field.name: instances.read(tree, field.name) for field in dataclasses.fields(tree.cls)}
+        return _attributes(tree, [field.name for field in dataclasses.fields(tree.cls)])
     return None
+
+
+def _attributes(x: Instance, fields: Sequence[str] = ()) -> dict[Hashable, Traced]:
+    """The fields, and then the others but for what a class's `cached_property` has kept, and would compute again."""
+    inputs = current().inputs
+    if x.path is None:
+        own = list(inputs.contents(x).values)
+    else:
+        own = [] if isinstance(x, Element) else list(getattr(inputs.original(x), "__dict__", ()))
+    others = (str(name) for name in own if not isinstance(getattr(x.cls, str(name), None), functools.cached_property))
+    return {name: instances.read(x, name) for name in (*fields, *others)}
+
+
+def arrays_in(roots: Iterable[Traced]) -> Iterator[Array]:
+    """Those in these trees and in any objects that they hold, apart from long lists and dicts."""
+    pending, seen = list(roots), {}
+    while pending:
+        if id(x := pending.pop()) not in seen:
+            seen[id(x)] = x
+            if isinstance(x, Array):
+                yield x
+            with contextlib.suppress(Unsupported):
+                pending += ((_attributes(x) if isinstance(x, Instance) else None) or children(x) or {}).values()
 
 
 def _like(tree: Traced, items: dict[Hashable, Traced]) -> Traced:
@@ -47,6 +73,11 @@ def map_leaves(action: Callable[[Traced], Traced], tree: Traced) -> Traced:
     if (items := children(tree)) is None:
         return action(tree)
     return _like(tree, {key: map_leaves(action, item) for key, item in items.items()})
+
+
+def copied(tree: Traced) -> Traced:
+    """New containers around the same leaves."""
+    return map_leaves(lambda leaf: leaf, tree)
 
 
 def map_pairs(
@@ -65,10 +96,15 @@ def map_pairs(
         others = dict.fromkeys(items, other)
     if items.keys() != others.keys():
         fail(TypeError, f"{name} must have {_outline(items)}, not {_outline(others)}")
-    names = {key: f"{name}.{key}" if isinstance(tree, Instance) else f"{name}[{key!r}]" for key in items}
-    return _like(
-        tree, {key: map_pairs(action, item, others[key], names[key], spreads=spreads) for key, item in items.items()}
-    )
+    mapped = {
+        key: map_pairs(action, item, others[key], _name_of_child(tree, name, key), spreads=spreads)
+        for key, item in items.items()
+    }
+    return _like(tree, mapped)
+
+
+def _name_of_child(tree: Traced, name: str, key: Hashable) -> str:
+    return f"{name}.{key}" if isinstance(tree, Instance) else f"{name}[{key!r}]"
 
 
 def _outline(items: dict[Hashable, Traced]) -> str:
@@ -100,6 +136,40 @@ def refilled(tree: Traced, new: Iterable[Value]) -> Traced:
 
 def is_inexact(x: Traced) -> bool:
     return is_operand(x) and arrays.dtype_of(x).kind in "fc"
+
+
+def inexact(tree: Traced) -> tuple[Operand, ...]:
+    return tuple(filter(is_inexact, operands(tree)))
+
+
+def with_inexact(tree: Traced, new: Iterable[Value]) -> Traced:
+    """The tree with these in place of the values of its `inexact` leaves."""
+    remaining = iter(new)
+    return map_leaves(lambda x: refilled(x, [next(remaining)]) if is_inexact(x) else x, tree)
+
+
+def is_label(x: Traced) -> bool:
+    """A leaf that holds no numbers, such as a layer's name or activation. Transformations pass it on as it is."""
+    return x is None or class_of(x) is str or (not isinstance(x, Instance) and issubclass(class_of(x), Callable))  # type: ignore[arg-type]
+
+
+def require_parameters(tree: Traced, name: str, what: str, *, is_root: bool = True) -> None:
+    """An int is more often a slip than a constant, so it must be in a field that is declared to be one."""
+    if (items := children(tree)) is None:
+        if isinstance(tree, Union):
+            problem = f"{what} by {name}, whose type depends on the path taken"
+            raise NoDerivative(problem, "give it one type on every path")
+        if not (is_inexact(tree) or tree is None or (is_label(tree) and not is_root)):
+            fail(TypeError, f"{what} is taken by floats and arrays of them, not by {describe(tree)} in {name}")
+        return
+    fields = {field.name: field for field in dataclasses.fields(tree.cls)} if isinstance(tree, Instance) else None
+    for key, item in items.items():
+        part, field = _name_of_child(tree, name, key), fields and fields.get(str(key))
+        if fields is not None and not field:
+            if inexact(item):  # it may have been computed from the fields, which would lose its share
+                fail(TypeError, f"{part} must be a field or a property, for {what} to take it into account")
+        elif not (field and (field.type in (int, bool, "int", "bool") or field.metadata.get("static"))):
+            require_parameters(item, part, what, is_root=False)
 
 
 def describe(x: Traced) -> str:

@@ -22,7 +22,7 @@ from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS,
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_dict
 from jitcore.trace.core.values import Traced
-from jitcore.trace.core.wrappers import OVERRIDES, wrappers_in
+from jitcore.trace.core.wrappers import overridden, wrappers_in
 from jitcore.trace.interpreter import attributes, classes
 from jitcore.trace.interpreter.callees import gpu_forms, library_source
 from jitcore.trace.numpy.core import arrays, options
@@ -62,11 +62,6 @@ def with_plain(handler: Handler, args: Sequence[Traced], keywords: Keywords) -> 
     )
 
 
-def _overridden(function: object, args: Sequence[Traced], keywords: Keywords) -> Traced:
-    results = (override(function, args, keywords) for override in OVERRIDES)
-    return next((result for result in results if result is not NotImplemented), NotImplemented)
-
-
 def _compile_or_call(
     function: Callable[..., Any], own: Callable[..., Traced] | None, leave: Handler, overridable: object = None
 ) -> Handler:
@@ -74,7 +69,7 @@ def _compile_or_call(
 
     def attempt(args: Sequence[Traced], keywords: Keywords) -> Traced:
         try:
-            if (result := _overridden(overridable or function, args, keywords)) is not NotImplemented:
+            if (result := overridden(overridable or function, args, keywords)) is not NotImplemented:
                 return result
             if own is not None and not any(wrappers_in([*args, *keywords.values()])):
                 return error_modes.checked(lambda: run_handler(own, args, keywords), function, args, keywords)
@@ -162,7 +157,7 @@ def _is_error_class(x: object) -> bool:
 @_RESOLVERS.append
 def _registered(function: Any, given: tuple[Traced, ...]) -> Handler | None:
     def attempt(args: Sequence[Traced], keywords: Keywords) -> Traced:
-        result = _overridden(function, args, keywords)
+        result = overridden(function, args, keywords)
         return run_handler(FUNCTIONS[id(function)].handler, args, keywords) if result is NotImplemented else result
 
     return functools.partial(with_plain, attempt) if id(function) in FUNCTIONS else None
@@ -171,7 +166,7 @@ def _registered(function: Any, given: tuple[Traced, ...]) -> Handler | None:
 @_RESOLVERS.append
 def _class(function: Any, given: tuple[Traced, ...]) -> Handler | None:
     def construct(args: Sequence[Traced], keywords: Keywords) -> Traced:
-        result = _overridden(function, args, keywords)
+        result = overridden(function, args, keywords)
         return classes.construct(function, args, keywords) if result is NotImplemented else result
 
     return construct if isinstance(function, type) else None

@@ -140,6 +140,15 @@ def multivariate_normal(x: Any, mean: Any = None, cov: Any = 1.0) -> Any:
     return np.squeeze(value.reshape(offsets.shape[:-1]))[()]
 
 
+def multinomial(x: Any, n: Any, p: Any) -> Any:
+    k, chances, special = np.asarray(x, np.float64), np.asarray(p, np.float64), _special()
+    if np.any(np.abs(chances.sum(-1) - 1) > 10 * np.finfo(np.result_type(np.asarray(p), np.float32)).eps):
+        raise ValueError("the probabilities must add up to 1")  # what SciPy makes of these depends on its version
+    value = special.gammaln(n + 1.0) + np.sum(special.xlogy(k, chances) - special.gammaln(k + 1), -1)
+    is_outside = np.any((k < 0) | (np.floor(k) < k), -1) | (k.sum(-1) != n)
+    return _density(value, 1.0, is_outside, np.all((chances >= 0) & (chances <= 1), -1) & (n >= 0))
+
+
 class Frozen:
     """A distribution with its parameters. SciPy's own makes a copy of the distribution, and of its docstring."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jitcore.trace.python.models.derivatives.common import expansion_of
+from jitcore.trace.python.models.derivatives.common import constant, expansion_of
 from jitcore.trace.python.models.primitives import require_statically
 
 
@@ -31,6 +31,44 @@ def _block(arrays: Any) -> Any:
 @expansion_of("ldexp")
 def _ldexp(x: Any, exponent: Any) -> Any:
     return x * np.ldexp(np.ones_like(x), exponent)
+
+
+@expansion_of("frexp")
+def _frexp(x: Any) -> Any:
+    exponent = np.frexp(constant(x))[1]
+    return _ldexp(x, -exponent), exponent
+
+
+@expansion_of("unique")
+def _unique(ar: Any) -> Any:
+    return np.ravel(ar)[np.unique(constant(ar), return_index=True)[1]]
+
+
+@expansion_of("nanquantile")
+def _nanquantile(a: Any, q: Any, axis: Any = None) -> Any:
+    require_statically(np.ndim(q) == 0, "several quantiles that skip NaN", "ask for one at a time")
+    if not 0 <= q <= 1:
+        raise ValueError("Quantiles must be in the range [0, 1]")
+    rows = np.sort(np.ravel(a) if axis is None else np.moveaxis(a, axis, -1))  # NaNs come last
+    last = np.maximum(np.sum(~np.isnan(rows), -1, keepdims=True) - 1, 0)
+    below = np.floor(q * last).astype(np.intp)
+    low, high = (np.take_along_axis(rows, at, -1) for at in (below, np.minimum(below + 1, last)))
+    return (low + (high - low) * (q * last - below).astype(rows.dtype))[..., 0][()]
+
+
+@expansion_of("nanpercentile")
+def _nanpercentile(a: Any, q: Any, axis: Any = None) -> Any:
+    return _nanquantile(a, q / 100, axis)
+
+
+@expansion_of("nanmedian")
+def _nanmedian(a: Any, axis: Any = None) -> Any:
+    return _nanquantile(a, 0.5, axis)
+
+
+@expansion_of("polyder")
+def _polyder(p: Any) -> Any:
+    return _vector(p)[:-1] * np.arange(len(p) - 1, 0, -1)
 
 
 @expansion_of("linalg.norm")
@@ -60,6 +98,13 @@ def _toeplitz(c: Any, r: Any = None) -> Any:
     return np.concatenate([row[:0:-1], column])[np.arange(len(column))[:, None] - np.arange(1 - len(row), 1)]
 
 
+@expansion_of("scipy.linalg.hankel")
+def _hankel(c: Any, r: Any = None) -> Any:
+    column = _vector(c)
+    row = np.zeros_like(column) if r is None else _vector(r)
+    return np.concatenate([column, row[1:]])[np.arange(len(column))[:, None] + np.arange(len(row))]
+
+
 def _distances(differences: Any, metric: Any) -> Any:
     require_statically(metric in ("euclidean", "sqeuclidean", "cityblock", "chebyshev"), "this metric", "")
     if metric == "sqeuclidean":
@@ -85,3 +130,15 @@ def _cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> Any:
 def _pdist(X: Any, metric: Any = "euclidean") -> Any:
     these, those = np.triu_indices(len(X), 1)
     return _distances(_points(X)[these] - _points(X)[those], metric)
+
+
+@expansion_of("scipy.spatial.distance.squareform")
+def _squareform(X: Any, *, checks: Any = True) -> Any:
+    """SciPy's own call gives the shape, and raises the errors."""
+    from scipy.spatial.distance import squareform
+
+    result = np.zeros_like(squareform(constant(X), checks=checks))
+    if np.ndim(X) == 2:
+        return np.asarray(X)[np.triu_indices(len(X), 1)]
+    result[np.triu_indices(len(result), 1)] = X
+    return result + result.T

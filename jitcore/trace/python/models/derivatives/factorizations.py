@@ -70,17 +70,17 @@ def _cholesky(factor: Any, g: Any, a: Any, *, upper: Any = False) -> Any:
 
 
 @pullback_of("scipy.linalg.cholesky")
-def _scipy_cholesky(factor: Any, g: Any, a: Any, lower: Any = False, *, check_finite: Any = True) -> Any:
+def _scipy_cholesky(factor: Any, g: Any, a: Any, lower: Any = False) -> Any:
     return _by_factor(factor, g, lower, _by_substitution)
 
 
 @pullback_of("scipy.linalg.cho_factor")
-def _cho_factor(result: Any, g: Any, a: Any, lower: Any = False, *, check_finite: Any = True) -> Any:
+def _cho_factor(result: Any, g: Any, a: Any, lower: Any = False) -> Any:
     return _by_factor(result[0], g[0], lower, _by_substitution)
 
 
 @pullback_of("scipy.linalg.lu_factor")
-def _lu_factor(result: Any, g: Any, a: Any, *, check_finite: Any = True) -> Any:
+def _lu_factor(result: Any, g: Any, a: Any) -> Any:
     from scipy.linalg import lu_solve, solve_triangular
 
     lu, upper = result[0], np.triu(result[0])
@@ -88,6 +88,14 @@ def _lu_factor(result: Any, g: Any, a: Any, *, check_finite: Any = True) -> Any:
     middle = np.tril(np.where(identity(lu), 1, np.tril(lu)).T @ np.tril(g[0], -1), -1) + np.triu(g[0] @ upper.T)
     # Solving with the whole transposed matrix undoes the pivots too.
     return lu_solve(result, upper.T @ solve_triangular(upper, middle.T, check_finite=False).T, 1, check_finite=False)
+
+
+@pullback_of("scipy.linalg.lu")
+def _lu(result: Any, g: Any, a: Any) -> Any:
+    permutation, low, upper = result
+    middle = np.tril(low.mT @ g[1], -1) + np.triu(g[2] @ upper.mT)
+    require_statically(a.shape[-2] == a.shape[-1], "`lu` of a matrix that may not be square", "use `lu_factor`")
+    return permutation @ np.linalg.solve(upper, np.linalg.solve(low.mT, middle).mT).mT
 
 
 @pullback_of("linalg.qr")
@@ -106,7 +114,7 @@ def _qr(result: Any, g: Any, a: Any, mode: Any = "reduced") -> Any:
 
 
 @pullback_of("scipy.linalg.qr")
-def _scipy_qr(result: Any, g: Any, a: Any, *, mode: Any = "full", check_finite: Any = True) -> Any:
+def _scipy_qr(result: Any, g: Any, a: Any, *, mode: Any = "full") -> Any:
     require_statically(mode in ("full", "economic"), "`qr` in this mode", 'pass mode="economic"')
     return _qr(result, g, a)
 
@@ -127,16 +135,26 @@ def _eigvalsh(values: Any, g: Any, a: Any, UPLO: Any = "L") -> Any:
     return folded((conjugate(vectors) * g[..., None, :]) @ vectors.mT, UPLO in ("L", "l"))
 
 
-@pullback_of("scipy.linalg.eigh")
-def _scipy_eigh(
-    result: Any, g: Any, a: Any, *, lower: Any = True, eigvals_only: Any = False, check_finite: Any = True
-) -> Any:
-    return (_eigvalsh if eigvals_only else _eigh)(result, g, a, "L" if lower else "U")
+@pullback_of("scipy.linalg.eigh", 0, 1)
+def _scipy_eigh(result: Any, g: Any, a: Any, b: Any = None, *, lower: Any = True, eigvals_only: Any = False) -> Any:
+    from scipy.linalg import eigh
+
+    if b is None:
+        return (_eigvalsh if eigvals_only else _eigh)(result, g, a, "L" if lower else "U"), None
+    if eigvals_only:
+        result = eigh(a, b, lower=lower, check_finite=False)
+        g = g, np.zeros_like(result[1])
+    values, vectors = result[0], conjugate(result[1])
+    turns = hermitian(vectors) @ g[1]
+    by_a = np.where(identity(a), g[0][..., None], _over_gaps(turns, values))
+    by_b = -by_a * values[..., None, :] - np.where(identity(a), turns.real / 2, 0)  # the vectors' lengths are in `b`
+    by_a, by_b = (folded(vectors @ middle @ hermitian(vectors), lower) for middle in (by_a, by_b))
+    return like(by_a, a), like(by_b, b)
 
 
-@pullback_of("scipy.linalg.eigvalsh")
-def _scipy_eigvalsh(values: Any, g: Any, a: Any, *, lower: Any = True, check_finite: Any = True) -> Any:
-    return _eigvalsh(values, g, a, "L" if lower else "U")
+@pullback_of("scipy.linalg.eigvalsh", 0, 1)
+def _scipy_eigvalsh(values: Any, g: Any, a: Any, b: Any = None, *, lower: Any = True) -> Any:
+    return _scipy_eigh(values, g, a, b, lower=lower, eigvals_only=True)
 
 
 @pullback_of("linalg.eig")
@@ -164,16 +182,7 @@ def by_singular_values(values: Any, g: Any, a: Any) -> Any:
 
 
 @pullback_of("linalg.svd scipy.linalg.svd")
-def _svd(
-    result: Any,
-    g: Any,
-    a: Any,
-    full_matrices: Any = True,
-    compute_uv: Any = True,
-    *,
-    check_finite: Any = True,
-    lapack_driver: Any = None,
-) -> Any:
+def _svd(result: Any, g: Any, a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
     if not compute_uv:
         return by_singular_values(result, g, a)
     s, count = result[1], result[1].shape[-1]

@@ -42,16 +42,7 @@ def _resized(g: Any, shape: Any) -> Any:
 
 
 def _along_several(
-    kind: str,
-    usual: Any,
-    y: Any,
-    g: Any,
-    a: Any,
-    s: Any = None,
-    axes: Any = None,
-    norm: Any = None,
-    *,
-    workers: Any = None,
+    kind: str, usual: Any, y: Any, g: Any, a: Any, s: Any = None, axes: Any = None, norm: Any = None
 ) -> Any:
     axes = (usual or first(a.ndim)[-len(s or a.shape) :]) if axes is None else axes
     opposite = _opposite(norm)
@@ -68,9 +59,7 @@ def _along_several(
     return by_a if np.iscomplexobj(a) else by_a.real
 
 
-def _along_one(
-    kind: str, y: Any, g: Any, a: Any, n: Any = None, axis: Any = -1, norm: Any = None, *, workers: Any = None
-) -> Any:
+def _along_one(kind: str, y: Any, g: Any, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
     return _along_several(kind, None, y, g, a, None if n is None else (n,), (axis,), norm)
 
 

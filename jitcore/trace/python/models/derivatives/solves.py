@@ -32,9 +32,7 @@ def _solve(x: Any, g: Any, a: Any, b: Any) -> Any:
 
 
 @pullback_of("scipy.linalg.solve", 0, 1)
-def _scipy_solve(
-    x: Any, g: Any, a: Any, b: Any, lower: Any = False, *, check_finite: Any = True, assume_a: Any = None
-) -> Any:
+def _scipy_solve(x: Any, g: Any, a: Any, b: Any, lower: Any = False, *, assume_a: Any = None) -> Any:
     if assume_a in (None, "gen", "general"):
         return _solve(x, g, a, b)
     is_hermitian = assume_a in ("her", "hermitian", "pos", "positive definite")
@@ -46,15 +44,7 @@ def _scipy_solve(
 
 @pullback_of("scipy.linalg.solve_triangular", 0, 1)
 def _solve_triangular(
-    x: Any,
-    g: Any,
-    a: Any,
-    b: Any,
-    trans: Any = 0,
-    lower: Any = False,
-    unit_diagonal: Any = False,
-    *,
-    check_finite: Any = True,
+    x: Any, g: Any, a: Any, b: Any, trans: Any = 0, lower: Any = False, unit_diagonal: Any = False
 ) -> Any:
     from scipy.linalg import solve_triangular
 
@@ -66,7 +56,7 @@ def _solve_triangular(
 
 
 @pullback_of("scipy.linalg.cho_solve", 0, 1)
-def _cho_solve(x: Any, g: Any, c_and_lower: Any, b: Any, *, check_finite: Any = True) -> Any:
+def _cho_solve(x: Any, g: Any, c_and_lower: Any, b: Any) -> Any:
     from scipy.linalg import cho_solve
 
     (c, lower), are_vectors = c_and_lower, b.ndim == 1
@@ -77,7 +67,7 @@ def _cho_solve(x: Any, g: Any, c_and_lower: Any, b: Any, *, check_finite: Any = 
 
 
 @pullback_of("scipy.linalg.lu_solve", 0, 1)
-def _lu_solve(x: Any, g: Any, lu_and_piv: Any, b: Any, trans: Any = 0, *, check_finite: Any = True) -> Any:
+def _lu_solve(x: Any, g: Any, lu_and_piv: Any, b: Any, trans: Any = 0) -> Any:
     from scipy.linalg import lu_solve, solve_triangular
 
     lu, are_vectors = lu_and_piv[0], b.ndim == 1
@@ -93,7 +83,7 @@ def _lu_solve(x: Any, g: Any, lu_and_piv: Any, b: Any, trans: Any = 0, *, check_
 
 
 @pullback_of("scipy.linalg.solve_banded", 1, 2)
-def _solve_banded(x: Any, g: Any, l_and_u: Any, ab: Any, b: Any, *, check_finite: Any = True) -> Any:
+def _solve_banded(x: Any, g: Any, l_and_u: Any, ab: Any, b: Any) -> Any:
     from scipy.linalg import solve_banded
 
     (below, above), (bands, n) = l_and_u, ab.shape
@@ -132,11 +122,46 @@ def _scipy_lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: Any = True) 
     return x, residuals[0] if b.ndim == 1 and len(residuals) else residuals, int(rank), values
 
 
+@pullback_of("scipy.linalg.solve_sylvester", 0, 1, 2)
+def _solve_sylvester(x: Any, g: Any, a: Any, b: Any, q: Any) -> Any:
+    from scipy.linalg import solve_sylvester
+
+    by_q = solve_sylvester(a.mT, b.mT, g)
+    return like(-by_q @ x.mT, a), like(-x.mT @ by_q, b), like(by_q, q)
+
+
+@pullback_of("scipy.linalg.solve_continuous_lyapunov", 0, 1)
+def _solve_continuous_lyapunov(x: Any, g: Any, a: Any, q: Any) -> Any:
+    by_a, by_hermitian, by_q = _solve_sylvester(x, g, a, hermitian(a), q)
+    return by_a + hermitian(by_hermitian), by_q
+
+
+@pullback_of("scipy.signal.lfilter", 0, 1, 2)
+def _lfilter(y: Any, g: Any, b: Any, a: Any, x: Any, axis: Any = -1) -> Any:
+    """It solves a banded triangular system, whose transpose is the same filter run backwards."""
+    from scipy.signal import lfilter
+
+    y, g, signal = (np.moveaxis(each, axis, -1)[..., ::-1] for each in (y, g, x))
+    unfiltered, length = lfilter(np.ones(1, g.dtype), a, g), g.shape[-1]
+
+    def by_coefficients(coefficients: Any, series: Any) -> Any:
+        sums = np.zeros(np.size(coefficients), g.dtype)
+        for lag in range(min(len(sums), length)):
+            sums[lag] = np.sum(unfiltered[..., : length - lag] * series[..., lag:])
+        return like(sums, coefficients)
+
+    return (
+        by_coefficients(b, signal),
+        -by_coefficients(a, y),
+        like(np.moveaxis(lfilter(b, a, g)[..., ::-1], -1, axis), x),
+    )
+
+
 # Functions of matrices
 
 
 @pullback_of("linalg.inv scipy.linalg.inv")
-def _inv(inverse: Any, g: Any, a: Any, *, check_finite: Any = True) -> Any:
+def _inv(inverse: Any, g: Any, a: Any) -> Any:
     return -(inverse.mT @ g @ inverse.mT)
 
 
@@ -166,7 +191,7 @@ def _slogdet(result: Any, g: Any, a: Any) -> Any:
 
 
 @pullback_of("linalg.det scipy.linalg.det")
-def _det(determinant: Any, g: Any, a: Any, *, check_finite: Any = True) -> Any:
+def _det(determinant: Any, g: Any, a: Any) -> Any:
     if is_known(a.shape[-1] == 2):
         return _scaled(np.where(np.eye(2, dtype=bool), a[..., ::-1, ::-1], -a[..., ::-1, ::-1]), g)
     if is_known(a.shape[-1] == 3):
