@@ -32,6 +32,7 @@ from jitcore.ir.ops.elementwise import Libm, Pure
 from jitcore.ir.ops.memory import address
 from jitcore.ir.values import ONE, ZERO, Const, Value, Var, static
 from jitcore.passes.analysis.lanes import (
+    along_lanes,
     diverges,
     interleaved_stores,
     mask_reductions,
@@ -303,15 +304,16 @@ class SimdEmitter(SerialEmitter):
         """Where an access goes, in elements: lane 0's offset and the stride, or every lane's offset and None."""
         (access,) = op.kind.accesses(op)
         assert self.first is not None and access.at is not None
-        offset = address(access.array, access.at)
+        offset, (i, first) = address(access.array, access.at), self.first
         if access.array in self.varying:  # scratch, with the lanes' copies of each element side by side
             if is_free_of(offset, self.varying):
                 return self.get(offset * self.lanes), ONE
             return self.get(offset * self.lanes) + iota(self.fn, self.lanes), None
-        stride = stride_of(access, self.first[0], self.varying)
-        if stride is None:
+        if (line := along_lanes(offset, i, self.varying)) is None:
             return self.get(offset), None
-        return self.get(offset.substitute({self.first[0]: ZERO})) + self.get(stride) * self.first[1], stride
+        stride, start = line
+        shift = start.terms().get((), 0)  # last, so that the neighbours in a stencil share all the rest
+        return first * self.get(stride) + self.get(start - shift) + shift, stride
 
     def by_stride(self, stride: Value, move: Callable[[Val], object]) -> None:
         """A stride that is known only at run time gets a fast path, if it may well be 1."""
@@ -339,6 +341,9 @@ class SimdEmitter(SerialEmitter):
             position = offset * len(types)
             if stride is None:
                 vector = vector_memory.gather(start, stored, position, self.active, self.target)
+            elif isinstance(stride, Const):
+                pointer, step = start.at(position, stored.element), self.get(stride * len(types))
+                vector = vector_memory.load(pointer, stored, step, self.active, self.target)
             else:
                 result, pointer = Variable(self.fn, stored), start.at(position, stored.element)
                 self.by_stride(

@@ -28,6 +28,7 @@ from jitcore.backends.llvm.values import (
 )
 from jitcore.ir import combiners, ops
 from jitcore.ir import types as ir
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.ops.elementwise import Libm
 from jitcore.ir.ops.memory import address
@@ -48,6 +49,22 @@ def _sines_and_cosines(region: Region) -> dict[Op, tuple[Var, ...]]:
             earlier, later = sorted((sine, cosine), key=region.ops.index)
             pairs |= {earlier: (sine.result, cosine.result), later: ()}
     return pairs
+
+
+def _divides_naturals(op: Op) -> bool:
+    """Then no sign needs a correction. Constant divisors have code of their own."""
+    x, y = op.operands
+    return x.type is ir.I64 and not isinstance(y, Const) and interval(x)[0] >= 0 and interval(y)[0] > 0
+
+
+def _plus(x: Val, y: Val) -> Val:
+    lanes = max(x.type.lanes, y.type.lanes)
+    return x.splat(lanes) + y.splat(lanes)
+
+
+def _times(x: Val, y: Val) -> Val:
+    lanes = max(x.type.lanes, y.type.lanes)
+    return x.splat(lanes) * y.splat(lanes)
 
 
 class Emitter:
@@ -76,13 +93,9 @@ class Emitter:
         for monomial, coefficient in value.sorted_terms():
             key = (key, monomial, coefficient)
             if key not in self._sums:
-                factors: list[Any] = [self.env[v] for v in monomial] + [self.fn.const(I64, coefficient)] * (
-                    coefficient != 1 or not monomial
-                )
-                term = factors[0]
-                for factor in factors[1:]:
-                    term = self.apply("multiply", term, factor)
-                self._sums[key] = term if total is None else self.apply("add", total, term)
+                factors: list[Any] = [*(self.env[v] for v in monomial), self.fn.const(I64, coefficient)]
+                term = functools.reduce(_times, factors[:-1] if monomial and coefficient == 1 else factors)
+                self._sums[key] = term if total is None else _plus(total, term)
             total = self._sums[key]
         return total
 
@@ -142,6 +155,10 @@ class Emitter:
         exponent = op.operands[-1]
         if op.kind.name == "power" and isinstance(exponent, Const) and exponent.scalar.name in ("f32", "f64"):
             return elementwise.constant_power(self.get(op.operands[0]), exponent.value, inline=self.inline_math)
+        if op.kind.name in ("floor_divide", "remainder") and _divides_naturals(op):
+            x, y = (value.to(U64) for value in self.alike(op))
+            y = y.intrinsic("umax", 1)  # an idle lane, or an op that was moved out of its branch, must not trap
+            return (x // y if op.kind.name == "floor_divide" else x % y).to(I64)
         return self.apply(op.kind.name, *map(self.get, op.operands))
 
     def on_select(self, op: Op) -> Any:

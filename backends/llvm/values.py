@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -26,10 +27,15 @@ def parts(held: Held) -> Sequence[Val]:
     return [held] if isinstance(held, Val) else held
 
 
-def part_types(type: ir.Type, lanes: int = 1) -> list[types.Type]:
+def part_types(type: ir.Type, lanes: int = 1) -> Sequence[types.Type]:
     if isinstance(type, ir.ScalarType):
-        return [types.from_dtype(type.dtype, lanes)] * (2 if type.kind == "c" else 1)
+        return _number_types(type, lanes)
     return [types.PTR] * (2 if isinstance(type, ir.ArrayType) else 1)
+
+
+@functools.cache
+def _number_types(type: ir.ScalarType, lanes: int) -> tuple[types.Type, ...]:
+    return (types.from_dtype(type.dtype, lanes),) * (2 if type.kind == "c" else 1)
 
 
 def assemble(type: ir.Type, values: Sequence[Val]) -> Any:
@@ -46,15 +52,15 @@ def each_part(function: Callable[..., Val], *numbers: Any) -> Any:
 
 
 def lanes_of(held: Held) -> int:
-    return parts(held)[0].type.lanes
+    return (held if isinstance(held, Val) else held[0]).type.lanes
 
 
 def widen(held: Any, lanes: int) -> Any:
-    return held if lanes_of(held) == lanes else each_part(lambda part: part.splat(lanes), held)
+    return held.splat(lanes) if isinstance(held, Val) else each_part(lambda part: part.splat(lanes), held)
 
 
 def constant(fn: Function, value: Const) -> Number:
-    type = types.from_dtype(value.scalar.dtype)
+    type = part_types(value.type)[0]
     if value.scalar.kind == "c":
         return Complex(fn.const(type, value.value.real), fn.const(type, value.value.imag))
     return fn.const(type, value.value)

@@ -1,7 +1,7 @@
 """Writes LLVM IR as text, with Python operators for arithmetic and `with` blocks for control flow.
 
 llvmlite.ir builds an object graph only to print it. Compile time is a feature here, and a line of text
-for each instruction is all that LLVM needs.
+for each instruction is all that LLVM needs. Lines that would only be folded away again are not written.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from jitcore.toolchain.types import BOOL, I8, I32, I64, PTR, VOID, Type
 
 _SYMBOL = re.compile(r"@([\w.$]+)")
+_IDENTITIES = {"add": "0", "sub": "0", "mul": "1"}  # as the right operand, for scalar integers
 
 
 class Val:
@@ -35,12 +36,15 @@ class Val:
     def _binary(self, other: Operand, signed: str, unsigned: str = "", real: str = "") -> Val:
         kind = self.type.kind
         name = real + self.fn.float_flags if kind == "f" else signed if kind == "i" else unsigned or signed
-        return self.fn.emit(self.type, f"{name} {self.type.text} {self.text}, {self.coerce(other).text}")
+        right = self.coerce(other).text
+        if right == _IDENTITIES.get(name):
+            return self
+        return self.fn.pure(self.type, f"{name} {self.type.text} {self.text}, {right}")
 
     def _compare(self, other: Operand, signed: str, unsigned: str, real: str) -> Val:
         kind = self.type.kind
         name = f"fcmp {real}" if kind == "f" else f"icmp {signed if kind == 'i' else unsigned}"
-        return self.fn.emit(self.type.like(BOOL), f"{name} {self.type.text} {self.text}, {self.coerce(other).text}")
+        return self.fn.pure(self.type.like(BOOL), f"{name} {self.type.text} {self.text}, {self.coerce(other).text}")
 
     def __add__(self, other: Operand) -> Val:
         return self._binary(other, "add", real="fadd")
@@ -88,7 +92,7 @@ class Val:
         return self.coerce(other) / self
 
     def __neg__(self) -> Val:
-        return self.fn.emit(self.type, f"fneg {self}") if self.type.kind == "f" else 0 - self
+        return self.fn.pure(self.type, f"fneg {self}") if self.type.kind == "f" else 0 - self
 
     def __invert__(self) -> Val:
         return self ^ -1
@@ -115,7 +119,7 @@ class Val:
     def select(self, yes: Operand, no: Operand) -> Val:
         model = yes if isinstance(yes, Val) else no
         assert isinstance(model, Val), "one side must give the type"
-        return self.fn.emit(model.type, f"select {self}, {model.coerce(yes)}, {model.coerce(no)}")
+        return self.fn.pure(model.type, f"select {self}, {model.coerce(yes)}, {model.coerce(no)}")
 
     def to(self, element: Type) -> Val:
         """Convert each lane as C would. A float that is out of an integer's range gives poison."""
@@ -134,12 +138,12 @@ class Val:
             name = "sitofp" if source.kind == "i" else "uitofp"
         else:
             name = "trunc" if target.bits < source.bits else "sext" if source.kind == "i" else "zext"
-        return self.fn.emit(target, f"{name} {self} to {target.text}")
+        return self.fn.pure(target, f"{name} {self} to {target.text}")
 
     def bitcast(self, element: Type) -> Val:
         """The bits of each lane, read as another type of the same size."""
         target = self.type.like(element)
-        return self.fn.emit(target, f"bitcast {self} to {target.text}")
+        return self.fn.pure(target, f"bitcast {self} to {target.text}")
 
     def intrinsic(self, name: str, *others: Operand) -> Val:
         """Call `llvm.<name>`, where all operands and the result have this value's type."""
@@ -157,20 +161,20 @@ class Val:
     def splat(self, lanes: int) -> Val:
         if lanes == self.type.lanes:
             return self
-        if (known := self.known_integer()) is not None:
-            return self.fn.const(self.type.with_lanes(lanes), known)
+        if self.type.lanes == 1 and not self.text.startswith("%"):
+            return Val(self.fn, self.type.with_lanes(lanes), f"splat ({self})")
         first = self.fn.poison(self.type.with_lanes(lanes)).insert(0, self)
-        return self.fn.emit(first.type, f"shufflevector {first}, {first.type} poison, <{lanes} x i32> zeroinitializer")
+        return self.fn.pure(first.type, f"shufflevector {first}, {first.type} poison, <{lanes} x i32> zeroinitializer")
 
     def lane(self, index: Val | int) -> Val:
         if self.type.lanes == 1:
             return self
-        return self.fn.emit(self.type.element, f"extractelement {self}, {self.fn.value(I32, index)}")
+        return self.fn.pure(self.type.element, f"extractelement {self}, {self.fn.value(I32, index)}")
 
     def insert(self, index: Val | int, element: Val) -> Val:
         if self.type.lanes == 1:
             return element
-        return self.fn.emit(self.type, f"insertelement {self}, {element}, {self.fn.value(I32, index)}")
+        return self.fn.pure(self.type, f"insertelement {self}, {element}, {self.fn.value(I32, index)}")
 
     def shuffle(self, indices: Sequence[int], other: Val | None = None) -> Val:
         """Pick lanes of this vector and then `other`, which are numbered on from this one's."""
@@ -178,7 +182,7 @@ class Val:
             return self.lane(indices[0])
         second = self.fn.poison(self.type) if other is None else other
         mask = f"<{len(indices)} x i32> <{', '.join(f'i32 {i}' for i in indices)}>"
-        return self.fn.emit(self.type.with_lanes(len(indices)), f"shufflevector {self}, {second}, {mask}")
+        return self.fn.pure(self.type.with_lanes(len(indices)), f"shufflevector {self}, {second}, {mask}")
 
     def any(self) -> Val:
         """Whether some lane of a mask is set."""
@@ -188,10 +192,9 @@ class Val:
 
     def at(self, index: Val | int, element: Type = I8) -> Val:
         """This pointer moved on by `index` elements: bytes by default."""
-        if isinstance(index, int) and index == 0:
+        if (offset := self.fn.value(I64, index)).text == "0":
             return self
-        offset = self.fn.value(I64, index)
-        return self.fn.emit(offset.type.like(PTR), f"getelementptr {element.text}, {self}, {offset}")
+        return self.fn.pure(offset.type.like(PTR), f"getelementptr {element.text}, {self}, {offset}")
 
     def load(self, type: Type) -> Val:
         return self.fn.emit(type, f"load {type.text}, {self}, align {max(type.bits // 8, 1)}")
@@ -228,6 +231,7 @@ class Function:
         self._header = f"define {linkage} {result.text} @{name}({', '.join(map(str, self.args))}) {attributes} {{"
         self._slots: list[str] = []
         self._lines: list[str] = []
+        self._computed: dict[str, str] = {}  # the names of the last block's pure instructions
         self._names = 0
         self._open = True
 
@@ -245,6 +249,14 @@ class Function:
         name = f"%v{self._names}"
         self.do(f"{name} = {instruction}")
         return Val(self, type, name)
+
+    def pure(self, type: Type, instruction: str) -> Val:
+        """An instruction that depends on its operands alone, unless this block has it already."""
+        if (name := self._computed.get(instruction)) is not None:
+            return Val(self, type, name)
+        value = self.emit(type, instruction)
+        self._computed[instruction] = value.text
+        return value
 
     def const(self, type: Type, value: float) -> Val:
         return Val(self, type, type.literal(value))
@@ -297,6 +309,7 @@ class Function:
         if self._open:
             self._lines.append(instruction)
         self._open = False
+        self._computed.clear()
 
     def jump(self, label: str) -> None:
         self.terminate(f"br label %{label}")

@@ -12,7 +12,7 @@ import llvmlite.binding as llvm
 from jitcore.toolchain import elf, soft_float
 from jitcore.toolchain.builder import Module
 from jitcore.toolchain.routines import Routine
-from jitcore.toolchain.target import compile_verbatim, host, machine
+from jitcore.toolchain.target import compile_verbatim, host, new_machine
 from jitcore.utils.locks import COMPILING
 
 _SYSTEM_DLLS = ("ucrtbase", "kernel32", "ntdll")  # the last has `__chkstk`, which probes a large frame page by page
@@ -23,7 +23,8 @@ _library_numbers = itertools.count()
 
 @functools.cache
 def _engine() -> llvm.LLJIT:
-    return llvm.create_lljit_compiler(machine(host()), use_jit_link=not host().is_windows)  # llvmlite has none there
+    has_jit_link = not host().is_windows  # llvmlite has none there
+    return llvm.create_lljit_compiler(new_machine(host()), use_jit_link=has_jit_link)
 
 
 class Library:

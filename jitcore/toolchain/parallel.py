@@ -3,51 +3,48 @@
 from __future__ import annotations
 
 import threading
+from contextlib import suppress
 
 from jitcore.toolchain.builder import Module
-from jitcore.toolchain.target import Target, emit_object, machine, optimize
+from jitcore.toolchain.target import Target, compile_part
 from jitcore.utils.locks import COMPILING
 
-_LEAST_CHARACTERS = 10_000  # of IR for a thread, or starting LLVM once more costs what it saves
+_LEAST_CHARACTERS = 6_000  # of IR for a thread, or starting LLVM once more costs what it saves
+_PATIENCE = 1  # seconds, after which a forked child sees that it has no such thread
 
 
 def compile_objects(module: Module, target: Target, threads: int) -> list[bytes]:
     """Object files that link to give the module. A function's code does not depend on how many there are."""
-    texts = module.split(threads, _LEAST_CHARACTERS)
+    jobs = [_Job(text, target) for text in module.split(threads, _LEAST_CHARACTERS)]
     with COMPILING:
-        jobs = [_Job(text, target, worker) for worker, text in enumerate(texts)]
         try:
-            for job in jobs[1:]:
-                job.start_or_run()
-            jobs[0].run()
+            with suppress(RuntimeError):  # the process may have no more threads
+                for job in jobs[1:]:
+                    job.start()
             return [job.result() for job in jobs]
-        except BaseException:
-            machine.cache_clear()  # after Ctrl-C, a thread may go on using its own
-            raise
+        finally:
+            for job in jobs:  # after Ctrl-C too, so that no fork comes while a thread is inside LLVM
+                job.wait()
 
 
 class _Job(threading.Thread):
-    def __init__(self, text: str, target: Target, worker: int) -> None:
+    def __init__(self, text: str, target: Target) -> None:
         super().__init__(name="jitcore compiler")
         self._text, self._for = text, target
-        self._processor = machine(target, worker=worker) if worker else machine(target)
-        self._outcome: bytes | Exception = b""
-
-    def start_or_run(self) -> None:
-        try:
-            self.start()
-        except RuntimeError:  # the process may have no more threads
-            self.run()
+        self._code: bytes | None = None
+        self._done = threading.Event()
 
     def run(self) -> None:
-        try:
-            self._outcome = emit_object(optimize(self._text, self._for, self._processor), self._processor)
-        except Exception as error:
-            self._outcome = error
+        with suppress(Exception):  # `result` tries again, and raises where the caller sees it
+            self._code = compile_part(self._text, self._for)
+        self._done.set()
+
+    def wait(self) -> None:
+        """Not `join`, which before Python 3.13 takes the thread for ended once Ctrl-C has interrupted it."""
+        while self.is_alive() and not self._done.wait(_PATIENCE):
+            pass
 
     def result(self) -> bytes:
-        if self.ident is not None:
-            self.join()
-        if isinstance(self._outcome, Exception):
-            raise self._outcome
-        return self._outcome
+        """Compiled by the caller if no thread has done so: none was started, or a signal handler has forked since."""
+        self.wait()
+        return self._code or compile_part(self._text, self._for)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import functools
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -11,8 +14,8 @@ import llvmlite.binding as llvm
 from jitcore.utils.locks import COMPILING, await_at_fork
 from jitcore.utils.records import Record
 
-# llvmlite locks each call, but a target machine has state across calls, so its users hold COMPILING too.
-# Not all do: any thread may drop a function and so unload its code, and Numba shares this lock.
+# A fork waits for COMPILING, which is held while code is generated. But llvmlite's own lock is also taken without that:
+# any thread may drop a function and so unload its code, and Numba shares it.
 await_at_fork(llvm.ffi.lib._lock)
 
 
@@ -54,10 +57,14 @@ def host() -> Target:
 
 
 @functools.cache
-def machine(target: Target, effort: int = 2, worker: int = 0) -> llvm.TargetMachine:
-    """One serves one thread at a time, so each `worker` thread has its own."""
+def _register_targets() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+
+
+def new_machine(target: Target, effort: int = 2) -> llvm.TargetMachine:
+    """`effort` is LLVM's code generation level, from 0 to 3."""
+    _register_targets()
     # Without JITLink, which Windows lacks, a section may land further from another than 32 bits reach.
     reloc, model = ("static", "large") if target.is_windows else ("pic", "small")
     return llvm.Target.from_triple(target.triple).create_target_machine(
@@ -65,17 +72,32 @@ def machine(target: Target, effort: int = 2, worker: int = 0) -> llvm.TargetMach
     )
 
 
-@functools.cache
-def _data_layout(target: Target) -> str:
-    return str(machine(target).target_data)
+_idle_machines: dict[tuple[Target, int], list[llvm.TargetMachine]] = defaultdict(list)
 
 
-def parse(text: str, target: Target) -> llvm.ModuleRef:
+@contextmanager
+def _machine(target: Target, effort: int = 2) -> Iterator[llvm.TargetMachine]:
+    """One has state, so it serves one module at a time. It is kept, since its first use takes milliseconds longer."""
+    idle = _idle_machines[target, effort]
+    try:
+        machine = idle.pop()
+    except IndexError:
+        machine = new_machine(target, effort)
+    yield machine
+    idle.append(machine)
+
+
+def _parse(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     """In a context of its own, which dies with the module. The global one keeps every type and constant for ever."""
-    module = llvm.parse_assembly(text, llvm.create_context())
-    module.triple = target.triple
-    module.data_layout = _data_layout(target)
-    module.verify()
+    context = llvm.create_context()
+    with llvm.ffi.OutputString() as problem:
+        module = llvm.ModuleRef(_unlocked("LLVMPY_ParseAssembly")(context, text.encode(), problem), context)
+        if problem:
+            raise RuntimeError(str(problem))
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    with llvm.ffi.OutputString() as problem:
+        if _unlocked("LLVMPY_VerifyModule")(module, problem):
+            raise RuntimeError(str(problem))
     return module
 
 
@@ -83,10 +105,10 @@ class _Passes(llvm.ModulePassManager):  # type: ignore[misc]
     _dispose = llvm.NewPassManager._dispose  # llvmlite's order of base classes hides it, so each manager would leak
 
 
-def optimize(text: str, target: Target, processor: llvm.TargetMachine) -> llvm.ModuleRef:
+def optimize(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     """Parse IR and tidy it. Loops arrive vectorised and unrolled, so a short pipeline is enough."""
-    module = parse(text, target)
-    builder = llvm.create_pass_builder(processor, llvm.create_pipeline_tuning_options(speed_level=1))
+    module = _parse(text, machine)
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
     manager = _Passes()
     manager.add_always_inliner_pass()
     manager.add_sroa_pass()
@@ -97,10 +119,10 @@ def optimize(text: str, target: Target, processor: llvm.TargetMachine) -> llvm.M
     return module
 
 
-def emit_object(module: llvm.ModuleRef, processor: llvm.TargetMachine) -> bytes:
+def _emit_object(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> bytes:
     library = llvm.ffi.lib
     with llvm.ffi.OutputString() as problem:
-        if not (buffer := _unlocked("LLVMPY_TargetMachineEmitToMemory")(processor, module, 1, problem)):
+        if not (buffer := _unlocked("LLVMPY_TargetMachineEmitToMemory")(machine, module, 1, problem)):
             raise RuntimeError(str(problem))
     try:
         return ctypes.string_at(library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer))
@@ -113,18 +135,23 @@ def _unlocked(name: str) -> Any:
     return getattr(llvm.ffi.lib, name)._cfn
 
 
+def compile_part(text: str, target: Target, effort: int = 2) -> bytes:
+    """Machine code for IR text, on any thread, while this one or another that waits for it holds COMPILING."""
+    with _machine(target, effort) as machine:
+        return _emit_object(optimize(text, machine), machine)
+
+
 def compile_object(text: str, target: Target, effort: int = 2) -> bytes:
-    """Machine code for IR text. `effort` is LLVM's code generation level, from 0 to 3."""
     with COMPILING:
-        return emit_object(optimize(text, target, machine(target)), machine(target, effort))
+        return compile_part(text, target, effort)
 
 
 def compile_verbatim(text: str, target: Target) -> bytes:
     """Machine code for IR text in the least time: with no passes, and no effort in code generation."""
-    with COMPILING:
-        return emit_object(parse(text, target), machine(target, 0))
+    with COMPILING, _machine(target, 0) as machine:
+        return _emit_object(_parse(text, machine), machine)
 
 
 def compile_assembly(text: str, target: Target) -> str:
-    with COMPILING:
-        return str(machine(target).emit_assembly(optimize(text, target, machine(target))))
+    with COMPILING, _machine(target) as machine:
+        return str(machine.emit_assembly(optimize(text, machine)))

@@ -42,7 +42,7 @@ class Type:
     def literal(self, value: float) -> str:
         """A constant with `value` in every lane."""
         if self.kind == "f":
-            if self.bits < 64:
+            if self.bits < 64 and value:
                 with np.errstate(over="ignore"):
                     value = float(np.dtype(f"f{self.bits // 8}").type(value))
             text = "0x" + struct.pack(">d", value).hex()  # LLVM spells every float as the equal double

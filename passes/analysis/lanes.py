@@ -73,8 +73,14 @@ def mask_reductions(loop: Op) -> dict[int, tuple[str, Value]]:
 def stride_of(access: ops.Access, loop_counter: Var, varying: set[Var]) -> Value | None:
     """The distance between the elements of neighbouring lanes, or None where it is not the same for all."""
     assert access.at is not None
-    parts = address(access.array, access.at).split(loop_counter)
-    return parts[0] if parts and all(is_free_of(part, varying) for part in parts) else None
+    line = along_lanes(address(access.array, access.at), loop_counter, varying)
+    return line[0] if line else None
+
+
+def along_lanes(offset: Value, loop_counter: Var, varying: set[Var]) -> tuple[Value, Value] | None:
+    """The offset's slope and intercept in the counter, if those are the same in all lanes."""
+    parts = offset.split(loop_counter)
+    return parts if parts and is_free_of(parts[0], varying) and is_free_of(parts[1], varying) else None
 
 
 def interleaved_stores(loop: Op, varying: set[Var]) -> dict[Op, list[Op]]:

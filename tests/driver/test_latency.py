@@ -9,6 +9,9 @@ import pytest
 
 import jitcore
 from jitcore.toolchain import parallel
+from jitcore.toolchain.builder import Module
+from jitcore.toolchain.target import host
+from jitcore.toolchain.types import F64, I64, VOID
 from tests.support.compare import assert_same_call
 
 
@@ -89,3 +92,33 @@ def test_a_program_that_is_compiled_in_parts_gives_the_same_bits(monkeypatch, ca
     if not can_start_threads:
         monkeypatch.setattr(threading.Thread, "start", refuse)
     assert np.array_equal(run(1), run(3)) and parts == [1, 3]
+
+
+def test_ctrl_c_leaves_no_thread_inside_llvm(monkeypatch):
+    def compile_part(text, target):
+        if threading.current_thread() is threading.main_thread():
+            interrupted.set()
+            raise KeyboardInterrupt
+        interrupted.wait()
+        finished.append(code := original(text, target))
+        return code
+
+    interrupted, finished, original = threading.Event(), [], parallel.compile_part
+    module = Module()
+    for name in "fg":
+        module.define(name, VOID, [], export=True).ret()
+    monkeypatch.setattr(parallel, "_LEAST_CHARACTERS", 1)
+    monkeypatch.setattr(parallel, "compile_part", compile_part)
+    with pytest.raises(KeyboardInterrupt):
+        parallel.compile_objects(module, host(), 2)
+    assert len(finished) == 1
+
+
+def test_no_instruction_is_written_twice_or_in_vain():
+    fn = Module().define("f", I64, [I64, F64])
+    i, x = fn.args
+    assert i * 1 + 0 is i and (i + 2).text == (i + 2).text and (x + 0).text != x.text
+    assert x.coerce(2).splat(4).text.startswith("splat")
+    with fn.when(i > 0):
+        inside = i * 3
+    assert (i * 3).text != inside.text

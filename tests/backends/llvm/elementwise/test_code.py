@@ -10,7 +10,7 @@ import pytest
 
 from jitcore.backends.llvm.elementwise import Number, apply, cast, constant_power
 from jitcore.toolchain.builder import Val
-from jitcore.toolchain.target import AARCH64, AVX2, AVX512, Target, compile_assembly, machine, optimize
+from jitcore.toolchain.target import AARCH64, AVX2, AVX512, Target, compile_assembly, new_machine, optimize
 from tests.backends.llvm.elementwise.harness import (
     Body,
     Loops,
@@ -66,7 +66,7 @@ def test_slow_paths_at_extreme_lane_counts(name: str, lanes: int) -> None:
 def test_a_function_is_shared_or_gone(inline: bool, functions: list[str]) -> None:
     loops, exp = Loops(), operation("exp", inline=inline)
     loops.add(lambda x: exp(exp(x)), "f", "f", 8)
-    module = optimize(str(loops.module), AVX2, machine(AVX2))
+    module = optimize(str(loops.module), new_machine(AVX2))
     assert [fn.name for fn in module.functions if not fn.is_declaration] == functions
 
 

@@ -18,7 +18,7 @@ from jitcore.runtime.platform import processor, systems
 from jitcore.runtime.program import HOST
 from jitcore.settings import Settings
 from jitcore.toolchain import elf
-from jitcore.toolchain.target import AARCH64, Target, compile_assembly, compile_object, machine
+from jitcore.toolchain.target import AARCH64, Target, compile_assembly, compile_object, new_machine
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace
 
@@ -99,7 +99,7 @@ def test_macos_code_leaves_the_reserved_register_alone():
 @pytest.mark.skipif(sys.platform == "win32", reason="llvmlite has no JITLink there")
 def test_macos_code_links_to_functions_beyond_the_reach_of_a_branch():
     """An engine for macOS starts only there, but the format of each object picks the linker."""
-    engine = llvm.create_lljit_compiler(machine(AARCH64), use_jit_link=True)
+    engine = llvm.create_lljit_compiler(new_machine(AARCH64), use_jit_link=True)
     for k, (code, export) in enumerate(zip(objects(APPLE), ["jc_entry", HOST, HOST], strict=True)):
         builder = llvm.JITLibraryBuilder().add_object_img(code).export_symbol(f"_{export}")
         for name in undefined_in_mach_o(code):
