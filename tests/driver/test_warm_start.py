@@ -153,6 +153,15 @@ def test_what_may_differ_in_another_process_is_traced_again(load, traces, source
     assert len(traces) == 2
 
 
+def test_text_that_depends_on_the_process_is_made_in_it(load, traces, monkeypatch):
+    source = "def f(x):\n    return x * {'k3': 2}[f'k{np.int8(3)}'], repr(np.float64(1.5)), f'{np.ones}'"
+    for legacy in (False, "1.25"):
+        monkeypatch.setattr(np.ones, "__qualname__", f"ones{legacy}")  # for an address, which differs each time
+        with np.printoptions(legacy=legacy):
+            f = load(source).f
+            assert jitcore.jit(f, strict=True)(2) == f(2)
+
+
 def test_later_variants_follow_as_they_did_when_they_were_traced(load, traces):
     def history(*lengths):
         compiled = jitcore.jit(load("def f(x):\n    return np.sort(x) * 2").f)

@@ -6,9 +6,11 @@ string is left to Python, and so is whatever would first have to fetch the code 
 
 from __future__ import annotations
 
+import enum
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +54,9 @@ _SEARCHED_NATIVELY = 256  # characters. CPython is quicker on more, which makes 
 _LATIN_1 = 256  # code points
 _MAX_DIGITS = 20  # of a 64-bit integer, with its sign
 _HASH_FACTOR = 0x110000 | 1
+_PRINTABLE_BITS = 2000  # fewer digits than the least limit of `sys.set_int_max_str_digits`
+_PRINT_MODES: tuple[Any, ...] = (False, "1.13")  # the newest and the oldest
+_VALUES = (str, bytes, float, complex, type(None), type(...), type, enum.Enum, np.generic, np.dtype)
 
 _OF_EACH_CHARACTER = ("isalpha", "isdigit", "isalnum", "isspace", "isdecimal")
 _PREDICATES = (*_OF_EACH_CHARACTER, "isupper", "islower")
@@ -75,7 +80,23 @@ def to_text(function: Callable[..., object], *args: Traced, cls: type = str) -> 
     """`function(*args)`, which gives text. A method of the user's may look at anything, so it runs at its own time."""
     if lookup.overrides(args, lookup.TEXT_METHODS):
         return python_calls.call_object(cls, function, *args)
-    return lookup.fold(function, *args) if is_static(args) else python_calls.deferred(cls, function, *args)
+    if is_static(args) and _shows_only_values(args):
+        texts = set()
+        for legacy in _PRINT_MODES:  # which decide how NumPy's numbers are spelt
+            with np.printoptions(legacy=legacy):
+                texts.add(lookup.fold(function, *args))
+        if len(texts) == 1:
+            return texts.pop()
+    return python_calls.deferred(cls, function, *args)
+
+
+def _shows_only_values(x: object) -> bool:
+    """The text of a function has its address, and whether a long int has any depends on a setting."""
+    if isinstance(x, tuple | frozenset):
+        return all(map(_shows_only_values, x))
+    if isinstance(x, slice | range):
+        return _shows_only_values((x.start, x.stop, x.step))
+    return x.bit_length() <= _PRINTABLE_BITS if isinstance(x, int) else isinstance(x, _VALUES)
 
 
 # Code points
