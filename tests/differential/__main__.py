@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from tests.differential import executors
+from tests.differential.aliases import generate as aliases
 from tests.differential.arrays import generate as arrays
 from tests.differential.campaign import Campaign
 from tests.differential.dtypes import generate as dtypes
@@ -19,6 +20,7 @@ SORTS = {
     "dtypes": dtypes.from_seed,
     "python": python.from_seed,
     "flow": flow.from_seed,
+    "aliases": aliases.from_seed,
     "series": series.from_seed,
 }
 WAYS = executors.PYTHON_SAMPLES

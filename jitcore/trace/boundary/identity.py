@@ -78,7 +78,7 @@ class Identities:
             return None
         if isinstance(x, StoredList):
             return x.load_identity()
-        if x.identity is None and not trace.loop_depth:
+        if x.identity is None and not trace.loop_depth and not elements.may_be_item(x):  # an item stands for many
             x.identity = trace.journal.new_identity()
         return x.identity
 

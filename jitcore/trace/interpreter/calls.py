@@ -21,7 +21,7 @@ from jitcore.trace.core.slots import Items, ListValue, new_dict
 from jitcore.trace.core.values import UNBOUND, Opaque, Traced, Union, class_of, is_static
 from jitcore.trace.interpreter import checkpoints, frames, statements, unwinding
 from jitcore.trace.interpreter.callees import decorators, recursive, resolvers, sourceless
-from jitcore.trace.python import models, sequences
+from jitcore.trace.python import allocation_sites, models, sequences
 from jitcore.trace.python.models.deques import Deque
 from jitcore.trace.python.models.tuples import Tuple
 from jitcore.trace.source.definitions import Definition, definition_of
@@ -51,6 +51,8 @@ def call(function: Traced, args: Sequence[Traced], keywords: Keywords) -> Traced
         case _ if (method := abstract.special_method(function, "__call__")) is not None:
             return call(method, args, keywords)
     with current().operation(getattr(function, "__name__", "call")):
+        if isinstance(function, type):  # `map` calls a class too, where no expression does
+            return allocation_sites.made_here(id(function), lambda: resolvers.call(function, args, keywords))
         if is_static(function):
             return resolvers.call(function, args, keywords)
         raise refuse("a call to", function)
@@ -158,7 +160,7 @@ def bind(
     elif len(args) > len(positional):
         fail(TypeError, f"{definition.name}() takes {len(positional)} positional arguments but {len(args)} were given")
     if spec.kwarg:
-        bound[spec.kwarg.arg] = new_dict(dict(extra.items()))
+        bound[spec.kwarg.arg] = allocation_sites.made_here(spec.kwarg, lambda: new_dict(dict(extra.items())))
     elif extra:
         fail(TypeError, f"{definition.name}() got an unexpected keyword argument {next(iter(extra))!r}")
     for name in named:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -16,7 +17,7 @@ from jitcore.trace.core.context import Operands, Position, builder, current, eva
 from jitcore.trace.core.operator_names import OPERATORS
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.slots import Columns, ListValue, new_dict, new_list, now
+from jitcore.trace.core.slots import Columns, ListValue, new_dict, new_list
 from jitcore.trace.core.values import Character, Text, Traced, class_of, is_python_number, is_static, number
 from jitcore.trace.interpreter import attributes, calls, checkpoints, operators
 from jitcore.trace.interpreter.frames import Frame
@@ -26,7 +27,8 @@ from jitcore.trace.python.stdlib import constant_sets
 from jitcore.trace.source.definitions import FunctionNode
 from jitcore.trace.source.liveness import assigned_names
 
-_MAKERS = (ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.Call, ast.BinOp, ast.Subscript, ast.JoinedStr)
+_DISPLAYS = (ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.Set, ast.SetComp, ast.JoinedStr)
+_MAKERS = (*_DISPLAYS, ast.Call, ast.BinOp, ast.Subscript)
 _OPERATIONS = (ast.BinOp, ast.Compare, ast.Subscript, ast.Call)
 _EVALUATORS: dict[type, Callable[[Frame, Any], Traced]] = {}
 
@@ -52,8 +54,7 @@ def _is_plain(x: Traced) -> bool:
 
 
 def _made(frame: Frame, node: ast.expr) -> Traced:
-    since = now()
-    return allocation_sites.record(_EVALUATORS[type(node)](frame, node), (node, frame.position.caller), since)
+    return allocation_sites.made_here(node, lambda: _EVALUATORS[type(node)](frame, node))
 
 
 def test(frame: Frame, node: ast.expr) -> Value:
@@ -372,4 +373,4 @@ def _around_star(value: Traced, before: int, named: int) -> list[Traced]:
     message = f"not enough values to unpack (expected at least {named}, got {{}})"
     require(builder().apply("greater_equal", count, named), ValueError, message, count)
     keys = [*range(before), slice(before, before - named or None), *range(before - named, 0)]
-    return [containers.get_item(items, key) for key in keys]
+    return [allocation_sites.made_here(ast.Starred, functools.partial(containers.get_item, items, key)) for key in keys]

@@ -7,20 +7,22 @@ a dict that gets a key at run time is a hash table from the start.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from jitcore.trace.boundary import identity
 from jitcore.trace.core.context import current
-from jitcore.trace.core.slots import Container, DictValue, ListValue
+from jitcore.trace.core.slots import Container, DictValue, ListValue, now
 from jitcore.trace.core.values import Deferred, Opaque, Traced
 from jitcore.trace.lists import in_memory
 from jitcore.trace.python import model_hooks, strings
 from jitcore.trace.python.models.dicts import Dict
 
 
-def record(value: Traced, place: Hashable, since: int) -> Traced:
-    """The value of the expression at `place`, which began at the time `since`."""
-    hints = current().hints
+def made_here(maker: Hashable, make: Callable[[], Traced]) -> Traced:
+    """Call `make`, and note where its result comes from if it is new. One expression can have several makers."""
+    trace, since = current(), now()
+    hints, place = trace.hints, (trace.position.node, trace.position.caller, maker)
+    value = make()
     if isinstance(value, Container) and not value.allocation_sites and value.slot.born > since:
         value.allocation_sites = frozenset([place])
         if place in hints.shared:

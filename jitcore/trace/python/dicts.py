@@ -26,7 +26,7 @@ from jitcore.trace.core.context import (
 )
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Retrace, Unsupported
-from jitcore.trace.core.slots import DictValue, ListValue, new_dict, now
+from jitcore.trace.core.slots import DictValue, ListValue, new_dict
 from jitcore.trace.core.values import (
     UNBOUND,
     Scalar,
@@ -99,8 +99,7 @@ def _require_hashable(key: Traced) -> None:
 
 
 def from_pairs(items: Traced) -> Traced:
-    position, since = current().position, now()
-    result = allocation_sites.record(new_dict({}), (position.node, position.caller), since)
+    result = allocation_sites.made_here(dict, lambda: new_dict({}))
     iteration.for_each(items, lambda pair: abstract.set_item(result, *iteration.unpack(pair, 2)))
     return result
 

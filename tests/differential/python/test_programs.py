@@ -4,6 +4,7 @@ import functools
 
 import pytest
 
+from tests.differential.aliases import generate as aliases
 from tests.differential.executors import PYTHON_SAMPLES, python_sample
 from tests.differential.flow import generate as flow
 from tests.differential.oracle import assert_agrees
@@ -20,3 +21,8 @@ def test_program_of_objects_matches_cpython(seed):
 @pytest.mark.parametrize("seed", range(4, 44))
 def test_program_of_control_flow_matches_cpython(seed):
     assert_agrees(flow.from_seed(seed), every_way)
+
+
+@pytest.mark.parametrize("seed", range(61, 69))
+def test_program_of_shared_objects_matches_cpython(seed):
+    assert_agrees(aliases.from_seed(seed), functools.partial(python_sample, ["as-is"], 1000))

@@ -143,6 +143,34 @@ def test_copies_of_one_object_are_that_object(fn):
     compiles(fn, 40)
 
 
+def keywords(**given):
+    return (given,)
+
+
+def starred(i):
+    _, *rest = 0, i, 2
+    return (rest,)
+
+
+MAKERS = {
+    "a set": lambda i: {4} if i % 2 else {2},
+    "a set of a comprehension": lambda i: {k + i for k in (1, 2)},
+    "map of a class": lambda i: tuple(map(Point, [i])),
+    "map of list": lambda i: tuple(map(list, [(i,)])),
+    "keywords": lambda i: keywords(a=i),
+    "a starred target": starred,
+}
+
+
+@pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
+def test_objects_keep_their_identity_however_they_are_made(make):
+    def fn(n):
+        one = make(n)
+        return one, [one for _ in range(n)], [make(i) for i in range(n)]
+
+    assert shape_of(interpreted(fn)(5), {}) == shape_of(fn(5), {})
+
+
 def changed_through_either_of_two(n, make, change):
     items = [make(float(i)) for i in range(n)]
     change(make(0.5) if n < 7 else items[n - 1])
