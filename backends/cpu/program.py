@@ -8,8 +8,9 @@ from jitcore.backends.cpu.kernels import TaskEmitter, is_worth_a_call
 from jitcore.backends.llvm.lapack import call_lapack
 from jitcore.backends.llvm.program import Emitted, ProgramEmitter
 from jitcore.ir.graph import Function, Op
+from jitcore.runtime.program import LOOP_DATA, lapack_symbol
+from jitcore.toolchain.routines import symbol
 from jitcore.toolchain.target import Target
-from jitcore.toolchain.types import PTR
 
 
 def emit_program(function: Function, target: Target, *, fastmath: bool) -> Emitted:
@@ -31,5 +32,6 @@ class HostEmitter(ProgramEmitter, TaskEmitter):
         return self.kernel is not None and self.lanes == 1 and is_worth_a_call(loop)
 
     def on_lapack(self, op: Op) -> Any:
-        call_lapack(self, op, self.fn.const(PTR, 0))
+        name = lapack_symbol(op.attrs["name"], op.operands[0].array.element.dtype)
+        call_lapack(self, op, symbol(self.fn, name + LOOP_DATA))
         self.support("jc_check_error")

@@ -16,6 +16,7 @@ from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, product, static
 from jitcore.passes.analysis.loops import counter, is_counted, static_trips, trip_count
 from jitcore.runtime.calling.abi import OWNER_BYTES
+from jitcore.runtime.program import sort_symbol
 from jitcore.toolchain.builder import Function, Val
 from jitcore.toolchain.target import Target
 from jitcore.toolchain.types import F64, I32, I64, PTR, VOID
@@ -99,6 +100,16 @@ class SerialEmitter(Emitter):
 
     def on_release(self, op: Op) -> Any:
         self.fn.call("jc_release", VOID, self.context, self.owner(op.operands[0]))
+
+    # Sorts
+
+    def on_sort_in_place(self, op: Op) -> Any:
+        fn, values = self.fn, op.operands[0].array
+        symbol = sort_symbol(values.element.dtype, indirect=len(op.operands) > 1, stable=bool(op.attrs.get("stable")))
+        n, pointers = self.get(values.shape[0]), [self.get(x).pointer for x in op.operands]
+        self.spend(n * op.kind.cost)
+        with fn.when(n > 1), fn.when(fn.call(symbol, I32, *pointers, n, fn.const(PTR, 0)) < 0, rarely=True):
+            self.support("jc_out_of_memory", n * values.element.dtype.itemsize)
 
     # Polling
 

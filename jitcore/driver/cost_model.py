@@ -11,7 +11,6 @@ from jitcore.ir.location import Origin
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import FALSE, ONE, Value, Var, const, static
 from jitcore.passes.routines.linalg.on_cpu import needs_no_python
-from jitcore.passes.routines.sorts import is_counted
 from jitcore.runtime.calling import sites
 from jitcore.runtime.calling.guards import WordAtMost
 from jitcore.runtime.random.site_matching import native_draw
@@ -46,6 +45,7 @@ FREE_COPYING = 500  # nanoseconds that are not worth a refusal
 _OPERATIONS = {Operands.PLAIN: PLAIN_OP, Operands.LABELLED: LABELLED_OP}
 _HALVING = {"floor_divide": const(2), "right_shift": ONE}
 _WHOLE_ARRAYS = (ops.MAP, ops.ASSIGN, ops.FORALL, ops.MATMUL, ops.NONZERO, ops.SEARCH)
+_NATIVE_IF_SHORT = (ops.SORT, ops.ARGSORT, ops.UNIQUE, ops.FFT)  # so any call to Python is nothing beside their work
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class _Model:
             scalar_op = _OPERATIONS[operands] if operands else self.scalar_op
             if isinstance(op.kind, ops.Call) and self.is_native_draw(op):
                 own = DRAW
-            elif needs_no_python(op) or is_counted(op):
+            elif needs_no_python(op) or op.kind in _NATIVE_IF_SHORT:
                 own = ARRAY_OP
             elif isinstance(op.kind, ops.Call):
                 is_periodic = op.attrs.get("name") == "reload"  # a `while` loop's look at what other threads have done

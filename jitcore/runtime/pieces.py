@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextvars
 import itertools
 import threading
-import time
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from jitcore.runtime.threads import get_num_threads
 
 PIECE_TIME = 500_000  # nanoseconds, about: long beside handing over the GIL, and its result stays in a near cache
 FEWEST_PIECES = 4
-_COPY_TIME = 6  # nanoseconds that sharing costs for an element, with a margin for cores that are busy
 
 
 def in_pieces(call: Template, axis: int, multiple: int, time_each: int, *payload: Any) -> Any:
@@ -51,12 +49,6 @@ def in_pieces(call: Template, axis: int, multiple: int, time_each: int, *payload
             except BaseException as error:
                 errors[start] = error
 
-    # Some inputs, such as rows that are in order already, take less time than joining the pieces would.
-    few = max(step // 8, 1)
-    sample = [part(x, 0, few) for x in payload]
-    seconds = min(_seconds(call, sample) for _ in range(2))  # the first finds the caches cold
-    if seconds * 1e9 * (threads - 1) < _COPY_TIME * (total // time_each) * few // length:
-        return call.build(*payload)
     first = compute(0)
     wholes = [_lengthened(x, axis % x.ndim, length) for x in _arrays_of(first)]
     keep(first, 0)
@@ -69,12 +61,6 @@ def in_pieces(call: Template, axis: int, multiple: int, time_each: int, *payload
     if errors:
         raise errors[min(errors)]
     return tuple.__new__(type(first), wholes) if isinstance(first, tuple) else wholes[0]
-
-
-def _seconds(call: Template, payload: list[Any]) -> float:
-    began = time.perf_counter()
-    call.build(*payload)
-    return time.perf_counter() - began
 
 
 def _arrays_of(result: Any) -> tuple[Any, ...]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -12,12 +11,14 @@ import numpy as np
 
 from jitcore.runtime import entry
 from jitcore.runtime.calling import sites
-from jitcore.runtime.platform.selfcheck import ufunc_loop
+from jitcore.runtime.platform.numpy_loops import sort_function, ufunc_loop
 from jitcore.runtime.platform.systems import linux_perf
 from jitcore.toolchain.linker import Library
+from jitcore.utils.gufuncs import gufunc
 from jitcore.utils.locks import IMPORTING
 
 HOST = "jitcore_host"  # the symbol of `void host(ptr context, ptr input_words)`
+LOOP_DATA = "_data"  # after the symbol of an inner loop
 _LENGTH_BYTES = 8
 
 
@@ -29,11 +30,29 @@ def lapack_symbol(name: str, dtype: np.dtype[Any]) -> str:
     return f"jc_lapack_{name}_{dtype.name}"
 
 
-def _lapack_loops(code: bytes) -> dict[str, int]:
-    """The inner loops of the gufuncs beneath `numpy.linalg` that the code names."""
-    gufuncs, dtype = vars(importlib.import_module("numpy.linalg._umath_linalg")), np.dtype(np.float64)
-    names = {name.decode() for name in re.findall(rb"jc_lapack_(\w+)_float64", code)} & gufuncs.keys()
-    return {lapack_symbol(name, dtype): ufunc_loop(gufuncs[name], dtype)[0] for name in names}
+def sort_symbol(dtype: np.dtype[Any], *, indirect: bool, stable: bool) -> str:
+    return f"jc_{'arg' * indirect}sort_{'stable' if stable else 'quick'}_{dtype.name}"
+
+
+def _sorts(code: bytes) -> dict[str, int]:
+    """Those of NumPy's that the code names."""
+    found = set(re.findall(rb"(jc_(arg)?sort_(stable|quick)_([a-z]+\d*))\0", code))
+    return {
+        name.decode(): sort_function(np.dtype(dtype.decode()), indirect=bool(arg), stable=kind == b"stable")
+        for name, arg, kind, dtype in found
+    }
+
+
+def _inner_loops(code: bytes) -> dict[str, int]:
+    """Those of NumPy's gufuncs that the code names, with their data. The dtype is that of the first operand."""
+    addresses = {}
+    for found in set(re.findall(rb"(jc_lapack_(\w+)_((?:float|complex)\d+))\0", code)):
+        symbol, name, dtype = (text.decode() for text in found)
+        if (function := gufunc(name)) is not None:
+            for types in (x for x in function.types if x[0] == np.dtype(dtype).char):
+                addresses[symbol], data = ufunc_loop(function, [*map(np.dtype, types.replace("->", ""))])
+                addresses[symbol + LOOP_DATA] = data or addresses[symbol]  # a linker takes no null address
+    return addresses
 
 
 @functools.cache
@@ -61,7 +80,8 @@ class Program:
     def __init__(self, code: bytes, imports: Mapping[str, int] | None = None) -> None:
         objects = list(objects_of(code))
         sizes = linux_perf.function_sizes(objects) if linux_perf.is_wanted() else {}
-        self._library = Library(objects, {HOST, *sizes}, {**_imports(), **_lapack_loops(code), **(imports or {})})
+        addresses = {**_imports(), **_inner_loops(code), **_sorts(code), **(imports or {})}
+        self._library = Library(objects, {HOST, *sizes}, addresses)
         self.address = self._library[HOST]
         if sizes:
             linux_perf.announce((self._library[name], size, name) for name, size in sizes.items())

@@ -69,7 +69,9 @@ def _work(region: Region, inside: set[Var], vectorised: Op | None) -> Value:
             known = is_counted(op) and is_free_of(_usual_trips(op), inside)
             trips = _usual_trips(op) if known else const(likely_most(op))
         memory = 2 * op.kind.moves_element
-        total += inner * trips + max(1, (op.kind.cost + memory) * WORK_UNIT // _lanes_at_once(op, vectorised))
+        own = max(1, (op.kind.cost + memory) * WORK_UNIT // _lanes_at_once(op, vectorised))
+        units = op.kind.cost_units(op)
+        total += inner * trips + (units if units is ONE or is_free_of(units, inside) else const(UNKNOWN_TRIPS)) * own
     return total
 
 

@@ -44,11 +44,14 @@ def _reader(source: Op, following: Sequence[Op], usage: Usage, aliases: Aliases)
         return None
     inputs = read_by([source]) & set(source.free_variables())
     for op in following:
-        if ops.effects_of(op) & (Effects.RAISES | Effects.OUTSIDE) or any_alias(inputs, written_by([op]), aliases):
+        written = written_by([op])
+        if ops.effects_of(op) & (Effects.RAISES | Effects.OUTSIDE) or any_alias(inputs, written, aliases):
             return None
         if inside := loads.intersection(op.walk()):
             is_over_rows = op.kind is ops.FORALL and op.operands == [ZERO, array.array.shape[0]]
             return op if is_over_rows and inside == loads and all(x.operands[1] is counter(op) for x in loads) else None
+        if any(map(aliases.is_visible, written)):
+            return None
     return None
 
 

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.terms import Term
-from jitcore.ir.types import F64, scalar_type
+from jitcore.ir.types import scalar_type
 from jitcore.ir.values import Value, const, dense, product
 from jitcore.passes.routines.lowering import Lowering
+from jitcore.passes.routines.pocketfft import lengths_of, scale_of
 
 _MOST = 1 << 31  # elements, since the library counts in 32 bits
 
@@ -30,26 +31,20 @@ class _Transform:
         self.low, self.b, self.attrs, self.result = low, low.b, low.op.attrs, low.result_type()
         self.real, self.last = self.attrs.get("real"), self.attrs["axes"][-1]
         self.complex = scalar_type(f"c{self.result.element.dtype.itemsize * (2 if self.real == 'output' else 1)}")
-        self.lengths = {axis: self.result.shape[axis] for axis in self.attrs["axes"]}
-        if self.real == "input":
-            self.lengths[self.last] = low.rewriter.value(low.op.operands[self.attrs["samples"]])
+        self.lengths = lengths_of(low)
 
     def build(self) -> list[Value]:
         x = self.low.arrays[0]
         shape, read = list(x.array.shape), self._reader(x)
-        # The real axis is the first to go forward, and the last to come back.
-        for axis in list(self.lengths)[:: 1 if self.real == "output" else -1]:
+        for axis in self.lengths:
             read = self._along(axis, shape, self._padded(read, axis, shape[axis]))
             shape[axis] = self.result.shape[axis]
-        total, norm = self.low.term(product(self.lengths.values())).cast(F64), self.attrs["norm"]
-        is_divided = norm == "ortho" or (norm == "forward") != self.attrs["inverse"]
-        scale = (total.sqrt() if norm == "ortho" else total).reciprocal()
-        part = scalar_type(f"f{self.complex.dtype.itemsize // 2}")
+        scale, part = scale_of(self.low), scalar_type(f"f{self.complex.dtype.itemsize // 2}")
 
         def element(*at: Value) -> Value:
             term = read(at).value
             parts = [self.low.term(self.b.pure(kind, term)) for kind in (ops.REAL, ops.IMAG)]
-            real, imag = (x * scale.cast(part) if is_divided else x for x in parts)
+            real, imag = (x if scale is None else x * scale.cast(part) for x in parts)
             return real.value if self.real == "output" else self.b.pure(ops.COMPLEX, real.value, imag.value)
 
         return [self.b.map(self.result, element)]

@@ -16,6 +16,7 @@ from jitcore.ir.terms import Term
 from jitcore.ir.types import ArrayType, scalar_type
 from jitcore.ir.values import FALSE, TRUE, ZERO, Value, const, dense, product, static
 from jitcore.passes.routines.lowering import Lowering
+from jitcore.passes.routines.pocketfft import lower_by_pocketfft
 from jitcore.passes.routines.rows import Rows, Tile
 from jitcore.passes.routines.stockham import Pair, Planes, radices, root_of_unity
 
@@ -40,12 +41,13 @@ class _Signal(NamedTuple):
 def lower_fft(low: Lowering) -> Sequence[Value]:
     attrs = low.op.attrs
     lengths, is_half = attrs.get("lengths"), low.result_type().element.name == "f16"
+    otherwise = low.library if low.on_gpu else lambda: lower_by_pocketfft(low)
     if not lengths or is_half:
-        return low.library()
+        return otherwise()
     if not low.on_gpu and (None in map(radices, lengths) or ("real" in attrs and lengths[-1] % 2)):
-        return low.library()
+        return otherwise()
     transform = _Transform(low)
-    return low.either(transform.is_possible(), lambda: [transform.build()])
+    return low.either(transform.is_possible(), lambda: [transform.build()], otherwise)
 
 
 def _with(items: Sequence[Value], axis: int, *new: Value) -> list[Value]:

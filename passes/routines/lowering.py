@@ -37,15 +37,11 @@ class Lowering:
     def result_type(self) -> ArrayType:
         return self.op.result.array.map(self.rewriter.value)
 
-    def library(self, array: Value | None = None, shapes: Sequence[Sequence[Value]] = ()) -> Sequence[Value]:
-        """The call itself. With another `array` in place of the first, its array results may have other shapes."""
+    def library(self) -> Sequence[Value]:
+        """The call itself."""
         attrs = {key: self.op.attrs[key] for key in CALL_ATTRIBUTES if key in self.op.attrs}
-        swap = {} if array is None else {self.arrays[0]: array}
-        operands = [swap.get(x, x) for x in self.rewriter.values(self.op.operands)]
-        call = self.b.create(ops.CALL, operands, **attrs)
+        call = self.b.create(ops.CALL, self.rewriter.values(self.op.operands), **attrs)
         call.results = self.rewriter.define(self.op.results, call)
-        for result, shape in zip((x for x in call.results if isinstance(x.type, ArrayType)), shapes, strict=False):
-            result.type = dense(result.array.element, shape, result.array.order)
         return self.b.append(call).results
 
     def either(self, condition: Value, own: Results, other: Results | None = None) -> Sequence[Value]:

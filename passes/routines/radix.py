@@ -12,6 +12,7 @@ from jitcore.ir.terms import Term
 from jitcore.ir.types import I64
 from jitcore.ir.values import ZERO, Value, const
 from jitcore.passes.routines.lowering import U64, Lowering, ordered_key
+from jitcore.passes.routines.numpy_sorts import sort_by_numpy
 
 SHORTEST, LONGEST = 4096, 2**31 - 1
 
@@ -30,6 +31,9 @@ def radix_argsort(low: Lowering, finish: Callable[[Callable[[Value], Value]], Va
 
     def key(i: Value) -> Term:
         return ordered_key(low.load(x, i)).cast(I64)
+
+    def by_numpy() -> list[Value]:
+        return sort_by_numpy(low)
 
     def falls(k: Value) -> list[Value]:
         """At a sample of places, to a neighbour and to a key further on."""
@@ -60,10 +64,10 @@ def radix_argsort(low: Lowering, finish: Callable[[Callable[[Value], Value]], Va
             lambda: [_settle(low, words, side, shift, lambda word: key(position(word)))],
             lambda: [dropped.equal(0).value],
         )
-        return low.either(is_done, lambda: [finish(lambda rank: position(low.load(words, side, rank)))])
+        return low.either(is_done, lambda: [finish(lambda rank: position(low.load(words, side, rank)))], by_numpy)
 
     counts = b.forall(0, const(_SAMPLES), falls, ["add"] * 2)
-    return low.either(b.all([is_shuffled(low.term(count), const(_SAMPLES)).value for count in counts]), own)
+    return low.either(b.all([is_shuffled(low.term(count), const(_SAMPLES)).value for count in counts]), own, by_numpy)
 
 
 def is_shuffled(falls: Term, pairs: Value) -> Term:

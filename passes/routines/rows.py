@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from jitcore.ir.terms import Term
-from jitcore.ir.types import BOOL, I64
-from jitcore.ir.values import ONE, ZERO, Value, const, product, static
+from jitcore.ir.types import BOOL
+from jitcore.ir.values import ZERO, Value, const, product, static
 from jitcore.passes.routines.lowering import Lowering
 
 _NARROWEST = 4
@@ -96,32 +96,3 @@ class Rows:
 
     def flags(self) -> Value:
         return self.low.alloc(BOOL, *self.shape)
-
-    def redo(self, x: Value, flags: Value, result: Value) -> None:
-        """Has the library do the rows that are flagged, side by side in one array. The result has the array's shape."""
-        low, b, axis, n = self.low, self.low.b, self.axis, x.array.shape[self.axis]
-        (total,) = b.nest(self.shape, lambda *row: [low.load(flags, *row).cast(I64).value], ["add"])
-        count, others = b.clamp(total, 0, product(self.shape)), len(self.shape) - 1
-
-        def placed(i: Value, row: Sequence[Value]) -> list[Value]:
-            return [*row[:axis], i, *row[axis:]]
-
-        def each(move: Callable[[list[Value], list[Value]], None]) -> None:
-            """`move` takes the index of an element in the whole array, and its index among the flagged rows."""
-
-            def visit(*state: Value) -> list[Value]:
-                *row, k = state
-                length = b.select(b.load(flags, row), n, 0)
-                b.serial(0, length, lambda i: move(placed(i, row), placed(i, [k, *[ZERO] * others])))
-                return [k + low.load(flags, *row).cast(I64).value]
-
-            low.seldom(self.shape, visit, [ZERO])
-
-        def some() -> None:
-            shape = placed(n, [count, *[ONE] * others])
-            rows = low.alloc(x.array.element, *shape)
-            each(lambda whole, packed: b.store(b.load(x, whole), rows, packed))
-            (done,) = low.library(rows, [shape])
-            each(lambda whole, packed: b.store(b.load(done, packed), result, whole))
-
-        b.branch(b.apply("greater", count, 0), some)

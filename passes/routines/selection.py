@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from jitcore.ir import ops
 from jitcore.ir.terms import Term
 from jitcore.ir.types import I64, scalar_type
-from jitcore.ir.values import ZERO, Value, const, dense
+from jitcore.ir.values import ZERO, Value, const
 from jitcore.passes.routines.lowering import Lowering, ordered_key
+from jitcore.passes.routines.numpy_sorts import in_order, sort_by_numpy
 
 SHORTEST = 1 << 12
 
@@ -46,7 +47,7 @@ def _by_sample(low: Lowering, n: int, spans: Sequence[tuple[int, int]]) -> Seque
         """One from each stretch, at a place that no period in the data follows."""
         return b.load(x, [k * gap + ((low.term(k) * 40503 & 65535) * gap).right_shift(16).value])
 
-    (sample,) = low.library(b.map(dense(x.array.element, [const(size)]), sampled), [[const(size)]])
+    sample = in_order(low, const(size), sampled)
 
     def pivot(rank: int, side: int) -> Term:
         share = rank / n
@@ -57,7 +58,8 @@ def _by_sample(low: Lowering, n: int, spans: Sequence[tuple[int, int]]) -> Seque
 
     brackets = [(pivot(start, -1), pivot(stop, 1)) for start, stop in spans]
     (inside,) = b.forall(0, const(size), lambda k: [_is_inside(low.load(sample, k), brackets).cast(I64).value], ["add"])
-    return low.either(b.apply("less", inside, size * 3 // 4), lambda: _from_brackets(low, n, spans, brackets))
+    is_narrow = b.apply("less", inside, size * 3 // 4)
+    return low.either(is_narrow, lambda: _from_brackets(low, n, spans, brackets), lambda: sort_by_numpy(low))
 
 
 def _is_inside(x: Term, brackets: Sequence[Bracket]) -> Term:
@@ -69,7 +71,8 @@ def _from_brackets(
     low: Lowering, n: int, spans: Sequence[tuple[int, int]], brackets: Sequence[Bracket]
 ) -> Sequence[Value]:
     b, (x,) = low.b, low.arrays
-    (kept,) = low.library(*_between(low, n, brackets))
+    kept = _between(low, n, brackets)
+    b.emit(ops.SORT_IN_PLACE, [kept], stable=False)
     # An element's rank is its place among those kept, plus the number of smaller ones that were not.
     skipped = [total - among for total, among in zip(*(_below(low, y, brackets) for y in (x, kept)), strict=True)]
 
@@ -81,7 +84,8 @@ def _from_brackets(
         return b.branch(inside, holds, lambda: [inside])[0]
 
     ends = [(k, by, bracket) for (i, j), by, bracket in zip(spans, skipped, brackets, strict=True) for k in {i, j - 1}]
-    return low.either(b.all([is_found(*end) for end in ends]), lambda: _placed(low, kept, spans, skipped))
+    are_found = b.all([is_found(*end) for end in ends])
+    return low.either(are_found, lambda: _placed(low, kept, spans, skipped), lambda: sort_by_numpy(low))
 
 
 def _below(low: Lowering, x: Value, brackets: Sequence[Bracket]) -> list[Term]:
@@ -92,8 +96,8 @@ def _below(low: Lowering, x: Value, brackets: Sequence[Bracket]) -> list[Term]:
     return [*map(low.term, low.b.forall(0, x.array.shape[0], smaller, ["add"] * len(brackets)))]
 
 
-def _between(low: Lowering, n: int, brackets: Sequence[Bracket]) -> tuple[Value, list[list[Value]]]:
-    """The elements within any bracket, and their shape."""
+def _between(low: Lowering, n: int, brackets: Sequence[Bracket]) -> Value:
+    """The elements within any bracket."""
     b, (x,), chunks = low.b, low.arrays, const(-(-n // _CHUNK))
     found, counts, starts = low.alloc(x.array.element, chunks, _CHUNK), low.alloc(I64, chunks), low.alloc(I64, chunks)
 
@@ -125,4 +129,4 @@ def _between(low: Lowering, n: int, brackets: Sequence[Bracket]) -> tuple[Value,
     total = b.clamp(b.serial(0, chunks, place, [ZERO])[0], 0, n)
     kept = low.alloc(x.array.element, total)
     b.forall(0, chunks, gather)
-    return kept, [[total]]
+    return kept

@@ -1,4 +1,4 @@
-"""`sort` and `argsort`: many short rows go through a network, and long ones are sorted by radix or merged."""
+"""`sort` and `argsort`: short rows go through a network, and long ones by radix, merging or NumPy's own routine."""
 
 from __future__ import annotations
 
@@ -9,14 +9,13 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
-from jitcore.ir.graph import Op
-from jitcore.ir.ops.routines import Sort
 from jitcore.ir.terms import Term
 from jitcore.ir.types import BOOL, I64, ScalarType
 from jitcore.ir.values import FALSE, ZERO, Value, const, dense, product, static
 from jitcore.passes.routines import merge_sort, radix, selection
 from jitcore.passes.routines.bitonic import GROUP_BITS, Item, Network
 from jitcore.passes.routines.lowering import I32, Lowering, key_type, ordered_key
+from jitcore.passes.routines.numpy_sorts import Span, sort_by_numpy, sort_rows
 from jitcore.passes.routines.rows import Rows, Tile
 
 _TILE = 16  # rows
@@ -29,39 +28,34 @@ _MOST_SPANS = 6
 _MOST_PAIRS = 1024
 _ROWS_PER_PROBE, _MOST_PROBES = 64, 16
 
-Span = tuple[Value, Value]  # of ranks, from the first to one past the last
-
 
 def lower_sort(low: Lowering) -> Sequence[Value]:
-    b, (x,), axis = low.b, low.arrays, low.op.attrs["axis"]
-    element, n = x.array.element, low.term(x.array.shape[axis])
-    if low.is_repeated and not low.on_gpu and is_counted(low.op):
+    return _on_gpu(low) if low.on_gpu else _on_cpu(low)
+
+
+def _on_cpu(low: Lowering) -> Sequence[Value]:
+    b, (x,), is_stable = low.b, low.arrays, bool(low.op.attrs.get("stable"))
+    element, n = x.array.element, low.term(x.array.shape[low.op.attrs["axis"]])
+    if low.is_repeated and element.kind != "c" and 0 < (static(product(x.array.shape) * n.value) or 0) <= _MOST_PAIRS:
         return _by_counting(low)
-    if element.kind == "c" or (element.dtype.itemsize <= 2 and not low.on_gpu):
-        return low.library()  # NumPy sorts narrow numbers by radix itself
-    is_stable = bool(low.op.attrs.get("stable"))
-    if x.array.rank == 1 and not low.on_gpu:
+    if element.kind == "c" or element.dtype.itemsize <= 2:  # NumPy sorts narrow numbers by radix itself
+        return sort_by_numpy(low)
+    if x.array.rank == 1:
         spans, length = _ranks_read(low), static(n.value) or 0
         is_few = 0 < sum(stop - start for start, stop in spans) <= length // 8
         if low.op.kind is ops.SORT and not is_stable and is_few and length >= selection.SHORTEST:
             return selection.select(low, length, spans)
         is_long = (n >= radix.SHORTEST) & (n <= radix.LONGEST)
-        return low.either(is_long.value if is_stable else FALSE, lambda: _by_radix(low))
-    # Equal floats can differ, in the sign of a zero.
-    sorter = (_Positions if low.op.kind is ops.ARGSORT or (is_stable and element.kind == "f") else _Values)(low)
-    if low.on_gpu:
-        return low.either(suits_gpu(n), lambda: _on_gpu(low, sorter))
+        return low.either(is_long.value if is_stable else FALSE, lambda: _by_radix(low), lambda: sort_by_numpy(low))
+    sorter = _sorter(low)
     is_many = b.all([sorter.rows.fill_a_tile(), b.apply("greater_equal", product(x.array.shape), _FEWEST)])
-    return low.either(((n >= 2) & (n <= sorter.longest()) & is_many).value, sorter.run)
+    return low.either(((n >= 2) & (n <= sorter.longest()) & is_many).value, sorter.run, sorter.by_numpy)
 
 
-def is_counted(op: Op) -> bool:
-    """Whether it sorts so few numbers that a CPU, in a loop, compares every pair and makes no call."""
-    if not isinstance(op.kind, Sort):
-        return False
-    type = ops.Routine.arrays(op)[0].array
-    pairs = static(product(type.shape) * type.shape[op.attrs["axis"]]) or 0
-    return type.element.kind != "c" and 0 < pairs <= _MOST_PAIRS
+def _sorter(low: Lowering) -> _Positions | _Values:
+    """Equal floats can differ, in the sign of a zero."""
+    keeps_zeros = low.op.attrs.get("stable") and low.arrays[0].array.element.kind == "f"
+    return (_Positions if low.op.kind is ops.ARGSORT or keeps_zeros else _Values)(low)
 
 
 def _by_counting(low: Lowering) -> Sequence[Value]:
@@ -84,7 +78,9 @@ def _by_counting(low: Lowering) -> Sequence[Value]:
 
     (ties,) = b.serial_nest(x.array.shape, place, [ZERO])
     is_decided = low.op.kind is ops.SORT or low.op.attrs.get("stable")
-    return [result] if is_decided else low.either(b.apply("equal", ties, 0), lambda: [result])
+    return (
+        [result] if is_decided else low.either(b.apply("equal", ties, 0), lambda: [result], lambda: sort_by_numpy(low))
+    )
 
 
 def suits_gpu(length: Term) -> Value:
@@ -92,7 +88,14 @@ def suits_gpu(length: Term) -> Value:
     return ((length > 0) & (length < 2**30)).value
 
 
-def _on_gpu(low: Lowering, sorter: _Positions | _Values) -> Sequence[Value]:
+def _on_gpu(low: Lowering) -> Sequence[Value]:
+    if low.arrays[0].array.element.kind == "c":
+        return low.library()
+    sorter = _sorter(low)
+    return low.either(suits_gpu(low.term(sorter.n)), lambda: _in_blocks_or_merged(low, sorter))
+
+
+def _in_blocks_or_merged(low: Lowering, sorter: _Positions | _Values) -> Sequence[Value]:
     def merged() -> list[Value]:
         done = merge_sort.MergeSort(low, sorter.x, sorter.axis, with_positions=low.op.kind is ops.ARGSORT)
         return [low.b.map(low.result_type(), lambda *at: done.item(*at).value)]
@@ -132,6 +135,9 @@ class _RowSorter:
         type = self.x.array
         self.rows, self.n = Rows(low, type.shape, type.order, self.axis, _TILE), type.shape[self.axis]
         self.spans: list[Span] = [(const(start), const(stop)) for start, stop in _ranks_read(low)] or [(ZERO, self.n)]
+
+    def by_numpy(self) -> list[Value]:
+        return sort_by_numpy(self.low, self.spans)
 
     def network(self, tile: Tile, types: Sequence[ScalarType], kept: int | None = None) -> Network:
         levels = self.low.bits_for(self.n).maximum(GROUP_BITS)
@@ -221,7 +227,7 @@ class _Positions(_RowSorter):
         return [swaps.select(y, x) for x, y in pairs], [swaps.select(x, y) for x, y in pairs]
 
     def run(self) -> Sequence[Value]:
-        return self._sorted() if self.low.on_gpu else self.low.either(self._is_promising(), self._sorted)
+        return self._sorted() if self.low.on_gpu else self.low.either(self._is_promising(), self._sorted, self.by_numpy)
 
     def _is_promising(self) -> Value:
         """Going by a sample. NumPy is quick on rows that are nearly sorted, and must do tied ones."""
@@ -262,7 +268,7 @@ class _Positions(_RowSorter):
         result, has_ties = self.b.alloc(self.low.result_type()), None if self.breaks_ties else self.rows.flags()
         self.rows.each_tile(lambda tile: self._sort(tile, result, has_ties))
         if has_ties is not None:
-            self.rows.redo(self.x, has_ties, result)
+            sort_rows(self.low, result, self.spans, lambda *row: self.b.load(has_ties, row))
         return [result]
 
     def _sort(self, tile: Tile, result: Value, has_ties: Value | None) -> None:

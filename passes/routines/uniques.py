@@ -1,7 +1,4 @@
-"""`unique` and `isin` by hashing, where there are few distinct numbers. With many, the library sorts them.
-
-A GPU sorts in any case.
-"""
+"""`unique` and `isin`: by hashing on a CPU where there are few distinct numbers, and otherwise by sorting."""
 
 from __future__ import annotations
 
@@ -12,9 +9,10 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.terms import Term
 from jitcore.ir.types import BOOL, I64, ArrayType, ScalarType, scalar_type
-from jitcore.ir.values import FALSE, ONE, ZERO, Value, const, dense, product
+from jitcore.ir.values import FALSE, ONE, ZERO, Value, const, dense, dot, product
 from jitcore.passes.routines.lowering import I32, U64, Lowering, key_type, ordered_key
 from jitcore.passes.routines.merge_sort import MergeSort
+from jitcore.passes.routines.numpy_sorts import argsorted, in_order
 from jitcore.passes.routines.sorts import suits_gpu
 
 _FEWEST = 4096  # numbers
@@ -99,73 +97,82 @@ def _flattened(low: Lowering, x: Value) -> Value:
 
 
 def lower_unique(low: Lowering) -> Sequence[Value]:
-    """The library sorts the distinct numbers, and their ranks give the other results."""
     b, (x,), attrs = low.b, low.arrays, low.op.attrs
-    if low.on_gpu and _has_keys(x.array.element):
-        return low.either(suits_gpu(low.term(product(x.array.shape))), lambda: _by_sorting(low))
-    if x.array.rank != 1 or not _is_hashable(x.array.element):
+    n, needs_positions = low.term(product(x.array.shape)), attrs.get("index") or attrs.get("inverse")
+    if not _has_keys(x.array.element):
         return low.library()
-    (n,), needs_positions = x.array.shape, attrs.get("index") or attrs.get("inverse")
-    if not needs_positions and (x.array.element.kind == "f" or attrs.get("counts")):
-        return low.library()  # it sorts the numbers alone, in vectors, which is quickest where few are distinct
-
-    def own() -> Sequence[Value]:
-        repeats = 16 if needs_positions else 128
-        capacity = b.clamp(b.apply("floor_divide", n, repeats), 1, _MOST_DISTINCT)
-        firsts, counts, numbers = low.alloc(I64, capacity + 2), low.alloc(I64, capacity + 2), low.alloc(I32, n)
-        items = low.alloc(x.array.element, capacity + 2)
-
-        def on_new(number: Term, i: Value, item: Term) -> None:
-            low.store(item, items, number)
-            low.store(i, firsts, number)
-            low.store(ZERO, counts, number)
-
-        def on_each(number: Term, i: Value) -> None:
-            if attrs.get("inverse"):
-                low.store(number.cast(I32), numbers, i)
-            if attrs.get("counts"):
-                low.store(low.load(counts, number) + 1, counts, number)
-
-        total = _Table(low, capacity).fill(x, on_new, on_each)
-        return low.either((total <= capacity).value, lambda: _from_distinct(low, total, items, firsts, counts, numbers))
-
-    return low.either(b.apply("greater_equal", n, _FEWEST), own)
+    # Sorting the numbers alone goes in vectors, which is quickest where few are distinct.
+    is_sorted_quickly = not needs_positions and (x.array.element.kind == "f" or attrs.get("counts"))
+    may_be_long = b.decide((n >= _FEWEST).value) != FALSE
+    is_hashed = not low.on_gpu and _is_hashable(x.array.element) and may_be_long and not is_sorted_quickly
+    is_possible = suits_gpu(n) if low.on_gpu else (n > 0).value
+    return low.either(is_possible, lambda: (_by_hashing if is_hashed else _by_sorting)(low, _flattened(low, x)))
 
 
-def _from_distinct(
-    low: Lowering, total: Term, items: Value, firsts: Value, counts: Value, numbers: Value
-) -> Sequence[Value]:
-    b, (x,) = low.b, low.arrays
-    count = b.clamp(total.value, 1, _MOST_DISTINCT)
-    distinct = b.map(dense(x.array.element, [count]), lambda k: low.load(items, k + 1).value)
-    results = list(low.library(distinct, [[count]] * 4))
-    (values, *others), ranks = (
-        [k for k, x in enumerate(results) if isinstance(x.type, ArrayType)],
-        low.alloc(I64, count),
+def _by_hashing(low: Lowering, x: Value) -> Sequence[Value]:
+    b, (n,), attrs = low.b, x.array.shape, low.op.attrs
+    repeats = 16 if attrs.get("index") or attrs.get("inverse") else 128
+    capacity = b.clamp(b.apply("floor_divide", n, repeats), 1, _MOST_DISTINCT)
+    firsts, counts, numbers = low.alloc(I64, capacity + 2), low.alloc(I64, capacity + 2), low.alloc(I32, n)
+    items = low.alloc(x.array.element, capacity + 2)
+
+    def on_new(number: Term, i: Value, item: Term) -> None:
+        low.store(item, items, number)
+        low.store(i, firsts, number)
+        low.store(ZERO, counts, number)
+
+    def on_each(number: Term, i: Value) -> None:
+        if attrs.get("inverse"):
+            low.store(number.cast(I32), numbers, i)
+        if attrs.get("counts"):
+            low.store(low.load(counts, number) + 1, counts, number)
+
+    def from_distinct() -> Sequence[Value]:
+        """They are numbered from 1."""
+        count = b.clamp(total.value, 1, _MOST_DISTINCT)
+        order, ranks = (
+            argsorted(low, b.map(dense(x.array.element, [count]), lambda k: b.load(items, [k + 1]))),
+            low.alloc(I64, count),
+        )
+        b.serial(0, count, lambda rank: low.store(rank, ranks, low.load(order, rank)))
+
+        def by_rank(table: Value) -> Value:
+            return b.map(dense(table.array.element, [count]), lambda k: low.load(table, low.load(order, k) + 1).value)
+
+        def inverse() -> Value:
+            return _unflattened(low, lambda i: low.load(ranks, low.load(numbers, i).cast(I64) - 1).value)
+
+        return _results(low, by_rank(items), lambda: by_rank(firsts), inverse, lambda: by_rank(counts))
+
+    total = _Table(low, capacity).fill(x, on_new, on_each)
+    return low.either((total <= capacity).value, from_distinct, lambda: _by_sorting(low, x))
+
+
+class _ByNumpy:
+    """What `MergeSort` is on a GPU. Like NumPy, it keeps equal numbers in order only if their first is asked for."""
+
+    def __init__(self, low: Lowering, x: Value, *, with_positions: bool) -> None:
+        self.low, self.with_positions, (n,) = low, with_positions, x.array.shape
+        if with_positions:
+            self.items = argsorted(low, x, stable=bool(low.op.attrs.get("index")))
+            self.values: Value = low.b.map(dense(x.array.element, [n]), lambda i: low.load(x, self.item(i)).value)
+        else:
+            self.items = self.values = in_order(low, n, lambda i: low.b.load(x, [i]))
+
+    def key(self, rank: Value) -> Term:
+        return ordered_key(self.low.load(self.values, rank))
+
+    def item(self, rank: Value) -> Term:
+        return self.low.load(self.items, rank)
+
+
+def _by_sorting(low: Lowering, x: Value) -> Sequence[Value]:
+    b, (n,), with_positions = low.b, x.array.shape, bool(low.op.attrs.get("index") or low.op.attrs.get("inverse"))
+    ordered = (
+        MergeSort(low, x, 0, with_positions=with_positions)
+        if low.on_gpu
+        else _ByNumpy(low, x, with_positions=with_positions)
     )
-
-    def rank(k: Value) -> None:
-        found = b.emit(ops.SEARCH, [results[values], b.load(distinct, [k])], [I64], side="left").result
-        low.store(found, ranks, k)
-
-    def by_rank(table: Value) -> Value:
-        result = low.alloc(I64, count)
-        b.forall(0, count, lambda k: low.store(low.load(table, k + 1), result, low.load(ranks, k)))
-        return result
-
-    def inverse() -> Value:
-        return b.map(dense(I64, x.array.shape), lambda i: low.load(ranks, low.load(numbers, i).cast(I64) - 1).value)
-
-    b.forall(0, count, rank)
-    made = _asked_for(low, lambda: by_rank(firsts), inverse, lambda: by_rank(counts))
-    for position, result in zip(others, made, strict=True):
-        results[position] = result
-    return results
-
-
-def _by_sorting(low: Lowering) -> Sequence[Value]:
-    b, x, attrs = low.b, _flattened(low, low.arrays[0]), low.op.attrs
-    (n,), ordered = x.array.shape, MergeSort(low, x, 0, with_positions=bool(attrs.get("index") or attrs.get("inverse")))
 
     def is_first(i: Value) -> Value:
         return (ordered.key(i).not_equal(ordered.key(b.apply("maximum", i - 1, 0))) | low.term(i).equal(0)).value
@@ -177,31 +184,48 @@ def _by_sorting(low: Lowering) -> Sequence[Value]:
     def index(k: Value) -> Value:
         return ordered.item(b.load(starts, [k, 0])).value
 
-    def inverse() -> Value:
-        """A search among the distinct keys, which reads and writes in order."""
+    def inverse_by_search() -> Value:
+        """Among the distinct keys. It reads and writes in order."""
         source, keys = low.arrays[0], low.alloc(key_type(x.array.element), count)
         b.forall(0, count, lambda k: low.store(ordered.key(b.load(starts, [k, 0])), keys, k))
         return b.map(dense(I64, source.array.shape), lambda *at: _search(low, keys, ordered_key(low.load(source, *at))))
+
+    def inverse_by_scan() -> Value:
+        def place(i: Value, before: Value) -> list[Value]:
+            group = low.load(firsts, i).cast(I64) + before
+            low.store(group, groups, ordered.item(i))
+            return [group.value]
+
+        groups = low.alloc(I64, n)
+        b.serial(0, n, place, [const(-1)])
+        return groups if low.arrays[0].array.rank == 1 else _unflattened(low, lambda i: b.load(groups, [i]))
 
     def length(k: Value) -> Value:
         following = low.load(starts, b.apply("minimum", k + 1, count - 1), 0)
         return ((low.term(k + 1) < count).select(following, n) - low.load(starts, k, 0)).value
 
     def value(k: Value) -> Value:
-        return b.load(x, [index(k)]) if ordered.with_positions else index(k)
+        return b.load(x, [index(k)]) if with_positions else index(k)
 
     values, integers = b.map(dense(x.array.element, [count]), value), dense(I64, [count])
-    others = iter([values, *_asked_for(low, lambda: b.map(integers, index), inverse, lambda: b.map(integers, length))])
-    return [next(others) if isinstance(result.type, ArrayType) else count for result in low.op.results]
+    inverse = inverse_by_search if low.on_gpu else inverse_by_scan
+    return _results(low, values, lambda: b.map(integers, index), inverse, lambda: b.map(integers, length))
+
+
+def _unflattened(low: Lowering, integer: Callable[[Value], Value]) -> Value:
+    type = dense(I64, low.arrays[0].array.shape)
+    return low.b.map(type, lambda *at: integer(dot(at, type.strides)))
+
+
+def _results(low: Lowering, values: Value, *makers: Callable[[], Value]) -> list[Value]:
+    """`makers` give the first positions, the inverse and the counts. Any other result is the number of values."""
+    names = ("index", "inverse", "counts")
+    arrays = iter([values, *(make() for name, make in zip(names, makers, strict=True) if low.op.attrs.get(name))])
+    return [next(arrays) if isinstance(x.type, ArrayType) else values.array.shape[0] for x in low.op.results]
 
 
 def _search(low: Lowering, keys: Value, key: Term) -> Value:
     return low.b.emit(ops.SEARCH, [keys, key.value], [I64], side="left").result
-
-
-def _asked_for(low: Lowering, *makers: Callable[[], Value]) -> list[Value]:
-    """Of the first positions, the inverse and the counts."""
-    return [make() for name, make in zip(("index", "inverse", "counts"), makers, strict=True) if low.op.attrs.get(name)]
 
 
 def lower_isin(low: Lowering) -> Sequence[Value]:

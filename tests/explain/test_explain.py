@@ -22,16 +22,16 @@ def centre(x):
 
 
 def model(x):
-    y = np.sort(centre(x))
+    y = np.partition(centre(x), 1)
     return np.exp(y)
 
 
 def test_the_text_shows_each_lines_kernels():
     text = str(jitcore.jit(model).explain(X))
-    assert re.search(r"K1 K2 L1 +\d+ \|     y = np.sort\(centre\(x\)\)", text)
+    assert re.search(r"K1 K2 L1 +\d+ \|     y = np.partition\(centre\(x\), 1\)", text)
     assert re.search(r"K1 K2 +\d+ \|     return x - x.mean\(axis=0\)", text)
     assert re.search(r"K3  fused_exp\n    vectorised in \d+ lanes\n    threaded", text)
-    assert "L1  library call: sort" in text
+    assert "L1  library call: partition" in text
     assert "not fused with the kernel before: one reduces down columns" in text
     assert "not fused with the kernel before: a library call runs between them" in text
 
@@ -80,7 +80,7 @@ MARKUP = "</script><!--<img src=x onerror=\"document.title='run'\"> $data &amp;"
 SOURCE = f"""\
 import numpy as np
 def two(x):
-    y = np.sort(np.exp(x))  # {MARKUP}
+    y = np.partition(np.exp(x), 1)  # {MARKUP}
     return np.sqrt(y)
 """
 CLICKS = """<script>

@@ -18,7 +18,7 @@ X = np.ones((600, 1000))
 
 @jitcore.jit
 def two_kernels(x):
-    y = np.sort(x * 2)
+    y = np.partition(x * 2, 1)
     return np.exp(y)
 
 
@@ -29,9 +29,9 @@ def test_time_calls_and_bytes_for_kernels_and_lines():
     two_kernels(X)
     assert np.array_equal(results[0], expected)
     assert {(row.name, row.calls, row.bytes) for row in p.kernels} == {
-        (name, 3, 3 * 2 * X.nbytes) for name in ("fused_multiply", "sort", "fused_exp")
+        (name, 3, 3 * 2 * X.nbytes) for name in ("fused_multiply", "partition", "fused_exp")
     }
-    assert {row.name for row in p.lines} == {"y = np.sort(x * 2)", "return np.exp(y)"}
+    assert {row.name for row in p.lines} == {"y = np.partition(x * 2, 1)", "return np.exp(y)"}
     assert sum(row.seconds for row in p.lines) == pytest.approx(sum(row.seconds for row in p.kernels))
     assert 0 < sum(row.seconds for row in p.kernels) < p.scopes[0].seconds
     assert all(word in str(p) for word in ("two_kernels", "fused_exp", "test_profile.py:", "MiB"))
@@ -41,7 +41,7 @@ def test_a_kernel_in_a_loop_counts_each_run_and_only_its_rows():
     @jitcore.jit
     def running_sum(x):
         for i in range(1, len(x)):
-            x[i] = np.sort(x[i - 1] * 2)
+            x[i] = np.partition(x[i - 1] * 2, 1)
 
     with jitcore.profile() as p:
         running_sum(X[:50].copy())
@@ -154,7 +154,7 @@ def test_loaded_programs_are_profiled(tmp_path):
     loaded = jitcore.load(tmp_path / "saved.jit")
     with jitcore.profile() as p:
         loaded(x=X)
-    assert {row.name for row in p.kernels} == {"fused_multiply", "sort", "fused_exp"}
+    assert {row.name for row in p.kernels} == {"fused_multiply", "partition", "fused_exp"}
 
 
 def test_bad_options():

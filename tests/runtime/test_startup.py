@@ -9,7 +9,7 @@ import pytest
 import jitcore
 from jitcore.api import jitted
 from jitcore.runtime.native import loader, support_module
-from jitcore.runtime.platform import cpython_layout, selfcheck
+from jitcore.runtime.platform import cpython_layout, numpy_loops, selfcheck
 
 
 def test_there_are_no_problems():
@@ -39,14 +39,14 @@ def test_after_a_failed_check_functions_warn_once_and_run_as_python(monkeypatch)
 
 
 def test_a_ufunc_loop_can_be_called():
-    function, data = selfcheck.ufunc_loop(np.matmul, np.dtype(np.float64))
+    function, data = numpy_loops.ufunc_loop(np.matmul, np.dtype(np.float64))
     a, b, out = np.arange(6.0).reshape(2, 3), np.arange(12.0).reshape(3, 4), np.empty((2, 4))
     operands = [x.ctypes.data for x in (a, b, out)]
     arguments = [np.array(x) for x in (operands, [1, 2, 3, 4], [0, 0, 0, *a.strides, *b.strides, *out.strides])]
     ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(function)(*(x.ctypes.data for x in arguments), data)
     np.testing.assert_array_equal(out, a @ b)
     with pytest.raises(LookupError, match="sin has no inner loop for int8"):
-        selfcheck.ufunc_loop(np.sin, np.dtype(np.int8))
+        numpy_loops.ufunc_loop(np.sin, np.dtype(np.int8))
 
 
 def test_a_cache_spares_generating_the_module(monkeypatch):

@@ -10,7 +10,7 @@ from jitcore.ir.ops.calls import CALL, CHECK, COARSE_CLOCK, FLUSH, PUBLISH, RETU
 from jitcore.ir.ops.control import CALLERS, FOR, FORALL, IF, KERNEL, LOOP, RECURSE, RECURSIVE
 from jitcore.ir.ops.cpu import LOOKUP, SET_POSITIONS
 from jitcore.ir.ops.elementwise import CAST, SELECT, UFUNCS, Ufunc
-from jitcore.ir.ops.lapack import LAPACK
+from jitcore.ir.ops.lapack import LAPACK, SORT_IN_PLACE
 from jitcore.ir.ops.memory import (
     ALLOC,
     LOAD,
@@ -34,7 +34,7 @@ __all__ = [
     "LIKELY", "LINALG", "LOAD", "LOOKUP", "LOOP", "MAP",
     "MATMUL", "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH", "PUBLISH", "REAL", "RECURSE", "RECURSIVE", "REINTERPRET",
     "RELEASE", "RETAIN", "RETURN", "ROUTINE", "SCATTERED_PRODUCT", "SEARCH", "SELECT",
-    "SET_POSITIONS", "SORT", "STORE", "TOTAL_ROUTINE",
+    "SET_POSITIONS", "SORT", "SORT_IN_PLACE", "STORE", "TOTAL_ROUTINE",
     "UFUNCS", "UNDEFINED", "UNIQUE", "UNPIN", "VIEW", "VOLATILE_LOAD", "WITHIN", "Access", "Alias", "Call", "Effects",
     "OpKind", "Routine", "Ufunc", "effects_of", "needs_calling_thread",
 ]  # fmt: skip

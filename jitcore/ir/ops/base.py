@@ -10,7 +10,7 @@ from jitcore.ir.analysis.ranges import Bounds
 from jitcore.ir.attributes import Schema
 from jitcore.ir.graph import Op
 from jitcore.ir.types import ScalarType
-from jitcore.ir.values import Value, Var
+from jitcore.ir.values import ONE, Value, Var
 
 if TYPE_CHECKING:
     from jitcore.ir.builder import Builder
@@ -61,6 +61,10 @@ class OpKind:
     def fold(self, b: Builder, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
         """A simpler value that equals the result."""
         return None
+
+    def cost_units(self, op: Op) -> Value:
+        """How many times one execution takes its `cost`."""
+        return ONE
 
     def accesses(self, op: Op) -> list[Access]:
         return []

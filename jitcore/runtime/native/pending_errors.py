@@ -1,9 +1,9 @@
-"""Finds the exception that an inner loop of NumPy's has left pending, as matmul's does when it runs out of memory."""
+"""The errors of NumPy's own routines, as when they run out of memory. An inner loop leaves an exception pending."""
 
 from __future__ import annotations
 
 from jitcore.runtime.native import context
-from jitcore.runtime.native.state import Context
+from jitcore.runtime.native.state import Context, ErrorKind
 from jitcore.runtime.platform import cpython_api as py
 from jitcore.toolchain.builder import Function, Val
 from jitcore.toolchain.routines import Ref, extern, load_word, return_if, routine, symbol
@@ -31,6 +31,14 @@ def find_exception_word(fn: Function, thread_state: Val) -> None:
     py.PyErr_Clear(fn)
     py.decref(fn, marker)
     fn.ret(word.get())
+
+
+@routine(I32, Context, I64, export=True)
+def jc_out_of_memory(fn: Function, ctx: Ref, size: Val) -> None:
+    word = fn.stack("i64")
+    word.store(size)
+    context.record_error(fn, ctx, ErrorKind.NO_MEMORY, context.NO_SITE, word, 1)
+    fn.ret(1)
 
 
 @routine(I32, Context, export=True)

@@ -17,6 +17,7 @@ EXPORTS = (
     calls.jc_call,
     calls.jc_return,
     pending_errors.jc_check_error,
+    pending_errors.jc_out_of_memory,
     thread_pool.jc_poll,
     thread_pool.jc_parallel,
     thread_pool.jc_thread_count,

@@ -110,6 +110,12 @@ class PyDtype(Structure):
     )
 
 
+class PyArrFuncs(Structure):
+    """The start of a dtype's table of functions, which is part of NumPy's ABI."""
+
+    _fields_ = (("others", c_void_p * 33), ("sort", c_void_p * 3), ("argsort", c_void_p * 3))
+
+
 class PyUfunc(Structure):
     _fields_ = (
         *_HEAD,
@@ -156,7 +162,13 @@ def c_string(text: str) -> int:
     return immortal(text.encode()) + PyBytes.data.offset
 
 
-_NUMPY_API_SLOTS = {"PyArray_Type": 2, "PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
+_NUMPY_API_SLOTS = {
+    "PyArray_Type": 2,
+    "PyArray_Scalar": 60,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_SetBaseObject": 282,
+    "_PyDataType_GetArrFuncs": 365,
+}
 
 
 def numpy_api() -> dict[str, int]:

@@ -7,7 +7,6 @@ import importlib
 import platform
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -28,19 +27,6 @@ def problems() -> list[str]:
     facts = (*_python_facts(), *_class_facts(), *_numpy_facts())
     found = [f"{name} is not where jitcore expects it" for name, actual, wanted in facts if actual != wanted]
     return [*found, *(list(_untested_platform()) or _no_native_code())]
-
-
-def ufunc_loop(ufunc: np.ufunc, dtype: np.dtype[Any]) -> tuple[int, int]:
-    """The addresses of the function and the data of the inner loop whose operands all have `dtype`.
-
-    The function is `void loop(char **operands, intp *dimensions, intp *steps, void *data)`.
-    """
-    struct = f.PyUfunc.from_address(id(ufunc))
-    wanted = [np.dtype(dtype).num] * struct.nargs
-    for index in range(struct.ntypes):
-        if struct.types[index * struct.nargs : (index + 1) * struct.nargs] == wanted and struct.functions[index]:
-            return struct.functions[index], (struct.data[index] or 0) if struct.data else 0
-    raise LookupError(f"{ufunc.__name__} has no inner loop for {dtype}")
 
 
 def _unusable_platform() -> Iterator[str]:

@@ -67,3 +67,8 @@ WHOLE = {
 @pytest.mark.parametrize("reason", WHOLE)
 def test_it_is_made_whole_where_it_stood_if(reason):
     assert lowered(program(**WHOLE[reason])).splitlines()[1].strip().startswith("%2: f64[6000000] = call")
+
+
+def test_its_error_comes_before_a_write_that_the_caller_can_see():
+    text = program(between="store f64(1.0), %out, 0").replace("%ok: bool", "%out: f64[1]")
+    assert lowered(text).splitlines()[1].strip().startswith("%2: f64[6000000] = call")

@@ -9,6 +9,7 @@ from jitcore.passes.routines.lower_routines import lower_routines
 from tests.passes.routines.checking import assert_gpu_form_matches, no_library
 from tests.support.compare import Tolerance, assert_same_call
 from tests.support.interpreted import interpreted
+from tests.support.python_calls import calls_of
 from tests.trace.numpy.tables import program
 
 
@@ -53,9 +54,19 @@ def test_the_error_is_about_numpys(shape, dtype):
     assert compiled.explain(x).library_calls == []
 
 
-def test_other_lengths_are_left_to_numpy():
-    def awkward(x):
-        return np.fft.fft(x), np.fft.rfft(x.real, 9), np.fft.fft(x[0, :8])
+def test_other_short_transforms_go_to_numpys_inner_loops():
+    def awkward(x, k):
+        forward = np.fft.fft(x, axis=1), np.fft.rfft(k, 9), np.fft.rfftn(x.real.T, norm="ortho"), np.fft.fft(x[0, 0])
+        return forward, np.fft.ifft(k[::-1], 13, 0), scipy.fft.irfft2(x[1].astype("F"), (3, 7), norm="forward")
 
-    x = signal(8, 11)
-    assert jitcore.jit(awkward, strict=True).explain(x).library_calls == ["fft", "rfft", "fft"]
+    args = signal(2, 11, 3), np.arange(22).reshape(11, 2)
+    for size_optimizations in (True, False):
+        compiled = jitcore.jit(awkward, strict=True, size_optimizations=size_optimizations)
+        assert_same_call(compiled, awkward, lambda: args, Tolerance.LOOSE)
+        assert set(calls_of(compiled, *args)) <= {"build", "make_tuple", "__call__"}
+    lowered = interpreted(awkward, [lambda traced: lower_routines(traced, Options())])
+    assert_same_call(lowered, awkward, lambda: args, Tolerance.LOOSE)
+
+
+def test_a_long_one_is_left_to_numpy():
+    assert jitcore.jit(lambda x: np.fft.fft(x), strict=True).explain(signal(257)).library_calls == ["fft"]

@@ -1,8 +1,13 @@
+import ctypes
+
 import numpy as np
 import pytest
 
 import jitcore
-from tests.passes.routines.checking import assert_gpu_form_matches, library_calls
+from jitcore.runtime import program
+from tests.passes.routines.checking import assert_gpu_form_matches
+from tests.support.compare import Tolerance, assert_same_call
+from tests.support.forced import forced
 
 EDGES = [np.nan, np.inf, -np.inf, 1e-320]
 
@@ -17,60 +22,91 @@ def any_size(function):
     return jitcore.jit(function, strict=True, size_optimizations=False)
 
 
-def test_rows_of_any_length_are_sorted_in_lanes():
+def test_rows_of_any_length_are_sorted_in_lanes(numpy_sorts):
     def ordered(x):
         return np.sort(x, axis=0)
 
     compiled = any_size(ordered)
     for n, rows in [(2, 1024), (7, 301), (8, 256), (9, 257), (65, 33), (101, 21), (128, 16)]:
-        assert library_calls(compiled, ordered, numbers(n, rows, edges=500)) == []
+        assert numpy_sorts(compiled, ordered, numbers(n, rows, edges=500)) == []
     for n, rows in [(129, 16), (128, 15), (1, 3000), (5, 20)]:
-        assert len(library_calls(compiled, ordered, numbers(n, rows))) == 1
+        assert numpy_sorts(compiled, ordered, numbers(n, rows)) == [n] * rows * (n > 1)
 
 
-def test_only_the_ranks_that_are_read_are_found():
+def test_only_the_ranks_that_are_read_are_found(numpy_sorts):
     def extremes(x, k):
         return np.sort(x)[:, -10:] * 1, np.sort(k, 1)[:, 2] + 0
 
     args = numbers(19, 777, dtype="f4", edges=40), numbers(2, 900, 16, dtype="i4")
-    assert library_calls(jitcore.jit(extremes, strict=True), extremes, *args) == []
+    assert numpy_sorts(jitcore.jit(extremes, strict=True), extremes, *args) == []
 
 
-def test_numpy_orders_the_ties_of_an_unstable_sort():
+def test_numpy_orders_the_ties_of_an_unstable_sort(numpy_sorts):
     def ranks(x):
         return np.argsort(x)
 
     compiled, x = jitcore.jit(ranks, strict=True), numbers(3, 50, 40)
-    assert library_calls(compiled, ranks, x) == []
+    assert numpy_sorts(compiled, ranks, x) == []
     x[1, 7, :30], x[2, 49, 5] = x[1, 7, 30], np.nan
-    assert library_calls(compiled, ranks, x) == [2 * 2 * x[0, 0].nbytes]
-    assert library_calls(compiled, ranks, (x > 0) * 1.0) == [2 * x.nbytes]
+    assert numpy_sorts(compiled, ranks, x) == [40] * 2
+    assert numpy_sorts(compiled, ranks, (x > 0) * 1.0) == [40] * 150
     x[:, 1:, -1] = x[:, 1:, -2]  # in most rows, but not the first, and only at the end
-    assert library_calls(compiled, ranks, x) == [2 * x.nbytes]
+    assert numpy_sorts(compiled, ranks, x) == [40] * 150
 
 
-def test_a_long_stable_sort_is_by_radix_unless_numpy_would_be_quicker():
+def test_a_long_stable_sort_is_by_radix_unless_numpy_would_be_quicker(numpy_sorts):
     def ranks(x):
         return np.argsort(x, kind="stable")
 
     compiled, x = any_size(ranks), numbers(70_001, edges=90)
     close = np.append(1 + x[:5000].clip(-1e6, 1e6) * 1e-20, [0, -0.0, 1e300])  # their leading bits tell few apart
     for keys in (x, np.round(x / 1e6), np.repeat(x[:2000], 3) * np.tile([1 + 1e-15, 1, 1], 2000), 1 + (x > 0) * 1e-15):
-        assert library_calls(compiled, ranks, keys) == []
+        assert numpy_sorts(compiled, ranks, keys) == []
     for keys in (close, np.sort(x), np.ones(5000), x[:100]):
-        assert len(library_calls(compiled, ranks, keys)) == 1
+        assert numpy_sorts(compiled, ranks, keys) == [len(keys)]
 
 
-def test_a_sample_brackets_the_ranks_of_one_long_array():
+def test_a_sample_brackets_the_ranks_of_one_long_array(numpy_sorts):
     def quartiles(x):
         return np.percentile(x, [0, 25, 75])
 
     compiled, x = jitcore.jit(quartiles, strict=True), numbers(40_001)
     for keys in (x, np.sort(x), np.append(x[1:], np.nan), np.arange(40_001.0) % 34):
-        assert sum(library_calls(compiled, quartiles, keys)) < 1.2 * x.nbytes
-    library_calls(compiled, quartiles, np.ones(40_001))
+        assert sum(numpy_sorts(compiled, quartiles, keys)) < 0.6 * len(x)
+    numpy_sorts(compiled, quartiles, np.ones(40_001))
     sampled = np.isin(np.arange(40_001), np.arange(1170) * 34 + ((np.arange(1170) * 40503 & 65535) * 34 >> 16))
-    assert library_calls(compiled, quartiles, x + 1e9 * sampled)[-1] == 2 * x.nbytes
+    assert numpy_sorts(compiled, quartiles, x + 1e9 * sampled)[-1] == len(x)
+
+
+@pytest.mark.parametrize("dtype", ["c8", "f2", "u1"])
+def test_threads_run_numpys_own_routine_on_rows(dtype):
+    def several(x):
+        return np.sort(x, 1), np.argsort(x[::-1], 0), np.argsort(x[1, :, 0], stable=True), np.sort(x[:0])
+
+    x = np.random.default_rng(0).integers(9, size=(3, 40, 5)).astype(dtype).transpose(2, 1, 0)
+    x[x == 4] = 4 if dtype == "u1" else np.nan
+    assert_same_call(forced(several), several, lambda: [x], Tolerance.EXACT)
+
+
+def test_threads_share_a_loop_that_sorts():
+    def rolling_median(x, width):
+        out = np.empty(len(x) - width)
+        for i in range(len(out)):
+            out[i] = np.median(x[i : i + width])
+        return out
+
+    compiled, x = jitcore.jit(rolling_median, strict=True), numbers(2000, edges=4)
+    assert_same_call(compiled, rolling_median, lambda: [x, 101], Tolerance.EXACT)
+    report = compiled.explain(x, 101)
+    assert report.library_calls == []
+    assert "parallel" in report.schedule
+
+
+def test_a_sort_that_runs_out_of_memory_raises(monkeypatch):
+    fails = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: -1)
+    monkeypatch.setattr(program, "sort_function", lambda *args, **keywords: ctypes.cast(fails, ctypes.c_void_p).value)
+    with pytest.raises(MemoryError, match="72 bytes"):
+        jitcore.jit(lambda x: np.sort(x), strict=True)(np.ones(9))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "u8", "i1", "?"])
@@ -91,24 +127,24 @@ def test_a_gpu_merges_long_rows(n):
     assert_gpu_form_matches(both, x, np.where(x[:, 0] > 0, 255, np.arange(n)).astype("u1"))
 
 
-def test_long_keys_are_sorted_one_after_the_other():
+def test_long_keys_are_sorted_one_after_the_other(numpy_sorts):
     def by_both(x, k):
         return np.lexsort((x, k))
 
     args = numbers(2**16, edges=40).round(-5), numbers(2**16, dtype="i4") % 30
-    assert library_calls(jitcore.jit(by_both, strict=True), by_both, *args) == []
+    assert numpy_sorts(jitcore.jit(by_both, strict=True), by_both, *args) == []
 
 
-def test_one_that_is_in_order_needs_no_sample():
+def test_one_that_is_in_order_needs_no_sample(numpy_sorts):
     def middle(x):
         return np.median(x)
 
     compiled, x = jitcore.jit(middle, strict=True), np.sort(numbers(5000)).round(-5)
-    assert library_calls(compiled, middle, x) == []
-    assert library_calls(compiled, middle, np.append(x[1:], np.nan))
+    assert numpy_sorts(compiled, middle, x) == []
+    assert numpy_sorts(compiled, middle, np.append(x[1:], np.nan))
 
 
-def test_a_few_numbers_in_a_loop_are_ranked_by_counting():
+def test_a_few_numbers_in_a_loop_are_ranked_by_counting(numpy_sorts):
     def each(x, out, order):
         for i in range(len(x)):
             out[i] = np.sort(x[i], axis=0)
@@ -117,6 +153,6 @@ def test_a_few_numbers_in_a_loop_are_ranked_by_counting():
     x = numbers(9, 3, 5)
     x[:, 1:] = np.random.default_rng(0).choice([*EDGES, 1, 2], (9, 2, 5))
     compiled, outputs = jitcore.jit(each, strict=True), (np.zeros(x.shape), np.zeros(x.shape, int))
-    assert library_calls(compiled, each, x, *outputs) == []
+    assert numpy_sorts(compiled, each, x, *outputs) == []
     x[4, 0, :3] = 7
-    assert len(library_calls(compiled, each, x, *outputs)) == 1
+    assert numpy_sorts(compiled, each, x, *outputs) == [5]

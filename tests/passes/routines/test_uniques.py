@@ -8,15 +8,27 @@ RNG = np.random.default_rng(0)
 COLLIDING = np.arange(200, dtype=np.uint64) * np.uint64(pow(uniques._GOLDEN, -1, 2**64))
 
 
-def test_the_library_gets_only_the_distinct_numbers_if_they_are_few():
+def test_only_the_distinct_numbers_are_sorted_if_they_are_few(numpy_sorts):
     def groups(x):
         return np.unique(x, True, True, True)
 
     compiled = jitcore.jit(groups, strict=True, size_optimizations=False)
     few = RNG.choice([np.nan, -np.nan, 0.0, -0.0, np.inf, *RNG.standard_normal(200)], 5000)
-    assert max(library_calls(compiled, groups, few)) < 10_000
+    assert numpy_sorts(compiled, groups, few) == [203]
     for x in (RNG.random(5000), RNG.choice(COLLIDING.view(float)[COLLIDING < 2**62 * 1.99], 5000), few[:1000]):
-        assert max(library_calls(compiled, groups, x)) > 2 * x.nbytes
+        assert numpy_sorts(compiled, groups, x) == [len(x)]
+
+
+def test_any_shape_and_dtype_needs_no_python(numpy_sorts):
+    def groups(k, x):
+        return (
+            np.unique(k, return_inverse=True),
+            np.unique(x, return_counts=True),
+            np.unique(x > 1, return_inverse=True),
+        )
+
+    args = RNG.integers(-9, 9, (70, 80)).T, RNG.choice([np.nan, 1, 2, -np.inf], (3, 5)).astype("f2")
+    assert numpy_sorts(jitcore.jit(groups, strict=True), groups, *args) == [18, 15, 15]
 
 
 def test_membership():

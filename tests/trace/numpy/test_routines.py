@@ -179,7 +179,7 @@ def test_a_mode_that_raises_keeps_an_unused_call():
 
 
 SHARED = """
-    np.sort(wide, 0), np.argsort(tall.round(-3)), np.fft.rfft(wide), scipy.fft.ifftn(tall, axes=[0])
+    np.fft.rfft(wide), scipy.fft.ifftn(tall, axes=[0])
     scipy.special.jv(wide[0], wide[:9, :1]), scipy.special.sici(tall), scipy.special.yn(n, abs(long))
 """
 
@@ -193,13 +193,6 @@ def test_threads_share_a_large_call(line, monkeypatch):
     with thread_count(3):
         assert_same_call(jitcore.jit(function, strict=True), function, build, Tolerance.EXACT)
     assert len(started) >= 2
-
-
-def test_a_call_that_is_quicker_than_joining_its_pieces_is_made_whole(monkeypatch):
-    monkeypatch.setattr(pieces, "_COPY_TIME", 10**12)
-    monkeypatch.setattr(pieces, "_start", None)
-    with thread_count(3):
-        assert pieces.in_pieces(Apply(len, [Payload(0)]), 0, 1, pieces.PIECE_TIME, np.arange(14)) == 14
 
 
 def test_an_error_in_one_piece_is_raised():

@@ -122,7 +122,7 @@ def _sorting(op: ops.OpKind, a: Traced, axis: Traced = -1, kind: Traced = None, 
     if axis is None and x.ndim > 1:
         return Signature(ops.TOTAL_ROUTINE, [[product(x.extents)]])
     along = 0 if axis is None else _axis(axis, x)
-    return Signature(op, [x.extents], {"axis": along, "stable": is_stable}, _rows(x, [along]))
+    return Signature(op, [x.extents], {"axis": along, "stable": is_stable})
 
 
 _rule("sort")(functools.partial(_sorting, ops.SORT))

@@ -1,0 +1,68 @@
+"""Sorts by NumPy's own routine, one row at a time. It orders ties as NumPy does, and needs no Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.types import I64
+from jitcore.ir.values import ONE, TRUE, ZERO, Value, dense
+from jitcore.passes.routines.lowering import Lowering
+
+Span = tuple[Value, Value]  # of ranks, from the first to one past the last
+
+
+def in_order(low: Lowering, n: Value, item: Callable[[Value], Value]) -> Value:
+    """A new vector of these items of the routine's array, sorted."""
+    values = low.b.map(dense(low.arrays[0].array.element, [n]), item)
+    low.b.emit(ops.SORT_IN_PLACE, [values], stable=bool(low.op.attrs.get("stable")))
+    return values
+
+
+def argsorted(low: Lowering, keys: Value, *, stable: bool = False) -> Value:
+    """The positions of a vector's keys, from the smallest."""
+    b, type = low.b, keys.array
+    contiguous = keys if type.strides == (ONE,) else b.map(dense(type.element, type.shape), lambda i: b.load(keys, [i]))
+    positions = b.map(dense(I64, type.shape), lambda i: i)
+    b.emit(ops.SORT_IN_PLACE, [contiguous, positions], stable=stable)
+    return positions
+
+
+def sort_by_numpy(low: Lowering, spans: Sequence[Span] = ()) -> list[Value]:
+    """The whole routine. Of several rows, only the ranks in the spans are stored."""
+    (x,) = low.arrays
+    if x.array.rank == 1:
+        return [_row(low, [])]
+    result = low.b.alloc(low.result_type())
+    sort_rows(low, result, spans, lambda *row: TRUE)
+    return [result]
+
+
+def sort_rows(low: Lowering, result: Value, spans: Sequence[Span], is_wanted: Callable[..., Value]) -> None:
+    """`is_wanted` takes an index along the other axes."""
+    b, type, axis = low.b, low.arrays[0].array, low.op.attrs["axis"]
+    others = [k for k in type.order if k != axis]
+
+    def store(row: Sequence[Value]) -> None:
+        ordered = _row(low, row)
+        for start, stop in spans or [(ZERO, type.shape[axis])]:
+            b.forall(start, stop, lambda i: low.store(low.load(ordered, i), result, *row[:axis], i, *row[axis:]))
+
+    def visit(*counters: Value) -> None:
+        row = [counters[others.index(k)] for k in sorted(others)]
+        b.branch(is_wanted(*row), lambda: store(row))
+
+    b.nest([type.shape[k] for k in others], visit)
+
+
+def _row(low: Lowering, row: Sequence[Value]) -> Value:
+    b, (x,), axis = low.b, low.arrays, low.op.attrs["axis"]
+    n = x.array.shape[axis]
+
+    def item(i: Value) -> Value:
+        return b.load(x, [*row[:axis], i, *row[axis:]])
+
+    if low.op.kind is ops.SORT:
+        return in_order(low, n, item)
+    keys = x if x.array.rank == 1 else b.map(dense(x.array.element, [n]), item)
+    return argsorted(low, keys, stable=bool(low.op.attrs.get("stable")))
