@@ -102,10 +102,10 @@ def _attempt(
         with tracing(state), state.user_code(state.position), suppress(Unreachable):
             copied_dicts.copy_in(CallersDict)
             prepared = len(state.body.ops)
+            if isinstance(function, regions.Region):
+                function(inputs.function(args[0], guards.Argument(0)))
             values = [inputs.lift(x, guards.Argument(i)) for i, x in enumerate(flat)]
             positional, named = values[: len(args)], dict(zip(keywords, values[len(args) :], strict=True))
-            if isinstance(function, regions.Region):
-                function(*positional)
             callee = inputs.lift(function, guards.Known(function))
             if isinstance(callee, Instance):
                 callee = abstract.special_method(callee, "__call__") or callee

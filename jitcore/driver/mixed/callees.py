@@ -8,7 +8,7 @@ import dis
 import functools
 import sys
 import types
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from jitcore.driver.mixed import scopes
@@ -18,7 +18,7 @@ from jitcore.driver.mixed.outline import Statement
 from jitcore.driver.mixed.region import OFTEN
 from jitcore.runtime.calling.guards import member_of
 from jitcore.trace.core.budget import OverBudget
-from jitcore.trace.core.libraries import belongs_to_numpy
+from jitcore.trace.core.libraries import belongs_to_numpy, belongs_to_pandas
 from jitcore.trace.core.signals import Unsupported
 
 if TYPE_CHECKING:
@@ -57,7 +57,10 @@ class CallSite:
         owner, site, family, identity = self._owner, self.site, self._owner.family, identity_of(function)
         if family.is_exhausted or any(plan.identity == identity for plan in owner.stack()):
             return None
-        names = {node.id for node in ast.walk(site.node or site.statement.node) if isinstance(node, ast.Name)}
+        nodes = list(ast.walk(site.node or site.statement.node))
+        if belongs_to_pandas(function) and not _passes_a_function(nodes, scope):
+            return None  # its own work is native already
+        names = {node.id for node in nodes if isinstance(node, ast.Name)}
         is_large, repeats = scopes.holds_large_array(scopes.values(scope, names)), owner.repetitions(site, scope)
         key = identity, is_large, repeats >= OFTEN
         if key not in family.callees:
@@ -71,6 +74,16 @@ class CallSite:
             plan = family.callees[key] = type(owner)(family, function, code, owner, repeats)
             plan.obstacles |= _too_long(code, owner)
         return family.callees[key]
+
+
+def _passes_a_function(nodes: Sequence[ast.AST], scope: types.FunctionType) -> bool:
+    """As a call to `pipe` or `apply` does."""
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    arguments = [x for call in calls for x in (*call.args, *(keyword.value for keyword in call.keywords))]
+    names = {x.id for x in arguments if isinstance(x, ast.Name)}
+    values = [*scopes.values(scope, names), *map(scope.__globals__.get, names)]
+    has_lambda = any(isinstance(x, ast.Lambda) for x in arguments)
+    return has_lambda or any(type(function_in(x)) is types.FunctionType for x in values)
 
 
 def _too_long(code: DriverCode, caller: Plan) -> Iterator[tuple[Statement, Unsupported]]:

@@ -37,12 +37,19 @@ def values(scope: types.FunctionType, names: Iterable[str]) -> list[Any]:
 
 def holds_large_array(items: Iterable[Any], depth: int = 2) -> bool:
     """Whether one of the items is a large array, or has one among its items or attributes."""
-    return any(x.size >= LARGE if _is_array(x) else depth and holds_large_array(_parts(x), depth - 1) for x in items)
+    return any(_size(x) >= LARGE if _is_array(x) else depth and holds_large_array(_parts(x), depth - 1) for x in items)
 
 
 def _is_array(x: object) -> TypeGuard[Any]:
     """A subclass of the user's has a module of its own, so none of its code is run."""
     return type(x) is np.ndarray or (type(x).__module__.partition(".")[0], type(x).__name__) in _LABELLED
+
+
+def _size(x: Any) -> int:
+    try:
+        return int(x.size)
+    except Exception:  # a Series, a frame or a DataArray whose `__init__` has yet to finish
+        return 0
 
 
 def _parts(x: Any) -> Iterable[Any]:

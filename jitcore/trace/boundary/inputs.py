@@ -111,6 +111,15 @@ class Inputs(OutsideState):
             return True
         return path in self.hints.fixed or (isinstance(owner, types.ModuleType) and owner.__name__ in CONSTANT_MODULES)
 
+    def function(self, value: types.FunctionType, path: Path) -> OuterFunction:
+        """A Python function as its code and its variables, whichever library it belongs to."""
+        self.guard(guards.TypeIs(path, types.FunctionType))
+        self.guard(guards.Is(Attribute(path, "__code__"), value.__code__))
+        self.guard(guards.Is(Attribute(path, "__globals__"), value.__globals__))
+        if "<" not in value.__code__.co_qualname:  # nested functions and lambdas keep data in their defaults
+            self._settled_defaults |= {Attribute(path, name) for name in ("__defaults__", "__kwdefaults__")}
+        return OuterFunction(value, path)
+
     def _structure(self, value: Any, path: Path) -> Traced:
         cls = type(value)
 
@@ -118,11 +127,7 @@ class Inputs(OutsideState):
             return self.lift(getattr(value, name), Attribute(path, name))
 
         if cls is types.FunctionType:
-            self.guard(guards.Is(Attribute(path, "__code__"), value.__code__))
-            self.guard(guards.Is(Attribute(path, "__globals__"), value.__globals__))
-            if "<" not in value.__code__.co_qualname:  # nested functions and lambdas keep data in their defaults
-                self._settled_defaults |= {Attribute(path, name) for name in ("__defaults__", "__kwdefaults__")}
-            return OuterFunction(value, path)
+            return self.function(value, path)
         if isinstance(wrapped := guards.member_of(cls, "_jitcore_wraps"), str):
             return attribute(wrapped)
         if cls.__module__.startswith("numba.core") and hasattr(value, "py_func"):

@@ -13,6 +13,10 @@ def belongs_to_numpy(x: object) -> bool:
     return _home(x).partition(".")[0] == "numpy"
 
 
+def belongs_to_pandas(x: object) -> bool:
+    return type(x) is types.FunctionType and _home(x).partition(".")[0] == "pandas"
+
+
 def is_scipy_function(x: object) -> bool:
     """Whether one of those modules exports it. Their private routines trust their arguments, and may crash.
 

@@ -54,8 +54,7 @@ class Region:
     def position(self) -> Position:
         return Position(self.definition.file, self.definition.name, self.definition.node.lineno, None)
 
-    def __call__(self, scope: Traced) -> NoReturn:
-        assert isinstance(scope, OuterFunction)
+    def __call__(self, scope: OuterFunction) -> NoReturn:
         definition = self.definition
         frame = frames.Frame(definition, scope, None, self.position())
         frame.is_outermost = True

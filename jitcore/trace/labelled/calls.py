@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import types
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -17,6 +16,7 @@ from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.libraries import belongs_to_pandas
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced, class_of, is_number, is_static, number, value_of
@@ -43,8 +43,7 @@ def _construct(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tra
 @unwraps
 def _function(value: Any, path: guards.Path) -> Traced:
     """pandas' own functions are not traced: that takes long, and always ends at its native code."""
-    homes = (value.__module__, value.__globals__.get("__name__")) if type(value) is types.FunctionType else ("",)
-    if not all(str(home).partition(".")[0] == "pandas" for home in homes):
+    if not belongs_to_pandas(value):
         return None
     current().inputs.guard(guards.Is(path, value))
 
