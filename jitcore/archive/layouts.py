@@ -95,4 +95,6 @@ class _Analysis:
         """Whether a result that views the copy can be found afterwards, and made to view the argument."""
         if op.kind is not ops.RETURN or view.array.element is not param.array.element:
             return False
-        return all(x.function in _PLAIN_CONTAINERS for x in self._site(op) if isinstance(x, sites.Apply))
+        opaque = [x for x in self._site(op) if isinstance(x, sites.Apply) and x.function not in _PLAIN_CONTAINERS]
+        hidden = (op.operands[x.position] for node in opaque for x in nodes_of(node) if isinstance(x, sites.Payload))
+        return view not in hidden

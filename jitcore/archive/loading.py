@@ -232,6 +232,8 @@ class Runner:
             for call in () if hint else (self._call, self._call_conformed):
                 if (result := call(pins, given)) is not entry.MISS:
                     return result
+            if not hint and (names := self.signature.wrong_layouts(given)):
+                hint = f"\n  The memory layout of {' and '.join(names)} is not the saved one. Pass a copy that has it."
         if not hint and any(op.kind is ops.PUBLISH for op in self.archive.function().body.walk()):
             hint = (
                 "\n  If those agree, an earlier call has changed the type of its state, as `total += 0.5` does "

@@ -72,6 +72,11 @@ class Signature:
 
     # Layouts
 
+    def wrong_layouts(self, args: Sequence[Any]) -> list[str]:
+        """The names of the arrays that would have to be copied, and must not be."""
+        arrays = [(k, x) for k, x in enumerate(args) if k in self._fixed and type(x) is np.ndarray]
+        return [self.parameters[k] for k, x in arrays if not np.may_share_memory(self._conformed(k, x), x) and x.size]
+
     def is_written(self, position: int) -> bool:
         return self._writes(g.Argument(position))
 

@@ -46,7 +46,7 @@ def write_if_contiguous(a):
 def test_an_array_is_not_copied_where_the_program_could_tell(reloaded, function):
     loaded = reloaded(function, X.copy())
     assert_same_call(loaded, function, lambda: (X[:2].copy(),))
-    with pytest.raises(TypeError, match=r"float64\[:, :\] in C order"):
+    with pytest.raises(TypeError, match=r"float64\[:, :\] in C order.*\n  The memory layout of \w+ is not"):
         loaded(X.copy().T)
 
 
@@ -75,6 +75,19 @@ def test_results_view_the_argument_and_not_its_copy(reloaded, layout):
     assert got[0] is given
     for a, b in zip([got[1], *got[2].values()], [given[1:, ::-1].T, *views(given)[2].values()], strict=True):
         np.testing.assert_array_equal(a, b, strict=True)
+
+
+def test_other_results_do_not_fix_the_layout(reloaded):
+    def halved(a, steps):
+        totals = []
+        for _ in range(steps):
+            a = a / 2
+            totals.append(a[0, 0])
+        return a, totals
+
+    loaded, given = reloaded(halved, X, 2), X[::-1, ::2]
+    assert loaded(given, 0)[0] is given
+    np.testing.assert_equal(loaded(given, 2), halved(given, 2))
 
 
 def test_a_copy_never_hides_that_arguments_share_memory(reloaded):
