@@ -15,6 +15,7 @@ from jitcore.driver.warm.variant_cache import VariantCache
 from jitcore.explain import Report, explain_call
 from jitcore.passes.verbs import parse_schedule
 from jitcore.settings import Settings
+from jitcore.utils.progress import announced_if_slow
 
 __all__ = ["dispatcher_for", "explain", "parse_schedule"]
 
@@ -29,4 +30,5 @@ def dispatcher_for(
 
 
 def explain(dispatcher: Dispatcher, args: tuple[Any, ...], keywords: dict[str, Any]) -> Report:
-    return explain_call(dispatcher, *cpu_tensors.as_numpy((args, keywords), {}))
+    with announced_if_slow(f"compiling {dispatcher.name}"):
+        return explain_call(dispatcher, *cpu_tensors.as_numpy((args, keywords), {}))

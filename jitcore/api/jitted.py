@@ -259,8 +259,8 @@ def jit(
 
     Args:
         device: "cpu", "cuda", or None to run where the arguments are.
-        strict: raise CompileError where the function cannot be compiled, instead of warning and running it as it is.
-        size_optimizations: specialise for the extents of the first calls. False gives one program for all sizes.
+        strict: raise CompileError at a statement that cannot be compiled, instead of leaving it to Python.
+        size_optimizations: specialise for the array sizes of the first calls. False gives one program for all sizes.
         fastmath: allow fused multiply-adds, reassociation and reciprocals. NaN and infinity are still honoured.
         cache: keep compiled code on disk, for later processes.
         schedule: how the loops of some kernels run, as `explain` prints it. The others are scheduled automatically.

@@ -29,6 +29,7 @@ from jitcore.settings import Settings
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import TraceResult
 from jitcore.utils.compile_lock import holds_compile_lock
+from jitcore.utils.progress import announced_if_slow
 
 
 def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: Any, **keywords: Any) -> None:
@@ -46,7 +47,16 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
         raise ValueError(f"an archive holds a program for the CPU, so it cannot be saved for {settings.device!r}")
     parameters = _parameter_names(function, args, keywords)
     dispatcher = Dispatcher(Adapter(function), settings)
-    given = [*args, *keywords.values()]
+    with announced_if_slow(f"compiling {dispatcher.name}"):
+        members = _members(dispatcher, parameters, args, keywords)
+    file_format.write(destination, members)
+
+
+def _members(
+    dispatcher: Dispatcher, parameters: Sequence[str], args: Sequence[Any], keywords: dict[str, Any]
+) -> dict[str, Any]:
+    """The contents of the archive."""
+    settings, given = dispatcher.settings, [*args, *keywords.values()]
 
     @np.errstate(all="ignore")  # or the program would be one for callers who trap floating-point errors
     def trace(flat: Sequence[Any], varying: frozenset[Hashable] = frozenset()) -> TraceResult:
@@ -88,7 +98,7 @@ def save(function: Callable[..., Any], path: str | os.PathLike[str], /, *args: A
     members = {file_format.MANIFEST: _by_lines(manifest), file_format.IR: format_function(traced.function).encode()}
     key, store = compiler.key(traced.function), disk_cache.DiskCache() if settings.cache else None
     members[file_format.OBJECT_CODE] = holds_compile_lock(compiler.object_code)(traced.function, key, store)
-    file_format.write(destination, members | data)
+    return members | data
 
 
 def _encoded(traced: TraceResult, name: str) -> tuple[Encoder, list[Json], list[Json]]:

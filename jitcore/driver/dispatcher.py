@@ -148,7 +148,8 @@ class Dispatcher:
     def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tracer.TraceResult:
         if len(self.variants) >= self.adapter.max_variants:
             what = f"it has been compiled for {self.adapter.max_variants} kinds of call, which is the limit"
-            raise Declined(errors.describe(what, None, "keep types and structure the same between calls"))
+            fix = "keep types, and values such as an axis, the same between calls; `explain` lists what has changed"
+            raise Declined(errors.describe(what, None, fix))
         try:
             return self.adapter.trace(args, keywords, self.sizes)
         except (tracer.Refused, Declined):

@@ -54,6 +54,8 @@ class _Call:
                 return self.changed(path, _a(cls.__name__), _kind)
             case g.Is(g.Attribute(function, "__code__" | "__globals__")):
                 return f"{self.name(function)} is now another function"
+            case g.Is(g.Converted(of), bool()):  # the outcome of a test that has no name in the user's code
+                return f"{self.name(of)} has changed in a way that the compiled code depends on"
             case g.Is(path, old) | g.Equals(path, old):
                 return self.changed(path, _brief(old), _brief)
             case g.Length(path, n):
@@ -107,6 +109,8 @@ class _Call:
                 return "self"
             case g.Item(g.Attribute(of, "__dict__"), name) | g.Attribute(of, name):
                 return f"{self.name(of)}.{name}"
+            case g.Item(g.Converted(of), int()) if not _collection_in(path):  # one of the parts that it was read as
+                return self.name(of)
             case g.Item(of, key):
                 return f"{self.name(of)}[{_brief(key)}]"
             case g.Converted(of) | g.Pair(of):

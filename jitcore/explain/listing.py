@@ -62,7 +62,7 @@ def work_of(report: Report) -> list[Work]:
 def remarks(report: Report) -> list[str]:
     """What belongs to no kernel."""
     is_idle = not (report.kernels or report.library_calls or report.interpreted or report._remarks)
-    why = ["there is no kernel, since it has only views and arithmetic on single numbers"] * is_idle
+    why = ["it is compiled, and needs no kernel: it has only views and arithmetic on single numbers"] * is_idle
     return [*why, *report._remarks, *(f"recompiled because {reason}" for reason in report.recompilations)]
 
 

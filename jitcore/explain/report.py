@@ -205,7 +205,10 @@ class _Lowered:
 
 
 def _is_library_call(op: Op) -> bool:
-    return op.kind is ops.MATMUL or (op.kind is ops.CALL and op.attrs["name"] != INTERPRETED)
+    """The empty dict in which a call's results keep their identities is none of the user's."""
+    if op.kind is not ops.CALL:
+        return op.kind is ops.MATMUL
+    return op.attrs["name"] != INTERPRETED and (op.attrs["name"] != "dict" or bool(op.operands))
 
 
 def _note_separating_calls(region: Region) -> None:
@@ -238,7 +241,7 @@ def _notes(kernel: Op, by_user: bool) -> tuple[str, ...]:
     if lanes := sorted({op.attrs["lanes"] for op in recorded("lanes")}):
         notes.append(f"vectorised in {' and '.join(map(str, lanes))} lanes")
     notes += [op.attrs["tiles"] for op in recorded("tiles")]
-    scalar = [op for op in recorded("scalar") if op.attrs.get("trips") != 1]
+    scalar = [op for op in recorded("scalar") if not _is_negligible(op)]
     notes += [f"a loop of line {op.loc[0].line} is not vectorised: {op.attrs['scalar']}" for op in scalar]
     if placement := gpu.placement(kernel):
         notes += placement
@@ -254,6 +257,11 @@ def _notes(kernel: Op, by_user: bool) -> tuple[str, ...]:
     if "apart" in kernel.attrs:
         notes.append(f"not fused with the kernel before: {kernel.attrs['apart']}")
     return tuple(dict.fromkeys(notes))
+
+
+def _is_negligible(loop: Op) -> bool:
+    """It has one iteration, or those at an array's edges that `partition` has set aside."""
+    return loop.attrs.get("trips") == 1 or loop.attrs.get("loop", "").endswith(".ends")
 
 
 def _in_order(loop: Op) -> str:

@@ -18,6 +18,7 @@ from jitcore.utils.formatting import duration, size, table
 from jitcore.utils.locks import RECORDING
 
 _SHOWN = 20  # rows of the tables of kernels and lines
+_WIDTH = 80  # characters of a source line
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,12 +141,16 @@ def _table(title: str, rows: list[Row], limit: int | None = None) -> str:
             str(row.calls),
             duration(row.seconds / row.calls),
             size(row.bytes),
-            f"{Path(row.file).name}:{row.line}  {row.name[:80]}" if row.file else row.name,
+            f"{Path(row.file).name}:{row.line}  {_clipped(row.name)}" if row.file else row.name,
         )
         for row in rows[:limit]
     ]
     more = [("", "", "", "", f"and {len(rows) - len(cells)} more")] * (len(rows) > len(cells))
     return table([("time", "calls", "each", "bytes", title), *cells, *more], ">>>><") if rows else ""
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _WIDTH else text[: _WIDTH - 3] + "..."
 
 
 def _chrome_event(event: Event) -> dict[str, object]:

@@ -7,22 +7,29 @@ import threading
 import pytest
 
 import jitcore
-from jitcore.driver.programs import Programs
+from jitcore.trace import tracer
 from jitcore.utils import progress
+
+USES = {
+    "call": lambda path: jitcore.jit(abs)(-1),
+    "explain": lambda path: jitcore.jit(abs).explain(-1),
+    "save": lambda path: jitcore.save(abs, path, -1),
+}
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])
-def test_only_a_terminal_is_told(is_terminal, monkeypatch):
-    stream, get = io.StringIO(), Programs.get
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_only_a_terminal_is_told(use, is_terminal, monkeypatch, tmp_path):
+    stream, trace = io.StringIO(), tracer.trace
     stream.isatty = lambda: is_terminal
 
-    def slowly(*args):
+    def slowly(*args, **keywords):
         for timer in (x for x in threading.enumerate() if isinstance(x, threading.Timer)):
             timer.join()
-        return get(*args)
+        return trace(*args, **keywords)
 
     monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.setattr(progress, "PATIENCE", 0)
-    monkeypatch.setattr(Programs, "get", slowly)
-    assert jitcore.jit(abs)(-1) == 1
+    monkeypatch.setattr(tracer, "trace", slowly)
+    use(tmp_path / "abs.jit")
     assert stream.getvalue() == "jitcore is still compiling abs ...\n" * is_terminal
