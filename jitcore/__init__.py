@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from jitcore.runtime.cuda.device_array import to_device
     from jitcore.runtime.threads import get_num_threads, set_num_threads
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CompileError",
     "FallbackWarning",
