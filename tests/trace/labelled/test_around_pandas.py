@@ -43,8 +43,8 @@ def test_a_frame_that_is_still_being_made_is_not_large():
 
 
 def test_a_report_has_only_the_users_words():
-    compiled = jitcore.jit(lambda frame: [pd.Series(frame.km.values * 2, frame.index) for _ in range(2)])
-    for frame in trips(), trips().set_axis(range(1, 50_001)), trips().iloc[1:]:
+    compiled = jitcore.jit(lambda frame: [pd.Series(frame.km.values * 2, frame.index), "hours" in frame])
+    for frame in trips(), trips().drop(columns="hours"), trips().iloc[1:]:
         compiled(frame)
     report = compiled.explain(trips())
     assert report.library_calls == []
