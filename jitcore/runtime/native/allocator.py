@@ -114,15 +114,17 @@ def take_from_system(fn: Function, capacity: Val, stagger: Val) -> None:
     fn.ret(owner)
 
 
-@routine(PTR, I64, I64)
-def take_large(fn: Function, size: Val, wanted: Val) -> None:
+@routine(PTR, I64, I64, I64)
+def take_large(fn: Function, size: Val, wanted: Val, worker: Val) -> None:
+    """A first round looks only at the blocks that this worker gave back, which are still in its cache."""
     pool = _pool(fn)
     capacity = (size <= POOL_BYTES).select(_capacity(wanted), size)
-    with fn.count(0, POOL_SLOTS) as slot:
+    with fn.count(0, 2) as round, fn.count(0, POOL_SLOTS) as slot:
         address = pool.address("entries").at(slot, I64)
         entry = atomic_load(address)
         fits = entry.ne(0) & (entry & _CLASS_BITS).eq(wanted - SMALL_CLASSES)
-        with fn.when(fits), fn.when(compare_and_swap(address, entry, 0)):
+        is_near = atomic_load(pool.address("givers").at(slot, I64), "monotonic").eq(worker)
+        with fn.when(fits & (is_near | round.ne(0))), fn.when(compare_and_swap(address, entry, 0)):
             atomic_update("sub", pool.address("bytes"), capacity)
             fn.ret((entry & ~_CLASS_BITS).to(PTR))
     stagger = (atomic_update("add", pool.address("clock"), 1) % (_PAGE // _STAGGER - 1) + 1) * _STAGGER
@@ -133,16 +135,16 @@ def take_large(fn: Function, size: Val, wanted: Val) -> None:
     fn.ret(0)
 
 
-@routine(PTR, I64)
-def take_block(fn: Function, size: Val) -> None:
-    """A block that no context tracks yet, or null."""
+@routine(PTR, I64, I64)
+def take_block(fn: Function, size: Val, worker: Val) -> None:
+    """A block that no context tracks yet, or null. Outside the thread pool, `worker` is 0."""
     return_if(~is_possible(size), 0)
     wanted = size_class(size)
     block = fn.variable(fn.const(PTR, 0))
     fn.either(
         wanted < SMALL_CLASSES,
         lambda: block.set(take_from_system(fn, _capacity(wanted), 0)),
-        lambda: block.set(take_large(fn, size, wanted)),
+        lambda: block.set(take_large(fn, size, wanted, worker)),
     )
     owner = Ref(Owner, block.get())
     with fn.when(owner.ne(0)):
@@ -151,8 +153,8 @@ def take_block(fn: Function, size: Val) -> None:
     fn.ret(owner)
 
 
-@routine(VOID, Owner)
-def give_block(fn: Function, owner: Ref) -> None:
+@routine(VOID, Owner, I64)
+def give_block(fn: Function, owner: Ref, worker: Val) -> None:
     """Keep a large block for later, at the expense of older ones. malloc is quick enough for the small."""
     pool = _pool(fn)
     large_class = owner["size_class"] - SMALL_CLASSES
@@ -166,6 +168,7 @@ def give_block(fn: Function, owner: Ref) -> None:
                 with fn.when(atomic_load(address).eq(0)), fn.when(compare_and_swap(address, 0, entry)):
                     stamp = atomic_update("add", pool.address("clock"), 1)
                     atomic_store(pool.address("stamps").at(slot, I64), stamp, "monotonic")
+                    atomic_store(pool.address("givers").at(slot, I64), worker, "monotonic")
                     fn.ret()
             continue_if(evict_oldest(fn))
         atomic_update("sub", pool.address("bytes"), capacity)
@@ -177,7 +180,7 @@ def give_block(fn: Function, owner: Ref) -> None:
 
 @routine(PTR, PTR, I64, export=True)
 def jc_data_malloc(fn: Function, _: Val, size: Val) -> None:
-    owner = take_block(fn, size)
+    owner = take_block(fn, size, 0)
     fn.ret(owner.eq(0).select(owner, owner.at(OWNER_BYTES)))
 
 
@@ -192,7 +195,7 @@ def jc_data_calloc(fn: Function, _: Val, items: Val, itemsize: Val) -> None:
 @routine(VOID, PTR, PTR, I64, export=True)
 def jc_data_free(fn: Function, _: Val, data: Val, _size: Val) -> None:
     with fn.when(data.ne(0)):
-        give_block(fn, data.at(-OWNER_BYTES))
+        give_block(fn, data.at(-OWNER_BYTES), 0)
 
 
 @routine(PTR, PTR, PTR, I64, export=True)
@@ -201,5 +204,5 @@ def jc_data_realloc(fn: Function, _: Val, old: Val, size: Val) -> None:
     with fn.when(new.ne(0) & old.ne(0)):
         owner = Ref(Owner, old.at(-OWNER_BYTES))
         libc.memcpy(fn, new, old, minimum(owner["size"], size))
-        give_block(fn, owner)
+        give_block(fn, owner, 0)
     fn.ret(new)

@@ -7,7 +7,16 @@ from contextlib import contextmanager
 
 from jitcore.runtime.calling.abi import FAILURE_WORDS, OWNER_BYTES, WORD_BYTES
 from jitcore.runtime.native import allocator
-from jitcore.runtime.native.state import NO_DATA, SMALL_CLASSES, Context, Error, ErrorKind, Owner, process_state
+from jitcore.runtime.native.state import (
+    NO_DATA,
+    SMALL_CLASSES,
+    WORKER_MASK,
+    Context,
+    Error,
+    ErrorKind,
+    Owner,
+    process_state,
+)
 from jitcore.runtime.platform import cpython_api as py
 from jitcore.runtime.platform import libc, systems
 from jitcore.runtime.platform.cpython_layout import FREE_THREADED
@@ -153,7 +162,7 @@ def _spares(ctx: Ref, size_class: Val) -> Val:
 
 @routine(PTR, Context, I64)
 def new_owner(fn: Function, ctx: Ref, size: Val) -> None:
-    owner = Ref(Owner, allocator.take_block(fn, size))
+    owner = Ref(Owner, allocator.take_block(fn, size, ctx["ticket"] & WORKER_MASK))
     with fn.when(owner.eq(0), rarely=True):
         _record_word(fn, ctx, ErrorKind.NO_MEMORY, NO_SITE, size)
         fn.ret(0)
@@ -173,7 +182,7 @@ def dispose(fn: Function, ctx: Ref, owner: Ref) -> None:
     with fn.when(following.ne(0)):
         following["link"] = owner["link"]
     with fn.when(obj.eq(0) | owner["size"].eq(NO_DATA)):  # a boxed block is for its ndarray to free
-        allocator.give_block(fn, owner)
+        allocator.give_block(fn, owner, ctx["ticket"] & WORKER_MASK)
     with fn.when(obj.ne(0)):
         take_gil(fn, ctx)
         py.decref(fn, obj)

@@ -19,6 +19,8 @@ from jitcore.utils.machine import MAX_THREADS
 
 CACHE_LINE = 64
 SMALL_CLASSES = 32  # the size classes up to 32 KB, which contexts recycle
+WORKER_BITS = 16  # a ticket is (piece + 1, worker), with the second part in these low bits
+WORKER_MASK = 2**WORKER_BITS - 1
 POOL_SLOTS = 64
 POOL_BYTES = 256 * 2**20
 ENDLESS_COUNT = 2**62  # of references to a slot
@@ -105,6 +107,7 @@ class BlockPool(Structure):
         ("padding", _rest_of_line(2)),
         ("entries", c_int64 * POOL_SLOTS),  # an owner's address, with its size class in the low bits
         ("stamps", c_int64 * POOL_SLOTS),  # the clock when each was put there
+        ("givers", c_int64 * POOL_SLOTS),  # and the worker that put it
     )
 
 

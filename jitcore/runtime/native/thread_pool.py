@@ -15,7 +15,7 @@ import ctypes
 
 from jitcore.runtime.calling.abi import FAILURE_WORDS
 from jitcore.runtime.native import context
-from jitcore.runtime.native.state import Context, Error, ErrorKind, Worker, process_state
+from jitcore.runtime.native.state import WORKER_BITS, WORKER_MASK, Context, Error, ErrorKind, Worker, process_state
 from jitcore.runtime.platform import libc, processor, systems
 from jitcore.toolchain.builder import Function, Operand, Val
 from jitcore.toolchain.routines import (
@@ -33,9 +33,6 @@ from jitcore.toolchain.routines import (
 )
 from jitcore.toolchain.types import BOOL, I32, I64, PTR, U64, VOID
 
-# A ticket is (piece + 1, worker), with the second part in the low bits.
-_WORKER_BITS = 16
-_WORKER_MASK = 2**_WORKER_BITS - 1
 _ALL_TICKETS, _NO_TICKETS = 2**63 - 1, 0
 _SHARE_END = 2**32  # the unit of a share's high half
 
@@ -129,7 +126,7 @@ def claim(fn: Function, worker: Ref, is_own: Val) -> None:
 @routine(VOID, Context, I64, I64)
 def run_piece(fn: Function, ctx: Ref, piece: Val, index: Val) -> None:
     pool = _pool(fn)
-    ctx["ticket"] = ((piece + 1) << _WORKER_BITS) | index
+    ctx["ticket"] = ((piece + 1) << WORKER_BITS) | index
     return_if(is_abandoned(fn, ctx))
     job = pool["pieces"], pool["grains"], pool["grain"], pool["count"]
     fn.call(pool["task"], I32, ctx, pool["environment"], piece_start(fn, piece, *job), piece_start(fn, piece + 1, *job))
@@ -292,7 +289,7 @@ def launch_job(fn: Function, ctx: Ref, wanted_threads: Val, nanoseconds: Val) ->
         await_report(fn, ctx, _worker(fn, index))
     ticket = pool["last_ticket"]
     with fn.when(ticket.ne(_ALL_TICKETS) & ticket.ne(_NO_TICKETS), rarely=True):
-        error = _worker(fn, ticket & _WORKER_MASK).part("error")
+        error = _worker(fn, ticket & WORKER_MASK).part("error")
         context.record_error(fn, ctx, error["kind"], error["site"], error.address("words"), FAILURE_WORDS)
 
 

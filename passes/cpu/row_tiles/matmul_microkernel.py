@@ -33,6 +33,7 @@ class Matrix(NamedTuple):
 
     array: Value
     entry: Sequence[Value]
+    is_far: bool = False  # it may outgrow a core's own cache
 
 
 def best_block(rows: int | None, columns: int | None, itemsize: int, options: Options) -> Block:
@@ -101,6 +102,8 @@ class Microkernel:
             columns = [self.first_column(panel, vector) for vector in range(vectors)]
             first, is_last = run * length, b.apply("equal", run, runs - 1)
             starts = [[*result.entry, i, column] for i in rows for column in columns]
+            wraps, part = b.apply("equal", panel + 1, self.panels), b.apply("remainder", t, vectors)
+            following, skip = b.select(wraps, ZERO, panel + 1), b.select(wraps, length, ZERO)
             # A row that is narrower than a register goes through the stack, since masked stores are slow.
             padded = b.alloc(dense(self.element, shape[2:])) if self.narrow_columns else None
 
@@ -108,6 +111,8 @@ class Microkernel:
                 def step(k: Value, *totals: Value) -> list[Value]:
                     if isinstance(right, Matrix):
                         ys = [b.load(right.array, [*right.entry, panel, k, vector, j]) for vector in range(vectors)]
+                        if right.is_far:  # each block fetches a part of the next panel
+                            b.emit(ops.PREFETCH, [right.array, *right.entry, following, k + skip, part, j])
                     else:
                         ys = [right(k, column + j) for column in columns]
                     xs, old = (left(i, k) for i in rows), iter(totals)

@@ -61,7 +61,8 @@ class Product(Statement):
         used = {variable for index in accesses[1].at or () for variable in index.variables()}
         self.right_axes = [axis for axis, counter in zip(self.axes, counters, strict=True) if counter in used]
         fewest, most = interval(columns)
-        is_resident = interval(depth)[1] * most * self.itemsize <= options.machine.l1_bytes // 2
+        size = interval(depth)[1] * most * self.itemsize
+        is_resident, self.is_far = size <= options.machine.l1_bytes // 2, size > options.machine.l2_bytes
         is_reloaded = interval(rows)[1] > FEW_ROWS and not is_resident
         self.by_rows = op.operands[1].array.strides[-1] == ONE
         self.packs = (
@@ -142,7 +143,7 @@ class Product(Statement):
             entry = self.entry(counters)
             right: Reader | Matrix = (unpacked := self.reader(copier, 1, entry))
             if self.packed:
-                right = Matrix(self.packed, [entry[axis] for axis in self.right_axes])
+                right = Matrix(self.packed, [entry[axis] for axis in self.right_axes], self.is_far)
             elif self.packs:
                 right = Matrix(kernel.pack([], unpacked, by_rows=self.by_rows), [])
             return self.reader(copier, 0, entry), right, Matrix(copier.value(self.op.result), entry)

@@ -81,7 +81,7 @@ def obstacle(loop: Op, varying: set[Var], aliases: Aliases) -> str | None:
             size = static(product(op.result.array.shape))
             if size is None or size > _MAX_ARRAY or (scratch := scratch + size) > _MAX_SCRATCH:
                 return "it needs a large scratch array"
-        elif not (isinstance(op.kind, Pure | Flow) or op.kind.moves_element or op.kind is ops.CHECK):
+        elif not (isinstance(op.kind, Pure | Flow) or op.kind.moves_element or op.kind in (ops.CHECK, ops.PREFETCH)):
             return f"it contains a {op.kind.name}"
         elif is_counted(op) and diverges(op, varying):
             return "the length of a loop inside differs between iterations"

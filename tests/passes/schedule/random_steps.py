@@ -23,7 +23,8 @@ def random_schedule(rng, fn, args, settings, verbs, tries=12):
     compiler, kept, refusals = compiler_for(settings), {}, []
     passes = compiler.passes()
     function = trace(fn, args, {}, SizeHistory(settings.size_optimizations)).function
-    function = run_passes(function, passes[: passes.index(name_loops) + 1], compiler.options)
+    scheduled = dataclasses.replace(compiler.options, schedule=_schedule({"any": []}))  # so that it has no versions
+    function = run_passes(function, passes[: passes.index(name_loops) + 1], scheduled)
     limit = _size(function) + _MAX_GROWTH
     labels = [kernel.attrs["label"] for kernel in kernels_in(function.body)]
     for label in reversed(labels):  # consumers first, while their producers have no steps

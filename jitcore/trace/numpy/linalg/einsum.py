@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import ONE, Value, is_dense, product
 from jitcore.trace.control import iteration
@@ -39,6 +40,18 @@ class Factor(NamedTuple):
         order = [k for k in range(len(labels)) if k not in places] + [places[axis] for axis in x.type.order]
         return arrays.view(x, [lengths[k] for k in labels], lambda *at: source(*(at[k] for k in places)), order)
 
+    @property
+    def in_memory_order(self) -> Labels:
+        return [self.labels[axis] for axis in self.array.type.order]
+
+    def matrices(self, batch: Labels, rows: Labels, columns: Labels, lengths: Lengths) -> Array:
+        """A stack of matrices. If it must be a copy, that keeps the fastest axis, since BLAS transposes for nothing."""
+        is_transposed = self.in_memory_order[-1] in rows
+        sides = (columns, rows) if is_transposed else (rows, columns)
+        shape = [*(lengths[k] for k in batch), *(product(lengths[k] for k in side) for side in sides)]
+        stack = reshape.for_reading(self.over([*batch, *sides[0], *sides[1]], lengths), shape)
+        return shapes.matrix_transpose(stack) if is_transposed else stack
+
 
 def _factor(x: Array, labels: Labels) -> Factor:
     """A label that repeats takes a diagonal."""
@@ -64,9 +77,9 @@ def _by_matmul(factors: Sequence[Factor], output: Labels, lengths: Lengths, type
     height, depth, width = (product(lengths[k] for k in group) for group in (rows, summed, columns))
     if not products.uses_blas(type, height, depth, width, stacked=bool(batch)):
         return None
-    stack = [lengths[k] for k in batch]
-    x = reshape.for_reading(left.over([*batch, *rows, *summed], lengths), [*stack, height, depth])
-    y = reshape.for_reading(right.over([*batch, *summed, *columns], lengths), [*stack, depth, width])
+    larger = right if interval(width)[1] > interval(height)[1] else left  # the other is copied, if one must be
+    summed = [k for k in larger.in_memory_order if k in summed]
+    x, y = left.matrices(batch, rows, summed, lengths), right.matrices(batch, summed, columns, lengths)
     labels = [*batch, *rows, *columns]
     result = arrays.asarray(products.matmul(arrays.asarray(x, type.dtype), arrays.asarray(y, type.dtype)))
     return Factor(reshape.for_reading(result, [lengths[k] for k in labels]), labels).over(output, lengths)

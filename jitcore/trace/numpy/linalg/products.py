@@ -9,14 +9,17 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.types import F32, ScalarType
-from jitcore.ir.values import ONE, Value, dense, static
+from jitcore.ir.values import ONE, Value, dense, product, static
 from jitcore.trace.core.context import builder, current, evaluate, fail, shape_text
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.values import Array, Operand, Traced, element_type
 from jitcore.trace.numpy.core import arrays, memory_order
+from jitcore.trace.numpy.core.index_helpers import ravel_index
 from jitcore.trace.numpy.elementwise import ufuncs
+from jitcore.trace.numpy.shape import reshape, shapes
 
 _SMALL_PRODUCT = 12**3  # multiplications: below this a call to BLAS costs more than it saves
+_FLAT, _LARGE_MATRIX = 16, 64 * 64  # so few rows do not repay a pass over a matrix with this many elements
 _TINY = 4  # two axes this short, as in a rotation of many points, are unrolled into a loop over the third
 
 
@@ -62,6 +65,24 @@ def _vectors_times_matrix(x: Array, y: Array, type: ScalarType) -> Array | None:
     return arrays.asarray(matmul(vectors, matrix)) if large else None
 
 
+def _as_one_product(x: Array, y: Array) -> Callable[..., Value] | None:
+    """A stack of flat matrices times a large one, or a large one times narrow ones. Gives the result's elements."""
+    if min(x.ndim, y.ndim) != 2 or x.ndim == y.ndim:
+        return None
+    is_left = x.ndim > 2
+    stack, matrix = (x, y) if is_left else map(shapes.matrix_transpose, (y, x))
+    *leading, depth = stack.extents
+    if (static(leading[-1]) or math.inf) > _FLAT or (static(product(matrix.extents)) or math.inf) < _LARGE_MATRIX:
+        return None
+    rows = arrays.asarray(matmul(reshape.for_reading(stack, [product(leading), depth]), matrix))
+
+    def element(*at: Value) -> Value:
+        i, j = at[-2:] if is_left else at[:-3:-1]
+        return arrays.load(rows, [ravel_index([*at[:-2], i], leading), j])
+
+    return element
+
+
 @implements(np.matmul, np.linalg.matmul)
 def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Operand:
     x, y = arrays.asarray(a), arrays.asarray(b)
@@ -77,6 +98,8 @@ def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Operand:
     shape, n = [*batch, *rows, *columns], len(batch)
     order = [*memory_order.result_order([_stack_of(x), _stack_of(y)], n), *range(n, len(shape))] if n > 1 else None
     if rows and columns and uses_blas(type, rows[0], depth, columns[0], stacked=bool(batch)):
+        if (merged := _as_one_product(x, y)) is not None:
+            return ufuncs.deliver(arrays.result(type.dtype, shape, merged, order), out)
         operands = [
             arrays.view(
                 arrays.asarray(z, type.dtype), [*batch, *z.extents[-2:]], lambda *at, s=source: [*s(*at[:n]), *at[n:]]
@@ -85,8 +108,8 @@ def matmul(a: Traced, b: Traced, /, out: Traced = None) -> Operand:
             else arrays.asarray(z, type.dtype)
             for z, source in ((x, left), (y, right))
         ]
-        product = builder().emit(ops.MATMUL, [z.value for z in operands], [dense(type, shape, order)]).result
-        return ufuncs.deliver(Array(product), out)
+        emitted = builder().emit(ops.MATMUL, [z.value for z in operands], [dense(type, shape, order)])
+        return ufuncs.deliver(Array(emitted.result), out)
     if (vectors := _vectors_times_matrix(x, y, type)) is not None:
         unit = n + (x.ndim == 2)
         result = arrays.result(type.dtype, shape, lambda *at: arrays.load(vectors, at[:unit] + at[unit + 1 :]), order)
