@@ -6,38 +6,63 @@ from collections.abc import Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Access, Aliases, buffer_of
-from jitcore.ir.graph import Function, Op
+from jitcore.ir.graph import Function, Op, producer
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Replacer
-from jitcore.ir.values import Value, Var
+from jitcore.ir.values import TRUE, ZERO, Value, Var
 from jitcore.passes.analysis.cost import expected_trips
-from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses
+from jitcore.passes.analysis.dependence import any_alias, conflicts, crosses_iterations, distinct_accesses, written_by
 from jitcore.passes.analysis.loops import chain, counter, defined_in, has_loops, is_free_of
 from jitcore.passes.options import Options
 
 _FEW_ROWS = 32  # the cache lines of so few are still there when the next column wants them
+_CARRIED = "a variable is carried from one iteration to the next"
 
 
 def interchange_sweeps(function: Function, options: Options) -> Function:
     """`for j in ...: y[:, j] = f(y[:, j - 1])` finishes each row in turn, if no row needs another.
 
-    Memory is then read in order, the recurrence can stay in a register, and threads share the rows just once.
+    Memory is then read in order, the recurrence can stay in a register, and threads share the rows just once. A column
+    that the loop carries, as in `state = f(state, x[:, j])`, becomes one number for each row.
     """
     aliases = Aliases(function)
     sweeps = (op for op in function.body.walk() if _is_sweep(op))
-    return _Interchanger({op: rows for op in sweeps if (rows := _row_loops(op, aliases))}).run(function)
+    plans = {op: rows for op in sweeps if (rows := _row_loops(op, aliases)) and _carries_columns(op, rows, aliases)}
+    return _Interchanger(plans).run(function)
 
 
 def _is_sweep(op: Op) -> bool:
     """A serial loop around one perfect nest and the scalars that it needs."""
-    if op.kind is not ops.FOR or op.results or not op.body.ops:
+    if op.kind is not ops.FOR or not op.body.ops:
         return False
     *scalars, nest = op.body.ops
     if nest.kind is not ops.FORALL or nest.results or has_loops(chain(nest)[-1].body):
         return False
     only_memory = not ops.effects_of(op) & (Effects.RAISES | Effects.OUTSIDE) and not ops.needs_calling_thread(op)
-    return only_memory and all(isinstance(x.kind, Pure) or x.kind is ops.LOAD for x in scalars)
+    return only_memory and all(isinstance(x.kind, Pure) or x.kind is ops.LOAD or _is_next(x, op) for x in scalars)
+
+
+def _is_next(op: Op, sweep: Op) -> bool:
+    """Whether it makes an array for the next step."""
+    return op.kind is ops.ALLOC and op.result in sweep.body.yields
+
+
+def _carries_columns(sweep: Op, rows: list[Op], aliases: Aliases) -> bool:
+    """Whether each row reads only its own element of all that is carried, and writes only its own of the next."""
+    olds, news, point = sweep.kind.carried(sweep), sweep.body.yields, [counter(loop) for loop in rows]
+    written = written_by([sweep]).difference(news)
+    for old, new in zip(olds, news, strict=True):
+        if not (made := producer(new, ops.ALLOC)) or made not in sweep.body.ops or new.type != old.type:
+            return False
+        type, users = new.array, [op for op in sweep.body.walk() if old in op.operands or new in op.operands]
+        index = [point[type.order.index(axis)] for axis in range(type.rank)] if type.rank == len(rows) else []
+        stores = [op for op in rows[-1].body.ops if op.kind is ops.STORE and op.operands[1:] == [new, *index]]
+        loads = [op for op in users if op.kind is ops.LOAD and op.operands == [old, *index]]
+        is_whole = [loop.operands for loop in rows] == [[ZERO, type.shape[axis]] for axis in type.order]
+        if not is_whole or len(stores) != 1 or len(users) != len(loads) + 1:
+            return False
+    return len(set(news)) == len(news) and not any_alias(map(buffer_of, sweep.operands[2:]), written, aliases)
 
 
 def _row_loops(sweep: Op, aliases: Aliases) -> list[Op]:
@@ -64,24 +89,50 @@ def _is_slower(first: Var, second: Var, access: Access) -> bool | None:
 
 
 class _Interchanger(Replacer[list[Op]]):
+    def __init__(self, plans: dict[Op, list[Op]]) -> None:
+        super().__init__(plans)
+        self.elements: dict[Value, Value] = {}  # of the carried columns, in the row that is being built
+
+    def visit(self, op: Op) -> Sequence[Value]:
+        if op.kind is ops.LOAD and op.operands[0] in self.elements:
+            return [self.elements[op.operands[0]]]
+        if op.kind is ops.STORE and op.operands[1] in self.elements:
+            self.elements[op.operands[1]] = self.value(op.operands[0])
+            return []
+        return super().visit(op)
+
     def replace(self, sweep: Op, rows: list[Op]) -> Sequence[Value]:
-        def step(t: Value) -> None:
+        b, (start, stop, *initial) = self.b, self.values(sweep.operands)
+        has_steps = b.decide(b.apply("less", start, stop))
+        if not initial or has_steps == TRUE:
+            return self.interchanged(sweep, rows)
+        choice = b.create(ops.IF, [has_steps])  # with no steps, the results are the very arrays that came in
+        for arm in (lambda: self.interchanged(sweep, rows), lambda: initial):
+            b.fill(choice, b.add_region(choice), arm)
+        choice.results = self.define(sweep.results, choice)
+        return b.append(choice).results
+
+    def interchanged(self, sweep: Op, rows: list[Op]) -> list[Value]:
+        b, (start, stop, *initial), news = self.b, self.values(sweep.operands), sweep.body.yields
+        finals: list[Value] = [b.alloc(x.array.map(self.value)) for x in news]
+
+        def step(t: Value, *state: Value) -> list[Value]:
             self.bind([counter(sweep)], [t])
-            self.rewrite([*sweep.body.ops[:-1], *rows[-1].body.ops])
+            self.elements = dict(zip([*sweep.kind.carried(sweep), *news], state * 2, strict=True))
+            self.rewrite([*(op for op in sweep.body.ops[:-1] if not _is_next(op, sweep)), *rows[-1].body.ops])
+            return [self.elements[x] for x in news]
 
-        def nest(level: int) -> None:
-            if level == len(rows):
-                start, stop = self.values(sweep.operands)
-                self.b.serial(start, stop, step)
-                self.b.region.ops[-1].attrs |= sweep.attrs
+        def nest(*point: Value) -> None:
+            if len(point) < len(rows):
+                first, end = self.values(rows[len(point)].operands)
+                b.forall(first, end, lambda i: nest(*point, i))
                 return
+            self.bind(map(counter, rows), point)
+            indices = [[point[x.array.order.index(axis)] for axis in range(len(rows))] for x in news]
+            last = b.serial(start, stop, step, list(map(b.load, initial, indices)))
+            b.region.ops[-1].attrs |= sweep.attrs | ({"serial": _CARRIED} if news else {})
+            for value, array, index in zip(last, finals, indices, strict=True):
+                b.store(value, array, index)
 
-            def row(i: Value) -> None:
-                self.bind([counter(rows[level])], [i])
-                nest(level + 1)
-
-            start, stop = self.values(rows[level].operands)
-            self.b.forall(start, stop, row)
-
-        nest(0)
-        return []
+        nest()
+        return finals

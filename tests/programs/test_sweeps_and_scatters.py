@@ -1,9 +1,12 @@
 """Recurrences along rows and histograms, on threads."""
 
-import numpy as np
+import functools
 
-from tests.support.compare import assert_matches
-from tests.support.forced import thread_count
+import numpy as np
+import pytest
+
+from tests.support.compare import Tolerance, assert_matches
+from tests.support.forced import assert_forced_matches, thread_count
 
 
 def sweep_and_count(x, labels):
@@ -48,3 +51,22 @@ def test_rows_are_updated_in_order_on_any_number_of_threads():
         with thread_count(count):
             compiled = assert_matches(update_rows, *arguments, exact=True)
     assert compiled.explain(*arguments).stages[-1].ir.count("trips=") == 2
+
+
+def filter_rows(x, first, second, steps):
+    for t in range(min(steps, x.shape[-1])):
+        y = 0.2 * x[..., t] + first
+        first, second = 0.4 * x[..., t] + 0.3 * y + second, 0.2 * x[..., t] - 0.1 * y
+        x[..., t] = y
+    return first, second
+
+
+@pytest.mark.parametrize("rows", [(37,), (5, 9)])
+def test_a_carried_column_becomes_a_number_for_each_row(rows):
+    def build(steps, is_view=False):
+        x, first, second = (np.random.default_rng(0).random(shape) for shape in ((*rows, 70), rows, rows))
+        return x, x[..., 1] if is_view else first, second, steps
+
+    calls = [functools.partial(build, *case) for case in ([70], [1], [0], [9, True])]
+    compiled = assert_forced_matches(filter_rows, *calls, tolerance=Tolerance.EXACT)
+    assert "an array is passed on" not in str(compiled.explain(*build(70)))

@@ -1,5 +1,7 @@
 """Loops that multiply one matrix by a vector in each iteration, against NumPy."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -92,3 +94,23 @@ def test_any_size(fn):
 def test_a_wide_strip_needs_no_blas():
     report = jitcore.jit(upper_triangle).explain(np.ones((600, 100)), None)
     assert not report.library_calls and "multiply_add" in report.stages[-1].ir
+
+
+def flat_stacks(x, m):
+    columns = np.swapaxes(x, -1, -2).copy()
+    return x @ m, m.T @ columns, x.transpose(1, 0, 2, 3)[:, ::2] @ m
+
+
+def test_a_stack_of_flat_matrices_times_a_large_one_is_one_product():
+    x, m = RNG.standard_normal((3, 5, 4, 64)), RNG.standard_normal((64, 70))
+    compiled = assert_forced_matches(flat_stacks, x, m, tolerance=Tolerance.LOOSE)
+    assert compiled.explain(x, m).stages[0].ir.count("f64[60, 70] = matmul") == 2
+
+
+def test_a_contraction_copies_only_the_smaller_operand():
+    def contract(a, b):
+        return np.tensordot(a, b, ([0, 1], [1, 0])), np.tensordot(b, a, ([0, 1], [1, 0]))
+
+    a, b = RNG.standard_normal((7, 6, 5)), RNG.standard_normal((6, 7, 90))
+    traced = assert_forced_matches(contract, a, b, tolerance=Tolerance.LOOSE).explain(a, b).stages[0].ir
+    assert traced.count("= map") == 2 and not re.search(r"90\] = map", traced)

@@ -23,6 +23,8 @@ from jitcore.passes.schedule.transform import Scope
 _LATENCY = 8  # of an iteration that waits for a floating-point result of the one before
 _HORIZONTAL = 14  # combining the lanes of a reduction
 _MISPREDICTION = 6
+_STREAMS = 8  # rows that are written side by side. More compete for the ways of the nearest cache.
+_FAR = 64  # elements
 _PER_LANE = ("floor_divide", "remainder", "fmod", "gcd", "lcm")  # there are no vector instructions to divide integers
 
 Plan = tuple[float, dict[Op, int]]  # a cost, and for some loops their lanes
@@ -84,11 +86,21 @@ class _Planner:
         arithmetic = sum(op.kind.cost for op in inner)
         registers = 4 if (loop.results or nested) and arithmetic < 24 else 2 if arithmetic < 400 else 1
         registers = min(max(registers, max(bits) // min(bits) // 2), 4 if len(loop.results) < 2 else 2)
+        if nested and any(_writes_own_line(op, loop, varying) for op in inner):
+            registers = min(registers, _STREAMS // width)
         registers, trips = max(1, min(registers, MAX_LANES // width)), static_trips(loop)
         # Idle lanes cost little in a loop that would otherwise wait for its accumulator.
         while trips is not None and registers > 1 and -trips % (registers * width) > trips // (4 if nested else 8):
             registers //= 2
         return registers * width, width
+
+
+def _writes_own_line(op: Op, loop: Op, varying: set[Var]) -> bool:
+    """Whether it is a store whose lanes lie in different rows, as those of a recurrence along rows do."""
+    if op.kind is not ops.STORE or op.operands[1] in varying:
+        return False
+    stride = stride_of(op.kind.accesses(op)[0], counter(loop), varying)
+    return stride is not None and interval(stride)[1] >= _FAR and interval(stride)[0] > 1
 
 
 def _iteration(loop: Op, cost: float) -> float:

@@ -43,3 +43,53 @@ KEPT = {
 @pytest.mark.parametrize("reason", KEPT)
 def test_the_order_stays(reason):
     check_pass(interchange_sweeps, given=function(**KEPT[reason]), rounds=1)
+
+
+def carrying(source="%i", inside=""):
+    return f"""
+    func "f"(%y: i64[33, 4], %s: i64[33]) {{
+      %last: i64[33] = for 0, 4, %s |%t: i64, %old: i64[33]| {{
+        %new: i64[33] = alloc
+        forall 0, 33 |%i: i64| {{
+          %a: i64 = load %old, {source}
+          %b: i64 = load %y, %i, %t
+          %c: i64 = bitwise_xor %a, %b
+          store %c, %new, %i
+          store %c, %y, %i, %t
+          {inside}
+        }}
+        yield %new
+      }}
+      return %last
+    }}"""
+
+
+def test_a_carried_column_becomes_a_scalar():
+    expect = """
+    func "f"(%y: i64[33, 4], %s: i64[33]) {
+      %last: i64[33] = alloc
+      forall 0, 33 |%i: i64| {
+        %f: i64 = load %s, %i
+        %z: i64 = for 0, 4, %f <serial="a variable is carried from one iteration to the next"> |%t: i64, %a: i64| {
+          %b: i64 = load %y, %i, %t
+          %c: i64 = bitwise_xor %a, %b
+          store %c, %y, %i, %t
+          yield %c
+        }
+        store %z, %last, %i
+      }
+      return %last
+    }"""
+    check_pass(interchange_sweeps, given=carrying(), expect=expect, rounds=1)
+
+
+STILL_CARRIED = {
+    "a row needs another": {"source": "-%i + 32"},
+    "the old column is written": {"inside": "store %c, %old, %i"},
+    "the first column is written": {"inside": "store %c, %s, %i"},
+}
+
+
+@pytest.mark.parametrize("reason", STILL_CARRIED)
+def test_the_column_stays(reason):
+    check_pass(interchange_sweeps, given=carrying(**STILL_CARRIED[reason]), rounds=1)
