@@ -24,6 +24,7 @@ from jitcore.passes.options import Options
 _LAUNCH, _STEP_LAUNCH = 3, 1.5  # with the barrier at its end. In a time loop the workers are awake, and its code warm.
 _FETCH = 1 / 768  # of a cache line that a worker takes from another core
 _ROUND_TRIP = 3 * _FETCH  # of one that the calling thread then takes back, while the others wait
+_TUG = 2 * _ROUND_TRIP  # of one that two threads write at the same time
 _SHARE = 0.75  # the least work for one thread, in an average loop
 _SCATTERED = 2  # how much dearer a line is that no prefetcher foresees
 _FEW_STEPS = 8  # a shorter loop is part of the step around it
@@ -87,12 +88,13 @@ class _Team:
         self.work = {op: expected_work(op) / self.threshold for op in statements if "threads" in op.attrs}
         self.line, self.cached = options.machine.line_bytes, options.machine.l2_bytes / options.machine.line_bytes
         self.repeats, self.successors = loop is not None, _successors(loop) if loop else {}
-        self.launch = _STEP_LAUNCH if loop else _LAUNCH
         self.lingers = self.repeats and not any(op.kind in (ops.MATMUL, ops.CALL, ops.LAPACK) for op in step.walk())
         self.merged = {op for kernel in step.walk() if "flat" in kernel.attrs for op in kernel.walk()}
         self.members = set(self.work)
         footprints = functools.cache(self.touched_by)
         self.lines = {op: sum(x.lines for x in footprints(op).values()) for op in self.work}
+        launch = _STEP_LAUNCH if loop else _LAUNCH
+        self.launches = {op: launch + _written_twice(op, footprints(op)) * _TUG for op in self.work}
         self.overlaps: dict[Op, list[_Overlap]] = {}
         for k, nest in enumerate(statements):
             if nest in self.work:
@@ -107,7 +109,7 @@ class _Team:
                 self.settle(team)
 
     def gain(self, nest: Op, team: Collection[Op]) -> float:
-        return self.work[nest] - self.transfers(nest, team) - self.launch
+        return self.work[nest] - self.transfers(nest, team) - self.launches[nest]
 
     def loss_without(self, nest: Op) -> float:
         """What the other members would have to move if this one stayed on the calling thread."""
@@ -130,7 +132,7 @@ class _Team:
 
     def settle(self, team: Collection[Op]) -> None:
         """Work and data are taken to grow together. This finds by how much they must, for threads to pay."""
-        work, launches = math.fsum(self.work[op] for op in team), self.launch * len(team)
+        work, launches = math.fsum(self.work[op] for op in team), math.fsum(self.launches[op] for op in team)
         net = work - math.fsum(self.transfers(op, team) for op in team)
         # What outgrows a core's own cache comes from afar, whichever core asks.
         uncached = max(self.cached / max(1, *(self.moved(op, team)[0] for op in team)), launches / work)
@@ -180,6 +182,16 @@ def _overlaps(ours: _Footprints, theirs: dict[Op, _Footprints], aliases: Aliases
             if (own.writes or x.writes) and aliases.may_alias(name, array)
         ]
         yield from [_Overlap(own.lines, rivals)] if rivals else ()
+
+
+def _written_twice(nest: Op, footprints: _Footprints) -> float:
+    """The lines of the last tile, if that steps back to fit, as those of rows in lanes do."""
+    spread, inside = _derived(nest)[0], defined_in(nest)
+    clamps = (op for op in nest.body.ops if op.kind.name == "minimum" and op.result in spread)
+    starts = {op.result for op in clamps if any(is_free_of(x, inside) for x in op.operands)}
+    stores = (x for x, _ in _accesses(nest, []) if x.writes and not all(is_free_of(i, starts) for i in x.at or ()))
+    arrays = {buffer_of(store.array) for store in stores} - inside
+    return max((x.lines for x in footprints.values() if x.writes), default=0) * len(arrays) / guess_trips(nest)
 
 
 def _accesses(op: Op, around: Sequence[Op]) -> Iterator[tuple[Access, Sequence[Op]]]:

@@ -107,3 +107,13 @@ def test_the_array_that_one_step_makes_is_the_one_that_the_next_reads():
     }}"""
     after = run_pass(weigh_transfers, text, thread_threshold=THRESHOLD, rounds=1)
     assert find(after, "forall")[1].attrs["threads"] == paying(300 * 40)
+
+
+def test_two_tiles_that_share_rows_pull_them_back_and_forth():
+    tiles = f"""forall 0, 2, {WORK // 2} <threads={THRESHOLD}> |%tile: i64| {{
+          %first: i64 = minimum 32*%tile, 8
+          forall 0, 32 |%i: i64| {{
+            forall 0, 8 |%j: i64| {{ store 0, %v, %first + %i, %j }}
+          }}
+        }}"""
+    assert weighed(tiles)[0][0] == LAUNCH + 600 * 20
