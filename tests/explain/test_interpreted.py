@@ -57,7 +57,7 @@ def test_every_obstacle_is_listed_before_and_after_a_call():
     assert len(EFFECTS) == 1
     for report in (before, after):
         assert listed(report) == marked(effect, several)
-        assert names(report) == ["exp_add", "multiply_remainder_equal", "sqrt_subtract", "sin_multiply"]
+        assert names(report) == ["exp_add", "multiply", "sqrt_subtract", "sin_multiply"]
         assert report.library_calls == [] and "getcwd" in report.interpreted[0].reason
     assert "forecast" in str(before) and "forecast" not in str(after)
     assert re.search(r"P\d K4 +\d+ \|     return memoryview", str(after))

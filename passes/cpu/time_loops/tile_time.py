@@ -233,7 +233,7 @@ class _Blocks(Carrier):
             return op.results
         if not self.band:
             return self.copy(op)
-        alive = self.value(self.alive)
+        alive, b.loc = self.value(self.alive), self.loop.loc  # repeated control must not show in the kernel's name
         if op in self.plan.exits:
             condition = self.value(op.operands[0])
             stays = b.apply("logical_not", condition) if leaving_arm(op) == 0 else condition
