@@ -74,6 +74,7 @@ class Builder:
         return op
 
     def append(self, op: Op) -> Op:
+        """Every op comes through here, however hot its path: the tracer overrides this to hear of each effect."""
         self.region.ops.append(op)
         return op
 
@@ -101,7 +102,7 @@ class Builder:
             op = Op(kind, operands, attrs, self.loc)
             result = self._known[key] = Var(type, op, declared)
             op.results = [result]
-            self.region.ops.append(op)
+            self.append(op)
         return self.decide(result) if result.type is BOOL else result
 
     @staticmethod
@@ -185,12 +186,12 @@ class Builder:
         """From an array that is no view, at the indices that follow it."""
         op = Op(ops.LOAD, operands, {}, self.loc)
         op.results.append(result := Var(operands[0].array.element, op))
-        self.region.ops.append(op)
+        self.append(op)
         return result
 
     def store(self, value: Value, array: Value, index: Iterable[Value | int]) -> None:
         array, index = self.resolve(array, index)
-        self.region.ops.append(Op(ops.STORE, [value, array, *index], {}, self.loc))
+        self.append(Op(ops.STORE, [value, array, *index], {}, self.loc))
 
     def view(
         self, array: Value, shape: Sequence[Value], order: Sequence[int], index: Callable[..., Iterable[Value | int]]
