@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import sys
+from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -57,10 +58,12 @@ class _Loader:
 def _add_controller(threadpoolctl: Any) -> None:
     if not hasattr(threadpoolctl, "register"):  # it came with version 3.2
         return
+    # threadpoolctl looks for shared libraries that are loaded. We have none, so the one that links our code stands in.
+    with suppress(ImportError, OSError):
+        importlib.import_module("llvmlite.binding")
 
     class Controller(threadpoolctl.LibController):  # type: ignore[misc]
         user_api = internal_api = "jitcore"
-        # threadpoolctl looks for shared libraries. We have none, so the one that links our code stands in.
         filename_prefixes = ("libllvmlite",)
 
         def get_num_threads(self) -> int:
