@@ -42,7 +42,7 @@ def function_pointer(callee: Callable[..., Any], original: Callable[..., Any], s
 
 
 def _check_arity(function: Callable[..., Any], count: int) -> None:
-    """Now, because a C caller cannot be told."""
+    """Reject a wrong number of parameters up front, since no exception can reach a C caller."""
     try:
         with contextlib.suppress(ValueError):  # a builtin may have no signature
             inspect.signature(function).bind(*range(count))

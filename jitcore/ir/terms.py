@@ -36,7 +36,7 @@ class Term:
         return Term(self.b, self.b.pure(ops.BITCAST, self.value, to=type.dtype.name, part=0))
 
     def branch(self, yes: Callable[[], Term], no: Callable[[], Term]) -> Term:
-        """As `select`, but only the side that is chosen runs."""
+        """`yes() if self else no()`. Unlike with `select`, only the chosen side runs."""
         return Term(self.b, self.b.branch(self.value, lambda: [yes().value], lambda: [no().value])[0])
 
     def __neg__(self) -> Term:

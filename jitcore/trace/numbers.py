@@ -79,7 +79,7 @@ def _option_test(name: str, x: Number, y: Number) -> bool | None:
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _test_against(name: str, constant: float) -> Callable[[float], bool]:
-    """The same object each time, so that equal guards are made once."""
+    """A predicate that compares with the constant. It is cached, so that equal guards are merged."""
     return functools.partial(getattr(operator, name), constant)
 
 

@@ -12,7 +12,7 @@ PATIENCE = 3.0  # seconds
 
 @contextlib.contextmanager
 def announced_if_slow(work: str) -> Iterator[None]:
-    """Only a person at a terminal or a notebook is told: logs and pipes get nothing."""
+    """Print a notice if the work takes long, but only to a terminal or a notebook, never to a log or a pipe."""
     stream = sys.stderr
     timer = threading.Timer(PATIENCE, print, [f"jitcore is still {work} ..."], {"file": stream, "flush": True})
     with contextlib.suppress(AttributeError, ValueError, RuntimeError):  # no stream, a closed one, or no more threads

@@ -19,7 +19,7 @@ def _children(x: Any) -> list[Any] | None:
 
 
 def leaves(tree: Any) -> Iterator[Any]:
-    """Those that may be arrays, in order. A container is entered once, so it may contain itself."""
+    """The leaves that may be arrays, in order. Each container is entered once, so it may contain itself."""
     pending, seen = [tree], set()
     while pending:
         x = pending.pop()

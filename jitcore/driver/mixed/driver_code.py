@@ -117,7 +117,7 @@ def _with_defaults(
 
 
 def driver_code(function: types.FunctionType, *, lends: bool = False) -> DriverCode | None:
-    """None for a function that has no source, or that could tell its driver from itself.
+    """The code of a function's driver, or None if the function has no source or inspects its own frame.
 
     One that `lends` passes each variable that Python reads through a `Lender`.
     """

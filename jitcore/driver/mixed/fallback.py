@@ -50,7 +50,7 @@ class Mixed(Fallback):
         return function
 
     def plan_for(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Plan | None:
-        """None where the function cannot be split."""
+        """The plan for this kind of call, or None if the function cannot be split."""
         function, values = function_in(self.plain), [*args, *keywords.values()]
         if self._settings.strict or not is_users(function):
             return None
@@ -80,7 +80,7 @@ class Mixed(Fallback):
         driver = with_function(self.plain, plan.driver(function))
 
         def first_call(*args: Any, **keywords: Any) -> Any:
-            """Afterwards it is known whether the driver is of any use."""
+            """Run the driver once, and then keep it only if it has compiled something or still may."""
             try:
                 return driver(*args, **keywords)
             except BaseException as error:

@@ -54,7 +54,7 @@ class Family:
         return self.wasted > WASTE
 
     def charge(self, effort: int) -> None:
-        """For a trace, which counts as wasted until it is compiled."""
+        """Deduct the work of a trace, which counts as wasted until the trace is compiled."""
         self.left, self.wasted = self.left - effort, self.wasted + effort
 
     def end_first_call(self) -> None:

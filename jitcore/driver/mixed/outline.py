@@ -42,7 +42,7 @@ class Statement:
 
     @property
     def onward(self) -> list[Statement]:
-        """It and the rest of its block."""
+        """This statement and those after it in its block."""
         return self.siblings[self.siblings.index(self) :]
 
     def walk(self) -> Iterator[Statement]:
@@ -56,7 +56,7 @@ class Statement:
             yield from self.parent.ancestors()
 
     def loops(self) -> list[Statement]:
-        """Those in whose bodies it lies, from the inside out."""
+        """The loops whose bodies contain this statement, innermost first."""
         return [x for x in self.ancestors() if x.is_loop and self.number <= x.blocks[0][-1].last]
 
     def holds(self, other: Statement) -> bool:
@@ -64,7 +64,7 @@ class Statement:
 
     @functools.cached_property
     def own_nodes(self) -> list[ast.AST]:
-        """Without those of the statements inside it."""
+        """The statement's syntax nodes, without those of the statements nested in it."""
         inner = {node for statement in itertools.chain(*self.blocks) for node in scope_walk([statement.node])}
         return [node for node in scope_walk([self.node]) if node not in inner]
 

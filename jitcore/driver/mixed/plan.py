@@ -63,7 +63,7 @@ class Plan:
         return self.code.function(function, self._cells)
 
     def driver_for(self, function: types.FunctionType) -> types.FunctionType:
-        """As `driver`, and quick for the function that it was last asked about."""
+        """The function's driver, cached for the most recent function."""
         last, driver = self._swapped or (lambda: None, function)
         has_defaults = driver.__defaults__ is function.__defaults__ and driver.__kwdefaults__ is function.__kwdefaults__
         if last() is not function or not has_defaults:

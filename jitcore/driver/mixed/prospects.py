@@ -43,7 +43,7 @@ def _operands(node: ast.AST, scope: types.FunctionType) -> Iterator[ast.expr]:
 
 
 def _variables(node: ast.expr) -> Iterator[str]:
-    """Those whose elements the expression may give, also by way of a helper that converts them."""
+    """The variables whose elements the expression may evaluate to, directly or through a conversion."""
     match node:
         case ast.Name(name):
             yield name

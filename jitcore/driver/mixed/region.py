@@ -50,7 +50,7 @@ class Owner(Protocol):
         """Whether a region from here is worth tracing."""
 
     def budget(self, at_least: int) -> AbstractContextManager[Budget]:
-        """For one attempt at a region."""
+        """The compile budget for one attempt at a region."""
 
     def judge(self, source: RegionSource, traced: tracer.TraceResult, gain: float, effort: int) -> bool:
         """Whether the region is to be compiled. `gain` is what it saves in one call from the user."""
@@ -70,7 +70,7 @@ class Lender(Protocol):
 
 
 class RegionAdapter(Adapter):
-    """Its calls have one argument: the closure over the cells of a driver's frame. `repeats` is how many to expect."""
+    """Traces a region, whose one argument is the closure over a driver's cells. `repeats` estimates its calls."""
 
     def __init__(self, function: Callable[..., Any], base: Adapter, owner: Owner, site: Site, repeats: int) -> None:
         super().__init__(function)

@@ -103,7 +103,7 @@ class RegionSource:
         return self._loop(statement, node) if isinstance(node, ast.For | ast.While) else [node]
 
     def _loop(self, statement: Statement, node: ast.For | ast.While) -> list[ast.stmt]:
-        """One that is left in the middle keeps the sources of its items, and counts those that it has taken."""
+        """Rewrite a loop. If it may be left midway, it saves its iterables and counts the items taken."""
         is_entered = statement is self.start and self.site.kind is Kind.HEAD
         may_leave, count = self._is_left(statement.blocks[0]), statement.variable("count")
         state = {} if is_entered else {name: source for source, name in statement.sources.items()}

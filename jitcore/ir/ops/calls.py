@@ -107,7 +107,7 @@ class Clock(OpKind):
 
 
 class CoarseClock(Clock):
-    """The same clock, as of the last poll or call to Python. Reading it costs one load."""
+    """The monotonic clock as of the last poll or call to Python. Reading it costs one load."""
 
     effects = Effects.READS | Effects.WRITES
 

@@ -107,7 +107,7 @@ class Prefetch(OpKind):
 
 
 class View(OpKind):
-    """Its region maps the view's indices to its operand's, linearly and with no ops. The operand is never a view."""
+    """An array that shares its operand's memory. The region maps indices linearly. The operand is never a view."""
 
     effects = Effects.NONE
     alias = Alias.VIEW
@@ -130,7 +130,7 @@ class View(OpKind):
 
 
 class Reinterpret(OpKind):
-    """The same pointer with another type, for the views that no linear index map describes, such as `ravel`."""
+    """The operand's pointer with another type, for views that no linear index map describes, such as `ravel`."""
 
     schema = Schema(
         parts=MARK,  # of complex numbers, as pairs along a new last axis

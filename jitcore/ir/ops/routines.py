@@ -36,7 +36,7 @@ class Routine(Call):
 
 
 class Total(Routine):
-    """One that cannot fail. What would make it do so is checked before it."""
+    """A routine that cannot fail, because its preconditions are checked before it."""
 
     effects = Effects.READS
 

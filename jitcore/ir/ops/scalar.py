@@ -132,7 +132,7 @@ class Exact(Test):
 
 
 class Likely(Test):
-    """Its operand, with a hint that it is false only near the ends of a loop, as where an index wraps around."""
+    """A branch hint: the operand is false only near the ends of a loop, as where an index wraps around."""
 
     cost = 0
 
@@ -186,7 +186,7 @@ class Undefined(OpKind):
 
 
 def margins_of(condition: Value) -> list[Value]:
-    """For a test of integers' order: the index expressions that are all not negative exactly when it holds."""
+    """The index expressions that are all non-negative exactly when an integer comparison holds."""
     test = condition.owner if isinstance(condition, Var) else None
     return test.kind.implied(test, True) if test and isinstance(test.kind, Within | Ordering) else []
 

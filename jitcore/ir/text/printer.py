@@ -22,7 +22,7 @@ def format_function(function: Function, *, locations: bool = True) -> str:
 
 
 def format_with_comments(function: Function, describe: Describe, *, locations: bool = True) -> str:
-    """With what `describe` says of each variable in a comment above its definition. The parser skips comments."""
+    """The text form, with `describe(variable)` as a comment above each definition. The parser skips comments."""
     printer = _Printer(locations)
     lines = printer.function(function).splitlines(keepends=True)
     defined = {1: function.body.args} | {start: op.definitions() for op, start in printer.starts.items()}

@@ -22,7 +22,7 @@ Indices = NDArray[np.int64]
 
 
 class NoEntry:
-    """Its one instance stands in for a key that a dict lacks."""
+    """The class of the marker for a key that a dict lacks."""
 
 
 _NO_ENTRY = NoEntry()
@@ -112,14 +112,14 @@ def flattened(rows: list[Any]) -> tuple[list[Any], Indices]:
 
 
 def flattened_items(dicts: list[Any]) -> tuple[list[Any], Indices, list[Any]]:
-    """The same for dicts, and then all their values."""
+    """What `flattened` gives for the keys of these dicts, followed by all their values."""
     (keys, starts), (values, same) = flattened(dicts), flattened(list(map(dict.values, dicts)))
     _require(np.array_equal(starts, same))
     return keys, starts, values
 
 
 def code_points(strings: list[Any], cls: type) -> tuple[NDArray[Any], Indices]:
-    """The same for the characters of strings or of bytes."""
+    """The code points of all the strings or bytes, and the offset at which each starts."""
     starts = np.fromiter(itertools.accumulate(map(len, strings), initial=0), np.int64, len(strings) + 1)
     return site_helpers.code_points(cls().join(strings)), starts
 

@@ -14,7 +14,7 @@ from jitcore.runtime.calling.sites import Template
 
 
 def _find_variable() -> contextvars.ContextVar[object]:
-    """Its name is private, but it is the only one that setting a mode sets."""
+    """NumPy's context variable. Its name is private, so it is found by setting a mode in an empty context."""
     context = contextvars.Context()
     context.run(np.seterr, all="warn")
     (variable,) = context

@@ -24,7 +24,7 @@ def hand_back(scope: types.FunctionType, indices: Sequence[int], *values: Any) -
 def hand_back_locals(
     scope: types.FunctionType, target: int, names: Sequence[str], variables: Mapping[str, Any]
 ) -> object:
-    """The same, from a region whose rest Python has run."""
+    """`hand_back` for a region that CPython has finished after a deoptimisation."""
     indices = [*map(scope.__code__.co_freevars.index, [NEXT, *names])]
     return hand_back(scope, indices, target, *(variables.get(name, Absent) for name in names))
 
@@ -33,7 +33,7 @@ Stack = list[tuple[Any, tuple[Any, ...]]]  # for each frame, from the outermost:
 
 
 class Surprise(NeedsPython):
-    """It came after the caller may have seen an effect, so Python has to go on from there."""
+    """A deoptimisation after a visible effect. Python cannot restart the call, and resumes from `stack`."""
 
     def __init__(self, stack: Stack) -> None:
         self.stack = stack

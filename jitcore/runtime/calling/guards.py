@@ -289,7 +289,7 @@ def alike(a: Any, b: Any) -> bool:
 
 
 def has_identity(value: object) -> bool:
-    """Whether it is `alike` only itself, because it can have attributes and an `==` of the user's."""
+    """Whether the value must be compared by identity, since its class may add attributes or override `==`."""
     return bool(type(value).__flags__ & TPFLAGS_HEAPTYPE) and not isinstance(value, tuple | np.dtype)
 
 

@@ -58,7 +58,7 @@ class Column:
 
 
 class CachedColumn(Column):
-    """Without copy-on-write a frame gives the same Series each time, which may have been changed."""
+    """Reads a column without copy-on-write, where a frame caches the Series and the user may have changed it."""
 
     def __call__(self, frame: Any) -> Any:
         return frame[self.key]
@@ -106,7 +106,7 @@ def has_unique_labels(index: Any) -> bool:
 
 
 def label_at(index: Any, position: int) -> Any:
-    """As iteration gives it."""
+    """The label at a position, with the class that iterating over the index would give it."""
     return next(iter(index[position : position + 1]))
 
 
@@ -115,7 +115,7 @@ def make_index(index: Any, length: int, is_view: bool) -> Any:
 
 
 def make_series(values: Any, index: Any, *names: Any) -> Any:
-    """Its name is the one that all its operands had, if there is one."""
+    """A Series of these values. It is named only if all the operands' `names` agree."""
     pandas = sys.modules["pandas"]
     name = names[0]
     for other in names[1:]:
@@ -142,7 +142,7 @@ def describe_data_array(x: Any) -> tuple[Any, ...]:
 
 
 def is_plain_data_array(x: Any) -> bool:
-    """Whether it has dimensions, and a description that a guard can compare."""
+    """Whether a DataArray has dimensions, and names and attributes that a guard can compare."""
     parts = (*x.dims, x.name, *x.attrs, *x.attrs.values())
     return x.ndim > 0 and all(type(part) in (*_PLAIN_NAMES, float, bool) for part in parts)
 

@@ -91,7 +91,7 @@ def same_view(known: Known, identity: int, view: NDArray[Any]) -> Any:
 
 
 def same_holder(known: Known, values: NDArray[Any], made: Any) -> Any:
-    """For an object such as a Series, which keeps its values alive and is the only one to have them."""
+    """`made`, or the object, such as a Series, that was handed out earlier around the same array of values."""
     return _remembered(known, (same_holder, id(values)), made)
 
 

@@ -38,7 +38,7 @@ def scattered_product(data: Any, indices: Any, indptr: Any, factor: Any, rows: i
 
 
 def call_global_random(name: str, /, *args: Any, **keywords: Any) -> Any:
-    """By name, because a saved bound method would carry a copy of the global state with it."""
+    """Call a function of `np.random` by name. A saved bound method would carry a copy of the global state."""
     return getattr(np.random, name)(*args, **keywords)
 
 
@@ -115,7 +115,7 @@ def deque_of_ring(ring: list[Any], first: int, count: int, maxlen: int | None) -
 
 
 def set_of_table(keys: list[Any], codes: list[int]) -> set[Any]:
-    """Here and below, a negative code marks an entry that was removed."""
+    """The set that a hash table holds. In every table, a negative code marks a removed entry."""
     return {key for key, code in zip(keys, codes, strict=True) if code >= 0}
 
 

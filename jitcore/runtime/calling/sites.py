@@ -79,7 +79,7 @@ class SiteInfo(Record, eq=False):
 
 
 class Absent:
-    """In place of a value, says that a dict lacks the key on the path that was taken."""
+    """The marker for an unbound variable, or for a key that a dict lacks on the path that was taken."""
 
 
 # What templates apply

@@ -60,7 +60,7 @@ def _outside_jitcore(traceback: types.TracebackType | None) -> types.TracebackTy
 
 
 def _traceback_at(origin: Origin) -> types.TracebackType:
-    """Only running code makes a frame, so this runs an expression that fails, placed where the user's stands."""
+    """A traceback entry at the origin. Only running code makes a frame, so a failing expression runs there."""
     line = max(origin.line, 1)
     column, last_line, end_column = origin.span or (0, line, 0)
     name = ast.Name(

@@ -266,7 +266,7 @@ def _known_objects() -> Opaque:
 
 
 def _is_flat(x: Traced) -> bool:
-    """Whether it holds only numbers, so that boxing it takes no ops and is harmless even if it holds zeros."""
+    """Whether a value holds only numbers. Boxing it then takes no ops, and is safe even for placeholders."""
     if isinstance(x, DictValue | Instance) and x.path is None:
         return _is_flat(tuple(current().inputs.contents(x).values.values()))
     parts = x.options if isinstance(x, Union) else x.parts if isinstance(x, Wrapper) else x

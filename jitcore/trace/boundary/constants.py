@@ -31,7 +31,7 @@ _BY_IDENTITY = (
 
 
 def is_guarded_by_value(x: Any) -> bool:
-    """Here and below, `isinstance` would ask the object for its `__class__`, which may run the user's code."""
+    """This module avoids `isinstance`, which asks an object for its `__class__` and so may run user code."""
     if type(x) is frozenset:
         return all(map(is_plain_key, x))
     return type(x) in _BY_VALUE or (issubclass(type(x), np.dtype) and x.metadata is None)

@@ -33,7 +33,7 @@ def _is_within(value: Value, bound: int) -> bool:
 
 
 def _stepped(x: Value, y: Value) -> Value | None:
-    """Of two terms, the one that the other changes only a little."""
+    """The term of a sum that the other, small one merely steps, or None if neither is small."""
     return x if _is_within(y, MAX_STEP) else y if _is_within(x, MAX_STEP) else None
 
 

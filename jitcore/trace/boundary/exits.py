@@ -77,7 +77,7 @@ def publish(slot: Slot, function: Callable[..., Any], *args: Traced) -> None:
 
 
 def publish_value(slot: Slot, value: Traced, function: Callable[..., Any], *target: Traced) -> None:
-    """The same for `function(*target, value)`, with a site for each option of a union."""
+    """Publish `function(*target, value)`, with a site for each option if the value is a union."""
 
     def publish_option(option: Traced) -> None:
         if option is not UNBOUND:
@@ -103,7 +103,7 @@ def flush() -> None:
 
 
 def drop_flushes(region: Region) -> None:
-    """For a program that turned out to publish nothing."""
+    """Remove the `flush` ops from a program that turned out to publish nothing."""
     region.ops = [op for op in region.ops if op.kind is not ops.FLUSH]
     for op in region.ops:
         for inner in op.regions:

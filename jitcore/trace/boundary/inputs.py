@@ -195,7 +195,7 @@ class Inputs(OutsideState):
         return self._handles[path]
 
     def handle_of(self, x: Traced, what: str) -> Opaque:
-        """The same, for an instance that has been lifted."""
+        """The handle of one of the caller's instances. `what` names it in the refusal of any other."""
         if not isinstance(x, Instance) or x.path is None:
             raise Unsupported(f"{what} that is made in the function", "make it outside the function")
         return self.handle(self.original(x), x.path)

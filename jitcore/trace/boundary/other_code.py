@@ -110,7 +110,7 @@ def begin_stale() -> Iterable[Place]:
 
 
 def is_data(place: Place) -> bool:
-    """Whether it holds more than code, or the absence of a name that would hide a method or a builtin."""
+    """Whether the place may hold data, as opposed to code or the absence of a name that would shadow code."""
     if place.key is WHOLE:
         return True
     value = current().inputs.location(place).value

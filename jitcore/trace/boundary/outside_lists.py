@@ -79,7 +79,7 @@ class Edits:
         exits.publish(self.list.slot, outside_objects.edit_list, self.list, self.length.value, origins, contents)
 
     def settle(self) -> None:
-        """They have been written back."""
+        """Record that the edits have been written back, so that the real list matches the traced one."""
         journal, contents = current().journal, self.list.contents
         journal.set(self.length, number(growable.length(contents), int))
         journal.set(self.origins, _positions(contents))
@@ -142,7 +142,7 @@ class OutsideLists(Parameters, abc.ABC):
         return Items(self._items(items, path))
 
     def _copied(self, items: list[Any], path: Path) -> Columns | None:
-        """None for a list that is better read item by item, or that has to be."""
+        """The list copied into columns, or None if it is better read item by item, or must be."""
         if len(items) <= SHORT_LIST or path in self.hints.itemized:
             return None
         classes = set(map(type, items))

@@ -136,7 +136,7 @@ class Parameters:
         return outcome
 
     def settle_if_one(self, extent: Value) -> None:
-        """It matters whether the extent is 1. Guard that the sizes which it comes from stay long, or as they are."""
+        """Make it known whether the extent is 1, by guarding that its inputs stay above 1 or stay as they are."""
         if self.sizes.only_program:
             return
         for variable in _origins(extent):

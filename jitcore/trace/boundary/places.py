@@ -31,7 +31,7 @@ class Place:
 
     @property
     def address(self) -> Hashable:
-        """The same for every way to reach the place."""
+        """A key for the place that does not depend on the path by which it was reached."""
         return id(self.holder.obj), self.key
 
 

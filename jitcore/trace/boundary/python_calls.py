@@ -61,7 +61,7 @@ class Result:
         return Scalar(self._result(NUMBER_TYPES[cls], self._read(path, boxing.scalar_leaf(cls))), cls)
 
     def ticks(self, path: guards.Path, dtype: DType) -> Scalar:
-        """Those of a date or a duration."""
+        """Expect a date or a duration at the path, and give its ticks."""
         return Scalar(self._result(I64, self._read(path, abi.NumpyScalar(dtype))), np.int64)
 
     def object(self, path: guards.Path, cls: type) -> Opaque:
@@ -100,7 +100,7 @@ class Result:
         other_code.call_back(self.op, boxer.shown, append) if boxer.shown else append()
 
     def append(self, boxer: boxing.Boxer, template: Template, name: str, **attrs: Any) -> None:
-        """The same, for a function that runs no methods of what it is given."""
+        """`emit` for a function that runs no method of its arguments, and so no user code."""
         is_checked = self._is_guess and current().needs_exit()
         if is_checked:
             template, name = self._checked(boxer, template, name, attrs), "choose"

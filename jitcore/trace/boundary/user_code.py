@@ -175,7 +175,7 @@ class UserCode:
             yield from (entries[name] for name in self.names.intersection(entries))
 
     def may_assign(self, place: Place) -> bool:
-        """Whether it assigns to the place, in the objects that it can reach now."""
+        """Whether the code may assign to the place, judged by the objects that it can reach now."""
         holder, owner = place.holder.obj, place.owner.obj
         if place.address in self._assigned or (
             self.mutates and id(holder) in self.reached and holder is owner and type(holder) in (list, dict)

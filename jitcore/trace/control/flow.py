@@ -45,7 +45,7 @@ def statements_in(region: Region) -> Iterator[None]:
 
 @contextmanager
 def repeating() -> Iterator[None]:
-    """Around code that may run many times."""
+    """Mark the code that is traced inside as a loop body or a recursive function, which may run many times."""
     trace = current()
     trace.loop_depth += 1
     outer, trace.journal.loop_start = trace.journal.loop_start, now()

@@ -50,19 +50,19 @@ _FEW_STRINGS = 3
 
 @Operation
 def columns_type(element: JoinType, is_queue: bool = False) -> JoinType:
-    """That of the contents of a growing list."""
+    """The join type of the contents of a growing list."""
     raise NotImplementedError
 
 
 @Operation
 def stored_type(allocation_sites: frozenset[Hashable]) -> JoinType:
-    """That of a list which lives in memory."""
+    """The join type of a list that lives in memory."""
     raise NotImplementedError
 
 
 @Operation
 def reference_type(container: NodeJoin, /) -> JoinType:
-    """That of a container which may have other names: a list lives in memory, and any other must never change."""
+    """The join type of a container that may have aliases. A list moves to memory, and others are frozen."""
     raise NotImplementedError
 
 
@@ -80,7 +80,7 @@ def materialize(value: Deferred) -> Opaque:
 
 @Operation
 def code_points(text: Traced, /) -> Array:
-    """Those of a string or of bytes."""
+    """The code points of a string or of bytes."""
     raise NotImplementedError
 
 
@@ -117,7 +117,7 @@ class JoinType:
         raise NotImplementedError
 
     def row_type(self) -> JoinType | None:
-        """That of the items, for the address of a list."""
+        """The join type of the items, if this is the address of a list."""
         return None
 
     def flatten(self, value: Traced) -> list[Value]:
@@ -151,7 +151,7 @@ class JoinType:
 
 @dataclass(frozen=True, eq=False)
 class Fixed(JoinType):
-    """The same on every path, and made before the region began."""
+    """A value that is the same on every path and older than the region, and so needs no leaves."""
 
     value: Traced
 
@@ -239,7 +239,7 @@ class TextJoin(JoinType):
 
 
 def buffer_of_text(text: Traced) -> Array:
-    """For a string that has none, one with no room."""
+    """The buffer behind a concatenation, or an empty one for any other string."""
     if isinstance(text, Text) and text.buffer is not None:
         return text.buffer
     element = Text.code_type(str)
@@ -356,7 +356,7 @@ class NodeJoin(JoinType):
 
 @dataclass(frozen=True)
 class UnionJoin(JoinType):
-    """Its leaves are the tag, one value for each machine type among its numbers, and those of its other options."""
+    """One of several types. The leaves are the tag, a value for each numeric type, then the other options'."""
 
     options: tuple[JoinType, ...]
 
@@ -511,7 +511,7 @@ def _union(options: Iterable[JoinType]) -> JoinType:
 
 
 def widened(joined: JoinType) -> JoinType:
-    """For a loop's variable. Constant strings that grow out of each other would never settle, so they become text."""
+    """Widen the type of a loop variable so that it converges: constant strings that keep growing become text."""
     if isinstance(joined, NodeJoin):
         return replace(joined, children=tuple(map(widened, joined.children)))
     if not isinstance(joined, UnionJoin):

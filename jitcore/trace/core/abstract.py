@@ -127,5 +127,5 @@ def to_list(x: Traced) -> ListValue:
 
 @Operation
 def plain(x: Traced) -> Traced:
-    """For code that only reads them: sequences as lists, which are real ones where their length is known."""
+    """A read-only form of `x`, in which each list or deque of known length is a real list."""
     raise NotImplementedError

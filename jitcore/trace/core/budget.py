@@ -47,7 +47,7 @@ class Budget:
 
     @property
     def spent_on_statement(self) -> int:
-        """On the one of the outermost function that was traced last, or that has been blamed."""
+        """The work spent on the outermost function's latest statement, or on the one that has been blamed."""
         return self.spent - self._before_statement
 
     def _begin_statement(self, origin: Origin) -> None:
@@ -96,7 +96,7 @@ class Budget:
 
     @contextmanager
     def repeating(self, copies: int, origin: Origin) -> Iterator[None]:
-        """Around the unrolling of a loop, a recursive call, or the splitting of a union."""
+        """Charge what is traced inside as `copies` copies of one source: unrolling, recursion or a union's split."""
         outer = self._copies, self._repeating_since, self._outermost
         self._copies *= max(copies, 1)
         self._outermost = self._outermost or (origin if copies > 1 else None)

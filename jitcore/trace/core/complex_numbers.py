@@ -34,7 +34,7 @@ def forbid(condition: Value, error: type[Exception], message: str) -> None:
 
 
 def forbid_extreme(condition: Value, error: type[Exception], message: str) -> None:
-    """As `forbid`, for what only infinities and numbers near them cause. A loop stays parallel in spite of it."""
+    """`forbid` for an error that only infinite or huge values cause. It does not keep a loop serial."""
     built = builder().region.ops
     count = len(built)
     forbid(condition, error, message)

@@ -40,7 +40,7 @@ class WarningBuilder(Builder):
 
 @contextmanager
 def postponed(trace: Callable[[], Trace]) -> Iterator[None]:
-    """Around NumPy's own work on complex constants: the program gives the warning, and compiling does not."""
+    """Turn a ComplexWarning from folding constants into one that the program gives when it runs."""
     with warnings.catch_warnings(record=True, action="always", category=np.exceptions.ComplexWarning) as caught:
         yield
     if any(warning.category is np.exceptions.ComplexWarning for warning in caught):
@@ -48,7 +48,7 @@ def postponed(trace: Callable[[], Trace]) -> Iterator[None]:
 
 
 def _warn(trace: Trace) -> None:
-    """Once for the user's operation, and ahead of the loop over its elements, which is still being built."""
+    """Emit the warning once for the user's operation, ahead of the element loop that is still being built."""
     b, built = trace.b, trace.statements.ops
     if any(op.attrs.get("name") == "warn" for op in itertools.takewhile(lambda op: op.loc is b.loc, reversed(built))):
         return

@@ -115,7 +115,7 @@ class ErrorHandlers(Protocol):
         """Build what must precede a call to Python so that its errors are handled. It may give the call a new site."""
 
     def flushing(self) -> AbstractContextManager[None]:
-        """Within this, nothing is published but what has been assigned."""
+        """The context for a flush. Inside it, what a cleanup has published in advance is withdrawn."""
 
 
 class Deoptimiser(Protocol):
@@ -136,7 +136,7 @@ class _Builder(complex_warnings.WarningBuilder):
 
 
 class Trace:
-    """With a `budget`, Python is there to take whatever the trace refuses or its program cannot follow."""
+    """The state of one attempt at tracing. A `budget` means that Python can take over what does not compile."""
 
     inputs: Inputs
 
@@ -174,11 +174,11 @@ class Trace:
         return self.b.loc[0] in self.hints.late
 
     def note_operands(self, kind: Operands) -> None:
-        """Of the user's present operation. The cost model prices it by them."""
+        """Record what kind of operands the user's present operation has, for the cost model."""
         self.operands.setdefault(self.position.origin(""), kind)
 
     def repeating(self, copies: int) -> AbstractContextManager[None]:
-        """Around code that is traced so many times over."""
+        """Charge what is traced inside to the budget as so many copies of the same source."""
         return self.budget.repeating(copies, self.position.origin("")) if self.budget else nullcontext()
 
     def at_entry(self, key: Hashable, build: Callable[[], Built]) -> Built:

@@ -32,7 +32,7 @@ def is_scipy_function(x: object) -> bool:
 
 
 def _home(x: object) -> str:
-    """Its module. A wrapper from one package around a function of another has none, whatever its `__module__`."""
+    """The module that defines `x`, or "" for one package's wrapper around another package's function."""
     if type(x) is types.MethodType:
         return _home(x.__func__)
     if type(x) is types.FunctionType:

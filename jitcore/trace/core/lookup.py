@@ -41,7 +41,7 @@ class Member:
 
     @property
     def is_built_in(self) -> bool:
-        """Whether it is there, and is Python's or NumPy's own. Enums and named tuples get copies of some methods."""
+        """Whether the member exists and is Python's or NumPy's, counting those copied into enums and named tuples."""
         if self.owner is None or is_built_in(self.owner):
             return self.owner is not None
         function = self.raw.__func__ if type(self.raw) in (classmethod, staticmethod) else self.raw
@@ -57,7 +57,7 @@ class Member:
         return bool(self) and not self.is_built_in
 
     def lift(self, *attributes: str) -> Traced:
-        """Its traced value, or that of an attribute of it."""
+        """The member's traced value, or that of a chain of its attributes."""
         value, path = self.raw, self.path
         for name in attributes:
             value, path = getattr(value, name), Attribute(path, name)
@@ -80,7 +80,7 @@ def is_built_in(cls: type) -> bool:
 
 
 def is_library_class(cls: object, module: str, name: str) -> bool:
-    """Whether it is that class, which it cannot be unless the library has been imported."""
+    """Whether `cls` is `module.name`. The module is never imported to find out."""
     found = isinstance(cls, type) and cls.__name__ == name and cls is getattr(sys.modules.get(module), name, None)
     if found and current().inputs.sizes.only_program:  # it would be bound to this version of the library
         raise Unsupported(f"{module}.{name} in a program that is saved or sent away", "pass its values instead")

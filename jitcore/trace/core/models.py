@@ -25,7 +25,7 @@ class Unknown:
 
 
 class UnknownError(Unknown, BaseException):
-    """The same for an exception."""
+    """The class of an exception whose real class only a run can show."""
 
 
 def visible_class(cls: type) -> type:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Reference(Symbolic):
-    """Its `index` among the `objects` is all that a join has to carry."""
+    """One of the `objects`. A join carries only its `index` among them."""
 
     joined: JoinType
     index: Value

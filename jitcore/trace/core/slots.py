@@ -134,7 +134,7 @@ class ListValue(Container):
 
     @property
     def contents(self) -> Items | Columns:
-        """Of a list that the traced code made, or that `Inputs` has read."""
+        """The items. A list of the caller's must have been read by `Inputs` first."""
         contents = self.slot.value
         assert isinstance(contents, Items | Columns)
         return contents

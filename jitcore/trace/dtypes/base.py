@@ -98,7 +98,7 @@ def constant(x: Traced) -> Any:
 
 
 def dtype_argument(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
-    """That of a function which makes or converts an array, or None."""
+    """The `dtype` argument of a call that makes or converts an array, or None."""
     position = _DTYPE_POSITIONS.get(id(function))
     return None if position is None else args[position] if position < len(args) else keywords.get("dtype")
 

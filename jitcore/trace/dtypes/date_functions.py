@@ -32,7 +32,7 @@ _HANDLERS: dict[int, Handler] = {}  # by the identity of the function, which eac
 
 
 def _handles(names: str) -> Callable[[Handler], Handler]:
-    """For the functions of NumPy's and the methods of arrays that have these names."""
+    """Register a handler for the NumPy functions and array methods with these names."""
 
     def register(handler: Handler) -> Handler:
         found = (getattr(owner, name, None) for name in names.split() for owner in (np, np.ndarray))
@@ -162,7 +162,7 @@ def _view(function: Any, x: Traced, /, dtype: Traced = None) -> Traced:
 
 
 def _listed_dtype(x: Traced) -> DType | None:
-    """That of the items of a growing list of dates or durations."""
+    """The dtype of the items, if `x` is a growing list of dates or durations."""
     contents = current().inputs.contents(x) if isinstance(x, ListValue) else None
     form = contents.element if isinstance(contents, Columns) else None
     is_dates = isinstance(form, NodeJoin) and form.label[0] is Dates and form.children[0].key() is np.int64
@@ -339,7 +339,7 @@ def _argsort(function: Any, a: Traced, /, axis: Traced = -1, kind: Traced = None
 
 @_handles("searchsorted")
 def _searchsorted(function: Any, a: Traced, /, v: Traced, side: Traced = "left") -> Traced:
-    """It converts only the elements that it looks at, so that a search in a loop does not copy the table."""
+    """A binary search that converts only the elements it meets, so that in a loop no table is copied."""
     b, table, keys = builder(), _as_dates(a), _as_dates(v)
     if len(table.extents) != 1 or table.dtype.kind != keys.dtype.kind:
         raise refuse("searching", a, v)

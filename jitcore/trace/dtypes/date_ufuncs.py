@@ -72,7 +72,7 @@ def _by_float(name: str, x: Value, factor: Value) -> Value:
 
 @_loop("mim", np.divide, np.floor_divide)
 def _by_integer(name: str, x: Value, n: Value) -> Value:
-    """Both round towards zero."""
+    """Divide a duration by an integer. Both `/` and `//` round towards zero."""
     return nat_if(either(is_nat(x), builder().apply("equal", n, 0)), ticks.truncated_quotient(x, n))
 
 

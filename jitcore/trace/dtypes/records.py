@@ -256,7 +256,7 @@ def _merged(runs: Iterator[Run]) -> list[Run]:
 
 
 def is_structured(dtype: DType) -> bool:
-    """Whether it has fields, and its values are only bytes."""
+    """Whether the dtype has fields, and holds no Python objects."""
     return bool(dtype.names and dtype.itemsize) and dtype.kind == "V" and not dtype.hasobject and not dtype.metadata
 
 

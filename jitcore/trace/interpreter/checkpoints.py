@@ -155,7 +155,7 @@ class Checkpoints:
                     self._taken_for_new += [(checkpoint, array) for array in written]
 
     def confirm(self) -> None:
-        """Now that every loop is complete, it is known what its arrays can be."""
+        """Check, now that all loops are complete, that the arrays assumed to be new at each checkpoint really are."""
         if any(checkpoint.is_used and not _is_made_since(checkpoint.time, x) for checkpoint, x in self._taken_for_new):
             raise surprises.refusal()
 
@@ -255,7 +255,7 @@ def _is_made_since(time: int, array: Value) -> bool:
 
 
 def _progress(frame: Frame) -> Progress | None:
-    """None for a comprehension, which is one part of its statement."""
+    """The frame's progress. A comprehension has none, since it is only part of a statement."""
     checkpoints = current().checkpoints
     found = checkpoints.frames.get(frame.position) if isinstance(checkpoints, Checkpoints) else None
     return found if found and found.frame is frame else None
@@ -295,7 +295,7 @@ def at(frame: Frame, statement: ast.stmt | None) -> None:
 
 @contextmanager
 def kept(frame: Frame | None) -> Iterator[None]:
-    """Around a handler, which is traced in the middle of the statement that may fail."""
+    """Save and restore the frame's progress around a handler, which is traced inside the failing statement."""
     if frame is None or (progress := _progress(frame)) is None:
         yield
         return
@@ -330,7 +330,7 @@ def calling(frame: Frame, function: Traced) -> None:
 
 @contextmanager
 def iterating(frame: Frame, node: ast.For) -> Iterator[Callable[[Value], None]]:
-    """Around a loop whose header has just been evaluated. It gives what to call with each item's position."""
+    """Track a `for` loop whose header has just been evaluated. Yields a callback for each item's position."""
     progress = _progress(frame)
     header = list(progress.evaluated) if progress else []
 

@@ -35,7 +35,7 @@ def construct(cls: type, args: Sequence[Traced], keywords: Mapping[str, Traced])
 
 
 def _enum_member(cls: enum.EnumMeta, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Traced:
-    """Only a value that no member has goes to `_missing_`."""
+    """`cls(value)`, folded. It is refused if no member has the value and the user has defined `_missing_`."""
     given = (*args, *keywords.values())
     if len(given) != 1 or not lookup.can_fold(given):
         raise Unsupported(f"making a {cls.__name__} from a value that is computed at run time")
@@ -167,7 +167,7 @@ def _initialize(init: Member, instance: Traced, /, *args: Traced, **keywords: Tr
 
 
 def _asks_for_factory(value: Traced) -> bool:
-    """Whether it is the default that a field with a factory has in the signature."""
+    """Whether the value is the marker that `dataclasses` uses as the default of a field with a factory."""
     return class_of(value).__module__ == "dataclasses" and class_of(value).__name__ == "_HAS_DEFAULT_FACTORY_CLASS"
 
 

@@ -173,7 +173,7 @@ def errstate(**keywords: Traced) -> Manager:
 
 
 class _ErrorModes(unwinding.Scope):
-    """Only calls to NumPy notice floating-point errors, so each of those sets the modes for itself."""
+    """An open `np.errstate`. Only calls to NumPy notice floating-point errors, so each sets the modes itself."""
 
     def __init__(self, modes: tuple[tuple[str, Traced], ...]) -> None:
         super().__init__(None)
@@ -214,7 +214,7 @@ def _set_modes(*args: Traced, **keywords: Traced) -> Traced:
 
 
 class _Filters(unwinding.Scope):
-    """Only calls to Python can warn, so each of those sets the filters up for itself."""
+    """An open `warnings.catch_warnings`. Only calls to Python can warn, so each installs the filters itself."""
 
     def __init__(self) -> None:
         super().__init__(None)

@@ -29,7 +29,7 @@ _LIKE_FUNCTIONS = (types.FunctionType, types.MethodDescriptorType, type(functool
 
 
 def is_data_descriptor(found: Member) -> bool:
-    """Whether it takes precedence over the instance's own attributes."""
+    """Whether the member takes precedence over the instance's own attributes."""
     return bool(found and _method(found, "__get__") and (_method(found, "__set__") or _method(found, "__delete__")))
 
 

@@ -164,7 +164,7 @@ class _Lowering(Rewriter):
         return list(self.b.append(op).results)
 
     def _as_open_loop(self, counted: Op) -> Op:
-        """Only a `loop` can stop early. It runs at least once, so it goes under a test."""
+        """Rewrite a `for` as a `loop`, which can stop early. A `loop` runs at least once, so it goes in an `if`."""
         b, body, (start, stop, *initial) = self.b, counted.body, counted.operands
         counter, loop, test = body.args[0], b.create(ops.LOOP, [start, *initial]), Region()
         counter.declared = interval(counter)[0], interval(stop)[1]

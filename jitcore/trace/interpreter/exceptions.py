@@ -127,7 +127,7 @@ def handling(error: Traced) -> Iterator[Traced]:
 
 @contextmanager
 def returning_later(frame: Frame, node: ast.stmt) -> Iterator[None]:
-    """Inside, even the outermost function's `return` is a jump, so that a cleanup can run first."""
+    """Turn the outermost function's `return` inside the statement into a jump, so that a cleanup runs first."""
     if not frame.is_outermost or not any(isinstance(inner, ast.Return) for inner in scope_walk([node])):
         yield
         return

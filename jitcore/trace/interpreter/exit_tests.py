@@ -125,7 +125,7 @@ def _find_watched(loop: Op, tests: Iterable[_Code], is_alone: bool) -> Watch:
     first = min((x.id for op in loop.walk() for x in op.definitions()), default=now()) if is_serial else 0
 
     def varies(sequence: Sequence[Op]) -> bool:
-        """Whether it uses what this loop changes, or in a nest what any loop may."""
+        """Whether the ops use a value that this loop changes or, inside a nest, that any loop may change."""
         own = {variable for op in sequence for variable in op.definitions()}
         arrays = (buffer_of(access.array) for access in accesses_in(sequence))
         used = (variable for op in sequence for variable in op.uses() if variable not in own)

@@ -43,7 +43,7 @@ class _Loop:
         }
 
     def _likely_types(self) -> dict[Slot, JoinType]:
-        """Without the memory of earlier passes over this loop, each level of a nest would double the time."""
+        """Guess the carried types from earlier traces of this loop. Otherwise each level of a nest doubles the time."""
         known, slots = current().loop_types, self.frame.slots
         likely: dict[Slot, JoinType] = {self.frame.jump: NumberJoin(int)} if self.exits else {}
         for name, form in self.entered.items():

@@ -312,7 +312,7 @@ def contains(container: Traced, item: Traced) -> Traced:
 
 
 def is_key(x: Traced) -> bool:
-    """Whether it has a hash that agrees with its `==`, so that a search of a set may be one of its items."""
+    """Whether the hash of `x` agrees with its `==`, so that a set can be searched by comparing its items."""
     if isinstance(x, Union | tuple):
         return not lookup.overrides(x, ["__hash__"]) and all(map(is_key, x.options if isinstance(x, Union) else x))
     return is_number(x) or strings.is_text(x) or (lookup.can_fold(x, ["__eq__", "__hash__"]) and type(x) is not slice)

@@ -47,7 +47,7 @@ class Exit(ast.Return):
 
 @dataclass(frozen=True)
 class Region:
-    """Takes the place of a function in `tracer.trace`. Its one argument is the closure over the frame's cells."""
+    """What `tracer.trace` gets in place of a function. Its one argument is the closure over the frame's cells."""
 
     definition: Definition
 

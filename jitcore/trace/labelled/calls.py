@@ -132,7 +132,7 @@ class NewFrame(Wrapper):
         return self.index if name == "index" else self.cls if name == "__class__" else super().attribute(name)
 
     def get_item(self, key: Traced) -> Traced:
-        """Without copy-on-write, a column would be a view."""
+        """A copy of the column. It is refused without copy-on-write, where it would be a view."""
         if type(key) is not str or key not in self.columns or not indexes.copies_on_write():
             return super().get_item(key)
         return series.made(arrays.copy(self.columns[key].numbers), dataclasses.replace(self.index, is_view=True), key)

@@ -37,7 +37,7 @@ class Description(NamedTuple):
 
 @dataclass(eq=False)
 class DataArray(Labelled):
-    """It has the coordinates of `like`, one of the caller's."""
+    """A DataArray with the coordinates of `like`, which is one of the caller's."""
 
     values: Array
     like: Opaque

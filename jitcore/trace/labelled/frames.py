@@ -29,7 +29,7 @@ from jitcore.trace.numpy.core import arrays
 
 @dataclass(eq=False)
 class Frame(Wrapper):
-    """With an `accessor`, it stands for its `.loc` or the like. Frames from different places are never joined."""
+    """A DataFrame of the caller's, or its `accessor` such as `.loc`. Frames from different paths never join."""
 
     path: guards.Path
     origin: Opaque
@@ -125,7 +125,7 @@ class Frame(Wrapper):
         return key[0], names[position]
 
     def column_names(self) -> tuple[str | int, ...]:
-        """With guards on them and on their dtypes."""
+        """The names of the columns, after guarding them and their dtypes."""
         schema = labelled.HasSchema.like(self.example)
         base.passes(schema, self.example, self.path)
         return tuple(map(self._key, schema.names))

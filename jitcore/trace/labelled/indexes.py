@@ -45,7 +45,7 @@ def copies_on_write() -> bool:
 
 
 def is_class(cls: object, *names: str) -> bool:
-    """Whether it is one of these classes, in a pandas whose internals and settings are known."""
+    """Whether `cls` is one of these pandas classes, in a version and with settings that are modelled."""
     if not any(is_library_class(cls, "pandas", name) for name in names) or not (2, 1) <= _version() < (4, 0):
         return False
     if _version() >= (3, 0):
@@ -56,7 +56,7 @@ def is_class(cls: object, *names: str) -> bool:
 
 @dataclass(eq=False)
 class Index(Wrapper):
-    """With no `source`, it is the default index of a new Series. With `is_view`, it is another object than that."""
+    """A pandas index: `source`, a new object for it if `is_view`, or with no source a default RangeIndex."""
 
     source: Opaque | None
     count: Number

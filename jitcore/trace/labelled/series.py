@@ -60,7 +60,7 @@ _PYTHON_CLASSES = {"b": bool, "i": int, "u": int, "f": float}
 
 
 class Series(Labelled):
-    """Its name is the one that all of `names` share, if any. One that `is_bare` has no `attrs` or flags to pass on.
+    """A Series, named only if all of `names` agree. `is_bare` says that it has no `attrs` or flags.
 
     With a `column`, the origin is the frame that has it.
     """

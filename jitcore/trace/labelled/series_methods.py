@@ -278,7 +278,7 @@ def _reduce(plain: Any, skipping: Any, x: Series, *, skipna: Traced = True) -> T
 
 
 def _expect_some(count: Traced) -> None:
-    """Of no values, pandas gives a NaN of another class."""
+    """Leave a reduction of no values to pandas, which gives a NaN of another class."""
     base.expect(builder().apply("greater", value_of(as_number(count)), 0), "a reduction of a Series with no values")
 
 

@@ -79,7 +79,7 @@ def _everywhere(condition: Traced) -> Value:
 
 
 def date_operator(name: str, x: Dates, y: Dates) -> Traced:
-    """In one unit, pandas differs from NumPy only in raising where a sum overflows."""
+    """An operator on dates of one unit. pandas differs from NumPy only in raising where a sum overflows."""
     is_ratio = name == "truediv" and x.dtype.kind == y.dtype.kind == "m"
     if name not in ("add", "sub", *COMPARISONS) and not is_ratio:
         raise refuse_operator(name, x, y)

@@ -76,7 +76,7 @@ join_types.reference_type.implementation(as_element)
 
 
 def may_be_item(x: Container) -> bool:
-    """Whether it may have been read from a growing list, so that other values may stand for the same object."""
+    """Whether `x` may have been read from a growing list, so that other values may be the same object."""
     return isinstance(x, StoredList) or (type(x), x.cls) in x.allocation_sites
 
 

@@ -146,7 +146,7 @@ def generate(element: JoinType, count: Value, item: Callable[[Value], Traced]) -
 
 
 def to_columns(contents: Items | Columns, element: JoinType = NOTHING) -> Columns:
-    """The same items, in columns that can also hold values of the type `element`."""
+    """The list's items, in columns that can also hold values of the type `element`."""
     if isinstance(contents, Columns):
         element = join(element, contents.element)
         if element == contents.element:
@@ -174,7 +174,7 @@ def with_room_for(contents: Items | Columns, value: Traced) -> Columns:
 
 
 def from_start(columns: Columns) -> Columns:
-    """The same items, in views that begin with the first."""
+    """The list's items, in views that begin at the first of them."""
     if columns.start == ZERO:
         return columns
     room = builder().apply("maximum", columns.arrays[0].array.shape[0] - columns.start, ZERO)

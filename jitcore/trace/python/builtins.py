@@ -185,7 +185,7 @@ for _name in UFUNCS:
 
 @implements(divmod)
 def _divmod(x: Traced, y: Traced, /) -> Traced:
-    """It has special methods of its own, so only for numbers and arrays is it `//` and `%`."""
+    """`divmod` has special methods of its own, so it is `//` and `%` only for numbers and arrays."""
     if any(lookup.overrides(z, ["__divmod__", "__rdivmod__", "__floordiv__", "__mod__"]) for z in (x, y)):
         raise refuse("divmod() on", x, y)
     if isinstance(x, Instance) or isinstance(y, Instance):

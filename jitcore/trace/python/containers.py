@@ -148,7 +148,7 @@ def pick(values: Sequence[Traced], index: Value) -> Traced:
 
 
 def _is_row(x: Traced) -> bool:
-    """Whether it is a list of numbers that the traced code made."""
+    """Whether `x` is a list of numbers that the traced code made."""
     if isinstance(x, StoredList) or not isinstance(x, ListValue) or x.path is not None or not x.allocation_sites:
         return isinstance(x, StoredList)
     return isinstance(x.contents, Columns) or all(map(is_number, x.contents.values))
@@ -283,7 +283,7 @@ def delete_item(x: Traced, key: Traced) -> None:
 
 
 def binary(name: str, x: Traced, y: Traced) -> Traced:
-    """None unless Python defines the operator for these operands."""
+    """An operator on tuples, lists or dicts, or None if Python does not define it for these operands."""
     if name == "add" and isinstance(x, tuple) and isinstance(y, tuple):
         return (*x, *y)
     if name == "add" and isinstance(x, ListValue) and isinstance(y, ListValue):

@@ -230,12 +230,12 @@ def _size_option(x: Traced, what: str) -> int:
 
 
 def _is_constant(x: Traced) -> bool:
-    """Whether it gives the same items whenever it is read. The rows of an array are views."""
+    """Whether `x` gives the same items whenever it is read. That includes a matrix, whose rows are views."""
     return isinstance(x, range | iteration.Range | tuple | str) or (isinstance(x, Array) and x.ndim > 1)
 
 
 def _snapshot(x: Traced) -> Indexed:
-    """For the iterators that read all their items first, and then use each several times."""
+    """The items as they are now, for an iterator such as `product` that reads all of its input first."""
     return sequences.indexed(x if _is_constant(x) else sequences.to_list(x))
 
 

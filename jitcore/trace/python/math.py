@@ -171,7 +171,7 @@ def _isclose(a: Traced, b: Traced, *, rel_tol: Traced = 1e-9, abs_tol: Traced = 
 
 
 def _in_python(cls: type, function: Callable[..., Any], *args: Traced) -> Traced:
-    """For the rare functions."""
+    """Leave a rarely used function to Python. `cls` is the class of its result."""
     return python_calls.call_number(cls, function, *map(sequences.materialized, args))
 
 

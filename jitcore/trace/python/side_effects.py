@@ -53,5 +53,5 @@ for _clock in (time.time, time.perf_counter, time.monotonic, time.process_time):
 
 @implements(threading.Event.is_set, raw=True)
 def _is_set(event: Traced) -> Traced:
-    """Unlike an attribute, it is read each time, since another thread is meant to change it."""
+    """Ask the event each time, unlike an attribute, since another thread is meant to set it."""
     return _number(bool, site_helpers.is_set, current().inputs.handle_of(event, "an event"))

@@ -70,7 +70,7 @@ class Definition:
         return f"_{self.class_name}{name}" if private else name
 
     def _with_private_variables(self, node: FunctionNode) -> FunctionNode:
-        """Inside a class, variables are mangled as attributes are. The tree is shared, so this changes a copy."""
+        """The tree with private variables mangled, as inside a class. It is shared, so a copy is changed."""
         if not self.class_name or not any(self.mangle(x.id) != x.id for x in ast.walk(node) if isinstance(x, ast.Name)):
             return node
         copied = copy.deepcopy(node)
@@ -89,7 +89,7 @@ _FOUND: weakref.WeakKeyDictionary[types.CodeType, dict[str, Definition | None]] 
 
 
 def definition_of(function: types.FunctionType) -> Definition | None:
-    """None where there is no source, or where the file has changed since the function was loaded."""
+    """The function's source, or None if it has none or its file has changed since it was loaded."""
     code = function.__code__
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         return None
@@ -203,7 +203,7 @@ def _covers(node: ast.expr, span: tuple[int | None, ...]) -> bool:
 
 
 def _functions(nodes: Iterable[ast.AST], line: int, class_name: str) -> Iterator[tuple[FunctionNode, str]]:
-    """Those that start on the line, each with the class around it."""
+    """The functions that start on the line, each with the name of the class around it."""
     for node in nodes:
         if isinstance(node, ast.stmt) and not _first_line(node) <= line <= (node.end_lineno or line):
             continue

@@ -39,12 +39,12 @@ def copy_in(items: Reached, count: Value) -> Columns:
 
 
 def copy_parts(holders: Reached, key: Hashable, count: Value) -> Columns:
-    """The same for what each holder has under the key."""
+    """The columns for one attribute, key or position of every holder."""
     return _as_columns(*_parts(holders, key, count), count, (holders.path, key))
 
 
 def in_order(element: JoinType, name: Hashable, count: Value) -> Columns:
-    """For items that are told by their position alone."""
+    """Columns for references whose k-th item is simply k."""
     return Columns(element, (_positions(name, count),), count, in_order=True)
 
 
@@ -88,12 +88,12 @@ def _columns(items: Reached, count: Value) -> tuple[JoinType, Sequence[Value]]:
 
 
 def _is_plain_value(cls: type) -> bool:
-    """Whether it is a value of the standard library's that the tracer has no model of."""
+    """Whether the class is an immutable one of the standard library's that the tracer can only pass on."""
     return cls.__module__ in ("datetime", "decimal") and lookup.is_immutable(cls)
 
 
 def _classes(items: list[Any]) -> tuple[type, ...]:
-    """In an order that does not depend on that of the items."""
+    """The items' distinct classes, sorted so that the order of the items does not matter."""
     return tuple(sorted(set(map(type, items)), key=lambda cls: (cls.__module__, cls.__qualname__)))
 
 

@@ -63,7 +63,7 @@ class Copies:
         return items
 
     def step(self, source: Reached, convert: Callable[..., object], *args: Any, is_needed: bool = True) -> Reached:
-        """Without `is_needed`, it is taken for the example alone."""
+        """Have the guards apply `convert` to the source. Without `is_needed`, only the example is computed."""
         path, known = Converted(source.path, convert, args), self._parameters.hints.converted
         if path not in known:
             try:
@@ -117,7 +117,7 @@ class Copies:
         return self.arrays[made.path]
 
     def require_length(self, items: Reached, count: Value) -> None:
-        """For a second copy from one dict, which another thread may have changed in between."""
+        """Guard that a second copy from one dict has `count` items: another thread may have changed the dict."""
         inputs, own = self._parameters, self.count(items)
         if isinstance(count, Var) and isinstance(own, Var):
             inputs.guard(guards.WordsEqual(inputs.word_of(own), inputs.word_of(count)))
@@ -127,7 +127,7 @@ class Copies:
     # Guards
 
     def split_guards(self) -> tuple[list[guards.Guard], list[guards.Guard]]:
-        """Those that need no copy, and the rest. A call that fails one of the first is spared the copying."""
+        """The guards that copy nothing, and the rest. A call that fails a cheap one is spared the copying."""
         cheap, dear, words = list[guards.Guard](), list[guards.Guard](), set[int]()
         for guard in self._parameters.guards:
             path = getattr(guard, "path", None)

@@ -68,7 +68,7 @@ class ReferenceJoin(JoinType):
 
 
 class Item(Reference):
-    """As such it can only be passed on, like a date in a row of numbers."""
+    """A reference to an object in a collection. Without a subclass it can only be passed on, as a date can."""
 
     joined: ReferenceJoin
 
@@ -105,7 +105,7 @@ class Element(Item, Container):
 
     @property
     def slot(self) -> Slot:  # type: ignore[override]
-        """Its contents as they are now."""
+        """A fresh slot with the element's present contents."""
         return Slot(self.group.contents(self.index), BEFORE_THE_CALL)
 
 
@@ -144,7 +144,7 @@ class Column:
         return value
 
     def has_already(self, index: Value, value: Traced) -> bool:
-        """As after `self.state += step`, which assigns the array that it has changed in place."""
+        """Whether the value is the array that was read from this index, as in `self.state += step`."""
         return (
             self.path not in current().hints.assigned and isinstance(value, Array) and self._arrays.get(value) == index
         )
@@ -280,13 +280,13 @@ class Group:
 
     @functools.cached_property
     def is_ragged(self) -> bool:
-        """Whether they are dicts whose keys are data, as the neighbours of each node in a graph are."""
+        """Whether the group holds dicts whose keys are data, such as the neighbours of each node in a graph."""
         keys = tuple(self.objects.obj[0]) if self.cls is dict else ()
         are_names = all(type(key) is str for key in keys) and len(keys) <= _MAX_KEYS
         return self.cls is dict and not (are_names and all(map(keys.__eq__, map(tuple, self.objects.obj))))
 
     def keys_and_values(self, index: Value) -> tuple[Columns, Columns]:
-        """Of a ragged dict, as two rows."""
+        """The keys and the values of one ragged dict, as two lists."""
         keys = self.cells.values
         if dict.values not in self.columns:
             values = part(self._flattened, 2)
@@ -311,7 +311,7 @@ class Group:
             python_calls.call_keeping(bulk.assign_entry, handle, number(index, int), number(position, int), value)
 
     def append(self, row: Row, item: Traced) -> None:
-        """It goes straight to the list itself, which is right as long as no row is read."""
+        """Append to the caller's row itself, which is correct as long as the program reads no row."""
         self._use(self.objects).written |= {WHOLE, list.append}
         for container in exits.own_containers(item):
             current().freeze(container)

@@ -71,7 +71,7 @@ _BY_CODE = {
 
 @implements(functools.wraps, raw=True)
 def _wraps(wrapped: Traced) -> Traced:
-    """It copies attributes, and those of a function that traced code defines are never read."""
+    """A no-op: `wraps` only copies attributes, and those of a function defined in traced code are never read."""
 
     def update(wrapper: Traced) -> Traced:
         if not isinstance(wrapper, LocalFunction):

@@ -113,7 +113,7 @@ def _total_with(size: int) -> int:
 
 
 def _pays(inner: Sequence[Op]) -> bool:
-    """Around a routine of the library's own there may be little left to fuse."""
+    """Whether the traced body has enough array operations to fuse, for the library calls that remain in it."""
     calls = [op for op in inner if isinstance(op.kind, ops.Call) and any(map(_is_array, op.operands))]
     routines = [op for op in calls if op.attrs.get("writes") or any(map(_is_array, op.results))]
     operations = {op.loc[0] for op in inner if op.kind in (ops.MAP, ops.ASSIGN, ops.FORALL)}

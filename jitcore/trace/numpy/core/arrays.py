@@ -66,7 +66,7 @@ def allocate(dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> 
 
 
 def result(dtype: DType, shape: Shape, element: Element, order: Sequence[int] | None = None) -> Operand:
-    """As `generate`, but a scalar where there are no axes, as most of NumPy's functions give."""
+    """A new array, or a scalar where the shape has no axes, as most of NumPy's functions return."""
     return generate(dtype, shape, element, order) if shape else number(element())
 
 
@@ -208,7 +208,7 @@ def as_axis(axis: Traced, rank: int) -> int:
 
 
 def as_axes(axes: Traced, rank: int) -> tuple[int, ...]:
-    """None means all of them."""
+    """An `axis` argument as a tuple. None stands for all the axes."""
     if axes is None:
         return tuple(range(rank))
     return as_named_axes(axes, rank)
@@ -222,7 +222,7 @@ def as_named_axes(axes: Traced, rank: int) -> tuple[int, ...]:
 
 
 def as_axis_tuple(axes: Traced, rank: int) -> tuple[int, ...]:
-    """As `as_axes`, for the routines that take no sequence but a tuple."""
+    """An `axis` argument that NumPy accepts as None, an int or a tuple, but not as a list."""
     return as_axes(axes, rank) if axes is None or isinstance(axes, tuple) else (as_axis(axes, rank),)
 
 
@@ -240,7 +240,7 @@ def as_indices(x: Traced) -> Array:
 
 
 def as_ndarray(x: Traced) -> Array:
-    """For the routines that use an argument's attributes without converting it."""
+    """An argument that must already be an array, because NumPy uses it without converting it."""
     if not isinstance(x, Array):
         raise Unsupported(f"a {class_of(x).__name__} in place of an array")
     return x

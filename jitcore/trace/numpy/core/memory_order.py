@@ -37,7 +37,7 @@ def is_only_fortran(x: Array) -> Value:
 
 
 def _long_axes(x: Array) -> list[int]:
-    """Those that may have two elements, from slowest to fastest. A slice of one row has not, wherever it starts."""
+    """The axes that may have more than one element, from slowest to fastest."""
     return [axis for axis in x.type.order if interval(x.extents[axis])[1] > 1]
 
 

@@ -104,7 +104,7 @@ def array(
         return arrays.copy(x, order=axes)
 
     def as_it_is() -> Array:
-        """With the strides that the test has shown it to have, so that both paths give a contiguous array."""
+        """`x`, typed with the strides that the test has proved, so that both paths give a contiguous array."""
         if fits == TRUE:
             return x
         packed = reshape.reinterpreted(x, dense(x.type.element, x.extents, axes))

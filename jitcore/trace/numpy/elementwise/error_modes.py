@@ -97,7 +97,7 @@ def _copied(x: Traced) -> Traced:
 
 
 def _may_have_failed(result: object, given: Sequence[Traced]) -> Value:
-    """On scalars, nothing has gone wrong if the result is a normal float. That keeps most loops out of Python."""
+    """Whether NumPy must repeat the operation. A normal scalar result rules it out, which keeps loops native."""
     if not isinstance(result, Scalar) or any(isinstance(x, Array | ListValue | list | tuple) for x in given):
         return TRUE
     if result.dtype.kind != "f":

@@ -29,7 +29,7 @@ def _op(name: str) -> Formula:
 
 
 def _in_float64(formula: Formula) -> Formula:
-    """For one that magnifies the rounding of its steps."""
+    """Evaluate in float64 a formula that magnifies the rounding errors of its steps."""
     return lambda *args: formula(*(x.cast(F64) for x in args)).cast(args[0].type)
 
 
@@ -47,7 +47,7 @@ def _entr(x: Term) -> Term:
 
 
 def _on_positive(x: Term, y: Term, usual: Term, at_zero: Term | float) -> Term:
-    """For the divergences. They are infinite outside their domain."""
+    """A divergence: `usual` for positive arguments, `at_zero` where x is 0, and infinite outside its domain."""
     elsewhere = (x.equal(0) & (y >= 0)).select(at_zero, x.like(math.inf))
     return ((x > 0) & (y > 0)).select(usual, (x.isnan() | y.isnan()).select(math.nan, elsewhere))
 

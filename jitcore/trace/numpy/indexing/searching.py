@@ -168,7 +168,7 @@ def _interp(x: Traced, xp: Traced, fp: Traced, left: Traced = None, right: Trace
 
 
 def _windows(knots: Array, points: Array) -> Callable[[Value], tuple[Value, Value]] | None:
-    """For many points: from the index of one to the start and the length of the knots that it must be compared with.
+    """For many points, a function from a point's index to the start and length of the knots to search.
 
     Resampling asks for rising points, and NumPy then finds each beside the last. To match that, every `_RUN`th point is
     searched for first, and the others only between those. Where no knot lies between, a whole run is on one line.

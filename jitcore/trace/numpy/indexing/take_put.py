@@ -54,7 +54,7 @@ def _positions(indices: Array, confine: Callable[[Value], Value]) -> Array:
 
 
 def by_position(x: Array) -> tuple[Array, Callable[[Value], list[Value]]]:
-    """The same memory, and where in it each position in C order lies."""
+    """A view of `x`, and a function from a flat position in C order to an index into that view."""
     if is_dense(x.type, range(x.ndim)):
         return reshape.flattened(x), lambda i: [i]
     return x, lambda i: unravel_index(i, x.extents)

@@ -170,7 +170,7 @@ class Findings:
 
 @dataclass
 class Probe:
-    """With `shrink`, large constant ints are made small too, since they are sizes that cannot change a type."""
+    """Calls a function on samples. `shrink` makes large constant ints small, where they are only sizes."""
 
     name: str
     function: Callable[..., Any]

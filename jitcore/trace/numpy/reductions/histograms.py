@@ -54,7 +54,7 @@ def _is_edges(bins: Traced) -> bool:
 
 
 def _limits(x: Array, given: Traced) -> list[Value]:
-    """As they are given, or of the data's type."""
+    """The ends of the range: those given, or else the data's minimum and maximum."""
     if not _classes_of_range(given):
         given = flow.branch(
             builder().apply("greater", x.extents[0], 0),

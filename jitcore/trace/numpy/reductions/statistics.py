@@ -109,7 +109,7 @@ def _average(
 
 
 def _weighted_mean(x: Array, axis: Traced, weights: Traced, keepdims: Traced) -> tuple[Operand, Operand]:
-    """And the sum of the weights."""
+    """The weighted mean, and the sum of the weights."""
     w = _aligned_weights(arrays.asarray(weights), x, axis)
     dtype = arrays.result_type(x, w, *[np.float64(0)] * (x.dtype.kind in "biu"))
     scale = reductions.sum_(w, axis, dtype, keepdims=keepdims)

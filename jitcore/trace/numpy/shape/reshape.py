@@ -126,7 +126,7 @@ def _view_or_copy(viewable: Value, view: Callable[[], Array], x: Array, shape: a
 
 
 def for_reading(x: Array, shape: arrays.Shape) -> Array:
-    """The same elements in a shape of the same size, where it does not matter whether they share memory."""
+    """`x` reshaped, as a view if that is certain to work and else as a copy. It must not be written to."""
     view = _certain_view(x, shape)
     return _copied(x, shape) if view is None else view
 
@@ -158,7 +158,7 @@ def _reshaped(x: Array, shape: arrays.Shape, copy: bool | None) -> Traced:
 
 
 def _new_shape(x: Array, shape: Traced) -> list[Value]:
-    """With the unknown extent, which is any negative one, worked out."""
+    """The extents of the new shape, with the negative one, if any, worked out from the size."""
     b, size = builder(), arrays.size_of(x)
     items = arrays.as_items(shape)
     if any(class_of(n) in (bool, np.bool_) for n in items):

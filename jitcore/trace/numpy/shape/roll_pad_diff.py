@@ -153,7 +153,7 @@ def _load_extended(x: Array, outside: Callable[[Value, Value], Value], index: Se
 
 
 def _load_or_constant(x: Array, ends: Sequence[Sequence[Value]], index: Sequence[Value]) -> Value:
-    """In a corner, the later axis has its way."""
+    """The element at the index, or the constant for the side it lies beyond. In a corner the later axis wins."""
     if not ends:
         return arrays.load(x, index)
     b, axis = builder(), len(ends) - 1

@@ -96,7 +96,7 @@ def expand_dims(a: Traced, axis: Traced) -> Array:
 
 
 def with_rank(x: Array, rank: int) -> Array:
-    """With leading axes of length one, as many as it takes to have `rank`."""
+    """`x`, with leading axes of length one added until it has at least `rank` axes."""
     return x if x.ndim >= rank else expand_dims(x, tuple(range(rank - x.ndim)))
 
 
@@ -171,7 +171,7 @@ def broadcast_arrays(*args: Traced, subok: Traced = False) -> tuple[Array, ...]:
 
 @implements(np.broadcast)
 def _broadcast(*args: Traced) -> Accessor:
-    """Only what it says of the shape."""
+    """`np.broadcast`, with only the attributes that describe the shape."""
     extents = arrays.broadcast_shapes(*(arrays.asarray(x).extents for x in args))
     shape, size = tuple(number(n, int) for n in extents), number(product(extents), int)
     return Accessor(np.broadcast, {"shape": shape, "size": size, "ndim": len(shape), "nd": len(shape)})

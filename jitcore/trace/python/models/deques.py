@@ -31,7 +31,7 @@ class Deque(Model):
         return (self._first + offset) & (len(self._ring) - 1)
 
     def _make_room(self, filler: Any) -> None:
-        """In two copies of a full ring, the items lie in order from the first on."""
+        """Count one more item. A full ring is doubled by appending it to itself, which keeps the items in order."""
         self._changes += 1
         if not self._ring:
             self._ring.append(filler)
@@ -120,7 +120,7 @@ class Deque(Model):
         self._require_unchanged(changes)
 
     def _backwards(self, count: int, changes: int) -> Iterator[Any]:
-        """Unlike the other direction, it does not notice a change after its last item."""
+        """Iterate in reverse. As in CPython, a change after the last item goes unnoticed in this direction."""
         for offset in range(count - 1, -1, -1):
             self._require_unchanged(changes)
             yield self._ring[self._place(offset)]

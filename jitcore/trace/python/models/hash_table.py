@@ -61,7 +61,7 @@ class Table(Model):
         return len(self._keys) - 1
 
     def _remove(self, entry: int) -> None:
-        """Its slot stays taken, so that searches still pass on to the slots after it."""
+        """Leave a tombstone: the slot stays taken, so that searches still probe the slots after it."""
         self._codes[entry] = NONE
         self._size -= 1
         self._has_lost_entries = True

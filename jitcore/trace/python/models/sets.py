@@ -141,5 +141,5 @@ class Set(Table):
 
 
 def in_any_order(iterable: Any) -> Any:
-    """The same items, for a use in which their order cannot matter."""
+    """The iterable's items, for a use that does not depend on their order."""
     return iterable._members() if isinstance(iterable, set) else iterable  # type: ignore[attr-defined]

@@ -83,7 +83,7 @@ def _get_variable(variable: Traced, default: Traced = UNBOUND, /) -> Traced:
 
 
 class _Unset:
-    """In place of the value of a context variable that has none."""
+    """The marker for a context variable that has no value."""
 
 
 _value = operator.methodcaller("get", _Unset)
@@ -98,7 +98,7 @@ def _value_or_default(variable: contextvars.ContextVar[object]) -> object:
 
 @implements(importlib.util.find_spec, raw=True)
 def _find_spec(name: Traced) -> Traced:
-    """Only whether there is one can be asked of the result."""
+    """None, or a spec that can only be tested for being there."""
     known = static_value(name, "a module's name")
     if not isinstance(known, str) or not known.isidentifier():
         raise Unsupported("importlib.util.find_spec on anything but a top-level name")

@@ -81,7 +81,7 @@ def _seed(generator: Traced, /, *args: Traced, **keywords: Traced) -> None:
 
 @implements(random.Random.gauss)
 def _gauss(generator: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
-    """It keeps a second number in an attribute."""
+    """Trace Python's own method, which keeps the second number of each pair in an attribute."""
     if _is_saved_global(_checked(generator)):
         return _call(float, "gauss", generator, *args, **keywords)
     return abstract.call(OuterFunction(_METHODS["gauss"], Known(_METHODS["gauss"])), [generator, *args], keywords)
