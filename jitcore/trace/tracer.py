@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import dataclasses
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from jitcore.ir import ops
-from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of, sources
 from jitcore.ir.graph import Function
 from jitcore.ir.location import Origin
-from jitcore.ir.types import ArrayType
-from jitcore.ir.values import Value, Var
-from jitcore.runtime.calling import abi, guards
+from jitcore.ir.values import Value
+from jitcore.runtime.calling import guards
 from jitcore.runtime.calling.guards import Guard
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.trace import handlers  # noqa: F401 - importing the handlers registers them
-from jitcore.trace.boundary import exits, surprises
+from jitcore.trace.boundary import exits, overlaps, surprises
 from jitcore.trace.boundary.bulk import dicts as copied_dicts
 from jitcore.trace.boundary.bulk.copies import Root
 from jitcore.trace.boundary.inputs import Adapter, Inputs
@@ -28,7 +23,8 @@ from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core import abstract
 from jitcore.trace.core.budget import Budget, OverBudget
 from jitcore.trace.core.callables import Bound, OuterFunction
-from jitcore.trace.core.context import Hints, Operands, Position, Trace, tracing
+from jitcore.trace.core.context import Operands, Position, Trace, tracing
+from jitcore.trace.core.hints import Hints
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.core.slots import Instance
 from jitcore.trace.interpreter import calls, checkpoints, regions
@@ -122,8 +118,8 @@ def _attempt(
         surprises.settle(result, state)
         if progress:
             progress.confirm()
-        _guard_overlaps(result, inputs)
-        _guard_written_views(result, state.sites)
+        overlaps.guard_parameters(result, inputs)
+        overlaps.guard_written_views(result, state.sites)
     except (Unsupported, RecursionError) as error:
         if not isinstance(error, OverBudget) and _is_worth_another_try(error, state):
             raise Retrace from None
@@ -177,48 +173,3 @@ def _start_of(function: Callable[..., Any]) -> Position:
         return function.position()
     name, code = getattr(function, "__name__", "function"), getattr(function, "__code__", None)
     return Position(code.co_filename if code else "<unknown>", name, code.co_firstlineno if code else 0, None)
-
-
-def _guard_written_views(function: Function, sites: list[SiteInfo]) -> None:
-    """The passes take different indices for different elements, which a view from `as_strided` need not be."""
-    calls = [op for op in function.body.walk() if op.kind is ops.CALL and op.attrs.get("views")]
-    pending = [access.array for access in accesses_in(function.body.ops) if access.writes] if calls else []
-    written: set[Var] = set()
-    while pending:
-        if (array := buffer_of(pending.pop())) not in written:
-            written.add(array)
-            pending += sources(array) if array.owner and array.owner.kind.alias is ops.Alias.FLOW else []
-    for op in calls:
-        site, results = sites[op.attrs["site"]], zip(op.results, op.attrs["words"], strict=True)
-        apart = [guards.SelfOverlap(word, x.array.rank, False) for x, word in results if x in written]
-        sites[op.attrs["site"]] = dataclasses.replace(site, guards=(*site.guards, *apart))
-
-
-def _guard_overlaps(function: Function, inputs: Inputs) -> None:
-    """Note which arrays overlap one that is written. Later calls must have no more such overlaps."""
-    params, aliases = function.body.args, Aliases(function)
-    targets = {access.array for access in accesses_in(function.body.ops) if access.writes}
-    copies, tables = set(inputs.copies.arrays.values()), inputs.copies.array_tables
-    arrays = [
-        param for param in params if isinstance(param.type, ArrayType) and (param not in copies or param in tables)
-    ]
-    written = [param for param in arrays if any(aliases.may_alias(param, target) for target in targets)]
-    for param in (param for param in written if param not in tables):
-        crossed = guards.self_overlaps(inputs.examples[param])
-        inputs.guard(guards.SelfOverlap(inputs.word_of(param), param.array.rank, crossed))
-        if crossed and inputs.examples[param].flags.writeable:
-            raise Unsupported("writing to an array whose elements overlap each other", "pass a copy")
-    overlaps = []
-    for a, b in itertools.combinations(arrays, 2):
-        if (a in written or b in written) and (a in tables or b in tables):
-            overlaps.append((params.index(a), params.index(b)))  # the arrays in a long list may lie anywhere
-        elif a in written or b in written:
-            if guards.overlap(inputs.examples[a], inputs.examples[b]):
-                overlaps.append((params.index(a), params.index(b)))
-            leaves = [abi.Array(param.array.element.dtype, param.array.rank) for param in (a, b)]
-            overlapping = (params.index(a), params.index(b)) in overlaps
-            inputs.guard(guards.Overlap(inputs.word_of(a), leaves[0], inputs.word_of(b), leaves[1], overlapping))
-    if inputs.snapshots & {*written, *(params[k] for pair in overlaps for k in pair)}:
-        raise Unsupported("writing to a column that is also read from the rows of its frame", "read it with .at")
-    if overlaps:
-        function.attrs["overlaps"] = tuple(overlaps)

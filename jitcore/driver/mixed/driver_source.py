@@ -12,11 +12,10 @@ import enum
 from dataclasses import dataclass
 from typing import Any
 
-from jitcore.driver.mixed.outline import Outline, Statement, replayed_call
+from jitcore.driver.mixed.outline import COMPREHENSIONS, Outline, Statement, replayed_call
 from jitcore.trace.source import syntax
 
 _OWN_SCOPE = (ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _OPERATIONS = (ast.BinOp, ast.Call, ast.Compare)
 _NOT_OPERANDS = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Lambda)
 _IDLE = (ast.Pass, ast.Break, ast.Continue, ast.Global, ast.Nonlocal, ast.While)  # a `while` is entered at its head
@@ -195,7 +194,7 @@ class DriverSource:
         site = None
         if not in_comprehension and isinstance(node, ast.expr) and _is_operand(node):
             site = self._site(Kind.OPERAND, statement, node)
-        inside = in_comprehension or isinstance(node, _COMPREHENSIONS)
+        inside = in_comprehension or isinstance(node, COMPREHENSIONS)
         result = syntax.rebuilt(node, lambda child: self._expression(statement, child, inside))
         if isinstance(result, ast.Call) and isinstance(node, ast.Call):
             call = self._site(Kind.CALL, statement, node, in_comprehension)
@@ -208,7 +207,7 @@ class DriverSource:
 
 
 def _is_operand(node: ast.expr) -> bool:
-    if not isinstance(node, _OPERATIONS + _COMPREHENSIONS[:1]):
+    if not isinstance(node, (*_OPERATIONS, ast.ListComp)):
         return False
     nodes = list(ast.walk(node))
     return sum(isinstance(x, _OPERATIONS) for x in nodes) > 1 and not any(isinstance(x, _NOT_OPERANDS) for x in nodes)

@@ -15,24 +15,20 @@ import numpy as np
 from jitcore.driver.cost_model import UNKNOWN_COUNT
 from jitcore.driver.mixed.outline import COMPREHENSIONS, Statement, replayed_call
 from jitcore.trace.source.liveness import Names
+from jitcore.utils import cells
 
 LARGE = 4096  # elements, from which fusing a few operations repays a driver and a region
 _MAX_ITEMS = 32  # of one container, that are looked at
 _LABELLED = {("pandas", "Series"), ("pandas", "DataFrame"), ("xarray", "DataArray")}
-_EMPTY = types.CellType()
-
-
-def cells(scope: types.FunctionType) -> dict[str, types.CellType]:
-    return dict(zip(scope.__code__.co_freevars, scope.__closure__ or (), strict=True))
 
 
 def unbound(scope: types.FunctionType) -> Names:
-    return frozenset(name for name, cell in cells(scope).items() if cell == _EMPTY)
+    return frozenset(name for name, cell in cells.of(scope).items() if cells.is_empty(cell))
 
 
 def values(scope: types.FunctionType, names: Iterable[str]) -> list[Any]:
-    found = cells(scope)
-    return [found[name].cell_contents for name in names if name in found and found[name] != _EMPTY]
+    found = cells.of(scope)
+    return [found[name].cell_contents for name in names if name in found and not cells.is_empty(found[name])]
 
 
 def holds_large_array(items: Iterable[Any], depth: int = 2) -> bool:
@@ -88,7 +84,7 @@ def length_of(scope: types.FunctionType, iterable: ast.expr) -> int:
 
 def _trip_count(scope: types.FunctionType, loop: Statement) -> int:
     sources = values(scope, loop.sources.values())
-    if sources and replayed_call(loop.node.iter) == "range":  # type: ignore[attr-defined]
+    if sources and isinstance(loop.node, ast.For) and replayed_call(loop.node.iter) == "range":
         sources = [range(*sources)] if all(isinstance(x, int | np.integer) for x in sources) else []
     return _shortest(sources)
 

@@ -12,13 +12,12 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
-from jitcore.driver.mixed import scopes
 from jitcore.driver.routes.writes import CopiedContainers
 from jitcore.runtime.calling import abi
 from jitcore.runtime.cuda.array_protocols import Library, library_of, note_write
 from jitcore.runtime.cuda.device_array import download, upload, write_back
 from jitcore.runtime.cuda.device_views import address_of, device_view
-from jitcore.utils import pytrees
+from jitcore.utils import cells, pytrees
 
 
 class _OnGpu(NamedTuple):
@@ -118,8 +117,7 @@ COPIES = ContextVar[HostCopies]("host copies")  # of the call that is running
 
 
 def _filled_cells(scope: types.FunctionType) -> list[types.CellType]:
-    unbound = scopes.unbound(scope)
-    return [cell for name, cell in scopes.cells(scope).items() if name not in unbound]
+    return [cell for cell in cells.of(scope).values() if not cells.is_empty(cell)]
 
 
 def _on_gpu(tree: Any) -> dict[int, _OnGpu]:

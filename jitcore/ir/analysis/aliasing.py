@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Collection, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 from jitcore.ir.graph import Function, Op, Region
@@ -142,3 +142,23 @@ def sources(variable: Var) -> list[Value]:
     op = variable.owner
     assert op is not None and op.kind.alias is Alias.FLOW
     return op.kind.sources(op, (op.results if variable in op.results else op.kind.carried(op)).index(variable))
+
+
+def _underlying(buffer: Var) -> list[Value]:
+    """The arrays whose memory the buffer may be, one step back."""
+    if (op := buffer.owner) is None or (alias := op.kind.alias_of(op)) is Alias.FRESH:
+        return []
+    return sources(buffer) if alias is Alias.FLOW else [x for x in op.operands if isinstance(x.type, ArrayType)]
+
+
+def origins(arrays: Iterable[Value], back: Callable[[Var], Iterable[Value]] = _underlying) -> Iterator[Var]:
+    """The buffers of these arrays, and all that `back` leads to from those, once each.
+
+    `back` is asked about a buffer only after it has been yielded, so a caller that stops early spares it the rest.
+    """
+    pending, seen = list(arrays), set[Var]()
+    while pending:
+        if (buffer := buffer_of(pending.pop())) not in seen:
+            seen.add(buffer)
+            yield buffer
+            pending += back(buffer)

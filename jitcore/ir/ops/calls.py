@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jitcore.ir.analysis.aliasing import Access, Alias
-from jitcore.ir.attributes import BOOLEAN, INTEGER, STRING, Schema, required, tuple_of
+from jitcore.ir.attributes import BOOLEAN, INTEGER, STRING, Schema, one_of, required, tuple_of
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.base import Effects, OpKind
 from jitcore.ir.types import BOOL, ArrayType
@@ -55,10 +55,16 @@ class Call(Handover):
 
     Its results are new arrays, unless `views` is set. `outside` says that the caller could notice a second run.
     The results of an array are followed by whatever integers its type needs; `words` says where each is found.
+    A `transfer` only moves values, "out" to Python or "in" from the caller's objects, and so cannot fail.
     """
 
     schema = Handover.schema.extended(
-        name=required(STRING), words=tuple_of(INTEGER), writes=tuple_of(INTEGER), views=BOOLEAN, outside=BOOLEAN
+        name=required(STRING),
+        words=tuple_of(INTEGER),
+        writes=tuple_of(INTEGER),
+        views=BOOLEAN,
+        outside=BOOLEAN,
+        transfer=one_of("in", "out"),
     )
 
     def alias_of(self, op: Op) -> Alias:

@@ -44,7 +44,8 @@ def as_guessed(call: Template, form: object, *payload: Any) -> tuple[bool, Any]:
     return form is None or form_of(result) == form, result
 
 
-def form_of(result: Any) -> tuple[Any, ...]:
+def form_of(result: object) -> tuple[object, ...]:
+    """All about a library's result that the code after the call is compiled for: its nesting, dtypes and ranks."""
     if isinstance(result, tuple | list):
         return tuple(map(form_of, result))
     return (result.dtype, result.ndim, result.flags.writeable) if type(result) is np.ndarray else (type(result),)

@@ -69,7 +69,7 @@ def instance_with_dict(cls: Any, attributes: dict[str, Any]) -> Any:
     """An instance with these entries in its slots or its `__dict__`. No descriptor of the user's runs."""
     instance = cls.__new__(cls)
     for name, value in attributes.items():
-        member = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+        member = guards.member_of(cls, name)
         if isinstance(member, types.MemberDescriptorType | types.GetSetDescriptorType):  # such as an exception's `args`
             member.__set__(instance, value)
         else:

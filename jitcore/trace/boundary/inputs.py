@@ -22,7 +22,7 @@ from jitcore.trace.boundary.constants import is_guarded_by_identity, is_guarded_
 from jitcore.trace.boundary.outside_state import MAX_ITEMS, SHORT_LIST, OutsideState
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core.callables import Bound, Method, OuterFunction
-from jitcore.trace.core.context import Hints
+from jitcore.trace.core.hints import Hints
 from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
 from jitcore.trace.core.registry import FUNCTIONS
 from jitcore.trace.core.signals import Retrace, Unsupported

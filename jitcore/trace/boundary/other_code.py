@@ -161,7 +161,9 @@ class _Reader:
         if self.decides and isinstance(contents, Columns) and isinstance(contents.element, NumberJoin):
             cls, edits = contents.element.cls, inputs.edits_of(x)
             dtype = NUMBER_TYPES[cls].dtype
-            array = python_calls.call_vector(dtype, None, _NAME, site_helpers.number_array, self.holder, cls)
+            array = python_calls.call_vector(
+                dtype, None, _NAME, site_helpers.number_array, self.holder, cls, transfer="in"
+            )
             journal.set(x.slot, Columns(contents.element, (array.value,), array.extents[0]))
             edits.settle()
             return
@@ -183,7 +185,7 @@ class _Reader:
         inputs, boxer, result = current().inputs, boxing.Boxer(), python_calls.Result()
         fits, is_new, value = (guards.Item(python_calls.RESULT, k) for k in range(3))
         condition, tag, new = result.number(fits, bool), result.number(is_new, int), _expect(result, value, cls)
-        result.append(boxer, boxer.apply(outside_objects.read_again, self.holder, key, old, cls), _NAME)
+        result.append(boxer, boxer.apply(outside_objects.read_again, self.holder, key, old, cls), _NAME, transfer="in")
         if self.insists:
             require_machine_number(condition.value, _CHANGED)
         if not isinstance(old, Scalar | Opaque):
@@ -200,7 +202,9 @@ class _Reader:
         if self.insists:
             boxer, result = boxing.Boxer(), python_calls.Result()
             is_same = result.number(python_calls.RESULT, bool)
-            result.append(boxer, Apply(outside_objects.is_same, [actual(boxer), boxer.box(expected)]), _NAME)
+            result.append(
+                boxer, Apply(outside_objects.is_same, [actual(boxer), boxer.box(expected)]), _NAME, transfer="in"
+            )
             require_machine_number(is_same.value, _CHANGED)
 
 

@@ -25,7 +25,8 @@ from jitcore.trace.boundary.parameters import Parameters
 from jitcore.trace.boundary.places import WHOLE, Place, Reached
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.control.join_types import NumberJoin
-from jitcore.trace.core.context import Hints, current
+from jitcore.trace.core.context import current
+from jitcore.trace.core.hints import Hints
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import BEFORE_THE_CALL, Columns, Items, ListValue, Slot
 from jitcore.trace.core.values import NUMBER_TYPES, UNBOUND, Marker, Opaque, Traced, number

@@ -34,10 +34,12 @@ from jitcore.trace.boundary.outside_lists import (
 )
 from jitcore.trace.boundary.places import WHOLE, Location, Namespace, Place, Reached
 from jitcore.trace.boundary.size_policy import SizeHistory
-from jitcore.trace.core.context import Hints, Trace, current
+from jitcore.trace.core.context import Trace, current
+from jitcore.trace.core.hints import Hints
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import Container, DictValue, Entries, Instance, ListValue, Slot
-from jitcore.trace.core.values import UNBOUND, Traced, options_of
+from jitcore.trace.core.values import UNBOUND, Traced, may_be
+from jitcore.utils import cells
 
 __all__ = ["MAX_ITEMS", "SHORT_LIST", "OutsideState"]
 
@@ -184,7 +186,7 @@ class OutsideState(OutsideLists):
     def attribute_slot(self, x: Instance, name: str) -> Location:
         """An attribute that the caller's object holds itself: in a slot of that name, or else in its `__dict__`."""
         owner = self.reached(x)
-        member = next((vars(base)[name] for base in x.cls.__mro__ if name in vars(base)), None)
+        member = guards.member_of(x.cls, name)
         if isinstance(member, types.MemberDescriptorType):
             path: Path = Attribute(owner.path, name)
             if hasattr(x.cls, "__getattr__"):  # which `getattr` would run, if the slot is empty in a later call
@@ -203,7 +205,7 @@ class OutsideState(OutsideLists):
         return self._used(self.location(Place(cell, "cell_contents", guards.Cell(path, index), cell)))
 
     def assign(self, location: Location, value: Traced) -> None:
-        if any(option is UNBOUND for option in options_of(location.value)):
+        if may_be(location.value, UNBOUND):
             self._insertions = [*(x for x in self._insertions if x is not location), location]
         current().journal.assign(location, value)
 
@@ -235,7 +237,7 @@ class OutsideState(OutsideLists):
         holder, path = place.holder
         if type(holder) is dict:
             return self.entry(holder, path, place.key)
-        if type(holder) is types.CellType and holder == types.CellType():  # only empty cells equal an empty one
+        if type(holder) is types.CellType and cells.is_empty(holder):
             self.guard(guards.Equals(path, types.CellType()))
             return UNBOUND
         if (value := outside_objects.read_entry(holder, place.key)) is sites.Absent:

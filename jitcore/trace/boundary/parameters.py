@@ -14,7 +14,8 @@ from jitcore.ir.values import EXTENT, ONE, Interval, Value, Var, const, dense
 from jitcore.runtime.calling import abi, guards
 from jitcore.runtime.calling.guards import Packing, Path
 from jitcore.trace.boundary.size_policy import SHORT, Extent, SizeHistory
-from jitcore.trace.core.context import FIRST_ID, Hints
+from jitcore.trace.core.context import FIRST_ID
+from jitcore.trace.core.hints import Hints
 from jitcore.trace.core.signals import Retrace
 from jitcore.trace.core.values import Array
 

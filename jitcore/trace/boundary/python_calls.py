@@ -29,6 +29,7 @@ from jitcore.trace.core.values import (
     Traced,
     Union,
     element_type,
+    is_among,
     is_static,
 )
 
@@ -95,7 +96,7 @@ class Result:
         return Array(self._result(type, word), readonly=readonly)
 
     def emit(self, boxer: boxing.Boxer, template: Template, name: str, **attrs: Any) -> None:
-        """The attributes are those of the `call` op: `writes`, `views` and `outside`."""
+        """The attributes are those of the `call` op: `writes`, `views`, `outside` and `transfer`."""
         append = functools.partial(self.append, boxer, template, name, **attrs)
         other_code.call_back(self.op, boxer.shown, append) if boxer.shown else append()
 
@@ -104,6 +105,8 @@ class Result:
         is_checked = self._is_guess and current().needs_exit()
         if is_checked:
             template, name = self._checked(boxer, template, name, attrs), "choose"
+        if is_checked or (isinstance(template, Apply) and is_among(template.function, _TRANSFERS)):
+            attrs["transfer"] = "out"
         self.op.operands = boxer.payload
         self.op.attrs = {"name": name, "site": boxer.site(template, self.guards), "words": tuple(self._words)}
         current().surprises |= {self.op.attrs["site"]} if self._is_guess and not is_checked else set()
@@ -126,6 +129,7 @@ class Result:
 
 
 RESULT = guards.Argument(0)
+_TRANSFERS = (sites.choose, list, list.append)  # they make an object of their operand, or collect such objects
 
 
 def call(function: Callable[..., Any], /, *args: Traced, outside: bool = False, **keywords: Traced) -> None:
@@ -167,12 +171,18 @@ def call_number(
 
 
 def call_vector(
-    dtype: DType, length: Value | None, name: str, function: Callable[..., Any], *args: Traced, readonly: bool = False
+    dtype: DType,
+    length: Value | None,
+    name: str,
+    function: Callable[..., Any],
+    *args: Traced,
+    readonly: bool = False,
+    **attrs: object,
 ) -> Array:
     """Call a Python function that gives a contiguous array of one axis. `name` is the user's word for it."""
     boxer, result = boxing.Boxer(), Result()
     vector = result.array(RESULT, dtype, [length], [0], packed=True, readonly=readonly)
-    result.emit(boxer, boxer.apply(function, *args), name)
+    result.emit(boxer, boxer.apply(function, *args), name, **attrs)
     return vector
 
 
@@ -200,14 +210,12 @@ def to_object(value: Traced) -> Opaque:
 def deferred(cls: type, function: Callable[..., Any], *args: Traced) -> Traced:
     """`function(*args)` as a message or an exception: later, if nothing in the arguments can change meanwhile."""
 
-    def immutable(x: Traced) -> bool:
-        inner = x.options if isinstance(x, Union) else x
-        return (
-            all(map(immutable, inner))
-            if isinstance(inner, tuple)
-            else is_static(x)
-            or isinstance(x, Scalar | Character | Text | Deferred)
-            or (isinstance(x, Opaque) and x.cls is str)
-        )
+    return Deferred(cls, function, *args) if _is_immutable(args) else call_object(cls, function, *args)
 
-    return Deferred(cls, function, *args) if immutable(args) else call_object(cls, function, *args)
+
+def _is_immutable(x: Traced) -> bool:
+    if isinstance(x, Union | tuple):
+        return all(map(_is_immutable, x.options if isinstance(x, Union) else x))
+    return (
+        x.cls is str if isinstance(x, Opaque) else is_static(x) or isinstance(x, Scalar | Character | Text | Deferred)
+    )

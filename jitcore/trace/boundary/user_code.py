@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitcore.trace.boundary.places import WHOLE, Place
+from jitcore.utils import cells
 
 _MAX_OBJECTS = 2000
 _MAX_ITEMS = 64  # of one container
@@ -148,15 +149,15 @@ class UserCode:
         return [getattr(x, name) for name in fields.get(cls, ())]
 
     def _enter(self, function: types.FunctionType) -> Iterator[object]:
-        code, scope = function.__code__, function.__globals__
-        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        yield from (cell.cell_contents for cell in cells.values() if _is_filled(cell))  # a wrapper's may be the user's
+        code, scope, closure = function.__code__, function.__globals__, cells.of(function)
+        # A library's wrapper may close over a function of the user's.
+        yield from (cell.cell_contents for cell in closure.values() if not cells.is_empty(cell))
         if not _is_library(scope.get("__name__")):
             names, stored, mutates = _summary(code)
             self.exists, self.mutates = True, self.mutates or mutates
             self.names |= names
             self.stored |= stored
-            self._assigned |= {(id(cells[x]), "cell_contents") if x in cells else (id(scope), x) for x in stored}
+            self._assigned |= {(id(closure[x]), "cell_contents") if x in closure else (id(scope), x) for x in stored}
             yield from (function.__defaults__, function.__kwdefaults__, *map(scope.get, names))
 
     def _attributes(self, x: object) -> Iterator[object]:
@@ -204,14 +205,6 @@ def _special_methods(classes: Iterable[type], *, makes_instances: bool) -> Itera
             is_special = type(member) is types.FunctionType and name.startswith("__") and name not in _ON_REQUEST
             if is_special and (makes_instances or name not in ("__init__", "__post_init__")):
                 yield member
-
-
-def _is_filled(cell: types.CellType) -> bool:
-    try:
-        cell.cell_contents  # noqa: B018 - it raises if the cell is empty
-    except ValueError:
-        return False
-    return True
 
 
 def _slot_value(member: types.MemberDescriptorType, x: object) -> object:

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.analysis.aliasing import buffer_of, sources
+from jitcore.ir.analysis.aliasing import origins, sources
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region
@@ -277,22 +277,23 @@ class _StackMachine(Rewriter):
 
     def _is_own_array(self, array: Value) -> bool:
         """Whether the program has made it, so that the caller cannot see a write to it."""
-        pending, seen, root = [array], set[Value](), self.op
-        while pending:
-            if (buffer := buffer_of(pending.pop())) in seen:
-                continue
-            seen.add(buffer)
-            if (op := buffer.owner) is None:
-                return False
-            if buffer in root.body.args:
-                pending += [call.operands[root.body.args.index(buffer)] for call in (root, *self.calls)]
-            elif op is root or op in self.calls:
-                pending.append(root.body.yields[op.results.index(buffer)])
-            elif op.kind.alias is ops.Alias.FLOW and op.body.yields:  # a loop that is still being traced has none
-                pending += sources(buffer)
-            elif op.kind.alias_of(op) not in (ops.Alias.FRESH, ops.Alias.OWN) and not op.kind.is_undefined:
-                return False
-        return True
+
+        def is_allocated(op: Op | None) -> bool:
+            return op is not None and (op.kind.alias_of(op) in (ops.Alias.FRESH, ops.Alias.OWN) or op.kind.is_undefined)
+
+        return all(self._sources(x) or is_allocated(x.owner) for x in origins([array], self._sources))
+
+    def _sources(self, buffer: Var) -> list[Value]:
+        """The values that flow into the buffer, through calls and returns as well as through branches and loops."""
+        root, op = self.op, buffer.owner
+        if buffer in root.body.args:
+            return [call.operands[root.body.args.index(buffer)] for call in (root, *self.calls)]
+        if op is not None and (op is root or op in self.calls):
+            return [root.body.yields[op.results.index(buffer)]]
+        is_complete = (
+            op is not None and op.kind.alias is ops.Alias.FLOW and op.body.yields
+        )  # and not still being traced
+        return sources(buffer) if is_complete else []
 
     def _load(self, variable: Var, slot: Var, frame: Value) -> Value:
         b, (stack, index) = self.b, self._place(slot, frame)

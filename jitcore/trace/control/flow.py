@@ -14,7 +14,7 @@ from jitcore.trace.control.join_types import Fixed, JoinType, join, join_type_of
 from jitcore.trace.core.context import Built, current
 from jitcore.trace.core.signals import Unreachable, Unsupported
 from jitcore.trace.core.slots import Slot, now
-from jitcore.trace.core.values import DEAD, Traced, Union
+from jitcore.trace.core.values import DEAD, UNBOUND, Traced, Union, may_be
 
 MAX_ATTEMPTS = 16  # at finding the types of a loop's variables
 MAX_DEPTH = 60  # of loops and branches inside each other
@@ -158,6 +158,24 @@ def split(value: Traced, action: Callable[[Traced], Traced]) -> Traced:
 
     with current().repeating(len(value.options)):
         return options_from(0)
+
+
+def or_else(value: Traced, otherwise: Callable[[], Traced], marker: Traced = UNBOUND) -> Traced:
+    """The value, or `otherwise()` on the paths where it is the marker."""
+    return split(value, lambda x: otherwise() if x is marker else x) if may_be(value, marker) else value
+
+
+def switch(index: Value, count: int, case: Callable[[int], Traced]) -> Traced:
+    """`case(index)` for an index in `range(count)`, as a balanced tree of branches."""
+
+    def among(low: int, high: int) -> Traced:
+        if high - low == 1:
+            return case(low)
+        middle = (low + high) // 2
+        is_below = current().b.apply("less", index, middle)
+        return branch(is_below, lambda: among(low, middle), lambda: among(middle, high))
+
+    return among(0, count)
 
 
 def split_all(values: Sequence[Traced], action: Callable[..., Traced]) -> Traced:

@@ -5,11 +5,9 @@ from __future__ import annotations
 import ast
 import enum
 import itertools
-import types
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar, cast, overload
 
 import numpy as np
@@ -24,57 +22,18 @@ from jitcore.runtime.calling import abi, sites
 from jitcore.runtime.calling.guards import Guard
 from jitcore.trace.core import complex_warnings
 from jitcore.trace.core.budget import Budget
+from jitcore.trace.core.hints import Hints
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.core.slots import UNKNOWN_SITE, Container, Journal
 from jitcore.trace.core.values import Opaque, Scalar, Static, Traced, is_static
 
 if TYPE_CHECKING:
     from jitcore.trace.boundary.inputs import Inputs
-    from jitcore.trace.boundary.places import Place, Reached, Watch
-    from jitcore.trace.control.join_types import JoinType
     from jitcore.trace.interpreter.frames import Frame
-    from jitcore.trace.source.definitions import Definition
 
 Built = TypeVar("Built")
 
 FIRST_ID = -(2**40)  # parameters are older than every op, whenever they are discovered
-
-
-@dataclass
-class Hints:
-    """What earlier attempts at this trace have learnt."""
-
-    late: set[Origin] = field(default_factory=set)  # surprises that may follow a visible effect, and so need exits
-    rewrite: Callable[[Definition], Definition] | None = None  # as `trace` was given it
-    fixed: set[Hashable] = field(default_factory=set)  # inputs that must be constants, guarded by value
-    short: dict[Hashable, int] = field(default_factory=dict)  # arguments that are treated like extents
-    unrolled: set[Hashable] = field(default_factory=set)  # loops whose counter must be a constant
-    read: set[Hashable] = field(default_factory=set)  # lists of the caller's that are not only appended to
-    growing: set[Hashable] = field(default_factory=set)  # lists of the caller's that are read and then appended to
-    shared: set[Hashable] = field(default_factory=set)  # allocation sites of objects that may be handed out twice
-    reread: dict[Hashable, Place] = field(default_factory=dict)  # outside values that are used after other code ran
-    watched: dict[Hashable, Watch] = field(default_factory=dict)  # `while` loops that outside values can end
-    itemized: set[Hashable] = field(default_factory=set)  # long lists of the caller's that cannot arrive as arrays
-    converted: dict[Hashable, Any] = field(default_factory=dict)  # what the steps that copy the others gave
-    assigned: dict[Hashable, JoinType] = field(default_factory=dict)  # copied columns that must hold more than they got
-    pools: list[Reached] = field(default_factory=list)  # objects that several such collections have in common
-    members: dict[int, Reached] = field(default_factory=dict)  # of one of those, that are also reached by themselves
-    writes_through: bool = False  # whether an assignment to one of their items must reach Python at once
-    copied_dicts: dict[int, tuple[Reached, Origin]] = field(default_factory=dict)  # the caller's, with their first use
-    keyed: set[Hashable] = field(default_factory=set)  # those of them whose keys are looked at
-    searched: set[Hashable] = field(default_factory=set)  # those of them that keys are looked up in
-    written_columns: set[Hashable] = field(default_factory=set)  # of frames
-    texts: set[Hashable] = field(default_factory=set)  # strings whose characters are read at run time
-    tables: set[Hashable] = field(default_factory=set)  # dicts whose keys are computed at run time
-    hashed_sets: set[Hashable] = field(default_factory=set)  # sets whose items are not all constants
-    table_refused: Unsupported | None = None  # why those could not be hash tables, if that was tried
-    stored: dict[Hashable, JoinType] = field(default_factory=dict)  # lists that live in memory, with their items' form
-    # The first calls of recursive functions that are compiled once: each with None, or with why that failed.
-    recursions: dict[Hashable, Unsupported | None] = field(default_factory=dict)
-    # The SciPy functions that are being traced into, with the hints from before, or None where that failed.
-    library_only: dict[types.FunctionType, Hints | None] = field(default_factory=dict)
-    expanded: set[Origin] = field(default_factory=set)  # library calls that need a derivative, and have no rule
-    pullback_orders: dict[Origin, int] = field(default_factory=dict)  # how often that of each `vjp` is differentiated
 
 
 class Operands(enum.Enum):

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import enum
 import types
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeGuard, TypeVar, cast, overload
 
 import numpy as np
@@ -240,6 +240,7 @@ Constant: TypeAlias = (
 )
 Static: TypeAlias = Constant | tuple["Static", ...]
 Traced: TypeAlias = Symbolic | Constant | Sequence["Traced"]  # a tuple, or the real list that a handler gets for a list
+Keywords: TypeAlias = Mapping[str, Traced]
 
 
 @overload
@@ -259,6 +260,16 @@ def class_of(x: Traced) -> type:
 
 def options_of(x: Traced) -> tuple[Traced, ...]:
     return x.options if isinstance(x, Union) else (x,)
+
+
+def is_among(x: object, known: Iterable[object]) -> bool:
+    """`x in known`, by identity. On a traced value or a user's object, `==` would run code."""
+    return any(x is item for item in known)
+
+
+def may_be(x: Traced, marker: Traced) -> bool:
+    """Whether `x` is that very object on some path."""
+    return is_among(marker, options_of(x))
 
 
 def is_number(x: Traced) -> TypeIs[Number]:

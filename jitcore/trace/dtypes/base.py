@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,8 @@ from jitcore.trace.core.context import current
 from jitcore.trace.core.operator_names import UFUNCS
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import DictValue
-from jitcore.trace.core.values import UNBOUND, Traced, is_static, number
+from jitcore.trace.core.values import UNBOUND, Keywords, Traced, is_static, number
 from jitcore.trace.core.wrappers import Wrapper
-
-Keywords = Mapping[str, Traced]
 
 _DTYPE_POSITIONS = {
     **{id(getattr(np, name + like)): 1 for name in ("empty", "zeros", "ones") for like in ("", "_like")},

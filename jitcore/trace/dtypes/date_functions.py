@@ -18,10 +18,19 @@ from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, ListValue, new_list
-from jitcore.trace.core.values import Array, Operand, Traced, class_of, is_integer, is_operand, is_static, number
+from jitcore.trace.core.values import (
+    Array,
+    Keywords,
+    Operand,
+    Traced,
+    class_of,
+    is_integer,
+    is_operand,
+    is_static,
+    number,
+)
 from jitcore.trace.core.wrappers import DECLINED, overrides, wrappers_in
 from jitcore.trace.dtypes import base, date_ufuncs, ticks
-from jitcore.trace.dtypes.base import Keywords
 from jitcore.trace.dtypes.dates import Dates, assigned_ticks, folded, is_date, mapped, promotion_key
 from jitcore.trace.lists import growable
 from jitcore.trace.numpy.core import arrays, options, versions
@@ -164,9 +173,9 @@ def _view(function: Any, x: Traced, /, dtype: Traced = None) -> Traced:
 def _listed_dtype(x: Traced) -> DType | None:
     """The dtype of the items, if `x` is a growing list of dates or durations."""
     contents = current().inputs.contents(x) if isinstance(x, ListValue) else None
-    form = contents.element if isinstance(contents, Columns) else None
-    is_dates = isinstance(form, NodeJoin) and form.label[0] is Dates and form.children[0].key() is np.int64
-    return form.label[1] if is_dates and isinstance(form, NodeJoin) else None
+    element = contents.element if isinstance(contents, Columns) else None
+    is_dates = isinstance(element, NodeJoin) and element.label[0] is Dates and element.children[0].key() is np.int64
+    return element.label[1] if is_dates and isinstance(element, NodeJoin) else None
 
 
 def _from_list(x: Traced, dtype: DType | None) -> Traced:

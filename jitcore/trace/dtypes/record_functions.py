@@ -13,10 +13,9 @@ from jitcore.trace.core.context import evaluate
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Traced
+from jitcore.trace.core.values import Keywords, Traced
 from jitcore.trace.core.wrappers import DECLINED, overrides
 from jitcore.trace.dtypes import base, words
-from jitcore.trace.dtypes.base import Keywords
 from jitcore.trace.dtypes.records import Records, allocate, is_structured
 from jitcore.trace.numpy.core import arrays, memory_order
 

@@ -21,7 +21,7 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import current, evaluate, fail, static_value
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Opaque, Traced, class_of, is_integer, number
+from jitcore.trace.core.values import Array, Opaque, Traced, class_of, is_among, is_integer, number
 from jitcore.trace.core.wrappers import unwraps
 from jitcore.trace.dtypes import words
 from jitcore.trace.dtypes.base import ArrayLike
@@ -277,7 +277,7 @@ def allocate(
 @unwraps
 def _unwrap(value: Any, path: guards.Path) -> Records | None:
     cls, inputs = type(value), current().inputs
-    if not any(cls is known for known in _CLASSES) or not is_structured(value.dtype):
+    if not is_among(cls, _CLASSES) or not is_structured(value.dtype):
         return None
     dtype = copy.deepcopy(value.dtype)
     candidates = (record_words.ToWords(dtype, words.word_for(dtype, alignment)) for alignment in (8, 4, 2, 1))

@@ -6,16 +6,15 @@ is stored back if they write to it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from jitcore.ir import ops
-from jitcore.ir.analysis.aliasing import accesses_in, buffer_of, sources
+from jitcore.ir.analysis.aliasing import accesses_in, origins
 from jitcore.ir.types import I64, ArrayType, DType, ScalarType
-from jitcore.ir.values import Value, Var
+from jitcore.ir.values import Value
 from jitcore.runtime.calling import record_words
 from jitcore.runtime.calling.sites import Template
 from jitcore.trace.boundary.boxing import Boxer
@@ -25,10 +24,20 @@ from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Container
 from jitcore.trace.core.value_tree import NEVER, held, take_apart
-from jitcore.trace.core.values import Array, Operand, Traced, element_type, is_number, is_operand, number
+from jitcore.trace.core.values import (
+    Array,
+    Keywords,
+    Operand,
+    Traced,
+    element_type,
+    is_among,
+    is_number,
+    is_operand,
+    number,
+)
 from jitcore.trace.core.wrappers import DECLINED, as_arrays, overrides, wrappers_in
 from jitcore.trace.dtypes import base, words
-from jitcore.trace.dtypes.base import ArrayLike, Keywords
+from jitcore.trace.dtypes.base import ArrayLike
 from jitcore.trace.dtypes.dates import Dates, assigned_ticks, is_date
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import walk
@@ -140,7 +149,7 @@ def _on_copies(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tra
     fields = [x for x in wrappers_in([*args, *keywords.values()]) if isinstance(x, Unaligned)]
     if not fields:
         return DECLINED
-    if any(function is known for known in _ABOUT_MEMORY):
+    if is_among(function, _ABOUT_MEMORY):
         raise refuse(f"{function.__name__} of an unaligned", fields[0])
     only_converts = (function is np.asarray or function is np.asanyarray) and len(args) == 1 and not keywords
     if only_converts and args[0] is fields[0]:
@@ -157,10 +166,10 @@ def _on_copies(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tra
         return type(x)(map(replaced, x)) if type(x) is tuple or type(x) is list else x
 
     result = base.call(function, list(map(replaced, args)), {name: replaced(x) for name, x in keywords.items()})
-    written = _origins(access.array for access in accesses_in(region.ops[start:]) if access.writes)
+    written = set(origins(access.array for access in accesses_in(region.ops[start:]) if access.writes))
     changed = {field: copy for field, copy in copies.items() if not written.isdisjoint(_arrays_in(copy))}
     result = next((field for field, copy in changed.items() if copy is result), result)
-    if not _origins(_arrays_in(result)).isdisjoint(_arrays_in(tuple(copies.values()))):
+    if not set(origins(_arrays_in(result))).isdisjoint(_arrays_in(tuple(copies.values()))):
         raise Unsupported(f"{function.__name__} of a field that is not aligned", "give the dtype align=True")
     for field, copy in changed.items():
         field.set_item(..., copy)
@@ -175,17 +184,3 @@ def _arrays_in(x: Traced) -> Iterator[Value]:
             raise refuse("a function of an unaligned field that gives a", x)
         else:
             yield from _arrays_in(tuple(contents[1]))
-
-
-def _origins(values: Iterable[Value]) -> set[Var]:
-    """The buffers that these arrays may be views of."""
-    found, pending = set[Var](), list(values)
-    while pending:
-        if (buffer := buffer_of(pending.pop())) not in found:
-            found.add(buffer)
-            alias = ops.Alias.FRESH if (op := buffer.owner) is None else op.kind.alias_of(op)
-            if alias is ops.Alias.FLOW:
-                pending += sources(buffer)
-            elif op is not None and alias is not ops.Alias.FRESH:
-                pending += [x for x in op.operands if isinstance(x.type, ArrayType)]
-    return found

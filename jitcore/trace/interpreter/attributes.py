@@ -39,7 +39,6 @@ from jitcore.trace.core.values import (
 from jitcore.trace.core.wrappers import Wrapper
 from jitcore.trace.interpreter import descriptors, exceptions, instances
 from jitcore.trace.interpreter.descriptors import special_method
-from jitcore.trace.interpreter.instances import or_else
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.library_calls import library
 from jitcore.trace.numpy.shape import reshape
@@ -84,8 +83,8 @@ def get_attribute(x: Traced, name: str, default: Traced = UNBOUND) -> Traced:
 
     def of(y: Traced) -> Traced:
         if default is UNBOUND:
-            return or_else(_find(y, name), lambda: _no_attribute(y, name))
-        return or_else(_unless_missing(lambda: _find(y, name)), lambda: default)
+            return flow.or_else(_find(y, name), lambda: _no_attribute(y, name))
+        return flow.or_else(_unless_missing(lambda: _find(y, name)), lambda: default)
 
     with current().operation(name):
         return flow.split(x, of)
@@ -144,7 +143,7 @@ def _with_hooks(x: Traced, name: str) -> Traced:
         raise Unsupported(f"an object of class {class_of(x).__name__}, which defines `__getattribute__`")
     if (hook := special_method(x, "__getattr__")) is None:
         return _ordinary_attribute(x, name)
-    return or_else(_unless_missing(lambda: _ordinary_attribute(x, name)), lambda: abstract.call(hook, [name], {}))
+    return flow.or_else(_unless_missing(lambda: _ordinary_attribute(x, name)), lambda: abstract.call(hook, [name], {}))
 
 
 def _ordinary_attribute(x: Traced, name: str) -> Traced:
@@ -153,8 +152,8 @@ def _ordinary_attribute(x: Traced, name: str) -> Traced:
     found = lookup.member(cls, name)
     if descriptors.is_data_descriptor(found):
         return descriptors.bind(found, x, cls)
-    value = or_else(_own_attribute(x, name), lambda: descriptors.bind(found, x, cls))
-    return or_else(value, lambda: _module_hook(x, name)) if isinstance(x, types.ModuleType) else value
+    value = flow.or_else(_own_attribute(x, name), lambda: descriptors.bind(found, x, cls))
+    return flow.or_else(value, lambda: _module_hook(x, name)) if isinstance(x, types.ModuleType) else value
 
 
 def _own_attribute(x: Traced, name: str) -> Traced:
@@ -194,7 +193,7 @@ def _model_attribute(x: Instance, model: type[Model], name: str) -> Traced:
         raise Unsupported(f"the method {model.stands_for.__name__}.{name}")
 
     is_borrowed = name.startswith("__") and name != "__class__" and not callable(getattr(model, name, None))
-    return unmodelled() if is_borrowed else or_else(_ordinary_attribute(x, name), unmodelled)
+    return unmodelled() if is_borrowed else flow.or_else(_ordinary_attribute(x, name), unmodelled)
 
 
 def _function_attribute(x: OuterFunction, name: str) -> Traced:
@@ -261,7 +260,7 @@ def _object_getattribute(x: Traced, name: Traced, /) -> Traced:
     if not isinstance(x, Instance):
         raise refuse("object.__getattribute__ on", x)
     known = attribute_name(name)
-    return or_else(_ordinary_attribute(x, known), lambda: _no_attribute(x, known))
+    return flow.or_else(_ordinary_attribute(x, known), lambda: _no_attribute(x, known))
 
 
 def attribute_name(name: Traced) -> str:

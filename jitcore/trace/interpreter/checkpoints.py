@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jitcore.ir import ops
-from jitcore.ir.analysis.aliasing import Alias, buffer_of, sources
+from jitcore.ir.analysis.aliasing import Alias, origins, sources
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.types import OBJECT
 from jitcore.ir.values import Value, Var
@@ -27,7 +27,7 @@ from jitcore.trace.core.callables import Bound, Intrinsic, Method
 from jitcore.trace.core.context import Position, current
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue, StoredList, now
-from jitcore.trace.core.values import DEAD, Deferred, Opaque, Traced, number
+from jitcore.trace.core.values import DEAD, Deferred, Opaque, Traced, is_among, number
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.source import continuations
 
@@ -131,7 +131,7 @@ def _is_replayed(node: ast.expr, value: Traced, parts: Evaluated) -> bool:
         return isinstance(value, Intrinsic | Method | Bound)
     if isinstance(value, iteration.Iterator) and isinstance(node, ast.Call):
         callee = dict(parts).get(node.func)
-        return hasattr(node.func, "in_python") or any(callee is known for known in REPLAYABLE)
+        return hasattr(node.func, "in_python") or is_among(callee, REPLAYABLE)
     return False
 
 
@@ -236,19 +236,22 @@ def _keep_by_reference(x: Traced) -> None:
 
 
 def _is_made_since(time: int, array: Value) -> bool:
-    """While its loop is still being traced, a carried array is judged by what it starts as."""
-    pending, seen = [array], set[Value]()
-    while pending:
-        if (buffer := buffer_of(pending.pop())) in seen:
-            continue
-        seen.add(buffer)
-        if (op := buffer.owner) is None or buffer.id < time or op.kind.alias_of(op) not in (Alias.FRESH, Alias.FLOW):
-            return False
-        if op.kind.alias is Alias.FLOW:
-            carried = op.kind.carried(op)
-            is_open = buffer in carried and not op.body.yields
-            pending += [op.operands[carried.index(buffer) - len(carried)]] if is_open else sources(buffer)
-    return True
+    """Whether all the memory that the array may be was allocated after that time."""
+
+    def is_new(buffer: Var) -> bool:
+        op = buffer.owner
+        return op is not None and buffer.id >= time and op.kind.alias_of(op) in (Alias.FRESH, Alias.FLOW)
+
+    return all(map(is_new, origins([array], _sources_so_far)))
+
+
+def _sources_so_far(buffer: Var) -> list[Value]:
+    """While its loop is still being traced, a carried array has only its initial value."""
+    if (op := buffer.owner) is None or op.kind.alias is not Alias.FLOW:
+        return []
+    carried = op.kind.carried(op)
+    is_open = buffer in carried and not op.body.yields
+    return [op.operands[carried.index(buffer) - len(carried)]] if is_open else sources(buffer)
 
 
 # What the interpreter tells them

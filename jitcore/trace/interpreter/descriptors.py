@@ -82,7 +82,7 @@ def _cached(found: Member, instance: Instance) -> Traced:
         instances.store(instance, found.name, value)
         return value
 
-    return instances.or_else(instances.read(instance, found.name), compute)
+    return flow.or_else(instances.read(instance, found.name), compute)
 
 
 def _slot_name(found: Member, instance: Instance) -> str:

@@ -13,7 +13,7 @@ from jitcore.trace.control import flow
 from jitcore.trace.core.callables import OuterFunction
 from jitcore.trace.core.context import Position, current, fail
 from jitcore.trace.core.slots import DictValue, Slot, now
-from jitcore.trace.core.values import DEAD, UNBOUND, Traced, options_of
+from jitcore.trace.core.values import DEAD, UNBOUND, Traced, may_be
 from jitcore.trace.source.definitions import Definition
 
 if TYPE_CHECKING:
@@ -74,22 +74,19 @@ class Frame:
     def read(self, name: str) -> Traced:
         value = self.slot(name).value
         assert value is not DEAD, f"{name} was taken to be dead"
-        if not any(option is UNBOUND for option in options_of(value)):
+        if not may_be(value, UNBOUND):
             return value
 
-        def bound(option: Traced) -> Traced:
-            if option is not UNBOUND:
-                return option
+        def unbound() -> Traced:
+            problem = f"variable {name!r} where it is not associated with a value"
             if name in self.definition.locals | self.definition.own_cells:
-                fail(
-                    UnboundLocalError, f"cannot access local variable {name!r} where it is not associated with a value"
-                )
+                fail(UnboundLocalError, f"cannot access local {problem}")
             if not self._is_global(name):
-                fail(NameError, f"cannot access free variable {name!r} where it is not associated with a value")
+                fail(NameError, f"cannot access free {problem}")
             return read_builtin(self.outer, name)
 
         with current().operation("name"):
-            return flow.split(value, bound)
+            return flow.or_else(value, unbound)
 
     def _is_global(self, name: str) -> bool:
         if name in self.slots or name in self.definition.globals:
@@ -138,7 +135,7 @@ def read_builtin(outer: OuterFunction, name: str) -> Traced:
 
 
 def read_global(outer: OuterFunction, name: str) -> Traced:
-    return flow.split(global_slot(outer, name).value, lambda x: read_builtin(outer, name) if x is UNBOUND else x)
+    return flow.or_else(global_slot(outer, name).value, lambda: read_builtin(outer, name))
 
 
 def default_of(outer: OuterFunction, name: str, from_end: int | None) -> Traced:

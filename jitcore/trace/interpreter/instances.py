@@ -5,25 +5,16 @@ from __future__ import annotations
 import enum
 import threading
 import types
-from collections.abc import Callable
 
 from jitcore.runtime.calling.guards import Attribute, Item, Known, Path
 from jitcore.trace.boundary import exits
 from jitcore.trace.boundary.bulk.groups import Element
 from jitcore.trace.boundary.constants import is_plain_key
-from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.context import current, fail
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Entries, Instance
-from jitcore.trace.core.values import UNBOUND, Traced, options_of
-
-
-def or_else(value: Traced, otherwise: Callable[[], Traced]) -> Traced:
-    """The value, or `otherwise()` on the paths where it is UNBOUND."""
-    if not any(option is UNBOUND for option in options_of(value)):
-        return value
-    return flow.split(value, lambda option: otherwise() if option is UNBOUND else option)
+from jitcore.trace.core.values import UNBOUND, Traced
 
 
 def has_dict(cls: type) -> bool:

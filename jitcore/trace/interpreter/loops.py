@@ -46,20 +46,20 @@ class _Loop:
         """Guess the carried types from earlier traces of this loop. Otherwise each level of a nest doubles the time."""
         known, slots = current().loop_types, self.frame.slots
         likely: dict[Slot, JoinType] = {self.frame.jump: NumberJoin(int)} if self.exits else {}
-        for name, form in self.entered.items():
-            if not isinstance(form, ArrayJoin):
-                likely[slots[name]] = known.get((self.node, name, form), form)
+        for name, joined in self.entered.items():
+            if not isinstance(joined, ArrayJoin):
+                likely[slots[name]] = known.get((self.node, name, joined), joined)
             elif (self.node, name) in known:  # an array that is only updated in place stays what it is
-                likely[slots[name]] = form
+                likely[slots[name]] = joined
         return likely
 
     def _remember_types(self) -> None:
-        for name, form in self.entered.items():
+        for name, joined in self.entered.items():
             reached = self.carried.types.get(self.frame.slots[name])
-            if isinstance(form, ArrayJoin) and reached is not None:
+            if isinstance(joined, ArrayJoin) and reached is not None:
                 current().loop_types[self.node, name] = True
             elif isinstance(reached, UnionJoin) and all(isinstance(option, NumberJoin) for option in reached.options):
-                current().loop_types[self.node, name, form] = reached
+                current().loop_types[self.node, name, joined] = reached
 
     def stopped(self) -> Value:
         return jumps.jump_is(self.frame, "greater_equal", BREAK)

@@ -41,7 +41,7 @@ from jitcore.trace.core.values import (
     options_of,
     value_of,
 )
-from jitcore.trace.core.wrappers import Wrapper, as_arrays
+from jitcore.trace.core.wrappers import DECLINED, Wrapper, as_arrays
 from jitcore.trace.interpreter import calls, overloads
 from jitcore.trace.interpreter.descriptors import special_method
 from jitcore.trace.numpy.core import arrays, subscripts, versions
@@ -82,7 +82,7 @@ def _binary(name: str, x: Traced, y: Traced) -> Traced:
         return numbers.binary(name, x, y)
     if wrappers := [z for z in (x, y) if isinstance(z, Wrapper)]:
         for wrapper in wrappers:
-            if (result := wrapper.binary(name, x, y)) is not NotImplemented:
+            if (result := wrapper.binary(name, x, y)) is not DECLINED:
                 return result
         raise refuse_operator(name, x, y)
     if set in (class_of(x), class_of(y)):
@@ -183,7 +183,7 @@ def in_place(name: str, x: Traced, y: Traced) -> Traced:
         if isinstance(x, ListValue) and name in ("add", "mul"):
             return flow.split(y, lambda option: _list_in_place(name, x, option))
         if (special := special_method(x, f"__i{name}__")) is not None:
-            return overloads.unless_declined(calls.call(special, [y], {}), lambda: binary(name, x, y))
+            return flow.or_else(calls.call(special, [y], {}), lambda: binary(name, x, y), DECLINED)
         return binary(name, x, y)
 
 
@@ -200,7 +200,7 @@ def _list_in_place(name: str, x: ListValue, y: Traced) -> Traced:
     if isinstance(y, Array) or (name == "add" and overloads.is_numpy(y)):
         return binary(name, x, y)
     if (reflected := special_method(y, f"__r{name}__") if not _is_model(y) else None) is not None:
-        return overloads.unless_declined(calls.call(reflected, [x], {}), change)
+        return flow.or_else(calls.call(reflected, [x], {}), change, DECLINED)
     return change()
 
 

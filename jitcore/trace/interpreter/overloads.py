@@ -21,14 +21,13 @@ from jitcore.trace.core.values import (
     class_of,
     is_number,
     is_python_number,
-    options_of,
 )
+from jitcore.trace.core.wrappers import DECLINED
 from jitcore.trace.python import strings
 
 _SEQUENCES = (tuple, list, str, bytes)
 _WIDENING = (int, float, complex)  # the methods of each accept those before it
 _SCALAR_PRIORITY = -1_000_000.0  # NumPy's for its scalars, and for objects that state none
-_DECLINED: Traced = NotImplemented
 
 
 def method_names(name: str) -> tuple[str, str]:
@@ -47,13 +46,6 @@ def is_numpy(x: Traced) -> bool:
     return isinstance(x, Array) or (is_number(x) and not is_python_number(x))
 
 
-def unless_declined(result: Traced, otherwise: Callable[[], Traced]) -> Traced:
-    """The result of a special method, or `otherwise()` on the paths where it is NotImplemented."""
-    if not any(option is NotImplemented for option in options_of(result)):
-        return result
-    return flow.split(result, lambda option: otherwise() if option is NotImplemented else option)
-
-
 def binary(name: str, x: Traced, y: Traced, built_in: Callable[[], Traced]) -> Traced:
     """`built_in` applies the operator as the built-in bases of the operands do."""
     if any(isinstance(z, Opaque | Deferred) and not strings.is_text(z) for z in (x, y)):
@@ -68,7 +60,7 @@ def binary(name: str, x: Traced, y: Traced, built_in: Callable[[], Traced]) -> T
             return _unhandled(name, x, y)
         this, other, method = turns[k]
         if isinstance(this, Instance) or abstract.special_method(this, method) is not None:
-            return unless_declined(_ask(this, method, other), lambda: take(k + 1))
+            return flow.or_else(_ask(this, method, other), lambda: take(k + 1), DECLINED)
         if isinstance(other, Instance) and issubclass(other.cls, Model):
             raise refuse_operator(name, x, y)
         if is_numpy(this):
@@ -97,9 +89,9 @@ def _ask(this: Traced, method: str, other: Traced) -> Traced:
     if (special := abstract.special_method(this, method)) is not None:
         return abstract.call(special, [other], {})
     if method == "__eq__":
-        return flow.branch(abstract.truth(_identical(this, other)), lambda: True, lambda: _DECLINED)
+        return flow.branch(abstract.truth(_identical(this, other)), lambda: True, lambda: DECLINED)
     if method != "__ne__":
-        return _DECLINED
+        return DECLINED
     equal = _ask(this, "__eq__", other)  # `object.__ne__` inverts it
     return flow.split(equal, lambda z: z if z is NotImplemented else abstract.call(operator.not_, [z], {}))
 

@@ -20,7 +20,7 @@ from jitcore.trace.core.callables import Intrinsic, OuterFunction
 from jitcore.trace.core.context import Position, current, static_value
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue
-from jitcore.trace.core.values import UNBOUND, Array, Deferred, Scalar, Traced, as_number, class_of, value_of
+from jitcore.trace.core.values import UNBOUND, Array, Deferred, Scalar, Traced, as_number, class_of, is_among, value_of
 from jitcore.trace.interpreter import calls, frames, statements
 from jitcore.trace.interpreter.checkpoints import REPLAYABLE
 from jitcore.trace.source import continuations, syntax
@@ -79,7 +79,7 @@ def _exit(frame: frames.Frame, node: Exit) -> NoReturn:
 
 
 def _replayable(function: Traced) -> Traced:
-    if not any(function is known for known in REPLAYABLE):
+    if not is_among(function, REPLAYABLE):
         raise Unsupported("a function that hides a built-in one, in the header of a loop")
     return function
 

@@ -33,7 +33,6 @@ from jitcore.trace.python import exception_objects
 
 BRIEF = 2**16  # steps. An interrupt in so short a body is as good as one in the cleanup, which Python cuts short too.
 
-_INFALLIBLE = ("choose", "append", "list", "reload")  # calls that only move values
 _LIBRARIES = ("builtins", "numpy", "scipy")
 
 
@@ -116,7 +115,7 @@ class Scope:
         prepare()
 
     def catch_call(self, call: Op) -> None:
-        if call.attrs["name"] in _INFALLIBLE or not _among_statements():
+        if "transfer" in call.attrs or not _among_statements():
             return
         prepare()
         table, index = current().sites, call.attrs["site"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,11 @@ from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current, require_machine_number
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Opaque, Scalar, Traced, is_static, number
+from jitcore.trace.core.values import Array, Keywords, Opaque, Scalar, Traced, is_among, is_static, number
 from jitcore.trace.core.wrappers import DECLINED, Wrapper, overrides, wrappers_in
 from jitcore.trace.dtypes.dates import Dates
 from jitcore.trace.numpy.elementwise import error_modes
 
-Keywords = Mapping[str, Traced]
 Values = Array | Dates
 
 SAMPLE_EXTENT = 2
@@ -104,8 +103,8 @@ def _call_numpy(function: Any, args: Sequence[Traced], keywords: Keywords) -> Tr
         return DECLINED
     if function is np.isscalar:
         return False
-    is_viewing = any(function is known for known in _VIEWING)
-    if not (is_viewing or any(function is known for known in _READING)) or "out" in keywords or "like" in keywords:
+    is_viewing = is_among(function, _VIEWING)
+    if not (is_viewing or is_among(function, _READING)) or "out" in keywords or "like" in keywords:
         return found[0].call_numpy(function, args, keywords)
 
     def unlabelled(x: Traced) -> Traced:

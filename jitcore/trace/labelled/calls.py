@@ -19,10 +19,9 @@ from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.libraries import belongs_to_pandas
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced, class_of, is_number, is_static, number, value_of
+from jitcore.trace.core.values import Array, Keywords, Traced, class_of, is_number, is_static, number, value_of
 from jitcore.trace.core.wrappers import DECLINED, Wrapper, overrides, unwraps
 from jitcore.trace.labelled import base, indexes, series
-from jitcore.trace.labelled.base import Keywords
 from jitcore.trace.labelled.indexes import Index
 from jitcore.trace.labelled.series import Series
 from jitcore.trace.numpy.core import arrays

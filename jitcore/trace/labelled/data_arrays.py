@@ -20,10 +20,10 @@ from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.lookup import is_library_class
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Opaque, Traced, is_number
+from jitcore.trace.core.values import Array, Keywords, Opaque, Traced, is_number
 from jitcore.trace.core.wrappers import unwraps
 from jitcore.trace.labelled import base
-from jitcore.trace.labelled.base import Keywords, Labelled, Values
+from jitcore.trace.labelled.base import Labelled, Values
 from jitcore.trace.numpy.core import arrays
 
 _UNEQUAL = "DataArrays whose dimensions or coordinates differ"

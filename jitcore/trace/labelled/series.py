@@ -31,6 +31,7 @@ from jitcore.trace.core.values import (
     NUMBER_TYPES,
     UNBOUND,
     Array,
+    Keywords,
     Number,
     Opaque,
     Traced,
@@ -46,7 +47,7 @@ from jitcore.trace.core.values import (
 from jitcore.trace.core.wrappers import DECLINED, Wrapper, unwraps
 from jitcore.trace.dtypes.dates import Dates
 from jitcore.trace.labelled import base, indexes
-from jitcore.trace.labelled.base import Keywords, Labelled, Values
+from jitcore.trace.labelled.base import Labelled, Values
 from jitcore.trace.labelled.indexes import Index, copies_on_write, pandas
 from jitcore.trace.numpy.core import arrays
 

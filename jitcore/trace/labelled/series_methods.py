@@ -21,6 +21,7 @@ from jitcore.trace.core.values import (
     NUMBER_TYPES,
     UNBOUND,
     Array,
+    Keywords,
     Traced,
     as_number,
     class_of,
@@ -33,7 +34,6 @@ from jitcore.trace.core.wrappers import DECLINED
 from jitcore.trace.dtypes import ticks
 from jitcore.trace.dtypes.dates import Dates
 from jitcore.trace.labelled import base, indexes, series, series_operators
-from jitcore.trace.labelled.base import Keywords
 from jitcore.trace.labelled.series import METHODS, Series
 from jitcore.trace.numpy.core import arrays, options
 

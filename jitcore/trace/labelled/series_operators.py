@@ -17,12 +17,11 @@ from jitcore.trace.core.context import builder
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS
 from jitcore.trace.core.refusals import refuse_operator
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Operand, Traced, is_number, is_operand
+from jitcore.trace.core.values import Array, Keywords, Operand, Traced, is_number, is_operand
 from jitcore.trace.core.wrappers import DECLINED
 from jitcore.trace.dtypes import ticks
 from jitcore.trace.dtypes.dates import Dates
 from jitcore.trace.labelled import base, indexes, series
-from jitcore.trace.labelled.base import Keywords
 from jitcore.trace.labelled.series import Series
 from jitcore.trace.numpy.core import arrays
 

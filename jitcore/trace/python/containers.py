@@ -136,15 +136,8 @@ def pick(values: Sequence[Traced], index: Value) -> Traced:
         growable.element_join_type(values)  # moves the rows to memory, where a choice among them is no union
     elif len(values) <= MAX_CHOICES:
         try_to_fix(index, directly=True)
-
-    def among(low: int, high: int) -> Traced:
-        middle = (low + high) // 2
-        if high - low == 1:
-            return values[low]
-        with current().repeating(2):
-            return flow.branch(b.apply("less", index, middle), lambda: among(low, middle), lambda: among(middle, high))
-
-    return among(0, len(values))
+    with current().repeating(len(values)):
+        return flow.switch(index, len(values), values.__getitem__)
 
 
 def _is_row(x: Traced) -> bool:

@@ -36,8 +36,8 @@ from jitcore.trace.core.values import (
     class_of,
     is_number,
     is_static,
+    may_be,
     number,
-    options_of,
     value_of,
 )
 from jitcore.trace.lists import growable
@@ -48,7 +48,7 @@ def entries(x: Traced) -> dict[Hashable, Traced]:
     if not isinstance(x, DictValue):
         raise refuse("a mapping of class", x)
     items: dict[Hashable, Traced] = dict(current().inputs.contents(x).values)
-    if any(map(_may_be_absent, items.values())):
+    if any(may_be(value, UNBOUND) for value in items.values()):
         _uncertain_keys(x)
     return items
 
@@ -56,10 +56,6 @@ def entries(x: Traced) -> dict[Hashable, Traced]:
 def pairs(x: Traced) -> list[tuple[Traced, Traced]]:
     keyed: dict[Any, Traced] = entries(x)  # a key is a constant, and so stands for itself
     return list(keyed.items())
-
-
-def _may_be_absent(value: Traced) -> bool:
-    return any(option is UNBOUND for option in options_of(value))
 
 
 def _ask_for_table(x: DictValue) -> None:
@@ -122,15 +118,7 @@ def _with_key(x: DictValue, key: Traced, found: Callable[[Hashable], Traced], mi
     position: Value = const(len(keys))
     for k, candidate in enumerate(keys):
         position = builder().select(abstract.equal(candidate, key), k, position)
-
-    def among(low: int, high: int) -> Traced:
-        middle = (low + high) // 2
-        if high - low == 1:
-            return found(keys[low]) if low < len(keys) else missing()
-        below = builder().apply("less", position, middle)
-        return flow.branch(below, lambda: among(low, middle), lambda: among(middle, high))
-
-    return among(0, len(keys) + 1)
+    return flow.switch(position, len(keys) + 1, lambda k: found(keys[k]) if k < len(keys) else missing())
 
 
 def is_ragged(x: DictValue) -> TypeGuard[Record]:
@@ -158,8 +146,7 @@ def _lookup(x: DictValue, key: Traced, missing: Callable[[], Traced]) -> Traced:
         return _search(x, key, lambda value: value, missing)
 
     def found(known: Hashable) -> Traced:
-        value = current().inputs.item(x, known)
-        return flow.split(value, lambda y: missing() if y is UNBOUND else y) if _may_be_absent(value) else value
+        return flow.or_else(current().inputs.item(x, known), missing)
 
     return _with_key(x, key, found, missing)
 
@@ -170,7 +157,7 @@ def has_key(x: DictValue, key: Traced) -> Traced:
 
     def found(known: Hashable) -> Traced:
         value = current().inputs.item(x, known)
-        return flow.split(value, lambda y: y is not UNBOUND) if _may_be_absent(value) else True
+        return flow.split(value, lambda y: y is not UNBOUND) if may_be(value, UNBOUND) else True
 
     return flow.split_all([key], lambda option: _with_key(x, option, found, lambda: False))
 
@@ -190,7 +177,7 @@ def replace_entry(x: DictValue, key: Traced, value: Traced) -> None:
 def _certain_item(x: DictValue, key: Hashable) -> Traced:
     """The item or UNBOUND, where that does not depend on the path taken."""
     item = current().inputs.item(x, key)
-    if item is not UNBOUND and _may_be_absent(item):
+    if item is not UNBOUND and may_be(item, UNBOUND):
         _uncertain_keys(x)
     return item
 
@@ -228,7 +215,7 @@ def set_item(x: DictValue, key: Traced, value: Traced) -> None:
 def _store(x: DictValue, key: Hashable, value: Traced) -> None:
     inputs = current().inputs
     old = UNBOUND if isinstance(x, Record) else inputs.item(x, key)  # a group looks after the order of its keys
-    if old is not UNBOUND and _may_be_absent(old) and key != next(reversed(inputs.contents(x).values)):
+    if old is not UNBOUND and may_be(old, UNBOUND) and key != next(reversed(inputs.contents(x).values)):
         _uncertain_keys(x)  # where it was absent, it would now come last
     inputs.store_item(x, key, value)
 

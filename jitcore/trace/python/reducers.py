@@ -19,7 +19,17 @@ from jitcore.trace.core.context import builder, current, evaluate, fail, require
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.slots import Items, ListValue, new_list
-from jitcore.trace.core.values import UNBOUND, Marker, Traced, Union, class_of, is_number, number, options_of, value_of
+from jitcore.trace.core.values import (
+    UNBOUND,
+    Marker,
+    Traced,
+    Union,
+    class_of,
+    is_number,
+    may_be,
+    number,
+    value_of,
+)
 from jitcore.trace.lists import growable
 from jitcore.trace.python import containers, iterables, model_hooks, sequences
 
@@ -44,17 +54,11 @@ def fold(function: Traced, iterable: Traced, initial: Traced = _EMPTY, *, empty:
             return item if old is _EMPTY else abstract.call(function, [old, item], {})
 
         current().journal.set(
-            total, flow.split(total.value, update) if _may_be_empty(total.value) else update(total.value)
+            total, flow.split(total.value, update) if may_be(total.value, _EMPTY) else update(total.value)
         )
 
     iteration.for_each(iterable, step)
-    if not _may_be_empty(total.value):
-        return total.value
-    return flow.split(total.value, lambda x: fail(empty, "the iterable is empty") if x is _EMPTY else x)
-
-
-def _may_be_empty(x: Traced) -> bool:
-    return any(option is _EMPTY for option in options_of(x))
+    return flow.or_else(total.value, lambda: fail(empty, "the iterable is empty"), _EMPTY)
 
 
 implements(any, raw=True)(lambda x, /: iteration.exists(x, abstract.truth))
@@ -122,7 +126,7 @@ def _next(iterator: Traced, default: Traced = UNBOUND, /) -> Traced:
         rest.require_unchanged()
         return flow.branch(builder().apply("greater", rest.count, 0), lambda: advance(rest), missing)
     iteration.exists(iterator, keep)
-    return flow.split(first.value, lambda x: missing() if x is _EMPTY else x)
+    return flow.or_else(first.value, missing, _EMPTY)
 
 
 @implements(sorted, raw=True)

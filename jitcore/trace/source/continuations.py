@@ -13,6 +13,7 @@ from jitcore.runtime.calling.frame_cells import Stack
 from jitcore.runtime.calling.sites import Absent
 from jitcore.trace.source import rewritten, syntax
 from jitcore.trace.source.definitions import Definition
+from jitcore.utils import cells
 
 FUNCTION = ".function"  # in a continuation, the function that it goes on with
 _CALLEE = ".callee"
@@ -45,7 +46,7 @@ _WHILE = """
 
 
 def _is_bound(reader: types.FunctionType) -> bool:
-    return types.CellType() not in (reader.__closure__ or ())
+    return not any(map(cells.is_empty, cells.of(reader).values()))
 
 
 def path_to(block: Sequence[ast.stmt], statement: ast.stmt) -> list[ast.stmt] | None:

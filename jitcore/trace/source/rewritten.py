@@ -12,6 +12,7 @@ from typing import Any
 
 from jitcore.trace.source import syntax
 from jitcore.trace.source.definitions import Definition
+from jitcore.utils import cells
 
 
 def compile_like(
@@ -27,8 +28,8 @@ def compile_like(
     (node,) = syntax.statements("def f(): BODY", at, BODY=[*declarations, *body])
     node = syntax.with_fields(node, name=".rewritten", args=syntax.located(parameters, at))
     # A function around it supplies its cells, and a class around that mangles its private names.
-    cells = syntax.located(syntax.parameters(*original.co_freevars, *hidden), at)
-    node = syntax.with_fields(node, name=".cells", args=cells, body=[node])
+    free = syntax.located(syntax.parameters(*original.co_freevars, *hidden), at)
+    node = syntax.with_fields(node, name=".cells", args=free, body=[node])
     if definition.class_name:
         (wrapper,) = syntax.statements("class C: BODY", at, BODY=[node])
         node = syntax.with_fields(wrapper, name=definition.class_name)
@@ -44,8 +45,7 @@ def compile_like(
 def function_like(
     code: types.CodeType, original: types.FunctionType, hidden: Mapping[str, types.CellType]
 ) -> types.FunctionType:
-    cells = {**hidden, **dict(zip(original.__code__.co_freevars, original.__closure__ or (), strict=True))}
-    closure = tuple(map(cells.__getitem__, code.co_freevars))
+    closure = tuple(map({**hidden, **cells.of(original)}.__getitem__, code.co_freevars))
     return types.FunctionType(code, original.__globals__, original.__name__, None, closure)
 
 

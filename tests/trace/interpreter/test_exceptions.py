@@ -354,3 +354,14 @@ def test_nothing_follows_a_try_whose_every_path_returns_or_raises():
         return later
 
     assert interpreted(leave)(np.ones(3)) == 2
+
+
+def test_a_library_call_is_caught_whatever_its_name():
+    def pick(which, narrow):
+        try:
+            return np.choose(which, [narrow, 1])
+        except ValueError:
+            return narrow
+
+    narrow = np.zeros(2, np.uint8)
+    assert interpreted(pick)(np.array([0, 5]), narrow) is narrow

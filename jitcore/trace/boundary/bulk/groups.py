@@ -29,7 +29,7 @@ from jitcore.trace.core.references import Reference
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import BEFORE_THE_CALL, Columns, Container, DictValue, Entries, Instance, ListValue, Slot
 from jitcore.trace.core.value_tree import NEVER
-from jitcore.trace.core.values import UNBOUND, Array, Text, Traced, number, options_of
+from jitcore.trace.core.values import UNBOUND, Array, Text, Traced, may_be, number
 from jitcore.trace.lists import elements, growable
 
 _MAX_KEYS = 64  # of dicts that are used as a whole, or searched from one end
@@ -151,7 +151,7 @@ class Column:
 
     def write(self, index: Value, value: Traced) -> None:
         hints, values = current().hints, self.values
-        if any(exits.own_containers(value)) or any(option is UNBOUND for option in options_of(value)):
+        if any(exits.own_containers(value)) or may_be(value, UNBOUND):
             raise Unsupported("this change to an item of a long list or dict", "assign numbers, tuples or arrays")
         element = join(values.element, elements.as_element(Fixed(value), NEVER))
         needs_copy = values.in_order or growable.holds_arrays(values)

@@ -24,10 +24,8 @@ from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unreachable, Unsupported
 from jitcore.trace.core.value_tree import same
-from jitcore.trace.core.values import DEAD, Opaque, Traced, class_of, is_number, is_static
+from jitcore.trace.core.values import DEAD, Keywords, Opaque, Traced, class_of, is_number, is_static
 from jitcore.trace.interpreter import context_managers, frames, unwinding
-
-Keywords = Mapping[str, Traced]
 
 CachedFunction: type = type(functools.cache(len))
 

@@ -20,7 +20,7 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, require, static_value
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced
+from jitcore.trace.core.values import Array, Keywords, Traced
 from jitcore.trace.core.wrappers import wrappers_in
 from jitcore.trace.interpreter.callees import library_source
 from jitcore.trace.numpy.core import arrays, options
@@ -32,7 +32,6 @@ from jitcore.trace.numpy.shape import reshape
 from jitcore.trace.python.model_hooks import call_model
 from jitcore.trace.python.models import gpu_routines
 
-Keywords = Mapping[str, Traced]
 Leave = Callable[[], Traced]
 
 _SPECTRAL_NORMS: Mapping[object, Any] = {2: np.max, -2: np.min, "nuc": np.sum}

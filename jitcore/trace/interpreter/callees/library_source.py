@@ -17,7 +17,8 @@ from jitcore.ir.values import Value
 from jitcore.runtime.calling.guards import Known, Path
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import OuterFunction
-from jitcore.trace.core.context import Hints, current
+from jitcore.trace.core.context import current
+from jitcore.trace.core.hints import Hints
 from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
 from jitcore.trace.core.registry import FUNCTIONS
 from jitcore.trace.core.signals import Retrace, Unsupported

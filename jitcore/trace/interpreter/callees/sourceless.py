@@ -20,7 +20,7 @@ from jitcore.trace.core.context import current, static_value, try_to_fix
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS, UNARY
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Container, ListValue, new_dict, new_list
-from jitcore.trace.core.values import UNBOUND, Array, Traced, Union, is_number, is_static
+from jitcore.trace.core.values import UNBOUND, Array, Traced, Union, is_among, is_number, is_static
 from jitcore.trace.interpreter import attributes, calls, frames, operators
 from jitcore.trace.python import dicts, sequences
 
@@ -181,7 +181,7 @@ class _Proxy:
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         run, function = _inside(self)
-        if any(function is eager for eager in _EAGER):
+        if is_among(function, _EAGER):
             args = tuple(tuple(x) if type(x) is types.GeneratorType else x for x in args)
 
         def call(*values: Traced) -> Traced:

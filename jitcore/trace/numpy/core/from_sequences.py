@@ -39,7 +39,7 @@ def _survey(x: Traced) -> tuple[list[Value], list[DType]]:
     if isinstance(x, ListValue) and isinstance(contents := x.slot.value, Columns):
         if contents.element == NOTHING:
             return [ZERO], []
-        dtypes, rank = _form_dtypes(contents.element)
+        dtypes, rank = _dtypes_and_rank(contents.element)
         if rank or {dtype.kind for dtype in dtypes} != {"f"} or dtypes[0].itemsize != 8:
             # With no items NumPy gives a float64 vector, which the code that follows was not compiled for.
             require(builder().apply("greater", contents.count, 0), NeedsPython, "an empty list changes an array's type")
@@ -55,20 +55,20 @@ def _survey(x: Traced) -> tuple[list[Value], list[DType]]:
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape"
 
 
-def _form_dtypes(form: JoinType) -> tuple[list[DType], int]:
+def _dtypes_and_rank(joined: JoinType) -> tuple[list[DType], int]:
     """The dtypes in a list's items, and their rank."""
-    if isinstance(form, NumberJoin):
-        return [NUMBER_TYPES[form.cls].dtype], 0
-    if isinstance(form, ArrayJoin):
-        return [form.element.dtype], len(form.shape)
-    if isinstance(form, NodeJoin) and form.label[0] is tuple and form.children:
-        parts = [_form_dtypes(child) for child in form.children]
+    if isinstance(joined, NumberJoin):
+        return [NUMBER_TYPES[joined.cls].dtype], 0
+    if isinstance(joined, ArrayJoin):
+        return [joined.element.dtype], len(joined.shape)
+    if isinstance(joined, NodeJoin) and joined.label[0] is tuple and joined.children:
+        parts = [_dtypes_and_rank(child) for child in joined.children]
         return [dtype for dtypes, _ in parts for dtype in dtypes], parts[0][1] + 1
-    if (element := form.row_type()) is not None:
-        dtypes, rank = ([], 0) if element == NOTHING else _form_dtypes(element)
+    if (element := joined.row_type()) is not None:
+        dtypes, rank = ([], 0) if element == NOTHING else _dtypes_and_rank(element)
         return dtypes, rank + 1
-    if isinstance(form, UnionJoin) and all(isinstance(option, NumberJoin) for option in form.options):
-        return [dtype for option in form.options for dtype in _form_dtypes(option)[0]], 0
+    if isinstance(joined, UnionJoin) and all(isinstance(option, NumberJoin) for option in joined.options):
+        return [dtype for option in joined.options for dtype in _dtypes_and_rank(option)[0]], 0
     raise Unsupported("making an array of a list whose items have unlike types")
 
 
@@ -123,7 +123,7 @@ def _require_widest(x: ListValue, contents: Columns) -> None:
     element = contents.element
     while (inner := element.row_type()) is not None:
         element = inner
-    if isinstance(element, UnionJoin) and len(dtypes := set(_form_dtypes(element)[0])) > 1:
+    if isinstance(element, UnionJoin) and len(dtypes := set(_dtypes_and_rank(element)[0])) > 1:
         present = _holds(x, functools.reduce(np.promote_types, dtypes))
         is_empty = builder().apply("equal", contents.count, 0)
         require(

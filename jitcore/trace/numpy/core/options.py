@@ -13,7 +13,7 @@ import numpy as np
 
 from jitcore.trace.core.context import static_value
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Traced
+from jitcore.trace.core.values import Traced, is_among
 
 NO_VALUE: object = vars(np)["_NoValue"]
 _TAKE_A_DEVICE = (
@@ -57,7 +57,7 @@ def _is_cpu(device: Traced) -> bool:
 
 def without_defaults(function: Callable[..., object], keywords: Mapping[str, Traced]) -> Mapping[str, Traced]:
     """Wrappers pass on the marker that NumPy's signatures have for a missing argument. That is as good as none."""
-    if any(function is maker for maker in _TAKE_A_DEVICE):
+    if is_among(function, _TAKE_A_DEVICE):
         keywords = {name: x for name, x in keywords.items() if name != "device" or not (x is None or _is_cpu(x))}
     unset = [name for name, x in keywords.items() if x is NO_VALUE]
     if not unset or not inspect.isfunction(inspect.unwrap(function)):

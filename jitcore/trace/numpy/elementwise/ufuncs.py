@@ -1,4 +1,4 @@
-"""Ufuncs, and the other element-wise functions. NumPy itself is asked for every type rule."""
+"""Ufuncs and `where`, and the `out` argument. NumPy itself is asked for every type rule."""
 
 from __future__ import annotations
 
@@ -15,25 +15,21 @@ from jitcore.ir.values import Value
 from jitcore.trace import numbers
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
-from jitcore.trace.core.registry import implements, run_handler
+from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import (
-    UNBOUND,
     Array,
     Number,
     Operand,
     Scalar,
     Traced,
-    class_of,
     element_type,
     is_number,
-    is_operand,
     is_python_number,
     is_static,
     number,
-    value_of,
 )
-from jitcore.trace.numpy.core import arrays, memory_order, options, versions
+from jitcore.trace.numpy.core import arrays, versions
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
@@ -220,68 +216,3 @@ def root_of_sum(total: Operand, degree: float = 2) -> Operand:
         return root
     b, operands = builder(), [total, root]
     return arrays.elementwise(lambda x, y: b.select(b.apply("equal", x, 0), 0, y), exponent.dtype, operands, [None] * 2)
-
-
-@implements(np.clip)
-def _clip_function(
-    a: Traced, a_min: Traced = UNBOUND, a_max: Traced = UNBOUND, out: Traced = None, **limits: Traced
-) -> Traced:
-    if (a_min is UNBOUND) != (a_max is UNBOUND):
-        fail(TypeError, "clip() needs both `a_min` and `a_max`, or neither")
-    return run_handler(clip, [a] if a_min is UNBOUND else [a, a_min, a_max], {"out": out, **limits})
-
-
-@implements(method="clip")
-def clip(a: Traced, min: Traced = None, max: Traced = None, out: Traced = None) -> Operand:
-    b, x = builder(), arrays.operand(a if not is_python_number(a) else arrays.asarray(a))
-    given = {"maximum": min, "minimum": max}
-    limits = {name: _clamped(name, arrays.operand(limit), x) for name, limit in given.items() if limit is not None}
-    if not limits:
-        return call_ufunc(np.positive, x, out=out)
-    type = element_type(arrays.result_type(x, *limits.values()))
-    if type.kind == "c":
-        raise Unsupported("clipping complex numbers")
-
-    def clipped(value: Value, *bounds: Value) -> Value:
-        for name, bound in zip(limits, bounds, strict=True):
-            value = b.apply(name, value, bound)
-        return value
-
-    return deliver(arrays.elementwise(clipped, type.dtype, [x, *limits.values()], [type] * (len(limits) + 1)), out)
-
-
-def _clamped(name: str, limit: Operand, x: Operand) -> Operand:
-    """A Python int that no element of an integer array can pass is no limit. One on the other side must fit."""
-    if isinstance(limit, Array) or class_of(limit) is not int or arrays.dtype_of(x).kind not in "iu":
-        return limit
-    low, high = type_interval(arrays.dtype_of(x))
-    if type(limit) is int:
-        return max(limit, low) if name == "maximum" else min(limit, high)
-    return number(builder().apply(name, value_of(limit), low if name == "maximum" else min(high, 2**63 - 1)), int)
-
-
-@implements(np.astype, method="astype")
-def astype(
-    x: Traced, dtype: Traced, order: Traced = "K", casting: Traced = "unsafe", subok: Traced = True, copy: Traced = True
-) -> Traced:
-    if not is_operand(x):
-        raise Unsupported(f"astype of a {class_of(x).__name__}")
-    target, source = arrays.as_dtype(dtype), arrays.dtype_of(x)
-    arrays.require_cast(source, target, static_value(casting, "`casting`"))
-    if not isinstance(x, Array):
-        return number(builder().cast(value_of(x), element_type(target)))
-    if not options.as_flag(copy, "copy") and target == source:
-        if order != "K":
-            raise Unsupported("astype with copy=False and an order")
-        return x
-    return arrays.copy(x, target, memory_order.as_order(order, x.ndim, x))
-
-
-def _scalar_constructor(cls: type, x: Traced = 0) -> Traced:
-    dtype = element_type(np.dtype(cls)).dtype
-    value = x if isinstance(x, Scalar) else arrays.operand(arrays.asarray(x, dtype))
-    return value if isinstance(value, Array) else number(arrays.convert(value, element_type(dtype)), cls)
-
-
-for _code in "?bBhHiIlLqQefdFD":
-    implements(np.dtype(_code).type)(functools.partial(_scalar_constructor, np.dtype(_code).type))

@@ -28,7 +28,7 @@ from jitcore.trace.core.values import (
 from jitcore.trace.numpy.core import arrays, memory_order, subscripts
 from jitcore.trace.numpy.core.index_helpers import either, ravel_index, replaced, unravel_index, within
 from jitcore.trace.numpy.core.options import as_choice
-from jitcore.trace.numpy.creation import ranges
+from jitcore.trace.numpy.creation import grids
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.indexing import searching
 from jitcore.trace.numpy.shape import reshape, shapes
@@ -132,7 +132,7 @@ def _along_axis(x: Array, indices: Traced, axis: Traced) -> tuple[Array, ...]:
         fail(IndexError, "`indices` must be an integer array")
     if indices.ndim != x.ndim:
         fail(ValueError, "`indices` and `arr` must have the same number of dimensions")
-    return tuple(replaced(ranges.open_indices(x.extents), along, indices))
+    return tuple(replaced(grids.open_indices(x.extents), along, indices))
 
 
 @implements(np.take_along_axis)

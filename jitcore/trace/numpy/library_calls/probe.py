@@ -20,13 +20,14 @@ from jitcore.ir.graph import Region
 from jitcore.ir.types import I64
 from jitcore.ir.values import Value, Var, const, static
 from jitcore.runtime.calling import sites
+from jitcore.runtime.calling.error_helpers import form_of
 from jitcore.runtime.cuda.device_views import is_device_view
 from jitcore.trace.core.context import current, evaluate, try_to_fix
 from jitcore.trace.core.libraries import belongs_to_numpy
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, DictValue, Items, ListValue
-from jitcore.trace.core.values import Array, Opaque, Scalar, Traced, Union, is_static
+from jitcore.trace.core.values import Array, Opaque, Scalar, Traced, Union, is_among, is_static
 from jitcore.trace.core.wrappers import Wrapper
 
 RANDOM_OBJECTS: dict[type, Callable[[], object]] = {
@@ -145,7 +146,7 @@ class Samples:
         example = self._examples.get(x.value) if self.fill is None else None  # type: ignore[call-overload]
         unreadable = example is None or is_device_view(example)  # its data is on a GPU
         array[...] = (self.fill or _well_behaved)(shape, x.dtype) if unreadable else example
-        array.flags.writeable = not x.readonly and not any(x is other for other in self.readonly)
+        array.flags.writeable = not x.readonly and not is_among(x, self.readonly)
         return array
 
     def _list(self, contents: Items | Columns) -> list[Any]:
@@ -189,7 +190,7 @@ class Probe:
 
     def _find(self) -> Findings:
         small = list(self._at(_SMALL))
-        agree = len({_outline(findings.result) for findings in small}) == 1
+        agree = len({form_of(findings.result) for findings in small}) == 1
         if agree and not isinstance(small[0].result, list):
             return small[0]
         if small:
@@ -232,9 +233,3 @@ class Probe:
         # Foreign code may write without asking whether it can.
         changed = [x for x in arrays if untouched.make(x).tobytes() != model.arrays[x].tobytes()]
         return changed if not arrays or accepts(*arrays) else [x for x in arrays if x in set(changed) or not accepts(x)]
-
-
-def _outline(result: Any) -> tuple[Any, ...]:
-    if isinstance(result, tuple | list):
-        return type(result), *map(_outline, result)
-    return (result.dtype, result.ndim, result.flags.writeable) if isinstance(result, np.ndarray) else (type(result),)

@@ -19,7 +19,7 @@ from jitcore.trace.core.values import Array, Scalar, Traced, element_type, is_in
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import either, inserted, replaced, within
 from jitcore.trace.numpy.core.options import as_choice, as_flag, as_int
-from jitcore.trace.numpy.shape import roll_pad_diff, shapes
+from jitcore.trace.numpy.shape import pad, shapes
 
 Margins = dict[int, tuple[Value, Value]]  # by axis
 
@@ -61,7 +61,7 @@ def _extended(x: Array, margins: Margins, mode: Traced, cval: Traced, type: Scal
     ]
     constant = {"constant_values": number(arrays.convert(arrays.scalar(cval), type))} if mode == "constant" else {}
     pairs = [[number(width, int) for width in pair] for pair in widths]
-    return roll_pad_diff.pad(arrays.copy(x, type.dtype, range(x.ndim)), pairs, mode, **constant)
+    return pad.pad(arrays.copy(x, type.dtype, range(x.ndim)), pairs, mode, **constant)
 
 
 def _along(axis: Traced, rank: int, run: Callable[[int], None]) -> None:

@@ -22,7 +22,7 @@ from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import ravel_index
 from jitcore.trace.numpy.core.options import as_flag
 from jitcore.trace.numpy.reductions import reductions
-from jitcore.trace.numpy.shape import reshape, roll_pad_diff, shapes
+from jitcore.trace.numpy.shape import differences, reshape, shapes
 
 _ROUNDING = 32  # in units of the last place of the limits: well above the errors of an edge and of an estimate together
 
@@ -93,7 +93,7 @@ def _equal_bins(x: Array, bins: Traced, given: Traced) -> _Bins:
         is_empty, of_data = b.apply("equal", x.extents[0], 0), edges
         unit = const(0, F64), const(1, F64)
         edges = arrays.asarray(flow.branch(is_empty, lambda: _spaced(*unit, bins, type), lambda: of_data))
-    increases = abstract.call(np.all, [roll_pad_diff.diff(edges) > 0], {})
+    increases = abstract.call(np.all, [differences.diff(edges) > 0], {})
     require(abstract.truth(increases), ValueError, "Too many bins for data range.")
     count, precision = arrays.as_extent(bins), np.finfo(type.dtype)
     first, last, n = (Term(b, z) for z in (low, high, b.cast(count, low.scalar)))
@@ -194,7 +194,7 @@ def histogram(
     result = _tally([axis], x.extents[0], amounts, I64 if amounts is None else F64)
     if not normalized:
         return result, axis.edges
-    return result / arrays.asarray(roll_pad_diff.diff(axis.edges), F64.dtype) / reductions.sum_(result), axis.edges
+    return result / arrays.asarray(differences.diff(axis.edges), F64.dtype) / reductions.sum_(result), axis.edges
 
 
 @implements(np.histogram2d)

@@ -18,7 +18,7 @@ from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.options import as_flag
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.reductions import reductions, scans
-from jitcore.trace.numpy.shape import roll_pad_diff, shapes
+from jitcore.trace.numpy.shape import differences, shapes
 
 
 def _without_nan(x: Array, substitute: float) -> Operand:
@@ -139,8 +139,8 @@ def _trapezoid(y: Traced, x: Traced = None, dx: Traced = 1.0, axis: Traced = -1)
     if x is None:
         widths = arrays.operand(dx)
     elif (points := arrays.asarray(x)).ndim == 1:
-        widths = shapes.moveaxis(shapes.with_rank(roll_pad_diff.diff(points), heights.ndim), -1, along)
+        widths = shapes.moveaxis(shapes.with_rank(differences.diff(points), heights.ndim), -1, along)
     else:
-        widths = roll_pad_diff.diff(points, axis=axis)
+        widths = differences.diff(points, axis=axis)
     later, earlier = (heights[(*[slice(None)] * along, part)] for part in (slice(1, None), slice(-1)))
     return reductions.sum_(widths * (later + earlier) / 2.0, axis)

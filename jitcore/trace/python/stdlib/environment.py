@@ -47,7 +47,7 @@ def import_from(source: Traced, name: str) -> Traced:
             fail(ImportError, f"cannot import name {name!r} from {package!r}")
         return module
 
-    return flow.split(abstract.get_attribute(source, name, _MISSING), lambda x: submodule() if x is _MISSING else x)
+    return flow.or_else(abstract.get_attribute(source, name, _MISSING), submodule, _MISSING)
 
 
 def _find(name: str) -> Traced:
