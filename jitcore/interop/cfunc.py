@@ -28,7 +28,7 @@ from jitcore.toolchain.types import F64, I32, I64, PTR, U8, U64, VOID, Type, fro
 _NAME, _CALLEE = "jitcore_cfunc", "jitcore_callee"
 
 
-def function_pointer(callee: Callable[..., Any], original: Callable[..., Any], signature: Signature) -> Any:
+def function_pointer(callee: Callable[..., object], original: Callable[..., object], signature: Signature) -> Any:
     """A ctypes function, which keeps its code and `callee` alive. `callee` is the entry point for `original`."""
     _check_arity(original, len(signature.parameters))
     vectors = [x for x in signature.parameters if isinstance(x, Vector)]
@@ -41,7 +41,7 @@ def function_pointer(callee: Callable[..., Any], original: Callable[..., Any], s
     return pointer
 
 
-def _check_arity(function: Callable[..., Any], count: int) -> None:
+def _check_arity(function: Callable[..., object], count: int) -> None:
     """Reject a wrong number of parameters up front, since no exception can reach a C caller."""
     try:
         with contextlib.suppress(ValueError):  # a builtin may have no signature

@@ -113,7 +113,7 @@ def _held_from_bytes(data: bytes, sources: Sources) -> _Held:
 
 
 def _from_function(
-    function: Callable[..., Any], settings: Settings, spare: tuple[bytes, Sources] | None
+    function: Callable[..., object], settings: Settings, spare: tuple[bytes, Sources] | None
 ) -> Jitted[..., Any]:
     """A function that did not come by name has lost its source on the way, which the spare copy has kept."""
     if spare is not None and not _is_found_by_name(function):

@@ -60,9 +60,9 @@ class Refused(Exception):
 
 @holds_compile_lock
 def trace(
-    function: Callable[..., Any],
-    args: Sequence[Any],
-    keywords: Mapping[str, Any],
+    function: Callable[..., object],
+    args: Sequence[object],
+    keywords: Mapping[str, object],
     sizes: SizeHistory,
     adapter: Adapter | None = None,
     budget: Budget | None = None,
@@ -85,7 +85,7 @@ def trace(
 
 
 def _attempt(
-    state: Trace, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
+    state: Trace, function: Callable[..., object], args: Sequence[object], keywords: Mapping[str, object]
 ) -> TraceResult:
     flat = [*args, *keywords.values()]
     inputs, hints, budget, sizes = state.inputs, state.hints, state.budget, state.inputs.sizes
@@ -168,7 +168,7 @@ def _is_worth_another_try(error: Exception, state: Trace) -> bool:
     return bool(extents)
 
 
-def _start_of(function: Callable[..., Any]) -> Position:
+def _start_of(function: Callable[..., object]) -> Position:
     if isinstance(function, regions.Region):
         return function.position()
     name, code = getattr(function, "__name__", "function"), getattr(function, "__code__", None)

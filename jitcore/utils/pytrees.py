@@ -10,7 +10,7 @@ Replacements = dict[int, tuple[Any, Any]]  # by identity: an object, and what to
 PLAIN = frozenset({bool, int, float, complex, str})
 
 
-def is_container(x: Any) -> bool:
+def is_container(x: object) -> bool:
     return type(x) in (tuple, list, dict) or (issubclass(type(x), tuple) and hasattr(type(x), "_fields"))
 
 
@@ -18,7 +18,7 @@ def _children(x: Any) -> list[Any] | None:
     return list(x.values() if type(x) is dict else x) if is_container(x) else None
 
 
-def leaves(tree: Any) -> Iterator[Any]:
+def leaves(tree: object) -> Iterator[Any]:
     """The leaves that may be arrays, in order. Each container is entered once, so it may contain itself."""
     pending, seen = [tree], set()
     while pending:
@@ -32,7 +32,7 @@ def leaves(tree: Any) -> Iterator[Any]:
                 pending += reversed(children)
 
 
-def replace(tree: Any, convert: Callable[[Any], Any], done: Replacements) -> Any:
+def replace(tree: object, convert: Callable[[Any], Any], done: Replacements) -> Any:
     """The tree with each leaf converted. Only containers in which something changes are copied."""
     if id(tree) not in done:
         children = _children(tree)

@@ -157,7 +157,7 @@ class DriverSource:
         holes |= {"HEAD": statement.head, "LAST": statement.last}
         holes |= {"HEAD_SITE": self._site(Kind.HEAD, statement), "WATCH": self._site(Kind.WATCH, statement)}
 
-        def filled(template: str, **more: Any) -> list[ast.stmt]:
+        def filled(template: str, **more: object) -> list[ast.stmt]:
             return syntax.statements(template, node, **holes, **more)
 
         exhausted = filled("MORE = False; continue")

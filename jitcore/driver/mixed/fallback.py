@@ -45,11 +45,11 @@ class Mixed(Fallback):
         self._adapter, self._programs, self._refusals, self.lender = adapter, programs, 0, lender
         self.plans: dict[Hashable, Plan] = {}
 
-    def whole(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def whole(self, function: Callable[..., object]) -> Callable[..., Any]:
         """What runs the function with no driver."""
         return function
 
-    def plan_for(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Plan | None:
+    def plan_for(self, declined: Declined, args: Sequence[object], keywords: Mapping[str, object]) -> Plan | None:
         """The plan for this kind of call, or None if the function cannot be split."""
         function, values = function_in(self.plain), [*args, *keywords.values()]
         if self._settings.strict or not is_users(function):
@@ -67,7 +67,7 @@ class Mixed(Fallback):
                     plan.obstacles[found] = reason
         return self.plans[key]
 
-    def for_kind(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Callable[..., Any]:
+    def for_kind(self, declined: Declined, args: Sequence[object], keywords: Mapping[str, object]) -> Callable[..., Any]:
         if (plan := self.plan_for(declined, args, keywords)) is None:
             return self.whole(super().for_kind(declined, args, keywords))
         if declined.__cause__ is not None or self._has_schedule:
@@ -79,7 +79,7 @@ class Mixed(Fallback):
         declined.guards += (*_unchanged(function), *_stay_small(declined.guards, values))
         driver = with_function(self.plain, plan.driver(function))
 
-        def first_call(*args: Any, **keywords: Any) -> Any:
+        def first_call(*args: object, **keywords: object) -> Any:
             """Run the driver once, and then keep it only if it has compiled something or still may."""
             try:
                 return driver(*args, **keywords)

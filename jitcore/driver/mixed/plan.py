@@ -226,6 +226,6 @@ def _is_substantial(statement: Statement) -> bool:
     return has_work and not isinstance(statement.node, ast.Raise)
 
 
-def _reclaiming(lender: Lender, site: Site, enter: Callable[..., Any], scope: types.FunctionType) -> Any:
+def _reclaiming(lender: Lender, site: Site, enter: Callable[..., object], scope: types.FunctionType) -> Any:
     lender.reclaim(scope)
     return enter(scope) if site.node is None else lender.lend(enter(scope), scope)

@@ -62,7 +62,7 @@ class Owner(Protocol):
 class Lender(Protocol):
     """Where a driver's arrays are not in the host's memory, it gives Python copies for as long as Python holds them."""
 
-    def lend(self, value: Any, scope: types.FunctionType) -> Any:
+    def lend(self, value: object, scope: types.FunctionType) -> Any:
         """What Python is to see of the value."""
 
     def reclaim(self, scope: types.FunctionType) -> None:
@@ -72,7 +72,7 @@ class Lender(Protocol):
 class RegionAdapter(Adapter):
     """Traces a region, whose one argument is the closure over a driver's cells. `repeats` estimates its calls."""
 
-    def __init__(self, function: Callable[..., Any], base: Adapter, owner: Owner, site: Site, repeats: int) -> None:
+    def __init__(self, function: Callable[..., object], base: Adapter, owner: Owner, site: Site, repeats: int) -> None:
         super().__init__(function)
         self._base = base
         self.owner, self.site, self.repeats = owner, site, repeats
@@ -163,11 +163,11 @@ class BackToDriver(Fallback):
             stack, _ = self._lender.lend((stack, scopes.values(scope, scope.__code__.co_freevars)), scope)
         return continuations.resume(stack)
 
-    def for_kind(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Callable[..., Any]:
+    def for_kind(self, declined: Declined, args: Sequence[object], keywords: Mapping[str, object]) -> Callable[..., Any]:
         self.for_call(declined, args, keywords)
         return self.plain
 
-    def for_call(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    def for_call(self, declined: Declined, args: Sequence[object], keywords: Mapping[str, object]) -> Any:
         if declined.__cause__ is not None:
             self.warner.warn(declined, "in part ")
         return GO_ON
@@ -180,7 +180,7 @@ class BackToDriver(Fallback):
 class Metered:
     """A loop's site, which closes once its entries have cost more than the compiled iterations have saved."""
 
-    def __init__(self, enter: Callable[..., Any], adapter: RegionAdapter, close: Callable[[], None]) -> None:
+    def __init__(self, enter: Callable[..., object], adapter: RegionAdapter, close: Callable[[], None]) -> None:
         self._enter, self._adapter, self._close = enter, adapter, close
         self._credit: float = CREDIT
         self._count = adapter.site.statement.variable("count")

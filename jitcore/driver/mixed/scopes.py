@@ -31,7 +31,7 @@ def values(scope: types.FunctionType, names: Iterable[str]) -> list[Any]:
     return [found[name].cell_contents for name in names if name in found and not cells.is_empty(found[name])]
 
 
-def holds_large_array(items: Iterable[Any], depth: int = 2) -> bool:
+def holds_large_array(items: Iterable[object], depth: int = 2) -> bool:
     """Whether one of the items is a large array, or has one among its items or attributes."""
     return any(_size(x) >= LARGE if _is_array(x) else depth and holds_large_array(_parts(x), depth - 1) for x in items)
 

@@ -39,7 +39,7 @@ def alike(items: list[Any], cls: type, length: int | None = None) -> list[Any]:
     return items
 
 
-def numbers(items: list[Any], cls: type, record: type | None = None, key: Any = 0) -> NDArray[Any]:
+def numbers(items: list[Any], cls: type, record: type | None = None, key: object = 0) -> NDArray[Any]:
     """An array of the items, which are numbers of this class, or of one field of these tuples or dicts."""
     values = items if record is None else parts(alike(items, record), key)
     return np.fromiter(alike(values, cls), cls, len(values))
@@ -181,7 +181,7 @@ def _addresses(items: list[Any]) -> Indices:
 # Writing back. `written` says which of the values the function has assigned.
 
 
-def assign_entry(holders: list[Any], index: int, key: Hashable, value: Any) -> None:
+def assign_entry(holders: list[Any], index: int, key: Hashable, value: object) -> None:
     holder = holders[index]
     key.__set__(holder, value) if isinstance(key, types.MemberDescriptorType) else operator.setitem(holder, key, value)
 

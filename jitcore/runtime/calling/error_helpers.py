@@ -25,7 +25,7 @@ def with_context(error: BaseException, context: BaseException) -> BaseException:
     return error
 
 
-def attempt(call: Template, classes: ErrorClasses, *payload: Any) -> tuple[bool, Any]:
+def attempt(call: Template, classes: ErrorClasses, *payload: object) -> tuple[bool, Any]:
     """Whether the call succeeded, and its result or its error."""
     try:
         return True, call.build(*payload)
@@ -35,7 +35,7 @@ def attempt(call: Template, classes: ErrorClasses, *payload: Any) -> tuple[bool,
         return False, error
 
 
-def as_guessed(call: Template, form: object, *payload: Any) -> tuple[bool, Any]:
+def as_guessed(call: Template, form: object, *payload: object) -> tuple[bool, Any]:
     """Whether compiled code can take the call's result, and the result. A `form` of None stands for any."""
     try:
         result = call.build(*payload)
@@ -55,7 +55,7 @@ def is_error_of(error: BaseException, classes: ErrorClasses) -> bool:
     return isinstance(error, classes)
 
 
-def under_filters(call: Template, filters: Sequence[tuple[Any, ...]], *payload: Any) -> Any:
+def under_filters(call: Template, filters: Sequence[tuple[Any, ...]], *payload: object) -> Any:
     """The call's result. Each filter is the arguments of `warnings.filterwarnings`."""
     with warnings.catch_warnings():
         for arguments in filters:

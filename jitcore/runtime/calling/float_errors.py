@@ -45,12 +45,12 @@ def scipy_reports(geterr: Callable[[], dict[str, str]]) -> bool:
 # What site templates call
 
 
-def under_modes(template: Template, modes: tuple[tuple[str, Any], ...], *payload: Any) -> Any:
+def under_modes(template: Template, modes: tuple[tuple[str, Any], ...], *payload: object) -> Any:
     with np.errstate(**dict(modes)):
         return template.build(*payload)
 
 
-def call_operator(name: str, x: Any, y: Any) -> Any:
+def call_operator(name: str, x: object, y: object) -> Any:
     return getattr(operator, f"__{name}__")(x, y)
 
 

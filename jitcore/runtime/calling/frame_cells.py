@@ -12,7 +12,7 @@ NEXT: Final = ".next"  # the frame's variable for the number of the statement to
 GO_ON: Final = object()  # what a region gives, unless it has reached a `return` of the user's
 
 
-def hand_back(scope: types.FunctionType, indices: Sequence[int], *values: Any) -> object:
+def hand_back(scope: types.FunctionType, indices: Sequence[int], *values: object) -> object:
     cells = scope.__closure__ or ()
     for index, value in zip(indices, values, strict=True):
         cells[index].cell_contents = value
@@ -22,7 +22,7 @@ def hand_back(scope: types.FunctionType, indices: Sequence[int], *values: Any) -
 
 
 def hand_back_locals(
-    scope: types.FunctionType, target: int, names: Sequence[str], variables: Mapping[str, Any]
+    scope: types.FunctionType, target: int, names: Sequence[str], variables: Mapping[str, object]
 ) -> object:
     """`hand_back` for a region that CPython has finished after a deoptimisation."""
     indices = [*map(scope.__code__.co_freevars.index, [NEXT, *names])]

@@ -245,7 +245,7 @@ SCALAR_LEAVES: dict[type, Leaf] = {
 }
 
 
-def follow(path: Path, arguments: Sequence[Any] = ()) -> Any:
+def follow(path: Path, arguments: Sequence[object] = ()) -> Any:
     """The value at a path. Unlike a guard, this raises where there is none."""
     match path:
         case Argument(index):

@@ -20,7 +20,7 @@ WRITTEN = -1  # in place of the position that an item of a list came from
 Known = dict[Hashable, Any]  # the objects that one call has handed to Python, by their identity in compiled code
 
 
-def edit_list(target: list[Any], length: int, origins: Sequence[int], values: Sequence[Any]) -> None:
+def edit_list(target: list[Any], length: int, origins: Sequence[int], values: Sequence[object]) -> None:
     """The list had `length` items. Each item now has the position that it came from, or is one of `values`.
 
     What has not moved is not touched, and what another thread has appended stays.
@@ -52,7 +52,7 @@ def read_entry(holder: Any, key: Any) -> Any:
         return Absent
 
 
-def read_again(holder: Any, key: Any, old: Any, cls: type) -> tuple[bool, int, Any]:
+def read_again(holder: object, key: object, old: object, cls: type) -> tuple[bool, int, Any]:
     """Whether the entry is still `old` or of that class, then 1 and its value if it is new, or else 0 and a value."""
     value = read_entry(holder, key)
     is_new = not is_same(value, old)
@@ -61,7 +61,7 @@ def read_again(holder: Any, key: Any, old: Any, cls: type) -> tuple[bool, int, A
     return not is_new, 0, old if type(old) is cls else cls()
 
 
-def is_same(a: Any, b: Any) -> bool:
+def is_same(a: object, b: object) -> bool:
     return guards.alike(a, b) if isinstance(a, Hashable) else a is b
 
 
@@ -77,7 +77,7 @@ def instance_with_dict(cls: Any, attributes: dict[str, Any]) -> Any:
     return instance
 
 
-def same_object(known: Known, identity: int, made: Any) -> Any:
+def same_object(known: Known, identity: int, made: object) -> Any:
     """`made`, or the object that was handed out with that identity before, which then gets the contents of `made`."""
     first = _remembered(known, identity, made) if identity else made
     if first is not made:
@@ -90,12 +90,12 @@ def same_view(known: Known, identity: int, view: NDArray[Any]) -> Any:
     return _remembered(known, (identity, view.__array_interface__["data"], view.shape, view.strides), view)
 
 
-def same_holder(known: Known, values: NDArray[Any], made: Any) -> Any:
+def same_holder(known: Known, values: NDArray[Any], made: object) -> Any:
     """`made`, or the object, such as a Series, that was handed out earlier around the same array of values."""
     return _remembered(known, (same_holder, id(values)), made)
 
 
-def _remembered(known: Known, key: Hashable, made: Any) -> Any:
+def _remembered(known: Known, key: Hashable, made: object) -> Any:
     """An object that nothing else refers to is forgotten, since a new one cannot be told from it."""
     if len(known) > known.get(None, 0):
         known[None] = object()

@@ -19,7 +19,7 @@ class ToWords:
     dtype: DType
     word: DType
 
-    def __call__(self, records: Any) -> NDArray[Any] | None:
+    def __call__(self, records: object) -> NDArray[Any] | None:
         array = np.asarray(records)
         fits = array.dtype == self.dtype and array.dtype.type is self.dtype.type
         return array[..., None].view(self.word) if fits else None

@@ -26,7 +26,7 @@ Orders = tuple[int, ...] | list["Orders"] | None  # for an array its axes, slowe
 _C_ORDERS = {tuple(range(rank)) for rank in range(8)}
 
 
-def call_method(name: str, owner: Any, /, *args: Any, **keywords: Any) -> Any:
+def call_method(name: str, owner: object, /, *args: object, **keywords: object) -> Any:
     return getattr(owner, name)(*args, **keywords)
 
 
@@ -37,16 +37,16 @@ def scattered_product(data: Any, indices: Any, indptr: Any, factor: Any, rows: i
     return out
 
 
-def call_global_random(name: str, /, *args: Any, **keywords: Any) -> Any:
+def call_global_random(name: str, /, *args: object, **keywords: object) -> Any:
     """Call a function of `np.random` by name. A saved bound method would carry a copy of the global state."""
     return getattr(np.random, name)(*args, **keywords)
 
 
-def call_python_random(name: str, /, *args: Any, **keywords: Any) -> Any:
+def call_python_random(name: str, /, *args: object, **keywords: object) -> Any:
     return getattr(random._inst, name)(*args, **keywords)
 
 
-def packed(result: Any, orders: Orders, *arguments: Any) -> Any:
+def packed(result: Any, orders: Orders, *arguments: object) -> Any:
     """The result with each array contiguous in its expected order. Which one NumPy picks can depend on sizes."""
     if isinstance(orders, list):
         if not isinstance(result, (tuple, list)) or len(result) != len(orders):
@@ -61,7 +61,7 @@ def packed(result: Any, orders: Orders, *arguments: Any) -> Any:
     return permuted.copy().transpose(np.argsort(orders))
 
 
-def real_and_complex(result: Any) -> tuple[int, Any, Any]:
+def real_and_complex(result: object) -> tuple[int, Any, Any]:
     """Whether the result is complex, then a real and a complex one. The one that is not the result is never read."""
     parts: Sequence[Any] = result if isinstance(result, tuple) else [result]
     if not hasattr(parts[0], "dtype"):
@@ -173,7 +173,7 @@ def warn(message: Any, category: type[Warning] | None, file: str, line: int) -> 
     warnings.warn_explicit(message, category or UserWarning, file, line, namespace["__name__"], registry)
 
 
-def log(logger: Any, level: int, place: tuple[str, int, str], message: Any, *args: Any) -> None:
+def log(logger: Any, level: int, place: tuple[str, int, str], message: object, *args: object) -> None:
     """`logger.log`, as if from that file, line and function. With no logger it is `logging.log`."""
     if logger is None:
         logger = logging.getLogger()

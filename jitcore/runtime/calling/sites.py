@@ -28,7 +28,7 @@ class Template(Record, eq=False):
         namespace: dict[str, Any] = {"__name__": __name__}
         lines, results = ["def build(*payload):"], dict[Template, str]()
 
-        def constant(value: Any) -> str:
+        def constant(value: object) -> str:
             namespace[name := f"constant_{len(namespace)}"] = value  # so that no text of the user's becomes code
             return name
 
@@ -74,7 +74,7 @@ class SiteInfo(Record, eq=False):
     template: Template
     guards: tuple[Guard, ...] = ()
 
-    def __call__(self, *payload: Any) -> Any:
+    def __call__(self, *payload: object) -> Any:
         return self.template.build(*payload)
 
 
@@ -85,19 +85,19 @@ class Absent:
 # What templates apply
 
 
-def make_tuple(*items: Any) -> tuple[Any, ...]:
+def make_tuple(*items: object) -> tuple[Any, ...]:
     return items
 
 
-def make_list(*items: Any) -> list[Any]:
+def make_list(*items: object) -> list[Any]:
     return list(items)
 
 
-def make_dict(keys: Sequence[Any], *values: Any) -> dict[Any, Any]:
+def make_dict(keys: Sequence[object], *values: object) -> dict[Any, Any]:
     return {key: value for key, value in zip(keys, values, strict=True) if value is not Absent}
 
 
-def make_named_tuple(cls: type[tuple[Any, ...]], *items: Any) -> tuple[Any, ...]:
+def make_named_tuple(cls: type[tuple[Any, ...]], *items: object) -> tuple[Any, ...]:
     return tuple.__new__(cls, items)
 
 
@@ -114,7 +114,7 @@ def make_rows(element: Template, python: Sequence[bool], *columns: Any) -> list[
     return values[0] if isinstance(element, Payload) else [element.build(*row) for row in zip(*values, strict=True)]
 
 
-def make_error(cls: type[BaseException], message: str, *details: Any) -> BaseException:
+def make_error(cls: type[BaseException], message: str, *details: object) -> BaseException:
     return cls(message.format(*details))
 
 

@@ -83,7 +83,7 @@ class Boxer:
         self.payload.append(value)
         return Payload(len(self.leaves) - 1)
 
-    def apply(self, function: Callable[..., Any], *args: Traced, keywords: Mapping[str, Traced] = {}) -> Apply:
+    def apply(self, function: Callable[..., object], *args: Traced, keywords: Mapping[str, Traced] = {}) -> Apply:
         return Apply(function, [self.box(arg) for arg in args], {k: self.box(v) for k, v in keywords.items()})
 
     def box(self, value: Traced) -> Template:

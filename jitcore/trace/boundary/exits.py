@@ -68,7 +68,7 @@ def throw(error: Traced) -> NoReturn:
     raise Unreachable
 
 
-def publish(slot: Slot, function: Callable[..., Any], *args: Traced) -> None:
+def publish(slot: Slot, function: Callable[..., object], *args: Traced) -> None:
     """`function(*args)` runs on exit, in place of what was published for the slot before."""
     trace, boxer = current(), boxing.Boxer(slot)
     note = trace.inputs.assigned.setdefault(slot, len(trace.inputs.assigned))
@@ -76,7 +76,7 @@ def publish(slot: Slot, function: Callable[..., Any], *args: Traced) -> None:
     trace.b.emit(ops.PUBLISH, boxer.payload, site=site, slot=note)
 
 
-def publish_value(slot: Slot, value: Traced, function: Callable[..., Any], *target: Traced) -> None:
+def publish_value(slot: Slot, value: Traced, function: Callable[..., object], *target: Traced) -> None:
     """Publish `function(*target, value)`, with a site for each option if the value is a union."""
 
     def publish_option(option: Traced) -> None:

@@ -52,7 +52,7 @@ class Inputs(OutsideState):
         self._lifted: dict[Path, Traced] = {}
         self._handles: dict[Path, Opaque] = {}
 
-    def lift(self, value: Any, path: Path) -> Traced:
+    def lift(self, value: object, path: Path) -> Traced:
         """The traced value for the object at `path`. What cannot be compiled is `Opaque`, and fails if it is used."""
         if path not in self._lifted:
             if len(self._lifted) >= MAX_READS:
@@ -187,7 +187,7 @@ class Inputs(OutsideState):
                 self.hints.texts.add(path)
                 raise Retrace
 
-    def handle(self, value: Any, path: Path) -> Opaque:
+    def handle(self, value: object, path: Path) -> Opaque:
         """The object itself, for passing on."""
         if path not in self._handles:
             parameter = self.parameter(OBJECT, self.read(path, abi.Object()), value)

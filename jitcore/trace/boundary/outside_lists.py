@@ -106,11 +106,11 @@ class OutsideLists(Parameters, abc.ABC):
         self.is_stale = Slot(False, BEFORE_THE_CALL)  # whether other code may have run since the call began
 
     @abc.abstractmethod
-    def lift(self, value: Any, path: Path) -> Traced:
+    def lift(self, value: object, path: Path) -> Traced:
         """The traced value for the object at `path`."""
 
     @abc.abstractmethod
-    def handle(self, value: Any, path: Path) -> Opaque:
+    def handle(self, value: object, path: Path) -> Opaque:
         """The object itself, for passing on."""
 
     def _items(self, value: Any, path: Path) -> tuple[Traced, ...]:

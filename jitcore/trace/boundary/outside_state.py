@@ -65,7 +65,7 @@ class OutsideState(OutsideLists):
 
     # Containers
 
-    def _container(self, value: Any, path: Path) -> Container:
+    def _container(self, value: object, path: Path) -> Container:
         if copied := self.copies.dicts.get(id(value)):
             self._compare(True, copied.source.path, path)
             return copied.model

@@ -44,7 +44,7 @@ class Parameters:
         self.guard(guards.Read(path, leaf, word))
         return word
 
-    def parameter(self, type: Type, word: int, example: Any, declared: Interval | None = None) -> Var:
+    def parameter(self, type: Type, word: int, example: object, declared: Interval | None = None) -> Var:
         parameter = Var(type, None, declared)
         parameter.id = FIRST_ID + len(self.words)
         self.body.args.append(parameter)

@@ -132,13 +132,13 @@ RESULT = guards.Argument(0)
 _TRANSFERS = (sites.choose, list, list.append)  # they make an object of their operand, or collect such objects
 
 
-def call(function: Callable[..., Any], /, *args: Traced, outside: bool = False, **keywords: Traced) -> None:
+def call(function: Callable[..., object], /, *args: Traced, outside: bool = False, **keywords: Traced) -> None:
     """Call a Python function for its effect. `outside` says that the caller can see that effect."""
     boxer = boxing.Boxer()
     Result().emit(boxer, boxer.apply(function, *args, keywords=keywords), function.__name__, outside=outside)
 
 
-def call_hooked(hooks: Iterable[Reached], function: Callable[..., Any], /, *args: Traced, **keywords: Traced) -> None:
+def call_hooked(hooks: Iterable[Reached], function: Callable[..., object], /, *args: Traced, **keywords: Traced) -> None:
     """Call a Python function for an effect that goes through objects which the user can replace, as `print` does."""
     inputs, boxer = current().inputs, boxing.Boxer()
     for hook, path in () if inputs.sizes.only_program else hooks:
@@ -149,7 +149,7 @@ def call_hooked(hooks: Iterable[Reached], function: Callable[..., Any], /, *args
     Result().emit(boxer, boxer.apply(function, *args, keywords=keywords), function.__name__, outside=True)
 
 
-def call_object(cls: type, function: Callable[..., Any], /, *args: Traced, **keywords: Traced) -> Opaque:
+def call_object(cls: type, function: Callable[..., object], /, *args: Traced, **keywords: Traced) -> Opaque:
     """Call a Python function for an object that compiled code only passes on."""
     boxer, result = boxing.Boxer(_here() if function is sites.choose else None), Result()
     value = result.object(RESULT, cls)
@@ -158,7 +158,7 @@ def call_object(cls: type, function: Callable[..., Any], /, *args: Traced, **key
 
 
 def call_number(
-    cls: type, function: Callable[..., Any], /, *args: Traced, outside: bool = False, **keywords: Traced
+    cls: type, function: Callable[..., object], /, *args: Traced, outside: bool = False, **keywords: Traced
 ) -> Scalar:
     """Call a Python function whose result has a known class."""
     boxer, result = boxing.Boxer(), Result()
@@ -174,7 +174,7 @@ def call_vector(
     dtype: DType,
     length: Value | None,
     name: str,
-    function: Callable[..., Any],
+    function: Callable[..., object],
     *args: Traced,
     readonly: bool = False,
     **attrs: object,
@@ -207,7 +207,7 @@ def to_object(value: Traced) -> Opaque:
     return call_object(object, sites.choose, 0, value)
 
 
-def deferred(cls: type, function: Callable[..., Any], *args: Traced) -> Traced:
+def deferred(cls: type, function: Callable[..., object], *args: Traced) -> Traced:
     """`function(*args)` as a message or an exception: later, if nothing in the arguments can change meanwhile."""
 
     return Deferred(cls, function, *args) if _is_immutable(args) else call_object(cls, function, *args)

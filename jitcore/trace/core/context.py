@@ -261,7 +261,7 @@ def require_machine_number(condition: Value, what: str = "a Python int needs mor
     require(condition, sites.NeedsPython, what)
 
 
-def evaluate(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+def evaluate(function: Callable[..., object], /, *args: object, **keywords: object) -> Any:
     """Call a pure function now. What it raises, the program raises."""
     has_complex = any(isinstance(x, np.generic | np.ndarray) and x.dtype.kind == "c" for x in args)
     try:

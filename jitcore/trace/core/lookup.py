@@ -143,7 +143,7 @@ def can_fold(x: Traced, names: Iterable[str] = _IMPLICIT) -> bool:
     return is_static(x) and not overrides(x, names)
 
 
-def fold(function: Callable[..., Any], /, *args: Traced, **keywords: Traced) -> Traced:
+def fold(function: Callable[..., object], /, *args: Traced, **keywords: Traced) -> Traced:
     """Call a pure function on constants now, for another constant."""
     result: Traced = evaluate(function, *args, **keywords)
     return result

@@ -95,13 +95,13 @@ def constant(x: Traced) -> Any:
     return x
 
 
-def dtype_argument(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
+def dtype_argument(function: object, args: Sequence[Traced], keywords: Keywords) -> Traced:
     """The `dtype` argument of a call that makes or converts an array, or None."""
     position = _DTYPE_POSITIONS.get(id(function))
     return None if position is None else args[position] if position < len(args) else keywords.get("dtype")
 
 
-def requested_dtype(function: Any, args: Sequence[Traced], keywords: Keywords) -> DType | None:
+def requested_dtype(function: object, args: Sequence[Traced], keywords: Keywords) -> DType | None:
     """The dtype that this argument describes, if it is valid."""
     given = dtype_argument(function, args, keywords)
     try:
@@ -110,7 +110,7 @@ def requested_dtype(function: Any, args: Sequence[Traced], keywords: Keywords) -
         return None  # the function's own handler says what is wrong
 
 
-def with_dtype(function: Any, args: Sequence[Traced], keywords: Keywords, dtype: DType) -> Traced:
+def with_dtype(function: object, args: Sequence[Traced], keywords: Keywords, dtype: DType) -> Traced:
     """Call such a function with another `dtype`."""
     position = _DTYPE_POSITIONS[id(function)]
     if position < len(args):

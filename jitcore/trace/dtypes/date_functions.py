@@ -109,7 +109,7 @@ def _scalar(cls: type, /, *args: Traced) -> Dates:
     return Dates(mapped(lambda count: count, assigned_ticks(x, dtype)), dtype)
 
 
-def _target_dtype(function: Any, args: Sequence[Traced], keywords: Keywords, like: Traced = None) -> DType:
+def _target_dtype(function: object, args: Sequence[Traced], keywords: Keywords, like: Traced = None) -> DType:
     """The dtype that is asked for, or else that of `like`, which also gives a generic dtype its unit."""
     dtype = base.requested_dtype(function, args, keywords)
     if dtype is None and base.dtype_argument(function, args, keywords) is not None:
@@ -141,7 +141,7 @@ def _new(function: Any, first: Traced, /, *args: Traced, **keywords: Traced) -> 
 
 
 @_handles("full full_like")
-def _full(function: Any, first: Traced, fill_value: Traced, dtype: Traced = None, **keywords: Traced) -> Traced:
+def _full(function: object, first: Traced, fill_value: Traced, dtype: Traced = None, **keywords: Traced) -> Traced:
     like = fill_value if function is np.full else first
     target = _target_dtype(function, [first, fill_value, dtype], {}, like if dtype is None else None)
     if is_date(target) and (function is np.full_like or not isinstance(first, Dates)):
@@ -151,7 +151,7 @@ def _full(function: Any, first: Traced, fill_value: Traced, dtype: Traced = None
 
 
 @_handles("astype")
-def _astype(function: Any, x: Traced, /, dtype: Traced, *, copy: Traced = True) -> Traced:
+def _astype(function: object, x: Traced, /, dtype: Traced, *, copy: Traced = True) -> Traced:
     target, method = _target_dtype(function, [x, dtype], {}, x), np.ndarray.astype
     if function is np.astype and not isinstance(x.ticks if isinstance(x, Dates) else x, Array):
         raise refuse("np.astype of a", x)
@@ -166,7 +166,7 @@ def _astype(function: Any, x: Traced, /, dtype: Traced, *, copy: Traced = True) 
 
 
 @_handles("view")
-def _view(function: Any, x: Traced, /, dtype: Traced = None) -> Traced:
+def _view(function: object, x: Traced, /, dtype: Traced = None) -> Traced:
     return _on_ticks(function, [x], {}, _target_dtype(function, [x, dtype], {}, x if dtype is None else None))
 
 
@@ -196,7 +196,7 @@ def _from_list(x: Traced, dtype: DType | None) -> Traced:
 
 
 @_handles("array asarray asanyarray")
-def _array(function: Any, x: Traced, /, dtype: Traced = None, **keywords: Traced) -> Traced:
+def _array(function: object, x: Traced, /, dtype: Traced = None, **keywords: Traced) -> Traced:
     if isinstance(x, list | tuple | ListValue) and not keywords:
         return _from_list(x, None if dtype is None else _target_dtype(function, [x, dtype], {}))
     if isinstance(x, Dates) and _target_dtype(function, [x, dtype], {}, x) == x.dtype:
@@ -222,12 +222,12 @@ def _rearrange(function: Any, a: Traced, /, *args: Traced, **keywords: Traced) -
 
 
 @_handles("shape ndim size argmin")
-def _ask_ticks(function: Any, a: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
+def _ask_ticks(function: object, a: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
     return base.call(function, [_as_dates(a, args, list(keywords.values())).ticks, *args], keywords)
 
 
 @_handles("fill")
-def _fill(function: Any, a: Traced, value: Traced, /) -> None:
+def _fill(function: object, a: Traced, value: Traced, /) -> None:
     if _as_dates(value).dtype != _as_dates(a).dtype or class_of(value) is np.ndarray:
         raise Unsupported("filling an array of dates with a value of another type")
     _as_dates(a).set_item(..., value)
@@ -257,7 +257,7 @@ def _append(function: Any, arr: Traced, values: Traced, axis: Traced = None) -> 
 
 
 @_handles("diff")
-def _diff(function: Any, a: Traced, n: Traced = 1, axis: Traced = -1) -> Traced:
+def _diff(function: object, a: Traced, n: Traced = 1, axis: Traced = -1) -> Traced:
     x = _as_dates(a)
     if not x.extents or not 1 <= options.as_int(n, "n") <= 4:
         raise Unsupported("this difference of dates")
@@ -268,12 +268,12 @@ def _diff(function: Any, a: Traced, n: Traced = 1, axis: Traced = -1) -> Traced:
 
 
 @_handles("min amin")
-def _least(function: Any, a: Traced, /, axis: Traced = None, *, keepdims: Traced = False) -> Traced:
+def _least(function: object, a: Traced, /, axis: Traced = None, *, keepdims: Traced = False) -> Traced:
     """NaT is the least of the ticks, so it wins as it should."""
     return _rearrange(function, a, axis, keepdims=keepdims)
 
 
-def _by_sort_key(function: Any, a: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
+def _by_sort_key(function: object, a: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
     keys = mapped(ticks.sort_key, _as_dates(a, args, list(keywords.values())).ticks)
     return base.call(function, [keys, *args], keywords)
 
@@ -286,12 +286,12 @@ _handles("argmax")(_by_sort_key)
 
 
 @_handles("max amax")
-def _greatest(function: Any, a: Traced, /, axis: Traced = None, *, keepdims: Traced = False) -> Traced:
+def _greatest(function: object, a: Traced, /, axis: Traced = None, *, keepdims: Traced = False) -> Traced:
     return _from_sort_keys(_by_sort_key(function, a, axis, keepdims=keepdims), a)
 
 
 @_handles("ptp")
-def _range(function: Any, a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Traced:
+def _range(function: object, a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Traced:
     ends = _greatest(np.max, a, axis, keepdims=keepdims), _least(np.min, a, axis, keepdims=keepdims)
     return abstract.binary("sub", *ends)
 
@@ -314,12 +314,12 @@ _handles("cumsum")(lambda function, a, /, axis=None: _total(np.cumsum, np.cumsum
 
 
 @_handles("sum")
-def _sum(function: Any, a: Traced, /, axis: Traced = None, *, keepdims: Traced = False) -> Dates:
+def _sum(function: object, a: Traced, /, axis: Traced = None, *, keepdims: Traced = False) -> Dates:
     return _total(np.sum, np.sum, a, axis, keepdims=keepdims)
 
 
 @_handles("mean")
-def _mean(function: Any, a: Traced, /, axis: Traced = None, *, keepdims: Traced = False) -> Traced:
+def _mean(function: object, a: Traced, /, axis: Traced = None, *, keepdims: Traced = False) -> Traced:
     extents = _as_dates(a).extents
     count = product(extents[k] for k in arrays.as_axis_tuple(axis, len(extents)))
     return date_ufuncs.call_ufunc(np.divide, _sum(np.sum, a, axis, keepdims=keepdims), number(count))
@@ -329,7 +329,7 @@ def _mean(function: Any, a: Traced, /, axis: Traced = None, *, keepdims: Traced 
 
 
 @_handles("sort")
-def _sort(function: Any, a: Traced, /, axis: Traced = -1, kind: Traced = None) -> Traced:
+def _sort(function: object, a: Traced, /, axis: Traced = -1, kind: Traced = None) -> Traced:
     if not _as_dates(a).extents or (function is not np.sort and axis is None):
         raise Unsupported("this sort of dates")
     ordered = _from_sort_keys(_by_sort_key(np.sort, a, axis, kind), a)
@@ -340,14 +340,14 @@ def _sort(function: Any, a: Traced, /, axis: Traced = -1, kind: Traced = None) -
 
 
 @_handles("argsort")
-def _argsort(function: Any, a: Traced, /, axis: Traced = -1, kind: Traced = None, *, stable: Traced = None) -> Traced:
+def _argsort(function: object, a: Traced, /, axis: Traced = -1, kind: Traced = None, *, stable: Traced = None) -> Traced:
     if (kind, stable) not in (("stable", None), ("mergesort", None), (None, True)):
         raise Unsupported("an unstable argsort of dates")  # NumPy orders their ties otherwise than those of integers
     return _by_sort_key(np.argsort, a, axis, "stable")
 
 
 @_handles("searchsorted")
-def _searchsorted(function: Any, a: Traced, /, v: Traced, side: Traced = "left") -> Traced:
+def _searchsorted(function: object, a: Traced, /, v: Traced, side: Traced = "left") -> Traced:
     """A binary search that converts only the elements it meets, so that in a loop no table is copied."""
     b, table, keys = builder(), _as_dates(a), _as_dates(v)
     if len(table.extents) != 1 or table.dtype.kind != keys.dtype.kind:

@@ -110,7 +110,7 @@ def mapped(function: Callable[[Value], Value], x: Operand) -> Operand:
     return number(function(arrays.convert(x, I64)))
 
 
-def folded(function: Callable[..., Any], *args: Any) -> Dates:
+def folded(function: Callable[..., object], *args: object) -> Dates:
     """The scalar that a function makes of constants, unless that depends on the time or comes with a warning."""
     texts = [x.decode("latin-1") if isinstance(x, bytes) else x for x in args if isinstance(x, str | bytes)]
     if any(text.lower() in _READ_THE_CLOCK for text in texts):

@@ -21,7 +21,7 @@ from jitcore.trace.numpy.core import arrays, memory_order
 
 
 @overrides
-def _override(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
+def _override(function: object, args: Sequence[Traced], keywords: Keywords) -> Traced:
     if function is np.dtype:
         made: DType = evaluate(
             np.dtype, *map(base.constant, args), **{k: base.constant(x) for k, x in keywords.items()}

@@ -261,7 +261,7 @@ def is_structured(dtype: DType) -> bool:
 
 
 def allocate(
-    make: Callable[..., Any], shape: Sequence[Value], order: Sequence[int], dtype: DType, kind: type
+    make: Callable[..., object], shape: Sequence[Value], order: Sequence[int], dtype: DType, kind: type
 ) -> Records:
     """A new array from `np.empty` or `np.zeros`."""
     boxer, result, word = Boxer(), python_calls.Result(), words.word_for(dtype)

@@ -170,7 +170,7 @@ def _isclose(a: Traced, b: Traced, *, rel_tol: Traced = 1e-9, abs_tol: Traced = 
     return number(either(ir.apply("equal", x, y), is_close), bool)
 
 
-def _in_python(cls: type, function: Callable[..., Any], *args: Traced) -> Traced:
+def _in_python(cls: type, function: Callable[..., object], *args: Traced) -> Traced:
     """Leave a rarely used function to Python. `cls` is the class of its result."""
     return python_calls.call_number(cls, function, *map(sequences.materialized, args))
 
@@ -251,7 +251,7 @@ implements(math.gamma)(functools.partial(_gamma, math.gamma, "scalar_gamma"))
 implements(math.lgamma)(functools.partial(_gamma, math.lgamma, "scalar_gammaln"))
 
 
-def _pair(classes: tuple[type, type], function: Callable[..., Any], x: Traced) -> Traced:
+def _pair(classes: tuple[type, type], function: Callable[..., object], x: Traced) -> Traced:
     boxer, result = boxing.Boxer(), python_calls.Result()
     pair = tuple(result.number(guards.Item(python_calls.RESULT, k), cls) for k, cls in enumerate(classes))
     result.emit(boxer, boxer.apply(function, x), function.__name__)

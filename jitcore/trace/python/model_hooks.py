@@ -35,7 +35,7 @@ _U64 = scalar_type("uint64")
 _GOLDEN_RATIO = int(2**64 / ((1 + math.sqrt(5)) / 2)) | 1  # multiplying by it scatters neighbouring keys
 
 
-def call_model(model: Callable[..., Any], /, *args: Traced, **keywords: Traced) -> Traced:
+def call_model(model: Callable[..., object], /, *args: Traced, **keywords: Traced) -> Traced:
     return abstract.call(current().inputs.lift(model, Known(model)), args, keywords)
 
 
@@ -43,7 +43,7 @@ def in_any_order(x: Traced) -> Traced:
     return call_model(sets.in_any_order, x) if isinstance(x, Instance) and visible_class(x.cls) is set else x
 
 
-def _heap_function(model: Callable[..., Any], heap: Traced, *args: Traced) -> Traced:
+def _heap_function(model: Callable[..., object], heap: Traced, *args: Traced) -> Traced:
     def apply(x: Traced) -> Traced:
         if not issubclass(class_of(x), list):
             fail(TypeError, "heap must be a list")

@@ -40,7 +40,7 @@ def _warn(message: Traced, category: Traced = UserWarning, stacklevel: Traced = 
     python_calls.call_hooked(hooks, site_helpers.warn, message, category, origin.file, origin.line)
 
 
-def _number(cls: type, function: Callable[..., Any], *args: Traced, **keywords: Traced) -> Traced:
+def _number(cls: type, function: Callable[..., object], *args: Traced, **keywords: Traced) -> Traced:
     return python_calls.call_number(cls, function, *args, outside=True, **keywords)
 
 

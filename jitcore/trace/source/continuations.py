@@ -73,7 +73,7 @@ class ResumePoint:
     call: ast.Call | None  # whose result the next frame will give
     _compiled: dict[tuple[bool, ...], _Continuation] = field(default_factory=dict)
 
-    def continuation(self, function: types.FunctionType, state: Sequence[Any], callee: object) -> Callable[[], Any]:
+    def continuation(self, function: types.FunctionType, state: Sequence[object], callee: object) -> Callable[[], Any]:
         absent = tuple(value is Absent for value in state)
         if absent not in self._compiled:
             self._compiled[absent] = _Continuation(self, function.__code__, absent)
@@ -105,7 +105,7 @@ class _Continuation:
         self._code = rewritten.compile_like(definition, original, syntax.parameters(*names), body, self._helpers)
         self._parameters = names
 
-    def bound(self, function: types.FunctionType, state: Sequence[Any], callee: object) -> Callable[[], Any]:
+    def bound(self, function: types.FunctionType, state: Sequence[object], callee: object) -> Callable[[], Any]:
         values = dict(zip(self._state, state, strict=True)) | {FUNCTION: function, _CALLEE: callee}
         made = rewritten.function_like(self._code, function, self._helpers)
         made.__defaults__ = tuple(map(values.get, self._parameters))

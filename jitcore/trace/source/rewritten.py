@@ -53,7 +53,7 @@ def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
     return (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
 
 
-def _with_originals(constants: Sequence[Any], original: types.CodeType) -> tuple[Any, ...]:
+def _with_originals(constants: Sequence[object], original: types.CodeType) -> tuple[Any, ...]:
     """The functions that the body defines keep their own code, and so their names and their match with the source."""
 
     def place(code: types.CodeType) -> Hashable:

@@ -29,7 +29,7 @@ def rebuilt(node: Node, change: Callable[[ast.AST], Any]) -> Node:
     return result
 
 
-def with_fields(node: Node, **fields: Any) -> Node:
+def with_fields(node: Node, **fields: object) -> Node:
     result = type(node).__new__(type(node))  # `copy.copy` takes several times as long
     vars(result).update(vars(node), **fields)
     return result
@@ -51,7 +51,7 @@ def _place(node: ast.AST, at: ast.stmt | ast.expr) -> None:
         node.col_offset = node.end_col_offset = at.col_offset
 
 
-def statements(template: str, at: ast.stmt | ast.expr, **holes: Any) -> list[ast.stmt]:
+def statements(template: str, at: ast.stmt | ast.expr, **holes: object) -> list[ast.stmt]:
     """The template, placed at `at`. A name with a leading underscore becomes a hidden one, with a dot.
 
     A hole is a name that is replaced by a variable's name, a number, a node, or on its own by a list of statements.
@@ -107,7 +107,7 @@ def _fill_name(node: ast.Name, holes: Holes, place: Place) -> Any:
     return made
 
 
-def expression(template: str, at: ast.expr, **holes: Any) -> ast.expr:
+def expression(template: str, at: ast.expr, **holes: object) -> ast.expr:
     (statement,) = statements(template, at, **holes)
     assert isinstance(statement, ast.Expr)
     return ast.copy_location(statement.value, at)

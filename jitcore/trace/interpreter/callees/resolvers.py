@@ -44,7 +44,7 @@ _PURE_FUNCTIONS = (*_TO_TEXT, bytes, np.dtype, np.finfo, np.iinfo)
 _IMMUTABLE = (str, bytes, int, float, complex, tuple, range, slice, frozenset, np.dtype, re.Pattern, re.Match)
 
 
-def call(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
+def call(function: object, args: Sequence[Traced], keywords: Keywords) -> Traced:
     function, given = numba.plain_equivalent(function), (*args, *keywords.values())
     for resolver in _RESOLVERS:
         if (handler := resolver(function, given)) is not None:
@@ -63,7 +63,7 @@ def with_plain(handler: Handler, args: Sequence[Traced], keywords: Keywords) -> 
 
 
 def _compile_or_call(
-    function: Callable[..., Any], own: Callable[..., Traced] | None, leave: Handler, overridable: object = None
+    function: Callable[..., object], own: Callable[..., Traced] | None, leave: Handler, overridable: object = None
 ) -> Handler:
     """Try the tracer's own version of a NumPy function. One that gives up has not written anything."""
 
@@ -92,7 +92,7 @@ def call_array_method(name: str, x: Traced, /, *args: Traced, **keywords: Traced
 
 
 @_RESOLVERS.append
-def _raw(function: Any, given: tuple[Traced, ...]) -> Handler | None:
+def _raw(function: object, given: tuple[Traced, ...]) -> Handler | None:
     known = FUNCTIONS.get(id(function))
     return functools.partial(run_handler, known.handler) if known and known.raw else None
 
@@ -155,7 +155,7 @@ def _is_error_class(x: object) -> bool:
 
 
 @_RESOLVERS.append
-def _registered(function: Any, given: tuple[Traced, ...]) -> Handler | None:
+def _registered(function: object, given: tuple[Traced, ...]) -> Handler | None:
     def attempt(args: Sequence[Traced], keywords: Keywords) -> Traced:
         result = overridden(function, args, keywords)
         return run_handler(FUNCTIONS[id(function)].handler, args, keywords) if result is NotImplemented else result

@@ -169,17 +169,17 @@ class _Proxy:
     def __getattribute__(self, name: str) -> Any:
         return _inside(self)[0].apply(attributes.get_attribute, self, name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         _inside(self)[0].apply(attributes.set_attribute, self, name, value, keeps=True)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         return _inside(self)[0].apply(operators.get_item, self, key)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         run, owner = _inside(self)
         run.apply(operators.set_item, self, key, value, keeps=not isinstance(owner, Array))
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *args: object, **keywords: Any) -> Any:
         run, function = _inside(self)
         if is_among(function, _EAGER):
             args = tuple(tuple(x) if type(x) is types.GeneratorType else x for x in args)
@@ -212,7 +212,7 @@ class _Proxy:
             raise _refuse("a decision on a run-time value")
         return bool(truth.value)
 
-    def __contains__(self, item: Any) -> Any:
+    def __contains__(self, item: object) -> Any:
         return _inside(self)[0].apply(operators.contains, self, item)
 
     def __index__(self) -> int:

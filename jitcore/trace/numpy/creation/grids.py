@@ -12,6 +12,7 @@ from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, fail, static_value
 from jitcore.trace.core.registry import implements
+from jitcore.trace.core.values import as_number
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import (
     Array,
@@ -109,7 +110,7 @@ def _grid_axis(key: Traced, dtype: DType) -> Array:
     if (count := _point_count(step)) is None:
         count = number(count_steps(start, stop, step), int)
     else:
-        step = (stop - start) / number(b.apply("maximum", value_of(count) - 1, 1), int)
+        step = as_number(abstract.binary("sub", stop, start)) / number(b.apply("maximum", value_of(count) - 1, 1), int)
     return arrays.asarray(arange(count, dtype=dtype) * step + start, dtype)
 
 

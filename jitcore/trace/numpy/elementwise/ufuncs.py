@@ -42,7 +42,7 @@ def kind_of(ufunc: np.ufunc) -> ops.Ufunc:
 
 
 def resolve(
-    ufunc: np.ufunc, operands: Sequence[Operand], out: DType | None = None, **keywords: Any
+    ufunc: np.ufunc, operands: Sequence[Operand], out: DType | None = None, **keywords: object
 ) -> list[ScalarType]:
     """The types of the loop that NumPy would run: those of the inputs, and last the result's."""
     keys = [arrays.promotion_key(x) for x in operands]

@@ -34,7 +34,7 @@ _METHODS = ("get", "items", "keys", "values")
 
 
 @wrappers.unwraps
-def _unwrap(value: Any, path: guards.Path) -> Traced:
+def _unwrap(value: object, path: guards.Path) -> Traced:
     cls = type(value)
     if cls is dict or not issubclass(cls, dict):
         return None
