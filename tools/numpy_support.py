@@ -11,8 +11,8 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.trace import tracer  # noqa: F401 - it fills the registry
+from jitcore.trace.calls.library_source import FORMULAS
 from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS
-from jitcore.trace.interpreter.callees.library_source import FORMULAS
 from jitcore.trace.numpy.library_calls import tables
 
 PAGE = Path(__file__).parent.parent / "docs" / "numpy.md"

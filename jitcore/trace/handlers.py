@@ -3,8 +3,8 @@
 import importlib
 import pkgutil
 
-from jitcore.trace import dtypes, labelled, numpy, python, sparse, transforms
+from jitcore.trace import calls, dtypes, labelled, numpy, python, sparse, transforms
 
-for _package in (numpy, labelled, dtypes, sparse, python, transforms):
+for _package in (numpy, labelled, dtypes, sparse, python, calls, transforms):
     for _module in pkgutil.walk_packages(_package.__path__, f"{_package.__name__}."):
         importlib.import_module(_module.name)

@@ -20,6 +20,7 @@ from jitcore.trace.boundary.bulk.copies import Root
 from jitcore.trace.boundary.inputs import Adapter, Inputs
 from jitcore.trace.boundary.outside_state import MAX_ITEMS
 from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.calls import dispatch
 from jitcore.trace.core import abstract
 from jitcore.trace.core.budget import Budget, OverBudget
 from jitcore.trace.core.callables import Bound, OuterFunction
@@ -27,7 +28,7 @@ from jitcore.trace.core.context import Operands, Position, Trace, tracing
 from jitcore.trace.core.hints import Hints
 from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
 from jitcore.trace.core.slots import Instance
-from jitcore.trace.interpreter import calls, checkpoints, regions
+from jitcore.trace.interpreter import checkpoints, regions
 from jitcore.trace.python.models.callers_dict import CallersDict
 from jitcore.trace.source.definitions import Definition
 from jitcore.utils.compile_lock import holds_compile_lock
@@ -109,8 +110,8 @@ def _attempt(
                 positional, named = [*callee.args, *positional], callee.keywords | named
                 callee = callee.function
             if isinstance(callee, OuterFunction):
-                exits.leave(calls.inline(callee, positional, named, outermost=True))
-            exits.leave(calls.call(callee, positional, named))
+                exits.leave(dispatch.inline(callee, positional, named, outermost=True))
+            exits.leave(abstract.call(callee, positional, named))
         with tracing(state):
             inputs.finish(state)
         state.body.ops[:0] = state.entry.ops

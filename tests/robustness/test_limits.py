@@ -6,9 +6,9 @@ import pytest
 import jitcore
 from jitcore.driver.adapter import Adapter
 from jitcore.trace.boundary import inputs
+from jitcore.trace.calls.recursive import MAX_INLINING
 from jitcore.trace.control.flow import MAX_DEPTH
 from jitcore.trace.interpreter import statements
-from jitcore.trace.interpreter.callees.recursive import MAX_INLINING
 from tests.robustness.programs import jit, load, long_function
 from tests.support.compare import assert_matches
 

@@ -67,7 +67,9 @@ class Mixed(Fallback):
                     plan.obstacles[found] = reason
         return self.plans[key]
 
-    def for_kind(self, declined: Declined, args: Sequence[object], keywords: Mapping[str, object]) -> Callable[..., Any]:
+    def for_kind(
+        self, declined: Declined, args: Sequence[object], keywords: Mapping[str, object]
+    ) -> Callable[..., Any]:
         if (plan := self.plan_for(declined, args, keywords)) is None:
             return self.whole(super().for_kind(declined, args, keywords))
         if declined.__cause__ is not None or self._has_schedule:

@@ -163,7 +163,9 @@ class BackToDriver(Fallback):
             stack, _ = self._lender.lend((stack, scopes.values(scope, scope.__code__.co_freevars)), scope)
         return continuations.resume(stack)
 
-    def for_kind(self, declined: Declined, args: Sequence[object], keywords: Mapping[str, object]) -> Callable[..., Any]:
+    def for_kind(
+        self, declined: Declined, args: Sequence[object], keywords: Mapping[str, object]
+    ) -> Callable[..., Any]:
         self.for_call(declined, args, keywords)
         return self.plain
 

@@ -6,7 +6,6 @@ import inspect
 import operator
 import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 

@@ -11,7 +11,6 @@ from jitcore.ir.graph import Function
 from jitcore.ir.types import ArrayType
 from jitcore.runtime.calling import abi, guards
 from jitcore.runtime.calling.sites import SiteInfo
-from jitcore.trace import handlers  # noqa: F401 - importing the handlers registers them
 from jitcore.trace.boundary.inputs import Inputs
 from jitcore.trace.core.signals import Unsupported
 

@@ -138,7 +138,9 @@ def call(function: Callable[..., object], /, *args: Traced, outside: bool = Fals
     Result().emit(boxer, boxer.apply(function, *args, keywords=keywords), function.__name__, outside=outside)
 
 
-def call_hooked(hooks: Iterable[Reached], function: Callable[..., object], /, *args: Traced, **keywords: Traced) -> None:
+def call_hooked(
+    hooks: Iterable[Reached], function: Callable[..., object], /, *args: Traced, **keywords: Traced
+) -> None:
     """Call a Python function for an effect that goes through objects which the user can replace, as `print` does."""
     inputs, boxer = current().inputs, boxing.Boxer()
     for hook, path in () if inputs.sizes.only_program else hooks:

@@ -340,7 +340,9 @@ def _sort(function: object, a: Traced, /, axis: Traced = -1, kind: Traced = None
 
 
 @_handles("argsort")
-def _argsort(function: object, a: Traced, /, axis: Traced = -1, kind: Traced = None, *, stable: Traced = None) -> Traced:
+def _argsort(
+    function: object, a: Traced, /, axis: Traced = -1, kind: Traced = None, *, stable: Traced = None
+) -> Traced:
     if (kind, stable) not in (("stable", None), ("mergesort", None), (None, True)):
         raise Unsupported("an unstable argsort of dates")  # NumPy orders their ties otherwise than those of integers
     return _by_sort_key(np.argsort, a, axis, "stable")

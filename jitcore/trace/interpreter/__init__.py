@@ -1,4 +1,4 @@
-"""Executes the user's statements, expressions and calls on traced values.
+"""Executes the user's statements and expressions on traced values.
 
-It may import every other part of the tracer but `transforms`.
+It may import every other part of the tracer but `calls` and `transforms`.
 """

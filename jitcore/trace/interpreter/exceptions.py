@@ -13,10 +13,11 @@ from jitcore.ir.graph import Region
 from jitcore.runtime.calling.error_helpers import ErrorClasses
 from jitcore.trace.boundary import exits
 from jitcore.trace.control import flow
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, fail
 from jitcore.trace.core.signals import Unreachable, Unsupported
 from jitcore.trace.core.values import DEAD, UNBOUND, Traced, class_of
-from jitcore.trace.interpreter import calls, early_exits, expressions, jumps, statements, unwinding
+from jitcore.trace.interpreter import early_exits, expressions, jumps, statements, unwinding
 from jitcore.trace.interpreter.early_exits import Label
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.interpreter.jumps import ONWARD, RETURN
@@ -160,7 +161,7 @@ def _raise(error: Traced, *cause: Traced) -> NoReturn:
 
 
 def _exception(x: Traced) -> Traced:
-    made = calls.call(x, [], {}) if isinstance(x, type) and issubclass(x, BaseException) else x
+    made = abstract.call(x, [], {}) if isinstance(x, type) and issubclass(x, BaseException) else x
     if not issubclass(class_of(made), BaseException):
         if class_of(made) is object:
             raise Unsupported("raising an object whose class is known only at run time")

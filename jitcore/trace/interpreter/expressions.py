@@ -12,6 +12,7 @@ from typing import Any
 from jitcore.ir.values import Value, static
 from jitcore.runtime.calling import sites
 from jitcore.trace.control import flow, iteration
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import LocalFunction
 from jitcore.trace.core.context import Operands, Position, builder, current, evaluate, fail, require
 from jitcore.trace.core.operator_names import OPERATORS
@@ -19,7 +20,7 @@ from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, ListValue, new_dict, new_list
 from jitcore.trace.core.values import Character, Text, Traced, class_of, is_python_number, is_static, number
-from jitcore.trace.interpreter import attributes, calls, checkpoints, operators
+from jitcore.trace.interpreter import attributes, checkpoints, operators
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.python import allocation_sites, containers, dicts, masked_overflow, model_hooks, sequences, strings
 from jitcore.trace.python.models import tuples
@@ -229,7 +230,7 @@ def _call(frame: Frame, node: ast.Call) -> Traced:
     if function is super and not args:
         args = _implicit_arguments_of_super(frame)
     checkpoints.calling(frame, function)
-    return calls.call(function, args, keywords)
+    return abstract.call(function, args, keywords)
 
 
 def _implicit_arguments_of_super(frame: Frame) -> list[Traced]:
@@ -248,7 +249,7 @@ def _transposed(rows: Traced) -> Traced:
         return model_hooks.call_model(tuples.transposed, rows)
 
     def unrolled_zip(reason: Unsupported | None = None) -> Traced:
-        return calls.call(zip, iteration.unpack(rows), {})
+        return abstract.call(zip, iteration.unpack(rows), {})
 
     if isinstance(rows, ListValue) and isinstance(contents := containers.contents_of(rows), Columns):
         if (count := static(contents.count)) is None:
@@ -337,7 +338,7 @@ def _comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp | ast.Set
     generator = iteration.Iterator(types.GeneratorType, produce)
     if isinstance(node, ast.GeneratorExp):
         return generator
-    return calls.call({ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}[type(node)], [generator], {})
+    return abstract.call({ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}[type(node)], [generator], {})
 
 
 def _bare_supers(node: ast.expr) -> int:

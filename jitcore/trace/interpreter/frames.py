@@ -17,7 +17,7 @@ from jitcore.trace.core.values import DEAD, UNBOUND, Traced, may_be
 from jitcore.trace.source.definitions import Definition
 
 if TYPE_CHECKING:
-    from jitcore.trace.interpreter.callees.recursive import Compiled
+    from jitcore.trace.calls.recursive import Compiled
 
 
 class Nesting(NamedTuple):

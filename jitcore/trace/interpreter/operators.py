@@ -42,7 +42,7 @@ from jitcore.trace.core.values import (
     value_of,
 )
 from jitcore.trace.core.wrappers import DECLINED, Wrapper, as_arrays
-from jitcore.trace.interpreter import calls, overloads
+from jitcore.trace.interpreter import overloads
 from jitcore.trace.interpreter.descriptors import special_method
 from jitcore.trace.numpy.core import arrays, subscripts, versions
 from jitcore.trace.numpy.elementwise import error_modes, ufuncs
@@ -126,7 +126,7 @@ def _built_in_binary(name: str, x: Traced, y: Traced) -> Traced:
         return binary("xor", identical(x, y), name == "ne")
     if (x is None or y is None) and any(numeric):
         if name in ("eq", "ne"):
-            answers = arrays.asarray(calls.call(np.full_like, [y if x is None else x, name == "ne", bool], {}))
+            answers = arrays.asarray(abstract.call(np.full_like, [y if x is None else x, name == "ne", bool], {}))
             return arrays.operand(answers)
         fail(TypeError, f"unsupported operand types for {name}: {describe(x, y)}")
     raise refuse_operator(name, x, y)
@@ -150,7 +150,7 @@ def _array_operator(name: str, x: Traced, y: Traced, **out: Array) -> Traced:
         return _array_power(x, y, _power_shortcuts(x, y), out)
     if is_number(x) and is_number(y) and name in ("mul", "pow"):
         return ufuncs.scalar_operator(UFUNCS[name], x, y)
-    return calls.call(UFUNCS[name], [x, y], out)
+    return abstract.call(UFUNCS[name], [x, y], out)
 
 
 def _power_shortcuts(x: Array, y: Traced) -> list[tuple[float, np.ufunc]]:
@@ -167,9 +167,11 @@ def _power_shortcuts(x: Array, y: Traced) -> list[tuple[float, np.ufunc]]:
 
 def _array_power(x: Array, y: Traced, shortcuts: list[tuple[float, np.ufunc]], out: dict[str, Array]) -> Traced:
     if not shortcuts:
-        return calls.call(np.power, [x, y], out)
+        return abstract.call(np.power, [x, y], out)
     (exponent, ufunc), *rest = shortcuts
-    return flow.branch(equal(y, exponent), lambda: calls.call(ufunc, [x], out), lambda: _array_power(x, y, rest, out))
+    return flow.branch(
+        equal(y, exponent), lambda: abstract.call(ufunc, [x], out), lambda: _array_power(x, y, rest, out)
+    )
 
 
 def in_place(name: str, x: Traced, y: Traced) -> Traced:
@@ -183,7 +185,7 @@ def in_place(name: str, x: Traced, y: Traced) -> Traced:
         if isinstance(x, ListValue) and name in ("add", "mul"):
             return flow.split(y, lambda option: _list_in_place(name, x, option))
         if (special := special_method(x, f"__i{name}__")) is not None:
-            return flow.or_else(calls.call(special, [y], {}), lambda: binary(name, x, y), DECLINED)
+            return flow.or_else(abstract.call(special, [y], {}), lambda: binary(name, x, y), DECLINED)
         return binary(name, x, y)
 
 
@@ -200,7 +202,7 @@ def _list_in_place(name: str, x: ListValue, y: Traced) -> Traced:
     if isinstance(y, Array) or (name == "add" and overloads.is_numpy(y)):
         return binary(name, x, y)
     if (reflected := special_method(y, f"__r{name}__") if not _is_model(y) else None) is not None:
-        return flow.or_else(calls.call(reflected, [x], {}), change, DECLINED)
+        return flow.or_else(abstract.call(reflected, [x], {}), change, DECLINED)
     return change()
 
 
@@ -214,13 +216,13 @@ def unary(name: str, x: Traced) -> Traced:
         if isinstance(x, Union):
             return flow.split(x, lambda option: unary(name, option))
         if (special := special_method(x, f"__{name}__")) is not None:
-            return calls.call(special, [], {})
+            return abstract.call(special, [], {})
         if is_static(x):
             return lookup.fold(getattr(operator, name), x)
         if isinstance(x, Scalar) and x.cls in PYTHON_NUMBERS:
             return numbers.unary(name, x)
         if isinstance(x, Array | Scalar):
-            return calls.call(UFUNCS[name], [x], {})
+            return abstract.call(UFUNCS[name], [x], {})
         raise refuse_operator(name, x)
 
 
@@ -237,7 +239,7 @@ def truth(x: Traced) -> Value:
         require(builder().apply("equal", size, 1), ValueError, message, size)
         return truth(arrays.only_element(x))
     if (special := special_method(x, "__bool__")) is not None:
-        return truth(calls.call(special, [], {}))
+        return truth(abstract.call(special, [], {}))
     if not lookup.member(class_of(x), "__bool__") and special_method(x, "__len__") is not None:
         return truth(sequences.length(x))
     if isinstance(x, tuple) or is_static(x):
@@ -293,11 +295,11 @@ def contains(container: Traced, item: Traced) -> Traced:
         return flow.split(container, lambda option: contains(option, item))
     container = constant_sets.snapshot(container) if is_static(item) else container
     if (special := special_method(container, "__contains__")) is not None:
-        return number(truth(calls.call(special, [item], {})), bool)
+        return number(truth(abstract.call(special, [item], {})), bool)
     if lookup.can_fold((container, item), ["__eq__", "__hash__"]):
         return lookup.fold(operator.contains, container, item)
     if isinstance(container, Array):
-        return number(truth(calls.call(np.any, [binary("eq", container, item)], {})), bool)
+        return number(truth(abstract.call(np.any, [binary("eq", container, item)], {})), bool)
     if isinstance(container, range) and class_of(item) is int and container.step == 1:
         return binary("and", binary("ge", item, container.start), binary("lt", item, container.stop))
     if strings.is_text(container) or class_of(container) is set:
@@ -348,9 +350,9 @@ def _get_item(x: Traced, key: Traced) -> Traced:
     if isinstance(x, Array):
         return subscripts.get_item(x, as_arrays(key))
     if id(x) in FUNCTIONS and not callable(x):  # np.mgrid and its like
-        return calls.call(x, [key], {})
+        return abstract.call(x, [key], {})
     if (special := special_method(x, "__getitem__")) is not None:
-        return calls.call(special, [key], {})
+        return abstract.call(special, [key], {})
     if isinstance(x, tuple | ListValue | DictValue | iteration.Range | range | enum.EnumMeta) or strings.is_text(x):
         return containers.get_item(x, key)
     if is_number(x) and not is_python_number(x):
@@ -370,12 +372,14 @@ def set_item(x: Traced, key: Traced, value: Traced) -> None:
         if isinstance(x, Union):
             flow.split(x, lambda option: set_item(option, key, value))
         elif isinstance(x, Array):
-            flow.split_all([key, calls.plain(value)], lambda k, v: subscripts.set_item(x, as_arrays(k), as_arrays(v)))
+            flow.split_all(
+                [key, abstract.plain(value)], lambda k, v: subscripts.set_item(x, as_arrays(k), as_arrays(v))
+            )
             error_modes.check_store(x.dtype, value)
         elif isinstance(x, ListValue | DictValue):
             flow.split_all([key], lambda k: containers.set_item(x, k, value))
         elif (special := special_method(x, "__setitem__")) is not None:
-            calls.call(special, [key, value], {})
+            abstract.call(special, [key, value], {})
         elif x is None or is_number(x) or isinstance(x, tuple | str):
             fail(TypeError, f"{describe(x)} object does not support item assignment")
         else:

@@ -21,7 +21,7 @@ from jitcore.trace.core.context import Position, current, static_value
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue
 from jitcore.trace.core.values import UNBOUND, Array, Deferred, Scalar, Traced, as_number, class_of, is_among, value_of
-from jitcore.trace.interpreter import calls, frames, statements
+from jitcore.trace.interpreter import activations, frames, statements
 from jitcore.trace.interpreter.checkpoints import REPLAYABLE
 from jitcore.trace.source import continuations, syntax
 from jitcore.trace.source.definitions import Definition
@@ -62,7 +62,7 @@ class Region:
         inherited &= set(scope.function.__code__.co_freevars)  # the subject of a `match` is the region's own
         for name in sorted(inherited | {arg.arg for arg in definition.node.args.args}):
             frame.slots[name].value = frames.cell_slot(scope, name).value
-        exits.leave(calls.run_frame(frame, {}))
+        exits.leave(activations.run_frame(frame, {}))
 
 
 @statements.executes(Exit)

@@ -9,6 +9,7 @@ from typing import Any
 from jitcore.ir.values import FALSE, Value
 from jitcore.trace.boundary import exits
 from jitcore.trace.control import flow, iteration
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import current
 from jitcore.trace.core.operator_names import OPERATORS
 from jitcore.trace.core.signals import Unsupported
@@ -16,7 +17,6 @@ from jitcore.trace.core.slots import DictValue
 from jitcore.trace.core.values import UNBOUND, Array, Traced
 from jitcore.trace.interpreter import (
     attributes,
-    calls,
     checkpoints,
     context_managers,
     exceptions,
@@ -181,7 +181,7 @@ def _define(frame: Frame, node: ast.FunctionDef) -> None:
     decorators = [expressions.value_of_node(frame, decorator) for decorator in node.decorator_list]
     function: Traced = expressions.make_function(frame, node)
     for decorator in reversed(decorators):
-        function = calls.call(decorator, [function], {})
+        function = abstract.call(decorator, [function], {})
     frame.write(node.name, function)
 
 
@@ -204,7 +204,7 @@ def _import_from(frame: Frame, node: ast.ImportFrom) -> None:
 def _assert(frame: Frame, node: ast.Assert) -> None:
     def failed() -> None:
         message = [expressions.value_of_node(frame, node.msg)] if node.msg else []
-        unwinding.throw(calls.call(AssertionError, message, {}))
+        unwinding.throw(abstract.call(AssertionError, message, {}))
 
     if __debug__:
         flow.branch(expressions.test(frame, node.test), lambda: None, failed)

@@ -6,7 +6,6 @@ import cmath
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 

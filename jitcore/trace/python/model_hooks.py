@@ -7,7 +7,6 @@ import functools
 import heapq
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 

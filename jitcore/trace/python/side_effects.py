@@ -10,7 +10,6 @@ import time
 import types
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 from jitcore.runtime.calling import site_helpers
 from jitcore.runtime.calling.guards import Attribute, Known

@@ -10,9 +10,9 @@ from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64
 from jitcore.ir.values import EXTENT, ZERO, Value, Var
 from jitcore.trace.control import flow
+from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, fail, require, shape_text, static_value
 from jitcore.trace.core.values import Array, Traced, is_operand, number
-from jitcore.trace.interpreter import calls
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.transforms import regions, trees
 
@@ -50,7 +50,7 @@ def vmap(function: Traced, in_axes: Traced, out_axes: Traced, /, *args: Traced, 
 
     with regions.tracing_into(region, "`vmap`", run_if_it_raises), flow.repeating():
         items = [x if axis is None else trees.map_pairs(item, x, axis, name) for x, axis, name in given]
-        called = calls.call(function, items[: len(args)], dict(zip(keywords, items[len(args) :], strict=True)))
+        called = abstract.call(function, items[: len(args)], dict(zip(keywords, items[len(args) :], strict=True)))
         result = regions.settled(called, region.args[0].id)
 
     def share(x: Traced, axis: Traced, name: str) -> Traced:

@@ -10,12 +10,14 @@ from jitcore.autodiff import buffers
 from jitcore.autodiff.custom import CUSTOM
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.values import Value, Var
+from jitcore.trace.calls import dispatch
 from jitcore.trace.control import flow, iteration
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Bound, LocalFunction, OuterFunction
 from jitcore.trace.core.context import builder, current, fail
 from jitcore.trace.core.signals import Unreachable
 from jitcore.trace.core.values import Traced
-from jitcore.trace.interpreter import calls, unwinding
+from jitcore.trace.interpreter import unwinding
 from jitcore.trace.source.definitions import definition_of
 from jitcore.trace.transforms import callbacks, regions, trees
 from jitcore.trace.transforms.regions import order
@@ -85,7 +87,7 @@ def with_pullback(
 
 def _call(function: Traced, args: Sequence[Traced], keywords: dict[str, Traced]) -> Traced:
     return flow.first_that_compiles(
-        lambda: calls.call(function, args, keywords), lambda _: callbacks.call(Bound(function, (), keywords), args)
+        lambda: abstract.call(function, args, keywords), lambda _: callbacks.call(Bound(function, (), keywords), args)
     )
 
 
@@ -94,7 +96,7 @@ def _by_position(function: Traced, args: tuple[Traced, ...], keywords: dict[str,
     if isinstance(function, OuterFunction | LocalFunction):
         definition = function.definition if isinstance(function, LocalFunction) else definition_of(function.function)
         if definition and not ((spec := definition.node.args).vararg or spec.kwonlyargs or spec.kwarg):
-            bound = calls.bind(definition, function, args, keywords)
+            bound = dispatch.bind(definition, function, args, keywords)
             return tuple(bound[parameter.arg] for parameter in spec.posonlyargs + spec.args)
     if keywords:
         fail(TypeError, f"pass {next(iter(keywords))!r} to this `custom_vjp` function by position")
@@ -104,7 +106,7 @@ def _by_position(function: Traced, args: tuple[Traced, ...], keywords: dict[str,
 def call_with_rules(function: Traced, rules: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
     """A call to what `custom_vjp` made. `rules` holds `forward` and `backward`."""
     if not order.get():
-        return _call(function, args, keywords) if current().differentiating else calls.call(function, args, keywords)
+        return _call(function, args, keywords) if current().differentiating else abstract.call(function, args, keywords)
     if not (given := iteration.unpack(rules)):
         fail(TypeError, "a `custom_vjp` function cannot be differentiated before `defvjp` has been called on it")
     args = _by_position(function, args, keywords)
@@ -124,7 +126,7 @@ def call_with_rules(function: Traced, rules: Traced, /, *args: Traced, **keyword
         mark, given = current().journal.mark(), [pair[1], adjoint]
         try:
             return flow.first_that_compiles(
-                lambda: calls.call(backward, given, {}), lambda _: callbacks.call_backward(backward, given, inputs)
+                lambda: abstract.call(backward, given, {}), lambda _: callbacks.call_backward(backward, given, inputs)
             )
         finally:
             regions.require_no_changes(mark, "a `backward` rule")

@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from jitcore.runtime.calling.guards import Is
+from jitcore.trace.calls import decorators, dispatch
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import OuterFunction
 from jitcore.trace.core.context import current
 from jitcore.trace.core.slots import Instance
 from jitcore.trace.core.values import Traced
-from jitcore.trace.interpreter import calls
-from jitcore.trace.interpreter.callees import decorators
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python.model_hooks import call_model
 from jitcore.trace.python.models.derivatives import distributions
@@ -39,7 +38,7 @@ def _formula_of(owner: Traced) -> Callable[..., Any] | None:
 def _density(is_logarithm: bool, method: OuterFunction, args: Sequence[Traced], keywords: Keywords) -> Traced:
     """SciPy's own code gathers the valid elements of the broadcast arguments, which is many times slower."""
     if not (args and (formula := _formula_of(args[0])) and bound_to(formula, *args[1:], **keywords)):
-        return calls.inline(method, args, keywords)
+        return dispatch.inline(method, args, keywords)
     given = [arrays.asarray(x) if isinstance(x := abstract.plain(arg), list) else x for arg in args[1:]]
     logarithm = call_model(formula, *given, **keywords)
     return logarithm if is_logarithm else abstract.call(np.exp, [logarithm], {})
@@ -48,7 +47,7 @@ def _density(is_logarithm: bool, method: OuterFunction, args: Sequence[Traced], 
 def _freeze(method: OuterFunction, args: Sequence[Traced], keywords: Keywords) -> Traced:
     if current().differentiating:
         return call_model(distributions.Frozen, *args, **keywords)
-    return calls.inline(method, args, keywords)
+    return dispatch.inline(method, args, keywords)
 
 
 def _handle(module: str, handler: decorators.Handler, *methods: str) -> None:

@@ -13,12 +13,12 @@ from jitcore.ir.graph import Region
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var, const
 from jitcore.trace.control import flow, iteration
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current, fail, static_value
 from jitcore.trace.core.signals import Retrace
 from jitcore.trace.core.slots import ListValue
 from jitcore.trace.core.values import Traced, is_operand, is_python_number
-from jitcore.trace.interpreter import calls
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.transforms import custom, regions, trees
 from jitcore.trace.transforms.regions import FORWARD, REVERSE, Subject
@@ -39,7 +39,7 @@ def by_argnums(
 
     def call(given: Traced) -> Traced:
         replaced = dict(zip(positions, iteration.unpack(given) if isinstance(chosen, tuple) else [given], strict=True))
-        return calls.call(function, [replaced.get(k, x) for k, x in enumerate(args)], keywords)
+        return abstract.call(function, [replaced.get(k, x) for k, x in enumerate(args)], keywords)
 
     def checked(*parameters: Traced) -> Traced:
         for k, x in zip(positions, parameters, strict=True):
@@ -96,7 +96,7 @@ def _reversed(
 
 
 def _applying(function: Traced) -> Call:
-    return lambda primals: calls.call(function, iteration.unpack(primals), {})
+    return lambda primals: abstract.call(function, iteration.unpack(primals), {})
 
 
 def jvp(fn: Traced, primals: Traced, tangents: Traced) -> Traced:
@@ -156,12 +156,12 @@ def pull_back_chosen(function: Traced, arguments: Traced, chosen: Traced, cotang
             lambda x, is_chosen, _: next(remaining) if is_chosen is True else x, arguments, chosen, ""
         )
         args, keywords = (trees.children(part) or {} for part in iteration.unpack(given))
-        result = calls.call(function, list(args.values()), {str(name): x for name, x in keywords.items()})
+        result = abstract.call(function, list(args.values()), {str(name): x for name, x in keywords.items()})
         leaves = trees.operands(trees.map_leaves(regions.promoted, result))
         return tuple(x for x in leaves if trees.is_inexact(x) and not is_python_number(x))
 
     value, pullback = iteration.unpack(vjp(Intrinsic("call", call), *primals))
-    return value, calls.call(pullback, [cotangents], {})
+    return value, abstract.call(pullback, [cotangents], {})
 
 
 def _frozen(subject: Subject) -> tuple[Region, list[Value]]:

@@ -12,7 +12,6 @@ from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, fail, static_value
 from jitcore.trace.core.registry import implements
-from jitcore.trace.core.values import as_number
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import (
     Array,
@@ -20,6 +19,7 @@ from jitcore.trace.core.values import (
     Number,
     Operand,
     Traced,
+    as_number,
     class_of,
     element_type,
     is_number,

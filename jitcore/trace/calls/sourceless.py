@@ -15,13 +15,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from jitcore.ir.values import Const, const, static
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import OuterFunction
 from jitcore.trace.core.context import current, static_value, try_to_fix
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS, UNARY
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Container, ListValue, new_dict, new_list
 from jitcore.trace.core.values import UNBOUND, Array, Traced, Union, is_among, is_number, is_static
-from jitcore.trace.interpreter import attributes, calls, frames, operators
+from jitcore.trace.interpreter import attributes, frames, operators
 from jitcore.trace.python import dicts, sequences
 
 MAX_ITEMS = 64  # of one loop
@@ -185,7 +186,7 @@ class _Proxy:
             args = tuple(tuple(x) if type(x) is types.GeneratorType else x for x in args)
 
         def call(*values: Traced) -> Traced:
-            return calls.call(function, values[: len(args)], dict(zip(keywords, values[len(args) :], strict=True)))
+            return abstract.call(function, values[: len(args)], dict(zip(keywords, values[len(args) :], strict=True)))
 
         reads_only = is_static(function) and (not isinstance(function, type) or function in _EAGER)
         is_array_method = getattr(function, "plain", False)

@@ -15,6 +15,7 @@ import numpy as np
 
 from jitcore.ir.types import I64
 from jitcore.ir.values import Value, product
+from jitcore.trace.calls import library_source
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, require, static_value
@@ -22,7 +23,6 @@ from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Keywords, Traced
 from jitcore.trace.core.wrappers import wrappers_in
-from jitcore.trace.interpreter.callees import library_source
 from jitcore.trace.numpy.core import arrays, options
 from jitcore.trace.numpy.elementwise import error_modes
 from jitcore.trace.numpy.library_calls import library, shape_rules, tables

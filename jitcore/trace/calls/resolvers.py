@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from jitcore.runtime.calling import site_helpers
 from jitcore.runtime.calling.guards import Known
 from jitcore.trace.boundary import python_calls
+from jitcore.trace.calls import gpu_forms, library_source
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import OuterFunction
@@ -21,10 +22,9 @@ from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
 from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_dict
-from jitcore.trace.core.values import Traced
+from jitcore.trace.core.values import Keywords, Traced, is_among
 from jitcore.trace.core.wrappers import overridden, wrappers_in
 from jitcore.trace.interpreter import attributes, classes
-from jitcore.trace.interpreter.callees import gpu_forms, library_source
 from jitcore.trace.numpy.core import arrays, options
 from jitcore.trace.numpy.elementwise import error_modes, scipy_special, ufuncs
 from jitcore.trace.numpy.library_calls import library, tables
@@ -32,7 +32,6 @@ from jitcore.trace.numpy.linalg import image_filters
 from jitcore.trace.python import containers, dicts, numba, strings
 from jitcore.trace.python.stdlib import environment
 
-Keywords = Mapping[str, Traced]
 Handler = Callable[[Sequence[Traced], Keywords], Traced]
 Resolver = Callable[[Any, tuple[Traced, ...]], Handler | None]  # takes the function and all its arguments
 
@@ -108,7 +107,7 @@ def _pure(function: Any, given: tuple[Traced, ...]) -> Handler | None:
     is_pure = (
         getattr(function, "__module__", None) in _PURE_MODULES
         or isinstance(getattr(function, "__self__", None), _IMMUTABLE)
-        or any(function is pure for pure in _PURE_FUNCTIONS)
+        or is_among(function, _PURE_FUNCTIONS)
         or attributes.is_numpy_scalar_type(function)
     )
     return fold if is_pure and lookup.can_fold(given) else None
@@ -192,5 +191,5 @@ def _method_of_constant(function: Any, given: tuple[Traced, ...]) -> Handler | N
 
 @_RESOLVERS.append
 def _digits(function: Any, given: tuple[Traced, ...]) -> Handler | None:
-    is_converter = any(function is converter for converter in _TO_TEXT)
+    is_converter = is_among(function, _TO_TEXT)
     return (lambda args, keywords: python_calls.deferred(str, function, *args)) if is_converter else None

@@ -16,6 +16,7 @@ from jitcore.ir.graph import Region
 from jitcore.ir.types import ArrayType
 from jitcore.runtime.calling.guards import Attribute, Converted, Is, Known
 from jitcore.trace.boundary import python_calls
+from jitcore.trace.calls import modes
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic, LocalFunction, OuterFunction
@@ -25,7 +26,7 @@ from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unreachable, Unsupported
 from jitcore.trace.core.value_tree import same
 from jitcore.trace.core.values import DEAD, Keywords, Opaque, Traced, class_of, is_number, is_static
-from jitcore.trace.interpreter import context_managers, frames, unwinding
+from jitcore.trace.interpreter import frames, unwinding
 
 CachedFunction: type = type(functools.cache(len))
 
@@ -56,8 +57,8 @@ def _under_errstate(wrapper: OuterFunction, args: Sequence[Traced], keywords: Ke
     outcomes: list[Mapping[str, Any]] = [
         np.errstate(all=outer)(state.example(np.geterr))() for outer in ("ignore", "raise")
     ]
-    modes = {name: mode for name, mode in outcomes[0].items() if mode == outcomes[1][name]}
-    decorate = context_managers.errstate(**modes).members["__call__"]
+    fixed = {name: mode for name, mode in outcomes[0].items() if mode == outcomes[1][name]}
+    decorate = modes.errstate(**fixed).members["__call__"]
     return abstract.call(abstract.call(decorate, [frames.cell_slot(wrapper, "func").value], {}), args, keywords)
 
 

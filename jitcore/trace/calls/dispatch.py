@@ -1,4 +1,4 @@
-"""Calls: inlines Python functions, and sends the rest to the tracer's own implementations or to a library."""
+"""Calls: inlines Python functions, and sends every other callable to the module here that knows it."""
 
 from __future__ import annotations
 
@@ -6,27 +6,23 @@ import ast
 import functools
 import os
 import types
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
 
-from jitcore.ir.values import FALSE
+from jitcore.trace.calls import decorators, recursive, resolvers, sourceless
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
 from jitcore.trace.core.context import InModel, Position, current, fail
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import run_handler
-from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Items, ListValue, new_dict
-from jitcore.trace.core.values import UNBOUND, Opaque, Traced, Union, class_of, is_static
-from jitcore.trace.interpreter import checkpoints, frames, statements, unwinding
-from jitcore.trace.interpreter.callees import decorators, recursive, resolvers, sourceless
+from jitcore.trace.core.values import UNBOUND, Keywords, Opaque, Traced, Union, class_of, is_static
+from jitcore.trace.interpreter import frames
+from jitcore.trace.interpreter.activations import Generator, run_frame
 from jitcore.trace.python import allocation_sites, models, sequences
 from jitcore.trace.python.models.deques import Deque
 from jitcore.trace.python.models.tuples import Tuple
 from jitcore.trace.source.definitions import Definition, definition_of
-
-Keywords = Mapping[str, Traced]
 
 
 @abstract.call.implementation
@@ -60,7 +56,6 @@ def call(function: Traced, args: Sequence[Traced], keywords: Keywords) -> Traced
 
 @abstract.plain.implementation
 def plain(x: Traced) -> Traced:
-    """For code that only reads them: sequences as lists, which are real ones where their length is known."""
     if class_of(x) in (Deque, Tuple):
         x = sequences.to_list(x)
     if isinstance(x, ListValue):
@@ -99,52 +94,6 @@ def inline(
         return iteration.Iterator(types.GeneratorType, Generator(enter, arguments))
     frame.is_outermost = outermost
     return recursive.call(frame, arguments, run_frame)
-
-
-def run_frame(frame: frames.Frame, arguments: Keywords) -> Traced:
-    trace = current()
-    for name, value in arguments.items():
-        frame.slots[name].value = value
-    checkpoints.enter(frame)
-    is_recursive = any(map(frame.runs_same_function, trace.calls))
-    outer, trace.calls = trace.calls, [*trace.calls, frame]
-    try:
-        with trace.repeating(2) if is_recursive else nullcontext(), trace.user_code(frame.position):
-            return statements.run_function(frame)
-    finally:
-        trace.calls = outer
-
-
-class Generator:
-    """What a call to a generator function gives. Its body runs with the consuming code in place of each `yield`."""
-
-    def __init__(self, enter: Callable[[], frames.Frame], arguments: Keywords) -> None:
-        self.enter, self.arguments = enter, arguments
-
-    def __call__(self, consume: iteration.Consumer, stop: iteration.Stop | None) -> None:
-        self.run(consume, stop, throws=False)
-
-    def run(self, consume: iteration.Consumer, stop: iteration.Stop | None, *, throws: bool) -> None:
-        """With `throws`, the consumer's errors are raised at the `yield`."""
-        trace, frame = current(), self.enter()
-        position, calls, scopes = trace.position, trace.calls, unwinding.scopes()
-
-        def on_yield(item: Traced) -> None:
-            own = [scope for scope in unwinding.scopes() if scope not in scopes]
-            if not throws and any(not scope.allows_yield() for scope in own):
-                raise Unsupported("a `yield` with a cleanup that would run when the generator is closed")
-            inner, trace.calls = trace.calls, calls
-            try:
-                with trace.user_code(position), unwinding.inside(next(iter((own if throws else []) + scopes), None)):
-                    consume(item)
-            finally:
-                trace.calls = inner
-
-        def run() -> None:
-            run_frame(frame, self.arguments)
-
-        frame.on_yield, frame.abandoned = on_yield, stop
-        flow.branch(stop() if stop else FALSE, lambda: None, run)
 
 
 def bind(
