@@ -116,7 +116,7 @@ class _Model:
             elif needs_no_python(op) or op.kind in _NATIVE_IF_SHORT:
                 own = ARRAY_OP
             elif isinstance(op.kind, ops.Call):
-                is_periodic = op.attrs.get("name") == "reload"  # a `while` loop's look at what other threads have done
+                is_periodic = op.attrs.get("transfer") == "in"  # a `while` loop's look at what other threads have done
                 total -= _call_time(op) * (0 if is_periodic else 1 if certain else _chance(op))
             elif op.kind is ops.IF and _is_one(op) and not any(map(_is_work, op.walk())):
                 own = scalar_op  # its arms are our own slow paths, such as the growing of a list
@@ -151,7 +151,7 @@ class _Model:
             if op.kind is ops.RETURN:
                 own += self.rows(op)
             elif op.kind is ops.FOR and _is_one(op):  # it may hand over a list's items one by one
-                each = sum(_call_time(x) + self.rows(x) for x in op.body.ops if x.attrs.get("name") == "append")
+                each = sum(_call_time(x) + self.rows(x) for x in op.body.ops if x.attrs.get("transfer") == "out")
                 own += each * self.count(op.kind.trip_counts(op)[0][1], self.longest)
             elif op.kind is ops.IF:
                 inner += map(self.boxing, op.regions)

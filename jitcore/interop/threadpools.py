@@ -30,7 +30,7 @@ class _ImportWatcher:
     def __init__(self) -> None:
         self._searching = False
 
-    def find_spec(self, name: str, path: object = None, target: ModuleType | None = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Any = None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name != _PACKAGE or self._searching:
             return None
         self._searching = True

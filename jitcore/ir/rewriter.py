@@ -126,7 +126,7 @@ class Rewriter:
 
 
 class Replacer(Rewriter, Generic[Plan]):
-    """For a pass that first chooses some ops, each with a plan, and then replaces just those."""
+    """The base of a pass that first chooses some ops, each with a plan, and then replaces just those."""
 
     def __init__(self, chosen: Mapping[Op, Plan]) -> None:
         super().__init__()

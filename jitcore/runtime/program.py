@@ -88,10 +88,10 @@ class Program:
 
 
 def native_sites(table: Sequence[sites.SiteInfo]) -> list[entry.Site]:
-    return [entry.Site(site.leaves, _handler(site), site.guards, _stand_in(site)) for site in table]
+    return [entry.Site(site.leaves, _handler(site), site.guards, _native_call(site)) for site in table]
 
 
-def _stand_in(site: sites.SiteInfo) -> entry.NativeCall | None:
+def _native_call(site: sites.SiteInfo) -> entry.NativeCall | None:
     if not site.guards:  # no library call, and so no draw. Most programs then never import `numpy.random`.
         return None
     with IMPORTING:

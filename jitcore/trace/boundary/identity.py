@@ -22,7 +22,7 @@ from jitcore.trace.lists import elements
 
 
 def new_identity() -> Value:
-    """For an object that is made here. In a loop, that takes a counter."""
+    """The identity for an object made here: a constant, or inside a loop the next value of a counter."""
     trace = current()
     if not trace.loop_depth:
         return trace.journal.new_identity()
@@ -83,7 +83,7 @@ class Identities:
         return x.identity
 
     def of_array(self, x: Array, destination: Hashable, *, repeats: bool) -> Value | None:
-        """The same for a view. The runtime already gives one object for all of a buffer."""
+        """The identity of a view, if it needs one. The runtime already gives a whole buffer just one object."""
         if x.whole == TRUE:
             return None
         assert isinstance(x.value, Var)

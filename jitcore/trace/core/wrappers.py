@@ -51,7 +51,7 @@ def overridden(function: object, args: Sequence[Traced], keywords: Mapping[str, 
 
 
 def wrappers_in(x: Traced) -> Iterator[Wrapper]:
-    """Those in a value, or in the tuples and real lists that it nests."""
+    """The wrappers in a value, looking into tuples and real lists."""
     if isinstance(x, Wrapper):
         yield x
     elif isinstance(x, tuple | list):
@@ -99,7 +99,7 @@ class Wrapper(Symbolic):
 
     @property
     def own_array(self) -> Array | None:
-        """For an object that the function has made, an array that no other such object has."""
+        """An array that identifies the object, if the function made it and no other object shares that array."""
         return None
 
     def box(self, boxer: Boxer) -> Template:
@@ -142,11 +142,11 @@ class Wrapper(Symbolic):
         raise refuse("`in` on", item, self)
 
     def unary(self, name: str) -> Traced:
-        """Here and below, `name` is as in the `operator` module."""
+        """In every operator method, `name` is as in the `operator` module."""
         raise refuse_operator(name, self)
 
     def binary(self, name: str, x: Traced, y: Traced) -> Traced:
-        """It is one of the operands. DECLINED leaves the operator to the other, if that is a wrapper too."""
+        """`x <name> y`, where `self` is `x` or `y`. DECLINED passes the operator to the other operand."""
         return DECLINED
 
     def in_place(self, name: str, y: Traced) -> Traced:

@@ -192,9 +192,10 @@ def _clip(x: Series, lower: Traced = None, upper: Traced = None) -> Traced:
         bounds = {"less": lambda i: low, "greater": lambda i: high}
 
     def element(i: Value) -> Value:
-        value = arrays.load(x.numbers, [i])
-        for test, bound in bounds.items():
-            value = b.select(b.apply(test, value, limit := bound(i)), limit, value)
+        value = original = arrays.load(x.numbers, [i])
+        for test, bound in bounds.items():  # pandas compares a vector of bounds with the values as they were
+            tested = value if is_number(given[test]) else original
+            value = b.select(b.apply(test, tested, limit := bound(i)), limit, value)
         return value
 
     return arrays.generate(x.dtype, x.extents, element)

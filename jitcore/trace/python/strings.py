@@ -103,7 +103,7 @@ def _shows_only_values(x: object) -> bool:
 
 
 def _is_at_hand(x: Traced) -> bool:
-    """Whether it is text whose code points take no call to Python, or one for all the iterations of a loop."""
+    """Whether the code points of `x` need no call to Python, or only one for a whole loop."""
     if not isinstance(x, Opaque | Deferred):
         return is_text(x)
     if _spelt_integer(x) is not None or (isinstance(x, Opaque) and x.codes is not None):
@@ -173,7 +173,7 @@ def _spelt_integer(x: Traced) -> Value | None:
 
 
 def _digits(integer: Value) -> Array:
-    """They are counted apart from their writing, so that `len(str(i))` divides nothing."""
+    """The integer's decimal digits. They are counted first, so that `len(str(i))` needs no division."""
     b, element = builder(), Text.code_type(str)
     is_negative, bits = b.apply("less", integer, 0), b.cast(integer, _U64)
     magnitude = b.select(is_negative, b.apply("negative", bits), bits)
@@ -240,7 +240,7 @@ def _are_bounds(*values: Traced) -> bool:
 
 
 def binary(name: str, x: Traced, y: Traced) -> Traced:
-    """None unless Python defines the operator for these operands."""
+    """An operator on strings or bytes, or None if Python does not define it for these operands."""
     alike = class_of(x) is class_of(y)
     if alike and name in COMPARISONS:
         return _compare(name, x, y)

@@ -84,7 +84,7 @@ def _result_type(matrix: Sequence[Array], dense: Array) -> ScalarType:
 
 
 def _gathered(matrix: Sequence[Array], rows: Value, dense: Array, tests_indices: bool) -> Array:
-    """The product for compressed rows. Each element is its own sum, in SciPy's order, so it fuses like any other."""
+    """Of compressed rows. Each element is a sum of its own, in SciPy's order, so it fuses as any other does."""
     b, type = builder(), _result_type(matrix, dense)
     own = Compressed(b, [x.value for x in matrix], dense.extents[0])
 
@@ -107,7 +107,7 @@ def _gathered(matrix: Sequence[Array], rows: Value, dense: Array, tests_indices:
 
 
 def _scattered(matrix: Sequence[Array], rows: Value, dense: Array) -> Array:
-    """The product for compressed columns, each of which is added into the result."""
+    """Of compressed columns."""
     b, type = builder(), _result_type(matrix, dense)
     factor = arrays.asarray(dense, type.dtype)
     shape = [rows, *dense.extents[1:]]

@@ -42,6 +42,7 @@ def assert_left_to_pandas(fn, *args):
         lambda s, t, k: (np.exp(s), np.hypot(s, t), np.maximum(0, k), np.add(s, k), np.isnan(t), np.power(s, 2)),
         lambda s, t, k: (s.where(t > 0), s.where(s > 0, t), s.mask(k > 2, 0), k.where(k > 0), k.where(k > 0, 2.0)),
         lambda s, t, k: (s.clip(0, 1), s.clip(1, 0), s.clip(upper=t), s.clip(t, 2), np.clip(k, 0, 3), s.clip(np.nan)),
+        lambda s, t, k: (s.clip(t, t - 1), s.clip(1, t), s.clip(t, -1)),
         lambda s, t, k: (s.fillna(0), s.fillna(t), k.fillna(1), s.isna(), k.notna(), s.abs(), s.round(1), s.copy()),
         lambda s, t, k: (s.shift(), s.shift(-2), k.shift(1), k.shift(2, fill_value=0), s.shift(9), s.shift(0)),
         lambda s, t, k: (s.diff(), s.diff(-2), k.diff(3), s.diff(0), t.diff(9), s.astype("f4").diff()),

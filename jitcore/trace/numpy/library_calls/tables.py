@@ -114,7 +114,7 @@ def _runs_python(ufunc: np.ufunc) -> bool:
     return ufunc.ntypes == 1 and "O" in ufunc.types[0]
 
 
-def qualified_name(function: object) -> str | None:
+def qualified_name(function: Any) -> str | None:
     """The key into these tables, or None for what may not be tried out, such as `np.load`."""
     name, owner = getattr(function, "__name__", None), getattr(function, "__self__", None)
     module = getattr(function, "__module__", None) or ""
