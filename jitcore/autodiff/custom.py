@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 
 from jitcore.autodiff import buffers
 from jitcore.ir.attributes import MARK, STRING, Schema
-from jitcore.ir.graph import Op
+from jitcore.ir.builder import Builder
+from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.array import WholeArrays
+from jitcore.ir.ops.routines import Routine
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value
 
@@ -35,9 +38,26 @@ CUSTOM = Custom("custom")
 
 
 class WithoutRules(Rewriter):
+    """A routine's result is not copied, so that the passes still know a Cholesky factor, say, for what it is."""
+
+    def __init__(self, b: Builder, region: Region) -> None:
+        super().__init__(b)
+        self.spare: set[Value] = set()  # arrays that a routine makes for one op beside it
+        regions = [region, *(inner for op in region.walk() for inner in op.regions)]
+        uses = Counter(
+            [*(x for op in region.walk() for x in op.operands), *(x for each in regions for x in each.yields)]
+        )
+        for inner in regions:
+            made = {x for op in inner.ops if isinstance(op.kind, Routine) for x in op.results if uses[x] == 1}
+            self.spare |= made.intersection(x for op in inner.ops if op.kind is CUSTOM for x in op.operands)
+
     def visit(self, op: Op) -> Sequence[Value]:
-        return without_rule(self, op) if op.kind is CUSTOM else self.copy(op)
+        return without_rule(self, op, self.spare) if op.kind is CUSTOM else self.copy(op)
 
 
-def without_rule(rewriter: Rewriter, op: Op) -> list[Value]:
-    return buffers.copies(rewriter.b, rewriter.values(op.operands[: len(op.results)]))
+def without_rule(rewriter: Rewriter, op: Op, spare: Collection[Value] = ()) -> list[Value]:
+    def result(value: Value, model: Value) -> Value:
+        is_ready = not buffers.is_array(value) or (value in spare and value.type == model.type)
+        return rewriter.value(value) if is_ready else buffers.copy(rewriter.b, rewriter.value(value))
+
+    return list(map(result, op.operands, op.results))

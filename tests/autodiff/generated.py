@@ -13,6 +13,7 @@ import traceback
 import numpy as np
 import scipy.fft
 import scipy.linalg
+import scipy.signal
 import scipy.special
 import scipy.stats
 
@@ -38,6 +39,9 @@ ROUTINES = [
     "sl.expm(square({v}) / 8)",
     "la.eigh(square({v}))[1] ** 2",
     "la.eigvalsh(square({v}) + 0.5j * np.tri(3, k=-1) * np.sin({w}[0]))",
+    "sl.eigvalsh(square({v}), square({w})[::-1, ::-1])",
+    "sl.solve_sylvester(square({v}), square({w}), np.outer({v}[:3], {w}[:3]))",
+    "signal.lfilter({v}[:2], [3, np.sin({w}[0])], {w})",
     "la.svd(tall({v}))[0] ** 2",
     "la.svdvals(tall({v}) + 0.5j * tall({w}))",
     "la.qr(tall({v}))[0] ** 2",
@@ -84,6 +88,7 @@ class Generator:
     def simple(self):
         v, w, s = self.choice(VECTORS), self.choice(VECTORS), self.choice(NUMBERS)
         target, source = self.choice(SLICES)
+        columns = [f"m[:, {self.index()}]"] * 3 + ["m.flat[::5]"]
         return self.choice(
             [
                 f"{v} = {self.vector()}",
@@ -94,7 +99,7 @@ class Generator:
                 f"{v}[{self.index()}] *= {self.number()}",
                 f"{v}[: {self.choice(['n', *self.counters])}] *= {self.number()}",
                 f"m[{self.index()} % 2] = {self.vector()}",
-                f"m[:, {self.index()}] *= {self.number()}",
+                f"{self.choice(columns)} *= {self.number()}",
                 f"{s} = {self.number()}",
                 f"{s} += {self.number()}",
                 f"{v}, {w} = {w}, {v}",
@@ -177,7 +182,13 @@ def loop_over(fn):
 
 def define(source, name, vmap):
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
-    modules = {"la": np.linalg, "sl": scipy.linalg, "special": scipy.special, "stats": scipy.stats}
+    modules = {
+        "la": np.linalg,
+        "sl": scipy.linalg,
+        "special": scipy.special,
+        "stats": scipy.stats,
+        "signal": scipy.signal,
+    }
     exec(compile(source, name, "exec"), namespace := globals() | modules | {"vmap": vmap})
     return namespace["program"]
 

@@ -101,7 +101,7 @@ def require_no_changes(mark: Mark, what: str) -> None:
 
 def inline(region: Region, args: Sequence[Value] = ()) -> list[Value]:
     """Pullbacks are kept only for a derivative that is still to be taken."""
-    return (Rewriter if order.get() else WithoutRules)(builder()).inline(region, args)
+    return (Rewriter(builder()) if order.get() else WithoutRules(builder(), region)).inline(region, args)
 
 
 def build(what: str, transform: Callable[[], Sequence[Value]]) -> list[Value]:
