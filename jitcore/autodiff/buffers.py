@@ -137,6 +137,12 @@ def fill(b: Builder, target: Value, element: Element, leading: Sequence[Value] =
     scatter(b, target, [type.shape[axis] for axis in axes], item)
 
 
+def has_nan(b: Builder, x: Value) -> Value:
+    if not is_array(x):
+        return b.apply("isnan", x)
+    return b.nest(x.array.shape, lambda *at: [b.apply("isnan", b.load(x, at))], ["logical_or"])[0]
+
+
 def redo_if_nan(b: Builder, product: Value, element: Element) -> Value:
     """BLAS makes NaN of zero times infinity, which a `gate` does not. So a product with one is redone by terms."""
 
@@ -147,8 +153,7 @@ def redo_if_nan(b: Builder, product: Value, element: Element) -> Value:
     # One test for the whole product would make a GPU's host wait. But the derivative of a sum in a branch is serial.
     if is_final_on_device.get():
         return b.map(product.array, checked)
-    (has_nan,) = b.nest(product.array.shape, lambda *at: [b.apply("isnan", b.load(product, at))], ["logical_or"])
-    b.branch(has_nan, lambda: fill(b, product, element))
+    b.branch(has_nan(b, product), lambda: fill(b, product, element))
     return product
 
 

@@ -27,7 +27,8 @@ from jitcore.ir.values import Const, Value
 Formula = Callable[..., Term]
 
 # While a NaN is being looked for: what builds a check that a condition holds, at the op being differentiated.
-nan_check: ContextVar[Callable[[Value], None] | None] = ContextVar("nan_check", default=None)
+NanCheck = Callable[[Value], None]
+nan_check: ContextVar[NanCheck | None] = ContextVar("nan_check", default=None)
 
 
 def _by_base(g: Term, r: Term, x: Term, y: Term) -> Term:

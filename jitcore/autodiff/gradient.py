@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from jitcore.autodiff import buffers
 from jitcore.autodiff.activity import Activity
 from jitcore.autodiff.custom import CUSTOM
+from jitcore.autodiff.derivatives import NanCheck, nan_check
 from jitcore.autodiff.normalize import normalize
 from jitcore.autodiff.reverse.checkpoints import with_checkpoints
 from jitcore.autodiff.reverse.sweep import Reversal, Sweep
@@ -14,7 +15,7 @@ from jitcore.autodiff.rules import control, maps, memory_matmul
 from jitcore.autodiff.rules.inverses import with_shared_inverses
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
-from jitcore.ir.graph import Region, producer
+from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.values import Value
 
 _REVERSALS: dict[ops.OpKind, type[Reversal]] = {
@@ -47,7 +48,10 @@ def pull_back(
     sweep.primal.replaying = True
     for output, adjoint in zip(region.yields, seeds, strict=False):
         sweep.add(output, adjoint)
-    sweep.backward(region, steps)
+    if check := nan_check.get():
+        _backward_with_checks(sweep, region, steps, check)
+    else:
+        sweep.backward(region.ops, steps)
     b.loc = loc
     gradients: list[Value] = []
     for arg in region.args:
@@ -56,3 +60,15 @@ def pull_back(
         is_new = is_made and gradient not in (*gradients, *seeds)
         gradients.append(gradient if is_new or not buffers.is_array(arg) else buffers.copy(b, gradient))
     return values, gradients
+
+
+def _backward_with_checks(sweep: Sweep, region: Region, steps: dict[Op, Reversal], check: NanCheck) -> None:
+    """Formulas check themselves, but opposite infinities also meet in sums. A NaN in the result excuses them all."""
+    b = sweep.b
+    outputs = sweep.primal.values(x for x in region.yields if x in sweep.activity)
+    is_clean = b.all(b.apply("logical_not", buffers.has_nan(b, x)) for x in outputs)
+    for op in reversed(region.ops):
+        sweep.backward([op], steps)
+        for variable in op.free_variables() if sweep.activity.affects(op) else ():
+            if variable in sweep.activity:
+                check(b.apply("logical_not", b.all([is_clean, sweep.has_nan(buffers.base(variable))])))

@@ -325,6 +325,15 @@ def test_finding_a_nan(x, what, message):
         assert np.isnan(with_nans(np.array([1.0, x]))[1])
 
 
+def test_finding_infinite_slopes_that_cancel():
+    def fn(x):
+        first = np.sqrt(x)
+        return np.sum(first - np.cbrt(x))
+
+    with np.errstate(invalid="raise"), pytest.raises(FloatingPointError, match="the derivative of sqrt"):
+        interpreted(jitcore.grad(fn))(np.zeros(2))
+
+
 def test_nothing_may_escape():
     def leaky(x):
         kept = {}

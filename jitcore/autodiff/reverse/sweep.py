@@ -18,7 +18,7 @@ from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.ops.elementwise import Pure
-from jitcore.ir.values import Value, Var, const
+from jitcore.ir.values import FALSE, Value, Var, const
 
 Seeds = Callable[[], Sequence[Value | None]]  # the adjoints of a region's yields, asked for once it has been replayed
 
@@ -114,8 +114,13 @@ class Sweep:
                 self.primal.rewrite([op])
         return steps
 
-    def backward(self, region: Region, steps: dict[Op, Reversal]) -> None:
-        for op in reversed(region.ops):
+    def has_nan(self, variable: Var) -> Value:
+        """Whether the adjoint so far does."""
+        adjoint = self._arrays[variable].total() if variable in self._arrays else self._numbers.get(variable)
+        return buffers.has_nan(self.b, adjoint) if adjoint else FALSE
+
+    def backward(self, sequence: Sequence[Op], steps: dict[Op, Reversal]) -> None:
+        for op in reversed(sequence):
             self.b.loc = op.loc
             if op in steps:
                 steps[op].rewind()
@@ -172,7 +177,7 @@ class Sweep:
         self.b.loc = loc
         for value, seed in zip(region.yields, seeds(), strict=False):
             self.add(value, seed)
-        self.backward(region, steps)
+        self.backward(region.ops, steps)
         self.b.loc = loc
         self.settle(arrays)
         found = [self.finished_or_zero(variable) for variable in wanted]

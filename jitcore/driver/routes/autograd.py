@@ -56,7 +56,9 @@ class Autograd:
     def __init__(self, dispatcher: Dispatcher, jit: Callable[[Callable[..., Any], Settings], Any]) -> None:
         self.forward = dispatcher.entry.call
         strict = dataclasses.replace(dispatcher.settings, strict=True)
-        self.backward = jit(functools.partial(_pull_back, dispatcher.function), strict)
+        pull_back = functools.partial(_pull_back, dispatcher.function)
+        vars(pull_back)["__name__"] = f"the backward pass of {getattr(dispatcher.function, '__name__', 'a function')}"
+        self.backward = jit(pull_back, strict)
 
     def call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         node = _Node(self, (args, keywords))
@@ -83,10 +85,11 @@ class _Node:
         self.chosen = pytrees.replace(arguments, _requires_grad, {})
 
     def forward(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
-        versions = [x._version for x in tensors if x.requires_grad]
+        """What it wrote to an argument would have no gradient, though it may depend on those that require one."""
+        versions = [x._version for x in tensors if _is_inexact(x)]
         self.result = _without_scalars(self.compiled.forward(*self.arguments[0], **self.arguments[1]), tensors)
-        if versions != [x._version for x in tensors if x.requires_grad]:
-            raise RuntimeError("a jitted function wrote to a tensor that requires gradients: make it write to a copy")
+        if versions != [x._version for x in tensors if _is_inexact(x)]:
+            raise RuntimeError("a jitted call that autograd records wrote to a tensor: write to a copy, and return it")
         outputs = tuple(filter(_is_inexact, _flat(self.result)))
         self.expected = [x.detach().clone() for x in outputs]
         return outputs

@@ -45,6 +45,8 @@ def test_changes_between_the_passes_are_errors():
         second.backward()
 
 
-def test_a_write_to_a_tensor_that_requires_gradients_is_an_error():
+def test_a_write_that_would_lose_a_gradient_is_an_error():
     with pytest.raises(RuntimeError, match="write to a copy"):
         jitcore.jit(lambda w: np.negative(w, out=w))(leaf(1.0) * 2)
+    with pytest.raises(RuntimeError, match="write to a copy"):
+        jitcore.jit(lambda w, out: np.negative(w, out=out))(leaf(1.0), torch.zeros(1, dtype=torch.float64))
