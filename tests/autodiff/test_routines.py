@@ -230,6 +230,10 @@ def test_frozen_distributions_and_other_methods():
     check_both_modes(fn, 0.3, V)
 
 
+def test_draws_by_their_parameters():
+    check_gradient(draws, V, run=interpreted)
+
+
 def test_sparse_products():
     matrix = scipy.sparse.csr_array(np.tril(A))
     check_both_modes(lambda v, b: (matrix @ v, matrix.T @ b), V, B)

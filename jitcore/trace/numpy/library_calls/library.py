@@ -30,7 +30,7 @@ from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_list
 from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Operand, Scalar, Traced, Union, is_integer, is_static
-from jitcore.trace.core.wrappers import Wrapper, wrappers_in
+from jitcore.trace.core.wrappers import DECLINED, Wrapper, overridden, wrappers_in
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.arrays import Shape
 from jitcore.trace.numpy.elementwise import error_modes
@@ -81,6 +81,8 @@ def object_method(x: Opaque, name: str) -> Traced:
         return None
 
     def draw(*args: Traced, **keywords: Traced) -> Traced:
+        if (result := overridden(getattr(x.cls, name), [x, *args], keywords)) is not DECLINED:
+            return result
         if (fused := fused_uniform.fused_draw(x, name, args, keywords)) is not None:
             return fused
         call = functools.partial(_draw_from, x)
