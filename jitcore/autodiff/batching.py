@@ -9,9 +9,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Iterable, Sequence
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, statements
 from jitcore.autodiff.pruning import hoist_sizes, prune
-from jitcore.autodiff.refusal import NotDifferentiable
+from jitcore.autodiff.refusal import NotDifferentiable, refuse_side_effects
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in
 from jitcore.ir.builder import Builder
@@ -55,7 +55,7 @@ def unbatched(b: Builder, region: Region, value: Value) -> Value | None:
     if not variables.isdisjoint(uses) or _overlap(Aliases(Function("", Region())), _arrays(uses), written):
         return None
     asked.ops = [op for op in region.ops if op not in varying]
-    return buffers.copies(b, Rewriter(b).inline(asked))[0]
+    return statements.copies(b, Rewriter(b).inline(asked))[0]
 
 
 def _arrays(variables: Iterable[Var]) -> set[Var]:
@@ -97,10 +97,9 @@ def _varying_ops(region: Region, repeats_effects: bool) -> set[Op]:
                 variables.update(op.results)
                 touched |= arrays
                 is_guarded = is_guarded or _proves_something(op, variables)
-    for inner in (inner for op in region.ops if op in varying and not repeats_effects for inner in op.walk()):
-        if buffers.has_side_effect(inner):
-            what = f"{inner.attrs['name']}, a call with side effects that depends on the argument or is in a loop"
-            raise NotDifferentiable(inner, what, "call it beforehand, and pass in what it gives")
+    if not repeats_effects:
+        repeated = (inner for op in region.ops if op in varying for inner in op.walk())
+        refuse_side_effects(repeated, "that depends on the argument or is in a loop")
     return varying
 
 
@@ -164,7 +163,7 @@ class _Loop(_Batcher):
         def iteration(i: Value) -> None:
             self.inline(Region([self.index], sequence), [i])
             for result, value in zip(results, self.region.yields, strict=True):
-                buffers.fill(self.b, result, lambda *at, value=value: self.element(value, at), [i])
+                statements.fill(self.b, result, lambda *at, value=value: self.element(value, at), [i])
 
         self.b.serial(ZERO, self.count, iteration)
         return results
@@ -252,7 +251,7 @@ class _Distribution(_Batcher):
         )
         return load if is_long and _is_multiple(total.body, load.result) else None
 
-    def _one_product(self, op: Op, load: Op, exactly: buffers.Element) -> Value:
+    def _one_product(self, op: Op, load: Op, exactly: statements.Element) -> Value:
         """The vectors, as rows, times the matrix."""
         b, (total,), type = self.b, op.body.ops, self.stacked(op.result)
         shape, source = self.values([total.operands[1], *op.result.array.shape]), self.value(load.operands[0])
@@ -268,7 +267,7 @@ class _Distribution(_Batcher):
         matrix = b.view(source, shape, [axes[k] for k in source.array.order], lambda *at: [at[k] for k in axes])
         product = b.emit(ops.MATMUL, [rows, matrix], [type]).result
         is_gated = any(inner.kind.name == "gate" for inner in total.body.ops)
-        return buffers.redo_if_nan(b, product, exactly) if is_gated else product
+        return statements.redo_if_nan(b, product, exactly) if is_gated else product
 
 
 def _is_multiple(region: Region, factor: Var) -> bool:

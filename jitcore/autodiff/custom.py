@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, statements
 from jitcore.ir.attributes import MARK, STRING, Schema
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region
@@ -58,6 +58,6 @@ class WithoutRules(Rewriter):
 def without_rule(rewriter: Rewriter, op: Op, spare: Collection[Value] = ()) -> list[Value]:
     def result(value: Value, model: Value) -> Value:
         is_ready = not buffers.is_array(value) or (value in spare and value.type == model.type)
-        return rewriter.value(value) if is_ready else buffers.copy(rewriter.b, rewriter.value(value))
+        return rewriter.value(value) if is_ready else statements.copy(rewriter.b, rewriter.value(value))
 
     return list(map(result, op.operands, op.results))

@@ -5,15 +5,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-from jitcore.autodiff import buffers, derivatives
+from jitcore.autodiff import buffers, derivatives, statements
 from jitcore.autodiff.activity import Activity
 from jitcore.autodiff.custom import CUSTOM
 from jitcore.autodiff.gradient import pull_back
-from jitcore.autodiff.normalize import normalize
+from jitcore.autodiff.normalize.pipeline import normalize
 from jitcore.autodiff.pruning import prune
 from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.autodiff.rules.maps import picked
-from jitcore.autodiff.rules.memory_matmul import gated_product
+from jitcore.autodiff.rules.products import gated_product
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region
@@ -35,7 +35,7 @@ def push_forward(
     dual = _Dual(b, Activity(region))
     dual.tangents.update(zip(region.args, tangents, strict=True))
     values = dual.inline(region, args)
-    return values, buffers.copies(b, map(dual.tangent, region.yields))
+    return values, statements.copies(b, map(dual.tangent, region.yields))
 
 
 class _Dual(Rewriter):
@@ -51,7 +51,7 @@ class _Dual(Rewriter):
         return self.tangents.get(value) if value in self.activity else None
 
     def tangent(self, value: Value) -> Value:
-        return self.known(value) or buffers.zeros_like(self.b, self.value(value))
+        return self.known(value) or statements.zeros_like(self.b, self.value(value))
 
     def visit(self, op: Op) -> Sequence[Value]:
         is_active_view = op.kind is ops.VIEW and op.result in self.activity
@@ -67,7 +67,7 @@ class _Dual(Rewriter):
         for k, result in enumerate(op.results):
             is_needed = buffers.is_array(result) and result in self.activity
             self.tangents[result] = (
-                tangents[k] if tangents else buffers.zeros_like(self.b, results[k]) if is_needed else None
+                tangents[k] if tangents else statements.zeros_like(self.b, results[k]) if is_needed else None
             )
         return results
 
@@ -117,7 +117,7 @@ class _Dual(Rewriter):
             return [self.tangent(op.body.yields[0]), *index]
 
         target, extents = self.tangent(op.operands[0]), self.values(op.operands[1:])
-        buffers.scatter(self.b, target, extents, item, distinct=bool(op.attrs.get("distinct")))
+        statements.scatter(self.b, target, extents, item, distinct=bool(op.attrs.get("distinct")))
 
     def _reduced(self, op: Op, position: int) -> Value:
         """The sum of the elements' tangents, or for an extreme the mean over those that tie for it."""
@@ -151,7 +151,7 @@ class _Dual(Rewriter):
     def _passed(self, value: Value) -> Value:
         """The tangent, with the strides of its value."""
         tangent, type = self.tangent(value), self.value(value).type
-        return tangent if tangent.type == type else buffers.copy(self.b, tangent, self.value(value).array)
+        return tangent if tangent.type == type else statements.copy(self.b, tangent, self.value(value).array)
 
     def _flow(self, op: Op) -> Sequence[Value]:
         """The loop or branch passes on the tangents after its own values."""
@@ -186,7 +186,7 @@ class _Dual(Rewriter):
             linear.yields = self.primal.inline(op.body, [*results, *linear.args])
         _require_linear(linear)
         with b.inside(built):
-            _, built.yields = pull_back(b, linear, [buffers.zeros_like(b, x) for x in results], lambda _: seeds)
+            _, built.yields = pull_back(b, linear, [statements.zeros_like(b, x) for x in results], lambda _: seeds)
         prune(built, routines_can_fail=False)
         b.region.ops += built.ops
         return built.yields

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, statements
 from jitcore.autodiff.activity import Activity
 from jitcore.autodiff.custom import CUSTOM
 from jitcore.autodiff.derivatives import NanCheck, nan_check
-from jitcore.autodiff.normalize import normalize
+from jitcore.autodiff.normalize.pipeline import normalize
 from jitcore.autodiff.reverse.checkpoints import with_checkpoints
 from jitcore.autodiff.reverse.sweep import Reversal, Sweep
-from jitcore.autodiff.rules import control, maps, memory_matmul
+from jitcore.autodiff.rules import control, maps, memory, products
 from jitcore.autodiff.rules.inverses import with_shared_inverses
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
@@ -25,10 +25,10 @@ _REVERSALS: dict[ops.OpKind, type[Reversal]] = {
     ops.IF: control.Branch,
     ops.FOR: control.Loop,
     CUSTOM: control.Pullback,
-    ops.LOAD: memory_matmul.Load,
-    ops.STORE: memory_matmul.Store,
-    ops.REINTERPRET: memory_matmul.Reshape,
-    ops.MATMUL: memory_matmul.Matmul,
+    ops.LOAD: memory.Load,
+    ops.STORE: memory.Store,
+    ops.REINTERPRET: memory.Reshape,
+    ops.MATMUL: products.Matmul,
 }
 
 
@@ -58,7 +58,7 @@ def pull_back(
         gradient = sweep.finished_or_zero(arg)
         is_made = producer(gradient, ops.MAP) or producer(gradient, ops.MATMUL)
         is_new = is_made and gradient not in (*gradients, *seeds)
-        gradients.append(gradient if is_new or not buffers.is_array(arg) else buffers.copy(b, gradient))
+        gradients.append(gradient if is_new or not buffers.is_array(arg) else statements.copy(b, gradient))
     return values, gradients
 
 
@@ -66,7 +66,7 @@ def _backward_with_checks(sweep: Sweep, region: Region, steps: dict[Op, Reversal
     """Formulas check themselves, but opposite infinities also meet in sums. A NaN in the result excuses them all."""
     b = sweep.b
     outputs = sweep.primal.values(x for x in region.yields if x in sweep.activity)
-    is_clean = b.all(b.apply("logical_not", buffers.has_nan(b, x)) for x in outputs)
+    is_clean = b.all(b.apply("logical_not", statements.has_nan(b, x)) for x in outputs)
     for op in reversed(region.ops):
         sweep.backward([op], steps)
         for variable in op.free_variables() if sweep.activity.affects(op) else ():

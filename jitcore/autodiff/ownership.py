@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from jitcore.autodiff.buffers import base, free_in, is_array, use_copies
+from jitcore.autodiff.buffers import base, free_in, is_array
 from jitcore.autodiff.refusal import NotDifferentiable
+from jitcore.autodiff.statements import use_copies
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of, sources
 from jitcore.ir.graph import Function, Op, Region

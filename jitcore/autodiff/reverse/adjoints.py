@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, statements
 from jitcore.ir.builder import Builder
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, const
@@ -40,7 +40,7 @@ class Adjoint:
             self.memory = self.b.map(self.type, lambda *at: self._sum(terms, at))
         elif terms:
             parts = [self.memory, *terms]
-            buffers.fill(self.b, self.memory, lambda *at: self._sum(parts, at))
+            statements.fill(self.b, self.memory, lambda *at: self._sum(parts, at))
         return self.memory
 
     def add_at(self, index: Sequence[Value], value: Value) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from jitcore.autodiff import buffers, derivatives
+from jitcore.autodiff import buffers, derivatives, statements
 from jitcore.autodiff.activity import Activity
 from jitcore.autodiff.reverse.adjoints import Adjoint
 from jitcore.autodiff.reverse.primal import Primal
@@ -106,7 +106,7 @@ class Sweep:
             self.b.loc = op.loc
             for buffer in buffers.written(op):
                 if buffer not in self.journals:
-                    self._before[op, buffer] = buffers.copy(self.b, self.primal.value(buffer))
+                    self._before[op, buffer] = statements.copy(self.b, self.primal.value(buffer))
             if self.activity.affects(op) and op.kind in self.reversals:
                 steps[op] = self.reversals[op.kind](self, op)
                 steps[op].forward()
@@ -117,7 +117,7 @@ class Sweep:
     def has_nan(self, variable: Var) -> Value:
         """Whether the adjoint so far does."""
         adjoint = self._arrays[variable].total() if variable in self._arrays else self._numbers.get(variable)
-        return buffers.has_nan(self.b, adjoint) if adjoint else FALSE
+        return statements.has_nan(self.b, adjoint) if adjoint else FALSE
 
     def backward(self, sequence: Sequence[Op], steps: dict[Op, Reversal]) -> None:
         for op in reversed(sequence):

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, statements
 from jitcore.autodiff.reverse.primal import Hook, Primal
 from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
@@ -44,11 +44,11 @@ class Tape:
         b, value, row = self.primal.b, self.primal.value(self.variable), _iteration(self.primal, self.loop)
         if self.is_ragged:
             for column, word in enumerate(
-                b.emit(ops.PIN, [buffers.copy(b, value), self.rows, row * 2], [I64, I64]).results
+                b.emit(ops.PIN, [statements.copy(b, value), self.rows, row * 2], [I64, I64]).results
             ):
                 b.store(word, self.rows, [row * 2 + column])
         elif buffers.is_array(value):
-            buffers.fill(b, self.rows, lambda *at: b.load(value, at), [row])
+            statements.fill(b, self.rows, lambda *at: b.load(value, at), [row])
         else:
             b.store(value, self.rows, [row])
 
@@ -61,7 +61,7 @@ class Tape:
             value.declared = self.variable.declared
         elif self.is_ragged:
             words = [b.load(self.rows, [row * 2 + column]) for column in range(2)]
-            value = buffers.copy(b, b.emit(ops.UNPIN, [*words, self.rows], [type.map(self.primal.value)]).result)
+            value = statements.copy(b, b.emit(ops.UNPIN, [*words, self.rows], [type.map(self.primal.value)]).result)
         else:
             value = b.map(buffers.packed(type.map(self.primal.value)), lambda *at: b.load(self.rows, [row, *at]))
         self.primal.mapping[self.variable] = value
@@ -140,8 +140,8 @@ class Journal:
         def index(*point: Value) -> list[Value]:
             return primal.inline(op.body, point)[1:] if op.regions else primal.values(op.operands[2:])
 
-        def note(log: Var, item: buffers.Element) -> None:
-            buffers.scatter(b, log, primal.values(_box(op)[1]), lambda *point: [item(*point), *row, *point])
+        def note(log: Var, item: statements.Element) -> None:
+            statements.scatter(b, log, primal.values(_box(op)[1]), lambda *point: [item(*point), *row, *point])
 
         note(self.logs[op], lambda *point: b.load(primal.value(self.buffer), index(*point)))
         for axis in range(self.buffer.array.rank):
@@ -187,4 +187,4 @@ class Journal:
             return [b.load(self.logs[op], at), *where]
 
         target = primal.value(self.buffer)
-        buffers.scatter(b, target, primal.values(extents), item, distinct=op.attrs.get("distinct", True))
+        statements.scatter(b, target, primal.values(extents), item, distinct=op.attrs.get("distinct", True))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import statements
 from jitcore.autodiff.reverse.adjoints import Adjoint
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
@@ -63,14 +63,14 @@ class Read:
                 return False
         return True
 
-    def transpose(self, adjoint: Adjoint, element: buffers.Element) -> None:
+    def transpose(self, adjoint: Adjoint, element: statements.Element) -> None:
         """Add `element(*point)` to the adjoint of whatever is read at each point."""
         if self.pivots is None:
             self._update_part(adjoint, element)
         else:
             adjoint.terms.append(self._gather(self.pivots, adjoint, element))
 
-    def _gather(self, pivots: dict[int, Var], adjoint: Adjoint, element: buffers.Element) -> Value:
+    def _gather(self, pivots: dict[int, Var], adjoint: Adjoint, element: statements.Element) -> Value:
         """Each element of the adjoint sums over the points that read it."""
         b, type = self.b, adjoint.type.element
         summed = [counter for counter in self.box if counter not in pivots.values() and counter not in self.fixed]
@@ -90,9 +90,9 @@ class Read:
             return b.branch(likely, lambda: [provided(conditions[1:], point)], lambda: [const(0, type)])[0]
 
         extents = [self.box[counter] for counter in summed]
-        return b.map(adjoint.type, lambda *at: buffers.sum_over(b, type, extents, lambda *others: term(at, others)))
+        return b.map(adjoint.type, lambda *at: statements.sum_over(b, type, extents, lambda *others: term(at, others)))
 
-    def _update_part(self, adjoint: Adjoint, element: buffers.Element) -> None:
+    def _update_part(self, adjoint: Adjoint, element: statements.Element) -> None:
         """A row or a strided slice is updated in place, at a cost that does not depend on the rest of the array."""
         b, memory = self.b, adjoint.in_memory()
         kept = [counter for counter in self.box if any(counter in counters for counters in self.moving)]
@@ -105,13 +105,13 @@ class Read:
                 point = known | dict(zip(summed, inner, strict=True))
                 return element(*(point[counter] for counter in self.box))
 
-            gain = buffers.sum_over(b, adjoint.type.element, [self.box[counter] for counter in summed], term)
+            gain = statements.sum_over(b, adjoint.type.element, [self.box[counter] for counter in summed], term)
             at = [i.substitute(known) for i in self.index]
             return [b.apply("add", b.load(memory, at), gain), *at]
 
-        buffers.scatter(b, memory, [self.box[counter] for counter in kept], item)
+        statements.scatter(b, memory, [self.box[counter] for counter in kept], item)
 
-    def scatter_add(self, adjoint: Adjoint, element: buffers.Element) -> None:
+    def scatter_add(self, adjoint: Adjoint, element: statements.Element) -> None:
         """As `transpose`, one point after another, which is right for any index."""
 
         def update(*point: Value) -> None:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, statements
 from jitcore.autodiff.custom import CUSTOM
-from jitcore.autodiff.refusal import NotDifferentiable
-from jitcore.autodiff.rehearsal import refuse_side_effects
+from jitcore.autodiff.refusal import NotDifferentiable, refuse_side_effects
 from jitcore.autodiff.reverse.sweep import Reversal
 from jitcore.autodiff.reverse.tapes import Journal, Tape
 from jitcore.ir import ops
@@ -21,7 +20,7 @@ class Pullback(Reversal):
         op, results = self.op, self.primal.values(self.op.results)
         adjoints = list(map(self.sweep.finished, op.results))
         if op.regions and any(adjoints):
-            given = [x or buffers.zeros_like(self.b, result) for x, result in zip(adjoints, results, strict=True)]
+            given = [x or statements.zeros_like(self.b, result) for x, result in zip(adjoints, results, strict=True)]
             with self.primal.for_the_first_time():
                 gains = self.primal.inline(op.body, [*results, *given])
             for value, gain in zip(CUSTOM.inputs(op), gains, strict=True):
@@ -31,7 +30,7 @@ class Pullback(Reversal):
 class Branch(Reversal):
     def backward(self) -> None:
         sweep, op = self.sweep, self.op
-        refuse_side_effects(op)
+        refuse_side_effects(op.walk(), "in a loop or a branch")
         seeds = [sweep.finished(result) for result in op.results]
         numbers, arrays = sweep.inputs_of(op)
         if sweep.leaf is not None:
@@ -40,7 +39,7 @@ class Branch(Reversal):
         copied = [buffer for buffer in buffers.written(op) if buffer not in sweep.journals]
 
         def arm(region: Region) -> list[Value]:
-            self.primal.bind(copied, [buffers.copy(self.b, sweep.before(op, buffer)) for buffer in copied])
+            self.primal.bind(copied, [statements.copy(self.b, sweep.before(op, buffer)) for buffer in copied])
             return sweep.replay(region, lambda: seeds, numbers, arrays)
 
         yes, no = op.regions
@@ -55,7 +54,7 @@ class Loop(Reversal):
 
     def forward(self) -> None:
         op, primal, local = self.op, self.primal, buffers.local_to(self.op)
-        refuse_side_effects(op)
+        refuse_side_effects(op.walk(), "in a loop or a branch")
         carried = ops.FOR.carried(op)
         if any(variable.type is OBJECT for variable in carried):
             raise NotDifferentiable(op, "a loop that passes on a Python object", "keep only numbers and arrays")
@@ -71,7 +70,7 @@ class Loop(Reversal):
     def rewind(self) -> None:
         """Each iteration is rewound in its turn, on a copy: if nothing reads that, the journal is dead code too."""
         for buffer in self.journals:
-            self.primal.mapping[buffer] = buffers.copy(self.b, self.primal.value(buffer))
+            self.primal.mapping[buffer] = statements.copy(self.b, self.primal.value(buffer))
 
     def backward(self) -> None:
         sweep, op = self.sweep, self.op

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, statements
 from jitcore.autodiff.activity import Activity
 from jitcore.autodiff.custom import CUSTOM
 from jitcore.ir import ops
@@ -54,4 +54,4 @@ class _Multiplier(Replacer[Op]):
         def term(i: Value, k: Value) -> Value:
             return b.apply("multiply", b.load(transposed, [i, k]), b.load(right, [k]))
 
-        return [b.map(type, lambda i: buffers.sum_over(b, type.element, type.shape, lambda k: term(i, k)))]
+        return [b.map(type, lambda i: statements.sum_over(b, type.element, type.shape, lambda k: term(i, k)))]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, statements
 from jitcore.autodiff.reverse.sweep import Reversal, Seeds
 from jitcore.autodiff.reverse.transpose import Read
 from jitcore.ir import combiners, ops
@@ -104,7 +104,9 @@ class _Nest(Reversal):
                 self.reads[op].transpose(sweep.adjoint(op.operands[0]), functools.partial(adjoint_of, op.result))
         for number in self._outer_numbers(region):
             extents = primal.values(box.values())
-            sweep.add(number, buffers.sum_over(self.b, number.scalar, extents, functools.partial(adjoint_of, number)))
+            sweep.add(
+                number, statements.sum_over(self.b, number.scalar, extents, functools.partial(adjoint_of, number))
+            )
         for op in filter(sweep.activity.affects, reductions):
             shares = {
                 k: self._table(box, result.scalar, functools.partial(share_of, op, k))
@@ -119,7 +121,7 @@ class _Nest(Reversal):
         used += [x for value in region.yields for x in value.variables()]
         return [number for number in self.sweep.inputs_of(self.op)[0] if number in used]
 
-    def _table(self, box: Box, type: ScalarType, element: buffers.Element) -> Callable[[], Value]:
+    def _table(self, box: Box, type: ScalarType, element: statements.Element) -> Callable[[], Value]:
         """An array over the box, as a function that loads the element for the current point."""
         table = self.b.map(dense(type, self.primal.values(box.values())), element)
         return lambda: self.b.load(table, self.primal.values(box))
@@ -189,7 +191,7 @@ class Assign(_Nest):
 
         if op.attrs.get("distinct"):
             taken = b.map(type, lambda *point: b.load(memory, index(*point)))
-            buffers.scatter(b, memory, extents, lambda *point: [const(0, type.element), *index(*point)])
+            statements.scatter(b, memory, extents, lambda *point: [const(0, type.element), *index(*point)])
         else:
             taken = b.alloc(type)
 

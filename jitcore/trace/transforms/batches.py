@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, statements
 from jitcore.autodiff.batching import batch, has_effects, unbatched
 from jitcore.ir.graph import Region
 from jitcore.ir.ops.elementwise import Pure
@@ -51,7 +51,7 @@ def vmap(function: Traced, in_axes: Traced, out_axes: Traced, /, *args: Traced, 
     with regions.tracing_into(region, "`vmap`", run_if_it_raises), flow.repeating():
         items = [x if axis is None else trees.map_pairs(item, x, axis, name) for x, axis, name in given]
         called = abstract.call(function, items[: len(args)], dict(zip(keywords, items[len(args) :], strict=True)))
-        result = regions.settled(called, region.args[0].id)
+        result = trees.settled(called, region.args[0].id)
 
     def share(x: Traced, axis: Traced, name: str) -> Traced:
         if not is_operand(x):
@@ -106,7 +106,7 @@ def _shaped_like(value: Value, model: Value) -> Value:
     form = shape_text(value.array.rank)
     message = f"vmap got results of different shapes: {form} and {form}"
     arrays.require_shapes(b.all(b.apply("equal", *n) for n in zip(*shapes, strict=True)), ValueError, message, *shapes)
-    return buffers.copy(b, value, buffers.packed(model.array))
+    return statements.copy(b, value, buffers.packed(model.array))
 
 
 def _axis(axis: Traced, rank: int, option: str, name: str) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, statements
 from jitcore.autodiff.custom import CUSTOM
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.values import Value, Var
@@ -49,7 +49,7 @@ def stop_gradient(x: Traced) -> Traced:
 
 def without_derivative(result: Traced, others: Traced, **why: Any) -> Traced:
     """The result, as a constant. A derivative by anything in `others` is refused, for the reason given."""
-    result = regions.settled(result)
+    result = trees.settled(result)
     op = builder().create(CUSTOM, _inexact((result, others)), **why)
     op.results = _new_variables(_inexact(result), op)
     return trees.with_inexact(result, builder().append(op).results)
@@ -66,7 +66,7 @@ def with_pullback(
 
     In that, None stands for zero. `others` are values that the result depends on, but must not be differentiated by.
     """
-    b, result = builder(), regions.settled(result)
+    b, result = builder(), trees.settled(result)
     values, sources = _inexact(result), _inexact(inputs)
     op = b.create(CUSTOM, [*values, *sources, *others], **why)
     op.regions = [Region(_new_variables(values * 2, op))]
@@ -74,13 +74,15 @@ def with_pullback(
         # It runs after the function has left any `try` or `with`.
         with flow.statements_in(op.body), _one_order_down(), unwinding.inside(None):
             own, adjoint = (trees.with_inexact(result, op.body.args[k:][: len(values)]) for k in (0, len(values)))
-            given = trees.map_leaves(regions.promoted, pullback(own, adjoint))
+            given = trees.map_leaves(trees.promoted, pullback(own, adjoint))
             gains = trees.conforming(inputs, given, "the result of `backward`", none_is_zero=True)
             pairs = zip(trees.operands(inputs), gains, strict=True)
-            op.body.yields = [g or buffers.zeros_like(b, trees.values(x)[0]) for x, g in pairs if trees.is_inexact(x)]
+            op.body.yields = [
+                g or statements.zeros_like(b, trees.values(x)[0]) for x, g in pairs if trees.is_inexact(x)
+            ]
     except Unreachable:  # it raises if it is ever run
         with b.inside(op.body):
-            op.body.yields = [buffers.zeros_like(b, x) for x in sources]
+            op.body.yields = [statements.zeros_like(b, x) for x in sources]
     op.results = _new_variables(values, op)
     return trees.with_inexact(result, b.append(op).results)
 
@@ -112,7 +114,7 @@ def call_with_rules(function: Traced, rules: Traced, /, *args: Traced, **keyword
     args = _by_position(function, args, keywords)
     (forward, backward), b = given, builder()
     built, start = b.region.ops, len(b.region.ops)
-    inputs = trees.map_leaves(regions.promoted, args)
+    inputs = trees.map_leaves(trees.promoted, args)
     # `forward` usually calls the function itself, whose rule is needed only to differentiate the residuals.
     with _one_order_down():
         pair = _call(forward, args, {})

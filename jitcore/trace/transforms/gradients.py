@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, statements
 from jitcore.autodiff.forward import push_forward
 from jitcore.autodiff.gradient import pull_back
-from jitcore.autodiff.refusal import NotDifferentiable
+from jitcore.autodiff.refusal import refuse_side_effects
 from jitcore.ir.graph import Region
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var, const
@@ -80,7 +80,7 @@ def gradient(
 
 
 def _real_number(result: Traced) -> Traced:
-    result = regions.promoted(result)
+    result = trees.promoted(result)
     if not is_operand(result) or arrays.dtype_of(result).kind != "f" or arrays.extents_of(result):
         fail(TypeError, f"a gradient needs a function that gives one real number, not {trees.describe(result)}")
     return arrays.scalar(result)
@@ -124,7 +124,7 @@ def vjp(function: Traced, /, *primals: Traced) -> Traced:
     trees.require_parameters(primals, "primals", "a derivative")
     subject = regions.trace_subject(_applying(function), primals, REVERSE + orders.get(origin, 0), "a derivative")
     values = regions.build(what, lambda: Rewriter(b).inline(subject.region, subject.args))
-    value = trees.refilled(subject.result, buffers.copies(b, values))
+    value = trees.refilled(subject.result, statements.copies(b, values))
     region, args = _frozen(subject)
 
     def pullback(cotangent: Traced) -> Traced:
@@ -157,7 +157,7 @@ def pull_back_chosen(function: Traced, arguments: Traced, chosen: Traced, cotang
         )
         args, keywords = (trees.children(part) or {} for part in iteration.unpack(given))
         result = abstract.call(function, list(args.values()), {str(name): x for name, x in keywords.items()})
-        leaves = trees.operands(trees.map_leaves(regions.promoted, result))
+        leaves = trees.operands(trees.map_leaves(trees.promoted, result))
         return tuple(x for x in leaves if trees.is_inexact(x) and not is_python_number(x))
 
     value, pullback = iteration.unpack(vjp(Intrinsic("call", call), *primals))
@@ -168,8 +168,8 @@ def _frozen(subject: Subject) -> tuple[Region, list[Value]]:
     """The region and its arguments, safe from later writes."""
     b, copier = builder(), Rewriter(builder())
     outer = [x for x in buffers.free_in(subject.region) if buffers.is_array(x)]
-    copier.bind(outer, [buffers.copy(b, x) for x in outer])
-    args = buffers.copies(b, subject.args)
+    copier.bind(outer, [statements.copy(b, x) for x in outer])
+    args = statements.copies(b, subject.args)
     region = Region(Var(x.type) for x in args)
     with b.inside(region):
         region.yields = copier.inline(subject.region, region.args)
@@ -178,10 +178,8 @@ def _frozen(subject: Subject) -> tuple[Region, list[Value]]:
 
 def _drop_reports(region: Region) -> None:
     """From a second run, which must have no other side effect."""
+    refuse_side_effects(region.ops, "under `vjp`")
     for op in region.ops:
-        if buffers.has_side_effect(op):
-            what = f"{op.attrs['name']}, a call with side effects, under `vjp`"
-            raise NotDifferentiable(op, what, "call it beforehand, and pass in what it gives")
         for inner in op.regions:
             _drop_reports(inner)
     region.ops[:] = [op for op in region.ops if not buffers.only_reports(op)]

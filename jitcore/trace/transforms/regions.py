@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, statements
 from jitcore.autodiff.custom import WithoutRules
 from jitcore.autodiff.derivatives import nan_check
 from jitcore.autodiff.ownership import copy_if_written
@@ -20,7 +20,6 @@ from jitcore.ir.values import Value, Var
 from jitcore.runtime.calling.guards import Converted, Is, Known
 from jitcore.runtime.calling.sites import Apply, Constant
 from jitcore.trace.control import flow
-from jitcore.trace.core import value_tree
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.signals import NoDerivative, Retrace, Unreachable, Unsupported
 from jitcore.trace.core.slots import Mark, now
@@ -28,13 +27,8 @@ from jitcore.trace.core.values import (
     Array,
     Scalar,
     Traced,
-    Union,
     class_of,
-    element_type,
-    is_operand,
-    number,
 )
-from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.elementwise import error_modes
 from jitcore.trace.transforms import trees
 
@@ -110,7 +104,7 @@ def build(what: str, transform: Callable[[], Sequence[Value]]) -> list[Value]:
     check = _require_slope if _finds_nans() else None
     is_final = current().inputs.sizes.on_device and not order.get()
     try:
-        with _without_budget(), _setting(nan_check, check), _setting(buffers.is_final_on_device, is_final):
+        with _without_budget(), _setting(nan_check, check), _setting(statements.is_final_on_device, is_final):
             with b.inside(built):
                 built.yields = list(transform())
             return inline(built)
@@ -170,7 +164,9 @@ def trace_subject(
     inputs, args = trees.map_leaves(new_input, parameters), trees.values(trees.inexact(parameters))
     passing = _setting(_passed, (*zip(region.args, args, strict=True), *_passed.get()))
     with passing, tracing_into(region, what, lambda: inline(region, args)), of_order(order.get() + cost):
-        result = settled(call(trees.copied(inputs)), start)  # containers made here are the function's own to change
+        result = trees.settled(
+            call(trees.copied(inputs)), start
+        )  # containers made here are the function's own to change
     region.yields = trees.values(result)
     passed = (buffers.base(x.value) for x in trees.arrays_in(others) if x.value not in args)
     return Subject(copy_if_written(region, passed, builder().loc), parameters, args, result)
@@ -181,38 +177,3 @@ def as_passed(value: Value) -> Value:
     for parameter, given in _passed.get():
         value = given if value is parameter else value
     return value
-
-
-def settled(tree: Traced, start: int = value_tree.NEVER + 1) -> Traced:
-    """A tree whose only leaves that were computed since `start` are numbers and arrays, each of one type."""
-
-    def settle(leaf: Traced) -> Traced:
-        leaf = promoted(leaf)
-        if not (is_operand(leaf) or all(value_tree.predates(x, start) for x in value_tree.held(leaf, start))):
-            what = "a value whose type depends on the path taken" if isinstance(leaf, Union) else trees.describe(leaf)
-            fix = "use numbers and arrays, in tuples, lists, dicts or dataclasses"
-            raise NoDerivative(f"to pass {what} through a transformation", fix)
-        return leaf
-
-    return trees.map_leaves(settle, tree)
-
-
-def promoted(x: Traced) -> Traced:
-    """A sum that starts from the int 0, say, as a number of the widest type that it may have.
-
-    An array whose dtype or order depends on the path taken becomes one in C order.
-    """
-    if not (isinstance(x, Union) and all(map(is_operand, x.options))):
-        return x
-    type = element_type(arrays.result_type(*map(arrays.operand, x.options)))
-    ranks = {len(arrays.extents_of(arrays.operand(option))) for option in x.options}
-    if ranks == {0}:
-        is_python = type.kind == "f" and all(class_of(option) in (bool, int, float) for option in x.options)
-        cls = float if is_python else type.dtype.type
-        return flow.split(x, lambda option: number(arrays.convert(arrays.scalar(option), type), cls))
-
-    def in_c_order(option: Traced) -> Traced:
-        array = arrays.asarray(option)
-        return arrays.generate(type.dtype, array.extents, lambda *at: builder().cast(arrays.load(array, at), type))
-
-    return flow.split(x, in_c_order) if len(ranks) == 1 else x

@@ -9,11 +9,22 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from jitcore.ir.values import Value
 from jitcore.trace.boundary.bulk.groups import Element
-from jitcore.trace.control import iteration
+from jitcore.trace.control import flow, iteration
+from jitcore.trace.core import value_tree
 from jitcore.trace.core.context import builder, current, fail, shape_text
 from jitcore.trace.core.signals import NoDerivative, Unsupported
 from jitcore.trace.core.slots import DictValue, Entries, Instance, ListValue, new_dict, new_list
-from jitcore.trace.core.values import Array, Operand, Traced, Union, class_of, is_operand, number, value_of
+from jitcore.trace.core.values import (
+    Array,
+    Operand,
+    Traced,
+    Union,
+    class_of,
+    element_type,
+    is_operand,
+    number,
+    value_of,
+)
 from jitcore.trace.interpreter import instances
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python import dicts
@@ -150,7 +161,8 @@ def with_inexact(tree: Traced, new: Iterable[Value]) -> Traced:
 
 def is_label(x: Traced) -> bool:
     """A leaf that holds no numbers, such as a layer's name or activation. Transformations pass it on as it is."""
-    return x is None or class_of(x) is str or (not isinstance(x, Instance) and issubclass(class_of(x), Callable))  # type: ignore[arg-type]
+    is_function = not isinstance(x, Instance) and any("__call__" in vars(base) for base in class_of(x).__mro__)
+    return x is None or class_of(x) is str or is_function
 
 
 def require_parameters(tree: Traced, name: str, what: str, *, is_root: bool = True) -> None:
@@ -212,3 +224,38 @@ def _converted(model: Operand, given: Traced, name: str) -> Value:
         return b.cast(arrays.load(source, []), value_of(model).scalar)
     element = model.type.element
     return arrays.generate(dtype, shape, lambda *at: b.cast(arrays.load(source, at), element), model.type.order).value
+
+
+def settled(tree: Traced, start: int = value_tree.NEVER + 1) -> Traced:
+    """A tree whose only leaves that were computed since `start` are numbers and arrays, each of one type."""
+
+    def settle(leaf: Traced) -> Traced:
+        leaf = promoted(leaf)
+        if not (is_operand(leaf) or all(value_tree.predates(x, start) for x in value_tree.held(leaf, start))):
+            what = "a value whose type depends on the path taken" if isinstance(leaf, Union) else describe(leaf)
+            fix = "use numbers and arrays, in tuples, lists, dicts or dataclasses"
+            raise NoDerivative(f"to pass {what} through a transformation", fix)
+        return leaf
+
+    return map_leaves(settle, tree)
+
+
+def promoted(x: Traced) -> Traced:
+    """A sum that starts from the int 0, say, as a number of the widest type that it may have.
+
+    An array whose dtype or order depends on the path taken becomes one in C order.
+    """
+    if not (isinstance(x, Union) and all(map(is_operand, x.options))):
+        return x
+    type = element_type(arrays.result_type(*map(arrays.operand, x.options)))
+    ranks = {len(arrays.extents_of(arrays.operand(option))) for option in x.options}
+    if ranks == {0}:
+        is_python = type.kind == "f" and all(class_of(option) in (bool, int, float) for option in x.options)
+        cls = float if is_python else type.dtype.type
+        return flow.split(x, lambda option: number(arrays.convert(arrays.scalar(option), type), cls))
+
+    def in_c_order(option: Traced) -> Traced:
+        array = arrays.asarray(option)
+        return arrays.generate(type.dtype, array.extents, lambda *at: builder().cast(arrays.load(array, at), type))
+
+    return flow.split(x, in_c_order) if len(ranks) == 1 else x

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, statements
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region
@@ -33,7 +33,7 @@ def element_of(value: Value) -> ScalarType:
 def enlarged(b: Builder, array: Value, used: Value, capacity: Value) -> Value:
     """A new array of one axis, which starts with so many elements of the old one."""
     new = b.alloc(dense(array.array.element, [capacity]))
-    buffers.scatter(b, new, [used], lambda i: [b.load(array, [i]), i])
+    statements.scatter(b, new, [used], lambda i: [b.load(array, [i]), i])
     return new
 
 
@@ -41,7 +41,7 @@ def _reshaped(b: Builder, array: Value, shape: Sequence[Value]) -> Value:
     """Arrays go on and off a stack flat, so that the derivative of either move is a slice."""
     if array.array.rank == len(shape):
         return array
-    source = buffers.copy(b, array, dense(array.array.element, array.array.shape))
+    source = statements.copy(b, array, dense(array.array.element, array.array.shape))
     return b.emit(ops.REINTERPRET, [source], [dense(array.array.element, shape)]).result
 
 
@@ -62,7 +62,7 @@ class StackRewriter(Rewriter):
         room = self._with_room(top, room, size)
         if buffers.is_array(value):
             flat = _reshaped(b, value, [size])
-            buffers.scatter(b, room, [size], lambda i: [b.load(flat, [i]), top + i])
+            statements.scatter(b, room, [size], lambda i: [b.load(flat, [i]), top + i])
         else:
             b.store(value, room, [top])
         self.stacks[element_of(value)] = Stack(top + size, room)
@@ -79,7 +79,7 @@ class StackRewriter(Rewriter):
         type = buffers.packed(model.array.map(self.value))
         flat = b.map(dense(type.element, [size_of(type)]), lambda i: b.load(room, [position + i]))
         array = _reshaped(b, flat, type.shape)
-        return array if array.type == type else buffers.copy(b, array, type)
+        return array if array.type == type else statements.copy(b, array, type)
 
     def _with_room(self, top: Value, room: Value, size: Value) -> Value:
         b, (capacity,) = self.b, room.array.shape

@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, statements
+from jitcore.autodiff.normalize.stacks import StackRewriter, around
+from jitcore.autodiff.normalize.untangle import untangled
 from jitcore.autodiff.ownership import Ownership
 from jitcore.autodiff.pruning import prune
-from jitcore.autodiff.stacks import StackRewriter, around
-from jitcore.autodiff.untangle import untangled
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import sources
 from jitcore.ir.graph import Op, Region, producer
@@ -86,13 +86,13 @@ class _WholeNumbers(Rewriter):
 
         if op.kind is ops.LOAD:
             *at, which = self.values(op.operands[1:])
-            return [buffers.part(b, b.load(whole, at), which)]
+            return [statements.part(b, b.load(whole, at), which)]
         target = buffers.base(whole)
         if op.kind is ops.STORE:
-            buffers.scatter(b, target, [], lambda: item(*self.values([op.operands[0], *op.operands[2:]])))
+            statements.scatter(b, target, [], lambda: item(*self.values([op.operands[0], *op.operands[2:]])))
         else:
             extents, distinct = self.values(op.operands[1:]), bool(op.attrs.get("distinct"))
-            buffers.scatter(b, target, extents, lambda *point: item(*self.inline(op.body, point)), distinct=distinct)
+            statements.scatter(b, target, extents, lambda *point: item(*self.inline(op.body, point)), distinct=distinct)
         return []
 
 

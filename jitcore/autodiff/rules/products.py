@@ -1,41 +1,17 @@
-"""The derivatives of loads, stores, reshapes and matrix products."""
+"""The derivatives of matrix products."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import statements
 from jitcore.autodiff.derivatives import gate
 from jitcore.autodiff.reverse.sweep import Reversal
 from jitcore.ir import ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, dense
-
-
-class Load(Reversal):
-    def backward(self) -> None:
-        array, *index = self.op.operands
-        # Within an element of a nest, the nest itself transposes the load.
-        if self.sweep.leaf is None and (adjoint := self.sweep.finished(self.op.result)):
-            self.sweep.adjoint(array).add_at(self.primal.values(index), adjoint)
-
-
-class Store(Reversal):
-    def backward(self) -> None:
-        value, array, *index = self.op.operands
-        self.sweep.add(value, self.sweep.adjoint(array).take(self.primal.values(index)))
-
-
-class Reshape(Reversal):
-    """Both arrays are contiguous in C order."""
-
-    def backward(self) -> None:
-        if adjoint := self.sweep.finished(self.op.result):
-            (source,) = self.op.operands
-            type = dense(source.array.element, self.primal.values(source.array.shape))
-            self.sweep.add(source, self.b.emit(ops.REINTERPRET, [adjoint], [type]).result)
 
 
 class Matmul(Reversal):
@@ -69,6 +45,6 @@ def gated_product(b: Builder, type: ArrayType, factors: Sequence[Value], gating:
         return gate(b, pair[gating], b.apply("multiply", *pair))
 
     def element(*at: Value) -> Value:
-        return buffers.sum_over(b, type.element, left.array.shape[-1:], functools.partial(term, at))
+        return statements.sum_over(b, type.element, left.array.shape[-1:], functools.partial(term, at))
 
-    return buffers.redo_if_nan(b, product, element)
+    return statements.redo_if_nan(b, product, element)

@@ -1,19 +1,14 @@
-"""Brings a traced region into the form that the sweeps rely on."""
+"""Copies the arrays that a sweep must see unchanged, and puts loops in the forms that it can reverse."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from jitcore.autodiff import buffers
+from jitcore.autodiff import buffers, statements
 from jitcore.autodiff.activity import Activity
-from jitcore.autodiff.aliases import pool_aliases
-from jitcore.autodiff.draws import HoistDraws
-from jitcore.autodiff.lists import pool_lists, reserve_lists
+from jitcore.autodiff.normalize.rehearsal import Silent, rehearse
 from jitcore.autodiff.ownership import Ownership
-from jitcore.autodiff.pruning import hoist_sizes, prune
 from jitcore.autodiff.refusal import NotDifferentiable
-from jitcore.autodiff.rehearsal import Silent, rehearse
-from jitcore.autodiff.untangle import untangled
 from jitcore.ir import combiners, ops
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region
@@ -23,28 +18,7 @@ from jitcore.ir.types import I64, ArrayType
 from jitcore.ir.values import EXTENT, ZERO, Value, Var, dense
 
 
-def normalize(region: Region, *, for_tapes: bool) -> Region:
-    """The same computation, in which:
-
-    - memory that is written has one name, and arrays that cross a loop, a branch or a reshape are contiguous;
-    - the arrays in a growing list lie in one array, if they can;
-    - a `forall` neither writes nor multiplies;
-    - integers are computed outside the loops that do not change them, and random numbers outside all loops;
-    - `for_tapes`, an active loop is counted, and the lists that it appends to have their room beforehand.
-    """
-    hoist_sizes(region)
-    prune(region)
-    region = pool_aliases(pool_lists(untangled(region)))
-    if any(buffers.has_side_effect(inner) for op in region.ops if op.regions for inner in op.walk()):
-        region = untangled(buffers.rewritten(region, HoistDraws()))
-    if for_tapes:
-        region = reserve_lists(region)
-    ownership = Ownership(region)
-    ownership.require()
-    return buffers.rewritten(region, _Separator(ownership, Activity(region), for_tapes))
-
-
-class _Separator(Rewriter):
+class Separator(Rewriter):
     """A reverse sweep reads each array as it was, so one that is written after a change of name must be a copy."""
 
     def __init__(self, ownership: Ownership, activity: Activity, for_tapes: bool, b: Builder | None = None) -> None:
@@ -71,7 +45,7 @@ class _Separator(Rewriter):
         """An operand that stays reachable through the op, in memory that nothing overwrites."""
         is_read = buffers.is_array(operand) and buffers.base(operand) not in buffers.written(op)
         if is_read and self.ownership.is_overwritten(operand):
-            return buffers.copy(self.b, self.value(operand))
+            return statements.copy(self.b, self.value(operand))
         return self.value(operand)
 
     def reinterpret(self, op: Op) -> Value:
@@ -80,7 +54,7 @@ class _Separator(Rewriter):
         is_shared = self.ownership.is_overwritten(op.result)
         if "parts" in op.attrs and not is_shared:
             return self.b.map(
-                buffers.packed(type), lambda *at: buffers.part(self.b, self.b.load(source, at[:-1]), at[-1])
+                buffers.packed(type), lambda *at: statements.part(self.b, self.b.load(source, at[:-1]), at[-1])
             )
         if type.element is not source.array.element:
             if is_shared or source.array != op.operands[0].array.map(self.value):
@@ -90,7 +64,7 @@ class _Separator(Rewriter):
         return self.b.emit(ops.REINTERPRET, [source], [dense(type.element, type.shape)]).result
 
     def conformed(self, array: Value, type: ArrayType, *, separate: bool) -> Value:
-        return array if array.type == type and not separate else buffers.copy(self.b, array, type)
+        return array if array.type == type and not separate else statements.copy(self.b, array, type)
 
     def passed(self, value: Value, receiver: Var, local: Collection[Var]) -> Value:
         """The value on its way to a result or carried argument. What ends with its region needs no copy."""
@@ -152,6 +126,6 @@ class _Separator(Rewriter):
         return loop.results[-1]
 
 
-class _Rehearsal(_Separator):
+class _Rehearsal(Separator):
     def visit(self, op: Op) -> Sequence[Value]:
         return Silent(self.b).visit(op) if op.attrs.get("outside") else super().visit(op)

@@ -9,8 +9,8 @@ from collections.abc import Collection, Sequence
 
 from jitcore.autodiff import buffers
 from jitcore.autodiff.custom import CUSTOM
-from jitcore.autodiff.rehearsal import rehearse
-from jitcore.autodiff.stacks import Stack, StackRewriter, around, element_of, size_of
+from jitcore.autodiff.normalize.rehearsal import rehearse
+from jitcore.autodiff.normalize.stacks import Stack, StackRewriter, around, element_of, size_of
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import OBJECT
