@@ -163,7 +163,7 @@ class _BoundJitted(functools.partial[Any]):
 
 
 def _owner_for(function: Callable[..., Any], settings: Settings) -> Dispatcher | WarmStart:
-    """Unless the cache may spare it, the compiler is imported now, and not in the middle of the program's work."""
+    """What serves the function's calls. Unless the cache may spare it, the compiler is imported now, not midway."""
     with IMPORTING:  # not above, since they need LLVM, and functions must run where it cannot be loaded
         from jitcore.driver.warm.start import WarmStart
         from jitcore.driver.warm.variant_cache import VariantCache
@@ -194,7 +194,7 @@ def _schedule(text: str) -> Schedule:
 
 
 def _has_compiler() -> bool:
-    """Then tracing is quick, and it also serves the functions that the cache cannot."""
+    """Whether the compiler is imported. If so, tracing is quick, and serves more functions than the cache can."""
     return "jitcore.trace.tracer" in sys.modules
 
 

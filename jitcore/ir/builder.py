@@ -183,7 +183,7 @@ class Builder:
         return self.load_directly([array, *index])
 
     def load_directly(self, operands: Sequence[Value]) -> Value:
-        """From an array that is no view, at the indices that follow it."""
+        """A load whose operands are already resolved: an array that is not a view, then the indices."""
         op = Op(ops.LOAD, operands, {}, self.loc)
         op.results.append(result := Var(operands[0].array.element, op))
         self.append(op)

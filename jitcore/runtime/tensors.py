@@ -12,11 +12,11 @@ _ANY_OFFSET = 2**40  # a higher address is not just an offset from null, which s
 
 
 class RequiresGrad(TypeError):
-    """The router catches it for the arguments of a call."""
+    """A tensor needs autograd. The router catches this for a call's arguments, and serves the call with it."""
 
 
 def address_of_plain(tensor: Any) -> int:
-    """Where its first element is. Raises TypeError unless the elements are all that there is to the tensor."""
+    """The address of the tensor's first element. Raises TypeError if it is more than plain memory."""
     torch = sys.modules["torch"]
     if tensor.requires_grad and torch.is_grad_enabled():
         raise RequiresGrad(

@@ -98,7 +98,7 @@ def _with_huge(name: str, x: Number, y: Number) -> Traced:
 
 
 def _with_huge_as_float(name: str, huge: int, x: Number, y: Number) -> Traced:
-    """Python rounds it to a float first, except to compare it or to divide two ints."""
+    """Python rounds the huge int to a float first, except in a comparison or a division of two ints."""
     other = y if huge is x else x
 
     def rounded() -> Traced:

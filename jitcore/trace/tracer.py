@@ -42,13 +42,13 @@ class TraceResult:
     guards: tuple[guards.Guard, ...]
     sites: list[SiteInfo]
     examples: list[Any]  # this call's value for each parameter
-    layout_uses: list[tuple[Value, Value | None]]  # as `Trace` has them
-    operands: dict[Origin, Operands]  # likewise
+    layout_uses: list[tuple[Value, Value | None]]  # as in `Trace`
+    operands: dict[Origin, Operands]  # as in `Trace`
     statements: int  # how many were traced
-    cheap_guards: tuple[Guard, ...]  # those that copy nothing, for a call that Python is to run after all
+    cheap_guards: tuple[Guard, ...]  # the guards that copy nothing, for a call that Python is to run after all
     copied: list[Root]  # the collections that the other guards copy
     prepared: int  # how many of the first ops only make ready what the user's code needs
-    uses_hashes: bool  # as `Trace` has it
+    uses_hashes: bool  # as in `Trace`
 
 
 class Refused(Exception):
@@ -134,11 +134,11 @@ def _attempt(
         raise Refused(hints.table_refused or reason, checked, list(inputs.examples.values())) from None
     if sizes.record(inputs.extents | hints.short):
         raise Retrace
-    cheap, dear = inputs.copies.split_guards()
+    cheap, costly = inputs.copies.split_guards()
     examples, copied = list(inputs.examples.values()), list(inputs.copies.roots.values())
     return TraceResult(
         result,
-        (*cheap, *dear),
+        (*cheap, *costly),
         state.sites,
         examples,
         state.layout_uses,

@@ -51,7 +51,7 @@ at_fork(before=_take_all, after_in_parent=_release_all, after_in_child=_release_
 
 
 class cached_property(functools.cached_property[T]):
-    """For use outside those locks. In Python 3.11 the standard one holds a lock of its own while it computes."""
+    """A `cached_property` with no lock. In Python 3.11 the standard one holds its own, which a fork may orphan."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         super().__init__(compute)

@@ -20,7 +20,7 @@ _SNAPSHOTS = [(vars(module), vars(module).copy()) for name in _MODULES if (modul
 
 @contextmanager
 def restored() -> Iterator[None]:
-    """Normally nothing has been replaced, and this changes nothing."""
+    """Put the original functions back for the duration. Normally none has been replaced, and nothing changes."""
     replaced = [
         (namespace, name, original, namespace[name])
         for namespace, snapshot in _SNAPSHOTS

@@ -87,7 +87,7 @@ def _passes_a_function(nodes: Sequence[ast.AST], scope: types.FunctionType) -> b
 
 
 def _too_long(code: DriverCode, caller: Plan) -> Iterator[tuple[Statement, Unsupported]]:
-    """The statements in its loops at which a caller's budget ran out. A smaller one would run out there too."""
+    """The statements in the callee's loops at which a caller's budget ran out, and so its own would too."""
     reasons = [why for plan in caller.stack() for why in list(plan.obstacles.values()) if isinstance(why, OverBudget)]
     for reason in reasons:
         for frame in reason.origin.stack() if reason.origin else ():
@@ -107,7 +107,7 @@ def _through_driver(plans: Mapping[types.CodeType, Plan], callee: Any, scope: ty
 
 
 def identity_of(function: types.FunctionType) -> Hashable:
-    """All the wrappers that one decorator makes share their code, and differ in the functions that they close over."""
+    """A key for the plan of a function: its code, and the code of the functions it closes over."""
     held = scopes.values(function, function.__code__.co_freevars)
     return function.__code__, *(x.__code__ for x in held if type(x) is types.FunctionType)
 

@@ -59,7 +59,7 @@ _HELPER_CELLS = {name: types.CellType(value) for name, value in _HELPERS.items()
 
 
 class DriverCode:
-    """What all the functions with one code object share."""
+    """The compiled driver and its sites, shared by all the functions that have one code object."""
 
     def __init__(self, definition: Definition, original: types.CodeType, lends: bool) -> None:
         self.original, self.outline = original, Outline(definition)
@@ -83,7 +83,7 @@ class DriverCode:
         return _with_defaults(self.code, original, {**_HELPER_CELLS, **cells})
 
     def twin(self, original: types.FunctionType, jitted: object) -> types.FunctionType | None:
-        """If `jitted` is this function's: the plain function, in which a call to that is a call to itself."""
+        """If `jitted` wraps `original`, a copy of that function whose recursive calls bypass the dispatcher."""
         if not hasattr(type(jitted), "_jitcore_wraps") or getattr(jitted, "__wrapped__", None) is not original:
             return None
         cells = {".jitted": types.CellType(jitted), ".twin": types.CellType()}

@@ -163,7 +163,7 @@ class DriverSource:
         exhausted = filled("MORE = False; continue")
         plain = syntax.with_fields(node, body=_plain(node.body), orelse=exhausted)
         if isinstance(node, ast.For):
-            plain.iter = syntax.located(syntax.load(holes["ITERATOR"]), node)  # type: ignore[union-attr]
+            plain = syntax.with_fields(plain, iter=syntax.located(syntax.load(holes["ITERATOR"]), node))
             header, replayed = (self._header(statement, node.iter, first) for first in (True, False))
             start = filled(_FOR_START, HEADER=header, REPLAYED=replayed)
             step = filled(_FOR_STEP, FETCH=[syntax.with_fields(plain, body=filled("break"))], PLAIN=[plain])

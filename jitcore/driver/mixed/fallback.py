@@ -116,7 +116,7 @@ class Mixed(Fallback):
 
 
 def _unchanged(function: types.FunctionType) -> list[Guard]:
-    """A driver has taken these over from its function."""
+    """Guards on the function's code and defaults, which its driver has copied."""
     names = ("__code__", "__defaults__", "__kwdefaults__")
     return [guards.Is(Attribute(Known(function), name), getattr(function, name)) for name in names]
 

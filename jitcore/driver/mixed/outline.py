@@ -166,7 +166,7 @@ class Outline:
         return self.liveness.always.union(*handled) | self.variables - self.definition.locals
 
     def statement_at(self, origin: Origin) -> Statement | None:
-        """The innermost one."""
+        """The innermost statement that contains the origin."""
         return next((x for x in reversed(self.statements) if covers(x.node, origin)), None)
 
     def origin_of(self, statement: Statement) -> Origin:

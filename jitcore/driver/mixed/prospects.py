@@ -20,7 +20,7 @@ _TESTS_OF_OBJECTS = (ast.Is, ast.IsNot, ast.In, ast.NotIn)
 
 
 def computes_with_large_arrays(node: ast.AST, scope: types.FunctionType) -> bool:
-    """Handing one to a Python function does not count, since that function gets a driver of its own."""
+    """Whether a large array is an operand. Passing one to a helper does not count: that gets a driver."""
     names = {name for inner in scope_walk([node]) for x in _operands(inner, scope) for name in _variables(x)}
     return scopes.holds_large_array(scopes.values(scope, names))
 

@@ -29,7 +29,7 @@ from jitcore.trace.source.liveness import assigned_names
 from jitcore.utils.source_files import library_of
 
 OFTEN = 32  # runs of a statement in one call, from which small arrays and numbers are worth a look
-DEAR = 2000  # work on a statement, after which its refusal is final
+COSTLY = 2000  # work on a statement, after which its refusal is final
 CREDIT = 256  # entries that a loop may make before its iterations have paid for them
 MAX_VARIANTS = 8
 FEW_VARIANTS = 3  # enough for the types in a loop to settle
@@ -77,7 +77,7 @@ class RegionAdapter(Adapter):
         self._base = base
         self.owner, self.site, self.repeats = owner, site, repeats
         self.estimate: cost_model.Estimate | None = None  # of the latest program
-        self._allowance = DEAR  # a region that was worth compiling once stays so, whatever the others have spent
+        self._allowance = COSTLY  # a region that was worth compiling once stays so, whatever the others have spent
         self.counts = False  # whether that counts its first loop's iterations, to show that it pays
 
     @property
@@ -116,7 +116,7 @@ class RegionAdapter(Adapter):
                 continue
             if not owner.judge(source, traced, estimate.gain * self.repeats, budget.spent):
                 raise Declined("", None, traced.cheap_guards)
-            self.estimate, self.counts, self._allowance = estimate, source.counts, max(DEAR, 2 * budget.spent)
+            self.estimate, self.counts, self._allowance = estimate, source.counts, max(COSTLY, 2 * budget.spent)
             return traced
         if reason is not None:
             owner.refused(site, reason)
@@ -130,7 +130,7 @@ class RegionAdapter(Adapter):
 
 
 def _is_final(reason: Unsupported) -> bool:
-    return reason.own_effort > DEAR or (isinstance(reason, OverBudget) and reason.own_effort > DEAR // 4)
+    return reason.own_effort > COSTLY or (isinstance(reason, OverBudget) and reason.own_effort > COSTLY // 4)
 
 
 def _culprit(source: RegionSource, reason: Unsupported) -> Statement | None:

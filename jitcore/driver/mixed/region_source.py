@@ -58,7 +58,7 @@ class RegionSource:
         return regions.Region(Definition(node, original.file, original.class_name, self._shared & original.locals))
 
     def _leaves_at(self, statement: Statement) -> bool:
-        """Whether the driver takes over before it. A driver can go on inside a branch or a loop, but no other block."""
+        """Whether the region must end before the statement. A driver can resume only inside branches and loops."""
         if statement in self._interpreted or any(map(_needs_the_frame, statement.own_nodes)):
             return True
         if not statement.blocks:
@@ -151,5 +151,5 @@ class RegionSource:
 
 
 def _needs_the_frame(node: ast.AST) -> bool:
-    """A generator pauses its frame, and a bare `raise` takes the exception that the frame is handling."""
+    """Whether only CPython's frame can run the node: a `yield` suspends it, and a bare `raise` reads it."""
     return isinstance(node, ast.Yield | ast.YieldFrom) or (isinstance(node, ast.Raise) and node.exc is None)

@@ -37,7 +37,7 @@ class Compressed:
         self.last = b.apply("maximum", length - 1, 0)
 
     def start(self, line: Value) -> Value:
-        """The number of its first entry. That of the next line is where it stops."""
+        """The position of the line's first entry. The next line's start is where it ends."""
         return self._at_most(self.b.load(self.indptr, [line]), self.room)
 
     def position(self, entry: Value) -> Value:
@@ -61,7 +61,7 @@ class Compressed:
         self.b.serial(0, self.start(line + 1) - first, lambda k: self.add_entry(first + k, factor, line, out, *block))
 
     def _at_most(self, x: Value, limit: Value) -> Value:
-        """As an unsigned number, one that is negative is too large as well."""
+        """An upper bound, applied to the number as unsigned so that it catches a negative one too."""
         b = self.b
         least = b.apply("minimum", b.cast(x, _U64), b.cast(limit, _U64))
         return b.pure(CAST, least, to=I64.dtype.name, declared=EXTENT)

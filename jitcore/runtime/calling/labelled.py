@@ -152,6 +152,6 @@ def same_coordinates(a: Any, b: Any) -> bool:
 
 
 def make_data_array(values: Any, like: Any, name: Any, attrs: tuple[tuple[Any, Any], ...]) -> Any:
-    """As xarray's own operators do it, which is several times as fast as its constructor or `copy`."""
+    """A DataArray like another, built as xarray's operators build one: several times as fast as its constructor."""
     variable = sys.modules["xarray"].Variable(like.dims, values, dict(attrs), fastpath=True)
     return like._replace(variable, coords=dict(like._coords), name=name, indexes=dict(like._indexes))

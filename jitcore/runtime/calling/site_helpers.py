@@ -31,7 +31,7 @@ def call_method(name: str, owner: object, /, *args: object, **keywords: object) 
 
 
 def scattered_product(data: Any, indices: Any, indptr: Any, factor: Any, rows: int) -> NDArray[Any]:
-    """What the op of that name means."""
+    """The reference meaning of the `scattered_product` op: a CSC matrix times a dense factor."""
     out, entries = np.zeros((rows, *factor.shape[1:]), factor.dtype), slice(indptr[-1])
     np.add.at(out, indices[entries], (data[entries] * np.repeat(factor, np.diff(indptr), axis=0).T).T)
     return out

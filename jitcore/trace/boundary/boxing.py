@@ -238,7 +238,7 @@ class Boxer:
         return Apply(sites.make_rows, [Constant(template), Constant(python), *map(column, row.payload, row.leaves)])
 
     def _texts(self, items: Columns, cls: type) -> Template:
-        """Python cuts them from one long string, which is ten times as fast as taking them one by one."""
+        """A list of strings, which Python cuts from one long string: ten times as fast as boxing each."""
         b = current().b
         ends = b.alloc(dense(I64, [items.count]))
 

@@ -38,7 +38,7 @@ def _stepped(x: Value, y: Value) -> Value | None:
 
 
 def _predecessors(value: Value) -> list[Value | None]:
-    """Values of which one is at most a step away from this one, but for its sign. None stands for any value."""
+    """The values that this one may have been stepped from, up to its sign. None stands for an unknown value."""
     if not isinstance(value, Var):
         terms = (term for variable in value.variables() for term in (variable, -variable))
         return [next((term.variables()[0] for term in terms if _is_within(value - term, MAX_STEP)), None)]

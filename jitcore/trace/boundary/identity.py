@@ -38,7 +38,7 @@ def new_identity() -> Value:
 
 
 def share(sites: Set[Hashable]) -> None:
-    """What is made at these sites may be handed out twice."""
+    """Give identities to the objects made at these sites, starting the trace again if they have none yet."""
     hints = current().hints
     if not sites <= hints.shared:
         hints.shared |= sites

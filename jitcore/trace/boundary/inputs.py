@@ -201,7 +201,7 @@ class Inputs(OutsideState):
         return self.handle(self.original(x), x.path)
 
     def forget(self) -> None:
-        """The trace is over."""
+        """Drop the references to the caller's objects, once the trace is over."""
         self._forget([*self._handles.values(), *(x for x in self._lifted.values() if isinstance(x, OuterFunction))])
 
     def path_of(self, x: Opaque | Array) -> Path | None:

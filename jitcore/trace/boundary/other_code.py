@@ -70,7 +70,7 @@ def call_back(op: Op, shown: Sequence[object], emit: Callable[[], None]) -> None
 
 
 def _may_change_own_value(code: UserCode, place: Place) -> bool:
-    """The program goes on with its own version of a container or an array that it has stored in the place."""
+    """Whether the code may mutate a container or array that the program stored in the place and still uses."""
     if place.key is WHOLE or not code.mutates or place.key not in code.names:
         return False
     inputs = current().inputs

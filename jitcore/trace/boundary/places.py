@@ -67,4 +67,4 @@ class Watch(NamedTuple):
 
     places: tuple[Place, ...]
     waits: bool
-    results: tuple[Place, ...] = ()  # those that it uses on its way out
+    results: tuple[Place, ...] = ()  # the places that the loop reads on its way out

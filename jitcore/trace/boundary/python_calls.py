@@ -96,7 +96,7 @@ class Result:
         return Array(self._result(type, word), readonly=readonly)
 
     def emit(self, boxer: boxing.Boxer, template: Template, name: str, **attrs: Any) -> None:
-        """The attributes are those of the `call` op: `writes`, `views`, `outside` and `transfer`."""
+        """Build the call. `attrs` are those of the `call` op: `writes`, `views`, `outside` and `transfer`."""
         append = functools.partial(self.append, boxer, template, name, **attrs)
         other_code.call_back(self.op, boxer.shown, append) if boxer.shown else append()
 
@@ -118,7 +118,7 @@ class Result:
         current().b.append(self.op)
 
     def _checked(self, boxer: boxing.Boxer, template: Template, name: str, attrs: dict[str, Any]) -> Template:
-        """Makes the call for its outcome alone, which a check can act on. What is left of it unpacks the result."""
+        """Emit the call itself, then a check that its result fits. Gives the template that unpacks that result."""
         first, payload = Result(), map(sites.Payload, range(len(boxer.payload)))
         fits, outcome = first.number(guards.Item(RESULT, 0), bool), first.object(guards.Item(RESULT, 1), object)
         attempt = Apply(error_helpers.as_guessed, [sites.Constant(template), sites.Constant(self._form), *payload])

@@ -134,7 +134,7 @@ class _Run(dict[str, Any]):
         return new_dict({dicts.constant_key(self.unwrap(k, made)): self.unwrap(v, made) for k, v in x.items()})
 
     def apply(self, operation: Callable[..., Traced], *operands: Any, raw: int = 0, keeps: bool = False) -> Any:
-        """Trace one operation. The first `raw` operands are not the copy's. With `keeps` it may hold on to them."""
+        """Trace one operation. The first `raw` operands are not unwrapped. With `keeps`, it may retain the others."""
         self.steps += 1
         if self.steps > MAX_STEPS:
             raise _refuse(f"more than {MAX_STEPS} operations")

@@ -204,7 +204,7 @@ class _StackMachine(Rewriter):
         return self._load(self.return_label, self.return_label, self.top), self.top - 1
 
     def _results(self, results: Sequence[Var], frame: Value) -> list[Value]:
-        """What the call that had this frame has left there."""
+        """Load the results that a finished call has left in its frame."""
         for result, slot in zip(results, self.op.results, strict=True):
             self.mapping[result] = self._load(result, slot, frame)
         return self.values(results)
@@ -276,7 +276,7 @@ class _StackMachine(Rewriter):
                 self.b.store(word, stack, [index + k])
 
     def _is_own_array(self, array: Value) -> bool:
-        """Whether the program has made it, so that the caller cannot see a write to it."""
+        """Whether the program allocated the array, so that the caller cannot see a write to it."""
 
         def is_allocated(op: Op | None) -> bool:
             return op is not None and (op.kind.alias_of(op) in (ops.Alias.FRESH, ops.Alias.OWN) or op.kind.is_undefined)

@@ -128,7 +128,7 @@ def flatten(types: Iterable[JoinType], values: Iterable[Traced]) -> list[Value]:
 
 
 def first_that_compiles(preferred: Callable[[], Built], otherwise: Callable[[Unsupported], Built]) -> Built:
-    """If `preferred` is refused, whatever it built, learnt or assigned is undone."""
+    """Try `preferred`. If that is refused, undo all that it built and assigned, and call `otherwise`."""
     trace = current()
     b, outer, mark, attempt = trace.b, trace.statements, trace.journal.mark(), Region()
     try:

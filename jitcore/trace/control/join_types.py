@@ -417,7 +417,7 @@ def leaf_types(joined: JoinType) -> list[Type]:
 
 
 def _merge_entries(a: NodeJoin, b: NodeJoin) -> JoinType:
-    """A key that only one side has is unbound on the other."""
+    """Join two dicts. A key that only one has is unbound in the other."""
     sides = [dict(zip(joined.label[1], joined.children, strict=True)) for joined in (a, b)]
     for keys in (tuple(sides[0] | sides[1]), tuple(sides[1] | sides[0])):
         if all([key for key in keys if key in side] == list(side) for side in sides):
@@ -428,7 +428,7 @@ def _merge_entries(a: NodeJoin, b: NodeJoin) -> JoinType:
 
 
 def _key_among(value: Traced, keys: list[Hashable]) -> Hashable:
-    """A container is an option of its own if it is older than the region, and otherwise joins by its contents."""
+    """The key of the union's option that holds the value: an old container's identity, or else its type's key."""
     key = id(value) if id(value) in keys else opened(value, lambda child: NOTHING, NEVER, set()).key()
     return (Opaque, str) if type(value) is str and key not in keys else key
 

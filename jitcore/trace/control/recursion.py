@@ -121,7 +121,7 @@ def _never_settles() -> Unsupported:
 
 
 def _shared(joined: JoinType) -> JoinType:
-    """The caller keeps its names for what it passes, so a container that it has made cannot go as a copy."""
+    """The type in which to pass a value. A container goes by reference, since the caller keeps its names for it."""
     if isinstance(joined, UnionJoin):
         return functools.reduce(join, map(_shared, joined.options))
     if not isinstance(joined, NodeJoin):

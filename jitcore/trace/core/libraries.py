@@ -18,7 +18,7 @@ def belongs_to_pandas(x: object) -> bool:
 
 
 def is_scipy_function(x: object) -> bool:
-    """Whether one of those modules exports it. Their private routines trust their arguments, and may crash.
+    """Whether `x` is a public function of `SCIPY_MODULES`. Private ones trust their arguments, and may crash.
 
     SciPy's ufuncs do not count: they are treated as NumPy's are.
     """

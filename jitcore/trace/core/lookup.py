@@ -64,13 +64,13 @@ class Member:
         return current().inputs.lift(value, path)
 
     def pin(self) -> None:
-        """Guard that it stays this very object, and not only one of its kind."""
+        """Guard that the member stays this very object, and not merely one of its type."""
         if not is_built_in(self.cls):
             current().inputs.guard(guards.Is(self.path, self.raw))
 
 
 def is_immutable(cls: type) -> bool:
-    """Whether its attributes cannot be assigned, which only a class written in C can ask for."""
+    """Whether the class's attributes cannot be assigned, as is possible only for one written in C."""
     return bool(cls.__flags__ & guards.TPFLAGS_IMMUTABLETYPE)
 
 

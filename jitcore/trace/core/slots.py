@@ -60,7 +60,7 @@ class Journal:
             slot.write_back(value)
 
     def new_identity(self) -> Value:
-        """A constant one. Those that a run counts out are positive."""
+        """A constant identity. These are negative, and the ones counted out at run time are positive."""
         return const(next(self._identities))
 
     def mark(self) -> Mark:

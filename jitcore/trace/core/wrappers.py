@@ -67,7 +67,7 @@ def as_arrays(x: Traced) -> Traced:
 
 
 class Wrapper(Symbolic):
-    """Two of one class and `label` differ only in their `parts`, which is how branches, loops and lists carry them."""
+    """A value made of `parts`, which branches, loops and lists carry. Its class and `label` say all the rest."""
 
     @property
     def cls(self) -> type:
@@ -89,12 +89,12 @@ class Wrapper(Symbolic):
 
     @property
     def description(self) -> str:
-        """What a refusal calls it."""
+        """The value's name in a refusal."""
         return repr(self.cls.__name__)
 
     @property
     def view(self) -> Array | None:
-        """The part that is one object exactly when the wrapper is, if there is one."""
+        """The array whose identity is the wrapper's own, if there is one."""
         return None
 
     @property
@@ -103,7 +103,7 @@ class Wrapper(Symbolic):
         return None
 
     def box(self, boxer: Boxer) -> Template:
-        """What makes the real object."""
+        """A template that builds the real object."""
         raise refuse("passing out of compiled code a", self)
 
     def sample(self, make: Callable[[Traced], Any]) -> object:
@@ -132,7 +132,7 @@ class Wrapper(Symbolic):
         raise refuse("the length of", self)
 
     def items(self) -> Indexed:
-        """What a loop over it gets."""
+        """The items that iterating over it gives."""
         raise refuse("iteration over", self)
 
     def truth(self) -> Traced:

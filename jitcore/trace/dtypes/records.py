@@ -43,7 +43,7 @@ class Run(NamedTuple):
 
 @dataclass(eq=False)
 class Records(ArrayLike):
-    """What has this dtype at a byte `offset` in each of the records that `words` hold. A row is a view too.
+    """Records of this dtype, at a byte `offset` in each row of `words`. A single record is a view too.
 
     `origin` is the real array, where this is all of one. Python makes the new ones, which then own their memory.
     """
@@ -90,7 +90,7 @@ class Records(ArrayLike):
     # Fields
 
     def _sample(self) -> Any:
-        """A real one, to ask for the class and dtype of a field, or for the error."""
+        """A real array or record of this type, to ask for the class and dtype of a field, or for the error."""
         array = np.zeros(1, self.dtype)
         return array[0] if self.is_row else array.view(self.kind)
 

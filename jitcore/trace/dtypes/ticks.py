@@ -31,7 +31,7 @@ _FINEST = ("ps", "fs", "as")  # these span less than a year, and NumPy's calenda
 
 
 def is_nat(*ticks: Value) -> Value:
-    """Whether any of them is."""
+    """Whether any of the ticks is NaT."""
     return either(*(builder().apply("equal", x, NAT) for x in ticks))
 
 
@@ -50,7 +50,7 @@ def arithmetic(name: str, x: Value, y: Value, is_missing: Value) -> Value:
 
 
 def truncated_quotient(x: Value, y: Value) -> Value:
-    """As C divides."""
+    """`x / y`, rounded towards zero as in C."""
     b = builder()
     floor = b.apply("floor_divide", x, y)
     is_inexact = b.apply("not_equal", b.apply("multiply", floor, y), x)

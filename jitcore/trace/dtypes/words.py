@@ -30,7 +30,7 @@ def unsigned(size: int) -> ScalarType:
 
 
 def word_for(dtype: DType, alignment: int = MAX_WORD) -> DType:
-    """The widest that records of this dtype are a whole number of."""
+    """The widest unsigned dtype whose size divides that of a record."""
     return unsigned(math.gcd(dtype.itemsize, alignment)).dtype
 
 
@@ -110,7 +110,7 @@ def scatter(target: Array, selection: Selection, values: Array) -> None:
 
 
 def _copy_row(target: Array, source: Array) -> None:
-    """Pieces go as whole words where they can, which scalar code then moves at once."""
+    """Copy one record, joining its pieces into whole words so that scalar code moves each at once."""
     b, step, count = builder(), MAX_WORD // target.dtype.itemsize, width(target)
     pieces = [arrays.load(source, [k]) for k in range(count)]
     for start in range(0, count - step + 1, step) if step > 1 else ():

@@ -44,7 +44,7 @@ class Checkpoint:
     time: int = field(default_factory=now)
     loop_depth: int = field(default_factory=lambda: current().loop_depth)
     seen: int = field(default_factory=lambda: len(current().journal.history))
-    spoilt_at: float = math.inf  # the depth of the outermost expression that has itself had an effect since
+    invalid_from: float = math.inf  # the depth of the outermost expression that has itself had an effect since
     is_used: bool = False  # by an exit
     is_used_in_loop: bool = False  # that began since, where a later effect precedes the exit too
 
@@ -66,11 +66,11 @@ class Progress:
         yield self
         yield from self.caller.chain() if self.caller else ()
 
-    def spoil(self) -> None:
+    def invalidate(self) -> None:
         if checkpoint := self.checkpoint:
             if checkpoint.is_used_in_loop and current().loop_depth > checkpoint.loop_depth:
                 raise surprises.refusal()
-            checkpoint.spoilt_at = min(checkpoint.spoilt_at, len(self.open))
+            checkpoint.invalid_from = min(checkpoint.invalid_from, len(self.open))
 
     def is_clean(self) -> bool:
         """Whether nothing has changed since the checkpoint."""
@@ -79,9 +79,9 @@ class Progress:
         history = current().journal.history
         if any(slot.born < checkpoint.time for slot in history[checkpoint.seen :]):
             checkpoint.is_used_in_loop = False  # a loop that assigns is traced again, and then does so at its start
-            self.spoil()
+            self.invalidate()
         checkpoint.seen = len(history)
-        return checkpoint.spoilt_at == math.inf
+        return checkpoint.invalid_from == math.inf
 
     def evaluate(self, node: ast.expr, compute: Callable[[], Traced]) -> Traced:
         self.is_clean()
@@ -98,8 +98,8 @@ class Progress:
             self.evaluated[first:] = parts or []
             if checkpoint := self.checkpoint:
                 if checkpoint is not before:  # it holds values of the parts, which may have ended with their branches
-                    self.spoil()
-                if parts is not None and len(self.open) <= checkpoint.spoilt_at < math.inf:
+                    self.invalidate()
+                if parts is not None and len(self.open) <= checkpoint.invalid_from < math.inf:
                     self.checkpoint = Checkpoint(checkpoint.statement, list(self.evaluated))
             self.open.pop()
 
@@ -140,23 +140,23 @@ class Checkpoints:
 
     def __init__(self) -> None:
         self.frames: dict[Position, Progress] = {}
-        self._taken_for_new: list[tuple[Checkpoint, Value]] = []  # arrays that were written since each
+        self._assumed_new: list[tuple[Checkpoint, Value]] = []  # arrays that were written since each
 
     def note(self, op: Op) -> None:
-        """The op is being built."""
+        """Invalidate the checkpoints from which Python could not repeat this op."""
         if op.kind.effects and (innermost := self.frames.get(current().position)):
             written = [access.array for access in op.kind.accesses(op) if access.writes]
             for progress in innermost.chain() if written or op.kind.is_observable(op) else ():
-                if (checkpoint := progress.checkpoint) is None or checkpoint.spoilt_at <= len(progress.open):
+                if (checkpoint := progress.checkpoint) is None or checkpoint.invalid_from <= len(progress.open):
                     continue
                 if op.kind.is_observable(op) or not all(_is_made_since(checkpoint.time, x) for x in written):
-                    progress.spoil()
+                    progress.invalidate()
                 else:
-                    self._taken_for_new += [(checkpoint, array) for array in written]
+                    self._assumed_new += [(checkpoint, array) for array in written]
 
     def confirm(self) -> None:
         """Check, now that all loops are complete, that the arrays assumed to be new at each checkpoint really are."""
-        if any(checkpoint.is_used and not _is_made_since(checkpoint.time, x) for checkpoint, x in self._taken_for_new):
+        if any(checkpoint.is_used and not _is_made_since(checkpoint.time, x) for checkpoint, x in self._assumed_new):
             raise surprises.refusal()
 
     def exit_unless(self, condition: Value) -> bool:
@@ -287,7 +287,7 @@ def describe_callers(target: Frame, callee: Frame, call: Op) -> None:
 
 
 def at(frame: Frame, statement: ast.stmt | None) -> None:
-    """The frame is before this statement or this test of a `while` loop. With None, it is between statements."""
+    """Set a checkpoint before a statement or the test of a `while` loop. None clears it, between statements."""
     if progress := _progress(frame):
         progress.checkpoint, progress.open, progress.evaluated = (
             Checkpoint(statement, []) if statement else None,
@@ -318,7 +318,7 @@ def evaluate(frame: Frame, node: ast.expr, compute: Callable[[Frame, Any], Trace
 
 
 def loaded(frame: Frame, target: ast.expr, value: Traced) -> None:
-    """An augmented assignment has read its target."""
+    """Record the value that an augmented assignment has read from its target."""
     if progress := _progress(frame):
         progress.evaluated.append((target, value))
 

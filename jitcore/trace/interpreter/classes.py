@@ -109,7 +109,7 @@ def _arguments(
 
 
 def _is_named_tuple_new(new: Member) -> bool:
-    """Libraries generate classes that imitate it, but only the standard library's `__new__` is a lambda."""
+    """Whether it is `namedtuple`'s `__new__`. Libraries imitate those classes, but only the real one is a lambda."""
     function = getattr(new.raw, "__func__", None)
     if type(function) is not types.FunctionType or function.__code__.co_name != "<lambda>":
         return False

@@ -54,7 +54,7 @@ def jump_is(frame: Frame, comparison: str, jump: int) -> Value:
 
 
 def unless_jumping(frame: Frame, action: Callable[[], object], live: Names, after: Sequence[ast.stmt] = ()) -> None:
-    """If the statements that it comes `after` make one kind of jump, the other paths are known to have made that."""
+    """Run `action` only if no jump is under way. `after` are the statements that may have started one."""
 
     def onward() -> None:
         current().journal.set(frame.jump, ONWARD)

@@ -133,7 +133,7 @@ def _built_in_binary(name: str, x: Traced, y: Traced) -> Traced:
 
 
 def _is_inert(x: Traced) -> bool:
-    """Whether its `==` declines a function, which leaves the answer to `is`."""
+    """Whether the `==` of `x` declines a function, so that comparing the two falls back to `is`."""
     return x is None or type(x) is str or is_python_number(x)
 
 

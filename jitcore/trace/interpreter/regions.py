@@ -106,7 +106,7 @@ def _remaining(items: Traced, count: Traced, may_leave: Traced) -> Traced:
 
 
 def _counted(count: Traced) -> Traced:
-    """No loop lives to overflow its count, so there is no check."""
+    """`count + 1`, with no overflow check: no loop runs for long enough to need one."""
     return Scalar(value_of(as_number(count)) + 1, int)
 
 

@@ -6,6 +6,7 @@ reach are traced right there, in a cold branch. That ends in the final error, or
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager, nullcontext
@@ -167,7 +168,7 @@ class Catching(Scope):
 
     def pass_through(self, error: Traced) -> Traced:
         for classes, run in self.clauses:
-            flow.branch(_matches(error, classes), lambda run=run: run(error), lambda: None)  # type: ignore[misc]
+            flow.branch(_matches(error, classes), functools.partial(run, error), lambda: None)
         return error
 
 

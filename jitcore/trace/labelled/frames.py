@@ -17,31 +17,31 @@ from jitcore.trace.boundary.boxing import Boxer
 from jitcore.trace.control import flow
 from jitcore.trace.core import lookup
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import current, fail, static_value
+from jitcore.trace.core.context import current, evaluate, static_value
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.values import UNBOUND, Opaque, Traced, class_of, number
 from jitcore.trace.core.wrappers import Wrapper, unwraps
 from jitcore.trace.labelled import base, indexes, rows, series
-from jitcore.trace.labelled.series import Accessor, Series
+from jitcore.trace.labelled.series import Indexer, Series
 from jitcore.trace.numpy.core import arrays
 
 
 @dataclass(eq=False)
 class Frame(Wrapper):
-    """A DataFrame of the caller's, or its `accessor` such as `.loc`. Frames from different paths never join."""
+    """A DataFrame of the caller's, or its `indexer` such as `.loc`. Frames from different paths never join."""
 
     path: guards.Path
     origin: Opaque
-    accessor: str = ""
+    indexer: str = ""
 
     @property
     def cls(self) -> type:
-        return type(getattr(self.example, self.accessor)) if self.accessor else self.origin.cls
+        return type(getattr(self.example, self.indexer)) if self.indexer else self.origin.cls
 
     @property
     def label(self) -> tuple[guards.Path, str]:
-        return self.path, self.accessor
+        return self.path, self.indexer
 
     @property
     def parts(self) -> tuple[Traced, ...]:
@@ -64,16 +64,16 @@ class Frame(Wrapper):
         return indexes.read_index(self.example.index, self._axis(0))
 
     def box(self, boxer: Boxer) -> Template:
-        return super().box(boxer) if self.accessor else boxer.box(self.origin)
+        return super().box(boxer) if self.indexer else boxer.box(self.origin)
 
     def length(self) -> Traced:
-        return super().length() if self.accessor else self.index.count
+        return super().length() if self.indexer else self.index.count
 
     def contains(self, item: Traced) -> Traced:
-        return super().contains(item) if self.accessor else self._has(self._key(item))
+        return super().contains(item) if self.indexer else self._has(self._key(item))
 
     def attribute(self, name: str) -> Traced:
-        if self.accessor:
+        if self.indexer:
             return super().attribute(name)
         match name:
             case "__class__":
@@ -83,7 +83,7 @@ class Frame(Wrapper):
             case "shape":
                 return self.length(), indexes.read_index(self.example.columns, self._axis(1)).count
             case "at" | "loc" | "iat" | "iloc":
-                return dataclasses.replace(self, accessor=name)
+                return dataclasses.replace(self, indexer=name)
             case _ if name in rows.METHODS:
                 lookup.member(self.cls, name).pin()
                 return Intrinsic(name, functools.partial(rows.METHODS[name], self), plain=True)
@@ -93,15 +93,15 @@ class Frame(Wrapper):
         return self._series(name) if self._has(self._key(name)) else UNBOUND
 
     def get_item(self, key: Traced) -> Traced:
-        if not self.accessor:
+        if not self.indexer:
             return self._series(self._key(key))
-        if self.accessor == "iloc" and class_of(key) in (int, np.int64):
-            return rows.at_position(dataclasses.replace(self, accessor=""), arrays.as_index(key))
+        if self.indexer == "iloc" and class_of(key) in (int, np.int64):
+            return rows.at_position(dataclasses.replace(self, indexer=""), arrays.as_index(key))
         row, name = self._cell(key)
-        return Accessor(self.column(name), self.accessor).get_item(row)
+        return Indexer(self.column(name), self.indexer).get_item(row)
 
     def set_item(self, key: Traced, value: Traced) -> None:
-        if not self.accessor or not indexes.copies_on_write():
+        if not self.indexer or not indexes.copies_on_write():
             return super().set_item(key, value)
         (row, name), hints = self._cell(key), current().hints
         if not self._has(name) or not base.passes(labelled.OwnsColumn(name), self.example, self.path):
@@ -111,13 +111,13 @@ class Frame(Wrapper):
             raise Retrace
         if (column := self.column(name)).numbers.readonly:
             return super().set_item(key, value)
-        flow.split(value, lambda x: Accessor(column, self.accessor).store(column.numbers, row, x))
+        flow.split(value, lambda x: Indexer(column, self.indexer).store(column.numbers, row, x))
 
     def _cell(self, key: Traced) -> tuple[Traced, str | int]:
-        """The row as the accessor has it, and the name of the column."""
+        """The row as the indexer has it, and the name of the column."""
         if type(key) is not tuple or len(key) != 2:
             raise refuse("indexing a DataFrame with", key)
-        if not self.accessor.startswith("i"):
+        if not self.indexer.startswith("i"):
             return key[0], self._key(key[1])
         names, position = self.column_names(), static_value(key[1], "the position of a column")
         if type(position) is not int or not -len(names) <= position < len(names):
@@ -145,12 +145,12 @@ class Frame(Wrapper):
 
     def _series(self, key: str | int) -> Wrapper:
         is_written = (id(self.example), key) in current().hints.written_columns
-        return _Fleeting(self.column(key), current().executed) if is_written else self.column(key)
+        return _WrittenColumn(self.column(key), current().executed) if is_written else self.column(key)
 
     def column(self, key: str | int) -> Series:
         inputs, frame = current().inputs, self.example
         if key not in frame.columns and not self._has(key):
-            fail(KeyError, key)  # type: ignore[arg-type]
+            evaluate({}.__getitem__, key)  # raises the KeyError
         if type(frame.columns.get_loc(key)) is not int:
             raise Unsupported(f"the name {key!r}, which several columns have")
         if not indexes.copies_on_write():
@@ -170,8 +170,8 @@ class Frame(Wrapper):
 
 
 @dataclass(eq=False)
-class _Fleeting(Wrapper):
-    """A column that the function assigns to, or an accessor of it, for use within one statement.
+class _WrittenColumn(Wrapper):
+    """A column that the function assigns to, or an indexer of it, for use within one statement.
 
     In pandas, a Series that is kept has the old values after an assignment to its frame.
     """
@@ -199,7 +199,7 @@ class _Fleeting(Wrapper):
 
     def attribute(self, name: str) -> Traced:
         inner = self.inner.attribute(name)
-        return _Fleeting(inner, self.statement) if isinstance(inner, Accessor) else super().attribute(name)
+        return _WrittenColumn(inner, self.statement) if isinstance(inner, Indexer) else super().attribute(name)
 
     def get_item(self, key: Traced) -> Traced:
         return self.inner.get_item(key) if self.statement == current().executed else super().get_item(key)

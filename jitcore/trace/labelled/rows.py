@@ -53,7 +53,7 @@ class _Unread(Wrapper):
 
 @dataclass(eq=False)
 class Row(Wrapper):
-    """A Series or a tuple."""
+    """A row of a frame: a Series, or a tuple from `itertuples`."""
 
     form: Form
     frame: Frame

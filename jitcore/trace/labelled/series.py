@@ -126,7 +126,7 @@ class Series(Labelled):
             case "empty":
                 return number(builder().apply("equal", self.extents[0], 0), bool)
             case "iloc" | "iat" | "loc" | "at":
-                return Accessor(self, name)
+                return Indexer(self, name)
             case "name" if len(self.names) == 1:
                 found = base.example_of(own) if isinstance(own := self.names[0], Opaque) else None
                 if found or not isinstance(own, Opaque):
@@ -186,10 +186,10 @@ class Series(Labelled):
         return Indexed(self.extents[0], lambda i: as_class(number(arrays.load(values, [i])), cls))
 
     def get_item(self, key: Traced) -> Traced:
-        return Accessor(self, "loc").get_item(key)
+        return Indexer(self, "loc").get_item(key)
 
     def set_item(self, key: Traced, value: Traced) -> None:
-        Accessor(self, "loc").set_item(key, value)
+        Indexer(self, "loc").set_item(key, value)
 
     def writeable(self) -> Array:
         """The values, if pandas would write to them where they are, and to nothing else."""
@@ -218,7 +218,7 @@ def note_use(kind: str) -> None:
 
 
 @dataclass(eq=False)
-class Accessor(Wrapper):
+class Indexer(Wrapper):
     """`.iloc` or `.iat`, which go by position, or `.loc` or `.at`, which on a default index nearly do."""
 
     series: Series

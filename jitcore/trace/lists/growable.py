@@ -183,7 +183,7 @@ def from_start(columns: Columns) -> Columns:
 
 
 def _regrown(columns: Columns, is_full: Value, before: Value) -> Columns:
-    """If it is full, it moves to columns with so much room before the items, and room for as many again after them."""
+    """The columns, reallocated if `is_full`: with room for `before` items in front, and twice the count in all."""
     b, is_queue = builder(), (columns.start, before) != (ZERO, ZERO)
 
     def leaves(x: Columns) -> list[Value]:

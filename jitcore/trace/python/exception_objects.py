@@ -101,7 +101,7 @@ def _initialize(error: Traced, /, *args: Traced) -> None:
 
 
 def owns_attribute(x: Traced, name: str) -> bool:
-    """Whether `attribute` is the one to ask."""
+    """Whether this module, and not the ordinary look-up, gives that attribute of `x`."""
     is_ours = isinstance(x, Deferred) or (isinstance(x, Instance) and name == "args")
     return is_ours and name != "__class__" and issubclass(class_of(x), BaseException)
 

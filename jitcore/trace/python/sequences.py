@@ -35,7 +35,7 @@ from jitcore.trace.python import containers, dicts, strings
 
 @dataclass(eq=False)
 class DictView(Symbolic):
-    """What the method of this name gives."""
+    """The result of `keys`, `values` or `items`: `name` says which."""
 
     of: DictValue
     name: str

@@ -50,7 +50,7 @@ def _is_bound(reader: types.FunctionType) -> bool:
 
 
 def path_to(block: Sequence[ast.stmt], statement: ast.stmt) -> list[ast.stmt] | None:
-    """The statements around it. None inside a handler or a cleanup's reach, whose state is CPython's own."""
+    """The statements that enclose this one, or None if it is in a handler or under a cleanup, which cannot resume."""
     for node in block:
         if node is statement:
             return []

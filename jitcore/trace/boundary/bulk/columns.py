@@ -98,7 +98,7 @@ def _classes(items: list[Any]) -> tuple[type, ...]:
 
 
 def _positions(name: Hashable, count: Value) -> Value:
-    """Each list has its own, since it may be changed in place."""
+    """A column of 0, 1, 2 and so on. Each list gets its own, since it may be changed in place."""
     return current().at_entry((_positions, name), lambda: builder().map(dense(I64, [count]), lambda i: i))
 
 

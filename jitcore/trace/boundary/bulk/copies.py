@@ -56,7 +56,7 @@ class Copies:
         self._steps: set[Path] = set()
 
     def open(self, collection: Reached, origin: Origin, snapshot: Callable[[Any], list[Any]] = list) -> Reached:
-        """A list of its items, which no other thread can change."""
+        """Start copying a collection, from a snapshot of its items that no other thread can change."""
         root = self.roots.setdefault(collection.path, Root(len(collection.obj), origin))
         items = self.step(collection, snapshot)
         root.count = self.count(items, collection.path)
@@ -128,15 +128,15 @@ class Copies:
 
     def split_guards(self) -> tuple[list[guards.Guard], list[guards.Guard]]:
         """The guards that copy nothing, and the rest. A call that fails a cheap one is spared the copying."""
-        cheap, dear, words = list[guards.Guard](), list[guards.Guard](), set[int]()
+        cheap, costly, words = list[guards.Guard](), list[guards.Guard](), set[int]()
         for guard in self._parameters.guards:
             path = getattr(guard, "path", None)
-            is_dear = isinstance(path, Path) and any(x in self._steps for x in _ancestry(path))
-            if is_dear and isinstance(guard, guards.Read):
+            is_costly = isinstance(path, Path) and any(x in self._steps for x in _ancestry(path))
+            if is_costly and isinstance(guard, guards.Read):
                 words.add(guard.word)
-            is_dear |= (guard.a if isinstance(guard, guards.WordsEqual) else getattr(guard, "word", None)) in words
-            (dear if is_dear else cheap).append(guard)
-        return cheap, dear
+            is_costly |= (guard.a if isinstance(guard, guards.WordsEqual) else getattr(guard, "word", None)) in words
+            (costly if is_costly else cheap).append(guard)
+        return cheap, costly
 
 
 @dataclass

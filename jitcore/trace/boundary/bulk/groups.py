@@ -294,7 +294,7 @@ class Group:
         return self._row(index, keys), self._row(index, self.columns[dict.values].values)
 
     def require_short(self) -> None:
-        """Ragged dicts are searched from one end, which is as fast as hashing only while they are short."""
+        """Guard that the ragged dicts are short, since only then is a linear search as fast as hashing."""
         copies = current().inputs.copies
         if not (answer := copies.step(part(self._flattened, 1), bulk.are_short, _MAX_KEYS)).obj:
             raise Unsupported("looking up keys in the large dicts of a long list or dict", "iterate over their items")

@@ -65,7 +65,7 @@ def _stepping_axes(x: Array) -> list[int]:
 
 
 def settle_order(operands: Sequence[Array], stretches: Callable[[Array, int], bool]) -> None:
-    """An axis of length 1 loses its say in the order of a result, which shows if the result `stretches` that axis.
+    """Decide now whether the extents are 1 that would then lose their say in the memory order of a result.
 
     A Fortran-ordered (5, 4) array plus a C-ordered one is in C order, but in Fortran order if that one is (1, 4).
     """

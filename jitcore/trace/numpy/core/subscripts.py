@@ -170,7 +170,7 @@ class Selection:
 
 
 def _normalize(part: Traced) -> Value | Array | slice | EllipsisType | None:
-    """One part of a key."""
+    """One part of a key, as an integer, an array of indices or bools, a slice, `...` or None."""
     if part is None or isinstance(part, EllipsisType | slice):
         return part
     if is_number(part) and class_of(part) not in (bool, np.bool_):

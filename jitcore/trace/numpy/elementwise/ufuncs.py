@@ -145,7 +145,7 @@ def _power(operands: Sequence[Operand], type: ScalarType, where: Traced) -> Call
         return functools.partial(b.apply, "power")
 
     def with_shortcuts(x: Value, y: Value) -> Value:
-        """As NumPy does for one exponent: these two are exact, and much faster."""
+        """As in NumPy, a scalar exponent of 2 or 0.5 becomes a square or a root: exact, and much faster."""
 
         def root_or_power() -> Sequence[Value]:
             return b.branch(b.apply("equal", y, 0.5), lambda: [b.apply("sqrt", x)], lambda: [b.apply("power", x, y)])

@@ -230,7 +230,7 @@ def _insert(arr: Traced, obj: Traced, values: Traced, axis: Traced = None) -> Ar
 
 
 def _first_that_holds(conditions: list[arrays.Element], choices: list[arrays.Element], *at: Value) -> Value:
-    """There is one more choice than conditions, for where none holds."""
+    """The choice for the first condition that holds, or else the last choice, which has no condition."""
     value = choices[-1](*at)
     for holds, choice in zip(reversed(conditions), reversed(choices[:-1]), strict=True):
         value = builder().select(holds(*at), choice(*at), value)

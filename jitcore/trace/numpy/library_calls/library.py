@@ -202,13 +202,13 @@ class _LibraryCall:
         return Signature(ops.ROUTINE, [self.shape()]) if is_fresh else None
 
     def shape(self) -> Shape | None:
-        """That of the first result, where it is an argument's."""
+        """The shape of the first result, if it is known to be that of an argument."""
         position = tables.SHAPE_FROM.get(self.name, len(self.args))
         return x.extents if position < len(self.args) and isinstance(x := self.args[position], Array) else None
 
 
 def _position(boxer: boxing.Boxer, integer: Value) -> int:
-    """In the payload, to which it is added."""
+    """Add the integer to the payload, and give its position there."""
     boxer.box(Scalar(integer, int))
     return len(boxer.payload) - 1
 

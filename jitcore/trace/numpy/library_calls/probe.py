@@ -45,7 +45,7 @@ Filler = Callable[[tuple[int, ...], np.dtype[Any]], NDArray[Any]]
 
 
 def _well_behaved(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Positive definite where it is square, and otherwise rising probabilities, or ones."""
+    """Data that most routines accept: a positive definite matrix, rising probabilities, or integer ones."""
     if len(shape) >= 2 and shape[-1] == shape[-2]:
         return np.eye(shape[-1]) + 1
     if dtype.kind not in "fc":
@@ -143,7 +143,7 @@ class Samples:
     def _array(self, x: Array) -> NDArray[Any]:
         shape, order = tuple(map(self._extent, x.extents)), x.type.order
         array = np.empty([shape[axis] for axis in order], x.dtype).transpose(np.argsort(order))
-        example = self._examples.get(x.value) if self.fill is None else None  # type: ignore[call-overload]
+        example = self._examples.get(x.value) if self.fill is None and isinstance(x.value, Var) else None
         unreadable = example is None or is_device_view(example)  # its data is on a GPU
         array[...] = (self.fill or _well_behaved)(shape, x.dtype) if unreadable else example
         array.flags.writeable = not x.readonly and not is_among(x, self.readonly)

@@ -110,7 +110,7 @@ _SEEDS = ("rng", "seed", "random_state")
 
 
 def _runs_python(ufunc: np.ufunc) -> bool:
-    """As one from `frompyfunc` does. Listing the loops of NumPy's own is slow, and they have more than one."""
+    """Whether the ufunc calls Python, as one from `frompyfunc` does. `ntypes` goes first, since `types` is slow."""
     return ufunc.ntypes == 1 and "O" in ufunc.types[0]
 
 

@@ -126,7 +126,7 @@ def _equal_bins(x: Array, bins: Traced, given: Traced) -> _Bins:
 
 
 def _between(x: Array, edges: Array) -> _Bins:
-    """The last bin includes its upper edge."""
+    """The bins between these edges. The last includes its upper edge."""
     b, table = builder(), arrays.asarray(edges, arrays.result_type(x, edges))
     count, type = edges.extents[0] - 1, table.type.element
     last = arrays.load(table, [count])
@@ -152,7 +152,7 @@ def _given_bins(x: Array, bins: Traced) -> _Bins:
 
 
 def _tally(axes: Sequence[_Bins], items: Value, amounts: Array | None, type: ScalarType) -> Array:
-    """Each axis has one more place than bins while they are counted, for the items outside them."""
+    """Count the items in each bin. Meanwhile each axis has one extra bin, for the items that fall outside."""
     b, shape = builder(), [axis.length + 1 for axis in axes]
     counted = I64 if amounts is None else F64
     totals = arrays.generate(counted.dtype, [product(shape)], lambda _: const(0, counted))

@@ -54,7 +54,7 @@ class _Samples:
             raise Unsupported("a quantile of one row, which NumPy is quick at, or of what may be no row")
 
     def ranker(self) -> Callable[..., _Ranking]:
-        """Takes an index along the other axes. There must be numbers there."""
+        """A function from an index along the kept axes to the ranking of the numbers there. There must be some."""
         if 0 < (static(self.count) or 0) <= _NETWORK and not self.skips_nan:
             return self._by_network
         rows, axis = self.x, self.axes[0]
@@ -199,7 +199,7 @@ def _at_fraction(ranking: _Ranking, method: str, type: ScalarType, fraction: Val
 
 
 def _between(low: Value, high: Value, weight: Value, type: ScalarType) -> Value:
-    """From the nearer end, as NumPy interpolates."""
+    """Interpolate from the nearer end, as NumPy does."""
     b = builder()
     gap = b.cast(b.apply("subtract", high, low), type)
     rest = b.cast(b.apply("subtract", 1, weight), type)

@@ -47,7 +47,7 @@ def _order(x: Array, groups: Sequence[Group]) -> list[int]:
 
 
 def _continues(x: Array, slow: int, fast: int) -> bool:
-    """Whether a step on one axis goes, in the indices of the array's base, where running off another's end would."""
+    """Whether one step on the `slow` axis lands where running off the end of `fast` would, in the base array."""
     origin = [ZERO] * x.ndim
     step, overrun = replaced(origin, slow, ONE), replaced(origin, fast, x.extents[fast])
     return builder().resolve(x.value, step)[1] == builder().resolve(x.value, overrun)[1]

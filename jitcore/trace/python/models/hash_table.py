@@ -42,7 +42,7 @@ class Table(Model):
         return self._search(key, hash_code(key))[1]
 
     def _put(self, key: Hashable, value: Any) -> int:
-        """Gives the key's entry."""
+        """Store the value under the key, and give the number of its entry."""
         code = hash_code(key)
         slot, entry = self._search(key, code)
         if entry >= 0:

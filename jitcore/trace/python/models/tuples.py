@@ -41,7 +41,7 @@ def transposed(rows: list[Any]) -> Iterator[Tuple]:
 
 
 def _columns(rows: list[Any]) -> Iterator[Tuple]:
-    """Each is read when its turn comes, since the loop may change the rows."""
+    """Yield each column when its turn comes, since the loop may change the rows."""
     k = 0
     while True:
         column = []
