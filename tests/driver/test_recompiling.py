@@ -62,3 +62,10 @@ def test_python_takes_over_when_a_library_call_gives_another_type_at_another_siz
     np.testing.assert_allclose(coefficients(np.array([1.0, 2.0, 3.0])), [1, -6, 11, -6])
     with pytest.warns(jitcore.FallbackWarning, match="unexpected result"):
         assert coefficients(np.zeros(0)) == 1.0
+
+
+def test_an_axis_that_a_branch_chooses_from_arguments_is_a_constant():
+    def total(x, axis, last):
+        return x.sum(axis=axis or last), x.max(axis=0 if axis > last else 1)
+
+    assert_matches(total, *(lambda n=n: (np.arange(24.0).reshape(2, 3, 4), n, 1) for n in (0, 2)))

@@ -131,6 +131,8 @@ class OutsideState(OutsideLists):
             self.guard(guards.Keys(holder.path, keys))
             namespace.is_read_whole = True
         assert isinstance(added, Entries)
+        if budget := current().budget:
+            budget.count_entries(len(keys))
         self.note_read(Place(holder, WHOLE, holder.path, holder))
         order = [key for key in dict.fromkeys([*keys, *namespace.locations]) if key not in added.values]
         values = {key: self.entry_slot(*holder, key).value for key in [*order, *added.values]}

@@ -180,12 +180,12 @@ def _unrolled(items: Indexed, count: int, body: Consumer, stop: Stop | None, car
         raise Unsupported("long loops over lists of objects or of unlike values", "keep the data in arrays")
     with trace.repeating(count):
         for k in range(count):
-            stopped, start = stop() if stop else FALSE, now()
+            stopped, start = stop() if stop else FALSE, trace.budget.spent if trace.budget else 0
             if stopped == TRUE:
                 break
             flow.branch(stopped, lambda: None, functools.partial(visit, k), carried.dead)
             if trace.budget and k == FREE_COPIES and not stop:  # the first may have done what the others share
-                trace.budget.require((now() - start) * (count - k - 1))
+                trace.budget.require((trace.budget.spent - start) * (count - k - 1))
 
 
 def _as_region(items: Indexed, body: Consumer, stop: Stop | None, carried: flow.Carried, key: Hashable) -> None:

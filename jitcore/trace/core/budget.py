@@ -17,6 +17,7 @@ PER_NODE = 5  # that each node of the function's own file is allowed, so that lo
 EFFORT = 15_000  # that a whole function is allowed beyond that, over all its attempts
 MAX_REPEATED = 5000  # in one program, on further copies of the same source
 FREE_COPIES = 4
+_ENTRIES = 16  # of a dict, that take one unit to go through
 
 
 class OverBudget(Unsupported):
@@ -64,6 +65,10 @@ class Budget:
             parts = (part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
             self._limit += PER_NODE * sum(1 for part in parts for _ in ast.walk(part))
         self.require(0)
+
+    def count_entries(self, count: int) -> None:
+        """Going through a dict's entries makes no values, and an unrolled loop over the dict does it for each one."""
+        self._start -= count // _ENTRIES
 
     def require(self, foreseen: int) -> None:
         """`foreseen` is the work that the innermost repetition has yet to do."""

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar, cast, overlo
 
 import numpy as np
 
+from jitcore.ir import ops
+from jitcore.ir.analysis.aliasing import sources
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.location import Origin
@@ -310,6 +312,8 @@ def try_to_fix(value: Value, *, directly: bool = False) -> None:
             return
         elif op is not None and op.kind.effects == Effects.NONE and not op.regions:
             pending += op.uses()
+        elif op is not None and op.kind is ops.IF:
+            pending += [x for value in (*op.operands, *sources(variable)) for x in value.variables()]
         else:
             return
     if not (fixed <= trace.hints.fixed and unrolled <= trace.hints.unrolled):

@@ -14,6 +14,7 @@ test_attributes = table(
     m.flags.c_contiguous, fo.flags["F"], row.flags.f_contiguous, gaps.flags["C_CONTIGUOUS"], ro.flags.writeable
     m.flat[5], fo.flat[neg], fo.flat[1::n], gaps.flat[idx], len(m.flat), sum(fo.flat), [2 * x for x in crop.flat]
     sq.flat[::4] = 1; fo.flat[n] = 9; gaps.flat[1:9] = v3
+    fo.flat[m.ravel() > 0] = m.flat[m.ravel() > 0] / 2; gaps.flat[gaps.ravel() < 0] = v3; m.flat[mask.ravel()]
     m.item(5), fo.item(1, n), one.item(), i1.item((0, 1)), s4.item(), mask.item(3), z.item(0), d0.item()
     v.tolist(), bins.tolist(), d0.tolist(), s4.tolist(), mask[0].tolist()
     f4.view(np.int32), m.view(), m.view(np.uint8), z.view(float), m.view(complex), fo.view("i8"), s4.view(np.uint32)

@@ -13,7 +13,7 @@ from jitcore.trace import numbers
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, evaluate, fail, require, static_value
+from jitcore.trace.core.context import builder, evaluate, fail, require, require_machine_number, static_value
 from jitcore.trace.core.registry import array_attribute, implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor
@@ -42,6 +42,11 @@ def _in_c_order(x: Array) -> iteration.Indexed:
 
 
 def _flat_positions(x: Array, key: Traced) -> Operand:
+    if isinstance(key, Array) and key.dtype.kind == "b" and key.ndim == 1:
+        # What a mask of another length does depends on NumPy's version.
+        fits = builder().apply("equal", key.extents[0], arrays.size_of(x))
+        require_machine_number(fits, "a mask for `flat` has another length than the array")
+        return ranges.arange(x.size)[key]
     is_plain = isinstance(key, slice) or (isinstance(key, Array) and key.dtype.kind in "iu")
     if not is_plain and (not is_integer(key) or arrays.dtype_of(key).kind == "b"):
         raise Unsupported("this kind of index into `flat`")
@@ -67,7 +72,7 @@ def _flat(a: Traced) -> Accessor:
 
     def put(key: Traced, value: Traced) -> None:
         arrays.require_writeable(x, "underlying array")
-        if isinstance(key, Array):
+        if isinstance(key, Array) and (key.dtype.kind != "b" or x.dtype.kind == "b"):  # it might write its own mask
             raise Unsupported("assigning to `flat` at an array of indices", "use np.put")
         positions = _flat_positions(x, key)
         if isinstance(positions, Array):
