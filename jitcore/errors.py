@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 
 from jitcore.ir.location import Origin
-from jitcore.utils.source_files import is_own, library_of
+from jitcore.utils.source_files import cell_name, is_own, library_of
 
 
 class CompileError(Exception):
@@ -24,7 +24,7 @@ def describe(what: str, where: Origin | None, fix: str = "") -> str:
     """A message that says what happened, at which line of the user's, and what to do."""
     lines = [what]
     for frame in frames_to_show(where) if where else ():
-        lines.append(f"  {frame.file}:{frame.line}, in {frame.function}")
+        lines.append(f"  {cell_name(frame.file) or frame.file}:{frame.line}, in {frame.function}")
         if source := linecache.getline(frame.file, frame.line).strip():
             lines.append(f"    {source}")
     return "\n".join(lines + [f"  fix: {fix}"] * bool(fix))

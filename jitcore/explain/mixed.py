@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,7 +17,7 @@ from jitcore.ir.graph import Function
 from jitcore.ir.location import Origin
 from jitcore.ir.text.parser import parse_function
 from jitcore.trace.core.signals import Unsupported
-from jitcore.utils.source_files import is_own
+from jitcore.utils.source_files import is_own, short_name
 
 _WHOLE = "all of it runs as plain Python, since it cannot be split into compiled and interpreted statements"
 _NOT_RUN = "no such call has been made, so this is a forecast: a call leaves to Python what is too small to gain"
@@ -75,12 +74,12 @@ def _places(function: Function) -> frozenset[tuple[str, int, object]]:
 def _item(statement: Origin, reason: Unsupported) -> Interpreted:
     cause, (what, fix) = reason.origin, in_users_words(reason)
     is_elsewhere = cause and (cause.file, cause.function) != (statement.file, statement.function)
-    where = f", in {cause.function} ({os.path.basename(cause.file)}:{cause.line})" if cause and is_elsewhere else ""
+    where = f", in {cause.function} ({short_name(cause.file)}:{cause.line})" if cause and is_elsewhere else ""
     return Interpreted(statement.file, statement.line, what + where, fix)
 
 
 def _unseen(statements: Iterable[Origin], why: str) -> list[str]:
     lines: dict[str, list[str]] = {}
     for file, line in sorted({(x.file, x.line) for x in statements}):
-        lines.setdefault(os.path.basename(file), []).append(str(line))
+        lines.setdefault(short_name(file), []).append(str(line))
     return [f"not seen: {file}:{', '.join(numbers)}, since {why}" for file, numbers in lines.items()]

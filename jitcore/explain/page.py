@@ -19,6 +19,7 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Function
 from jitcore.ir.text.parser import parse_function
 from jitcore.ir.text.printer import format_function, op_lines
+from jitcore.utils.source_files import cell_name
 
 if TYPE_CHECKING:
     from jitcore.explain.report import PassOutput, Report
@@ -61,7 +62,9 @@ def _data(report: Report) -> dict[str, Any]:
         "summary": listing.summary(report),
         "schedule": report.schedule,
         "remarks": listing.remarks(report),
-        "source": [{"file": file, "lines": [line._asdict() for line in lines]} for file, lines in excerpts],
+        "source": [
+            {"file": cell_name(file) or file, "lines": [line._asdict() for line in lines]} for file, lines in excerpts
+        ],
         "work": work,
         "texts": list(texts),
         "stages": [_stage(stage, numbers) for stage in _worth_showing(report.stages)],

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from jitcore.explain import listing
+from jitcore.utils.source_files import cell_name, short_name
 
 if TYPE_CHECKING:
     from jitcore.explain.report import Report
@@ -29,7 +29,7 @@ def _source(excerpts: list[listing.Excerpt]) -> Iterator[list[str]]:
     width = max((len(_labels(line)) for excerpt in excerpts for line in excerpt.lines), default=0)
     shown = None
     for file, lines in excerpts:
-        heading, shown = [file] * (file != shown), file
+        heading, shown = [cell_name(file) or file] * (file != shown), file
         yield heading + [f"  {_labels(line):{width}} {line.number:4} | {line.text}".rstrip() for line in lines]
 
 
@@ -44,7 +44,7 @@ def _work(work: listing.Work) -> list[str]:
     for origin in work.origins:
         operations.setdefault((origin.file, origin.line), {})[origin.op] = None
     places = [
-        f"{os.path.basename(file)}:{line}: {', '.join(ops)}".removesuffix(": ")
+        f"{short_name(file)}:{line}: {', '.join(ops)}".removesuffix(": ")
         for (file, line), ops in sorted(operations.items())
     ]
     return [f"{work.label}  {work.name}", *(f"    {text}" for text in (*work.notes, *places))]

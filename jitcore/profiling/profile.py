@@ -16,6 +16,7 @@ from jitcore.profiling.events import Callback, Event, Total
 from jitcore.runtime import entry
 from jitcore.utils.formatting import duration, size, table
 from jitcore.utils.locks import RECORDING
+from jitcore.utils.source_files import short_name
 
 _SHOWN = 20  # rows of the tables of kernels and lines
 _WIDTH = 80  # characters of a source line
@@ -141,7 +142,7 @@ def _table(title: str, rows: list[Row], limit: int | None = None) -> str:
             str(row.calls),
             duration(row.seconds / row.calls),
             size(row.bytes),
-            f"{Path(row.file).name}:{row.line}  {_clipped(row.name)}" if row.file else row.name,
+            f"{short_name(row.file)}:{row.line}  {_clipped(row.name)}" if row.file else row.name,
         )
         for row in rows[:limit]
     ]
