@@ -72,3 +72,10 @@ def test_links_lead_somewhere():
             if not target.exists() or (anchor and anchor not in anchors_of(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert broken == []
+
+
+def test_the_files_that_are_named_exist():
+    folders = [ROOT / name for name in ("jitcore", "passes", "backends", "tests", "bench", "tools", "examples", "docs")]
+    paths = {f"/{path.relative_to(ROOT).as_posix()}" for folder in folders for path in (folder, *folder.rglob("*"))}
+    named = {(page.name, name) for page in PAGES for name in re.findall(r"`([\w/]+(?:\.py|/))`", prose_of(page))}
+    assert [x for x in named if not any(path.endswith(f"/{x[1].rstrip('/')}") for path in paths)] == []
