@@ -19,7 +19,7 @@ from jitcore.utils.locks import RECORDING
 from jitcore.utils.source_files import short_name
 
 _SHOWN = 20  # rows of the tables of kernels and lines
-_WIDTH = 80  # characters of a source line
+_WIDTH = 56  # characters of a source line, so that a row fits in a notebook
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,7 +110,8 @@ class Profile:
 
     def __str__(self) -> str:
         scopes = [dataclasses.replace(row, name="  " * (len(path) - 1) + row.name) for path, row in self._scopes()]
-        parts = [_table("scope", scopes), _table("kernel", self.kernels, _SHOWN), _table("line", self.lines, _SHOWN)]
+        lines = [dataclasses.replace(row, name=_clipped(row.name)) for row in self.lines]
+        parts = [_table("scope", scopes), _table("kernel", self.kernels, _SHOWN), _table("line", lines, _SHOWN)]
         return "\n\n".join(filter(None, parts)) or "no compiled function was called"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
@@ -142,7 +143,7 @@ def _table(title: str, rows: list[Row], limit: int | None = None) -> str:
             str(row.calls),
             duration(row.seconds / row.calls),
             size(row.bytes),
-            f"{short_name(row.file)}:{row.line}  {_clipped(row.name)}" if row.file else row.name,
+            f"{short_name(row.file)}:{row.line}  {row.name}" if row.file else row.name,
         )
         for row in rows[:limit]
     ]
