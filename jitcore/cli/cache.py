@@ -31,10 +31,8 @@ def summary() -> str:
 
 def _clear() -> None:
     before = _contents()
-    try:
-        disk_cache.trim(0)
-    except OSError as error:
-        raise CommandError(f"cannot remove {error.filename}: {error.strerror}", FAILED) from None
+    if refusals := disk_cache.trim(0):
+        raise CommandError(f"cannot remove {refusals[0].filename}: {refusals[0].strerror}", FAILED)
     print(f"removed {before} from {disk_cache.directory()}")
 
 

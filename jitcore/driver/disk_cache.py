@@ -133,8 +133,14 @@ def _is_ours(path: Path) -> bool:
     return path.name.startswith("partial-") or (len(path.stem) == 64 and set(path.stem) <= set("0123456789abcdef"))
 
 
-def trim(limit: int) -> None:
+def trim(limit: int) -> list[OSError]:
+    """Gives why any entries had to stay. Windows does not remove one while another process reads it."""
+    refusals = []
     for path, size in entries():
         limit -= size
         if limit < 0 or size == 0:
-            path.unlink(missing_ok=True)
+            try:
+                path.unlink(missing_ok=True)
+            except OSError as error:
+                refusals.append(error)
+    return refusals

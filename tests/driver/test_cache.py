@@ -74,6 +74,19 @@ def test_the_least_recently_used_go_and_the_users_files_stay(folder, monkeypatch
     assert (folder / "mine.jitcore").exists()
 
 
+def test_an_entry_in_use_does_not_keep_the_others(monkeypatch):
+    def unlink_as_windows_does(path, missing_ok):
+        if path == in_use:
+            raise PermissionError(13, "in use", path)
+        os.unlink(path)
+
+    for key in "abc":
+        disk_cache.DiskCache().put(key, b"code", "f")
+    in_use, _ = disk_cache.entries()[0]
+    monkeypatch.setattr(type(in_use), "unlink", unlink_as_windows_does)
+    assert [error.filename for error in disk_cache.trim(0)] == [in_use] == [path for path, _ in disk_cache.entries()]
+
+
 RACER = """
 from jitcore.driver import disk_cache
 store = disk_cache.DiskCache()

@@ -41,7 +41,9 @@ def test_scipy_filters_with_it():
     pointer = spread.as_cfunc("int (double window[n], intptr_t n, double out[1], void *)")
     image = np.random.default_rng(0).random((9, 9))
     want = ndimage.generic_filter(image, np.ptp, 3)
-    np.testing.assert_array_equal(ndimage.generic_filter(image, LowLevelCallable(pointer), 3), want)
+    # SciPy goes by the names of ctypes' types, and on Windows those are "long" and "longlong".
+    spelled = "int (double *, intptr_t, double *, void *)" if sys.platform == "win32" else None
+    np.testing.assert_array_equal(ndimage.generic_filter(image, LowLevelCallable(pointer, signature=spelled), 3), want)
 
 
 def test_the_address_lasts_as_long_as_the_function_and_sees_changes():
