@@ -36,12 +36,14 @@ jobs:
           - { name: macOS on Apple silicon, runner: macos-15, python: "3.13" }
           - { name: Windows x86-64, runner: windows-2025, python: "3.13" }
           - { name: Free-threaded Python, runner: ubuntu-24.04, python: 3.14t }
+          - { name: Oldest NumPy, runner: ubuntu-24.04, python: "3.11", held: "numpy==2.1.*" }
+          - { name: Newest Python, runner: ubuntu-24.04, python: "3.15" }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: python -m pip install --editable ".[dev]"
+      - run: python -m pip install --editable ".[dev]" ${{ matrix.held }}
       - run: jitcore info
       - run: jitcore demo
       - run: python -m pytest -n auto
