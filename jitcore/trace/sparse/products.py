@@ -9,6 +9,7 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in
 from jitcore.ir.graph import Function
+from jitcore.ir.ops.scalar import USUALLY
 from jitcore.ir.ops.sparse import SCATTERED_PRODUCT, Compressed
 from jitcore.ir.types import I64, ScalarType
 from jitcore.ir.values import FALSE, ZERO, Value, const
@@ -87,6 +88,7 @@ def _gathered(matrix: Sequence[Array], rows: Value, dense: Array, tests_indices:
     """Of compressed rows. Each element is a sum of its own, in SciPy's order, so it fuses as any other does."""
     b, type = builder(), _result_type(matrix, dense)
     own = Compressed(b, [x.value for x in matrix], dense.extents[0])
+    average = b.ceil_divide(own.room, b.apply("maximum", rows, 1))
 
     def position(entry: Value) -> Value:
         if not tests_indices:
@@ -101,7 +103,7 @@ def _gathered(matrix: Sequence[Array], rows: Value, dense: Array, tests_indices:
             return [b.apply("add", total, own.term(first + k, factor))]
 
         first = own.start(row)
-        return b.serial(0, own.start(row + 1) - first, add, [const(0, type)])[0]
+        return b.serial(0, b.pure(USUALLY, own.start(row + 1) - first, average), add, [const(0, type)])[0]
 
     return arrays.generate(type.dtype, [rows, *dense.extents[1:]], element)
 
