@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, Region, producer
+from jitcore.ir.ops import UFUNCS
 from jitcore.ir.ops.memory import address
 from jitcore.ir.ops.scalar import USUALLY
 from jitcore.ir.values import ONE, ZERO, Value, Var, const, static
@@ -48,8 +49,14 @@ def guess(size: Value) -> int:
 
 
 def _usual_trips(loop: Op) -> Value:
-    hint = producer(trip_count(loop), USUALLY)
-    return hint.operands[1] if hint else trip_count(loop)
+    return trip_count(loop).substitute({x: usual for x in trip_count(loop).variables() if (usual := _usual(x))})
+
+
+def _usual(variable: Var) -> Value | None:
+    """A loop that is merged with another has its length clamped at zero."""
+    clamp = producer(variable, UFUNCS["maximum"])
+    hint = producer(clamp.operands[0] if clamp and clamp.operands[1] == ZERO else variable, USUALLY)
+    return hint.operands[1] if hint else None
 
 
 def likely_most(loop: Op) -> int:
