@@ -13,7 +13,7 @@ from jitcore.autodiff.refusal import NotDifferentiable
 from jitcore.autodiff.statements import use_copies
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of, sources
-from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.location import Location
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.rewriter import Rewriter
@@ -31,10 +31,8 @@ class Ownership:
         """Raises if the region writes to an array that it did not make, or to one that is in use under another name."""
         if self._written:
             for op in self._region.walk():
-                if not all(self.is_own(target) for target in _targets(op)):
-                    raise NotDifferentiable(
-                        op, "a write to an array that the function did not make", "write to a copy of it"
-                    )
+                for target in _targets(op):
+                    self._require_own(op, target)
             for op, _ in self.conflicts():
                 what = "a write to an array that is also in use under another shape or name"
                 raise NotDifferentiable(op, what, "make the other one a copy")
@@ -44,6 +42,15 @@ class Ownership:
         """The writes that can be seen under another name, each with its target."""
         if self._written:
             yield from self._conflicts(self._region, set())
+
+    def _require_own(self, write: Op, target: Var) -> None:
+        if any(producer(origin, ops.UNPIN) for origin in self.origins(target)):
+            what = "a write to an array or list that a growing list holds"
+            raise NotDifferentiable(write, what, "keep the items in the rows of one array")
+        if not self.is_own(target):
+            raise NotDifferentiable(
+                write, "a write to an array that the function did not make", "write to a copy of it"
+            )
 
     def _require_settled_items(self) -> None:
         """A list gets a copy of an array that is ever written, so no write may follow."""

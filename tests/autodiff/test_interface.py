@@ -246,7 +246,7 @@ def bit_pattern(x):
     return np.sum((bits + 0).view(np.float64))
 
 
-STATE = np.zeros(3)
+STATE, OWNER = np.zeros(3), Model(None, 1.0)
 
 
 def write_to_global(x):
@@ -278,6 +278,18 @@ def write_to_an_item(x):
     return sum((item * x).sum() for item in kept)
 
 
+def table_of_lists(x):
+    table = [[0.0] * 3 for _ in range(int(x[0] * 100))]
+    for row in range(len(table)):
+        table[row][1] = x[0]  # here
+    return sum(map(sum, table))
+
+
+def assignment_to_an_attribute(x):
+    OWNER.scale = x[0]  # here
+    return x.sum()
+
+
 def draws_in_a_loop(x):
     while x[0] < 100:
         np.random.shuffle(order := np.arange(3))  # here
@@ -294,6 +306,8 @@ def draws_in_a_loop(x):
         (write_under_two_names, "under another shape or name"),
         (arrays_in_a_list, "a growing list"),
         (write_to_an_item, "that a growing list holds"),
+        (table_of_lists, "or list that a growing list holds"),
+        (assignment_to_an_attribute, "outside itself"),
         (draws_in_a_loop, "a call with side effects"),
     ],
 )

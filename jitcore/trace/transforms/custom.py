@@ -131,7 +131,7 @@ def call_with_rules(function: Traced, rules: Traced, /, *args: Traced, **keyword
                 lambda: abstract.call(backward, given, {}), lambda _: callbacks.call_backward(backward, given, inputs)
             )
         finally:
-            regions.require_no_changes(mark, "a `backward` rule")
+            regions.require_no_changes(mark, "a `backward` rule", b.region)
 
     what = "a `custom_vjp` function by a value that is not among its arguments"
     return with_pullback(pair[0], inputs, pullback, others, what=what, fix="pass the value as an argument")

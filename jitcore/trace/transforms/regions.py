@@ -14,6 +14,7 @@ from jitcore.autodiff.custom import WithoutRules
 from jitcore.autodiff.derivatives import nan_check
 from jitcore.autodiff.ownership import copy_if_written
 from jitcore.autodiff.refusal import NoRule, NotDifferentiable
+from jitcore.ir import ops
 from jitcore.ir.graph import Region
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var
@@ -84,13 +85,15 @@ def tracing_into(region: Region, what: str, run: Callable[[], object]) -> Iterat
         raise
     finally:
         trace.differentiating = outer
-    require_no_changes(mark, f"{what} of a function")
+    require_no_changes(mark, f"{what} of a function", region)
 
 
-def require_no_changes(mark: Mark, what: str) -> None:
+def require_no_changes(mark: Mark, what: str, region: Region) -> None:
     if current().journal.rollback(mark):
         problem = f"{what} that changes a variable, attribute or container outside itself"
-        raise NoDerivative(problem, "return the new value, and make the change outside the function")
+        error = NoDerivative(problem, "return the new value, and make the change outside the function")
+        error.origin = next((op.loc[0] for op in region.walk() if op.kind is ops.PUBLISH and op.loc), None)
+        raise error
 
 
 def inline(region: Region, args: Sequence[Value] = ()) -> list[Value]:
