@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 from jitcore.ir.graph import Function
@@ -100,6 +101,7 @@ def _attempt(
             copied_dicts.copy_in(CallersDict)
             prepared = len(state.body.ops)
             if isinstance(function, regions.Region):
+                assert isinstance(args[0], FunctionType)
                 function(inputs.function(args[0], guards.Argument(0)))
             values = [inputs.lift(x, guards.Argument(i)) for i, x in enumerate(flat)]
             positional, named = values[: len(args)], dict(zip(keywords, values[len(args) :], strict=True))
