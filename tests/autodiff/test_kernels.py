@@ -7,6 +7,7 @@ import jitcore
 from bench.cases.derivatives import nonlinear_steps, normal
 from bench.cases.losses import LOSSES
 from jitcore.runtime import memory
+from tests.support.forced import thread_count
 
 STEP = 1e-6
 
@@ -21,6 +22,28 @@ def test_against_a_directional_difference(name):
         direction = rng.standard_normal(np.shape(gradient))
         ahead, behind = (loss.fn(*args[:k], args[k] + step * direction, *args[k + 1 :]) for step in (STEP, -STEP))
         assert np.sum(gradient * direction) == pytest.approx((ahead - behind) / (2 * STEP), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("gather", "table", "keys"),
+    [
+        (lambda table, keys: table[keys], (200,), (100_000,)),
+        (lambda table, keys: table[keys], (300, 40), (8000,)),
+        (lambda table, keys: np.take_along_axis(table, keys, 1), (400, 200), (400, 300)),
+    ],
+    ids=["a small table", "rows", "within rows"],
+)
+def test_threads_share_the_gradient_of_a_gather(gather, table, keys):
+    table, keys = normal(*table), np.random.default_rng(0).integers(0, 200, keys)
+    places = gather(np.arange(table.size).reshape(table.shape), keys)
+    args = table, keys, normal(*places.shape)
+    gradient = jitcore.grad(lambda table, keys, weights: np.sum(gather(table, keys) * weights))
+    with thread_count(1):
+        alone = gradient(*args)
+    with thread_count(3):
+        np.testing.assert_array_equal(gradient(*args), alone)
+    np.testing.assert_allclose(alone.ravel(), np.bincount(places.ravel(), args[2].ravel(), table.size), atol=1e-11)
+    assert any(note.startswith("threaded") for note in gradient.explain(*args).kernels[-1].notes)
 
 
 def test_a_linear_loop_keeps_no_tape():

@@ -138,7 +138,16 @@ def _along_axis(x: Array, indices: Traced, axis: Traced) -> tuple[Array, ...]:
 @implements(np.take_along_axis)
 def _take_along_axis(arr: Traced, indices: Traced, axis: Traced = -1) -> Operand:
     x = reshape.flattened(arr) if axis is None else arrays.as_ndarray(arr)
-    return x[_along_axis(x, indices, 0 if axis is None else axis)]
+    key = _along_axis(x, indices, axis := 0 if axis is None else axis)
+    given = key[along := arrays.as_axis(axis, x.ndim)]
+    lines_up = list(given.extents) == list(replaced(x.extents, along, given.extents[along]))
+    if not (lines_up and is_dense(given.type, range(x.ndim))):
+        return x[key]
+    # With counters on the other axes, in place of arrays, the rows of a gradient are known to be independent.
+    positions = subscripts.checked_indices(given, x, along, given.extents)
+    return arrays.result(
+        x.dtype, given.extents, lambda *at: arrays.load(x, replaced(at, along, arrays.load(positions, at)))
+    )
 
 
 @implements(np.put_along_axis)
