@@ -9,7 +9,7 @@ from jitcore.ir.analysis.aliasing import sources
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.control import Flow
-from jitcore.ir.ops.elementwise import Merge, Pure, RightShift
+from jitcore.ir.ops.elementwise import BitwiseOr, Pure, RightShift
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64, ScalarType
 from jitcore.ir.values import FALSE, Const, Value, Var
@@ -67,8 +67,8 @@ def _register_range(variable: Var) -> tuple[int, int] | None:
         op = value.owner if isinstance(value, Var) else None
         if isinstance(value, Var) and _is_joined(value):
             pending += sources(value)
-        elif op is not None and isinstance(op.kind, Merge | RightShift):
-            pending += op.operands if isinstance(op.kind, Merge) else op.operands[:1]
+        elif op is not None and isinstance(op.kind, BitwiseOr | RightShift):
+            pending += op.operands if isinstance(op.kind, BitwiseOr) else op.operands[:1]
             mixes = True
         elif interval(value)[0] < 0 or (highest := max(highest, interval(value)[1])) >= 2**62:
             return None

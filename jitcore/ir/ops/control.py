@@ -32,12 +32,12 @@ class Flow(OpKind):
     def verify(self, op: Op) -> str | None:
         for position, result in enumerate(op.results):
             values = self.sources(op, position) + self.carried(op)[position : position + 1]
-            if any(_outline(value.type) != _outline(result.type) for value in values):
+            if any(_without_layout(value.type) != _without_layout(result.type) for value in values):
                 return f"joins different types in result {position}"
         return None
 
 
-def _outline(type: Type) -> object:
+def _without_layout(type: Type) -> object:
     return (type.element, type.rank) if isinstance(type, ArrayType) else type
 
 

@@ -70,7 +70,7 @@ def _is_small_integer(x: complex) -> bool:
 
 
 def _as_constants(values: Sequence[Value], depth: int) -> tuple[Const, ...]:
-    """NumPy's results for floats that are computed from constants alone. Nothing, if one of them is not."""
+    """The values as constants, evaluated by NumPy. Empty unless all are computed from constants alone."""
     constants = []
     for x in values:
         op = x.owner if isinstance(x, Var) and depth and x.scalar.kind in "fc" else None
@@ -193,8 +193,8 @@ class Power(Ufunc):
         return 0 if exponent.dtype.kind == "i" and exponent < 0 else base**exponent  # a check precedes the op
 
 
-class Ring(Ufunc):
-    """Integer arithmetic that cannot wrap becomes an index expression."""
+class Arithmetic(Ufunc):
+    """add, subtract, multiply and negative. On integers that cannot wrap, they fold to an index expression."""
 
     def __init__(self, name: str, operator: Callable[..., Value]) -> None:
         super().__init__(name)
@@ -252,14 +252,12 @@ class Extremum(Ufunc):
         return [op.operands] if upper == (self.name == "maximum") else [[operand] for operand in op.operands]
 
 
-class Mask(Ufunc):
-    """bitwise_and."""
-
+class BitwiseAnd(Ufunc):
     def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
         return [[operand if upper else ZERO] for operand in op.operands if interval(operand)[0] >= 0]
 
 
-class Merge(Ufunc):
+class BitwiseOr(Ufunc):
     """bitwise_or and bitwise_xor, which set no bit above those of their operands."""
 
     def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
@@ -406,17 +404,17 @@ def _division_multiplier(divisor: np.unsignedinteger[Any]) -> int:
 UFUNCS: dict[str, Ufunc] = {}
 CAST, SELECT = Cast("cast"), Select("select")
 
-Ring("add", lambda x, y: x + y)
-Ring("subtract", lambda x, y: x - y)
-Ring("multiply", lambda x, y: x * y)
-Ring("negative", lambda x: -x)
+Arithmetic("add", lambda x, y: x + y)
+Arithmetic("subtract", lambda x, y: x - y)
+Arithmetic("multiply", lambda x, y: x * y)
+Arithmetic("negative", lambda x: -x)
 Division("floor_divide", 12, kinds="iuf")
 Division("remainder", 12, kinds="iuf")
 Extremum("maximum", kinds="biuf")
 Extremum("minimum", kinds="biuf")
-Mask("bitwise_and")
-Merge("bitwise_or", kinds="biu")
-Merge("bitwise_xor", kinds="biu")
+BitwiseAnd("bitwise_and")
+BitwiseOr("bitwise_or", kinds="biu")
+BitwiseOr("bitwise_xor", kinds="biu")
 RightShift("right_shift", kinds="biu")
 Ordering("less", 1, 1)
 Ordering("less_equal", 1, 0)
@@ -455,7 +453,7 @@ for _names, _cost, _kinds in [
     for _name in _names.split():
         Ufunc(_name, _cost, kinds=_kinds)
 
-# For each op that has an algorithm of our own, the kinds of operand for which it has.
+# The ops that generated code computes with its own algorithm, each with the kinds of operand to which that applies.
 _APPROXIMATED = {name: "fc" for name, kind in UFUNCS.items() if kind.cost >= 20 or name == "hypot"}
 _APPROXIMATED |= dict.fromkeys(["absolute", "sign", "sqrt"], "c")
 

@@ -188,7 +188,7 @@ class Unpin(OpKind):
         return [machine.pinned[owner] if (owner := operands[0]) < len(machine.pinned) else machine.host.array(owner)]
 
 
-class Count(OpKind):
+class ReferenceCount(OpKind):
     """retain and release: one reference more or fewer to an array's or object's owner."""
 
     effects = Effects.WRITES
@@ -201,4 +201,4 @@ ALLOC, LOAD, STORE = Alloc("alloc"), Load("load"), Store("store")
 PREFETCH, VOLATILE_LOAD = Prefetch("prefetch"), VolatileLoad("volatile_load")
 VIEW, REINTERPRET = View("view"), Reinterpret("reinterpret")
 PIN, UNPIN = Pin("pin"), Unpin("unpin")
-RETAIN, RELEASE = Count("retain"), Count("release")
+RETAIN, RELEASE = ReferenceCount("retain"), ReferenceCount("release")

@@ -31,7 +31,7 @@ class MakeComplex(Pure):
         return complex(*operands)
 
 
-class Part(Pure):
+class ComplexPart(Pure):
     """real and imag."""
 
     cost = 0
@@ -93,12 +93,12 @@ class MultiplyAdd(Pure):
         return operands[0] * operands[1] + operands[2]
 
 
-class Test(Pure):
+class Predicate(Pure):
     def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
         return BOOL
 
 
-class Within(Test):
+class Within(Predicate):
     """0 <= x < n, for an n that is not negative: one unsigned comparison."""
 
     def compute(self, attrs: dict[str, Any], *operands: Any) -> Any:
@@ -113,7 +113,7 @@ class Within(Test):
         return [x, n - x - 1] if truth else []
 
 
-class Exact(Test):
+class Exact(Predicate):
     """Whether the operation `of`, applied to two 64-bit integers, does not overflow."""
 
     schema = Schema(of=required(one_of("add", "sub", "mul")))
@@ -131,7 +131,7 @@ class Exact(Test):
         return TRUE if fits else None
 
 
-class Likely(Test):
+class Likely(Predicate):
     """A branch hint: the operand is false only near the ends of a loop, as where an index wraps around."""
 
     cost = 0
@@ -191,7 +191,7 @@ def margins_of(condition: Value) -> list[Value]:
     return test.kind.implied(test, True) if test and isinstance(test.kind, Within | Ordering) else []
 
 
-COMPLEX, REAL, IMAG = MakeComplex("complex"), Part("real"), Part("imag")
+COMPLEX, REAL, IMAG = MakeComplex("complex"), ComplexPart("real"), ComplexPart("imag")
 WITHIN, EXACT, LIKELY = Within("within"), Exact("exact"), Likely("likely")
 BITCAST, MULTIPLY_ADD = Bitcast("bitcast"), MultiplyAdd("multiply_add")
 USUALLY, THREAD_COUNT, UNDEFINED = Usually("usually"), ThreadCount("thread_count"), Undefined("undefined")

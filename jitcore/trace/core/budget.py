@@ -21,7 +21,7 @@ _ENTRIES = 16  # of a dict, that take one unit to go through
 
 
 class OverBudget(Unsupported):
-    """Python should do this, since compiling it would take longer than the size of its source accounts for."""
+    """Compiling this code would take far longer than the size of its source warrants, so Python should run it."""
 
 
 class Budget:
@@ -80,11 +80,11 @@ class Budget:
             raise error
         if spent > self._limit:
             error = OverBudget("more code, with all that it calls, than is worth compiling in one piece")
-            error.origin = self._outermost or self._dearest_statement()
+            error.origin = self._outermost or self._costliest_statement()
             raise error
 
-    def _dearest_statement(self) -> Origin | None:
-        """The one at which the budget runs out may be a cheap one, early in a further attempt."""
+    def _costliest_statement(self) -> Origin | None:
+        """The statement that has cost most. The one at which the budget ran out may be a cheap one."""
         if self._statement is not None:
             self._begin_statement(self._statement)
             self._statement = max(self._efforts, key=self._efforts.__getitem__)

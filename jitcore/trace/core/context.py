@@ -83,7 +83,7 @@ class Deoptimiser(Protocol):
     """Builds the exits at which Python takes over in the middle of a call."""
 
     def note(self, op: Op) -> None:
-        """The op is being built."""
+        """Observe an op as it is appended."""
 
     def exit_unless(self, condition: Value) -> bool:
         """False means that there can be no exit here."""
@@ -126,8 +126,8 @@ class Trace:
         self.entry = Region()  # runs before the body
         self._at_entry: dict[Hashable, Any] = {}
         self._entry_ids = itertools.count(FIRST_ID // 2)
-        self._changed: set[Hashable] = set()  # the allocation_sites of containers that are changed somewhere
-        self._frozen: dict[Hashable, Origin] = {}  # those that have copies, each with where the first was made
+        self._changed: set[Hashable] = set()  # the allocation sites of containers that are changed somewhere
+        self._frozen: dict[Hashable, Origin] = {}  # the sites of copied containers, and where each was first copied
         self._named = False
 
     def needs_exit(self) -> bool:
@@ -264,7 +264,7 @@ def require_machine_number(condition: Value, what: str = "a Python int needs mor
 
 
 def evaluate(function: Callable[..., object], /, *args: object, **keywords: object) -> Any:
-    """Call a pure function now. What it raises, the program raises."""
+    """Call a pure function at compile time. If it raises, the program raises the same error when it gets here."""
     has_complex = any(isinstance(x, np.generic | np.ndarray) and x.dtype.kind == "c" for x in args)
     try:
         with np.errstate(all="ignore"), complex_warnings.postponed(current) if has_complex else nullcontext():

@@ -85,7 +85,7 @@ def _result_type(matrix: Sequence[Array], dense: Array) -> ScalarType:
 
 
 def _gathered(matrix: Sequence[Array], rows: Value, dense: Array, tests_indices: bool) -> Array:
-    """Of compressed rows. Each element is a sum of its own, in SciPy's order, so it fuses as any other does."""
+    """The product for compressed rows. Each element is its own sum, in SciPy's order, so it fuses like any other."""
     b, type = builder(), _result_type(matrix, dense)
     own = Compressed(b, [x.value for x in matrix], dense.extents[0])
     average = b.ceil_divide(own.room, b.apply("maximum", rows, 1))
@@ -109,7 +109,7 @@ def _gathered(matrix: Sequence[Array], rows: Value, dense: Array, tests_indices:
 
 
 def _scattered(matrix: Sequence[Array], rows: Value, dense: Array) -> Array:
-    """Of compressed columns."""
+    """The product for compressed columns, each of which is added into the result."""
     b, type = builder(), _result_type(matrix, dense)
     factor = arrays.asarray(dense, type.dtype)
     shape = [rows, *dense.extents[1:]]

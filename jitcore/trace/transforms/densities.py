@@ -15,11 +15,11 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import OuterFunction
 from jitcore.trace.core.context import current
 from jitcore.trace.core.slots import Instance
-from jitcore.trace.core.values import Traced
+from jitcore.trace.core.values import Keywords, Traced
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.python.model_hooks import call_model
 from jitcore.trace.python.models.derivatives import distributions
-from jitcore.trace.transforms.routines import Keywords, bound_to
+from jitcore.trace.transforms.routines import bound_to
 
 
 def _formula_of(owner: Traced) -> Callable[..., Any] | None:

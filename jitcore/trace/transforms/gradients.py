@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from jitcore.autodiff import buffers, statements
 from jitcore.autodiff.forward import push_forward
@@ -18,12 +18,11 @@ from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current, fail, static_value
 from jitcore.trace.core.signals import Retrace
 from jitcore.trace.core.slots import ListValue
-from jitcore.trace.core.values import Traced, is_operand, is_python_number
+from jitcore.trace.core.values import Keywords, Traced, is_operand, is_python_number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.transforms import custom, regions, trees
 from jitcore.trace.transforms.regions import FORWARD, REVERSE, Subject
 
-Keywords = Mapping[str, Traced]
 Call = Callable[[Traced], Traced]
 Run = Callable[[Call, Traced], Traced]
 

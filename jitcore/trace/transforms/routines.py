@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_list
-from jitcore.trace.core.values import Array, Traced, element_type
+from jitcore.trace.core.values import Array, Keywords, Traced, element_type
 from jitcore.trace.core.wrappers import DECLINED, overrides, wrappers_in
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.library_calls import tables
@@ -26,8 +26,6 @@ from jitcore.trace.python.models.derivatives import common
 from jitcore.trace.python.models.derivatives.common import EXPANSIONS, PULLBACKS
 from jitcore.trace.python.models.derivatives.special import COMPILED_IF_REAL
 from jitcore.trace.transforms import custom, regions, trees
-
-Keywords = Mapping[str, Traced]
 
 _TUNING = ("check_finite", "driver", "lapack_driver", "workers")  # keywords that make no difference to a pullback
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.ir.ops.elementwise import Division, Mask, Pure
+from jitcore.ir.ops.elementwise import BitwiseAnd, Division, Pure
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import I64, ScalarType
 from jitcore.ir.values import ZERO, Const, Index, Value, const
@@ -49,7 +49,7 @@ def tabulate_bits(function: Function, options: Options) -> Function:
 def _find(region: Region, plans: dict[Op, _Plan]) -> None:
     for op in region.ops:
         carries = op.kind.is_sequential and any(map(_is_integer, op.results))
-        if carries and sum(isinstance(inner.kind, Mask | Division) for inner in op.body.ops) >= _LEAST_TESTS:
+        if carries and sum(isinstance(inner.kind, BitwiseAnd | Division) for inner in op.body.ops) >= _LEAST_TESTS:
             plans |= _Chains(op.body).plans
         for inner in op.regions if "lanes" not in op.attrs else ():
             _find(inner, plans)

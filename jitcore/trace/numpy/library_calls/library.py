@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,18 @@ from jitcore.trace.core.abstract import Operation
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_list
-from jitcore.trace.core.values import NUMBER_TYPES, Array, Opaque, Operand, Scalar, Traced, Union, is_integer, is_static
+from jitcore.trace.core.values import (
+    NUMBER_TYPES,
+    Array,
+    Keywords,
+    Opaque,
+    Operand,
+    Scalar,
+    Traced,
+    Union,
+    is_integer,
+    is_static,
+)
 from jitcore.trace.core.wrappers import DECLINED, Wrapper, overridden, wrappers_in
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.arrays import Shape
@@ -38,8 +49,6 @@ from jitcore.trace.numpy.library_calls import shape_rules, tables
 from jitcore.trace.numpy.library_calls.probe import RANDOM_OBJECTS, Findings, Probe
 from jitcore.trace.numpy.library_calls.shape_rules import Signature
 from jitcore.trace.numpy.random import array_draws, composite_draws, fused_uniform, scalar_draws
-
-Keywords = Mapping[str, Traced]
 
 _GLOBAL_ALIASES = {"ranf": "random_sample", "sample": "random_sample"}  # plain functions that use the global state
 
