@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import TYPE_CHECKING
 
-from jitcore.utils.locks import IMPORTING as _IMPORTING
+from jitcore.utils.imports import import_or_undo as _import
 
 if TYPE_CHECKING:
     from jitcore.api.gradients import custom_vjp, grad, hessian, jacobian, jvp, stop_gradient, value_and_grad, vjp, vmap
@@ -63,8 +62,7 @@ _MODULES = {
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'jitcore' has no attribute {name!r}")
-    with _IMPORTING:
-        value = globals()[name] = getattr(importlib.import_module(f"jitcore.{_MODULES[name]}"), name)
+    value = globals()[name] = getattr(_import(f"jitcore.{_MODULES[name]}"), name)
     return value
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import os
 import sys
 import types
@@ -19,12 +18,11 @@ from jitcore.passes.schedule.steps import Schedule
 from jitcore.settings import Settings
 from jitcore.utils import originals
 from jitcore.utils.compile_lock import holds_compile_lock
+from jitcore.utils.imports import import_or_undo
 from jitcore.utils.locks import IMPORTING
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
-
-    from typing_extensions import TypeIs
 
     from jitcore.driver.dispatcher import Dispatcher
     from jitcore.driver.warm.start import WarmStart
@@ -61,14 +59,12 @@ class Jitted(Generic[P, R]):
 
     @property
     def _dispatcher(self) -> Dispatcher | None:
-        return self._owner.dispatcher() if _is_warm(self._owner) else self._owner
+        return self._owner.dispatcher() if self._owner else None
 
     @property
     def compilations(self) -> int:
         """How many programs have been built or loaded for this function."""
-        if _is_warm(self._owner):
-            return len(self._owner.programs)
-        return len(self._owner.programs.loaded) if self._owner else 0
+        return self._owner.compilations if self._owner else 0
 
     def explain(self, /, *args: Any, **keywords: Any) -> Report:
         """Compile for these arguments, without running, and report what came of it."""
@@ -164,17 +160,13 @@ class _BoundJitted(functools.partial[Any]):
 
 def _owner_for(function: Callable[..., Any], settings: Settings) -> Dispatcher | WarmStart:
     """What serves the function's calls. Unless the cache may spare it, the compiler is imported now, not midway."""
-    with IMPORTING:  # not above, since they need LLVM, and functions must run where it cannot be loaded
-        from jitcore.driver.warm.start import WarmStart
-        from jitcore.driver.warm.variant_cache import VariantCache
+    _import_runtime()
+    from jitcore.driver.warm.start import WarmStart
+    from jitcore.driver.warm.variant_cache import VariantCache
 
     cache = VariantCache.of(function, settings)
     make = functools.partial(_dispatcher_for, function, settings, cache)
     return WarmStart(function, cache, make) if cache and not _has_compiler() and cache.is_promising() else make()
-
-
-def _is_warm(owner: Dispatcher | WarmStart | None) -> TypeIs[WarmStart]:
-    return hasattr(owner, "dispatcher")
 
 
 def _dispatcher_for(function: Callable[..., Any], settings: Settings, cache: VariantCache | None) -> Dispatcher:
@@ -200,14 +192,21 @@ def _has_compiler() -> bool:
 
 @functools.cache
 @holds_compile_lock
+def _import_runtime() -> None:
+    """Not at the top of this file, since it needs LLVM, and functions must run where that cannot be loaded."""
+    import_or_undo("jitcore.driver.warm.start")
+
+
+@functools.cache
+@holds_compile_lock
 def _import_compiler() -> None:
-    with IMPORTING, originals.restored():
-        importlib.import_module("jitcore.api.compiling")
+    with originals.restored():
+        import_or_undo("jitcore.api.compiling")
 
 
 @functools.cache
 def _platform_problems() -> str:
-    found = self_test.problems()
+    found = holds_compile_lock(self_test.problems)()  # it imports LLVM, which is quicker with no garbage collection
     if found:
         warnings.warn(f"jitted functions run as plain Python: {found}", errors.FallbackWarning, stacklevel=5)
     return found

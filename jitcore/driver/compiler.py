@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-import functools
 import itertools
 import os
 import re
@@ -14,6 +12,7 @@ from pathlib import Path
 from jitcore.backends.cpu.program import emit_program
 from jitcore.backends.llvm.program import Emitted
 from jitcore.driver.disk_cache import DiskCache
+from jitcore.driver.tuning import tuned_for
 from jitcore.ir.graph import Function
 from jitcore.ir.text.printer import format_function
 from jitcore.ir.verifier import verify
@@ -21,22 +20,15 @@ from jitcore.passes.cpu.pipeline import CPU_PIPELINE
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import Pass, format_stage, run_passes
 from jitcore.runtime.calling.sites import SiteInfo
-from jitcore.runtime.platform import systems
 from jitcore.runtime.program import Program, join_objects
 from jitcore.runtime.threads import get_num_threads
 from jitcore.toolchain import parallel
 from jitcore.toolchain import target as targets
 from jitcore.toolchain.builder import Module
-from jitcore.utils.machine import Machine
 
 Observer = Callable[[str, Function], None]
 
 _dump_numbers = itertools.count(1)
-
-
-@functools.cache
-def machine_for(target: targets.Target) -> Machine:
-    return Machine(target.vector_bits, target.vector_registers).with_caches(systems.HOST.caches())
 
 
 @dataclass(frozen=True)
@@ -48,7 +40,7 @@ class Compiler:
 
     @classmethod
     def for_target(cls, target: targets.Target, options: Options) -> Compiler:
-        return cls(dataclasses.replace(options, machine=machine_for(target)), target)
+        return cls(tuned_for(target, options), target)
 
     # What differs between devices
 

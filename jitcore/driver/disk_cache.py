@@ -14,6 +14,8 @@ import llvmlite
 import numpy as np
 import platformdirs
 
+import jitcore
+
 MAX_BYTES = 256 << 20
 _SUFFIX = ".jitcore"
 _DIGEST_BYTES = 32
@@ -60,7 +62,8 @@ def compiler_version() -> str:
     stamps = [((status := os.stat(path)).st_size, status.st_mtime_ns) for path in _sources()]
     if not stamps:
         raise NoCache("jitcore is installed without its sources, so nothing tells one version's code from another's")
-    return hashlib.sha256(repr((stamps, sys.version, np.__version__, llvmlite.__version__)).encode()).hexdigest()
+    versions = jitcore.__version__, sys.version, np.__version__, llvmlite.__version__  # some installers fix all times
+    return hashlib.sha256(repr((stamps, versions)).encode()).hexdigest()
 
 
 class DiskCache:

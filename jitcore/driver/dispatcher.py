@@ -68,6 +68,14 @@ class Dispatcher:
         entry.load_support(DiskCache() if settings.cache else None)
         self.entry = entry.Entry(self._miss)
 
+    @property
+    def compilations(self) -> int:
+        return len(self.programs.loaded)
+
+    def dispatcher(self) -> Dispatcher:
+        """A jitted function asks this of whichever owns its entry point, which may also be a `WarmStart`."""
+        return self
+
     def take_over(self, start: WarmStart) -> Callable[..., Any]:
         """Go on as if its variants had been traced here. Gives what its entry point is to call on a miss."""
         self.entry, self.variants, self.programs.loaded = start.entry, list(start.variants), start.programs

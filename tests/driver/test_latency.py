@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,13 +13,25 @@ from jitcore.toolchain import parallel
 from jitcore.toolchain.builder import Module
 from jitcore.toolchain.target import host
 from jitcore.toolchain.types import F64, I64, VOID
+from jitcore.utils.imports import import_or_undo
 from tests.support.compare import assert_same_call
 
 
 def test_importing_the_package_loads_nothing_else_of_weight():
     script = "import sys, jitcore; print(*(x for x in sys.modules if x.startswith(('jitcore', 'numpy', 'llvmlite'))))"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert sorted(loaded) == ["jitcore", "jitcore.utils", "jitcore.utils.locks"]
+    assert sorted(loaded) == ["jitcore", "jitcore.utils", "jitcore.utils.imports", "jitcore.utils.locks"]
+
+
+def test_an_interrupted_import_leaves_no_unfinished_module_behind(tmp_path, monkeypatch):
+    (tmp_path / "egg.py").write_text("import sys\nfrom jitcore.utils import hen\nsys.interruption()\nLAID = 1")
+    (tmp_path / "hen.py").write_text("from jitcore.utils import egg")
+    monkeypatch.setattr(jitcore.utils, "__path__", [*jitcore.utils.__path__, str(tmp_path)])
+    monkeypatch.setattr(sys, "interruption", mock.Mock(side_effect=[KeyboardInterrupt, None]), raising=False)
+    with mock.patch.dict(sys.modules), mock.patch.dict(vars(jitcore.utils)):
+        with pytest.raises(KeyboardInterrupt):
+            import_or_undo("jitcore.utils.egg")
+        assert import_or_undo("jitcore.utils.egg").hen.egg.LAID == 1
 
 
 class Amplifier:

@@ -1,4 +1,4 @@
 """Warm starts: a process runs what an earlier one compiled, and imports the compiler only if it needs more.
 
-It may import `disk_cache`, `settings`, and the runtime without `cuda`.
+It may import `disk_cache`, `tuning`, `settings`, and the runtime without `cuda`.
 """

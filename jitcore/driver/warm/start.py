@@ -32,6 +32,10 @@ class WarmStart:
         entry.load_support(DiskCache())
         self.entry = entry.Entry(self._on_miss)
 
+    @property
+    def compilations(self) -> int:
+        return len(self.programs)
+
     def dispatcher(self) -> Dispatcher:
         return self._dispatcher or self._hand_over()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import os
 import types
@@ -14,13 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from jitcore.driver.disk_cache import DiskCache
+from jitcore.driver.tuning import tuned_for
 from jitcore.driver.warm import portable
 from jitcore.runtime.calling.guards import Guard
 from jitcore.runtime.calling.sites import SiteInfo
-from jitcore.runtime.platform import systems
 from jitcore.settings import Settings
 from jitcore.toolchain import target
-from jitcore.utils.machine import Machine
 
 if TYPE_CHECKING:
     from jitcore.trace.boundary import size_policy
@@ -37,11 +35,6 @@ class Stored(NamedTuple):
     recompilations: tuple[str, ...]
 
 
-@functools.cache
-def _machine() -> Machine:
-    return Machine().with_caches(systems.HOST.caches())
-
-
 class VariantCache:
     """The variants of one function, in order.
 
@@ -55,7 +48,7 @@ class VariantCache:
         self.count = 0  # of the variants that have been taken or put
         self._function, self._disk, self._file = function, DiskCache(), f"file {code.co_filename}"
         place = code.co_filename, code.co_firstlineno, code.co_qualname, function.__name__
-        here = replace(settings, target=target.host(), options=replace(settings.options, machine=_machine()))
+        here = replace(settings, target=target.host(), options=tuned_for(target.host(), settings.options))
         self._history = f"variant {place} {here}"
 
     @classmethod

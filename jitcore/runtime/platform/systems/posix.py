@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import mmap
-import signal
 import time
 from ctypes import Structure, c_int64
 
@@ -41,6 +40,8 @@ class Posix(System):
 
     @property
     def set_mask(self) -> int:
+        import signal  # which is slow to import, and not needed once the support module is cached
+
         return signal.SIG_SETMASK
 
     def may_generate_code(self) -> bool:
