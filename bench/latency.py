@@ -1,12 +1,15 @@
-"""Prints how long a user waits for a first result: from a short script, and from a large program beside JAX."""
+"""Prints how long a user waits for a first result: from a short script, whole programs, and a large one beside JAX."""
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+from bench.harness.suites import SUITES
 
 SCRIPT = """
 import numpy as np
@@ -16,6 +19,18 @@ def softmax(x):
     return e / e.sum(axis=-1, keepdims=True)
 
 assert softmax(np.ones((100, 64)))[0, 0] == 1 / 64
+"""
+PROGRAM = """
+import time
+import jitcore
+from bench.harness.suites import CASES
+
+case = CASES[{!r}]
+for function in (case.fn, jitcore.jit(case.fn, strict=True, cache=False)):
+    args = case.arguments(1)
+    start = time.perf_counter()
+    function(*args)
+    print(time.perf_counter() - start)
 """
 STEP = """
 import sys, time
@@ -54,14 +69,26 @@ def script_times(rounds: int) -> dict[str, float]:
     return {"NumPy": min(numpy), "warm cache": min(warm), "empty cache": cold}
 
 
+def median_first_calls() -> tuple[float, float]:
+    """The seconds under NumPy, and with compiling, when each program has a process of its own."""
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [map(float, run(PROGRAM.format(name), folder)[1].split()) for name in SUITES["programs"]]
+    numpy, ours = map(statistics.median, zip(*rows, strict=True))
+    return numpy, ours
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.latency", description=__doc__)
     parser.add_argument("--layers", type=int, default=8, help="of the transformer, or 0 to leave it out")
     parser.add_argument("--jax", action="store_true", help="time the transformer under jax.jit too")
+    parser.add_argument("--programs", action="store_true", help="time the first call of each whole program too")
     options = parser.parse_args()
     times = script_times(10)
     for name, seconds in times.items():
         print(f"{seconds:6.3f} s  a script with one softmax, {name} ({seconds / times['NumPy']:.2f}x)")
+    if options.programs:
+        numpy, ours = median_first_calls()
+        print(f"{ours:6.3f} s  the median first call of the programs ({ours / numpy:.2f}x NumPy's {numpy:.3f} s)")
     rounds = [("jitcore", ", empty cache"), ("jitcore", ", warm cache"), *[("jax", "")] * options.jax]
     with tempfile.TemporaryDirectory() as folder:
         for name, state in rounds if options.layers else ():
