@@ -72,6 +72,14 @@ class Value:
                 return None
         return polynomial(slope), polynomial(rest)
 
+    def static_slope(self, variable: Var) -> int | None:
+        """The `a` of `split`, if it is known now. This builds no polynomials."""
+        terms = self.terms()
+        for monomial in terms:
+            if len(monomial) > 1 and variable in monomial:
+                return None
+        return terms.get((variable,), 0)
+
     def __add__(self, other: Value | int) -> Value:
         return self._plus(other, 1)
 

@@ -7,7 +7,7 @@ from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.ops import UFUNCS
 from jitcore.ir.ops.memory import address
 from jitcore.ir.ops.scalar import USUALLY
-from jitcore.ir.values import ONE, ZERO, Value, Var, const, static
+from jitcore.ir.values import ONE, ZERO, Value, Var, const
 from jitcore.passes.analysis.likely_extents import SHORT_ROW
 from jitcore.passes.analysis.loops import counter, defined_in, is_counted, is_free_of, trip_count
 
@@ -49,7 +49,8 @@ def guess(size: Value) -> int:
 
 
 def _usual_trips(loop: Op) -> Value:
-    return trip_count(loop).substitute({x: usual for x in trip_count(loop).variables() if (usual := _usual(x))})
+    trips = trip_count(loop)
+    return trips.substitute({x: usual for x in trips.variables() if (usual := _usual(x))})
 
 
 def _usual(variable: Var) -> Value | None:
@@ -68,18 +69,24 @@ def likely_most(loop: Op) -> int:
 
 
 def _work(region: Region, inside: set[Var], vectorised: Op | None) -> Value:
-    total: Value = ZERO
+    total, fixed = ZERO, 0
     for op in region.ops:
-        inner = sum((_work(body, inside, op if "width" in op.attrs else vectorised) for body in op.regions), ZERO)
-        trips = ONE
-        if op.kind.is_loop:
-            known = is_counted(op) and is_free_of(_usual_trips(op), inside)
-            trips = _usual_trips(op) if known else const(likely_most(op))
+        for body in op.regions:
+            total += _work(body, inside, op if "width" in op.attrs else vectorised) * _runs(op, inside)
         memory = 2 * op.kind.moves_element
         own = max(1, (op.kind.cost + memory) * WORK_UNIT // _lanes_at_once(op, vectorised))
-        units = op.kind.cost_units(op)
-        total += inner * trips + (units if units is ONE or is_free_of(units, inside) else const(UNKNOWN_TRIPS)) * own
-    return total
+        if (units := op.kind.cost_units(op)) is ONE:
+            fixed += own
+        else:
+            total += (units if is_free_of(units, inside) else const(UNKNOWN_TRIPS)) * own
+    return total + fixed
+
+
+def _runs(op: Op, inside: set[Var]) -> Value:
+    """How often its regions run, in terms of the variables that are not `inside`."""
+    if is_counted(op) and is_free_of(trips := _usual_trips(op), inside):
+        return trips
+    return const(likely_most(op)) if op.kind.is_loop else ONE
 
 
 def _lanes_at_once(op: Op, vectorised: Op | None) -> int:
@@ -88,7 +95,7 @@ def _lanes_at_once(op: Op, vectorised: Op | None) -> int:
     if vectorised is None or not op.kind.moves_element:
         return width
     (access,) = op.kind.accesses(op)
-    stride = static((address(access.array, access.at or ()).split(counter(vectorised)) or [ZERO])[0])
+    stride = address(access.array, access.at or ()).static_slope(counter(vectorised))
     return (
         1 if abs(stride or 0) > _FAR_STRIDE else min(width, _BYTES_AT_ONCE // access.array.array.element.dtype.itemsize)
     )

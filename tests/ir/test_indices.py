@@ -125,3 +125,9 @@ def test_equal_constants_are_one_object_however_they_arise():
     assert const(2**40) is const(2**39) * 2 and const(np.int64(3)) is const(1) + 2
     assert const(np.nan, F64) is const(float("nan"), F64)
     assert len({const(0), const(0, BOOL), const(0.0, F64), const(-0.0, F64), const(0.0, F32)}) == 5
+
+
+@given(expressions, st.sampled_from(VARIABLES))
+def test_a_static_slope_is_a_constant_derivative(expression, variable):
+    slope = sympy.diff(expression[1], SYMBOLS[variable]).expand()
+    assert expression[0].static_slope(variable) == (int(slope) if slope.is_number else None)

@@ -8,7 +8,7 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.memory import address
-from jitcore.ir.values import ZERO, product, static
+from jitcore.ir.values import product, static
 from jitcore.passes.analysis.cost import expected_trips, work
 from jitcore.passes.analysis.loops import chain, counter, defined_in, has_loops, trip_count
 from jitcore.passes.cpu.verbs.parallel import CHUNKS, Parallel
@@ -57,7 +57,7 @@ def _interleaves_writes(loop: Op) -> bool:
     for inner in (op for op in loop.body.walk() if op.kind is ops.FORALL):
         for store in (op for op in inner.body.ops if op.kind is ops.STORE and op.operands[1] not in private):
             offset = address(store.operands[1], store.operands[2:]) * store.operands[0].scalar.dtype.itemsize
-            stride = static((offset.split(counter(loop)) or [ZERO])[0])
+            stride = offset.static_slope(counter(loop))
             if stride and abs(stride) * trips <= _SHARED_BYTES and expected_trips(inner) > trips:
                 return True
     return False

@@ -152,10 +152,11 @@ class _Team:
     def touched_by(self, statement: Op) -> _Footprints:
         private, (spread, scattered) = defined_in(statement), _derived(statement)
         parts: dict[Var, dict[object, _Footprint]] = defaultdict(dict)  # such as two columns, by their fixed indices
+        trips = functools.cache(guess_trips)
         for access, around in _accesses(statement, []):
             if (array := buffer_of(access.array)) in private:
                 continue
-            count, gap = _elements(access, around, private, self.line)
+            count, gap = _elements(access, around, private, self.line, trips)
             lines = min(count * gap, _all_bytes(access.array.array, math.inf if around else UNKNOWN_TRIPS)) / self.line
             if gap == self.line and statement not in self.work:
                 lines *= _SCATTERED
@@ -231,21 +232,24 @@ def _block_axis(access: Access, spread: set[Var], scattered: set[Var], *, is_mer
     return order[0] if is_merged and all(index[k] == ZERO for k in order[: order.index(axis)]) else axis
 
 
-def _elements(access: Access, around: Sequence[Op], computed: set[Var], line: int) -> tuple[float, int]:
+def _elements(
+    access: Access, around: Sequence[Op], computed: set[Var], line: int, trips: Callable[[Op], int]
+) -> tuple[float, int]:
     """About how many the access touches in all iterations, and how many bytes each brings into the cache."""
     type = access.array.array
     if access.at is None:
         return math.inf, type.element.dtype.itemsize
     offset = address(access.array, access.at)
     for loop in reversed(around):  # a chunk's counter shows only in where the loop inside it starts
-        offset = offset.substitute({counter(loop): counter(loop) + loop.operands[0]})
+        if loop.operands[0] != ZERO:
+            offset = offset.substitute({counter(loop): counter(loop) + loop.operands[0]})
     is_affine = computed.intersection(offset.variables()) <= set(map(counter, around))
     moving = [loop for loop in around if not is_affine or counter(loop) in offset.variables()]
-    strides = [static(parts[0]) for loop in moving if (parts := offset.split(counter(loop)))]
+    strides = [offset.static_slope(counter(loop)) for loop in moving]
     for axis in type.order[-1:]:  # a stride that is not known is mostly 1 on the fastest axis
         strides += [1] * (static(type.strides[axis]) is None and not is_free_of(access.at[axis], computed))
     gap = min([line, *(abs(stride) * type.element.dtype.itemsize for stride in strides if stride)])
-    return math.prod(map(guess_trips, moving)), gap
+    return math.prod(map(trips, moving)), gap
 
 
 def _all_bytes(type: ArrayType, unknown: float) -> float:
