@@ -18,13 +18,15 @@ from jitcore.driver.mixed.outline import Statement
 from jitcore.driver.mixed.region import OFTEN
 from jitcore.runtime.calling.guards import member_of
 from jitcore.trace.core.budget import OverBudget
-from jitcore.trace.core.libraries import belongs_to_numpy, belongs_to_pandas
+from jitcore.trace.core.libraries import belongs_to_numpy
 from jitcore.trace.core.signals import Unsupported
+from jitcore.utils.source_files import library_of
 
 if TYPE_CHECKING:
     from jitcore.driver.mixed.plan import Plan
 
 CALLEES = 4  # that get a driver at one site
+_CONTAINERS = ("pandas", "xarray")
 
 
 class CallSite:
@@ -58,8 +60,8 @@ class CallSite:
         if family.is_exhausted or any(plan.identity == identity for plan in owner.stack()):
             return None
         nodes = list(ast.walk(site.node or site.statement.node))
-        if belongs_to_pandas(function) and not _passes_a_function(nodes, scope):
-            return None  # its own work is native already
+        if library_of(function.__code__.co_filename) in _CONTAINERS and not _passes_a_function(nodes, scope):
+            return None  # its own code only keeps the labels, around arithmetic that is native already
         names = {node.id for node in nodes if isinstance(node, ast.Name)}
         is_large, repeats = scopes.holds_large_array(scopes.values(scope, names)), owner.repetitions(site, scope)
         key = identity, is_large, repeats >= OFTEN
