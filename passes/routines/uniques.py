@@ -8,7 +8,7 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.terms import Term
-from jitcore.ir.types import BOOL, I64, ArrayType, ScalarType, scalar_type
+from jitcore.ir.types import BOOL, F64, I64, ArrayType, ScalarType, scalar_type
 from jitcore.ir.values import FALSE, ONE, ZERO, Value, const, dense, dot, product
 from jitcore.passes.routines.lowering import I32, U64, Lowering, key_type, ordered_key
 from jitcore.passes.routines.merge_sort import MergeSort
@@ -17,6 +17,7 @@ from jitcore.passes.routines.sorts import suits_gpu
 
 _FEWEST = 4096  # numbers
 _MOST_DISTINCT = 1 << 16  # so that the table stays in a near cache, and giving up costs little
+_MOST_MEMBERS = 1 << 24
 _MOST_PROBES = 64  # for one key. Only keys that were chosen to collide take more.
 _GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, which spreads evenly spaced keys evenly
 
@@ -229,21 +230,18 @@ def _search(low: Lowering, keys: Value, key: Term) -> Value:
 
 
 def lower_isin(low: Lowering) -> Sequence[Value]:
-    b = low.b
-    if len(low.arrays) != 2:
-        return low.library()
-    x, members = low.arrays
+    b, x, members = low.b, low.arrays[0], low.arrays[-1]
     if low.on_gpu and _has_keys(x.array.element) and _has_keys(members.array.element):
         return _by_searching(low, x, members)
     if members.array.rank != 1 or x.array.element is not members.array.element or not _is_hashable(x.array.element):
         return low.library()
-    count = low.term(members.array.shape[0])
+    count, size = low.term(members.array.shape[0]), low.term(product(x.array.shape))
+    extremes = b.forall(0, count.value, lambda i: [_key(low.load(members, i)).value] * 2, ["minimum", "maximum"])
 
     def own() -> Sequence[Value]:
         # In an emptier table a search for what is missing ends at once, and so is predicted.
-        table = _Table(low, b.clamp(count.value, 1, _MOST_DISTINCT), (count <= 1024).select(5, 2))
+        table = _Table(low, b.clamp(count.value, 1, _MOST_MEMBERS), (count <= 1024).select(5, 2))
         total = table.fill(members, lambda number, i, item: None, lambda number, i: None)
-        extremes = b.forall(0, count.value, lambda i: [_key(low.load(members, i)).value] * 2, ["minimum", "maximum"])
 
         def is_member(*at: Value) -> Value:
             key = _key(item := low.load(x, *at))
@@ -257,8 +255,10 @@ def lower_isin(low: Lowering) -> Sequence[Value]:
 
         return low.either((total <= table.capacity).value, lambda: [b.map(low.result_type(), is_member)])
 
-    # NumPy compares with each of a few members in turn, and has a table of its own for many integers.
-    is_worthwhile = (count >= 8) & (count <= _MOST_DISTINCT) & (low.term(product(x.array.shape)) >= _FEWEST)
+    # NumPy compares with each of a few members in turn, and has a table of its own for many integers that lie close.
+    spread = low.term(extremes[1]).cast(F64) - low.term(extremes[0]).cast(F64)
+    is_hashed = (count <= _MOST_DISTINCT) | ((spread > ((count + size) * 6).cast(F64)) & (count <= _MOST_MEMBERS))
+    is_worthwhile = (count >= 8) & is_hashed & (size >= _FEWEST)
     return low.either(is_worthwhile.value, own)
 
 

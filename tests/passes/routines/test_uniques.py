@@ -58,3 +58,11 @@ def test_membership_on_a_gpu():
         return np.isin(x, k), np.isin(k, x, invert=True), np.isin(x, x[:3])
 
     assert_gpu_form_matches(among, np.array([3, np.nan, -0.0, 2.5, 99, -7]), np.array([[3, 0, 2], [-1, 3, 8]], "i2"))
+
+
+def test_a_cpu_builds_other_set_routines_of_these():
+    def sets(rows, x):
+        return np.unique(rows, return_counts=True, axis=0), np.intersect1d(x, rows), np.isin(x, [3, 4], invert=True)
+
+    args = RNG.integers(0, 9, (2100, 2)), RNG.integers(3, 5000, 4200)
+    assert len(library_calls(jitcore.jit(sets, strict=True), sets, *args)) == 1  # the sort in place of `intersect1d`

@@ -97,3 +97,22 @@ def test_a_gradient_may_draw(make):
 
     x = np.ones((2, N))
     np.testing.assert_array_equal(jitcore.grad(noisy)(x, make(0)), make(0).normal(size=x.shape))
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_arrays_as_parameters(make):
+    def spread(rng, x, top):
+        return rng.uniform(x, top), rng.lognormal(x, x[:1], (2, len(x)))
+
+    compiled, x = jitcore.jit(spread, strict=True), np.linspace(0, 1, 2 * N)
+    assert max(library_calls(compiled, spread, make(0), x, 2.0)) < x.nbytes / 2
+    for bad in [(x, 0.5), (x, np.inf), (-x, 2.0)]:
+        assert_same_call(compiled, spread, lambda bad=bad: (make(0), *bad), Tolerance.EXACT)
+
+
+def test_a_choice_of_rows():
+    def resampled(rng, table):
+        return rng.choice(table, 2 * N)
+
+    args = np.random.default_rng(0), np.arange(12.0).reshape(3, 4).T
+    assert max(library_calls(jitcore.jit(resampled, strict=True), resampled, *args)) < 8 * N

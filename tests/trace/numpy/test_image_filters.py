@@ -8,6 +8,7 @@ from jitcore.trace.tracer import trace
 from tests.support.compare import Tolerance, assert_matches, assert_same_call
 from tests.support.forced import assert_forced_matches
 from tests.support.interpreted import interpreted
+from tests.support.python_calls import calls_of
 
 ndimage = pytest.importorskip("scipy.ndimage")
 
@@ -107,3 +108,22 @@ def test_integers_are_left_to_scipy():
 def test_a_private_routine_is_never_tried_out():
     """On stand-ins that do not fit each other, the one behind this filter would crash."""
     same(lambda x, w: ndimage.convolve(x, w, mode="grid-wrap"), IMAGE, np.ones((3, 3)))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_filters_that_pick_one_element(mode):
+    def filters(x, k):
+        middle = ndimage.median_filter(x, (2, 3), mode=mode, cval=0.25)
+        return middle, ndimage.maximum_filter(x, 4, mode=mode), ndimage.minimum_filter(k, size=(3, 1), mode=mode)
+
+    same(filters, IMAGE.astype("f4").T, (IMAGE * 50).astype("i1"), tolerance=Tolerance.EXACT)
+
+
+def test_scipy_picks_where_there_is_a_nan_or_the_box_is_too_large():
+    def median(x):
+        return ndimage.median_filter(x, 3)
+
+    compiled = assert_matches(median, IMAGE, exact=True)
+    assert calls_of(compiled, IMAGE) == []
+    assert_same_call(compiled, median, lambda: [np.where(IMAGE > 0.5, np.nan, IMAGE)], Tolerance.EXACT)
+    same(median, IMAGE[:2])

@@ -67,3 +67,12 @@ def test_interpolating_rising_points_searches_a_window():
     with_nan = np.where(np.arange(4300) == 77, np.nan, rising)
     calls = [lambda x=x: (x, knots, np.arange(300.0)) for x in (rising, rising[::-1].copy(), with_nan, rising * 0)]
     assert_matches(lambda x, xp, fp: np.interp(x, xp, fp), *calls, exact=True)
+
+
+def test_a_long_convolution_goes_in_blocks_unless_a_tap_is_infinite():
+    def filtered(x, taps):
+        return np.convolve(x, taps), np.correlate(x, taps, "valid")
+
+    x = np.arange(400.0) % 7
+    pairs = [(x, x[:150]), (x[:17], x[:333]), (x, x[9:]), (x + 1, np.append(x[:40], np.inf))]
+    assert_matches(filtered, *(lambda pair=pair: pair for pair in pairs), exact=True, size_optimizations=False)

@@ -21,6 +21,8 @@ test_few_numbers_need_no_library_call = table(
     np.percentile(m, [0, 25, 100]), np.quantile(v, np.array([h, 0.5])), np.quantile(odd[2, 2:], 0.5)
     np.median(t, (2, 0)), np.quantile(i1, h, 1, method="lower"), np.percentile(odd, [30, 50], 0, method="higher")
     np.quantile(v, [0.1, 0.3, h + 0.2], method="nearest"), np.percentile(i8, [0, 40], 1, method="midpoint")
+    np.quantile(odd, [0, h], 0, method="hazen"), np.percentile(m, [1, 50, 99], 1, method="weibull", keepdims=True)
+    np.quantile(v, [0, 0.5, h + 0.1, 1], method="inverted_cdf"), np.quantile(i1, h, method="median_unbiased")
     """,
     symbolic=False,
 )

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -24,7 +25,6 @@ from jitcore.runtime import pieces
 from jitcore.runtime.calling import abi, error_helpers, guards, site_helpers
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
 from jitcore.trace.boundary import boxing, python_calls
-from jitcore.trace.core import abstract
 from jitcore.trace.core.abstract import Operation
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.signals import Unsupported
@@ -70,13 +70,24 @@ def call(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
     if isinstance(owner, np.random.RandomState) or name.removeprefix("random.") in _GLOBAL_ALIASES:
         method = _GLOBAL_ALIASES.get(function.__name__, function.__name__)
         if getattr(np.random, function.__name__, None) is function:
-            if (array := array_draws.array_draw(None, _draw_globally, method, args, keywords)) is not None:
-                return array
-            return scalar_draws.draw(np.random.RandomState, _draw_globally, method, args, keywords)
+            return _draw(None, method, *args, **keywords)
         return _Draw(name, function, args, keywords, getattr(np.random.RandomState(0), method)).emit()
     if name.startswith("scipy.") and tables.draws_globally(function, args, keywords):
         raise Unsupported(f"{name} with no seed", "pass it a seed or a generator")
+    if name in shape_rules.names() and len(args) < 2 and keywords:
+        args, keywords = _arrays_by_position(function, args, keywords)
     return (_UfuncCall if isinstance(function, np.ufunc) else _LibraryCall)(name, function, args, keywords).emit()
+
+
+def _arrays_by_position(function: Any, args: Sequence[Traced], keywords: Keywords) -> tuple[Sequence[Traced], Keywords]:
+    """The same call, as a shape rule takes it."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[len(args) : 2]
+    except ValueError:  # older versions of NumPy give some functions no signature
+        return args, keywords
+    names = [x.name if x.kind is x.POSITIONAL_OR_KEYWORD else "" for x in parameters]
+    moved = list(itertools.takewhile(lambda name: isinstance(keywords.get(name), Array), names))
+    return [*args, *map(keywords.get, moved)], {key: x for key, x in keywords.items() if key not in moved}
 
 
 def call_method(name: str, args: Sequence[Traced], keywords: Keywords) -> Traced:
@@ -90,24 +101,23 @@ def object_method(x: Opaque, name: str) -> Traced:
         return None
 
     def draw(*args: Traced, **keywords: Traced) -> Traced:
-        if (result := overridden(getattr(x.cls, name), [x, *args], keywords)) is not DECLINED:
-            return result
-        if (fused := fused_uniform.fused_draw(x, name, args, keywords)) is not None:
-            return fused
-        call = functools.partial(_draw_from, x)
-        if (
-            composite := composite_draws.composite_draw(x, functools.partial(_draw_well, x), call, name, args, keywords)
-        ) is not None:
-            return composite
-        if (array := array_draws.array_draw(x, call, name, args, keywords)) is not None:
-            return array
-        return scalar_draws.draw(x.cls, call, name, args, keywords)
+        result = overridden(getattr(x.cls, name), [x, *args], keywords)
+        return _draw(x, name, *args, **keywords) if result is DECLINED else result
 
     return Intrinsic(name, draw, plain=True)
 
 
-def _draw_well(x: Opaque, method: str, /, *args: Traced) -> Traced:
-    return abstract.call(object_method(x, method), args, {})
+def _draw(rng: Opaque | None, method: str, /, *args: Traced, **keywords: Traced) -> Traced:
+    """Compiles a method as well as it can. Without `rng` it is a function of `np.random`."""
+    call = _draw_globally if rng is None else functools.partial(_draw_from, rng)
+    if rng is not None and (fused := fused_uniform.fused_draw(rng, method, args, keywords)) is not None:
+        return fused
+    plainer = functools.partial(_draw, rng)
+    if (composite := composite_draws.composite_draw(rng, plainer, call, method, args, keywords)) is not None:
+        return composite
+    if (array := array_draws.array_draw(rng, call, method, args, keywords)) is not None:
+        return array
+    return scalar_draws.draw(np.random.RandomState if rng is None else rng.cls, call, method, args, keywords)
 
 
 def _draw_from(x: Opaque, method: str, /, *args: Traced, **keywords: Traced) -> Traced:

@@ -2,13 +2,13 @@
 
 A rule takes the routine's own arguments. One that lacks a keyword, or raises `Unsupported`, leaves the shapes to be
 read at run time. It need not be right for arguments that make the routine raise, unless its op is one that cannot fail.
-Operands come in the order that they were written in, so the first of two arrays must be given by position.
+Operands come in the order that they were written in, so arrays are passed by position.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ from jitcore.runtime.pieces import FEWEST_PIECES
 from jitcore.trace.core.context import builder, require, static_value
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Scalar, Traced, is_operand
+from jitcore.trace.core.values import Array, Scalar, Traced, is_integer, is_operand
 from jitcore.trace.numpy.core import arrays, options
 from jitcore.trace.numpy.core.arrays import Shape
 
@@ -64,6 +64,11 @@ def signature_of(name: str, args: Sequence[Traced], keywords: Mapping[str, Trace
         return run_handler(_RULES[name], args, keywords) if name in _RULES else None
     except Unsupported:
         return None
+
+
+def names() -> Collection[str]:
+    """Of the routines that have a rule."""
+    return _RULES.keys()
 
 
 def of_ufunc(ufunc: np.ufunc, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Signature | None:
@@ -127,6 +132,12 @@ def _sorting(op: ops.OpKind, a: Traced, axis: Traced = -1, kind: Traced = None, 
 
 _rule("sort")(functools.partial(_sorting, ops.SORT))
 _rule("argsort ndarray.argsort")(functools.partial(_sorting, ops.ARGSORT))
+
+
+@_rule("partition argpartition")
+def _partition(a: Traced, /, kth: Traced, axis: Traced = -1) -> Signature:
+    x = _array(a)
+    return Signature(ops.ROUTINE, [x.extents], {}, _rows(x, [_axis(axis, x)]) if is_integer(kth) else None)
 
 
 @_rule("lexsort")

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
+from jitcore.ir import ops
 from jitcore.ir.types import F32, I64, ScalarType
-from jitcore.ir.values import ZERO, Value, const, static
+from jitcore.ir.values import FALSE, ZERO, Value, const, static
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, require
+from jitcore.trace.core.context import builder, current, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced, element_type
@@ -20,8 +22,8 @@ from jitcore.trace.numpy.linalg import products
 from jitcore.trace.numpy.shape import shapes
 
 _UNROLLED_TAPS = 16  # a known number up to this is unrolled, and the loop over the result is vectorised
-_FEW_TAPS = 64  # below this, a vectorised sum for each element spends most of its time starting and finishing
-_BLOCK = 1024  # elements of the result that stay in the first-level cache while each tap is added to them
+_BLOCK = 64  # elements of the result that take the same taps, side by side in lanes
+_RUN = 128  # taps that are added up in turn
 
 
 def _element(signal: Array, taps: Array, type: ScalarType, dropped: Value, k: Value) -> Value:
@@ -42,25 +44,47 @@ def _element(signal: Array, taps: Array, type: ScalarType, dropped: Value, k: Va
     return mostly(within(start, b.apply("maximum", n - m + 1, 0)), lambda: total(ZERO, m), overhanging)
 
 
-def _tap_by_tap(signal: Array, taps: Array, dropped: Value, result: Array) -> None:
-    b, type, (length,) = builder(), result.type.element, result.extents
+def _in_blocks(signal: Array, taps: Array, dropped: Value, result: Array) -> None:
+    """The signal gets a block of zeros at each end, so that no lane needs a test. The taps must be finite."""
+    b, type, (length,), (n,) = builder(), result.type.element, result.extents, signal.extents
+    padded = arrays.allocate(type.dtype, [n + 2 * _BLOCK])
+    b.forall(0, n, lambda i: b.store(b.cast(arrays.load(signal, [i]), type), padded.value, [i + _BLOCK]))
+    for end in (ZERO, n + _BLOCK):
+        b.forall(end, end + _BLOCK, lambda i: b.store(const(0, type), padded.value, [i]))
 
     def block(number: Value) -> None:
-        low, high = number * _BLOCK, b.apply("minimum", (number + 1) * _BLOCK, length)
+        low = number * _BLOCK
+        first = b.apply("maximum", low + dropped - n + 1, 0)
+        stop = b.apply("minimum", low + dropped + _BLOCK, taps.extents[0])
 
-        def add_tap(j: Value) -> None:
-            weight, lag = b.cast(arrays.load(taps, [j]), type), j - dropped
+        def element(k: Value) -> None:
+            def add_tap(j: Value, total: Value) -> list[Value]:
+                factors = arrays.load(padded, [k + dropped - j + _BLOCK]), b.cast(arrays.load(taps, [j]), type)
+                if type.kind == "f":
+                    return [b.pure(ops.MULTIPLY_ADD, *factors, total)]
+                return [b.apply("add", total, b.apply("multiply", *factors))]
 
-            def add(k: Value) -> None:
-                term = b.apply("multiply", b.cast(arrays.load(signal, [k - lag]), type), weight)
-                b.store(b.apply("add", arrays.load(result, [k]), term), result.value, [k])
+            def add_run(run: Value, total: Value) -> list[Value]:
+                start = first + run * _RUN
+                (part,) = b.serial(start, b.apply("minimum", start + _RUN, stop), add_tap, [const(0, type)])
+                return [b.apply("add", total, part)]
 
-            b.forall(b.apply("maximum", low, lag), b.apply("minimum", high, signal.extents[0] + lag), add)
+            b.store(b.serial(0, b.ceil_divide(stop - first, _RUN), add_run, [const(0, type)])[0], result.value, [k])
 
-        b.forall(low, high, lambda k: b.store(const(0, type), result.value, [k]))
-        b.serial(0, taps.extents[0], add_tap)
+        b.forall(low, b.apply("minimum", low + _BLOCK, length), element)
 
     b.forall(0, b.ceil_divide(length, _BLOCK), block)
+
+
+def _suits_blocks(taps: Array, length: Value) -> Value:
+    """Otherwise each element of the result is a sum of its own, as it always is on a GPU."""
+    b = builder()
+
+    def are_finite() -> Sequence[Value]:
+        return b.nest(taps.extents, lambda j: [b.apply("isfinite", arrays.load(taps, [j]))], ["logical_and"])
+
+    is_long = FALSE if current().inputs.sizes.on_device else b.apply("greater_equal", length, _BLOCK // 2)
+    return b.branch(is_long, are_finite, lambda: [FALSE])[0]
 
 
 def _convolution(x: Array, y: Array, mode: Traced, *, is_correlation: bool) -> Array:
@@ -81,8 +105,8 @@ def _convolution(x: Array, y: Array, mode: Traced, *, is_correlation: bool) -> A
 
     def convolve(signal: Array, taps: Array) -> None:
         b.branch(
-            b.apply("less", taps.extents[0], _FEW_TAPS),
-            lambda: _tap_by_tap(signal, taps, dropped, result),
+            _suits_blocks(taps, length),
+            lambda: _in_blocks(signal, taps, dropped, result),
             lambda: arrays.fill(result, functools.partial(_element, signal, taps, working, dropped)),
         )
 

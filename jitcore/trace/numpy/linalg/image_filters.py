@@ -6,25 +6,31 @@ The linear ones add in SciPy's order, in float64, so that a flat patch has a der
 from __future__ import annotations
 
 import functools
+import math
 import sys
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from jitcore.ir.terms import Term
 from jitcore.ir.types import BOOL, F64, ScalarType
 from jitcore.ir.values import FALSE, TRUE, ZERO, Value, const
-from jitcore.trace.core.context import builder, require, try_to_fix
+from jitcore.trace.control import flow
+from jitcore.trace.core.context import builder, require, static_value, try_to_fix
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Scalar, Traced, element_type, is_integer, number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import either, inserted, replaced, within
 from jitcore.trace.numpy.core.options import as_choice, as_flag, as_int
+from jitcore.trace.numpy.library_calls import library
 from jitcore.trace.numpy.shape import pad, shapes
+from jitcore.utils.sorting_networks import comparisons
 
 Margins = dict[int, tuple[Value, Value]]  # by axis
 
 _PAD_MODES = {"constant": "constant", "mirror": "reflect", "nearest": "edge", "reflect": "symmetric", "wrap": "wrap"}
 _BOUNDARIES = {"fill": "constant", "symm": "reflect", "wrap": "wrap"}
+_LARGEST_MEDIAN, _LONGEST_SIDE = 27, 32  # elements of a box, each of which takes code of its own
 _NEGLIGIBLE = sys.float_info.epsilon  # SciPy ignores a weight, or a difference between two, up to this size
 
 
@@ -227,6 +233,63 @@ def _uniform_filter1d(
     return target
 
 
+def _by_order(name: str, input: Traced, size: Traced = None, *, mode: Traced = "reflect", cval: Traced = 0.0) -> Traced:
+    """The minimum, maximum or median of a box. Where there is a NaN, SciPy's result depends on its method."""
+    b, x, is_median = builder(), _real(input), name == "median_filter"
+    sides = [as_int(n, "size") for n in (size if isinstance(size, tuple | list) else [size] * x.ndim)]
+    is_small = math.prod(sides) <= _LARGEST_MEDIAN if is_median else max(sides, default=0) <= _LONGEST_SIDE
+    # SciPy holds every element, and `cval`, in a float64.
+    is_exact = x.dtype.kind == "f" or (
+        x.dtype.kind in "iu" and x.dtype.itemsize < 8 and static_value(cval, "`cval`") == 0
+    )
+    if not (len(sides) == x.ndim and min(sides) > 0 and is_small and is_exact):
+        raise Unsupported("this filter")
+
+    def over(source: Array, box: Sequence[int]) -> Array:
+        margins = {axis: _margins(const(n), ZERO) for axis, n in enumerate(box)}
+        padded = _extended(source, margins, mode, cval, x.type.element)
+
+        def element(*at: Value) -> Value:
+            window = ([i + j for i, j in zip(at, offset, strict=True)] for offset in np.ndindex(*box))
+            return _PICKS[name]([Term(b, arrays.load(padded, index)) for index in window]).value
+
+        return arrays.generate(x.dtype, x.extents, element)
+
+    def own() -> Array:
+        lines = ([n if k == axis else 1 for k in range(x.ndim)] for axis, n in enumerate(sides))
+        return functools.reduce(over, [sides] if is_median else lines, x)
+
+    def by_scipy() -> Traced:
+        function = getattr(sys.modules["scipy.ndimage"], name)
+        return library.call(function, [x, tuple(sides)], {"mode": mode, "cval": cval})
+
+    (has_nan,) = b.nest(x.extents, lambda *at: [b.apply("isnan", arrays.load(x, at))], ["logical_or"])
+    has_nan = either(has_nan, b.apply("isnan", arrays.convert(arrays.scalar(cval), F64)))
+    fits = [b.apply("greater_equal", n, side) for n, side in zip(x.extents, sides, strict=True)]
+    return flow.branch(b.all([*fits, b.apply("logical_not", has_nan)]), own, by_scipy)
+
+
+def _smaller(x: Term, y: Term) -> Term:
+    return (y < x).select(y, x)
+
+
+def _larger(x: Term, y: Term) -> Term:
+    return (x > y).select(x, y)
+
+
+def _middle(items: list[Term]) -> Term:
+    for i, j in comparisons(len(items)):
+        items[i], items[j] = _smaller(items[i], items[j]), _larger(items[i], items[j])
+    return items[len(items) // 2]
+
+
+_PICKS: dict[str, Callable[[list[Term]], Term]] = {
+    "minimum_filter": functools.partial(functools.reduce, _smaller),
+    "maximum_filter": functools.partial(functools.reduce, _larger),
+    "median_filter": _middle,
+}
+
+
 def _morphology(
     is_dilation: bool,
     input: Traced,
@@ -311,6 +374,7 @@ _HANDLERS: dict[str, Callable[..., Traced]] = {
     "binary_erosion": functools.partial(_morphology, False),
     "convolve": functools.partial(_correlate, True),
     "correlate": functools.partial(_correlate, False),
+    **{name: functools.partial(_by_order, name) for name in _PICKS},
     "correlate1d": _correlate1d,
     "uniform_filter1d": _uniform_filter1d,
 }

@@ -29,13 +29,13 @@ _Methods = Mapping[str, tuple[tuple[str, ...], Callable[..., Distribution]]]
 _OF_BOTH: _Methods = {
     "normal": (("loc", "scale", "size"), distributions.normal),
     "lognormal": (("mean", "sigma", "size"), distributions.lognormal),
-    "standard_exponential": (("size",), distributions.standard_exponential),
     "exponential": (("scale", "size"), distributions.exponential),
     "choice": (("a", "size", "replace"), distributions.choice),
 }
 _OF_GENERATOR: _Methods = {
     **_OF_BOTH,
     "standard_normal": (("size", "dtype"), distributions.standard_normal),
+    "standard_exponential": (("size", "dtype"), distributions.standard_exponential),
     "random": (("size", "dtype"), distributions.random),
     "integers": (("low", "high", "size", "dtype", "endpoint"), distributions.integers),
 }
@@ -43,6 +43,7 @@ _OF_RANDOM_STATE: _Methods = {
     **_OF_BOTH,
     **dict.fromkeys(("random", "random_sample"), (("size",), distributions.random_sample)),
     "standard_normal": (("size",), distributions.standard_normal),
+    "standard_exponential": (("size",), distributions.standard_exponential),
     "uniform": (("low", "high", "size"), distributions.uniform),
     "randint": (("low", "high", "size", "dtype"), distributions.integers),
 }
@@ -53,21 +54,17 @@ def array_draw(
     rng: Opaque | None, call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str, Traced]
 ) -> Array | None:
     """The result of a method, or None where that is left to NumPy. Without `rng` it is a function of `np.random`."""
-    is_legacy = rng is None or rng.cls is np.random.RandomState
     if method in _BY_EXTENTS and not keywords:
         method, args = _BY_EXTENTS[method], [tuple(args)]
-    names, describe = (_OF_RANDOM_STATE if is_legacy else _OF_GENERATOR).get(method, ((), distributions.normal))
+    names, describe = (_OF_RANDOM_STATE if is_legacy(rng) else _OF_GENERATOR).get(method, ((), distributions.normal))
     if not names or (given := by_name(names, args, keywords)) is None:
         return None
-    size = given.pop("size", None)
-    if rng is None or is_legacy:
+    if (shape := large_shape(rng, given.pop("size", None))) is None:
+        return None
+    if rng is None or is_legacy(rng):
         fill, fewest = functools.partial(twister_draws.fill, rng), twister_draws.FEWEST
-        shape = fused_uniform.shape_to_compile(size, fewest) if twister_draws.is_usable() else None
     else:
         fill, fewest = functools.partial(chunked_draws.fill, rng), chunked_draws.FEWEST
-        shape = fused_uniform.large_shape(rng, size, fewest)
-    if shape is None or not (is_legacy or chunked_draws.numpy_agrees()):
-        return None
     try:
         distribution = describe(**given)
     except Unsupported:
@@ -84,6 +81,18 @@ def array_draw(
         return Array(reshape.reinterpreted(flat, dense(distribution.result, shape)).value) if shape[1:] else flat
 
     return _streamed(distribution, shape, draw) if _may_stream(shape) else draw(shape)
+
+
+def is_legacy(rng: Opaque | None) -> bool:
+    return rng is None or rng.cls is np.random.RandomState
+
+
+def large_shape(rng: Opaque | None, size: Traced) -> list[Value] | None:
+    """That of a draw which is worth compiling, from a stream that can be computed."""
+    if rng is None or is_legacy(rng):
+        return fused_uniform.shape_to_compile(size, twister_draws.FEWEST) if twister_draws.is_usable() else None
+    shape = fused_uniform.large_shape(rng, size, chunked_draws.FEWEST)
+    return shape if shape is not None and chunked_draws.numpy_agrees() else None
 
 
 def _may_stream(shape: arrays.Shape) -> bool:

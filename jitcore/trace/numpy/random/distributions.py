@@ -5,6 +5,7 @@ Each function has the method's name and parameters, apart from `size`. It raises
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from jitcore.ir.types import F64, I64, ScalarType
 from jitcore.ir.values import TRUE, Value
 from jitcore.trace.core.context import builder
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Scalar, Traced, class_of, element_type, is_static, number
+from jitcore.trace.core.values import Array, Scalar, Traced, class_of, element_type, number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.random.fused_uniform import is_real
 
@@ -31,15 +32,11 @@ class Distribution(NamedTuple):
 
 
 def _static_dtype(dtype: Traced, *allowed: type) -> ScalarType:
-    for cls in allowed:
-        if is_static(dtype) and any(dtype is x or (type(dtype) is str and dtype == x) for x in _spellings(cls)):
-            return element_type(np.dtype(cls))
+    with contextlib.suppress(TypeError, ValueError):
+        known = np.dtype(dtype) if isinstance(dtype, str | type | np.dtype) else None
+        if known is not None and known.type in allowed and known.isnative:
+            return element_type(known)
     raise Unsupported("this dtype")
-
-
-def _spellings(cls: type) -> tuple[object, ...]:
-    dtype = np.dtype(cls)
-    return cls, dtype, dtype.name, {"float64": float, "int64": int}.get(dtype.name, cls)
 
 
 def _real(x: Traced) -> Term:
@@ -62,8 +59,8 @@ def lognormal(mean: Traced = 0.0, sigma: Traced = 1.0) -> Distribution:
     return exponent._replace(finish=lambda x: exponent.finish(x).lanewise_exp())
 
 
-def standard_exponential() -> Distribution:
-    return Distribution("exponential", F64)
+def standard_exponential(dtype: Traced = float) -> Distribution:
+    return Distribution("exponential", _static_dtype(dtype, np.float64))
 
 
 def exponential(scale: Traced = 1.0) -> Distribution:
@@ -106,6 +103,8 @@ def _is_moderate(x: Traced) -> bool:
 def choice(a: Traced = None, replace: Traced = True) -> Distribution:
     if replace is not True:
         raise Unsupported("drawing without replacement")
+    if isinstance(a, list | tuple) and a and all(map(is_real, a)):
+        a = arrays.asarray(a)
     if not isinstance(a, Array):
         return integers(a)
     if a.ndim != 1:

@@ -68,7 +68,7 @@ def shape_to_compile(size: Traced, fewest: int) -> list[Value] | None:
     if not (sizes and all(map(is_count, sizes)) and _numpy_agrees()):
         return None
     shape = arrays.as_shape(sizes)
-    return None if _is_few(product(shape), fewest) else shape
+    return None if is_few(product(shape), fewest) else shape
 
 
 def is_count(x: Traced) -> TypeGuard[Integer]:
@@ -79,8 +79,8 @@ def is_real(x: Traced) -> TypeGuard[Number]:
     return is_number(x) and arrays.dtype_of(x).kind != "c"
 
 
-def _is_few(count: Value, fewest: int) -> bool:
-    """Going by this call. It needs no guard, since the numbers are the same either way."""
+def is_few(count: Value, fewest: int) -> bool:
+    """Going by this call. It needs no guard, where the results are the same either way."""
     inputs = current().inputs
     if inputs.sizes.speculates:
         count = count.substitute({x: const(inputs.examples[x]) for x in count.variables() if x in inputs.examples})

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitcore.ir.terms import Term
 from jitcore.ir.types import F64, I64, ScalarType
 from jitcore.ir.values import Value, const, product, static
 from jitcore.trace.control import flow
@@ -20,14 +21,25 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Operand, Traced, class_of, element_type
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import inserted
-from jitcore.trace.numpy.core.options import as_choice
+from jitcore.trace.numpy.core.options import as_choice, as_flag
 from jitcore.trace.numpy.reductions import reductions
 from jitcore.trace.numpy.shape import reshape, shapes
 from jitcore.utils.sorting_networks import comparisons
 
 _FEW_LEVELS = 5
 _NETWORK = 32  # numbers, at most
-_ROUNDINGS = {"lower": "floor", "higher": "ceil", "nearest": "rint"}  # the methods that pick one of the numbers
+# The methods that pick one of the numbers:
+_ROUNDINGS = {"lower": "floor", "higher": "ceil", "nearest": "rint", "inverted_cdf": "ceil"}
+# Hyndman and Fan's alpha and beta, for those that place a quantile otherwise than `linear` does:
+_POSITIONS = {
+    **dict.fromkeys(("inverted_cdf", "interpolated_inverted_cdf"), (0.0, 1.0)),
+    **{
+        "hazen": (0.5, 0.5),
+        "weibull": (0.0, 0.0),
+        "median_unbiased": (1 / 3, 1 / 3),
+        "normal_unbiased": (3 / 8, 3 / 8),
+    },
+}
 
 
 class _Ranking(NamedTuple):
@@ -105,7 +117,16 @@ def _count_numbers(x: Array, axis: int) -> Array:
     return counts
 
 
-def _median(skips_nan: bool, a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Operand:
+def _require_no_need_to_overwrite(overwrite_input: Traced) -> None:
+    """What NumPy then leaves in the array is undefined. Only a GPU has a reason to leave something else."""
+    if as_flag(overwrite_input, "overwrite_input") and not current().inputs.sizes.on_device:
+        raise Unsupported("overwrite_input=True")
+
+
+def _median(
+    skips_nan: bool, a: Traced, axis: Traced = None, *, overwrite_input: Traced = False, keepdims: Traced = False
+) -> Operand:
+    _require_no_need_to_overwrite(overwrite_input)
     b, samples = builder(), _Samples(a, axis, skips_nan)
     x = samples.x
     type, rank = element_type(x.dtype) if x.dtype.kind == "f" else F64, samples.ranker()
@@ -133,15 +154,17 @@ def _quantile(
     q: Traced,
     axis: Traced = None,
     *,
+    overwrite_input: Traced = False,
     method: Traced = "linear",
     keepdims: Traced = False,
 ) -> Operand:
     """`whole` is the `q` of the largest number."""
+    _require_no_need_to_overwrite(overwrite_input)
     b, samples, levels = builder(), _Samples(a, axis, skips_nan), arrays.asarray(q)
     x = samples.x
-    chosen = as_choice(method, "method", ("linear", "midpoint", *_ROUNDINGS))
+    chosen = as_choice(method, "method", ("linear", "midpoint", *_ROUNDINGS, *_POSITIONS))
     is_double = levels.dtype == np.float64 or (levels.dtype.kind in "iu" and whole > 1)  # whole ones pick a number
-    is_flat = levels.ndim == 0 or (levels.ndim == 1 and keepdims is False)
+    is_flat = levels.ndim == 0 or (levels.ndim == 1 and not (skips_nan and as_flag(keepdims, "keepdims")))
     stays_single = x.dtype == np.float32 and class_of(q) in (int, float)
     # With NaNs skipped, the first row decides the dtype, and one that is all NaN keeps the array's.
     is_predictable = x.dtype != np.float32 or (_places_in_double() and (stays_single or not skips_nan))
@@ -169,6 +192,10 @@ def _quantile(
     shape = [*levels.extents, *samples.kept]
     order = [*range(levels.ndim, len(shape)), *range(levels.ndim)] if skips_nan else None  # NumPy goes row by row
     result = arrays.result(type.dtype, shape, element, order)
+    if levels.ndim and as_flag(keepdims, "keepdims"):
+        return arrays.copy(
+            arrays.asarray(abstract.call(np.expand_dims, [result, tuple(k + 1 for k in samples.axes)], {}))
+        )
     return reductions.keep_axes(result, x, samples.axes, keepdims)
 
 
@@ -188,13 +215,17 @@ def _places_in_double() -> bool:
 
 def _at_fraction(ranking: _Ranking, method: str, type: ScalarType, fraction: Value) -> Value:
     b, (item, has_nan, count) = builder(), ranking
-    place = b.apply("multiply", b.cast(count - 1, F64), fraction)
-    below = b.apply(_ROUNDINGS.get(method, "floor"), place)
-    result = item(b.apply("minimum", b.cast(below, I64), count - 1))
+    n, level = Term(b, count).cast(F64), Term(b, fraction)
+    if method in _POSITIONS:
+        alpha, beta = _POSITIONS[method]
+        place = n * level + (level * (1 - alpha - beta) + alpha) - 1
+    else:
+        place = (n - 1) * level
+    below = place.apply(_ROUNDINGS.get(method, "floor"))
+    result = item(b.clamp(below.cast(I64).value, 0, count - 1))
     if method not in _ROUNDINGS:
-        weight = b.apply("subtract", place, below)
-        weight = weight if method == "linear" else b.apply("multiply", b.apply("ceil", weight), 0.5)
-        result = _between(result, item(b.apply("minimum", b.cast(below, I64) + 1, count - 1)), weight, type)
+        weight = (place - below).ceil() * 0.5 if method == "midpoint" else place - below
+        result = _between(result, item(b.clamp(below.cast(I64).value + 1, 0, count - 1)), weight.value, type)
     return b.select(has_nan, math.nan, result) if type.kind == "f" else result
 
 

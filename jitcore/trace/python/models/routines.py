@@ -1,4 +1,4 @@
-"""Routines of NumPy's, in terms of the plainer ones that a GPU has. `calls/gpu_forms.py` says when each is used."""
+"""Routines of NumPy's, in terms of plainer ones. `calls/routine_forms.py` says when each is used."""
 
 from __future__ import annotations
 
