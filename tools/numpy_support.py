@@ -17,6 +17,13 @@ from jitcore.trace.numpy.library_calls import tables
 
 PAGE = Path(__file__).parent.parent / "docs" / "numpy.md"
 KINDS = COMPILED, LIBRARY, FALLBACK = "Compiled", "Library call", "Left to Python"
+# The tracer makes library calls of these, and a pass then lowers them.
+LOWERED = {
+    "sort",
+    "argsort",
+    "unique",
+    *(f"fft.{way}fft{axes}" for way in ("", "i", "r", "ir") for axes in ("", "2", "n")),
+}
 NAMESPACES: dict[str, Any] = {
     "numpy": np,
     "numpy.ndarray": np.ndarray,
@@ -35,18 +42,21 @@ INTRODUCTION = """\
 | Library call | The compiled program takes the GIL and calls NumPy. `report.library_calls` lists these. They work under `strict=True`. |
 | Left to Python | Python runs that statement, and [the rest is compiled around it](mixed.md). `strict=True` raises. |
 
-Some functions are compiled only where that pays. In every other case they are library calls. On a GPU those take the
+Some functions are compiled only where that pays. In every other case, as in an empty cell, they are library calls. On a GPU those take the
 data to the host, and [warn if it is large](gpu.md#what-runs-where). The lists below name them by what small arrays get on a CPU.
 
 | Function | On the CPU | On a GPU |
 |---|---|---|
-| `sort`, `argsort` | Real numbers of 32 or 64 bits, in 16 or more rows of up to 96 to 256, by dtype (stable: 2048). Rows of up to 8192 where only the first or last few ranks are read, and one long row where any few are. A stable sort of one row of 4096 or more. In a loop, any small array of a constant size, such as one row of up to 32. | Any length, axis and dtype, also in place |
+| `sort`, `argsort` | Any length, axis and dtype. Short rows go side by side in vectors, a long stable sort goes by radix, and ranks that are not read are not found. The rest, and any row with ties, goes to NumPy's own routine, on all threads and with no Python. | Any length, axis and dtype |
+| `ndarray.sort`, and `axis=None` | In a loop, or 4096 or more numbers along several axes | Any |
 | `partition`, `argpartition` | | As a full sort, also in place |
-| `median`, `percentile`, `quantile` and their `nan` forms | Along any axes, but not all of them if NaN is skipped. Up to 32 numbers fuse, and more are ranked by `sort`. Not float16, weights, or methods other than `linear`, `lower`, `higher`, `nearest` and `midpoint`. Quantiles of float32 need NumPy 2.4, and a single `q` if NaN is skipped. | The same, and along all axes in any case |
-| `lexsort` | Vectors of a constant length of 65,536 or more, by one stable `argsort` each | Any keys and axis |
-| `unique` | One axis of 4096 or more numbers, of which at most 65,536, and a small share, are distinct. NumPy sorts those. Floats and counts only with `return_index` or `return_inverse`. | Any shape, axis and dtype. So are `unique_all`, `unique_counts`, `unique_inverse`, `intersect1d`, `union1d`, `setdiff1d`, `setxor1d` and `sort_complex`. |
-| `isin` | 4096 or more numbers, and 8 to 65,536 members of the same dtype | Real numbers of any shapes, but not uint64 with signed integers |
-| `fft`, `rfft`, their inverses and their forms for several axes, of `numpy.fft` and `scipy.fft` | Constant lengths with no prime factor above 7, and even for a real transform. Not a lone row of a few numbers. | Any lengths: constant ones fuse, and others go to cuFFT. Also `numpy.fft.hfft` and `ihfft`. |
+| `median`, `percentile`, `quantile` and their `nan` forms | Along any axes, but not all of them if NaN is skipped. Up to 32 numbers fuse, and more are ranked by `sort`. Not float16, weights, `overwrite_input`, `averaged_inverted_cdf` or `closest_observation`. Quantiles of float32 need NumPy 2.4, and a single `q` if NaN is skipped. | The same, but also along all axes in any case, and with `overwrite_input` |
+| `lexsort` | Vectors that are known to be of one length, and any keys of 4096 or more numbers in one array | Any keys and axis |
+| `unique` | Real numbers of any shape: by hashing where few are distinct, and otherwise by sorting. With `axis`, slices of up to 8 numbers, from 4096 numbers on. | Any shape, axis and dtype |
+| `intersect1d`, `union1d`, `setdiff1d`, `setxor1d`, `unique_all`, `unique_counts`, `unique_inverse` | In a loop, or from 4096 numbers on. The last three only for integers. | Any, and `sort_complex` |
+| `isin` | From 4096 numbers on. Up to 16 members fuse, and more of the same dtype are hashed, unless they are many integers that lie close. | Real numbers of any shapes, but not uint64 with signed integers |
+| `fft`, `rfft`, their inverses and their forms for several axes, of `numpy.fft` and `scipy.fft` | Constant lengths with no prime factor above 7, and even for a real transform. Any other of up to 256 goes to NumPy's own routine. That is listed as a library call, but no Python runs. | Any lengths: constant ones fuse, and others go to cuFFT. Also `numpy.fft.hfft` and `ihfft`. |
+| `scipy.fft.dct`, `dst`, `linalg.eig`, `eigvals`, `polyfit`, `scipy.linalg.lu_factor`, `expm` | | |
 | `linalg.solve`, `inv`, `det`, `slogdet`, `cholesky`, `eigvalsh` | Real matrices of a constant size up to 6 by 6 (`inv`: 5, `eigvalsh`: 4), in a loop or in a stack of 16 or more. NumPy redoes each that is nearly singular or badly scaled. | The same |
 | Those on other matrices, and `linalg.eigh`, `svd`, `qr` | One real matrix of any size goes to NumPy's own LAPACK routine. It is listed as a library call, but no Python runs unless it fails. | [cuSOLVER](gpu.md#linear-algebra), for real and complex matrices and stacks |
 | `linalg.pinv`, `lstsq`, `matrix_rank`, `cond`, `svdvals` | | By `svd` |
@@ -58,7 +68,7 @@ data to the host, and [warn if it is large](gpu.md#what-runs-where). The lists b
 
 A library call that only computes, such as a sort, a transform or a factorisation, is not repeated on the same
 arguments, whether in a row or in a loop. If it cannot fail and its result is not used, it is left out.
-Threads share a large one that goes row by row: a sort, a transform, a ufunc of SciPy's, or `eigh`, `svd`, `qr`, `inv`
+Threads share a large one that goes row by row: a partition, a transform, a ufunc of SciPy's, or `eigh`, `svd`, `qr`, `inv`
 or `det` of a stack of small matrices of a constant size.
 
 The functions of `scipy.special` that [math.md](internals/math.md#special-functions) lists are compiled for real numbers.
@@ -73,6 +83,7 @@ little to fuse. Of the routines beneath them, these are compiled:
 |---|---|
 | `ndimage.correlate`, `convolve`, `correlate1d`, `uniform_filter1d`, and so the Gaussian, uniform, Sobel, Prewitt and Laplace filters | A result of float32 or float64, in the modes `reflect`, `mirror`, `nearest`, `wrap` and `constant` |
 | `ndimage.binary_erosion`, `binary_dilation`, and so an opening and a closing | One iteration, with no mask, origin or output |
+| `ndimage.median_filter`, `minimum_filter`, `maximum_filter` | A box given by `size`, of up to 27 elements for a median and 32 on a side otherwise. Floats with no NaN, and integers of up to 32 bits. |
 | `signal.convolve2d`, `correlate2d` | Real floating-point arrays, of which the second is known to be the smaller |
 
 To learn the type of a library call's result, jitcore tries the function on small sample arrays while it compiles.
@@ -87,13 +98,19 @@ may give a real or a complex result, and the code after them is compiled for bot
 def kind_of(owner: Any, name: str) -> str:
     function = getattr(owner, name)
     if owner is np.ndarray:
-        return COMPILED if name in ARRAY_METHODS else FALLBACK if f"ndarray.{name}" in tables.REFUSED else LIBRARY
+        return (
+            COMPILED
+            if name in (*ARRAY_METHODS, "argsort")
+            else FALLBACK
+            if f"ndarray.{name}" in tables.REFUSED
+            else LIBRARY
+        )
     if id(function) in FUNCTIONS or getattr(ops.UFUNCS.get(getattr(function, "__name__", "")), "ufunc", 0) is function:
         return COMPILED
     qualified = f"random.{name}" if owner is np.random.Generator else tables.qualified_name(function)
     if qualified is None or qualified in tables.REFUSED:
         return FALLBACK
-    return COMPILED if qualified in tables.ABOUT_TYPES | FORMULAS else LIBRARY
+    return COMPILED if qualified in tables.ABOUT_TYPES | FORMULAS | LOWERED else LIBRARY
 
 
 def _functions(owner: Any) -> Iterator[str]:
