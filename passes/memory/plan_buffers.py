@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import functools
+from collections.abc import Iterable
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import buffer_of
@@ -28,15 +29,7 @@ def plan_buffers(function: Function, options: Options) -> Function:
     A region owns one reference to each array that it makes or that is carried into it, and hands one on with each
     that it yields. Errors need no clean-up code: the runtime frees whatever a call still holds.
     """
-    usage, frame = Usage(function), 0
-    in_lanes = {inner for op in function.body.walk() if "lanes" in op.attrs for inner in op.body.walk()}
-    for op in function.body.walk():
-        if op.kind is ops.ALLOC and op.result not in usage.escaping:
-            count = static(product(op.result.array.shape))
-            size = _MAX_FRAME if count is None else count * op.result.array.element.dtype.itemsize
-            if op in in_lanes or (0 <= size <= _MAX_SLOT and frame + size <= _MAX_FRAME):
-                op.attrs["stack"] = True
-                frame += size
+    _place_on_stack(function)
     parents = {region: op for op in function.body.walk() for region in op.regions}
     # What a persistent launch chooses among, the host keeps alive.
     on_device = {region for op in function.body.walk() if op.kind is PERSISTENT for region in regions_of(op.body)}
@@ -44,6 +37,29 @@ def plan_buffers(function: Function, options: Options) -> Function:
         if region not in on_device:
             _count_references(region, parents.get(region))
     return function
+
+
+def _place_on_stack(function: Function) -> None:
+    """Each threaded loop has a frame of its own, and only one of them at a time lies above the host's.
+
+    They choose first, since their scratch would be allocated in every iteration.
+    """
+    usage, everything = Usage(function), list(function.body.walk())
+    in_lanes = {inner for op in everything if "lanes" in op.attrs for inner in op.body.walk()}
+
+    def fill(sequence: Iterable[Op], frame: int) -> int:
+        for op in sequence:
+            if op.kind is ops.ALLOC and op.result not in usage.escaping:
+                count = static(product(op.result.array.shape))
+                size = _MAX_FRAME if count is None else count * op.result.array.element.dtype.itemsize
+                if op in in_lanes or (0 <= size <= _MAX_SLOT and frame + size <= _MAX_FRAME):
+                    op.attrs["stack"] = True
+                    frame += size
+        return frame
+
+    tasks = [list(op.walk()) for op in everything if op.kind is ops.FORALL and "threads" in op.attrs]
+    deepest, in_tasks = max((fill(task, 0) for task in tasks), default=0), set[Op]().union(*tasks)
+    fill((op for op in everything if op not in in_tasks), deepest)
 
 
 def _is_counted(value: Value) -> bool:

@@ -26,6 +26,12 @@ def test_many_small_arrays_do_not_overflow_the_stack():
     assert 0 < sum(8192 for op in find(result, "alloc") if "stack" in op.attrs) <= 512 << 10
 
 
+def test_each_threaded_loop_has_room_for_its_scratch_and_the_host_gets_the_rest():
+    loop = "forall 0, 8, 1 <threads=1> |%i: i64| {\n" + "%t: f64[4096] = alloc\n" * 4 + "}\n"
+    result = run_pass(plan_buffers, 'func "f"() {\n' + "%h: f64[4096] = alloc\n" * 3 + loop * 3 + "}", rounds=0)
+    assert ["stack" in op.attrs for op in find(result, "alloc")] == [True, True, False] + [True] * 12
+
+
 def test_an_array_is_released_after_the_last_use_of_its_views():
     check_counts("""
         func "f"(%n: i64 in [1, 4]) {
