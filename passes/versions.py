@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jitcore.ir import ops
 from jitcore.ir.builder import Body
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.rewriter import Rewriter
@@ -30,11 +29,7 @@ def choose_version(
 ) -> None:
     """Build an `if`, and bind `results` to what its arms give. `extents` says in the user's words what it tests."""
     usual: dict[str, Any] = {"usual": True} if is_usual else {}
-    op = copier.b.create(ops.IF, [condition], version=extents, **usual)
-    for body in arms:
-        copier.b.fill(op, copier.b.add_region(op), body)
-    op.results = copier.define(results, op)
-    copier.b.append(op)
+    copier.if_else(condition, arms, results, version=extents, **usual)
 
 
 def versions_in(region: Region) -> Iterator[Op]:
@@ -42,12 +37,12 @@ def versions_in(region: Region) -> Iterator[Op]:
 
 
 def unusual_regions(region: Region) -> set[Region]:
-    """Those that run only where a usual version does not apply. They are not worth versions of their own."""
+    """The regions that run only when the test of a usual version fails. They are too cold to be versioned again."""
     return {inner for op in versions_in(region) if "usual" in op.attrs for inner in regions_of(op.regions[1])}
 
 
 def general_ops(region: Region) -> Iterator[Op]:
-    """Every op inside, in program order, but for those of special versions."""
+    """Every op inside, in program order, skipping the specialised arm of each version."""
     for op in region.ops:
         yield op
         for inner in op.regions["version" in op.attrs :]:

@@ -11,7 +11,7 @@ _STEP = 32  # elements that one test skips where none is set
 
 
 def set_positions(mask: Val, length: Val, out: Val) -> Val:
-    """Gives their number. It may write eight positions past the last."""
+    """Write the set positions to `out`, and return their number. Up to eight entries past the last are clobbered."""
     if _NAME not in mask.fn.module.functions:
         _define(mask.fn.module)
     return mask.fn.call(_NAME, I64, mask, length, out)

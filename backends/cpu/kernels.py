@@ -144,21 +144,21 @@ class TaskEmitter(SimdEmitter):
 
 
 def is_worth_a_call(loop: Op) -> bool:
-    """Whether it is serial and known to be long, and loses nothing by leaving the host function."""
+    """Whether to outline a loop: it is serial, is known to be long, and loses nothing outside the host function."""
     if not _LONG <= iterations(loop) < 2**62:
         return False
     return all(map(_may_leave_host, loop.walk())) and not any(map(_may_be_in_registers, loop.free_variables()))
 
 
 def _may_leave_host(op: Op) -> bool:
-    """A function gets no owners, so it cannot pass on an array from outside."""
+    """Whether the op can be outlined. An outlined function gets no owners, so it cannot yield an outer array."""
     is_known = isinstance(op.kind, ops.Ufunc) or hasattr(TaskEmitter, f"on_{op.kind.name}")
     joins_arrays = op.kind.alias is ops.Alias.FLOW and not all(isinstance(x.type, ScalarType) for x in op.results)
     return is_known and not joins_arrays and "threads" not in op.attrs and op.kind is not ops.KERNEL
 
 
 def _may_be_in_registers(variable: Var) -> bool:
-    """LLVM keeps a short array of the frame there, unless its address goes to a call."""
+    """Whether it is a short array on the stack, which LLVM keeps in registers unless its address goes to a call."""
     allocation = producer(buffer_of(variable), ops.ALLOC) if isinstance(variable.type, ArrayType) else None
     if allocation is None or "stack" not in allocation.attrs:
         return False
@@ -170,5 +170,5 @@ def _captured(op: Op) -> list[Var]:
 
 
 def _slot(environment: Val, k: int) -> Val:
-    """It has room for a complex number."""
+    """The address of the environment's `k`th value. A slot is two words, to hold a complex number."""
     return environment.at(2 * k, I64)

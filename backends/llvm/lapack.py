@@ -12,7 +12,7 @@ from jitcore.toolchain.types import VOID
 
 
 def call_lapack(emitter: ProgramEmitter, op: Op, data: Val) -> None:
-    """Its steps are those from one matrix to the next in each array, and then those within a matrix, in bytes."""
+    """Call one of NumPy's gufunc loops. It takes each array's byte stride between matrices, then those within one."""
     arrays = [x for x in op.operands if isinstance(x.type, ArrayType)]
     first, rank = arrays[0].array, op.attrs["stack"]
     strides = [[stride * x.array.element.dtype.itemsize for stride in x.array.strides] for x in arrays]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from jitcore.ir import ops
-from jitcore.ir.builder import Builder
+from jitcore.ir.builder import Body, Builder
 from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.types import ArrayType
@@ -111,6 +111,14 @@ class Rewriter:
         if kind is ops.ASSIGN and producer(operands[0], ops.VIEW):
             new.operands[0], new.body.yields[1:] = b.resolve(operands[0], new.body.yields[1:])
         return b.append(new).results
+
+    def if_else(self, condition: Value, arms: Iterable[Body], like: Sequence[Var], **attrs: Any) -> Sequence[Value]:
+        """Build an `if` whose results stand for the variables `like`. Unlike `Builder.branch`, it may give arrays."""
+        op = self.b.create(ops.IF, [condition], **attrs)
+        for arm in arms:
+            self.b.fill(op, self.b.add_region(op), arm)
+        op.results = self.define(like, op)
+        return self.b.append(op).results
 
     def _without_regions(self, op: Op, operands: Sequence[Value]) -> Sequence[Value] | None:
         """The results of a branch that is decided, or of a loop that runs once or never."""

@@ -54,7 +54,7 @@ def _usual_trips(loop: Op) -> Value:
 
 
 def _usual(variable: Var) -> Value | None:
-    """A loop that is merged with another has its length clamped at zero."""
+    """The value that a `usually` hint gives the variable, seen through the clamp at zero that merging loops adds."""
     clamp = producer(variable, UFUNCS["maximum"])
     hint = producer(clamp.operands[0] if clamp and clamp.operands[1] == ZERO else variable, USUALLY)
     return hint.operands[1] if hint else None
@@ -83,14 +83,14 @@ def _work(region: Region, inside: set[Var], vectorised: Op | None) -> Value:
 
 
 def _runs(op: Op, inside: set[Var]) -> Value:
-    """How often its regions run, in terms of the variables that are not `inside`."""
+    """How often the op's regions run, in terms of the variables that are not `inside`."""
     if is_counted(op) and is_free_of(trips := _usual_trips(op), inside):
         return trips
     return const(likely_most(op)) if op.kind.is_loop else ONE
 
 
 def _lanes_at_once(op: Op, vectorised: Op | None) -> int:
-    """Elements that lie far apart move one by one, and the others no faster than the second cache gives them."""
+    """How many lanes share the op's cost. A widely strided access moves one, and others what the L2 cache delivers."""
     width: int = vectorised.attrs["width"] if vectorised else 1
     if vectorised is None or not op.kind.moves_element:
         return width

@@ -100,7 +100,8 @@ class LikelyExtents:
                 pairs = zip(op.operands[0].array.shape, map(static, op.operands[1:]), strict=True)
                 self._indexed += [(n, i) for n, i in pairs if i is not None]
                 shape = [n for n in op.operands[0].array.shape if n != ONE]
-                self._vectors += shape * (len(shape) == 1)
+                if len(shape) == 1:
+                    self._vectors += shape
             elif op.kind is ops.MATMUL:
                 self.multiplies_stacks |= any(stride != ZERO for stride in op.operands[1].array.strides[:-2])
                 self._multiplied += [*op.operands[1].array.shape[-2:], *op.result.array.shape[1:-1][-1:]]
@@ -113,7 +114,7 @@ class LikelyExtents:
                 self._survey(inner, (*around, op) if op.kind.is_loop else around)
 
     def _loop(self, op: Op, around: tuple[Op, ...]) -> None:
-        """The arrays that it carries are expected to keep their shapes."""
+        """Survey a sequential loop, assuming that the arrays which it carries keep their shapes."""
         positions = carried_extents(op)
         for k in positions:
             self._known[op.kind.carried(op)[k]] = self._known[op.results[k]] = self.resolve(op.kind.sources(op, k)[0])
@@ -159,7 +160,7 @@ def carried_extents(loop: Op) -> list[int]:
 
 
 def _reduces_one_axis(op: Op, around: Sequence[Op]) -> bool:
-    """For each element of an array, and not as a part of a reduction over several axes."""
+    """Whether the op reduces a single axis for each element of an array, and is not part of a larger reduction."""
     if op.kind is not ops.FORALL or not op.results or all(outer.kind.is_sequential for outer in around):
         return False
     return len(chain(op)) == 1 and not (around[-1].kind is ops.FORALL and op in chain(around[-1]))

@@ -38,7 +38,7 @@ class Margins(NamedTuple):
         return Margins(max(self.before, other.before), max(self.after, other.after))
 
     def read_at(self, low: int, high: int) -> Margins:
-        """Those of what is computed, in row `i`, from the rows `i + low` to `i + high`."""
+        """The margins of an array whose row `i` is computed from this one's rows `i + low` to `i + high`."""
         return Margins(self.before - low, self.after + high)
 
 

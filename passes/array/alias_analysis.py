@@ -21,6 +21,7 @@ _MAX_LISTED = 12
 
 
 def alias_analysis(function: Function, options: Options) -> Function:
+    """Change nothing. `format_stage` recognises this stage, and prints it with `format_aliases`."""
     return function
 
 

@@ -20,7 +20,7 @@ from jitcore.passes.simplify.licm import licm
 
 _LEAST = 16  # iterations, and elements along either side of the matrix: with fewer, blocks of registers stay empty
 _STRIP = (64, 2048)  # iterations: enough to repay packing the matrix, and at most enough for many threads
-_TRIANGULAR_STRIP = 128  # a strip computes a rectangle, and so half a square of this side in vain
+_TRIANGULAR_STRIP = 128  # iterations: a strip computes a rectangle, and so wastes half a square of this side
 
 
 class VectorProduct(NamedTuple):
@@ -49,10 +49,10 @@ Plan = dict[VectorProduct, list[Op]]  # each with the ops of the loop's body tha
 
 
 def block_vector_products(function: Function, options: Options) -> Function:
-    """The rest of each iteration runs as before, in order, and reads its row of the product.
+    """Strip-mine each such loop, and compute the products of a whole strip before its iterations run.
 
-    The vectors of a strip are computed ahead, so they must depend on nothing that the loop changes. Runs before
-    producer fusion, while a product is still a `map` of its own.
+    The iterations keep their order, and each reads its row of the result. Their vectors are computed ahead, so
+    they must not depend on what the loop changes. Must run before producer fusion, while a product is its own `map`.
     """
     loops = [loop for loop in _loops(function.body) if any(map(_as_product, loop.body.ops))]
     if not loops:
@@ -62,7 +62,7 @@ def block_vector_products(function: Function, options: Options) -> Function:
 
 
 def _loops(region: Region) -> Iterator[Op]:
-    """But not those in a loop that threads may share, which a call of BLAS would keep on one."""
+    """The candidate `for` loops. Those inside a loop that may get threads are left out: BLAS would keep it serial."""
     for op in region.ops:
         if op.kind is ops.FOR:
             yield op
@@ -136,7 +136,8 @@ class _Blocker(Replacer[Plan]):
     def __init__(self, chosen: dict[Op, Plan], options: Options) -> None:
         super().__init__(chosen)
         self.strip_bytes = options.at_scale(options.machine.l3_bytes // 4)
-        self.blocked: dict[Op, tuple[VectorProduct, Value, Value, Value]] = {}  # with where its results are
+        # For each product: the strip's matrix of results, the iteration's row in it, and the strip's first column.
+        self.blocked: dict[Op, tuple[VectorProduct, Value, Value, Value]] = {}
 
     def visit(self, op: Op) -> Sequence[Value]:
         if op not in self.blocked:

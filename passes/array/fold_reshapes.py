@@ -23,10 +23,10 @@ _LEAST_RUN = 16  # a shorter innermost loop would cost the reader its vectors, w
 
 
 def fold_reshapes(function: Function, options: Options) -> Function:
-    """A load from a reshaped `map` becomes a load from the map, where its loops can be cut at the map's axes.
+    """Turn a load from a reshaped `map` into a load from the map, by splitting the reader's loops at the map's axes.
 
-    A map that is cut so has more axes, and is itself reshaped for its readers. So the reshape moves towards the result.
-    A reshape that copies or not, depending on extents, is taken to copy where that copy can be fused away.
+    A reader that is itself a `map` gains axes, and is reshaped for its own readers, so the reshape sinks towards the
+    result. Where a reshape chooses at run time between a view and a copy, the copy is taken if it can be fused away.
     """
     if not contains(function, ops.REINTERPRET):
         return function
@@ -45,7 +45,7 @@ def _is_only_loaded(array: Var, usage: Usage) -> bool:
 
 
 def _optional_copies(function: Function, usage: Usage) -> Iterator[Op]:
-    """The branches whose readers cannot tell the copy from the view."""
+    """The `if`s between a copying reshape and a view whose readers cannot tell the two apart."""
     aliases = Aliases(function)
     for region in regions_of(function.body):
         for position, op in enumerate(region.ops):

@@ -21,10 +21,10 @@ _SUMS = ("add", "subtract")
 
 
 def fuse_add_matmul(function: Function, options: Options) -> Function:
-    """A `map` that gives a sum with a product among its terms, as `a * (x @ y) - f(z)` does, updates that product.
+    """Turn a `map` that adds terms to a product, such as `a * (x @ y) - f(z)`, into an in-place update of the product.
 
-    The product gets the attribute `addmm`, as does one that the user updates so. Each element is computed by the same
-    ops as before. Runs after producer fusion: a sum that goes on into a longer expression is left in that kernel.
+    The product gets the attribute `addmm`, as does one that the source itself updates with `+=`. Each element is
+    computed by the same ops as before. Runs after producer fusion, so a sum inside a longer expression stays there.
     """
     if not contains(function, ops.MATMUL):
         return function
@@ -83,7 +83,7 @@ def _can_replace(total: Op, load: Op, product: Op, region: Region, usage: Usage,
         return False
     if _reads_in_place(total, load):
         return True
-    # It is computed again where the sum is, in the sum's shape.
+    # The product will be recomputed at the sum, in the sum's shape, so its factors must still be unchanged there.
     between = region.ops[region.ops.index(product) : region.ops.index(total)]
     return _may_broadcast(total, load) and not any_alias(read_by([product]), written_by(between), aliases)
 

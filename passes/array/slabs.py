@@ -35,7 +35,7 @@ class Slab(NamedTuple):
 
 
 class Slabs:
-    """`rows` is the position of the parameter that counts them."""
+    """A function prepared to run on slabs. `rows` is the position of the parameter that counts the rows."""
 
     def __init__(self, function: Function, rows: int, total: int, constants: Constants, edge: int) -> None:
         self.position, self.total, self.edge, self.least = rows, total, edge, 2 * edge + 2
@@ -47,7 +47,7 @@ class Slabs:
 
     @classmethod
     def proved(cls, function: Function, rows: int, total: int, constants: Constants) -> tuple[Slabs, Overlap]:
-        """Raises `Coupled` if there is no way to split it."""
+        """The split with the fewest special rows that can be proved correct. Raises `Coupled` if there is none."""
         edges = [edge for edge in _EDGES if edge == 0 or 4 * edge + 4 <= total]
         while True:
             slabs = cls(function, rows, total, constants, edges.pop(0))
@@ -71,12 +71,12 @@ class Slabs:
         return Overlap(margins, max(least + 1, self.least))
 
     def needs_stages(self) -> bool:
-        """If not, the function itself can run on each slab."""
+        """Whether the function reduces over rows or uses their numbers. If not, it can run unchanged on each slab."""
         function = Rewriter().run(self.function)
         return _renumber(function, function.body.args[self.position], self.total, lambda i: i + 1) or self.stages > 0
 
     def combiners(self, stage: int) -> list[str]:
-        """The names of those that join the stage's results."""
+        """The names of the combiners that merge the partial results of this stage."""
         loops = [loop for op, loop in self.reductions.items() if self.levels[op] == stage]
         return [name for loop in loops for name in loop.attrs.get("combine", ["add"])]
 
@@ -91,7 +91,7 @@ class Slabs:
         return any(not chunked.isdisjoint(op.uses()) for op in body.walk())
 
     def stage(self, stage: int, results: Sequence[int], site: int) -> Function:
-        """It returns arrays at `site`. Those of the last stage are the `results` at these positions."""
+        """The function for one stage, which returns arrays at `site`: partial results, or last the chosen `results`."""
         function = Rewriter().run(self.function)
         rows, slab = function.body.args[self.position], Slab(*(Var(I64, None, EXTENT) for _ in Slab._fields))
         _renumber(function, rows, self.total, lambda counter: counter + slab.start)

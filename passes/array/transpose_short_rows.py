@@ -17,9 +17,10 @@ from jitcore.passes.options import Options
 
 
 def transpose_short_rows(function: Function, options: Options) -> Function:
-    """In a loop over all pairs of points, lanes across the inner points then load from a transposed copy, side by side.
+    """Make a transposed copy before a nest over all pairs of points, so that the inner loop's loads are contiguous.
 
-    Rows of a constant length need none: their loop is unrolled, and the outer points' coordinates stay in registers.
+    The nest must not write the array. Rows of a constant length need no copy: their loop is unrolled, and the outer
+    points' coordinates stay in registers.
     """
     chosen = {op: loads for op in _statements(function.body) if (loads := _repeated_loads(op))}
     if not chosen:
@@ -45,7 +46,7 @@ def _has_short_rows(array: Value) -> bool:
 
 
 def _repeated_loads(statement: Op) -> list[Op]:
-    """Those that walk down all the rows of an array, for each iteration of the statement's outermost loop."""
+    """The loads that visit every row of an array in each iteration of the statement's outermost loop."""
     loads = [op for op in statement.body.walk() if op.kind is ops.LOAD and _has_short_rows(op.operands[0])]
     if not loads:
         return []

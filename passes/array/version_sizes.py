@@ -44,22 +44,24 @@ class Version:
 
 
 def version_sizes(function: Function, options: Options) -> Function:
-    """The versions follow from the function's text alone, so the program is the same whatever sizes it first met.
+    """Wrap the body in a chain of tests on the extents, with a specialised copy under each and the original last.
 
-    The later passes see a version's extents as constants, as one variable, or as a variable with a narrow range.
+    In a copy, later passes see an extent as a constant, as equal to another, or as having a narrow range. The versions
+    follow from the IR alone, so the program is the same whatever sizes it was first called with.
     """
     if not allows_versions(options) or not any(x.declared for x in function.body.args):
         return function
     size, versions = sum(1 for _ in function.body.walk()), list[Version]()
     for version, budget in _candidates(LikelyExtents(function)):
-        versions += [version] * ((len(versions) + 1) * size <= budget)
+        if (len(versions) + 1) * size <= budget:
+            versions.append(version)
     if not versions:
         return function
     return dce(simplify_control(_Versioner(versions[::-1]).run(function), options), options)
 
 
 def _candidates(likely: LikelyExtents) -> Iterator[tuple[Version, int]]:
-    """Each is more special than the one before, and comes with its budget."""
+    """The versions worth trying, from the most general to the most special, each with its budget of ops."""
     plain = Version("extents that do not broadcast", likely.equal, likely.least(), is_usual=True)
     if likely.broadcasts:
         yield plain, _USUAL
@@ -121,14 +123,14 @@ class _Specialiser(Rewriter):
     def __init__(self, outer: Rewriter, extents: dict[Var, Value], parameters: Sequence[Var]) -> None:
         super().__init__(outer.b)
         self.mapping = outer.mapping | extents
-        self.steady: dict[Var, Value] = {}
+        self.invariant: dict[Var, Value] = {}
         for x in parameters:
             if isinstance(x.type, ArrayType) and (type := x.type.map(self.value)) != outer.value(x).type:
                 self.mapping[x] = self.b.emit(ops.REINTERPRET, [outer.value(x)], [type]).result
 
     def bind(self, variables: Iterable[Var], values: Iterable[Value]) -> None:
         for variable, value in zip(variables, values, strict=True):
-            self.mapping[variable] = self.steady.get(variable, value)
+            self.mapping[variable] = self.invariant.get(variable, value)
 
     def visit(self, op: Op) -> Sequence[Value]:
         if op.kind is ops.MATMUL:
@@ -140,15 +142,15 @@ class _Specialiser(Rewriter):
         return self.loop(op, positions) if positions else self.copy(op)
 
     def loop(self, op: Op, positions: Sequence[int]) -> Sequence[Value]:
-        """It stops carrying the extents that, with these parameters, never change."""
+        """Copy a loop, replacing each carried extent that is invariant in this version by its initial value."""
         carried = op.kind.carried(op)
         guesses = {k: self.value(op.kind.sources(op, k)[0]) for k in positions}
-        while True:  # by induction, an extent is steady if an iteration that starts with it ends with it
-            self.steady |= {x: value for k, value in guesses.items() for x in (carried[k], op.results[k])}
+        while True:  # by induction, an extent is invariant if an iteration that starts with it ends with it
+            self.invariant |= {x: value for k, value in guesses.items() for x in (carried[k], op.results[k])}
             with self.b.inside(attempt := Region()):
                 results = self.copy(op)
             for x in (*carried, *op.results):
-                self.steady.pop(x, None)
+                self.invariant.pop(x, None)
             kept = {k: value for k, value in guesses.items() if self.value(op.body.yields[k]) == value}
             if kept == guesses:
                 self.b.region.ops += attempt.ops

@@ -22,9 +22,9 @@ _SHORT = 16  # a mask of less than this fraction of a block is left to one plain
 
 
 def compact_masks(function: Function, options: Options) -> Function:
-    """The counts of the blocks tell where each starts in the result, and each lists its own positions in scratch.
+    """Count the set elements of each block, take the prefix sum, and let each block list its own positions in scratch.
 
-    `x[mask]` then needs no list of all positions. A `nonzero` whose list is needed fills it in the same way.
+    `x[mask]` then needs no list of all positions. A `nonzero` whose list is needed is filled in the same way.
     """
     if not contains(function, ops.NONZERO):
         return function

@@ -33,7 +33,7 @@ def interchange_sweeps(function: Function, options: Options) -> Function:
 
 
 def _is_sweep(op: Op) -> bool:
-    """A serial loop around one perfect nest and the scalars that it needs."""
+    """Whether the op is a serial loop whose body is one perfect nest, after the scalars that the nest needs."""
     if op.kind is not ops.FOR or not op.body.ops:
         return False
     *scalars, nest = op.body.ops
@@ -44,7 +44,7 @@ def _is_sweep(op: Op) -> bool:
 
 
 def _is_next(op: Op, sweep: Op) -> bool:
-    """Whether it makes an array for the next step."""
+    """Whether the op allocates an array that the sweep carries into its next iteration."""
     return op.kind is ops.ALLOC and op.result in sweep.body.yields
 
 
@@ -106,11 +106,8 @@ class _Interchanger(Replacer[list[Op]]):
         has_steps = b.decide(b.apply("less", start, stop))
         if not initial or has_steps == TRUE:
             return self.interchanged(sweep, rows)
-        choice = b.create(ops.IF, [has_steps])  # with no steps, the results are the very arrays that came in
-        for arm in (lambda: self.interchanged(sweep, rows), lambda: initial):
-            b.fill(choice, b.add_region(choice), arm)
-        choice.results = self.define(sweep.results, choice)
-        return b.append(choice).results
+        # With no steps, the results must be the initial arrays themselves, and not copies of them.
+        return self.if_else(has_steps, (lambda: self.interchanged(sweep, rows), lambda: initial), sweep.results)
 
     def interchanged(self, sweep: Op, rows: list[Op]) -> list[Value]:
         b, (start, stop, *initial), news = self.b, self.values(sweep.operands), sweep.body.yields

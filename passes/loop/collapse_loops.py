@@ -14,7 +14,7 @@ from jitcore.passes.schedule.transform import Scope
 
 
 def collapse_loops(function: Function, options: Options) -> Function:
-    """Afterwards an index may run past its axis into the next, so no pass that tests dependences may follow."""
+    """Leaves indices that run past their axis into the next, so no pass that tests dependences may follow."""
     return decide(function, options, _choose)
 
 

@@ -31,7 +31,7 @@ def split_column_nests(function: Function, options: Options) -> Function:
 
 
 def _row_reductions(nest: Op, aliases: Aliases) -> list[Op]:
-    """Those that walk a row of their own for each result, and need nothing that the nest stores or reduces."""
+    """The reductions that walk a row of their own for each result, and need nothing that the nest stores or reduces."""
     loops = chain(nest)
     reductions = [op for op in loops[-1].body.ops if op.kind is ops.FORALL and op.results]
     if len(reductions) < 2 or ops.effects_of(nest) & Effects.RAISES or not column_reductions(nest):

@@ -16,6 +16,7 @@ from jitcore.passes.options import Options
 
 
 def lower_searches(function: Function, options: Options) -> Function:
+    """Leaves no `search` or `nonzero`, so it must follow the passes that match them, such as `compact_masks`."""
     return _Lowering().run(function) if contains(function, ops.SEARCH, ops.NONZERO) else function
 
 

@@ -19,7 +19,7 @@ _FEWEST_ROWS = 256  # in a slab, for lanes and threads to share
 
 
 def lower_streams(function: Function, options: Options) -> Function:
-    """Afterwards there is no `stream`. One that has no such loop is made whole, where it stood."""
+    """Leaves no `stream`. A stream that is not read by a single loop over its rows is computed whole, in place."""
     streams = [op for op in function.body.walk() if op.kind is stream.STREAM]
     if not streams:
         return function
@@ -38,7 +38,7 @@ def _pairs(region: Region, usage: Usage, aliases: Aliases) -> Iterator[tuple[Op,
 
 
 def _reader(source: Op, following: Sequence[Op], usage: Usage, aliases: Aliases) -> Op | None:
-    """The stream moves down into its reader, so nothing on the way may raise, be seen or change its inputs."""
+    """The loop to fuse the stream into. No op before it may raise, have a visible effect or change the inputs."""
     array, loads = source.result, set(usage.users[source.result])
     if array in usage.written or not usage.only_elements(array):
         return None

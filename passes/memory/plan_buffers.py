@@ -24,14 +24,14 @@ Lenders = dict[Var, Var]  # for each array that is borrowed from a list, the col
 
 
 def plan_buffers(function: Function, options: Options) -> Function:
-    """Small arrays of a fixed size go on the stack. The others are counted, and released after their last use.
+    """Small arrays of a fixed size go on the stack. The rest are reference-counted, and released after last use.
 
     A region owns one reference to each array that it makes or that is carried into it, and hands one on with each
     that it yields. Errors need no clean-up code: the runtime frees whatever a call still holds.
     """
     _place_on_stack(function)
     parents = {region: op for op in function.body.walk() for region in op.regions}
-    # What a persistent launch chooses among, the host keeps alive.
+    # A persistent launch counts no references: the host keeps its arrays alive.
     on_device = {region for op in function.body.walk() if op.kind is PERSISTENT for region in regions_of(op.body)}
     for region in regions_of(function.body):
         if region not in on_device:
@@ -40,9 +40,9 @@ def plan_buffers(function: Function, options: Options) -> Function:
 
 
 def _place_on_stack(function: Function) -> None:
-    """Each threaded loop has a frame of its own, and only one of them at a time lies above the host's.
+    """Set `stack` on the allocations that fit. The stack holds the host's frame and one threaded loop's at a time.
 
-    They choose first, since their scratch would be allocated in every iteration.
+    Threaded loops get their space first, since their scratch would otherwise be allocated in every iteration.
     """
     usage, everything = Usage(function), list(function.body.walk())
     in_lanes = {inner for op in everything if "lanes" in op.attrs for inner in op.body.walk()}
@@ -82,9 +82,9 @@ def _last_uses(region: Region, lenders: Lenders) -> dict[Var, Op]:
 
 
 def _borrow(region: Region, lenders: Lenders) -> list[Op]:
-    """An array that is read from a list needs no reference of its own while nothing can take it out of that list.
+    """Elide reference counts for arrays read from a list, as in `table[i][j]`, while nothing can remove them from it.
 
-    Adds those that borrow to `lenders`, and gives the `unpin` ops of the rest. Reading `table[i][j]` counts nothing.
+    Adds the borrowed arrays to `lenders`, and returns the `unpin` ops whose arrays do need a reference.
     """
     reads = [op for op in region.ops if op.kind is ops.UNPIN and len(op.operands) > 2]
     if not reads:
@@ -135,6 +135,9 @@ def _count_references(region: Region, parent: Op | None) -> None:
                     releases[op].remove(owner(value))  # so the loop can free its first value
                     initial.remove(value)
             result += counts(ops.RETAIN, initial, op)
-        result += [op, *counts(ops.RETAIN, op.results * (op in reads), op)]
-        result += counts(ops.RELEASE, releases.get(op, []) * (op.kind is not ops.RETURN), op)
+        result.append(op)
+        if op in reads:
+            result += counts(ops.RETAIN, op.results, op)
+        if op.kind is not ops.RETURN:
+            result += counts(ops.RELEASE, releases.get(op, []), op)
     region.ops = result + (counts(ops.RETAIN, handed_on, parent) if parent else [])

@@ -26,7 +26,7 @@ def step(verb: str, *operands: Op | str | int) -> Step:
 
 
 def follow_schedule(function: Function, options: Options) -> Function:
-    """Gives the loops the shape that the user's steps ask for. The passes that choose what runs them do the rest."""
+    """Apply the user's steps to the kernels that they name. Later passes grant the threads and lanes asked for."""
     labels = [kernel.attrs["label"] for kernel in kernels_in(name_loops(function, options).body)]
     for label, _ in options.schedule.kernels:
         if label not in labels:

@@ -38,7 +38,7 @@ class PerfectNest:
         return backward_slice(Region(ops=self.between), (x for bound in loop.operands for x in bound.variables()))
 
     def require_bounds_known(self, loop: Op, outside: Sequence[Op]) -> None:
-        """That the loop's bounds can be computed where only the counters of `outside` are known."""
+        """Raise `Illegal` unless the loop's bounds can be computed from the counters of `outside` alone."""
         needed = self.bounding(loop)
         if any(op.kind is ops.LOAD for op in needed):
             raise Illegal(f"the length of {name_of(loop)} is read from an array")

@@ -99,7 +99,7 @@ def error_kinds(loop: Op) -> int:
 
 
 def require_same_error(loop: Op) -> None:
-    """That iterations which run out of turn raise what the first to fail would have raised."""
+    """Raise `Illegal` unless the iterations, run in any order, raise the error that they would raise in order."""
     if (kinds := error_kinds(loop)) > 1:
         raise Illegal("it may raise errors of several kinds, and the first must stay the first")
     if kinds and any(op.kind is ops.LOOP for op in loop.body.walk()):

@@ -53,7 +53,7 @@ class _Liveness:
             self.pending += value.variables()
 
     def mark_op(self, op: Op | None) -> None:
-        """And the ops around it."""
+        """Mark the op as live, together with the ops that enclose it."""
         while op is not None and op not in self.ops:
             self.ops.add(op)
             if not isinstance(op.kind, Flow):

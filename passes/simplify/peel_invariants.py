@@ -19,9 +19,9 @@ _MAX_OPS = 1500  # in a loop that is copied
 
 
 def peel_invariants(function: Function, options: Options) -> Function:
-    """The first iteration of such a loop runs before it, and `cse` then reuses its results in all the others.
+    """Peel the first iteration off each such loop, so that a later `cse` reuses the routine's results in the rest.
 
-    Unlike code motion, that keeps a routine in its place among errors and writes, and never runs one in vain.
+    Hoisting the routine instead would move it across errors and writes, and would run it for a loop of no iterations.
     """
     if not any(isinstance(op.kind, ops.Routine) for op in function.body.walk()):
         return function
@@ -76,7 +76,7 @@ class _Peeler(Replacer[None]):
         position = body.index(test) if test else len(body)
         self.bind(op.body.args, self.values(op.operands))
         self.rewrite(body[:position])
-        before = dict(self.mapping)  # which a copy of the loop binds anew
+        before = dict(self.mapping)  # saved, since copying the loop in one arm rebinds its variables
 
         def go_on() -> Sequence[Value]:
             *carried, again = self.values(op.body.yields)
@@ -95,11 +95,6 @@ class _Peeler(Replacer[None]):
 
     def _either(self, loop: Op, condition: Value, *arms: Callable[[], Sequence[Value]]) -> Sequence[Value]:
         """A branch with the results of the loop."""
-        b = self.b
         if isinstance(condition, Const):
             return arms[not condition.value]()
-        branch = b.create(ops.IF, [condition])
-        for arm in arms:
-            b.fill(branch, b.add_region(branch), arm)
-        branch.results = self.define(loop.results, branch)
-        return b.append(branch).results
+        return self.if_else(condition, arms, loop.results)

@@ -19,7 +19,7 @@ from jitcore.ir.types import BOOL, ScalarType
 from jitcore.ir.values import Const, Value
 from jitcore.passes.options import Options
 
-_DOUBT = 32  # units in the last place: well above the errors of a sum of squares and of a modulus together
+_MARGIN_ULPS = 32  # well above the rounding errors of a sum of squares and of a modulus together
 
 
 class Match:
@@ -118,7 +118,7 @@ def compare_modulus(name: str, m: Match, modulus: Value, limit: Value) -> Value 
         return None
     real, imag = (Term(b, b.pure(part, inner[0])) for part in (ops.REAL, ops.IMAG))
     excess = real * real + imag * imag - limit.value**2
-    is_clear: Term = excess.absolute() > limit.value**2 * _DOUBT * float(np.finfo(modulus.scalar.dtype).eps)
+    is_clear: Term = excess.absolute() > limit.value**2 * _MARGIN_ULPS * float(np.finfo(modulus.scalar.dtype).eps)
 
     return is_clear.branch(lambda: excess.apply(name, 0), lambda: real.hypot(imag).apply(name, limit)).value
 

@@ -21,7 +21,7 @@ _STEP = 16  # a counter that moves by at most this would need years to get from 
 
 
 def simplify_control(function: Function, options: Options) -> Function:
-    """Turn small branches into selects, stop carrying what does not change, and find the ranges of what does."""
+    """Turn small branches into selects, stop carrying invariant values, and infer the ranges of carried integers."""
     if not contains(function, ops.IF, ops.FOR, ops.LOOP):
         return function
     for op in function.body.walk():
@@ -58,7 +58,7 @@ def _counter_range(variable: Var) -> tuple[int, int] | None:
 
 
 def _register_range(variable: Var) -> tuple[int, int] | None:
-    """The range of a variable whose bits are only mixed, masked and moved down, such as a checksum."""
+    """The range of a variable that changes only by `|`, `^` and `>>` of non-negative values, as a checksum does."""
     pending, seen, highest, mixes = list[Value]([variable]), set[Value](), 0, False
     while pending and len(seen) < 64:
         if (value := pending.pop()) in seen:

@@ -66,7 +66,10 @@ def power_of_two(biased_exponent: Val) -> Val:
 
 
 def is_outside_binades(x: Val, low: int, high: int) -> Val:
-    """Not 2^low <= x < 2^high. One addition moves that range to the top, for the signed comparison that AVX2 has."""
+    """Whether `2^low <= x < 2^high` is false.
+
+    One addition moves that range to the top of the integers, for the signed comparison that AVX2 has.
+    """
     form = format_of(x)
     start, stop = ((exponent + form.bias) << form.fraction_bits for exponent in (low, high))
     offset = (1 << (x.type.bits - 1)) - stop

@@ -18,12 +18,12 @@ from jitcore.passes.schedule.transform import Scope, can_run_twice
 
 _ROWS = 4
 _LEAST_DEPTH = 32  # a shorter sum is better left to vectors across the rows
-_UNCACHED_DEPTH = 1 << 14  # rows that have no data of their own wait only for what is too long for the nearest cache
+_UNCACHED_DEPTH = 1 << 14  # where the rows load only shared data, jamming pays only once that outgrows the L1 cache
 _MAX_COST = 40  # of the loop's body: with more arithmetic, loads are not what it waits for
 
 
 def jam_rows(function: Function, options: Options) -> Function:
-    """The rows' sums are also independent chains of additions, and separate streams for the prefetchers."""
+    """Jam up to four rows. Their sums also become independent chains of additions, and separate prefetch streams."""
     return decide(function, options, _choose)
 
 

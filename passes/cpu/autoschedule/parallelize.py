@@ -23,7 +23,7 @@ _SHARED_BYTES = 256  # threads that divide so few among them write to the same c
 
 
 def parallelize(function: Function, options: Options) -> Function:
-    """The outermost loops that may have enough work. Whether they do is tested again when they run."""
+    """Give threads to the outermost loops that may have enough work. The generated code tests the actual amount."""
     refuse_other_targets(function, options, CPU_VERBS, "it is for a GPU")
     return decide(function, options, lambda scope: _choose(scope.kernel.body, scope), Parallel)
 

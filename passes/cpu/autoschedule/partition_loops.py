@@ -27,5 +27,5 @@ def _choose(scope: Scope) -> Iterator[Step]:
 
 
 def _is_worth_having_twice(loop: Op) -> bool:
-    """Only the innermost loop that stores is."""
+    """Whether no loop inside writes. Partitioning copies the body, so only the innermost loop that stores gets it."""
     return not any(ops.effects_of(inner) & ops.Effects.WRITES for inner, _ in loops_in(loop.body))

@@ -13,13 +13,13 @@ from jitcore.passes.analysis.loops import chain, counter, trip_count
 from jitcore.passes.analysis.searches import decisive_item
 from jitcore.passes.options import Options
 
-_WORK_PER_ELEMENT = 100  # the first block has the thread threshold over this many elements, 4000
+_WORK_PER_ELEMENT = 100  # divides the thread threshold to give the length of the first block
 
 
 def exit_early(function: Function, options: Options) -> Function:
-    """Blocks that double in length are searched in turn, so only the long ones get threads.
+    """Turn each long search into a serial loop over blocks that double in length, which stops after a block with a hit.
 
-    Within a block, or a thread's part of one, the code generator stops at the first hit.
+    Only the long blocks get threads. Within a block, or a thread's part of one, the backend stops at the first hit.
     """
     block = 1 + options.thread_threshold // _WORK_PER_ELEMENT
     nests = (op for kernel in function.body.walk() if kernel.kind is ops.KERNEL for op in kernel.body.ops)

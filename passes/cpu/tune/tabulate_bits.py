@@ -40,7 +40,7 @@ class _Plan(NamedTuple):
 
 
 def tabulate_bits(function: Function, options: Options) -> Function:
-    """Only in scalar loops that carry an integer, where each branch has to wait for the one before."""
+    """Rewrite the sequential loops that carry an integer, where each branch waits for the last. Follows `vectorize`."""
     plans: dict[Op, _Plan] = {}
     _find(function.body, plans)
     return _Tabulator(plans).run(function)
@@ -133,7 +133,7 @@ class _Chains:
         return _extended(bits, op.result.scalar) if bits else None
 
     def branch(self, op: Op) -> Form | None:
-        """Its arms may define no atom, since that would not be there afterwards."""
+        """The form of an `if`'s result. None if an arm defines an atom, which would be out of scope after the `if`."""
         for inner in (inner for region in op.regions for inner in region.ops):
             if not isinstance(inner.kind, Pure) or not _is_integer(inner.result) or not (form := self.linear(inner)):
                 return None
@@ -204,7 +204,7 @@ class _Chains:
         return _Plan(untaken, key, tuple(map(entry, range(1 << len(tests)))))
 
     def shifts(self, bits: Sequence[Bit]) -> Shifts:
-        """What the atoms add to these bits."""
+        """The atoms' contribution to these bits, as an `^` of masked shifts."""
         found: Shifts = defaultdict(int)
         needed = functools.reduce(operator.or_, bits)
         for atom, symbols in self.atoms.items():

@@ -1,4 +1,4 @@
-"""Threads must earn the cost of their barriers, and of moving data between the caches of their cores."""
+"""The cost model for threads: a loop's work must repay its barrier and the cache lines that move between cores."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from jitcore.passes.options import Options
 _LAUNCH, _STEP_LAUNCH = 3, 1.5  # with the barrier at its end. In a time loop the workers are awake, and its code warm.
 _FETCH = 1 / 768  # of a cache line that a worker takes from another core
 _ROUND_TRIP = 3 * _FETCH  # of one that the calling thread then takes back, while the others wait
-_TUG = 2 * _ROUND_TRIP  # of one that two threads write at the same time
+_FALSE_SHARING = 2 * _ROUND_TRIP  # of one that two threads write at the same time
 _SHARE = 0.75  # the least work for one thread, in an average loop
 _SCATTERED = 2  # how much dearer a line is that no prefetcher foresees
 _FEW_STEPS = 8  # a shorter loop is part of the step around it
@@ -49,13 +49,13 @@ _Footprints = dict[Var, _Footprint]
 
 
 def weigh_transfers(function: Function, options: Options) -> Function:
-    """Sets `threads`, the least work worth sharing, and `share`, the work that is worth one more thread.
+    """On each threaded loop, set `threads`, the least work worth sharing, and `share`, the work for each thread.
 
-    The loops of one time step, or those outside all time loops, form a team. They go to threads at the same size of
-    problem, and get as many, so that each thread finds its rows where it left them. What a library call or a serial
-    loop touches moves to the calling thread and back. Only the run-time test changes, and so no result does.
+    The loops of one time step, or those outside all time loops, form a team. A team's loops start to use threads at the
+    same problem size, and use equally many, so that each thread finds its rows in its own cache. Data that a library
+    call or a serial loop touches moves to the calling thread and back. Only the run-time test changes: no result does.
 
-    The team of a time loop gets `linger`, unless a library there may want the cores for threads of its own.
+    A time loop's team also gets `linger`, unless a library call in that loop may want the cores for its own threads.
     """
     aliases = Aliases(function)
     _Team(function.body, None, aliases, options).weigh()
@@ -94,7 +94,7 @@ class _Team:
         footprints = functools.cache(self.touched_by)
         self.lines = {op: sum(x.lines for x in footprints(op).values()) for op in self.work}
         launch = _STEP_LAUNCH if loop else _LAUNCH
-        self.launches = {op: launch + _written_twice(op, footprints(op)) * _TUG for op in self.work}
+        self.launches = {op: launch + _falsely_shared(op, footprints(op)) * _FALSE_SHARING for op in self.work}
         self.overlaps: dict[Op, list[_Overlap]] = {}
         for k, nest in enumerate(statements):
             if nest in self.work:
@@ -131,16 +131,17 @@ class _Team:
         return (fetched - returned) * _FETCH + returned * _ROUND_TRIP
 
     def settle(self, team: Collection[Op]) -> None:
-        """Work and data are taken to grow together. This finds by how much they must, for threads to pay."""
+        """Set the team's thresholds, from the factor by which its work and data must both grow for threads to pay."""
         work, launches = math.fsum(self.work[op] for op in team), math.fsum(self.launches[op] for op in team)
         net = work - math.fsum(self.transfers(op, team) for op in team)
-        # What outgrows a core's own cache comes from afar, whichever core asks.
+        # Data that outgrows a core's L2 cache misses on every core alike, so threads add no transfers.
         uncached = max(self.cached / max(1, *(self.moved(op, team)[0] for op in team)), launches / work)
         growth = min(launches / net, uncached) if net > 0 else uncached
         for op in team:
             op.attrs["threads"] = round(max(self.work[op] * growth, 1) * self.threshold)
             op.attrs["share"] = math.ceil(self.work[op] / work * len(team) * _SHARE * self.threshold)
-            op.attrs |= {"linger": True} if self.lingers else {}
+            if self.lingers:
+                op.attrs["linger"] = True
 
     def contended(self, nest: Op, counts: Callable[[Op, bool], bool]) -> float:
         """The lines that a loop has in common with the neighbours that count, given whether they divide them alike."""
@@ -182,11 +183,12 @@ def _overlaps(ours: _Footprints, theirs: dict[Op, _Footprints], aliases: Aliases
             for name, x in footprints.items()
             if (own.writes or x.writes) and aliases.may_alias(name, array)
         ]
-        yield from [_Overlap(own.lines, rivals)] if rivals else ()
+        if rivals:
+            yield _Overlap(own.lines, rivals)
 
 
-def _written_twice(nest: Op, footprints: _Footprints) -> float:
-    """The lines of the last tile, if that steps back to fit, as those of rows in lanes do."""
+def _falsely_shared(nest: Op, footprints: _Footprints) -> float:
+    """The lines that two threads write, where the last tile is shifted back to fit and so overlaps the one before."""
     spread, inside = _derived(nest)[0], defined_in(nest)
     clamps = (op for op in nest.body.ops if op.kind.name == "minimum" and op.result in spread)
     starts = {op.result for op in clamps if any(is_free_of(x, inside) for x in op.operands)}
@@ -196,7 +198,7 @@ def _written_twice(nest: Op, footprints: _Footprints) -> float:
 
 
 def _accesses(op: Op, around: Sequence[Op]) -> Iterator[tuple[Access, Sequence[Op]]]:
-    """Each with the counted loops around it. A library call also writes its results."""
+    """The op's accesses, each with the counted loops around it. A library call also writes its results."""
     if op.kind.moves_element or not (around or op.regions):
         results = (Access(x, None, writes=True) for x in op.results if isinstance(x.type, ArrayType))
         yield from ((access, around) for access in (*op.kind.accesses(op), *results))
@@ -235,7 +237,7 @@ def _block_axis(access: Access, spread: set[Var], scattered: set[Var], *, is_mer
 def _elements(
     access: Access, around: Sequence[Op], computed: set[Var], line: int, trips: Callable[[Op], int]
 ) -> tuple[float, int]:
-    """About how many the access touches in all iterations, and how many bytes each brings into the cache."""
+    """About how many elements the access touches in all iterations, and how many bytes each brings into the cache."""
     type = access.array.array
     if access.at is None:
         return math.inf, type.element.dtype.itemsize

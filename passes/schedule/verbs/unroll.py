@@ -51,7 +51,7 @@ def _combined(r: Rewriter, loop: Op, totals: Sequence[Value], items: Iterable[Se
 
 
 class Unroll(Transform):
-    """Each iteration does `count` of the old ones in turn, and `i.rest` those left. With no count, no loop is left."""
+    """Unroll by `count`, with a remainder loop named `i.rest`. With no count, unroll completely."""
 
     usage = "unroll LOOP [COUNT]"
 

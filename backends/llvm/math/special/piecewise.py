@@ -10,7 +10,7 @@ from jitcore.toolchain.types import F64
 
 
 class Special(Routine):
-    """It is too long to gain from inlining. A float32 is widened, and its result is rounded once."""
+    """A special function, too long to gain from inlining. A float32 is widened, and its result is rounded once."""
 
     def __call__(self, *args: Val, inline: bool = False) -> Val:
         return super().__call__(*(arg.to(F64) for arg in args), inline=False).to(args[0].type)
