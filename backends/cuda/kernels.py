@@ -11,13 +11,13 @@ from jitcore.backends.llvm.values import (
     Buffer,
     assemble,
     each_part,
-    load_number,
     part_types,
     store_number,
     stored_type,
     words_of,
 )
 from jitcore.ir import ops
+from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import gpu
@@ -54,7 +54,7 @@ def _parameter_types(variable: Var) -> list[Type]:
 class KernelEmitter(Emitter):
     """Fills a new kernel of the module."""
 
-    def __init__(self, module: Module, name: str, launch: Op, *, fastmath: bool) -> None:
+    def __init__(self, module: Module, name: str, launch: Op, aliases: Aliases, *, fastmath: bool) -> None:
         captured = captured_by(launch)
         params = [type for x in captured for type in _parameter_types(x)] + [PTR, PTR] * takes_mailbox(launch)
         attributes = f'nounwind "nvvm.maxntid"="{launch.attrs["threads"]}"'
@@ -62,6 +62,7 @@ class KernelEmitter(Emitter):
             attributes += f' "nvvm.minctasm"="{resident}"'
         fn = module.functions[name] = Function(module, name, VOID, params, "ptx_kernel", attributes)
         super().__init__(fn, fastmath=fastmath)
+        self.aliases, self.written = aliases, {buffer_of(x.array) for x in accesses_in([launch]) if x.writes}
         args, null = iter(fn.args), fn.const(PTR, 0)
         for variable in captured:
             if isinstance(variable.type, ArrayType):
@@ -119,8 +120,17 @@ class KernelEmitter(Emitter):
         moving = self.narrow(offset - fixed).to(I64) if reach + abs(fixed) < _NARROW else self.get(offset - fixed)
         return self.element_pointer(array, moving).at(fixed * type.element.dtype.itemsize)
 
+    def read(self, array: Value, pointer: Val, type: Type) -> Val:
+        """The driver may move a load ahead of stores, as in a scan, only if it knows that the array never changes."""
+        is_constant = not self.aliases.may_any_alias([buffer_of(array)], self.written)
+        mark = ", !invariant.load !{}" * is_constant
+        return self.fn.emit(type, f"load {type}, {pointer}, align {type.bits * type.lanes // 8}{mark}")
+
     def on_load(self, op: Op) -> Any:
-        return load_number(self.pointer_to(op.operands[0], op.operands[1:]), op.result.scalar)
+        (array, *index), types = op.operands, part_types(op.result.type)
+        pointer = self.pointer_to(array, index)
+        found = [self.read(array, pointer.at(k, x), stored_type(x)).to(x) for k, x in enumerate(types)]
+        return assemble(op.result.type, found)
 
     def on_store(self, op: Op) -> Any:
         store_number(self.pointer_to(op.operands[1], op.operands[2:]), self.get(op.operands[0]))
@@ -138,11 +148,8 @@ class KernelEmitter(Emitter):
 
     def on_load_pack(self, op: Op) -> Any:
         (element,) = part_types(op.results[0].type)
-        type, pointer = (
-            stored_type(element).with_lanes(len(op.results)),
-            self.pointer_to(op.operands[0], op.operands[1:]),
-        )
-        pack = self.fn.emit(type, f"load {type}, {pointer}, align {type.bits * type.lanes // 8}")
+        (array, *index), type = op.operands, stored_type(element).with_lanes(len(op.results))
+        pack = self.read(array, self.pointer_to(array, index), type)
         return [pack.lane(k).to(element) for k in range(type.lanes)]
 
     def on_store_pack(self, op: Op) -> Any:

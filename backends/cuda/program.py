@@ -19,7 +19,7 @@ from jitcore.backends.llvm.program import Emitted, ProgramEmitter
 from jitcore.backends.llvm.serial import SerialEmitter
 from jitcore.backends.llvm.values import Buffer, load_number, parts, store_number, stored_type, words_of
 from jitcore.ir import ops
-from jitcore.ir.analysis.aliasing import accesses_in, buffer_of
+from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import gpu
 from jitcore.ir.ops.memory import address
@@ -141,7 +141,7 @@ class _Launcher(ProgramEmitter, _Serial):
     def __init__(self, function: Function, target: Target, *, fastmath: bool) -> None:
         super().__init__(function, target, fastmath=fastmath)
         fn = self.fn
-        self.device, self.session = Module(), Ref.local(fn, Session)
+        self.device, self.session, self.aliases = Module(), Ref.local(fn, Session), Aliases(function)
         self.element = fn.stack("[2 x i64]")
         # One for each site: a pass may have copied the op, and its note must be handed over only once.
         self.publishers = {op.attrs["site"]: op for op in function.body.walk() if op.kind is ops.PUBLISH}
@@ -329,7 +329,7 @@ class _Launcher(ProgramEmitter, _Serial):
     def launch(self, op: Op, emitter: type[KernelEmitter], kernels: Sequence[Op], start: Routine) -> bool:
         """Gives whether the host waits for it."""
         name, captured = f"{kernels[0].attrs['name']}_{len(self.device.functions)}", captured_by(op)
-        emitter(self.device, name, op, fastmath=self.fastmath).emit(op)
+        emitter(self.device, name, op, self.aliases, fastmath=self.fastmath).emit(op)
         for kernel in kernels:
             self.tasks.setdefault(kernel, []).append(name)
         values: list[Val] = []

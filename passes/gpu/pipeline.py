@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from jitcore.passes.array.alias_analysis import alias_analysis
+from jitcore.passes.array.fold_reshapes import fold_reshapes
 from jitcore.passes.array.fuse_add_matmul import fuse_add_matmul
 from jitcore.passes.array.fuse_producers import fuse_producers
 from jitcore.passes.array.updates_to_maps import updates_to_maps
+from jitcore.passes.array.version_sizes import version_sizes
 from jitcore.passes.gpu.mapping.map_to_threads import map_to_threads
 from jitcore.passes.gpu.persistence.persist_loops import persist_loops
 from jitcore.passes.gpu.persistence.place_barriers import place_barriers
@@ -14,6 +16,7 @@ from jitcore.passes.gpu.placement.defer_checks import defer_checks
 from jitcore.passes.gpu.placement.hoist_bounds import hoist_bounds
 from jitcore.passes.gpu.placement.keep_scalars import keep_scalars
 from jitcore.passes.gpu.placement.place_copies import place_copies
+from jitcore.passes.gpu.restructure.distribute_rows import distribute_rows
 from jitcore.passes.gpu.restructure.fuse_epilogues import fuse_epilogues
 from jitcore.passes.gpu.restructure.fuse_variances import fuse_variances
 from jitcore.passes.gpu.restructure.gather_reads import gather_reads
@@ -48,11 +51,13 @@ from jitcore.passes.simplify.simplify_control import simplify_control
 
 GPU_PIPELINE: list[Pass] = [
     # Whole arrays
-    pack_operands,
     dce,
     simplify_control,
+    version_sizes,
+    pack_operands,
     updates_to_maps,
     peel_invariants,
+    fold_reshapes,
     cse,  # before fusion, so that a mean computed twice is seen to be one
     dce,
     lower_routines_for_gpu,  # before fusion too, which their loops take part in
@@ -79,6 +84,7 @@ GPU_PIPELINE: list[Pass] = [
     dce,
     # Forms that many threads can run. Reductions need no reordering: a thread for each column reads row by row.
     fuse_variances,
+    distribute_rows,
     spread_scatters,
     split_scans,  # while `nonzero` is still one op
     split_checks,

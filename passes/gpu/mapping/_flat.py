@@ -23,6 +23,7 @@ _BYTES_IN_FLIGHT, _BYTES_IN_FLIGHT_IN_A_LOOP = 16, 64
 _MAX_POINTS = 16
 _MAX_WEIGHT = 600  # of all the copies of a body, beyond which they cost more registers than they hide latency
 _FILLS_THE_DEVICE = 1 << 18  # threads
+_FEW_COLUMNS = 1 << 15
 _POINTWISE_BLOCK = 128
 _NARROW = scalar_type("i4")
 
@@ -106,11 +107,17 @@ def _streams(inner: Op, outer: Op) -> bool:
     return not accesses or any(runs_along(access, outer) for access in accesses)
 
 
+def _is_long_recurrence(op: Op) -> bool:
+    return op.kind.is_sequential and not _is_brief(op)
+
+
 def pointwise_shape(memory: Memory, loops: Sequence[Op]) -> tuple[int, int, int]:
     """The threads, width and depth for `map_points`."""
     width, count = memory.width(loops), static(Space(Rewriter(), loops).count)
     if any(op.kind.is_sequential and not (_is_brief(op) or _streams(op, loops[-1])) for op in loops[-1].body.ops):
         width = 1  # searches would wait for each other, which costs more than a wide store saves
+    if count and count < _FEW_COLUMNS and any(map(_is_long_recurrence, loops[-1].body.ops)):
+        return gpu.WARP, 1, 1  # only more multiprocessors can shorten it
     depth = depth_for(loops, width, _BYTES_IN_FLIGHT)
     return _POINTWISE_BLOCK, width, 1 if count and count < _FILLS_THE_DEVICE * width * depth else depth
 

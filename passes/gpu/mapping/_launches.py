@@ -61,6 +61,11 @@ def power_of_two_from(n: int) -> int:
     return 1 << max(n - 1, 0).bit_length()
 
 
+def count_of(loops: Sequence[Op]) -> Value:
+    """The points of a rectangular nest, unless it has none."""
+    return product(map(trip_count, loops))
+
+
 class Space:
     """The points of a rectangular nest, numbered with the innermost loop fastest."""
 
@@ -73,17 +78,21 @@ class Space:
     def at(self, offsets: Sequence[Value]) -> Point:
         return {i: start + offset for i, start, offset in zip(self.counters, self.starts, offsets, strict=True)}
 
+    def offsets(self) -> list[Value]:
+        """Those of the point at which the rewriter stands."""
+        return [self.rewriter.value(i) - start for i, start in zip(self.counters, self.starts, strict=True)]
+
     def point(self, position: Value) -> Point:
         return self.at(unravel(self.b, position, self.extents))
 
-    def nest(self, body: Callable[..., Sequence[Value] | None], combine: Sequence[str] = ()) -> None:
+    def nest(self, body: Callable[..., Sequence[Value] | None], combine: Sequence[str] = ()) -> Sequence[Value]:
         """Build loops over the points. `body` gets the offsets of one, at which the rewriter then stands."""
 
         def enter(*offsets: Value) -> Sequence[Value] | None:
             self.rewriter.mapping |= self.at(offsets)
             return body(*offsets)
 
-        self.b.nest(self.extents, enter, combine)
+        return self.b.nest(self.extents, enter, combine)
 
     def tabulate(self, models: Sequence[Value], compute: Callable[[], Sequence[Value]]) -> list[Value]:
         """An array for each model, of its type, which holds what `compute` gives at each point."""

@@ -10,19 +10,31 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from jitcore.ir import combiners, ops
 from jitcore.ir.analysis.aliasing import accesses_in
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops import Access, gpu
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ZERO, Value, const, dense, product, static
 from jitcore.passes.analysis.dependence import conflicts
-from jitcore.passes.analysis.loops import chain, counter, defined_in, is_free_of, trip_count
+from jitcore.passes.analysis.loops import chain, counter, defined_in, is_free_of
 from jitcore.passes.gpu.mapping._access_patterns import Memory, is_straight, weight, widest_element
 from jitcore.passes.gpu.mapping._flat import Sweep
 from jitcore.passes.gpu.mapping._jam import Registers
-from jitcore.passes.gpu.mapping._launches import BLOCK, Space, launch, power_of_two_from, quotient, rounded_up, shared
+from jitcore.passes.gpu.mapping._launches import (
+    BLOCK,
+    Space,
+    count_of,
+    launch,
+    power_of_two_from,
+    quotient,
+    rounded_up,
+    shared,
+)
 from jitcore.passes.gpu.mapping._warp_scan import is_scan, scan_by_warp
 from jitcore.utils import formatting
 
+FEW_ROWS, LONG_ROW = 128, 1 << 15  # fewer than there are multiprocessors, and points that outlast a few launches
+_BEYOND_THE_CACHE = 1 << 18  # points of a row, whose stages then gain nothing from being together
 _MAX_GROUP = 1024
 _MAX_RESIDENT_GROUP = 512  # a larger block leaves each thread too few registers to hold its part of a row
 _ROW_BYTES, _ROW_POINTS = 128, 32  # the most that one thread holds of a row
@@ -32,10 +44,10 @@ _MAX_LONE_WEIGHT = 200  # of a stage that has no other to keep its row for
 _LINE_PACKS = 8  # threads that together read a cache line
 _ENOUGH_THREADS = 1 << 16
 _GROUP_FOR_ANY_LENGTH = 128
-_FITTED_GROUPS, _FITTED_POINTS = (
-    (8, gpu.WARP, _MAX_GROUP),
-    8,
-)  # for rows of unknown length: threads, and points for each
+# For rows of unknown length: the sizes of groups, each with its longest row.
+_FITTED_POINTS = 8  # in the registers of each thread
+_FITTED_GROUPS = {size: size * _FITTED_POINTS for size in (8, gpu.WARP, _MAX_GROUP)}
+_LOOPING_GROUPS = {8: 128, gpu.WARP: 1024}
 _SHARED_BYTES = 47 << 10  # of scratch in a nest that was sized for blocks. Reductions may need the last KiB.
 _MAX_SLOTS, _MAX_SLOT_THREADS = 1 << 14, 1 << 18  # groups that have scratch memory at once, and their threads
 
@@ -55,44 +67,55 @@ def stages_of(region: Region) -> Iterator[Op]:
 
 
 def points_in(stage: Op) -> int | None:
-    return static(product(map(trip_count, chain(stage))))
+    return static(count_of(chain(stage)))
+
+
+def leaves_device_idle(rows: Value, length: Value) -> bool:
+    """Whether a block for each row may be too few, by enough to be worth further launches."""
+    if interval(rows)[1] <= FEW_ROWS:
+        return interval(length)[1] >= LONG_ROW
+    return interval(rows)[0] <= FEW_ROWS and interval(length)[0] >= _BEYOND_THE_CACHE
 
 
 def map_rows(parent: Rewriter, memory: Memory, loops: Sequence[Op], size: int) -> None:
     _Group(parent, memory, loops, size).launch()
 
 
-def unknown_length(loops: Sequence[Op]) -> Value | None:
-    """The length of the rows, if it is known only at run time and they would gain from being in registers."""
-    stages = list(stages_of(loops[-1].body))
-    lengths = {product(map(trip_count, chain(stage))) for stage in stages}
-    if (
-        len(stages) < 2
-        or len(lengths) > 1
-        or not all(_can_unroll(x, _FITTED_POINTS, _MAX_UNROLLED_WEIGHT) for x in stages)
-    ):
-        return None
-    inside = defined_in(loops[0])
-    is_known = all(is_free_of(x, inside) for stage in stages for loop in chain(stage) for x in loop.operands)
-    return lengths.pop() if is_known and points_in(stages[0]) is None else None
+def has_unknown_length(loops: Sequence[Op]) -> bool:
+    """Whether the host learns how long the rows are, but only at run time."""
+    nests, inside = [chain(stage) for stage in stages_of(loops[-1].body)], defined_in(loops[0])
+    if any(is_scan(loop) or "chunk" in loop.attrs for nest in nests for loop in nest):
+        return False
+    is_known = all(is_free_of(x, inside) for nest in nests for loop in nest for x in loop.operands)
+    return is_known and any(static(count_of(nest)) is None for nest in nests)
 
 
 def fit_rows(parent: Rewriter, memory: Memory, loops: Sequence[Op]) -> None:
-    """A few versions, of which the length picks one. All but the last, which serves any, keep rows in registers."""
-    b, length = parent.b, Space(parent, chain(next(stages_of(loops[-1].body)))).count
+    """A few versions, of which the length picks one. The last serves any.
+
+    The others keep rows in registers, if several stages of one length only load, compute and store.
+    """
+    b, stages = parent.b, list(stages_of(loops[-1].body))
+    lengths = list(dict.fromkeys(Space(parent, chain(stage)).count for stage in stages))
+    length = functools.reduce(functools.partial(b.apply, "maximum"), lengths)
+    holds = len(stages) > len(lengths) == 1
+    holds &= all(_can_unroll(stage, _FITTED_POINTS, _MAX_UNROLLED_WEIGHT) for stage in stages)
+    groups = _FITTED_GROUPS if holds else _LOOPING_GROUPS
 
     def fitted(size: int, *larger: int) -> None:
         if larger:
-            is_longer = b.apply("greater", length, size * _FITTED_POINTS)
+            is_longer = b.apply("greater", length, groups[size])
             b.branch(is_longer, lambda: fitted(*larger), functools.partial(fitted, size))
-            return
-        warps = b.clamp(rounded_up(b, length, gpu.WARP * _FITTED_POINTS), 1, size // gpu.WARP)
-        _Group(parent, memory, loops, size, warps * gpu.WARP if size > gpu.WARP else const(size)).launch()
+        elif not holds:
+            map_rows(parent, memory, loops, size)
+        else:
+            warps = b.clamp(rounded_up(b, length, gpu.WARP * _FITTED_POINTS), 1, size // gpu.WARP)
+            _Group(parent, memory, loops, size, warps * gpu.WARP if size > gpu.WARP else const(size)).launch()
 
-    most = _FITTED_GROUPS[-1] * _FITTED_POINTS
+    most = max(groups.values())
     general = functools.partial(map_rows, parent, memory, loops, _GROUP_FOR_ANY_LENGTH)
     versions = b.create(ops.IF, [b.apply("less_equal", length, most)], version=f"rows of at most {most} elements")
-    for build in (lambda: fitted(*_FITTED_GROUPS), general):
+    for build in (lambda: fitted(*groups), general):
         b.fill(versions, b.add_region(versions), build)
     b.append(versions)
 

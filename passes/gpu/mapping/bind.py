@@ -15,7 +15,7 @@ from jitcore.passes.analysis.loops import chain, counter, trip_count
 from jitcore.passes.gpu.mapping._access_patterns import Memory
 from jitcore.passes.gpu.mapping._flat import map_points
 from jitcore.passes.gpu.mapping._launches import MAX_BLOCKS, launch, rounded_up
-from jitcore.passes.gpu.mapping._row_groups import fit_rows, map_rows, stages_of, unknown_length
+from jitcore.passes.gpu.mapping._row_groups import fit_rows, has_unknown_length, map_rows, stages_of
 from jitcore.passes.gpu.mapping._tiled_product import find_product, map_product
 from jitcore.passes.gpu.mapping._tiled_transpose import find_transpose, map_tiles
 from jitcore.passes.gpu.mapping._warp_scan import is_scan
@@ -180,7 +180,7 @@ class BindRows(_Launch):
 
 
 class FitRows(_Launch):
-    """As `bind_rows`, with as many threads as hold a row in registers. Its length picks them at run time."""
+    """As `bind_rows`, with as many threads as suit a row. Its length picks them at run time."""
 
     usage = "fit_rows LOOP"
 
@@ -188,8 +188,8 @@ class FitRows(_Launch):
         super().__init__(scope, nest)
         if reason := obstacle_to_sharing(nest, self.memory):
             raise Illegal(f"a row can have only one thread: {reason}")
-        if unknown_length(self.loops) is None:
-            raise Illegal("it needs several loops inside that only load, compute and store, all of one unknown length")
+        if not has_unknown_length(self.loops):
+            raise Illegal("it needs loops inside of unknown length, which is the same for every row")
 
     def build(self, r: Rewriter) -> None:
         fit_rows(r, self.memory, self.loops)

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.values import product, static
-from jitcore.passes.analysis.loops import chain, trip_count
+from jitcore.ir.values import static
+from jitcore.passes.analysis.loops import chain
 from jitcore.passes.gpu.mapping._access_patterns import Memory, runs_across, runs_along, varies_with
 from jitcore.passes.gpu.mapping._flat import pointwise_shape
-from jitcore.passes.gpu.mapping._row_groups import group_size, points_in, stages_of, unknown_length
+from jitcore.passes.gpu.mapping._launches import count_of
+from jitcore.passes.gpu.mapping._row_groups import group_size, has_unknown_length, points_in, stages_of
 from jitcore.passes.gpu.mapping._tiled_product import find_product
 from jitcore.passes.gpu.mapping._tiled_transpose import find_transpose
 from jitcore.passes.gpu.mapping.bind import GPU_VERBS, large_scratch, obstacle_to_sharing
@@ -57,7 +58,9 @@ def _choose(nest: Op, memory: Memory) -> Step:
     if "wants" in loops[-1].attrs and not obstacle_to_sharing(nest, memory):
         return step("bind_rows", nest, loops[-1].attrs["wants"])
     if _is_worth_sharing(loops, list(stages_of(loops[-1].body))) and not obstacle_to_sharing(nest, memory):
-        return step("fit_rows", nest) if unknown_length(loops) else step("bind_rows", nest, group_size(memory, loops))
+        if has_unknown_length(loops):
+            return step("fit_rows", nest)
+        return step("bind_rows", nest, group_size(memory, loops))
     if large_scratch(nest):
         return step("bind_rows", nest, 1)
     if find_transpose(memory, loops):
@@ -68,7 +71,7 @@ def _choose(nest: Op, memory: Memory) -> Step:
 def _is_worth_sharing(loops: Sequence[Op], stages: Sequence[Op]) -> bool:
     """Whether the threads should go along the stages, and not each take a row of its own."""
     stages = [stage for stage in stages if (points_in(stage) or _TOO_SHORT + 1) > _TOO_SHORT]
-    rows = static(product(map(trip_count, loops)))
+    rows = static(count_of(loops))
     if not stages:
         return False
     if any(runs_across(stage, loops[-1]) for stage in stages):

@@ -12,16 +12,16 @@ from jitcore.ir.ops.gpu import MAILBOX_SLOTS, SLOT_ITEMS
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ZERO, Value, dense, product, static
 from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
-from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in, is_free_of, trip_count
+from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in, is_free_of
 from jitcore.passes.gpu.mapping._access_patterns import runs_across
-from jitcore.passes.gpu.mapping._launches import Space, rounded_up
-from jitcore.passes.gpu.mapping._row_groups import points_in, stages_of
+from jitcore.passes.gpu.mapping._launches import Space, count_of, rounded_up
+from jitcore.passes.gpu.mapping._row_groups import LONG_ROW, leaves_device_idle, points_in, stages_of
 from jitcore.passes.options import Options
 
 _BLOCKS, _BLOCK_POINTS = SLOT_ITEMS, 4096  # where a block takes a chunk: how many to aim for, and the least for each
 _THREADS, _THREAD_POINTS = 1 << 18, 32  # the same where a thread does
 _FEW_BLOCKS, _LEAST_POINTS = 128, 512  # a short reduction takes smaller chunks, rather than leave the device idle
-_FEW_ROWS, _LONG_ROW, _LONG_COLUMN = 128, 1 << 15, 256
+_LONG_COLUMN = 256
 
 
 def split_reductions(function: Function, options: Options) -> Function:
@@ -55,14 +55,14 @@ class _Splitter(Rewriter):
 
     def worth_splitting(self, outputs: Sequence[Op]) -> list[Op]:
         body, inside = outputs[-1].body, defined_in(outputs[0])
-        count, chosen = static(product(map(trip_count, outputs))), list[Op]()
+        count, chosen = static(count_of(outputs)), list[Op]()
         for position, op in enumerate(body.ops):
             if op.kind is ops.FORALL and op.results and "chunk" not in op.attrs:
                 length = points_in(op)
                 if runs_across(op, outputs[-1]):
                     pays = (count or 0) < _THREADS // 2 and (length or _LONG_COLUMN) >= _LONG_COLUMN
                 else:
-                    pays = count is not None and count <= _FEW_ROWS and (length or _LONG_ROW) >= _LONG_ROW
+                    pays = leaves_device_idle(count_of(outputs), count_of(chain(op)))
                 rectangular = all(is_free_of(x, inside) for loop in chain(op) for x in loop.operands)
                 inputs = backward_slice(body, op.free_variables())
                 cheap = all(x in chosen or not (x.regions or x.kind is ops.ALLOC) for x in inputs)
@@ -140,7 +140,7 @@ class _Splitter(Rewriter):
     def chunk_size(self, box: Space, outputs: Value, across: bool) -> tuple[int, Value]:
         """Which loop of a reduction to cut, and into pieces of what length."""
         b, extents = self.b, box.extents
-        axis = max(range(len(extents)), key=lambda k: (static(extents[k]) or _LONG_ROW, -k))
+        axis = max(range(len(extents)), key=lambda k: (static(extents[k]) or LONG_ROW, -k))
         workers, points = _THREADS, ZERO + _THREAD_POINTS
         if not across:
             shares = rounded_up(b, box.count * outputs, _FEW_BLOCKS * _LEAST_POINTS)

@@ -10,6 +10,7 @@ class Schedule(NamedTuple):
     shapes: list
     layout: str  # part of what `explain` says of its launches
     dtype: str = "f"
+    growth: int = 4099  # of its larger test
 
     def arguments(self, grow=1):
         """`grow` lengthens the first axis of the first array, and of those like it."""
@@ -179,6 +180,38 @@ def awkward_addends(count):
     return index, values
 
 
+def by_channel(x):
+    e = np.exp((x - x.mean(axis=(1, 2), keepdims=True)) / x.std(axis=(1, 2), keepdims=True))
+    return e / e.sum(axis=(1, 2), keepdims=True)
+
+
+def by_mean_peak(x):
+    peaks = x.max(axis=2)
+    return x / peaks.mean(axis=1)[:, None, None], peaks, peaks.argmin(axis=1)
+
+
+def outer_products(x):
+    a, b = np.tanh(x[:, :, 0]), x[:, 0]
+    return a[:, :, None] * b[:, None], b[:, :, None] * a[:, None]
+
+
+def planes_in_turn(x):
+    total, out = 0.0, np.empty_like(x)
+    for i in range(len(x)):
+        plane = np.exp(x[i])
+        plane[0, 0] = 0
+        out[i] = plane[::-1] / plane[1, 1]
+        total += out[i].sum(axis=1).max()
+    return out, total
+
+
+def groups_of_rows(x):
+    y = x.reshape(len(x), -1)
+    return (y - y.mean(axis=1, keepdims=True)).reshape(x.shape) * x[0, :, :1]
+
+
+LONG_ROWS = [by_channel, by_mean_peak, outer_products, planes_in_turn, groups_of_rows]
+
 SCHEDULES = {
     "packs and a tail": Schedule(add, [(1031,), (1031,)], "x 4 elements"),
     "packs that straddle rows": Schedule(add, [(35, 31), (31,)], "x 4 elements"),
@@ -196,13 +229,13 @@ SCHEDULES = {
     "split box": Schedule(interior_sum, [(20, 30)], "each row has 256"),
     "reduction of reductions": Schedule(sum_of_row_maxima, [(5, 24)], "launch 2"),
     "scalars for another kernel": Schedule(normalised, [(300,)], "1 block of 256"),
-    "transposed tiles": Schedule(add_transposed, [(17, 70), (70, 17)], "transposed"),
+    "transposed tiles": Schedule(add_transposed, [(17, 70), (70, 17)], "transposed", growth=1),
     "stencil": Schedule(stencil, [(20, 21)], "each thread"),
     "search": Schedule(search, [(600,), (20,)], "each thread"),
     "gather": Schedule(gather, [(300,)], "each thread"),
     "scatter": Schedule(last_of_each, [(4100,)], "each thread"),
     "scatter of rows": Schedule(last_of_each, [(130, 32)], "each thread"),
-    "integer atomics": Schedule(tallies, [(4100,)], "each thread", "i"),
+    "integer atomics": Schedule(tallies, [(4100,)], "each thread", "i", growth=61),
     "sums in fixed point": Schedule(weighted_bins, [(4100,)], "each thread", "d"),
     "divergent loop": Schedule(escape_time, [(70,)], "each thread"),
     "scratch in memory": Schedule(reversed_scratch, [(5, 24)], "each row has"),

@@ -12,6 +12,7 @@ import pytest
 import jitcore
 from bench.cases import fields, kernels, programs, routines
 from tests.backends.cuda.schedules import (
+    LONG_ROWS,
     SCHEDULES,
     add,
     add_at,
@@ -35,7 +36,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 @pytest.mark.parametrize("size_optimizations", [True, False], ids=["sized", "unsized"])
 def test_schedule(name, size_optimizations):
     schedule = SCHEDULES[name]
-    calls = [functools.partial(schedule.arguments, grow) for grow in (1, 1 if "transposed" in name else 4099)]
+    calls = [functools.partial(schedule.arguments, grow) for grow in (1, schedule.growth)]
     options = {"device": "cuda", "size_optimizations": size_optimizations}
     assert_matches(schedule.fn, *calls, loose=True, check_order=False, **options)
 
@@ -75,6 +76,14 @@ def test_rows_of_lengths_that_change(dtype):
 
     lengths = 100, 33, 2, 64, 65, 256, 257, 1000, 8192, 8193
     assert_matches(normalised_rows, *(functools.partial(arguments, n) for n in lengths), loose=True, device="cuda")
+
+
+@pytest.mark.parametrize("sized", [True, False])
+@pytest.mark.parametrize("shape", [(3, 700, 301), (70, 90, 64), (300, 33, 47)], ids=str)
+@pytest.mark.parametrize("fn", LONG_ROWS)
+def test_rows_that_are_few_or_have_rows_of_their_own(fn, shape, sized):
+    x = np.random.default_rng(0).standard_normal(shape)
+    assert_matches(fn, x, loose=True, check_order=False, device="cuda", size_optimizations=sized)
 
 
 def layer(x, weights, bias):

@@ -9,17 +9,20 @@ import pytest
 import jitcore
 from bench.cases import kernels, programs
 from jitcore.backends.cuda.ptx_fixups import wrap_narrow_results
+from jitcore.passes.gpu.mapping import _row_groups
 from jitcore.passes.gpu.pipeline import GPU_PIPELINE
-from jitcore.passes.gpu.restructure import fuse_epilogues
+from jitcore.passes.gpu.restructure import distribute_rows, fuse_epilogues
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.names import name_loops
 from tests.backends.cuda.schedules import (
+    LONG_ROWS,
     SCHEDULES,
     add,
     add_at,
     awkward_addends,
     awkward_columns,
     column_variance,
+    row_sums,
     running_total,
     softmax,
 )
@@ -62,7 +65,7 @@ def test_case_compiles_to_ptx(case):
 def test_wide_loads_come_before_the_stores_and_nothing_is_contracted():
     x = np.empty(1 << 22, np.float32)
     (kernel,) = explain(add, x, x.copy()).kernels
-    assert re.findall(r"(ld|st)\.global\.(v4)?", kernel.assembly) == [("ld", "v4")] * 2 + [("st", "v4")]
+    assert re.findall(r"(?:ld|st)\.global[.nc]*(?:v4)?", kernel.assembly) == ["ld.global.nc.v4"] * 2 + ["st.global.v4"]
     assert not re.search(r"fma|div|(add|mul)\.f32", kernel.assembly)  # the driver may fuse what lacks `.rn`
 
 
@@ -96,6 +99,28 @@ def test_a_row_of_unknown_length_is_in_registers(length):
     x = np.random.default_rng(0).standard_normal((1, length), np.float32)
     assert ".local" not in explain(softmax, x, size_optimizations=False).kernels[0].assembly
     assert_same_call(interpreted(softmax, PASSES, size_optimizations=False), softmax, lambda: (x,), Tolerance.LOOSE)
+
+
+@pytest.mark.parametrize("length", [5, 130])
+def test_a_lone_stage_of_unknown_length_has_a_group_that_suits_it(length):
+    x = np.random.default_rng(0).standard_normal((2, length), np.float32)
+    assert "each row has 8 threads" in str(explain(row_sums, x, size_optimizations=False))
+    assert_same_call(interpreted(row_sums, PASSES, size_optimizations=False), row_sums, lambda: (x,), Tolerance.LOOSE)
+
+
+def test_an_array_that_the_kernel_writes_is_not_read_as_constant():
+    x = np.ones(4096)
+    (kernel,) = explain(lambda a, b: np.add(a, b, out=a), x, x + 1).kernels
+    assert sorted(re.findall(r"ld\.global(\.nc)?", kernel.assembly)) == ["", ".nc"]
+
+
+@pytest.mark.parametrize("fn", LONG_ROWS)
+def test_distributed_rows_match_numpy(fn, monkeypatch):
+    for module, name in [(_row_groups, "LONG_ROW"), (distribute_rows, "LONG_ROW"), (distribute_rows, "_LARGE")]:
+        monkeypatch.setattr(module, name, 9)
+    x = np.random.default_rng(0).standard_normal((2, 5, 17))
+    assert len(explain(fn, x).kernels) > 1
+    assert_same_call(interpreted(fn, UNMAPPED), fn, lambda: (x,), Tolerance.LOOSE, check_order=False)
 
 
 def test_a_product_in_tiles_with_ragged_edges(monkeypatch):

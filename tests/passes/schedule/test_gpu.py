@@ -110,7 +110,7 @@ def test_blocks_take_turns_where_a_launch_cannot_have_enough(monkeypatch):
         (add, "bind_rows i 48", "a power of two"),
         (add, "bind_rows i 32", "there is no loop inside that they could share"),
         (centre, "bind i j", "i does more than run j"),
-        (centre, "fit_rows i", "all of one unknown length"),
+        (centre, "fit_rows i", "loops inside of unknown length"),
         (centre, "bind_product i", "starts with a float32 matrix product"),
         (centre, "bind_tiles i", "reads across long rows"),
         (lambda a, b: np.exp(a) / np.exp(a).sum(axis=1, keepdims=True), "bind_points i 32 1 1", "a large scratch"),
