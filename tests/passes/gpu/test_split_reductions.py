@@ -1,5 +1,6 @@
 import pytest
 
+from jitcore.passes.gpu.mapping import _row_groups
 from jitcore.passes.gpu.restructure import split_reductions as module
 from jitcore.passes.gpu.restructure.split_reductions import split_reductions
 from tests.passes.checking import check_pass
@@ -7,8 +8,10 @@ from tests.passes.checking import check_pass
 
 @pytest.fixture(autouse=True)
 def short_reductions_pay(monkeypatch):
-    for name, size in {"_BLOCK_POINTS": 4, "_LEAST_POINTS": 4, "_LONG_ROW": 12, "_FEW_ROWS": 2}.items():
+    for name, size in {"_BLOCK_POINTS": 4, "_LEAST_POINTS": 4}.items():
         monkeypatch.setattr(module, name, size)
+    monkeypatch.setattr(_row_groups, "LONG_ROW", 12)
+    monkeypatch.setattr(_row_groups, "FEW_ROWS", 2)
 
 
 def total(place):
