@@ -41,23 +41,25 @@ class _Block:
 
     def __init__(self, threads: int) -> None:
         self.shared: dict[Op, Any] = {}
-        self.offered: list[Any] = [None] * threads
+        self.threads = threads
         self.errors: dict[int, Exception] = {}
         self._ready = collections.deque(range(threads))
-        self._waiting: dict[tuple[int, int], list[int]] = {}  # by the width and the number of their group
+        self._waiting: dict[tuple[int, int], dict[int, Any]] = {}  # by the width and the number of their group
         self._gates = [threading.Lock() for _ in range(threads)]  # each is open only to let its thread go on
         for gate in self._gates:
             gate.acquire()
 
-    def wait(self, thread: int, width: int) -> None:
-        group = self._waiting.setdefault((width, thread // width), [])
-        group.append(thread)
+    def wait(self, thread: int, width: int, offer: Any = None) -> dict[int, Any]:
+        """Gives what each thread of the group has offered."""
+        group = self._waiting.setdefault((width, thread // width), {})
+        group[thread] = offer
         if len(group) == width:
             self._ready += self._waiting.pop((width, thread // width))
         self.switch()
         self._gates[thread].acquire()
         if self.errors:
             raise threading.BrokenBarrierError
+        return group
 
     def switch(self) -> None:
         """Let the next thread run. Those that wait for one that has ended are woken to an error."""
@@ -203,7 +205,7 @@ class Barrier(OpKind):
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         block = _Block.running.block
-        block.wait(_Block.running.thread, min(op.attrs["width"], len(block.offered)))
+        block.wait(_Block.running.thread, min(op.attrs["width"], block.threads))
         return []
 
 
@@ -214,10 +216,7 @@ class Shuffle(OpKind):
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         block, thread = _Block.running.block, _Block.running.thread
-        block.offered[thread] = operands
-        block.wait(thread, op.attrs["width"])
-        taken: list[Any] = block.offered[thread ^ op.attrs["distance"]]
-        block.wait(thread, op.attrs["width"])
+        taken: list[Any] = block.wait(thread, op.attrs["width"], operands)[thread ^ op.attrs["distance"]]
         return taken
 
 

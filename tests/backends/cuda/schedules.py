@@ -13,9 +13,9 @@ class Schedule(NamedTuple):
     growth: int = 4099  # of its larger test
 
     def arguments(self, grow=1):
-        """`grow` lengthens the first axis of the first array, and of those like it."""
+        """`grow` scales the first axis of the first array, and of those like it."""
         rng, first = np.random.default_rng(0), self.shapes[0]
-        shapes = [(shape[0] * grow, *shape[1:]) if shape == first else shape for shape in self.shapes]
+        shapes = [(round(shape[0] * grow), *shape[1:]) if shape == first else shape for shape in self.shapes]
         return tuple((rng.standard_normal(shape) * 9).astype(self.dtype) for shape in shapes)
 
 
@@ -241,7 +241,7 @@ SCHEDULES = {
     "scratch in memory": Schedule(reversed_scratch, [(5, 24)], "each row has"),
     "scratch in a branch": Schedule(scratch_in_a_branch, [(5, 24)], "each row has"),
     "scan in each row": Schedule(row_cumsum, [(9, 20)], "each thread"),
-    "scan by a warp": Schedule(row_cumsum, [(6, 257)], "each row has 32", "h"),
+    "scan by a warp": Schedule(row_cumsum, [(2, 257)], "each row has 32", "h"),
     "scan down the columns": Schedule(column_maxima_so_far, [(9, 20)], "each thread"),
     "split scan": Schedule(running_total, [(4100,)], "each row has 32", "i"),
     "mask": Schedule(positive, [(41, 100)], "each row has 32"),

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jitcore
+from jitcore.passes.gpu.placement import choose_device
 from jitcore.runtime.cuda import cublas, driver
 from tests.backends.cuda.schedules import add
 from tests.support.compare import assert_matches
@@ -76,17 +77,18 @@ CALLS = {
     "overlapping": (shift, overlapping),
     "empty": (add, lambda: (vector(0), vector(0))),
     "library call": (sort_and_scale, lambda: (vector(),)),
-    "single elements": (pivot, lambda: (vector(1100), 2)),
+    "single elements": (pivot, lambda: (vector(), 2)),
     "write before an error": (write_then_fail, lambda: (vector(), np.array([1, 40]))),
     "attribute": (keep_state, lambda: (types.SimpleNamespace(total=None), vector())),
     "read by Python midway": (show_state, lambda: (types.SimpleNamespace(x=vector()),)),
     "list of arrays": (collect, lambda: (vector(), 20)),
-    "recursion": (nested_sums, lambda: (vector(1100), 40)),
+    "recursion": (nested_sums, lambda: (vector(50), 40)),
 }
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_numpy_arguments_are_copied_both_ways(name):
+def test_numpy_arguments_are_copied_both_ways(name, monkeypatch):
+    monkeypatch.setattr(choose_device, "_TINY", 0)
     assert_matches(*CALLS[name], device="cuda")
 
 

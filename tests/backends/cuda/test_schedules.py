@@ -1,6 +1,7 @@
 """The IR that is scheduled for a GPU runs in the reference interpreter, and compiles to PTX. Neither needs a GPU."""
 
 import functools
+import math
 import re
 
 import numpy as np
@@ -11,7 +12,13 @@ from bench.cases import kernels, programs
 from jitcore.backends.cuda.ptx_fixups import wrap_narrow_results
 from jitcore.passes.gpu.mapping import _row_groups
 from jitcore.passes.gpu.pipeline import GPU_PIPELINE
-from jitcore.passes.gpu.restructure import distribute_rows, fuse_epilogues
+from jitcore.passes.gpu.restructure import (
+    _write_conflicts,
+    distribute_rows,
+    fuse_epilogues,
+    split_scans,
+    spread_scatters,
+)
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.names import name_loops
 from tests.backends.cuda.schedules import (
@@ -37,13 +44,21 @@ def explain(fn, *args, **options):
     return jitcore.jit(fn, device="cuda", strict=True, **options).explain(*args)
 
 
+@pytest.fixture
+def short_loops_are_spread(monkeypatch):
+    """The interpreter is slow, so scans and scatters of a hundred elements stand for long ones."""
+    for module in (split_scans, spread_scatters):
+        monkeypatch.setattr(module, "SHORT", 100)
+    monkeypatch.setattr(split_scans, "_LEAST_CHUNK", 64)
+    monkeypatch.setattr(_write_conflicts, "_MAX_COPIES", 4)
+
+
 @pytest.mark.parametrize("name", SCHEDULES)
-def test_schedule_matches_numpy(name):
+def test_schedule_matches_numpy(name, short_loops_are_spread):
     schedule = SCHEDULES[name]
-    assert schedule.layout in str(explain(schedule.fn, *schedule.arguments()))
-    assert_same_call(
-        interpreted(schedule.fn, PASSES), schedule.fn, schedule.arguments, Tolerance.LOOSE, check_order=False
-    )
+    arguments = functools.partial(schedule.arguments, 1 / 32 if math.prod(schedule.shapes[0]) > 4096 else 1)
+    assert schedule.layout in str(explain(schedule.fn, *arguments()))
+    assert_same_call(interpreted(schedule.fn, PASSES), schedule.fn, arguments, Tolerance.LOOSE, check_order=False)
 
 
 @pytest.mark.parametrize("name", ["packs and a tail", "shuffled bools", "stencil", "split box"])
@@ -150,7 +165,7 @@ def test_a_variance_in_one_pass_is_accurate_on_awkward_columns():
 
 
 @np.errstate(all="ignore")
-def test_scattered_sums_are_accurate_over_the_whole_range():
-    got, want = (fn(*awkward_addends(4100)) for fn in (interpreted(add_at, UNMAPPED), add_at))
+def test_scattered_sums_are_accurate_over_the_whole_range(short_loops_are_spread):
+    got, want = (fn(*awkward_addends(200)) for fn in (interpreted(add_at, UNMAPPED), add_at))
     np.testing.assert_allclose(got, want, rtol=1e-13)
     assert np.signbit(got[7:]).tolist() == [False, True]

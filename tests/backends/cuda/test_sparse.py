@@ -12,7 +12,8 @@ from tests.trace.sparse.test_products import CLASSES, power_iteration, random_ma
 def test_every_kernel_of_a_large_product_is_a_launch(cls):
     report = jitcore.jit(power_iteration, device="cuda").explain(random_matrix(cls, 5000, 5000, 40_000), 3)
     launches = [kernel.assembly for kernel in report.kernels if ".entry" in kernel.assembly]
-    assert len(launches) == len(report.kernels) - (cls is CLASSES[1])  # a scatter has a version for few entries too
+    on_host = 2 if cls is CLASSES[1] else 0  # a scatter's versions for few entries, and for an index out of range
+    assert len(launches) == len(report.kernels) - on_host
     assert any("atom.global.add" in ptx for ptx in launches) == (cls is CLASSES[1])
 
 
