@@ -85,14 +85,19 @@ class _Tiles:
             for warp, lane, packs, count in zip((warp_down, warp_across), lanes, self.held, _LANES, strict=True)
         ]
 
-        def slab(k: Value, *sums: Value) -> list[Value]:
-            following = self.fetch(b.apply("minimum", k + 1, slabs - 1))
-            results = self.multiply(b.apply("bitwise_and", k, 1), sums)
-            self.stash(b.apply("bitwise_and", k + 1, 1), following)
-            return results
+        def slab(k: Value, *carried: Value) -> list[Value]:
+            """It carries the sums and the next slab, which the driver would otherwise load at the last moment."""
+            sums = self.multiply(b.apply("bitwise_and", k, 1), carried[: len(zeros)])
+            self.stash(b.apply("bitwise_and", k + 1, 1), carried[len(zeros) :])
+            fetched = self.fetch(b.apply("minimum", k + 2, slabs - 1))
+            b.emit(gpu.BARRIER, width=self.threads)
+            return [*sums, *fetched]
 
-        self.stash(ZERO, self.fetch(ZERO))
-        self.finish(b.serial(0, const(slabs), slab, [const(0, F32)] * (math.prod(self.held) * _PACK**2)))
+        zeros = [const(0, F32)] * (math.prod(self.held) * _PACK**2)
+        first, second = self.fetch(ZERO), self.fetch(const(min(1, slabs - 1)))
+        self.stash(ZERO, first)
+        b.emit(gpu.BARRIER, width=self.threads)
+        self.finish(b.serial(0, const(slabs), slab, [*zeros, *second])[: len(zeros)])
 
     def shares(self, axis: int) -> list[tuple[Value, Value, bool]]:
         """The packs of a slab that this thread copies: each one's term, its place, and whether it runs along terms."""
@@ -102,8 +107,8 @@ class _Tiles:
         packs = (unravel(self.b, self.thread + k, shape) for k in range(0, SIDE * _SLAB // _PACK, self.threads))
         return [(fast * _PACK, slow, True) if along_terms else (slow, fast * _PACK, False) for slow, fast in packs]
 
-    def fetch(self, slab: Value) -> list[list[Value]]:
-        b, fetched = self.b, []
+    def fetch(self, slab: Value) -> list[Value]:
+        b, fetched = self.b, list[Value]()
         for axis, load in enumerate(self.found.factors):
             for term, place, along_terms in self.shares(axis):
                 terms = _clamped(b, slab * _SLAB + term, const(self.depth), _SLAB, _PACK if along_terms else 1)
@@ -115,18 +120,18 @@ class _Tiles:
                     self.space.at([*self.batch, at, at]) | {counter(self.found.sum): k} for (k, _), (at, _) in pairs
                 ]
                 values = Jam(self.parent, self.memory, points).load(load)
-                fetched.append([b.select(exists, x, 0.0) for x, ((_, exists), _) in zip(values, pairs, strict=True)])
+                fetched += [b.select(exists, x, 0.0) for x, ((_, exists), _) in zip(values, pairs, strict=True)]
         return fetched
 
-    def stash(self, side: Value, fetched: list[list[Value]]) -> None:
+    def stash(self, side: Value, fetched: Sequence[Value]) -> None:
         shares = [(table, *share) for axis, table in enumerate(self.tables) for share in self.shares(axis)]
-        for (table, term, place, along_terms), values in zip(shares, fetched, strict=True):
+        for number, (table, term, place, along_terms) in enumerate(shares):
+            values = fetched[number * _PACK : (number + 1) * _PACK]
             if along_terms:
                 for k, value in enumerate(values):
                     self.b.store(value, table, [side, term + k, place])
             else:
                 self.b.emit(gpu.STORE_PACK, [table, side, term, place, *values])
-        self.b.emit(gpu.BARRIER, width=self.threads)
 
     def multiply(self, side: Value, sums: Sequence[Value]) -> list[Value]:
         b, totals = self.b, list(sums)
