@@ -3,6 +3,7 @@
 import numpy as np
 
 from examples.dropout import dropout
+from jitcore.trace.numpy.random import fused_uniform
 from tests.support.compare import assert_matches
 
 
@@ -13,8 +14,10 @@ def check_dropout(shape):
     assert (len(report.kernels), report.library_calls) == (1, ["advance"])
 
 
-def test_dropout(device):
-    check_dropout((41, 100))
+def test_dropout(device, monkeypatch):
+    monkeypatch.setattr(fused_uniform, "_FEWEST", 200)
+    monkeypatch.setattr(fused_uniform, "_BLOCK", 256)
+    check_dropout((3, 70))
 
 
 def test_dropout_over_several_sections(gpu):
