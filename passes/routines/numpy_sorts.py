@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.types import I64
 from jitcore.ir.values import ONE, TRUE, ZERO, Value, dense
 from jitcore.passes.routines.lowering import Lowering
+
+_LONG = 4096  # elements
 
 Span = tuple[Value, Value]  # of ranks, from the first to one past the last
 
@@ -28,14 +31,33 @@ def argsorted(low: Lowering, keys: Value, *, stable: bool = False) -> Value:
     return positions
 
 
-def sort_by_numpy(low: Lowering, spans: Sequence[Span] = ()) -> list[Value]:
+def sort_by_numpy(low: Lowering, spans: Sequence[Span] = ()) -> Sequence[Value]:
     """The whole routine. Of several rows, only the ranks in the spans are stored."""
     (x,) = low.arrays
     if x.array.rank == 1:
-        return [_row(low, [])]
+        return _vector(low)
     result = low.b.alloc(low.result_type())
     sort_rows(low, result, spans, lambda *row: TRUE)
     return [result]
+
+
+def _vector(low: Lowering) -> Sequence[Value]:
+    """One look at a long one tells whether it is in order already, and ends at once if it is not."""
+    b, (x,), is_stable = low.b, low.arrays, low.op.attrs.get("stable")
+    (n,), is_indirect = x.array.shape, low.op.kind is ops.ARGSORT
+    if x.array.element.kind == "c" or interval(n)[1] < _LONG or (is_indirect and not is_stable):
+        return [_row(low, [])]
+
+    def rises(i: Value) -> list[Value]:
+        before, item = low.load(x, i - 1), low.load(x, i)
+        if is_stable or item.type.kind != "f":
+            return [(before <= item).value]
+        return [((before <= item) & before.signbit().equal(item.signbit()) | (before < item)).value]  # as zeros tie
+
+    def as_it_is() -> list[Value]:
+        return [b.map(low.result_type(), lambda i: i if is_indirect else b.load(x, [i]))]
+
+    return low.either(b.forall(1, n, rises, ["logical_and"])[0], as_it_is, lambda: [_row(low, [])])
 
 
 def sort_rows(low: Lowering, result: Value, spans: Sequence[Span], is_wanted: Callable[..., Value]) -> None:

@@ -32,7 +32,7 @@ def radix_argsort(low: Lowering, finish: Callable[[Callable[[Value], Value]], Va
     def key(i: Value) -> Term:
         return ordered_key(low.load(x, i)).cast(I64)
 
-    def by_numpy() -> list[Value]:
+    def by_numpy() -> Sequence[Value]:
         return sort_by_numpy(low)
 
     def falls(k: Value) -> list[Value]:

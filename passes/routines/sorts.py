@@ -136,7 +136,7 @@ class _RowSorter:
         self.rows, self.n = Rows(low, type.shape, type.order, self.axis, _TILE), type.shape[self.axis]
         self.spans: list[Span] = [(const(start), const(stop)) for start, stop in _ranks_read(low)] or [(ZERO, self.n)]
 
-    def by_numpy(self) -> list[Value]:
+    def by_numpy(self) -> Sequence[Value]:
         return sort_by_numpy(self.low, self.spans)
 
     def network(self, tile: Tile, types: Sequence[ScalarType], kept: int | None = None) -> Network:

@@ -9,7 +9,7 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.terms import Term
 from jitcore.ir.types import BOOL, F64, I64, ArrayType, ScalarType, scalar_type
-from jitcore.ir.values import FALSE, ONE, ZERO, Value, const, dense, dot, product
+from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Value, const, dense, dot, product
 from jitcore.passes.routines.lowering import I32, U64, Lowering, key_type, ordered_key
 from jitcore.passes.routines.merge_sort import MergeSort
 from jitcore.passes.routines.numpy_sorts import argsorted, in_order
@@ -176,7 +176,8 @@ def _by_sorting(low: Lowering, x: Value) -> Sequence[Value]:
     )
 
     def is_first(i: Value) -> Value:
-        return (ordered.key(i).not_equal(ordered.key(b.apply("maximum", i - 1, 0))) | low.term(i).equal(0)).value
+        is_later = low.term(i) > 0
+        return is_later.branch(lambda: ordered.key(i).not_equal(ordered.key(i - 1)), lambda: low.term(TRUE)).value
 
     firsts = b.map(dense(BOOL, [n]), is_first)
     count = b.clamp(b.forall(0, n, lambda i: [low.load(firsts, i).cast(I64).value], ["add"])[0], 1, n)

@@ -1,4 +1,4 @@
-"""One real matrix on a CPU goes to the inner loop of NumPy's own gufunc, so even the signs are NumPy's."""
+"""A real matrix or a few, on a CPU, go to the inner loop of NumPy's own gufunc, so even the signs are NumPy's."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from jitcore.ir import ops
 from jitcore.ir.graph import Op
 from jitcore.ir.types import F64, ArrayType
-from jitcore.ir.values import Value, dense
+from jitcore.ir.values import Value, dense, product, static
 from jitcore.passes.routines.linalg.problems import Problem, has_known_shapes
 from jitcore.passes.routines.linalg.triangular import is_substituted, substitute
 from jitcore.passes.routines.lowering import Lowering
 
+_FEW = 4096  # elements of a stack
 _SMALL = 64  # rows. SciPy factors more in less time than NumPy does, since it copies less.
 
 
@@ -21,8 +22,10 @@ def needs_no_python(op: Op) -> bool:
 
 
 def _has_loop(op: Op) -> bool:
-    """A stack is left to the library call, which is long enough to pay for itself and which threads can share."""
-    is_plain = all(x.array.rank <= 2 and x.array.element.kind != "c" for x in ops.Routine.arrays(op))
+    """A large stack is left to the library call, which is long enough to pay for itself and which threads can share."""
+    arrays = [x.array for x in ops.Routine.arrays(op)]
+    is_few = op.attrs["name"] not in ("solve", "qr") and 0 < (static(product(arrays[0].shape)) or 0) <= _FEW
+    is_plain = all(x.rank <= (3 if is_few else 2) and x.element.kind != "c" for x in arrays)
     is_numpys = "finite" not in op.attrs or op.attrs["name"] in ("cholesky", "cho_factor")
     return is_plain and is_numpys and has_known_shapes(op)
 
@@ -54,7 +57,8 @@ def _room(p: Problem, result: int) -> Value:
 
 def _succeeded(p: Problem, output: Value) -> Value:
     """A loop that fails fills its outputs with NaN."""
-    return (~p.low.load(output, *[0] * output.array.rank).isnan()).value
+    corner = [0] * (output.array.rank - len(p.stack))
+    return p.everywhere(p.stack, lambda *at: ~p.low.load(output, *at, *corner).isnan())
 
 
 def _in_one_loop(p: Problem) -> Sequence[Value]:

@@ -3,6 +3,7 @@ import pytest
 import scipy.linalg
 
 import jitcore
+from jitcore.passes.routines.linalg import on_cpu
 from jitcore.runtime import pieces
 from tests.support.compare import Tolerance, assert_matches, assert_same_call
 
@@ -75,8 +76,18 @@ def test_threads_share_a_stack(monkeypatch):
         return np.linalg.eigh(a), np.linalg.svd(a), np.linalg.qr(a)
 
     started = []
+    monkeypatch.setattr(on_cpu, "_FEW", 0)
     monkeypatch.setattr(pieces, "PIECE_TIME", 2000)
     monkeypatch.setattr(pieces, "get_num_threads", lambda: 2)
     monkeypatch.setattr(pieces, "_start", lambda *args, start=pieces._start: started.append(1) or start(*args))
-    assert_matches(factorise, np.random.default_rng(0).random((41, 3, 3)), exact=True)
+    assert_matches(factorise, np.random.default_rng(0).random((41, 3, 3)), exact=True, cache=False)
     assert len(started) == 3
+
+
+def test_any_one_of_a_few_matrices_may_fail():
+    def factored(a):
+        return np.linalg.inv(a), np.linalg.slogdet(a), np.linalg.svd(a), np.linalg.eigh(a.mT)
+
+    stack = np.random.default_rng(0).random((7, 7, 3)).T
+    singular = np.where(np.arange(3)[:, None, None] == 2, 0, stack)
+    assert_matches(factored, lambda: [stack], lambda: [singular], exact=True)

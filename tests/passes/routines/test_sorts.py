@@ -62,7 +62,9 @@ def test_a_long_stable_sort_is_by_radix_unless_numpy_would_be_quicker(numpy_sort
     close = np.append(1 + x[:5000].clip(-1e6, 1e6) * 1e-20, [0, -0.0, 1e300])  # their leading bits tell few apart
     for keys in (x, np.round(x / 1e6), np.repeat(x[:2000], 3) * np.tile([1 + 1e-15, 1, 1], 2000), 1 + (x > 0) * 1e-15):
         assert numpy_sorts(compiled, ranks, keys) == []
-    for keys in (close, np.sort(x), np.ones(5000), x[:100]):
+    for keys in (np.sort(x[np.isfinite(x)]), np.ones(5000)):
+        assert numpy_sorts(compiled, ranks, keys) == []
+    for keys in (close, np.sort(x), x[:100]):
         assert numpy_sorts(compiled, ranks, keys) == [len(keys)]
 
 
@@ -133,6 +135,15 @@ def test_long_keys_are_sorted_one_after_the_other(numpy_sorts):
 
     args = numbers(2**16, edges=40).round(-5), numbers(2**16, dtype="i4") % 30
     assert numpy_sorts(jitcore.jit(by_both, strict=True), by_both, *args) == []
+
+
+def test_keys_that_are_in_order_are_not_sorted(numpy_sorts):
+    def by_both(x, k):
+        return np.lexsort((x, k))
+
+    compiled, x, k = jitcore.jit(by_both, strict=True), np.array([5.0, 6, 1, 1]), np.array([0, 0, 2, 2])
+    assert numpy_sorts(compiled, by_both, x, k) == []
+    assert numpy_sorts(compiled, by_both, -x, k) == [4, 4]
 
 
 def test_one_that_is_in_order_needs_no_sample(numpy_sorts):

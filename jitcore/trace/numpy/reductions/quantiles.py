@@ -57,13 +57,12 @@ class _Samples:
         self.axes = arrays.as_axes(axis, x.ndim)
         self.kept = [n for k, n in enumerate(x.extents) if k not in self.axes]
         self.count = product(x.extents[k] for k in self.axes)
-        on_gpu = current().inputs.sizes.on_device
         is_real = x.dtype.kind in "iuf" and x.dtype != np.float16
         gives_c_order = len(self.kept) < 2 or list(x.type.order) == sorted(x.type.order)
         if not (is_real and gives_c_order and self.axes):
             raise Unsupported("this form of a quantile")
-        if skips_nan and not ((self.kept or on_gpu) and builder().facts.nonnegative(arrays.size_of(x) - 1)):
-            raise Unsupported("a quantile of one row, which NumPy is quick at, or of what may be no row")
+        if skips_nan and not builder().facts.nonnegative(arrays.size_of(x) - 1):
+            raise Unsupported("a quantile of what may be no numbers")
 
     def ranker(self) -> Callable[..., _Ranking]:
         """A function from an index along the kept axes to the ranking of the numbers there. There must be some."""
