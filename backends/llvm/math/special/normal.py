@@ -13,7 +13,7 @@ from jitcore.toolchain.builder import Val
 
 
 def _falling_erfcx(a: Val) -> Val:
-    """For an argument that is not negative."""
+    """`erfcx(a)` for `a >= 0`, where it decreases from 1 and cannot overflow."""
     q = at_most(a, 1e300) / (at_most(a, 1e300) + 3)
     divisor = a + 0.5
     lost = (a < 1e300).select((a - (divisor - 0.5)) / divisor, 0)
@@ -57,7 +57,8 @@ def erfinv(x: Val) -> Val:
 
 @Special
 def erfcinv(y: Val) -> Val:
-    return (1 - y) * _erfinv_ratio(fma(-y, y, y + y))
+    # Doubling comes last: `y + y` could overflow to +inf, and turn the NaN of a huge argument into an infinity.
+    return (1 - y) * _erfinv_ratio(fma(y * -0.5, y, y) * 2)
 
 
 @Special

@@ -121,6 +121,11 @@ def test_edges_are_scipys(name):
     assert_all(close, name, *args, actual, expected)
 
 
+@pytest.mark.parametrize("name", ["erfinv", "erfcinv", "ndtri"])
+def test_inverses_are_nan_far_outside_their_domain(name):
+    assert np.isnan(compiled()[name][1](np.outer([1, -1], [1e100, 1e200, 5e307, 1.7e308]).ravel())).all()
+
+
 def test_whole_results_are_exact():
     def run(name, *x):
         return compiled()[name][1](np.array(x, float)).tolist()
