@@ -61,8 +61,8 @@ class _Retry(NamedTuple):
     label: str
 
 
-def _masks_are_dear(loop: Op, varying: set[Var]) -> bool:
-    """Whether a short body has elements with gaps between them, which no instruction moves under a mask."""
+def _prefers_scalar_remainder(loop: Op, varying: set[Var]) -> bool:
+    """Whether the body is short and has strided or complex accesses, which no instruction moves under a mask."""
     body = loop.body.ops
     is_plain = all(
         (isinstance(op.kind, Pure) and not isinstance(op.kind, Libm)) or op.kind.moves_element for op in body
@@ -150,7 +150,7 @@ class SimdEmitter(SerialEmitter):
                 self.inline_math = not has_full  # the remainder is not worth a second copy of each function
                 if overlaps:
                     self.iterations(op, cells, stop - lanes, counted=~self.prefix(lanes - rest))
-                elif _masks_are_dear(op, self.varying):
+                elif _prefers_scalar_remainder(op, self.varying):
                     self.lanes, self.varying = 1, set()
                     self.one_by_one(op, cells, stop - rest, stop)
                 else:
@@ -187,7 +187,7 @@ class SimdEmitter(SerialEmitter):
         super().each_iteration(op)
 
     def count_patience(self, retry: _Retry, active: Active) -> None:
-        """When patience runs out, the lanes that have been waiting start again by themselves."""
+        """Count an iteration of a `while` loop. After `_PATIENCE` of them, the lanes that wait are retried alone."""
         fn, (patience, width, label) = self.fn, retry
         patience.set(patience.get() - 1)
         with fn.when(patience.get() < 0, rarely=True):
@@ -223,7 +223,7 @@ class SimdEmitter(SerialEmitter):
         self.accumulate(op, cells, items)
 
     def accumulate(self, op: Op, cells: Sequence[Cell], items: Sequence[Any]) -> None:
-        """A search keeps its identities until the first hit, and then takes that lane's items and leaves."""
+        """Combine an iteration's items into the cells. A search instead leaves at its first hit, with that lane's."""
         if op not in self._exits:
             super().accumulate(op, cells, items)
             return
@@ -386,7 +386,7 @@ class SimdEmitter(SerialEmitter):
         self.element_pointer(array, self.placement(group[0])[0]).store(vector_memory.interleave(vectors))
 
     def store_scalar(self, op: Op) -> None:
-        """LLVM merges the loads of a number's pieces by itself, but not always their stores."""
+        """Store the pieces of one number as a whole. LLVM merges such loads by itself, but not always the stores."""
         whole, first = self.piecewise.get(op, (None, None))
         if whole is None or not all(x in self.env for x in whole.variables()):  # a task may have only the pieces
             super().on_store(op)

@@ -96,12 +96,12 @@ def gather(pointer: Val, type: Type, offsets: Val, active: Active | None, target
 
 
 def load_pairs(pointer: Val, type: Type) -> list[Val]:
-    """Of consecutive pairs of elements: the first of each, and the second."""
+    """Load consecutive pairs of elements, as a vector of their first elements and one of their second."""
     return _deinterleave(pointer.load(type), pointer.at(type.lanes, type.element).load(type))
 
 
 def gather_pairs(pointer: Val, type: Type, offsets: Val, active: Active | None) -> list[Val]:
-    """The same, of the pairs at these offsets."""
+    """Like `load_pairs`, for the pairs at these offsets."""
     offsets = offsets if active is None else active.mask.select(offsets, 0)
     pieces = [pointer.at(offset, type.element).load(type.with_lanes(2)) for offset in _each_lane(offsets)]
     while len(pieces) > 2:
@@ -110,7 +110,7 @@ def gather_pairs(pointer: Val, type: Type, offsets: Val, active: Active | None) 
 
 
 def _deinterleave(low: Val, high: Val) -> list[Val]:
-    """From two vectors, since LLVM would move a shuffle of one past the arithmetic on it, and so double that."""
+    """The even and the odd elements. With one wide input, LLVM would sink the shuffle and double the arithmetic."""
     return [low.shuffle(range(k, 2 * low.type.lanes, 2), high) for k in (0, 1)]
 
 

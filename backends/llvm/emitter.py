@@ -40,7 +40,7 @@ _FAST_MATH = " reassoc contract arcp"  # NaN and infinity keep their meaning
 
 
 def _sines_and_cosines(region: Region) -> dict[Op, tuple[Var, ...]]:
-    """The ops that take both of one angle. The earlier has the results of both, the sine first; the later has none."""
+    """Pair the `sin` and `cos` of one angle. The earlier op gets both results, the sine first, and the later none."""
     names = {op: op.kind.name.removeprefix("scalar_") for op in region.ops}
     found = {(name, op.operands[0]): op for op, name in names.items() if name in ("sin", "cos")}
     pairs: dict[Op, tuple[Var, ...]] = {}
@@ -52,7 +52,7 @@ def _sines_and_cosines(region: Region) -> dict[Op, tuple[Var, ...]]:
 
 
 def _divides_naturals(op: Op) -> bool:
-    """Then no sign needs a correction. Constant divisors have code of their own."""
+    """Whether a non-negative int64 is divided by a positive variable, so that no sign needs a correction."""
     x, y = op.operands
     return x.type is ir.I64 and not isinstance(y, Const) and interval(x)[0] >= 0 and interval(y)[0] > 0
 

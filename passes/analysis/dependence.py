@@ -58,7 +58,7 @@ def _in_rows(access: Access) -> tuple[Value, Sequence[Value], Value, Value]:
 
 
 def _comparable(a: Access, b: Access, varying: set[Var]) -> tuple[Access, Access] | None:
-    """Accesses to two fields of the same records, as ones to whole rows. None if the fields lie apart."""
+    """Restate accesses to two fields of one record array as accesses to whole records. None if the fields are apart."""
     if a.array is b.array or not a.at or not b.at:
         return a, b
     (array, row, first, last), (other, other_row, other_first, other_last) = _in_rows(a), _in_rows(b)

@@ -29,7 +29,7 @@ _ROUNDS = 8  # within which the margins must settle, in a loop whose number of i
 
 
 class Margins(NamedTuple):
-    """Of a slab of `n` rows, those from `before` up to `n - after` are right."""
+    """In a slab of `n` rows, the rows from `before` up to `n - after` hold the values that the whole would."""
 
     before: int
     after: int
@@ -48,7 +48,7 @@ class Overlap(NamedTuple):
 
 
 class Coupled(Exception):
-    """Through this op a row may depend on distant ones, on its position or on their number."""
+    """Raised for an op through which a row may depend on distant rows, on its own position or on their number."""
 
     def __init__(self, op: Op) -> None:
         self.op = op
@@ -179,7 +179,7 @@ class _Proof:
         return own
 
     def widen(self, op: Op, array: Value, margins: Margins) -> None:
-        """All the names of one buffer number its rows alike, since `is_aligned` holds wherever it gets a new one."""
+        """Widen the margins of the array and its aliases. They number their rows alike, which `is_aligned` ensures."""
         _require(op, max(margins) <= self.limit)
         self.widest |= margins
         for other in self.margins:
@@ -202,7 +202,7 @@ class _Proof:
     # Statements
 
     def define(self, op: Op) -> None:
-        """An array with rows, that no loop over them computes."""
+        """Follow an op that gives an array with rows, but has no loop over them: a view or an allocation."""
         _require(op, op.kind in (ops.VIEW, ops.REINTERPRET, ops.ALLOC, ops.UNDEFINED) and self.are_fixed(op.operands))
         if op.kind is ops.VIEW:
             self.window(op)
@@ -223,7 +223,7 @@ class _Proof:
             self.margins[op.result] = self.joined(op.operands)
 
     def flow(self, op: Op) -> None:
-        """A branch, or a loop over something else, such as steps in time."""
+        """Follow a branch, or a loop not over rows, such as a time loop, until its margins reach a fixed point."""
         assert isinstance(op.kind, Flow)
         carried, counts = op.kind.carried(op), op.kind.trip_counts(op)
         sources = [op.kind.sources(op, k) for k in range(len(op.results))]
@@ -246,7 +246,7 @@ class _Proof:
                 break
 
     def single(self, op: Op) -> None:
-        """A statement that has no loop over rows. It may work on those at one end, as a boundary condition does."""
+        """Follow a statement with no loop over rows. It may work on one end, as a boundary condition does."""
         used, indices = op.free_variables(), [i for access in accesses_in([op]) for i in access.at or ()]
         end = next((end for end, found in self.near.items() if not found.isdisjoint(used)), None)
         if end is None and any(map(self.has_rows, used)):
@@ -262,7 +262,7 @@ class _Proof:
             self.near[end].update(op.results)
 
     def sweep(self, op: Op) -> None:
-        """A statement with one loop over rows."""
+        """Follow a statement with one loop over rows."""
         found = [(loop, *counter) for loop in op.walk() for counter in row_counters(loop, self.rows).items()]
         _require(op, len(found) == 1 and not (is_counted(op) and op.results and op not in self.reductions))
         ((loop, counter, more),) = found

@@ -19,7 +19,7 @@ _FEWEST_ROWS = 256  # in a slab, for lanes and threads to share
 
 
 def lower_streams(function: Function, options: Options) -> Function:
-    """Leaves no `stream`. A stream that is not read by a single loop over its rows is computed whole, in place."""
+    """Leaves no `stream`. One that is not read by a single loop over its rows is computed whole, where it stood."""
     streams = [op for op in function.body.walk() if op.kind is stream.STREAM]
     if not streams:
         return function

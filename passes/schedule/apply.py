@@ -68,7 +68,7 @@ def refuse_other_targets(function: Function, options: Options, own: Verbs, reaso
 
 
 def apply_steps(function: Function, options: Options, steps: Mapping[str, Sequence[Step]], verbs: Verbs) -> Function:
-    """Each kernel, by its label, takes its steps in order, and lists them in its attribute `steps`."""
+    """Apply to each kernel, by its label, its steps in order, and record them in its attribute `steps`."""
     pending = {label: deque(ours) for label, ours in steps.items() if ours}
     while pending:
         function = _Round(function, options, verbs).run(pending)
@@ -87,7 +87,7 @@ def _kernel(kernels: Mapping[str, Op], label: str, step: Step) -> Op:
 
 
 class _Round:
-    """As many steps as are on separate loops, in one copy of the function."""
+    """Applies, in one copy of the function, as many of the pending steps as touch disjoint loops."""
 
     def __init__(self, function: Function, options: Options, verbs: Verbs) -> None:
         self.function, self.options, self.verbs, self.aliases = function, options, verbs, Aliases(function)

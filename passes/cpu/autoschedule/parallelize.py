@@ -64,7 +64,7 @@ def _interleaves_writes(loop: Op) -> bool:
 
 
 def _enough_iterations(loop: Op) -> list[Op]:
-    """The outer loops that together have enough. The innermost, and the one that runs in lanes, stay as they are."""
+    """The outer loops to merge so that threads have enough iterations. The innermost and a vectorised one stay out."""
     loops = [loop]
     for inner in chain(loop)[1:]:
         count = static(product(map(trip_count, loops)))

@@ -12,7 +12,7 @@ from jitcore.backends.llvm.math.special.piecewise import Special, piecewise
 from jitcore.backends.llvm.math.trigonometric import sin_and_cos
 from jitcore.toolchain.builder import Val
 
-_GROWING, _WAVING = 8, 4  # where the asymptotic forms take over
+_I_ASYMPTOTIC, _J_ASYMPTOTIC = 8, 4  # where the asymptotic forms take over
 
 
 def _modified(x: Val, order: int, *, is_scaled: bool) -> Val:
@@ -30,7 +30,7 @@ def _modified(x: Val, order: int, *, is_scaled: bool) -> Val:
         scaled = polynomial(1 / a, (c.I0_FAR, c.I1_FAR)[order]) / sqrt(a)
         return scaled if is_scaled else scaled * exp(a)
 
-    size = piecewise(a, (a <= _GROWING, near), (a > _GROWING, far))
+    size = piecewise(a, (a <= _I_ASYMPTOTIC, near), (a > _I_ASYMPTOTIC, far))
     return flip_sign(size, sign_of(x)) if order else size
 
 
@@ -54,12 +54,13 @@ def i1e(x: Val) -> Val:
     return _modified(x, 1, is_scaled=True)
 
 
-def _first_wave(a: Val, zero: tuple[float, float], table: Table) -> Val:
+def _near_origin(a: Val, zero: tuple[float, float], table: Table) -> Val:
+    """A polynomial with the first zero factored out, so that the relative error stays small beside that zero."""
     return (zero[0] - a + zero[1]) * (a + zero[0]) * polynomial(a * a, table)
 
 
-def _later_waves(a: Val, order: int) -> Val:
-    """Hankel's form. Its phase is turned by sums of a sine and a cosine, so a large argument is never rounded."""
+def _hankel(a: Val, order: int) -> Val:
+    """Hankel's expansion. Sums of a sine and a cosine shift its phase, so a large argument is never rounded."""
     inverse, (sine, cosine) = 1 / a, sin_and_cos(a)
     square = inverse * inverse
     p = fma(square, polynomial(square, (c.J0_COSINE, c.J1_COSINE)[order]), 1)
@@ -73,13 +74,13 @@ def j0(x: Val) -> Val:
     a = fabs(x)
 
     def near() -> Val:
-        return (a < 1e-8).select(1, at_most(_first_wave(a, c.J0_ROOT, c.J0_NEAR), 1))
+        return (a < 1e-8).select(1, at_most(_near_origin(a, c.J0_ROOT, c.J0_NEAR), 1))
 
-    return piecewise(a, (a <= _WAVING, near), (a > _WAVING, lambda: _later_waves(a, 0)))
+    return piecewise(a, (a <= _J_ASYMPTOTIC, near), (a > _J_ASYMPTOTIC, lambda: _hankel(a, 0)))
 
 
 @Special
 def j1(x: Val) -> Val:
     a = fabs(x)
-    near, far = lambda: a * _first_wave(a, c.J1_ROOT, c.J1_NEAR), lambda: _later_waves(a, 1)
-    return flip_sign(piecewise(a, (a <= _WAVING, near), (a > _WAVING, far)), sign_of(x))
+    near, far = lambda: a * _near_origin(a, c.J1_ROOT, c.J1_NEAR), lambda: _hankel(a, 1)
+    return flip_sign(piecewise(a, (a <= _J_ASYMPTOTIC, near), (a > _J_ASYMPTOTIC, far)), sign_of(x))

@@ -154,7 +154,7 @@ def _in_order(a: Val, b: Val) -> tuple[Val, Val]:
 
 @Special
 def betaln(a: Val, b: Val) -> Val:
-    """Where an argument is large, the leading terms of Stirling's series cancel on paper and not in floats."""
+    """For a large argument, the leading terms of Stirling's series are cancelled by hand, since floats would not."""
     p, q = _in_order(a, b)
     # A pole of gamma(p) that one of gamma(p + q) cancels leaves the beta function of these two, but for its sign.
     cancels = _is_pole(p) & (p > -(2.0**31)) & (q > 0) & is_integer(q) & (p + q <= 0)
