@@ -46,14 +46,10 @@ class Lowering:
 
     def either(self, condition: Value, own: Results, other: Results | None = None) -> Sequence[Value]:
         """The results of `own` where the condition holds, and otherwise those of `other`, or the library's."""
-        b, other = self.b, other or self.library
-        if isinstance(condition := b.decide(condition), Const):
+        other = other or self.library
+        if isinstance(condition := self.b.decide(condition), Const):
             return own() if condition.value else other()
-        branch = b.create(ops.IF, [condition])
-        for arm in (own, other):
-            b.fill(branch, b.add_region(branch), arm)
-        branch.results = self.rewriter.define(self.op.results, branch)
-        return b.append(branch).results
+        return self.rewriter.if_else(condition, (own, other), self.op.results)
 
     # Short words for the builder
 

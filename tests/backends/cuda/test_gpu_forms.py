@@ -35,7 +35,7 @@ ON_THE_DEVICE = """
     np.unique(zn[[0, 3, 6, 2, 7]], return_inverse=True), np.unique_all(tied), np.unique_counts(ties), np.unique(f2[0])
     np.intersect1d(bins, ties), np.union1d(idx, bins), np.setdiff1d(bins, idx), np.setxor1d(bins, idx)
     np.nanmedian(tied), np.nanpercentile(odd[:, :2], 30), np.quantile(np.tile(f4, 3), h, method="nearest")
-    np.isin(ties, [1, 2]), np.isin(t, t, True), np.isin(test_elements=t, element=v), np.median(m, overwrite_input=True)
+    np.isin(ties, [1, 2]), np.isin(t, t, True), np.isin(test_elements=t, element=v), np.median(-m, overwrite_input=1)
     np.linalg.solve(b=v3, a=pos), scipy.fft.fft(x=z * 2, overwrite_x=True), np.linalg.multi_dot([pos, sq, m])
     np.fft.hfft(z[0]), np.fft.ihfft(w, norm="ortho"), scipy.fft.rfft(w, workers=-1)
     np.fft.fft(z[:, :n], axis=1), np.fft.ifft(f4, big % 7, 0), np.fft.rfft(v, big % 7 + 1), np.fft.rfft(v[n:])
