@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 
 from jitcore.backends.llvm.elementwise.dispatch import apply, constant_power, exact_arithmetic
 from jitcore.backends.llvm.math import scalar
@@ -15,7 +16,9 @@ from jitcore.ir.ops.elementwise import Libm, Norm
 from jitcore.ir.values import Const
 from jitcore.toolchain.builder import Val
 
-_CPYTHONS_OWN = {"gammaln": lanczos.cpython_lgamma, "gamma": lanczos.cpython_gamma}
+_CPYTHONS_OWN: dict[str, Callable[[Val], Val]] = {"gammaln": lanczos.cpython_lgamma, "gamma": lanczos.cpython_gamma}
+if sys.platform == "win32" and sys.version_info < (3, 12):  # it is built as if the C library had no `log2`
+    _CPYTHONS_OWN["log2"] = scalar.log2_by_parts
 
 
 def apply_libm(op: Op, args: Sequence[Val], *, linked: bool, lanes: int, inline: bool) -> Val:

@@ -21,6 +21,7 @@ from jitcore.backends.llvm.math.floats import (
     sqrt,
 )
 from jitcore.toolchain.builder import Val
+from jitcore.toolchain.types import F64, I32
 
 _MAX_EXPANDED_EXPONENT = 8
 _MARGIN = 1.045  # the `pow` of glibc and musl errs by less than 0.52 ULP in the range below, and 0.5 / 0.48 is less
@@ -30,6 +31,14 @@ def call_libm(name: str, *args: Val) -> Val:
     """`nobuiltin` stops LLVM from replacing the call, as it would `pow(x, 2)` with a product."""
     type = args[0].type
     return args[0].fn.call(name + "f" * (type.bits == 32), type, *args, attributes="nobuiltin")
+
+
+def log2_by_parts(x: Val) -> Val:
+    """The exponent, plus the logarithm of the significand. Those two never differ in sign, so nothing cancels."""
+    exponent, is_large = x.fn.stack("i32"), x >= 1
+    significand = x.fn.call("frexp", F64, x, exponent, attributes="nobuiltin")
+    whole = exponent.load(I32) - is_large.to(I32)
+    return call_libm("log", is_large.select(significand * 2, significand)) / math.log(2) + whole.to(F64)
 
 
 def known_power(x: Val, exponent: float) -> Val:

@@ -13,6 +13,8 @@ from tests.support.forced import assert_forced_matches, thread_count
 
 N = twister_draws.FEWEST + 1
 
+compiles_them = pytest.mark.skipif(np.dtype("long") != np.int64, reason="NumPy draws where a long has 32 bits")
+
 
 def legacy(skipped=0):
     rng = np.random.RandomState(7)
@@ -48,6 +50,7 @@ def test_one_program_serves_every_position_and_parameter(compiled, skipped, n, h
         assert_same_call(compiled, several, lambda: (legacy(skipped), n, high, scale), Tolerance.EXACT)
 
 
+@compiles_them
 def test_numpy_draws_next_to_nothing(compiled):
     assert max(library_calls(compiled, several, legacy(), 4 * N, 600, 0.5)) < 4 * N
 
@@ -64,6 +67,7 @@ def test_another_bit_generator_is_left_to_numpy(compiled):
     assert_same_call(compiled, several, lambda: (np.random.RandomState(np.random.PCG64(0)), N, 9, 1.0), Tolerance.EXACT)
 
 
+@compiles_them
 def test_numpy_draws_again_if_another_thread_has_drawn(compiled, monkeypatch):
     rng, twin, snapshot, calls = legacy(), legacy(), twister_state._snapshot, []
 
