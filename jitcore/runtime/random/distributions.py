@@ -29,6 +29,8 @@ class Parameter(NamedTuple):
     is_integer: bool = False
 
 
+LONG = np.iinfo("long")  # a RandomState's integers are C's, and so have 32 bits on Windows
+
 # From a generator's state and the arguments to the number. It may reject them, before it has drawn anything.
 Emit = Callable[..., Val]
 
@@ -82,6 +84,8 @@ def _uniform(bits: Val, low: Val, high: Val) -> Val:
 def _between(bits: Val, low: Val, high: Val, *, is_masked: bool = False) -> Val:
     fn, result = bits.fn, bits.fn.stack("i64")
     return_if(low >= high, Verdict.REJECTED)
+    if is_masked:  # as only a RandomState's are
+        return_if((low < LONG.min) | (high - 1 > LONG.max), Verdict.REJECTED)
     one, masked = fn.const(I64, 1), fn.const(I32, is_masked)
     fn.call("random_bounded_uint64_fill", VOID, bits, low, high - 1 - low, one, masked, result)
     return result.load(I64)
@@ -128,10 +132,16 @@ def _shared(emit: Emit, **options: bool) -> Emit:
     return lambda state, *args: emit(legacy.bit_generator(state), *args, **options)
 
 
+def _counts(emit: Emit) -> Emit | None:
+    """Of a RandomState. With a narrow `long` their limits are others, and so are some of their numbers."""
+    return emit if LONG.bits == 64 else None
+
+
 def _in_both(name: str, *parameters: Parameter, result: Type = F64) -> Distribution:
     """Generator has a function of this name. So has `legacy`, unless the algorithm never changed."""
     modern = _numpy(name, result)
-    return Distribution(parameters, modern, getattr(legacy, name, _shared(modern)), gives_integers=result is I64)
+    old = getattr(legacy, name, _shared(modern))
+    return Distribution(parameters, modern, _counts(old) if result is I64 else old, gives_integers=result is I64)
 
 
 _LOC, _SCALE, _SHAPE = _real("loc"), _positive("scale"), _positive("shape", None)
@@ -153,7 +163,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
     "binomial": Distribution(
         (_integer("n", 40), Parameter("p", None, 0.3)),
         _trials(_binomial),
-        _trials(legacy.binomial),
+        _counts(_trials(legacy.binomial)),
         gives_integers=True,
     ),
     "triangular": Distribution(
@@ -164,7 +174,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
     "hypergeometric": Distribution(
         (_integer("ngood", 40), _integer("nbad", 30), _integer("nsample", 12)),
         _from_urn(_numpy("hypergeometric", I64)),
-        _from_urn(legacy.hypergeometric),
+        _counts(_from_urn(legacy.hypergeometric)),
         gives_integers=True,
     ),
 }

@@ -9,7 +9,7 @@ import pytest
 
 import jitcore
 from jitcore.runtime.random import generators, samplers
-from jitcore.runtime.random.distributions import DISTRIBUTIONS
+from jitcore.runtime.random.distributions import DISTRIBUTIONS, LONG
 from tests.support.compare import Tolerance, assert_same_value
 from tests.support.python_calls import calls_of
 from tests.trace.numpy.tables import program
@@ -23,8 +23,8 @@ GENERATOR = """
     choice([-1, 1]), choice(p), choice(3, p=p), choice([x, k, 0], p=[0.5, 0.0, 0.5])
     random(3), normal(x, size=(2, 3)), integers(k, size=3), integers(0, 2**40, [2]), choice(k, 5), poisson(x, 1)
 """
-LEGACY = """
-    rand(), random(), random_sample(), uniform(-x, k), randint(k), randint(-k, 2**40), choice(k), poisson(x)
+LEGACY = f"""
+    rand(), random(), random_sample(), uniform(-x, k), randint(k), randint(-k, {LONG.max}), choice(k), poisson(x)
     randn(), normal(k, x), exponential(x), standard_normal(), randint(2)
     choice([-1, 1]), choice(p), choice(3, p=p)
     randn(3), rand(2, 2), randint(k, size=3), randint(1, 9, (1, 2)), normal(size=3), uniform(-x, x, 2), choice(k, 2)
@@ -40,8 +40,10 @@ def drawing(calls, source):
     return program(f"rng, x, k, p = v; {text}")[0]
 
 
-def needs_the_old_btpe(calls):
-    """From NumPy 2.5 on, only `RandomState` itself has the method by which it draws large binomials."""
+def needs_numpy(calls):
+    """From NumPy 2.5 on, only `RandomState` itself has its method for large binomials. On Windows it draws counts."""
+    if LONG.bits == 32 and calls in LEGACY and any(name in calls for name in ("poisson", "geometric", "binomial")):
+        return True
     return "binomial(_ * k" in calls and np.lib.NumpyVersion(np.__version__) >= "2.5.0"
 
 
@@ -75,7 +77,7 @@ def test_every_sampler_agrees_with_this_numpy(method):
 )
 def test_numbers_types_and_state_are_numpys(calls, make):
     compiled = assert_same_draws(drawing(calls, "rng"), make(1))
-    assert "call_method" not in calls_of(compiled, arguments(make(1))) or needs_the_old_btpe(calls)
+    assert "call_method" not in calls_of(compiled, arguments(make(1))) or needs_numpy(calls)
 
 
 @pytest.mark.parametrize("calls", LEGACY.strip().splitlines())
@@ -87,7 +89,17 @@ def test_the_global_generator(calls):
         np.random.randn()  # it leaves a spare
         results.append([np.asarray(x).tolist() for x in (*sum(run(arguments(None)), ()), np.random.randn(3))])
     assert results[0] == results[1]
-    assert "call_global_random" not in calls_of(compiled, arguments(None)) or needs_the_old_btpe(calls)
+    assert "call_global_random" not in calls_of(compiled, arguments(None)) or needs_numpy(calls)
+
+
+def test_a_random_states_integers_end_where_a_long_does():
+    compiled = jitcore.jit(lambda rng, high: [rng.randint(0, high + k) for k in range(3)], strict=True)
+    for high in (2**31 - 2, 2**31):
+        if high + 1 > LONG.max:
+            with pytest.raises(ValueError, match="out of bounds"):
+                compiled(np.random.RandomState(0), high)
+        else:
+            assert compiled(np.random.RandomState(0), high) == compiled.__wrapped__(np.random.RandomState(0), high)
 
 
 @pytest.mark.parametrize("bits", [np.random.MT19937, np.random.Philox, np.random.SFC64, np.random.PCG64DXSM])

@@ -11,7 +11,7 @@ import numpy as np
 
 from jitcore.ir.types import F64, I64
 from jitcore.ir.values import Value, product, static
-from jitcore.runtime.random.distributions import DISTRIBUTIONS, by_name
+from jitcore.runtime.random.distributions import DISTRIBUTIONS, LONG, by_name
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, require
@@ -43,7 +43,7 @@ def draw(cls: type, call: Draw, method: str, args: Sequence[Traced], keywords: M
     result: Operand | None = None
     if current().loop_depth > 0 and method in DISTRIBUTIONS and cls in DISTRIBUTIONS[method].by_class():
         is_one_choice = method == "choice" and len(args) == 1 and keywords.keys() <= {"p"}
-        result = _choice(call, args[0], keywords.get("p")) if is_one_choice else _few(call, method, args, keywords)
+        result = _choice(call, args[0], keywords.get("p")) if is_one_choice else _few(cls, call, method, args, keywords)
     return call(method, *args, **keywords) if result is None else result
 
 
@@ -63,7 +63,7 @@ def _drawn(call: Draw, method: str, /, *args: Traced, **keywords: Traced) -> Val
     return value_of(as_number(call(method, *args, **keywords)))
 
 
-def _few(call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Array | None:
+def _few(cls: type, call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Array | None:
     names = [parameter.name for parameter in DISTRIBUTIONS[method].parameters]
     if method in ("rand", "randn"):  # their arguments are the extents
         args, keywords = (), {} if keywords else {"size": tuple(args)}
@@ -76,9 +76,10 @@ def _few(call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str,
     shape = [value_of(as_number(n)) for n in sizes]
     if min(static(n) or 0 for n in shape) <= 0 or (static(product(shape)) or 0) > _FEW:
         return None
-    b = builder()
-    result = arrays.allocate(I64.dtype if DISTRIBUTIONS[method].gives_integers else F64.dtype, arrays.as_shape(sizes))
-    b.serial_nest(result.extents, lambda *index: b.store(_drawn(call, method, **given), result.value, index))
+    b, integers = builder(), LONG.dtype if cls is np.random.RandomState else I64.dtype
+    result = arrays.allocate(integers if DISTRIBUTIONS[method].gives_integers else F64.dtype, arrays.as_shape(sizes))
+    element = result.type.element
+    b.serial_nest(result.extents, lambda *at: b.store(b.cast(_drawn(call, method, **given), element), result.value, at))
     return result
 
 
