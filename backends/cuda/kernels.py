@@ -26,7 +26,7 @@ from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var, product, static, type_variables
 from jitcore.runtime.cuda.structs import NO_FAILURE, Claim, Mailbox
 from jitcore.toolchain.builder import Function, Module, Val
-from jitcore.toolchain.routines import Ref, return_if
+from jitcore.toolchain.routines import Ref, maximum, return_if
 from jitcore.toolchain.target import Target
 from jitcore.toolchain.types import BOOL, I32, I64, PTR, U32, U64, VOID, Type, of
 
@@ -34,6 +34,7 @@ from jitcore.toolchain.types import BOOL, I32, I64, PTR, U32, U64, VOID, Type, o
 NVPTX = Target("nvptx64-nvidia-cuda", "sm_75", "", 32)
 
 _NARROW = 2**31
+_UNROLL, _MAX_STEP = 16, 24  # steps of a recurrence, and the ops of one
 
 
 def captured_by(launch: Op) -> list[Var]:
@@ -109,6 +110,22 @@ class KernelEmitter(Emitter):
         fits = all(interval(operand)[1] < _NARROW for operand in op.operands)
         x, divisor = (self.narrow(x).to(U32) if fits else self.get(x).to(U64) for x in op.operands)
         return (x // divisor.intrinsic("umax", 1)).to(U64).to(I64)
+
+    # Loops
+
+    def on_for(self, op: Op) -> Any:
+        """A long recurrence is unrolled, so that the loads of several steps are under way together."""
+        steps = op.body.ops
+        streams = {ops.LOAD, ops.STORE} <= {x.kind for x in steps} and not any(x.regions for x in steps)
+        if not streams or len(steps) > _MAX_STEP or interval(op.operands[1] - op.operands[0])[1] < 4 * _UNROLL:
+            return super().on_for(op)
+        fn, cells, (start, stop) = self.fn, self.cells(op.results, op.operands[2:]), map(self.get, op.operands[:2])
+        rest = maximum(start, stop - ((stop - start) & (_UNROLL - 1)))
+        for first, end, count in ((start, rest, _UNROLL), (rest, stop, 1)):
+            with fn.count(first, end, count) as i:
+                for k in range(count):
+                    self.region_into(cells, op.body, [i + k, *(cell.get() for cell in cells)])
+        return [cell.get() for cell in cells]
 
     # Memory
 

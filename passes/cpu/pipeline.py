@@ -30,7 +30,6 @@ from jitcore.passes.cpu.time_loops.join_statements import join_statements
 from jitcore.passes.cpu.time_loops.rotate_buffers import rotate_buffers
 from jitcore.passes.cpu.time_loops.split_boundaries import split_boundaries
 from jitcore.passes.cpu.time_loops.tile_time import tile_time
-from jitcore.passes.cpu.tune.carry_stores import carry_stores
 from jitcore.passes.cpu.tune.exit_early import exit_early
 from jitcore.passes.cpu.tune.group_stores import group_stores
 from jitcore.passes.cpu.tune.multiply_to_divide import multiply_to_divide
@@ -40,6 +39,7 @@ from jitcore.passes.cpu.tune.stream_stores import stream_stores
 from jitcore.passes.cpu.tune.tabulate_bits import tabulate_bits
 from jitcore.passes.cpu.tune.weigh_transfers import weigh_transfers
 from jitcore.passes.loop.block_sums import block_sums
+from jitcore.passes.loop.carry_stores import carry_stores
 from jitcore.passes.loop.collapse_loops import collapse_loops
 from jitcore.passes.loop.contract_arrays import contract_arrays
 from jitcore.passes.loop.find_parallel import find_parallel

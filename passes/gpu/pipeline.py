@@ -20,19 +20,21 @@ from jitcore.passes.gpu.restructure.distribute_rows import distribute_rows
 from jitcore.passes.gpu.restructure.fuse_epilogues import fuse_epilogues
 from jitcore.passes.gpu.restructure.fuse_variances import fuse_variances
 from jitcore.passes.gpu.restructure.gather_reads import gather_reads
+from jitcore.passes.gpu.restructure.inline_products import inline_products
 from jitcore.passes.gpu.restructure.pack_operands import pack_operands
 from jitcore.passes.gpu.restructure.split_checks import split_checks
 from jitcore.passes.gpu.restructure.split_reductions import split_reductions
 from jitcore.passes.gpu.restructure.split_scans import split_scans
 from jitcore.passes.gpu.restructure.spread_scatters import spread_scatters
 from jitcore.passes.loop.block_sums import block_sums
+from jitcore.passes.loop.carry_stores import carry_stores
 from jitcore.passes.loop.collapse_loops import collapse_loops
 from jitcore.passes.loop.contract_arrays import contract_arrays
 from jitcore.passes.loop.find_parallel import find_parallel
 from jitcore.passes.loop.fuse_loops import fuse_loops
 from jitcore.passes.loop.split_column_nests import split_column_nests
 from jitcore.passes.loop.unroll import unroll
-from jitcore.passes.lower.lower_searches import lower_searches
+from jitcore.passes.lower.lower_searches import lower_searches_for_gpu
 from jitcore.passes.lower.lower_to_loops import lower_to_loops
 from jitcore.passes.lower.outline_kernels import outline_kernels
 from jitcore.passes.lower.predicate_masks import predicate_masks
@@ -54,6 +56,7 @@ GPU_PIPELINE: list[Pass] = [
     dce,
     simplify_control,
     version_sizes,
+    inline_products,
     pack_operands,
     updates_to_maps,
     peel_invariants,
@@ -91,11 +94,12 @@ GPU_PIPELINE: list[Pass] = [
     gather_reads,  # for the loops that are still serial
     fuse_epilogues,
     dce,
-    lower_searches,
+    lower_searches_for_gpu,
     outline_kernels,
     # The schedule of each kernel
     name_loops,
     follow_schedule,
+    carry_stores,
     collapse_loops,
     hoist_bounds,
     choose_device,

@@ -17,10 +17,22 @@ from jitcore.passes.options import Options
 
 def lower_searches(function: Function, options: Options) -> Function:
     """Leaves no `search` or `nonzero`, so it must follow the passes that match them, such as `compact_masks`."""
-    return _Lowering().run(function) if contains(function, ops.SEARCH, ops.NONZERO) else function
+    return _Lowering(has_lanes=True).run(function)
+
+
+def lower_searches_for_gpu(function: Function, options: Options) -> Function:
+    """The same, for a target whose arithmetic takes twice the instructions on 64 bits."""
+    return _Lowering(has_lanes=False).run(function)
 
 
 class _Lowering(Rewriter):
+    def __init__(self, *, has_lanes: bool) -> None:
+        super().__init__()
+        self.has_lanes = has_lanes
+
+    def run(self, function: Function) -> Function:
+        return super().run(function) if contains(function, ops.SEARCH, ops.NONZERO) else function
+
     def visit(self, op: Op) -> Sequence[Value]:
         if op.kind is ops.SEARCH:
             array, key = self.values(op.operands)
@@ -35,8 +47,8 @@ class _Lowering(Rewriter):
             # NaN sorts last. With the key moved to the largest value before it, one comparison a step handles that.
             below = b.select(b.apply("equal", key, -math.inf), math.nan, b.apply("nextafter", key, -math.inf))
             key, is_nan, comparison = b.select(is_nan, math.inf, below), FALSE, "less_equal"
-        # Positions as narrow as the keys share the keys' masks.
-        type = scalar_type("int32") if interval(n)[1] < 2**31 and key.scalar.dtype.itemsize < 8 else I64
+        is_wide = self.has_lanes and key.scalar.dtype.itemsize >= 8  # positions as wide as the keys share their masks
+        type = I64 if is_wide or interval(n)[1] >= 2**31 else scalar_type("int32")
 
         def advanced(first: Value, by: Value) -> Value:
             further = b.apply("add", first, b.cast(by, type))

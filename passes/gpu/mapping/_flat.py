@@ -116,7 +116,7 @@ def pointwise_shape(memory: Memory, loops: Sequence[Op]) -> tuple[int, int, int]
     width, count = memory.width(loops), static(Space(Rewriter(), loops).count)
     if any(op.kind.is_sequential and not (_is_brief(op) or _streams(op, loops[-1])) for op in loops[-1].body.ops):
         width = 1  # searches would wait for each other, which costs more than a wide store saves
-    if count and count < _FEW_COLUMNS and any(map(_is_long_recurrence, loops[-1].body.ops)):
+    if count and count < _FEW_COLUMNS and any(map(_is_long_recurrence, loops[-1].body.walk())):
         return gpu.WARP, 1, 1  # only more multiprocessors can shorten it
     depth = depth_for(loops, width, _BYTES_IN_FLIGHT)
     return _POINTWISE_BLOCK, width, 1 if count and count < _FILLS_THE_DEVICE * width * depth else depth

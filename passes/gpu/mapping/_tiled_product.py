@@ -21,7 +21,7 @@ from jitcore.passes.gpu.mapping._jam import Jam
 from jitcore.passes.gpu.mapping._launches import Space, launch, quotient, rounded_up, shared, unravel
 
 SIDE = 128  # of a block's tile of the result
-_SLAB = 8  # terms of the sums whose factors are in shared memory at once
+_SLAB = 16  # terms of the sums whose factors a multiprocessor has in shared memory at once
 _PACK = 4
 _LANES = (4, 8)  # of a warp, down and across: each of its reads of a slab is then 64 or 128 bytes in all
 # With enough tiles, a multiprocessor takes two at once, and each thread has 4 x 2 packs and so reads shared memory less
@@ -69,23 +69,23 @@ class _Tiles:
         *batch, rows, columns = self.space.extents
         self.counts = [*batch, rounded_up(self.b, rows, SIDE), rounded_up(self.b, columns, SIDE)]
         self.resident = 2 if (static(product(self.counts)) or _MANY_TILES) >= _MANY_TILES else 1
-        self.held = 2 * self.resident, 2
+        self.held, self.slab = (2 * self.resident, 2), _SLAB // self.resident
         self.warps = [SIDE // (_PACK * packs * lanes) for packs, lanes in zip(self.held, _LANES, strict=True)]
         self.threads = self.warps[0] * self.warps[1] * gpu.WARP
 
     def block(self, number: Value, thread: Value) -> None:
-        b, slabs = self.b, -(-self.depth // _SLAB)
+        b, slabs = self.b, -(-self.depth // self.slab)
         *self.batch, down, across = unravel(b, number, self.counts)
         self.corner, self.thread = (down * SIDE, across * SIDE), thread
         # Two of each, so that one barrier for each slab is enough. The padding spreads stores over the banks.
-        self.tables = [shared(b, dense(F32, [const(2), const(_SLAB), const(SIDE + _PACK)])) for _ in range(2)]
+        self.tables = [shared(b, dense(F32, [const(2), const(self.slab), const(SIDE + _PACK)])) for _ in range(2)]
         warp_down, warp_across, *lanes = unravel(b, thread, [const(n) for n in (*self.warps, *_LANES)])
         self.packs = [
             [((warp * packs + k) * count + lane) * _PACK for k in range(packs)]
             for warp, lane, packs, count in zip((warp_down, warp_across), lanes, self.held, _LANES, strict=True)
         ]
 
-        def slab(k: Value, *carried: Value) -> list[Value]:
+        def step(k: Value, *carried: Value) -> list[Value]:
             """It carries the sums and the next slab, which the driver would otherwise load at the last moment."""
             sums = self.multiply(b.apply("bitwise_and", k, 1), carried[: len(zeros)])
             self.stash(b.apply("bitwise_and", k + 1, 1), carried[len(zeros) :])
@@ -97,21 +97,23 @@ class _Tiles:
         first, second = self.fetch(ZERO), self.fetch(const(min(1, slabs - 1)))
         self.stash(ZERO, first)
         b.emit(gpu.BARRIER, width=self.threads)
-        self.finish(b.serial(0, const(slabs), slab, [*zeros, *second])[: len(zeros)])
+        self.finish(b.serial(0, const(slabs), step, [*zeros, *second])[: len(zeros)])
 
     def shares(self, axis: int) -> list[tuple[Value, Value, bool]]:
         """The packs of a slab that this thread copies: each one's term, its place, and whether it runs along terms."""
         (access,) = ops.LOAD.accesses(self.found.factors[axis])
         along_terms = runs_along(access, self.found.sum)
-        shape = [const(SIDE), const(_SLAB // _PACK)] if along_terms else [const(_SLAB), const(SIDE // _PACK)]
-        packs = (unravel(self.b, self.thread + k, shape) for k in range(0, SIDE * _SLAB // _PACK, self.threads))
+        shape = [const(SIDE), const(self.slab // _PACK)] if along_terms else [const(self.slab), const(SIDE // _PACK)]
+        packs = (unravel(self.b, self.thread + k, shape) for k in range(0, SIDE * self.slab // _PACK, self.threads))
         return [(fast * _PACK, slow, True) if along_terms else (slow, fast * _PACK, False) for slow, fast in packs]
 
-    def fetch(self, slab: Value) -> list[Value]:
+    def fetch(self, number: Value) -> list[Value]:
         b, fetched = self.b, list[Value]()
         for axis, load in enumerate(self.found.factors):
             for term, place, along_terms in self.shares(axis):
-                terms = _clamped(b, slab * _SLAB + term, const(self.depth), _SLAB, _PACK if along_terms else 1)
+                terms = _clamped(
+                    b, number * self.slab + term, const(self.depth), self.slab, _PACK if along_terms else 1
+                )
                 places = _clamped(
                     b, self.corner[axis] + place, self.space.extents[axis - 2], SIDE, 1 if along_terms else _PACK
                 )
@@ -135,7 +137,7 @@ class _Tiles:
 
     def multiply(self, side: Value, sums: Sequence[Value]) -> list[Value]:
         b, totals = self.b, list(sums)
-        for k in map(const, range(_SLAB)):
+        for k in map(const, range(self.slab)):
             left, right = (
                 [x for pack in packs for x in b.emit(gpu.LOAD_PACK, [table, side, k, pack], [F32] * _PACK).results]
                 for table, packs in zip(self.tables, self.packs, strict=True)

@@ -49,6 +49,8 @@ def split_scans(function: Function, options: Options) -> Function:
 
 
 class _Splitter(Rewriter):
+    proves_again = True
+
     def __init__(self, candidates: set[Op], aliases: Aliases) -> None:
         super().__init__()
         self.candidates, self.aliases = candidates, aliases
@@ -99,6 +101,10 @@ class _Splitter(Rewriter):
             start, stop = self.values((columns[depth] if depth < len(columns) else rows).operands)
             if depth < len(columns):
                 self.b.forall(start, stop, body)
+            elif any(op.kind is ops.IF for op in columns[-1].body.ops):
+                # Without its first row, a running total needs no branch, and can keep its last value in a register.
+                self.b.branch(self.b.apply("less", start, stop), lambda: step(start))
+                self.b.serial(start + 1, stop, step)
             else:
                 self.b.serial(start, stop, step)
 

@@ -86,6 +86,32 @@ def test_rows_that_are_few_or_have_rows_of_their_own(fn, shape, sized):
     assert_matches(fn, x, loose=True, check_order=False, device="cuda", size_optimizations=sized)
 
 
+def smoothed_columns(x, first):
+    out = x.copy()
+    for i in range(first, len(x)):
+        out[i] = 0.3 * x[i] + 0.7 * out[i - 1]
+    return out, x.cumsum(axis=0)
+
+
+def test_recurrences_of_any_length():
+    x = np.random.default_rng(0).standard_normal((203, 1500))
+    calls = [lambda k=k: (x, k) for k in (1, 11, 187, 190, 203, 210)]
+    assert_matches(smoothed_columns, *calls, exact=True, device="cuda")
+
+
+def recurrent(h, w, p):
+    for _ in range(20):
+        h = 1 / (1 + h @ w.T) @ w / 9
+    return h * p[0] + np.exp(p[1])
+
+
+@pytest.mark.parametrize("dtype", "fdD")
+def test_small_products_in_a_loop(dtype):
+    rng = np.random.default_rng(0)
+    args = [rng.random(shape).astype(dtype) for shape in [(70, 50), (33, 50), 2]]
+    assert not assert_matches(recurrent, *args, loose=True, device="cuda").explain(*args).library_calls
+
+
 def layer(x, weights, bias):
     return np.tanh(x @ weights / 8 + bias)
 

@@ -52,3 +52,38 @@ UNCHANGED = {
 @pytest.mark.parametrize("changes", UNCHANGED.values(), ids=UNCHANGED)
 def test_the_host_gets_it_where(changes):
     check_pass(keep_scalars, given=function(**changes), rounds=1)
+
+
+def filled(length=4, between="", inside="store %root, %a, %j"):
+    return f"""func "f"(%p: f64[{length}], %a: f64[4]) {{
+      %r: f64 = load %p, 1
+      %root: f64 = sqrt %r
+      {between}
+      kernel <device=true> {{ forall 0, 4 |%j: i64| {{ {inside} }} }}
+    }}"""
+
+
+def test_a_kernel_loads_the_element_that_only_it_needs():
+    expect = """func "f"(%p: f64[4], %a: f64[4]) {
+      kernel <device=true> {
+        forall 0, 4 |%j: i64| {
+          %r: f64 = load %p, 1
+          %root: f64 = sqrt %r
+          store %root, %a, %j
+        }
+      }
+    }"""
+    check_pass(keep_scalars, given=filled(), expect=expect)
+
+
+LOADED = {
+    "the host overwrites it first": {"between": "store f64(2.0), %p, 1"},
+    "the kernel overwrites it": {"inside": "store %root, %p, %j"},
+    "much is computed from it": {"between": "\n".join(f"%s{k}: f64 = sin %r" for k in range(9))},
+    "a large array would have to move": {"length": 9000},
+}
+
+
+@pytest.mark.parametrize("changes", LOADED.values(), ids=LOADED)
+def test_the_host_loads_an_element_where(changes):
+    check_pass(keep_scalars, given=filled(**changes), rounds=1)

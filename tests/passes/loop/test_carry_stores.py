@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.cpu.tune.carry_stores import carry_stores
+from jitcore.passes.loop.carry_stores import carry_stores
 from tests.passes.checking import check_pass, find, run_pass
 
 

@@ -1,0 +1,33 @@
+"""Spells out the small matrix products of a loop, which then fuse with their neighbours and can stay on the device."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from jitcore.ir import ops
+from jitcore.ir.analysis.ranges import interval
+from jitcore.ir.graph import Function, Op
+from jitcore.ir.rewriter import Replacer
+from jitcore.ir.values import Value, product
+from jitcore.passes.options import Options
+
+# A thread for each element gets through so many terms, in all and by itself, before the host has called cuBLAS.
+_MAX_TERMS, _MAX_DEPTH = 1 << 23, 256
+
+
+def inline_products(function: Function, options: Options) -> Function:
+    """Each becomes a `map` of sums. The extents must be known to be small."""
+    repeated = (inner for op in function.body.walk() if op.kind.is_sequential for inner in op.walk())
+    return _Inliner(dict.fromkeys(op for op in repeated if op.kind is ops.MATMUL and _is_small(op))).run(function)
+
+
+def _is_small(op: Op) -> bool:
+    depth = op.operands[0].array.shape[-1]
+    return interval(depth)[1] <= _MAX_DEPTH and interval(product(op.result.array.shape) * depth)[1] <= _MAX_TERMS
+
+
+class _Inliner(Replacer[None]):
+    def replace(self, op: Op, _: None) -> Sequence[Value]:
+        element = functools.partial(ops.MATMUL.element, self.b, *self.values(op.operands))
+        return [self.b.map(op.result.array.map(self.value), lambda *at: element(at))]
