@@ -150,7 +150,16 @@ def _is_jitted(x: object) -> bool:
 
 
 def _digest(code: types.CodeType) -> bytes:
-    return hashlib.sha256(marshal.dumps(code, 2)).digest()  # later formats depend on reference counts
+    return hashlib.sha256(marshal.dumps(_without_slices(code), 2)).digest()  # later formats depend on reference counts
+
+
+def _without_slices(constant: object) -> object:
+    """Python 3.14 has slices among its constants, which that format lacks. Lists stand for them, being never constants."""
+    if isinstance(constant, slice):
+        return [constant.start, constant.stop, constant.step]
+    if isinstance(constant, types.CodeType):
+        return [constant.replace(co_consts=()), _without_slices(constant.co_consts)]
+    return tuple(map(_without_slices, constant)) if type(constant) is tuple else constant
 
 
 def _module(name: object) -> types.ModuleType:
