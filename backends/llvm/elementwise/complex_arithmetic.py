@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -48,9 +49,19 @@ def divide(a: Complex, b: Complex) -> Complex:
     return Complex(top.real * scale, top.imag * scale)
 
 
+@functools.cache
+def _numpy_inverts_zero() -> bool:
+    """Whether the reciprocal of zero has an infinite real part, as it does from NumPy 2.6 on."""
+    with np.errstate(all="ignore"):
+        return bool(np.isinf(np.reciprocal(np.zeros(1, complex))).all())
+
+
 def _reciprocal(z: Complex) -> Complex:
     wide, ratio, divisor = _smith(z)
-    return Complex(wide.select(1, ratio) / divisor, -wide.select(ratio, 1) / divisor)
+    real, imag = wide.select(1, ratio) / divisor, -wide.select(ratio, 1) / divisor
+    if _numpy_inverts_zero():
+        real = (z.real.eq(0) & z.imag.eq(0)).select(math.inf, real)
+    return Complex(real, imag)
 
 
 # What the caller's fastmath flags apply to.

@@ -154,7 +154,7 @@ def _digest(code: types.CodeType) -> bytes:
 
 
 def _without_slices(constant: object) -> object:
-    """Python 3.14 has slices among its constants, which that format lacks. Lists stand for them, being never constants."""
+    """Python 3.14 has slices among its constants, which that format lacks. Lists, never constants, replace them."""
     if isinstance(constant, slice):
         return [constant.start, constant.stop, constant.step]
     if isinstance(constant, types.CodeType):

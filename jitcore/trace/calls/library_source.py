@@ -54,7 +54,10 @@ def source_of(function: Any, given: Sequence[Traced]) -> types.FunctionType | No
     if not inspect.isfunction(source) or not belongs_to_numpy(source):
         return None
     name = tables.qualified_name(function)
-    is_helper = source.__name__.startswith("_") and current().inputs.in_library
+    is_private = source.__name__.startswith("_") or source.__module__.endswith(
+        "_impl"
+    )  # public ones name their package
+    is_helper = is_private and current().inputs.in_library
     is_formula = name in FORMULAS or is_helper or _asks_for_a_mask(source)
     return source if is_formula and not any(isinstance(x, Instance | Opaque) for x in given) else None
 

@@ -9,6 +9,8 @@ import typing
 import weakref
 from collections.abc import Callable
 
+import numpy as np
+
 from jitcore.runtime.calling import guards
 from jitcore.runtime.calling.guards import Attribute, Converted, Known
 from jitcore.trace.control import flow
@@ -24,6 +26,7 @@ from jitcore.trace.core.slots import Instance
 from jitcore.trace.core.values import Traced, class_of, number
 
 _ProtocolMeta = type(typing.SupportsIndex)
+_DTypeMeta = type(np.dtype)  # which has its own tests from NumPy 2.6 on
 
 
 def type_of(x: Traced) -> type:
@@ -78,7 +81,7 @@ def _is_a(x: Traced, cls: type) -> Traced:
     check = lookup.special(cls, "__instancecheck__")
     if check.owner is type:
         return _type_instancecheck(cls, x)
-    if check.owner is abc.ABCMeta or (check.owner is _ProtocolMeta and not _is_protocol(cls)):
+    if check.owner in (abc.ABCMeta, _DTypeMeta) or (check.owner is _ProtocolMeta and not _is_protocol(cls)):
         return _is_subclass(reported_class(x), cls)
     if check.owner is _ProtocolMeta:
         return _follows_protocol(x, cls)
@@ -110,6 +113,8 @@ def _is_subclass(derived: type, cls: type) -> Traced:
     check = lookup.special(cls, "__subclasscheck__")
     if check.owner is type:
         return cls in lookup.mro(derived)
+    if check.owner is _DTypeMeta:
+        return bool(evaluate(issubclass, derived, cls))
     if check.owner not in (abc.ABCMeta, _ProtocolMeta):
         return _ask_metaclass(cls, "__subclasscheck__", derived)
     # An abstract class remembers its answers, and forgets only a "no", when another class is registered somewhere.

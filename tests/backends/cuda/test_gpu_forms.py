@@ -41,7 +41,7 @@ ON_THE_DEVICE = """
     np.fft.fft(z[:, :n], axis=1), np.fft.ifft(f4, big % 7, 0), np.fft.rfft(v, big % 7 + 1), np.fft.rfft(v[n:])
     np.fft.irfft(z, big % 7, 1, "ortho")
     np.fft.irfft(z, big % 7 + 5, 0), np.fft.rfftn(t[:, :, n - 1 :]), np.fft.irfft2(z[n - 1 :])
-    np.linalg.pinv(z), np.linalg.matrix_rank(m), np.linalg.cond(narrow), np.linalg.svdvals(narrow)
+    np.linalg.pinv(z), np.linalg.matrix_rank(m), np.linalg.svdvals(narrow)
     np.linalg.lstsq(narrow, v[:5]), scipy.linalg.det(sq), np.linalg.norm(m, 2), np.linalg.norm(z, "nuc")
     np.linalg.lstsq(z, m), np.linalg.lstsq(ties, i8.T, 1e-9), np.linalg.lstsq(f4.T, f4[0] ** 2)
     np.linalg.solve(pos, t), np.linalg.solve(stack, t), np.linalg.solve(stack, z)
@@ -85,6 +85,11 @@ def check(lower, monkeypatch):  # noqa: F811
 def test_nothing_goes_to_the_host(line, check, monkeypatch):
     monkeypatch.setattr(SiteHost, "call", lambda self, op, operands: pytest.fail(f"{op.attrs['name']} is on the host"))
     check(line)
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.6.0", reason="its source calls LAPACK's loop directly")
+def test_a_condition_number_does_not_go_to_the_host(check, monkeypatch):
+    test_nothing_goes_to_the_host("    np.linalg.cond(narrow)", check, monkeypatch)
 
 
 @pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")

@@ -77,13 +77,14 @@ def _in_blocks(signal: Array, taps: Array, dropped: Value, result: Array) -> Non
 
 
 def _suits_blocks(taps: Array, length: Value) -> Value:
-    """Otherwise each element of the result is a sum of its own, as it always is on a GPU."""
+    """Otherwise each element of the result is a sum of its own, as it always is on a GPU and for a derivative."""
     b = builder()
 
     def are_finite() -> Sequence[Value]:
         return b.nest(taps.extents, lambda j: [b.apply("isfinite", arrays.load(taps, [j]))], ["logical_and"])
 
-    is_long = FALSE if current().inputs.sizes.on_device else b.apply("greater_equal", length, _BLOCK // 2)
+    is_plain = current().inputs.sizes.on_device or current().differentiating
+    is_long = FALSE if is_plain else b.apply("greater_equal", length, _BLOCK // 2)
     return b.branch(is_long, are_finite, lambda: [FALSE])[0]
 
 

@@ -11,7 +11,16 @@ from jitcore.ir.values import FALSE, Value, const
 from jitcore.trace.core.context import builder, fail, require, require_machine_number
 from jitcore.trace.core.registry import implements, ufunc_method
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Operand, Traced, element_type, is_integer, is_number, number
+from jitcore.trace.core.values import (
+    Array,
+    Operand,
+    Traced,
+    element_type,
+    is_integer,
+    is_number,
+    is_python_number,
+    number,
+)
 from jitcore.trace.numpy.core import arrays, memory_order, subscripts
 from jitcore.trace.numpy.core.options import as_flag
 from jitcore.trace.numpy.elementwise import ufuncs
@@ -146,13 +155,18 @@ implements(np.triu_indices)(functools.partial(_triangle_indices, "greater_equal"
 
 # Products
 
+# From NumPy 2.6 on, a Python number takes the other operand's precision here too.
+_OUTER_IS_WEAK = np.add.outer(np.ones(1, np.float32), 1.0).dtype == np.float32
+
 
 @ufunc_method("outer")
 def _ufunc_outer(ufunc: np.ufunc, a: Traced, b: Traced, /, *, out: Traced = None, dtype: Traced = None) -> Operand:
     x, y = arrays.asarray(a), arrays.asarray(b)
     if ufunc.nin != 2:
         fail(ValueError, "outer product only supported for binary functions")
-    return ufuncs.call_ufunc(ufunc, shapes.expand_dims(x, tuple(range(-y.ndim, 0))), y, out=out, dtype=dtype)
+    pair = zip((a, b), (shapes.expand_dims(x, tuple(range(-y.ndim, 0))), y), strict=True)
+    operands = [given if _OUTER_IS_WEAK and is_python_number(given) else array for given, array in pair]
+    return ufuncs.call_ufunc(ufunc, *operands, out=out, dtype=dtype)
 
 
 @implements(np.outer)

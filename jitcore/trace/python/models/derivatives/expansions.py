@@ -81,6 +81,12 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> A
     return np.expand_dims(norm, axes) if keepdims else norm
 
 
+@expansion_of("linalg.cond")
+def _cond(x: Any) -> Any:
+    values = np.linalg.svd(x, compute_uv=False)
+    return values[..., 0] / values[..., -1]
+
+
 @expansion_of("scipy.linalg.norm")
 def _scipy_norm(a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check_finite: Any = True) -> Any:
     return np.linalg.norm(np.asarray_chkfinite(a) if check_finite else a, ord, axis, keepdims)
