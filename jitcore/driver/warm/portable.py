@@ -153,7 +153,7 @@ def _digest(code: types.CodeType) -> bytes:
     return hashlib.sha256(marshal.dumps(_without_slices(code), 2)).digest()  # later formats depend on reference counts
 
 
-def _without_slices(constant: object) -> object:
+def _without_slices(constant: object) -> Any:
     """Python 3.14 has slices among its constants, which that format lacks. Lists, never constants, replace them."""
     if isinstance(constant, slice):
         return [constant.start, constant.stop, constant.step]

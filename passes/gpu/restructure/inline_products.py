@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
 from jitcore.ir import ops
@@ -29,5 +28,5 @@ def _is_small(op: Op) -> bool:
 
 class _Inliner(Replacer[None]):
     def replace(self, op: Op, _: None) -> Sequence[Value]:
-        element = functools.partial(ops.MATMUL.element, self.b, *self.values(op.operands))
-        return [self.b.map(op.result.array.map(self.value), lambda *at: element(at))]
+        b, (left, right) = self.b, self.values(op.operands)
+        return [b.map(op.result.array.map(self.value), lambda *at: ops.MATMUL.element(b, left, right, at))]
