@@ -112,13 +112,16 @@ def fails_in_numpy(line):
 
 
 def table(text, *, exact=True, raises=False, symbolic=True):
-    """A test of each line, with static extents and, unless `symbolic` is cleared, with symbolic ones."""
+    """A test of each line, with static extents and, unless `symbolic` is cleared, with symbolic ones.
+
+    `raises` is None for lines that only some versions of NumPy reject.
+    """
 
     @pytest.mark.parametrize("extents", ["static", "symbolic"] if symbolic else ["static"])
     @pytest.mark.parametrize("line", [line.strip() for line in text.strip().splitlines()])
     def test(line, extents):
         # One mistake in a line would make both sides raise, and hide the rest of it.
-        assert fails_in_numpy(line) == raises
+        assert raises is None or fails_in_numpy(line) == raises
         compare(line, extents == "static", Tolerance.EXACT if exact else Tolerance.TIGHT)
 
     return test

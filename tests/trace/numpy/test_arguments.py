@@ -17,11 +17,19 @@ test_unusual_arguments_that_compile = table(
     i1.clip(-big, big), u1.clip(neg, 1000), m.clip(), fo.copy(order=None), np.take(flat, [7], 1), m[range(n - 2)]
     np.pad(i8, 1, constant_values=(2**60 + 1, 0.5)), np.nanvar(idx, ddof=9), np.power(idx, idx, idx * 0, where=idx > 0)
     np.arange(i1.min(), i1.max(), 50), np.arange(u1.max(), u1.min()), np.arange(bins[0], bins[1])
-    np.digitize(v, odd[1, :2]), np.digitize(v, np.append(rising, np.nan))
     np.concatenate([v[3:], v[:3]], out=v)
     v.put(indices=[1], values=[h]); np.searchsorted(rising[::-1], v, sorter=[4, 3, 2, 1, 0])
     """,
     symbolic=False,
+)
+
+test_arguments_that_newer_versions_reject = table(
+    """
+    np.digitize(v, odd[1, :2])
+    np.digitize(v, np.append(rising, np.nan))
+    np.add.at(i1, idx, big)
+    """,
+    raises=None,
 )
 
 test_arguments_that_numpy_rejects = table(

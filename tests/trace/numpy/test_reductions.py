@@ -46,7 +46,7 @@ test_scans = table(
     np.cumulative_prod(fo, axis=1, include_initial=True)
     np.add.at(v, idx, w); np.add.at(m, idx, 1)
     np.subtract.at(fo, (idx, idx), h); np.maximum.at(t, (slice(None), idx), 3.0)
-    np.add.at(f4, idx, h); np.add.at(i1, idx, big); np.negative.at(v, idx)
+    np.add.at(f4, idx, h); np.add.at(i1, idx, n); np.negative.at(v, idx)
     np.multiply.at(m, mask, 2); np.add.at(w, n, 1); np.add.at(i8, 0, h)
     np.add.at(w, idx, w); np.add.at(bins, bins, 1)
     np.bincount(bins), np.bincount(bins, v), np.bincount(bins, minlength=n + 6), np.bincount(mask[0])

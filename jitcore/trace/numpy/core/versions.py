@@ -39,6 +39,14 @@ def _one_element_is_a_scalar() -> bool:
     return True
 
 
+def _bins_may_be_nan() -> bool:
+    try:
+        np.digitize(0, [0, np.nan])
+    except ValueError:
+        return False
+    return True
+
+
 _INTEGERS, _MASK = np.arange(1), np.ones(1, bool)
 
 # Each of these holds in 2.1, and no longer in 2.5.
@@ -49,5 +57,9 @@ POWER_TAKES_FLOATS_FOR_INTS = (_MASK**2.0).dtype == (_MASK**2).dtype
 ONE_ELEMENT_IS_A_SCALAR = _one_element_is_a_scalar()  # in `float(x)` and `a[0] = x`, with a warning
 DATES_WRAP = _dates_wrap()  # where they overflow
 INTEGERS_ARE_DURATIONS = _integers_are_durations()  # in `dates + 1`, with no warning
+
+# These hold up to 2.5.
+METHODS_WIDEN_NUMBERS = np.add.outer(np.ones(1, np.float32), 1.0).dtype == np.float64  # Python's, in `outer` and `at`
+BINS_MAY_BE_NAN = _bins_may_be_nan()
 
 SCALAR_CASTS_KEEP_NAT = bool(np.isnat(np.timedelta64(np.timedelta64("NaT", "s"), "ms")))  # not yet in 2.1

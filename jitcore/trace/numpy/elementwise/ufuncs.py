@@ -41,6 +41,11 @@ def kind_of(ufunc: np.ufunc) -> ops.Ufunc:
     return kind
 
 
+def is_weak_in_methods(x: Traced) -> bool:
+    """Whether it takes the other operand's precision in `outer` and `at`, as a Python number does in a plain call."""
+    return is_python_number(x) and not versions.METHODS_WIDEN_NUMBERS
+
+
 def resolve(
     ufunc: np.ufunc, operands: Sequence[Operand], out: DType | None = None, **keywords: object
 ) -> list[ScalarType]:

@@ -110,6 +110,9 @@ def _digitize(x: Traced, bins: Traced, right: Traced = False) -> Operand:
     falls = b.apply("less", first_step, first_rise)
     message = "bins must be monotonically increasing or decreasing"
     require(b.apply("greater_equal", b.select(falls, first_rise, first_fall), n), ValueError, message)
+    if not versions.BINS_MAY_BE_NAN:
+        (has_nan,) = b.forall(0, n, lambda i: [b.apply("isnan", arrays.load(edges, [i]))], ["logical_or"])
+        require(either(b.apply("logical_not", has_nan), b.apply("equal", n, 1)), ValueError, message)
     table = arrays.generate(edges.dtype, [n], lambda i: arrays.load(edges, [b.select(falls, n - 1 - i, i)]))
     read = arrays.reader(keys, keys.extents, table.type.element)
 

@@ -18,7 +18,6 @@ from jitcore.trace.core.values import (
     element_type,
     is_integer,
     is_number,
-    is_python_number,
     number,
 )
 from jitcore.trace.numpy.core import arrays, memory_order, subscripts
@@ -155,9 +154,6 @@ implements(np.triu_indices)(functools.partial(_triangle_indices, "greater_equal"
 
 # Products
 
-# From NumPy 2.6 on, a Python number takes the other operand's precision here too.
-_OUTER_IS_WEAK = np.add.outer(np.ones(1, np.float32), 1.0).dtype == np.float32
-
 
 @ufunc_method("outer")
 def _ufunc_outer(ufunc: np.ufunc, a: Traced, b: Traced, /, *, out: Traced = None, dtype: Traced = None) -> Operand:
@@ -165,7 +161,7 @@ def _ufunc_outer(ufunc: np.ufunc, a: Traced, b: Traced, /, *, out: Traced = None
     if ufunc.nin != 2:
         fail(ValueError, "outer product only supported for binary functions")
     pair = zip((a, b), (shapes.expand_dims(x, tuple(range(-y.ndim, 0))), y), strict=True)
-    operands = [given if _OUTER_IS_WEAK and is_python_number(given) else array for given, array in pair]
+    operands = [given if ufuncs.is_weak_in_methods(given) else array for given, array in pair]
     return ufuncs.call_ufunc(ufunc, *operands, out=out, dtype=dtype)
 
 

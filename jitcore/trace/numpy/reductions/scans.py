@@ -118,6 +118,8 @@ def _at(ufunc: np.ufunc, a: Traced, indices: Traced, /, *others: Traced) -> None
     b, name = builder(), ufuncs.kind_of(ufunc).name
     if not isinstance(a, Array) or a.readonly or len(others) != ufunc.nin - 1 or ufunc is np.power:
         raise Unsupported(f"this use of {name}.at")
+    if others and ufuncs.is_weak_in_methods(others[0]):
+        others = (arrays.asarray(others[0], ufuncs.resolve(ufunc, [a, arrays.operand(others[0])])[1].dtype),)
     # The copy keeps the values as they were before the first update, should they share memory with `a`.
     operands = [arrays.copy(x) if x.ndim else arrays.only_element(x) for x in map(arrays.asarray, others)]
     *types, _ = ufuncs.resolve(ufunc, [a, *operands], casting="unsafe")
