@@ -38,23 +38,25 @@ INTRODUCTION = """\
 
 | Kind | What happens |
 |---|---|
-| Compiled | It becomes native code, which fuses with the code around it. With a keyword or dtype that jitcore does not implement, it is a library call. |
-| Library call | The compiled program takes the GIL and calls NumPy. `report.library_calls` lists these. They work under `strict=True`. |
+| Compiled | It becomes machine code, and can share one loop with the code around it (it *fuses*). With a keyword or dtype that jitcore does not implement, it is a library call. |
+| Library call | The compiled program calls NumPy, which takes its usual time. `report.library_calls` lists these. They work under `strict=True`. |
 | Left to Python | Python runs that statement, and [the rest is compiled around it](mixed.md). `strict=True` raises. |
 
-Some functions are compiled only where that pays. In every other case, as in an empty cell, they are library calls. On a GPU those take the
-data to the host, and [warn if it is large](gpu.md#what-runs-where). The lists below name them by what small arrays get on a CPU.
+The [lists at the end](#numpy) give the kind of every function. The table here is for those that are compiled only where
+that pays. A size is *constant* until it has changed between calls.
+In a case that the table does not name, as in an empty cell, they are library calls. On a GPU those copy the data to the
+CPU, and [warn if it is large](gpu.md#what-runs-where). The lists show what small arrays get on a CPU.
 
 | Function | On the CPU | On a GPU |
 |---|---|---|
-| `sort`, `argsort` | Any length, axis and dtype. Short rows go side by side in vectors, a long stable sort goes by radix, and ranks that are not read are not found. The rest, and any row with ties, goes to NumPy's own routine, on all threads and with no Python. | Any length, axis and dtype |
+| `sort`, `argsort` | Any length, axis and dtype. Short rows are sorted side by side, and a long stable sort is a radix sort. If you read only a few positions, as in `np.sort(x)[-5:]`, only those are found. The rest, and any row with ties, goes to NumPy's own routine, on all threads and with no Python. | Any length, axis and dtype |
 | `ndarray.sort`, and `axis=None` | In a loop, or 4096 or more numbers along several axes | Any |
 | `partition`, `argpartition` | | As a full sort, also in place |
 | `median`, `percentile`, `quantile` and their `nan` forms | Along any axes. Up to 32 numbers fuse, and more are ranked by `sort`. Not float16, weights, `overwrite_input`, `averaged_inverted_cdf` or `closest_observation`. Quantiles of float32 need NumPy 2.4, and a single `q` if NaN is skipped. | The same, and with `overwrite_input` |
 | `lexsort` | Vectors that are known to be of one length, and any keys of 4096 or more numbers in one array | Any keys and axis |
 | `unique` | Real numbers of any shape: by hashing where few are distinct, and otherwise by sorting. With `axis`, slices of up to 8 numbers, from 4096 numbers on. | Any shape, axis and dtype |
 | `intersect1d`, `union1d`, `setdiff1d`, `setxor1d`, `unique_all`, `unique_counts`, `unique_inverse` | In a loop, or from 4096 numbers on. The last three only for integers. | Any, and `sort_complex` |
-| `isin` | From 4096 numbers on. Up to 16 members fuse, and more of the same dtype are hashed, unless they are many integers that lie close. | Real numbers of any shapes, but not uint64 with signed integers |
+| `isin` | From 4096 numbers on. A test against up to 16 values fuses. More values of the same dtype go in a hash table, unless they are many integers in a narrow range. | Real numbers of any shapes, but not uint64 with signed integers |
 | `fft`, `rfft`, their inverses and their forms for several axes, of `numpy.fft` and `scipy.fft` | Constant lengths with no prime factor above 7, and even for a real transform. Any other of up to 256 goes to NumPy's own routine. That is listed as a library call, but no Python runs. | Any lengths: constant ones fuse, and others go to cuFFT. Also `numpy.fft.hfft` and `ihfft`. |
 | `scipy.fft.dct`, `dst`, `linalg.eig`, `eigvals`, `polyfit`, `scipy.linalg.lu_factor`, `expm` | | |
 | `linalg.solve`, `inv`, `det`, `slogdet`, `cholesky`, `eigvalsh` | Real matrices of a constant size up to 6 by 6 (`inv`: 5, `eigvalsh`: 4), in a loop or in a stack of 16 or more. NumPy redoes each that is nearly singular or badly scaled. | The same |
