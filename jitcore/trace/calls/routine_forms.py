@@ -24,7 +24,7 @@ from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Keywords, Traced, element_type
 from jitcore.trace.core.wrappers import wrappers_in
-from jitcore.trace.numpy.core import arrays, options
+from jitcore.trace.numpy.core import arrays, options, versions
 from jitcore.trace.numpy.elementwise import error_modes
 from jitcore.trace.numpy.library_calls import library, shape_rules, tables
 from jitcore.trace.numpy.random.fused_uniform import is_few, is_real
@@ -137,7 +137,8 @@ def _unique(
     x, flags = arrays.as_ndarray(ar), [return_index, return_inverse, return_counts]
     along = None if axis is None else arrays.as_axis(axis, x.ndim)
     is_asked = [True, *(options.as_flag(flag, "a result of unique") for flag in flags)]
-    parts_nans = not options.as_flag(equal_nan, "equal_nan") and x.dtype.kind in "fc"
+    joins_nans = options.as_flag(equal_nan, "equal_nan") and (along is None or not versions.UNIQUE_AXIS_KEEPS_NANS)
+    parts_nans = not joins_nans and x.dtype.kind in "fc"
 
     def asked(model: Callable[..., Any], *args: Traced) -> Traced:
         results = tuple(itertools.compress(iteration.unpack(call_model(model, *args)), is_asked))

@@ -120,7 +120,7 @@ def _built_in_binary(name: str, x: Traced, y: Traced) -> Traced:
     if all(is_number(z) or z is None or class_of(z) is str or isinstance(z, tuple | ListValue) for z in (x, y)):
         if name in ("eq", "ne"):
             is_numpy_text = any(map(overloads.is_numpy, (x, y))) and str in map(class_of, (x, y))
-            return np.bool_(name == "ne") if is_numpy_text else name == "ne"
+            return versions.TEXT_COMPARISON(name == "ne") if is_numpy_text else name == "ne"
         fail(TypeError, f"unsupported operand types for {name}: {describe(x, y)}")
     if name in ("eq", "ne") and all(isinstance(z, OuterFunction | LocalFunction) or _is_inert(z) for z in (x, y)):
         return binary("xor", identical(x, y), name == "ne")

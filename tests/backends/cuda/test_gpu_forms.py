@@ -34,7 +34,7 @@ ON_THE_DEVICE = """
     np.unique(ties, True, True, True, 0), np.unique(ties, axis=-1, return_counts=True), np.unique(tied, axis=0)
     np.unique(zn[[0, 3, 6, 2, 7]], return_inverse=True), np.unique_all(tied), np.unique_counts(ties), np.unique(f2[0])
     np.intersect1d(bins, ties), np.union1d(idx, bins), np.setdiff1d(bins, idx), np.setxor1d(bins, idx)
-    np.nanmedian(tied), np.nanpercentile(odd[:, :2], 30), np.quantile(np.tile(f4, 3), h, method="nearest")
+    np.nanmedian(tied), np.nanpercentile(odd[:, :2], 30), np.quantile(np.tile(m, 3), h, method="nearest")
     np.isin(ties, [1, 2]), np.isin(t, t, True), np.isin(test_elements=t, element=v), np.median(-m, overwrite_input=1)
     np.linalg.solve(b=v3, a=pos), scipy.fft.fft(x=z * 2, overwrite_x=True), np.linalg.multi_dot([pos, sq, m])
     np.fft.hfft(z[0]), np.fft.ihfft(w, norm="ortho"), scipy.fft.rfft(w, workers=-1)

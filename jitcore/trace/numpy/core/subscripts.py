@@ -14,7 +14,7 @@ from jitcore.ir.types import BOOL, I64
 from jitcore.ir.values import EXTENT, ONE, ZERO, Value, Var, const, dense
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, fail, require
+from jitcore.trace.core.context import builder, current, fail, require, require_machine_number
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue
 from jitcore.trace.core.values import (
@@ -270,8 +270,10 @@ def get_item(x: Array, key: Traced) -> Operand:
 def _reject_sequence(x: Array, value: Traced) -> NoReturn:
     """`x[i] = sequence`. Other dtypes raise other errors or none, and so did an array of one element."""
     is_array = isinstance(value, Array)
-    if x.dtype.kind not in ("iuf" if is_array else "f") or (is_array and versions.ONE_ELEMENT_IS_A_SCALAR):
+    if x.dtype.kind not in ("iuf" if is_array else "f"):
         raise Unsupported("assigning a sequence to one element", "assign a number")
+    if isinstance(value, Array) and versions.ONE_ELEMENT_IS_A_SCALAR:
+        require_machine_number(builder().apply("not_equal", arrays.size_of(value), 1), "an array stands for a number")
     fail(ValueError, "setting an array element with a sequence.")
 
 

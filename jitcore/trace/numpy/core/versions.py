@@ -55,6 +55,7 @@ COUNT_IS_PYTHON_INT = not hasattr(np.count_nonzero(_INTEGERS), "dtype")
 ROUND_KEEPS_INTEGER_ARRAY = _INTEGERS.round() is _INTEGERS
 POWER_TAKES_FLOATS_FOR_INTS = (_MASK**2.0).dtype == (_MASK**2).dtype
 ONE_ELEMENT_IS_A_SCALAR = _one_element_is_a_scalar()  # in `float(x)` and `a[0] = x`, with a warning
+UNIQUE_AXIS_KEEPS_NANS = len(np.unique([np.nan, np.nan], axis=0)) == 2  # even in a vector
 DATES_WRAP = _dates_wrap()  # where they overflow
 INTEGERS_ARE_DURATIONS = _integers_are_durations()  # in `dates + 1`, with no warning
 
@@ -62,4 +63,5 @@ INTEGERS_ARE_DURATIONS = _integers_are_durations()  # in `dates + 1`, with no wa
 METHODS_WIDEN_NUMBERS = np.add.outer(np.ones(1, np.float32), 1.0).dtype == np.float64  # Python's, in `outer` and `at`
 BINS_MAY_BE_NAN = _bins_may_be_nan()
 
+TEXT_COMPARISON: type[bool | np.bool_] = type(np.float64(0) == "")  # Python's bool in 2.1
 SCALAR_CASTS_KEEP_NAT = bool(np.isnat(np.timedelta64(np.timedelta64("NaT", "s"), "ms")))  # not yet in 2.1
