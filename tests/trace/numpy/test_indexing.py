@@ -10,6 +10,7 @@ test_reading = table(
     m[1], m[n, neg], m[:, n], m[::-1, 1::n], m[..., None], m[None, 1, ..., 2], d0[()], d0[...], m[n:1], m[-big:big]
     v[::neg], v[: 2**70], v[n::-1], m[idx], m[:, idx], fo[idx], fo[:, idx], m[idx, idx], m[idx[:, None], idx]
     t[1, :, idx], t[:, idx, idx], last[:, idx], v[[0, n]], m[mask], fo[mask], t[:, mask], m[mask[:, 0]], m[:, mask[0]]
+    m[mask[:0]], t[none > 0], m[mask[:0, :0]], m[:, none > 0]; m[mask[:0]] = 1; fo[mask[:, :0]] += h
     t[..., mask[0]], m[[]], v[u1 % 6], v[i8.T % 6], m[bins[0]], m[np.array(1)], m[np.array(1), n], t[[0, 1], :, [1, 2]]
     t[[0, 1], None, [1, 2]], m[mask[:, 1], 1], m[(0, 1), (1, 2)], m[[], [9]], m[idx[n:2, None], idx + 9]
     """

@@ -236,12 +236,15 @@ def select(x: Array, key: Traced) -> Selection:
 
 
 def _require_mask_fits(mask: Array, x: Array, first: int) -> None:
+    """NumPy lets an empty axis of a mask stand for one of any length."""
+    b = builder()
     for axis, n in enumerate(mask.extents, first):
         message = (
             f"boolean index did not match indexed array along axis {axis}; "
             "size of axis is {} but size of corresponding boolean axis is {}"
         )
-        require(builder().apply("equal", n, x.extents[axis]), IndexError, message, x.extents[axis], n)
+        fits = b.apply("logical_or", b.apply("equal", n, x.extents[axis]), b.apply("equal", n, 0))
+        require(fits, IndexError, message, x.extents[axis], n)
 
 
 def _lone_bool_as_mask(x: Array, key: Traced) -> tuple[Array, Traced]:
