@@ -316,7 +316,7 @@ case("transforms3d.euler.mat2euler", lambda rng: (rotation(rng),))
 case("transforms3d.quaternions.quat2mat", lambda rng: (quat(rng),))
 case("transforms3d.quaternions.rotate_vector", lambda rng: (rng.normal(size=3), quat(rng)))
 case("transforms3d.axangles.axangle2mat", lambda rng: (rng.normal(size=3), 0.7))
-case("transforms3d.affines.decompose44", lambda rng: (affine(rng),))
+case("transforms3d.affines.decompose44", lambda rng: (affine(rng) @ np.triu(rng.uniform(0.5, 2, (4, 4))),))
 
 
 # trimesh: geometry

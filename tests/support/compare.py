@@ -37,6 +37,10 @@ class Mismatch(AssertionError):
         super().__init__(f"{where}: {kind} is {got!s:.600}, NumPy gives {want!s:.600}")
         self.kind = kind
 
+    def __reduce__(self):
+        """From another process, only the message is of use."""
+        return AssertionError, self.args
+
 
 @dataclass(frozen=True)
 class Observation:
