@@ -59,7 +59,11 @@ def store(pointer: Val, vector: Val, stride: Val, active: Active | None, target:
     if step == 1 and active is None:
         pointer.store(vector)
     elif step == 1 and active and _has_masked_moves(type, target):
-        fn.call(f"llvm.masked.store.{type.suffix}.p0", VOID, vector, pointer, active.mask)
+        # LLVM 22 merges a truncation into the store. If it then finds that only one lane is active, it writes the
+        # whole wide element: https://github.com/llvm/llvm-project/pull/179853
+        may_truncate = type.kind != "f" and type.bits < 64 and target.has("avx512f")
+        mask = _opaque(active.mask) if may_truncate else active.mask
+        fn.call(f"llvm.masked.store.{type.suffix}.p0", VOID, vector, pointer, mask)
     elif active is not None:
         buffer = fn.stack(type.text, 64)
         buffer.store(vector)
@@ -69,6 +73,16 @@ def store(pointer: Val, vector: Val, stride: Val, active: Active | None, target:
     else:
         for k in range(type.lanes):
             pointer.at(stride * k, type.element).store(vector.lane(k))
+
+
+def _opaque(mask: Val) -> Val:
+    """The same mask, of which LLVM knows nothing."""
+    fn, bits = mask.fn, lane_bits(mask)
+    word = bits.to(of("u", max(64, mask.type.lanes), 1))
+    spilled = fn.stack(word.type.text, 8)
+    fn.do(f"store volatile {word}, {spilled}")
+    reloaded = fn.emit(word.type, f"load volatile {word.type.text}, {spilled}").to(bits.type)
+    return fn.emit(mask.type, f"bitcast {reloaded} to {mask.type.text}")
 
 
 def interleave(vectors: Sequence[Val]) -> Val:

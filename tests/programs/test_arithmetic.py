@@ -73,3 +73,11 @@ def test_sine_and_cosine_of_one_angle(dtype):
 
     x = np.array([*np.linspace(-50, 50, 37), 0, -0.0, 60000, np.inf, np.nan], dtype)
     assert_matches(turn, x, x[::-1].copy())
+
+
+@pytest.mark.parametrize("dtype", ["u4", "u2", "u1"])
+def test_a_narrowed_remainder_of_one_lane_writes_one_element(dtype):
+    def shift(memory, distances):
+        memory[:17] >>= distances
+
+    assert_matches(shift, lambda: (np.full(25, 99, dtype), np.arange(17, dtype="u8") % 5))
