@@ -24,25 +24,32 @@ def test_against_a_directional_difference(name):
         assert np.sum(gradient * direction) == pytest.approx((ahead - behind) / (2 * STEP), rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("gather", "table", "keys"),
-    [
-        (lambda table, keys: table[keys], (200,), (100_000,)),
-        (lambda table, keys: table[keys], (300, 40), (8000,)),
-        (lambda table, keys: np.take_along_axis(table, keys, 1), (400, 200), (400, 300)),
-    ],
-    ids=["a small table", "rows", "within rows"],
-)
-def test_threads_share_the_gradient_of_a_gather(gather, table, keys):
-    table, keys = normal(*table), np.random.default_rng(0).integers(0, 200, keys)
+GATHERS = {  # with the shapes of the table and of the keys
+    "a small table": (lambda table, keys: table[keys], (200,), (100_000,)),
+    "rows": (lambda table, keys: table[keys], (300, 40), (8000,)),
+    "within rows": (lambda table, keys: np.take_along_axis(table, keys, 1), (400, 200), (400, 300)),
+}
+
+
+def gradient_of_gather(name):
+    """The function, its arguments, and what it must give."""
+    gather, table, keys = GATHERS[name]
+    table, keys = normal(*table), np.random.default_rng(0).integers(0, min(table), keys)
     places = gather(np.arange(table.size).reshape(table.shape), keys)
-    args = table, keys, normal(*places.shape)
+    weights = normal(*places.shape)
     gradient = jitcore.grad(lambda table, keys, weights: np.sum(gather(table, keys) * weights))
+    expected = np.bincount(places.ravel(), weights.ravel(), table.size).reshape(table.shape)
+    return gradient, (table, keys, weights), expected
+
+
+@pytest.mark.parametrize("name", GATHERS)
+def test_threads_share_the_gradient_of_a_gather(name):
+    gradient, args, expected = gradient_of_gather(name)
     with thread_count(1):
         alone = gradient(*args)
     with thread_count(3):
         np.testing.assert_array_equal(gradient(*args), alone)
-    np.testing.assert_allclose(alone.ravel(), np.bincount(places.ravel(), args[2].ravel(), table.size), atol=1e-11)
+    np.testing.assert_allclose(alone, expected, atol=1e-11)
     assert any(note.startswith("threaded") for note in gradient.explain(*args).kernels[-1].notes)
 
 

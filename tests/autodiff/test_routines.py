@@ -75,6 +75,44 @@ def draws(v):
     return np.sum(rng.normal(v, v[0], (2, 3)) * rng.uniform(-v[0], v[1]) * legacy.uniform(v, 0))
 
 
+def log_density(name):
+    distribution = getattr(stats, name)
+    shapes = SHAPE_PARAMETERS[: distribution.numargs]
+    return lambda x, scale, *shapes: distribution.logpdf(x, *shapes, loc=0.1, scale=scale), V, 1.6, *shapes
+
+
+def other_distributions(p, mean, cov):
+    k = np.arange(3)
+    masses = stats.poisson.logpmf(k, p), stats.binom.logpmf(k, 4, p), stats.bernoulli.logpmf(k % 2, p)
+    return *masses, stats.multivariate_normal.logpdf(B.T, mean, cov), stats.multivariate_normal.logpdf(V, cov=cov)
+
+
+def frozen_distributions_and_other_methods(p, v):
+    frozen = stats.norm(p, scale=v).logpdf(V), stats.multivariate_normal(v, v).pdf(B.T), PRIOR.logpdf(v)
+    masses = stats.poisson(v).pmf(2), stats.nbinom.logpmf(2, v, p), stats.multivariate_normal.logpdf(v, p, p)
+    counts = stats.multinomial.logpmf([[1, 0, 2], [3, 0, 0]], 3, v / v.sum())
+    return *frozen, *masses, counts, stats.pareto.logpdf(v + 1, p), stats.norm.cdf(v, p)
+
+
+def likelihood(x):
+    k = np.exp(-(np.subtract.outer(x, x) ** 2)) + np.eye(len(x))
+    low = la.cholesky(k)
+    spectral = np.abs(fft.rfft(np.sort(x))).sum() + la.eigh(k)[1][0, 0] ** 2
+    return x @ la.solve(k, x) + np.log(np.diag(low)).sum() + la.slogdet(k)[1] + spectral
+
+
+def with_a_handler(a):
+    try:
+        return la.cholesky(a).sum()
+    except la.LinAlgError:
+        return a[0, 0]
+
+
+DENSITIES = (
+    *("norm", "halfnorm", "lognorm", "cauchy", "halfcauchy", "t", "laplace", "logistic"),
+    *("uniform", "expon", "gamma", "invgamma", "chi2", "beta", "weibull_min"),
+)
+SHAPE_PARAMETERS, PRIOR, SPARSE = (1.7, 2.4), stats.gamma(2.5, scale=2), scipy.sparse.csr_array(np.tril(A))
 SHAPES, GAPS = np.array([0.1, 3, 400]), np.diag([np.nan, 0, np.nan])
 H = Z[:, 1:] / 2 + np.diag([2, 3, 5])
 CASES = {
@@ -178,6 +216,14 @@ CASES = {
     "shifts": (lambda x: (fft.fftshift(x), fft.ifftshift(x, 0)), B),
     "sort": (lambda x: (np.sort(x), np.sort(x, 0), np.sort(x, None), sorted_in_place(x)), A),
     "quantiles": (lambda x: (np.median(x), np.quantile(x, 0.3), np.partition(x, 9)[9], np.median(x[:5])), sample(40)),
+    "more inverses": (lambda z: (fft.ifft2(z), fft.irfft2(z), scipy.fft.idct(z.real), scipy.fft.idstn(z.real)), Z),
+    "sparse products": (lambda v, b: (SPARSE @ v, SPARSE.T @ b), V, B),
+    "an error that is not raised": (with_a_handler, A),
+    "an error that is handled": (with_a_handler, -A),
+    "second derivatives": (jitcore.grad(likelihood), V * 3),
+    "other distributions": (other_distributions, 0.3, V, A),
+    "frozen distributions": (frozen_distributions_and_other_methods, 0.3, V),
+    **{f"density of {name}": log_density(name) for name in DENSITIES},
 }
 
 
@@ -186,72 +232,22 @@ def test_both_modes(name):
     check_both_modes(*CASES[name])
 
 
-DENSITIES = (
-    "norm halfnorm lognorm cauchy halfcauchy t laplace logistic uniform expon gamma invgamma chi2 beta weibull_min"
-)
-
-
-@pytest.mark.parametrize("name", DENSITIES.split())
-def test_log_densities(name):
+@pytest.mark.parametrize("name", DENSITIES)
+def test_log_densities_at_their_edges(name):
     distribution = getattr(stats, name)
-    shapes = (1.7, 2.4)[: distribution.numargs]
-    check_both_modes(lambda x, scale, *shapes: distribution.logpdf(x, *shapes, loc=0.1, scale=scale), V, 1.6, *shapes)
+    shapes = SHAPE_PARAMETERS[: distribution.numargs]
     edges, scales = np.array([-1, 0, 1, 2, np.nan]), np.array([[1.0], [-1.0]])
     with np.errstate(all="ignore"):
         found = interpreted(lambda x: jitcore.vjp(lambda s: distribution.logpdf(x, *shapes, 0, s), scales)[0])(edges)
         np.testing.assert_allclose(found, distribution.logpdf(edges, *shapes, 0, scales))
 
 
-def test_other_distributions():
-    def fn(p, mean, cov):
-        k = np.arange(3)
-        masses = stats.poisson.logpmf(k, p), stats.binom.logpmf(k, 4, p), stats.bernoulli.logpmf(k % 2, p)
-        return *masses, stats.multivariate_normal.logpdf(B.T, mean, cov), stats.multivariate_normal.logpdf(V, cov=cov)
-
-    check_both_modes(fn, 0.3, V, A)
-
-
-PRIOR = stats.gamma(2.5, scale=2)
-
-
-def test_frozen_distributions_and_other_methods():
-    def fn(p, v):
-        frozen = stats.norm(p, scale=v).logpdf(V), stats.multivariate_normal(v, v).pdf(B.T), PRIOR.logpdf(v)
-        masses = stats.poisson(v).pmf(2), stats.nbinom.logpmf(2, v, p), stats.multivariate_normal.logpdf(v, p, p)
-        counts = stats.multinomial.logpmf([[1, 0, 2], [3, 0, 0]], 3, v / v.sum())
-        return (
-            *frozen,
-            *masses,
-            counts,
-            stats.pareto.logpdf(v + 1, p),
-            stats.norm.cdf(v, p),
-        )
-
-    check_both_modes(fn, 0.3, V)
-
-
 def test_draws_by_their_parameters():
     check_gradient(draws, V, run=interpreted)
 
 
-def test_sparse_products():
-    matrix = scipy.sparse.csr_array(np.tril(A))
-    check_both_modes(lambda v, b: (matrix @ v, matrix.T @ b), V, B)
-
-
-def likelihood(x):
-    k = np.exp(-(np.subtract.outer(x, x) ** 2)) + np.eye(len(x))
-    low = la.cholesky(k)
-    spectral = np.abs(fft.rfft(np.sort(x))).sum() + la.eigh(k)[1][0, 0] ** 2
-    return x @ la.solve(k, x) + np.log(np.diag(low)).sum() + la.slogdet(k)[1] + spectral
-
-
 def test_compiled_for_any_size():
     check_both_modes(likelihood, V * 3, run=lambda fn: compiled(fn, size_optimizations=False))
-
-
-def test_second_derivatives():
-    check_both_modes(jitcore.grad(likelihood), V * 3)
 
 
 @pytest.mark.parametrize("diagonal", [[1.0, 1, 1, 0], [2.0, 3, 0, 0]])
@@ -260,17 +256,6 @@ def test_the_curvature_of_a_singular_determinant(diagonal):
     found = interpreted(jitcore.grad(jitcore.grad(lambda t: la.det(a + t * direction))))(0.0)
     steps = np.arange(5.0) - 2
     assert found == pytest.approx(2 * np.polyfit(steps, [la.det(a + t * direction) for t in steps], 4)[2])
-
-
-def test_a_routine_whose_error_is_handled():
-    def fn(a):
-        try:
-            return la.cholesky(a).sum()
-        except la.LinAlgError:
-            return a[0, 0]
-
-    check_both_modes(fn, A)
-    check_both_modes(fn, -A)
 
 
 @pytest.mark.parametrize("right", [V, B])

@@ -2,14 +2,17 @@
 
 import numpy as np
 import pytest
+from scipy import special
 
 import jitcore
+from jitcore.autodiff.reverse import checkpoints
 from jitcore.passes.gpu.placement import choose_device
-from tests.autodiff import generated, test_rules
-from tests.autodiff.differences import check_both_modes, sample
+from tests.autodiff import generated, test_custom, test_programs, test_rules, test_singular_points
+from tests.autodiff.differences import check_both_modes, check_gradient, sample
 from tests.autodiff.programs import PROGRAMS
 from tests.autodiff.test_arrays import EXPRESSIONS
-from tests.autodiff.test_routines import CASES
+from tests.autodiff.test_kernels import GATHERS, gradient_of_gather
+from tests.autodiff.test_routines import CASES, V, draws
 from tests.support.interpreted import interpreted
 
 
@@ -64,6 +67,40 @@ def test_element_wise_rules(part, on_gpu):
     check_both_modes(
         lambda *points: tuple([f(*xy) for f, xy in zip(functions, points, strict=True)]), *points, run=on_gpu
     )
+
+
+def test_the_higher_derivatives_of_gammaln(on_gpu):
+    check_both_modes(jitcore.vmap(jitcore.grad(jitcore.grad(special.gammaln))), V, run=on_gpu)
+
+
+def test_draws_by_their_parameters(on_gpu):
+    check_gradient(draws, V, run=on_gpu)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("fn", test_singular_points.UNSELECTED)
+def test_an_infinite_slope_that_is_not_selected(fn, on_gpu):
+    check_gradient(fn, test_singular_points.X, run=on_gpu)
+
+
+def test_rules_of_ones_own(on_gpu):
+    check_both_modes(test_custom.repeated, V, run=on_gpu)
+    check_gradient(lambda d, u: test_custom.implicit_steps(d, u).sum(), V, V + 1, run=on_gpu)
+
+
+def test_checkpoints(on_gpu, monkeypatch):
+    monkeypatch.setattr(checkpoints, "SMALL_RECORD", 0)
+    monkeypatch.setattr(checkpoints, "SMALL_TAPE", 0)
+    check_gradient(lambda u, steps: test_programs.stepping(u * 1, steps), V, 7, run=on_gpu)
+
+
+@pytest.mark.parametrize("name", GATHERS)
+def test_the_gradient_of_a_gather_has_the_same_bits_on_every_run(name, on_gpu):
+    gradient, args, expected = gradient_of_gather(name)
+    compiled, args = on_gpu(gradient), [jitcore.to_device(x) for x in args]
+    first, *others = (np.asarray(compiled(*args)) for _ in range(5))
+    np.testing.assert_allclose(first, expected, atol=1e-11)
+    np.testing.assert_array_equal(others, [first] * 4)
 
 
 @pytest.mark.parametrize("seed", range(24))
