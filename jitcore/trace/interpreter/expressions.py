@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -26,6 +27,7 @@ from jitcore.trace.python import allocation_sites, containers, dicts, masked_ove
 from jitcore.trace.python.models import tuples
 from jitcore.trace.python.stdlib import constant_sets
 from jitcore.trace.source.definitions import FunctionNode
+from jitcore.trace.source.folded_sets import folded_set
 from jitcore.trace.source.liveness import assigned_names
 
 _DISPLAYS = (ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.Set, ast.SetComp, ast.JoinedStr)
@@ -106,9 +108,18 @@ def _dict(frame: Frame, node: ast.Dict) -> Traced:
 
 @_evaluates(ast.Set)
 def _set(frame: Frame, node: ast.Set) -> Traced:
-    """Python makes a display of three or more literals from a frozen set, which can give it another order."""
-    items = _several(frame, node.elts)
-    return constant_sets.display(tuple(items), has_known_order=len(items) <= 2 or not is_static(tuple(items)))
+    """It takes the steps that CPython takes, since those decide the order of the items."""
+    if folded := folded_set(frame.outer.function.__code__, node):
+        return constant_sets.display(folded.items) if folded.is_copied else evaluate(frozenset, folded.items)
+    plain = list(itertools.takewhile(lambda x: not isinstance(x, ast.Starred), node.elts))
+
+    def operand(x: ast.expr) -> Traced:
+        return value_of_node(frame, x.value if isinstance(x, ast.Starred) else x)
+
+    made = constant_sets.display(tuple(map(operand, plain)) if plain else operand(node.elts[0]))
+    for x in node.elts[len(plain) or 1 :]:
+        abstract.call(abstract.get_attribute(made, "update" if isinstance(x, ast.Starred) else "add"), [operand(x)], {})
+    return made
 
 
 @_evaluates(ast.Attribute)

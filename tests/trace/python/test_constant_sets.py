@@ -90,9 +90,17 @@ def test_a_change_to_the_callers_set_is_seen():
     assert_same_call(compiled, scale, lambda: (X,))
 
 
-@refused("the order of a set")
-def test_the_order_of_a_display_of_literals_is_not_guessed():
-    return list({64, 32, 0, 96, 8})
+@matches((X,))
+def test_a_display_has_the_order_that_python_gives_it(x):
+    print({64, 32, 0, 96, 8}, {"nearest", "linear", "cubic"})
+    step, wide = 8, set(range(7, 160, 8))
+    looped = [x * k for k in {7, 15}], [k + j for j in (0, 1) for k in {23, 31, 39, -1}]
+    return looped, list({64, 32, 0, 96, 8}), list({step * 8, 32, 0, 96, step}), list({*wide, 3}), list({55, 47, *wide})
+
+
+@refused("the order of a set", K)
+def test_the_order_of_a_table_that_is_unpacked_into_a_display_is_not_guessed(keys):
+    return list({-1, *set(keys)})
 
 
 @refused("of 'set'")

@@ -132,27 +132,19 @@ def _as_table(x: Instance) -> Traced:
 
 
 @implements(set, raw=True)
-def _set(iterable: Traced = (), /) -> Traced:
-    return display(iterable, has_known_order=True)
-
-
-def display(iterable: Traced, *, has_known_order: bool) -> Traced:
+def display(iterable: Traced = (), /) -> Traced:
     """An empty set that a loop makes is about to get run-time items, and may be one of many in a list."""
     trace, given = current(), iterable
     is_empty = isinstance(iterable, tuple) and not iterable
     if trace.position.node not in trace.hints.hashed_sets and not (trace.loop_depth and is_empty):
         given, operand, is_ordered = _operand(iterable)
         if operand is not None:
-            made = _make((), trace.position.node, has_known_order and is_ordered)
+            made = _make((), trace.position.node, is_ordered)
             _record(made, ("update", operand), True)
             return made
         if isinstance(iterable, Iterator):  # its items need not be stored first
             _ask_for_table(_make((), trace.position.node, True))
-    table = model_hooks.call_model(sets.Set, given)
-    assert isinstance(table, Instance)
-    if not has_known_order:
-        abstract.store_attribute(table, "_has_known_order", False)
-    return table
+    return model_hooks.call_model(sets.Set, given)
 
 
 @implements(frozenset, raw=True)
@@ -216,7 +208,7 @@ def _items(x: Instance) -> tuple[Traced, ...]:
 def _require_order(x: Instance) -> None:
     current().uses_hashes = True
     if _field(x, "_has_known_order") is not True and len(_items(x)) > 1:
-        raise Unsupported("the order of a set that was written out, or made outside", "iterate over sorted() of it")
+        raise Unsupported("the order of a set that was made from one of the caller's", "iterate over sorted() of it")
 
 
 def _members(x: Instance) -> Iterator:
