@@ -16,7 +16,7 @@ from jitcore.backends.llvm.values import Buffer, load_number, store_number
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Op, Region, producer
-from jitcore.ir.types import ArrayType, ScalarType
+from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Var, product, static
 from jitcore.passes.analysis.cost import WORK_PER_NANOSECOND
 from jitcore.passes.analysis.loops import trip_count
@@ -153,7 +153,7 @@ def is_worth_a_call(loop: Op) -> bool:
 def _may_leave_host(op: Op) -> bool:
     """Whether the op can be outlined. An outlined function gets no owners, so it cannot yield an outer array."""
     is_known = isinstance(op.kind, ops.Ufunc) or hasattr(TaskEmitter, f"on_{op.kind.name}")
-    joins_arrays = op.kind.alias is ops.Alias.FLOW and not all(isinstance(x.type, ScalarType) for x in op.results)
+    joins_arrays = op.kind.alias is ops.Alias.FLOW and not op.gives_scalars
     return is_known and not joins_arrays and "threads" not in op.attrs and op.kind is not ops.KERNEL
 
 

@@ -30,7 +30,7 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.elementwise import Libm, Pure
 from jitcore.ir.ops.memory import address
-from jitcore.ir.values import ONE, ZERO, Const, Value, Var, static
+from jitcore.ir.values import ONE, ZERO, Const, Value, Var, is_multiple, static
 from jitcore.passes.analysis.lanes import (
     along_lanes,
     diverges,
@@ -135,7 +135,7 @@ class SimdEmitter(SerialEmitter):
         overlaps = op.attrs.get("overlap")
         if "retry" in op.attrs:
             self.retrying(op, cells, start, stop)
-        elif all(coefficient % lanes == 0 for coefficient in trips.terms().values()):
+        elif is_multiple(trips, lanes):
             with fn.count(start, stop, lanes) as i:
                 self.iterations(op, cells, i)
         elif overlaps and not op.results:

@@ -7,15 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jitcore.backends.llvm.emitter import Emitter
-from jitcore.backends.llvm.values import (
-    Buffer,
-    assemble,
-    each_part,
-    part_types,
-    store_number,
-    stored_type,
-    words_of,
-)
+from jitcore.backends.llvm.values import Buffer, assemble, each_part, part_types, store_number, stored_type, words_of
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of
 from jitcore.ir.analysis.ranges import interval
@@ -23,7 +15,7 @@ from jitcore.ir.graph import Op
 from jitcore.ir.ops import gpu
 from jitcore.ir.ops.memory import address
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import Value, Var, product, static, type_variables
+from jitcore.ir.values import Value, Var, byte_size, static
 from jitcore.runtime.cuda.structs import NO_FAILURE, Claim, Mailbox
 from jitcore.toolchain.builder import Function, Module, Val
 from jitcore.toolchain.routines import Ref, maximum, return_if
@@ -41,7 +33,7 @@ def captured_by(launch: Op) -> list[Var]:
     """The kernel's parameters. After them come the mailbox and the claim, if it `takes_mailbox`."""
     inside = Op(ops.KERNEL, [], {}, launch.loc)
     inside.regions = launch.regions
-    return list(dict.fromkeys(v for x in inside.free_variables() for v in (x, *type_variables(x.type))))
+    return list(dict.fromkeys(v for x in inside.free_variables() for v in (x, *x.type.variables)))
 
 
 def takes_mailbox(launch: Op) -> bool:
@@ -180,8 +172,7 @@ class KernelEmitter(Emitter):
 
     @staticmethod
     def size_of(op: Op) -> int:
-        type = op.result.array
-        return (static(product(type.shape)) or 0) * type.element.dtype.itemsize
+        return static(byte_size(op.result.array)) or 0
 
     def on_alloc(self, op: Op) -> Any:
         return Buffer(self.fn.const(PTR, 0), self.fn.stack(f"[{self.size_of(op)} x i8]", gpu.PACK_BYTES))

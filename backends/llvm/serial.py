@@ -13,7 +13,7 @@ from jitcore.ir.analysis.ranges import fits_int64
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.memory import address
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import Value, product, static
+from jitcore.ir.values import Value, byte_size, static
 from jitcore.passes.analysis.loops import counter, is_counted, static_trips, trip_count
 from jitcore.runtime.calling.abi import OWNER_BYTES
 from jitcore.runtime.program import sort_symbol
@@ -71,7 +71,7 @@ class SerialEmitter(Emitter):
 
     def bytes_of(self, type: ArrayType) -> Val:
         """The size of a new array, or -1 if it overflows."""
-        fn, exact = self.fn, product(type.shape) * type.element.dtype.itemsize
+        fn, exact = self.fn, byte_size(type)
         size: Val = self.get(exact)
         if not fits_int64(exact):
             estimate = math.prod(
@@ -89,7 +89,7 @@ class SerialEmitter(Emitter):
         type = op.result.array
         if "stack" not in op.attrs:
             return self.allocate(type)
-        size = (static(product(type.shape)) or 0) * type.element.dtype.itemsize * self.lanes_for(op.result)
+        size = (static(byte_size(type)) or 0) * self.lanes_for(op.result)
         return Buffer(self.fn.const(PTR, 0), self.fn.stack(f"[{size} x i8]", 64 if size >= 64 else 16))
 
     def owner(self, value: Value) -> Val:

@@ -19,7 +19,7 @@ from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.ops.elementwise import Pure, implied_by
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import ArrayType, ScalarType, scalar_type
-from jitcore.ir.values import ONE, ZERO, Value, Var, const, dense, static, type_variables
+from jitcore.ir.values import ONE, ZERO, Value, Var, const, dense, static
 
 _BLAS = [scalar_type(code) for code in "fdFD"]
 _SHORT = 8  # a product with an axis no longer than this is faster in loops that fuse than in BLAS
@@ -116,7 +116,7 @@ def _proves_something(op: Op, varying: set[Var]) -> bool:
 
 
 def _is_distributable(op: Op, varying: set[Var]) -> bool:
-    if any(not varying.isdisjoint(type_variables(result.type)) for result in op.results):
+    if any(not varying.isdisjoint(result.type.variables) for result in op.results):
         return False
     if op.kind is ops.REINTERPRET:
         (source,) = op.operands

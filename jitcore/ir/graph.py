@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from jitcore.ir.attributes import INTEGER, MARK, Schema, tuple_of
 from jitcore.ir.location import Location
+from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Value, Var
 
 if TYPE_CHECKING:
@@ -48,6 +49,11 @@ class Op:
     @property
     def body(self) -> Region:
         return self.regions[0]
+
+    @property
+    def gives_scalars(self) -> bool:
+        """Whether none of its results is an array or an object."""
+        return all(isinstance(result.type, ScalarType) for result in self.results)
 
     def walk(self) -> Iterator[Op]:
         return _walk((self,)) if self.regions else iter((self,))

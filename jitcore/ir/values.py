@@ -72,8 +72,13 @@ class Value:
                 return None
         return polynomial(slope), polynomial(rest)
 
+    def slope(self, variable: Var) -> Value | None:
+        """The `a` of `split`."""
+        parts = self.split(variable)
+        return parts[0] if parts else None
+
     def static_slope(self, variable: Var) -> int | None:
-        """The `a` of `split`, if it is known now. This builds no polynomials."""
+        """The slope, if it is known now. This builds no polynomials."""
         terms = self.terms()
         for monomial in terms:
             if len(monomial) > 1 and variable in monomial:
@@ -305,6 +310,11 @@ def product(factors: Iterable[Value]) -> Value:
     return ONE if result is None else result
 
 
+def is_multiple(value: Value, factor: int) -> bool:
+    """Whether that shows term by term."""
+    return all(coefficient % factor == 0 for coefficient in value.terms().values())
+
+
 def exact_quotient(total: Value, part: Value) -> Value | None:
     """The index expression that gives `total` when multiplied by `part`, where that shows term by term."""
     if len(part.terms()) != 1 or part == ZERO:
@@ -341,14 +351,15 @@ def dense(element: ScalarType, shape: Sequence[Value], order: Sequence[int] | No
     return ArrayType(element, tuple(shape), tuple(strides), order)
 
 
+def byte_size(type: ArrayType) -> Value:
+    """Of all the array's elements together."""
+    return product(type.shape) * type.element.dtype.itemsize
+
+
 def is_dense(type: ArrayType, order: Sequence[int] | None = None) -> bool:
     """Whether the array is provably contiguous, in its own order unless another is given."""
     expected = dense(type.element, type.shape, type.order if order is None else order).strides
     return all(n == ONE or a == b for n, a, b in zip(type.shape, type.strides, expected, strict=True))
-
-
-def type_variables(type: Type) -> list[Var]:
-    return list(type.variables)
 
 
 ZERO: Value = const(0)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Alias
 from jitcore.ir.types import I64, ArrayType
-from jitcore.ir.values import Index, Var, age, type_variables
+from jitcore.ir.values import Index, Var, age
 
 
 class InvalidIR(ValueError):
@@ -46,7 +46,7 @@ class _Verifier:
         self.defined.update(variables)
         self.visible.update(variables)
         for variable in variables:
-            sizes = type_variables(variable.type)
+            sizes = variable.type.variables
             self.require(op, sizes)
             if any(size.type is not I64 for size in sizes):
                 raise _fail(op, "has an extent or stride that is not of type i64")

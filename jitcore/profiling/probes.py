@@ -13,7 +13,7 @@ from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import gpu
 from jitcore.ir.ops.calls import CLOCK
 from jitcore.ir.types import I64, ArrayType
-from jitcore.ir.values import ONE, ZERO, Value, Var, product, type_variables
+from jitcore.ir.values import ONE, ZERO, Value, Var, product
 from jitcore.profiling import events
 from jitcore.runtime.calling import abi
 from jitcore.runtime.calling.sites import Apply, Payload, SiteInfo
@@ -72,7 +72,7 @@ def _kernel_bytes(b: Builder, kernel: Op) -> Value:
     inside = {variable for op in kernel.walk() for variable in op.definitions()}
     counts: dict[tuple[Value, bool], list[Value | None]] = {}
     for access, count in _accesses(kernel.body.ops, ONE, inside):
-        if inside.isdisjoint([*access.array.variables(), *type_variables(access.array.type)]):
+        if inside.isdisjoint([*access.array.variables(), *access.array.type.variables]):
             counts.setdefault((access.array, access.writes), []).append(count)
     total = ZERO
     for (array, _), each in counts.items():

@@ -19,8 +19,7 @@ _SMALL = 1 << 14  # elements that stay in the cache, in whatever order they are 
 
 def _strides(reduction: Op, loop: Op) -> list[Value | None]:
     """How far each load of the reduction moves in one iteration of the loop."""
-    slopes = [address(a.array, a.at).split(counter(loop)) for a in accesses_in([reduction]) if a.at is not None]
-    return [parts[0] if parts else None for parts in slopes]
+    return [address(a.array, a.at).slope(counter(loop)) for a in accesses_in([reduction]) if a.at is not None]
 
 
 def _count_far(strides: list[Value | None]) -> int:

@@ -118,6 +118,11 @@ def distinct_accesses(sequence: Iterable[Op]) -> list[Access]:
     )
 
 
+def shared_accesses(sequence: Iterable[Op], private: set[Var]) -> list[Access]:
+    """The distinct ones that are not to scratch, which is among the `private` variables."""
+    return [access for access in distinct_accesses(sequence) if buffer_of(access.array) not in private]
+
+
 def renamed(access: Access, old: Var, new: Var) -> Access:
     """The access in terms of another loop's counter, as it would be if the two loops were one."""
     return access._replace(at=access.at and [i.substitute({old: new}) for i in access.at])
@@ -126,6 +131,11 @@ def renamed(access: Access, old: Var, new: Var) -> Access:
 def conflicts(first: Iterable[Access], second: list[Access], aliases: Aliases) -> list[tuple[Access, Access]]:
     """The pairs in which one writes memory that the other may touch."""
     return [(a, b) for a in first for b in second if (a.writes or b.writes) and aliases.may_alias(a.array, b.array)]
+
+
+def conflicts_among(accesses: list[Access], aliases: Aliases) -> list[tuple[Access, Access]]:
+    """Each write, paired with every access that may touch its memory, itself included."""
+    return conflicts([access for access in accesses if access.writes], accesses, aliases)
 
 
 def endangered_reads(op: Op, aliases: Aliases) -> list[Op]:
@@ -210,10 +220,6 @@ def read_by(sequence: Iterable[Op]) -> set[Var]:
     return {buffer_of(access.array) for access in accesses_in(sequence) if not access.writes}
 
 
-def any_alias(first: Iterable[Var], second: set[Var], aliases: Aliases) -> bool:
-    return aliases.may_any_alias(tuple(first), second)
-
-
 def provably_in_range(access: Access) -> bool:
     """Whether the access is safe wherever its indices are defined, whatever checks have run."""
     facts, array = Facts(), buffer_of(access.array)
@@ -221,3 +227,7 @@ def provably_in_range(access: Access) -> bool:
         return False  # a joined array may be undefined on this path
     shape = access.array.array.shape
     return all(facts.nonnegative(i) and facts.at_most(i + 1, n) for i, n in zip(access.at, shape, strict=True))
+
+
+def any_alias(first: Iterable[Var], second: set[Var], aliases: Aliases) -> bool:
+    return aliases.may_any_alias(tuple(first), second)

@@ -9,7 +9,7 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import fits_int64, interval
 from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.types import I64, ArrayType
-from jitcore.ir.values import ONE, ZERO, Const, Value, Var, age, static, type_variables
+from jitcore.ir.values import ONE, ZERO, Const, Value, Var, age, static
 from jitcore.passes.analysis.loops import chain, trip_count
 
 SHORT_ROW = 16  # elements, up to which lanes may do better across the rows than along them
@@ -155,7 +155,7 @@ def carried_extents(loop: Op) -> list[int]:
     """The positions of the values that a loop carries because the type of a carried array names them."""
     carried = loop.kind.carried(loop)
     types = [arg.type for arg in carried if isinstance(arg.type, ArrayType)]
-    named = {variable for type in types for variable in type_variables(type)}
+    named = {variable for type in types for variable in type.variables}
     return [position for position, arg in enumerate(carried) if arg in named]
 
 

@@ -258,7 +258,7 @@ class _Proof:
                 wrong = Margins(touch.high + 1, 0) if end is ZERO else Margins(0, -touch.low)
                 self.widen(op, touch.array, wrong)
         if end is not None:
-            _require(op, not ops.effects_of(op) & Effects.RAISES)
+            _require(op, not ops.may_raise(op))
             self.near[end].update(op.results)
 
     def sweep(self, op: Op) -> None:
@@ -276,7 +276,7 @@ class _Proof:
         for touch in (touch for touch in touches if not touch.writes):
             right |= self.margins_of(touch.array).read_at(touch.low, touch.high)
         # What is computed in a margin is not used, but must not raise an error either.
-        _require(op, right == (0, -more) or not ops.effects_of(op) & Effects.RAISES)
+        _require(op, right == (0, -more) or not ops.may_raise(op))
         _require(op, max(right) <= self.limit)
         self.widest |= right
         for touch in (touch for touch in touches if touch.writes):

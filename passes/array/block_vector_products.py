@@ -13,7 +13,7 @@ from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import ONE, ZERO, Value, Var, const, dense
-from jitcore.passes.analysis.dependence import any_alias, extremes, read_by, written_by
+from jitcore.passes.analysis.dependence import extremes, read_by, written_by
 from jitcore.passes.analysis.loops import backward_slice, counter, defined_in, is_free_of, trip_count
 from jitcore.passes.options import Options
 from jitcore.passes.simplify.licm import licm
@@ -92,7 +92,7 @@ def _as_product(op: Op) -> VectorProduct | None:
 
 def _axis_of(load: Op, variable: Var) -> int | None:
     """The one axis whose index moves with the variable, if it does so in step."""
-    slopes = [(i.split(variable) or [None])[0] for i in load.operands[1:]]
+    slopes = [i.slope(variable) for i in load.operands[1:]]
     return slopes.index(ONE) if ONE in slopes and slopes.count(ZERO) == len(slopes) - 1 else None
 
 
@@ -104,7 +104,7 @@ def _plan(loop: Op, aliases: Aliases, options: Options) -> Plan:
         if (found := _as_product(op)) and _has_one_matrix(found, inside, options):
             vector = backward_slice(found.total.body, found.element.variables())
             # What an iteration reads is in range only once its checks have passed.
-            checks = [x for x in loop.body.ops[:position] if ops.effects_of(x) & Effects.RAISES]
+            checks = [x for x in loop.body.ops[:position] if ops.may_raise(x)]
             wanted = [*found.element.variables(), *(v for x in (*vector, *checks) for v in x.free_variables())]
             needed = backward_slice(loop.body, wanted)
             used = {*wanted, *(v for x in needed for v in x.free_variables())}
@@ -113,7 +113,7 @@ def _plan(loop: Op, aliases: Aliases, options: Options) -> Plan:
                 and used.isdisjoint(loop.body.args[1:])
                 and all(x.kind is ops.CHECK for x in checks)
                 and all(ops.effects_of(x) <= Effects.READS for x in (*needed, op))
-                and not any_alias(read_by([*needed, op]), written, aliases)
+                and not aliases.may_any_alias(read_by([*needed, op]), written)
             ):
                 plan[found] = sorted([*needed, *checks], key=loop.body.ops.index)
     return plan

@@ -14,7 +14,7 @@ from jitcore.ir.ops.memory import address
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import ONE, ZERO, Value, Var, dense, dot, exact_quotient, polynomial, static
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import contains, regions_of
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
@@ -57,7 +57,7 @@ def _optional_copies(function: Function, usage: Usage) -> Iterator[Op]:
             values += [x for inner in regions_of(following) for x in inner.yields]
             strides = set(op.results).difference(arrays)
             shows_strides = any(not strides.isdisjoint(x.variables()) for x in values)
-            if not shows_strides and not any_alias(read_by([op]), written_by(following.ops), aliases):
+            if not shows_strides and not aliases.may_any_alias(read_by([op]), written_by(following.ops)):
                 yield op
 
 

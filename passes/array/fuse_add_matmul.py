@@ -12,7 +12,7 @@ from jitcore.ir.location import fuse
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import I64
 from jitcore.ir.values import ONE, ZERO, Value, Var
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import contains, defined_in, is_free_of, regions_of
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
@@ -85,13 +85,13 @@ def _can_replace(total: Op, load: Op, product: Op, region: Region, usage: Usage,
         return True
     # The product will be recomputed at the sum, in the sum's shape, so its factors must still be unchanged there.
     between = region.ops[region.ops.index(product) : region.ops.index(total)]
-    return _may_broadcast(total, load) and not any_alias(read_by([product]), written_by(between), aliases)
+    return _may_broadcast(total, load) and not aliases.may_any_alias(read_by([product]), written_by(between))
 
 
 def _may_broadcast(total: Op, load: Op) -> bool:
     """Whether the sum has the product's own layout, unless an extent turns out at run time to be broadcast."""
     product, result, inside = load.operands[0].array, total.result.array, defined_in(total)
-    if product.order != result.order or ops.effects_of(total) & ops.Effects.RAISES:  # a check may guard the index
+    if product.order != result.order or ops.may_raise(total):  # a check may guard the index
         return False
     for i, arg, n, m in zip(load.operands[1:], total.body.args, product.shape, result.shape, strict=True):
         step, start = i.split(arg) or (ZERO, ZERO)

@@ -12,8 +12,8 @@ from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import ONE, Const, Value, Var, static
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.ir.values import ONE, Value, Var, static
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
 
@@ -134,7 +134,7 @@ class _Planner:
         writes = self.writes[region]
         first, last = (bisect.bisect_left(writes, position, key=lambda write: write[0]) for position in (start, end))
         written = set[Var]().union(*(arrays for _, arrays in writes[first:last]))
-        return not written or not any_alias(read_by([op]), written, self.aliases)
+        return not written or not self.aliases.may_any_alias(read_by([op]), written)
 
 
 def _repeats(index: Sequence[Value], path: Sequence[Op]) -> bool:
@@ -143,8 +143,7 @@ def _repeats(index: Sequence[Value], path: Sequence[Op]) -> bool:
         return True
     counters = {counter for op in path for counter, count in op.kind.trip_counts(op) if count != ONE}
     for i in index:
-        slopes = [parts[0] for counter in counters if (parts := i.split(counter))]
-        if sum(isinstance(slope, Const) and abs(slope.value) == 1 for slope in slopes) > 1:
+        if sum(i.static_slope(counter) in (1, -1) for counter in counters) > 1:
             return True  # a sliding window
     reached: set[Var] = set()
     pending = [variable for i in index for variable in i.variables()]

@@ -12,7 +12,6 @@ from typing import NamedTuple
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64, ArrayType, ScalarType
 from jitcore.ir.values import EXTENT, Value, Var, const, dense
@@ -125,7 +124,7 @@ def _levels(function: Function, rows: Var) -> dict[Op | Var, int]:
         level = levels[op] = max([floor, *(levels.get(x, 0) for x in op.free_variables())])
         after = level + (reduction_of(op, rows) is not None)
         levels |= dict.fromkeys(op.results, after)
-        if ops.effects_of(op) & Effects.RAISES:  # what follows a check may rely on it
+        if ops.may_raise(op):  # what follows a check may rely on it
             floor = after if op.kind is ops.MAP else level
         for written in {access.array for access in accesses_in([op]) if access.writes}:
             for x in (x for x in levels if isinstance(x, Var) and isinstance(x.type, ArrayType)):

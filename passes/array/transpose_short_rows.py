@@ -10,7 +10,7 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, dense, static
-from jitcore.passes.analysis.dependence import any_alias, written_by
+from jitcore.passes.analysis.dependence import written_by
 from jitcore.passes.analysis.likely_extents import SHORT_ROW
 from jitcore.passes.analysis.loops import defined_in, is_free_of
 from jitcore.passes.options import Options
@@ -27,7 +27,7 @@ def transpose_short_rows(function: Function, options: Options) -> Function:
         return function
     aliases = Aliases(function)
     for op, loads in chosen.items():
-        loads[:] = [x for x in loads if not any_alias(x.operands[0].variables(), written_by([op]), aliases)]
+        loads[:] = [x for x in loads if not aliases.may_any_alias(x.operands[0].variables(), written_by([op]))]
     return _Transposer(chosen).run(function)
 
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import Facts
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Const, Value, Var
@@ -45,7 +44,7 @@ def covering(op: Op) -> Placement | None:
     """Where an `assign` writes, if that is once to every element of its target but for a border."""
     type: ArrayType = op.operands[0].array
     extents, placement = dict(op.kind.trip_counts(op)), []
-    if not op.attrs.get("distinct") or len(extents) != type.rank or ops.effects_of(op) & Effects.RAISES:
+    if not op.attrs.get("distinct") or len(extents) != type.rank or ops.may_raise(op):
         return None
     for index, n in zip(op.body.yields[1:], type.shape, strict=True):
         counter = next((variable for variable in index.variables() if variable in extents), None)

@@ -11,8 +11,8 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import BOOL, I64
-from jitcore.ir.values import ZERO, Const, Value, dense, is_dense, product, static
-from jitcore.passes.analysis.dependence import any_alias, written_by
+from jitcore.ir.values import ZERO, Const, Value, const, dense, is_dense, product, static
+from jitcore.passes.analysis.dependence import written_by
 from jitcore.passes.analysis.loops import contains, counter, regions_of
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
@@ -47,7 +47,7 @@ def _readers(nonzero: Op, following: Sequence[Op], usage: Usage, aliases: Aliase
     if not loops or len(loops) < len(rows) or not all(isinstance(load.operands[2], Const) for load in loads):
         return []
     written = written_by(following[: following.index(loops[-1]) + 1])
-    return [] if any_alias([buffer_of(mask)], written, aliases) else loops
+    return [] if aliases.may_any_alias([buffer_of(mask)], written) else loops
 
 
 class _Blocks(NamedTuple):
@@ -127,7 +127,7 @@ class _Compactor(Replacer[list[Op]]):
 
         def run(block: Value) -> Sequence[Value]:
             (first, length), start = self.span(blocks.mask, block), b.load(blocks.starts, [block])
-            positions = b.alloc(dense(kind.POSITION, [ZERO + self.block + kind.SPARE]))
+            positions = b.alloc(dense(kind.POSITION, [const(self.block + kind.SPARE)]))
             found = b.emit(kind, [blocks.mask, first, length, positions], [I64]).result
             found.declared = 0, self.block
 

@@ -12,7 +12,7 @@ from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import TRUE, ZERO, Value, Var
 from jitcore.passes.analysis.cost import expected_trips
-from jitcore.passes.analysis.dependence import any_alias, conflicts, crosses_iterations, distinct_accesses, written_by
+from jitcore.passes.analysis.dependence import conflicts_among, crosses_iterations, shared_accesses, written_by
 from jitcore.passes.analysis.loops import chain, counter, defined_in, has_loops, is_free_of
 from jitcore.passes.options import Options
 
@@ -51,7 +51,6 @@ def _is_next(op: Op, sweep: Op) -> bool:
 def _carries_columns(sweep: Op, rows: list[Op], aliases: Aliases) -> bool:
     """Whether each row reads only its own element of all that is carried, and writes only its own of the next."""
     olds, news, point = sweep.kind.carried(sweep), sweep.body.yields, [counter(loop) for loop in rows]
-    written = written_by([sweep]).difference(news)
     for old, new in zip(olds, news, strict=True):
         if not (made := producer(new, ops.ALLOC)) or made not in sweep.body.ops or new.type != old.type:
             return False
@@ -62,18 +61,19 @@ def _carries_columns(sweep: Op, rows: list[Op], aliases: Aliases) -> bool:
         is_whole = [loop.operands for loop in rows] == [[ZERO, type.shape[axis]] for axis in type.order]
         if not is_whole or len(stores) != 1 or len(users) != len(loads) + 1:
             return False
-    return len(set(news)) == len(news) and not any_alias(map(buffer_of, sweep.operands[2:]), written, aliases)
+    initial, written = [buffer_of(x) for x in sweep.operands[2:]], written_by([sweep]).difference(news)
+    return len(set(news)) == len(news) and not aliases.may_any_alias(initial, written)
 
 
 def _row_loops(sweep: Op, aliases: Aliases) -> list[Op]:
     """The outer loops of the nest that may go around the sweep, and that take longer strides than it does."""
     varying, rows, count = defined_in(sweep), [], 1
-    accesses = [access for access in distinct_accesses([sweep]) if buffer_of(access.array) not in varying]
+    accesses = shared_accesses([sweep], varying)
     for loop in chain(sweep.body.ops[-1]):
         verdicts = {_is_slower(counter(loop), counter(sweep), access) for access in accesses} - {None}
         if verdicts != {True} or not all(is_free_of(x, varying) for x in loop.operands):
             break
-        pairs = conflicts([access for access in accesses if access.writes], accesses, aliases)
+        pairs = conflicts_among(accesses, aliases)
         if any(crosses_iterations(a, b, counter(loop), varying) for a, b in pairs):
             break
         rows.append(loop)

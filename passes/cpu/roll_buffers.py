@@ -37,7 +37,7 @@ def _reach(op: Op, aliases: Aliases) -> int:
     inside, reads = defined_in(op), endangered_reads(op, aliases)
     axis = next((k for k, i in enumerate(index) if is_free_of(i - row, inside)), None)
     linear = all(is_free_of(i, inside.difference(op.body.args)) for i in index)
-    if not reads or axis is None or not linear or ops.effects_of(op) & ops.Effects.RAISES:
+    if not reads or axis is None or not linear or ops.may_raise(op):
         return 0
     if any(read.kind is not ops.LOAD or read.operands[0] is not target for read in reads):
         return 0

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Value
 from jitcore.passes.analysis.dependence import conflicts, disjoint, distinct_accesses, provably_in_range
 from jitcore.passes.analysis.loops import counter, defined_in, has_loops, is_free_of
@@ -29,12 +27,12 @@ def carry_stores(function: Function, options: Options) -> Function:
 
 def _pairs(loop: Op, aliases: Aliases) -> dict[Op, Value]:
     """Loads, and the ops that join loaded pieces, each with the value that the iteration before stored there."""
-    if not all(isinstance(result.type, ScalarType) for result in loop.results):
+    if not loop.gives_scalars:
         return {}
     i, others = counter(loop), defined_in(loop) - {counter(loop)}
     stores, pairs, guarded = [op for op in loop.body.ops if op.kind is ops.STORE], dict[Op, Value](), False
     for position, load in enumerate(loop.body.ops):
-        guarded |= bool(ops.effects_of(load) & Effects.RAISES)
+        guarded |= ops.may_raise(load)
         if load.kind is not ops.LOAD or not all(is_free_of(x, others) for x in load.operands):
             continue
         (read,), following = load.kind.accesses(load), [x.substitute({i: i + 1}) for x in load.operands]

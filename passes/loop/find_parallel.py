@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.analysis.aliasing import Aliases, buffer_of, sources
+from jitcore.ir.analysis.aliasing import Aliases, sources
 from jitcore.ir.combiners import COMBINERS
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import ONE, Index, Value, Var
-from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses
+from jitcore.passes.analysis.dependence import conflicts_among, crosses_iterations, shared_accesses
 from jitcore.passes.analysis.loops import counter, defined_in
 from jitcore.passes.options import Options
 
@@ -38,17 +38,16 @@ def _obstacle(loop: Op, aliases: Aliases) -> str | None:
     inner = list(loop.walk())
     if ops.needs_calling_thread(loop):
         return "it calls a library, keeps arrays in a list, or returns"
-    if any(isinstance(op.kind, Flow) and not isinstance(x.type, ScalarType) for op in inner for x in op.results):
+    if any(isinstance(op.kind, Flow) and not op.gives_scalars for op in inner):
         return "an array is passed on from one iteration or branch to the next"
     varying = defined_in(loop)
-    accesses = [access for access in distinct_accesses([loop]) if buffer_of(access.array) not in varying]
-    writes = [access for access in accesses if access.writes]
+    accesses = shared_accesses([loop], varying)
     if len(accesses) > _MAX_ACCESSES:
         return "it is too large to analyse"
-    if any(crosses_iterations(a, b, counter(loop), varying) for a, b in conflicts(writes, accesses, aliases)):
+    if any(crosses_iterations(a, b, counter(loop), varying) for a, b in conflicts_among(accesses, aliases)):
         return "one iteration may touch an element that another writes"
     may_raise = any(op.kind is ops.CHECK and not op.attrs.get("unordered") for op in inner)
-    if may_raise and any(aliases.is_visible(write.array) for write in writes):
+    if may_raise and any(aliases.is_visible(access.array) for access in accesses if access.writes):
         return "it may raise, and the caller would see which writes came before"
     return None
 
@@ -81,7 +80,7 @@ def _reduction(loop: Op, arg: Var, options: Options) -> str | None:
         expected[holders[0]] += 1
         if isinstance(value, Index):
             names.add("add")
-            return (value.split(holders[0]) or [None])[0] == ONE
+            return value.slope(holders[0]) == ONE
         return True
 
     for op in loop.body.walk():

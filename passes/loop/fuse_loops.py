@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from jitcore.ir import ops
-from jitcore.ir.analysis.aliasing import Aliases, buffer_of
+from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.location import fuse
@@ -18,7 +18,7 @@ from jitcore.ir.ops import Access, Effects
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var
 from jitcore.passes.analysis.column_reductions import column_reductions
-from jitcore.passes.analysis.dependence import Footprint, conflicts, crosses_iterations, distinct_accesses, renamed
+from jitcore.passes.analysis.dependence import Footprint, conflicts, crosses_iterations, renamed, shared_accesses
 from jitcore.passes.analysis.loops import chain, counter, defined_in, has_loops, regions_of, static_trips
 from jitcore.passes.options import Options
 
@@ -62,10 +62,11 @@ def fuse_loops(function: Function, options: Options) -> Function:
 
 def _stages(op: Op) -> list[Stage]:
     """The ways in which a nest could be shared. Its contiguous axis stays inside, and a reduction keeps its order."""
-    loops, accesses, varying = chain(op), distinct_accesses([op]), defined_in(op)
+    loops, varying = chain(op), defined_in(op)
+    accesses = shared_accesses([op], varying)
     inner = [] if op.results else loops[1:] if has_loops(loops[-1].body) else loops[1:-1]
     axes = [op, *(loop for loop in inner if (static_trips(loop) or _MIN_TRIPS) >= _MIN_TRIPS)]
-    return [Stage(loops, axis, [a for a in accesses if buffer_of(a.array) not in varying], varying) for axis in axes]
+    return [Stage(loops, axis, accesses, varying) for axis in axes]
 
 
 class _Scheduler:

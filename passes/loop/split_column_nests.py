@@ -11,7 +11,7 @@ from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Value, dense
 from jitcore.passes.analysis.column_reductions import column_reductions, cuts_across_rows
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import backward_slice, chain, counter
 from jitcore.passes.loop._tables import result_shape
 from jitcore.passes.options import Options
@@ -34,7 +34,7 @@ def _row_reductions(nest: Op, aliases: Aliases) -> list[Op]:
     """The reductions that walk a row of their own for each result, and need nothing that the nest stores or reduces."""
     loops = chain(nest)
     reductions = [op for op in loops[-1].body.ops if op.kind is ops.FORALL and op.results]
-    if len(reductions) < 2 or ops.effects_of(nest) & Effects.RAISES or not column_reductions(nest):
+    if len(reductions) < 2 or ops.may_raise(nest) or not column_reductions(nest):
         return []
 
     def can_leave(op: Op) -> bool:
@@ -43,7 +43,7 @@ def _row_reductions(nest: Op, aliases: Aliases) -> list[Op]:
         if ops.effects_of(op) > Effects.READS or any(x.regions or x.kind is ops.ALLOC for x in inputs):
             return False
         has_own_row = any(counter(loops[0]) in i.variables() for i in indices)
-        return has_own_row and not any_alias(read_by([*inputs, op]), written_by([nest]), aliases)
+        return has_own_row and not aliases.may_any_alias(read_by([*inputs, op]), written_by([nest]))
 
     return [op for op in reductions if not cuts_across_rows(op, loops) and can_leave(op)]
 

@@ -71,7 +71,7 @@ class _Lowering(Rewriter):
     def nonzero(self, mask: Value, count: Value) -> Value:
         """Each index is stored, and kept only if its element is set: there is no branch to mispredict."""
         b, shape = self.b, mask.array.shape
-        rank = ZERO + len(shape)
+        rank = const(len(shape))
         table = b.alloc(dense(I64, [count + 1, rank]))
 
         def step(*state: Value) -> list[Value]:

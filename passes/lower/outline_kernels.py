@@ -10,7 +10,6 @@ from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.location import Location, fuse
 from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Value
 from jitcore.passes.options import Options
 
@@ -32,7 +31,7 @@ def _is_kernel(op: Op) -> bool:
     inner = list(op.walk())
     may_hold_statements = op.loc[0].op in _STATEMENTS or "stages" in op.attrs
     holds_statements = may_hold_statements and any(x.kind in (ops.FORALL, ops.KERNEL) for x in inner)
-    return not holds_statements and all(isinstance(result.type, ScalarType) for x in inner for result in x.results)
+    return not holds_statements and all(x.gives_scalars for x in inner)
 
 
 def _work(region: Region) -> Iterator[Op]:

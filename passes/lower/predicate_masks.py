@@ -9,8 +9,7 @@ from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.types import ScalarType
-from jitcore.ir.values import ZERO, Const, Value, Var
+from jitcore.ir.values import ZERO, Const, Value, Var, const
 from jitcore.passes.analysis.dependence import conflicts, distinct_accesses
 from jitcore.passes.analysis.loops import counter, is_counted, regions_of
 from jitcore.passes.analysis.usage import Usage
@@ -45,14 +44,14 @@ def _readers(nonzero: Op, following: Sequence[Op], usage: Usage, aliases: Aliase
         others = (op for op in loop.walk() if op not in loads)
         if loop.operands[:2] != [ZERO, count] or any(counter(loop) in op.uses() for op in others):
             return []
-        if not all(isinstance(result.type, ScalarType) for result in loop.results):
+        if not loop.gives_scalars:
             return []
     # The mask is now read by the loops, so it must still hold the same. The last may change the element in hand.
     last = max((k for k, op in enumerate(following) if any(inner in loops for inner in op.walk())), default=-1)
     for k, op in enumerate(following[: last + 1]):
         for _, write in conflicts([ops.Access(mask, None, False)], distinct_accesses([op]), aliases):
             columns = [i.owner.operands[2] if isinstance(i, Var) and i.owner in loads else None for i in write.at or ()]
-            in_hand = write.array is mask and columns == [ZERO + axis for axis in range(mask.array.rank)]
+            in_hand = write.array is mask and columns == [const(axis) for axis in range(mask.array.rank)]
             if not (k == last and op in loops and in_hand):
                 return []
     return loops

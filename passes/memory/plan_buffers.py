@@ -12,7 +12,7 @@ from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.ops.gpu import PERSISTENT
 from jitcore.ir.types import ArrayType, ScalarType
-from jitcore.ir.values import Value, Var, product, static
+from jitcore.ir.values import Value, Var, byte_size, static
 from jitcore.passes.analysis.loops import regions_of
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
@@ -50,8 +50,8 @@ def _place_on_stack(function: Function) -> None:
     def fill(sequence: Iterable[Op], frame: int) -> int:
         for op in sequence:
             if op.kind is ops.ALLOC and op.result not in usage.escaping:
-                count = static(product(op.result.array.shape))
-                size = _MAX_FRAME if count is None else count * op.result.array.element.dtype.itemsize
+                if (size := static(byte_size(op.result.array))) is None:
+                    size = _MAX_FRAME
                 if op in in_lanes or (0 <= size <= _MAX_SLOT and frame + size <= _MAX_FRAME):
                     op.attrs["stack"] = True
                     frame += size

@@ -11,7 +11,7 @@ from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import backward_slice, counter
 from jitcore.passes.schedule.names import name_of
 from jitcore.passes.schedule.transform import Illegal, require_independent
@@ -29,7 +29,7 @@ class PerfectNest:
                 if loop.results:
                     require_independent(loop)
             before = outer.body.ops[:-1]
-            if not _only_runs(outer, inner) or (before and any_alias(read_by(before), written_by([outer]), aliases)):
+            if not _only_runs(outer, inner) or (before and aliases.may_any_alias(read_by(before), written_by([outer]))):
                 raise Illegal(f"{name_of(outer)} does more than run {name_of(inner)}")
             self.between += before
 

@@ -14,7 +14,7 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import gpu
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import defined_in
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.names import loops_in, name_of
@@ -110,7 +110,7 @@ def can_run_twice(loop: Op, aliases: Aliases) -> bool:
     """Whether repeating an iteration leaves the same in memory."""
     if any(op.kind is gpu.ATOMIC for op in loop.body.walk()):
         return False
-    return not any_alias(read_by([loop]), written_by([loop]) - defined_in(loop), aliases)
+    return not aliases.may_any_alias(read_by([loop]), written_by([loop]) - defined_in(loop))
 
 
 def require_between(what: str, number: int, least: int, most: int) -> None:

@@ -10,7 +10,6 @@ from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.ops.scalar import margins_of
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.types import ScalarType
 from jitcore.ir.values import FALSE, TRUE, Value, Var
 from jitcore.passes.analysis.dependence import extremes
 from jitcore.passes.analysis.loops import contains, defined_in, is_counted
@@ -28,8 +27,7 @@ def hoist_checks(function: Function, options: Options) -> Function:
 def _is_scalar_nest(loop: Op) -> bool:
     exits = {inner for op in loop.walk() if "deopt" in op.attrs for inner in op.walk()}
     inner = [op for op in loop.walk() if op not in exits]
-    scalars = all(isinstance(result.type, ScalarType) for op in inner for result in op.results)
-    return scalars and len(inner) <= _MAX_SIZE and all(_is_plain(op.kind) for op in inner)
+    return len(inner) <= _MAX_SIZE and all(op.gives_scalars and _is_plain(op.kind) for op in inner)
 
 
 def _is_plain(kind: ops.OpKind) -> bool:

@@ -9,9 +9,8 @@ from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.array import Nest
 from jitcore.ir.ops.elementwise import Pure
-from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Var
-from jitcore.passes.analysis.dependence import any_alias, provably_in_range, read_by, written_by
+from jitcore.passes.analysis.dependence import provably_in_range, read_by, written_by
 from jitcore.passes.options import Options
 
 
@@ -55,7 +54,7 @@ class _Hoister:
             if op.kind is ops.IF:
                 for arm in op.regions:
                     self.take_from(arm, False)
-            certain = certain and not ops.effects_of(op) & Effects.RAISES
+            certain = certain and not ops.may_raise(op)
             self.inside.update(op.results)
             kept.append(op)
         region.ops = kept
@@ -65,8 +64,8 @@ class _Hoister:
             return self.inside.isdisjoint(op.uses())
         if op.kind is ops.REINTERPRET:  # inside, it would pass for another array in each iteration
             return self.inside.isdisjoint(op.free_variables())
-        if ops.effects_of(op) > Effects.READS or not all(isinstance(result.type, ScalarType) for result in op.results):
+        if ops.effects_of(op) > Effects.READS or not op.gives_scalars:
             return False
-        if not self.inside.isdisjoint(op.free_variables()) or any_alias(read_by([op]), self.written, self.aliases):
+        if not self.inside.isdisjoint(op.free_variables()) or self.aliases.may_any_alias(read_by([op]), self.written):
             return False
         return certain or (op.kind is ops.LOAD and provably_in_range(op.kind.accesses(op)[0]))

@@ -10,7 +10,7 @@ from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import FALSE, Const, Value, Var
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import static_trips
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
@@ -49,7 +49,7 @@ def _repeats_a_routine(loop: Op, aliases: Aliases, usage: Usage) -> bool:
         is_invariant = (
             not ops.effects_of(op) & (Effects.WRITES | Effects.OUTSIDE)
             and varying.difference(op.results).isdisjoint(op.free_variables())
-            and not any_alias(read_by([op]), written, aliases)
+            and not aliases.may_any_alias(read_by([op]), written)
             and (op.kind.alias is not ops.Alias.FRESH or all(map(usage.is_immutable_temporary, op.results)))
         )
         if not is_invariant:

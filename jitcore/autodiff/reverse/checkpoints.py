@@ -14,7 +14,7 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import F64, I64
-from jitcore.ir.values import ZERO, Value, Var, const, product, type_variables
+from jitcore.ir.values import ZERO, Value, Var, const, product
 
 # A loop is left whole if it is known to record no more elements than these: in one iteration, or in all.
 SMALL_RECORD, SMALL_TAPE = 2**12, 2**22
@@ -45,7 +45,7 @@ class _Cutter(Replacer[None]):
         carried = [x for x in ops.FOR.carried(op) if buffers.is_array(x)]
         # An array whose shape changes, such as a growing list, is taken to be as long as the loop.
         count = op.operands[1] - op.operands[0]
-        sizes = (product(x.array.shape) if local.isdisjoint(type_variables(x.type)) else count for x in carried)
+        sizes = (product(x.array.shape) if local.isdisjoint(x.type.variables) else count for x in carried)
         state = record = sum(sizes, ZERO)
         for buffer in buffers.written(op):
             size, part = product(buffer.array.shape), _overwritten(op.body, buffer)

@@ -13,7 +13,7 @@ from jitcore.autodiff.reverse.primal import Hook, Primal
 from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.types import BOOL, I64, ArrayType, ScalarType
-from jitcore.ir.values import Value, Var, dense, type_variables
+from jitcore.ir.values import Value, Var, dense
 
 
 def _trips(primal: Primal, loop: Op) -> Value:
@@ -29,7 +29,7 @@ class Tape:
 
     def __init__(self, primal: Primal, loop: Op, variable: Var, local: set[Var]) -> None:
         self.primal, self.loop, self.variable = primal, loop, variable
-        self.is_ragged = not local.isdisjoint(type_variables(variable.type))
+        self.is_ragged = not local.isdisjoint(variable.type.variables)
         trips = _trips(primal, loop)
         if self.is_ragged:
             type = dense(I64, [trips * 2])  # arrays whose shape changes are pinned, and the two handles are stored

@@ -12,7 +12,7 @@ from jitcore.autodiff.reverse.tapes import Journal, Tape
 from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.types import I64, OBJECT
-from jitcore.ir.values import ZERO, Value, Var, const, type_variables
+from jitcore.ir.values import ZERO, Value, Var, const
 
 
 class Pullback(Reversal):
@@ -76,7 +76,7 @@ class Loop(Reversal):
         sweep, op = self.sweep, self.op
         carried = ops.FOR.carried(op)
         active = [k for k, x in enumerate(carried) if x in sweep.activity or op.results[k] in sweep.activity]
-        extents = [k for k, x in enumerate(carried) if any(x in type_variables(carried[j].type) for j in active)]
+        extents = [k for k, x in enumerate(carried) if any(x in carried[j].type.variables for j in active)]
         numbers, arrays = sweep.inputs_of(op)
         initial = [self.primal.value(op.results[k]) for k in extents]
         initial += [sweep.finished_or_zero(op.results[k]) for k in active] + [const(0, x.scalar) for x in numbers]

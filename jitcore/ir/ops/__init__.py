@@ -5,7 +5,7 @@ They import the IR's data structure and `analysis`, and name the builder and the
 
 from jitcore.ir.analysis.aliasing import Access, Alias
 from jitcore.ir.ops.array import ASSIGN, MAP, MATMUL, NONZERO, SEARCH
-from jitcore.ir.ops.base import KINDS, Effects, OpKind, effects_of, needs_calling_thread
+from jitcore.ir.ops.base import KINDS, Effects, OpKind, effects_of, may_raise, needs_calling_thread
 from jitcore.ir.ops.calls import CALL, CHECK, COARSE_CLOCK, FLUSH, PUBLISH, RETURN, Call
 from jitcore.ir.ops.control import CALLERS, FOR, FORALL, IF, KERNEL, LOOP, RECURSE, RECURSIVE
 from jitcore.ir.ops.cpu import LOOKUP, SET_POSITIONS
@@ -36,5 +36,5 @@ __all__ = [
     "RELEASE", "RETAIN", "RETURN", "ROUTINE", "SCATTERED_PRODUCT", "SEARCH", "SELECT",
     "SET_POSITIONS", "SORT", "SORT_IN_PLACE", "STORE", "TOTAL_ROUTINE",
     "UFUNCS", "UNDEFINED", "UNIQUE", "UNPIN", "VIEW", "VOLATILE_LOAD", "WITHIN", "Access", "Alias", "Call", "Effects",
-    "OpKind", "Routine", "Ufunc", "effects_of", "needs_calling_thread",
+    "OpKind", "Routine", "Ufunc", "effects_of", "may_raise", "needs_calling_thread",
 ]  # fmt: skip

@@ -113,6 +113,11 @@ def effects_of(op: Op) -> int:
     return effects
 
 
+def may_raise(op: Op) -> bool:
+    """Whether the op, or one inside it, may leave the function or never finish."""
+    return bool(effects_of(op) & Effects.RAISES)
+
+
 def needs_calling_thread(op: Op) -> bool:
     """Whether the op, or one inside it, must run on the thread that called the function."""
     return any(inner.kind.needs_calling_thread or inner.kind.effects & Effects.OUTSIDE for inner in op.walk())

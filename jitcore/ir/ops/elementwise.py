@@ -16,7 +16,7 @@ from jitcore.ir.attributes import Schema, one_of, required
 from jitcore.ir.graph import Op, producer
 from jitcore.ir.ops.base import Effects, OpKind
 from jitcore.ir.types import BOOL, F64, I64, SCALAR_TYPES, ScalarType, scalar_type
-from jitcore.ir.values import FALSE, INT64, ONE, TRUE, ZERO, Const, Value, Var, const, polynomial, static
+from jitcore.ir.values import FALSE, INT64, ONE, TRUE, ZERO, Const, Value, Var, const, is_multiple, polynomial, static
 
 if TYPE_CHECKING:
     from jitcore.ir.builder import Builder
@@ -220,7 +220,7 @@ class Division(Ufunc):
         if x.type is not I64:
             return None
         is_remainder = self.name == "remainder"
-        if (n := static(divisor)) and n > 0 and all(c % n == 0 for c in x.terms().values()):
+        if (n := static(divisor)) and n > 0 and is_multiple(x, n):
             return ZERO if is_remainder else polynomial({m: c // n for m, c in x.terms().items()})
         if b.facts.nonnegative(x) and b.facts.at_most(x + 1, divisor):
             return x if is_remainder else ZERO

@@ -18,7 +18,7 @@ from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64, SCALAR_TYPES, ArrayType, ScalarType
-from jitcore.ir.values import EXTENT, ONE, ZERO, Value, Var, const, dense, type_variables
+from jitcore.ir.values import EXTENT, ONE, ZERO, Value, Var, const, dense
 from jitcore.trace.core.signals import Unsupported
 
 _FIRST_FRAMES = 32
@@ -250,7 +250,7 @@ class _StackMachine(Rewriter):
                 if variable.owner is not None and variable.owner.kind.alias is ops.Alias.VIEW:
                     self._copy(variable.owner)
                 else:
-                    self._fetch(type_variables(variable.type))
+                    self._fetch(variable.type.variables)
                     self.mapping[variable] = self._load(variable, variable, self.top)
 
     def _spill(self, variables: Iterable[Var]) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ops import Effects
 from jitcore.ir.ops.memory import address
 from jitcore.ir.values import ONE, Value
 from jitcore.passes.analysis.loops import counter, defined_in, has_loops, is_free_of, static_trips, trip_count
@@ -43,7 +42,7 @@ def _choose(scope: Scope) -> Iterator[Step]:
 
 def _can_jam(loop: Op) -> bool:
     inner, inside = list(loop.body.walk()), defined_in(loop)
-    if ops.effects_of(loop) & Effects.RAISES or sum(op.kind.cost for op in inner) > _MAX_COST:
+    if ops.may_raise(loop) or sum(op.kind.cost for op in inner) > _MAX_COST:
         return False
     rectangular = all(is_free_of(x, inside) for op in inner if op.kind.is_loop for x in op.operands)
     return rectangular and not any(op.kind is ops.ALLOC for op in inner)
@@ -71,12 +70,7 @@ def _shares_a_factor(loop: Op) -> bool:
         own = [offset for offset in moving if counter(loop) in offset.variables()]
         if has_loops(total.body) or len(total.results) > (1 if own else 2) or len(own) == len(moving):
             continue
-        along_rows = all(_step(offset, total) == ONE != _step(offset, loop) for offset in own)
+        along_rows = all(offset.slope(counter(total)) == ONE != offset.slope(counter(loop)) for offset in own)
         if along_rows and depth >= (_LEAST_DEPTH if own else _UNCACHED_DEPTH):
             return True
     return False
-
-
-def _step(offset: Value, loop: Op) -> Value | None:
-    parts = offset.split(counter(loop))
-    return parts[0] if parts else None

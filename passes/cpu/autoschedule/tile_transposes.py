@@ -8,7 +8,6 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ops import Effects
 from jitcore.passes.analysis.loops import chain, has_loops, trip_count
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.apply import decide, step
@@ -39,7 +38,7 @@ def _choose(scope: Scope) -> Iterator[Step]:
 def _crossing(loops: Sequence[Op], aliases: Aliases) -> tuple[Op, list[Op]] | None:
     """An outer loop, and the loads that are contiguous along it instead of along the innermost."""
     *outer, fast = loops
-    if not outer or fast.results or has_loops(fast.body) or ops.effects_of(fast) & Effects.RAISES:
+    if not outer or fast.results or has_loops(fast.body) or ops.may_raise(fast):
         return None
     for slow in outer:
         rows, columns = trip_count(slow), trip_count(fast)

@@ -8,10 +8,10 @@ from jitcore.ir.graph import Op
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ZERO, Value
 from jitcore.passes.analysis.column_reductions import column_reductions
-from jitcore.passes.analysis.dependence import renamed
-from jitcore.passes.analysis.loops import backward_slice, chain, counter, trip_count
+from jitcore.passes.analysis.dependence import renamed, shared_accesses
+from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in, trip_count
 from jitcore.passes.cpu._partial_results import CHUNKS, ROWS, PartialResults, Strip, affordable_chunks
-from jitcore.passes.cpu.row_tiles.statements import RowTile, Statement, outside_accesses
+from jitcore.passes.cpu.row_tiles.statements import RowTile, Statement
 from jitcore.passes.loop._tables import result_shape
 
 _TILES_PER_CHUNK = 4
@@ -24,11 +24,11 @@ class Columns(Statement):
     is_repeatable = False
 
     def __init__(self, op: Op, reductions: Sequence[Op]) -> None:
-        first, body = reductions[0], chain(op)[-1].body
+        first, body, private = reductions[0], chain(op)[-1].body, defined_in(op)
         accesses = [
             renamed(access, counter(reduction), counter(first))
             for reduction in reductions
-            for access in outside_accesses([*backward_slice(body, reduction.free_variables()), reduction], op)
+            for access in shared_accesses([*backward_slice(body, reduction.free_variables()), reduction], private)
         ]
         tiled = (inner for reduction in reductions for inner in reduction.walk())
         super().__init__(op, [counter(first)], [trip_count(first)], accesses, tiled)

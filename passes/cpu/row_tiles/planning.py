@@ -13,7 +13,6 @@ from jitcore.ir.analysis.aliasing import Aliases, buffer_of
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.ir.ops import Effects
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import ZERO, Interval, Value, Var, product
 from jitcore.passes.analysis.dependence import Footprint
@@ -111,7 +110,7 @@ class Planner:
         """`level` counts the loops around its rows."""
         if op.kind is ops.MATMUL:
             return Product.of(op, level, setting)
-        if op.kind is not ops.FORALL or ops.effects_of(op) & Effects.RAISES:
+        if op.kind is not ops.FORALL or ops.may_raise(op):
             return None
         columns = Columns.of(op)
         return (None if level else columns) if columns else Rows.of(op, level)

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import Access
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ONE, TRUE, ZERO, Interval, Value, Var, dense
-from jitcore.passes.analysis.dependence import distinct_accesses
+from jitcore.passes.analysis.dependence import shared_accesses
 from jitcore.passes.analysis.loops import chain, counter, defined_in, is_free_of
 
 MAX_REACH = 16  # in rows: what lies further from a statement's own row is not a neighbour
@@ -89,19 +88,13 @@ def _touch(access: Access, counters: Sequence[Var]) -> Touch:
     return Touch(access, None, (0, 0))
 
 
-def outside_accesses(sequence: Sequence[Op], nest: Op) -> list[Access]:
-    """Those that are not to the nest's own scratch."""
-    inside = defined_in(nest)
-    return [access for access in distinct_accesses(sequence) if buffer_of(access.array) not in inside]
-
-
 class Rows(Statement):
     """A `forall` over rows. If it reduces, each tile stores a total, and those are combined at the end."""
 
     def __init__(self, loops: Sequence[Op]) -> None:
         op, self.loops = loops[0], loops
         extents = [loop.operands[1] for loop in loops]
-        super().__init__(op, list(map(counter, loops)), extents, outside_accesses([op], op), op.walk())
+        super().__init__(op, list(map(counter, loops)), extents, shared_accesses([op], defined_in(op)), op.walk())
         self.is_repeatable = not op.results
         self.totals: list[Var] = []
 

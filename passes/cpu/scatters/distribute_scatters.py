@@ -12,9 +12,9 @@ from jitcore.ir.graph import Function, Op, producer
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.elementwise import Libm
 from jitcore.ir.rewriter import Replacer
-from jitcore.ir.types import I64, ScalarType
-from jitcore.ir.values import ZERO, Value, Var, dense
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.ir.types import I64
+from jitcore.ir.values import Value, Var, const, dense
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import backward_slice, counter, trip_count
 from jitcore.passes.analysis.scatters import stores_indirectly
 from jitcore.passes.options import Options
@@ -45,8 +45,7 @@ def _is_long_scatter(loop: Op, block: int) -> bool:
         return False
     if any(producer(x, ops.LOAD) for x in count.variables()):
         return False  # a row of a sparse matrix, say, which is seldom long
-    scalars = all(isinstance(x.type, ScalarType) for x in loop.results)
-    return scalars and not ops.effects_of(loop) & Effects.OUTSIDE and stores_indirectly(loop)
+    return loop.gives_scalars and not ops.effects_of(loop) & Effects.OUTSIDE and stores_indirectly(loop)
 
 
 def _plan(loop: Op, aliases: Aliases) -> _Plan | None:
@@ -54,9 +53,10 @@ def _plan(loop: Op, aliases: Aliases) -> _Plan | None:
     if any(ops.effects_of(op) & Effects.WRITES for op in loop.body.walk() if op.kind.is_loop):
         return None  # the time goes into that inner loop
     for op in loop.body.ops:
-        if ops.effects_of(op) & Effects.RAISES:
+        if ops.may_raise(op):
             break  # a check guards all that follows it
-        if ordered.isdisjoint(op.free_variables()) and _can_move(op) and not any_alias(read_by([op]), written, aliases):
+        is_free = ordered.isdisjoint(op.free_variables()) and _can_move(op)
+        if is_free and not aliases.may_any_alias(read_by([op]), written):
             movable.add(op)
         else:
             ordered.update(op.results)
@@ -76,7 +76,7 @@ def _plan(loop: Op, aliases: Aliases) -> _Plan | None:
 def _can_move(op: Op) -> bool:
     """The C library's functions stay, since in vectors they would round otherwise."""
     is_plain = ops.effects_of(op) <= Effects.READS and not any(isinstance(inner.kind, Libm) for inner in op.walk())
-    return is_plain and all(isinstance(x.type, ScalarType) for inner in op.walk() for x in inner.results)
+    return is_plain and all(inner.gives_scalars for inner in op.walk())
 
 
 def _cost(sequence: Sequence[Op]) -> int:
@@ -95,7 +95,7 @@ class _Distributor(Replacer[_Plan]):
 
     def replace(self, loop: Op, plan: _Plan) -> Sequence[Value]:
         b, (start, stop, *initial) = self.b, self.values(loop.operands)
-        buffers = {x: b.alloc(dense(x.scalar, [ZERO + self.block])) for x in plan.passed}
+        buffers = {x: b.alloc(dense(x.scalar, [const(self.block)])) for x in plan.passed}
 
         def run_block(number: Value, *carried: Value) -> Sequence[Value]:
             first = start + number * self.block

@@ -6,7 +6,7 @@ from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import Value, product
+from jitcore.ir.values import Value, byte_size
 from jitcore.passes.analysis.dependence import written_by
 from jitcore.passes.cpu.time_loops.steps import time_loops
 from jitcore.passes.options import Options
@@ -22,8 +22,7 @@ def defer_signals(function: Function, options: Options) -> Function:
     aliases, covered = Aliases(function), set[Op]()
 
     def matters(array: Value) -> bool:
-        size = interval(product(array.array.shape))[1] * array.array.element.dtype.itemsize
-        return size >= _LEAST_BYTES and aliases.is_visible(array)
+        return interval(byte_size(array.array))[1] >= _LEAST_BYTES and aliases.is_visible(array)
 
     for loop in time_loops(function.body):
         if loop not in covered and any(map(matters, written_by([loop]))):

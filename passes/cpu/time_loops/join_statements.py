@@ -10,9 +10,7 @@ from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.location import fuse
-from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Replacer
-from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Value, Var
 from jitcore.passes.analysis.dependence import written_by
 from jitcore.passes.cpu.time_loops.bands import FAR, Band, run_in_band
@@ -102,9 +100,9 @@ class _Planner:
 
 def _can_move(op: Op) -> bool:
     """Whether the op may run in any band, or before the statements around it."""
-    if op.kind is ops.KERNEL or ops.effects_of(op) & Effects.RAISES or ops.needs_calling_thread(op):
+    if op.kind is ops.KERNEL or ops.may_raise(op) or ops.needs_calling_thread(op):
         return False
-    if op.regions and not all(isinstance(x.type, ScalarType) for x in op.results):
+    if op.regions and not op.gives_scalars:
         return False
     # The first band has the last rows too, so a combiner that tells where it found something would be misled.
     is_unordered = len(list(combiners.groups(op.attrs.get("combine", ())))) == len(op.results)

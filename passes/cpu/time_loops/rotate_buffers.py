@@ -11,7 +11,7 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Effects
 from jitcore.ir.types import BOOL, ArrayType
-from jitcore.ir.values import FALSE, TRUE, ZERO, Value, Var, is_dense, product
+from jitcore.ir.values import FALSE, TRUE, ZERO, Value, Var, byte_size, const, is_dense
 from jitcore.passes.analysis.dependence import endangered_reads, written_by
 from jitcore.passes.analysis.loops import contains, counter, defined_in, is_counted, is_free_of, trip_count
 from jitcore.passes.analysis.usage import Usage
@@ -87,7 +87,8 @@ class _Planner:
                 array = op.operands[0] if op.kind is ops.ASSIGN else None
                 if not isinstance(array, Var) or array in inside or array in private:
                     continue
-                if _bytes(array) < self.options.at_scale(_LEAST_BYTES) or not is_dense(array.array) or not covering(op):
+                is_small = _most_bytes(array) < self.options.at_scale(_LEAST_BYTES)
+                if is_small or not is_dense(array.array) or not covering(op):
                     continue
                 copies = list(self.copies(array, region.ops[:position]))
                 if copies or self.needs_buffer(op, loop):
@@ -109,7 +110,7 @@ class _Planner:
         inside, rank = defined_in(update), len(update.body.args)
         if not any(len(inside.intersection(x.uses())) >= rank for x in endangered_reads(update, self.aliases)):
             return False
-        is_large = rank > 1 and _bytes(update.operands[0]) > self.options.machine.l2_bytes
+        is_large = rank > 1 and _most_bytes(update.operands[0]) > self.options.machine.l2_bytes
         return not (is_large and any(op.kind is ops.FORALL and op.results for op in loop.body.walk()))
 
     def complete(self, rotation: _Rotation, loop: Op) -> bool:
@@ -143,8 +144,8 @@ class _Planner:
         return len(later) < 2 or all(order[user] < later[1] for user in self.usage.users[copy.result])
 
 
-def _bytes(array: Value) -> int:
-    return interval(product(array.array.shape))[1] * array.array.element.dtype.itemsize
+def _most_bytes(array: Value) -> int:
+    return interval(byte_size(array.array))[1]
 
 
 def _is_copy(op: Op, array: Var) -> bool:
@@ -219,7 +220,7 @@ class _Rotator(Carrier):
             for first, count in ((ZERO, b.apply("minimum", n, start)), (extent + start, n - extent - start)):
                 if count != ZERO:
                     self.copy_box(old, new, box | {axis: (first, b.clamp(count, 0, BORDER))})
-            box[axis] = ZERO + start, extent
+            box[axis] = const(start), extent
 
     def copy_box(self, old: Value, new: Value, box: dict[int, tuple[Value, Value]]) -> None:
         """`box` has the first index and the count for each axis that is not taken whole."""

@@ -15,7 +15,7 @@ from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.types import ArrayType, ScalarType
-from jitcore.ir.values import FALSE, Value, Var, type_variables
+from jitcore.ir.values import FALSE, Value, Var
 from jitcore.passes.analysis.loops import defined_in
 from jitcore.passes.cpu.time_loops.statements import Grid, Statement, distances, group_ops
 from jitcore.passes.options import Options
@@ -139,7 +139,7 @@ class _Step:
 
     def note_flows(self, op: Op) -> None:
         for name in (x for x in op.kind.carried(op) or op.results if not isinstance(x.type, ScalarType)):
-            _require(isinstance(name.type, ArrayType) and self.inside.isdisjoint(type_variables(name.type)))
+            _require(isinstance(name.type, ArrayType) and self.inside.isdisjoint(name.type.variables))
             for source in sources(name):
                 _require(source.type == name.type)
                 self.leaders[self.leader(source)] = self.leader(name)
@@ -186,7 +186,7 @@ class _Step:
         """Whether it is an `if` around statements, and not a part of one."""
         if op.kind is not ops.IF or op in self.exits:
             return False
-        has_arrays = any(not isinstance(x.type, ScalarType) for inner in op.walk() for x in inner.results)
+        has_arrays = not all(inner.gives_scalars for inner in op.walk())
         return has_arrays or any(x.kind is ops.FORALL or x in self.exits for x in op.walk())
 
     def sort(self, region: Region) -> None:
@@ -214,16 +214,16 @@ class _Step:
 
     @staticmethod
     def check_member(op: Op) -> None:
-        _require(not ops.effects_of(op) & Effects.RAISES and not ops.needs_calling_thread(op))
+        _require(not ops.may_raise(op) and not ops.needs_calling_thread(op))
         for inner in op.walk():
             is_scratch = inner.kind is ops.ALLOC and inner is not op
-            _require(is_scratch or all(isinstance(x.type, ScalarType) for x in inner.results))
+            _require(is_scratch or inner.gives_scalars)
             _require(inner.kind is not ops.KERNEL and all(x.at is not None for x in inner.kind.accesses(inner)))
 
     def check_control(self, op: Op) -> None:
         if op.kind is ops.ALLOC:
             type = op.result.array
-            _require(self.inside.isdisjoint(type_variables(type)) and all(interval(n)[0] >= 0 for n in type.shape))
+            _require(self.inside.isdisjoint(type.variables) and all(interval(n)[0] >= 0 for n in type.shape))
             self.allocs.append(op)
         elif op.kind is ops.PUBLISH:  # an array that Python is left with must not be one that a later step reuses
             made = [x for x in op.operands if x in self.inside and isinstance(x.type, ArrayType)]

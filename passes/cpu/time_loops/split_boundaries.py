@@ -18,7 +18,7 @@ from jitcore.passes.options import Options
 def split_boundaries(function: Function, options: Options) -> Function:
     """In a time loop, `u[0, :] = 0` and `v[:, 0] = 0` get loops of their own: one is an edge, the other a sweep."""
     nests = (op for loop in time_loops(function.body) for op in nests_of(loop))
-    nests = (op for op in nests if not ops.effects_of(op) & ops.Effects.RAISES)  # errors must keep their order
+    nests = (op for op in nests if not ops.may_raise(op))  # errors must keep their order
     return _Splitter({op: parts for op in nests if len(parts := _parts(op)) > 1}).run(function)
 
 

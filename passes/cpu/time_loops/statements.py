@@ -18,7 +18,7 @@ from jitcore.ir.analysis.ranges import Facts, interval
 from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.ops import Access
 from jitcore.ir.ops.scalar import margins_of
-from jitcore.ir.values import ONE, ZERO, Interval, Value, Var, product, static
+from jitcore.ir.values import ONE, ZERO, Interval, Value, Var, const, product, static
 from jitcore.passes.analysis.cost import expected_trips, guess, work
 from jitcore.passes.analysis.dependence import distinct_accesses
 from jitcore.passes.analysis.loops import chain, counter, defined_in, is_free_of, static_trips
@@ -205,7 +205,7 @@ class Grid:
         total = ZERO
         for nest, loop in ((x.ops[0], x.sweep.loop) for x in statements if x.sweep):
             around = chain(nest)[: chain(nest).index(loop)]
-            total += work(loop, self.loop) * product(ZERO + expected_trips(op) for op in around)
+            total += work(loop, self.loop) * product(const(expected_trips(op)) for op in around)
         return total
 
     def row_bytes(self, statements: Sequence[Statement]) -> Value:
@@ -247,9 +247,9 @@ def _excess(value: Value) -> int | None:
     """The least small number, from zero up, that the value provably never exceeds."""
     if (known := static(value)) is not None:
         return max(known, 0) if known <= _REACH else None
-    if not Facts().at_most(value, ZERO + _REACH):
+    if not Facts().at_most(value, const(_REACH)):
         return None
-    return next(bound for bound in range(_REACH + 1) if Facts().at_most(value, ZERO + bound))
+    return next(bound for bound in range(_REACH + 1) if Facts().at_most(value, const(bound)))
 
 
 def _near(offset: Value) -> Interval | None:
@@ -297,7 +297,7 @@ class _Touches:
 
     def in_positions(self, value: Value) -> tuple[int | None, Value]:
         """The value as a multiple of the position, and the rest."""
-        slope = static((value.split(self.counter) or [value])[0])
+        slope = value.static_slope(self.counter)
         return slope, value - self.position * (slope or 0)
 
     def edge_test(self, condition: Value) -> int | None:
@@ -315,7 +315,7 @@ class _Touches:
             if op and op.kind.name == "remainder" and (gap := _near(op.operands[1] - self.grid.rows)):
                 cases, extra = op.operands[:1], 4 * max(-gap[0], gap[1])  # for each time that it may go round
             slacks = [self.slack(row.substitute({variable: case})) for case in cases]
-            is_unit = static((row.split(variable) or [ZERO])[0]) in (1, -1)
+            is_unit = row.static_slope(variable) in (1, -1)
             return max(filter(None, slacks), default=0) + extra if is_unit and slacks and None not in slacks else None
         slope, rest = self.in_positions(row)
         gaps = [max(map(abs, interval(rest - self.grid.rows * turns))) for turns in range(-2, 3)]

@@ -8,7 +8,7 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import Replacer
-from jitcore.ir.values import ZERO, Value, product
+from jitcore.ir.values import ZERO, Value, const, product
 from jitcore.passes.analysis.loops import chain, counter, trip_count
 from jitcore.passes.analysis.searches import decisive_item
 from jitcore.passes.options import Options
@@ -46,5 +46,5 @@ class _Searcher(Replacer[int]):
             missed = b.apply("logical_not", found[0]) if decisive else found[0]
             return [first + length, 2 * length, *found, b.all([missed, b.apply("less", first + length, count)])]
 
-        shortest = b.ceil_divide(ZERO + block, b.apply("maximum", product(row), 1))
+        shortest = b.ceil_divide(const(block), b.apply("maximum", product(row), 1))
         return b.loop([ZERO, shortest, *ops.FORALL.identities(op)], step)[2:]

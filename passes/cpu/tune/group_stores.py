@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.ir.ops import Effects
 from jitcore.ir.ops.memory import address
 from jitcore.ir.values import Value
 from jitcore.passes.analysis.lanes import MAX_INTERLEAVED
@@ -24,7 +23,7 @@ def group_stores(function: Function, options: Options) -> Function:
             start, stop = min(map(body.index, stores)), max(map(body.index, stores)) + 1
             others = [op for op in body[start:stop] if op not in stores]
             touches = any(aliases.may_alias(access.array, stores[0].operands[1]) for access in accesses_in(others))
-            if not touches and not any(ops.effects_of(op) & Effects.RAISES for op in others):
+            if not touches and not any(ops.may_raise(op) for op in others):
                 body[start:stop] = others + stores
     return function
 

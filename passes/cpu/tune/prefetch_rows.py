@@ -6,7 +6,7 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.memory import address
-from jitcore.ir.values import ONE, Value, Var, product
+from jitcore.ir.values import ONE, Value, Var, byte_size
 from jitcore.passes.analysis.loops import chain, counter, defined_in, has_loops, is_free_of, trip_count
 from jitcore.passes.options import Options
 
@@ -38,6 +38,6 @@ def _prefetch(outer: Op, first: list[Op], host: list[Op], least_bytes: int) -> N
     for load in (op for op in body.ops if op.kind is ops.LOAD and all(is_free_of(x, computed) for x in op.operands)):
         array, *index = load.operands
         offset = address(array, index)
-        large = interval(product(array.array.shape))[1] * array.array.element.dtype.itemsize >= least_bytes
-        if large and row in offset.variables() and (offset.split(counter(first[-1])) or [None])[0] == ONE:
+        large = interval(byte_size(array.array))[1] >= least_bytes
+        if large and row in offset.variables() and offset.slope(counter(first[-1])) == ONE:
             target.ops.insert(0, Op(ops.PREFETCH, [array, *(i.substitute(mapping) for i in index)], {}, load.loc))

@@ -8,7 +8,7 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import Replacer
-from jitcore.ir.values import Value, Var, const, product
+from jitcore.ir.values import Value, Var, byte_size, const
 from jitcore.passes.analysis.loops import chain
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
@@ -35,14 +35,10 @@ def _zeroed_by(nest: Op) -> Var | None:
     value, array = body[0].operands[:2]
     if not isinstance(array, Var) or array.owner is None or array.owner.kind is not ops.ALLOC:
         return None
-    return array if value == const(0, value.scalar) and interval(_bytes(array))[1] > HUGE_BYTES else None
-
-
-def _bytes(array: Value) -> Value:
-    return product(array.array.shape) * array.array.element.dtype.itemsize
+    return array if value == const(0, value.scalar) and interval(byte_size(array.array))[1] > HUGE_BYTES else None
 
 
 class _Skipper(Replacer[Var]):
     def replace(self, op: Op, array: Var) -> Sequence[Value]:
-        is_reused = self.b.apply("less_equal", _bytes(self.value(array)), HUGE_BYTES)
+        is_reused = self.b.apply("less_equal", byte_size(self.value(array).array), HUGE_BYTES)
         return self.b.branch(is_reused, lambda: self.copy(op))

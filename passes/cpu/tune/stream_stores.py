@@ -6,7 +6,7 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.memory import address
-from jitcore.ir.values import ONE, product
+from jitcore.ir.values import ONE, byte_size, is_multiple
 from jitcore.passes.analysis.loops import counter, has_loops, trip_count
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
@@ -23,7 +23,7 @@ def stream_stores(function: Function, options: Options) -> Function:
         op.result
         for op in function.body.ops
         if op.kind is ops.ALLOC and all(user.kind in (ops.STORE, ops.RETURN) for user in usage.users[op.result])
-        if interval(product(op.result.array.shape))[0] * op.result.array.element.dtype.itemsize >= least
+        if interval(byte_size(op.result.array))[0] >= least
     }
     for kernel in (op for op in function.body.ops if results and op.kind is ops.KERNEL):
         for loop in (op for op in kernel.walk() if "lanes" in op.attrs and not has_loops(op.body)):
@@ -39,5 +39,4 @@ def _fills_lines(store: Op, loop: Op) -> bool:
     if parts is None or parts[0] != ONE or element.kind == "c" or loop.attrs["lanes"] * element.dtype.itemsize < _LINE:
         return False
     aligned = (parts[1] + loop.operands[0]) * element.dtype.itemsize
-    whole_vectors = all(c % loop.attrs["lanes"] == 0 for c in trip_count(loop).terms().values())
-    return whole_vectors and all(c % _LINE == 0 for c in aligned.terms().values())
+    return is_multiple(trip_count(loop), loop.attrs["lanes"]) and is_multiple(aligned, _LINE)

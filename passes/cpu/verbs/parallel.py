@@ -8,7 +8,7 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.scalar import USUALLY
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import ZERO, Value, dense
+from jitcore.ir.values import ZERO, Value, const, dense
 from jitcore.passes.analysis.cost import work
 from jitcore.passes.analysis.loops import static_trips
 from jitcore.passes.schedule.names import name_of
@@ -69,7 +69,7 @@ class Parallel(Transform):
         least = max(1, self.threshold // 8 // (max(interval(each)[0], 1) * lanes))
         size = b.apply("maximum", b.ceil_divide(count, CHUNKS * lanes), least) * lanes
         chunks = b.ceil_divide(count, size)
-        partials = [b.alloc(dense(result.scalar, [ZERO + CHUNKS])) for result in loop.results]
+        partials = [b.alloc(dense(result.scalar, [const(CHUNKS)])) for result in loop.results]
 
         def chunk(k: Value) -> None:
             first = start + k * size

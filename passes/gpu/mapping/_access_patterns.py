@@ -13,7 +13,7 @@ from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.ops.memory import address
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64
-from jitcore.ir.values import ONE, Value, Var, is_dense
+from jitcore.ir.values import ONE, Value, Var, is_dense, is_multiple
 from jitcore.passes.analysis.dependence import written_by
 from jitcore.passes.analysis.loops import counter, defined_in
 from jitcore.passes.gpu.mapping._launches import Space
@@ -27,8 +27,7 @@ def offset_of(access: Access) -> Value:
 
 def slope(access: Access, loop: Op) -> Value | None:
     """The distance between the elements of successive iterations, where the address is linear in the counter."""
-    parts = offset_of(access).split(counter(loop))
-    return parts[0] if parts else None
+    return offset_of(access).slope(counter(loop))
 
 
 def varies_with(access: Access, loop: Op) -> bool:
@@ -98,7 +97,7 @@ class Memory:
         """How many of the wanted elements one access at this offset can take."""
         element = array.array.element
         width = 1 if element.kind == "c" else min(gpu.PACK_BYTES // element.dtype.itemsize, _MAX_WIDTH)
-        while width > 1 and not (gpu.is_multiple(offset, width) and all(offset + k in wanted for k in range(1, width))):
+        while width > 1 and not (is_multiple(offset, width) and all(offset + k in wanted for k in range(1, width))):
             width //= 2
         return width if width > 1 and self.is_aligned(array) else 1
 

@@ -11,7 +11,7 @@ from jitcore.ir.graph import Op
 from jitcore.ir.ops import gpu
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import scalar_type
-from jitcore.ir.values import Value, static
+from jitcore.ir.values import Value, is_multiple, static
 from jitcore.passes.analysis.loops import has_loops, is_counted, static_trips
 from jitcore.passes.gpu.mapping._access_patterns import Memory, runs_along, weight, widest_element
 from jitcore.passes.gpu.mapping._jam import Jam, Registers
@@ -70,7 +70,7 @@ class Sweep:
     def looped(self, thread: Value, *, backwards: bool) -> Sequence[Value]:
         b, tiles = self.b, quotient(self.b, self.space.count, self.tile)
         totals = b.forall(0, tiles, lambda k: self.full_tile(tiles - 1 - k if backwards else k, thread), self.names)
-        if gpu.is_multiple(self.space.count, self.tile):
+        if is_multiple(self.space.count, self.tile):
             return totals
         return combiners.combine(self.names, b.apply, totals, self.rest(tiles * self.tile, thread), in_order=True)
 
@@ -128,7 +128,7 @@ def map_points(parent: Rewriter, memory: Memory, loops: Sequence[Op], threads: i
     count, sweep.depth = sweep.space.count, depth
 
     def body(block: Value, thread: Value) -> None:
-        if gpu.is_multiple(count, sweep.tile):
+        if is_multiple(count, sweep.tile):
             sweep.full_tile(block, thread)
         else:
             is_full = b.apply("less", block, quotient(b, count, sweep.tile))

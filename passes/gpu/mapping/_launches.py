@@ -10,7 +10,7 @@ from jitcore.ir.graph import Op
 from jitcore.ir.ops import gpu
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64, ArrayType
-from jitcore.ir.values import Value, Var, as_value, dense, product
+from jitcore.ir.values import Value, Var, as_value, dense, is_multiple, product
 from jitcore.passes.analysis.loops import counter, trip_count
 
 BLOCK = 256  # threads, unless one group needs more
@@ -108,7 +108,7 @@ class Space:
     def pack(self, number: Value, width: int) -> list[Point]:
         """The points from `number * width` on. They share their divisions unless they may straddle two rows."""
         *outer, inner = self.extents
-        if not gpu.is_multiple(inner, width):
+        if not is_multiple(inner, width):
             return [self.point(number * width + k) for k in range(width)]
         *slow, fast = unravel(self.b, number, [*outer, quotient(self.b, inner, width)])
         return [self.at([*slow, fast * width + k]) for k in range(width)]

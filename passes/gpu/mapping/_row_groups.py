@@ -14,7 +14,7 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops import Access, gpu
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import ZERO, Value, const, dense, product, static
+from jitcore.ir.values import ZERO, Value, byte_size, const, dense, is_multiple, product, static
 from jitcore.passes.analysis.dependence import conflicts
 from jitcore.passes.analysis.loops import chain, counter, defined_in, is_free_of
 from jitcore.passes.gpu.mapping._access_patterns import Memory, is_straight, weight, widest_element
@@ -161,7 +161,7 @@ def _shareable(arrays: Sequence[Value]) -> list[Value]:
     """As many as fit shared memory."""
     chosen, room = [], _SHARED_BYTES
     for array in arrays:
-        size = static(product(array.array.shape) * array.array.element.dtype.itemsize)
+        size = static(byte_size(array.array))
         if size is not None and size <= room:
             chosen.append(array)
             room -= size
@@ -179,7 +179,7 @@ class _Group(Rewriter):
         self.rows, self.body = Space(parent, loops), loops[-1].body
         stages = list(stages_of(self.body)) if size > 1 else []
         self.size, self.threads, self.width = size, fitted or const(size), _width(memory, stages)
-        if fitted and not gpu.is_multiple(Space(parent, chain(stages[0])).count, self.width):
+        if fitted and not is_multiple(Space(parent, chain(stages[0])).count, self.width):
             self.width = 1
         budget = _MAX_UNROLLED_WEIGHT if len(stages) > 1 else _MAX_LONE_WEIGHT
         self.is_fitted = fitted is not None
@@ -304,7 +304,7 @@ class _Group(Rewriter):
         totals = self.butterfly(names, totals, min(self.size, gpu.WARP))
         if warps <= 1:
             return totals
-        tables = [shared(b, dense(total.scalar, [ZERO + warps])) for total in totals]
+        tables = [shared(b, dense(total.scalar, [const(warps)])) for total in totals]
 
         def offer() -> None:
             for total, table in zip(totals, tables, strict=True):

@@ -14,7 +14,7 @@ from jitcore.ir.ops import gpu
 from jitcore.ir.ops.scalar import MULTIPLY_ADD
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import F32
-from jitcore.ir.values import TRUE, ZERO, Value, const, dense, product, static
+from jitcore.ir.values import TRUE, ZERO, Value, const, dense, is_multiple, product, static
 from jitcore.passes.analysis.loops import counter, static_trips
 from jitcore.passes.gpu.mapping._access_patterns import Memory, is_straight, runs_along
 from jitcore.passes.gpu.mapping._jam import Jam
@@ -162,9 +162,9 @@ class _Tiles:
 
 def _clamped(b: Builder, first: Value, extent: Value, tile: int, width: int) -> list[tuple[Value, Value]]:
     """Neighbouring positions, each with whether it exists. One past the end repeats an earlier one, in whole packs."""
-    if gpu.is_multiple(extent, tile):
+    if is_multiple(extent, tile):
         return [(first + k, TRUE) for k in range(width)]
-    if not gpu.is_multiple(extent, width):
+    if not is_multiple(extent, width):
         return [x for k in range(width) for x in _clamped(b, first + k, extent, tile, 1)]
     pack = b.apply("minimum", quotient(b, first, width), quotient(b, extent, width) - 1)
     return [(pack * width + k, b.apply("less", first, extent)) for k in range(width)]

@@ -9,7 +9,7 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import gpu
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import TRUE, ZERO, Value, dense, product
+from jitcore.ir.values import TRUE, Value, const, dense, is_multiple, product
 from jitcore.passes.analysis.loops import counter, defined_in, is_free_of, static_trips
 from jitcore.passes.gpu.mapping._access_patterns import Memory, is_straight, offset_of, runs_along, varies_with
 from jitcore.passes.gpu.mapping._jam import Jam
@@ -61,7 +61,7 @@ def map_tiles(parent: Rewriter, memory: Memory, loops: Sequence[Op], transpose: 
             offsets, inside = list(corner), TRUE
             for axis, within in zip(tiled, place, strict=True):
                 offsets[axis] = corner[axis] * side + within
-                if not gpu.is_multiple(extent := space.extents[axis], side):
+                if not is_multiple(extent := space.extents[axis], side):
                     inside = b.all([inside, b.apply("less", offsets[axis], extent)])
                     offsets[axis] = b.apply("minimum", offsets[axis], extent - 1)
             points.append(space.at(offsets))
@@ -73,7 +73,7 @@ def map_tiles(parent: Rewriter, memory: Memory, loops: Sequence[Op], transpose: 
         slow = [quotient(b, thread, side) + first for first in range(0, side, BLOCK // side)]
         reading, writing = jam_at(corner, [(fast, k) for k in slow]), jam_at(corner, [(k, fast) for k in slow])
         # The extra column puts the elements of a column in different banks.
-        tables = [shared(b, dense(op.result.scalar, [ZERO + side, ZERO + side + 1])) for op in transpose.loads]
+        tables = [shared(b, dense(op.result.scalar, [const(side), const(side + 1)])) for op in transpose.loads]
         reading.run(transpose.loads)
         for op, table in zip(transpose.loads, tables, strict=True):
             for k, (value,) in zip(slow, reading.each(op.results), strict=True):

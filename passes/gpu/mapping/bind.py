@@ -10,7 +10,7 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import gpu
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import Value, product, static
+from jitcore.ir.values import Value, byte_size, static
 from jitcore.passes.analysis.loops import chain, counter, trip_count
 from jitcore.passes.gpu.mapping._access_patterns import Memory
 from jitcore.passes.gpu.mapping._flat import map_points
@@ -44,7 +44,7 @@ def large_scratch(nest: Op) -> list[Op]:
 
 def _fits_frame(alloc: Op) -> bool:
     type = alloc.result.array
-    size = static(product(type.shape) * type.element.dtype.itemsize)
+    size = static(byte_size(type))
     return size is not None and size <= _MAX_FRAME
 
 

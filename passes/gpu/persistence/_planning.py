@@ -15,7 +15,7 @@ from jitcore.ir.ops import gpu
 from jitcore.ir.ops.elementwise import Libm, Pure
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import OBJECT, ArrayType
-from jitcore.ir.values import FALSE, ZERO, Value, Var, const, product, static, type_variables
+from jitcore.ir.values import FALSE, ZERO, Value, Var, byte_size, const, static
 from jitcore.passes.analysis.dependence import extremes
 from jitcore.passes.analysis.loops import defined_in, is_free_of, static_trips
 from jitcore.passes.gpu.placement._slices import Slicer
@@ -263,7 +263,7 @@ class Plan:
                     need(x)
                 views[variable.owner] = None
             else:
-                told.update(dict.fromkeys(x for x in (*type_variables(variable.type), variable) if x in self.inside))
+                told.update(dict.fromkeys(x for x in (*variable.type.variables, variable) if x in self.inside))
 
         for variable in whole.free_variables():
             need(variable)
@@ -287,7 +287,7 @@ class Plan:
 
     def _check_limits(self, others: Sequence[Op]) -> None:
         shared = sum(
-            gpu.blocks_within(self.threads, launch) * (static(product(type.shape)) or 0) * type.element.dtype.itemsize
+            gpu.blocks_within(self.threads, launch) * (static(byte_size(type)) or 0)
             for launch in self.launches
             for type in (op.result.array for op in launch.walk() if op.kind is gpu.SHARED)
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Op
-from jitcore.ir.values import ONE, ZERO, Value, Var, const, product, static
+from jitcore.ir.values import ONE, ZERO, Value, Var, byte_size, const, static
 from jitcore.passes.analysis.cost import OPEN_LOOP_TRIPS
 from jitcore.passes.analysis.dependence import extremes
 from jitcore.passes.analysis.loops import defined_in, is_counted, trip_count
@@ -15,13 +15,9 @@ LARGE = 1 << 18  # bytes. Copying fewer takes about as long as a launch and the 
 _COMMON, _ITS_OWN = 1 << 10, 1 << 20  # guesses for an extent that the loop's length depends on too, or does not
 
 
-def bytes_of(array: Value) -> Value:
-    return product(array.array.shape) * array.array.element.dtype.itemsize
-
-
 def may_be_sparse(count: Value, array: Value, spacing: int) -> bool:
     """Whether the array may well be large, with `spacing` bytes or more for each of `count` accesses."""
-    size = bytes_of(array)
+    size = byte_size(array.array)
     guesses = dict.fromkeys(count.variables(), ONE)
     guesses |= {x: const(_COMMON if x in guesses else _ITS_OWN) for x in size.variables()}
     return (static(size.substitute(guesses)) or 0) >= max((static(count.substitute(guesses)) or 0) * spacing, LARGE)

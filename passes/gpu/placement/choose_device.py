@@ -8,8 +8,7 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.ops.elementwise import Pure
-from jitcore.ir.types import ScalarType
-from jitcore.ir.values import product, type_variables
+from jitcore.ir.values import product
 from jitcore.passes.analysis.loops import defined_in, is_counted, static_trips
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.names import kernels_in
@@ -41,7 +40,7 @@ def _belongs_on_device(loop: Op) -> bool:
 
 def passes_scalars(op: Op) -> bool:
     """Whether it is arithmetic, or control flow whose results are all numbers."""
-    return isinstance(op.kind, Pure | Flow) and all(isinstance(x.type, ScalarType) for x in op.results)
+    return isinstance(op.kind, Pure | Flow) and op.gives_scalars
 
 
 def _obstacle(kernel: Op, keeps_tiny: bool) -> str | None:
@@ -51,7 +50,7 @@ def _obstacle(kernel: Op, keeps_tiny: bool) -> str | None:
     for op in kernel.body.walk():
         if not (passes_scalars(op) or op.kind.runs_on_device):
             return "it needs Python or reference counts"
-        if op.kind is ops.ALLOC and not inside.isdisjoint(type_variables(op.result.type)):
+        if op.kind is ops.ALLOC and not inside.isdisjoint(op.result.type.variables):
             return "its iterations allocate arrays of different sizes"
     arrays = {buffer_of(access.array) for access in accesses_in([kernel])}
     is_tiny = _iterations(kernel) <= _TINY and all(interval(product(x.array.shape))[1] <= _TINY for x in arrays)

@@ -10,11 +10,10 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.elementwise import Libm, Pure
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import ONE, ZERO, Value, Var, const, dense
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.ir.values import ONE, ZERO, Value, Var, byte_size, const, dense
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import chain, has_loops
 from jitcore.passes.gpu.placement._slices import Slicer
-from jitcore.passes.gpu.placement._sparse_access import bytes_of
 from jitcore.passes.options import Options
 
 _SMALL = 64 << 10  # bytes, which go to the device in the time that one element takes to come from it
@@ -31,7 +30,7 @@ def keep_scalars(function: Function, options: Options) -> Function:
     for region in (x for x in _host_regions(function.body) if any(map(_can_load, x.ops))):
         for position, op in enumerate(region.ops):
             is_plain = "device" in op.attrs and not has_loops(chain(op.body.ops[0])[-1].body)
-            if op.kind is ops.LOAD or (is_plain and op.results and not ops.effects_of(op) & ops.Effects.RAISES):
+            if op.kind is ops.LOAD or (is_plain and op.results and not ops.may_raise(op)):
                 keeper.consider(op, region.ops[position + 1 :], region.yields)
     return keeper.run(function) if keeper.producers else function
 
@@ -81,9 +80,9 @@ class _Keeper(Rewriter):
         if sum(op.kind.cost for op in until if not derived.isdisjoint(op.results)) > _MAX_COST:
             return False
         array, kernels = read_by([load]), [op for op in until if "device" in op.attrs]
-        is_cheap = interval(bytes_of(buffer_of(load.operands[0])))[1] <= _SMALL or array <= read_by(kernels)
+        is_cheap = interval(byte_size(buffer_of(load.operands[0]).array))[1] <= _SMALL or array <= read_by(kernels)
         calls_out = any(ops.effects_of(op) & ops.Effects.OUTSIDE for op in until)
-        return is_cheap and not calls_out and not any_alias(array, written_by(until), self.aliases)
+        return is_cheap and not calls_out and not self.aliases.may_any_alias(array, written_by(until))
 
     def visit(self, op: Op) -> Sequence[Value]:
         if op in self.producers and op.kind is ops.LOAD:

@@ -61,7 +61,7 @@ class _Accumulation(Resolution):
     def __init__(self, b: Builder, target: Value, combine: str) -> None:
         super().__init__(b, target)
         self.combine, self.element = combine, target.array.element
-        self.copies = b.clamp(quotient(b, ZERO + _SPREAD, product(self.shape)), 1, _MAX_COPIES)
+        self.copies = b.clamp(quotient(b, const(_SPREAD), product(self.shape)), 1, _MAX_COPIES)
 
     def tables(self, *initial: Value) -> list[Var]:
         b, extents = self.b, [self.copies, *self.shape]

@@ -18,8 +18,8 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Replacer, Rewriter
 from jitcore.ir.types import ScalarType
-from jitcore.ir.values import FALSE, TRUE, Value, Var, dense, product, type_variables
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.ir.values import FALSE, TRUE, Value, Var, dense, product
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import chain, defined_in, is_free_of
 from jitcore.passes.gpu.mapping._access_patterns import runs_across, runs_along, varies_with
 from jitcore.passes.gpu.mapping._launches import Space, count_of
@@ -64,7 +64,7 @@ def _plan(nest: Op, aliases: Aliases) -> _Plan | None:
         op
         for op in body.ops
         if not (isinstance(op.kind, Pure) or op.kind is ops.ALLOC)
-        if op.kind is not ops.LOAD or any_alias(read_by([op]), written, aliases)
+        if op.kind is not ops.LOAD or aliases.may_any_alias(read_by([op]), written)
     ]
     pieces = [list(run) for _, run in itertools.groupby(kept, lambda op: op if op in apart else None)]
     return _Plan(loops, pieces, apart, [] if deep else long_ones)
@@ -86,13 +86,13 @@ def _has_rows(stage: Op, loops: Sequence[Op], inside: set[Var]) -> bool:
 
 def _can_distribute(loops: Sequence[Op], deep: Sequence[Op], inside: set[Var]) -> bool:
     """Which error comes first must not change, and a nest that was built for one mapping stays as it is."""
-    if ops.effects_of(loops[0]) & ops.Effects.RAISES or any("wants" in op.attrs for op in loops[0].walk()):
+    if ops.may_raise(loops[0]) or any("wants" in op.attrs for op in loops[0].walk()):
         return False
     sizes = [count_of(chain(stage)) for stage in deep if stage.results]
     for op in loops[-1].body.ops:
-        if op.kind is ops.ALLOC and inside.isdisjoint(type_variables(op.result.type)):
+        if op.kind is ops.ALLOC and inside.isdisjoint(op.result.type.variables):
             sizes.append(product(op.result.array.shape))
-        elif not all(isinstance(x.type, ScalarType) for x in op.results):
+        elif not op.gives_scalars:
             return False
     rows = count_of(loops)  # a few have their scratch all at once anyway
     return interval(rows)[1] <= FEW_ROWS or all(interval(rows * size)[1] <= _MAX_TABLE for size in sizes)

@@ -18,7 +18,7 @@ from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.location import fuse
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var, as_value, const, dense, static
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in, is_free_of, regions_of, trip_count
 from jitcore.passes.gpu.mapping._access_patterns import is_straight, runs_across
 from jitcore.passes.gpu.mapping._launches import Space, unravel
@@ -114,7 +114,7 @@ def _can_share(function: Function, region: Region, early: _Reduction, late: _Red
     needed = {x for op in work for x in op.uses()}.union(item.variables())
     needed -= {x for op in work for x in op.results}.union(late.counters)
     too_late = {x for op in between for inner in op.walk() for x in inner.definitions()}
-    return needed.isdisjoint(too_late) and not any_alias(read_by(work), written_by(between), Aliases(function))
+    return needed.isdisjoint(too_late) and not Aliases(function).may_any_alias(read_by(work), written_by(between))
 
 
 class _Fuser(Rewriter):

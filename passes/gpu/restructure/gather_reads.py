@@ -9,13 +9,13 @@ from jitcore.ir.analysis.aliasing import Aliases, buffer_of
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import gpu
 from jitcore.ir.rewriter import Replacer, Rewriter
-from jitcore.ir.types import BOOL, ScalarType
-from jitcore.ir.values import Value, Var, const, dense, product
-from jitcore.passes.analysis.dependence import any_alias, written_by
+from jitcore.ir.types import BOOL
+from jitcore.ir.values import Value, Var, byte_size, const, dense, product
+from jitcore.passes.analysis.dependence import written_by
 from jitcore.passes.analysis.loops import counter, defined_in, is_counted, is_free_of, trip_count
 from jitcore.passes.gpu.placement._host_loops import on_the_host
 from jitcore.passes.gpu.placement._slices import Slicer
-from jitcore.passes.gpu.placement._sparse_access import LARGE, bytes_of, may_be_sparse
+from jitcore.passes.gpu.placement._sparse_access import LARGE, may_be_sparse
 from jitcore.passes.options import Options
 
 _SPACING = 128  # bytes of an array for each element that is read, from which on collecting them pays
@@ -39,7 +39,7 @@ def gather_reads(function: Function, options: Options) -> Function:
 def _is_scalar_loop(op: Op) -> bool:
     if op.kind is not ops.FOR or "checked" in op.attrs or ops.effects_of(op) & ops.Effects.OUTSIDE:
         return False
-    return all(x.kind is not ops.FORALL and all(isinstance(y.type, ScalarType) for y in x.results) for x in op.walk())
+    return all(x.kind is not ops.FORALL and x.gives_scalars for x in op.walk())
 
 
 class _Finder:
@@ -64,7 +64,7 @@ class _Finder:
             if is_counted(op) and variable is counter(op):
                 loops.add(op)
                 return variable if all(is_free_of(x, self.inside) for x in op.operands[:2]) else None
-            if op.kind is not ops.LOAD or any_alias([buffer_of(op.operands[0])], self.written, self.aliases):
+            if op.kind is not ops.LOAD or self.aliases.may_any_alias([buffer_of(op.operands[0])], self.written):
                 return None
             return None if slicer.values(op.operands[1:]) is None else variable
 
@@ -100,9 +100,9 @@ class _Gatherer(Replacer[Reads]):
         b = self.b
         for array in dict.fromkeys(self.value(load.operands[0]) for load in reads):
             yield b.emit(gpu.ON_DEVICE, [array], [BOOL]).result
-            yield b.apply("greater_equal", bytes_of(array), LARGE)
+            yield b.apply("greater_equal", byte_size(array.array), LARGE)
         for load, loops in reads.items():
-            room = b.apply("floor_divide", bytes_of(self.value(load.operands[0])), _SPACING)
+            room = b.apply("floor_divide", byte_size(self.value(load.operands[0]).array), _SPACING)
             for extent in self.extents(loops):  # their product could overflow
                 room = b.apply("floor_divide", room, extent)
             yield b.apply("greater", room, 0)

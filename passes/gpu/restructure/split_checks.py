@@ -10,11 +10,9 @@ from collections.abc import Sequence
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Replacer
-from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Value
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import chain, counter, defined_in
 from jitcore.passes.gpu.mapping._launches import Space
 from jitcore.passes.gpu.mapping._row_groups import points_in, stages_of
@@ -33,13 +31,13 @@ def split_checks(function: Function, options: Options) -> Function:
 def _end_of_checks(function: Function, nest: Op) -> int:
     """How many of a row's ops should run first, in a nest of their own."""
     body = chain(nest)[-1].body
-    end = max((k + 1 for k, op in enumerate(body.ops) if ops.effects_of(op) & Effects.RAISES), default=0)
+    end = max((k + 1 for k, op in enumerate(body.ops) if ops.may_raise(op)), default=0)
     head, width = body.ops[:end], max((points_in(stage) or _WIDE for stage in stages_of(body)), default=1)
     if not head or width < _WIDE or (points_in(nest) or _LARGE) * width < _LARGE:
         return 0
-    if any(op.regions or not all(isinstance(x.type, ScalarType) for x in op.results) for op in head):
+    if any(op.regions or not op.gives_scalars for op in head):
         return 0
-    return 0 if written_by(head) or any_alias(read_by(head), written_by([nest]), Aliases(function)) else end
+    return 0 if written_by(head) or Aliases(function).may_any_alias(read_by(head), written_by([nest])) else end
 
 
 class _Splitter(Replacer[int]):

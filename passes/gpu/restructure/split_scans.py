@@ -10,7 +10,7 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64
-from jitcore.ir.values import ZERO, Value, dense, product, static
+from jitcore.ir.values import ZERO, Value, const, dense, product, static
 from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses, written_by
 from jitcore.passes.analysis.loops import (
     backward_slice,
@@ -67,7 +67,7 @@ class _Splitter(Rewriter):
         if not op.results and [inner.kind for inner in op.body.ops if not isinstance(inner.kind, Pure)] == [ops.FORALL]:
             columns, inside = chain(next(inner for inner in op.body.ops if inner.regions)), defined_in(op)
             rectangular = all(is_free_of(x, inside) for loop in columns for x in loop.operands)
-            raises = ops.effects_of(op) & ops.Effects.RAISES
+            raises = ops.may_raise(op)
             if (
                 rectangular
                 and not raises
@@ -122,7 +122,7 @@ class _Splitter(Rewriter):
 
     def nonzero(self, mask: Value, count: Value) -> Value:
         b, shape = self.b, mask.array.shape
-        table = b.alloc(dense(I64, [count, ZERO + len(shape)]))
+        table = b.alloc(dense(I64, [count, const(len(shape))]))
 
         def step(k: Value, found: Value) -> Value:
             def store() -> None:

@@ -12,14 +12,14 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import gpu
 from jitcore.ir.rewriter import Replacer, Rewriter
 from jitcore.ir.types import BOOL
-from jitcore.ir.values import FALSE, Value, product
-from jitcore.passes.analysis.dependence import any_alias, conflicts, crosses_iterations, distinct_accesses, written_by
+from jitcore.ir.values import FALSE, Value, byte_size, product
+from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses, written_by
 from jitcore.passes.analysis.loops import counter, defined_in, is_free_of
 from jitcore.passes.analysis.scatters import Write, stores_indirectly, writes_to
 from jitcore.passes.gpu.mapping._launches import Space
 from jitcore.passes.gpu.mapping._row_groups import points_in, stages_of
 from jitcore.passes.gpu.placement._host_loops import SHORT, outermost_serial
-from jitcore.passes.gpu.placement._sparse_access import LARGE, bytes_of
+from jitcore.passes.gpu.placement._sparse_access import LARGE
 from jitcore.passes.gpu.placement.choose_device import passes_scalars
 from jitcore.passes.gpu.restructure._write_conflicts import (
     MAX_ADDENDS,
@@ -62,7 +62,7 @@ def _as_scatter(loop: Op, aliases: Aliases) -> _Scatter | None:
     # The loop will run several times, so it must read nothing that it writes, apart from what it updates.
     updated = {write.load for write in writes.values()}
     read = {buffer_of(op.operands[0]) for op in inner if op.kind in (ops.LOAD, ops.SEARCH) and op not in updated}
-    if not writes or any(a.array is not b.array for a, b in pairs) or any_alias(read, written, aliases):
+    if not writes or any(a.array is not b.array for a, b in pairs) or aliases.may_any_alias(read, written):
         return None
     ways = {(store.operands[1], write.combine) for store, write in writes.items()}
     # A sum of floats has room for a limited number of addends, which an inner serial loop would make hard to count.
@@ -89,7 +89,7 @@ class _Spreader(Replacer[_Scatter]):
         if not any(x.combine and x.value.scalar.kind == "f" for x in scatter.writes.values()):
             # A short one is spread too, rather than fetch a large array. Short sums of floats keep their order.
             for target in dict.fromkeys(self.value(store.operands[1]) for store in scatter.writes):
-                if (is_large := b.apply("greater_equal", bytes_of(target), LARGE)) != FALSE:
+                if (is_large := b.apply("greater_equal", byte_size(target.array), LARGE)) != FALSE:
                     is_there = b.emit(gpu.ON_DEVICE, [target], [BOOL]).result
                     pays = b.apply("logical_or", pays, b.all([is_large, is_there]))
         pays = b.all([pays, b.apply("less", space.count, most)])

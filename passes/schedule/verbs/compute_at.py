@@ -13,7 +13,7 @@ from jitcore.ir.location import fuse
 from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Replacer, Rewriter
 from jitcore.ir.values import ZERO, Value, Var, const, dense, product
-from jitcore.passes.analysis.dependence import any_alias, extremes, read_by, written_by
+from jitcore.passes.analysis.dependence import extremes, read_by, written_by
 from jitcore.passes.analysis.loops import counter, defined_in, is_free_of, regions_of
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.schedule.names import kernels_in, name_of
@@ -44,7 +44,7 @@ class ComputeAt(Transform):
             raise Illegal(f"the array of {label} is also read outside {name_of(loop)}")
         later = passed[passed.index(self.producer) + 1 :]
         unknown = any(ops.effects_of(op) & Effects.OUTSIDE for op in later)
-        if unknown or any_alias(read_by([self.producer]), written_by(later), scope.aliases):
+        if unknown or scope.aliases.may_any_alias(read_by([self.producer]), written_by(later)):
             raise Illegal(f"what {label} reads may be overwritten before then")
         self.axes = _axes(Scope(scope.function, self.producer, scope.aliases, scope.options), self.store)
         self.scratch: Value = self.array
@@ -132,7 +132,7 @@ def _find_producer(scope: Scope, label: str) -> tuple[Op, list[Op]]:
 
 def _only_store(producer: Op, block: Sequence[Op]) -> Op:
     label, own = producer.attrs["label"], defined_in(producer)
-    if ops.effects_of(producer) & Effects.RAISES:
+    if ops.may_raise(producer):
         raise Illegal(f"{label} may raise, also at elements that nothing reads")
     writers = [op for op in producer.walk() if not op.regions and not written_by([op]) <= own]
     if producer.results or len(writers) != 1 or writers[0].kind is not ops.STORE:

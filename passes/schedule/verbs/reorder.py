@@ -6,12 +6,17 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from jitcore.ir import combiners, ops
-from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import Access
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var, static
-from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, disjoint, distinct_accesses, written_by
+from jitcore.passes.analysis.dependence import (
+    conflicts_among,
+    crosses_iterations,
+    disjoint,
+    shared_accesses,
+    written_by,
+)
 from jitcore.passes.analysis.loops import counter, defined_in, is_free_of
 from jitcore.passes.schedule.names import name_of
 from jitcore.passes.schedule.perfect_nest import PerfectNest
@@ -94,8 +99,8 @@ def _directions(nest: Sequence[Op], scope: Scope) -> Iterator[Direction]:
     """The ways in which two iterations that touch one element, with a write among them, may lie to each other."""
     varying = defined_in(nest[0])
     private = defined_in(nest[-1])
-    accesses = [access for access in distinct_accesses(nest[:1]) if buffer_of(access.array) not in private]
-    pairs = conflicts((access for access in accesses if access.writes), accesses, scope.aliases)
+    accesses = shared_accesses(nest[:1], private)
+    pairs = conflicts_among(accesses, scope.aliases)
     kinds = {tuple(_signs(a, b, counter(x), varying) for x in nest) for a, b in pairs if not disjoint(a, b, varying)}
     for signs in kinds:
         for direction in itertools.product(*signs):

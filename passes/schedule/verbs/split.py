@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import ZERO, Value, const
+from jitcore.ir.values import ZERO, Value, const, is_multiple
 from jitcore.passes.analysis.loops import trip_count
 from jitcore.passes.schedule.names import name_of
 from jitcore.passes.schedule.transform import (
@@ -40,7 +40,7 @@ class Split(Transform):
         b, loop, size, name = r.b, self.loop, self.size, name_of(self.loop)
         start, stop, *initial = r.values(loop.operands)
         count = iterations(b, start, stop)
-        even = all(coefficient % size == 0 for coefficient in count.terms().values())
+        even = is_multiple(count, size)
 
         def piece(k: Value, *carried: Value) -> Sequence[Value]:
             def body(i: Value, *carried: Value) -> Sequence[Value]:

@@ -9,11 +9,10 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
-from jitcore.ir.ops import Effects
 from jitcore.ir.ops.memory import address
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ONE, ZERO, Value, const, dense
-from jitcore.passes.analysis.dependence import any_alias, written_by
+from jitcore.passes.analysis.dependence import written_by
 from jitcore.passes.analysis.loops import counter, defined_in, is_free_of, trip_count
 from jitcore.passes.schedule.names import name_of
 from jitcore.passes.schedule.perfect_nest import PerfectNest
@@ -29,15 +28,14 @@ def loads_across(slow: Op, fast: Op, aliases: Aliases) -> list[Op]:
     computed, written = defined_in(slow) - {counter(slow), counter(fast)}, written_by([fast])
 
     def stride(load: Op, loop: Op) -> Value:
-        parts = address(load.operands[0], load.operands[1:]).split(counter(loop))
-        return parts[0] if parts else ZERO
+        return address(load.operands[0], load.operands[1:]).slope(counter(loop)) or ZERO
 
     return [
         op
         for op in fast.body.ops
         if op.kind is ops.LOAD and all(is_free_of(x, computed) for x in op.operands)
         if stride(op, slow) == ONE and interval(stride(op, fast))[1] >= LONG_ROW
-        if not any_alias(op.operands[0].variables(), written, aliases)
+        if not aliases.may_any_alias(op.operands[0].variables(), written)
     ][:_MAX_ARRAYS]
 
 
@@ -55,7 +53,7 @@ class StageTile(Transform):
         self.nest.require_bounds_known(fast, [])
         for loop in (slow, fast):
             require_independent(loop)
-        if ops.effects_of(slow) & Effects.RAISES:
+        if ops.may_raise(slow):
             raise Illegal("it may raise, so the elements are not known to exist")
         self.slow, self.fast, self.loads = slow, fast, loads_across(slow, fast, scope.aliases)
         self.shape = [max(interval(trip_count(loop))[1], 1) for loop in (fast, slow)]
