@@ -9,11 +9,14 @@ from itertools import takewhile
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import buffer_of
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, producer
 from jitcore.ir.ops import gpu
-from jitcore.ir.values import Value, Var
+from jitcore.ir.values import Value, Var, product
 from jitcore.passes.analysis.dependence import written_by
 from jitcore.passes.analysis.loops import counter, defined_in, is_counted, is_free_of, regions_of
+
+SMALL_TABLE = 1 << 16  # elements, which stay in a core's cache
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,12 @@ class Write:
 def stores_indirectly(loop: Op) -> bool:
     computed = defined_in(loop) - {counter(op) for op in loop.walk() if is_counted(op)}
     return any(not is_free_of(i, computed) for op in loop.walk() if op.kind is ops.STORE for i in op.operands[2:])
+
+
+def scatters_widely(loop: Op) -> bool:
+    """Whether it stores indirectly, and may write to an array that is too large for each thread to have a copy."""
+    sizes = (product(op.operands[1].array.shape) for op in loop.walk() if op.kind is ops.STORE)
+    return stores_indirectly(loop) and any(interval(size)[1] > SMALL_TABLE for size in sizes)
 
 
 def writes_to(loop: Op, targets: set[Value]) -> dict[Op, Write]:

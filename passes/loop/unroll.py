@@ -9,6 +9,7 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Value
 from jitcore.passes.analysis.loops import collapses, is_counted, static_trips
+from jitcore.passes.analysis.scatters import scatters_widely
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.verbs.unroll import unrolled
 
@@ -44,6 +45,8 @@ def _size(op: Op, enclosing: Op | None, chosen: dict[Op, int]) -> int:
         return size
     if enclosing and enclosing.kind is ops.FORALL and collapses(enclosing):
         return size  # better still, the two become one long loop
+    if enclosing and enclosing.kind is ops.FOR and enclosing.body.ops == [op] and scatters_widely(op):
+        return size  # threads can share the nest as long as an iteration has one key, as for each corner of a mesh
     chosen[op] = trips
     return trips * size
 

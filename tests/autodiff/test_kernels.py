@@ -26,6 +26,8 @@ def test_against_a_directional_difference(name):
 
 GATHERS = {  # with the shapes of the table and of the keys
     "a small table": (lambda table, keys: table[keys], (200,), (100_000,)),
+    "a large table": (lambda table, keys: table[keys], (1 << 20,), (300_000,)),
+    "the corners of a mesh": (lambda table, keys: table[keys], (1 << 19, 2), (50_000, 3)),
     "rows": (lambda table, keys: table[keys], (300, 40), (8000,)),
     "within rows": (lambda table, keys: np.take_along_axis(table, keys, 1), (400, 200), (400, 300)),
 }
@@ -34,7 +36,7 @@ GATHERS = {  # with the shapes of the table and of the keys
 def gradient_of_gather(name):
     """The function, its arguments, and what it must give."""
     gather, table, keys = GATHERS[name]
-    table, keys = normal(*table), np.random.default_rng(0).integers(0, min(table), keys)
+    table, keys = normal(*table), np.random.default_rng(0).integers(0, table[-(name == "within rows")], keys)
     places = gather(np.arange(table.size).reshape(table.shape), keys)
     weights = normal(*places.shape)
     gradient = jitcore.grad(lambda table, keys, weights: np.sum(gather(table, keys) * weights))

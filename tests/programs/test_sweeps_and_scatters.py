@@ -50,7 +50,32 @@ def test_rows_are_updated_in_order_on_any_number_of_threads():
     for count in (1, 3):
         with thread_count(count):
             compiled = assert_matches(update_rows, *arguments, exact=True)
-    assert compiled.explain(*arguments).stages[-1].ir.count("trips=") == 2
+    assert compiled.explain(*arguments).stages[-1].ir.count("set_positions") == 2
+
+
+def update_numbers(table, keys, values):
+    np.add.at(table[::-1], keys, values)
+    last = np.zeros(len(table))
+    for i in range(len(values)):
+        last[keys[i] + 1] = values[i]
+    return last, np.bincount(np.abs(keys), values)
+
+
+def keys_and_values(size, count, most):
+    rng = np.random.default_rng(0)
+    return rng.random(size), rng.integers(-most, most, count), rng.random(count)
+
+
+def test_numbers_are_updated_in_order_by_their_owners():
+    calls = [functools.partial(keys_and_values, 50, *case) for case in [(203, 49), (1, 49), (9, 1), (203, 50)]]
+    compiled = assert_forced_matches(update_numbers, *calls, tolerance=Tolerance.EXACT, size_optimizations=False)
+    assert compiled.explain(*calls[0]()).stages[-1].ir.count("set_positions") == 2 * 3  # in two versions
+
+
+def test_keys_that_are_spread_and_keys_that_have_one_owner():
+    calls = [functools.partial(keys_and_values, 1 << 20, 300_000, most) for most in (1 << 20, 1)]
+    with thread_count(3):
+        assert_matches(lambda table, keys, values: np.add.at(table, keys, values), *calls, exact=True)
 
 
 def filter_rows(x, first, second, steps):

@@ -17,12 +17,11 @@ from jitcore.ir.types import ScalarType
 from jitcore.ir.values import ZERO, Value, Var, dense, dot, product
 from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses, written_by
 from jitcore.passes.analysis.loops import counter, defined_in, is_counted, is_free_of, trip_count
-from jitcore.passes.analysis.scatters import writes_to
+from jitcore.passes.analysis.scatters import SMALL_TABLE, writes_to
 from jitcore.passes.cpu.scatters._statements import plan_scatters
 from jitcore.passes.options import Options
 
 _CHUNKS = 16
-_MAX_ELEMENTS = 1 << 16  # of the tables of one chunk, which must stay in a core's cache
 _PADDING = 128  # bytes between the tables of two chunks, so that they have no cache line in common
 _WORK_PER_UPDATE = 100
 _THRESHOLD_PER_VISIT = 25_000  # by default, then, a chunk makes 17 updates for each element that it clears and merges
@@ -65,7 +64,7 @@ def _plan(loop: Op, aliases: Aliases, options: Options) -> _Plan | None:
     size, threshold = sum(map(_size, combines), ZERO), options.thread_threshold
     updates = _updates(loop, next(iter(writes)), varying)
     least = size * (1 + threshold // _THRESHOLD_PER_VISIT) + 1 + threshold // _WORK_PER_UPDATE
-    may_pay = interval(size)[0] <= _MAX_ELEMENTS and interval(updates)[1] >= 2 * interval(least)[0]
+    may_pay = interval(size)[0] <= SMALL_TABLE and interval(updates)[1] >= 2 * interval(least)[0]
     return _Plan(combines, updates, least) if may_pay else None
 
 
@@ -88,7 +87,7 @@ class _Privatizer(Replacer[_Plan]):
     def replace(self, loop: Op, plan: _Plan) -> Sequence[Value]:
         b, size = self.b, self.value(sum(map(_size, plan.combines), ZERO))
         chunks = b.clamp(b.apply("floor_divide", self.value(plan.updates), self.value(plan.least)), 0, _CHUNKS)
-        pays = b.all([b.apply("greater", chunks, 1), b.apply("less_equal", size, _MAX_ELEMENTS)])
+        pays = b.all([b.apply("greater", chunks, 1), b.apply("less_equal", size, SMALL_TABLE)])
         return b.kernel(lambda: b.branch(pays, lambda: self.privatize(loop, plan, chunks), lambda: self.copy(loop)))
 
     def privatize(self, loop: Op, plan: _Plan, chunks: Value) -> None:

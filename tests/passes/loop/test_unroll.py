@@ -59,3 +59,18 @@ def test_long_unknown_and_seldom_run_loops_stay(stop, attrs):
 
 def test_an_outermost_loop_stays():
     check_pass(unroll, given='func "f"(%a: i64[2]) { forall 0, 2 |%i: i64| { store %i, %a, %i } }')
+
+
+@pytest.mark.parametrize(("size", "loops"), [(8, 1), (100_000, 2)])
+def test_the_keys_of_a_large_table_keep_an_iteration_each(size, loops):
+    given = f"""
+    func "f"(%keys: i64[30, 3], %table: i64[{size}]) {{
+      for 0, 30 |%i: i64| {{
+        for 0, 3 |%j: i64| {{
+          %key: i64 = load %keys, %i, %j
+          %row: i64 = bitwise_and %key, 7
+          store %i, %table, %row
+        }}
+      }}
+    }}"""
+    assert len(find(run_pass(unroll, given, rounds=1), "for")) == loops
