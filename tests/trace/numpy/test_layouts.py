@@ -8,6 +8,7 @@ import pytest
 
 import jitcore
 from tests.support.compare import Tolerance, assert_matches, assert_same_call
+from tests.support.interpreted import interpreted
 
 SHAPES = [(2, 3, 4), (4, 1, 6), (1, 12, 2), (6, 4, 1), (2, 2, 6), (24, 1, 1)]
 SLICES = [slice(None), slice(None, None, 2), slice(None, None, -1), slice(1, None)]
@@ -49,6 +50,22 @@ def test_an_extent_of_one_has_no_say_in_the_order_of_a_result(fn):
     compiled = jitcore.jit(fn, strict=True, size_optimizations=False, cache=False)
     for shapes in [((3, 4), (3, 4)), ((3, 4), (1, 4)), ((3, 1), (1, 4)), ((1, 4), (1, 4)), ((5, 2), (5, 2))]:
         assert_same_call(compiled, fn, lambda shapes=shapes: tuple(np.ones(shape, order="F") for shape in shapes))
+
+
+def test_an_extent_of_one_does_not_order_the_axes_on_either_side_of_it():
+    def fn(x, y):
+        return np.einsum("ijk,lj->kil", x, y)
+
+    compiled = interpreted(fn, size_optimizations=False)
+    for n in (4, 1):
+        assert_same_call(compiled, fn, lambda n=n: (np.ones((3, n, 5), order="F"), np.ones((2, n))))
+
+
+def test_a_library_call_lays_out_its_result_by_the_strides_of_a_broadcast_argument():
+    def spectra(x):
+        return np.fft.fft(np.broadcast_to(x, (4, 8))), np.partition(np.broadcast_to(x, (4, 8)), 2)
+
+    assert_matches(spectra, np.arange(8.0), loose=True)
 
 
 @pytest.mark.parametrize("order", "CF")

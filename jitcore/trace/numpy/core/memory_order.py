@@ -9,7 +9,7 @@ from jitcore.ir.values import FALSE, ONE, ZERO, Value, dense, is_dense
 from jitcore.trace.core.context import builder, current, require_machine_number, static_value
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced
-from jitcore.trace.numpy.core.index_helpers import either
+from jitcore.trace.numpy.core.index_helpers import either, order_without
 
 
 def reveal(x: Array) -> Array:
@@ -86,15 +86,30 @@ def result_order(operands: Sequence[Traced], rank: int) -> list[int]:
     settle_order(shaped, may_broadcast)
     positions = [{axis + rank - x.ndim: k for k, axis in enumerate(_stepping_axes(x))} for x in shaped]
     order = _agreed_order(positions, rank)
-    for k, x in enumerate(shaped if current().budget else ()):  # no guard can settle a length that is computed
-        for axis in _stepping_axes(x):
-            extent = x.extents[axis]
-            if may_broadcast(x, axis) and any(variable.owner for variable in extent.variables()):
-                silent = {other: place for other, place in positions[k].items() if other != axis + rank - x.ndim}
-                if _agreed_order([*positions[:k], silent, *positions[k + 1 :]], rank) != order:
-                    is_long = builder().apply("not_equal", extent, 1)
-                    require_machine_number(is_long, "a computed length of 1 changes the memory order of a result")
+    if all(list(position) == sorted(position) for position in positions):
+        return order
+
+    def reordered(axis: int, voters: Sequence[int]) -> list[int]:
+        """The order once these operands have no say on the axis."""
+        rest = [{a: p for a, p in x.items() if a != axis or k not in voters} for k, x in enumerate(positions)]
+        return _agreed_order(rest, rank)
+
+    for k, x in enumerate(shaped):
+        for own in (axis for axis in _stepping_axes(x) if interval(x.extents[axis])[0] <= 1):
+            axis = own + rank - x.ndim
+            # Two axes may be ordered only by way of a third, as the outer ones of a product are.
+            links = order_without(reordered(axis, range(len(shaped))), [axis]) != order_without(order, [axis])
+            if links or (may_broadcast(x, own) and reordered(axis, [k]) != order):
+                _settle(x.extents[own])
     return order
+
+
+def _settle(extent: Value) -> None:
+    """No guard can settle a length that is computed, so Python takes over if that is 1."""
+    current().inputs.settle_if_one(extent)
+    if current().budget and any(variable.owner for variable in extent.variables()):
+        is_long = builder().apply("not_equal", extent, 1)
+        require_machine_number(is_long, "a computed length of 1 changes the memory order of a result")
 
 
 def _agreed_order(positions: Sequence[dict[int, int]], rank: int) -> list[int]:

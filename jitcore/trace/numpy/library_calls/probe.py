@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from jitcore.ir.graph import Region
 from jitcore.ir.types import I64
-from jitcore.ir.values import Value, Var, const, static
+from jitcore.ir.values import ZERO, Value, Var, const, static
 from jitcore.runtime.calling import sites
 from jitcore.runtime.calling.error_helpers import form_of
 from jitcore.runtime.cuda.device_views import is_device_view
@@ -146,6 +146,9 @@ class Samples:
         example = self._examples.get(x.value) if self.fill is None and isinstance(x.value, Var) else None
         unreadable = example is None or is_device_view(example)  # its data is on a GPU
         array[...] = (self.fill or _well_behaved)(shape, x.dtype) if unreadable else example
+        if x.readonly and ZERO in x.type.strides:  # a result may be laid out by its argument's strides
+            repeated = tuple(slice(1 if stride == ZERO else None) for stride in x.type.strides)
+            array = np.broadcast_to(array[repeated], shape)
         array.flags.writeable = not x.readonly and not is_among(x, self.readonly)
         return array
 
