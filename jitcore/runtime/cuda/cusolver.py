@@ -18,6 +18,7 @@ from jitcore.runtime.cuda import libraries
 from jitcore.runtime.cuda.driver import gpu
 
 _LOWER = _LEFT = _AS_IT_IS = _NOT_UNIT = 0
+_ADJOINT = 2
 _DATA_TYPES = {"d": 1, "D": 5}
 _COMPLEX_NAMES = {"sye": "hee", "org": "ung"}
 _JACOBI_SIDE = 32  # the longest that the batched Jacobi routines take
@@ -91,17 +92,29 @@ def _potrf(stack: _Stack, n: int) -> None:
 
 
 def _potrs(stack: _Stack, n: int, sides: int, is_upper: int) -> None:
+    if stack.is_batched(n):  # cuSOLVER's batched routine takes only one right side
+        return _trsm_batched(stack, n, sides, is_upper, (_ADJOINT, _AS_IT_IS) if is_upper else (_AS_IT_IS, _ADJOINT))
     for one in stack.chunks(1):
         factor, right, info = one.arrays
         one.solver("potrs", is_upper, n, sides, factor, n, right, n, info)
 
 
 def _trsm(stack: _Stack, n: int, sides: int, is_upper: int) -> None:
+    if stack.is_batched(n):
+        return _trsm_batched(stack, n, sides, is_upper, [_AS_IT_IS])
     scale = np.ones(1, stack.dtype)
     for one in stack.chunks(1):
         matrix, right, _ = one.arrays
         form = _LEFT, is_upper, _AS_IT_IS, _NOT_UNIT
         one.blas("trsm_v2", *form, n, sides, c_void_p(scale.ctypes.data), matrix, n, right, n)
+
+
+def _trsm_batched(stack: _Stack, n: int, sides: int, is_upper: int, operations: Sequence[int]) -> None:
+    """Solves with each of these forms of the triangle in turn."""
+    scale, operands = np.ones(1, stack.dtype), [stack.addresses(0), n, stack.addresses(1), n]
+    for operation in operations:
+        form = _LEFT, is_upper, operation, _NOT_UNIT
+        stack.blas("trsmBatched", *form, n, sides, c_void_p(scale.ctypes.data), *operands, stack.count)
 
 
 def _getrf(stack: _Stack, n: int) -> None:

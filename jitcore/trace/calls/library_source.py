@@ -118,10 +118,17 @@ def _total_with(size: int) -> int:
 
 def _pays(inner: Sequence[Op]) -> bool:
     """Whether the traced body has enough array operations to fuse, for the library calls that remain in it."""
-    calls = [op for op in inner if isinstance(op.kind, ops.Call) and any(map(_is_array, op.operands))]
+    calls = [op for op in inner if _is_library_call(op) and any(map(_is_array, op.operands))]
     routines = [op for op in calls if op.attrs.get("writes") or any(map(_is_array, op.results))]
     operations = {op.loc[0] for op in inner if op.kind in (ops.MAP, ops.ASSIGN, ops.FORALL)}
     return len(operations) >= OPERATIONS_PER_CALL * len(routines) + bool(routines)
+
+
+def _is_library_call(op: Op) -> bool:
+    """On a GPU, the routines that have ops of their own have kernels too."""
+    if current().inputs.sizes.on_device:
+        return op.kind in (ops.CALL, ops.ROUTINE, ops.TOTAL_ROUTINE)
+    return isinstance(op.kind, ops.Call)
 
 
 def _is_array(x: Value) -> bool:

@@ -13,7 +13,8 @@ import numpy as np
 from jitcore.runtime.calling import site_helpers
 from jitcore.runtime.calling.guards import Known
 from jitcore.trace.boundary import python_calls
-from jitcore.trace.calls import library_source, routine_forms
+from jitcore.trace.calls import library_source
+from jitcore.trace.calls.routine_forms import choice
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import OuterFunction
@@ -86,7 +87,7 @@ def _compile_or_call(
 def call_array_method(name: str, x: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
     own = ARRAY_METHODS[name].handler if name in ARRAY_METHODS else None
     method, leave = functools.partial(site_helpers.call_method, name), functools.partial(library.call_method, name)
-    leave = functools.partial(routine_forms.call, f"ndarray.{name}", leave)
+    leave = functools.partial(choice.call, f"ndarray.{name}", method, leave)
     return _compile_or_call(method, own, leave, getattr(np.ndarray, name, None))([x, *args], keywords)
 
 
@@ -143,7 +144,7 @@ def _library(function: Any, given: tuple[Traced, ...]) -> Handler | None:
     elif not (belongs_to_numpy(function) or is_scipy_function(function)) or _is_error_class(function):
         return None
     leave = functools.partial(
-        routine_forms.call, tables.qualified_name(function), functools.partial(library.call, function)
+        choice.call, tables.qualified_name(function), function, functools.partial(library.call, function)
     )
     handler = _compile_or_call(function, own, leave)
     return lambda args, keywords: handler(args, options.without_defaults(function, keywords))

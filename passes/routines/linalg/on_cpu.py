@@ -26,7 +26,7 @@ def _has_loop(op: Op) -> bool:
     arrays = [x.array for x in ops.Routine.arrays(op)]
     is_few = op.attrs["name"] not in ("solve", "qr") and 0 < (static(product(arrays[0].shape)) or 0) <= _FEW
     is_plain = all(x.rank <= (3 if is_few else 2) and x.element.kind != "c" for x in arrays)
-    is_numpys = "finite" not in op.attrs or op.attrs["name"] in ("cholesky", "cho_factor")
+    is_numpys = "finite" not in op.attrs or (op.attrs["name"] in ("cholesky", "cho_factor") and arrays[0].rank == 2)
     return is_plain and is_numpys and has_known_shapes(op)
 
 

@@ -210,8 +210,8 @@ def _solve_triangular(p: _DeviceProblem) -> Sequence[Value]:
     flips = bool(p.attrs.get("transposed"))
     entry = transposed(p.entry, conjugated=bool(p.attrs.get("conjugated"))) if flips else p.entry
 
-    def with_ones(i: Value, j: Value) -> Term:
-        return p.low.term(i).equal(j).select(p.number(1), entry(i, j))
+    def with_ones(*at: Value) -> Term:
+        return p.low.term(at[-2]).equal(at[-1]).select(p.number(1), entry(*at))
 
     return _substitute(p, with_ones if p.attrs.get("unit") else entry, p.is_upper != flips)
 
@@ -222,7 +222,7 @@ def _substitute(p: _DeviceProblem, entry: Elements, is_upper: bool) -> Sequence[
         p.run("potrs" if p.name == "cho_solve" else "trsm", [matrix, x], [p.rows, p.sides, int(is_upper)], reads=1)
         return p.results(p.solution(x))
 
-    return p.low.either(p.everywhere([p.rows], lambda i: entry(i, i).not_equal(p.number(0))), own)
+    return p.low.either(p.everywhere([*p.stack, p.rows], lambda *at: entry(*at, at[-1]).not_equal(p.number(0))), own)
 
 
 def _eigh(p: _DeviceProblem) -> Sequence[Value]:

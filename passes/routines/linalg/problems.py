@@ -111,7 +111,7 @@ class Problem:
         if self.name == "cholesky":
             return [self.triangle(factor, upper=self.is_upper)]
         is_lower = self.low.term(const(not self.is_upper))
-        return [self.triangle(factor, upper=self.is_upper, outside=self.entry), lambda: is_lower]
+        return [self.triangle(factor, upper=self.is_upper, outside=self.entry), lambda *_: is_lower]
 
     def everywhere(self, shape: Sequence[Value], condition: Elements) -> Value:
         return self.b.nest(shape, lambda *index: [condition(*index).value], ["logical_and"])[0]

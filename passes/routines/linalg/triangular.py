@@ -16,8 +16,9 @@ _MOST_WORK = 1 << 14  # multiplications, for several right sides. Beyond it, the
 
 def is_substituted(op: Op) -> bool:
     """Whether the op is one of SciPy's solves that `substitute` takes."""
-    is_real = all(x.array.element in (F32, F64) for x in ops.Routine.arrays(op) if x.array.rank)
-    return op.attrs["name"] in ("solve_triangular", "cho_solve") and is_real and has_known_shapes(op)
+    arrays = [x.array for x in ops.Routine.arrays(op) if x.array.rank]
+    is_one_real_system = all(x.element in (F32, F64) and x.rank <= 2 for x in arrays)
+    return op.attrs["name"] in ("solve_triangular", "cho_solve") and is_one_real_system and has_known_shapes(op)
 
 
 def substitute(p: Problem, *, is_upper: bool) -> Sequence[Value]:

@@ -106,9 +106,13 @@ class Routines:
         self.finish(info)
 
     def trsm(self, right, upper, trans, unit, n, sides, scale, a, lda, b, ldb):
-        assert (right, trans, unit, ctypes.c_double.from_address(scale).value) == (0, 0, 0, 1)
+        assert (right, unit, ctypes.c_double.from_address(scale).value) == (0, 0, 1)
         b = self.array(b, ldb, sides)
-        b[:] = scipy.linalg.solve_triangular(self.array(a, lda, n), b, lower=not upper)
+        b[:] = scipy.linalg.solve_triangular(self.array(a, lda, n), b, trans, lower=not upper)
+
+    def trsmBatched(self, right, upper, trans, unit, n, sides, scale, matrices, lda, solutions, ldb, count):
+        for a, b in zip(self.table(matrices, count), self.table(solutions, count), strict=True):
+            self.trsm(right, upper, trans, unit, n, sides, scale, a, lda, b, ldb)
 
     def getrf(self, m, n, a, lda, work, swaps, info):
         a = self.array(a, lda, n)

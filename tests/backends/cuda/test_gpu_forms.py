@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.fft
 import scipy.linalg
+import scipy.special
 
 import jitcore
 from jitcore.driver import host_trips
@@ -24,6 +25,7 @@ OWN_ARGUMENTS = ARGUMENTS | {
     "pos": lambda: positive(3),
     "zpos": lambda: positive(3, dtype="D"),
     "stack": lambda: general(2, 1, 3, 3),
+    "positives": lambda: positive(4, 3, dtype="D"),
 }
 
 ON_THE_DEVICE = """
@@ -48,6 +50,24 @@ ON_THE_DEVICE = """
     scipy.linalg.solve(sq, m), scipy.linalg.solve(zpos, v3, assume_a="pos"), scipy.linalg.inv(stack)
     scipy.linalg.solve(pos, v3, True, assume_a="sym"), scipy.linalg.eigvalsh(zpos), scipy.linalg.svdvals(f4)
     scipy.linalg.qr(narrow), scipy.linalg.eigh(pos, lower=False)[0], scipy.linalg.svd(narrow, False)[1]
+    np.sort(m, -1, "heapsort", None), np.isin(m, v, kind="sort"), np.sort(np.unique_values(ties))
+    np.median(t.T, 1), np.nanmedian(last, 0, keepdims=True), np.median(mask, 0), np.median(m, 0, w)
+    np.quantile(f4, h, 1), np.nanpercentile(f4, [5, 95], 1, keepdims=True), np.nanpercentile(v[v > 0], 5)
+    np.quantile(v, [0, 0.5, 1], method="inverted_cdf", weights=bins), np.percentile(-m, 40, 1, None, True, "lower")
+    np.nanpercentile(odd, [30, 80], 1, method="inverted_cdf", weights=m * m, keepdims=True)
+    np.quantile(odd, h, 0, method="inverted_cdf", weights=v3 * v3)
+    np.fft.fft2(m, (n, -1), out=None), scipy.fft.irfftn(z, m.shape), scipy.fft.fftn(t, 4, 0), np.fft.ifft(z, out=z)
+    scipy.fft.hfft(z), scipy.fft.ihfft2(m, norm="forward"), scipy.fft.fftshift(m), scipy.fft.rfftfreq(8, h)
+    scipy.fft.dct(m), scipy.fft.idct(f4, 2, 5, 0, "ortho"), scipy.fft.dst(i8.T, 4), scipy.fft.dst(v, 3, n)
+    scipy.fft.dctn(z, 1, norm="ortho"), scipy.fft.idstn(fo, 1, (2, -1), workers=2)
+    np.linalg.cond(narrow), np.linalg.cond(stack, 1), np.linalg.cond(f4, -2), np.linalg.cond(zpos, "nuc")
+    np.linalg.pinv(zpos, hermitian=True), np.linalg.matrix_rank(pos, hermitian=True), np.linalg.pinv(m, rtol=None)
+    np.linalg.norm(t, 2, (2, 0), True), np.linalg.matrix_norm(t, ord="nuc"), np.linalg.matrix_power(sq, -2)
+    scipy.linalg.solve_triangular(positives, m, "C"), scipy.linalg.solve_triangular(stack, v3, 0, True, True)
+    scipy.linalg.solve_triangular(sq, t), scipy.linalg.cho_solve([pos, True], t), scipy.linalg.solve(stack, t)
+    scipy.linalg.cho_solve(scipy.linalg.cho_factor(positives), m), scipy.linalg.cholesky(positives, True)
+    scipy.linalg.cho_solve((positives, True), v3), scipy.linalg.det(stack), scipy.linalg.svdvals(t), scipy.linalg.qr(t)
+    scipy.linalg.eigh(positives, driver="evd")[0], scipy.special.gammaln(m, out=m), scipy.special.xlogy(w, 2, m)
 """
 BAD_INPUT = """
     np.partition(m, 12, None)
@@ -65,6 +85,17 @@ BAD_INPUT = """
     np.linalg.solve(t[..., :3], stack[:, 0].repeat(2, 0))
     scipy.linalg.solve(-pos, v3, assume_a="pos")
     scipy.linalg.inv(odd[:, :3])
+    np.quantile(v, h, method="inverted_cdf", weights=v)
+    np.quantile(v, h, method="inverted_cdf", weights=w)
+    np.quantile(np.arange(10.0), np.arange(11) / 10, method="inverted_cdf", weights=np.full(10, 0.1))
+    np.fft.fft(m, out=m.astype("F"))
+    scipy.fft.dct(v, 1, big - 299)
+    scipy.fft.dst(v, 2, neg)
+    scipy.fft.fftn(m, (big - 300, 2))
+    np.linalg.cond(stack * 0), np.linalg.cond(stack * 0, 1), np.linalg.cond(odd[:, :3], "fro")
+    np.linalg.cond(m, 1)
+    scipy.linalg.solve_triangular(stack * 0, v3)
+    scipy.linalg.cho_factor(stack)
 """
 
 
@@ -87,9 +118,11 @@ def test_nothing_goes_to_the_host(line, check, monkeypatch):
     check(line)
 
 
-@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.6.0", reason="its source calls LAPACK's loop directly")
-def test_a_condition_number_does_not_go_to_the_host(check, monkeypatch):
-    test_nothing_goes_to_the_host("    np.linalg.cond(narrow)", check, monkeypatch)
+@pytest.mark.filterwarnings("error::jitcore.FallbackWarning")
+@pytest.mark.parametrize("type", [1, 2, 3, 4])
+@pytest.mark.parametrize("name", ["dct", "dst"])
+def test_cosine_and_sine_transforms_of_even_and_odd_lengths(name, type, check):
+    check(f"scipy.fft.{name}(v, {type}, norm='ortho'), scipy.fft.i{name}(v3, {type}, orthogonalize=True)")
 
 
 @pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")

@@ -96,7 +96,7 @@ def factors(a, b):
 def scipy_solves(a, b):
     factor = scipy.linalg.cho_factor(a)
     flipped = scipy.linalg.solve_triangular(a, b, "C", lower=True)
-    unit = scipy.linalg.solve_triangular(a / len(a), b, unit_diagonal=True)
+    unit = scipy.linalg.solve_triangular(a / a.shape[-1], b, unit_diagonal=True)
     return np.triu(factor[0]), factor[1], scipy.linalg.cho_solve(factor, b), flipped, unit
 
 
@@ -159,8 +159,7 @@ def test_each_type_and_stack(stack, dtype):
     check(complete, general(*stack, n, n + 9, dtype=dtype))
     check(singular_values, general(*stack, n + 9, n, dtype=dtype))
     check(orthogonal, general(*stack, n + 9, n, dtype=dtype))
-    if not stack:
-        check(scipy_solves, positive(n, dtype=dtype), general(n, dtype=dtype))
+    check(scipy_solves, positive(*stack, n, dtype=dtype), general(n, dtype=dtype))
 
 
 @needs_gpu

@@ -102,5 +102,29 @@ def test_transforms_are_about_as_exact_as_scipys(shape, dtype):
 
 
 @pytest.mark.usefixtures("gpu")
+@pytest.mark.filterwarnings("error::jitcore.FallbackWarning")
+@pytest.mark.parametrize(("shape", "dtype"), [((400, 512), "f4"), ((1009, 201), "f8")])
+@pytest.mark.parametrize("type", [1, 2, 3, 4])
+def test_cosine_and_sine_transforms_are_about_as_exact_as_scipys(type, shape, dtype):
+    def both(x):
+        return scipy.fft.dctn(x, type), scipy.fft.idst(x, type, norm="ortho")
+
+    x = RNG.standard_normal(shape).astype(dtype)
+    ours = jitcore.jit(both, device="cuda", strict=True)(x)
+    for got, scipys, exact in zip(ours, both(x), both(x.astype(np.longdouble)), strict=True):
+        assert np.linalg.norm(got - exact) < 2.5 * np.linalg.norm(scipys - exact)
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.filterwarnings("error::jitcore.FallbackWarning")
+def test_long_weighted_quantiles():
+    def quartiles(x, weights):
+        return np.nanquantile(x, [0, 0.25, 0.5, 1], 0, method="inverted_cdf", weights=weights)
+
+    for weights in (RNG.random((100_003, 2)), RNG.integers(0, 3, (100_003, 2))):
+        assert_matches(quartiles, keys("shuffled", weights.shape), weights, exact=True, device="cuda")
+
+
+@pytest.mark.usefixtures("gpu")
 def test_long_draws():
     assert_matches(draws, np.random.default_rng(7), 1_000_001, device="cuda")

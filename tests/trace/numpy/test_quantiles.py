@@ -89,6 +89,9 @@ NAN_AWARE = """
     np.nanpercentile(odd[:, :2], 30, 0), np.nanquantile(np.where(mask, np.nan, m), [h, 1], 1), np.nanmedian(t, 1)
     np.percentile(f4 / 7, 33, 1), np.quantile(f4 / 7, [h, 0.9]), np.nanquantile(f4 / 7, h, 0), np.nanmedian(t, (0, 2))
     np.percentile(m, [10, 90], 0), np.quantile(t, (0.5,), 1), np.percentile(m, np.array([n, 7]), 1)
+    np.quantile(v, [0.25, h, 0.5], method="closest_observation")
+    np.percentile(t.T, [[50]], 0, None, False, "averaged_inverted_cdf")
+    np.quantile(f4 / 7, s4 / 2, 1), np.median(f2 / 7, 1), np.quantile(odd.astype("f4"), np.float64(h))
 """
 
 

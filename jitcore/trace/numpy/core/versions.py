@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
+from typing import Literal
 
 import numpy as np
 
@@ -45,6 +47,23 @@ def _bins_may_be_nan() -> bool:
     except ValueError:
         return False
     return True
+
+
+@functools.cache
+def python_level() -> Literal["narrow", "weak", "other"]:
+    """What a Python float is, as the level of a quantile of float32: a float32 itself, or only in the last step."""
+    x, level = np.arange(-1000, 9, dtype=np.float32), 1000.3 / 1008
+    weak = np.quantile(x, level)
+    if weak.dtype != np.float32 or np.quantile(x, [level]).dtype != np.float64:
+        return "other"
+    return "weak" if weak == np.float32(0.3) else "narrow" if weak == np.quantile(x, np.float32(level)) else "other"
+
+
+@functools.cache
+def all_nan_keeps_dtype() -> bool:
+    """Whether a quantile of nothing but NaN has the array's dtype, even where one of numbers has not."""
+    with warnings.catch_warnings(action="ignore"):
+        return bool(np.nanquantile(np.full(1, np.nan, np.float32), [0.5]).dtype == np.float32)
 
 
 _INTEGERS, _MASK = np.arange(1), np.ones(1, bool)

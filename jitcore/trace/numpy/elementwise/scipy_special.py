@@ -17,9 +17,9 @@ from jitcore.ir.values import Value
 from jitcore.trace.core.context import builder, evaluate
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Traced, element_type
+from jitcore.trace.core.values import Array, Traced, element_type
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.elementwise import error_modes
+from jitcore.trace.numpy.elementwise import error_modes, ufuncs
 
 Formula = Callable[..., Term]
 
@@ -97,7 +97,9 @@ def handler_of(ufunc: np.ufunc) -> Callable[..., Traced] | None:
     return functools.partial(_call, ufunc) if is_known else None
 
 
-def _call(ufunc: np.ufunc, *args: Traced) -> Traced:
+def _call(ufunc: np.ufunc, *args: Traced, out: Traced = None) -> Traced:
+    if out is None and len(args) == ufunc.nin + 1:
+        args, out = args[:-1], args[-1]
     if len(args) != ufunc.nin or error_modes.scipy_reports():
         raise Unsupported("a call with these arguments")
     operands, name = [arrays.operand(x) for x in args], ufunc.__name__
@@ -105,12 +107,18 @@ def _call(ufunc: np.ufunc, *args: Traced) -> Traced:
     *inputs, dtype = evaluate(ufunc.resolve_dtypes, (*keys, None))
     if dtype not in (np.float32, np.float64) or set(inputs) != {dtype}:
         raise Unsupported(f"{name} on {dtype}")
+    types = [element_type(dtype)] * ufunc.nin
 
     def element(*values: Value) -> Value:
         x, *others = (Term(builder(), value) for value in values)
         return _as_installed(ufunc, x, _FORMULAS[name](x, *others)).value
 
-    return arrays.elementwise(element, dtype, operands, [element_type(dtype)] * ufunc.nin)
+    if out is None:
+        return arrays.elementwise(element, dtype, operands, types)
+    if not isinstance(out, Array) or out.dtype != dtype or out.readonly:
+        raise Unsupported("this `out`")
+    ufuncs.write_result(out, element, operands, types)
+    return out
 
 
 def _as_installed(ufunc: np.ufunc, x: Term, result: Term) -> Term:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import itertools
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -74,20 +73,7 @@ def call(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
         return _Draw(name, function, args, keywords, getattr(np.random.RandomState(0), method)).emit()
     if name.startswith("scipy.") and tables.draws_globally(function, args, keywords):
         raise Unsupported(f"{name} with no seed", "pass it a seed or a generator")
-    if name in shape_rules.names() and len(args) < 2 and keywords:
-        args, keywords = _arrays_by_position(function, args, keywords)
     return (_UfuncCall if isinstance(function, np.ufunc) else _LibraryCall)(name, function, args, keywords).emit()
-
-
-def _arrays_by_position(function: Any, args: Sequence[Traced], keywords: Keywords) -> tuple[Sequence[Traced], Keywords]:
-    """The same call, as a shape rule takes it."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())[len(args) : 2]
-    except ValueError:  # older versions of NumPy give some functions no signature
-        return args, keywords
-    names = [x.name if x.kind is x.POSITIONAL_OR_KEYWORD else "" for x in parameters]
-    moved = list(itertools.takewhile(lambda name: isinstance(keywords.get(name), Array), names))
-    return [*args, *map(keywords.get, moved)], {key: x for key, x in keywords.items() if key not in moved}
 
 
 def call_method(name: str, args: Sequence[Traced], keywords: Keywords) -> Traced:

@@ -212,12 +212,16 @@ def _along_several(name: str, usual: Traced, a: Traced, /, *args: Traced, **keyw
     return run_handler(rule, args, keywords)
 
 
-def _with_workers(
-    rule: Callable[..., Signature], *args: Traced, workers: Traced = None, **keywords: Traced
-) -> Signature:
+def check_workers(workers: Traced) -> None:
     """SciPy refuses 0, and a negative number that is beyond the count of cores."""
     if workers is not None and (count := options.as_int(workers, "workers")) < 1 and count != -1:
         raise Unsupported("this number of workers")
+
+
+def _with_workers(
+    rule: Callable[..., Signature], *args: Traced, workers: Traced = None, **keywords: Traced
+) -> Signature:
+    check_workers(workers)
     signature = run_handler(rule, args, keywords)
     return signature if workers is None else signature._replace(pieces=None)
 
@@ -260,7 +264,7 @@ def _determinant(a: Traced) -> Signature:
 
 @_rule("eigh eigvalsh", "linalg.")
 def _symmetric_eigenvalues(a: Traced, UPLO: Traced = "L") -> Signature:
-    shape, is_upper = _array(a, 2).extents, options.as_choice(UPLO, "UPLO", ("L", "U")) == "U"
+    shape, is_upper = _array(a, 2).extents, options.as_choice(UPLO, "UPLO", ("L", "U", "l", "u")) in "Uu"
     return _of_matrices(a, [shape[:-1], shape], _ITERATION_TIME, upper=is_upper)
 
 
@@ -321,8 +325,8 @@ def _of_triangle(plain: Signature, lower: Traced, check_finite: Traced, **flags:
 
 @_rule("cholesky cho_factor", "scipy.linalg.")
 def _scipy_cholesky(a: Traced, lower: Traced = False, *, check_finite: Traced = True) -> Signature:
-    plain = Signature(ops.ROUTINE, [_array(a, 2).extents])
-    return _of_triangle(plain, lower, check_finite) if _array(a).ndim == 2 else plain
+    shape = _array(a, 2).extents
+    return _of_triangle(Signature(ops.ROUTINE, [shape, shape[:-2]]), lower, check_finite)
 
 
 def _as_in_numpy(signature: Signature, check_finite: Traced, *operands: Traced) -> Signature:
@@ -334,12 +338,6 @@ def _as_in_numpy(signature: Signature, check_finite: Traced, *operands: Traced) 
     )
 
 
-def _one_matrix(a: Traced) -> Array:
-    if _array(a, 2).ndim > 2:
-        raise Unsupported("a stack of matrices")
-    return _array(a)
-
-
 @_rule("inv", "scipy.linalg.")
 def _scipy_inverse(a: Traced, *, check_finite: Traced = True) -> Signature:
     return _as_in_numpy(_inverse(a), check_finite, a)
@@ -347,7 +345,7 @@ def _scipy_inverse(a: Traced, *, check_finite: Traced = True) -> Signature:
 
 @_rule("det", "scipy.linalg.")
 def _scipy_determinant(a: Traced, *, check_finite: Traced = True) -> Signature:
-    if _one_matrix(a).dtype.char not in "dD":
+    if _array(a, 2).dtype.char not in "dD":
         raise Unsupported("a determinant that SciPy may let overflow")
     return _as_in_numpy(_determinant(a), check_finite, a)
 
@@ -358,14 +356,14 @@ def _scipy_eigenvalues(
 ) -> Signature:
     options.as_flag(eigvals_only, "eigvals_only")
     triangle = "L" if options.as_flag(lower, "lower") else "U"
-    return _as_in_numpy(_symmetric_eigenvalues(_one_matrix(a), triangle), check_finite, a)
+    return _as_in_numpy(_symmetric_eigenvalues(a, triangle), check_finite, a)
 
 
 @_rule("svd", "scipy.linalg.")
 def _scipy_svd(
     a: Traced, full_matrices: Traced = True, compute_uv: Traced = True, *, check_finite: Traced = True
 ) -> Signature:
-    return _as_in_numpy(_svd(_one_matrix(a), full_matrices, compute_uv), check_finite, a)
+    return _as_in_numpy(_svd(a, full_matrices, compute_uv), check_finite, a)
 
 
 @_rule("svdvals", "scipy.linalg.")
@@ -376,16 +374,16 @@ def _scipy_singular_values(a: Traced, *, check_finite: Traced = True) -> Signatu
 @_rule("qr", "scipy.linalg.")
 def _scipy_qr(a: Traced, *, mode: Traced = "full", check_finite: Traced = True) -> Signature:
     is_full = options.as_choice(mode, "mode", ("full", "economic")) == "full"
-    return _as_in_numpy(_qr(_one_matrix(a), "complete" if is_full else "reduced"), check_finite, a)
+    return _as_in_numpy(_qr(a, "complete" if is_full else "reduced"), check_finite, a)
 
 
 @_rule("solve", "scipy.linalg.")
 def _scipy_solve(
     a: Traced, /, b: Traced, lower: Traced = False, *, check_finite: Traced = True, assume_a: Traced = None
 ) -> Signature:
-    plain = _one_system(a, b)
+    plain = _systems(a, b)
     # With a matrix of one element, `solve` takes a vector for many right sides, and an empty side may lose an axis.
-    if not all(builder().facts.nonnegative(n - 2) for n in (*_array(a).extents, *_array(b).extents)):
+    if not all(builder().facts.nonnegative(n - 2) for n in (*_array(a).extents[-2:], *_array(b).extents[-2:])):
         return Signature(ops.ROUTINE)
     structure = _STRUCTURES.get(static_value(assume_a, "`assume_a`"))
     if structure is None or (structure == "symmetric" and _array(a).dtype.kind == "c"):
@@ -394,10 +392,11 @@ def _scipy_solve(
     return _as_in_numpy(plain._replace(attrs=attrs), check_finite, a, b)
 
 
-def _one_system(a: Traced, b: Traced) -> Signature:
-    if _array(a, 2).ndim > 2 or _array(b).ndim > 2:
-        raise Unsupported("a stack of systems")
-    return Signature(ops.ROUTINE, [_array(b).extents])
+def _systems(a: Traced, b: Traced) -> Signature:
+    matrices, sides = _array(a, 2), _array(b)
+    if sides.ndim > 1 and matrices.extents[:-2] != sides.extents[:-2]:
+        raise Unsupported("stacks that broadcast")
+    return Signature(ops.ROUTINE, [[*matrices.extents[:-2], *sides.extents[-2:]]])
 
 
 @_rule("solve_triangular", "scipy.linalg.")
@@ -411,7 +410,7 @@ def _triangular_solve(
     *,
     check_finite: Traced = True,
 ) -> Signature:
-    plain = _one_system(a, b)
+    plain = _systems(a, b)
     if not isinstance(trans, int | str) or trans not in (0, 1, 2, "N", "T", "C"):
         return plain
     flips = {"transposed": trans not in (0, "N"), "conjugated": trans in (2, "C")}
@@ -423,7 +422,8 @@ def _cholesky_solve(c_and_lower: Traced, /, b: Traced, *, check_finite: Traced =
     if not (isinstance(c_and_lower, tuple) and len(c_and_lower) == 2):
         raise Unsupported("these arguments")
     factor, lower = c_and_lower
-    maker = producer(lower.value, ops.LINALG) if isinstance(lower, Scalar | Array) else None
+    is_one_flag = isinstance(lower, Scalar) or (isinstance(lower, Array) and not lower.ndim)
+    maker = producer(lower.value, ops.LINALG) if isinstance(lower, Scalar | Array) and is_one_flag else None
     if maker and maker.attrs["name"] == "cho_factor":  # it gives back its flag: from SciPy 1.18 on, in an array
         lower = not maker.attrs["upper"]
-    return _of_triangle(_one_system(factor, b), lower, check_finite)
+    return _of_triangle(_systems(factor, b), lower, check_finite)

@@ -11,17 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from jitcore.ir.terms import Term
-from jitcore.ir.types import F64, I64, ScalarType
-from jitcore.ir.values import Value, const, product, static
+from jitcore.ir.types import F32, F64, I64, ScalarType
+from jitcore.ir.values import ZERO, Value, const, product, static
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, require
+from jitcore.trace.core.context import builder, require, require_machine_number
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Operand, Traced, class_of, element_type
+from jitcore.trace.core.values import Array, Operand, Traced, class_of, element_type, number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import inserted
 from jitcore.trace.numpy.core.options import as_choice, as_flag
+from jitcore.trace.numpy.core.versions import all_nan_keeps_dtype, python_level
 from jitcore.trace.numpy.reductions import reductions
 from jitcore.trace.numpy.shape import reshape, shapes
 from jitcore.utils.sorting_networks import comparisons
@@ -29,10 +30,16 @@ from jitcore.utils.sorting_networks import comparisons
 _FEW_LEVELS = 5
 _NETWORK = 32  # numbers, at most
 # The methods that pick one of the numbers:
-_ROUNDINGS = {"lower": "floor", "higher": "ceil", "nearest": "rint", "inverted_cdf": "ceil"}
+_ROUNDINGS = {
+    "lower": "floor",
+    "higher": "ceil",
+    "nearest": "rint",
+    "inverted_cdf": "ceil",
+    "closest_observation": "ceil",
+}
 # Hyndman and Fan's alpha and beta, for those that place a quantile otherwise than `linear` does:
 _POSITIONS = {
-    **dict.fromkeys(("inverted_cdf", "interpolated_inverted_cdf"), (0.0, 1.0)),
+    **dict.fromkeys(("inverted_cdf", "averaged_inverted_cdf", "interpolated_inverted_cdf"), (0.0, 1.0)),
     **{
         "hazen": (0.5, 0.5),
         "weibull": (0.0, 0.0),
@@ -57,11 +64,9 @@ class _Samples:
         self.axes = arrays.as_axes(axis, x.ndim)
         self.kept = [n for k, n in enumerate(x.extents) if k not in self.axes]
         self.count = product(x.extents[k] for k in self.axes)
-        is_real = x.dtype.kind in "iuf" and x.dtype != np.float16
-        gives_c_order = len(self.kept) < 2 or list(x.type.order) == sorted(x.type.order)
-        if not (is_real and gives_c_order and self.axes):
+        if x.dtype.kind not in "iuf" or not self.axes:
             raise Unsupported("this form of a quantile")
-        if skips_nan and not builder().facts.nonnegative(arrays.size_of(x) - 1):
+        if skips_nan and not all(builder().facts.nonnegative(n - 1) for n in x.extents):
             raise Unsupported("a quantile of what may be no numbers")
 
     def ranker(self) -> Callable[..., _Ranking]:
@@ -116,27 +121,24 @@ def _count_numbers(x: Array, axis: int) -> Array:
     return counts
 
 
-def _require_no_need_to_overwrite(overwrite_input: Traced) -> None:
-    """What NumPy then leaves in the array is undefined. Only a GPU has a reason to leave something else."""
-    if as_flag(overwrite_input, "overwrite_input") and not current().inputs.sizes.on_device:
-        raise Unsupported("overwrite_input=True")
-
-
-def _median(
-    skips_nan: bool, a: Traced, axis: Traced = None, *, overwrite_input: Traced = False, keepdims: Traced = False
-) -> Operand:
-    _require_no_need_to_overwrite(overwrite_input)
+def median(skips_nan: bool, a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Operand:
     b, samples = builder(), _Samples(a, axis, skips_nan)
     x = samples.x
+    if len(samples.kept) > 1 and list(x.type.order) != sorted(x.type.order):
+        raise Unsupported("a median whose memory order depends on how NumPy finds it")
+    if skips_nan and x.dtype == np.float16:
+        raise Unsupported("a median whose rounding depends on how NumPy finds it")
     type, rank = element_type(x.dtype) if x.dtype.kind == "f" else F64, samples.ranker()
+    wide = F32 if x.dtype == np.float16 else type  # as in `mean`
 
     def middle(*outer: Value) -> list[Value]:
         item, has_nan, count = rank(*outer)
-        low, high = (b.cast(item(b.apply("floor_divide", n, 2)), type) for n in (count - 1, count))
+        low, high = (b.cast(item(b.apply("floor_divide", n, 2)), wide) for n in (count - 1, count))
         is_odd = b.apply("equal", b.apply("remainder", count, 2), 1)
         # NumPy takes the mean of one number too, which turns -0.0 into 0.0.
-        total = b.apply("add", b.apply("add", const(0, type), low), b.select(is_odd, const(0, type), high))
-        return [b.select(has_nan, const(math.nan, type), b.select(is_odd, total, b.apply("divide", total, 2)))]
+        total = b.apply("add", b.apply("add", const(0, wide), low), b.select(is_odd, const(0, wide), high))
+        mean = b.cast(b.select(is_odd, total, b.apply("divide", total, 2)), type)
+        return [b.select(has_nan, const(math.nan, type), mean)]
 
     def element(*outer: Value) -> Value:
         return b.branch(b.apply("greater", samples.count, 0), lambda: middle(*outer), lambda: [const(math.nan, type)])[
@@ -146,56 +148,74 @@ def _median(
     return reductions.keep_axes(arrays.result(type.dtype, samples.kept, element), x, samples.axes, keepdims)
 
 
-def _quantile(
+def fractions_of(x: Array, q: Traced, whole: int) -> Array:
+    """The levels from 0 to 1, in the precision in which NumPy finds their places. `whole` is the `q` of the largest."""
+    levels = arrays.asarray(q)
+    if levels.dtype.kind not in "iuf" or (x.dtype.kind == "f" and x.dtype != np.float64 and python_level() == "other"):
+        raise Unsupported("this form of a quantile")
+    dtype = levels.dtype if levels.dtype.kind == "f" else F64.dtype
+    if x.dtype.kind == "f" and python_level() == "narrow":
+        is_converted = class_of(q) in (int, float) or (whole == 1 and class_of(q) is np.float64)
+        dtype = x.dtype if is_converted else np.result_type(levels.dtype, x.dtype) if whole > 1 else dtype
+    if dtype == np.float16:
+        raise Unsupported("a quantile that is placed in float16")
+    return arrays.asarray(arrays.asarray(levels, dtype) / whole)
+
+
+def quantile(
     whole: int,
     skips_nan: bool,
     a: Traced,
     q: Traced,
     axis: Traced = None,
     *,
-    overwrite_input: Traced = False,
     method: Traced = "linear",
     keepdims: Traced = False,
-) -> Operand:
-    """`whole` is the `q` of the largest number."""
-    _require_no_need_to_overwrite(overwrite_input)
-    b, samples, levels = builder(), _Samples(a, axis, skips_nan), arrays.asarray(q)
-    x = samples.x
+) -> Traced:
+    b, samples = builder(), _Samples(a, axis, skips_nan)
+    x, is_weak = samples.x, class_of(q) in (int, float)
+    fractions = fractions_of(x, q, whole)
     chosen = as_choice(method, "method", ("linear", "midpoint", *_ROUNDINGS, *_POSITIONS))
-    is_double = levels.dtype == np.float64 or (levels.dtype.kind in "iu" and whole > 1)  # whole ones pick a number
-    is_flat = levels.ndim == 0 or (levels.ndim == 1 and not (skips_nan and as_flag(keepdims, "keepdims")))
-    stays_single = x.dtype == np.float32 and class_of(q) in (int, float)
-    # With NaNs skipped, the first row decides the dtype, and one that is all NaN keeps the array's.
-    is_predictable = x.dtype != np.float32 or (_places_in_double() and (stays_single or not skips_nan))
-    if not (is_double and is_flat and is_predictable):
-        raise Unsupported("this form of a quantile")
-    type = x.type.element if chosen in _ROUNDINGS or stays_single else F64
-    fractions = levels / whole
+    is_converted = is_weak and x.dtype.kind == "f" and python_level() == "narrow"
+    if whole == 1 and (given := arrays.asarray(q).dtype).kind != "f" and not is_converted:
+        if chosen != "linear" or given != np.int64:
+            raise Unsupported("this method with levels that are integers")
+        chosen = "lower"  # whole places pick a number
+    if fractions.ndim > (1 if skips_nan else 2):
+        raise Unsupported("levels of this shape")
+    keeps_dtype = chosen in _ROUNDINGS or (is_weak and x.dtype.kind == "f")
+    type = x.type.element if keeps_dtype else element_type(np.result_type(x.dtype, fractions.dtype))
     bounded = [abstract.binary("ge", fractions, 0), abstract.binary("le", fractions, 1)]
     is_valid = reductions.reduce_ufunc(np.logical_and, abstract.binary("and", *bounded), None)
     name = "Percentiles" if whole > 1 else "Quantiles"
     require(abstract.truth(is_valid), ValueError, f"{name} must be in the range [0, {whole}]")
     require(b.apply("greater", samples.count, 0), IndexError, "there are no numbers to take a quantile of")
-    rank, fraction = samples.ranker(), arrays.reader(fractions, levels.extents)
+    rank, fraction = samples.ranker(), arrays.reader(fractions, fractions.extents)
+    constants = _few_constants(q) if fractions.dtype == np.float64 else []
+    widens = x.dtype.kind == "f" and type is not x.type.element  # but NumPy leaves a lone NaN as it finds it
+    if widens and skips_nan and (all_nan_keeps_dtype() or not fractions.ndim):
+        has_numbers = b.apply("logical_not", rank(*[ZERO] * len(samples.kept)).has_nan)
+        require_machine_number(has_numbers, "the first row is all NaN, which changes the dtype of the quantiles")
 
     def element(*index: Value) -> Value:
-        at_fraction = functools.partial(_at_fraction, rank(*index[levels.ndim :]), chosen, type)
-        if not (constants := _few_constants(q)):
-            return at_fraction(fraction(*index[: levels.ndim]))
+        at_fraction = functools.partial(_at_fraction, rank(*index[fractions.ndim :]), chosen, type)
+        if not constants:
+            return at_fraction(fraction(*index[: fractions.ndim]))
         # With ranks that are constants, the sort can see that it need find no others.
         result, *others = (at_fraction(const(level / whole, F64)) for level in constants)
         for k, other in enumerate(others, 1):
             result = b.select(b.apply("equal", index[0], k), other, result)
         return result
 
-    shape = [*levels.extents, *samples.kept]
-    order = [*range(levels.ndim, len(shape)), *range(levels.ndim)] if skips_nan else None  # NumPy goes row by row
+    count, shape = fractions.ndim, [*fractions.extents, *samples.kept]
+    order = [*range(count, len(shape)), *range(count)] if skips_nan else None  # NumPy goes row by row
     result = arrays.result(type.dtype, shape, element, order)
-    if levels.ndim and as_flag(keepdims, "keepdims"):
-        return arrays.copy(
-            arrays.asarray(abstract.call(np.expand_dims, [result, tuple(k + 1 for k in samples.axes)], {}))
-        )
-    return reductions.keep_axes(result, x, samples.axes, keepdims)
+    if count and as_flag(keepdims, "keepdims"):
+        return arrays.copy(shapes.expand_dims(result, tuple(k + count for k in samples.axes)))
+    kept = functools.partial(reductions.keep_axes, x=x, axes=samples.axes, keepdims=keepdims)
+    if widens and not skips_nan and not shape:
+        return flow.branch(rank().has_nan, lambda: kept(number(const(math.nan, x.type.element))), lambda: kept(result))
+    return kept(result)
 
 
 def _few_constants(q: Traced) -> list[float]:
@@ -204,27 +224,28 @@ def _few_constants(q: Traced) -> list[float]:
     return constants if len(constants) == len(items) <= _FEW_LEVELS else []
 
 
-@functools.cache
-def _places_in_double() -> bool:
-    """Whether NumPy finds the place of a quantile of float32 in float64. That has changed between its versions."""
-    x, level = np.arange(-1000, 9, dtype=np.float32), 1000.3 / 1008
-    weak, strong = np.quantile(x, level), np.quantile(x, [level])
-    return bool(weak.dtype == np.float32 and weak == np.float32(0.3) and strong.dtype == np.float64)
-
-
 def _at_fraction(ranking: _Ranking, method: str, type: ScalarType, fraction: Value) -> Value:
     b, (item, has_nan, count) = builder(), ranking
-    n, level = Term(b, count).cast(F64), Term(b, fraction)
+    size, level = Term(b, count), Term(b, fraction)
     if method in _POSITIONS:
         alpha, beta = _POSITIONS[method]
-        place = n * level + (level * (1 - alpha - beta) + alpha) - 1
+        place = size.cast(level.type) * level + (level * (1 - alpha - beta) + alpha) - 1
+    elif method == "closest_observation":
+        place = size.cast(level.type) * level - 1 - 0.5
     else:
-        place = (n - 1) * level
+        place = (size - 1).cast(level.type) * level
     below = place.apply(_ROUNDINGS.get(method, "floor"))
-    result = item(b.clamp(below.cast(I64).value, 0, count - 1))
+    rank = below.cast(I64)
+    if method == "closest_observation":  # of two that are as close, the even one, counting from 1
+        rank += (below.equal(place) & (rank & 1).equal(0)).cast(I64)
+    result = item(b.clamp(rank.value, 0, count - 1))
     if method not in _ROUNDINGS:
-        weight = (place - below).ceil() * 0.5 if method == "midpoint" else place - below
-        result = _between(result, item(b.clamp(below.cast(I64).value + 1, 0, count - 1)), weight.value, type)
+        weight = place - below
+        if method == "midpoint":
+            weight = weight.ceil() * 0.5
+        elif method == "averaged_inverted_cdf":
+            weight = weight.ceil() * 0.5 + 0.5
+        result = _between(result, item(b.clamp(rank.value + 1, 0, count - 1)), weight.value, type)
     return b.select(has_nan, math.nan, result) if type.kind == "f" else result
 
 
@@ -239,6 +260,6 @@ def _between(low: Value, high: Value, weight: Value, type: ScalarType) -> Value:
 
 
 for _prefix in ("", "nan"):
-    implements(getattr(np, f"{_prefix}median"))(functools.partial(_median, bool(_prefix)))
-    implements(getattr(np, f"{_prefix}quantile"))(functools.partial(_quantile, 1, bool(_prefix)))
-    implements(getattr(np, f"{_prefix}percentile"))(functools.partial(_quantile, 100, bool(_prefix)))
+    implements(getattr(np, f"{_prefix}median"))(functools.partial(median, bool(_prefix)))
+    implements(getattr(np, f"{_prefix}quantile"))(functools.partial(quantile, 1, bool(_prefix)))
+    implements(getattr(np, f"{_prefix}percentile"))(functools.partial(quantile, 100, bool(_prefix)))

@@ -1,4 +1,4 @@
-"""Routines of NumPy's, in terms of plainer ones. `calls/routine_forms.py` says when each is used."""
+"""Routines of NumPy's, in terms of plainer ones. `calls/routine_forms/` says when each is used."""
 
 from __future__ import annotations
 
@@ -58,20 +58,63 @@ def setdiff1d(a: Any, b: Any, assume_unique: bool) -> Any:
     return kept[np.isin(kept, b, invert=True)]
 
 
+def weighted_quantiles(rows: Any, weights: Any, levels: Any, skips_nan: bool) -> tuple[Any, Any]:
+    """The quantiles of each row at each level, and whether those are surely NumPy's.
+
+    NumPy adds the weights in order. Added in another, they round otherwise unless they are whole, and a running total
+    that is very near a level might then fall on its other side.
+    """
+    order = np.argsort(rows, -1)
+    ordered, shares = np.take_along_axis(rows, order, -1), np.take_along_axis(weights, order, -1).astype(np.float64)
+    counts = (~np.isnan(ordered)).sum(-1)
+    totals = np.cumsum(np.where(np.isnan(ordered), 0, shares) if skips_nan else shares, -1)
+    total = totals[..., -1:]
+    is_exact = (shares == np.floor(shares)).all() & (total < 2.0**53).all()
+    margin = np.where(is_exact, 0, (rows.shape[-1] + 1) * 2.0**-51)
+
+    def picked(error: Any) -> Any:
+        fractions = (totals / total * (1 + error)).astype(levels.dtype)[..., None, :]
+        ranks = ((fractions < levels[:, None]) | (fractions == 0)).sum(-1)
+        return np.take_along_axis(ordered, np.minimum(ranks, np.maximum(counts - 1, 0)[..., None]), -1)
+
+    least, most = picked(margin), picked(-margin)
+    is_valid = (shares >= 0).all() & ((total > 0) & (total < np.inf)).all() & ((levels >= 0) & (levels <= 1)).all()
+    result = least if skips_nan else np.where(np.isnan(ordered[..., -1:]), ordered[..., -1:], least)
+    return np.moveaxis(result, -1, 0), is_valid & ~(least < most).any()
+
+
 # Linear algebra
 
 
-def solve_with_one_matrix(a: Any, b: Any) -> Any:
-    """It is factored once, for all the right sides."""
-    sides = np.moveaxis(b, -2, 0)
-    x = np.linalg.solve(a, sides.reshape(len(sides), sides[:1].size))
-    return np.moveaxis(x.reshape(sides.shape), 0, -2).copy()
+def hermitian(a: Any) -> Any:
+    """The matrices that the lower triangles stand for."""
+    rows, columns = np.arange(a.shape[-1])[:, None], np.arange(a.shape[-1])
+    return np.where(rows > columns, a, np.where(rows < columns, a.conj().mT, a.real))
 
 
-def pinv(a: Any, rcond: float = 1e-15) -> Any:
-    u, s, vh = np.linalg.svd(a, full_matrices=False)
-    inverted = np.where(s > np.float64(rcond) * s[..., :1], 1 / s, 0)
+def pinv(a: Any, rcond: Any, is_hermitian: bool) -> Any:
+    share = max(a.shape[-2:]) * np.finfo(a.dtype).eps if rcond is None else rcond
+    u, s, vh = np.linalg.svd(a, full_matrices=False, hermitian=is_hermitian)
+    inverted = np.where(s > np.float64(share) * s[..., :1], 1 / s, 0)
     return vh.conj().mT @ (inverted[..., None] * u.conj().mT)
+
+
+def condition_by_singular_values(a: Any, p: Any) -> Any:
+    s = np.linalg.svdvals(a)
+    return _infinite_for_nan(s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1])
+
+
+def condition_by_inverse(a: Any, p: Any) -> Any:
+    inverse = np.linalg.inv(a.astype(np.promote_types(a.dtype, np.float64)))
+    return _infinite_for_nan(np.linalg.norm(a, p, (-2, -1)) * np.linalg.norm(inverse, p, (-2, -1)))
+
+
+def _infinite_for_nan(x: Any) -> Any:
+    return np.where(np.isnan(x), np.inf, x)
+
+
+def are_regular(a: Any) -> Any:
+    return np.all(np.linalg.slogdet(a).sign != 0)
 
 
 def lstsq(a: Any, b: Any, rcond: Any, dtype: Any) -> tuple[Any, Any, Any, Any]:
