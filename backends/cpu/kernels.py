@@ -5,9 +5,7 @@ LLVM's time grows faster than a function's size, equal functions are compiled on
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jitcore.backends.cpu.simd import SimdEmitter
@@ -20,44 +18,14 @@ from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Var, product, static
 from jitcore.passes.analysis.cost import WORK_PER_NANOSECOND
 from jitcore.passes.analysis.loops import trip_count
-from jitcore.toolchain.builder import Val, Variable
-from jitcore.toolchain.types import BOOL, F64, I32, I64, PTR, VOID, Type
+from jitcore.toolchain.builder import Val
+from jitcore.toolchain.types import F64, I32, I64, PTR, Type
 
 _LONG = 1 << 11  # iterations, beside which a call costs nothing
 _SHORT = 64  # elements
 
 
 class TaskEmitter(SimdEmitter):
-    @functools.cached_property
-    def parities(self) -> dict[Op, Variable]:
-        """For each loop with `whole_steps`, whether an odd number of them is done."""
-        return {}
-
-    def on_for(self, op: Op) -> Any:
-        with self.deferring_signals(op):
-            return super().on_for(op)
-
-    def on_loop(self, op: Op) -> Any:
-        with self.deferring_signals(op):
-            return super().on_loop(op)
-
-    @contextmanager
-    def deferring_signals(self, loop: Op) -> Iterator[None]:
-        fn = self.fn
-        if "whole_steps" in loop.attrs:
-            self.parities[loop] = fn.variable(fn.const(BOOL, False))
-            fn.call("jc_defer_signals", VOID, self.context, fn.const(I64, 1))
-        yield
-        if "whole_steps" in loop.attrs:
-            fn.call("jc_defer_signals", VOID, self.context, fn.const(I64, -1))
-
-    def each_iteration(self, op: Op) -> None:
-        super().each_iteration(op)
-        if (is_odd := self.parities.get(op)) is not None:
-            with self.fn.when(~is_odd.get()):
-                self.support("jc_end_step")
-            is_odd.set(~is_odd.get())
-
     def on_kernel(self, op: Op) -> Any:
         results = super().on_kernel(op)
         self.finish_streaming()

@@ -77,12 +77,21 @@ def store(pointer: Val, vector: Val, stride: Val, active: Active | None, target:
 
 def _opaque(mask: Val) -> Val:
     """The same mask, of which LLVM knows nothing."""
-    fn, bits = mask.fn, lane_bits(mask)
+    bits = lane_bits(mask)
     word = bits.to(of("u", max(64, mask.type.lanes), 1))
-    spilled = fn.stack(word.type.text, 8)
-    fn.do(f"store volatile {word}, {spilled}")
-    reloaded = fn.emit(word.type, f"load volatile {word.type.text}, {spilled}").to(bits.type)
-    return fn.emit(mask.type, f"bitcast {reloaded} to {mask.type.text}")
+    reloaded = _reload(_spill(word, 8), word.type).to(bits.type)
+    return mask.fn.emit(mask.type, f"bitcast {reloaded} to {mask.type.text}")
+
+
+def _spill(value: Val, align: int) -> Val:
+    """A stack slot that holds the value. The store and `_reload` are volatile, so LLVM cannot forward it."""
+    slot = value.fn.stack(value.type.text, align)
+    value.fn.do(f"store volatile {value}, {slot}")
+    return slot
+
+
+def _reload(slot: Val, type: Type) -> Val:
+    return slot.fn.emit(type, f"load volatile {type.text}, {slot}")
 
 
 def interleave(vectors: Sequence[Val]) -> Val:
@@ -129,12 +138,9 @@ def _deinterleave(low: Val, high: Val) -> list[Val]:
 
 
 def _each_lane(offsets: Val) -> Iterator[Val]:
-    """Loading an offset is cheaper than extracting it from a register. `volatile` keeps LLVM from undoing that."""
-    fn = offsets.fn
-    spilled = fn.stack(offsets.type.text, 64)
-    fn.do(f"store volatile {offsets}, {spilled}")
-    for k in range(offsets.type.lanes):
-        yield fn.emit(I64, f"load volatile i64, {spilled.at(k, I64)}")
+    """Loading an offset is cheaper than extracting it from a register."""
+    slot = _spill(offsets, 64)
+    return (_reload(slot.at(k, I64), I64) for k in range(offsets.type.lanes))
 
 
 def scatter(pointer: Val, vector: Val, offsets: Val, active: Active | None) -> None:

@@ -30,7 +30,7 @@ from jitcore.ir import combiners, ops
 from jitcore.ir import types as ir
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, Region, producer
-from jitcore.ir.ops.elementwise import Libm
+from jitcore.ir.ops.elementwise import Division, Libm
 from jitcore.ir.ops.memory import address
 from jitcore.ir.values import Const, Index, Value, Var
 from jitcore.toolchain.builder import Function, Val
@@ -155,7 +155,7 @@ class Emitter:
         exponent = op.operands[-1]
         if op.kind.name == "power" and isinstance(exponent, Const) and exponent.scalar.name in ("f32", "f64"):
             return elementwise.constant_power(self.get(op.operands[0]), exponent.value, inline=self.inline_math)
-        if op.kind.name in ("floor_divide", "remainder") and _divides_naturals(op):
+        if isinstance(op.kind, Division) and _divides_naturals(op):
             x, y = (value.to(U64) for value in self.alike(op))
             y = y.intrinsic("umax", 1)  # an idle lane, or an op that was moved out of its branch, must not trap
             return (x // y if op.kind.name == "floor_divide" else x % y).to(I64)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from jitcore.backends.llvm.elementwise import Number
@@ -17,9 +18,9 @@ from jitcore.ir.values import Value, byte_size, static
 from jitcore.passes.analysis.loops import counter, is_counted, static_trips, trip_count
 from jitcore.runtime.calling.abi import OWNER_BYTES
 from jitcore.runtime.program import sort_symbol
-from jitcore.toolchain.builder import Function, Val
+from jitcore.toolchain.builder import Function, Val, Variable
 from jitcore.toolchain.target import Target
-from jitcore.toolchain.types import F64, I32, I64, PTR, VOID
+from jitcore.toolchain.types import BOOL, F64, I32, I64, PTR, VOID
 
 _POLL_INTERVAL = 1 << 16  # iterations between two looks at the GIL and at Ctrl-C
 _BRIEF = 1 << 10  # iterations of a nest that is over before it would matter
@@ -37,6 +38,7 @@ class SerialEmitter(Emitter):
         self.budget = fn.variable(fn.const(I64, _POLL_INTERVAL))
         self.kernel: Op | None = None  # the one being emitted
         self.tasks: dict[Op, list[str]] = {}  # for each kernel, the functions that hold its parallel loops
+        self._parities: dict[Op, Variable] = {}  # for each loop with `whole_steps`, whether an odd number is done
 
     def on_kernel(self, op: Op) -> Any:
         self.kernel = op
@@ -128,10 +130,30 @@ class SerialEmitter(Emitter):
         if not _is_charged_at_once(op) and iterations(op) > _BRIEF:
             brief = [n for inner in op.body.ops if (n := iterations(inner)) <= _BRIEF]
             self.spend(1 + int(sum(brief)))
+        if (is_odd := self._parities.get(op)) is not None:
+            with self.fn.when(~is_odd.get()):
+                self.support("jc_end_step")
+            is_odd.set(~is_odd.get())
+
+    @contextmanager
+    def deferring_signals(self, loop: Op) -> Iterator[None]:
+        """Around a loop. If it has `whole_steps`, polls inside leave signals for the end of every second iteration."""
+        fn = self.fn
+        if "whole_steps" in loop.attrs:
+            self._parities[loop] = fn.variable(fn.const(BOOL, False))
+            fn.call("jc_defer_signals", VOID, self.context, fn.const(I64, 1))
+        yield
+        if "whole_steps" in loop.attrs:
+            fn.call("jc_defer_signals", VOID, self.context, fn.const(I64, -1))
 
     def on_for(self, op: Op) -> Any:
-        self.before_loop(op, self.get(trip_count(op)))
-        return super().on_for(op)
+        with self.deferring_signals(op):
+            self.before_loop(op, self.get(trip_count(op)))
+            return super().on_for(op)
+
+    def on_loop(self, op: Op) -> Any:
+        with self.deferring_signals(op):
+            return super().on_loop(op)
 
     def forall_between(self, op: Op, start: Val, stop: Val) -> list[Any]:
         self.before_loop(op, stop - start)

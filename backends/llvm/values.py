@@ -85,12 +85,7 @@ def store_number(pointer: Val, number: Number) -> None:
 
 def words_of(values: Iterable[Value]) -> int:
     """The size of a payload, as `runtime.calling.abi` lays it out."""
-    return sum(
-        2 + 2 * x.type.rank
-        if isinstance(x.type, ir.ArrayType)
-        else 1 + (isinstance(x.type, ir.ScalarType) and x.type.name == "c128")
-        for x in values
-    )
+    return sum(2 + 2 * x.type.rank if isinstance(x.type, ir.ArrayType) else 1 + (x.type is ir.C128) for x in values)
 
 
 class Cell:

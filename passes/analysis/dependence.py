@@ -20,6 +20,10 @@ from jitcore.passes.analysis.loops import defined_in, is_free_of
 
 _MAX_BOUNDS = 4
 
+# The two kinds of loop-carried dependence, as the attribute `serial` words them.
+THROUGH_MEMORY = "one iteration may touch an element that another writes"
+THROUGH_A_VARIABLE = "a variable is carried from one iteration to the next"
+
 
 def extremes(value: Value, varying: set[Var], *, upper: bool, depth: int = 8) -> list[Value] | None:
     """Expressions free of `varying`, the most extreme of which bounds the value. None if there are none."""

@@ -9,6 +9,7 @@ from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.location import fuse
+from jitcore.ir.ops.array import Nest
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import I64
 from jitcore.ir.values import ONE, ZERO, Value, Var
@@ -49,7 +50,7 @@ def _mark(product: Op, total: Op) -> None:
 
 def _products_summed(op: Op, region: Region) -> list[tuple[Op, Op]]:
     """The loads of the region's products, each with its product, that are terms of the element which `op` gives."""
-    if op.kind is not ops.MAP and op.kind is not ops.ASSIGN:
+    if not isinstance(op.kind, Nest):
         return []
     element, inside = op.body.yields[0], defined_in(op)
     if not (isinstance(element, Var) and element in inside and element.owner and element.owner.kind.name in _SUMS):

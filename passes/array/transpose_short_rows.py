@@ -8,7 +8,7 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Value, dense, static
 from jitcore.passes.analysis.dependence import written_by
 from jitcore.passes.analysis.likely_extents import SHORT_ROW
@@ -56,16 +56,17 @@ def _repeated_loads(statement: Op) -> list[Op]:
     ]
 
 
-class _Transposer(Rewriter):
+class _Transposer(Replacer[list[Op]]):
     def __init__(self, chosen: dict[Op, list[Op]]) -> None:
-        super().__init__()
-        self.chosen = chosen
+        super().__init__(chosen)
         self.copies: dict[Op, Value] = {}  # what each load now reads
 
     def visit(self, op: Op) -> Sequence[Value]:
         if op in self.copies:
             return [self.b.load(self.copies[op], self.values(op.operands[1:]))]
-        loads = self.chosen.get(op, ())
+        return super().visit(op)
+
+    def replace(self, op: Op, loads: list[Op]) -> Sequence[Value]:
         copies = {array: self.transposed(self.value(array)) for array in dict.fromkeys(x.operands[0] for x in loads)}
         self.copies |= {load: copies[load.operands[0]] for load in loads}
         return self.copy(op)

@@ -13,7 +13,7 @@ from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import F32, F64
 from jitcore.ir.values import ZERO, Value, dense, product
 from jitcore.passes.analysis.loops import backward_slice, chain, counter, trip_count
-from jitcore.passes.loop._tables import result_shape
+from jitcore.passes.loop.nest_results import result_shape
 
 ROWS = 8  # that are reduced in registers between two updates of the partial results
 _NARROW = 64  # with no more columns than this, many more rows fit the nearest cache

@@ -12,12 +12,17 @@ from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import TRUE, ZERO, Value, Var
 from jitcore.passes.analysis.cost import expected_trips
-from jitcore.passes.analysis.dependence import conflicts_among, crosses_iterations, shared_accesses, written_by
+from jitcore.passes.analysis.dependence import (
+    THROUGH_A_VARIABLE,
+    conflicts_among,
+    crosses_iterations,
+    shared_accesses,
+    written_by,
+)
 from jitcore.passes.analysis.loops import chain, counter, defined_in, has_loops, is_free_of
 from jitcore.passes.options import Options
 
 _FEW_ROWS = 32  # the cache lines of so few are still there when the next column wants them
-_CARRIED = "a variable is carried from one iteration to the next"
 
 
 def interchange_sweeps(function: Function, options: Options) -> Function:
@@ -127,7 +132,7 @@ class _Interchanger(Replacer[list[Op]]):
             self.bind(map(counter, rows), point)
             indices = [[point[x.array.order.index(axis)] for axis in range(len(rows))] for x in news]
             last = b.serial(start, stop, step, list(map(b.load, initial, indices)))
-            b.region.ops[-1].attrs |= sweep.attrs | ({"serial": _CARRIED} if news else {})
+            b.region.ops[-1].attrs |= sweep.attrs | ({"serial": THROUGH_A_VARIABLE} if news else {})
             for value, array, index in zip(last, finals, indices, strict=True):
                 b.store(value, array, index)
 

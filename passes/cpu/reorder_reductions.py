@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import ONE, ZERO, Value
 from jitcore.passes.analysis.column_reductions import column_reductions
 from jitcore.passes.analysis.loops import chain, trip_count
 from jitcore.passes.cpu._partial_results import PartialResults, Strip, affordable_chunks
-from jitcore.passes.loop._tables import result_shape
+from jitcore.passes.loop.nest_results import result_shape
 from jitcore.passes.options import Options
 
 _COLUMNS = 4096  # of the partial results that are in use at once: shorter pieces of rows defeat the prefetchers
@@ -27,23 +27,20 @@ def reorder_reductions(function: Function, options: Options) -> Function:
             inner.update(op.walk())
             if op.kind is ops.FORALL and (found := column_reductions(op)):
                 chosen[op] = found
-    return _Reorderer(chosen).run(function) if chosen else function
+    return _Reorderer(chosen).run(function)
 
 
-class _Reorderer(Rewriter):
+class _Reorderer(Replacer[list[Op]]):
     def __init__(self, chosen: dict[Op, list[Op]]) -> None:
-        super().__init__()
-        self.chosen = chosen
+        super().__init__(chosen)
         self.partials: dict[Op, PartialResults] = {}
 
     def visit(self, op: Op) -> Sequence[Value]:
-        if op in self.partials:
-            return self.partials[op].totals()
-        if op not in self.chosen:
-            return self.copy(op)
+        return self.partials[op].totals() if op in self.partials else super().visit(op)
 
+    def replace(self, op: Op, reductions: list[Op]) -> Sequence[Value]:
         def both_phases() -> None:
-            for reduction in self.chosen[op]:
+            for reduction in reductions:
                 self.partials[reduction] = self.first_phase(op, reduction)
             self.copy(op)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Value
 from jitcore.passes.analysis.dependence import conflicts, disjoint, distinct_accesses, provably_in_range
 from jitcore.passes.analysis.loops import counter, defined_in, has_loops, is_free_of
@@ -22,7 +22,7 @@ def carry_stores(function: Function, options: Options) -> Function:
     aliases = Aliases(function)
     loops = (op for op in function.body.walk() if op.kind is ops.FOR and not op.attrs.get("checked"))
     chosen = {loop: pairs for loop in loops if not has_loops(loop.body) and (pairs := _pairs(loop, aliases))}
-    return _Carrier(chosen).run(function) if chosen else function
+    return _Forwarder(chosen).run(function)
 
 
 def _pairs(loop: Op, aliases: Aliases) -> dict[Op, Value]:
@@ -49,18 +49,16 @@ def _pairs(loop: Op, aliases: Aliases) -> dict[Op, Value]:
     return pairs
 
 
-class _Carrier(Rewriter):
+class _Forwarder(Replacer[dict[Op, Value]]):
     def __init__(self, chosen: dict[Op, dict[Op, Value]]) -> None:
-        super().__init__()
-        self.chosen = chosen
+        super().__init__(chosen)
         self.held: dict[Op, Value] = {}
 
     def visit(self, op: Op) -> Sequence[Value]:
-        if op in self.held:
-            return [self.held[op]]
-        if op not in self.chosen:
-            return self.copy(op)
-        b, pairs, (start, stop, *initial) = self.b, self.chosen[op], self.values(op.operands)
+        return [self.held[op]] if op in self.held else super().visit(op)
+
+    def replace(self, op: Op, pairs: dict[Op, Value]) -> Sequence[Value]:
+        b, (start, stop, *initial) = self.b, self.values(op.operands)
 
         def body(i: Value, *carried: Value) -> list[Value]:
             self.held = dict(zip(pairs, carried[len(initial) :], strict=True))

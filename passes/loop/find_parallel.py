@@ -13,7 +13,13 @@ from jitcore.ir.ops.control import Flow
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import ONE, Index, Value, Var
-from jitcore.passes.analysis.dependence import conflicts_among, crosses_iterations, shared_accesses
+from jitcore.passes.analysis.dependence import (
+    THROUGH_A_VARIABLE,
+    THROUGH_MEMORY,
+    conflicts_among,
+    crosses_iterations,
+    shared_accesses,
+)
 from jitcore.passes.analysis.loops import counter, defined_in
 from jitcore.passes.options import Options
 
@@ -28,7 +34,7 @@ def find_parallel(function: Function, options: Options) -> Function:
             reason = _obstacle(op, aliases)
             names = [] if reason else [_reduction(op, arg, options) for arg in op.body.args[1:]]
             if reason or None in names:
-                op.attrs["serial"] = reason or "a variable is carried from one iteration to the next"
+                op.attrs["serial"] = reason or THROUGH_A_VARIABLE
             else:
                 found[op] = [name for name in names if name]
     return _Parallelizer(found).run(function)
@@ -45,7 +51,7 @@ def _obstacle(loop: Op, aliases: Aliases) -> str | None:
     if len(accesses) > _MAX_ACCESSES:
         return "it is too large to analyse"
     if any(crosses_iterations(a, b, counter(loop), varying) for a, b in conflicts_among(accesses, aliases)):
-        return "one iteration may touch an element that another writes"
+        return THROUGH_MEMORY
     may_raise = any(op.kind is ops.CHECK and not op.attrs.get("unordered") for op in inner)
     if may_raise and any(aliases.is_visible(access.array) for access in accesses if access.writes):
         return "it may raise, and the caller would see which writes came before"

@@ -13,7 +13,7 @@ from jitcore.ir.values import Value, dense
 from jitcore.passes.analysis.column_reductions import column_reductions, cuts_across_rows
 from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import backward_slice, chain, counter
-from jitcore.passes.loop._tables import result_shape
+from jitcore.passes.loop.nest_results import result_shape
 from jitcore.passes.options import Options
 
 

@@ -8,7 +8,7 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.elementwise import Pure
-from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import ZERO, Const, Value, Var, const
 from jitcore.passes.analysis.dependence import conflicts, distinct_accesses
 from jitcore.passes.analysis.loops import counter, is_counted, regions_of
@@ -29,7 +29,7 @@ def predicate_masks(function: Function, options: Options) -> Function:
         for position, op in enumerate(region.ops):
             if op.kind is ops.NONZERO and usage.only_elements(op.result):
                 loops |= dict.fromkeys(_readers(op, region.ops[position + 1 :], usage, aliases), op)
-    return _Predicator(loops).run(function) if loops else function
+    return _Predicator(loops).run(function)
 
 
 def _readers(nonzero: Op, following: Sequence[Op], usage: Usage, aliases: Aliases) -> list[Op]:
@@ -57,17 +57,14 @@ def _readers(nonzero: Op, following: Sequence[Op], usage: Usage, aliases: Aliase
     return loops
 
 
-class _Predicator(Rewriter):
+class _Predicator(Replacer[Op]):
     def __init__(self, loops: dict[Op, Op]) -> None:
-        super().__init__()
-        self.loops = loops
+        super().__init__(loops)
         self.points: dict[Value, Sequence[Value]] = {}  # for the counter of each such loop, the index into its mask
         self.selected: Value | None = None  # while a body runs speculatively: whether its stores count
 
     def visit(self, op: Op) -> Sequence[Value]:
         b = self.b
-        if op in self.loops:
-            return self.predicated(op, self.value(self.loops[op].operands[0]))
         if op.kind is ops.LOAD and len(op.operands) == 3 and op.operands[1] in self.points:
             column = op.operands[2]
             assert isinstance(column, Const)
@@ -76,9 +73,10 @@ class _Predicator(Rewriter):
             value, array, *index = self.values(op.operands)
             b.store(b.select(self.selected, value, b.load(array, index)), array, index)
             return []
-        return self.copy(op)
+        return super().visit(op)
 
-    def predicated(self, loop: Op, mask: Value) -> Sequence[Value]:
+    def replace(self, loop: Op, nonzero: Op) -> Sequence[Value]:
+        mask = self.value(nonzero.operands[0])
         b, type = self.b, mask.array
         order = type.order if loop.kind is ops.FORALL else range(type.rank)
 
@@ -86,7 +84,7 @@ class _Predicator(Rewriter):
             point = self.points[counter(loop)] = [state[order.index(axis)] for axis in range(type.rank)]
             carried, is_set = state[type.rank :], b.load(mask, point)
             skipped = ops.FORALL.identities(loop) if loop.kind is ops.FORALL else carried
-            if not self.can_speculate(loop.body, self.loops[loop]):
+            if not self.can_speculate(loop.body, nonzero):
                 return b.branch(is_set, lambda: self.inline(loop.body, [ZERO, *carried]), lambda: skipped)
             self.selected = is_set
             yields = self.inline(loop.body, [ZERO, *carried])

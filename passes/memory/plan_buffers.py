@@ -62,7 +62,7 @@ def _place_on_stack(function: Function) -> None:
     fill((op for op in everything if op not in in_tasks), deepest)
 
 
-def _is_counted(value: Value) -> bool:
+def _has_owner(value: Value) -> bool:
     return not isinstance(value.type, ScalarType)
 
 
@@ -78,7 +78,7 @@ def _gives_reference(op: Op) -> bool:
 
 
 def _last_uses(region: Region, lenders: Lenders) -> dict[Var, Op]:
-    return {_owner(x, lenders): op for op in region.ops for x in (*op.free_variables(), *op.results) if _is_counted(x)}
+    return {_owner(x, lenders): op for op in region.ops for x in (*op.free_variables(), *op.results) if _has_owner(x)}
 
 
 def _borrow(region: Region, lenders: Lenders) -> list[Op]:
@@ -93,7 +93,7 @@ def _borrow(region: Region, lenders: Lenders) -> list[Op]:
     last = {variable: position[op] for variable, op in _last_uses(region, {}).items()}
     pins = [k for k, op in enumerate(region.ops) if any(inner.kind is ops.PIN for inner in op.walk())]
     flowing = [*region.yields, *(x for op in region.ops if isinstance(op.kind, Flow) for x in op.operands)]
-    moved, counted = {_owner(x, {}) for x in flowing if _is_counted(x)}, []
+    moved, counted = {_owner(x, {}) for x in flowing if _has_owner(x)}, []
     for op in reversed(reads):
         array, holder = op.result, _owner(op.operands[2], {})
         if array in moved or bisect.bisect(pins, position[op]) < bisect.bisect(pins, last[array]):
@@ -107,10 +107,10 @@ def _borrow(region: Region, lenders: Lenders) -> list[Op]:
 def _count_references(region: Region, parent: Op | None) -> None:
     lenders: Lenders = {}
     reads = _borrow(region, lenders)
-    owned = [arg for arg in region.args if parent is not None and _is_counted(arg)] + [op.result for op in reads]
-    owned += [result for op in region.ops if _gives_reference(op) for result in op.results if _is_counted(result)]
-    handed_on = [value for value in region.yields if _is_counted(value)]
-    carries = [op for op in region.ops if isinstance(op.kind, Flow) and any(map(_is_counted, op.operands))]
+    owned = [arg for arg in region.args if parent is not None and _has_owner(arg)] + [op.result for op in reads]
+    owned += [result for op in region.ops if _gives_reference(op) for result in op.results if _has_owner(result)]
+    handed_on = [value for value in region.yields if _has_owner(value)]
+    carries = [op for op in region.ops if isinstance(op.kind, Flow) and any(map(_has_owner, op.operands))]
     if not (owned or handed_on or carries):
         return
     last_use, owner = _last_uses(region, lenders), functools.partial(_owner, lenders=lenders)
@@ -127,9 +127,9 @@ def _count_references(region: Region, parent: Op | None) -> None:
     result = counts(ops.RELEASE, releases.get(None, []), parent) if parent else []
     for op in region.ops:
         if op in carries:
-            initial = [x for x in op.operands if _is_counted(x)]
-            inside = {owner(x) for inner in op.body.walk() for x in inner.uses() if _is_counted(x)}
-            inside.update(owner(x) for x in op.body.yields if _is_counted(x))
+            initial = [x for x in op.operands if _has_owner(x)]
+            inside = {owner(x) for inner in op.body.walk() for x in inner.uses() if _has_owner(x)}
+            inside.update(owner(x) for x in op.body.yields if _has_owner(x))
             for value in list(initial):
                 if owner(value) in releases.get(op, ()) and owner(value) not in inside:
                     releases[op].remove(owner(value))  # so the loop can free its first value

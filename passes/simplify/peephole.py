@@ -103,11 +103,9 @@ def cast_of_widening(m: Match, x: Value) -> Value | None:
 @rule("select")
 def select_of_extreme(m: Match, condition: Value, yes: Value, no: Value) -> Value | None:
     """x if x > y else y  ->  maximum(x, y), for integers"""
-    for name, when_kept in (("greater", "maximum"), ("less", "minimum")):
+    for name, in_order, crossed in (("greater", "maximum", "minimum"), ("less", "minimum", "maximum")):
         if m.type.kind in "iu" and (compared := m.operands_of(condition, name)) and {yes, no} == set(compared):
-            return m.b.apply(
-                when_kept if yes == compared[0] else {"maximum": "minimum"}.get(when_kept, "maximum"), yes, no
-            )
+            return m.b.apply(in_order if yes == compared[0] else crossed, yes, no)
     return None
 
 

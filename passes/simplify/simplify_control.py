@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import sources
@@ -107,8 +107,9 @@ class _Control(Rewriter):
         super().__init__()
         self.constant: dict[Var, Value] = {}  # carried arguments that never change
 
-    def bind(self, variables: Sequence[Var], values: Sequence[Value]) -> None:  # type: ignore[override]
-        super().bind(variables, [self.constant.get(old, new) for old, new in zip(variables, values, strict=True)])
+    def bind(self, variables: Iterable[Var], values: Iterable[Value]) -> None:
+        for variable, value in zip(variables, values, strict=True):
+            self.mapping[variable] = self.constant.get(variable, value)
 
     def visit(self, op: Op) -> Sequence[Value]:
         if op.kind is ops.IF:

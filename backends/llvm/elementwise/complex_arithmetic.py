@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jitcore.backends.llvm.elementwise.number import Complex, select
+from jitcore.backends.llvm.elementwise.number import Complex, is_zero, select
 from jitcore.backends.llvm.math.floats import fabs, fma, is_finite, is_inf, is_nan
 from jitcore.toolchain.builder import Val
 
@@ -44,7 +44,7 @@ def divide(a: Complex, b: Complex) -> Complex:
     wide, ratio, divisor = _smith(b)
     real, imag = a.real * ratio, a.imag * ratio
     top = select(wide, Complex(a.real + imag, a.imag - real), Complex(real + a.imag, imag - a.real))
-    by_zero = b.real.eq(0) & b.imag.eq(0)
+    by_zero = is_zero(b)
     top, scale = select(by_zero, a, top), 1 / by_zero.select(0, divisor)
     return Complex(top.real * scale, top.imag * scale)
 
@@ -60,7 +60,7 @@ def _reciprocal(z: Complex) -> Complex:
     wide, ratio, divisor = _smith(z)
     real, imag = wide.select(1, ratio) / divisor, -wide.select(ratio, 1) / divisor
     if _numpy_inverts_zero():
-        real = (z.real.eq(0) & z.imag.eq(0)).select(math.inf, real)
+        real = is_zero(z).select(math.inf, real)
     return Complex(real, imag)
 
 

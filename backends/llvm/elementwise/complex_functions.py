@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from jitcore.backends.llvm.elementwise.complex_arithmetic import divide, scalar_multiply
-from jitcore.backends.llvm.elementwise.number import Complex, select
+from jitcore.backends.llvm.elementwise.number import Complex, is_zero, select
 from jitcore.backends.llvm.math.exponential import exp
 from jitcore.backends.llvm.math.floats import (
     at_least,
@@ -21,6 +21,7 @@ from jitcore.backends.llvm.math.floats import (
     format_of,
     is_finite,
     is_inf,
+    is_integer,
     sqrt,
 )
 from jitcore.backends.llvm.math.inverse_trigonometric import arctan2
@@ -35,10 +36,6 @@ _MAX_MULTIPLIED_EXPONENT = 99  # NumPy's limit
 
 def _constant(like: Val, real: float, imag: float) -> Complex:
     return Complex(like.coerce(real), like.coerce(imag))
-
-
-def _is_zero(z: Complex) -> Val:
-    return z.real.eq(0) & z.imag.eq(0)
 
 
 def _absolute(z: Complex, *, inline: bool) -> Val:
@@ -66,7 +63,7 @@ def _sqrt(z: Complex, *, inline: bool) -> Complex:
     scaled, tiny, huge = _away_from_limits(z)
     large = sqrt((fabs(scaled.real) + hypot(*scaled, inline=inline)) * 0.5)
     large *= tiny.select(2.0**-32, choose(huge, 2.0**32, 1, large))
-    small = _is_zero(z).select(0, is_inf(z.imag).select(math.inf, fabs(z.imag) / (large + large)))
+    small = is_zero(z).select(0, is_inf(z.imag).select(math.inf, fabs(z.imag) / (large + large)))
     large = is_inf(z.imag).select(math.inf, large)
     left = z.real < 0
     return Complex(left.select(small, large), copysign(left.select(large, small), z.imag))
@@ -128,7 +125,7 @@ def _multiplied_power(base: Complex, n: Val) -> Complex:
 
 def _power(base: Complex, exponent: Complex, *, inline: bool) -> Complex:
     x, fn = exponent.real, exponent.real.fn
-    multiplied = exponent.imag.eq(0) & x.intrinsic("trunc").eq(x) & (fabs(x) <= _MAX_MULTIPLIED_EXPONENT)
+    multiplied = exponent.imag.eq(0) & is_integer(x) & (fabs(x) <= _MAX_MULTIPLIED_EXPONENT)
     product = _multiplied_power(base, multiplied.select(x, 0).to(I32))
     real, imag = map(fn.variable, product)
     with fn.when((~multiplied).any()):
@@ -137,7 +134,7 @@ def _power(base: Complex, exponent: Complex, *, inline: bool) -> Complex:
         real.set(general.real)
         imag.set(general.imag)
     of_zero = choose(x > 0, 0, math.nan, x)
-    return select(_is_zero(base) & ~_is_zero(exponent), Complex(of_zero, of_zero), Complex(real.get(), imag.get()))
+    return select(is_zero(base) & ~is_zero(exponent), Complex(of_zero, of_zero), Complex(real.get(), imag.get()))
 
 
 FUNCTIONS: dict[str, Callable[..., Val | Complex]] = {

@@ -17,9 +17,13 @@ def _is_signed(x: Val) -> bool:
     return x.type.kind == "i"
 
 
+def _unsigned(x: Val) -> Val:
+    return x.to(of("u", x.type.bits, 1))
+
+
 def _magnitude(x: Val) -> Val:
     """|x| as an unsigned integer, which holds it even for the lowest value."""
-    return _absolute(x).to(of("u", x.type.bits, 1))
+    return _unsigned(_absolute(x))
 
 
 def _absolute(x: Val) -> Val:
@@ -78,8 +82,8 @@ def _floor_divmod(a: Val, b: Val) -> tuple[Val, Val]:
             return a >> (known.bit_length() - 1), a & (known - 1)
         if _is_signed(a):
             # For a negative a, floor(a / b) is ~(~a / b).
-            sign, unsigned = a >> (a.type.bits - 1), of("u", a.type.bits, 1)
-            quotient = sign ^ ((a ^ sign).to(unsigned) // known)
+            sign = a >> (a.type.bits - 1)
+            quotient = sign ^ (_unsigned(a ^ sign) // known)
             return quotient, a - quotient * b
     quotient = _truncated_quotient(a, b)
     rest = a - quotient * b
@@ -123,7 +127,7 @@ def _reciprocal(x: Val) -> Val:
 def _repeated_squaring(base: Val, exponent: Val) -> Val:
     fn = base.fn
     result, factor = fn.variable(base.coerce(1)), fn.variable(base)
-    remaining = fn.variable(exponent.to(of("u", base.type.bits, 1)))
+    remaining = fn.variable(_unsigned(exponent))
     with fn.loop() as continue_if:
         digits, square = remaining.get(), factor.get()
         continue_if(digits.ne(0).any())
@@ -192,7 +196,7 @@ def _lcm(a: Val, b: Val) -> Val:
 
 
 def _is_valid_shift(count: Val) -> Val:
-    return count.to(of("u", count.type.bits, 1)) < count.type.bits
+    return _unsigned(count) < count.type.bits
 
 
 def _logical_shift(shift: Callable[[Val, Val], Val], x: Val, count: Val) -> Val:

@@ -20,6 +20,10 @@ def truth(x: Number) -> Val:
     return x.real.ne(0) | x.imag.ne(0) if isinstance(x, Complex) else x.to(BOOL)
 
 
+def is_zero(z: Complex) -> Val:
+    return z.real.eq(0) & z.imag.eq(0)
+
+
 def select(mask: Val, yes: Complex, no: Complex) -> Complex:
     return Complex(mask.select(yes.real, no.real), mask.select(yes.imag, no.imag))
 

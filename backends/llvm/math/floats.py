@@ -112,6 +112,10 @@ def is_finite(x: Val) -> Val:
     return fabs(x) < math.inf
 
 
+def is_integer(x: Val) -> Val:
+    return x.intrinsic("trunc").eq(x)
+
+
 def choose(mask: Val, yes: float, no: float, like: Val) -> Val:
     """One of two constants."""
     return mask.select(like.coerce(yes), no)

@@ -15,6 +15,7 @@ from jitcore.backends.llvm.math.floats import (
     format_of,
     horner,
     is_finite,
+    is_integer,
     is_nan,
     is_not_positive_normal,
     is_outside_binades,
@@ -50,10 +51,6 @@ def long_log(k: Val, f: Val) -> tuple[Val, Val]:
     short_ln2 = round(ln2 * 2**40) / 2**40  # its product with k is exact
     total, lost = exact_sum(k * short_ln2, head)
     return exact_sum(total, fma(k, ln2 - short_ln2 + ln2_low, tail + lost))
-
-
-def is_integer(x: Val) -> Val:
-    return x.intrinsic("trunc").eq(x)
 
 
 def _ordinary_operands(x: Val, y: Val) -> tuple[Val, Val, Val, Val]:

@@ -23,7 +23,7 @@ class TileLoop:
         self.stack = copier.values(plan.statements[0].stack)
 
     def statements(self) -> Iterator[Statement]:
-        """Each in sweep, with what is built meanwhile located at it."""
+        """Each in turn, with what is built meanwhile located at it."""
         outer = self.b.loc
         for statement in self.plan.statements:
             self.b.loc = statement.op.loc

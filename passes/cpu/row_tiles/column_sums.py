@@ -12,7 +12,7 @@ from jitcore.passes.analysis.dependence import renamed, shared_accesses
 from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in, trip_count
 from jitcore.passes.cpu._partial_results import CHUNKS, ROWS, PartialResults, Strip, affordable_chunks
 from jitcore.passes.cpu.row_tiles.statements import RowTile, Statement
-from jitcore.passes.loop._tables import result_shape
+from jitcore.passes.loop.nest_results import result_shape
 
 _TILES_PER_CHUNK = 4
 

@@ -39,9 +39,7 @@ class Plan:
     scratch: dict[Var, Touch]  # the axes that are cut, and the same for its rows
     row_bytes: Value
     options: Options
-    insets: dict[Statement, Interval] = field(
-        default_factory=dict
-    )  # the rows at either end of a tile that wait for a seam
+    insets: dict[Statement, Interval] = field(default_factory=dict)  # the rows at a tile's ends that wait for a seam
     seam: int = 0  # how far the rows of one seam, and those that they touch, can lie apart
 
     def height(self, b: Builder, row_bytes: Value) -> Value:

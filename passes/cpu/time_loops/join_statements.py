@@ -64,11 +64,8 @@ class _Planner:
             run = _Run(self.grid)
             for group in group_ops(stretch, self.is_statement):
                 statement = self.grid.statement(group)
-                if (
-                    statement
-                    and not statement.sweep
-                    and not used_later.isdisjoint(x for op in group for x in op.results)
-                ):
+                escapes = not used_later.isdisjoint(x for op in group for x in op.results)
+                if statement and not statement.sweep and escapes:
                     statement = None
                 if not statement or not self.add(run, statement):
                     yield run
@@ -120,7 +117,7 @@ def _stretches(region: Region) -> Iterator[tuple[list[Op], set[Var]]]:
             start, totals = k + (not movable), set()
         totals.update(op.results if op.kind is ops.FORALL else ())
     for first, end in (*cuts, (start, len(region.ops))):
-        if sum(op.kind is ops.FORALL for op in region.ops[first:end]):
+        if any(op.kind is ops.FORALL for op in region.ops[first:end]):
             later = {x for op in region.ops[end:] for x in op.free_variables()}
             yield region.ops[first:end], later.union(*(value.variables() for value in region.yields))
 

@@ -171,10 +171,8 @@ class _Rotator(Carrier):
                 return self.change_over(op, rotation)
         if self.active and op.kind is ops.IF:
             inner = set(op.walk())
-            if state := [
-                x for rotation in self.active if not inner.isdisjoint(rotation.updates) for x in rotation.state
-            ]:
-                return self.choose(op, state)
+            if changed := [rotation for rotation in self.active if not inner.isdisjoint(rotation.updates)]:
+                return self.choose(op, [x for rotation in changed for x in rotation.state])
         if self.active and op.kind in (ops.CHECK, ops.RETURN, ops.PUBLISH):
             return self.leave(op)
         return self.copy(op)

@@ -18,7 +18,7 @@ from collections.abc import Callable, Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
-from jitcore.ir.analysis.ranges import fits_int64, interval
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.scalar import THREAD_COUNT
 from jitcore.ir.rewriter import Replacer, Rewriter
@@ -31,6 +31,7 @@ from jitcore.passes.cpu.time_loops.skew import Coupled, Plan, leaving_arm, plan_
 from jitcore.passes.cpu.time_loops.statements import Statement, edge_height
 from jitcore.passes.cpu.time_loops.steps import time_loops
 from jitcore.passes.options import Options
+from jitcore.passes.schedule.transform import iterations
 from jitcore.passes.simplify.dce import dce
 
 _LEAST_STEPS = 6  # in a block, even if long rows then stay only in the last cache
@@ -143,7 +144,7 @@ class _Blocks(Carrier):
             self.bind(ring, [self.copy(op)[0] for _ in ring])
         if loop.kind is ops.FOR:
             start, stop = self.values(loop.operands[:2])
-            count = stop - start if fits_int64(stop - start) else b.apply("maximum", start, stop) - start
+            count = iterations(b, start, stop)
 
             def block(k: Value) -> None:
                 first = start + k * size

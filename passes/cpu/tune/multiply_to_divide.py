@@ -11,7 +11,8 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.ops.elementwise import Division
+from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import I64, scalar_type
 from jitcore.ir.values import Const, Value, Var
 from jitcore.passes.analysis.loops import defined_in, has_loops, is_free_of, trip_count
@@ -29,14 +30,14 @@ def multiply_to_divide(function: Function, options: Options) -> Function:
             inner.update(op.walk())
             if found := _invariant_divisions(op):
                 chosen[op] = found
-    return _Multiplier(chosen).run(function) if chosen else function
+    return _Multiplier(chosen).run(function)
 
 
 def _invariant_divisions(loop: Op) -> list[Op]:
     found = [
         op
         for op in loop.body.walk()
-        if op.kind.name in ("floor_divide", "remainder") and op.result.scalar.kind in "iu"
+        if isinstance(op.kind, Division) and op.result.scalar.kind in "iu"
         if not isinstance(op.operands[1], Const)
     ]
     if not found or (interval(trip_count(loop))[1] < _LEAST_TRIPS and not has_loops(loop.body)):
@@ -86,17 +87,18 @@ class _Divisor:
         return b.cast(b.apply("bitwise_and", result, self.nonzero), x.scalar)  # dividing by zero gives zero
 
 
-class _Multiplier(Rewriter):
+class _Multiplier(Replacer[list[Op]]):
     def __init__(self, chosen: dict[Op, list[Op]]) -> None:
-        super().__init__()
-        self.chosen = chosen
+        super().__init__(chosen)
         self.divisors: dict[Op, _Divisor] = {}
 
+    def replace(self, loop: Op, divisions: list[Op]) -> Sequence[Value]:
+        self.divisors |= {op: _Divisor(self.b, self.value(op.operands[1])) for op in divisions}
+        return self.copy(loop)
+
     def visit(self, op: Op) -> Sequence[Value]:
-        for division in self.chosen.get(op, ()):
-            self.divisors[division] = _Divisor(self.b, self.value(division.operands[1]))
         if op not in self.divisors:
-            return self.copy(op)
+            return super().visit(op)
         result = self.divisors[op].apply(op.kind.name, self.value(op.operands[0]))
         if isinstance(result, Var) and result.type is I64:
             result.declared = interval(op.result)

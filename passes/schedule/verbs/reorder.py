@@ -11,6 +11,7 @@ from jitcore.ir.ops import Access
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var, static
 from jitcore.passes.analysis.dependence import (
+    THROUGH_MEMORY,
     conflicts_among,
     crosses_iterations,
     disjoint,
@@ -76,7 +77,7 @@ class Reorder(Transform):
         start, stop = self.nest.bounds(r, loop)
         if loop in self.serial:
             results = b.serial(start, stop, body)
-            b.region.ops[-1].attrs["serial"] = "one iteration may touch an element that another writes"
+            b.region.ops[-1].attrs["serial"] = THROUGH_MEMORY
         else:
             results = b.forall(start, stop, body, loop.attrs.get("combine", ()))
         b.region.ops[-1].attrs["loop"] = name_of(loop)

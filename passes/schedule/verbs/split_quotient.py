@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
+from jitcore.ir.ops.elementwise import Division
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64
 from jitcore.ir.values import ONE, ZERO, Value, static
@@ -14,13 +15,11 @@ from jitcore.passes.analysis.loops import counter, defined_in, is_free_of
 from jitcore.passes.schedule.names import name_of
 from jitcore.passes.schedule.transform import Edit, Illegal, Scope, Transform, loop_like, require_independent
 
-_DIVISIONS = ("floor_divide", "remainder")
-
 
 def divisions_of_counter(loop: Op) -> Iterator[tuple[Op, int]]:
     """The ops that divide the counter, plus something fixed, by a constant, each with that divisor."""
     for op in loop.body.walk():
-        if op.kind.name in _DIVISIONS and op.result.type is I64 and (parts := op.operands[0].split(counter(loop))):
+        if isinstance(op.kind, Division) and op.result.type is I64 and (parts := op.operands[0].split(counter(loop))):
             (slope, offset), divisor = parts, static(op.operands[1]) or 0
             fits = interval(loop.operands[0] + offset)[0] >= 0  # below zero, the start of a run might overflow
             if slope == ONE and divisor > 1 and fits and is_free_of(offset, defined_in(loop)):
@@ -57,7 +56,7 @@ class SplitQuotient(Transform):
             base = quotient * divisor
 
             def body(remainder: Value) -> Sequence[Value]:
-                self.known = dict(zip(_DIVISIONS, (quotient, remainder), strict=True))
+                self.known = {"floor_divide": quotient, "remainder": remainder}
                 return r.inline(loop.body, [base + remainder - offset])
 
             first = ZERO if least == ZERO else b.apply("maximum", least - base, 0)

@@ -13,12 +13,13 @@ from jitcore.backends.llvm.math.floats import (
     exact_sum,
     fabs,
     fma,
+    is_integer,
     is_nan,
     odd_polynomial,
     polynomial,
 )
 from jitcore.backends.llvm.math.logarithm import exponent_origin, log, log1p, split_normal
-from jitcore.backends.llvm.math.power import is_integer, long_log
+from jitcore.backends.llvm.math.power import long_log
 from jitcore.backends.llvm.math.special.coefficients import (
     DIGAMMA,
     DIGAMMA_ROOT,

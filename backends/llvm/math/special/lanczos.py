@@ -6,8 +6,7 @@ import math
 
 import numpy as np
 
-from jitcore.backends.llvm.math.floats import fabs
-from jitcore.backends.llvm.math.power import is_integer
+from jitcore.backends.llvm.math.floats import fabs, is_integer
 from jitcore.backends.llvm.math.scalar import call_libm
 from jitcore.backends.llvm.math.special.piecewise import Special, piecewise
 from jitcore.toolchain.builder import Val
