@@ -41,7 +41,10 @@ class Shortcut(enum.Enum):
 
 
 class NativeCall(NamedTuple):
-    """`Verdict code(ctx, data, payload, result_words)` stands in for a library call, unless it rejects the payload."""
+    """`Verdict code(ctx, data, payload, result_words, made)` stands in for a library call, unless it rejects it.
+
+    It fills the result words itself, or else stores at `made` a new reference to what the handler would give.
+    """
 
     code: int
     data: bytes

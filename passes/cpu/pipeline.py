@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from jitcore.passes.array.alias_analysis import alias_analysis
 from jitcore.passes.array.block_vector_products import block_vector_products
+from jitcore.passes.array.bound_streams import bound_streams
 from jitcore.passes.array.fold_reshapes import fold_reshapes
 from jitcore.passes.array.fuse_add_matmul import fuse_add_matmul
 from jitcore.passes.array.fuse_producers import fuse_producers
@@ -75,6 +76,7 @@ CPU_PIPELINE: list[Pass] = [
     cse,  # before fusion, so that a mean computed twice is seen to be one
     dce,
     lower_routines,  # before fusion too, which their loops take part in
+    bound_streams,  # likewise, since a map with a check in it does not fuse
     block_vector_products,
     alias_analysis,  # only shows its findings, here where fusion is about to rely on them
     fuse_producers,

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Effects, stream
 from jitcore.ir.rewriter import Replacer
-from jitcore.ir.values import ZERO, Value, const, dense, product
+from jitcore.ir.types import I64
+from jitcore.ir.values import ZERO, Const, Value, Var, const, dense, product
 from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
 from jitcore.passes.analysis.loops import counter
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
 
 _FEWEST_ROWS = 256  # in a slab, for lanes and threads to share
+
+_MakeSlab = Callable[[Value], tuple[Value, Value]]  # from its number to its first row, and how many it has
 
 
 def lower_streams(function: Function, options: Options) -> Function:
@@ -48,11 +51,20 @@ def _reader(source: Op, following: Sequence[Op], usage: Usage, aliases: Aliases)
         if ops.effects_of(op) & (Effects.RAISES | Effects.OUTSIDE) or any_alias(inputs, written, aliases):
             return None
         if inside := loads.intersection(op.walk()):
-            is_over_rows = op.kind is ops.FORALL and op.operands == [ZERO, array.array.shape[0]]
-            return op if is_over_rows and inside == loads and all(x.operands[1] is counter(op) for x in loads) else None
+            return op if inside == loads and _reads_in_order(op, loads, array.array.shape[0]) else None
         if any(map(aliases.is_visible, written)):
             return None
     return None
+
+
+def _reads_in_order(loop: Op, loads: Iterable[Op], rows: Value) -> bool:
+    """Whether each iteration reads one row, and the next iteration the next. A `forall` must read them all."""
+    if loop.kind is not ops.FORALL and loop.kind is not ops.FOR:
+        return False
+    offsets = {load.operands[1] - counter(loop) for load in loads}
+    if loop.kind is ops.FORALL:
+        return offsets == {ZERO} and loop.operands == [ZERO, rows]
+    return len(offsets) == 1 and isinstance(offsets.pop(), Const)
 
 
 class _Lowerer(Replacer[None]):
@@ -73,16 +85,29 @@ class _Lowerer(Replacer[None]):
         return self.inline(op.body, [self.value(op.result.array.shape[0])])
 
     def _by_slabs(self, source: Op, loop: Op) -> Sequence[Value]:
-        b, (rows, *others), names = self.b, self.values(source.result.array.shape), loop.attrs.get("combine", ())
+        b, (rows, *others) = self.b, self.values(source.result.array.shape)
         height = b.apply("floor_divide", const(self.slab), b.apply("maximum", product(others), 1))
-        height = b.apply("maximum", height, _FEWEST_ROWS)
+        height = b.apply("maximum", height, _FEWEST_ROWS if loop.kind is ops.FORALL else 1)
         count = b.apply("maximum", b.ceil_divide(rows, height), 1)  # even an empty draw checks its parameters
-        partials = [b.alloc(dense(x.scalar, [count])) for x in loop.results]
 
-        def one(number: Value) -> None:
+        def make_slab(number: Value) -> tuple[Value, Value]:
             first = number * height
             (made,) = self.inline(source.body, [own := b.clamp(rows - first, 0, height)])
             self.slabs[source.result] = made, first
+            return first, own
+
+        if loop.kind is ops.FORALL:
+            return self._combined(loop, count, make_slab)
+        row = next(op.operands[1] for op in loop.walk() if source.result in op.operands)
+        return self._continued(loop, row - counter(loop), count, make_slab)
+
+    def _combined(self, loop: Op, count: Value, make_slab: _MakeSlab) -> Sequence[Value]:
+        """A `forall` for each slab, and one over their partial results."""
+        b, names = self.b, loop.attrs.get("combine", ())
+        partials = [b.alloc(dense(x.scalar, [count])) for x in loop.results]
+
+        def one(number: Value) -> None:
+            first, own = make_slab(number)
             totals = b.forall(0, own, lambda i: self.inline(loop.body, [first + i]), names)
             b.region.ops[-1].attrs |= loop.attrs
             for total, array in zip(totals, partials, strict=True):
@@ -90,3 +115,18 @@ class _Lowerer(Replacer[None]):
 
         b.serial(0, count, one)
         return b.forall(0, count, lambda k: [b.load(x, [k]) for x in partials], names) if names else []
+
+    def _continued(self, loop: Op, offset: Value, count: Value, make_slab: _MakeSlab) -> Sequence[Value]:
+        """A `for` for each slab, which goes on from the last. Its counter plus `offset` is the row that it reads."""
+        b, (start, stop, *initial) = self.b, self.values(loop.operands)
+
+        def one(number: Value, *carried: Value) -> Sequence[Value]:
+            first, own = make_slab(number)
+            span = b.apply("maximum", start, first - offset), b.apply("minimum", stop, first + own - offset)
+            return self.copy(loop, [*span, *carried])
+
+        outer = b.create(ops.FOR, [ZERO, count, *initial])
+        outer.regions.append(Region([Var(I64, outer), *self.define(loop.body.args[1:], outer)]))
+        b.fill(outer, outer.body, one)
+        outer.results = self.define(loop.results, outer)
+        return b.append(outer).results

@@ -13,13 +13,14 @@ from jitcore.ir.types import I64
 if TYPE_CHECKING:
     from jitcore.ir.interpreter import Machine
 
-SLAB = 1 << 21  # elements: enough for many threads, beside the calls to Python with which each run of the region starts
+SLAB = 1 << 19  # elements: few enough for the caches, and enough to outweigh the calls to Python for each slab
 
 
 class Stream(OpKind):
     """A new array. Its region takes a number of rows, and yields a new array of that many, which are the next ones.
 
-    So it may run once for all the rows, or once for each slab of them.
+    So it may run once for all the rows, or once for each slab of them. With operands `low, high`, every element is an
+    integer in `range(low, high)`.
     """
 
     effects = Effects.NONE

@@ -63,16 +63,21 @@ def promote_owners(fn: Function, ctx: Ref, site: Ref, words: Val) -> None:
 @routine(I32, Context, I64, PTR, PTR, export=True)
 def jc_call(fn: Function, ctx: Ref, index: Val, payload: Val, result_words: Val) -> None:
     site, arguments = _site(ctx, index), fn.stack("ptr")
+    arguments.store(fn.const(PTR, 0))
     with fn.when(site["native"].ne(0)):
-        outcome = fn.call(site["native"], I64, ctx, site["native_data"], payload, result_words)
-        return_if(outcome.eq(Verdict.ACCEPTED), 0)
+        outcome = fn.call(site["native"], I64, ctx, site["native_data"], payload, result_words, arguments)
+        return_if(outcome.eq(Verdict.ACCEPTED) & arguments.load(PTR).eq(0), 0)
+        with fn.when(outcome.ne(Verdict.ACCEPTED)):
+            py.decref(fn, arguments.load(PTR))
+            arguments.store(fn.const(PTR, 0))
         with fn.when(outcome.eq(Verdict.INTERRUPTED)):
             fn.ret(context.record_exception(fn, ctx, index, 0))
-    result = run_handler(fn, ctx, index, payload)
-    ctx["time"] = systems.HOST.nanoseconds(fn)
+    with fn.when(arguments.load(PTR).eq(0)):
+        arguments.store(run_handler(fn, ctx, index, payload))
+        ctx["time"] = systems.HOST.nanoseconds(fn)
+    result = arguments.load(PTR)
     with fn.when(result.eq(0)):
         fn.ret(context.record_exception(fn, ctx, index, 0))
-    arguments.store(result)
     frame = open_frame(fn, site["slot_count"])
     verdict = run_guards(fn, site["guards"], arguments, frame, result_words)
     status = fn.variable(fn.const(I32, 0))

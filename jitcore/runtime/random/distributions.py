@@ -12,7 +12,7 @@ import numpy as np
 from jitcore.runtime.native.variant_records import Verdict
 from jitcore.runtime.random import legacy, mersenne_twister
 from jitcore.toolchain.builder import Val
-from jitcore.toolchain.routines import return_if
+from jitcore.toolchain.routines import return_if, store_word
 from jitcore.toolchain.types import F64, I32, I64, VOID, Type
 
 Given = TypeVar("Given")
@@ -29,24 +29,41 @@ class Parameter(NamedTuple):
     is_integer: bool = False
 
 
+BY_EXTENTS = {"rand": "random_sample", "randn": "standard_normal"}  # they give these a shape, as separate arguments
 LONG = np.iinfo("long")  # a RandomState's integers are C's, and so have 32 bits on Windows
 
-# From a generator's state and the arguments to the number. It may reject them, before it has drawn anything.
+# From a generator's state and the arguments to one number. It may reject them, before it has drawn anything.
 Emit = Callable[..., Val]
+
+
+class Fill(NamedTuple):
+    """The same for many numbers at once. `emit` takes the state, their count and their address, then the arguments."""
+
+    emit: Callable[..., None]
+
+
+def as_fill(code: Emit | Fill) -> Fill:
+    def one_by_one(state: Val, count: Val, out: Val, *args: Val) -> None:
+        assert not isinstance(code, Fill)
+        with state.fn.count(0, count) as k:
+            store_word(out, k, code(state, *args))
+
+    return code if isinstance(code, Fill) else Fill(one_by_one)
 
 
 class Distribution(NamedTuple):
     """One method, as Generator has it, as RandomState has it, and as Python's `random.Random` has it."""
 
     parameters: tuple[Parameter, ...]
-    modern: Emit | None = None
-    legacy: Emit | None = None
+    modern: Emit | Fill | None = None
+    legacy: Emit | Fill | None = None
     python: Emit | None = None
     gives_integers: bool = False
+    longest: int = 2048  # array to draw natively. Beside a longer one, a call to Python costs little.
 
-    def by_class(self) -> dict[type, Emit]:
+    def by_class(self) -> dict[type, Fill]:
         pairs = (np.random.Generator, self.modern), (np.random.RandomState, self.legacy), (random.Random, self.python)
-        return {cls: emit for cls, emit in pairs if emit is not None}
+        return {cls: as_fill(emit) for cls, emit in pairs if emit is not None}
 
 
 def by_name(names: Sequence[str], args: Sequence[Given], keywords: Mapping[str, Given]) -> dict[str, Given] | None:
@@ -72,7 +89,9 @@ def _numpy(name: str, result: Type = F64) -> Emit:
     return lambda bits, *args: bits.fn.call(f"random_{name}", result, bits, *args)
 
 
-_unit = _numpy("standard_uniform")
+@Fill
+def _fractions(bits: Val, count: Val, out: Val) -> None:
+    bits.fn.call("random_standard_uniform_fill", VOID, bits, count, out)
 
 
 def _uniform(bits: Val, low: Val, high: Val) -> Val:
@@ -81,18 +100,18 @@ def _uniform(bits: Val, low: Val, high: Val) -> Val:
     return bits.fn.call("random_uniform", F64, bits, low, width)
 
 
-def _between(bits: Val, low: Val, high: Val, *, is_masked: bool = False) -> Val:
-    fn, result = bits.fn, bits.fn.stack("i64")
-    return_if(low >= high, Verdict.REJECTED)
-    if is_masked:  # as only a RandomState's are
-        return_if((low < LONG.min) | (high - 1 > LONG.max), Verdict.REJECTED)
-    one, masked = fn.const(I64, 1), fn.const(I32, is_masked)
-    fn.call("random_bounded_uint64_fill", VOID, bits, low, high - 1 - low, one, masked, result)
-    return result.load(I64)
+def _between(*, is_masked: bool) -> Fill:
+    """Only a RandomState's integers are masked."""
 
+    def fill(bits: Val, count: Val, out: Val, *bounds: Val) -> None:
+        low, high = bounds if bounds[1:] else (count.coerce(0), *bounds)
+        return_if(low >= high, Verdict.REJECTED)
+        if is_masked:
+            return_if((low < LONG.min) | (high - 1 > LONG.max), Verdict.REJECTED)
+        masked = bits.fn.const(I32, is_masked)
+        bits.fn.call("random_bounded_uint64_fill", VOID, bits, low, high - 1 - low, count, masked, out)
 
-def _below(bits: Val, high: Val, *, is_masked: bool = False) -> Val:
-    return _between(bits, high.coerce(0), high, is_masked=is_masked)
+    return Fill(fill)
 
 
 def _binomial(bits: Val, n: Val, p: Val) -> Val:
@@ -127,12 +146,12 @@ def _from_urn(emit: Emit) -> Emit:
     return hypergeometric
 
 
-def _shared(emit: Emit, **options: bool) -> Emit:
+def _shared(code: Emit | Fill) -> Fill:
     """What a RandomState does with its bit generator as Generator would."""
-    return lambda state, *args: emit(legacy.bit_generator(state), *args, **options)
+    return Fill(lambda state, *args: as_fill(code).emit(legacy.bit_generator(state), *args))
 
 
-def _counts(emit: Emit) -> Emit | None:
+def _counts(emit: Emit | Fill) -> Emit | Fill | None:
     """Of a RandomState. With a narrow `long` their limits are others, and so are some of their numbers."""
     return emit if LONG.bits == 64 else None
 
@@ -147,17 +166,18 @@ def _in_both(name: str, *parameters: Parameter, result: Type = F64) -> Distribut
 _LOC, _SCALE, _SHAPE = _real("loc"), _positive("scale"), _positive("shape", None)
 _A, _DF, _DFNUM, _DFDEN, _NONC = (_positive(name, None) for name in ("a", "df", "dfnum", "dfden", "nonc"))
 _INTEGER_RANGE = _integer("low", -3), _integer("high", 1000)
+_LEMIRE, _MASKED = _between(is_masked=False), _shared(_between(is_masked=True))
 _P = Parameter("p", None, 0.3, 1e-15, 1)
 
 DISTRIBUTIONS: dict[str, Distribution] = {
-    "random": Distribution((), _unit, _shared(_unit), mersenne_twister.unit),
-    "rand": Distribution((), None, _shared(_unit)),
-    "random_sample": Distribution((), None, _shared(_unit)),
+    "random": Distribution((), _fractions, _shared(_fractions), mersenne_twister.fraction),
+    "rand": Distribution((), None, _shared(_fractions)),
+    "random_sample": Distribution((), None, _shared(_fractions)),
     "randn": Distribution((), None, legacy.standard_normal),
     "uniform": Distribution((_real("low"), Parameter("high", 1.0, 2.3)), _uniform, _shared(_uniform)),
-    "integers": Distribution(_INTEGER_RANGE, _between, gives_integers=True),
-    "randint": Distribution(_INTEGER_RANGE, None, _shared(_between, is_masked=True), gives_integers=True),
-    "choice": Distribution((_integer("a", 1000),), _below, _shared(_below, is_masked=True), gives_integers=True),
+    "integers": Distribution(_INTEGER_RANGE, _LEMIRE, gives_integers=True),
+    "randint": Distribution(_INTEGER_RANGE, None, _MASKED, gives_integers=True),
+    "choice": Distribution((_integer("a", 1000),), _LEMIRE, _MASKED, gives_integers=True),
     "getrandbits": Distribution((_integer("k", 2),), python=mersenne_twister.bits, gives_integers=True),
     "_randbelow": Distribution((_integer("n", 10**9),), python=mersenne_twister.below, gives_integers=True),
     "binomial": Distribution(
@@ -165,11 +185,12 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         _trials(_binomial),
         _counts(_trials(legacy.binomial)),
         gives_integers=True,
+        longest=16,  # NumPy prepares only once for a whole array
     ),
     "triangular": Distribution(
         (_real("left", None), Parameter("mode", None, 0.3), Parameter("right", None, 2.3)),
         _ordered(_numpy("triangular")),
-        _ordered(_shared(_numpy("triangular"))),
+        _ordered(lambda state, *args: _numpy("triangular")(legacy.bit_generator(state), *args)),
     ),
     "hypergeometric": Distribution(
         (_integer("ngood", 40), _integer("nbad", 30), _integer("nsample", 12)),

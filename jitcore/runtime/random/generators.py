@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
+import operator
 import random
 import struct
-import threading
-from collections.abc import Callable
+import sys
+import types
+from collections.abc import Iterator
 from ctypes import Structure, c_double, c_int32, c_void_p
-from typing import Any
 
 import numpy as np
 
@@ -19,11 +21,12 @@ from jitcore.runtime.native.variant_records import Verdict
 from jitcore.runtime.platform import cpython_api as py
 from jitcore.runtime.platform.cpython_layout import FREE_THREADED
 from jitcore.toolchain.builder import Function, Val
-from jitcore.toolchain.routines import Ref, load_word, return_if, routine, symbol
-from jitcore.toolchain.types import I64, PTR, VOID
+from jitcore.toolchain.routines import Ref, return_if, routine, store_word, symbol
+from jitcore.toolchain.types import I8, I64, PTR, VOID
 
 # Any other may be written in Python, and so let another thread in.
 _NATIVE = (np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937, np.random.Philox, np.random.SFC64)
+_NAMES = {name: sys.intern(name) for name in ("_bit_generator", "capsule", "lock", "acquire", "release")}
 
 
 class LegacyState(Structure):
@@ -32,22 +35,8 @@ class LegacyState(Structure):
     _fields_ = (("bits", c_void_p), ("has_spare", c_int32), ("spare", c_double))
 
 
-def locate(generator: Any) -> tuple[int, Callable[[bool], bool], Callable[[], None]] | None:
-    """The address of its state, such as a Generator's `bitgen_t`, and the two methods of its lock."""
-    bits: Any
-    if type(generator) is np.random.Generator and type(bits := generator.bit_generator) in _NATIVE:
-        return bits.ctypes.bit_generator.value, bits.lock.acquire, bits.lock.release
-    if type(generator) is np.random.RandomState and type(bits := generator._bit_generator) in _NATIVE:
-        offset = _legacy_offset()
-        return None if offset is None else (id(generator) + offset, bits.lock.acquire, bits.lock.release)
-    if type(generator) is random.Random:  # it has no lock that Python code could take
-        lock = threading.Lock()
-        return id(generator) + object.__basicsize__, lock.acquire, lock.release
-    return None
-
-
 @functools.cache
-def _legacy_offset() -> int | None:
+def legacy_offset() -> int | None:
     """NumPy does not publish the layout, so this looks for a marked number, and for the right pointer before it."""
     bits, marker = np.random.MT19937(0), 0.123456789
     probe, size = np.random.RandomState(bits), np.random.RandomState.__basicsize__
@@ -60,29 +49,66 @@ def _legacy_offset() -> int | None:
     return offset if is_inside and c_void_p.from_address(state.bits).value == bits.ctypes.state_address else None
 
 
-@routine(I64, Context, PTR, PTR)
-def claim(fn: Function, ctx: Ref, generator: Val, locator: Val) -> None:
-    """Make this the context's generator, unless its lock is taken. `locator` is `locate`.
+@routine(I64, Context, PTR)
+def claim(fn: Function, ctx: Ref, generator: Val) -> None:
+    """Make this the context's generator, unless it is of an unknown kind or its lock is taken.
 
     A thread needs the GIL to begin a draw. So if the lock is free now, the state is ours until we let go of the GIL or
-    run Python code, and both make the context forget it. That is why the lock is tried here, and not in `locate`.
-    Free-threaded Python keeps the lock until then, and a critical section too, which is what `random.Random` takes.
+    run Python code, and both make the context forget it. Free-threaded Python keeps the lock until then, and a critical
+    section too, which is all that `random.Random` takes.
     """
     context.take_gil(fn, ctx)
-    found = py.PyObject_CallOneArg(fn, locator, generator)
-    return_if(found.eq(0), Verdict.INTERRUPTED)
-    verdict = fn.variable(fn.const(I64, Verdict.REJECTED))
-    with fn.when(found.ne(py.none(fn))):
-        address, acquire, release = (load_word(py.tuple_items(found), k, PTR) for k in range(3))
-        is_free = py.PyObject_CallOneArg(fn, acquire, symbol(fn, "_Py_FalseStruct"))
-        with fn.when(is_free.eq(symbol(fn, "_Py_TrueStruct"))):
-            if FREE_THREADED:
-                ctx["generator_unlock"] = py.new_reference(release)
-                fn.call("PyCriticalSection_Begin", VOID, ctx.address("critical_section"), generator)
-            else:
-                py.decref(fn, py.PyObject_Vectorcall(fn, release, 0, 0, 0))
-            ctx["generator"], ctx["generator_state"] = generator, py.PyLong_AsVoidPtr(fn, address)
-            verdict.set(Verdict.ACCEPTED)
-        py.decref(fn, is_free)
-    py.decref(fn, found)
-    fn.ret(py.PyErr_Occurred(fn).eq(0).select(verdict.get(), Verdict.INTERRUPTED))
+
+    def take(state: Val, unlock: Val) -> None:
+        if FREE_THREADED:
+            ctx["generator_unlock"] = py.new_reference(unlock)
+            fn.call("PyCriticalSection_Begin", VOID, ctx.address("critical_section"), generator)
+        ctx["generator"], ctx["generator_state"] = generator, state
+
+    with fn.when(has_class(generator, random.Random)):
+        take(generator.at(object.__basicsize__, I8), _address(fn, types.NoneType))  # calling that does nothing
+        fn.ret(Verdict.ACCEPTED)
+    offset = legacy_offset()
+    return_if(~has_class(generator, np.random.Generator, *[np.random.RandomState] * bool(offset)), Verdict.REJECTED)
+    with (
+        _attribute(generator, "_bit_generator") as bits,
+        fn.when(has_class(bits, *_NATIVE)),
+        _attribute(bits, "capsule") as capsule,
+        _attribute(bits, "lock") as lock,
+        _attribute(lock, "release") as release,
+        fn.when(_acquire(lock)),
+    ):
+        modern = py.PyCapsule_GetPointer(fn, capsule, py.PyCapsule_GetName(fn, capsule))  # its `bitgen_t`
+        take(has_class(generator, np.random.Generator).select(modern, generator.at(offset or 0, I8)), release)
+        if not FREE_THREADED:
+            py.decref(fn, py.PyObject_Vectorcall(fn, release, 0, 0, 0))
+    return_if(py.PyErr_Occurred(fn).ne(0), Verdict.INTERRUPTED)
+    fn.ret(ctx["generator"].ne(0).select(fn.const(I64, Verdict.ACCEPTED), Verdict.REJECTED))
+
+
+def has_class(obj: Val, *classes: type) -> Val:
+    return functools.reduce(operator.or_, [py.type_of(obj).eq(_address(obj.fn, cls)) for cls in classes])
+
+
+def _address(fn: Function, obj: object) -> Val:
+    """Of an object that lives as long as the process. Samplers are never stored, so they may hold it."""
+    return fn.const(I64, id(obj)).to(PTR)
+
+
+@contextlib.contextmanager
+def _attribute(obj: Val, name: str) -> Iterator[Val]:
+    """The body is skipped if the attribute cannot be read."""
+    found = py.PyObject_GetAttr(obj.fn, obj, _address(obj.fn, _NAMES[name]))
+    with obj.fn.when(found.ne(0)):
+        yield found
+        py.decref(obj.fn, found)
+
+
+def _acquire(lock: Val) -> Val:
+    """Whether the lock was free. It does not wait."""
+    fn, args = lock.fn, lock.fn.stack("[2 x ptr]")
+    for k, x in enumerate([lock, symbol(fn, "_Py_FalseStruct")]):
+        store_word(args, k, x)
+    answer = py.PyObject_VectorcallMethod(fn, _address(fn, _NAMES["acquire"]), args, 2, 0)
+    py.decref(fn, answer)
+    return answer.eq(symbol(fn, "_Py_TrueStruct"))

@@ -38,7 +38,7 @@ def _numpy(name: str, result: Type, state: Val, *args: Val) -> Val:
     return state.fn.call(f"random_{name}", result, bit_generator(state), *args)
 
 
-def _unit(state: Val) -> Val:
+def _fraction(state: Val) -> Val:
     return _numpy("standard_uniform", F64, state)
 
 
@@ -82,7 +82,7 @@ def standard_normal(pointer: Val) -> Val:
     result = fn.variable(state["spare"])
     state["spare"], state["has_spare"] = 0, state["has_spare"].eq(0).to(I32)
     with fn.when(state["has_spare"].ne(0)), fn.loop() as continue_if:
-        x, y = (2 * _unit(pointer) - 1 for _ in range(2))
+        x, y = (2 * _fraction(pointer) - 1 for _ in range(2))
         square = x * x + y * y
         is_inside = (square > 0) & (square < 1)
         with fn.when(is_inside):
@@ -110,14 +110,14 @@ def wald(state: Val, mean: Val, scale: Val) -> Val:
     z = standard_normal(state)
     y = mean * z * z
     root = mean + mean / (2 * scale) * (y - _sqrt(4 * scale * y + y * y))
-    return (_unit(state) <= mean / (mean + root)).select(root, mean * mean / root)
+    return (_fraction(state) <= mean / (mean + root)).select(root, mean * mean / root)
 
 
 # By inversion
 
 
 def standard_exponential(state: Val) -> Val:
-    return -_log(1 - _unit(state))
+    return -_log(1 - _fraction(state))
 
 
 def exponential(state: Val, scale: Val) -> Val:
@@ -137,12 +137,12 @@ def power(state: Val, a: Val) -> Val:
 
 
 def rayleigh(state: Val, scale: Val) -> Val:
-    return scale * _sqrt(-2 * _log1p(-_unit(state)))
+    return scale * _sqrt(-2 * _log1p(-_fraction(state)))
 
 
 def geometric(state: Val, p: Val) -> Val:
     def inverted() -> Val:
-        return (_log1p(-_unit(state)) / _log(1 - p)).intrinsic("ceil").to(I64)
+        return (_log1p(-_fraction(state)) / _log(1 - p)).intrinsic("ceil").to(I64)
 
     return _either(p >= 1 / 3, lambda: _numpy("geometric_search", I64, state, p), inverted, I64)
 
@@ -152,7 +152,7 @@ def geometric(state: Val, p: Val) -> Val:
 
 def standard_gamma(state: Val, shape: Val) -> Val:
     def small() -> Candidate:
-        u, bound = _unit(state), standard_exponential(state)
+        u, bound = _fraction(state), standard_exponential(state)
         is_tail = u > 1 - shape
         excess = _either(is_tail, lambda: -_log((1 - u) / shape), lambda: u.coerce(0))
         x = _pow(is_tail.select(1 - shape + shape * excess, u), 1 / shape)
@@ -163,7 +163,7 @@ def standard_gamma(state: Val, shape: Val) -> Val:
         d = shape - 1 / 3
         c = 1 / _sqrt(9 * d)
         z = _first_accepted(state, lambda: (x := standard_normal(state), 1 + c * x > 0))
-        cube, u = (1 + c * z) * (1 + c * z) * (1 + c * z), _unit(state)
+        cube, u = (1 + c * z) * (1 + c * z) * (1 + c * z), _fraction(state)
         is_accepted = state.fn.variable(u < 1 - 0.0331 * (z * z) * (z * z))
         with state.fn.when(~is_accepted.get()):
             is_accepted.set(_log(u) < 0.5 * z * z + d * (1 - cube + _log(cube)))
@@ -212,7 +212,7 @@ def negative_binomial(state: Val, n: Val, p: Val) -> Val:
 def beta(state: Val, a: Val, b: Val) -> Val:
     def of_powers() -> Candidate:
         """Jöhnk's method."""
-        u, v = _unit(state), _unit(state)
+        u, v = _fraction(state), _fraction(state)
         x, y = _pow(u, 1 / a), _pow(v, 1 / b)
 
         def after_underflow() -> Val:
@@ -240,13 +240,13 @@ def vonmises(state: Val, mu: Val, kappa: Val) -> Val:
     r = (1 + rho * rho) / (2 * rho)
 
     def cosine() -> Candidate:
-        z = _cos(math.pi * _unit(state))
+        z = _cos(math.pi * _fraction(state))
         w = (1 + r * z) / (r + z)
-        c, u = kappa * (r - w), _unit(state)
+        c, u = kappa * (r - w), _fraction(state)
         return w, (c * (2 - c) - u >= 0) | (_log(c / u) + 1 - c >= 0)
 
     distance = _acos(_first_accepted(state, cosine))
-    angle = (_unit(state) < 0.5).select(-distance, distance) + mu
+    angle = (_fraction(state) < 0.5).select(-distance, distance) + mu
     wrapped = _fmod(angle.intrinsic("fabs") + math.pi, angle.coerce(2 * math.pi)) - math.pi
     return (angle < 0).select(-wrapped, wrapped)
 
@@ -256,7 +256,7 @@ def zipf(state: Val, a: Val) -> Val:
     b = _pow(a.coerce(2), a - 1)
 
     def propose() -> Candidate:
-        x, v = _floor(_pow(1 - _unit(state), -1 / (a - 1))), _unit(state)
+        x, v = _floor(_pow(1 - _fraction(state), -1 / (a - 1))), _fraction(state)
         t = _pow(1 + 1 / x, a - 1)
         return x, (x >= 1) & (x < 2.0**63) & (v * x * (t - 1) / (b - 1) <= t / b)
 
@@ -267,10 +267,10 @@ def logseries(state: Val, p: Val) -> Val:
     """Kemp's second accelerated generator."""
 
     def propose() -> Candidate:
-        v = _unit(state)
+        v = _fraction(state)
 
         def beyond_one() -> Val:
-            q = 1 - _exp(_log(1 - p) * _unit(state))
+            q = 1 - _exp(_log(1 - p) * _fraction(state))
             return (v <= q * q).select(_floor(1 + _log(v) / _log(q)), (v >= q).select(q.coerce(1), 2))
 
         count = _either(v >= p, lambda: v.coerce(1), beyond_one)
@@ -286,7 +286,7 @@ def binomial(state: Val, n: Val, p: Val) -> Val:
 
     def search() -> Candidate:
         last = trials.intrinsic("minnum", mean + 10 * _sqrt(mean * q + 1))
-        count, mass, rest = map(fn.variable, (q.coerce(0), _exp(trials * _log(q)), _unit(state)))
+        count, mass, rest = map(fn.variable, (q.coerce(0), _exp(trials * _log(q)), _fraction(state)))
         with fn.loop() as continue_if:
             continue_if((rest.get() > mass.get()) & (count.get() <= last))
             count.set(count.get() + 1)
@@ -310,7 +310,7 @@ def hypergeometric(state: Val, good: Val, bad: Val, sample: Val) -> Val:
     def one_by_one() -> Val:
         left = state.fn.variable(rare.to(F64))
         with state.fn.count(0, sample) as taken, state.fn.when(left.get() > 0):
-            left.set(left.get() - _floor(_unit(state) + left.get() / (total - taken).to(F64)))
+            left.set(left.get() - _floor(_fraction(state) + left.get() / (total - taken).to(F64)))
         count = rare - left.get().to(I64)
         return (good > bad).select(sample - count, count)
 
@@ -338,8 +338,8 @@ def _ratio_of_uniforms(state: Val, rare: Val, total: Val, sample: Val, drawn: Va
     at_mode = log_factorials(_floor((drawn + 1) * (rare + 1) / (total + 2)))
 
     def propose() -> Candidate:
-        u = _unit(state)
-        point = centre + width * (_unit(state) - 0.5) / u
+        u = _fraction(state)
+        point = centre + width * (_fraction(state) - 0.5) / u
         is_accepted = state.fn.variable((point >= 0) & (point < limit))
         with state.fn.when(is_accepted.get()):
             t = at_mode - log_factorials(_floor(point))

@@ -9,6 +9,7 @@ from jitcore.toolchain.types import F64, I32, I64, PTR, U32
 
 WORDS, MIDDLE = 624, 397
 TWIST, TOP_BIT = 0x9908B0DF, 1 << 31
+TEMPERING = (-11, 2**32 - 1), (7, 0x9D2C5680), (15, 0xEFC60000), (-18, 2**32 - 1)  # shifts to the left, and masks
 
 
 @routine(I64, PTR)
@@ -24,17 +25,16 @@ def next_word(fn: Function, state: Val) -> None:
     position = state.load(I32)
     state.store(position + 1)
     word = words.at(position.to(I64), U32).load(U32)
-    word ^= word >> 11
-    word ^= (word << 7) & 0x9D2C5680
-    word ^= (word << 15) & 0xEFC60000
-    fn.ret((word ^ (word >> 18)).to(I64))
+    for shift, mask in TEMPERING:
+        word ^= (word << shift if shift > 0 else word >> -shift) & mask
+    fn.ret(word.to(I64))
 
 
 def _top(state: Val, count: Val | int) -> Val:
     return next_word(state.fn, state) >> (32 - count)
 
 
-def unit(state: Val) -> Val:
+def fraction(state: Val) -> Val:
     return ((_top(state, 27) << 26) | _top(state, 26)).to(F64) * 2.0**-53
 
 

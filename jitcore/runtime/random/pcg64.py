@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,15 +45,22 @@ def reserve(generator: np.random.Generator, block: int, *shape: int) -> tuple[Wo
     The draw is cut into sections of `BLOCKS` blocks of `block` numbers. The tables hold the state and difference at
     each section, the jump from a section to each block, and the distance from a block to each number's state.
     """
-    count, bits = math.prod(shape), generator.bit_generator
-    if count > _SURELY_FITS:
-        np.empty(shape)  # a draw that NumPy has no room for fails here as it does there
+    count, bits = _count(shape), generator.bit_generator
     with bits.lock:
-        saved = bits.state  # it also holds half a word that a 32-bit draw left over, which `advance` would drop
-        start = _state_and_difference(saved)
-        saved["state"]["state"], _ = jump(count).apply(*start)
-        bits.state = saved
-    return _words(_walk(start, block * BLOCKS, count // (block * BLOCKS) + 1)), *_constants(block, block)
+        saved = bits.state
+        bits.state = _moved(saved, count, 1)
+    return _sections(_state_and_difference(saved), block, count // block), _blocks(block), _steps(block)
+
+
+def reserve_halves(generator: np.random.Generator, block: int, *shape: int) -> tuple[Words, Words, Words, int]:
+    """The same for numbers of half a word. The tables are followed by the half that comes first, or by -1."""
+    count, bits = _count(shape), generator.bit_generator
+    with bits.lock:
+        saved = bits.state
+        if count:
+            bits.state = _moved(saved, count - saved["has_uint32"], 2)
+    sections = _sections(_state_and_difference(saved), block // 2, count // block)
+    return sections, _blocks(block // 2), _half_steps(block, saved["has_uint32"]), _spare(saved)
 
 
 def look_ahead(generator: np.random.Generator, block: int, margin: int, count: int) -> tuple[Any, ...]:
@@ -63,22 +70,16 @@ def look_ahead(generator: np.random.Generator, block: int, margin: int, count: i
     """
     saved = generator.bit_generator.state
     start = jump(_MODULUS - margin).apply(*_state_and_difference(saved))
-    sections = _words(_walk(start, block * BLOCKS, count // BLOCKS + 1))
-    return sections, *_constants(block, block + 2 * margin), saved["uinteger"] if saved["has_uint32"] else -1, saved
+    return _sections(start, block, count), _blocks(block), _steps(block + 2 * margin), _spare(saved), saved
 
 
 def advance(generator: np.random.Generator, saved: dict[str, Any], units: int, per_word: int) -> bool:
-    """Move past so many words or half words, unless there are none or another thread has drawn since `look_ahead`."""
+    """Move past so many words or parts of one, unless there are none or another thread has drawn since `look_ahead`."""
     bits = generator.bit_generator
     with bits.lock:
         if not units or bits.state != saved:
             return False
-        state, _ = jump(-(-units // per_word)).apply(*_state_and_difference(saved))
-        saved["state"]["state"] = state
-        if per_word == 2:
-            mixed, turn = (state ^ state >> 64) % 2**64, state >> 122
-            saved |= {"has_uint32": units % 2, "uinteger": (mixed << 64 | mixed) >> turn + 32 & 2**32 - 1}
-        bits.state = saved
+        bits.state = _moved(saved, units, per_word)
     return True
 
 
@@ -88,14 +89,52 @@ def prime(generator: np.random.Generator, word: int) -> None:
     generator.bit_generator.state = {"bit_generator": "PCG64", "state": stream, "has_uint32": 0, "uinteger": 0}
 
 
+def _count(shape: Sequence[int]) -> int:
+    if (count := math.prod(shape)) > _SURELY_FITS:
+        np.empty(shape)  # a draw that NumPy has no room for fails here as it does there
+    return count
+
+
+def _spare(saved: Mapping[str, Any]) -> int:
+    """The half word that a draw of 32 bits has left over, or -1."""
+    return int(saved["uinteger"]) if saved["has_uint32"] else -1
+
+
+def _moved(saved: Mapping[str, Any], units: int, per_word: int) -> dict[str, Any]:
+    """The state after so many units. Whole words leave the spare half alone, and NumPy keeps it once it is used."""
+    state, _ = jump(-(-units // per_word)).apply(*_state_and_difference(saved))
+    moved = {**saved, "state": {**saved["state"], "state": state}}
+    if per_word > 1:
+        mixed, turn = (state ^ state >> 64) % 2**64, state >> 122
+        top_half = (mixed << 64 | mixed) >> turn + 32 & 2**32 - 1
+        moved |= {"has_uint32": int(units % per_word > 0), "uinteger": top_half if units else saved["uinteger"]}
+    return moved
+
+
 def _state_and_difference(saved: Mapping[str, Any]) -> tuple[int, int]:
     state = saved["state"]["state"]
     return state, ((MULTIPLIER - 1) * state + saved["state"]["inc"]) % _MODULUS
 
 
+def _sections(start: tuple[int, int], block: int, blocks: int) -> Words:
+    return _words(_walk(start, block * BLOCKS, blocks // BLOCKS + 1))
+
+
 @functools.cache
-def _constants(block: int, width: int) -> tuple[Words, Words]:
-    return _words(_walk(jump(0), block, BLOCKS)), _words(_walk(jump(1), 1, width))[:2]
+def _blocks(block: int) -> Words:
+    return _words(_walk(jump(0), block, BLOCKS))
+
+
+@functools.cache
+def _steps(count: int) -> Words:
+    return _words(_walk(jump(1), 1, count))[:2]
+
+
+@functools.cache
+def _half_steps(count: int, late: int) -> Words:
+    """Each word's distance twice. After a spare half, the first is that of the word before."""
+    jumps = _walk(jump(0), 1, count // 2 + 1)
+    return _words(jumps[(k - late) // 2 + 1] for k in range(count))[:2]
 
 
 def _walk(start: tuple[int, int], stride: int, count: int) -> list[tuple[int, int]]:

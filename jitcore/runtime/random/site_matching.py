@@ -1,17 +1,18 @@
-"""Recognises the sites that draw one number, and describes their arguments to a sampler."""
+"""Recognises the sites that draw one number or an array of them, and describes their arguments to a sampler."""
 
 from __future__ import annotations
 
 import random
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from jitcore.runtime import entry
-from jitcore.runtime.calling import abi, guards, site_helpers
+from jitcore.runtime.calling import abi, guards, site_helpers, sites
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, SiteInfo, Template
-from jitcore.runtime.random.distributions import DISTRIBUTIONS, Parameter, by_name
-from jitcore.runtime.random.samplers import Argument, Draw, sampler
+from jitcore.runtime.random.distributions import BY_EXTENTS, DISTRIBUTIONS, by_name
+from jitcore.runtime.random.samplers import MOST_AXES, Argument, Draw, sampler
 
 _REALS = (abi.PythonScalar(float), abi.NumpyScalar(np.dtype(np.float64)))
 _INTEGERS = (abi.PythonScalar(int), abi.NumpyScalar(np.dtype(np.int64)))
@@ -23,45 +24,65 @@ _GLOBAL_GENERATORS: dict[object, object] = {
 
 def native_draw(site: SiteInfo) -> entry.NativeCall | None:
     match site.template, site.guards:
-        case Apply(function, [Constant(str(method)), *args], keywords), [guards.Read(_, leaf, 0)] if (
-            method in DISTRIBUTIONS
-        ):
-            generator = _GLOBAL_GENERATORS.get(function)
-            is_global = generator is not None
-            if leaf not in _REALS + _INTEGERS or not (is_global or _is_method_of_payload(site)):
-                return None
-            given = _bind(DISTRIBUTIONS[method].parameters, args if is_global else args[1:], keywords)
-            found = [_argument(parameter, template, site.leaves) for parameter, template in given or ()]
-            arguments = [argument for argument in found if argument is not None]
-            if given is not None and len(arguments) == len(given) and (code := sampler(method)):
-                return entry.NativeCall(code, bytes(Draw.of(generator, arguments)))
+        case Apply() as call, [guards.Read(_, leaf, 0)] if leaf in _REALS + _INTEGERS:
+            return _native_call(call, site.leaves, None)
+        case Apply(outer, [Apply() as call, _]), [guards.Read(_, abi.Array(dtype, rank), 0), *_]:
+            is_plain = outer is site_helpers.packed and dtype in (np.float64, np.int64) and 0 < rank <= MOST_AXES
+            return _native_call(call, site.leaves, dtype) if is_plain else None
     return None
 
 
-def _is_method_of_payload(site: SiteInfo) -> bool:
-    match site.template:
-        case Apply(site_helpers.call_method, [_, Payload(0), *_]):
-            return site.leaves[0] == abi.Object()
-    return False
+def _native_call(call: Apply, leaves: Sequence[abi.Leaf], dtype: np.dtype[Any] | None) -> entry.NativeCall | None:
+    """`dtype` is that of the result, if it is an array."""
+    match call.args:
+        case [Constant(str(method)), Payload(0), *args] if call.function is site_helpers.call_method:
+            generator, is_draw = None, leaves[0] == abi.Object()
+        case [Constant(str(method)), *args] if method in DISTRIBUTIONS:
+            is_draw = (generator := _GLOBAL_GENERATORS.get(call.function)) is not None
+        case _:
+            return None
+    if not (is_draw and method in DISTRIBUTIONS) or (bound := _bind(method, args, call.keywords)) is None:
+        return None
+    arguments, extents = ([x for given in part if (x := _argument(given, leaves)) is not None] for part in bound)
+    integers = [
+        x for x, parameter in zip(arguments, DISTRIBUTIONS[method].parameters, strict=False) if parameter.is_integer
+    ]
+    is_known = len(arguments + extents) == sum(map(len, bound)) and all(x.is_integer for x in integers + extents)
+    if is_known and bool(extents) == (dtype is not None) and (code := sampler(method)):
+        return entry.NativeCall(code, bytes(Draw.of(generator, arguments, dtype, extents)))
+    return None
 
 
 def _bind(
-    parameters: Sequence[Parameter], args: Sequence[Template], keywords: Mapping[str, Template]
-) -> list[tuple[Parameter, Template]] | None:
-    if (given := by_name([parameter.name for parameter in parameters], args, keywords)) is None:
+    method: str, args: Sequence[Template], keywords: Mapping[str, Template]
+) -> tuple[Sequence[Template], Sequence[Template]] | None:
+    """What the call gives each parameter, and the extents that it asks for."""
+    parameters = DISTRIBUTIONS[method].parameters
+    if method in BY_EXTENTS:
+        return None if keywords else ((), args)
+    if (given := by_name([*(parameter.name for parameter in parameters), "size"], args, keywords)) is None:
         return None
+    extents = _items(given.pop("size")) if "size" in given else ()
     if given.keys() == {"low"} and parameters[0].is_integer:
         given = {"low": Constant(0), "high": given["low"]}  # as for `range`
-    return [(parameter, given.get(parameter.name, Constant(parameter.default))) for parameter in parameters]
+    return [given.get(parameter.name, Constant(parameter.default)) for parameter in parameters], extents
 
 
-def _argument(parameter: Parameter, given: Template, leaves: Sequence[abi.Leaf]) -> Argument | None:
-    argument = None
+def _items(size: Template) -> Sequence[Template]:
+    match size:
+        case Apply(sites.make_tuple | sites.make_list, items):
+            return items
+        case Constant(tuple(values)):
+            return [*map(Constant, values)]
+    return [size]
+
+
+def _argument(given: Template, leaves: Sequence[abi.Leaf]) -> Argument | None:
     match given:
         case Payload(position) if leaves[position] in _REALS + _INTEGERS:
-            argument = Argument(sum(leaf.words for leaf in leaves[:position]), 0, leaves[position] in _INTEGERS)
+            return Argument(sum(leaf.words for leaf in leaves[:position]), 0, leaves[position] in _INTEGERS)
         case Constant(value) if type(value) in (float, np.float64):
-            argument = Argument.of(float(value))
+            return Argument.of(float(value))
         case Constant(value) if type(value) in (int, np.int64) and abs(int(value)) < 2**63:
-            argument = Argument.of(int(value))
-    return None if argument is None or (parameter.is_integer and not argument.is_integer) else argument
+            return Argument.of(int(value))
+    return None

@@ -50,10 +50,12 @@ def _snapshot(memory: Any, legacy: generators.LegacyState) -> tuple[bytes, bool,
 
 def _locate(generator: Any) -> tuple[Any, Any, generators.LegacyState] | None:
     generator = np.random.mtrand._rand if generator is None else generator
-    bits, found = generator._bit_generator, generators.locate(generator)
-    if found is None or type(bits) is not np.random.MT19937 or not _is_laid_out_as_expected():
+    bits, offset = generator._bit_generator, generators.legacy_offset()
+    is_plain = type(generator) is np.random.RandomState and type(bits) is np.random.MT19937
+    if not (is_plain and offset and _is_laid_out_as_expected()):
         return None
-    return bits.lock, _Memory.from_address(bits.ctypes.state_address), generators.LegacyState.from_address(found[0])
+    legacy = generators.LegacyState.from_address(id(generator) + offset)
+    return bits.lock, _Memory.from_address(ctypes.c_void_p.from_address(legacy.bits).value or 0), legacy
 
 
 @functools.cache

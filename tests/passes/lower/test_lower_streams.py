@@ -33,9 +33,9 @@ def lowered(text):
 
 def test_each_slab_is_read_as_it_is_made():
     expected = """func "f"(%a: f64[1], %ok: bool) {
-        %partials: f64[3] = alloc
-        for 0, 3 |%k: i64| {
-            %m: i64 = minimum 6000000 - 2097152*%k, 2097152
+        %partials: f64[12] = alloc
+        for 0, 12 |%k: i64| {
+            %m: i64 = minimum 6000000 - 524288*%k, 524288
             %s: f64[%m] = call %a, %m <name="draw", outside=true>
             %t: f64 = forall 0, %m <combine=["add"]> |%i: i64| {
                 %y: f64 = load %s, %i
@@ -43,13 +43,46 @@ def test_each_slab_is_read_as_it_is_made():
             }
             store %t, %partials, %k
         }
-        %total: f64 = forall 0, 3 <combine=["add"]> |%j: i64| {
+        %total: f64 = forall 0, 12 <combine=["add"]> |%j: i64| {
             %z: f64 = load %partials, %j
             yield %z
         }
         return %total
     }"""
     assert lowered(program()) == format_function(parse_function(expected), locations=False)
+
+
+def test_a_serial_loop_goes_on_from_slab_to_slab():
+    draw = '%s: f64[%m] = call %a, %m <name="draw", outside=true>'
+    given = f"""func "f"(%a: f64[1]) {{
+        %x: f64[6000000] = stream |%m: i64 in [0, 6000000]| {{
+            {draw}
+            yield %s
+        }}
+        %last: f64 = for 2, 5000000, f64(0.0) |%i: i64, %y: f64| {{
+            %e: f64 = load %x, %i - 1
+            %z: f64 = subtract %e, %y
+            yield %z
+        }}
+        return %last
+    }}"""
+    expected = f"""func "f"(%a: f64[1]) {{
+        %last: f64 = for 0, 12, f64(0.0) |%k: i64, %before: f64| {{
+            %m: i64 = minimum 6000000 - 524288*%k, 524288
+            {draw}
+            %start: i64 = maximum 2, 524288*%k + 1
+            %stop: i64 = minimum 5000000, 524288*%k + %m + 1
+            %after: f64 = for %start, %stop, %before |%i: i64, %y: f64| {{
+                %e: f64 = load %s, %i - 524288*%k - 1
+                %z: f64 = subtract %e, %y
+                yield %z
+            }}
+            yield %after
+        }}
+        return %last
+    }}"""
+    assert lowered(given) == format_function(parse_function(expected), locations=False)
+    assert "f64[6000000] = call" in lowered(given.replace("%i - 1", "5000000 - %i"))
 
 
 WHOLE = {

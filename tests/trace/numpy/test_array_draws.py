@@ -5,10 +5,11 @@ import pytest
 
 import jitcore
 from jitcore.ir.ops import stream
+from jitcore.runtime import memory
 from jitcore.runtime.random import twister_state
 from jitcore.trace.numpy.random import twister_draws
 from tests.passes.routines.checking import library_calls
-from tests.support.compare import Tolerance, assert_same_call
+from tests.support.compare import Tolerance, assert_matches, assert_same_call
 from tests.support.forced import assert_forced_matches, thread_count
 
 N = twister_draws.FEWEST + 1
@@ -55,6 +56,13 @@ def test_numpy_draws_next_to_nothing(compiled):
     assert max(library_calls(compiled, several, legacy(), 4 * N, 600, 0.5)) < 4 * N
 
 
+def test_narrow_integers():
+    def draws(rng):
+        return rng.randint(-3, 70, 3 * N, np.int8), rng.randint(40_000, size=N, dtype=np.uint16), rng.rand()
+
+    assert_forced_matches(draws, legacy(5), tolerance=Tolerance.EXACT)
+
+
 def test_the_functions_of_np_random():
     def draws(x):
         np.random.seed(3)
@@ -92,6 +100,38 @@ def test_a_draw_that_one_loop_reads_is_stored_a_slab_at_a_time(monkeypatch):
     compiled = jitcore.jit(paths, strict=True, size_optimizations=False, cache=False)
     for rows in (1, 333, 334, 2001):
         assert max(library_calls(compiled, paths, np.random.default_rng(0), rows)) <= 8 * 1001
+
+
+ROWS, STEPS = 8000, 50
+
+
+def highest_prices(rng, x):
+    return (x * np.exp(np.cumsum(rng.normal(0.01, 0.1, (ROWS, STEPS)), axis=1))).max(axis=1)
+
+
+def bootstrap(rng, x):
+    return x[rng.integers(0, len(x), (ROWS, len(x)))].mean(axis=1)
+
+
+def time_steps(rng, x):
+    shocks, y = rng.exponential(2, (len(x), ROWS)), np.ones(ROWS)
+    for t in range(1, len(x)):
+        y = y * x[t] + shocks[t - 1]
+    return y
+
+
+def weighted(rng, x):
+    return rng.choice([1, 2, 5], (ROWS, STEPS), p=[0.2, 0.3, 0.5]).sum(axis=1)
+
+
+@pytest.mark.parametrize("fn", [highest_prices, bootstrap, time_steps, weighted])
+def test_no_array_of_all_the_numbers_exists(fn, monkeypatch):
+    monkeypatch.setattr(stream, "SLAB", 20_000)
+    args = np.random.default_rng(0), np.linspace(0.5, 1, STEPS)
+    compiled = assert_matches(fn, *args, loose=True, cache=False)
+    memory.empty_pool()
+    compiled(*args)
+    assert memory.pooled_bytes() < ROWS * STEPS * 8 / 3  # each large block that the call used waits there
 
 
 @pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])

@@ -5,6 +5,7 @@ import pytest
 
 import jitcore
 from jitcore.runtime.random import pcg64
+from tests.passes.routines.checking import library_calls
 from tests.support.compare import Tolerance, assert_same_call
 from tests.support.forced import assert_forced_matches, thread_count
 
@@ -81,6 +82,35 @@ def test_a_round_is_dropped_if_another_thread_has_drawn(compiled, monkeypatch):
     monkeypatch.setattr(pcg64, "_walk", interrupted)
     twin.random()
     np.testing.assert_equal(compiled(rng, 0, 10, N), integers(twin, 0, 10, N))
+
+
+def test_narrow_and_wide_integers():
+    def draws(rng, high):
+        spare, narrow = rng.random(1, np.float32), rng.integers(-3, high, N, np.int8)
+        return spare, narrow, rng.integers(5, 40_000, N, np.uint16), rng.integers(high << 55, size=N, endpoint=True)
+
+    builders = [lambda high=high: (seeded(), high) for high in (100, 128, 129, 0)]
+    assert_forced_matches(draws, *builders, tolerance=Tolerance.EXACT, size_optimizations=False)
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_booleans_and_the_widest_integers(make):
+    def draws(rng):
+        draw = rng.integers if make is np.random.default_rng else rng.randint
+        return draw(2, size=(3, N), dtype=bool), draw(5, 2**64 - 7, N, np.uint64)
+
+    assert max(library_calls(jitcore.jit(draws, strict=True), draws, make(7))) < N or np.dtype("long") != np.int64
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+def test_out_is_filled_or_refused_as_by_numpy():
+    def fill(rng, out):
+        return rng.standard_normal(out=out) is out
+
+    compiled, x = jitcore.jit(fill), np.zeros((2, N))
+    assert max(library_calls(compiled, fill, seeded(), x)) < N
+    for change in (np.asfortranarray, np.float32, lambda x: x[:, ::2], lambda x: np.broadcast_to(x, x.shape)):
+        assert_same_call(compiled, fill, lambda change=change: (seeded(), change(x.copy())), Tolerance.EXACT)
 
 
 def test_a_choice_is_gathered_by_the_draw():

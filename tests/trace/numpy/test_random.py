@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jitcore
+from jitcore.runtime.memory import counting
 from jitcore.runtime.random import pcg64
 from tests.support.compare import assert_matches
 
@@ -26,8 +27,11 @@ def uniform(rng, low, high, n):
     return rng.uniform(low, high, size=n)
 
 
-def seeded():
-    return np.random.default_rng(7)
+def seeded(halves=0):
+    """After an odd number of them, the generator has half a word to spare. It is not that of the last word."""
+    rng = np.random.default_rng(7)
+    rng.random(halves, np.float32), rng.random()
+    return rng
 
 
 @pytest.mark.parametrize(
@@ -82,6 +86,26 @@ def test_uniform(low, high, n):
     assert_matches(uniform, seeded(), low, high, n, exact=True, size_optimizations=False)
 
 
+def test_every_draw_of_a_word_or_half_a_word_fuses():
+    def mixed(rng, x):
+        kept, signs = rng.random(x.shape, np.float32) > 0.5, rng.choice([-1, 1], x.shape)
+        return x * kept * signs + rng.integers(-8, 8, x.shape, np.int32), rng.integers(2**64, size=x.shape, dtype="u8")
+
+    def build(halves):
+        return lambda: (seeded(halves), np.ones((1501, 3)))
+
+    compiled = assert_matches(mixed, build(0), build(1), exact=True)
+    with counting() as counts:
+        compiled(*build(1)())
+    assert counts.allocations == 2
+
+
+def test_half_words_at_the_edges_of_blocks_and_sections():
+    sizes = [0, 1, 2, 1024, 1025, 1024 * pcg64.BLOCKS + 3]
+    builders = [lambda n=n, k=k: (seeded(k), n) for n in sizes for k in range(3)]
+    assert_matches(lambda rng, n: rng.random(n, np.float32), *builders, exact=True, size_optimizations=False)
+
+
 def test_a_generator_made_inside_is_fused():
     def simulate(seed):
         return np.random.default_rng(seed).random(5000) < 0.5
@@ -104,9 +128,9 @@ def test_a_generator_passed_through_default_rng_keeps_its_stream():
 
 def test_other_draws_are_left_to_numpy():
     def others(rng, high):
-        return rng.random(), rng.random(5), rng.random(5000, np.float32), rng.uniform(0, high, 5000)
+        return rng.random(), rng.random(500), rng.uniform(0, high, 500), rng.standard_exponential(50_000, method="inv")
 
-    args = seeded(), np.ones(5000)
+    args = seeded(), np.ones(500)
     assert "advance" not in assert_matches(others, *args, exact=True).explain(*args).library_calls
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.runtime.random import generators, samplers
-from jitcore.runtime.random.distributions import DISTRIBUTIONS, LONG
-from tests.support.compare import Tolerance, assert_same_value
+from jitcore.runtime.random import samplers
+from jitcore.runtime.random.distributions import BY_EXTENTS, DISTRIBUTIONS, LONG
+from tests.support.compare import Tolerance, assert_same_call, assert_same_value
 from tests.support.python_calls import calls_of
 from tests.trace.numpy.tables import program
 
@@ -114,11 +114,11 @@ def test_draws_by_numpy_in_between_keep_their_place():
 
 @pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
 def test_a_short_array_of_every_distribution(make):
-    offered = {
-        name: d for name, d in DISTRIBUTIONS.items() if type(make()) in d.by_class() and name not in ("rand", "randn")
-    }
+    """In a loop it is made number by number, and elsewhere whole."""
+    offered = {name: d for name, d in DISTRIBUTIONS.items() if type(make()) in d.by_class() and name not in BY_EXTENTS}
     calls = [f"{name}({''.join(f'{x.example}, ' for x in d.parameters)}size=3)" for name, d in offered.items()]
     assert_same_draws(drawing(", ".join(calls), "rng"), make(2))
+    assert_same_draws(program(f"rng, x, k, p = v; [(rng.{', rng.'.join(calls)})]")[0], make(2))
 
 
 @pytest.mark.parametrize("size_optimizations", [True, False])
@@ -210,13 +210,12 @@ def test_a_draw_waits_for_the_generators_lock():
     assert done.is_set()
 
 
-def test_an_interrupt_while_a_generator_is_located_is_raised(monkeypatch):
-    compiled, rng = jitcore.jit(draws, strict=True), np.random.RandomState(0)
-    compiled(rng, 50)
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_an_array_of_moderate_size_runs_no_python(make):
+    def arrays(rng, n, scale):
+        return rng.normal(1, scale, (n, 2)), rng.random(n), rng.choice(9, size=[n]), np.random.randn(1, n).shape
 
-    def interrupted():
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(generators, "_legacy_offset", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        compiled(rng, 50)
+    compiled = jitcore.jit(arrays, strict=True, size_optimizations=False)
+    for n, scale in [(1, 2.0), (1000, 2.0), (1025, 2.0), (0, 2.0), (-1, 2.0), (5, 0.0), (5, -1.0), (0, -1.0)]:
+        assert_same_call(compiled, arrays, lambda args=(n, scale): (make(0), *args), Tolerance.EXACT)
+    assert "packed" not in calls_of(compiled, make(1), 1000, 2.0) or LONG.bits == 32

@@ -16,7 +16,7 @@ from jitcore.trace.core.wrappers import wrappers_in
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.elementwise import error_modes
 from jitcore.trace.numpy.library_calls import shape_rules
-from jitcore.trace.numpy.random.fused_uniform import is_few
+from jitcore.trace.numpy.random.arguments import is_few
 
 _FEWEST = 4096  # elements
 

@@ -14,7 +14,7 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, static_value
 from jitcore.trace.core.values import Array, Traced
 from jitcore.trace.numpy.core import arrays, options
-from jitcore.trace.numpy.random.fused_uniform import is_real
+from jitcore.trace.numpy.random.arguments import is_real
 from jitcore.trace.numpy.reductions import reductions
 from jitcore.trace.numpy.shape import reshape, shapes
 from jitcore.trace.python.model_hooks import call_model

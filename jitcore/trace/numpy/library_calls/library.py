@@ -47,7 +47,7 @@ from jitcore.trace.numpy.elementwise import error_modes
 from jitcore.trace.numpy.library_calls import shape_rules, tables
 from jitcore.trace.numpy.library_calls.probe import RANDOM_OBJECTS, Findings, Probe
 from jitcore.trace.numpy.library_calls.shape_rules import Signature
-from jitcore.trace.numpy.random import array_draws, composite_draws, fused_uniform, scalar_draws
+from jitcore.trace.numpy.random import array_draws, composite_draws, scalar_draws
 
 _GLOBAL_ALIASES = {"ranf": "random_sample", "sample": "random_sample"}  # plain functions that use the global state
 
@@ -96,8 +96,6 @@ def object_method(x: Opaque, name: str) -> Traced:
 def _draw(rng: Opaque | None, method: str, /, *args: Traced, **keywords: Traced) -> Traced:
     """Compiles a method as well as it can. Without `rng` it is a function of `np.random`."""
     call = _draw_globally if rng is None else functools.partial(_draw_from, rng)
-    if rng is not None and (fused := fused_uniform.fused_draw(rng, method, args, keywords)) is not None:
-        return fused
     plainer = functools.partial(_draw, rng)
     if (composite := composite_draws.composite_draw(rng, plainer, call, method, args, keywords)) is not None:
         return composite

@@ -1,25 +1,26 @@
-"""Large draws whose numbers must be made in order. Compiled code makes the first ones, and NumPy those that are left.
+"""Large draws with numbers as parameters: which of them compile, and by what means.
 
-So NumPy also raises every error: with parameters in doubt, all the numbers are left to it.
+Where numbers must be made in order, compiled code makes the first ones, and NumPy those that are left. So NumPy also
+raises every error: with parameters in doubt, all the numbers are left to it.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-
-import numpy as np
+from typing import TypeGuard
 
 from jitcore.ir.analysis.ranges import interval
-from jitcore.ir.ops.stream import SLAB, STREAM
+from jitcore.ir.ops import stream
 from jitcore.ir.types import I64
-from jitcore.ir.values import EXTENT, ZERO, Value, Var, dense, product
-from jitcore.runtime.random.distributions import by_name
+from jitcore.ir.values import EXTENT, TRUE, ZERO, Value, Var, dense, product
+from jitcore.runtime.random.distributions import BY_EXTENTS, by_name
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Opaque, Traced, number
-from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.random import chunked_draws, distributions, fused_uniform, twister_draws
+from jitcore.trace.numpy.core import arrays, memory_order
+from jitcore.trace.numpy.random import chunked_draws, distributions, fused_draws, generators, twister_draws
+from jitcore.trace.numpy.random.arguments import is_count, is_few
 from jitcore.trace.numpy.random.distributions import Distribution
 from jitcore.trace.numpy.random.scalar_draws import Draw
 from jitcore.trace.numpy.shape import reshape
@@ -34,77 +35,106 @@ _OF_BOTH: _Methods = {
 }
 _OF_GENERATOR: _Methods = {
     **_OF_BOTH,
-    "standard_normal": (("size", "dtype"), distributions.standard_normal),
-    "standard_exponential": (("size", "dtype"), distributions.standard_exponential),
-    "random": (("size", "dtype"), distributions.random),
+    "random": (("size", "dtype", "out"), distributions.random),
+    "standard_normal": (("size", "dtype", "out"), distributions.standard_normal),
+    "standard_exponential": (("size", "dtype", "method", "out"), distributions.standard_exponential),
+    "uniform": (("low", "high", "size"), functools.partial(distributions.uniform, is_ordered=True)),
     "integers": (("low", "high", "size", "dtype", "endpoint"), distributions.integers),
 }
 _OF_RANDOM_STATE: _Methods = {
     **_OF_BOTH,
-    **dict.fromkeys(("random", "random_sample"), (("size",), distributions.random_sample)),
+    **dict.fromkeys(("random", "random_sample"), (("size",), distributions.random)),
     "standard_normal": (("size",), distributions.standard_normal),
     "standard_exponential": (("size",), distributions.standard_exponential),
     "uniform": (("low", "high", "size"), distributions.uniform),
     "randint": (("low", "high", "size", "dtype"), distributions.integers),
 }
-_BY_EXTENTS = {"rand": "random_sample", "randn": "standard_normal"}
 
 
 def array_draw(
     rng: Opaque | None, call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str, Traced]
 ) -> Array | None:
     """The result of a method, or None where that is left to NumPy. Without `rng` it is a function of `np.random`."""
-    if method in _BY_EXTENTS and not keywords:
-        method, args = _BY_EXTENTS[method], [tuple(args)]
-    names, describe = (_OF_RANDOM_STATE if is_legacy(rng) else _OF_GENERATOR).get(method, ((), distributions.normal))
-    if not names or (given := by_name(names, args, keywords)) is None:
+    if method in BY_EXTENTS and not keywords:
+        method, args = BY_EXTENTS[method], [tuple(args)]
+    methods = _OF_RANDOM_STATE if generators.is_legacy(rng) else _OF_GENERATOR
+    if method not in methods or (given := by_name(methods[method][0], args, keywords)) is None:
         return None
-    if (shape := large_shape(rng, given.pop("size", None))) is None:
+    size, out = given.pop("size", None), given.pop("out", None)
+    if out is not None:
+        size = tuple(number(n, int) for n in out.extents) if size is None and _can_fill(out) else None
+    if (shape := large_shape(rng, size)) is None:
         return None
-    if rng is None or is_legacy(rng):
-        fill, fewest = functools.partial(twister_draws.fill, rng), twister_draws.FEWEST
-    else:
-        fill, fewest = functools.partial(chunked_draws.fill, rng), chunked_draws.FEWEST
     try:
-        distribution = describe(**given)
+        distribution = methods[method][1](**given)
     except Unsupported:
         return None
+    if isinstance(out, Array) and out.type.element is not distribution.result:
+        return None
+    drawn = _drawn(rng, distribution, shape, lambda count: call(method, **given, size=number(count, int)))
+    if drawn is None or not isinstance(out, Array):
+        return drawn
+    arrays.assign(out, drawn)
+    return out
 
-    def draw(shape: arrays.Shape) -> Array:
+
+def large_shape(rng: Opaque | None, size: Traced) -> list[Value] | None:
+    """That of a draw which may be worth compiling, from a stream that can be computed."""
+    if current().differentiating and current().loop_depth:  # a derivative logs the draws of a loop, call by call
+        return None
+    sizes = size if isinstance(size, tuple | list) else [size]
+    if not (sizes and all(map(is_count, sizes))):
+        return None
+    shape = arrays.as_shape(sizes)
+    fewest = twister_draws.FEWEST if generators.is_legacy(rng) else fused_draws.FEWEST
+    return None if is_few(product(shape), fewest) or not generators.is_modelled(rng) else shape
+
+
+def _can_fill(out: Traced) -> TypeGuard[Array]:
+    """NumPy goes through it in the order of its memory, and refuses one that has gaps."""
+    if not isinstance(out, Array) or out.readonly:
+        return False
+    return builder().decide(memory_order.is_contiguous(out, range(out.ndim))) == TRUE
+
+
+def _drawn(
+    rng: Opaque | None, distribution: Distribution, shape: arrays.Shape, by_numpy: Callable[[Value], Traced]
+) -> Array | None:
+    if rng is None or generators.is_legacy(rng):
+        fill, fewest = functools.partial(twister_draws.fill, rng), twister_draws.FEWEST
+    elif fused_draws.can_fuse(distribution):
+        return fused_draws.draw(rng, distribution, shape)
+    else:
+        fill, fewest = functools.partial(chunked_draws.fill, rng), chunked_draws.FEWEST
+    if is_few(product(shape), fewest):
+        return None
+
+    def stored(shape: arrays.Shape) -> Array:
         b, count = builder(), product(shape)
         flat = arrays.allocate(distribution.result.dtype, [count])
         is_ours = b.all([distribution.is_valid, b.apply("greater_equal", count, fewest)])
         (done,) = b.branch(is_ours, lambda: [fill(distribution, flat)], lambda: [ZERO])
         left = b.clamp(count - done, 0, count)
-        rest = arrays.asarray(call(method, **given, size=number(left, int)))
+        rest = arrays.asarray(by_numpy(left))
         b.forall(0, left, lambda i: b.store(arrays.load(rest, [i]), flat.value, [count - left + i]))
         return Array(reshape.reinterpreted(flat, dense(distribution.result, shape)).value) if shape[1:] else flat
 
-    return _streamed(distribution, shape, draw) if _may_stream(shape) else draw(shape)
+    return _streamed(distribution, shape, stored) if _may_stream(distribution, shape) else stored(shape)
 
 
-def is_legacy(rng: Opaque | None) -> bool:
-    return rng is None or rng.cls is np.random.RandomState
+def _may_stream(distribution: Distribution, shape: arrays.Shape) -> bool:
+    """Neither a derivative nor a handler of errors can reach into the op.
 
-
-def large_shape(rng: Opaque | None, size: Traced) -> list[Value] | None:
-    """That of a draw which is worth compiling, from a stream that can be computed."""
-    if rng is None or is_legacy(rng):
-        return fused_uniform.shape_to_compile(size, twister_draws.FEWEST) if twister_draws.is_usable() else None
-    shape = fused_uniform.large_shape(rng, size, chunked_draws.FEWEST)
-    return shape if shape is not None and chunked_draws.numpy_agrees() else None
-
-
-def _may_stream(shape: arrays.Shape) -> bool:
-    """Neither a derivative nor a handler of errors can reach into the op."""
+    NumPy drops what a draw of narrow integers leaves of its last 32 bits, so two such draws do not make a longer one.
+    """
     trace = current()
     is_plain = not (trace.differentiating or trace.handlers or trace.inputs.sizes.on_device)
-    return is_plain and interval(product(shape))[1] > 2 * SLAB
+    return is_plain and distribution.unit.dtype.itemsize >= 4 and interval(product(shape))[1] > 2 * stream.SLAB
 
 
 def _streamed(distribution: Distribution, shape: arrays.Shape, draw: Callable[[Sequence[Value]], Array]) -> Array:
     b = builder()
-    op = b.create(STREAM)
+    op = b.create(stream.STREAM, distribution.bounds)
     region = b.add_region(op, [I64])
     region.args[0].declared = EXTENT
     b.fill(op, region, lambda rows: [draw([rows, *shape[1:]]).value])

@@ -1,4 +1,4 @@
-"""How each distribution tries to make a number of the stream's next units, which are words or half words.
+"""How each distribution tries to make a number of the stream's next units, which are words or equal parts of them.
 
 These are NumPy's algorithms: Lemire's for integers, and Marsaglia and Tsang's ziggurat.
 """
@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from jitcore.ir.terms import Term
-from jitcore.ir.types import F64, I64, scalar_type
+from jitcore.ir.types import F64, I64
 from jitcore.ir.values import FALSE, ONE, TRUE, Value, const
 from jitcore.runtime.calling import guards
 from jitcore.runtime.random.ziggurats import LAYERS, ZIGGURATS, ziggurat_tables
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core.context import builder
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.random.stream import U64, fraction
+from jitcore.trace.numpy.random.distributions import U64
+from jitcore.trace.numpy.random.pcg64_words import fraction
 
-U32 = scalar_type(np.uint32)
 MOST_UNITS = 16  # that one attempt may read
 
 _INVERSE_START = 0.2736612373297583  # of the normal distribution's tail
@@ -37,41 +37,32 @@ class Outcome(NamedTuple):
 Units = Callable[[Value | int], Value]  # by their distance from where the attempt starts
 
 
-class Attempt:
-    """Most units give a number at once. Making an attempt may emit ops, which prepare for all its uses."""
+class Lemire:
+    """An integer from 0 to `largest`, of one unit of its type: the top half of the unit's product with the count."""
 
-    seldom_fails = True  # so that `quickly` tends to succeed on a whole chunk
-    surplus = 0  # units in 1024 numbers, beyond one for each: a little more than they take on average
+    surplus = 0
+
+    def __init__(self, largest: Term) -> None:
+        self.largest, self.threshold = largest, (~largest).remainder(largest + 1)
 
     def quickly(self, unit: Value) -> tuple[Value, Value]:
-        """A number, and whether it stands."""
-        raise NotImplementedError
+        """A number, and whether it stands. The count itself may not fit the type."""
+        x, largest = Term(builder(), unit), self.largest
+        if x.type is U64:
+            low = x * largest + x
+            high = x.multiply_high(largest) + (low < x).cast(U64)
+        else:
+            product = x.cast(U64) * largest.cast(U64) + x.cast(U64)  # narrow factors make it one vector instruction
+            low, high = product.cast(x.type), product.right_shift(8 * x.type.dtype.itemsize).cast(x.type)
+        return high.value, (low >= self.threshold).value
 
     def slowly(self, unit: Units, number: Value) -> Sequence[Value]:
-        """The fields of an `Outcome`, where the first unit's number does not."""
+        """The fields of an `Outcome`, where the first unit's number does not stand."""
         return Outcome(number, FALSE, ONE)
 
 
-class Fraction(Attempt):
-    def quickly(self, unit: Value) -> tuple[Value, Value]:
-        return fraction(unit), TRUE
-
-
-class Below(Attempt):
-    """An integer below a count from 2 to 2**32, from half words."""
-
-    def __init__(self, count: Term) -> None:
-        self.threshold = count.like(2**32).remainder(count).cast(U32)
-        self.largest = (count - 1).cast(U32).cast(U64)  # a narrow factor makes the vector product one instruction
-
-    def quickly(self, unit: Value) -> tuple[Value, Value]:
-        wide = Term(builder(), unit).cast(U64)
-        product = wide * self.largest + wide
-        return product.right_shift(32).cast(U32).value, (product.cast(U32) >= self.threshold).value
-
-
-class Ziggurat(Attempt):
-    seldom_fails = False
+class Ziggurat:
+    """Most units give a number at once. `surplus` is a little above the further units that 1024 numbers take."""
 
     def __init__(self, name: str) -> None:
         self.shape, self.is_normal = ZIGGURATS[name], name != "exponential"
@@ -123,6 +114,9 @@ class Ziggurat(Attempt):
         taken, size, is_cut_short = b.loop([ONE, x.value, FALSE], pair)
         number = (point & LAYERS).not_equal(0).select(-Term(b, size), size)
         return Outcome(number.value, TRUE, taken, is_cut_short)
+
+
+Attempt = Lemire | Ziggurat  # making one may emit ops, which prepare for all its uses
 
 
 def rounded(product: Term) -> Term:

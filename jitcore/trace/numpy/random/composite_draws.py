@@ -1,4 +1,4 @@
-"""Large draws with arrays as parameters. NumPy makes them of plainer draws, and so can we."""
+"""Large draws with arrays as parameters, and of booleans. NumPy makes them of plainer draws, and so can we."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from jitcore.ir.terms import Term
-from jitcore.ir.types import F64
-from jitcore.ir.values import Value
+from jitcore.ir.types import BOOL, F64
+from jitcore.ir.values import Value, dense, dot, product
 from jitcore.runtime.random.distributions import by_name
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, require
-from jitcore.trace.core.values import Array, Opaque, Operand, Traced, is_operand, number
+from jitcore.trace.core.values import Array, Opaque, Operand, Traced, is_operand, is_static, number
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.random import array_draws, fused_uniform, scalar_draws
+from jitcore.trace.numpy.random import array_draws, generators, scalar_draws
+from jitcore.trace.numpy.random.arguments import is_count, is_vector
 from jitcore.trace.numpy.random.scalar_draws import Draw
-from jitcore.trace.numpy.reductions import scans
 
 
 def _require_not_negative(x: Operand, name: str) -> None:
@@ -55,13 +55,15 @@ def composite_draw(
     """The result of a method, or None. `draw` compiles another of the generator's methods as well as it can."""
     if method in _SCALED and (given := by_name([*_SCALED[method].defaults, "size"], args, keywords)):
         return _scaled(rng, draw, _SCALED[method], given)
+    if method == ("randint" if generators.is_legacy(rng) else "integers"):
+        return _bits(rng, draw, method, by_name(("low", "high", "size", "dtype"), args, keywords) or {})
     choice = by_name(("a", "size", "replace", "p"), args, keywords) if method == "choice" else None
     if not choice or choice.get("replace", True) is not True:
         return None
     a, size, p = map(choice.get, ("a", "size", "p"))
     if p is None:
-        return None if array_draws.is_legacy(rng) else _rows(rng, draw, a, size)
-    return _choice(rng, draw, lambda a: by_numpy(method, **choice | {"a": a}), a, size, p)
+        return None if generators.is_legacy(rng) else _rows(rng, draw, a, size)
+    return _choice(rng, draw, by_numpy, a, size, p)
 
 
 def _scaled(rng: Opaque | None, draw: Draw, scaled: _Scaled, given: Mapping[str, Traced]) -> Array | None:
@@ -74,7 +76,7 @@ def _scaled(rng: Opaque | None, draw: Draw, scaled: _Scaled, given: Mapping[str,
     if (shape := array_draws.large_shape(rng, sizes)) is None or len(shape) < len(own):
         return None
     if scaled.standard == "random":
-        _require_range(*parameters, is_legacy=array_draws.is_legacy(rng))
+        _require_range(*parameters, is_legacy=generators.is_legacy(rng))
     else:
         _require_not_negative(parameters[-1], [*scaled.defaults][-1])
     arrays.require_broadcast(own, shape)
@@ -102,28 +104,46 @@ def _rows(rng: Opaque | None, draw: Draw, a: Traced, size: Traced) -> Array | No
     )
 
 
-def _choice(
-    rng: Opaque | None, draw: Draw, by_numpy: Callable[[Array], Traced], a: Traced, size: Traced, p: Traced
-) -> Traced:
-    """By searching the running sums of the weights. NumPy does it if there may be anything wrong with them."""
-    if not (isinstance(p, Array) and p.ndim == 1 and p.dtype == np.float64):
+def _choice(rng: Opaque | None, draw: Draw, by_numpy: Draw, a: Traced, size: Traced, p: Traced) -> Array | None:
+    """By searching the running sums of the weights. If anything may be wrong with them, NumPy first draws none."""
+    if not (is_vector(p) and (is_count(a) or is_vector(a)) and array_draws.large_shape(rng, size)):
         return None
-    if not (fused_uniform.is_count(a) or (isinstance(a, Array) and a.ndim == 1)):
+    b, given = builder(), arrays.asarray(p)
+    if given.dtype.kind != "f":
         return None
-    if array_draws.large_shape(rng, size) is None:
-        return None
-    count = a.extents[0] if isinstance(a, Array) else arrays.as_index(a)
-    items = a if isinstance(a, Array) else scalar_draws.positions(count, p)
+    weights = arrays.asarray(given, F64.dtype)
+    count = arrays.as_index(a) if is_count(a) else arrays.asarray(a).extents[0]
+    positions = scalar_draws.positions(count, weights)
 
-    def by_search() -> Traced:
-        running = arrays.asarray(scans.cumulate(np.add, p))
-        bounds = running / number(arrays.load(running, [p.extents[0] - 1]))
-        found = arrays.asarray(abstract.call(np.searchsorted, [bounds, draw("random", size), "right"], {}))
-        last = items.extents[0] - 1  # which no position exceeds, unless another thread changes the weights
-        return arrays.generate(
-            items.dtype,
-            found.extents,
-            lambda *at: arrays.load(items, [builder().apply("minimum", arrays.load(found, at), last)]),
-        )
+    def check() -> None:
+        by_numpy("choice", positions, 0, p=p)
 
-    return flow.branch(scalar_draws.are_probabilities(p, count), by_search, lambda: by_numpy(items))
+    flow.branch(scalar_draws.are_probabilities(weights, count), lambda: None, check)
+    bounds = scalar_draws.cumulative(weights)
+    found = arrays.asarray(abstract.call(np.searchsorted, [bounds, draw("random", size), "right"], {}))
+    items = positions if is_count(a) else arrays.asarray(a)
+
+    def item(*at: Value) -> Value:
+        """No position exceeds the last, unless another thread changes the weights."""
+        return arrays.load(items, [b.apply("minimum", arrays.load(found, at), count - 1)])
+
+    return arrays.generate(items.dtype, found.extents, item)
+
+
+def _bits(rng: Opaque | None, draw: Draw, method: str, given: Mapping[str, Traced]) -> Array | None:
+    """Booleans are the bits of 32-bit integers, from the lowest up."""
+    low, high, dtype = map(given.get, ("low", "high", "dtype"))
+    bounds = (0, low) if high is None else (low, high)
+    if not (is_static((dtype, bounds)) and dtype in (bool, np.bool_, "bool") and bounds == (0, 2)):
+        return None
+    if (shape := array_draws.large_shape(rng, given.get("size"))) is None:
+        return None
+    b = builder()
+    words = arrays.asarray(draw(method, 0, 2**32, number(b.ceil_divide(product(shape), 32), int), np.uint32))
+
+    def bit(*at: Value) -> Value:
+        position = Term(b, dot(at, dense(BOOL, shape).strides))
+        word = Term(b, arrays.load(words, [position.right_shift(5).value]))
+        return (word.right_shift((position & 31).cast(word.type)) & 1).not_equal(0).value
+
+    return arrays.generate(BOOL.dtype, shape, bit)

@@ -1,42 +1,50 @@
 """What the methods that draw arrays make of their parameters, whichever stream the numbers come from.
 
-Each function has the method's name and parameters, apart from `size`. It raises `Unsupported` for others.
+Each function has the method's name and parameters, apart from `size` and `out`. It raises `Unsupported` for others.
 """
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from jitcore.ir.terms import Term
-from jitcore.ir.types import F64, I64, ScalarType
-from jitcore.ir.values import TRUE, Value
-from jitcore.trace.core.context import builder
+from jitcore.ir.types import F64, I64, ScalarType, scalar_type
+from jitcore.ir.values import TRUE, Const, Value, const
+from jitcore.trace.core.context import builder, require
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Scalar, Traced, class_of, element_type, number
+from jitcore.trace.core.values import Scalar, Traced, class_of, number
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.random.fused_uniform import is_real
+from jitcore.trace.numpy.random.arguments import in_this_call, is_count, is_real, is_vector, static_dtype
+
+U32, U64 = scalar_type(np.uint32), scalar_type(np.uint64)
+
+_MODERATE = 2**62  # no arithmetic on bounds below this overflows
 
 
 class Distribution(NamedTuple):
     """`finish` makes each result of a standard number."""
 
-    standard: str  # "normal", "exponential", "fraction", or an integer that is "below" `limit`
+    standard: Literal["normal", "exponential", "fraction", "integer"]
     result: ScalarType
     is_valid: Value = TRUE  # for these parameters, and our algorithm covers them
     finish: Callable[[Term], Term] = lambda x: x
-    limit: Term | None = None
+    largest: Term | None = None  # of the standard integers, which start at 0. Its type is that of the `unit`.
+    bounds: tuple[Value, ...] = ()  # of a `range` that holds the results, if they could be indices
 
+    @property
+    def unit(self) -> ScalarType:
+        """The part of a Generator's word that an attempt starts from."""
+        return scalar_type(f"u{self.result.dtype.itemsize}") if self.largest is None else self.largest.type
 
-def _static_dtype(dtype: Traced, *allowed: type) -> ScalarType:
-    with contextlib.suppress(TypeError, ValueError):
-        known = np.dtype(dtype) if isinstance(dtype, str | type | np.dtype) else None
-        if known is not None and known.type in allowed and known.isnative:
-            return element_type(known)
-    raise Unsupported("this dtype")
+    @property
+    def takes_one_unit(self) -> bool:
+        """Whether every attempt is known to succeed."""
+        if self.largest is None:
+            return self.standard == "fraction"
+        return isinstance(largest := self.largest.value, Const) and (int(largest.value) + 1).bit_count() == 1
 
 
 def _real(x: Traced) -> Term:
@@ -46,7 +54,7 @@ def _real(x: Traced) -> Term:
 
 
 def standard_normal(dtype: Traced = float) -> Distribution:
-    return Distribution("normal", _static_dtype(dtype, np.float64, np.float32))
+    return Distribution("normal", static_dtype(dtype, np.float64, np.float32))
 
 
 def normal(loc: Traced = 0.0, scale: Traced = 1.0) -> Distribution:
@@ -59,8 +67,10 @@ def lognormal(mean: Traced = 0.0, sigma: Traced = 1.0) -> Distribution:
     return exponent._replace(finish=lambda x: exponent.finish(x).lanewise_exp())
 
 
-def standard_exponential(dtype: Traced = float) -> Distribution:
-    return Distribution("exponential", _static_dtype(dtype, np.float64))
+def standard_exponential(dtype: Traced = float, method: Traced = "zig") -> Distribution:
+    if not isinstance(method, str) or method != "zig":
+        raise Unsupported("another method than the ziggurat")
+    return Distribution("exponential", static_dtype(dtype, np.float64))
 
 
 def exponential(scale: Traced = 1.0) -> Distribution:
@@ -69,45 +79,72 @@ def exponential(scale: Traced = 1.0) -> Distribution:
 
 
 def random(dtype: Traced = float) -> Distribution:
-    """In float64 it is fused, and needs no array."""
-    return Distribution("fraction", _static_dtype(dtype, np.float32))
+    return Distribution("fraction", static_dtype(dtype, np.float64, np.float32))
 
 
-def random_sample() -> Distribution:
-    return Distribution("fraction", F64)
-
-
-def uniform(low: Traced = 0.0, high: Traced = 1.0) -> Distribution:
+def uniform(low: Traced = 0.0, high: Traced = 1.0, *, is_ordered: bool = False) -> Distribution:
+    """Only a Generator wants its bounds in order."""
     start = _real(low)
     width = _real(high) - start
-    return Distribution("fraction", F64, width.isfinite().value, lambda x: start + width * x)
+    require(width.isfinite().value, OverflowError, "high - low range exceeds valid bounds")
+    if is_ordered:
+        require((~width.signbit()).value, ValueError, "high - low < 0")
+    return Distribution("fraction", F64, finish=lambda x: start + width * x)
 
 
 def integers(low: Traced = None, high: Traced = None, dtype: Traced = int, endpoint: Traced = False) -> Distribution:
-    b, result = builder(), _static_dtype(dtype, np.int64, np.int32, np.uint32, np.uint64)
-    bounds = (0, low) if high is None else (low, high)
-    fit = all(class_of(x) in (int, np.int64, np.int32) and (isinstance(x, Scalar) or _is_moderate(x)) for x in bounds)
-    if not fit or type(endpoint) is not bool:
+    result, (low, high) = static_dtype(dtype, np.integer), (0, low) if high is None else (low, high)
+    if not (is_count(low) and is_count(high)) or type(endpoint) is not bool:
         raise Unsupported("these bounds")
-    first, stop = (Term(b, arrays.as_index(x)) for x in bounds)
-    count, limits = stop - first + int(bool(endpoint)), np.iinfo(result.dtype)
-    is_inside = (first >= max(limits.min, -(2**62))) & (stop <= min(limits.max, 2**62)) & (first < stop)
-    is_valid = is_inside & (count >= 2) & (count <= 2**32)
-    return Distribution("below", result, is_valid.value, lambda x: (x.cast(I64) + first).cast(result), count)
+    if isinstance(low, Scalar) or isinstance(high, Scalar):
+        first, largest, is_valid = _range(_moderate(low), _moderate(high), endpoint, result)
+    else:
+        first, largest, is_valid = _static_range(int(low), int(high) - (not endpoint), result)
+    are_indices = result is I64 and not endpoint and _is_moderate(low) and _is_moderate(high)
+    bounds = (arrays.as_index(low), arrays.as_index(high)) if are_indices else ()
+    return Distribution("integer", result, is_valid, lambda x: (x.cast(U64) + first).cast(result), largest, bounds)
+
+
+def _unit_for(result: ScalarType, largest: int) -> ScalarType:
+    """NumPy takes 64 bits for an attempt only where 32 are too few."""
+    return U64 if largest >= 2**32 else scalar_type(f"u{min(result.dtype.itemsize, 4)}")
+
+
+def _static_range(first: int, last: int, result: ScalarType) -> tuple[Term, Term, Value]:
+    b, limits = builder(), np.iinfo(result.dtype)
+    if not limits.min <= first < last <= limits.max:
+        raise Unsupported("bounds that leave no choice, or that do not fit")
+    return Term(b, const(first % 2**64, U64)), Term(b, const(last - first, _unit_for(result, last - first))), TRUE
+
+
+def _range(first: Term, high: Term, endpoint: bool, result: ScalarType) -> tuple[Term, Term, Value]:
+    """The code is for ranges that take the same unit as this call's."""
+    limits, span = np.iinfo(result.dtype), in_this_call(high.value - first.value) or 0
+    unit = _unit_for(result, span - (not endpoint))
+    largest = high - first - int(not endpoint)
+    is_inside = (first >= max(limits.min, 1 - _MODERATE)) & (high <= min(limits.max + (not endpoint), _MODERATE))
+    fits_unit = largest >= 2**32 if unit is U64 else (largest > 0) & (largest < 2**32)
+    return first.cast(U64), largest.cast(unit), (is_inside & (first < high) & fits_unit).value
 
 
 def _is_moderate(x: Traced) -> bool:
-    return isinstance(x, int | np.integer) and abs(int(x)) < 2**62
+    return abs(int(x)) <= _MODERATE if isinstance(x, int | np.integer) else class_of(x) is not np.uint64
+
+
+def _moderate(x: Traced) -> Term:
+    if not _is_moderate(x):
+        raise Unsupported("a bound that is huge beside one that varies")
+    return Term(builder(), arrays.as_index(x))
 
 
 def choice(a: Traced = None, replace: Traced = True) -> Distribution:
     if replace is not True:
         raise Unsupported("drawing without replacement")
-    if isinstance(a, list | tuple) and a and all(map(is_real, a)):
-        a = arrays.asarray(a)
-    if not isinstance(a, Array):
+    if not is_vector(a):
         return integers(a)
-    if a.ndim != 1:
-        raise Unsupported("choosing rows")
-    positions = integers(number(a.extents[0], int))
-    return positions._replace(result=a.type.element, finish=lambda x: Term(x.b, arrays.load(a, [x.cast(I64).value])))
+    items = arrays.asarray(a)
+
+    def item(position: Term) -> Term:
+        return Term(position.b, arrays.load(items, [position.cast(I64).value]))
+
+    return integers(number(items.extents[0], int))._replace(result=items.type.element, finish=item, bounds=())

@@ -11,7 +11,7 @@ import numpy as np
 
 from jitcore.ir.types import F64, I64
 from jitcore.ir.values import Value, product, static
-from jitcore.runtime.random.distributions import DISTRIBUTIONS, LONG, by_name
+from jitcore.runtime.random.distributions import BY_EXTENTS, DISTRIBUTIONS, LONG, by_name
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current, require
@@ -23,12 +23,11 @@ from jitcore.trace.core.values import (
     Traced,
     as_number,
     class_of,
-    is_number,
     number,
     value_of,
 )
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.random import fused_uniform
+from jitcore.trace.numpy.random.arguments import is_count, is_vector
 from jitcore.trace.numpy.reductions import reductions, scans
 
 _FEW = 64  # numbers
@@ -65,13 +64,13 @@ def _drawn(call: Draw, method: str, /, *args: Traced, **keywords: Traced) -> Val
 
 def _few(cls: type, call: Draw, method: str, args: Sequence[Traced], keywords: Mapping[str, Traced]) -> Array | None:
     names = [parameter.name for parameter in DISTRIBUTIONS[method].parameters]
-    if method in ("rand", "randn"):  # their arguments are the extents
+    if method in BY_EXTENTS:
         args, keywords = (), {} if keywords else {"size": tuple(args)}
     if (given := by_name([*names, "size"], args, keywords)) is None:
         return None
     size = given.pop("size", None)
     sizes = size if isinstance(size, tuple | list) else [size]
-    if not (sizes and all(map(fused_uniform.is_count, sizes)) and all(class_of(x) in _NATIVE for x in given.values())):
+    if not (sizes and all(map(is_count, sizes)) and all(class_of(x) in _NATIVE for x in given.values())):
         return None
     shape = [value_of(as_number(n)) for n in sizes]
     if min(static(n) or 0 for n in shape) <= 0 or (static(product(shape)) or 0) > _FEW:
@@ -84,20 +83,15 @@ def _few(cls: type, call: Draw, method: str, args: Sequence[Traced], keywords: M
 
 
 def _choice(call: Draw, a: Traced, p: Traced) -> Number | None:
-    is_count = fused_uniform.is_count(a)
-    if not (is_count or _is_vector(a)) or not (p is None or _is_vector(p)) or (is_count and p is None):
+    if not (p is None or is_vector(p)):
         return None
-    if is_count:
-        return number(_position(call, arrays.convert(as_number(a), I64, checked=True), p), int)
+    if is_count(a) and p is not None:
+        return number(_position(call, arrays.convert(a, I64, checked=True), p), int)
+    if not is_vector(a):
+        return None
     items = arrays.asarray(a)
     require(builder().apply("greater", items.extents[0], 0), ValueError, "a cannot be empty")
     return number(arrays.load(items, [_position(call, items.extents[0], p)]))
-
-
-def _is_vector(x: Traced) -> bool:
-    if isinstance(x, Array):
-        return x.ndim == 1
-    return isinstance(x, list | tuple) and bool(x) and all(map(is_number, x))
 
 
 def _position(call: Draw, count: Value, p: Traced) -> Value:
@@ -109,14 +103,17 @@ def _position(call: Draw, count: Value, p: Traced) -> Value:
         return number(_drawn(call, "choice", positions(count, weights), p=p), int)
 
     def by_search() -> Int:
-        """The last running sum is scaled to 1, and so is above any number that is drawn."""
-        running = arrays.asarray(scans.cumulate(np.add, weights))
-        bounds = arrays.asarray(running / number(arrays.load(running, [count - 1])))
-        return number(arrays.as_index(reductions.sum_(bounds <= as_number(call("random")))), int)
+        return number(arrays.as_index(reductions.sum_(cumulative(weights) <= as_number(call("random")))), int)
 
     if weights.dtype != F64.dtype:
         return value_of(by_numpy())
     return arrays.as_index(flow.branch(are_probabilities(weights, count), by_search, by_numpy))
+
+
+def cumulative(weights: Array) -> Array:
+    """The last running sum is scaled to 1, and so is above any number that is drawn."""
+    running = arrays.asarray(scans.cumulate(np.add, weights))
+    return arrays.asarray(running / number(arrays.load(running, [weights.extents[0] - 1])))
 
 
 def positions(count: Value, weights: Array) -> Array:

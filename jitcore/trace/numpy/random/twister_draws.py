@@ -1,47 +1,52 @@
 """Arrays from a RandomState's Mersenne Twister, with NumPy's numbers and final state.
 
-The stream cannot be entered at will, but it is made a vector at a time: each word depends only on those that lie at
-least 227 before it. A round extends a window that stays in the cache, and makes no more attempts than numbers are
-wanted, so that none overshoots. The generator is moved on at the end, unless another thread has drawn meanwhile.
+The generator is moved on at the end, unless another thread has drawn meanwhile.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 
 import numpy as np
 
 from jitcore.ir.terms import Term
-from jitcore.ir.types import BOOL, F64, I64, scalar_type
-from jitcore.ir.values import ZERO, Value, const, dense
+from jitcore.ir.types import F64, I64, scalar_type
+from jitcore.ir.values import ZERO, Value, const
 from jitcore.runtime.calling import guards
 from jitcore.runtime.random import twister_state
-from jitcore.runtime.random.mersenne_twister import MIDDLE, TOP_BIT, TWIST, WORDS
+from jitcore.runtime.random.mersenne_twister import WORDS
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.values import Array, Opaque, number
-from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.random.attempts import U32, rounded
-from jitcore.trace.numpy.random.distributions import Distribution
+from jitcore.trace.numpy.random import libm_log
+from jitcore.trace.numpy.random.attempts import rounded
+from jitcore.trace.numpy.random.distributions import U32, U64, Distribution
+from jitcore.trace.numpy.random.twister_rounds import Attempts, CpuRounds, GpuRounds, Rounds, WordAt
 
 FEWEST = 8192  # numbers: NumPy makes fewer in less time than it takes to borrow its state
 
 _I32 = scalar_type(np.int32)
-_STRIP = WORDS // 3
-_ROUND = 8 * WORDS
 
-Words = Callable[[Value], Term]  # by their distance from where a round starts
-Proposal = Callable[[Words, Value], Sequence[Term]]  # whether the attempt of this number stands, and its numbers
-
-
-def is_usable() -> bool:
-    """One thread of a GPU would be slower than the host. NumPy's integers here are C's `long`."""
-    return not current().inputs.sizes.on_device and np.dtype("long") == np.int64
+Finish = Callable[[Term], Term]
 
 
 def fill(rng: Opaque | None, distribution: Distribution, out: Array) -> Value:
     """Draws the first numbers of a vector, and gives how many."""
+    b, draw = builder(), functools.partial(_draw, rng, distribution, out.value)
+    if not current().inputs.sizes.on_device:
+        return draw(CpuRounds, ZERO)
+
+    def one_round(done: Value) -> list[Value]:
+        after = Term(b, draw(GpuRounds, done))
+        return [after.value, ((after > done) & (after + FEWEST <= out.extents[0])).value]
+
+    return b.loop([ZERO], one_round)[0]
+
+
+def _draw(rng: Opaque | None, distribution: Distribution, out: Value, kind: type[Rounds], done: Value) -> Value:
+    """Borrows the state, and goes on from `done` numbers. Gives how many there are then."""
     b, boxer, result = builder(), boxing.Boxer(), python_calls.Result()
     words, position, has_spare, spare, saved = (guards.Item(python_calls.RESULT, k) for k in range(5))
     key = result.array(words, U32.dtype, [const(WORDS)], [0], packed=True, readonly=True)
@@ -50,136 +55,84 @@ def fill(rng: Opaque | None, distribution: Distribution, out: Array) -> Value:
     result.emit(boxer, boxer.apply(twister_state.borrow, rng), "look_ahead")
 
     def own() -> list[Value]:
-        rounds = _Rounds(key, start, out.value)
+        rounds, finish = kind(key, start, out), distribution.finish
         if distribution.standard == "normal":
-            b.store(distribution.finish(Term(b, waiting)).value, out.value, [0])
-            done = _normals(rounds, b.cast(is_waiting, I64), distribution.finish)
+            b.store(finish(Term(b, waiting)).value, out, [done])
+            after = _normals(rounds, done + b.cast(is_waiting, I64), finish)
+        elif distribution.largest is not None:
+            after = _integers(rounds, done, distribution.largest, finish)
         else:
-            done = (_fractions if distribution.limit is None else _integers)(rounds, distribution)
-        moved = Array(rounds.window), number(rounds.position, int), distribution.standard == "normal"
+            after = (_fractions if distribution.standard == "fraction" else _exponentials)(rounds, done, finish)
+        moved = rounds.key, number(rounds.position, int), distribution.standard == "normal"
         holds = python_calls.call_number(bool, twister_state.hand_back, rng, state, *moved, outside=True).value
-        return [b.select(holds, done, 0)]
+        return [b.select(holds, after, done)]
 
-    return b.branch(b.apply("greater_equal", start, 0), own, lambda: [ZERO])[0]
-
-
-class _Rounds:
-    """The window starts with the generator's key, in which `position` is that of the next word."""
-
-    def __init__(self, key: Array, position: Value, out: Value) -> None:
-        b = self.b = builder()
-        self.window, self.position, self.out = b.alloc(dense(U32, [const(WORDS + _ROUND)])), position, out
-        b.forall(0, const(WORDS), lambda i: b.store(arrays.load(key, [i]), self.window, [i]))
-
-    def run(self, first: Value, width: int, each: int, attempt: Callable[[Words, Value, Value], Value]) -> Value:
-        """An attempt takes `width` words and gives `each` numbers or none.
-
-        `attempt` makes so many of them, stores their numbers from a place on, and gives the place after the last.
-        """
-        b, (count,) = self.b, self.out.array.shape
-
-        def one(position: Value, done: Value) -> list[Value]:
-            attempts = b.clamp(b.apply("floor_divide", count - done, each), 0, _ROUND // width)
-            end = position + attempts * width
-            passed = b.clamp(b.apply("floor_divide", end - 1, WORDS), 0, _ROUND // WORDS)
-            b.serial(0, passed * 3, lambda k: b.forall(0, const(_STRIP), lambda i: self._twist(k * _STRIP + i)))
-            done = attempt(lambda i: _tempered(self._word(position + i)), attempts, done)
-            b.forall(0, const(WORDS), lambda i: b.store(self._word(passed * WORDS + i).value, self.window, [i]))
-            return [end - passed * WORDS, done, b.apply("greater_equal", count - done, each)]
-
-        self.position, done = b.loop([self.position, first], one)
-        return done
-
-    def _word(self, i: Value) -> Term:
-        return Term(self.b, self.b.load(self.window, [i]))
-
-    def _twist(self, i: Value) -> None:
-        joined = (self._word(i) & TOP_BIT) | (self._word(i + 1) & (TOP_BIT - 1))
-        word = self._word(i + MIDDLE).bitwise_xor(joined.right_shift(1)).bitwise_xor(-(joined & 1) & TWIST)
-        self.b.store(word.value, self.window, [i + WORDS])
-
-    def by_rejection(self, first: Value, width: int, each: int, propose: Proposal) -> Value:
-        return self.run(first, width, each, functools.partial(self._keep_accepted, each, propose))
-
-    def _keep_accepted(self, each: int, propose: Proposal, word: Words, attempts: Value, done: Value) -> Value:
-        """All numbers are stored, and the next overwrite those that do not stand: there is no branch to mispredict."""
-        b = self.b
-        verdicts, *numbers = (b.alloc(dense(x, [const(_ROUND)])) for x in (BOOL, *[self.out.array.element] * each))
-
-        def note(k: Value) -> None:
-            for x, column in zip(propose(word, k), (verdicts, *numbers), strict=True):
-                b.store(x.value, column, [k])
-
-        def keep(k: Value, place: Value) -> list[Value]:
-            for offset, column in enumerate(numbers):
-                b.store(b.load(column, [k]), self.out, [place + offset])
-            return [place + b.cast(b.load(verdicts, [k]), I64) * each]
-
-        b.forall(0, attempts, note)
-        return b.serial(0, attempts, keep, [done])[0]
+    return b.branch(b.apply("greater_equal", start, 0), own, lambda: [done])[0]
 
 
-def _tempered(word: Term) -> Term:
-    word = word.bitwise_xor(word.right_shift(11))
-    word = word.bitwise_xor(word.left_shift(7) & 0x9D2C5680)
-    word = word.bitwise_xor(word.left_shift(15) & 0xEFC60000)
-    return word.bitwise_xor(word.right_shift(18))
-
-
-def _fraction(word: Words, at: Value) -> Term:
-    high, low = (word(at + k).right_shift(5 + k).cast(_I32).cast(F64) for k in range(2))
+def _fraction(word: WordAt, k: Value) -> Term:
+    high, low = (word(k * 2 + half).right_shift(5 + half).cast(_I32).cast(F64) for half in range(2))
     return (high * 2.0**26 + low) * 2.0**-53
 
 
-def _fractions(rounds: _Rounds, distribution: Distribution) -> Value:
-    b = rounds.b
-
-    def standard(u: Term) -> Term:
-        return -(1 - u).lanewise_log() if distribution.standard == "exponential" else u
-
-    def attempt(word: Words, attempts: Value, done: Value) -> Value:
-        def one(k: Value) -> None:
-            b.store(distribution.finish(standard(_fraction(word, k * 2))).value, rounds.out, [done + k])
-
-        b.forall(0, attempts, one)
-        return done + attempts
-
-    return rounds.run(ZERO, 2, 1, attempt)
+def _fractions(rounds: Rounds, first: Value, finish: Finish) -> Value:
+    return rounds.run(Attempts(64, 1, lambda word, k: [finish(_fraction(word, k))]), first)
 
 
-def _integers(rounds: _Rounds, distribution: Distribution) -> Value:
-    """Words are cut to the bits of the largest, and any that is still too large is passed over."""
-    assert distribution.limit is not None
-    largest = (distribution.limit - 1).cast(U32)
-    mask = (distribution.limit.like(1).left_shift(largest.bit_length().cast(I64)) - 1).cast(U32)
-
-    def propose(word: Words, k: Value) -> list[Term]:
-        x = word(k) & mask
-        return [x <= largest, distribution.finish(x.minimum(largest))]
-
-    return rounds.by_rejection(ZERO, 1, 1, propose)
+def _exponentials(rounds: Rounds, first: Value, finish: Finish) -> Value:
+    """By inversion. The rounds store fractions, which threads then replace."""
+    b, out, done = rounds.b, rounds.out, _fractions(rounds, first, lambda u: 1 - u)
+    count = b.clamp(done - first, 0, out.array.shape[0])
+    log = libm_log.logarithms(count, lambda k: Term(b, b.load(out, [first + k])))
+    b.forall(0, count, lambda k: b.store(finish(-log(k)).value, out, [first + k]))
+    return done
 
 
-def _normals(rounds: _Rounds, first: Value, finish: Callable[[Term], Term]) -> Value:
+def _normals(rounds: Rounds, first: Value, finish: Finish) -> Value:
     """Marsaglia's polar method. The rounds find points in the unit disc, which threads then scale in place."""
-    b = rounds.b
+    b, out = rounds.b, rounds.out
 
-    def propose(word: Words, k: Value) -> list[Term]:
-        x, y = (_fraction(word, k * 4 + offset) * 2 - 1 for offset in (0, 2))
-        square = _square(x, y)
-        return [(square < 1) & (square > 0), y, x]
+    def point(word: WordAt, k: Value) -> list[Term]:
+        return [_fraction(word, k * 2 + offset) * 2 - 1 for offset in (1, 0)]
+
+    def is_inside(word: WordAt, k: Value) -> Term:
+        square = _square(*point(word, k))
+        return (square < 1) & (square > 0)
+
+    def stored(k: Value) -> list[Term]:
+        return [Term(b, b.load(out, [first + k * 2 + offset])) for offset in range(2)]
 
     def scale(k: Value) -> None:
-        point = [Term(b, b.load(rounds.out, [first + k * 2 + offset])) for offset in range(2)]
-        square = _square(*point)
-        factor = (square.lanewise_log() * -2 / square).sqrt()
-        for offset, x in enumerate(point):
-            b.store(finish(factor * x).value, rounds.out, [first + k * 2 + offset])
+        pair = stored(k)
+        factor = (log(k) * -2 / _square(*pair)).sqrt()
+        for offset, x in enumerate(pair):
+            b.store(finish(factor * x).value, out, [first + k * 2 + offset])
 
-    done = rounds.by_rejection(first, 4, 2, propose)
-    b.forall(0, b.apply("floor_divide", b.clamp(done - first, 0, rounds.out.array.shape[0]), 2), scale)
+    done = rounds.run(Attempts(128, 2, point, is_inside, math.pi / 4), first)
+    pairs = b.apply("floor_divide", b.clamp(done - first, 0, out.array.shape[0]), 2)
+    log = libm_log.logarithms(pairs, lambda k: _square(*stored(k)))
+    b.forall(0, pairs, scale)
     return done
 
 
 def _square(x: Term, y: Term) -> Term:
     return rounded(x * x) + rounded(y * y)
+
+
+def _integers(rounds: Rounds, first: Value, largest: Term, finish: Finish) -> Value:
+    """Units are cut to the bits of the largest, and any that is still too large is passed over."""
+    b, bits = rounds.b, 8 * largest.type.dtype.itemsize
+    wide = largest.cast(U64)
+    mask = wide.like(2**64 - 1).right_shift(64 - wide.bit_length()).cast(largest.type)
+
+    def masked(word: WordAt, k: Value) -> Term:
+        if bits == 64:
+            return (word(k * 2).cast(U64).left_shift(32) | word(k * 2 + 1).cast(U64)) & mask
+        at, part = (b.apply(name, k, 32 // bits) for name in ("floor_divide", "remainder"))
+        return word(at).right_shift(b.cast(part * bits, U32)).cast(largest.type) & mask
+
+    def numbers(word: WordAt, k: Value) -> list[Term]:
+        return [finish(masked(word, k).minimum(largest))]
+
+    rate = (largest.cast(F64) + 1) / (mask.cast(F64) + 1)
+    return rounds.run(Attempts(bits, 1, numbers, lambda word, k: masked(word, k) <= largest, rate), first)

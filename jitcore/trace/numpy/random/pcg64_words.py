@@ -16,13 +16,12 @@ from jitcore.trace.boundary import python_calls
 from jitcore.trace.core.context import builder
 from jitcore.trace.core.values import Array
 from jitcore.trace.numpy.core import arrays
-
-U64 = scalar_type(np.uint64)
+from jitcore.trace.numpy.random.distributions import U64
 
 _LOW_HALF = 2**32 - 1
 
 
-class Stream:
+class Words:
     """The first three items of a call's result. `width` words can be reached from the start of each block."""
 
     def __init__(self, result: python_calls.Result, width: int) -> None:
