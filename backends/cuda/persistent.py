@@ -70,8 +70,6 @@ class PersistentEmitter(KernelEmitter):
                 self.block_barrier()  # the next block has the same shared memory
             number.set(block + step)
         self.group, self.thread = None, own
-        if gpu.has_block_barrier(op) and size < self.threads:
-            self.block_barrier()  # the next launch may give the numbers of these barriers to groups of another size
 
     def on_shared(self, op: Op) -> Any:
         assert self.group is not None
@@ -84,7 +82,8 @@ class PersistentEmitter(KernelEmitter):
         if self.group is None or size == self.threads:
             super().block_barrier()
         else:
-            self.fn.call("llvm.nvvm.barrier.cta.sync.aligned.count", VOID, self.group + 1, self.fn.const(U32, size))
+            number = self.group + gpu.first_barrier(self.launch)
+            self.fn.call("llvm.nvvm.barrier.cta.sync.aligned.count", VOID, number, self.fn.const(U32, size))
 
     # Barriers
 

@@ -34,6 +34,7 @@ from jitcore.toolchain.types import I32, I64, PTR, VOID
 
 _LAUNCH_ITERATIONS = 1 << 10  # how a launch counts towards the next poll
 _BRIEF_STEPS = 256  # of a persistent launch
+_WORD_BYTES = 4  # of the words that the host watches in the mailbox
 
 
 @dataclass
@@ -58,6 +59,10 @@ def _is_paired(value: Value) -> bool:
         return False
     definition = buffer_of(value).owner
     return definition is None or "stack" not in definition.attrs
+
+
+def _in_mailbox(captured: Iterable[Var]) -> list[Var]:
+    return [x for x in captured if isinstance(x.type, ArrayType) and gpu.in_mailbox(x)]
 
 
 def _groups(overlaps: Iterable[Sequence[int]]) -> dict[int, list[int]]:
@@ -322,12 +327,12 @@ class _Launcher(ProgramEmitter, _Serial):
         """The host does not run far ahead of long ones, since Ctrl-C could not take back what it has queued."""
         steps, kernels = self.get(op.operands[1]), [inner for inner in op.walk() if inner.kind is ops.KERNEL]
         self.spend(steps * _LAUNCH_ITERATIONS)
-        if not self.launch(op, PersistentEmitter, kernels, sessions.jc_cuda_persist):
+        self.launch(op, PersistentEmitter, kernels, sessions.jc_cuda_persist)
+        if not (gpu.can_fail(op) or _in_mailbox(captured_by(op))):
             with self.fn.when(steps > _BRIEF_STEPS):
                 self.attempt(sessions.jc_cuda_wait)
 
-    def launch(self, op: Op, emitter: type[KernelEmitter], kernels: Sequence[Op], start: Routine) -> bool:
-        """Gives whether the host waits for it."""
+    def launch(self, op: Op, emitter: type[KernelEmitter], kernels: Sequence[Op], start: Routine) -> None:
         name, captured = f"{kernels[0].attrs['name']}_{len(self.device.functions)}", captured_by(op)
         emitter(self.device, name, op, self.aliases, fastmath=self.fastmath).emit(op)
         for kernel in kernels:
@@ -344,12 +349,23 @@ class _Launcher(ProgramEmitter, _Serial):
         words = self.words(values)
         pointers = self.words([words.at(k, I64) for k in range(len(values))])
         threads = self.get(op.operands[1]).to(I32) if op.kind is gpu.LAUNCH and op.operands[1:] else op.attrs["threads"]
-        self.attempt(start, symbol(self.fn, name), self.get(op.operands[0]), threads, pointers)
-        waits = gpu.can_fail(op) or "guarded" in op.attrs
-        waits |= any(isinstance(x.type, ArrayType) and not _is_paired(x) for x in captured)
-        if waits:
-            self.attempt(sessions.jc_cuda_defer if "deferred" in op.attrs else sessions.jc_cuda_collect)
-        return waits
+        with self.awaiting(op, captured):
+            self.attempt(start, symbol(self.fn, name), self.get(op.operands[0]), threads, pointers)
+
+    @contextmanager
+    def awaiting(self, launch: Op, captured: Sequence[Var]) -> Iterator[None]:
+        """Around a launch. Of one that only fills tables in the mailbox, the host waits for just their elements."""
+        tables, may_fail = _in_mailbox(captured), gpu.can_fail(launch) or "guarded" in launch.attrs
+        has_words = all(x.array.element.dtype.itemsize >= _WORD_BYTES for x in tables)
+        only_fills = launch.kind is gpu.LAUNCH and has_words and not may_fail
+        spans = [(self.get(x).pointer, self.bytes_of(x.array) // _WORD_BYTES) for x in tables if only_fills]
+        for span in spans:
+            self.call(sessions.jc_cuda_expect, *span)
+        yield
+        for span in spans:
+            self.attempt(sessions.jc_cuda_receive, *span)
+        if may_fail or (tables and not only_fills):
+            self.attempt(sessions.jc_cuda_defer if "deferred" in launch.attrs else sessions.jc_cuda_collect)
 
     def on_matmul(self, op: Op) -> Any:
         """The loop that is linked in place of NumPy's calls cuBLAS. It reads the first word and sets the second."""

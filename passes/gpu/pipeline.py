@@ -20,6 +20,7 @@ from jitcore.passes.gpu.restructure.distribute_rows import distribute_rows
 from jitcore.passes.gpu.restructure.fuse_epilogues import fuse_epilogues
 from jitcore.passes.gpu.restructure.fuse_variances import fuse_variances
 from jitcore.passes.gpu.restructure.gather_reads import gather_reads
+from jitcore.passes.gpu.restructure.inline_products import inline_products
 from jitcore.passes.gpu.restructure.pack_operands import pack_operands
 from jitcore.passes.gpu.restructure.split_checks import split_checks
 from jitcore.passes.gpu.restructure.split_reductions import split_reductions
@@ -55,6 +56,7 @@ GPU_PIPELINE: list[Pass] = [
     dce,
     simplify_control,
     version_sizes,
+    inline_products,
     pack_operands,
     updates_to_maps,
     peel_invariants,

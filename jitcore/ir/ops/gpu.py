@@ -30,7 +30,7 @@ WARP = 32
 PACK_BYTES = 16  # the widest access, and the alignment of every allocation
 # An `alloc` with the attribute `mailbox` is one of these slots of host memory, which kernels can write to.
 MAILBOX_SLOTS, SLOT_ITEMS = 16, 1024
-_NAMED_BARRIERS = 15  # of a block, besides the one for all its threads
+_BARRIER_THREADS = 512  # a block has 15 barriers besides its own: one for each aligned 64, 128, 256 and 512 of these
 ATOMIC_COMBINERS = ("add", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor")
 
 
@@ -175,18 +175,29 @@ class Sync(OpKind):
 
 def blocks_within(threads: int, launch: Op) -> int:
     """How many blocks of a launch run side by side in one block of a persistent launch."""
-    count: int = min(threads // launch.attrs["threads"], _NAMED_BARRIERS)
-    return count
+    size: int = launch.attrs["threads"]
+    return max((min(threads, _BARRIER_THREADS) if has_block_barrier(launch) else threads) // size, 1)
+
+
+def first_barrier(launch: Op) -> int:
+    """The barrier of the first of those blocks. The others follow, so each number always serves the same threads."""
+    size: int = launch.attrs["threads"]
+    return _BARRIER_THREADS // size
 
 
 def fits_one_block(threads: int, launch: Op) -> bool:
     return interval(launch.operands[0])[1] <= blocks_within(threads, launch)
 
 
+def in_mailbox(array: Value) -> bool:
+    owner = buffer_of(array).owner
+    return owner is not None and "mailbox" in owner.attrs
+
+
 def is_private(array: Value) -> bool:
     """Whether each thread of a persistent launch has its own."""
     owner = buffer_of(array).owner
-    return owner is not None and "stack" in owner.attrs and "mailbox" not in owner.attrs
+    return owner is not None and "stack" in owner.attrs and not in_mailbox(array)
 
 
 def buffers_of(array: Value, inside: set[Var]) -> list[Var]:

@@ -10,7 +10,7 @@ import ctypes
 import functools
 
 from jitcore.runtime.calling.abi import OWNER_BYTES
-from jitcore.runtime.cuda.allocator import await_readers, device, free_block, loans, start_of, take_block
+from jitcore.runtime.cuda.allocator import device, free_block, jc_cuda_new_capsule, jc_cuda_take_block, start_of
 from jitcore.runtime.cuda.structs import BufferPair, Session, Side
 from jitcore.runtime.native import context
 from jitcore.runtime.native.state import Slot
@@ -30,8 +30,6 @@ cuMemcpyDtoH = extern("cuMemcpyDtoH_v2", I32, PTR, PTR, I64)
 calloc = extern("calloc", PTR, I64, I64)
 jc_allocate = extern("jc_allocate", PTR, PTR, I64)
 jc_release = extern("jc_release", VOID, PTR, PTR)
-PyCapsule_New = extern("PyCapsule_New", PTR, PTR, PTR, PTR)
-PyCapsule_GetPointer = extern("PyCapsule_GetPointer", PTR, PTR, PTR)
 
 
 def root_of(pair: Ref) -> Ref:
@@ -141,10 +139,9 @@ def make_room(fn: Function, session: Ref, root: Ref, side: Val) -> None:
         root["host"] = block.at(OWNER_BYTES)
     with fn.when(side.eq(Side.DEVICE) & root["device"].eq(0)):
         taken = fn.stack("ptr")
-        require(session, take_block(fn, root["size"] + root["skew"], taken))
+        require(session, jc_cuda_take_block(fn, root["size"] + root["skew"], taken))
         root["allocation"] = taken.load(PTR)
         root["device"] = start_of(root["allocation"]).at(root["skew"])
-        require(session, await_readers(fn))
     fn.ret(0)
 
 
@@ -239,12 +236,6 @@ def jc_cuda_show_all(fn: Function, session: Ref) -> None:
     fn.ret(0)
 
 
-@routine(VOID, PTR)
-def free_capsule(fn: Function, capsule: Val) -> None:
-    loans(fn)["returned"] += loans(fn)["exist"]
-    free_block(fn, PyCapsule_GetPointer(fn, capsule, device(fn)["capsule_name"]))
-
-
 @routine(I32, Session, BufferPair, PTR, export=True)
 def jc_cuda_hand_over(fn: Function, session: Ref, pair: Ref, located: Val) -> None:
     """Locate a result where the arguments are. Device memory then belongs to a capsule, the base of its device view."""
@@ -257,7 +248,7 @@ def jc_cuda_hand_over(fn: Function, session: Ref, pair: Ref, located: Val) -> No
     return_if(jc_cuda_move(fn, session, root, side, False).ne(0), 1)
     with fn.when(stays & root["allocation"].ne(0)):
         context.take_gil(fn, session["context"])
-        root["object"] = PyCapsule_New(fn, root["allocation"], device(fn)["capsule_name"], free_capsule.pointer(fn))
+        root["object"] = jc_cuda_new_capsule(fn, root["allocation"], root["size"])
         with fn.when(root["object"].eq(0), rarely=True):
             fn.ret(context.record_exception(fn, session["context"], context.NO_SITE, 0))
         root["allocation"] = 0

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from ctypes import c_size_t, c_void_p
 from typing import Any
 
@@ -11,9 +10,9 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from jitcore.runtime.calling.abi import DTYPES
-from jitcore.runtime.cuda import dlpack
+from jitcore.runtime.cuda import dlpack, native
 from jitcore.runtime.cuda.device_views import address_of, device_view
-from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, ORDINAL, Gpu, gpu
+from jitcore.runtime.cuda.driver import DEFAULT_STREAMS, ORDINAL, gpu
 from jitcore.runtime.cuda.structs import LOANS
 
 
@@ -79,29 +78,11 @@ def to_device(array: ArrayLike) -> DeviceArray:
     return DeviceArray(upload(host))
 
 
-class _Allocation:
-    def __init__(self, device: Gpu, size: int) -> None:
-        pool = device.pool
-        with device.current():
-            self.address = device.ask(c_void_p, "cuMemAllocFromPoolAsync", c_size_t(max(size, 1)), pool, None)
-        weakref.finalize(self, _free, device, self.address).atexit = False
-        if (returned := LOANS.returned) != LOANS.awaited:  # as `allocator.await_readers`; an upload blocks anyway
-            device.run("cuCtxSynchronize")
-            LOANS.awaited = returned
-
-
-def _free(device: Gpu, address: int) -> None:
-    LOANS.returned += LOANS.exist
-    with device.releasing():
-        device.call("cuMemFreeAsync", c_void_p(address), None)
-
-
 def upload(host: NDArray[Any]) -> NDArray[Any]:
     """A device view for a dense copy, in the same memory order."""
     if not (host.flags.forc and host.dtype.isnative):
         host = host.astype(host.dtype.newbyteorder("="), order="K")
-    allocation = _Allocation(gpu(), host.nbytes)
-    made = device_view(allocation, allocation.address, host.shape, host.dtype, host.strides)
+    made = device_view(*native.allocate(gpu(), host.nbytes), host.shape, host.dtype, host.strides)
     write_back(made, host)
     return made
 

@@ -18,9 +18,10 @@ ORDINAL = 0  # among the visible devices
 DLPACK_GPUS = (2, 13)  # DLPack's numbers for device memory and for managed memory
 DEFAULT_STREAMS = (0, 1)  # the null stream, and the explicit name of the same one
 RELAXED_CAPTURE = 2  # the mode in which a thread may use other streams while one is being captured
+OUT_OF_MEMORY = 2
 
 _CAPTURE_ERRORS = range(900, 909)
-_OUT_OF_MEMORY, _NO_DEVICE = 2, 100
+_NO_DEVICE = 100
 _OLDEST_CAPABILITY = (7, 5)
 _CAPABILITY_ATTRIBUTES = (75, 76)
 _RELEASE_THRESHOLD = 4
@@ -63,7 +64,7 @@ class Gpu:
             raise DeviceError(f"{self.describe()} is too old: jitcore needs compute capability 7.5 or later")
 
     def error(self, status: int) -> Exception:
-        if status == _OUT_OF_MEMORY:
+        if status == OUT_OF_MEMORY:
             return MemoryError("the GPU is out of memory: free some of its arrays, or work on smaller pieces")
         if status == _NO_DEVICE:
             return DeviceError("the NVIDIA driver found no GPU: check CUDA_VISIBLE_DEVICES, or use device='cpu'")

@@ -12,9 +12,12 @@ from ctypes import POINTER, byref, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
 from jitcore.runtime.cuda.driver import DeviceError, gpu
+from jitcore.runtime.platform.cpython_layout import immortal
 
 FAILED = -1  # the status of a call whose exception is in `pending`
 pending = threading.local()
+
+DATA_TYPES = {"f": 0, "d": 1, "F": 4, "D": 5}  # CUDA's number for each dtype
 
 _ALLOC_FAILED = {"cuBLAS": 3, "cuSOLVER": 2, "cuFFT": 2}
 NEEDED_FOR = {
@@ -26,7 +29,7 @@ _MAJOR_VERSION = 0  # among a library's properties
 _Words = POINTER(c_int64)
 _Loop = ctypes.CFUNCTYPE(None, _Words, _Words, _Words, _Words)
 
-_using = threading.Lock()  # each library has one handle
+_using = threading.Lock()  # held by the inner loops that are written in Python, which share their handles
 
 
 @functools.cache
@@ -56,9 +59,8 @@ def check(name: str, status: int) -> None:
 
 
 @functools.cache
-def open_cublas() -> tuple[Any, c_void_p]:
-    """The library and its handle."""
-    library, handle = ctypes.CDLL(path := path_of("cuBLAS")), c_void_p()
+def load_cublas() -> Any:
+    library = ctypes.CDLL(path := path_of("cuBLAS"))
     major, supported = c_int(), gpu().cuda_version[0]
     check("cuBLAS", library.cublasGetProperty(_MAJOR_VERSION, byref(major)))
     if major.value > supported:
@@ -66,6 +68,13 @@ def open_cublas() -> tuple[Any, c_void_p]:
             f"{path} is for CUDA {major.value}, but the NVIDIA driver supports only CUDA {supported}: "
             "update the driver, or for CUDA 12 uninstall nvidia-cublas and install nvidia-cublas-cu12"
         )
+    return library
+
+
+@functools.cache
+def open_cublas(user: str = "solvers") -> tuple[Any, c_void_p]:
+    """The library, and a handle for each user, which sees to it that one thread has it at a time."""
+    library, handle = load_cublas(), c_void_p()
     check("cuBLAS", library.cublasCreate_v2(byref(handle)))
     return library, handle
 
@@ -73,7 +82,7 @@ def open_cublas() -> tuple[Any, c_void_p]:
 @functools.cache
 def open_cusolver() -> tuple[Any, c_void_p]:
     library, handle = ctypes.CDLL(path_of("cuSOLVER")), c_void_p()
-    open_cublas()  # which it is built on, and whose version is CUDA's
+    load_cublas()  # which it is built on, and whose version is CUDA's
     check("cuSOLVER", library.cusolverDnCreate(byref(handle)))
     return library, handle
 
@@ -105,3 +114,9 @@ def as_inner_loop(function: Callable[[Any, Any, Any, Any], None]) -> Any:
             pending.error, data[1] = error, FAILED
 
     return _Loop(loop)
+
+
+def address_of(function: Any) -> int:
+    """That of a native function, which is then never freed."""
+    immortal(function)
+    return ctypes.cast(function, c_void_p).value or 0

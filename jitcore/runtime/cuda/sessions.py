@@ -10,14 +10,17 @@ from jitcore.runtime.cuda.allocator import device
 from jitcore.runtime.cuda.coherence import require
 from jitcore.runtime.cuda.structs import NO_FAILURE, Claim, Mailbox, Session
 from jitcore.runtime.native import context
-from jitcore.runtime.platform import libc
+from jitcore.runtime.platform import libc, processor
 from jitcore.toolchain.builder import Function, Val
-from jitcore.toolchain.routines import Ref, atomic_load, atomic_update, extern, minimum, return_if, routine
+from jitcore.toolchain.routines import Ref, atomic_update, extern, minimum, return_if, routine
 from jitcore.toolchain.types import I8, I32, I64, PTR, VOID
 
 _PORTABLE_AND_MAPPED = 3
 _MULTIPROCESSOR_COUNT = 16
 _NOT_READY = 600
+_UNWRITTEN = 0x7FB5A5A7  # a signalling NaN in float32, and an unlikely part of any other number
+_SPINS_PER_QUERY = 1024
+_MOST_WATCHED = 256  # words. Marking and reading more would take longer than it saves.
 
 cuLaunchKernel = extern("cuLaunchKernel", I32, PTR, *[I32] * 7, PTR, PTR, PTR)
 cuLaunchCooperativeKernel = extern("cuLaunchCooperativeKernel", I32, PTR, *[I32] * 7, PTR, PTR)
@@ -100,12 +103,7 @@ def jc_cuda_persist(fn: Function, session: Ref, kernel: Val, blocks: Val, thread
     fn.ret(0)
 
 
-@routine(I32, Session, export=True)
-def jc_cuda_defer(fn: Function, session: Ref) -> None:
-    """The next `jc_cuda_collect` waits only until a guarded launch starts."""
-    Ref(Mailbox, session["mailbox"])["started"] = 0
-    session["deferred"] = 1
-    fn.ret(0)
+# Waiting
 
 
 @routine(I32, Session, export=True)
@@ -115,19 +113,52 @@ def jc_cuda_wait(fn: Function, session: Ref) -> None:
     fn.ret(0)
 
 
+@routine(VOID, Session, PTR, I64, export=True)
+def jc_cuda_expect(fn: Function, session: Ref, words: Val, count: Val) -> None:
+    """Mark 32-bit words of the mailbox, each of which a launch is about to write once."""
+    with fn.when(count <= _MOST_WATCHED), fn.count(0, count) as k:
+        words.at(k, I32).store(fn.const(I32, _UNWRITTEN))
+
+
+@routine(I32, Session, PTR, I64, export=True)
+def jc_cuda_receive(fn: Function, session: Ref, words: Val, count: Val) -> None:
+    """Wait until those words have changed, which shows sooner than that the launch has ended.
+
+    One that is written with the mark itself never changes, so the end of the stream's work ends the wait too.
+    """
+    with fn.when(count > _MOST_WATCHED):
+        fn.ret(jc_cuda_wait(fn, session))
+    context.release_gil(fn, session["context"])
+    spins = fn.variable(fn.const(I64, 0))
+    with fn.count(0, count) as k, fn.loop() as continue_if:
+        continue_if(fn.emit(I32, f"load atomic i32, {words.at(k, I32)} acquire, align 4").eq(_UNWRITTEN))
+        processor.pause(fn)
+        spins.set(spins.get() + 1)
+        with fn.when((spins.get() % _SPINS_PER_QUERY).eq(0), rarely=True):
+            status = cuStreamQuery(fn, 0)
+            return_if(status.eq(0), 0)
+            require(session, status.eq(_NOT_READY).select(0, status))
+    fn.ret(0)
+
+
+@routine(I32, Session, export=True)
+def jc_cuda_defer(fn: Function, session: Ref) -> None:
+    """The next `jc_cuda_collect` waits only until a guarded launch starts. An event between the two would part them."""
+    jc_cuda_expect(fn, session, Ref(Mailbox, session["mailbox"]).address("started"), 1)
+    session["deferred"] = 1
+    fn.ret(0)
+
+
 @routine(I32, Session, export=True)
 def jc_cuda_collect(fn: Function, session: Ref) -> None:
     """Wait for the kernels, so that the mailbox can be read, and take over a failed check."""
     mailbox, deferred = Ref(Mailbox, session["mailbox"]), session["deferred"]
     session["deferred"] = 0
-    context.release_gil(fn, session["context"])
-    with fn.when(deferred.eq(0)):
-        require(session, cuStreamSynchronize(fn, 0))
-    with fn.when(deferred.ne(0)), fn.loop() as continue_if:  # an event between the two launches would part them
-        continue_if(atomic_load(mailbox.address("started")).eq(0))
-        status = cuStreamQuery(fn, 0)
-        continue_if(status.ne(0))
-        require(session, status.eq(_NOT_READY).select(0, status))
+    fn.either(
+        deferred.ne(0),
+        lambda: return_if(jc_cuda_receive(fn, session, mailbox.address("started"), 1).ne(0), 1),
+        lambda: return_if(jc_cuda_wait(fn, session).ne(0), 1),
+    )
     return_if(mailbox["site"].eq(NO_FAILURE), 0)
     jc_fail(fn, session["context"], mailbox["site"], mailbox.address("words"), FAILURE_WORDS)
     _clear(fn, mailbox)

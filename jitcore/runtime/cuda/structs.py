@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import enum
-from ctypes import Structure, c_int8, c_int64, c_void_p
+from ctypes import Structure, c_int8, c_int32, c_int64, c_void_p
 
 from jitcore.ir.ops.gpu import MAILBOX_SLOTS, SLOT_ITEMS
 from jitcore.runtime.calling.abi import FAILURE_WORDS
 
 SLOT_BYTES = SLOT_ITEMS * 16  # room for the widest element
 NO_FAILURE = -1
-SIZE_CLASSES, SPARES_PER_CLASS = 13, 4  # of small blocks
-DEVICE_SYMBOL = "jc_cuda_device"
+SIZE_CLASSES, SPARES_PER_CLASS = 13, 16  # of small blocks
+QUARANTINED_BLOCKS = SPARES_PER_CLASS - 1  # they leave together with one more
+DEVICE_SYMBOL, CUBLAS_SYMBOL = "jc_cuda_device", "jc_cuda_cublas"
 
 
 class Side(enum.IntEnum):
@@ -76,7 +77,7 @@ class Mailbox(Structure):
 
     _fields_ = (
         ("claim", c_void_p),
-        ("started", c_int64),  # set by a guarded launch, which shows that the one before it has ended
+        ("started", c_int32),  # set by a guarded launch, which shows that the one before it has ended
         ("site", c_int64),  # of a failed check
         ("words", c_int64 * FAILURE_WORDS),
         ("slots", c_int8 * (MAILBOX_SLOTS * SLOT_BYTES)),
@@ -88,7 +89,7 @@ class Loans(Structure):
 
     _fields_ = (
         ("exist", c_int64),
-        ("returned", c_int64),  # a count of the blocks that have come back, which only the holder of the GIL raises
+        ("returned", c_int64),  # a count of the blocks that have come back and left the quarantine
         ("awaited", c_int64),  # that count, when the default stream last waited for all the others
     )
 
@@ -107,7 +108,22 @@ class Device(Structure):
         ("event", c_void_p),
         ("spare_mailbox", c_int64),
         ("spare_blocks", c_int64 * (SIZE_CLASSES * SPARES_PER_CLASS)),
+        ("quarantine", c_int64 * QUARANTINED_BLOCKS),
+        ("quarantined_bytes", c_int64),
+        ("quarantine_limit", c_int64),
         ("capsule_name", c_void_p),
         ("memory_type", c_void_p),  # the class of the base of a device view
         ("make_error", c_void_p),  # a Python callable, from a status to an exception
+    )
+
+
+class Cublas(Structure):
+    """What native code needs to multiply matrices. The two callbacks are inner loops, which leave an error pending."""
+
+    _fields_ = (
+        ("open", c_void_p),  # fills in `handle`, and then `gemm`
+        ("fail", c_void_p),  # raises the error for the status that it finds in its data
+        ("lock", c_void_p),
+        ("handle", c_void_p),
+        ("gemm", c_void_p),
     )

@@ -1,4 +1,4 @@
-"""The few instructions of the thread pool that differ between processors."""
+"""The few instructions of the runtime that differ between processors."""
 
 from __future__ import annotations
 

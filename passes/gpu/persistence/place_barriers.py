@@ -6,12 +6,12 @@ import enum
 from typing import NamedTuple
 
 from jitcore.ir import ops
-from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of
+from jitcore.ir.analysis.aliasing import Aliases, accesses_in
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import gpu
 from jitcore.ir.ops.elementwise import Pure
-from jitcore.ir.values import Value, Var
+from jitcore.ir.values import Var
 from jitcore.passes.analysis.loops import defined_in
 from jitcore.passes.options import Options
 
@@ -77,7 +77,7 @@ class _Placer:
             _Access(buffer, access.writes, _Reach.BLOCK if is_solo else _Reach.GRID)
             for access in accesses_in([op])
             for buffer in gpu.buffers_of(access.array, self.inside)
-            if not _is_note(buffer)
+            if not gpu.in_mailbox(buffer)  # only the host reads that, after the launch
         }
 
     def follow(self, region: Region, pending: _Pending) -> _Pending:
@@ -120,9 +120,3 @@ class _Placer:
             elif gpu.can_fail(op):
                 placed.append(Op(gpu.SYNC, [], {"among": "grid"}, op.loc[:1]))
         region.ops = placed
-
-
-def _is_note(array: Value) -> bool:
-    """Only the host reads the mailbox, after the launch."""
-    owner = buffer_of(array).owner
-    return owner is not None and "mailbox" in owner.attrs

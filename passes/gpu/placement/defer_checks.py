@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from jitcore.ir import ops
-from jitcore.ir.analysis.aliasing import accesses_in, buffer_of
+from jitcore.ir.analysis.aliasing import accesses_in
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import gpu
 from jitcore.ir.ops.elementwise import Pure
@@ -27,7 +27,7 @@ def _defer_within(region: Region) -> None:
     waiting = None
     for op in _in_order(region):
         if op.kind is gpu.LAUNCH:
-            is_read_by_host = any(_is_mailbox(buffer_of(access.array).owner) for access in accesses_in([op]))
+            is_read_by_host = any(gpu.in_mailbox(access.array) for access in accesses_in([op]))
             if waiting and not (is_read_by_host or gpu.can_fail(op)):
                 waiting.attrs["deferred"] = op.attrs["guarded"] = True
             waiting = op if gpu.can_fail(op) and not is_read_by_host else None
@@ -35,7 +35,3 @@ def _defer_within(region: Region) -> None:
             waiting = None
             for inner in op.regions if op.kind is not gpu.PERSISTENT else ():
                 _defer_within(inner)
-
-
-def _is_mailbox(op: Op | None) -> bool:
-    return op is not None and "mailbox" in op.attrs

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, buffer_of
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import gpu
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import Var
+from jitcore.ir.values import Var, byte_size
 from jitcore.passes.analysis.loops import defined_in
 from jitcore.passes.gpu.placement._sparse_access import accesses_to, may_be_sparse
 from jitcore.passes.options import Options
@@ -17,6 +18,7 @@ from jitcore.passes.options import Options
 _ON_DEVICE = (gpu.LAUNCH, gpu.PERSISTENT, ops.MATMUL, ops.LAPACK)
 _REMOTE = {ops.LOAD: gpu.REMOTE_LOAD, ops.STORE: gpu.REMOTE_STORE}
 _ELEMENT_BYTES = 64 << 10  # that a copy moves in the time of fetching one element
+_SMALL = 4 << 10  # bytes
 
 
 class _Use(NamedTuple):
@@ -46,7 +48,7 @@ def _reach_remotely(region: Region) -> None:
         users: dict[Var, list[Op]] = {}
         for inner in op.walk():
             for x in (*inner.operands, *(value for region in inner.regions for value in region.yields)):
-                if isinstance(x.type, ArrayType):
+                if isinstance(x.type, ArrayType) and not gpu.in_mailbox(x):
                     users.setdefault(buffer_of(x), []).append(inner)
         inside = defined_in(op)
         for buffer, each in users.items():
@@ -60,9 +62,16 @@ def _runs_on_one_side(op: Op) -> bool:
     return op.kind in _ON_DEVICE or (op.kind is ops.KERNEL and "device" not in op.attrs) or not op.regions
 
 
+def _side_of(op: Op) -> str | None:
+    """A small array comes over whole in the time of one element, and later loads then need not wait for the device."""
+    if op.kind is ops.LOAD and interval(byte_size(buffer_of(op.operands[0]).array))[1] <= _SMALL:
+        return "host"
+    return None if op.kind.moves_element else "device" if op.kind in _ON_DEVICE else "host"
+
+
 def _uses(op: Op) -> list[_Use]:
     if _runs_on_one_side(op):
-        side = None if op.kind.moves_element else "device" if op.kind in _ON_DEVICE else "host"
+        side = _side_of(op)
         inside = defined_in(op) if op.kind is gpu.PERSISTENT else set()
         uses = [
             _Use(buffer, side, access.writes, inner.kind in _REMOTE.values())
@@ -70,7 +79,7 @@ def _uses(op: Op) -> list[_Use]:
             for access in inner.kind.accesses(inner)
             for buffer in gpu.buffers_of(access.array, inside)
         ]
-        return [use for use in uses if use.buffer.owner is None or "mailbox" not in use.buffer.owner.attrs]
+        return [use for use in uses if not gpu.in_mailbox(use.buffer)]
     uses = list(dict.fromkeys(use for region in op.regions for inner in region.ops for use in _uses(inner)))
     if op.kind.is_loop and all(use.side != "device" for use in uses):
         return [use._replace(side="host") for use in uses]  # one copy is cheaper than fetching elements one by one

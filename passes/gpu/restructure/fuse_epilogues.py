@@ -88,11 +88,8 @@ class _Fuser(Replacer[_Fusion]):
         loops = chain(nest)
 
         def element(*index: Value) -> None:
-            def term(k: Value) -> list[Value]:
-                return [b.apply("multiply", b.load(left, [*batch, i, k]), b.load(right, [*batch, k, j]))]
-
-            (*batch, i, j), outer, b.loc = index, b.loc, product.loc
-            (total,) = b.forall(0, left.array.shape[-1], term, ["add"])
+            outer, b.loc = b.loc, product.loc
+            total = ops.MATMUL.element(b, left, right, index)
             b.region.ops[-1].attrs |= {"chunk": True, "wants": SIDE}
             b.loc = outer
             self.bind(map(counter, loops), index)

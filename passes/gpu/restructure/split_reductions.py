@@ -22,12 +22,14 @@ _BLOCKS, _BLOCK_POINTS = SLOT_ITEMS, 4096  # where a block takes a chunk: how ma
 _THREADS, _THREAD_POINTS = 1 << 18, 32  # the same where a thread does
 _FEW_BLOCKS, _LEAST_POINTS = 128, 512  # a short reduction takes smaller chunks, rather than leave the device idle
 _LONG_COLUMN = 256
+_MAILED_ITEMS = 512  # sending more to the host, one by one, takes longer than a launch that combines them
 
 
 def split_reductions(function: Function, options: Options) -> Function:
     """Chunks depend on extents alone and nothing is atomic, so the results are the same from run to run.
 
     The partial results of a reduction to scalars go straight into host memory, the `mailbox`, and are combined there.
+    If they are many, they are cut into chunks once more.
     """
     nests = {op.body.ops[0] for op in function.body.walk() if op.kind is ops.KERNEL and "device" in op.attrs}
     return _Splitter(nests, Aliases(function)).run(function) if nests else function
@@ -104,10 +106,12 @@ class _Splitter(Rewriter):
         across = bool(outputs) and runs_across(reduction, outputs[-1])
         axis, size = self.chunk_size(box, space.count, across)
         chunks = rounded_up(b, box.extents[axis], size)
-        if outputs or len(reduction.results) > MAILBOX_SLOTS:
+        is_long = not outputs and (count := static(chunks) or 0) > _FEW_BLOCKS and count * len(names) > _MAILED_ITEMS
+        if outputs or is_long or len(reduction.results) > MAILBOX_SLOTS:
             tables = [b.alloc(dense(result.scalar, [*space.extents, chunks])) for result in reduction.results]
         else:
-            types = [dense(result.scalar, [ZERO + SLOT_ITEMS]) for result in reduction.results]
+            length = b.apply("minimum", chunks, SLOT_ITEMS)  # `chunks` itself, with a bound that later passes can see
+            types = [dense(result.scalar, [length]) for result in reduction.results]
             tables = [b.emit(ops.ALLOC, (), [type], stack=True, mailbox=k).result for k, type in enumerate(types)]
 
         def reduce(chunk: Value, depth: int = 0) -> Sequence[Value]:
@@ -134,8 +138,12 @@ class _Splitter(Rewriter):
             for total, table in zip(reduce(chunk), tables, strict=True):
                 b.store(total, table, [*offsets, chunk])
 
+        def second_step() -> Sequence[Value]:
+            totals = b.forall(0, chunks, lambda k: [b.load(x, [*self.offsets(outputs), k]) for x in tables], names)
+            return self.split([], b.region.ops.pop())() if is_long else totals
+
         b.nest([chunks, *space.extents], first_step)
-        return lambda: b.forall(0, chunks, lambda k: [b.load(x, [*self.offsets(outputs), k]) for x in tables], names)
+        return second_step
 
     def chunk_size(self, box: Space, outputs: Value, across: bool) -> tuple[int, Value]:
         """Which loop of a reduction to cut, and into pieces of what length."""

@@ -10,7 +10,7 @@ from bench.cases import kernels, routines
 from jitcore.runtime.cuda import allocator
 from tests.backends.cuda.schedules import LONG_ROWS, SCHEDULES
 from tests.backends.cuda.test_linear_algebra import complete, eliminations, general, singular_values
-from tests.backends.cuda.test_on_gpu import layer, smoothed_columns
+from tests.backends.cuda.test_on_gpu import layer, recurrent, smoothed_columns
 from tests.backends.cuda.test_routines import draws, groups, keys, ordered, spectra
 from tests.backends.cuda.test_time_loops import every_layout
 from tests.backends.cuda.time_loops import LOOPS, vector
@@ -33,6 +33,7 @@ if __name__ == "__main__":
     calls += [(fn, [vector(3001), 12]) for fn in LOOPS] + [(every_layout, [vector((70, 70)), 9])]
     calls += [(layer, [np.ones(shape, np.float32) for shape in [(4001, 37), (37, 1003), 1003]])]
     calls += [(fn, [np.ones((3, 401, 223))]) for fn in LONG_ROWS] + [(smoothed_columns, [np.ones((203, 1501)), 2])]
+    calls += [(recurrent, [np.ones(shape) for shape in [(70, 50), (33, 50), 2]])]
     for fn, args in calls:
         jitcore.jit(fn, device="cuda", strict=True)(*args)
     print(f"{len(calls)} calls")

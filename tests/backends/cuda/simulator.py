@@ -13,9 +13,8 @@ from jitcore.backends.cuda.kernels import KernelEmitter, captured_by, takes_mail
 from jitcore.ir.interpreter import Host, Machine, Pointer
 from jitcore.ir.ops import gpu
 from jitcore.ir.types import ArrayType
-from jitcore.runtime.cuda import cublas, driver, libraries
+from jitcore.runtime.cuda import driver, libraries, native
 from jitcore.runtime.cuda.allocator import CLASS_BITS
-from jitcore.runtime.cuda.program import native_state
 from jitcore.runtime.cuda.structs import LOANS, NO_FAILURE, Claim, Mailbox
 from tests.backends.cuda.simulated_solvers import Solvers, Transforms
 
@@ -47,6 +46,7 @@ class Simulator:
     def __init__(self):
         self.device, self.pinned, self.kernels, self.handles = {}, {}, {}, []
         self.log, self.faults, self.allocations, self.moved = [], [], 0, 0
+        self.gemm_status = 0
         for name in (name for name in dir(self) if name.startswith("cu")):
             method = getattr(self, name)
             words = [c_size_t] * (method.__code__.co_argcount - 1)
@@ -55,6 +55,9 @@ class Simulator:
             setattr(self, name, CFUNCTYPE(c_int)(ctypes.cast(callback, ctypes.c_void_p).value))
             getattr(self, name).argtypes = None
             setattr(self, f"_{name}", callback)
+        matrix = [c_size_t, c_int, c_int64, c_int64]
+        params = [c_size_t, c_int, c_int, *[c_int64] * 3, c_size_t, *matrix, *matrix, c_size_t, *matrix, c_int64]
+        self.native_gemm = CFUNCTYPE(c_int, *params)(self.guarded(self.gemm))
         self.gpu, self.transforms = driver.Gpu(self), Transforms(self)
 
     def guarded(self, method):
@@ -78,13 +81,15 @@ class Simulator:
         patch.setattr(LOANS, "exist", False)
         patch.setattr(LOANS, "awaited", LOANS.returned)
         patch.setattr(KernelEmitter, "emit", remember)
-        patch.setattr(cublas, "_multiplier", lambda: self.gemm)
+        library = Solvers(self)
+        library.cublasGemmStridedBatchedEx_64 = self.native_gemm
         for name in ("open_cublas", "open_cusolver"):
-            patch.setattr(libraries, name, lambda: (Solvers(self), None))
+            patch.setattr(libraries, name, lambda user=None: (library, None))
         patch.setattr(libraries, "open_cufft", lambda: self.transforms)
 
     def in_use(self):
-        return self.device.keys() - {block & ~CLASS_BITS for block in native_state(self.gpu).spare_blocks}
+        state = native.state(self.gpu)
+        return self.device.keys() - {block & ~CLASS_BITS for block in (*state.spare_blocks, *state.quarantine)}
 
     def pointer(self, address, spaces):
         for start, memory in itertools.chain(*(space.items() for space in spaces)):
@@ -105,7 +110,7 @@ class Simulator:
         space[memory.ctypes.data] = memory
         put(out, memory.ctypes.data)
 
-    def gemm(self, flip_a, flip_b, m, n, k, one, *rest):
+    def gemm(self, _handle, flip_a, flip_b, m, n, k, one, *rest):
         a, b, out, count = rest[:4], rest[4:8], rest[9:13], rest[13]
         dtype = np.dtype({0: "f", 1: "d", 4: "F", 5: "D"}[a[1]])
 
@@ -116,8 +121,10 @@ class Simulator:
             strides = np.array([following, *((leading, 1) if flip else (1, leading))]) * dtype.itemsize
             return np.ndarray((count, rows, columns), dtype, memory, offset, strides)
 
+        alpha, beta = (memory_at(address, dtype.itemsize).view(dtype)[0] for address in (one, rest[8]))
+        assert (alpha, beta) == (1, 0)
         stack(out, m, n)[...] = stack(a, m, k, flip_a) @ stack(b, k, n, flip_b)
-        return 0
+        return self.gemm_status
 
     def cuMemsetD8_v2(self, address, byte, size):
         ctypes.memset(address, byte & 0xFF, size)
@@ -140,8 +147,10 @@ class Simulator:
         self.log.append(launch.kind.name)
         if takes_mailbox(launch):
             mailbox, claim = (x.from_address(c_size_t.from_address(next(places)).value) for x in (Mailbox, Claim))
-        if "guarded" in launch.attrs and claim.thread != NO_FAILURE:
-            return
+        if "guarded" in launch.attrs:
+            mailbox.started = 1
+            if claim.thread != NO_FAILURE:
+                return
         try:
             launch.kind.evaluate(machine, launch, [blocks & 0xFFFFFFFF, threads & 0xFFFFFFFF])
         except FailedCheck as failure:

@@ -99,6 +99,19 @@ def test_recurrences_of_any_length():
     assert_matches(smoothed_columns, *calls, exact=True, device="cuda")
 
 
+def recurrent(h, w, p):
+    for _ in range(20):
+        h = 1 / (1 + h @ w.T) @ w / 9
+    return h * p[0] + np.exp(p[1])
+
+
+@pytest.mark.parametrize("dtype", "fdD")
+def test_small_products_in_a_loop(dtype):
+    rng = np.random.default_rng(0)
+    args = [rng.random(shape).astype(dtype) for shape in [(70, 50), (33, 50), 2]]
+    assert not assert_matches(recurrent, *args, loose=True, device="cuda").explain(*args).library_calls
+
+
 def layer(x, weights, bias):
     return np.tanh(x @ weights / 8 + bias)
 

@@ -9,7 +9,7 @@ import pytest
 
 import jitcore
 from jitcore.passes.gpu.placement import choose_device
-from jitcore.runtime.cuda import cublas, driver
+from jitcore.runtime.cuda import cublas, driver, libraries, sessions
 from tests.backends.cuda.schedules import add
 from tests.support.compare import assert_matches
 
@@ -102,6 +102,21 @@ def test_matrix_products_of_any_layout(dtype):
     assert_matches(products, *arrays, device="cuda")
 
 
+@pytest.mark.parametrize(("status", "error"), [(3, MemoryError), (13, RuntimeError)])
+def test_a_failure_of_cublas_is_raised(simulator, monkeypatch, status, error):
+    compiled = jitcore.jit(np.matmul, device="cuda", strict=True)
+    with monkeypatch.context() as patch, pytest.raises(error, match="cuBLAS"):
+        patch.setattr(simulator, "gemm_status", status)
+        compiled(np.eye(20), np.eye(20))
+    assert np.array_equal(compiled(np.eye(20), np.eye(20)), np.eye(20))
+
+
+def test_a_total_may_look_as_if_it_had_not_been_written():
+    compiled = jitcore.jit(np.max, device="cuda", strict=True)
+    for length, number in [(40, 1), (40, sessions._UNWRITTEN), (41, 2), (600, sessions._UNWRITTEN)]:
+        assert compiled(np.full(length, number, np.int32)) == number
+
+
 def test_an_index_out_of_range_leaves_the_device_usable():
     compiled = jitcore.jit(take, device="cuda", strict=True)
     with pytest.raises(IndexError, match="index 99 is out of bounds"):
@@ -123,6 +138,11 @@ def test_data_stays_on_the_device_across_a_time_loop(simulator):
 
     assert_matches(diffuse, vector(1100), 3, device="cuda")
     assert [event for event in simulator.log if event not in ("launch", "persistent")] == ["upload", "download"]
+
+
+def test_the_elements_of_a_small_array_come_over_together(simulator):
+    compiled, x = jitcore.jit(lambda x: x[0] * x[1] + x[2] ** x[3], strict=True), jitcore.to_device(vector())
+    assert compiled(x) == 8 and simulator.log == ["upload", "download"]
 
 
 def test_small_calls_reuse_their_memory(simulator):
@@ -265,10 +285,11 @@ def test_to_device_takes_only_numbers():
 
 
 def test_missing_parts_are_errors_and_not_fallbacks(monkeypatch):
-    def no_cublas():
+    def no_cublas(user):
         raise driver.DeviceError("no cuBLAS")
 
-    monkeypatch.setattr(cublas, "_multiplier", no_cublas)
+    monkeypatch.setattr(cublas.state(driver.gpu()), "gemm", None)
+    monkeypatch.setattr(libraries, "open_cublas", no_cublas)
     with pytest.raises(RuntimeError, match="no cuBLAS"):
         jitcore.jit(np.matmul, device="cuda")(np.eye(20), np.eye(20))
     monkeypatch.setattr(driver, "_open", lambda: driver.Gpu(types.SimpleNamespace(cuInit=lambda flags: 100)))

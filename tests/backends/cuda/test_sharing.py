@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.runtime.cuda import libraries
+from jitcore.runtime.cuda import libraries, native
+from jitcore.runtime.cuda.device_views import address_of
+from jitcore.runtime.cuda.structs import LOANS, QUARANTINED_BLOCKS
 from tests.backends.cuda.simulator import CAPTURING_STREAM
 
 SLEEP = 300_000_000  # cycles for which a stream is kept busy
@@ -57,15 +59,45 @@ def test_an_array_with_no_address_is_refused(device):
         jitcore.jit(scale)(Hollow())
 
 
-def test_memory_that_was_lent_is_reused_only_after_all_streams(simulator):
+def start_afresh(simulator):
+    """Empties the quarantine, and gives a function that returns 24 bytes of new memory."""
     compiled, x = jitcore.jit(lambda x: x + 1, strict=True), jitcore.to_device(np.arange(3.0))
-    for _ in range(2):
-        compiled(x)
-    assert simulator.log == ["upload", "launch", "launch"]
-    compiled(x).__dlpack__()
-    results = [compiled(x), compiled(x)]
-    assert simulator.log[3:] == ["launch", "wait for all streams", "launch", "launch"]
-    np.testing.assert_array_equal(results, [[1, 2, 3]] * 2)
+    while any(native.state(simulator.gpu).quarantine):
+        compiled(x).__dlpack__()
+    LOANS.exist, LOANS.awaited = False, LOANS.returned
+    simulator.log.clear()
+    return lambda: compiled(x)
+
+
+def test_memory_that_was_never_lent_is_reused_at_once(simulator):
+    increment = start_afresh(simulator)
+    assert len({address_of(increment()._array) for _ in range(3)}) == 1
+    assert simulator.log == ["launch"] * 3
+
+
+def test_memory_that_was_lent_is_reused_only_after_all_streams(simulator):
+    increment = start_afresh(simulator)
+    batch = QUARANTINED_BLOCKS + 1
+    addresses = [increment().__cuda_array_interface__["data"][0] for _ in range(2 * batch)]
+    assert len(set(addresses[:batch])) == batch and addresses[batch] in addresses[:batch]
+    assert simulator.log == ["launch"] * batch + ["wait for all streams"] + ["launch"] * batch
+
+
+def test_the_quarantine_holds_only_so_many_bytes(simulator, monkeypatch):
+    increment = start_afresh(simulator)
+    monkeypatch.setattr(native.state(simulator.gpu), "quarantine_limit", 2 * 3 * 8)
+    for _ in range(4):
+        increment().__dlpack__()
+    assert simulator.log == ["launch"] * 3 + ["wait for all streams", "launch"]
+
+
+def test_the_quarantine_is_emptied_before_memory_runs_out(simulator, monkeypatch):
+    start_afresh(simulator)
+    large = np.ones(1 << 18)
+    jitcore.to_device(large).__dlpack__()
+    monkeypatch.setattr("tests.backends.cuda.simulator.CAPACITY", sum(map(len, simulator.device.values())))
+    assert np.array_equal(jitcore.to_device(large), large)
+    assert simulator.log == ["upload", "wait for all streams", "upload", "download"]
 
 
 def test_a_stream_that_is_being_captured_is_refused_before_any_work(simulator):
@@ -88,7 +120,7 @@ def test_a_cublas_that_is_newer_than_the_driver_is_named(one_simulator, monkeypa
     monkeypatch.setattr(libraries, "path_of", lambda name: "libcublas.so.13")
     monkeypatch.setattr(ctypes, "CDLL", lambda path: types.SimpleNamespace(cublasGetProperty=get_property))
     with pytest.raises(RuntimeError, match=r"supports only CUDA 12: .* nvidia-cublas-cu12"):
-        libraries.open_cublas.__wrapped__()
+        libraries.load_cublas.__wrapped__()
 
 
 @pytest.fixture
@@ -111,7 +143,9 @@ def test_a_result_outlives_its_readers_on_other_streams(torch, size):
             torch.cuda._sleep(SLEEP)
             copy.copy_(result)
         del result
-        others = [compiled(x, 2.0) for _ in range(6)]
+        for _ in range(QUARANTINED_BLOCKS):
+            compiled(x, 2.0)
+        others = [compiled(x, 2.0) for _ in range(2 * QUARANTINED_BLOCKS)]
         torch.cuda.synchronize()
         assert (copy.max().item(), others[-1].min().item()) == (1, 2)
         del others

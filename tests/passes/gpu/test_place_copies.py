@@ -57,8 +57,16 @@ def test_a_loop_that_reads_little_of_a_large_array_leaves_it_where_it_is(trips, 
     check_pass(place_copies, given=function("", "load"), expect=expect, rounds=1)
 
 
+@pytest.mark.parametrize(("length", "is_small"), [(512, True), (513, False)])
+def test_an_element_brings_a_small_array_with_it(length, is_small):
+    def function(before):
+        return f'func "f"(%a: i64[{length}]) {{ {before} %x: i64 = load %a, 0\n return %x }}'
+
+    check_pass(place_copies, given=function(""), expect=function(transfer("%a", "host", False) * is_small), rounds=1)
+
+
 NO_TRANSFER = {
-    "the host reads one element": "%x: i64 = load %a, 0\n return %x",
+    "the host writes one element": "store 1, %a, 0",
     "an array is returned": "return %a",
     "it is in the mailbox": "%m: i64[32] = alloc <stack=true, mailbox=0>\n" + launch("store %i, %m, %i"),
 }

@@ -1,9 +1,10 @@
 import pytest
 
+from jitcore.ir.values import static
 from jitcore.passes.gpu.mapping import _row_groups
 from jitcore.passes.gpu.restructure import split_reductions as module
 from jitcore.passes.gpu.restructure.split_reductions import split_reductions
-from tests.passes.checking import check_pass
+from tests.passes.checking import check_pass, find, run_pass
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +33,7 @@ def test_the_chunks_of_a_total_go_to_the_mailbox():
     expect = """
     func "f"(%a: i64[12]) {
       %r: i64 = kernel <device=true> {
-        %parts: i64[1024] = alloc <stack=true, mailbox=0>
+        %parts: i64[3] = alloc <stack=true, mailbox=0>
         forall 0, 3 |%c: i64| {
           %part: i64 = forall 0, 4 <combine=["add"], chunk=true> |%k: i64| {
             %x: i64 = load %a, 4*%c + %k
@@ -49,6 +50,13 @@ def test_the_chunks_of_a_total_go_to_the_mailbox():
       return %r
     }"""
     check_pass(split_reductions, given=total("device=true"), expect=expect)
+
+
+def test_many_chunks_are_cut_once_more(monkeypatch):
+    monkeypatch.setattr(module, "_FEW_BLOCKS", 2)
+    monkeypatch.setattr(module, "_MAILED_ITEMS", 2)
+    tables = find(run_pass(split_reductions, total("device=true")), "alloc")
+    assert [(static(op.result.array.shape[0]), "mailbox" in op.attrs) for op in tables] == [(3, False), (1, True)]
 
 
 def test_a_kernel_on_the_host_is_left_alone():
