@@ -367,18 +367,23 @@ class _Launcher(ProgramEmitter, _Serial):
         if may_fail or (tables and not only_fills):
             self.attempt(sessions.jc_cuda_defer if "deferred" in launch.attrs else sessions.jc_cuda_collect)
 
+    # Libraries
+
+    @contextmanager
+    def library_call(self, arrays: Iterable[Value]) -> Iterator[Val]:
+        """Gives the data for an inner loop that calls one: whether TF32 is allowed, and room for its status."""
+        data = self.words([self.fn.const(I64, self.fastmath), self.fn.const(I64, 0)])
+        with self.located(arrays, Side.DEVICE):
+            yield data
+        self.attempt(coherence.jc_cuda_check, data.at(1, I64).load(I64))
+
     def on_matmul(self, op: Op) -> Any:
-        """The loop that is linked in place of NumPy's calls cuBLAS. It reads the first word and sets the second."""
         result = self.env[op.result] = self.allocate(op.result.array)
         self.move(op.result, Side.DEVICE, writes=True)
-        data = self.words([self.fn.const(I64, self.fastmath), self.fn.const(I64, 0)])
-        with self.located([*op.operands, op.result], Side.DEVICE):
+        with self.library_call([*op.operands, op.result]) as data:
             self.matrix_product(op, data)
-        self.attempt(coherence.jc_cuda_check, data.at(1, I64).load(I64))
         return result
 
     def on_lapack(self, op: Op) -> Any:
-        data = self.words([self.fn.const(I64, 0)] * 2)
-        with self.located(op.operands, Side.DEVICE):
+        with self.library_call(op.operands) as data:
             call_lapack(self, op, data)
-        self.attempt(coherence.jc_cuda_check, data.at(1, I64).load(I64))

@@ -10,7 +10,7 @@ from jitcore.ir.graph import Op
 from jitcore.ir.ops import gpu
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64, ArrayType
-from jitcore.ir.values import Value, Var, as_value, dense, is_multiple, product
+from jitcore.ir.values import ZERO, Value, Var, as_value, dense, is_multiple, product
 from jitcore.passes.analysis.loops import counter, trip_count
 
 BLOCK = 256  # threads, unless one group needs more
@@ -84,6 +84,9 @@ class Space:
 
     def point(self, position: Value) -> Point:
         return self.at(unravel(self.b, position, self.extents))
+
+    def position(self, offsets: Sequence[Value]) -> Value:
+        return sum((offset * product(self.extents[axis + 1 :]) for axis, offset in enumerate(offsets)), ZERO)
 
     def nest(self, body: Callable[..., Sequence[Value] | None], combine: Sequence[str] = ()) -> Sequence[Value]:
         """Build loops over the points. `body` gets the offsets of one, at which the rewriter then stands."""

@@ -6,35 +6,32 @@ All the threads of a group run what lies between the stages, so they agree on ev
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from jitcore.ir import combiners, ops
 from jitcore.ir.analysis.aliasing import accesses_in
-from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops import Access, gpu
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ZERO, Value, byte_size, const, dense, is_multiple, product, static
 from jitcore.passes.analysis.dependence import conflicts
-from jitcore.passes.analysis.loops import chain, counter, defined_in, is_free_of
+from jitcore.passes.analysis.loops import chain, counter
 from jitcore.passes.gpu.mapping._access_patterns import Memory, is_straight, weight, widest_element
 from jitcore.passes.gpu.mapping._flat import Sweep
 from jitcore.passes.gpu.mapping._jam import Registers
 from jitcore.passes.gpu.mapping._launches import (
     BLOCK,
     Space,
-    count_of,
     launch,
     power_of_two_from,
     quotient,
     rounded_up,
     shared,
 )
+from jitcore.passes.gpu.mapping._stages import is_stage, points_in, stages_of
 from jitcore.passes.gpu.mapping._warp_scan import is_scan, scan_by_warp
 from jitcore.utils import formatting
 
-FEW_ROWS, LONG_ROW = 128, 1 << 15  # fewer than there are multiprocessors, and points that outlast a few launches
-_BEYOND_THE_CACHE = 1 << 18  # points of a row, whose stages then gain nothing from being together
 _MAX_GROUP = 1024
 _MAX_RESIDENT_GROUP = 512  # a larger block leaves each thread too few registers to hold its part of a row
 _ROW_BYTES, _ROW_POINTS = 128, 32  # the most that one thread holds of a row
@@ -52,42 +49,8 @@ _SHARED_BYTES = 47 << 10  # of scratch in a nest that was sized for blocks. Redu
 _MAX_SLOTS, _MAX_SLOT_THREADS = 1 << 14, 1 << 18  # groups that have scratch memory at once, and their threads
 
 
-def _is_stage(op: Op) -> bool:
-    return op.kind is ops.FORALL or is_scan(op)
-
-
-def stages_of(region: Region) -> Iterator[Op]:
-    """The outermost `forall`s and scans inside."""
-    for op in region.ops:
-        if _is_stage(op):
-            yield op
-        else:
-            for inner in op.regions:
-                yield from stages_of(inner)
-
-
-def points_in(stage: Op) -> int | None:
-    return static(count_of(chain(stage)))
-
-
-def leaves_device_idle(rows: Value, length: Value) -> bool:
-    """Whether a block for each row may be too few, by enough to be worth further launches."""
-    if interval(rows)[1] <= FEW_ROWS:
-        return interval(length)[1] >= LONG_ROW
-    return interval(rows)[0] <= FEW_ROWS and interval(length)[0] >= _BEYOND_THE_CACHE
-
-
 def map_rows(parent: Rewriter, memory: Memory, loops: Sequence[Op], size: int) -> None:
     _Group(parent, memory, loops, size).launch()
-
-
-def has_unknown_length(loops: Sequence[Op]) -> bool:
-    """Whether the host learns how long the rows are, but only at run time."""
-    nests, inside = [chain(stage) for stage in stages_of(loops[-1].body)], defined_in(loops[0])
-    if any(is_scan(loop) or "chunk" in loop.attrs for nest in nests for loop in nest):
-        return False
-    is_known = all(is_free_of(x, inside) for nest in nests for loop in nest for x in loop.operands)
-    return is_known and any(static(count_of(nest)) is None for nest in nests)
 
 
 def fit_rows(parent: Rewriter, memory: Memory, loops: Sequence[Op]) -> None:
@@ -261,7 +224,7 @@ class _Group(Rewriter):
         if self.size == 1:
             return self.copy(op)
         accesses = [access for access in accesses_in([op]) if access.array not in self.registers]
-        if op.regions and not _is_stage(op):
+        if op.regions and not is_stage(op):
             during = self.unordered + accesses  # an earlier iteration may have left any of them under way
             self.unordered_at |= dict.fromkeys(op.regions, during)
             backwards, results = self.backwards, self.copy(op)

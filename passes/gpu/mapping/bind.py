@@ -15,7 +15,8 @@ from jitcore.passes.analysis.loops import chain, counter, trip_count
 from jitcore.passes.gpu.mapping._access_patterns import Memory
 from jitcore.passes.gpu.mapping._flat import map_points
 from jitcore.passes.gpu.mapping._launches import MAX_BLOCKS, launch, rounded_up
-from jitcore.passes.gpu.mapping._row_groups import fit_rows, has_unknown_length, map_rows, stages_of
+from jitcore.passes.gpu.mapping._row_groups import fit_rows, map_rows
+from jitcore.passes.gpu.mapping._stages import has_unknown_length, stages_of
 from jitcore.passes.gpu.mapping._tiled_product import find_product, map_product
 from jitcore.passes.gpu.mapping._tiled_transpose import find_transpose, map_tiles
 from jitcore.passes.gpu.mapping._warp_scan import is_scan

@@ -12,7 +12,8 @@ from jitcore.passes.analysis.loops import chain
 from jitcore.passes.gpu.mapping._access_patterns import Memory, runs_across, runs_along, varies_with
 from jitcore.passes.gpu.mapping._flat import pointwise_shape
 from jitcore.passes.gpu.mapping._launches import count_of
-from jitcore.passes.gpu.mapping._row_groups import group_size, has_unknown_length, points_in, stages_of
+from jitcore.passes.gpu.mapping._row_groups import group_size
+from jitcore.passes.gpu.mapping._stages import has_unknown_length, points_in, stages_of
 from jitcore.passes.gpu.mapping._tiled_product import find_product
 from jitcore.passes.gpu.mapping._tiled_transpose import find_transpose
 from jitcore.passes.gpu.mapping.bind import GPU_VERBS, large_scratch, obstacle_to_sharing

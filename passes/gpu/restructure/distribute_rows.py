@@ -20,10 +20,17 @@ from jitcore.ir.rewriter import Replacer, Rewriter
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import FALSE, TRUE, Value, Var, dense, product
 from jitcore.passes.analysis.dependence import read_by, written_by
-from jitcore.passes.analysis.loops import chain, defined_in, is_free_of
+from jitcore.passes.analysis.loops import chain, defined_in
 from jitcore.passes.gpu.mapping._access_patterns import runs_across, runs_along, varies_with
 from jitcore.passes.gpu.mapping._launches import Space, count_of
-from jitcore.passes.gpu.mapping._row_groups import FEW_ROWS, LONG_ROW, leaves_device_idle, points_in, stages_of
+from jitcore.passes.gpu.mapping._stages import (
+    FEW_ROWS,
+    LONG_ROW,
+    has_fixed_bounds,
+    leaves_device_idle,
+    points_in,
+    stages_of,
+)
 from jitcore.passes.gpu.placement._host_loops import on_the_host
 from jitcore.passes.options import Options
 
@@ -50,11 +57,7 @@ def distribute_rows(function: Function, options: Options) -> Function:
 def _plan(nest: Op, aliases: Aliases) -> _Plan | None:
     loops = chain(nest)
     body, inside = loops[-1].body, defined_in(nest)
-    stages = [
-        op
-        for op in body.ops
-        if op.kind is ops.FORALL and all(is_free_of(x, inside) for loop in chain(op) for x in loop.operands)
-    ]
+    stages = [op for op in body.ops if op.kind is ops.FORALL and has_fixed_bounds(chain(op), inside)]
     deep = [stage for stage in stages if _has_rows(stage, loops, inside)]
     long_ones = [x for x in stages if not x.results and leaves_device_idle(count_of(loops), count_of(chain(x)))]
     if not (deep or long_ones) or not _can_distribute(loops, deep, inside):

@@ -22,7 +22,7 @@ from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in, is_free_of, regions_of, trip_count
 from jitcore.passes.gpu.mapping._access_patterns import is_straight, runs_across
 from jitcore.passes.gpu.mapping._launches import Space, unravel
-from jitcore.passes.gpu.mapping._row_groups import points_in
+from jitcore.passes.gpu.mapping._stages import points_in
 from jitcore.passes.options import Options
 
 _SAMPLES = 8

@@ -10,9 +10,10 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import gpu
 from jitcore.ir.rewriter import Replacer, Rewriter
 from jitcore.ir.types import BOOL
-from jitcore.ir.values import Value, Var, byte_size, const, dense, product
+from jitcore.ir.values import Value, Var, byte_size, const, dense
 from jitcore.passes.analysis.dependence import written_by
-from jitcore.passes.analysis.loops import counter, defined_in, is_counted, is_free_of, trip_count
+from jitcore.passes.analysis.loops import counter, defined_in, is_counted, is_free_of
+from jitcore.passes.gpu.mapping._launches import Space, count_of
 from jitcore.passes.gpu.placement._host_loops import on_the_host
 from jitcore.passes.gpu.placement._slices import Slicer
 from jitcore.passes.gpu.placement._sparse_access import LARGE, may_be_sparse
@@ -51,7 +52,7 @@ class _Finder:
             load: loops
             for load in self.loop.walk()
             if load.kind is ops.LOAD and (loops := self.loops_of(load))
-            if may_be_sparse(product(map(trip_count, loops)), load.operands[0], _SPACING)
+            if may_be_sparse(count_of(loops), load.operands[0], _SPACING)
         }
 
     def loops_of(self, load: Op) -> list[Op]:
@@ -93,9 +94,6 @@ class _Gatherer(Replacer[Reads]):
 
         return self.b.branch(self.b.all(self.conditions(reads)), gathered, lambda: self.copy(op))
 
-    def extents(self, loops: Sequence[Op]) -> list[Value]:
-        return [self.b.apply("maximum", n, 0) for n in self.values(map(trip_count, loops))]
-
     def conditions(self, reads: Reads) -> Iterator[Value]:
         b = self.b
         for array in dict.fromkeys(self.value(load.operands[0]) for load in reads):
@@ -103,12 +101,12 @@ class _Gatherer(Replacer[Reads]):
             yield b.apply("greater_equal", byte_size(array.array), LARGE)
         for load, loops in reads.items():
             room = b.apply("floor_divide", byte_size(self.value(load.operands[0]).array), _SPACING)
-            for extent in self.extents(loops):  # their product could overflow
+            for extent in Space(self, loops).extents:  # their product could overflow
                 room = b.apply("floor_divide", room, extent)
             yield b.apply("greater", room, 0)
 
     def gather(self, loads: Sequence[Op], loops: list[Op], inside: set[Var]) -> None:
-        b, extents = self.b, self.extents(loops)
+        b, extents = self.b, Space(self, loops).extents
         tables = [b.alloc(dense(load.result.scalar, extents)) for load in loads]
 
         def fill(*offsets: Value) -> None:

@@ -15,7 +15,7 @@ from jitcore.ir.values import Value
 from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import chain, counter, defined_in
 from jitcore.passes.gpu.mapping._launches import Space
-from jitcore.passes.gpu.mapping._row_groups import points_in, stages_of
+from jitcore.passes.gpu.mapping._stages import points_in, stages_of
 from jitcore.passes.gpu.placement._host_loops import on_the_host
 from jitcore.passes.options import Options
 

@@ -12,10 +12,10 @@ from jitcore.ir.ops.gpu import MAILBOX_SLOTS, SLOT_ITEMS
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ZERO, Value, dense, product, static
 from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
-from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in, is_free_of
+from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in
 from jitcore.passes.gpu.mapping._access_patterns import runs_across
 from jitcore.passes.gpu.mapping._launches import Space, count_of, rounded_up
-from jitcore.passes.gpu.mapping._row_groups import LONG_ROW, leaves_device_idle, points_in, stages_of
+from jitcore.passes.gpu.mapping._stages import LONG_ROW, has_fixed_bounds, leaves_device_idle, points_in, stages_of
 from jitcore.passes.options import Options
 
 _BLOCKS, _BLOCK_POINTS = SLOT_ITEMS, 4096  # where a block takes a chunk: how many to aim for, and the least for each
@@ -65,11 +65,10 @@ class _Splitter(Rewriter):
                     pays = (count or 0) < _THREADS // 2 and (length or _LONG_COLUMN) >= _LONG_COLUMN
                 else:
                     pays = leaves_device_idle(count_of(outputs), count_of(chain(op)))
-                rectangular = all(is_free_of(x, inside) for loop in chain(op) for x in loop.operands)
                 inputs = backward_slice(body, op.free_variables())
                 cheap = all(x in chosen or not (x.regions or x.kind is ops.ALLOC) for x in inputs)
                 overtakes = any_alias(written_by([op]), read_by(body.ops[:position]), self.aliases)
-                if pays and rectangular and cheap and not overtakes:
+                if pays and has_fixed_bounds(chain(op), inside) and cheap and not overtakes:
                     chosen.append(op)
                     continue
             if ops.effects_of(op) > Effects.READS:

@@ -18,12 +18,12 @@ from jitcore.passes.analysis.loops import (
     contains,
     counter,
     defined_in,
-    is_free_of,
     static_trips,
     trip_count,
 )
 from jitcore.passes.gpu.mapping._access_patterns import is_straight, runs_along
 from jitcore.passes.gpu.mapping._launches import rounded_up, unravel
+from jitcore.passes.gpu.mapping._stages import has_fixed_bounds
 from jitcore.passes.gpu.mapping._warp_scan import increment, item_at
 from jitcore.passes.gpu.placement._host_loops import SHORT, on_the_host, outermost_serial
 from jitcore.passes.options import Options
@@ -64,22 +64,22 @@ class _Splitter(Rewriter):
         if (static_trips(op) or SHORT) >= SHORT and (found := self.as_scan(op)):
             is_long = self.b.apply("greater_equal", self.value(trip_count(op)), SHORT)
             return self.b.branch(is_long, lambda: [self.running_total(op, *found)], lambda: self.copy(op))
-        if not op.results and [inner.kind for inner in op.body.ops if not isinstance(inner.kind, Pure)] == [ops.FORALL]:
-            columns, inside = chain(next(inner for inner in op.body.ops if inner.regions)), defined_in(op)
-            rectangular = all(is_free_of(x, inside) for loop in columns for x in loop.operands)
-            raises = ops.may_raise(op)
-            if (
-                rectangular
-                and not raises
-                and not columns[0].results
-                and all(self.is_independent(op, loop) for loop in columns)
-            ):
-                return self.by_columns(op, columns)
+        if columns := self.columns_of(op):
+            return self.by_columns(op, columns)
         return self.copy(op)
 
     def as_scan(self, loop: Op) -> tuple[str, Value] | None:
         stores = len(loop.results) == 1 and is_straight(loop.body) and written_by([loop])
         return increment(loop) if stores and self.is_independent(loop, loop) else None
+
+    def columns_of(self, rows: Op) -> list[Op]:
+        """The nest that is all of a loop's work, if each of its points depends only on itself in earlier iterations."""
+        work = [op for op in rows.body.ops if not isinstance(op.kind, Pure)]
+        if rows.results or [op.kind for op in work] != [ops.FORALL] or work[0].results or ops.may_raise(rows):
+            return []
+        columns = chain(work[0])
+        fits = has_fixed_bounds(columns, defined_in(rows)) and all(self.is_independent(rows, x) for x in columns)
+        return columns if fits else []
 
     def is_independent(self, nest: Op, loop: Op) -> bool:
         """Whether different iterations of the loop never meet in memory, anywhere in the nest."""

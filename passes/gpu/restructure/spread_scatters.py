@@ -12,12 +12,12 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import gpu
 from jitcore.ir.rewriter import Replacer, Rewriter
 from jitcore.ir.types import BOOL
-from jitcore.ir.values import FALSE, Value, byte_size, product
+from jitcore.ir.values import FALSE, Value, byte_size
 from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses, written_by
-from jitcore.passes.analysis.loops import counter, defined_in, is_free_of
+from jitcore.passes.analysis.loops import counter, defined_in
 from jitcore.passes.analysis.scatters import Write, stores_indirectly, writes_to
 from jitcore.passes.gpu.mapping._launches import Space
-from jitcore.passes.gpu.mapping._row_groups import points_in, stages_of
+from jitcore.passes.gpu.mapping._stages import has_fixed_bounds, points_in, stages_of
 from jitcore.passes.gpu.placement._host_loops import SHORT, outermost_serial
 from jitcore.passes.gpu.placement._sparse_access import LARGE
 from jitcore.passes.gpu.placement.choose_device import passes_scalars
@@ -74,7 +74,7 @@ def _as_scatter(loop: Op, aliases: Aliases) -> _Scatter | None:
 def _serial_chain(loop: Op) -> list[Op]:
     loops, inside = [loop], defined_in(loop)
     while len(body := loops[-1].body.ops) == 1 and body[0].kind is ops.FOR and not body[0].results:
-        if not all(is_free_of(bound, inside) for bound in body[0].operands):
+        if not has_fixed_bounds(body, inside):
             break
         loops += body
     return loops
@@ -122,9 +122,7 @@ class _Run(Rewriter):
         self.scatter, self.space, self.steps, self.is_last = scatter, space, steps, is_last
 
     def iteration(self, *offsets: Value) -> None:
-        extents = self.space.extents
-        first, *rest = (offset * product(extents[axis + 1 :]) for axis, offset in enumerate(offsets))
-        self.number = sum(rest, first)
+        self.number = self.space.position(offsets)
         self.mapping |= self.space.at(offsets)
         self.rewrite(self.scatter.loops[-1].body.ops)
 

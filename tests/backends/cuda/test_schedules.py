@@ -10,7 +10,7 @@ import pytest
 import jitcore
 from bench.cases import kernels, programs
 from jitcore.backends.cuda.ptx_fixups import wrap_narrow_results
-from jitcore.passes.gpu.mapping import _row_groups
+from jitcore.passes.gpu.mapping import _stages
 from jitcore.passes.gpu.pipeline import GPU_PIPELINE
 from jitcore.passes.gpu.restructure import (
     _write_conflicts,
@@ -131,7 +131,7 @@ def test_an_array_that_the_kernel_writes_is_not_read_as_constant():
 
 @pytest.mark.parametrize("fn", LONG_ROWS)
 def test_distributed_rows_match_numpy(fn, monkeypatch):
-    for module, name in [(_row_groups, "LONG_ROW"), (distribute_rows, "LONG_ROW"), (distribute_rows, "_LARGE")]:
+    for module, name in [(_stages, "LONG_ROW"), (distribute_rows, "LONG_ROW"), (distribute_rows, "_LARGE")]:
         monkeypatch.setattr(module, name, 9)
     x = np.random.default_rng(0).standard_normal((2, 5, 17))
     assert len(explain(fn, x).kernels) > 1

@@ -1,7 +1,7 @@
 import pytest
 
 from jitcore.passes.analysis.loops import chain
-from jitcore.passes.gpu.mapping import _row_groups
+from jitcore.passes.gpu.mapping import _stages
 from jitcore.passes.gpu.restructure import distribute_rows as module
 from jitcore.passes.gpu.restructure.distribute_rows import distribute_rows
 from jitcore.passes.simplify.dce import dce
@@ -10,7 +10,7 @@ from tests.passes.checking import check_pass, find, run_pass
 
 @pytest.fixture(autouse=True)
 def small_rows_pay(monkeypatch):
-    for holder in (module, _row_groups):
+    for holder in (module, _stages):
         monkeypatch.setattr(holder, "LONG_ROW", 6)
         monkeypatch.setattr(holder, "FEW_ROWS", 2)
     monkeypatch.setattr(module, "_LARGE", 0)

@@ -1,7 +1,7 @@
 import pytest
 
 from jitcore.ir.values import static
-from jitcore.passes.gpu.mapping import _row_groups
+from jitcore.passes.gpu.mapping import _stages
 from jitcore.passes.gpu.restructure import split_reductions as module
 from jitcore.passes.gpu.restructure.split_reductions import split_reductions
 from tests.passes.checking import check_pass, find, run_pass
@@ -11,8 +11,8 @@ from tests.passes.checking import check_pass, find, run_pass
 def short_reductions_pay(monkeypatch):
     for name, size in {"_BLOCK_POINTS": 4, "_LEAST_POINTS": 4}.items():
         monkeypatch.setattr(module, name, size)
-    monkeypatch.setattr(_row_groups, "LONG_ROW", 12)
-    monkeypatch.setattr(_row_groups, "FEW_ROWS", 2)
+    monkeypatch.setattr(_stages, "LONG_ROW", 12)
+    monkeypatch.setattr(_stages, "FEW_ROWS", 2)
 
 
 def total(place):
