@@ -20,6 +20,7 @@ compiles_legacy = pytest.mark.skipif(np.dtype("long") != np.int64, reason="NumPy
 def short_draws(device, monkeypatch):
     """A few hundred numbers are then drawn on the device, which is as many as a simulated one has time for."""
     monkeypatch.setattr(fused_draws, "FEWEST", 100)
+    monkeypatch.setattr(fused_draws, "_FEWEST_HALVES", 100)
     monkeypatch.setattr(fused_draws, "_BLOCK", 256)
     monkeypatch.setattr(twister_draws, "FEWEST", 30)
     monkeypatch.setattr(twister_rounds, "_THREADS", 64)

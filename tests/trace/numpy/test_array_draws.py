@@ -58,7 +58,7 @@ def test_numpy_draws_next_to_nothing(compiled):
 
 def test_narrow_integers():
     def draws(rng):
-        return rng.randint(-3, 70, 3 * N, np.int8), rng.randint(40_000, size=N, dtype=np.uint16), rng.rand()
+        return rng.randint(-3, 70, 4 * N, np.int8), rng.randint(2**16, size=2 * N, dtype=np.uint16), rng.rand()
 
     assert_forced_matches(draws, legacy(5), tolerance=Tolerance.EXACT)
 

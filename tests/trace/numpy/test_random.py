@@ -92,7 +92,7 @@ def test_every_draw_of_a_word_or_half_a_word_fuses():
         return x * kept * signs + rng.integers(-8, 8, x.shape, np.int32), rng.integers(2**64, size=x.shape, dtype="u8")
 
     def build(halves):
-        return lambda: (seeded(halves), np.ones((1501, 3)))
+        return lambda: (seeded(halves), np.ones((4501, 3)))
 
     compiled = assert_matches(mixed, build(0), build(1), exact=True)
     with counting() as counts:

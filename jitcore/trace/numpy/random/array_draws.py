@@ -90,6 +90,11 @@ def large_shape(rng: Opaque | None, size: Traced) -> list[Value] | None:
     return None if is_few(product(shape), fewest) or not generators.is_modelled(rng) else shape
 
 
+def shaped(flat: Array, shape: arrays.Shape) -> Array:
+    """A new vector's numbers as a new array of this shape, and not as a view."""
+    return Array(reshape.reinterpreted(flat, dense(flat.type.element, shape)).value) if shape[1:] else flat
+
+
 def _can_fill(out: Traced) -> TypeGuard[Array]:
     """NumPy goes through it in the order of its memory, and refuses one that has gaps."""
     if not isinstance(out, Array) or out.readonly:
@@ -106,6 +111,7 @@ def _drawn(
         return fused_draws.draw(rng, distribution, shape)
     else:
         fill, fewest = functools.partial(chunked_draws.fill, rng), chunked_draws.FEWEST
+    fewest *= max(4 // distribution.unit.dtype.itemsize, 1)  # NumPy makes several narrow integers in the time of one
     if is_few(product(shape), fewest):
         return None
 
@@ -117,7 +123,7 @@ def _drawn(
         left = b.clamp(count - done, 0, count)
         rest = arrays.asarray(by_numpy(left))
         b.forall(0, left, lambda i: b.store(arrays.load(rest, [i]), flat.value, [count - left + i]))
-        return Array(reshape.reinterpreted(flat, dense(distribution.result, shape)).value) if shape[1:] else flat
+        return shaped(flat, shape)
 
     return _streamed(distribution, shape, stored) if _may_stream(distribution, shape) else stored(shape)
 

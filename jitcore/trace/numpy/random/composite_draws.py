@@ -9,7 +9,7 @@ import numpy as np
 
 from jitcore.ir.terms import Term
 from jitcore.ir.types import BOOL, F64
-from jitcore.ir.values import Value, dense, dot, product
+from jitcore.ir.values import Value, const, product
 from jitcore.runtime.random.distributions import by_name
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
@@ -17,8 +17,10 @@ from jitcore.trace.core.context import builder, require
 from jitcore.trace.core.values import Array, Opaque, Operand, Traced, is_operand, is_static, number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.random import array_draws, generators, scalar_draws
-from jitcore.trace.numpy.random.arguments import is_count, is_vector
+from jitcore.trace.numpy.random.arguments import is_count, is_few, is_vector
 from jitcore.trace.numpy.random.scalar_draws import Draw
+
+_FEWEST_BITS = 16_384  # NumPy unpacks fewer in less time than its call for their words takes
 
 
 def _require_not_negative(x: Operand, name: str) -> None:
@@ -136,14 +138,16 @@ def _bits(rng: Opaque | None, draw: Draw, method: str, given: Mapping[str, Trace
     bounds = (0, low) if high is None else (low, high)
     if not (is_static((dtype, bounds)) and dtype in (bool, np.bool_, "bool") and bounds == (0, 2)):
         return None
-    if (shape := array_draws.large_shape(rng, given.get("size"))) is None:
+    if (shape := array_draws.large_shape(rng, given.get("size"))) is None or is_few(product(shape), _FEWEST_BITS):
         return None
-    b = builder()
-    words = arrays.asarray(draw(method, 0, 2**32, number(b.ceil_divide(product(shape), 32), int), np.uint32))
+    b, count = builder(), product(shape)
+    words = arrays.asarray(draw(method, 0, 2**32, number(b.ceil_divide(count, 32), int), np.uint32))
+    flat, whole = arrays.allocate(BOOL.dtype, [count]), b.apply("floor_divide", count, 32)
 
-    def bit(*at: Value) -> Value:
-        position = Term(b, dot(at, dense(BOOL, shape).strides))
-        word = Term(b, arrays.load(words, [position.right_shift(5).value]))
-        return (word.right_shift((position & 31).cast(word.type)) & 1).not_equal(0).value
+    def unpack(i: Value, k: Value) -> None:
+        word = Term(b, arrays.load(words, [i]))
+        b.store((word.right_shift(b.cast(k, word.type)) & 1).not_equal(0).value, flat.value, [i * 32 + k])
 
-    return arrays.generate(BOOL.dtype, shape, bit)
+    b.nest([whole, const(32)], unpack)
+    b.forall(0, b.apply("remainder", count, 32), lambda k: unpack(whole, k))
+    return array_draws.shaped(flat, shape)

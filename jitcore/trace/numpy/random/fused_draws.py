@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from jitcore.ir.terms import Term
 from jitcore.ir.types import F64
-from jitcore.ir.values import TRUE, Value, dense, dot, static
+from jitcore.ir.values import TRUE, Value, dense, dot, product, static
 from jitcore.runtime.calling import guards
 from jitcore.runtime.random import pcg64
 from jitcore.trace.boundary import boxing, python_calls
@@ -18,10 +18,12 @@ from jitcore.trace.core.context import builder
 from jitcore.trace.core.values import Array, Opaque, number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.random import attempts
+from jitcore.trace.numpy.random.arguments import is_few
 from jitcore.trace.numpy.random.distributions import U32, U64, Distribution
 from jitcore.trace.numpy.random.pcg64_words import Words, fraction
 
 FEWEST = 4096  # NumPy makes fewer numbers than this in less time than it takes to reserve them
+_FEWEST_HALVES = 12_288  # which are cheaper for NumPy, but not for us
 
 _BLOCK = 1024  # numbers, about: their distances stay in the first-level cache
 _SHORT_ROW = 64
@@ -32,7 +34,9 @@ def can_fuse(distribution: Distribution) -> bool:
     return distribution.takes_one_unit and distribution.unit in (U32, U64) and distribution.is_valid == TRUE
 
 
-def draw(rng: Opaque, distribution: Distribution, shape: Sequence[Value]) -> Array:
+def draw(rng: Opaque, distribution: Distribution, shape: Sequence[Value]) -> Array | None:
+    if distribution.unit is U32 and is_few(product(shape), _FEWEST_HALVES):
+        return None
     unit_at, largest = _reserve(rng, shape, by_halves=distribution.unit is U32), distribution.largest
 
     def element(*index: Value) -> Value:

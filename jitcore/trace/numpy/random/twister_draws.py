@@ -60,7 +60,7 @@ def _draw(rng: Opaque | None, distribution: Distribution, out: Value, kind: type
             b.store(finish(Term(b, waiting)).value, out, [done])
             after = _normals(rounds, done + b.cast(is_waiting, I64), finish)
         elif distribution.largest is not None:
-            after = _integers(rounds, done, distribution.largest, finish)
+            after = _integers(rounds, done, distribution)
         else:
             after = (_fractions if distribution.standard == "fraction" else _exponentials)(rounds, done, finish)
         moved = rounds.key, number(rounds.position, int), distribution.standard == "normal"
@@ -119,9 +119,10 @@ def _square(x: Term, y: Term) -> Term:
     return rounded(x * x) + rounded(y * y)
 
 
-def _integers(rounds: Rounds, first: Value, largest: Term, finish: Finish) -> Value:
+def _integers(rounds: Rounds, first: Value, distribution: Distribution) -> Value:
     """Units are cut to the bits of the largest, and any that is still too large is passed over."""
-    b, bits = rounds.b, 8 * largest.type.dtype.itemsize
+    b, largest, bits = rounds.b, distribution.largest, 8 * distribution.unit.dtype.itemsize
+    assert largest is not None
     wide = largest.cast(U64)
     mask = wide.like(2**64 - 1).right_shift(64 - wide.bit_length()).cast(largest.type)
 
@@ -132,7 +133,9 @@ def _integers(rounds: Rounds, first: Value, largest: Term, finish: Finish) -> Va
         return word(at).right_shift(b.cast(part * bits, U32)).cast(largest.type) & mask
 
     def numbers(word: WordAt, k: Value) -> list[Term]:
-        return [finish(masked(word, k).minimum(largest))]
+        return [distribution.finish(masked(word, k).minimum(largest))]
 
+    if distribution.takes_one_unit:
+        return rounds.run(Attempts(bits, 1, numbers), first)
     rate = (largest.cast(F64) + 1) / (mask.cast(F64) + 1)
     return rounds.run(Attempts(bits, 1, numbers, lambda word, k: masked(word, k) <= largest, rate), first)

@@ -81,7 +81,7 @@ class CpuRounds(Rounds):
             groups = b.clamp(b.apply("floor_divide", count - done, attempts.each * together), 0, _ROUND // words)
             passed = self._keys_passed(end := position + groups * words, _ROUND)
             b.serial(0, passed * 3, lambda k: b.forall(0, const(_STRIP), lambda i: extend(k * _STRIP + i)))
-            done = self._attempt(attempts, lambda i: _tempered(word(position + i)), groups * together, done)
+            done = self._attempt(attempts, lambda i: _tempered(word(position + i)), groups, done)
             b.forall(0, const(WORDS), lambda i: b.store(word(passed * WORDS + i).value, window, [i]))
             return [end - passed * WORDS, done, b.apply("greater_equal", count - done, attempts.each * together)]
 
@@ -89,13 +89,23 @@ class CpuRounds(Rounds):
         self.key = Array(window)
         return done
 
-    def _attempt(self, attempts: Attempts, word: WordAt, count: Value, done: Value) -> Value:
+    def _attempt(self, attempts: Attempts, word: WordAt, groups: Value, done: Value) -> Value:
         """All numbers are stored, and the next overwrite those that do not stand: there is no branch to mispredict."""
-        b, each, stands = self.b, attempts.each, attempts.stands
+        b, each, stands, (together, _) = self.b, attempts.each, attempts.stands, attempts.group
+
+        def for_each_attempt(body: Callable[[Value], None]) -> None:
+            """Those that share a word are in one iteration, so that vectors read the words in order."""
+
+            def group(number: Value) -> None:
+                for k in range(together):
+                    body(number * together + k)
+
+            b.forall(0, groups, group)
+
         if stands is None:
-            b.forall(0, count, lambda k: self._store(attempts.numbers(word, k), done + k * each))
-            return done + count * each
-        most = const(_ROUND * attempts.group[0])
+            for_each_attempt(lambda k: self._store(attempts.numbers(word, k), done + k * each))
+            return done + groups * together * each
+        most = const(_ROUND * together)
         verdicts, *columns = (b.alloc(dense(x, [most])) for x in (BOOL, *[self.out.array.element] * each))
 
         def note(k: Value) -> None:
@@ -106,8 +116,8 @@ class CpuRounds(Rounds):
             self._store([self._reader(column)(k) for column in columns], place)
             return [place + b.cast(b.load(verdicts, [k]), I64) * each]
 
-        b.forall(0, count, note)
-        return b.serial(0, count, keep, [done])[0]
+        for_each_attempt(note)
+        return b.serial(0, groups * together, keep, [done])[0]
 
 
 class GpuRounds(Rounds):
