@@ -65,8 +65,8 @@ CPU, and [warn if it is large](gpu.md#what-runs-where). The lists show what smal
 | `scipy.linalg.solve`, `inv`, `det`, `eigh`, `eigvalsh`, `svd`, `svdvals`, `qr` | | As NumPy's, for one matrix (`inv`: also a stack) of floating-point numbers |
 | `linalg.solve` with the result of `cholesky`, or its transpose | By substitution, for a real vector | By substitution |
 | `scipy.linalg.solve_triangular`, `cho_solve`, `cholesky`, `cho_factor` | One real matrix. The solves take a vector at any size, or several right sides up to about 25 by 25. The factors go up to 64 by 64. | One real or complex matrix |
-| [Random arrays](ecosystem.md#random-numbers) | From a few thousand numbers on | The same, for a Generator |
-| [One random number](ecosystem.md#random-numbers) | Of every distribution. It is listed as a library call, but no Python runs. | The same, on the host |
+| [Random arrays](ecosystem.md#random-numbers) | From a few thousand numbers on | The same |
+| [One random number, or a short array](ecosystem.md#random-numbers) | Of every distribution. It is listed as a library call, but no Python runs. | The same, on the host |
 
 A library call that only computes, such as a sort, a transform or a factorisation, is not repeated on the same
 arguments, whether in a row or in a loop. If it cannot fail and its result is not used, it is left out.
