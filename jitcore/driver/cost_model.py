@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from jitcore.driver import boxing_costs
 from jitcore.ir import ops
+from jitcore.ir.analysis.aliasing import sources
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.location import Origin
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import FALSE, ONE, Value, Var, const, static
 from jitcore.passes.routines.linalg.on_cpu import needs_no_python
-from jitcore.runtime.calling import sites
 from jitcore.runtime.calling.guards import WordAtMost
 from jitcore.runtime.random.site_matching import native_draw
 from jitcore.trace.boundary.bulk.copies import Root
@@ -35,14 +36,19 @@ ENTRY = 1500  # to a region, and back
 GUARD = 12
 PYTHON_CALL = 250
 BOXED_NUMBER, BOXED_ARRAY = 40, 200  # on the way to such a call or from it
-BOXED_ITEM = 25  # of a list that it hands to Python
 
 UNKNOWN_COUNT = 200  # of iterations or elements
 FEW = 2  # iterations, where a wrong guess would be paid for again and again
 SEARCH_STEPS = 20  # of a loop that halves something
+SEARCHED_SHARE = 1 / 16  # of a collection, within which a loop that may stop early has to repay the copy
+USES_OF_A_KEY = 8  # in a table that is searched as well as filled
 FREE_COPYING = 500  # nanoseconds that are not worth a refusal
 
-_OPERATIONS = {Operands.PLAIN: PLAIN_OP, Operands.LABELLED: LABELLED_OP}
+# What Python spends on a table or on text is no more than one operation, whatever ops stand for it here.
+# A string keeps its hash, which compiled code has to work out each time.
+_RESTATED = {Operands.KEY: PLAIN_OP, Operands.TEXT: PLAIN_OP, Operands.TEXT_KEY: 0}
+_OPERATIONS = {Operands.PLAIN: PLAIN_OP, Operands.LABELLED: LABELLED_OP, **_RESTATED}
+_CHANGES_TO_LISTS = ("append", "setitem")
 _HALVING = {"floor_divide": const(2), "right_shift": ONE}
 _WHOLE_ARRAYS = (ops.MAP, ops.ASSIGN, ops.FORALL, ops.MATMUL, ops.NONZERO, ops.SEARCH)
 _NATIVE_IF_SHORT = (ops.SORT, ops.ARGSORT, ops.UNIQUE, ops.FFT)  # so any call to Python is nothing beside their work
@@ -54,6 +60,7 @@ class Estimate:
     per_iteration: float  # of the first loop
     overhead: float  # of each call
     boxing: float = 0  # the part of the cost that goes to making Python's lists
+    copying: float = 0  # of the caller's collections, in each call
 
 
 def estimate(traced: TraceResult, unknown_count: int = UNKNOWN_COUNT) -> Estimate:
@@ -65,7 +72,8 @@ def estimate(traced: TraceResult, unknown_count: int = UNKNOWN_COUNT) -> Estimat
     unfused = ELEMENT * model.largest  # one pass over the data remains
     overhead = ENTRY + GUARD * len(traced.guards)
     boxing = model.boxing(traced.function.body)
-    return Estimate(gain - unfused - overhead - boxing, model.per_iteration or 0, overhead, boxing)
+    copying = sum(collection.nanoseconds for collection in traced.copied)
+    return Estimate(gain - unfused - overhead - boxing, model.per_iteration or 0, overhead, boxing, copying)
 
 
 def require_worth(traced: TraceResult) -> None:
@@ -80,7 +88,7 @@ def require_worth(traced: TraceResult) -> None:
 def _require_worth_copying(traced: TraceResult, collection: Root) -> None:
     """A program whose work does not grow with the collection gets a guard against those that are too long for it."""
     saved = FREE_COPYING + _OverCollection(traced, collection, 1).total()
-    if collection.nanoseconds > saved:
+    if sum(x.nanoseconds for x in traced.copied if x.items <= collection.items) > saved:
         reason = OverBudget("a long list or dict that takes longer to copy than to use", "pass an array instead")
         reason.origin = collection.origin
         raise Refused(reason, traced.cheap_guards, [])
@@ -95,6 +103,7 @@ class _Model:
     def __init__(self, traced: TraceResult, unknown_count: int) -> None:
         self.traced, self.unknown_count, self.largest = traced, unknown_count, 0
         self.per_iteration: float | None = None
+        self.depth = 0  # of the loops around the present op
         self.longest = 0  # of the loops whose counts are known
         examples = zip(traced.function.body.args, traced.examples, strict=True)
         self.examples: dict[Var, Value] = {x: const(example) for x, example in examples if type(example) is int}
@@ -117,7 +126,13 @@ class _Model:
                 own = ARRAY_OP
             elif isinstance(op.kind, ops.Call):
                 is_periodic = op.attrs.get("transfer") == "in"  # a `while` loop's look at what other threads have done
-                total -= _call_time(op) * (0 if is_periodic else 1 if certain else _chance(op))
+                time = self.call_time(op, FEW if self.depth else self.longest)
+                total -= time * (0 if is_periodic else 1 if certain else _chance(op))
+            elif operands in _RESTATED and op.regions and _is_one(op):
+                is_for_each_key = op.kind is ops.FOR and any(
+                    x.kind is ops.LOOP for x in op.walk()
+                )  # as in `set(items)`
+                own = scalar_op * (self.trips(op) if is_for_each_key else 1)
             elif op.kind is ops.IF and _is_one(op) and not any(map(_is_work, op.walk())):
                 own = scalar_op  # its arms are our own slow paths, such as the growing of a list
             elif op.kind is ops.IF:
@@ -145,23 +160,37 @@ class _Model:
         return next((self.count(n, self.unknown_count) for _, n in loop.kind.trip_counts(loop)), self.unknown_count)
 
     def boxing(self, region: Region) -> float:
-        """Of the dearest way out. A list of unknown length is taken to have an item for each step of a loop."""
+        """Of the dearest way out, and of the last note for each place of the caller's.
+
+        A list of unknown length is taken to have an item for each step of a loop.
+        """
+        notes = {op.attrs["slot"]: self.rows(op, self.longest) for op in region.walk() if op.kind is ops.PUBLISH}
+        return self.returning(region) + sum(notes.values())
+
+    def returning(self, region: Region) -> float:
         own, inner = 0.0, [0.0]
         for op in region.ops:
             if op.kind is ops.RETURN:
-                own += self.rows(op)
+                own += self.rows(op, self.longest)
             elif op.kind is ops.FOR and _is_one(op):  # it may hand over a list's items one by one
-                each = sum(_call_time(x) + self.rows(x) for x in op.body.ops if x.attrs.get("transfer") == "out")
+                each = sum(self.call_time(x, self.longest) for x in op.body.ops if x.attrs.get("transfer") == "out")
                 own += each * self.count(op.kind.trip_counts(op)[0][1], self.longest)
             elif op.kind is ops.IF:
-                inner += map(self.boxing, op.regions)
+                inner += map(self.returning, op.regions)
         return own + max(inner)
 
-    def rows(self, op: Op) -> float:
-        if not _makes_rows(self.traced.sites[op.attrs["site"]].template):
-            return 0
-        lengths = (x.array.shape[0] for x in op.operands if isinstance(x.type, ArrayType) and x.array.rank == 1)
-        return BOXED_ITEM * max((self.count(n, self.longest) for n in lengths), default=0)
+    def rows(self, op: Op, unknown: int) -> float:
+        """Of the lists that it hands to Python. `unknown` stands for a length that only a run can tell."""
+        keys = unknown // (USES_OF_A_KEY if self.traced.searches_tables else 1)
+        return sum(
+            x.nanoseconds * self.count(op.operands[x.column].array.shape[0], keys if x.is_of_table else unknown)
+            for x in boxing_costs.rows_in(self.traced.sites[op.attrs["site"]].template)
+        )
+
+    def call_time(self, call: Op, unknown: int) -> float:
+        values = (*call.operands, *call.results)
+        boxing = sum(BOXED_ARRAY if isinstance(x.type, ArrayType) else BOXED_NUMBER for x in values)
+        return PYTHON_CALL + boxing + (self.rows(call, unknown) if "site" in call.attrs else 0)
 
     def is_native_draw(self, call: Op) -> bool:
         return "site" in call.attrs and native_draw(self.traced.sites[call.attrs["site"]]) is not None
@@ -175,9 +204,15 @@ class _Model:
         self.largest = max(self.largest, count)
         return count
 
+    def iteration(self, loop: Op) -> float:
+        self.depth += 1
+        each = self.scalar_op + self.gain(loop.body, certain=True)
+        self.depth -= 1
+        return each
+
     def loop(self, op: Op, certain: bool) -> float:
         is_first, self.per_iteration = self.per_iteration is None, self.per_iteration or 0
-        each = self.scalar_op + self.gain(op.body, certain=True)
+        each = self.iteration(op)
         self.per_iteration = each if is_first else self.per_iteration
         never_repeats = any(x.kind is ops.RETURN for x in op.body.ops) or op.body.yields[-1:] == [FALSE]
         if each < 0 and not never_repeats:
@@ -188,12 +223,17 @@ class _Model:
 
 
 class _OverCollection(_Model):
-    """The gain if the collection were `scale` times as long. Loops of unknown length are taken to go through it."""
+    """The gain if the collection were `scale` times as long.
+
+    A loop of unknown length is taken to go through it, unless it looks like a search or a visit to one row.
+    """
 
     scalar_op = PLAIN_OP
 
     def __init__(self, traced: TraceResult, collection: Root, scale: int) -> None:
         super().__init__(traced, collection.items * scale)
+        self.longest = collection.length * scale
+        self.row_length = max(collection.items // max(collection.length, 1), 2 * FEW)
         length = const(collection.length)
         self.examples |= {x: n * scale for x, n in self.examples.items() if n == length or x.declared}
 
@@ -210,16 +250,48 @@ class _OverCollection(_Model):
         return max(super().operation(op), step and step * self.trips(op))
 
     def trips(self, loop: Op) -> int:
-        trips = super().trips(loop)
-        return min(trips, SEARCH_STEPS) if loop.kind is ops.LOOP and _halves(loop) else trips
+        trips, counts = super().trips(loop), [n for _, n in loop.kind.trip_counts(loop)]
+        if loop.kind is ops.LOOP and _halves(loop):
+            return min(trips, SEARCH_STEPS)
+        if not self.depth and _is_search(loop):  # many searches are likely to add up to their mean
+            return math.ceil(trips * SEARCHED_SHARE)
+        if any(self.count(n, -1) >= 0 for n in counts):
+            return trips
+        nested = (x for x in loop.body.walk() if x.kind is ops.FOR)
+        if (inner := max((self.count(n, 0) for x in nested for _, n in x.kind.trip_counts(x)), default=0)) > 2 * FEW:
+            return min(trips, max(trips // inner, UNKNOWN_COUNT))
+        return min(trips, self.row_length) if any(map(_is_loaded, counts)) else trips
 
     def loop(self, op: Op, certain: bool) -> float:
         """The loops inside it share the collection between its iterations."""
         outer, trips = self.unknown_count, self.trips(op)
         self.unknown_count = max(outer // max(trips, 1), 2 * FEW)
-        each = PLAIN_OP + self.gain(op.body, certain=True)
-        self.unknown_count = outer
+        each = self.iteration(op)
+        self.unknown_count, self.longest = outer, max(self.longest, trips)
         return each * trips
+
+
+def _is_search(loop: Op) -> bool:
+    """Whether it only reads, and what it has just read can end it."""
+    inside = list(loop.body.walk())
+    if any(x.kind in (ops.STORE, *_WHOLE_ARRAYS) or (x.kind.is_loop and not _is_one(x)) for x in inside):
+        return False
+    tests = [x.operands[0] for x in inside if x.kind is ops.IF and any(y.kind is ops.RETURN for y in x.walk())]
+    return any(map(_is_loaded, tests + (loop.body.yields[-1:] if loop.kind is ops.LOOP else [])))
+
+
+def _is_loaded(value: Value) -> bool:
+    """Whether it follows from an element of an array, and not just by way of an earlier iteration."""
+    pending, seen = list(value.variables()), set[Var]()
+    while pending:
+        if (variable := pending.pop()) in seen or (op := variable.owner) is None or variable not in op.results:
+            continue
+        if op.kind is ops.LOAD:
+            return True
+        seen.add(variable)
+        used = [*op.operands, *sources(variable)] if op.kind is ops.IF else [] if op.kind is ops.FOR else op.operands
+        pending += (x for operand in used for x in operand.variables())
+    return False
 
 
 def _halves(op: Op) -> bool:
@@ -246,24 +318,14 @@ def _place(op: Op) -> Origin:
     return op.loc[0]._replace(op="")
 
 
-def _call_time(call: Op) -> float:
-    values = (*call.operands, *call.results)
-    return PYTHON_CALL + sum(BOXED_ARRAY if isinstance(x.type, ArrayType) else BOXED_NUMBER for x in values)
-
-
 def _chance(call: Op) -> float:
     """Of a call under a condition. Output is rare, and so is the last resort of a helper.
 
     Any other may be frequent. If that would lose, it becomes a side exit, and those are counted as they happen.
     """
-    return 0 if call.attrs.get("outside") or call.loc[0].caller else 0.5
+    is_output = call.attrs.get("outside") and call.attrs["name"] not in _CHANGES_TO_LISTS
+    return 0 if is_output or call.loc[0].caller else 0.5
 
 
 def _leaves(region: Region) -> bool:
     return any(op.kind is ops.RETURN or (op.kind is ops.CHECK and op.operands[0] == FALSE) for op in region.ops[-1:])
-
-
-def _makes_rows(template: sites.Template) -> bool:
-    return isinstance(template, sites.Apply) and (
-        template.function is sites.make_rows or any(map(_makes_rows, template.args))
-    )

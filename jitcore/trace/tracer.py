@@ -50,6 +50,7 @@ class TraceResult:
     copied: list[Root]  # the collections that the other guards copy
     prepared: int  # how many of the first ops only make ready what the user's code needs
     uses_hashes: bool  # as in `Trace`
+    searches_tables: bool  # as in `Trace`
 
 
 class Refused(Exception):
@@ -150,6 +151,7 @@ def _attempt(
         copied,
         len(state.entry.ops) + prepared,
         state.uses_hashes,
+        state.searches_tables,
     )
 
 

@@ -31,6 +31,7 @@ from jitcore.utils.source_files import library_of
 OFTEN = 32  # runs of a statement in one call, from which small arrays and numbers are worth a look
 COSTLY = 2000  # work on a statement, after which its refusal is final
 CREDIT = 256  # entries that a loop may make before its iterations have paid for them
+COSTLY_ENTRIES = 8  # the same, where each copies a large collection
 MAX_VARIANTS = 8
 FEW_VARIANTS = 3  # enough for the types in a loop to settle
 MAX_ATTEMPTS = 12  # at finding one region's exits one by one. After that, each attempt halves the region.
@@ -194,7 +195,8 @@ class Metered:
         before, result = count.cell_contents, self._enter(scope)
         if result is GO_ON:  # a `return` hands nothing back
             saved = (count.cell_contents - before) * estimate.per_iteration
-            self._credit = min(self._credit + saved / (2 * estimate.overhead) - 1, CREDIT)
+            balance = (saved - estimate.copying) / (2 * estimate.overhead) - 1
+            self._credit = min(self._credit + max(balance, -CREDIT / COSTLY_ENTRIES), CREDIT)
             if self._credit <= 0:
                 self._close()
         return result

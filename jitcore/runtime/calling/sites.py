@@ -25,29 +25,15 @@ class Template(Record, eq=False):
     @locks.cached_property
     def build(self) -> Callable[..., Any]:
         """A function of the boxed values. Walking the tree instead would take longer than most library calls do."""
-        namespace: dict[str, Any] = {"__name__": __name__}
-        lines, results = ["def build(*payload):"], dict[Template, str]()
+        source = _Source(self)
+        return source.function([*source.lines, f"return {source.result}"])
 
-        def constant(value: object) -> str:
-            namespace[name := f"constant_{len(namespace)}"] = value  # so that no text of the user's becomes code
-            return name
-
-        def write(node: Template) -> str:
-            if isinstance(node, Constant):
-                return constant(node.value)
-            if isinstance(node, Payload):
-                return f"payload[{node.position:d}]"
-            assert isinstance(node, Apply)
-            if node not in results:
-                args = [*map(write, node.args), *(f"**{{{constant(k)}: {write(v)}}}" for k, v in node.keywords.items())]
-                results[node] = f"result_{len(results)}"
-                lines.append(f"{results[node]} = {constant(node.function)}({', '.join(args)})")
-            return results[node]
-
-        lines.append(f"return {write(self)}")
-        exec("\n    ".join(lines), namespace)
-        function: Callable[..., Any] = namespace.pop("build")
-        return function
+    @locks.cached_property
+    def build_each(self) -> Callable[..., Any]:
+        """A function of a list for each boxed value, which gives the list of the results."""
+        source = _Source(self)
+        body = (f"    {line}" for line in [*source.lines, f"rows.append({source.result})"])
+        return source.function(["rows = []", "for payload in zip(*payload, strict=True):", *body, "return rows"])
 
 
 class Constant(Template, eq=False):
@@ -64,6 +50,48 @@ class Apply(Template, eq=False):
     function: Callable[..., Any]
     args: Sequence[Template]
     keywords: dict[str, Template] = field(default_factory=dict)
+
+
+class _Source:
+    """The statements that compute a template from the tuple `payload`. Displays take a fraction of a call's time."""
+
+    def __init__(self, template: Template) -> None:
+        self._namespace: dict[str, Any] = {"__name__": __name__}
+        self._results: dict[Template, str] = {}
+        self.lines: list[str] = []
+        self.result = self._value(template)
+
+    def function(self, lines: Sequence[str]) -> Callable[..., Any]:
+        exec("\n    ".join(["def build(*payload):", *lines]), self._namespace)
+        function: Callable[..., Any] = self._namespace.pop("build")
+        return function
+
+    def _constant(self, value: object) -> str:
+        self._namespace[name := f"constant_{len(self._namespace)}"] = value  # so no text of the user's becomes code
+        return name
+
+    def _value(self, node: Template) -> str:
+        if isinstance(node, Constant):
+            return self._constant(node.value)
+        if isinstance(node, Payload):
+            return f"payload[{node.position:d}]"
+        assert isinstance(node, Apply)
+        if node not in self._results:
+            args = [*map(self._value, node.args)]
+            args += [f"**{{{self._constant(k)}: {self._value(v)}}}" for k, v in node.keywords.items()]
+            self._results[node] = f"result_{len(self._results)}"
+            self.lines += self._assignment(self._results[node], node, args)
+        return self._results[node]
+
+    def _assignment(self, name: str, node: Apply, args: list[str]) -> list[str]:
+        listed = "".join(f"{arg}, " for arg in args)
+        if node.function is make_tuple or node.function is make_list:
+            return [f"{name} = ({listed})" if node.function is make_tuple else f"{name} = [{listed}]"]
+        if node.function is make_dict and isinstance(keys := node.args[0], Constant):
+            pairs, absent = list(zip(map(self._constant, keys.value), args[1:], strict=True)), self._constant(Absent)
+            display = ", ".join(f"{key}: {value}" for key, value in pairs)
+            return [f"{name} = {{{display}}}", *(f"if {value} is {absent}: del {name}[{key}]" for key, value in pairs)]
+        return [f"{name} = {self._constant(node.function)}({listed})"]
 
 
 class SiteInfo(Record, eq=False):
@@ -111,7 +139,8 @@ def make_instance(cls: Any, attributes: dict[str, Any]) -> Any:
 def make_rows(element: Template, python: Sequence[bool], *columns: Any) -> list[Any]:
     """A list from one array for each number in an element. `python` marks the columns of Python numbers."""
     values = [column.tolist() if plain else list(column) for plain, column in zip(python, columns, strict=True)]
-    return values[0] if isinstance(element, Payload) else [element.build(*row) for row in zip(*values, strict=True)]
+    rows: list[Any] = values[0] if isinstance(element, Payload) else element.build_each(*values)
+    return rows
 
 
 def make_error(cls: type[BaseException], message: str, *details: object) -> BaseException:

@@ -40,6 +40,8 @@ FIRST_ID = -(2**40)  # parameters are older than every op, whenever they are dis
 
 class Operands(enum.Enum):
     PLAIN = enum.auto()  # Python's own numbers, strings and containers
+    TEXT = enum.auto()  # a string whose code points are read
+    KEY, TEXT_KEY = enum.auto(), enum.auto()  # of a dict or a set, which is hashed at run time
     LABELLED = enum.auto()  # an element of a Series or a DataFrame
 
 
@@ -115,6 +117,7 @@ class Trace:
         self.surprises: set[int] = set()  # the sites at which Python must be able to take over
         self.checkpoints: Deoptimiser | None = None
         self.uses_hashes = False  # as in the order of a set. Those of strings differ from one process to the next.
+        self.searches_tables = False  # whether it looks for keys in a dict or a set, and does not only add them
         self.executed = 0  # statements
         self.unrolled = 0  # iterations
         self.operands: dict[Origin, Operands] = {}  # for the operations that are not NumPy's

@@ -19,7 +19,7 @@ from jitcore.trace.boundary import python_calls
 from jitcore.trace.boundary.bulk import dicts as copied_dicts
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, value_tree
-from jitcore.trace.core.context import builder, current, fail, require_machine_number
+from jitcore.trace.core.context import Operands, builder, current, fail, require_machine_number
 from jitcore.trace.core.models import visible_class
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
@@ -77,6 +77,7 @@ for _search in (
 @implements(primitives.hash_code, raw=True)
 def _hash_code(key: Traced) -> Traced:
     b = builder()
+    current().note_operands(Operands.TEXT_KEY if isinstance(key, Text) else Operands.KEY)
     return flow.split_all(
         [key], lambda x: number(b.cast(b.apply("right_shift", _mixed(const(0, _U64), x), 2), I64), int)
     )
@@ -109,6 +110,11 @@ def _word(key: Traced) -> Value:
     )
     bits = abstract.call_array_method("view", arrays.generate(F64.dtype, [const(1)], lambda i: real), np.int64)
     return b.select(is_whole, b.cast(b.select(is_whole, real, 0.0), I64), arrays.load(arrays.asarray(bits), [0]))
+
+
+@implements(primitives.note_search, raw=True)
+def _note_search() -> None:
+    current().searches_tables = True
 
 
 @implements(primitives.require_statically, raw=True)

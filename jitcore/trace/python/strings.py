@@ -22,7 +22,7 @@ from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow, iteration, join_types
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, current, require
+from jitcore.trace.core.context import Operands, builder, current, require
 from jitcore.trace.core.operator_names import COMPARISONS
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Retrace, Unsupported
@@ -116,6 +116,7 @@ def _is_at_hand(x: Traced) -> bool:
 @join_types.code_points.implementation
 def _codes_of(x: Traced) -> Array:
     trace = current()
+    trace.note_operands(Operands.TEXT)
     match x:
         case Text() | Opaque() if x.codes is not None:
             return x.codes

@@ -24,9 +24,13 @@ if TYPE_CHECKING:
 _COSTS: dict[Callable[..., object], int] = {
     len: 0,
     **dict.fromkeys([list, bulk.dict_values, bulk.alike, bulk.numbers], 5),
+    bulk.code_points: 70,
     bulk.namespaces: 250,
 }
-_KEYED_STEP, _PYTHON_STEP, WRITE_BACK = 20, 50, 100
+_KEYED_STEP, _PYTHON_STEP = 20, 50
+# For each cell or character, where the step joins those of all the items:
+_JOINING_COSTS: dict[Callable[..., object], int] = {bulk.code_points: 1, bulk.flattened: 10, bulk.flattened_items: 30}
+INDEXING = 30  # of a key, in the table that stands for a dict
 
 
 @dataclass
@@ -74,6 +78,8 @@ class Copies:
             lists = source.obj if isinstance(source.path, guards.Pair) else [source.obj]
             size = 0 if convert is bulk.alone else sum(map(len, lists))
             self.charge(path, size, (_KEYED_STEP if dict in args[1:] else _COSTS.get(convert, _PYTHON_STEP)))
+            if convert in _JOINING_COSTS:
+                self.charge(path, len(known[path][0]), _JOINING_COSTS[convert])
             self._steps.add(path)
         return Reached(known[path], path)
 

@@ -11,7 +11,7 @@ from jitcore.ir.values import EXTENT, Value
 from jitcore.runtime.calling import bulk, guards
 from jitcore.trace.boundary import exits
 from jitcore.trace.boundary.bulk import columns
-from jitcore.trace.boundary.bulk.copies import CopiedDict
+from jitcore.trace.boundary.bulk.copies import INDEXING, CopiedDict
 from jitcore.trace.boundary.places import Reached
 from jitcore.trace.control.join_types import JoinType, Make
 from jitcore.trace.core import abstract
@@ -69,10 +69,11 @@ def copy_in(model: type[Model]) -> None:
     for identity, (source, origin) in trace.hints.copied_dicts.items():
         inputs.guard(guards.TypeIs(source.path, dict))
         values = copies.open(source, origin, bulk.dict_values)
-        count = copies.count(values)
+        count, is_searched = copies.count(values), source.path in trace.hints.searched
+        copies.charge(source.path, len(source.obj), INDEXING * is_searched)
         try:
             both = [_keys(source, count), columns.copy_in(values, count)]
-            args: list[Traced] = [inputs.handle(*source), *map(ListValue, both), source.path in trace.hints.searched]
+            args: list[Traced] = [inputs.handle(*source), *map(ListValue, both), is_searched]
             table = abstract.call(inputs.lift(model, guards.Known(model)), args, {})
         except Unsupported as reason:
             reason.origin = origin

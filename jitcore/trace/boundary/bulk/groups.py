@@ -20,7 +20,7 @@ from jitcore.runtime.calling import bulk, guards
 from jitcore.runtime.calling.guards import Path
 from jitcore.trace.boundary import boxing, exits, python_calls
 from jitcore.trace.boundary.bulk import columns as copying
-from jitcore.trace.boundary.bulk.copies import WRITE_BACK, part
+from jitcore.trace.boundary.bulk.copies import part
 from jitcore.trace.boundary.classes import is_plain_class
 from jitcore.trace.boundary.places import WHOLE, Reached
 from jitcore.trace.control.join_types import Fixed, JoinType, Make, join
@@ -126,7 +126,7 @@ class Column:
 
     def __init__(self, source: Reached, values: Columns) -> None:
         trace, count = current(), values.count
-        self.path, self.values, self._length = source.path, values, len(source.obj)
+        self.path, self.values = source.path, values
         self.may_be_absent = bulk.NoEntry in map(type, source.obj)
         if (wider := trace.hints.assigned.get(self.path)) is not None:
             first, element = self.values, join(self.values.element, wider)
@@ -171,7 +171,6 @@ class Column:
 
         def prepare() -> tuple[Value, Slot, list[Value], int]:
             written = builder().map(dense(BOOL, [self.values.count]), lambda i: FALSE)
-            trace.inputs.copies.charge(self.path, self._length, WRITE_BACK)
             boxer = boxing.Boxer(slot := Slot(None, BEFORE_THE_CALL))
             site = boxer.site(boxer.apply(write_back, *target, Array(written), self.values))
             return written, slot, boxer.payload, site

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jitcore.trace.core.models import Model
-from jitcore.trace.python.models.primitives import hash_code, leave_to_python
+from jitcore.trace.python.models.primitives import hash_code, leave_to_python, note_search
 
 NEVER_OVERFLOWS = True
 
@@ -39,6 +39,7 @@ class Table(Model):
         return slot, entry
 
     def _find(self, key: Hashable) -> int:
+        note_search()
         return self._search(key, hash_code(key))[1]
 
     def _put(self, key: Hashable, value: Any) -> int:

@@ -10,6 +10,10 @@ def hash_code(key: Hashable) -> int:
     return abs(hash((key,)))
 
 
+def note_search() -> None:
+    """Tell the cost model that keys are looked for, and so are likely to repeat."""
+
+
 def require_statically(condition: bool, what: str, fix: str) -> None:
     """Refuse to compile unless the condition is known to hold on every path."""
 

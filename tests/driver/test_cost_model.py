@@ -1,0 +1,156 @@
+"""What is left to Python because copying or boxing would take longer than the work, and what is still compiled."""
+
+import collections
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+
+import jitcore
+from jitcore.driver.adapter import Adapter
+from jitcore.driver.mixed import region
+from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.tracer import Refused, TraceResult
+
+N = 2000
+FLOATS = [k / N for k in range(N)]
+INTS = [k % 50 for k in range(N)]
+WORDS = [f"word {k % 50}" for k in range(N)]
+LINES = [word * 40 for word in WORDS]
+ROWS = [{"id": k, "city": WORDS[k], "amount": FLOATS[k]} for k in range(N)]
+GRAPH = [[(k + step) % N for step in (1, 7, 30)] for k in range(N)]
+
+
+@dataclasses.dataclass
+class Point:
+    x: float
+    y: float
+
+
+def sums_by_city(rows):
+    totals = {}
+    for row in rows:
+        totals[row["city"]] = totals.get(row["city"], 0.0) + row["amount"]
+    return totals
+
+
+def counts(items):
+    found = collections.defaultdict(int)
+    for item in items:
+        found[item] += 1
+    return found
+
+
+def first_match(rows, wanted):
+    for row in rows:
+        if row["id"] == wanted:
+            return row["amount"]
+    return -1.0
+
+
+def first_above(items, limit):
+    i = 0
+    while items[i] < limit:
+        i += 1
+    return i
+
+
+def scales_in_place(items):
+    for i in range(len(items)):
+        items[i] *= 2.0
+
+
+def collects_odd(items, out):
+    for item in items:
+        if item % 2:
+            out.append(item)
+
+
+LOSSES = {
+    "grouping by a string": (sums_by_city, ROWS),
+    "counting strings": (counts, WORDS),
+    "a glance at long strings": (lambda lines: sum(1 for line in lines if line[0] == "w"), LINES),
+    "a search that returns": (first_match, ROWS, 3),
+    "a search by index": (first_above, FLOATS, 0.01),
+    "any": (lambda items: any(x > 0.01 for x in items), FLOATS),
+    "one row": (lambda graph, k: sum(other * other + 1 for other in graph[k]), GRAPH, 5),
+    "a dict as the result": (lambda rows: {row["id"]: row for row in rows}, ROWS),
+    "records as the result": (lambda rows: [{"net": row["amount"] * 0.8} for row in rows], ROWS),
+    "objects as the result": (lambda x: [Point(x[i], 2 * x[i]) for i in range(len(x))], np.ones(N)),
+    "pairs as the result": (lambda a, b: [(x, y) for x, y in zip(a, b, strict=False)], FLOATS, FLOATS[:]),
+    "lists as the result": (lambda items: [items[i : i + 10] for i in range(0, len(items), 10)], FLOATS),
+    "sorted": (lambda items: sorted(items)[len(items) // 2], FLOATS),
+    "writing back": (scales_in_place, FLOATS),
+    "appending to the caller's list": (collects_odd, INTS, []),
+}
+
+
+def smooths(items):
+    out, mean = [], 0.0
+    for x in items:
+        mean = 0.9 * mean + 0.1 * x
+        out.append(mean)
+    return out
+
+
+def sums_by_index(items):
+    total, i = 0.0, 0
+    while i < len(items):
+        total += items[i]
+        i += 1
+    return total
+
+
+def distances(graph, start):
+    found, todo = {start: 0}, [start]
+    while todo:
+        for other in graph[node := todo.pop()]:
+            if other not in found:
+                found[other] = found[node] + 1
+                todo.append(other)
+    return found
+
+
+GAINS = {
+    "counting ints": (counts, INTS),
+    "counting an array": (counts, np.array(INTS)),
+    "a list of numbers as the result": (smooths, FLOATS),
+    "a while loop to the end": (sums_by_index, FLOATS),
+    "many searches": (lambda items, limits: sum(first_above(items, x) for x in limits), FLOATS, np.zeros(100)),
+    "every character": (lambda lines: sum(1 for line in lines for c in line if c == "w"), LINES),
+    "a walk through a graph": (distances, GRAPH, 5),
+}
+
+
+def traced(fn, *args) -> TraceResult:
+    return Adapter(fn, thrifty=True).trace(args, {}, SizeHistory(True))
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_what_python_does_faster_is_left_to_it(name):
+    with pytest.raises(Refused, match="takes longer to"):
+        traced(*LOSSES[name])
+
+
+@pytest.mark.parametrize("name", GAINS)
+def test_what_repays_its_copies_is_compiled(name):
+    fn, first, *rest = GAINS[name]
+    assert [x.length for x in traced(fn, first, *rest).copied] == [N] * isinstance(first, list)
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+def test_a_loop_that_copies_a_list_after_each_side_exit_goes_back_to_python(monkeypatch):
+    def fn(items):
+        total = 0.0
+        for i in range(len(items)):
+            total += items[i] * items[i] + 1
+            if i % 100 == 0:
+                json.dumps(i)
+        return total
+
+    entries, enter = [], region.Metered.__call__
+    monkeypatch.setattr(region.Metered, "__call__", lambda *args: entries.append(None) or enter(*args))
+    items = FLOATS * 25
+    assert jitcore.jit(fn)(items) == fn(items)
+    assert 0 < len(entries) <= 2 * region.COSTLY_ENTRIES
