@@ -22,6 +22,7 @@ from jitcore.passes.gpu.restructure.fuse_variances import fuse_variances
 from jitcore.passes.gpu.restructure.gather_reads import gather_reads
 from jitcore.passes.gpu.restructure.inline_products import inline_products
 from jitcore.passes.gpu.restructure.pack_operands import pack_operands
+from jitcore.passes.gpu.restructure.perfect_stages import perfect_stages
 from jitcore.passes.gpu.restructure.split_checks import split_checks
 from jitcore.passes.gpu.restructure.split_reductions import split_reductions
 from jitcore.passes.gpu.restructure.split_scans import split_scans
@@ -86,6 +87,7 @@ GPU_PIPELINE: list[Pass] = [
     peephole,
     dce,
     # Forms that many threads can run. Reductions need no reordering: a thread for each column reads row by row.
+    perfect_stages,
     fuse_variances,
     distribute_rows,
     spread_scatters,

@@ -185,4 +185,6 @@ def _merge(stages: Sequence[Stage]) -> Op:
         result.owner = merged
     if "apart" in stages[0].loops[0].attrs:
         merged.attrs["apart"] = stages[0].loops[0].attrs["apart"]
+    if wishes := [stage.shared.attrs["wants"] for stage in stages if "wants" in stage.shared.attrs]:
+        merged.attrs["wants"] = wishes[0]
     return merged

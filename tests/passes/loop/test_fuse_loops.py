@@ -39,6 +39,11 @@ def test_a_map_and_a_reduction_share_a_loop_past_an_unrelated_op():
     )
 
 
+def test_the_width_that_a_loop_wants_is_kept():
+    given = function(FILL, copy("%t, %i", "%out, %i", count="8 <wants=4>"))
+    assert [loop.attrs["wants"] for loop in find(run_pass(fuse_loops, given), "forall")] == [4]
+
+
 def test_rows_are_shared_where_elements_cannot_be():
     result = run_pass(
         fuse_loops,
