@@ -46,7 +46,7 @@ class _Analysis:
     def __init__(self, traced: TraceResult) -> None:
         self.traced, self.aliases, self.body = traced, Aliases(traced.function), traced.function.body
         self.params = [x for x in self.body.args if isinstance(x.type, ArrayType)]
-        self.exits = [op for op in self.body.walk() if op.kind in (ops.RETURN, ops.PUBLISH) or self._appends(op)]
+        self.exits = [op for op in self.body.walk() if op.kind.hands_to_caller or self._appends(op)]
 
     def fixed(self) -> Iterator[Var]:
         uses = [*self.traced.layout_uses, *(use for op in self.body.walk() for use in self._library_uses(op))]

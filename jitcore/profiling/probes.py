@@ -34,7 +34,7 @@ def _probe_region(region: Region, sites: list[SiteInfo]) -> None:
         b.emit(ops.CALL, values, name="probe", site=len(sites) - 1, words=())
 
     for op in original:
-        if op.kind not in (ops.KERNEL, gpu.PERSISTENT, ops.MATMUL, ops.LAPACK, ops.CALL):
+        if not (op.kind in (ops.KERNEL, gpu.PERSISTENT) or op.kind.calls_library):
             for inner in op.regions:
                 _probe_region(inner, sites)
             b.append(op)

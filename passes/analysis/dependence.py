@@ -132,12 +132,12 @@ def renamed(access: Access, old: Var, new: Var) -> Access:
     return access._replace(at=access.at and [i.substitute({old: new}) for i in access.at])
 
 
-def conflicts(first: Iterable[Access], second: list[Access], aliases: Aliases) -> list[tuple[Access, Access]]:
+def conflicts(first: Iterable[Access], second: Sequence[Access], aliases: Aliases) -> list[tuple[Access, Access]]:
     """The pairs in which one writes memory that the other may touch."""
     return [(a, b) for a in first for b in second if (a.writes or b.writes) and aliases.may_alias(a.array, b.array)]
 
 
-def conflicts_among(accesses: list[Access], aliases: Aliases) -> list[tuple[Access, Access]]:
+def conflicts_among(accesses: Sequence[Access], aliases: Aliases) -> list[tuple[Access, Access]]:
     """Each write, paired with every access that may touch its memory, itself included."""
     return conflicts([access for access in accesses if access.writes], accesses, aliases)
 

@@ -23,7 +23,7 @@ def reorder_reductions(function: Function, options: Options) -> Function:
     chosen: dict[Op, list[Op]] = {}
     inner: set[Op] = set()
     for op in function.body.walk():
-        if op.kind in (ops.FORALL, ops.KERNEL) and op not in inner:
+        if op.kind.forms_kernel and op not in inner:
             inner.update(op.walk())
             if op.kind is ops.FORALL and (found := column_reductions(op)):
                 chosen[op] = found

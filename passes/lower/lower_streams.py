@@ -11,7 +11,7 @@ from jitcore.ir.ops import Effects, stream
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import I64
 from jitcore.ir.values import ZERO, Const, Value, Var, const, dense, product
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import counter
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
@@ -48,7 +48,7 @@ def _reader(source: Op, following: Sequence[Op], usage: Usage, aliases: Aliases)
     inputs = read_by([source]) & set(source.free_variables())
     for op in following:
         written = written_by([op])
-        if ops.effects_of(op) & (Effects.RAISES | Effects.OUTSIDE) or any_alias(inputs, written, aliases):
+        if ops.effects_of(op) & (Effects.RAISES | Effects.OUTSIDE) or aliases.may_any_alias(inputs, written):
             return None
         if inside := loads.intersection(op.walk()):
             return op if inside == loads and _reads_in_order(op, loads, array.array.shape[0]) else None

@@ -24,13 +24,13 @@ def outline_kernels(function: Function, options: Options) -> Function:
 
 
 def _is_kernel(op: Op) -> bool:
-    if op.kind is ops.FORALL or op.kind is ops.KERNEL:
+    if op.kind.forms_kernel:
         return True
     if not op.kind.is_loop or op.attrs.get("checked") or ops.effects_of(op) & Effects.OUTSIDE:
         return False
     inner = list(op.walk())
     may_hold_statements = op.loc[0].op in _STATEMENTS or "stages" in op.attrs
-    holds_statements = may_hold_statements and any(x.kind in (ops.FORALL, ops.KERNEL) for x in inner)
+    holds_statements = may_hold_statements and any(x.kind.forms_kernel for x in inner)
     return not holds_statements and all(x.gives_scalars for x in inner)
 
 

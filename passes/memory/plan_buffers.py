@@ -74,7 +74,7 @@ def _owner(value: Value, lenders: Lenders) -> Var:
 
 
 def _gives_reference(op: Op) -> bool:
-    return op.kind.alias is not ops.Alias.VIEW and op.kind not in (ops.UNPIN, ops.UNDEFINED) and "stack" not in op.attrs
+    return op.kind.gives_reference and "stack" not in op.attrs
 
 
 def _last_uses(region: Region, lenders: Lenders) -> dict[Var, Op]:

@@ -95,7 +95,7 @@ class Matmul(WholeArrays):
     """A stack of matrix products by BLAS."""
 
     schema = Schema(addmm=MARK)  # a later statement turns the result, in place, into a sum of which it is a term
-    needs_calling_thread = True
+    needs_calling_thread = calls_library = has_device_library = True
 
     def verify(self, op: Op) -> str | None:
         return None if len(op.operands) == 2 else "needs two factors"

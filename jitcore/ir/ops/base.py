@@ -42,6 +42,12 @@ class OpKind:
     moves_element = False  # all that it does is load or store one element
     needs_calling_thread = False  # no worker may run it. `Effects.OUTSIDE` implies that too.
     runs_on_device = False  # a GPU's thread can run it, as it can all arithmetic and control flow on scalars
+    runs_in_lanes = False  # a loop that contains it can be vectorised
+    forms_kernel = False  # it is a kernel, or will be one unless a kernel encloses it
+    calls_library = False  # all its work is done by code that is not ours
+    has_device_library = False  # and a GPU has a library of its own for that
+    hands_to_caller = False  # its operands are the caller's once the call ends
+    gives_reference = True  # each array or object among its results comes with a reference, to be released
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -78,6 +84,10 @@ class OpKind:
 
     def sources(self, op: Op, position: int) -> list[Value]:
         """With `Alias.FLOW`: the values that may become the result, or the carried argument, at `position`."""
+        return []
+
+    def choices(self, op: Op) -> list[Value]:
+        """If its one result is always one of some operands, those."""
         return []
 
     def carried(self, op: Op) -> list[Var]:

@@ -29,7 +29,7 @@ class Check(OpKind):
 
     schema = Schema(site=INTEGER, error=STRING, unordered=BOOLEAN)
     effects = Effects.RAISES
-    runs_on_device = True
+    runs_on_device = runs_in_lanes = True
 
     def verify(self, op: Op) -> str | None:
         return None if op.operands[0].type is BOOL else "needs a bool"
@@ -66,6 +66,7 @@ class Call(Handover):
         outside=BOOLEAN,
         transfer=one_of("in", "out"),
     )
+    calls_library = True
 
     def alias_of(self, op: Op) -> Alias:
         return Alias.OPERANDS if op.attrs.get("views") else Alias.FRESH
@@ -80,6 +81,8 @@ class Call(Handover):
 class Return(Handover):
     """Leaves the function, from any depth."""
 
+    hands_to_caller = True
+
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         machine.finish(op, [machine.python(operand) for operand in op.operands])
 
@@ -88,6 +91,7 @@ class Publish(Handover):
     """Notes a value for a place of the caller's. The last note for each `slot` is written back on every exit."""
 
     schema = Handover.schema.extended(slot=required(INTEGER))
+    hands_to_caller = True
 
     def is_observable(self, op: Op) -> bool:
         return True

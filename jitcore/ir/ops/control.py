@@ -25,6 +25,7 @@ class Flow(OpKind):
 
     effects = Effects.NONE
     alias = Alias.FLOW
+    runs_in_lanes = True
 
     def sources(self, op: Op, position: int) -> list[Value]:
         return [region.yields[position] for region in op.regions]
@@ -78,6 +79,7 @@ class Kernel(Flow):
         device=MARK,  # it runs on the GPU
         host=STRING,  # why it does not, in a program for one
     )
+    forms_kernel = True
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         return machine.run(op.body, [])
@@ -154,6 +156,7 @@ class ForAll(Counted):
         linger=MARK,  # they stay awake afterwards, since more work will follow
         chunk=MARK,  # one piece of a reduction that has been split for a GPU
     )
+    forms_kernel = True
 
     def identities(self, op: Op) -> list[Value]:
         return combiners.identities(op.attrs.get("combine", ()), [result.scalar for result in op.results])

@@ -30,6 +30,7 @@ class Pure(OpKind):
     """A function of scalars."""
 
     effects = Effects.NONE
+    runs_in_lanes = True
 
     def approximates(self, kind: str) -> bool:
         """Whether generated code may round otherwise than `compute` does, for this kind of number."""
@@ -248,6 +249,9 @@ class Extremum(Ufunc):
                     return large if self.name == "maximum" else small
         return x if x == y else None
 
+    def choices(self, op: Op) -> list[Value]:
+        return op.operands
+
     def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
         return [op.operands] if upper == (self.name == "maximum") else [[operand] for operand in op.operands]
 
@@ -383,8 +387,11 @@ class Select(Pure):
             return b.apply("logical_not", condition)
         return yes if yes == no else None
 
+    def choices(self, op: Op) -> list[Value]:
+        return op.operands[1:]
+
     def bounds(self, op: Op, variable: Var, *, upper: bool) -> Bounds:
-        return [op.operands[1:]]
+        return [self.choices(op)]
 
 
 class Absolute(Ufunc):

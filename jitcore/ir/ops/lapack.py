@@ -31,7 +31,7 @@ class Lapack(OpKind):
     schema = Schema(name=required(STRING), stack=required(INTEGER), writes=required(tuple_of(INTEGER)))
     effects = Effects.READS | Effects.WRITES | Effects.RAISES
     keeps_operands = False
-    needs_calling_thread = True
+    needs_calling_thread = calls_library = has_device_library = True
 
     def accesses(self, op: Op) -> list[Access]:
         arrays = (x for x in op.operands if isinstance(x.type, ArrayType))

@@ -51,7 +51,7 @@ class Load(OpKind):
 
     effects = Effects.READS
     keeps_operands = False
-    moves_element = runs_on_device = True
+    moves_element = runs_on_device = runs_in_lanes = True
 
     def result_type(self, operands: Sequence[Value], attrs: dict[str, Any]) -> ScalarType:
         return operands[0].array.element
@@ -78,7 +78,7 @@ class Store(OpKind):
     schema = Schema(streams=MARK)  # it may bypass the cache
     effects = Effects.WRITES
     keeps_operands = False
-    moves_element = runs_on_device = True
+    moves_element = runs_on_device = runs_in_lanes = True
 
     def verify(self, op: Op) -> str | None:
         value, array, *index = op.operands
@@ -97,7 +97,7 @@ class Prefetch(OpKind):
 
     effects = Effects.WRITES  # to the cache alone, but that is what it is kept for
     keeps_operands = False
-    runs_on_device = True
+    runs_on_device = runs_in_lanes = True
 
     def verify(self, op: Op) -> str | None:
         return check_index(op.operands[0], op.operands[1:])
@@ -113,6 +113,7 @@ class View(OpKind):
     alias = Alias.VIEW
     cost = 0
     runs_on_device = True
+    gives_reference = False
 
     def verify(self, op: Op) -> str | None:
         return "has ops in its index map" if op.body.ops else check_index(op.operands[0], op.body.yields)
@@ -140,6 +141,7 @@ class Reinterpret(OpKind):
     alias = Alias.VIEW
     cost = 0
     runs_on_device = True
+    gives_reference = False
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         return operands
@@ -175,6 +177,7 @@ class Unpin(OpKind):
     schema = Schema(own=MARK)  # the array is no parameter, and no view of one
     effects = Effects.READS
     needs_calling_thread = True
+    gives_reference = False
 
     def alias_of(self, op: Op) -> Alias:
         if "own" in op.attrs:

@@ -180,6 +180,7 @@ class Undefined(OpKind):
     alias = Alias.FRESH
     cost = 0
     is_undefined = True
+    gives_reference = False
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         return [None]

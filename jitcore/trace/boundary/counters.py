@@ -48,6 +48,6 @@ def _predecessors(value: Value) -> list[Value | None]:
     if isinstance(op.kind, Flow) and op.kind is not ops.FORALL:
         joined = op.results if value in op.results else op.kind.carried(op)
         return list(op.kind.sources(op, joined.index(value))) if value in joined else [None]
-    if op.kind is ops.SELECT or op.kind.name in ("minimum", "maximum"):
-        return list(op.operands[-2:])
+    if choices := op.kind.choices(op):
+        return list(choices)
     return [_stepped(*op.operands) if op.kind.name in ("add", "subtract") else None]

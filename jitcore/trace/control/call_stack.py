@@ -156,7 +156,7 @@ class _StackMachine(Rewriter):
             after = in_place if is_last else self._jump_to(op.results, rest)
             arms = [functools.partial(self._sequence, arm.ops, arm.yields, after) for arm in op.regions]
             return self._branch(self._read(op.operands)[0], *arms)
-        if op.kind not in (ops.FOR, ops.LOOP):
+        if not op.kind.is_sequential:
             raise Unsupported("a recursive call in the middle of an operation on arrays")
         return self._loop(op, self._jump_to(op.results, rest))
 

@@ -158,9 +158,7 @@ class Catching(Scope):
     def unmet_interrupt(self, body: Sequence[Op]) -> str | None:
         """What signal handlers raise never gets here. A catch-all around array statements is not meant for that."""
         expects = any(cls in (KeyboardInterrupt, SystemExit, TimeoutError) for cls in self.classes())
-        loops = BaseException in self.classes() and any(
-            op.kind in (ops.FOR, ops.LOOP) for op in Region((), body).walk()
-        )
+        loops = BaseException in self.classes() and any(op.kind.is_sequential for op in Region((), body).walk())
         return "a handler for an interrupt" if (expects or loops) and _steps(body) > BRIEF else None
 
     def allows_yield(self) -> bool:

@@ -7,23 +7,15 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from jitcore.ir import ops
-from jitcore.ir.analysis.aliasing import Access, Aliases, buffer_of
+from jitcore.ir.analysis.aliasing import Access, Aliases
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.ir.ops import Effects
 from jitcore.ir.ops.elementwise import Libm, Pure
 from jitcore.ir.ops.scalar import THREAD_COUNT
 from jitcore.ir.rewriter import Replacer
-from jitcore.ir.types import BOOL, I64, ScalarType, scalar_type
-from jitcore.ir.values import FALSE, ONE, ZERO, Value, dense, dot, product
-from jitcore.passes.analysis.dependence import (
-    any_alias,
-    conflicts,
-    crosses_iterations,
-    distinct_accesses,
-    read_by,
-    written_by,
-)
+from jitcore.ir.types import BOOL, I64, scalar_type
+from jitcore.ir.values import FALSE, ONE, ZERO, Value, const, dense, dot, product
+from jitcore.passes.analysis.dependence import conflicts_among, crosses_iterations, read_by, shared_accesses, written_by
 from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in, is_free_of, trip_count
 from jitcore.passes.cpu.scatters._statements import plan_scatters
 from jitcore.passes.options import Options
@@ -69,24 +61,26 @@ def _plan(loop: Op, aliases: Aliases, options: Options) -> _Plan | None:
     body = loops[-1].body
     _hoist_from_rows(body, aliases)
     head = list(takewhile(lambda op: isinstance(op.kind, Pure) or op.kind in (ops.LOAD, ops.CHECK), body.ops))
-    if any(op.results for op in loops) or not _runs_on_any_thread(loop) or any(map(_may_raise, body.ops[len(head) :])):
+    raises_later = any(map(ops.may_raise, body.ops[len(head) :]))
+    if raises_later or any(op.results for op in loops) or not _runs_on_any_thread(loop):
         return None
     width = next((product(map(trip_count, chain(op))) for op in body.ops if op.kind is ops.FORALL), None)
     if not all(is_free_of(x, varying) for x in (width or ONE, *(bound for op in loops for bound in op.operands))):
         return None
-    if _may_raise(loop) and any(map(aliases.is_visible, written)):
+    if ops.may_raise(loop) and any(map(aliases.is_visible, written)):
         return None  # the caller would see which writes came before the error
-    accesses = [access for access in distinct_accesses([loop]) if buffer_of(access.array) not in varying]
+    accesses = shared_accesses([loop], varying)
     for row, (table, axis) in _owning_indices(loops, head, accesses, aliases).items():
         finding = backward_slice(body, row.variables())
-        checks = [op for op in head if _may_raise(op)]
+        checks = [op for op in head if ops.may_raise(op)]
         needed = {*finding, *checks, *backward_slice(body, (x for op in checks for x in op.uses()))}
         prologue = [op for op in head if op in needed]
-        if not any_alias(read_by(prologue), written, aliases) and all(_is_repeatable(op, options) for op in prologue):
+        is_repeatable = all(_is_repeatable(op, options) for op in prologue)
+        if is_repeatable and not aliases.may_any_alias(read_by(prologue), written):
             stores = [access for access in accesses if access.writes]
             elsewhere = any(row not in (store.at or ()) for store in stores)
-            plan = _Plan(loops, prologue, table, axis, row, width or ZERO + len(stores), elsewhere)
-            return plan if any(map(_may_reach, _thresholds(plan, ZERO + _MOST_THREADS, options))) else None
+            plan = _Plan(loops, prologue, table, axis, row, width or const(len(stores)), elsewhere)
+            return plan if any(map(_may_reach, _thresholds(plan, const(_MOST_THREADS), options))) else None
     return None
 
 
@@ -97,13 +91,8 @@ def _hoist_from_rows(region: Region, aliases: Aliases) -> None:
         hoist_from(nest, region, aliases)
 
 
-def _may_raise(op: Op) -> bool:
-    return bool(ops.effects_of(op) & Effects.RAISES)
-
-
 def _runs_on_any_thread(loop: Op) -> bool:
-    joins = (result for op in loop.walk() if op.regions for result in op.results)
-    return not ops.needs_calling_thread(loop) and all(isinstance(x.type, ScalarType) for x in joins)
+    return not ops.needs_calling_thread(loop) and all(op.gives_scalars for op in loop.walk() if op.regions)
 
 
 def _is_repeatable(op: Op, options: Options) -> bool:
@@ -120,7 +109,7 @@ def _owning_indices(
     varying, known = defined_in(loops[0]), {result for op in head for result in op.results}
     later = varying - known - set(map(counter, loops))
     found: dict[Value, tuple[Value, int]] | None = None
-    for a, b in conflicts([access for access in accesses if access.writes], accesses, aliases):
+    for a, b in conflicts_among(accesses, aliases):
         if any(crosses_iterations(a, b, counter(loop), varying) for loop in loops):
             if a.array is not b.array or a.array in varying or a.at is None or b.at is None:
                 return {}
@@ -165,7 +154,7 @@ class _Partitioner(Replacer[_Plan]):
             is_large = b.apply("logical_or", is_large, reached)
         # Every owner draws most of the keys through its cache. Only long rows can afford more owners than threads.
         is_long = b.apply("greater_equal", self.value(plan.width), _LONG_ROW)
-        owners = b.select(is_long, ZERO + _MOST_OWNERS, b.apply("minimum", threads, _MOST_OWNERS))
+        owners = b.select(is_long, const(_MOST_OWNERS), b.apply("minimum", threads, _MOST_OWNERS))
         may_pay = b.all([is_large, b.apply("greater", threads, 1)])
         (pays,) = b.branch(may_pay, lambda: [self.is_spread(plan, owners)], lambda: [FALSE])
         b.branch(pays, lambda: self.execute(plan, self.inspect(plan, owners), owners), lambda: self.copy(loop))
@@ -189,7 +178,7 @@ class _Partitioner(Replacer[_Plan]):
     def is_spread(self, plan: _Plan, owners: Value) -> Value:
         """Whether the owner changes often in a sample. Where one has nearly all the rows, the plain loop is quicker."""
         b, extents, size = self.b, self.extents(plan), self.options.at_scale(_SAMPLE)
-        in_order = any(map(_may_raise, plan.prologue))  # so that the first check to fail is the plain loop's first
+        in_order = any(map(ops.may_raise, plan.prologue))  # so that the first check to fail is the plain loop's first
         step = ONE if in_order else b.apply("floor_divide", product(extents), max(size, 1))
 
         def visit(k: Value, previous: Value, changes: Value) -> list[Value]:

@@ -10,12 +10,10 @@ from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.ops import Effects
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Replacer, Rewriter
-from jitcore.ir.types import ScalarType
 from jitcore.ir.values import ZERO, Value, Var, dense, dot, product
-from jitcore.passes.analysis.dependence import conflicts, crosses_iterations, distinct_accesses, written_by
+from jitcore.passes.analysis.dependence import conflicts_among, crosses_iterations, distinct_accesses, written_by
 from jitcore.passes.analysis.loops import counter, defined_in, is_counted, is_free_of, trip_count
 from jitcore.passes.analysis.scatters import SMALL_TABLE, writes_to
 from jitcore.passes.cpu.scatters._statements import plan_scatters
@@ -45,11 +43,10 @@ def privatize_scatters(function: Function, options: Options) -> Function:
 def _plan(loop: Op, aliases: Aliases, options: Options) -> _Plan | None:
     if not all(map(_is_plain, loop.body.walk())):
         return None
-    if ops.effects_of(loop) & Effects.RAISES and any(map(aliases.is_visible, written_by([loop]))):
+    if ops.may_raise(loop) and any(map(aliases.is_visible, written_by([loop]))):
         return None  # the caller would see which writes came before the error
     varying, accesses = defined_in(loop), distinct_accesses([loop])
-    stores = [access for access in accesses if access.writes]
-    pairs = [pair for pair in conflicts(stores, accesses, aliases) if crosses_iterations(*pair, counter(loop), varying)]
+    pairs = [pair for pair in conflicts_among(accesses, aliases) if crosses_iterations(*pair, counter(loop), varying)]
     tables = {access.array for pair in pairs for access in pair}
     if not tables or any(a.array is not b.array for a, b in pairs) or any(map(aliases.is_visible, tables)):
         return None
@@ -70,7 +67,7 @@ def _plan(loop: Op, aliases: Aliases, options: Options) -> _Plan | None:
 
 def _is_plain(op: Op) -> bool:
     if op.regions:
-        return op.kind is not ops.LOOP and all(isinstance(x.type, ScalarType) for x in op.results)
+        return op.kind is not ops.LOOP and op.gives_scalars
     return isinstance(op.kind, Pure) or op.kind in (ops.LOAD, ops.STORE, ops.CHECK, ops.SEARCH)
 
 

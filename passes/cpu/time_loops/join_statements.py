@@ -103,7 +103,7 @@ def _can_move(op: Op) -> bool:
         return False
     # The first band has the last rows too, so a combiner that tells where it found something would be misled.
     is_unordered = len(list(combiners.groups(op.attrs.get("combine", ())))) == len(op.results)
-    has_statements = op.kind is not ops.FORALL and any(x.kind in (ops.FORALL, ops.KERNEL) for x in op.walk())
+    has_statements = op.kind is not ops.FORALL and any(x.kind.forms_kernel for x in op.walk())
     is_plain = all(x.kind.moves_element or not x.kind.effects for x in op.walk())
     return is_plain and not has_statements and (op.kind is not ops.FORALL or is_unordered)
 

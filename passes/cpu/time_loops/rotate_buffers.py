@@ -120,15 +120,14 @@ class _Planner:
         if any(x is not array and isinstance(x.type, ArrayType) and self.aliases.may_alias(x, array) for x in named):
             return False
         for op in loop.walk():
-            is_exit = op.kind in (ops.RETURN, ops.PUBLISH)
-            if array in op.operands and (op.kind.keeps_operands and not is_exit):
+            if array in op.operands and op.kind.keeps_operands and not op.kind.hands_to_caller:
                 return False
             if any(array in region.yields for region in op.regions):
                 return False
         statements = {op for region in arms_of(loop.body) for op in region.ops}
         rotation.is_visible = self.aliases.is_visible(array)
         for op in (op for op in inner if op.kind.effects & (Effects.RAISES | Effects.OUTSIDE) and not op.regions):
-            can_restore = op in statements and op.kind in (ops.CHECK, ops.RETURN, ops.PUBLISH)
+            can_restore = op in statements and _is_exit(op)
             if not can_restore and (rotation.is_visible or array in op.operands):
                 return False
         writers = [op for op in inner if any(x.writes and x.array is array for x in op.kind.accesses(op))]
@@ -142,6 +141,11 @@ class _Planner:
         """The second update after a copy is made writes to the buffer that stands for it."""
         later = sorted(order[op] for op in rotation.updates if order[op] > order[copy])
         return len(later) < 2 or all(order[user] < later[1] for user in self.usage.users[copy.result])
+
+
+def _is_exit(op: Op) -> bool:
+    """Whether it is a way by which Python may next see the arrays."""
+    return op.kind is ops.CHECK or op.kind.hands_to_caller
 
 
 def _most_bytes(array: Value) -> int:
@@ -173,7 +177,7 @@ class _Rotator(Carrier):
             inner = set(op.walk())
             if changed := [rotation for rotation in self.active if not inner.isdisjoint(rotation.updates)]:
                 return self.choose(op, [x for rotation in changed for x in rotation.state])
-        if self.active and op.kind in (ops.CHECK, ops.RETURN, ops.PUBLISH):
+        if self.active and _is_exit(op):
             return self.leave(op)
         return self.copy(op)
 

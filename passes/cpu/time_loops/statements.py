@@ -327,4 +327,4 @@ def _cases(variable: Var) -> Sequence[Value]:
     if producer(variable, ops.IF):
         return sources(variable)
     op = variable.owner
-    return op.operands[-2:] if op and op.kind.name in ("select", "minimum", "maximum") else ()
+    return op.kind.choices(op) if op else ()

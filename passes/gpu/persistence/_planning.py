@@ -140,7 +140,7 @@ class Plan:
 
     def _is_seldom(self, branch: Op, arm: Region, other: Region, path: Sequence[tuple[Region, Op]]) -> bool:
         """Whether it looks like output or a rare case, after which the host can finish the iteration."""
-        is_step = any(op.kind in (ops.MATMUL, ops.LAPACK) for op in arm.walk())
+        is_step = any(op.kind.has_device_library for op in arm.walk())
         is_step |= 2 * len(launches_in(arm)) > len(launches_in(self.loop.body))
         return not is_step and other is not self._last_region(branch) and all(op.kind is ops.IF for _, op in path)
 
@@ -329,4 +329,4 @@ def _is_scalar_code(op: Op) -> bool:
 def _needs(op: Op) -> str:
     if op.kind.is_loop and launches_in(op.body):
         return "has a loop of unknown length"
-    return "calls a library" if op.kind in (ops.MATMUL, ops.LAPACK, ops.CALL) else "runs on the host"
+    return "calls a library" if op.kind.calls_library else "runs on the host"

@@ -38,7 +38,7 @@ def keep_scalars(function: Function, options: Options) -> Function:
 def _host_regions(region: Region) -> Iterator[Region]:
     yield region
     for op in region.ops:
-        may_persist = op.kind.is_loop and not any(inner.kind in (ops.MATMUL, ops.LAPACK) for inner in op.walk())
+        may_persist = op.kind.is_loop and not any(inner.kind.has_device_library for inner in op.walk())
         for inner in () if op.kind is ops.KERNEL or may_persist else op.regions:
             yield from _host_regions(inner)
 

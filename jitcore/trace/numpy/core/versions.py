@@ -4,24 +4,17 @@ from __future__ import annotations
 
 import functools
 import warnings
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
 
-def _where_wraps() -> bool:
+def _works(probe: Callable[[], object], *, unless: type[Exception]) -> bool:
     try:
-        np.where(True, np.int8(0), 300)
-    except OverflowError:
-        return False
-    return True
-
-
-def _dates_wrap() -> bool:
-    longest = np.array([2**63 - 1], "m8[s]")
-    try:
-        longest + longest, longest * 2, longest.astype("m8[ms]")
-    except OverflowError:
+        with warnings.catch_warnings(action="ignore"):
+            probe()
+    except unless:
         return False
     return True
 
@@ -30,23 +23,6 @@ def _integers_are_durations() -> bool:
     with warnings.catch_warnings(record=True, action="always") as warned:
         np.zeros(1, "M8[D]") + 1
     return not warned
-
-
-def _one_element_is_a_scalar() -> bool:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            float(np.ones(1))
-    except TypeError:
-        return False
-    return True
-
-
-def _bins_may_be_nan() -> bool:
-    try:
-        np.digitize(0, [0, np.nan])
-    except ValueError:
-        return False
-    return True
 
 
 @functools.cache
@@ -66,21 +42,21 @@ def all_nan_keeps_dtype() -> bool:
         return bool(np.nanquantile(np.full(1, np.nan, np.float32), [0.5]).dtype == np.float32)
 
 
-_INTEGERS, _MASK = np.arange(1), np.ones(1, bool)
+_INTEGERS, _MASK, _LONGEST = np.arange(1), np.ones(1, bool), np.array([2**63 - 1], "m8[s]")
 
 # Each of these holds in 2.1, and no longer in 2.5.
-WHERE_WRAPS_INTS = _where_wraps()
+WHERE_WRAPS_INTS = _works(lambda: np.where(True, np.int8(0), 300), unless=OverflowError)
 COUNT_IS_PYTHON_INT = not hasattr(np.count_nonzero(_INTEGERS), "dtype")
 ROUND_KEEPS_INTEGER_ARRAY = _INTEGERS.round() is _INTEGERS
 POWER_TAKES_FLOATS_FOR_INTS = (_MASK**2.0).dtype == (_MASK**2).dtype
-ONE_ELEMENT_IS_A_SCALAR = _one_element_is_a_scalar()  # in `float(x)` and `a[0] = x`, with a warning
+ONE_ELEMENT_IS_A_SCALAR = _works(lambda: float(np.ones(1)), unless=TypeError)  # also in `a[0] = x`, with a warning
 UNIQUE_AXIS_KEEPS_NANS = len(np.unique([np.nan, np.nan], axis=0)) == 2  # even in a vector
-DATES_WRAP = _dates_wrap()  # where they overflow
+DATES_WRAP = _works(lambda: (_LONGEST + _LONGEST, _LONGEST * 2, _LONGEST.astype("m8[ms]")), unless=OverflowError)
 INTEGERS_ARE_DURATIONS = _integers_are_durations()  # in `dates + 1`, with no warning
 
 # These hold up to 2.5.
 METHODS_WIDEN_NUMBERS = np.add.outer(np.ones(1, np.float32), 1.0).dtype == np.float64  # Python's, in `outer` and `at`
-BINS_MAY_BE_NAN = _bins_may_be_nan()
+BINS_MAY_BE_NAN = _works(lambda: np.digitize(0, [0, np.nan]), unless=ValueError)
 
 TEXT_COMPARISON: type[bool | np.bool_] = type(np.float64(0) == "")  # Python's bool in 2.1
 SCALAR_CASTS_KEEP_NAT = bool(np.isnat(np.timedelta64(np.timedelta64("NaT", "s"), "ms")))  # not yet in 2.1
