@@ -73,28 +73,39 @@ def jvp(fn: Callable[..., R], primals: Sequence[Any], tangents: Sequence[Any]) -
 def vjp(fn: Callable[..., R], *primals: Any) -> tuple[R, Callable[[R], tuple[Any, ...]]]:
     """`fn(*primals)`, and a function from a cotangent like that result to a tuple with one for each argument."""
     primals, evaluate, pull_back = copy.deepcopy(primals), _applier(_value, fn), _applier(_value_and_pull_back, fn)
-    value, numbers = evaluate(fn, primals)
+    value, numbers, logs = evaluate(fn, primals)
     expected = [np.array(x) for x in numbers]
 
     def are_expected(numbers: Sequence[Any]) -> bool:
         return all(np.array_equal(*pair, equal_nan=True) for pair in zip(numbers, expected, strict=True))
 
+    def is_unchanged(numbers: Sequence[Any]) -> bool:
+        """Two programs may round differently. The first can be asked again only if it draws nothing."""
+        return all(map(_is_close, numbers, expected)) if logs else are_expected(evaluate(fn, primals)[1])
+
     def pullback(cotangent: R) -> tuple[Any, ...]:
-        numbers, found = pull_back(fn, primals, cotangent)
-        if not (are_expected(numbers) or are_expected(evaluate(fn, primals)[1])):  # two programs may round differently
-            raise RuntimeError("something that the function reads has changed since `vjp` was called: call it again")
+        numbers, found = pull_back(fn, primals, logs, cotangent)
+        if not (are_expected(numbers) or is_unchanged(numbers)):
+            raise RuntimeError(gradients.HAS_CHANGED)
         return tuple(found)
 
     return value, pullback
 
 
-def _value(fn: Callable[..., Any], primals: tuple[Any, ...]) -> tuple[Any, Any]:
-    value, _ = vjp(fn, *primals)
-    return value, _numbers_in(value)
+def _is_close(number: Any, expected: np.ndarray) -> bool:
+    margin = np.finfo(expected.dtype).eps ** 0.5 if expected.dtype.kind in "fc" else 0
+    return np.shape(number) == expected.shape and np.allclose(np.array(number), expected, margin, margin, True)
 
 
-def _value_and_pull_back(fn: Callable[..., Any], primals: tuple[Any, ...], cotangent: Any) -> tuple[Any, Any]:
-    value, pullback = vjp(fn, *primals)
+def _value(fn: Callable[..., Any], primals: tuple[Any, ...]) -> tuple[Any, Any, Any]:
+    value, _, logs = _vjp_with_logs(None, fn, *primals)
+    return value, _numbers_in(value), logs
+
+
+def _value_and_pull_back(
+    fn: Callable[..., Any], primals: tuple[Any, ...], logs: Any, cotangent: Any
+) -> tuple[Any, Any]:
+    value, pullback, _ = _vjp_with_logs(logs, fn, *primals)
     return _numbers_in(value), pullback(cotangent)
 
 
@@ -168,7 +179,8 @@ def _applier(caller: Callable[..., Any], fn: Callable[..., Any]) -> Jitted[..., 
 @functools.lru_cache(maxsize=256)
 def _shared_applier(caller: Callable[..., Any], code: Hashable, device: str | None) -> Jitted[..., Any]:
     call = functools.partial(caller)
-    vars(call)["__name__"] = f"a derivative of {getattr(code, 'co_name', 'an object')}"
+    name = f"a derivative of {getattr(code, 'co_name', 'an object')}"
+    vars(call).update(__name__=name, __qualname__=name)
     return jit(call, device=device, strict=True)
 
 
@@ -216,6 +228,7 @@ _grad_with_aux = _primitive("_grad_with_aux", functools.partial(gradients.gradie
 _jacobian = _primitive("_jacobian", jacobians.jacobian)
 _hessian = _primitive("_hessian", _trace_hessian)
 _jvp = _primitive("_jvp", gradients.jvp)
+_vjp_with_logs = _primitive("_vjp_with_logs", gradients.vjp_with_logs)
 _vmap = _primitive("_vmap", batches.vmap)
 _numbers_in = _primitive("_numbers_in", lambda tree: tuple(trees.operands(tree)))
 

@@ -138,6 +138,35 @@ def test_vjp_from_python():
         pullback(np.ones(2))
 
 
+def noisy_steps(x, rng, steps):
+    y = rng.normal(x, x[0])
+    for _ in range(steps):
+        y = np.sin(y) * (rng.random(len(x)) < 0.9) + x * rng.normal(size=rng.integers(2, 5)).sum()
+    return y
+
+
+@pytest.mark.parametrize("is_inside", [True, False], ids=["inside jit", "from Python"])
+def test_a_pullback_sees_the_draws_of_the_value(is_inside):
+    def twice(x, rng, steps):
+        value, pullback = jitcore.vjp(lambda x: noisy_steps(x, rng, steps), x)
+        return value, pullback(np.array([1.0, 0]))[0], pullback(np.array([0, 1.0]))[0]
+
+    x, rng, reference = sample(2), np.random.default_rng(0), np.random.default_rng(0)
+    value, *rows = (interpreted(twice) if is_inside else twice)(x, rng, 3)
+    np.testing.assert_allclose(value, noisy_steps(x, reference, 3))
+    np.testing.assert_allclose(rows, differences(lambda x: noisy_steps(x, np.random.default_rng(0), 3), x), rtol=1e-6)
+    assert rng.random() == reference.random()
+
+
+@pytest.mark.parametrize("changed", [[40, 1.0], [2, 3.0]], ids=["more draws", "other values"])
+def test_draws_do_not_hide_a_change_since_vjp(changed):
+    rng, settings = np.random.default_rng(0), np.array([2, 1.0])
+    pullback = jitcore.vjp(lambda x: x * settings[1] * rng.random(int(settings[0])).sum(), 1.0)[1]
+    settings[:] = changed
+    with pytest.raises(RuntimeError, match="has changed since"):
+        pullback(1.0)
+
+
 def test_a_pullback_is_differentiated_in_its_turn():
     def fn(x):
         pullback = jitcore.vjp(np.fft.rfft, x)[1]

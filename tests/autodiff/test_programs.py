@@ -124,5 +124,13 @@ def test_a_write_that_is_seen_under_another_name(fn):
     check_both_modes(lambda x: fn(x, STEPS[0] - 9), sample(3))
 
 
+def test_recursion_whose_depth_is_an_argument():
+    def legendre(x, n):
+        return x**n if n < 2 else ((2 * n - 1) * x * legendre(x, n - 1) - (n - 1) * legendre(x, n - 2)) / n
+
+    slope = jitcore.grad(legendre)
+    assert [slope(1.0, n) for n in (1, 4)] == pytest.approx([1, 10])
+
+
 def test_generated_programs():
     assert [generated.check(seed, interpreted) for seed in range(1, 11)].count("right") >= 9

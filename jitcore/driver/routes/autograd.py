@@ -57,7 +57,8 @@ class Autograd:
         self.forward = dispatcher.entry.call
         strict = dataclasses.replace(dispatcher.settings, strict=True)
         pull_back = functools.partial(_pull_back, dispatcher.function)
-        vars(pull_back)["__name__"] = f"the backward pass of {getattr(dispatcher.function, '__name__', 'a function')}"
+        name = f"the backward pass of {getattr(dispatcher.function, '__name__', 'a function')}"
+        vars(pull_back).update(__name__=name, __qualname__=name)
         self.backward = jit(pull_back, strict)
 
     def call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

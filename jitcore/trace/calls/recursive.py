@@ -16,7 +16,7 @@ from jitcore.ir.values import ZERO, Value
 from jitcore.runtime.calling.guards import Converted, Known
 from jitcore.trace.control import recursion
 from jitcore.trace.core.budget import OverBudget
-from jitcore.trace.core.context import InModel, builder, current, require
+from jitcore.trace.core.context import InModel, builder, current, require, try_to_fix
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import Container
 from jitcore.trace.core.values import Array, Scalar, Traced, as_number, value_of
@@ -49,6 +49,8 @@ def call(frame: Frame, arguments: Arguments, run: Callable[[Frame, Arguments], T
         earlier[0].leaves += any(isinstance(arguments[name], Array) for name in earlier[0].containers)
     else:
         frame.containers = {name for name, value in arguments.items() if isinstance(value, Container | tuple)}
+    if earlier and trace.differentiating and earlier[0].region_depth < trace.region_depth:
+        _fix_depth(arguments)
     require_inlinable(frame)
     if earlier:
         try:
@@ -73,6 +75,13 @@ def call(frame: Frame, arguments: Arguments, run: Callable[[Frame, Arguments], T
         reason.origin = reason.origin or frame.position.origin("")
         trace.hints.recursions[_site(frame)] = reason  # inlining may yet succeed, if it is only long
         raise Retrace from None
+
+
+def _fix_depth(arguments: Arguments) -> None:
+    """A derivative needs every call inlined. An int that counts the levels allows that, once it is a constant."""
+    for x in arguments.values():
+        if isinstance(x, Scalar) and x.value.scalar.kind in "iu":
+            try_to_fix(x.value)
 
 
 def require_inlinable(frame: Frame) -> None:

@@ -6,8 +6,11 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from jitcore.autodiff import buffers, statements
+from jitcore.autodiff.activity import Activity
 from jitcore.autodiff.forward import push_forward
 from jitcore.autodiff.gradient import pull_back
+from jitcore.autodiff.normalize.draws import loggable_draws, record, replaying
+from jitcore.autodiff.normalize.pipeline import normalize
 from jitcore.autodiff.refusal import refuse_side_effects
 from jitcore.ir.graph import Region
 from jitcore.ir.rewriter import Rewriter
@@ -15,16 +18,18 @@ from jitcore.ir.values import Value, Var, const
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, current, fail, static_value
+from jitcore.trace.core.context import builder, current, fail, require, static_value
 from jitcore.trace.core.signals import Retrace
 from jitcore.trace.core.slots import ListValue
-from jitcore.trace.core.values import Keywords, Traced, is_operand, is_python_number
+from jitcore.trace.core.values import Array, Keywords, Traced, is_operand, is_python_number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.transforms import custom, regions, trees
 from jitcore.trace.transforms.regions import FORWARD, REVERSE, Subject
 
 Call = Callable[[Traced], Traced]
 Run = Callable[[Call, Traced], Traced]
+
+HAS_CHANGED = "something that the function reads has changed since `vjp` was called: call it again"
 
 
 def by_argnums(
@@ -117,14 +122,21 @@ def jvp(fn: Traced, primals: Traced, tangents: Traced) -> Traced:
 
 
 def vjp(function: Traced, /, *primals: Traced) -> Traced:
-    """The pullback runs the function again, on copies of all that it read. The passes merge the two runs."""
+    return vjp_with_logs(None, function, *primals)[:2]
+
+
+def vjp_with_logs(logs: Traced, function: Traced, /, *primals: Traced) -> tuple[Traced, Traced, Traced]:
+    """The value, the pullback, and logs of the function's draws. Given such logs, it reads them and draws nothing.
+
+    The pullback runs the function again, on copies of all that it read. The passes merge the two runs.
+    """
     b, what, outer = builder(), "the derivative", regions.order.get()
     origin, orders = b.loc[0], current().hints.pullback_orders
     trees.require_parameters(primals, "primals", "a derivative")
     subject = regions.trace_subject(_applying(function), primals, REVERSE + orders.get(origin, 0), "a derivative")
-    values = regions.build(what, lambda: Rewriter(b).inline(subject.region, subject.args))
+    values, logs, repeatable = _first_run(subject, logs)
     value = trees.refilled(subject.result, statements.copies(b, values))
-    region, args = _frozen(subject)
+    region, args = _frozen(subject._replace(region=repeatable))
 
     def pullback(cotangent: Traced) -> Traced:
         def seed(_: list[Value]) -> list[Value | None]:
@@ -138,7 +150,34 @@ def vjp(function: Traced, /, *primals: Traced) -> Traced:
         return _reversed(subject._replace(region=region, args=args), what, seed)[1]
 
     value, kept = trees.copied(value), value
-    return kept, Intrinsic("pullback", pullback)
+    return kept, Intrinsic("pullback", pullback), logs
+
+
+def _first_run(subject: Subject, given: Traced) -> tuple[list[Value], Traced, Region]:
+    """The values of the result, the logs of the draws, and a region that computes the values from those logs."""
+    b, what, region = builder(), "the derivative", subject.region
+    if draws := loggable_draws(region.ops, region.yields):
+        regions.build(what, lambda: _require_derivatives(region))
+    logs = [] if given is None else trees.values(given)
+    if given is not None and [log.array.element for log in logs] != (draws.types if draws else []):
+        fail(RuntimeError, HAS_CHANGED)
+    if draws and given is None:
+        built = regions.build(what, lambda: [*itertools.chain(*record(b, region, subject.args, draws))])
+        values, logs = built[: len(region.yields)], built[len(region.yields) :]
+    repeatable = replaying(b, region, draws, logs, _require_unchanged) if draws else region
+    if not (draws and given is None):
+        values = regions.build(what, lambda: Rewriter(b).inline(repeatable, subject.args))
+    return values, tuple(map(Array, logs)), repeatable
+
+
+def _require_derivatives(region: Region) -> list[Value]:
+    """A draw whose parameters vary must be restated or refused beforehand: read from a log, it would be a constant."""
+    Activity(normalize(buffers.rewritten(region, Rewriter()), for_tapes=False))
+    return []
+
+
+def _require_unchanged(condition: Value) -> None:
+    require(condition, RuntimeError, HAS_CHANGED)
 
 
 def pull_back_chosen(function: Traced, arguments: Traced, chosen: Traced, cotangents: Traced) -> Traced:
