@@ -5,7 +5,8 @@ import pytest
 import scipy.fft
 import scipy.linalg as sl
 import scipy.sparse
-from scipy import signal, special, stats
+from scipy import ndimage, signal, special, stats
+from scipy.sparse.linalg import spsolve
 from scipy.spatial import distance
 
 import jitcore
@@ -84,7 +85,13 @@ def log_density(name):
 def other_distributions(p, mean, cov):
     k = np.arange(3)
     masses = stats.poisson.logpmf(k, p), stats.binom.logpmf(k, 4, p), stats.bernoulli.logpmf(k % 2, p)
-    return *masses, stats.multivariate_normal.logpdf(B.T, mean, cov), stats.multivariate_normal.logpdf(V, cov=cov)
+    heavy = stats.multivariate_t.logpdf(B.T, mean, cov, df=p)
+    return (
+        *masses,
+        heavy,
+        stats.multivariate_normal.logpdf(B.T, mean, cov),
+        stats.multivariate_normal.logpdf(V, cov=cov),
+    )
 
 
 def frozen_distributions_and_other_methods(p, v):
@@ -106,6 +113,30 @@ def with_a_handler(a):
         return la.cholesky(a).sum()
     except la.LinAlgError:
         return a[0, 0]
+
+
+def diffusion(k, f):
+    slopes = scipy.sparse.eye_array(3, 4) - scipy.sparse.diags([1.0], [1], (3, 4))
+    matrix = slopes.T @ scipy.sparse.diags_array(k) @ slopes / 2
+    matrix += scipy.sparse.identity(4, format="csc")
+    return spsolve(matrix.tocsc(), f[0]), spsolve(matrix.tocsr(), f.T), f.real @ matrix
+
+
+def assembled(v, a):
+    entries = scipy.sparse.coo_matrix((v, ([0, 2, 0], [1, 0, 1])), shape=(3, 3))
+    rows = scipy.sparse.csr_array((v, [2, 0, 1], [0, 1, 1, 3]))
+    grid = scipy.sparse.kron(entries * entries.T, scipy.sparse.csc_array(a[:2] - a[0, 0]))
+    return grid.toarray(), (rows - v[0] * SPARSE) @ a, (-SPARSE).dot(v), spsolve(SPARSE.T, a[:, :1])
+
+
+def tridiagonal(d, e):
+    values, vectors = sl.eigh_tridiagonal(d, e)
+    return values, vectors**2, sl.eigvalsh_tridiagonal(d, e)
+
+
+def resampled(a, at):
+    modes = ("constant", "grid-constant", "nearest", "grid-wrap")
+    return tuple([ndimage.map_coordinates(a, at, order=1, mode=mode, cval=2.0) for mode in modes])
 
 
 DENSITIES = (
@@ -218,6 +249,15 @@ CASES = {
     "quantiles": (lambda x: (np.median(x), np.quantile(x, 0.3), np.partition(x, 9)[9], np.median(x[:5])), sample(40)),
     "more inverses": (lambda z: (fft.ifft2(z), fft.irfft2(z), scipy.fft.idct(z.real), scipy.fft.idstn(z.real)), Z),
     "sparse products": (lambda v, b: (SPARSE @ v, SPARSE.T @ b), V, B),
+    "sparse systems": (diffusion, V, Z),
+    "assembled matrices": (assembled, V, A),
+    "square roots": (lambda a: (sl.sqrtm(a).real, sl.sqrtm(a - 3 * np.eye(3)), sl.eigvals(a)), A),
+    "tridiagonal": (tridiagonal, V, V[1:]),
+    "resampling": (resampled, A, sample(2, 12, low=-1.2, high=3.2)),
+    "moved": (lambda a: (np.delete(a, [0, 2], 1), np.insert(a, [1, 3], a[0, :2])), A),
+    "segments": (lambda a: (np.add.reduceat(a.ravel(), [0, 4, 2]), np.maximum.reduceat(a, [0, 1], 1)), A),
+    "optimised einsum": (lambda a, b: np.einsum("ij,kl,...jk,lm,m", a[0], a[1], a, b, b[0], optimize=True), STACK, B),
+    "angles": (lambda a: (distance.pdist(a, "cosine"), special.owens_t(a[0], a[1])), A),
     "an error that is not raised": (with_a_handler, A),
     "an error that is handled": (with_a_handler, -A),
     "second derivatives": (jitcore.grad(likelihood), V * 3),
@@ -244,6 +284,26 @@ def test_log_densities_at_their_edges(name):
 
 def test_draws_by_their_parameters():
     check_gradient(draws, V, run=interpreted)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda v: scipy.sparse.csr_array((v, ([0, 1, 3], [0, 1, 2])), shape=(3, 3)).toarray(),
+        lambda v: scipy.sparse.coo_array((v, ([0, 1, -1], [0, 1, 2]))).toarray(),
+        lambda v: scipy.sparse.coo_array((v, ([0, 1], [0, 1]))).toarray(),
+        lambda v: scipy.sparse.csc_array((v, [0, 1, 2], [0, 1, 3]), shape=(3, 3)).toarray(),
+        lambda v: scipy.sparse.diags([v, v], [0, 0]).toarray(),
+        lambda v: scipy.sparse.diags(v, shape=(4, 4)).toarray(),
+        lambda v: (scipy.sparse.diags(v[1:]) + SPARSE).toarray(),
+        lambda v: scipy.sparse.diags(v) @ v[1:],
+        lambda v: spsolve(SPARSE, v[1:]),
+    ],
+)
+def test_sparse_matrices_that_do_not_fit(build):
+    for fn in (build, interpreted(jitcore.grad(lambda v: build(v).sum()))):
+        with pytest.raises(ValueError):
+            fn(V)
 
 
 def test_compiled_for_any_size():

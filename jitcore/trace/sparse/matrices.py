@@ -15,7 +15,7 @@ from jitcore.runtime.calling.guards import Attribute, Item
 from jitcore.runtime.calling.sites import Template
 from jitcore.trace import numbers
 from jitcore.trace.boundary.boxing import Boxer
-from jitcore.trace.core import lookup
+from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import builder, current, require, shape_text
 from jitcore.trace.core.refusals import refuse_operator
@@ -88,12 +88,20 @@ class Sparse(Wrapper):
             case "nnz":
                 return number(numbers.to_int(value_of(as_number(self.arrays[2][-1]))), int)
         known: dict[str, Traced] = {"dtype": self.arrays[0].dtype, "ndim": 2, "format": self.name[:3]}
-        return self.cls if name == "__class__" else known[name] if name in known else super().attribute(name)
+        return self.cls if name == "__class__" else known[name] if name in known else self._other(name)
+
+    def _other(self, name: str) -> Traced:
+        return as_entries(self).attribute(name) if current().differentiating else super().attribute(name)
+
+    def unary(self, name: str) -> Traced:
+        return as_entries(self).unary(name) if current().differentiating else super().unary(name)
 
     def binary(self, name: str, x: Traced, y: Traced) -> Traced:
         dense = y if x is self else x
         is_product = name == "matmul" or (name == "mul" and self.name.endswith("matrix"))
         if not is_product or not isinstance(dense, Array) or dense.ndim not in (1, 2):
+            if current().differentiating:
+                return as_entries(self).binary(name, x, y)
             raise refuse_operator(name, x, y)
         if x is self:
             return self._times(dense)
@@ -106,6 +114,12 @@ class Sparse(Wrapper):
         fits = builder().apply("equal", self.extents[1], dense.extents[0])
         require(fits, ValueError, message, *self.extents, *dense.extents)
         return products.multiply(self.arrays, self.lines, self.span, dense, by_rows=self.by_rows)
+
+
+@abstract.Operation
+def as_entries(matrix: Sparse) -> Wrapper:
+    """A form with more arithmetic, for a transformed function, which cannot leave any to Python."""
+    raise NotImplementedError
 
 
 @unwraps

@@ -57,7 +57,7 @@ def _handle(module: str, handler: decorators.Handler, *methods: str) -> None:
 _handle("_distn_infrastructure", functools.partial(_density, True), "rv_continuous.logpdf", "rv_discrete.logpmf")
 _handle("_distn_infrastructure", functools.partial(_density, False), "rv_continuous.pdf", "rv_discrete.pmf")
 _handle("_distn_infrastructure", _freeze, "rv_generic.freeze")
-for _name, _method in (("multivariate_normal", "pdf"), ("multinomial", "pmf")):
+for _name, _method in (("multivariate_normal", "pdf"), ("multivariate_t", "pdf"), ("multinomial", "pmf")):
     _handle("_multivariate", functools.partial(_density, True), f"{_name}_gen.log{_method}")
     _handle("_multivariate", functools.partial(_density, False), f"{_name}_gen.{_method}")
     _handle("_multivariate", _freeze, f"{_name}_gen.__call__")

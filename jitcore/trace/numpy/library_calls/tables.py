@@ -60,7 +60,7 @@ _PURE_MODULES = {
 REFUSED = (
     _names("get_state set_state", "random.")
     | _names("resize setflags dump", "ndarray.")
-    | _names("eig logm sqrtm funm fractional_matrix_power", "scipy.linalg.")  # the values decide their dtype
+    | _names("eig logm funm fractional_matrix_power", "scipy.linalg.")  # the values decide their dtype
     | _names("seed rand", "scipy.linalg.")  # of `interpolative`
     | _names("set_workers set_backend set_global_backend register_backend skip_backend", "scipy.fft.")
     | _names("seterr errstate", "scipy.special.")
@@ -83,7 +83,7 @@ ABOUT_TYPES = _names(
 
 # The values decide whether the result is real or complex.
 REAL_OR_COMPLEX = (
-    _names("linalg.eig linalg.eigvals poly real_if_close roots polynomial.polyroots")
+    _names("linalg.eig linalg.eigvals poly real_if_close roots polynomial.polyroots scipy.linalg.sqrtm")
     | _names("chebroots hermroots hermeroots lagroots legroots", "polynomial.")
     | _names("arccos arcsin arctanh log log10 log2 logn power sqrt", "emath.")
 )

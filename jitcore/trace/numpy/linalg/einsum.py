@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import string
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -11,9 +13,9 @@ import numpy as np
 
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.types import ScalarType
-from jitcore.ir.values import ONE, Value, is_dense, product
+from jitcore.ir.values import ONE, Value, is_dense, product, static
 from jitcore.trace.control import iteration
-from jitcore.trace.core.context import builder, evaluate, fail, require, static_value
+from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Operand, Traced, element_type
@@ -25,6 +27,8 @@ from jitcore.trace.numpy.shape import reshape, shapes
 
 Labels = Sequence[Hashable]
 Lengths = dict[Hashable, Value]
+
+_USUAL_EXTENT = 256  # for one that is not known while compiling
 
 
 class Factor(NamedTuple):
@@ -110,6 +114,28 @@ def contract(
     return arrays.result(type.dtype, shape[: len(output)], element, order)
 
 
+def _with_a_pair_contracted(factors: Sequence[Factor], output: Labels, type: ScalarType) -> list[Factor]:
+    """The greedy choice: of the pairs that have a label in common, the one with the smallest result."""
+    sizes = {
+        k: static(n) or _USUAL_EXTENT
+        for factor in factors
+        for k, n in zip(factor.labels, factor.array.extents, strict=True)
+    }
+
+    def kept(pair: Sequence[int]) -> Labels:
+        needed = {*output, *(k for i, factor in enumerate(factors) if i not in pair for k in factor.labels)}
+        return list(dict.fromkeys(k for i in pair for k in factors[i].labels if k in needed))
+
+    def cost(pair: Sequence[int]) -> tuple[bool, int]:
+        return set(factors[pair[0]].labels).isdisjoint(factors[pair[1]].labels), math.prod(
+            map(sizes.__getitem__, kept(pair))
+        )
+
+    pair = min(itertools.combinations(range(len(factors)), 2), key=cost)
+    joined = arrays.asarray(contract([factors[i] for i in pair], kept(pair), type))
+    return [*(factor for i, factor in enumerate(factors) if i not in pair), Factor(joined, kept(pair))]
+
+
 def _labels(term: str, rank: int) -> list[Hashable]:
     """The axes that an ellipsis stands for are numbered from the last, so that they line up as in broadcasting."""
     head, _, tail = term.partition("...")
@@ -143,7 +169,8 @@ def einsum(
     optimize: Traced = False,
 ) -> Operand:
     text, operands = _subscripts([first, *rest])
-    if static_value(optimize, "`optimize`") and len(operands) > 1:
+    is_optimized = static_value(optimize, "`optimize`") and len(operands) > 1
+    if is_optimized and not current().differentiating:  # NumPy's own order decides the result's memory order
         raise Unsupported("the search for an order of contraction")
     wanted = None if dtype is None else arrays.as_dtype(dtype)
     model = evaluate(np.einsum, text, *(np.ones([1] * x.ndim, x.dtype) for x in operands), dtype=wanted)
@@ -154,6 +181,8 @@ def einsum(
     output, factors = _labels(result, model.ndim), list(map(_factor, operands, terms))
     if len(factors) == 1 and len(factors[0].labels) == len(output) and output and out is None:
         return shapes.permuted(factors[0].array, [factors[0].labels.index(k) for k in output])
+    while is_optimized and len(factors) > 2:
+        factors = _with_a_pair_contracted(factors, output, element_type(model.dtype))
     axes = None if static_value(order, "a memory order") == "K" else memory_order.as_order(order, len(output))
     return ufuncs.deliver(contract(factors, output, element_type(model.dtype), axes), out, "safe")
 

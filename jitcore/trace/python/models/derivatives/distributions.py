@@ -6,6 +6,7 @@ Each takes the arguments of SciPy's method. As there, it gives -inf outside the 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -131,12 +132,28 @@ def nbinom(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
 
 def multivariate_normal(x: Any, mean: Any = None, cov: Any = 1.0) -> Any:
     """Like SciPy, it takes a number or a vector for a diagonal `cov`, and drops the axes of one element."""
+    return _elliptical(x, mean, cov, lambda squares, size: -squares / 2 - size * _LOG_ROOT_TAU)
+
+
+def multivariate_t(x: Any, loc: Any = None, shape: Any = 1.0, df: Any = 1) -> Any:
+    def standard(squares: Any, size: Any) -> Any:
+        scale = _special().gammaln((df + size) / 2) - _special().gammaln(df / 2) - size / 2 * np.log(df * math.pi)
+        value = scale - (df + size) / 2 * np.log1p(squares / df)
+        return np.where(np.isinf(df), -squares / 2 - size * _LOG_ROOT_TAU, value)
+
+    if not df > 0:
+        raise ValueError("'df' must be greater than zero.")
+    return _elliptical(x, loc, shape, standard)
+
+
+def _elliptical(x: Any, mean: Any, cov: Any, standard: Callable[[Any, Any], Any]) -> Any:
+    """`standard` takes the squared lengths of the whitened points, and the number of their dimensions."""
     size = len(cov) if np.ndim(cov) else 1 if mean is None else np.size(mean)
     matrix = np.asarray(cov) if np.ndim(cov) == 2 else np.diag(np.full(size, cov))
     points = np.asarray(x)[..., None] if np.ndim(x) == 0 or (np.ndim(x) == 1 and size == 1) else np.asarray(x)
     low, offsets = np.linalg.cholesky(matrix), points - (0 if mean is None else np.asarray(mean))
     whitened = np.linalg.solve(low, offsets.reshape(-1, size).T)
-    value = -np.sum(whitened**2, axis=0) / 2 - np.sum(np.log(np.diag(low))) - size * _LOG_ROOT_TAU
+    value = standard(np.sum(whitened**2, axis=0), size) - np.sum(np.log(np.diag(low)))
     return np.squeeze(value.reshape(offsets.shape[:-1]))[()]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,34 @@ def _place(arr: Any, mask: Any, vals: Any) -> None:
     if (count := np.count_nonzero(chosen)) and not len(values):
         raise ValueError("Cannot insert from an empty array!")
     arr[chosen] = values[np.arange(count) % len(values)]
+
+
+@expansion_of("delete")
+def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    return np.take(arr, np.delete(np.arange(np.size(arr, axis)), obj), axis)
+
+
+@expansion_of("insert")
+def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    """NumPy's own call moves the numbers of the elements."""
+    old = np.asarray(arr)
+    new = np.asarray(values, old.dtype)
+    sources = np.arange(old.size).reshape(old.shape), old.size + np.arange(new.size).reshape(new.shape)
+    return np.concatenate([old.ravel(), new.ravel()])[np.insert(sources[0], obj, sources[1], axis)]
+
+
+def _reduceat(ufunc: Any, array: Any, indices: Any, axis: Any = 0) -> Any:
+    rows, starts = np.moveaxis(array, axis, 0), np.asarray(indices)
+    if np.any((starts < 0) | (starts >= len(rows))):
+        raise IndexError("an index is out of bounds in reduceat")
+    result, stops = rows[starts], np.append(starts[1:], len(rows))
+    for k in range(len(starts)):
+        result[k] = ufunc.reduce(rows[starts[k] : max(stops[k], starts[k] + 1)])
+    return np.moveaxis(result, 0, axis)
+
+
+for _ufunc in (np.add, np.multiply, np.maximum, np.minimum, np.logaddexp):
+    expansion_of(f"{_ufunc.__name__}.reduceat")(functools.partial(_reduceat, _ufunc))
 
 
 @expansion_of("block")
@@ -111,8 +140,37 @@ def _hankel(c: Any, r: Any = None) -> Any:
     return np.concatenate([column, row[1:]])[np.arange(len(column))[:, None] + np.arange(len(row))]
 
 
-def _distances(differences: Any, metric: Any) -> Any:
-    require_statically(metric in ("euclidean", "sqeuclidean", "cityblock", "chebyshev"), "this metric", "")
+@expansion_of("scipy.ndimage.map_coordinates")
+def _map_coordinates(input: Any, coordinates: Any, *, order: Any = 3, mode: Any = "constant", cval: Any = 0.0) -> Any:
+    is_covered = order == 1 and mode in ("constant", "grid-constant", "nearest", "grid-wrap")
+    require_statically(is_covered, "this interpolation", 'pass order=1, and mode="constant" or "nearest"')
+    grid, points = np.asarray(input), np.asarray(coordinates, np.float64)
+    require_statically(grid.dtype.kind == "f", "interpolating this array", "convert it to floats")
+    if len(points) != grid.ndim:
+        raise RuntimeError("invalid shape for coordinate array")
+
+    def between(index: tuple[Any, ...]) -> Any:
+        """Along the first axis that has no index yet."""
+        if len(index) == grid.ndim:
+            return grid[index]
+        x, n = points[len(index)], grid.shape[len(index)]
+
+        def at(k: Any) -> Any:
+            value = between((*index, k % n if mode == "grid-wrap" else k.clip(0, n - 1)))
+            decisive = x if mode == "constant" else k
+            return np.where((decisive >= 0) & (decisive <= n - 1), value, cval) if mode.endswith("constant") else value
+
+        below = np.floor(x).astype(np.intp)
+        return (1 - x % 1) * at(below) + x % 1 * at(below + 1)
+
+    return between(()).astype(grid.dtype)
+
+
+def _distances(u: Any, v: Any, metric: Any) -> Any:
+    require_statically(metric in ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine"), "this metric", "")
+    if metric == "cosine":
+        return 1 - np.sum(u * v, -1) / (np.linalg.norm(u, axis=-1) * np.linalg.norm(v, axis=-1))
+    differences = u - v
     if metric == "sqeuclidean":
         return np.sum(differences**2, axis=-1)
     return np.linalg.norm(differences, None if metric == "euclidean" else 1 if metric == "cityblock" else np.inf, -1)
@@ -129,13 +187,13 @@ def _cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> Any:
     these, those = _points(XA), _points(XB)
     if these.shape[1] != those.shape[1]:
         raise ValueError("XA and XB must have the same number of columns (i.e. feature dimension.)")
-    return _distances(these[:, None] - those, metric)
+    return _distances(these[:, None], those, metric)
 
 
 @expansion_of("scipy.spatial.distance.pdist")
 def _pdist(X: Any, metric: Any = "euclidean") -> Any:
     these, those = np.triu_indices(len(X), 1)
-    return _distances(_points(X)[these] - _points(X)[those], metric)
+    return _distances(_points(X)[these], _points(X)[those], metric)
 
 
 @expansion_of("scipy.spatial.distance.squareform")

@@ -157,6 +157,22 @@ def _scipy_eigvalsh(values: Any, g: Any, a: Any, b: Any = None, *, lower: Any = 
     return _scipy_eigh(values, g, a, b, lower=lower, eigvals_only=True)
 
 
+@pullback_of("scipy.linalg.eigh_tridiagonal", 0, 1)
+def _eigh_tridiagonal(result: Any, g: Any, d: Any, e: Any, eigvals_only: Any = False) -> Any:
+    from scipy.linalg import eigh_tridiagonal
+
+    values, vectors = eigh_tridiagonal(d, e, check_finite=False) if eigvals_only else result
+    left = vectors * (g if eigvals_only else g[0])
+    if not eigvals_only:
+        left = left + vectors @ _over_gaps(vectors.T @ g[1], values)
+    return np.sum(left * vectors, 1), np.sum(left[1:] * vectors[:-1] + left[:-1] * vectors[1:], 1)
+
+
+@pullback_of("scipy.linalg.eigvalsh_tridiagonal", 0, 1)
+def _eigvalsh_tridiagonal(values: Any, g: Any, d: Any, e: Any) -> Any:
+    return _eigh_tridiagonal(values, g, d, e, True)
+
+
 @pullback_of("linalg.eig")
 def _eig(result: Any, g: Any, a: Any) -> Any:
     values, vectors = result
@@ -170,6 +186,12 @@ def _eig(result: Any, g: Any, a: Any) -> Any:
 @expansion_of("linalg.eigvals")
 def _eigvals(a: Any) -> Any:
     return np.linalg.eig(a)[0]
+
+
+@expansion_of("scipy.linalg.eigvals")
+def _scipy_eigvals(a: Any) -> Any:
+    values = _eigvals(np.asarray_chkfinite(a))
+    return values.astype(np.result_type(values, 1j))
 
 
 # Singular values

@@ -181,6 +181,13 @@ def _expm(exponential: Any, g: Any, a: Any) -> Any:
     return expm(np.concatenate([above, below], -2))[..., :n, n:]
 
 
+@pullback_of("scipy.linalg.sqrtm")
+def _sqrtm(root: Any, g: Any, A: Any) -> Any:
+    from scipy.linalg import solve_sylvester
+
+    return like(solve_sylvester(root.mT, root.mT, g), A)
+
+
 # Determinants
 
 

@@ -181,6 +181,12 @@ def _voigt_profile(y: Any, g: Any, x: Any, sigma: Any, gamma: Any) -> Any:
     return _times(g, slope.real, x), _times(g, by_sigma, sigma), _times(g, -slope.imag, gamma)
 
 
+@pullback_of("owens_t", 0, 1)
+def _owens_t(y: Any, g: Any, h: Any, a: Any) -> Any:
+    by_h = -np.exp(-h * h / 2) * _special().erf(a * h / math.sqrt(2)) / math.sqrt(8 * math.pi)
+    return _times(g, by_h, h), _times(g, np.exp(-h * h * (1 + a * a) / 2) / (math.tau * (1 + a * a)), a)
+
+
 @pullback_of("binom", 0, 1)
 def _binom(y: Any, g: Any, n: Any, k: Any) -> Any:
     from scipy.special import digamma
