@@ -69,7 +69,8 @@ def claim(fn: Function, ctx: Ref, generator: Val) -> None:
         take(generator.at(object.__basicsize__, I8), _address(fn, types.NoneType))  # calling that does nothing
         fn.ret(Verdict.ACCEPTED)
     offset = legacy_offset()
-    return_if(~has_class(generator, np.random.Generator, *[np.random.RandomState] * bool(offset)), Verdict.REJECTED)
+    known = [np.random.Generator] if offset is None else [np.random.Generator, np.random.RandomState]
+    return_if(~has_class(generator, *known), Verdict.REJECTED)
     with (
         _attribute(generator, "_bit_generator") as bits,
         fn.when(has_class(bits, *_NATIVE)),

@@ -43,14 +43,12 @@ def _native_call(call: Apply, leaves: Sequence[abi.Leaf], dtype: np.dtype[Any] |
             return None
     if not (is_draw and method in DISTRIBUTIONS) or (bound := _bind(method, args, call.keywords)) is None:
         return None
-    arguments, extents = ([x for given in part if (x := _argument(given, leaves)) is not None] for part in bound)
-    integers = [
-        x for x, parameter in zip(arguments, DISTRIBUTIONS[method].parameters, strict=False) if parameter.is_integer
-    ]
-    is_known = len(arguments + extents) == sum(map(len, bound)) and all(x.is_integer for x in integers + extents)
-    if is_known and bool(extents) == (dtype is not None) and (code := sampler(method)):
-        return entry.NativeCall(code, bytes(Draw.of(generator, arguments, dtype, extents)))
-    return None
+    given, shape = bound
+    arguments = _arguments(given, [parameter.is_integer for parameter in DISTRIBUTIONS[method].parameters], leaves)
+    extents = _arguments(shape, [True] * len(shape), leaves)
+    if arguments is None or extents is None or bool(extents) != (dtype is not None) or not (code := sampler(method)):
+        return None
+    return entry.NativeCall(code, bytes(Draw.of(generator, arguments, dtype, extents)))
 
 
 def _bind(
@@ -75,6 +73,17 @@ def _items(size: Template) -> Sequence[Template]:
         case Constant(tuple(values)):
             return [*map(Constant, values)]
     return [size]
+
+
+def _arguments(
+    given: Sequence[Template], need_integers: Sequence[bool], leaves: Sequence[abi.Leaf]
+) -> list[Argument] | None:
+    found = []
+    for template, needs_integer in zip(given, need_integers, strict=True):
+        if (argument := _argument(template, leaves)) is None or (needs_integer and not argument.is_integer):
+            return None
+        found.append(argument)
+    return found
 
 
 def _argument(given: Template, leaves: Sequence[abi.Leaf]) -> Argument | None:
