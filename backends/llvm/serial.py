@@ -10,12 +10,14 @@ from typing import Any
 from jitcore.backends.llvm.elementwise import Number
 from jitcore.backends.llvm.emitter import Emitter
 from jitcore.backends.llvm.values import Buffer, parts, store_number, words_of
+from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import fits_int64
-from jitcore.ir.graph import Op
+from jitcore.ir.graph import Op, producer
 from jitcore.ir.ops.memory import address
+from jitcore.ir.ops.scalar import USUALLY
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, byte_size, static
-from jitcore.passes.analysis.loops import counter, is_counted, static_trips, trip_count
+from jitcore.passes.analysis.loops import counter, defined_in, is_counted, is_free_of, static_trips, trip_count
 from jitcore.runtime.calling.abi import OWNER_BYTES
 from jitcore.runtime.program import sort_symbol
 from jitcore.toolchain.builder import Function, Val, Variable
@@ -36,6 +38,7 @@ class SerialEmitter(Emitter):
         self.target = target
         self.context, self.exit = fn.args[0], fn.label()
         self.budget = fn.variable(fn.const(I64, _POLL_INTERVAL))
+        self._charged: set[Op] = set()  # inside the nests that have been charged as a whole
         self.kernel: Op | None = None  # the one being emitted
         self.tasks: dict[Op, list[str]] = {}  # for each kernel, the functions that hold its parallel loops
         self._parities: dict[Op, Variable] = {}  # for each loop with `whole_steps`, whether an odd number is done
@@ -123,11 +126,17 @@ class SerialEmitter(Emitter):
             self.budget.set(_POLL_INTERVAL)
 
     def before_loop(self, op: Op, count: Val) -> None:
-        if _is_charged_at_once(op) and iterations(op) > _BRIEF:
+        if op in self._charged:
+            return
+        if (length := _mean_row_length(op)) is not None:
+            self._charged.update(op.body.walk())
+            self.spend((count * (self.get(length) + 1)).intrinsic("smax", 1))
+        elif _is_charged_at_once(op) and iterations(op) > _BRIEF:
             self.spend(count.intrinsic("smax", 1))
 
     def each_iteration(self, op: Op) -> None:
-        if not _is_charged_at_once(op) and iterations(op) > _BRIEF:
+        is_charged = op in self._charged or _mean_row_length(op) is not None or _is_charged_at_once(op)
+        if not is_charged and iterations(op) > _BRIEF:
             brief = [n for inner in op.body.ops if (n := iterations(inner)) <= _BRIEF]
             self.spend(1 + int(sum(brief)))
         if (is_odd := self._parities.get(op)) is not None:
@@ -167,6 +176,18 @@ def iterations(op: Op) -> float:
         return inner
     trips = static_trips(op) if is_counted(op) else None
     return math.inf if trips is None else max(trips, 1) * max(inner, 1)
+
+
+def _mean_row_length(loop: Op) -> Value | None:
+    """For a loop over ragged rows, such as a sparse matrix's. Together they are one walk through an array."""
+    if loop.kind is not ops.FORALL:
+        return None
+    inner = [op for op in loop.body.walk() if op.kind.is_loop and not (is_counted(op) and static_trips(op) == 1)]
+    if len(inner) != 1 or inner[0].kind is not ops.FOR:
+        return None
+    hint = producer(trip_count(inner[0]), USUALLY)
+    is_known = hint is not None and is_free_of(hint.operands[1], defined_in(loop))
+    return hint.operands[1] if hint and is_known and _is_charged_at_once(inner[0]) else None
 
 
 def _is_charged_at_once(loop: Op) -> bool:

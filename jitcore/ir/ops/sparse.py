@@ -26,11 +26,12 @@ SCATTERED_PRODUCT = ScatteredProduct("scattered_product")
 class Compressed:
     """Reads the lines of a matrix, which are its rows or its columns, and have `length` elements each.
 
-    Its arrays have been checked, but perhaps long before. So each position is clamped, and no access relies on that.
+    Its arrays have been checked, but perhaps long before. So each position is clamped, and no write relies on that.
+    A product that only reads, as SciPy's does, may go without: on short rows the clamps take a tenth of its time.
     """
 
-    def __init__(self, b: Builder, arrays: Sequence[Value], length: Value) -> None:
-        self.b, self.length = b, length
+    def __init__(self, b: Builder, arrays: Sequence[Value], length: Value, *, clamps: bool = True) -> None:
+        self.b, self.length, self._clamps = b, length, clamps
         self.data, self.indices, self.indptr = arrays
         room = b.apply("minimum", self.data.array.shape[0], self.indices.array.shape[0])
         self.room = b.select(b.apply("greater", length, 0), room, 0)
@@ -63,5 +64,7 @@ class Compressed:
     def _at_most(self, x: Value, limit: Value) -> Value:
         """An upper bound, applied to the number as unsigned so that it catches a negative one too."""
         b = self.b
+        if not self._clamps:
+            return b.cast(x, I64)
         least = b.apply("minimum", b.cast(x, _U64), b.cast(limit, _U64))
         return b.pure(CAST, least, to=I64.dtype.name, declared=EXTENT)

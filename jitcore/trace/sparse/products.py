@@ -87,7 +87,9 @@ def _result_type(matrix: Sequence[Array], dense: Array) -> ScalarType:
 def _gathered(matrix: Sequence[Array], rows: Value, dense: Array, tests_indices: bool) -> Array:
     """The product for compressed rows. Each element is its own sum, in SciPy's order, so it fuses like any other."""
     b, type = builder(), _result_type(matrix, dense)
-    own = Compressed(b, [x.value for x in matrix], dense.extents[0])
+    may_write = current().differentiating  # the transpose of a gather is a scatter
+    clamps = may_write or current().inputs.sizes.on_device
+    own = Compressed(b, [x.value for x in matrix], dense.extents[0], clamps=clamps)
     average = b.ceil_divide(own.room, b.apply("maximum", rows, 1))
 
     def position(entry: Value) -> Value:

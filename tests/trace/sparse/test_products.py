@@ -69,6 +69,12 @@ def test_a_product_fuses_with_what_follows():
     assert sum("tanh" in str(kernel) and "matmul" in str(kernel) for kernel in report.kernels) == 1
 
 
+def test_the_rows_of_a_product_share_one_poll():
+    a = random_matrix(sparse.csr_array, 3000, 3000, 9000)
+    *_, kernel = jitcore.jit(lambda a, v: a @ v).explain(a, np.ones(3000)).kernels
+    assert kernel.llvm.count("call i32 @jc_poll") == 1
+
+
 def test_a_wrong_shape_raises_what_scipy_raises():
     assert_matches(lambda a, v: a @ v, sparse.csr_array(DENSE), np.ones(7))
 
