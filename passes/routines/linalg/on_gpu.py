@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from jitcore.ir import ops
+from jitcore.ir.graph import Op
 from jitcore.ir.terms import Term
 from jitcore.ir.types import F64
-from jitcore.ir.values import ONE, Value, dense, product
+from jitcore.ir.values import ONE, Value, Var, dense, product
 from jitcore.passes.routines.linalg.householder import Reflectors
 from jitcore.passes.routines.linalg.problems import SOLVERS, Elements, Problem, has_known_shapes, transposed
 from jitcore.passes.routines.lowering import I32, Lowering, Results
@@ -32,8 +34,14 @@ def lower_on_gpu(low: Lowering) -> Sequence[Value]:
     return low.either(p.is_worthwhile(), p.lower)
 
 
+def _eliminates(op: Op, matrix: Value) -> bool:
+    is_general = op.kind is ops.LINALG and op.attrs.get("structure", "general") == "general"
+    return is_general and op.attrs["name"] in ("solve", "inv", "det", "slogdet") and ops.Routine.arrays(op)[0] is matrix
+
+
 class _DeviceProblem(Problem):
     largest: Value  # the greatest magnitude in each matrix
+    shared: _Lu | None = None  # of a matrix that other routines eliminate too
 
     def is_worthwhile(self) -> Value:
         b, sizes = self.b, [product(x.array.shape) for x in self.low.arrays]
@@ -55,10 +63,24 @@ class _DeviceProblem(Problem):
             return (x < _EXTREME) & ((x > 1 / _EXTREME) | x.equal(0))
 
         self.largest = b.map(dense(F64, self.stack), largest)
+        if self.is_shared():  # before any branch, so that they all see it. cuSOLVER must not get what is extreme.
+            self.shared = _Lu(self, lambda *at: is_moderate().select(self.entry(*at), self.identity(*at)), once=True)
         conditions = [self.everywhere(self.stack, is_moderate)]
         if self.name in SOLVERS:
             conditions.append(self.everywhere(self.right.array.shape, lambda *at: low.load(self.right, *at).isfinite()))
         return low.either(b.all(conditions), lambda: _RECIPES[self.name](self))
+
+    def is_shared(self) -> bool:
+        """Whether it is one of several eliminations of a matrix that nothing changes, as `solve` and `slogdet` are."""
+        op, usage = self.low.op, self.low.usage
+        matrix = ops.Routine.arrays(op)[0]
+        is_new = isinstance(matrix, Var) and matrix.owner is not None and matrix.owner.kind.alias is ops.Alias.FRESH
+        if self.stack or not (is_new and _eliminates(op, matrix)) or self.triangle_of_factor() is not None:
+            return False
+        assert isinstance(matrix, Var)
+        return (
+            usage.is_immutable_temporary(matrix) and sum(_eliminates(x, matrix) for x in set(usage.users[matrix])) > 1
+        )
 
     def run(self, name: str, arrays: Sequence[Value], integers: Sequence[Value | int], *, reads: int = 0) -> Value:
         """Gives LAPACK's `info` for each matrix."""
@@ -136,11 +158,15 @@ class _Cholesky(_Factors):
 
 
 class _Lu(_Factors):
-    def __init__(self, p: _DeviceProblem) -> None:
-        is_halved = p.attrs.get("structure") == "symmetric"
-        entry = p.triangle(p.entry, upper=p.is_upper, outside=transposed(p.entry)) if is_halved else p.entry
-        self.p, self.factors, self.swaps = p, p.square(entry), p.b.alloc(p.by_columns(I32, p.rows))
-        self.info = p.run("getrf", [self.factors, self.swaps], [p.rows])
+    def __init__(self, p: _DeviceProblem, entry: Elements, *, once: bool = False) -> None:
+        """With `once`, an earlier elimination of the matrix serves, if its arrays are in scope."""
+
+        def part(name: str, build: Callable[[], Value]) -> Value:
+            return p.b.remember((name, p.matrix, p.element), build) if once else build()
+
+        self.p, self.factors = p, part("factors", lambda: p.square(entry))
+        self.swaps = part("swaps", lambda: p.b.alloc(p.by_columns(I32, p.rows)))
+        self.info = part("info", lambda: p.run("getrf", [self.factors, self.swaps], [p.rows]))
 
     def diagonal(self, *at: Value) -> Term:
         return self.p.low.load(self.factors, *at, at[-1])
@@ -154,6 +180,12 @@ class _Lu(_Factors):
         return x
 
 
+def _lu(p: _DeviceProblem) -> _Lu:
+    is_halved = p.attrs.get("structure") == "symmetric"
+    entry = p.triangle(p.entry, upper=p.is_upper, outside=transposed(p.entry)) if is_halved else p.entry
+    return p.shared or _Lu(p, entry)
+
+
 def _cholesky(p: _DeviceProblem) -> Sequence[Value]:
     factors = _Cholesky(p)
     return factors.finish(*p.cholesky_results(transposed(p.of(factors.lower)) if p.is_upper else p.of(factors.lower)))
@@ -162,13 +194,13 @@ def _cholesky(p: _DeviceProblem) -> Sequence[Value]:
 def _solve(p: _DeviceProblem) -> Sequence[Value]:
     if "finite" not in p.attrs and (is_upper := p.triangle_of_factor()) is not None:
         return _substitute(p, p.entry, is_upper)
-    factors = (_Cholesky if p.attrs.get("structure") == "definite" else _Lu)(p)
+    factors = (_Cholesky if p.attrs.get("structure") == "definite" else _lu)(p)
     return factors.finish_solving(p.solution(factors.solve(p.right_entry, p.sides)))
 
 
 def _inverse(p: _DeviceProblem) -> Sequence[Value]:
     def by_factors() -> Sequence[Value]:
-        lu = _Lu(p)
+        lu = _lu(p)
         return lu.finish_solving(p.of(lu.solve(p.identity, p.rows)))
 
     def at_once() -> Sequence[Value]:
@@ -183,11 +215,13 @@ def _inverse(p: _DeviceProblem) -> Sequence[Value]:
 
         return p.low.either(p.everywhere(type.shape, is_sound), lambda: p.results(inverses))
 
+    if "finite" not in p.attrs and (is_upper := p.triangle_of_factor()) is not None:
+        return _substitute(p, p.entry, is_upper, inverts=True)
     return by_factors() if "finite" in p.attrs else p.where_small(p.low.term(p.rows) <= _BATCHED, at_once, by_factors)
 
 
 def _determinant(p: _DeviceProblem) -> Sequence[Value]:
-    lu = _Lu(p)
+    lu = _lu(p)
 
     def direction(*at: Value) -> Term:
         x = lu.diagonal(*at)
@@ -216,9 +250,9 @@ def _solve_triangular(p: _DeviceProblem) -> Sequence[Value]:
     return _substitute(p, with_ones if p.attrs.get("unit") else entry, p.is_upper != flips)
 
 
-def _substitute(p: _DeviceProblem, entry: Elements, is_upper: bool) -> Sequence[Value]:
+def _substitute(p: _DeviceProblem, entry: Elements, is_upper: bool, *, inverts: bool = False) -> Sequence[Value]:
     def own() -> Sequence[Value]:
-        matrix, x = p.square(entry), p.copied(p.right_entry, p.rows, p.sides)
+        matrix, x = p.square(entry), p.copied(p.identity if inverts else p.right_entry, p.rows, p.sides)
         p.run("potrs" if p.name == "cho_solve" else "trsm", [matrix, x], [p.rows, p.sides, int(is_upper)], reads=1)
         return p.results(p.solution(x))
 

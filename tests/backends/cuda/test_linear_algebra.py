@@ -16,7 +16,10 @@ from jitcore.ir.types import ArrayType
 from jitcore.passes.options import Options
 from jitcore.passes.routines.linalg import on_gpu
 from jitcore.passes.routines.lower_routines import lower_routines_for_gpu
+from jitcore.passes.simplify.cse import cse
 from jitcore.runtime.cuda import cusolver, libraries
+from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.tracer import trace
 from tests.backends.cuda.conftest import missing_gpu
 from tests.backends.cuda.simulator import memory_at
 from tests.support.compare import Tolerance, assert_same_call
@@ -141,6 +144,42 @@ QUICK = {
 def test_routines_stay_on_the_device(name, lower, monkeypatch):
     monkeypatch.setattr(SiteHost, "call", lambda *args: pytest.fail("left to the library"))
     check(*QUICK[name], lower=lower)
+
+
+def likelihood(x, y, is_changed=False):
+    k = x * 2
+    weights = np.linalg.solve(k, y)
+    if is_changed:
+        k[0] *= 2
+    return weights, np.linalg.slogdet(k), np.linalg.inv(k)
+
+
+def eliminations_in(function, *args):
+    traced = trace(function, args, {}, SizeHistory(True, on_device=True)).function
+    lowered = lower_routines_for_gpu(cse(traced, Options()), Options())
+    return sum(op.attrs["name"] == "getrf" for op in lowered.body.walk() if op.kind is ops.LAPACK)
+
+
+@pytest.mark.parametrize(
+    ("function", "count"),
+    [
+        (likelihood, 1),
+        (lambda x, y: likelihood(x, y + 1j), 2),
+        (lambda x, y: likelihood(x, y, True), 3),
+        (lambda x, y: np.linalg.inv(np.linalg.cholesky(x).T), 0),
+    ],
+    ids=["shared", "real and complex", "changed between", "triangular"],
+)
+def test_a_matrix_is_eliminated_no_more_often_than_it_must_be(function, count, lower):
+    compiled = check(function, positive(N), general(N), lower=lower)
+    assert eliminations_in(function, positive(N), general(N)) == count
+    with warnings.catch_warnings(action="ignore"):
+        for bad in (np.ones((N, N)), positive(N) * 1e200, np.where(np.eye(N)[::-1], np.nan, positive(N))):
+            assert_same_call(compiled, function, lambda bad=bad: [bad, general(N)], Tolerance.LOOSE)
+
+
+def test_the_gradient_of_a_cholesky_factor_needs_no_elimination():
+    assert eliminations_in(jitcore.grad(lambda x: np.sum(np.linalg.cholesky(x) ** 2)), positive(N)) == 0
 
 
 def test_the_host_code_calls_cusolver_on_device_memory(simulator):

@@ -18,6 +18,7 @@ from jitcore.trace.python.models.derivatives.common import (
     identity,
     like,
     pullback_of,
+    triangle,
     unfolded,
 )
 from jitcore.trace.python.models.primitives import is_known, require_statically
@@ -47,7 +48,7 @@ def _leading(basis: Any, g: Any, count: Any) -> Any:
 
 def _by_factor(factor: Any, g: Any, lower: Any, between_inverses: Callable[[Any, Any], Any]) -> Any:
     """`between_inverses(low, m)` is `hermitian(inv(low)) @ m @ inv(low)`, or the conjugate transpose of that."""
-    low, by_low = np.tril(conjugate(factor) if lower else factor.mT), np.tril(g if lower else hermitian(g))
+    low, by_low = conjugate(factor) if lower else factor.mT, np.tril(g if lower else hermitian(g))
     product = hermitian(low) @ by_low
     return folded(between_inverses(low, np.where(identity(low), product / 2, np.tril(product))), lower)
 
@@ -76,7 +77,7 @@ def _scipy_cholesky(factor: Any, g: Any, a: Any, lower: Any = False) -> Any:
 
 @pullback_of("scipy.linalg.cho_factor")
 def _cho_factor(result: Any, g: Any, a: Any, lower: Any = False) -> Any:
-    return _by_factor(result[0], g[0], lower, _by_substitution)
+    return _by_factor(triangle(result[0], lower), g[0], lower, _by_substitution)
 
 
 @pullback_of("scipy.linalg.lu_factor")
