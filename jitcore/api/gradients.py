@@ -13,8 +13,8 @@ import numpy as np
 from jitcore import errors
 from jitcore.api.jitted import Jitted, jit
 from jitcore.trace.core.callables import Bound
-from jitcore.trace.core.context import static_value
 from jitcore.trace.core.registry import implements
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Traced
 from jitcore.trace.transforms import batches, custom, gradients, jacobians, trees
 

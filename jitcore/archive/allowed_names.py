@@ -21,6 +21,7 @@ from typing import Any
 from jitcore.runtime import pieces
 from jitcore.runtime.calling import (
     bulk,
+    container_helpers,
     error_helpers,
     float_errors,
     outside_objects,
@@ -45,6 +46,7 @@ _LIBRARIES = (
     "numpy.testing",
     *(f"scipy.{name}" for name in ("fft", "linalg", "ndimage", "signal", "spatial.distance", "special")),
 )
+_HELPERS = (sites, site_helpers, container_helpers, error_helpers)
 # They unpickle, or run or read whatever a string names.
 _BARRED = frozenset({"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "test", "info"})
 
@@ -55,7 +57,7 @@ def _fixed() -> dict[str, Any]:
     ours: list[Any] = [sites.Absent, sites.NeedsPython, float_errors.under_modes, bulk.numbers, tracebacks.as_caught]
     ours += [
         function
-        for module in (sites, site_helpers, error_helpers, outside_objects, pieces, pcg64, twister_state, ziggurats)
+        for module in (*_HELPERS, outside_objects, pieces, pcg64, twister_state, ziggurats)
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if function.__module__ == module.__name__ and not name.startswith("_")
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from jitcore.runtime.calling import bulk, outside_objects, site_helpers, sites
+from jitcore.runtime.calling import bulk, container_helpers, outside_objects, sites
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
 
 # Nanoseconds for each item of a list:
@@ -18,17 +18,17 @@ _HELPERS: dict[Callable[..., object], int] = {
     outside_objects.same_view: 2000,
 }
 _TABLES = (
-    site_helpers.dict_of_table,
-    site_helpers.defaultdict_of_table,
-    site_helpers.counter_of_table,
-    site_helpers.set_of_table,
+    container_helpers.dict_of_table,
+    container_helpers.defaultdict_of_table,
+    container_helpers.counter_of_table,
+    container_helpers.set_of_table,
 )
 _CONSUMERS: dict[Callable[..., object], int] = {  # which go through each list that they are given
     **dict.fromkeys(_TABLES, 20),
     **dict.fromkeys([bulk.assign_entries, bulk.assign_cells], 75),
     bulk.assign_items: 10,
     outside_objects.edit_list: 50,
-    site_helpers.sorting_order: 100,  # beyond the sort itself
+    container_helpers.sorting_order: 100,  # beyond the sort itself
 }
 
 
@@ -48,7 +48,7 @@ def rows_in(template: Template, consumer: Callable[..., object] | None = None) -
         case sites.make_rows, [Constant(element), _, *columns]:
             arrays = [x.position for x in columns if isinstance(x, Payload)]
             yield from (Rows(k, _NUMBER * len(arrays) + _helpers_in(element) + extra, is_of_table) for k in arrays[:1])
-        case site_helpers.cut_text, [_, Payload(position)]:
+        case container_helpers.cut_text, [_, Payload(position)]:
             yield Rows(position, _NUMBER + _HELPER + extra, is_of_table)
         case function, args:
             for arg in args:

@@ -17,11 +17,12 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.ops.elementwise import is_small
 from jitcore.ir.types import BOOL, C128, F32, F64, I64, scalar_type
 from jitcore.ir.values import FALSE, ONE, ZERO, Const, Value, const, static
+from jitcore.trace import complex_numbers
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow
-from jitcore.trace.core import complex_numbers
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, current, evaluate, fail, require, require_machine_number
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import evaluate, fail, require, require_machine_number
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import PYTHON_NUMBERS, Number, Scalar, Traced, class_of, number, value_of

@@ -15,7 +15,8 @@ from jitcore.passes.options import Options
 from jitcore.runtime import threads
 from jitcore.settings import Settings
 from jitcore.trace.boundary import outside_lists, outside_state
-from jitcore.trace.core.context import current, require_machine_number
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import require_machine_number
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Scalar
 from jitcore.trace.interpreter import expressions, regions, statements

@@ -18,7 +18,7 @@ from jitcore.errors import describe
 from jitcore.ir.ops.gpu import PACK_BYTES
 from jitcore.ir.types import OBJECT
 from jitcore.runtime import entry
-from jitcore.runtime.calling import abi, frame_cells, guards, site_helpers, sites
+from jitcore.runtime.calling import abi, container_helpers, frame_cells, guards, sites
 from jitcore.runtime.cuda.array_protocols import Library, library_of, note_write
 from jitcore.runtime.cuda.device_array import download
 from jitcore.runtime.cuda.device_views import DeviceMemory, address_of, is_device_view
@@ -42,7 +42,7 @@ _CONTAINERS = {
     frame_cells.hand_back,
     setattr,
     operator.setitem,
-    site_helpers.overwrite,
+    container_helpers.overwrite,
 }
 
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jitcore.runtime.calling import guards, site_helpers
+from jitcore.runtime.calling import container_helpers, guards
 
 Indices = NDArray[np.int64]
 
@@ -121,7 +121,7 @@ def flattened_items(dicts: list[Any]) -> tuple[list[Any], Indices, list[Any]]:
 def code_points(strings: list[Any], cls: type) -> tuple[NDArray[Any], Indices]:
     """The code points of all the strings or bytes, and the offset at which each starts."""
     starts = np.fromiter(itertools.accumulate(map(len, strings), initial=0), np.int64, len(strings) + 1)
-    return site_helpers.code_points(cls().join(strings)), starts
+    return container_helpers.code_points(cls().join(strings)), starts
 
 
 def are_short(starts: Indices, longest: int) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.types import I64, DType, Type
 from jitcore.ir.values import FALSE, TRUE, ZERO, Const, Interval, Value, Var, dense
-from jitcore.runtime.calling import abi, bulk, guards, outside_objects, site_helpers, sites
+from jitcore.runtime.calling import abi, bulk, container_helpers, guards, outside_objects, sites
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
 from jitcore.trace.boundary import exits, python_calls
 from jitcore.trace.control import flow
@@ -20,7 +20,6 @@ from jitcore.trace.control.join_types import NOTHING, TextJoin, code_points
 from jitcore.trace.core.callables import Bound, OuterFunction
 from jitcore.trace.core.context import current
 from jitcore.trace.core.models import Model
-from jitcore.trace.core.references import Reference
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import (
     Columns,
@@ -43,6 +42,7 @@ from jitcore.trace.core.values import (
     Marker,
     Opaque,
     Operand,
+    Reference,
     Scalar,
     Text,
     Traced,
@@ -130,7 +130,7 @@ class Boxer:
             case Reference():
                 return self._element(value)
             case Text():
-                return Apply(site_helpers.text_of, [self._array(value.codes)])
+                return Apply(container_helpers.text_of, [self._array(value.codes)])
             case slice():
                 return self.apply(slice, value.start, value.stop, value.step)
             case tuple() if type(value) is tuple:
@@ -253,7 +253,7 @@ class Boxer:
 
         joined = b.alloc(dense(Text.code_type(cls), b.serial(0, items.count, measure, [ZERO])))
         b.serial(0, items.count, copy)
-        return self.apply(site_helpers.cut_text, Text(cls, Array(joined)), Array(ends))
+        return self.apply(container_helpers.cut_text, Text(cls, Array(joined)), Array(ends))
 
     def site(self, template: Template, result_guards: Sequence[guards.Guard] = ()) -> int:
         return current().add_site(self.leaves, template, result_guards)

@@ -16,7 +16,8 @@ from jitcore.runtime.calling import abi, sites
 from jitcore.trace.boundary import boxing, identity, python_calls
 from jitcore.trace.boundary.places import Location
 from jitcore.trace.control import flow
-from jitcore.trace.core.context import check, current
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import check
 from jitcore.trace.core.signals import Unreachable, Unsupported
 from jitcore.trace.core.slots import Container, Entries, Items, Slot, StoredList
 from jitcore.trace.core.values import UNBOUND, Traced, Union, class_of, is_number, options_of

@@ -14,7 +14,8 @@ from jitcore.ir.types import I64
 from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Value, Var, dense
 from jitcore.trace.control import join_types
 from jitcore.trace.control.join_types import VIEWS
-from jitcore.trace.core.context import builder, current, require_machine_number
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import require_machine_number
 from jitcore.trace.core.signals import Retrace
 from jitcore.trace.core.slots import UNKNOWN_SITE, Container, StoredList
 from jitcore.trace.core.values import Array

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from jitcore.ir.graph import Op
 from jitcore.ir.types import ArrayType
-from jitcore.runtime.calling import abi, guards, outside_objects, site_helpers
+from jitcore.runtime.calling import abi, container_helpers, guards, outside_objects
 from jitcore.runtime.calling.sites import Apply, Template
 from jitcore.trace.boundary import boxing, exits, outside_lists, python_calls
 from jitcore.trace.boundary.places import WHOLE, Location, Place
@@ -23,7 +23,8 @@ from jitcore.trace.boundary.user_code import UserCode
 from jitcore.trace.control import flow
 from jitcore.trace.control.join_types import NumberJoin
 from jitcore.trace.core.callables import Bound, Method, OuterFunction
-from jitcore.trace.core.context import Trace, current, require_machine_number
+from jitcore.trace.core.context import Trace, current
+from jitcore.trace.core.errors import require_machine_number
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, Container, Items
 from jitcore.trace.core.values import (
@@ -162,7 +163,7 @@ class _Reader:
             cls, edits = contents.element.cls, inputs.edits_of(x)
             dtype = NUMBER_TYPES[cls].dtype
             array = python_calls.call_vector(
-                dtype, None, _NAME, site_helpers.number_array, self.holder, cls, transfer="in"
+                dtype, None, _NAME, container_helpers.number_array, self.holder, cls, transfer="in"
             )
             journal.set(x.slot, Columns(contents.element, (array.value,), array.extents[0]))
             edits.settle()

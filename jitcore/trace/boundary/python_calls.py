@@ -17,7 +17,8 @@ from jitcore.runtime.calling.sites import Apply, Template
 from jitcore.trace.boundary import boxing, other_code
 from jitcore.trace.boundary.places import Reached
 from jitcore.trace.control import join_types
-from jitcore.trace.core.context import current, require_machine_number
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import require_machine_number
 from jitcore.trace.core.values import (
     NUMBER_TYPES,
     Array,

@@ -20,10 +20,12 @@ from jitcore.trace.calls import modes
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic, LocalFunction, OuterFunction
-from jitcore.trace.core.context import current, evaluate, static_value
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unreachable, Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.value_tree import same
 from jitcore.trace.core.values import DEAD, Keywords, Opaque, Traced, class_of, is_number, is_static
 from jitcore.trace.interpreter import frames, unwinding

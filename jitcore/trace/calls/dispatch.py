@@ -12,7 +12,8 @@ from jitcore.trace.calls import decorators, recursive, resolvers, sourceless
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
-from jitcore.trace.core.context import InModel, Position, current, fail
+from jitcore.trace.core.context import InModel, Position, current
+from jitcore.trace.core.errors import fail
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.slots import Items, ListValue, new_dict

@@ -13,10 +13,12 @@ from jitcore.runtime.calling import error_helpers, float_errors, guards, sites
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import current, evaluate, static_value
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_dict
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Opaque, Traced, is_static
 from jitcore.trace.interpreter import unwinding
 from jitcore.trace.interpreter.context_managers import Manager, Statement

@@ -18,7 +18,7 @@ from jitcore.trace.calls.routine_forms import choice
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import OuterFunction
-from jitcore.trace.core.context import evaluate, fail
+from jitcore.trace.core.errors import evaluate, fail
 from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
 from jitcore.trace.core.registry import ARRAY_METHODS, FUNCTIONS, UFUNC_METHODS, run_handler
 from jitcore.trace.core.signals import Unsupported

@@ -17,10 +17,11 @@ from typing import Any
 from jitcore.ir.values import Const, const, static
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import OuterFunction
-from jitcore.trace.core.context import current, static_value, try_to_fix
+from jitcore.trace.core.context import current
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS, UNARY
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Container, ListValue, new_dict, new_list
+from jitcore.trace.core.static_values import static_value, try_to_fix
 from jitcore.trace.core.values import UNBOUND, Array, Traced, Union, is_among, is_number, is_static
 from jitcore.trace.interpreter import attributes, frames, operators
 from jitcore.trace.python import dicts, sequences

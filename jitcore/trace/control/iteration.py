@@ -14,10 +14,12 @@ from jitcore.trace.control import flow
 from jitcore.trace.control.join_types import NumberJoin
 from jitcore.trace.core import abstract
 from jitcore.trace.core.budget import FREE_COPIES
-from jitcore.trace.core.context import builder, current, require, try_to_fix
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import require
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue, Slot, now
 from jitcore.trace.core.slots import Range as Range
+from jitcore.trace.core.static_values import try_to_fix
 from jitcore.trace.core.values import Number, Scalar, Symbolic, Traced, Union, as_number, number, value_of
 
 SHORT_LOOP = 4  # a `for` statement with up to this many iterations is unrolled, if it is innermost

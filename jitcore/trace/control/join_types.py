@@ -20,7 +20,6 @@ from jitcore.ir.types import BOOL, I64, OBJECT, ArrayType, ScalarType, Type
 from jitcore.ir.values import EXTENT, FALSE, ONE, TRUE, ZERO, Const, Interval, Value, Var, const, dense, is_dense
 from jitcore.trace.core.abstract import Operation
 from jitcore.trace.core.context import builder, current
-from jitcore.trace.core.references import Reference
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, Container, Entries, Items, ListValue, StoredList
 from jitcore.trace.core.value_tree import ALWAYS, NEVER, held, predates, put_together, same, take_apart
@@ -31,6 +30,7 @@ from jitcore.trace.core.values import (
     Array,
     Deferred,
     Opaque,
+    Reference,
     Text,
     Traced,
     Union,

@@ -1,4 +1,4 @@
-"""Traced values, the slots and journal that hold them, the tracing context and the registry of handlers.
+"""Traced values, the slots and journal that hold them, the tracing context, checks and the registry of handlers.
 
 It imports no other part of the tracer.
 """

@@ -1,4 +1,4 @@
-"""The trace in progress: the IR being built, the user's position, and the ways in which a program fails."""
+"""The trace in progress: the IR being built, the user's position, and what has been learnt so far."""
 
 from __future__ import annotations
 
@@ -8,26 +8,19 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-import numpy as np
-
-from jitcore.ir import ops
-from jitcore.ir.analysis.aliasing import sources
 from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.location import Origin
-from jitcore.ir.ops import Effects
-from jitcore.ir.types import I64
-from jitcore.ir.values import FALSE, TRUE, Value, Var, age
+from jitcore.ir.values import Value, age
 from jitcore.runtime.calling import abi, sites
 from jitcore.runtime.calling.guards import Guard
 from jitcore.trace.core import complex_warnings
 from jitcore.trace.core.budget import Budget
 from jitcore.trace.core.hints import Hints
-from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
+from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import UNKNOWN_SITE, Container, Journal
-from jitcore.trace.core.values import Opaque, Scalar, Static, Traced, is_static
 
 if TYPE_CHECKING:
     from jitcore.trace.boundary.inputs import Inputs
@@ -227,114 +220,9 @@ def tracing(trace: Trace) -> Iterator[None]:
         _current.reset(token)
 
 
-# Errors in the user's program
+def __getattr__(name: str) -> Any:
+    if name.startswith("__"):
+        raise AttributeError(name)
+    from jitcore.trace.core import errors, static_values
 
-
-def check(
-    condition: Value, error: type, leaves: Iterable[abi.Leaf], template: sites.Template, payload: Sequence[Value] = ()
-) -> None:
-    """Unless the condition holds, the program raises what the template builds."""
-    trace = current()
-    condition = trace.b.decide(condition)
-    if condition != TRUE:
-        is_surprise = error is sites.NeedsPython and trace.budget is not None
-        if is_surprise and trace.checkpoints and trace.needs_exit() and trace.checkpoints.exit_unless(condition):
-            return
-        site = trace.add_site(leaves, template)
-        trace.surprises |= {site} if is_surprise else set()
-        if trace.handlers is None or not trace.handlers.catch_check(condition, error, trace.sites[site], payload):
-            trace.b.check(condition, *payload, site=site, error=error.__name__)
-        if condition == FALSE and trace.b.region is trace.statements:
-            raise Unreachable
-
-
-def require(condition: Value, error: type[BaseException], message: str, *details: Value) -> None:
-    """Unless the condition holds, the program raises `error(message.format(*details))`."""
-    if condition != TRUE:
-        leaves = [abi.PythonScalar(int) if x.type is I64 else abi.NumpyScalar(x.scalar.dtype) for x in details]
-        args = [sites.Constant(error), sites.Constant(message), *map(sites.Payload, range(len(details)))]
-        check(condition, error, leaves, sites.Apply(sites.make_error, args), details)
-
-
-def fail(error: type[BaseException], message: str) -> NoReturn:
-    """The program raises here, whenever it gets here."""
-    check(FALSE, error, (), sites.Apply(error, [sites.Constant(message)]))
-    raise Unreachable
-
-
-def require_machine_number(condition: Value, what: str = "a Python int needs more than 64 bits") -> None:
-    require(condition, sites.NeedsPython, what)
-
-
-def evaluate(function: Callable[..., object], /, *args: object, **keywords: object) -> Any:
-    """Call a pure function at compile time. If it raises, the program raises the same error when it gets here."""
-    has_complex = any(isinstance(x, np.generic | np.ndarray) and x.dtype.kind == "c" for x in args)
-    try:
-        with np.errstate(all="ignore"), complex_warnings.postponed(current) if has_complex else nullcontext():
-            result = function(*args, **keywords)
-        if type(result) in (set, frozenset) or getattr(function, "__name__", None) == "__hash__":
-            current().uses_hashes = True
-        return result
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        kind = type(error)
-        if (kind.__module__ != "builtins" and kind is not np.exceptions.AxisError) or isinstance(error, UnicodeError):
-            # NumPy's private exception classes are rebuilt from their own arguments, whatever those are.
-            check(FALSE, kind, (), sites.Apply(kind, [sites.Constant(arg) for arg in error.args]))
-            raise Unreachable from None
-        fail(kind, error.args[0] if kind is KeyError else str(error))
-
-
-def shape_text(rank: int) -> str:
-    """A format for a shape, to be filled with its extents."""
-    return "({},)" if rank == 1 else "(" + ", ".join(["{}"] * rank) + ")"
-
-
-# Values that must be known while tracing
-
-
-def try_to_fix(value: Value, *, directly: bool = False) -> None:
-    """Start again with the value as a constant, if guarding inputs by value and unrolling loops can make it one.
-
-    With `directly` it must be a polynomial in them: `i` indexes a short list only in a short loop, but `i % 2` in any.
-    """
-    trace = current()
-    fixed, unrolled, pending, seen = set(), set(), list(value.variables()), set[Var]()
-    while pending:
-        variable = pending.pop()
-        if variable in seen:
-            continue
-        seen.add(variable)
-        op = variable.owner
-        if variable in trace.inputs.fixable:
-            fixed.add(trace.inputs.fixable[variable])
-        elif op in trace.loops and variable in op.body.args:
-            key, count = trace.loops[op]
-            unrolled.add(key)
-            pending += count.variables()
-        elif directly and variable in value.variables():
-            return
-        elif op is not None and op.kind.effects == Effects.NONE and not op.regions:
-            pending += op.uses()
-        elif op is not None and op.kind is ops.IF:
-            pending += [x for value in (*op.operands, *sources(variable)) for x in value.variables()]
-        else:
-            return
-    if not (fixed <= trace.hints.fixed and unrolled <= trace.hints.unrolled):
-        trace.hints.fixed |= fixed
-        trace.hints.unrolled |= unrolled
-        raise Retrace
-
-
-@overload
-def static_value(x: tuple[Traced, ...], what: str) -> tuple[Static, ...]: ...
-@overload
-def static_value(x: Traced, what: str) -> Static: ...
-def static_value(x: Traced, what: str) -> Static:
-    """`x` as a real value, because it decides the program's structure. Lists become tuples."""
-    if isinstance(x, tuple | list):
-        return tuple(static_value(item, what) for item in x)
-    if isinstance(x, Scalar | Opaque):
-        try_to_fix(x.value)
-    if not is_static(x):
-        raise Unsupported(f"{what} that is computed at run time", "pass it in as a plain Python value")
-    return cast(Static, x)
+    return getattr(errors if hasattr(errors, name) else static_values, name)

@@ -11,7 +11,8 @@ from typing import Any
 
 from jitcore.runtime.calling import guards
 from jitcore.runtime.calling.guards import MISSING, Attribute, Known
-from jitcore.trace.core.context import current, evaluate
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Instance
 from jitcore.trace.core.values import Traced, class_of, is_static

@@ -10,13 +10,13 @@ import numpy as np
 from jitcore.ir.values import Value
 from jitcore.runtime.calling.guards import alike
 from jitcore.trace.core.callables import Bound, LocalFunction
-from jitcore.trace.core.references import Reference
 from jitcore.trace.core.slots import Columns, Container, Entries, Instance, Items, Range, StoredList
 from jitcore.trace.core.values import (
     Array,
     Character,
     Deferred,
     Opaque,
+    Reference,
     Scalar,
     Text,
     Traced,

@@ -22,6 +22,9 @@ from jitcore.trace.core.signals import Unsupported
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
+    from jitcore.trace.boundary.places import Reached
+    from jitcore.trace.control.join_types import JoinType
+
 PYTHON_NUMBERS: dict[type, ScalarType] = {bool: BOOL, int: I64, float: F64, complex: C128}
 NUMBER_TYPES: dict[type, ScalarType] = PYTHON_NUMBERS | {
     np.dtype(code).type: scalar_type(code) for code in "?bBhHiIlLqQefdFD"
@@ -158,6 +161,17 @@ class Opaque(Symbolic):
 
     def __init__(self, value: Value, cls: type, example: object = None) -> None:
         self.value, self.cls, self.example = value, cls, example
+
+
+class Reference(Symbolic):
+    """One of the many `objects` in a collection of the caller's. A join carries only its `index` among them."""
+
+    joined: JoinType
+    index: Value
+
+    @property
+    def objects(self) -> Reached:
+        raise NotImplementedError
 
 
 class Deferred(Symbolic):

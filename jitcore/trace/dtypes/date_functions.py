@@ -13,11 +13,13 @@ from jitcore.ir.values import ZERO, Value, product
 from jitcore.trace.control import flow
 from jitcore.trace.control.join_types import NodeJoin
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, evaluate, require_machine_number, static_value
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import evaluate, require_machine_number
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, ListValue, new_list
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import (
     Array,
     Keywords,

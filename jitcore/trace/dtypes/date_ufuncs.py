@@ -10,7 +10,8 @@ import numpy as np
 
 from jitcore.ir.types import F64, I64, DType
 from jitcore.ir.values import FALSE, Value
-from jitcore.trace.core.context import builder, evaluate
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Operand, Traced, element_type, is_operand

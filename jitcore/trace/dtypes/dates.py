@@ -15,7 +15,8 @@ from jitcore.runtime.calling import abi, guards
 from jitcore.runtime.calling.sites import Template
 from jitcore.trace.boundary.boxing import Boxer
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import current, evaluate
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.operator_names import UFUNCS
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported

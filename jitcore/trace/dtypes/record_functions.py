@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jitcore.ir.types import DType
-from jitcore.trace.core.context import evaluate
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported

@@ -18,9 +18,11 @@ from jitcore.trace.boundary import python_calls
 from jitcore.trace.boundary.boxing import Boxer
 from jitcore.trace.control.iteration import Indexed
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import current, evaluate, fail, static_value
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import evaluate, fail
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Opaque, Traced, class_of, is_among, is_integer, number
 from jitcore.trace.core.wrappers import unwraps
 from jitcore.trace.dtypes import words

@@ -10,7 +10,8 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.types import I64, DType
 from jitcore.ir.values import INT64, Value, const
-from jitcore.trace.core.context import builder, evaluate, require, require_machine_number
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import evaluate, require, require_machine_number
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.numpy.core import versions
 from jitcore.trace.numpy.core.index_helpers import either

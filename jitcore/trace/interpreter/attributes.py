@@ -17,12 +17,14 @@ from jitcore.trace.boundary.inputs import CONSTANT_MODULES
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Bound, Intrinsic, OuterFunction
-from jitcore.trace.core.context import InModel, current, evaluate, fail, static_value
+from jitcore.trace.core.context import InModel, current
+from jitcore.trace.core.errors import evaluate, fail
 from jitcore.trace.core.models import Model, visible_class
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import ARRAY_ATTRIBUTES, FUNCTIONS, implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor, DictValue, Instance, ListValue, now
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import (
     UNBOUND,
     Array,

@@ -15,7 +15,8 @@ from jitcore.trace.boundary.classes import is_plain_named_tuple
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic, OuterFunction
-from jitcore.trace.core.context import current, evaluate, fail
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import evaluate, fail
 from jitcore.trace.core.lookup import Member
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import current, fail
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import fail
 from jitcore.trace.core.models import UnknownError
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements

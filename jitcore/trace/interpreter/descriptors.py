@@ -11,7 +11,8 @@ from jitcore.runtime.calling.guards import Attribute, Known
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Bound, Intrinsic, OuterFunction
-from jitcore.trace.core.context import builder, current, evaluate, fail, require
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import evaluate, fail, require
 from jitcore.trace.core.lookup import Member
 from jitcore.trace.core.models import Model
 from jitcore.trace.core.registry import FUNCTIONS

@@ -14,7 +14,8 @@ from jitcore.runtime.calling.error_helpers import ErrorClasses
 from jitcore.trace.boundary import exits
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, fail
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import fail
 from jitcore.trace.core.signals import Unreachable, Unsupported
 from jitcore.trace.core.values import DEAD, UNBOUND, Traced, class_of
 from jitcore.trace.interpreter import early_exits, expressions, jumps, statements, unwinding

@@ -15,7 +15,8 @@ from jitcore.runtime.calling import sites
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import LocalFunction
-from jitcore.trace.core.context import Operands, Position, builder, current, evaluate, fail, require
+from jitcore.trace.core.context import Operands, Position, builder, current
+from jitcore.trace.core.errors import evaluate, fail, require
 from jitcore.trace.core.operator_names import OPERATORS
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported

@@ -11,7 +11,8 @@ from jitcore.ir.values import Value
 from jitcore.runtime.calling.guards import Attribute, Known
 from jitcore.trace.control import flow
 from jitcore.trace.core.callables import OuterFunction
-from jitcore.trace.core.context import Position, current, fail
+from jitcore.trace.core.context import Position, current
+from jitcore.trace.core.errors import fail
 from jitcore.trace.core.slots import DictValue, Slot, now
 from jitcore.trace.core.values import DEAD, UNBOUND, Traced, may_be
 from jitcore.trace.source.definitions import Definition

@@ -11,7 +11,8 @@ from jitcore.trace.boundary import exits
 from jitcore.trace.boundary.bulk.groups import Element
 from jitcore.trace.boundary.constants import is_plain_key
 from jitcore.trace.core import abstract, lookup
-from jitcore.trace.core.context import current, fail
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import fail
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Entries, Instance
 from jitcore.trace.core.values import UNBOUND, Traced

@@ -18,12 +18,14 @@ from jitcore.trace.boundary.constants import is_guarded_by_identity
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Bound, Intrinsic, LocalFunction, Method, OuterFunction
-from jitcore.trace.core.context import builder, current, evaluate, fail, require, require_machine_number, static_value
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import evaluate, fail, require, require_machine_number
 from jitcore.trace.core.models import Model, visible_class
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS
 from jitcore.trace.core.refusals import describe, refuse, refuse_operator
 from jitcore.trace.core.registry import FUNCTIONS, implements
 from jitcore.trace.core.slots import Container, DictValue, Instance, ListValue
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import (
     NUMBER_TYPES,
     PYTHON_NUMBERS,

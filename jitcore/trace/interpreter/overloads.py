@@ -8,20 +8,13 @@ from collections.abc import Callable
 
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, lookup
-from jitcore.trace.core.context import fail, static_value
+from jitcore.trace.core.errors import fail
 from jitcore.trace.core.models import Model
 from jitcore.trace.core.operator_names import COMPARISONS, UFUNCS
 from jitcore.trace.core.refusals import describe, refuse, refuse_operator
 from jitcore.trace.core.slots import Instance
-from jitcore.trace.core.values import (
-    Array,
-    Deferred,
-    Opaque,
-    Traced,
-    class_of,
-    is_number,
-    is_python_number,
-)
+from jitcore.trace.core.static_values import static_value
+from jitcore.trace.core.values import Array, Deferred, Opaque, Traced, class_of, is_number, is_python_number
 from jitcore.trace.core.wrappers import DECLINED
 from jitcore.trace.python import strings
 

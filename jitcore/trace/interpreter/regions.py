@@ -17,9 +17,10 @@ from jitcore.trace.boundary import exits
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic, OuterFunction
-from jitcore.trace.core.context import Position, current, static_value
+from jitcore.trace.core.context import Position, current
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import UNBOUND, Array, Deferred, Scalar, Traced, as_number, class_of, is_among, value_of
 from jitcore.trace.interpreter import activations, frames, statements
 from jitcore.trace.interpreter.checkpoints import REPLAYABLE

@@ -23,7 +23,8 @@ from jitcore.runtime.calling.sites import Apply, Constant, NeedsPython, Payload
 from jitcore.trace.boundary import boxing, exits, python_calls
 from jitcore.trace.boundary.places import Location
 from jitcore.trace.control import flow
-from jitcore.trace.core.context import builder, check, current
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import check
 from jitcore.trace.core.models import UnknownError
 from jitcore.trace.core.signals import Unreachable, Unsupported
 from jitcore.trace.core.slots import Accessor, now

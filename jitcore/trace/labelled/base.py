@@ -13,7 +13,8 @@ from jitcore.runtime.calling import guards
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, current, require_machine_number
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import require_machine_number
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Keywords, Opaque, Scalar, Traced, is_among, is_static, number

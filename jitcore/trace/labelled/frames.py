@@ -17,9 +17,11 @@ from jitcore.trace.boundary.boxing import Boxer
 from jitcore.trace.control import flow
 from jitcore.trace.core import lookup
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import current, evaluate, static_value
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Retrace, Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import UNBOUND, Opaque, Traced, class_of, number
 from jitcore.trace.core.wrappers import Wrapper, unwraps
 from jitcore.trace.labelled import base, indexes, rows, series

@@ -18,10 +18,12 @@ from jitcore.runtime.calling import labelled
 from jitcore.runtime.calling.guards import Converted
 from jitcore.trace.control.iteration import Indexed, Iterator
 from jitcore.trace.core import abstract, lookup
-from jitcore.trace.core.context import Operands, current, evaluate, static_value
+from jitcore.trace.core.context import Operands, current
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.models import Unknown
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import NUMBER_TYPES, Array, Number, Traced, class_of, number, value_of
 from jitcore.trace.core.wrappers import Wrapper
 from jitcore.trace.labelled import base, indexes, series

@@ -22,7 +22,8 @@ from jitcore.trace.control import flow
 from jitcore.trace.control.iteration import Indexed
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Bound, Intrinsic, LocalFunction, OuterFunction
-from jitcore.trace.core.context import Operands, builder, check, current
+from jitcore.trace.core.context import Operands, builder, current
+from jitcore.trace.core.errors import check
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported

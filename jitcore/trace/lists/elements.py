@@ -22,11 +22,10 @@ from jitcore.trace.control.join_types import (
     UnionJoin,
 )
 from jitcore.trace.core.context import current
-from jitcore.trace.core.references import Reference
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import Container, ListValue, StoredList
 from jitcore.trace.core.value_tree import ALWAYS, predates
-from jitcore.trace.core.values import UNBOUND, is_static
+from jitcore.trace.core.values import UNBOUND, Reference, is_static
 
 
 def as_element(joined: JoinType, time: int = 0) -> JoinType:

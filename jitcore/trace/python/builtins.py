@@ -17,7 +17,8 @@ from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Bound, Intrinsic
-from jitcore.trace.core.context import builder, evaluate, fail, require
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import evaluate, fail, require
 from jitcore.trace.core.operator_names import UFUNCS, UNARY
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements, run_handler

@@ -9,8 +9,8 @@ import sys
 from jitcore.ir import ops
 from jitcore.ir.types import C128, F64
 from jitcore.ir.values import Value, const
+from jitcore.trace.complex_numbers import forbid_extreme, from_polar, parts
 from jitcore.trace.control import flow
-from jitcore.trace.core.complex_numbers import forbid_extreme, from_polar, parts
 from jitcore.trace.core.context import builder
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.values import Traced, is_number, number, value_of

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 
 from jitcore.ir.values import TRUE, ZERO, Value, const, static
-from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling import container_helpers
 from jitcore.runtime.calling.outside_objects import WRITTEN
 from jitcore.trace.boundary import exits, python_calls
 from jitcore.trace.boundary.bulk.groups import Row
@@ -16,19 +16,12 @@ from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.join_types import NOTHING, NumberJoin
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import (
-    builder,
-    current,
-    evaluate,
-    fail,
-    require,
-    require_machine_number,
-    static_value,
-    try_to_fix,
-)
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import evaluate, fail, require, require_machine_number
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, DictValue, Items, ListValue, StoredList, new_list
+from jitcore.trace.core.static_values import static_value, try_to_fix
 from jitcore.trace.core.values import (
     UNBOUND,
     Integer,
@@ -295,7 +288,7 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
     same_kind = (isinstance(x, tuple) and isinstance(y, tuple)) or class_of(x) is class_of(y) is list
     if name in ("eq", "ne", "lt", "le", "gt", "ge") and same_kind:
         if any(isinstance(z, ListValue) and isinstance(contents_of(z), Columns) for z in (x, y)):
-            return python_calls.call_number(bool, site_helpers.compare, name, x, y)
+            return python_calls.call_number(bool, container_helpers.compare, name, x, y)
         return _compare(name, iteration.unpack(x), iteration.unpack(y))
     return None
 
@@ -317,7 +310,7 @@ def _repeat(sequence: Traced, times: Integer) -> Traced:
 
 def _compare(name: str, left: Sequence[Traced], right: Sequence[Traced]) -> Traced:
     if not left or not right or (name in ("eq", "ne") and len(left) != len(right)):
-        return site_helpers.compare(name, [None] * len(left), [None] * len(right))
+        return container_helpers.compare(name, [None] * len(left), [None] * len(right))
 
     def differ() -> Traced:
         return name == "ne" if name in ("eq", "ne") else abstract.binary(name, left[0], right[0])

@@ -16,17 +16,12 @@ from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.join_types import NOTHING
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import (
-    builder,
-    current,
-    evaluate,
-    fail,
-    static_value,
-    try_to_fix,
-)
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import evaluate, fail
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import DictValue, ListValue, new_dict
+from jitcore.trace.core.static_values import static_value, try_to_fix
 from jitcore.trace.core.values import (
     UNBOUND,
     Scalar,

@@ -18,11 +18,13 @@ from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.iteration import Indexed, Iterator
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import evaluate, fail, require
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import DictValue, Instance, new_dict
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import (
     DEAD,
     UNBOUND,

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from jitcore.ir import ops
 from jitcore.ir.values import FALSE, TRUE, Value, const
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, require_machine_number
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import require_machine_number
 from jitcore.trace.core.operator_names import UFUNCS
 from jitcore.trace.core.values import Symbolic, Traced, class_of, is_number, is_static, number, value_of
 from jitcore.trace.numbers import BITWISE, RING, machine_operation

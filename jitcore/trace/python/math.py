@@ -13,12 +13,13 @@ from jitcore.ir import ops
 from jitcore.ir.types import BOOL, F64
 from jitcore.ir.values import Value, as_value, const, static
 from jitcore.runtime.calling import guards
-from jitcore.trace import numbers
+from jitcore.trace import complex_numbers, numbers
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.control import flow
-from jitcore.trace.core import abstract, complex_numbers
+from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, evaluate, fail, require, require_machine_number
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import evaluate, fail, require, require_machine_number
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.slots import ListValue
 from jitcore.trace.core.values import UNBOUND, Array, Number, Traced, as_number, class_of, is_integer, number, value_of

@@ -12,14 +12,15 @@ import numpy as np
 
 from jitcore.ir.types import F64, I64, scalar_type
 from jitcore.ir.values import Value, const
-from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling import container_helpers
 from jitcore.runtime.calling.guards import Known
 from jitcore.runtime.calling.sites import NeedsPython
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.boundary.bulk import dicts as copied_dicts
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, value_tree
-from jitcore.trace.core.context import Operands, builder, current, fail, require_machine_number
+from jitcore.trace.core.context import Operands, builder, current
+from jitcore.trace.core.errors import fail, require_machine_number
 from jitcore.trace.core.models import visible_class
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
@@ -134,6 +135,6 @@ implements(primitives.publish_export, raw=True)(copied_dicts.publish)
 implements(primitives.leave_to_python, raw=True)(functools.partial(fail, NeedsPython))
 
 
-@implements(site_helpers.set_order, raw=True)
+@implements(container_helpers.set_order, raw=True)
 def _set_order(keys: ListValue) -> Traced:
-    return python_calls.call_vector(I64.dtype, containers.list_length(keys), "set", site_helpers.set_order, keys)
+    return python_calls.call_vector(I64.dtype, containers.list_length(keys), "set", container_helpers.set_order, keys)

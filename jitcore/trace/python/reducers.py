@@ -9,27 +9,19 @@ import operator
 import numpy as np
 
 from jitcore.ir.values import Value, const
-from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling import container_helpers
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.iteration import Indexed, Iterator
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import evaluate, fail, require
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.slots import Items, ListValue, new_list
-from jitcore.trace.core.values import (
-    UNBOUND,
-    Marker,
-    Traced,
-    Union,
-    class_of,
-    is_number,
-    may_be,
-    number,
-    value_of,
-)
+from jitcore.trace.core.static_values import static_value
+from jitcore.trace.core.values import UNBOUND, Marker, Traced, Union, class_of, is_number, may_be, number, value_of
 from jitcore.trace.lists import growable
 from jitcore.trace.python import containers, iterables, model_hooks, sequences
 
@@ -139,7 +131,7 @@ def _sorted(iterable: Traced, /, *, key: Traced = None, reverse: Traced = False)
         return new_list(containers.get_item(items, k) for k in order)
     count = containers.list_length(items)
     positions = python_calls.call_vector(
-        np.dtype(np.int64), count, "sorted", site_helpers.sorting_order, ranks, reverse
+        np.dtype(np.int64), count, "sorted", container_helpers.sorting_order, ranks, reverse
     )
     if isinstance(contents := items.contents, Items) and not containers.is_uniform(values := contents.values):
         return new_list(containers.pick(values, builder().load(positions.value, [k])) for k in range(len(values)))

@@ -24,7 +24,8 @@ from jitcore.trace.control.iteration import (
     size,
 )
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, fail, require_machine_number
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import fail, require_machine_number
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, DictValue, Instance, ListValue, StoredList, new_list

@@ -15,8 +15,10 @@ from jitcore.runtime.calling import site_helpers
 from jitcore.runtime.calling.guards import Attribute, Known
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.boundary.places import Reached
-from jitcore.trace.core.context import current, evaluate, static_value
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.registry import implements
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Traced
 
 

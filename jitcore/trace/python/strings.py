@@ -17,12 +17,13 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.types import I64, scalar_type
 from jitcore.ir.values import FALSE, ONE, TRUE, Value, const, dense
-from jitcore.runtime.calling import site_helpers, sites
+from jitcore.runtime.calling import container_helpers, sites
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.control import flow, iteration, join_types
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import Operands, builder, current, require
+from jitcore.trace.core.context import Operands, builder, current
+from jitcore.trace.core.errors import require
 from jitcore.trace.core.operator_names import COMPARISONS
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Retrace, Unsupported
@@ -151,7 +152,7 @@ def _constant_codes(x: str | bytes) -> tuple[int, ...]:
 
 def _fetched(x: Traced) -> Array:
     dtype = Text.code_type(class_of(x)).dtype
-    return python_calls.call_vector(dtype, None, "encode", site_helpers.code_points, x, readonly=True)
+    return python_calls.call_vector(dtype, None, "encode", container_helpers.code_points, x, readonly=True)
 
 
 def _spelt(cls: type, codes: Sequence[Value]) -> Array:

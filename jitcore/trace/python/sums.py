@@ -11,7 +11,8 @@ from jitcore.ir.values import Value
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, fail
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import fail
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.values import Number, Traced, as_number, class_of, is_static, number, options_of, value_of
 from jitcore.trace.python import reducers

@@ -17,12 +17,14 @@ from jitcore.trace.control import flow
 from jitcore.trace.control.iteration import Iterator
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Bound, OuterFunction
-from jitcore.trace.core.context import InModel, current, evaluate, fail, static_value
+from jitcore.trace.core.context import InModel, current
+from jitcore.trace.core.errors import evaluate, fail
 from jitcore.trace.core.models import visible_class
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Instance
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Traced, class_of, number
 
 _ProtocolMeta = type(typing.SupportsIndex)

@@ -10,9 +10,11 @@ import numpy as np
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Bound, Intrinsic
-from jitcore.trace.core.context import builder, require, static_value
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Traced, element_type, is_number, number
 from jitcore.trace.numpy.core import arrays, subscripts
 from jitcore.trace.python import containers, model_hooks, sequences

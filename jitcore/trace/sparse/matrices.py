@@ -17,7 +17,8 @@ from jitcore.trace import numbers
 from jitcore.trace.boundary.boxing import Boxer
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, current, require, shape_text
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import require, shape_text
 from jitcore.trace.core.refusals import refuse_operator
 from jitcore.trace.core.values import Array, Opaque, Traced, as_number, number, value_of
 from jitcore.trace.core.wrappers import Wrapper, unwraps

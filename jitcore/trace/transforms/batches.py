@@ -11,7 +11,9 @@ from jitcore.ir.types import I64
 from jitcore.ir.values import EXTENT, ZERO, Value, Var
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, fail, require, shape_text, static_value
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import fail, require, shape_text
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Traced, is_operand, number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.transforms import regions, trees

@@ -14,7 +14,8 @@ from jitcore.trace.calls import dispatch
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Bound, LocalFunction, OuterFunction
-from jitcore.trace.core.context import builder, current, fail
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import fail
 from jitcore.trace.core.signals import Unreachable
 from jitcore.trace.core.values import Traced
 from jitcore.trace.interpreter import unwinding

@@ -16,7 +16,8 @@ from jitcore.ir.graph import Region
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import I64
 from jitcore.ir.values import EXTENT, ZERO, Value, Var, dense, dot, product, static
-from jitcore.trace.core.context import builder, fail
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import fail
 from jitcore.trace.core.signals import NoDerivative
 from jitcore.trace.core.values import Operand, Traced, element_type, is_operand
 from jitcore.trace.numpy.core import arrays

@@ -11,7 +11,8 @@ from jitcore.ir.values import Value
 from jitcore.trace.boundary.bulk.groups import Element
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import value_tree
-from jitcore.trace.core.context import builder, current, fail, shape_text
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import fail, shape_text
 from jitcore.trace.core.signals import NoDerivative, Unsupported
 from jitcore.trace.core.slots import DictValue, Entries, Instance, ListValue, new_dict, new_list
 from jitcore.trace.core.values import (

@@ -17,10 +17,9 @@ from jitcore.trace.control.join_types import JoinType, Make
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import current
 from jitcore.trace.core.models import Model
-from jitcore.trace.core.references import Reference
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import Columns, Instance, ListValue
-from jitcore.trace.core.values import Opaque, Traced
+from jitcore.trace.core.values import Opaque, Reference, Traced
 
 
 @dataclass(frozen=True)

@@ -25,11 +25,10 @@ from jitcore.trace.boundary.classes import is_plain_class
 from jitcore.trace.boundary.places import WHOLE, Reached
 from jitcore.trace.control.join_types import Fixed, JoinType, Make, join
 from jitcore.trace.core.context import builder, current
-from jitcore.trace.core.references import Reference
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import BEFORE_THE_CALL, Columns, Container, DictValue, Entries, Instance, ListValue, Slot
 from jitcore.trace.core.value_tree import NEVER
-from jitcore.trace.core.values import UNBOUND, Array, Text, Traced, may_be, number
+from jitcore.trace.core.values import UNBOUND, Array, Reference, Text, Traced, may_be, number
 from jitcore.trace.lists import elements, growable
 
 _MAX_KEYS = 64  # of dicts that are used as a whole, or searched from one end

@@ -12,7 +12,8 @@ from jitcore.runtime.calling.sites import NeedsPython
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.join_types import NOTHING, ArrayJoin, JoinType, NodeJoin, NumberJoin, UnionJoin
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, fail, require
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import fail, require
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, ListValue

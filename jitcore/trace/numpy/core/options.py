@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
-from jitcore.trace.core.context import static_value
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Traced, is_among
 
 NO_VALUE: object = vars(np)["_NoValue"]

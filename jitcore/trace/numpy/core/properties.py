@@ -11,8 +11,10 @@ from jitcore.ir import ops
 from jitcore.ir.types import I64, ArrayType, scalar_type
 from jitcore.ir.values import ONE, ZERO, const, product
 from jitcore.trace.core.callables import LocalFunction, OuterFunction
-from jitcore.trace.core.context import builder, evaluate, static_value
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.registry import array_attribute, implements
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Int, Operand, Traced, class_of, is_number, is_static, number, value_of
 from jitcore.trace.numpy.core import arrays, memory_order
 

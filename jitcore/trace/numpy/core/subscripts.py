@@ -14,7 +14,8 @@ from jitcore.ir.types import BOOL, I64
 from jitcore.ir.values import EXTENT, ONE, ZERO, Value, Var, const, dense
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, fail, require, require_machine_number
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import fail, require, require_machine_number
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue
 from jitcore.trace.core.values import (

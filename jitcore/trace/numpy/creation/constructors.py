@@ -8,9 +8,10 @@ import numpy as np
 
 from jitcore.ir.values import TRUE, dense
 from jitcore.trace.control import flow
-from jitcore.trace.core.context import fail, require, static_value
+from jitcore.trace.core.errors import fail, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Traced
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.options import as_copy_mode, as_int

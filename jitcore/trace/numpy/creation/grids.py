@@ -10,9 +10,11 @@ from jitcore.ir.types import F64, I64, DType
 from jitcore.ir.values import ONE, Value, const
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, fail, static_value
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import fail
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import (
     Array,
     Int,

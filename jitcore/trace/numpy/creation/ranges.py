@@ -10,7 +10,8 @@ from jitcore.ir.types import F32, F64, I64, DType
 from jitcore.ir.values import Value
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, fail, require
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import fail, require
 from jitcore.trace.core.registry import implements, run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import (

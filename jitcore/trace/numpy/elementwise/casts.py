@@ -6,19 +6,11 @@ import functools
 
 import numpy as np
 
-from jitcore.trace.core.context import builder, static_value
+from jitcore.trace.core.context import builder
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import (
-    Array,
-    Scalar,
-    Traced,
-    class_of,
-    element_type,
-    is_operand,
-    number,
-    value_of,
-)
+from jitcore.trace.core.static_values import static_value
+from jitcore.trace.core.values import Array, Scalar, Traced, class_of, element_type, is_operand, number, value_of
 from jitcore.trace.numpy.core import arrays, memory_order, options
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from jitcore.ir.analysis.ranges import type_interval
 from jitcore.ir.values import Value
-from jitcore.trace.core.context import builder, fail
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import fail
 from jitcore.trace.core.registry import implements, run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import (

@@ -13,9 +13,11 @@ from jitcore.ir.types import F64
 from jitcore.ir.values import Value, const
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, require_machine_number, static_value
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import require_machine_number
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Operand, Traced, element_type, number
 from jitcore.trace.numpy.core import arrays, memory_order, options, properties, versions
 from jitcore.trace.numpy.elementwise import ufuncs

@@ -14,9 +14,11 @@ from jitcore.ir.types import BOOL, DType, ScalarType
 from jitcore.ir.values import Value
 from jitcore.trace import numbers
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import evaluate, fail, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import (
     Array,
     Number,

@@ -13,10 +13,12 @@ from jitcore.trace import numbers
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, evaluate, fail, require, require_machine_number, static_value
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import evaluate, fail, require, require_machine_number
 from jitcore.trace.core.registry import array_attribute, implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import (
     PYTHON_NUMBERS,
     Array,

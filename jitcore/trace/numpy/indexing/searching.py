@@ -10,9 +10,11 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.types import BOOL, F64, I64
 from jitcore.ir.values import ZERO, Value, const, static
-from jitcore.trace.core.context import builder, current, fail, require, static_value
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import fail, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Operand, Traced, as_number, number, value_of
 from jitcore.trace.numpy.core import arrays, subscripts, versions
 from jitcore.trace.numpy.core.index_helpers import either, walk, within

@@ -10,7 +10,8 @@ import numpy as np
 from jitcore.ir.types import BOOL, I64
 from jitcore.ir.values import ZERO, Value, const, is_dense, product
 from jitcore.trace.control import iteration
-from jitcore.trace.core.context import builder, fail, require
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import fail, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import (

@@ -11,7 +11,8 @@ from jitcore.ir import ops
 from jitcore.ir.types import F32, I64, ScalarType
 from jitcore.ir.values import FALSE, ZERO, Value, const, static
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, require
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced, element_type

@@ -8,18 +8,11 @@ import numpy as np
 
 from jitcore.ir.types import DType
 from jitcore.ir.values import FALSE, Value, const
-from jitcore.trace.core.context import builder, fail, require, require_machine_number
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import fail, require, require_machine_number
 from jitcore.trace.core.registry import implements, ufunc_method
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import (
-    Array,
-    Operand,
-    Traced,
-    element_type,
-    is_integer,
-    is_number,
-    number,
-)
+from jitcore.trace.core.values import Array, Operand, Traced, element_type, is_integer, is_number, number
 from jitcore.trace.numpy.core import arrays, memory_order, subscripts
 from jitcore.trace.numpy.core.options import as_flag
 from jitcore.trace.numpy.elementwise import ufuncs

@@ -7,9 +7,10 @@ import math
 import numpy as np
 
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import evaluate, static_value
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Operand, Traced
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.elementwise import ufuncs

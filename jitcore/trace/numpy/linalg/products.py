@@ -10,7 +10,8 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.types import F32, ScalarType
 from jitcore.ir.values import ONE, Value, dense, product, static
-from jitcore.trace.core.context import builder, current, evaluate, fail, shape_text
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import evaluate, fail, shape_text
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.values import Array, Operand, Traced, element_type
 from jitcore.trace.numpy.core import arrays, memory_order

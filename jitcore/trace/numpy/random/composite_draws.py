@@ -13,7 +13,8 @@ from jitcore.ir.values import Value, const, product
 from jitcore.runtime.random.distributions import by_name
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, require
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import require
 from jitcore.trace.core.values import Array, Opaque, Operand, Traced, is_operand, is_static, number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.random import array_draws, generators, scalar_draws

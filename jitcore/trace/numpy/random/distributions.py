@@ -13,7 +13,8 @@ import numpy as np
 from jitcore.ir.terms import Term
 from jitcore.ir.types import F64, I64, ScalarType, scalar_type
 from jitcore.ir.values import TRUE, Const, Value, const
-from jitcore.trace.core.context import builder, require
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import require
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Scalar, Traced, class_of, number
 from jitcore.trace.numpy.core import arrays

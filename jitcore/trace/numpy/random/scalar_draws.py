@@ -14,18 +14,9 @@ from jitcore.ir.values import Value, product, static
 from jitcore.runtime.random.distributions import BY_EXTENTS, DISTRIBUTIONS, LONG, by_name
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, require
-from jitcore.trace.core.values import (
-    Array,
-    Int,
-    Number,
-    Operand,
-    Traced,
-    as_number,
-    class_of,
-    number,
-    value_of,
-)
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import require
+from jitcore.trace.core.values import Array, Int, Number, Operand, Traced, as_number, class_of, number, value_of
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.random.arguments import is_count, is_vector
 from jitcore.trace.numpy.reductions import reductions, scans

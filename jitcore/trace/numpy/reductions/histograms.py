@@ -14,7 +14,8 @@ from jitcore.ir.types import F32, F64, I64, ScalarType, scalar_type
 from jitcore.ir.values import ONE, Value, const, product
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, require, require_machine_number
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import require, require_machine_number
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Operand, Traced, as_number, class_of, is_integer, number, value_of

@@ -15,7 +15,8 @@ from jitcore.ir.types import F32, F64, I64, ScalarType
 from jitcore.ir.values import ZERO, Value, const, product, static
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, require, require_machine_number
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import require, require_machine_number
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Operand, Traced, class_of, element_type, number

@@ -11,9 +11,11 @@ from jitcore.ir import ops
 from jitcore.ir.combiners import COMBINERS
 from jitcore.ir.types import BOOL, F32, F64, I64, DType, ScalarType
 from jitcore.ir.values import ONE, TRUE, ZERO, Value, const, dense, dot, product
-from jitcore.trace.core.context import builder, evaluate, fail, require, static_value
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import evaluate, fail, require
 from jitcore.trace.core.registry import implements, run_handler, ufunc_method
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import UNBOUND, Array, Operand, Traced, element_type, is_integer, number
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import inserted, order_without, replaced

@@ -9,7 +9,8 @@ import numpy as np
 from jitcore.ir.combiners import COMBINERS
 from jitcore.ir.types import F64, I64, ScalarType
 from jitcore.ir.values import ONE, ZERO, Value, const
-from jitcore.trace.core.context import builder, evaluate, fail, require, require_machine_number
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import evaluate, fail, require, require_machine_number
 from jitcore.trace.core.registry import implements, ufunc_method
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Operand, Traced, element_type, number

@@ -10,7 +10,8 @@ import numpy as np
 
 from jitcore.ir.values import product
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, fail, require
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import fail, require
 from jitcore.trace.core.registry import implements, run_handler
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Operand, Traced, element_type, number

@@ -6,7 +6,8 @@ import numpy as np
 
 from jitcore.ir.types import I64
 from jitcore.ir.values import ONE, ZERO, Value
-from jitcore.trace.core.context import builder, current, require
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced, is_integer, number

@@ -9,15 +9,11 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.values import ZERO, Const, Value
-from jitcore.trace.core.context import builder, fail
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import fail
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import (
-    Array,
-    Traced,
-    is_integer,
-    number,
-)
+from jitcore.trace.core.values import Array, Traced, is_integer, number
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import mostly, within
 from jitcore.trace.numpy.shape import reshape

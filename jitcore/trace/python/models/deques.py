@@ -7,7 +7,7 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling import container_helpers
 from jitcore.trace.core.models import Export, Model
 
 NEVER_OVERFLOWS = True
@@ -15,7 +15,7 @@ NEVER_OVERFLOWS = True
 
 class Deque(Model):
     stands_for = collections.deque
-    export = Export(site_helpers.deque_of_ring, ("_ring", "_first", "_count", "maxlen"))
+    export = Export(container_helpers.deque_of_ring, ("_ring", "_first", "_count", "maxlen"))
 
     def __init__(self, iterable: Iterable[Any] = (), maxlen: int | None = None) -> None:
         if maxlen is not None and not isinstance(maxlen, int):

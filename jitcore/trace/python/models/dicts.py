@@ -6,7 +6,7 @@ import collections
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, ClassVar
 
-from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling import container_helpers
 from jitcore.trace.core.models import Export, Model
 from jitcore.trace.python.models.hash_table import Table
 
@@ -15,7 +15,7 @@ _ENTRIES = ("_keys", "_values", "_codes")
 
 class Dict(Table):
     stands_for: ClassVar[type] = dict
-    export = Export(site_helpers.dict_of_table, _ENTRIES)
+    export = Export(container_helpers.dict_of_table, _ENTRIES)
 
     def __init__(self, source: Any = (), /, **keywords: Any) -> None:
         Table.__init__(self)
@@ -123,7 +123,7 @@ class Items(_View):
 
 class DefaultDict(Dict):
     stands_for = collections.defaultdict
-    export = Export(site_helpers.defaultdict_of_table, ("default_factory", *_ENTRIES))
+    export = Export(container_helpers.defaultdict_of_table, ("default_factory", *_ENTRIES))
 
     def __init__(self, factory: Callable[[], Any] | None = None, source: Any = (), /, **keywords: Any) -> None:
         if factory is not None and not callable(factory):
@@ -144,7 +144,7 @@ class DefaultDict(Dict):
 
 class Counter(Dict):
     stands_for = collections.Counter
-    export = Export(site_helpers.counter_of_table, _ENTRIES)
+    export = Export(container_helpers.counter_of_table, _ENTRIES)
 
     def __missing__(self, key: Hashable) -> int:
         return 0

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
-from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling import container_helpers
 from jitcore.trace.core.models import Export
 from jitcore.trace.python.models.hash_table import Table
 from jitcore.trace.python.models.primitives import require_statically
@@ -17,7 +17,7 @@ from jitcore.trace.python.models.primitives import require_statically
 
 class Set(Table):
     stands_for = set
-    export = Export(site_helpers.set_of_table, ("_keys", "_codes"))
+    export = Export(container_helpers.set_of_table, ("_keys", "_codes"))
 
     def __init__(self, iterable: Iterable[Any] = (), /) -> None:
         Table.__init__(self)
@@ -55,7 +55,7 @@ class Set(Table):
         what = "the order of a set that has lost items or was made from another"
         require_statically(self._has_known_order, what, "iterate over sorted() of it")
         size, arrivals = self._size, self._arrivals
-        for entry in site_helpers.set_order(self._keys):
+        for entry in container_helpers.set_order(self._keys):
             yield self._keys[entry]
             self._require_unchanged(size, arrivals)
 

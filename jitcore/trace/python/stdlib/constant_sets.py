@@ -12,13 +12,14 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling import container_helpers
 from jitcore.runtime.calling.guards import Converted, Equals
 from jitcore.trace.boundary.constants import is_plain_key
 from jitcore.trace.control.iteration import Iterator
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import current, evaluate
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.models import Export, Model
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
@@ -28,7 +29,7 @@ from jitcore.trace.core.values import Opaque, Traced, is_number, is_static, opti
 from jitcore.trace.python import dicts, model_hooks, sequences
 from jitcore.trace.python.models import sets
 
-Step = tuple[Any, ...]  # as `site_helpers.replay_set` takes them
+Step = tuple[Any, ...]  # as `container_helpers.replay_set` takes them
 History = tuple[Step, ...]
 
 MAX_ITEMS = 64
@@ -47,7 +48,7 @@ class ConstantSet(Model):
     """`_site` is the expression that made it. `_has_known_order` is false if its history is only an equivalent one."""
 
     stands_for = set
-    export = Export(site_helpers.replay_set, ("_history",))
+    export = Export(container_helpers.replay_set, ("_history",))
 
 
 def _make(history: History, site: object, has_known_order: bool) -> Instance:
@@ -125,7 +126,7 @@ def _operand(x: Traced) -> tuple[Traced, Step | None, bool]:
 
 
 def _as_table(x: Instance) -> Traced:
-    return model_hooks.call_model(sets.Set, frozenset(site_helpers.replay_set(_history(x))))
+    return model_hooks.call_model(sets.Set, frozenset(container_helpers.replay_set(_history(x))))
 
 
 # Making one
@@ -154,7 +155,7 @@ def _frozenset(iterable: Traced = (), /) -> Traced:
         if lookup.can_fold(iterable):
             return lookup.fold(frozenset, iterable)
         raise refuse("a frozenset of", iterable)
-    frozen: Traced = evaluate(frozenset, site_helpers.set_operand(*operand))
+    frozen: Traced = evaluate(frozenset, container_helpers.set_operand(*operand))
     return frozen
 
 
@@ -163,7 +164,7 @@ def _frozenset(iterable: Traced = (), /) -> Traced:
 
 def _record(x: Instance, step: Step, is_ordered: bool) -> None:
     history = (*_history(x), step)
-    if len(evaluate(site_helpers.replay_set, history)) > MAX_ITEMS or _parts(history) > _MAX_PARTS:
+    if len(evaluate(container_helpers.replay_set, history)) > MAX_ITEMS or _parts(history) > _MAX_PARTS:
         _ask_for_table(x)
     abstract.store_attribute(x, "_history", history)
     if not is_ordered:
@@ -187,10 +188,10 @@ def _method(name: str, this: Traced, /, *args: Traced) -> Traced:
         if name == "__contains__" and is_number(args[0]):
             return abstract.call(operator.contains, [_items(x), *args], {})
         return abstract.call(abstract.get_attribute(_as_table(x), name), given, {})
-    real, step = site_helpers.replay_set(_history(x)), (name, *operands)
+    real, step = container_helpers.replay_set(_history(x)), (name, *operands)
     if name == "pop":
         _require_order(x)
-    result: Traced = evaluate(getattr(real, name), *itertools.starmap(site_helpers.set_operand, operands))
+    result: Traced = evaluate(getattr(real, name), *itertools.starmap(container_helpers.set_operand, operands))
     is_ordered = all(known for _, _, known in forms)
     if name in _CHANGES:
         _record(x, step, is_ordered)
@@ -202,7 +203,7 @@ def _method(name: str, this: Traced, /, *args: Traced) -> Traced:
 
 
 def _items(x: Instance) -> tuple[Traced, ...]:
-    return tuple(site_helpers.replay_set(_history(x)))
+    return tuple(container_helpers.replay_set(_history(x)))
 
 
 def _require_order(x: Instance) -> None:

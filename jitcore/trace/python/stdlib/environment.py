@@ -16,11 +16,13 @@ from jitcore.runtime.calling.guards import Absent, Converted, Is, Item, Known
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import current, evaluate, fail, static_value
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import evaluate, fail
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor, new_dict
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import UNBOUND, Marker, Opaque, Traced
 from jitcore.trace.numpy.core import arrays
 

@@ -9,11 +9,13 @@ from jitcore.ir.values import FALSE, Value
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.iteration import Consumer, Iterator, Stop
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, evaluate, static_value
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Traced, class_of
 from jitcore.trace.python import sequences
 

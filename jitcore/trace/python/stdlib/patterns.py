@@ -6,9 +6,10 @@ import functools
 import re
 from collections.abc import Callable
 
-from jitcore.trace.core.context import evaluate, static_value
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Traced
 from jitcore.trace.numpy.core import arrays
 

@@ -11,7 +11,8 @@ from jitcore.runtime.calling.guards import Known
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Bound, OuterFunction
-from jitcore.trace.core.context import builder, current, require_machine_number
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import require_machine_number
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.slots import Instance

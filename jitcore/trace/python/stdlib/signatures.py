@@ -10,7 +10,8 @@ from typing import Any
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Bound, Intrinsic, OuterFunction
-from jitcore.trace.core.context import current, evaluate
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.libraries import belongs_to_numpy
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.registry import implements

@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 from jitcore.ir import ops
 from jitcore.ir.types import C128, F64, I64
 from jitcore.ir.values import Const, Value, const
-from jitcore.trace.core.context import builder, require
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import require
 
 FOLLOWS_ANNEX_G = sys.version_info >= (3, 14)
 
