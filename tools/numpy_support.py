@@ -51,20 +51,21 @@ CPU, and [warn if it is large](gpu.md#what-runs-where). The lists show what smal
 |---|---|---|
 | `sort`, `argsort` | Any length, axis and dtype. Short rows are sorted side by side, and a long stable sort is a radix sort. If you read only a few positions, as in `np.sort(x)[-5:]`, only those are found. The rest, and any row with ties, goes to NumPy's own routine, on all threads and with no Python. | Any length, axis and dtype |
 | `ndarray.sort`, and `axis=None` | In a loop, or 4096 or more numbers along several axes | Any |
-| `partition`, `argpartition` | | As a full sort, also in place |
-| `median`, `percentile`, `quantile` and their `nan` forms | Along any axes. Up to 32 numbers fuse, and more are ranked by `sort`. Not float16, weights, `overwrite_input`, `averaged_inverted_cdf` or `closest_observation`. Quantiles of float32 need NumPy 2.4, and a single `q` if NaN is skipped. | The same, and with `overwrite_input` |
+| `partition`, `argpartition` | At one rank, up to 32,768 numbers (`argpartition`: 4096) go to NumPy's own routine, with no Python. | As a full sort, also in place |
+| `median`, `percentile`, `quantile` and their `nan` forms | Along any axes. Up to 32 numbers fuse, and more are ranked by `sort`. Real numbers, by any method, though not every case of float16. Not with `weights`, `out` or `overwrite_input`, or for a median of three or more axes that are not in C order. | Those too. With `weights`, along one axis or all. If a running total of fractional weights is within rounding of a level, NumPy decides on the host. |
 | `lexsort` | Vectors that are known to be of one length, and any keys of 4096 or more numbers in one array | Any keys and axis |
 | `unique` | Real numbers of any shape: by hashing where few are distinct, and otherwise by sorting. With `axis`, slices of up to 8 numbers, from 4096 numbers on. | Any shape, axis and dtype |
-| `intersect1d`, `union1d`, `setdiff1d`, `setxor1d`, `unique_all`, `unique_counts`, `unique_inverse` | In a loop, or from 4096 numbers on. The last three only for integers. | Any, and `sort_complex` |
+| `intersect1d`, `union1d`, `setdiff1d`, `setxor1d`, `unique_all`, `unique_counts`, `unique_inverse` | In a loop, or from 4096 numbers on. The last three only for integers. | Any, and `sort_complex` and `unique_values` |
 | `isin` | From 4096 numbers on. A test against up to 16 values fuses. More values of the same dtype go in a hash table, unless they are many integers in a narrow range. | Real numbers of any shapes, but not uint64 with signed integers |
-| `fft`, `rfft`, their inverses and their forms for several axes, of `numpy.fft` and `scipy.fft` | Constant lengths with no prime factor above 7, and even for a real transform. Any other of up to 256 goes to NumPy's own routine. That is listed as a library call, but no Python runs. | Any lengths: constant ones fuse, and others go to cuFFT. Also `numpy.fft.hfft` and `ihfft`. |
-| `scipy.fft.dct`, `dst`, `linalg.eig`, `eigvals`, `polyfit`, `scipy.linalg.lu_factor`, `expm` | | |
+| `fft`, `rfft`, their inverses and their forms for several axes, of `numpy.fft` and `scipy.fft` | Constant lengths with no prime factor above 7, and even for a real transform. Any other of up to 256 goes to NumPy's own routine. That is listed as a library call, but no Python runs. | Any lengths: constant ones fuse, and others go to cuFFT. Also with `out`, and `hfft`, `ihfft` and their forms. |
+| `scipy.fft.dct`, `dst`, their inverses and their forms for several axes | | Every type and length, as one Fourier transform for each axis |
+| `scipy.fft.fht`, `linalg.eig`, `eigvals`, `polyfit`, `scipy.linalg.lu_factor`, `expm` | | |
 | `linalg.solve`, `inv`, `det`, `slogdet`, `cholesky`, `eigvalsh` | Real matrices of a constant size up to 6 by 6 (`inv`: 5, `eigvalsh`: 4), in a loop or in a stack of 16 or more. NumPy redoes each that is nearly singular or badly scaled. | The same |
 | Those on other matrices, and `linalg.eigh`, `svd`, `qr` | One real matrix of any size, or a few but for `solve` and `qr`, go to NumPy's own LAPACK routine. It is listed as a library call, but no Python runs unless it fails. | [cuSOLVER](gpu.md#linear-algebra), for real and complex matrices and stacks |
-| `linalg.pinv`, `lstsq`, `matrix_rank`, `cond`, `svdvals` | | By `svd` |
-| `scipy.linalg.solve`, `inv`, `det`, `eigh`, `eigvalsh`, `svd`, `svdvals`, `qr` | | As NumPy's, for one matrix (`inv`: also a stack) of floating-point numbers |
+| `linalg.pinv`, `lstsq`, `matrix_rank`, `cond`, `svdvals`, and norms that need singular values | | By `svd` or `inv` |
+| `scipy.linalg.solve`, `inv`, `det`, `eigh`, `eigvalsh`, `svd`, `svdvals`, `qr` | | As NumPy's, for floating-point matrices and stacks. Not with `transposed`, a second matrix, a subset of eigenvalues, pivoting or `mode="r"`. |
 | `linalg.solve` with the result of `cholesky`, or its transpose | By substitution, for a real vector | By substitution |
-| `scipy.linalg.solve_triangular`, `cho_solve`, `cholesky`, `cho_factor` | One real matrix. The solves take a vector at any size, or several right sides up to about 25 by 25. The factors go up to 64 by 64. | One real or complex matrix |
+| `scipy.linalg.solve_triangular`, `cho_solve`, `cholesky`, `cho_factor` | One real matrix. The solves take a vector at any size, or several right sides up to about 25 by 25. The factors go up to 64 by 64. | Real and complex matrices and stacks |
 | [Random arrays](ecosystem.md#random-numbers) | From a few thousand numbers on | The same |
 | [One random number, or a short array](ecosystem.md#random-numbers) | Of every distribution. It is listed as a library call, but no Python runs. | The same, on the host |
 
@@ -87,6 +88,7 @@ little to fuse. Of the routines beneath them, these are compiled:
 | `ndimage.binary_erosion`, `binary_dilation`, and so an opening and a closing | One iteration, with no mask, origin or output |
 | `ndimage.median_filter`, `minimum_filter`, `maximum_filter` | A box given by `size`, of up to 27 elements for a median and 32 on a side otherwise. Floats with no NaN, and integers of up to 32 bits. |
 | `signal.convolve2d`, `correlate2d` | Real floating-point arrays, of which the second is known to be the smaller |
+| `signal.lfilter`, `sosfilt` | A result of float32 or float64, with feedback of a constant order up to 24. Rows run side by side, with SciPy's order of operations. |
 
 To learn the type of a library call's result, jitcore tries the function on small sample arrays while it compiles.
 Each real result is then checked against that type. Python runs a call if it takes a Python function, or gives anything

@@ -8,9 +8,11 @@ from jitcore.backends.cpu.kernels import TaskEmitter, is_worth_a_call
 from jitcore.backends.llvm.lapack import call_lapack
 from jitcore.backends.llvm.program import Emitted, ProgramEmitter
 from jitcore.ir.graph import Function, Op
+from jitcore.ir.values import product
 from jitcore.runtime.program import LOOP_DATA, lapack_symbol
 from jitcore.toolchain.routines import symbol
 from jitcore.toolchain.target import Target
+from jitcore.toolchain.types import I32, PTR
 
 
 def emit_program(function: Function, target: Target, *, fastmath: bool) -> Emitted:
@@ -35,3 +37,13 @@ class HostEmitter(ProgramEmitter, TaskEmitter):
         name = lapack_symbol(op.attrs["name"], op.operands[0].array.element.dtype)
         call_lapack(self, op, symbol(self.fn, name + LOOP_DATA))
         self.support("jc_check_error")
+
+    def on_partition_in_place(self, op: Op) -> Any:
+        kth, values, *positions = op.operands
+        type, fn = values.array, self.fn
+        extents, axis = [type.shape[k] for k in type.order], type.order.index(op.attrs["axis"])
+        box = [self.get(n) for n in (product(extents[:axis]), extents[axis], product(extents[axis + 1 :]))]
+        out = self.get(positions[0]).pointer if positions else fn.const(PTR, 0)
+        dtype = fn.const(I32, type.element.dtype.num)
+        self.spend(self.get(product(extents)) * op.kind.cost)
+        self.support("jc_partition", self.get(values).pointer, dtype, self.words(box), self.get(kth), out)

@@ -22,6 +22,7 @@ from jitcore.passes.schedule.syntax import format_kernel, outline
 from jitcore.passes.versions import general_ops, versions_in
 from jitcore.runtime.program import HOST
 from jitcore.toolchain import target
+from jitcore.trace.numpy.elementwise.error_modes import REPORT
 from jitcore.utils import locks
 
 INTERPRETED = "interpreted"  # the name of the calls that stand for CPython's statements in a forecast
@@ -208,7 +209,7 @@ def _is_library_call(op: Op) -> bool:
     """The empty dict in which a call's results keep their identities is none of the user's."""
     if op.kind is not ops.CALL:
         return op.kind is ops.MATMUL
-    return op.attrs["name"] != INTERPRETED and (op.attrs["name"] != "dict" or bool(op.operands))
+    return op.attrs["name"] not in (INTERPRETED, REPORT) and (op.attrs["name"] != "dict" or bool(op.operands))
 
 
 def _note_separating_calls(region: Region) -> None:

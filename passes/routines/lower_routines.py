@@ -16,6 +16,7 @@ from jitcore.passes.routines.fourier import lower_fft
 from jitcore.passes.routines.linalg.on_cpu import lower_on_cpu
 from jitcore.passes.routines.linalg.on_gpu import lower_on_gpu
 from jitcore.passes.routines.lowering import Lowering
+from jitcore.passes.routines.numpy_sorts import partition_by_numpy
 from jitcore.passes.routines.sorts import lower_sort
 from jitcore.passes.routines.sparse import lower_scattered_product
 from jitcore.passes.routines.uniques import lower_isin, lower_unique
@@ -24,6 +25,8 @@ from jitcore.passes.simplify.dce import dce
 _LOWERINGS: Mapping[ops.OpKind, Callable[[Lowering], Sequence[Value]]] = {
     ops.SORT: lower_sort,
     ops.ARGSORT: lower_sort,
+    ops.PARTITION: partition_by_numpy,
+    ops.ARGPARTITION: partition_by_numpy,
     ops.UNIQUE: lower_unique,
     ops.ISIN: lower_isin,
     ops.FFT: lambda low: lower_by_cufft(low) if low.on_gpu and "lengths" not in low.op.attrs else lower_fft(low),

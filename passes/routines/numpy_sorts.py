@@ -1,16 +1,18 @@
-"""Sorts by NumPy's own routine, one row at a time. It orders ties as NumPy does, and needs no Python."""
+"""Sorts and partitions by NumPy's own routines. Those order ties as NumPy does, and need no Python."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.types import I64
-from jitcore.ir.values import ONE, TRUE, ZERO, Value, dense
+from jitcore.ir.values import ONE, TRUE, ZERO, Value, dense, product
 from jitcore.passes.routines.lowering import Lowering
 
 _LONG = 4096  # elements
+# Beside more elements, a library call's own time is nothing, or less than that of copying the positions.
+_MOST_PARTITIONED: Mapping[ops.OpKind, int] = {ops.PARTITION: 1 << 15, ops.ARGPARTITION: 1 << 12}
 
 Span = tuple[Value, Value]  # of ranks, from the first to one past the last
 
@@ -88,3 +90,22 @@ def _row(low: Lowering, row: Sequence[Value]) -> Value:
         return in_order(low, n, item)
     keys = x if x.array.rank == 1 else b.map(dense(x.array.element, [n]), item)
     return argsorted(low, keys, stable=bool(low.op.attrs.get("stable")))
+
+
+def partition_by_numpy(low: Lowering) -> Sequence[Value]:
+    """The library call is left to say what is wrong with a rank."""
+    b, (x,), result, axis = low.b, low.arrays, low.result_type(), low.op.attrs["axis"]
+    if low.on_gpu:
+        return low.library()
+    kth, n = low.term(low.rewriter.value(low.op.operands[low.op.attrs["kth"]])), low.term(result.shape[axis])
+
+    def own() -> list[Value]:
+        type = dense(x.array.element, result.shape, result.order)
+        is_indirect = low.op.kind is ops.ARGPARTITION
+        values = x if is_indirect and x.type == type else b.map(type, lambda *at: b.load(x, at))
+        arrays = [values, b.alloc(result)] if is_indirect else [values]
+        b.emit(ops.PARTITION_IN_PLACE, [kth.value, *arrays], axis=axis)
+        return arrays[-1:]
+
+    size = low.term(product(result.shape))
+    return low.either(((kth >= -n) & (kth < n) & (size > 0) & (size <= _MOST_PARTITIONED[low.op.kind])).value, own)

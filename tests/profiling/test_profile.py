@@ -41,7 +41,7 @@ def test_a_kernel_in_a_loop_counts_each_run_and_only_its_rows():
     @jitcore.jit
     def running_sum(x):
         for i in range(1, len(x)):
-            x[i] = np.partition(x[i - 1] * 2, 1)
+            x[i] = np.partition(x[i - 1] * 2, (1, 2))
 
     with jitcore.profile() as p:
         running_sum(X[:50].copy())

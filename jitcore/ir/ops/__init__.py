@@ -10,7 +10,7 @@ from jitcore.ir.ops.calls import CALL, CHECK, COARSE_CLOCK, FLUSH, PUBLISH, RETU
 from jitcore.ir.ops.control import CALLERS, FOR, FORALL, IF, KERNEL, LOOP, RECURSE, RECURSIVE
 from jitcore.ir.ops.cpu import LOOKUP, SET_POSITIONS
 from jitcore.ir.ops.elementwise import CAST, SELECT, UFUNCS, Ufunc
-from jitcore.ir.ops.lapack import LAPACK, SORT_IN_PLACE
+from jitcore.ir.ops.lapack import LAPACK, PARTITION_IN_PLACE, SORT_IN_PLACE
 from jitcore.ir.ops.memory import (
     ALLOC,
     LOAD,
@@ -24,15 +24,27 @@ from jitcore.ir.ops.memory import (
     VIEW,
     VOLATILE_LOAD,
 )
-from jitcore.ir.ops.routines import ARGSORT, FFT, ISIN, LINALG, ROUTINE, SORT, TOTAL_ROUTINE, UNIQUE, Routine
+from jitcore.ir.ops.routines import (
+    ARGPARTITION,
+    ARGSORT,
+    FFT,
+    ISIN,
+    LINALG,
+    PARTITION,
+    ROUTINE,
+    SORT,
+    TOTAL_ROUTINE,
+    UNIQUE,
+    Routine,
+)
 from jitcore.ir.ops.scalar import BITCAST, COMPLEX, EXACT, IMAG, LIKELY, MULTIPLY_ADD, REAL, UNDEFINED, WITHIN
 from jitcore.ir.ops.sparse import SCATTERED_PRODUCT
 
 __all__ = [
-    "ALLOC", "ARGSORT", "ASSIGN", "BITCAST", "CALL", "CALLERS", "CAST", "CHECK", "COARSE_CLOCK", "COMPLEX", "EXACT",
-    "FFT", "FLUSH", "FOR", "FORALL", "IF", "IMAG", "ISIN", "KERNEL", "KINDS", "LAPACK",
-    "LIKELY", "LINALG", "LOAD", "LOOKUP", "LOOP", "MAP",
-    "MATMUL", "MULTIPLY_ADD", "NONZERO", "PIN", "PREFETCH", "PUBLISH", "REAL", "RECURSE", "RECURSIVE", "REINTERPRET",
+    "ALLOC", "ARGPARTITION", "ARGSORT", "ASSIGN", "BITCAST", "CALL", "CALLERS", "CAST", "CHECK", "COARSE_CLOCK",
+    "COMPLEX", "EXACT", "FFT", "FLUSH", "FOR", "FORALL", "IF", "IMAG", "ISIN", "KERNEL", "KINDS", "LAPACK",
+    "LIKELY", "LINALG", "LOAD", "LOOKUP", "LOOP", "MAP", "MATMUL", "MULTIPLY_ADD", "NONZERO",
+    "PARTITION", "PARTITION_IN_PLACE", "PIN", "PREFETCH", "PUBLISH", "REAL", "RECURSE", "RECURSIVE", "REINTERPRET",
     "RELEASE", "RETAIN", "RETURN", "ROUTINE", "SCATTERED_PRODUCT", "SEARCH", "SELECT",
     "SET_POSITIONS", "SORT", "SORT_IN_PLACE", "STORE", "TOTAL_ROUTINE",
     "UFUNCS", "UNDEFINED", "UNIQUE", "UNPIN", "VIEW", "VOLATILE_LOAD", "WITHIN", "Access", "Alias", "Call", "Effects",

@@ -12,7 +12,7 @@ from jitcore.ir.attributes import BOOLEAN, INTEGER, STRING, Schema, required, tu
 from jitcore.ir.graph import Op
 from jitcore.ir.ops.base import Effects, OpKind
 from jitcore.ir.types import I64, ArrayType
-from jitcore.ir.values import ONE, Value
+from jitcore.ir.values import ONE, Value, dense, product
 from jitcore.utils.gufuncs import POCKETFFT, gufunc
 
 if TYPE_CHECKING:
@@ -86,4 +86,37 @@ class SortInPlace(OpKind):
         return []
 
 
+class PartitionInPlace(OpKind):
+    """`partition_in_place kth, values` partitions a dense array along `axis` by NumPy's own routine, under the GIL.
+
+    `partition_in_place kth, values, positions` stores the positions instead, which are laid out as the values are.
+    """
+
+    schema = Schema(axis=required(INTEGER))
+    effects = Effects.READS | Effects.WRITES | Effects.RAISES
+    keeps_operands = False
+    needs_calling_thread = True
+    cost = 10
+
+    def verify(self, op: Op) -> str | None:
+        values, *positions = (x.array for x in op.operands[1:])
+        wanted = [dense(element, values.shape, values.order) for element in (values.element, I64)]
+        return None if [values, *positions] == wanted[: 1 + len(positions)] else "needs dense arrays of one layout"
+
+    def cost_units(self, op: Op) -> Value:
+        return product(op.operands[1].array.shape)
+
+    def accesses(self, op: Op) -> list[Access]:
+        return [Access(op.operands[1], None, writes=False), Access(op.operands[-1], None, writes=True)]
+
+    def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
+        values, *positions = (machine.ndarray(x, y.array) for x, y in zip(operands[1:], op.operands[1:], strict=True))
+        if positions:
+            positions[0][...] = values.argpartition(operands[0], op.attrs["axis"])
+        else:
+            values.partition(operands[0], op.attrs["axis"])
+        return []
+
+
 LAPACK, SORT_IN_PLACE = Lapack("lapack"), SortInPlace("sort_in_place")
+PARTITION_IN_PLACE = PartitionInPlace("partition_in_place")

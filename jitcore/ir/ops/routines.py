@@ -47,6 +47,12 @@ class Sort(Total):
     schema = Total.schema.extended(axis=required(INTEGER), stable=BOOLEAN)
 
 
+class Partition(Routine):
+    """`partition array` and `argpartition array`, along `axis`. The operand at `kth` holds the rank."""
+
+    schema = Routine.schema.extended(axis=required(INTEGER), kth=required(INTEGER))
+
+
 class Unique(Total):
     """The sorted distinct numbers of an array. Each attribute that is set adds the result that NumPy names so."""
 
@@ -92,4 +98,5 @@ class LinearAlgebra(Routine):
 
 ROUTINE, TOTAL_ROUTINE = Routine("routine"), Total("total_routine")
 SORT, ARGSORT, FFT, LINALG = Sort("sort"), Sort("argsort"), Fourier("fft"), LinearAlgebra("linalg")
+PARTITION, ARGPARTITION = Partition("partition"), Partition("argpartition")
 UNIQUE, ISIN = Unique("unique"), Membership("isin")

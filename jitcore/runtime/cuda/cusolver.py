@@ -19,7 +19,6 @@ from jitcore.runtime.cuda.driver import gpu
 
 _LOWER = _LEFT = _AS_IT_IS = _NOT_UNIT = 0
 _ADJOINT = 2
-_DATA_TYPES = {"d": 1, "D": 5}
 _COMPLEX_NAMES = {"sye": "hee", "org": "ung"}
 _JACOBI_SIDE = 32  # the longest that the batched Jacobi routines take
 _BATCHED_SIDE = 512  # a larger matrix keeps the GPU busy by itself
@@ -154,8 +153,8 @@ def _syevd(stack: _Stack, n: int, has_vectors: int) -> None:
 
 def _syev_batched(stack: _Stack, n: c_int64, has_vectors: int) -> None:
     """It exists only in the 64-bit interface, which takes workspace on both sides."""
-    (matrices, values, info), type, count = stack.arrays, _DATA_TYPES[stack.dtype.char], c_int64(stack.count)
-    args = _settings("Params"), has_vectors, _LOWER, n, type, matrices, n, _DATA_TYPES["d"], values, type
+    (matrices, values, info), type, count = stack.arrays, libraries.DATA_TYPES[stack.dtype.char], c_int64(stack.count)
+    args = _settings("Params"), has_vectors, _LOWER, n, type, matrices, n, libraries.DATA_TYPES["d"], values, type
     on_device, on_host = c_size_t(), c_size_t()
     stack.solver("XsyevBatched_bufferSize", *args, byref(on_device), byref(on_host), count)
     spaces = stack.workspace(on_device.value), on_device, ctypes.create_string_buffer(on_host.value), on_host

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jitcore.runtime.native import allocator, calls, context, pending_errors, thread_pool
+from jitcore.runtime.native import allocator, calls, context, partition, pending_errors, thread_pool
 from jitcore.toolchain.builder import Module
 
 EXPORTS = (
@@ -16,6 +16,7 @@ EXPORTS = (
     context.jc_end_step,
     calls.jc_call,
     calls.jc_return,
+    partition.jc_partition,
     pending_errors.jc_check_error,
     pending_errors.jc_out_of_memory,
     thread_pool.jc_poll,

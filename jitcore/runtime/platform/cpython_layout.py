@@ -164,9 +164,12 @@ def c_string(text: str) -> int:
 
 _NUMPY_API_SLOTS = {
     "PyArray_Type": 2,
+    "PyArray_DescrFromType": 45,
     "PyArray_Scalar": 60,
     "PyArray_NewFromDescr": 94,
     "PyArray_SetBaseObject": 282,
+    "PyArray_Partition": 296,
+    "PyArray_ArgPartition": 297,
     "_PyDataType_GetArrFuncs": 365,
 }
 

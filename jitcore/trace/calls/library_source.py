@@ -54,9 +54,8 @@ def source_of(function: Any, given: Sequence[Traced]) -> types.FunctionType | No
     if not inspect.isfunction(source) or not belongs_to_numpy(source):
         return None
     name = tables.qualified_name(function)
-    is_private = source.__name__.startswith("_") or source.__module__.endswith(
-        "_impl"
-    )  # public ones name their package
+    # A public function names its package. Before NumPy 2.2, the source beneath its dispatcher does not.
+    is_private = source.__name__.startswith("_") or function.__module__.endswith("_impl")
     is_helper = is_private and current().inputs.in_library
     is_formula = name in FORMULAS or is_helper or _asks_for_a_mask(source)
     return source if is_formula and not any(isinstance(x, Instance | Opaque) for x in given) else None

@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 
 import jitcore
+from jitcore.passes.options import Options
+from jitcore.passes.routines.lower_routines import lower_routines
 from jitcore.runtime import program
-from tests.passes.routines.checking import assert_gpu_form_matches
+from tests.passes.routines.checking import assert_gpu_form_matches, library_calls
 from tests.support.compare import Tolerance, assert_same_call
 from tests.support.forced import forced
+from tests.support.interpreted import interpreted
 
 EDGES = [np.nan, np.inf, -np.inf, 1e-320]
 
@@ -167,3 +170,17 @@ def test_a_few_numbers_in_a_loop_are_ranked_by_counting(numpy_sorts):
     assert numpy_sorts(compiled, each, x, *outputs) == []
     x[4, 0, :3] = 7
     assert numpy_sorts(compiled, each, x, *outputs) == [5]
+
+
+@pytest.mark.parametrize(("shape", "dtype", "order"), [(300, "f8", "C"), ((5, 40, 3), "i2", "F")])
+def test_a_small_partition_is_numpys_own_with_no_call_to_python(shape, dtype, order):
+    def around(x, k):
+        return np.partition(x, k, x.ndim // 2), np.argpartition(x, 2, 0), x[::-1].argpartition(-1)
+
+    x = np.asarray(np.random.default_rng(0).integers(0, 50, shape), dtype, order)
+    compiled = jitcore.jit(around, strict=True)
+    assert library_calls(compiled, around, x, 17) == library_calls(compiled, around, x, -9) == []
+    assert_same_call(compiled, around, lambda: [x, 300], Tolerance.EXACT)
+    assert_same_call(
+        interpreted(around, [lambda f: lower_routines(f, Options())]), around, lambda: [x, 3], Tolerance.EXACT
+    )

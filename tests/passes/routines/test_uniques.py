@@ -65,6 +65,4 @@ def test_a_cpu_builds_other_set_routines_of_these():
         return np.unique(rows, return_counts=True, axis=0), np.intersect1d(x, rows), np.isin(x, [3, 4], invert=True)
 
     args = RNG.integers(0, 9, (2100, 2)), RNG.integers(3, 5000, 4200)
-    calls = library_calls(jitcore.jit(sets, strict=True), sets, *args)
-    if np.lib.NumpyVersion(np.__version__) >= "2.4.0":  # with 2.1, each operand of `intersect1d` takes a sort too
-        assert len(calls) == 1  # the sort in place of `intersect1d`
+    assert len(library_calls(jitcore.jit(sets, strict=True), sets, *args)) == 1  # the sort in place of `intersect1d`

@@ -63,8 +63,8 @@ def calls_in(fn, *args):
 @pytest.mark.parametrize("name", FORMULAS)
 def test_no_library_call_remains(name):
     assert_same_call(interpreted(FORMULAS[name]), FORMULAS[name], lambda: (M.copy(),), Tolerance.LOOSE)
-    if name != "unwrap" or np.lib.NumpyVersion(np.__version__) < "2.6.0":  # which rewrote it in C
-        assert set(calls_in(FORMULAS[name], M)) <= {"format"}
+    is_in_c = name == "unwrap" and np.lib.NumpyVersion(np.__version__) >= "2.6.0"  # called inside a `try`
+    assert set(calls_in(FORMULAS[name], M)) - {"format"} == ({"_unwrap", "is_error_of"} if is_in_c else set())
 
 
 def test_a_thin_wrapper_around_a_routine_stays_a_call():

@@ -7,6 +7,7 @@ import pytest
 from scipy import special
 
 import jitcore
+from jitcore.trace.numpy.elementwise import scipy_special
 from tests.support.compare import Tolerance, assert_matches, assert_same_call
 from tests.support.forced import assert_forced_matches
 from tests.support.interpreted import interpreted
@@ -98,3 +99,23 @@ def test_a_mode_of_scipys_that_raises_is_honoured():
     for mode in ("singular", "domain"):
         with special.errstate(**{mode: "raise"}), pytest.raises(special.SpecialFunctionError):
             compiled(np.zeros(2))
+
+
+@pytest.mark.parametrize("name", scipy_special._QUIET)
+def test_scipy_has_nothing_to_report_where_it_is_not_asked(name):
+    least, most = scipy_special._QUIET[name]
+    sizes = np.geomspace(scipy_special._TINY, most, 2000)
+    x = np.concatenate([sizes, -sizes, np.linspace(least, most, 2001), np.arange(40)])
+    for numbers in (x, x.astype("f4")):
+        with special.errstate(all="raise"):
+            assert np.isfinite(getattr(special, name)(numbers[(least <= numbers) & (numbers <= most)])).all()
+
+
+def test_a_few_numbers_are_looked_at_in_place_of_the_modes():
+    compiled = jitcore.jit(lambda x: special.gammaln(x), strict=True)
+    assert compiled(np.array([1.0, 0])).tolist() == [0, np.inf]
+    with special.errstate(singular="warn"):
+        assert compiled(np.array([1.0, 2])).tolist() == [0, 0]
+        with pytest.warns(special.SpecialFunctionWarning) as caught:
+            compiled(np.array([1.0, 0]))
+    assert (len(caught), compiled.compilations) == (1, 1)

@@ -11,7 +11,8 @@ from jitcore.ir.values import product
 from jitcore.trace.calls.routine_forms.original import Form, Original, expect, from_source, has_elements, is_finite
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, static_value
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Traced
 from jitcore.trace.numpy.core import arrays, options
 from jitcore.trace.numpy.random.arguments import is_real

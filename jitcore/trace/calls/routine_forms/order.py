@@ -14,7 +14,9 @@ from jitcore.ir.values import Value, product, static
 from jitcore.trace.calls.routine_forms.original import Form, Original, expect, from_source, has_elements, on_gpu
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder, current, require, static_value
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import require
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Traced, element_type
 from jitcore.trace.numpy.core import arrays, options, versions
 from jitcore.trace.numpy.library_calls import library, shape_rules

@@ -27,6 +27,7 @@ from jitcore.trace.numpy.core import arrays
 T = TypeVar("T")
 
 REPETITION = "errstate"  # the name of the calls that repeat an operation
+REPORT = "report"  # that of the calls that only let SciPy warn or raise, for unusual arguments
 _ARITHMETIC = (ops.MAP, ops.ASSIGN, ops.FORALL, ops.FOR, ops.MATMUL)
 _is_repeated: ContextVar[bool] = ContextVar("is_repeated", default=False)  # inside an operation that NumPy will repeat
 
@@ -83,6 +84,16 @@ def scipy_reports() -> bool:
     if not inputs.sizes.only_program:  # which may be loaded where there is no SciPy
         inputs.guard(guards.Is(guards.Converted(guards.Known(geterr), float_errors.scipy_reports), reports))
     return reports
+
+
+def repeat_unless(is_quiet: Value, function: Callable[..., object], args: Sequence[Traced]) -> None:
+    """In place of a guard on SciPy's modes: where it may have something to report, it makes the call too."""
+
+    def repeat() -> None:
+        boxer = boxing.Boxer()
+        python_calls.Result().emit(boxer, boxer.apply(function, *args), REPORT)
+
+    flow.branch(is_quiet, lambda: None, repeat)
 
 
 def _is_data(x: Traced) -> bool:

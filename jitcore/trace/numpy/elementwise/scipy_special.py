@@ -13,11 +13,11 @@ from jitcore.ir import ops
 from jitcore.ir.ops.elementwise import Special
 from jitcore.ir.terms import Term
 from jitcore.ir.types import F64
-from jitcore.ir.values import Value
-from jitcore.trace.core.context import builder, evaluate
+from jitcore.ir.values import Value, product, static
+from jitcore.trace.core.context import builder, current, evaluate
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Traced, element_type
+from jitcore.trace.core.values import Array, Operand, Traced, element_type
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.elementwise import error_modes, ufuncs
 
@@ -92,6 +92,18 @@ _FORMULAS: dict[str, Formula] = {
 }
 
 
+_FEW = 256  # numbers
+_TINY = 1e-15  # the square of a smaller number may underflow
+# Arguments for which SciPy has nothing to report, in either precision, unless they are tiny:
+_QUIET = {
+    **dict.fromkeys(("gammaln", "digamma", "psi", "log1p"), (_TINY, 1e15)),
+    **dict.fromkeys(("logit", "ndtri", "erfinv"), (_TINY, 1 - 1e-7)),
+    **dict.fromkeys(("erf", "erfc", "ndtr", "log_ndtr"), (-8.0, 8.0)),
+    **dict.fromkeys(("expit", "log_expit", "expm1", "i0", "j0", "j1"), (-40.0, 40.0)),
+    "gamma": (_TINY, 30.0),
+}
+
+
 def handler_of(ufunc: np.ufunc) -> Callable[..., Traced] | None:
     is_known = ufunc.__name__ in _FORMULAS and getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc
     return functools.partial(_call, ufunc) if is_known else None
@@ -100,7 +112,7 @@ def handler_of(ufunc: np.ufunc) -> Callable[..., Traced] | None:
 def _call(ufunc: np.ufunc, *args: Traced, out: Traced = None) -> Traced:
     if out is None and len(args) == ufunc.nin + 1:
         args, out = args[:-1], args[-1]
-    if len(args) != ufunc.nin or error_modes.scipy_reports():
+    if len(args) != ufunc.nin:
         raise Unsupported("a call with these arguments")
     operands, name = [arrays.operand(x) for x in args], ufunc.__name__
     keys = map(arrays.promotion_key if args[1:] else arrays.natural_dtype, operands)
@@ -113,12 +125,35 @@ def _call(ufunc: np.ufunc, *args: Traced, out: Traced = None) -> Traced:
         x, *others = (Term(builder(), value) for value in values)
         return _as_installed(ufunc, x, _FORMULAS[name](x, *others)).value
 
+    if out is None and name in _QUIET and _is_brief(operands[0]):
+        error_modes.repeat_unless(_is_quiet(name, operands[0]), ufunc, args)
+    elif error_modes.scipy_reports():
+        raise Unsupported("a function that may have to report an error")
     if out is None:
         return arrays.elementwise(element, dtype, operands, types)
     if not isinstance(out, Array) or out.dtype != dtype or out.readonly:
         raise Unsupported("this `out`")
     ufuncs.write_result(out, element, operands, types)
     return out
+
+
+def _is_brief(x: Operand) -> bool:
+    """Whether looking at these numbers takes less time than asking SciPy for its error modes once for each call."""
+    trace, count = current(), static(product(arrays.extents_of(x)))
+    runs_once = trace.b.region is trace.body and not trace.differentiating
+    has_python = not (trace.inputs.sizes.on_device or trace.inputs.sizes.only_program)
+    return runs_once and has_python and count is not None and count <= _FEW
+
+
+def _is_quiet(name: str, x: Operand) -> Value:
+    b, (least, most), shape = builder(), _QUIET[name], arrays.extents_of(x)
+    read = arrays.reader(x, shape, F64)
+
+    def is_inside(*at: Value) -> list[Value]:
+        item = Term(b, read(*at))
+        return [((item >= least) & (item <= most) & (item.equal(0) | (item.absolute() >= _TINY))).value]
+
+    return b.nest(shape, is_inside, ["logical_and"])[0]
 
 
 def _as_installed(ufunc: np.ufunc, x: Term, result: Term) -> Term:

@@ -20,7 +20,7 @@ from jitcore.runtime.pieces import FEWEST_PIECES
 from jitcore.trace.core.context import builder, require, static_value
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, Scalar, Traced, is_integer, is_operand
+from jitcore.trace.core.values import Array, Scalar, Traced, class_of, is_integer, is_operand
 from jitcore.trace.numpy.core import arrays, options
 from jitcore.trace.numpy.core.arrays import Shape
 
@@ -134,10 +134,16 @@ _rule("sort")(functools.partial(_sorting, ops.SORT))
 _rule("argsort ndarray.argsort")(functools.partial(_sorting, ops.ARGSORT))
 
 
-@_rule("partition argpartition")
-def _partition(a: Traced, /, kth: Traced, axis: Traced = -1) -> Signature:
+def _partition(op: ops.OpKind, a: Traced, /, kth: Traced, axis: Traced = -1) -> Signature:
     x = _array(a)
-    return Signature(ops.ROUTINE, [x.extents], {}, _rows(x, [_axis(axis, x)]) if is_integer(kth) else None)
+    along = _axis(axis, x)
+    if not is_integer(kth) or class_of(kth) in (bool, np.bool_, np.uint64):
+        return Signature(ops.ROUTINE, [x.extents])
+    return Signature(op, [x.extents], {"axis": along}, _rows(x, [along]), {"kth": arrays.as_index(kth)})
+
+
+_rule("partition")(functools.partial(_partition, ops.PARTITION))
+_rule("argpartition ndarray.argpartition")(functools.partial(_partition, ops.ARGPARTITION))
 
 
 @_rule("lexsort")
