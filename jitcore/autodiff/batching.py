@@ -263,11 +263,23 @@ class _Distribution(_Batcher):
             rest = [inner for inner in total.body.ops if inner is not load]
             return self.inline(Region(total.body.args, rest, total.body.yields), [k])[0]
 
-        rows = b.map(dense(type.element, [self.count, shape[0]]), coefficient)
+        rows = _original(b.map(dense(type.element, [self.count, shape[0]]), coefficient))
         matrix = b.view(source, shape, [axes[k] for k in source.array.order], lambda *at: [at[k] for k in axes])
         product = b.emit(ops.MATMUL, [rows, matrix], [type]).result
         is_gated = any(inner.kind.name == "gate" for inner in total.body.ops)
         return statements.redo_if_nan(b, product, exactly) if is_gated else product
+
+
+def _original(array: Var) -> Value:
+    """The array that a map only copies or multiplies by 1, or else the map. BLAS would need that copy in memory."""
+    assert array.owner is not None
+    body, one = array.owner.body, const(1, array.array.element)
+    product = producer(body.yields[0], ops.UFUNCS["multiply"])
+    factors = [x for x in product.operands if x != one] if product else body.yields
+    load = producer(factors[0], ops.LOAD) if len(factors) == 1 else None
+    return (
+        load.operands[0] if load and load.operands[1:] == body.args and load.operands[0].type == array.type else array
+    )
 
 
 def _is_multiple(region: Region, factor: Var) -> bool:

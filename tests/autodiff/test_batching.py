@@ -64,7 +64,8 @@ def test_loops_products_and_gradients(run):
 
 def test_products_with_a_shared_matrix_become_one():
     traced = trace(jitcore.vmap(loss, (None, 0)), (sample(20, 30), sample(40, 30)), {}, SizeHistory(True))
-    assert [op.kind for op in traced.function.body.ops].count(ops.MATMUL) == 2
+    first, _ = (op for op in traced.function.body.ops if op.kind is ops.MATMUL)
+    assert first.operands[0] in traced.function.body.args  # and not a copy of the batch
 
 
 def test_derivatives_of_a_batch():
