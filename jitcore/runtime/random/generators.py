@@ -59,30 +59,34 @@ def claim(fn: Function, ctx: Ref, generator: Val) -> None:
     """
     context.take_gil(fn, ctx)
 
-    def take(state: Val, unlock: Val) -> None:
+    def take(state: Val) -> None:
         if FREE_THREADED:
-            ctx["generator_unlock"] = py.new_reference(unlock)
             fn.call("PyCriticalSection_Begin", VOID, ctx.address("critical_section"), generator)
         ctx["generator"], ctx["generator_state"] = generator, state
 
     with fn.when(has_class(generator, random.Random)):
-        take(generator.at(object.__basicsize__, I8), _address(fn, types.NoneType))  # calling that does nothing
+        if FREE_THREADED:
+            ctx["generator_unlock"] = py.new_reference(_address(fn, types.NoneType))  # calling it does nothing
+        take(generator.at(object.__basicsize__, I8))
         fn.ret(Verdict.ACCEPTED)
     offset = legacy_offset()
     known = [np.random.Generator] if offset is None else [np.random.Generator, np.random.RandomState]
     return_if(~has_class(generator, *known), Verdict.REJECTED)
-    with (
-        _attribute(generator, "_bit_generator") as bits,
-        fn.when(has_class(bits, *_NATIVE)),
-        _attribute(bits, "capsule") as capsule,
-        _attribute(bits, "lock") as lock,
-        _attribute(lock, "release") as release,
-        fn.when(_acquire(lock)),
-    ):
-        modern = py.PyCapsule_GetPointer(fn, capsule, py.PyCapsule_GetName(fn, capsule))  # its `bitgen_t`
-        take(has_class(generator, np.random.Generator).select(modern, generator.at(offset or 0, I8)), release)
-        if not FREE_THREADED:
-            py.decref(fn, py.PyObject_Vectorcall(fn, release, 0, 0, 0))
+    with _attribute(generator, "_bit_generator") as bits, fn.when(has_class(bits, *_NATIVE)):
+        state = fn.variable(generator.at(offset or 0, I8))
+        with fn.when(has_class(generator, np.random.Generator)):
+            state.set(fn.const(PTR, 0))
+            with _attribute(bits, "capsule") as capsule:  # of its `bitgen_t`
+                state.set(py.PyCapsule_GetPointer(fn, capsule, py.PyCapsule_GetName(fn, capsule)))
+        with fn.when(state.get().ne(0)), _attribute(bits, "lock") as lock:
+            if FREE_THREADED:
+                with _attribute(lock, "release") as release, fn.when(_acquire(lock)):
+                    ctx["generator_unlock"] = py.new_reference(release)
+                    take(state.get())
+            else:
+                with fn.when(_acquire(lock)):
+                    _call_method(lock, "release")
+                    take(state.get())
     return_if(py.PyErr_Occurred(fn).ne(0), Verdict.INTERRUPTED)
     fn.ret(ctx["generator"].ne(0).select(fn.const(I64, Verdict.ACCEPTED), Verdict.REJECTED))
 
@@ -107,9 +111,14 @@ def _attribute(obj: Val, name: str) -> Iterator[Val]:
 
 def _acquire(lock: Val) -> Val:
     """Whether the lock was free. It does not wait."""
-    fn, args = lock.fn, lock.fn.stack("[2 x ptr]")
-    for k, x in enumerate([lock, symbol(fn, "_Py_FalseStruct")]):
-        store_word(args, k, x)
-    answer = py.PyObject_VectorcallMethod(fn, _address(fn, _NAMES["acquire"]), args, 2, 0)
+    return _call_method(lock, "acquire", symbol(lock.fn, "_Py_FalseStruct")).eq(symbol(lock.fn, "_Py_TrueStruct"))
+
+
+def _call_method(obj: Val, name: str, *args: Val) -> Val:
+    """Gives no reference, so the result can only be compared with a constant."""
+    fn, vector = obj.fn, obj.fn.stack(f"[{1 + len(args)} x ptr]")
+    for k, x in enumerate([obj, *args]):
+        store_word(vector, k, x)
+    answer = py.PyObject_VectorcallMethod(fn, _address(fn, _NAMES[name]), vector, 1 + len(args), 0)
     py.decref(fn, answer)
-    return answer.eq(symbol(fn, "_Py_TrueStruct"))
+    return answer
