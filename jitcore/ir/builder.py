@@ -10,7 +10,7 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import Facts
 from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.location import Location
-from jitcore.ir.ops.elementwise import implied_by
+from jitcore.ir.ops.elementwise import Pure, implied_by
 from jitcore.ir.types import BOOL, I64, ArrayType, ScalarType, Type
 from jitcore.ir.values import FALSE, TRUE, ZERO, Const, Interval, Value, Var, as_value, const, dot
 
@@ -54,6 +54,14 @@ class Builder:
             for fact in implied_by(condition, truth):
                 self.facts.assume_nonnegative(fact)
 
+    def assume_running(self, op: Op, region: Region) -> None:
+        """Rely on what holds whenever this region of the op runs."""
+        if op.kind is ops.IF:
+            self.assume(op.operands[0], region is op.regions[0])
+        for _, count in op.kind.trip_counts(op):
+            if type(count) is not Const:
+                self.facts.assume_nonnegative(count - 1)
+
     def decide(self, condition: Value) -> Value:
         """The condition, or the constant that it is known to be here."""
         return self._known.get(condition, condition)
@@ -77,6 +85,14 @@ class Builder:
         """Every op comes through here, however hot its path: the tracer overrides this to hear of each effect."""
         self.region.ops.append(op)
         return op
+
+    def keep(self, op: Op) -> None:
+        """Append an op that was built earlier, and learn from it what building it would have taught."""
+        self.append(op)
+        if op.kind is ops.CHECK:
+            self.assume(op.operands[0])
+        elif isinstance(op.kind, Pure):
+            self._known.setdefault((op.kind, tuple(op.operands), op.result.declared, *op.attrs.values()), op.result)
 
     def emit(self, kind: ops.OpKind, operands: Sequence[Value] = (), types: Iterable[Type] = (), **attrs: Any) -> Op:
         return self.append(self.create(kind, operands, types, **attrs))
@@ -114,11 +130,7 @@ class Builder:
         """Build a region of `op` by calling `body` with its arguments."""
         outer = self._enter(region)
         try:
-            if op.kind is ops.IF:
-                self.assume(op.operands[0], region is op.regions[0])
-            for _, count in op.kind.trip_counts(op):
-                if type(count) is not Const:
-                    self.facts.assume_nonnegative(count - 1)
+            self.assume_running(op, region)
             region.yields = list(body(*region.args) or ())
         finally:
             self._leave(*outer)

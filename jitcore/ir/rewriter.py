@@ -150,5 +150,61 @@ class Replacer(Rewriter, Generic[Plan]):
         raise NotImplementedError
 
 
+class LocalReplacer(Replacer[Plan]):
+    """A `Replacer` that changes the function in place, and copies no more of it than it must.
+
+    Variables must stay in order of age, so once a region has got a new one, the rest of that region is copied.
+    """
+
+    def run(self, function: Function) -> Function:
+        if self.chosen:
+            self.around: set[Op] = set()
+            self._find_chosen(function.body)
+            self._edit(function.body)
+        return function
+
+    def _find_chosen(self, region: Region) -> bool:
+        """Whether the region holds a chosen op, at any depth. The ops that do are added to `around`."""
+        holders = [op for op in region.ops for inner in op.regions if self._find_chosen(inner)]
+        self.around.update(holders)
+        return bool(holders) or not self.chosen.keys().isdisjoint(region.ops)
+
+    def _edit(self, region: Region) -> bool:
+        """Whether the region has got new variables. It stays as it is until the end, for `replace` to look at."""
+        edited, rest, is_renewed = Region(), iter(region.ops), False
+        with self.b.inside(edited):
+            for op in rest:
+                if self._can_keep(op):
+                    self.b.keep(op)
+                    continue
+                kept = len(edited.ops)
+                self.rewrite([op])
+                if is_renewed := any(x.results for x in (op, *edited.ops[kept:])):
+                    self.rewrite(rest)
+        region.ops, region.yields = edited.ops, self.values(region.yields)
+        return is_renewed
+
+    def _can_keep(self, op: Op) -> bool:
+        """Edit what is inside the op. An array result must then still be younger than those that flow into it."""
+        if op in self.chosen:
+            return False
+        is_renewed = False
+        for region in op.regions if op in self.around else ():
+            with self.b.inside(region):
+                self.b.assume_running(op, region)
+                is_renewed |= self._edit(region)
+        return not (is_renewed and any(isinstance(result.type, ArrayType) for result in op.results))
+
+
+class _Renewer(LocalReplacer[None]):
+    def replace(self, op: Op, plan: None) -> Sequence[Value]:
+        return self.copy(op)
+
+
+def renew(function: Function, chosen: Iterable[Op]) -> Function:
+    """Copy these ops where they stand, so that their variables are younger than whatever has been moved before them."""
+    return _Renewer(dict.fromkeys(chosen)).run(function)
+
+
 def _alike(old: Value, new: Value) -> bool:
     return type(old) is type(new) and (type(old) is not Index or len(old.variables()) == len(new.variables()))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.rewriter import Replacer
+from jitcore.ir.rewriter import LocalReplacer
 from jitcore.ir.values import ONE, ZERO, Value
 from jitcore.passes.analysis.column_reductions import column_reductions
 from jitcore.passes.analysis.loops import chain, trip_count
@@ -30,7 +30,7 @@ def reorder_reductions(function: Function, options: Options) -> Function:
     return _Reorderer(chosen).run(function)
 
 
-class _Reorderer(Replacer[list[Op]]):
+class _Reorderer(LocalReplacer[list[Op]]):
     def __init__(self, chosen: dict[Op, list[Op]]) -> None:
         super().__init__(chosen)
         self.partials: dict[Op, PartialResults] = {}

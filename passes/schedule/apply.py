@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from jitcore.errors import CompileError, describe
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.rewriter import Replacer
+from jitcore.ir.rewriter import LocalReplacer, renew
 from jitcore.ir.values import Value
 from jitcore.passes.analysis.loops import regions_of
 from jitcore.passes.options import Options
@@ -87,7 +87,7 @@ def _kernel(kernels: Mapping[str, Op], label: str, step: Step) -> Op:
 
 
 class _Round:
-    """Applies, in one copy of the function, as many of the pending steps as touch disjoint loops."""
+    """Applies, in one edit of the function, as many of the pending steps as touch disjoint loops."""
 
     def __init__(self, function: Function, options: Options, verbs: Verbs) -> None:
         self.function, self.options, self.verbs, self.aliases = function, options, verbs, Aliases(function)
@@ -99,10 +99,12 @@ class _Round:
         for label, queue in pending.items():
             self.take(Scope(self.function, _kernel(kernels, label, queue[0]), self.aliases, self.options), queue)
         function = _Editor(self.edits).run(self.function)
+        hoisted_from: list[Op] = []
         for kernel in kernels_in(function.body) if self.reshaped else ():
             if kernel.attrs["label"] in self.reshaped:
-                _tidy(function, kernel, self.reshaped[kernel.attrs["label"]])
-        return function
+                hoisted_from += _hoist(function, kernel, self.reshaped[kernel.attrs["label"]])
+                rename_copies(kernel)
+        return renew(function, hoisted_from)
 
     def take(self, scope: Scope, queue: deque[Step]) -> None:
         attrs, busy = scope.kernel.attrs, set[Op]()
@@ -122,14 +124,15 @@ class _Round:
                 self.reshaped.setdefault(attrs["label"], set()).add(transform.hoists_from)
 
 
-def _tidy(function: Function, kernel: Op, hoist: set[str | None]) -> None:
+def _hoist(function: Function, kernel: Op, names: set[str | None]) -> Iterator[Op]:
+    """Hoist from the loops of these names, and give them."""
     for region in regions_of(kernel.body):
-        for loop in [op for op in region.ops if "loop" in op.attrs and op.attrs["loop"] in hoist]:
+        for loop in [op for op in region.ops if "loop" in op.attrs and op.attrs["loop"] in names]:
             hoist_from(loop, region, Aliases(function))
-    rename_copies(kernel)
+            yield loop
 
 
-class _Editor(Replacer[Edit]):
+class _Editor(LocalReplacer[Edit]):
     def replace(self, op: Op, edit: Edit) -> Sequence[Value]:
         return edit(self)
 

@@ -9,6 +9,8 @@ from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.array import Nest
 from jitcore.ir.ops.elementwise import Pure
+from jitcore.ir.rewriter import renew
+from jitcore.ir.types import I64
 from jitcore.ir.values import Var
 from jitcore.passes.analysis.dependence import provably_in_range, read_by, written_by
 from jitcore.passes.options import Options
@@ -16,19 +18,23 @@ from jitcore.passes.options import Options
 
 def licm(function: Function, options: Options) -> Function:
     """Move scalar ops, loads and reductions out of the loops that do not change them."""
-    _hoist_within(function.body, Aliases(function))
-    return function
+    return renew(function, _hoist_within(function.body, Aliases(function)))
 
 
-def _hoist_within(region: Region, aliases: Aliases) -> None:
-    result: list[Op] = []
+def _hoist_within(region: Region, aliases: Aliases) -> list[Op]:
+    """Gives the loops that an integer has left. It must become older than their counters, to come first in an index."""
+    result, left = list[Op](), list[Op]()
     for op in region.ops:
         for inner in op.regions:
-            _hoist_within(inner, aliases)
+            left += _hoist_within(inner, aliases)
         if op.kind.is_loop and not isinstance(op.kind, Nest):  # those must stay whole until they are fused
-            result += _Hoister(op, aliases).hoisted
+            hoisted = _Hoister(op, aliases).hoisted
+            result += hoisted
+            if any(x.type is I64 for moved in hoisted for x in moved.results):
+                left.append(op)
         result.append(op)
     region.ops = result
+    return left
 
 
 def hoist_from(loop: Op, region: Region, aliases: Aliases) -> None:

@@ -79,3 +79,12 @@ STAYS = {
 def test_stays_because(body):
     params = "%a: f64[4], %b: f64[4], %out: f64[4], %n: i64 in [0, 4], %short: f64[%n], %k: i64"
     check_pass(licm, given=f'func "f"({params}) <overlaps=[[0, 1]]> {{\n{body}\n}}')
+
+
+def test_a_hoisted_integer_comes_before_the_counter_in_an_index():
+    header, start = 'func "f"(%a: f64[9], %k: i64 in [0, 9]) {', "%m: i64 = minimum %k, 5\n"
+    check_pass(
+        licm,
+        given=header + "for 0, 3 |%i: i64| {" + start + "store f64(1.0), %a, %i + %m } }",
+        expect=header + start + "for 0, 3 |%i: i64| { store f64(1.0), %a, %m + %i } }",
+    )
