@@ -5,7 +5,8 @@ LLVM's time grows faster than a function's size, equal functions are compiled on
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from jitcore.backends.cpu.simd import SimdEmitter
@@ -13,9 +14,10 @@ from jitcore.backends.llvm.serial import iterations
 from jitcore.backends.llvm.values import Buffer, load_number, store_number
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import buffer_of
+from jitcore.ir.analysis.structure import structure
 from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import Var, product, static
+from jitcore.ir.values import Value, Var, product, static
 from jitcore.passes.analysis.cost import WORK_PER_NANOSECOND
 from jitcore.passes.analysis.loops import trip_count
 from jitcore.toolchain.builder import Val
@@ -23,9 +25,15 @@ from jitcore.toolchain.types import F64, I32, I64, PTR, Type
 
 _LONG = 1 << 11  # iterations, beside which a call costs nothing
 _SHORT = 64  # elements
+_NOT_IN_CODE = {"threads", "share", "linger", "loop", "apart", "scalar", "serial"}  # for the launch, and for reports
 
 
 class TaskEmitter(SimdEmitter):
+    @functools.cached_property
+    def functions(self) -> dict[Hashable, str]:
+        """The names of the loops' functions, by all that their code depends on."""
+        return {}
+
     def on_kernel(self, op: Op) -> Any:
         results = super().on_kernel(op)
         self.finish_streaming()
@@ -66,7 +74,7 @@ class TaskEmitter(SimdEmitter):
             start = inner.get(loop.operands[0])
             inner.forall_between(loop, start + begin, start + end)
 
-        return self.outlined(captured, [I64, I64], body)
+        return self.outlined(loop, captured, [I64, I64], body)
 
     def call_loop(self, loop: Op) -> list[Any]:
         """Run a serial loop in a function of its own, which leaves the results in the environment."""
@@ -77,7 +85,7 @@ class TaskEmitter(SimdEmitter):
                 store_number(_slot(environment, k), result)
 
         environment = self.environment(captured, len(loop.results))
-        self.support(self.outlined(captured, [], body), environment)
+        self.support(self.outlined(loop, captured, [], body), environment)
         self.spend(int(iterations(loop)))  # the function's own count starts afresh on each call
         return [load_number(_slot(environment, k), x.scalar) for k, x in enumerate(loop.results, len(captured))]
 
@@ -88,10 +96,20 @@ class TaskEmitter(SimdEmitter):
             store_number(_slot(environment, k), held.pointer if isinstance(held, Buffer) else held)
         return environment
 
-    def outlined(self, captured: Sequence[Var], params: Sequence[Type], body: Callable[..., None]) -> str:
+    def outlined(self, loop: Op, captured: Sequence[Var], params: Sequence[Type], body: Callable[..., None]) -> str:
+        """The name of the loop's function. That of an equal loop serves, as in an unrolled loop over statements."""
+        stem = self.kernel.attrs["name"] if self.kernel else "task"
+        key = stem, *params, _code_key(loop, captured)
+        if key not in self.functions:
+            self.functions[key] = self.define(stem, captured, params, body)
+        if self.kernel is not None:
+            self.tasks.setdefault(self.kernel, []).append(self.functions[key])
+        return self.functions[key]
+
+    def define(self, stem: str, captured: Sequence[Var], params: Sequence[Type], body: Callable[..., None]) -> str:
         """The name of `i32 f(context, environment, params...)`, which `body` fills. It gives 1 after an error."""
         module = self.fn.module
-        name = f"{self.kernel.attrs['name'] if self.kernel else 'task'}.{len(module.functions)}"
+        name = f"{stem}.{len(module.functions)}"
         fn = module.define(name, I32, [PTR, PTR, *params], export=True, attributes="noinline")
         inner = TaskEmitter(fn, self.target, fastmath=self.fastmath)
         for k, variable in enumerate(captured):
@@ -105,10 +123,7 @@ class TaskEmitter(SimdEmitter):
         fn.ret(0)
         fn.begin(inner.exit)
         fn.ret(1)
-        name = module.merge_with_twin(fn)  # as in an unrolled loop over statements
-        if self.kernel is not None:
-            self.tasks.setdefault(self.kernel, []).append(name)
-        return name
+        return module.merge_with_twin(fn)  # loops that differ in the IR may still give one text
 
 
 def is_worth_a_call(loop: Op) -> bool:
@@ -135,6 +150,15 @@ def _may_be_in_registers(variable: Var) -> bool:
 
 def _captured(op: Op) -> list[Var]:
     return list(dict.fromkeys(v for x in op.free_variables() for v in (x, *x.type.variables)))
+
+
+def _code_key(loop: Op, captured: Sequence[Var]) -> Hashable:
+    """Only an array's type bears on the code. A number stands for itself, since its range and its producer may too."""
+    arrays = [x for x in captured if isinstance(x.type, ArrayType)]
+    numbers: dict[Value, int] = {x: k for k, x in enumerate(arrays)}
+    key = structure(loop, numbers, _NOT_IN_CODE)
+    ranges = [x.declared for x in numbers if isinstance(x, Var)]
+    return key, *(x.type if x in numbers else x for x in captured), *ranges
 
 
 def _slot(environment: Val, k: int) -> Val:

@@ -6,12 +6,13 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, buffer_of
+from jitcore.ir.analysis.structure import structure
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.location import fuse
 from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import Const, Index, Value, Var
+from jitcore.ir.values import Const, Value, Var
 from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
@@ -96,7 +97,7 @@ class _Reuse(Rewriter):
 
     def share(self, op: Op, results: Sequence[Value]) -> Sequence[Value]:
         built = self.b.region.ops[-1]
-        key = _structure(built, {})
+        key = structure(built, {}, ignored=["site"])
         if key not in self.computed:
             self.computed[key] = built, read_by([op])
             if len(self.computed) > _MAX_ENTRIES:
@@ -110,24 +111,3 @@ class _Reuse(Rewriter):
 def _differ(a: Sequence[Value], b: Sequence[Value]) -> bool:
     """Whether two elements are surely not the same one."""
     return a[0] is b[0] and any(i != j and isinstance(i - j, Const) for i, j in zip(a[1:], b[1:], strict=True))
-
-
-def _structure(op: Op, numbers: dict[Var, int]) -> Hashable:
-    """Equal for ops that compute the same: the variables that they define are numbered in order."""
-
-    def value(x: Value) -> Hashable:
-        if not isinstance(x, Index):
-            return numbers.get(x, x) if isinstance(x, Var) else x
-        return frozenset((frozenset((numbers.get(v, v), m.count(v)) for v in m), c) for m, c in x.terms().items())
-
-    def layout(type: ArrayType) -> Hashable:
-        return type.element, type.order, *map(value, type.shape + type.strides)
-
-    regions = []
-    for region in op.regions:
-        numbers.update((arg, len(numbers)) for arg in region.args)
-        regions.append((*(_structure(inner, numbers) for inner in region.ops), *map(value, region.yields)))
-    numbers.update((result, len(numbers)) for result in op.results)
-    attrs = tuple(item for item in op.attrs.items() if item[0] != "site")
-    types = tuple(layout(x.type) if isinstance(x.type, ArrayType) else x.type for x in op.results)
-    return op.kind, tuple(map(value, op.operands)), attrs, tuple(regions), types

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jitcore
+from jitcore.backends.cpu.kernels import TaskEmitter
 from jitcore.toolchain import parallel
 from jitcore.toolchain.builder import Module
 from jitcore.toolchain.target import host
@@ -62,6 +63,19 @@ def test_equal_threaded_loops_share_their_code():
     assert_same_call(compiled, repeated, lambda: (np.arange(10**6),))
     first, second, third = (k.llvm for k in compiled.explain(np.arange(10**6)).kernels if "multiply" in k.name)
     assert first == second != third and "jitcore_host" not in first
+
+
+def test_a_loop_that_recurs_on_other_arrays_is_emitted_once(monkeypatch):
+    def totals(a, b, c):
+        return np.cumsum(a), np.cumsum(b), np.cumsum(c)
+
+    def arguments():
+        return np.arange(5000), np.ones(5000, int), np.arange(10000)[::2]
+
+    emitted, define = [], TaskEmitter.define
+    monkeypatch.setattr(TaskEmitter, "define", lambda *args: emitted.append(args) or define(*args))
+    assert_same_call(jitcore.jit(totals, strict=True, cache=False), totals, arguments)
+    assert len(emitted) == 2  # the third array has another stride
 
 
 def running_products(x, table):
