@@ -7,7 +7,7 @@ from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.ops.control import Flow
 from jitcore.ir.ops.memory import address
 from jitcore.ir.types import BOOL, I64
-from jitcore.ir.values import ZERO, Value, Var, static
+from jitcore.ir.values import ZERO, Value, Var, polynomial, static
 from jitcore.passes.analysis.loops import counter, is_free_of, regions_of
 
 MAX_INTERLEAVED = 4
@@ -35,7 +35,7 @@ def _propagate(region: Region, varying: set[Var]) -> bool:
         carried = op.kind.carried(op)
         carries |= bool(carried)
         for position, result in enumerate(op.results):
-            if diverges(op, varying) or not all(is_free_of(x, varying) for x in op.kind.sources(op, position)):
+            if not all(is_free_of(x, varying) for x in op.kind.sources(op, position)) or diverges(op, varying):
                 varying.update([result, *carried[position : position + 1]])
         if op.kind is ops.FORALL and not varying.isdisjoint(op.results):
             varying.update(op.results)  # the parts of one combiner's state go together
@@ -73,7 +73,9 @@ def mask_reductions(loop: Op) -> dict[int, tuple[str, Value]]:
 def stride_of(access: ops.Access, loop_counter: Var, varying: set[Var]) -> Value | None:
     """The distance between the elements of neighbouring lanes, or None where it is not the same for all."""
     assert access.at is not None
-    line = along_lanes(address(access.array, access.at), loop_counter, varying)
+    terms = address(access.array, access.at).terms().items()
+    moving = {monomial: n for monomial, n in terms if loop_counter in monomial or not varying.isdisjoint(monomial)}
+    line = along_lanes(polynomial(moving), loop_counter, varying)
     return line[0] if line else None
 
 

@@ -47,7 +47,7 @@ def _shared_loops(loop: Op, scope: Scope) -> list[Op]:
         return []
     loops = [loop] if loop.results else _enough_iterations(loop)
     few = (static(product(map(trip_count, loops))) or _FEW) < _FEW
-    inner = [interval(work(op) * trip_count(op))[1] for op in loop.body.ops if op.kind is ops.FORALL]
+    inner = (interval(work(op) * trip_count(op))[1] for op in loop.body.ops if op.kind is ops.FORALL)
     return [] if few and 4 * threshold <= interval(each)[0] <= 2 * sum(inner) else loops
 
 

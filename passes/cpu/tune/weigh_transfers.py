@@ -193,9 +193,10 @@ def _overlaps(ours: _Footprints, theirs: dict[Op, _Footprints], aliases: Aliases
 
 def _falsely_shared(nest: Op, footprints: _Footprints) -> float:
     """The lines that two threads write, where the last tile is shifted back to fit and so overlaps the one before."""
+    if not (clamps := [op for op in nest.body.ops if op.kind.name == "minimum"]):
+        return 0
     spread, inside = _derived(nest)[0], defined_in(nest)
-    clamps = (op for op in nest.body.ops if op.kind.name == "minimum" and op.result in spread)
-    starts = {op.result for op in clamps if any(is_free_of(x, inside) for x in op.operands)}
+    starts = {op.result for op in clamps if op.result in spread and any(is_free_of(x, inside) for x in op.operands)}
     stores = (x for x, _ in _accesses(nest, []) if x.writes and not all(is_free_of(i, starts) for i in x.at or ()))
     arrays = {buffer_of(store.array) for store in stores} - inside
     return max((x.lines for x in footprints.values() if x.writes), default=0) * len(arrays) / guess_trips(nest)
@@ -206,9 +207,11 @@ def _accesses(op: Op, around: Sequence[Op]) -> Iterator[tuple[Access, Sequence[O
     if op.kind.moves_element or not (around or op.regions):
         results = (Access(x, None, writes=True) for x in op.results if isinstance(x.type, ArrayType))
         yield from ((access, around) for access in (*op.kind.accesses(op), *results))
+    around = [*around, op] if is_counted(op) else around
     for region in op.regions:
         for inner in region.ops:
-            yield from _accesses(inner, [*around, op] if is_counted(op) else around)
+            if not isinstance(inner.kind, Pure):
+                yield from _accesses(inner, around)
 
 
 def _successors(loop: Op) -> dict[Var, Var]:
@@ -222,10 +225,12 @@ def _derived(statement: Op) -> tuple[set[Var], set[Var]]:
     """The variables that follow from the counter of a threaded loop, and those that follow from data."""
     spread, scattered = {counter(statement)} if "threads" in statement.attrs else set[Var](), set[Var]()
     for op in statement.walk() if spread else ():
-        for found in (spread, scattered):
-            if isinstance(op.kind, Pure) or is_counted(op):
-                found.update(op.definitions() if not all(is_free_of(x, found) for x in op.operands) else ())
-        scattered.update(op.results if op.kind.moves_element else ())
+        if op.kind.moves_element:
+            scattered.update(op.results)
+        elif isinstance(op.kind, Pure) or is_counted(op):
+            used = [variable for x in op.operands for variable in x.variables()]
+            for found in (spread, scattered):
+                found.update(() if found.isdisjoint(used) else op.definitions())
     return spread, scattered
 
 

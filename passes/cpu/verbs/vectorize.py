@@ -12,7 +12,7 @@ from jitcore.ir.types import BOOL, I64, ScalarType
 from jitcore.ir.values import Var, product, static
 from jitcore.passes.analysis.lanes import diverges, mask_reductions, varying_in
 from jitcore.passes.analysis.loops import is_counted, trip_count
-from jitcore.passes.schedule.names import name_of
+from jitcore.passes.schedule.names import loops_in, name_of
 from jitcore.passes.schedule.transform import (
     Edit,
     Illegal,
@@ -90,19 +90,19 @@ def obstacle(loop: Op, varying: set[Var], aliases: Aliases) -> str | None:
 
 def busiest_ops(loop: Op) -> list[Op]:
     """Where there are loops inside, the time goes there."""
-    nested = (op for outer in loop.body.walk() if outer.kind.is_loop for op in outer.walk())
-    return list(dict.fromkeys(nested)) or list(loop.body.walk())
+    nested = [op for outer, depth in loops_in(loop.body) if depth == 0 for op in outer.walk()]
+    return nested or list(loop.body.walk())
 
 
-def element_bits(loop: Op, varying: set[Var]) -> list[int]:
+def element_bits(loop: Op, varying: set[Var]) -> set[int]:
     """The sizes of the elements that the loop's vectors hold."""
     inner = busiest_ops(loop)
     wide = varying - {loop.body.yields[k] for k in mask_reductions(loop)}
     if any(op.kind.is_loop for op in inner):
         wide -= {op.result for op in inner if op.kind is ops.CAST and op.result.type is I64}
-    types = [x.scalar for op in inner for x in op.results if x in wide and isinstance(x.type, ScalarType)]
-    moved = [access.array.array.element for op in inner for access in op.kind.accesses(op)]
-    return [_bits(type) for type in types if type is not BOOL] + [_bits(type) for type in moved] or [64]
+    types = {x.type for op in inner for x in op.results if x in wide and isinstance(x.type, ScalarType)}
+    arrays = {access.array for op in inner if op.kind.effects for access in op.kind.accesses(op)}
+    return set(map(_bits, types - {BOOL} | {x.array.element for x in arrays})) or {64}
 
 
 def _bits(type: ScalarType) -> int:
