@@ -15,12 +15,14 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy.fft
+import scipy.signal
 import scipy.special
 
 import jitcore
 
 SIZES = (1, 13, 1000, 10_007, 2**17, 1_000_003, 10_000_000)
 LEAST, SECONDS, ROW = 0.9, 0.01, 50
+SECTIONS = scipy.signal.butter(8, 0.1, output="sos")
 
 INPUTS = {
     "random": lambda x: x,
@@ -71,6 +73,7 @@ BY_SIZE = {  # the numbers do not matter to these
     "svd": (lambda x: np.linalg.svd(x), lambda x: matrices(x[: len(x) // 10 + 1])),
     "cov": (lambda x: np.cov(x), lambda x: np.resize(x, (4, len(x) // 4 + 2))),
     "gammaln": (lambda x: scipy.special.gammaln(x), lambda x: x * 20),
+    "sosfilt": (lambda x: scipy.signal.sosfilt(SECTIONS, x), rows),
     "normal": (lambda x: np.random.default_rng(0).standard_normal(len(x)), np.asarray),
     "integers": (lambda x: np.random.default_rng(0).integers(0, 1000, len(x)), np.asarray),
 }

@@ -12,7 +12,7 @@ from jitcore.ir.terms import Term
 from jitcore.ir.types import F32, F64, ScalarType
 from jitcore.ir.values import Value, const, static
 from jitcore.trace.control import flow
-from jitcore.trace.core.context import builder
+from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.errors import require
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.static_values import static_value
@@ -100,6 +100,8 @@ class _Signal:
             raise Unsupported("a filter along this axis")
         self.axis = axis % self.x.ndim
         self.others = [k for k in range(self.x.ndim) if k != self.axis]
+        if not self.others and current().inputs.sizes.on_device:  # the library call warns that it takes the host
+            raise Unsupported("a lone recurrence on a GPU")
 
     def type_with(self, *coefficients: Array) -> ScalarType:
         type = element_type(
