@@ -13,7 +13,7 @@ from jitcore.ir.types import I64
 if TYPE_CHECKING:
     from jitcore.ir.interpreter import Machine
 
-SLAB = 1 << 19  # elements: few enough for the caches, and enough to outweigh the calls to Python for each slab
+SLAB = 1 << 20  # elements: 16 threads are much slower with fewer, and more would leave the caches
 
 
 class Stream(OpKind):

@@ -33,9 +33,9 @@ def lowered(text):
 
 def test_each_slab_is_read_as_it_is_made():
     expected = """func "f"(%a: f64[1], %ok: bool) {
-        %partials: f64[12] = alloc
-        for 0, 12 |%k: i64| {
-            %m: i64 = minimum 6000000 - 524288*%k, 524288
+        %partials: f64[6] = alloc
+        for 0, 6 |%k: i64| {
+            %m: i64 = minimum 6000000 - 1048576*%k, 1048576
             %s: f64[%m] = call %a, %m <name="draw", outside=true>
             %t: f64 = forall 0, %m <combine=["add"]> |%i: i64| {
                 %y: f64 = load %s, %i
@@ -43,7 +43,7 @@ def test_each_slab_is_read_as_it_is_made():
             }
             store %t, %partials, %k
         }
-        %total: f64 = forall 0, 12 <combine=["add"]> |%j: i64| {
+        %total: f64 = forall 0, 6 <combine=["add"]> |%j: i64| {
             %z: f64 = load %partials, %j
             yield %z
         }
@@ -67,13 +67,13 @@ def test_a_serial_loop_goes_on_from_slab_to_slab():
         return %last
     }}"""
     expected = f"""func "f"(%a: f64[1]) {{
-        %last: f64 = for 0, 12, f64(0.0) |%k: i64, %before: f64| {{
-            %m: i64 = minimum 6000000 - 524288*%k, 524288
+        %last: f64 = for 0, 6, f64(0.0) |%k: i64, %before: f64| {{
+            %m: i64 = minimum 6000000 - 1048576*%k, 1048576
             {draw}
-            %start: i64 = maximum 2, 524288*%k + 1
-            %stop: i64 = minimum 5000000, 524288*%k + %m + 1
+            %start: i64 = maximum 2, 1048576*%k + 1
+            %stop: i64 = minimum 5000000, 1048576*%k + %m + 1
             %after: f64 = for %start, %stop, %before |%i: i64, %y: f64| {{
-                %e: f64 = load %s, %i - 524288*%k - 1
+                %e: f64 = load %s, %i - 1048576*%k - 1
                 %z: f64 = subtract %e, %y
                 yield %z
             }}
