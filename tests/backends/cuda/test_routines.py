@@ -122,7 +122,8 @@ def test_long_weighted_quantiles():
         return np.nanquantile(x, [0, 0.25, 0.5, 1], 0, method="inverted_cdf", weights=weights)
 
     for weights in (RNG.random((100_003, 2)), RNG.integers(0, 3, (100_003, 2))):
-        assert_matches(quartiles, keys("shuffled", weights.shape), weights, exact=True, device="cuda")
+        x = keys("shuffled", weights.shape) + 0.0  # which of two tied zeros NumPy picks is up to its unstable sort
+        assert_matches(quartiles, x, weights, exact=True, device="cuda")
 
 
 @pytest.mark.usefixtures("gpu")
