@@ -20,9 +20,8 @@ def bound_streams(function: Function, options: Options) -> Function:
         return function
     usage = Usage(function)
     intact = [op for op in bounded if usage.only_elements(op.result) and op.result not in usage.written]
-    return _Prover({load: op for op in intact for load in usage.users[op.result] if load.kind is ops.LOAD}).run(
-        function
-    )
+    sources = {load: op for op in intact for load in usage.users[op.result] if load.kind is ops.LOAD}
+    return _Prover(sources).run(function)
 
 
 class _Prover(Replacer[Op]):

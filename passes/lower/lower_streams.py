@@ -12,7 +12,7 @@ from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import I64
 from jitcore.ir.values import ZERO, Const, Value, Var, const, dense, product
 from jitcore.passes.analysis.dependence import read_by, written_by
-from jitcore.passes.analysis.loops import counter
+from jitcore.passes.analysis.loops import counter, is_counted
 from jitcore.passes.analysis.usage import Usage
 from jitcore.passes.options import Options
 
@@ -59,7 +59,7 @@ def _reader(source: Op, following: Sequence[Op], usage: Usage, aliases: Aliases)
 
 def _reads_in_order(loop: Op, loads: Iterable[Op], rows: Value) -> bool:
     """Whether each iteration reads one row, and the next iteration the next. A `forall` must read them all."""
-    if loop.kind is not ops.FORALL and loop.kind is not ops.FOR:
+    if not is_counted(loop):
         return False
     offsets = {load.operands[1] - counter(loop) for load in loads}
     if loop.kind is ops.FORALL:

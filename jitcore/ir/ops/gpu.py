@@ -20,7 +20,7 @@ from jitcore.ir.ops.calls import CHECK
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.ops.memory import Load, Store, check_index
 from jitcore.ir.types import BOOL, I64, ScalarType
-from jitcore.ir.values import ONE, ZERO, Const, Value, Var, polynomial
+from jitcore.ir.values import ONE, ZERO, Const, Value, Var, is_multiple, polynomial
 
 if TYPE_CHECKING:
     from jitcore.ir.builder import Builder
@@ -292,7 +292,7 @@ class Atomic(Store):
 
     schema = Schema(combine=required(one_of(*ATOMIC_COMBINERS)))
     effects = Effects.READS | Effects.WRITES
-    moves_element = False  # it also combines
+    moves_element = runs_in_lanes = False  # it also combines
     _lock = threading.Lock()
 
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
@@ -320,10 +320,6 @@ class Quotient(Pure):
         if isinstance(divisor, Const) and divisor.value > 0 and is_multiple(x, divisor.value):
             return polynomial({monomial: c // divisor.value for monomial, c in x.terms().items()})
         return ZERO if b.facts.at_most(x + 1, divisor) else None
-
-
-def is_multiple(value: Value, factor: int) -> bool:
-    return all(coefficient % factor == 0 for coefficient in value.terms().values())
 
 
 class Transfer(OpKind):

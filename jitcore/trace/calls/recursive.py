@@ -16,9 +16,11 @@ from jitcore.ir.values import ZERO, Value
 from jitcore.runtime.calling.guards import Converted, Known
 from jitcore.trace.control import recursion
 from jitcore.trace.core.budget import OverBudget
-from jitcore.trace.core.context import InModel, builder, current, require, try_to_fix
+from jitcore.trace.core.context import InModel, builder, current
+from jitcore.trace.core.errors import require
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import Container
+from jitcore.trace.core.static_values import try_to_fix
 from jitcore.trace.core.values import Array, Scalar, Traced, as_number, value_of
 from jitcore.trace.interpreter import checkpoints, unwinding
 from jitcore.trace.interpreter.frames import Frame

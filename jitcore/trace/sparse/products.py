@@ -15,7 +15,8 @@ from jitcore.ir.types import I64, ScalarType
 from jitcore.ir.values import FALSE, ZERO, Value, const
 from jitcore.runtime.calling import site_helpers
 from jitcore.trace.boundary import boxing, python_calls
-from jitcore.trace.core.context import Trace, builder, current, require
+from jitcore.trace.core.context import Trace, builder, current
+from jitcore.trace.core.errors import require
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, element_type, number
 from jitcore.trace.numpy.core import arrays

@@ -18,9 +18,11 @@ from jitcore.ir.values import Value, Var, const
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder, current, fail, require, static_value
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import fail, require
 from jitcore.trace.core.signals import Retrace
 from jitcore.trace.core.slots import ListValue
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Keywords, Traced, is_operand, is_python_number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.transforms import custom, regions, trees

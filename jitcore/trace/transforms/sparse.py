@@ -12,10 +12,11 @@ from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.calls import decorators, dispatch
 from jitcore.trace.core import abstract, lookup
 from jitcore.trace.core.callables import Intrinsic, OuterFunction
-from jitcore.trace.core.context import current, static_value
+from jitcore.trace.core.context import current
 from jitcore.trace.core.refusals import refuse, refuse_operator
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.slots import new_list
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Keywords, Traced, is_number, number
 from jitcore.trace.core.wrappers import DECLINED, Wrapper, overrides
 from jitcore.trace.numpy.core import arrays

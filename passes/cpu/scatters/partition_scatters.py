@@ -14,7 +14,7 @@ from jitcore.ir.ops.elementwise import Libm, Pure
 from jitcore.ir.ops.scalar import THREAD_COUNT
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import BOOL, I64, scalar_type
-from jitcore.ir.values import FALSE, ONE, ZERO, Value, const, dense, dot, product
+from jitcore.ir.values import FALSE, ONE, ZERO, Value, byte_size, const, dense, dot, product
 from jitcore.passes.analysis.dependence import conflicts_among, crosses_iterations, read_by, shared_accesses, written_by
 from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in, is_free_of, trip_count
 from jitcore.passes.cpu.scatters._statements import plan_scatters
@@ -127,8 +127,8 @@ def _thresholds(plan: _Plan, threads: Value, options: Options) -> Iterator[_Thre
     updates = product(trips) * plan.width
     cases = [[(plan.width, _LONG_ROW), (table.shape[plan.axis], _LEAST_LONG_ROWS), (updates, _LEAST_UPDATES)]]
     if not plan.writes_elsewhere:
-        size = product(table.shape) * table.element.dtype.itemsize
-        cases.append([(size * threads, _LEAST_CACHES * options.machine.l2_bytes), (updates, _LEAST_UPDATES)])
+        caches = _LEAST_CACHES * options.machine.l2_bytes
+        cases.append([(byte_size(table) * threads, caches), (updates, _LEAST_UPDATES)])
     for sizes in cases:
         # Two negative counts must not make a positive one.
         yield [(size, max(options.at_scale(least), 1)) for size, least in sizes] + [(count, 1) for count in trips]
@@ -197,7 +197,7 @@ class _Partitioner(Replacer[_Plan]):
 
     def execute(self, plan: _Plan, owner_of: Value, owners: Value) -> None:
         b, kind, extents = self.b, ops.SET_POSITIONS, self.extents(plan)
-        count, block = product(extents), ZERO + self.block
+        count, block = product(extents), const(self.block)
 
         def run(owner: Value) -> None:
             is_own, positions = b.alloc(dense(BOOL, [block])), b.alloc(dense(kind.POSITION, [block + kind.SPARE]))

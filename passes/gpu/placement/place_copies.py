@@ -75,7 +75,7 @@ def _uses(op: Op) -> list[_Use]:
         inside = defined_in(op) if op.kind is gpu.PERSISTENT else set()
         uses = [
             _Use(buffer, side, access.writes, inner.kind in _REMOTE.values())
-            for inner in (() if op.kind in (ops.RETURN, ops.PUBLISH, ops.PIN) else op.walk())
+            for inner in (() if op.kind.hands_to_caller or op.kind is ops.PIN else op.walk())
             for access in inner.kind.accesses(inner)
             for buffer in gpu.buffers_of(access.array, inside)
         ]

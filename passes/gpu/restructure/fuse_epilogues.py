@@ -14,7 +14,7 @@ from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import F32
 from jitcore.ir.values import ZERO, Value, static
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import chain, contains, counter, regions_of
 from jitcore.passes.gpu.mapping._access_patterns import is_straight, weight
 from jitcore.passes.gpu.mapping._tiled_product import SIDE
@@ -70,7 +70,7 @@ def _epilogue(product: Op, region: Region, aliases: Aliases) -> Op | None:
     if (
         not is_straight(body)
         or weight(body) > _MAX_WEIGHT
-        or any_alias(read_by([product]), written_by([nest]), aliases)
+        or aliases.may_any_alias(read_by([product]), written_by([nest]))
     ):
         return None
     if any(x.array is not array or list(x.at or ()) != list(map(counter, loops)) for x in uses):

@@ -10,8 +10,8 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.gpu import MAILBOX_SLOTS, SLOT_ITEMS
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import ZERO, Value, dense, product, static
-from jitcore.passes.analysis.dependence import any_alias, read_by, written_by
+from jitcore.ir.values import ZERO, Value, as_value, const, dense, product, static
+from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in
 from jitcore.passes.gpu.mapping._access_patterns import runs_across
 from jitcore.passes.gpu.mapping._launches import Space, count_of, rounded_up
@@ -67,7 +67,7 @@ class _Splitter(Rewriter):
                     pays = leaves_device_idle(count_of(outputs), count_of(chain(op)))
                 inputs = backward_slice(body, op.free_variables())
                 cheap = all(x in chosen or not (x.regions or x.kind is ops.ALLOC) for x in inputs)
-                overtakes = any_alias(written_by([op]), read_by(body.ops[:position]), self.aliases)
+                overtakes = self.aliases.may_any_alias(written_by([op]), read_by(body.ops[:position]))
                 if pays and has_fixed_bounds(chain(op), inside) and cheap and not overtakes:
                     chosen.append(op)
                     continue
@@ -148,11 +148,11 @@ class _Splitter(Rewriter):
         """Which loop of a reduction to cut, and into pieces of what length."""
         b, extents = self.b, box.extents
         axis = max(range(len(extents)), key=lambda k: (static(extents[k]) or LONG_ROW, -k))
-        workers, points = _THREADS, ZERO + _THREAD_POINTS
+        workers, points = _THREADS, as_value(_THREAD_POINTS)
         if not across:
             shares = rounded_up(b, box.count * outputs, _FEW_BLOCKS * _LEAST_POINTS)
             workers, points = _BLOCKS, b.clamp(shares, 1, _BLOCK_POINTS // _LEAST_POINTS) * _LEAST_POINTS
-        chunks = rounded_up(b, ZERO + workers, b.apply("maximum", outputs, 1))
+        chunks = rounded_up(b, const(workers), b.apply("maximum", outputs, 1))
         if axis == len(extents) - 1 and not across:  # whole tiles, which also keep the packs aligned
             return axis, b.apply("maximum", rounded_up(b, extents[axis], chunks * points), 1) * points
         others = b.apply("maximum", product(n for k, n in enumerate(extents) if k != axis), 1)

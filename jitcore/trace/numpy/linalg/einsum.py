@@ -15,9 +15,11 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import ONE, Value, is_dense, product, static
 from jitcore.trace.control import iteration
-from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import evaluate, fail, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Operand, Traced, element_type
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.options import as_int
