@@ -23,7 +23,7 @@ from jitcore.passes.routines.stockham import Pair, Planes, radices, root_of_unit
 _LONGEST = 4096  # of a row in lanes
 _LONGEST_UNFOLDED = 2048  # where there is a choice: a tile of longer ones leaves the second-level cache
 _LONGEST_TABLE = 32
-_BLOCK_POINTS = 1280  # about one butterfly for each thread
+_BLOCK_POINTS = 768  # at most one butterfly for each thread
 _PLANE_BYTES = 11 << 10  # four of them fit the shared memory of a block
 
 Reader = Callable[[Sequence[Value]], Pair]

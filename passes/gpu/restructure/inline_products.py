@@ -11,8 +11,8 @@ from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Value, byte_size
 from jitcore.passes.options import Options
 
-# Measured on an H200: a product this small takes under 15 us, and a step that calls cuBLAS about 24 us.
-_MAX_BYTES, _MAX_DEPTH = 1 << 26, 1024  # of all the terms, and terms in each sum
+# Measured on an H200: a product this small takes 2 to 17 us, and a call of cuBLAS with the kernel after it 14 to 25.
+_MAX_BYTES, _MAX_DEPTH = 1 << 25, 1024  # of all the terms, and terms in each sum
 
 
 def inline_products(function: Function, options: Options) -> Function:

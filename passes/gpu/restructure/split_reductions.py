@@ -14,13 +14,14 @@ from jitcore.ir.values import ZERO, Value, as_value, const, dense, product, stat
 from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import backward_slice, chain, counter, defined_in
 from jitcore.passes.gpu.mapping._access_patterns import runs_across
-from jitcore.passes.gpu.mapping._launches import Space, count_of, rounded_up
+from jitcore.passes.gpu.mapping._launches import BLOCK, Space, count_of, rounded_up
 from jitcore.passes.gpu.mapping._stages import LONG_ROW, has_fixed_bounds, leaves_device_idle, points_in, stages_of
 from jitcore.passes.options import Options
 
 _BLOCKS, _BLOCK_POINTS = SLOT_ITEMS, 4096  # where a block takes a chunk: how many to aim for, and the least for each
 _THREADS, _THREAD_POINTS = 1 << 18, 32  # the same where a thread does
 _FEW_BLOCKS, _LEAST_POINTS = 128, 512  # a short reduction takes smaller chunks, rather than leave the device idle
+_HUGE = 1 << 24  # points, from which twice as many blocks of twice the size keep the memory busy nearer to the end
 _LONG_COLUMN = 256
 _MAILED_ITEMS = 512  # sending more to the host, one by one, takes longer than a launch that combines them
 
@@ -103,9 +104,11 @@ class _Splitter(Rewriter):
         b, loops, names = self.b, chain(reduction), reduction.attrs["combine"]
         space, box = Space(self, outputs), Space(self, loops)
         across = bool(outputs) and runs_across(reduction, outputs[-1])
-        axis, size = self.chunk_size(box, space.count, across)
+        scale = 2 if not outputs and (static(box.count) or 0) >= _HUGE else 1
+        axis, size = self.chunk_size(box, space.count, across, scale)
         chunks = rounded_up(b, box.extents[axis], size)
-        is_long = not outputs and (count := static(chunks) or 0) > _FEW_BLOCKS and count * len(names) > _MAILED_ITEMS
+        known = 0 if outputs else static(chunks) or 0
+        is_long = scale > 1 or (known > _FEW_BLOCKS and known * len(names) > _MAILED_ITEMS)
         if outputs or is_long or len(reduction.results) > MAILBOX_SLOTS:
             tables = [b.alloc(dense(result.scalar, [*space.extents, chunks])) for result in reduction.results]
         else:
@@ -142,16 +145,19 @@ class _Splitter(Rewriter):
             return self.split([], b.region.ops.pop())() if is_long else totals
 
         b.nest([chunks, *space.extents], first_step)
+        if scale > 1:
+            b.region.ops[-1].attrs["wants"] = scale * BLOCK
         return second_step
 
-    def chunk_size(self, box: Space, outputs: Value, across: bool) -> tuple[int, Value]:
+    def chunk_size(self, box: Space, outputs: Value, across: bool, scale: int) -> tuple[int, Value]:
         """Which loop of a reduction to cut, and into pieces of what length."""
         b, extents = self.b, box.extents
         axis = max(range(len(extents)), key=lambda k: (static(extents[k]) or LONG_ROW, -k))
         workers, points = _THREADS, as_value(_THREAD_POINTS)
         if not across:
             shares = rounded_up(b, box.count * outputs, _FEW_BLOCKS * _LEAST_POINTS)
-            workers, points = _BLOCKS, b.clamp(shares, 1, _BLOCK_POINTS // _LEAST_POINTS) * _LEAST_POINTS
+            workers = scale * _BLOCKS
+            points = scale * _LEAST_POINTS * b.clamp(shares, 1, _BLOCK_POINTS // _LEAST_POINTS)
         chunks = rounded_up(b, const(workers), b.apply("maximum", outputs, 1))
         if axis == len(extents) - 1 and not across:  # whole tiles, which also keep the packs aligned
             return axis, b.apply("maximum", rounded_up(b, extents[axis], chunks * points), 1) * points

@@ -86,6 +86,16 @@ def test_rows_that_are_few_or_have_rows_of_their_own(fn, shape, sized):
     assert_matches(fn, x, loose=True, check_order=False, device="cuda", size_optimizations=sized)
 
 
+def extremes_and_moments(x):
+    return x.sum(), (x * x).sum(), x.argmax(), x[:, 1:].min(), (x > 5).any()
+
+
+@pytest.mark.parametrize("shape", [(1025, 1023), (4099, 4097)])
+def test_reductions_with_many_chunks(shape):
+    x = np.random.default_rng(0).integers(9, size=shape).astype(np.float64)
+    assert_matches(extremes_and_moments, x, exact=True, device="cuda")
+
+
 def smoothed_columns(x, first):
     out = x.copy()
     for i in range(first, len(x)):

@@ -59,6 +59,13 @@ def test_many_chunks_are_cut_once_more(monkeypatch):
     assert [(static(op.result.array.shape[0]), "mailbox" in op.attrs) for op in tables] == [(3, False), (1, True)]
 
 
+def test_a_huge_reduction_has_larger_blocks(monkeypatch):
+    monkeypatch.setattr(module, "_HUGE", 12)
+    (kernel,) = find(run_pass(split_reductions, total("device=true")), "kernel")
+    nests = [op for op in kernel.body.ops if op.regions and not op.results]
+    assert [(static(op.operands[1]), op.attrs.get("wants")) for op in nests] == [(2, 512), (1, None)]
+
+
 def test_a_kernel_on_the_host_is_left_alone():
     check_pass(split_reductions, given=total('host="small"'), rounds=1)
 
