@@ -22,7 +22,7 @@ class PersistentEmitter(KernelEmitter):
     def body(self, op: Op) -> None:
         fn = self.fn
         self.threads, self.blocks, self.block = op.attrs["threads"], self.register("nctaid"), self.register("ctaid")
-        self.word, self.can_fail = self.claim.address("barrier"), gpu.can_fail(op)
+        self.word, self.can_fail = self.global_address(self.claim.address("barrier")), gpu.can_fail(op)
         self.parity = fn.variable(self.read_word("relaxed") >> _PARITY)  # it cannot change until this block arrives
         self.group: Val | None = None  # inside a launch: which of its blocks this is, among those that share ours
         self.launch = op
@@ -87,13 +87,17 @@ class PersistentEmitter(KernelEmitter):
 
     # Barriers
 
+    def global_address(self, pointer: Val) -> Val:
+        """Through a generic address, an atomic would have to wait to hear which kind of memory it has reached."""
+        return self.fn.emit(U64, f'call i64 asm "cvta.to.global.u64 $0, $1;", "=l,l"({pointer})')
+
     def read_word(self, order: str) -> Val:
         return self.fn.emit(
-            U64, f'call i64 asm sideeffect "ld.{order}.gpu.b64 $0, [$1];", "=l,l,~{{memory}}"({self.word})'
+            U64, f'call i64 asm sideeffect "ld.{order}.gpu.global.b64 $0, [$1];", "=l,l,~{{memory}}"({self.word})'
         )
 
     def change_word(self, operation: str, value: Val) -> None:
-        text = f'"red.release.gpu.{operation} [$0], $1;", "l,l,~{{memory}}"'
+        text = f'"red.release.gpu.global.{operation} [$0], $1;", "l,l,~{{memory}}"'
         self.fn.do(f"call void asm sideeffect {text}({self.word}, {value})")
 
     def on_sync(self, op: Op) -> Any:
