@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from jitcore.backends.cuda import ptx_fixups
+from jitcore.backends.cuda.constant_pool import pool_constants
 from jitcore.backends.cuda.kernels import NVPTX
 from jitcore.backends.cuda.program import EmittedForGpu, emit_program
 from jitcore.backends.llvm.program import Emitted
@@ -38,7 +39,8 @@ class GpuCompiler(Compiler):
         assert isinstance(emitted, EmittedForGpu)
         # The host only directs, so where it has no loops of its own to run, compiling it quickly matters more.
         host = targets.compile_object(str(emitted.module), self.target, 2 if emitted.computes_on_host else 0)
-        return join_code(ptx_fixups.mend(targets.compile_assembly(str(emitted.device), NVPTX)), join_objects([host]))
+        ptx = targets.compile_assembly(str(emitted.device), NVPTX)
+        return join_code(pool_constants(ptx_fixups.mend(ptx)), join_objects([host]))
 
     def load(self, code: bytes) -> Program:
         return GpuProgram(code)

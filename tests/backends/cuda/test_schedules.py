@@ -9,6 +9,7 @@ import pytest
 
 import jitcore
 from bench.cases import kernels, programs
+from jitcore.backends.cuda import constant_pool
 from jitcore.backends.cuda.ptx_fixups import wrap_narrow_results
 from jitcore.passes.gpu.mapping import _stages
 from jitcore.passes.gpu.pipeline import GPU_PIPELINE
@@ -169,3 +170,15 @@ def test_scattered_sums_are_accurate_over_the_whole_range(short_loops_are_spread
     got, want = (fn(*awkward_addends(200)) for fn in (interpreted(add_at, UNMAPPED), add_at))
     np.testing.assert_allclose(got, want, rtol=1e-13)
     assert np.signbit(got[7:]).tolist() == [False, True]
+
+
+def test_wide_literals_go_to_constant_memory_while_there_is_room(monkeypatch):
+    monkeypatch.setattr(constant_pool, "_CAPACITY", 1)
+    half, third, tenth = "0d3FE0000000000000", "0d3FD5555555555555", "0d3FB999999999999A"
+    given = [".address_size 64", f"mul.rn.f64 %a, %b, {half};", f"fma.rn.f64 %a, %b, {third}, {tenth};"]
+    assert constant_pool.pool_constants("\n".join(given)).splitlines() == [
+        given[0],
+        f".const .align 8 .f64 $pool[] = {{{third}}};",
+        given[1],
+        f"{{ .reg .f64 %constant0; ld.const.f64 %constant0, [$pool+0]; fma.rn.f64 %a, %b, %constant0, {tenth}; }}",
+    ]
