@@ -24,9 +24,13 @@ class Rewriter:
     # Proofs that fail are slow, so most passes fold only the ops whose operands they have changed in kind.
     proves_again = False
 
-    def __init__(self, b: Builder | None = None) -> None:
+    def __init__(self, b: Builder | None = None, mapping: Mapping[Var, Value] | None = None) -> None:
         self.b = b or Builder(Region())
-        self.mapping: dict[Var, Value] = {}
+        self.mapping: dict[Var, Value] = dict(mapping) if mapping else {}
+
+    def fork(self) -> Rewriter:
+        """A plain copier that goes on from here, and whose bindings this one does not see."""
+        return Rewriter(self.b, self.mapping)
 
     def run(self, function: Function) -> Function:
         body = self.b.region

@@ -121,8 +121,7 @@ class _Specialiser(Rewriter):
     proves_again = True
 
     def __init__(self, outer: Rewriter, extents: dict[Var, Value], parameters: Sequence[Var]) -> None:
-        super().__init__(outer.b)
-        self.mapping = outer.mapping | extents
+        super().__init__(outer.b, outer.mapping | extents)
         self.invariant: dict[Var, Value] = {}
         for x in parameters:
             if isinstance(x.type, ArrayType) and (type := x.type.map(self.value)) != outer.value(x).type:

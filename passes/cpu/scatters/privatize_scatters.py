@@ -124,8 +124,8 @@ class _Redirector(Rewriter):
     """Copies a loop with its tables replaced by those of one chunk."""
 
     def __init__(self, parent: Rewriter, copies: dict[Value, Var], chunk: Value) -> None:
-        super().__init__(parent.b)
-        self.mapping, self.copies, self.chunk = dict(parent.mapping), copies, chunk
+        super().__init__(parent.b, parent.mapping)
+        self.copies, self.chunk = copies, chunk
 
     def visit(self, op: Op) -> Sequence[Value]:
         position = int(op.kind is ops.STORE)

@@ -137,8 +137,8 @@ class _Group(Rewriter):
     def __init__(
         self, parent: Rewriter, memory: Memory, loops: Sequence[Op], size: int, fitted: Value | None = None
     ) -> None:
-        super().__init__(parent.b)
-        self.mapping, self.memory = dict(parent.mapping), memory
+        super().__init__(parent.b, parent.mapping)
+        self.memory = memory
         self.rows, self.body = Space(parent, loops), loops[-1].body
         stages = list(stages_of(self.body)) if size > 1 else []
         self.size, self.threads, self.width = size, fitted or const(size), _width(memory, stages)

@@ -39,10 +39,10 @@ def item_at(rewriter: Rewriter, loop: Op, item: Value, position: Value) -> Value
 
 
 def scan_by_warp(parent: Rewriter, loop: Op, lane: Value) -> Value:
-    b, copier, found = parent.b, Rewriter(parent.b), increment(loop)
+    b, copier, found = parent.b, parent.fork(), increment(loop)
     assert found is not None
     (name, item), (start, stop, initial) = found, parent.values(loop.operands)
-    copier.mapping, (identity,) = dict(parent.mapping), COMBINERS[name].identity(initial.scalar)
+    (identity,) = COMBINERS[name].identity(initial.scalar)
 
     def one_round(k: Value, carried: Value) -> list[Value]:
         def run() -> None:

@@ -26,22 +26,11 @@ _NONE = const(-1)  # the number of no buffer, no exit and no `publish`
 _OUTGROWN = const(-2)  # the exit before an iteration whose arrays would not fit their buffers
 
 
-def fork(parent: Rewriter) -> Rewriter:
-    child = Rewriter(parent.b)
-    child.mapping = dict(parent.mapping)
-    return child
-
-
 def either(r: Rewriter, condition: Value, yes: Arm, no: Arm, models: Sequence[Var]) -> Sequence[Value]:
     """An `if` whose results are like `models`, and so may be arrays."""
-    b, condition = r.b, r.b.decide(condition)
-    if isinstance(condition, Const):
+    if isinstance(condition := r.b.decide(condition), Const):
         return (yes if condition.value else no)()
-    op = b.create(ops.IF, [condition])
-    for arm in (yes, no):
-        b.fill(op, b.add_region(op), arm)
-    op.results = fork(r).define(models, op)
-    return b.append(op).results
+    return r.fork().if_else(condition, (yes, no), models)
 
 
 def _is_array(value: Value) -> bool:
@@ -170,20 +159,20 @@ class Round:
         return finish()
 
     def _finish(self) -> Sequence[Value]:
-        loop, carried, r = self.plan.loop, self.plan.carried, fork(self.host)
+        loop, carried, r = self.plan.loop, self.plan.carried, self.host.fork()
         words = self.notes.read(len(self.header), self.outcome[: len(loop.body.yields)]) if self.notes else []
         self.buffers.decode(r, carried, words[: len(carried)])
         return [*r.values(carried), r.value(counter(loop)) + self.count if loop.kind is ops.FOR else words[-1]]
 
     def _start_again(self) -> Sequence[Value]:
         assert self.notes is not None
-        loop, r = self.plan.loop, fork(self.host)
+        loop, r = self.plan.loop, self.host.fork()
         self.buffers.decode(r, loop.body.args, self.notes.read(len(self.header), loop.body.args))
         return [*r.values(self.plan.carried), r.value(counter(loop)) if loop.kind is ops.FOR else TRUE]
 
     def _resume(self, position: int, told: Sequence[Var], views: Sequence[Op], exit: Exit) -> Sequence[Value]:
         assert self.notes is not None
-        loop, r = self.plan.loop, fork(self.host)
+        loop, r = self.plan.loop, self.host.fork()
         self.buffers.decode(r, told, self.notes.read(position, told))
         r.rewrite(views)
         values: list[Value] = []
@@ -224,8 +213,7 @@ class _OnDevice(Rewriter):
     """Builds the region of the persistent launch."""
 
     def __init__(self, round: Round) -> None:
-        super().__init__(round.b)
-        self.mapping = dict(round.host.mapping)
+        super().__init__(round.b, round.host.mapping)
         self.round, self.plan, self.buffers = round, round.plan, round.buffers
         self.numbers: dict[Var, Value] = {}  # of the buffers of the arrays that are defined inside the loop
         self.cells: dict[tuple[Op | None, Var], Value] = {}  # each thread's own record of what has been published

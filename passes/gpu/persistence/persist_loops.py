@@ -13,7 +13,7 @@ from jitcore.ir.types import BOOL, I64
 from jitcore.ir.values import FALSE, TRUE, Value, Var, as_value
 from jitcore.passes.analysis.loops import counter, trip_count
 from jitcore.passes.gpu.persistence._planning import ROUND, Plan, Unfit, launches_in
-from jitcore.passes.gpu.persistence._round import Round, either, fork, has_notes
+from jitcore.passes.gpu.persistence._round import Round, either, has_notes
 from jitcore.passes.gpu.persistence._work import Estimate
 from jitcore.passes.options import Options
 
@@ -59,7 +59,7 @@ class _Persister(Rewriter):
 
     def rounds(self, estimate: Estimate, is_small: Value) -> Sequence[Value]:
         """A `loop` on the host, each pass of which is a round on the device or one iteration as it was."""
-        b, plan, loop, r = self.b, estimate.plan, estimate.plan.loop, fork(self)
+        b, plan, loop, r = self.b, estimate.plan, estimate.plan.loop, self.fork()
         is_counted, most = loop.kind is ops.FOR, as_value(ROUND // plan.steps)
         operands = self.values(loop.operands)
         # It carries the counter too, and whether it is the host's turn to look for the changes of other threads.
@@ -79,11 +79,11 @@ class _Persister(Rewriter):
             pays = b.all([pays, estimate.has_room(r)])
 
             def on_host() -> list[Value]:
-                return [*fork(r).inline(loop.body, r.values(loop.body.args)), *(i + 1 for i in args[-2:-1] if ends)]
+                return [*r.fork().inline(loop.body, r.values(loop.body.args)), *(i + 1 for i in args[-2:-1] if ends)]
 
             *carried, last = either(r, pays, lambda: Round(r, plan, count, outcome).run(), on_host, outcome)
             return [*carried, last, pays, b.apply("less", last, operands[1])] if is_counted else [*carried, pays, last]
 
         b.fill(new, new.body, one_pass)
-        new.results = fork(self).define([*loop.results, *ends, Var(BOOL)], new)
+        new.results = self.fork().define([*loop.results, *ends, Var(BOOL)], new)
         return b.append(new).results[: len(loop.results)]

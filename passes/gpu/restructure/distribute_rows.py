@@ -111,8 +111,8 @@ class _Distributor(Replacer[_Plan]):
 
 class _Pieces(Rewriter):
     def __init__(self, parent: Rewriter, plan: _Plan) -> None:
-        super().__init__(parent.b)
-        self.mapping, self.plan, self.body = dict(parent.mapping), plan, plan.loops[-1].body
+        super().__init__(parent.b, parent.mapping)
+        self.plan, self.body = plan, plan.loops[-1].body
         self.rows, self.tables = Space(self, plan.loops), dict[Var, Value]()
         self.makers = {x: op for op in self.body.ops for x in op.results}
 

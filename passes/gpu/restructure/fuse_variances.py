@@ -147,8 +147,7 @@ class _Fuser(Rewriter):
         b.loc = fuse([b.loc, late.loops[0].loc])
 
         def item(offsets: Sequence[Value]) -> Value:
-            copier = Rewriter(b)
-            copier.mapping = self.mapping | outer | space.at(offsets)
+            copier = Rewriter(b, self.mapping | outer | space.at(offsets))
             copier.rewrite(backward_slice(late.loops[-1].body, variance.item.variables()))
             return copier.value(variance.item)
 

@@ -117,8 +117,7 @@ class _Run(Rewriter):
     def __init__(
         self, parent: Rewriter, scatter: _Scatter, space: Space, steps: dict[Value, Step], *, is_last: bool
     ) -> None:
-        super().__init__(parent.b)
-        self.mapping = dict(parent.mapping)
+        super().__init__(parent.b, parent.mapping)
         self.scatter, self.space, self.steps, self.is_last = scatter, space, steps, is_last
 
     def iteration(self, *offsets: Value) -> None:
