@@ -49,10 +49,14 @@ def _jax() -> gpu.Runner:
 
         return lax.fori_loop(0, steps, step, (u, u))[1]
 
+    def recurrent_layer(state, weights, steps):
+        return lax.fori_loop(0, steps, lambda _, state: jnp.tanh(state @ weights + 0.1), state)
+
     def discount_the_diagonal(m):
         return lax.fori_loop(0, len(m), lambda i, total: 0.99 * total + m[i, i], 0.0)
 
     counted = [jax.jit(fn, static_argnums=1) for fn in (channel_flow, wave_on_a_ring)]
+    counted.append(jax.jit(recurrent_layer, static_argnums=2))
     versions = {fn.__name__: fn for fn in (*counted, jax.jit(diffuse_until_still), jax.jit(discount_the_diagonal))}
     gpu_loops.np = jnp
     return runner._replace(compile=lambda fn: versions[fn.__name__])

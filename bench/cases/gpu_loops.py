@@ -70,6 +70,13 @@ def wave_on_a_ring(u, steps):
     return u
 
 
+@program(lambda r, k: (r.random((size(64, k), 256), np.float32), r.random((256, 256), np.float32) / 100, 200))
+def recurrent_layer(state, weights, steps):
+    for _ in range(steps):
+        state = np.tanh(state @ weights + 0.1)
+    return state
+
+
 @program(lambda r, k: (r.random((size(3000, k, 2),) * 2),))
 def discount_the_diagonal(m):
     """A scalar loop that reads a few elements of a large array."""
