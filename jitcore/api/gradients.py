@@ -17,6 +17,7 @@ from jitcore.trace.core.registry import implements
 from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Traced
 from jitcore.trace.transforms import batches, custom, gradients, jacobians, trees
+from jitcore.utils import pytrees
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -72,41 +73,49 @@ def jvp(fn: Callable[..., R], primals: Sequence[Any], tangents: Sequence[Any]) -
 
 def vjp(fn: Callable[..., R], *primals: Any) -> tuple[R, Callable[[R], tuple[Any, ...]]]:
     """`fn(*primals)`, and a function from a cotangent like that result to a tuple with one for each argument."""
-    primals, evaluate, pull_back = copy.deepcopy(primals), _applier(_value, fn), _applier(_value_and_pull_back, fn)
-    value, numbers, logs = evaluate(fn, primals)
-    expected = [np.array(x) for x in numbers]
-
-    def are_expected(numbers: Sequence[Any]) -> bool:
-        return all(np.array_equal(*pair, equal_nan=True) for pair in zip(numbers, expected, strict=True))
-
-    def is_unchanged(numbers: Sequence[Any]) -> bool:
-        """Two programs may round differently. The first can be asked again only if it draws nothing."""
-        return all(map(_is_close, numbers, expected)) if logs else are_expected(evaluate(fn, primals)[1])
+    evaluate, pull_back, agree = (_applier(caller, fn) for caller in (_value, _value_and_pull_back, _agree))
+    # A deep copy would cut a PyTorch tensor off from autograd's graph.
+    clones = {id(x): x.clone() for x in pytrees.leaves(primals) if getattr(x, "requires_grad", False)}
+    primals = copy.deepcopy(primals, clones)
+    value, expected, logs = evaluate(fn, primals)
 
     def pullback(cotangent: R) -> tuple[Any, ...]:
-        numbers, found = pull_back(fn, primals, logs, cotangent)
-        if not (are_expected(numbers) or is_unchanged(numbers)):
+        is_unchanged, found = pull_back(fn, primals, logs, expected, cotangent)
+        if not is_unchanged and not logs:  # two programs may round differently, so the first is asked again
+            is_unchanged = agree(evaluate(fn, primals)[1], expected, False)
+        if not is_unchanged:
             raise RuntimeError(gradients.HAS_CHANGED)
         return tuple(found)
 
     return value, pullback
 
 
-def _is_close(number: Any, expected: np.ndarray) -> bool:
-    margin = np.finfo(expected.dtype).eps ** 0.5 if expected.dtype.kind in "fc" else 0
-    return np.shape(number) == expected.shape and np.allclose(np.array(number), expected, margin, margin, True)
+# These are compiled, so the arrays may be any library's, on any device.
 
 
 def _value(fn: Callable[..., Any], primals: tuple[Any, ...]) -> tuple[Any, Any, Any]:
     value, _, logs = _vjp_with_logs(None, fn, *primals)
-    return value, _numbers_in(value), logs
+    return value, _copies_of_numbers(value), logs
 
 
 def _value_and_pull_back(
-    fn: Callable[..., Any], primals: tuple[Any, ...], logs: Any, cotangent: Any
-) -> tuple[Any, Any]:
+    fn: Callable[..., Any], primals: tuple[Any, ...], logs: Any, expected: Any, cotangent: Any
+) -> tuple[bool, Any]:
+    """A function that draws cannot be asked again, so rounding must be allowed for."""
     value, pullback, _ = _vjp_with_logs(logs, fn, *primals)
-    return _numbers_in(value), pullback(cotangent)
+    return _agree(_copies_of_numbers(value), expected, len(logs) > 0), pullback(cotangent)
+
+
+def _copies_of_numbers(tree: Any) -> tuple[Any, ...]:
+    return tuple([np.array(x) for x in _numbers_in(tree)])
+
+
+def _agree(these: Sequence[Any], those: Sequence[Any], roughly: bool) -> bool:
+    are_same = len(these) == len(those)
+    for x, y in zip(these, those):  # noqa: B905
+        margin = np.finfo(y.dtype).eps ** 0.5 if roughly and y.dtype.kind in "fc" else 0
+        are_same = are_same and x.shape == y.shape and bool(np.isclose(x, y, margin, margin, True).all())
+    return are_same
 
 
 def stop_gradient(x: R) -> R:

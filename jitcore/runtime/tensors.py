@@ -18,10 +18,6 @@ class RequiresGrad(TypeError):
 def address_of_plain(tensor: Any) -> int:
     """The address of the tensor's first element. Raises TypeError if it is more than plain memory."""
     torch = sys.modules["torch"]
-    if tensor.requires_grad and torch.is_grad_enabled():
-        raise RequiresGrad(
-            "autograd cannot follow this tensor here: pass it to a jitted function as an argument, or detach it"
-        )
     forward = torch.autograd.forward_ad
     if getattr(forward, "_current_level", 0) >= 0 and forward.unpack_dual(tensor).tangent is not None:
         raise TypeError(
@@ -38,6 +34,10 @@ def address_of_plain(tensor: Any) -> int:
         has_memory = False
     if not has_memory or tensor.is_nested:
         raise TypeError("this tensor has no plain memory: it is sparse, nested or freed, or torch.func has wrapped it")
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise RequiresGrad(
+            "autograd cannot follow this tensor here: pass it to a jitted function as an argument, or detach it"
+        )
     return address
 
 

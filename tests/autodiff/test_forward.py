@@ -167,6 +167,12 @@ def test_draws_do_not_hide_a_change_since_vjp(changed):
         pullback(1.0)
 
 
+def test_a_pullback_from_python_can_be_batched():
+    x = sample(3)
+    (rows,) = jitcore.vmap(jitcore.vjp(np.cumprod, x)[1])(np.eye(3))
+    np.testing.assert_allclose(rows, differences(np.cumprod, x), atol=1e-8)
+
+
 def test_a_pullback_is_differentiated_in_its_turn():
     def fn(x):
         pullback = jitcore.vjp(np.fft.rfft, x)[1]

@@ -33,6 +33,15 @@ def test_as_on_the_cpu(device):
     np.testing.assert_allclose(np.asarray(found), interpreted(transformed)(x), rtol=1e-9)
 
 
+def test_vjp_from_python_leaves_its_arrays_on_the_device(device, monkeypatch):
+    """CuPy's and PyTorch's refuse to become NumPy's."""
+    x = jitcore.to_device(V)
+    with monkeypatch.context() as patch:
+        patch.setattr(type(x), "__array__", lambda *args, **keywords: pytest.fail("copied to the host"))
+        (found,) = jitcore.vjp(lambda x: x * x, x)[1](x)
+    np.testing.assert_allclose(np.asarray(found), 2 * V * V)
+
+
 @pytest.fixture
 def on_gpu(gpu, monkeypatch):
     """Even the smallest kernels of a loop are launched."""

@@ -123,7 +123,8 @@ def test_tensors_that_are_more_than_their_memory_are_refused():
             f(torch.autograd.forward_ad.make_dual(x, x))
     with pytest.raises(TypeError, match="a Wrapper decides for itself"):
         f(torch.Tensor._make_wrapper_subclass(Wrapper, (2,)))
-    for call in (lambda: f(x.to_sparse()), lambda: f(freed), lambda: torch.func.vmap(f)(x)):
+    transformed = (lambda: torch.func.vmap(f)(x), lambda: torch.func.jacrev(f)(x))
+    for call in (lambda: f(x.to_sparse()), lambda: f(freed), *transformed):
         with pytest.raises(TypeError, match="no plain memory"):
             call()
     assert f(torch.nn.Parameter(x, requires_grad=False)).tolist() == [2, 2]
@@ -142,3 +143,10 @@ def test_only_the_changed_items_are_written_back():
     state, items = {"w": torch.zeros(1), "g": torch.ones(1)}, [torch.ones(1), None]
     jitcore.jit(step)(state, items)
     assert (state, items) == ({"w": torch.tensor([2.0]), "other": 1}, [torch.ones(1), "theirs", torch.tensor([2.0])])
+
+
+def test_autograd_follows_a_pullback():
+    x = torch.tensor([1.0, 2.0], dtype=torch.float64, requires_grad=True)
+    (slopes,) = jitcore.vjp(lambda y: y**3, x * 1)[1](torch.ones(2, dtype=torch.float64))
+    slopes.sum().backward()
+    assert x.grad.tolist() == [6, 12]

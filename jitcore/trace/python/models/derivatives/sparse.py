@@ -34,7 +34,8 @@ def construct(format: str, given: Any, shape: Any = None, dtype: Any = None) -> 
     values = np.asarray(given[0], dtype)
     if len(given) == 3:
         return compressed(format, values, np.asarray(given[1]), np.asarray(given[2]), shape)
-    return _checked(values if format == "coo" else values.copy(), *given[1], shape)
+    rows, columns = given[1]
+    return _checked(values if format == "coo" else values.copy(), rows, columns, shape)
 
 
 def compressed(format: str, data: Any, indices: Any, indptr: Any, shape: Any) -> Entries:
@@ -44,7 +45,8 @@ def compressed(format: str, data: Any, indices: Any, indptr: Any, shape: Any) ->
     lines, positions = np.repeat(np.arange(count), np.diff(indptr)), indices[: indptr[-1]]
     if shape is None:
         shape = (int(positions.max()) + 1, count) if axis else (count, int(positions.max()) + 1)
-    return _checked(data[: indptr[-1]], *((positions, lines) if axis else (lines, positions)), shape)
+    rows, columns = (positions, lines) if axis else (lines, positions)
+    return _checked(data[: indptr[-1]], rows, columns, shape)
 
 
 def _checked(values: Any, rows: Any, columns: Any, shape: Any) -> Entries:
