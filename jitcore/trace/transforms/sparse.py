@@ -126,8 +126,10 @@ def _assembled(x: Traced) -> Traced:
 
 def _plain(x: Traced) -> Traced:
     """As the models take it. An override gets real lists, which traced code has no use for."""
-    if type(x) in (list, tuple):
-        return new_list(map(_plain, x)) if isinstance(x, list) else tuple(map(_plain, x))
+    if isinstance(x, list):
+        return new_list(map(_plain, x))
+    if type(x) is tuple:
+        return tuple(map(_plain, x))
     return x.entries if isinstance(x := _assembled(x), Assembled) else x
 
 
