@@ -28,7 +28,7 @@ GATHERS = {  # with the shapes of the table and of the keys
     "a small table": (lambda table, keys: table[keys], (200,), (100_000,)),
     "a large table": (lambda table, keys: table[keys], (1 << 20,), (300_000,)),
     "the corners of a mesh": (lambda table, keys: table[keys], (1 << 19, 2), (50_000, 3)),
-    "rows": (lambda table, keys: table[keys], (300, 40), (8000,)),
+    "rows": (lambda table, keys: table[keys], (300, 40), (9000,)),
     "within rows": (lambda table, keys: np.take_along_axis(table, keys, 1), (400, 200), (400, 300)),
 }
 

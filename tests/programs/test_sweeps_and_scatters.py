@@ -44,8 +44,8 @@ def test_rows_are_updated_in_order_on_any_number_of_threads():
     rng = np.random.default_rng(0)
     arguments = (
         rng.random((300, 40), np.float32),
-        rng.integers(-300, 300, (90, 80)),
-        rng.random((90, 80, 40), np.float32),
+        rng.integers(-300, 300, (110, 80)),
+        rng.random((110, 80, 40), np.float32),
     )
     for count in (1, 3):
         with thread_count(count):

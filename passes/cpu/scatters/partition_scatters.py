@@ -30,7 +30,7 @@ _SAMPLE = 256  # iterations that show whether the owners would share the work
 _LEAST_UPDATES = 1 << 18  # of single elements
 _LONG_ROW, _LEAST_LONG_ROWS = 32, 256  # such a row is work enough for a thread even where the table is in the cache
 # The more threads, the smaller a table they gain on: its size, times so many threads at most, must fill so many caches.
-_MOST_THREADS, _LEAST_CACHES = 8, 3
+_MOST_THREADS, _LEAST_CACHES = 8, 6
 
 
 class _Plan(NamedTuple):
@@ -125,13 +125,13 @@ def _thresholds(plan: _Plan, threads: Value, options: Options) -> Iterator[_Thre
     """The cases in which threads pay: long rows, or else short ones that would miss the cache of one core."""
     table, trips = plan.table.array, [trip_count(loop) for loop in plan.loops]
     updates = product(trips) * plan.width
-    cases = [[(plan.width, _LONG_ROW), (table.shape[plan.axis], _LEAST_LONG_ROWS), (updates, _LEAST_UPDATES)]]
+    long_rows = [(plan.width, _LONG_ROW), (table.shape[plan.axis], _LEAST_LONG_ROWS)]
+    cases = [[*long_rows, (updates * threads, 4 * _LEAST_UPDATES)]]  # they are updated in vectors, so are soon done
     if not plan.writes_elsewhere:
-        caches = _LEAST_CACHES * options.machine.l2_bytes
-        cases.append([(byte_size(table) * threads, caches), (updates, _LEAST_UPDATES)])
+        cases.append([(byte_size(table) * threads, _LEAST_CACHES * options.machine.l2_bytes)])
+    counts = [(count, 1) for count in trips]  # two negative ones must not make a positive product
     for sizes in cases:
-        # Two negative counts must not make a positive one.
-        yield [(size, max(options.at_scale(least), 1)) for size, least in sizes] + [(count, 1) for count in trips]
+        yield [(n, max(options.at_scale(least), 1)) for n, least in (*sizes, (updates, _LEAST_UPDATES))] + counts
 
 
 def _may_reach(thresholds: _Thresholds) -> bool:
