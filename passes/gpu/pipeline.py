@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from jitcore.passes.array.alias_analysis import alias_analysis
+from jitcore.passes.array.bound_streams import bound_streams
 from jitcore.passes.array.fold_reshapes import fold_reshapes
 from jitcore.passes.array.fuse_add_matmul import fuse_add_matmul
 from jitcore.passes.array.fuse_producers import fuse_producers
@@ -36,6 +37,7 @@ from jitcore.passes.loop.fuse_loops import fuse_loops
 from jitcore.passes.loop.split_column_nests import split_column_nests
 from jitcore.passes.loop.unroll import unroll
 from jitcore.passes.lower.lower_searches import lower_searches_for_gpu
+from jitcore.passes.lower.lower_streams import lower_streams_for_gpu
 from jitcore.passes.lower.lower_to_loops import lower_to_loops
 from jitcore.passes.lower.outline_kernels import outline_kernels
 from jitcore.passes.lower.predicate_masks import predicate_masks
@@ -65,6 +67,7 @@ GPU_PIPELINE: list[Pass] = [
     cse,  # before fusion, so that a mean computed twice is seen to be one
     dce,
     lower_routines_for_gpu,  # before fusion too, which their loops take part in
+    bound_streams,  # likewise, since a map with a check in it does not fuse
     alias_analysis,  # only shows its findings, here where fusion is about to rely on them
     fuse_producers,
     cse,
@@ -86,6 +89,7 @@ GPU_PIPELINE: list[Pass] = [
     cse,  # forwards what fusion stores and loads again at once
     peephole,
     dce,
+    lower_streams_for_gpu,  # once all that reads one has become a single loop
     # Forms that many threads can run. Reductions need no reordering: a thread for each column reads row by row.
     perfect_stages,
     fuse_variances,

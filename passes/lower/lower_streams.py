@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
+from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Effects, stream
 from jitcore.ir.rewriter import Replacer
@@ -23,13 +24,28 @@ _MakeSlab = Callable[[Value], tuple[Value, Value]]  # from its number to its fir
 
 def lower_streams(function: Function, options: Options) -> Function:
     """Leaves no `stream`. One that is not read by a single loop over its rows is computed whole, where it stood."""
+    return _lower(function, options.at_scale(stream.SLAB), lambda loop: True)
+
+
+def lower_streams_for_gpu(function: Function, options: Options) -> Function:
+    """The same, with slabs that are worth the launches."""
+    return _lower(function, options.at_scale(stream.GPU_SLAB), _has_parallel_work)
+
+
+def _has_parallel_work(loop: Op) -> bool:
+    """Any other loop, such as a scan, must stay whole for later passes to spread it over threads."""
+    return loop.kind is ops.FORALL or any(op.kind is ops.FORALL and not op.results for op in loop.body.ops)
+
+
+def _lower(function: Function, slab: int, may_cut: Callable[[Op], bool]) -> Function:
     streams = [op for op in function.body.walk() if op.kind is stream.STREAM]
     if not streams:
         return function
     readers = dict[Op, Op]()
     for source, loop in _pairs(function.body, Usage(function), Aliases(function)):
-        readers.setdefault(loop, source)
-    return _Lowerer(streams, readers, options.at_scale(stream.SLAB)).run(function)
+        if may_cut(loop) and interval(product(source.result.array.shape))[1] > 2 * slab:
+            readers.setdefault(loop, source)
+    return _Lowerer(streams, readers, slab).run(function)
 
 
 def _pairs(region: Region, usage: Usage, aliases: Aliases) -> Iterator[tuple[Op, Op]]:
@@ -99,7 +115,7 @@ class _Lowerer(Replacer[None]):
         if loop.kind is ops.FORALL:
             return self._combined(loop, count, make_slab)
         row = next(op.operands[1] for op in loop.walk() if source.result in op.operands)
-        return self._continued(loop, row - counter(loop), count, make_slab)
+        return self._continued(source, loop, row - counter(loop), count, make_slab)
 
     def _combined(self, loop: Op, count: Value, make_slab: _MakeSlab) -> Sequence[Value]:
         """A `forall` for each slab, and one over their partial results."""
@@ -116,7 +132,7 @@ class _Lowerer(Replacer[None]):
         b.serial(0, count, one)
         return b.forall(0, count, lambda k: [b.load(x, [k]) for x in partials], names) if names else []
 
-    def _continued(self, loop: Op, offset: Value, count: Value, make_slab: _MakeSlab) -> Sequence[Value]:
+    def _continued(self, source: Op, loop: Op, offset: Value, count: Value, make_slab: _MakeSlab) -> Sequence[Value]:
         """A `for` for each slab, which goes on from the last. Its counter plus `offset` is the row that it reads."""
         b, (start, stop, *initial) = self.b, self.values(loop.operands)
 
@@ -126,6 +142,7 @@ class _Lowerer(Replacer[None]):
             return self.copy(loop, [*span, *carried])
 
         outer = b.create(ops.FOR, [ZERO, count, *initial])
+        outer.loc = source.loc  # it is not one of the user's loops
         outer.regions.append(Region([Var(I64, outer), *self.define(loop.body.args[1:], outer)]))
         b.fill(outer, outer.body, one)
         outer.results = self.define(loop.results, outer)

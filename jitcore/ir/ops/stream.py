@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jitcore.ir.interpreter import Machine
 
 SLAB = 1 << 20  # elements: 16 threads are much slower with fewer, and more would leave the caches
+GPU_SLAB = 1 << 27  # there the host waits for each slab, and NumPy draws its last few numbers
 
 
 class Stream(OpKind):

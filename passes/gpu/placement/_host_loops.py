@@ -24,7 +24,7 @@ def _is_statement(op: Op) -> bool:
 
 
 def _directs_kernels(op: Op) -> bool:
-    calls_python = op.kind is ops.LOOP and bool(ops.effects_of(op) & ops.Effects.OUTSIDE)
+    calls_python = op.kind in (ops.FOR, ops.LOOP) and bool(ops.effects_of(op) & ops.Effects.OUTSIDE)
     return op.kind is ops.IF or calls_python or (op.kind is not ops.FORALL and _is_statement(op))
 
 
@@ -36,4 +36,4 @@ def outermost_serial(region: Region, *, repeated: bool = False) -> Iterator[Op]:
             yield op
         if _directs_kernels(op):
             for inner in op.regions:
-                yield from outermost_serial(inner, repeated=repeated or op.kind.is_loop)
+                yield from outermost_serial(inner, repeated=repeated or (op.kind.is_loop and _is_statement(op)))

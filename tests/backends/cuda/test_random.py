@@ -6,8 +6,11 @@ import pytest
 import jitcore
 from examples.dropout import dropout
 from jitcore.driver import dispatcher, host_trips
+from jitcore.ir.ops import stream
+from jitcore.ir.values import ZERO
+from jitcore.passes.lower import lower_streams
 from jitcore.trace.boundary.size_policy import SizeHistory
-from jitcore.trace.numpy.random import fused_draws, twister_draws, twister_rounds
+from jitcore.trace.numpy.random import chunked_draws, fused_draws, twister_draws, twister_rounds
 from tests.backends.cuda.conftest import missing_gpu
 from tests.passes.routines.checking import library_calls
 from tests.support.compare import assert_matches
@@ -64,6 +67,52 @@ def test_one_block_runs_a_random_state(short_draws):
     assert ".shared" in compiled.explain(rng).kernels[0].assembly
 
 
+def price(rng, n):
+    return np.maximum(np.exp(rng.normal(0, 0.2, n)) - 1, 0).mean()
+
+
+def bootstrap(rng, n):
+    return np.arange(7.0)[rng.integers(0, 7, (n // 3, 3))].sum(axis=1)
+
+
+def time_steps(rng, n):
+    shocks, y = rng.exponential(2, (n // 50, 50)), np.ones(50)
+    for t in range(len(shocks)):
+        y = y * 0.5 + shocks[t]
+    return y
+
+
+@pytest.fixture
+def small_slabs(short_draws, monkeypatch):
+    monkeypatch.setattr(stream, "SLAB", 1)
+    monkeypatch.setattr(stream, "GPU_SLAB", 512)
+    monkeypatch.setattr(chunked_draws, "FEWEST", 400)
+    monkeypatch.setattr(lower_streams, "_FEWEST_ROWS", 1)
+
+
+def test_slabs_are_drawn_on_the_device(small_slabs):
+    args = with_spares(np.random.default_rng), 600
+    compiled = jitcore.jit(bootstrap, strict=True, device="cuda", cache=False)
+    *_, left_of_first, second = library_calls(compiled, bootstrap, *args)
+    assert left_of_first < 8 * 128
+    assert second == 8 * (600 - 510)
+
+
+@pytest.mark.parametrize("fn", [bootstrap, time_steps])
+def test_no_array_of_all_the_numbers_exists(fn, simulator, small_slabs, monkeypatch):
+    """NumPy draws each slab here, which is quicker."""
+    blocks, find = [], simulator.pointer
+
+    def pointer(*args):
+        blocks.append(find(*args))
+        return blocks[-1]
+
+    monkeypatch.setattr(chunked_draws, "fill", lambda *args: ZERO)
+    monkeypatch.setattr(simulator, "pointer", pointer)
+    assert_matches(fn, np.random.default_rng(0), 1500, exact=True, device="cuda", cache=False)
+    assert max(len(memory) for memory, *_ in blocks) < 8 * 1500 / 2
+
+
 def of_a_generator(rng, x):
     return rng.integers(-3, 100, len(x), np.int8), rng.integers(-(2**62), 2**63 - 1, len(x)), rng.random(out=x)
 
@@ -72,11 +121,17 @@ def of_a_random_state(rng, x):
     return rng.normal(1, 2.5, len(x)), rng.exponential(2, len(x)), rng.randint(-3, 70, len(x), np.int8)
 
 
+def lognormals(rng, x):
+    """Some overflow, and some are subnormal."""
+    return rng.lognormal(0.3, 300, len(x)), rng.lognormal(x - 1, 0.5, (2, len(x)))
+
+
 @pytest.mark.parametrize(
     ("draws", "make"),
     [
         (of_a_generator, np.random.default_rng),
         pytest.param(of_a_random_state, np.random.RandomState, marks=compiles_legacy),
+        pytest.param(lognormals, np.random.RandomState, marks=compiles_legacy),
     ],
 )
 def test_long_draws_stay_on_the_device(draws, make, monkeypatch):
@@ -99,3 +154,10 @@ def test_the_functions_of_np_random_in_a_loop(gpu):
         return x, np.random.randint(3 << 40, size=x.shape), np.random.randint(0, 2, x.shape, bool), np.random.rand()
 
     assert_matches(walk, np.zeros((1501, 601)), exact=True, device="cuda", cache=False)
+
+
+@pytest.mark.parametrize("fn", [price, bootstrap, time_steps])
+def test_long_slabs(fn, gpu, monkeypatch):
+    monkeypatch.setattr(stream, "SLAB", 1)
+    monkeypatch.setattr(stream, "GPU_SLAB", 100_001)
+    assert_matches(fn, with_spares(np.random.default_rng), 450_000, loose=True, device="cuda", cache=False)

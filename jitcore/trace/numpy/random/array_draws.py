@@ -12,6 +12,7 @@ from typing import TypeGuard
 
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.ops import stream
+from jitcore.ir.terms import Term
 from jitcore.ir.types import I64
 from jitcore.ir.values import EXTENT, TRUE, ZERO, Value, Var, dense, product
 from jitcore.runtime.random.distributions import BY_EXTENTS, by_name
@@ -19,7 +20,7 @@ from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Opaque, Traced, number
 from jitcore.trace.numpy.core import arrays, memory_order
-from jitcore.trace.numpy.random import chunked_draws, distributions, fused_draws, generators, twister_draws
+from jitcore.trace.numpy.random import chunked_draws, distributions, fused_draws, generators, libm, twister_draws
 from jitcore.trace.numpy.random.arguments import is_count, is_few
 from jitcore.trace.numpy.random.distributions import Distribution
 from jitcore.trace.numpy.random.scalar_draws import Draw
@@ -121,11 +122,19 @@ def _drawn(
         is_ours = b.all([distribution.is_valid, b.apply("greater_equal", count, fewest)])
         (done,) = b.branch(is_ours, lambda: [fill(distribution, flat)], lambda: [ZERO])
         left = b.clamp(count - done, 0, count)
+        if distribution.is_exponent:
+            _exponentiate(flat, count - left)
         rest = arrays.asarray(by_numpy(left))
         b.forall(0, left, lambda i: b.store(arrays.load(rest, [i]), flat.value, [count - left + i]))
         return shaped(flat, shape)
 
     return _streamed(distribution, shape, stored) if _may_stream(distribution, shape) else stored(shape)
+
+
+def _exponentiate(flat: Array, count: Value) -> None:
+    b = builder()
+    power = libm.exponentials([count], lambda i: Term(b, arrays.load(flat, [i])))
+    b.forall(0, count, lambda i: b.store(power(i).value, flat.value, [i]))
 
 
 def _may_stream(distribution: Distribution, shape: arrays.Shape) -> bool:
@@ -134,7 +143,7 @@ def _may_stream(distribution: Distribution, shape: arrays.Shape) -> bool:
     NumPy drops what a draw of narrow integers leaves of its last 32 bits, so two such draws do not make a longer one.
     """
     trace = current()
-    is_plain = not (trace.differentiating or trace.handlers or trace.inputs.sizes.on_device)
+    is_plain = not (trace.differentiating or trace.handlers)
     return is_plain and distribution.unit.dtype.itemsize >= 4 and interval(product(shape))[1] > 2 * stream.SLAB
 
 

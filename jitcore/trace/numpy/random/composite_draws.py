@@ -17,7 +17,7 @@ from jitcore.trace.core.context import builder
 from jitcore.trace.core.errors import require
 from jitcore.trace.core.values import Array, Opaque, Operand, Traced, is_operand, is_static, number
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.random import array_draws, generators, scalar_draws
+from jitcore.trace.numpy.random import array_draws, generators, libm, scalar_draws
 from jitcore.trace.numpy.random.arguments import is_count, is_few, is_vector
 from jitcore.trace.numpy.random.scalar_draws import Draw
 
@@ -40,12 +40,13 @@ class _Scaled(NamedTuple):
     defaults: Mapping[str, float]  # of the parameters. The last may not be negative, unless it is the top of a range.
     standard: str
     formula: Callable[..., Term]  # of the standard number and the parameters
+    is_exponent: bool = False  # whether the result is rather the exponential of that
 
 
 _SCALED = {
     "normal": _Scaled({"loc": 0.0, "scale": 1.0}, "standard_normal", lambda z, loc, scale: loc + scale * z),
     "lognormal": _Scaled(
-        {"mean": 0.0, "sigma": 1.0}, "standard_normal", lambda z, mean, sigma: (mean + sigma * z).lanewise_exp()
+        {"mean": 0.0, "sigma": 1.0}, "standard_normal", lambda z, mean, sigma: mean + sigma * z, is_exponent=True
     ),
     "exponential": _Scaled({"scale": 1.0}, "standard_exponential", lambda x, scale: scale * x),
     "uniform": _Scaled({"low": 0.0, "high": 1.0}, "random", lambda u, low, high: low + (high - low) * u),
@@ -84,9 +85,12 @@ def _scaled(rng: Opaque | None, draw: Draw, scaled: _Scaled, given: Mapping[str,
         _require_not_negative(parameters[-1], [*scaled.defaults][-1])
     arrays.require_broadcast(own, shape)
     readers = [arrays.reader(x, shape, F64) for x in (arrays.asarray(draw(scaled.standard, sizes)), *parameters)]
-    return arrays.generate(
-        F64.dtype, shape, lambda *at: scaled.formula(*(Term(builder(), read(*at)) for read in readers)).value
-    )
+
+    def moved(*at: Value) -> Term:
+        return scaled.formula(*(Term(builder(), read(*at)) for read in readers))
+
+    element = libm.exponentials(shape, moved) if scaled.is_exponent else moved
+    return arrays.generate(F64.dtype, shape, lambda *at: element(*at).value)
 
 
 def _require_range(*bounds: Operand, is_legacy: bool) -> None:

@@ -34,6 +34,7 @@ class Distribution(NamedTuple):
     finish: Callable[[Term], Term] = lambda x: x
     largest: Term | None = None  # of the standard integers, which start at 0. Its type is that of the `unit`.
     bounds: tuple[Value, ...] = ()  # of a `range` that holds the results, if they could be indices
+    is_exponent: bool = False  # whether the result is rather the exponential of what `finish` gives
 
     @property
     def unit(self) -> ScalarType:
@@ -64,8 +65,7 @@ def normal(loc: Traced = 0.0, scale: Traced = 1.0) -> Distribution:
 
 
 def lognormal(mean: Traced = 0.0, sigma: Traced = 1.0) -> Distribution:
-    exponent = normal(mean, sigma)
-    return exponent._replace(finish=lambda x: exponent.finish(x).lanewise_exp())
+    return normal(mean, sigma)._replace(is_exponent=True)
 
 
 def standard_exponential(dtype: Traced = float, method: Traced = "zig") -> Distribution:

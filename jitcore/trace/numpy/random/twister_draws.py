@@ -20,7 +20,7 @@ from jitcore.runtime.random.mersenne_twister import WORDS
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.values import Array, Opaque, number
-from jitcore.trace.numpy.random import libm_log
+from jitcore.trace.numpy.random import libm
 from jitcore.trace.numpy.random.attempts import rounded
 from jitcore.trace.numpy.random.distributions import U32, U64, Distribution
 from jitcore.trace.numpy.random.twister_rounds import Attempts, CpuRounds, GpuRounds, Rounds, WordAt
@@ -83,7 +83,7 @@ def _exponentials(rounds: Rounds, first: Value, finish: Finish) -> Value:
     """By inversion. The rounds store fractions, which threads then replace."""
     b, out, done = rounds.b, rounds.out, _fractions(rounds, first, lambda u: 1 - u)
     count = b.clamp(done - first, 0, out.array.shape[0])
-    log = libm_log.logarithms(count, lambda k: Term(b, b.load(out, [first + k])))
+    log = libm.logarithms([count], lambda k: Term(b, b.load(out, [first + k])))
     b.forall(0, count, lambda k: b.store(finish(-log(k)).value, out, [first + k]))
     return done
 
@@ -110,7 +110,7 @@ def _normals(rounds: Rounds, first: Value, finish: Finish) -> Value:
 
     done = rounds.run(Attempts(128, 2, point, is_inside, math.pi / 4), first)
     pairs = b.apply("floor_divide", b.clamp(done - first, 0, out.array.shape[0]), 2)
-    log = libm_log.logarithms(pairs, lambda k: _square(*stored(k)))
+    log = libm.logarithms([pairs], lambda k: _square(*stored(k)))
     b.forall(0, pairs, scale)
     return done
 
