@@ -15,7 +15,7 @@ from jitcore.passes.options import Options
 from jitcore.passes.simplify.cse import cse
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace
-from tests.autodiff.differences import check_both_modes, check_gradient, compiled, sample
+from tests.autodiff.differences import check_both_modes, check_gradient, compiled, sample, symbolic
 from tests.support.interpreted import interpreted
 
 la, fft = np.linalg, np.fft
@@ -304,6 +304,10 @@ def test_sparse_matrices_that_do_not_fit(build):
     for fn in (build, interpreted(jitcore.grad(lambda v: build(v).sum()))):
         with pytest.raises(ValueError):
             fn(V)
+
+
+def test_quantiles_that_skip_nan_have_another_rule_for_unknown_sizes():
+    check_both_modes(*CASES["skipping NaN"], run=symbolic)
 
 
 def test_compiled_for_any_size():

@@ -8,7 +8,7 @@ import jitcore
 from jitcore.autodiff.reverse import checkpoints
 from jitcore.passes.gpu.placement import choose_device
 from tests.autodiff import generated, test_custom, test_programs, test_rules, test_singular_points
-from tests.autodiff.differences import check_both_modes, check_gradient, sample
+from tests.autodiff.differences import check_both_modes, check_gradient, compiled, sample
 from tests.autodiff.programs import PROGRAMS
 from tests.autodiff.test_arrays import EXPRESSIONS
 from tests.autodiff.test_kernels import GATHERS, gradient_of_gather
@@ -55,6 +55,10 @@ def test_routine(name, on_gpu):
     fn, *args = CASES[name]
     squares = lambda *args: tuple([x * np.conj(x) for x in fn(*args)])  # noqa: E731
     check_both_modes(squares if name in ("eigh", "svd", "full factors") else fn, *args, run=on_gpu)
+
+
+def test_quantiles_that_skip_nan_for_unknown_sizes(on_gpu):
+    check_both_modes(*CASES["skipping NaN"], run=lambda fn: compiled(fn, device="cuda", size_optimizations=False))
 
 
 @pytest.mark.parametrize("name", EXPRESSIONS)
@@ -106,8 +110,8 @@ def test_checkpoints(on_gpu, monkeypatch):
 @pytest.mark.parametrize("name", GATHERS)
 def test_the_gradient_of_a_gather_has_the_same_bits_on_every_run(name, on_gpu):
     gradient, args, expected = gradient_of_gather(name)
-    compiled, args = on_gpu(gradient), [jitcore.to_device(x) for x in args]
-    first, *others = (np.asarray(compiled(*args)) for _ in range(5))
+    run, args = on_gpu(gradient), [jitcore.to_device(x) for x in args]
+    first, *others = (np.asarray(run(*args)) for _ in range(5))
     np.testing.assert_allclose(first, expected, atol=1e-11)
     np.testing.assert_array_equal(others, [first] * 4)
 
