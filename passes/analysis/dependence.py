@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of
-from jitcore.ir.analysis.ranges import Facts, interval
+from jitcore.ir.analysis.ranges import Facts, fits_int64, interval
 from jitcore.ir.graph import Op, producer
 from jitcore.ir.ops import Access, Effects
 from jitcore.ir.ops.elementwise import Pure
-from jitcore.ir.values import ZERO, Const, Value, Var, age, polynomial
+from jitcore.ir.values import ZERO, Const, Index, Value, Var, age, polynomial
 from jitcore.passes.analysis.loops import defined_in, is_free_of
 
 _MAX_BOUNDS = 4
@@ -224,14 +224,27 @@ def read_by(sequence: Iterable[Op]) -> set[Var]:
     return {buffer_of(access.array) for access in accesses_in(sequence) if not access.writes}
 
 
+def may_have_overflowed(values: Iterable[Value]) -> bool:
+    """Whether one is computed from an index expression that may not fit 64 bits, unless some test has passed.
+
+    Scalar ops move ahead of such tests, so their ranges then mislead: `minimum(3*k, 9)` may be negative for `k >= 0`.
+    """
+    pending, seen = [x for value in values for x in value.variables()], set[Var]()
+    while pending:
+        variable = pending.pop()
+        if variable not in seen and (op := variable.owner) is not None and isinstance(op.kind, Pure):
+            if any(isinstance(x, Index) and not fits_int64(x) for x in op.operands):
+                return True
+            seen.add(variable)
+            pending += op.uses()
+    return False
+
+
 def provably_in_range(access: Access) -> bool:
     """Whether the access is safe wherever its indices are defined, whatever checks have run."""
     facts, array = Facts(), buffer_of(access.array)
     if access.at is None or (array.owner is not None and array.owner.kind.alias is not ops.Alias.FRESH):
         return False  # a joined array may be undefined on this path
     shape = access.array.array.shape
-    return all(facts.nonnegative(i) and facts.at_most(i + 1, n) for i, n in zip(access.at, shape, strict=True))
-
-
-def any_alias(first: Iterable[Var], second: set[Var], aliases: Aliases) -> bool:
-    return aliases.may_any_alias(tuple(first), second)
+    fits = all(facts.nonnegative(i) and facts.at_most(i + 1, n) for i, n in zip(access.at, shape, strict=True))
+    return fits and not may_have_overflowed(access.at)

@@ -13,7 +13,7 @@ from jitcore.ir.graph import Function, Op, Region, producer
 from jitcore.ir.ops import Effects
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import ONE, ZERO, Value, Var, const, dense
-from jitcore.passes.analysis.dependence import extremes, read_by, written_by
+from jitcore.passes.analysis.dependence import extremes, may_have_overflowed, read_by, written_by
 from jitcore.passes.analysis.loops import backward_slice, counter, defined_in, is_free_of, trip_count
 from jitcore.passes.options import Options
 from jitcore.passes.simplify.licm import licm
@@ -54,11 +54,15 @@ def block_vector_products(function: Function, options: Options) -> Function:
     The iterations keep their order, and each reads its row of the result. Their vectors are computed ahead, so
     they must not depend on what the loop changes. Must run before producer fusion, while a product is its own `map`.
     """
-    loops = [loop for loop in _loops(function.body) if any(map(_as_product, loop.body.ops))]
-    if not loops:
+    if not _loops_with_products(function):
         return function
-    aliases = Aliases(licm(function, options))
+    function = licm(function, options)
+    aliases, loops = Aliases(function), _loops_with_products(function)
     return _Blocker({loop: plan for loop in loops if (plan := _plan(loop, aliases, options))}, options).run(function)
+
+
+def _loops_with_products(function: Function) -> list[Op]:
+    return [loop for loop in _loops(function.body) if any(map(_as_product, loop.body.ops))]
 
 
 def _loops(region: Region) -> Iterator[Op]:
@@ -112,6 +116,7 @@ def _plan(loop: Op, aliases: Aliases, options: Options) -> Plan:
                 counter(loop) in used
                 and used.isdisjoint(loop.body.args[1:])
                 and all(x.kind is ops.CHECK for x in checks)
+                and not (checks and may_have_overflowed([*found.corner, found.width, trip_count(found.total)]))
                 and all(ops.effects_of(x) <= Effects.READS for x in (*needed, op))
                 and not aliases.may_any_alias(read_by([*needed, op]), written)
             ):

@@ -42,6 +42,20 @@ def test_no_vector_is_read_ahead_of_its_check():
     assert find(run_pass(block_vector_products, given, **SMALL), "matmul")
 
 
+def test_an_invariant_index_may_be_computed_in_the_loop():
+    given = loop(before="%first: i64 = bitwise_and %n, 7", matrix="%m, %k, %j + %first")
+    assert find(run_pass(block_vector_products, given, **SMALL), "matmul")
+
+
+def test_no_matrix_is_read_at_an_index_that_may_have_overflowed():
+    given = loop(before='check %ok <error="OverflowError", site=0>', matrix="%m, %k, %j + %first")
+    index = """%natural: i64 = maximum %n, 0
+        %ok: bool = exact %natural, 3 <of="mul">
+        %first: i64 = minimum 3*%natural, 9
+        %last"""
+    check_pass(block_vector_products, given=given.replace("%last", index), **SMALL | {"rounds": 0})
+
+
 STAYS = {
     "the vector depends on the iteration before": {"vector": "%x, %carried, %k"},
     "a check does": {"before": in_range("%carried + %i")},

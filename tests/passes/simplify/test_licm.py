@@ -52,6 +52,15 @@ STAYS = {
             store %x, %out, %i
           } { }
         }""",
+    "its index is in range only if nothing has overflowed": """
+        %natural: i64 = maximum %k, 0
+        %ok: bool = exact %natural, 3 <of="mul">
+        %at: i64 = minimum 3*%natural, 3
+        for 0, 4 |%i: i64| {
+          check %ok <error="OverflowError">
+          %x: f64 = load %a, %at
+          store %x, %out, %i
+        }""",
     "the loop writes an overlapping argument": """
         for 0, 4 |%i: i64| {
           %x: f64 = load %a, 1
