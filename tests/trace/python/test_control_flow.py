@@ -266,6 +266,20 @@ def test_match_on_values(k):
     return total
 
 
+@matches((np.arange(12),))
+def test_match_on_several_values(k):
+    total, last = 0, -1
+    for v in k:
+        match v % 3, int(v) > 5:
+            case (0, True) | (2, False):
+                total += 1
+            case last, True if v > 9:  # bound even where the guard fails, but only once the pattern has matched
+                total *= 2
+            case [1 | 2, _]:
+                total += 10 * last
+    return total, last
+
+
 @matches((X, 3))
 def test_recursion_on_run_time_values(x, n):
     return power(x, int(x[0]) + n)
