@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from jitcore.driver import boxing_costs
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import sources
+from jitcore.ir.analysis.ranges import fits_int64
+from jitcore.ir.builder import Builder
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.location import Origin
+from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import FALSE, ONE, Value, Var, const, static
+from jitcore.ir.values import FALSE, ONE, Const, Value, Var, const, static
 from jitcore.passes.routines.linalg.on_cpu import needs_no_python
 from jitcore.runtime.calling.guards import WordAtMost
 from jitcore.runtime.random.site_matching import native_draw
@@ -49,6 +52,7 @@ FREE_COPYING = 500  # nanoseconds that are not worth a refusal
 _RESTATED = {Operands.KEY: PLAIN_OP, Operands.TEXT: PLAIN_OP, Operands.TEXT_KEY: 0}
 _OPERATIONS = {Operands.PLAIN: PLAIN_OP, Operands.LABELLED: LABELLED_OP, **_RESTATED}
 _CHANGES_TO_LISTS = ("append", "setitem")
+_FOLDING_DEPTH = 8
 _HALVING = {"floor_divide": const(2), "right_shift": ONE}
 _WHOLE_ARRAYS = (ops.MAP, ops.ASSIGN, ops.FORALL, ops.MATMUL, ops.NONZERO, ops.SEARCH)
 _NATIVE_IF_SHORT = (ops.SORT, ops.ARGSORT, ops.UNIQUE, ops.FFT)  # so any call to Python is nothing beside their work
@@ -108,8 +112,17 @@ class _Model:
         examples = zip(traced.function.body.args, traced.examples, strict=True)
         self.examples: dict[Var, Value] = {x: const(example) for x, example in examples if type(example) is int}
 
+    def example(self, value: Value, depth: int = _FOLDING_DEPTH) -> Value:
+        """The value in this call, as far as it follows from the inputs' sizes, as a slice's length does."""
+        for x in value.variables() if depth else ():
+            if x not in self.examples and (op := x.owner) and isinstance(op.kind, Pure) and x.scalar.kind in "bi":
+                operands = [self.example(operand, depth - 1) for operand in op.operands]
+                is_known = all(isinstance(y, Const) and y.scalar.kind in "bi" and fits_int64(y) for y in operands)
+                self.examples[x] = (op.kind.fold(Builder(Region(), op.loc), operands, op.attrs) if is_known else x) or x
+        return value.substitute(self.examples)
+
     def count(self, value: Value, unknown: int = UNKNOWN_COUNT) -> int:
-        known = static(value.substitute(self.examples))
+        known = static(self.example(value))
         self.longest = max(self.longest, known or 0)
         return unknown if known is None else max(known, 0)
 
@@ -272,9 +285,9 @@ class _OverCollection(_Model):
 
 
 def _is_search(loop: Op) -> bool:
-    """Whether it only reads, and what it has just read can end it."""
+    """Whether its steps are light, and what it has just read can end it."""
     inside = list(loop.body.walk())
-    if any(x.kind in (ops.STORE, *_WHOLE_ARRAYS) or (x.kind.is_loop and not _is_one(x)) for x in inside):
+    if any(is_on_whole_arrays(x) or (x.kind.is_loop and not _is_one(x)) for x in inside):
         return False
     tests = [x.operands[0] for x in inside if x.kind is ops.IF and any(y.kind is ops.RETURN for y in x.walk())]
     return any(map(_is_loaded, tests + (loop.body.yields[-1:] if loop.kind is ops.LOOP else [])))

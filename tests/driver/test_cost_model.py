@@ -56,6 +56,16 @@ def first_above(items, limit):
     return i
 
 
+def first_few(items):
+    out = []
+    for x in items:
+        if x > 0:
+            out.append(x)
+            if len(out) == 10:
+                break
+    return out
+
+
 def scales_in_place(items):
     for i in range(len(items)):
         items[i] *= 2.0
@@ -74,6 +84,10 @@ LOSSES = {
     "a search that returns": (first_match, ROWS, 3),
     "a search by index": (first_above, FLOATS, 0.01),
     "any": (lambda items: any(x > 0.01 for x in items), FLOATS),
+    "the first few matches": (first_few, FLOATS),
+    "a slice": (lambda items: sum(x * x for x in items[-30:]), FLOATS),
+    "long strides": (lambda items: sum(items[i] for i in range(0, len(items), 100)), FLOATS),
+    "a list of zeros as the result": (lambda n: [0.0] * n, N),
     "one row": (lambda graph, k: sum(other * other + 1 for other in graph[k]), GRAPH, 5),
     "a dict as the result": (lambda rows: {row["id"]: row for row in rows}, ROWS),
     "records as the result": (lambda rows: [{"net": row["amount"] * 0.8} for row in rows], ROWS),
@@ -137,6 +151,11 @@ def test_what_python_does_faster_is_left_to_it(name):
 def test_what_repays_its_copies_is_compiled(name):
     fn, first, *rest = GAINS[name]
     assert [x.length for x in traced(fn, first, *rest).copied] == [N] * isinstance(first, list)
+
+
+def test_a_library_call_does_not_unbox_long_lists_item_by_item():
+    with pytest.raises(Refused, match="list"):
+        traced(lambda x: x.tolist(), np.ones((40, 20)))
 
 
 @pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")

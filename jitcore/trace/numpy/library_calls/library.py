@@ -26,6 +26,7 @@ from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core.abstract import Operation
 from jitcore.trace.core.callables import Intrinsic
+from jitcore.trace.core.context import current
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_list
 from jitcore.trace.core.values import (
@@ -49,6 +50,7 @@ from jitcore.trace.numpy.library_calls.probe import RANDOM_OBJECTS, Findings, Pr
 from jitcore.trace.numpy.library_calls.shape_rules import Signature
 from jitcore.trace.numpy.random import array_draws, composite_draws, scalar_draws
 
+_MAX_PARTS = 256  # of a result. Each is checked and unboxed by code of its own.
 _GLOBAL_ALIASES = {"ranf": "random_sample", "sample": "random_sample"}  # plain functions that use the global state
 
 
@@ -297,6 +299,8 @@ class _Expectation:
         if cls is np.ndarray:
             return self._array(example, path)
         if isinstance(example, tuple | list):
+            if current().budget and len(self.result.guards) + len(example) > _MAX_PARTS:
+                raise Unsupported(f"{self.name}, which gives long lists here", "keep the data in arrays")
             self.result.guards.append(guards.Length(path, len(example)))
             parts = [self.describe(item, guards.Item(path, k)) for k, item in enumerate(example)]
             items = [item for item, _ in parts]
