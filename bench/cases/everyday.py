@@ -307,3 +307,32 @@ def count_codons(genome):
         if genome[i : i + 3] == "ACG":
             found += 1
     return found
+
+
+# Poor candidates, which must not lose
+
+
+def orders(rng, n):
+    pairs = zip(rng.integers(0, 50, n).tolist(), rng.random(n).tolist(), strict=True)
+    return [{"id": k, "city": f"city {city}", "amount": amount} for k, (city, amount) in enumerate(pairs)]
+
+
+@program(lambda rng, k: (orders(rng, size(20_000, k)),))
+def totals_by_city(rows):
+    totals = {}
+    for row in rows:
+        totals[row["city"]] = totals.get(row["city"], 0.0) + row["amount"]
+    return totals
+
+
+@program(lambda rng, k: (orders(rng, size(20_000, k)), 500))
+def first_matching_record(rows, wanted):
+    for row in rows:
+        if row["id"] == wanted:
+            return row["amount"]
+    return None
+
+
+@program(lambda rng, k: (orders(rng, size(5000, k)),))
+def records_from_records(rows):
+    return [{"id": row["id"], "net": 0.8 * row["amount"]} for row in rows]
