@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jitcore
+from tests.differential.interpreting import interpreting
 from tests.support.compare import Tolerance, assert_matches, assert_same_call
 from tests.support.interpreted import interpreted
 
@@ -59,6 +60,26 @@ def test_an_extent_of_one_does_not_order_the_axes_on_either_side_of_it():
     compiled = interpreted(fn, size_optimizations=False)
     for n in (4, 1):
         assert_same_call(compiled, fn, lambda n=n: (np.ones((3, n, 5), order="F"), np.ones((2, n))))
+
+
+@pytest.mark.parametrize(
+    ("fn", "axes"),
+    [
+        (lambda x: x.flatten("A"), (2, 0, 1)),
+        (lambda x: np.pad(x, 1), (1, 2, 0)),
+        (lambda x: np.delete(x, 0, axis=2), (2, 0, 1)),
+        (lambda x: np.diff(x, axis=1, prepend=0), (2, 1, 0)),
+        (lambda x: np.block([x, x]), (1, 2, 0)),
+        (lambda x: np.broadcast_to(x[:1], x.shape).astype(int), (0, 1, 2)),
+        (lambda x: np.broadcast_to(x, (3, 5, 4)).astype(int), (0, 1, 2)),
+    ],
+    ids=["flatten", "pad", "delete", "diff", "library call", "one row", "broadcast"],
+)
+def test_an_extent_of_one_can_make_an_array_contiguous_or_broadcast(fn, axes):
+    compiled = jitcore.jit(fn, strict=True, size_optimizations=False, cache=False)
+    with interpreting():
+        for shape in [(3, 5, 4), (3, 1, 4), (1, 5, 4), (3, 5, 1)]:
+            assert_same_call(compiled, fn, lambda shape=shape: (strided(shape, axes, (slice(None),) * 3),))
 
 
 def test_a_library_call_lays_out_its_result_by_the_strides_of_a_broadcast_argument():

@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from jitcore.ir import ops
-from jitcore.ir.analysis.ranges import type_interval
+from jitcore.ir.analysis.ranges import interval, type_interval
 from jitcore.ir.graph import producer
 from jitcore.ir.types import F64, I64, DType, ScalarType
 from jitcore.ir.values import EXTENT, ONE, TRUE, ZERO, Value, const, dense, product, static
@@ -357,7 +357,7 @@ def broadcast_index(shape: Shape, target: Shape) -> Callable[..., list[Value]]:
     b, extra = builder(), len(shape) - len(target)
     steps = []
     for n, m in zip(shape[max(extra, 0) :], target[max(-extra, 0) :], strict=True):
-        is_one = b.apply("equal", n, 1)
+        is_one = TRUE if interval(n)[1] <= 1 else b.apply("equal", n, 1)  # `x[:1]` has no other row to step to
         steps.append(
             ONE
             if n == m

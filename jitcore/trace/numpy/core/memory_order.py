@@ -41,8 +41,16 @@ def _long_axes(x: Array) -> list[int]:
     return [axis for axis in x.type.order if interval(x.extents[axis])[1] > 1]
 
 
+def settle_layout(x: Array) -> None:
+    """Decide now which extents are 1, unless the array is in C order. They can make it contiguous in another."""
+    if (axes := _long_axes(x)) != sorted(axes):
+        for axis in axes:
+            current().inputs.settle_if_one(x.extents[axis])
+
+
 def fortran_or_c(x: Array) -> str:
     """What `order="A"` stands for. Where an array is contiguous both ways, the two orders are alike."""
+    settle_layout(x)
     return "F" if is_dense(x.type, range(x.ndim)[::-1]) and len(_long_axes(x)) > 1 else "C"
 
 

@@ -29,6 +29,7 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, DictValue, Items, ListValue
 from jitcore.trace.core.values import Array, Opaque, Scalar, Traced, Union, is_among, is_static
 from jitcore.trace.core.wrappers import Wrapper
+from jitcore.trace.numpy.core import memory_order
 
 RANDOM_OBJECTS: dict[type, Callable[[], object]] = {
     np.random.Generator: lambda: np.random.default_rng(0),
@@ -141,6 +142,7 @@ class Samples:
         return _SHORT if example is None else int(example)
 
     def _array(self, x: Array) -> NDArray[Any]:
+        memory_order.settle_layout(x)
         shape, order = tuple(map(self._extent, x.extents)), x.type.order
         array = np.empty([shape[axis] for axis in order], x.dtype).transpose(np.argsort(order))
         example = self._examples.get(x.value) if self.fill is None and isinstance(x.value, Var) else None

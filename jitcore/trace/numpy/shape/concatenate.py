@@ -29,6 +29,8 @@ Prepare = Callable[[Traced], Array]
 def joined_order(parts: Sequence[Array], along: int) -> list[int]:
     """An axis moves ahead of another only if every part in which both are long has it slower."""
     memory_order.settle_order(parts, lambda x, axis: axis == along)
+    for x in parts if parts[0].ndim > 2 else ():  # two axes may be ordered only by way of a third
+        memory_order.settle_layout(x)
 
     def slowness(x: Array, axis: int) -> int:
         return -x.ndim if x.type.strides[axis] == ZERO else -x.type.order.index(axis)

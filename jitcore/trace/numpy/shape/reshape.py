@@ -240,8 +240,9 @@ def _reshape_method(a: Traced, first: Traced, *rest: Traced, order: Traced = "C"
 
 def _in_reading_order(a: Traced, order: Traced) -> Array:
     x = arrays.asarray(a)
-    if order == "A" and is_dense(x.type):
-        order = memory_order.fortran_or_c(memory_order.reveal(x))
+    if order == "A":  # where an array is contiguous both ways, the two orders read it alike
+        axes = range(memory_order.reveal(x).ndim)
+        order = "C" if is_dense(x.type, axes) else "F" if is_dense(x.type, axes[::-1]) else order
     letter = _letter(x, order)
     if letter == "K" and not is_dense(x.type):
         raise Unsupported("order='K' for an array that is not contiguous")

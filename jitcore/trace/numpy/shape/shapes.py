@@ -9,7 +9,7 @@ import numpy as np
 
 from jitcore.ir.values import FALSE, ONE, ZERO, Value, product, static
 from jitcore.trace.control import iteration
-from jitcore.trace.core.context import builder, evaluate, fail, require, static_value, try_to_fix
+from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value, try_to_fix
 from jitcore.trace.core.registry import array_attribute, implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor
@@ -149,6 +149,9 @@ def sliced(x: Array, axis: int, start: Value | int, length: Value) -> Array:
 def broadcast(x: Array, shape: arrays.Shape) -> Array:
     """A view of a shape that the array is known to broadcast to."""
     extra = len(shape) - x.ndim
+    for n, m in zip(x.extents, shape[extra:], strict=True):
+        if n != m:  # a stride of zero shows in the memory order of all that is computed from the view
+            current().inputs.settle_if_one(n)
     order = [*range(extra), *(axis + extra for axis in x.type.order)]
     return arrays.view(x, shape, arrays.broadcast_index(x.extents, shape), order)
 
