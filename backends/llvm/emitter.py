@@ -250,10 +250,14 @@ class Emitter:
     def each_iteration(self, op: Op) -> None:
         """Called at the start of each iteration of every loop."""
 
+    def each_step(self, op: Op, carried: Sequence[Cell]) -> None:
+        """Called at the start of each iteration of a sequential loop."""
+        self.each_iteration(op)
+
     def on_for(self, op: Op) -> Any:
         cells = self.cells(op.results, op.operands[2:])
         with self.fn.count(self.get(op.operands[0]), self.get(op.operands[1])) as i:
-            self.each_iteration(op)
+            self.each_step(op, cells)
             self.region_into(cells, op.body, [i, *(cell.get() for cell in cells)])
         return [cell.get() for cell in cells]
 
@@ -269,7 +273,7 @@ class Emitter:
                         cell.set(self.get(select.operands[operand]))
 
         with self.fn.loop() as continue_if:
-            self.each_iteration(op)
+            self.each_step(op, cells)
             (again,) = self.region_into(cells, op.body, [cell.get() for cell in cells])
             take(2)
             continue_if(again)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from jitcore.backends.llvm.elementwise import Number
 from jitcore.backends.llvm.emitter import Emitter
-from jitcore.backends.llvm.values import Buffer, parts, store_number, words_of
+from jitcore.backends.llvm.values import Buffer, Cell, parts, store_number, words_of
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import fits_int64
 from jitcore.ir.graph import Op, producer
@@ -20,9 +21,9 @@ from jitcore.ir.values import Value, byte_size, static
 from jitcore.passes.analysis.loops import counter, defined_in, is_counted, is_free_of, static_trips, trip_count
 from jitcore.runtime.calling.abi import OWNER_BYTES
 from jitcore.runtime.program import sort_symbol
-from jitcore.toolchain.builder import Function, Val, Variable
+from jitcore.toolchain.builder import Function, Val
 from jitcore.toolchain.target import Target
-from jitcore.toolchain.types import BOOL, F64, I32, I64, PTR, VOID
+from jitcore.toolchain.types import F64, I32, I64, PTR, VOID
 
 _POLL_INTERVAL = 1 << 16  # iterations between two looks at the GIL and at Ctrl-C
 _BRIEF = 1 << 10  # iterations of a nest that is over before it would matter
@@ -41,7 +42,6 @@ class SerialEmitter(Emitter):
         self._charged: set[Op] = set()  # inside the nests that have been charged as a whole
         self.kernel: Op | None = None  # the one being emitted
         self.tasks: dict[Op, list[str]] = {}  # for each kernel, the functions that hold its parallel loops
-        self._parities: dict[Op, Variable] = {}  # for each loop with `whole_steps`, whether an odd number is done
 
     def on_kernel(self, op: Op) -> Any:
         self.kernel = op
@@ -139,17 +139,27 @@ class SerialEmitter(Emitter):
         if not is_charged and iterations(op) > _BRIEF:
             brief = [n for inner in op.body.ops if (n := iterations(inner)) <= _BRIEF]
             self.spend(1 + int(sum(brief)))
-        if (is_odd := self._parities.get(op)) is not None:
-            with self.fn.when(~is_odd.get()):
-                self.support("jc_end_step")
-            is_odd.set(~is_odd.get())
+
+    def each_step(self, op: Op, carried: Sequence[Cell]) -> None:
+        super().each_step(op, carried)
+        if "whole_steps" in op.attrs:
+            with self.fn.when(self.fn.call("jc_end_step", I32, self.context).ne(0), rarely=True), self.scope():
+                self.bring_home(dict(zip(carried, op.operands[len(op.operands) - len(carried) :], strict=True)))
+                self.fn.jump(self.exit)
+
+    def bring_home(self, initial: dict[Cell, Value]) -> None:
+        """An interrupted loop may have left an array of the caller's in its spare buffer."""
+        spares = [x for x in initial.values() if (alloc := producer(x, ops.ALLOC)) and "spare" in alloc.attrs]
+        for spare, (cell, home) in itertools.product(spares, initial.items()):
+            if home.type == spare.type and home not in spares:
+                with self.fn.when(cell.get().pointer.eq(away := self.get(spare).pointer)), self.scope():
+                    self.fn.call("memcpy", PTR, self.get(home).pointer, away, self.get(byte_size(home.array)))
 
     @contextmanager
     def deferring_signals(self, loop: Op) -> Iterator[None]:
-        """Around a loop. If it has `whole_steps`, polls inside leave signals for the end of every second iteration."""
+        """Around a loop. If it has `whole_steps`, polls inside leave signals for the end of an iteration."""
         fn = self.fn
         if "whole_steps" in loop.attrs:
-            self._parities[loop] = fn.variable(fn.const(BOOL, False))
             fn.call("jc_defer_signals", VOID, self.context, fn.const(I64, 1))
         yield
         if "whole_steps" in loop.attrs:

@@ -118,7 +118,7 @@ class For(Counted):
         stages=MARK,  # the nests inside are kernels of their own, as in a loop over array statements
         reduces=MARK,  # it is one of NumPy's reductions, so its sums of floats may be reordered
         scan=MARK,  # a running total that a warp can share
-        whole_steps=MARK,  # signals wait for the end of every second iteration
+        whole_steps=MARK,  # signals wait for the end of an iteration
     )
     is_sequential = True
 

@@ -32,6 +32,7 @@ class Alloc(OpKind):
 
     schema = Schema(
         stack=MARK,  # it has no owner, and lives in the frame
+        spare=MARK,  # a loop keeps another array's values here, in some of its steps
         zero_above=INTEGER,  # it holds zeros if it has more bytes than this
         mailbox=INTEGER,  # it is this slot of the host memory that a GPU can write to
     )

@@ -17,7 +17,7 @@ _LEAST_BYTES = 1024  # a step on less has no poll inside it, and would feel the 
 def defer_signals(function: Function, options: Options) -> Function:
     """Marks the time loops that write to the caller's arrays with `whole_steps`. Runs before they are tiled.
 
-    Within a block of tiles, rows are up to 64 steps apart. After an odd step, a rotated array is in its spare buffer.
+    Within a block of tiles, rows are up to 64 steps apart.
     """
     aliases, covered = Aliases(function), set[Op]()
 

@@ -184,7 +184,7 @@ class _Rotator(Carrier):
     def rotating(self, loop: Op, rotations: list[_Rotation]) -> Sequence[Value]:
         for rotation in rotations:
             home = self.value(rotation.array)
-            spare = self.b.alloc(home.array)
+            spare = self.b.emit(ops.ALLOC, (), [home.array], spare=True).result
             self.bind([rotation.home, rotation.spare, rotation.is_away], [home, spare, FALSE])
             if rotation.has_fixed_border:
                 self.copy_border(rotation.updates[0], home, spare)

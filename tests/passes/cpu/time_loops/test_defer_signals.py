@@ -36,8 +36,17 @@ def in_bands(u, clock):
             return
 
 
+def in_some_steps(u, clock):
+    for step in itertools.count():
+        if step == 0:
+            u[1:-1] = 0.5 * (u[2:] + u[:-2])
+            u[0], u[-1] = u[1], u[-2]
+        u += 1
+        clock += 1
+
+
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer's signal")
-@pytest.mark.parametrize("simulate", [in_tiles, in_bands])
+@pytest.mark.parametrize("simulate", [in_tiles, in_bands, in_some_steps])
 def test_an_interrupt_leaves_every_row_of_every_array_at_the_same_step(simulate):
     def interrupt(*_):
         if clock.any():  # otherwise it is still compiling

@@ -37,7 +37,7 @@ def test_the_copy_is_the_buffer_that_the_last_step_wrote():
         given=function(COPY, update("%old")),
         expect=f"""
         func "f"(%u: i64[6], %v: i64[6], %n: i64 in [0, 7]) {{
-          %spare: i64[6] = alloc
+          %spare: i64[6] = alloc <spare=true>
           forall 0, 1 |%a: i64| {{
             %first: i64 = load %u, %a
             store %first, %spare, %a
