@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op, Region
@@ -41,6 +41,16 @@ def regions_of(region: Region) -> Iterator[Region]:
     for op in region.ops:
         for inner in op.regions:
             yield from regions_of(inner)
+
+
+def outermost(region: Region, is_wanted: Callable[[Op], bool]) -> Iterator[Op]:
+    """The wanted ops that no other encloses, in program order."""
+    for op in region.ops:
+        if is_wanted(op):
+            yield op
+        else:
+            for inner in op.regions:
+                yield from outermost(inner, is_wanted)
 
 
 def defined_in(op: Op) -> set[Var]:

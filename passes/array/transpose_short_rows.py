@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.analysis.ranges import interval
-from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.values import Value, dense, static
 from jitcore.passes.analysis.dependence import written_by
 from jitcore.passes.analysis.likely_extents import SHORT_ROW
-from jitcore.passes.analysis.loops import defined_in, is_free_of
+from jitcore.passes.analysis.loops import defined_in, is_free_of, outermost
 from jitcore.passes.options import Options
 
 
@@ -22,22 +22,14 @@ def transpose_short_rows(function: Function, options: Options) -> Function:
     The nest must not write the array. Rows of a constant length need no copy: their loop is unrolled, and the outer
     points' coordinates stay in registers.
     """
-    chosen = {op: loads for op in _statements(function.body) if (loads := _repeated_loads(op))}
+    statements = outermost(function.body, lambda op: op.kind.is_loop and not op.kind.is_sequential)
+    chosen = {op: loads for op in statements if (loads := _repeated_loads(op))}
     if not chosen:
         return function
     aliases = Aliases(function)
     for op, loads in chosen.items():
         loads[:] = [x for x in loads if not aliases.may_any_alias(x.operands[0].variables(), written_by([op]))]
     return _Transposer(chosen).run(function)
-
-
-def _statements(region: Region) -> Iterator[Op]:
-    for op in region.ops:
-        if op.kind.is_loop and not op.kind.is_sequential:
-            yield op
-        else:
-            for inner in op.regions:
-                yield from _statements(inner)
 
 
 def _has_short_rows(array: Value) -> bool:

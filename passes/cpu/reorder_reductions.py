@@ -9,7 +9,7 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import LocalReplacer
 from jitcore.ir.values import ONE, ZERO, Value
 from jitcore.passes.analysis.column_reductions import column_reductions
-from jitcore.passes.analysis.loops import chain, trip_count
+from jitcore.passes.analysis.loops import chain, outermost, trip_count
 from jitcore.passes.cpu._partial_results import PartialResults, Strip, affordable_chunks
 from jitcore.passes.loop.nest_results import result_shape
 from jitcore.passes.options import Options
@@ -20,13 +20,8 @@ _CHUNK_ROWS = 128
 
 def reorder_reductions(function: Function, options: Options) -> Function:
     """Both phases form one `kernel`, which later passes fuse no further. The chunks depend on extents alone."""
-    chosen: dict[Op, list[Op]] = {}
-    inner: set[Op] = set()
-    for op in function.body.walk():
-        if op.kind.forms_kernel and op not in inner:
-            inner.update(op.walk())
-            if op.kind is ops.FORALL and (found := column_reductions(op)):
-                chosen[op] = found
+    nests = (op for op in outermost(function.body, lambda op: op.kind.forms_kernel) if op.kind is ops.FORALL)
+    chosen = {op: found for op in nests if (found := column_reductions(op))}
     return _Reorderer(chosen).run(function)
 
 

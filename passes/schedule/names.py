@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.passes.analysis.loops import is_counted
+from jitcore.passes.analysis.loops import is_counted, outermost
 from jitcore.passes.options import Options
 from jitcore.passes.versions import general_ops
 
@@ -53,12 +53,7 @@ def name_of(loop: Op) -> str:
 
 
 def kernels_in(region: Region) -> Iterator[Op]:
-    for op in region.ops:
-        if op.kind is ops.KERNEL:
-            yield op
-        else:
-            for inner in op.regions:
-                yield from kernels_in(inner)
+    return outermost(region, lambda op: op.kind is ops.KERNEL)
 
 
 def loops_in(region: Region, depth: int = 0) -> Iterator[tuple[Op, int]]:

@@ -84,7 +84,7 @@ class TileLoop:
 
 
 def _digits(b: Builder, number: Value, extents: Sequence[Value]) -> list[Value]:
-    """The point of a box that has this number, counting in C order."""
+    """The point of a box that has this number. Unlike `Builder.unravel`'s, its indices have provable ranges."""
     if len(extents) == 1:
         return [number]
     outer = _digits(b, b.apply("floor_divide", number, extents[-1]), extents[:-1])

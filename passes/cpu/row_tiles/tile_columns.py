@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
-from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.graph import Function, Op
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import F32, F64, ArrayType
 from jitcore.ir.values import ONE, ZERO, Value, static
+from jitcore.passes.analysis.loops import outermost
 from jitcore.passes.cpu.row_tiles.matmul_microkernel import Block, Matrix, Microkernel, best_block
 from jitcore.passes.cpu.row_tiles.products import FEW_ROWS, MANY_ROWS
 from jitcore.passes.options import Options
@@ -24,19 +25,10 @@ def tile_columns(function: Function, options: Options) -> Function:
     So it is all of a loop's products or none. Runs after `fuse_bands`, which has taken those with more rows.
     """
     chosen = list[Op]()
-    for loop in _outer_loops(function.body):
+    for loop in outermost(function.body, lambda op: op.kind.is_loop):
         products = [op for op in loop.walk() if op.kind is ops.MATMUL]
         chosen += products * all(_is_wide(op, options) for op in products)
     return _Tiler({op: _block(op.result.array, options) for op in chosen}).run(function)
-
-
-def _outer_loops(region: Region) -> Iterator[Op]:
-    for op in region.ops:
-        if op.kind.is_loop:
-            yield op
-        else:
-            for inner in op.regions:
-                yield from _outer_loops(inner)
 
 
 def _is_wide(op: Op, options: Options) -> bool:

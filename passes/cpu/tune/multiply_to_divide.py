@@ -15,7 +15,7 @@ from jitcore.ir.ops.elementwise import Division
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import I64, scalar_type
 from jitcore.ir.values import Const, Value, Var
-from jitcore.passes.analysis.loops import defined_in, has_loops, is_free_of, trip_count
+from jitcore.passes.analysis.loops import defined_in, has_loops, is_free_of, outermost, trip_count
 from jitcore.passes.options import Options
 
 _LEAST_TRIPS = 32  # finding the multiplier costs about as much as this many divisions
@@ -23,13 +23,8 @@ _LEAST_TRIPS = 32  # finding the multiplier costs about as much as this many div
 
 def multiply_to_divide(function: Function, options: Options) -> Function:
     """Runs after the passes that reason about quotients. LLVM does the same for constant divisors."""
-    chosen: dict[Op, list[Op]] = {}
-    inner: set[Op] = set()
-    for op in function.body.walk():
-        if op.kind is ops.FORALL and op not in inner:
-            inner.update(op.walk())
-            if found := _invariant_divisions(op):
-                chosen[op] = found
+    nests = outermost(function.body, lambda op: op.kind is ops.FORALL)
+    chosen = {op: found for op in nests if (found := _invariant_divisions(op))}
     return _Multiplier(chosen).run(function)
 
 

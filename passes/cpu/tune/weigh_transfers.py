@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Access, Aliases, buffer_of
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
@@ -72,14 +71,10 @@ def _has_threads(op: Op) -> bool:
     return any("threads" in inner.attrs for inner in op.walk())
 
 
-def _is_library_call(op: Op) -> bool:
-    return op.kind in (ops.MATMUL, ops.CALL, ops.LAPACK)
-
-
 def _statements(region: Region) -> Iterator[Op]:
     """Library calls, and loops that are threaded or wholly serial. A time loop inside is weighed by itself."""
     for op in region.ops:
-        if "threads" in op.attrs or _is_library_call(op) or (op.kind.is_loop and not _has_threads(op)):
+        if "threads" in op.attrs or op.kind.calls_library or (op.kind.is_loop and not _has_threads(op)):
             yield op
         elif not _is_time_loop(op):
             for inner in op.regions:
@@ -92,7 +87,7 @@ class _Team:
         self.work = {op: expected_work(op) / self.threshold for op in statements if "threads" in op.attrs}
         self.line, self.cached = options.machine.line_bytes, options.machine.l2_bytes / options.machine.line_bytes
         self.repeats, self.successors = loop is not None, _successors(loop) if loop else {}
-        self.lingers = self.repeats and not any(map(_is_library_call, step.walk()))
+        self.lingers = self.repeats and not any(op.kind.calls_library for op in step.walk())
         self.merged = {op for kernel in step.walk() if "flat" in kernel.attrs for op in kernel.walk()}
         self.members = set(self.work)
         footprints = functools.cache(self.touched_by)

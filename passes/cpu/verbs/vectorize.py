@@ -6,8 +6,6 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op
-from jitcore.ir.ops.control import Flow
-from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.types import BOOL, I64, ScalarType
 from jitcore.ir.values import Var, product, static
 from jitcore.passes.analysis.lanes import diverges, mask_reductions, varying_in
@@ -81,7 +79,7 @@ def obstacle(loop: Op, varying: set[Var], aliases: Aliases) -> str | None:
             size = static(product(op.result.array.shape))
             if size is None or size > _MAX_ARRAY or (scratch := scratch + size) > _MAX_SCRATCH:
                 return "it needs a large scratch array"
-        elif not (isinstance(op.kind, Pure | Flow) or op.kind.moves_element or op.kind in (ops.CHECK, ops.PREFETCH)):
+        elif not op.kind.runs_in_lanes:
             return f"it contains a {op.kind.name}"
         elif is_counted(op) and diverges(op, varying):
             return "the length of a loop inside differs between iterations"

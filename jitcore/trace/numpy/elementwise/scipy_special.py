@@ -14,7 +14,8 @@ from jitcore.ir.ops.elementwise import Special
 from jitcore.ir.terms import Term
 from jitcore.ir.types import F64
 from jitcore.ir.values import Value, product, static
-from jitcore.trace.core.context import builder, current, evaluate
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Operand, Traced, element_type

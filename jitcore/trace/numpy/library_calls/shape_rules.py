@@ -17,9 +17,11 @@ from jitcore.ir import ops
 from jitcore.ir.graph import producer
 from jitcore.ir.values import Value, product, static
 from jitcore.runtime.pieces import FEWEST_PIECES
-from jitcore.trace.core.context import builder, require, static_value
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import require
 from jitcore.trace.core.registry import run_handler
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Scalar, Traced, class_of, is_integer, is_operand
 from jitcore.trace.numpy.core import arrays, options
 from jitcore.trace.numpy.core.arrays import Shape

@@ -16,8 +16,10 @@ from jitcore.ir.terms import Term
 from jitcore.ir.types import BOOL, F64, ScalarType
 from jitcore.ir.values import FALSE, TRUE, ZERO, Value, const
 from jitcore.trace.control import flow
-from jitcore.trace.core.context import builder, require, static_value, try_to_fix
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import require
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value, try_to_fix
 from jitcore.trace.core.values import Array, Scalar, Traced, element_type, is_integer, number
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import either, inserted, replaced, within
