@@ -28,7 +28,7 @@ from jitcore.trace.core.slots import now
 from jitcore.trace.core.values import Scalar
 from jitcore.trace.interpreter import checkpoints
 from jitcore.trace.interpreter.frames import Frame
-from jitcore.trace.source.liveness import scope_walk
+from jitcore.trace.source.liveness import assigned_names, scope_walk
 
 _EXITS = (ast.Break, ast.Return, ast.Raise)
 _PERIOD_BITS = 25  # about 30 ms, in nanoseconds
@@ -46,7 +46,10 @@ def open_loop(frame: Frame, node: ast.While, step: Callable[[Op], Value], carrie
         loop = flow.open_loop(step, carried) if watch is None else _watching_loop(frame, node, watch, step, carried)
     finally:
         inputs.reads = None if outer is None else outer + reads
-    found = _find_watched(loop, [_Code(frame, test, loop, reads) for test in _exit_tests(node)], is_alone)
+    tests = [_Code(frame, test, loop, reads) for test in _exit_tests(node)]
+    tallies = (_Code(frame, x, loop, reads) for x in _tallies(node))
+    tests += [x for x in tallies if not any(op.kind.effects & ops.Effects.OUTSIDE for op in x.ops)]  # a draw varies
+    found = _find_watched(loop, tests, is_alone)
     if watch is None and (not (found.places or found.waits) or waits_for_outside(frame, node, loop)):
         return loop
     known = watch or found
@@ -135,13 +138,19 @@ def _find_watched(loop: Op, tests: Iterable[_Code], is_alone: bool) -> Watch:
         is_flag = not varies(test.ops)
         if is_flag and any(access.array in inputs.copies.unwatched for access in accesses_in(test.ops)):
             raise Unsupported("a loop that waits for a change to the items of a long list or dict", "wait on one flag")
-        if is_flag or is_serial:
+        if is_flag or (is_serial and isinstance(test.node, ast.expr)):
             places |= {place.address: place for place in test.places}
             loads = [op for op in test.ops if op.kind is ops.LOAD and buffer_of(op.operands[0]) in inputs.examples]
             for load in loads if is_flag else [op for op in loads if not varies([op])]:
                 load.kind = ops.VOLATILE_LOAD
             waits |= is_flag and bool(test.places or loads)
     return Watch(tuple(places.values()), waits)
+
+
+def _tallies(node: ast.While) -> list[ast.For]:
+    """The loops in the body that work out a variable of an exit test, as by counting the workers that are done."""
+    names = {x.id for x in scope_walk(_exit_tests(node)) if isinstance(x, ast.Name)}
+    return [x for x in node.body if isinstance(x, ast.For) and not names.isdisjoint(assigned_names(x.body))]
 
 
 def _exit_tests(node: ast.While) -> list[ast.expr]:

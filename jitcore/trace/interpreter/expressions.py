@@ -204,7 +204,8 @@ def _comparison(operator: ast.cmpop, left: Traced, right: Traced) -> Traced:
     if type(operator) in OPERATORS:
         return operators.binary(OPERATORS[type(operator)], left, right)
     is_identity = isinstance(operator, ast.Is | ast.IsNot)
-    result = operators.identical(left, right) if is_identity else operators.contains(right, left)
+    with current().operation("is" if is_identity else "in"):
+        result = operators.identical(left, right) if is_identity else operators.contains(right, left)
     if isinstance(operator, ast.IsNot | ast.NotIn):
         return number(builder().apply("logical_not", operators.truth(result)), bool)
     return result

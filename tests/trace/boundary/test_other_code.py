@@ -241,6 +241,35 @@ def test_another_thread_ends_a_loop(how, monkeypatch):
     assert results == [-7 if how == "a key" else 7]
 
 
+def searches(job, done):
+    while 1 not in done:
+        job.steps += 1
+
+
+def tallies(job, done):
+    while True:
+        job.steps += 1
+        count = 0
+        for flag in done:
+            count += flag
+        if count > 0:
+            break
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+@pytest.mark.parametrize("length", [8, 40])
+@pytest.mark.parametrize("fn", [searches, tallies])
+def test_another_thread_ends_a_loop_by_changing_one_of_many_items(fn, length):
+    job, done = types.SimpleNamespace(steps=0), [0] * length
+    worker = threading.Thread(target=jitcore.jit(fn), args=(job, done), daemon=True)
+    worker.start()
+    while worker.is_alive() and not job.steps:
+        worker.join(0.005)
+    done[7] = 1
+    worker.join(30)
+    assert not worker.is_alive()
+
+
 @pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")  # Python takes over once the list has changed
 def test_another_thread_ends_a_loop_by_filling_a_list():
     def counts(job, requests):
