@@ -24,8 +24,8 @@ from jitcore.runtime.calling import (
     container_helpers,
     error_helpers,
     float_errors,
+    library_helpers,
     outside_objects,
-    site_helpers,
     sites,
     tracebacks,
 )
@@ -46,7 +46,7 @@ _LIBRARIES = (
     "numpy.testing",
     *(f"scipy.{name}" for name in ("fft", "linalg", "ndimage", "signal", "spatial.distance", "special")),
 )
-_HELPERS = (sites, site_helpers, container_helpers, error_helpers)
+_HELPERS = (sites, library_helpers, container_helpers, error_helpers)
 # They unpickle, or run or read whatever a string names.
 _BARRED = frozenset({"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "test", "info"})
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jitcore.runtime import entry
-from jitcore.runtime.calling import abi, guards, site_helpers, sites
+from jitcore.runtime.calling import abi, guards, library_helpers, sites
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, SiteInfo, Template
 from jitcore.runtime.random.distributions import BY_EXTENTS, DISTRIBUTIONS, by_name
 from jitcore.runtime.random.samplers import MOST_AXES, Argument, Draw, sampler
@@ -17,8 +17,8 @@ from jitcore.runtime.random.samplers import MOST_AXES, Argument, Draw, sampler
 _REALS = (abi.PythonScalar(float), abi.NumpyScalar(np.dtype(np.float64)))
 _INTEGERS = (abi.PythonScalar(int), abi.NumpyScalar(np.dtype(np.int64)))
 _GLOBAL_GENERATORS: dict[object, object] = {
-    site_helpers.call_global_random: np.random.mtrand._rand,
-    site_helpers.call_python_random: random._inst,
+    library_helpers.call_global_random: np.random.mtrand._rand,
+    library_helpers.call_python_random: random._inst,
 }
 
 
@@ -27,7 +27,7 @@ def native_draw(site: SiteInfo) -> entry.NativeCall | None:
         case Apply() as call, [guards.Read(_, leaf, 0)] if leaf in _REALS + _INTEGERS:
             return _native_call(call, site.leaves, None)
         case Apply(outer, [Apply() as call, _]), [guards.Read(_, abi.Array(dtype, rank), 0), *_]:
-            is_plain = outer is site_helpers.packed and dtype in (np.float64, np.int64) and 0 < rank <= MOST_AXES
+            is_plain = outer is library_helpers.packed and dtype in (np.float64, np.int64) and 0 < rank <= MOST_AXES
             return _native_call(call, site.leaves, dtype) if is_plain else None
     return None
 
@@ -35,7 +35,7 @@ def native_draw(site: SiteInfo) -> entry.NativeCall | None:
 def _native_call(call: Apply, leaves: Sequence[abi.Leaf], dtype: np.dtype[Any] | None) -> entry.NativeCall | None:
     """`dtype` is that of the result, if it is an array."""
     match call.args:
-        case [Constant(str(method)), Payload(0), *args] if call.function is site_helpers.call_method:
+        case [Constant(str(method)), Payload(0), *args] if call.function is library_helpers.call_method:
             generator, is_draw = None, leaves[0] == abi.Object()
         case [Constant(str(method)), *args] if method in DISTRIBUTIONS:
             is_draw = (generator := _GLOBAL_GENERATORS.get(call.function)) is not None

@@ -12,7 +12,7 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.types import I64, OBJECT, ArrayType, DType, Type
 from jitcore.ir.values import EXTENT, ONE, Interval, Value, Var, dense
-from jitcore.runtime.calling import abi, error_helpers, guards, site_helpers, sites
+from jitcore.runtime.calling import abi, error_helpers, guards, library_helpers, sites
 from jitcore.runtime.calling.sites import Apply, Template
 from jitcore.trace.boundary import boxing, other_code
 from jitcore.trace.boundary.places import Reached
@@ -167,7 +167,7 @@ def call_number(
     boxer, result = boxing.Boxer(), Result()
     value, template = result.number(RESULT, cls), boxer.apply(function, *args, keywords=keywords)
     if cls is int:
-        template = Apply(site_helpers.machine_int, [template])
+        template = Apply(library_helpers.machine_int, [template])
         result.guess()
     result.emit(boxer, template, function.__name__, outside=outside)
     return value

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling import library_helpers
 from jitcore.runtime.calling.guards import Known
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.calls import library_source
@@ -86,7 +86,7 @@ def _compile_or_call(
 @abstract.call_array_method.implementation
 def call_array_method(name: str, x: Traced, /, *args: Traced, **keywords: Traced) -> Traced:
     own = ARRAY_METHODS[name].handler if name in ARRAY_METHODS else None
-    method, leave = functools.partial(site_helpers.call_method, name), functools.partial(library.call_method, name)
+    method, leave = functools.partial(library_helpers.call_method, name), functools.partial(library.call_method, name)
     leave = functools.partial(choice.call, f"ndarray.{name}", method, leave)
     return _compile_or_call(method, own, leave, getattr(np.ndarray, name, None))([x, *args], keywords)
 

@@ -16,7 +16,7 @@ from jitcore.ir.graph import Region
 from jitcore.ir.location import Location
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import Value
-from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling import library_helpers
 from jitcore.runtime.calling.sites import Apply, Constant
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def _warn(trace: Trace) -> None:
     if any(op.attrs.get("name") == "warn" for op in itertools.takewhile(lambda op: op.loc is b.loc, reversed(built))):
         return
     args = (_MESSAGE, np.exceptions.ComplexWarning, b.loc[0].file, b.loc[0].line)
-    site = trace.add_site((), Apply(site_helpers.warn, [Constant(arg) for arg in args]))
+    site = trace.add_site((), Apply(library_helpers.warn, [Constant(arg) for arg in args]))
     call = b.create(ops.CALL, name="warn", site=site, words=(), outside=True)
     if trace.handlers:
         trace.b = WarningBuilder(trace.statements, b.loc, lambda: trace)

@@ -218,11 +218,3 @@ def tracing(trace: Trace) -> Iterator[None]:
         yield
     finally:
         _current.reset(token)
-
-
-def __getattr__(name: str) -> Any:
-    if name.startswith("__"):
-        raise AttributeError(name)
-    from jitcore.trace.core import errors, static_values
-
-    return getattr(errors if hasattr(errors, name) else static_values, name)

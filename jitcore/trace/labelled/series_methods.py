@@ -12,7 +12,7 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.types import F64
 from jitcore.ir.values import TRUE, Value, const
-from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling import library_helpers
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.registry import run_handler
@@ -51,7 +51,7 @@ def _method(*names: str) -> Callable[[Handler], Handler]:
 
 
 def _call(name: str, handler: Handler, x: Series, /, *args: Traced, **keywords: Traced) -> Traced:
-    result, real = run_handler(handler, [x, *args], keywords), functools.partial(site_helpers.call_method, name)
+    result, real = run_handler(handler, [x, *args], keywords), functools.partial(library_helpers.call_method, name)
     if not is_number(result):
         return series.derived(result, [x], real, [x, *args], keywords)
     for group, option in (("future", "python_scalars"), ("compute", "use_bottleneck")):  # these decide its class

@@ -6,7 +6,7 @@ import functools
 import logging
 from collections.abc import Iterator, Sequence
 
-from jitcore.runtime.calling import guards, site_helpers
+from jitcore.runtime.calling import guards, library_helpers
 from jitcore.runtime.calling.guards import Attribute, Item, Known, Path
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.boundary.places import Reached
@@ -27,7 +27,7 @@ def _log(level: int, logger: Traced, message: Traced, /, *args: Traced) -> None:
         raise Unsupported("a logger that is made in the function", "make it outside the function")
     place = origin.file, origin.line, origin.function
     handle = None if logger is None else inputs.handle(*found)
-    python_calls.call_hooked(_hooks(*found), site_helpers.log, handle, level, place, message, *args)
+    python_calls.call_hooked(_hooks(*found), library_helpers.log, handle, level, place, message, *args)
 
 
 def _hooks(logger: logging.Logger, path: Path) -> Iterator[Reached]:

@@ -11,7 +11,7 @@ import types
 import warnings
 from collections.abc import Callable
 
-from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling import library_helpers
 from jitcore.runtime.calling.guards import Attribute, Known
 from jitcore.trace.boundary import python_calls
 from jitcore.trace.boundary.places import Reached
@@ -38,7 +38,7 @@ def _warn(message: Traced, category: Traced = UserWarning, stacklevel: Traced = 
     level = evaluate(operator.index, static_value(stacklevel, "`stacklevel`"))
     origin = frames[-min(max(level, 1), len(frames))]
     hooks = [_setting(warnings, "showwarning"), _setting(warnings, "formatwarning"), _setting(sys, "stderr")]
-    python_calls.call_hooked(hooks, site_helpers.warn, message, category, origin.file, origin.line)
+    python_calls.call_hooked(hooks, library_helpers.warn, message, category, origin.file, origin.line)
 
 
 def _number(cls: type, function: Callable[..., object], *args: Traced, **keywords: Traced) -> Traced:
@@ -55,4 +55,4 @@ for _clock in (time.time, time.perf_counter, time.monotonic, time.process_time):
 @implements(threading.Event.is_set, raw=True)
 def _is_set(event: Traced) -> Traced:
     """Ask the event each time, unlike an attribute, since another thread is meant to set it."""
-    return _number(bool, site_helpers.is_set, current().inputs.handle_of(event, "an event"))
+    return _number(bool, library_helpers.is_set, current().inputs.handle_of(event, "an event"))

@@ -13,7 +13,7 @@ from jitcore.ir.ops.scalar import USUALLY
 from jitcore.ir.ops.sparse import SCATTERED_PRODUCT, Compressed
 from jitcore.ir.types import I64, ScalarType
 from jitcore.ir.values import FALSE, ZERO, Value, const
-from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling import library_helpers
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core.context import Trace, builder, current
 from jitcore.trace.core.errors import require
@@ -123,7 +123,7 @@ def _scattered(matrix: Sequence[Array], rows: Value, dense: Array) -> Array:
     else:
         boxer, result = boxing.Boxer(), python_calls.Result()
         out = result.array(python_calls.RESULT, type.dtype, shape, range(dense.ndim), packed=True)
-        call = boxer.apply(site_helpers.scattered_product, *matrix, Array(factor.value), number(rows, int))
+        call = boxer.apply(library_helpers.scattered_product, *matrix, Array(factor.value), number(rows, int))
         result.append(boxer, call, "matmul")
         result.op.kind = SCATTERED_PRODUCT
     return out

@@ -15,19 +15,12 @@ from jitcore.ir.values import EXTENT, ONE, TRUE, ZERO, Value, const, dense, prod
 from jitcore.trace import numbers
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import (
-    builder,
-    current,
-    evaluate,
-    fail,
-    require,
-    require_machine_number,
-    shape_text,
-    static_value,
-)
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import evaluate, fail, require, require_machine_number, shape_text
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import new_list
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import (
     NUMBER_TYPES,
     Array,

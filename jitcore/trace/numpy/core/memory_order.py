@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.values import FALSE, ONE, ZERO, Value, dense, is_dense
-from jitcore.trace.core.context import builder, current, require_machine_number, static_value
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import require_machine_number
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Traced
 from jitcore.trace.numpy.core.index_helpers import either, order_without
 

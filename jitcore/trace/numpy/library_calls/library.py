@@ -21,7 +21,7 @@ from jitcore.ir.ops.routines import Total
 from jitcore.ir.types import OBJECT, ArrayType, DType
 from jitcore.ir.values import Value, product
 from jitcore.runtime import pieces
-from jitcore.runtime.calling import abi, error_helpers, guards, site_helpers
+from jitcore.runtime.calling import abi, error_helpers, guards, library_helpers
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core.abstract import Operation
@@ -66,7 +66,7 @@ def call(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
     if name is None:
         raise Unsupported(f"a call to {getattr(function, '__name__', type(function).__name__)}")
     if isinstance(owner, np.ufunc):
-        target = functools.partial(site_helpers.call_method, function.__name__, owner)
+        target = functools.partial(library_helpers.call_method, function.__name__, owner)
         return _LibraryCall(name, target, args, keywords).emit()
     if isinstance(owner, np.random.RandomState) or name.removeprefix("random.") in _GLOBAL_ALIASES:
         method = _GLOBAL_ALIASES.get(function.__name__, function.__name__)
@@ -80,7 +80,7 @@ def call(function: Any, args: Sequence[Traced], keywords: Keywords) -> Traced:
 
 def call_method(name: str, args: Sequence[Traced], keywords: Keywords) -> Traced:
     """A method of the array or NumPy scalar `args[0]`."""
-    return _LibraryCall(f"ndarray.{name}", functools.partial(site_helpers.call_method, name), args, keywords).emit()
+    return _LibraryCall(f"ndarray.{name}", functools.partial(library_helpers.call_method, name), args, keywords).emit()
 
 
 def object_method(x: Opaque, name: str) -> Traced:
@@ -107,13 +107,13 @@ def _draw(rng: Opaque | None, method: str, /, *args: Traced, **keywords: Traced)
 
 
 def _draw_from(x: Opaque, method: str, /, *args: Traced, **keywords: Traced) -> Traced:
-    target = functools.partial(site_helpers.call_method, method)
+    target = functools.partial(library_helpers.call_method, method)
     trial = scalar_draws.trial(RANDOM_OBJECTS[x.cls](), method, args, keywords)
     return _Draw(f"random.{method}", target, args, keywords, trial, x).emit()
 
 
 def _draw_globally(method: str, /, *args: Traced, **keywords: Traced) -> Traced:
-    target = functools.partial(site_helpers.call_global_random, method)
+    target = functools.partial(library_helpers.call_global_random, method)
     trial = scalar_draws.trial(np.random.RandomState(0), method, args, keywords)
     return _Draw(f"random.{method}", target, args, keywords, trial).emit()
 
@@ -154,13 +154,13 @@ class _LibraryCall:
             payload = map(Payload, range(len(boxer.payload)))
             template = Apply(pieces.in_pieces, [Constant(plain), *map(Constant, signature.pieces), *payload])
         if self.name in tables.REAL_OR_COMPLEX:
-            template = Apply(site_helpers.real_and_complex, [template])
+            template = Apply(library_helpers.real_and_complex, [template])
         value, orders = expected.describe(findings.result, python_calls.RESULT)
         views = expected.has_arrays and signature is None
         is_contiguous = signature and isinstance(signature.kind, Total) and expected.highest_rank <= 1
         if expected.has_arrays and not is_contiguous:
             passed = [Payload(k) for k, x in enumerate(boxer.payload) if views and x in expected.passed]
-            template = Apply(site_helpers.packed, [template, Constant(orders), *passed])
+            template = Apply(library_helpers.packed, [template, Constant(orders), *passed])
         outputs = [x.view if isinstance(x, Wrapper) else x for x in self._outputs()]
         written = [x.value for x in (*findings.written, *outputs) if isinstance(x, Array)]
         writes = tuple(k for k, x in enumerate(boxer.payload) if x in written)
@@ -191,7 +191,7 @@ class _LibraryCall:
 
     def probe(self) -> Findings:
         def both_ways(*args: Any, **keywords: Any) -> Any:
-            return site_helpers.real_and_complex(self.trial(*args, **keywords))
+            return library_helpers.real_and_complex(self.trial(*args, **keywords))
 
         trial = both_ways if self.name in tables.REAL_OR_COMPLEX else self.trial
         return Probe(self.name, trial, self.args, self.keywords).run()
@@ -294,7 +294,7 @@ class _Expectation:
         self.passed = {x.value for x in findings.samples.arrays}
         self.has_arrays, self.highest_rank = False, 0
 
-    def describe(self, example: Any, path: guards.Path) -> tuple[Traced, site_helpers.Orders]:
+    def describe(self, example: Any, path: guards.Path) -> tuple[Traced, library_helpers.Orders]:
         cls = type(example)
         if cls is np.ndarray:
             return self._array(example, path)
@@ -317,7 +317,7 @@ class _Expectation:
             return self.result.object(path, cls), None
         raise Unsupported(f"{self.name}, which gives a {cls.__name__}")
 
-    def _array(self, example: NDArray[Any], path: guards.Path) -> tuple[Traced, site_helpers.Orders]:
+    def _array(self, example: NDArray[Any], path: guards.Path) -> tuple[Traced, library_helpers.Orders]:
         for output in self.findings.written:
             if example is self.findings.samples.arrays[output]:
                 return output, None

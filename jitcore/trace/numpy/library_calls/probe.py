@@ -22,11 +22,13 @@ from jitcore.ir.values import ZERO, Value, Var, const, static
 from jitcore.runtime.calling import sites
 from jitcore.runtime.calling.error_helpers import form_of
 from jitcore.runtime.cuda.device_views import is_device_view
-from jitcore.trace.core.context import current, evaluate, try_to_fix
+from jitcore.trace.core.context import current
+from jitcore.trace.core.errors import evaluate
 from jitcore.trace.core.libraries import belongs_to_numpy
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Columns, DictValue, Items, ListValue
+from jitcore.trace.core.static_values import try_to_fix
 from jitcore.trace.core.values import Array, Opaque, Scalar, Traced, Union, is_among, is_static
 from jitcore.trace.core.wrappers import Wrapper
 from jitcore.trace.numpy.core import memory_order

@@ -5,18 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from jitcore.ir.values import ONE, TRUE, ZERO, Value, const
-from jitcore.trace.core.context import builder, fail, require
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import fail, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import (
-    UNBOUND,
-    Array,
-    Number,
-    Operand,
-    Scalar,
-    Traced,
-    element_type,
-)
+from jitcore.trace.core.values import UNBOUND, Array, Number, Operand, Scalar, Traced, element_type
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import mostly, replaced, within
 from jitcore.trace.numpy.core.options import as_int

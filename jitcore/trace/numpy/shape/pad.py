@@ -9,19 +9,11 @@ import numpy as np
 
 from jitcore.ir.types import DType
 from jitcore.ir.values import Value
-from jitcore.trace.core.context import builder, fail, require
+from jitcore.trace.core.context import builder
+from jitcore.trace.core.errors import fail, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import (
-    UNBOUND,
-    Array,
-    Number,
-    Traced,
-    element_type,
-    is_number,
-    number,
-    value_of,
-)
+from jitcore.trace.core.values import UNBOUND, Array, Number, Traced, element_type, is_number, number, value_of
 from jitcore.trace.numpy.core import arrays, memory_order
 from jitcore.trace.numpy.core.index_helpers import either, mostly, within
 from jitcore.trace.numpy.core.options import as_choice

@@ -13,9 +13,11 @@ from jitcore.ir.graph import producer
 from jitcore.ir.types import F64, I64, ArrayType
 from jitcore.ir.values import ONE, TRUE, ZERO, Value, const, dense, exact_quotient, is_dense, product, static
 from jitcore.trace.control import flow
-from jitcore.trace.core.context import builder, current, fail, require, shape_text, static_value
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import fail, require, shape_text
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Traced, class_of
 from jitcore.trace.numpy.core import arrays, memory_order, options
 from jitcore.trace.numpy.core.index_helpers import either, ravel_index, replaced

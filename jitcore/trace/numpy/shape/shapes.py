@@ -9,10 +9,12 @@ import numpy as np
 
 from jitcore.ir.values import FALSE, ONE, ZERO, Value, product, static
 from jitcore.trace.control import iteration
-from jitcore.trace.core.context import builder, current, evaluate, fail, require, static_value, try_to_fix
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import evaluate, fail, require
 from jitcore.trace.core.registry import array_attribute, implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Accessor
+from jitcore.trace.core.static_values import static_value, try_to_fix
 from jitcore.trace.core.values import Array, Int, Operand, Traced, is_number, number
 from jitcore.trace.numpy.core import arrays, subscripts
 from jitcore.trace.numpy.core.index_helpers import order_without, replaced

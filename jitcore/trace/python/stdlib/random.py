@@ -6,7 +6,7 @@ import random
 
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.values import Var
-from jitcore.runtime.calling import site_helpers
+from jitcore.runtime.calling import library_helpers
 from jitcore.runtime.calling.guards import Known
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core import abstract
@@ -38,10 +38,10 @@ def _call(cls: type | None, name: str, generator: Traced, /, *args: Traced, **ke
     boxer, result = boxing.Boxer(), python_calls.Result()
     value = result.number(python_calls.RESULT, cls) if cls else None
     if _is_saved_global(_checked(generator)):
-        template = boxer.apply(site_helpers.call_python_random, name, *args, keywords=keywords)
+        template = boxer.apply(library_helpers.call_python_random, name, *args, keywords=keywords)
     else:
         handle = current().inputs.handle_of(generator, "a `random.Random`")
-        template = boxer.apply(site_helpers.call_method, name, handle, *args, keywords=keywords)
+        template = boxer.apply(library_helpers.call_method, name, handle, *args, keywords=keywords)
     result.append(boxer, template, name, outside=True)
     return value
 
