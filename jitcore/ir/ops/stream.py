@@ -18,16 +18,19 @@ GPU_SLAB = 1 << 27  # there the host waits for each slab, and NumPy draws its la
 
 
 class Stream(OpKind):
-    """A new array. Its region takes a number of rows, and yields a new array of that many, which are the next ones.
+    """A new array. Its first region takes a number of rows, and yields a new array of that many: the next ones.
 
-    So it may run once for all the rows, or once for each slab of them. With operands `low, high`, every element is an
-    integer in `range(low, high)`.
+    So it may run once for all the rows, or once for each slab of them. If no row will be read, the second region may
+    run instead, which has the same effects in little code. With operands `low, high`, every element is an integer in
+    `range(low, high)`.
     """
 
     effects = Effects.NONE
     alias = Alias.FRESH
 
     def verify(self, op: Op) -> str | None:
+        if len(op.regions) != 2 or op.regions[1].args or op.regions[1].yields:
+            return "needs a second region, which takes and yields nothing"
         (rows,), (slab,), whole = op.body.args, op.body.yields, op.result.array
         fits = rows.type is I64 and slab.array.element is whole.element and slab.array.rank == whole.rank
         return None if fits else "must yield rows of its result"

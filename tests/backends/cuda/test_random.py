@@ -1,5 +1,7 @@
 """Draws give NumPy's numbers on the GPU too, and leave the generator as NumPy does."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -68,7 +70,12 @@ def test_one_block_runs_a_random_state(short_draws):
 
 
 def price(rng, n):
-    return np.maximum(np.exp(rng.normal(0, 0.2, n)) - 1, 0).mean()
+    shocks = rng.normal(0, 0.2, n)
+    return np.maximum(np.exp(shocks / math.log(n)) - 1, 0).mean()
+
+
+def mean_path(rng, n):
+    return np.exp(np.cumsum(rng.normal(0, 0.2, (n // 50, 50)), axis=1)).mean(axis=0)
 
 
 def bootstrap(rng, n):
@@ -156,7 +163,7 @@ def test_the_functions_of_np_random_in_a_loop(gpu):
     assert_matches(walk, np.zeros((1501, 601)), exact=True, device="cuda", cache=False)
 
 
-@pytest.mark.parametrize("fn", [price, bootstrap, time_steps])
+@pytest.mark.parametrize("fn", [price, mean_path, bootstrap, time_steps])
 def test_long_slabs(fn, gpu, monkeypatch):
     monkeypatch.setattr(stream, "SLAB", 1)
     monkeypatch.setattr(stream, "GPU_SLAB", 100_001)

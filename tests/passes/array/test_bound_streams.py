@@ -13,6 +13,7 @@ def checks_left(bounds="0, %n", between=""):
         %x: i64[6000] = stream {bounds} |%m: i64 in [0, 6000]| {{
             %s: i64[%m] = call %m <name="draw", outside=true>
             yield %s
+        }} {{
         }}
         {between}
         forall 0, 6000 |%i: i64| {{

@@ -1,5 +1,7 @@
 """Large draws from a RandomState, and those that are made a slab at a time, have NumPy's numbers and final state."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -124,7 +126,26 @@ def weighted(rng, x):
     return rng.choice([1, 2, 5], (ROWS, STEPS), p=[0.2, 0.3, 0.5]).sum(axis=1)
 
 
-@pytest.mark.parametrize("fn", [highest_prices, bootstrap, time_steps, weighted])
+def mean_path(rng, x):
+    paths = x * np.exp(np.cumsum(rng.normal(0.01, 0.1, (ROWS, STEPS)), axis=1))
+    return paths.mean(axis=0)
+
+
+def price(rng, x):
+    shocks = rng.standard_normal(ROWS * STEPS)
+    return np.maximum(np.exp(math.sqrt(x[0]) * shocks) - 1, 0).mean()
+
+
+def test_an_error_between_a_draw_and_its_reader_leaves_the_generator_past_the_draw(monkeypatch):
+    monkeypatch.setattr(stream, "SLAB", 20_000)
+    compiled, ours, theirs = jitcore.jit(price, strict=True, cache=False), *map(np.random.default_rng, (0, 0))
+    for fn, rng in ((compiled, ours), (price, theirs)):
+        with pytest.raises(ValueError, match=r"domain|nonnegative"):
+            fn(rng, -np.ones(STEPS))
+    assert ours.bit_generator.state == theirs.bit_generator.state
+
+
+@pytest.mark.parametrize("fn", [highest_prices, bootstrap, time_steps, weighted, mean_path, price])
 def test_no_array_of_all_the_numbers_exists(fn, monkeypatch):
     monkeypatch.setattr(stream, "SLAB", 20_000)
     args = np.random.default_rng(0), np.linspace(0.5, 1, STEPS)

@@ -128,7 +128,7 @@ def _drawn(
         b.forall(0, left, lambda i: b.store(arrays.load(rest, [i]), flat.value, [count - left + i]))
         return shaped(flat, shape)
 
-    return _streamed(distribution, shape, stored) if _may_stream(distribution, shape) else stored(shape)
+    return _streamed(distribution, shape, stored, by_numpy) if _may_stream(distribution, shape) else stored(shape)
 
 
 def _exponentiate(flat: Array, count: Value) -> None:
@@ -147,11 +147,20 @@ def _may_stream(distribution: Distribution, shape: arrays.Shape) -> bool:
     return is_plain and distribution.unit.dtype.itemsize >= 4 and interval(product(shape))[1] > 2 * stream.SLAB
 
 
-def _streamed(distribution: Distribution, shape: arrays.Shape, draw: Callable[[Sequence[Value]], Array]) -> Array:
+def _streamed(
+    distribution: Distribution,
+    shape: arrays.Shape,
+    draw: Callable[[Sequence[Value]], Array],
+    by_numpy: Callable[[Value], Traced],
+) -> Array:
+    def discard() -> None:
+        by_numpy(product(shape))
+
     b = builder()
     op = b.create(stream.STREAM, distribution.bounds)
     region = b.add_region(op, [I64])
     region.args[0].declared = EXTENT
     b.fill(op, region, lambda rows: [draw([rows, *shape[1:]]).value])
+    b.fill(op, b.add_region(op), discard)
     op.results = [Var(dense(distribution.result, shape), op)]
     return Array(b.append(op).result)
