@@ -20,7 +20,9 @@ from jitcore.passes.options import Options
 _FREE = 2  # an element this cheap is recomputed any number of times: it costs no more than loading it
 _SPARE = 12  # the cost that recomputing an element at several places may add
 _SERIAL = 10  # a dearer element is not moved into a serial loop, where it would lose its vectors
+_CONTIGUOUS = 100  # a dearer element is not computed at a chosen position, where its loads would become gathers
 _UNKNOWN_TRIPS = 1000
+_NESTS = (ops.MAP, ops.ASSIGN, ops.FORALL)
 _MAX_DEPTH = 48  # of producers inside each other, which bounds the size of a kernel
 
 
@@ -123,7 +125,15 @@ class _Planner:
             loops = [outer for outer in site.path[len(self.paths[op]) - 1 :] if outer.kind.is_loop]
             if site.repeats or (cost > _SERIAL and loops and loops[-1].kind.is_sequential):
                 return False
+            if cost > _CONTIGUOUS and any(self.is_chosen(x) for i in site.at for x in i.variables()):
+                return False
         return cost * (len(sites) - 1) <= _SPARE
+
+    def is_chosen(self, index: Var) -> bool:
+        """Whether a test in each step of a loop nest picks it, as near the ends of a padded axis."""
+        if (op := index.owner) is None or op.kind not in (ops.IF, ops.SELECT):
+            return False
+        return any(outer.kind in _NESTS for outer in self.paths[op][-2:-1])
 
     def is_legal(self, op: Op, site: Site) -> bool:
         """Nothing that the element is computed from may be written before the reader has finished."""

@@ -71,6 +71,28 @@ def test_stays_because(rest):
     assert any(result.body.ops[0].result in op.operands for op in result.body.walk())
 
 
+@pytest.mark.parametrize(("terms", "maps"), [(3, 1), (200, 2)])
+def test_only_a_short_sum_is_computed_at_a_position_that_a_branch_chooses(terms, maps):
+    sums = f"""
+        %t: f64[4] = map |%i: i64| {{
+          %sum: f64 = for 0, {terms}, f64(0.0) |%k: i64, %so_far: f64| {{
+            %x: f64 = load %a, %i
+            %next: f64 = add %so_far, %x
+            yield %next
+          }}
+          yield %sum
+        }}"""
+    padded = """
+        %r: f64[6] = map |%i: i64| {
+          %inside: bool = within %i, 4
+          %j: i64 = if %inside { yield %i } { yield 3 }
+          %v: f64 = load %t, %j
+          yield %v
+        }
+        return %r"""
+    assert len(find(run_pass(fuse_producers, function(sums, padded)), "map")) == maps
+
+
 def test_a_producer_that_may_raise_runs_in_full():
     check_pass(
         fuse_producers,
