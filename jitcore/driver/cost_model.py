@@ -16,7 +16,7 @@ from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import FALSE, ONE, Const, Value, Var, const, static
 from jitcore.passes.routines.linalg.on_cpu import needs_no_python
-from jitcore.runtime.calling.guards import WordAtMost
+from jitcore.runtime.calling.guards import Item, Read, WordAtMost
 from jitcore.runtime.random.site_matching import native_draw
 from jitcore.trace.boundary.bulk.copies import Root
 from jitcore.trace.core.budget import OverBudget
@@ -65,6 +65,7 @@ class Estimate:
     overhead: float  # of each call
     boxing: float = 0  # the part of the cost that goes to making Python's lists
     copying: float = 0  # of the caller's collections, in each call
+    unfused: float = 0  # the part of the cost that stands for the one pass over the data that remains
 
 
 def estimate(traced: TraceResult, unknown_count: int = UNKNOWN_COUNT) -> Estimate:
@@ -73,20 +74,25 @@ def estimate(traced: TraceResult, unknown_count: int = UNKNOWN_COUNT) -> Estimat
         _require_worth_copying(traced, collection)
     model = _Model(traced, unknown_count)
     gain = model.gain(traced.function.body, certain=True) + STATEMENT * traced.statements
-    unfused = ELEMENT * model.largest  # one pass over the data remains
+    unfused = ELEMENT * model.largest
     overhead = ENTRY + GUARD * len(traced.guards)
     boxing = model.boxing(traced.function.body)
     copying = sum(collection.nanoseconds for collection in traced.copied)
-    return Estimate(gain - unfused - overhead - boxing, model.per_iteration or 0, overhead, boxing, copying)
+    return Estimate(gain - unfused - overhead - boxing, model.per_iteration or 0, overhead, boxing, copying, unfused)
 
 
 def require_worth(traced: TraceResult) -> None:
     """For a whole function, which has no region's overhead, and so loses only by what grows with the data."""
     found = estimate(traced)
+    items = sum(isinstance(guard, Read) and isinstance(guard.path, Item) for guard in traced.cheap_guards)
     if found.gain < 0 and found.boxing > 3 * ENTRY:
         reason = Unsupported("a list that takes longer to hand to Python than to compute", "return an array instead")
-        reason.origin = next(op.loc[0] for op in traced.function.body.walk() if op.kind is ops.RETURN)
-        raise Refused(reason, traced.cheap_guards, [])
+    elif found.gain + found.unfused < 0 and GUARD * items > ENTRY:
+        reason = Unsupported("a long tuple or dict that takes longer to read than to use", "pass an array instead")
+    else:
+        return
+    reason.origin = next((op.loc[0] for op in traced.function.body.walk() if op.kind is ops.RETURN), None)
+    raise Refused(reason, traced.cheap_guards, [])
 
 
 def _require_worth_copying(traced: TraceResult, collection: Root) -> None:

@@ -10,7 +10,9 @@ import pytest
 import jitcore
 from jitcore.driver.adapter import Adapter
 from jitcore.driver.mixed import region
+from jitcore.ir import ops
 from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.core.budget import MAX_APART
 from jitcore.trace.tracer import Refused, TraceResult
 
 N = 2000
@@ -95,6 +97,7 @@ LOSSES = {
     "pairs as the result": (lambda a, b: [(x, y) for x, y in zip(a, b, strict=False)], FLOATS, FLOATS[:]),
     "lists as the result": (lambda items: [items[i : i + 10] for i in range(0, len(items), 10)], FLOATS),
     "sorted": (lambda items: sorted(items)[len(items) // 2], FLOATS),
+    "one item of a long tuple": (lambda items, k: items[k], tuple(FLOATS[:200]), 5),
     "writing back": (scales_in_place, FLOATS),
     "appending to the caller's list": (collects_odd, INTS, []),
 }
@@ -156,6 +159,53 @@ def test_what_repays_its_copies_is_compiled(name):
 def test_a_library_call_does_not_unbox_long_lists_item_by_item():
     with pytest.raises(Refused, match="list"):
         traced(lambda x: x.tolist(), np.ones((40, 20)))
+
+
+def test_a_long_tuple_that_repays_its_reading_is_compiled():
+    assert len(traced(lambda p, x: np.polyval(p, x), tuple(FLOATS[:200]), np.ones(1000)).examples) > 200
+
+
+ITEM_BY_ITEM = {
+    "unpacking an array": lambda x, parts: max(*x),
+    "joining": lambda x, parts: np.concatenate(parts),
+    "an array of arrays": lambda x, parts: np.array(parts),
+    "a library call": lambda x, parts: np.linalg.lstsq(parts, x)[0],
+    "splitting evenly": lambda x, parts: np.array_split(x, len(parts)),
+    "splitting at positions": lambda x, parts: np.split(x, range(len(parts))),
+}
+
+
+@pytest.mark.parametrize("fn", ITEM_BY_ITEM.values(), ids=ITEM_BY_ITEM)
+def test_code_for_each_item_is_made_only_for_a_few(fn):
+    def arguments(count):
+        return np.ones(count), tuple(np.ones(2) for _ in range(count))
+
+    assert traced(fn, *arguments(8)).statements
+    with pytest.raises(Refused, match="code for each item"):
+        traced(fn, *arguments(MAX_APART + 1))
+
+
+@pytest.mark.parametrize("fn", [lambda x: sum((1, 2) * 5000), lambda x: np.array([x, 2.0] * 5000)])
+def test_a_sequence_is_not_repeated_item_by_item_thousands_of_times(fn):
+    with pytest.raises(Refused, match="code for each item"):
+        traced(fn, 1.0)
+
+
+def test_a_glance_at_a_long_string_does_not_encode_it():
+    def fn(text, k):
+        return len(text), text[k], text[-1] == "\N{SNAKE}"
+
+    text, jitted = "ab\ud800" * N + "\N{SNAKE}", jitcore.jit(fn)
+    assert "encode" not in [op.attrs.get("name") for op in traced(fn, text, 0).function.body.walk()]
+    for args in (text, 2), (text, -2), ("short", 1):
+        assert jitted(*args) == fn(*args)
+    with pytest.raises(IndexError, match="string index out of range"):
+        jitted(text, len(text))
+
+
+def test_a_long_string_that_a_loop_goes_through_is_asked_for_nothing_else():
+    body = traced(lambda text: sum(text[i] == "a" for i in range(len(text))), "abc" * N).function.body
+    assert [op.attrs["name"] for op in body.walk() if isinstance(op.kind, ops.Call)] == ["encode"]
 
 
 @pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")

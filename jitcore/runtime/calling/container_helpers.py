@@ -84,6 +84,10 @@ def code_points(text: str | bytes) -> NDArray[Any]:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
 
 
+def code_point_at(text: str, index: int) -> int:
+    return ord(text[index])
+
+
 def text_of(codes: NDArray[Any]) -> str | bytes:
     return codes.tobytes() if codes.itemsize == 1 else codes.tobytes().decode("utf-32-le", "surrogatepass")
 

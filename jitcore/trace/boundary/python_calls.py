@@ -103,6 +103,7 @@ class Result:
 
     def append(self, boxer: boxing.Boxer, template: Template, name: str, **attrs: Any) -> None:
         """`emit` for a function that runs no method of its arguments, and so no user code."""
+        current().require_few(sum(isinstance(x.type, ArrayType) for x in boxer.payload))
         is_checked = self._is_guess and current().needs_exit()
         if is_checked:
             template, name = self._checked(boxer, template, name, attrs), "choose"

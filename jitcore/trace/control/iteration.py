@@ -20,7 +20,7 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import ListValue, Slot, now
 from jitcore.trace.core.slots import Range as Range
 from jitcore.trace.core.static_values import try_to_fix
-from jitcore.trace.core.values import Number, Scalar, Symbolic, Traced, Union, as_number, number, value_of
+from jitcore.trace.core.values import Array, Number, Scalar, Symbolic, Traced, Union, as_number, number, value_of
 
 SHORT_LOOP = 4  # a `for` statement with up to this many iterations is unrolled, if it is innermost
 SHORT_COMPREHENSION = 16
@@ -109,6 +109,8 @@ def unpack(x: Traced, expected: int | None = None) -> list[Traced]:
     try_to_fix(count)
     if (n := static(count)) is None or n > MAX_UNROLL:
         raise Unsupported("unpacking a sequence whose length is large or known only at run time")
+    if isinstance(x, Array):
+        current().require_few(n)
     items.exhausted()
     return [items.item(const(k)) for k in range(n)]
 

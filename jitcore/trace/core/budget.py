@@ -17,6 +17,7 @@ PER_NODE = 5  # that each node of the function's own file is allowed, so that lo
 EFFORT = 15_000  # that a whole function is allowed beyond that, over all its attempts
 MAX_REPEATED = 5000  # in one program, on further copies of the same source
 FREE_COPIES = 4
+MAX_APART = 256  # arrays, or elements of one, that a single operation may handle with code for each
 _ENTRIES = 16  # of a dict, that take one unit to go through
 
 

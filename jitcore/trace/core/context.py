@@ -17,7 +17,7 @@ from jitcore.ir.values import Value, age
 from jitcore.runtime.calling import abi, sites
 from jitcore.runtime.calling.guards import Guard
 from jitcore.trace.core import complex_warnings
-from jitcore.trace.core.budget import Budget
+from jitcore.trace.core.budget import MAX_APART, Budget, OverBudget
 from jitcore.trace.core.hints import Hints
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import UNKNOWN_SITE, Container, Journal
@@ -137,6 +137,13 @@ class Trace:
     def repeating(self, copies: int) -> AbstractContextManager[None]:
         """Charge what is traced inside to the budget as so many copies of the same source."""
         return self.budget.repeating(copies, self.position.origin("")) if self.budget else nullcontext()
+
+    def require_few(self, count: int, limit: int = MAX_APART) -> None:
+        """The present operation is about to make code for each of `count` items."""
+        if self.budget and count > limit:
+            raise OverBudget(
+                "a sequence so long that code for each item would take too long to compile", "use an array"
+            )
 
     def at_entry(self, key: Hashable, build: Callable[[], Built]) -> Built:
         """What `build` gives, computed once when the call starts. It may use only values whose ids are negative."""

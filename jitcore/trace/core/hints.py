@@ -33,6 +33,7 @@ class Hints:
     shared: set[Hashable] = field(default_factory=set)  # objects that may be handed to Python twice
     stored: dict[Hashable, JoinType] = field(default_factory=dict)  # lists that live in memory, with their items' type
     texts: set[Hashable] = field(default_factory=set)  # strings whose characters are read at run time
+    scanned: set[Hashable] = field(default_factory=set)  # the caller's long strings whose code points are needed
     hashed_sets: set[Hashable] = field(default_factory=set)  # sets whose items are not all constants
     tables: set[Hashable] = field(default_factory=set)  # dicts whose keys are computed at run time
     table_refused: Unsupported | None = None  # why those dicts could not be hash tables, if that was tried

@@ -98,7 +98,10 @@ def _built_in_binary(name: str, x: Traced, y: Traced) -> Traced:
     hooks = ["__eq__", *overloads.method_names(name), *(lookup.TEXT_METHODS if name == "mod" else ())]
     if lookup.can_fold((x, y), hooks):
         function = getattr(operator, f"__{name}__")
-        return arrays.adopt(error_modes.checked_operator(lambda: evaluate(function, x, y), name, x, y))
+        folded = error_modes.checked_operator(lambda: evaluate(function, x, y), name, x, y)
+        if name == "mul" and isinstance(folded, tuple):
+            current().require_few(len(folded), iteration.MAX_UNROLL)
+        return arrays.adopt(folded)
     gives_flag = name in ("and", "or", "xor") and not overloads.is_numpy(x)
     if gives_flag and (isinstance(x, enum.Flag) or isinstance(y, enum.Flag)):
         raise refuse_operator(name, x, y)

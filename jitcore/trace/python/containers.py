@@ -171,6 +171,8 @@ def get_item(x: Traced, key: Traced) -> Traced:
         item = current().inputs.item_directly(x, key) if isinstance(x, OutsideList) and type(key) is int else UNBOUND
         return list_item(x, _position(key, growable.length(contents_of(x)), list)) if item is UNBOUND else item
     if not (is_static(x) and is_static(key)):
+        if strings.is_left_to_python(x) and class_of(key) is int:
+            return strings.item_in_python(x, key)
         if not isinstance(key, slice):
             items = sequences.indexed(x)
             return items.item(_position(key, iteration.size(items), class_of(x)))
@@ -305,6 +307,7 @@ def _repeat(sequence: Traced, times: Integer) -> Traced:
         require(b.apply("less", count, 2**47), MemoryError, "")
         return ListValue(growable.generate(growable.element_join_type(items), count, lambda i: items[0]))
     repeated: list[Traced] = evaluate(operator.mul, items, static_value(times, "a repeat count"))
+    current().require_few(len(repeated), iteration.MAX_UNROLL)
     return new_list(repeated) if isinstance(sequence, ListValue) else tuple(repeated)
 
 

@@ -167,6 +167,8 @@ def length(x: Traced) -> Traced:
         fail(TypeError, f"object of type {x.cls.__name__!r} has no len()")
     if isinstance(x, Opaque) and not strings.is_text(x) and delegate(x) is x:
         raise refuse("len() of", x)
+    if strings.is_left_to_python(x):
+        return python_calls.call_number(int, len, x, outside=False)
     return number(size(indexed(x)), int)
 
 

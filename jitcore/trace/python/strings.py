@@ -52,6 +52,7 @@ _U64 = scalar_type("u8")
 _SHORT = 64  # characters of a constant that the program spells out
 _COMPARED_INLINE = 8  # characters
 _SEARCHED_NATIVELY = 256  # characters. CPython is quicker on more, which makes up for calling it.
+_LONG = 4096  # characters, which take longer to fetch than a call to Python
 _LATIN_1 = 256  # code points
 _MAX_DIGITS = 20  # of a 64-bit integer, with its sign
 _HASH_FACTOR = 0x110000 | 1
@@ -114,6 +115,19 @@ def _is_at_hand(x: Traced) -> bool:
     return is_text(x) and has_known_origin and trace.loop_depth > 0 and all(predates(y, start) for y in held(x, start))
 
 
+def _is_unscanned(x: Traced) -> bool:
+    """Whether `x` is a string of the caller's that is long in this call, and whose code points nothing has needed."""
+    trace = current()
+    if not (trace.budget and isinstance(x, Opaque) and type(x.example) is str and len(x.example) > _LONG):
+        return False
+    return (path := trace.inputs.path_of(x)) is not None and path not in trace.hints.scanned
+
+
+def is_left_to_python(x: Traced) -> bool:
+    """Whether asking Python for the length of `x`, or for a character, is quicker than fetching them all."""
+    return _is_unscanned(x) and not _is_at_hand(x)
+
+
 @join_types.code_points.implementation
 def _codes_of(x: Traced) -> Array:
     trace = current()
@@ -129,6 +143,9 @@ def _codes_of(x: Traced) -> Array:
         case str() | bytes():
             return trace.at_entry((_fetched, type(x), x), lambda: _fetched(x))
         case Opaque() if x.value in trace.inputs.examples:
+            if _is_unscanned(x):  # bounds are proved from a length only if that comes from the same array
+                trace.hints.scanned.add(trace.inputs.path_of(x))
+                raise Retrace
             return trace.at_entry(x.value, lambda: _fetched(x))
     assert isinstance(x, Opaque | Deferred)
     if x.allocation_site is not None and x.allocation_site not in trace.hints.texts:
@@ -229,6 +246,12 @@ def characters(x: Traced) -> iteration.Indexed:
         return iteration.Indexed(const(len(known)), lambda i: item(code(i)))
     codes = _codes_of(x)
     return iteration.Indexed(codes.extents[0], lambda i: item(number(_code_at(codes, i), int)))
+
+
+def item_in_python(x: Traced, index: Traced) -> Character:
+    code = python_calls.call_number(int, container_helpers.code_point_at, x, index, outside=False)
+    assert isinstance(code, Scalar)
+    return Character(code)
 
 
 def sliced(x: Traced, key: slice) -> Traced:

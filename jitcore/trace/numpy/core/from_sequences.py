@@ -12,7 +12,7 @@ from jitcore.runtime.calling.sites import NeedsPython
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.control.join_types import NOTHING, ArrayJoin, JoinType, NodeJoin, NumberJoin, UnionJoin
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder
+from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.errors import fail, require
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
@@ -47,7 +47,9 @@ def _survey(x: Traced) -> tuple[list[Value], list[DType]]:
         return [contents.count, *(_survey(growable.read(contents, ZERO))[0] if rank else [])], dtypes
     if not isinstance(x, tuple | list | ListValue | range | iteration.Range):
         raise refuse("making an array of", x)
-    surveys = [_survey(item) for item in iteration.unpack(x)]
+    items = iteration.unpack(x)
+    current().require_few(sum(isinstance(item, Array) for item in items))
+    surveys = [_survey(item) for item in items]
     if any(len(shape) != len(surveys[0][0]) for shape, _ in surveys):
         fail(ValueError, _RAGGED)
     return [const(len(surveys)), *(surveys[0][0] if surveys else [])], [d for _, dtypes in surveys for d in dtypes]

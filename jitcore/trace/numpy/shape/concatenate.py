@@ -12,7 +12,7 @@ from jitcore.ir.types import DType
 from jitcore.ir.values import ONE, ZERO, Value
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder
+from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.errors import fail, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
@@ -69,6 +69,8 @@ class _Parts:
         self.items, self.prepare = abstract.indexed(sequence), prepare
         self.is_listed = isinstance(sequence, tuple | list)
         require(builder().apply("greater", self.items.count, 0), ValueError, "need at least one array to concatenate")
+        if isinstance(sequence, tuple | list):
+            current().require_few(len(sequence))
         self.examples = [prepare(x) for x in iteration.unpack(sequence)] if self.is_listed else [self._part(ZERO)]
 
     def _part(self, i: Value) -> Array:
@@ -178,11 +180,13 @@ def _split(even: bool, ary: Traced, indices_or_sections: Traced, axis: Traced = 
         fail(IndexError, "tuple index out of range")
     along %= x.ndim
     if not is_operand(indices_or_sections) or arrays.extents_of(indices_or_sections):
-        cuts = itertools.pairwise([0, *arrays.as_sequence(indices_or_sections), None])
+        cuts = list(itertools.pairwise([0, *arrays.as_sequence(indices_or_sections), None]))
+        current().require_few(len(cuts))
         return new_list(subscripts.get_item(x, (*[slice(None)] * along, slice(*cut))) for cut in cuts)
     count = as_int(indices_or_sections, "indices_or_sections")
     if not 0 < count <= iteration.MAX_UNROLL:
         raise Unsupported("this number of sections")
+    current().require_few(count)
     length, extra = (b.apply(name, x.extents[along], count) for name in ("floor_divide", "remainder"))
     if even:
         require(b.apply("equal", extra, 0), ValueError, "array split does not result in an equal division")
