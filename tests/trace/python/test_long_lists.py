@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 import jitcore
+from jitcore.ir.text.printer import format_function
 from jitcore.trace import tracer
 from jitcore.trace.boundary import inputs, outside_lists
-from tests.support.compare import assert_matches
+from jitcore.trace.boundary.size_policy import SizeHistory
+from tests.support.compare import assert_matches, assert_same_value
 from tests.trace.python.checking import check
 
 Point = collections.namedtuple("Point", "x y")
@@ -204,3 +206,20 @@ def test_a_list_that_repeats_one_array_is_not_unrolled():
         return x, [step] * 20
 
     assert_matches(apply_each, np.ones(2), np.array([[0.6, 0.4], [0.4, 0.6]]))
+
+
+def test_extents_that_a_lists_arrays_share_are_constants_until_they_change():
+    def through(layers, x):
+        for layer in layers:
+            x = np.tanh(x @ layer["weights"])
+        return x
+
+    def arguments(depth, width):
+        rng = np.random.default_rng(0)
+        return [{"weights": rng.random((width, width)) / width} for _ in range(depth)], np.ones((3, width))
+
+    compiled = jitcore.jit(through, strict=True)
+    for depth, width, compilations in [(LONG, 20, 1), (VERY_LONG, 20, 1), (LONG, 24, 2), (LONG, 30, 2)]:
+        assert_same_value(compiled(*arguments(depth, width)), through(*arguments(depth, width)))
+        assert compiled.compilations == compilations
+    assert "f64[20, 20]" in format_function(tracer.trace(through, arguments(LONG, 20), {}, SizeHistory(True)).function)

@@ -19,7 +19,7 @@ from jitcore.trace.boundary.bulk import groups
 from jitcore.trace.boundary.bulk.copies import part, unlike_items
 from jitcore.trace.boundary.classes import is_plain_class, is_plain_named_tuple
 from jitcore.trace.boundary.places import Reached
-from jitcore.trace.boundary.size_policy import SHORT, Extent
+from jitcore.trace.boundary.size_policy import Extent
 from jitcore.trace.control.join_types import NOTHING, ArrayJoin, Fixed, JoinType, NodeJoin, NumberJoin, UnionJoin, join
 from jitcore.trace.core import lookup
 from jitcore.trace.core.context import builder, current
@@ -193,7 +193,7 @@ def _in_row(row: int, i: Value) -> list[Value]:
 
 
 def _extent(key: Hashable, extents: set[int]) -> int | None:
-    """A short axis that all the arrays share is a constant, for as long as it does not change."""
+    """An extent that all the arrays share is specialised as that of one array would be."""
     inputs = current().inputs
-    inputs.extents[key] = extent = min(extents) if len(extents) == 1 and max(extents) <= SHORT else 0
+    inputs.extents[key] = extent = min(extents) if len(extents) == 1 else 0
     return extent if extent and inputs.sizes.classify(key, extent) is Extent.STATIC else None
