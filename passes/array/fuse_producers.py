@@ -20,7 +20,7 @@ from jitcore.passes.options import Options
 _FREE = 2  # an element this cheap is recomputed any number of times: it costs no more than loading it
 _SPARE = 12  # the cost that recomputing an element at several places may add
 _SERIAL = 10  # a dearer element is not moved into a serial loop, where it would lose its vectors
-_CONTIGUOUS = 100  # a dearer element is not computed at a chosen position, where its loads would become gathers
+_CONTIGUOUS = 100  # a dearer filter is not computed at a chosen position, where its loads would become gathers
 _UNKNOWN_TRIPS = 1000
 _NESTS = (ops.MAP, ops.ASSIGN, ops.FORALL)
 _MAX_DEPTH = 48  # of producers inside each other, which bounds the size of a kernel
@@ -121,19 +121,22 @@ class _Planner:
             return False
         if cost <= _FREE and len(sites) * cost <= 4 * _SPARE:
             return True
+        needs_contiguity = cost > _CONTIGUOUS and _loads_in_a_loop(op)
         for site in sites:
             loops = [outer for outer in site.path[len(self.paths[op]) - 1 :] if outer.kind.is_loop]
             if site.repeats or (cost > _SERIAL and loops and loops[-1].kind.is_sequential):
                 return False
-            if cost > _CONTIGUOUS and any(self.is_chosen(x) for i in site.at for x in i.variables()):
+            if needs_contiguity and any(self.is_chosen(x) for i in site.at for x in i.variables()):
                 return False
         return cost * (len(sites) - 1) <= _SPARE
 
     def is_chosen(self, index: Var) -> bool:
-        """Whether a test in each step of a loop nest picks it, as near the ends of a padded axis."""
-        if (op := index.owner) is None or op.kind not in (ops.IF, ops.SELECT):
+        """Whether a mask picks it, or a test in each step of a loop nest, as near the ends of a padded axis."""
+        if (op := index.owner) is None:
             return False
-        return any(outer.kind in _NESTS for outer in self.paths[op][-2:-1])
+        is_masked = op.kind is ops.LOAD and producer(op.operands[0], ops.NONZERO) is not None
+        is_in_nest = any(outer.kind in _NESTS for outer in self.paths[op][-2:-1])
+        return is_in_nest and (is_masked or op.kind in (ops.IF, ops.SELECT))
 
     def is_legal(self, op: Op, site: Site) -> bool:
         """Nothing that the element is computed from may be written before the reader has finished."""
@@ -145,6 +148,12 @@ class _Planner:
         first, last = (bisect.bisect_left(writes, position, key=lambda write: write[0]) for position in (start, end))
         written = set[Var]().union(*(arrays for _, arrays in writes[first:last]))
         return not written or not self.aliases.may_any_alias(read_by([op]), written)
+
+
+def _loads_in_a_loop(source: Op) -> bool:
+    """Whether each element of the map comes from a serial loop over its own neighbours, as in a filter."""
+    loads = (op for loop in source.walk() if loop.kind is ops.FOR for op in loop.walk() if op.kind is ops.LOAD)
+    return any(x in source.body.args for load in loads for i in load.operands[1:] for x in i.variables())
 
 
 def _repeats(index: Sequence[Value], path: Sequence[Op]) -> bool:

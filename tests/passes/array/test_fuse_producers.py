@@ -71,12 +71,12 @@ def test_stays_because(rest):
     assert any(result.body.ops[0].result in op.operands for op in result.body.walk())
 
 
-@pytest.mark.parametrize(("terms", "maps"), [(3, 1), (200, 2)])
-def test_only_a_short_sum_is_computed_at_a_position_that_a_branch_chooses(terms, maps):
+@pytest.mark.parametrize(("terms", "index", "maps"), [(3, "%i", 1), (200, "%i", 2), (200, "0", 1)])
+def test_a_long_filter_is_not_computed_at_a_position_that_a_branch_chooses(terms, index, maps):
     sums = f"""
         %t: f64[4] = map |%i: i64| {{
           %sum: f64 = for 0, {terms}, f64(0.0) |%k: i64, %so_far: f64| {{
-            %x: f64 = load %a, %i
+            %x: f64 = load %a, {index}
             %next: f64 = add %so_far, %x
             yield %next
           }}
