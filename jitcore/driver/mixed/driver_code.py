@@ -15,6 +15,7 @@ from jitcore.driver.mixed.outline import Outline
 from jitcore.runtime.calling import frame_cells, tracebacks
 from jitcore.trace.source import rewritten, syntax
 from jitcore.trace.source.definitions import Definition, definition_of
+from jitcore.trace.source.folded_sets import with_ordered_loops
 from jitcore.trace.source.liveness import assigned_names
 from jitcore.utils import locks
 
@@ -134,7 +135,7 @@ def _compiled(definition: Definition, code: types.CodeType, lends: bool) -> Driv
     if _INTROSPECTION.intersection(code.co_names) or bare_calls & {"vars", "dir"}:
         return None
     try:
-        return DriverCode(definition, code, lends)
+        return DriverCode(with_ordered_loops(definition, code), code, lends)
     except (SyntaxError, RecursionError):  # a driver nests more blocks than its function, and CPython has limits
         return None
 

@@ -362,3 +362,13 @@ def test_a_region_that_needs_a_program_for_each_value_is_given_up():
     with pytest.warns(jitcore.FallbackWarning):
         assert_same_call(compiled, fn, lambda: (keys,))
     assert len(python_calls_in(compiled, keys)) < 40
+
+
+def test_a_loop_over_a_set_display_keeps_its_order_when_the_function_is_split():
+    def scaled(x):
+        opaque()
+        for k in {7, 15}:
+            x = x * k + 1
+        return x
+
+    assert left_to_python(scaled, LARGE, programs=1) == ["opaque()"]
