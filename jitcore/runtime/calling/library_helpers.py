@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import random
 import sys
@@ -86,10 +87,28 @@ def is_set(event: threading.Event) -> bool:
 
 def warn(message: Any, category: type[Warning] | None, file: str, line: int) -> None:
     """`warnings.warn`, as if from that line of the module that was loaded from the file."""
-    namespaces = (getattr(module, "__dict__", {}) for module in list(sys.modules.values()))
-    namespace = next((names for names in namespaces if names.get("__file__") == file), _NO_MODULE)
+    name = _module_name(file, len(sys.modules))
+    if name is not None and _namespace(name).get("__file__") != file:
+        _module_name.cache_clear()
+        name = _module_name(file, len(sys.modules))
+    namespace = _NO_MODULE if name is None else _namespace(name)
     registry = namespace.setdefault("__warningregistry__", {})
     warnings.warn_explicit(message, category or UserWarning, file, line, namespace["__name__"], registry)
+
+
+@functools.lru_cache
+def _module_name(file: str, module_count: int) -> str | None:
+    """The search takes hundreds of times as long as a warning, so it is repeated only after an import."""
+    return next((name for name in list(sys.modules) if _namespace(name).get("__file__") == file), None)
+
+
+def _namespace(name: str) -> dict[str, Any]:
+    """A plain `getattr` would run the code of a module whose import is lazy."""
+    try:
+        namespace: dict[str, Any] = object.__getattribute__(sys.modules.get(name), "__dict__")
+    except AttributeError:
+        return {}
+    return namespace
 
 
 def log(logger: Any, level: int, place: tuple[str, int, str], message: object, *args: object) -> None:

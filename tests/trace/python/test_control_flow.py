@@ -1,5 +1,6 @@
 """Loops, branches, jumps and generators on run-time values."""
 
+import importlib.util
 import itertools
 import math
 import runpy
@@ -9,6 +10,8 @@ import warnings
 
 import numpy as np
 
+import jitcore
+from jitcore.runtime.calling import library_helpers
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.tracer import trace
 from tests.trace.python.checking import K, M, X, matches, refused
@@ -248,6 +251,35 @@ def test_warnings_point_at_the_users_line():
     assert {(str(w.message), w.filename, w.lineno) for w in caught} == {
         ("2 is large", __file__, fn.__code__.co_firstlineno + 2)
     }
+
+
+def _large(n):
+    warnings.warn(f"{n} is large", RuntimeWarning, stacklevel=1)
+
+
+def test_a_warning_does_not_load_lazy_modules(monkeypatch, tmp_path):
+    (tmp_path / "lazy.py").write_text("raise ImportError('loaded')")
+    (tmp_path / "script.py").write_text("import warnings\ndef fn(n):\n    warnings.warn(f'{n} is large')")
+    spec = importlib.util.spec_from_file_location("lazy", tmp_path / "lazy.py")
+    lazy = importlib.util.module_from_spec(spec)
+    importlib.util.LazyLoader(spec.loader).exec_module(lazy)
+    fn = jitcore.jit(runpy.run_path(str(tmp_path / "script.py"))["fn"], strict=True)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fn(2)
+        monkeypatch.setitem(sys.modules, "lazy", lazy)
+        fn(3)
+    assert [str(w.message) for w in caught] == ["2 is large", "3 is large"]
+
+
+def test_a_repeated_warning_searches_for_its_module_once(monkeypatch):
+    fn, visited, namespace = jitcore.jit(_large, strict=True), set(), library_helpers._namespace
+    with warnings.catch_warnings(record=True, action="ignore") as caught:
+        warnings.filterwarnings("always", module=__name__)
+        fn(2), fn(3)
+        monkeypatch.setattr(library_helpers, "_namespace", lambda name: visited.add(name) or namespace(name))
+        fn(4)
+    assert len(caught) == 3
+    assert visited == {__name__}
 
 
 @matches((K,))
