@@ -23,7 +23,7 @@ _SERIES_ERROR = 1.5 * 2.0**-50  # relative: that of twelve roundings
 _LN2_HIGH, _LN2_LOW = float.fromhex("0x1.62e42feep-1"), float.fromhex("0x1.a39ef35793c76p-33")
 _ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _LOG_SERIES = [1 / ((2 * k + 1) * 4**k) for k in range(1, 12)]  # of (2 atanh(u/2) - u) / u**3, in u**2
-_EXP_SERIES = [1 / math.factorial(k) for k in range(3, 16)]  # of (exp(r) - 1 - r - r**2 / 2) / r**3
+_EXP_SERIES = [1 / math.factorial(k) for k in range(16)]
 _LARGEST_EXPONENT = 700  # whose power is surely a normal number, and its inverse too
 
 Elements = Callable[..., Term]  # by their indices
@@ -78,15 +78,17 @@ def rounded_log(x: Term) -> tuple[Term, Term]:
 
 
 def rounded_exp(x: Term) -> tuple[Term, Term]:
-    """The exponential, and whether the C library's may be another. x is k log(2) + r."""
+    """The exponential, and whether the C library's may be another. x is k log(2) + high + low."""
     is_moderate = x.absolute() < _LARGEST_EXPONENT
     k = is_moderate.select(x * (1 / math.log(2)), 0).rint()
     reduced = x - k * _LN2_HIGH
-    high = (reduced * 2.0**25).rint() * 2.0**-25  # so that the head is exact
+    high = _multiple(reduced, 2.0**-16)  # so that its cube and the head are exact
     low = reduced - high - k * _LN2_LOW
-    r = high + low
-    head, tail = high * high * 0.5 + high + 1, r * r * r * _polynomial(_EXP_SERIES, r)
-    rest = low * (low * 0.5 + high + 1) + tail
+    square, cube = high * high, high * high * high
+    sixth = _multiple(cube * (1 / 6), 2.0**-48)
+    head = sixth + square * 0.5 + high + 1
+    tail = square * square * _polynomial(_EXP_SERIES[4:], high) + (cube - sixth * 6) * (1 / 6)
+    rest = (head + tail) * low * _polynomial(_EXP_SERIES[1:4], low) + tail
     scale = (k.cast(I64) + 1023).left_shift(52).bitcast(F64)
     return (head + rest) * scale, _is_near_tie(head, rest, tail, _EXP_EXCESS) | ~is_moderate
 
@@ -102,6 +104,10 @@ def _polynomial(coefficients: Sequence[float], x: Term) -> Term:
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient
     return total
+
+
+def _multiple(x: Term, unit: float) -> Term:
+    return (x * (1 / unit)).rint() * unit
 
 
 def _leading(x: Term, bits: int) -> Term:
