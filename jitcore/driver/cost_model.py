@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from jitcore.driver import boxing_costs
@@ -16,7 +17,7 @@ from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import FALSE, ONE, Const, Value, Var, const, static
 from jitcore.passes.routines.linalg.on_cpu import needs_no_python
-from jitcore.runtime.calling.guards import Item, Read, WordAtMost
+from jitcore.runtime.calling.guards import Guard, Item, Read, WordAtMost
 from jitcore.runtime.random.site_matching import native_draw
 from jitcore.trace.boundary.bulk.copies import Root
 from jitcore.trace.core.budget import OverBudget
@@ -38,6 +39,7 @@ ELEMENT = 0.5  # of an array that is fused away
 ENTRY = 1500  # to a region, and back
 GUARD = 12
 PYTHON_CALL = 250
+ENCODING = 0.1  # of one character
 BOXED_NUMBER, BOXED_ARRAY = 40, 200  # on the way to such a call or from it
 
 UNKNOWN_COUNT = 200  # of iterations or elements
@@ -53,6 +55,7 @@ _RESTATED = {Operands.KEY: PLAIN_OP, Operands.TEXT: PLAIN_OP, Operands.TEXT_KEY:
 _OPERATIONS = {Operands.PLAIN: PLAIN_OP, Operands.LABELLED: LABELLED_OP, **_RESTATED}
 _CHANGES_TO_LISTS = ("append", "setitem")
 _FOLDING_DEPTH = 8
+_HUGE = 2**61  # an int that has no room to double
 _HALVING = {"floor_divide": const(2), "right_shift": ONE}
 _WHOLE_ARRAYS = (ops.MAP, ops.ASSIGN, ops.FORALL, ops.MATMUL, ops.NONZERO, ops.SEARCH)
 _NATIVE_IF_SHORT = (ops.SORT, ops.ARGSORT, ops.UNIQUE, ops.FFT)  # so any call to Python is nothing beside their work
@@ -72,6 +75,8 @@ def estimate(traced: TraceResult, unknown_count: int = UNKNOWN_COUNT) -> Estimat
     """Raises `Refused` if a loop spends more on calls to Python than its other work saves."""
     for collection in traced.copied:
         _require_worth_copying(traced, collection)
+    for text in _encoded(traced):
+        _require_worth_encoding(traced, text)
     model = _Model(traced, unknown_count)
     gain = model.gain(traced.function.body, certain=True) + STATEMENT * traced.statements
     unfused = ELEMENT * model.largest
@@ -93,6 +98,36 @@ def require_worth(traced: TraceResult) -> None:
         return
     reason.origin = next((op.loc[0] for op in traced.function.body.walk() if op.kind is ops.RETURN), None)
     raise Refused(reason, traced.cheap_guards, [])
+
+
+def _encoded(traced: TraceResult) -> Iterator[Root]:
+    """The caller's long strings whose code points each call begins by fetching."""
+    examples = dict[Value, object](zip(traced.function.body.args, traced.examples, strict=True))
+    for op in traced.function.body.ops:
+        if isinstance(op.kind, ops.Call) and op.attrs.get("name") == "encode" and op.operands:
+            text = examples.get(op.operands[0])
+            if type(text) is str and (time := int(ENCODING * len(text))) > ENTRY:
+                yield Root(len(text), op.loc[0], items=len(text), nanoseconds=time)
+
+
+def _require_worth_encoding(traced: TraceResult, text: Root) -> None:
+    """A refusal holds only while the ints that decide the amount of work stay about as small as in this call."""
+    saved = _OverCollection(traced, text, 1).total()
+    if text.nanoseconds <= FREE_COPYING + saved:
+        return
+    guards, words = traced.cheap_guards, _words_read(traced.cheap_guards)
+    for x, word, n in zip(traced.function.body.args, traced.function.attrs["words"], traced.examples, strict=True):
+        if type(n) is int and abs(n) < _HUGE and word in words:
+            larger = _OverCollection(traced, text, 1)
+            larger.examples[x] = const(n + text.length)
+            guards += (WordAtMost(word, n + max(abs(n), UNKNOWN_COUNT)),) if larger.total() > saved else ()
+    reason = OverBudget("a long string that takes longer to copy than to use", "pass the part that is needed")
+    reason.origin = text.origin
+    raise Refused(reason, guards, [])
+
+
+def _words_read(guards: Iterable[Guard]) -> set[int]:
+    return {x.word + k for x in guards if isinstance(x, Read) for k in range(x.leaf.words)}
 
 
 def _require_worth_copying(traced: TraceResult, collection: Root) -> None:

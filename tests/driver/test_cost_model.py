@@ -3,6 +3,8 @@
 import collections
 import dataclasses
 import json
+import math
+import statistics
 
 import numpy as np
 import pytest
@@ -20,6 +22,7 @@ FLOATS = [k / N for k in range(N)]
 INTS = [k % 50 for k in range(N)]
 WORDS = [f"word {k % 50}" for k in range(N)]
 LINES = [word * 40 for word in WORDS]
+TEXT = "abcd" * 25_000
 ROWS = [{"id": k, "city": WORDS[k], "amount": FLOATS[k]} for k in range(N)]
 GRAPH = [[(k + step) % N for step in (1, 7, 30)] for k in range(N)]
 
@@ -98,6 +101,7 @@ LOSSES = {
     "lists as the result": (lambda items: [items[i : i + 10] for i in range(0, len(items), 10)], FLOATS),
     "sorted": (lambda items: sorted(items)[len(items) // 2], FLOATS),
     "one item of a long tuple": (lambda items, k: items[k], tuple(FLOATS[:200]), 5),
+    "a part of a long string": (lambda text, k: sum(text[i] == "a" for i in range(k, k + 40)), TEXT, 5),
     "writing back": (scales_in_place, FLOATS),
     "appending to the caller's list": (collects_odd, INTS, []),
 }
@@ -189,6 +193,39 @@ def test_code_for_each_item_is_made_only_for_a_few(fn):
 def test_a_sequence_is_not_repeated_item_by_item_thousands_of_times(fn):
     with pytest.raises(Refused, match="code for each item"):
         traced(fn, 1.0)
+
+
+def test_a_table_of_thousands_of_cells_is_not_filled_cell_by_cell():
+    def fn(table, n):
+        return sum(table[i % 20][i % 7] for i in range(n))
+
+    assert traced(fn, (tuple(FLOATS[:20]),) * 20, N).statements
+    with pytest.raises(Refused, match="code for each item"):
+        traced(fn, (tuple(FLOATS[:60]),) * 60, N)
+
+
+@pytest.mark.parametrize("total", [math.fsum, statistics.fmean])
+def test_an_exact_sum_of_the_callers_list_does_not_copy_it(total):
+    def fn(items):
+        items.append(0.1)
+        return total(items)
+
+    assert not traced(lambda items: total(items), FLOATS).copied
+    assert jitcore.jit(fn)(FLOATS[:]) == fn(FLOATS[:])
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+def test_a_loop_over_a_long_string_is_compiled_once_a_call_goes_through_enough_of_it():
+    def fn(text, n):
+        count = 0
+        for i in range(n):
+            count += text[i] == "a"
+        return count
+
+    jitted = jitcore.jit(fn)
+    for n, compilations in (10, 0), (30, 0), (5000, 1):
+        assert jitted(TEXT, n) == fn(TEXT, n)
+        assert jitted.compilations == compilations
 
 
 def test_a_glance_at_a_long_string_does_not_encode_it():

@@ -17,6 +17,7 @@ from jitcore.trace.core.values import DEAD, Traced
 from jitcore.trace.lists import elements
 
 _BLOCK = 32
+_MAX_CELLS = 1024  # of a table, each of which takes an op to fill
 _SPARE = 8  # room for the first few appends
 
 
@@ -163,6 +164,7 @@ def table(values: Sequence[Traced]) -> Columns:
     """Columns that are only read. Those of constants and inputs are filled once, however often they are used."""
     element = element_join_type(values)
     leaves = tuple(leaf for value in values for leaf in element.flatten(value))
+    current().require_few(len(leaves), _MAX_CELLS)
     if all(variable.id < 0 for leaf in leaves for variable in leaf.variables()):
         return current().at_entry((element, leaves), lambda: to_columns(Items(tuple(values))))
     return to_columns(Items(tuple(values)))

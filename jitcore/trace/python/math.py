@@ -15,10 +15,11 @@ from jitcore.ir.values import Value, as_value, const, static
 from jitcore.runtime.calling import guards
 from jitcore.trace import complex_numbers, numbers
 from jitcore.trace.boundary import boxing, python_calls
+from jitcore.trace.boundary.outside_lists import OutsideList
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import Intrinsic
-from jitcore.trace.core.context import builder
+from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.errors import evaluate, fail, require, require_machine_number
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.slots import ListValue
@@ -203,7 +204,15 @@ for _product in (math.factorial, math.perm):
 
 @implements(math.fsum, raw=True)
 def _fsum(iterable: Traced, /) -> Traced:
+    if _stays_with_caller(iterable):
+        return _in_python(float, math.fsum, iterable)  # CPython's loop is as quick as ours, and needs no copy
     return flow.first_that_compiles(lambda: _exact_sum(iterable), lambda reason: _in_python(float, math.fsum, iterable))
+
+
+def _stays_with_caller(x: Traced) -> bool:
+    """Whether `x` is a long list that Python can be given as it is, because nothing else needs a copy of it."""
+    trace = current()
+    return bool(trace.budget) and isinstance(x, OutsideList) and trace.inputs.length_directly(x) is not None
 
 
 def _exact_sum(iterable: Traced) -> Traced:
