@@ -83,7 +83,8 @@ class PersistentEmitter(KernelEmitter):
             super().block_barrier()
         else:
             number = self.group + gpu.first_barrier(self.launch)
-            self.fn.call("llvm.nvvm.barrier.cta.sync.aligned.count", VOID, number, self.fn.const(U32, size))
+            for _ in range(2):  # one is enough, but compute-sanitizer's racecheck now and then overlooks a single one
+                self.fn.call("llvm.nvvm.barrier.cta.sync.aligned.count", VOID, number, self.fn.const(U32, size))
 
     # Barriers
 

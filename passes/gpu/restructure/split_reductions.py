@@ -21,7 +21,7 @@ from jitcore.passes.options import Options
 _BLOCKS, _BLOCK_POINTS = SLOT_ITEMS, 4096  # where a block takes a chunk: how many to aim for, and the least for each
 _THREADS, _THREAD_POINTS = 1 << 18, 32  # the same where a thread does
 _FEW_BLOCKS, _LEAST_POINTS = 128, 512  # a short reduction takes smaller chunks, rather than leave the device idle
-_HUGE = 1 << 24  # points, from which twice as many blocks of twice the size keep the memory busy nearer to the end
+_HUGE = 1 << 24  # points, from which 4 times the blocks, of twice the size, keep the memory busy nearer to the end
 _LONG_COLUMN = 256
 _MAILED_ITEMS = 512  # sending more to the host, one by one, takes longer than a launch that combines them
 
@@ -156,7 +156,7 @@ class _Splitter(Rewriter):
         workers, points = _THREADS, as_value(_THREAD_POINTS)
         if not across:
             shares = rounded_up(b, box.count * outputs, _FEW_BLOCKS * _LEAST_POINTS)
-            workers = scale * _BLOCKS
+            workers = scale**2 * _BLOCKS
             points = scale * _LEAST_POINTS * b.clamp(shares, 1, _BLOCK_POINTS // _LEAST_POINTS)
         chunks = rounded_up(b, const(workers), b.apply("maximum", outputs, 1))
         if axis == len(extents) - 1 and not across:  # whole tiles, which also keep the packs aligned
