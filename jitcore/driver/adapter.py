@@ -21,6 +21,7 @@ class Adapter:
     """
 
     max_variants = 128
+    max_slight_variants = 16  # that save little, and differ only in lengths and values
 
     def __init__(self, function: Callable[..., Any], *, thrifty: bool = False) -> None:
         self.function, self.thrifty = function, thrifty

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jitcore.driver import boxing_costs
 from jitcore.ir import ops
@@ -47,6 +47,7 @@ FEW = 2  # iterations, where a wrong guess would be paid for again and again
 SEARCH_STEPS = 20  # of a loop that halves something
 SEARCHED_SHARE = 1 / 16  # of a collection, within which a loop that may stop early has to repay the copy
 USES_OF_A_KEY = 8  # in a table that is searched as well as filled
+SLIGHT_GAIN = 20_000  # nanoseconds, which take a thousand calls to repay the quickest compilation
 FREE_COPYING = 500  # nanoseconds that are not worth a refusal
 
 # What Python spends on a table or on text is no more than one operation, whatever ops stand for it here.
@@ -98,6 +99,12 @@ def require_worth(traced: TraceResult) -> None:
         return
     reason.origin = next((op.loc[0] for op in traced.function.body.walk() if op.kind is ops.RETURN), None)
     raise Refused(reason, traced.cheap_guards, [])
+
+
+def is_slight(traced: TraceResult) -> bool:
+    """Whether it saves little in any call on arrays of these sizes. With a loop of the user's, that is unknown."""
+    found = estimate(replace(traced))  # which may add guards to it
+    return not found.per_iteration and found.gain + found.unfused < SLIGHT_GAIN
 
 
 def _encoded(traced: TraceResult) -> Iterator[Root]:

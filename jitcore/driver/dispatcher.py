@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, Protocol
 
 from jitcore import errors
-from jitcore.driver import recompile_reasons, self_test
+from jitcore.driver import cost_model, recompile_reasons, self_test
 from jitcore.driver.adapter import Adapter
 from jitcore.driver.compiler import DumpError
 from jitcore.driver.disk_cache import DiskCache
-from jitcore.driver.fallback import Declined, Fallback, Warner
+from jitcore.driver.fallback import Declined, Fallback, Warner, is_about_a_type
 from jitcore.driver.programs import Programs, compiler_for
 from jitcore.driver.warm.start import WarmStart
 from jitcore.driver.warm.variant_cache import Stored, VariantCache
@@ -21,13 +22,14 @@ from jitcore.runtime import entry
 from jitcore.runtime.calling import tracebacks
 from jitcore.runtime.calling.abi import UnexpectedResult
 from jitcore.runtime.calling.frame_cells import Surprise
-from jitcore.runtime.calling.guards import FloatErrors
+from jitcore.runtime.calling.guards import FloatErrors, Guard, Is
 from jitcore.runtime.calling.sites import NeedsPython, SiteInfo
 from jitcore.runtime.cuda.driver import DeviceError
 from jitcore.runtime.program import Program
 from jitcore.settings import Settings
 from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.core.budget import OverBudget
 from jitcore.trace.core.signals import NoDerivative
 from jitcore.utils.compile_lock import holds_compile_lock
 from jitcore.utils.progress import announced_if_slow
@@ -61,6 +63,7 @@ class Dispatcher:
         self.cache: VariantCache | None = None
         self.sizes = SizeHistory(settings.size_optimizations, on_device=settings.device == "cuda")
         self.variants: list[entry.Variant] = []
+        self._slight: Counter[frozenset[Guard]] = Counter()  # by the types and the code that they are for
         self.recompilations: list[str] = []  # why each variant after the first was needed
         self.profiled: Callable[..., Any] | None = None  # the profiler's version of this function
         if failure := self_test.failure():
@@ -135,6 +138,7 @@ class Dispatcher:
                 # NumPy would repeat each operation of the program, so plain Python is quicker.
                 return entry.Variant(shape, [trapped], python=self.fallback.plain)
             self.adapter.admit(traced)
+            self._ration(traced)
             repeatable = repeatable_sites(traced.function)
             recover = functools.partial(self.recover, traced.sites, repeatable)
             compiler_for(self.settings).add_warnings(traced.function, traced.sites)
@@ -164,6 +168,15 @@ class Dispatcher:
             raise
         except Exception as error:
             raise Declined.by_our_bug(error) from error
+
+    def _ration(self, traced: tracer.TraceResult) -> None:
+        """A cheap function would never repay a program for each length of a tuple, or each number of parts."""
+        if self.adapter.thrifty and not self.sizes.on_device and cost_model.is_slight(traced):
+            kind = frozenset(x for x in traced.cheap_guards if is_about_a_type(x) or isinstance(x, Is))
+            self._slight[kind] += 1
+            if self._slight[kind] > self.adapter.max_slight_variants:
+                what = "a little work on lengths or values that keep changing, each of which would be compiled anew"
+                raise Declined.because(OverBudget(what, "pass arrays, or keep them the same"), traced.cheap_guards)
 
     def _program(self, traced: tracer.TraceResult) -> Program:
         try:

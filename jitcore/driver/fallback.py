@@ -10,7 +10,7 @@ from typing import Any
 from jitcore import errors
 from jitcore.ir.location import Origin
 from jitcore.runtime.calling.frame_cells import Stack
-from jitcore.runtime.calling.guards import Guard
+from jitcore.runtime.calling.guards import Argument, Guard, Read, TypeIs
 from jitcore.trace.core.signals import NoDerivative, Unsupported
 from jitcore.trace.source import continuations
 from jitcore.utils.source_files import is_own, library_of
@@ -39,6 +39,10 @@ class Declined(Exception):
     def by_our_bug(cls, error: Exception, guards: tuple[Guard, ...] = ()) -> Declined:
         what = f"the compiler failed with {type(error).__name__}: {str(error)[:200]}. This is a bug in jitcore"
         return cls(errors.describe(what, None, "please report it; strict=True shows the whole traceback"), None, guards)
+
+
+def is_about_a_type(guard: Guard) -> bool:
+    return isinstance(guard, TypeIs | Read) and isinstance(guard.path, Argument)
 
 
 def in_users_words(reason: Unsupported) -> tuple[str, str]:

@@ -22,6 +22,28 @@ def test_past_the_limit_of_variants_new_calls_run_as_python(monkeypatch):
     assert (len(caught), compiled.compilations) == (1, 3)
 
 
+def first_part(x, count):
+    return np.array_split(x, count)[0].sum()
+
+
+def test_a_cheap_function_is_not_compiled_for_each_new_value(monkeypatch):
+    monkeypatch.setattr(Adapter, "max_slight_variants", 2)
+    compiled, x = jitcore.jit(first_part), np.ones(24)
+    with pytest.warns(jitcore.FallbackWarning, match="keep changing"):
+        assert [compiled(x, count) for count in range(1, 13)] == [first_part(x, count) for count in range(1, 13)]
+    assert compiled.compilations == 2
+    assert compiled(np.ones(10**6), 20) == 50_000
+    assert compiled.compilations == 3
+
+
+@pytest.mark.parametrize(("size", "strict"), [(600_000, False), (24, True)])
+def test_a_costly_or_strict_function_is_compiled_for_each_new_value(size, strict, monkeypatch):
+    monkeypatch.setattr(Adapter, "max_slight_variants", 1)
+    compiled = jitcore.jit(first_part, strict=strict)
+    assert [compiled(np.ones(size), count) for count in (2, 3)] == [size / 2, size / 3]
+    assert compiled.compilations == 2
+
+
 def calls(depth):
     helpers = "".join(f"def g{k}(x):\n    return g{k + 1}(x) + 1\n" for k in range(depth))
     return f"{helpers}def g{depth}(x):\n    return x\ndef f(x):\n    return g0(x)\n"

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from jitcore.driver.adapter import Adapter
-from jitcore.driver.fallback import Declined, Fallback, Warner
+from jitcore.driver.fallback import Declined, Fallback, Warner, is_about_a_type
 from jitcore.driver.mixed import scopes
 from jitcore.driver.mixed.callees import function_in, is_users, with_function
 from jitcore.driver.mixed.driver_code import driver_code
@@ -77,7 +77,7 @@ class Mixed(Fallback):
         self._refusals += 1
         function, values = function_in(self.plain), [*args, *keywords.values()]
         if self._refusals > MAX_REFUSALS or len(declined.guards) > MAX_GUARDS:
-            declined.guards = tuple(filter(_is_about_a_type, declined.guards))
+            declined.guards = tuple(filter(is_about_a_type, declined.guards))
         declined.guards += (*_unchanged(function), *_stay_small(declined.guards, values))
         driver = with_function(self.plain, plan.driver(function))
 
@@ -119,10 +119,6 @@ def _unchanged(function: types.FunctionType) -> list[Guard]:
     """Guards on the function's code and defaults, which its driver has copied."""
     names = ("__code__", "__defaults__", "__kwdefaults__")
     return [guards.Is(Attribute(Known(function), name), getattr(function, name)) for name in names]
-
-
-def _is_about_a_type(guard: Guard) -> bool:
-    return isinstance(guard, guards.TypeIs | guards.Read) and isinstance(guard.path, Argument)
 
 
 def _stay_small(known: Sequence[Guard], values: Sequence[Any]) -> list[Guard]:
