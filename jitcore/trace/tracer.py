@@ -78,7 +78,7 @@ def trace(
     hints = Hints(rewrite=rewrite)
     while True:
         state = Trace(_start_of(function), hints, budget)
-        state.inputs = Inputs(state.body, sizes, hints, adapter)
+        state.function, state.inputs = function, Inputs(state.body, sizes, hints, adapter)
         try:
             with suppress(Retrace):
                 return _attempt(state, function, args, keywords)

@@ -95,7 +95,8 @@ def call(
         if hints.fixed - fixed <= integers:  # such as an axis, which takes few values
             raise
     except (Unsupported, RecursionError):
-        pass
+        if trace.budget and function is trace.function:
+            raise  # as the whole program, a library call gains nothing, and splitting the function may
     finally:
         trace.inputs.in_library = was_inside
     vars(hints).update(vars(replace(before, library_only=hints.library_only | {function: None})))

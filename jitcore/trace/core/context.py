@@ -95,6 +95,7 @@ class Trace:
     """The state of one attempt at tracing. A `budget` means that Python can take over what does not compile."""
 
     inputs: Inputs
+    function: object = None  # the one that is being compiled
 
     def __init__(self, position: Position, hints: Hints, budget: Budget | None) -> None:
         self.body, self.budget = Region(), budget

@@ -5,7 +5,7 @@ import inspect
 import numpy as np
 import pytest
 from numpy.polynomial import chebyshev, polynomial
-from scipy import linalg, ndimage, special
+from scipy import linalg, ndimage, signal, special
 
 import jitcore
 from jitcore.ir import ops
@@ -69,6 +69,15 @@ def test_no_library_call_remains(name):
 
 def test_a_thin_wrapper_around_a_routine_stays_a_call():
     assert calls_in(lambda m: linalg.svdvals(m), M) == ["svdvals"]
+
+
+def test_a_jitted_function_of_scipys_is_split_where_it_cannot_be_traced():
+    args = ([1.0], [1.0, 0.5, 0.1], 1.0), np.cos(np.arange(300.0))
+    split, whole = jitcore.jit(signal.dlsim), jitcore.jit(signal.dlsim, strict=True)
+    for fn in (split, whole):
+        assert_same_call(fn, signal.dlsim, lambda: args, Tolerance.LOOSE)
+    assert split.explain(*args).kernels
+    assert not whole.explain(*args).kernels
 
 
 def test_an_option_that_a_library_tests_is_guarded():
