@@ -26,6 +26,8 @@ test_writing = table(
     np.copyto(f4, h, where=mask); np.copyto(i1, 3); np.copyto(u1, abs(t[0]), "unsafe", t[0] > 0)
     np.put(m, idx, w); v.put([1, big], [7], mode="wrap"); np.put(t, [0, 5, neg], [1, 2], "clip"); np.put(sq, n, h)
     np.putmask(m, mask, h); np.putmask(fo, mask, v[:5]); np.putmask(t, t > 0, t * 2)
+    np.place(m, mask, h); np.place(v, v > 0, [1, n]); np.place(t, t > 0, t[t > 0] * 2); np.place(w, w * 0, none)
+    np.place(m, mask.ravel(), idx); np.place(i8, i8 > 2, 2.9); np.place(d0, True, w); np.place(f4, f4 > 0, h)
     np.put_along_axis(m, m.argmax(1, keepdims=True), 0, 1); np.put_along_axis(fo, idx[None], row, 0)
     """
 )
@@ -39,6 +41,7 @@ test_overlaps = table(
     v[:] = np.roll(v, 1); m[:] = np.pad(m, 1)[2:, 2:]; w[:] = np.diff(w, prepend=0)
     m.ravel()[1:] = m.ravel()[:-1]; sq.ravel()[:3] = sq[:, 0]; t.reshape(6, 4)[1:4] += t[0]
     np.add.at(v, idx, v[:4]); np.put(idx, idx, [1, 2]); np.putmask(w, w > 0, w[::-1])
+    np.place(v[1:], v[1:] < 9, v); np.place(m, mask, m); np.place(mask.ravel()[1:], mask.ravel()[:-1], True)
     v.flat[:] = v[::-1]; np.fill_diagonal(sq, sq[0]); np.copyto(m, m[::-1], where=m > 0)
     """
 )
@@ -97,6 +100,12 @@ test_errors = table(
     np.copyto(i8, m)
     np.copyto(i1, big)
     np.putmask(m, mask[0], 1)
+    np.place(m, mask[0], 1)
+    np.place(m, mask, none)
+    np.place(i8, i8 > 2, v)
+    np.place(i8, i8 > 99, np.nan * h)
+    np.place(i1, i1 > 0, big)
+    np.place(ro, ro > 0, 1)
     np.choose(idx, [w, w, w])
     np.delete(v, big)
     np.nonzero(d0)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from jitcore.ir.types import BOOL, I64
 from jitcore.ir.values import ZERO, Value, const, is_dense, product
 from jitcore.trace.control import iteration
-from jitcore.trace.core.context import builder
+from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.errors import fail, require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
@@ -172,6 +172,38 @@ def _putmask(a: Traced, /, mask: Traced, values: Traced) -> None:
         return b.select(arrays.load(chosen, at), read(ravel_index(at, x.extents)), arrays.load(x, at))
 
     b.branch(b.apply("greater", source.extents[0], 0), lambda: arrays.fill(x, element))
+
+
+@implements(np.place)
+def _place(arr: Traced, mask: Traced, vals: Traced) -> None:
+    """NumPy reads the mask and the values while it writes, unless it has had to make one of the three contiguous."""
+    b, x, given = builder(), _destination(arr), arrays.asarray(mask)
+    if current().differentiating or not all(is_dense(z.type, range(z.ndim)) for z in (x, given, arrays.asarray(vals))):
+        raise Unsupported("np.place in a gradient, or with an array that may not be contiguous")
+    target, chosen = reshape.flattened(x), reshape.flattened(arrays.asarray(given, BOOL.dtype))
+    (size,) = target.extents
+    require(b.apply("equal", chosen.extents[0], size), ValueError, "place: mask and data must be the same size")
+    if isinstance(vals, Array):
+        arrays.require_cast(vals.dtype, x.dtype, "safe")
+    source = reshape.flattened(arrays.asarray(vals, x.dtype))
+    (count,) = source.extents
+
+    def require_none_chosen() -> None:
+        (found,) = b.nest([size], lambda i: [b.cast(arrays.load(chosen, [i]), I64)], ["add"])
+        require(b.apply("equal", found, 0), ValueError, "Cannot insert from an empty array!")
+
+    def step(i: Value, k: Value) -> Sequence[Value]:
+        def write() -> list[Value]:
+            b.store(arrays.load(source, [k]), target.value, [i])
+            return [b.select(b.apply("less", k + 1, count), k + 1, ZERO)]
+
+        return b.branch(arrays.load(chosen, [i]), write, lambda: [k])
+
+    b.branch(b.apply("equal", count, 0), require_none_chosen)
+    if is_number(vals) and x.dtype.itemsize > 1:  # so the mask is not the target, shifted
+        _putmask(x, chosen, vals)
+    else:
+        b.serial(0, b.select(b.apply("greater", count, 0), size, 0), step, [ZERO])
 
 
 @implements(np.copyto)
