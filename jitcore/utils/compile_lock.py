@@ -21,8 +21,11 @@ _is_held = False
 def holds_compile_lock(work: Callable[P, R]) -> Callable[P, R]:
     """Run `work` while no other thread compiles, with room on Python's stack and with no garbage collection.
 
-    The compiler's objects stay alive until it is done, so collecting meanwhile only costs time. This is not a context
-    manager, because Ctrl-C can stop an `__exit__` that is written in Python before it has restored anything.
+    The compiler's objects stay alive until it is done, so collecting meanwhile only costs time. Afterwards they are
+    collected at once: their cycles hold the user's objects, such as a file that is to close with its last reference.
+
+    This is not a context manager, because Ctrl-C can stop an `__exit__` that is written in Python before it has
+    restored anything.
     """
 
     @functools.wraps(work)
@@ -45,5 +48,7 @@ def holds_compile_lock(work: Callable[P, R]) -> Callable[P, R]:
                 finally:
                     if sys.getrecursionlimit() == raised:  # or else another thread has set its own
                         sys.setrecursionlimit(limit)
+                if collecting:
+                    gc.collect(0)
 
     return locked

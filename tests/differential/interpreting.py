@@ -1,6 +1,7 @@
 """Makes `jit` interpret its traces, which tests guards, drivers and recovery without the cost of compiling."""
 
 import contextlib
+import dataclasses
 import functools
 import types
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ def interpreting() -> Iterator[None]:
 
 def _uncompiled(programs, traced, settings):
     verify(traced.function)
-    return types.SimpleNamespace(address=traced)
+    return types.SimpleNamespace(address=dataclasses.replace(traced, examples=[]))  # a program keeps no arguments
 
 
 class _Variant(entry.Variant):

@@ -149,3 +149,22 @@ def test_arguments_do_not_wait_for_the_collector(fn):
         assert watched() is None
     finally:
         gc.enable()
+
+
+def logs_and_never_closes(x, path):
+    log, total = open(path, "w"), 0.0  # noqa: SIM115
+    for i in range(len(x)):
+        total += x[i]
+        if i % 50_000 == 0:
+            log.write(f"{total} ")
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_file_closes_with_the_call_that_was_compiled(tmp_path):
+    thresholds = gc.get_threshold()
+    gc.set_threshold(10**9)
+    try:
+        jitcore.jit(logs_and_never_closes)(np.ones(150_000), tmp_path / "log")
+        assert (tmp_path / "log").read_text() == "1.0 50001.0 100001.0 "
+    finally:
+        gc.set_threshold(*thresholds)
