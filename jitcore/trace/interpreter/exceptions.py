@@ -88,7 +88,7 @@ def _try_except(frame: Frame, node: ast.Try) -> None:
             unwinding.protect(scope, lambda: statements.run_block(frame, node.body))
         if node.orelse:
             live = jumps.live_after(frame, node)
-            jumps.unless_jumping(frame, lambda: statements.run_block(frame, node.orelse), live)
+            jumps.unless_jumping(frame, lambda: statements.run_block(frame, node.orelse), live, node.body)
 
     early_exits.block(run, jumps.dead_after(frame, node, [[node]]))
 

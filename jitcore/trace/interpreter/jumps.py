@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from jitcore.ir.values import Value
 from jitcore.trace.control import flow
 from jitcore.trace.core.context import builder, current
-from jitcore.trace.core.values import DEAD, as_number, value_of
+from jitcore.trace.core.values import DEAD, as_number, number, value_of
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.source.liveness import NONE, Names
 
@@ -49,8 +49,12 @@ def forget_all_but(frame: Frame, live: Names) -> None:
             current().journal.set(slot, DEAD)
 
 
+def _jump(frame: Frame) -> Value:
+    return value_of(as_number(frame.jump.value))
+
+
 def jump_is(frame: Frame, comparison: str, jump: int) -> Value:
-    return builder().apply(comparison, value_of(as_number(frame.jump.value)), jump)
+    return builder().apply(comparison, _jump(frame), jump)
 
 
 def unless_jumping(frame: Frame, action: Callable[[], object], live: Names, after: Sequence[ast.stmt] = ()) -> None:
@@ -64,6 +68,8 @@ def unless_jumping(frame: Frame, action: Callable[[], object], live: Names, afte
         forget_all_but(frame, _live_at(frame, CONTINUE))
         if len(kinds := leaving(frame, [after])) == 1:
             current().journal.set(frame.jump, *kinds)
+        elif kinds:  # the range shows later tests that what was forgotten cannot be read
+            current().journal.set(frame.jump, number(builder().apply("maximum", _jump(frame), min(kinds)), int))
 
     flow.branch(jump_is(frame, "equal", ONWARD), onward, jumping, frame.dead_unless(live))
 

@@ -365,3 +365,29 @@ def test_a_library_call_is_caught_whatever_its_name():
 
     narrow = np.zeros(2, np.uint8)
     assert interpreted(pick)(np.array([0, 5]), narrow) is narrow
+
+
+@matches((0, 1), (1, 1), (2, 1))
+def test_an_else_that_raises_leaves_only_the_jumps_of_its_try(x, n):
+    for k in range(3):
+        later = n + k
+        try:
+            if x > 1:
+                break
+            if x > 0:
+                continue
+        except ZeroDivisionError:
+            pass
+        else:
+            raise Invalid
+        x += later
+    try:
+        if x > 1:
+            return 0.5
+    except ZeroDivisionError:
+        pass
+    else:
+        raise KeyError
+    finally:
+        x += 1
+    return n
