@@ -78,7 +78,7 @@ def test_every_op_on_floats_has_a_rule_and_a_formula():
     on_floats = {name for name, kind in ops.UFUNCS.items() if "f" in kind.kinds and not isinstance(kind, Libm)}
     giving_floats = {name for name in on_floats if {"d->d", "dd->d"} & set(ops.UFUNCS[name].ufunc.types)}
     assert (
-        giving_floats - {"gate", "trigamma"}
+        giving_floats - {"scalar_multiply", "gate", "trigamma"}
         == set(FORMULAS)
         == set(RULES) - {"select", "scalar_multiply", "gate", "trigamma"}
     )

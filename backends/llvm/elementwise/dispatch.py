@@ -66,7 +66,8 @@ def _apply_real(name: str, args: list[Val], inline: bool) -> Val:
     if name in real.ARITHMETIC:
         return real.ARITHMETIC[name](*args)
     if name in real.SMALL:
-        return real.SMALL[name](*args)
+        with exact_arithmetic(args[0].fn):
+            return real.SMALL[name](*args)
     if name in real.ROUTINES:
         return real.ROUTINES[name](*args, inline=inline)
     raise NotImplementedError(f"{name} is not implemented for real floats")

@@ -67,7 +67,6 @@ ARITHMETIC: dict[str, Callable[..., Val]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
-    "scalar_multiply": operator.mul,
     "divide": operator.truediv,
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
@@ -87,6 +86,7 @@ SMALL: dict[str, Callable[..., Val]] = {
     "sqrt": sqrt,
     "copysign": copysign,
     "heaviside": _heaviside,
+    "scalar_multiply": operator.mul,
     "gate": lambda g, x: g.eq(0).select(0, x),
     # The inner selects are x86's max and min, which give the second operand beside a NaN or an equal zero.
     "maximum": lambda a, b: is_nan(a).select(a, (a > b).select(a, b)),

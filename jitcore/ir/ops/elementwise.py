@@ -438,7 +438,7 @@ Custom("erf", 40, "f", np.exp, math.erf)
 Custom("erfc", 40, "f", np.exp, math.erfc)
 Custom("expit", 26, "f", np.exp, lambda x: 1 / (1 + np.exp(-x)))
 Gate("gate", 1, "f", np.copysign, lambda g, x: x if g else 0)
-Custom("scalar_multiply", 4, "c", np.multiply, lambda x, y: x * y)  # the complex product without FMA
+Custom("scalar_multiply", 4, "fc", np.multiply, lambda x, y: x * y)  # the product without FMA
 Custom("bit_length", 1, "u", np.positive, lambda x: int(x).bit_length())
 Custom("multiply_high", 3, "u", np.multiply, lambda x, y: int(x) * int(y) >> 8 * x.itemsize)
 Custom("division_multiplier", 200, "u", np.positive, _division_multiplier)

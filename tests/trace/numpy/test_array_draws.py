@@ -181,3 +181,12 @@ def test_a_choice_of_rows():
 
     args = np.random.default_rng(0), np.arange(12.0).reshape(3, 4).T
     assert max(library_calls(jitcore.jit(resampled, strict=True), resampled, *args)) < 8 * N
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_fastmath_leaves_the_numbers_as_they_are(make):
+    def moved(rng, x):
+        return rng.normal(3, 0.1, N), rng.uniform(3, 3.7, N), rng.lognormal(x, 0.3), rng.uniform(x, 3.3)
+
+    compiled = jitcore.jit(moved, strict=True, fastmath=True)
+    assert_same_call(compiled, moved, lambda: (make(1), np.linspace(1, 2, N)), Tolerance.EXACT)

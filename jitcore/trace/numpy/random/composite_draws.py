@@ -19,6 +19,7 @@ from jitcore.trace.core.values import Array, Opaque, Operand, Traced, is_operand
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.random import array_draws, generators, libm, scalar_draws
 from jitcore.trace.numpy.random.arguments import is_count, is_few, is_vector
+from jitcore.trace.numpy.random.distributions import placed
 from jitcore.trace.numpy.random.scalar_draws import Draw
 
 _FEWEST_BITS = 16_384  # NumPy unpacks fewer in less time than its call for their words takes
@@ -44,12 +45,10 @@ class _Scaled(NamedTuple):
 
 
 _SCALED = {
-    "normal": _Scaled({"loc": 0.0, "scale": 1.0}, "standard_normal", lambda z, loc, scale: loc + scale * z),
-    "lognormal": _Scaled(
-        {"mean": 0.0, "sigma": 1.0}, "standard_normal", lambda z, mean, sigma: mean + sigma * z, is_exponent=True
-    ),
+    "normal": _Scaled({"loc": 0.0, "scale": 1.0}, "standard_normal", placed),
+    "lognormal": _Scaled({"mean": 0.0, "sigma": 1.0}, "standard_normal", placed, is_exponent=True),
     "exponential": _Scaled({"scale": 1.0}, "standard_exponential", lambda x, scale: scale * x),
-    "uniform": _Scaled({"low": 0.0, "high": 1.0}, "random", lambda u, low, high: low + (high - low) * u),
+    "uniform": _Scaled({"low": 0.0, "high": 1.0}, "random", lambda u, low, high: placed(u, low, high - low)),
 }
 
 

@@ -55,13 +55,18 @@ def _real(x: Traced) -> Term:
     return Term(builder(), arrays.convert(x, F64))
 
 
+def placed(standard: Term, start: Term, width: Term) -> Term:
+    """`start + width * standard`, with a product that even `fastmath` rounds, as NumPy does."""
+    return start + width.scalar_multiply(standard)
+
+
 def standard_normal(dtype: Traced = float) -> Distribution:
     return Distribution("normal", static_dtype(dtype, np.float64, np.float32))
 
 
 def normal(loc: Traced = 0.0, scale: Traced = 1.0) -> Distribution:
     center, width = _real(loc), _real(scale)
-    return Distribution("normal", F64, (width > 0).value, lambda x: center + width * x)
+    return Distribution("normal", F64, (width > 0).value, lambda x: placed(x, center, width))
 
 
 def lognormal(mean: Traced = 0.0, sigma: Traced = 1.0) -> Distribution:
@@ -90,7 +95,7 @@ def uniform(low: Traced = 0.0, high: Traced = 1.0, *, is_ordered: bool = False) 
     require(width.isfinite().value, OverflowError, "high - low range exceeds valid bounds")
     if is_ordered:
         require((~width.signbit()).value, ValueError, "high - low < 0")
-    return Distribution("fraction", F64, finish=lambda x: start + width * x)
+    return Distribution("fraction", F64, finish=lambda x: placed(x, start, width))
 
 
 def integers(low: Traced = None, high: Traced = None, dtype: Traced = int, endpoint: Traced = False) -> Distribution:
