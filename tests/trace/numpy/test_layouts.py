@@ -129,3 +129,15 @@ def test_a_slice_of_one_row_has_no_order_to_pass_on(order, start):
 def test_a_reshape_that_an_extent_of_one_makes_a_view_passes_on_its_order():
     builders = [lambda n=n: (np.arange(40.0 * n).reshape(8, n, 5).copy("F"),) for n in (3, 1, 4)]
     assert_matches(lambda x: np.sqrt(x.reshape(-1, x.shape[-1])), *builders, size_optimizations=False)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "f8", "c16"])
+def test_a_cosine_transform_is_in_c_order_once_it_is_padded(dtype):
+    fft = pytest.importorskip("scipy.fft")
+
+    def transforms(x, n):
+        return fft.dct(x, n=n), fft.idstn(x, s=(2, n))
+
+    compiled = jitcore.jit(transforms, strict=True, size_optimizations=False)
+    for n in (3, 5, 9):
+        assert_same_call(compiled, transforms, lambda n=n: (np.arange(20).astype(dtype).reshape(5, 4).T, n))

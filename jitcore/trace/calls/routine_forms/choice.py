@@ -42,9 +42,10 @@ def call(
     if len(required) != len(args) or optional.keys() != keywords.keys():
         return original.with_arguments(*required, **optional)
     form = _into_out if "out" in keywords and name in _FILL_OUT else _FORMS.get(name)
+    leave = fourier.left_to_scipy if name in fourier.TRIGONOMETRIC else Original.leave
     if form is None or not (on_gpu() or (name in order.FOR_A_CPU_TOO and _is_much_work(args))):
-        return original.leave()
-    return flow.first_that_compiles(lambda: original.restate(form, args, keywords), lambda _: original.leave())
+        return leave(original)
+    return flow.first_that_compiles(lambda: original.restate(form, args, keywords), lambda _: leave(original))
 
 
 def _is_much_work(args: Sequence[Traced]) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from jitcore.ir.values import Value
 from jitcore.trace.calls.routine_forms import trigonometric
 from jitcore.trace.calls.routine_forms.original import Form, Original, expect, from_source, has_elements
+from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder
 from jitcore.trace.core.values import Array, Traced, is_integer, number
@@ -112,6 +113,21 @@ def _trigonometric_order(x: Array, lengths: Mapping[int, Value]) -> Sequence[int
     return x.type.order
 
 
+def left_to_scipy(original: Original) -> Traced:
+    """A cosine or sine transform as a library call. No probe can tell whether padding will put it in C order."""
+    result, x = original.leave(), original.args[0] if original.args else None
+    is_resized = {"n", "s"} & original.keywords.keys() and "overwrite_x" not in original.keywords
+    if not (is_resized and isinstance(x, Array) and isinstance(result, Array)):
+        return result
+    b, c_order = builder(), range(x.ndim)
+    if x.dtype.char in "fd" or list(x.type.order) == list(c_order):
+        return result
+    fits = b.all(b.apply("less_equal", n, m) for n, m in zip(result.extents, x.extents, strict=True))
+    return flow.branch(
+        fits, lambda: arrays.copy(result, order=x.type.order), lambda: arrays.copy(result, order=c_order)
+    )
+
+
 def _trigonometric_along_one(
     original: Original, x: Traced, n: Traced = None, axis: Traced = -1, **keywords: Traced
 ) -> Traced:
@@ -125,6 +141,7 @@ def _as_in_numpy(original: Original, /, *args: Traced, **keywords: Traced) -> Tr
     return abstract.call(getattr(np.fft, original.name.rpartition(".")[2]), args, keywords)
 
 
+TRIGONOMETRIC = {f"scipy.fft.{name}{suffix}" for name in ("dct", "idct", "dst", "idst") for suffix in ("", "n")}
 _SEVERAL = [name + suffix for name in ("fft", "ifft", "rfft", "irfft") for suffix in "2n"]
 FORMS: Mapping[str, Form] = {
     **{f"{module}.{name}": _along_several for module in ("fft", "scipy.fft") for name in _SEVERAL},
