@@ -58,7 +58,7 @@ def _piecewise(x: Traced, condlist: Traced, funclist: Traced, *args: Traced, **k
 @implements(np.fromiter, raw=True)
 def _fromiter(iter: Traced, dtype: Traced, count: Traced = -1) -> Array:
     type, wanted = element_type(arrays.as_dtype(dtype)), arrays.as_index(count)
-    limit = builder().select(builder().apply("less", wanted, 0), 2**62, wanted)
+    limit = builder().select(builder().apply("equal", wanted, -1), 2**62, builder().apply("maximum", wanted, 0))
 
     def converted(item: Traced) -> Traced:
         if not is_number(item):

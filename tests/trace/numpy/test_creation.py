@@ -31,6 +31,7 @@ test_conversions = table(
 test_ranges = table(
     """
     np.arange(5), np.arange(0, h, np.inf), np.arange(127, 128, dtype="i1"), np.fft.fftfreq(n + 3, h), np.fft.rfftfreq(6)
+    np.fft.rfftfreq(neg), np.fft.rfftfreq(n + 3, h), np.fromiter(v, float, neg - 1), np.fromiter(v, float, neg)
     np.arange(n), np.arange(neg), np.arange(1, big, 70), np.arange(n, -7, neg * 2), np.arange(stop=n)
     np.arange(n, dtype="f4"), np.arange(h, 3), np.arange(0, 2, h), np.arange(0.1, 1.7, h, dtype="f4"), np.arange(s4)
     np.arange(3.0, h, -0.7), np.arange(bins[1]), np.arange(0.5, 5, 1.5, dtype=int), np.arange(250, big, 3, dtype="u1")

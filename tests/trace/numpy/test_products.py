@@ -20,6 +20,8 @@ test_outer_products = table(
     np.outer(v, w), np.outer(fo, bins), np.outer(h, w), np.subtract.outer(v, w), np.multiply.outer(fo, v3)
     np.add.outer(f4, h), np.less.outer(h, n), np.kron(m, sq), np.kron(v3, w), np.kron(i1, idx), np.kron(h, m)
     np.kron(fo, fo)
+    np.kron(t.transpose(1, 0, 2), w)
+    np.kron(sq, t.transpose(2, 0, 1))
     np.cross(v3, v[:3]), np.cross(sq, v3), np.cross(m, fo, axis=0), np.cross([1, 0, n], i8[:, 0])
     np.cross(m, v3, axisa=0)
     """

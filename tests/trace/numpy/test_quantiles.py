@@ -106,3 +106,9 @@ def test_a_row_of_nans_warns():
     function, build = program("np.nanmedian(odd, 0)")
     with pytest.warns(RuntimeWarning, match="All-NaN"):
         interpreted(function)(*build())
+
+
+@pytest.mark.parametrize("numbers", ["none", "idx[:0]", "i8[:0], axis=0"])
+def test_no_levels_of_no_numbers(numbers):
+    function, build = program(f"np.quantile({numbers}, q=none)")
+    assert_same_call(interpreted(function), function, build)

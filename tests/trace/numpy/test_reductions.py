@@ -1,5 +1,10 @@
 """Reductions, scans and updates in order."""
 
+import numpy as np
+import pytest
+
+import jitcore
+from tests.support.compare import assert_same_call
 from tests.trace.numpy.tables import table
 
 test_reductions = table(
@@ -76,3 +81,11 @@ test_errors = table(
     """,
     raises=True,
 )
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+def test_bincount_of_nothing_ignores_its_weights():
+    def counts(bins, weights):
+        return np.bincount(bins[bins > 9], weights, 3)
+
+    assert_same_call(jitcore.jit(counts), counts, lambda: (np.arange(4), np.ones(2)))

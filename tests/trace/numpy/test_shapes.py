@@ -89,6 +89,8 @@ test_errors = table(
     np.broadcast_to(m, (3, 5))
     np.broadcast_to(w, (2, 4))[0] = 1
     m.diagonal()[0] = 1
+    m.diagonal(big * 2**31)
+    m.trace(-(2**31) - n)
     sliding_window_view(v, big)
     m.item()
     m.flat[big]

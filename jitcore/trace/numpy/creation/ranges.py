@@ -10,7 +10,7 @@ from jitcore.ir.types import F32, F64, I64, DType
 from jitcore.ir.values import Value
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
-from jitcore.trace.core.context import builder
+from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.errors import fail, require
 from jitcore.trace.core.registry import implements, run_handler
 from jitcore.trace.core.signals import Unsupported
@@ -150,14 +150,16 @@ def _logspace(
 
 @implements(np.fft.fftfreq)
 def _fftfreq(n: Traced, d: Traced = 1.0) -> Operand:
-    b, count = builder(), _transform_length(n)
+    b, count = builder(), arrays.as_extent(_transform_length(n))
     cycles = arrays.generate(I64.dtype, [count], lambda i: b.select(b.apply("less", i * 2, count), i, i - count))
     return cycles * _frequency_step(n, d)
 
 
 @implements(np.fft.rfftfreq)
 def _rfftfreq(n: Traced, d: Traced = 1.0) -> Operand:
-    return arange(number(builder().apply("floor_divide", _transform_length(n), 2) + 1, int)) * _frequency_step(n, d)
+    b, count = builder(), arrays.as_index(_transform_length(n))
+    current().inputs.expect_size(count)
+    return arange(number(b.apply("floor_divide", count, 2) + 1, int)) * _frequency_step(n, d)
 
 
 def _frequency_step(n: Traced, d: Traced) -> Operand:
@@ -166,5 +168,5 @@ def _frequency_step(n: Traced, d: Traced) -> Operand:
     return arrays.operand(abstract.binary("truediv", 1.0, abstract.binary("mul", n, d)))
 
 
-def _transform_length(n: Traced) -> Value:
-    return arrays.as_extent(n) if is_integer(n) else fail(ValueError, "n should be an integer")
+def _transform_length(n: Traced) -> Traced:
+    return n if is_integer(n) else fail(ValueError, "n should be an integer")

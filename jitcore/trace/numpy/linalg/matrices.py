@@ -29,6 +29,7 @@ def _diagonal(x: Array, offset: Traced, axis1: Traced, axis2: Traced) -> Array:
     if x.ndim < 2:
         fail(ValueError, "diag requires an array of at least two dimensions")
     b, k = builder(), _offset(offset)
+    require(b.apply("equal", b.clamp(k, -(2**31), 2**31 - 1), k), OverflowError, "the offset does not fit a C int")
     first, second = arrays.as_axis(axis1, x.ndim), arrays.as_axis(axis2, x.ndim)
     if first == second:
         fail(ValueError, "axis1 and axis2 cannot be the same")
@@ -164,14 +165,17 @@ def _outer(a: Traced, b: Traced, out: Traced = None) -> Operand:
 
 
 @implements(np.kron)
-def _kron(a: Traced, b: Traced) -> Operand:
+def _kron(a: Traced, b: Traced) -> Traced:
     x, y = arrays.asarray(a), arrays.asarray(b)
     if x.ndim == 0 or y.ndim == 0:
         return x * y
     rank = max(x.ndim, y.ndim)
     x, y = shapes.with_rank(x, rank), shapes.with_rank(y, rank)
     blocks = shapes.expand_dims(x, tuple(range(1, 2 * rank, 2))) * shapes.expand_dims(y, tuple(range(0, 2 * rank, 2)))
-    return reshape.for_reading(arrays.asarray(blocks), [n * m for n, m in zip(x.extents, y.extents, strict=True)])
+    shape = [n * m for n, m in zip(x.extents, y.extents, strict=True)]
+    if rank > 2:  # NumPy's reshaping may then give a view, which is not in C order
+        return reshape.reshape(blocks, tuple(number(n, int) for n in shape))
+    return reshape.for_reading(arrays.asarray(blocks), shape)
 
 
 @implements(np.cross)

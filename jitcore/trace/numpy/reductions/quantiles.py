@@ -21,7 +21,7 @@ from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Operand, Traced, class_of, element_type, number
 from jitcore.trace.numpy.core import arrays
-from jitcore.trace.numpy.core.index_helpers import inserted
+from jitcore.trace.numpy.core.index_helpers import either, inserted
 from jitcore.trace.numpy.core.options import as_choice, as_flag
 from jitcore.trace.numpy.core.versions import all_nan_keeps_dtype, python_level
 from jitcore.trace.numpy.reductions import reductions
@@ -190,7 +190,10 @@ def quantile(
     is_valid = reductions.reduce_ufunc(np.logical_and, abstract.binary("and", *bounded), None)
     name = "Percentiles" if whole > 1 else "Quantiles"
     require(abstract.truth(is_valid), ValueError, f"{name} must be in the range [0, {whole}]")
-    require(b.apply("greater", samples.count, 0), IndexError, "there are no numbers to take a quantile of")
+    can_pick = b.apply("greater", samples.count, 0)
+    if x.dtype.kind != "f":  # among floats NumPy looks for a NaN, even with no level to find
+        can_pick = either(can_pick, b.apply("equal", arrays.size_of(fractions), 0))
+    require(can_pick, IndexError, "there are no numbers to take a quantile of")
     rank, fraction = samples.ranker(), arrays.reader(fractions, fractions.extents)
     constants = _few_constants(q) if fractions.dtype == np.float64 else []
     widens = x.dtype.kind == "f" and type is not x.type.element  # but NumPy leaves a lone NaN as it finds it

@@ -150,10 +150,10 @@ def bincount(x: Traced, /, weights: Traced = None, minlength: Traced = 0) -> Arr
     if bins.ndim != 1:
         fail(ValueError, "np.bincount needs a 1-dimensional array")
     if amounts is not None:
-        same = b.apply("equal", amounts.extents[0], bins.extents[0])
-        require(same, ValueError, "The weights and list don't have the same length.")
         # With no elements NumPy gives integers, whatever the weights.
         require_machine_number(b.apply("greater", bins.extents[0], 0), "an empty array changes a result's dtype")
+        same = b.apply("equal", amounts.extents[0], bins.extents[0])
+        require(same, ValueError, "The weights and list don't have the same length.")
 
     def bin_at(i: Value) -> Value:
         return b.cast(arrays.load(bins, [i]), I64)
