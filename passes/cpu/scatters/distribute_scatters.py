@@ -66,7 +66,7 @@ def _plan(loop: Op, aliases: Aliases) -> _Plan | None:
     while needed:
         if (source := (variable := needed.pop()).owner) in movable and source is not None:
             if _is_widening(source) or _cost(backward_slice(loop.body, [variable])) <= _REPEATED:
-                needed += source.uses()
+                needed += source.free_variables()
             else:
                 passed[variable] = None
     moved = backward_slice(loop.body, passed)

@@ -34,6 +34,7 @@ def test_the_bins_of_a_block_are_found_first(after):
 
 KEPT = {
     "the arithmetic is too little": {"work": "add %key, 1"},
+    "a cheap loop yields its own variable": {"work": "for 0, 2, %key |%j: i64, %kept: i64| {\nyield %j\n}"},
     "it reads the table": {"source": "%table, 0"},
     "it needs the iteration before": {"work": "gcd %key, %total"},
     "a check guards it": {"before": CHECK},
