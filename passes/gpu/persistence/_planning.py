@@ -307,7 +307,7 @@ def _deciders(loop: Op) -> set[Value]:
     while pending:
         found.add(value := pending.pop())
         if isinstance(value, Var) and producer(value, ops.IF):
-            pending += sources(value)
+            pending += set(sources(value)) - found
     return found
 
 
