@@ -35,6 +35,7 @@ from jitcore.passes.cpu.tune.exit_early import exit_early
 from jitcore.passes.cpu.tune.group_stores import group_stores
 from jitcore.passes.cpu.tune.multiply_to_divide import multiply_to_divide
 from jitcore.passes.cpu.tune.prefetch_rows import prefetch_rows
+from jitcore.passes.cpu.tune.prefetch_tiles import prefetch_tiles
 from jitcore.passes.cpu.tune.skip_zeroing import skip_zeroing
 from jitcore.passes.cpu.tune.stream_stores import stream_stores
 from jitcore.passes.cpu.tune.tabulate_bits import tabulate_bits
@@ -140,6 +141,7 @@ CPU_PIPELINE: list[Pass] = [
     block_sums,
     dce,
     stream_stores,
+    prefetch_tiles,  # what is not streamed
     # Memory
     plan_buffers,  # last, so that arrays which were fused away get no memory
 ]
