@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from jitcore.driver import cost_model
+from jitcore.driver.cost_model import estimates
 from jitcore.runtime import entry
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.runtime.program import native_sites
 from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core.budget import EFFORT, Budget
+
+
+class Candidate(NamedTuple):
+    """A trace to compile, and what it saves, if that has been a condition."""
+
+    traced: tracer.TraceResult
+    estimate: estimates.Estimate | None = None
+
+    @classmethod
+    def estimated(cls, traced: tracer.TraceResult, estimate: estimates.Estimate) -> Candidate:
+        """It serves only the calls that the estimate holds for."""
+        return cls(replace(traced, guards=traced.guards + estimate.guards), estimate)
 
 
 class Adapter:
@@ -26,11 +39,13 @@ class Adapter:
     def __init__(self, function: Callable[..., Any], *, thrifty: bool = False) -> None:
         self.function, self.thrifty = function, thrifty
 
-    def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
+    def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> Candidate:
         traced = self.trace_within(Budget(EFFORT) if self.thrifty else None, self.function, args, keywords, sizes)
-        if self.thrifty:
-            cost_model.require_worth(traced)
-        return traced
+        if not self.thrifty:
+            return Candidate(traced)
+        estimate = estimates.estimate(traced)
+        estimates.require_worth(traced, estimate)
+        return Candidate.estimated(traced, estimate)
 
     def trace_within(
         self,

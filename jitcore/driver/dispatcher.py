@@ -9,8 +9,8 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, Protocol
 
 from jitcore import errors
-from jitcore.driver import cost_model, recompile_reasons, self_test
-from jitcore.driver.adapter import Adapter
+from jitcore.driver import recompile_reasons, self_test
+from jitcore.driver.adapter import Adapter, Candidate
 from jitcore.driver.compiler import DumpError
 from jitcore.driver.disk_cache import DiskCache
 from jitcore.driver.fallback import Declined, Fallback, Warner, is_about_a_type
@@ -133,12 +133,13 @@ class Dispatcher:
     def _variant(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> entry.Variant:
         shape = len(args), tuple(keywords)
         try:
-            traced = self._trace(args, keywords)
+            traced, estimate = self._trace(args, keywords)
             if (trapped := FloatErrors(trapped=True)) in traced.guards and not self.settings.strict:
                 # NumPy would repeat each operation of the program, so plain Python is quicker.
                 return entry.Variant(shape, [trapped], python=self.fallback.plain)
             self.adapter.admit(traced)
-            self._ration(traced)
+            if estimate and estimate.is_slight:
+                self._ration(traced)
             repeatable = repeatable_sites(traced.function)
             recover = functools.partial(self.recover, traced.sites, repeatable)
             compiler_for(self.settings).add_warnings(traced.function, traced.sites)
@@ -157,7 +158,7 @@ class Dispatcher:
         serve = self.fallback.for_kind(declined, args, keywords)
         return entry.Variant(shape, declined.guards, python=serve)
 
-    def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tracer.TraceResult:
+    def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Candidate:
         if len(self.variants) >= self.adapter.max_variants:
             what = f"it has been compiled for {self.adapter.max_variants} kinds of call, which is the limit"
             fix = "keep types, and values such as an axis, the same between calls; `explain` lists what has changed"
@@ -171,7 +172,7 @@ class Dispatcher:
 
     def _ration(self, traced: tracer.TraceResult) -> None:
         """A cheap function would never repay a program for each length of a tuple, or each number of parts."""
-        if self.adapter.thrifty and not self.sizes.on_device and cost_model.is_slight(traced):
+        if self.adapter.thrifty and not self.sizes.on_device:
             kind = frozenset(x for x in traced.cheap_guards if is_about_a_type(x) or isinstance(x, Is))
             self._slight[kind] += 1
             if self._slight[kind] > self.adapter.max_slight_variants:
@@ -240,6 +241,6 @@ class Dispatcher:
     def trace_only(self, args: Sequence[Any], keywords: dict[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
         """A trace that is not for running now, so there is nothing to fall back to."""
         try:
-            return self.adapter.trace(args, keywords, sizes)
+            return self.adapter.trace(args, keywords, sizes).traced
         except tracer.Refused as refused:
             raise self.fallback.warner.cannot_compile(Declined.because(refused.reason).message) from None

@@ -27,7 +27,7 @@ def explain_call(dispatcher: Dispatcher, args: tuple[Any, ...], keywords: dict[s
     if calls and (report := calls.inspect(explain_call, args, keywords)):
         return report
     try:
-        traced = dispatcher.adapter.trace(args, keywords, dispatcher.sizes.copy())
+        traced = dispatcher.adapter.trace(args, keywords, dispatcher.sizes.copy()).traced
     except tracer.Refused as refused:
         calls = routes and routes.for_state(refused.examples, args, keywords)
         if calls and (report := calls.inspect(explain_call, args, keywords)):

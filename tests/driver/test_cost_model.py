@@ -11,6 +11,7 @@ import pytest
 
 import jitcore
 from jitcore.driver.adapter import Adapter
+from jitcore.driver.cost_model import estimates
 from jitcore.driver.mixed import region
 from jitcore.ir import ops
 from jitcore.trace.boundary.size_policy import SizeHistory
@@ -145,7 +146,7 @@ GAINS = {
 
 
 def traced(fn, *args) -> TraceResult:
-    return Adapter(fn, thrifty=True).trace(args, {}, SizeHistory(True))
+    return Adapter(fn, thrifty=True).trace(args, {}, SizeHistory(True)).traced
 
 
 @pytest.mark.parametrize("name", LOSSES)
@@ -158,6 +159,20 @@ def test_what_python_does_faster_is_left_to_it(name):
 def test_what_repays_its_copies_is_compiled(name):
     fn, first, *rest = GAINS[name]
     assert [x.length for x in traced(fn, first, *rest).copied] == [N] * isinstance(first, list)
+
+
+def test_a_compilation_makes_one_estimate_which_leaves_the_trace_alone(monkeypatch):
+    made, estimate = [], estimates.estimate
+
+    def spy(trace):
+        before = dict(vars(trace))
+        made.append(estimate(trace))
+        assert vars(trace) == before
+        return made[-1]
+
+    monkeypatch.setattr(estimates, "estimate", spy)
+    assert jitcore.jit(lambda items, k: items[k])(FLOATS[:20], 7) == FLOATS[7]
+    assert [len(x.guards) for x in made] == [1]
 
 
 def test_a_library_call_does_not_unbox_long_lists_item_by_item():

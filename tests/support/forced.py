@@ -7,7 +7,7 @@ import math
 import pytest
 
 from jitcore.api.jitted import Jitted
-from jitcore.driver import cost_model
+from jitcore.driver.cost_model import estimates
 from jitcore.driver.mixed import scopes
 from jitcore.ir.types import F64
 from jitcore.ir.values import FALSE
@@ -72,7 +72,7 @@ def forced_splits(chooses):
     with pytest.MonkeyPatch.context() as patch:
         for kind, execute in list(statements._EXECUTORS.items()):
             patch.setitem(statements._EXECUTORS, kind, functools.partial(refusing, execute))
-        patch.setattr(cost_model, "estimate", lambda *_: cost_model.Estimate(math.inf, 1e9, 1))
+        patch.setattr(estimates, "estimate", lambda *_: estimates.Estimate(math.inf, 1e9, 1))
         patch.setattr(scopes, "holds_large_array", lambda items: True)
         yield
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
-from jitcore.driver import cost_model
+from jitcore.driver.cost_model.work import UNKNOWN_COUNT, is_on_whole_arrays
 from jitcore.driver.dispatcher import Dispatcher
 from jitcore.driver.mixed import prospects, scopes
 from jitcore.driver.mixed.callees import CallSite, identity_of
@@ -172,7 +172,7 @@ class Plan:
         if saves_copies or gain > (0 if self.is_root and not self.family.is_selective else MIN_GAIN):
             self.family.wasted -= effort
             self._fruitful.append(site.statement)
-            if not any(map(cost_model.is_on_whole_arrays, traced.function.body.walk())):
+            if not any(map(is_on_whole_arrays, traced.function.body.walk())):
                 self._scalar_regions[site] = {x for x in inside if x.is_loop}
             self.family.traces.append(format_function(traced.function))
             self.family.left -= PER_OP * sum(1 for _ in traced.function.body.walk()) + PER_PROGRAM * (not self.is_root)
@@ -207,10 +207,7 @@ class Plan:
             self.handlers[k] = bool
         elif self._visits[k] > PATIENCE ** (3 if any(map(loop.holds, self.unseen())) else 1):
             self.is_open[k] = False
-            if (
-                loop not in self._compiled
-                and scopes.repetitions(scope, [loop, *loop.loops()]) > cost_model.UNKNOWN_COUNT
-            ):
+            if loop not in self._compiled and scopes.repetitions(scope, [loop, *loop.loops()]) > UNKNOWN_COUNT:
                 self.slow_loops.append(loop)
         return self.is_open[k]
 

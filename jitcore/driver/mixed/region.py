@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from jitcore.driver import cost_model
-from jitcore.driver.adapter import Adapter
+from jitcore.driver.adapter import Adapter, Candidate
+from jitcore.driver.cost_model import estimates
+from jitcore.driver.cost_model.work import FEW, UNKNOWN_COUNT
 from jitcore.driver.fallback import Declined, Fallback, Warner
 from jitcore.driver.mixed import scopes
 from jitcore.driver.mixed.driver_source import Kind, Site
@@ -77,7 +78,7 @@ class RegionAdapter(Adapter):
         super().__init__(function)
         self._base = base
         self.owner, self.site, self.repeats = owner, site, repeats
-        self.estimate: cost_model.Estimate | None = None  # of the latest program
+        self.estimate: estimates.Estimate | None = None  # of the latest program
         self._allowance = COSTLY  # a region that was worth compiling once stays so, whatever the others have spent
         self.counts = False  # whether that counts its first loop's iterations, to show that it pays
 
@@ -85,7 +86,7 @@ class RegionAdapter(Adapter):
     def max_variants(self) -> int:  # type: ignore[override]
         return FEW_VARIANTS if self.owner.is_in_debt else MAX_VARIANTS
 
-    def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> tracer.TraceResult:
+    def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> Candidate:
         """Each refusal makes an exit of the statement that caused it, until the rest can be traced."""
         (scope,), owner, site, start = args, self.owner, self.site, self.site.statement
         # As the first statement, an obstacle sees real objects, and may yet compile.
@@ -101,7 +102,7 @@ class RegionAdapter(Adapter):
                 with owner.budget(self._allowance) as budget:
                     traced = self._base.trace_within(budget, source.region(), args, keywords, sizes)
                 is_cautious = is_frequent and site.kind is not Kind.HEAD
-                estimate = cost_model.estimate(traced, cost_model.FEW if is_cautious else cost_model.UNKNOWN_COUNT)
+                estimate = estimates.estimate(traced, FEW if is_cautious else UNKNOWN_COUNT)
             except tracer.Refused as refused:
                 reason, guards, attempts = refused.reason, refused.guards, attempts + 1
                 if site.kind is Kind.OPERAND:
@@ -118,7 +119,7 @@ class RegionAdapter(Adapter):
             if not owner.judge(source, traced, estimate.gain * self.repeats, budget.spent):
                 raise Declined("", None, traced.cheap_guards)
             self.estimate, self.counts, self._allowance = estimate, source.counts, max(COSTLY, 2 * budget.spent)
-            return traced
+            return Candidate.estimated(traced, estimate)
         if reason is not None:
             owner.refused(site, reason)
         raise Declined("", None, guards)

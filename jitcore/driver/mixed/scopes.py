@@ -12,7 +12,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from jitcore.driver.cost_model import UNKNOWN_COUNT
+from jitcore.driver.cost_model.work import UNKNOWN_COUNT
 from jitcore.driver.mixed.outline import COMPREHENSIONS, Statement, replayed_call
 from jitcore.trace.source.liveness import Names
 from jitcore.utils import cells

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitcore import errors
-from jitcore.driver.adapter import Adapter
+from jitcore.driver.adapter import Adapter, Candidate
 from jitcore.driver.dispatcher import Dispatcher
 from jitcore.driver.routes import dask_alignment
 from jitcore.driver.routes.dtypes import has_dates_or_records
@@ -209,7 +209,7 @@ class _StageAdapter(Adapter):
         super().__init__(function)
         self.traced, self.stage = traced, stage
 
-    def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> TraceResult:
+    def trace(self, args: Sequence[Any], keywords: Mapping[str, Any], sizes: SizeHistory) -> Candidate:
         traced, stage, extra = self.traced, self.stage, guards.Argument(len(args) + len(keywords) - 1)
         function = Slabs(traced.function, *stage.slabs).stage(stage.number, stage.results, site=len(traced.sites))
         word = max(guard.word + guard.leaf.words for guard in traced.guards if isinstance(guard, guards.Read))
@@ -223,7 +223,7 @@ class _StageAdapter(Adapter):
         site = sites.SiteInfo(end.loc[0], tuple(map(_leaf, end.operands)), results)
         # A chunk may be read-only, and the function writes to nothing of its caller's.
         conditions = (*(guard for guard in traced.guards if not isinstance(guard, guards.Writeable)), *reads)
-        return dataclasses.replace(traced, function=function, guards=conditions, sites=[*traced.sites, site])
+        return Candidate(dataclasses.replace(traced, function=function, guards=conditions, sites=[*traced.sites, site]))
 
 
 def _leaf(x: Value) -> abi.Leaf:

@@ -576,7 +576,7 @@ def test_a_little_work_is_not_worth_a_copy(fn, collection):
 
 
 def test_a_program_that_does_little_serves_only_short_lists():
-    traced = Adapter(lambda items, k: items[k], thrifty=True).trace((list(range(LENGTH)), 7), {}, SizeHistory(True))
+    traced, _ = Adapter(lambda items, k: items[k], thrifty=True).trace((list(range(LENGTH)), 7), {}, SizeHistory(True))
     variant = Variant((2, ()), traced.guards, python=lambda *args: None)
     assert variant.call(list(range(2 * LENGTH)), 7) is None
     assert variant.call(list(range(50_000)), 7) is MISS
