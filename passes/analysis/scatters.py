@@ -28,6 +28,11 @@ class Write:
     negated: bool = False
     load: Op | None = None
 
+    @property
+    def rounds(self) -> bool:
+        """Whether the result depends on the order of the writes, although they all count."""
+        return self.combine == "add" and self.value.scalar.kind == "f"
+
 
 def stores_indirectly(loop: Op) -> bool:
     computed = defined_in(loop) - {counter(op) for op in loop.walk() if is_counted(op)}
@@ -58,7 +63,7 @@ def _as_write(store: Op, before: Sequence[Op], uses: Counter[Var]) -> Write:
         return Write(value)
     negated = update.kind.name == "subtract"
     combine = "add" if negated else update.kind.name
-    if combine in gpu.ATOMIC_COMBINERS and (type.kind in "iu" or (combine == "add" and type.name in ("f32", "f64"))):
+    if combine in gpu.ATOMIC_COMBINERS and (type.kind in "iu" or type.name in ("f32", "f64")):
         current = list(takewhile(lambda op: buffer_of(place[0]) not in written_by([op]), reversed(before)))
         for old, item in (update.operands, update.operands[::-1])[: 2 - negated]:
             load = producer(old, ops.LOAD)

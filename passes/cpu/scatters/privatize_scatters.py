@@ -34,7 +34,8 @@ class _Plan(NamedTuple):
 def privatize_scatters(function: Function, options: Options) -> Function:
     """For long loops whose iterations meet only to update small tables that the caller cannot see.
 
-    The order must not matter, so floats need `fastmath` or the mark `reduces`. The chunks depend on extents alone.
+    The order must not matter, so sums of floats need `fastmath` or the mark `reduces`.
+    The chunks depend on extents alone.
     """
     aliases = Aliases(function)
     return _Privatizer(dict(plan_scatters(function.body, lambda loop: _plan(loop, aliases, options)))).run(function)
@@ -56,7 +57,7 @@ def _plan(loop: Op, aliases: Aliases, options: Options) -> _Plan | None:
     only_updates = loads == {write.load for write in writes.values()}
     if not only_updates or any(write.combine != combines[store.operands[1]] for store, write in writes.items()):
         return None
-    if not (options.fastmath or "reduces" in loop.attrs) and any(table.array.element.kind == "f" for table in tables):
+    if not (options.fastmath or "reduces" in loop.attrs) and any(write.rounds for write in writes.values()):
         return None
     size, threshold = sum(map(_size, combines), ZERO), options.thread_threshold
     updates = _updates(loop, next(iter(writes)), varying)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from jitcore.ir.builder import Builder
 from jitcore.ir.combiners import COMBINERS
 from jitcore.ir.ops import gpu
+from jitcore.ir.terms import Term
 from jitcore.ir.types import F64, I64, ScalarType
 from jitcore.ir.values import ZERO, Value, Var, const, dense, product
 from jitcore.passes.gpu.mapping._launches import quotient
@@ -105,6 +106,35 @@ class IntegerTotals(_Accumulation):
 
     def finish(self) -> None:
         self.gather(self.identity, lambda place: self.b.load(self.totals, place))
+
+
+class FloatExtrema(_Accumulation):
+    """Compares integers that are ordered as the floats are. A NaN is given the sign with which it beats them all."""
+
+    def __init__(self, b: Builder, target: Value, combine: str) -> None:
+        super().__init__(b, target, combine)
+        self.identity = const(-math.inf if combine == "maximum" else math.inf, F64)
+        (self.keys,) = self.tables(self.key(self.identity))
+        self.steps = (self.update,)
+
+    def key(self, value: Value) -> Value:
+        x = Term(self.b, value).cast(F64)
+        signed = x.isnan().select(x.copysign(-Term(self.b, self.identity)), x)
+        return _mirror_negatives(signed.bitcast(I64)).value
+
+    def update(self, number: Value, index: Sequence[Value], value: Value) -> None:
+        self.atomic(self.combine, self.key(value), self.keys, self.place(number, index))
+
+    def extremum(self, place: Sequence[Value]) -> Value:
+        return _mirror_negatives(Term(self.b, self.b.load(self.keys, place))).bitcast(F64).value
+
+    def finish(self) -> None:
+        self.gather(self.identity, self.extremum)
+
+
+def _mirror_negatives(bits: Term) -> Term:
+    """Turns a sign and a magnitude into two's complement, or back, but keeps -0 below 0."""
+    return (bits < 0).select(bits.bitwise_xor(2**63 - 1), bits)
 
 
 class FloatSums(_Accumulation):

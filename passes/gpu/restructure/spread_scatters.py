@@ -23,6 +23,7 @@ from jitcore.passes.gpu.placement._sparse_access import LARGE
 from jitcore.passes.gpu.placement.choose_device import passes_scalars
 from jitcore.passes.gpu.restructure._write_conflicts import (
     MAX_ADDENDS,
+    FloatExtrema,
     FloatSums,
     IntegerTotals,
     LastWins,
@@ -39,7 +40,7 @@ class _Scatter:
 
 
 def spread_scatters(function: Function, options: Options) -> Function:
-    """Stores and integer updates give what the serial loop gives. Sums of floats are at least as accurate."""
+    """Stores, extrema and integer updates give what the serial loop gives. Sums of floats are at least as accurate."""
     loops = [op for op in outermost_serial(function.body) if op.kind is ops.FOR and not op.results]
     found = {loop: _as_scatter(loop, Aliases(function)) for loop in loops if stores_indirectly(loop)}
     return _Spreader({loop: scatter for loop, scatter in found.items() if scatter}).run(function)
@@ -67,7 +68,7 @@ def _as_scatter(loop: Op, aliases: Aliases) -> _Scatter | None:
     ways = {(store.operands[1], write.combine) for store, write in writes.items()}
     # A sum of floats has room for a limited number of addends, which an inner serial loop would make hard to count.
     repeated = {x for op in loops[-1].body.walk() if op.kind.is_sequential for x in op.walk()}
-    uncounted = any(store in repeated and x.combine and x.value.scalar.kind == "f" for store, x in writes.items())
+    uncounted = any(store in repeated and x.rounds for store, x in writes.items())
     return _Scatter(loops, writes) if len(ways) == len(targets) and not uncounted else None
 
 
@@ -86,7 +87,7 @@ class _Spreader(Replacer[_Scatter]):
         width = max((points_in(stage) or SHORT for stage in stages_of(body)), default=1)
         most = MAX_ADDENDS // len(scatter.writes)
         pays = b.apply("greater_equal", space.count, -(-SHORT // width))
-        if not any(x.combine and x.value.scalar.kind == "f" for x in scatter.writes.values()):
+        if not any(x.rounds for x in scatter.writes.values()):
             # A short one is spread too, rather than fetch a large array. Short sums of floats keep their order.
             for target in dict.fromkeys(self.value(store.operands[1]) for store in scatter.writes):
                 if (is_large := b.apply("greater_equal", byte_size(target.array), LARGE)) != FALSE:
@@ -108,7 +109,9 @@ class _Spreader(Replacer[_Scatter]):
 def _resolution(b: Builder, target: Value, combine: str | None) -> Resolution:
     if combine is None:
         return LastWins(b, target)
-    return FloatSums(b, target) if target.array.element.kind == "f" else IntegerTotals(b, target, combine)
+    if target.array.element.kind != "f":
+        return IntegerTotals(b, target, combine)
+    return FloatSums(b, target) if combine == "add" else FloatExtrema(b, target, combine)
 
 
 class _Run(Rewriter):

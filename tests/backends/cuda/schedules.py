@@ -172,6 +172,15 @@ def add_at(index, values):
     return out
 
 
+def extrema_at(index, values):
+    low, high = np.full(9, 1e301), np.full(9, -1e301)
+    np.minimum.at(low, index, np.abs(values))
+    np.minimum.at(low[::-1], index, values)
+    np.maximum.at(high, index, -np.abs(values))
+    np.maximum.at(high[::-1], index, values)
+    return low, high
+
+
 def awkward_addends(count):
     index = np.arange(count) % 8
     values = np.random.default_rng(0).standard_normal(count) * np.array([1, 1e300, 1e-320, 1, 1, 1, 1, 1])[index]

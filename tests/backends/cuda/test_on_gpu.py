@@ -20,6 +20,7 @@ from tests.backends.cuda.schedules import (
     awkward_columns,
     column_variance,
     dot_and_argmin,
+    extrema_at,
     softmax,
 )
 from tests.differential.arrays.generate import from_seed
@@ -158,6 +159,12 @@ def test_scattered_sums_are_accurate_and_repeatable():
     compiled, args = jitcore.jit(add_at, device="cuda", strict=True), awkward_addends(1_000_000)
     np.testing.assert_allclose(compiled(*args), add_at(*args), rtol=1e-11)
     assert len({compiled(*args).tobytes() for _ in range(5)}) == 1
+
+
+@np.errstate(all="ignore")
+def test_extrema_of_floats_by_index():
+    args = awkward_addends(100_000)
+    np.testing.assert_array_equal(jitcore.jit(extrema_at, device="cuda", strict=True)(*args), extrema_at(*args))
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -30,6 +30,7 @@ from tests.backends.cuda.schedules import (
     awkward_addends,
     awkward_columns,
     column_variance,
+    extrema_at,
     row_sums,
     running_total,
     softmax,
@@ -170,6 +171,12 @@ def test_scattered_sums_are_accurate_over_the_whole_range(short_loops_are_spread
     got, want = (fn(*awkward_addends(200)) for fn in (interpreted(add_at, UNMAPPED), add_at))
     np.testing.assert_allclose(got, want, rtol=1e-13)
     assert np.signbit(got[7:]).tolist() == [False, True]
+
+
+@np.errstate(all="ignore")
+def test_extrema_of_floats_keep_their_order_as_integers(short_loops_are_spread):
+    got, want = (fn(*awkward_addends(200)) for fn in (interpreted(extrema_at, UNMAPPED), extrema_at))
+    np.testing.assert_array_equal(got, want)
 
 
 def test_wide_literals_go_to_constant_memory_while_there_is_room(monkeypatch):

@@ -80,6 +80,12 @@ def test_float_sums_become_integer_atomics():
     assert [op.operands[0].scalar.name for op in find(result, "atomic") if op.attrs["combine"] == "add"] == ["i64"] * 2
 
 
+@pytest.mark.parametrize("operation", ["minimum", "maximum"])
+def test_float_extrema_become_integer_atomics(operation):
+    (atomic,) = find(run_pass(spread_scatters, function(update(operation, "f32"), "f32"), rounds=2), "atomic")
+    assert (atomic.operands[0].scalar.name, atomic.attrs["combine"]) == ("i64", operation)
+
+
 def test_a_loop_of_unknown_length_stays_serial_when_it_is_short():
     choice = find(run_pass(spread_scatters, function("store %v, %out, %k", count="%n")), "if")[0]
     assert [op.kind.name for op in choice.regions[1].ops] == ["for"]

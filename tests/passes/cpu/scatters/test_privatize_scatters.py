@@ -53,6 +53,12 @@ def test_floats_are_reordered_with_leave(trips, fastmath):
     assert len(find(result, "alloc")) == 2
 
 
+@pytest.mark.parametrize("update", ["minimum", "maximum"])
+def test_extrema_of_floats_need_no_leave(update):
+    result = run_pass(privatize_scatters, function(type="f64", update=update), thread_threshold=1)
+    assert len(find(result, "alloc")) == 2
+
+
 KEPT = {
     "floats": {"type": "f64"},
     "the order matters": {"update": "left_shift"},
