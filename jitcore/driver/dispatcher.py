@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import functools
+import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, Protocol
 
 from jitcore import errors
-from jitcore.driver import recompile_reasons, self_test
+from jitcore.driver import exactness, recompile_reasons, self_test
 from jitcore.driver.adapter import Adapter, Candidate
 from jitcore.driver.compiler import DumpError
+from jitcore.driver.cost_model.estimates import Estimate
+from jitcore.driver.cost_model.metering import metered
 from jitcore.driver.disk_cache import DiskCache
 from jitcore.driver.fallback import Declined, Fallback, Warner, is_about_a_type
+from jitcore.driver.ledger import Ledger, Terms
 from jitcore.driver.programs import Programs, compiler_for
 from jitcore.driver.warm.start import WarmStart
 from jitcore.driver.warm.variant_cache import Stored, VariantCache
@@ -64,6 +68,7 @@ class Dispatcher:
         self.sizes = SizeHistory(settings.size_optimizations, on_device=settings.device == "cuda")
         self.variants: list[entry.Variant] = []
         self._slight: Counter[frozenset[Guard]] = Counter()  # by the types and the code that they are for
+        self._are_exact = True  # whether all its programs are known to give Python's own bits
         self.recompilations: list[str] = []  # why each variant after the first was needed
         self.profiled: Callable[..., Any] | None = None  # the profiler's version of this function
         if failure := self_test.failure():
@@ -83,6 +88,7 @@ class Dispatcher:
         """Go on as if its variants had been traced here. Gives what its entry point is to call on a miss."""
         self.entry, self.variants, self.programs.loaded = start.entry, list(start.variants), start.programs
         if start.latest:
+            self._are_exact = False
             self.sizes.state, self.recompilations = start.latest.sizes, list(start.latest.recompilations)
         return self._miss
 
@@ -141,12 +147,13 @@ class Dispatcher:
             if estimate and estimate.is_slight:
                 self._ration(traced)
             repeatable = repeatable_sites(traced.function)
-            recover = functools.partial(self.recover, traced.sites, repeatable)
+            traced, terms = self._with_terms(traced, estimate)
+            ledger = Ledger(self.entry, self.fallback.plain, terms)
+            recover = functools.partial(self.recover, traced.sites, repeatable, ledger)
             compiler_for(self.settings).add_warnings(traced.function, traced.sites)
             program = self._program(traced)
-            self._store(traced, repeatable, program, args, keywords)
-            sites = self.adapter.site_handlers(traced.sites)
-            return entry.Variant(shape, traced.guards, code=program.address, sites=sites, recover=recover, keep=program)
+            self._store(traced, repeatable, terms, program, args, keywords)
+            return ledger.open(shape, traced.guards, program, self.adapter.site_handlers(traced.sites), recover)
         except tracer.Refused as refused:
             if self.router and (serve := self.router.for_state(refused.examples, args, keywords)):
                 return entry.Variant(shape, refused.guards, python=serve)
@@ -179,6 +186,21 @@ class Dispatcher:
                 what = "a little work on lengths or values that keep changing, each of which would be compiled anew"
                 raise Declined.because(OverBudget(what, "pass arrays, or keep them the same"), traced.cheap_guards)
 
+    def _with_terms(
+        self, traced: tracer.TraceResult, estimate: Estimate | None
+    ) -> tuple[tracer.TraceResult, Terms | None]:
+        """The trace to compile, and the terms on which Python may take its calls, if nobody could tell."""
+        if estimate is None or self.sizes.on_device:
+            return traced, None
+        is_exact = exactness.is_exact(traced.function, fastmath=self.settings.options.fastmath)
+        self._are_exact &= is_exact
+        # A detour copies nothing, and so cannot tell this program's lists from those of an earlier one.
+        if not (self._are_exact if traced.copied else is_exact):
+            return traced, None
+        traced, meter = metered(traced)
+        gain = max(estimate.gain + estimate.overhead, 0) if estimate.is_slight else math.inf
+        return traced, Terms(len(traced.cheap_guards), gain, meter)
+
     def _program(self, traced: tracer.TraceResult) -> Program:
         try:
             return self.programs.get(traced, self.settings)
@@ -190,19 +212,26 @@ class Dispatcher:
             raise Declined.by_our_bug(error, traced.guards) from error
 
     def _store(
-        self, traced: tracer.TraceResult, repeatable: set[int], program: Program, args: Any, keywords: Any
+        self,
+        traced: tracer.TraceResult,
+        repeatable: set[int],
+        terms: Terms | None,
+        program: Program,
+        args: Any,
+        keywords: Any,
     ) -> None:
         """For later processes, unless they could not get this far without the compiler."""
         key = self.programs.key_of(program)
         if self.cache and self.cache.count == len(self.variants) and key and not traced.uses_hashes:
             history = self.sizes.state, tuple(self.recompilations)
-            stored = Stored(traced.guards, tuple(traced.sites), tuple(repeatable), key, *history)
+            stored = Stored(traced.guards, tuple(traced.sites), tuple(repeatable), terms and terms[:], key, *history)
             self.cache.put(args, keywords, stored)
 
     def recover(
         self,
         sites: Sequence[SiteInfo],
         repeatable: Container[int],
+        ledger: Ledger,
         site: int,
         error: BaseException,
         args: Any,
@@ -216,16 +245,19 @@ class Dispatcher:
             what = "a number or a library's result does not fit the type that was compiled for it"
             fix = "keep ints within 64 bits, and results of one kind"
             self.fallback.warner.warn(Declined(_describe(what, origin, fix), origin), "in part ")
+            ledger.resumed()
             try:
                 return self.fallback.resume(error.stack, args)
             except BaseException as raised:
                 tracebacks.drop_own_frames(raised)
                 raise
         if site in repeatable and self.fallback.repeats_errors:
+            ledger.restarted()
             return self.fallback.for_call(Declined("", origin), args, keywords)
         if isinstance(error, NeedsPython | UnexpectedResult):
             if site in repeatable and not self.settings.strict:
                 fix = "convert the value to one fixed NumPy type there" if isinstance(error, UnexpectedResult) else ""
+                ledger.restarted()
                 return self.fallback.for_call(Declined(_describe(str(error), origin, fix), origin), args, keywords)
             kind = OverflowError if isinstance(error, NeedsPython) else errors.CompileError
             error = kind(f"{error}, which compiled code cannot follow")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import enum
+import sys
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Final, NamedTuple
@@ -14,7 +15,7 @@ from jitcore.runtime.calling.guards import Guard
 from jitcore.runtime.native import loader
 from jitcore.runtime.native.guard_encoding import Arena, GuardProgram, encode_leaves
 from jitcore.runtime.native.state import STATE
-from jitcore.runtime.native.variant_records import SiteRecord, VariantRecord
+from jitcore.runtime.native.variant_records import SiteRecord, Tally, VariantRecord
 from jitcore.runtime.platform.cpython_layout import python_function
 from jitcore.utils import locks
 from jitcore.utils.records import Record
@@ -78,7 +79,7 @@ class Variant:
 
     `call_shape` is the number of positional arguments and the names of the keywords, in order. `code` is the
     address of `void host(ptr ctx, ptr input_words)`, and `keep` is whatever keeps it loaded. With `python` in
-    place of `code`, a matching call is forwarded to that callable.
+    place of `code`, a matching call is forwarded to that callable. Its `tally` counts the calls, and may limit them.
     """
 
     def __init__(
@@ -98,7 +99,8 @@ class Variant:
         self.call_shape, self.guards = call_shape, tuple(guards)
         positional, keywords = call_shape
         arena = Arena()
-        arena.keep(keep)
+        self.tally = Tally(limit=sys.maxsize)
+        arena.keep((keep, self.tally))
         program = GuardProgram(self.guards, positional + len(keywords), arena)
         record = VariantRecord(
             positional=positional,
@@ -110,6 +112,7 @@ class Variant:
             python=None if python is None else arena.keep(python),
             sites=arena.array(_site_record(site, arena) for site in sites),
             recover=arena.keep(_reraise if recover is None else recover),
+            tally=ctypes.addressof(self.tally),
         )
         self.packed = PackedVariant(bytes(record), arena)
 
@@ -142,6 +145,11 @@ class Entry:
 
     def add(self, variant: Variant, *, last_resort: bool = False) -> None:
         self._variants.insert(0 if last_resort else len(self._variants), variant.packed)
+        self._show_variants()
+
+    def add_before(self, other: Variant, variant: Variant) -> None:
+        """So that it is tried just before the other."""
+        self._variants.insert(self._variants.index(other.packed) + 1, variant.packed)
         self._show_variants()
 
     def remove(self, variant: Variant) -> None:

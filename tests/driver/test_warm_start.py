@@ -11,7 +11,7 @@ import pytest
 
 import jitcore
 from jitcore.api import jitted
-from jitcore.driver import disk_cache
+from jitcore.driver import disk_cache, ledger
 from jitcore.driver.adapter import Adapter
 from tests.robustness.programs import run
 
@@ -210,3 +210,13 @@ def test_a_profile_sees_a_function_that_started_warm(load, traces):
     with jitcore.profile() as profile:
         compiled(X)
     assert "fused_exp" in str(profile)
+
+
+def test_a_stored_variant_keeps_its_ledger(load, traces):
+    source = "@jitcore.jit\ndef cube(n):\n    return n * n * n"
+    assert load(source).cube(2) == 8
+    cube = load(source).cube
+    with pytest.warns(jitcore.FallbackWarning):
+        assert [cube(2**40) for _ in range(10)] == [2**120] * 10
+    assert len(traces) == 1
+    assert [x.tally.served for x in cube._dispatcher.variants] == [ledger.GRACE + 1]

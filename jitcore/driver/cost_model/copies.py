@@ -43,14 +43,19 @@ def require_worth(traced: TraceResult) -> tuple[Guard, ...]:
     return guards
 
 
+def encodings(traced: TraceResult) -> list[Op]:
+    """The calls with which the program begins, each of which fetches the code points of a string."""
+    first = traced.function.body.ops[: traced.prepared]
+    return [op for op in first if op.kind is ops.CALL and op.attrs["name"] == "encode"]
+
+
 def _encoded(traced: TraceResult) -> Iterator[Root]:
-    """The caller's long strings whose code points each call begins by fetching."""
+    """The long ones among the caller's strings that it fetches so."""
     examples = dict[Value, object](zip(traced.function.body.args, traced.examples, strict=True))
-    for op in traced.function.body.ops:
-        if isinstance(op.kind, ops.Call) and op.attrs.get("name") == "encode" and op.operands:
-            text = examples.get(op.operands[0])
-            if type(text) is str and (time := int(ENCODING * len(text))) > ENTRY:
-                yield Root(len(text), op.loc[0], items=len(text), nanoseconds=time)
+    for op in encodings(traced):
+        text = examples.get(op.operands[0]) if op.operands else None
+        if type(text) is str and (time := int(ENCODING * len(text))) > ENTRY:
+            yield Root(len(text), op.loc[0], items=len(text), nanoseconds=time)
 
 
 def _require_worth_encoding(traced: TraceResult, text: Root) -> None:
@@ -108,8 +113,7 @@ class _OverCollection(WorkModel):
     def operation(self, op: Op) -> float:
         if op.kind is ops.LOOP:  # a search within one operation, such as a look-up
             return PLAIN_OP
-        is_building = any(inner.kind is ops.STORE for inner in op.walk())
-        step = 0 if op.kind is not ops.FOR else BUILDING_STEP if is_building else BUILT_IN_STEP
+        step = step_of(op)
         return max(super().operation(op), step and step * self.trips(op))
 
     def trips(self, loop: Op) -> int:
@@ -132,6 +136,12 @@ class _OverCollection(WorkModel):
         each = self.iteration(op)
         self.unknown_count, self.longest = outer, max(self.longest, trips)
         return each * trips
+
+
+def step_of(op: Op) -> int:
+    """What Python spends on an item, where one operation goes through a list. It is zero for those on arrays."""
+    is_building = any(inner.kind is ops.STORE for inner in op.walk())
+    return 0 if op.kind is not ops.FOR else BUILDING_STEP if is_building else BUILT_IN_STEP
 
 
 def _is_search(loop: Op) -> bool:

@@ -79,7 +79,7 @@ class WorkModel:
         saved: dict[Origin, float] = {}
         total = 0.0
         for op in region.ops:
-            origin, own, operands = op.loc[0], 0.0, self.traced.operands.get(_place(op))
+            own, operands = 0.0, self.traced.operands.get(_place(op))
             scalar_op = _OPERATIONS[operands] if operands else self.scalar_op
             if isinstance(op.kind, ops.Call) and self.is_native_draw(op):
                 own = DRAW
@@ -97,12 +97,7 @@ class WorkModel:
             elif op.kind is ops.IF and is_one_operation(op) and not any(map(_is_work, op.walk())):
                 own = scalar_op  # its arms are our own slow paths, such as the growing of a list
             elif op.kind is ops.IF:
-                is_test = origin.op == "while"
-                arms = [arm for arm in op.regions if arm.ops or not is_test]
-                gains = [self.gain(arm, certain=certain and is_test) for arm in arms]
-                losses = (gain for gain, arm in zip(gains, arms, strict=True) if not _leaves(arm))
-                # Within one operation, an arm that calls Python is a last resort, unless both do.
-                total += max(gains, default=0) if is_one_operation(op) else max([0, *gains]) + min([0, *losses])
+                total += self.branch(op, certain)
             elif op.kind in _WHOLE_ARRAYS or (op.kind.is_loop and is_one_operation(op)):
                 own = self.operation(op)
             elif op.kind.is_loop:
@@ -112,8 +107,19 @@ class WorkModel:
             saved[_place(op)] = max(saved.get(_place(op), 0), own)
         return total + sum(saved.values())
 
+    def branch(self, op: Op, certain: bool) -> float:
+        is_test = op.loc[0].op == "while"
+        arms = [arm for arm in op.regions if arm.ops or not is_test]
+        gains = [self.gain(arm, certain=certain and is_test) for arm in arms]
+        losses = (gain for gain, arm in zip(gains, arms, strict=True) if not _leaves(arm))
+        # Within one operation, an arm that calls Python is a last resort, unless both do.
+        return max(gains, default=0) if is_one_operation(op) else max([0, *gains]) + min([0, *losses])
+
+    def is_built_in(self, op: Op) -> bool:
+        return op.kind not in _WHOLE_ARRAYS and self.traced.operands.get(_place(op)) is Operands.PLAIN
+
     def operation(self, op: Op) -> float:
-        if op.kind not in _WHOLE_ARRAYS and self.traced.operands.get(_place(op)) is Operands.PLAIN:
+        if self.is_built_in(op):
             return BUILT_IN_CALL + BUILT_IN_STEP * sum(self.count(n, FEW) for _, n in op.kind.trip_counts(op))
         return ARRAY_OP + ELEMENT * self.elements(op)
 

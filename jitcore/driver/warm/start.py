@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from jitcore.driver.disk_cache import DiskCache
+from jitcore.driver.ledger import Ledger, Terms
 from jitcore.driver.warm.variant_cache import Stored, VariantCache
 from jitcore.runtime import entry
 from jitcore.runtime.calling import tracebacks
@@ -73,19 +74,21 @@ class WarmStart:
             if (code := DiskCache().get(stored.program)) is None:
                 return False
             self.programs[stored.program] = Program(code)
-        program, recover = self.programs[stored.program], functools.partial(self._recover, stored)
-        sites = native_sites(stored.sites)
-        variant = entry.Variant(shape, stored.guards, code=program.address, sites=sites, recover=recover, keep=program)
+        ledger = Ledger(self.entry, self._function, stored.terms and Terms(*stored.terms))
+        program, recover = self.programs[stored.program], functools.partial(self._recover, stored, ledger)
+        variant = ledger.open(shape, stored.guards, program, native_sites(stored.sites), recover)
         self.variants.append(variant)
         self.entry.add(variant)
         self.latest = stored
         return True
 
-    def _recover(self, stored: Stored, site: int, error: BaseException, args: Any, keywords: Any) -> Any:
+    def _recover(
+        self, stored: Stored, ledger: Ledger, site: int, error: BaseException, args: Any, keywords: Any
+    ) -> Any:
         try:
             if site < 0 or (self._dispatcher is None and sys.is_finalizing()):
                 raise error
-            return self.dispatcher().recover(stored.sites, stored.repeatable, site, error, args, keywords)
+            return self.dispatcher().recover(stored.sites, stored.repeatable, ledger, site, error, args, keywords)
         except BaseException as raised:
             tracebacks.drop_own_frames(raised)
             raise

@@ -30,6 +30,7 @@ class Stored(NamedTuple):
     guards: tuple[Guard, ...]
     sites: tuple[SiteInfo, ...]
     repeatable: tuple[int, ...]  # the sites at which the call can start again
+    terms: tuple[int, float, int | None] | None  # of its ledger
     program: str  # its key
     sizes: size_policy.State
     recompilations: tuple[str, ...]

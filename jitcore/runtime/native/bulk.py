@@ -101,6 +101,24 @@ def numbers(fn: Function, items: Ref, step: Ref) -> None:
 
 
 @routine(PTR, PyList, Instruction)
+def flattened(fn: Function, rows: Ref, step: Ref) -> None:
+    starts = _empty(fn, step["other"].to(PTR), rows["size"] + 1)
+    result = py.PyTuple_New(fn, 2)
+    _require(result.ne(0), starts)
+    store_word(py.tuple_items(result), 1, starts)
+    items = Ref(PyList, py.PyList_New(fn, 0))
+    _require(items.ne(0), result)
+    store_word(py.tuple_items(result), 0, items)
+    store_word(starts["data"], 0, items["size"])
+    with fn.count(0, rows["size"]) as k:
+        same = py.PySequence_InPlaceConcat(fn, items, load_word(rows["items"], k, PTR))
+        _require(same.ne(0), result)
+        py.decref(fn, same)
+        store_word(starts["data"], k + 1, items["size"])
+    fn.ret(result)
+
+
+@routine(PTR, PyList, Instruction)
 def array_words(fn: Function, items: Ref, step: Ref) -> None:
     form, rank, count = Ref(ArrayFormRecord, step["object"]), step["rank"], items["size"]
     result = _empty(fn, step["other"].to(PTR), 4 + 2 * rank, count)

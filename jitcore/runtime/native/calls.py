@@ -7,7 +7,7 @@ from jitcore.runtime.native import context
 from jitcore.runtime.native.boxing import box
 from jitcore.runtime.native.guard_vm import close_frame, open_frame, run_guards
 from jitcore.runtime.native.state import NO_DATA, Context, ErrorKind, Owner, Slot, process_state
-from jitcore.runtime.native.variant_records import LeafRecord, SiteRecord, VariantRecord, Verdict
+from jitcore.runtime.native.variant_records import LeafRecord, SiteRecord, Tally, VariantRecord, Verdict
 from jitcore.runtime.platform import cpython_api as py
 from jitcore.runtime.platform import systems
 from jitcore.runtime.platform.cpython_layout import PY_EQ, PyBytes, PyList, PyTuple
@@ -153,9 +153,12 @@ def keywords_match(fn: Function, variant: Ref, keywords: Val) -> None:
 @routine(PTR, VariantRecord, PTR, PTR)
 def attempt(fn: Function, variant: Ref, args: Val, keywords: Val) -> None:
     """Run a variant if its guards hold."""
+    tally = Ref(Tally, variant["tally"])
+    return_if(tally["served"] >= tally["limit"], _MISSED)
     return_if(~keywords_match(fn, variant, keywords), _MISSED)
     frame, words = open_frame(fn, variant["slot_count"]), stack_bytes(variant["word_count"] * WORD_BYTES)
     verdict = run_guards(fn, variant["guards"], args, frame, words)
+    tally["served"] = tally["served"] + verdict.eq(Verdict.ACCEPTED).to(I64)
     with fn.when(verdict.ne(Verdict.ACCEPTED) | variant["python"].ne(0)):
         close_frame(fn, frame)
         return_if(verdict.eq(Verdict.REJECTED), _MISSED)

@@ -183,6 +183,8 @@ class GuardProgram:
                     "word": keep(dict),
                     "number": self._key(name),
                 }
+            case bulk.flattened, ():
+                return Opcode.ALL_CELLS, {"other": keep(np.dtype("i8"))}
             case bulk.array_words, (bulk.ArrayForm(dtype, shape, order, dense, writeable),):
                 extents = array(ctypes.c_int64(-1 if n is None else n) for n in shape)
                 form = ArrayFormRecord(_mask(_alike(dtype)), extents, array([bytes(order)]) if dense else 0, writeable)

@@ -230,6 +230,9 @@ class _Interpreter:
     def on_all_numbers(self) -> None:
         self._over_list(bulk.numbers)
 
+    def on_all_cells(self) -> None:
+        self._over_list(bulk.flattened)
+
     def on_all_arrays(self) -> None:
         self._over_list(bulk.array_words)
 

@@ -29,6 +29,7 @@ class Opcode(enum.IntEnum):
     PAIR = enum.auto()  # other: a slot
     ALL_ALIKE = enum.auto()  # object: the class, number: the length of tuples, or -1
     ALL_NUMBERS = enum.auto()  # object: the class, other: its dtype; word: dict or a tuple class, number: the key
+    ALL_CELLS = enum.auto()  # other: the dtype of words
     ALL_ARRAYS = enum.auto()  # object: an `ArrayFormRecord`, rank, other: the dtype of words
 
     # These test the subject.
@@ -135,6 +136,12 @@ class SiteRecord(Structure):
     )
 
 
+class Tally(Structure):
+    """A variant accepts calls until it has served `limit` of them."""
+
+    _fields_ = (("served", c_int64), ("limit", c_int64))
+
+
 class VariantRecord(Structure):
     _fields_ = (
         ("positional", c_int64),
@@ -146,4 +153,5 @@ class VariantRecord(Structure):
         ("python", c_void_p),
         ("sites", c_void_p),
         ("recover", c_void_p),
+        ("tally", c_void_p),
     )
