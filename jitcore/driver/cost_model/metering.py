@@ -16,9 +16,9 @@ from jitcore.ir.values import ONE, ZERO, Value, const, dense
 from jitcore.runtime.calling import abi, sites
 from jitcore.trace.tracer import TraceResult
 
-# Nanoseconds of copying:
-NEGLIGIBLE = 1000  # no call reports less
-CONSIDERABLE = 30_000  # every call reports more, and the report is nothing beside it. In between, those that lose do.
+# A report takes about a microsecond. So a call makes one only if it loses, or is too long to notice. In nanoseconds:
+NEGLIGIBLE_COST = 1000
+LARGE_COST, LARGE_SAVING = 30_000, 500_000
 
 
 def metered(traced: TraceResult) -> tuple[TraceResult, int | None]:
@@ -109,12 +109,12 @@ class _Meter(Rewriter):
         for length, _, nanoseconds in self._copies():
             cost = b.apply("add", cost, self._times(length, nanoseconds))
         saved = b.load(self._saved, [0])
-        least = b.select(b.apply("less", saved, cost), NEGLIGIBLE, CONSIDERABLE)
+        is_news = b.apply("logical_or", b.apply("less", saved, cost), b.apply("greater", saved, LARGE_SAVING))
 
         def call() -> None:
             b.emit(ops.CALL, [saved, cost], name="report", site=self._site, words=(), transfer="out")
 
-        b.branch(b.apply("greater", cost, least), call)
+        b.branch(b.apply("greater", cost, b.select(is_news, NEGLIGIBLE_COST, LARGE_COST)), call)
 
     def _copies(self) -> Iterator[tuple[Value, float, float]]:
         """The length of each in this call. Then, for each unit of that, its items at any depth and its price."""
