@@ -27,15 +27,18 @@ def plan_buffers(function: Function, options: Options) -> Function:
     """Small arrays of a fixed size go on the stack. The rest are reference-counted, and released after last use.
 
     A region owns one reference to each array that it makes or that is carried into it, and hands one on with each
-    that it yields. Errors need no clean-up code: the runtime frees whatever a call still holds.
+    that it yields. The arms of a branch take over an array that ends there, if they may hand it on: a list that seldom
+    grows is then not counted in each step. Errors need no clean-up code: the runtime frees whatever a call still holds.
     """
     _place_on_stack(function)
     parents = {region: op for op in function.body.walk() for region in op.regions}
     # A persistent launch counts no references: the host keeps its arrays alive.
     on_device = {region for op in function.body.walk() if op.kind is PERSISTENT for region in regions_of(op.body)}
+    taken_over: dict[Op | None, list[Var]] = {}
     for region in regions_of(function.body):
         if region not in on_device:
-            _count_references(region, parents.get(region))
+            parent = parents.get(region)
+            taken_over |= _count_references(region, parent, taken_over.get(parent, []))
     return function
 
 
@@ -104,15 +107,24 @@ def _borrow(region: Region, lenders: Lenders) -> list[Op]:
     return counted
 
 
-def _count_references(region: Region, parent: Op | None) -> None:
+def _flowing(branch: Op) -> set[Var]:
+    """The owners of the arrays that something inside it yields, or carries into a loop."""
+    flows = [op for op in branch.walk() if isinstance(op.kind, Flow)]
+    values = (x for op in flows for x in (*op.operands, *(y for region in op.regions for y in region.yields)))
+    return {_owner(x, {}) for x in values if _has_owner(x)}
+
+
+def _count_references(region: Region, parent: Op | None, taken_over: list[Var]) -> dict[Op | None, list[Var]]:
+    """Returns the references that the arms of each branch take over."""
     lenders: Lenders = {}
     reads = _borrow(region, lenders)
     owned = [arg for arg in region.args if parent is not None and _has_owner(arg)] + [op.result for op in reads]
     owned += [result for op in region.ops if _gives_reference(op) for result in op.results if _has_owner(result)]
+    owned += taken_over
     handed_on = [value for value in region.yields if _has_owner(value)]
     carries = [op for op in region.ops if isinstance(op.kind, Flow) and any(map(_has_owner, op.operands))]
     if not (owned or handed_on or carries):
-        return
+        return {}
     last_use, owner = _last_uses(region, lenders), functools.partial(_owner, lenders=lenders)
     releases: dict[Op | None, list[Var]] = {}
     for variable in owned:
@@ -120,6 +132,11 @@ def _count_references(region: Region, parent: Op | None) -> None:
             handed_on.remove(same)  # the region's own reference goes with it
         else:
             releases.setdefault(last_use.get(variable), []).append(variable)
+    moves: dict[Op | None, list[Var]] = {}
+    for branch, ending in releases.items():
+        if branch is not None and branch.kind is ops.IF and not branch.gives_scalars:
+            movable = _flowing(branch) - set(map(owner, lenders))  # the arms know nothing of what is borrowed here
+            moves[branch], ending[:] = [x for x in ending if x in movable], [x for x in ending if x not in movable]
 
     def counts(kind: ops.OpKind, values: list[Value] | list[Var], at: Op) -> list[Op]:
         return [Op(kind, [value], {}, at.loc) for value in values]
@@ -141,3 +158,4 @@ def _count_references(region: Region, parent: Op | None) -> None:
         if op.kind is not ops.RETURN:
             result += counts(ops.RELEASE, releases.get(op, []), op)
     region.ops = result + (counts(ops.RETAIN, handed_on, parent) if parent else [])
+    return moves

@@ -59,6 +59,51 @@ def test_a_branch_hands_on_its_own_array_and_retains_a_borrowed_one():
         }""")
 
 
+def test_the_arms_of_a_branch_take_over_an_array_that_ends_there():
+    check_counts("""
+        func "f"(%c: bool, %d: bool) {
+          %old: f64[2] = alloc
+          store f64(1.0), %old, 0
+          %r: f64[2] = if %c {
+            %s: f64[2] = if %d {
+              %x: f64 = load %old, 0
+        +     release %old
+              %new: f64[2] = alloc
+              store %x, %new, 0
+              yield %new
+            } {
+              yield %old
+            }
+            yield %s
+          } {
+            yield %old
+          }
+          %y: f64 = load %r, 0
+        + release %r
+          return %y
+        }""")
+
+
+def test_a_column_that_lends_an_item_outlasts_the_branch():
+    check_counts("""
+        func "f"(%a: f64[2], %k: bool) {
+          %c: i64[1] = alloc
+          %o: i64, %p: i64 = pin %a, %c, 0
+          %item: f64[2] = unpin %o, %p, %c
+          %r: i64[1], %y: f64 = if %k {
+            %new: i64[1] = alloc
+            %x: f64 = load %item, 0
+            yield %new, %x
+          } {
+        +   retain %c
+            yield %c, f64(0.0)
+          }
+        + release %c
+        + release %r
+          return %y
+        }""")
+
+
 def test_a_loop_takes_over_its_first_value_and_frees_each_one_that_it_replaces():
     check_counts("""
         func "f"() {
