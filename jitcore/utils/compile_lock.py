@@ -14,6 +14,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _EXTRA_FRAMES = 5000  # the compiler recurses about 20 frames for each level of the user's nesting
+_FRAME_WORDS = 1 << 15  # a frame of this size gets a chunk of Python's stack that is twice as large
 
 _is_held = False
 
@@ -51,4 +52,7 @@ def holds_compile_lock(work: Callable[P, R]) -> Callable[P, R]:
                 if collecting:
                     gc.collect(0)
 
+    # CPython maps its stack in chunks of 16 KiB, and unmaps one as soon as it is empty. A deep recursion that goes back
+    # and forth across the end of a chunk pays for that every time, which can be a quarter of a trace.
+    locked.__code__ = locked.__code__.replace(co_stacksize=_FRAME_WORDS)  # type: ignore[attr-defined]
     return locked
