@@ -1,5 +1,6 @@
 """What keeps importing, compiling and calling quick, checked without a clock."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -10,12 +11,15 @@ import pytest
 
 import jitcore
 from jitcore.backends.cpu.kernels import TaskEmitter
+from jitcore.runtime.platform import systems
 from jitcore.toolchain import parallel
 from jitcore.toolchain.builder import Module
 from jitcore.toolchain.target import host
 from jitcore.toolchain.types import F64, I64, VOID
+from jitcore.utils.compile_lock import holds_compile_lock
 from jitcore.utils.imports import import_or_undo
 from tests.support.compare import assert_same_call
+from tests.support.systems import needs_linux, needs_real_process
 
 
 def test_importing_the_package_loads_nothing_else_of_weight():
@@ -107,8 +111,8 @@ def test_a_program_that_is_compiled_in_parts_gives_the_same_bits(monkeypatch, ca
         raise RuntimeError("can't start new thread")
 
     def run(threads):
-        def counted(module, target, _):
-            parts.append(len(objects := compile_objects(module, target, threads)))
+        def counted(module, target, _, on_start):
+            parts.append(len(objects := compile_objects(module, target, threads, on_start)))
             return objects
 
         monkeypatch.setattr(parallel, "compile_objects", counted)
@@ -119,6 +123,40 @@ def test_a_program_that_is_compiled_in_parts_gives_the_same_bits(monkeypatch, ca
     if not can_start_threads:
         monkeypatch.setattr(threading.Thread, "start", refuse)
     assert np.array_equal(run(1), run(3)) and parts == [1, 3]
+
+
+@needs_linux
+def test_a_thread_that_compiles_keeps_off_the_callers_cpu(monkeypatch):
+    def compile_part(text, target):
+        seen[threading.current_thread()] = os.sched_getaffinity(0)
+        return original(text, target)
+
+    seen, original, allowed = {}, parallel.compile_part, os.sched_getaffinity(0)
+    assert systems.HOST.current_cpu() in allowed
+    monkeypatch.setattr(systems.HOST, "current_cpu", lambda: min(allowed))
+    monkeypatch.setattr("jitcore.driver.compiler.get_num_threads", lambda: 2)
+    monkeypatch.setattr(parallel, "compile_part", compile_part)
+    jitcore.jit(normalised_twice, strict=True, cache=False)(np.linspace(0, 1, 10**6))
+    assert seen.pop(threading.current_thread()) == allowed == os.sched_getaffinity(0)
+    assert list(seen.values()) == [allowed - {min(allowed)} or allowed]
+
+
+@needs_linux
+@needs_real_process
+def test_the_compilers_recursion_does_not_map_memory_again_and_again():
+    import resource
+
+    def descend(depth):
+        return depth and descend(depth - 1)
+
+    @holds_compile_lock
+    def page_faults():
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        for _ in range(200):
+            descend(500)
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+    assert page_faults() < 200
 
 
 def test_ctrl_c_leaves_no_thread_inside_llvm(monkeypatch):
@@ -137,7 +175,7 @@ def test_ctrl_c_leaves_no_thread_inside_llvm(monkeypatch):
     monkeypatch.setattr(parallel, "_LEAST_CHARACTERS", 1)
     monkeypatch.setattr(parallel, "compile_part", compile_part)
     with pytest.raises(KeyboardInterrupt):
-        parallel.compile_objects(module, host(), 2)
+        parallel.compile_objects(module, host(), 2, lambda: None)
     assert len(finished) == 1
 
 
