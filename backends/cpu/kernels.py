@@ -14,10 +14,10 @@ from jitcore.backends.llvm.serial import iterations
 from jitcore.backends.llvm.values import Buffer, load_number, store_number
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import buffer_of
-from jitcore.ir.analysis.structure import structure
+from jitcore.ir.analysis.structure import structure_up_to_arrays
 from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import Value, Var, product, static
+from jitcore.ir.values import Var, product, static
 from jitcore.passes.analysis.cost import WORK_PER_NANOSECOND
 from jitcore.passes.analysis.loops import trip_count
 from jitcore.toolchain.builder import Val
@@ -99,7 +99,7 @@ class TaskEmitter(SimdEmitter):
     def outlined(self, loop: Op, captured: Sequence[Var], params: Sequence[Type], body: Callable[..., None]) -> str:
         """The name of the loop's function. That of an equal loop serves, as in an unrolled loop over statements."""
         stem = self.kernel.attrs["name"] if self.kernel else "task"
-        key = stem, *params, _code_key(loop, captured)
+        key = stem, *params, structure_up_to_arrays(loop, captured, _NOT_IN_CODE)
         if key not in self.functions:
             self.functions[key] = self.define(stem, captured, params, body)
         if self.kernel is not None:
@@ -150,15 +150,6 @@ def _may_be_in_registers(variable: Var) -> bool:
 
 def _captured(op: Op) -> list[Var]:
     return list(dict.fromkeys(v for x in op.free_variables() for v in (x, *x.type.variables)))
-
-
-def _code_key(loop: Op, captured: Sequence[Var]) -> Hashable:
-    """Only an array's type bears on the code. A number stands for itself, since its range and its producer may too."""
-    arrays = [x for x in captured if isinstance(x.type, ArrayType)]
-    numbers: dict[Value, int] = {x: k for k, x in enumerate(arrays)}
-    key = structure(loop, numbers, _NOT_IN_CODE)
-    ranges = [x.declared for x in numbers if isinstance(x, Var)]
-    return key, *(x.type if x in numbers else x for x in captured), *ranges
 
 
 def _slot(environment: Val, k: int) -> Val:

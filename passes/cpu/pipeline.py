@@ -57,6 +57,7 @@ from jitcore.passes.memory.plan_buffers import plan_buffers
 from jitcore.passes.pipeline import Pass
 from jitcore.passes.routines.lower_routines import lower_routines
 from jitcore.passes.schedule.apply import follow_schedule
+from jitcore.passes.schedule.match_kernels import match_kernels
 from jitcore.passes.schedule.names import name_loops
 from jitcore.passes.simplify.cse import cse
 from jitcore.passes.simplify.dce import dce
@@ -124,6 +125,7 @@ CPU_PIPELINE: list[Pass] = [
     licm,
     name_loops,
     follow_schedule,  # the user's steps. For the other kernels, the next passes choose them.
+    match_kernels,
     jam_rows,
     collapse_loops,
     tile_transposes,

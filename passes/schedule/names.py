@@ -52,6 +52,10 @@ def name_of(loop: Op) -> str:
     return name
 
 
+def named_loops(kernel: Op) -> dict[str, Op]:
+    return {name_of(loop): loop for loop, _ in loops_in(kernel.body) if "loop" in loop.attrs}
+
+
 def kernels_in(region: Region) -> Iterator[Op]:
     return outermost(region, lambda op: op.kind is ops.KERNEL)
 
@@ -59,7 +63,8 @@ def kernels_in(region: Region) -> Iterator[Op]:
 def loops_in(region: Region, depth: int = 0) -> Iterator[tuple[Op, int]]:
     """Each loop, outermost first, with the number of loops around it."""
     for op in region.ops:
-        if op.kind.is_loop:
-            yield op, depth
-        for inner in op.regions:
-            yield from loops_in(inner, depth + op.kind.is_loop)
+        if op.regions:
+            if op.kind.is_loop:
+                yield op, depth
+            for inner in op.regions:
+                yield from loops_in(inner, depth + op.kind.is_loop)

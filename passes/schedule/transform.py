@@ -17,7 +17,7 @@ from jitcore.ir.values import Value
 from jitcore.passes.analysis.dependence import read_by, written_by
 from jitcore.passes.analysis.loops import defined_in
 from jitcore.passes.options import Options
-from jitcore.passes.schedule.names import loops_in, name_of
+from jitcore.passes.schedule.names import loops_in, name_of, named_loops
 from jitcore.passes.schedule.steps import Step
 
 Edit = Callable[[Rewriter], Sequence[Value]]  # builds what replaces an op, and gives its results
@@ -35,16 +35,19 @@ class Scope:
 
     @functools.cached_property
     def loops(self) -> dict[str, Op]:
-        return {name_of(loop): loop for loop, _ in loops_in(self.kernel.body) if "loop" in loop.attrs}
+        return named_loops(self.kernel)
+
+    @functools.cached_property
+    def _enclosing(self) -> dict[Op, list[Op]]:
+        found, path = dict[Op, list[Op]](), list[Op]()
+        for loop, depth in loops_in(self.kernel.body):
+            found[loop] = path[:depth]
+            path[depth:] = [loop]
+        return found
 
     def around(self, loop: Op) -> list[Op]:
         """The loops that enclose this one, outermost first."""
-        path: list[Op] = []
-        for op, depth in loops_in(self.kernel.body):
-            path[depth:] = [op]
-            if op is loop:
-                break
-        return path[:-1]
+        return self._enclosing[loop]
 
     def require_exact_indices(self) -> None:
         """For a step that tests dependences."""

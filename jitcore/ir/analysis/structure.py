@@ -49,3 +49,15 @@ def structure(op: Op, numbers: dict[Value, int], ignored: Collection[str]) -> Ha
 
     visit(op)
     return tuple(key)
+
+
+def structure_up_to_arrays(op: Op, inputs: Sequence[Var], ignored: Collection[str]) -> Hashable:
+    """A key that is also equal where the arrays among the op's `inputs` are others of the same types.
+
+    A number stands for itself, since its range and its producer may bear on what is made of the op.
+    """
+    arrays = [x for x in inputs if isinstance(x.type, ArrayType)]
+    numbers: dict[Value, int] = {x: k for k, x in enumerate(arrays)}
+    key = structure(op, numbers, ignored)
+    ranges = [x.declared for x in numbers if isinstance(x, Var)]
+    return key, *(x.type if x in numbers else x for x in inputs), *ranges
