@@ -102,11 +102,11 @@ class _Folder(Rewriter):
 
     def reshaped_source(self, load: Op) -> tuple[Var, Value] | None:
         """The array that the load reads through a reshape, and the position in it."""
-        array, index = self.b.resolve(self.value(load.operands[0]), self.values(load.operands[1:]))
-        source = buffer_of(array)
+        source = buffer_of(array := self.value(load.operands[0]))
         if source is array or source not in self.sources or not producer(source, ops.MAP):
             return None
-        position = _flat_position(array, index)
+        array, index = self.b.resolve(array, self.values(load.operands[1:]))
+        position = None if source is array else _flat_position(array, index)
         return None if position is None else (source, position)
 
     def load(self, op: Op) -> Sequence[Value]:
@@ -128,12 +128,13 @@ class _Folder(Rewriter):
         self.stored |= {self.sources[source]} & self.copies
         return self.copy(op)
 
-    def pieces(self, op: Op, counter: Var, extent: Value) -> list[Value]:
-        """The extents of the loops that should replace one, outermost first."""
+    @staticmethod
+    def pieces(reads: Sequence[tuple[Var, Value]], counter: Var, extent: Value) -> list[Value]:
+        """The extents of the loops that should replace one, outermost first, given its reads through reshapes."""
         cuts: dict[Value, None] = {}  # for each piece but the innermost, how many iterations one of its own stands for
-        for load in (inner for inner in op.body.walk() if inner.kind is ops.LOAD):
-            if (found := self.reshaped_source(load)) and (parts := found[1].split(counter)):
-                ours = [cut for stride in found[0].array.strides if (cut := _cut_at(stride, parts[0], extent))]
+        for source, position in reads:
+            if parts := position.split(counter):
+                ours = [cut for stride in source.array.strides if (cut := _cut_at(stride, parts[0], extent))]
                 if parts[0] == ONE and any((static(cut) or _LEAST_RUN) < _LEAST_RUN for cut in ours):
                     return [extent]
                 cuts |= dict.fromkeys(ours)
@@ -143,9 +144,10 @@ class _Folder(Rewriter):
 
     def cut(self, op: Op, extents: Sequence[Value]) -> list[list[Value]] | None:
         """The pieces of each of the op's counters, if any has several."""
-        if not self.sources:
+        loads = (inner for inner in op.body.walk() if inner.kind is ops.LOAD)
+        if not self.sources or not (reads := list(filter(None, map(self.reshaped_source, loads)))):
             return None
-        pieces = [self.pieces(op, i, n) for i, n in zip(op.body.args, self.values(extents), strict=True)]
+        pieces = [self.pieces(reads, i, n) for i, n in zip(op.body.args, self.values(extents), strict=True)]
         return pieces if any(len(ours) > 1 for ours in pieces) else None
 
     def body(self, op: Op, pieces: Sequence[Sequence[Value]], counters: Sequence[Value]) -> list[Value]:

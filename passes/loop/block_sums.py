@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from jitcore.ir import combiners, ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.rewriter import Replacer
+from jitcore.ir.rewriter import LocalReplacer
 from jitcore.ir.values import Value, const
 from jitcore.passes.analysis.loops import has_loops, static_trips, trip_count
 from jitcore.passes.options import Options
@@ -32,7 +32,7 @@ def _is_long_sum(op: Op) -> bool:
     )
 
 
-class _Blocker(Replacer[list[bool]]):
+class _Blocker(LocalReplacer[list[bool]]):
     def replace(self, op: Op, float_sums: list[bool]) -> Sequence[Value]:
         b, (start, stop) = self.b, self.values(op.operands)
         lanes, trips = op.attrs.get("lanes", 1), static_trips(op)

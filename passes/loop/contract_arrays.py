@@ -5,7 +5,7 @@ from __future__ import annotations
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.rewriter import Rewriter
+from jitcore.ir.rewriter import renew
 from jitcore.ir.values import const, dense
 from jitcore.passes.analysis.likely_extents import SHORT_ROW
 from jitcore.passes.analysis.loops import counter, regions_of
@@ -15,22 +15,21 @@ from jitcore.passes.options import Options
 
 def contract_arrays(function: Function, options: Options) -> Function:
     """The allocation moves into the loop as scratch. With no axis left, `cse` forwards its one element."""
-    usage, changed = Usage(function), False
+    usage, moved = Usage(function), set[Op]()
     for region in regions_of(function.body):
         allocs = [op for op in region.ops if op.kind is ops.ALLOC and usage.only_elements(op.result)]
         if not allocs:
             continue
-        homes = {inner: op for op in region.ops if op.kind is ops.FORALL for inner in op.body.walk()}
-        moved = set()
+        homes, leaving = {inner: op for op in region.ops if op.kind is ops.FORALL for inner in op.body.walk()}, set()
         for alloc in allocs:
             users = usage.users[alloc.result]
             loops = {homes.get(user) for user in users}
             if len(loops) == 1 and (loop := loops.pop()) and _contract(alloc, users, loop):
                 loop.body.ops.insert(0, alloc)
-                moved.add(alloc)
-        region.ops = [op for op in region.ops if op not in moved]
-        changed |= bool(moved)
-    return Rewriter().run(function) if changed else function
+                leaving.add(alloc)
+        region.ops = [op for op in region.ops if op not in leaving]
+        moved |= leaving
+    return renew(function, moved)
 
 
 def _contract(alloc: Op, users: list[Op], loop: Op) -> bool:

@@ -10,7 +10,7 @@ from jitcore.ir.analysis.aliasing import Aliases, sources
 from jitcore.ir.combiners import COMBINERS
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.control import Flow
-from jitcore.ir.rewriter import Replacer
+from jitcore.ir.rewriter import LocalReplacer
 from jitcore.ir.types import ScalarType
 from jitcore.ir.values import ONE, Index, Value, Var
 from jitcore.passes.analysis.dependence import (
@@ -107,7 +107,7 @@ def _reduction(loop: Op, arg: Var, options: Options) -> str | None:
     return name if arg.type.kind in "biu" or name not in ("add", "multiply") or options.fastmath else None
 
 
-class _Parallelizer(Replacer[list[str]]):
+class _Parallelizer(LocalReplacer[list[str]]):
     def replace(self, op: Op, names: list[str]) -> Sequence[Value]:
         start, stop, *initial = self.values(op.operands)
         # Starting each iteration from the identity leaves just what that iteration adds.

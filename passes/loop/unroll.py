@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op
-from jitcore.ir.rewriter import Replacer
+from jitcore.ir.rewriter import LocalReplacer
 from jitcore.ir.values import Value
 from jitcore.passes.analysis.loops import collapses, is_counted, static_trips
 from jitcore.passes.analysis.scatters import scatters_widely
@@ -51,6 +51,6 @@ def _size(op: Op, enclosing: Op | None, chosen: dict[Op, int]) -> int:
     return trips * size
 
 
-class _Unroller(Replacer[int]):
+class _Unroller(LocalReplacer[int]):
     def replace(self, op: Op, trips: int) -> Sequence[Value]:
         return unrolled(self, op, trips)

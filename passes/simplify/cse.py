@@ -79,11 +79,12 @@ class _Reuse(Rewriter):
             del self.elements[next(iter(self.elements))]
 
     def forget(self, written: set[Var]) -> None:
-        may_alias = self.aliases.may_any_alias
-        if written and may_alias(self.elements, written):
-            self.elements = {b: known for b, known in self.elements.items() if not may_alias((b,), written)}
-        if written and may_alias(set[Var]().union(*[read for _, read in self.computed.values()]), written):
-            self.computed = {key: found for key, found in self.computed.items() if not may_alias(found[1], written)}
+        if not written:
+            return
+        for buffer in self.aliases.aliasing(self.elements, written):
+            del self.elements[buffer]
+        if stale := self.aliases.aliasing(set[Var]().union(*[read for _, read in self.computed.values()]), written):
+            self.computed = {key: found for key, found in self.computed.items() if stale.isdisjoint(found[1])}
 
     def is_shareable(self, op: Op, results: Sequence[Value]) -> bool:
         built = self.b.region.ops[-1] if self.b.region.ops else None

@@ -12,7 +12,7 @@ from jitcore.ir.ops.scalar import margins_of
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import FALSE, TRUE, Value, Var
 from jitcore.passes.analysis.dependence import extremes
-from jitcore.passes.analysis.loops import contains, defined_in, is_counted
+from jitcore.passes.analysis.loops import defined_in, is_counted, outermost
 from jitcore.passes.options import Options
 
 _MAX_SIZE = 600  # ops in a loop that is worth having twice
@@ -21,7 +21,12 @@ _NARROW = 2**31  # integers up to this can be multiplied in the test itself
 
 def hoist_checks(function: Function, options: Options) -> Function:
     """Bounds, negative indices and overflow are tested once, at the extremes of the counters."""
-    return _Versioner().run(function) if contains(function, ops.FOR) else function
+    loops = outermost(function.body, lambda op: op.kind is ops.FOR)
+    return _Versioner().run(function) if any(map(_has_tests, loops)) else function
+
+
+def _has_tests(loop: Op) -> bool:
+    return any(op.kind in (ops.CHECK, ops.LIKELY) or "deopt" in op.attrs for op in loop.walk())
 
 
 def _is_scalar_nest(loop: Op) -> bool:

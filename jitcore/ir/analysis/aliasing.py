@@ -77,6 +77,12 @@ class Aliases:
             return not second.isdisjoint(first)
         return any(self.may_alias(a, b) for a in first for b in second)
 
+    def aliasing(self, buffers: Collection[Var], others: Set[Var]) -> set[Var]:
+        """Those of the buffers that may share memory with one of the others."""
+        if self._separate.issuperset(buffers) and self._separate.issuperset(others):
+            return {x for x in others if x in buffers}
+        return {x for x in buffers if self.may_any_alias((x,), others)}
+
     def is_visible(self, array: Value) -> bool:
         """Whether the caller could see a write to the array."""
         return self.may_any_alias([buffer_of(array)], self._shared)

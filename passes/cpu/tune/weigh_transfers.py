@@ -152,10 +152,14 @@ class _Team:
     def touched_by(self, statement: Op) -> _Footprints:
         private, (spread, scattered) = defined_in(statement), _derived(statement)
         parts: dict[Var, dict[object, _Footprint]] = defaultdict(dict)  # such as two columns, by their fixed indices
-        trips = functools.cache(guess_trips)
+        trips, seen = functools.cache(guess_trips), set[object]()
         for access, around in _accesses(statement, []):
             if (array := buffer_of(access.array)) in private:
                 continue
+            # Accesses that only a constant sets apart, as in an unrolled loop or a stencil, have one footprint.
+            if (pattern := (access.array, access.writes, *around[-1:], *_varying_parts(access, private))) in seen:
+                continue
+            seen.add(pattern)
             count, gap = _elements(access, around, private, self.line, trips)
             lines = min(count * gap, _all_bytes(access.array.array, math.inf if around else UNKNOWN_TRIPS)) / self.line
             if gap == self.line and statement not in self.work:
@@ -207,6 +211,12 @@ def _accesses(op: Op, around: Sequence[Op]) -> Iterator[tuple[Access, Sequence[O
         for inner in region.ops:
             if not isinstance(inner.kind, Pure):
                 yield from _accesses(inner, around)
+
+
+def _varying_parts(access: Access, computed: set[Var]) -> Iterator[object]:
+    """Each index, without its constant term unless it is fixed."""
+    for i in access.at or ():
+        yield i if is_free_of(i, computed) else tuple(term for term in i.terms().items() if term[0])
 
 
 def _successors(loop: Op) -> dict[Var, Var]:
