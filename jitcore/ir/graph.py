@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from jitcore.ir.attributes import INTEGER, MARK, Schema, tuple_of
 from jitcore.ir.location import Location
 from jitcore.ir.types import ScalarType
-from jitcore.ir.values import Value, Var
+from jitcore.ir.values import Const, Value, Var
 
 if TYPE_CHECKING:
     from jitcore.ir.ops.base import OpKind
@@ -67,7 +67,7 @@ class Op:
         for operand in self.operands:
             if type(operand) is Var:
                 found.append(operand)
-            else:
+            elif type(operand) is not Const:
                 found += operand.variables()
         for result in self.results:
             found += result.type.variables

@@ -56,21 +56,7 @@ class Value:
 
     def split(self, variable: Var) -> tuple[Value, Value] | None:
         """(a, b) such that this is `a * variable + b`, or None where it is not linear in the variable."""
-        if self is variable:
-            return ONE, ZERO
-        if variable not in self.variables():
-            return ZERO, self
-        slope: dict[Monomial, int] = {}
-        rest: dict[Monomial, int] = {}
-        for monomial, coefficient in self.terms().items():
-            if variable not in monomial:
-                rest[monomial] = coefficient
-            elif monomial.count(variable) == 1:
-                at = monomial.index(variable)
-                slope[monomial[:at] + monomial[at + 1 :]] = coefficient
-            else:
-                return None
-        return polynomial(slope), polynomial(rest)
+        return (ONE, ZERO) if self is variable else (ZERO, self)
 
     def slope(self, variable: Var) -> Value | None:
         """The `a` of `split`."""
@@ -193,16 +179,16 @@ def _interned(value: Any, type: ScalarType) -> Const:
 
 
 class _Integers(dict[int, Const]):
-    """The constants of type i64. The small ones are kept, since nearly all index arithmetic is on those."""
+    """The latest constants of type i64, kept alive since index arithmetic makes the same ones again and again."""
 
     def __missing__(self, value: int) -> Const:
-        found = _interned(int(value), I64)
-        if abs(value) <= _KEPT:
-            self[value] = found
+        if len(self) >= _KEPT:
+            self.clear()
+        found = self[value] = _interned(int(value), I64)
         return found
 
 
-_KEPT = 1 << 16
+_KEPT = 1 << 14
 _INTEGERS = _Integers()
 
 
@@ -232,6 +218,21 @@ class Index(Value):
         if self._variables is None:
             self._variables = tuple(dict.fromkeys(itertools.chain.from_iterable(self._terms)))
         return self._variables
+
+    def split(self, variable: Var) -> tuple[Value, Value] | None:
+        slope: dict[Monomial, int] = {}
+        rest: dict[Monomial, int] = {}
+        for monomial, coefficient in self._terms.items():
+            if variable not in monomial:
+                rest[monomial] = coefficient
+            elif len(monomial) == 1:
+                slope[()] = coefficient
+            elif monomial.count(variable) == 1:
+                at = monomial.index(variable)
+                slope[monomial[:at] + monomial[at + 1 :]] = coefficient
+            else:
+                return None
+        return (polynomial(slope), polynomial(rest)) if slope else (ZERO, self)
 
     def sorted_terms(self) -> list[tuple[Monomial, int]]:
         """Oldest variables first, so that the terms of outer loops come before those of inner ones."""
@@ -265,7 +266,10 @@ def _accumulate(terms: dict[Monomial, int], value: Value, scale: int) -> None:
     if type(value) is Var:
         monomial: Monomial = (value,)
         terms[monomial] = terms.get(monomial, 0) + scale
-    elif value is not ZERO:
+    elif type(value) is Const:
+        if value is not ZERO:
+            terms[()] = terms.get((), 0) + scale * value.value
+    else:
         for monomial, coefficient in value.terms().items():
             terms[monomial] = terms.get(monomial, 0) + scale * coefficient
 
@@ -273,15 +277,23 @@ def _accumulate(terms: dict[Monomial, int], value: Value, scale: int) -> None:
 def polynomial(terms: Terms) -> Value:
     if 0 in terms.values():
         terms = {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
+    if len(terms) > 1:
+        return Index(terms)
     if not terms:
         return ZERO
-    if len(terms) == 1:
-        ((monomial, coefficient),) = terms.items()
-        if not monomial:
-            return _INTEGERS[coefficient]
-        if coefficient == 1 and len(monomial) == 1:
-            return monomial[0]
-    return Index(terms)
+    ((monomial, coefficient),) = terms.items()
+    if not monomial:
+        return _INTEGERS[coefficient]
+    return monomial[0] if coefficient == 1 and len(monomial) == 1 else Index(terms)
+
+
+def multiply_add(a: Value, b: Value, c: Value) -> Value:
+    """`a * b + c`, without a polynomial for the product where `a` is a constant."""
+    if type(a) is not Const:
+        return a * b + c
+    terms = dict(c.terms())
+    _accumulate(terms, b, a.value)
+    return polynomial(terms)
 
 
 def const(value: Any, type: ScalarType = I64) -> Const:

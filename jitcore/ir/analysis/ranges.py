@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jitcore.ir.types import BOOL, I64
-from jitcore.ir.values import INT64, Const, Interval, Value, Var, age
+from jitcore.ir.values import INT64, Const, Interval, Value, Var, age, const, multiply_add
 
 # Each alternative bounds a variable on its own. An alternative is a set of cases, of which one applies.
 Bounds = list[Sequence[Value]]
@@ -106,7 +106,11 @@ class Facts:
         alternatives = self._bounds.get((variable, upper), [])[-3:]
         if variable.owner is not None:
             alternatives = variable.owner.kind.bounds(variable.owner, variable, upper=upper) + alternatives
-        if any(all(self._prove(slope * case + rest) for case in cases) for cases in alternatives):
-            return True
+        for cases in alternatives:
+            for case in cases:
+                if not self._prove(multiply_add(slope, case, rest)):
+                    break
+            else:
+                return True
         extreme = interval(variable)[upper]
-        return abs(extreme) < 2**62 and self._prove(slope * extreme + rest)
+        return abs(extreme) < 2**62 and self._prove(multiply_add(slope, const(extreme), rest))
