@@ -35,6 +35,11 @@ def scattered_product(data: Any, indices: Any, indptr: Any, factor: Any, rows: i
     return out
 
 
+def sparse_product(matrix: Any, vector: Any, *arrays: object) -> Any:
+    """The matrix's own `arrays` are passed so that the compiler knows that they are read."""
+    return matrix @ vector
+
+
 def call_global_random(name: str, /, *args: object, **keywords: object) -> Any:
     """Call a function of `np.random` by name. A saved bound method would carry a copy of the global state."""
     return getattr(np.random, name)(*args, **keywords)

@@ -114,6 +114,8 @@ class Sparse(Wrapper):
         message = f"matmul: dimension mismatch between shapes {shape_text(2)} and {shape_text(dense.ndim)}"
         fits = builder().apply("equal", self.extents[1], dense.extents[0])
         require(fits, ValueError, message, *self.extents, *dense.extents)
+        if products.is_quicker_in_scipy(self.arrays, dense, by_rows=self.by_rows):
+            return products.by_scipy(self, self.arrays, self.span, dense)
         return products.multiply(self.arrays, self.lines, self.span, dense, by_rows=self.by_rows)
 
 

@@ -11,26 +11,51 @@ from jitcore.ir.analysis.aliasing import Aliases, accesses_in
 from jitcore.ir.graph import Function
 from jitcore.ir.ops.scalar import USUALLY
 from jitcore.ir.ops.sparse import SCATTERED_PRODUCT, Compressed
-from jitcore.ir.types import I64, ScalarType
+from jitcore.ir.types import I64, ScalarType, scalar_type
 from jitcore.ir.values import FALSE, ZERO, Value, const
 from jitcore.runtime.calling import library_helpers
 from jitcore.trace.boundary import boxing, python_calls
 from jitcore.trace.core.context import Trace, builder, current
 from jitcore.trace.core.errors import require
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.values import Array, element_type, number
+from jitcore.trace.core.values import Array, Traced, element_type, number
 from jitcore.trace.numpy.core import arrays
 
 _INVALID = "a sparse matrix has `indices` or `indptr` that are out of range, or out of order"
+_LONG_ROW = 16  # entries
+_FEW_ENTRIES = 2**13  # which take no longer to check than SciPy takes to be called
 
 
 def multiply(matrix: Sequence[Array], lines: Value, length: Value, dense: Array, *, by_rows: bool) -> Array:
     """The matrix has `lines` rows or columns, of `length` elements each."""
-    trace = current()
-    # A pass of its own over the indices pays only where several products, or several columns, share it.
-    tests_as_it_goes = by_rows and dense.ndim == 1 and not (trace.loop_depth or trace.inputs.sizes.on_device)
+    # On short rows a test of each index takes longer than a pass of its own over them. On long ones it is hidden.
+    tests_as_it_goes = by_rows and _is_alone(dense) and _length(matrix[1]) >= _LONG_ROW * _length(matrix[2])
     _require_valid(matrix, lines, None if tests_as_it_goes else length)
     return _gathered(matrix, lines, dense, tests_as_it_goes) if by_rows else _scattered(matrix, length, dense)
+
+
+def is_quicker_in_scipy(matrix: Sequence[Array], dense: Array, *, by_rows: bool) -> bool:
+    """A product by columns fuses with nothing, and SciPy's is a third quicker for not checking where it writes."""
+    trace = current()
+    has_python = trace.budget is not None and not trace.differentiating
+    return has_python and not by_rows and _is_alone(dense) and _length(matrix[1]) > _FEW_ENTRIES
+
+
+def by_scipy(whole: Traced, matrix: Sequence[Array], rows: Value, dense: Array) -> Array:
+    boxer, result = boxing.Boxer(), python_calls.Result()
+    out = result.array(python_calls.RESULT, _result_type(matrix, dense).dtype, [rows], [0], packed=True)
+    result.append(boxer, boxer.apply(library_helpers.sparse_product, whole, dense, *matrix), "matmul")
+    return out
+
+
+def _is_alone(dense: Array) -> bool:
+    """Whether no other columns, iterations or threads of a GPU share the check of the indices."""
+    return dense.ndim == 1 and not (current().loop_depth or current().inputs.sizes.on_device)
+
+
+def _length(array: Array) -> int:
+    """In the call that is being traced, or 0 if that does not show. It may bear only on speed."""
+    return len(current().inputs.examples.get(array.value, ()))
 
 
 def _require_valid(matrix: Sequence[Array], lines: Value, length: Value | None) -> None:
@@ -61,14 +86,13 @@ def _is_valid(matrix: Sequence[Value], lines: Value, length: Value | None) -> Va
         return b.cast(b.load(indptr, [line]), I64)
 
     def in_range(length: Value) -> Sequence[Value]:
-        count, narrow = start(lines), indices.array.element
-        highest = b.cast(b.apply("minimum", length - 1, int(np.iinfo(narrow.dtype).max)), narrow)
-
-        def is_position(entry: Value) -> Sequence[Value]:
-            index = b.load(indices, [entry])
-            return [b.all([b.apply("greater_equal", index, 0), b.apply("less_equal", index, highest)])]
-
-        return b.forall(0, b.clamp(count, 0, indices.array.shape[0]), is_position, ["logical_and"])
+        """One instruction for each vector: as unsigned, a negative index is larger than any other."""
+        count, narrow = b.clamp(start(lines), 0, indices.array.shape[0]), indices.array.element.dtype
+        unsigned = scalar_type(f"u{narrow.name}")
+        (largest,) = b.forall(0, count, lambda k: [b.cast(b.load(indices, [k]), unsigned)], ["maximum"])
+        highest = b.clamp(length - 1, 0, int(np.iinfo(narrow).max))
+        has_room = b.apply("logical_or", b.apply("greater", length, 0), b.apply("equal", count, 0))
+        return [has_room, b.apply("less_equal", largest, b.cast(highest, unsigned))]
 
     def in_order() -> Sequence[Value]:
         rises = b.forall(0, lines, lambda i: [b.apply("less_equal", start(i), start(i + 1))], ["logical_and"])

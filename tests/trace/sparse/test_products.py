@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import jitcore
+from jitcore.ir import ops
 from tests.differential.executors import forced
+from tests.driver.test_cost_model import traced
 from tests.support.compare import Tolerance, assert_matches, assert_same_call, assert_same_value
 from tests.support.interpreted import interpreted
 
@@ -73,6 +75,33 @@ def test_the_rows_of_a_product_share_one_poll():
     a = random_matrix(sparse.csr_array, 3000, 3000, 9000)
     *_, kernel = jitcore.jit(lambda a, v: a @ v).explain(a, np.ones(3000)).kernels
     assert kernel.llvm.count("call i32 @jc_poll") == 1
+
+
+def test_a_lone_product_by_columns_is_scipys_own_if_it_is_large():
+    def fn(a, v):
+        a.data[:] *= 2
+        first = v @ a
+        a.data[:] += 1
+        return np.abs(first) + a.T @ v
+
+    for entries, calls in (900, 0), (20_000, 2):
+        a, jitted = random_matrix(sparse.csr_array, 300, 200, entries), jitcore.jit(fn)
+        assert sum(op.kind is ops.CALL for op in traced(fn, a, np.ones(300)).function.body.walk()) == calls
+        assert_same_call(jitted, fn, lambda a=a: (a.copy(), np.arange(300.0)))
+
+
+@pytest.mark.parametrize("entries", [20, 400], ids=["short rows", "long rows"])
+def test_a_lone_product_by_rows_checks_its_indices_in_either_way(entries):
+    a, jitted = random_matrix(sparse.csr_array, 4, 500, entries), jitcore.jit(lambda a, v: a @ v)
+    assert_same_call(jitted, jitted.__wrapped__, lambda: (a, np.arange(500.0)))
+    for a.indices[-1] in 500, -1:
+        with pytest.raises(IndexError, match="out of range"):
+            jitted(a, np.ones(500))
+
+
+def test_a_batch_of_products_by_columns():
+    a, vectors = random_matrix(sparse.csc_array, 200, 300, 20_000), np.arange(600.0).reshape(2, 300)
+    np.testing.assert_allclose(jitcore.jit(lambda x: jitcore.vmap(lambda v: a @ v)(x))(vectors), (a @ vectors.T).T)
 
 
 def test_a_wrong_shape_raises_what_scipy_raises():
