@@ -27,7 +27,7 @@ from jitcore.trace.core.budget import Budget, OverBudget
 from jitcore.trace.core.callables import Bound, OuterFunction
 from jitcore.trace.core.context import Operands, Position, Trace, tracing
 from jitcore.trace.core.hints import Hints
-from jitcore.trace.core.signals import Retrace, Unreachable, Unsupported
+from jitcore.trace.core.signals import NoExit, Retrace, Unreachable, Unsupported
 from jitcore.trace.core.slots import Instance
 from jitcore.trace.interpreter import checkpoints, regions
 from jitcore.trace.python.models.callers_dict import CallersDict
@@ -159,6 +159,9 @@ def _is_worth_another_try(error: Exception, state: Trace) -> bool:
     """Changes the hints, if other ones might get past the refusal."""
     hints, inputs = state.hints, state.inputs
     if inputs.narrow():
+        return True
+    if isinstance(error, NoExit) and inputs.copies.are_compared_in_nest and hints.resumes_inner_waits:
+        hints.resumes_inner_waits, hints.late = False, set()
         return True
     if short := {path for path, root in inputs.copies.roots.items() if root.length <= MAX_ITEMS}:
         kept = Hints(itemized=hints.itemized | short, library_only=hints.library_only, rewrite=hints.rewrite)

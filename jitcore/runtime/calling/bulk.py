@@ -10,13 +10,13 @@ import collections
 import itertools
 import operator
 import types
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jitcore.runtime.calling import container_helpers, guards
+from jitcore.runtime.calling import container_helpers, guards, sites
 
 Indices = NDArray[np.int64]
 
@@ -178,7 +178,35 @@ def _addresses(items: list[Any]) -> Indices:
     return np.frombuffer(np.fromiter(items, object, len(items)).tobytes(), np.int64)
 
 
-# Writing back. `written` says which of the values the function has assigned.
+# Changes by other threads
+
+
+def cells(rows: list[Any]) -> list[Any]:
+    return list(itertools.chain.from_iterable(rows))
+
+
+def cell_values(dicts: list[Any]) -> list[Any]:
+    return cells(list(map(dict.values, dicts)))
+
+
+def is_unchanged(copy: list[Any], items_of: Callable[..., list[Any]], *args: object) -> bool:
+    try:
+        items = [sites.Absent if x is _NO_ENTRY else x for x in items_of(*args)]
+    except AttributeError:  # a slot has been emptied
+        return False
+    if (classes := list(map(type, items))) != list(map(type, copy)):
+        return False
+    return (set(classes) <= guards.SCALAR_LEAVES.keys() and items == copy) or all(map(guards.alike, items, copy))
+
+
+# Writing back. `written` marks the values that the function has assigned. The marks are cleared, since a later
+# write-back must not undo what another thread has done meanwhile.
+
+
+def _take_marks(written: NDArray[np.bool_]) -> list[bool]:
+    marks: list[bool] = written.tolist()
+    written.fill(False)
+    return marks
 
 
 def assign_entry(holders: list[Any], index: int, key: Hashable, value: object) -> None:
@@ -187,7 +215,7 @@ def assign_entry(holders: list[Any], index: int, key: Hashable, value: object) -
 
 
 def assign_entries(holders: list[Any], key: Hashable, written: NDArray[np.bool_], values: list[Any]) -> None:
-    mask = written.tolist()
+    mask = _take_marks(written)
     chosen, new = itertools.compress(holders, mask), itertools.compress(values, mask)
     if isinstance(key, types.MemberDescriptorType):
         _exhaust(map(key.__set__, chosen, new))
@@ -196,14 +224,16 @@ def assign_entries(holders: list[Any], key: Hashable, written: NDArray[np.bool_]
 
 
 def assign_cells(rows: list[Any], starts: Indices, written: NDArray[np.bool_], values: list[Any]) -> None:
-    cells = np.flatnonzero(written)
-    row = np.searchsorted(starts, cells, "right") - 1
-    new = itertools.compress(values, written.tolist())
-    _exhaust(map(operator.setitem, map(rows.__getitem__, row.tolist()), (cells - starts[row]).tolist(), new))
+    chosen = np.flatnonzero(written)
+    row = np.searchsorted(starts, chosen, "right") - 1
+    new = itertools.compress(values, _take_marks(written))
+    _exhaust(map(operator.setitem, map(rows.__getitem__, row.tolist()), (chosen - starts[row]).tolist(), new))
 
 
-def assign_items(target: dict[Any, Any], keys: list[Any], written: Sequence[bool], values: list[Any]) -> dict[Any, Any]:
-    target.update(itertools.compress(zip(keys, values, strict=False), written))
+def assign_items(
+    target: dict[Any, Any], keys: list[Any], written: NDArray[np.bool_], values: list[Any]
+) -> dict[Any, Any]:
+    target.update(itertools.compress(zip(keys, values, strict=False), _take_marks(written)))
     return target
 
 

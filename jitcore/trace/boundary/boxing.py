@@ -122,7 +122,7 @@ class Boxer:
             case Deferred():
                 return self.apply(value.function, *value.args)
             case Union():
-                if _is_flat(value):
+                if is_flat(value):
                     return self.apply(sites.choose, Scalar(value.tag, int), *value.options)
                 return self.box(flow.split(value, python_calls.to_object))
             case Character():
@@ -211,7 +211,7 @@ class Boxer:
             return variable
 
         model = items.element.rebuild(make)
-        if not columns_of or not _is_flat(model):
+        if not columns_of or not is_flat(model):
             if self.deferred:
                 raise Unsupported("storing a growing list of arrays outside the function", "return it instead")
             result = python_calls.call_object(list, list)
@@ -264,13 +264,13 @@ def _known_objects() -> Opaque:
     return current().at_entry(_known_objects, lambda: python_calls.call_object(dict, dict))
 
 
-def _is_flat(x: Traced) -> bool:
+def is_flat(x: Traced) -> bool:
     """Whether a value holds only numbers. Boxing it then takes no ops, and is safe even for placeholders."""
     if isinstance(x, DictValue | Instance) and x.path is None:
-        return _is_flat(tuple(current().inputs.contents(x).values.values()))
+        return is_flat(tuple(current().inputs.contents(x).values.values()))
     parts = x.options if isinstance(x, Union) else x.parts if isinstance(x, Wrapper) else x
     return (
-        all(map(_is_flat, parts))
+        all(map(is_flat, parts))
         if isinstance(parts, tuple)
         else isinstance(x, Scalar | Character | Marker | Reference) or is_static(x)
     )

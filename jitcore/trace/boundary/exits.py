@@ -18,7 +18,7 @@ from jitcore.trace.boundary.places import Location
 from jitcore.trace.control import flow
 from jitcore.trace.core.context import current
 from jitcore.trace.core.errors import check
-from jitcore.trace.core.signals import Unreachable, Unsupported
+from jitcore.trace.core.signals import NoExit, Unreachable, Unsupported
 from jitcore.trace.core.slots import Container, Entries, Items, Slot, StoredList
 from jitcore.trace.core.values import UNBOUND, Traced, Union, class_of, is_number, options_of
 
@@ -36,7 +36,7 @@ def leave(value: Traced) -> NoReturn:
     raise Unreachable
 
 
-class CannotHandOver(Unsupported):
+class CannotHandOver(NoExit):
     """The variable holds something that exists only while tracing, such as a generator."""
 
     def __init__(self, variable: str, reason: Unsupported) -> None:

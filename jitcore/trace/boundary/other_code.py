@@ -42,8 +42,8 @@ from jitcore.trace.core.values import (
 )
 from jitcore.trace.lists import growable
 
-_NAME = "reload"  # of the calls, in reports
-_CHANGED = "other code has changed a value that the function was compiled for"
+NAME = "reload"  # of the calls, in reports
+CHANGED = "other code has changed a value that the function was compiled for"
 
 
 # Callbacks
@@ -163,7 +163,7 @@ class _Reader:
             cls, edits = contents.element.cls, inputs.edits_of(x)
             dtype = NUMBER_TYPES[cls].dtype
             array = python_calls.call_vector(
-                dtype, None, _NAME, container_helpers.number_array, self.holder, cls, transfer="in"
+                dtype, None, NAME, container_helpers.number_array, self.holder, cls, transfer="in"
             )
             journal.set(x.slot, Columns(contents.element, (array.value,), array.extents[0]))
             edits.settle()
@@ -186,9 +186,9 @@ class _Reader:
         inputs, boxer, result = current().inputs, boxing.Boxer(), python_calls.Result()
         fits, is_new, value = (guards.Item(python_calls.RESULT, k) for k in range(3))
         condition, tag, new = result.number(fits, bool), result.number(is_new, int), _expect(result, value, cls)
-        result.append(boxer, boxer.apply(outside_objects.read_again, self.holder, key, old, cls), _NAME, transfer="in")
+        result.append(boxer, boxer.apply(outside_objects.read_again, self.holder, key, old, cls), NAME, transfer="in")
         if self.insists:
-            require_machine_number(condition.value, _CHANGED)
+            require_machine_number(condition.value, CHANGED)
         if not isinstance(old, Scalar | Opaque):
             inputs.widened[source] = self.decides and cls is not str
             if old is UNBOUND or cls is str:
@@ -204,9 +204,9 @@ class _Reader:
             boxer, result = boxing.Boxer(), python_calls.Result()
             is_same = result.number(python_calls.RESULT, bool)
             result.append(
-                boxer, Apply(outside_objects.is_same, [actual(boxer), boxer.box(expected)]), _NAME, transfer="in"
+                boxer, Apply(outside_objects.is_same, [actual(boxer), boxer.box(expected)]), NAME, transfer="in"
             )
-            require_machine_number(is_same.value, _CHANGED)
+            require_machine_number(is_same.value, CHANGED)
 
 
 def _class_default(place: Place) -> Traced:

@@ -20,6 +20,7 @@ from jitcore.runtime.calling import guards, outside_objects, sites
 from jitcore.runtime.calling.guards import Attribute, Item, Known, Path
 from jitcore.trace.boundary import exits, other_code
 from jitcore.trace.boundary.bulk import sharing
+from jitcore.trace.boundary.bulk.changes import Read
 from jitcore.trace.boundary.bulk.groups import Element, Use
 from jitcore.trace.boundary.constants import is_plain_key
 from jitcore.trace.boundary.identity import Identities
@@ -49,7 +50,7 @@ class OutsideState(OutsideLists):
         super().__init__(body, sizes, hints)
         self.assigned: dict[Slot, int] = {}  # the slots that are written back, each with the number of its note
         self.identities = Identities()
-        self.reads: list[tuple[Place, Origin]] | None = None  # a log, while a `while` loop is traced
+        self.reads: list[tuple[Read, Origin]] | None = None  # a log, while a `while` loop is traced
         self.widened: dict[Path, bool] = {}  # the constants that were read again, and whether each decides an exit
         self.finishers: list[Callable[[Trace], None]] = []  # for what can be done only once all inputs are known
         self._stale_reads: dict[Hashable, Place] = {}
@@ -111,6 +112,9 @@ class OutsideState(OutsideLists):
             return self.track(container)
         if isinstance(container, DictValue) and container.path is not None and not isinstance(container, Element):
             return self._entries(container)
+        for copied in self.copies.dicts.values():
+            if copied.model is container:
+                self.log_read(copied)
         return container.slot.value
 
     def list_at(self, place: Place) -> OutsideList:
@@ -275,8 +279,11 @@ class OutsideState(OutsideLists):
             raise Unsupported("a value that another thread may have changed while a loop waited")
         if self.is_stale.value is not False:
             self._stale_reads.setdefault(place.address, place)
+        self.log_read(place)
+
+    def log_read(self, read: Read) -> None:
         if self.reads is not None:
-            self.reads.append((place, current().position.origin("")))
+            self.reads.append((read, current().position.origin("")))
 
     def is_written(self, place: Place) -> bool:
         """Whether the code that has been traced so far changes it."""

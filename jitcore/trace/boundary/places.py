@@ -68,3 +68,4 @@ class Watch(NamedTuple):
     places: tuple[Place, ...]
     waits: bool
     results: tuple[Place, ...] = ()  # the places that the loop reads on its way out
+    compares: bool = False  # whether it may be waiting for an item of a list or dict that is copied

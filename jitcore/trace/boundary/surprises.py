@@ -16,12 +16,12 @@ from jitcore.ir.location import Origin
 from jitcore.ir.types import ArrayType
 from jitcore.trace.boundary.counters import tests_a_counter
 from jitcore.trace.core.context import Trace
-from jitcore.trace.core.signals import Retrace, Unsupported
+from jitcore.trace.core.signals import NoExit, Retrace, Unsupported
 
 
 def refusal(origin: Origin | None = None) -> Unsupported:
     what = "a value that may not fit compiled code, where Python could not take over"
-    reason = Unsupported(what, "compute it in a statement of its own, or with NumPy's integers")
+    reason = NoExit(what, "compute it in a statement of its own, or with NumPy's integers")
     reason.origin = origin
     return reason
 

@@ -56,6 +56,7 @@ class Hints:
     late: set[Origin] = field(default_factory=set)  # surprises that may follow a visible effect, and so need exits
     reread: dict[Hashable, Place] = field(default_factory=dict)  # outside values that are used after other code ran
     watched: dict[Hashable, Watch] = field(default_factory=dict)  # `while` loops that outside values can end
+    resumes_inner_waits: bool = True  # whether Python can take over from an inner one whose collection has changed
 
     # How calls are traced
     # The first calls of recursive functions that are compiled once: each with None, or with why that failed.

@@ -19,6 +19,10 @@ class Unsupported(Exception):
         self.effort = self.own_effort = 0  # of the trace that it ended, and of its statement alone, as a budget counts
 
 
+class NoExit(Unsupported):
+    """Python could not take over at a point where it may have to."""
+
+
 class NoDerivative(Unsupported):
     """A gradient cannot be compiled. Plain Python could not compute it either, so there is nothing to fall back to.
 

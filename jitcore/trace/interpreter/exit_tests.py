@@ -5,12 +5,15 @@ coarse clock has moved on, which costs an iteration one load and one comparison.
 
 A call to Python keeps the loops around it from running in parallel. So a loop within a nest that has no other such
 call looks only at the tests that nothing in it can change: one that counts up to a global limit stays a plain loop.
+
+A copied list or dict would take too long to read anew. A loop that may be waiting for one of its items compares the
+copy with the original instead, once a single run of the loop has taken much longer than that does.
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import accesses_in, buffer_of
@@ -19,19 +22,21 @@ from jitcore.ir.location import Origin
 from jitcore.ir.types import I64
 from jitcore.ir.values import TRUE, Value
 from jitcore.trace.boundary import exits, other_code
+from jitcore.trace.boundary.bulk import changes
 from jitcore.trace.boundary.places import WHOLE, Place, Watch
 from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import InModel, builder, current
 from jitcore.trace.core.signals import Retrace, Unsupported
-from jitcore.trace.core.slots import now
-from jitcore.trace.core.values import Scalar
+from jitcore.trace.core.slots import Slot, now
+from jitcore.trace.core.values import Scalar, as_number, value_of
 from jitcore.trace.interpreter import checkpoints
 from jitcore.trace.interpreter.frames import Frame
-from jitcore.trace.source.liveness import assigned_names, scope_walk
+from jitcore.trace.source import while_loops
+from jitcore.trace.source.liveness import scope_walk
 
-_EXITS = (ast.Break, ast.Return, ast.Raise)
 _PERIOD_BITS = 25  # about 30 ms, in nanoseconds
+_ITEM_BITS = 14  # so many items are written back or compared in a tenth of a period, at most
 
 
 def open_loop(frame: Frame, node: ast.While, step: Callable[[Op], Value], carried: flow.Carried) -> Op:
@@ -46,15 +51,14 @@ def open_loop(frame: Frame, node: ast.While, step: Callable[[Op], Value], carrie
         loop = flow.open_loop(step, carried) if watch is None else _watching_loop(frame, node, watch, step, carried)
     finally:
         inputs.reads = None if outer is None else outer + reads
-    tests = [_Code(frame, test, loop, reads) for test in _exit_tests(node)]
-    tallies = (_Code(frame, x, loop, reads) for x in _tallies(node))
+    tests = [_Code(frame, while_loops.with_its_reads(test, node), loop, reads) for test in while_loops.exit_tests(node)]
+    tallies = (_Code(frame, x, loop, reads) for x in while_loops.tallies(node))
     tests += [x for x in tallies if not any(op.kind.effects & ops.Effects.OUTSIDE for op in x.ops)]  # a draw varies
-    found = _find_watched(loop, tests, is_alone)
-    if watch is None and (not (found.places or found.waits) or waits_for_outside(frame, node, loop)):
+    found = _find_watched(node, loop, tests, is_alone)
+    if watch is None and (not any(found) or waits_for_outside(frame, node, loop)):
         return loop
     known = watch or found
-    last = (x for branch in _leaving(node.body) if isinstance(branch.body[-1], _EXITS) for x in branch.body)
-    used = [place for x in last for place in _Code(frame, x, loop, reads).places if known.waits]
+    used = [place for x in while_loops.ways_out(node) for place in _Code(frame, x, loop, reads).places if known.waits]
     results = tuple({place.address: place for place in (*known.results, *used)}.values())
     if watch is None or len(results) > len(watch.results):  # a way out is traced only once its flag can change
         trace.hints.watched[key] = known._replace(results=results)
@@ -70,19 +74,38 @@ def _watching_loop(
     frame: Frame, node: ast.While, watch: Watch, step: Callable[[Op], Value], carried: flow.Carried
 ) -> Op:
     trace, start = current(), _period()
-    seen = flow.local_slot(start)
+    reads = trace.inputs.reads
+    assert reads is not None
+    seen, compared = flow.local_slot(start), flow.local_slot(start)
 
     def look() -> None:
         exits.flush()
         for place in (*watch.places, *watch.results):
             checkpoints.at(frame, node)
             other_code.reload(place, insists=watch.waits, decides=watch.waits and place in watch.places)
+        trace.journal.set(seen, _period())
+
+    def compare(copies: Sequence[changes.Copy]) -> None:
+        exits.flush()
+        for copy in copies:
+            checkpoints.at(frame, node)
+            changes.require_unchanged(copy)
+        trace.journal.set(compared, _period())
+
+    def is_due(last: Slot) -> Value:
+        """Writing back takes longer the more has been copied. A short run of a loop that has no flag never looks."""
+        b = builder()
+        patience = b.apply("right_shift", trace.inputs.copies.total_count, _ITEM_BITS) + int(not watch.waits)
+        return b.apply("greater", b.apply("subtract", _period().value, value_of(as_number(last.value))), patience)
 
     def watching_step(op: Op) -> Value:
-        period = _period()
-        flow.branch(abstract.equal(period, seen.value), lambda: None, look)
-        trace.journal.set(seen, period)
-        return step(op)
+        if watch.places or watch.waits:
+            flow.branch(is_due(seen), look, lambda: None)
+        first = len(reads)
+        goes_on = step(op)
+        if watch.compares and (copies := changes.copies_among([read for read, _ in reads[first:]])):
+            flow.branch(builder().all([goes_on, is_due(compared)]), lambda: compare(copies), lambda: None)
+        return goes_on
 
     def catch_up() -> None:
         """Whoever set the flag may have left a result too."""
@@ -91,7 +114,7 @@ def _watching_loop(
             if place.key is not WHOLE and other_code.is_data(place):
                 other_code.reload(place, insists=not trace.budget)
 
-    if watch.waits or any(map(trace.inputs.is_written, watch.places)):
+    if watch.waits or (not trace.loop_depth and any(map(trace.inputs.is_written, watch.places))):
         exits.flush()  # `self.running = True` must not undo a later stop
     loop = flow.open_loop(watching_step, carried)
     if watch.waits and trace.budget and not trace.loop_depth:
@@ -105,27 +128,29 @@ class _Code:
     """A part of the loop's source, with what the trace did for it."""
 
     def __init__(
-        self, frame: Frame, node: ast.expr | ast.stmt, loop: Op, reads: Sequence[tuple[Place, Origin]]
+        self, frame: Frame, node: ast.expr | ast.stmt, loop: Op, reads: Sequence[tuple[changes.Read, Origin]]
     ) -> None:
         self.node, self.file = node, frame.position.file
-        self._start, self._end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
+        parts = node.elts if isinstance(node, ast.Tuple) else [node]
+        self._spans = [((x.lineno, x.col_offset), (x.end_lineno or 0, x.end_col_offset or 0)) for x in parts]
         self.ops = [op for op in loop.body.walk() if self._contains(op.loc[0])]
-        self.places = [place for place, origin in reads if self._contains(origin) and other_code.is_data(place)]
+        self.reads = [read for read, origin in reads if self._contains(origin)]
+        self.places = [x for x in self.reads if isinstance(x, Place) and other_code.is_data(x)]
 
     def _contains(self, x: Origin | None) -> bool:
         while x is not None:
-            if x.span and x.file == self.file and self._start <= (x.line, x.span[0]) and x.span[1:] <= self._end:
+            spans = self._spans if x.file == self.file else ()
+            if x.span and any(start <= (x.line, x.span[0]) and x.span[1:] <= end for start, end in spans):
                 return True
             x = x.caller
         return False
 
 
-def _find_watched(loop: Op, tests: Iterable[_Code], is_alone: bool) -> Watch:
+def _find_watched(node: ast.While, loop: Op, tests: Sequence[_Code], is_alone: bool) -> Watch:
     """Loads of the caller's arrays need no call, so those are marked at once."""
     inputs, places, waits = current().inputs, dict[object, Place](), False
     written = {buffer_of(access.array) for access in accesses_in([loop]) if access.writes}
-    is_serial = is_alone or bool(ops.effects_of(loop) & ops.Effects.OUTSIDE)
-    first = min((x.id for op in loop.walk() for x in op.definitions()), default=now()) if is_serial else 0
+    first = min((x.id for op in loop.walk() for x in op.definitions()), default=now())
 
     def varies(sequence: Sequence[Op]) -> bool:
         """Whether the ops use a value that this loop changes or, inside a nest, that any loop may change."""
@@ -134,53 +159,39 @@ def _find_watched(loop: Op, tests: Iterable[_Code], is_alone: bool) -> Watch:
         used = (variable for op in sequence for variable in op.uses() if variable not in own)
         return any(variable.id >= first for variable in used) or not written.isdisjoint(arrays)
 
+    only_waits = not any(varies(x.ops) or while_loops.depends_on_assignments(x.node, node) for x in tests)
+    is_serial = is_alone or only_waits or _calls_python(loop)
+    first = first if is_serial else 0
     for test in tests:
         is_flag = not varies(test.ops)
         if is_flag and any(access.array in inputs.copies.unwatched for access in accesses_in(test.ops)):
             raise Unsupported("a loop that waits for a change to the items of a long list or dict", "wait on one flag")
-        if is_flag or (is_serial and isinstance(test.node, ast.expr)):
+        if is_flag or (isinstance(test.node, ast.expr) and (is_serial or _may_wait_for_item(test, node, loop))):
             places |= {place.address: place for place in test.places}
             loads = [op for op in test.ops if op.kind is ops.LOAD and buffer_of(op.operands[0]) in inputs.examples]
             for load in loads if is_flag else [op for op in loads if not varies([op])]:
                 load.kind = ops.VOLATILE_LOAD
             waits |= is_flag and bool(test.places or loads)
-    return Watch(tuple(places.values()), waits)
+    return Watch(tuple(places.values()), waits, compares=any(_may_wait_for_item(x, node, loop) for x in tests))
 
 
-def _tallies(node: ast.While) -> list[ast.For]:
-    """The loops in the body that work out a variable of an exit test, as by counting the workers that are done."""
-    names = {x.id for x in scope_walk(_exit_tests(node)) if isinstance(x, ast.Name)}
-    return [x for x in node.body if isinstance(x, ast.For) and not names.isdisjoint(assigned_names(x.body))]
+def _calls_python(loop: Op) -> bool:
+    return bool(ops.effects_of(loop) & ops.Effects.OUTSIDE)
 
 
-def _exit_tests(node: ast.While) -> list[ast.expr]:
-    """The operands of `and`, `or` and `not` in the conditions for leaving, and in what is assigned to their names."""
-    tests = [x for test in (node.test, *(branch.test for branch in _leaving(node.body))) for x in _operands(test)]
-    names = {test.id for test in tests if isinstance(test, ast.Name)}
-    for x in scope_walk(node.body):
-        if isinstance(x, ast.Assign) and any(isinstance(y, ast.Name) and y.id in names for y in x.targets):
-            tests += _operands(x.value)
-    return tests
-
-
-def _leaving(body: Iterable[ast.AST], jumps: tuple[type[ast.stmt], ...] = _EXITS) -> Iterator[ast.If]:
-    for x in body:
-        if isinstance(x, ast.If) and any(isinstance(inner, jumps) for inner in scope_walk([x])):
-            yield x
-        if isinstance(x, ast.For | ast.While):
-            yield from _leaving(x.body, (ast.Return, ast.Raise))
-        elif isinstance(x, ast.If | ast.With | ast.Try | ast.ExceptHandler):
-            yield from _leaving(ast.iter_child_nodes(x), jumps)
-
-
-def _operands(test: ast.expr) -> Iterator[ast.expr]:
-    if isinstance(test, ast.BoolOp):
-        for value in test.values:
-            yield from _operands(value)
-    elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        yield from _operands(test.operand)
-    else:
-        yield test
+def _may_wait_for_item(test: _Code, node: ast.While, loop: Op) -> bool:
+    """Whether it reads items of the caller's list or dict, other than as a scan or an inner walk up a tree does."""
+    reads_item = any(op.kind is ops.LOAD for op in test.ops) or any(
+        isinstance(x, ast.Subscript) for x in ast.walk(test.node)
+    )
+    if not (reads_item and any(map(changes.is_collection, test.reads))) or while_loops.runs_out_of_items(
+        test.node, node
+    ):
+        return False
+    if not current().loop_depth:
+        return True
+    moves_on = _calls_python(loop) or while_loops.reads_changing_item(test.node, node)
+    return moves_on and not while_loops.follows_links(test.node, node)
 
 
 def waits_for_outside(frame: Frame, node: ast.While, loop: Op) -> bool:
@@ -192,7 +203,8 @@ def waits_for_outside(frame: Frame, node: ast.While, loop: Op) -> bool:
         return False
     if any(isinstance(x, ast.Raise) for x in scope_walk(node.body)):
         return False
-    return any(_is_shared(frame, x) for x in scope_walk(_exit_tests(node)))
+    tests = [while_loops.with_its_reads(test, node) for test in while_loops.exit_tests(node)]
+    return any(_is_shared(frame, x) for x in scope_walk(tests))
 
 
 def _is_shared(frame: Frame, node: ast.AST) -> bool:

@@ -5,6 +5,7 @@ import dataclasses
 import io
 import logging
 import threading
+import time
 import types
 import warnings
 
@@ -24,8 +25,12 @@ def strict(fn):
     return jitcore.jit(fn, strict=True)
 
 
+def traced(fn, *args):
+    return trace(fn, args, {}, SizeHistory(True)).function
+
+
 def kinds_in(fn, *args):
-    return {op.kind for op in trace(fn, args, {}, SizeHistory(True)).function.body.walk()}
+    return {op.kind for op in traced(fn, *args).body.walk()}
 
 
 # Callbacks
@@ -381,3 +386,161 @@ def test_a_callback_may_write_through_a_descriptor():
 
     plain, compiled = reads_after_printing(), reads_after_printing()
     assert interpreted(compiled[0])(compiled[1]) == plain[0](plain[1]) == 2
+
+
+# Other threads, and the items of copied collections. Each function counts in `job`, and ends once item 7 is set.
+
+
+def goes_round(job, done):
+    i = 0
+    while not done[i]:
+        i = (i + 1) % len(done)
+        job[0] += 1
+    return i
+
+
+def goes_round_for_each(job, done):
+    for i in range(3):
+        while not done[i]:
+            i = (i + 1) % len(done)
+            job[0] += 1
+    return i
+
+
+def waits_for_each(job, done):
+    for i in range(7, 8):
+        while not done[i]:
+            job[0] += 1
+    return i
+
+
+def stands_still(job, done):
+    i = 7
+    while i < 8:
+        job[0] += 1
+        if done[i]:
+            i += 1
+    return i - 1
+
+
+def asks_and_waits(job, done):
+    """The other thread answers in an item that the loop has assigned."""
+    i = 0
+    while True:
+        if done[7] == 0:
+            done[7] = -1
+        state = done[7]
+        done[i] += 1
+        i = (i + 1) % 4
+        job[0] += 1
+        if state == 1:
+            return 7
+
+
+def reads_into_a_variable(job, options):
+    for _ in range(2):
+        while True:
+            job[0] += 1
+            state = options[7]
+            if state == 1:
+                break
+    return 7
+
+
+def asks_objects(job, workers):
+    i = 0
+    workers[7].done = -1
+    while workers[i].done < 1:
+        workers[0].done = 0
+        i = (i + 1) % len(workers)
+        job[0] += 1
+    return i
+
+
+def scans_rows(job, rows):
+    i = 0
+    while not rows[i][1]:
+        i = (i + 1) % len(rows)
+        job[0] += 1
+    return i
+
+
+def set_item(done):
+    done[7] = 1
+
+
+def answer(holder, key):
+    deadline = time.monotonic() + 30
+    while holder[key] != -1 and time.monotonic() < deadline:
+        time.sleep(0.005)
+    holder[key] = 1
+
+
+WAITS = {
+    "list": (goes_round, lambda: [0] * 40, set_item),
+    "another class": (goes_round, lambda: [0] * 40, lambda done: done.__setitem__(7, "yes")),
+    "dict": (goes_round, lambda: dict.fromkeys(range(40), 0), set_item),
+    "nested": (goes_round_for_each, lambda: [0] * 40, set_item),
+    "nested and short": (goes_round_for_each, lambda: [0] * 8, set_item),
+    "nested flag": (waits_for_each, lambda: np.zeros(40), set_item),
+    "no progress": (stands_still, lambda: [0] * 40, set_item),
+    "assigned list": (asks_and_waits, lambda: [0] * 40, lambda done: answer(done, 7)),
+    "assigned dict": (asks_and_waits, lambda: dict.fromkeys(range(40), 0), lambda done: answer(done, 7)),
+    "variable": (reads_into_a_variable, lambda: {7: 0}, set_item),
+    "objects": (
+        asks_objects,
+        lambda: [types.SimpleNamespace(done=0) for _ in range(40)],
+        lambda workers: answer(vars(workers[7]), "done"),
+    ),
+    "rows": (scans_rows, lambda: [[0, 0] for _ in range(40)], lambda rows: rows[7].__setitem__(1, 1)),
+}
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+@pytest.mark.parametrize("case", WAITS)
+def test_another_thread_ends_a_loop_that_goes_through_items(case):
+    fn, make, release = WAITS[case]
+    job, items, results = np.zeros(1), make(), []
+    worker = threading.Thread(target=lambda: results.append(jitcore.jit(fn)(job, items)), daemon=True)
+    worker.start()
+    while worker.is_alive() and not job[0]:
+        worker.join(0.005)
+    release(items)
+    worker.join(30)
+    assert results == [7]
+
+
+def test_a_search_in_a_closure_compiles_and_writes_back_once():
+    def fill(table, keys):
+        def slot(key):
+            at = key % len(table)
+            while table[at] != -1 and table[at] != key:
+                at = (at + 1) % len(table)
+            return at
+
+        for key in keys:
+            table[slot(key)] = key
+
+    keys, got, expected = [7 * (k % 30) for k in range(2000)], [-1] * 40, [-1] * 40
+    compiled = jitcore.jit(fill)
+    compiled(got, keys), fill(expected, keys)
+    assert got == expected and not compiled.explain(got, keys).interpreted
+    (outer,) = (
+        op for op in traced(fill, got, keys).body.ops if op.kind is ops.FOR and ops.LOOP in {x.kind for x in op.walk()}
+    )
+    assert ops.FLUSH not in {op.kind for op in outer.body.ops}
+
+
+def roots(parent, values):
+    total = 0
+    for x in range(len(parent)):
+        while parent[x] != x:
+            x = parent[x]
+        while x < len(values) and values[x] < 5:
+            x += 1
+        total ^= x
+    return total
+
+
+def test_a_scan_and_a_walk_to_a_root_call_no_python():
+    assert ops.CALL not in kinds_in(roots, [0] * 40, list(range(40)))

@@ -56,6 +56,7 @@ class Copies:
         self.distinct: list[tuple[Reached, Reached]] = []  # lists that `is` has taken to have no object in common
         self.callbacks: list[UserCode] = []
         self.is_shown_in_loop = False  # whether other code looks at the objects, time and again
+        self.are_compared_in_nest = False  # with the originals, by a `while` loop inside another loop
         self._counts: dict[Path, Value] = {}
         self._steps: set[Path] = set()
 
@@ -113,6 +114,10 @@ class Copies:
                 self._counts[items.path] = count = inputs.parameter(I64, word, len(items.obj), EXTENT)
                 inputs.fixable |= {} if key is None else {count: key}
         return self._counts[items.path]
+
+    @property
+    def total_count(self) -> Value:
+        return sum(self._counts.values(), const(0))
 
     def array(self, made: Reached, *shape: Value) -> Var:
         """An array that a step makes. Its layout needs no check, and the steps give each the length of its list."""

@@ -121,11 +121,14 @@ class Row(Element, ListValue):
 
 
 class Column:
-    """The values of one attribute or key in a group, or all the cells of its rows."""
+    """The values of one attribute or key in a group, or all the cells of its rows.
 
-    def __init__(self, source: Reached, values: Columns) -> None:
+    `origin` is a function that lists them afresh, the holders that it takes, and any key.
+    """
+
+    def __init__(self, source: Reached, values: Columns, *origin: Any) -> None:
         trace, count = current(), values.count
-        self.path, self.values = source.path, values
+        self.path, self.values, self.origin = source.path, values, origin
         self.may_be_absent = bulk.NoEntry in map(type, source.obj)
         if (wider := trace.hints.assigned.get(self.path)) is not None:
             first, element = self.values, join(self.values.element, wider)
@@ -220,7 +223,8 @@ class Group:
         self._use(holders).read.add(key)
         if key not in self.columns:
             source = current().inputs.copies.step(holders, bulk.parts, name, is_needed=False)
-            self.columns[key] = Column(source, copying.copy_parts(holders, name, self.count))
+            self.columns[key] = Column(source, copying.copy_parts(holders, name, self.count), bulk.parts, holders, name)
+        current().inputs.log_read(self.columns[key])
         return self.columns[key]
 
     def read(self, key: Hashable, index: Value) -> Traced:
@@ -259,7 +263,8 @@ class Group:
         self._use(self.objects).read.add(WHOLE)
         if WHOLE not in self.columns:
             cells = part(self._flattened, 0)
-            self.columns[WHOLE] = Column(cells, copying.copy_in(cells, copies.count(cells)))
+            self.columns[WHOLE] = Column(cells, copying.copy_in(cells, copies.count(cells)), bulk.cells, self.objects)
+        current().inputs.log_read(self.columns[WHOLE])
         return self.columns[WHOLE]
 
     @property
@@ -288,7 +293,10 @@ class Group:
         keys = self.cells.values
         if dict.values not in self.columns:
             values = part(self._flattened, 2)
-            self.columns[dict.values] = Column(values, copying.copy_in(values, keys.count))
+            self.columns[dict.values] = Column(
+                values, copying.copy_in(values, keys.count), bulk.cell_values, self.objects
+            )
+        current().inputs.log_read(self.columns[dict.values])
         return self._row(index, keys), self._row(index, self.columns[dict.values].values)
 
     def require_short(self) -> None:

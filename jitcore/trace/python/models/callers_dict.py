@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+import numpy as np
+
 from jitcore.runtime.calling import bulk
 from jitcore.trace.core.models import Export
 from jitcore.trace.python.models.dicts import Dict
@@ -24,7 +26,7 @@ class CallersDict(Dict):
     def __init__(self, original: dict[Any, Any], keys: list[Any], values: list[Any], is_indexed: bool) -> None:
         Table.__init__(self)
         self._original, self._keys, self._values, self._size = original, keys, values, len(keys)
-        self._written = [False] * len(keys)
+        self._written = np.zeros(len(keys) + 1, np.bool_)
         self._latest: tuple[Any, int] | None = None  # the key that an iteration has got to, and its entry
         self._is_indexed = is_indexed
         if is_indexed:
@@ -44,9 +46,8 @@ class CallersDict(Dict):
     def _put(self, key: Hashable, value: Any) -> int:
         entry = Table._put(self, key, value)
         if entry == len(self._written):
-            self._written.append(True)
-        else:
-            self._written[entry] = True
+            self._written = np.concatenate((self._written, np.zeros(entry, np.bool_)))
+        self._written[entry] = True
         publish_export(self)
         return entry
 
