@@ -137,6 +137,13 @@ class OutsideLists(Parameters, abc.ABC):
         self.hints.read.add(x.path)
         raise Retrace
 
+    def prefer_items(self, x: OutsideList) -> None:
+        """Each item is about to get code of its own, which is shorter and quicker if it knows that item's shapes."""
+        is_copied = isinstance(x.first, Columns) and x.path not in self.hints.itemized
+        if is_copied and len(x.original) <= SHORT_TABLE and not set(map(type, x.original)) <= NUMBER_TYPES.keys():
+            self.hints.itemized.add(x.path)
+            raise Retrace
+
     def _itemized(self, items: list[Any], path: Path) -> Items:
         if len(items) > MAX_ITEMS:
             raise Unsupported(f"a list of more than {MAX_ITEMS} items", "pass an array instead")

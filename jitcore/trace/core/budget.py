@@ -17,6 +17,7 @@ PER_NODE = 5  # that each node of the function's own file is allowed, so that lo
 EFFORT = 15_000  # that a whole function is allowed beyond that, over all its attempts
 MAX_REPEATED = 5000  # in one program, on further copies of the same source
 FREE_COPIES = 4
+_AROUND_EXEMPT = 4  # this fraction of the work that is exempt may be spent beside it, such as on a gradient's update
 MAX_APART = 256  # arrays, or elements of one, that a single operation may handle with code for each
 _ENTRIES = 16  # of a dict, that take one unit to go through
 
@@ -39,7 +40,7 @@ class Budget:
         self.restart()
 
     def restart(self) -> None:
-        self._copies, self._repeated = 1, 0
+        self._copies, self._repeated, self._exempt = 1, 0, 0
         self._repeating_since: int | None = None
         self._outermost: Origin | None = None
 
@@ -73,13 +74,13 @@ class Budget:
 
     def require(self, foreseen: int) -> None:
         """`foreseen` is the work that the innermost repetition has yet to do."""
-        spent, since = self.spent, self._repeating_since
-        if since is not None and self._repeated + spent - since + foreseen > MAX_REPEATED:
+        spent, since, earned = self.spent, self._repeating_since, self._exempt // _AROUND_EXEMPT
+        if since is not None and self._repeated + spent - since + foreseen > MAX_REPEATED + earned:
             what = "so many objects, unlike values or levels of recursion that compiling them would take too long"
             error = OverBudget(what, "keep the data in arrays")
             error.origin = self._outermost
             raise error
-        if spent > self._limit:
+        if spent > self._limit + earned:
             error = OverBudget("more code, with all that it calls, than is worth compiling in one piece")
             error.origin = self._outermost or self._costliest_statement()
             raise error
@@ -94,11 +95,13 @@ class Budget:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
+        """Exempt work that Python cannot take over. The program is then long in any case, so the limits grow."""
         start = now()
         try:
             yield
         finally:
             self._start += now() - start
+            self._exempt += now() - start
 
     @contextmanager
     def repeating(self, copies: int, origin: Origin) -> Iterator[None]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from jitcore.ir.values import Value
 from jitcore.trace.boundary.bulk.groups import Element
+from jitcore.trace.boundary.outside_lists import OutsideList
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import value_tree
 from jitcore.trace.core.context import builder, current
@@ -175,6 +176,8 @@ def require_parameters(tree: Traced, name: str, what: str, *, is_root: bool = Tr
         if not (is_inexact(tree) or tree is None or (is_label(tree) and not is_root)):
             fail(TypeError, f"{what} is taken by floats and arrays of them, not by {describe(tree)} in {name}")
         return
+    if isinstance(tree, OutsideList):
+        current().inputs.prefer_items(tree)
     fields = {field.name: field for field in dataclasses.fields(tree.cls)} if isinstance(tree, Instance) else None
     for key, item in items.items():
         part, field = _name_of_child(tree, name, key), fields and fields.get(str(key))
