@@ -13,7 +13,6 @@ import types
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, overload
 
-from jitcore.ir import ops
 from jitcore.ir.graph import Region
 from jitcore.ir.location import Origin
 from jitcore.runtime.calling import guards, outside_objects, sites
@@ -35,6 +34,7 @@ from jitcore.trace.boundary.outside_lists import (
 )
 from jitcore.trace.boundary.places import WHOLE, Location, Namespace, Place, Reached
 from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.control import flow
 from jitcore.trace.core.context import Trace, current
 from jitcore.trace.core.hints import Hints
 from jitcore.trace.core.signals import Retrace, Unsupported
@@ -54,7 +54,6 @@ class OutsideState(OutsideLists):
         self.widened: dict[Path, bool] = {}  # the constants that were read again, and whether each decides an exit
         self.finishers: list[Callable[[Trace], None]] = []  # for what can be done only once all inputs are known
         self._stale_reads: dict[Hashable, Place] = {}
-        self._insertions: list[Location] = []  # by when each was last given a value where it may have had none
         self._namespaces: dict[int, Namespace] = {}
         self._containers: dict[int, Container] = {}
         self._originals: dict[Container, Any] = {}
@@ -211,17 +210,15 @@ class OutsideState(OutsideLists):
         return self._used(self.location(Place(cell, "cell_contents", guards.Cell(path, index), cell)))
 
     def assign(self, location: Location, value: Traced) -> None:
-        if may_be(location.value, UNBOUND):
-            self._insertions = [*(x for x in self._insertions if x is not location), location]
+        if may_be(location.value, UNBOUND) and self._may_overtake(location):
+            flow.split(location.value, lambda old: exits.flush() if old is UNBOUND else None)
         current().journal.assign(location, value)
 
-    def _order_insertions(self, body: Region) -> None:
-        """Notes run by their numbers. A handler that adds a key may be traced before the code that it follows."""
-        notes = [self.assigned[x] for x in self._insertions if x in self.assigned]
-        renumbered = dict(zip(notes, sorted(notes), strict=True))
-        for op in body.walk() if notes else ():
-            if op.kind is ops.PUBLISH:
-                op.attrs["slot"] = renumbered.get(op.attrs["slot"], op.attrs["slot"])
+    def _may_overtake(self, location: Location) -> bool:
+        """Whether its key might be written back before one that was added earlier. Notes run by their numbers."""
+        note = self.assigned.get(location, len(self.assigned))
+        added = (x for x in self._namespace(location.place.holder).locations.values() if x.is_new)
+        return any(x.value is not UNBOUND and self.assigned.get(x, note) > note for x in added)
 
     def _used(self, location: Location) -> Location:
         self.note_read(location.place)
@@ -321,7 +318,6 @@ class OutsideState(OutsideLists):
             raise Retrace
         if not self.assigned:
             exits.drop_flushes(trace.body)
-        self._order_insertions(trace.body)
         for finish in self.finishers:
             finish(trace)
         self._keep_lists_apart()

@@ -5,17 +5,20 @@ from __future__ import annotations
 import enum
 import threading
 import types
+from collections.abc import Hashable
 
+from jitcore.ir.values import Value
 from jitcore.runtime.calling.guards import Attribute, Item, Known, Path
 from jitcore.trace.boundary import exits
 from jitcore.trace.boundary.bulk.groups import Element
 from jitcore.trace.boundary.constants import is_plain_key
+from jitcore.trace.control import flow
 from jitcore.trace.core import abstract, lookup
-from jitcore.trace.core.context import current
-from jitcore.trace.core.errors import fail
+from jitcore.trace.core.context import builder, current
+from jitcore.trace.core.errors import fail, require_machine_number
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.slots import Entries, Instance
-from jitcore.trace.core.values import UNBOUND, Traced
+from jitcore.trace.core.values import UNBOUND, Traced, may_be
 
 
 def has_dict(cls: type) -> bool:
@@ -60,11 +63,27 @@ def enum_value(x: enum.Enum) -> Traced:
     return value if is_plain_key(value) else current().inputs.lift(value, path)
 
 
+def _require_order(attributes: dict[Hashable, Traced], name: str) -> None:
+    """An attribute that only some paths have created has its place in `vars` already. On the others it comes last."""
+
+    def is_missing(x: Traced) -> Value:
+        return abstract.truth(flow.split(x, lambda option: option is UNBOUND) if may_be(x, UNBOUND) else False)
+
+    if current().budget and may_be(attributes.get(name), UNBOUND):
+        b, later = builder(), list(attributes.values())[list(attributes).index(name) + 1 :]
+        is_in_place = b.apply(
+            "logical_or", b.apply("logical_not", is_missing(attributes[name])), b.all(map(is_missing, later))
+        )
+        require_machine_number(is_in_place, "the order of an object's attributes depends on the path taken")
+
+
 @abstract.store_attribute.implementation
 def store(x: Instance, name: str, value: Traced) -> None:
     trace = current()
     if x.path is None:
-        trace.journal.set(x.slot, Entries(trace.inputs.contents(x).values | {name: value}))
+        attributes = trace.inputs.contents(x).values
+        _require_order(attributes, name)
+        trace.journal.set(x.slot, Entries(attributes | {name: value}))
         exits.note_change(x)
     elif isinstance(x, Element) and _can_hold(x, name):
         x.group.write(name, x.index, value)

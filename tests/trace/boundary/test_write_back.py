@@ -209,3 +209,36 @@ def test_a_long_dict_of_a_subclass_is_traced_in_finite_time():
         pass
 
     assert interpreted(lambda table: sum(table.values()))(Table.fromkeys(range(20), 1)) == 20
+
+
+def adds_early_on_one_path(x, n):
+    if n > 1:
+        x.b, x.a = 1, 2
+    x.a, x.b = 3, 4
+    return x
+
+
+def adds_in_turn(x, n):
+    for i in range(n):
+        if i % 2 == n % 2:
+            x.a = i
+        else:
+            x.b = i
+    return x
+
+
+def adds_to_its_own(x, n):
+    own = types.SimpleNamespace()
+    if n > 1:
+        own.b = 1
+    own.a, own.b = 2, 3
+    return own
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+@pytest.mark.parametrize("fn", [adds_early_on_one_path, adds_in_turn, adds_to_its_own])
+def test_new_attributes_come_in_the_order_of_the_path_taken(fn):
+    compiled = jitcore.jit(fn, strict=fn is not adds_to_its_own)
+    for n in (30, 0, 31):
+        got, expected = (function(types.SimpleNamespace(), n) for function in (compiled, fn))
+        assert list(vars(got).items()) == list(vars(expected).items())
