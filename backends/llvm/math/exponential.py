@@ -26,8 +26,12 @@ _LOG2_E = 1 / math.log(2)
 
 
 def _saturation(x: Val) -> float:
-    """A magnitude beyond which exp(x) is zero or infinite."""
-    return by_width(x, 105, 750)
+    """A magnitude beyond which exp(x) is zero or infinite.
+
+    It is well past the least such. Intel's cores take ten times as long over a product that only just underflows, and
+    every masked score of a softmax would be one.
+    """
+    return by_width(x, 120, 770)
 
 
 def _expm1_reduced(r: Val) -> Val:
