@@ -84,7 +84,7 @@ def _updates(loop: Op, store: Op, varying: set[Var]) -> Value:
 class _Privatizer(Replacer[_Plan]):
     def replace(self, loop: Op, plan: _Plan) -> Sequence[Value]:
         b, size = self.b, self.value(sum(map(_size, plan.combines), ZERO))
-        chunks = b.clamp(b.apply("floor_divide", self.value(plan.updates), self.value(plan.least)), 0, _CHUNKS)
+        chunks = b.clamp(b.apply("floor_divide", self.value(plan.updates), self.value(plan.least)), 1, _CHUNKS)
         pays = b.all([b.apply("greater", chunks, 1), b.apply("less_equal", size, SMALL_TABLE)])
         return b.kernel(lambda: b.branch(pays, lambda: self.privatize(loop, plan, chunks), lambda: self.copy(loop)))
 

@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from jitcore.ir import ops
-from jitcore.ir.types import BOOL, F64, I64
+from jitcore.ir.terms import Term
+from jitcore.ir.types import BOOL, F64, I64, scalar_type
 from jitcore.ir.values import ZERO, Value, const, static
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.errors import fail, require
@@ -24,6 +25,8 @@ from jitcore.trace.numpy.shape import reshape, shapes
 
 _RUN = 128
 _MANY_POINTS = 4096
+_MOST_DOUBT = 0.01  # in bins: with more, most vectors of keys would have one to search for
+_MOST_EDGES = 1 << 24  # that a float32 can count
 
 
 @implements(np.nonzero, method="nonzero")
@@ -58,6 +61,46 @@ def count_nonzero(a: Traced, axis: Traced = None, *, keepdims: Traced = False) -
 
 def _search(table: Array, key: Value, side: str) -> Value:
     return builder().emit(ops.SEARCH, [table.value, key], [I64], side=side).result
+
+
+def _are_many(keys: Value) -> bool:
+    """Whether so many are likely to repay some work ahead of the searches."""
+    size = static(keys)
+    return current().loop_depth == 0 if size is None else size >= _MANY_POINTS
+
+
+def bin_search(edges: Array, side: str, keys: Value) -> Callable[[Value], Value]:
+    """A search for so many keys. Among evenly spaced edges, interpolation finds most of them without a load.
+
+    Rounded or not, the interpolation never falls as the key rises. So a key that it puts further from every edge's
+    number than it puts any edge from its own lies between the edges that it seems to. The others are searched for.
+    """
+    b, (n,), type = builder(), edges.extents, edges.type.element
+    if type.kind != "f" or type.name == "f16" or not _are_many(keys):
+        return lambda key: _search(edges, key, side)
+    ends = b.branch(
+        b.apply("greater", n, 1), lambda: [arrays.load(edges, [k]) for k in (0, n - 1)], lambda: [const(0, type)] * 2
+    )
+    first, last, length = (Term(b, x) for x in (*ends, b.cast(n, type)))
+    scale = (length - 1) / (last - first)
+
+    def error(k: Value) -> list[Value]:
+        return [((Term(b, arrays.load(edges, [k])) - first) * scale - b.cast(k, type)).absolute().value]
+
+    (doubt,) = b.forall(0, n, error, ["maximum"])
+    is_even = b.all([(scale > 0).value, b.apply("less", doubt, _MOST_DOUBT), b.apply("less", n, _MOST_EDGES)])
+    doubt = b.select(is_even, doubt, math.inf)
+
+    def search(key: Value) -> Value:
+        place = (Term(b, key) - first) * scale
+
+        def between() -> Term:
+            return (place.floor() + 1).maximum(0).minimum(length).cast(scalar_type("int32")).cast(I64)
+
+        is_clear = (place - place.rint()).absolute() > doubt
+        return b.clamp(is_clear.branch(between, lambda: Term(b, _search(edges, key, side))).value, 0, n)
+
+    return search
 
 
 def _comparable(table: Traced, keys: Array) -> Array:
@@ -116,10 +159,10 @@ def _digitize(x: Traced, bins: Traced, right: Traced = False) -> Operand:
         (has_nan,) = b.forall(0, n, lambda i: [b.apply("isnan", arrays.load(edges, [i]))], ["logical_or"])
         require(either(b.apply("logical_not", has_nan), b.apply("equal", n, 1)), ValueError, message)
     table = arrays.generate(edges.dtype, [n], lambda i: arrays.load(edges, [b.select(falls, n - 1 - i, i)]))
-    read = arrays.reader(keys, keys.extents, table.type.element)
+    read, search = arrays.reader(keys, keys.extents, table.type.element), bin_search(table, side, arrays.size_of(keys))
 
     def position(*at: Value) -> Value:
-        found = _search(table, read(*at), side)
+        found = search(read(*at))
         return b.select(falls, n - found, found)
 
     return arrays.result(I64.dtype, keys.extents, position)
@@ -178,9 +221,8 @@ def _windows(knots: Array, points: Array) -> Callable[[Value], tuple[Value, Valu
     Resampling asks for rising points, and NumPy then finds each beside the last. To match that, every `_RUN`th point is
     searched for first, and the others only between those. Where no knot lies between, a whole run is on one line.
     """
-    b, (n,), size = builder(), knots.extents, static(arrays.size_of(points))
-    is_many = current().loop_depth == 0 if size is None else size >= _MANY_POINTS
-    if points.ndim != 1 or not is_many or current().differentiating:
+    b, (n,) = builder(), knots.extents
+    if points.ndim != 1 or not _are_many(arrays.size_of(points)) or current().differentiating:
         return None
     (count,) = points.extents
 

@@ -1,17 +1,17 @@
-"""Histograms in one and two dimensions. The library has those whose bins it estimates, or whose dtypes are rare."""
+"""Histograms in any number of dimensions. The library has those whose bins it estimates, or whose dtypes are rare."""
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.terms import Term
 from jitcore.ir.types import F32, F64, I64, ScalarType, scalar_type
-from jitcore.ir.values import ONE, Value, const, product
+from jitcore.ir.values import ONE, Value, const, product, static
 from jitcore.trace.control import flow, iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder
@@ -22,9 +22,11 @@ from jitcore.trace.core.values import Array, Operand, Traced, as_number, class_o
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import ravel_index
 from jitcore.trace.numpy.core.options import as_flag
+from jitcore.trace.numpy.indexing.searching import bin_search
 from jitcore.trace.numpy.reductions import reductions
 from jitcore.trace.numpy.shape import differences, reshape, shapes
 
+_AXES = 8  # of a histogram, at most
 _ROUNDING = 32  # in units of the last place of the limits: well above the errors of an edge and of an estimate together
 
 
@@ -72,7 +74,7 @@ def _outer_edges(limits: Sequence[Value], type: ScalarType) -> tuple[Value, Valu
         b.all(b.apply("isfinite", z) for z in (low, high)), ValueError, "the range [{}, {}] is not finite", low, high
     )
     require(b.apply("less_equal", low, high), ValueError, "max must be larger than min in range parameter.")
-    is_point = b.apply("equal", low, high)
+    is_point = b.apply("equal", *(limits if limits[0].type is limits[1].type else (low, high)))
     return b.select(is_point, b.apply("subtract", low, 0.5), low), b.select(is_point, b.apply("add", high, 0.5), high)
 
 
@@ -130,12 +132,11 @@ def _between(x: Array, edges: Array) -> _Bins:
     """The bins between these edges. The last includes its upper edge."""
     b, table = builder(), arrays.asarray(edges, arrays.result_type(x, edges))
     count, type = edges.extents[0] - 1, table.type.element
-    last = arrays.load(table, [count])
+    last, search = arrays.load(table, [count]), bin_search(table, "right", x.extents[0])
 
     def locate(i: Value) -> Value:
         item = b.cast(arrays.load(x, [i]), type)
-        after = b.emit(ops.SEARCH, [table.value, item], [I64], side="right").result
-        found = after - 1 - b.cast(b.apply("equal", item, last), I64)
+        found = search(item) - 1 - b.cast(b.apply("equal", item, last), I64)
         return b.select(b.apply("less", found, 0), count, found)
 
     return _Bins(edges, locate)
@@ -160,7 +161,7 @@ def _tally(axes: Sequence[_Bins], items: Value, amounts: Array | None, type: Sca
 
     def add(i: Value) -> None:
         at = [ravel_index([axis.locate(i) for axis in axes], shape)]
-        amount = ONE if amounts is None else arrays.load(amounts, [i])
+        amount = ONE if amounts is None else b.cast(arrays.load(amounts, [i]), F64)
         b.store(b.apply("add", arrays.load(totals, at), amount), totals.value, at)
 
     b.serial(0, items, add)
@@ -169,48 +170,104 @@ def _tally(axes: Sequence[_Bins], items: Value, amounts: Array | None, type: Sca
     return arrays.generate(type.dtype, bins, lambda *at: b.cast(arrays.load(totals, [ravel_index(at, shape)]), type))
 
 
-def _weights(weights: Traced, data: Array) -> Array | None:
+def _weights(weights: Traced, data: Array, dtypes: Sequence[type]) -> Array | None:
     if weights is None:
         return None
     b, amounts = builder(), arrays.asarray(weights)
-    if amounts.dtype != np.float64:
+    if amounts.dtype not in dtypes:
         raise Unsupported("a histogram with weights of this type")
     same = [b.apply("equal", n, m) for n, m in zip(data.extents, amounts.extents, strict=False)]
     require(b.all([value_of(amounts.ndim == data.ndim), *same]), ValueError, "weights should have the same shape as a.")
     return reshape.flattened(amounts)
 
 
+def _has_common_dtype(x: Array) -> bool:
+    return x.dtype.kind in "iuf" and x.dtype not in (np.float16, np.uint64)
+
+
+def _as_running_totals_give(totals: Array, x: Array, amounts: Array, edges: Array) -> Array:
+    """With weights and given edges, NumPy takes differences of running totals. An infinity spoils all after it."""
+    below = reductions.sum_(abstract.call(np.where, [x < edges[:1], amounts * 0, 0.0], {}))
+    before = abstract.call(np.cumsum, [abstract.call(np.append, [below, totals * 0], {})], {})
+    return arrays.asarray(totals + shapes.sliced(arrays.asarray(before), 0, 0, totals.extents[0]))
+
+
 @implements(np.histogram)
 def histogram(
     a: Traced, bins: Traced = 10, range: Traced = None, density: Traced = None, weights: Traced = None
 ) -> tuple[Operand, Array]:
-    data = arrays.asarray(a)
-    is_common = data.dtype.kind in "iuf" and data.dtype not in (np.float16, np.uint64)
-    # With weights and given edges, NumPy takes differences of running totals, which an infinity spoils.
-    if not (is_common and (is_integer(bins) or (_is_edges(bins) and weights is None))):
+    data, is_even = arrays.asarray(a), is_integer(bins)
+    if not (_has_common_dtype(data) and (is_even or _is_edges(bins))):
         raise Unsupported("a histogram of these types")
     normalized = density is not None and as_flag(density, "density")
-    amounts, x = _weights(weights, data), reshape.flattened(data)
-    axis = _equal_bins(x, bins, range) if is_integer(bins) else _given_bins(x, bins)
-    result = _tally([axis], x.extents[0], amounts, I64 if amounts is None else F64)
+    # Between given edges, NumPy's sums of float32 are so rough that better ones would be other answers.
+    amounts, x = _weights(weights, data, [np.float64, np.float32] if is_even else [np.float64]), reshape.flattened(data)
+    axis = _equal_bins(x, bins, range) if is_even else _given_bins(x, bins)
+    result = _tally([axis], x.extents[0], amounts, I64 if amounts is None else amounts.type.element)
+    if amounts is not None and not is_even:
+        result = _as_running_totals_give(result, x, amounts, axis.edges)
     if not normalized:
         return result, axis.edges
     return result / arrays.asarray(differences.diff(axis.edges), F64.dtype) / reductions.sum_(result), axis.edges
 
 
+def _one_for_each(given: Traced, columns: Sequence[Array]) -> Sequence[Traced]:
+    if given is None or is_integer(given):
+        return [given] * len(columns)
+    if not (isinstance(given, tuple | list) and len(given) == len(columns)):
+        raise Unsupported("a histogram with bins or a range of this type")
+    return given
+
+
+def _axis_bins(x: Array, bins: Traced, given: Traced) -> _Bins:
+    if not is_integer(bins):
+        return _given_bins(x, bins)
+    type = F32 if x.dtype == np.float32 and given is None else F64
+    return _between(x, _spaced(*_outer_edges(_limits(x, given), type), bins, type))
+
+
+def _joint_histogram(
+    columns: Sequence[Array], bins: Traced, range: Traced, density: Traced, weights: Traced
+) -> tuple[Operand, list[Array]]:
+    """Of columns that have one length and one dtype."""
+    counts, ranges, (length,) = _one_for_each(bins, columns), _one_for_each(range, columns), columns[0].extents
+    if is_integer(range) or not _has_common_dtype(columns[0]) or not all(is_integer(n) or _is_edges(n) for n in counts):
+        raise Unsupported("a histogram of these types")
+    if columns[0].dtype == np.float32 and any(given is None for given in ranges) and not interval(length)[0]:
+        raise Unsupported("a histogram whose edges are float32 unless it has no items")
+    normalized = density is not None and as_flag(density, "density")
+    axes = list(map(_axis_bins, columns, counts, ranges))
+    result = _tally(axes, length, _weights(weights, columns[0], [np.float64, np.float32, np.int64, np.int32]), F64)
+    if not normalized:
+        return result, [axis.edges for axis in axes]
+    scaled = result
+    for k, axis in enumerate(axes):
+        widths = arrays.asarray(differences.diff(axis.edges))
+        scaled = arrays.asarray(scaled / widths[(slice(None), *[None] * (len(axes) - 1 - k))])
+    return scaled / reductions.sum_(result), [axis.edges for axis in axes]
+
+
 @implements(np.histogram2d)
 def _histogram2d(
     x: Traced, y: Traced, bins: Traced = 10, range: Traced = None, density: Traced = None, weights: Traced = None
-) -> tuple[Array, ...]:
-    columns = [arrays.asarray(x), arrays.asarray(y)]
-    counts, ranges = [bins] * 2 if is_integer(bins) else _pair(bins), _pair((None, None) if range is None else range)
-    are_plain = all(is_integer(n) or _is_edges(n) for n in counts) and density is None
-    if not are_plain or any(z.ndim != 1 or z.dtype != np.float64 for z in columns):
+) -> tuple[Operand, ...]:
+    given = [arrays.asarray(x), arrays.asarray(y)]
+    if any(z.ndim != 1 for z in given):
         raise Unsupported("a histogram of these types")
-    same = builder().apply("equal", *(z.extents[0] for z in columns))
+    same = builder().apply("equal", *(z.extents[0] for z in given))
     require(same, ValueError, "x and y must have the same length.")
-    axes = [
-        _between(z, _spaced(*_outer_edges(_limits(z, given), F64), n, F64)) if is_integer(n) else _given_bins(z, n)
-        for z, n, given in zip(columns, counts, ranges, strict=True)
-    ]
-    return _tally(axes, columns[0].extents[0], _weights(weights, columns[0]), F64), *(axis.edges for axis in axes)
+    if _is_edges(bins) and interval(bins.extents[0])[0] > 2:  # one or two numbers would be counts
+        bins = bins, bins
+    columns = [arrays.asarray(z, arrays.result_type(*given)) for z in given]
+    result, edges = _joint_histogram(columns, bins, range, density, weights)
+    return result, *edges
+
+
+@implements(np.histogramdd)
+def _histogramdd(
+    sample: Traced, bins: Traced = 10, range: Traced = None, density: Traced = None, weights: Traced = None
+) -> tuple[Operand, Traced]:
+    if not (isinstance(sample, Array) and sample.ndim == 2 and 0 < (rank := static(sample.extents[1]) or 0) <= _AXES):
+        raise Unsupported("a histogram of these types")
+    columns = [arrays.asarray(sample[:, k]) for k in builtins.range(rank)]
+    return _joint_histogram(columns, bins, range, density, weights)
