@@ -33,6 +33,16 @@ test_sums = table(
     exact=False,
 )
 
+test_sums_along_a_middle_axis = table(
+    """
+    x, a = wide[:300, :240].reshape(5, 60, 20, 12), wide[:17, :60]; np.einsum("oc,nchw->nohw", a, x)
+    x, a = wide[:300, :240].reshape(5, 60, 20, 12), wide[:20, :9]; np.tensordot(x, a, (2, 0)), np.dot(a.T, x)
+    x, a = wide[:300, :240].reshape(5, 60, 20, 12).T, wide[:3, :20]; np.einsum("whcn,oh->cown", x, a)
+    """,
+    exact=False,
+    symbolic=False,
+)
+
 test_histograms = table(
     """
     np.histogram(long, n), np.histogram(wide, 7, (-9, 30.5)), np.histogram(np.round(long), 10, [0, 10])
@@ -41,6 +51,32 @@ test_histograms = table(
     y = (long / 7).astype("f4"); np.histogram(y, 999), np.histogram(y, 9, (0.1, 70), True), np.histogram(y[:0], 7)
     np.histogram(long, rising * 999, density=True), np.histogram(keys, np.array([1, 3, 3, 50, 50]))
     np.histogram2d(np.sqrt(abs(long)), long, [rising, n], [None, (0, 9)], weights=keys * 1.0)
+    np.histogram(long, np.linspace(-9, 9000, big), weights=keys * 1.0)
+    np.histogram(long, 9, weights=(keys % 4).astype("f4"))
+    np.histogram2d(keys, keys[::-1].astype("f4"), (7, big), weights=keys)
+    np.histogram2d(keys, keys % 9, n, density=True)
+    """
+)
+
+test_static_histograms = table(
+    """
+    y = (long / 7).astype("f4"); np.histogram2d(y, y[::-1], 50), np.histogram2d(y, -y, np.linspace(-9, 999, 30))
+    np.histogramdd(long[:99999].reshape(-1, 3), (3, rising, 4), [None, None, (0, 999)], True)
+    """,
+    symbolic=False,
+)
+
+test_weights_that_spoil_running_totals = table(
+    """
+    [np.histogram(v, rising * k - 1, weights=np.where(v == v.min(), np.inf, 1))[0] for k in (0.2, 1, 4)]
+    """
+)
+
+test_interpolated_searches = table(
+    """
+    e = np.linspace(-0.7, 3001.1, 999); x = np.concatenate([long, e, np.nextafter(e, 0), odd[0]]); np.digitize(x, e)
+    e = np.arange(big, dtype="f4") * s4; np.digitize(tall, e, True), np.digitize(tall, -e), np.digitize(tall, e * e)
+    np.digitize(long, none), np.digitize(long, one), np.digitize(long, w * 0), np.digitize(long, rising * np.inf)
     """
 )
 

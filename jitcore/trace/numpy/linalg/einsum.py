@@ -31,6 +31,7 @@ Labels = Sequence[Hashable]
 Lengths = dict[Hashable, Value]
 
 _USUAL_EXTENT = 256  # for one that is not known while compiling
+_LEAST_ROW = 8  # elements, for a product to fill its vectors
 
 
 class Factor(NamedTuple):
@@ -70,13 +71,25 @@ def _factor(x: Array, labels: Labels) -> Factor:
     return Factor(arrays.view(x, shape, lambda *at: [at[distinct.index(k)] for k in labels], order), distinct)
 
 
-def _by_matmul(factors: Sequence[Factor], output: Labels, lengths: Lengths, type: ScalarType) -> Array | None:
-    """The contraction as a stack of matrix products, if it is one that BLAS should do."""
-    if len(factors) != 2:
+def _outer_axes(factor: Factor, summed: Labels, lengths: Lengths) -> Labels:
+    """The axes before those that are summed, if it would take a copy to join them with the long ones that follow."""
+    labels = factor.in_memory_order
+    first = min(map(labels.index, summed))
+    inner = labels[first + len(summed) :]
+    is_between = set(summed).isdisjoint(inner) and interval(product(lengths[k] for k in inner))[0] >= _LEAST_ROW
+    return labels[:first] if is_between else []
+
+
+def _by_matmul(factors: Sequence[Factor], output: Labels, lengths: Lengths, type: ScalarType) -> Factor | None:
+    """The contraction as a stack of matrix products, if it is one that BLAS should do.
+
+    `output` is in the order that the result should have in memory.
+    """
+    if len(factors) != 2 or not output:
         return None
-    left, right = factors
+    left, right = factors if output[-1] in factors[1].labels else factors[::-1]
     batch = [k for k in output if k in left.labels and k in right.labels]
-    rows, columns = ([k for k in output if k in factor.labels and k not in batch] for factor in factors)
+    rows, columns = ([k for k in output if k in factor.labels and k not in batch] for factor in (left, right))
     summed = [k for k in left.labels if k not in output]
     if set(summed) != set(right.labels) - set(output):
         return None
@@ -85,10 +98,14 @@ def _by_matmul(factors: Sequence[Factor], output: Labels, lengths: Lengths, type
         return None
     larger = right if interval(width)[1] > interval(height)[1] else left  # the other is copied, if one must be
     summed = [k for k in larger.in_memory_order if k in summed]
-    x, y = left.matrices(batch, rows, summed, lengths), right.matrices(batch, summed, columns, lengths)
+    if not batch and (outer := _outer_axes(larger, summed, lengths)):  # one matrix then meets a whole stack
+        batch = [k for k in output if k in outer]
+        rows, columns = ([k for k in side if k not in outer] for side in (rows, columns))
+    x = left.matrices([k for k in batch if k in left.labels], rows, summed, lengths)
+    y = right.matrices([k for k in batch if k in right.labels], summed, columns, lengths)
     labels = [*batch, *rows, *columns]
     result = arrays.asarray(products.matmul(arrays.asarray(x, type.dtype), arrays.asarray(y, type.dtype)))
-    return Factor(reshape.for_reading(result, [lengths[k] for k in labels]), labels).over(output, lengths)
+    return Factor(reshape.for_reading(result, [lengths[k] for k in labels]), labels)
 
 
 def contract(
@@ -102,7 +119,9 @@ def contract(
     views = [factor.over(labels, lengths) for factor in factors]
     nesting = memory_order.result_order(views, len(labels))
     order = [k for k in nesting if k < len(output)] if order is None else order
-    if (result := _by_matmul(factors, output, lengths, type)) is not None:
+    nested = [output[k] for k in order]
+    if (by_products := _by_matmul(factors, nested, lengths, type)) is not None:
+        result = by_products.over(output, lengths)
         return result if list(result.type.order) == list(order) else arrays.copy(result, order=order)
     summed = [k for k in nesting if k >= len(output)]
 
