@@ -128,15 +128,32 @@ class _Planner:
                 return False
             if needs_contiguity and any(self.is_chosen(x) for i in site.at for x in i.variables()):
                 return False
+            if self.overlaps_under_a_mask(op, site):
+                return False
         return cost * (len(sites) - 1) <= _SPARE
 
     def is_chosen(self, index: Var) -> bool:
         """Whether a mask picks it, or a test in each step of a loop nest, as near the ends of a padded axis."""
         if (op := index.owner) is None:
             return False
-        is_masked = op.kind is ops.LOAD and producer(op.operands[0], ops.NONZERO) is not None
         is_in_nest = any(outer.kind in _NESTS for outer in self.paths[op][-2:-1])
-        return is_in_nest and (is_masked or op.kind in (ops.IF, ops.SELECT))
+        return is_in_nest and (_is_masked(index) or op.kind in (ops.IF, ops.SELECT))
+
+    def overlaps_under_a_mask(self, op: Op, site: Site) -> bool:
+        """Whether it is the stencil in `u[red] = stencil(u)[red]`. Fused, that would need gathers and a buffer."""
+        reader = site.path[len(self.paths[op]) - 1]
+        if reader.kind is not ops.ASSIGN or not any(_is_masked(x) for i in site.at for x in i.variables()):
+            return False
+        pending, seen = [op], {op}
+        for source in pending:
+            for load in (inner for inner in source.body.walk() if inner.kind is ops.LOAD):
+                array, *index = load.operands
+                if index != source.body.args and self.aliases.may_alias(array, reader.operands[0]):
+                    return True
+                if (earlier := producer(array, ops.MAP)) and earlier in self.costs and earlier not in seen:
+                    seen.add(earlier)
+                    pending.append(earlier)
+        return False
 
     def is_legal(self, op: Op, site: Site) -> bool:
         """Nothing that the element is computed from may be written before the reader has finished."""
@@ -148,6 +165,11 @@ class _Planner:
         first, last = (bisect.bisect_left(writes, position, key=lambda write: write[0]) for position in (start, end))
         written = set[Var]().union(*(arrays for _, arrays in writes[first:last]))
         return not written or not self.aliases.may_any_alias(read_by([op]), written)
+
+
+def _is_masked(index: Var) -> bool:
+    load = producer(index, ops.LOAD)
+    return load is not None and producer(load.operands[0], ops.NONZERO) is not None
 
 
 def _loads_in_a_loop(source: Op) -> bool:

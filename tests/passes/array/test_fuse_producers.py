@@ -108,3 +108,28 @@ def test_a_producer_that_may_raise_runs_in_full():
             return %first"""
         ),
     )
+
+
+@pytest.mark.parametrize(("source", "maps"), [("%u, -%i + 3", 1), ("%u, %i", 0), ("%v, -%i + 3", 0)])
+def test_a_stencil_is_stored_before_a_mask_writes_it_back(source, maps):
+    given = f"""
+    func "f"(%u: i64[4], %v: i64[4], %mask: bool[4]) {{
+      %t: i64[4] = map |%i: i64| {{
+        %x: i64 = load {source}
+        %y: i64 = bitwise_xor %x, 5
+        %z: i64 = gcd %y, 12
+        yield %z
+      }}
+      %count: i64 in [0, 4] = forall 0, 4 <combine=["add"]> |%j: i64| {{
+        %set: bool = load %mask, %j
+        %one: i64 = cast %set <to="int64">
+        yield %one
+      }}
+      %at: i64[%count, 1] = nonzero %mask, %count
+      assign %u, %count <distinct=true> |%k: i64| {{
+        %p: i64 = load %at, %k, 0
+        %new: i64 = load %t, %p
+        yield %new, %p
+      }}
+    }}"""
+    assert len(find(run_pass(fuse_producers, given), "map")) == maps
