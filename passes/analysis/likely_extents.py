@@ -135,7 +135,8 @@ class LikelyExtents:
 
     def _checked(self, condition: Value) -> None:
         for test in _equalities(condition):
-            if ONE not in test.operands and self._equate(self.resolve(test.operands[0] - test.operands[1])):
+            left, right = map(self.resolve, test.operands)
+            if ONE not in (left, right) and self._equate(left - right):
                 self.broadcasts |= test.result is not condition or any(isinstance(x, Const) for x in test.operands)
 
     def _equate(self, difference: Value) -> bool:

@@ -87,3 +87,15 @@ STAYS = {
 @pytest.mark.parametrize("changes", STAYS.values(), ids=STAYS)
 def test_rows_stay_if_they_are(changes):
     check_pass(transpose_short_rows, given=pairs(**changes), rounds=2)
+
+
+def test_a_slice_of_one_column_is_expected_to_broadcast():
+    given = """
+    func "f"(%n: i64 in [0, 3], %a: i64[%n]) {
+      %width: i64 = minimum %n, 1
+      %one: bool = equal %width, 1
+      %same: bool = equal %width, %n
+      %fits: bool = logical_or %one, %same
+      check %fits <error="ValueError", site=0>
+    }"""
+    check_pass(version_sizes, given=given)
