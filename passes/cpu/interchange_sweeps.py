@@ -10,6 +10,7 @@ from jitcore.ir.graph import Function, Op, producer
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.rewriter import Replacer
+from jitcore.ir.types import ArrayType
 from jitcore.ir.values import TRUE, ZERO, Value, Var
 from jitcore.passes.analysis.cost import expected_trips
 from jitcore.passes.analysis.dependence import (
@@ -29,7 +30,8 @@ def interchange_sweeps(function: Function, options: Options) -> Function:
     """`for j in ...: y[:, j] = f(y[:, j - 1])` finishes each row in turn, if no row needs another.
 
     Memory is then read in order, the recurrence can stay in a register, and threads share the rows just once. A column
-    that the loop carries, as in `state = f(state, x[:, j])`, becomes one number for each row.
+    that the loop carries, as in `state = f(state, x[:, j])`, becomes one number for each row. A number that
+    it carries, such as the time, is worked out again in each row.
     """
     aliases = Aliases(function)
     sweeps = (op for op in function.body.walk() if _is_sweep(op))
@@ -53,9 +55,15 @@ def _is_next(op: Op, sweep: Op) -> bool:
     return op.kind is ops.ALLOC and op.result in sweep.body.yields
 
 
+def _columns(sweep: Op, values: Sequence[Value]) -> list[Value]:
+    """Of one value for each that the sweep carries, those for the arrays."""
+    return [x for x, result in zip(values, sweep.results, strict=True) if isinstance(result.type, ArrayType)]
+
+
 def _carries_columns(sweep: Op, rows: list[Op], aliases: Aliases) -> bool:
-    """Whether each row reads only its own element of all that is carried, and writes only its own of the next."""
-    olds, news, point = sweep.kind.carried(sweep), sweep.body.yields, [counter(loop) for loop in rows]
+    """Whether each row reads only its own element of each carried array, and writes only its own of the next."""
+    olds, news = _columns(sweep, sweep.kind.carried(sweep)), _columns(sweep, sweep.body.yields)
+    point = [counter(loop) for loop in rows]
     for old, new in zip(olds, news, strict=True):
         if not (made := producer(new, ops.ALLOC)) or made not in sweep.body.ops or new.type != old.type:
             return False
@@ -66,8 +74,8 @@ def _carries_columns(sweep: Op, rows: list[Op], aliases: Aliases) -> bool:
         is_whole = [loop.operands for loop in rows] == [[ZERO, type.shape[axis]] for axis in type.order]
         if not is_whole or len(stores) != 1 or len(users) != len(loads) + 1:
             return False
-    initial, written = [buffer_of(x) for x in sweep.operands[2:]], written_by([sweep]).difference(news)
-    return len(set(news)) == len(news) and not aliases.may_any_alias(initial, written)
+    initial, written = map(buffer_of, _columns(sweep, sweep.operands[2:])), written_by([sweep]).difference(news)
+    return len(set(news)) == len(news) and not aliases.may_any_alias(list(initial), written)
 
 
 def _row_loops(sweep: Op, aliases: Aliases) -> list[Op]:
@@ -109,20 +117,30 @@ class _Interchanger(Replacer[list[Op]]):
     def replace(self, sweep: Op, rows: list[Op]) -> Sequence[Value]:
         b, (start, stop, *initial) = self.b, self.values(sweep.operands)
         has_steps = b.decide(b.apply("less", start, stop))
-        if not initial or has_steps == TRUE:
+        if not _columns(sweep, initial) or has_steps == TRUE:
             return self.interchanged(sweep, rows)
         # With no steps, the results must be the initial arrays themselves, and not copies of them.
         return self.if_else(has_steps, (lambda: self.interchanged(sweep, rows), lambda: initial), sweep.results)
 
     def interchanged(self, sweep: Op, rows: list[Op]) -> list[Value]:
-        b, (start, stop, *initial), news = self.b, self.values(sweep.operands), sweep.body.yields
-        finals: list[Value] = [b.alloc(x.array.map(self.value)) for x in news]
+        b, (start, stop, *initial), yields = self.b, self.values(sweep.operands), sweep.body.yields
+        carried, scalars = sweep.kind.carried(sweep), [op for op in sweep.body.ops[:-1] if not _is_next(op, sweep)]
+        finals = {k: b.alloc(x.array.map(self.value)) for k, x in enumerate(yields) if isinstance(x.type, ArrayType)}
+        numbers = [k for k in range(len(carried)) if k not in finals]
 
-        def step(t: Value, *state: Value) -> list[Value]:
-            self.bind([counter(sweep)], [t])
-            self.elements = dict(zip([*sweep.kind.carried(sweep), *news], state * 2, strict=True))
-            self.rewrite([*(op for op in sweep.body.ops[:-1] if not _is_next(op, sweep)), *rows[-1].body.ops])
-            return [self.elements[x] for x in news]
+        def run(positions: Sequence[int], first: Sequence[Value], body: Sequence[Op]) -> dict[int, Value]:
+            """The steps, with a number for each of these positions among the carried values."""
+
+            def step(t: Value, *state: Value) -> list[Value]:
+                held = dict(zip(positions, state, strict=True))
+                self.bind([counter(sweep), *(carried[k] for k in numbers)], [t, *(held[k] for k in numbers)])
+                self.elements = {x: held[k] for k in held if k in finals for x in (carried[k], yields[k])}
+                self.rewrite(body)
+                return [self.elements[yields[k]] if k in finals else self.value(yields[k]) for k in positions]
+
+            last = b.serial(start, stop, step, first)
+            b.region.ops[-1].attrs |= sweep.attrs | ({"serial": THROUGH_A_VARIABLE} if positions else {})
+            return dict(zip(positions, last, strict=True))
 
         def nest(*point: Value) -> None:
             if len(point) < len(rows):
@@ -130,11 +148,12 @@ class _Interchanger(Replacer[list[Op]]):
                 b.forall(first, end, lambda i: nest(*point, i))
                 return
             self.bind(map(counter, rows), point)
-            indices = [[point[x.array.order.index(axis)] for axis in range(len(rows))] for x in news]
-            last = b.serial(start, stop, step, list(map(b.load, initial, indices)))
-            b.region.ops[-1].attrs |= sweep.attrs | ({"serial": THROUGH_A_VARIABLE} if news else {})
-            for value, array, index in zip(last, finals, indices, strict=True):
-                b.store(value, array, index)
+            at = {k: [point[x.array.order.index(axis)] for axis in range(len(rows))] for k, x in finals.items()}
+            firsts = [b.load(x, at[k]) if k in finals else x for k, x in enumerate(initial)]
+            last = run(range(len(carried)), firsts, [*scalars, *rows[-1].body.ops])
+            for k, array in finals.items():
+                b.store(last[k], array, at[k])
 
+        results: dict[int, Value] = run(numbers, [initial[k] for k in numbers], scalars) if numbers else {}
         nest()
-        return finals
+        return [finals[k] if k in finals else results[k] for k in range(len(carried))]

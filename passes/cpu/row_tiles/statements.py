@@ -11,9 +11,10 @@ from jitcore.ir.ops import Access
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import ONE, TRUE, ZERO, Interval, Value, Var, dense
 from jitcore.passes.analysis.dependence import shared_accesses
-from jitcore.passes.analysis.loops import chain, counter, defined_in, is_free_of
+from jitcore.passes.analysis.loops import chain, counter, defined_in, has_loops, is_free_of, outermost
 
 MAX_REACH = 16  # in rows: what lies further from a statement's own row is not a neighbour
+_SIDE_BY_SIDE = 32  # rows with a recurrence along each, whose lanes can only go across the rows
 
 
 class RowTile(NamedTuple):
@@ -97,6 +98,9 @@ class Rows(Statement):
         super().__init__(op, list(map(counter, loops)), extents, shared_accesses([op], defined_in(op)), op.walk())
         self.is_repeatable = not op.results
         self.totals: list[Var] = []
+        inner = outermost(loops[-1].body, lambda x: x.kind.is_loop)
+        if any(loop.kind.is_sequential and not has_loops(loop.body) for loop in inner):
+            self.least_rows = self.row_multiple = _SIDE_BY_SIDE
 
     @classmethod
     def of(cls, op: Op, level: int) -> Rows | None:

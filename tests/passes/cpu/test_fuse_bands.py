@@ -143,3 +143,19 @@ def test_a_small_product_becomes_loops(vector_bits):
 @pytest.mark.parametrize("changes", [{"type": "c128"}, {"depth": "%n"}], ids=["complex", "of unknown depth"])
 def test_a_product_stays_if_it_is(changes):
     check_pass(fuse_bands, given=product(**changes), exact=False, rounds=1)
+
+
+def test_a_tile_of_recurrences_has_rows_for_all_lanes():
+    given = """
+    func "f"(%out: i64[512]) {
+      %t: i64[512, 4000] = alloc
+      forall 0, 512 |%i: i64| {
+        for 0, 4000 |%k: i64| { store %k, %t, %i, %k }
+      }
+      forall 0, 512 |%j: i64| {
+        %last: i64 = load %t, %j, 3999
+        store %last, %out, %j
+      }
+    }"""
+    (scratch,) = find(run_pass(fuse_bands, given, rounds=0), "alloc")
+    assert [n.value for n in scratch.result.array.shape] == [32, 4000]

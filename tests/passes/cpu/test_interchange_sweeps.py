@@ -93,3 +93,19 @@ STILL_CARRIED = {
 @pytest.mark.parametrize("reason", STILL_CARRIED)
 def test_the_column_stays(reason):
     check_pass(interchange_sweeps, given=carrying(**STILL_CARRIED[reason]), rounds=1)
+
+
+def test_a_carried_number_is_worked_out_in_each_row_and_once_for_the_result():
+    head, serial = 'func "f"(%y: i64[33, 4])', '<serial="a variable is carried from one iteration to the next">'
+
+    def steps(k, inside="", attributes=""):
+        return f"""%last{k}: i64 = for 0, 4, 1 {attributes} |%t{k}: i64, %old{k}: i64| {{
+          %new{k}: i64 = bitwise_xor %old{k}, %t{k}
+          {inside}
+          yield %new{k}
+        }}"""
+
+    given = steps(0, f"{ROWS} {{ store %new0, %y, %i, %t0 }}")
+    expect = f"{steps(0, '', serial)}\n{ROWS} {{ {steps(1, 'store %new1, %y, %i, %t1', serial)} }}"
+    given, expect = (f"{head} {{ {body}\nreturn %last0 }}" for body in (given, expect))
+    check_pass(interchange_sweeps, given=given, expect=expect, rounds=1)
