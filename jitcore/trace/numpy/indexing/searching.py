@@ -7,10 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jitcore.ir import ops
-from jitcore.ir.terms import Term
-from jitcore.ir.types import BOOL, F64, I64, scalar_type
-from jitcore.ir.values import ZERO, Value, const, static
+from jitcore.ir.types import BOOL, F64, I64
+from jitcore.ir.values import ZERO, Value, const
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.errors import fail, require
 from jitcore.trace.core.registry import implements
@@ -20,13 +18,11 @@ from jitcore.trace.core.values import Array, Operand, Traced, as_number, number,
 from jitcore.trace.numpy.core import arrays, subscripts, versions
 from jitcore.trace.numpy.core.index_helpers import either, walk, within
 from jitcore.trace.numpy.core.options import as_flag
+from jitcore.trace.numpy.core.searches import are_many, bin_search, binary_search
 from jitcore.trace.numpy.reductions import reductions
 from jitcore.trace.numpy.shape import reshape, shapes
 
 _RUN = 128
-_MANY_POINTS = 4096
-_MOST_DOUBT = 0.01  # in bins: with more, most vectors of keys would have one to search for
-_MOST_EDGES = 1 << 24  # that a float32 can count
 
 
 @implements(np.nonzero, method="nonzero")
@@ -57,50 +53,6 @@ def count_nonzero(a: Traced, axis: Traced = None, *, keepdims: Traced = False) -
     count = reductions.sum_(arrays.asarray(arrays.asarray(a), BOOL.dtype), axis, keepdims=keepdims)
     is_plain = versions.COUNT_IS_PYTHON_INT and axis is None and not as_flag(keepdims, "keepdims")
     return number(value_of(as_number(count)), int) if is_plain else count
-
-
-def _search(table: Array, key: Value, side: str) -> Value:
-    return builder().emit(ops.SEARCH, [table.value, key], [I64], side=side).result
-
-
-def _are_many(keys: Value) -> bool:
-    """Whether so many are likely to repay some work ahead of the searches."""
-    size = static(keys)
-    return current().loop_depth == 0 if size is None else size >= _MANY_POINTS
-
-
-def bin_search(edges: Array, side: str, keys: Value) -> Callable[[Value], Value]:
-    """A search for so many keys. Among evenly spaced edges, interpolation finds most of them without a load.
-
-    Rounded or not, the interpolation never falls as the key rises. So a key that it puts further from every edge's
-    number than it puts any edge from its own lies between the edges that it seems to. The others are searched for.
-    """
-    b, (n,), type = builder(), edges.extents, edges.type.element
-    if type.kind != "f" or type.name == "f16" or not _are_many(keys):
-        return lambda key: _search(edges, key, side)
-    ends = b.branch(
-        b.apply("greater", n, 1), lambda: [arrays.load(edges, [k]) for k in (0, n - 1)], lambda: [const(0, type)] * 2
-    )
-    first, last, length = (Term(b, x) for x in (*ends, b.cast(n, type)))
-    scale = (length - 1) / (last - first)
-
-    def error(k: Value) -> list[Value]:
-        return [((Term(b, arrays.load(edges, [k])) - first) * scale - b.cast(k, type)).absolute().value]
-
-    (doubt,) = b.forall(0, n, error, ["maximum"])
-    is_even = b.all([(scale > 0).value, b.apply("less", doubt, _MOST_DOUBT), b.apply("less", n, _MOST_EDGES)])
-    doubt = b.select(is_even, doubt, math.inf)
-
-    def search(key: Value) -> Value:
-        place = (Term(b, key) - first) * scale
-
-        def between() -> Term:
-            return (place.floor() + 1).maximum(0).minimum(length).cast(scalar_type("int32")).cast(I64)
-
-        is_clear = (place - place.rint()).absolute() > doubt
-        return b.clamp(is_clear.branch(between, lambda: Term(b, _search(edges, key, side))).value, 0, n)
-
-    return search
 
 
 def _comparable(table: Traced, keys: Array) -> Array:
@@ -137,7 +89,7 @@ def searchsorted(a: Traced, v: Traced, side: Traced = "left", sorter: Traced = N
     if side not in ("left", "right"):
         fail(ValueError, f"search side must be 'left' or 'right' (got {side!r})")
     read = arrays.reader(keys, keys.extents, table.type.element)
-    return arrays.result(I64.dtype, keys.extents, lambda *at: _search(table, read(*at), side))
+    return arrays.result(I64.dtype, keys.extents, lambda *at: binary_search(table, read(*at), side))
 
 
 @implements(np.digitize)
@@ -200,13 +152,13 @@ def _interp(x: Traced, xp: Traced, fp: Traced, left: Traced = None, right: Trace
     def element(*at: Value) -> Value:
         point = arrays.load(points, at)
         if window is None:
-            value = height(point, _search(knots, point, "right"))
+            value = height(point, binary_search(knots, point, "right"))
         else:
             start, width = window(*at)
 
             def among_several() -> list[Value]:
                 near = arrays.view(knots, [width], lambda j: [start + j])
-                return [height(point, start + _search(near, point, "right"))]
+                return [height(point, start + binary_search(near, point, "right"))]
 
             (value,) = b.branch(b.apply("greater", width, 0), among_several, lambda: [height(point, start)])
         value = b.select(b.apply("less", point, first), below, b.select(b.apply("greater", point, last), above, value))
@@ -222,7 +174,7 @@ def _windows(knots: Array, points: Array) -> Callable[[Value], tuple[Value, Valu
     searched for first, and the others only between those. Where no knot lies between, a whole run is on one line.
     """
     b, (n,) = builder(), knots.extents
-    if points.ndim != 1 or not _are_many(arrays.size_of(points)) or current().differentiating:
+    if points.ndim != 1 or not are_many(arrays.size_of(points)) or current().differentiating:
         return None
     (count,) = points.extents
 
@@ -231,7 +183,7 @@ def _windows(knots: Array, points: Array) -> Callable[[Value], tuple[Value, Valu
 
     def mark(k: Value) -> Value:
         point = arrays.load(points, [b.apply("minimum", k * _RUN, count - 1)])
-        return _search(knots, point, "right")
+        return binary_search(knots, point, "right")
 
     (is_sorted,) = walk([b.apply("maximum", count - 1, 0)], [0], rises, "logical_and")
     runs = b.ceil_divide(count, _RUN)

@@ -22,7 +22,7 @@ from jitcore.trace.core.values import Array, Operand, Traced, as_number, class_o
 from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import ravel_index
 from jitcore.trace.numpy.core.options import as_flag
-from jitcore.trace.numpy.indexing.searching import bin_search
+from jitcore.trace.numpy.core.searches import bin_search
 from jitcore.trace.numpy.reductions import reductions
 from jitcore.trace.numpy.shape import differences, reshape, shapes
 
