@@ -61,6 +61,7 @@ from jitcore.passes.schedule.match_kernels import match_kernels
 from jitcore.passes.schedule.names import name_loops
 from jitcore.passes.simplify.cse import cse
 from jitcore.passes.simplify.dce import dce
+from jitcore.passes.simplify.eliminate_range_checks import eliminate_range_checks
 from jitcore.passes.simplify.hoist_checks import hoist_checks
 from jitcore.passes.simplify.licm import licm
 from jitcore.passes.simplify.peel_invariants import peel_invariants
@@ -88,6 +89,7 @@ CPU_PIPELINE: list[Pass] = [
     fuse_add_matmul,
     licm,  # what a loop does not change must be outside it before its checks and dependences are looked at
     hoist_checks,
+    eliminate_range_checks,
     rotate_buffers,
     roll_buffers,
     # Loops

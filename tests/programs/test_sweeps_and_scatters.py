@@ -95,3 +95,22 @@ def test_a_carried_column_becomes_a_number_for_each_row(rows):
     calls = [functools.partial(build, *case) for case in ([70], [1], [0], [9, True])]
     compiled = assert_forced_matches(filter_rows, *calls, tolerance=Tolerance.EXACT)
     assert "an array is passed on" not in str(compiled.explain(*build(70)))
+
+
+def track(y, noise, out, steps):
+    estimate, spread = np.zeros(len(y)), 1.0
+    for t in range(steps):
+        gain = spread / (spread + noise[t])
+        estimate, spread = estimate + gain * (y[:, t] - estimate), (1 - gain) * spread + 0.1
+        out[:, t] = estimate
+    return estimate, spread
+
+
+def test_a_sweep_whose_length_is_an_argument_and_that_carries_a_number():
+    def build(steps):
+        rng = np.random.default_rng(0)
+        return rng.random((37, 21)), rng.random(20), np.zeros((37, 70)), steps
+
+    calls = [functools.partial(build, steps) for steps in (20, 3, 0, 30)]
+    compiled = assert_forced_matches(track, *calls, tolerance=Tolerance.EXACT)
+    assert "an array is passed on" not in str(compiled.explain(*build(20)))

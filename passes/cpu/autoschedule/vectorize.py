@@ -106,8 +106,14 @@ def _writes_own_line(op: Op, loop: Op, varying: set[Var]) -> bool:
     """Whether it is a store whose lanes lie in different rows, as those of a recurrence along rows do."""
     if op.kind is not ops.STORE or op.operands[1] in varying:
         return False
-    stride = stride_of(op.kind.accesses(op)[0], counter(loop), varying)
-    return stride is not None and interval(stride)[1] >= _FAR and interval(stride)[0] > 1
+    (access,) = op.kind.accesses(op)
+    if (stride := stride_of(access, counter(loop), varying)) is None or interval(stride)[1] < _FAR:
+        return False
+    return interval(stride)[0] > 1 or not _is_along_rows(access, counter(loop))
+
+
+def _is_along_rows(access: ops.Access, i: Var) -> bool:
+    return i in (access.at or ())[access.array.array.order[-1]].variables()
 
 
 def _iteration(loop: Op, cost: float) -> float:
@@ -151,5 +157,4 @@ class _Widened:
             shuffled = stride.value == -1 or (1 < stride.value <= 4 and not access.writes)
             return 1 if stride.value in (0, 1) else abs(stride.value) + 1 if shuffled else scattered
         # The stride of an array's fastest axis, or a test for broadcasting, is usually 1.
-        fastest = (access.at or ())[access.array.array.order[-1]]
-        return 2 if self.counter in fastest.variables() and interval(stride)[0] <= 1 else scattered
+        return 2 if _is_along_rows(access, self.counter) and interval(stride)[0] <= 1 else scattered
