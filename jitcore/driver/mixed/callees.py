@@ -6,6 +6,7 @@ import ast
 import copy
 import dis
 import functools
+import inspect
 import sys
 import types
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -16,7 +17,7 @@ from jitcore.driver.mixed.driver_code import DriverCode, driver_code
 from jitcore.driver.mixed.family import PATIENCE, PER_SITE
 from jitcore.driver.mixed.outline import Statement
 from jitcore.driver.mixed.region import OFTEN
-from jitcore.runtime.calling.guards import member_of
+from jitcore.runtime.calling.guards import MISSING, member_of
 from jitcore.trace.core.budget import OverBudget
 from jitcore.trace.core.libraries import belongs_to_numpy
 from jitcore.trace.core.signals import Unsupported
@@ -39,7 +40,7 @@ class CallSite:
 
     def __call__(self, callee: Any, scope: types.FunctionType) -> Any:
         """What to call in place of the callee."""
-        owner, plans, function = self._owner, self.plans, function_in(callee)
+        owner, plans, function = self._owner, self.plans, _initializer(callee) or function_in(callee)
         if twin := owner.code.twin(owner.function, callee):
             owner.handlers[self._k] = functools.partial(_swapped, callee, twin)
             return twin
@@ -101,11 +102,25 @@ def _too_long(code: DriverCode, caller: Plan) -> Iterator[tuple[Statement, Unsup
 
 
 def _through_driver(plans: Mapping[types.CodeType, Plan], callee: Any, scope: types.FunctionType) -> Any:
-    function = function_in(callee)
+    initializer = _initializer(callee)
+    function = initializer or function_in(callee)
     plan = plans.get(function.__code__) if type(function) is types.FunctionType else None
     if plan is None or plan.code.original is not function.__code__:
         return callee
-    return with_function(callee, plan.driver_for(function))
+    if initializer is None:
+        return with_function(callee, plan.driver_for(function))
+    constructor = plan.constructor_for(function)
+    return callee if constructor is None else types.MethodType(constructor, callee)
+
+
+def _initializer(x: Any) -> types.FunctionType | None:
+    """The `__init__` of a class, if calling the class does no more than pass it a blank instance."""
+    if not issubclass(type(x), type) or member_of(type(x), "__call__") is not vars(type)["__call__"]:
+        return None
+    is_plain = member_of(x, "__new__") is object.__new__ and member_of(x, "__del__") is MISSING
+    is_abstract = vars(type)["__flags__"].__get__(x) & inspect.TPFLAGS_IS_ABSTRACT
+    found = member_of(x, "__init__")
+    return found if is_plain and not is_abstract and type(found) is types.FunctionType else None
 
 
 def identity_of(function: types.FunctionType) -> Hashable:

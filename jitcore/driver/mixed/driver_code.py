@@ -14,9 +14,9 @@ from jitcore.driver.mixed.driver_source import DriverSource
 from jitcore.driver.mixed.outline import Outline
 from jitcore.runtime.calling import frame_cells, tracebacks
 from jitcore.trace.source import rewritten, syntax
-from jitcore.trace.source.definitions import Definition, definition_of
+from jitcore.trace.source.definitions import Definition, FunctionNode, definition_of
 from jitcore.trace.source.folded_sets import with_ordered_loops
-from jitcore.trace.source.liveness import assigned_names
+from jitcore.trace.source.liveness import assigned_names, scope_walk
 from jitcore.utils import locks
 
 # A function that names one of these may look at its own frame, where it would find the driver's variables.
@@ -33,6 +33,11 @@ _CONCATENATION = """
 _BODY = """
     _next, _scope = 0, lambda: VARIABLES
     BODY
+"""
+_CONSTRUCTION = """
+    _instance = SELF = _new(SELF)
+    BODY
+    return _instance
 """
 
 
@@ -55,7 +60,7 @@ _HELPERS = {
     ".tidy": _tidy,
     ".first": lambda x, _: x,
 }
-_HELPERS |= {".type": type, ".str": str}
+_HELPERS |= {".type": type, ".str": str, ".new": object.__new__}
 _HELPER_CELLS = {name: types.CellType(value) for name, value in _HELPERS.items()}
 
 
@@ -76,12 +81,25 @@ class DriverCode:
         if lends:
             lending = functools.partial(_lending, {*self.outline.variables, *hidden})
             body = syntax.rebuilt(ast.Module(body, []), lending).body
-        cells = [*_HELPERS, ".open", ".sites", ".lend"]
-        self.code = rewritten.compile_like(definition, original, _bare(at.args), body, cells)
+        self.code = self._compile(body)
+        self._constructor_code = self._compile(_constructing(at, body)) if _is_initializer(definition) else None
+
+    def _compile(self, body: list[ast.stmt]) -> types.CodeType:
+        definition, cells = self.outline.definition, [*_HELPERS, ".open", ".sites", ".lend"]
+        return rewritten.compile_like(definition, self.original, _bare(definition.node.args), body, cells)
 
     def function(self, original: types.FunctionType, cells: Mapping[str, types.CellType]) -> types.FunctionType:
         """The driver of this function. `cells` hold its sites."""
         return _with_defaults(self.code, original, {**_HELPER_CELLS, **cells})
+
+    def constructor(
+        self, original: types.FunctionType, cells: Mapping[str, types.CellType]
+    ) -> types.FunctionType | None:
+        """For an `__init__`, a driver that takes the class in place of the instance, and returns a new instance.
+
+        It stands for the whole call to the class, since a function around it would show in warnings and tracebacks.
+        """
+        return self._constructor_code and _with_defaults(self._constructor_code, original, {**_HELPER_CELLS, **cells})
 
     def twin(self, original: types.FunctionType, jitted: object) -> types.FunctionType | None:
         """If `jitted` wraps `original`, a copy of that function whose recursive calls bypass the dispatcher."""
@@ -138,6 +156,25 @@ def _compiled(definition: Definition, code: types.CodeType, lends: bool) -> Driv
         return DriverCode(with_ordered_loops(definition, code), code, lends)
     except (SyntaxError, RecursionError):  # a driver nests more blocks than its function, and CPython has limits
         return None
+
+
+def _is_initializer(definition: Definition) -> bool:
+    """Whether it is an `__init__` that names its instance, and surely returns None."""
+    parameters = definition.node.args
+    results = [node.value for node in scope_walk(definition.body) if isinstance(node, ast.Return) and node.value]
+    returns_none = all(isinstance(x, ast.Constant) and x.value is None for x in results) and not definition.is_generator
+    return definition.name == "__init__" and returns_none and bool(parameters.posonlyargs or parameters.args)
+
+
+def _constructing(at: FunctionNode, body: list[ast.stmt]) -> list[ast.stmt]:
+    def change(node: ast.AST) -> Any:
+        if isinstance(node, ast.Return):
+            return syntax.statements("return _instance", node)
+        is_apart = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.expr)
+        return node if is_apart else syntax.rebuilt(node, change)
+
+    first, *_ = *at.args.posonlyargs, *at.args.args
+    return syntax.statements(_CONSTRUCTION, at, SELF=first.arg, BODY=syntax.rebuilt(ast.Module(body, []), change).body)
 
 
 def _texts(outline: Outline) -> set[str]:

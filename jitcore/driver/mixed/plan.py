@@ -62,6 +62,9 @@ class Plan:
     def driver(self, function: types.FunctionType) -> types.FunctionType:
         return self.code.function(function, self._cells)
 
+    def constructor_for(self, function: types.FunctionType) -> types.FunctionType | None:
+        return self.code.constructor(function, self._cells)
+
     def driver_for(self, function: types.FunctionType) -> types.FunctionType:
         """The function's driver, cached for the most recent function."""
         last, driver = self._swapped or (lambda: None, function)

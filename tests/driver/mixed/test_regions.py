@@ -1,5 +1,6 @@
 """Functions that cannot be compiled whole: what is left to Python, what is compiled around it, and at what cost."""
 
+import abc
 import fractions
 import functools
 import gc
@@ -119,6 +120,71 @@ def test_a_method_behind_a_decorator():
         return Model().predict(x)
 
     left_to_python(fn, LARGE, programs=1)
+
+
+class Curve:
+    def __init__(self, x, scale=2.0, *, stop=False):
+        self.tag = opaque("curve")
+        self.y = np.exp(-x * x) * x + scale
+        if stop:
+            return
+        self.top = opaque(self.y)[-1]
+
+
+class ShiftedCurve(Curve):
+    def __init__(self, x):
+        opaque()
+        super().__init__(x, 3.0)
+        self.__hidden = lambda: self
+
+
+class InternedCurve(Curve):
+    def __new__(cls, x):
+        return opaque(len(x))
+
+
+class AbstractCurve(Curve, abc.ABC):
+    @abc.abstractmethod
+    def area(self): ...
+
+
+class CurveWithResult:
+    def __init__(self, x):
+        opaque()
+        return np.exp(-x * x) * x + 1
+
+
+@pytest.mark.parametrize(
+    ("cls", "keywords", "programs"),
+    [(Curve, {}, 1), (Curve, {"stop": True}, 1), (ShiftedCurve, {}, 1), (InternedCurve, {}, 0)],
+)
+def test_the_work_in_a_constructor(cls, keywords, programs):
+    def fn(x):
+        return cls(x, **keywords)
+
+    compiled, expected = jitcore.jit(fn), fn(LARGE)
+    with warnings.catch_warnings(action="ignore", category=jitcore.FallbackWarning):
+        first, second = compiled(LARGE), compiled(LARGE)
+    assert type(first) is type(second) is type(expected) and compiled.compilations == programs
+    if programs:
+        assert first is not second and list(vars(second)) == list(vars(expected))
+        np.testing.assert_allclose(second.y, expected.y, rtol=1e-14)
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+@pytest.mark.parametrize(
+    ("cls", "more"), [(AbstractCurve, ()), (CurveWithResult, ()), (Curve, (1.0, 2.0)), (Curve, (None,))]
+)
+def test_a_constructor_fails_as_in_python(cls, more):
+    def fn(x):
+        return cls(x, *more)
+
+    outcomes = []
+    for function in (fn, jitcore.jit(fn)):
+        with pytest.raises(TypeError) as caught:
+            function(LARGE)
+        outcomes.append([(x.name, x.lineno) for x in caught.traceback])
+    assert outcomes[0] == outcomes[1]
 
 
 def with_a_rare_step(n):
