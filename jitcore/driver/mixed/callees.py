@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from jitcore.driver.mixed.plan import Plan
 
 CALLEES = 4  # that get a driver at one site
+LONG = 256  # elements, over which a loop in Python repays the drivers that lead to it
 _CONTAINERS = ("pandas", "xarray")
 
 
@@ -45,7 +46,7 @@ class CallSite:
             owner.handlers[self._k] = functools.partial(_swapped, callee, twin)
             return twin
         is_new = is_users(function) and function.__code__ not in plans and len(plans) < CALLEES
-        if is_new and (plan := self._plan_for(function, scope)):
+        if is_new and (plan := self._plan_for(callee, function, scope)):
             plans[function.__code__] = plan
         elif fruitful := {code: plan for code, plan in list(plans.items()) if plan.is_fruitful()}:
             owner.handlers[self._k] = functools.partial(_through_driver, fruitful)
@@ -55,7 +56,7 @@ class CallSite:
             owner.is_open[self._k] = self._visits < (PATIENCE if has_more else 1)
         return _through_driver(plans, callee, scope) if owner.is_open[self._k] else callee
 
-    def _plan_for(self, function: types.FunctionType, scope: types.FunctionType) -> Plan | None:
+    def _plan_for(self, callee: object, function: types.FunctionType, scope: types.FunctionType) -> Plan | None:
         """A recursion ends in many calls with little to do, so only its first level gets a driver."""
         owner, site, family, identity = self._owner, self.site, self._owner.family, identity_of(function)
         if family.is_exhausted or any(plan.identity == identity for plan in owner.stack()):
@@ -64,12 +65,14 @@ class CallSite:
         if library_of(function.__code__.co_filename) in _CONTAINERS and not _passes_a_function(nodes, scope):
             return None  # its own code only keeps the labels, around arithmetic that is native already
         names = {node.id for node in nodes if isinstance(node, ast.Name)}
-        is_large, repeats = scopes.holds_large_array(scopes.values(scope, names)), owner.repetitions(site, scope)
+        given, repeats = scopes.values(scope, names), owner.repetitions(site, scope)
+        is_large = scopes.holds_large_array(given)
         key = identity, is_large, repeats >= OFTEN
         if key not in family.callees:
             is_standard = function.__globals__.get("__name__", "").partition(".")[0] in sys.stdlib_module_names
             may_call_back = bool(function.__closure__)  # as a decorator's wrapper does
             has_work = repeats >= OFTEN or _has_loop(function.__code__)
+            has_work = has_work or (scopes.holds_large_array(given, LONG) and _calls_a_loop(callee, function))
             promises = is_large and may_call_back if is_standard else is_large or has_work
             if not promises or (code := driver_code(function)) is None:
                 return None
@@ -158,6 +161,14 @@ def is_users(function: object) -> TypeGuard[types.FunctionType]:
     if type(function) is not types.FunctionType or belongs_to_numpy(function):
         return False
     return not str(function.__globals__.get("__name__")).startswith("jitcore.")
+
+
+def _calls_a_loop(callee: Any, function: types.FunctionType) -> bool:
+    """Whether the function names another that has a loop: a global, or a method of the object that it is called for."""
+    owner = callee.__self__ if type(callee) is types.MethodType else callee
+    cls = owner if issubclass(type(owner), type) else type(owner)
+    named = (x for name in function.__code__.co_names for x in (function.__globals__.get(name), member_of(cls, name)))
+    return any(is_users(x) and _has_loop(x.__code__) for x in named)
 
 
 def _has_loop(code: types.CodeType) -> bool:

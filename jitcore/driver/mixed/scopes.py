@@ -7,7 +7,8 @@ import inspect
 import itertools
 import math
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -31,9 +32,11 @@ def values(scope: types.FunctionType, names: Iterable[str]) -> list[Any]:
     return [found[name].cell_contents for name in names if name in found and not cells.is_empty(found[name])]
 
 
-def holds_large_array(items: Iterable[object], depth: int = 2) -> bool:
-    """Whether one of the items is a large array, or has one among its items or attributes."""
-    return any(_size(x) >= LARGE if _is_array(x) else depth and holds_large_array(_parts(x), depth - 1) for x in items)
+def holds_large_array(items: Iterable[object], size: int = LARGE, depth: int = 2) -> bool:
+    """Whether one of the items is an array of at least that size, or has one among its items or attributes."""
+    return any(
+        _size(x) >= size if _is_array(x) else depth and holds_large_array(_parts(x), size, depth - 1) for x in items
+    )
 
 
 def _is_array(x: object) -> TypeGuard[Any]:
@@ -52,12 +55,20 @@ def _parts(x: Any) -> Iterable[Any]:
     cls = type(x)
     if cls is tuple or cls is list:
         return list(x[:_MAX_ITEMS])
-    if cls is not dict:
-        has_attributes = type(inspect.getattr_static(cls, "__dict__", None)) is types.GetSetDescriptorType
-        if not cls.__dictoffset__ or not has_attributes or issubclass(cls, type | types.ModuleType):
-            return ()
-        x = object.__getattribute__(x, "__dict__")
-    return list(itertools.islice(x.values(), _MAX_ITEMS))
+    return list(itertools.islice(x.values() if cls is dict else _attributes(x), _MAX_ITEMS))
+
+
+def _attributes(x: object) -> Iterator[object]:
+    cls = type(x)
+    if issubclass(cls, type | types.ModuleType):
+        return
+    if cls.__dictoffset__ and type(inspect.getattr_static(cls, "__dict__", None)) is types.GetSetDescriptorType:
+        yield from list(object.__getattribute__(x, "__dict__").values())
+    for base in cls.__mro__:
+        for slot in list(vars(base).values()) if "__slots__" in vars(base) else ():
+            if type(slot) is types.MemberDescriptorType and slot.__objclass__ is base:
+                with suppress(AttributeError):  # it is empty
+                    yield slot.__get__(x)
 
 
 def repetitions(scope: types.FunctionType, loops: Iterable[Statement]) -> int:

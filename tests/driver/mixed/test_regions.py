@@ -187,6 +187,41 @@ def test_a_constructor_fails_as_in_python(cls, more):
     assert outcomes[0] == outcomes[1]
 
 
+def smoothed(x):
+    out = opaque(np.zeros(len(x)))
+    for i in range(1, len(x)):
+        out[i] = 0.9 * out[i - 1] + 0.1 * x[i]
+    return out
+
+
+def checked_and_smoothed(x):
+    return smoothed(opaque(x))
+
+
+class Smoother:
+    def __init__(self, x):
+        self.y = self.run(opaque(x))
+
+    def run(self, x):
+        y = opaque(x.copy())
+        for i in range(1, len(x)):
+            y[i] += 0.5 * y[i - 1]
+        return y
+
+
+@pytest.mark.parametrize("fn", [lambda x: checked_and_smoothed(x), lambda x: Smoother(x).y])
+def test_a_loop_over_a_small_array_two_calls_down(fn):
+    left_to_python(fn, LARGE[:2000], programs=1)
+
+
+def test_a_large_array_in_an_objects_slots():
+    def fn(x):
+        bound = opaque(inspect.signature(Model.predict).bind)(Model(), x)
+        return Model.predict(*bound.args)
+
+    left_to_python(fn, LARGE, programs=1)
+
+
 def with_a_rare_step(n):
     total, log = 0.0, []
     for i in range(n):
