@@ -73,7 +73,7 @@ def forced_splits(chooses):
         for kind, execute in list(statements._EXECUTORS.items()):
             patch.setitem(statements._EXECUTORS, kind, functools.partial(refusing, execute))
         patch.setattr(estimates, "estimate", lambda *_: estimates.Estimate(math.inf, 1e9, 1))
-        patch.setattr(scopes, "holds_large_array", lambda items: True)
+        patch.setattr(scopes, "holds_large_array", lambda items, size=0: True)
         yield
 
 
