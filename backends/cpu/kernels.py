@@ -25,6 +25,7 @@ from jitcore.toolchain.types import F64, I32, I64, PTR, Type
 
 _LONG = 1 << 11  # iterations, beside which a call costs nothing
 _SHORT = 64  # elements
+_MOST_WORK = 2**60  # that an estimate may come to, so that it fits an integer
 _NOT_IN_CODE = {"threads", "share", "linger", "loop", "apart", "scalar", "serial"}  # for the launch, and for reports
 
 
@@ -49,22 +50,24 @@ class TaskEmitter(SimdEmitter):
         fn, threshold, lanes = self.fn, op.attrs["threads"], op.attrs.get("lanes", 1)
         captured = _captured(op)
         environment, task = self.environment(captured), self.task(op, captured)
-        count, each = self.get(trip_count(op)), self.get(op.operands[2]).intrinsic("smax", 1)
+        count = self.get(trip_count(op))
 
-        def shared() -> None:
-            work = (count.to(F64) * each.to(F64)).intrinsic("minnum", 2.0**60).to(I64)
+        def shared(work: Val | int) -> None:
             team = work // op.attrs.get("share", threshold) + 1
-            job = environment, count, fn.const(I64, lanes), team, work // WORK_PER_NANOSECOND
-            self.support("jc_parallel", fn.symbol(task), *job, fn.const(I64, "linger" in op.attrs))
+            job = count, lanes, team, work // WORK_PER_NANOSECOND, "linger" in op.attrs
+            self.support("jc_parallel", fn.symbol(task), environment, *(fn.value(I64, x) for x in job))
 
         def here() -> None:
             self.support(task, environment, fn.const(I64, 0), count)
 
-        trips, work = static(trip_count(op)), static(op.operands[2])
-        if trips is None or work is None:
-            fn.either(count.to(F64) * each.to(F64) >= threshold, shared, here)
+        trips, each = static(trip_count(op)), static(op.operands[2])
+        if trips is None or each is None:
+            total = count.to(F64) * self.get(op.operands[2]).intrinsic("smax", 1).to(F64)
+            fn.either(total >= threshold, lambda: shared(total.intrinsic("minnum", float(_MOST_WORK)).to(I64)), here)
+        elif trips * max(each, 1) >= threshold:
+            shared(min(trips * max(each, 1), _MOST_WORK))
         else:
-            (shared if trips * max(work, 1) >= threshold else here)()
+            here()
         return []
 
     def task(self, loop: Op, captured: Sequence[Var]) -> str:

@@ -84,7 +84,8 @@ class _Reuse(Rewriter):
         for buffer in self.aliases.aliasing(self.elements, written):
             del self.elements[buffer]
         if stale := self.aliases.aliasing(set[Var]().union(*[read for _, read in self.computed.values()]), written):
-            self.computed = {key: found for key, found in self.computed.items() if stale.isdisjoint(found[1])}
+            for key in [key for key, (_, read) in self.computed.items() if not stale.isdisjoint(read)]:
+                del self.computed[key]
 
     def is_shareable(self, op: Op, results: Sequence[Value]) -> bool:
         built = self.b.region.ops[-1] if self.b.region.ops else None

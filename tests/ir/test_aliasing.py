@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.ir.analysis.aliasing import Aliases
+from jitcore.ir.analysis.aliasing import Aliases, buffer_of
 from jitcore.ir.text.parser import parse_function
 
 
@@ -53,6 +53,14 @@ ALIASED = {
 def test_pair(name):
     aliases, (first, second) = analyse((DISTINCT | ALIASED)[name])
     assert aliases.may_alias(first, second) == aliases.may_alias(second, first) == (name in ALIASED)
+
+
+@pytest.mark.parametrize("name", DISTINCT | ALIASED)
+def test_picking_the_buffers_that_alias_others(name):
+    aliases, arrays = analyse((DISTINCT | ALIASED)[name])
+    first, second = map(buffer_of, arrays)
+    for other in (first, second):
+        assert aliases.aliasing([first, second], {other}) == ({first, second} if name in ALIASED else {other})
 
 
 @pytest.mark.parametrize(

@@ -79,8 +79,10 @@ class Aliases:
 
     def aliasing(self, buffers: Collection[Var], others: Set[Var]) -> set[Var]:
         """Those of the buffers that may share memory with one of the others."""
-        if self._separate.issuperset(buffers) and self._separate.issuperset(others):
-            return {x for x in others if x in buffers}
+        self._separate.update(filter(_is_allocated, others))
+        if self._separate.issuperset(others):
+            doubtful = set(buffers) - self._separate
+            return {x for x in others if x in buffers} | {x for x in doubtful if self.may_any_alias((x,), others)}
         return {x for x in buffers if self.may_any_alias((x,), others)}
 
     def is_visible(self, array: Value) -> bool:
