@@ -29,7 +29,19 @@ def _scope_nodes(root: ast.AST) -> list[ast.AST]:
         if isinstance(node, ast.comprehension):
             pending += [node.iter, *node.ifs]
         elif not isinstance(node, _SCOPES):
-            pending += ast.iter_child_nodes(node)
+            pending += _children(node)
+    return found
+
+
+def _children(node: ast.AST) -> list[ast.AST]:
+    """As `ast.iter_child_nodes`, but quicker, and without the `Load` or `Store` of each name."""
+    found = []
+    for field in node._fields:
+        value = getattr(node, field, None)
+        if type(value) is list:
+            found += [item for item in value if isinstance(item, ast.AST)]
+        elif field != "ctx" and isinstance(value, ast.AST):
+            found.append(value)
     return found
 
 
@@ -58,8 +70,9 @@ def _read(*nodes: ast.AST) -> Names:
 
 @_for_each_node
 def _read_by(root: ast.AST) -> Names:
-    found = set()
-    for node in ast.walk(root):
+    found, nodes = set(), [root]
+    for node in nodes:
+        nodes += _children(node)
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
             found.add(node.id)
         elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):

@@ -340,22 +340,22 @@ def require_broadcast(shape: Shape, target: Shape) -> None:
         f"could not broadcast input array from shape {shape_text(len(shape))} into shape {shape_text(len(target))}"
     )
     for n, m in zip(shape, wanted, strict=True):
-        require_shapes(
-            b.apply("logical_or", b.apply("equal", n, m), b.apply("equal", n, 1)), ValueError, message, shape, target
-        )
+        if n != m:
+            fits = b.apply("logical_or", b.apply("equal", n, m), b.apply("equal", n, 1))
+            require_shapes(fits, ValueError, message, shape, target)
 
 
 def broadcast_index(shape: Shape, target: Shape) -> Callable[..., list[Value]]:
     """Maps an index into `target` to one into `shape`, which is known to broadcast to it."""
     b, extra = builder(), len(shape) - len(target)
-    steps = []
-    for n, m in zip(shape[max(extra, 0) :], target[max(-extra, 0) :], strict=True):
+
+    def step_along(n: Value, m: Value) -> Value:
+        if n == m:
+            return ONE
         is_one = TRUE if interval(n)[1] <= 1 else b.apply("equal", n, 1)  # `x[:1]` has no other row to step to
-        steps.append(
-            ONE
-            if n == m
-            else b.cast(b.apply("equal", n, m) if is_one.variables() else b.apply("logical_not", is_one), I64)
-        )
+        return b.cast(b.apply("equal", n, m) if is_one.variables() else b.apply("logical_not", is_one), I64)
+
+    steps = [step_along(n, m) for n, m in zip(shape[max(extra, 0) :], target[max(-extra, 0) :], strict=True)]
     return lambda *index: [ZERO] * extra + [i * step for i, step in zip(index[max(-extra, 0) :], steps, strict=True)]
 
 
