@@ -15,7 +15,7 @@ from jitcore.ir.ops.elementwise import Division
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import I64, scalar_type
 from jitcore.ir.values import Const, Value, Var
-from jitcore.passes.analysis.loops import defined_in, has_loops, is_free_of, outermost, trip_count
+from jitcore.passes.analysis.loops import defined_in, is_free_of, outermost, trip_count
 from jitcore.passes.options import Options
 
 _LEAST_TRIPS = 32  # finding the multiplier costs about as much as this many divisions
@@ -29,13 +29,16 @@ def multiply_to_divide(function: Function, options: Options) -> Function:
 
 
 def _invariant_divisions(loop: Op) -> list[Op]:
+    is_long = interval(trip_count(loop))[1] >= _LEAST_TRIPS
+    repeated = [loop] if is_long else outermost(loop.body, lambda op: op.kind.is_loop)
     found = [
         op
-        for op in loop.body.walk()
+        for nest in repeated
+        for op in nest.body.walk()
         if isinstance(op.kind, Division) and op.result.scalar.kind in "iu"
         if not isinstance(op.operands[1], Const)
     ]
-    if not found or (interval(trip_count(loop))[1] < _LEAST_TRIPS and not has_loops(loop.body)):
+    if not found:
         return []
     inside = defined_in(loop)
     return [op for op in found if is_free_of(op.operands[1], inside)]

@@ -42,6 +42,23 @@ def test_stays_because(changes):
     check_pass(multiply_to_divide, given=function(**changes), rounds=1)
 
 
+def test_a_short_loop_multiplies_only_in_the_loops_inside_it():
+    given = """
+    func "f"(%d: i64, %out: i64[4, 40]) {
+      forall 0, 4 |%i: i64| {
+        %seldom: i64 = floor_divide %i, %d
+        forall 0, 40 |%j: i64| {
+          %often: i64 = remainder %j, %d
+          %sum: i64 = add %seldom, %often
+          store %sum, %out, %i, %j
+        }
+      }
+    }"""
+    result = run_pass(multiply_to_divide, given)
+    assert len(find(result, "floor_divide")) == len(find(result, "multiply_high")) == 1
+    assert not find(result, "remainder")
+
+
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])
 def test_native_code_agrees_with_numpy(dtype):
     rng, compiled = np.random.default_rng(0), jitcore.jit(lambda x, d: (x // d, x % d), strict=True)
