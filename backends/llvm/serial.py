@@ -12,7 +12,7 @@ from jitcore.backends.llvm.elementwise import Number
 from jitcore.backends.llvm.emitter import Emitter
 from jitcore.backends.llvm.values import Buffer, Cell, parts, store_number, words_of
 from jitcore.ir import ops
-from jitcore.ir.analysis.ranges import fits_int64
+from jitcore.ir.analysis.ranges import fits_int64, interval
 from jitcore.ir.graph import Op, producer
 from jitcore.ir.ops.memory import address
 from jitcore.ir.ops.scalar import USUALLY
@@ -131,14 +131,12 @@ class SerialEmitter(Emitter):
         if (length := _mean_row_length(op)) is not None:
             self._charged.update(op.body.walk())
             self.spend((count * (self.get(length) + 1)).intrinsic("smax", 1))
-        elif _is_charged_at_once(op) and iterations(op) > _BRIEF:
+        elif _must_poll(op) and _is_charged_at_once(op):
             self.spend(count.intrinsic("smax", 1))
 
     def each_iteration(self, op: Op) -> None:
-        is_charged = op in self._charged or _mean_row_length(op) is not None or _is_charged_at_once(op)
-        if not is_charged and iterations(op) > _BRIEF:
-            brief = [n for inner in op.body.ops if (n := iterations(inner)) <= _BRIEF]
-            self.spend(1 + int(sum(brief)))
+        if op not in self._charged and _must_poll(op) and _mean_row_length(op) is None and not _is_charged_at_once(op):
+            self.spend(1 + int(_uncharged_inside(op)))
 
     def each_step(self, op: Op, carried: Sequence[Cell]) -> None:
         super().each_step(op, carried)
@@ -186,6 +184,27 @@ def iterations(op: Op) -> float:
         return inner
     trips = static_trips(op) if is_counted(op) else None
     return math.inf if trips is None else max(trips, 1) * max(inner, 1)
+
+
+def _must_poll(loop: Op) -> bool:
+    """Otherwise the loop around it is charged for it. A poll is three more blocks for LLVM, so few are better."""
+    return _own_iterations(loop) > _BRIEF
+
+
+def _own_iterations(loop: Op) -> float:
+    """An upper bound, for the loop together with those inside it that do not poll."""
+    trips = interval(trip_count(loop))[1] if is_counted(loop) else math.inf
+    return max(trips, 1) * max(_uncharged_inside(loop), 1)
+
+
+def _uncharged_inside(op: Op) -> float:
+    total = 0.0
+    for inner in (x for region in op.regions for x in region.ops if x.regions):
+        if not inner.kind.is_loop:
+            total += _uncharged_inside(inner)
+        elif (count := _own_iterations(inner)) <= _BRIEF:
+            total += count
+    return total
 
 
 def _mean_row_length(loop: Op) -> Value | None:

@@ -179,6 +179,22 @@ def test_ctrl_c_leaves_no_thread_inside_llvm(monkeypatch):
     assert len(finished) == 1
 
 
+def collatz_steps(x):
+    total = 0
+    for a in range(x.shape[0]):
+        for b in range(x.shape[1]):
+            n = x[a, b]
+            while n > 1:
+                n, total = 3 * n + 1 if n % 2 else n // 2, total ^ n
+    return total
+
+
+@pytest.mark.parametrize(("shape", "polls"), [((20, 20), 1), ((40, 40), 2), ((2, 2000), 2), ((2000, 2000), 3)])
+def test_a_loop_polls_only_if_it_and_those_inside_that_do_not_may_be_long(shape, polls):
+    (kernel,) = jitcore.jit(collatz_steps, strict=True).explain(np.ones(shape, np.int64)).kernels
+    assert kernel.llvm.count("call i32 @jc_poll") == polls
+
+
 def test_no_instruction_is_written_twice_or_in_vain():
     fn = Module().define("f", I64, [I64, F64])
     i, x = fn.args
