@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import os
 import re
@@ -21,7 +20,6 @@ from jitcore.passes.cpu.pipeline import CPU_PIPELINE
 from jitcore.passes.options import Options
 from jitcore.passes.pipeline import Pass, format_stage, run_passes
 from jitcore.runtime.calling.sites import SiteInfo
-from jitcore.runtime.platform import systems
 from jitcore.runtime.program import Program, join_objects
 from jitcore.runtime.threads import get_num_threads
 from jitcore.toolchain import parallel
@@ -57,9 +55,7 @@ class Compiler:
         return {"": (emitted.module, self.target)}
 
     def assemble(self, emitted: Emitted) -> bytes:
-        # Linux may start a thread on its parent's CPU, and leave it there for longer than a compilation takes.
-        move_away = functools.partial(systems.HOST.avoid_cpu, systems.HOST.current_cpu())
-        return join_objects(parallel.compile_objects(emitted.module, self.target, get_num_threads(), move_away))
+        return join_objects(parallel.compile_objects(emitted.module, self.target, get_num_threads()))
 
     def load(self, code: bytes) -> Program:
         return Program(code)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 
 from jitcore.toolchain.builder import Module
@@ -14,12 +13,9 @@ _LEAST_CHARACTERS = 6_000  # of IR for a thread, or starting LLVM once more cost
 _PATIENCE = 1  # seconds, after which a forked child sees that it has no such thread
 
 
-def compile_objects(module: Module, target: Target, threads: int, on_start: Callable[[], None]) -> list[bytes]:
-    """Object files that link to give the module. A function's code does not depend on how many there are.
-
-    Each new thread first calls `on_start`.
-    """
-    jobs = [_Job(text, target, on_start) for text in module.split(threads, _LEAST_CHARACTERS)]
+def compile_objects(module: Module, target: Target, threads: int) -> list[bytes]:
+    """Object files that link to give the module. A function's code does not depend on how many there are."""
+    jobs = [_Job(text, target) for text in module.split(threads, _LEAST_CHARACTERS)]
     with COMPILING:
         try:
             with suppress(RuntimeError):  # the process may have no more threads
@@ -32,15 +28,14 @@ def compile_objects(module: Module, target: Target, threads: int, on_start: Call
 
 
 class _Job(threading.Thread):
-    def __init__(self, text: str, target: Target, on_start: Callable[[], None]) -> None:
+    def __init__(self, text: str, target: Target) -> None:
         super().__init__(name="jitcore compiler")
-        self._text, self._for, self._on_start = text, target, on_start
+        self._text, self._for = text, target
         self._code: bytes | None = None
         self._done = threading.Event()
 
     def run(self) -> None:
         with suppress(Exception):  # `result` tries again, and raises where the caller sees it
-            self._on_start()
             self._code = compile_part(self._text, self._for)
         self._done.set()
 

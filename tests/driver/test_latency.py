@@ -1,6 +1,5 @@
 """What keeps importing, compiling and calling quick, checked without a clock."""
 
-import os
 import subprocess
 import sys
 import threading
@@ -11,7 +10,6 @@ import pytest
 
 import jitcore
 from jitcore.backends.cpu.kernels import TaskEmitter
-from jitcore.runtime.platform import systems
 from jitcore.toolchain import parallel
 from jitcore.toolchain.builder import Module
 from jitcore.toolchain.target import host
@@ -111,8 +109,8 @@ def test_a_program_that_is_compiled_in_parts_gives_the_same_bits(monkeypatch, ca
         raise RuntimeError("can't start new thread")
 
     def run(threads):
-        def counted(module, target, _, on_start):
-            parts.append(len(objects := compile_objects(module, target, threads, on_start)))
+        def counted(module, target, _):
+            parts.append(len(objects := compile_objects(module, target, threads)))
             return objects
 
         monkeypatch.setattr(parallel, "compile_objects", counted)
@@ -123,22 +121,6 @@ def test_a_program_that_is_compiled_in_parts_gives_the_same_bits(monkeypatch, ca
     if not can_start_threads:
         monkeypatch.setattr(threading.Thread, "start", refuse)
     assert np.array_equal(run(1), run(3)) and parts == [1, 3]
-
-
-@needs_linux
-def test_a_thread_that_compiles_keeps_off_the_callers_cpu(monkeypatch):
-    def compile_part(text, target):
-        seen[threading.current_thread()] = os.sched_getaffinity(0)
-        return original(text, target)
-
-    seen, original, allowed = {}, parallel.compile_part, os.sched_getaffinity(0)
-    assert systems.HOST.current_cpu() in allowed
-    monkeypatch.setattr(systems.HOST, "current_cpu", lambda: min(allowed))
-    monkeypatch.setattr("jitcore.driver.compiler.get_num_threads", lambda: 2)
-    monkeypatch.setattr(parallel, "compile_part", compile_part)
-    jitcore.jit(normalised_twice, strict=True, cache=False)(np.linspace(0, 1, 10**6))
-    assert seen.pop(threading.current_thread()) == allowed == os.sched_getaffinity(0)
-    assert list(seen.values()) == [allowed - {min(allowed)} or allowed]
 
 
 @needs_linux
@@ -175,7 +157,7 @@ def test_ctrl_c_leaves_no_thread_inside_llvm(monkeypatch):
     monkeypatch.setattr(parallel, "_LEAST_CHARACTERS", 1)
     monkeypatch.setattr(parallel, "compile_part", compile_part)
     with pytest.raises(KeyboardInterrupt):
-        parallel.compile_objects(module, host(), 2, lambda: None)
+        parallel.compile_objects(module, host(), 2)
     assert len(finished) == 1
 
 

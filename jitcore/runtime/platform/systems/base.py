@@ -59,13 +59,6 @@ class System(ABC):
     def start_thread(self, fn: Function, main: Val, argument: Val) -> Val:
         """Run `ptr main(ptr argument)` on a thread that nobody joins and no signal reaches. Says if it started."""
 
-    def current_cpu(self) -> int | None:
-        """The one that runs the calling thread, where `avoid_cpu` has a use for that."""
-        return None
-
-    def avoid_cpu(self, cpu: int | None) -> None:  # noqa: B027
-        """Keep the calling thread off this CPU from now on, if it may use another."""
-
     def cap_at_affinity(self, fn: Function, threads: Val) -> Val:
         """`threads`, or the number of CPUs that the calling thread may now use if that is less."""
         return threads

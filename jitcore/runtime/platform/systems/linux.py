@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import mmap
 import os
 from collections.abc import Iterator
@@ -40,13 +39,6 @@ class Linux(Posix):
                 if type != "Instruction":
                     sharers = int(cpus.replace(",", ""), 16).bit_count()
                     yield Cache(int(level), int(size.removesuffix("K")) << 10, int(line), sharers)
-
-    def current_cpu(self) -> int | None:
-        return int(ctypes.pythonapi.sched_getcpu())
-
-    def avoid_cpu(self, cpu: int | None) -> None:
-        with contextlib.suppress(OSError):  # there is no other, or a sandbox forbids the call
-            os.sched_setaffinity(0, os.sched_getaffinity(0) - {cpu})
 
     def cap_at_affinity(self, fn: Function, threads: Val) -> Val:
         allowed, size, capped = fn.stack(f"[{_CPU_SET_WORDS} x i64]"), 8 * _CPU_SET_WORDS, fn.variable(threads)
