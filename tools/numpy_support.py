@@ -75,7 +75,7 @@ Threads share a large one that goes row by row: a partition, a transform, a ufun
 or `det` of a stack of small matrices of a constant size.
 
 The functions of `scipy.special` that [math.md](internals/math.md#special-functions) lists are compiled for real numbers.
-Other ufuncs of other packages are library calls. So are the functions of `numpy.emath`, `scipy.fft` and `scipy.linalg`,
+Other ufuncs of other packages are library calls. So are the functions of `numpy.emath`, `scipy.fft` and most of `scipy.linalg`,
 `as_strided`, and those of `numpy.polynomial` but `polyval`, `chebval`, `legvander` and their like.
 
 A function of `scipy.ndimage`, `scipy.signal`, `scipy.spatial.distance` or `scipy.special` that is written in Python,
@@ -89,6 +89,8 @@ little to fuse. Of the routines beneath them, these are compiled:
 | `ndimage.median_filter`, `minimum_filter`, `maximum_filter` | A box given by `size`, of up to 27 elements for a median and 32 on a side otherwise. Floats with no NaN, and integers of up to 32 bits. |
 | `signal.convolve2d`, `correlate2d` | Real floating-point arrays, of which the second is known to be the smaller |
 | `signal.lfilter`, `sosfilt` | A result of float32 or float64, with feedback of a constant order up to 24. Rows run side by side, with SciPy's order of operations. |
+| `spatial.distance.cdist`, `pdist` | Real points, the metrics `euclidean`, `sqeuclidean` and `cityblock`, and no weights or `out`. On the CPU the number of coordinates must be constant, and so must `cdist`'s first number of points, unless its second is at most 64. |
+| `linalg.norm` | A float64 vector or a matrix with no `ord`, and any norm along an `axis` that NumPy's compiles for |
 
 To learn the type of a library call's result, jitcore tries the function on small sample arrays while it compiles.
 Each real result is then checked against that type. Python runs a call if it takes a Python function, or gives anything

@@ -25,7 +25,7 @@ from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import Instance
 from jitcore.trace.core.values import Opaque, Traced
 from jitcore.trace.numpy.library_calls import tables
-from jitcore.trace.numpy.linalg import image_filters
+from jitcore.trace.numpy.linalg import scipy_routines
 
 MAX_OPS = 800  # in one program. Beyond these, compiling takes longer than fusion is likely to save
 OPERATIONS_PER_CALL = 2  # on whole arrays, that must be fused for each library call that remains
@@ -45,7 +45,7 @@ _DISPATCHER = type(np.cov)  # asks the arguments for an `__array_function__`, an
 
 def source_of(function: Any, given: Sequence[Traced]) -> types.FunctionType | None:
     """What to trace for a call to a library's function, if there is anything."""
-    if id(function) in FUNCTIONS or image_filters.handler_of(function):
+    if id(function) in FUNCTIONS or scipy_routines.handler_of(function):
         return None
     if type(function) is types.FunctionType and is_scipy_function(function):
         home = function.__module__

@@ -29,7 +29,7 @@ from jitcore.trace.interpreter import attributes, classes
 from jitcore.trace.numpy.core import arrays, options
 from jitcore.trace.numpy.elementwise import error_modes, scipy_special, ufuncs
 from jitcore.trace.numpy.library_calls import library, tables
-from jitcore.trace.numpy.linalg import image_filters
+from jitcore.trace.numpy.linalg import scipy_routines
 from jitcore.trace.python import containers, dicts, numba, strings
 from jitcore.trace.python.stdlib import environment
 
@@ -135,7 +135,7 @@ def _library_source(function: Any, given: tuple[Traced, ...]) -> Handler | None:
 @_RESOLVERS.append
 def _library(function: Any, given: tuple[Traced, ...]) -> Handler | None:
     owner, known = getattr(function, "__self__", None), FUNCTIONS.get(id(function))
-    own = known.handler if known else image_filters.handler_of(function)
+    own = known.handler if known else scipy_routines.handler_of(function)
     if isinstance(function, np.ufunc):
         own = own or scipy_special.handler_of(function) or types.MethodType(ufuncs.call_ufunc, function)
     elif isinstance(owner, np.ufunc):

@@ -1,4 +1,4 @@
-"""Products, contractions, convolutions, image filters, norms and small linear systems.
+"""Products, contractions, convolutions, image filters, norms, distances and small linear systems.
 
 It may import all of `trace.numpy`: a system that turns out to be nearly singular becomes a library call.
 """

@@ -25,7 +25,6 @@ from jitcore.trace.numpy.core import arrays
 from jitcore.trace.numpy.core.index_helpers import either, inserted, replaced, within
 from jitcore.trace.numpy.core.options import as_choice, as_flag, as_int
 from jitcore.trace.numpy.library_calls import library
-from jitcore.trace.numpy.linalg import recursive_filters
 from jitcore.trace.numpy.shape import pad, shapes
 from jitcore.utils.sorting_networks import comparisons
 
@@ -370,14 +369,11 @@ def _correlate2d(
     return arrays.generate(type.dtype, [n - m + 1 for n, m in zip(padded.extents, taps.extents, strict=True)], element)
 
 
-_OF_SIGNAL: dict[str, Callable[..., Traced]] = {
+OF_SIGNAL: dict[str, Callable[..., Traced]] = {
     "convolve2d": functools.partial(_correlate2d, True),
     "correlate2d": functools.partial(_correlate2d, False),
-    "lfilter": recursive_filters.lfilter,
-    "sosfilt": recursive_filters.sosfilt,
 }
-_HANDLERS: dict[str, Callable[..., Traced]] = {
-    **_OF_SIGNAL,
+OF_NDIMAGE: dict[str, Callable[..., Traced]] = {
     "binary_dilation": functools.partial(_morphology, True),
     "binary_erosion": functools.partial(_morphology, False),
     "convolve": functools.partial(_correlate, True),
@@ -386,10 +382,3 @@ _HANDLERS: dict[str, Callable[..., Traced]] = {
     "correlate1d": _correlate1d,
     "uniform_filter1d": _uniform_filter1d,
 }
-
-
-def handler_of(function: object) -> Callable[..., Traced] | None:
-    if (name := getattr(function, "__name__", "")) not in _HANDLERS:
-        return None  # and a library's `__getattr__` is not asked about every function's name
-    home = sys.modules.get("scipy.signal" if name in _OF_SIGNAL else "scipy.ndimage")
-    return _HANDLERS[name] if getattr(home, name, None) is function else None
