@@ -166,7 +166,7 @@ def is_users(function: object) -> TypeGuard[types.FunctionType]:
 def _calls_a_loop(callee: Any, function: types.FunctionType) -> bool:
     """Whether the function names another that has a loop: a global, or a method of the object that it is called for."""
     owner = callee.__self__ if type(callee) is types.MethodType else callee
-    cls = owner if issubclass(type(owner), type) else type(owner)
+    cls: Any = owner if issubclass(type(owner), type) else type(owner)
     named = (x for name in function.__code__.co_names for x in (function.__globals__.get(name), member_of(cls, name)))
     return any(is_users(x) and _has_loop(x.__code__) for x in named)
 

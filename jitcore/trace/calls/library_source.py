@@ -16,7 +16,7 @@ from jitcore.ir.types import I64, ArrayType
 from jitcore.ir.values import Value
 from jitcore.runtime.calling.guards import Known, Path
 from jitcore.trace.core import abstract
-from jitcore.trace.core.callables import OuterFunction
+from jitcore.trace.core.callables import Bound, LocalFunction, OuterFunction
 from jitcore.trace.core.context import current
 from jitcore.trace.core.hints import Hints
 from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
@@ -45,7 +45,8 @@ _DISPATCHER = type(np.cov)  # asks the arguments for an `__array_function__`, an
 
 def source_of(function: Any, given: Sequence[Traced]) -> types.FunctionType | None:
     """What to trace for a call to a library's function, if there is anything."""
-    if id(function) in FUNCTIONS or scipy_routines.handler_of(function):
+    takes_function = any(isinstance(x, OuterFunction | LocalFunction | Bound) for x in given)  # such as a metric
+    if id(function) in FUNCTIONS or (scipy_routines.handler_of(function) and not takes_function):
         return None
     if type(function) is types.FunctionType and is_scipy_function(function):
         home = function.__module__

@@ -58,6 +58,13 @@ def test_other_distances_are_scipys(options):
     assert_matches(lambda x: distance.cdist(x, x, **options), POINTS, exact=True)
 
 
+def test_a_metric_in_python_is_inlined():
+    def widest_gap(u, v):
+        return np.abs(u - v).max()
+
+    same(lambda x: distance.cdist(x, x[:2], widest_gap), POINTS[:4])
+
+
 @pytest.mark.parametrize("scale", [1, 0, 1e200, 1e-200, 5e-320, np.inf, np.nan])
 @pytest.mark.parametrize("check_finite", [True, False])
 def test_the_length_of_a_vector_is_scaled(scale, check_finite):
