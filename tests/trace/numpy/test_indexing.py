@@ -1,7 +1,9 @@
 """Reading and writing by index, mask and condition."""
 
+import numpy as np
 import pytest
 
+import jitcore
 from tests.support.compare import Tolerance
 from tests.trace.numpy.tables import compare, table
 
@@ -120,3 +122,17 @@ test_errors = table(
 @pytest.mark.parametrize("line", ["np.where(mask[0], i1, big)", "np.where(mask, -1, u1)"])
 def test_where_wraps_an_int_or_raises_as_this_numpy_does(line):
     compare(line, True, Tolerance.EXACT)
+
+
+def test_a_narrow_slice_that_may_be_cut_short_gets_no_vectors_along_it():
+    def lagged(x, out, count):
+        for k in range(count):
+            out[k : len(x) + k, k : k + 1] = x
+
+    jitted, x = jitcore.jit(lagged, strict=True), np.arange(50.0)[:, None]
+    for count in 4, 7:  # the second passes the last column
+        found, expected = np.zeros((60, 5)), np.zeros((60, 5))
+        jitted(x, found, count)
+        lagged(x, expected, count)
+        np.testing.assert_array_equal(found, expected)
+    assert "vectorize k" not in str(jitted.explain(x, found, 4).schedule)

@@ -11,7 +11,7 @@ import numpy as np
 
 from jitcore.ir import ops
 from jitcore.ir.types import BOOL, I64
-from jitcore.ir.values import EXTENT, ONE, ZERO, Value, Var, const, dense
+from jitcore.ir.values import EXTENT, ONE, ZERO, Value, Var, const, dense, static
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current
@@ -33,6 +33,7 @@ from jitcore.trace.core.values import (
 from jitcore.trace.numpy.core import arrays, memory_order, versions
 
 _FAR = 2**62
+_NARROW = 4  # elements
 _INVALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) "
     "and integer or boolean arrays are valid indices"
@@ -97,7 +98,9 @@ def slice_range(key: slice, n: Value) -> tuple[Value, Value, Value]:
         return [first, first - (const(-1) if stop is None else b.apply("maximum", absolute(stop), -1)), -step]
 
     first, distance, stride = b.branch(b.apply("greater_equal", step, 0), rising, falling)
-    distance = b.apply("maximum", distance, 0)
+    # Even if `x[:, k:k + 1]` may be cut short, the scheduler must know that it is too narrow for a vector.
+    width = 0 if start is None or stop is None or step != ONE else static(stop - start) or 0
+    distance = b.pure(ops.UFUNCS["maximum"], distance, ZERO, declared=(0, width) if 0 < width <= _NARROW else None)
     if stride == ONE:
         return first, step, distance
     length = b.apply("floor_divide", distance - 1, stride) + 1
