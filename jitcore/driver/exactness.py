@@ -25,10 +25,10 @@ def is_exact(function: Function, *, fastmath: bool) -> bool:
 
 
 def is_serial(loop: Op) -> bool:
-    """Whether no pass will give it threads or vectors: it may stop at any step, or hands arrays on to the next."""
+    """Whether no pass will give it threads or vectors: it hands arrays on, calls Python or may stop early."""
     if loop.kind is not ops.FOR:
         return loop.kind is ops.LOOP
-    return not loop.gives_scalars or any(op.kind is ops.RETURN for op in loop.walk())
+    return not loop.gives_scalars or any(op.kind is ops.RETURN or op.kind is ops.CALL for op in loop.walk())
 
 
 def _gives_floats(op: Op) -> bool:

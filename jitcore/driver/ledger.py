@@ -15,7 +15,7 @@ from jitcore.runtime.calling.guards import Guard
 from jitcore.runtime.program import Program
 
 RESTART = 2500  # nanoseconds that it takes to hand a call back to Python
-UNREPORTED_GAIN = 5000  # taken for a call whose copies were too small for its meter to report
+UNREPORTED_GAIN = 5000  # taken for a call that was too short for its meter to report a gain
 GRACE = 3  # losses that are overlooked at first, since a call that warms a function up is seldom a typical one
 MAX_CREDIT = 64  # losses that earlier gains may pay for
 BACKOFF = 8  # the length of the first detour in calls, and the factor by which each exceeds the last
@@ -40,6 +40,7 @@ class Ledger:
     def __init__(self, point: entry.Entry, plain: Callable[..., Any], terms: Terms | None) -> None:
         self._point, self._plain, self._terms = point, plain, terms
         self._credit, self._grace, self._booked = 0.0, GRACE, 0
+        self._stake: float = RESTART  # the most that one call has been seen to risk
         self._detour: entry.Variant | None = None
         self._longest_detour = BACKOFF
 
@@ -77,8 +78,9 @@ class Ledger:
         served = self._variant.tally.served
         others, self._booked = served - self._booked - 1, served
         credit = self._credit + saved - cost + (others * usual_gain if others > 0 else 0)
-        self._credit = max(min(credit, MAX_CREDIT * cost), 0)
-        if credit >= BACKOFF * cost:
+        self._stake = max(self._stake, cost, cost - saved)
+        self._credit = max(min(credit, MAX_CREDIT * self._stake), 0)
+        if credit >= BACKOFF * self._stake:
             self._longest_detour = BACKOFF
         elif credit < 0 and self._grace > 0:
             self._grace -= 1
