@@ -14,7 +14,7 @@ from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.elementwise import Division
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import I64, scalar_type
-from jitcore.ir.values import Const, Value, Var
+from jitcore.ir.values import EXTENT, Const, Value, Var
 from jitcore.passes.analysis.loops import defined_in, is_free_of, outermost, trip_count
 from jitcore.passes.options import Options
 
@@ -22,7 +22,7 @@ _LEAST_TRIPS = 32  # finding the multiplier costs about as much as this many div
 
 
 def multiply_to_divide(function: Function, options: Options) -> Function:
-    """Runs after the passes that reason about quotients. LLVM does the same for constant divisors."""
+    """Runs after the passes that reason about quotients. LLVM does the same for most constant divisors."""
     nests = outermost(function.body, lambda op: op.kind is ops.FORALL)
     chosen = {op: found for op in nests if (found := _invariant_divisions(op))}
     return _Multiplier(chosen).run(function)
@@ -36,12 +36,20 @@ def _invariant_divisions(loop: Op) -> list[Op]:
         for nest in repeated
         for op in nest.body.walk()
         if isinstance(op.kind, Division) and op.result.scalar.kind in "iu"
-        if not isinstance(op.operands[1], Const)
+        if not _is_left_to_llvm(*op.operands)
     ]
     if not found:
         return []
     inside = defined_in(loop)
     return [op for op in found if is_free_of(op.operands[1], inside)]
+
+
+def _is_left_to_llvm(x: Value, divisor: Value) -> bool:
+    """It multiplies numbers of 64 bits one lane at a time. Quotients of indices are for later passes to see."""
+    if not isinstance(divisor, Const):
+        return False
+    is_index = x.type is I64 and max(map(abs, interval(x))) <= EXTENT[1]
+    return x.scalar.dtype.itemsize < 8 or is_index or abs(divisor.value).bit_count() <= 1
 
 
 class _Divisor:

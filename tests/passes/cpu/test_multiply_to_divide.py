@@ -30,7 +30,8 @@ def test_the_multiplier_is_found_once_before_the_loop(type):
 
 STAYS = {
     "the divisor changes": {"divisor": "%i"},
-    "the divisor is a constant": {"divisor": "7"},
+    "a constant divides narrow numbers": {"type": "i32", "divisor": "i32(7)"},
+    "the constant is a power of two": {"divisor": "8"},
     "the numbers are floats": {"type": "f64"},
     "the loop is short": {"loop": "forall 0, 9"},
     "the loop is serial": {"loop": "for 0, 40"},
@@ -40,6 +41,21 @@ STAYS = {
 @pytest.mark.parametrize("changes", STAYS.values(), ids=STAYS)
 def test_stays_because(changes):
     check_pass(multiply_to_divide, given=function(**changes), rounds=1)
+
+
+def test_a_constant_divides_wide_numbers_by_a_multiplier_that_is_folded():
+    result = run_pass(multiply_to_divide, function(divisor="7"))
+    assert len(find(result, "multiply_high")) == 1
+    assert not find(result, "floor_divide") + find(result, "division_multiplier")
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_native_code_agrees_with_numpy_for_constants(dtype):
+    def fn(x):
+        return x // 7, x % 1_000_000_007, x // (2**63 - 1), (x // -3, x % -10) if x.dtype.kind == "i" else ()
+
+    x = np.concatenate([edge_values(dtype), random_bits(np.random.default_rng(0), dtype, 300)])
+    np.testing.assert_equal(jitcore.jit(fn, strict=True)(x), fn(x))
 
 
 def test_a_short_loop_multiplies_only_in_the_loops_inside_it():
