@@ -86,14 +86,26 @@ class SerialEmitter(Emitter):
         return size
 
     def allocate(self, type: ArrayType) -> Buffer:
-        owner = self.fn.call("jc_allocate", PTR, self.context, self.bytes_of(type))
+        return self._buffer(self.fn.call("jc_allocate", PTR, self.context, self.bytes_of(type)))
+
+    def _allocate_zeros(self, type: ArrayType, above: int) -> Buffer:
+        fn, size, owner = self.fn, self.bytes_of(type), self.fn.variable(self.fn.const(PTR, 0))
+        fn.either(
+            size > above,
+            lambda: owner.set(fn.call("jc_allocate_zeros", PTR, self.context, size)),
+            lambda: owner.set(fn.call("jc_allocate", PTR, self.context, size)),
+        )
+        return self._buffer(owner.get())
+
+    def _buffer(self, owner: Val) -> Buffer:
         self.leave_if(owner.eq(0))
         return Buffer(owner, owner.at(OWNER_BYTES))
 
     def on_alloc(self, op: Op) -> Any:
         type = op.result.array
         if "stack" not in op.attrs:
-            return self.allocate(type)
+            above = op.attrs.get("zero_above")
+            return self.allocate(type) if above is None else self._allocate_zeros(type, above)
         size = (static(byte_size(type)) or 0) * self.lanes_for(op.result)
         return Buffer(self.fn.const(PTR, 0), self.fn.stack(f"[{size} x i8]", 64 if size >= 64 else 16))
 

@@ -91,18 +91,13 @@ def jc_empty_pool(fn: Function) -> None:
         continue_if(evict_oldest(fn))
 
 
-@routine(PTR, I64, I64)
-def take_from_system(fn: Function, capacity: Val, stagger: Val) -> None:
-    """A block whose data starts `stagger` bytes into a page, or anywhere if that is zero.
-
-    One that is too large for the pool holds zeros. That costs nothing, since its pages are new.
-    """
+@routine(PTR, I64, I64, BOOL)
+def take_from_system(fn: Function, capacity: Val, stagger: Val, is_zeroed: Val) -> None:
+    """A block whose data starts `stagger` bytes into a page, or anywhere if that is zero."""
     alignment = stagger.ne(0).select(fn.const(I64, _PAGE), OWNER_BYTES)
     length = capacity + OWNER_BYTES + alignment
     given = fn.variable(fn.const(PTR, 0))
-    fn.either(
-        capacity > POOL_BYTES, lambda: given.set(libc.calloc(fn, 1, length)), lambda: given.set(libc.malloc(fn, length))
-    )
+    fn.either(is_zeroed, lambda: given.set(libc.calloc(fn, 1, length)), lambda: given.set(libc.malloc(fn, length)))
     allocation = given.get()
     return_if(allocation.eq(0), 0)
     count(fn, mallocs=1)
@@ -127,9 +122,14 @@ def take_large(fn: Function, size: Val, wanted: Val, worker: Val) -> None:
         with fn.when(fits & (is_near | round.ne(0))), fn.when(compare_and_swap(address, entry, 0)):
             atomic_update("sub", pool.address("bytes"), capacity)
             fn.ret((entry & ~_CLASS_BITS).to(PTR))
-    stagger = (atomic_update("add", pool.address("clock"), 1) % (_PAGE // _STAGGER - 1) + 1) * _STAGGER
+    fn.ret(take_new_pages(fn, capacity, False))
+
+
+@routine(PTR, I64, BOOL)
+def take_new_pages(fn: Function, capacity: Val, is_zeroed: Val) -> None:
+    stagger = (atomic_update("add", _pool(fn).address("clock"), 1) % (_PAGE // _STAGGER - 1) + 1) * _STAGGER
     with fn.loop() as continue_if:
-        owner = take_from_system(fn, capacity, stagger)
+        owner = take_from_system(fn, capacity, stagger, is_zeroed)
         return_if(owner.ne(0), owner)
         continue_if(evict_oldest(fn))
     fn.ret(0)
@@ -143,7 +143,7 @@ def take_block(fn: Function, size: Val, worker: Val) -> None:
     block = fn.variable(fn.const(PTR, 0))
     fn.either(
         wanted < SMALL_CLASSES,
-        lambda: block.set(take_from_system(fn, _capacity(wanted), 0)),
+        lambda: block.set(take_from_system(fn, _capacity(wanted), 0, False)),
         lambda: block.set(take_large(fn, size, wanted, worker)),
     )
     owner = Ref(Owner, block.get())
@@ -153,13 +153,23 @@ def take_block(fn: Function, size: Val, worker: Val) -> None:
     fn.ret(owner)
 
 
+@routine(PTR, I64)
+def take_zeros(fn: Function, size: Val) -> None:
+    """Like `take_block`, for a size so large that its pages are new, and cost nothing until they are touched."""
+    return_if(~is_possible(size), 0)
+    owner = Ref(Owner, take_new_pages(fn, size, True))
+    with fn.when(owner.ne(0)):
+        owner["size"] = size
+        owner["size_class"] = size_class(maximum(size, POOL_BYTES + 1))  # one that the pool does not keep
+    fn.ret(owner)
+
+
 @routine(VOID, Owner, I64)
 def give_block(fn: Function, owner: Ref, worker: Val) -> None:
     """Keep a large block for later, at the expense of older ones. malloc is quick enough for the small."""
     pool = _pool(fn)
     large_class = owner["size_class"] - SMALL_CLASSES
-    with fn.when((large_class >= 0) & (owner["size"] <= POOL_BYTES)):
-        capacity = _capacity(owner["size_class"])
+    with fn.when((large_class >= 0) & ((capacity := _capacity(owner["size_class"])) <= POOL_BYTES)):
         atomic_update("add", pool.address("bytes"), capacity)
         with fn.loop() as continue_if:
             with fn.when(atomic_load(pool.address("bytes")) <= POOL_BYTES), fn.count(0, POOL_SLOTS) as slot:

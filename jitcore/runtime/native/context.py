@@ -162,7 +162,12 @@ def _spares(ctx: Ref, size_class: Val) -> Val:
 
 @routine(PTR, Context, I64)
 def new_owner(fn: Function, ctx: Ref, size: Val) -> None:
-    owner = Ref(Owner, allocator.take_block(fn, size, ctx["ticket"] & WORKER_MASK))
+    fn.ret(track(fn, ctx, allocator.take_block(fn, size, ctx["ticket"] & WORKER_MASK), size))
+
+
+@routine(PTR, Context, Owner, I64)
+def track(fn: Function, ctx: Ref, owner: Ref, size: Val) -> None:
+    """Make a block the context's. Null stands for one of this size that could not be had."""
     with fn.when(owner.eq(0), rarely=True):
         _record_word(fn, ctx, ErrorKind.NO_MEMORY, NO_SITE, size)
         fn.ret(0)
@@ -200,6 +205,12 @@ def jc_allocate(fn: Function, ctx: Ref, size: Val) -> None:
             spare["count"], spare["size"], spare["companion"] = 1, size, 0
             fn.ret(spare)
     fn.ret(new_owner(fn, ctx, size))
+
+
+@routine(PTR, Context, I64, export=True)
+def jc_allocate_zeros(fn: Function, ctx: Ref, size: Val) -> None:
+    allocator.count(fn, allocations=1, bytes=size)
+    fn.ret(track(fn, ctx, allocator.take_zeros(fn, size), size))
 
 
 @routine(VOID, Owner, export=True)

@@ -8,6 +8,7 @@ from jitcore.toolchain.builder import Module
 EXPORTS = (
     # For programs
     context.jc_allocate,
+    context.jc_allocate_zeros,
     context.jc_retain,
     context.jc_release,
     context.jc_pin,

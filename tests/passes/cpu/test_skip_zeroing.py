@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import jitcore
-from jitcore.passes.cpu.tune.skip_zeroing import HUGE_BYTES, skip_zeroing
-from jitcore.runtime.native.state import POOL_BYTES
+from jitcore.passes.cpu.tune.skip_zeroing import HUGE_BYTES, LARGE_BYTES, skip_zeroing
+from jitcore.runtime import memory
 from tests.passes.checking import check_pass
 
 FILL = "forall 0, %n |%i: i64| {\n store f64(0.0), %a, %i\n }"
@@ -17,13 +17,22 @@ def function(body, most=2**40, attributes=""):
     }}"""
 
 
-def test_only_an_array_that_may_be_reused_is_filled():
+@pytest.mark.parametrize(
+    "rest, limit",
+    [
+        ("store f64(1.0), %a, 0", LARGE_BYTES),
+        ("loop {\n store f64(1.0), %a, 0\n yield false\n }", LARGE_BYTES),
+        ("for 0, %n |%k: i64| {\n store f64(1.0), %a, %k\n }", HUGE_BYTES),
+    ],
+    ids=["one store", "a while loop", "a loop over all of it"],
+)
+def test_only_an_array_that_may_be_reused_is_filled(rest, limit):
     check_pass(
         skip_zeroing,
-        given=function(FILL),
+        given=function(f"{FILL}\n {rest}"),
         expect=function(
-            f"%small: bool = less_equal 8*%n, {HUGE_BYTES}\n if %small {{\n {FILL}\n }} {{\n }}",
-            attributes=f"<zero_above={HUGE_BYTES}>",
+            f"%small: bool = less_equal 8*%n, {limit}\n if %small {{\n {FILL}\n }} {{\n }}\n {rest}",
+            attributes=f"<zero_above={limit}>",
         ),
         rounds=0,
     )
@@ -41,11 +50,20 @@ def test_stays_because(given):
     check_pass(skip_zeroing, given=given, rounds=0)
 
 
-def test_the_runtime_reuses_nothing_that_is_taken_to_be_zero():
-    assert POOL_BYTES <= HUGE_BYTES
+def test_zeros_that_are_hardly_touched_stay_out_of_the_pool():
+    @jitcore.jit(strict=True)
+    def mark(n):
+        flags = np.zeros(n, np.uint8)
+        flags[n // 2] = 1
+        return flags[n // 3]
+
+    mark(1)
+    with memory.counting() as counts:
+        assert mark(LARGE_BYTES + 1) == 0
+    assert counts.mallocs == counts.frees == 1
 
 
-@pytest.mark.parametrize("size", [1 << 16, HUGE_BYTES + 1])
+@pytest.mark.parametrize("size", [1 << 16, LARGE_BYTES, LARGE_BYTES + 1, HUGE_BYTES + 1])
 def test_an_array_is_zero_after_an_earlier_one_was_written_and_freed(size):
     @jitcore.jit(strict=True)
     def marks(n, at):
