@@ -148,7 +148,7 @@ class Dispatcher:
                 self._ration(traced)
             repeatable = repeatable_sites(traced.function)
             traced, terms = self._with_terms(traced, estimate)
-            ledger = Ledger(self.entry, self.fallback.plain, terms)
+            ledger = Ledger(self.entry, self.fallback.detour, terms)
             recover = functools.partial(self.recover, traced.sites, repeatable, ledger)
             compiler_for(self.settings).add_warnings(traced.function, traced.sites)
             program = self._program(traced)

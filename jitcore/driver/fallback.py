@@ -88,6 +88,7 @@ class Fallback:
 
     def __init__(self, plain: Callable[..., Any], warner: Warner) -> None:
         self.plain, self.warner = plain, warner
+        self.detour = plain  # takes the calls of a program that keeps losing
 
     def for_kind(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Callable[..., Any]:
         """What serves this call and the later ones like it. It may change the guards that say which those are."""

@@ -2,6 +2,7 @@
 
 import collections
 import heapq
+import json
 import math
 
 import numpy as np
@@ -192,3 +193,48 @@ def test_a_loop_that_could_use_threads_is_counted_from_outside():
     verify(after.function)
     assert site == len(before.sites)
     assert size_of_loops(after) == size_of_loops(before) != []
+
+
+def widths(values, limit):
+    total = 0
+    for value in values:
+        if value > limit:
+            total += width(value)
+    return total
+
+
+def width(value):
+    return len(f"{value:8.2f}") if value else 0
+
+
+def test_a_loop_stays_compiled_only_while_it_seldom_calls_python():
+    jitted, values = jitcore.jit(widths), np.arange(200.0)
+    assert native_runs(jitted, values, 0.0, calls=10) == TRIALS
+    assert any(native_runs(jitted, values, 197.0) for _ in range(ledger.BACKOFF))
+    assert native_runs(jitted, values, 197.0, calls=10) == 10
+
+
+def test_a_region_that_keeps_losing_is_given_up(monkeypatch):
+    def fn(text, k):
+        json.dumps(k)
+        while text[k] != "!":
+            k += 1
+        return k
+
+    reports, report = [], ledger.Ledger._report
+    monkeypatch.setattr(ledger.Ledger, "_report", lambda *args: reports.append(None) or report(*args))
+    jitted, text = jitcore.jit(fn), TEXT + "!"
+    for calls in 100, 200:
+        reports.clear()
+        assert [jitted(text, len(TEXT) - 2) for _ in range(calls)] == [len(TEXT)] * calls
+        assert bool(reports) is (calls == 100)
+
+
+def test_a_time_loop_with_rare_output_gets_no_meter():
+    def fn(u, steps):
+        for step in range(steps):
+            u[1:] += u[:-1]
+            if step % 100 == 0:
+                print(step)
+
+    assert metered(traced(fn, np.ones(100), 5))[1] is None

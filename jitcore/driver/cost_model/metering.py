@@ -19,6 +19,7 @@ from jitcore.driver.cost_model.work import (
     SCALAR_OP,
     WorkModel,
     is_on_whole_arrays,
+    leaves,
 )
 from jitcore.driver.exactness import is_serial
 from jitcore.ir import ops
@@ -102,6 +103,7 @@ class _Tariff(WorkModel):
 
     def may_lose(self, region: Region, *, in_loop: bool) -> bool:
         inner = ((x, op.kind.is_loop) for op in region.ops if not self.is_opaque(op) for x in op.regions)
+        in_loop = in_loop and not leaves(region)
         is_loss = in_loop and self.prices.get(region, 0) < 0
         return is_loss or any(self.may_lose(x, in_loop=in_loop or repeats) for x, repeats in inner)
 
@@ -123,7 +125,7 @@ class _Meter(Rewriter):
             return super().inline(region, args)
         pending.append(const(int(self._tariff.prices.get(region, 0))))
         yields = super().inline(region, args)
-        if (price := pending.pop()) != ZERO and not any(op.kind is ops.RETURN for op in region.ops):
+        if (price := pending.pop()) != ZERO and not leaves(region):
             self.b.store(self._total([price]), self._saved, [0])
         return yields
 
@@ -144,7 +146,8 @@ class _Meter(Rewriter):
         """What so many runs of the op save. A loop whose length is not yet known is taken to go through all items."""
         b, prices = self.b, self._tariff.prices
         regions = [region for region in op.regions if region in prices]
-        for count in ([n for _, n in op.kind.trip_counts(op)] or [None]) if regions and op.kind.is_loop else ():
+        counts: list[Value | None] = [None] if op.kind is ops.LOOP else [n for _, n in op.kind.trip_counts(op)]
+        for count in counts if regions else ():
             if count is None or not all(x in self.mapping for x in count.variables()):
                 items = self._sum(self._times(length, items) for length, items, _ in self._copies())
                 runs = b.apply("multiply", runs, b.apply("maximum", items, MANY))

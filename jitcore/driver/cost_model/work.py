@@ -111,7 +111,7 @@ class WorkModel:
         is_test = op.loc[0].op == "while"
         arms = [arm for arm in op.regions if arm.ops or not is_test]
         gains = [self.gain(arm, certain=certain and is_test) for arm in arms]
-        losses = (gain for gain, arm in zip(gains, arms, strict=True) if not _leaves(arm))
+        losses = (gain for gain, arm in zip(gains, arms, strict=True) if not leaves(arm))
         # Within one operation, an arm that calls Python is a last resort, unless both do.
         return max(gains, default=0) if is_one_operation(op) else max([0, *gains]) + min([0, *losses])
 
@@ -215,5 +215,5 @@ def _chance(call: Op) -> float:
     return 0 if is_output or call.loc[0].caller else 0.5
 
 
-def _leaves(region: Region) -> bool:
+def leaves(region: Region) -> bool:
     return any(op.kind is ops.RETURN or (op.kind is ops.CHECK and op.operands[0] == FALSE) for op in region.ops[-1:])

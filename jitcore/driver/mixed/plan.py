@@ -126,12 +126,13 @@ class Plan:
             elif is_full or (self._visits[k] > CREDIT and adapter.estimate.gain < MIN_GAIN):
                 self._give_up(k)
 
-        fallback = BackToDriver(family.warner, declined, self._lender)
+        close = functools.partial(self._give_up, k)
+        fallback = BackToDriver(family.warner, declined, close, self._lender)
         dispatcher = Dispatcher(adapter, family.settings, family.programs, fallback)
         if self._lender:
             self._lender.reclaim(scope)
         dispatcher.prepare(scope)
-        enter, close = dispatcher.entry.call, functools.partial(self._give_up, k)
+        enter = dispatcher.entry.call
         enter = Metered(enter, adapter, close) if adapter.counts and not self._lender else enter
         self.handlers[k] = functools.partial(_reclaiming, self._lender, site, enter) if self._lender else enter
         return self.handlers[k](scope)

@@ -12,6 +12,7 @@ from jitcore.driver.adapter import Adapter, Candidate
 from jitcore.driver.cost_model import estimates
 from jitcore.driver.cost_model.work import FEW, UNKNOWN_COUNT
 from jitcore.driver.fallback import Declined, Fallback, Warner
+from jitcore.driver.ledger import BACKOFF
 from jitcore.driver.mixed import scopes
 from jitcore.driver.mixed.driver_source import Kind, Site
 from jitcore.driver.mixed.outline import Outline, Statement
@@ -155,9 +156,12 @@ class BackToDriver(Fallback):
 
     repeats_errors = True
 
-    def __init__(self, warner: Warner, on_decline: Callable[[], None], lender: Lender | None) -> None:
+    def __init__(
+        self, warner: Warner, on_decline: Callable[[], None], give_up: Callable[[], None], lender: Lender | None
+    ) -> None:
         super().__init__(self._go_on, warner)
-        self._on_decline, self._lender = on_decline, lender
+        self._on_decline, self._give_up, self._lender = on_decline, give_up, lender
+        self.detour, self._detours = self._go_round, 0
 
     def resume(self, stack: Stack, args: Sequence[Any]) -> Any:
         (scope,) = args
@@ -178,6 +182,13 @@ class BackToDriver(Fallback):
 
     def _go_on(self, scope: types.FunctionType) -> object:
         self._on_decline()
+        return GO_ON
+
+    def _go_round(self, scope: types.FunctionType) -> object:
+        """A region gets one more trial only, since the sites in its loops slow Python down while it is open."""
+        self._detours += 1
+        if self._detours > BACKOFF:
+            self._give_up()
         return GO_ON
 
 

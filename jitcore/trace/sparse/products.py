@@ -55,7 +55,7 @@ def _is_alone(dense: Array) -> bool:
 
 def _length(array: Array) -> int:
     """In the call that is being traced, or 0 if that does not show. It may bear only on speed."""
-    return len(current().inputs.examples.get(array.value, ()))
+    return next((len(x) for parameter, x in current().inputs.examples.items() if parameter is array.value), 0)
 
 
 def _require_valid(matrix: Sequence[Array], lines: Value, length: Value | None) -> None:

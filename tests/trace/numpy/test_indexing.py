@@ -135,4 +135,4 @@ def test_a_narrow_slice_that_may_be_cut_short_gets_no_vectors_along_it():
         jitted(x, found, count)
         lagged(x, expected, count)
         np.testing.assert_array_equal(found, expected)
-    assert "vectorize k" not in str(jitted.explain(x, found, 4).schedule)
+    assert "vectorize j" not in jitted.explain(x, found, 4).schedule
