@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from jitcore.ir.graph import Region
 from jitcore.ir.ops import Effects
 from jitcore.ir.types import I64, ArrayType, Type, scalar_type
-from jitcore.ir.values import EXTENT, ONE, Interval, Value, Var, const, dense
+from jitcore.ir.values import EXTENT, ONE, Interval, Value, Var, const, dense, product, static
 from jitcore.runtime.calling import abi, guards
 from jitcore.runtime.calling.guards import Packing, Path
 from jitcore.trace.boundary.size_policy import SHORT, Extent, SizeHistory
@@ -20,6 +20,7 @@ from jitcore.trace.core.signals import Retrace
 from jitcore.trace.core.values import Array
 
 _SMALL: Interval = (0, 2**31)
+_WIDENINGS = 48  # of a range by a quarter, which takes it from 1 to any limit that matters
 
 
 class Parameters:
@@ -135,6 +136,27 @@ class Parameters:
         outcome = test(self.examples[value])
         self.guard(guards.Is(guards.Converted(path, test), outcome))
         return outcome
+
+    def decide_at_least(self, shape: Sequence[Value], limit: int) -> bool | None:
+        """Whether the shape has so many elements, which later calls must share. None if a length is computed."""
+        size, variables = product(shape), product(shape).variables()
+        if not variables:
+            return (static(size) or 0) >= limit
+        grows = all(factor > 0 for n in shape for monomial, factor in n.terms().items() if monomial)
+        if self.sizes.only_program or not grows or not all(x in self.examples for x in variables):
+            return None
+
+        def is_large(values: dict[Var, int]) -> bool:
+            return (static(size.substitute({x: const(n) for x, n in values.items()})) or 0) >= limit
+
+        bounds = {x: int(self.examples[x]) for x in variables}
+        answer = is_large(bounds)
+        for _ in range(_WIDENINGS):
+            wider = {x: n - n // 4 if answer else n + n // 4 + 1 for x, n in bounds.items()}
+            bounds = wider if is_large(wider) == answer else bounds
+        for x, n in bounds.items():
+            self.guard((guards.WordAtLeast if answer else guards.WordAtMost)(self.word_of(x), n))
+        return answer
 
     def settle_if_one(self, extent: Value) -> None:
         """Make it known whether the extent is 1, by guarding that its inputs stay above 1 or stay as they are."""

@@ -17,13 +17,14 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.callables import LocalFunction
 from jitcore.trace.core.context import Operands, Position, builder, current
 from jitcore.trace.core.errors import evaluate, fail, require
-from jitcore.trace.core.operator_names import OPERATORS
+from jitcore.trace.core.operator_names import OPERATORS, UFUNCS
 from jitcore.trace.core.refusals import refuse
 from jitcore.trace.core.signals import Unsupported
-from jitcore.trace.core.slots import Columns, ListValue, new_dict, new_list
+from jitcore.trace.core.slots import Columns, ListValue, new_dict, new_list, now
 from jitcore.trace.core.values import Character, Text, Traced, class_of, is_python_number, is_static, number
 from jitcore.trace.interpreter import attributes, checkpoints, operators
 from jitcore.trace.interpreter.frames import Frame
+from jitcore.trace.numpy.core import temporaries
 from jitcore.trace.python import allocation_sites, containers, dicts, masked_overflow, model_hooks, sequences, strings
 from jitcore.trace.python.models import tuples
 from jitcore.trace.python.stdlib import constant_sets
@@ -34,6 +35,7 @@ from jitcore.trace.source.liveness import assigned_names
 _DISPLAYS = (ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.Set, ast.SetComp, ast.JoinedStr)
 _MAKERS = (*_DISPLAYS, ast.Call, ast.BinOp, ast.Subscript)
 _OPERATIONS = (ast.BinOp, ast.Compare, ast.Subscript, ast.Call)
+_COMPUTED = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call)
 _EVALUATORS: dict[type, Callable[[Frame, Any], Traced]] = {}
 
 
@@ -138,7 +140,16 @@ def _binary(frame: Frame, node: ast.BinOp) -> Traced:
     name = OPERATORS[type(node.op)]
     if name in ("and", "mod") and _multiplies(node.left):
         return masked_overflow.reduce(name, _low_bits(frame, node.left), value_of_node(frame, node.right))
-    return operators.binary(name, value_of_node(frame, node.left), value_of_node(frame, node.right))
+    (x, x_is_temporary), (y, y_is_temporary) = _operand(frame, node.left), _operand(frame, node.right)
+    result = operators.binary(name, x, y)
+    with current().operation(UFUNCS[name].__name__):
+        return temporaries.laid_out(name, result, x, y, (x_is_temporary, y_is_temporary))
+
+
+def _operand(frame: Frame, node: ast.expr) -> tuple[Traced, bool]:
+    """Its value, and whether that is a temporary array."""
+    time, value = now(), value_of_node(frame, node)
+    return value, isinstance(node, _COMPUTED) and temporaries.is_temporary(value, time)
 
 
 def _multiplies(node: ast.expr) -> bool:

@@ -1,5 +1,10 @@
 """Joining, splitting and repeating arrays."""
 
+import numpy as np
+import pytest
+
+from tests.support.compare import assert_same_call
+from tests.support.interpreted import interpreted
 from tests.trace.numpy.tables import table
 
 test_joining = table(
@@ -31,6 +36,7 @@ test_repeating = table(
     """
     np.repeat(v, n), fo.repeat(2), np.repeat(fo, 3, 0), np.repeat(t, n, axis=1), np.repeat(h, 3), np.repeat(v, 0)
     np.repeat(v, bins), np.repeat(t, [2, 0, 1], 1), np.repeat(fo, [n], -1), np.repeat(w, mask[0])
+    np.tile(none, neg)
     np.tile(v, n), np.tile(fo, (2, 1)), np.tile(w, (n, 1, 2)), np.tile(fo, 1), np.tile(h, 3), np.tile(t, 2)
     np.tile(v, 0)
     """
@@ -55,3 +61,12 @@ test_errors = table(
     """,
     raises=True,
 )
+
+
+@pytest.mark.parametrize("count", [-1, np.array([-1])], ids=["number", "array"])
+def test_a_negative_count_for_an_empty_axis(count):
+    def fn(x, count):
+        return np.repeat(x, count, axis=0)
+
+    for shape in [(0, 2), (2, 0)]:
+        assert_same_call(interpreted(fn), fn, lambda shape=shape: (np.zeros(shape), count))

@@ -141,3 +141,36 @@ def test_a_cosine_transform_is_in_c_order_once_it_is_padded(dtype):
     compiled = jitcore.jit(transforms, strict=True, size_optimizations=False)
     for n in (3, 5, 9):
         assert_same_call(compiled, transforms, lambda n=n: (np.arange(20).astype(dtype).reshape(5, 4).T, n))
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_functions_of_a_broadcast_argument(axis):
+    def fn(x, y):
+        copies = np.nansum(x, 1), np.nanmean(x, 1), np.nancumsum(x, 1), np.nan_to_num(x), np.polyval([1.0, 2], x)
+        return copies, x.round(), x.std(1), x.var(0, keepdims=True), x - x.max(1, keepdims=True), np.vecdot(x, y)
+
+    def build():
+        return np.broadcast_to(np.arange(24.0).reshape(2, 3, 4).take([0], axis), (2, 3, 4)), np.ones(
+            (2, 3, 4), order="F"
+        )
+
+    assert_same_call(interpreted(fn), fn, build)
+
+
+def test_a_stepped_slice_of_one_row_has_no_say_in_the_order():
+    def fn(x, y, step):
+        return x + y[::step, ::step]
+
+    compiled = interpreted(fn, size_optimizations=False)
+    assert_same_call(compiled, fn, lambda: (np.ones((4, 8), order="F"), np.ones((1, 8)), 1))
+
+
+def test_a_large_temporary_passes_on_its_order():
+    def fn(a, b):
+        named = a.T * 2
+        return a.T * 2 + b, b * np.abs(a.T), b - a.T * 2, named + b, a.T.astype("f4") + b, a.T[1:] * 2 / b[1:]
+
+    compiled = jitcore.jit(fn, strict=True)
+    for n in (182, 181, 300, 250, 20, 100):  # 182 squared float64s are just over 256 KiB
+        assert_same_call(compiled, fn, lambda n=n: (np.ones((n, n)), np.ones((n, n))))
+    assert compiled.compilations == 3

@@ -42,6 +42,16 @@ def all_nan_keeps_dtype() -> bool:
         return bool(np.nanquantile(np.full(1, np.nan, np.float32), [0.5]).dtype == np.float32)
 
 
+LEAST_REUSED_BYTES = 256 * 1024
+
+
+@functools.cache
+def reuses_temporaries() -> bool:
+    """It needs a backtrace for that, which some systems cannot give."""
+    rows = np.zeros((2, LEAST_REUSED_BYTES // 16))
+    return bool((np.asfortranarray(rows) + rows).flags.f_contiguous)
+
+
 _INTEGERS, _MASK, _LONGEST = np.arange(1), np.ones(1, bool), np.array([2**63 - 1], "m8[s]")
 
 # Each of these holds in 2.1, and no longer in 2.5.
@@ -57,6 +67,7 @@ INTEGERS_ARE_DURATIONS = _integers_are_durations()  # in `dates + 1`, with no wa
 # These hold up to 2.5.
 METHODS_WIDEN_NUMBERS = np.add.outer(np.ones(1, np.float32), 1.0).dtype == np.float64  # Python's, in `outer` and `at`
 BINS_MAY_BE_NAN = _works(lambda: np.digitize(0, [0, np.nan]), unless=ValueError)
+ONLY_USED_COUNTS_ARE_CHECKED = _works(lambda: np.repeat([], -1), unless=ValueError)
 
 TEXT_COMPARISON: type[bool | np.bool_] = type(np.float64(0) == "")  # Python's bool in 2.1
 SCALAR_CASTS_KEEP_NAT = bool(np.isnat(np.timedelta64(np.timedelta64("NaT", "s"), "ms")))  # not yet in 2.1

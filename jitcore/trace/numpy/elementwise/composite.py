@@ -51,7 +51,12 @@ def round_(a: Traced, decimals: Traced = 0, out: Traced = None) -> Traced:
         return b.cast(b.apply(back, b.apply("rint", b.apply(there, wide, scale)), scale), value.scalar)
 
     keeps_order = digits == 0 or x.dtype.kind == "c" or (is_integer and digits > 0)
-    order = memory_order.as_order("K" if keeps_order else "A", x.ndim, x)
+    is_ufunc = digits == 0 and x.dtype.kind == "f"
+    order = (
+        memory_order.result_order([x], x.ndim)
+        if is_ufunc
+        else memory_order.as_order("K" if keeps_order else "A", x.ndim, x)
+    )
     result = arrays.result(x.dtype, x.extents, lambda *at: _on_parts(rounded, arrays.load(x, at)), order)
     return ufuncs.deliver(result, out)
 
@@ -70,7 +75,11 @@ def _nan_to_num(
     if (in_place and not source.ndim) or any(isinstance(z, Array | list | tuple) for z in (nan, posinf, neginf)):
         raise Unsupported("this form of nan_to_num")
     if source.dtype.kind not in "fc":
-        return x if in_place else arrays.elementwise(lambda value: value, source.dtype, [source], [None])
+        return (
+            x
+            if in_place
+            else ufuncs.as_in_copy_of(source, arrays.elementwise(lambda value: value, source.dtype, [source], [None]))
+        )
     limits = np.finfo(source.dtype)
     given = [nan, limits.max if posinf is None else posinf, limits.min if neginf is None else neginf]
     real = element_type(limits.dtype)
@@ -84,7 +93,7 @@ def _nan_to_num(
         return _on_parts(replace, value)
 
     result = arrays.elementwise(finite, source.dtype, [source, *map(arrays.operand, given)], [None, real, real, real])
-    return ufuncs.deliver(result, source if in_place else None)
+    return ufuncs.deliver(result, source) if in_place else ufuncs.as_in_copy_of(source, result)
 
 
 def _is_infinite(bound: float, x: Traced) -> Traced:
@@ -221,4 +230,4 @@ def _polyval(p: Traced, x: Traced) -> Traced:
 
         return b.serial(0, coefficients.extents[0], step, [const(0, type)])[0]
 
-    return arrays.elementwise(horner, type.dtype, [points], [type])
+    return ufuncs.as_in_copy_of(points, arrays.elementwise(horner, type.dtype, [points], [type]))

@@ -11,7 +11,7 @@ import numpy as np
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import type_interval
 from jitcore.ir.types import BOOL, DType, ScalarType
-from jitcore.ir.values import Value
+from jitcore.ir.values import ZERO, Value
 from jitcore.trace import numbers
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current
@@ -31,7 +31,7 @@ from jitcore.trace.core.values import (
     is_static,
     number,
 )
-from jitcore.trace.numpy.core import arrays, versions
+from jitcore.trace.numpy.core import arrays, memory_order, versions
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
@@ -181,6 +181,13 @@ def deliver(value: Operand, out: Traced, casting: Any = "same_kind") -> Operand:
     shape = arrays.extents_of(value)
     arrays.fill(as_output(out, shape), arrays.reader(value, shape, out.type.element))
     return out
+
+
+def as_in_copy_of(x: Array, result: Operand) -> Operand:
+    """The result of a function that starts from a copy. Unlike a ufunc, that makes a broadcast axis the fastest."""
+    if not isinstance(result, Array) or ZERO not in x.type.strides:
+        return result
+    return arrays.copy(result, order=memory_order.as_order("K", x.ndim, x))
 
 
 def as_output(out: Traced, shape: arrays.Shape) -> Array:

@@ -22,6 +22,7 @@ from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.static_values import static_value
 from jitcore.trace.core.values import Array, Operand, Traced, element_type
 from jitcore.trace.numpy.core import arrays, memory_order
+from jitcore.trace.numpy.core.index_helpers import order_without
 from jitcore.trace.numpy.core.options import as_int
 from jitcore.trace.numpy.elementwise import ufuncs
 from jitcore.trace.numpy.linalg import products
@@ -275,7 +276,12 @@ def _vecdot(x1: Traced, x2: Traced, /, *, axis: Traced = -1) -> Operand:
     same = builder().apply("equal", x.extents[-1], y.extents[-1])
     require(same, ValueError, "vecdot: the operands have a mismatch in their core dimension")
     factors = [Factor(z, range(-z.ndim, 0)) for z in (x, y)]
-    return contract(factors, range(-max(x.ndim, y.ndim), -1), element_type(arrays.result_type(x, y)))
+    rank = max(x.ndim, y.ndim) - 1  # the summed axis has no say in the order of the others
+    stacks = [
+        arrays.view(z, z.extents[:-1], lambda *at: [*at, 0], order_without(z.type.order, [z.ndim - 1])) for z in (x, y)
+    ]
+    order = memory_order.result_order(stacks, rank)
+    return contract(factors, range(-rank - 1, -1), element_type(arrays.result_type(x, y)), order)
 
 
 def _matvec(x1: Traced, x2: Traced, /) -> Operand:

@@ -46,9 +46,10 @@ def keep_axes(value: Operand, x: Array, axes: Sequence[int], keepdims: Traced) -
     if not as_flag(keepdims, "keepdims") or x.ndim == 0:
         return value
     shape = [ONE if axis in axes else n for axis, n in enumerate(x.extents)]
-    result = arrays.view(
-        arrays.asarray(value), shape, lambda *at: [i for k, i in enumerate(at) if k not in axes], x.type.order
-    )
+    reduced, kept = arrays.asarray(value), [axis for axis in range(x.ndim) if axis not in axes]
+    by_stride = (kept[k] for k in reduced.type.order)
+    order = [axis if axis in axes else next(by_stride) for axis in x.type.order]
+    result = arrays.view(reduced, shape, lambda *at: [at[axis] for axis in kept], order)
     result.whole = TRUE
     return result
 

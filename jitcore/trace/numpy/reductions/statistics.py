@@ -23,7 +23,7 @@ from jitcore.trace.numpy.shape import differences, shapes
 
 
 def _without_nan(x: Array, substitute: float) -> Operand:
-    return arrays.asarray(ufuncs.where(x != x, substitute, x)) if x.dtype.kind in "fc" else x
+    return ufuncs.as_in_copy_of(x, ufuncs.where(x != x, substitute, x)) if x.dtype.kind in "fc" else x
 
 
 def _replacing_nan(
@@ -62,6 +62,7 @@ implements(np.nanargmin)(functools.partial(_nan_position, "argmin"))
 def _counting_numbers(function: Callable[..., Operand], a: Traced, *args: Traced, **keywords: Traced) -> Operand:
     x = arrays.asarray(a)
     if x.dtype.kind in "fc":
+        x = arrays.asarray(ufuncs.as_in_copy_of(x, x))
         keywords["where"] = (
             abstract.binary("and", x == x, arrays.as_mask(keywords["where"])) if "where" in keywords else x == x
         )

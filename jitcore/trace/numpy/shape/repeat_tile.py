@@ -11,7 +11,7 @@ from jitcore.trace.core.errors import require
 from jitcore.trace.core.registry import implements
 from jitcore.trace.core.signals import Unsupported
 from jitcore.trace.core.values import Array, Traced, is_integer, number
-from jitcore.trace.numpy.core import arrays
+from jitcore.trace.numpy.core import arrays, versions
 from jitcore.trace.numpy.core.index_helpers import counted, inserted, replaced, walk
 from jitcore.trace.numpy.shape import reshape, shapes
 
@@ -26,6 +26,14 @@ def _times(n: Value, count: Value) -> Value:
     return arrays.as_extent(number(n, int) * number(count, int))
 
 
+def _count(count: Traced, n: Value) -> Value:
+    """How often an axis of length `n` is repeated. Any number will do for an empty one."""
+    b, value = builder(), arrays.as_index(count)
+    current().inputs.expect_size(value)
+    is_unused = b.all([b.apply("equal", n, 0), b.apply("less", value, 0)])
+    return arrays.as_extent(number(b.select(is_unused, ZERO, value), int))
+
+
 @implements(np.repeat, method="repeat")
 def _repeat(a: Traced, repeats: Traced, axis: Traced = None) -> Array:
     x = reshape.flattened(a) if axis is None else shapes.at_least(1, a)
@@ -34,7 +42,7 @@ def _repeat(a: Traced, repeats: Traced, axis: Traced = None) -> Array:
         return _repeat_each(x, counts, along)
     if not is_integer(counts):
         raise Unsupported("counts that are not integers")
-    count = arrays.as_extent(counts)
+    count = _count(counts, x.extents[along]) if versions.ONLY_USED_COUNTS_ARE_CHECKED else arrays.as_extent(counts)
     current().inputs.expect_short(count)
     shape = replaced(x.extents, along, _times(x.extents[along], count))
     return _merged(shapes.broadcast(shapes.expand_dims(x, along + 1), inserted(x.extents, along + 1, count)), shape)
@@ -45,6 +53,8 @@ def _repeat_each(x: Array, counts: Array, axis: int) -> Array:
     arrays.require_broadcast(counts.extents, [n])
     count = arrays.reader(counts, [n], I64)
     total, least, most = walk([n], [0], lambda i: [count(i)] * 3, "add", "minimum", "maximum")
+    if not versions.ONLY_USED_COUNTS_ARE_CHECKED:
+        (least,) = walk(counts.extents, [0], lambda i: [b.cast(arrays.load(counts, [i]), I64)], "minimum")
     require(b.apply("greater_equal", least, 0), ValueError, "repeats may not contain negative values.")
     _times(n, b.apply("maximum", most, 0))  # bounds the total, which would otherwise wrap unseen
     result = arrays.allocate(x.dtype, replaced(x.extents, axis, counted(total)))
@@ -66,8 +76,10 @@ def _repeat_each(x: Array, counts: Array, axis: int) -> Array:
 
 @implements(np.tile)
 def _tile(A: Traced, reps: Traced) -> Array:
-    counts = arrays.as_shape(reps)
-    x = shapes.with_rank(arrays.asarray(A), len(counts))
+    given = arrays.as_items(reps)
+    x = shapes.with_rank(arrays.asarray(A), len(given))
+    axes = zip(given, x.extents[x.ndim - len(given) :], strict=True)
+    counts = arrays.as_shape(tuple(number(_count(count, n), int) if is_integer(count) else count for count, n in axes))
     if all(count == ONE for count in counts):
         return arrays.copy(x)
     pairs = list(zip([ONE] * (x.ndim - len(counts)) + counts, x.extents, strict=True))
