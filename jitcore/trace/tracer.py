@@ -163,6 +163,9 @@ def _is_worth_another_try(error: Exception, state: Trace) -> bool:
     if isinstance(error, NoExit) and inputs.copies.are_compared_in_nest and hints.resumes_inner_waits:
         hints.resumes_inner_waits, hints.late = False, set()
         return True
+    if hints.keeps_nans and not state.budget:
+        hints.keeps_nans, hints.stored, hints.assigned = False, {}, {}
+        return True
     if short := {path for path, root in inputs.copies.roots.items() if root.length <= MAX_ITEMS}:
         kept = Hints(itemized=hints.itemized | short, library_only=hints.library_only, rewrite=hints.rewrite)
         vars(hints).update(vars(kept))  # the rest was learnt from those arrays

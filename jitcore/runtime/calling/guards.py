@@ -162,6 +162,10 @@ class Read(Guard):
     word: int
 
 
+class ReadExactly(Read):
+    """It does not accept the other dtype of the same kind and size, as `longlong` is to `long`."""
+
+
 class Unreadable(Guard):
     """The value is an exact int or an exact ndarray that `Read` refuses, whatever the leaf."""
 

@@ -6,7 +6,9 @@ that builds a result, an exception or a call from the boxed values.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import field
 from typing import Any, NoReturn
 
@@ -139,8 +141,22 @@ def make_instance(cls: Any, attributes: dict[str, Any]) -> Any:
 def make_rows(element: Template, python: Sequence[bool], *columns: Any) -> list[Any]:
     """A list from one array for each number in an element. `python` marks the columns of Python numbers."""
     values = [column.tolist() if plain else list(column) for plain, column in zip(python, columns, strict=True)]
+    if (
+        isinstance(element, Apply)
+        and element.function is choose
+        and not any(isinstance(x, Apply) for x in element.args)
+    ):
+        tags, *options = (_column(x, values) for x in element.args)
+        return list(map(operator.getitem, zip(*options, strict=False), tags))
     rows: list[Any] = values[0] if isinstance(element, Payload) else element.build_each(*values)
     return rows
+
+
+def _column(node: Template, values: Sequence[list[Any]]) -> Iterable[Any]:
+    if isinstance(node, Payload):
+        return values[node.position]
+    assert isinstance(node, Constant)
+    return itertools.repeat(node.value)
 
 
 def make_error(cls: type[BaseException], message: str, *details: object) -> BaseException:

@@ -211,7 +211,7 @@ class GuardProgram:
         keep = self._arena.keep
         match guard:
             case g.Read(path, leaf, word):
-                self._read(path, leaf, word)
+                self._read(path, leaf, word, isinstance(guard, g.ReadExactly))
             case g.Is(path, obj) if path in self._slots:
                 self._test(Opcode.IS, path, object=keep(obj))
             case g.Is(path, obj):
@@ -273,20 +273,21 @@ class GuardProgram:
         else:
             self._test(Opcode.EQUALS, path, object=self._key(obj))
 
-    def _read(self, path: g.Path, leaf: Leaf, word: int) -> None:
+    def _read(self, path: g.Path, leaf: Leaf, word: int, is_exact: bool) -> None:
         self.word_count = max(self.word_count, word + leaf.words)
         if isinstance(leaf, Array | NumpyScalar) and leaf.dtype.kind in "mM":  # all units share one type number
             self._guard(g.TypeIs(path, np.ndarray if isinstance(leaf, Array) else leaf.dtype.type))
             self._equals(g.Attribute(g.Attribute(path, "dtype"), "str"), leaf.dtype.str)
         match leaf:
             case Array(dtype, rank):
-                self._emit(Opcode.READ_ARRAY, slot=self._slot(path), word=word, rank=rank, number=_mask(_alike(dtype)))
+                accepted = _mask([dtype] if is_exact else _alike(dtype))
+                self._emit(Opcode.READ_ARRAY, slot=self._slot(path), word=word, rank=rank, number=accepted)
                 self.owner_words.add(word)
             case Object():
                 self._emit(Opcode.READ_OBJECT, slot=self._slot(path), word=word)
                 self.owner_words.add(word)
             case NumpyScalar(dtype):
-                types = [id(alike.type) for alike in _alike(dtype)]
+                types = [id(alike.type) for alike in ([dtype] if is_exact else _alike(dtype))]
                 self._test(Opcode.READ_BITS, path, word=word, object=types[0], other=types[-1], number=dtype.itemsize)
             case PythonScalar(type) if type in _FLOAT_SIZES:
                 self._test(Opcode.READ_BITS, path, word=word, object=id(type), number=_FLOAT_SIZES[type])

@@ -19,8 +19,8 @@ from jitcore.trace.control import flow
 from jitcore.trace.control.join_types import NOTHING, TextJoin, code_points
 from jitcore.trace.core.callables import Bound, OuterFunction
 from jitcore.trace.core.context import current
-from jitcore.trace.core.models import Model
-from jitcore.trace.core.signals import Unsupported
+from jitcore.trace.core.models import Export, Model
+from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import (
     Columns,
     Container,
@@ -152,6 +152,7 @@ class Boxer:
             case ListValue():
                 return self._box(inputs.contents(value))  # lists may share their contents, and are still distinct
             case Items():
+                self._keep_nans(value.values)
                 return self.apply(sites.make_list, *value.values)
             case Columns():
                 return self._columns(value)
@@ -162,11 +163,22 @@ class Boxer:
             case Instance() if not issubclass(value.cls, Model):
                 return self._instance(value.cls, inputs.contents(value))
             case Instance() if issubclass(value.cls, Model) and value.cls.export is not None:
-                export, names = value.cls.export
-                return self.apply(export, *(inputs.contents(value).values[name] for name in names))
+                return self._export(value.cls.export, inputs.contents(value).values)
             case Range():
                 return self.apply(range, value.start, value.stop, value.step)
         raise Unsupported(f"passing a {class_of(value).__name__} out of compiled code")
+
+    def _keep_nans(self, items: Traced) -> None:
+        """Start again with `np.nan` apart from other floats, if it may be in a list: `in` goes by its identity."""
+        trace = current()
+        if self.keeps and trace.has_merged_nan and trace.hints.keeps_nans is None and _holds_floats(items):
+            trace.hints.keeps_nans = True
+            raise Retrace
+
+    def _export(self, export: Export, attributes: Mapping[Hashable, Traced]) -> Template:
+        if current().budget and attributes.get("_has_known_order", True) is not True:
+            raise Unsupported("the order of a set that has lost items or was made from another", "use sorted() of it")
+        return self.apply(export.function, *(attributes[name] for name in export.attributes))
 
     def _element(self, x: Reference) -> Template:
         """The caller's own object, which code that looks at it must find up to date."""
@@ -211,6 +223,7 @@ class Boxer:
             return variable
 
         model = items.element.rebuild(make)
+        self._keep_nans(model)
         if not columns_of or not is_flat(model):
             if self.deferred:
                 raise Unsupported("storing a growing list of arrays outside the function", "return it instead")
@@ -257,6 +270,11 @@ class Boxer:
 
     def site(self, template: Template, result_guards: Sequence[guards.Guard] = ()) -> int:
         return current().add_site(self.leaves, template, result_guards)
+
+
+def _holds_floats(x: Traced) -> bool:
+    parts = x.options if isinstance(x, Union) else x
+    return any(map(_holds_floats, parts)) if isinstance(parts, tuple) else isinstance(x, Scalar) and x.cls is float
 
 
 def _known_objects() -> Opaque:

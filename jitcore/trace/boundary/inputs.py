@@ -5,6 +5,7 @@ Numbers and arrays become parameters of the IR function. Only structure is guard
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import types
@@ -17,11 +18,13 @@ from jitcore.ir.graph import Region
 from jitcore.ir.types import OBJECT
 from jitcore.runtime.calling import abi, guards
 from jitcore.runtime.calling.guards import Attribute, Item, Known, Path
+from jitcore.trace.boundary import twin_dtypes
 from jitcore.trace.boundary.classes import is_plain_class, is_plain_named_tuple
 from jitcore.trace.boundary.constants import is_guarded_by_identity, is_guarded_by_value
 from jitcore.trace.boundary.outside_state import MAX_ITEMS, SHORT_LIST, OutsideState
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core.callables import Bound, Method, OuterFunction
+from jitcore.trace.core.context import current
 from jitcore.trace.core.hints import Hints
 from jitcore.trace.core.libraries import belongs_to_numpy, is_scipy_function
 from jitcore.trace.core.registry import FUNCTIONS
@@ -97,7 +100,11 @@ class Inputs(OutsideState):
 
     def unbox(self, example: Any, path: Path, leaf: abi.Leaf) -> Array | Scalar:
         """A parameter for what the leaf reads at the path. `example` is that as a plain array or number."""
-        word = self.read(path, leaf)
+        if isinstance(leaf, abi.Array | abi.NumpyScalar) and twin_dtypes.has_twin(leaf.dtype) and current().budget:
+            twin_dtypes.note(example.dtype)
+            word = self.read(path, dataclasses.replace(leaf, dtype=example.dtype), guards.ReadExactly)
+        else:
+            word = self.read(path, leaf)
         if isinstance(leaf, abi.Array):
             return self._array(example, path, word)
         parameter = self.parameter(NUMBER_TYPES[type(example)], word, example)

@@ -40,9 +40,9 @@ class Parameters:
     def guard(self, guard: guards.Guard) -> None:
         self.guards[guard] = None
 
-    def read(self, path: Path, leaf: abi.Leaf) -> int:
+    def read(self, path: Path, leaf: abi.Leaf, kind: type[guards.Read] = guards.Read) -> int:
         word, self._next_word = self._next_word, self._next_word + leaf.words
-        self.guard(guards.Read(path, leaf, word))
+        self.guard(kind(path, leaf, word))
         return word
 
     def parameter(self, type: Type, word: int, example: object, declared: Interval | None = None) -> Var:

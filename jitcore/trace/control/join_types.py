@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -35,6 +36,7 @@ from jitcore.trace.core.values import (
     Traced,
     Union,
     class_of,
+    is_among,
     is_number,
     number,
     value_of,
@@ -46,6 +48,7 @@ Make = Callable[[Type, Interval | None], Value]  # gives the next leaf, of this 
 
 VIEWS = "views"  # stands for their allocation sites in the hints
 _FEW_STRINGS = 3
+_NANS = np.nan, math.nan
 
 
 @Operation
@@ -379,7 +382,7 @@ class UnionJoin(JoinType):
         unchanged = isinstance(value, Union) and positions == list(range(len(given)))
         leaves = [tag if unchanged else by_tag(dict(enumerate(map(const, positions))), const(positions[0]))]
         for type in self._number_types():
-            numbers = {k: value_of(x) for k, x in enumerate(given) if is_number(x)}
+            numbers = {k: value_of(x) for k, x in enumerate(given) if is_number(x) and not _is_kept_nan(x)}
             own = [x for x in numbers.values() if x.type is type]
             shadows = {k: x for k, x in numbers.items() if class_of(given[k]) in (bool, int, float)}
             if own:
@@ -450,9 +453,16 @@ def general(joined: JoinType) -> JoinType:
     return joined
 
 
+def _is_kept_nan(value: Traced) -> bool:
+    return type(value) is float and is_among(value, _NANS) and current().hints.keeps_nans is True
+
+
 def opened(value: Traced, child: Callable[[Traced], JoinType], time: int, met: set[int]) -> JoinType:
     """The type of any value of this kind, with `child` giving those of its parts."""
+    if _is_kept_nan(value):
+        return Fixed(value)
     if is_number(value):
+        current().has_merged_nan |= is_among(value, _NANS)
         return NumberJoin(class_of(value))
     if isinstance(value, Array):
         return ArrayJoin.of(value, time)

@@ -112,6 +112,7 @@ class Trace:
         self.checkpoints: Deoptimiser | None = None
         self.uses_hashes = False  # as in the order of a set. Those of strings differ from one process to the next.
         self.searches_tables = False  # whether it looks for keys in a dict or a set, and does not only add them
+        self.has_merged_nan = False  # whether `np.nan` has lost its identity among other floats
         self.executed = 0  # statements
         self.unrolled = 0  # iterations
         self.operands: dict[Origin, Operands] = {}  # for the operations that are not NumPy's

@@ -36,6 +36,7 @@ class Hints:
     scanned: set[Hashable] = field(default_factory=set)  # the caller's long strings whose code points are needed
     hashed_sets: set[Hashable] = field(default_factory=set)  # sets whose items are not all constants
     tables: set[Hashable] = field(default_factory=set)  # dicts whose keys are computed at run time
+    keeps_nans: bool | None = None  # whether `np.nan` stays apart from other floats. False once that has failed.
     table_refused: Unsupported | None = None  # why those dicts could not be hash tables, if that was tried
 
     # How the caller's lists, dicts and frames are read and written

@@ -110,5 +110,5 @@ def same(a: Traced, b: Traced) -> bool:
     if isinstance(a, tuple) and isinstance(b, tuple):
         return len(a) == len(b) and all(map(same, a, b))
     if is_number(a):
-        return repr(a) == repr(b)
+        return repr(a) == repr(b) and (type(a) is not float or a == a)  # a NaN is found by its identity
     return isinstance(a, str | bytes | range | np.dtype) and alike(a, b)

@@ -69,7 +69,7 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
 
 def _converted(union: Traced, other: Traced) -> Traced:
     """After `total = 0` and `total += x`, all options of `total` would be converted to one type, which is at hand."""
-    if not isinstance(union, Union) or not all(map(is_number, union.options)):
+    if not isinstance(union, Union) or not all(isinstance(option, Scalar) for option in union.options):
         return union
     target = class_of(other) if is_number(other) else other.dtype.type if isinstance(other, Array) else None
     same = [option for option in union.options if class_of(option) is target]

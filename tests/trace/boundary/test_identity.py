@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import math
 import types
 
 import numpy as np
@@ -198,3 +199,43 @@ def test_python_makes_a_list_of_changing_objects_and_the_loop_is_compiled():
     compiled = jitcore.jit(drift)
     assert compiled(40) == drift(40)
     assert [x.line - drift.__code__.co_firstlineno for x in compiled.explain(40).interpreted] == [1]
+
+
+def moving_means(x, width):
+    means = []
+    for i in range(len(x)):
+        means.append(np.nan if i < width else float(x[i - width : i].mean()))
+    return means, np.array(means), sum(mean * 2 for mean in means[width:])
+
+
+def fills_gaps(x, width):
+    values = [math.nan] * len(x)
+    for i in range(width, len(x)):
+        values[i] = values[i - 1] + 1 if i % 2 else float(x[i])
+    return values, [(i, np.nan if value > 9 else value) for i, value in enumerate(values)]
+
+
+@pytest.mark.parametrize("fn", [moving_means, fills_gaps])
+def test_a_nan_in_a_list_is_the_one_that_was_put_there(fn):
+    def identities(result):
+        items = [*result[0], *(x[1] for x in result[1] if isinstance(x, tuple))]
+        return repr(result), [(x is np.nan, x is math.nan) for x in items]
+
+    assert identities(jitcore.jit(fn, strict=True)(np.arange(40.0), 3)) == identities(fn(np.arange(40.0), 3))
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+def test_longlong_stays_longlong():
+    def classes(result):
+        return [(type(x), x.dtype.char) for x in result]
+
+    for fn in (lambda x, k: (x + 1, x.sum(), k * k), lambda x, k: (np.zeros(3, "q") + 1,)):
+        compiled = jitcore.jit(fn)
+        for char in "lqQl":
+            args = np.arange(4).astype(char), np.dtype(char).type(2)
+            assert classes(compiled(*args)) == classes(fn(*args))
+
+
+def test_longlong_positions_compile():
+    compiled, args = jitcore.jit(lambda x, at: x[at] * 2), (np.arange(4.0), np.arange(3, dtype="q"))
+    assert compiled(*args).tolist() == [0, 2, 4] and not compiled.explain(*args).interpreted

@@ -196,3 +196,28 @@ def test_columns_of_a_list_that_grew(x):
 def test_a_starred_target_takes_any_number_of_items(x):
     first, *middle, last = x[x > -9]
     return first, middle, last
+
+
+def loses_items(n):
+    items = set()
+    for i in range(n):
+        items.add(i * 7 % 1000)
+    for i in range(n - 5):
+        items.discard(i * 7 % 1000)
+    return items
+
+
+def looks_at_what_is_left(n):
+    items = loses_items(n)
+    return list(items), sum(1 / (x + 1) for x in items), items.pop()
+
+
+def combines_sets(n):
+    first, second = {i * 37 for i in range(n)}, {i * 74 for i in range(9)}
+    return first & second, second | first
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+@pytest.mark.parametrize("fn", [loses_items, looks_at_what_is_left, combines_sets])
+def test_a_set_that_reaches_python_has_python_s_order(fn):
+    assert repr(jitcore.jit(fn)(900)) == repr(fn(900))

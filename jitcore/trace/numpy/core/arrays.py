@@ -13,6 +13,7 @@ from jitcore.ir.graph import producer
 from jitcore.ir.types import F64, I64, DType, ScalarType
 from jitcore.ir.values import EXTENT, ONE, TRUE, ZERO, Value, const, dense, product, static
 from jitcore.trace import numbers
+from jitcore.trace.boundary import twin_dtypes
 from jitcore.trace.control import iteration
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current
@@ -143,6 +144,7 @@ def as_dtype(dtype: Traced, default: DType | type = float) -> DType:
     if isinstance(dtype, list):
         raise Unsupported("a structured dtype", "keep each field in an array of its own")
     known = evaluate(np.dtype, default if dtype is None else static_value(dtype, "a dtype"))
+    twin_dtypes.note(known)
     return element_type(known).dtype
 
 

@@ -10,7 +10,7 @@ from jitcore.ir.types import F64, DType
 from jitcore.ir.values import ZERO, Value, const
 from jitcore.runtime.calling.sites import NeedsPython
 from jitcore.trace.control import flow, iteration
-from jitcore.trace.control.join_types import NOTHING, ArrayJoin, JoinType, NodeJoin, NumberJoin, UnionJoin
+from jitcore.trace.control.join_types import NOTHING, ArrayJoin, Fixed, JoinType, NodeJoin, NumberJoin, UnionJoin
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.errors import fail, require
@@ -62,6 +62,8 @@ def _dtypes_and_rank(joined: JoinType) -> tuple[list[DType], int]:
     """The dtypes in a list's items, and their rank."""
     if isinstance(joined, NumberJoin):
         return [NUMBER_TYPES[joined.cls].dtype], 0
+    if isinstance(joined, Fixed) and type(joined.value) is float:
+        return [F64.dtype], 0
     if isinstance(joined, ArrayJoin):
         return [joined.element.dtype], len(joined.shape)
     if isinstance(joined, NodeJoin) and joined.label[0] is tuple and joined.children:
@@ -70,7 +72,7 @@ def _dtypes_and_rank(joined: JoinType) -> tuple[list[DType], int]:
     if (element := joined.row_type()) is not None:
         dtypes, rank = ([], 0) if element == NOTHING else _dtypes_and_rank(element)
         return dtypes, rank + 1
-    if isinstance(joined, UnionJoin) and all(isinstance(option, NumberJoin) for option in joined.options):
+    if isinstance(joined, UnionJoin) and all(isinstance(option, NumberJoin | Fixed) for option in joined.options):
         return [dtype for option in joined.options for dtype in _dtypes_and_rank(option)[0]], 0
     raise Unsupported("making an array of a list whose items have unlike types")
 

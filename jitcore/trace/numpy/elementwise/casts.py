@@ -32,7 +32,7 @@ def astype(
 
 
 def _scalar_constructor(cls: type, x: Traced = 0) -> Traced:
-    dtype = element_type(np.dtype(cls)).dtype
+    dtype = arrays.as_dtype(cls)
     value = x if isinstance(x, Scalar) else arrays.operand(arrays.asarray(x, dtype))
     return value if isinstance(value, Array) else number(arrays.convert(value, element_type(dtype)), cls)
 

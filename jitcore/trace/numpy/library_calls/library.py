@@ -23,7 +23,7 @@ from jitcore.ir.values import Value, product
 from jitcore.runtime import pieces
 from jitcore.runtime.calling import abi, error_helpers, guards, library_helpers
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
-from jitcore.trace.boundary import boxing, python_calls
+from jitcore.trace.boundary import boxing, python_calls, twin_dtypes
 from jitcore.trace.core.abstract import Operation
 from jitcore.trace.core.callables import Intrinsic
 from jitcore.trace.core.context import current
@@ -322,6 +322,7 @@ class _Expectation:
             if example is self.findings.samples.arrays[output]:
                 return output, None
         self.has_arrays, self.highest_rank = True, max(self.highest_rank, example.ndim)
+        twin_dtypes.note(example.dtype)
         order, _ = guards.layout_of(example)
         packed = example.flags.writeable and not self.findings.viewed(example)
         known = next(self.shapes, None)
