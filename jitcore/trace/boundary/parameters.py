@@ -7,6 +7,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from jitcore.ir import ops
+from jitcore.ir.analysis.aliasing import sources
 from jitcore.ir.graph import Region
 from jitcore.ir.ops import Effects
 from jitcore.ir.types import I64, ArrayType, Type, scalar_type
@@ -173,9 +175,11 @@ class Parameters:
 
 
 def _origins(value: Value) -> list[Var]:
-    """The variables that a value is computed from by arithmetic alone, and those on the way."""
+    """The variables that a value is computed from by arithmetic and choices alone, and those on the way."""
     found = list(value.variables())
     for variable in found:
-        if (op := variable.owner) and op.kind.effects == Effects.NONE and not op.regions:
+        if (op := variable.owner) and op.kind is ops.IF:  # as on the sign of a slice's step
+            found += [x for x in dict.fromkeys(y for x in sources(variable) for y in x.variables()) if x not in found]
+        elif op and op.kind.effects == Effects.NONE and not op.regions:
             found += [x for x in dict.fromkeys(op.uses()) if x not in found]
     return found

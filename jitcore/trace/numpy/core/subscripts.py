@@ -105,7 +105,7 @@ def slice_range(key: slice, n: Value) -> tuple[Value, Value, Value]:
         return first, step, distance
     length = b.apply("floor_divide", distance - 1, stride) + 1
     b.facts.assume_nonnegative(length)
-    return first, step, length
+    return first, step, b.clamp(length, 0, 1) if n == ONE else length  # so that it has no say in a memory order
 
 
 def along_first_axis(x: Array, i: Value) -> Operand:
