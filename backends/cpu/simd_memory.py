@@ -14,7 +14,7 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.ops.memory import address
 from jitcore.ir.values import ONE, ZERO, Const, Value, Var
-from jitcore.passes.analysis.lanes import along_lanes, piecewise_stores
+from jitcore.passes.analysis.lanes import PIECE, adjacent_loads, along_lanes, piecewise_stores
 from jitcore.passes.analysis.loops import is_free_of
 from jitcore.toolchain.builder import Function, Val, Variable
 from jitcore.toolchain.target import Target
@@ -32,11 +32,15 @@ class SimdMemoryEmitter(SerialEmitter):
         self.varying: set[Var] = set()
         self.interleaved: dict[Op, list[Op]] = {}
         self.piecewise: dict[Op, tuple[Value, Op]] = {}
+        self.adjacent: dict[Op, list[Op]] = {}
+        self.ahead: dict[Op, Val] = {}  # of those loads, the ones that have run with an earlier one
         self.active: Active | None = None
         self.first: tuple[Var, Val] | None = None  # the vectorised loop's counter, and its value in lane 0
 
     def region(self, region: Region, args: Iterable[Held] = ()) -> list[Any]:
         self.piecewise |= piecewise_stores(region)
+        if self.first is not None and self.lanes >= PIECE:
+            self.adjacent |= adjacent_loads(region, self.first[0], self.varying)
         return super().region(region, args)
 
     def lanes_for(self, variable: Var) -> int:
@@ -70,6 +74,8 @@ class SimdMemoryEmitter(SerialEmitter):
     def on_load(self, op: Op) -> Any:
         if op.result not in self.varying:
             return super().on_load(op)
+        if op in self.adjacent and (self.active is None or self.active.leading is not None):
+            return self.load_adjacent(op)
         array, types = op.operands[0], part_types(op.result.type, self.lanes)
         offset, stride = self.placement(op)
         if len(types) == 2 and stride is None:
@@ -95,6 +101,17 @@ class SimdMemoryEmitter(SerialEmitter):
                 vector = result.get()
             loaded.append(vector.to(type))
         return assemble(op.result.type, loaded)
+
+    def load_adjacent(self, op: Op) -> Val:
+        """The first of a group to run loads a piece of each lane's row, and transposes those."""
+        if op not in self.ahead:
+            group, (offset, stride) = self.adjacent[op], self.placement(op)
+            assert stride is not None
+            start, (type,) = offset - group.index(op), part_types(op.result.type, self.lanes)
+            pointer, leading = self.element_pointer(op.operands[0], start), self.active.leading if self.active else None
+            vectors = vector_memory.load_pieces(pointer, type, self.get(stride), len(group), leading)
+            self.ahead.update(zip(group, vectors, strict=True))
+        return self.ahead.pop(op)
 
     def on_set_positions(self, op: Op) -> Any:
         mask, first, length, out = map(self.get, op.operands)

@@ -126,10 +126,24 @@ def load_pairs(pointer: Val, type: Type) -> list[Val]:
 def gather_pairs(pointer: Val, type: Type, offsets: Val, active: Active | None) -> list[Val]:
     """Like `load_pairs`, for the pairs at these offsets."""
     offsets = offsets if active is None else active.mask.select(offsets, 0)
-    pieces = [pointer.at(offset, type.element).load(type.with_lanes(2)) for offset in _each_lane(offsets)]
-    while len(pieces) > 2:
+    return _transpose([pointer.at(offset, type.element).load(type.with_lanes(2)) for offset in _each_lane(offsets)])
+
+
+def load_pieces(pointer: Val, type: Type, stride: Val, count: int, leading: Val | None) -> list[Val]:
+    """Load so many adjacent elements for each lane, as a vector for each. Lanes past the `leading` repeat the last."""
+    rows = (k if leading is None or k == 0 else (leading - 1).intrinsic("smin", k) for k in range(type.lanes))
+    return _transpose([pointer.at(stride * k, type.element).load(type.with_lanes(count)) for k in rows])
+
+
+def _transpose(pieces: list[Val]) -> list[Val]:
+    """From a piece for each lane to a vector for each of their elements. Both counts are powers of two."""
+    count = pieces[0].type.lanes
+    while len(pieces) > count:
         pieces = [a.shuffle(range(2 * a.type.lanes), b) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
-    return _deinterleave(*pieces)
+    for _ in range(count.bit_length() - 1):
+        evens, odds = zip(*map(_deinterleave, pieces[::2], pieces[1::2]), strict=True)
+        pieces = [*evens, *odds]
+    return pieces
 
 
 def _deinterleave(low: Val, high: Val) -> list[Val]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import defaultdict
+
 from jitcore.ir import combiners, ops
 from jitcore.ir.graph import Op, Region, producer
 from jitcore.ir.ops.control import Flow
@@ -11,6 +14,8 @@ from jitcore.ir.values import ZERO, Value, Var, polynomial, static
 from jitcore.passes.analysis.loops import counter, is_free_of, regions_of
 
 MAX_INTERLEAVED = 4
+PIECE = 4  # adjacent elements that a lane loads at once
+NEAR_ROW = 64  # elements: lanes across rows up to this long still read memory about in order
 
 
 def varying_in(loop: Op) -> set[Var]:
@@ -97,6 +102,46 @@ def interleaved_stores(loop: Op, varying: set[Var]) -> dict[Op, list[Op]]:
             stride = static(stride_of(op.kind.accesses(op)[0], counter(loop), varying) or ZERO) or 0
             group = region.ops[k : k + stride]
             if 1 < stride <= MAX_INTERLEAVED and [_distance(op, other) for other in group] == list(range(stride)):
+                found |= dict.fromkeys(group, group)
+    return found
+
+
+def is_far_load(op: Op, loop_counter: Var, varying: set[Var]) -> bool:
+    """Whether it loads a wide number for each lane, at a stride that is likely too long to shuffle whole vectors."""
+    if op.kind is not ops.LOAD or op.result not in varying or op.operands[0] in varying:
+        return False
+    if op.result.scalar.kind == "c" or op.result.scalar.dtype.itemsize < 4:
+        return False
+    (access,) = op.kind.accesses(op)
+    if (stride := stride_of(access, loop_counter, varying)) is None:
+        return False
+    known = static(stride)
+    return not is_along_rows(access, loop_counter) if known is None else abs(known) > MAX_INTERLEAVED
+
+
+def is_along_rows(access: ops.Access, loop_counter: Var) -> bool:
+    return loop_counter in (access.at or ())[access.array.array.order[-1]].variables()
+
+
+def adjacent_loads(region: Region, loop_counter: Var, varying: set[Var]) -> dict[Op, list[Op]]:
+    """Far loads of neighbouring elements, each with all of its group in the order of those.
+
+    A group may run where its first load stands, since nothing in between writes or raises.
+    """
+    rows: dict[tuple[Value, Value, int], dict[int, Op]] = defaultdict(dict)
+    barriers = 0
+    for op in region.ops:
+        if is_far_load(op, loop_counter, varying):
+            offset = address(op.operands[0], op.operands[1:])
+            constant = offset.terms().get((), 0)
+            rows[op.operands[0], offset - constant, barriers][constant] = op
+        elif op.regions or op.kind.effects > ops.Effects.READS:
+            barriers += 1
+    found: dict[Op, list[Op]] = {}
+    for row in rows.values():
+        for count, start in itertools.product((PIECE, 2), sorted(row)):
+            group = [row[k] for k in range(start, start + count) if k in row and row[k] not in found]
+            if len(group) == count:
                 found |= dict.fromkeys(group, group)
     return found
 

@@ -84,3 +84,24 @@ def test_a_known_length(fn, length):
 def test_forcing_does_force():
     scheduled = parse_function(forced(in_place).explain(np.ones(5)).stages[-1].ir)
     assert any({"lanes", "threads"} <= op.attrs.keys() for op in scheduled.body.walk())
+
+
+def along_short_rows(x, y, weights):
+    for i in range(len(x)):
+        y[i, 0] = x[i, 6] - x[i, 4] + x[i, 5] * x[i, 3]
+        y[i, 1] += y[i, 0]  # these neighbours are loaded on either side of a store
+        if x[i, 0] > 4:
+            y[i, 2] = x[i, 1] - x[i, 2]
+    return np.tanh(x @ weights * 0.0) + x @ weights, x[::-1, :7].max(axis=1)
+
+
+@pytest.mark.parametrize(("dtype", "size_optimizations"), [("f4", True), ("f8", True), ("i8", False)])
+def test_each_lane_loads_adjacent_elements_at_once(dtype, size_optimizations):
+    def arguments(rows, width):
+        return lambda: tuple(
+            np.random.default_rng(rows).integers(0, 9, shape).astype(dtype)
+            for shape in [(rows, width), (rows, 5), width]
+        )
+
+    calls = [arguments(67, 23)] if size_optimizations else [arguments(rows, 7 + rows % 9) for rows in LENGTHS]
+    assert_forced_matches(along_short_rows, *calls, tolerance=Tolerance.EXACT, size_optimizations=size_optimizations)

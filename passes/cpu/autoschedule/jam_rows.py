@@ -9,6 +9,7 @@ from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops.memory import address
 from jitcore.ir.values import ONE, Value
+from jitcore.passes.analysis.lanes import NEAR_ROW
 from jitcore.passes.analysis.loops import counter, defined_in, has_loops, is_free_of, static_trips, trip_count
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.apply import decide, step
@@ -17,6 +18,7 @@ from jitcore.passes.schedule.transform import Scope, can_run_twice
 
 _ROWS = 4
 _LEAST_DEPTH = 32  # a shorter sum is better left to vectors across the rows
+_CHEAP_EPILOGUE = 16  # with more to compute from each sum, such as a sigmoid, so is a somewhat longer one
 _UNCACHED_DEPTH = 1 << 14  # where the rows load only shared data, jamming pays only once that outgrows the L1 cache
 _MAX_COST = 40  # of the loop's body: with more arithmetic, loads are not what it waits for
 
@@ -71,6 +73,8 @@ def _shares_a_factor(loop: Op) -> bool:
         if has_loops(total.body) or len(total.results) > (1 if own else 2) or len(own) == len(moving):
             continue
         along_rows = all(offset.slope(counter(total)) == ONE != offset.slope(counter(loop)) for offset in own)
-        if along_rows and depth >= (_LEAST_DEPTH if own else _UNCACHED_DEPTH):
+        has_dear_epilogue = sum(op.kind.cost for op in loop.body.ops) > _CHEAP_EPILOGUE
+        least = _UNCACHED_DEPTH if not own else NEAR_ROW + 1 if has_dear_epilogue else _LEAST_DEPTH
+        if along_rows and depth >= least:
             return True
     return False

@@ -9,11 +9,22 @@ from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.ops.memory import address
 from jitcore.ir.types import ScalarType
-from jitcore.ir.values import Const, Value, Var
+from jitcore.ir.values import ONE, Const, Value, Var
 from jitcore.passes.analysis.cost import expected_trips
-from jitcore.passes.analysis.lanes import diverges, interleaved_stores, stride_of, varying_in
-from jitcore.passes.analysis.loops import counter, has_loops, is_free_of, static_trips
+from jitcore.passes.analysis.lanes import (
+    NEAR_ROW,
+    PIECE,
+    adjacent_loads,
+    diverges,
+    interleaved_stores,
+    is_along_rows,
+    is_far_load,
+    stride_of,
+    varying_in,
+)
+from jitcore.passes.analysis.loops import counter, has_loops, is_free_of, static_trips, trip_count
 from jitcore.passes.cpu.verbs.vectorize import MAX_LANES, Vectorize, busiest_ops, element_bits, obstacle
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.apply import decide, step
@@ -43,8 +54,21 @@ def vectorize(function: Function, options: Options) -> Function:
 
 
 def _choose(scope: Scope) -> Iterator[Step]:
-    for loop, lanes in _Planner(scope.options, scope.aliases).region(scope.kernel.body)[1].items():
+    chosen = _Planner(scope.options, scope.aliases).region(scope.kernel.body)[1]
+    for loop in (loop for loop in chosen if has_loops(loop.body)):  # steps that reshape loops come first
+        varying = varying_in(loop)
+        yield from (step("unroll", op, PIECE) for op in loop.body.walk() if _row_loads(op, counter(loop), varying))
+    for loop, lanes in chosen.items():
         yield step("vectorize", loop, lanes)
+
+
+def _row_loads(op: Op, lane: Var, varying: set[Var]) -> list[Op]:
+    """If the op is a reduction in which each lane walks along a row, those loads. Unrolled, they are adjacent."""
+    is_reduction = op.kind is ops.FORALL and op.results and ops.effects_of(op) <= ops.Effects.READS
+    if not is_reduction or any(x.regions for x in op.body.ops) or expected_trips(op) < 2 * PIECE:
+        return []
+    loads = (x for x in op.body.ops if is_far_load(x, lane, varying))
+    return [x for x in loads if address(x.operands[0], x.operands[1:]).slope(counter(op)) == ONE]
 
 
 class _Planner:
@@ -109,11 +133,7 @@ def _writes_own_line(op: Op, loop: Op, varying: set[Var]) -> bool:
     (access,) = op.kind.accesses(op)
     if (stride := stride_of(access, counter(loop), varying)) is None or interval(stride)[1] < _FAR:
         return False
-    return interval(stride)[0] > 1 or not _is_along_rows(access, counter(loop))
-
-
-def _is_along_rows(access: ops.Access, i: Var) -> bool:
-    return i in (access.at or ())[access.array.array.order[-1]].variables()
+    return interval(stride)[0] > 1 or not is_along_rows(access, counter(loop))
 
 
 def _iteration(loop: Op, cost: float) -> float:
@@ -127,16 +147,22 @@ class _Widened:
     def __init__(self, loop: Op, varying: set[Var], width: int) -> None:
         self.counter, self.varying, self.width = counter(loop), varying, width
         self.interleaved = interleaved_stores(loop, varying)
+        self.pieces: dict[Op, int] = {}  # of some loads, how many elements a lane loads with it
 
     def cost(self, region: Region) -> float:
         total = 0.0
+        self.pieces |= {op: len(group) for op, group in adjacent_loads(region, self.counter, self.varying).items()}
         for op in region.ops:
             if op.kind.is_loop:
+                if (loads := _row_loads(op, self.counter, self.varying)) and interval(trip_count(op))[1] <= NEAR_ROW:
+                    self.pieces |= dict.fromkeys(loads, PIECE)
                 total += expected_trips(op) * (self.cost(op.body) + 1) * (1.5 if diverges(op, self.varying) else 1)
             elif op.regions:
                 total += 3 + sum(map(self.cost, op.regions)) / (1 if diverges(op, self.varying) else 2)
             elif op in self.interleaved:
                 total += len(self.interleaved[op])
+            elif op in self.pieces:
+                total += self.access(op.kind.accesses(op)[0]) / self.pieces[op] + math.log2(self.pieces[op])
             elif op.kind.moves_element:
                 total += self.access(op.kind.accesses(op)[0])
             elif op.kind.name in _PER_LANE and op.result in self.varying and op.result.scalar.kind != "f":
@@ -157,4 +183,4 @@ class _Widened:
             shuffled = stride.value == -1 or (1 < stride.value <= 4 and not access.writes)
             return 1 if stride.value in (0, 1) else abs(stride.value) + 1 if shuffled else scattered
         # The stride of an array's fastest axis, or a test for broadcasting, is usually 1.
-        return 2 if _is_along_rows(access, self.counter) and interval(stride)[0] <= 1 else scattered
+        return 2 if is_along_rows(access, self.counter) and interval(stride)[0] <= 1 else scattered

@@ -81,3 +81,8 @@ STAYS = {
 @pytest.mark.parametrize("changes", STAYS.values(), ids=STAYS)
 def test_stays_because(changes):
     check_pass(PASS, given=function(**changes), rounds=2)
+
+
+def test_short_rows_are_left_to_lanes_if_much_follows_their_sum():
+    ending = "%g: i64 = gcd %s, 12\n %h: i64 = lcm %g, 5\n store %h, %out, %i"
+    check_pass(PASS, given=function(ending=ending), rounds=1)

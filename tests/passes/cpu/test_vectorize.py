@@ -76,3 +76,23 @@ def test_lanes_do_not_nest():
     )
     outer = outer_loop(body, force_vectors=True)
     assert sum("lanes" in loop.attrs for loop in [outer, *find(outer, "forall")]) == 1
+
+
+@pytest.mark.parametrize(("width", "steps"), [(22, ["unroll j 4", "vectorize i"]), (500, ["vectorize j"])])
+def test_lanes_go_across_short_rows_which_they_load_in_pieces(width, steps):
+    text = f"""
+    func "f"(%a: f32[64, {width}], %out: f32[64]) {{
+      kernel <name="k"> {{
+        forall 0, 64 |%i: i64| {{
+          %s: f32 = forall 0, {width} <combine=["maximum"]> |%j: i64| {{
+            %x: f32 = load %a, %i, %j
+            yield %x
+          }}
+          %e: f32 = exp %s
+          store %e, %out, %i
+        }}
+      }}
+    }}"""
+    (kernel,) = find(run_pass(vectorize, text, rounds=1, machine=Machine(512)), "kernel")
+    *others, last = kernel.attrs["steps"]
+    assert [*others, last.rpartition(" ")[0]] == steps

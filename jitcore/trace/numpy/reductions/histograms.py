@@ -256,7 +256,7 @@ def _histogram2d(
         raise Unsupported("a histogram of these types")
     same = builder().apply("equal", *(z.extents[0] for z in given))
     require(same, ValueError, "x and y must have the same length.")
-    if _is_edges(bins) and interval(bins.extents[0])[0] > 2:  # one or two numbers would be counts
+    if _is_edges(bins) and interval(arrays.asarray(bins).extents[0])[0] > 2:  # one or two would be counts
         bins = bins, bins
     columns = [arrays.asarray(z, arrays.result_type(*given)) for z in given]
     result, edges = _joint_histogram(columns, bins, range, density, weights)
