@@ -34,9 +34,14 @@ def sort_symbol(dtype: np.dtype[Any], *, indirect: bool, stable: bool) -> str:
     return f"jc_{'arg' * indirect}sort_{'stable' if stable else 'quick'}_{dtype.name}"
 
 
+def _symbols(code: bytes, word: bytes, pattern: bytes) -> set[tuple[bytes, ...]]:
+    """The groups of each match. Most code lacks the word, and is then spared compiling the pattern."""
+    return set(re.findall(pattern + rb"\0", code)) if word in code else set()
+
+
 def _sorts(code: bytes) -> dict[str, int]:
     """Those of NumPy's that the code names."""
-    found = set(re.findall(rb"(jc_(arg)?sort_(stable|quick)_([a-z]+\d*))\0", code))
+    found = _symbols(code, b"sort_", rb"(jc_(arg)?sort_(stable|quick)_([a-z]+\d*))")
     return {
         name.decode(): sort_function(np.dtype(dtype.decode()), indirect=bool(arg), stable=kind == b"stable")
         for name, arg, kind, dtype in found
@@ -46,7 +51,7 @@ def _sorts(code: bytes) -> dict[str, int]:
 def _inner_loops(code: bytes) -> dict[str, int]:
     """Those of NumPy's gufuncs that the code names, with their data. The dtype is that of the first operand."""
     addresses = {}
-    for found in set(re.findall(rb"(jc_lapack_(\w+)_((?:float|complex)\d+))\0", code)):
+    for found in _symbols(code, b"jc_lapack_", rb"(jc_lapack_(\w+)_((?:float|complex)\d+))"):
         symbol, name, dtype = (text.decode() for text in found)
         if (function := gufunc(name)) is not None:
             for types in (x for x in function.types if x[0] == np.dtype(dtype).char):
