@@ -181,17 +181,24 @@ def _calls_python(loop: Op) -> bool:
 
 def _may_wait_for_item(test: _Code, node: ast.While, loop: Op) -> bool:
     """Whether it reads items of the caller's list or dict, other than as a scan or an inner walk up a tree does."""
-    reads_item = any(op.kind is ops.LOAD for op in test.ops) or any(
-        isinstance(x, ast.Subscript) for x in ast.walk(test.node)
-    )
-    if not (reads_item and any(map(changes.is_collection, test.reads))) or while_loops.runs_out_of_items(
-        test.node, node
-    ):
+    if not any(map(changes.is_collection, test.reads)) or while_loops.runs_out_of_items(test.node, node):
+        return False
+    if not any(op.kind is ops.LOAD for op in test.ops) and ast.Subscript not in map(type, ast.walk(test.node)):
         return False
     if not current().loop_depth:
         return True
-    moves_on = _calls_python(loop) or while_loops.reads_changing_item(test.node, node)
+    moves_on = _calls_python(loop) or while_loops.reads_changing_item(test.node, node) or _has_moving_index(test, loop)
     return moves_on and not while_loops.follows_links(test.node, node)
+
+
+def _has_moving_index(test: _Code, loop: Op) -> bool:
+    """The source of the test does not show one that a helper uses."""
+    moving = set(loop.body.args)
+    for op in (op for op in test.ops if not moving.isdisjoint(op.uses())):
+        if op.kind is ops.LOAD:
+            return True
+        moving.update(op.results)
+    return False
 
 
 def waits_for_outside(frame: Frame, node: ast.While, loop: Op) -> bool:

@@ -32,7 +32,12 @@ def with_its_reads(test: ast.expr, node: ast.While) -> ast.Tuple:
 def tallies(node: ast.While) -> list[ast.For]:
     """The loops in the body that work out a variable of an exit test, as by counting the workers that are done."""
     names = _variables(exit_tests(node))
-    return [x for x in node.body if isinstance(x, ast.For) and not names.isdisjoint(assigned_names(x.body))]
+
+    def is_tally(x: ast.For) -> bool:
+        takes_same_items = not (depends_on_assignments(x.iter, node) or "range" in _variables([x.iter]))
+        return not names.isdisjoint(assigned_names([x] if takes_same_items else x.body))
+
+    return [x for x in node.body if isinstance(x, ast.For) and is_tally(x)]
 
 
 def ways_out(node: ast.While) -> Iterator[ast.stmt]:
@@ -106,7 +111,7 @@ def _assigned_to(variables: set[str], node: ast.While) -> Iterator[ast.expr]:
 
 
 def _gates(body: Sequence[ast.stmt], variables: set[str]) -> list[ast.If]:
-    """The branches that change some of the variables, if there is a way through the body that changes none."""
+    """The branches that change some of the variables, if some way through the body leaves them as they were."""
 
     def may_idle(block: Sequence[ast.stmt]) -> bool:
         for x in block:
@@ -123,7 +128,16 @@ def _gates(body: Sequence[ast.stmt], variables: set[str]) -> list[ast.If]:
         skips = any(isinstance(y, ast.Continue) for y in x.body)
         return skips or not variables.isdisjoint(_changed([*x.body, *x.orelse]))
 
-    return [x for x in scope_walk(body) if isinstance(x, ast.If) and is_gate(x)] if may_idle(body) else []
+    def puts_back(x: ast.If) -> bool:
+        """As in `job = queue.pop()`, and then `if not done[job]: queue.append(job)`."""
+        taken = _changed(y for y in body if isinstance(y, ast.Assign) and not variables.isdisjoint(_changed([y.value])))
+        calls = (y.value for y in (*x.body, *x.orelse) if isinstance(y, ast.Expr) and isinstance(y.value, ast.Call))
+        return any(
+            not variables.isdisjoint(_changed([y])) and not taken.isdisjoint(map(ast.unparse, y.args)) for y in calls
+        )
+
+    branches = [x for x in scope_walk(body) if isinstance(x, ast.If)]
+    return list(filter(is_gate if may_idle(body) else puts_back, branches))
 
 
 def _leaving(body: Iterable[ast.AST], jumps: tuple[type[ast.stmt], ...] = _EXITS) -> Iterator[ast.If]:

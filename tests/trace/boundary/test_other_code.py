@@ -407,6 +407,36 @@ def goes_round_for_each(job, done):
     return i
 
 
+def looks_at_all(job, done):
+    while True:
+        job[0] += 1
+        for flag in done:
+            if flag:
+                return 7
+
+
+def puts_back(job, done):
+    pending = [7]
+    while pending:
+        job[0] += 1
+        i = pending.pop()
+        if not done[i]:
+            pending.append(i)
+    return 7
+
+
+def is_done(done, i):
+    return done[i]
+
+
+def asks_a_helper(job, done):
+    for i in range(3):
+        while not is_done(done, i):
+            i = (i + 1) % len(done)
+            job[0] += 1
+    return i
+
+
 def waits_for_each(job, done):
     for i in range(7, 8):
         while not done[i]:
@@ -482,6 +512,9 @@ WAITS = {
     "dict": (goes_round, lambda: dict.fromkeys(range(40), 0), set_item),
     "nested": (goes_round_for_each, lambda: [0] * 40, set_item),
     "nested and short": (goes_round_for_each, lambda: [0] * 8, set_item),
+    "helper": (asks_a_helper, lambda: [0] * 40, set_item),
+    "inner loop": (looks_at_all, lambda: [0] * 40, set_item),
+    "queue": (puts_back, lambda: [0] * 40, set_item),
     "nested flag": (waits_for_each, lambda: np.zeros(40), set_item),
     "no progress": (stands_still, lambda: [0] * 40, set_item),
     "assigned list": (asks_and_waits, lambda: [0] * 40, lambda done: answer(done, 7)),
