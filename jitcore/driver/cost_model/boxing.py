@@ -8,6 +8,9 @@ from typing import NamedTuple
 from jitcore.runtime.calling import bulk, container_helpers, outside_objects, sites
 from jitcore.runtime.calling.sites import Apply, Constant, Payload, Template
 
+SETUP = 1200  # nanoseconds for each list, however short
+WRITING_BACK = 2000  # more, where the lists go into a collection of the caller's
+
 # Nanoseconds for each item of a list:
 _NUMBER = 30
 _HELPER = 60  # that makes a part of the item, unless it is listed below

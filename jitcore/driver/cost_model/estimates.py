@@ -36,7 +36,7 @@ def estimate(traced: TraceResult, unknown_count: int = UNKNOWN_COUNT) -> Estimat
     model = WorkModel(traced, unknown_count)
     gain = model.gain(traced.function.body, certain=True) + STATEMENT * traced.statements
     unfused = ELEMENT * model.largest
-    overhead = ENTRY + GUARD * len(traced.guards)
+    overhead = ENTRY + GUARD * len(traced.guards) + model.setup
     boxing = model.boxing(traced.function.body)
     copying = sum(collection.nanoseconds for collection in traced.copied)
     net = gain - unfused - overhead - boxing

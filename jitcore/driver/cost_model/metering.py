@@ -1,6 +1,6 @@
 """Makes a program add up, as it runs, the time that it saves, where only a run can tell whether it saves any.
 
-That is so if it copies the caller's collections or strings, or if some path through a loop calls Python at a loss.
+That is so if it copies collections or strings in, hands lists back, or calls Python on some paths through a loop.
 """
 
 from __future__ import annotations
@@ -38,7 +38,8 @@ MANY = 10_000  # steps, at least, of a loop that cannot be counted. A guess must
 
 def metered(traced: TraceResult) -> tuple[TraceResult, int | None]:
     """The trace, and the site at which it now reports its savings and its copies before it returns, if it has one."""
-    body, has_copies = traced.function.body, bool(traced.copied or copies.encodings(traced))
+    body = traced.function.body
+    has_copies = bool(traced.copied or copies.encodings(traced) or WorkModel(traced, 1).setup)
     if not has_copies and not _calls_in_a_loop(body):
         return traced, None
     tariff, site = _Tariff(traced), len(traced.sites)
@@ -97,7 +98,7 @@ class _Tariff(WorkModel):
 
     def is_opaque(self, op: Op) -> bool:
         """Whether it is a loop that must stay as it is, for the passes to give it threads, vectors or time tiles."""
-        if not op.kind.is_loop or any(x.kind is ops.RETURN for x in op.walk()):
+        if not op.kind.is_loop or any(x.kind is ops.RETURN or x.kind is ops.PIN for x in op.walk()):
             return False
         return not is_serial(op) or not self._statements.isdisjoint(op.walk())
 
@@ -159,7 +160,8 @@ class _Meter(Rewriter):
     def _report(self, end: Op, saved: Value) -> None:
         b, rows = self.b, boxing.rows_in(self._traced.sites[end.attrs["site"]].template)
         boxed = [self._times(self.value(end.operands[x.column]).array.shape[0], x.nanoseconds) for x in rows]
-        cost = self._sum([*boxed, *(self._times(length, nanoseconds) for length, _, nanoseconds in self._copies())])
+        copied = [self._times(length, nanoseconds) for length, _, nanoseconds in self._copies()]
+        cost = self._sum([const(int(self._tariff.setup)), *boxed, *copied])
         is_long = b.apply("logical_or", b.apply("greater", cost, LARGE_COST), b.apply("greater", saved, LARGE_SAVING))
         is_loss = b.apply("greater", b.apply("subtract", cost, saved), NEGLIGIBLE_LOSS)
 

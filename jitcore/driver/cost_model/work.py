@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
-from jitcore.driver.cost_model.boxing import rows_in
+from jitcore.driver.cost_model.boxing import SETUP, WRITING_BACK, rows_in
 from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import fits_int64
 from jitcore.ir.builder import Builder
@@ -134,14 +135,26 @@ class WorkModel:
         notes = {op.attrs["slot"]: self.rows(op, self.longest) for op in region.walk() if op.kind is ops.PUBLISH}
         return self.returning(region) + sum(notes.values())
 
+    @functools.cached_property
+    def setup(self) -> float:
+        """The part of that which does not depend on the lengths, and which `boxing` leaves out."""
+        ends = [op for op in self.traced.function.body.walk() if op.kind.hands_to_caller]
+        notes = {op.attrs["slot"]: self.setup_of(op) for op in ends if op.kind is ops.PUBLISH}
+        returned = max((self.setup_of(op) for op in ends if op.kind is ops.RETURN), default=0)
+        return returned + sum(x + WRITING_BACK for x in notes.values() if x)
+
+    def setup_of(self, op: Op) -> float:
+        return SETUP * sum(1 for _ in rows_in(self.traced.sites[op.attrs["site"]].template))
+
     def returning(self, region: Region) -> float:
         own, inner = 0.0, [0.0]
         for op in region.ops:
             if op.kind is ops.RETURN:
                 own += self.rows(op, self.longest)
             elif op.kind is ops.FOR and is_one_operation(op):  # it may hand over a list's items one by one
-                each = sum(self.call_time(x, self.longest) for x in op.body.ops if x.attrs.get("transfer") == "out")
-                own += each * self.count(op.kind.trip_counts(op)[0][1], self.longest)
+                count = self.count(op.kind.trip_counts(op)[0][1], self.longest)
+                share = max(self.longest // max(count, 1), 2 * FEW)  # the length of an item that is a list itself
+                own += count * sum(self.call_time(x, share) for x in op.body.ops if x.attrs.get("transfer") == "out")
             elif op.kind is ops.IF:
                 inner += map(self.returning, op.regions)
         return own + max(inner)
@@ -157,7 +170,7 @@ class WorkModel:
     def call_time(self, call: Op, unknown: int) -> float:
         values = (*call.operands, *call.results)
         boxing = sum(BOXED_ARRAY if isinstance(x.type, ArrayType) else BOXED_NUMBER for x in values)
-        return PYTHON_CALL + boxing + (self.rows(call, unknown) if "site" in call.attrs else 0)
+        return PYTHON_CALL + boxing + (self.setup_of(call) + self.rows(call, unknown) if "site" in call.attrs else 0)
 
     def is_native_draw(self, call: Op) -> bool:
         return "site" in call.attrs and native_draw(self.traced.sites[call.attrs["site"]]) is not None
