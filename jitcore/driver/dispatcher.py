@@ -245,19 +245,19 @@ class Dispatcher:
             what = "a number or a library's result does not fit the type that was compiled for it"
             fix = "keep ints within 64 bits, and results of one kind"
             self.fallback.warner.warn(Declined(_describe(what, origin, fix), origin), "in part ")
-            ledger.resumed()
+            ledger.resumed(args, keywords)
             try:
                 return self.fallback.resume(error.stack, args)
             except BaseException as raised:
                 tracebacks.drop_own_frames(raised)
                 raise
         if site in repeatable and self.fallback.repeats_errors:
-            ledger.restarted()
+            ledger.restarted(args, keywords)
             return self.fallback.for_call(Declined("", origin), args, keywords)
         if isinstance(error, NeedsPython | UnexpectedResult):
             if site in repeatable and not self.settings.strict:
                 fix = "convert the value to one fixed NumPy type there" if isinstance(error, UnexpectedResult) else ""
-                ledger.restarted()
+                ledger.restarted(args, keywords)
                 return self.fallback.for_call(Declined(_describe(str(error), origin, fix), origin), args, keywords)
             kind = OverflowError if isinstance(error, NeedsPython) else errors.CompileError
             error = kind(f"{error}, which compiled code cannot follow")

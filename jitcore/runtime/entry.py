@@ -80,6 +80,7 @@ class Variant:
     `call_shape` is the number of positional arguments and the names of the keywords, in order. `code` is the
     address of `void host(ptr ctx, ptr input_words)`, and `keep` is whatever keeps it loaded. With `python` in
     place of `code`, a matching call is forwarded to that callable. Its `tally` counts the calls, and may limit them.
+    While that `is_watched`, `watcher` gets the arguments of each call that `code` has finished.
     """
 
     def __init__(
@@ -92,6 +93,7 @@ class Variant:
         recover: Recover | None = None,
         keep: object = None,
         python: Callable[..., Any] | None = None,
+        watcher: Callable[..., None] | None = None,
     ) -> None:
         if (code is None) == (python is None):
             raise ValueError("a variant needs either `code` or `python`")
@@ -113,6 +115,7 @@ class Variant:
             sites=arena.array(_site_record(site, arena) for site in sites),
             recover=arena.keep(_reraise if recover is None else recover),
             tally=ctypes.addressof(self.tally),
+            watcher=watcher and arena.keep(watcher),
         )
         self.packed = PackedVariant(bytes(record), arena)
 

@@ -20,6 +20,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
 TRIALS = ledger.GRACE + 1
 
 
+@pytest.fixture(autouse=True)
+def without_credit(monkeypatch):
+    monkeypatch.setattr(ledger, "FIRST_CREDIT", 0)
+
+
 def native_runs(jitted, *args, calls=1):
     """How many of so many calls enter compiled code. All must give Python's result."""
 
@@ -77,7 +82,7 @@ def test_calls_that_keep_losing_go_to_python_until_a_trial_gains(fn, losing, gai
 def test_trials_become_so_rare_that_they_cost_each_call_next_to_nothing():
     jitted, text = jitcore.jit(next_mark), TEXT + "!"
     native_runs(jitted, text, len(TEXT), calls=100)
-    assert native_runs(jitted, text, len(TEXT), calls=1000) in range(8, 12)  # each copy is priced at 10 microseconds
+    assert native_runs(jitted, text, len(TEXT), calls=1000) in range(5, 9)  # each copy is priced at 10 microseconds
 
 
 def test_deep_searches_pay_for_the_shallow_ones_between_them():
@@ -112,6 +117,38 @@ def test_a_call_that_python_always_has_to_finish_goes_to_it_from_the_start():
     jitted, out = jitcore.jit(fn), np.zeros(1)
     assert native_runs(jitted, out, 2**40, calls=10) == TRIALS
     assert out[0] == 11
+
+
+def products(items, rounds):
+    totals = {}
+    for k in range(rounds):
+        totals[k % 3] = items[k % 7] * items[k % 5] + k
+    return totals
+
+
+def test_a_much_larger_call_than_those_that_lost_takes_no_detour():
+    jitted = jitcore.jit(products, size_optimizations=False)
+    assert native_runs(jitted, np.arange(10), 2, calls=TRIALS + 1) == TRIALS
+    assert native_runs(jitted, np.arange(20), 3) == 0
+    assert native_runs(jitted, np.arange(10), 1000) == native_runs(jitted, np.arange(100), 1000) == 1
+    assert jitted.compilations == 1
+
+
+def test_a_detour_comes_to_fit_calls_that_empty_their_arguments():
+    def fn(items):
+        counts = {}
+        while items:
+            counts[items.pop()] = 1
+        return counts
+
+    jitted = jitcore.jit(fn)
+    assert all(jitted([3] * 17) == {3: 1} for _ in range(30))
+    assert sum(x.tally.served for x in jitted._dispatcher.variants if not x.is_python) in range(TRIALS, 10)
+
+
+def test_the_first_small_losses_are_overlooked(monkeypatch):
+    monkeypatch.undo()
+    assert native_runs(jitcore.jit(cube), 2**40, calls=48) == ledger.FIRST_CREDIT // ledger.RESTART + TRIALS
 
 
 def test_other_kinds_of_call_take_no_detour():

@@ -212,7 +212,8 @@ def test_a_profile_sees_a_function_that_started_warm(load, traces):
     assert "fused_exp" in str(profile)
 
 
-def test_a_stored_variant_keeps_its_ledger(load, traces):
+def test_a_stored_variant_keeps_its_ledger(load, traces, monkeypatch):
+    monkeypatch.setattr(ledger, "FIRST_CREDIT", 0)
     source = "@jitcore.jit\ndef cube(n):\n    return n * n * n"
     assert load(source).cube(2) == 8
     cube = load(source).cube

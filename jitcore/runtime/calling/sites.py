@@ -140,6 +140,9 @@ def make_instance(cls: Any, attributes: dict[str, Any]) -> Any:
 
 def make_rows(element: Template, python: Sequence[bool], *columns: Any) -> list[Any]:
     """A list from one array for each number in an element. `python` marks the columns of Python numbers."""
+    if type(element) is Payload and python[0]:  # the commonest, which is often short
+        numbers: list[Any] = columns[0].tolist()
+        return numbers
     values = [column.tolist() if plain else list(column) for plain, column in zip(python, columns, strict=True)]
     if (
         isinstance(element, Apply)

@@ -173,6 +173,12 @@ def attempt(fn: Function, variant: Ref, args: Val, keywords: Val) -> None:
     close_frame(fn, frame)
     with fn.when(context.has_error(ctx), rarely=True):
         fn.ret(recover(fn, variant, ctx, args, keywords))
+    with fn.when(tally["is_watched"].ne(0), rarely=True):
+        answer = py.PyObject_Vectorcall(fn, variant["watcher"], args, variant["positional"], keywords)
+        with fn.when(answer.eq(0)):
+            py.decref(fn, ctx["result"])
+            fn.ret(0)
+        py.decref(fn, answer)
     return_if(ctx["result"].ne(0), ctx["result"])
     fn.ret(py.new_reference(py.none(fn)))
 

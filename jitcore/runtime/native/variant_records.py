@@ -139,7 +139,7 @@ class SiteRecord(Structure):
 class Tally(Structure):
     """A variant accepts calls until it has served `limit` of them."""
 
-    _fields_ = (("served", c_int64), ("limit", c_int64))
+    _fields_ = (("served", c_int64), ("limit", c_int64), ("is_watched", c_int64))
 
 
 class VariantRecord(Structure):
@@ -154,4 +154,5 @@ class VariantRecord(Structure):
         ("sites", c_void_p),
         ("recover", c_void_p),
         ("tally", c_void_p),
+        ("watcher", c_void_p),
     )
