@@ -136,7 +136,8 @@ class LikelyExtents:
     def _checked(self, condition: Value) -> None:
         for test in _equalities(condition):
             left, right = map(self.resolve, test.operands)
-            if ONE not in (left, right) and self._equate(left - right):
+            # An extent of 1 broadcasts, and one of 0 belongs to a variable that holds no array yet.
+            if {left, right}.isdisjoint((ZERO, ONE)) and self._equate(left - right):
                 self.broadcasts |= test.result is not condition or any(isinstance(x, Const) for x in test.operands)
 
     def _equate(self, difference: Value) -> bool:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Access, Aliases, buffer_of
-from jitcore.ir.graph import Function, Op, producer
+from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.elementwise import Pure
+from jitcore.ir.ops.scalar import UNDEFINED
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import TRUE, ZERO, Value, Var
@@ -34,9 +35,13 @@ def interchange_sweeps(function: Function, options: Options) -> Function:
     it carries, such as the time, is worked out again in each row.
     """
     aliases = Aliases(function)
-    sweeps = (op for op in function.body.walk() if _is_sweep(op))
-    plans = {op: rows for op in sweeps if (rows := _row_loops(op, aliases)) and _carries_columns(op, rows, aliases)}
-    return _Interchanger(plans).run(function)
+    found = {op: rows for op in function.body.walk() if _is_sweep(op) and (rows := _row_loops(op, aliases))}
+    if not found:
+        return function
+    needed = {x for op in function.body.walk() for x in op.uses()}
+    needed.update(x for value in function.body.yields for x in value.variables())
+    plans = {op: rows for op, rows in found.items() if _carries_columns(op, rows, aliases, needed)}
+    return _Interchanger(plans, needed).run(function)
 
 
 def _is_sweep(op: Op) -> bool:
@@ -46,8 +51,9 @@ def _is_sweep(op: Op) -> bool:
     *scalars, nest = op.body.ops
     if nest.kind is not ops.FORALL or nest.results or has_loops(chain(nest)[-1].body):
         return False
+    others = (x for x in scalars if not isinstance(x.kind, Pure) and not _is_next(x, op))
     only_memory = not ops.effects_of(op) & (Effects.RAISES | Effects.OUTSIDE) and not ops.needs_calling_thread(op)
-    return only_memory and all(isinstance(x.kind, Pure) or x.kind is ops.LOAD or _is_next(x, op) for x in scalars)
+    return only_memory and all(x.kind in (ops.LOAD, ops.VIEW) for x in others)
 
 
 def _is_next(op: Op, sweep: Op) -> bool:
@@ -60,22 +66,37 @@ def _columns(sweep: Op, values: Sequence[Value]) -> list[Value]:
     return [x for x, result in zip(values, sweep.results, strict=True) if isinstance(result.type, ArrayType)]
 
 
-def _carries_columns(sweep: Op, rows: list[Op], aliases: Aliases) -> bool:
-    """Whether each row reads only its own element of each carried array, and writes only its own of the next."""
+def _carries_columns(sweep: Op, rows: list[Op], aliases: Aliases, needed: set[Var]) -> bool:
+    """Whether each row reads only its own element of each carried array, and writes only its own of the next.
+
+    A delay line hands on a column that it already has. Nothing may need that one after the loop, as an array.
+    """
     olds, news = _columns(sweep, sweep.kind.carried(sweep)), _columns(sweep, sweep.body.yields)
-    point = [counter(loop) for loop in rows]
-    for old, new in zip(olds, news, strict=True):
-        if not (made := producer(new, ops.ALLOC)) or made not in sweep.body.ops or new.type != old.type:
+    point, body, inside = [counter(loop) for loop in rows], list(sweep.body.walk()), defined_in(sweep)
+    made = {op.result for op in sweep.body.ops if _is_next(op, sweep)}
+    unchanged = [buffer_of(x) for x in _columns(sweep, sweep.operands[2:])]
+    for old, new, result in zip(olds, news, _columns(sweep, sweep.results), strict=True):
+        type = old.array
+        if type.rank != len(rows) or [x.operands for x in rows] != [[ZERO, type.shape[axis]] for axis in type.order]:
             return False
-        type, users = new.array, [op for op in sweep.body.walk() if old in op.operands or new in op.operands]
-        index = [point[type.order.index(axis)] for axis in range(type.rank)] if type.rank == len(rows) else []
-        stores = [op for op in rows[-1].body.ops if op.kind is ops.STORE and op.operands[1:] == [new, *index]]
-        loads = [op for op in users if op.kind is ops.LOAD and op.operands == [old, *index]]
-        is_whole = [loop.operands for loop in rows] == [[ZERO, type.shape[axis]] for axis in type.order]
-        if not is_whole or len(stores) != 1 or len(users) != len(loads) + 1:
+        own = _element(old, point)
+        if any(op.kind is not ops.LOAD or op.operands[1:] != own for op in body if old in op.uses()):
             return False
-    initial, written = map(buffer_of, _columns(sweep, sweep.operands[2:])), written_by([sweep]).difference(news)
-    return len(set(news)) == len(news) and not aliases.may_any_alias(list(initial), written)
+        if new in made:
+            users = [op for op in body if new in op.uses()]
+            is_stored = len(users) == 1 and users[0] in rows[-1].body.ops and users[0].operands[1:] == [new, *own]
+            if not is_stored or new.array.shape != type.shape or (result in needed and new.type != type):
+                return False
+        elif result in needed or (new not in olds and buffer_of(new) in inside):
+            return False
+        elif new not in olds:
+            unchanged.append(buffer_of(new))
+    return len(set(news)) == len(news) and not aliases.may_any_alias(unchanged, written_by([sweep]).difference(made))
+
+
+def _element(column: Value, point: Sequence[Value]) -> list[Value]:
+    """The index that belongs to one iteration of the loops over rows."""
+    return [point[column.array.order.index(axis)] for axis in range(len(point))]
 
 
 def _row_loops(sweep: Op, aliases: Aliases) -> list[Op]:
@@ -102,14 +123,16 @@ def _is_slower(first: Var, second: Var, access: Access) -> bool | None:
 
 
 class _Interchanger(Replacer[list[Op]]):
-    def __init__(self, plans: dict[Op, list[Op]]) -> None:
+    def __init__(self, plans: dict[Op, list[Op]], needed: set[Var]) -> None:
         super().__init__(plans)
+        self.needed = needed
+        self.made = {op.result for sweep in plans for op in sweep.body.ops if _is_next(op, sweep)}
         self.elements: dict[Value, Value] = {}  # of the carried columns, in the row that is being built
 
     def visit(self, op: Op) -> Sequence[Value]:
         if op.kind is ops.LOAD and op.operands[0] in self.elements:
             return [self.elements[op.operands[0]]]
-        if op.kind is ops.STORE and op.operands[1] in self.elements:
+        if op.kind is ops.STORE and op.operands[1] in self.made:
             self.elements[op.operands[1]] = self.value(op.operands[0])
             return []
         return super().visit(op)
@@ -125,22 +148,30 @@ class _Interchanger(Replacer[list[Op]]):
     def interchanged(self, sweep: Op, rows: list[Op]) -> list[Value]:
         b, (start, stop, *initial), yields = self.b, self.values(sweep.operands), sweep.body.yields
         carried, scalars = sweep.kind.carried(sweep), [op for op in sweep.body.ops[:-1] if not _is_next(op, sweep)]
-        finals = {k: b.alloc(x.array.map(self.value)) for k, x in enumerate(yields) if isinstance(x.type, ArrayType)}
-        numbers = [k for k in range(len(carried)) if k not in finals]
+        numbers = [k for k, x in enumerate(carried) if not isinstance(x.type, ArrayType)]
+        kept = (k for k, x in enumerate(sweep.results) if k not in numbers and x in self.needed)
+        finals = {k: b.alloc(yields[k].array.map(self.value)) for k in kept}
 
-        def run(positions: Sequence[int], first: Sequence[Value], body: Sequence[Op]) -> dict[int, Value]:
-            """The steps, with a number for each of these positions among the carried values."""
+        def run(first: dict[int, Value], body: Sequence[Op], point: Sequence[Value]) -> dict[int, Value]:
+            """The steps, with a number for each of some positions among the carried values."""
+
+            def following(k: int) -> Value:
+                if k in numbers:
+                    return self.value(yields[k])
+                if yields[k] in self.elements:
+                    return self.elements[yields[k]]
+                return b.load(self.value(yields[k]), _element(yields[k], point))
 
             def step(t: Value, *state: Value) -> list[Value]:
-                held = dict(zip(positions, state, strict=True))
+                held = dict(zip(first, state, strict=True))
                 self.bind([counter(sweep), *(carried[k] for k in numbers)], [t, *(held[k] for k in numbers)])
-                self.elements = {x: held[k] for k in held if k in finals for x in (carried[k], yields[k])}
+                self.elements = {carried[k]: x for k, x in held.items() if k not in numbers}
                 self.rewrite(body)
-                return [self.elements[yields[k]] if k in finals else self.value(yields[k]) for k in positions]
+                return [following(k) for k in first]
 
-            last = b.serial(start, stop, step, first)
-            b.region.ops[-1].attrs |= sweep.attrs | ({"serial": THROUGH_A_VARIABLE} if positions else {})
-            return dict(zip(positions, last, strict=True))
+            last = b.serial(start, stop, step, list(first.values()))
+            b.region.ops[-1].attrs |= sweep.attrs | ({"serial": THROUGH_A_VARIABLE} if first else {})
+            return dict(zip(first, last, strict=True))
 
         def nest(*point: Value) -> None:
             if len(point) < len(rows):
@@ -148,12 +179,15 @@ class _Interchanger(Replacer[list[Op]]):
                 b.forall(first, end, lambda i: nest(*point, i))
                 return
             self.bind(map(counter, rows), point)
-            at = {k: [point[x.array.order.index(axis)] for axis in range(len(rows))] for k, x in finals.items()}
-            firsts = [b.load(x, at[k]) if k in finals else x for k, x in enumerate(initial)]
-            last = run(range(len(carried)), firsts, [*scalars, *rows[-1].body.ops])
+            firsts = {k: x if k in numbers else b.load(x, _element(x, point)) for k, x in enumerate(initial)}
+            last = run(firsts, [*scalars, *rows[-1].body.ops], point)
             for k, array in finals.items():
-                b.store(last[k], array, at[k])
+                b.store(last[k], array, _element(array, point))
 
-        results: dict[int, Value] = run(numbers, [initial[k] for k in numbers], scalars) if numbers else {}
+        results = finals | (run({k: initial[k] for k in numbers}, scalars, ()) if numbers else {})
         nest()
-        return [finals[k] if k in finals else results[k] for k in range(len(carried))]
+        self.bind((sweep.results[k] for k in results), results.values())
+        return [
+            results[k] if k in results else b.emit(UNDEFINED, types=[x.array.map(self.value)]).result
+            for k, x in enumerate(sweep.results)
+        ]

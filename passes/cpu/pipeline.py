@@ -8,6 +8,7 @@ from jitcore.passes.array.bound_streams import bound_streams
 from jitcore.passes.array.fold_reshapes import fold_reshapes
 from jitcore.passes.array.fuse_add_matmul import fuse_add_matmul
 from jitcore.passes.array.fuse_producers import fuse_producers
+from jitcore.passes.array.peel_sweeps import peel_sweeps
 from jitcore.passes.array.transpose_short_rows import transpose_short_rows
 from jitcore.passes.array.updates_to_maps import updates_to_maps
 from jitcore.passes.array.version_sizes import version_sizes
@@ -72,6 +73,7 @@ CPU_PIPELINE: list[Pass] = [
     # Whole arrays
     dce,
     simplify_control,
+    peel_sweeps,
     version_sizes,
     updates_to_maps,
     peel_invariants,

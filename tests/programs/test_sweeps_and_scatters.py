@@ -114,3 +114,33 @@ def test_a_sweep_whose_length_is_an_argument_and_that_carries_a_number():
     calls = [functools.partial(build, steps) for steps in (20, 3, 0, 30)]
     compiled = assert_forced_matches(track, *calls, tolerance=Tolerance.EXACT)
     assert "an array is passed on" not in str(compiled.explain(*build(20)))
+
+
+def discounted(reward, value, steps):
+    total, out = 0.0, np.zeros_like(reward)
+    for t in reversed(range(steps)):
+        following = value[:, t + 1] if t < steps - 1 else 0.0
+        total = reward[:, t] + following - value[:, t] + 0.5 * total
+        out[:, t] = total
+    return out, total
+
+
+def delay_line(x, y, steps):
+    x1 = x2 = y1 = y2 = y[:, 0] * 0
+    for t in range(steps):
+        x0 = x[:, t]
+        y0 = x0 + 0.4 * x1 + 0.2 * x2 + 0.5 * y1 - 0.3 * y2
+        y[:, t] = y0
+        x2, x1, y2, y1 = x1, x0, y1, y0
+    return y1
+
+
+@pytest.mark.parametrize("fn", [discounted, delay_line])
+def test_states_that_start_as_something_else_or_are_handed_on(fn):
+    def build(steps, is_in_place=False):
+        x, y = (np.random.default_rng(seed).random((37, 20)) for seed in (0, 1))
+        return x, x if is_in_place else y, steps
+
+    calls = [functools.partial(build, *case) for case in ([20], [2], [1], [0], [21], [9, True])]
+    compiled = assert_forced_matches(fn, *calls, tolerance=Tolerance.EXACT)
+    assert "an array is passed on" not in str(compiled.explain(*build(20)))

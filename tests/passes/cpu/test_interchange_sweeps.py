@@ -1,7 +1,7 @@
 import pytest
 
 from jitcore.passes.cpu.interchange_sweeps import interchange_sweeps
-from tests.passes.checking import check_pass
+from tests.passes.checking import check_pass, find, run_pass
 
 SWEEP, ROWS = "for 0, 3 |%t: i64|", "forall 0, 33 |%i: i64|"
 
@@ -109,3 +109,31 @@ def test_a_carried_number_is_worked_out_in_each_row_and_once_for_the_result():
     expect = f"{steps(0, '', serial)}\n{ROWS} {{ {steps(1, 'store %new1, %y, %i, %t1', serial)} }}"
     given, expect = (f"{head} {{ {body}\nreturn %last0 }}" for body in (given, expect))
     check_pass(interchange_sweeps, given=given, expect=expect, rounds=1)
+
+
+def delaying(source="%x", ending=""):
+    return f"""
+    func "f"(%x: i64[33, 4], %y: i64[33, 4], %z: i64[33, 4]) {{
+      %first: i64[33] strides[4] = view %z |%k: i64| {{ yield %k, 0 }}
+      %last: i64[33] strides[4] = for 0, 4, %first |%t: i64, %old: i64[33] strides[4]| {{
+        %column: i64[33] strides[4] = view {source} |%j: i64| {{ yield %j, %t }}
+        forall 0, 33 |%i: i64| {{
+          %a: i64 = load %old, %i
+          store %a, %y, %i, %t
+        }}
+        yield %column
+      }}
+      {ending}
+    }}"""
+
+
+def test_a_column_that_is_handed_on_becomes_a_scalar():
+    (sweep,) = find(run_pass(interchange_sweeps, delaying(), rounds=1), "for")
+    assert not find(sweep, "forall")
+
+
+@pytest.mark.parametrize(
+    "changes", [{"source": "%y"}, {"ending": "return %last"}], ids=["written", "needed afterwards"]
+)
+def test_it_stays_an_array_if_it_is(changes):
+    check_pass(interchange_sweeps, given=delaying(**changes), rounds=1)
