@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jitcore.ir import ops
-from jitcore.ir.analysis.aliasing import Access, Aliases, buffer_of
+from jitcore.ir.analysis.aliasing import Access, Aliases, buffer_of, origins
 from jitcore.ir.graph import Function, Op
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.ops.scalar import UNDEFINED
 from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import ArrayType
-from jitcore.ir.values import TRUE, ZERO, Value, Var
+from jitcore.ir.values import TRUE, ZERO, Value, Var, const
 from jitcore.passes.analysis.cost import expected_trips
 from jitcore.passes.analysis.dependence import (
     THROUGH_A_VARIABLE,
@@ -74,7 +74,9 @@ def _carries_columns(sweep: Op, rows: list[Op], aliases: Aliases, needed: set[Va
     olds, news = _columns(sweep, sweep.kind.carried(sweep)), _columns(sweep, sweep.body.yields)
     point, body, inside = [counter(loop) for loop in rows], list(sweep.body.walk()), defined_in(sweep)
     made = {op.result for op in sweep.body.ops if _is_next(op, sweep)}
-    unchanged = [buffer_of(x) for x in _columns(sweep, sweep.operands[2:])]
+    unchanged = [buffer_of(x) for x in _read_columns(sweep).values()]
+    if any(x.owner is not None and x.owner.kind.is_undefined for x in origins(unchanged)):
+        return False  # on some path there is no array to take a row's first number from
     for old, new, result in zip(olds, news, _columns(sweep, sweep.results), strict=True):
         type = old.array
         if type.rank != len(rows) or [x.operands for x in rows] != [[ZERO, type.shape[axis]] for axis in type.order]:
@@ -92,6 +94,13 @@ def _carries_columns(sweep: Op, rows: list[Op], aliases: Aliases, needed: set[Va
         elif new not in olds:
             unchanged.append(buffer_of(new))
     return len(set(news)) == len(news) and not aliases.may_any_alias(unchanged, written_by([sweep]).difference(made))
+
+
+def _read_columns(sweep: Op) -> dict[int, Value]:
+    """By position, the initial arrays that a step reads or hands on. Any other is only replaced."""
+    used = {*sweep.body.yields, *(x for op in sweep.body.walk() for x in op.uses())}
+    pairs = enumerate(zip(sweep.kind.carried(sweep), sweep.operands[2:], strict=True))
+    return {k: initial for k, (old, initial) in pairs if isinstance(old.type, ArrayType) and old in used}
 
 
 def _element(column: Value, point: Sequence[Value]) -> list[Value]:
@@ -179,7 +188,8 @@ class _Interchanger(Replacer[list[Op]]):
                 b.forall(first, end, lambda i: nest(*point, i))
                 return
             self.bind(map(counter, rows), point)
-            firsts = {k: x if k in numbers else b.load(x, _element(x, point)) for k, x in enumerate(initial)}
+            firsts = {k: x if k in numbers else const(0, x.array.element) for k, x in enumerate(initial)}
+            firsts |= {k: b.load(initial[k], _element(initial[k], point)) for k in _read_columns(sweep)}
             last = run(firsts, [*scalars, *rows[-1].body.ops], point)
             for k, array in finals.items():
                 b.store(last[k], array, _element(array, point))

@@ -135,7 +135,15 @@ def delay_line(x, y, steps):
     return y1
 
 
-@pytest.mark.parametrize("fn", [discounted, delay_line])
+def latest(x, y, steps):
+    column = None
+    for t in range(steps):
+        column = x[:, t] * 2
+        y[:, t] += column
+    return column
+
+
+@pytest.mark.parametrize("fn", [discounted, delay_line, latest])
 def test_states_that_start_as_something_else_or_are_handed_on(fn):
     def build(steps, is_in_place=False):
         x, y = (np.random.default_rng(seed).random((37, 20)) for seed in (0, 1))

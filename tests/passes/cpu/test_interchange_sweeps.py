@@ -111,6 +111,13 @@ def test_a_carried_number_is_worked_out_in_each_row_and_once_for_the_result():
     check_pass(interchange_sweeps, given=given, expect=expect, rounds=1)
 
 
+def test_a_column_that_no_step_reads_may_start_undefined():
+    given = carrying().replace("load %old, %i", "load %s, %i").replace("for 0, 4, %s", "for 0, 4, %none")
+    given = given.replace("%last: ", "%none: i64[33] = undefined\n%last: ")
+    (sweep,) = find(run_pass(interchange_sweeps, given, rounds=1), "for")
+    assert not find(sweep, "forall")
+
+
 def delaying(source="%x", ending=""):
     return f"""
     func "f"(%x: i64[33, 4], %y: i64[33, 4], %z: i64[33, 4]) {{
@@ -137,3 +144,8 @@ def test_a_column_that_is_handed_on_becomes_a_scalar():
 )
 def test_it_stays_an_array_if_it_is(changes):
     check_pass(interchange_sweeps, given=delaying(**changes), rounds=1)
+
+
+def test_or_if_it_may_start_undefined():
+    given = delaying().replace("view %z |%k: i64| { yield %k, 0 }", "undefined")
+    check_pass(interchange_sweeps, given=given, rounds=0)
