@@ -53,7 +53,7 @@ def open_loop(frame: Frame, node: ast.While, step: Callable[[Op], Value], carrie
         inputs.reads = None if outer is None else outer + reads
     tests = [_Code(frame, while_loops.with_its_reads(test, node), loop, reads) for test in while_loops.exit_tests(node)]
     tallies = (_Code(frame, x, loop, reads) for x in while_loops.tallies(node))
-    tests += [x for x in tallies if not any(op.kind.effects & ops.Effects.OUTSIDE for op in x.ops)]  # a draw varies
+    tests += [x for x in tallies if not any(map(_may_vary_by_itself, x.ops))]
     found = _find_watched(node, loop, tests, is_alone)
     if watch is None and (not any(found) or waits_for_outside(frame, node, loop)):
         return loop
@@ -64,6 +64,11 @@ def open_loop(frame: Frame, node: ast.While, step: Callable[[Op], Value], carrie
         trace.hints.watched[key] = known._replace(results=results)
         raise Retrace
     return loop
+
+
+def _may_vary_by_itself(op: Op) -> bool:
+    """As a random draw does."""
+    return bool(op.kind.effects & ops.Effects.OUTSIDE) and op.kind is not ops.RETURN
 
 
 def _period() -> Scalar:
