@@ -1,9 +1,14 @@
 """One program for all sizes, with versions for the likely ones: each against NumPy."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import jitcore
+from jitcore.ir import ops
+from jitcore.trace.boundary.size_policy import SizeHistory
+from jitcore.trace.tracer import trace
 from tests.support.compare import assert_matches
 
 RNG = np.random.default_rng(0)
@@ -88,3 +93,22 @@ def test_a_schedule_gets_the_general_version_alone():
     report = jitcore.jit(brightness, size_optimizations=False).explain(x)
     scheduled = jitcore.jit(brightness, size_optimizations=False, schedule=report.schedule).explain(x)
     assert not versions(scheduled) and scheduled.schedule == report.schedule
+
+
+def formula(x, y, z):
+    total = x * y
+    for k in range(6):
+        total = total + k * z * x - y * (total + z)
+    return total, y * x + total
+
+
+def test_a_long_formula_has_few_broadcast_extents():
+    function = trace(formula, [np.ones(3) for _ in range(3)], {}, SizeHistory(enabled=False)).function
+    extents = {op.result.array.shape for op in function.body.walk() if op.kind is ops.MAP}
+    assert len(extents) <= 12  # not one for each of its operations
+
+
+def test_a_long_formula_broadcasts_in_every_way():
+    shapes = itertools.product((0, 1, 2, 3), repeat=3)
+    calls = [lambda lengths=lengths: [np.arange(n) + 0.5 for n in lengths] for lengths in shapes]
+    assert assert_matches(formula, *calls, exact=True, size_optimizations=False).compilations == 1

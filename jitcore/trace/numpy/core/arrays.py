@@ -310,8 +310,29 @@ def _same_extent(n: Value, m: Value) -> tuple[Value, Value]:
         return (m if n == ONE else n), TRUE
     b = builder()
     n_is_one, m_is_one = b.apply("equal", n, 1), b.apply("equal", m, 1)
-    extent = b.select(m_is_one, n, m) if n_is_one.variables() else b.select(n_is_one, m, n)
-    return extent, either(n_is_one, m_is_one, b.apply("equal", n, m))
+    fits = either(n_is_one, m_is_one, b.apply("equal", n, m))
+    if not n_is_one.variables():
+        return b.select(n_is_one, m, n), fits
+    of_n, of_m = _broadcast_from(n), _broadcast_from(m)
+    if m_is_one.variables() and (of_m <= of_n or of_n <= of_m):  # or each step of a long formula would get a new extent
+        return (n if of_m <= of_n else m), fits
+    return b.select(m_is_one, n, m), fits
+
+
+def _broadcast_from(extent: Value) -> set[Value]:
+    """The extents that were broadcast to make this one. It is 1 just where they all are."""
+    sources, seen, pending = set[Value](), set[Value](), [extent]
+    while pending:
+        if (n := pending.pop()) in seen:
+            continue
+        seen.add(n)
+        choice = producer(n, ops.SELECT)
+        test = choice and producer(choice.operands[0], ops.UFUNCS["equal"])
+        if choice and test and test.operands == [choice.operands[2], ONE]:
+            pending += choice.operands[1:]
+        else:
+            sources.add(n)
+    return sources
 
 
 def broadcast_shapes(*shapes: Shape, error: type[Exception] = ValueError) -> list[Value]:
