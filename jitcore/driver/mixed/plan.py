@@ -28,6 +28,7 @@ from jitcore.trace.core.budget import Budget
 from jitcore.trace.core.signals import Unsupported
 
 MIN_GAIN = 50_000  # nanoseconds in one call, for which a callee's region is compiled
+PER_CALLER = 6000  # more, for each driver that has to stay in use to reach it
 
 TOO_LITTLE = Unsupported("too little work to repay a call to compiled code", "")
 
@@ -173,7 +174,8 @@ class Plan:
         site, inside = source.site, {inner for statement in source.covered for inner in statement.walk()}
         self.visited |= inside
         saves_copies = self._lender and any(isinstance(x.type, ArrayType) for x in traced.function.body.args)
-        if saves_copies or gain > (0 if self.is_root and not self.family.is_selective else MIN_GAIN):
+        least = MIN_GAIN + PER_CALLER * sum(not plan.is_root for plan in self.stack())
+        if saves_copies or gain > (0 if self.is_root and not self.family.is_selective else least):
             self.family.wasted -= effort
             self._fruitful.append(site.statement)
             if not any(map(is_on_whole_arrays, traced.function.body.walk())):

@@ -15,7 +15,7 @@ import pytest
 
 import jitcore
 from jitcore.driver import programs
-from jitcore.driver.mixed import family
+from jitcore.driver.mixed import family, plan
 from jitcore.trace import tracer
 from tests.support.cloning import clone
 from tests.support.compare import Tolerance, assert_same_call
@@ -212,6 +212,19 @@ class Smoother:
 @pytest.mark.parametrize("fn", [lambda x: checked_and_smoothed(x), lambda x: Smoother(x).y])
 def test_a_loop_over_a_small_array_two_calls_down(fn):
     left_to_python(fn, LARGE[:2000], programs=1)
+
+
+def wrapped(inner):
+    return lambda x: opaque(inner)(x)
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+@pytest.mark.parametrize("price, compilations", [(0, 1), (10**6, 0)])
+def test_a_region_has_to_pay_for_the_drivers_that_lead_to_it(monkeypatch, price, compilations):
+    monkeypatch.setattr(plan, "PER_CALLER", price)
+    jitted = jitcore.jit(wrapped(lambda x: (x * x + 1) * (x - 2)))
+    np.testing.assert_array_equal(jitted(LARGE), jitted.__wrapped__(LARGE))
+    assert jitted.compilations == compilations
 
 
 def test_a_large_array_in_an_objects_slots():
