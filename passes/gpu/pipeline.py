@@ -33,7 +33,7 @@ from jitcore.passes.loop.carry_stores import carry_stores
 from jitcore.passes.loop.collapse_loops import collapse_loops
 from jitcore.passes.loop.contract_arrays import contract_arrays
 from jitcore.passes.loop.find_parallel import find_parallel
-from jitcore.passes.loop.fuse_loops import fuse_loops
+from jitcore.passes.loop.fuse_loops import fuse_loops_for_gpu
 from jitcore.passes.loop.split_column_nests import split_column_nests
 from jitcore.passes.loop.unroll import unroll
 from jitcore.passes.lower.lower_searches import lower_searches_for_gpu
@@ -83,7 +83,7 @@ GPU_PIPELINE: list[Pass] = [
     unroll,
     split_column_nests,
     dce,
-    fuse_loops,
+    fuse_loops_for_gpu,
     contract_arrays,
     unroll,  # the short loops that were left to collapse, where fusion has now ruled that out
     cse,  # forwards what fusion stores and loads again at once

@@ -17,9 +17,9 @@ from jitcore.ir.location import fuse
 from jitcore.ir.ops import Access, Effects
 from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.values import Value, Var
-from jitcore.passes.analysis.column_reductions import column_reductions
+from jitcore.passes.analysis.column_reductions import FEW_ROWS, column_reductions
 from jitcore.passes.analysis.dependence import Footprint, conflicts, crosses_iterations, renamed, shared_accesses
-from jitcore.passes.analysis.loops import chain, counter, defined_in, has_loops, regions_of, static_trips
+from jitcore.passes.analysis.loops import chain, collapses, counter, defined_in, has_loops, regions_of, static_trips
 from jitcore.passes.options import Options
 
 _REACH = 6  # how many earlier nests are tried as partners
@@ -27,6 +27,7 @@ _WINDOW = 200  # how many earlier ops are looked past
 _MAX_OPS = 600  # in a fused loop
 _MAX_STREAMS = 8  # arrays in a loop whose stages have none in common: more would outnumber the prefetchers
 _MIN_TRIPS = 8  # of an axis that is moved outwards, so that there is something for the threads to share
+_SHORT_RUN = 128  # elements: with fewer in a row, many streams of them defeat the prefetchers
 
 
 @dataclass
@@ -51,27 +52,44 @@ class Node:
 
 def fuse_loops(function: Function, options: Options) -> Function:
     """A nest that stays apart from one that it depends on gets the attribute `apart`, with the reason."""
+    return _fuse(function, _SHORT_RUN)
+
+
+def fuse_loops_for_gpu(function: Function, options: Options) -> Function:
+    """The same, for a target that has no prefetchers to lose."""
+    return _fuse(function, 0)
+
+
+def _fuse(function: Function, short_run: int) -> Function:
     aliases, changed = Aliases(function), False
     for region in regions_of(function.body):
         if sum(op.kind is ops.FORALL for op in region.ops) > 1:
-            nodes = _Scheduler(region, aliases).nodes
+            nodes = _Scheduler(region, aliases, short_run).nodes
             changed |= len(nodes) < len(region.ops)
             region.ops = [_merge(node.stages) if len(node.stages) > 1 else node.op for node in nodes]
     return Rewriter().run(function) if changed else function  # the copy puts the variables' ages back in order
 
 
-def _stages(op: Op) -> list[Stage]:
+def _stages(op: Op, short_run: int) -> list[Stage]:
     """The ways in which a nest could be shared. Its contiguous axis stays inside, and a reduction keeps its order."""
     loops, varying = chain(op), defined_in(op)
     accesses = shared_accesses([op], varying)
     inner = [] if op.results else loops[1:] if has_loops(loops[-1].body) else loops[1:-1]
     axes = [op, *(loop for loop in inner if (static_trips(loop) or _MIN_TRIPS) >= _MIN_TRIPS)]
-    return [Stage(loops, axis, accesses, varying) for axis in axes]
+    return [Stage(loops, axis, accesses, varying) for axis in axes if not _cuts_planes(loops, axis, short_run)]
+
+
+def _cuts_planes(loops: Sequence[Op], axis: Op, short_run: int) -> bool:
+    """Whether an iteration of the axis would touch a short piece of each of many planes, as of an image's channels."""
+    if len(loops) < 3 or axis is not loops[-2] or has_loops(loops[-1].body):
+        return False
+    planes, run = static_trips(loops[-3]) or 0, static_trips(loops[-1]) or short_run
+    return planes > FEW_ROWS and run < short_run and collapses(axis)
 
 
 class _Scheduler:
-    def __init__(self, region: Region, aliases: Aliases) -> None:
-        self.aliases = aliases
+    def __init__(self, region: Region, aliases: Aliases, short_run: int) -> None:
+        self.aliases, self.short_run = aliases, short_run
         self.nodes: list[Node] = []
         for op in region.ops:
             node = Node(op, Footprint.of(op, aliases))
@@ -87,7 +105,7 @@ class _Scheduler:
         """Fuse the nest into an earlier one, nearest first, if there is one that it can join."""
         recent = range(max(len(self.nodes) - _WINDOW, 0), len(self.nodes))
         partners = [k for k in reversed(recent) if self.nodes[k].size][:_REACH]
-        options = _stages(node.op) if partners else []
+        options = _stages(node.op, self.short_run) if partners else []
         for k in partners:
             group = self.nodes[k]
             reason = self.join(group, node, options, k)
@@ -112,7 +130,7 @@ class _Scheduler:
             return "it need not end, and must not keep an earlier loop from raising"
         if group.size + node.size > _MAX_OPS or (not related and len(arrays[0] | arrays[1]) > _MAX_STREAMS):
             return "together they would be too large"
-        choices = [group.stages] if group.stages else [[stage] for stage in _stages(group.op)]
+        choices = [group.stages] if group.stages else [[stage] for stage in _stages(group.op, self.short_run)]
         if not related:
             choices, options = choices[:1], options[:1]
         pairs = [

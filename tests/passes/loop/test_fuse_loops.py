@@ -1,6 +1,6 @@
 import pytest
 
-from jitcore.passes.loop.fuse_loops import fuse_loops
+from jitcore.passes.loop.fuse_loops import fuse_loops, fuse_loops_for_gpu
 from tests.passes.checking import check_pass, find, run_pass
 
 
@@ -93,3 +93,25 @@ APART = {
 @pytest.mark.parametrize("parts", APART.values(), ids=APART)
 def test_apart_because(parts):
     check_pass(fuse_loops, given=function(*parts))
+
+
+@pytest.mark.parametrize(
+    ("step", "planes", "run", "nests"),
+    [(fuse_loops, 40, 2, 2), (fuse_loops, 3, 2, 1), (fuse_loops, 40, 128, 1), (fuse_loops_for_gpu, 40, 2, 1)],
+)
+def test_many_planes_are_not_cut_into_short_rows(step, planes, run, nests):
+    given = f"""
+    func "f"(%t: i64[8, {run}], %out: i64[{planes}, 8, {run}]) {{
+      forall 0, 8 |%i: i64| {{
+        forall 0, {run} |%j: i64| {{ store %j, %t, %i, %j }}
+      }}
+      forall 0, {planes} |%c: i64| {{
+        forall 0, 8 |%k: i64| {{
+          forall 0, {run} |%l: i64| {{
+            %x: i64 = load %t, %k, %l
+            store %x, %out, %c, %k, %l
+          }}
+        }}
+      }}
+    }}"""
+    assert len(run_pass(step, given, rounds=int(run < 9)).body.ops) == nests
