@@ -148,7 +148,7 @@ class Dispatcher:
                 self._ration(traced)
             repeatable = repeatable_sites(traced.function)
             traced, terms = self._with_terms(traced, estimate)
-            ledger = Ledger(self.entry, self.fallback.detour, terms)
+            ledger = Ledger(self.entry, self.fallback.unaided, terms)
             recover = functools.partial(self.recover, traced.sites, repeatable, ledger)
             compiler_for(self.settings).add_warnings(traced.function, traced.sites)
             program = self._program(traced)
@@ -245,7 +245,7 @@ class Dispatcher:
             what = "a number or a library's result does not fit the type that was compiled for it"
             fix = "keep ints within 64 bits, and results of one kind"
             self.fallback.warner.warn(Declined(_describe(what, origin, fix), origin), "in part ")
-            ledger.resumed(args, keywords)
+            ledger.cut_short(args, keywords)
             try:
                 return self.fallback.resume(error.stack, args)
             except BaseException as raised:
@@ -261,6 +261,7 @@ class Dispatcher:
                 return self.fallback.for_call(Declined(_describe(str(error), origin, fix), origin), args, keywords)
             kind = OverflowError if isinstance(error, NeedsPython) else errors.CompileError
             error = kind(f"{error}, which compiled code cannot follow")
+        ledger.cut_short(args, keywords)
         try:
             raise tracebacks.through_user_frames(error, origin)
         except BaseException:

@@ -88,7 +88,6 @@ class Fallback:
 
     def __init__(self, plain: Callable[..., Any], warner: Warner) -> None:
         self.plain, self.warner = plain, warner
-        self.detour = plain  # takes the calls of a program that keeps losing
 
     def for_kind(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Callable[..., Any]:
         """What serves this call and the later ones like it. It may change the guards that say which those are."""
@@ -98,7 +97,11 @@ class Fallback:
     def for_call(self, declined: Declined, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         """Serve this one call."""
         self.warner.warn(declined)
-        return self.plain(*args, **keywords)
+        return self.unaided()(*args, **keywords)
+
+    def unaided(self) -> Callable[..., Any]:
+        """What runs a call from its start, where compiled code has been of no use."""
+        return self.plain
 
     def resume(self, stack: Stack, args: Sequence[Any]) -> Any:
         """Finish a call that compiled code began."""

@@ -50,11 +50,11 @@ class Terms(NamedTuple):
 class Ledger:
     """Makes a program's variant, and keeps its account. Without `terms` it never steps in.
 
-    Threads may lose each other's bookings, which can change only who runs a call.
+    `python` gives what a detour leads to. Threads may lose each other's bookings, which changes only who runs a call.
     """
 
-    def __init__(self, point: entry.Entry, plain: Callable[..., Any], terms: Terms | None) -> None:
-        self._point, self._plain, self._terms = point, plain, terms
+    def __init__(self, point: entry.Entry, python: Callable[[], Callable[..., Any]], terms: Terms | None) -> None:
+        self._point, self._python, self._terms = point, python, terms
         self._credit: float = FIRST_CREDIT
         self._stake: float = RESTART  # the most that one call has been seen to risk
         self._grace, self._booked, self._longest_detour = GRACE, 0, BACKOFF
@@ -82,8 +82,8 @@ class Ledger:
         if self._terms and self._book(0, RESTART, self._terms.gain):
             self._divert(*args, **keywords)
 
-    def resumed(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-        """Python has to finish a call. If that comes after a loop, it may have gained a great deal by then."""
+    def cut_short(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        """Python has to finish a call, or make its traceback. After a loop, it may have gained a great deal by then."""
         if self._terms and self._terms.gain < math.inf:
             self.restarted(args, keywords)
 
@@ -132,7 +132,7 @@ class Ledger:
         for word, ((k, cls), bound) in enumerate(bounds.items(), free):
             size = Read(Converted(Argument(k), _SIZES[cls]), abi.PythonScalar(int), word)
             guards += [TypeIs(Argument(k), cls), size, WordAtMost(word, bound)]
-        detour = entry.Variant(self._variant.call_shape, guards, python=self._plain)
+        detour = entry.Variant(self._variant.call_shape, guards, python=self._python())
         for closed in filter(None, [self._detour, detour]):
             closed.tally.limit = 0
         self._point.add_before(self._variant, detour)

@@ -232,6 +232,39 @@ def test_a_loop_that_could_use_threads_is_counted_from_outside():
     assert size_of_loops(after) == size_of_loops(before) != []
 
 
+def test_a_recursion_that_overflows_starts_again_only_once():
+    @jitcore.jit
+    def factorial(n):
+        return 1 if n < 2 else n * factorial(n - 1)
+
+    assert [factorial(40) for _ in range(10)] == [math.factorial(40)] * 10
+    assert sum(x.tally.served for x in factorial._dispatcher.variants) == TRIALS
+
+
+def test_calls_that_keep_raising_go_to_python():
+    @jitcore.jit
+    def checked(x):
+        if x < 0:
+            raise ValueError("negative")
+        return x
+
+    for _ in range(10):
+        with pytest.raises(ValueError, match="negative"):
+            checked(-1.0)
+    assert [x.tally.served for x in checked._dispatcher.variants] == [TRIALS]
+
+
+def test_a_generator_with_nothing_to_compile_sheds_its_driver():
+    @jitcore.jit
+    def labels(items):
+        for item in items:
+            yield json.dumps(item)
+
+    first = labels([1, 2])
+    assert first.gi_code is not labels.__wrapped__.__code__ and list(first) == list(labels([1, 2])) == ["1", "2"]
+    assert labels([1, 2]).gi_code is labels.__wrapped__.__code__
+
+
 def widths(values, limit):
     total = 0
     for value in values:

@@ -50,7 +50,7 @@ def rows_in(template: Template, consumer: Callable[..., object] | None = None) -
     match template.function, template.args:
         case sites.make_rows, [Constant(element), _, *columns]:
             arrays = [x.position for x in columns if isinstance(x, Payload)]
-            yield from (Rows(k, _NUMBER * len(arrays) + _helpers_in(element) + extra, is_of_table) for k in arrays[:1])
+            yield from (Rows(k, _NUMBER * len(arrays) + helpers_in(element) + extra, is_of_table) for k in arrays[:1])
         case container_helpers.cut_text, [_, Payload(position)]:
             yield Rows(position, _NUMBER + _HELPER + extra, is_of_table)
         case function, args:
@@ -58,8 +58,8 @@ def rows_in(template: Template, consumer: Callable[..., object] | None = None) -
                 yield from rows_in(arg, function)
 
 
-def _helpers_in(template: Template) -> int:
+def helpers_in(template: Template) -> int:
     """The time of all the functions that it applies once."""
     if not isinstance(template, Apply):
         return 0
-    return _HELPERS.get(template.function, _HELPER) + sum(map(_helpers_in, template.args))
+    return _HELPERS.get(template.function, _HELPER) + sum(map(helpers_in, template.args))

@@ -25,7 +25,7 @@ from jitcore.driver.exactness import is_serial
 from jitcore.ir import ops
 from jitcore.ir.graph import Op, Region
 from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.types import I64
+from jitcore.ir.types import I64, ArrayType
 from jitcore.ir.values import ONE, ZERO, Value, const, dense
 from jitcore.runtime.calling import abi, sites
 from jitcore.trace.tracer import TraceResult
@@ -66,7 +66,8 @@ class _Tariff(WorkModel):
 
     def __init__(self, traced: TraceResult) -> None:
         super().__init__(traced, 1)
-        self.scalar_op = PLAIN_OP if traced.copied else SCALAR_OP
+        takes_arrays = not traced.copied and any(isinstance(x.type, ArrayType) for x in traced.function.body.args)
+        self.scalar_op = SCALAR_OP if takes_arrays else PLAIN_OP
         self.prices: dict[Region, float] = {}
         self._statements: set[Op] = set()  # on whole arrays
         self._seen: set[Region] = set()
@@ -79,6 +80,9 @@ class _Tariff(WorkModel):
     def gain(self, region: Region, *, certain: bool) -> float:
         self._seen.add(region)
         return super().gain(region, certain=certain)
+
+    def call_time(self, call: Op, unknown: int) -> float:
+        return super().call_time(call, unknown) + boxing.helpers_in(self.traced.sites[call.attrs["site"]].template)
 
     def loop(self, op: Op, certain: bool) -> float:
         self.prices[op.body] = self.iteration(op)

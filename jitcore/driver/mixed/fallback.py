@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
+import itertools
+import sys
 import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -12,8 +15,8 @@ from jitcore.driver.adapter import Adapter
 from jitcore.driver.fallback import Declined, Fallback, Warner, is_about_a_type
 from jitcore.driver.mixed import scopes
 from jitcore.driver.mixed.callees import function_in, is_users, with_function
-from jitcore.driver.mixed.driver_code import driver_code
-from jitcore.driver.mixed.family import Family
+from jitcore.driver.mixed.driver_code import DriverCode, driver_code
+from jitcore.driver.mixed.family import PATIENCE, Family
 from jitcore.driver.mixed.plan import Plan
 from jitcore.driver.mixed.region import Lender
 from jitcore.driver.programs import Programs
@@ -80,6 +83,7 @@ class Mixed(Fallback):
             declined.guards = tuple(filter(is_about_a_type, declined.guards))
         declined.guards += (*_unchanged(function), *_stay_small(declined.guards, values))
         driver = with_function(self.plain, plan.driver(function))
+        is_lazy, calls = inspect.isgeneratorfunction(function), itertools.count(1)  # its body runs only after the call
 
         def first_call(*args: object, **keywords: object) -> Any:
             """Run the driver once, and then keep it only if it has compiled something or still may."""
@@ -91,19 +95,25 @@ class Mixed(Fallback):
             finally:
                 plan.family.end_first_call()
                 is_useful = plan.is_fruitful() or bool(plan.unseen())
-                serve.__setstate__((driver if is_useful else self.whole(self._plain_for(plan)), (), {}, None))  # type: ignore[attr-defined]
-                self._warn_of_losses(plan, declined, is_useful)
+                if not (is_lazy and is_useful and not plan.is_fruitful() and next(calls) < PATIENCE):
+                    serve.__setstate__((driver if is_useful else self.whole(self._plain_for(plan.code)), (), {}, None))  # type: ignore[attr-defined]
+                    self._warn_of_losses(plan, declined, is_useful)
 
         serve = functools.partial(first_call)  # it can be pointed elsewhere, and forwards without a frame of its own
         return serve
 
-    def _plain_for(self, plan: Plan) -> Callable[..., Any]:
-        """A recursive function would otherwise pass through its dispatcher at each level."""
+    def unaided(self) -> Callable[..., Any]:
         function = function_in(self.plain)
-        name = plan.outline.definition.name
+        if self.lender or not is_users(function) or not _names_itself(function.__code__) or sys.is_finalizing():
+            return self.plain
+        return self._plain_for(code) if (code := driver_code(function)) else self.plain
+
+    def _plain_for(self, code: DriverCode) -> Callable[..., Any]:
+        """A recursive function would otherwise pass through its dispatcher, and perhaps start again, at each level."""
+        function = function_in(self.plain)
+        name = code.outline.definition.name
         named = [*scopes.values(function, [name]), function.__globals__.get(name)][0]
-        is_recursive = any(name in statement.names for statement in plan.outline.body)
-        twin = plan.code.twin(function, named) if is_recursive else None
+        twin = code.twin(function, named) if _names_itself(function.__code__) else None
         return self.plain if twin is None else with_function(self.plain, twin)
 
     def _warn_of_losses(self, plan: Plan, declined: Declined, is_useful: bool) -> None:
@@ -113,6 +123,14 @@ class Mixed(Fallback):
         for loop in plan.slow_loops:
             if reason := next((why for statement, why in plan.obstacles.items() if loop.holds(statement)), None):
                 self.warner.warn(Declined.because(reason), f"its loop at line {loop.node.lineno} ")
+
+
+def _names_itself(code: types.CodeType) -> bool:
+    def names(inner: types.CodeType) -> bool:
+        nested = (x for x in inner.co_consts if type(x) is types.CodeType)
+        return code.co_name in inner.co_names + inner.co_freevars or any(map(names, nested))
+
+    return names(code)
 
 
 def _unchanged(function: types.FunctionType) -> list[Guard]:

@@ -161,7 +161,7 @@ class BackToDriver(Fallback):
     ) -> None:
         super().__init__(self._go_on, warner)
         self._on_decline, self._give_up, self._lender = on_decline, give_up, lender
-        self.detour, self._detours = self._go_round, 0
+        self._detours = 0
 
     def resume(self, stack: Stack, args: Sequence[Any]) -> Any:
         (scope,) = args
@@ -179,6 +179,9 @@ class BackToDriver(Fallback):
         if declined.__cause__ is not None:
             self.warner.warn(declined, "in part ")
         return GO_ON
+
+    def unaided(self) -> Callable[..., Any]:
+        return self._go_round
 
     def _go_on(self, scope: types.FunctionType) -> object:
         self._on_decline()

@@ -74,7 +74,7 @@ class WarmStart:
             if (code := DiskCache().get(stored.program)) is None:
                 return False
             self.programs[stored.program] = Program(code)
-        ledger = Ledger(self.entry, self._function, stored.terms and Terms(*stored.terms))
+        ledger = Ledger(self.entry, lambda: self._function, stored.terms and Terms(*stored.terms))
         program, recover = self.programs[stored.program], functools.partial(self._recover, stored, ledger)
         variant = ledger.open(shape, stored.guards, program, native_sites(stored.sites), recover)
         self.variants.append(variant)
