@@ -29,7 +29,7 @@ from jitcore.trace.core import abstract
 from jitcore.trace.core.context import InModel, builder, current
 from jitcore.trace.core.signals import Retrace, Unsupported
 from jitcore.trace.core.slots import Slot, now
-from jitcore.trace.core.values import Scalar, as_number, value_of
+from jitcore.trace.core.values import Scalar, as_number, number, value_of
 from jitcore.trace.interpreter import checkpoints
 from jitcore.trace.interpreter.frames import Frame
 from jitcore.trace.source import while_loops
@@ -81,35 +81,41 @@ def _watching_loop(
     trace, start = current(), _period()
     reads = trace.inputs.reads
     assert reads is not None
-    seen, compared = flow.local_slot(start), flow.local_slot(start)
+    seen, since_look, since_comparison = flow.local_slot(start), flow.local_slot(0), flow.local_slot(0)
 
     def look() -> None:
         exits.flush()
         for place in (*watch.places, *watch.results):
             checkpoints.at(frame, node)
             other_code.reload(place, insists=watch.waits, decides=watch.waits and place in watch.places)
-        trace.journal.set(seen, _period())
+        trace.journal.set(since_look, 0)
 
     def compare(copies: Sequence[changes.Copy]) -> None:
         exits.flush()
         for copy in copies:
             checkpoints.at(frame, node)
             changes.require_unchanged(copy)
-        trace.journal.set(compared, _period())
+        trace.journal.set(since_comparison, 0)
 
-    def is_due(last: Slot) -> Value:
+    def is_due(periods: Slot) -> Value:
         """Writing back takes longer the more has been copied. A short run of a loop that has no flag never looks."""
-        b = builder()
-        patience = b.apply("right_shift", trace.inputs.copies.total_count, _ITEM_BITS) + int(not watch.waits)
-        return b.apply("greater", b.apply("subtract", _period().value, value_of(as_number(last.value))), patience)
+        patience = builder().apply("right_shift", trace.inputs.copies.total_count, _ITEM_BITS) + int(not watch.waits)
+        return builder().apply("greater", value_of(as_number(periods.value)), patience)
+
+    def count_period() -> None:
+        for periods in (since_look, since_comparison):
+            trace.journal.set(periods, number(builder().apply("add", value_of(as_number(periods.value)), 1), int))
+        if watch.places or watch.waits:
+            flow.branch(is_due(since_look), look, lambda: None)
 
     def watching_step(op: Op) -> Value:
-        if watch.places or watch.waits:
-            flow.branch(is_due(seen), look, lambda: None)
+        period = _period()
+        flow.branch(abstract.equal(period, seen.value), lambda: None, count_period)  # a GPU takes the first arm
+        trace.journal.set(seen, period)
         first = len(reads)
         goes_on = step(op)
         if watch.compares and (copies := changes.copies_among([read for read, _ in reads[first:]])):
-            flow.branch(builder().all([goes_on, is_due(compared)]), lambda: compare(copies), lambda: None)
+            flow.branch(builder().all([goes_on, is_due(since_comparison)]), lambda: compare(copies), lambda: None)
         return goes_on
 
     def catch_up() -> None:
@@ -185,7 +191,7 @@ def _calls_python(loop: Op) -> bool:
 
 
 def _may_wait_for_item(test: _Code, node: ast.While, loop: Op) -> bool:
-    """Whether it reads items of the caller's list or dict, other than as a scan or an inner walk up a tree does."""
+    """Whether it reads items of the caller's list or dict, other than as a scan or an inner walk in a tree does."""
     if not any(map(changes.is_collection, test.reads)) or while_loops.runs_out_of_items(test.node, node):
         return False
     if not any(op.kind is ops.LOAD for op in test.ops) and ast.Subscript not in map(type, ast.walk(test.node)):

@@ -58,7 +58,7 @@ def reads_changing_item(test: ast.AST, node: ast.While) -> bool:
 
 
 def runs_out_of_items(test: ast.AST, node: ast.While) -> bool:
-    """Whether an index in it takes the same step in each iteration, so that it can be evaluated only so often."""
+    """Whether an index in it takes the same step in each iteration, or halves or doubles, and so comes to an end."""
     changed, steps = _changed(node.body), set[str]()
     for x in node.body:
         if any(isinstance(inner, ast.Continue) for inner in scope_walk([x])):
@@ -70,6 +70,9 @@ def runs_out_of_items(test: ast.AST, node: ast.While) -> bool:
         ):
             steps |= {ast.unparse(x.target)} - _changed(other for other in node.body if other is not x)
 
+        elif isinstance(x, ast.Assign) and _halves_or_doubles(x.value):
+            steps |= _changed(x.targets)
+
     def is_stepping(index: ast.expr) -> bool:
         if isinstance(index, ast.BinOp) and isinstance(index.op, ast.Add | ast.Sub):
             return is_stepping(index.left) and _variables([index.right]).isdisjoint(changed)
@@ -78,15 +81,29 @@ def runs_out_of_items(test: ast.AST, node: ast.While) -> bool:
     return any(isinstance(x, ast.Subscript) and is_stepping(x.slice) for x in scope_walk([test]))
 
 
+def _halves_or_doubles(x: ast.expr) -> bool:
+    """As the position in a binary search or a heap does."""
+    match x:
+        case ast.BinOp(left, ast.Add() | ast.Sub(), right):
+            return _halves_or_doubles(left) or _halves_or_doubles(right)
+        case ast.BinOp(_, ast.FloorDiv() | ast.Mult(), ast.Constant(2)) | ast.BinOp(ast.Constant(2), ast.Mult(), _):
+            return True
+        case ast.BinOp(_, ast.LShift() | ast.RShift(), ast.Constant(1)):
+            return True
+    return False
+
+
 def follows_links(test: ast.AST, node: ast.While) -> bool:
-    """Whether it reads only links like those that lead on, as in `while parent[x] != x: x = parent[x]`."""
+    """Whether it walks a tree: up, as in `while parent[x] != x: x = parent[x]`, or down, by one of several links."""
 
     def fields(nodes: Iterable[ast.AST]) -> set[str]:
         reads = (x for x in scope_walk(nodes) if isinstance(x, ast.Subscript | ast.Attribute))
         return {x.attr if isinstance(x, ast.Attribute) else ast.unparse(x.value) for x in reads}
 
-    tested = fields([test])
-    return bool(tested) and tested <= fields(_assigned_to(_variables([test]), node))
+    tested, values = fields([test]), list(_assigned_to(_variables([test]), node))
+    links = [y for x in values for y in ((x.body, x.orelse) if isinstance(x, ast.IfExp) else (x,))]
+    descends = len(links) > 1 and all(isinstance(x, ast.Subscript | ast.Attribute) for x in links)
+    return descends or (bool(tested) and tested <= fields(values))
 
 
 def _variables(nodes: Iterable[ast.AST]) -> set[str]:

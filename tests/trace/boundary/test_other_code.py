@@ -571,9 +571,17 @@ def roots(parent, values):
             x = parent[x]
         while x < len(values) and values[x] < 5:
             x += 1
-        total ^= x
+        while values[x % 40] > 9:
+            x = parent[x] if x & 1 else parent[0]
+        low, high = 0, len(values)
+        while low < high:
+            middle = (low + high) // 2
+            if values[middle] == x:
+                break
+            low, high = (middle + 1, high) if values[middle] < x else (low, middle)
+        total ^= low
     return total
 
 
-def test_a_scan_and_a_walk_to_a_root_call_no_python():
+def test_searches_and_a_walk_to_a_root_call_no_python():
     assert ops.CALL not in kinds_in(roots, [0] * 40, list(range(40)))
