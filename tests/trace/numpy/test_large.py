@@ -2,7 +2,9 @@
 
 import numpy as np
 
+import jitcore
 from tests.support.compare import assert_matches
+from tests.support.forced import assert_forced_matches
 from tests.trace.numpy.tables import table
 
 test_exact = table(
@@ -112,3 +114,31 @@ def test_a_long_convolution_goes_in_blocks_unless_a_tap_is_infinite():
     x = np.arange(400.0) % 7
     pairs = [(x, x[:150]), (x[:17], x[:333]), (x, x[9:]), (x + 1, np.append(x[:40], np.inf))]
     assert_matches(filtered, *(lambda pair=pair: pair for pair in pairs), exact=True, size_optimizations=False)
+
+
+def resample(x, xp, fp):
+    return np.interp(x, xp, fp) * 2
+
+
+def samples(knots, points):
+    """With repeated knots, points on knots and beyond both ends, and heights that make NaN of a line."""
+    rng = np.random.default_rng(knots)
+    xp, fp = np.sort(np.round(rng.random(knots), 3)), rng.choice([0.5, -3.0, 7.0, np.inf, np.nan], knots)
+    return np.sort(np.r_[np.round(rng.uniform(-0.1, 1.1, points), 4), -np.inf, np.inf]), xp, fp
+
+
+def test_interpolation_merges_or_searches_at_any_density():
+    sizes = [(1, 100), (1, 300), (2, 255), (40, 127), (40, 126), (900, 700), (900, 30), (3, 0)]
+    assert_matches(
+        resample, *(lambda size=size: samples(*size) for size in sizes), exact=True, size_optimizations=False
+    )
+
+
+def test_runs_are_merged_on_threads_and_in_lanes():
+    assert_forced_matches(resample, *samples(500, 4200))
+
+
+def test_a_batch_of_points_on_knots_beside_infinite_heights():
+    x, xp, fp = samples(500, 4200)
+    rows = np.stack([x, x[::-1], x / 2])
+    np.testing.assert_array_equal(jitcore.vmap(resample, (0, None, None))(rows, xp, fp), resample(rows, xp, fp))
