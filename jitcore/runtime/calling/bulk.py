@@ -61,7 +61,7 @@ class ArrayForm(NamedTuple):
             and getattr(leaf, "dtype", None) == self.dtype
             and array.ndim == len(self.shape)
             and all(known in (None, n) for known, n in zip(self.shape, array.shape, strict=True))
-            and array.flags.writeable == self.writeable
+            and guards.is_writeable(array) == self.writeable
             and (array.transpose(self.order).flags.c_contiguous if self.dense else not guards.self_overlaps(array))
         )
 

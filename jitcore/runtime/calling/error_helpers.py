@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jitcore.runtime.calling import guards
 from jitcore.runtime.calling.abi import UnexpectedResult
 from jitcore.runtime.calling.sites import NeedsPython, Template
 
@@ -48,7 +49,7 @@ def form_of(result: object) -> tuple[object, ...]:
     """All about a library's result that the code after the call is compiled for: its nesting, dtypes and ranks."""
     if isinstance(result, tuple | list):
         return tuple(map(form_of, result))
-    return (result.dtype, result.ndim, result.flags.writeable) if type(result) is np.ndarray else (type(result),)
+    return (result.dtype, result.ndim, guards.is_writeable(result)) if type(result) is np.ndarray else (type(result),)
 
 
 def is_error_of(error: BaseException, classes: ErrorClasses) -> bool:

@@ -19,6 +19,7 @@ from jitcore.runtime.calling.abi import DTYPES, EXTENT_LIMIT, Array, Leaf, Numpy
 from jitcore.utils.records import Record
 
 TPFLAGS_IMMUTABLETYPE, TPFLAGS_HEAPTYPE = 1 << 8, 1 << 9
+NPY_ARRAY_WRITEABLE = 0x400
 
 # Paths
 
@@ -321,6 +322,11 @@ def layout_of(array: NDArray[Any]) -> tuple[tuple[int, ...], Packing]:
     if array.transpose(order).flags.c_contiguous:
         return tuple(order), Packing.DENSE
     return tuple(order), Packing.UNIT if array.strides[by_stride[-1]] == array.itemsize else Packing.STRIDED
+
+
+def is_writeable(array: NDArray[Any]) -> bool:
+    """`flags.writeable` would give a warning for a result of `np.broadcast_arrays`."""
+    return bool(array.flags.num & NPY_ARRAY_WRITEABLE)
 
 
 def self_overlaps(array: NDArray[Any]) -> bool:

@@ -37,7 +37,7 @@ def guard_parameters(function: Function, inputs: Inputs) -> None:
     for param in (param for param in written if param not in tables):
         crossed = guards.self_overlaps(inputs.examples[param])
         inputs.guard(guards.SelfOverlap(inputs.word_of(param), param.array.rank, crossed))
-        if crossed and inputs.examples[param].flags.writeable:
+        if crossed and guards.is_writeable(inputs.examples[param]):
             raise Unsupported("writing to an array whose elements overlap each other", "pass a copy")
     overlaps = []
     for a, b in itertools.combinations(arrays, 2):

@@ -61,14 +61,14 @@ class Parameters:
     def _array(self, array: NDArray[Any], path: Path, word: int) -> Array:
         order, packing = guards.layout_of(array)
         self.guard(guards.Layout(word, array.ndim, order, packing))
-        self.guard(guards.Writeable(word, array.flags.writeable))
+        self.guard(guards.Writeable(word, guards.is_writeable(array)))
         shape = [self._extent((path, axis), n, word + 2 + axis) for axis, n in enumerate(array.shape)]
         type = dense(scalar_type(array.dtype), shape, order)
         if packing is not Packing.DENSE:
             unit = order[-1] if packing is Packing.UNIT else None
             strides = [self._stride(array, axis, word + 2 + array.ndim + axis, unit) for axis in range(array.ndim)]
             type = ArrayType(type.element, type.shape, tuple(strides), order)
-        return Array(self.parameter(type, word, array), readonly=not array.flags.writeable)
+        return Array(self.parameter(type, word, array), readonly=not guards.is_writeable(array))
 
     def extent(self, n: int, path: Path) -> Value:
         """An int that is the length of an axis, and is specialised as an array's is."""

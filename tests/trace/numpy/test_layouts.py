@@ -174,3 +174,11 @@ def test_a_large_temporary_passes_on_its_order():
     for n in (182, 181, 300, 250, 20, 100):  # 182 squared float64s are just over 256 KiB
         assert_same_call(compiled, fn, lambda n=n: (np.ones((n, n)), np.ones((n, n))))
     assert compiled.compilations == 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_results_of_broadcast_arrays_are_read_without_a_warning():
+    x, y = np.broadcast_arrays(np.arange(3.0), np.ones((2, 1)))
+    compiled = jitcore.jit(lambda x, ys: sum(x * y for y in ys), strict=True)
+    for count in (1, 20):
+        np.testing.assert_array_equal(compiled(x, [y] * count), x * count)

@@ -171,7 +171,7 @@ def _arrays(items: Reached, count: Value) -> tuple[JoinType, Sequence[Value]]:
     is_fortran = not all(x.flags.c_contiguous for x in items.obj)
     order = tuple(range(first.ndim))[:: -1 if is_fortran else 1]
     is_dense = first.ndim != 1 or not is_fortran  # the strides of a vector cannot change the order of a result
-    form = bulk.ArrayForm(first.dtype, shape, order, is_dense, first.flags.writeable)
+    form = bulk.ArrayForm(first.dtype, shape, order, is_dense, guards.is_writeable(first))
     words = inputs.copies.step(items, bulk.array_words, form)
     table = inputs.copies.array(words, const(len(words.obj)), count)
     inputs.copies.array_tables[table] = items.obj

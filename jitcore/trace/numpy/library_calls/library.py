@@ -324,8 +324,8 @@ class _Expectation:
         self.has_arrays, self.highest_rank = True, max(self.highest_rank, example.ndim)
         twin_dtypes.note(example.dtype)
         order, _ = guards.layout_of(example)
-        packed = example.flags.writeable and not self.findings.viewed(example)
+        packed = guards.is_writeable(example) and not self.findings.viewed(example)
         known = next(self.shapes, None)
         shape = known if known is not None and len(known) == example.ndim else [None] * example.ndim
-        array = self.result.array(path, example.dtype, shape, order, packed, readonly=not example.flags.writeable)
+        array = self.result.array(path, example.dtype, shape, order, packed, readonly=not guards.is_writeable(example))
         return as_dates(array, example.dtype) if example.dtype.kind in "mM" else array, order if packed else None
