@@ -151,7 +151,7 @@ class Grid:
                     axes.setdefault(key, axis)
                     if not sweep:
                         sweep, type, row_axis = Sweep(loop, first, static(slope) or 1), access.array.array, axis
-        if not sweep or not _streams(nest, loop):
+        if not sweep or not _streams(nest, loop) or self.slides(sweep, type.shape[row_axis]):
             return
         if not self.sweeps:
             if not is_free_of(type.shape[row_axis], self.inside) or _weight(nest) * _LIGHT < self.heaviest:
@@ -165,6 +165,17 @@ class Grid:
             return  # it has fields of its own, and one thread would get all that lies beyond the rows
         self.axes |= axes
         self.sweeps[nest] = sweep
+
+    def slides(self, sweep: Sweep, rows: Value) -> bool:
+        """Whether both its ends may move far, as a window's do. In each step most tiles would have nothing to do."""
+        far = max(_REACH, interval(rows)[0] // 4)
+
+        def moves(end: Value) -> bool:
+            low, high = interval(end - end.substitute(dict.fromkeys(self.inside.intersection(end.variables()), ZERO)))
+            return high - low > far
+
+        start, stop = map(sweep.position, sweep.loop.operands)
+        return moves(start) and moves(stop) and _excess(rows - stop) is None
 
     def statement(self, group: list[Op]) -> Statement | None:
         """None for much work that is no sweep."""

@@ -71,6 +71,12 @@ STAYS = {
     "a wrap in the middle": function(
         THERE, sweep(2, "%v", "%u", ["{i}", "%next"], WRAP.replace("3, 40", "3, 20").replace("- 37", "- 17"))
     ),
+    "a window that slides": """
+    func "f"(%u: i64[40]) {
+      for 0, 9 |%t: i64| {
+        forall 0, 8 |%i: i64| { store %t, %u, 4*%t + %i }
+      }
+    }""",
     "arrays that overlap": """
     func "f"(%u: i64[40], %v: i64[40]) <overlaps=[[0, 1]]> {
       for 0, 5 |%t: i64| {
