@@ -1,6 +1,7 @@
 """Arrays long enough for vector loops, their tails, split edges and threads."""
 
 import numpy as np
+import pytest
 
 import jitcore
 from tests.support.compare import assert_matches
@@ -127,14 +128,29 @@ def samples(knots, points):
     return np.sort(np.r_[np.round(rng.uniform(-0.1, 1.1, points), 4), -np.inf, np.inf]), xp, fp
 
 
-def test_interpolation_merges_or_searches_at_any_density():
+def test_interpolation_walks_or_searches_at_any_density():
     sizes = [(1, 100), (1, 300), (2, 255), (40, 127), (40, 126), (900, 700), (900, 30), (3, 0)]
     assert_matches(
         resample, *(lambda size=size: samples(*size) for size in sizes), exact=True, size_optimizations=False
     )
 
 
-def test_runs_are_merged_on_threads_and_in_lanes():
+def test_interpolation_walks_in_both_directions():
+    x, xp, fp = samples(120, 1198)
+    clustered = np.sort(np.r_[xp[:60], 0.5 + np.arange(60) * 1e-6])  # more knots than a walk steps over
+    wave = 0.5 + np.sin(np.arange(1200) / 150) * 0.52
+    paths = [x[::-1].copy(), wave, np.where(np.arange(1200) % 97, wave, np.nan), 0.5 + np.arange(1200) % 2 * 1e-4]
+    calls = [lambda x=x, z=z: (x.reshape(30, 40), z, fp) for x in paths for z in (xp, clustered)]
+    assert_matches(resample, *calls, exact=True)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_repeating_by_short_and_long_counts(axis):
+    counts = np.array([0, 3, 8, 9, 0, 1, 40, 7, 0, 2, 1, 0])
+    assert_forced_matches(lambda x, counts: np.repeat(x, counts, axis), np.arange(144.0).reshape(12, 12), counts)
+
+
+def test_runs_are_walked_on_threads_and_in_lanes():
     assert_forced_matches(resample, *samples(500, 4200))
 
 

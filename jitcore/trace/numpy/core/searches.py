@@ -22,10 +22,10 @@ def binary_search(table: Array, key: Value, side: str) -> Value:
     return builder().emit(ops.SEARCH, [table.value, key], [I64], side=side).result
 
 
-def are_many(keys: Value) -> bool:
+def are_many(keys: Value, least: int = _MANY_KEYS) -> bool:
     """Whether so many are likely to repay some work ahead of the searches."""
     size = static(keys)
-    return current().loop_depth == 0 if size is None else size >= _MANY_KEYS
+    return current().loop_depth == 0 if size is None else size >= least
 
 
 def bin_search(edges: Array, side: str, keys: Value) -> Callable[[Value], Value]:

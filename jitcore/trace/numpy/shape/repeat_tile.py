@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from jitcore.ir.types import I64
-from jitcore.ir.values import ONE, ZERO, Value
+from jitcore.ir.values import ONE, ZERO, Value, const
 from jitcore.trace.core.context import builder, current
 from jitcore.trace.core.errors import require
 from jitcore.trace.core.registry import implements
@@ -14,6 +14,8 @@ from jitcore.trace.core.values import Array, Traced, is_integer, number
 from jitcore.trace.numpy.core import arrays, versions
 from jitcore.trace.numpy.core.index_helpers import counted, inserted, replaced, walk
 from jitcore.trace.numpy.shape import reshape, shapes
+
+_FEW = 8  # copies of an element
 
 
 def _merged(spread: Array, shape: arrays.Shape) -> Array:
@@ -57,15 +59,23 @@ def _repeat_each(x: Array, counts: Array, axis: int) -> Array:
         (least,) = walk(counts.extents, [0], lambda i: [b.cast(arrays.load(counts, [i]), I64)], "minimum")
     require(b.apply("greater_equal", least, 0), ValueError, "repeats may not contain negative values.")
     _times(n, b.apply("maximum", most, 0))  # bounds the total, which would otherwise wrap unseen
-    result = arrays.allocate(x.dtype, replaced(x.extents, axis, counted(total)))
+    result = arrays.allocate(x.dtype, replaced(x.extents, axis, length := counted(total)))
+    may_overshoot = axis == x.ndim - 1 and not (current().differentiating or current().inputs.sizes.on_device)
 
     def along(*outer: Value) -> None:
         def step(i: Value, offset: Value) -> list[Value]:
             def copy(k: Value, *inner: Value) -> None:
                 b.store(arrays.load(x, [*outer, i, *inner]), result.value, [*outer, offset + k, *inner])
 
+            def copy_all(copies: Value) -> None:
+                b.nest([copies, *x.extents[axis + 1 :]], copy)
+
             copies = count(i)
-            b.nest([copies, *x.extents[axis + 1 :]], copy)
+            if may_overshoot:  # a whole vector is stored, and later items overwrite what is too much
+                is_short = b.all([b.apply("less_equal", copies, _FEW), b.apply("less_equal", offset + _FEW, length)])
+                b.branch(is_short, lambda: copy_all(const(_FEW)), lambda: copy_all(copies))
+            else:
+                copy_all(copies)
             return [offset + copies]
 
         b.serial(0, n, step, [ZERO])
