@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import operator
+import types
 from collections.abc import Callable
 
 from jitcore.trace.control import flow
@@ -82,6 +83,8 @@ def _ask(this: Traced, method: str, other: Traced) -> Traced:
     if (special := abstract.special_method(this, method)) is not None:
         return abstract.call(special, [other], {})
     if method == "__eq__":
+        if class_of(this) is class_of(other) is types.SimpleNamespace:  # which compare their attributes
+            raise refuse_operator("eq", this, other)
         return flow.branch(abstract.truth(_identical(this, other)), lambda: True, lambda: DECLINED)
     if method != "__ne__":
         return DECLINED

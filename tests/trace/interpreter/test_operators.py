@@ -4,10 +4,12 @@ import collections
 import enum
 import itertools
 import operator
+import types
 
 import numpy as np
 import pytest
 
+import jitcore
 from tests.support.interpreted import interpreted
 from tests.trace.interpreter.outcomes import compiles, follows, never_wrong, outcome, table
 
@@ -254,3 +256,14 @@ def test_private_names(fn):
 
 def test_a_dict_is_not_repeated_as_a_sequence_is():
     never_wrong(lambda table: (table * 2, 2 * table), {"x": 1})
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+@pytest.mark.parametrize(
+    "fn", [lambda a, b: a == b, lambda a, b: a != b, lambda a, b: a in [b], lambda a, b: [a] == [b]]
+)
+def test_namespaces_are_equal_if_their_attributes_are(fn):
+    compiled = jitcore.jit(fn)
+    for x in (1, 2):
+        args = types.SimpleNamespace(x=1), types.SimpleNamespace(x=x)
+        assert compiled(*args) is fn(*args)
