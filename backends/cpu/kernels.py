@@ -35,6 +35,11 @@ class TaskEmitter(SimdEmitter):
         """The names of the loops' functions, by all that their code depends on."""
         return {}
 
+    @functools.cached_property
+    def called(self) -> set[Op]:
+        """The loops that run in those functions."""
+        return set()
+
     def on_kernel(self, op: Op) -> Any:
         results = super().on_kernel(op)
         self.finish_streaming()
@@ -105,6 +110,7 @@ class TaskEmitter(SimdEmitter):
         key = stem, *params, structure_up_to_arrays(loop, captured, _NOT_IN_CODE)
         if key not in self.functions:
             self.functions[key] = self.define(stem, captured, params, body)
+        self.called.add(loop)
         if self.kernel is not None:
             self.tasks.setdefault(self.kernel, []).append(self.functions[key])
         return self.functions[key]

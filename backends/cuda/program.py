@@ -42,15 +42,15 @@ class EmittedForGpu(Emitted):
     """`tasks` names the functions of `device` that each kernel launches."""
 
     device: Module
-    computes_on_host: bool
 
 
 def emit_program(function: Function, target: Target, *, fastmath: bool) -> EmittedForGpu:
     """The function must have been through the GPU's whole pipeline."""
     emitter = _Launcher(function, target, fastmath=fastmath)
     module = emitter.emit(function)
-    computes = any("host" in op.attrs or "mailbox" in op.attrs for op in function.body.walk())
-    return EmittedForGpu(module, emitter.tasks, emitter.device, computes)
+    # The host only directs, so where it has no loops of its own to run, compiling it quickly matters more.
+    emitter.fn.is_cold = not any("host" in op.attrs or "mailbox" in op.attrs for op in function.body.walk())
+    return EmittedForGpu(module, emitter.tasks, emitter.device)
 
 
 def _is_paired(value: Value) -> bool:

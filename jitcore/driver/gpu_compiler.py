@@ -16,7 +16,7 @@ from jitcore.passes.gpu.pipeline import GPU_PIPELINE
 from jitcore.passes.pipeline import Pass
 from jitcore.runtime.calling.sites import SiteInfo
 from jitcore.runtime.cuda.program import GpuProgram, join_code
-from jitcore.runtime.program import Program, join_objects
+from jitcore.runtime.program import Program
 from jitcore.toolchain import target as targets
 from jitcore.toolchain.builder import Module
 
@@ -37,10 +37,8 @@ class GpuCompiler(Compiler):
 
     def assemble(self, emitted: Emitted) -> bytes:
         assert isinstance(emitted, EmittedForGpu)
-        # The host only directs, so where it has no loops of its own to run, compiling it quickly matters more.
-        host = targets.compile_object(str(emitted.module), self.target, 2 if emitted.computes_on_host else 0)
         ptx = targets.compile_assembly(str(emitted.device), NVPTX)
-        return join_code(pool_constants(ptx_fixups.mend(ptx)), join_objects([host]))
+        return join_code(pool_constants(ptx_fixups.mend(ptx)), super().assemble(emitted))
 
     def load(self, code: bytes) -> Program:
         return GpuProgram(code)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from jitcore.toolchain.types import BOOL, I8, I32, I64, PTR, VOID, Type
 
@@ -228,6 +229,7 @@ class Function:
         self.args = [Val(self, type, f"%a{i}") for i, type in enumerate(params)]
         self.float_flags = ""  # such as " reassoc contract": put on float arithmetic from here on
         self.is_exported = not linkage
+        self.is_cold = False  # it takes so little of the run that optimising it would only delay the first call
         self._header = f"define {linkage} {result.text} @{name}({', '.join(map(str, self.args))}) {attributes} {{"
         self._slots: list[str] = []
         self._lines: list[str] = []
@@ -365,6 +367,11 @@ class Function:
             counter.set(self.emit(I64, f"add nsw {index}, {step}"))
 
 
+class Part(NamedTuple):
+    text: str
+    is_cold: bool
+
+
 class Module:
     """Functions and globals. Names are ours, never the user's text, so they need no quoting."""
 
@@ -392,17 +399,19 @@ class Module:
             del self.functions[fn.name]
         return name
 
-    def split(self, most: int, least: int) -> list[str]:
-        """The text of at most so many modules that link to give this one. They average at least `least` characters.
+    def split(self, most: int, least: int) -> list[Part]:
+        """Modules that link to give this one: one for each cold function, and at most so many for the others.
 
-        Each exported function is in one of them. Internal functions and constants are in each that uses them.
+        Those average at least `least` characters. Each exported function is in one module. Internal functions and
+        constants are in each that uses them.
         """
         texts = self.globals | {name: str(fn) for name, fn in self.functions.items()}
         uses = {name: _SYMBOL.findall(text) for name, text in texts.items()}
         exported = {name: fn for name, fn in self.functions.items() if fn.is_exported}
+        cold, hot = ([name for name, fn in exported.items() if fn.is_cold is wanted] for wanted in (True, False))
         # A function that is inlined costs its size at each call.
-        sizes = {x: sum(len(texts.get(y, "")) for y in uses[x] if y == x or y not in exported) for x in exported}
-        groups: list[list[str]] = [[] for _ in range(max(1, min(most, len(sizes), sum(sizes.values()) // least)))]
+        sizes = {x: sum(len(texts.get(y, "")) for y in uses[x] if y == x or y not in exported) for x in hot}
+        groups: list[list[str]] = [[] for _ in range(min(most, len(hot), max(1, sum(sizes.values()) // least)))]
         for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
             min(groups, key=lambda group: sum(map(sizes.__getitem__, group))).append(name)
         declared = self._declared | {
@@ -419,7 +428,7 @@ class Module:
                         pending += [name] * is_copied
             return "\n".join(parts.values())
 
-        return list(map(module, groups))
+        return [Part(module(group), False) for group in groups] + [Part(module([name]), True) for name in cold]
 
     def declare(self, name: str, result: Type, params: Sequence[Type]) -> None:
         if name not in self._declared:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from contextlib import suppress
 
-from jitcore.toolchain.builder import Module
+from jitcore.toolchain.builder import Module, Part
 from jitcore.toolchain.target import Target, compile_part
 from jitcore.utils.locks import COMPILING
 
@@ -15,7 +16,7 @@ _PATIENCE = 1  # seconds, after which a forked child sees that it has no such th
 
 def compile_objects(module: Module, target: Target, threads: int) -> list[bytes]:
     """Object files that link to give the module. A function's code does not depend on how many there are."""
-    jobs = [_Job(text, target) for text in module.split(threads, _LEAST_CHARACTERS)]
+    jobs = [_Job(part, target) for part in module.split(threads, _LEAST_CHARACTERS)]
     with COMPILING:
         try:
             with suppress(RuntimeError):  # the process may have no more threads
@@ -28,15 +29,15 @@ def compile_objects(module: Module, target: Target, threads: int) -> list[bytes]
 
 
 class _Job(threading.Thread):
-    def __init__(self, text: str, target: Target) -> None:
+    def __init__(self, part: Part, target: Target) -> None:
         super().__init__(name="jitcore compiler")
-        self._text, self._for = text, target
+        self._compile = functools.partial(compile_part, part.text, target, 0 if part.is_cold else 2)
         self._code: bytes | None = None
         self._done = threading.Event()
 
     def run(self) -> None:
         with suppress(Exception):  # `result` tries again, and raises where the caller sees it
-            self._code = compile_part(self._text, self._for)
+            self._code = self._compile()
         self._done.set()
 
     def wait(self) -> None:
@@ -47,4 +48,4 @@ class _Job(threading.Thread):
     def result(self) -> bytes:
         """Compiled by the caller if no thread has done so: none was started, or a signal handler has forked since."""
         self.wait()
-        return self._code or compile_part(self._text, self._for)
+        return self._code or self._compile()

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jitcore
+from jitcore.backends.cpu import program
 from jitcore.backends.cpu.kernels import TaskEmitter
 from jitcore.toolchain import parallel
 from jitcore.toolchain.builder import Module
@@ -123,6 +124,35 @@ def test_a_program_that_is_compiled_in_parts_gives_the_same_bits(monkeypatch, ca
     assert np.array_equal(run(1), run(3)) and parts == [1, 3]
 
 
+def two_totals(x, weights, steps):
+    y = np.cumsum(x) + np.tanh(weights).sum()
+    scale = 1.0
+    for _ in range(steps):
+        scale = scale * 0.5 + 1
+    return np.cumsum(y[::-1]) * weights[steps] * scale
+
+
+@pytest.mark.parametrize(
+    ("size", "steps", "is_long", "is_cold"),
+    [(10**6, 3, True, True), (10**6, 3, False, False), (3000, 3, True, False), (10**6, np.int64(3), True, False)],
+    ids=["glue", "a short host", "little work elsewhere", "a loop of unknown length"],
+)
+def test_a_long_host_function_that_only_directs_is_not_optimised(monkeypatch, size, steps, is_long, is_cold):
+    def function(x, weights, *given):
+        return two_totals(x, weights, *given or (3,))
+
+    def compile_part(text, target, effort):
+        efforts["@jitcore_host(" in text] = effort
+        return original(text, target, effort)
+
+    efforts, original, given = {False: 2}, parallel.compile_part, [steps] * isinstance(steps, np.integer)
+    monkeypatch.setattr(parallel, "compile_part", compile_part)
+    monkeypatch.setattr(program, "_LONG_HOST", 1 if is_long else 256)
+    compiled = jitcore.jit(function, strict=True, cache=False)
+    assert_same_call(compiled, function, lambda: (np.arange(size) % 7.0, np.zeros(16), *given))
+    assert efforts == {True: 0 if is_cold else 2, False: 2}
+
+
 @needs_linux
 @needs_real_process
 def test_the_compilers_recursion_does_not_map_memory_again_and_again():
@@ -142,12 +172,12 @@ def test_the_compilers_recursion_does_not_map_memory_again_and_again():
 
 
 def test_ctrl_c_leaves_no_thread_inside_llvm(monkeypatch):
-    def compile_part(text, target):
+    def compile_part(*args):
         if threading.current_thread() is threading.main_thread():
             interrupted.set()
             raise KeyboardInterrupt
         interrupted.wait()
-        finished.append(code := original(text, target))
+        finished.append(code := original(*args))
         return code
 
     interrupted, finished, original = threading.Event(), [], parallel.compile_part
