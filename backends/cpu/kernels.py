@@ -36,9 +36,13 @@ class TaskEmitter(SimdEmitter):
         return {}
 
     @functools.cached_property
-    def called(self) -> set[Op]:
-        """The loops that run in those functions."""
-        return set()
+    def callees(self) -> dict[Op, str]:
+        """The same by the loops themselves, which come again with each invocation of a subroutine."""
+        return {}
+
+    @functools.cached_property
+    def captured(self) -> Callable[[Op], list[Var]]:
+        return functools.cache(_captured)
 
     def on_kernel(self, op: Op) -> Any:
         results = super().on_kernel(op)
@@ -53,7 +57,7 @@ class TaskEmitter(SimdEmitter):
         if "threads" not in op.attrs:
             return super().on_forall(op)
         fn, threshold, lanes = self.fn, op.attrs["threads"], op.attrs.get("lanes", 1)
-        captured = _captured(op)
+        captured = self.captured(op)
         environment, task = self.environment(captured), self.task(op, captured)
         count = self.get(trip_count(op))
 
@@ -86,7 +90,7 @@ class TaskEmitter(SimdEmitter):
 
     def call_loop(self, loop: Op) -> list[Any]:
         """Run a serial loop in a function of its own, which leaves the results in the environment."""
-        captured = _captured(loop)
+        captured = self.captured(loop)
 
         def body(inner: TaskEmitter, environment: Val) -> None:
             for k, result in enumerate(inner.region(Region(ops=[loop], yields=loop.results)), len(captured)):
@@ -106,14 +110,15 @@ class TaskEmitter(SimdEmitter):
 
     def outlined(self, loop: Op, captured: Sequence[Var], params: Sequence[Type], body: Callable[..., None]) -> str:
         """The name of the loop's function. That of an equal loop serves, as in an unrolled loop over statements."""
-        stem = self.kernel.attrs["name"] if self.kernel else "task"
-        key = stem, *params, structure_up_to_arrays(loop, captured, _NOT_IN_CODE)
-        if key not in self.functions:
-            self.functions[key] = self.define(stem, captured, params, body)
-        self.called.add(loop)
+        if loop not in self.callees:
+            stem = self.kernel.attrs["name"] if self.kernel else "task"
+            key = stem, *params, structure_up_to_arrays(loop, captured, _NOT_IN_CODE)
+            if key not in self.functions:
+                self.functions[key] = self.define(stem, captured, params, body)
+            self.callees[loop] = self.functions[key]
         if self.kernel is not None:
-            self.tasks.setdefault(self.kernel, []).append(self.functions[key])
-        return self.functions[key]
+            self.tasks.setdefault(self.kernel, []).append(self.callees[loop])
+        return self.callees[loop]
 
     def define(self, stem: str, captured: Sequence[Var], params: Sequence[Type], body: Callable[..., None]) -> str:
         """The name of `i32 f(context, environment, params...)`, which `body` fills. It gives 1 after an error."""

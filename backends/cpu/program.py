@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection
 from typing import Any
 
 from jitcore.backends.cpu.kernels import TaskEmitter, is_worth_a_call
 from jitcore.backends.llvm.lapack import call_lapack
 from jitcore.backends.llvm.program import Emitted, ProgramEmitter
+from jitcore.ir import ops
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.ops.subroutines import invocations
 from jitcore.ir.values import INT64, product
 from jitcore.passes.analysis.loops import is_counted, trip_count
 from jitcore.runtime.program import LOOP_DATA, lapack_symbol
@@ -25,28 +28,53 @@ def emit_program(function: Function, target: Target, *, fastmath: bool) -> Emitt
     """The function must have been through the CPU's whole pipeline."""
     emitter = HostEmitter(function, target, fastmath=fastmath)
     module = emitter.emit(function)
-    emitter.fn.is_cold = len(function.body.ops) >= _LONG_HOST and _is_glue(function.body, emitter.called)
+    emitter.fn.is_cold = len(function.body.ops) >= _LONG_HOST and _is_glue(function.body, emitter.callees)
     return Emitted(module, emitter.tasks)
 
 
 def _is_glue(body: Region, called: Collection[Op]) -> bool:
     """Whether the host function surely runs next to none of the ops, beside the functions of the `called` loops."""
-    return _ops_run(body, called, upper=True) * _GLUE <= _ops_run(body, (), upper=False)
+    subroutines = dict(invocations(body))
 
+    @functools.cache
+    def ops_run(region: Region, upper: bool) -> int:
+        """At most, in the host function itself. Or at least, with the functions that it calls."""
+        total = len(region.ops)
+        for op in region.ops:
+            if op.regions and op.kind is not ops.SUBROUTINE and not (upper and op in called):
+                once = (max if upper else min)(ops_run(inner, upper) for inner in subroutines.get(op, op).regions)
+                trips = interval(trip_count(op)) if is_counted(op) else (1, INT64[1] if op.kind.is_loop else 1)
+                total += once * max(trips[upper], 0)
+        return total
 
-def _ops_run(region: Region, skipped: Collection[Op], *, upper: bool) -> int:
-    """A bound on how many ops the region runs, if each loop that is `skipped` counts as one."""
-    total = len(region.ops)
-    for op in region.ops:
-        if op.regions and op not in skipped:
-            once = (max if upper else min)(_ops_run(inner, skipped, upper=upper) for inner in op.regions)
-            trips = interval(trip_count(op)) if is_counted(op) else (1, INT64[1] if op.kind.is_loop else 1)
-            total += once * max(trips[upper], 0)
-    return total
+    return ops_run(body, True) * _GLUE <= ops_run(body, False)
 
 
 class HostEmitter(ProgramEmitter, TaskEmitter):
     """A host function whose loops may run in SIMD lanes and on threads."""
+
+    def __init__(self, function: Function, target: Target, *, fastmath: bool) -> None:
+        super().__init__(function, target, fastmath=fastmath)
+        self.subroutines: dict[str, Region] = {}
+        self.scratch: dict[tuple[Op, int], Any] = {}  # in the frame, where a subroutine's was planned only once
+        self.is_invoked = False
+
+    def on_subroutine(self, op: Op) -> Any:
+        self.subroutines[op.attrs["label"]] = op.body
+
+    def on_invoke(self, op: Op) -> Any:
+        """Inline, since it is little more than calls of the functions of its loops."""
+        self.is_invoked = True
+        results = self.region(self.subroutines[op.attrs["callee"]], map(self.get, op.operands))
+        self.is_invoked = False
+        return results
+
+    def on_alloc(self, op: Op) -> Any:
+        if not (self.is_invoked and "stack" in op.attrs):
+            return super().on_alloc(op)
+        if (key := (op, self.lanes)) not in self.scratch:
+            self.scratch[key] = super().on_alloc(op)
+        return self.scratch[key]
 
     def on_for(self, op: Op) -> Any:
         return self.call_loop(op) if self.leaves_host(op) else super().on_for(op)

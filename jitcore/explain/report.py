@@ -16,6 +16,7 @@ from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.location import Location, Origin, fuse
 from jitcore.ir.verifier import verify
+from jitcore.passes.cpu.share_kernels import unshare_kernels
 from jitcore.passes.pipeline import format_stage
 from jitcore.passes.schedule.names import kernels_in, name_loops
 from jitcore.passes.schedule.syntax import format_kernel, outline
@@ -160,7 +161,8 @@ class _Lowered:
         self.stages: list[PassOutput] = []
         self._outlines: dict[str, list[str]] = {}
         self._compiler = compiler
-        self.scheduled, self._emitted = compiler.lower(function, self._observe)
+        function, self._emitted = compiler.lower(function, self._observe)
+        self.scheduled = unshare_kernels(function)
         _note_separating_calls(self.scheduled.body)
 
     def _observe(self, name: str, stage: Function) -> None:

@@ -25,7 +25,7 @@ class Region:
 
     def walk(self) -> Iterator[Op]:
         """Every op inside, at any depth, in program order."""
-        return _walk(self.ops)
+        return walk(self.ops)
 
 
 class Op:
@@ -56,10 +56,13 @@ class Op:
         return all(isinstance(result.type, ScalarType) for result in self.results)
 
     def walk(self) -> Iterator[Op]:
-        return _walk((self,)) if self.regions else iter((self,))
+        return walk((self,)) if self.regions else iter((self,))
 
     def definitions(self) -> list[Var]:
-        return self.results + [arg for region in self.regions for arg in region.args]
+        found = self.results.copy()
+        for region in self.regions:
+            found += region.args
+        return found
 
     def uses(self) -> list[Var]:
         """The variables that this op itself names: in operands, in its regions' yields and in its types."""
@@ -90,7 +93,8 @@ class Op:
         return [variable for variable in dict.fromkeys(used) if variable not in defined]
 
 
-def _walk(sequence: Iterable[Op]) -> Iterator[Op]:
+def walk(sequence: Iterable[Op]) -> Iterator[Op]:
+    """The ops and all those inside them, in program order."""
     pending = [iter(sequence)]  # with recursion, each op would pass through a generator for each level
     while pending:
         for op in pending[-1]:

@@ -90,6 +90,7 @@ class Machine:
     def __init__(self, host: Host) -> None:
         self.host = host
         self.values: dict[Var, Any] = {}
+        self.subroutines: dict[str, Region] = {}
         self.pinned: list[Pointer] = []
         self.published: dict[int, tuple[Op, list[Any]]] = {}
 

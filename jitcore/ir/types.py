@@ -63,6 +63,9 @@ class ArrayType:
         return len(self.shape)
 
     def map(self, function: Callable[[Value], Value]) -> ArrayType:
+        """The type with something else in place of its variables."""
+        if not self.variables:
+            return self
         shape, strides = tuple(map(function, self.shape)), tuple(map(function, self.strides))
         return ArrayType(self.element, shape, strides, self.order)
 

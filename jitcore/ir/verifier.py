@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 
 from jitcore.ir.graph import Function, Op, Region
-from jitcore.ir.ops import Alias
+from jitcore.ir.ops import INVOKE, SUBROUTINE, Alias
 from jitcore.ir.types import I64, ArrayType
 from jitcore.ir.values import Index, Var, age
 
@@ -33,6 +33,7 @@ class _Verifier:
     def __init__(self) -> None:
         self.visible: set[Var] = set()
         self.defined: set[Var] = set()
+        self.subroutines: dict[str, Region] = {}  # those in scope
         self.youngest: float = -math.inf  # the age of the youngest array in scope
 
     def require(self, op: Op | None, variables: Iterable[Var]) -> None:
@@ -60,13 +61,13 @@ class _Verifier:
 
     def region(self, region: Region, parent: Op | None) -> float:
         """Returns the age of the youngest array that is in scope at its end."""
-        outer = self.youngest
+        outer, subroutines = self.youngest, self.subroutines
         self.define(parent, region.args)
         for op in region.ops:
             self.op(op)
         self.require(parent, (variable for value in region.yields for variable in value.variables()))
         self.visible.difference_update(region.args, *(op.results for op in region.ops))
-        youngest, self.youngest = self.youngest, outer
+        youngest, self.youngest, self.subroutines = self.youngest, outer, subroutines
         return youngest
 
     def op(self, op: Op) -> None:
@@ -82,6 +83,10 @@ class _Verifier:
         if op.kind.alias is Alias.FLOW and any(isinstance(result.type, ArrayType) for result in op.results):
             self.youngest = max(inside, default=self.youngest)  # its results are made from what its regions yield
         self.define(op, op.results)
+        if op.kind is SUBROUTINE and op.regions:
+            self.subroutines = self.subroutines | {op.attrs["label"]: op.body}
+        elif op.kind is INVOKE:
+            self.invocation(op)
         try:
             expected = op.kind.result_type(op.operands, op.attrs)
             problem = op.kind.verify(op)
@@ -91,3 +96,10 @@ class _Verifier:
             problem = f"has the wrong operands, results or regions ({error})"
         if problem:
             raise _fail(op, problem)
+
+    def invocation(self, op: Op) -> None:
+        if (body := self.subroutines.get(op.attrs["callee"])) is None:
+            raise _fail(op, "names a subroutine that is not in scope")
+        for ours, theirs in ((op.operands, body.args), (op.results, body.yields)):
+            if [x.type for x in ours] != [x.type for x in theirs]:
+                raise _fail(op, "has other types than its subroutine")

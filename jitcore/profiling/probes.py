@@ -14,6 +14,7 @@ from jitcore.ir.ops import gpu
 from jitcore.ir.ops.calls import CLOCK
 from jitcore.ir.types import I64, ArrayType
 from jitcore.ir.values import ONE, ZERO, Value, Var, product
+from jitcore.passes.cpu.share_kernels import unshare_kernels
 from jitcore.profiling import events
 from jitcore.runtime.calling import abi
 from jitcore.runtime.calling.sites import Apply, Payload, SiteInfo
@@ -21,7 +22,7 @@ from jitcore.runtime.calling.sites import Apply, Payload, SiteInfo
 
 def insert_probes(function: Function, sites: list[SiteInfo]) -> None:
     """It runs after the last pass, so that the kernels are those of the plain build. Probes are added to `sites`."""
-    _probe_region(function.body, sites)
+    _probe_region(unshare_kernels(function).body, sites)
 
 
 def _probe_region(region: Region, sites: list[SiteInfo]) -> None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases, accesses_in, buffer_of
 from jitcore.ir.analysis.ranges import Facts, fits_int64, interval
-from jitcore.ir.graph import Op, producer
+from jitcore.ir.graph import Op, producer, walk
 from jitcore.ir.ops import Access, Effects
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.values import ZERO, Const, Index, Value, Var, age, polynomial
@@ -180,9 +180,16 @@ class Footprint:
     def of(op: Op, aliases: Aliases) -> Footprint:
         if isinstance(op.kind, Pure):
             return Footprint(set(op.uses()), set(op.results), set(), set(), set(), Effects.NONE, True, False)
-        accesses, effects = list(accesses_in([op])), ops.effects_of(op)
-        reads, writes = ({buffer_of(a.array) for a in accesses if a.writes == wanted} for wanted in (False, True))
-        errors = {inner.attrs.get("error", "") for inner in op.walk() if inner.kind is ops.CHECK}
+        reads: set[Var] = set()
+        writes: set[Var] = set()
+        errors: set[str] = set()
+        effects = Effects.NONE
+        for inner in [x for x in op.walk() if x.kind.effects]:
+            effects |= inner.kind.effects
+            for access in inner.kind.accesses(inner):
+                (writes if access.writes else reads).add(buffer_of(access.array))
+            if inner.kind is ops.CHECK:
+                errors.add(inner.attrs.get("error", ""))
         visible = bool(effects & Effects.OUTSIDE) or any(map(aliases.is_visible, writes))
         guards = bool(effects & Effects.RAISES) and op.kind is not ops.FORALL
         uses = set(op.free_variables())
@@ -216,8 +223,8 @@ class Footprint:
 
 
 def written_by(sequence: Iterable[Op]) -> set[Var]:
-    writers = (op for outer in sequence for op in outer.walk() if op.kind.effects > Effects.READS)
-    return {buffer_of(access.array) for op in writers for access in op.kind.accesses(op) if access.writes}
+    writers = [op for op in walk(sequence) if op.kind.effects > Effects.READS]
+    return {buffer_of(array) for op in writers for array in op.kind.written(op)}
 
 
 def read_by(sequence: Iterable[Op]) -> set[Var]:

@@ -30,7 +30,7 @@ class Usage:
                     if op.kind.keeps_operands:
                         self.escaping.add(buffer_of(operand))
             if op.kind.effects & ops.Effects.WRITES:
-                self.written.update([buffer_of(access.array) for access in op.kind.accesses(op) if access.writes])
+                self.written.update(map(buffer_of, op.kind.written(op)))
 
     def is_immutable_temporary(self, array: Var) -> bool:
         """Whether only its values matter, and not that it is an array of its own."""

@@ -27,6 +27,7 @@ from jitcore.passes.cpu.row_tiles.tile_columns import tile_columns
 from jitcore.passes.cpu.scatters.distribute_scatters import distribute_scatters
 from jitcore.passes.cpu.scatters.partition_scatters import partition_scatters
 from jitcore.passes.cpu.scatters.privatize_scatters import privatize_scatters
+from jitcore.passes.cpu.share_kernels import share_kernels
 from jitcore.passes.cpu.time_loops.defer_signals import defer_signals
 from jitcore.passes.cpu.time_loops.join_statements import join_statements
 from jitcore.passes.cpu.time_loops.rotate_buffers import rotate_buffers
@@ -58,7 +59,6 @@ from jitcore.passes.memory.plan_buffers import plan_buffers
 from jitcore.passes.pipeline import Pass
 from jitcore.passes.routines.lower_routines import lower_routines
 from jitcore.passes.schedule.apply import follow_schedule
-from jitcore.passes.schedule.match_kernels import match_kernels
 from jitcore.passes.schedule.names import name_loops
 from jitcore.passes.simplify.cse import cse
 from jitcore.passes.simplify.dce import dce
@@ -129,7 +129,7 @@ CPU_PIPELINE: list[Pass] = [
     licm,
     name_loops,
     follow_schedule,  # the user's steps. For the other kernels, the next passes choose them.
-    match_kernels,
+    share_kernels,
     jam_rows,
     collapse_loops,
     tile_transposes,
@@ -145,7 +145,6 @@ CPU_PIPELINE: list[Pass] = [
     parallelize,
     weigh_transfers,
     block_sums,
-    dce,
     stream_stores,
     prefetch_tiles,  # what is not streamed
     # Memory

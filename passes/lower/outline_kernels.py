@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from jitcore.ir import ops
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.location import Location, fuse
 from jitcore.ir.ops import Effects
-from jitcore.ir.rewriter import Rewriter
-from jitcore.ir.values import Value
+from jitcore.ir.rewriter import LocalReplacer
+from jitcore.ir.values import Value, Var
+from jitcore.passes.analysis.loops import is_counted, outermost, static_trips
 from jitcore.passes.options import Options
 
 _MAX_NAMED = 6  # operations in a name
@@ -20,7 +22,44 @@ _PLUMBING = ("getitem", "setitem", "if", *_STATEMENTS)  # named only in a kernel
 
 def outline_kernels(function: Function, options: Options) -> Function:
     """What remains outside the kernels is host code: allocation, library calls, and the loops around both."""
-    return _Outliner().run(function)
+    _outline(function.body)
+    inside = (op for kernel in _kernels(function) for op in kernel.body.walk() if op.regions)
+    function = _Inliner({op: None for op in inside if op.kind is ops.KERNEL or _runs_once(op)}).run(function)
+    for kernel in _kernels(function):
+        kernel.loc = fuse([*(op.loc for op in _work(kernel.body)), kernel.loc])
+        kernel.attrs = {"name": _name(kernel.loc)} | _notes(kernel)
+    return function
+
+
+def _outline(region: Region) -> None:
+    for position, op in enumerate(region.ops):
+        if not _is_kernel(op):
+            for inner in op.regions:
+                _outline(inner)
+        elif op.kind is not ops.KERNEL:
+            region.ops[position] = _kernel_around(op)
+
+
+def _kernel_around(op: Op) -> Op:
+    """It takes over the op's results, so their users need no change."""
+    kernel = Op(ops.KERNEL, [], _notes(op), op.loc)
+    kernel.results, op.results = op.results, [Var(x.type, op, x.declared) for x in op.results]
+    kernel.regions.append(Region(ops=[op], yields=op.results))
+    for result in kernel.results:
+        result.owner = kernel
+    return kernel
+
+
+def _kernels(function: Function) -> Iterator[Op]:
+    return outermost(function.body, lambda op: op.kind is ops.KERNEL)
+
+
+def _runs_once(op: Op) -> bool:
+    return is_counted(op) and static_trips(op) in (0, 1) and "combine" not in op.attrs
+
+
+def _notes(op: Op) -> dict[str, Any]:
+    return {key: value for key, value in op.attrs.items() if key == "apart"}
 
 
 def _is_kernel(op: Op) -> bool:
@@ -49,20 +88,8 @@ def _name(origins: Location) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "_", "_".join(["fused", *telling[:_MAX_NAMED]]))
 
 
-class _Outliner(Rewriter):
-    inside = False
+class _Inliner(LocalReplacer[None]):
+    """Dissolves the kernels inside others, and the loops that a copy folds."""
 
-    def visit(self, op: Op) -> list[Value]:
-        if self.inside and op.kind is ops.KERNEL:
-            return self.inline(op.body)
-        if self.inside or not _is_kernel(op):
-            return list(self.copy(op))
-        self.inside = True
-        results = self.b.kernel(lambda: self.inline(op.body) if op.kind is ops.KERNEL else self.copy(op))
-        self.inside = False
-        kernel = self.b.region.ops[-1]
-        for new, old in zip(kernel.results, op.results, strict=True):
-            new.declared = old.declared
-        kernel.loc = fuse([*(inner.loc for inner in _work(kernel.body)), op.loc])
-        kernel.attrs = {"name": _name(kernel.loc)} | {key: op.attrs[key] for key in ("apart",) if key in op.attrs}
-        return list(results)
+    def replace(self, op: Op, plan: None) -> Sequence[Value]:
+        return self.inline(op.body) if op.kind is ops.KERNEL else self.copy(op)

@@ -118,7 +118,8 @@ def _count_references(region: Region, parent: Op | None, taken_over: list[Var]) 
     """Returns the references that the arms of each branch take over."""
     lenders: Lenders = {}
     reads = _borrow(region, lenders)
-    owned = [arg for arg in region.args if parent is not None and _has_owner(arg)] + [op.result for op in reads]
+    borrows = parent is None or parent.kind is ops.SUBROUTINE
+    owned = [arg for arg in region.args if not borrows and _has_owner(arg)] + [op.result for op in reads]
     owned += [result for op in region.ops if _gives_reference(op) for result in op.results if _has_owner(result)]
     owned += taken_over
     handed_on = [value for value in region.yields if _has_owner(value)]

@@ -40,14 +40,12 @@ def decide(
 ) -> Function:
     """Apply what a cost model chooses for each kernel, among the reshaping verbs and its `own`.
 
-    A kernel that the user schedules gets their steps with the `own` verbs instead, and one that is `like` an earlier
-    one gets what was chosen for that.
+    A kernel that the user schedules gets their steps with the `own` verbs instead.
     """
     aliases, steps = Aliases(function), _given(options, by_verb(*own))
     for kernel in kernels_in(name_loops(function, options).body):
-        label, model = kernel.attrs["label"], kernel.attrs.get("like")
-        if label not in steps:
-            steps[label] = steps[model] if model in steps else list(choose(Scope(function, kernel, aliases, options)))
+        if (label := kernel.attrs["label"]) not in steps:
+            steps[label] = list(choose(Scope(function, kernel, aliases, options)))
     return apply_steps(function, options, steps, RESHAPING_VERBS | by_verb(*own))
 
 

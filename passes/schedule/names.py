@@ -57,7 +57,8 @@ def named_loops(kernel: Op) -> dict[str, Op]:
 
 
 def kernels_in(region: Region) -> Iterator[Op]:
-    return outermost(region, lambda op: op.kind is ops.KERNEL)
+    """What steps apply to: the kernels, and the subroutines that hold the loops of some."""
+    return outermost(region, lambda op: op.kind is ops.KERNEL or op.kind is ops.SUBROUTINE)
 
 
 def loops_in(region: Region, depth: int = 0) -> Iterator[tuple[Op, int]]:

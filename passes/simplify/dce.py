@@ -9,7 +9,7 @@ from jitcore.ir.analysis.aliasing import buffer_of
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops import Effects
 from jitcore.ir.ops.control import Flow
-from jitcore.ir.values import Value, Var
+from jitcore.ir.values import Const, Value, Var
 from jitcore.passes.options import Options
 
 
@@ -31,26 +31,27 @@ class _Liveness:
         self.find_roots(body, None, roots)
         for op in roots:
             self.mark_op(op)
-        while self.pending:
-            variables, self.pending = set(self.pending) - self.variables, []
-            self.variables |= variables
-            for variable in variables:
+        for variable in self.pending:  # which grows meanwhile
+            if variable not in self.variables:
                 self.mark_variable(variable)
 
     def find_roots(self, region: Region, parent: Op | None, roots: list[Op]) -> None:
         for op in region.ops:
             self.parents[op] = parent
             if op.kind.effects > Effects.READS:
-                written = [buffer_of(access.array) for access in op.kind.accesses(op) if access.writes]
-                owner = written[0].owner if op.kind.effects == Effects.WRITES and written else None
-                is_private = owner is not None and owner.kind.alias is ops.Alias.FRESH
-                (self.writers[written[0]] if is_private else roots).append(op)
+                written = op.kind.written(op) if op.kind.effects == Effects.WRITES else ()
+                buffer = buffer_of(written[0]) if written else None
+                if buffer is not None and _is_private(buffer):
+                    self.writers[buffer].append(op)
+                else:
+                    roots.append(op)
             for inner in op.regions:
                 self.find_roots(inner, op, roots)
 
     def need(self, values: list[Value]) -> None:
         for value in values:
-            self.pending += value.variables()
+            if type(value) is not Const:
+                self.pending += value.variables()
 
     def mark_op(self, op: Op | None) -> None:
         """Mark the op as live, together with the ops that enclose it."""
@@ -65,27 +66,43 @@ class _Liveness:
             op = self.parents[op]
 
     def mark_variable(self, variable: Var) -> None:
+        self.variables.add(variable)
         self.pending += variable.type.variables
         for writer in self.writers.get(variable, ()):
             self.mark_op(writer)
-        self.mark_op(op := variable.owner)
-        if op is not None and isinstance(op.kind, Flow) and op.results:
-            carried = op.kind.carried(op)
-            group = op.results if variable in op.results else carried
-            if variable in group:
-                position = group.index(variable)
-                self.need(op.kind.sources(op, position))
-                self.pending += [op.results[position], *carried[position : position + 1]]
-                for _, part in combiners.groups(op.attrs.get("combine", ())):
+        if (op := variable.owner) is None:
+            return
+        if op not in self.ops:
+            self.mark_op(op)
+        if op.regions and op.results and isinstance(op.kind, Flow):
+            self.mark_flow(op, variable)
+
+    def mark_flow(self, op: Op, variable: Var) -> None:
+        """A result and its carried argument live together, as do the parts of one combiner's state."""
+        carried = op.kind.carried(op)
+        if variable in op.results:
+            position = op.results.index(variable)
+            self.need(op.kind.sources(op, position))
+            self.pending += carried[position : position + 1]
+            if len(names := op.attrs.get("combine", ())) not in (0, len(op.results)):
+                for _, part in combiners.groups(names):
                     self.pending += op.results[part] * (part.start <= position < part.stop)
+        elif variable in carried:
+            self.pending.append(op.results[carried.index(variable)])
 
     def sweep(self, region: Region) -> None:
         region.ops = [op for op in region.ops if op in self.ops]
         for op in region.ops:
-            if isinstance(op.kind, Flow) and not self.variables.issuperset(op.results):
+            if op.regions and isinstance(op.kind, Flow) and not self.variables.issuperset(op.results):
                 remove_results(op, [k for k, result in enumerate(op.results) if result not in self.variables])
             for inner in op.regions:
                 self.sweep(inner)
+
+
+def _is_private(buffer: Var) -> bool:
+    """Whether only the ops that name it can read it."""
+    op = buffer.owner
+    return op is not None and op.kind.alias is ops.Alias.FRESH and op.kind is not ops.SUBROUTINE
 
 
 def remove_results(op: Op, positions: list[int]) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Aliases
 from jitcore.ir.analysis.ranges import Facts
@@ -45,10 +47,14 @@ def hoist_from(loop: Op, region: Region, aliases: Aliases) -> None:
 
 class _Hoister:
     def __init__(self, loop: Op, aliases: Aliases) -> None:
-        self.aliases, self.written = aliases, written_by([loop])
+        self.loop, self.aliases = loop, aliases
         self.inside: set[Var] = set(loop.body.args)
         self.hoisted: list[Op] = []
         self.take_from(loop.body, all(Facts().nonnegative(count - 1) for _, count in loop.kind.trip_counts(loop)))
+
+    @functools.cached_property
+    def written(self) -> set[Var]:
+        return written_by([self.loop])
 
     def take_from(self, region: Region, certain: bool) -> None:
         """`certain` says that the region's first op would have run at least once."""
@@ -66,10 +72,10 @@ class _Hoister:
         region.ops = kept
 
     def can_move(self, op: Op, certain: bool) -> bool:
-        if isinstance(op.kind, Pure):
-            return self.inside.isdisjoint(op.uses())
-        if op.kind is ops.REINTERPRET:  # inside, it would pass for another array in each iteration
-            return self.inside.isdisjoint(op.free_variables())
+        if not self.inside.isdisjoint(op.uses()):
+            return False
+        if isinstance(op.kind, Pure) or op.kind is ops.REINTERPRET:
+            return True  # inside, a reinterpreted array would pass for another in each iteration
         if ops.effects_of(op) > Effects.READS or not op.gives_scalars:
             return False
         if not self.inside.isdisjoint(op.free_variables()) or self.aliases.may_any_alias(read_by([op]), self.written):

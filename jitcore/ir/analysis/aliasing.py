@@ -11,7 +11,7 @@ import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
-from jitcore.ir.graph import Function, Op, Region
+from jitcore.ir.graph import Function, Op, Region, walk
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import Value, Var
 
@@ -47,10 +47,9 @@ def buffer_of(value: Value) -> Var:
 
 
 def accesses_in(sequence: Iterable[Op]) -> Iterator[Access]:
-    for outer in sequence:
-        for op in outer.walk():
-            if op.kind.effects:
-                yield from op.kind.accesses(op)
+    for op in walk(sequence):
+        if op.kind.effects:
+            yield from op.kind.accesses(op)
 
 
 class Aliases:
@@ -91,8 +90,7 @@ class Aliases:
 
     def has_visible_effect(self, op: Op) -> bool:
         """Whether the caller could tell that the op itself ran, from a side effect or a write."""
-        written = (access.array for access in op.kind.accesses(op) if access.writes)
-        return op.kind.is_observable(op) or any(map(self.is_visible, written))
+        return op.kind.is_observable(op) or any(map(self.is_visible, op.kind.written(op)))
 
     @functools.cached_property
     def _shared(self) -> set[Var]:

@@ -39,14 +39,15 @@ from jitcore.ir.ops.routines import (
 )
 from jitcore.ir.ops.scalar import BITCAST, COMPLEX, EXACT, IMAG, LIKELY, MULTIPLY_ADD, REAL, UNDEFINED, WITHIN
 from jitcore.ir.ops.sparse import SCATTERED_PRODUCT
+from jitcore.ir.ops.subroutines import INVOKE, SUBROUTINE
 
 __all__ = [
     "ALLOC", "ARGPARTITION", "ARGSORT", "ASSIGN", "BITCAST", "CALL", "CALLERS", "CAST", "CHECK", "COARSE_CLOCK",
-    "COMPLEX", "EXACT", "FFT", "FLUSH", "FOR", "FORALL", "IF", "IMAG", "ISIN", "KERNEL", "KINDS", "LAPACK",
+    "COMPLEX", "EXACT", "FFT", "FLUSH", "FOR", "FORALL", "IF", "IMAG", "INVOKE", "ISIN", "KERNEL", "KINDS", "LAPACK",
     "LIKELY", "LINALG", "LOAD", "LOOKUP", "LOOP", "MAP", "MATMUL", "MULTIPLY_ADD", "NONZERO",
     "PARTITION", "PARTITION_IN_PLACE", "PIN", "PREFETCH", "PUBLISH", "REAL", "RECURSE", "RECURSIVE", "REINTERPRET",
     "RELEASE", "RETAIN", "RETURN", "ROUTINE", "SCATTERED_PRODUCT", "SEARCH", "SELECT",
-    "SET_POSITIONS", "SORT", "SORT_IN_PLACE", "STORE", "TOTAL_ROUTINE",
+    "SET_POSITIONS", "SORT", "SORT_IN_PLACE", "STORE", "SUBROUTINE", "TOTAL_ROUTINE",
     "UFUNCS", "UNDEFINED", "UNIQUE", "UNPIN", "VIEW", "VOLATILE_LOAD", "WITHIN", "Access", "Alias", "Call", "Effects",
     "OpKind", "Routine", "Ufunc", "effects_of", "may_raise", "needs_calling_thread",
 ]  # fmt: skip

@@ -75,6 +75,10 @@ class OpKind:
     def accesses(self, op: Op) -> list[Access]:
         return []
 
+    def written(self, op: Op) -> list[Value]:
+        """The arrays of the accesses that write."""
+        return [access.array for access in self.accesses(op) if access.writes]
+
     def alias_of(self, op: Op) -> Alias:
         return self.alias
 

@@ -73,7 +73,6 @@ class Kernel(Flow):
     schema = Schema(
         name=STRING,
         label=STRING,  # what a schedule calls it: the name, numbered where several kernels have one
-        like=STRING,  # the label of an earlier one that does the same to other arrays, and whose steps it takes
         steps=tuple_of(STRING),  # of the schedule that it has been given so far
         flat=MARK,  # loops have been merged, so an index may run past its axis
         apart=STRING,  # why it is not fused with the kernel before

@@ -88,6 +88,9 @@ class Store(OpKind):
     def accesses(self, op: Op) -> list[Access]:
         return [Access(op.operands[1], op.operands[2:], writes=True)]
 
+    def written(self, op: Op) -> list[Value]:
+        return op.operands[1:2]
+
     def evaluate(self, machine: Machine, op: Op, operands: list[Any]) -> Sequence[Any]:
         machine.element(op.operands[1], operands[2:])[()] = operands[0]
         return []

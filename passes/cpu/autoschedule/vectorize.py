@@ -28,8 +28,6 @@ from jitcore.passes.analysis.loops import counter, has_loops, is_free_of, static
 from jitcore.passes.cpu.verbs.vectorize import MAX_LANES, Vectorize, busiest_ops, element_bits, obstacle
 from jitcore.passes.options import Options
 from jitcore.passes.schedule.apply import decide, step
-from jitcore.passes.schedule.match_kernels import matches
-from jitcore.passes.schedule.names import named_loops
 from jitcore.passes.schedule.steps import Step
 from jitcore.passes.schedule.transform import Scope
 
@@ -45,12 +43,7 @@ Plan = tuple[float, dict[Op, int]]  # a cost, and for some loops their lanes
 
 def vectorize(function: Function, options: Options) -> Function:
     """Any `forall` may be chosen, also one with loops inside. One that stays scalar gets `scalar`, with the reason."""
-    function = decide(function, options, _choose, Vectorize)
-    for kernel, model in matches(function):
-        reasons = {name: loop.attrs["scalar"] for name, loop in named_loops(model).items() if "scalar" in loop.attrs}
-        for name, loop in named_loops(kernel).items() if reasons else ():
-            loop.attrs |= {"scalar": reasons[name]} if name in reasons else {}
-    return function
+    return decide(function, options, _choose, Vectorize)
 
 
 def _choose(scope: Scope) -> Iterator[Step]:

@@ -138,10 +138,15 @@ class Microkernel:
             if padded:
                 b.branch(is_last, unpad)
 
-        if runs == ONE:
-            b.serial_nest([self.panels, blocks], lambda panel, t: block(ZERO, panel, t))
-        else:
-            b.serial_nest([runs, self.panels, blocks], block)
+        def nest(extents: Sequence[Value], *at: Value) -> None:
+            if not extents:
+                block(*at)
+            elif extents[0] == ONE:
+                nest(extents[1:], *at, ZERO)
+            else:
+                b.serial(0, extents[0], lambda i: nest(extents[1:], *at, i))
+
+        nest([runs, self.panels, blocks])
 
     def added(self, sums: Sequence[Value], array: Value, places: list[list[Value]], when: Value) -> Sequence[Value]:
         b, pairs = self.b, list(zip(sums, places, strict=True))

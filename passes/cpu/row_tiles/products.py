@@ -14,7 +14,7 @@ from jitcore.ir.rewriter import Rewriter
 from jitcore.ir.types import F32, F64, I64
 from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Value, Var, product, static
 from jitcore.passes.cpu.row_tiles.matmul_microkernel import Matrix, Microkernel, Reader, best_block
-from jitcore.passes.cpu.row_tiles.statements import RowTile, Statement
+from jitcore.passes.cpu.row_tiles.statements import RowTile, Statement, for_each
 from jitcore.passes.options import Options
 
 _SMALL_BYTES = 64 << 10  # a right factor up to this size needs none of BLAS's blocking for the caches
@@ -154,12 +154,13 @@ class Product(Statement):
             def group(k: Value) -> None:
                 kernel.multiply(*operands, k * height, b.apply("minimum", rows - k * height, height))
 
-            b.forall(0, b.ceil_divide(rows, height), group)
+            for_each(b, b.ceil_divide(rows, height), group)
 
         if self.has_matrix_rows:
             kernel.multiply(*factors(tile.leading), tile.top, tile.height)
         else:
-            b.nest([tile.height, *(shape[axis] for axis in self.axes[1:])], matrix)
+            inner = [shape[axis] for axis in self.axes[1:]]
+            for_each(b, tile.height, lambda i: b.nest(inner, functools.partial(matrix, i)))
 
     def microkernel(self, copier: Rewriter) -> Microkernel:
         depth, columns = copier.values(x.array.shape[-1] for x in (self.op.operands[0], self.op.result))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from jitcore.ir.analysis.ranges import interval
+from jitcore.ir.builder import Body, Builder
 from jitcore.ir.graph import Op
 from jitcore.ir.ops import Access
 from jitcore.ir.rewriter import Rewriter
@@ -78,6 +79,11 @@ class Statement:
         return ()
 
 
+def for_each(b: Builder, count: Value, body: Body, combine: Sequence[str] = ()) -> Sequence[Value]:
+    """A `forall`, or its body alone for a tile of one row. Folding the loop later would take a copy of all inside."""
+    return (body(ZERO) or ()) if count == ONE and not combine else b.forall(0, count, body, combine)
+
+
 def _touch(access: Access, counters: Sequence[Var]) -> Touch:
     *outer, row = counters
     if access.at and all(i in access.at for i in outer):
@@ -121,7 +127,7 @@ class Rows(Statement):
     def run(self, copier: Rewriter, tile: RowTile) -> None:
         b, names = copier.b, self.op.attrs.get("combine", ())
         copier.bind(map(counter, self.loops[:-1]), tile.leading)
-        totals = b.forall(0, tile.height, lambda i: copier.inline(self.loops[-1].body, [tile.top + i]), names)
+        totals = for_each(b, tile.height, lambda i: copier.inline(self.loops[-1].body, [tile.top + i]), names)
         for total, array in zip(totals, self.totals, strict=True):
             b.store(total, array, [tile.number])
 

@@ -21,6 +21,7 @@ from jitcore.ir.rewriter import Replacer
 from jitcore.ir.types import I64, ScalarType
 from jitcore.ir.values import ZERO, Const, Index, Value, const
 from jitcore.passes.options import Options
+from jitcore.passes.simplify.dce import dce
 
 _WIDTH = 64
 _MOST_TESTS, _LEAST_TESTS = 8, 4  # for one table
@@ -43,7 +44,7 @@ def tabulate_bits(function: Function, options: Options) -> Function:
     """Rewrite the sequential loops that carry an integer, where each branch waits for the last. Follows `vectorize`."""
     plans: dict[Op, _Plan] = {}
     _find(function.body, plans)
-    return _Tabulator(plans).run(function)
+    return dce(_Tabulator(plans).run(function), options) if plans else function
 
 
 def _find(region: Region, plans: dict[Op, _Plan]) -> None:

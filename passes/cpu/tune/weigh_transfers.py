@@ -8,11 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from jitcore.ir import ops
 from jitcore.ir.analysis.aliasing import Access, Aliases, buffer_of
 from jitcore.ir.analysis.ranges import interval
 from jitcore.ir.graph import Function, Op, Region
 from jitcore.ir.ops.elementwise import Pure
 from jitcore.ir.ops.memory import address
+from jitcore.ir.ops.subroutines import invocations
 from jitcore.ir.types import ArrayType
 from jitcore.ir.values import ZERO, Var, static
 from jitcore.passes.analysis.cost import UNKNOWN_TRIPS, expected_work, guess_trips
@@ -37,11 +39,19 @@ class _Footprint(NamedTuple):
     axis: int | None = None  # along which each thread gets one block of the array
 
 
+class _Statement(NamedTuple):
+    """One that is in a subroutine counts once for each `invoke` of that."""
+
+    op: Op
+    invoke: Op | None = None
+    params: tuple[Var, ...] = ()
+
+
 class _Overlap(NamedTuple):
     """A loop's lines of one array, and for each neighbour its lines, and whether threads divide them the same way."""
 
     lines: float
-    rivals: list[tuple[Op, float, bool]]
+    rivals: list[tuple[_Statement, float, bool]]
 
 
 _Footprints = dict[Var, _Footprint]
@@ -71,30 +81,34 @@ def _has_threads(op: Op) -> bool:
     return any("threads" in inner.attrs for inner in op.walk())
 
 
-def _statements(region: Region) -> Iterator[Op]:
+def _statements(region: Region, subroutines: dict[Op, Op]) -> Iterator[_Statement]:
     """Library calls, and loops that are threaded or wholly serial. A time loop inside is weighed by itself."""
     for op in region.ops:
         if "threads" in op.attrs or op.kind.calls_library or (op.kind.is_loop and not _has_threads(op)):
-            yield op
-        elif not _is_time_loop(op):
+            yield _Statement(op)
+        elif op in subroutines:
+            body = subroutines[op].body
+            yield from (_Statement(x.op, op.body.ops[0], tuple(body.args)) for x in _statements(body, {}))
+        elif not _is_time_loop(op) and op.kind is not ops.SUBROUTINE:
             for inner in op.regions:
-                yield from _statements(inner)
+                yield from _statements(inner, subroutines)
 
 
 class _Team:
     def __init__(self, step: Region, loop: Op | None, aliases: Aliases, options: Options) -> None:
-        statements, self.threshold = list(_statements(step)), options.thread_threshold
-        self.work = {op: expected_work(op) / self.threshold for op in statements if "threads" in op.attrs}
+        statements, self.threshold = list(_statements(step, dict(invocations(step)))), options.thread_threshold
+        self.work = {x: expected_work(x.op) / self.threshold for x in statements if "threads" in x.op.attrs}
         self.line, self.cached = options.machine.line_bytes, options.machine.l2_bytes / options.machine.line_bytes
         self.repeats, self.successors = loop is not None, _successors(loop) if loop else {}
         self.lingers = self.repeats and not any(op.kind.calls_library for op in step.walk())
         self.merged = {op for kernel in step.walk() if "flat" in kernel.attrs for op in kernel.walk()}
         self.members = set(self.work)
-        footprints = functools.cache(self.touched_by)
+        touched_by = functools.cache(self.touched_by)
+        footprints = functools.cache(lambda x: self.passed(touched_by(x.op), x))
         self.lines = {op: sum(x.lines for x in footprints(op).values()) for op in self.work}
         launch = _STEP_LAUNCH if loop else _LAUNCH
-        self.launches = {op: launch + _falsely_shared(op, footprints(op)) * _FALSE_SHARING for op in self.work}
-        self.overlaps: dict[Op, list[_Overlap]] = {}
+        self.launches = {x: launch + _falsely_shared(x.op, footprints(x)) * _FALSE_SHARING for x in self.work}
+        self.overlaps: dict[_Statement, list[_Overlap]] = {}
         for k, nest in enumerate(statements):
             if nest in self.work:
                 near = dict.fromkeys(statements[(k + gap) % len(statements)] for gap in range(-_REACH, _REACH + 1))
@@ -103,18 +117,19 @@ class _Team:
     def weigh(self) -> None:
         for _ in range(_ROUNDS):
             self.members -= {op for op in self.members if self.gain(op, self.members) + self.loss_without(op) < 0}
-        for team in (self.members, *({op} for op in self.work.keys() - self.members)):
+        # The last word on a loop that is invoked several times is its team's.
+        for team in (*([x] for x in self.work if x not in self.members), [x for x in self.work if x in self.members]):
             if team:
                 self.settle(team)
 
-    def gain(self, nest: Op, team: Collection[Op]) -> float:
+    def gain(self, nest: _Statement, team: Collection[_Statement]) -> float:
         return self.work[nest] - self.transfers(nest, team) - self.launches[nest]
 
-    def loss_without(self, nest: Op) -> float:
+    def loss_without(self, nest: _Statement) -> float:
         """What the other members would have to move if this one stayed on the calling thread."""
-        return self.contended(nest, lambda op, _: op in self.members and op is not nest) * _ROUND_TRIP
+        return self.contended(nest, lambda op, _: op in self.members and op != nest) * _ROUND_TRIP
 
-    def moved(self, nest: Op, team: Collection[Op]) -> tuple[float, float]:
+    def moved(self, nest: _Statement, team: Collection[_Statement]) -> tuple[float, float]:
         """The lines that workers fetch, and how many of those the calling thread takes back.
 
         Outside a time loop all data starts with the caller. In one, what the team divides in one way stays in place.
@@ -125,29 +140,36 @@ class _Team:
         returned = self.contended(nest, lambda op, _: op not in team)
         return max(fetched, returned), returned
 
-    def transfers(self, nest: Op, team: Collection[Op]) -> float:
+    def transfers(self, nest: _Statement, team: Collection[_Statement]) -> float:
         fetched, returned = self.moved(nest, team)
         return (fetched - returned) * _FETCH + returned * _ROUND_TRIP
 
-    def settle(self, team: Collection[Op]) -> None:
+    def settle(self, team: Collection[_Statement]) -> None:
         """Set the team's thresholds, from the factor by which its work and data must both grow for threads to pay."""
         work, launches = math.fsum(self.work[op] for op in team), math.fsum(self.launches[op] for op in team)
         net = work - math.fsum(self.transfers(op, team) for op in team)
         # Data that outgrows a core's L2 cache misses on every core alike, so threads add no transfers.
         uncached = max(self.cached / max(1, *(self.moved(op, team)[0] for op in team)), launches / work)
         growth = min(launches / net, uncached) if net > 0 else uncached
-        for op in team:
-            op.attrs["threads"] = round(max(self.work[op] * growth, 1) * self.threshold)
-            op.attrs["share"] = math.ceil(self.work[op] / work * len(team) * _SHARE * self.threshold)
+        for x in team:
+            x.op.attrs["threads"] = round(max(self.work[x] * growth, 1) * self.threshold)
+            x.op.attrs["share"] = math.ceil(self.work[x] / work * len(team) * _SHARE * self.threshold)
             if self.lingers:
-                op.attrs["linger"] = True
+                x.op.attrs["linger"] = True
 
-    def contended(self, nest: Op, counts: Callable[[Op, bool], bool]) -> float:
+    def contended(self, nest: _Statement, counts: Callable[[_Statement, bool], bool]) -> float:
         """The lines that a loop has in common with the neighbours that count, given whether they divide them alike."""
         return sum(
             min(lines, sum(n for op, n, is_aligned in rivals if counts(op, is_aligned)))
             for lines, rivals in self.overlaps[nest]
         )
+
+    def passed(self, footprints: _Footprints, statement: _Statement) -> _Footprints:
+        """By the arrays of the invocation, in place of the subroutine's parameters."""
+        if statement.invoke is None:
+            return footprints
+        arrays = dict(zip(statement.params, map(buffer_of, statement.invoke.operands), strict=True))
+        return {self.successors.get(x := arrays.get(array, array), x): lines for array, lines in footprints.items()}
 
     def touched_by(self, statement: Op) -> _Footprints:
         private, (spread, scattered) = defined_in(statement), _derived(statement)
@@ -162,7 +184,7 @@ class _Team:
             seen.add(pattern)
             count, gap = _elements(access, around, private, self.line, trips)
             lines = min(count * gap, _all_bytes(access.array.array, math.inf if around else UNKNOWN_TRIPS)) / self.line
-            if gap == self.line and statement not in self.work:
+            if gap == self.line and "threads" not in statement.attrs:
                 lines *= _SCATTERED
             axis = _block_axis(access, spread, scattered, is_merged=statement in self.merged)
             found = parts[self.successors.get(array, array)]
@@ -177,7 +199,7 @@ class _Team:
         return _Footprint(lines, any(x.writes for x in parts), largest.axis)
 
 
-def _overlaps(ours: _Footprints, theirs: dict[Op, _Footprints], aliases: Aliases) -> Iterator[_Overlap]:
+def _overlaps(ours: _Footprints, theirs: dict[_Statement, _Footprints], aliases: Aliases) -> Iterator[_Overlap]:
     """Lines that neither writes can be in every cache at once."""
     for array, own in ours.items():
         rivals = [
