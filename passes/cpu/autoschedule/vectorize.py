@@ -140,22 +140,23 @@ class _Widened:
     def __init__(self, loop: Op, varying: set[Var], width: int) -> None:
         self.counter, self.varying, self.width = counter(loop), varying, width
         self.interleaved = interleaved_stores(loop, varying)
-        self.pieces: dict[Op, int] = {}  # of some loads, how many elements a lane loads with it
+        self.pieces: set[Op] = set()  # the loads that share a whole piece: a mere pair saves too little to count
 
     def cost(self, region: Region) -> float:
         total = 0.0
-        self.pieces |= {op: len(group) for op, group in adjacent_loads(region, self.counter, self.varying).items()}
+        groups = adjacent_loads(region, self.counter, self.varying)
+        self.pieces.update(op for op, group in groups.items() if len(group) == PIECE)
         for op in region.ops:
             if op.kind.is_loop:
                 if (loads := _row_loads(op, self.counter, self.varying)) and interval(trip_count(op))[1] <= NEAR_ROW:
-                    self.pieces |= dict.fromkeys(loads, PIECE)
+                    self.pieces.update(loads)
                 total += expected_trips(op) * (self.cost(op.body) + 1) * (1.5 if diverges(op, self.varying) else 1)
             elif op.regions:
                 total += 3 + sum(map(self.cost, op.regions)) / (1 if diverges(op, self.varying) else 2)
             elif op in self.interleaved:
                 total += len(self.interleaved[op])
             elif op in self.pieces:
-                total += self.access(op.kind.accesses(op)[0]) / self.pieces[op] + math.log2(self.pieces[op])
+                total += self.access(op.kind.accesses(op)[0]) / PIECE + math.log2(PIECE)
             elif op.kind.moves_element:
                 total += self.access(op.kind.accesses(op)[0])
             elif op.kind.name in _PER_LANE and op.result in self.varying and op.result.scalar.kind != "f":
