@@ -52,6 +52,7 @@ from jitcore.trace.python import containers, dicts, sequences, strings
 from jitcore.trace.python.stdlib import constant_sets
 
 _COMPLEX_OPERATORS = ("add", "sub", "mul", "truediv", "pow", "eq", "ne")
+_INEXACT = (float, complex, np.inexact)
 _NUMERIC_SEQUENCES = (tuple, list, ListValue, range)
 _ALWAYS_TRUE = (Instance, OuterFunction, LocalFunction, Bound, Method, Intrinsic, iteration.Iterator)
 
@@ -339,7 +340,10 @@ def is_match(candidate: Traced, item: Traced) -> Value:
     if candidate is not item:
         if all(any(isinstance(option, Array) for option in options_of(x)) for x in pair):
             raise refuse("a search of a container for", item)
-        if class_of(candidate) is class_of(item) and issubclass(class_of(item), float | complex | np.inexact):
+        may_be_nans = all(any(issubclass(class_of(option), _INEXACT) for option in options_of(x)) for x in pair)
+        if may_be_nans and any(isinstance(x, Union) for x in pair):
+            return truth(flow.split_all(pair, lambda *options: number(is_match(*options), bool)))
+        if may_be_nans and class_of(candidate) is class_of(item):
             are_nan = builder().all(builder().apply("isnan", value_of(x)) for x in pair if is_number(x))
             require_machine_number(builder().apply("logical_not", are_nan), "Python finds a NaN by its identity")
     return equal(*pair)

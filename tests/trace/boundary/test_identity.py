@@ -224,6 +224,19 @@ def test_a_nan_in_a_list_is_the_one_that_was_put_there(fn):
     assert identities(jitcore.jit(fn, strict=True)(np.arange(40.0), 3)) == identities(fn(np.arange(40.0), 3))
 
 
+def searches_gaps(x, gap):
+    values = [np.nan] * len(x)
+    for i in range(2, len(x)):
+        values[i] = float(x[i])
+    return values.count(gap), np.nan in values, values.index(np.nan), values
+
+
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+@pytest.mark.parametrize("gap, count", [(5.0, 1), (np.nan, 2), (float("nan"), 0)])
+def test_a_search_finds_the_nan_that_was_put_in_a_list(gap, count):
+    assert jitcore.jit(searches_gaps)(np.arange(400.0), gap)[:3] == (count, True, 0)
+
+
 @pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
 def test_longlong_stays_longlong():
     def classes(result):
