@@ -34,7 +34,7 @@ from jitcore.settings import Settings
 from jitcore.trace import tracer
 from jitcore.trace.boundary.size_policy import SizeHistory
 from jitcore.trace.core.budget import OverBudget
-from jitcore.trace.core.signals import NoDerivative
+from jitcore.trace.core.signals import NoDerivative, Unsupported
 from jitcore.utils.compile_lock import holds_compile_lock
 from jitcore.utils.progress import announced_if_slow
 
@@ -67,6 +67,7 @@ class Dispatcher:
         self.cache: VariantCache | None = None
         self.sizes = SizeHistory(settings.size_optimizations, on_device=settings.device == "cuda")
         self.variants: list[entry.Variant] = []
+        self._ledgers: list[Ledger] = []
         self._slight: Counter[frozenset[Guard]] = Counter()  # by the types and the code that they are for
         self._are_exact = True  # whether all its programs are known to give Python's own bits
         self.recompilations: list[str] = []  # why each variant after the first was needed
@@ -87,6 +88,7 @@ class Dispatcher:
     def take_over(self, start: WarmStart) -> Callable[..., Any]:
         """Go on as if its variants had been traced here. Gives what its entry point is to call on a miss."""
         self.entry, self.variants, self.programs.loaded = start.entry, list(start.variants), start.programs
+        self._ledgers = list(start.ledgers)
         if start.latest:
             self._are_exact = False
             self.sizes.state, self.recompilations = start.latest.sizes, list(start.latest.recompilations)
@@ -138,6 +140,7 @@ class Dispatcher:
 
     def _variant(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> entry.Variant:
         shape = len(args), tuple(keywords)
+        needs_pythons_bits = any(ledger.may_have_diverted(args, keywords) for ledger in self._ledgers)
         try:
             traced, estimate = self._trace(args, keywords)
             if (trapped := FloatErrors(trapped=True)) in traced.guards and not self.settings.strict:
@@ -147,12 +150,13 @@ class Dispatcher:
             if estimate and estimate.is_slight:
                 self._ration(traced)
             repeatable = repeatable_sites(traced.function)
-            traced, terms = self._with_terms(traced, estimate)
+            traced, terms = self._with_terms(traced, estimate, needs_pythons_bits)
             ledger = Ledger(self.entry, self.fallback.unaided, terms)
             recover = functools.partial(self.recover, traced.sites, repeatable, ledger)
             compiler_for(self.settings).add_warnings(traced.function, traced.sites)
             program = self._program(traced)
             self._store(traced, repeatable, terms, program, args, keywords)
+            self._ledgers.append(ledger)
             return ledger.open(shape, traced.guards, program, self.adapter.site_handlers(traced.sites), recover)
         except tracer.Refused as refused:
             if self.router and (serve := self.router.for_state(refused.examples, args, keywords)):
@@ -162,6 +166,9 @@ class Dispatcher:
                 raise self.fallback.warner.cannot_compile(declined.message) from None
         except Declined as error:
             declined = error.with_traceback(None)  # or it would be in a cycle with this frame and its arguments
+        if needs_pythons_bits:  # compiled parts of it might not give them either
+            self.fallback.warner.warn(declined)
+            return entry.Variant(shape, declined.guards, python=self.fallback.unaided())
         serve = self.fallback.for_kind(declined, args, keywords)
         return entry.Variant(shape, declined.guards, python=serve)
 
@@ -187,12 +194,15 @@ class Dispatcher:
                 raise Declined.because(OverBudget(what, "pass arrays, or keep them the same"), traced.cheap_guards)
 
     def _with_terms(
-        self, traced: tracer.TraceResult, estimate: Estimate | None
+        self, traced: tracer.TraceResult, estimate: Estimate | None, needs_pythons_bits: bool
     ) -> tuple[tracer.TraceResult, Terms | None]:
         """The trace to compile, and the terms on which Python may take its calls, if nobody could tell."""
         if estimate is None or self.sizes.on_device:
             return traced, None
         is_exact = exactness.is_exact(traced.function, fastmath=self.settings.options.fastmath)
+        if needs_pythons_bits and not is_exact:
+            what = "calls like some that it has already run, which compiled code would round differently"
+            raise Declined.because(Unsupported(what, "pass arrays, or lists of one item type"), traced.cheap_guards)
         self._are_exact &= is_exact
         # A detour copies nothing, and so cannot tell this program's lists from those of an earlier one.
         if not (self._are_exact if traced.copied else is_exact):

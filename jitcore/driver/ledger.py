@@ -87,6 +87,16 @@ class Ledger:
         if self._terms and self._terms.gain < math.inf:
             self.restarted(args, keywords)
 
+    def may_have_diverted(self, args: Sequence[Any], keywords: dict[str, Any]) -> bool:
+        """Whether a detour may have taken such a call. It copies nothing, so it takes lists of any items."""
+        if self._detour is None or self._variant.call_shape != (len(args), tuple(keywords)):
+            return False
+        return entry.accepts(self._variant.call_shape, self._cheap_guards(), args, keywords)
+
+    def _cheap_guards(self) -> list[Guard]:
+        assert self._terms
+        return list(self._variant.guards[: self._terms.cheap_guards])
+
     def _report(self, saved: int, cost: int) -> None:
         if self._book(saved, cost, UNREPORTED_GAIN):
             self._variant.tally.is_watched = True
@@ -126,8 +136,7 @@ class Ledger:
         detour.tally.limit = detour.tally.served + self._due
 
     def _new_detour(self, bounds: Bounds) -> entry.Variant:
-        assert self._terms
-        guards = list(self._variant.guards[: self._terms.cheap_guards])
+        guards = self._cheap_guards()
         free = max((x.word + x.leaf.words for x in guards if isinstance(x, Read)), default=0)
         for word, ((k, cls), bound) in enumerate(bounds.items(), free):
             size = Read(Converted(Argument(k), _SIZES[cls]), abi.PythonScalar(int), word)

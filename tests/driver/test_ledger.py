@@ -162,17 +162,26 @@ def test_a_program_that_rounds_otherwise_keeps_its_calls():
     assert native_runs(jitted, np.zeros(3), 2**40, calls=10) == 10
 
 
-def test_a_detour_never_takes_the_lists_of_a_program_that_rounds_otherwise():
-    def fn(items, k):
-        total = 0
-        while k:
-            k -= 1
-            total += items[k] if isinstance(items[k], int) else np.exp(items[k])
-        return total
+def exact_for_ints(items, k):
+    total = 0
+    while k:
+        k -= 1
+        total += items[k] if isinstance(items[k], int) else np.exp(items[k])
+    return total
 
-    jitted = jitcore.jit(fn)
+
+def test_a_detour_never_takes_the_lists_of_a_program_that_rounds_otherwise():
+    jitted = jitcore.jit(exact_for_ints)
     assert native_runs(jitted, [0.0] * N, 2) == 1
     assert native_runs(jitted, [1] * N, 2, calls=10) == 10
+
+
+def test_lists_that_a_detour_has_taken_get_no_program_that_rounds_otherwise():
+    jitted = jitcore.jit(exact_for_ints)
+    assert native_runs(jitted, [1] * N, 2, calls=TRIALS) == TRIALS
+    assert native_runs(jitted, [0.0] * N, 2, calls=2 * ledger.BACKOFF) == 0
+    assert jitted.compilations == 1
+    assert native_runs(jitted, np.zeros(N), 2) == native_runs(jitted, [1] * N, N) == 1
 
 
 def shortest(edges, goal):

@@ -25,6 +25,7 @@ class WarmStart:
     def __init__(self, function: Callable[..., Any], cache: VariantCache, make: Callable[[], Dispatcher]) -> None:
         self._cache, self._function, self._make = cache, function, make
         self.variants: list[entry.Variant] = []
+        self.ledgers: list[Ledger] = []
         self.programs: dict[str, Program] = {}
         self.latest: Stored | None = None
         self._dispatcher: Dispatcher | None = None
@@ -78,6 +79,7 @@ class WarmStart:
         program, recover = self.programs[stored.program], functools.partial(self._recover, stored, ledger)
         variant = ledger.open(shape, stored.guards, program, native_sites(stored.sites), recover)
         self.variants.append(variant)
+        self.ledgers.append(ledger)
         self.entry.add(variant)
         self.latest = stored
         return True
