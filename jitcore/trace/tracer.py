@@ -160,7 +160,8 @@ def _is_worth_another_try(error: Exception, state: Trace) -> bool:
     hints, inputs = state.hints, state.inputs
     if inputs.narrow():
         return True
-    if isinstance(error, NoExit) and inputs.copies.are_compared_in_nest and hints.resumes_inner_waits:
+    may_raise_instead = not state.budget and inputs.copies.are_compared_in_nest and hints.resumes_inner_waits
+    if isinstance(error, NoExit) and may_raise_instead:
         hints.resumes_inner_waits, hints.late = False, set()
         return True
     if hints.keeps_nans and not state.budget:

@@ -69,3 +69,4 @@ class Watch(NamedTuple):
     waits: bool
     results: tuple[Place, ...] = ()  # the places that the loop reads on its way out
     compares: bool = False  # whether it may be waiting for an item of a list or dict that is copied
+    lists: tuple[Place, ...] = ()  # those that it waits on, if it waits on nothing else and loads none of their items

@@ -28,7 +28,7 @@ from jitcore.trace.control import flow
 from jitcore.trace.core import abstract
 from jitcore.trace.core.context import InModel, builder, current
 from jitcore.trace.core.signals import Retrace, Unsupported
-from jitcore.trace.core.slots import Slot, now
+from jitcore.trace.core.slots import Columns, Slot, now
 from jitcore.trace.core.values import Scalar, as_number, number, value_of
 from jitcore.trace.interpreter import checkpoints
 from jitcore.trace.interpreter.frames import Frame
@@ -125,7 +125,7 @@ def _watching_loop(
             if place.key is not WHOLE and other_code.is_data(place):
                 other_code.reload(place, insists=not trace.budget)
 
-    if watch.waits or (not trace.loop_depth and any(map(trace.inputs.is_written, watch.places))):
+    if _must_write_back_first(watch):
         exits.flush()  # `self.running = True` must not undo a later stop
     loop = flow.open_loop(watching_step, carried)
     if watch.waits and trace.budget and not trace.loop_depth:
@@ -133,6 +133,16 @@ def _watching_loop(
     elif watch.waits:
         flow.branch(abstract.equal(start, seen.value), lambda: None, catch_up)
     return loop
+
+
+def _must_write_back_first(watch: Watch) -> bool:
+    """An inner loop such as `while stack and stack[-1] < x` is entered about as often as it steps, and never waits."""
+    inputs = current().inputs
+    if not current().loop_depth:
+        return watch.waits or any(map(inputs.is_written, watch.places))
+    contents = [inputs.track(inputs.list_at(place)) for place in watch.lists]
+    tests_only_lengths = bool(contents) and all(isinstance(x, Columns) for x in contents)  # whose items take a load
+    return watch.waits and not tests_only_lengths
 
 
 class _Code:
@@ -159,7 +169,7 @@ class _Code:
 
 def _find_watched(node: ast.While, loop: Op, tests: Sequence[_Code], is_alone: bool) -> Watch:
     """Loads of the caller's arrays need no call, so those are marked at once."""
-    inputs, places, waits = current().inputs, dict[object, Place](), False
+    inputs, places, flags = current().inputs, dict[object, Place](), list[_Code]()
     written = {buffer_of(access.array) for access in accesses_in([loop]) if access.writes}
     first = min((x.id for op in loop.walk() for x in op.definitions()), default=now())
 
@@ -182,8 +192,15 @@ def _find_watched(node: ast.While, loop: Op, tests: Sequence[_Code], is_alone: b
             loads = [op for op in test.ops if op.kind is ops.LOAD and buffer_of(op.operands[0]) in inputs.examples]
             for load in loads if is_flag else [op for op in loads if not varies([op])]:
                 load.kind = ops.VOLATILE_LOAD
-            waits |= is_flag and bool(test.places or loads)
-    return Watch(tuple(places.values()), waits, compares=any(_may_wait_for_item(x, node, loop) for x in tests))
+            flags += [test] if is_flag and (test.places or loads) else []
+    compares = any(_may_wait_for_item(x, node, loop) for x in tests)
+    return Watch(tuple(places.values()), waits=bool(flags), compares=compares, lists=_lists_waited_on(flags))
+
+
+def _lists_waited_on(flags: Sequence[_Code]) -> tuple[Place, ...]:
+    lists = [list(filter(changes.is_collection, flag.places)) for flag in flags]
+    has_loads = any(op.kind in (ops.LOAD, ops.VOLATILE_LOAD) for flag in flags for op in flag.ops)
+    return tuple(place for found in lists for place in found) if all(lists) and not has_loads else ()
 
 
 def _calls_python(loop: Op) -> bool:

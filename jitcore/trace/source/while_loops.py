@@ -69,7 +69,6 @@ def runs_out_of_items(test: ast.AST, node: ast.While) -> bool:
             and _variables([x.value]).isdisjoint(changed)
         ):
             steps |= {ast.unparse(x.target)} - _changed(other for other in node.body if other is not x)
-
         elif isinstance(x, ast.Assign) and _halves_or_doubles(x.value):
             steps |= _changed(x.targets)
 

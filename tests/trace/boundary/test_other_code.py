@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import heapq
 import io
 import logging
 import threading
@@ -437,6 +438,18 @@ def asks_a_helper(job, done):
     return i
 
 
+def goes_round_in_a_closure(job, done):
+    def first_done(i):
+        while not done[i]:
+            i = (i + 1) % len(done)
+            job[0] += 1
+        return i
+
+    for i in range(len(done) // 20):
+        found = first_done(i)
+    return found
+
+
 def waits_for_each(job, done):
     for i in range(7, 8):
         while not done[i]:
@@ -515,6 +528,7 @@ WAITS = {
     "helper": (asks_a_helper, lambda: [0] * 40, set_item),
     "inner loop": (looks_at_all, lambda: [0] * 40, set_item),
     "queue": (puts_back, lambda: [0] * 40, set_item),
+    "closure": (goes_round_in_a_closure, lambda: [0] * 40, set_item),
     "nested flag": (waits_for_each, lambda: np.zeros(40), set_item),
     "no progress": (stands_still, lambda: [0] * 40, set_item),
     "assigned list": (asks_and_waits, lambda: [0] * 40, lambda done: answer(done, 7)),
@@ -543,7 +557,45 @@ def test_another_thread_ends_a_loop_that_goes_through_items(case):
     assert results == [7]
 
 
-def test_a_search_in_a_closure_compiles_and_writes_back_once():
+def flushes_in_outer_loop(fn, *args):
+    nests = (op for op in traced(fn, *args).body.ops if op.kind is ops.FOR)
+    (outer,) = (op for op in nests if ops.LOOP in {x.kind for x in op.walk()})
+    return ops.FLUSH in {op.kind for op in outer.body.ops}
+
+
+def rising_stack(stack, keys):
+    for key in keys:
+        while stack and stack[-1] > key:
+            stack.pop()
+        stack.append(key)
+
+
+def recent_heap(heap, keys):
+    for key in keys:
+        while heap and heap[0] < key - 50:
+            heapq.heappop(heap)
+        heapq.heappush(heap, key)
+
+
+def through_helpers(stack, keys):
+    for key in keys:
+        while not is_empty(stack) and stack[-1] > key:
+            del stack[-1]
+        stack.append(key)
+
+
+def is_empty(stack):
+    return len(stack) == 0
+
+
+@pytest.mark.parametrize("fn", [rising_stack, recent_heap, through_helpers])
+def test_an_inner_loop_that_pops_the_callers_list_does_not_write_it_back_on_entry(fn):
+    keys, got, expected = [7 * (k % 30) for k in range(200)], [], []
+    strict(fn)(got, keys), fn(expected, keys)
+    assert got == expected and not flushes_in_outer_loop(fn, [], keys)
+
+
+def test_a_search_in_a_closure_compiles_under_strict_and_writes_back_once():
     def fill(table, keys):
         def slot(key):
             at = key % len(table)
@@ -555,13 +607,8 @@ def test_a_search_in_a_closure_compiles_and_writes_back_once():
             table[slot(key)] = key
 
     keys, got, expected = [7 * (k % 30) for k in range(2000)], [-1] * 40, [-1] * 40
-    compiled = jitcore.jit(fill)
-    compiled(got, keys), fill(expected, keys)
-    assert got == expected and not compiled.explain(got, keys).interpreted
-    (outer,) = (
-        op for op in traced(fill, got, keys).body.ops if op.kind is ops.FOR and ops.LOOP in {x.kind for x in op.walk()}
-    )
-    assert ops.FLUSH not in {op.kind for op in outer.body.ops}
+    strict(fill)(got, keys), fill(expected, keys)
+    assert got == expected and not flushes_in_outer_loop(fill, got, keys)
 
 
 def roots(parent, values):

@@ -61,7 +61,7 @@ def require_unchanged(copy: Copy) -> None:
     result.append(boxer, boxer.apply(bulk.is_unchanged, copy.contents, *copy.source), other_code.NAME, transfer="in")
     trace = current()
     trace.inputs.copies.are_compared_in_nest |= trace.loop_depth > 1
-    if trace.loop_depth > 1 and not trace.hints.resumes_inner_waits:  # nearly all such loops are searches, not waits
+    if trace.loop_depth > 1 and not trace.hints.resumes_inner_waits:  # only where nothing is left to Python
         require(is_same.value, RuntimeError, "another thread has changed a list or dict that this compiled loop reads")
     else:
         require_machine_number(is_same.value, other_code.CHANGED)
