@@ -169,11 +169,8 @@ class Boxer:
         raise Unsupported(f"passing a {class_of(value).__name__} out of compiled code")
 
     def _keep_nans(self, items: Traced) -> None:
-        """Start again with `np.nan` apart from other floats, if it may be in a list: `in` goes by its identity."""
-        trace = current()
-        if self.keeps and trace.has_merged_nan and trace.hints.keeps_nans is None and _holds_floats(items):
-            trace.hints.keeps_nans = True
-            raise Retrace
+        if self.keeps and _holds_floats(items):
+            keep_nans_apart()
 
     def _export(self, export: Export, attributes: Mapping[Hashable, Traced]) -> Template:
         if current().budget and attributes.get("_has_known_order", True) is not True:
@@ -270,6 +267,14 @@ class Boxer:
 
     def site(self, template: Template, result_guards: Sequence[guards.Guard] = ()) -> int:
         return current().add_site(self.leaves, template, result_guards)
+
+
+def keep_nans_apart() -> None:
+    """Start again if `np.nan` has been merged with other floats. In a list, `in` and `==` go by its identity."""
+    trace = current()
+    if trace.has_merged_nan and trace.hints.keeps_nans is None:
+        trace.hints.keeps_nans = True
+        raise Retrace
 
 
 def _holds_floats(x: Traced) -> bool:

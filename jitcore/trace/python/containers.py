@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from jitcore.ir.values import TRUE, ZERO, Value, const, static
 from jitcore.runtime.calling import container_helpers
 from jitcore.runtime.calling.outside_objects import WRITTEN
-from jitcore.trace.boundary import exits, python_calls
+from jitcore.trace.boundary import boxing, exits, python_calls
 from jitcore.trace.boundary.bulk.groups import Row
 from jitcore.trace.boundary.outside_lists import Contents, OutsideList
 from jitcore.trace.control import flow, iteration
@@ -34,6 +34,7 @@ from jitcore.trace.core.values import (
     is_operand,
     is_static,
     number,
+    options_of,
     value_of,
 )
 from jitcore.trace.lists import growable
@@ -290,6 +291,7 @@ def binary(name: str, x: Traced, y: Traced) -> Traced:
     same_kind = (isinstance(x, tuple) and isinstance(y, tuple)) or class_of(x) is class_of(y) is list
     if name in ("eq", "ne", "lt", "le", "gt", "ge") and same_kind:
         if any(isinstance(z, ListValue) and isinstance(contents_of(z), Columns) for z in (x, y)):
+            boxing.keep_nans_apart()
             return python_calls.call_number(bool, container_helpers.compare, name, x, y)
         return _compare(name, iteration.unpack(x), iteration.unpack(y))
     return None
@@ -318,7 +320,8 @@ def _compare(name: str, left: Sequence[Traced], right: Sequence[Traced]) -> Trac
     def differ() -> Traced:
         return name == "ne" if name in ("eq", "ne") else abstract.binary(name, left[0], right[0])
 
-    same = TRUE if left[0] is right[0] else abstract.equal(left[0], right[0])
+    names_nan = any(type(x) is float and x != x for item in (left[0], right[0]) for x in options_of(item))
+    same = TRUE if left[0] is right[0] else (abstract.is_match if names_nan else abstract.equal)(left[0], right[0])
     return flow.branch(same, lambda: _compare(name, left[1:], right[1:]), differ)
 
 

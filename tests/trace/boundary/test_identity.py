@@ -224,17 +224,26 @@ def test_a_nan_in_a_list_is_the_one_that_was_put_there(fn):
     assert identities(jitcore.jit(fn, strict=True)(np.arange(40.0), 3)) == identities(fn(np.arange(40.0), 3))
 
 
-def searches_gaps(x, gap):
+def with_gaps(x):
     values = [np.nan] * len(x)
     for i in range(2, len(x)):
         values[i] = float(x[i])
-    return values.count(gap), np.nan in values, values.index(np.nan), values
+    return values
+
+
+def test_lists_with_the_same_nan_are_equal():
+    assert jitcore.jit(lambda x: with_gaps(x) == with_gaps(x), strict=True)(np.arange(400.0)) is True
+
+
+def searches_gaps(x, gap):
+    values = with_gaps(x)
+    return values.count(gap), np.nan in values, values.index(np.nan), (values[1], 1) == (np.nan, 1), values
 
 
 @pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
 @pytest.mark.parametrize("gap, count", [(5.0, 1), (np.nan, 2), (float("nan"), 0)])
 def test_a_search_finds_the_nan_that_was_put_in_a_list(gap, count):
-    assert jitcore.jit(searches_gaps)(np.arange(400.0), gap)[:3] == (count, True, 0)
+    assert jitcore.jit(searches_gaps)(np.arange(400.0), gap)[:4] == (count, True, 0, True)
 
 
 @pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
