@@ -161,10 +161,11 @@ class _Reader:
         contents = inputs.track(x)
         if self.decides and isinstance(contents, Columns) and isinstance(contents.element, NumberJoin):
             cls, edits = contents.element.cls, inputs.edits_of(x)
-            dtype = NUMBER_TYPES[cls].dtype
-            array = python_calls.call_vector(
-                dtype, None, NAME, container_helpers.number_array, self.holder, cls, transfer="in"
-            )
+            boxer, result = boxing.Boxer(), python_calls.Result()
+            fits = result.number(guards.Item(python_calls.RESULT, 0), bool)
+            array = result.array(guards.Item(python_calls.RESULT, 1), NUMBER_TYPES[cls].dtype, [None], [0], packed=True)
+            result.append(boxer, boxer.apply(container_helpers.number_array, self.holder, cls), NAME, transfer="in")
+            require_machine_number(fits.value, CHANGED)
             journal.set(x.slot, Columns(contents.element, (array.value,), array.extents[0]))
             edits.settle()
             return

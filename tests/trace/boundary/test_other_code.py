@@ -557,6 +557,27 @@ def test_another_thread_ends_a_loop_that_goes_through_items(case):
     assert results == [7]
 
 
+@pytest.mark.filterwarnings("ignore::jitcore.FallbackWarning")
+@pytest.mark.parametrize("item", [7, 2.5, 2**70])
+def test_a_loop_waits_on_a_list_that_it_has_emptied(item):
+    def fn(job, inbox, count):
+        total = 0
+        for _ in range(count):
+            while not inbox:
+                job[0] += 1
+            total += inbox.pop()
+        return total
+
+    job, inbox, results = np.zeros(1), [1], []
+    worker = threading.Thread(target=lambda: results.append(jitcore.jit(fn)(job, inbox, 2)), daemon=True)
+    worker.start()
+    while worker.is_alive() and (inbox or not job[0]):
+        worker.join(0.005)
+    inbox.append(item)
+    worker.join(30)
+    assert results == [1 + item]
+
+
 def flushes_in_outer_loop(fn, *args):
     nests = (op for op in traced(fn, *args).body.ops if op.kind is ops.FOR)
     (outer,) = (op for op in nests if ops.LOOP in {x.kind for x in op.walk()})
