@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import itertools
 import operator
 from collections.abc import Callable
@@ -11,6 +10,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from jitcore.runtime.calling.sites import NeedsPython
 
 
 def overwrite(target: list[Any] | dict[Any, Any], contents: Any) -> None:
@@ -67,13 +68,22 @@ def defaultdict_of_table(factory: Callable[[], Any] | None, *table: list[Any]) -
     return collections.defaultdict(factory, dict_of_table(*table))
 
 
-def number_array(items: list[Any], cls: type) -> tuple[bool, NDArray[Any]]:
-    """Whether a caller's list, which another thread may be changing, fits an array of this class, and that array."""
-    snapshot = items.copy()
-    if set(map(type, snapshot)) <= {cls}:
-        with contextlib.suppress(OverflowError):
-            return True, np.array(snapshot, cls)
-    return False, np.empty(0, cls)
+def number_array(items: list[Any], cls: type) -> NDArray[Any]:
+    """A caller's list, of which the guards have seen only that it starts with numbers of this class."""
+    if not set(map(type, items)) <= {cls}:
+        raise NeedsPython("a list holds items of other types than it did before")
+    try:
+        return np.array(items, cls)
+    except OverflowError:
+        raise NeedsPython("a Python int needs more than 64 bits") from None
+
+
+def numbers_again(items: list[Any], cls: type) -> tuple[bool, NDArray[Any]]:
+    """Whether a list that another thread may be changing still fits an array of this class, and that array."""
+    try:
+        return True, number_array(items.copy(), cls)
+    except NeedsPython:
+        return False, np.empty(0, cls)
 
 
 def code_points(text: str | bytes) -> NDArray[Any]:

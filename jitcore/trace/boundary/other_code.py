@@ -164,7 +164,7 @@ class _Reader:
             boxer, result = boxing.Boxer(), python_calls.Result()
             fits = result.number(guards.Item(python_calls.RESULT, 0), bool)
             array = result.array(guards.Item(python_calls.RESULT, 1), NUMBER_TYPES[cls].dtype, [None], [0], packed=True)
-            result.append(boxer, boxer.apply(container_helpers.number_array, self.holder, cls), NAME, transfer="in")
+            result.append(boxer, boxer.apply(container_helpers.numbers_again, self.holder, cls), NAME, transfer="in")
             require_machine_number(fits.value, CHANGED)
             journal.set(x.slot, Columns(contents.element, (array.value,), array.extents[0]))
             edits.settle()
