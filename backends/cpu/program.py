@@ -57,7 +57,7 @@ class HostEmitter(ProgramEmitter, TaskEmitter):
         super().__init__(function, target, fastmath=fastmath)
         self.subroutines: dict[str, Region] = {}
         self.scratch: dict[tuple[Op, int], Any] = {}  # in the frame, where a subroutine's was planned only once
-        self.is_invoked = False
+        self.is_invoked, self.shares_stages = False, any(invocations(function.body))
 
     def on_subroutine(self, op: Op) -> Any:
         self.subroutines[op.attrs["label"]] = op.body
@@ -76,13 +76,7 @@ class HostEmitter(ProgramEmitter, TaskEmitter):
             self.scratch[key] = super().on_alloc(op)
         return self.scratch[key]
 
-    def on_for(self, op: Op) -> Any:
-        return self.call_loop(op) if self.leaves_host(op) else super().on_for(op)
-
-    def on_forall(self, op: Op) -> Any:
-        return self.call_loop(op) if self.leaves_host(op) else super().on_forall(op)
-
-    def leaves_host(self, loop: Op) -> bool:
+    def is_called(self, loop: Op) -> bool:
         return self.kernel is not None and self.lanes == 1 and is_worth_a_call(loop)
 
     def on_lapack(self, op: Op) -> Any:

@@ -136,9 +136,12 @@ def _unlocked(name: str) -> Any:
 
 
 def compile_part(text: str, target: Target, effort: int = 2) -> bytes:
-    """Machine code for IR text, on any thread, while this one or another that waits for it holds COMPILING."""
+    """Machine code for IR text, on any thread, while this one or another that waits for it holds COMPILING.
+
+    With no effort, no passes run either.
+    """
     with _machine(target, effort) as machine:
-        return _emit_object(optimize(text, machine), machine)
+        return _emit_object((optimize if effort else _parse)(text, machine), machine)
 
 
 def compile_object(text: str, target: Target, effort: int = 2) -> bytes:
@@ -148,8 +151,7 @@ def compile_object(text: str, target: Target, effort: int = 2) -> bytes:
 
 def compile_verbatim(text: str, target: Target) -> bytes:
     """Machine code for IR text in the least time: with no passes, and no effort in code generation."""
-    with COMPILING, _machine(target, 0) as machine:
-        return _emit_object(_parse(text, machine), machine)
+    return compile_object(text, target, 0)
 
 
 def compile_assembly(text: str, target: Target) -> str:
