@@ -87,7 +87,7 @@ def redo_if_nan(b: Builder, product: Value, element: Element) -> Value:
     # One test for the whole product would make a GPU's host wait. But the derivative of a sum in a branch is serial.
     if is_final_on_device.get():
         return b.map(product.array, checked)
-    b.branch(has_nan(b, product), lambda: fill(b, product, element))
+    b.branch(has_nan(b, product), lambda: fill(b, product, element), rare=True)
     return product
 
 

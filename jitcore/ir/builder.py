@@ -225,12 +225,12 @@ class Builder:
         self.fill(op, self.add_region(op, [I64] * type.rank), lambda *index: [element(*index)])
         return self.append(op).result
 
-    def branch(self, condition: Value, yes: Body, no: Body = lambda: ()) -> Sequence[Value]:
+    def branch(self, condition: Value, yes: Body, no: Body = lambda: (), **attrs: Any) -> Sequence[Value]:
         """An `if` whose branches give scalars."""
         condition = self.decide(condition)
         if isinstance(condition, Const):
             return (yes if condition.value else no)() or ()
-        op = self.create(ops.IF, [condition])
+        op = self.create(ops.IF, [condition], **attrs)
         for body in (yes, no):
             self.fill(op, self.add_region(op), body)
         return self._close(op, op.body.yields)

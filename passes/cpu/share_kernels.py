@@ -93,7 +93,8 @@ def _share(group: Sequence[_Instance], writes: tuple[int, ...]) -> None:
     model, path, arrays = group[0]
     depth = max(k for k, (region, _) in enumerate(path) if all(region in dict(x.path[k : k + 1]) for x in group))
     region, first = path[depth]
-    subroutine = Op(ops.SUBROUTINE, [], {"label": f"{model.attrs['label']}.shared"}, model.loc)
+    attrs = {key: value for key, value in model.attrs.items() if key not in _NOTES}
+    subroutine = Op(ops.SUBROUTINE, [], attrs | {"label": f"{model.attrs['label']}.shared"}, model.loc)
     subroutine.regions.append(body := Region())
     copier = Rewriter(Builder(body))
     body.args = copier.define(arrays, subroutine)

@@ -23,11 +23,14 @@ _PLUMBING = ("getitem", "setitem", "if", *_STATEMENTS)  # named only in a kernel
 def outline_kernels(function: Function, options: Options) -> Function:
     """What remains outside the kernels is host code: allocation, library calls, and the loops around both."""
     _outline(function.body)
-    inside = (op for kernel in _kernels(function) for op in kernel.body.walk() if op.regions)
+    inside = (op for kernel in _kernels(function.body) for op in kernel.body.walk() if op.regions)
     function = _Inliner({op: None for op in inside if op.kind is ops.KERNEL or _runs_once(op)}).run(function)
-    for kernel in _kernels(function):
+    for kernel in _kernels(function.body):
         kernel.loc = fuse([*(op.loc for op in _work(kernel.body)), kernel.loc])
         kernel.attrs = {"name": _name(kernel.loc)} | _notes(kernel)
+    for branch in outermost(function.body, lambda op: op.kind is ops.KERNEL or "rare" in op.attrs):
+        for kernel in _kernels(branch.body) if branch.kind is ops.IF else ():
+            kernel.attrs["rare"] = True
     return function
 
 
@@ -50,8 +53,8 @@ def _kernel_around(op: Op) -> Op:
     return kernel
 
 
-def _kernels(function: Function) -> Iterator[Op]:
-    return outermost(function.body, lambda op: op.kind is ops.KERNEL)
+def _kernels(region: Region) -> Iterator[Op]:
+    return outermost(region, lambda op: op.kind is ops.KERNEL)
 
 
 def _runs_once(op: Op) -> bool:

@@ -48,6 +48,7 @@ class If(Flow):
         copies=MARK,  # its first region gives a copy of the elements that its second gives as a view
         version=STRING,  # for which extents its first region, a quicker form of its second, is taken
         usual=MARK,  # most calls take that version
+        rare=MARK,  # hardly any call runs its first region
         # Its first region moves full arrays to more room, before so many elements are added (0 if that varies).
         # It then gives their capacity and the arrays. Only derivatives need to know that.
         grows=INTEGER,
@@ -76,6 +77,7 @@ class Kernel(Flow):
         steps=tuple_of(STRING),  # of the schedule that it has been given so far
         flat=MARK,  # loops have been merged, so an index may run past its axis
         apart=STRING,  # why it is not fused with the kernel before
+        rare=MARK,  # hardly any call runs it, so it is not worth more code
         device=MARK,  # it runs on the GPU
         host=STRING,  # why it does not, in a program for one
     )

@@ -30,7 +30,7 @@ def jam_rows(function: Function, options: Options) -> Function:
 
 def _choose(scope: Scope) -> Iterator[Step]:
     taken: set[Op] = set()
-    for loop in scope.loops.values():
+    for loop in () if "rare" in scope.kernel.attrs else scope.loops.values():
         if loop.kind is not ops.FORALL or loop in taken or loop.results or not has_loops(loop.body):
             continue
         trips = static_trips(loop) or 1

@@ -48,7 +48,8 @@ def vectorize(function: Function, options: Options) -> Function:
 
 def _choose(scope: Scope) -> Iterator[Step]:
     chosen = _Planner(scope.options, scope.aliases).region(scope.kernel.body)[1]
-    for loop in (loop for loop in chosen if has_loops(loop.body)):  # steps that reshape loops come first
+    outer = [loop for loop in chosen if has_loops(loop.body) and "rare" not in scope.kernel.attrs]
+    for loop in outer:  # steps that reshape loops come first
         varying = varying_in(loop)
         yield from (step("unroll", op, PIECE) for op in loop.body.walk() if _row_loads(op, counter(loop), varying))
     for loop, lanes in chosen.items():
