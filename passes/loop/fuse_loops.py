@@ -6,6 +6,7 @@ the arrays between the stages to one iteration's worth.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -89,7 +90,7 @@ def _cuts_planes(loops: Sequence[Op], axis: Op, short_run: int) -> bool:
 
 class _Scheduler:
     def __init__(self, region: Region, aliases: Aliases, short_run: int) -> None:
-        self.aliases, self.short_run = aliases, short_run
+        self.aliases, self.stages_of = aliases, functools.cache(functools.partial(_stages, short_run=short_run))
         self.nodes: list[Node] = []
         for op in region.ops:
             node = Node(op, Footprint.of(op, aliases))
@@ -105,7 +106,7 @@ class _Scheduler:
         """Fuse the nest into an earlier one, nearest first, if there is one that it can join."""
         recent = range(max(len(self.nodes) - _WINDOW, 0), len(self.nodes))
         partners = [k for k in reversed(recent) if self.nodes[k].size][:_REACH]
-        options = _stages(node.op, self.short_run) if partners else []
+        options = self.stages_of(node.op) if partners else []
         for k in partners:
             group = self.nodes[k]
             reason = self.join(group, node, options, k)
@@ -130,7 +131,7 @@ class _Scheduler:
             return "it need not end, and must not keep an earlier loop from raising"
         if group.size + node.size > _MAX_OPS or (not related and len(arrays[0] | arrays[1]) > _MAX_STREAMS):
             return "together they would be too large"
-        choices = [group.stages] if group.stages else [[stage] for stage in _stages(group.op, self.short_run)]
+        choices = [group.stages] if group.stages else [[stage] for stage in self.stages_of(group.op)]
         if not related:
             choices, options = choices[:1], options[:1]
         pairs = [

@@ -85,8 +85,8 @@ class _Planner:
         if not op.kind.is_loop:
             return cost, chosen
         cost = expected_trips(op) * _iteration(op, cost)
-        if op.kind is not ops.FORALL:
-            return cost, chosen
+        if op.kind is not ops.FORALL or (chosen and _least_cost(op.body) >= cost):
+            return cost, chosen  # such as a few tiles, whose lanes could not make up for those of the loops inside
         varying = varying_in(op)
         if reason := obstacle(op, varying, self.aliases):
             op.attrs |= {} if chosen else {"scalar": reason}
@@ -128,6 +128,17 @@ def _writes_own_line(op: Op, loop: Op, varying: set[Var]) -> bool:
     if (stride := stride_of(access, counter(loop), varying)) is None or interval(stride)[1] < _FAR:
         return False
     return interval(stride)[0] > 1 or not is_along_rows(access, counter(loop))
+
+
+def _least_cost(region: Region) -> float:
+    """Of a register's worth of iterations, however their ops are widened."""
+    total = 0.0
+    for op in region.ops:
+        if op.regions:
+            total += sum(map(_least_cost, op.regions)) * (expected_trips(op) if op.kind.is_loop else 0.5)
+        elif op.kind.cost:
+            total += 1
+    return total
 
 
 def _iteration(loop: Op, cost: float) -> float:
