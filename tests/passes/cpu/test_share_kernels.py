@@ -1,5 +1,7 @@
 """Kernels that differ only in their arrays get one body."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -157,3 +159,34 @@ def test_results_reports_and_profiles_are_those_of_the_unshared_program(monkeypa
     is_shared, *shared = observed()
     monkeypatch.undo()
     assert is_shared and observed() == (False, *shared)
+
+
+def blocks(x, layers):
+    for up, down in layers:
+        x = np.maximum(x @ up, 0) @ down
+        x = np.flip(np.abs(x @ up) @ down)  # which ends the tile
+        x = np.flip(np.maximum(x @ up, 0) @ down)
+    return x
+
+
+def test_equal_stages_of_different_kernels_are_compiled_once():
+    def given():
+        rng = np.random.default_rng(0)
+        return rng.random((1024, 32)), [(rng.random((32, 64)), rng.random((64, 32))) for _ in range(3)]
+
+    compiled = jitcore.jit(blocks, strict=True, cache=False)
+    assert_same_call(compiled, blocks, given)
+    codes = [kernel.llvm for kernel in compiled.explain(*given()).kernels]
+    calls = [name for code in set(codes) for name in re.findall(r"call i32 (@stage\.\d+)", code)]
+    assert len(set(calls)) < len(calls)
+    assert all(f"define  i32 {name}(" in code for code in codes for name in re.findall(r"@stage\.\d+", code))
+
+
+def test_a_gradient_does_not_copy_the_loops_that_redo_a_product_with_a_nan():
+    def loss(x, weights):
+        return np.tanh(x @ weights).sum()
+
+    traced = tracer.trace(jitcore.grad(loss), (np.ones((64, 300)), np.ones((300, 64))), {}, SizeHistory(True))
+    function = run_passes(traced.function, CPU_PIPELINE, Options())
+    (redo,) = (op for op in function.body.walk() if op.kind is ops.KERNEL and "rare" in op.attrs)
+    assert {step.split()[0] for step in redo.attrs["steps"]} == {"vectorize", "parallel"}

@@ -42,3 +42,29 @@ def test_loops_that_return_or_seldom_run_are_not_kernels():
           for 0, 4 |%i: i64| { if %c { return %i } { } }
         }""",
     )
+
+
+def test_kernels_inside_others_and_loops_that_run_once_dissolve():
+    result = run_pass(
+        outline_kernels,
+        """
+        func "f"(%a: i64[4]) {
+          %total: i64 = forall 0, 4 <combine=["add"]> |%i: i64| {
+            kernel { for 0, 1 |%j: i64| { store %i + %j, %a, %i } }
+            yield %i
+          }
+          return %total
+        }""",
+    )
+    assert [op.kind.name for op in result.body.walk()] == ["kernel", "forall", "store", "return"]
+
+
+def test_only_the_first_arm_of_a_rare_branch_has_rare_kernels():
+    result = run_pass(
+        outline_kernels,
+        """
+        func "f"(%a: i64[4], %c: bool) {
+          if %c <rare=true> { forall 0, 4 |%i: i64| { store %i, %a, %i } } { forall 0, 4 |%j: i64| { store 0, %a, %j } }
+        }""",
+    )
+    assert ["rare" in kernel.attrs for kernel in find(result, "kernel")] == [True, False]
