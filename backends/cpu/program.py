@@ -16,6 +16,7 @@ from jitcore.ir.ops.subroutines import invocations
 from jitcore.ir.values import INT64, product
 from jitcore.passes.analysis.loops import is_counted, trip_count
 from jitcore.runtime.program import LOOP_DATA, lapack_symbol
+from jitcore.toolchain.builder import Val
 from jitcore.toolchain.routines import symbol
 from jitcore.toolchain.target import Target
 from jitcore.toolchain.types import I32, PTR
@@ -56,7 +57,7 @@ class HostEmitter(ProgramEmitter, TaskEmitter):
     def __init__(self, function: Function, target: Target, *, fastmath: bool) -> None:
         super().__init__(function, target, fastmath=fastmath)
         self.subroutines: dict[str, Region] = {}
-        self.scratch: dict[tuple[Op, int], Any] = {}  # in the frame, where a subroutine's was planned only once
+        self.slots: dict[tuple[Op, int], Val] = {}
         self.is_invoked, self.shares_stages = False, any(invocations(function.body))
 
     def on_subroutine(self, op: Op) -> Any:
@@ -69,12 +70,11 @@ class HostEmitter(ProgramEmitter, TaskEmitter):
         self.is_invoked = False
         return results
 
-    def on_alloc(self, op: Op) -> Any:
-        if not (self.is_invoked and "stack" in op.attrs):
-            return super().on_alloc(op)
-        if (key := (op, self.lanes)) not in self.scratch:
-            self.scratch[key] = super().on_alloc(op)
-        return self.scratch[key]
+    def stack_slot(self, alloc: Op, size: int) -> Val:
+        """All invocations of a subroutine use the same, since its scratch was planned only once."""
+        if not self.is_invoked or (alloc, size) not in self.slots:
+            self.slots[alloc, size] = super().stack_slot(alloc, size)
+        return self.slots[alloc, size]
 
     def is_called(self, loop: Op) -> bool:
         return self.kernel is not None and self.lanes == 1 and is_worth_a_call(loop)

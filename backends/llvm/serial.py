@@ -107,7 +107,10 @@ class SerialEmitter(Emitter):
             above = op.attrs.get("zero_above")
             return self.allocate(type) if above is None else self._allocate_zeros(type, above)
         size = (static(byte_size(type)) or 0) * self.lanes_for(op.result)
-        return Buffer(self.fn.const(PTR, 0), self.fn.stack(f"[{size} x i8]", 64 if size >= 64 else 16))
+        return Buffer(self.fn.const(PTR, 0), self.stack_slot(op, size))
+
+    def stack_slot(self, alloc: Op, size: int) -> Val:
+        return self.fn.stack(f"[{size} x i8]", 64 if size >= 64 else 16)
 
     def owner(self, value: Value) -> Val:
         return parts(self.get(value))[0]
