@@ -87,11 +87,17 @@ def _machine(target: Target, effort: int = 2) -> Iterator[llvm.TargetMachine]:
     idle.append(machine)
 
 
+class _Module(llvm.ModuleRef):  # type: ignore[misc]
+    def _dispose(self) -> None:
+        """A context frees its modules. In a cycle, such as a traceback's, the collector may have closed it first."""
+        self._context.close()
+
+
 def _parse(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     """In a context of its own, which dies with the module. The global one keeps every type and constant for ever."""
     context = llvm.create_context()
     with llvm.ffi.OutputString() as problem:
-        module = llvm.ModuleRef(_unlocked("LLVMPY_ParseAssembly")(context, text.encode(), problem), context)
+        module = _Module(_unlocked("LLVMPY_ParseAssembly")(context, text.encode(), problem), context)
         if problem:
             raise RuntimeError(str(problem))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -1,8 +1,10 @@
 """What keeps importing, compiling and calling quick, checked without a clock."""
 
+import gc
 import subprocess
 import sys
 import threading
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -13,7 +15,7 @@ from jitcore.backends.cpu import program
 from jitcore.backends.cpu.kernels import TaskEmitter
 from jitcore.toolchain import parallel
 from jitcore.toolchain.builder import Module
-from jitcore.toolchain.target import host
+from jitcore.toolchain.target import host, new_machine, optimize
 from jitcore.toolchain.types import F64, I64, VOID
 from jitcore.utils.compile_lock import holds_compile_lock
 from jitcore.utils.imports import import_or_undo
@@ -189,6 +191,16 @@ def test_ctrl_c_leaves_no_thread_inside_llvm(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         parallel.compile_objects(module, host(), 2)
     assert len(finished) == 1
+
+
+def test_a_module_that_dies_in_a_cycle_is_freed_once():
+    """As it does in the traceback of Ctrl-C or of an error, where the collector reaches its context first."""
+    cycle = [optimize("define void @f() { ret void }", new_machine(host()))]
+    cycle.append(cycle)
+    module = weakref.ref(cycle[0])
+    del cycle
+    gc.collect()
+    assert module() is None
 
 
 def collatz_steps(x):
