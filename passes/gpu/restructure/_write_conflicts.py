@@ -109,7 +109,7 @@ class IntegerTotals(_Accumulation):
 
 
 class FloatExtrema(_Accumulation):
-    """Compares integers that are ordered as the floats are. A NaN is given the sign with which it beats them all."""
+    """Compares integers that are ordered as the floats are. A NaN gets the extreme one, which reads back as a NaN."""
 
     def __init__(self, b: Builder, target: Value, combine: str) -> None:
         super().__init__(b, target, combine)
@@ -119,8 +119,8 @@ class FloatExtrema(_Accumulation):
 
     def key(self, value: Value) -> Value:
         x = Term(self.b, value).cast(F64)
-        signed = x.isnan().select(x.copysign(-Term(self.b, self.identity)), x)
-        return _mirror_negatives(signed.bitcast(I64)).value
+        winner = const(2**63 - 1 if self.combine == "maximum" else -(2**63))
+        return self.b.select(x.isnan().value, winner, _mirror_negatives(x.bitcast(I64)).value)
 
     def update(self, number: Value, index: Sequence[Value], value: Value) -> None:
         self.atomic(self.combine, self.key(value), self.keys, self.place(number, index))
