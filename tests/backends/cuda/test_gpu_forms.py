@@ -68,6 +68,9 @@ ON_THE_DEVICE = """
     scipy.linalg.cho_solve(scipy.linalg.cho_factor(positives), m), scipy.linalg.cholesky(positives, True)
     scipy.linalg.cho_solve((positives, True), v3), scipy.linalg.det(stack), scipy.linalg.svdvals(t), scipy.linalg.qr(t)
     scipy.linalg.eigh(positives, driver="evd")[0], scipy.special.gammaln(m, out=m), scipy.special.xlogy(w, 2, m)
+    np.packbits(mask), np.packbits(ties.T, 0, bitorder="little"), np.packbits(t > 0, axis=-2), np.packbits(flat > 0, 1)
+    np.packbits(np.tile(i8, 5)[:, n:], 1), np.unpackbits(i8.astype("B")[n:]), np.unpackbits(none.astype("B"))
+    np.unpackbits(i8.astype("B").T, 0, bitorder="little"), np.unpackbits(i8.astype("B")[:, ::2], axis=-1)
 """
 BAD_INPUT = """
     np.partition(m, 12, None)
@@ -96,6 +99,10 @@ BAD_INPUT = """
     np.linalg.cond(m, 1)
     scipy.linalg.solve_triangular(stack * 0, v3)
     scipy.linalg.cho_factor(stack)
+    np.packbits(m)
+    np.packbits(mask, 2)
+    np.unpackbits(ties)
+    np.unpackbits(i8.astype("B"), 1, 11), np.unpackbits(i8.astype("B"), count=-3), np.packbits(np.array(True))
 """
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jitcore.ir.values import product
-from jitcore.trace.calls.routine_forms import fourier, linalg, order, quantiles
+from jitcore.trace.calls.routine_forms import bits, fourier, linalg, order, quantiles
 from jitcore.trace.calls.routine_forms.original import Form, Original, expect, have_one_shape, on_gpu
 from jitcore.trace.control import flow
 from jitcore.trace.core.context import current
@@ -20,7 +20,7 @@ from jitcore.trace.numpy.random.arguments import is_few
 
 _FEWEST = 4096  # elements
 
-_FORMS: Mapping[str, Form] = {**order.FORMS, **quantiles.FORMS, **fourier.FORMS, **linalg.FORMS}
+_FORMS: Mapping[str, Form] = {**order.FORMS, **quantiles.FORMS, **fourier.FORMS, **linalg.FORMS, **bits.FORMS}
 _FILL_OUT = {*quantiles.FORMS, *(name for name in shape_rules.names() if name.startswith("fft."))}
 # These choose among LAPACK's algorithms, none of which a GPU runs.
 _DRIVERS = {"driver": ("ev", "evd", "evr", "evx"), "lapack_driver": ("gesvd",)}
