@@ -66,7 +66,7 @@ class Identities:
 
     def __init__(self) -> None:
         self._destinations: dict[Hashable, Hashable] = {}
-        self._view_destinations: set[Hashable] = set()
+        self._views: set[tuple[Array, Hashable]] = set()  # each with a destination
         self._has_joined_view = False
 
     def of_container(self, x: Container, destination: Hashable, *, repeats: bool) -> Value | None:
@@ -89,15 +89,10 @@ class Identities:
             return None
         assert isinstance(x.value, Var)
         kind = None if x.value.owner is None else x.value.owner.kind
-        self._view_destinations.add(destination)
+        self._views.add((x, destination))
         self._has_joined_view |= kind is not None and kind.alias is ops.Alias.FLOW  # it may be any other view
         goes_elsewhere = self._destinations.setdefault(x, destination) != destination
         is_old = repeats and x.value.id < current().journal.loop_start
-        if (
-            goes_elsewhere
-            or is_old
-            or kind is ops.UNPIN
-            or (self._has_joined_view and len(self._view_destinations) > 1)
-        ):
+        if goes_elsewhere or is_old or kind is ops.UNPIN or (self._has_joined_view and len(self._views) > 1):
             share({VIEWS})
         return join_types.identity_of_view(x) if VIEWS in current().hints.shared else None

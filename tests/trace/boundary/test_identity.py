@@ -89,6 +89,11 @@ def views_twice(self, log, x, n):
     return self.view, self.made, self.chosen, x
 
 
+def a_view_and_a_choice_of_it(self, log, x, n):
+    first = x[1:]
+    return first if n > 0 else x[:-1], first if n < 0 else x[1:], first
+
+
 def views_in_a_growing_list(self, log, x, n):
     views = []
     for i in range(n):
@@ -98,7 +103,7 @@ def views_in_a_growing_list(self, log, x, n):
 
 
 TRACED = [stored_and_returned, made_in_a_loop, made_in_a_branch, logged_again_and_again, records_twice]
-NATIVE = [shared_when_it_fails, rows_twice, views_twice, views_in_a_growing_list]
+NATIVE = [shared_when_it_fails, rows_twice, views_twice, a_view_and_a_choice_of_it, views_in_a_growing_list]
 
 
 @pytest.mark.parametrize("fn", TRACED + NATIVE)
