@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Set
 
 from jitcore.ir import ops
+from jitcore.ir.analysis.aliasing import sources
 from jitcore.ir.types import I64
 from jitcore.ir.values import FALSE, ONE, TRUE, ZERO, Value, Var, dense
 from jitcore.trace.control import join_types
@@ -66,8 +67,9 @@ class Identities:
 
     def __init__(self) -> None:
         self._destinations: dict[Hashable, Hashable] = {}
-        self._views: set[tuple[Array, Hashable]] = set()  # each with a destination
+        self._view_destinations: set[Hashable] = set()
         self._has_joined_view = False
+        self._choices: dict[Array, set[Value] | None] = {}
 
     def of_container(self, x: Container, destination: Hashable, *, repeats: bool) -> Value | None:
         """The identity, if it needs one. `repeats` says that the destination keeps what earlier iterations gave it."""
@@ -89,10 +91,34 @@ class Identities:
             return None
         assert isinstance(x.value, Var)
         kind = None if x.value.owner is None else x.value.owner.kind
-        self._views.add((x, destination))
+        self._view_destinations.add(destination)
         self._has_joined_view |= kind is not None and kind.alias is ops.Alias.FLOW  # it may be any other view
         goes_elsewhere = self._destinations.setdefault(x, destination) != destination
         is_old = repeats and x.value.id < current().journal.loop_start
-        if goes_elsewhere or is_old or kind is ops.UNPIN or (self._has_joined_view and len(self._views) > 1):
+        if (
+            goes_elsewhere
+            or is_old
+            or kind is ops.UNPIN
+            or self._may_be_another(x)
+            or (self._has_joined_view and len(self._view_destinations) > 1)
+        ):
             share({VIEWS})
         return join_types.identity_of_view(x) if VIEWS in current().hints.shared else None
+
+    def _may_be_another(self, x: Array) -> bool:
+        """Whether a branch or a loop may have made this view the same object as one that was handed over before."""
+        own = self._choices[x] = _choices(x.value)
+        others = (theirs for y, theirs in self._choices.items() if y is not x)
+        return any(own is None or theirs is None or not own.isdisjoint(theirs) for theirs in others)
+
+
+def _choices(view: Value) -> set[Value] | None:
+    """The views that branches may pass on as this one, and itself. None stands for any, which a loop may."""
+    found, pending = set[Value](), [view]
+    while pending:
+        found.add(x := pending.pop())
+        if isinstance(x, Var) and x.owner is not None and x.owner.kind.alias is ops.Alias.FLOW:
+            if x.owner.kind is not ops.IF:
+                return None
+            pending += set(sources(x)) - found
+    return found
