@@ -99,7 +99,7 @@ class Identities:
             goes_elsewhere
             or is_old
             or kind is ops.UNPIN
-            or self._may_be_another(x)
+            or (self._may_be_another(x) and self._has_joined_view)
             or (self._has_joined_view and len(self._view_destinations) > 1)
         ):
             share({VIEWS})
